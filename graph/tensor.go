@@ -1,0 +1,151 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/qatkit/qatkit/quant"
+)
+
+// DType is the type in which a tensor is stored.
+type DType string
+
+// The stored types.
+const (
+	F32  DType = "f32"
+	BF16 DType = "bf16"
+	F16  DType = "f16"
+	I8   DType = "int8"
+	U8   DType = "uint8"
+	I32  DType = "int32"
+)
+
+// Tensor is a stored, row-major array. The slice that matches DType holds its elements.
+type Tensor struct {
+	DType DType
+	Shape []int
+	// Floats holds F32, and BF16 and F16 too, as values already rounded to those types.
+	Floats []float32
+	Int8s  []int8
+	Uint8s []uint8
+	Int32s []int32
+
+	// Scales has one entry per output channel of int8 weights, and Bits is their width. Zeros is nil
+	// unless imported weights have zero points, and then has one per output channel too.
+	Scales []float32
+	Zeros  []int8
+	Bits   int
+}
+
+// Floats wraps values as a float32 tensor.
+func Floats(values []float32, shape ...int) *Tensor {
+	return &Tensor{DType: F32, Shape: shape, Floats: values}
+}
+
+// Elements gives the number of elements of a shape.
+func Elements(shape []int) int {
+	count := 1
+	for _, size := range shape {
+		count *= size
+	}
+	return count
+}
+
+// IsFloat reports whether tensors of this type keep their elements in Floats.
+func (d DType) IsFloat() bool { return d == F32 || d == BF16 || d == F16 }
+
+// Size gives the bytes of one stored element, or 0 for an unknown type.
+func (d DType) Size() int {
+	switch d {
+	case I8, U8:
+		return 1
+	case BF16, F16:
+		return 2
+	case F32, I32:
+		return 4
+	default:
+		return 0
+	}
+}
+
+// Clone gives a copy that shares nothing with t, or nil for nil.
+func (t *Tensor) Clone() *Tensor {
+	if t == nil {
+		return nil
+	}
+	return &Tensor{
+		DType: t.DType, Shape: slices.Clone(t.Shape), Floats: slices.Clone(t.Floats),
+		Int8s: slices.Clone(t.Int8s), Uint8s: slices.Clone(t.Uint8s), Int32s: slices.Clone(t.Int32s),
+		Scales: slices.Clone(t.Scales), Zeros: slices.Clone(t.Zeros), Bits: t.Bits,
+	}
+}
+
+func (t *Tensor) validate() error {
+	if t.DType.Size() == 0 {
+		return fmt.Errorf("type %q is unknown", t.DType)
+	}
+	if err := CheckShape(t.Shape); err != nil {
+		return err
+	}
+	held := map[DType]int{I8: len(t.Int8s), U8: len(t.Uint8s), I32: len(t.Int32s)}[t.DType]
+	if t.DType.IsFloat() {
+		held = len(t.Floats)
+	}
+	if held != Elements(t.Shape) {
+		return fmt.Errorf("shape %v needs %d values of %s, not %d", t.Shape, Elements(t.Shape), t.DType, held)
+	}
+	if t.DType != I8 {
+		return nil
+	}
+	if len(t.Shape) == 0 || len(t.Scales) != t.Shape[0] || t.Zeros != nil && len(t.Zeros) != t.Shape[0] {
+		return errors.New("int8 weights need one scale per output channel, and one zero point or none")
+	}
+	return checkScales(t.Bits, t.Scales)
+}
+
+func checkScales(bits int, scales []float32) error {
+	if bits < quant.MinBits || bits > quant.MaxBits {
+		return fmt.Errorf("a width of %d bits is not between %d and %d", bits, quant.MinBits, quant.MaxBits)
+	}
+	for _, scale := range scales {
+		if err := quant.ValidateScale(scale); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Observer is the saved state of an observer and the quantizer that it sets. Package observers
+// updates it; everything else reads only the width, Scales and Zero.
+type Observer struct {
+	// Kind names the statistic, and Options holds its settings.
+	Kind    string             `json:"kind"`
+	Options map[string]float64 `json:"options,omitempty"`
+	Bits    int                `json:"bits"`
+	// Weight selects symmetric int8 codes instead of uint8 codes with a zero point.
+	Weight bool `json:"weight,omitempty"`
+	// PerChannel gives weights one scale for each index of Axis.
+	PerChannel bool `json:"per_channel,omitempty"`
+	Axis       int  `json:"axis,omitempty"`
+	Frozen     bool `json:"frozen,omitempty"`
+
+	// Scales is empty until the observer has seen data.
+	Scales []float32 `json:"scales,omitempty"`
+	Zero   uint8     `json:"zero,omitempty"`
+	// State is whatever the statistic needs in order to go on.
+	State []float64 `json:"state,omitempty"`
+}
+
+// Params gives the parameters of an activation observer that has seen data.
+func (o *Observer) Params() quant.Params {
+	return quant.Params{Scale: o.Scales[0], Zero: o.Zero, Hi: uint8(1<<o.Bits - 1)}
+}
+
+// Clone gives a copy that shares nothing with o.
+func (o *Observer) Clone() *Observer {
+	twin := *o
+	twin.Options, twin.Scales, twin.State = maps.Clone(o.Options), slices.Clone(o.Scales), slices.Clone(o.State)
+	return &twin
+}

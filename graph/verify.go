@@ -1,0 +1,116 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Wrap puts the name and the operation of n in front of an error.
+func (n *Node) Wrap(err error) error { return fmt.Errorf("node %q (%s): %w", n.Name, n.Op, err) }
+
+// Verify checks all that can be known without an input: order, names, operands, attributes, and
+// that codes and floats meet only where they may. It checks shapes too if every input has a nominal one.
+func (g *Graph) Verify() error {
+	if !slices.Contains([]Stage{Float, Prepared, Converted}, g.Stage) {
+		return fmt.Errorf("stage %q is unknown", g.Stage)
+	}
+	named := make(map[string]*Node, len(g.Nodes))
+	for _, n := range g.Nodes {
+		if err := g.verifyNode(n, named); err != nil {
+			return n.Wrap(err)
+		}
+		named[n.Name] = n
+	}
+	if len(g.Outputs) == 0 {
+		return errors.New("the model has no output")
+	}
+	outputs := map[string]bool{}
+	for _, out := range g.Outputs {
+		if out.Name == "" || outputs[out.Name] {
+			return fmt.Errorf("output %q needs a name of its own", out.Name)
+		}
+		if out.Node == nil || named[out.Node.Name] != out.Node {
+			return fmt.Errorf("output %q is not a node of the model", out.Name)
+		}
+		outputs[out.Name] = true
+	}
+	if slices.ContainsFunc(g.Inputs(), func(n *Node) bool { return n.Dims == nil }) {
+		return nil
+	}
+	_, err := g.Shapes(nil)
+	return err
+}
+
+func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
+	r, known := rules[n.Op]
+	switch {
+	case !known:
+		return errors.New("the operation is unknown")
+	case n.Name == "" || earlier[n.Name] != nil:
+		return errors.New("it needs a name of its own")
+	case r.stages != nil && !slices.Contains(r.stages, g.Stage):
+		return fmt.Errorf("a %s model cannot hold this operation", g.Stage)
+	case g.Stage == Converted && n.Normalizes():
+		return errors.New("a converted model must have its batch norm folded")
+	case len(n.Inputs) < r.needs || slices.Contains(n.Inputs[:r.needs], nil):
+		return fmt.Errorf("it needs %d operands", r.needs)
+	case len(n.Inputs) > r.takes:
+		return fmt.Errorf("it takes %d operands, not %d", r.takes, len(n.Inputs))
+	case n.Clip != nil && !(n.Clip.Lo <= n.Clip.Hi):
+		return fmt.Errorf("its bounds [%v, %v] are not in order", n.Clip.Lo, n.Clip.Hi)
+	}
+	for _, in := range n.Inputs {
+		if in != nil && earlier[in.Name] != in {
+			return fmt.Errorf("its operand %q does not come before it", in.Name)
+		}
+	}
+	if r.check != nil {
+		if err := r.check(n); err != nil {
+			return err
+		}
+	}
+	return verifyDomain(n, r.domain)
+}
+
+func verifyDomain(n *Node, d domain) error {
+	if n.Codes != nil {
+		if err := n.Codes.Validate(); err != nil {
+			return err
+		}
+	}
+	if d == source {
+		return nil
+	}
+	takes, gives := n.Inputs[0].Codes != nil, n.Codes != nil
+	for _, in := range n.Activations() {
+		if (in.Codes != nil) != takes {
+			return errors.New("it mixes codes and floats")
+		}
+		if in.Op == Param && !takes && !in.Value.DType.IsFloat() {
+			return fmt.Errorf("its operand %q is %s without a scale", in.Name, in.Value.DType)
+		}
+	}
+	if !d.allows(takes, gives) {
+		kind := map[bool]string{false: "floats", true: "codes"}
+		return fmt.Errorf("it cannot turn %s into %s", kind[takes], kind[gives])
+	}
+	return nil
+}
+
+func (d domain) allows(takesCodes, givesCodes bool) bool {
+	switch d {
+	case either:
+		return takesCodes == givesCodes
+	case accumulates:
+		return takesCodes || !givesCodes
+	case codes:
+		return takesCodes && givesCodes
+	case toCodes:
+		return givesCodes
+	case fromCodes:
+		return takesCodes && !givesCodes
+	default:
+		return !takesCodes && !givesCodes
+	}
+}
