@@ -1,0 +1,187 @@
+package modelfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/half"
+)
+
+type decoder struct {
+	// arrays holds the tensors that nothing has claimed yet. Each has one owner, so that a small
+	// file cannot unfold into a large graph.
+	arrays    map[string]array
+	nodes     map[string]*graph.Node
+	observers []*graph.Observer
+}
+
+func decode(r io.Reader, size int64) (*File, error) {
+	c, err := readContainer(r, size)
+	if err != nil {
+		return nil, err
+	}
+	var record graphRecord
+	if err := json.Unmarshal([]byte(c.graph), &record); err != nil {
+		return nil, fmt.Errorf("its graph cannot be read: %w", err)
+	}
+	d := decoder{arrays: c.arrays, nodes: make(map[string]*graph.Node, len(record.Nodes))}
+	f := &File{State: record.State}
+	if f.Graph, err = d.graph(&record); err != nil {
+		return nil, err
+	}
+	if len(record.Tensors) > 0 {
+		f.Tensors = make(map[string]*graph.Tensor, len(record.Tensors))
+	}
+	for _, extra := range record.Tensors {
+		if f.Tensors[extra.Name], err = d.tensor(&extra.tensorRecord); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+func (d *decoder) graph(record *graphRecord) (*graph.Graph, error) {
+	for _, r := range record.Observers {
+		o, err := d.observer(r)
+		if err != nil {
+			return nil, err
+		}
+		d.observers = append(d.observers, o)
+	}
+	g := &graph.Graph{Stage: record.Stage, Meta: record.Meta}
+	for _, r := range record.Nodes {
+		n := g.Add(&graph.Node{Name: r.Name, Op: r.Op, Attrs: r.Attrs, Codes: r.Codes})
+		if err := d.complete(n, &r); err != nil {
+			return nil, n.Wrap(err)
+		}
+		d.nodes[n.Name] = n
+	}
+	for _, r := range record.Outputs {
+		g.Outputs = append(g.Outputs, graph.Output{Name: r.Name, Node: d.nodes[r.Node], Signed: r.Signed})
+	}
+	return g, g.Verify()
+}
+
+// complete gives n all that its record only refers to.
+func (d *decoder) complete(n *graph.Node, r *nodeRecord) (err error) {
+	for _, name := range r.Inputs {
+		if name != "" && d.nodes[name] == nil {
+			return fmt.Errorf("its operand %q does not come before it", name)
+		}
+		n.Inputs = append(n.Inputs, d.nodes[name])
+	}
+	if r.Fill != "" {
+		fill, err := strconv.ParseFloat(r.Fill, 32)
+		if err != nil || n.Pad == nil {
+			return fmt.Errorf("it cannot have the fill %q", r.Fill)
+		}
+		n.Pad.Fill = float32(fill)
+	}
+	if r.Observer != nil {
+		if *r.Observer < 0 || *r.Observer >= len(d.observers) {
+			return fmt.Errorf("there is no observer %d", *r.Observer)
+		}
+		n.Observer = d.observers[*r.Observer]
+	}
+	if r.Value != nil {
+		n.Value, err = d.tensor(r.Value)
+	}
+	return err
+}
+
+func (d *decoder) observer(r observerRecord) (o *graph.Observer, err error) {
+	o = &r.Observer
+	if o.Scales, err = takeRow[float32](d, r.Scales); err != nil {
+		return nil, err
+	}
+	o.State, err = takeRow[float64](d, r.State)
+	return o, err
+}
+
+func (d *decoder) tensor(r *tensorRecord) (*graph.Tensor, error) {
+	a, err := d.take(r.Key)
+	if err != nil {
+		return nil, err
+	}
+	t, err := tensorOf(a, r)
+	if err != nil {
+		return nil, fmt.Errorf("tensor %q: %w", r.Key, err)
+	}
+	if t.Scales, err = takeRow[float32](d, r.Scales); err != nil {
+		return nil, err
+	}
+	t.Zeros, err = takeRow[int8](d, r.Zeros)
+	return t, err
+}
+
+func (d *decoder) take(key string) (array, error) {
+	a, found := d.arrays[key]
+	if !found {
+		return a, fmt.Errorf("tensor %q is missing, or used twice", key)
+	}
+	delete(d.arrays, key)
+	return a, nil
+}
+
+// takeRow gives the elements of a tensor, or nil if there is no key.
+func takeRow[T any](d *decoder, key string) ([]T, error) {
+	if key == "" {
+		return nil, nil
+	}
+	a, err := d.take(key)
+	values, ok := a.values.([]T)
+	if err == nil && !ok {
+		err = fmt.Errorf("tensor %q cannot have the type %s", key, a.dtype)
+	}
+	return values, err
+}
+
+func tensorOf(a array, r *tensorRecord) (*graph.Tensor, error) {
+	if r.Packed != nil {
+		return unpackedTensor(a, r)
+	}
+	t := &graph.Tensor{Bits: r.Bits, Shape: append([]int(nil), a.shape...)}
+	switch a.dtype {
+	case "F32":
+		t.DType, t.Floats = graph.F32, a.values.([]float32)
+	case "BF16":
+		t.DType, t.Floats = graph.BF16, widen(a, half.FromBF16)
+	case "F16":
+		t.DType, t.Floats = graph.F16, widen(a, half.FromF16)
+	case "I8":
+		t.DType, t.Int8s = graph.I8, a.values.([]int8)
+	case "U8":
+		t.DType, t.Uint8s = graph.U8, a.values.([]uint8)
+	case "I32":
+		t.DType, t.Int32s = graph.I32, a.values.([]int32)
+	}
+	if t.DType == "" || isPacked(t) {
+		return nil, fmt.Errorf("it cannot have the type %s", a.dtype)
+	}
+	return t, nil
+}
+
+func unpackedTensor(a array, r *tensorRecord) (*graph.Tensor, error) {
+	t := &graph.Tensor{DType: graph.I8, Shape: r.Packed, Bits: r.Bits}
+	if err := graph.CheckShape(t.Shape); err != nil {
+		return nil, err
+	}
+	packed, _ := a.values.([]uint8)
+	if !isPacked(t) || len(packed) != StoredSize(t) {
+		return nil, fmt.Errorf("it does not hold the shape %v packed at %d bits", t.Shape, t.Bits)
+	}
+	t.Int8s = unpack(packed, graph.Elements(t.Shape), t.Bits)
+	return t, nil
+}
+
+func widen(a array, from func(uint16) float32) []float32 {
+	halves := a.values.([]uint16)
+	floats := make([]float32, len(halves))
+	for i, h := range halves {
+		floats[i] = from(h)
+	}
+	return floats
+}

@@ -1,0 +1,197 @@
+package modelfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/half"
+)
+
+type encoder struct {
+	record    graphRecord
+	arrays    map[string]array
+	keys      graph.Names
+	observers map[*graph.Observer]*int
+}
+
+// encode gives the bytes of the file in order.
+func (f *File) encode() ([][]byte, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	g := f.Graph
+	e := encoder{
+		record: graphRecord{Stage: g.Stage, Meta: g.Meta, State: f.State},
+		arrays: map[string]array{}, keys: graph.Names{metadataKey: 1}, observers: map[*graph.Observer]*int{},
+	}
+	for _, n := range g.Nodes {
+		r, err := e.node(n)
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
+		e.record.Nodes = append(e.record.Nodes, r)
+	}
+	for _, out := range g.Outputs {
+		e.record.Outputs = append(e.record.Outputs, outputRecord{out.Name, out.Node.Name, out.Signed})
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Tensors)) {
+		r, err := e.tensor("trainer:"+name, f.Tensors[name])
+		if err != nil {
+			return nil, fmt.Errorf("tensor %q: %w", name, err)
+		}
+		e.record.Tensors = append(e.record.Tensors, extraRecord{name, *r})
+	}
+	text, err := json.Marshal(e.record)
+	if err != nil {
+		return nil, fmt.Errorf("a setting of a node or an observer cannot be stored: %w", err)
+	}
+	return (&container{string(text), e.arrays}).parts()
+}
+
+// check refuses what would not load again as it is.
+func (f *File) check() error {
+	g := f.Graph
+	if g == nil {
+		return errors.New("there is no graph")
+	}
+	if max(len(g.Nodes), len(g.Outputs), len(f.Tensors)) > MaxNodes {
+		return errTooManyNodes
+	}
+	texts := slices.Collect(maps.Keys(f.Tensors))
+	for _, n := range g.Nodes {
+		texts = append(texts, n.Name)
+	}
+	for _, out := range g.Outputs {
+		texts = append(texts, out.Name)
+	}
+	for _, m := range []map[string]string{g.Meta, f.State} {
+		texts = slices.AppendSeq(slices.AppendSeq(texts, maps.Keys(m)), maps.Values(m))
+	}
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("names and metadata must be UTF-8, and %.40q is not", text)
+		}
+	}
+	return g.Verify()
+}
+
+func (e *encoder) node(n *graph.Node) (r nodeRecord, err error) {
+	r = nodeRecord{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Inputs: make([]string, len(n.Inputs))}
+	for slot, in := range n.Inputs {
+		if in != nil {
+			r.Inputs[slot] = in.Name
+		}
+	}
+	if n.Clip != nil {
+		r.Clip = &graph.Bounds{Lo: max(n.Clip.Lo, -math.MaxFloat32), Hi: min(n.Clip.Hi, math.MaxFloat32)}
+	}
+	if n.Pad != nil && !(math.Abs(float64(n.Pad.Fill)) <= math.MaxFloat32) {
+		r.Pad, r.Fill = new(*n.Pad), strconv.FormatFloat(float64(n.Pad.Fill), 'g', -1, 32)
+		r.Pad.Fill = 0
+	}
+	if n.Observer != nil {
+		r.Observer = e.observer(n.Name, n.Observer)
+	}
+	if n.Value != nil {
+		r.Value, err = e.tensor(n.Name, n.Value)
+	}
+	return r, err
+}
+
+func (e *encoder) observer(name string, o *graph.Observer) *int {
+	if e.observers[o] == nil {
+		e.observers[o] = new(len(e.record.Observers))
+		e.record.Observers = append(e.record.Observers, observerRecord{
+			*o, putRow(e, name+":scales", "F32", o.Scales), putRow(e, name+":state", "F64", o.State),
+		})
+	}
+	return e.observers[o]
+}
+
+func (e *encoder) tensor(name string, t *graph.Tensor) (*tensorRecord, error) {
+	a, err := arrayOf(t)
+	if err != nil {
+		return nil, err
+	}
+	r := &tensorRecord{
+		Key: e.put(name, a), Bits: t.Bits,
+		Scales: putRow(e, name+":scales", "F32", t.Scales), Zeros: putRow(e, name+":zeros", "I8", t.Zeros),
+	}
+	if isPacked(t) {
+		r.Packed = t.Shape
+	}
+	return r, nil
+}
+
+// put stores an array and gives its key, which is name unless that is taken.
+func (e *encoder) put(name string, a array) string {
+	key := e.keys.Claim(name)
+	e.arrays[key] = a
+	return key
+}
+
+// putRow stores a list that may be empty, and then gives no key.
+func putRow[T any](e *encoder, name, dtype string, values []T) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return e.put(name, array{dtype, []int{len(values)}, values})
+}
+
+func arrayOf(t *graph.Tensor) (array, error) {
+	if err := checkElements(t); err != nil {
+		return array{}, err
+	}
+	switch {
+	case isPacked(t):
+		packed, err := pack(t.Int8s, t.Bits)
+		return array{"U8", []int{len(packed)}, packed}, err
+	case t.DType == graph.I8:
+		return array{"I8", t.Shape, t.Int8s}, nil
+	case t.DType == graph.U8:
+		return array{"U8", t.Shape, t.Uint8s}, nil
+	case t.DType == graph.I32:
+		return array{"I32", t.Shape, t.Int32s}, nil
+	case t.DType == graph.BF16:
+		return narrow("BF16", t, half.ToBF16, half.FromBF16)
+	case t.DType == graph.F16:
+		return narrow("F16", t, half.ToF16, half.FromF16)
+	default:
+		return array{"F32", t.Shape, t.Floats}, nil
+	}
+}
+
+// checkElements is for the trainer's tensors, which the verifier does not see.
+func checkElements(t *graph.Tensor) error {
+	if t == nil || t.DType.Size() == 0 || isPacked(t) && len(t.Shape) == 0 {
+		return errors.New("it needs a type and a shape")
+	}
+	if err := graph.CheckShape(t.Shape); err != nil {
+		return err
+	}
+	held := map[graph.DType]int{graph.I8: len(t.Int8s), graph.U8: len(t.Uint8s), graph.I32: len(t.Int32s)}[t.DType]
+	if t.DType.IsFloat() {
+		held = len(t.Floats)
+	}
+	if held != graph.Elements(t.Shape) {
+		return fmt.Errorf("shape %v does not have %d elements", t.Shape, held)
+	}
+	return nil
+}
+
+func narrow(dtype string, t *graph.Tensor, to func(float32) uint16, from func(uint16) float32) (array, error) {
+	halves := make([]uint16, len(t.Floats))
+	for i, x := range t.Floats {
+		if halves[i] = to(x); from(halves[i]) != x && !math.IsNaN(float64(x)) {
+			return array{}, fmt.Errorf("the value %v has not been rounded to %s", x, t.DType)
+		}
+	}
+	return array{dtype, t.Shape, halves}, nil
+}
