@@ -1,0 +1,131 @@
+package lowering
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/fused"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// A form finishes the integer node of n. That arrives as a copy of n with its activations and Codes.
+type form func(lowered, n *graph.Node) error
+
+var forms = map[graph.Op]form{
+	graph.Conv: layer, graph.ConvTranspose: layer, graph.AddMM: layer, graph.Linear: layer,
+	graph.Observe: quantize, graph.Clip: quantize,
+	graph.BatchNorm: affine, graph.Affine: affine,
+	graph.PReLU: unchanged, graph.Add: unchanged, graph.Sub: unchanged, graph.Mul: unchanged,
+	graph.AvgPool: unchanged, graph.GlobalAvgPool: unchanged,
+	graph.Resize: unchanged, graph.Concat: unchanged, graph.Pad: unchanged,
+}
+
+// functions holds the operations that become tables.
+var functions = map[graph.Op]func(x, alpha, beta float64) float64{
+	graph.LeakyReLU:   func(x, alpha, _ float64) float64 { return max(x, 0) + float64(alpha*min(x, 0)) },
+	graph.HardSigmoid: func(x, alpha, beta float64) float64 { return min(max(float64(alpha*x)+beta, 0), 1) },
+	graph.HardSwish:   func(x, _, _ float64) float64 { return x * min(max(x+3, 0), 6) / 6 },
+	graph.Sigmoid:     func(x, _, _ float64) float64 { return quant.Sigmoid(x) },
+	graph.SiLU:        func(x, _, _ float64) float64 { return x * quant.Sigmoid(x) },
+	graph.Tanh:        func(x, _, _ float64) float64 { return quant.Tanh(x) },
+	graph.Exp:         func(x, _, _ float64) float64 { return quant.Exp(x) },
+}
+
+func formOf(n *graph.Node) form {
+	switch {
+	case MovesCodes(n):
+		return unchanged
+	case functions[n.Op] != nil:
+		return lookup
+	default:
+		return forms[n.Op]
+	}
+}
+
+// HasIntegerForm reports whether the operation of n can work on codes.
+func HasIntegerForm(n *graph.Node) bool { return formOf(n) != nil }
+
+// Node gives the converted form of n for activations with the parameters in, one each, and a result
+// with the parameters out, which is nil if n Accumulates. The activations of the new node are Input
+// nodes that stand for those of n. Its other operands are Param nodes: those of n, or new ones.
+func Node(n *graph.Node, in []quant.Params, out *quant.Params) (*graph.Node, error) {
+	activations := n.Activations()
+	if len(in) != len(activations) {
+		return nil, fmt.Errorf("it has %d operands, not %d", len(activations), len(in))
+	}
+	operands := make([]*graph.Node, len(in))
+	for i, codes := range in {
+		operands[i] = &graph.Node{Name: activations[i].Name, Op: graph.Input, Codes: &codes}
+	}
+	return On(n, operands, out)
+}
+
+// On is Node for activations that are converted nodes already.
+func On(n *graph.Node, activations []*graph.Node, out *quant.Params) (*graph.Node, error) {
+	finish := formOf(n)
+	if finish == nil {
+		return nil, errors.New("it has no integer form")
+	}
+	lowered := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Inputs: slices.Clone(activations)}
+	lowered.Epsilon, lowered.Momentum, lowered.Frozen = 0, 0, false
+	if out != nil {
+		codes := out.Clip(n.Clip.Limits())
+		lowered.Codes, lowered.Clip = &codes, nil
+	}
+	return lowered, finish(lowered, n)
+}
+
+func unchanged(lowered, n *graph.Node) error {
+	lowered.Inputs = append(lowered.Inputs, n.Inputs[len(lowered.Inputs):]...)
+	return nil
+}
+
+func quantize(lowered, _ *graph.Node) error {
+	lowered.Op = graph.Quantize
+	return nil
+}
+
+func lookup(lowered, n *graph.Node) error {
+	f, alpha, beta := functions[n.Op], float64(n.Alpha), float64(n.Beta)
+	table := quant.Table(*lowered.Inputs[0].Codes, *lowered.Codes, func(x float64) float64 { return f(x, alpha, beta) })
+	lowered.Op, lowered.Attrs = graph.Lookup, graph.Attrs{}
+	attach(lowered, "table", &graph.Tensor{DType: graph.U8, Shape: []int{len(table)}, Uint8s: table})
+	return nil
+}
+
+// affine gives A = (k·sx)/sy and B = offset/sy.
+func affine(lowered, n *graph.Node) error {
+	gains, offsets, err := AffineTerms(n)
+	if err != nil {
+		return err
+	}
+	sx, sy := lowered.Inputs[0].Codes.Scale, lowered.Codes.Scale
+	for c := range gains {
+		gains[c], offsets[c] = quant.ProductMultiplier(gains[c], sx, sy), offsets[c]/sy
+	}
+	lowered.Op = graph.Affine
+	attach(lowered, "weight", graph.Floats(gains, len(gains)))
+	attach(lowered, "bias", graph.Floats(offsets, len(offsets)))
+	return nil
+}
+
+// AffineTerms gives new slices with the gain and the offset of each channel of a BatchNorm or an Affine.
+func AffineTerms(n *graph.Node) (gains, offsets []float32, err error) {
+	if n.Op == graph.BatchNorm {
+		var f fused.Folding
+		err := f.Fold(n, len(n.Inputs[graph.SlotGamma].Value.Floats))
+		return f.Gains, f.Offsets, err
+	}
+	weight, bias := n.Inputs[graph.SlotWeight], n.Inputs[graph.SlotBias]
+	if weight.Op != graph.Param || bias.Op != graph.Param || len(weight.Value.Floats) != len(bias.Value.Floats) {
+		return nil, nil, errors.New("its weight and bias must be parameters of one length")
+	}
+	return slices.Clone(weight.Value.Floats), slices.Clone(bias.Value.Floats), nil
+}
+
+// attach gives n one more operand, a new parameter.
+func attach(n *graph.Node, name string, value *graph.Tensor) {
+	n.Inputs = append(n.Inputs, &graph.Node{Name: n.Name + "." + name, Op: graph.Param, Value: value})
+}

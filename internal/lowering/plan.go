@@ -1,0 +1,143 @@
+// Package lowering says what a prepared graph means in integers. Training and conversion both ask
+// it, so they cannot disagree.
+//
+// A value is on a grid if it is an observed activation, or reaches from one through operations
+// that only move codes. An operation on such values whose only user is an Observe is, together with
+// that Observe, one integer operation.
+package lowering
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Role says what becomes of a node of a prepared graph.
+type Role int
+
+// The roles.
+const (
+	// Float stays as it is, and reads operands on a grid as their dequantized values. Every node of
+	// a graph without observers has this role.
+	Float Role = iota
+	// Weight is the Observe of a layer's weights, or the Transpose after it. The layer absorbs both.
+	Weight
+	// Quantizes is an Observe that turns its operand into codes.
+	Quantizes
+	// Computes takes codes and gives those of its only user, an Observe.
+	Computes
+	// Absorbed is the Observe after a node that Computes.
+	Absorbed
+	// Moves takes codes and gives some of the same codes.
+	Moves
+	// Accumulates is a quantized layer with no Observe of its own: it gives f32(acc)·(sx·sw).
+	Accumulates
+)
+
+// Plan holds the roles of a graph's nodes. It stays valid while scales and parameters change.
+type Plan struct {
+	roles map[*graph.Node]Role
+	grids map[*graph.Node]grid
+}
+
+type grid struct {
+	observe *graph.Node
+	// clip is that of the node that computed the codes, and padded says that zeros were added since.
+	clip   *graph.Bounds
+	padded bool
+}
+
+// Analyze gives the plan of a verified graph.
+func Analyze(g *graph.Graph) (*Plan, error) {
+	p := &Plan{make(map[*graph.Node]Role, len(g.Nodes)), make(map[*graph.Node]grid, len(g.Nodes))}
+	users := g.Users()
+	for _, n := range g.Nodes {
+		if err := p.assign(n, users[n]); err != nil {
+			return nil, n.Wrap(err)
+		}
+	}
+	return p, nil
+}
+
+func (p *Plan) assign(n *graph.Node, users []*graph.Node) error {
+	if n.Op == graph.Input || n.Op == graph.Param {
+		return nil
+	}
+	x, onGrid := n.Inputs[0], true
+	for _, in := range n.Activations() {
+		onGrid = onGrid && p.Grid(in) != nil
+	}
+	weight, _ := Weights(n)
+	observed := len(users) == 1 && users[0] != nil && users[0].Op == graph.Observe && !users[0].Observer.Weight
+	switch {
+	case n.Op == graph.Observe && n.Observer.Weight, n.Op == graph.Transpose && p.roles[x] == Weight:
+		p.roles[n] = Weight
+		return checkWeightUsers(n, users)
+	case n.Op == graph.Observe && p.roles[x] == Computes:
+		p.roles[n], p.grids[n] = Absorbed, p.grids[x]
+	case n.Op == graph.Observe:
+		p.roles[n], p.grids[n] = Quantizes, grid{observe: n}
+	case weight != nil && !onGrid:
+		return errors.New("its weights are quantized but its input is not; prepare the model again")
+	case onGrid && MovesCodes(n):
+		moved := p.grids[x]
+		moved.padded = moved.padded || n.Op == graph.Pad
+		p.roles[n], p.grids[n] = Moves, moved
+	case onGrid && observed && (weight != nil || !n.Op.Weighted() && HasIntegerForm(n)):
+		p.roles[n], p.grids[n] = Computes, grid{observe: users[0], clip: n.Clip}
+	case weight != nil:
+		p.roles[n] = Accumulates
+	}
+	return nil
+}
+
+func checkWeightUsers(n *graph.Node, users []*graph.Node) error {
+	for _, user := range users {
+		if user != nil && user.Op == graph.Transpose && n.Op == graph.Observe {
+			continue // which is checked in its turn
+		}
+		if weight, _ := Weights(user); weight == nil || user.Inputs[graph.SlotWeight] != n {
+			return errors.New("quantized weights must be a parameter that only layers read, by output channel; prepare the model again")
+		}
+	}
+	return nil
+}
+
+// Role gives the role of n.
+func (p *Plan) Role(n *graph.Node) Role { return p.roles[n] }
+
+// Grid gives the Observe node whose scale the value of n has, or nil if n gives floats. For a node
+// that Computes it is its user.
+func (p *Plan) Grid(n *graph.Node) *graph.Node { return p.grids[n].observe }
+
+// Codes gives the present parameters of a value on a grid.
+func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
+	g := p.grids[n]
+	if len(g.observe.Observer.Scales) == 0 {
+		return quant.Params{}, fmt.Errorf("the tensor %q has no scale, since the model has seen no data; calibrate or train it first",
+			g.observe.Inputs[0].Name)
+	}
+	codes := g.observe.Observer.Params().Clip(g.clip.Limits())
+	if g.padded {
+		codes.Lo, codes.Hi = min(codes.Lo, codes.Zero), max(codes.Hi, codes.Zero)
+	}
+	return codes, nil
+}
+
+// MovesCodes reports whether every result of n is one of its operand's values, or zero. Dropout
+// counts, as it is the identity outside training.
+func MovesCodes(n *graph.Node) bool {
+	switch n.Op {
+	case graph.MaxPool, graph.GlobalMaxPool, graph.Reshape, graph.Flatten, graph.Transpose,
+		graph.Slice, graph.PixelShuffle, graph.Dropout:
+		return n.Clip == nil
+	case graph.Pad:
+		return n.Pad.Mode != graph.Constant || n.Pad.Fill == 0
+	case graph.Resize:
+		return n.Resize.Sampling != graph.Interpolate
+	default:
+		return false
+	}
+}

@@ -1,0 +1,67 @@
+package observers
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/qatkit/qatkit/quant"
+)
+
+// FakeQuantize sets dst to the values that the codes of x stand for. The two may be one slice. The
+// shape matters only to a per-channel observer.
+func (o *Observer) FakeQuantize(dst, x []float32, shape ...int) error {
+	if len(dst) != len(x) {
+		return fmt.Errorf("%d results do not fit %d values", len(dst), len(x))
+	}
+	return o.round(x, shape, func(i, channel int, _, code float32, _ bool) {
+		dst[i] = code * o.state.Scales[channel]
+	})
+}
+
+// Gradient sets dx to the straight-through gradient of FakeQuantize: dy where x rounds to a code,
+// and 0 where it is clamped. Unless dScales is nil, it adds to it the gradient of each scale, as
+// learned step size quantization defines it.
+func (o *Observer) Gradient(dx, dScales, dy, x []float32, shape ...int) error {
+	if len(dx) != len(x) || len(dy) != len(x) || dScales != nil && len(dScales) != len(o.state.Scales) {
+		return fmt.Errorf("the gradients do not fit %d values and %d scales", len(x), len(o.state.Scales))
+	}
+	return o.round(x, shape, func(i, channel int, steps, code float32, clamped bool) {
+		gradient := dy[i]
+		if dx[i] = gradient; clamped {
+			dx[i], steps = 0, 0
+		}
+		if dScales != nil {
+			dScales[channel] += float32(gradient * (code - steps))
+		}
+	})
+}
+
+// round visits each value with its size in steps and its code less the zero point.
+func (o *Observer) round(x []float32, shape []int, visit func(i, channel int, steps, code float32, clamped bool)) error {
+	s := o.state
+	channels, run, err := split(s, x, shape)
+	switch {
+	case err != nil:
+		return err
+	case len(s.Scales) == 0:
+		return errors.New("the observer has seen no data: update it first")
+	case len(s.Scales) != channels:
+		return fmt.Errorf("%d scales do not fit %d channels", len(s.Scales), channels)
+	}
+	grid := s.Params()
+	if s.Weight {
+		limit := uint8(quant.WeightLimit(s.Bits))
+		grid = quant.Params{Zero: limit, Hi: 2 * limit}
+	}
+	for i, v := range x {
+		if math.IsNaN(float64(v)) {
+			return fmt.Errorf("value %d is NaN", i)
+		}
+		channel := i / run % channels
+		steps := v / s.Scales[channel]
+		code := float32(grid.Centered(grid.Out(steps)))
+		visit(i, channel, steps, code, float64(code) != math.RoundToEven(float64(steps)))
+	}
+	return nil
+}

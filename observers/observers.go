@@ -1,0 +1,271 @@
+// Package observers watches the values of a tensor and sets the scale at which it is quantized.
+//
+// All that an observer knows is kept in a [graph.Observer], which is saved with the model. An
+// [Observer] is the handle that updates it, by the [Statistic] that its Kind names.
+package observers
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Observer updates a graph.Observer. It is for one goroutine at a time.
+//
+// The state is a row of tracks: one for each channel of per-channel weights, or one for each node
+// that shares an activation observer. A shared scale covers the ranges of all its tracks; a single
+// statistic fed by all the nodes would average a small range with a large one.
+type Observer struct {
+	state       *graph.Observer
+	statistic   Statistic
+	site, sites int
+	channel     []float32
+}
+
+// A track starts with the number of batches that it has seen and its range. The memory of the
+// statistic follows.
+const (
+	trackCount = iota
+	trackLo
+	trackHi
+	trackMemory
+)
+
+// ErrNotFinite is the cause of a failed update with NaN or an infinity.
+var ErrNotFinite = errors.New("the values are not all finite")
+
+// New gives the handle of an observer that watches one tensor. One that needs no data gets its scale.
+func New(state *graph.Observer) (*Observer, error) { return newSite(state, 0, 1) }
+
+// Attach gives the handle of every Observe node of g.
+func Attach(g *graph.Graph) (map[*graph.Node]*Observer, error) {
+	sites, attached := map[*graph.Observer]int{}, map[*graph.Observer]int{}
+	for _, n := range g.Nodes {
+		sites[n.Observer]++
+	}
+	handles := map[*graph.Node]*Observer{}
+	for _, n := range g.Nodes {
+		if n.Op != graph.Observe {
+			continue
+		}
+		o, err := newSite(n.Observer, attached[n.Observer], sites[n.Observer])
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
+		attached[n.Observer]++
+		handles[n] = o
+	}
+	return handles, nil
+}
+
+func newSite(state *graph.Observer, site, sites int) (*Observer, error) {
+	statistic, err := build(state)
+	if err != nil {
+		return nil, err
+	}
+	o := &Observer{state: state, statistic: statistic, site: site, sites: sites}
+	if state.PerChannel {
+		o.site, o.sites = 0, 1
+	} else if statistic.Needs() == Nothing && len(state.Scales) == 0 {
+		state.Scales = make([]float32, 1)
+		lo, hi := statistic.Update(nil, Batch{})
+		o.setScale(0, lo, hi)
+	}
+	return o, nil
+}
+
+// SetFrozen stops or resumes every observer of g. A frozen observer keeps its scale.
+func SetFrozen(g *graph.Graph, frozen bool) {
+	for _, n := range g.Nodes {
+		if n.Observer != nil {
+			n.Observer.Frozen = frozen
+		}
+	}
+}
+
+// Needs says what the next training step must show to the observer.
+func (o *Observer) Needs() Need {
+	needs, ready := o.statistic.Needs(), len(o.state.Scales) > 0
+	switch {
+	case o.state.Frozen, ready && o.state.Kind == Learned && o.started():
+		return Nothing
+	case needs == Nothing && !ready:
+		return Range // only for the number of channels
+	default:
+		return needs
+	}
+}
+
+func (o *Observer) stride() int { return trackMemory + o.statistic.Memory() }
+
+func (o *Observer) started() bool {
+	at := o.site*o.stride() + trackCount
+	return at >= len(o.state.State) || o.state.State[at] > 0 // no state: the scale was set from outside
+}
+
+// UpdateRange takes a training step from the least and greatest value of each channel, or of the
+// whole tensor. It serves unless the observer needs Values, and allocates only the first time.
+func (o *Observer) UpdateRange(lo, hi []float32) error {
+	switch needs := o.Needs(); {
+	case needs == Nothing:
+		return nil
+	case needs == Values:
+		return fmt.Errorf("a %s observer needs the values, not only their range", o.state.Kind)
+	case len(lo) != len(hi):
+		return fmt.Errorf("%d least values do not pair with %d greatest", len(lo), len(hi))
+	}
+	for c := range lo {
+		if !finite(lo[c]) || !finite(hi[c]) {
+			return ErrNotFinite
+		}
+	}
+	if err := o.reserve(len(lo)); err != nil {
+		return err
+	}
+	for c := range lo {
+		o.advance(c, Batch{Lo: lo[c], Hi: hi[c]})
+	}
+	return nil
+}
+
+// Update takes a training step from a tensor. The shape matters only to a per-channel observer.
+func (o *Observer) Update(values []float32, shape ...int) error {
+	channels, run, err := split(o.state, values, shape)
+	if err != nil {
+		return err
+	}
+	return o.UpdateChannels(values, channels, run)
+}
+
+// UpdateChannels is Update for values in any order in which the channels take turns, with run
+// values each time: 1 if channels come last. A per-tensor observer ignores both numbers.
+func (o *Observer) UpdateChannels(values []float32, channels, run int) error {
+	if o.Needs() == Nothing {
+		return nil
+	}
+	return o.update(values, channels, run, false)
+}
+
+// Calibrate is Update for a model that stands still, so that no batch counts for less than a later one.
+func (o *Observer) Calibrate(values []float32, shape ...int) error {
+	channels, run, err := split(o.state, values, shape)
+	if err != nil || o.state.Frozen {
+		return err
+	}
+	return o.update(values, channels, run, true)
+}
+
+// Reset forgets all the data that an observer has seen, unless it is frozen.
+func (o *Observer) Reset() {
+	if !o.state.Frozen && o.statistic.Needs() != Nothing {
+		o.state.Scales, o.state.Zero, o.state.State = nil, 0, nil
+	}
+}
+
+func (o *Observer) update(values []float32, channels, run int, still bool) error {
+	if !o.state.PerChannel {
+		channels, run = 1, len(values)
+	}
+	if len(values) == 0 || channels < 1 || run < 1 || len(values)%(channels*run) != 0 {
+		return fmt.Errorf("%d values do not fill %d channels in runs of %d", len(values), channels, run)
+	}
+	lo, hi := bounds(values)
+	if !finite(lo) || !finite(hi) {
+		return ErrNotFinite
+	}
+	if err := o.reserve(channels); err != nil {
+		return err
+	}
+	for c := range channels {
+		own := values
+		if channels > 1 {
+			own = o.gather(values, c, channels, run)
+			lo, hi = bounds(own)
+		}
+		o.advance(c, Batch{Lo: lo, Hi: hi, Values: own, Calibrating: still})
+	}
+	return nil
+}
+
+func (o *Observer) gather(values []float32, c, channels, run int) []float32 {
+	if len(values) == channels*run {
+		return values[c*run:][:run]
+	}
+	o.channel = o.channel[:0]
+	for at := c * run; at < len(values); at += channels * run {
+		o.channel = append(o.channel, values[at:at+run]...)
+	}
+	return o.channel
+}
+
+// reserve makes room for the tracks and scales, or checks those that were loaded.
+func (o *Observer) reserve(channels int) error {
+	s, size := o.state, channels*o.sites*o.stride()
+	if channels < 1 || channels > 1 && !s.PerChannel || len(s.Scales) > 0 && len(s.Scales) != channels {
+		return fmt.Errorf("an observer of %d scales cannot watch %d channels", max(len(s.Scales), 1), channels)
+	}
+	if len(s.State) == 0 {
+		s.State = make([]float64, size)
+	}
+	if len(s.State) != size {
+		return fmt.Errorf("the saved state of the %s observer has %d numbers, not %d; calibrate again", s.Kind, len(s.State), size)
+	}
+	if len(s.Scales) == 0 {
+		s.Scales = make([]float32, channels)
+	}
+	return nil
+}
+
+// advance shows a batch to this node's track of a channel, and sets the channel's scale.
+func (o *Observer) advance(channel int, b Batch) {
+	stride := o.stride()
+	tracks := o.state.State[channel*o.sites*stride:][:o.sites*stride]
+	track := tracks[o.site*stride:][:stride]
+	b.First = track[trackCount] == 0
+	b.LastLo, b.LastHi = float32(track[trackLo]), float32(track[trackHi])
+	lo, hi := o.statistic.Update(track[trackMemory:], b)
+	track[trackCount]++
+	track[trackLo], track[trackHi] = float64(lo), float64(hi)
+	for ; len(tracks) > 0; tracks = tracks[stride:] {
+		lo, hi = min(lo, float32(tracks[trackLo])), max(hi, float32(tracks[trackHi]))
+	}
+	o.setScale(channel, lo, hi)
+}
+
+func (o *Observer) setScale(channel int, lo, hi float32) {
+	s := o.state
+	if s.Weight {
+		s.Scales[channel] = quant.WeightScale(max(-lo, hi, 0), s.Bits)
+		return
+	}
+	p := quant.ForRange(lo, hi, s.Bits)
+	s.Scales[channel], s.Zero = p.Scale, p.Zero
+}
+
+// split gives the number of channels of a tensor, and how many values of one lie together.
+func split(state *graph.Observer, values []float32, shape []int) (channels, run int, err error) {
+	if !state.PerChannel {
+		return 1, len(values), nil
+	}
+	if state.Axis < 0 || state.Axis >= len(shape) || graph.CheckShape(shape) != nil || graph.Elements(shape) != len(values) {
+		return 0, 0, fmt.Errorf("%d values of shape %v have no channels on axis %d", len(values), shape, state.Axis)
+	}
+	return shape[state.Axis], graph.Elements(shape[state.Axis+1:]), nil
+}
+
+// bounds gives the least and the greatest value, or NaN if there is one.
+func bounds(values []float32) (lo, hi float32) {
+	lo, hi = values[0], values[0]
+	for _, v := range values {
+		// Almost every value is inside, so this branch is well predicted, and it catches NaN too.
+		if !(v >= lo && v <= hi) {
+			lo, hi = min(lo, v), max(hi, v)
+		}
+	}
+	return lo, hi
+}
+
+func finite(v float32) bool { return v >= -math.MaxFloat32 && v <= math.MaxFloat32 }

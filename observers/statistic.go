@@ -1,0 +1,143 @@
+package observers
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// The kinds of observer. Weights are seen whole at every step, so on them only MovingAverage
+// remembers earlier steps.
+const (
+	// MinMax covers every value seen.
+	MinMax = "min_max"
+	// MovingAverage moves the share "rate" (0.01) of the way to the range of each training batch. In
+	// calibration, where nothing drifts, it covers every value seen.
+	MovingAverage = "moving_average"
+	// Histogram trims the tails of a histogram of "bins" (2048) for as long as that lowers the
+	// squared error, as PyTorch's HistogramObserver does.
+	Histogram = "histogram"
+	// Percentile ends the range at the "percentile" (99.99) of the values, and at its mirror image.
+	Percentile = "percentile"
+	// LeastSquares searches for the range with the least squared error.
+	LeastSquares = "least_squares"
+	// Fixed has the range from "min" (0) to "max" (1), and needs no data.
+	Fixed = "fixed"
+	// Learned starts as LeastSquares. From then on training moves its scales by their gradients.
+	Learned = "learned"
+)
+
+// Need says what an observer must see of a tensor.
+type Need int
+
+// The needs, from least to most.
+const (
+	Nothing Need = iota
+	Range
+	Values
+)
+
+// Statistic chooses the range of one tensor, or of one channel of weights. Implement it and call
+// Register for an observer of your own.
+type Statistic interface {
+	// Needs says what Update reads of a batch.
+	Needs() Need
+	// Memory gives the length of the memory that Update is handed.
+	Memory() int
+	// Update gives the finite range to cover after one more batch. The memory starts as zeros and is
+	// saved with the model; it must stay finite, and hold all that later calls depend on.
+	Update(memory []float64, b Batch) (lo, hi float32)
+}
+
+// Batch is what a Statistic is shown.
+type Batch struct {
+	// Lo and Hi are the least and the greatest value, and are finite.
+	Lo, Hi float32
+	// Values is in no particular order, and may be nil unless the statistic needs it.
+	Values []float32
+	// LastLo and LastHi are what Update gave last time, unless this is the First batch.
+	LastLo, LastHi float32
+	First          bool
+	// Calibrating is set when the model does not change between batches.
+	Calibrating bool
+}
+
+// Settings is what a Statistic is built from. Options holds every option of the kind.
+type Settings struct {
+	Bits    int
+	Weight  bool
+	Options map[string]float64
+}
+
+type kind struct {
+	defaults map[string]float64
+	build    func(Settings) (Statistic, error)
+}
+
+var (
+	kindsLock sync.RWMutex
+	kinds     = map[string]kind{
+		MinMax:        {nil, newMinMax},
+		MovingAverage: {map[string]float64{"rate": 0.01}, newMovingAverage},
+		Histogram:     {map[string]float64{"bins": defaultBins}, newTrimmed},
+		Percentile:    {map[string]float64{"bins": defaultBins, "percentile": 99.99}, newPercentile},
+		LeastSquares:  {map[string]float64{"bins": defaultBins}, newLeastSquares},
+		Fixed:         {map[string]float64{"min": 0, "max": 1}, newFixed},
+		Learned:       {map[string]float64{"bins": defaultBins}, newLeastSquares},
+	}
+)
+
+// Register adds a kind of observer, with the options that it takes and their defaults. A program
+// needs it to prepare, calibrate or train a model that uses the kind, but not to convert or run one.
+func Register(name string, defaults map[string]float64, build func(Settings) (Statistic, error)) error {
+	kindsLock.Lock()
+	defer kindsLock.Unlock()
+	if name == "" || build == nil {
+		return errors.New("a kind of observer needs a name and a function that builds it")
+	}
+	if _, taken := kinds[name]; taken {
+		return fmt.Errorf("there is already a kind of observer named %q", name)
+	}
+	kinds[name] = kind{maps.Clone(defaults), build}
+	return nil
+}
+
+// Kinds lists the names of all kinds of observer, in order.
+func Kinds() []string {
+	kindsLock.RLock()
+	defer kindsLock.RUnlock()
+	return slices.Sorted(maps.Keys(kinds))
+}
+
+func build(state *graph.Observer) (Statistic, error) {
+	kindsLock.RLock()
+	k, known := kinds[state.Kind]
+	kindsLock.RUnlock()
+	switch {
+	case !known:
+		return nil, fmt.Errorf("the observer %q is not one of %s; one of your own needs observers.Register",
+			state.Kind, strings.Join(Kinds(), ", "))
+	case state.Bits < quant.MinBits || state.Bits > quant.MaxBits:
+		return nil, fmt.Errorf("a width of %d bits is not between %d and %d", state.Bits, quant.MinBits, quant.MaxBits)
+	case state.PerChannel && !state.Weight:
+		return nil, errors.New("only weights can have a scale per channel")
+	}
+	options := map[string]float64{}
+	maps.Copy(options, k.defaults)
+	for _, name := range slices.Sorted(maps.Keys(state.Options)) {
+		if _, known := k.defaults[name]; !known {
+			return nil, fmt.Errorf("the observer %s has no option %q; it takes %q", state.Kind, name, slices.Sorted(maps.Keys(k.defaults)))
+		}
+		if options[name] = state.Options[name]; !(math.Abs(options[name]) <= math.MaxFloat32) {
+			return nil, fmt.Errorf("the option %s = %v is not a finite float32", name, options[name])
+		}
+	}
+	return k.build(Settings{Bits: state.Bits, Weight: state.Weight, Options: options})
+}
