@@ -1,0 +1,112 @@
+package reference
+
+import (
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+func convert(c call) element {
+	return func(at []int) float64 {
+		switch x := c.in[0].at(at); {
+		case c.y == nil:
+			return (x - c.x.zero) * c.x.scale
+		case c.x == nil:
+			return c.y.quantize(x)
+		default:
+			return c.y.moved(x, c.x)
+		}
+	}
+}
+
+func lookup(c call) element {
+	return func(at []int) float64 { return c.in[1].Data[int(c.in[0].at(at))] }
+}
+
+func affine(c call) element {
+	return func(at []int) float64 {
+		x, a, b := c.in[0].at(at), c.in[1].Data[at[1]], c.in[2].Data[at[1]]
+		if c.y == nil {
+			return f32(x*a) + b
+		}
+		return c.y.out(f32((x-c.x.zero)*a) + b)
+	}
+}
+
+func prelu(c call) element {
+	return func(at []int) float64 {
+		x, slope := c.in[0].at(at), c.in[1].Data[0]
+		if len(c.in[1].Data) > 1 {
+			slope = c.in[1].Data[at[1]]
+		}
+		if c.x != nil {
+			x -= c.x.zero
+		}
+		if x >= 0 {
+			slope = 1
+		}
+		if c.y == nil {
+			return x * slope
+		}
+		return c.y.out(x * f32(f32(c.x.scale*slope)/c.y.scale))
+	}
+}
+
+func activate(c call) element {
+	alpha, beta := float64(c.Alpha), float64(c.Beta)
+	f := map[graph.Op]func(x float64) float64{
+		graph.Clip:        func(x float64) float64 { return x }, // every result is clipped
+		graph.LeakyReLU:   func(x float64) float64 { return max(x, 0) + alpha*min(x, 0) },
+		graph.HardSigmoid: func(x float64) float64 { return min(max(alpha*x+beta, 0), 1) },
+		graph.HardSwish:   func(x float64) float64 { return x * min(max(x+3, 0), 6) / 6 },
+		graph.Sigmoid:     func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
+		graph.SiLU:        func(x float64) float64 { return x / (1 + math.Exp(-x)) },
+		graph.Tanh:        math.Tanh,
+		graph.Exp:         math.Exp,
+	}[c.Op]
+	return func(at []int) float64 { return f(c.in[0].at(at)) }
+}
+
+func combine(c call) element {
+	second := gridOf(c.Inputs[1].Codes)
+	return func(at []int) float64 {
+		a, b := c.in[0].at(at), c.in[1].at(at)
+		if c.y != nil {
+			a, b = a-c.x.zero, b-second.zero
+		}
+		if c.Op == graph.Sub {
+			b = -b
+		}
+		switch {
+		case c.Op == graph.Div:
+			return a / b
+		case c.Op == graph.Mul && c.y == nil:
+			return a * b
+		case c.Op == graph.Mul:
+			return c.y.out(a * b * f32(f32(c.x.scale*second.scale)/c.y.scale))
+		case c.y == nil:
+			return a + b
+		default:
+			return c.y.out(f32(a*f32(c.x.scale/c.y.scale)) + f32(b*f32(second.scale/c.y.scale)))
+		}
+	}
+}
+
+func softmax(c call) element {
+	axis := (c.Axis + len(c.shape)) % len(c.shape)
+	return func(at []int) float64 {
+		other, row := slices.Clone(at), make([]float64, c.shape[axis])
+		for other[axis] = range row {
+			row[other[axis]] = c.in[0].at(other)
+		}
+		top, sum := slices.Max(row), 0.0
+		for _, x := range row {
+			sum += math.Exp(x - top)
+		}
+		if c.Op == graph.LogSoftmax {
+			return row[at[axis]] - top - math.Log(sum)
+		}
+		return math.Exp(row[at[axis]]-top) / sum
+	}
+}

@@ -1,0 +1,76 @@
+package reference
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+func reshape(c call) element {
+	return func(at []int) float64 { return c.y.moved(c.in[0].Data[flat(c.shape, at)], c.x) }
+}
+
+func transpose(c call) element {
+	return func(at []int) float64 {
+		from := make([]int, len(at))
+		for i, axis := range c.Dims {
+			from[axis] = at[i]
+		}
+		return c.y.moved(c.in[0].at(from), c.x)
+	}
+}
+
+func slice(c call) element {
+	return func(at []int) float64 {
+		from := slices.Clone(at)
+		for _, span := range c.Spans {
+			axis := (span.Axis + len(at)) % len(at)
+			first, _ := span.Resolve(c.in[0].Shape[axis])
+			from[axis] = first + at[axis]*span.Step
+		}
+		return c.y.moved(c.in[0].at(from), c.x)
+	}
+}
+
+func concat(c call) element {
+	axis := (c.Axis + len(c.shape)) % len(c.shape)
+	return func(at []int) float64 {
+		from, part := slices.Clone(at), 0
+		for ; from[axis] >= c.in[part].Shape[axis]; part++ {
+			from[axis] -= c.in[part].Shape[axis]
+		}
+		return c.y.moved(c.in[part].at(from), gridOf(c.Inputs[part].Codes))
+	}
+}
+
+func pad(c call) element {
+	fill := float64(c.Pad.Fill)
+	if c.y != nil {
+		fill = c.y.quantize(fill)
+	}
+	return func(at []int) float64 {
+		from := slices.Clone(at)
+		for i, before := range c.Pad.Before {
+			axis := len(at) - len(c.Pad.Before) + i
+			if from[axis] = c.Pad.Mode.Source(at[axis]-before, c.in[0].Shape[axis]); from[axis] < 0 {
+				return fill
+			}
+		}
+		return c.y.moved(c.in[0].at(from), c.x)
+	}
+}
+
+func pixelShuffle(c call) element {
+	blocks := slices.Repeat([]int{c.Block}, len(c.shape)-2)
+	return func(at []int) float64 {
+		from, block := slices.Clone(at), 0
+		for axis := 2; axis < len(at); axis++ {
+			from[axis], block = at[axis]/c.Block, block*c.Block+at[axis]%c.Block
+		}
+		from[1] = at[1]*graph.Elements(blocks) + block
+		if c.BlocksFirst {
+			from[1] = block*c.shape[1] + at[1]
+		}
+		return c.y.moved(c.in[0].at(from), c.x)
+	}
+}

@@ -1,0 +1,218 @@
+// Package reference interprets converted graphs with plain loops, for tests.
+//
+// It is written from the formulas in docs/arithmetic.md and shares no arithmetic with the kernels or
+// with package quant. It is channels-first, sums codes in int64 and floats in float64, and is slow.
+package reference
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Value is a row-major array of floats or of uint8 codes. Either is exact in a float64.
+type Value struct {
+	Shape []int
+	Data  []float64
+}
+
+// Of copies numbers into a value.
+func Of[T float32 | uint8 | int8 | int32](data []T, shape ...int) Value {
+	v := Value{Shape: shape, Data: make([]float64, len(data))}
+	for i, x := range data {
+		v.Data[i] = float64(x)
+	}
+	return v
+}
+
+// Floats gives the elements as float32.
+func (v Value) Floats() []float32 {
+	floats := make([]float32, len(v.Data))
+	for i, x := range v.Data {
+		floats[i] = float32(x)
+	}
+	return floats
+}
+
+// Run gives the outputs of a converted graph by name. Signed inputs and outputs are int8 values.
+func Run(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
+	values, err := Trace(g, inputs)
+	if err != nil {
+		return nil, err
+	}
+	outputs := map[string]Value{}
+	for _, out := range g.Outputs {
+		outputs[out.Name] = values[out.Node.Name]
+		if out.Signed && out.Node.Codes != nil {
+			outputs[out.Name] = shifted(outputs[out.Name], -128)
+		}
+	}
+	return outputs, nil
+}
+
+// Trace gives the value of every node of a converted graph by name.
+func Trace(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
+	if err := g.Verify(); err != nil {
+		return nil, err
+	}
+	values := map[string]Value{}
+	for _, n := range g.Nodes {
+		if n.Op == graph.Input {
+			v, given := inputs[n.Name]
+			if !given || len(v.Data) != graph.Elements(v.Shape) {
+				return nil, fmt.Errorf("input %q is missing or does not fill its shape", n.Name)
+			}
+			if n.Signed && n.Codes != nil {
+				v = shifted(v, 128)
+			}
+			values[n.Name] = v
+			continue
+		}
+		operands := make([]Value, len(n.Inputs))
+		for i, in := range n.Inputs {
+			if in != nil {
+				operands[i] = values[in.Name]
+			}
+		}
+		v, err := Node(n, operands...)
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
+		values[n.Name] = v
+	}
+	return values, nil
+}
+
+// Node gives the value of one node from those of its operands, slot by slot.
+func Node(n *graph.Node, operands ...Value) (Value, error) {
+	if n.Op == graph.Param {
+		return stored(n.Value), nil
+	}
+	shapes := make([][]int, len(operands))
+	for i, v := range operands {
+		shapes[i] = v.Shape
+	}
+	shape, err := n.Shape(shapes...)
+	if err != nil {
+		return Value{}, err
+	}
+	operation, known := operations[n.Op]
+	if !known {
+		return Value{}, fmt.Errorf("a converted model cannot hold %s", n.Op)
+	}
+	element := operation(call{n, operands, shape, gridOf(n.Inputs[0].Codes), gridOf(n.Codes)})
+	lo, hi := n.Clip.Limits()
+	least, most := float64(lo), float64(hi)
+	if y := gridOf(n.Codes); y != nil {
+		least, most = y.quantize(least), y.quantize(most)
+	}
+	result := Value{shape, make([]float64, 0, graph.Elements(shape))}
+	each(shape, func(at []int) { result.Data = append(result.Data, min(max(f32(element(at)), least), most)) })
+	return result, nil
+}
+
+// call is one node with its operands. The grids are nil for floats.
+type call struct {
+	*graph.Node
+	in    []Value
+	shape []int
+	x, y  *grid
+}
+
+// element gives the result at an index.
+type element func(at []int) float64
+
+var operations = map[graph.Op]func(call) element{
+	graph.Quantize: convert, graph.Dequantize: convert, graph.Lookup: lookup,
+	graph.Conv: convolve, graph.ConvTranspose: convolve, graph.Linear: convolve,
+	graph.Affine: affine, graph.PReLU: prelu,
+	graph.Clip: activate, graph.LeakyReLU: activate, graph.HardSigmoid: activate, graph.HardSwish: activate,
+	graph.Sigmoid: activate, graph.SiLU: activate, graph.Tanh: activate, graph.Exp: activate,
+	graph.Add: combine, graph.Sub: combine, graph.Mul: combine, graph.Div: combine,
+	graph.MaxPool: maxPool, graph.GlobalMaxPool: maxPool, graph.AvgPool: avgPool, graph.GlobalAvgPool: avgPool,
+	graph.Resize: resize, graph.PixelShuffle: pixelShuffle,
+	graph.Concat: concat, graph.Slice: slice, graph.Pad: pad,
+	graph.Reshape: reshape, graph.Flatten: reshape, graph.Transpose: transpose,
+	graph.Softmax: softmax, graph.LogSoftmax: softmax,
+}
+
+// f32 rounds to float32. A float64 has bits enough that a sum, product or quotient of two float32
+// numbers comes out as if it had been rounded only once.
+func f32(x float64) float64 { return float64(float32(x)) }
+
+type grid struct{ scale, zero, lo, hi float64 }
+
+func gridOf(p *quant.Params) *grid {
+	if p == nil {
+		return nil
+	}
+	return &grid{float64(p.Scale), float64(p.Zero), float64(p.Lo), float64(p.Hi)}
+}
+
+func (g *grid) out(v float64) float64 {
+	if math.IsNaN(v) {
+		return g.lo
+	}
+	return min(max(math.RoundToEven(f32(v))+g.zero, g.lo), g.hi)
+}
+
+func (g *grid) quantize(x float64) float64 { return g.out(x / g.scale) }
+
+// moved gives a code of another grid on this one. On floats, where both are nil, it changes nothing.
+func (g *grid) moved(x float64, from *grid) float64 {
+	if g == nil {
+		return x
+	}
+	return g.out((x - from.zero) * f32(from.scale/g.scale))
+}
+
+func stored(t *graph.Tensor) Value {
+	switch t.DType {
+	case graph.I8:
+		return Of(t.Int8s, t.Shape...)
+	case graph.U8:
+		return Of(t.Uint8s, t.Shape...)
+	case graph.I32:
+		return Of(t.Int32s, t.Shape...)
+	default:
+		return Of(t.Floats, t.Shape...)
+	}
+}
+
+func shifted(v Value, by float64) Value {
+	moved := Value{v.Shape, make([]float64, len(v.Data))}
+	for i, x := range v.Data {
+		moved.Data[i] = x + by
+	}
+	return moved
+}
+
+// each visits every index of a shape in row-major order.
+func each(shape []int, visit func(at []int)) {
+	at := make([]int, len(shape))
+	for range graph.Elements(shape) {
+		visit(at)
+		for axis := len(at) - 1; axis >= 0; axis-- {
+			if at[axis]++; at[axis] < shape[axis] {
+				break
+			}
+			at[axis] = 0
+		}
+	}
+}
+
+// flat gives the position of an index, broadcasting as NumPy does.
+func flat(shape, at []int) int {
+	position := 0
+	for axis, i := range at[len(at)-len(shape):] {
+		position *= shape[axis]
+		if shape[axis] > 1 {
+			position += i
+		}
+	}
+	return position
+}
+
+func (v Value) at(index []int) float64 { return v.Data[flat(v.Shape, index)] }
