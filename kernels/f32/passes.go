@@ -1,0 +1,133 @@
+package f32
+
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/pass"
+)
+
+// Passes runs the operations on floats other than convolution, for one goroutine at a time.
+//
+// Its methods allocate nothing once warm, and panic on a buffer of the wrong length. Those that work
+// element by element may write over an operand of the same length. Bounds may be nil, and NaN
+// passes through everything. Exp, Sigmoid, SiLU and Tanh agree between instruction sets to rounding,
+// and the others exactly.
+type Passes struct {
+	floats *pass.Floats
+	runner *pass.Runner[passJob]
+	slope  [1]float32
+}
+
+// passJob holds the arguments of the pass that is running.
+type passJob struct {
+	floats         *pass.Floats
+	dst, src, a, b []float32
+	u, v           float32 // bounds or coefficients
+	unary          func(dst, src []float32)
+	binary         func(dst, a, b []float32, lo, hi float32)
+	shape          kernels.Shape
+	matrices       pass.Matrices
+	pool           kernels.Pool
+}
+
+// NewPasses gives the passes of an instruction set. They share large work with the team, if there is one.
+func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
+	if err := isa.Check(); err != nil {
+		return nil, err
+	}
+	return &Passes{floats: pass.FloatsFor(isa), runner: pass.NewRunner[passJob](team)}, nil
+}
+
+// Kernel names the kernel that runs an operation, such as "avx2/add". An instruction set that has
+// nothing to add to these passes uses those of a lower one.
+func (p *Passes) Kernel(operation string) string { return p.floats.ISA.String() + "/" + operation }
+
+func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.Part)) {
+	job.floats = p.floats
+	p.runner.Job = job
+	p.runner.Split(total, grain, body)
+}
+
+// Add gives a + b, clipped. The length of each operand says how it is broadcast to the shape of dst:
+// it holds the whole batch, one pixel a sample, one pixel, or one value.
+func (p *Passes) Add(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
+	p.binary(p.floats.AddFloats, dst, a, b, s, clip)
+}
+
+// Sub gives a − b, clipped, and broadcasts as Add does.
+func (p *Passes) Sub(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
+	p.binary(p.floats.SubFloats, dst, a, b, s, clip)
+}
+
+// Mul gives a·b, clipped, and broadcasts as Add does.
+func (p *Passes) Mul(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
+	p.binary(p.floats.MulFloats, dst, a, b, s, clip)
+}
+
+// Div gives a/b, clipped, and broadcasts as Add does.
+func (p *Passes) Div(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
+	p.binary(p.floats.DivFloats, dst, a, b, s, clip)
+}
+
+func (p *Passes) binary(kernel func(dst, a, b []float32, lo, hi float32), dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
+	pass.Need(s.Elements(), len(dst))
+	pass.NeedOperands(s, len(a), len(b))
+	job := passJob{binary: kernel, dst: dst, a: a, b: b, shape: s}
+	job.u, job.v = clip.Limits()
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) { j.binary(j.dst[lo:hi], a, b, j.u, j.v) })
+	})
+}
+
+// Affine gives x·a + b, clipped, with one a and b a channel.
+func (p *Passes) Affine(dst, src, a, b []float32, clip *graph.Bounds) {
+	job := passJob{dst: dst, src: src, a: a, b: b, shape: pass.Channelwise(len(dst), len(a))}
+	job.u, job.v = clip.Limits()
+	pass.Need(job.shape.Elements(), len(dst), len(src))
+	pass.Need(len(a), len(b))
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) {
+			j.floats.AffineFloats(j.dst[lo:hi], j.src[lo:hi], a, b, j.u, j.v)
+		})
+	})
+}
+
+// Transpose turns (batch, rows, cols) into (batch, cols, rows), which changes either layout into the other.
+func (p *Passes) Transpose(dst, src []float32, batch, rows, cols int) {
+	m := pass.Matrices{Count: batch, Rows: rows, Cols: cols}
+	pass.Need(m.Elements(), len(dst), len(src))
+	tiles, grain := m.Tiles()
+	p.split(tiles, grain, passJob{dst: dst, src: src, matrices: m}, func(j *passJob, t pass.Part) {
+		j.floats.Transposer().Tiles(t, j.dst, j.src, j.matrices)
+	})
+}
+
+// MaxPool gives the largest value under each window, and −Inf where a window covers only padding.
+func (p *Passes) MaxPool(dst, src []float32, g kernels.Pool) {
+	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
+		pass.MaxPool(t, &j.pool, j.dst, j.src, j.floats.MaxPoolFloats)
+	})
+}
+
+// AvgPool gives the mean of each window, and 0 where a window covers only padding.
+func (p *Passes) AvgPool(dst, src []float32, g kernels.Pool) {
+	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
+		pass.EachWindows(t, &j.pool, j.average)
+	})
+}
+
+func (j *passJob) average(w pass.Windows) {
+	dst, src, channels := j.dst[w.Dst:], j.src[w.Src:], j.pool.Channels
+	if !w.Large() {
+		j.floats.AvgPoolFloats(dst, src, w.Offsets(), w.Pixels, w.Step, channels, float32(w.Divisor))
+		return
+	}
+	sums := pass.InPieces(&w, false, func(dst []float32, offsets []int) {
+		j.floats.AvgPoolFloats(dst, src, offsets, 1, 0, channels, 1)
+	})
+	for c, sum := range sums {
+		dst[c] = float32(sum / float64(w.Divisor))
+	}
+}

@@ -1,0 +1,95 @@
+package pass
+
+import "github.com/qatkit/qatkit/quant"
+
+// quantize gives 1 if it met a NaN, and otherwise 0.
+func quantize(dst []uint8, src []float32, out quant.Params) (nan int32) {
+	for i, x := range src {
+		dst[i] = out.Quantize(x)
+		if x != x {
+			nan = 1
+		}
+	}
+	return nan
+}
+
+// quantizePlanes3 quantizes n pixels of three planes that are stride apart, and interleaves them.
+func quantizePlanes3(dst []uint8, src []float32, n, stride int, out quant.Params) (nan int32) {
+	for c := range 3 {
+		for i, x := range src[c*stride:][:n] {
+			dst[3*i+c] = out.Quantize(x)
+			if x != x {
+				nan = 1
+			}
+		}
+	}
+	return nan
+}
+
+func dequantize(dst []float32, src []uint8, in quant.Params) {
+	for i, q := range src {
+		dst[i] = in.Dequantize(q)
+	}
+}
+
+func requantize(dst, src []uint8, m float32, in, out quant.Params) {
+	for i, q := range src {
+		dst[i] = out.Requantize(in.Centered(q), m)
+	}
+}
+
+func addCodes(dst, a, b []uint8, ma, mb float32, pa, pb, out quant.Params) {
+	for i := range dst {
+		dst[i] = out.Add(pa.Centered(a[i]), ma, pb.Centered(b[i]), mb)
+	}
+}
+
+func mulCodes(dst, a, b []uint8, m float32, pa, pb, out quant.Params) {
+	for i := range dst {
+		dst[i] = out.Requantize(pa.Centered(a[i])*pb.Centered(b[i]), m)
+	}
+}
+
+func affineCodes(dst, src []uint8, a, b []float32, in, out quant.Params) {
+	for i, q := range src {
+		dst[i] = out.Affine(float32(in.Centered(q)), a[i], b[i])
+	}
+}
+
+func preluCodes(dst, src []uint8, below []float32, above float32, in, out quant.Params) {
+	for i, q := range src {
+		m := above
+		if q < in.Zero {
+			m = below[i]
+		}
+		dst[i] = out.Requantize(in.Centered(q), m)
+	}
+}
+
+func lookup(dst, src, table []uint8) {
+	codes := (*[256]uint8)(table)
+	for i, q := range src {
+		dst[i] = codes[q]
+	}
+}
+
+func avgPoolCodes(dst, src []uint8, offsets []int, pixels, step, channels int, start int32, m float32, out quant.Params) {
+	for i := range pixels {
+		for c := range channels {
+			dst[i*channels+c] = out.Requantize(start+sumTaps(src[i*step+c:], offsets), m)
+		}
+	}
+}
+
+func sumCodes(dst []int32, src []uint8, offsets []int) {
+	for c := range dst {
+		dst[c] = sumTaps(src[c:], offsets)
+	}
+}
+
+func sumTaps(src []uint8, offsets []int) (sum int32) {
+	for _, offset := range offsets {
+		sum += int32(src[offset])
+	}
+	return sum
+}
