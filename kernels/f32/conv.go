@@ -1,0 +1,95 @@
+package f32
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/kernels/internal/tiling"
+)
+
+// Layer is a convolution or a linear layer.
+type Layer struct {
+	kernels.Conv
+	// Weights are in kernel order. Bias may be nil.
+	Weights, Bias []float32
+	// Clip clamps the result, unless it is nil.
+	Clip *graph.Bounds
+}
+
+// Conv is a layer packed for one instruction set. Any number of goroutines may plan and run it.
+type Conv struct{ packed *tiling.Packed }
+
+func layout(isa kernels.ISA, c kernels.Conv) (*tiling.Layout, error) {
+	if err := errors.Join(isa.Check(), c.Validate()); err != nil {
+		return nil, err
+	}
+	if tiling.IsDepthwise(c) {
+		return tiling.NewLayout(c, tile.For(isa).FloatDepthwise, 1)
+	}
+	return tiling.NewLayout(c, tile.For(isa).FloatDense, 1)
+}
+
+func newPacked(isa kernels.ISA, c kernels.Conv) (*tiling.Packed, error) {
+	l, err := layout(isa, c)
+	if err != nil {
+		return nil, err
+	}
+	p := tiling.NewPacked(l)
+	p.Source.Size = 4
+	p.Finish.Lo, p.Finish.Hi = (*graph.Bounds)(nil).Limits()
+	return p, nil
+}
+
+// Pack prepares a layer for an instruction set. It keeps none of the layer's slices.
+func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
+	p, err := newPacked(isa, l.Conv)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conv{p}
+	return c, c.Repack(l)
+}
+
+// Repack replaces the numbers of c by those of a layer of the same geometry, while nothing runs it.
+// Plans stay valid.
+func (c *Conv) Repack(l Layer) error {
+	p := c.packed
+	if len(l.Weights) != p.FanIn()*p.Out || l.Bias != nil && len(l.Bias) != p.Out {
+		return fmt.Errorf("the layer needs %d weights and %d biases or none, not %d and %d",
+			p.FanIn()*p.Out, p.Out, len(l.Weights), len(l.Bias))
+	}
+	p.PackFloats(p.Weights, l.Weights)
+	p.SetBias(l.Bias)
+	p.Finish.Lo, p.Finish.Hi = l.Clip.Limits()
+	return nil
+}
+
+// ConvPlan runs a Conv on inputs of one shape, for one goroutine at a time.
+type ConvPlan struct {
+	conv *Conv
+	plan *tiling.Plan
+}
+
+// Plan prepares for inputs of (batch, spatial..., In), to be run by a team of that many threads.
+func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
+	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := tiling.NewPlan(c.packed, batch, axes, 4, threads)
+	if err != nil {
+		return nil, err
+	}
+	return &ConvPlan{c, plan}, nil
+}
+
+// Run convolves src into dst. It panics unless the slices have the planned sizes.
+func (p *ConvPlan) Run(team *kernels.Team, dst, src []float32) {
+	p.plan.Run(team, kernels.View[byte](dst), kernels.View[byte](src))
+}
+
+// Kernel names the kernel that runs, such as "avx2/dense-f32-6x16".
+func (p *ConvPlan) Kernel() string { return p.conv.packed.Kernel() }

@@ -1,0 +1,201 @@
+package i8
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/kernels/internal/tiling"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Layer is a quantized convolution or linear layer.
+type Layer struct {
+	kernels.Conv
+	// Weights are in kernel order. Zeros holds their zero point for each output channel, or is nil.
+	Weights, Zeros []int8
+	// Bias is at the scale sx·sw, or is nil.
+	Bias []int32
+	// Scales holds sw for each output channel.
+	Scales []float32
+	Input  quant.Params
+	// Output is nil for a layer that gives the floats f32(acc)·(sx·sw), clamped to Clip.
+	Output *quant.Params
+	Clip   *graph.Bounds
+}
+
+func (l *Layer) validate() error {
+	if err := l.Validate(); err != nil {
+		return err
+	}
+	if len(l.Weights) != l.FanIn()*l.Out {
+		return fmt.Errorf("the layer needs %d weights, not %d", l.FanIn()*l.Out, len(l.Weights))
+	}
+	if len(l.Scales) != l.Out || l.Bias != nil && len(l.Bias) != l.Out || l.Zeros != nil && len(l.Zeros) != l.Out {
+		return fmt.Errorf("the layer needs a scale for each of its %d output channels, and as many biases and zero points, or none", l.Out)
+	}
+	if l.Output != nil {
+		return errors.Join(l.Input.Validate(), l.Output.Validate())
+	}
+	return l.Input.Validate()
+}
+
+// Conv is a layer packed for one instruction set. Any number of goroutines may plan and run it.
+type Conv struct {
+	packed *tiling.Packed
+	terms  int
+	floats bool
+	sums   []int32
+}
+
+// borderBytes of padding are written by one copy.
+const borderBytes = 1024
+
+// Pack prepares a layer for an instruction set. It keeps none of the layer's slices.
+func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
+	if err := errors.Join(isa.Check(), l.validate()); err != nil {
+		return nil, err
+	}
+	set := tile.For(isa)
+	family := set.Dense
+	if tiling.IsDepthwise(l.Conv) {
+		family = set.Depthwise
+	}
+	weights, terms := l.centeredWeights()
+	layout, err := tiling.NewLayout(l.Conv, family, terms)
+	if err != nil {
+		return nil, err
+	}
+	p := tiling.NewPacked(layout)
+	p.Scales = kernels.Aligned[float32](layout.Slots)
+	p.Source = tiling.Source{Size: 1, Border: make([]byte, borderBytes)}
+	if family.Element != tile.Bytes {
+		p.Source.Convert = func(dst, src []byte) { set.Stage(&dst[0], &src[0], len(src)) }
+	}
+	c := &Conv{packed: p, terms: terms, floats: l.Output == nil, sums: make([]int32, l.Out)}
+	return c, c.fill(&l, weights)
+}
+
+// Repack replaces the numbers of c by those of a layer of the same geometry and kind of output,
+// while nothing runs it. Plans stay valid.
+func (c *Conv) Repack(l Layer) error {
+	if err := l.validate(); err != nil {
+		return err
+	}
+	weights, terms := l.centeredWeights()
+	if p := c.packed; l.In != p.In || l.Out != p.Out || l.FanIn() != p.FanIn() || terms != c.terms || c.floats != (l.Output == nil) {
+		return errors.New("the layer is not of the kind that was packed; pack it anew")
+	}
+	return c.fill(&l, weights)
+}
+
+// centeredWeights gives w − zw as a sum of int8 matrices, one after the other. A second one is the
+// correction for zw·Σx, taken in the accumulator by more steps of the same kernel.
+func (l *Layer) centeredWeights() (weights []int8, terms int) {
+	if l.Zeros == nil {
+		return l.Weights, 1
+	}
+	count := len(l.Weights)
+	weights = make([]int8, count)
+	for i, w := range l.Weights {
+		for at, rest := i, int(w)-int(l.Zeros[i%l.Out]); rest != 0; at += count {
+			if at >= len(weights) {
+				weights = append(weights, make([]int8, count)...)
+			}
+			weights[at] = int8(min(max(rest, math.MinInt8), math.MaxInt8))
+			rest -= int(weights[at])
+		}
+	}
+	return weights, len(weights) / count
+}
+
+func (c *Conv) fill(l *Layer, weights []int8) error {
+	p := c.packed
+	p.PackCodes(p.Weights, weights)
+	zero := int32(l.Input.Zero)
+	if p.Family.Element == tile.SignedBytes {
+		zero -= 128
+	}
+	fillBorder(p.Source.Border, zero, p.Family.Element.Size())
+	p.FoldBias(weights, l.Bias, zero, c.sums)
+	return c.setFinish(l)
+}
+
+func fillBorder(border []byte, zero int32, size int) {
+	binary.LittleEndian.PutUint16(border, uint16(zero))
+	for done := size; done < len(border); done *= 2 {
+		copy(border[done:], border[:done])
+	}
+}
+
+func (c *Conv) setFinish(l *Layer) error {
+	p, largest := c.packed, float32(0)
+	tiling.Spread(p.Layout, p.Scales, func(channel int) float32 {
+		m := float32(l.Input.Scale * l.Scales[channel])
+		if l.Output != nil {
+			m = quant.ProductMultiplier(l.Input.Scale, l.Scales[channel], l.Output.Scale)
+		}
+		largest = max(largest, m, -m)
+		return m
+	})
+	if !(largest <= math.MaxFloat32) {
+		return errors.New("the scales of the input, the weights and the output give a multiplier that is not finite")
+	}
+	p.Finish = tile.Call{Mode: tile.Store}
+	if l.Output == nil {
+		p.Finish.Lo, p.Finish.Hi = l.Clip.Limits()
+		return nil
+	}
+	out := *l.Output
+	p.Finish = tile.Call{Mode: tile.Codes, Zero: int16(out.Zero), Lowest: out.Lo}
+	p.Finish.Lo, p.Finish.Hi = out.Limits()
+	// No int32 overflows when it is multiplied by less than one.
+	if out.Zero == 0 && out.Lo == 0 && out.Hi == math.MaxUint8 && largest < 1 {
+		p.Finish.Mode = tile.PlainCodes
+	}
+	return nil
+}
+
+// ConvPlan runs a Conv on inputs of one shape, for one goroutine at a time.
+type ConvPlan struct {
+	conv *Conv
+	plan *tiling.Plan
+}
+
+// Plan prepares for inputs of (batch, spatial..., In), to be run by a team of that many threads.
+func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
+	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
+	if err != nil {
+		return nil, err
+	}
+	dstSize := 1
+	if c.floats {
+		dstSize = 4
+	}
+	plan, err := tiling.NewPlan(c.packed, batch, axes, dstSize, threads)
+	if err != nil {
+		return nil, err
+	}
+	return &ConvPlan{c, plan}, nil
+}
+
+// Run computes the codes of a layer that has an Output. It panics unless the slices have the planned sizes.
+func (p *ConvPlan) Run(team *kernels.Team, dst, src []uint8) { p.plan.Run(team, dst, src) }
+
+// RunFloat is Run for a layer that has no Output.
+func (p *ConvPlan) RunFloat(team *kernels.Team, dst []float32, src []uint8) {
+	p.plan.Run(team, kernels.View[byte](dst), src)
+}
+
+// Kernel names the kernel that runs, such as "avx512vnni/dense-6x64". The suffix "+zw" marks the
+// extra steps that weights with a zero point take.
+func (p *ConvPlan) Kernel() string {
+	if p.conv.terms > 1 {
+		return p.conv.packed.Kernel() + "+zw"
+	}
+	return p.conv.packed.Kernel()
+}

@@ -1,0 +1,118 @@
+// Package tile holds the inner loops of every convolution. Each one computes a few pixels by a few
+// output channels in registers, and all are driven by one descriptor, a Call.
+//
+// A kernel knows nothing of windows, ranks or padding: two tables of offsets say where the operands
+// are. It declares the layout that it wants, packing follows, and it checks nothing.
+package tile
+
+import "unsafe"
+
+// Call asks a kernel, for every pixel p and every column c below Columns, for
+//
+//	sum := Bias[c]
+//	for s := range steps {
+//		for d := range Depth {
+//			sum += x(p, s, d, c) * Weights[s][c][d]
+//		}
+//	}
+//	finish(Dst + p.Dst, c, sum) // as Mode says
+//
+// In a dense kernel, x is element d at Src + p.Src + Steps[s]. In a depthwise one, it is element c
+// at Src + p.Src + Steps[s·Depth + d]. Weights, Bias and Scale have the kernel's full width, in its
+// Order, and a depthwise kernel reads its full width of Src. Only Columns results are written.
+type Call struct {
+	Src, Dst, Weights unsafe.Pointer
+	Bias              unsafe.Pointer // int32, or float32 for Floats
+	Scale             *float32       // integer kernels only
+	Pixels            []Pixel        // at least one
+	Steps             []int32        // byte offsets; may be empty
+	Columns           int
+	Mode              Mode
+
+	// A kernel may prefetch Ahead, and move it on by AheadStep bytes, once a step.
+	Ahead     uintptr
+	AheadStep int
+
+	// Lo and Hi clamp floats. For codes they are less the zero point, as quant.Params.Limits gives them.
+	Lo, Hi float32
+	// Zero and Lowest are the zero point and the lowest code.
+	Zero   int16
+	Lowest uint8
+}
+
+// Pixel holds the byte offsets of one row of a tile.
+type Pixel struct{ Src, Dst int32 }
+
+// Mode says what becomes of a sum.
+type Mode int
+
+// The modes. Clamping lets NaN through.
+const (
+	// Codes stores out(f32(sum)·Scale) as a byte.
+	Codes Mode = iota
+	// PlainCodes is Codes for the full range, a zero point of 0 and products that are known to fit an
+	// int32, so that saturating packs are all the clamping it needs. A kernel may treat it as Codes.
+	PlainCodes
+	// Store stores a clamped float: f32(sum)·Scale in an integer kernel, and the sum in a float one.
+	Store
+	// Accumulate, in float kernels, adds the sum to what is there and then clamps.
+	Accumulate
+	// Sums, in dense kernels on Words, stores the int32 sum.
+	Sums
+)
+
+// Element is the form in which a kernel reads activations.
+type Element int
+
+// The elements.
+const (
+	Bytes       Element = iota // uint8 codes, by int8 weights
+	SignedBytes                // codes less 128, by int8 weights
+	Words                      // codes widened to int16, by int16 weights
+	Floats
+)
+
+// Size gives the bytes of one activation, and of one weight.
+func (e Element) Size() int { return [...]int{1, 1, 2, 4}[e] }
+
+// Kernel is one inner loop.
+type Kernel struct {
+	Rows, Columns int
+	Run           func(*Call)
+}
+
+// Family is a set of kernels that differ only in their tile.
+type Family struct {
+	// Name is the instruction set and the kind, such as "avx2/dense".
+	Name      string
+	Element   Element
+	Depth     int
+	Depthwise bool
+	// Interleave is how many accumulators share each 128-bit lane's worth of consecutive columns, in
+	// kernels that unpack their activations lane by lane. It is 0 where columns are in order.
+	Interleave int
+	// Kernels has the widest first.
+	Kernels []Kernel
+}
+
+// Order gives the column that stands at a position of a kernel's weights, bias and scale.
+func (f *Family) Order(k *Kernel, position int) int {
+	if f.Interleave == 0 {
+		return position
+	}
+	const lane = 4 // 32-bit sums in 128 bits
+	perAccumulator := k.Columns / f.Interleave
+	accumulator, i := position/perAccumulator, position%perAccumulator
+	return (i/lane*f.Interleave+accumulator)*lane + i%lane
+}
+
+// StepBytes gives the bytes of one column's weights in one step.
+func (f *Family) StepBytes() int { return f.Depth * f.Element.Size() }
+
+// Set holds the kernels of one instruction set.
+type Set struct {
+	Dense, Depthwise           *Family
+	FloatDense, FloatDepthwise *Family
+	// Stage turns codes into the Element of the integer families that do not read Bytes.
+	Stage func(dst, src *byte, count int)
+}

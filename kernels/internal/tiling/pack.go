@@ -1,0 +1,154 @@
+package tiling
+
+import (
+	"encoding/binary"
+
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/tile"
+)
+
+// Spread copies one value per output channel into the slots of the panels. Padding is left alone.
+func Spread[T kernels.Number](l *Layout, slots []T, value func(channel int) T) {
+	for i := range l.Panels {
+		p := &l.Panels[i]
+		for position := range p.Kernel.Columns {
+			if column := l.Family.Order(p.Kernel, position); column < p.Count {
+				slots[p.Slot+position] = value(p.First + column)
+			}
+		}
+	}
+}
+
+// SetBias packs a float bias, which may be nil.
+func (c *Packed) SetBias(bias []float32) {
+	clear(c.Bias)
+	for i := 0; bias != nil && i < len(c.phases); i++ {
+		Spread(c.Layout, kernels.View[float32](c.Bias)[i*c.Slots:], func(channel int) float32 { return bias[channel] })
+	}
+}
+
+// FoldBias packs bias − zero·Σw, so that kernels need not center their inputs. The bias may be nil.
+// Sums is room for one value per output channel. They may wrap, as the kernels' own do: only the
+// final one has to fit.
+func (c *Packed) FoldBias(weights []int8, bias []int32, zero int32, sums []int32) {
+	for i := range c.phases {
+		clear(sums)
+		for _, row := range c.phases[i].rows {
+			if row >= 0 && zero != 0 {
+				for channel, w := range weights[int(row)*c.Out:][:len(sums)] {
+					sums[channel] += int32(w)
+				}
+			}
+		}
+		Spread(c.Layout, kernels.View[int32](c.Bias)[i*c.Slots:], func(channel int) int32 {
+			if bias == nil {
+				return -zero * sums[channel]
+			}
+			return bias[channel] - zero*sums[channel]
+		})
+	}
+}
+
+// eachStep visits every step of every panel, with the place of its weights and the rows that fill
+// it. Steps come outermost, so that the source is read once and in order.
+func (l *Layout) eachStep(packed []byte, visit func(dst []byte, panel *Panel, rows []int32)) {
+	depth := l.Family.Depth
+	for i := range l.phases {
+		p := &l.phases[i]
+		for step := range p.steps {
+			for j := range l.Panels {
+				panel := &l.Panels[j]
+				size := panel.Kernel.Columns * l.Family.StepBytes()
+				visit(packed[l.offset(p, panel)+step*size:][:size], panel, p.rows[step*depth:][:depth])
+			}
+		}
+	}
+}
+
+// PackFloats packs weights in kernel order into memory that started as zeros.
+func (l *Layout) PackFloats(packed []byte, weights []float32) {
+	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
+		copy(kernels.View[float32](dst), weights[int(rows[0])*l.Out+panel.First:][:panel.Count])
+	})
+}
+
+// PackCodes packs weights in kernel order into memory that started as zeros.
+func (l *Layout) PackCodes(packed []byte, weights []int8) {
+	f := l.Family
+	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
+		if f.Element == tile.Words {
+			interleave(l, kernels.View[int16](dst), weights, panel, rows, 0)
+			return
+		}
+		done := 0
+		if f.Depth == 4 && f.Interleave == 0 && min(rows[0], rows[1], rows[2], rows[3]) >= 0 {
+			done = panel.Count &^ 7
+			row := func(i int) []byte { return kernels.View[byte](weights[int(rows[i])*l.Out+panel.First:][:done]) }
+			interleaveFour(dst, row(0), row(1), row(2), row(3))
+		}
+		interleave(l, kernels.View[int8](dst), weights, panel, rows, done)
+	})
+}
+
+// interleave fills one step from the position `from` on.
+func interleave[T int8 | int16](l *Layout, dst []T, weights []int8, panel *Panel, rows []int32, from int) {
+	for d, row := range rows {
+		if row < 0 {
+			continue
+		}
+		src := weights[int(row)*l.Out+panel.First:][:panel.Count]
+		for position := from; position < panel.Kernel.Columns; position++ {
+			if column := l.Family.Order(panel.Kernel, position); column < len(src) {
+				dst[position*len(rows)+d] = T(src[column])
+			}
+		}
+	}
+}
+
+// interleaveFour transposes four rows of bytes, eight columns at a time inside 64-bit words.
+// Training packs every weight at every step.
+func interleaveFour(dst, a, b, c, d []byte) {
+	const evenBytes, evenWords, lowHalf = 0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0x00000000ffffffff
+	swap := func(x, y, mask uint64, shift int) (uint64, uint64) {
+		t := (x>>shift ^ y) & mask
+		return x ^ t<<shift, y ^ t
+	}
+	le := binary.LittleEndian
+	for i := 0; i+8 <= len(a); i += 8 {
+		ab0, ab1 := swap(le.Uint64(a[i:]), le.Uint64(b[i:]), evenBytes, 8)
+		cd0, cd1 := swap(le.Uint64(c[i:]), le.Uint64(d[i:]), evenBytes, 8)
+		c04, c26 := swap(ab0, cd0, evenWords, 16)
+		c15, c37 := swap(ab1, cd1, evenWords, 16)
+		c01, c45 := swap(c04, c15, lowHalf, 32)
+		c23, c67 := swap(c26, c37, lowHalf, 32)
+		out := dst[4*i:][:32]
+		le.PutUint64(out, c01)
+		le.PutUint64(out[8:], c23)
+		le.PutUint64(out[16:], c45)
+		le.PutUint64(out[24:], c67)
+	}
+}
+
+// PackAdjoint is PackFloats for weights in the kernel order of the adjoint convolution, in which
+// this one's inputs and outputs have changed places.
+func (l *Layout) PackAdjoint(packed []byte, weights []float32) {
+	if l.Family.Depthwise {
+		l.PackFloats(packed, weights)
+		return
+	}
+	inputs, outputs := l.In/l.Groups, l.Out/l.Groups
+	for j := range l.Panels {
+		panel := &l.Panels[j]
+		for i := range l.phases {
+			p, width := &l.phases[i], panel.Kernel.Columns
+			dst := kernels.View[float32](packed[l.offset(p, panel):])
+			for step, row := range p.rows {
+				tap, in := int(row)/inputs, int(row)%inputs
+				src := weights[(tap*outputs+panel.First%outputs)*l.In+panel.sourceChannel+in:]
+				for column := range panel.Count {
+					dst[step*width+column] = src[column*l.In]
+				}
+			}
+		}
+	}
+}

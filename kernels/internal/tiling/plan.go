@@ -1,0 +1,251 @@
+package tiling
+
+import (
+	"fmt"
+	"math"
+	"unsafe"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/tile"
+)
+
+// Packed is a convolution ready to run.
+type Packed struct {
+	*Layout
+	Weights []byte
+	// Scales has Slots entries, or none for float kernels. Bias has Slots int32 or float32 for each phase.
+	Bias   []byte
+	Scales []float32
+	// Finish holds the mode and the bounds of every call.
+	Finish tile.Call
+	// Source describes the inputs, but for their Data.
+	Source Source
+}
+
+// NewPacked gives zeroed memory for a layout.
+func NewPacked(l *Layout) *Packed {
+	return &Packed{Layout: l, Weights: kernels.Aligned[byte](l.Bytes()), Bias: kernels.Aligned[byte](4 * l.Slots * len(l.phases))}
+}
+
+const (
+	// A block's input is read once per panel and the weights once per block, so a block is about as
+	// large as the weights: between a share of the first-level cache and a share of the second.
+	minBlockBytes = 24 << 10
+	maxBlockBytes = 384 << 10
+	// maxBlockPixels bounds the tables of a plan.
+	maxBlockPixels = 1024
+	// maxPanelBytes of float weights are used on a whole block before the next are: they stay cached.
+	maxPanelBytes = 128 << 10
+	// maxCallSteps, summed over tiles, keep a call, which cannot be preempted, to tens of microseconds.
+	maxCallSteps = 1 << 13
+	// minTaskSteps, summed over tiles, is about two microseconds: less is not worth another thread.
+	minTaskSteps = 512
+	// finishSteps is what finishing a tile costs, counted in steps.
+	finishSteps = 5
+	// tasksPerThread lets threads even out.
+	tasksPerThread = 4
+)
+
+// Plan runs a convolution on inputs of one shape, for one goroutine at a time.
+type Plan struct {
+	packed             *Packed
+	parts              []part
+	tasks              int
+	parallel           bool
+	srcCount, dstCount int
+	dstSize            int
+
+	task    func(thread, index int)
+	workers []worker
+	team    *kernels.Team
+	source  Source
+	dst     []byte
+}
+
+// part is the work of one phase. A task is one block and one share of the panels.
+type part struct {
+	*grid
+	phase  *phase
+	steps  []int32
+	shares int
+}
+
+type worker struct {
+	stager
+	call tile.Call
+	// The block that is staged, if part is not nil, and where.
+	part  *part
+	index int
+	src   unsafe.Pointer
+	_     [64]byte
+}
+
+// Axes lays a convolution over a batch, and checks the sizes of its input and output.
+func Axes(c kernels.Conv, batch int, spatial []int) ([]graph.Axis, error) {
+	axes, err := c.Window.Axes(spatial, c.Transposed)
+	if err != nil {
+		return nil, err
+	}
+	in, out := shapes(c, batch, axes)
+	if err := graph.CheckShape(in); err != nil {
+		return nil, err
+	}
+	return axes, graph.CheckShape(out)
+}
+
+func shapes(c kernels.Conv, batch int, axes []graph.Axis) (in, out []int) {
+	in, out = []int{batch, c.In}, []int{batch, c.Out}
+	for _, a := range axes {
+		in, out = append(in, a.In), append(out, a.Out)
+	}
+	return in, out
+}
+
+// NewPlan plans for a batch whose outputs have dstSize bytes each.
+func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Plan, error) {
+	in, out := shapes(c.Conv, batch, axes)
+	p := &Plan{packed: c, srcCount: graph.Elements(in), dstCount: graph.Elements(out), dstSize: dstSize}
+	p.task = p.runTask
+	for i := range c.phases {
+		ph := &c.phases[i]
+		g := newGrid(c.Layout, ph, batch, axes, dstSize)
+		if g == nil {
+			continue
+		}
+		pt := part{grid: g, phase: ph}
+		p.parallel = pt.divide(c.Layout, threads) || p.parallel
+		if err := g.address(c.Source.Convert != nil || !g.inPlace(ph)); err != nil {
+			return nil, err
+		}
+		pt.steps = g.offsets(ph)
+		p.parts = append(p.parts, pt)
+		p.tasks += g.blocks * pt.shares
+	}
+	return p, nil
+}
+
+func (g *grid) offsets(p *phase) []int32 {
+	offsets := make([]int32, len(p.reads))
+	for i, r := range p.reads {
+		offsets[i] = g.taps[r.tap] + r.element*int32(g.element)
+	}
+	return offsets
+}
+
+// divide cuts the work into tasks, and reports whether it is enough for several threads. Threads
+// share out whichever is larger, the weights or the pixels, so that each reads only its part.
+func (pt *part) divide(l *Layout, threads int) bool {
+	pixels, weights := pt.outputs(), pt.phase.steps*l.Slots*l.Family.StepBytes()
+	work := float64(ceilDiv(pixels, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps))
+	tasks := 1
+	if threads > 1 {
+		tasks = int(min(work/minTaskSteps/float64(threads), tasksPerThread)) * threads
+	}
+	budget := min(max(weights, minBlockBytes), maxBlockBytes)
+	pt.cutBlocks(maxBlockPixels, budget)
+	pt.shares = 1
+	switch {
+	case pt.blocks >= tasks:
+	case weights/l.In/pt.element > pixels && len(l.Panels) >= threads:
+		pt.shares = min(ceilDiv(tasks, pt.blocks), len(l.Panels))
+	default:
+		pt.cutBlocks(min(ceilDiv(pixels, tasks), maxBlockPixels), budget)
+	}
+	return tasks > 1
+}
+
+// Run convolves src into dst. It panics if their sizes are not the planned ones.
+func (p *Plan) Run(team *kernels.Team, dst, src []byte) {
+	p.source = p.packed.Source
+	if len(src) != p.srcCount*p.source.Size || len(dst) != p.dstCount*p.dstSize {
+		panic(fmt.Sprintf("kernels: a convolution planned from %d to %d bytes was given %d and %d",
+			p.srcCount*p.source.Size, p.dstCount*p.dstSize, len(src), len(dst)))
+	}
+	if len(p.workers) < team.Threads() {
+		p.workers = make([]worker, team.Threads())
+	}
+	for i := range p.workers {
+		p.workers[i].part = nil
+	}
+	p.team, p.source.Data, p.dst = team, src, dst
+	if p.parallel {
+		team.Run(p.tasks, p.task)
+		return
+	}
+	for i := range p.tasks {
+		p.runTask(0, i)
+	}
+}
+
+func (p *Plan) runTask(thread, index int) {
+	pt := &p.parts[0]
+	for i := 1; index >= pt.blocks*pt.shares; i++ {
+		index, pt = index-pt.blocks*pt.shares, &p.parts[i]
+	}
+	w, panels := &p.workers[thread], p.packed.Panels
+	if pt.shares > 1 {
+		share := index % pt.shares
+		index, panels = index/pt.shares, panels[share*len(panels)/pt.shares:(share+1)*len(panels)/pt.shares]
+	}
+	if w.part != pt || w.index != index {
+		pt.locate(&w.block, index)
+		w.part, w.index = pt, index
+		w.src = w.read(pt.grid, &p.source, p.team.Scratch(thread, pt.stageSize+overreadSlack))
+	}
+	w.call = p.packed.Finish
+	for i := range panels {
+		p.runPanel(w, &panels[i])
+	}
+}
+
+// noBias is as wide as the widest kernel.
+var noBias [64]float32
+
+func (p *Plan) runPanel(w *worker, panel *Panel) {
+	c, packed, pt := &w.call, p.packed, w.part
+	c.Src = unsafe.Add(w.src, panel.sourceChannel*pt.element)
+	c.Dst = unsafe.Pointer(&p.dst[w.block.dst+panel.First*p.dstSize])
+	c.Bias, c.Columns = unsafe.Pointer(&packed.Bias[4*(pt.phase.index*packed.Slots+panel.Slot)]), panel.Count
+	weights := packed.Weights[packed.offset(pt.phase, panel):]
+	stepBytes := panel.Kernel.Columns * packed.Family.StepBytes()
+	if packed.Scales != nil {
+		c.Scale, c.Steps = &packed.Scales[panel.Slot], pt.steps
+		sweep(c, panel.Kernel, w.pixels, weights, pt.phase.steps, stepBytes)
+		return
+	}
+	// Float sums can rest in the output, so a long one is taken in pieces that stay in the cache.
+	steps := pt.steps
+	c.Mode, c.Lo, c.Hi = tile.Store, float32(math.Inf(-1)), float32(math.Inf(1))
+	for pieces := max(ceilDiv(len(steps)*stepBytes, maxPanelBytes), 1); pieces > 0; pieces-- {
+		if pieces == 1 {
+			c.Lo, c.Hi = packed.Finish.Lo, packed.Finish.Hi
+		}
+		count := len(steps) / pieces
+		c.Steps, steps = steps[:count], steps[count:]
+		sweep(c, panel.Kernel, w.pixels, weights, count, stepBytes)
+		c.Mode, c.Bias, weights = tile.Accumulate, unsafe.Pointer(&noBias), weights[count*stepBytes:]
+	}
+}
+
+// sweep runs a kernel over pixels with the first steps of weights, and meanwhile has it prefetch as
+// many again: those are the next to be used.
+func sweep(c *tile.Call, k *tile.Kernel, pixels []tile.Pixel, weights []byte, steps, stepBytes int) {
+	const cacheLine = 64
+	c.Weights = unsafe.Pointer(unsafe.SliceData(weights))
+	c.Ahead, c.AheadStep = uintptr(c.Weights), 0
+	if len(weights) > steps*stepBytes {
+		c.Ahead += uintptr(steps * stepBytes)
+		c.AheadStep = min(ceilDiv(stepBytes*k.Rows, len(pixels)), cacheLine)
+	}
+	if len(pixels)*steps > maxCallSteps*k.Rows {
+		tiles := max(maxCallSteps/steps, 1)
+		for ; len(pixels) >= 2*tiles*k.Rows; pixels = pixels[tiles*k.Rows:] {
+			c.Pixels = pixels[:tiles*k.Rows]
+			k.Run(c)
+			c.Ahead += uintptr(tiles * steps * c.AheadStep)
+		}
+	}
+	c.Pixels = pixels
+	k.Run(c)
+}
