@@ -1,0 +1,131 @@
+// Package data brings samples to a model: from NumPy's files, IDX files, folders of images, or
+// memory.
+//
+// Open gives a Set, Match lines it up with the inputs and outputs of a model, and a Batch gathers
+// samples from it into buffers that it reuses.
+package data
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// The names of an input and a target that are not named after the model's.
+const (
+	inputName  = "x"
+	targetName = "y"
+)
+
+// Set is a numbered collection of samples. Implement it to stream data from elsewhere.
+type Set interface {
+	Len() int
+	// Fields describes the parts of every sample. The caller does not change the result.
+	Fields() []Field
+	// Read writes one field of the given samples to dst, one after another. The indices are in
+	// range, and dst has just the room needed. Several goroutines may read at once.
+	Read(dst []float32, field int, indices []int) error
+}
+
+// Field is an input or a target.
+type Field struct {
+	Name string
+	// Shape is that of one sample, without the batch axis; a class label has none.
+	Shape  []int
+	Target bool
+	// Integer says that the values are whole numbers, as class labels are.
+	Integer bool
+	// Classes names the labels by index, if they have names.
+	Classes []string
+}
+
+// Batch holds samples of a set, with the batch axis first and the values in Floats. Its zero value
+// is ready for use.
+type Batch struct {
+	Inputs, Targets []Array
+}
+
+// Gather fills b with the samples at indices. It reuses the buffers of b, and so overwrites them.
+func (b *Batch) Gather(set Set, indices []int) error {
+	if err := checkIndices(set, indices); err != nil {
+		return err
+	}
+	b.Inputs, b.Targets = b.Inputs[:0], b.Targets[:0]
+	for i, f := range set.Fields() {
+		list := &b.Inputs
+		if f.Target {
+			list = &b.Targets
+		}
+		*list = slices.Grow(*list, 1)[:len(*list)+1]
+		a := &(*list)[len(*list)-1]
+		a.Name, a.Integer, a.Shape = f.Name, f.Integer, append(append(a.Shape[:0], len(indices)), f.Shape...)
+		if err := graph.CheckShape(a.Shape); err != nil {
+			return fmt.Errorf("a batch of %q: %w", f.Name, err)
+		}
+		count := graph.Elements(a.Shape)
+		a.Floats = slices.Grow(a.Floats[:0], count)[:count]
+		if err := set.Read(a.Floats, i, indices); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkIndices(set Set, indices []int) error {
+	if len(indices) == 0 {
+		return errors.New("no sample was asked for")
+	}
+	for _, i := range []int{slices.Min(indices), slices.Max(indices)} {
+		if i < 0 || i >= set.Len() {
+			return fmt.Errorf("there is no sample %d in a set of %d", i, set.Len())
+		}
+	}
+	return nil
+}
+
+// Subset gives the samples of set at indices, in that order, without copying them.
+func Subset(set Set, indices []int) (Set, error) {
+	if err := checkIndices(set, indices); err != nil {
+		return nil, err
+	}
+	return &subset{set, slices.Clone(indices)}, nil
+}
+
+// Split holds out a share of set, picked at random by seed, as for validation. Both parts keep the
+// order of set.
+func Split(set Set, share float64, seed uint64) (rest, heldOut Set, err error) {
+	count := math.Round(share * float64(set.Len()))
+	if !(count >= 1 && count < float64(set.Len())) {
+		return nil, nil, fmt.Errorf("holding out a share of %v of %d samples leaves one part empty", share, set.Len())
+	}
+	order := rand.New(rand.NewPCG(seed, 0)).Perm(set.Len())
+	held, kept := order[:int(count)], order[int(count):]
+	slices.Sort(held)
+	slices.Sort(kept)
+	return &subset{set, kept}, &subset{set, held}, nil
+}
+
+type subset struct {
+	Set
+	indices []int
+}
+
+func (s *subset) Len() int { return len(s.indices) }
+
+func (s *subset) Read(dst []float32, field int, indices []int) error {
+	buffer := indexBuffers.Get().(*[]int)
+	defer indexBuffers.Put(buffer)
+	*buffer = (*buffer)[:0]
+	for _, i := range indices {
+		*buffer = append(*buffer, s.indices[i])
+	}
+	return s.Set.Read(dst, field, *buffer)
+}
+
+// indexBuffers keeps a warm Read from allocating.
+var indexBuffers = sync.Pool{New: func() any { return new([]int) }}

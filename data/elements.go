@@ -1,0 +1,141 @@
+package data
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/internal/rawbytes"
+)
+
+// MaxBytes is the limit on the memory that the arrays of one file take once they are read.
+const MaxBytes int64 = 4 << 30
+
+// maxInflation is the most that DEFLATE can expand: 258 bytes from two bits.
+const maxInflation = 1032
+
+// elementType reads elements that are stored in `size` bytes each.
+type elementType struct {
+	size    int
+	integer bool
+	read    func(a *Array, r io.Reader, count int, order rawbytes.Order) error
+}
+
+// elementTypes is keyed by NumPy's codes. Bytes stay bytes, and all else becomes float32.
+var elementTypes = map[string]elementType{
+	"b1": {1, true, readUint8s},
+	"u1": {1, true, readUint8s},
+	"i1": {1, true, readInt8s},
+	"u2": convertedBy(true, toFloats[uint16]),
+	"i2": convertedBy(true, toFloats[int16]),
+	"u4": convertedBy(true, toFloats[uint32]),
+	"i4": convertedBy(true, toFloats[int32]),
+	"u8": convertedBy(true, toFloats[uint64]),
+	"i8": convertedBy(true, toFloats[int64]),
+	"f2": convertedBy(false, halvesToFloats),
+	"f4": {4, false, readFloats},
+	"f8": convertedBy(false, toFloats[float64]),
+}
+
+func readUint8s(a *Array, r io.Reader, count int, order rawbytes.Order) error {
+	a.Uint8s = make([]uint8, count)
+	return rawbytes.Read(r, a.Uint8s, order)
+}
+
+func readInt8s(a *Array, r io.Reader, count int, order rawbytes.Order) error {
+	a.Int8s = make([]int8, count)
+	return rawbytes.Read(r, a.Int8s, order)
+}
+
+func readFloats(a *Array, r io.Reader, count int, order rawbytes.Order) error {
+	a.Floats = make([]float32, count)
+	return rawbytes.Read(r, a.Floats, order)
+}
+
+func halvesToFloats(dst []float32, src []uint16) {
+	for i := range dst {
+		dst[i] = half.FromF16(src[i])
+	}
+}
+
+// convertedBy reads in small pieces, so that the stored form is never in memory as a whole.
+func convertedBy[T rawbytes.Number](integer bool, convert func([]float32, []T)) elementType {
+	return elementType{rawbytes.Size[T](), integer, func(a *Array, r io.Reader, count int, order rawbytes.Order) error {
+		a.Floats = make([]float32, count)
+		piece := make([]T, min(count, 1<<13))
+		for rest := a.Floats; len(rest) > 0; rest = rest[len(piece):] {
+			piece = piece[:min(len(piece), len(rest))]
+			if err := rawbytes.Read(r, piece, order); err != nil {
+				return err
+			}
+			convert(rest[:len(piece)], piece)
+		}
+		return nil
+	}}
+}
+
+// storedArray is what the header of an NPY or IDX file says of the elements after it.
+type storedArray struct {
+	element     elementType
+	order       rawbytes.Order
+	shape       []int
+	columnMajor bool
+}
+
+// memory gives the bytes that the array takes once it is read.
+func (s storedArray) memory() int64 {
+	if s.element.size == 1 {
+		return int64(graph.Elements(s.shape))
+	}
+	return 4 * int64(graph.Elements(s.shape))
+}
+
+// check refuses an array that is past the limits, or that `available` bytes cannot hold.
+func (s storedArray) check(available int64) error {
+	if err := graph.CheckShape(s.shape); err != nil {
+		return err
+	}
+	if err := checkMemory(s.memory()); err != nil {
+		return err
+	}
+	if needed := int64(graph.Elements(s.shape)) * int64(s.element.size); needed > available {
+		return fmt.Errorf("%w: it is too small for the %d bytes of the shape %v", errTruncated, needed, s.shape)
+	}
+	return nil
+}
+
+func checkMemory(bytes int64) error {
+	if limit := min(MaxBytes, math.MaxInt); bytes > limit {
+		return fmt.Errorf("%d bytes of arrays are past the limit of %d; use a part of the data, or a folder of images", bytes, limit)
+	}
+	return nil
+}
+
+var errTruncated = errors.New("the file is cut short")
+
+func orTruncated(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errTruncated
+	}
+	return err
+}
+
+// read takes the rest of r. Reaching its end is what makes zip and gzip test their checksums.
+func (s storedArray) read(r io.Reader, name string) (Array, error) {
+	a := Array{Name: name, Shape: s.shape, Integer: s.element.integer}
+	if err := s.element.read(&a, r, graph.Elements(s.shape), s.order); err != nil {
+		return Array{}, orTruncated(err)
+	}
+	if _, err := io.ReadFull(r, make([]byte, 1)); err == nil {
+		return Array{}, fmt.Errorf("it goes on after the last element of the shape %v", s.shape)
+	} else if !errors.Is(err, io.EOF) {
+		return Array{}, orTruncated(err)
+	}
+	if s.columnMajor {
+		a.straighten(columnMajorStrides(s.shape))
+	}
+	return a, nil
+}

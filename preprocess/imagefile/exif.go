@@ -1,0 +1,110 @@
+package imagefile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"image"
+
+	"github.com/qatkit/qatkit/preprocess/internal/pixels"
+)
+
+// jpegExif looks through the segments ahead of the pixels: a marker, a length that counts itself,
+// and a body.
+func jpegExif(b []byte) []byte {
+	const padding, app1, startOfScan = 0xff, 0xe1, 0xda
+	for len(b) >= 4 && b[0] == 0xff && b[1] != startOfScan {
+		if b[1] == padding {
+			b = b[1:]
+			continue
+		}
+		end := 2 + int(binary.BigEndian.Uint16(b[2:]))
+		if end < 4 || end > len(b) {
+			break
+		}
+		if exif, found := bytes.CutPrefix(b[4:end], []byte("Exif\x00\x00")); found && b[1] == app1 {
+			return exif
+		}
+		b = b[end:]
+	}
+	return nil
+}
+
+// pngExif looks through the chunks: a length, a type, a body and a checksum.
+func pngExif(b []byte) []byte {
+	for len(b) >= 12 {
+		length := binary.BigEndian.Uint32(b)
+		if length > uint32(len(b)-12) {
+			break
+		}
+		if string(b[4:8]) == "eXIf" {
+			return b[8 : 8+length]
+		}
+		b = b[12+length:]
+	}
+	return nil
+}
+
+// orientation gives that tag of the first TIFF directory. Broken EXIF gives 0: viewers ignore it too.
+func orientation(exif []byte) int {
+	const tag, entrySize, long = 0x0112, 12, 4
+	if len(exif) < 8 {
+		return 0
+	}
+	var order binary.ByteOrder = binary.BigEndian
+	if string(exif[:2]) == "II" {
+		order = binary.LittleEndian
+	}
+	directory := order.Uint32(exif[4:])
+	if directory > uint32(len(exif)-2) {
+		return 0
+	}
+	entries := exif[directory+2:]
+	for range min(int(order.Uint16(exif[directory:])), len(entries)/entrySize) {
+		if order.Uint16(entries) == tag {
+			if order.Uint16(entries[2:]) == long {
+				return int(order.Uint32(entries[8:]))
+			}
+			return int(order.Uint16(entries[8:]))
+		}
+		entries = entries[entrySize:]
+	}
+	return 0
+}
+
+// turns undoes each orientation: mirror the stored image, then exchange its axes.
+var turns = map[int]struct{ mirrorX, mirrorY, transpose bool }{
+	2: {true, false, false},
+	3: {true, true, false},
+	4: {false, true, false},
+	5: {false, false, true},
+	6: {false, true, true},
+	7: {true, true, true},
+	8: {true, false, true},
+}
+
+func upright(img image.Image, orientation int) image.Image {
+	turn, needed := turns[orientation]
+	if !needed {
+		return img
+	}
+	width, height := img.Bounds().Dx(), img.Bounds().Dy()
+	bounds, stepX, stepY := image.Rect(0, 0, width, height), 1, width
+	if turn.transpose {
+		bounds, stepX, stepY = image.Rect(0, 0, height, width), height, 1
+	}
+	origin := 0
+	if turn.mirrorX {
+		origin, stepX = origin+(width-1)*stepX, -stepX
+	}
+	if turn.mirrorY {
+		origin, stepY = origin+(height-1)*stepY, -stepY
+	}
+	turned, buffer := image.NewNRGBA(bounds), make([]uint8, pixels.Size*width)
+	for y := range height {
+		row := pixels.Row(buffer, img, y)
+		for x := range width {
+			*(*[pixels.Size]uint8)(turned.Pix[pixels.Size*(origin+y*stepY+x*stepX):]) = [pixels.Size]uint8(row[pixels.Size*x:])
+		}
+	}
+	return turned
+}

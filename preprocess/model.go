@@ -1,0 +1,105 @@
+package preprocess
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// The keys of graph.Meta. Their values are JSON.
+const (
+	settingsKey = "preprocess"
+	classesKey  = "classes"
+)
+
+// Stored reports whether g carries settings.
+func Stored(g *graph.Graph) bool { return g.Meta[settingsKey] != "" }
+
+// ForModel gives the settings that g carries. Without any, it gives those that stretch an image to
+// the nominal shape of the model's input, with values in [0, 1].
+func ForModel(g *graph.Graph) (Settings, error) {
+	var s Settings
+	if err := load(g, settingsKey, &s); err != nil {
+		return s, err
+	}
+	return s.completed(g)
+}
+
+// Store saves s in g. Channels, Height and Width, where they are 0, come from the nominal shape of
+// the model's input.
+func (s Settings) Store(g *graph.Graph) error {
+	s, err := s.completed(g)
+	if err != nil {
+		return err
+	}
+	return store(g, settingsKey, s)
+}
+
+func (s Settings) completed(g *graph.Graph) (Settings, error) {
+	inputs := g.Inputs()
+	if len(inputs) != 1 {
+		return s, fmt.Errorf("an image is one input, but the model takes %d", len(inputs))
+	}
+	switch dims := inputs[0].Dims; {
+	case len(dims) == 4:
+		s.ChannelsLast = s.ChannelsLast || !isImageDepth(dims[1]) && isImageDepth(dims[3])
+		c, h, w := dims[1], dims[2], dims[3]
+		if s.ChannelsLast {
+			h, w, c = c, h, w
+		}
+		s.Channels, s.Height, s.Width = cmp.Or(s.Channels, c), cmp.Or(s.Height, h), cmp.Or(s.Width, w)
+	case dims != nil:
+		return s, fmt.Errorf("input %q has the shape %v, which is not that of a batch of images", inputs[0].Name, dims)
+	case s.Channels == 0 || s.Height == 0 || s.Width == 0:
+		return s, errors.New("the model does not say what size of image it takes; set the channels, the height and the width")
+	}
+	if err := s.Validate(); err != nil {
+		return s, inputs[0].Wrap(err)
+	}
+	_, err := g.Fit(map[string][]int{inputs[0].Name: append([]int{1}, s.Shape()...)})
+	return s, err
+}
+
+// Classes gives the class names that g carries, by index, or nil.
+func Classes(g *graph.Graph) ([]string, error) {
+	var names []string
+	err := load(g, classesKey, &names)
+	return names, err
+}
+
+// SetClasses saves class names in g, or removes them if there are none. A byte that is not UTF-8
+// becomes U+FFFD.
+func SetClasses(g *graph.Graph, names []string) {
+	delete(g.Meta, classesKey)
+	if len(names) > 0 {
+		_ = store(g, classesKey, names) // strings always have a JSON form
+	}
+}
+
+func load(g *graph.Graph, key string, value any) error {
+	if g.Meta[key] == "" {
+		return nil
+	}
+	d := json.NewDecoder(strings.NewReader(g.Meta[key]))
+	d.DisallowUnknownFields()
+	if err := d.Decode(value); err != nil {
+		return fmt.Errorf("the model's metadata %q cannot be read: %w", key, err)
+	}
+	return nil
+}
+
+func store(g *graph.Graph, key string, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if g.Meta == nil {
+		g.Meta = map[string]string{}
+	}
+	g.Meta[key] = string(text)
+	return nil
+}
