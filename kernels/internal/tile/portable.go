@@ -12,7 +12,7 @@ func For(isa kernels.ISA) *Set {
 	if isa == kernels.Generic {
 		return &portable
 	}
-	return assembly[isa]
+	return Assembly[isa]
 }
 
 // portableWidth is few enough sums for the compiler to keep in registers.

@@ -1,5 +1,8 @@
+//go:build purego || !amd64
+
 package tile
 
 import "github.com/qatkit/qatkit/kernels"
 
-var assembly = map[kernels.ISA]*Set{kernels.AVX2: &portable, kernels.AVXVNNI: &portable, kernels.AVX512VNNI: &portable}
+// Assembly holds the kernels of this architecture.
+var Assembly = map[kernels.ISA]*Set{}

@@ -57,7 +57,7 @@ const (
 	Store
 	// Accumulate, in float kernels, adds the sum to what is there and then clamps.
 	Accumulate
-	// Sums, in dense kernels on Words, stores the int32 sum.
+	// Sums, in dense kernels on Words, stores the int32 sums of the full width.
 	Sums
 )
 

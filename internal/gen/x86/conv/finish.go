@@ -1,0 +1,315 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// What the general registers hold once the sums are taken.
+var (
+	height   = offset
+	dst      = weights
+	dstPixel = step
+	scales   = sources[0]
+	mask     = sources[1]
+	scratch  = sources[2:4]
+)
+
+// tables holds the constants of one file.
+type tables struct {
+	// laneOrder undoes what packing 32-bit lanes to bytes does to their order.
+	laneOrder operand.Mem
+	// ramp is maskLanes set lanes and as many clear ones: a window into it is a mask.
+	ramp operand.Mem
+}
+
+const maskLanes = 32
+
+func newTables(c *build.Context, t target) tables {
+	if t.evex {
+		order := c.StaticGlobal("laneOrder")
+		c.DataAttributes(attr.RODATA | attr.NOPTR)
+		for i := range 16 {
+			c.AppendDatum(operand.U32(i%4*4 + i/4))
+		}
+		return tables{laneOrder: order}
+	}
+	ramp := c.StaticGlobal("ramp")
+	c.DataAttributes(attr.RODATA | attr.NOPTR)
+	for i := range maskLanes {
+		c.AppendDatum(operand.I64(min(i/(maskLanes/2)-1, 0)))
+	}
+	return tables{ramp: ramp}
+}
+
+// masks holds the valid lanes of each vector of a row. The first holds the valid bytes too.
+var masks = []reg.Register{reg.K1, reg.K2, reg.K3, reg.K4}
+
+func (k kernel) setMasks() {
+	if !k.evex {
+		return
+	}
+	k.MOVQ(field("Columns"), reg.RCX)
+	k.NEGQ(reg.RCX)
+	k.MOVQ(operand.I32(-1), offset)
+	k.SHRQ(reg.CL, offset)
+	k.KMOVQ(offset, masks[0])
+	for v := 1; v < k.vectors; v++ {
+		k.KSHIFTRQ(imm(v*k.size/4), masks[0], masks[v])
+	}
+}
+
+// mode is the code for one tile.Mode: what it loads for a tile, and what it does with a row.
+type mode struct {
+	name  string
+	start func()
+	row   func(row int, sums []reg.Physical, to operand.Mem)
+}
+
+// modes lists the modes of a kernel. The last also serves those that are not listed.
+func (k kernel) modes() []mode {
+	if k.element == floats {
+		return []mode{{"Accumulate", k.startFloats, k.accumulate}, {"Store", k.startFloats, k.storeFloats}}
+	}
+	modes := []mode{{"Store", k.startFloats, k.storeScaled}, {"Codes", k.startCodes, k.storeCodes(false)}}
+	if k.evex {
+		return append([]mode{{"PlainCodes", k.startPacking, k.storeCodes(true)}}, modes...)
+	}
+	if k.element == words && !k.depthwise {
+		return append([]mode{{"Sums", func() {}, k.storeWhole}}, modes...)
+	}
+	return modes
+}
+
+// constant is an immediate that go_asm.h defines.
+type constant struct {
+	operand.U8
+	name string
+}
+
+func (c constant) Asm() string { return "$const_" + c.name }
+
+func (k kernel) finish() {
+	k.Label("finish")
+	k.MOVQ(field("Dst"), dst)
+	k.MOVQ(field("Scale"), scales)
+	modes := k.modes()
+	for i, m := range modes {
+		last := i == len(modes)-1
+		if !last {
+			k.Instruction(&ir.Instruction{Opcode: "CMPQ", Operands: []operand.Op{field("Mode"), constant{name: m.name}}})
+			k.JNE(label("not%s", m.name))
+		}
+		m.start()
+		for row := range k.rows {
+			var sums []reg.Physical
+			for v := range k.vectors {
+				sums = append(sums, k.sum(row, v))
+			}
+			k.MOVL(at(pixel, row*pixelSize+4), dstPixel.As32())
+			m.row(row, sums, at(dst, 0).Idx(dstPixel, 1))
+			if row < k.rows-1 {
+				k.CMPQ(height, imm(row+1))
+				k.JEQ(label("next"))
+			}
+		}
+		if !last {
+			k.JMP(label("next"))
+			k.mark(label("not%s", m.name))
+		}
+	}
+}
+
+func (k kernel) scale(sums []reg.Physical) {
+	for v, sum := range sums {
+		k.VCVTDQ2PS(sum, sum)
+		k.VMULPS(at(scales, v*k.size), sum, sum)
+	}
+}
+
+func (k kernel) startPacking() {
+	if k.evex && !k.depthwise {
+		k.VMOVUPS(k.laneOrder, k.spare(3))
+	}
+}
+
+func (k kernel) startCodes() {
+	k.VBROADCASTSS(field("Hi"), k.spare(0))
+	k.VPBROADCASTW(field("Zero"), k.spare(1))
+	k.VPBROADCASTB(field("Lowest"), k.spare(2))
+	k.startPacking()
+}
+
+// storeCodes clamps from above while in float. Below, conversion and packs saturate the right way,
+// so one maximum on bytes does for a whole row.
+func (k kernel) storeCodes(plain bool) func(int, []reg.Physical, operand.Mem) {
+	return func(row int, sums []reg.Physical, to operand.Mem) {
+		k.scale(sums)
+		for _, sum := range sums {
+			if !plain {
+				k.VMINPS(k.spare(0), sum, sum)
+			}
+			k.VCVTPS2DQ(sum, sum)
+		}
+		var halves []reg.Physical
+		for v := 0; v < len(sums); v += 2 {
+			k.VPACKSSDW(sums[min(v+1, len(sums)-1)], sums[v], sums[v])
+			if !plain {
+				k.VPADDSW(k.spare(1), sums[v], sums[v])
+			}
+			halves = append(halves, sums[v])
+		}
+		codes := k.packBytes(halves)
+		if !plain {
+			k.VPMAXUB(resized(k.spare(2), int(codes.Size())), codes, codes)
+		}
+		k.storeBytes(row, codes, to)
+	}
+}
+
+// packBytes narrows one or two registers of words to bytes in order, in the smallest register that
+// holds them.
+func (k kernel) packBytes(halves []reg.Physical) reg.Physical {
+	codes := halves[0]
+	if !k.evex && len(halves) == 1 {
+		low, high := resized(codes, 16), resized(k.spare(3), 16)
+		k.VEXTRACTI128(imm(1), codes, high)
+		k.VPACKUSWB(high, low, low)
+		if !k.depthwise {
+			k.VPSHUFD(imm(0b11_01_10_00), low, low)
+		}
+		return low
+	}
+	k.VPACKUSWB(halves[len(halves)-1], codes, codes)
+	if !k.depthwise {
+		k.VPERMD(codes, k.spare(3), codes)
+	}
+	if k.columns() <= 32 {
+		return resized(codes, k.columns())
+	}
+	return codes
+}
+
+func (k kernel) storeBytes(row int, codes reg.Physical, to operand.Mem) {
+	if k.evex {
+		k.VMOVDQU8(codes, masks[0], to)
+		return
+	}
+	k.wholeOrPart(label("bytes%d", row), func() {
+		if k.columns() == 8 {
+			k.VMOVQ(codes, to)
+		} else {
+			k.VMOVUPS(codes, to)
+		}
+	}, func() {
+		k.VMOVUPS(codes, spill)
+		k.ADDQ(dst, dstPixel)
+		k.MOVQ(field("Columns"), scratch[0])
+		k.mark(label("byte%d", row))
+		k.MOVBLZX(spill.Offset(-1).Idx(scratch[0], 1), scratch[1].As32())
+		k.MOVB(scratch[1].As8(), at(dstPixel, -1).Idx(scratch[0], 1))
+		k.DECQ(scratch[0])
+		k.JNE(label("byte%d", row))
+	})
+}
+
+// wholeOrPart emits a store of a whole row, and for CPUs without masks a slower one of its first columns.
+func (k kernel) wholeOrPart(name operand.LabelRef, whole, part func()) {
+	k.CMPQ(field("Columns"), imm(k.columns()))
+	k.JEQ(name + "Whole")
+	part()
+	k.JMP(name + "Stored")
+	k.mark(name + "Whole")
+	whole()
+	k.mark(name + "Stored")
+}
+
+func (k kernel) startFloats() {
+	k.VBROADCASTSS(field("Lo"), k.spare(0))
+	k.VBROADCASTSS(field("Hi"), k.spare(1))
+	if !k.evex {
+		k.MOVQ(field("Columns"), scratch[0])
+		k.NEGQ(scratch[0])
+		k.LEAQ(k.ramp, mask)
+		k.LEAQ(at(mask, 4*maskLanes).Idx(scratch[0], 4), mask)
+	}
+}
+
+func (k kernel) loadMask(v int) reg.Physical {
+	k.VMOVUPS(at(mask, v*k.size), k.spare(3))
+	return k.spare(3)
+}
+
+func (k kernel) storeScaled(row int, sums []reg.Physical, to operand.Mem) {
+	k.scale(sums)
+	if k.unpacks() {
+		sums = k.sortLanes(sums)
+	}
+	k.storeFloats(row, sums, to)
+}
+
+// sortLanes puts the columns of an unpacking kernel in order, by taking the even and then the odd
+// 128-bit lanes of a row, once for each doubling of the register.
+func (k kernel) sortLanes(sums []reg.Physical) []reg.Physical {
+	free := k.spare(2)
+	for size := 32; size <= k.size; size *= 2 {
+		var even, odd []reg.Physical
+		for v := 0; v < len(sums); v += 2 {
+			a, b := sums[v], sums[v+1]
+			if k.evex {
+				selectors := map[int][2]int{32: {0b00, 0b11}, 64: {0b10_00_10_00, 0b11_01_11_01}}[k.size]
+				k.VSHUFF32X4(imm(selectors[0]), b, a, free)
+				k.VSHUFF32X4(imm(selectors[1]), b, a, a)
+			} else {
+				k.VPERM2F128(imm(0x20), b, a, free)
+				k.VPERM2F128(imm(0x31), b, a, a)
+			}
+			even, odd, free = append(even, free), append(odd, a), b
+		}
+		sums = append(even, odd...)
+	}
+	return sums
+}
+
+func (k kernel) accumulate(row int, sums []reg.Physical, to operand.Mem) {
+	for v, sum := range sums {
+		if k.evex {
+			k.VADDPS(to.Offset(v*k.size), sum, masks[v], sum)
+		} else {
+			k.VMASKMOVPS(to.Offset(v*k.size), k.loadMask(v), k.spare(2))
+			k.VADDPS(k.spare(2), sum, sum)
+		}
+	}
+	k.clampAndStore(label("sums%d", row), sums, to)
+}
+
+func (k kernel) storeFloats(row int, sums []reg.Physical, to operand.Mem) {
+	k.clampAndStore(label("floats%d", row), sums, to)
+}
+
+func (k kernel) clampAndStore(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
+	for v, sum := range sums {
+		// With the sum in this place, NaN passes.
+		k.VMAXPS(sum, k.spare(0), sum)
+		k.VMINPS(sum, k.spare(1), sum)
+		if k.evex {
+			k.VMOVUPS(sum, masks[v], to.Offset(v*k.size))
+		}
+	}
+	if !k.evex {
+		k.wholeOrPart(name, func() { k.storeWhole(0, sums, to) }, func() {
+			for v, sum := range sums {
+				k.VMASKMOVPS(sum, k.loadMask(v), to.Offset(v*k.size))
+			}
+		})
+	}
+}
+
+func (k kernel) storeWhole(_ int, sums []reg.Physical, to operand.Mem) {
+	for v, sum := range sums {
+		k.VMOVUPS(sum, to.Offset(v*k.size))
+	}
+}

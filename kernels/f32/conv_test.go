@@ -1,0 +1,121 @@
+package f32
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/convtest"
+	"github.com/qatkit/qatkit/quant"
+)
+
+func uniform(r *rand.Rand, count int) []float32 {
+	values := kernels.Aligned[float32](count)
+	for i := range values {
+		values[i] = 2*r.Float32() - 1
+	}
+	return values
+}
+
+// requireSums allows the rounding of float32 sums, which grows with the largest of them.
+func requireSums(t *testing.T, want []float64, got []float32, what string, c convtest.Case) {
+	t.Helper()
+	largest := 1.0
+	for _, v := range want {
+		largest = max(largest, math.Abs(v))
+	}
+	for i, v := range want {
+		if !(math.Abs(v-float64(got[i])) <= 1e-5*largest) {
+			require.Failf(t, "wrong "+what, "element %d is %v, not %v, in %s", i, got[i], v, c)
+		}
+	}
+}
+
+func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
+	r, teams := rand.New(rand.NewPCG(3, 4)), []*kernels.Team{kernels.NewTeam(1), kernels.NewTeam(3)}
+	for i, c := range convtest.Cases() {
+		inputs, weights, outputs := c.Sizes()
+		l := Layer{Conv: c.Conv, Weights: uniform(r, weights), Bias: uniform(r, c.Out), Clip: [...]*graph.Bounds{nil, {Lo: -1, Hi: 2}}[r.IntN(2)]}
+		p, codes, x, dy := quant.Params{Scale: 0.01, Zero: 100, Hi: 255}, make([]uint8, inputs), make([]float32, inputs), uniform(r, outputs)
+		for i := range codes {
+			codes[i] = uint8(r.Uint32())
+			x[i] = p.Dequantize(codes[i])
+		}
+		y, dx, dw := make([]float64, outputs), make([]float64, inputs), make([]float64, weights)
+		c.Products(func(i, w, o int) {
+			y[o] += float64(x[i]) * float64(l.Weights[w])
+			dx[i] += float64(dy[o]) * float64(l.Weights[w])
+			dw[w] += float64(dy[o]) * float64(x[i])
+		})
+		lo, hi := l.Clip.Limits()
+		for o := range y {
+			y[o] = min(max(y[o]+float64(l.Bias[o%c.Out]), float64(lo)), float64(hi))
+		}
+		team, edge := teams[r.IntN(2)], kerneltest.Edges[i/2%2]
+		x, dy, codes = kerneltest.Guarded(t, edge, x), kerneltest.Guarded(t, edge, dy), kerneltest.Guarded(t, edge, codes)
+		for _, isa := range kerneltest.ISAs(t) {
+			check := func(what string, want []float64, run func(dst []float32)) {
+				got := kerneltest.Guarded(t, edge, uniform(r, len(want)))
+				run(got)
+				requireSums(t, want, got, isa.String()+" "+what, c)
+			}
+			conv, err := Pack(isa, l)
+			require.NoError(t, err)
+			plan, err := conv.Plan(c.Batch, c.Spatial, team.Threads())
+			require.NoError(t, err)
+			require.Equal(t, isa == kernels.Generic, strings.HasPrefix(plan.Kernel(), "generic/"))
+			g, err := PlanGradients(isa, c.Conv, c.Batch, c.Spatial, team.Threads())
+			require.NoError(t, err)
+			check("output", y, func(dst []float32) { plan.Run(team, dst, x) })
+			check("input gradient", dx, func(dst []float32) { g.Input(team, dst, dy, l.Weights) })
+			check("weight gradient", dw, func(dst []float32) { g.Weights(team, dst, dy, x) })
+			check("weight gradient from codes", dw, func(dst []float32) { g.WeightsFromCodes(team, dst, dy, codes, p) })
+		}
+	}
+}
+
+func TestClippingLetsNaNThrough(t *testing.T) {
+	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
+		conv, err := Pack(isa, Layer{Conv: kernels.Conv{In: 1, Out: 1, Groups: 1}, Weights: []float32{1}, Clip: graph.ReLU6()})
+		require.NoError(t, err)
+		plan, err := conv.Plan(1, nil, 1)
+		require.NoError(t, err)
+		y := []float32{0}
+		plan.Run(kernels.NewTeam(1), y, []float32{float32(math.NaN())})
+		assert.True(t, math.IsNaN(float64(y[0])))
+	})
+}
+
+func BenchmarkConv(b *testing.B) {
+	r, team := rand.New(rand.NewPCG(1, 1)), kernels.NewTeam(1)
+	for _, isa := range kerneltest.ISAs(b) {
+		for _, c := range convtest.Benchmarks {
+			inputs, weights, outputs := c.Sizes()
+			x, w, y, dx, dw := uniform(r, inputs), uniform(r, weights), uniform(r, outputs), uniform(r, inputs), uniform(r, weights)
+			conv, err := Pack(isa, Layer{Conv: c.Conv, Weights: w})
+			require.NoError(b, err)
+			plan, err := conv.Plan(c.Batch, c.Spatial, 1)
+			require.NoError(b, err)
+			g, err := PlanGradients(isa, c.Conv, c.Batch, c.Spatial, 1)
+			require.NoError(b, err)
+			measure := func(what string, run func()) {
+				b.Run(isa.String()+"/"+c.Name+"/"+what, func(b *testing.B) {
+					for b.Loop() {
+						run()
+					}
+					c.ReportRate(b)
+				})
+			}
+			measure("forward", func() { plan.Run(team, y, x) })
+			measure("input", func() { g.Input(team, dx, y, w) })
+			measure("weights", func() { g.Weights(team, dw, y, x) })
+		}
+	}
+}

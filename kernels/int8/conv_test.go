@@ -1,0 +1,234 @@
+package i8
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/convtest"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// convTrial is a layer, an input, and the sums that a plain loop in int64 makes of them.
+type convTrial struct {
+	convtest.Case
+	layer Layer
+	x     []uint8
+	sums  []int64
+}
+
+func drawConv(r *rand.Rand, c convtest.Case) *convTrial {
+	inputs, weights, _ := c.Sizes()
+	trial := &convTrial{Case: c, x: make([]uint8, inputs)}
+	l := &trial.layer
+	*l = Layer{Conv: c.Conv, Weights: make([]int8, weights), Input: quant.Params{Scale: 0.5, Zero: uint8(r.IntN(2) * r.IntN(256)), Hi: 255}}
+	extreme := r.IntN(4) == 0
+	for i := range trial.x {
+		if trial.x[i] = uint8(r.Uint32()); extreme {
+			trial.x[i] = [...]uint8{0, 255, 255}[r.IntN(3)]
+		}
+	}
+	for i := range l.Weights {
+		if l.Weights[i] = int8(r.Uint32()); extreme {
+			l.Weights[i] = [...]int8{-128, 127}[r.IntN(2)]
+		}
+	}
+	hasBias, hasZeros := r.IntN(4) > 0, r.IntN(8) == 0
+	for range c.Out {
+		l.Scales = append(l.Scales, 0.5+r.Float32())
+		if hasBias {
+			l.Bias = append(l.Bias, r.Int32N(20000)-10000)
+		}
+		if hasZeros {
+			l.Zeros = append(l.Zeros, [...]int8{-128, 127, int8(r.Uint32())}[r.IntN(3)])
+		}
+	}
+	return trial
+}
+
+func (c *convTrial) sum() {
+	l := &c.layer
+	_, _, outputs := c.Sizes()
+	c.sums = make([]int64, outputs)
+	for i := 0; l.Bias != nil && i < outputs; i++ {
+		c.sums[i] = int64(l.Bias[i%c.Out])
+	}
+	c.Products(func(x, w, y int) {
+		weight := int64(l.Weights[w])
+		if l.Zeros != nil {
+			weight -= int64(l.Zeros[w%c.Out])
+		}
+		c.sums[y] += (int64(c.x[x]) - int64(l.Input.Zero)) * weight
+	})
+}
+
+// spread gives an output scale at which few codes are clamped, so that clamping cannot hide a fault.
+func (c *convTrial) spread() float32 {
+	total := 1.0
+	for _, sum := range c.sums {
+		total += math.Abs(float64(sum))
+	}
+	return float32(max(total/float64(len(c.sums))/80, 1))
+}
+
+func (c *convTrial) plan(t *testing.T, isa kernels.ISA, l Layer, team *kernels.Team) *ConvPlan {
+	conv, err := Pack(isa, l)
+	require.NoError(t, err, c.Case)
+	plan, err := conv.Plan(c.Batch, c.Spatial, team.Threads())
+	require.NoError(t, err, c.Case)
+	require.True(t, strings.HasPrefix(plan.Kernel(), isa.String()+"/"), plan.Kernel())
+	return plan
+}
+
+func (c *convTrial) checkCodes(t *testing.T, isa kernels.ISA, team *kernels.Team, edge kerneltest.Edge, out quant.Params) {
+	l := c.layer
+	l.Output = &out
+	want := make([]uint8, len(c.sums))
+	for i, sum := range c.sums {
+		v := float32(sum) * (float32(l.Input.Scale*l.Scales[i%c.Out]) / out.Scale)
+		want[i] = uint8(min(max(math.RoundToEven(float64(v))+float64(out.Zero), float64(out.Lo)), float64(out.Hi)))
+	}
+	got, plan := kerneltest.Guarded(t, edge, make([]uint8, len(want))), c.plan(t, isa, l, team)
+	plan.Run(team, got, kerneltest.Guarded(t, edge, c.x))
+	require.Equal(t, want, got, "%s to %+v on %s", c.Case, out, plan.Kernel())
+}
+
+func (c *convTrial) checkFloats(t *testing.T, isa kernels.ISA, team *kernels.Team, edge kerneltest.Edge, clip *graph.Bounds) {
+	l := c.layer
+	l.Clip = clip
+	lo, hi := clip.Limits()
+	want := make([]float32, len(c.sums))
+	for i, sum := range c.sums {
+		want[i] = min(max(float32(sum)*float32(l.Input.Scale*l.Scales[i%c.Out]), lo), hi)
+	}
+	got, plan := kerneltest.Guarded(t, edge, make([]float32, len(want))), c.plan(t, isa, l, team)
+	plan.RunFloat(team, got, kerneltest.Guarded(t, edge, c.x))
+	require.Equal(t, kernels.View[byte](want), kernels.View[byte](got), "%s on %s", c.Case, plan.Kernel())
+}
+
+func TestConvEqualsAPlainLoop(t *testing.T) {
+	r, teams := rand.New(rand.NewPCG(3, 4)), []*kernels.Team{kernels.NewTeam(1), kernels.NewTeam(3)}
+	for i, c := range convtest.Cases() {
+		trial := drawConv(r, c)
+		trial.sum()
+		scale, team := trial.spread(), teams[r.IntN(2)]
+		narrowed := quant.Params{Scale: scale, Zero: uint8(64 + r.IntN(128)), Lo: uint8(r.IntN(30)), Hi: uint8(255 - r.IntN(30))}
+		for _, isa := range kerneltest.ISAs(t) {
+			trial.checkCodes(t, isa, team, kerneltest.Edges[i%2], quant.Params{Scale: scale, Hi: 255})
+			trial.checkCodes(t, isa, team, kerneltest.Edges[1-i%2], narrowed)
+			trial.checkFloats(t, isa, team, kerneltest.End, [...]*graph.Bounds{nil, {Lo: -30 * scale, Hi: 50 * scale}, nil}[i%3])
+		}
+	}
+}
+
+func TestConvSaturatesProductsThatOverflowAnInt32(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for _, c := range []convtest.Case{convtest.Square(4, 64, 1, 1, 1, 2), convtest.Square(64, 64, 64, 3, 1, 2)} {
+		trial := drawConv(r, c)
+		trial.sum()
+		for _, isa := range kerneltest.ISAs(t) {
+			for _, zero := range []uint8{0, 200} {
+				trial.checkCodes(t, isa, kernels.NewTeam(1), kerneltest.End, quant.Params{Scale: 1e-12, Zero: zero, Hi: 255})
+			}
+		}
+	}
+}
+
+func TestConvOnKnownValues(t *testing.T) {
+	unit := quant.Params{Scale: 1, Hi: 255}
+	padded := graph.Window{Size: []int{3}, Before: []int{1}, After: []int{1}}
+	for name, c := range map[string]struct {
+		window   graph.Window
+		in       int
+		weights  []int8
+		from, to quant.Params
+		x, want  []uint8
+	}{
+		"pairs of products do not saturate": {in: 4, weights: []int8{127, 127, 127, 127}, from: unit, to: quant.Params{Scale: 1024, Hi: 255}, x: []uint8{255, 255, 255, 255}, want: []uint8{127}},
+		"padding is the zero point":         {window: padded, in: 1, weights: []int8{1, 1, 1}, from: quant.Params{Scale: 1, Zero: 128, Hi: 255}, to: unit, x: []uint8{129, 129, 129}, want: []uint8{2, 3, 2}},
+		"there is one rounding":             {in: 1, weights: []int8{1}, from: unit, to: quant.Params{Scale: 4, Hi: 255}, x: []uint8{5}, want: []uint8{1}},
+		"halves round to even":              {window: graph.Window{Size: []int{1}}, in: 1, weights: []int8{1}, from: unit, to: quant.Params{Scale: 2, Zero: 3, Hi: 255}, x: []uint8{1, 3, 5}, want: []uint8{3, 5, 5}},
+	} {
+		for _, isa := range kerneltest.ISAs(t) {
+			conv, err := Pack(isa, Layer{Conv: kernels.Conv{Window: c.window, In: c.in, Out: 1, Groups: 1}, Weights: c.weights, Scales: []float32{1}, Input: c.from, Output: &c.to})
+			require.NoError(t, err)
+			plan, err := conv.Plan(1, []int{len(c.x)}[:len(c.window.Size)], 1)
+			require.NoError(t, err)
+			got := make([]uint8, len(c.want))
+			plan.Run(kernels.NewTeam(1), got, c.x)
+			assert.Equal(t, c.want, got, "%s on %s", name, isa)
+		}
+	}
+}
+
+func TestRepackKeepsPlansAndAllocatesNothing(t *testing.T) {
+	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
+		r, c, team := rand.New(rand.NewPCG(7, 8)), convtest.Square(5, 9, 1, 3, 1, 3), kernels.NewTeam(1)
+		first, second := drawConv(r, c), drawConv(r, c)
+		first.layer.Zeros, second.layer.Zeros, second.layer.Input.Zero = nil, nil, 77
+		_, _, outputs := c.Sizes()
+		want, got := make([]float32, outputs), make([]float32, outputs)
+		second.plan(t, isa, second.layer, team).RunFloat(team, want, second.x)
+		plan := first.plan(t, isa, first.layer, team)
+		var err error
+		assert.Zero(t, testing.AllocsPerRun(2, func() {
+			err = plan.conv.Repack(second.layer)
+			plan.RunFloat(team, got, second.x)
+		}))
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	})
+}
+
+func TestPackRefusesABadLayer(t *testing.T) {
+	for message, spoil := range map[string]func(*Layer){
+		"needs 16 weights":  func(l *Layer) { l.Weights = l.Weights[1:] },
+		"a scale for each":  func(l *Layer) { l.Scales = nil },
+		"do not divide":     func(l *Layer) { l.Groups = 3 },
+		"positive, finite":  func(l *Layer) { l.Input.Scale = 0 },
+		"is not finite":     func(l *Layer) { l.Input.Scale, l.Scales[0] = 1e30, 1e30 },
+		"above highest cod": func(l *Layer) { l.Output = &quant.Params{Scale: 1, Lo: 9} },
+	} {
+		l := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Square(4, 4, 1, 1, 1, 1)).layer
+		spoil(&l)
+		_, err := Pack(kernels.Generic, l)
+		assert.ErrorContains(t, err, message)
+	}
+}
+
+func BenchmarkConv(b *testing.B) {
+	for _, isa := range kerneltest.ISAs(b) {
+		for _, c := range convtest.Benchmarks {
+			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case) })
+		}
+	}
+}
+
+// benchmarkConv uses bell-shaped weights over the full range, as trained ones are.
+func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case) float64 {
+	r, team := rand.New(rand.NewPCG(1, 1)), kernels.NewTeam(1)
+	trial := drawConv(r, c)
+	l := trial.layer
+	for i := range l.Weights {
+		l.Weights[i] = int8(min(max(r.NormFloat64()*35, -127), 127))
+	}
+	l.Zeros, l.Output = nil, &quant.Params{Scale: 1000, Hi: 255}
+	conv, err := Pack(isa, l)
+	require.NoError(b, err)
+	plan, err := conv.Plan(c.Batch, c.Spatial, 1)
+	require.NoError(b, err)
+	_, _, outputs := c.Sizes()
+	x, y := kernels.Aligned[uint8](len(trial.x)), kernels.Aligned[uint8](outputs)
+	copy(x, trial.x)
+	for b.Loop() {
+		plan.Run(team, y, x)
+	}
+	return c.ReportRate(b)
+}
