@@ -94,8 +94,9 @@ var (
 	}
 )
 
-// Register adds a kind of observer, with the options that it takes and their defaults. A program
-// needs it to prepare, calibrate or train a model that uses the kind, but not to convert or run one.
+// Register adds a kind of observer, with the options that it takes, in lower case, and their defaults.
+// A program needs it to prepare, calibrate or train a model that uses the kind, but not to convert or
+// run one.
 func Register(name string, defaults map[string]float64, build func(Settings) (Statistic, error)) error {
 	kindsLock.Lock()
 	defer kindsLock.Unlock()

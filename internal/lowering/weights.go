@@ -90,3 +90,18 @@ func layer(lowered, n *graph.Node) error {
 	attach(lowered, "bias", &graph.Tensor{DType: graph.I32, Shape: []int{shape[0]}, Int32s: f.Bias})
 	return nil
 }
+
+// Transposed gives a transposed copy of a float matrix.
+func Transposed(matrix *graph.Tensor) *graph.Tensor {
+	const block = 16 // rows that fill a cache line of the result
+	rows, columns := matrix.Shape[0], matrix.Shape[1]
+	values := make([]float32, len(matrix.Floats))
+	for first := 0; first < rows; first += block {
+		for column := range columns {
+			for row := first; row < min(first+block, rows); row++ {
+				values[column*rows+row] = matrix.Floats[row*columns+column]
+			}
+		}
+	}
+	return &graph.Tensor{DType: matrix.DType, Shape: []int{columns, rows}, Floats: values}
+}

@@ -1,0 +1,141 @@
+package prepare
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Config says how a model is quantized. The zero value gives 8 bits throughout, with one weight
+// scale per output channel.
+type Config struct {
+	Weights     Quantizer `yaml:"weights,omitempty"`
+	Activations Quantizer `yaml:"activations,omitempty"`
+	// EdgeBits is the least width that Weights and Activations give to the edges of the model: its
+	// inputs, the first layer's weights, and the last layer's weights, input and result. 0 means 8.
+	// A Rule overrides it.
+	EdgeBits int `yaml:"edge_bits,omitempty"`
+	// Equalize evens out the weight ranges of the channels of neighbouring layers, where weights have
+	// one scale per tensor. The float model computes what it did.
+	Equalize bool `yaml:"equalize,omitempty"`
+	// Layers holds exceptions. Where several rules set the same thing for a layer, the last one wins.
+	Layers []Rule `yaml:"layers,omitempty"`
+}
+
+// Quantizer holds settings for weights or for activations. What is left zero is inherited.
+type Quantizer struct {
+	// Bits is from 2 to 8.
+	Bits int `yaml:"bits,omitempty"`
+	// Observer is a kind from package observers. The default is learned below 8 bits; at 8 it is
+	// min_max for weights and moving_average for activations.
+	Observer string `yaml:"observer,omitempty"`
+	// Options belongs to the Observer beside it.
+	Options map[string]float64 `yaml:"options,omitempty"`
+	// PerChannel, if false, gives weights one scale for the whole tensor.
+	PerChannel *bool `yaml:"per_channel,omitempty"`
+}
+
+// Rule changes the settings of the layers that match both its Name and its Type. It needs at least
+// one of the two, and must match some layer.
+type Rule struct {
+	// Name is a module path, which also covers all that is below it and every further call of it.
+	// A * stands for any text.
+	Name string `yaml:"name,omitempty"`
+	// Type is an operation, with or without its rank and what is fused into it: "linear", "conv",
+	// "Conv2d", "conv_bn_relu", "add", "input". Case and underscores do not matter.
+	Type string `yaml:"type,omitempty"`
+	// Float leaves the layers unquantized, or, if false, takes that back.
+	Float   *bool     `yaml:"float,omitempty"`
+	Weights Quantizer `yaml:"weights,omitempty"`
+	// Activations is for the results of the layers.
+	Activations Quantizer `yaml:"activations,omitempty"`
+
+	// origin is the file and line that the rule was read from.
+	origin string
+}
+
+// Validate reports settings that fit no model.
+func (c Config) Validate() error {
+	if err := cmp.Or(checkBits(c.EdgeBits), checkPair(c.Weights, c.Activations)); err != nil {
+		return fmt.Errorf("configuration: %w", err)
+	}
+	for i, rule := range c.Layers {
+		if err := rule.validate(); err != nil {
+			return rule.wrap(i, err)
+		}
+	}
+	return nil
+}
+
+func (r Rule) validate() error {
+	if r.Name == "" && r.Type == "" {
+		return errors.New("a rule needs a name or a type to match")
+	}
+	return checkPair(r.Weights, r.Activations)
+}
+
+func (r Rule) wrap(index int, err error) error {
+	return fmt.Errorf("%s: %w", cmp.Or(r.origin, fmt.Sprintf("configuration, rule %d", index+1)), err)
+}
+
+func checkBits(bits int) error {
+	if bits != 0 && (bits < quant.MinBits || bits > quant.MaxBits) {
+		return widthError(bits)
+	}
+	return nil
+}
+
+func widthError(bits int) error {
+	return fmt.Errorf("a width of %d bits is not between %d and %d; for more, leave the layer in float", bits, quant.MinBits, quant.MaxBits)
+}
+
+func checkPair(weights, activations Quantizer) error {
+	return cmp.Or(weights.validate(true), activations.validate(false))
+}
+
+func (q Quantizer) validate(weight bool) error {
+	if err := checkBits(q.Bits); err != nil {
+		return err
+	}
+	if q.Observer == "" && len(q.Options) > 0 {
+		return errors.New("options need their observer named beside them")
+	}
+	_, err := observers.New(q.observer(weight))
+	return err
+}
+
+// override gives q with the settings that top has.
+func (q Quantizer) override(top Quantizer) Quantizer {
+	q.Bits, q.PerChannel = cmp.Or(top.Bits, q.Bits), cmp.Or(top.PerChannel, q.PerChannel)
+	if top.Observer != "" {
+		q.Observer, q.Options = top.Observer, top.Options
+	}
+	return q
+}
+
+// observer gives a new observer with these settings, and the defaults for the rest.
+func (q Quantizer) observer(weight bool) *graph.Observer {
+	o := &graph.Observer{
+		Kind: q.Observer, Options: maps.Clone(q.Options), Bits: cmp.Or(q.Bits, quant.MaxBits),
+		Weight: weight, PerChannel: *cmp.Or(q.PerChannel, &weight),
+	}
+	switch {
+	case o.Kind != "":
+	case o.Bits < quant.MaxBits:
+		o.Kind = observers.Learned
+	case weight:
+		o.Kind = observers.MinMax
+	default:
+		o.Kind = observers.MovingAverage
+	}
+	return o
+}
+
+func sameSettings(a, b *graph.Observer) bool {
+	return a.Kind == b.Kind && a.Bits == b.Bits && maps.Equal(a.Options, b.Options)
+}

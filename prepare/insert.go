@@ -1,0 +1,164 @@
+package prepare
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// insertion places observers. Its maps hold the nodes as they stand for their users.
+type insertion struct {
+	choices map[*graph.Node]choice
+	uses    map[*graph.Node]use
+	// grids gives the Observe of each value on a grid, and lazily that of each float value that some
+	// users read quantized, while the others read it as it is.
+	grids, lazily map[*graph.Node]*graph.Node
+	constant      map[*graph.Node]bool
+}
+
+func (p *preparation) insertObservers(g *graph.Graph) error {
+	g.Stage = graph.Prepared
+	s := insertion{
+		choices: p.choices, uses: findUses(g, p.choices), constant: constants(g),
+		grids: map[*graph.Node]*graph.Node{}, lazily: map[*graph.Node]*graph.Node{},
+	}
+	if err := g.Rewrite(s.visit); err != nil {
+		return err
+	}
+	s.shareAroundConcats(g)
+	_, err := observers.Attach(g) // which gives fixed observers their scales
+	return err
+}
+
+func (s *insertion) visit(n *graph.Node) (*graph.Node, error) {
+	if n.Op == graph.Input || s.constant[n] {
+		return n, nil
+	}
+	float := s.staysFloat(n)
+	if !float {
+		for i, x := range n.Activations() {
+			n.Inputs[i] = s.quantized(x)
+		}
+	}
+	switch {
+	case lowering.MovesCodes(n):
+		s.grids[n] = s.grids[n.Inputs[0]]
+		return n, nil
+	case float:
+		return n, nil
+	case n.Op.Weighted():
+		if err := s.quantizeWeights(n); err != nil || s.uses[n].floatsSuffice {
+			return n, err
+		}
+	}
+	return s.observe(n), nil
+}
+
+// staysFloat holds for what is configured so or has no integer form, and where quantizing would
+// only add a rounding: after the last quantized layer, and for constants applied to floats, as when
+// a model normalizes its input.
+func (s *insertion) staysFloat(n *graph.Node) bool {
+	if s.choices[n].float || !lowering.HasIntegerForm(n) {
+		return true
+	}
+	if n.Op.Weighted() {
+		return false
+	}
+	var input, result, constant bool
+	for _, x := range n.Activations() {
+		switch {
+		case s.grids[x] != nil:
+		case s.constant[x]:
+			constant = true
+		case x.Op == graph.Input:
+			input = true
+		default:
+			result = true
+		}
+	}
+	demand := s.uses[n].demand
+	return result && demand < forLayer || input && demand == forFloatLayer || constant && (input || result)
+}
+
+// quantized gives x on a grid.
+func (s *insertion) quantized(x *graph.Node) *graph.Node {
+	if s.grids[x] != nil {
+		return x
+	}
+	if s.lazily[x] == nil {
+		s.lazily[x] = s.observe(x)
+	}
+	return s.lazily[x]
+}
+
+func (s *insertion) observe(x *graph.Node) *graph.Node {
+	state := s.choices[x].activations.observer(false)
+	if s.constant[x] {
+		state = &graph.Observer{Kind: observers.MinMax, Bits: quant.MaxBits}
+	}
+	observe := &graph.Node{Name: x.Name + ".observer", Op: graph.Observe, Inputs: []*graph.Node{x}, Observer: state}
+	s.grids[observe] = observe
+	return observe
+}
+
+// quantizeWeights gives each layer an observer of its own, even for shared weights: what it must see
+// depends on the layer's batch norm, and its width on the layer's place.
+func (s *insertion) quantizeWeights(n *graph.Node) error {
+	if weights := lowering.OutputMajor(n); weights == nil || weights.Op != graph.Param || len(weights.Value.Shape) < 2 {
+		return errors.New("its weights are computed, not stored; leave this layer in float")
+	}
+	state := s.choices[n].weights.observer(true)
+	if n.Op == graph.AddMM && state.PerChannel {
+		state.Axis = 1
+	}
+	n.Inputs[graph.SlotWeight] = &graph.Node{
+		Name: n.Name + ".weight_observer", Op: graph.Observe, Inputs: []*graph.Node{n.Inputs[graph.SlotWeight]}, Observer: state,
+	}
+	return nil
+}
+
+// shareAroundConcats gives a concatenation and its operands one observer, so that it copies codes.
+// An operand keeps its own if that is configured differently, or watches a constant or an input of
+// the model that other layers read too, since those should not lose precision for its sake.
+func (s *insertion) shareAroundConcats(g *graph.Graph) {
+	users, merged := g.Users(), map[*graph.Observer]*graph.Observer{}
+	var root func(o *graph.Observer) *graph.Observer
+	root = func(o *graph.Observer) *graph.Observer {
+		if merged[o] == nil {
+			return o
+		}
+		merged[o] = root(merged[o])
+		return merged[o]
+	}
+	for _, n := range g.Nodes {
+		if n.Op != graph.Observe || n.Inputs[0].Op != graph.Concat || len(users[n.Inputs[0]]) > 1 {
+			continue
+		}
+		for _, x := range n.Inputs[0].Inputs {
+			own := s.grids[x]
+			if own == nil || s.constant[own.Inputs[0]] || own.Inputs[0].Op == graph.Input && len(users[own]) > 1 {
+				continue
+			}
+			if a, b := root(n.Observer), root(own.Observer); a != b && sameSettings(a, b) {
+				merged[a] = b
+			}
+		}
+	}
+	for _, n := range g.Nodes {
+		n.Observer = root(n.Observer)
+	}
+}
+
+// constants marks the nodes that no input reaches.
+func constants(g *graph.Graph) map[*graph.Node]bool {
+	constant := map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		constant[n] = n.Op != graph.Input &&
+			!slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in != nil && !constant[in] })
+	}
+	return constant
+}

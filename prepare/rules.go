@@ -1,0 +1,178 @@
+package prepare
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// choice is the configuration of one node.
+type choice struct {
+	float                bool
+	weights, activations Quantizer
+}
+
+func (p *preparation) configure(g *graph.Graph) error {
+	c, constant := p.config, constants(g)
+	layers := slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool { return constant[n] })
+	edgeWeights, edgeActivations := edges(g)
+	widened := func(q Quantizer, edge bool) Quantizer {
+		if edge && q.Bits != 0 {
+			q.Bits = max(q.Bits, cmp.Or(c.EdgeBits, quant.MaxBits))
+		}
+		return q
+	}
+	p.choices = make(map[*graph.Node]choice, len(layers))
+	byPath := map[string][]*graph.Node{} // keeps a rule for each layer from taking quadratic time
+	for _, n := range layers {
+		p.choices[n] = choice{weights: widened(c.Weights, edgeWeights[n]), activations: widened(c.Activations, edgeActivations[n])}
+		for _, path := range paths(n.Name) {
+			byPath[path] = append(byPath[path], n)
+		}
+	}
+	for i, rule := range c.Layers {
+		candidates := layers
+		if rule.Name != "" && !strings.Contains(rule.Name, "*") {
+			candidates = byPath[rule.Name]
+		}
+		matched := slices.DeleteFunc(slices.Clone(candidates), func(n *graph.Node) bool { return !rule.matches(n) })
+		if len(matched) == 0 {
+			return rule.wrap(i, p.noMatch(rule, layers))
+		}
+		if err := p.apply(rule, matched); err != nil {
+			return rule.wrap(i, err)
+		}
+	}
+	return nil
+}
+
+func (p *preparation) apply(r Rule, layers []*graph.Node) error {
+	setsWeights := r.Weights.Bits != 0 || r.Weights.Observer != "" || r.Weights.PerChannel != nil
+	if setsWeights && !slices.ContainsFunc(layers, func(n *graph.Node) bool { return n.Op.Weighted() }) {
+		return fmt.Errorf("it sets weights, but matches only layers that have none to quantize, such as %q", layers[0].Name)
+	}
+	for _, n := range layers {
+		old := p.choices[n]
+		p.choices[n] = choice{*cmp.Or(r.Float, &old.float), old.weights.override(r.Weights), old.activations.override(r.Activations)}
+	}
+	return nil
+}
+
+func (r Rule) matches(n *graph.Node) bool {
+	return r.matchesName(n.Name) && (r.Type == "" || slices.Contains(types(n), plain(r.Type)))
+}
+
+func (r Rule) matchesName(name string) bool {
+	return r.Name == "" || slices.ContainsFunc(paths(name), func(path string) bool { return glob(r.Name, path) })
+}
+
+// paths lists a name and the modules that hold it: "a.b@2" gives "a", "a.b" and "a.b@2".
+func paths(name string) []string {
+	var list []string
+	for i, r := range name {
+		if i > 0 && strings.ContainsRune("./@", r) {
+			list = append(list, name[:i])
+		}
+	}
+	return append(list, name)
+}
+
+// glob is not path.Match, to which the slashes and brackets of imported names would be special.
+func glob(pattern, text string) bool {
+	parts := strings.Split(pattern, "*")
+	text, found := strings.CutPrefix(text, parts[0])
+	if len(parts) == 1 {
+		return found && text == ""
+	}
+	for _, part := range parts[1 : len(parts)-1] {
+		if found {
+			_, text, found = strings.Cut(text, part)
+		}
+	}
+	return found && strings.HasSuffix(text, parts[len(parts)-1])
+}
+
+// typeName gives the kind of n as users know it.
+func typeName(n *graph.Node) string {
+	return strings.Replace(n.Kind(), string(graph.AddMM), "linear", 1)
+}
+
+// types lists the plain spellings of the types that n has.
+func types(n *graph.Node) []string {
+	list := []string{plain(string(n.Op)), plain(typeName(n))}
+	rank := n.Rank
+	if n.Window != nil {
+		rank = len(n.Window.Size)
+	}
+	if rank > 0 {
+		suffix := strconv.Itoa(rank) + "d"
+		list = append(list, list[0]+suffix, list[1]+suffix)
+	}
+	if n.Op == graph.AddMM {
+		list = append(list, "linear")
+	}
+	return list
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// plain drops what people vary when they type a word.
+func plain(word string) string { return separators.Replace(strings.ToLower(word)) }
+
+func (p *preparation) noMatch(r Rule, layers []*graph.Node) error {
+	var names, kinds []string
+	for _, n := range layers {
+		if names = append(names, paths(n.Name)...); r.matchesName(n.Name) {
+			kinds = append(kinds, typeName(n))
+		}
+	}
+	if len(kinds) > 0 {
+		slices.Sort(kinds)
+		among := "the model"
+		if r.Name != "" {
+			among = strconv.Quote(r.Name)
+		}
+		return fmt.Errorf("the type %q matches no layer; once fused, %s has %s", r.Type, among, strings.Join(slices.Compact(kinds), ", "))
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.fusedInto)) {
+		if r.matchesName(name) {
+			return fmt.Errorf("the name %q matches no layer: %q is fused into %q, so name that", r.Name, name, p.fusedInto[name])
+		}
+	}
+	if len(names) == 0 {
+		return errors.New("the model has no layers")
+	}
+	return fmt.Errorf("the name %q matches no layer; the nearest is %q", r.Name, nearest(r.Name, names))
+}
+
+// nearest gives the first of the words that are the fewest edits away.
+func nearest(word string, words []string) string {
+	word = plain(word)
+	return slices.MinFunc(words, func(a, b string) int { return edits(word, plain(a)) - edits(word, plain(b)) })
+}
+
+// edits gives the Levenshtein distance.
+func edits(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,77 @@
+package prepare
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
+)
+
+// demand says what a value is for, looking ahead as far as the next weighted or float node.
+type demand int
+
+const (
+	forFloatLayer demand = iota // only layers that the configuration leaves in float
+	forResult                   // an output, or an operation with no integer form
+	forLayer                    // a quantized layer
+)
+
+// use is what lies ahead of a value.
+type use struct {
+	demand demand
+	// floatsSuffice is set if no user would gain from codes, so that a layer can give its
+	// accumulators, scaled, without rounding them.
+	floatsSuffice bool
+}
+
+// closing lists what may stand between a last layer and an output. All of it is exact in float.
+var closing = []graph.Op{
+	graph.Clip, graph.Dropout, graph.Reshape, graph.Flatten, graph.Transpose, graph.PixelShuffle, graph.Slice, graph.Concat,
+}
+
+func findUses(g *graph.Graph, choices map[*graph.Node]choice) map[*graph.Node]use {
+	users, uses := g.Users(), make(map[*graph.Node]use, len(g.Nodes))
+	through := func(user *graph.Node) use {
+		switch {
+		case choices[user].float:
+			return use{forFloatLayer, true}
+		case user == nil || !lowering.HasIntegerForm(user):
+			return use{forResult, true}
+		case user.Op.Weighted():
+			return use{forLayer, false}
+		}
+		next := uses[user]
+		next.floatsSuffice = next.demand == forFloatLayer || next.floatsSuffice && slices.Contains(closing, user.Op)
+		return next
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		all := use{forFloatLayer, true}
+		for _, user := range users[n] {
+			one := through(user)
+			all = use{max(all.demand, one.demand), all.floatsSuffice && one.floatsSuffice}
+		}
+		uses[n] = all
+	}
+	return uses
+}
+
+// edges marks what stays wide by default: the weights of the first and last layers, and the values
+// that are an input of the model or of a last layer.
+func edges(g *graph.Graph) (weights, activations map[*graph.Node]bool) {
+	weights, activations = map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	afterLayer, beforeLayer := map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		afterLayer[n] = slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return x.Op.Weighted() || afterLayer[x] })
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		last := n.Op.Weighted() && !beforeLayer[n]
+		weights[n] = last || !afterLayer[n]
+		// All that lies before the first layer is the input still, and all after the last is the output.
+		activations[n] = activations[n] || !beforeLayer[n] || !afterLayer[n] && !n.Op.Weighted()
+		for _, x := range n.Activations() {
+			beforeLayer[x] = beforeLayer[x] || beforeLayer[n] || n.Op.Weighted()
+			activations[x] = activations[x] || last || activations[n] && (lowering.MovesCodes(n) || n.Op == graph.Concat)
+		}
+	}
+	return weights, activations
+}
