@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+// Step runs one node on the caller's buffers. Only one goroutine may use it at a time.
+type Step struct {
+	// Shape is that of the result, channels-first.
+	Shape  []int
+	plan   *plan
+	slots  []int // of the plan's inputs
+	isa    kernels.ISA
+	worker *worker // for the last team
+}
+
+// PlanNode plans a node in converted form that is not a weighted layer, for operands of the given
+// channels-first shapes, slot by slot. Every buffer of the step is channels-last.
+//
+// The step reads *n.Codes and the *Codes of n's operands each time it runs, so a trainer may change
+// them in place. An operation that only moves codes skips requantizing if both are the same pointer.
+func PlanNode(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
+	options, err := options.resolved()
+	if err != nil {
+		return nil, err
+	}
+	s, err := planAlone(n, shapes, channelsLast, options)
+	if err != nil {
+		return nil, n.Wrap(err)
+	}
+	return s, nil
+}
+
+func planAlone(n *graph.Node, shapes [][]int, orderFor func(rank int) order, options Options) (*Step, error) {
+	lower := operations[n.Op].lower
+	if lower == nil || n.Op.Weighted() || len(n.Inputs) == 0 {
+		return nil, errors.New("it cannot run alone")
+	}
+	if len(shapes) != len(n.Inputs) {
+		return nil, fmt.Errorf("it has %d operands, but %d shapes were given", len(n.Inputs), len(shapes))
+	}
+	shape, err := n.Shape(shapes...)
+	if err != nil {
+		return nil, err
+	}
+	p := newPlanner(options)
+	p.changing = true
+	s := &Step{Shape: shape, plan: p.plan, isa: options.ISA}
+	in := make([]value, len(n.Inputs))
+	for slot, operand := range n.Inputs {
+		if operand != nil {
+			in[slot] = p.receive(shapes[slot], orderFor(len(shapes[slot])).layout(shapes[slot]), codesOf(operand))
+			s.slots = append(s.slots, slot)
+		}
+	}
+	want := orderFor(len(shape)).layout(shape)
+	v, err := p.lower(&unit{node: n, lower: lower, feedsKernel: !want.matches(rowMajor(shape))}, in, shape)
+	if err != nil {
+		return nil, err
+	}
+	p.deliver(v, want)
+	if _, err := p.finish(); err != nil {
+		return nil, err
+	}
+	s.plan.settle(kernels.Aligned[byte](s.plan.arena))
+	return s, nil
+}
+
+// Run computes dst from one buffer for each slot, parameters included; kernels.View gives the bytes
+// of floats. With the same team again it allocates nothing. Dst may not overlap an operand.
+func (s *Step) Run(team *kernels.Team, dst []byte, src ...[]byte) {
+	if s.worker == nil || s.worker.team != team {
+		s.worker = newWorker(s.isa, team)
+	}
+	p := s.plan
+	for i, b := range p.inputs {
+		b.data = src[s.slots[i]][:b.size]
+	}
+	p.outputs[0].data = dst[:p.outputs[0].size]
+	for i := range p.steps {
+		p.steps[i].run(s.worker)
+	}
+	p.unbind()
+}

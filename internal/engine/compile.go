@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+// unit gives the value of one node from those of its operands. A unit that covers earlier nodes
+// takes their operands instead of them, and they are computed only if something else reads them.
+type unit struct {
+	node     *graph.Node
+	covers   []*graph.Node
+	operands []*unit // by slot; nil where a slot is empty or packed
+	lower    lowering
+	weights  *weights
+
+	live   bool // an output depends on it
+	output bool
+	// feedsKernel says that a user will want the value channels-last.
+	feedsKernel bool
+	// folded marks a Param that was computed at load.
+	folded bool
+	// channels is the likely number of channels that lie innermost in the value, or 0.
+	channels int
+}
+
+// compile makes the units of g and does all the work that does not depend on the input's shape.
+func (e *Engine) compile(g *graph.Graph) error {
+	e.graph = cloneStructure(g)
+	units := make(map[*graph.Node]*unit, len(g.Nodes))
+	var constantBytes int64
+	for _, n := range e.graph.Nodes {
+		u := &unit{node: n, lower: operations[n.Op].lower}
+		for _, in := range n.Inputs {
+			u.operands = append(u.operands, units[in])
+		}
+		var err error
+		switch {
+		case n.Op.Weighted():
+			err = u.pack(e.options.ISA)
+		case len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, varies):
+			err = u.fold(e.options, &constantBytes)
+		}
+		if err != nil {
+			return n.Wrap(err)
+		}
+		u.channels = u.likelyChannels()
+		units[n], e.units = u, append(e.units, u)
+	}
+	for _, out := range e.graph.Outputs {
+		if n := out.Node; n.Op == graph.Param && n.Codes == nil && !n.Value.DType.IsFloat() {
+			return fmt.Errorf("output %q is %s without a scale", out.Name, n.Value.DType)
+		}
+		units[out.Node].live, units[out.Node].output = true, true
+	}
+	e.markUses()
+	return nil
+}
+
+func varies(n *graph.Node) bool { return n != nil && n.Op != graph.Param }
+
+// cloneStructure copies all of g but its tensors, which the copy shares.
+func cloneStructure(g *graph.Graph) *graph.Graph {
+	bare := &graph.Graph{Stage: g.Stage, Outputs: slices.Clone(g.Outputs)}
+	twins := make(map[*graph.Node]*graph.Node, len(g.Nodes))
+	for _, n := range g.Nodes {
+		twin := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes}
+		for _, in := range n.Inputs {
+			twin.Inputs = append(twin.Inputs, twins[in])
+		}
+		twins[n] = bare.Add(twin)
+	}
+	for i, out := range g.Outputs {
+		bare.Outputs[i].Node = twins[out.Node]
+	}
+	clone := bare.Clone()
+	for i, n := range g.Nodes {
+		if n.Op == graph.Param {
+			clone.Nodes[i].Value = n.Value
+		}
+	}
+	return clone
+}
+
+// markUses tells each unit what its users want of it. A Param that none reads keeps only its shape,
+// so that weights can be collected once they are packed; the others get their own copy.
+func (e *Engine) markUses() {
+	read := map[*unit]bool{}
+	for _, u := range slices.Backward(e.units) {
+		wants := operations[u.node.Op].wants
+		for _, in := range u.operands {
+			if in != nil {
+				read[in], in.live = true, in.live || u.live
+				in.feedsKernel = in.feedsKernel || wants == lastChannels || wants == anyOrder && u.feedsKernel
+			}
+		}
+		switch n := u.node; {
+		case n.Op != graph.Param || u.folded:
+		case read[u] || u.output:
+			n.Value = n.Value.Clone()
+		default:
+			n.Value = &graph.Tensor{DType: n.Value.DType, Shape: slices.Clone(n.Value.Shape)}
+		}
+	}
+}
+
+// fold turns a node whose operands are all constant into a Param.
+func (u *unit) fold(options Options, total *int64) error {
+	n := u.node
+	shapes, src := make([][]int, len(n.Inputs)), make([][]byte, len(n.Inputs))
+	for i, in := range n.Inputs {
+		shapes[i], src[i] = in.Value.Shape, bytesIn(in.Value)
+	}
+	s, err := planAlone(n, shapes, channelsFirst, options)
+	if err != nil {
+		return err
+	}
+	*total += bytesOf(n, s.Shape)
+	if err := options.admit("computing the model's constants", *total); err != nil {
+		return err
+	}
+	t := &graph.Tensor{DType: graph.F32, Shape: slices.Clone(s.Shape)}
+	if n.Codes == nil {
+		t.Floats = make([]float32, graph.Elements(t.Shape))
+	} else {
+		t.DType, t.Uint8s = graph.U8, make([]uint8, graph.Elements(t.Shape))
+	}
+	s.Run(kernels.NewTeam(1), bytesIn(t), src...)
+	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: t, Codes: n.Codes}
+	*u = unit{node: n, lower: lowerParam, folded: true}
+	return nil
+}
+
+func bytesIn(t *graph.Tensor) []byte {
+	if t.DType == graph.U8 {
+		return t.Uint8s
+	}
+	return kernels.View[byte](t.Floats)
+}
+
+// likelyChannels guesses without shapes, for the order in which a linear layer packs its weights.
+// A wrong guess costs a copy and nothing else.
+func (u *unit) likelyChannels() int {
+	switch n := u.node; {
+	case n.Op == graph.Conv || n.Op == graph.ConvTranspose:
+		return u.weights.geometry.Out
+	case n.Op == graph.Linear || n.Op == graph.Transpose || n.Op == graph.Slice || n.Op == graph.PixelShuffle:
+		return 0
+	default:
+		channels := 0
+		for _, in := range u.operands[:len(n.Activations())] {
+			if n.Op == graph.Concat && n.Axis == 1 {
+				channels = min(channels+in.channels, graph.MaxElements/2)
+			} else {
+				channels = max(channels, in.channels)
+			}
+		}
+		return channels
+	}
+}

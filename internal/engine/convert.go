@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/quant"
+)
+
+func batchOf(shape []int) kernels.Shape {
+	return kernels.Shape{Batch: shape[0], Pixels: graph.Elements(shape[2:]), Channels: shape[1]}
+}
+
+func lowerQuantize(p *planner, in []value, shape []int) value {
+	if in[0].codes != nil {
+		return p.recode(in[0])
+	}
+	plan, input := p.plan, p.vouchFor(in[0])
+	x, out := p.compact(in[0]), p.unit.node.Codes
+	y := fresh(shape, x.layout, out)
+	quantize := func(w *worker) bool { return w.codes.Quantize(y.bytes(), floats(x.bytes()), *out) }
+	if p.unit.feedsKernel && len(shape) > 2 && x.layout.matches(rowMajor(shape)) {
+		batch := batchOf(shape)
+		y = y.view(shape, channelsLast(len(shape)).layout(shape))
+		quantize = func(w *worker) bool { return w.codes.QuantizeChannelsLast(y.bytes(), floats(x.bytes()), batch, *out) }
+	}
+	p.emit(p.pass("quantize"), func(w *worker) {
+		if !quantize(w) && input > 0 {
+			plan.nanInput.Store(input)
+		}
+	}, y, x)
+	return y
+}
+
+// vouchFor spares a float input its own search for NaN if the calling step reads all of it in v. It
+// gives what that step stores in nanInput when it meets one, or 0 if it has no such duty.
+func (p *planner) vouchFor(v value) int32 {
+	input, unchecked := p.unchecked[v.buffer]
+	if !unchecked || p.tapped || !v.fills() {
+		return 0
+	}
+	delete(p.unchecked, v.buffer)
+	return input.number
+}
+
+// floatInput is an input of the plan, and one more than its index.
+type floatInput struct {
+	value
+	number int32
+}
+
+func (p *planner) searchForNaN(in floatInput) {
+	plan := p.plan
+	p.emit("check", p.spread(in.count(), 4, func(_ *lane, from, to int) {
+		if holdsNaN(in.bytes()[4*from : 4*to]) {
+			plan.nanInput.Store(in.number)
+		}
+	}))
+}
+
+// holdsNaN takes two floats at a time: only a magnitude above infinity's carries into the sign bit.
+func holdsNaN(data []byte) bool {
+	const signs, fractions = 0x80000000_80000000, 0x007fffff_007fffff
+	carry := func(pair []byte) uint64 { return binary.NativeEndian.Uint64(pair)&^signs + fractions }
+	var carries uint64
+	for ; len(data) >= 32; data = data[32:] {
+		carries |= carry(data) | carry(data[8:]) | carry(data[16:]) | carry(data[24:])
+	}
+	return carries&signs != 0 || slices.ContainsFunc(floats(data), isNaN)
+}
+
+func isNaN(x float32) bool { return x != x }
+
+func lowerDequantize(p *planner, in []value, shape []int) value {
+	x := p.compact(in[0])
+	if p.unit.output && len(shape) > 2 && x.layout.matches(channelsLast(len(shape)).layout(shape)) {
+		y, batch := fresh(shape, rowMajor(shape), nil), batchOf(shape)
+		p.emit(p.pass("dequantize"), func(w *worker) {
+			w.codes.DequantizeChannelsFirst(floats(y.bytes()), x.bytes(), batch, *x.codes)
+		}, y, x)
+		return y
+	}
+	return p.each("dequantize", x, nil, func(w *worker, dst, src []byte) { w.codes.Dequantize(floats(dst), src, *x.codes) })
+}
+
+// keepsCodes reports whether requantizing would change no code.
+func keepsCodes(in, out quant.Params) bool {
+	return in.Scale == out.Scale && in.Zero == out.Zero && in.Lo >= out.Lo && in.Hi <= out.Hi
+}
+
+// recode gives a value that is only being moved the codes of the present node.
+func (p *planner) recode(v value) value {
+	out := p.unit.node.Codes
+	if v.codes == out || !p.changing && keepsCodes(*v.codes, *out) {
+		v.codes = out
+		return v
+	}
+	return p.requantize(v)
+}
+
+func (p *planner) requantize(v value) value {
+	n := p.unit.node
+	return p.each("requantize", v, n.Codes, func(w *worker, dst, src []byte) { w.codes.Requantize(dst, src, *v.codes, resultCodes(n)) })
+}
+
+// resultCodes gives the codes of a node, narrowed to its Clip if convert has not done that already.
+func resultCodes(n *graph.Node) quant.Params {
+	if n.Clip == nil {
+		return *n.Codes
+	}
+	return n.Codes.Clip(n.Clip.Limits())
+}
+
+// flipSign turns int8 codes into uint8 ones, or back.
+func (p *planner) flipSign(v value) value {
+	table := make([]uint8, 256)
+	for code := range table {
+		table[code] = uint8(code) ^ 0x80
+	}
+	return p.each("lookup", v, v.codes, func(w *worker, dst, src []byte) { w.codes.Lookup(dst, src, table) })
+}

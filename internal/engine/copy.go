@@ -1,0 +1,113 @@
+package engine
+
+import "github.com/qatkit/qatkit/kernels"
+
+// conform gives v in a gapless layout, by a copy only if it has another.
+func (p *planner) conform(v value, l layout) value {
+	if v.layout.matches(l) {
+		return v
+	}
+	y := fresh(v.shape, l, v.codes)
+	if v.buffer.home == inModel && y.buffer.size <= v.buffer.size {
+		y.buffer.home, y.buffer.data = inModel, kernels.Aligned[byte](y.buffer.size)
+	}
+	p.copy(y, v)
+	return y
+}
+
+// compact gives v with no gaps, in the order that is cheapest.
+func (p *planner) compact(v value) value {
+	if v.layout.gapless() {
+		return v
+	}
+	return p.conform(v, p.orderFor(v).layout(v.shape))
+}
+
+// copy moves the elements of one view into another. A constant is filled at once, not in each run.
+func (p *planner) copy(dst, src value) {
+	nest, ok := loops(dst.layout, src.layout)
+	if !ok {
+		src = p.conform(src, rowMajor(src.shape))
+		nest, _ = loops(dst.layout, src.layout)
+	}
+	name, run := p.pass("transpose"), transposition(dst, src, nest)
+	if run == nil {
+		name, run = "copy", p.stridedCopy(dst, src, nest)
+	}
+	if dst.buffer.home == inModel {
+		run(p.solo)
+		return
+	}
+	p.emit(name, run, dst, src)
+}
+
+// transposition gives the vector kernel for a nest that transposes whole matrices, and nil for any other.
+func transposition(dst, src value, nest []loop) func(*worker) {
+	rows, cols, batch := nest[len(nest)-1].size, nest[len(nest)-2].size, dst.count()
+	batch /= rows * cols
+	if len(nest) > 3 || nest[len(nest)-1] != (loop{rows, 1, cols}) || nest[len(nest)-2] != (loop{cols, rows, 1}) ||
+		len(nest) == 3 && nest[0] != (loop{batch, rows * cols, rows * cols}) {
+		return nil
+	}
+	if dst.codes == nil {
+		return func(w *worker) { w.floats.Transpose(floats(dst.bytes()), floats(src.bytes()), batch, rows, cols) }
+	}
+	return func(w *worker) { w.codes.Transpose(dst.bytes(), src.bytes(), batch, rows, cols) }
+}
+
+// shortLoop is the length below which a loop costs less than finding its start.
+const shortLoop = 8
+
+func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
+	size := width(dst.codes)
+	run := size
+	if inner := nest[len(nest)-1]; inner.dst == 1 && inner.src == 1 {
+		run, nest = size*inner.size, nest[:len(nest)-1]
+	}
+	for i := range nest {
+		nest[i].dst, nest[i].src = nest[i].dst*size, nest[i].src*size
+	}
+	last := len(nest) - 1
+	for i := last - 1; i >= 0 && nest[last].size < shortLoop; i-- {
+		if nest[i].size > nest[last].size {
+			nest[i], nest[last] = nest[last], nest[i]
+		}
+	}
+	return p.spread(positions(nest), 2*run, func(_ *lane, from, to int) {
+		sweep(nest, from, to, func(at, source, count int) {
+			copyRuns(dst.buffer.data, src.buffer.data, dst.start+at, src.start+source, run, loop{count, nest[last].dst, nest[last].src})
+		})
+	})
+}
+
+// copyRuns copies l.size runs of bytes, from offsets that advance by the strides of l. The common
+// short lengths are single moves instead of calls.
+func copyRuns(dst, src []byte, to, from, run int, l loop) {
+	switch run {
+	case 1:
+		for range l.size {
+			dst[to] = src[from]
+			to, from = to+l.dst, from+l.src
+		}
+	case 4:
+		for range l.size {
+			*(*[4]byte)(dst[to:]) = [4]byte(src[from:])
+			to, from = to+l.dst, from+l.src
+		}
+	case 8:
+		for range l.size {
+			*(*[8]byte)(dst[to:]) = [8]byte(src[from:])
+			to, from = to+l.dst, from+l.src
+		}
+	case 16:
+		for range l.size {
+			*(*[16]byte)(dst[to:]) = [16]byte(src[from:])
+			to, from = to+l.dst, from+l.src
+		}
+	default:
+		for range l.size {
+			copy(dst[to:to+run], src[from:])
+			to, from = to+l.dst, from+l.src
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+)
+
+// stretch is a part of an axis whose sources are evenly spaced, or all outside the input if first is negative.
+type stretch struct{ first, step, count int }
+
+func stretches(sources []int32) []stretch {
+	var list []stretch
+	for _, source := range sources {
+		at := int(source)
+		if len(list) > 0 {
+			last := &list[len(list)-1]
+			if last.count == 1 {
+				last.step = at - last.first
+			}
+			if (at < 0) == (last.first < 0) && at == last.first+last.count*last.step {
+				last.count++
+				continue
+			}
+		}
+		list = append(list, stretch{first: at, count: 1})
+	}
+	return list
+}
+
+// gather gives the value whose index i along an axis shows index sources[axis][i] of x, or fill if
+// that is negative. An axis with no sources stays as it is.
+func (p *planner) gather(name string, x value, shape []int, sources [][]int32, fill float32) value {
+	o := p.orderFor(x)
+	inner := len(o) - 1
+	for inner >= 0 && sources[o[inner]] == nil {
+		inner--
+	}
+	if inner < 0 {
+		return x
+	}
+	x = p.conform(x, o.layout(x.shape))
+	y := fresh(shape, o.layout(shape), x.codes)
+	size, strides, outer := width(x.codes), o.strides(x.shape), o[:inner]
+	run, parts := strides[o[inner]]*size, stretches(sources[o[inner]])
+	rowBytes := shape[o[inner]] * run
+	// rowStart gives the offset in bytes of the row of x that a row of y shows, or -1.
+	rowStart := func(row int) (start int) {
+		for _, axis := range slices.Backward(outer) {
+			at := row % shape[axis]
+			if row /= shape[axis]; sources[axis] != nil {
+				if at = int(sources[axis][at]); at < 0 {
+					return -1
+				}
+			}
+			start += at * strides[axis] * size
+		}
+		return start
+	}
+	p.emit(name, p.spread(y.buffer.size/rowBytes, 2*rowBytes, func(_ *lane, from, to int) {
+		var blank [4]byte
+		if binary.NativeEndian.PutUint32(blank[:], math.Float32bits(fill)); y.codes != nil {
+			blank[0] = y.codes.Quantize(fill)
+		}
+		dst, src, previous := y.bytes(), x.bytes(), -1
+		for row := from; row < to; row++ {
+			out, start := dst[row*rowBytes:][:rowBytes], rowStart(row)
+			switch {
+			case start < 0:
+				repeat(out, blank[:size])
+			case start == previous:
+				copy(out, dst[(row-1)*rowBytes:])
+			default:
+				gatherRow(out, src[start:], parts, run, blank[:size])
+			}
+			previous = start
+		}
+	}), y, x)
+	return y
+}
+
+func gatherRow(dst, src []byte, parts []stretch, run int, blank []byte) {
+	for _, s := range parts {
+		switch part := dst[:s.count*run]; {
+		case s.first < 0:
+			repeat(part, blank)
+		case s.step == 1:
+			copy(part, src[s.first*run:])
+		default:
+			copyRuns(part, src, 0, s.first*run, run, loop{s.count, run, s.step * run})
+		}
+		dst = dst[s.count*run:]
+	}
+}
+
+// repeat fills dst with copies of a pattern.
+func repeat(dst, pattern []byte) {
+	for filled := copy(dst, pattern); filled < len(dst); {
+		filled += copy(dst[filled:], dst[:filled])
+	}
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// step is one pass over memory.
+type step struct {
+	run    func(*worker)
+	unit   *unit
+	kernel string
+	// buffers lists all that the step touches. Its result may take the place of one in overwrites.
+	buffers, overwrites []*buffer
+}
+
+// plan is a model laid out for fixed shapes. Only one goroutine may run it at a time.
+type plan struct {
+	steps           []step
+	inputs, outputs []*buffer
+	buffers         []*buffer // those in the arena
+	arena           int
+
+	// nanInput is one more than the index of an input in which a step has met a NaN.
+	nanInput atomic.Int32
+	visit    func(node string, value Tensor) error
+	visitErr error
+}
+
+func (p *plan) settle(arena []byte) {
+	for _, b := range p.buffers {
+		b.data = arena[b.offset:][:b.size:b.size]
+	}
+}
+
+// unbind lets go of the caller's memory.
+func (p *plan) unbind() {
+	for _, b := range p.inputs {
+		b.data = nil
+	}
+	for _, b := range p.outputs {
+		b.data = nil
+	}
+	p.visit, p.visitErr = nil, nil
+}
+
+func (p *plan) run(ctx context.Context, on *worker, w watcher) error {
+	done := ctx.Done()
+	if done == nil && w.visit == nil && w.spent == nil {
+		for i := range p.steps {
+			p.steps[i].run(on)
+		}
+		return nil
+	}
+	p.visit = w.visit
+	for i := 0; i < len(p.steps) && p.visitErr == nil && p.nanInput.Load() == 0; i++ {
+		select {
+		case <-done:
+			return ctx.Err()
+		default:
+		}
+		if s := &p.steps[i]; w.spent == nil {
+			s.run(on)
+		} else {
+			start := time.Now()
+			s.run(on)
+			w.spent[s.unit] += time.Since(start)
+		}
+	}
+	return p.visitErr
+}
+
+// plan lays the model out for the given shapes. A tapped plan has no outputs, and shows every value instead.
+func (e *Engine) plan(shapes map[*graph.Node][]int, tapped bool) (*plan, error) {
+	p := newPlanner(e.options)
+	p.tapped = tapped
+	values := make(map[*graph.Node]value, len(e.units))
+	for _, u := range e.units {
+		n := u.node
+		if !u.live && !tapped && n.Op != graph.Input {
+			continue
+		}
+		in := make([]value, len(u.operands))
+		for slot, operand := range u.operands {
+			if operand != nil {
+				in[slot] = values[operand.node]
+			}
+		}
+		v, err := p.lower(u, in, shapes[n])
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
+		if tapped && (n.Op != graph.Param || u.folded) {
+			p.tap(v)
+		}
+		values[n] = v
+	}
+	if !tapped {
+		for _, out := range e.graph.Outputs {
+			v := values[out.Node]
+			p.unit = v.unit
+			if out.Signed && v.codes != nil {
+				v = p.flipSign(v)
+			}
+			p.deliver(v, rowMajor(v.shape))
+		}
+	}
+	return p.finish()
+}
+
+// tap adds a step that shows a value to the visitor.
+func (p *planner) tap(v value) {
+	v = p.conform(v, rowMajor(v.shape))
+	plan, name := p.plan, p.unit.node.Name
+	p.emit("tap", func(*worker) {
+		t := Tensor{Shape: v.shape}
+		if v.codes == nil {
+			t.Floats = floats(v.bytes())
+		} else {
+			t.Uint8s = v.bytes()
+		}
+		plan.visitErr = plan.visit(name, t)
+	}, v)
+}

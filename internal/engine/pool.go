@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+func lowerPool(p *planner, in []value, shape []int) value {
+	n, x := p.unit.node, p.channelsLast(in[0])
+	pool := kernels.GlobalPool(batchOf(x.shape))
+	if n.Op == graph.MaxPool || n.Op == graph.AvgPool {
+		pool.Axes, _ = n.Window.Axes(x.shape[2:], false) // the node has a shape, so the window fits
+		pool.CountPad = n.CountPad
+	}
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), x.codes)
+	if n.Op == graph.AvgPool || n.Op == graph.GlobalAvgPool {
+		y.codes = n.Codes
+		p.emit(p.pass("avg_pool"), func(w *worker) {
+			if x.codes == nil {
+				w.floats.AvgPool(floats(y.bytes()), floats(x.bytes()), pool)
+			} else {
+				w.codes.AvgPool(y.bytes(), x.bytes(), pool, *x.codes, *y.codes)
+			}
+		}, y, x)
+		return y
+	}
+	p.emit(p.pass("max_pool"), func(w *worker) {
+		if x.codes == nil {
+			w.floats.MaxPool(floats(y.bytes()), floats(x.bytes()), pool)
+		} else {
+			w.codes.MaxPool(y.bytes(), x.bytes(), pool)
+		}
+	}, y, x)
+	if y.codes != nil && slices.ContainsFunc(pool.Axes, missesInput) {
+		return p.requantize(y) // such a window gives code 0, which may be below the range
+	}
+	return p.recode(y)
+}
+
+// missesInput reports whether some window covers only padding.
+func missesInput(a graph.Axis) bool {
+	for out := range a.Out {
+		start := out*a.Stride - a.Before
+		skipped := (max(-start, 0) + a.Dilation - 1) / a.Dilation
+		if skipped >= a.Size || start+skipped*a.Dilation >= a.In {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/qatkit/qatkit/kernels"
+)
+
+// maxSchedules bounds how many sets of input shapes a session remembers. Each costs only its steps,
+// since all share the arena.
+const maxSchedules = 16
+
+// session is all that one run at a time needs for itself.
+type session struct {
+	worker    *worker
+	arena     []byte
+	schedules []*schedule // the latest used first
+}
+
+// pool keeps idle sessions. Unlike a sync.Pool it survives garbage collection, so a warm model stays warm.
+type pool struct {
+	mutex    sync.Mutex
+	sessions []*session
+	limit    int
+}
+
+func (p *pool) take(options Options) *session {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	last := len(p.sessions) - 1
+	if last < 0 {
+		p.limit = 2 * runtime.GOMAXPROCS(0) // room for the runs that were preempted, too
+		return &session{worker: newWorker(options.ISA, kernels.NewTeam(options.Threads))}
+	}
+	s := p.sessions[last]
+	p.sessions[last], p.sessions = nil, p.sessions[:last]
+	return s
+}
+
+func (p *pool) put(s *session) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if len(p.sessions) < p.limit {
+		p.sessions = append(p.sessions, s)
+	}
+}
+
+// watcher is what a run reports besides its outputs.
+type watcher struct {
+	visit func(node string, value Tensor) error
+	spent map[*unit]time.Duration
+}
+
+func (e *Engine) run(ctx context.Context, outputs, inputs []Tensor, w watcher) error {
+	if len(inputs) != len(e.inputs) {
+		return fmt.Errorf("the model has %d inputs, not %d", len(e.inputs), len(inputs))
+	}
+	for i := range inputs {
+		if err := e.inputs[i].check(&inputs[i]); err != nil {
+			return fmt.Errorf("input %q: %w", e.inputs[i].Name, err)
+		}
+	}
+	s := e.idle.take(e.options)
+	err := s.run(ctx, e, outputs, inputs, w)
+	e.idle.put(s)
+	return err
+}
+
+func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, w watcher) error {
+	sched, err := s.schedule(e, inputs, w.visit != nil)
+	if err != nil {
+		return err
+	}
+	for i := range outputs {
+		outputs[i].resize(e.outputs[i].Type, sched.outputs[i])
+	}
+	if err := e.checkDisjoint(outputs, inputs); err != nil {
+		return err
+	}
+	for first := 0; first < sched.batch && err == nil; first += sched.group {
+		p := sched.full
+		if sched.batch-first < sched.group {
+			p = sched.rest
+		}
+		bind(p.inputs, e.inputs, inputs, first, sched.batch)
+		bind(p.outputs, e.outputs, outputs, first, sched.batch)
+		err = p.run(ctx, s.worker, w)
+		if i := int(p.nanInput.Swap(0)) - 1; i >= 0 {
+			at := slices.IndexFunc(inputs[i].Floats, isNaN)
+			err = fmt.Errorf("input %q: the value at index %d is NaN; replace it with a number", e.inputs[i].Name, at)
+		}
+		p.unbind()
+	}
+	return err
+}
+
+// bind points buffers at the samples of the caller's tensors from first on.
+func bind(buffers []*buffer, ports []Port, tensors []Tensor, first, batch int) {
+	for i, b := range buffers {
+		data := tensors[i].bytes(ports[i].Type)
+		if first > 0 {
+			data = data[len(data)/batch*first:]
+		}
+		b.data = data[:b.size]
+	}
+}
+
+func (e *Engine) checkDisjoint(outputs, inputs []Tensor) error {
+	for i := range outputs {
+		data := outputs[i].bytes(e.outputs[i].Type)
+		for j := range inputs {
+			if overlap(data, inputs[j].bytes(e.inputs[j].Type)) {
+				return fmt.Errorf("output %q shares memory with input %q; give it its own", e.outputs[i].Name, e.inputs[j].Name)
+			}
+		}
+		for j := range i {
+			if overlap(data, outputs[j].bytes(e.outputs[j].Type)) {
+				return fmt.Errorf("output %q shares memory with output %q; give it its own", e.outputs[i].Name, e.outputs[j].Name)
+			}
+		}
+	}
+	return nil
+}
+
+// schedule gives the schedule for the shapes of these inputs, and makes it if the session has none.
+func (s *session) schedule(e *Engine, inputs []Tensor, tapped bool) (*schedule, error) {
+	for i, known := range s.schedules {
+		if known.tapped == tapped && known.takes(inputs) {
+			copy(s.schedules[1:i+1], s.schedules[:i])
+			s.schedules[0] = known
+			return known, nil
+		}
+	}
+	shapes := make([][]int, len(inputs))
+	for i := range inputs {
+		shapes[i] = slices.Clone(inputs[i].Shape)
+	}
+	sched, err := e.schedule(shapes, tapped)
+	if err != nil {
+		return nil, err
+	}
+	s.schedules = slices.Insert(s.schedules[:min(len(s.schedules), maxSchedules-1)], 0, sched)
+	s.fitArena()
+	return sched, nil
+}
+
+// fitArena grows the arena for a new schedule, or shrinks it once the largest has been forgotten.
+func (s *session) fitArena() {
+	need := 0
+	for _, sched := range s.schedules {
+		need = max(need, sched.arena())
+	}
+	if need > len(s.arena) || need < len(s.arena)/2 {
+		s.arena = kernels.Aligned[byte](need)
+	}
+	for _, sched := range s.schedules {
+		sched.full.settle(s.arena)
+		if sched.rest != nil {
+			sched.rest.settle(s.arena)
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+// Tensor is a row-major, channels-first array. The slice of its port's type holds the elements.
+type Tensor struct {
+	Shape  []int
+	Floats []float32
+	Uint8s []uint8
+	Int8s  []int8
+}
+
+func (t *Tensor) bytes(d graph.DType) []byte {
+	switch d {
+	case graph.U8:
+		return t.Uint8s
+	case graph.I8:
+		return kernels.View[byte](t.Int8s)
+	default:
+		return kernels.View[byte](t.Floats)
+	}
+}
+
+// resize gives t a shape and room for it.
+func (t *Tensor) resize(d graph.DType, shape []int) {
+	if !slices.Equal(t.Shape, shape) {
+		t.Shape = slices.Clone(shape) // the old one may be shared with another tensor
+	}
+	switch count := graph.Elements(shape); d {
+	case graph.U8:
+		t.Uint8s = resized(t.Uint8s, count)
+	case graph.I8:
+		t.Int8s = resized(t.Int8s, count)
+	default:
+		t.Floats = resized(t.Floats, count)
+	}
+}
+
+func resized[T kernels.Number](s []T, count int) []T {
+	if cap(s) < count {
+		return make([]T, count)
+	}
+	return s[:count]
+}
+
+func overlap(a, b []byte) bool {
+	startA, startB := uintptr(unsafe.Pointer(&a[0])), uintptr(unsafe.Pointer(&b[0]))
+	return startA < startB+uintptr(len(b)) && startB < startA+uintptr(len(a))
+}
+
+// check reports an input whose slice does not fit its shape or the port.
+func (p *Port) check(t *Tensor) error {
+	if err := graph.CheckShape(t.Shape); err != nil {
+		return err
+	}
+	data := t.bytes(p.Type)
+	held, want := len(data)/p.Type.Size(), graph.Elements(t.Shape)
+	switch {
+	case held == want:
+		return p.checkRange(data)
+	case held == 0 && len(t.Floats)+len(t.Uint8s)+len(t.Int8s) > 0:
+		form := map[graph.DType]string{graph.F32: "floats, in Floats", graph.U8: "raw codes, in Uint8s", graph.I8: "raw codes, in Int8s"}
+		return errors.New("it takes " + form[p.Type])
+	case len(t.Shape) == 0:
+		return fmt.Errorf("its %d values need a shape", held)
+	default:
+		return fmt.Errorf("shape %v needs %d values, not %d", t.Shape, want, held)
+	}
+}
+
+// checkRange refuses codes outside a narrow range, on which a kernel's proof of exactness may rest.
+func (p *Port) checkRange(data []byte) error {
+	if p.Codes == nil || p.Codes.Lo == 0 && p.Codes.Hi == 255 {
+		return nil
+	}
+	shift := 0
+	if p.Type == graph.I8 {
+		shift = 128
+	}
+	for i, raw := range data {
+		if code := raw + uint8(shift); code < p.Codes.Lo || code > p.Codes.Hi {
+			return fmt.Errorf("the code %d at index %d is outside the model's range [%d, %d]",
+				int(code)-shift, i, int(p.Codes.Lo)-shift, int(p.Codes.Hi)-shift)
+		}
+	}
+	return nil
+}
+
+// checkChannels recognises the nominal shape with its channels on the wrong side. A model that
+// starts by flattening would take it without complaint.
+func (p *Port) checkChannels(shape []int) error {
+	rank := len(shape)
+	if rank < 3 || rank != len(p.Shape) || shape[1] == p.Shape[1] {
+		return nil
+	}
+	if shape[rank-1] == p.Shape[1] && slices.Equal(shape[1:rank-1], p.Shape[2:]) {
+		return fmt.Errorf("shape %v looks channels-last, but the model is channels-first, like %v: move the last axis to position 1", shape, p.Shape)
+	}
+	return nil
+}

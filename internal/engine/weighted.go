@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/f32"
+	i8 "github.com/qatkit/qatkit/kernels/int8"
+)
+
+// weights is a convolution or linear layer, packed once for all plans. Neither form is set if the
+// weights are computed from the model's inputs.
+type weights struct {
+	node     *graph.Node
+	geometry kernels.Conv
+	// channels is how many channels a linear layer expects innermost among its features.
+	channels int
+	integer  *i8.Conv
+	float    *f32.Conv
+}
+
+func (u *unit) pack(isa kernels.ISA) (err error) {
+	n := u.node
+	u.weights = &weights{node: n, channels: 1}
+	if slices.ContainsFunc(n.Inputs[1:], varies) {
+		return nil
+	}
+	w, stored, bias := u.weights, n.Inputs[graph.SlotWeight].Value, &graph.Tensor{}
+	if in := n.Input(graph.SlotBias); in != nil {
+		bias = in.Value
+	}
+	if err := checkWeights(n, stored.Shape, bias.Shape); err != nil {
+		return err
+	}
+	w.geometry = kernels.ConvOf(n, stored.Shape)
+	clear(u.operands[1:])
+	u.coverPadding()
+	// The features of a flattened channels-last image are the taps of a convolution that covers it.
+	stacked := w.geometry
+	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && stacked.In%c == 0 {
+		w.channels, stacked.In, stacked.Window.Size = c, c, []int{stacked.In / c}
+	}
+	x := u.operands[graph.SlotX].node.Codes
+	if x == nil {
+		w.float, err = f32.Pack(isa, f32.Layer{
+			Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Floats), Bias: bias.Floats, Clip: n.Clip,
+		})
+		return err
+	}
+	layer := i8.Layer{
+		Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Int8s), Zeros: stored.Zeros,
+		Bias: bias.Int32s, Scales: stored.Scales, Input: *x, Clip: n.Clip,
+	}
+	if n.Codes != nil {
+		out := resultCodes(n)
+		layer.Output, layer.Clip = &out, nil
+	}
+	w.integer, err = i8.Pack(isa, layer)
+	return err
+}
+
+// checkWeights tries the layer on an input that fits its weights, since a model with no nominal
+// shape has had none of its shapes checked.
+func checkWeights(n *graph.Node, weight, bias []int) error {
+	probe, x := *n, []int{1, 1}
+	if len(weight) > 1 {
+		x[1] = weight[1]
+	}
+	if n.Op != graph.Linear {
+		probe.Window = &graph.Window{Size: n.Window.Size}
+		x = append([]int{1, x[1] * min(n.Groups, graph.MaxElements/x[1])}, n.Window.Size...)
+		probe.Op = graph.Conv
+	}
+	_, err := probe.Shape(x, weight, bias)
+	return err
+}
+
+func inKernelOrder[T int8 | float32](c kernels.Conv, stored []T) []T {
+	ordered := make([]T, len(stored))
+	kernels.ToKernelOrder(c, ordered, stored)
+	return ordered
+}
+
+// coverPadding moves a Pad of zeros in front of a convolution into its window.
+func (u *unit) coverPadding() {
+	pad, window := u.operands[graph.SlotX], u.weights.geometry.Window
+	n, rank := pad.node, len(window.Size)
+	if u.node.Op != graph.Conv || window.Same != "" || window.Ceil || n.Op != graph.Pad || !padsWithZeros(n) {
+		return
+	}
+	window.Before, window.After = make([]int, rank), make([]int, rank)
+	for i := range rank {
+		own := u.node.Window.Axis(i)
+		window.Before[i], window.After[i] = own.Before, own.After
+	}
+	for i, before := range n.Pad.Before {
+		axis, after := rank-len(n.Pad.Before)+i, n.Pad.After[i]
+		if before < 0 || after < 0 || axis < 0 && before+after > 0 {
+			return
+		}
+		if axis >= 0 {
+			window.Before[axis] += before
+			window.After[axis] += after
+		}
+	}
+	if window.Validate() == nil {
+		u.weights.geometry.Window, u.operands[graph.SlotX] = window, pad.operands[0]
+		u.covers = append(u.covers, n)
+	}
+}
+
+func padsWithZeros(n *graph.Node) bool {
+	if n.Pad.Mode != graph.Constant || n.Clip != nil {
+		return false
+	}
+	if n.Codes == nil {
+		return n.Pad.Fill == 0
+	}
+	return keepsCodes(*n.Inputs[0].Codes, *n.Codes) && n.Codes.Quantize(n.Pad.Fill) == n.Codes.Zero
+}
+
+// inputLayout gives the layout in which the packed layer reads its input.
+func (w *weights) inputLayout(shape []int) layout {
+	if w.node.Op == graph.Linear {
+		shape = []int{shape[0], w.channels, shape[1] / w.channels}
+	}
+	return channelsLast(len(shape)).layout(shape)
+}
+
+func (w *weights) macs(shapes map[*graph.Node][]int) int64 {
+	n := w.node
+	positions, weight := shapes[n], shapes[n.Inputs[graph.SlotWeight]]
+	if n.Op == graph.ConvTranspose {
+		positions = shapes[n.Inputs[graph.SlotX]]
+	}
+	return int64(graph.Elements(positions)/positions[1]) * int64(graph.Elements(weight))
+}
+
+func lowerWeighted(p *planner, in []value, shape []int) value {
+	layer := p.unit.weights
+	x := p.conform(in[graph.SlotX], layer.inputLayout(in[graph.SlotX].shape))
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), layer.node.Codes)
+	if layer.integer == nil {
+		packed := layer.float
+		if packed == nil {
+			packed = p.packEachRun(in)
+		}
+		if p.err == nil {
+			p.convolveFloats(packed, y, x)
+		}
+		return y
+	}
+	conv, err := layer.integer.Plan(x.shape[0], x.shape[2:], p.Threads)
+	switch {
+	case err != nil:
+		p.fail(err)
+	case y.codes == nil:
+		p.emit(conv.Kernel(), func(w *worker) { conv.RunFloat(w.team, floats(y.bytes()), x.bytes()) }, y, x)
+	default:
+		p.emit(conv.Kernel(), func(w *worker) { conv.Run(w.team, y.bytes(), x.bytes()) }, y, x)
+	}
+	return y
+}
+
+func (p *planner) convolveFloats(packed *f32.Conv, y, x value) {
+	conv, err := packed.Plan(x.shape[0], x.shape[2:], p.Threads)
+	if err != nil {
+		p.fail(err)
+		return
+	}
+	p.emit(conv.Kernel(), func(w *worker) { conv.Run(w.team, floats(y.bytes()), floats(x.bytes())) }, y, x)
+}
+
+// packEachRun serves float weights that are computed from the model's inputs.
+func (p *planner) packEachRun(in []value) *f32.Conv {
+	n, weight := p.unit.node, in[graph.SlotWeight]
+	layer := f32.Layer{Conv: kernels.ConvOf(n, weight.shape), Weights: make([]float32, weight.count()), Clip: n.Clip}
+	weight = p.conform(weight, channelsFirst(len(weight.shape)).endingIn(1).endingIn(0).layout(weight.shape))
+	var bias value
+	if n.Input(graph.SlotBias) != nil {
+		bias, layer.Bias = p.conform(in[graph.SlotBias], rowMajor(in[graph.SlotBias].shape)), make([]float32, layer.Out)
+	}
+	packed, err := f32.Pack(p.ISA, layer)
+	if err != nil {
+		p.fail(err)
+		return nil
+	}
+	p.emit("pack", func(*worker) {
+		layer.Weights = floats(weight.bytes())
+		if layer.Bias != nil {
+			layer.Bias = floats(bias.bytes())
+		}
+		_ = packed.Repack(layer) // it fails only for another geometry
+	}, weight, bias)
+	return packed
+}
