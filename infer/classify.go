@@ -1,0 +1,145 @@
+package infer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"image"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/preprocess"
+)
+
+// Prediction is how likely a model finds one class.
+type Prediction struct {
+	Class int
+	// Label is the name that the model carries for the class, or else its number.
+	Label       string
+	Probability float32
+}
+
+// classifier is what Classify needs of the graph.
+type classifier struct {
+	settings preprocess.Settings
+	classes  []string
+	// scored says that the output holds probabilities already, and not logits.
+	scored bool
+	// err says why the model takes no images, which is no fault until it is given one.
+	err error
+}
+
+func classifierOf(g *graph.Graph) classifier {
+	settings, noSettings := preprocess.ForModel(g)
+	classes, noClasses := preprocess.Classes(g)
+	last := g.Outputs[0].Node
+	for slices.Contains([]graph.Op{graph.Quantize, graph.Dequantize, graph.Reshape, graph.Flatten}, last.Op) {
+		last = last.Inputs[0]
+	}
+	return classifier{settings, classes, last.Op == graph.Softmax || last.Op == graph.Sigmoid, errors.Join(noSettings, noClasses)}
+}
+
+// Classes gives the class names that the model carries, by index, or nil.
+func (m *Model) Classes() []string { return slices.Clone(m.classifier.classes) }
+
+// Preprocess turns an image into a batch of one for a model with one input, by the settings saved in
+// the model. Without any, it stretches the image to the input's nominal size, with values in [0, 1].
+func (m *Model) Preprocess(img image.Image) (Tensor, error) {
+	c, inputs := &m.classifier, m.engine.Inputs()
+	switch {
+	case len(inputs) != 1:
+		return Tensor{}, fmt.Errorf("the model takes %q, not one image", names(inputs))
+	case c.err != nil:
+		return Tensor{}, c.err
+	case img == nil:
+		return Tensor{}, errors.New("the image is nil")
+	}
+	shape := append([]int{1}, c.settings.Shape()...)
+	values := make([]float32, graph.Elements(shape))
+	if err := c.settings.Apply(values, img); err != nil {
+		return Tensor{}, err
+	}
+	return encode(inputs[0], shape, values), nil
+}
+
+// Classify gives every class of an image, the likeliest first. It prepares the image as Preprocess
+// does, and takes the softmax of the output unless the model ends in a softmax or a float sigmoid.
+func (m *Model) Classify(img image.Image) ([]Prediction, error) {
+	if outputs := m.engine.Outputs(); len(outputs) != 1 {
+		return nil, fmt.Errorf("the model gives %q, not one score for each class: call Preprocess and RunNamed", names(outputs))
+	}
+	x, err := m.Preprocess(img)
+	if err != nil {
+		return nil, err
+	}
+	y, err := m.Run(x)
+	if err != nil {
+		return nil, err
+	}
+	scores, classes := decode(m.engine.Outputs()[0], y), m.classifier.classes
+	if len(scores) > 1 && !slices.Contains(y.Shape, len(scores)) {
+		return nil, fmt.Errorf("the output has shape %v, not one score for each class: call Preprocess and Run", y.Shape)
+	}
+	if classes != nil && len(classes) != len(scores) {
+		return nil, fmt.Errorf("the model gives %d scores, but carries %d class names", len(scores), len(classes))
+	}
+	if !m.classifier.scored {
+		if len(scores) == 1 {
+			return nil, errors.New("the model gives one value, not a score for each class: call Preprocess and Run")
+		}
+		softmax(scores)
+	}
+	predictions := make([]Prediction, len(scores))
+	for class, score := range scores {
+		predictions[class] = Prediction{class, strconv.Itoa(class), score}
+		if classes != nil {
+			predictions[class].Label = classes[class]
+		}
+	}
+	slices.SortStableFunc(predictions, func(a, b Prediction) int { return cmp.Compare(b.Probability, a.Probability) })
+	return predictions, nil
+}
+
+func softmax(scores []float32) {
+	top, sum := slices.Max(scores), 0.0
+	for i, score := range scores {
+		scores[i] = float32(math.Exp(float64(score - top)))
+		sum += float64(scores[i])
+	}
+	for i := range scores {
+		scores[i] /= float32(sum)
+	}
+}
+
+// encode gives real values in the form that a port takes.
+func encode(port engine.Port, shape []int, values []float32) Tensor {
+	t := Tensor{Shape: shape}
+	switch port.Type {
+	case graph.U8:
+		for _, v := range values {
+			t.Uint8s = append(t.Uint8s, port.Codes.Quantize(v))
+		}
+	case graph.I8:
+		for _, v := range values {
+			t.Int8s = append(t.Int8s, int8(port.Codes.Quantize(v)^0x80))
+		}
+	default:
+		t.Floats = values
+	}
+	return t
+}
+
+// decode gives the real values of what a port gave.
+func decode(port engine.Port, t Tensor) []float32 {
+	values := t.Floats
+	for _, code := range t.Uint8s {
+		values = append(values, port.Codes.Dequantize(code))
+	}
+	for _, code := range t.Int8s {
+		values = append(values, port.Codes.Dequantize(uint8(code)^0x80))
+	}
+	return values
+}

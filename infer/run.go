@@ -1,0 +1,103 @@
+package infer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/qatkit/qatkit/internal/engine"
+)
+
+// Tensor is a row-major array, batch first and channels second, as in PyTorch and ONNX.
+type Tensor struct {
+	Shape []int
+	// Floats holds the elements, unless the port takes or gives raw codes, as those of some imported
+	// models do. Then Uint8s or Int8s holds them.
+	Floats []float32
+	Uint8s []uint8
+	Int8s  []int8
+}
+
+// Run gives the output of a model that has one input and one output.
+func (m *Model) Run(x Tensor) (Tensor, error) {
+	var y Tensor
+	if err := m.RunInto(context.Background(), &y, x); err != nil {
+		return Tensor{}, err
+	}
+	return y, nil
+}
+
+// RunInto is Run into the caller's tensor, which may start empty. It sets the shape of y and reuses
+// its slice if that has the room, so a warm run allocates nothing. The context can stop a run between
+// layers. After an error the content of y is undefined.
+func (m *Model) RunInto(ctx context.Context, y *Tensor, x Tensor) error {
+	if inputs, outputs := m.engine.Inputs(), m.engine.Outputs(); len(inputs) != 1 || len(outputs) != 1 {
+		return fmt.Errorf("the model takes %q and gives %q: call RunNamed", names(inputs), names(outputs))
+	}
+	if y == nil {
+		return errors.New("the output is nil: pass the address of a Tensor")
+	}
+	outputs := [...]engine.Tensor{engine.Tensor(*y)}
+	err := m.engine.Run(ctx, outputs[:], []engine.Tensor{engine.Tensor(x)})
+	*y = Tensor(outputs[0])
+	return err
+}
+
+// RunNamed gives all outputs of a model by name, from all its inputs by name. It ignores other keys.
+func (m *Model) RunNamed(ctx context.Context, inputs map[string]Tensor) (map[string]Tensor, error) {
+	outputs := make(map[string]Tensor, len(m.engine.Outputs()))
+	if err := m.RunNamedInto(ctx, outputs, inputs); err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// fewPorts is the most inputs, and the most outputs, that a named run lists without allocating.
+const fewPorts = 16
+
+// RunNamedInto is RunNamed into the caller's map, whose tensors it reuses as RunInto does. That may
+// be the map of the inputs: an output that has the key of an input then replaces it.
+func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Tensor) error {
+	if outputs == nil {
+		return errors.New("the map of outputs is nil: make one")
+	}
+	in, out := make([]engine.Tensor, 0, fewPorts), make([]engine.Tensor, 0, fewPorts)
+	for _, port := range m.engine.Inputs() {
+		x, given := inputs[port.Name]
+		if !given {
+			return fmt.Errorf("input %q is missing: the model takes %q, and was given %q",
+				port.Name, names(m.engine.Inputs()), slices.Sorted(maps.Keys(inputs)))
+		}
+		in = append(in, engine.Tensor(x))
+	}
+	for _, port := range m.engine.Outputs() {
+		y := outputs[port.Name]
+		if sameMemory(y, inputs[port.Name]) && slices.ContainsFunc(m.engine.Inputs(), func(p engine.Port) bool { return p.Name == port.Name }) {
+			y = Tensor{}
+		}
+		out = append(out, engine.Tensor(y))
+	}
+	if err := m.engine.Run(ctx, out, in); err != nil {
+		return err
+	}
+	for i, port := range m.engine.Outputs() {
+		outputs[port.Name] = Tensor(out[i])
+	}
+	return nil
+}
+
+func sameMemory(a, b Tensor) bool {
+	return sameStart(a.Floats, b.Floats) || sameStart(a.Uint8s, b.Uint8s) || sameStart(a.Int8s, b.Int8s)
+}
+
+func sameStart[T any](a, b []T) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
+
+func names(ports []engine.Port) []string {
+	list := make([]string, len(ports))
+	for i, p := range ports {
+		list[i] = p.Name
+	}
+	return list
+}
