@@ -17,6 +17,8 @@ type Layer struct {
 	Weights, Bias []float32
 	// Clip clamps the result, unless it is nil.
 	Clip *graph.Bounds
+	// Mutable allows Repack. It rules out the kernels whose weights take long to pack.
+	Mutable bool
 }
 
 // Conv is a layer packed for one instruction set. Any number of goroutines may plan and run it.

@@ -26,6 +26,8 @@ type Layer struct {
 	// Output is nil for a layer that gives the floats f32(acc)·(sx·sw), clamped to Clip.
 	Output *quant.Params
 	Clip   *graph.Bounds
+	// Mutable allows Repack. It rules out the kernels that are exact only for the weights at hand.
+	Mutable bool
 }
 
 func (l *Layer) validate() error {
