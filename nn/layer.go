@@ -1,0 +1,109 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// Module is a part of a model with one input and one output, which is what containers hold. Trace,
+// Run and Keyed also take structs whose Forward method has several.
+type Module interface {
+	Forward(x *Value) *Value
+}
+
+// Layer is one operation and its parameters; those that it lacks are nil. To share weights, assign
+// the parameter of one layer to another.
+type Layer struct {
+	// Weight is (out, in/groups, kernel...) in a convolution, transposed or not, and (out, in) in a
+	// linear layer. In a batch norm, Weight and Bias are γ and β.
+	Weight, Bias            *Parameter
+	RunningMean, RunningVar *Parameter
+	// BN is the batch norm of a fused layer.
+	BN *Layer
+
+	node graph.Node
+	// pad goes ahead of a convolution whose padding is not zeros.
+	pad *graph.Padding
+	err error
+}
+
+func newLayer(op graph.Op, attrs graph.Attrs) *Layer {
+	return &Layer{node: graph.Node{Op: op, Attrs: attrs}}
+}
+
+// broken gives a layer that reports the mistake made in calling its constructor.
+func broken(op graph.Op, constructor string, err error) *Layer {
+	return &Layer{node: graph.Node{Op: op}, err: fmt.Errorf("%s: %w", constructor, err)}
+}
+
+func (l *Layer) check() error {
+	switch {
+	case l == nil || l.node.Op == "":
+		return errors.New("a layer is nil or empty; build it with a constructor such as nn.Conv2d")
+	case l.BN != nil && (!l.node.Op.Weighted() || l.BN.node.Op != graph.BatchNorm):
+		return errors.New("the field BN must be a batch norm, and only a convolution or a linear layer has one")
+	case l.BN != nil && l.BN.err != nil:
+		return l.BN.err
+	}
+	return l.err
+}
+
+// Forward applies the layer.
+func (l *Layer) Forward(x *Value) *Value {
+	x = present(x)
+	if err := l.check(); err != nil {
+		return x.fail(fmt.Errorf("in %s: %w", describe(x.call.current()), err))
+	}
+	n := l.node
+	n.Name = x.call.name(l, n.Kind())
+	operands := []*Value{x}
+	norm, normName := l, n.Name
+	if n.Op.Weighted() || n.Op == graph.PReLU {
+		operands = append(operands, l.Weight.operand(n.Name, "weight"))
+		if l.Bias != nil {
+			operands = append(operands, l.Bias.operand(n.Name, "bias"))
+		}
+		norm, normName = l.BN, join(n.Name, "bn")
+	}
+	if norm != nil && norm.node.Op == graph.BatchNorm {
+		n.Epsilon, n.Momentum, n.Frozen = norm.node.Epsilon, norm.node.Momentum, norm.node.Frozen
+		operands = append(operands, make([]*Value, graph.SlotGamma-len(operands))...)
+		operands = append(operands,
+			norm.Weight.operand(normName, "weight"), norm.Bias.operand(normName, "bias"),
+			norm.RunningMean.operand(normName, "running_mean"), norm.RunningVar.operand(normName, "running_var"))
+	}
+	if l.pad != nil {
+		operands[graph.SlotX] = l.padded(n, operands)
+	}
+	if n.Op == graph.AddMM {
+		transpose := graph.Node{Name: join(n.Name, "transpose"), Op: graph.Transpose, Attrs: graph.Attrs{Dims: []int{1, 0}}}
+		operands[graph.SlotWeight] = apply(transpose, operands[graph.SlotWeight])
+	}
+	return apply(n, operands...)
+}
+
+// operand gives p under the name that errors use for it.
+func (p *Parameter) operand(layer, name string) *Value {
+	v := p.Value()
+	if v.node.Name = join(layer, name); v.err != nil {
+		v.err = fmt.Errorf("%q: %w", v.node.Name, v.err)
+	}
+	return v
+}
+
+// padded gives the input of the convolution n after l.pad. It first tries the input on n with as much
+// zero padding, so that a wrong shape is reported for the layer and as the user gave it.
+func (l *Layer) padded(n graph.Node, operands []*Value) *Value {
+	x, window := operands[graph.SlotX], *n.Window
+	window.Before, window.After = l.pad.Before, l.pad.After
+	n.Window = &window
+	trial := &Value{node: n, operands: operands}
+	if trial.inherit() == nil {
+		if err := trial.check(); err != nil {
+			return x.fail(err)
+		}
+	}
+	return apply(graph.Node{Name: join(n.Name, "pad"), Op: graph.Pad, Attrs: graph.Attrs{Pad: l.pad}}, x)
+}

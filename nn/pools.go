@@ -1,0 +1,89 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// MaxPool1d takes the largest value in each window of (N, C, L). It takes Stride, Dilation, Padding,
+// UnevenPadding, SamePadding and CeilMode.
+func MaxPool1d(kernel int, options ...Option) *Layer { return maxPool(kernelOf(kernel, 1), options) }
+
+// MaxPool2d is MaxPool1d for (N, C, H, W).
+func MaxPool2d[K Size2](kernel K, options ...Option) *Layer {
+	return maxPool(kernelOf(kernel, 2), options)
+}
+
+// MaxPool3d is MaxPool1d for (N, C, D, H, W).
+func MaxPool3d[K Size3](kernel K, options ...Option) *Layer {
+	return maxPool(kernelOf(kernel, 3), options)
+}
+
+// AvgPool1d takes the mean of each window of (N, C, L). It takes the options of MaxPool1d, and CountPadding.
+func AvgPool1d(kernel int, options ...Option) *Layer { return avgPool(kernelOf(kernel, 1), options) }
+
+// AvgPool2d is AvgPool1d for (N, C, H, W).
+func AvgPool2d[K Size2](kernel K, options ...Option) *Layer {
+	return avgPool(kernelOf(kernel, 2), options)
+}
+
+// AvgPool3d is AvgPool1d for (N, C, D, H, W).
+func AvgPool3d[K Size3](kernel K, options ...Option) *Layer {
+	return avgPool(kernelOf(kernel, 3), options)
+}
+
+// GlobalAvgPool1d averages (N, C, L) to (N, C, 1).
+func GlobalAvgPool1d() *Layer { return newLayer(graph.GlobalAvgPool, graph.Attrs{Rank: 1}) }
+
+// GlobalAvgPool2d averages (N, C, H, W) to (N, C, 1, 1).
+func GlobalAvgPool2d() *Layer { return newLayer(graph.GlobalAvgPool, graph.Attrs{Rank: 2}) }
+
+// GlobalAvgPool3d averages (N, C, D, H, W) to (N, C, 1, 1, 1).
+func GlobalAvgPool3d() *Layer { return newLayer(graph.GlobalAvgPool, graph.Attrs{Rank: 3}) }
+
+// GlobalMaxPool1d reduces (N, C, L) to its largest values, (N, C, 1).
+func GlobalMaxPool1d() *Layer { return newLayer(graph.GlobalMaxPool, graph.Attrs{Rank: 1}) }
+
+// GlobalMaxPool2d reduces (N, C, H, W) to its largest values, (N, C, 1, 1).
+func GlobalMaxPool2d() *Layer { return newLayer(graph.GlobalMaxPool, graph.Attrs{Rank: 2}) }
+
+// GlobalMaxPool3d reduces (N, C, D, H, W) to its largest values, (N, C, 1, 1, 1).
+func GlobalMaxPool3d() *Layer { return newLayer(graph.GlobalMaxPool, graph.Attrs{Rank: 3}) }
+
+func maxPool(kernel []int, options []Option) *Layer {
+	window, _, err := poolWindow(kernel, options, "CeilMode")
+	if err != nil {
+		return broken(graph.MaxPool, fmt.Sprintf("MaxPool%dd", len(kernel)), err)
+	}
+	return newLayer(graph.MaxPool, graph.Attrs{Window: window})
+}
+
+func avgPool(kernel []int, options []Option) *Layer {
+	window, s, err := poolWindow(kernel, options, "CeilMode", "CountPadding")
+	if err != nil {
+		return broken(graph.AvgPool, fmt.Sprintf("AvgPool%dd", len(kernel)), err)
+	}
+	return newLayer(graph.AvgPool, graph.Attrs{Window: window, CountPad: s.countPad})
+}
+
+func poolWindow(kernel []int, options []Option, ownOptions ...string) (*graph.Window, settings, error) {
+	s, err := configure(options, slices.Concat(windowOptions, ownOptions)...)
+	if err != nil {
+		return nil, s, err
+	}
+	if len(s.window.Stride) == 0 {
+		s.window.Stride = slices.Clone(kernel)
+	}
+	window, err := s.windowOf(kernel)
+	if err != nil {
+		return nil, s, err
+	}
+	for i := range kernel {
+		if a := window.Axis(i); max(a.Before, a.After) >= a.Reach() {
+			return nil, s, fmt.Errorf("padding %d leaves a window of %d with no input in it", max(a.Before, a.After), a.Reach())
+		}
+	}
+	return window, s, nil
+}

@@ -1,0 +1,145 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// Conv1d convolves (N, in, L) to (N, out, L'). It takes Stride, Dilation, Padding, UnevenPadding,
+// SamePadding, PaddingMode, Groups and Bias.
+func Conv1d(in, out, kernel int, options ...Option) *Layer {
+	return conv(in, out, kernelOf(kernel, 1), options)
+}
+
+// Conv2d is Conv1d for (N, C, H, W).
+func Conv2d[K Size2](in, out int, kernel K, options ...Option) *Layer {
+	return conv(in, out, kernelOf(kernel, 2), options)
+}
+
+// Conv3d is Conv1d for (N, C, D, H, W).
+func Conv3d[K Size3](in, out int, kernel K, options ...Option) *Layer {
+	return conv(in, out, kernelOf(kernel, 3), options)
+}
+
+// ConvTranspose1d is the adjoint of Conv1d, and takes OutputPadding in place of PaddingMode. Unlike
+// PyTorch's, its weight has the output channels first.
+func ConvTranspose1d(in, out, kernel int, options ...Option) *Layer {
+	return convTranspose(in, out, kernelOf(kernel, 1), options)
+}
+
+// ConvTranspose2d is ConvTranspose1d for (N, C, H, W).
+func ConvTranspose2d[K Size2](in, out int, kernel K, options ...Option) *Layer {
+	return convTranspose(in, out, kernelOf(kernel, 2), options)
+}
+
+// ConvTranspose3d is ConvTranspose1d for (N, C, D, H, W).
+func ConvTranspose3d[K Size3](in, out int, kernel K, options ...Option) *Layer {
+	return convTranspose(in, out, kernelOf(kernel, 3), options)
+}
+
+// Linear maps (N, in) to (N, out). It takes Bias.
+func Linear(in, out int, options ...Option) *Layer {
+	l := newLayer(graph.AddMM, graph.Attrs{})
+	s, err := configure(options, linearOptions...)
+	if err == nil {
+		err = l.addWeights(in, out, nil, s)
+	}
+	if err != nil {
+		return broken(graph.AddMM, "Linear", err)
+	}
+	return l
+}
+
+func conv(in, out int, kernel []int, options []Option) *Layer {
+	l, err := convolution(graph.Conv, in, out, kernel, options, "PaddingMode")
+	if err != nil {
+		return broken(graph.Conv, fmt.Sprintf("Conv%dd", len(kernel)), err)
+	}
+	return l
+}
+
+func convTranspose(in, out int, kernel []int, options []Option) *Layer {
+	l, err := convolution(graph.ConvTranspose, in, out, kernel, options, "OutputPadding")
+	if err != nil {
+		return broken(graph.ConvTranspose, fmt.Sprintf("ConvTranspose%dd", len(kernel)), err)
+	}
+	return l
+}
+
+func convolution(op graph.Op, in, out int, kernel []int, options []Option, ownOption string) (*Layer, error) {
+	s, err := configure(options, slices.Concat(windowOptions, []string{ownOption, "Groups"}, linearOptions)...)
+	if err != nil {
+		return nil, err
+	}
+	window, err := s.windowOf(kernel)
+	if err != nil {
+		return nil, err
+	}
+	for i, extra := range window.Extra {
+		if a := window.Axis(i); extra >= max(a.Stride, a.Dilation) {
+			return nil, fmt.Errorf("output padding %v must be smaller than the stride or the dilation", window.Extra)
+		}
+	}
+	l := newLayer(op, graph.Attrs{Window: window, Groups: s.groups})
+	if s.mode != Zeros {
+		if l.pad, err = takePadding(window, s.mode); err != nil {
+			return nil, err
+		}
+	}
+	return l, l.addWeights(in, out, kernel, s)
+}
+
+// takePadding moves the padding of w, if it has any, into an operation of its own.
+func takePadding(w *graph.Window, mode PadMode) (*graph.Padding, error) {
+	if !slices.Contains([]PadMode{Reflect, Replicate, Circular}, mode) {
+		return nil, fmt.Errorf("the padding mode %q is not nn.Zeros, nn.Reflect, nn.Replicate or nn.Circular", mode)
+	}
+	pad := &graph.Padding{Mode: mode}
+	for i := range w.Size {
+		a := w.Axis(i)
+		if w.Same != "" {
+			if a.Stride > 1 {
+				return nil, errors.New("with a stride, same padding depends on the input's size and can only be zeros; give the amounts with Padding or UnevenPadding")
+			}
+			a.Before, a.After = (a.Reach()-1)/2, a.Reach()/2
+		}
+		pad.Before, pad.After = append(pad.Before, a.Before), append(pad.After, a.After)
+	}
+	w.Before, w.After, w.Same = nil, nil, ""
+	if slices.Max(pad.Before) == 0 && slices.Max(pad.After) == 0 {
+		pad = nil
+	}
+	return pad, nil
+}
+
+// addWeights gives a convolution or a linear layer its parameters and what is fused into it.
+func (l *Layer) addWeights(in, out int, kernel []int, s settings) error {
+	if in < 1 || out < 1 {
+		return fmt.Errorf("it needs at least one input and one output channel, not %d and %d", in, out)
+	}
+	if s.groups < 1 || in%s.groups != 0 || out%s.groups != 0 {
+		return fmt.Errorf("%d input and %d output channels do not divide into %d groups", in, out, s.groups)
+	}
+	shape := append([]int{out, in / s.groups}, kernel...)
+	if err := graph.CheckShape(shape); err != nil {
+		return fmt.Errorf("its weight is too large: %w", err)
+	}
+	if s.norm {
+		var err error
+		if l.BN, err = norm(out, len(kernel), s); err != nil {
+			return err
+		}
+	}
+	fanIn := graph.Elements(shape[1:])
+	if l.node.Op == graph.ConvTranspose { // PyTorch counts along axis 1 of its own layout
+		fanIn = out / s.groups * graph.Elements(kernel)
+	}
+	l.Weight, l.node.Clip = newParameter(uniform(fanIn), shape...), s.clip
+	if s.bias {
+		l.Bias = newParameter(uniform(fanIn), out)
+	}
+	return nil
+}
