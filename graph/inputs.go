@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Fit is Shapes for shapes that come from a user. It insists on one for each input and no other,
@@ -20,20 +21,21 @@ func (g *Graph) Fit(inputs map[string][]int) (map[*Node][]int, error) {
 	if err == nil {
 		return shapes, nil
 	}
-	var subject string
+	var given []string
 	for _, in := range g.Inputs() {
-		subject += fmt.Sprintf("input %q has the shape %v", in.Name, inputs[in.Name])
+		text := fmt.Sprintf("input %q has the shape %v", in.Name, inputs[in.Name])
 		if in.Dims != nil {
-			subject += fmt.Sprintf(", where the model was made for %v", in.Dims)
+			text += fmt.Sprintf(", where the model was made for %v", in.Dims)
 		}
-		subject += ": "
+		given = append(given, text)
 	}
+	subject := strings.Join(given, "; ")
 	for _, r := range rearrangements {
 		if g.fitsAfter(inputs, r.apply) {
-			return nil, fmt.Errorf("%s%s (%w)", subject, r.advice, err)
+			return nil, fmt.Errorf("%s: %s (%w)", subject, r.advice, err)
 		}
 	}
-	return nil, fmt.Errorf("%s%w", subject, err)
+	return nil, fmt.Errorf("%s: %w", subject, err)
 }
 
 // rearrangements are the usual mistakes in the layout of data. Each applies to two axes or more.

@@ -197,7 +197,7 @@ func readContent(header []byte, body io.Reader, size int64) (*container, error) 
 		return nil, err
 	}
 	delete(fields, metadataKey)
-	entries := make(map[string]entry, len(fields))
+	entries := map[string]entry{}
 	for key, text := range fields {
 		var e entry
 		if err := json.Unmarshal(text, &e); err != nil {

@@ -1,0 +1,76 @@
+"""Writes the images in this folder, and what torchvision makes of them."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+from torchvision import transforms
+
+HERE = Path(__file__).parent
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "deviation": [0.229, 0.224, 0.225]}
+
+
+def write_images() -> None:
+    rng = np.random.default_rng(0)
+    rgba = Image.fromarray(rng.integers(0, 256, (19, 26, 4), dtype=np.uint8))
+    rgb = rgba.convert("RGB")
+    rgba.save(HERE / "alpha.png")
+    rgb.save(HERE / "colour.png")
+    rgb.transpose(Image.Transpose.TRANSPOSE).save(HERE / "tall.png")
+    rgba.convert("L").save(HERE / "grey.png")
+    rgba.convert("LA").save(HERE / "grey-alpha.png")
+    rgb.convert("1").save(HERE / "bilevel.png")
+    rgb.quantize(16).save(HERE / "palette.png", transparency=3)
+    photo = rgb.crop((0, 0, 5, 4)).resize((26, 19), Image.Resampling.BICUBIC)
+    for name, subsampling in {"444": 0, "422": 1, "420": 2}.items():
+        photo.save(HERE / f"chroma{name}.jpg", quality=90, subsampling=subsampling)
+    photo.convert("L").save(HERE / "grey.jpg", progressive=True)
+    photo.convert("CMYK").save(HERE / "cmyk.jpg")
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif.endian = "<>"[orientation % 2]
+        exif[0x010F], exif[0x0112] = "camera", orientation
+        rgb.crop((0, 0, 4, 3)).save(HERE / f"turned{orientation}.png", exif=exif)
+        if orientation == 6:
+            photo.save(HERE / "turned6.jpg", exif=exif)
+
+
+def case(name: str, channels: int, height: int, width: int, **more: Any) -> dict[str, Any]:
+    image = ImageOps.exif_transpose(Image.open(HERE / name)).convert("L" if channels == 1 else "RGB")
+    mode = transforms.InterpolationMode(more.get("filter", "bilinear"))
+    steps = [
+        transforms.Resize(more.get("short_side", (height, width)), mode),
+        transforms.CenterCrop((height, width)),
+        transforms.ToTensor(),
+        transforms.Normalize(more.get("mean", 0.0), more.get("deviation", 1.0)),
+    ]
+    sample = transforms.Compose(steps)(image).numpy()
+    if more.get("channels_last"):
+        sample = np.moveaxis(sample, 0, -1)
+    settings = {"channels": channels, "height": height, "width": width, **more}
+    return {"file": name, "settings": settings, "want": base64.b64encode(sample.astype("<f4").tobytes()).decode()}
+
+
+def main() -> None:
+    write_images()
+    cases = [
+        case("colour.png", 3, 7, 9, **IMAGENET),
+        case("colour.png", 3, 5, 4, channels_last=True, mean=[0.5], deviation=[0.5]),
+        case("colour.png", 1, 19, 26),
+        case("colour.png", 1, 1, 1),
+        case("colour.png", 3, 8, 8, short_side=11, **IMAGENET),
+        case("tall.png", 3, 6, 7, short_side=9, filter="bicubic"),
+        case("tall.png", 1, 9, 9, short_side=40, filter="bicubic"),
+        case("turned1.png", 1, 11, 13),
+    ]
+    cases += [case(f"{name}.png", 3, 5, 6) for name in ("alpha", "grey", "grey-alpha", "bilevel", "palette")]
+    cases += [case(f"turned{i}.png", 1, *((3, 4) if i < 5 else (4, 3))) for i in range(1, 9)]
+    cases += [case(path.name, 3, 9, 12, short_side=19) for path in sorted(HERE.glob("*.jpg"))]
+    (HERE / "cases.json").write_text("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]\n")
+
+
+if __name__ == "__main__":
+    main()
