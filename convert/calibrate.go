@@ -1,0 +1,232 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/observers"
+)
+
+// Input is one input of a model for a batch of samples, channels-first.
+type Input struct {
+	// Name may be empty if the model has only one input.
+	Name   string
+	Shape  []int
+	Floats []float32
+}
+
+// Batches yields the inputs of one batch after another, or an error. It may reuse their memory.
+type Batches = iter.Seq2[[]Input, error]
+
+// Calibration says how to calibrate.
+type Calibration struct {
+	// CorrectBias takes out of each quantized layer the mean error that rounding its weights causes.
+	// It matters below 8 bits, and for weights with one scale per tensor.
+	CorrectBias bool
+	// Threads is one per processor if it is not positive.
+	Threads int
+	// Progress, unless nil, is told after each batch how many samples have been seen.
+	Progress func(samples int)
+}
+
+// Calibrate gives a copy of a prepared graph whose observers have seen the float model run on the
+// batches, and nothing else. Frozen observers keep their scales. It reads the batches once, and
+// holds one at a time.
+func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Calibration) (*graph.Graph, error) {
+	g, err := graph.Apply(g, graph.Pass{Name: "reset observers", Run: resetObservers})
+	if err != nil {
+		return nil, err
+	}
+	c, err := newCalibrator(g, options)
+	if err != nil {
+		return nil, err
+	}
+	samples := 0
+	for batch, err := range batches {
+		if err == nil {
+			err = c.run(ctx, batch)
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("calibration, after %d samples: %w", samples, err)
+		}
+		samples += leading(batch)
+		if options.Progress != nil {
+			options.Progress(samples)
+		}
+	}
+	if samples == 0 {
+		return nil, errors.New("calibration needs at least one sample")
+	}
+	if err := correctBiases(g, c.means); err != nil {
+		return nil, err
+	}
+	return g, g.Verify()
+}
+
+func leading(batch []Input) int {
+	if len(batch) == 0 || len(batch[0].Shape) == 0 {
+		return 1
+	}
+	return batch[0].Shape[0]
+}
+
+func resetObservers(g *graph.Graph) error {
+	if g.Stage != graph.Prepared {
+		return fmt.Errorf("only a prepared model can be calibrated, and this one is %s; prepare the float model first", g.Stage)
+	}
+	handles, err := observers.Attach(g)
+	if err != nil {
+		return err
+	}
+	live := len(handles) == 0
+	for n, o := range handles {
+		if live = live || !n.Observer.Frozen; !n.Observer.Weight {
+			o.Reset()
+		}
+	}
+	if !live {
+		return errors.New("training has frozen every observer, so calibration would change nothing; convert the model as it is")
+	}
+	for _, n := range g.Nodes {
+		if weights, _ := lowering.Weights(n); weights != nil {
+			if err := lowering.ObserveWeights(n); err != nil {
+				return n.Wrap(err)
+			}
+		}
+	}
+	return nil
+}
+
+// A watch is something that wants to see a value of the prepared graph.
+type watch struct {
+	value *graph.Node
+	see   func(values []float32, shape ...int) error
+}
+
+// calibrator runs the float form of a prepared graph and shows its values to those who watch them.
+type calibrator struct {
+	graph   *graph.Graph
+	inputs  []*graph.Node
+	engine  *engine.Engine
+	watches map[string][]watch // by the name of the value in the float form
+	means   map[*graph.Node]*channelMeans
+	started bool
+}
+
+func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
+	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}}
+	handles, err := observers.Attach(g)
+	if err != nil {
+		return nil, err
+	}
+	var watches []watch
+	for _, n := range g.Nodes {
+		if n.Op == graph.Observe && !n.Observer.Weight {
+			watches = append(watches, watch{n.Inputs[0], handles[n].Calibrate})
+		}
+		if weights, _ := lowering.Weights(n); weights != nil && options.CorrectBias && g.Meta[correctedKey] == "" {
+			c.means[n] = &channelMeans{}
+			watches = append(watches, watch{n.Inputs[graph.SlotX], c.means[n].add})
+		}
+	}
+	float, values, err := floatForm(g, watches)
+	if err != nil {
+		return nil, err
+	}
+	for i, w := range watches {
+		if v := values[i]; v.Op != graph.Param {
+			c.watches[v.Name] = append(c.watches[v.Name], w)
+		} else if err := w.see(v.Value.Floats, v.Value.Shape...); err != nil {
+			return nil, w.value.Wrap(err)
+		}
+	}
+	isa, err := kernels.DefaultISA()
+	if err != nil {
+		return nil, err
+	}
+	c.engine, err = engine.New(float, engine.Options{ISA: isa, Threads: options.Threads})
+	return c, err
+}
+
+// floatForm converts g without its observers, and gives the node that each watched value became.
+// They go through conversion as outputs, which keeps them from being fused away.
+func floatForm(g *graph.Graph, watches []watch) (*graph.Graph, []*graph.Node, error) {
+	marked := *g
+	marked.Outputs = slices.Clone(g.Outputs)
+	names := graph.Names{}
+	for _, out := range g.Outputs {
+		names.Claim(out.Name)
+	}
+	for i, w := range watches {
+		marked.Outputs = append(marked.Outputs, graph.Output{Name: names.Claim(strconv.Itoa(i)), Node: w.value})
+	}
+	float, err := Graph(&marked, Options{Unquantized: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	var values []*graph.Node
+	for _, out := range float.Outputs[len(g.Outputs):] {
+		values = append(values, out.Node)
+	}
+	float.Outputs = float.Outputs[:len(g.Outputs)]
+	return float, values, nil
+}
+
+func (c *calibrator) run(ctx context.Context, batch []Input) error {
+	inputs := make([]engine.Tensor, len(c.inputs))
+	for i, n := range c.inputs {
+		at := slices.IndexFunc(batch, func(in Input) bool {
+			return in.Name == n.Name || in.Name == "" && len(batch) == 1 && len(c.inputs) == 1
+		})
+		if at < 0 {
+			return fmt.Errorf("the batch has no input %q", n.Name)
+		}
+		inputs[i] = engine.Tensor{Shape: batch[at].Shape, Floats: batch[at].Floats}
+	}
+	err := c.engine.Tap(ctx, inputs, func(node string, value engine.Tensor) error {
+		for _, w := range c.watches[node] {
+			if err := w.see(value.Floats, value.Shape...); err != nil {
+				return w.value.Wrap(err)
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		c.rememberShapes(inputs)
+	}
+	return err
+}
+
+// rememberShapes makes the shapes of the first batch the nominal ones, with the batch size that the
+// model had, or 1. A model that does not take that size keeps the batch's.
+func (c *calibrator) rememberShapes(inputs []engine.Tensor) {
+	if c.started {
+		return
+	}
+	c.started = true
+	shapes := map[string][]int{}
+	for i, n := range c.inputs {
+		shape := slices.Clone(inputs[i].Shape)
+		if len(shape) > 0 {
+			shape[0] = slices.Concat(n.Dims, []int{1})[0]
+		}
+		shapes[n.Name] = shape
+	}
+	_, err := c.graph.Shapes(shapes)
+	for i, n := range c.inputs {
+		if n.Dims = shapes[n.Name]; err != nil {
+			n.Dims = slices.Clone(inputs[i].Shape)
+		}
+	}
+}

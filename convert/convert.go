@@ -1,0 +1,108 @@
+// Package convert turns a float or prepared model into one that package infer runs.
+//
+// Batch norm is folded into the weights and the bias. Quantized layers get int8 weights, by the same
+// fold as in training and from the scales that the model already holds; all other layers get float
+// weights of a chosen type. [Calibrate] gives a prepared model its scales without training.
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fusion"
+)
+
+// Options says how to convert. The zero value quantizes what was prepared, and no more.
+type Options struct {
+	// DType is the stored type of the weights of float layers: graph.F32, graph.BF16 or graph.F16.
+	// Biases and batch norms stay float32, and so does the arithmetic. With graph.I8 it is float32,
+	// and a model with nothing quantized is an error.
+	DType graph.DType
+	// Unquantized ignores the observers of a prepared model, and gives its float form.
+	Unquantized bool
+}
+
+// Graph gives a converted copy of a graph of any stage.
+func Graph(g *graph.Graph, options Options) (*graph.Graph, error) {
+	if err := options.check(g); err != nil {
+		return nil, err
+	}
+	return graph.Apply(g, options.passes()...)
+}
+
+func (o Options) passes() []graph.Pass {
+	observers := graph.Pass{Name: "lower to integers", Run: lowerIntegers}
+	if o.Unquantized {
+		observers = graph.Pass{Name: "remove observers", Run: bypass(graph.Observe)}
+	}
+	return []graph.Pass{
+		// First, while the graph is exactly the one that was trained.
+		observers,
+		{Name: "remove dropout", Run: bypass(graph.Dropout)},
+		// A dead user would keep a value from being fused.
+		graph.DeadCode(),
+		{Name: "fuse", Run: fuse},
+		{Name: "fold float layers and constants", Run: foldFloats},
+		// After folding, so that each weight is rounded once.
+		{Name: "round weights", Run: o.roundWeights},
+		graph.DeadCode(),
+		// Last, when the parameters that had the names are gone.
+		{Name: "finish", Run: finish},
+	}
+}
+
+func (o Options) check(g *graph.Graph) error {
+	quantized := func(n *graph.Node) bool { return n.Codes != nil || n.Op == graph.Observe && !o.Unquantized }
+	switch {
+	case o.DType == graph.I8 && !slices.ContainsFunc(g.Nodes, quantized):
+		return errors.New("the model is float, so it has no scales for int8: prepare it, then calibrate or train it")
+	case o.DType == "" || o.DType == graph.I8 || o.DType.IsFloat():
+		return nil
+	default:
+		return fmt.Errorf("the type %q is not one of %s, %s, %s, %s", o.DType, graph.I8, graph.F32, graph.BF16, graph.F16)
+	}
+}
+
+// bypass gives a pass that has the operand of each node of an operation stand for it.
+func bypass(op graph.Op) func(*graph.Graph) error {
+	return func(g *graph.Graph) error {
+		return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
+			if n.Op == op {
+				return n.Inputs[0], nil
+			}
+			return n, nil
+		})
+	}
+}
+
+func fuse(g *graph.Graph) error {
+	_, err := fusion.Fuse(g)
+	return err
+}
+
+// finish lets a folded parameter, "conv.weight@2", take the name of the one that it replaced.
+func finish(g *graph.Graph) error {
+	g.Stage = graph.Converted
+	taken := make(map[string]bool, len(g.Nodes))
+	for _, n := range g.Nodes {
+		taken[n.Name] = true
+	}
+	for _, n := range g.Nodes {
+		n.Trainable = false
+		if name := unnumbered(n.Name); n.Op == graph.Param && !taken[name] {
+			n.Name, taken[name] = name, true
+		}
+	}
+	return nil
+}
+
+// unnumbered gives a name without the suffix that made it unique.
+func unnumbered(name string) string {
+	if stem, found := strings.CutSuffix(strings.TrimRight(name, "0123456789"), "@"); found && stem != "" {
+		return stem
+	}
+	return name
+}

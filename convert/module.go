@@ -1,0 +1,191 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Module is one quantized layer that runs alone, with its batch norm folded in. It gives the same
+// bits as it does inside the converted model, and is safe for concurrent use.
+//
+// Its constructors take a prepared graph that has been trained or calibrated, and the name of the
+// layer, which may be empty if there is only one.
+type Module struct {
+	layer         *graph.Node
+	floats, codes *engine.Engine
+}
+
+// ConvReLU1d gives the quantized form of a fused layer for inputs of shape (N, C, L).
+func ConvReLU1d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 1, true) }
+
+// ConvReLU2d gives the quantized form of a fused layer for inputs of shape (N, C, H, W).
+func ConvReLU2d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 2, true) }
+
+// ConvReLU3d gives the quantized form of a fused layer for inputs of shape (N, C, D, H, W).
+func ConvReLU3d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 3, true) }
+
+// LinearReLU gives the quantized form of a fused layer for inputs of shape (N, C).
+func LinearReLU(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 0, true) }
+
+// Conv1d gives the quantized form of a layer with no ReLU, for inputs of shape (N, C, L).
+func Conv1d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 1, false) }
+
+// Conv2d gives the quantized form of a layer with no ReLU, for inputs of shape (N, C, H, W).
+func Conv2d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 2, false) }
+
+// Conv3d gives the quantized form of a layer with no ReLU, for inputs of shape (N, C, D, H, W).
+func Conv3d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 3, false) }
+
+// Linear gives the quantized form of a layer with no ReLU, for inputs of shape (N, C).
+func Linear(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 0, false) }
+
+func moduleType(rank int, clips bool) string {
+	activation := map[bool]string{true: "ReLU"}[clips]
+	if rank == 0 {
+		return "Linear" + activation
+	}
+	return fmt.Sprintf("Conv%s%dd", activation, rank)
+}
+
+func newModule(g *graph.Graph, name string, rank int, clips bool) (*Module, error) {
+	if err := g.Verify(); err != nil {
+		return nil, err
+	}
+	n, err := findLayer(g, name)
+	if err != nil {
+		return nil, err
+	}
+	has := 0
+	if n.Window != nil {
+		has = len(n.Window.Size)
+	}
+	if is, want := moduleType(has, n.Clip != nil), moduleType(rank, clips); is != want {
+		return nil, n.Wrap(fmt.Errorf("it is a %s, not a %s", is, want))
+	}
+	chain, err := lowerAlone(g, n)
+	if err != nil {
+		return nil, n.Wrap(err)
+	}
+	m := &Module{layer: chain[len(chain)-1]}
+	if m.codes, err = compile(chain); err != nil {
+		return nil, err
+	}
+	// The engine has copied the chain, whose input can now become the quantizer of a float one.
+	x := &graph.Node{Name: "x", Op: graph.Input}
+	chain[0].Name, chain[0].Op, chain[0].Inputs = "x.codes", graph.Quantize, []*graph.Node{x}
+	if chain = slices.Insert(chain, 0, x); m.layer.Codes != nil {
+		chain = append(chain, dequantize(m.layer))
+	}
+	m.floats, err = compile(chain)
+	return m, err
+}
+
+func findLayer(g *graph.Graph, name string) (*graph.Node, error) {
+	var layers []*graph.Node
+	var names []string
+	for _, n := range g.Nodes {
+		if weights, _ := lowering.Weights(n); weights != nil {
+			layers, names = append(layers, n), append(names, n.Name)
+		}
+	}
+	switch at := slices.Index(names, name); {
+	case at >= 0:
+		return layers[at], nil
+	case len(layers) == 0:
+		return nil, errors.New("the model has no layer with observed weights; give a prepared one")
+	case name == "" && len(layers) == 1:
+		return layers[0], nil
+	default:
+		return nil, fmt.Errorf("%q is not one of the quantized layers %q", name, names)
+	}
+}
+
+// lowerAlone gives the nodes of the integer layer, in order, from an input of codes. The padding of
+// a layer that does not pad with zeros is a node of its own, named below the layer.
+func lowerAlone(g *graph.Graph, n *graph.Node) ([]*graph.Node, error) {
+	plan, err := lowering.Analyze(g)
+	if err != nil {
+		return nil, err
+	}
+	steps := []*graph.Node{n}
+	if pad := n.Inputs[graph.SlotX]; pad.Op == graph.Pad && strings.HasPrefix(pad.Name, unnumbered(n.Name)+".") {
+		steps = []*graph.Node{pad, n}
+	}
+	in, err := plan.Codes(steps[0].Inputs[graph.SlotX])
+	if err != nil {
+		return nil, err
+	}
+	chain := []*graph.Node{{Name: "x", Op: graph.Input, Codes: &in}}
+	for _, step := range steps {
+		out, err := codesOf(plan, step)
+		if err != nil {
+			return nil, err
+		}
+		lowered, err := lowering.On(step, chain[len(chain)-1:], out)
+		if err != nil {
+			return nil, err
+		}
+		chain = append(append(chain, lowered.Inputs[1:]...), lowered)
+	}
+	return chain, nil
+}
+
+func compile(chain []*graph.Node) (*engine.Engine, error) {
+	isa, err := kernels.DefaultISA()
+	if err != nil {
+		return nil, err
+	}
+	names := graph.Names{}
+	for _, n := range chain {
+		n.Name = names.Claim(n.Name)
+	}
+	g := &graph.Graph{Stage: graph.Converted, Nodes: chain, Outputs: []graph.Output{{Name: "y", Node: chain[len(chain)-1]}}}
+	return engine.New(g, engine.Options{ISA: isa})
+}
+
+// Input gives the meaning of the codes that the layer takes.
+func (m *Module) Input() quant.Params { return *m.codes.Inputs()[0].Codes }
+
+// Output gives the meaning of the codes that the layer gives. A last layer gives floats, and has none.
+func (m *Module) Output() (codes quant.Params, has bool) {
+	if m.layer.Codes == nil {
+		return quant.Params{}, false
+	}
+	return *m.layer.Codes, true
+}
+
+// Weight gives a copy of the folded int8 weights, with their scales.
+func (m *Module) Weight() *graph.Tensor { return m.layer.Inputs[graph.SlotWeight].Value.Clone() }
+
+// Bias gives a copy of the folded bias, whose scale is that of the input times that of the weights.
+func (m *Module) Bias() []int32 { return slices.Clone(m.layer.Inputs[graph.SlotBias].Value.Int32s) }
+
+// Run quantizes x, which is channels-first, applies the layer, and gives the result as floats.
+func (m *Module) Run(x []float32, shape ...int) (y []float32, yShape []int, err error) {
+	result := make([]engine.Tensor, 1)
+	if err := m.floats.Run(context.Background(), result, []engine.Tensor{{Shape: shape, Floats: x}}); err != nil {
+		return nil, nil, err
+	}
+	return result[0].Floats, result[0].Shape, nil
+}
+
+// RunCodes is Run from codes to codes.
+func (m *Module) RunCodes(x []uint8, shape ...int) (y []uint8, yShape []int, err error) {
+	if m.layer.Codes == nil {
+		return nil, nil, m.layer.Wrap(errors.New("it is a last layer, which gives floats; call Run"))
+	}
+	result := make([]engine.Tensor, 1)
+	if err := m.codes.Run(context.Background(), result, []engine.Tensor{{Shape: shape, Uint8s: x}}); err != nil {
+		return nil, nil, err
+	}
+	return result[0].Uint8s, result[0].Shape, nil
+}
