@@ -85,7 +85,7 @@ func (s *Sweeper) ToCodes(codes []uint8, marks []int16, y []float32, value, mark
 	lo, hi := out.Limits()
 	j := job{
 		codes: codes, marks: marks, src: y, columns: [4][]float32{value.Gain, value.Offset, mark.Gain, mark.Offset},
-		scalars: [4]float32{passes.Lo, passes.Hi, lo, hi}, zero: float32(out.Zero),
+		scalars: [4]float32{passes.Lo, passes.Hi, lo, hi}, zero: int32(out.Zero),
 	}
 	s.run(len(y), len(value.Gain), j, func(j *job, b block) {
 		c, v := &j.columns, &j.scalars
@@ -112,7 +112,7 @@ func (s *Sweeper) AddCodes(y []float32, a, b []uint8, pa, pb quant.Params) {
 	j := job{dst: y, codes: a, others: b, scalars: [4]float32{float32(pa.Zero), pa.Scale, float32(pb.Zero), pb.Scale}}
 	s.run(len(y), 1, j, func(j *job, b block) {
 		v := &j.scalars
-		j.AddCodes(j.dst[b.lo:b.hi], j.codes[b.lo:b.hi], j.others[b.lo:b.hi], b.hi-b.lo, v[0], v[1], v[2], v[3])
+		j.AddCodes(j.dst[b.lo:b.hi], j.codes[b.lo:b.hi], j.others[b.lo:b.hi], v[0], v[1], v[2], v[3])
 	})
 }
 
@@ -147,7 +147,7 @@ func (s *Sweeper) Gather(sums Sums, dz []float32, marks []int16, learning Learni
 	j := job{src: dz, marks: marks, starts: zeros[:2]}
 	if l := learning; l.Codes != nil {
 		need(len(dz), len(l.Codes))
-		j.codes, j.zero, j.starts = l.Codes, float32(l.Zero), zeros[:3]
+		j.codes, j.zero, j.starts = l.Codes, int32(l.Zero), zeros[:3]
 		j.columns, j.scalars = [4][]float32{l.Value.Gain, l.Value.Offset}, [4]float32{l.Clip.Lo, l.Clip.Hi, l.Range.Lo, l.Range.Hi}
 	}
 	s.run(len(dz), len(sums.Plain), j, func(j *job, b block) {

@@ -27,7 +27,7 @@ type strip struct {
 type poolJob struct {
 	*Pool
 	task    func(thread, index int)
-	body    func(j *poolJob, k *kernelSet, st *strip, in, out int)
+	body    func(j *poolJob, k *table, st *strip, in, out int)
 	parts   int // tasks to a sample
 	winners []byte
 
@@ -103,7 +103,7 @@ func (j *poolJob) wideWinners(from int) []int32 { return kernels.View[int32](j.w
 // PoolCodes gives the largest code under each window, and 0 where a window covers only padding.
 func (s *Sweeper) PoolCodes(p *Pool, dst, winners, src []uint8) {
 	s.pooling.codesOut, s.pooling.codesIn = dst, src
-	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *kernelSet, st *strip, in, out int) {
+	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *table, st *strip, in, out int) {
 		switch dst, src := j.codesOut[out:][:st.pixels*j.channels], j.codesIn[in:]; {
 		case len(st.offsets) == 0:
 			clear(dst)
@@ -118,7 +118,7 @@ func (s *Sweeper) PoolCodes(p *Pool, dst, winners, src []uint8) {
 // PoolFloats gives the largest value under each window, and −Inf where a window covers only padding.
 func (s *Sweeper) PoolFloats(p *Pool, dst []float32, winners []byte, src []float32) {
 	s.pooling.floatsOut, s.pooling.floatsIn = dst, src
-	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *kernelSet, st *strip, in, out int) {
+	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *table, st *strip, in, out int) {
 		switch dst, src := j.floatsOut[out:][:st.pixels*j.channels], j.floatsIn[in:]; {
 		case len(st.offsets) == 0:
 			repeat(dst, []float32{-infinity})
@@ -138,7 +138,7 @@ func (s *Sweeper) Unpool(p *Pool, dx, dy []float32, winners []byte) {
 		j.cleared = append(j.cleared, sample*p.in)
 	}
 	// Windows may overlap, so a sample is one task. It is zeroed just ahead of its use, in the cache.
-	s.runPool(p, len(dx), len(dy), winners, false, func(j *poolJob, k *kernelSet, st *strip, in, out int) {
+	s.runPool(p, len(dx), len(dy), winners, false, func(j *poolJob, k *table, st *strip, in, out int) {
 		if len(st.offsets) == 0 {
 			return
 		}
@@ -158,7 +158,7 @@ func (s *Sweeper) Unpool(p *Pool, dx, dy []float32, winners []byte) {
 	}
 }
 
-func (s *Sweeper) runPool(p *Pool, in, out int, winners []byte, splitSamples bool, body func(*poolJob, *kernelSet, *strip, int, int)) {
+func (s *Sweeper) runPool(p *Pool, in, out int, winners []byte, splitSamples bool, body func(*poolJob, *table, *strip, int, int)) {
 	need(p.batch*p.in, in)
 	need(p.batch*p.out, out)
 	need(p.WinnerBytes(), len(winners))

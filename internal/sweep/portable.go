@@ -52,11 +52,11 @@ func moments(sums, squares, lo, hi, y, pivots []float32, rows, width int) {
 	}
 }
 
-func toCodes(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero float32) {
+func toCodes(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi float32, zero int32) {
 	for r := range rows {
 		for c, x := range y[r*width:][:width] {
 			v := float32(x*a[c]) + b[c]
-			codes[r*width+c] = uint8(rounded(v, lo, hi) + zero)
+			codes[r*width+c] = uint8(int32(rounded(v, lo, hi)) + zero)
 			marks[r*width+c] = markOf(float32(x*markA[c])+markB[c], v, passLo, passHi)
 		}
 	}
@@ -72,8 +72,8 @@ func toFloats(z []float32, marks []int16, y, a, b, markA, markB []float32, rows,
 	}
 }
 
-func addCodes(y []float32, a, b []uint8, n int, zeroA, scaleA, zeroB, scaleB float32) {
-	for i := range n {
+func addCodes(y []float32, a, b []uint8, zeroA, scaleA, zeroB, scaleB float32) {
+	for i := range y {
 		y[i] = float32((float32(a[i])-zeroA)*scaleA) + float32((float32(b[i])-zeroB)*scaleB)
 	}
 }
@@ -88,7 +88,7 @@ func maskedSums(plain, marked, dz []float32, marks []int16, rows, width int) {
 	}
 }
 
-func scaleSums(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero float32) {
+func scaleSums(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi float32, zero int32) {
 	for r := range rows {
 		for c, d := range dz[r*width:][:width] {
 			_, magnitude := unmark(d, marks[r*width+c])
@@ -96,7 +96,7 @@ func scaleSums(sums, dz []float32, marks []int16, codes []uint8, a, b []float32,
 			if !(v > lo && v < hi) {
 				v = 0
 			}
-			sums[c] += float32(d * (float32(codes[r*width+c]) - zero - v))
+			sums[c] += float32(d * (float32(int32(codes[r*width+c])-zero) - v))
 		}
 	}
 }

@@ -34,7 +34,7 @@ const (
 // methods panic on a slice of the wrong length.
 type Sweeper struct {
 	team    *kernels.Team
-	kernels *kernelSet
+	kernels *table
 	task    func(thread, index int)
 
 	job  job
@@ -47,13 +47,13 @@ type Sweeper struct {
 
 // job holds the arguments of the pass that is running.
 type job struct {
-	*kernelSet
+	*table
 	dst, src, weights []float32
 	codes, others     []uint8
 	signed            []int8
 	marks             []int16
 	scalars           [4]float32
-	zero              float32
+	zero              int32
 	// columns holds the per-channel operands, and starts the first values of the sums.
 	columns [4][]float32
 	starts  []float32
@@ -67,7 +67,7 @@ type block struct {
 
 // New gives a sweeper for an instruction set that is available.
 func New(isa kernels.ISA, team *kernels.Team) *Sweeper {
-	s := &Sweeper{team: team, kernels: kernelsFor(isa)}
+	s := &Sweeper{team: team, kernels: tableFor(isa)}
 	s.task, s.pooling.task = s.runTask, s.runPoolTask
 	return s
 }
@@ -92,7 +92,7 @@ func (s *Sweeper) run(total, channels int, j job, body func(*job, block)) {
 			repeat(j.columns[i], column)
 		}
 	}
-	j.kernelSet = s.kernels
+	j.table = s.kernels
 	s.job, s.body = j, body
 	s.team.Run(s.tasks, s.task)
 }

@@ -2,14 +2,14 @@ package sweep
 
 import "github.com/qatkit/qatkit/kernels"
 
-type kernelSet struct {
+type table struct {
 	ISA               kernels.ISA
 	Moments           func(sums, squares, lo, hi, y, pivots []float32, rows, width int)
-	ToCodes           func(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero float32)
+	ToCodes           func(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi float32, zero int32)
 	ToFloats          func(z []float32, marks []int16, y, a, b, markA, markB []float32, rows, width int, lo, hi float32)
-	AddCodes          func(y []float32, a, b []uint8, n int, zeroA, scaleA, zeroB, scaleB float32)
+	AddCodes          func(y []float32, a, b []uint8, zeroA, scaleA, zeroB, scaleB float32)
 	MaskedSums        func(plain, marked, dz []float32, marks []int16, rows, width int)
-	ScaleSums         func(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero float32)
+	ScaleSums         func(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi float32, zero int32)
 	Propagate         func(dz []float32, marks []int16, gains, a, b []float32, rows, width int)
 	QuantizeWeights   func(codes []int8, weights, steps []float32, rows, width int, lo, hi float32)
 	DequantizeWeights func(weights []float32, codes []int8, scales []float32, rows, width int)
@@ -19,8 +19,8 @@ type kernelSet struct {
 	Unpool            func(dx, dy []float32, winners []uint8, offsets []int, pixels, step, channels int)
 }
 
-func kernelsFor(kernels.ISA) *kernelSet {
-	return &kernelSet{
+func tableFor(kernels.ISA) *table {
+	return &table{
 		kernels.Generic, moments, toCodes, toFloats, addCodes, maskedSums, scaleSums, propagate,
 		quantizeWeights, dequantizeWeights, throughWeights, pool[uint8, uint8], pool[float32, uint8], unpool[uint8],
 	}
