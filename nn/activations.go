@@ -1,6 +1,10 @@
 package nn
 
-import "github.com/qatkit/qatkit/graph"
+import (
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+)
 
 // ReLU gives max(x, 0).
 func ReLU() *Layer { return newLayer(graph.Clip, graph.Attrs{Clip: graph.ReLU()}) }
@@ -10,12 +14,17 @@ func ReLU6() *Layer { return newLayer(graph.Clip, graph.Attrs{Clip: graph.ReLU6(
 
 // Clamp clamps to [lo, hi]. Either may be infinite.
 func Clamp(lo, hi float32) *Layer {
-	open := graph.ReLU().Hi
+	const open = math.MaxFloat32
 	return newLayer(graph.Clip, graph.Attrs{Clip: &graph.Bounds{Lo: max(lo, -open), Hi: min(hi, open)}})
 }
 
 // LeakyReLU multiplies negative values by a slope.
-func LeakyReLU(slope float32) *Layer { return newLayer(graph.LeakyReLU, graph.Attrs{Alpha: slope}) }
+func LeakyReLU(slope float32) *Layer {
+	if err := checkFinite("slope", slope); err != nil {
+		return broken(graph.LeakyReLU, "LeakyReLU", err)
+	}
+	return newLayer(graph.LeakyReLU, graph.Attrs{Alpha: slope})
+}
 
 // PReLU multiplies negative values by learned slopes, which start at 0.25: one for each channel, or
 // one for all if slopes is 1.

@@ -3,6 +3,7 @@ package nn
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"gorgonia.org/tensor"
@@ -11,6 +12,7 @@ import (
 )
 
 func toDense(values []float32, shape []int) *tensor.Dense {
+	defer runtime.KeepAlive(values) // WithBacking holds the address in a uintptr for a moment
 	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values))
 }
 

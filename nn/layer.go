@@ -3,6 +3,7 @@ package nn
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/qatkit/qatkit/graph"
 )
@@ -36,6 +37,20 @@ func newLayer(op graph.Op, attrs graph.Attrs) *Layer {
 // broken gives a layer that reports the mistake made in calling its constructor.
 func broken(op graph.Op, constructor string, err error) *Layer {
 	return &Layer{node: graph.Node{Op: op}, err: fmt.Errorf("%s: %w", constructor, err)}
+}
+
+func checkChannels(channels int) error {
+	if graph.CheckShape([]int{channels}) != nil {
+		return fmt.Errorf("it needs between 1 and %d channels, not %d", graph.MaxElements, channels)
+	}
+	return nil
+}
+
+func checkFinite(what string, x float32) error {
+	if !(math.Abs(float64(x)) <= math.MaxFloat32) {
+		return fmt.Errorf("the %s must be finite, not %v", what, x)
+	}
+	return nil
 }
 
 func (l *Layer) check() error {

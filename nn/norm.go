@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
@@ -28,7 +29,7 @@ func batchNorm(channels, rank int, options []Option) *Layer {
 }
 
 func norm(channels, rank int, s settings) (*Layer, error) {
-	if err := checkChannels(channels); err != nil {
+	if err := cmp.Or(checkChannels(channels), checkFinite("ε", s.epsilon)); err != nil {
 		return nil, err
 	}
 	if !(s.epsilon >= 0 && s.momentum >= 0 && s.momentum <= 1) {
@@ -39,11 +40,4 @@ func norm(channels, rank int, s settings) (*Layer, error) {
 	l.RunningMean, l.RunningVar = newParameter(filled(0), channels), newParameter(filled(1), channels)
 	l.RunningMean.trainable, l.RunningVar.trainable = false, false
 	return l, nil
-}
-
-func checkChannels(channels int) error {
-	if graph.CheckShape([]int{channels}) != nil {
-		return fmt.Errorf("it needs between 1 and %d channels, not %d", graph.MaxElements, channels)
-	}
-	return nil
 }

@@ -161,7 +161,7 @@ func snakeCase(field string) string {
 	letters := []rune(strings.NewReplacer("PReLU", "Prelu", "ReLU", "Relu", "SiLU", "Silu").Replace(field))
 	for i, letter := range letters {
 		if i > 0 && unicode.IsUpper(letter) && letters[i-1] != '_' {
-			if !unicode.IsUpper(letters[i-1]) || i+1 < len(letters) && unicode.IsLower(letters[i+1]) {
+			if unicode.IsLower(letters[i-1]) || i+1 < len(letters) && unicode.IsLower(letters[i+1]) {
 				name.WriteByte('_')
 			}
 		}

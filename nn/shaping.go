@@ -40,6 +40,9 @@ func Pad(mode PadMode, before, after []int) *Layer {
 
 // ConstantPad is Pad with a value of one's own.
 func ConstantPad(fill float32, before, after []int) *Layer {
+	if err := checkFinite("fill", fill); err != nil {
+		return broken(graph.Pad, "ConstantPad", err)
+	}
 	l := Pad(Zeros, before, after)
 	l.node.Pad.Fill = fill
 	return l

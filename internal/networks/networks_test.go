@@ -5,9 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gorgonia.org/tensor"
 
+	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/networks"
+	"github.com/qatkit/qatkit/internal/reference"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -49,6 +52,34 @@ func TestNetworksHaveTheirKnownSizesAndPaths(t *testing.T) {
 			for _, node := range c.nodes {
 				assert.NotNil(t, g.Find(node), node)
 			}
+		})
+	}
+}
+
+func TestLazyAndConvertedNetworksAgree(t *testing.T) {
+	for name, c := range map[string]struct {
+		model nn.Module
+		input []int
+	}{
+		"digits": {networks.Digits(), []int{2, 1, 28, 28}},
+		"unet3d": {networks.UNet3d(1, 3, 4), []int{1, 1, 4, 4, 8}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.NoError(t, nn.Initialize(c.model, 1))
+			x := make([]float32, graph.Elements(c.input))
+			for i := range x {
+				x[i] = float32(i*i%17 - 8)
+			}
+			lazy, err := nn.Run(c.model, tensor.New(tensor.WithShape(c.input...), tensor.WithBacking(x)))
+			require.NoError(t, err)
+
+			g, err := nn.Trace(c.model)
+			require.NoError(t, err)
+			g, err = convert.Graph(g, convert.Options{})
+			require.NoError(t, err)
+			want, err := reference.Run(g, map[string]reference.Value{"x": reference.Of(x, c.input...)})
+			require.NoError(t, err)
+			assert.InDeltaSlice(t, want["y"].Floats(), lazy[0].Float32s(), 1e-5)
 		})
 	}
 }
