@@ -19,10 +19,15 @@ type Layer struct {
 	Clip *graph.Bounds
 	// Mutable allows Repack. It rules out the kernels whose weights take long to pack.
 	Mutable bool
+	// Nominal is the spatial size of a typical input, or nil. It only guides the choice of kernel.
+	Nominal []int
 }
 
 // Conv is a layer packed for one instruction set. Any number of goroutines may plan and run it.
-type Conv struct{ packed *tiling.Packed }
+type Conv struct {
+	packed  *tiling.Packed
+	mutable bool
+}
 
 func layout(isa kernels.ISA, c kernels.Conv) (*tiling.Layout, error) {
 	if err := errors.Join(isa.Check(), c.Validate()); err != nil {
@@ -34,30 +39,37 @@ func layout(isa kernels.ISA, c kernels.Conv) (*tiling.Layout, error) {
 	return tiling.NewLayout(c, tile.For(isa).FloatDense, 1)
 }
 
-func newPacked(isa kernels.ISA, c kernels.Conv) (*tiling.Packed, error) {
-	l, err := layout(isa, c)
-	if err != nil {
-		return nil, err
-	}
+func newPacked(l *tiling.Layout) *tiling.Packed {
 	p := tiling.NewPacked(l)
 	p.Source.Size = 4
+	p.Finish.Mode = tile.Store
 	p.Finish.Lo, p.Finish.Hi = (*graph.Bounds)(nil).Limits()
-	return p, nil
+	return p
 }
 
 // Pack prepares a layer for an instruction set. It keeps none of the layer's slices.
 func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
-	p, err := newPacked(isa, l.Conv)
+	form, err := layout(isa, l.Conv)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conv{p}
-	return c, c.Repack(l)
+	if !l.Mutable {
+		form = form.Fastest(tile.For(isa).FloatWinograd, l.Nominal, nil)
+	}
+	c := &Conv{newPacked(form), l.Mutable}
+	return c, c.fill(l)
 }
 
-// Repack replaces the numbers of c by those of a layer of the same geometry, while nothing runs it.
+// Repack replaces the numbers of a mutable layer by those of a layer of the same geometry, while nothing runs it.
 // Plans stay valid.
 func (c *Conv) Repack(l Layer) error {
+	if !c.mutable {
+		return errors.New("the layer was not packed as a mutable one; pack it anew")
+	}
+	return c.fill(l)
+}
+
+func (c *Conv) fill(l Layer) error {
 	p := c.packed
 	if len(l.Weights) != p.FanIn()*p.Out || l.Bias != nil && len(l.Bias) != p.Out {
 		return fmt.Errorf("the layer needs %d weights and %d biases or none, not %d and %d",

@@ -49,9 +49,10 @@ func PlanGradients(isa kernels.ISA, c kernels.Conv, batch int, spatial []int, th
 		back[i] = a
 	}
 	c.In, c.Out, c.Transposed = c.Out, c.In, !c.Transposed
-	if g.adjoint, err = newPacked(isa, c); err != nil {
+	if l, err = layout(isa, c); err != nil {
 		return nil, err
 	}
+	g.adjoint = newPacked(l)
 	if g.input, err = tiling.NewPlan(g.adjoint, batch, back, 4, threads); err != nil {
 		return nil, err
 	}

@@ -25,13 +25,15 @@ func uniform(r *rand.Rand, count int) []float32 {
 }
 
 // requireSums allows the rounding of float32 sums, which grows with the largest of them.
-func requireSums(t *testing.T, want []float64, got []float32, what string, c convtest.Case) {
+func requireSums(t *testing.T, sums []float64, clip *graph.Bounds, got []float32, what string, c convtest.Case) {
 	t.Helper()
 	largest := 1.0
-	for _, v := range want {
+	for _, v := range sums {
 		largest = max(largest, math.Abs(v))
 	}
-	for i, v := range want {
+	lo, hi := clip.Limits()
+	for i, v := range sums {
+		v = min(max(v, float64(lo)), float64(hi))
 		if !(math.Abs(v-float64(got[i])) <= 1e-5*largest) {
 			require.Failf(t, "wrong "+what, "element %d is %v, not %v, in %s", i, got[i], v, c)
 		}
@@ -42,7 +44,7 @@ func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
 	r, teams := rand.New(rand.NewPCG(3, 4)), []*kernels.Team{kernels.NewTeam(1), kernels.NewTeam(3)}
 	for i, c := range convtest.Cases() {
 		inputs, weights, outputs := c.Sizes()
-		l := Layer{Conv: c.Conv, Weights: uniform(r, weights), Bias: uniform(r, c.Out), Clip: [...]*graph.Bounds{nil, {Lo: -1, Hi: 2}}[r.IntN(2)]}
+		l := Layer{Conv: c.Conv, Nominal: c.Nominal, Weights: uniform(r, weights), Bias: uniform(r, c.Out), Clip: [...]*graph.Bounds{nil, {Lo: -1, Hi: 2}}[r.IntN(2)]}
 		p, codes, x, dy := quant.Params{Scale: 0.01, Zero: 100, Hi: 255}, make([]uint8, inputs), make([]float32, inputs), uniform(r, outputs)
 		for i := range codes {
 			codes[i] = uint8(r.Uint32())
@@ -54,17 +56,16 @@ func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
 			dx[i] += float64(dy[o]) * float64(l.Weights[w])
 			dw[w] += float64(dy[o]) * float64(x[i])
 		})
-		lo, hi := l.Clip.Limits()
 		for o := range y {
-			y[o] = min(max(y[o]+float64(l.Bias[o%c.Out]), float64(lo)), float64(hi))
+			y[o] += float64(l.Bias[o%c.Out])
 		}
 		team, edge := teams[r.IntN(2)], kerneltest.Edges[i/2%2]
 		x, dy, codes = kerneltest.Guarded(t, edge, x), kerneltest.Guarded(t, edge, dy), kerneltest.Guarded(t, edge, codes)
 		for _, isa := range kerneltest.ISAs(t) {
-			check := func(what string, want []float64, run func(dst []float32)) {
+			check := func(what string, want []float64, clip *graph.Bounds, run func(dst []float32)) {
 				got := kerneltest.Guarded(t, edge, uniform(r, len(want)))
 				run(got)
-				requireSums(t, want, got, isa.String()+" "+what, c)
+				requireSums(t, want, clip, got, isa.String()+" "+what, c)
 			}
 			conv, err := Pack(isa, l)
 			require.NoError(t, err)
@@ -73,10 +74,10 @@ func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
 			require.Equal(t, isa == kernels.Generic, strings.HasPrefix(plan.Kernel(), "generic/"))
 			g, err := PlanGradients(isa, c.Conv, c.Batch, c.Spatial, team.Threads())
 			require.NoError(t, err)
-			check("output", y, func(dst []float32) { plan.Run(team, dst, x) })
-			check("input gradient", dx, func(dst []float32) { g.Input(team, dst, dy, l.Weights) })
-			check("weight gradient", dw, func(dst []float32) { g.Weights(team, dst, dy, x) })
-			check("weight gradient from codes", dw, func(dst []float32) { g.WeightsFromCodes(team, dst, dy, codes, p) })
+			check("output", y, l.Clip, func(dst []float32) { plan.Run(team, dst, x) })
+			check("input gradient", dx, nil, func(dst []float32) { g.Input(team, dst, dy, l.Weights) })
+			check("weight gradient", dw, nil, func(dst []float32) { g.Weights(team, dst, dy, x) })
+			check("weight gradient from codes", dw, nil, func(dst []float32) { g.WeightsFromCodes(team, dst, dy, codes, p) })
 		}
 	}
 }
@@ -99,7 +100,7 @@ func BenchmarkConv(b *testing.B) {
 		for _, c := range convtest.Benchmarks {
 			inputs, weights, outputs := c.Sizes()
 			x, w, y, dx, dw := uniform(r, inputs), uniform(r, weights), uniform(r, outputs), uniform(r, inputs), uniform(r, weights)
-			conv, err := Pack(isa, Layer{Conv: c.Conv, Weights: w})
+			conv, err := Pack(isa, Layer{Conv: c.Conv, Weights: w, Nominal: c.Spatial})
 			require.NoError(b, err)
 			plan, err := conv.Plan(c.Batch, c.Spatial, 1)
 			require.NoError(b, err)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"sync"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
@@ -28,6 +30,8 @@ type Layer struct {
 	Clip   *graph.Bounds
 	// Mutable allows Repack. It rules out the kernels that are exact only for the weights at hand.
 	Mutable bool
+	// Nominal is the spatial size of a typical input, or nil. It only guides the choice of kernel.
+	Nominal []int
 }
 
 func (l *Layer) validate() error {
@@ -48,10 +52,10 @@ func (l *Layer) validate() error {
 
 // Conv is a layer packed for one instruction set. Any number of goroutines may plan and run it.
 type Conv struct {
-	packed *tiling.Packed
-	terms  int
-	floats bool
-	sums   []int32
+	packed          *tiling.Packed
+	terms           int
+	floats, mutable bool
+	sums            []int32
 }
 
 // borderBytes of padding are written by one copy.
@@ -72,25 +76,40 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !l.Mutable && terms == 1 {
+		layout = layout.Fastest(set.Winograd, l.Nominal, sync.OnceValue(func() int { return largestSum(weights, l.Out) }))
+	}
 	p := tiling.NewPacked(layout)
 	p.Scales = kernels.Aligned[float32](layout.Slots)
 	p.Source = tiling.Source{Size: 1, Border: make([]byte, borderBytes)}
-	if family.Element != tile.Bytes {
+	if layout.Reads() != tile.Bytes {
 		p.Source.Convert = func(dst, src []byte) { set.Stage(&dst[0], &src[0], len(src)) }
 	}
-	c := &Conv{packed: p, terms: terms, floats: l.Output == nil, sums: make([]int32, l.Out)}
+	c := &Conv{packed: p, terms: terms, floats: l.Output == nil, mutable: l.Mutable, sums: make([]int32, l.Out)}
 	return c, c.fill(&l, weights)
 }
 
-// Repack replaces the numbers of c by those of a layer of the same geometry and kind of output,
+// largestSum bounds |Σ x·w| over all output channels and all codes x.
+func largestSum(weights []int8, channels int) int {
+	positive, negative := make([]int32, channels), make([]int32, channels)
+	for row := range slices.Chunk(weights, channels) {
+		for i, w := range row {
+			positive[i] += max(int32(w), 0)
+			negative[i] -= min(int32(w), 0)
+		}
+	}
+	return int(min(math.MaxUint8*int64(max(slices.Max(positive), slices.Max(negative))), math.MaxInt32))
+}
+
+// Repack replaces the numbers of a mutable layer by those of a layer of the same geometry and kind of output,
 // while nothing runs it. Plans stay valid.
 func (c *Conv) Repack(l Layer) error {
 	if err := l.validate(); err != nil {
 		return err
 	}
 	weights, terms := l.centeredWeights()
-	if p := c.packed; l.In != p.In || l.Out != p.Out || l.FanIn() != p.FanIn() || terms != c.terms || c.floats != (l.Output == nil) {
-		return errors.New("the layer is not of the kind that was packed; pack it anew")
+	if p := c.packed; !c.mutable || l.In != p.In || l.Out != p.Out || l.FanIn() != p.FanIn() || terms != c.terms || c.floats != (l.Output == nil) {
+		return errors.New("the layer was not packed as a mutable one of this kind; pack it anew")
 	}
 	return c.fill(&l, weights)
 }
@@ -119,10 +138,10 @@ func (c *Conv) fill(l *Layer, weights []int8) error {
 	p := c.packed
 	p.PackCodes(p.Weights, weights)
 	zero := int32(l.Input.Zero)
-	if p.Family.Element == tile.SignedBytes {
+	if p.Reads() == tile.SignedBytes {
 		zero -= 128
 	}
-	fillBorder(p.Source.Border, zero, p.Family.Element.Size())
+	fillBorder(p.Source.Border, zero, p.Reads().Size())
 	p.FoldBias(weights, l.Bias, zero, c.sums)
 	return c.setFinish(l)
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,7 @@ import (
 	"github.com/qatkit/qatkit/internal/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
+	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -29,6 +31,7 @@ func drawConv(r *rand.Rand, c convtest.Case) *convTrial {
 	trial := &convTrial{Case: c, x: make([]uint8, inputs)}
 	l := &trial.layer
 	*l = Layer{Conv: c.Conv, Weights: make([]int8, weights), Input: quant.Params{Scale: 0.5, Zero: uint8(r.IntN(2) * r.IntN(256)), Hi: 255}}
+	l.Nominal = c.Nominal
 	extreme := r.IntN(4) == 0
 	for i := range trial.x {
 		if trial.x[i] = uint8(r.Uint32()); extreme {
@@ -168,11 +171,40 @@ func TestConvOnKnownValues(t *testing.T) {
 	}
 }
 
+// Winograd's sums are exact only below a power of two, so packing has to notice where they end.
+func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
+	const largest = (1<<25 - 1) / 255 // the sum of weights of one sign
+	for _, isa := range kerneltest.ISAs(t) {
+		if len(tile.For(isa).Winograd) == 0 {
+			continue
+		}
+		for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
+			c := convtest.Square(128, 32, 1, 3, 1, 3)
+			trial := drawConv(rand.New(rand.NewPCG(1, 1)), c)
+			l := &trial.layer
+			l.Zeros, l.Bias, l.Input.Zero = nil, nil, 0
+			for i, rest := 0, total; i < len(l.Weights); i += c.Out {
+				l.Weights[i] = int8(min(max(rest, -128), 127))
+				rest -= int(l.Weights[i])
+			}
+			for i := range trial.x {
+				trial.x[i] = 255
+			}
+			trial.sum()
+			require.Contains(t, trial.sums, int64(255*total))
+			team := kernels.NewTeam(1)
+			assert.Equal(t, max(total, -total) <= largest, strings.HasSuffix(trial.plan(t, isa, *l, team).Kernel(), "winograd4"), "%s at %d", isa, total)
+			trial.checkFloats(t, isa, team, kerneltest.End, nil)
+		}
+	}
+}
+
 func TestRepackKeepsPlansAndAllocatesNothing(t *testing.T) {
 	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
 		r, c, team := rand.New(rand.NewPCG(7, 8)), convtest.Square(5, 9, 1, 3, 1, 3), kernels.NewTeam(1)
 		first, second := drawConv(r, c), drawConv(r, c)
 		first.layer.Zeros, second.layer.Zeros, second.layer.Input.Zero = nil, nil, 77
+		first.layer.Mutable = true
 		_, _, outputs := c.Sizes()
 		want, got := make([]float32, outputs), make([]float32, outputs)
 		second.plan(t, isa, second.layer, team).RunFloat(team, want, second.x)
@@ -206,20 +238,46 @@ func TestPackRefusesABadLayer(t *testing.T) {
 func BenchmarkConv(b *testing.B) {
 	for _, isa := range kerneltest.ISAs(b) {
 		for _, c := range convtest.Benchmarks {
-			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case) })
+			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case, false) })
+		}
+	}
+}
+
+// BenchmarkShareOfRegisterRate compares a whole layer, staging and requantization included, with
+// its exact inner loop on registers alone. Winograd takes fewer products, and so can pass 100%.
+func BenchmarkShareOfRegisterRate(b *testing.B) {
+	for _, isa := range kerneltest.ISAs(b) {
+		set := tile.For(isa)
+		if set.RegisterLoop == nil {
+			continue
+		}
+		for _, form := range []string{"direct", "fastest"} {
+			b.Run(isa.String()+"/"+form, func(b *testing.B) {
+				rate := benchmarkConv(b, isa, convtest.Square(128, 128, 1, 3, 1, 28), form == "direct")
+				const steps = 1 << 17
+				k, best := set.Dense.Kernels[0], time.Hour
+				for range 50 {
+					start := time.Now()
+					set.RegisterLoop(steps)
+					best = min(best, time.Since(start))
+				}
+				limit := float64(k.Rows*k.Columns*set.Dense.Depth) * steps / float64(best.Nanoseconds())
+				b.ReportMetric(limit, "register-GMAC/s")
+				b.ReportMetric(100*rate/limit, "%")
+			})
 		}
 	}
 }
 
 // benchmarkConv uses bell-shaped weights over the full range, as trained ones are.
-func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case) float64 {
+func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, mutable bool) float64 {
 	r, team := rand.New(rand.NewPCG(1, 1)), kernels.NewTeam(1)
 	trial := drawConv(r, c)
 	l := trial.layer
 	for i := range l.Weights {
 		l.Weights[i] = int8(min(max(r.NormFloat64()*35, -127), 127))
 	}
-	l.Zeros, l.Output = nil, &quant.Params{Scale: 1000, Hi: 255}
+	l.Zeros, l.Mutable, l.Nominal, l.Output = nil, mutable, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}
 	conv, err := Pack(isa, l)
 	require.NoError(b, err)
 	plan, err := conv.Plan(c.Batch, c.Spatial, 1)

@@ -16,6 +16,8 @@ type Case struct {
 	kernels.Conv
 	Batch   int
 	Spatial []int
+	// Nominal is the size to pack for. It steers small cases to the kernels of large ones.
+	Nominal []int
 }
 
 func (c Case) String() string { return fmt.Sprintf("%+v on %d × %v", c.Conv, c.Batch, c.Spatial) }
@@ -24,7 +26,7 @@ func (c Case) String() string { return fmt.Sprintf("%+v on %d × %v", c.Conv, c.
 func Square(in, out, groups, kernel, stride, size int) Case {
 	pair := func(v int) []int { return []int{v, v} }
 	w := graph.Window{Size: pair(kernel), Stride: pair(stride), Before: pair(kernel / 2), After: pair(kernel / 2)}
-	return Case{kernels.Conv{Window: w, In: in, Out: out, Groups: groups}, 1, pair(size)}
+	return Case{kernels.Conv{Window: w, In: in, Out: out, Groups: groups}, 1, pair(size), nil}
 }
 
 // Cases gives every remainder of channels and of pixels, then random geometries of every rank, and
@@ -36,17 +38,18 @@ func Cases() []Case {
 		pixels := 1 + channels*5%(2*tallest+1)
 		w := graph.Window{Size: []int{1 + channels%5}, Same: graph.SameUpper}
 		cases = append(cases,
-			Case{kernels.Conv{In: 1 + channels%9, Out: channels, Groups: 1}, pixels, nil},
-			Case{kernels.Conv{Window: w, In: channels, Out: channels, Groups: channels}, 1, []int{pixels}})
+			Case{kernels.Conv{In: 1 + channels%9, Out: channels, Groups: 1}, pixels, nil, nil},
+			Case{kernels.Conv{Window: w, In: channels, Out: channels, Groups: channels}, 1, []int{pixels}, nil})
 	}
 	for pixels := 1; pixels <= tallest; pixels++ {
 		for _, channels := range []int{8, 16, 32, 48, 64} {
 			w := graph.Window{Size: []int{1}}
 			cases = append(cases,
-				Case{kernels.Conv{In: 4, Out: channels, Groups: 1}, pixels, nil},
-				Case{kernels.Conv{Window: w, In: channels, Out: channels, Groups: channels}, 1, []int{pixels}})
+				Case{kernels.Conv{In: 4, Out: channels, Groups: 1}, pixels, nil, nil},
+				Case{kernels.Conv{Window: w, In: channels, Out: channels, Groups: channels}, 1, []int{pixels}, nil})
 		}
 	}
+	cases = append(cases, winogradCases()...)
 	r, count := rand.New(rand.NewPCG(1, 2)), 400
 	if testing.Short() {
 		count = 40
@@ -64,6 +67,26 @@ func Cases() []Case {
 		Square(3, 32, 1, 7, 2, 70), Square(24, 40, 1, 1, 1, 41), Square(160, 136, 1, 3, 1, 5),
 		Square(32, 48, 1, 3, 1, 19), Square(32, 64, 1, 1, 2, 30), Square(72, 72, 72, 3, 1, 37),
 		Square(144, 144, 144, 3, 2, 21), Square(64, 64, 4, 3, 1, 12), Square(2, 2, 1, 1, 1, 93))
+}
+
+// winogradCases end in the middle of a tile, on every width of panel, with each size of tile.
+func winogradCases() []Case {
+	var cases []Case
+	for i, out := range []int{64, 48, 32, 16, 40} {
+		c := Square(64, out, 1, 3, 1, 1)
+		c.Spatial, c.Nominal = []int{1 + i, 5 - i}, []int{64, 64}
+		cases = append(cases, c)
+		c.Nominal = []int{2, 64}
+		cases = append(cases, c)
+	}
+	if testing.Short() {
+		return cases
+	}
+	unpadded, volume, large := Square(32, 72, 1, 3, 1, 12), Square(32, 32, 1, 3, 1, 1), Square(32, 32, 1, 3, 1, 45)
+	unpadded.Batch, unpadded.Window.Before, unpadded.Window.After = 3, nil, []int{0, 2}
+	volume.Spatial, volume.Batch = []int{5, 6, 9}, 2
+	volume.Window = graph.Window{Size: []int{3, 3, 3}, Stride: []int{2, 1, 1}, Same: graph.SameUpper}
+	return append(cases, unpadded, volume, large)
 }
 
 func random(r *rand.Rand) Case {
@@ -149,13 +172,13 @@ var Benchmarks = []struct {
 	{"depthwise-384x14", Square(384, 384, 384, 3, 1, 14)},
 	{"depthwise-4x4-stride2", Case{kernels.Conv{
 		Window: graph.Window{Size: []int{4, 4}, Stride: []int{2, 2}, Same: graph.SameUpper}, In: 64, Out: 64, Groups: 64,
-	}, 1, []int{56, 56}}},
+	}, 1, []int{56, 56}, nil}},
 	{"depthwise-3x3-dilation2", Case{kernels.Conv{
 		Window: graph.Window{Size: []int{3, 3}, Dilation: []int{2, 2}, Same: graph.SameUpper}, In: 64, Out: 64, Groups: 64,
-	}, 1, []int{56, 56}}},
+	}, 1, []int{56, 56}, nil}},
 	{"1d-7-dilation3", Case{kernels.Conv{
 		Window: graph.Window{Size: []int{7}, Dilation: []int{3}, Same: graph.SameUpper}, In: 128, Out: 128, Groups: 1,
-	}, 1, []int{4000}}},
+	}, 1, []int{4000}, nil}},
 }
 
 // ReportRate adds GMAC/s to a benchmark that has run c once an iteration, and gives it.

@@ -80,20 +80,25 @@ tile:
 	SHRQ    $0x01, DX
 
 last:
-	CMPQ DX, $0x06
-	JEQ  rows6
-	CMPQ DX, $0x05
-	JEQ  rows5
-	CMPQ DX, $0x04
-	JEQ  rows4
-	CMPQ DX, $0x03
-	JEQ  rows3
-	CMPQ DX, $0x02
-	JEQ  rows2
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	CMPQ CX, 8(SP)
-	JEQ  summed1
+	CMPQ   DX, $0x06
+	JEQ    rows6
+	CMPQ   DX, $0x05
+	JEQ    rows5
+	CMPQ   DX, $0x04
+	JEQ    rows4
+	CMPQ   DX, $0x03
+	JEQ    rows3
+	CMPQ   DX, $0x02
+	JEQ    rows2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	CMPQ   CX, 8(SP)
+	JNE    step1
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed1
+	VPADDD (R8), Y0, Y0
+	VPADDD 32(R8), Y1, Y1
+	JMP    summed1
 
 step1:
 	MOVL         (CX), DX
@@ -114,12 +119,19 @@ summed1:
 	JMP  finish
 
 rows2:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	CMPQ CX, 8(SP)
-	JEQ  summed2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	CMPQ   CX, 8(SP)
+	JNE    step2
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed2
+	VPADDD (R8), Y0, Y0
+	VPADDD 32(R8), Y1, Y1
+	VPADDD (R9), Y2, Y2
+	VPADDD 32(R9), Y3, Y3
+	JMP    summed2
 
 step2:
 	MOVL         (CX), DX
@@ -145,14 +157,23 @@ summed2:
 	JMP  finish
 
 rows3:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	CMPQ CX, 8(SP)
-	JEQ  summed3
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	CMPQ   CX, 8(SP)
+	JNE    step3
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed3
+	VPADDD (R8), Y0, Y0
+	VPADDD 32(R8), Y1, Y1
+	VPADDD (R9), Y2, Y2
+	VPADDD 32(R9), Y3, Y3
+	VPADDD (R10), Y4, Y4
+	VPADDD 32(R10), Y5, Y5
+	JMP    summed3
 
 step3:
 	MOVL         (CX), DX
@@ -183,16 +204,27 @@ summed3:
 	JMP  finish
 
 rows4:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	CMPQ CX, 8(SP)
-	JEQ  summed4
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	CMPQ   CX, 8(SP)
+	JNE    step4
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed4
+	VPADDD (R8), Y0, Y0
+	VPADDD 32(R8), Y1, Y1
+	VPADDD (R9), Y2, Y2
+	VPADDD 32(R9), Y3, Y3
+	VPADDD (R10), Y4, Y4
+	VPADDD 32(R10), Y5, Y5
+	VPADDD (R11), Y6, Y6
+	VPADDD 32(R11), Y7, Y7
+	JMP    summed4
 
 step4:
 	MOVL         (CX), DX
@@ -228,18 +260,31 @@ summed4:
 	JMP  finish
 
 rows5:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	CMPQ CX, 8(SP)
-	JEQ  summed5
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	CMPQ   CX, 8(SP)
+	JNE    step5
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed5
+	VPADDD (R8), Y0, Y0
+	VPADDD 32(R8), Y1, Y1
+	VPADDD (R9), Y2, Y2
+	VPADDD 32(R9), Y3, Y3
+	VPADDD (R10), Y4, Y4
+	VPADDD 32(R10), Y5, Y5
+	VPADDD (R11), Y6, Y6
+	VPADDD 32(R11), Y7, Y7
+	VPADDD (R12), Y8, Y8
+	VPADDD 32(R12), Y9, Y9
+	JMP    summed5
 
 step5:
 	MOVL         (CX), DX
@@ -280,20 +325,35 @@ summed5:
 	JMP  finish
 
 rows6:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	CMPQ CX, 8(SP)
-	JEQ  summed6
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	CMPQ   CX, 8(SP)
+	JNE    step6
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed6
+	VPADDD (R8), Y0, Y0
+	VPADDD 32(R8), Y1, Y1
+	VPADDD (R9), Y2, Y2
+	VPADDD 32(R9), Y3, Y3
+	VPADDD (R10), Y4, Y4
+	VPADDD 32(R10), Y5, Y5
+	VPADDD (R11), Y6, Y6
+	VPADDD 32(R11), Y7, Y7
+	VPADDD (R12), Y8, Y8
+	VPADDD 32(R12), Y9, Y9
+	VPADDD (R13), Y10, Y10
+	VPADDD 32(R13), Y11, Y11
+	JMP    summed6
 
 step6:
 	MOVL         (CX), DX
@@ -775,24 +835,28 @@ tile:
 	SHRQ    $0x01, DX
 
 last:
-	CMPQ DX, $0x08
-	JEQ  rows8
-	CMPQ DX, $0x07
-	JEQ  rows7
-	CMPQ DX, $0x06
-	JEQ  rows6
-	CMPQ DX, $0x05
-	JEQ  rows5
-	CMPQ DX, $0x04
-	JEQ  rows4
-	CMPQ DX, $0x03
-	JEQ  rows3
-	CMPQ DX, $0x02
-	JEQ  rows2
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	CMPQ CX, 8(SP)
-	JEQ  summed1
+	CMPQ   DX, $0x08
+	JEQ    rows8
+	CMPQ   DX, $0x07
+	JEQ    rows7
+	CMPQ   DX, $0x06
+	JEQ    rows6
+	CMPQ   DX, $0x05
+	JEQ    rows5
+	CMPQ   DX, $0x04
+	JEQ    rows4
+	CMPQ   DX, $0x03
+	JEQ    rows3
+	CMPQ   DX, $0x02
+	JEQ    rows2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	CMPQ   CX, 8(SP)
+	JNE    step1
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed1
+	VPADDD (R8), Y0, Y0
+	JMP    summed1
 
 step1:
 	MOVL         (CX), DX
@@ -810,12 +874,17 @@ summed1:
 	JMP  finish
 
 rows2:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	CMPQ CX, 8(SP)
-	JEQ  summed2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	CMPQ   CX, 8(SP)
+	JNE    step2
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed2
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	JMP    summed2
 
 step2:
 	MOVL         (CX), DX
@@ -836,14 +905,20 @@ summed2:
 	JMP  finish
 
 rows3:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	CMPQ CX, 8(SP)
-	JEQ  summed3
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	CMPQ   CX, 8(SP)
+	JNE    step3
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed3
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	VPADDD (R10), Y2, Y2
+	JMP    summed3
 
 step3:
 	MOVL         (CX), DX
@@ -867,16 +942,23 @@ summed3:
 	JMP  finish
 
 rows4:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	CMPQ CX, 8(SP)
-	JEQ  summed4
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	CMPQ   CX, 8(SP)
+	JNE    step4
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed4
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	VPADDD (R10), Y2, Y2
+	VPADDD (R11), Y3, Y3
+	JMP    summed4
 
 step4:
 	MOVL         (CX), DX
@@ -903,18 +985,26 @@ summed4:
 	JMP  finish
 
 rows5:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	CMPQ CX, 8(SP)
-	JEQ  summed5
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	CMPQ   CX, 8(SP)
+	JNE    step5
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed5
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	VPADDD (R10), Y2, Y2
+	VPADDD (R11), Y3, Y3
+	VPADDD (R12), Y4, Y4
+	JMP    summed5
 
 step5:
 	MOVL         (CX), DX
@@ -944,20 +1034,29 @@ summed5:
 	JMP  finish
 
 rows6:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	CMPQ CX, 8(SP)
-	JEQ  summed6
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	CMPQ   CX, 8(SP)
+	JNE    step6
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed6
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	VPADDD (R10), Y2, Y2
+	VPADDD (R11), Y3, Y3
+	VPADDD (R12), Y4, Y4
+	VPADDD (R13), Y5, Y5
+	JMP    summed6
 
 step6:
 	MOVL         (CX), DX
@@ -990,22 +1089,32 @@ summed6:
 	JMP  finish
 
 rows7:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	MOVL 48(BX), R14
-	ADDQ Call_Src+0(AX), R14
-	CMPQ CX, 8(SP)
-	JEQ  summed7
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	MOVL   48(BX), R14
+	ADDQ   Call_Src+0(AX), R14
+	CMPQ   CX, 8(SP)
+	JNE    step7
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed7
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	VPADDD (R10), Y2, Y2
+	VPADDD (R11), Y3, Y3
+	VPADDD (R12), Y4, Y4
+	VPADDD (R13), Y5, Y5
+	VPADDD (R14), Y6, Y6
+	JMP    summed7
 
 step7:
 	MOVL         (CX), DX
@@ -1041,24 +1150,35 @@ summed7:
 	JMP  finish
 
 rows8:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	MOVL 48(BX), R14
-	ADDQ Call_Src+0(AX), R14
-	MOVL 56(BX), R15
-	ADDQ Call_Src+0(AX), R15
-	CMPQ CX, 8(SP)
-	JEQ  summed8
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	MOVL   48(BX), R14
+	ADDQ   Call_Src+0(AX), R14
+	MOVL   56(BX), R15
+	ADDQ   Call_Src+0(AX), R15
+	CMPQ   CX, 8(SP)
+	JNE    step8
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed8
+	VPADDD (R8), Y0, Y0
+	VPADDD (R9), Y1, Y1
+	VPADDD (R10), Y2, Y2
+	VPADDD (R11), Y3, Y3
+	VPADDD (R12), Y4, Y4
+	VPADDD (R13), Y5, Y5
+	VPADDD (R14), Y6, Y6
+	VPADDD (R15), Y7, Y7
+	JMP    summed8
 
 step8:
 	MOVL         (CX), DX
@@ -2036,20 +2156,25 @@ tile:
 	SHRQ    $0x01, DX
 
 last:
-	CMPQ DX, $0x06
-	JEQ  rows6
-	CMPQ DX, $0x05
-	JEQ  rows5
-	CMPQ DX, $0x04
-	JEQ  rows4
-	CMPQ DX, $0x03
-	JEQ  rows3
-	CMPQ DX, $0x02
-	JEQ  rows2
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	CMPQ CX, 8(SP)
-	JEQ  summed1
+	CMPQ   DX, $0x06
+	JEQ    rows6
+	CMPQ   DX, $0x05
+	JEQ    rows5
+	CMPQ   DX, $0x04
+	JEQ    rows4
+	CMPQ   DX, $0x03
+	JEQ    rows3
+	CMPQ   DX, $0x02
+	JEQ    rows2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	CMPQ   CX, 8(SP)
+	JNE    step1
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed1
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	JMP    summed1
 
 step1:
 	MOVL         (CX), DX
@@ -2068,12 +2193,19 @@ summed1:
 	JMP  finish
 
 rows2:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	CMPQ CX, 8(SP)
-	JEQ  summed2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	CMPQ   CX, 8(SP)
+	JNE    step2
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed2
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	VADDPS (R9), Y2, Y2
+	VADDPS 32(R9), Y3, Y3
+	JMP    summed2
 
 step2:
 	MOVL         (CX), DX
@@ -2095,14 +2227,23 @@ summed2:
 	JMP  finish
 
 rows3:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	CMPQ CX, 8(SP)
-	JEQ  summed3
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	CMPQ   CX, 8(SP)
+	JNE    step3
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed3
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	VADDPS (R9), Y2, Y2
+	VADDPS 32(R9), Y3, Y3
+	VADDPS (R10), Y4, Y4
+	VADDPS 32(R10), Y5, Y5
+	JMP    summed3
 
 step3:
 	MOVL         (CX), DX
@@ -2127,16 +2268,27 @@ summed3:
 	JMP  finish
 
 rows4:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	CMPQ CX, 8(SP)
-	JEQ  summed4
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	CMPQ   CX, 8(SP)
+	JNE    step4
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed4
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	VADDPS (R9), Y2, Y2
+	VADDPS 32(R9), Y3, Y3
+	VADDPS (R10), Y4, Y4
+	VADDPS 32(R10), Y5, Y5
+	VADDPS (R11), Y6, Y6
+	VADDPS 32(R11), Y7, Y7
+	JMP    summed4
 
 step4:
 	MOVL         (CX), DX
@@ -2164,18 +2316,31 @@ summed4:
 	JMP  finish
 
 rows5:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	CMPQ CX, 8(SP)
-	JEQ  summed5
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	CMPQ   CX, 8(SP)
+	JNE    step5
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed5
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	VADDPS (R9), Y2, Y2
+	VADDPS 32(R9), Y3, Y3
+	VADDPS (R10), Y4, Y4
+	VADDPS 32(R10), Y5, Y5
+	VADDPS (R11), Y6, Y6
+	VADDPS 32(R11), Y7, Y7
+	VADDPS (R12), Y8, Y8
+	VADDPS 32(R12), Y9, Y9
+	JMP    summed5
 
 step5:
 	MOVL         (CX), DX
@@ -2206,20 +2371,35 @@ summed5:
 	JMP  finish
 
 rows6:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	CMPQ CX, 8(SP)
-	JEQ  summed6
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	CMPQ   CX, 8(SP)
+	JNE    step6
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed6
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	VADDPS (R9), Y2, Y2
+	VADDPS 32(R9), Y3, Y3
+	VADDPS (R10), Y4, Y4
+	VADDPS 32(R10), Y5, Y5
+	VADDPS (R11), Y6, Y6
+	VADDPS 32(R11), Y7, Y7
+	VADDPS (R12), Y8, Y8
+	VADDPS 32(R12), Y9, Y9
+	VADDPS (R13), Y10, Y10
+	VADDPS 32(R13), Y11, Y11
+	JMP    summed6
 
 step6:
 	MOVL         (CX), DX
@@ -2252,8 +2432,41 @@ summed6:
 	MOVL $0x00000006, DX
 
 finish:
-	MOVQ         Call_Dst+0(AX), SI
-	MOVQ         Call_Scale+0(AX), R8
+	MOVQ    Call_Dst+0(AX), SI
+	MOVQ    Call_Scale+0(AX), R8
+	CMPQ    Call_Mode+0(AX), $const_Sums
+	JNE     notSums
+	MOVL    4(BX), CX
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+	CMPQ    DX, $0x01
+	JEQ     next
+	MOVL    12(BX), CX
+	VMOVUPS Y2, (SI)(CX*1)
+	VMOVUPS Y3, 32(SI)(CX*1)
+	CMPQ    DX, $0x02
+	JEQ     next
+	MOVL    20(BX), CX
+	VMOVUPS Y4, (SI)(CX*1)
+	VMOVUPS Y5, 32(SI)(CX*1)
+	CMPQ    DX, $0x03
+	JEQ     next
+	MOVL    28(BX), CX
+	VMOVUPS Y6, (SI)(CX*1)
+	VMOVUPS Y7, 32(SI)(CX*1)
+	CMPQ    DX, $0x04
+	JEQ     next
+	MOVL    36(BX), CX
+	VMOVUPS Y8, (SI)(CX*1)
+	VMOVUPS Y9, 32(SI)(CX*1)
+	CMPQ    DX, $0x05
+	JEQ     next
+	MOVL    44(BX), CX
+	VMOVUPS Y10, (SI)(CX*1)
+	VMOVUPS Y11, 32(SI)(CX*1)
+	JMP     next
+
+notSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
 	JNE          notAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -2587,24 +2800,28 @@ tile:
 	SHRQ    $0x01, DX
 
 last:
-	CMPQ DX, $0x08
-	JEQ  rows8
-	CMPQ DX, $0x07
-	JEQ  rows7
-	CMPQ DX, $0x06
-	JEQ  rows6
-	CMPQ DX, $0x05
-	JEQ  rows5
-	CMPQ DX, $0x04
-	JEQ  rows4
-	CMPQ DX, $0x03
-	JEQ  rows3
-	CMPQ DX, $0x02
-	JEQ  rows2
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	CMPQ CX, 8(SP)
-	JEQ  summed1
+	CMPQ   DX, $0x08
+	JEQ    rows8
+	CMPQ   DX, $0x07
+	JEQ    rows7
+	CMPQ   DX, $0x06
+	JEQ    rows6
+	CMPQ   DX, $0x05
+	JEQ    rows5
+	CMPQ   DX, $0x04
+	JEQ    rows4
+	CMPQ   DX, $0x03
+	JEQ    rows3
+	CMPQ   DX, $0x02
+	JEQ    rows2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	CMPQ   CX, 8(SP)
+	JNE    step1
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed1
+	VADDPS (R8), Y0, Y0
+	JMP    summed1
 
 step1:
 	MOVL         (CX), DX
@@ -2621,12 +2838,17 @@ summed1:
 	JMP  finish
 
 rows2:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	CMPQ CX, 8(SP)
-	JEQ  summed2
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	CMPQ   CX, 8(SP)
+	JNE    step2
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed2
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	JMP    summed2
 
 step2:
 	MOVL         (CX), DX
@@ -2645,14 +2867,20 @@ summed2:
 	JMP  finish
 
 rows3:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	CMPQ CX, 8(SP)
-	JEQ  summed3
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	CMPQ   CX, 8(SP)
+	JNE    step3
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed3
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	VADDPS (R10), Y2, Y2
+	JMP    summed3
 
 step3:
 	MOVL         (CX), DX
@@ -2673,16 +2901,23 @@ summed3:
 	JMP  finish
 
 rows4:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	CMPQ CX, 8(SP)
-	JEQ  summed4
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	CMPQ   CX, 8(SP)
+	JNE    step4
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed4
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	VADDPS (R10), Y2, Y2
+	VADDPS (R11), Y3, Y3
+	JMP    summed4
 
 step4:
 	MOVL         (CX), DX
@@ -2705,18 +2940,26 @@ summed4:
 	JMP  finish
 
 rows5:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	CMPQ CX, 8(SP)
-	JEQ  summed5
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	CMPQ   CX, 8(SP)
+	JNE    step5
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed5
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	VADDPS (R10), Y2, Y2
+	VADDPS (R11), Y3, Y3
+	VADDPS (R12), Y4, Y4
+	JMP    summed5
 
 step5:
 	MOVL         (CX), DX
@@ -2741,20 +2984,29 @@ summed5:
 	JMP  finish
 
 rows6:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	CMPQ CX, 8(SP)
-	JEQ  summed6
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	CMPQ   CX, 8(SP)
+	JNE    step6
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed6
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	VADDPS (R10), Y2, Y2
+	VADDPS (R11), Y3, Y3
+	VADDPS (R12), Y4, Y4
+	VADDPS (R13), Y5, Y5
+	JMP    summed6
 
 step6:
 	MOVL         (CX), DX
@@ -2781,22 +3033,32 @@ summed6:
 	JMP  finish
 
 rows7:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	MOVL 48(BX), R14
-	ADDQ Call_Src+0(AX), R14
-	CMPQ CX, 8(SP)
-	JEQ  summed7
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	MOVL   48(BX), R14
+	ADDQ   Call_Src+0(AX), R14
+	CMPQ   CX, 8(SP)
+	JNE    step7
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed7
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	VADDPS (R10), Y2, Y2
+	VADDPS (R11), Y3, Y3
+	VADDPS (R12), Y4, Y4
+	VADDPS (R13), Y5, Y5
+	VADDPS (R14), Y6, Y6
+	JMP    summed7
 
 step7:
 	MOVL         (CX), DX
@@ -2825,24 +3087,35 @@ summed7:
 	JMP  finish
 
 rows8:
-	MOVL (BX), R8
-	ADDQ Call_Src+0(AX), R8
-	MOVL 8(BX), R9
-	ADDQ Call_Src+0(AX), R9
-	MOVL 16(BX), R10
-	ADDQ Call_Src+0(AX), R10
-	MOVL 24(BX), R11
-	ADDQ Call_Src+0(AX), R11
-	MOVL 32(BX), R12
-	ADDQ Call_Src+0(AX), R12
-	MOVL 40(BX), R13
-	ADDQ Call_Src+0(AX), R13
-	MOVL 48(BX), R14
-	ADDQ Call_Src+0(AX), R14
-	MOVL 56(BX), R15
-	ADDQ Call_Src+0(AX), R15
-	CMPQ CX, 8(SP)
-	JEQ  summed8
+	MOVL   (BX), R8
+	ADDQ   Call_Src+0(AX), R8
+	MOVL   8(BX), R9
+	ADDQ   Call_Src+0(AX), R9
+	MOVL   16(BX), R10
+	ADDQ   Call_Src+0(AX), R10
+	MOVL   24(BX), R11
+	ADDQ   Call_Src+0(AX), R11
+	MOVL   32(BX), R12
+	ADDQ   Call_Src+0(AX), R12
+	MOVL   40(BX), R13
+	ADDQ   Call_Src+0(AX), R13
+	MOVL   48(BX), R14
+	ADDQ   Call_Src+0(AX), R14
+	MOVL   56(BX), R15
+	ADDQ   Call_Src+0(AX), R15
+	CMPQ   CX, 8(SP)
+	JNE    step8
+	CMPB   Call_Resume+0(AX), $0x00
+	JEQ    summed8
+	VADDPS (R8), Y0, Y0
+	VADDPS (R9), Y1, Y1
+	VADDPS (R10), Y2, Y2
+	VADDPS (R11), Y3, Y3
+	VADDPS (R12), Y4, Y4
+	VADDPS (R13), Y5, Y5
+	VADDPS (R14), Y6, Y6
+	VADDPS (R15), Y7, Y7
+	JMP    summed8
 
 step8:
 	MOVL         (CX), DX
@@ -2872,8 +3145,43 @@ summed8:
 	MOVL $0x00000008, DX
 
 finish:
-	MOVQ         Call_Dst+0(AX), SI
-	MOVQ         Call_Scale+0(AX), R8
+	MOVQ    Call_Dst+0(AX), SI
+	MOVQ    Call_Scale+0(AX), R8
+	CMPQ    Call_Mode+0(AX), $const_Sums
+	JNE     notSums
+	MOVL    4(BX), CX
+	VMOVUPS Y0, (SI)(CX*1)
+	CMPQ    DX, $0x01
+	JEQ     next
+	MOVL    12(BX), CX
+	VMOVUPS Y1, (SI)(CX*1)
+	CMPQ    DX, $0x02
+	JEQ     next
+	MOVL    20(BX), CX
+	VMOVUPS Y2, (SI)(CX*1)
+	CMPQ    DX, $0x03
+	JEQ     next
+	MOVL    28(BX), CX
+	VMOVUPS Y3, (SI)(CX*1)
+	CMPQ    DX, $0x04
+	JEQ     next
+	MOVL    36(BX), CX
+	VMOVUPS Y4, (SI)(CX*1)
+	CMPQ    DX, $0x05
+	JEQ     next
+	MOVL    44(BX), CX
+	VMOVUPS Y5, (SI)(CX*1)
+	CMPQ    DX, $0x06
+	JEQ     next
+	MOVL    52(BX), CX
+	VMOVUPS Y6, (SI)(CX*1)
+	CMPQ    DX, $0x07
+	JEQ     next
+	MOVL    60(BX), CX
+	VMOVUPS Y7, (SI)(CX*1)
+	JMP     next
+
+notSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
 	JNE          notAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -4339,6 +4647,922 @@ next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
 	JCS  tile
+	VZEROUPPER
+	RET
+
+// func winograd2AVX2InputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2AVX2InputDown(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VPMOVZXBW (R9), Y0
+	VPMOVZXBW (R9)(BX*1), Y1
+	VPMOVZXBW (R9)(BX*2), Y2
+	LEAQ      (R9)(BX*2), R12
+	ADDQ      BX, R12
+	VPMOVZXBW (R12), Y3
+	VPSUBW    Y2, Y0, Y0
+	VPADDW    Y2, Y1, Y4
+	VPSUBW    Y1, Y2, Y2
+	VPSUBW    Y3, Y1, Y1
+	VMOVUPS   Y0, (R10)
+	VMOVUPS   Y4, (R10)(SI*1)
+	VMOVUPS   Y2, (R10)(SI*2)
+	LEAQ      (R10)(SI*2), R12
+	ADDQ      SI, R12
+	VMOVUPS   Y1, (R12)
+	ADDQ      $0x10, R9
+	ADDQ      $0x20, R10
+	SUBQ      $0x20, R11
+	JGT       vector
+	ADDQ      AX, CX
+	ADDQ      AX, DX
+	DECQ      R8
+	JNE       line
+	VZEROUPPER
+	RET
+
+// func winograd2AVX2InputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2AVX2InputAlong(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VPSUBW  Y2, Y0, Y0
+	VPADDW  Y2, Y1, Y4
+	VPSUBW  Y1, Y2, Y2
+	VPSUBW  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y4, (R10)(SI*1)
+	VMOVUPS Y2, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd2AVX2OutputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2AVX2OutputDown(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VPADDD  Y2, Y1, Y4
+	VPSUBD  Y2, Y1, Y1
+	VPADDD  Y4, Y0, Y0
+	VPSUBD  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, (R10)(SI*1)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd2AVX2OutputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2AVX2OutputAlong(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VPADDD  Y2, Y1, Y4
+	VPSUBD  Y2, Y1, Y1
+	VPADDD  Y4, Y0, Y0
+	VPSUBD  Y3, Y1, Y1
+	VPSRAD  $0x02, Y0, Y0
+	VMOVUPS Y0, (R10)
+	VPSRAD  $0x02, Y1, Y0
+	VMOVUPS Y0, (R10)(SI*1)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4AVX2InputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4AVX2InputDown(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VPMOVZXBW (R9), Y0
+	VPMOVZXBW (R9)(BX*1), Y1
+	VPMOVZXBW (R9)(BX*2), Y2
+	LEAQ      (R9)(BX*2), R12
+	ADDQ      BX, R12
+	VPMOVZXBW (R12), Y3
+	VPMOVZXBW (R12)(BX*1), Y4
+	VPMOVZXBW (R12)(BX*2), Y5
+	VPSLLW    $0x02, Y2, Y6
+	VPSUBW    Y6, Y4, Y6
+	VPSLLW    $0x02, Y1, Y7
+	VPSUBW    Y7, Y3, Y7
+	VPSUBW    Y2, Y4, Y4
+	VPSUBW    Y1, Y3, Y1
+	VPADDW    Y1, Y1, Y8
+	VPSUBW    Y2, Y0, Y0
+	VPSLLW    $0x02, Y0, Y0
+	VPADDW    Y4, Y0, Y0
+	VPADDW    Y7, Y6, Y2
+	VPSUBW    Y7, Y6, Y6
+	VPADDW    Y8, Y4, Y7
+	VPSUBW    Y8, Y4, Y4
+	VPSUBW    Y3, Y5, Y3
+	VPSLLW    $0x02, Y1, Y1
+	VPSUBW    Y1, Y3, Y1
+	VMOVUPS   Y0, (R10)
+	VMOVUPS   Y2, (R10)(SI*1)
+	VMOVUPS   Y6, (R10)(SI*2)
+	LEAQ      (R10)(SI*2), R12
+	ADDQ      SI, R12
+	VMOVUPS   Y7, (R12)
+	VMOVUPS   Y4, (R12)(SI*1)
+	VMOVUPS   Y1, (R12)(SI*2)
+	ADDQ      $0x10, R9
+	ADDQ      $0x20, R10
+	SUBQ      $0x20, R11
+	JGT       vector
+	ADDQ      AX, CX
+	ADDQ      AX, DX
+	DECQ      R8
+	JNE       line
+	VZEROUPPER
+	RET
+
+// func winograd4AVX2InputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4AVX2InputAlong(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VMOVUPS (R12)(BX*1), Y4
+	VMOVUPS (R12)(BX*2), Y5
+	VPSLLW  $0x02, Y2, Y6
+	VPSUBW  Y6, Y4, Y6
+	VPSLLW  $0x02, Y1, Y7
+	VPSUBW  Y7, Y3, Y7
+	VPSUBW  Y2, Y4, Y4
+	VPSUBW  Y1, Y3, Y1
+	VPADDW  Y1, Y1, Y8
+	VPSUBW  Y2, Y0, Y0
+	VPSLLW  $0x02, Y0, Y0
+	VPADDW  Y4, Y0, Y0
+	VPADDW  Y7, Y6, Y2
+	VPSUBW  Y7, Y6, Y6
+	VPADDW  Y8, Y4, Y7
+	VPSUBW  Y8, Y4, Y4
+	VPSUBW  Y3, Y5, Y3
+	VPSLLW  $0x02, Y1, Y1
+	VPSUBW  Y1, Y3, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y2, (R10)(SI*1)
+	VMOVUPS Y6, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y7, (R12)
+	VMOVUPS Y4, (R12)(SI*1)
+	VMOVUPS Y1, (R12)(SI*2)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4AVX2OutputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4AVX2OutputDown(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ Transform_Src+0(AX), CX
+	MOVQ Transform_Dst+0(AX), DX
+	MOVQ Transform_SrcStep+0(AX), BX
+	MOVQ Transform_DstStep+0(AX), SI
+	MOVQ Transform_Run+0(AX), DI
+	MOVQ Transform_Lines+0(AX), R8
+	MOVQ Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VMOVUPS (R12)(BX*1), Y4
+	VMOVUPS (R12)(BX*2), Y5
+	VPADDD  Y2, Y1, Y6
+	VPSUBD  Y2, Y1, Y1
+	VPADDD  Y4, Y3, Y2
+	VPSUBD  Y4, Y3, Y3
+	VPADDD  Y6, Y0, Y0
+	VPADDD  Y2, Y0, Y0
+	VPADDD  Y3, Y3, Y4
+	VPADDD  Y4, Y1, Y4
+	VPSLLD  $0x02, Y2, Y2
+	VPADDD  Y2, Y6, Y2
+	VPSLLD  $0x03, Y3, Y3
+	VPADDD  Y3, Y1, Y1
+	VPADDD  Y5, Y5, Y3
+	VPADDD  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y4, (R10)(SI*1)
+	VMOVUPS Y2, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4AVX2OutputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4AVX2OutputAlong(SB), NOSPLIT, $0-8
+	MOVL         $0x38e38e39, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R9)(BX*1), Y2
+	VMOVUPS (R9)(BX*2), Y3
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS (R12)(BX*1), Y5
+	VMOVUPS (R12)(BX*2), Y6
+	VPADDD  Y3, Y2, Y7
+	VPSUBD  Y3, Y2, Y2
+	VPADDD  Y5, Y4, Y3
+	VPSUBD  Y5, Y4, Y4
+	VPADDD  Y7, Y1, Y1
+	VPADDD  Y3, Y1, Y1
+	VPADDD  Y4, Y4, Y5
+	VPADDD  Y5, Y2, Y5
+	VPSLLD  $0x02, Y3, Y3
+	VPADDD  Y3, Y7, Y3
+	VPSLLD  $0x03, Y4, Y4
+	VPADDD  Y4, Y2, Y2
+	VPADDD  Y6, Y6, Y4
+	VPADDD  Y4, Y2, Y2
+	VPMULLD Y0, Y1, Y1
+	VPSRAD  $0x06, Y1, Y1
+	VMOVUPS Y1, (R10)
+	VPMULLD Y0, Y5, Y1
+	VPSRAD  $0x06, Y1, Y1
+	VMOVUPS Y1, (R10)(SI*1)
+	VPMULLD Y0, Y3, Y1
+	VPSRAD  $0x06, Y1, Y1
+	VMOVUPS Y1, (R10)(SI*2)
+	VPMULLD Y0, Y2, Y1
+	VPSRAD  $0x06, Y1, Y1
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd2F32AVX2InputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2F32AVX2InputDown(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y4, (R10)(SI*1)
+	VMOVUPS Y2, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd2F32AVX2InputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2F32AVX2InputAlong(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VSUBPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y4, (R10)(SI*1)
+	VMOVUPS Y2, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y1, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd2F32AVX2OutputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2F32AVX2OutputDown(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y4, Y0, Y0
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, (R10)(SI*1)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd2F32AVX2OutputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd2F32AVX2OutputAlong(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y0
+	VMOVUPS (R9)(BX*1), Y1
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y3
+	VADDPS  Y2, Y1, Y4
+	VSUBPS  Y2, Y1, Y1
+	VADDPS  Y4, Y0, Y0
+	VSUBPS  Y3, Y1, Y1
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, (R10)(SI*1)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4F32AVX2InputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4F32AVX2InputDown(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R9)(BX*1), Y2
+	VMOVUPS (R9)(BX*2), Y3
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS (R12)(BX*1), Y5
+	VMOVUPS (R12)(BX*2), Y6
+	VMULPS  Y0, Y3, Y7
+	VSUBPS  Y7, Y5, Y7
+	VMULPS  Y0, Y2, Y8
+	VSUBPS  Y8, Y4, Y8
+	VSUBPS  Y3, Y5, Y5
+	VSUBPS  Y2, Y4, Y2
+	VADDPS  Y2, Y2, Y9
+	VSUBPS  Y3, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y8, Y7, Y3
+	VSUBPS  Y8, Y7, Y7
+	VADDPS  Y9, Y5, Y8
+	VSUBPS  Y9, Y5, Y5
+	VSUBPS  Y4, Y6, Y4
+	VMULPS  Y0, Y2, Y2
+	VSUBPS  Y2, Y4, Y2
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y3, (R10)(SI*1)
+	VMOVUPS Y7, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y5, (R12)(SI*1)
+	VMOVUPS Y2, (R12)(SI*2)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4F32AVX2InputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4F32AVX2InputAlong(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y1
+	VMOVUPS (R9)(BX*1), Y2
+	VMOVUPS (R9)(BX*2), Y3
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y4
+	VMOVUPS (R12)(BX*1), Y5
+	VMOVUPS (R12)(BX*2), Y6
+	VMULPS  Y0, Y3, Y7
+	VSUBPS  Y7, Y5, Y7
+	VMULPS  Y0, Y2, Y8
+	VSUBPS  Y8, Y4, Y8
+	VSUBPS  Y3, Y5, Y5
+	VSUBPS  Y2, Y4, Y2
+	VADDPS  Y2, Y2, Y9
+	VSUBPS  Y3, Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y8, Y7, Y3
+	VSUBPS  Y8, Y7, Y7
+	VADDPS  Y9, Y5, Y8
+	VSUBPS  Y9, Y5, Y5
+	VSUBPS  Y4, Y6, Y4
+	VMULPS  Y0, Y2, Y2
+	VSUBPS  Y2, Y4, Y2
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y3, (R10)(SI*1)
+	VMOVUPS Y7, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y5, (R12)(SI*1)
+	VMOVUPS Y2, (R12)(SI*2)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4F32AVX2OutputDown(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4F32AVX2OutputDown(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y2
+	VMOVUPS (R9)(BX*1), Y3
+	VMOVUPS (R9)(BX*2), Y4
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y5
+	VMOVUPS (R12)(BX*1), Y6
+	VMOVUPS (R12)(BX*2), Y7
+	VADDPS  Y4, Y3, Y8
+	VSUBPS  Y4, Y3, Y3
+	VADDPS  Y6, Y5, Y4
+	VSUBPS  Y6, Y5, Y5
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y5, Y6
+	VADDPS  Y6, Y3, Y6
+	VMULPS  Y0, Y4, Y4
+	VADDPS  Y4, Y8, Y4
+	VMULPS  Y1, Y5, Y5
+	VADDPS  Y5, Y3, Y3
+	VADDPS  Y7, Y7, Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y6, (R10)(SI*1)
+	VMOVUPS Y4, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y3, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func winograd4F32AVX2OutputAlong(t *struct{})
+// Requires: AVX, AVX2
+TEXT ·winograd4F32AVX2OutputAlong(SB), NOSPLIT, $0-8
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         t+0(FP), AX
+	MOVQ         Transform_Src+0(AX), CX
+	MOVQ         Transform_Dst+0(AX), DX
+	MOVQ         Transform_SrcStep+0(AX), BX
+	MOVQ         Transform_DstStep+0(AX), SI
+	MOVQ         Transform_Run+0(AX), DI
+	MOVQ         Transform_Lines+0(AX), R8
+	MOVQ         Transform_Line+0(AX), AX
+
+line:
+	MOVQ CX, R9
+	MOVQ DX, R10
+	MOVQ DI, R11
+
+vector:
+	VMOVUPS (R9), Y2
+	VMOVUPS (R9)(BX*1), Y3
+	VMOVUPS (R9)(BX*2), Y4
+	LEAQ    (R9)(BX*2), R12
+	ADDQ    BX, R12
+	VMOVUPS (R12), Y5
+	VMOVUPS (R12)(BX*1), Y6
+	VMOVUPS (R12)(BX*2), Y7
+	VADDPS  Y4, Y3, Y8
+	VSUBPS  Y4, Y3, Y3
+	VADDPS  Y6, Y5, Y4
+	VSUBPS  Y6, Y5, Y5
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y5, Y6
+	VADDPS  Y6, Y3, Y6
+	VMULPS  Y0, Y4, Y4
+	VADDPS  Y4, Y8, Y4
+	VMULPS  Y1, Y5, Y5
+	VADDPS  Y5, Y3, Y3
+	VADDPS  Y7, Y7, Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y6, (R10)(SI*1)
+	VMOVUPS Y4, (R10)(SI*2)
+	LEAQ    (R10)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y3, (R12)
+	ADDQ    $0x20, R9
+	ADDQ    $0x20, R10
+	SUBQ    $0x20, R11
+	JGT     vector
+	ADDQ    AX, CX
+	ADDQ    AX, DX
+	DECQ    R8
+	JNE     line
+	VZEROUPPER
+	RET
+
+// func registerLoopAVX2(steps int)
+// Requires: AVX, AVX2
+TEXT ·registerLoopAVX2(SB), NOSPLIT, $0-8
+	MOVQ steps+0(FP), CX
+
+step:
+	VPMADDWD Y12, Y14, Y15
+	VPADDD   Y15, Y0, Y0
+	VPMADDWD Y13, Y14, Y15
+	VPADDD   Y15, Y1, Y1
+	VPMADDWD Y12, Y14, Y15
+	VPADDD   Y15, Y2, Y2
+	VPMADDWD Y13, Y14, Y15
+	VPADDD   Y15, Y3, Y3
+	VPMADDWD Y12, Y14, Y15
+	VPADDD   Y15, Y4, Y4
+	VPMADDWD Y13, Y14, Y15
+	VPADDD   Y15, Y5, Y5
+	VPMADDWD Y12, Y14, Y15
+	VPADDD   Y15, Y6, Y6
+	VPMADDWD Y13, Y14, Y15
+	VPADDD   Y15, Y7, Y7
+	VPMADDWD Y12, Y14, Y15
+	VPADDD   Y15, Y8, Y8
+	VPMADDWD Y13, Y14, Y15
+	VPADDD   Y15, Y9, Y9
+	VPMADDWD Y12, Y14, Y15
+	VPADDD   Y15, Y10, Y10
+	VPMADDWD Y13, Y14, Y15
+	VPADDD   Y15, Y11, Y11
+	DECQ     CX
+	JNE      step
 	VZEROUPPER
 	RET
 

@@ -4,9 +4,32 @@ package tile
 
 import "github.com/qatkit/qatkit/kernels"
 
-// Assembly holds the kernels of this architecture.
+var floatWinogradAVX2 = []*Winograd{winograd2F32AVX2.with(&denseF32AVX2), winograd4F32AVX2.with(&denseF32AVX2)}
+
+func (w Winograd) with(products *Family) *Winograd {
+	w.Products = products
+	return &w
+}
+
+// Assembly holds the kernels of this architecture. Dot products of words are half as fast as those of
+// bytes, so where the CPU has both, F(2, 3) gains nothing.
 var Assembly = map[kernels.ISA]*Set{
-	kernels.AVX2:       {&denseAVX2, &depthwiseAVX2, &denseF32AVX2, &depthwiseF32AVX2, widenAVX2},
-	kernels.AVXVNNI:    {&denseAVXVNNI, &depthwiseAVXVNNI, &denseF32AVX2, &depthwiseF32AVX2, nil},
-	kernels.AVX512VNNI: {&denseAVX512VNNI, &depthwiseAVX512VNNI, &denseF32AVX512VNNI, &depthwiseF32AVX512VNNI, nil},
+	kernels.AVX2: {
+		Dense: &denseAVX2, Depthwise: &depthwiseAVX2, Stage: widenAVX2, RegisterLoop: registerLoopAVX2,
+		FloatDense: &denseF32AVX2, FloatDepthwise: &depthwiseF32AVX2,
+		Winograd:      []*Winograd{winograd2AVX2.with(&denseAVX2), winograd4AVX2.with(&denseAVX2)},
+		FloatWinograd: floatWinogradAVX2,
+	},
+	kernels.AVXVNNI: {
+		Dense: &denseAVXVNNI, Depthwise: &depthwiseAVXVNNI, RegisterLoop: registerLoopAVXVNNI,
+		FloatDense: &denseF32AVX2, FloatDepthwise: &depthwiseF32AVX2,
+		Winograd:      []*Winograd{winograd4AVX2.with(&wordsAVXVNNI)},
+		FloatWinograd: floatWinogradAVX2,
+	},
+	kernels.AVX512VNNI: {
+		Dense: &denseAVX512VNNI, Depthwise: &depthwiseAVX512VNNI, RegisterLoop: registerLoopAVX512VNNI,
+		FloatDense: &denseF32AVX512VNNI, FloatDepthwise: &depthwiseF32AVX512VNNI,
+		Winograd:      []*Winograd{winograd4AVX512VNNI.with(&wordsAVX512VNNI)},
+		FloatWinograd: []*Winograd{winograd2F32AVX512VNNI.with(&denseF32AVX512VNNI), winograd4F32AVX512VNNI.with(&denseF32AVX512VNNI)},
+	},
 }

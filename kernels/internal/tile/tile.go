@@ -28,6 +28,9 @@ type Call struct {
 	Steps             []int32        // byte offsets; may be empty
 	Columns           int
 	Mode              Mode
+	// Resume, which only the products of a Winograd know, replaces the steps by the full width of
+	// sums at Src + p.Src. Steps must be empty.
+	Resume bool
 
 	// A kernel may prefetch Ahead, and move it on by AheadStep bytes, once a step.
 	Ahead     uintptr
@@ -57,7 +60,7 @@ const (
 	Store
 	// Accumulate, in float kernels, adds the sum to what is there and then clamps.
 	Accumulate
-	// Sums, in dense kernels on Words, stores the int32 sums of the full width.
+	// Sums, which only the products of a Winograd know, stores the full width of sums as they are.
 	Sums
 )
 
@@ -91,6 +94,8 @@ type Family struct {
 	// Interleave is how many accumulators share each 128-bit lane's worth of consecutive columns, in
 	// kernels that unpack their activations lane by lane. It is 0 where columns are in order.
 	Interleave int
+	// PerCycle is about how many products one core of the set takes in a cycle.
+	PerCycle int
 	// Kernels has the widest first.
 	Kernels []Kernel
 }
@@ -115,4 +120,9 @@ type Set struct {
 	FloatDense, FloatDepthwise *Family
 	// Stage turns codes into the Element of the integer families that do not read Bytes.
 	Stage func(dst, src *byte, count int)
+	// RegisterLoop, where a set has it, takes steps of the widest Dense kernel on registers alone.
+	// Benchmarks compare with its rate.
+	RegisterLoop func(steps int)
+	// Winograd and FloatWinograd may be empty.
+	Winograd, FloatWinograd []*Winograd
 }

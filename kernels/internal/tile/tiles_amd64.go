@@ -5,7 +5,7 @@
 package tile
 
 var denseAVX2 = Family{
-	Name: "avx2/dense", Element: Words, Depth: 2, Depthwise: false, Interleave: 0,
+	Name: "avx2/dense", Element: Words, Depth: 2, Depthwise: false, Interleave: 0, PerCycle: 24,
 	Kernels: []Kernel{
 		{6, 16, denseAVX2Tile6x16},
 		{8, 8, denseAVX2Tile8x8},
@@ -19,7 +19,7 @@ func denseAVX2Tile6x16(c *Call)
 func denseAVX2Tile8x8(c *Call)
 
 var depthwiseAVX2 = Family{
-	Name: "avx2/depthwise", Element: Words, Depth: 2, Depthwise: true, Interleave: 2,
+	Name: "avx2/depthwise", Element: Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
 	Kernels: []Kernel{
 		{4, 16, depthwiseAVX2Tile4x16},
 	},
@@ -29,7 +29,7 @@ var depthwiseAVX2 = Family{
 func depthwiseAVX2Tile4x16(c *Call)
 
 var denseF32AVX2 = Family{
-	Name: "avx2/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0,
+	Name: "avx2/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0, PerCycle: 16,
 	Kernels: []Kernel{
 		{6, 16, denseF32AVX2Tile6x16},
 		{8, 8, denseF32AVX2Tile8x8},
@@ -43,7 +43,7 @@ func denseF32AVX2Tile6x16(c *Call)
 func denseF32AVX2Tile8x8(c *Call)
 
 var depthwiseF32AVX2 = Family{
-	Name: "avx2/depthwise-f32", Element: Floats, Depth: 1, Depthwise: true, Interleave: 0,
+	Name: "avx2/depthwise-f32", Element: Floats, Depth: 1, Depthwise: true, Interleave: 0, PerCycle: 16,
 	Kernels: []Kernel{
 		{6, 16, depthwiseF32AVX2Tile6x16},
 		{8, 8, depthwiseF32AVX2Tile8x8},
@@ -57,7 +57,7 @@ func depthwiseF32AVX2Tile6x16(c *Call)
 func depthwiseF32AVX2Tile8x8(c *Call)
 
 var denseAVXVNNI = Family{
-	Name: "avxvnni/dense", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0,
+	Name: "avxvnni/dense", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 64,
 	Kernels: []Kernel{
 		{6, 16, denseAVXVNNITile6x16},
 		{8, 8, denseAVXVNNITile8x8},
@@ -70,8 +70,22 @@ func denseAVXVNNITile6x16(c *Call)
 //go:noescape
 func denseAVXVNNITile8x8(c *Call)
 
+var wordsAVXVNNI = Family{
+	Name: "avxvnni/words", Element: Words, Depth: 2, Depthwise: false, Interleave: 0, PerCycle: 32,
+	Kernels: []Kernel{
+		{6, 16, wordsAVXVNNITile6x16},
+		{8, 8, wordsAVXVNNITile8x8},
+	},
+}
+
+//go:noescape
+func wordsAVXVNNITile6x16(c *Call)
+
+//go:noescape
+func wordsAVXVNNITile8x8(c *Call)
+
 var depthwiseAVXVNNI = Family{
-	Name: "avxvnni/depthwise", Element: Bytes, Depth: 4, Depthwise: true, Interleave: 4,
+	Name: "avxvnni/depthwise", Element: Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 64,
 	Kernels: []Kernel{
 		{2, 32, depthwiseAVXVNNITile2x32},
 		{2, 16, depthwiseAVXVNNITile2x16},
@@ -85,7 +99,7 @@ func depthwiseAVXVNNITile2x32(c *Call)
 func depthwiseAVXVNNITile2x16(c *Call)
 
 var denseAVX512VNNI = Family{
-	Name: "avx512vnni/dense", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0,
+	Name: "avx512vnni/dense", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 128,
 	Kernels: []Kernel{
 		{6, 64, denseAVX512VNNITile6x64},
 		{8, 48, denseAVX512VNNITile8x48},
@@ -106,8 +120,30 @@ func denseAVX512VNNITile8x32(c *Call)
 //go:noescape
 func denseAVX512VNNITile8x16(c *Call)
 
+var wordsAVX512VNNI = Family{
+	Name: "avx512vnni/words", Element: Words, Depth: 2, Depthwise: false, Interleave: 0, PerCycle: 64,
+	Kernels: []Kernel{
+		{6, 64, wordsAVX512VNNITile6x64},
+		{8, 48, wordsAVX512VNNITile8x48},
+		{8, 32, wordsAVX512VNNITile8x32},
+		{8, 16, wordsAVX512VNNITile8x16},
+	},
+}
+
+//go:noescape
+func wordsAVX512VNNITile6x64(c *Call)
+
+//go:noescape
+func wordsAVX512VNNITile8x48(c *Call)
+
+//go:noescape
+func wordsAVX512VNNITile8x32(c *Call)
+
+//go:noescape
+func wordsAVX512VNNITile8x16(c *Call)
+
 var depthwiseAVX512VNNI = Family{
-	Name: "avx512vnni/depthwise", Element: Bytes, Depth: 4, Depthwise: true, Interleave: 4,
+	Name: "avx512vnni/depthwise", Element: Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
 	Kernels: []Kernel{
 		{4, 64, depthwiseAVX512VNNITile4x64},
 		{4, 32, depthwiseAVX512VNNITile4x32},
@@ -125,7 +161,7 @@ func depthwiseAVX512VNNITile4x32(c *Call)
 func depthwiseAVX512VNNITile4x16(c *Call)
 
 var denseF32AVX512VNNI = Family{
-	Name: "avx512vnni/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0,
+	Name: "avx512vnni/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0, PerCycle: 32,
 	Kernels: []Kernel{
 		{6, 64, denseF32AVX512VNNITile6x64},
 		{8, 48, denseF32AVX512VNNITile8x48},
@@ -147,7 +183,7 @@ func denseF32AVX512VNNITile8x32(c *Call)
 func denseF32AVX512VNNITile8x16(c *Call)
 
 var depthwiseF32AVX512VNNI = Family{
-	Name: "avx512vnni/depthwise-f32", Element: Floats, Depth: 1, Depthwise: true, Interleave: 0,
+	Name: "avx512vnni/depthwise-f32", Element: Floats, Depth: 1, Depthwise: true, Interleave: 0, PerCycle: 32,
 	Kernels: []Kernel{
 		{6, 64, depthwiseF32AVX512VNNITile6x64},
 		{8, 32, depthwiseF32AVX512VNNITile8x32},
@@ -163,6 +199,152 @@ func depthwiseF32AVX512VNNITile8x32(c *Call)
 
 //go:noescape
 func depthwiseF32AVX512VNNITile8x16(c *Call)
+
+func registerLoopAVX2(steps int)
+
+func registerLoopAVXVNNI(steps int)
+
+func registerLoopAVX512VNNI(steps int)
+
+var winograd2AVX2 = Winograd{
+	Size:        2,
+	InputDown:   winograd2AVX2InputDown,
+	InputAlong:  winograd2AVX2InputAlong,
+	OutputDown:  winograd2AVX2OutputDown,
+	OutputAlong: winograd2AVX2OutputAlong,
+}
+
+//go:noescape
+func winograd2AVX2InputDown(t *Transform)
+
+//go:noescape
+func winograd2AVX2InputAlong(t *Transform)
+
+//go:noescape
+func winograd2AVX2OutputDown(t *Transform)
+
+//go:noescape
+func winograd2AVX2OutputAlong(t *Transform)
+
+var winograd4AVX2 = Winograd{
+	Size:        4,
+	InputDown:   winograd4AVX2InputDown,
+	InputAlong:  winograd4AVX2InputAlong,
+	OutputDown:  winograd4AVX2OutputDown,
+	OutputAlong: winograd4AVX2OutputAlong,
+}
+
+//go:noescape
+func winograd4AVX2InputDown(t *Transform)
+
+//go:noescape
+func winograd4AVX2InputAlong(t *Transform)
+
+//go:noescape
+func winograd4AVX2OutputDown(t *Transform)
+
+//go:noescape
+func winograd4AVX2OutputAlong(t *Transform)
+
+var winograd2F32AVX2 = Winograd{
+	Size:        2,
+	InputDown:   winograd2F32AVX2InputDown,
+	InputAlong:  winograd2F32AVX2InputAlong,
+	OutputDown:  winograd2F32AVX2OutputDown,
+	OutputAlong: winograd2F32AVX2OutputAlong,
+}
+
+//go:noescape
+func winograd2F32AVX2InputDown(t *Transform)
+
+//go:noescape
+func winograd2F32AVX2InputAlong(t *Transform)
+
+//go:noescape
+func winograd2F32AVX2OutputDown(t *Transform)
+
+//go:noescape
+func winograd2F32AVX2OutputAlong(t *Transform)
+
+var winograd4F32AVX2 = Winograd{
+	Size:        4,
+	InputDown:   winograd4F32AVX2InputDown,
+	InputAlong:  winograd4F32AVX2InputAlong,
+	OutputDown:  winograd4F32AVX2OutputDown,
+	OutputAlong: winograd4F32AVX2OutputAlong,
+}
+
+//go:noescape
+func winograd4F32AVX2InputDown(t *Transform)
+
+//go:noescape
+func winograd4F32AVX2InputAlong(t *Transform)
+
+//go:noescape
+func winograd4F32AVX2OutputDown(t *Transform)
+
+//go:noescape
+func winograd4F32AVX2OutputAlong(t *Transform)
+
+var winograd4AVX512VNNI = Winograd{
+	Size:        4,
+	InputDown:   winograd4AVX512VNNIInputDown,
+	InputAlong:  winograd4AVX512VNNIInputAlong,
+	OutputDown:  winograd4AVX512VNNIOutputDown,
+	OutputAlong: winograd4AVX512VNNIOutputAlong,
+}
+
+//go:noescape
+func winograd4AVX512VNNIInputDown(t *Transform)
+
+//go:noescape
+func winograd4AVX512VNNIInputAlong(t *Transform)
+
+//go:noescape
+func winograd4AVX512VNNIOutputDown(t *Transform)
+
+//go:noescape
+func winograd4AVX512VNNIOutputAlong(t *Transform)
+
+var winograd2F32AVX512VNNI = Winograd{
+	Size:        2,
+	InputDown:   winograd2F32AVX512VNNIInputDown,
+	InputAlong:  winograd2F32AVX512VNNIInputAlong,
+	OutputDown:  winograd2F32AVX512VNNIOutputDown,
+	OutputAlong: winograd2F32AVX512VNNIOutputAlong,
+}
+
+//go:noescape
+func winograd2F32AVX512VNNIInputDown(t *Transform)
+
+//go:noescape
+func winograd2F32AVX512VNNIInputAlong(t *Transform)
+
+//go:noescape
+func winograd2F32AVX512VNNIOutputDown(t *Transform)
+
+//go:noescape
+func winograd2F32AVX512VNNIOutputAlong(t *Transform)
+
+var winograd4F32AVX512VNNI = Winograd{
+	Size:        4,
+	InputDown:   winograd4F32AVX512VNNIInputDown,
+	InputAlong:  winograd4F32AVX512VNNIInputAlong,
+	OutputDown:  winograd4F32AVX512VNNIOutputDown,
+	OutputAlong: winograd4F32AVX512VNNIOutputAlong,
+}
+
+//go:noescape
+func winograd4F32AVX512VNNIInputDown(t *Transform)
+
+//go:noescape
+func winograd4F32AVX512VNNIInputAlong(t *Transform)
+
+//go:noescape
+func winograd4F32AVX512VNNIOutputDown(t *Transform)
+
+//go:noescape
+func winograd4F32AVX512VNNIOutputAlong(t *Transform)
 
 //go:noescape
 func widenAVX2(dst, src *byte, count int)

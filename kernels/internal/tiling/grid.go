@@ -42,7 +42,7 @@ const overreadSlack = 256
 
 // newGrid lays a phase over an input. It gives nil if the phase has no outputs.
 func newGrid(l *Layout, p *phase, batch int, window []graph.Axis, dstSize int) *grid {
-	g := &grid{channels: l.In, dstBytes: l.Out * dstSize, element: l.Family.Element.Size()}
+	g := &grid{channels: l.In, dstBytes: l.Out * dstSize, element: l.Reads().Size()}
 	g.axes = make([]axis, 1+len(window))
 	srcStride, dstStride := 1, 1
 	for i, w := range slices.Backward(window) {
@@ -59,6 +59,10 @@ func newGrid(l *Layout, p *phase, batch int, window []graph.Axis, dstSize int) *
 			}
 			g.firstDst += first * dstStride
 			a.dstStride *= w.Stride
+		}
+		if l.winograd != nil && i >= len(window)-2 {
+			size := l.winograd.Size
+			a.Out, a.Size, a.Stride, a.dstStride = ceilDiv(w.Out, size), size+2, size, dstStride*size
 		}
 		g.axes[1+i] = a
 		srcStride, dstStride = srcStride*w.In, dstStride*w.Out

@@ -24,6 +24,8 @@ type Layout struct {
 	Slots  int
 	phases []phase
 	steps  int // of all phases
+	// winograd is set if the weights are transformed.
+	winograd *tile.Winograd
 }
 
 // Panel is a run of output channels that one kernel computes.
@@ -187,6 +189,14 @@ func (l *Layout) cutPanels() {
 	}
 }
 
+// Reads gives the form in which inputs are staged.
+func (l *Layout) Reads() tile.Element {
+	if l.winograd != nil && l.Family.Element == tile.Words {
+		return tile.Bytes // the transform widens them
+	}
+	return l.Family.Element
+}
+
 // Bytes gives the size of the packed weights.
 func (l *Layout) Bytes() int { return l.steps * l.Slots * l.Family.StepBytes() }
 
@@ -198,6 +208,9 @@ func (l *Layout) offset(p *phase, panel *Panel) int {
 // Kernel names the kernel that does most of the work.
 func (l *Layout) Kernel() string {
 	k := l.Panels[0].Kernel
+	if l.winograd != nil {
+		return fmt.Sprintf("%s-%dx%d-winograd%d", l.Family.Name, k.Rows, k.Columns, l.winograd.Size)
+	}
 	return fmt.Sprintf("%s-%dx%d", l.Family.Name, k.Rows, k.Columns)
 }
 

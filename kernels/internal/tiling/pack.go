@@ -67,6 +67,10 @@ func (l *Layout) eachStep(packed []byte, visit func(dst []byte, panel *Panel, ro
 
 // PackFloats packs weights in kernel order into memory that started as zeros.
 func (l *Layout) PackFloats(packed []byte, weights []float32) {
+	if l.winograd != nil {
+		packWinograd(l, kernels.View[float32](packed), weights, floatFilters[l.winograd.Size])
+		return
+	}
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
 		copy(kernels.View[float32](dst), weights[int(rows[0])*l.Out+panel.First:][:panel.Count])
 	})
@@ -74,6 +78,10 @@ func (l *Layout) PackFloats(packed []byte, weights []float32) {
 
 // PackCodes packs weights in kernel order into memory that started as zeros.
 func (l *Layout) PackCodes(packed []byte, weights []int8) {
+	if l.winograd != nil {
+		packWinograd(l, kernels.View[int16](packed), weights, integerFilters[l.winograd.Size])
+		return
+	}
 	f := l.Family
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
 		if f.Element == tile.Words {

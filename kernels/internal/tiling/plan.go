@@ -33,6 +33,7 @@ const (
 	// large as the weights: between a share of the first-level cache and a share of the second.
 	minBlockBytes = 24 << 10
 	maxBlockBytes = 384 << 10
+	cacheLine     = 64
 	// maxBlockPixels bounds the tables of a plan.
 	maxBlockPixels = 1024
 	// maxPanelBytes of float weights are used on a whole block before the next are: they stay cached.
@@ -55,6 +56,8 @@ type Plan struct {
 	parallel           bool
 	srcCount, dstCount int
 	dstSize            int
+	scratchSize        int
+	winograd           *winogradPlan
 
 	task    func(thread, index int)
 	workers []worker
@@ -73,7 +76,11 @@ type part struct {
 
 type worker struct {
 	stager
-	call tile.Call
+	call    tile.Call
+	scratch []byte
+	// For Winograd.
+	transform tile.Transform
+	outputs   []tile.Pixel
 	// The block that is staged, if part is not nil, and where.
 	part  *part
 	index int
@@ -119,6 +126,10 @@ func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Pl
 			return nil, err
 		}
 		pt.steps = g.offsets(ph)
+		p.scratchSize = max(p.scratchSize, g.stageSize+overreadSlack)
+		if c.winograd != nil {
+			p.winograd = newWinogradPlan(c.Layout, g, axes, &p.scratchSize)
+		}
 		p.parts = append(p.parts, pt)
 		p.tasks += g.blocks * pt.shares
 	}
@@ -142,15 +153,18 @@ func (pt *part) divide(l *Layout, threads int) bool {
 	if threads > 1 {
 		tasks = int(min(work/minTaskSteps/float64(threads), tasksPerThread)) * threads
 	}
-	budget := min(max(weights, minBlockBytes), maxBlockBytes)
-	pt.cutBlocks(maxBlockPixels, budget)
+	limit, budget := maxBlockPixels, min(max(weights, minBlockBytes), maxBlockBytes)
+	if l.winograd != nil {
+		limit, budget = l.blockTiles(), math.MaxInt32
+	}
+	pt.cutBlocks(limit, budget)
 	pt.shares = 1
 	switch {
 	case pt.blocks >= tasks:
 	case weights/l.In/pt.element > pixels && len(l.Panels) >= threads:
 		pt.shares = min(ceilDiv(tasks, pt.blocks), len(l.Panels))
 	default:
-		pt.cutBlocks(min(ceilDiv(pixels, tasks), maxBlockPixels), budget)
+		pt.cutBlocks(min(ceilDiv(pixels, tasks), limit), budget)
 	}
 	return tasks > 1
 }
@@ -191,26 +205,43 @@ func (p *Plan) runTask(thread, index int) {
 	if w.part != pt || w.index != index {
 		pt.locate(&w.block, index)
 		w.part, w.index = pt, index
-		w.src = w.read(pt.grid, &p.source, p.team.Scratch(thread, pt.stageSize+overreadSlack))
+		w.scratch = p.team.Scratch(thread, p.scratchSize)
+		w.src = w.read(pt.grid, &p.source, w.scratch)
+		if p.winograd != nil {
+			p.winograd.transformInput(w)
+		}
 	}
 	w.call = p.packed.Finish
 	for i := range panels {
-		p.runPanel(w, &panels[i])
+		if p.winograd != nil {
+			p.runWinogradPanel(w, &panels[i])
+		} else {
+			p.runPanel(w, &panels[i])
+		}
 	}
 }
 
 // noBias is as wide as the widest kernel.
 var noBias [64]float32
 
+// aim points a worker's call at the outputs of a panel in its block.
+func (p *Plan) aim(w *worker, panel *Panel) {
+	c, packed := &w.call, p.packed
+	c.Dst, c.Columns = unsafe.Pointer(&p.dst[w.block.dst+panel.First*p.dstSize]), panel.Count
+	c.Bias = unsafe.Pointer(&packed.Bias[4*(w.part.phase.index*packed.Slots+panel.Slot)])
+	if packed.Scales != nil {
+		c.Scale = &packed.Scales[panel.Slot]
+	}
+}
+
 func (p *Plan) runPanel(w *worker, panel *Panel) {
 	c, packed, pt := &w.call, p.packed, w.part
 	c.Src = unsafe.Add(w.src, panel.sourceChannel*pt.element)
-	c.Dst = unsafe.Pointer(&p.dst[w.block.dst+panel.First*p.dstSize])
-	c.Bias, c.Columns = unsafe.Pointer(&packed.Bias[4*(pt.phase.index*packed.Slots+panel.Slot)]), panel.Count
+	p.aim(w, panel)
 	weights := packed.Weights[packed.offset(pt.phase, panel):]
 	stepBytes := panel.Kernel.Columns * packed.Family.StepBytes()
 	if packed.Scales != nil {
-		c.Scale, c.Steps = &packed.Scales[panel.Slot], pt.steps
+		c.Steps = pt.steps
 		sweep(c, panel.Kernel, w.pixels, weights, pt.phase.steps, stepBytes)
 		return
 	}
@@ -231,7 +262,6 @@ func (p *Plan) runPanel(w *worker, panel *Panel) {
 // sweep runs a kernel over pixels with the first steps of weights, and meanwhile has it prefetch as
 // many again: those are the next to be used.
 func sweep(c *tile.Call, k *tile.Kernel, pixels []tile.Pixel, weights []byte, steps, stepBytes int) {
-	const cacheLine = 64
 	c.Weights = unsafe.Pointer(unsafe.SliceData(weights))
 	c.Ahead, c.AheadStep = uintptr(c.Weights), 0
 	if len(weights) > steps*stepBytes {

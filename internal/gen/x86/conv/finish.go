@@ -71,17 +71,17 @@ type mode struct {
 
 // modes lists the modes of a kernel. The last also serves those that are not listed.
 func (k kernel) modes() []mode {
+	var modes []mode
+	if k.servesWinograd() {
+		modes = append(modes, mode{"Sums", func() {}, k.storeWhole})
+	}
 	if k.element == floats {
-		return []mode{{"Accumulate", k.startFloats, k.accumulate}, {"Store", k.startFloats, k.storeFloats}}
+		return append(modes, mode{"Accumulate", k.startFloats, k.accumulate}, mode{"Store", k.startFloats, k.storeFloats})
 	}
-	modes := []mode{{"Store", k.startFloats, k.storeScaled}, {"Codes", k.startCodes, k.storeCodes(false)}}
 	if k.evex {
-		return append([]mode{{"PlainCodes", k.startPacking, k.storeCodes(true)}}, modes...)
+		modes = append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(true)})
 	}
-	if k.element == words && !k.depthwise {
-		return append([]mode{{"Sums", func() {}, k.storeWhole}}, modes...)
-	}
-	return modes
+	return append(modes, mode{"Store", k.startFloats, k.storeScaled}, mode{"Codes", k.startCodes, k.storeCodes(false)})
 }
 
 // constant is an immediate that go_asm.h defines.

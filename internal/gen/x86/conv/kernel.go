@@ -146,7 +146,12 @@ func (k kernel) sumRows(height int) {
 		k.ADDQ(field("Src"), sources[row])
 	}
 	k.CMPQ(step, stepsEnd)
-	k.JEQ(label("summed%d", height))
+	if k.servesWinograd() {
+		k.JNE(label("step%d", height))
+		k.resume(height)
+	} else {
+		k.JEQ(label("summed%d", height))
+	}
 	k.mark(label("step%d", height))
 	entries := 1
 	if k.unpacks() {
@@ -166,13 +171,31 @@ func (k kernel) sumRows(height int) {
 	}
 }
 
+// prefetches holds for wide tiles, which eat weights faster than the hardware fetches them from beyond
+// the second level.
+func (k kernel) prefetches() bool { return k.evex && !k.depthwise }
+
+func (k kernel) resume(height int) {
+	k.CMPB(field("Resume"), imm(0))
+	k.JEQ(label("summed%d", height))
+	add := k.VPADDD
+	if k.element == floats {
+		add = k.VADDPS
+	}
+	for row := range height {
+		for v := range k.vectors {
+			add(at(sources[row], v*k.size), k.sum(row, v), k.sum(row, v))
+		}
+	}
+	k.JMP(label("summed%d", height))
+}
+
 func (k kernel) step(height int) {
 	k.MOVL(at(step, 0), offset.As32())
 	for v := range k.vectors {
 		k.VMOVUPS(at(weights, v*k.size), k.spare(v))
 	}
-	// Wide tiles eat weights faster than the hardware fetches them from beyond the second level.
-	if k.evex && !k.depthwise {
+	if k.prefetches() {
 		k.PREFETCHT1(at(ahead, 0))
 		k.ADDQ(field("AheadStep"), ahead)
 	}
@@ -243,26 +266,50 @@ func (k kernel) multiplyAdd(sum, x, w, product reg.Physical) {
 	switch {
 	case k.element == floats:
 		k.VFMADD231PS(w, x, sum)
-	case k.element == words:
+	case k.target == avx2:
 		k.VPMADDWD(w, x, product)
 		k.VPADDD(product, sum, sum)
-	case k.evex:
-		k.VPDPBUSD(w, x, sum)
-	default:
+	case !k.evex:
 		k.vexDotProduct(sum, x, w)
+	case k.element == words:
+		k.VPDPWSSD(w, x, sum)
+	default:
+		k.VPDPBUSD(w, x, sum)
 	}
 }
 
-// vexDotProduct spells out VEX.66.0F38.W0 50 /r. The assembler only knows the EVEX form, which
+// vexDotProduct spells out VEX.66.0F38.W0 50 or 52 /r. The assembler only knows the EVEX form, which
 // faults without AVX-512.
 func (k kernel) vexDotProduct(sum, x, w reg.Physical) {
 	d, v, m := uint32(sum.PhysicalIndex()), uint32(x.PhysicalIndex()), uint32(w.PhysicalIndex())
 	long, kind := uint32(k.size/32), map[int]string{16: "xmm", 32: "ymm"}[k.size]
 	extensions := ^d>>3&1<<7 | 1<<6 | ^m>>3&1<<5 | 2
 	operands := ^v&15<<3 | long<<2 | 1
-	k.Commentf("{vex} vpdpbusd %%%s%d, %%%s%d, %%%s%d", kind, m, kind, v, kind, d)
-	k.Instruction(&ir.Instruction{Opcode: "LONG", Operands: []operand.Op{operand.U32(0xc4 | extensions<<8 | operands<<16 | 0x50<<24)}})
+	mnemonic, opcode := "vpdpbusd", uint32(0x50)
+	if k.element == words {
+		mnemonic, opcode = "vpdpwssd", 0x52
+	}
+	k.Commentf("{vex} %s %%%s%d, %%%s%d, %%%s%d", mnemonic, kind, m, kind, v, kind, d)
+	k.Instruction(&ir.Instruction{Opcode: "LONG", Operands: []operand.Op{operand.U32(0xc4 | extensions<<8 | operands<<16 | opcode<<24)}})
 	k.Instruction(&ir.Instruction{Opcode: "BYTE", Operands: []operand.Op{operand.U8(0xc0 | d&7<<3 | m&7)}})
+}
+
+// registerLoop emits the multiplications of a tile with no memory to wait for: the rate to compare with.
+func (k kernel) registerLoop() {
+	k.Function("registerLoop" + k.name)
+	k.Attributes(attr.NOSPLIT)
+	k.SignatureExpr("func(steps int)")
+	k.Load(k.Param("steps"), step)
+	k.Label("step")
+	for row := range k.rows {
+		for v := range k.vectors {
+			k.multiplyAdd(k.sum(row, v), k.spare(k.vectors), k.spare(v), k.spare(k.vectors+1))
+		}
+	}
+	k.DECQ(step)
+	k.JNE(label("step"))
+	k.VZEROUPPER()
+	k.RET()
 }
 
 // widen emits the function that stages codes as words.

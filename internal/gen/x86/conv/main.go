@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
@@ -20,12 +21,15 @@ type target struct {
 	name string
 	// evex targets have 32 registers and masks.
 	evex bool
+	// width is the bytes of its widest register.
+	width int
 }
 
 var (
-	avx2       = target{"AVX2", false}
-	avxVNNI    = target{"AVXVNNI", false}
-	avx512VNNI = target{"AVX512VNNI", true}
+	avx2       = target{"AVX2", false, 32}
+	avxVNNI    = target{"AVXVNNI", false, 32}
+	avx512VNNI = target{"AVX512VNNI", true, 64}
+	targets    = []target{avx2, avxVNNI, avx512VNNI}
 )
 
 // element is a tile.Element.
@@ -60,14 +64,17 @@ var (
 	wide   = []shape{{6, 4, 64}, {8, 3, 64}, {8, 2, 64}, {8, 1, 64}}
 	narrow = []shape{{6, 2, 32}, {8, 1, 32}}
 
+	// The first family of each target is its dense integer one.
 	families = []family{
 		{avx2, words, false, narrow},
 		{avx2, words, true, []shape{{4, 2, 32}}},
 		{avx2, floats, false, narrow},
 		{avx2, floats, true, narrow},
 		{avxVNNI, bytes, false, narrow},
+		{avxVNNI, words, false, narrow},
 		{avxVNNI, bytes, true, []shape{{2, 4, 32}, {2, 4, 16}}},
 		{avx512VNNI, bytes, false, wide},
+		{avx512VNNI, words, false, wide},
 		{avx512VNNI, bytes, true, []shape{{4, 4, 64}, {4, 4, 32}, {4, 4, 16}}},
 		{avx512VNNI, floats, false, wide},
 		{avx512VNNI, floats, true, []shape{{6, 4, 64}, {8, 2, 64}, {8, 1, 64}}},
@@ -77,11 +84,25 @@ var (
 // unpacks reports whether the kernels interleave taps in registers, which leaves columns out of order.
 func (f family) unpacks() bool { return f.depthwise && f.element != floats }
 
+// servesWinograd reports whether the kernels need tile.Sums and tile.Call.Resume.
+func (f family) servesWinograd() bool { return !f.depthwise && f.element != bytes }
+
+// perCycle assumes two multipliers. Without dot products, the additions share three ports with them.
+func (f family) perCycle() int {
+	perVector := f.width / 4 * f.element.depth()
+	if f.target == avx2 && f.element == words {
+		return perVector * 3 / 2
+	}
+	return 2 * perVector
+}
+
 // names gives the name of the family's variable, and the one that users see.
 func (f family) names() (identifier, shown string) {
 	identifier = "dense"
 	if f.depthwise {
 		identifier = "depthwise"
+	} else if f.element == words && f.target != avx2 {
+		identifier = "words"
 	}
 	shown = strings.ToLower(f.name) + "/" + identifier
 	if f.element == floats {
@@ -106,6 +127,12 @@ func generate(dir string) error {
 	for _, f := range families {
 		f.declare(&source)
 	}
+	for _, t := range targets {
+		fmt.Fprintf(&source, "\nfunc registerLoop%s(steps int)\n", t.name)
+	}
+	for _, w := range winograds {
+		w.declare(&source)
+	}
 	source.WriteString("\n//go:noescape\nfunc widenAVX2(dst, src *byte, count int)\n")
 	formatted, err := format.Source([]byte(source.String()))
 	if err != nil {
@@ -114,7 +141,7 @@ func generate(dir string) error {
 	if err := os.WriteFile(filepath.Join(dir, "tiles_amd64.go"), formatted, 0o666); err != nil {
 		return err
 	}
-	for _, t := range []target{avx2, avxVNNI, avx512VNNI} {
+	for _, t := range targets {
 		text, err := assemble(t)
 		if err != nil {
 			return err
@@ -132,8 +159,8 @@ func (f family) declare(source *strings.Builder) {
 	if f.unpacks() {
 		interleave = f.element.depth()
 	}
-	fmt.Fprintf(source, "\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, Interleave: %d,\nKernels: []Kernel{\n",
-		identifier, shown, f.element, f.element.depth(), f.depthwise, interleave)
+	fmt.Fprintf(source, "\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, Interleave: %d, PerCycle: %d,\nKernels: []Kernel{\n",
+		identifier, shown, f.element, f.element.depth(), f.depthwise, interleave, f.perCycle())
 	for _, s := range f.shapes {
 		fmt.Fprintf(source, "{%d, %d, %s},\n", s.rows, s.columns(), kernel{family: f, shape: s}.symbol())
 	}
@@ -153,6 +180,13 @@ func assemble(t target) ([]byte, error) {
 			}
 		}
 	}
+	for _, w := range winograds {
+		if w.target == t {
+			w.emit(c)
+		}
+	}
+	dense := families[slices.IndexFunc(families, func(f family) bool { return f.target == t })]
+	kernel{c, tables, dense, dense.shapes[0]}.registerLoop()
 	if t == avx2 {
 		widen(c)
 	}
