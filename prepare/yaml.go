@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,7 +54,7 @@ func ParseConfig(name string, text []byte) (Config, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return c, nil
 		} else if err != nil {
-			return Config{}, fmt.Errorf("%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+			return Config{}, fmt.Errorf("%s: %s", name, explainSyntax(text, err))
 		}
 		root := document.Content[0]
 		if isNull(root) {
@@ -67,6 +68,21 @@ func ParseConfig(name string, text []byte) (Config, error) {
 		}
 		read = true
 	}
+}
+
+// slips lists common ways to break YAML, of which the parser gives no remedy and at times no line.
+var slips = []struct{ message, line, remedy string }{
+	{`alphabetic|unknown anchor`, `(?im)^[^#\n]*name *: +\*`, "put quotes around a pattern that starts with *"},
+	{`cannot start any token|tab`, `(?m)^ *\t`, "indent with spaces, not tabs"},
+}
+
+func explainSyntax(text []byte, err error) string {
+	for _, slip := range slips {
+		if at := regexp.MustCompile(slip.line).FindIndex(text); at != nil && regexp.MustCompile(slip.message).MatchString(err.Error()) {
+			return fmt.Sprintf("line %d: %s", 1+bytes.Count(text[:at[0]], []byte("\n")), slip.remedy)
+		}
+	}
+	return strings.TrimPrefix(err.Error(), "yaml: ")
 }
 
 // Encode gives the configuration as YAML that ParseConfig reads.

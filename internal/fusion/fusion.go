@@ -29,7 +29,25 @@ func Fuse(g *graph.Graph) (map[string]string, error) {
 		hosts[n.Name], users[n.Inputs[0]] = host.Name, users[n]
 		return n.Inputs[0], nil
 	})
+	hoistParams(g)
 	return hosts, err
+}
+
+// hoistParams moves the parameters of fused batch norms ahead of their new users.
+func hoistParams(g *graph.Graph) {
+	old, placed := g.Nodes, make(map[*graph.Node]bool, len(g.Nodes))
+	g.Nodes = make([]*graph.Node, 0, len(old))
+	place := func(n *graph.Node) {
+		if n != nil && !placed[n] {
+			placed[g.Add(n)] = true
+		}
+	}
+	for _, n := range old {
+		for _, in := range n.Inputs {
+			place(in)
+		}
+		place(n)
+	}
 }
 
 func fuseNorm(norm *graph.Node, private func(*graph.Node) bool) *graph.Node {

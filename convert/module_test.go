@@ -1,0 +1,91 @@
+package convert_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/fused"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/prepare"
+)
+
+func TestModuleAloneGivesTheBitsOfTheModel(t *testing.T) {
+	for name, c := range map[string]struct {
+		layer nn.Module
+		build func(*graph.Graph, string) (*convert.Module, error)
+		rank  int
+	}{
+		"ConvReLU1d": {fused.ConvBnReLU1d(2, 4, 3, nn.Stride(2)), convert.ConvReLU1d, 1},
+		"ConvReLU2d": {fused.ConvBnReLU2d(2, 4, 3, nn.Padding(1), nn.Groups(2)), convert.ConvReLU2d, 2},
+		"ConvReLU3d": {fused.ConvReLU3d(2, 4, 3, nn.Padding(1), nn.PaddingMode(graph.Circular)), convert.ConvReLU3d, 3},
+		"LinearReLU": {fused.LinearReLU(2, 4), convert.LinearReLU, 0},
+		"Conv1d":     {nn.Conv1d(2, 4, 2, nn.SamePadding(), nn.PaddingMode(graph.Reflect)), convert.Conv1d, 1},
+		"Conv2d":     {nn.ConvTranspose2d(2, 4, 2, nn.Stride(2)), convert.Conv2d, 2},
+		"Conv3d":     {fused.ConvBn3d(2, 4, 1), convert.Conv3d, 3},
+		"Linear":     {nn.Linear(2, 4), convert.Linear, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			shape := append([]int{3, 2}, slices.Repeat([]int{5}, c.rank)...)
+			x := convert.Input{Shape: shape, Floats: newBuilder().noise(0, 1, graph.Elements(shape))}
+			quantize := func(model nn.Module) *graph.Graph {
+				g, err := nn.Trace(model)
+				require.NoError(t, err)
+				return calibrated(t, g, prepare.Config{}, x)
+			}
+
+			alone := quantize(c.layer)
+			m, err := c.build(alone, "")
+			require.NoError(t, err)
+			y, _, err := m.Run(x.Floats, shape...)
+			require.NoError(t, err)
+			assert.Equal(t, run(t, alone, x), y)
+			_, _, err = m.RunCodes(make([]uint8, len(x.Floats)), shape...)
+			require.ErrorContains(t, err, "gives floats")
+			_, _, err = m.Run(x.Floats, append(slices.Clone(shape), 1)...)
+			require.ErrorContains(t, err, []string{"(N, 2)", "(N, C, L)", "(N, C, H, W)", "(N, C, D, H, W)"}[c.rank])
+
+			inner := quantize(nn.Sequential(c.layer, nn.Tanh()))
+			m, err = c.build(inner, "0")
+			require.NoError(t, err)
+			values, err := reference.Trace(converted(t, inner, convert.Options{}), map[string]reference.Value{
+				inner.Inputs()[0].Name: reference.Of(x.Floats, shape...),
+			})
+			require.NoError(t, err)
+			codes := make([]uint8, len(x.Floats))
+			for i, v := range x.Floats {
+				codes[i] = m.Input().Quantize(v)
+			}
+			codes, yShape, err := m.RunCodes(codes, shape...)
+			require.NoError(t, err)
+			assert.Equal(t, values["0"], reference.Of(codes, yShape...))
+			y, _, err = m.Run(x.Floats, shape...)
+			require.NoError(t, err)
+			out, has := m.Output()
+			require.True(t, has)
+			for i, code := range codes {
+				require.InDelta(t, out.Dequantize(code), y[i], 0)
+			}
+			assert.Len(t, m.Bias(), 4)
+			assert.Len(t, m.Weight().Scales, 4)
+		})
+	}
+}
+
+func TestModuleErrors(t *testing.T) {
+	g, x := classifier()
+	q := calibrated(t, g, prepare.Config{}, x)
+	_, err := convert.ConvReLU1d(q, "conv")
+	require.ErrorContains(t, err, "it is a ConvReLU2d, not a ConvReLU1d")
+	_, err = convert.ConvReLU2d(q, "")
+	require.ErrorContains(t, err, `quantized layers ["conv" "conv@2"`)
+	_, err = convert.ConvReLU2d(g, "conv")
+	require.ErrorContains(t, err, "give a prepared one")
+	_, err = convert.ConvReLU2d(prepared(t, g, prepare.Config{}), "conv")
+	require.ErrorContains(t, err, "calibrate or train")
+}
