@@ -35,11 +35,17 @@ type classifier struct {
 func classifierOf(g *graph.Graph) classifier {
 	settings, noSettings := preprocess.ForModel(g)
 	classes, noClasses := preprocess.Classes(g)
-	last := g.Outputs[0].Node
+	return classifier{settings, classes, givesProbabilities(g.Outputs[0].Node), errors.Join(noSettings, noClasses)}
+}
+
+func givesProbabilities(last *graph.Node) bool {
 	for slices.Contains([]graph.Op{graph.Quantize, graph.Dequantize, graph.Reshape, graph.Flatten}, last.Op) {
 		last = last.Inputs[0]
 	}
-	return classifier{settings, classes, last.Op == graph.Softmax || last.Op == graph.Sigmoid, errors.Join(noSettings, noClasses)}
+	if p := last.Codes; last.Op == graph.Lookup { // what is left of a sigmoid on codes
+		return p.Dequantize(p.Lo) >= 0 && p.Dequantize(p.Hi) <= 1+p.Scale
+	}
+	return last.Op == graph.Softmax || last.Op == graph.Sigmoid
 }
 
 // Classes gives the class names that the model carries, by index, or nil.
@@ -66,7 +72,7 @@ func (m *Model) Preprocess(img image.Image) (Tensor, error) {
 }
 
 // Classify gives every class of an image, the likeliest first. It prepares the image as Preprocess
-// does, and takes the softmax of the output unless the model ends in a softmax or a float sigmoid.
+// does, and takes the softmax of the output unless the model ends in a softmax or a sigmoid.
 func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	if outputs := m.engine.Outputs(); len(outputs) != 1 {
 		return nil, fmt.Errorf("the model gives %q, not one score for each class: call Preprocess and RunNamed", names(outputs))

@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ type Options struct {
 	Threads int
 	// MemoryLimit bounds the arena of a run, and each output, in bytes; DefaultMemoryLimit if it is not positive.
 	MemoryLimit int
+
+	// Tests lower these from the constants of the same names, so that small models are divided too.
+	groupBytes, taskBytes int64
 }
 
 func (o Options) resolved() (Options, error) {
@@ -38,6 +42,7 @@ func (o Options) resolved() (Options, error) {
 	if o.MemoryLimit < 1 {
 		o.MemoryLimit = DefaultMemoryLimit
 	}
+	o.groupBytes, o.taskBytes = cmp.Or(o.groupBytes, groupBytes), cmp.Or(o.taskBytes, taskBytes)
 	if o.Threads > MaxThreads {
 		return o, fmt.Errorf("%d threads are more than the limit of %d", o.Threads, MaxThreads)
 	}

@@ -54,7 +54,7 @@ func (e *Engine) schedule(inputs [][]int, tapped bool) (*schedule, error) {
 		return s, err
 	}
 	s.batch = inputs[0][0]
-	most := int(max(int64(e.options.Threads)*groupBytes/e.workingSet(sample), 1))
+	most := int(max(int64(e.options.Threads)*e.options.groupBytes/e.workingSet(sample), 1))
 	s.group = (s.batch-1)/((s.batch-1)/most+1) + 1 // groups of about one size
 	if s.full, err = e.planGroup(inputs, s.group); err == nil && s.batch%s.group > 0 {
 		s.rest, err = e.planGroup(inputs, s.batch%s.group)

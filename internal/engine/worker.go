@@ -53,7 +53,7 @@ const tasksPerThread = 4
 // spread gives a run that calls work on ranges that cover count items, each of which touches about
 // so many bytes. Small work stays on the caller's thread.
 func (p *planner) spread(count, bytes int, work func(l *lane, from, to int)) func(*worker) {
-	tasks := int(min(int64(count)*int64(bytes)/taskBytes, int64(p.Threads)*tasksPerThread))
+	tasks := int(min(int64(count)*int64(bytes)/p.taskBytes, int64(p.Threads)*tasksPerThread))
 	if p.Threads == 1 || tasks < 2 {
 		return func(w *worker) { work(&w.lanes[0], 0, count) }
 	}
