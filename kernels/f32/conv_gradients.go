@@ -5,6 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -33,12 +34,8 @@ func PlanGradients(isa kernels.ISA, c kernels.Conv, batch int, spatial []int, th
 		return nil, err
 	}
 	g := &ConvGradients{xCount: batch * c.In, yCount: batch * c.Out, weightCount: c.FanIn() * c.Out}
-	g.dequantize = func(dst, src []byte) {
-		floats := kernels.View[float32](dst)
-		for i, q := range src {
-			floats[i] = g.codes.Dequantize(q)
-		}
-	}
+	dequantize := pass.CodesFor(isa).Dequantize
+	g.dequantize = func(dst, src []byte) { dequantize(kernels.View[float32](dst), src, g.codes) }
 	if g.weights, err = tiling.NewWeightGradient(l, batch, axes, threads); err != nil {
 		return nil, err
 	}
