@@ -1,0 +1,11 @@
+// Package gen regenerates all assembly:
+//
+//	go generate ./internal/gen
+//
+// The generators are modules of their own, so that users never download what they need. Module
+// vector is the language of the passes, and each architecture's module spells it and adds the
+// convolution tiles.
+package gen
+
+//go:generate go run -C x86 .
+//go:generate go run -C x86 ./conv -dir ../../../kernels/internal/tile
