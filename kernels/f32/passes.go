@@ -1,6 +1,8 @@
 package f32
 
 import (
+	"sync/atomic"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
@@ -10,17 +12,18 @@ import (
 //
 // Its methods allocate nothing once warm, and panic on a buffer of the wrong length. Those that work
 // element by element may write over an operand of the same length. Bounds may be nil, and NaN
-// passes through everything. Exp, Sigmoid, SiLU and Tanh agree between instruction sets to rounding,
-// and the others exactly.
+// passes through everything. Those built on the exponential agree between instruction sets to
+// rounding, and the others exactly.
 type Passes struct {
 	floats *pass.Floats
 	runner *pass.Runner[passJob]
 	slope  [1]float32
+	sawNaN atomic.Bool
 }
 
 // passJob holds the arguments of the pass that is running.
 type passJob struct {
-	floats         *pass.Floats
+	*Passes
 	dst, src, a, b []float32
 	u, v           float32 // bounds or coefficients
 	unary          func(dst, src []float32)
@@ -28,6 +31,7 @@ type passJob struct {
 	shape          kernels.Shape
 	matrices       pass.Matrices
 	pool           kernels.Pool
+	resize         *kernels.Resize
 }
 
 // NewPasses gives the passes of an instruction set. They share large work with the team, if there is one.
@@ -43,7 +47,7 @@ func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
 func (p *Passes) Kernel(operation string) string { return p.floats.ISA.String() + "/" + operation }
 
 func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.Part)) {
-	job.floats = p.floats
+	job.Passes = p
 	p.runner.Job = job
 	p.runner.Split(total, grain, body)
 }
@@ -51,25 +55,25 @@ func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.P
 // Add gives a + b, clipped. The length of each operand says how it is broadcast to the shape of dst:
 // it holds the whole batch, one pixel a sample, one pixel, or one value.
 func (p *Passes) Add(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
-	p.binary(p.floats.AddFloats, dst, a, b, s, clip)
+	p.broadcast(p.floats.AddFloats, dst, a, b, s, clip)
 }
 
 // Sub gives a − b, clipped, and broadcasts as Add does.
 func (p *Passes) Sub(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
-	p.binary(p.floats.SubFloats, dst, a, b, s, clip)
+	p.broadcast(p.floats.SubFloats, dst, a, b, s, clip)
 }
 
 // Mul gives a·b, clipped, and broadcasts as Add does.
 func (p *Passes) Mul(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
-	p.binary(p.floats.MulFloats, dst, a, b, s, clip)
+	p.broadcast(p.floats.MulFloats, dst, a, b, s, clip)
 }
 
 // Div gives a/b, clipped, and broadcasts as Add does.
 func (p *Passes) Div(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
-	p.binary(p.floats.DivFloats, dst, a, b, s, clip)
+	p.broadcast(p.floats.DivFloats, dst, a, b, s, clip)
 }
 
-func (p *Passes) binary(kernel func(dst, a, b []float32, lo, hi float32), dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
+func (p *Passes) broadcast(kernel func(dst, a, b []float32, lo, hi float32), dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
 	pass.Need(s.Elements(), len(dst))
 	pass.NeedOperands(s, len(a), len(b))
 	job := passJob{binary: kernel, dst: dst, a: a, b: b, shape: s}
@@ -102,32 +106,12 @@ func (p *Passes) Transpose(dst, src []float32, batch, rows, cols int) {
 	})
 }
 
-// MaxPool gives the largest value under each window, and −Inf where a window covers only padding.
-func (p *Passes) MaxPool(dst, src []float32, g kernels.Pool) {
-	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
-		pass.MaxPool(t, &j.pool, j.dst, j.src, j.floats.MaxPoolFloats)
+// HasNaN reports whether src holds a NaN.
+func (p *Passes) HasNaN(src []float32) bool {
+	p.split(len(src), 4*pass.Grain, passJob{src: src}, func(j *passJob, t pass.Part) {
+		if j.floats.FindNaN(j.src[t.Lo:t.Hi]) != 0 {
+			j.sawNaN.Store(true)
+		}
 	})
-}
-
-// AvgPool gives the mean of each window, and 0 where a window covers only padding.
-func (p *Passes) AvgPool(dst, src []float32, g kernels.Pool) {
-	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
-		pass.EachWindows(t, &j.pool, j.average)
-	})
-}
-
-func (j *passJob) average(w pass.Windows) {
-	dst, src, channels := j.dst[w.Dst:], j.src[w.Src:], j.pool.Channels
-	if !w.Large() {
-		j.floats.AvgPoolFloats(dst, src, w.Offsets(), w.Pixels, w.Step, channels, float32(w.Divisor))
-		return
-	}
-	sums := pass.InPieces(&w, false, func(dst []float32, offsets []int) {
-		j.floats.AvgPoolFloats(dst, src, offsets, 1, 0, channels, 1)
-	})
-	for c, sum := range sums {
-		dst[c] = float32(sum / float64(w.Divisor))
-	}
+	return p.sawNaN.Swap(false)
 }

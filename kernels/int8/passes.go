@@ -31,6 +31,7 @@ type passJob struct {
 	shape       kernels.Shape
 	matrices    pass.Matrices
 	pool        kernels.Pool
+	resize      *kernels.Resize
 }
 
 // Operand is codes and their meaning.

@@ -43,7 +43,7 @@ func (j *passJob) quantizeTiles(part pass.Part) {
 			j.note(j.codes.QuantizePlanes3(dst, src, t.Cols, pixels, j.out))
 			continue
 		}
-		floats := t.Scratch(part)
+		floats := part.Floats(t.Rows * t.Cols)
 		j.floats.Transposer().Rectangle(floats, src, t.Rows, t.Cols, t.Rows, pixels)
 		runs, length := contiguousRuns(t.Cols, t.Rows, channels)
 		for r := range runs {
@@ -84,7 +84,7 @@ func (j *passJob) dequantizeTiles(part pass.Part) {
 	pixels, channels := j.matrices.Rows, j.matrices.Cols
 	for i := part.Lo; i < part.Hi; i++ {
 		t := j.matrices.Tile(i)
-		floats := t.Scratch(part)
+		floats := part.Floats(t.Rows * t.Cols)
 		runs, length := contiguousRuns(t.Rows, t.Cols, channels)
 		for r := range runs {
 			j.codes.Dequantize(floats[r*length:][:length], j.a[t.Src+r*channels:][:length], j.pa)

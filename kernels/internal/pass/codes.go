@@ -93,3 +93,9 @@ func sumTaps(src []uint8, offsets []int) (sum int32) {
 	}
 	return sum
 }
+
+func scaleToCodes(dst []uint8, src []float32, m float32, out quant.Params) {
+	for i, x := range src {
+		dst[i] = out.Out(float32(x * m))
+	}
+}

@@ -1,6 +1,11 @@
 package pass
 
-import "math"
+import (
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/quant"
+)
 
 // clamp lets NaN through.
 func clamp(x, lo, hi float32) float32 {
@@ -106,5 +111,56 @@ func avgPoolFloats(dst, src []float32, offsets []int, pixels, step, channels int
 		for c := range sums {
 			sums[c] /= divisor
 		}
+	}
+}
+
+// findNaN gives 1 if src holds a NaN, and otherwise 0.
+func findNaN(src []float32) (nan int32) {
+	for _, x := range src {
+		if x != x {
+			return 1
+		}
+	}
+	return 0
+}
+
+// expRows finds the peak of each row, and gives the exponentials of the row less that, and their sum.
+func expRows(dst, src, peaks, sums []float32, width int) {
+	for r := range sums {
+		row, sum := src[r*width:][:width], 0.0
+		peaks[r] = slices.Max(row)
+		for i, x := range row {
+			e := math.Exp(float64(x - peaks[r]))
+			dst[r*width+i], sum = float32(e), sum+e
+		}
+		sums[r] = float32(sum)
+	}
+}
+
+func divideRows(dst, sums []float32, width int) {
+	for r, sum := range sums {
+		for i := range width {
+			dst[r*width+i] /= sum
+		}
+	}
+}
+
+func shiftRows(dst, src, peaks, logs []float32, width int) {
+	for r, log := range logs {
+		for i, x := range src[r*width:][:width] {
+			dst[r*width+i] = x - peaks[r] - log
+		}
+	}
+}
+
+func blend(dst, a, b []float32, w float32) {
+	for i := range dst {
+		dst[i] = quant.Blend(a[i], b[i], w)
+	}
+}
+
+func blendPixels(dst, src []float32, lows, highs []int, weights []float32, channels int) {
+	for i, w := range weights {
+		blend(dst[i*channels:][:channels], src[lows[i]:], src[highs[i]:], w)
 	}
 }

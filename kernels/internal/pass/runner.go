@@ -74,6 +74,12 @@ func scratch[A, B kernels.Number](p Part, as, bs int) ([]A, []B) {
 	return kernels.View[A](block[:first])[:as], kernels.View[B](block[first:])
 }
 
+// Floats gives room that belongs to a part until it asks again.
+func (p Part) Floats(count int) []float32 {
+	floats, _ := scratch[float32, uint8](p, count, 0)
+	return floats
+}
+
 // Need panics unless every length is want. A wrong length is a bug in the caller, and assembly would
 // run past the buffer.
 func Need(want int, lengths ...int) {

@@ -41,12 +41,6 @@ func (m Matrices) Tile(i int) Tile {
 	return Tile{start + col*m.Rows + row, start + row*m.Cols + col, min(rows, m.Rows-row), min(cols, m.Cols-col)}
 }
 
-// Scratch gives room for the floats of a tile.
-func (t Tile) Scratch(p Part) []float32 {
-	floats, _ := scratch[float32, uint8](p, t.Rows*t.Cols, 0)
-	return floats
-}
-
 // Transposer is the kernels that transpose one type of element.
 type Transposer[T kernels.Number] struct {
 	blocks func(dst, src []T, rows, cols, dstStride, srcStride int)

@@ -35,3 +35,18 @@ func (j *passJob) average(w pass.Windows) {
 		dst[c] = j.out.Out(float32(float32(sum+float64(start)) * m))
 	}
 }
+
+// Resize interpolates centered codes linearly, by quant.Blend, and gives out(v·(sx/sy)).
+func (p *Passes) Resize(dst, src []uint8, g *kernels.Resize, in, out quant.Params) {
+	pixels, grain := pass.ResizeTasks(g, len(dst), len(src))
+	job := passJob{dst: dst, a: src, resize: g, pa: quant.Params{Scale: 1, Zero: in.Zero}, ma: in.Scale / out.Scale, out: out}
+	p.split(pixels, grain, job, func(j *passJob, t pass.Part) {
+		j.floats.Resize(t, j.resize,
+			func(at int, room []float32) []float32 {
+				j.codes.Dequantize(room, j.a[at:][:len(room)], j.pa)
+				return room
+			},
+			func(_ int, room []float32) []float32 { return room },
+			func(at int, floats []float32) { j.codes.ScaleToCodes(j.dst[at:][:len(floats)], floats, j.ma, j.out) })
+	})
+}
