@@ -18,4 +18,29 @@ type operation interface {
 // node, the shapes, the team and the parameters in its unit.
 var operations = map[graph.Op]func(*Unit) (operation, error){
 	graph.GlobalAvgPool: newGlobalAverage,
+	graph.Dropout:       newDropout,
+
+	graph.LeakyReLU:   derived(leakyGradient),
+	graph.HardSigmoid: derived(hardSigmoidGradient),
+	graph.HardSwish:   derived(hardSwishGradient),
+	graph.Sigmoid:     derived(sigmoidGradient),
+	graph.SiLU:        derived(siluGradient),
+	graph.Tanh:        derived(tanhGradient),
+	graph.Exp:         derived(expGradient),
+	graph.PReLU:       derived(preluGradient),
+	graph.Affine:      derived(affineGradient),
+	graph.Mul:         derived(productGradient),
+	graph.Div:         derived(quotientGradient),
+	graph.Softmax:     derived(softmaxGradient),
+	graph.LogSoftmax:  derived(logSoftmaxGradient),
+
+	graph.Add:          adjoined(sumGradient),
+	graph.Sub:          adjoined(sumGradient),
+	graph.AvgPool:      adjoined(averageGradient),
+	graph.Resize:       adjoined(resizeGradient),
+	graph.PixelShuffle: adjoined(shuffleGradient),
+	graph.Concat:       adjoined(concatGradient),
+	graph.Slice:        adjoined(sliceGradient),
+	graph.Pad:          adjoined(padGradient),
+	graph.Transpose:    adjoined(transposeGradient),
 }

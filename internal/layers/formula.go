@@ -1,0 +1,98 @@
+package layers
+
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/descent"
+)
+
+// formula is an operation whose forward pass is the engine's, and whose gradients are terms.
+type formula struct {
+	*Unit
+	kernels *descent.Kernels
+	// x has a leaf for each slot of the node: the activations, and then the parameters.
+	x     []*term
+	y, dy *term
+
+	result *term
+	// gradients has a term for each slot that needs one.
+	gradients []*term
+	err       error
+}
+
+// derivative gives the gradient of the operand in a slot.
+type derivative func(f *formula, slot int) *term
+
+// linearFormula is one whose gradients read only dy.
+type linearFormula struct{ *formula }
+
+func (linearFormula) linear() {}
+
+// derived gives the row of operations for a derivative that may read x and y.
+func derived(d derivative) func(*Unit) (operation, error) {
+	return func(u *Unit) (operation, error) { return newFormula(u).derive(d) }
+}
+
+// adjoined gives the row of operations for a derivative that reads neither.
+func adjoined(d derivative) func(*Unit) (operation, error) {
+	return func(u *Unit) (operation, error) {
+		f, err := newFormula(u).derive(d)
+		return linearFormula{f}, err
+	}
+}
+
+func newFormula(u *Unit) *formula {
+	f := &formula{Unit: u, kernels: descent.KernelsFor(u.isa()), y: &term{shape: u.Out.Shape}, dy: &term{shape: u.Out.Shape}}
+	for slot, in := range u.Node.Inputs {
+		if slot < len(u.In) {
+			f.x = append(f.x, &term{shape: u.In[slot].Shape})
+		} else {
+			f.x = append(f.x, &term{shape: in.Value.Shape, values: u.param(slot).Values})
+		}
+	}
+	return f
+}
+
+// derive plans the forward pass, unless it has been set, and the gradients.
+func (f *formula) derive(d derivative) (*formula, error) {
+	if f.result == nil {
+		attrs := f.Node.Attrs
+		attrs.Clip = nil // the unit's to apply
+		f.result = f.node(f.Node.Op, attrs, f.x...)
+	}
+	f.gradients = make([]*term, len(f.x))
+	for slot := range f.x {
+		if slot < len(f.In) && f.In[slot].NeedsGradient || slot >= len(f.In) && f.training() && f.param(slot).Trainable() {
+			f.gradients[slot] = d(f, slot)
+		}
+	}
+	return f, f.err
+}
+
+func (f *formula) bind(x [][]float32) {
+	for i, values := range x {
+		f.x[i].values = values
+	}
+}
+
+func (f *formula) forward(y []float32, x [][]float32) {
+	f.bind(x)
+	f.result.evaluate(f.model, y)
+}
+
+func (f *formula) backward(dx [][]float32, dy []float32, x [][]float32, y []float32) {
+	m := f.model
+	f.bind(x)
+	f.y.values, f.dy.values = y, dy
+	for slot, gradient := range f.gradients {
+		switch {
+		case gradient == nil:
+		case slot < len(dx):
+			gradient.evaluate(m, dx[slot])
+		default:
+			sum := m.borrowFloats(graph.Elements(gradient.shape))
+			gradient.evaluate(m, sum.data)
+			m.addTo(f.param(slot).Gradient(), sum.data)
+			sum.release(&m.memory)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+)
+
+// Augmentation changes each training sample at random. All its inputs and targets that have spatial
+// axes change alike, so that a mask stays on its image.
+type Augmentation struct {
+	// Crop pads each spatial axis by this much on both sides, with zeros or Unlabeled, and cuts the
+	// old size out again at a random place.
+	Crop int
+	// Flip mirrors the last axis of half of the samples.
+	Flip bool
+}
+
+type augmenter struct {
+	Augmentation
+	spatial []*data.Array
+	shift   []int
+	sample  []float32
+}
+
+func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
+	if a.Augmentation == (Augmentation{}) {
+		return nil
+	}
+	size, err := a.choose(batch)
+	if err != nil {
+		return err
+	}
+	samples := batch.Inputs[0].Shape[0]
+	for i := range samples {
+		a.shift = a.shift[:0]
+		for range size {
+			a.shift = append(a.shift, random.IntN(2*a.Crop+1)-a.Crop)
+		}
+		flip := a.Flip && random.IntN(2) == 1
+		for _, array := range a.spatial {
+			count := len(array.Floats) / samples
+			a.move(array.Floats[i*count:][:count], size, flip, a.fillOf(array, batch))
+		}
+	}
+	return nil
+}
+
+// choose lists the arrays with spatial axes, and gives the sizes of those.
+func (a *augmenter) choose(batch *data.Batch) ([]int, error) {
+	first := slices.IndexFunc(batch.Inputs, func(in data.Array) bool { return len(in.Shape) > 2 })
+	if first < 0 {
+		return nil, errors.New("cropping and flipping need an input with spatial axes")
+	}
+	size := batch.Inputs[first].Shape[2:]
+	if a.Crop >= slices.Min(size) {
+		return nil, fmt.Errorf("a crop by %d could miss a sample of size %v altogether", a.Crop, size)
+	}
+	a.spatial = a.spatial[:0]
+	for side, arrays := range [...][]data.Array{batch.Inputs, batch.Targets} {
+		for i := range arrays {
+			array, leading := &arrays[i], 2
+			if side == 1 && array.Integer && len(array.Shape) == 1+len(size) {
+				leading = 1 // labels have no channels
+			}
+			switch {
+			case graph.Elements(array.Shape[min(leading, len(array.Shape)):]) == 1:
+			case slices.Equal(array.Shape[leading:], size):
+				a.spatial = append(a.spatial, array)
+			default:
+				return nil, fmt.Errorf("%q has the shape %v, so it cannot be cropped or flipped along with samples of size %v", array.Name, array.Shape, size)
+			}
+		}
+	}
+	return size, nil
+}
+
+func (a *augmenter) fillOf(array *data.Array, batch *data.Batch) float32 {
+	for i := range batch.Targets {
+		if array == &batch.Targets[i] && array.Integer {
+			return Unlabeled
+		}
+	}
+	return 0
+}
+
+// move shifts and mirrors one sample, row by row.
+func (a *augmenter) move(sample []float32, size []int, flip bool, fill float32) {
+	a.sample = append(a.sample[:0], sample...)
+	last := len(size) - 1
+	width, across := size[last], a.shift[last]
+	for row := range len(sample) / width {
+		source, rest, stride, inside := row, row, 1, true
+		for axis := last - 1; axis >= 0; axis-- {
+			at := rest%size[axis] + a.shift[axis]
+			inside = inside && at >= 0 && at < size[axis]
+			source, rest, stride = source+a.shift[axis]*stride, rest/size[axis], stride*size[axis]
+		}
+		dst, from, to := sample[row*width:][:width], 0, 0
+		if inside {
+			from, to = max(-across, 0), width-max(across, 0)
+			copy(dst[from:to], a.sample[source*width+from+across:])
+		}
+		for _, margin := range [...][]float32{dst[:from], dst[to:]} {
+			for i := range margin {
+				margin[i] = fill
+			}
+		}
+		if flip {
+			slices.Reverse(dst)
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package train
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/modelfile"
+)
+
+// The names under which a checkpoint holds the trainer's state.
+const (
+	keyOptimizer  = "optimizer"
+	keyRun        = "run"
+	prefixMoments = "moments/"
+	prefixBest    = "best/"
+)
+
+// optimizerRecord is what the moments of a checkpoint need beside them.
+type optimizerRecord struct {
+	Kind  string  `json:"kind"`
+	Steps int     `json:"steps"`
+	Rate  float64 `json:"rate"`
+}
+
+// Save writes a checkpoint: the model, which loads like any other, and the state of the optimizer.
+// If it fails, an earlier file at path stays whole.
+func (t *Trainer) Save(path string) error {
+	f, err := t.checkpoint()
+	if err != nil {
+		return err
+	}
+	return f.Save(path)
+}
+
+func (t *Trainer) checkpoint() (*modelfile.File, error) {
+	if t.pending > 0 {
+		return nil, errors.New("gradients are waiting, which a checkpoint does not hold; call Update first")
+	}
+	f := &modelfile.File{Graph: t.Graph(), Tensors: map[string]*graph.Tensor{}, State: map[string]string{}}
+	for name, moments := range t.moments() {
+		f.Tensors[name] = graph.Floats(moments, len(moments))
+	}
+	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate}))
+}
+
+// checkFinite keeps a ruined model from replacing a good checkpoint.
+func (t *Trainer) checkFinite() error {
+	for _, n := range t.graph.Nodes {
+		if n.Op == graph.Param && slices.ContainsFunc(n.Value.Floats, func(x float32) bool { return x-x != 0 }) {
+			return fmt.Errorf("after step %d: %w", t.Steps(), n.Wrap(ErrNotFinite))
+		}
+	}
+	return nil
+}
+
+// moments gives the memory of both solvers by name.
+func (t *Trainer) moments() map[string][]float32 {
+	t.solver.reserve()
+	t.scales.reserve()
+	moments := map[string][]float32{}
+	for i, p := range t.params {
+		moments[prefixMoments+p.Node.Name] = t.solver.slots[i].moments
+	}
+	for i, p := range t.scales.scales {
+		moments[prefixMoments+p.Node.Name] = t.scales.slots[i].moments
+	}
+	return moments
+}
+
+// Load gives a trainer that goes on from a checkpoint that Save wrote, with the same options as then.
+func Load(path string, options Options) (*Trainer, error) {
+	f, err := modelfile.LoadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	t, err := New(f.Graph, options)
+	if err == nil {
+		err = t.restoreOptimizer(f)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return t, nil
+}
+
+func (t *Trainer) restoreOptimizer(f *modelfile.File) error {
+	var record optimizerRecord
+	if err := getRecord(f, keyOptimizer, &record); err != nil {
+		return err
+	}
+	if record.Kind != t.solver.rule.Kind || record.Steps < 0 {
+		return fmt.Errorf("it was saved after %d steps of %s, and cannot go on with %s", record.Steps, record.Kind, t.solver.rule.Kind)
+	}
+	moments := t.moments()
+	for _, name := range slices.Sorted(maps.Keys(moments)) {
+		saved := f.Tensors[name]
+		if saved == nil || len(saved.Floats) != len(moments[name]) {
+			return fmt.Errorf("it lacks the %d values of %q", len(moments[name]), name)
+		}
+		copy(moments[name], saved.Floats)
+	}
+	t.solver.steps, t.scales.steps = record.Steps, record.Steps
+	t.SetRate(record.Rate)
+	return nil
+}
+
+func putRecord(f *modelfile.File, key string, record any) error {
+	text, err := json.Marshal(record)
+	f.State[key] = string(text)
+	return err
+}
+
+func getRecord(f *modelfile.File, key string, record any) error {
+	text, held := f.State[key]
+	if !held {
+		return fmt.Errorf("it holds a model, but no %s to go on with; start a new run from it instead", key)
+	}
+	if err := json.Unmarshal([]byte(text), record); err != nil {
+		return fmt.Errorf("the record of its %s: %w", key, err)
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+package train
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// Unlabeled is the label of a sample or pixel that cross-entropy and accuracy leave out.
+const Unlabeled = -100
+
+// CrossEntropy is the mean cross-entropy of an output that has one score per class on axis 1.
+//
+// The target holds labels, without that axis, or probabilities, with it. The scores are logits,
+// unless the model ends in a softmax.
+func CrossEntropy() Loss { return Loss{name: "cross-entropy", bind: newEntropy} }
+
+const (
+	// leastProbability keeps the logarithm and the reciprocal of a probability finite.
+	leastProbability = 1e-30
+	// leastLogit keeps gradients from being subnormal numbers, on which every kernel is slow.
+	leastLogit = -46
+)
+
+// entropy works on positions: the samples, times the pixels if there are spatial axes.
+type entropy struct {
+	pairing
+	classes, pixels, positions int
+	temperature                float64
+	task                       func(thread, index int)
+	span                       int
+	sums                       []float64
+	// rows holds two distributions for each thread.
+	rows [][]float64
+
+	dy, y, given []float32
+	slope        float64
+}
+
+func newEntropy(p pairing) (criterion, error) {
+	if len(p.output) < 2 || p.output[1] < 2 {
+		return nil, fmt.Errorf("cross-entropy needs two classes or more on axis 1, but the output has shape %v; "+
+			"for a regression use mean squared error", p.output)
+	}
+	want := p.output
+	if p.labels {
+		want = slices.Delete(slices.Clone(want), 1, 2)
+	}
+	if !slices.Equal(squeezed(want), squeezed(p.target)) {
+		return nil, fmt.Errorf("cross-entropy needs integer labels of shape %v or float probabilities of shape %v, not a target of shape %v",
+			slices.Delete(slices.Clone(p.output), 1, 2), p.output, p.target)
+	}
+	e := &entropy{pairing: p, classes: p.output[1], pixels: graph.Elements(p.output[2:]), temperature: 1}
+	if p.teacher != nil {
+		e.temperature = p.teacher.temperature
+	}
+	e.positions, e.span, e.task = p.output[0]*e.pixels, max(lossSpan/4/e.classes, 1), e.run
+	e.sums = make([]float64, (e.positions-1)/e.span+1)
+	for range p.team.Threads() {
+		e.rows = append(e.rows, make([]float64, 2*e.classes))
+	}
+	return e, nil
+}
+
+func (e *entropy) measure(dy, y, target []float32, weight float32) (float64, error) {
+	counted := e.positions
+	if e.labels {
+		for _, label := range target {
+			if label == Unlabeled {
+				counted--
+			} else if !(label >= 0 && label < float32(e.classes)) {
+				return 0, fmt.Errorf("the label %v is not one of the %d classes, which count from 0", label, e.classes)
+			}
+		}
+	}
+	if counted == 0 {
+		return 0, nil
+	}
+	// Scaling by the square of the temperature keeps the size of the gradient.
+	e.dy, e.y, e.given, e.slope = dy, y, target, float64(weight)*e.temperature/float64(counted)
+	e.team.Run(len(e.sums), e.task)
+	return total(e.sums) * e.temperature * e.temperature / float64(counted), nil
+}
+
+func (e *entropy) run(thread, index int) {
+	predicted, wanted := e.rows[thread][:e.classes], e.rows[thread][e.classes:]
+	var sum float64
+	for position := index * e.span; position < min((index+1)*e.span, e.positions); position++ {
+		if e.labels && e.given[position] == Unlabeled {
+			continue
+		}
+		first := position/e.pixels*e.classes*e.pixels + position%e.pixels
+		sum -= e.want(wanted, position, first)
+		e.logSoftmax(predicted, e.y[first:], e.softmax)
+		mass := total(wanted)
+		for class, logProbability := range predicted {
+			if wanted[class] != 0 {
+				sum -= wanted[class] * logProbability
+			}
+			at := first + class*e.pixels
+			gradient := (mass*math.Exp(max(logProbability, leastLogit)) - wanted[class]) * e.slope
+			if e.softmax {
+				gradient /= max(float64(e.y[at]), leastProbability)
+			}
+			e.dy[at] += float32(gradient)
+		}
+	}
+	e.sums[index] = sum
+}
+
+// want fills in the distribution of the target. For a teacher's it gives the entropy, so that the
+// loss is a divergence and reaches zero.
+func (e *entropy) want(wanted []float64, position, first int) (floor float64) {
+	switch {
+	case e.labels:
+		clear(wanted)
+		wanted[int(e.given[position])] = 1
+	case e.teacher != nil:
+		e.logSoftmax(wanted, e.given[first:], e.teacher.softmax)
+		for class, logProbability := range wanted {
+			wanted[class] = math.Exp(logProbability)
+			floor -= wanted[class] * logProbability
+		}
+	default:
+		for class := range wanted {
+			wanted[class] = float64(e.given[first+class*e.pixels])
+		}
+	}
+	return floor
+}
+
+func (e *entropy) logSoftmax(dst []float64, scores []float32, probabilities bool) {
+	for class := range dst {
+		logit := float64(scores[class*e.pixels])
+		if probabilities {
+			logit = math.Log(max(logit, leastProbability))
+		}
+		dst[class] = logit / e.temperature
+	}
+	top := slices.Max(dst)
+	var sum float64
+	for _, logit := range dst {
+		sum += math.Exp(logit - top)
+	}
+	logSum := math.Log(sum)
+	for class := range dst {
+		dst[class] = dst[class] - top - logSum
+	}
+}
+
+// countCorrect gives how many labels are the class with the highest score, and how many there are.
+func countCorrect(y []float32, shape []int, labels []float32) (correct, counted int) {
+	if len(shape) < 2 || shape[1] < 2 || len(labels)*shape[1] != len(y) {
+		return 0, 0
+	}
+	classes, pixels := shape[1], graph.Elements(shape[2:])
+	for position, label := range labels {
+		if label == Unlabeled {
+			continue
+		}
+		scores, best := y[position/pixels*classes*pixels+position%pixels:], 0
+		for class := range classes {
+			if scores[class*pixels] > scores[best*pixels] {
+				best = class
+			}
+		}
+		if counted++; float32(best) == label {
+			correct++
+		}
+	}
+	return correct, counted
+}
+
+// endsInSoftmax reports whether the values of n are probabilities.
+func endsInSoftmax(n *graph.Node) bool {
+	for slices.Contains([]graph.Op{graph.Observe, graph.Reshape, graph.Flatten, graph.Transpose}, n.Op) {
+		n = n.Inputs[0]
+	}
+	return n.Op == graph.Softmax
+}

@@ -1,0 +1,91 @@
+package train
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/layers"
+)
+
+// Score is how well a model does on a set.
+type Score struct {
+	// Loss is the mean of the training loss.
+	Loss float64 `json:"loss"`
+	// Accuracy is the share of the Labels, over all outputs, whose class has the highest score. It
+	// is zero if there are none.
+	Accuracy float64 `json:"accuracy"`
+	Labels   int     `json:"labels"`
+}
+
+// beats prefers the higher accuracy, and then the lower loss.
+func (s Score) beats(other Score) bool {
+	if s.Accuracy != other.Accuracy {
+		return s.Accuracy > other.Accuracy
+	}
+	return s.Loss < other.Loss
+}
+
+// Evaluate scores the model on every sample of a set, in batches of a size, as Forward runs it.
+func (t *Trainer) Evaluate(ctx context.Context, set data.Set, batch int) (Score, error) {
+	if batch < 1 {
+		return Score{}, fmt.Errorf("a batch needs at least one sample, not %d", batch)
+	}
+	set, err := t.match(set)
+	if err != nil {
+		return Score{}, err
+	}
+	return t.evaluate(ctx, set, batch)
+}
+
+func (t *Trainer) evaluate(ctx context.Context, set data.Set, size int) (Score, error) {
+	var indices []int
+	batches := (set.Len()-1)/size + 1
+	l := loadAhead(0, batches, func(batch *data.Batch, number int) error {
+		indices = indices[:0]
+		for i := range min(size, set.Len()-number*size) {
+			indices = append(indices, number*size+i)
+		}
+		return batch.Gather(set, indices)
+	})
+	defer l.stop()
+	var sums Score
+	for range batches {
+		if err := ctx.Err(); err != nil {
+			return Score{}, err
+		}
+		batch, err := l.next()
+		if err != nil {
+			return Score{}, err
+		}
+		if err := t.score(&sums, batch); err != nil {
+			return Score{}, err
+		}
+	}
+	return Score{sums.Loss / float64(set.Len()), sums.Accuracy / float64(max(sums.Labels, 1)), sums.Labels}, nil
+}
+
+// score adds the losses of a batch's samples and its correct labels to sums.
+func (t *Trainer) score(sums *Score, batch *data.Batch) error {
+	p, err := t.programFor(batch.Inputs, layers.Evaluation)
+	if err != nil {
+		return err
+	}
+	if err := p.bind(batch); err != nil {
+		return err
+	}
+	if err := p.forward(batch.Inputs, 0); err != nil {
+		return err
+	}
+	if err := p.sumLosses(); err != nil {
+		return err
+	}
+	sums.Loss += p.loss * float64(batch.Inputs[0].Shape[0])
+	for i := range p.heads {
+		if h := &p.heads[i]; h.truth.labels {
+			correct, counted := countCorrect(h.values, h.shape, h.truth.target)
+			sums.Accuracy, sums.Labels = sums.Accuracy+float64(correct), sums.Labels+counted
+		}
+	}
+	return nil
+}

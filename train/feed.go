@@ -1,0 +1,113 @@
+package train
+
+import (
+	"errors"
+	"math/rand/v2"
+
+	"github.com/qatkit/qatkit/data"
+)
+
+// match lines a set up with the model.
+func (t *Trainer) match(set data.Set) (data.Set, error) {
+	if set == nil || set.Len() < 1 {
+		return nil, errors.New("the data holds no samples")
+	}
+	return data.Match(set, t.graph)
+}
+
+// feed gives the batches of a run by number, so that a run can go on from any of them.
+//
+// All batches are full: the few samples that are left over differ from epoch to epoch, and a small
+// batch would upset batch norms and observers.
+type feed struct {
+	trainer        *Trainer
+	set            data.Set
+	stream         int
+	size, perEpoch int
+	augmenter      augmenter
+
+	source rand.PCG
+	random *rand.Rand
+	// order is the shuffle of the epoch last used.
+	order []int
+	epoch int
+}
+
+func newFeed(t *Trainer, set data.Set, stream, size int, augmentation Augmentation) *feed {
+	size = min(size, set.Len())
+	f := &feed{
+		trainer: t, set: set, stream: stream, size: size, perEpoch: set.Len() / size,
+		augmenter: augmenter{Augmentation: augmentation}, order: make([]int, set.Len()), epoch: -1,
+	}
+	f.random = rand.New(&f.source)
+	return f
+}
+
+func (f *feed) load(batch *data.Batch, number int) error {
+	if epoch := number / f.perEpoch; epoch != f.epoch {
+		f.epoch = epoch
+		f.source.Seed(f.trainer.seed(f.stream, epoch, 0), 0)
+		for i := range f.order {
+			j := f.random.IntN(i + 1)
+			f.order[i] = f.order[j]
+			f.order[j] = i
+		}
+	}
+	if err := batch.Gather(f.set, f.order[number%f.perEpoch*f.size:][:f.size]); err != nil {
+		return err
+	}
+	f.source.Seed(f.trainer.seed(streamAugment, number, f.stream), 0)
+	return f.augmenter.apply(batch, f.random)
+}
+
+// loader fills one batch on a goroutine of its own while the caller works on another.
+type loader struct {
+	full, empty chan *delivery
+	held        *delivery
+	done        chan struct{}
+}
+
+type delivery struct {
+	data.Batch
+	err error
+}
+
+// loadAhead starts on the batches from first up to end. The caller must stop it.
+func loadAhead(first, end int, load func(batch *data.Batch, number int) error) *loader {
+	const buffers = 2
+	l := &loader{full: make(chan *delivery, buffers), empty: make(chan *delivery, buffers), done: make(chan struct{})}
+	for range buffers {
+		l.empty <- &delivery{}
+	}
+	fill := func(d *delivery, number int) (err error) {
+		defer catch(&err) // nobody else could recover from a panic in a user's set
+		return load(&d.Batch, number)
+	}
+	go func() {
+		defer close(l.done)
+		for number := first; number < end; number++ {
+			d, open := <-l.empty
+			if !open {
+				return
+			}
+			d.err = fill(d, number)
+			l.full <- d
+		}
+	}()
+	return l
+}
+
+// next gives the following batch, and takes back the one before.
+func (l *loader) next() (*data.Batch, error) {
+	if l.held != nil {
+		l.empty <- l.held
+	}
+	l.held = <-l.full
+	return &l.held.Batch, l.held.err
+}
+
+// stop returns once nothing reads the set any more.
+func (l *loader) stop() {
+	close(l.empty)
+	<-l.done
+}

@@ -1,0 +1,164 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/observers"
+)
+
+// Freezing says when a run of a prepared model stops its batch norms and observers. From then on
+// the forward pass is the converted model's arithmetic, and the weights settle under it. However
+// short the run, the model ends frozen.
+type Freezing struct {
+	// Norms and Observers are the shares of the run's steps for which each stays live.
+	Norms, Observers float64
+	// Reestimate is the number of batches over which batch norms measure their statistics afresh just
+	// before they freeze. With few bits, weights flicker between codes, and a running mean lags them.
+	Reestimate int
+}
+
+// DefaultFreezing gives the freezing of a Loop that sets none.
+func DefaultFreezing() *Freezing { return &Freezing{Norms: 0.75, Observers: 0.75, Reestimate: 32} }
+
+func (f *Freezing) validate() error {
+	return errors.Join(
+		checkShare("the share of steps with live batch norms", f.Norms), checkShare("the share of steps with live observers", f.Observers),
+		checkAmount("the number of batches that re-estimate batch norms", float64(f.Reestimate)),
+	)
+}
+
+// freezingStep gives the number of live steps. It leaves the last step frozen.
+func freezingStep(share float64, steps int) int { return min(int(share*float64(steps)), steps-1) }
+
+// Freeze stops the batch norms and the observers.
+func (t *Trainer) Freeze() error {
+	if err := t.FreezeObservers(); err != nil {
+		return err
+	}
+	t.FreezeNorms()
+	return nil
+}
+
+// FreezeNorms has every batch norm that keeps running statistics use them, and stop changing them.
+func (t *Trainer) FreezeNorms() { t.setNorms(true) }
+
+// FreezeObservers fixes every scale. They must all have seen data.
+func (t *Trainer) FreezeObservers() error {
+	if n := t.unobserved(); n != nil {
+		return n.Wrap(errors.New("it has seen no data, so it has no scale to freeze; calibrate or take a step first"))
+	}
+	observers.SetFrozen(t.graph, true)
+	t.model.Changed()
+	return nil
+}
+
+// Thaw makes all batch norms and observers live, as for another run of a model that ended frozen.
+func (t *Trainer) Thaw() {
+	observers.SetFrozen(t.graph, false)
+	t.setNorms(false)
+}
+
+func (t *Trainer) setNorms(frozen bool) {
+	for _, n := range t.graph.Nodes {
+		if keepsStatistics(n) {
+			n.Frozen = frozen
+		}
+	}
+	t.model.Changed()
+}
+
+func keepsStatistics(n *graph.Node) bool { return n.Normalizes() && n.Input(graph.SlotMean) != nil }
+
+// unobserved gives an Observe node that has no scale yet, or nil.
+func (t *Trainer) unobserved() *graph.Node {
+	for _, n := range t.graph.Nodes {
+		if n.Observer != nil && len(n.Observer.Scales) == 0 {
+			return n
+		}
+	}
+	return nil
+}
+
+// Reestimate replaces the running statistics of the live batch norms by their plain means over some
+// random batches of a set, with the model standing still. After an error they are as they were.
+func (t *Trainer) Reestimate(ctx context.Context, set data.Set, batch, batches int) error {
+	if batch < 1 || batches < 1 {
+		return fmt.Errorf("re-estimation needs at least one batch of one sample, not %d of %d", batches, batch)
+	}
+	set, err := t.match(set)
+	if err != nil {
+		return err
+	}
+	return t.reestimate(ctx, newFeed(t, set, streamStatistics, batch, Augmentation{}), batches)
+}
+
+func (t *Trainer) reestimate(ctx context.Context, f *feed, batches int) (err error) {
+	norms := slices.DeleteFunc(slices.Clone(t.graph.Nodes), func(n *graph.Node) bool { return !keepsStatistics(n) || n.Frozen })
+	if len(norms) == 0 {
+		return nil
+	}
+	if n := t.unobserved(); n != nil {
+		return n.Wrap(errors.New("it has seen no data; calibrate or take a step before re-estimating batch norms"))
+	}
+	undo := t.holdStill(norms)
+	defer func() { undo(err != nil) }()
+	var batch data.Batch
+	for i := range min(batches, f.perEpoch) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := f.load(&batch, i); err != nil {
+			return err
+		}
+		for _, n := range norms {
+			n.Momentum = 1 / float32(i+1)
+		}
+		p, err := t.programFor(batch.Inputs, layers.Training)
+		if err != nil {
+			return err
+		}
+		t.trained = nil
+		if err := p.forward(batch.Inputs, t.seed(streamDropout, -1, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holdStill freezes the observers, and gives a function that puts back their flags, the momenta of
+// norms and, if asked, their statistics.
+func (t *Trainer) holdStill(norms []*graph.Node) (undo func(statistics bool)) {
+	frozen, momenta, saved := map[*graph.Observer]bool{}, map[*graph.Node]float32{}, map[*graph.Tensor][]float32{}
+	for _, n := range t.graph.Nodes {
+		if n.Observer != nil {
+			frozen[n.Observer] = n.Observer.Frozen
+		}
+	}
+	for _, n := range norms {
+		momenta[n] = n.Momentum
+		for _, statistic := range n.Inputs[graph.SlotMean:] {
+			saved[statistic.Value] = slices.Clone(statistic.Value.Floats)
+		}
+	}
+	observers.SetFrozen(t.graph, true)
+	return func(statistics bool) {
+		for o, was := range frozen {
+			o.Frozen = was
+		}
+		for n, momentum := range momenta {
+			n.Momentum = momentum
+		}
+		if statistics {
+			for value, was := range saved {
+				copy(value.Floats, was)
+			}
+		}
+		t.model.Changed()
+	}
+}

@@ -1,0 +1,102 @@
+package train
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+)
+
+// head is an output of a program, and what it is judged against.
+type head struct {
+	name             string
+	shape            []int
+	values, gradient []float32
+	softmax          bool
+	trainer          *Trainer
+	// truth compares it with its target, and lesson with the teacher's output.
+	truth, lesson term
+}
+
+// term is one part of the loss. Its criterion is kept for as long as targets keep their form.
+type term struct {
+	criterion criterion
+	loss      string
+	shape     []int
+	labels    bool
+
+	target []float32
+	weight float64
+}
+
+func newHead(t *Trainer, out graph.Output, shape []int) head {
+	return head{name: out.Name, shape: shape, values: make([]float32, graph.Elements(shape)), softmax: endsInSoftmax(out.Node), trainer: t}
+}
+
+// bind sets the target and the teacher's lesson for a batch. Either may be nil.
+func (h *head) bind(target *data.Array, taught *lesson) error {
+	options := &h.trainer.options
+	loss := options.lossOf(h.name).orDefault(target != nil && target.Integer)
+	h.truth.weight, h.lesson.weight, h.truth.target = 0, 0, nil
+	switch _, own := options.Losses[h.name]; {
+	case loss.factor() == 0:
+		return nil
+	case target != nil && taught != nil:
+		h.lesson.weight = loss.factor() * options.Distillation.Share
+		h.truth.weight = loss.factor() - h.lesson.weight
+	case target != nil:
+		h.truth.weight = loss.factor()
+	case taught != nil:
+		h.lesson.weight = loss.factor()
+	case own:
+		return errors.New("it has a loss but no target; name an array after it")
+	}
+	if target != nil {
+		if err := h.truth.bind(h, loss, target, nil); err != nil {
+			return err
+		}
+	}
+	if taught != nil {
+		return h.lesson.bind(h, loss, &taught.Array, &taught.teacherOutput)
+	}
+	return nil
+}
+
+func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutput) error {
+	t.target = target.Floats
+	if t.criterion != nil && t.loss == loss.name && t.labels == target.Integer && slices.Equal(t.shape, target.Shape) {
+		return nil
+	}
+	t.criterion, t.loss, t.shape, t.labels = nil, loss.name, slices.Clone(target.Shape), target.Integer
+	var err error
+	t.criterion, err = loss.bind(pairing{
+		output: h.shape, target: t.shape, labels: t.labels, softmax: h.softmax, teacher: teacher, team: h.trainer.model.Team(),
+	})
+	return err
+}
+
+func (h *head) judged() bool { return h.truth.weight > 0 || h.lesson.weight > 0 }
+
+// measure gives the loss of the values, and sets the gradient.
+func (h *head) measure() (float64, error) {
+	if !h.judged() {
+		return 0, nil
+	}
+	if h.gradient == nil {
+		h.gradient = make([]float32, len(h.values))
+	}
+	clear(h.gradient)
+	var sum float64
+	for _, t := range [...]*term{&h.truth, &h.lesson} {
+		if t.weight == 0 {
+			continue
+		}
+		loss, err := t.criterion.measure(h.gradient, h.values, t.target, float32(t.weight))
+		if err != nil {
+			return 0, err
+		}
+		sum += t.weight * loss
+	}
+	return sum, nil
+}

@@ -1,0 +1,100 @@
+package train
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// The settings that stand for a zero.
+const (
+	// DefaultRate is the learning rate of Adam and AdamW, and DefaultSGDRate that of SGD.
+	DefaultRate    = 1e-3
+	DefaultSGDRate = 1e-2
+	// DefaultScaleRate is about the share by which a learned scale can change in one step.
+	DefaultScaleRate = 3e-3
+	// DefaultTemperature and DefaultTeacherShare are those of a Distillation.
+	DefaultTemperature  = 2
+	DefaultTeacherShare = 0.5
+)
+
+// Options says how a Trainer takes a step. The zero value is Adam at DefaultRate on all processors,
+// with a loss that suits each target.
+type Options struct {
+	// Loss serves every output that has a target and no entry in Losses.
+	Loss Loss
+	// Losses holds losses by output name. The loss of a step is the sum over the outputs.
+	Losses map[string]Loss
+
+	Optimizer Optimizer
+	// Rate is the learning rate, and ScaleRate that of the logarithms of learned scales.
+	Rate, ScaleRate float64
+	// ClipNorm, if it is positive, scales down gradients whose joint Euclidean norm is above it.
+	ClipNorm float64
+
+	// Distillation adds a teacher, if it has one.
+	Distillation Distillation
+
+	// Seed decides the order of the data, augmentation and dropout.
+	Seed uint64
+	// Threads is how many threads a step uses, or 0 for one per processor.
+	Threads int
+}
+
+// Distillation trains a model to give the outputs of another, which also works without labels.
+//
+// Under cross-entropy the loss is the divergence between the two models' softmaxes. Any other loss
+// takes the teacher's output as its target.
+type Distillation struct {
+	// Teacher is usually the float model that was prepared. It has the same inputs and outputs.
+	Teacher *graph.Graph
+	// Share is the teacher's part of the loss of an output that has a target too, up to 1.
+	Share float64
+	// Temperature divides the logits of both models.
+	Temperature float64
+}
+
+// resolved checks the options against a model and fills in the defaults.
+func (o Options) resolved(outputs []string) (Options, error) {
+	o.Optimizer, o.Losses = o.Optimizer.orDefault(), maps.Clone(o.Losses)
+	if o.Optimizer.Kind == kindSGD {
+		o.Rate = cmp.Or(o.Rate, DefaultSGDRate)
+	}
+	o.Rate, o.ScaleRate = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.ScaleRate, DefaultScaleRate)
+	d := &o.Distillation
+	if d.Teacher == nil && *d != (Distillation{}) {
+		return o, errors.New("distillation needs a teacher")
+	}
+	d.Share, d.Temperature = cmp.Or(d.Share, DefaultTeacherShare), cmp.Or(d.Temperature, DefaultTemperature)
+	problems := []error{
+		o.Optimizer.validate(), checkAmount("the learning rate", o.Rate), checkAmount("the rate of scales", o.ScaleRate),
+		checkAmount("the clipping norm", o.ClipNorm), checkAmount("the weight of the loss", o.Loss.factor()),
+		checkShare("the teacher's share", d.Share), checkAmount("the temperature", d.Temperature),
+		checkAmount("the number of threads", float64(o.Threads)),
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Losses)) {
+		if !slices.Contains(outputs, name) {
+			return o, fmt.Errorf("there is a loss for %q, but the model's outputs are %q", name, outputs)
+		}
+		problems = append(problems, checkAmount("the weight of the loss of "+name, o.Losses[name].factor()))
+	}
+	return o, errors.Join(problems...)
+}
+
+func checkShare(name string, share float64) error {
+	if share >= 0 && share <= 1 {
+		return nil
+	}
+	return fmt.Errorf("%s must be between 0 and 1, but is %v", name, share)
+}
+
+func (o Options) lossOf(output string) Loss {
+	if loss, own := o.Losses[output]; own {
+		return loss
+	}
+	return o.Loss
+}

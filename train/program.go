@@ -1,0 +1,205 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/layers"
+)
+
+// maxPrograms bounds the batch shapes that a trainer remembers. They share parameters and working
+// memory, so one that was forgotten costs only the time to plan it again.
+const maxPrograms = 8
+
+// program is the model and its losses for one shape of batch.
+type program struct {
+	trainer *Trainer
+	mode    layers.Mode
+	plan    *layers.Plan
+	tape    *tape
+	inputs  []*graph.Node
+	shapes  [][]int
+	feed    [][]float32
+	heads   []head
+
+	// loss is that of the last batch.
+	loss float64
+}
+
+// programFor finds or makes the program for inputs of these shapes.
+func (t *Trainer) programFor(inputs []data.Array, mode layers.Mode) (*program, error) {
+	i := slices.IndexFunc(t.programs, func(p *program) bool {
+		return p.mode == mode && slices.EqualFunc(p.shapes, inputs, func(shape []int, in data.Array) bool { return slices.Equal(shape, in.Shape) })
+	})
+	if i < 0 {
+		p, err := t.newProgram(inputs, mode)
+		if err != nil {
+			return nil, err
+		}
+		t.programs = append(t.programs[:min(len(t.programs), maxPrograms-1)], p)
+		i = len(t.programs) - 1
+	}
+	p := t.programs[i]
+	copy(t.programs[1:], t.programs[:i])
+	t.programs[0] = p
+	return p, nil
+}
+
+func (t *Trainer) newProgram(inputs []data.Array, mode layers.Mode) (*program, error) {
+	p := &program{trainer: t, mode: mode, inputs: t.graph.Inputs(), feed: make([][]float32, len(inputs))}
+	shapes := map[string][]int{}
+	for _, in := range inputs {
+		shapes[in.Name] = slices.Clone(in.Shape)
+		p.shapes = append(p.shapes, shapes[in.Name])
+	}
+	_, err := t.graph.Fit(shapes)
+	if err != nil {
+		return nil, err
+	}
+	if p.plan, err = t.model.Plan(shapes, mode); err != nil {
+		return nil, err
+	}
+	for i, out := range t.graph.Outputs {
+		p.heads = append(p.heads, newHead(t, out, p.plan.Outputs[i].Shape))
+	}
+	return p, nil
+}
+
+// lower gives gorgonia one stage for each unit, and a last one for the loss.
+func (p *program) lower() (err error) {
+	var stages []stage
+	index, read, learns := map[*layers.Unit]int{}, map[int]bool{}, false
+	for i, u := range p.plan.Units {
+		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error { u.Backward(); return nil }}
+		for _, in := range u.In {
+			if earlier, made := index[in.Unit]; made {
+				s.reads, read[earlier] = append(s.reads, earlier), true
+			}
+		}
+		slices.Sort(s.reads)
+		s.reads = slices.Compact(s.reads)
+		stages, index[u], learns = append(stages, s), i, learns || s.learns
+	}
+	if !learns {
+		return errors.New("the model has no trainable parameter")
+	}
+	// Reading every loose end puts the loss after all forward work, and before all backward work.
+	loss := stage{name: "loss", forward: p.measureLoss, backward: p.seedGradients}
+	for i := range stages {
+		if !read[i] {
+			loss.reads = append(loss.reads, i)
+		}
+	}
+	p.tape, err = newTape(append(stages, loss))
+	return err
+}
+
+func (p *program) begin(inputs []data.Array, seed uint64) error {
+	for i, in := range inputs {
+		p.feed[i] = in.Floats
+	}
+	return p.plan.Begin(seed, p.feed...)
+}
+
+// forward fills the heads with the outputs.
+func (p *program) forward(inputs []data.Array, seed uint64) error {
+	if err := p.begin(inputs, seed); err != nil {
+		return err
+	}
+	if err := p.plan.Forward(); err != nil {
+		return err
+	}
+	p.readOutputs()
+	return nil
+}
+
+func (p *program) readOutputs() {
+	for i := range p.heads {
+		p.plan.Output(i, p.heads[i].values)
+	}
+}
+
+// train takes a batch forward and backward.
+func (p *program) train(batch *data.Batch, seed uint64) error {
+	if p.tape == nil {
+		if err := p.lower(); err != nil {
+			return err
+		}
+	}
+	if err := p.bind(batch); err != nil {
+		return err
+	}
+	if err := p.begin(batch.Inputs, seed); err != nil {
+		return err
+	}
+	return p.tape.run()
+}
+
+// bind gives each head its targets, before a forward pass has changed anything.
+func (p *program) bind(batch *data.Batch) error {
+	teacher, judged := p.trainer.teacher, false
+	if teacher != nil {
+		if err := teacher.run(batch.Inputs); err != nil {
+			return fmt.Errorf("the teacher: %w", err)
+		}
+	}
+	for i := range p.heads {
+		h := &p.heads[i]
+		var target *data.Array
+		if at := slices.IndexFunc(batch.Targets, func(a data.Array) bool { return a.Name == h.name }); at >= 0 {
+			target = &batch.Targets[at]
+		}
+		if err := h.bind(target, teacher.lesson(i)); err != nil {
+			return fmt.Errorf("output %q: %w", h.name, err)
+		}
+		judged = judged || h.judged()
+	}
+	if !judged {
+		return fmt.Errorf("none of the outputs %q has a target and a loss; give labels, or a teacher to distill from", p.trainer.outputs)
+	}
+	return nil
+}
+
+func (p *program) measureLoss() error {
+	p.readOutputs()
+	return p.sumLosses()
+}
+
+func (p *program) sumLosses() error {
+	p.loss = 0
+	for i := range p.heads {
+		h := &p.heads[i]
+		loss, err := h.measure()
+		if err != nil {
+			return fmt.Errorf("output %q: %w", h.name, err)
+		}
+		if p.loss += loss; finite(p.loss) {
+			continue
+		}
+		if n := p.plan.FirstNonFinite(); n != nil {
+			return fmt.Errorf("the loss is %v, and the first bad layer is %w", loss, n.Wrap(ErrNotFinite))
+		}
+		return fmt.Errorf("in the loss or the target of output %q, %w", h.name, ErrNotFinite)
+	}
+	return nil
+}
+
+func (p *program) seedGradients() error {
+	for i := range p.heads {
+		if h := &p.heads[i]; h.judged() {
+			p.plan.AddGradient(i, h.gradient)
+		}
+	}
+	return nil
+}
+
+func (p *program) tensors() Tensors {
+	outputs := Tensors{}
+	for _, h := range p.heads {
+		outputs[h.name] = dense(h.values, h.shape)
+	}
+	return outputs
+}

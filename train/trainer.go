@@ -1,0 +1,260 @@
+// Package train fits a float or a prepared model to data.
+//
+// A [Trainer] lowers the model onto gorgonia, one node for each fused layer. [Trainer.Run] is the whole
+// loop, with schedules, validation and checkpoints; [Trainer.Step] is one step of a loop of your own.
+// The same seed and number of threads give the same result, bit for bit, on one kind of CPU.
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"gorgonia.org/tensor"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+// ErrNotFinite is the cause of a step that met NaN or an infinity. Such a step moves no parameter.
+var ErrNotFinite = layers.ErrNotFinite
+
+// Trainer trains one graph in place. It is for one goroutine at a time.
+type Trainer struct {
+	graph           *graph.Graph
+	options         Options
+	isa             kernels.ISA
+	inputs, outputs []string
+	teacher         *teacher
+
+	model *layers.Model
+	// programs holds the plans of recent batch shapes, the latest first.
+	programs []*program
+	// trained is the program that last went backward.
+	trained *program
+
+	// params are those that solver moves, slot by slot.
+	params []*layers.Param
+	solver *Solver
+	scales scaleSolver
+
+	// pending counts the batches whose gradients wait for an update.
+	pending int
+	// norm is that of the gradients of the last update, before clipping.
+	norm float64
+}
+
+// New takes charge of a float or prepared graph, which nothing else may change while it is trained.
+func New(g *graph.Graph, options Options) (*Trainer, error) {
+	if g == nil {
+		return nil, errors.New("there is no model to train")
+	}
+	t := &Trainer{graph: g}
+	for _, in := range g.Inputs() {
+		t.inputs = append(t.inputs, in.Name)
+	}
+	for _, out := range g.Outputs {
+		t.outputs = append(t.outputs, out.Name)
+	}
+	var err error
+	if t.options, err = options.resolved(t.outputs); err != nil {
+		return nil, err
+	}
+	if t.isa, err = kernels.DefaultISA(); err != nil {
+		return nil, err
+	}
+	if err := t.start(); err != nil {
+		return nil, err
+	}
+	if g := t.options.Distillation.Teacher; g != nil {
+		if t.teacher, err = newTeacher(g, t); err != nil {
+			return nil, fmt.Errorf("the teacher: %w", err)
+		}
+	}
+	return t, nil
+}
+
+// start reads the graph as it is now.
+func (t *Trainer) start() error {
+	model, err := layers.New(t.graph, layers.Options{ISA: t.isa, Threads: t.options.Threads})
+	if err != nil {
+		return err
+	}
+	t.model, t.programs, t.trained = model, nil, nil
+	t.resetOptimizer()
+	return nil
+}
+
+func (t *Trainer) resetOptimizer() {
+	t.params, t.pending = nil, 0
+	t.solver = newSolver(t.options.Optimizer, t.options.Rate, t.isa, t.model.Team())
+	t.scales = scaleSolver{Solver: newSolver(Adam(), t.options.ScaleRate, t.isa, t.model.Team())}
+	for _, p := range t.model.Params() {
+		if p.Scale {
+			t.scales.add(p)
+		} else {
+			t.params = append(t.params, p)
+			t.solver.add(p.Values)
+		}
+	}
+}
+
+// Graph writes the weights into the graph that New was given, and returns it. Steps keep them in
+// another order, so call it before you save, convert or otherwise use the model. Run and Save do.
+func (t *Trainer) Graph() *graph.Graph {
+	t.model.Store()
+	return t.graph
+}
+
+// Steps gives the number of updates so far.
+func (t *Trainer) Steps() int { return t.solver.steps }
+
+// SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion.
+func (t *Trainer) SetRate(rate float64) {
+	t.solver.Rate, t.scales.Rate = rate, rate/t.options.Rate*t.options.ScaleRate
+}
+
+// Step is Backward and then Update. It gives the loss of the batch before the update.
+func (t *Trainer) Step(inputs, targets Tensors) (float64, error) {
+	loss, err := t.Backward(inputs, targets)
+	if err != nil {
+		return loss, err
+	}
+	return loss, t.Update()
+}
+
+// Backward runs a batch forward, with batch norms and observers live unless they are frozen, and
+// adds its gradients to those that wait for Update. Targets go by output name. An error drops all
+// the gradients that were waiting.
+func (t *Trainer) Backward(inputs, targets Tensors) (float64, error) {
+	batch, err := t.batchOf(inputs, targets)
+	if err != nil {
+		t.pending = 0
+		return 0, err
+	}
+	return t.backward(&batch)
+}
+
+func (t *Trainer) batchOf(inputs, targets Tensors) (batch data.Batch, err error) {
+	if batch.Inputs, err = inputs.arrays("inputs", t.inputs); err != nil {
+		return batch, err
+	}
+	batch.Targets, err = targets.arrays("outputs", t.outputs)
+	return batch, err
+}
+
+func (t *Trainer) backward(batch *data.Batch) (float64, error) {
+	earlier := t.pending
+	if t.pending, t.trained = 0, nil; earlier == 0 {
+		t.model.ClearGradients()
+	}
+	p, err := t.programFor(batch.Inputs, layers.Training)
+	if err != nil {
+		return 0, err
+	}
+	if err := p.train(batch, t.seed(streamDropout, t.Steps(), earlier)); err != nil {
+		return 0, t.atStep(err)
+	}
+	t.pending, t.trained = earlier+1, p
+	for i, in := range p.inputs {
+		if shape := batch.Inputs[i].Shape; len(in.Dims) != len(shape) || len(shape) > 0 && !slices.Equal(in.Dims[1:], shape[1:]) {
+			in.Dims = slices.Clone(shape)
+		}
+	}
+	return p.loss, nil
+}
+
+func (t *Trainer) atStep(err error) error {
+	if errors.Is(err, ErrNotFinite) {
+		err = fmt.Errorf("%w; check the data, lower the learning rate or clip the gradients", err)
+	}
+	return fmt.Errorf("step %d: %w", t.Steps()+1, err)
+}
+
+// Update moves the parameters by the mean gradient of the batches since the last update.
+func (t *Trainer) Update() error {
+	if t.pending == 0 {
+		return errors.New("there is no gradient to update with; call Backward first")
+	}
+	scale := 1 / float64(t.pending)
+	t.pending = 0
+	if err := checkAmount("the learning rate", t.solver.Rate); err != nil {
+		return t.atStep(err)
+	}
+	for i, p := range t.params {
+		t.solver.slots[i].gradient = p.Gradient()
+	}
+	t.scales.gather()
+	norm, culprit := t.solver.norm()
+	if culprit >= 0 {
+		return t.atStep(t.params[culprit].Node.Wrap(fmt.Errorf("in its gradient, %w", ErrNotFinite)))
+	}
+	if _, culprit = t.scales.norm(); culprit >= 0 {
+		return t.atStep(t.scales.scales[culprit].Node.Wrap(fmt.Errorf("in the gradient of its scale, %w", ErrNotFinite)))
+	}
+	t.scales.step(scale)
+	if t.norm = norm * scale; t.options.ClipNorm > 0 && t.norm > t.options.ClipNorm {
+		scale *= t.options.ClipNorm / t.norm
+	}
+	t.solver.step(scale)
+	t.model.Changed()
+	return nil
+}
+
+// Forward evaluates the model and changes no state. Batch norms use their running statistics, and a
+// prepared model gives the bits that it will give once converted.
+func (t *Trainer) Forward(inputs Tensors) (Tensors, error) {
+	batch, err := t.batchOf(inputs, nil)
+	if err != nil {
+		return nil, err
+	}
+	p, err := t.programFor(batch.Inputs, layers.Evaluation)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.forward(batch.Inputs, 0); err != nil {
+		return nil, err
+	}
+	return p.tensors(), nil
+}
+
+// Outputs gives what the training forward pass of the last Step or Backward computed, or nil.
+func (t *Trainer) Outputs() Tensors {
+	if t.trained == nil {
+		return nil
+	}
+	return t.trained.tensors()
+}
+
+// Gradient gives a copy of the gradient of a parameter, summed over the batches of the coming update,
+// or else of the last one.
+func (t *Trainer) Gradient(name string) (*tensor.Dense, error) {
+	i := slices.IndexFunc(t.params, func(p *layers.Param) bool { return p.Node.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("the model has no trainable parameter %q", name)
+	}
+	return dense(t.params[i].StoredGradient(), t.params[i].Node.Value.Shape), nil
+}
+
+// The streams of random numbers. Each is a function of the seed and the position in the run, which
+// are therefore all the random state there is to save.
+const (
+	streamOrder = iota
+	streamAugment
+	streamDropout
+	streamStatistics
+)
+
+// seed gives the seed of a stream at some step or epoch, and batch within it.
+func (t *Trainer) seed(stream, position, batch int) uint64 {
+	var mixer rand.PCG
+	seed := t.options.Seed
+	for _, word := range [...]int{stream, position, batch} {
+		mixer.Seed(seed, uint64(word))
+		seed = mixer.Uint64()
+	}
+	return seed
+}
