@@ -22,10 +22,10 @@ func fixture(t testing.TB, name string) []byte {
 
 func TestBadImagesAreRefused(t *testing.T) {
 	huge := fixture(t, "grey.png")
-	binary.BigEndian.PutUint64(huge[16:], 20_000<<32|20_000)
+	binary.BigEndian.PutUint64(huge[16:], 12_000<<32|12_000)
 	binary.BigEndian.PutUint32(huge[29:], crc32.ChecksumIEEE(huge[12:29]))
 	for want, content := range map[string][]byte{
-		"20000×20000 is past the limit": huge,
+		"12000×12000 is past the limit": huge,
 		"cannot be decoded":             fixture(t, "chroma420.jpg")[:700],
 		"neither PNG nor JPEG":          []byte("GIF89a"),
 	} {
