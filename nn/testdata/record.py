@@ -142,7 +142,10 @@ def others() -> dict[str, Case]:
     cases: dict[str, Case] = {name: (IMAGE, layer) for name, layer in on_image.items()}
     cases |= {name: ((1, 24), widened(f)) for name, f in activations.items()}
     cases["exp"] = (1, 24), torch.exp
-    cases["transposed_bn"] = (1, 4, 3), Fused(nn.ConvTranspose1d(4, 6, 3, dilation=2, groups=2), nn.BatchNorm1d(6), False)
+    cases["transposed_bn"] = (
+        (1, 4, 3),
+        Fused(nn.ConvTranspose1d(4, 6, 3, dilation=2, groups=2), nn.BatchNorm1d(6), False),
+    )
     cases["pixel_shuffle"] = (1, 8, 2, 3), nn.PixelShuffle(2)
     cases["linear"] = (3, 5), nn.Linear(5, 4)
     cases["linear_unbiased"] = (3, 5), nn.Linear(5, 4, bias=False)
