@@ -35,6 +35,12 @@ func floats(dst, x, y []float32) (least float32) {
 	return least
 }
 
+func words(dst, x []int16) {
+	for i, w := range x {
+		dst[i] = w >> 1
+	}
+}
+
 func bytes(dst, x []uint8) {
 	for i, q := range x {
 		dst[i] = min(q, 200)

@@ -35,6 +35,11 @@ func TestProbesEqualTheirGoLoops(t *testing.T) {
 			kerneltest.Equal(t, least, func(int) float32 { return floats(want, u, v) }, "least")
 			kerneltest.Equal(t, got, func(i int) float32 { return want[i] }, "floats")
 
+			halves, wantHalves, wide := kernels.View[int16](t.Codes(2*n)), make([]int16, n), kernels.View[int16](t.Codes(2*n))
+			k.words(halves, wide)
+			words(wantHalves, wide)
+			kerneltest.Equal(t, halves, func(i int) int16 { return wantHalves[i] }, "words")
+
 			codes, wantCodes, src := t.Codes(n), make([]uint8, n), t.Codes(n)
 			k.bytes(codes, src)
 			bytes(wantCodes, src)

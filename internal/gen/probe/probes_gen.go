@@ -13,6 +13,7 @@ type probes struct {
 
 	integers func(dst, x []int8, y []int32, from, to int) (sum int32)
 	floats   func(dst, x, y []float32) (least float32)
+	words    func(dst, x []int16)
 	bytes    func(dst, x []uint8)
 }
 
@@ -20,6 +21,7 @@ type probes struct {
 var probesTables = map[kernels.ISA]*probes{kernels.Generic: {
 	integers: integers,
 	floats:   floats,
+	words:    words,
 	bytes:    bytes,
 }}
 

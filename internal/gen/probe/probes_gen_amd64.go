@@ -13,6 +13,7 @@ func init() {
 		ISA:      kernels.AVX2,
 		integers: integersAVX2,
 		floats:   floatsAVX2,
+		words:    wordsAVX2,
 		bytes:    bytesAVX2,
 	}
 	probesTables[kernels.AVXVNNI] = probesTables[kernels.AVX2]
@@ -20,6 +21,7 @@ func init() {
 		ISA:      kernels.AVX512VNNI,
 		integers: integersAVX512,
 		floats:   floatsAVX512,
+		words:    wordsAVX512,
 		bytes:    bytesAVX512,
 	}
 }
@@ -33,6 +35,11 @@ func integersAVX2(dst, x []int8, y []int32, from, to int) (sum int32)
 //
 //go:noescape
 func floatsAVX2(dst, x, y []float32) (least float32)
+
+// wordsAVX2 is words in assembly.
+//
+//go:noescape
+func wordsAVX2(dst, x []int16)
 
 // bytesAVX2 is bytes in assembly.
 //
@@ -48,6 +55,11 @@ func integersAVX512(dst, x []int8, y []int32, from, to int) (sum int32)
 //
 //go:noescape
 func floatsAVX512(dst, x, y []float32) (least float32)
+
+// wordsAVX512 is words in assembly.
+//
+//go:noescape
+func wordsAVX512(dst, x []int16)
 
 // bytesAVX512 is bytes in assembly.
 //

@@ -200,91 +200,115 @@ DATA constants<>+100(SB)/4, $0x00000007
 DATA constants<>+104(SB)/4, $0x00000006
 DATA constants<>+108(SB)/4, $0x4e6e6b28
 DATA constants<>+112(SB)/4, $0x7fffffff
-DATA constants<>+116(SB)/4, $0xc8c8c8c8
-DATA constants<>+120(SB)/4, $0x00000000
+DATA constants<>+116(SB)/4, $0x00000000
+DATA constants<>+120(SB)/4, $0x00000001
 DATA constants<>+124(SB)/4, $0x00000004
-DATA constants<>+128(SB)/4, $0x00000008
-DATA constants<>+132(SB)/4, $0x0000000c
-DATA constants<>+136(SB)/4, $0x00000001
-DATA constants<>+140(SB)/4, $0x00000005
-DATA constants<>+144(SB)/4, $0x00000009
-DATA constants<>+148(SB)/4, $0x0000000d
-DATA constants<>+152(SB)/4, $0x00000002
-DATA constants<>+156(SB)/4, $0x00000006
-DATA constants<>+160(SB)/4, $0x0000000a
-DATA constants<>+164(SB)/4, $0x0000000e
-DATA constants<>+168(SB)/4, $0x00000003
-DATA constants<>+172(SB)/4, $0x00000007
-DATA constants<>+176(SB)/4, $0x0000000b
-DATA constants<>+180(SB)/4, $0x0000000f
-DATA constants<>+184(SB)/4, $0x0000ff00
-DATA constants<>+188(SB)/4, $0x0000fff0
-DATA constants<>+192(SB)/4, $0x0000fffe
-DATA constants<>+196(SB)/4, $0x00000008
-DATA constants<>+200(SB)/4, $0x00000009
-DATA constants<>+204(SB)/4, $0x0000000a
+DATA constants<>+128(SB)/4, $0x00000005
+DATA constants<>+132(SB)/4, $0x00000002
+DATA constants<>+136(SB)/4, $0x00000003
+DATA constants<>+140(SB)/4, $0x00000006
+DATA constants<>+144(SB)/4, $0x00000007
+DATA constants<>+148(SB)/4, $0xc8c8c8c8
+DATA constants<>+152(SB)/4, $0x00000000
+DATA constants<>+156(SB)/4, $0x00000004
+DATA constants<>+160(SB)/4, $0x00000008
+DATA constants<>+164(SB)/4, $0x0000000c
+DATA constants<>+168(SB)/4, $0x00000001
+DATA constants<>+172(SB)/4, $0x00000005
+DATA constants<>+176(SB)/4, $0x00000009
+DATA constants<>+180(SB)/4, $0x0000000d
+DATA constants<>+184(SB)/4, $0x00000002
+DATA constants<>+188(SB)/4, $0x00000006
+DATA constants<>+192(SB)/4, $0x0000000a
+DATA constants<>+196(SB)/4, $0x0000000e
+DATA constants<>+200(SB)/4, $0x00000003
+DATA constants<>+204(SB)/4, $0x00000007
 DATA constants<>+208(SB)/4, $0x0000000b
-DATA constants<>+212(SB)/4, $0x0000000c
-DATA constants<>+216(SB)/4, $0x0000000d
-DATA constants<>+220(SB)/4, $0x0000000e
-DATA constants<>+224(SB)/4, $0x0000000f
-DATA constants<>+228(SB)/4, $0x00000000
-DATA constants<>+232(SB)/4, $0x00000001
-DATA constants<>+236(SB)/4, $0x00000002
-DATA constants<>+240(SB)/4, $0x00000003
-DATA constants<>+244(SB)/4, $0x00000004
-DATA constants<>+248(SB)/4, $0x00000005
-DATA constants<>+252(SB)/4, $0x00000006
-DATA constants<>+256(SB)/4, $0x00000007
-DATA constants<>+260(SB)/4, $0x00000004
-DATA constants<>+264(SB)/4, $0x00000005
-DATA constants<>+268(SB)/4, $0x00000006
-DATA constants<>+272(SB)/4, $0x00000007
-DATA constants<>+276(SB)/4, $0x00000000
-DATA constants<>+280(SB)/4, $0x00000001
-DATA constants<>+284(SB)/4, $0x00000002
-DATA constants<>+288(SB)/4, $0x00000003
-DATA constants<>+292(SB)/4, $0x0000000c
-DATA constants<>+296(SB)/4, $0x0000000d
-DATA constants<>+300(SB)/4, $0x0000000e
-DATA constants<>+304(SB)/4, $0x0000000f
-DATA constants<>+308(SB)/4, $0x00000008
-DATA constants<>+312(SB)/4, $0x00000009
-DATA constants<>+316(SB)/4, $0x0000000a
-DATA constants<>+320(SB)/4, $0x0000000b
-DATA constants<>+324(SB)/4, $0x00000002
-DATA constants<>+328(SB)/4, $0x00000003
-DATA constants<>+332(SB)/4, $0x00000000
-DATA constants<>+336(SB)/4, $0x00000001
-DATA constants<>+340(SB)/4, $0x00000006
-DATA constants<>+344(SB)/4, $0x00000007
-DATA constants<>+348(SB)/4, $0x00000004
-DATA constants<>+352(SB)/4, $0x00000005
-DATA constants<>+356(SB)/4, $0x0000000a
-DATA constants<>+360(SB)/4, $0x0000000b
-DATA constants<>+364(SB)/4, $0x00000008
-DATA constants<>+368(SB)/4, $0x00000009
-DATA constants<>+372(SB)/4, $0x0000000e
-DATA constants<>+376(SB)/4, $0x0000000f
-DATA constants<>+380(SB)/4, $0x0000000c
-DATA constants<>+384(SB)/4, $0x0000000d
-DATA constants<>+388(SB)/4, $0x00000001
-DATA constants<>+392(SB)/4, $0x00000000
-DATA constants<>+396(SB)/4, $0x00000003
-DATA constants<>+400(SB)/4, $0x00000002
-DATA constants<>+404(SB)/4, $0x00000005
-DATA constants<>+408(SB)/4, $0x00000004
-DATA constants<>+412(SB)/4, $0x00000007
-DATA constants<>+416(SB)/4, $0x00000006
-DATA constants<>+420(SB)/4, $0x00000009
-DATA constants<>+424(SB)/4, $0x00000008
-DATA constants<>+428(SB)/4, $0x0000000b
-DATA constants<>+432(SB)/4, $0x0000000a
-DATA constants<>+436(SB)/4, $0x0000000d
-DATA constants<>+440(SB)/4, $0x0000000c
-DATA constants<>+444(SB)/4, $0x0000000f
-DATA constants<>+448(SB)/4, $0x0000000e
-GLOBL constants<>(SB), RODATA|NOPTR, $452
+DATA constants<>+212(SB)/4, $0x0000000f
+DATA constants<>+216(SB)/4, $0x0000ff00
+DATA constants<>+220(SB)/4, $0x0000fff0
+DATA constants<>+224(SB)/4, $0x0000fffe
+DATA constants<>+228(SB)/4, $0x00000008
+DATA constants<>+232(SB)/4, $0x00000009
+DATA constants<>+236(SB)/4, $0x0000000a
+DATA constants<>+240(SB)/4, $0x0000000b
+DATA constants<>+244(SB)/4, $0x0000000c
+DATA constants<>+248(SB)/4, $0x0000000d
+DATA constants<>+252(SB)/4, $0x0000000e
+DATA constants<>+256(SB)/4, $0x0000000f
+DATA constants<>+260(SB)/4, $0x00000000
+DATA constants<>+264(SB)/4, $0x00000001
+DATA constants<>+268(SB)/4, $0x00000002
+DATA constants<>+272(SB)/4, $0x00000003
+DATA constants<>+276(SB)/4, $0x00000004
+DATA constants<>+280(SB)/4, $0x00000005
+DATA constants<>+284(SB)/4, $0x00000006
+DATA constants<>+288(SB)/4, $0x00000007
+DATA constants<>+292(SB)/4, $0x00000004
+DATA constants<>+296(SB)/4, $0x00000005
+DATA constants<>+300(SB)/4, $0x00000006
+DATA constants<>+304(SB)/4, $0x00000007
+DATA constants<>+308(SB)/4, $0x00000000
+DATA constants<>+312(SB)/4, $0x00000001
+DATA constants<>+316(SB)/4, $0x00000002
+DATA constants<>+320(SB)/4, $0x00000003
+DATA constants<>+324(SB)/4, $0x0000000c
+DATA constants<>+328(SB)/4, $0x0000000d
+DATA constants<>+332(SB)/4, $0x0000000e
+DATA constants<>+336(SB)/4, $0x0000000f
+DATA constants<>+340(SB)/4, $0x00000008
+DATA constants<>+344(SB)/4, $0x00000009
+DATA constants<>+348(SB)/4, $0x0000000a
+DATA constants<>+352(SB)/4, $0x0000000b
+DATA constants<>+356(SB)/4, $0x00000002
+DATA constants<>+360(SB)/4, $0x00000003
+DATA constants<>+364(SB)/4, $0x00000000
+DATA constants<>+368(SB)/4, $0x00000001
+DATA constants<>+372(SB)/4, $0x00000006
+DATA constants<>+376(SB)/4, $0x00000007
+DATA constants<>+380(SB)/4, $0x00000004
+DATA constants<>+384(SB)/4, $0x00000005
+DATA constants<>+388(SB)/4, $0x0000000a
+DATA constants<>+392(SB)/4, $0x0000000b
+DATA constants<>+396(SB)/4, $0x00000008
+DATA constants<>+400(SB)/4, $0x00000009
+DATA constants<>+404(SB)/4, $0x0000000e
+DATA constants<>+408(SB)/4, $0x0000000f
+DATA constants<>+412(SB)/4, $0x0000000c
+DATA constants<>+416(SB)/4, $0x0000000d
+DATA constants<>+420(SB)/4, $0x00000001
+DATA constants<>+424(SB)/4, $0x00000000
+DATA constants<>+428(SB)/4, $0x00000003
+DATA constants<>+432(SB)/4, $0x00000002
+DATA constants<>+436(SB)/4, $0x00000005
+DATA constants<>+440(SB)/4, $0x00000004
+DATA constants<>+444(SB)/4, $0x00000007
+DATA constants<>+448(SB)/4, $0x00000006
+DATA constants<>+452(SB)/4, $0x00000009
+DATA constants<>+456(SB)/4, $0x00000008
+DATA constants<>+460(SB)/4, $0x0000000b
+DATA constants<>+464(SB)/4, $0x0000000a
+DATA constants<>+468(SB)/4, $0x0000000d
+DATA constants<>+472(SB)/4, $0x0000000c
+DATA constants<>+476(SB)/4, $0x0000000f
+DATA constants<>+480(SB)/4, $0x0000000e
+DATA constants<>+484(SB)/4, $0x00000000
+DATA constants<>+488(SB)/4, $0x00000001
+DATA constants<>+492(SB)/4, $0x00000004
+DATA constants<>+496(SB)/4, $0x00000005
+DATA constants<>+500(SB)/4, $0x00000008
+DATA constants<>+504(SB)/4, $0x00000009
+DATA constants<>+508(SB)/4, $0x0000000c
+DATA constants<>+512(SB)/4, $0x0000000d
+DATA constants<>+516(SB)/4, $0x00000002
+DATA constants<>+520(SB)/4, $0x00000003
+DATA constants<>+524(SB)/4, $0x00000006
+DATA constants<>+528(SB)/4, $0x00000007
+DATA constants<>+532(SB)/4, $0x0000000a
+DATA constants<>+536(SB)/4, $0x0000000b
+DATA constants<>+540(SB)/4, $0x0000000e
+DATA constants<>+544(SB)/4, $0x0000000f
+GLOBL constants<>(SB), RODATA|NOPTR, $548
 
 // func floatsAVX2(dst []float32, x []float32, y []float32) (least float32)
 // Requires: AVX, AVX2
@@ -405,12 +429,91 @@ at2:
 	VZEROUPPER
 	RET
 
+// func wordsAVX2(dst []int16, x []int16)
+// Requires: AVX, AVX2
+TEXT ·wordsAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_len+8(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VPMOVSXWD (CX)(BX*2), Y0
+	VPMOVSXWD 16(CX)(BX*2), Y1
+	VPMOVSXWD 32(CX)(BX*2), Y2
+	VPMOVSXWD 48(CX)(BX*2), Y3
+	VPSRAD    $0x01, Y0, Y0
+	VPSRAD    $0x01, Y1, Y1
+	VPSRAD    $0x01, Y2, Y2
+	VPSRAD    $0x01, Y3, Y3
+	VPACKSSDW Y1, Y0, Y13
+	VMOVUPS   constants<>+116(SB), Y14
+	VPERMD    Y13, Y14, Y13
+	VMOVUPS   Y13, (DX)(BX*2)
+	VPACKSSDW Y3, Y2, Y13
+	VMOVUPS   constants<>+116(SB), Y14
+	VPERMD    Y13, Y14, Y13
+	VMOVUPS   Y13, 32(DX)(BX*2)
+	LEAQ      32(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VPMOVSXWD    (CX)(BX*2), Y0
+	VPSRAD       $0x01, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X13
+	VPACKSSDW    X13, X0, X13
+	VMOVUPS      X13, (DX)(BX*2)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VPMOVSXWD (CX)(BX*2), X0
+	VPSRAD    $0x01, Y0, Y0
+	VPACKSSDW X0, X0, X13
+	VMOVSD    X13, (DX)(BX*2)
+	LEAQ      4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VPBROADCASTW (CX)(BX*2), Y0
+	VPSRAD       $0x10, Y0, Y0
+	VPSRAD       $0x01, Y0, Y0
+	VPEXTRW      $0x00, X0, (DX)(BX*2)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
 // func bytesAVX2(dst []uint8, x []uint8)
 // Requires: AVX, AVX2
 TEXT ·bytesAVX2(SB), NOSPLIT, $0-48
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+116(SB), Y0
+	VBROADCASTSS constants<>+148(SB), Y0
 	MOVQ         dst_base+0(FP), DX
 	MOVQ         $+0, BX
 	LEAQ         -127(AX), SI
@@ -570,7 +673,7 @@ at1:
 	VPACKSSDW    Z7, Z6, Z29
 	VPACKSSDW    Z9, Z8, Z30
 	VPACKSSWB    Z30, Z29, Z29
-	VMOVUPS      constants<>+120(SB), Z30
+	VMOVUPS      constants<>+152(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (SI)(DI*1)
 	LEAQ         64(DI), DI
@@ -625,7 +728,7 @@ at3:
 	VBLENDMPS    Z9, Z8, K1, Z6
 	VPADDD       Z6, Z3, Z7
 	VMOVAPS      Z7, Z30
-	KMOVW        constants<>+184(SB), K1
+	KMOVW        constants<>+216(SB), K1
 	VMOVAPS      Z3, K1, Z30
 	VMOVAPS      Z30, Z3
 	VPSRAD       $0x05, Z6, Z6
@@ -652,7 +755,7 @@ at5:
 	VBLENDMPS    Z9, Z8, K1, Z6
 	VPADDD       Z6, Z3, Z7
 	VMOVAPS      Z7, Z30
-	KMOVW        constants<>+188(SB), K1
+	KMOVW        constants<>+220(SB), K1
 	VMOVAPS      Z3, K1, Z30
 	VMOVAPS      Z30, Z3
 	VPSRAD       $0x05, Z6, Z6
@@ -682,7 +785,7 @@ at8:
 	VBLENDMPS    Z9, Z8, K1, Z6
 	VPADDD       Z6, Z3, Z7
 	VMOVAPS      Z7, Z30
-	KMOVW        constants<>+192(SB), K1
+	KMOVW        constants<>+224(SB), K1
 	VMOVAPS      Z3, K1, Z30
 	VMOVAPS      Z30, Z3
 	VPSRAD       $0x05, Z6, Z6
@@ -698,19 +801,19 @@ at2:
 	VPADDD  Z4, Z3, Z1
 	VPADDD  Z5, Z1, Z1
 	VPADDD  Z0, Z1, Z0
-	VMOVUPS constants<>+196(SB), Z29
+	VMOVUPS constants<>+228(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPADDD  Z1, Z0, Z0
-	VMOVUPS constants<>+260(SB), Z29
+	VMOVUPS constants<>+292(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPADDD  Z1, Z0, Z0
-	VMOVUPS constants<>+324(SB), Z29
+	VMOVUPS constants<>+356(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPADDD  Z1, Z0, Z0
-	VMOVUPS constants<>+388(SB), Z29
+	VMOVUPS constants<>+420(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPADDD  Z1, Z0, Z0
@@ -813,7 +916,7 @@ at3:
 	VMOVUPS     Y6, (BX)(SI*4)
 	VMINPS      Z2, Z5, Z5
 	VMOVAPS     Z5, Z30
-	KMOVW       constants<>+184(SB), K1
+	KMOVW       constants<>+216(SB), K1
 	VMOVAPS     Z2, K1, Z30
 	VMOVAPS     Z30, Z2
 	LEAQ        8(SI), SI
@@ -832,7 +935,7 @@ at5:
 	VMOVUPS     X6, (BX)(SI*4)
 	VMINPS      Z2, Z5, Z5
 	VMOVAPS     Z5, Z30
-	KMOVW       constants<>+188(SB), K1
+	KMOVW       constants<>+220(SB), K1
 	VMOVAPS     Z2, K1, Z30
 	VMOVAPS     Z30, Z2
 	LEAQ        4(SI), SI
@@ -852,7 +955,7 @@ at8:
 	VMOVSS       X6, (BX)(SI*4)
 	VMINPS       Z2, Z5, Z5
 	VMOVAPS      Z5, Z30
-	KMOVW        constants<>+192(SB), K1
+	KMOVW        constants<>+224(SB), K1
 	VMOVAPS      Z2, K1, Z30
 	VMOVAPS      Z30, Z2
 	LEAQ         1(SI), SI
@@ -864,23 +967,111 @@ at2:
 	VMINPS  Z3, Z2, Z1
 	VMINPS  Z4, Z1, Z1
 	VMINPS  Z0, Z1, Z0
-	VMOVUPS constants<>+196(SB), Z29
+	VMOVUPS constants<>+228(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VMINPS  Z1, Z0, Z0
-	VMOVUPS constants<>+260(SB), Z29
+	VMOVUPS constants<>+292(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VMINPS  Z1, Z0, Z0
-	VMOVUPS constants<>+324(SB), Z29
+	VMOVUPS constants<>+356(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VMINPS  Z1, Z0, Z0
-	VMOVUPS constants<>+388(SB), Z29
+	VMOVUPS constants<>+420(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VMINPS  Z1, Z0, Z0
 	VMOVSS  X0, least+72(FP)
+	VZEROUPPER
+	RET
+
+// func wordsAVX512(dst []int16, x []int16)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+TEXT ·wordsAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_len+8(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -63(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VPMOVSXWD (CX)(BX*2), Z0
+	VPMOVSXWD 32(CX)(BX*2), Z1
+	VPMOVSXWD 64(CX)(BX*2), Z2
+	VPMOVSXWD 96(CX)(BX*2), Z3
+	VPSRAD    $0x01, Z0, Z0
+	VPSRAD    $0x01, Z1, Z1
+	VPSRAD    $0x01, Z2, Z2
+	VPSRAD    $0x01, Z3, Z3
+	VPACKSSDW Z1, Z0, Z29
+	VMOVUPS   constants<>+484(SB), Z30
+	VPERMD    Z29, Z30, Z29
+	VMOVUPS   Z29, (DX)(BX*2)
+	VPACKSSDW Z3, Z2, Z29
+	VMOVUPS   constants<>+484(SB), Z30
+	VPERMD    Z29, Z30, Z29
+	VMOVUPS   Z29, 64(DX)(BX*2)
+	LEAQ      64(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VPMOVSXWD (CX)(BX*2), Z0
+	VPSRAD    $0x01, Z0, Z0
+	VPMOVDW   Z0, Y29
+	VMOVUPS   Y29, (DX)(BX*2)
+	LEAQ      16(BX), BX
+	CMPQ      BX, SI
+	JLT       at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -7(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VPMOVSXWD (CX)(BX*2), Y0
+	VPSRAD    $0x01, Z0, Z0
+	VPMOVDW   Y0, X29
+	VMOVUPS   X29, (DX)(BX*2)
+	LEAQ      8(BX), BX
+
+at5:
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at6
+	VPMOVSXWD (CX)(BX*2), X0
+	VPSRAD    $0x01, Z0, Z0
+	VPMOVDW   X0, X29
+	VMOVSD    X29, (DX)(BX*2)
+	LEAQ      4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VPBROADCASTW (CX)(BX*2), Z0
+	VPSRAD       $0x10, Z0, Z0
+	VPSRAD       $0x01, Z0, Z0
+	VPEXTRW      $0x00, X0, (DX)(BX*2)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
 	VZEROUPPER
 	RET
 
@@ -889,7 +1080,7 @@ at2:
 TEXT ·bytesAVX512(SB), NOSPLIT, $0-48
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+116(SB), Z0
+	VBROADCASTSS constants<>+148(SB), Z0
 	MOVQ         dst_base+0(FP), DX
 	MOVQ         $+0, BX
 	LEAQ         -255(AX), SI

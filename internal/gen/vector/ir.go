@@ -63,13 +63,14 @@ type Elem string
 const (
 	U8    Elem = "uint8"
 	I8    Elem = "int8"
+	I16   Elem = "int16"
 	I32   Elem = "int32"
 	F32   Elem = "float32"
 	Index Elem = "int"
 )
 
 // Size gives the size of an element in bytes.
-func (e Elem) Size() int { return map[Elem]int{U8: 1, I8: 1, I32: 4, F32: 4, Index: 8}[e] }
+func (e Elem) Size() int { return map[Elem]int{U8: 1, I8: 1, I16: 2, I32: 4, F32: 4, Index: 8}[e] }
 
 // Mem is a place in memory: Base + Index·Elem.Size() + Offset, where Index may be absent. If Arg is
 // set it is instead that argument or result, at Offset from FP.
@@ -111,7 +112,7 @@ const (
 	OpJumpNotLess Op = "jump-not-less" // if a ≥ b
 )
 
-// Operations that move vectors. Elements of one byte are widened into Ints, and narrowed from values
+// Operations that move vectors. Elements under 4 bytes are widened into Ints, and narrowed from values
 // that fit. Lanes that a load does not fill may hold anything.
 const (
 	OpConst    Op = "const"     // the low 32 bits of Imm in every lane

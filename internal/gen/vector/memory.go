@@ -70,7 +70,7 @@ func (b *Builder) width() step {
 	return *b.step
 }
 
-// Load gives the elements from i on, or outside Each element i alone. In Each, U8 and I8 widen to Ints.
+// Load gives the elements from i on, or outside Each element i alone. Small integers widen to Ints.
 func (m Buffer) Load(i Int) Value {
 	s, at, v := m.b.width(), m.at(i), Value{b: m.b, kind: m.kind()}
 	for r := range s.regs {
@@ -79,7 +79,7 @@ func (m Buffer) Load(i Int) Value {
 	return v
 }
 
-// Store writes the elements from i on, or outside Each element i alone. Ints must fit a U8 or I8.
+// Store writes the elements from i on, or outside Each element i alone. Ints must fit the element.
 func (m Buffer) Store(i Int, v Value) {
 	s := m.b.width()
 	m.store(m.at(i), s.regs*s.lanes, m.spread(v))

@@ -1,21 +1,24 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/qatkit/qatkit/internal/gen/vector"
 )
 
-// widens reports whether an instruction moves single bytes to or from 32-bit lanes.
-func widens(in vector.Instr) bool { return in.Mem.Elem.Size() == 1 && in.Kind != vector.Bytes }
-
-func signed(in vector.Instr, ifSigned, ifUnsigned string) string {
-	if in.Mem.Elem == vector.I8 {
-		return ifSigned
-	}
-	return ifUnsigned
+// conversions holds, for each small element, the instructions between it and 32-bit lanes. A pack
+// narrows words, as VPACKSSDW leaves them, to bytes.
+var conversions = map[vector.Elem]struct{ broadcast, shift, widen, truncate, pack, extract string }{
+	vector.U8:  {"VPBROADCASTB", "VPSRLD", "VPMOVZXBD", "VPMOVDB", "VPACKUSWB", "VPEXTRB"},
+	vector.I8:  {"VPBROADCASTB", "VPSRAD", "VPMOVSXBD", "VPMOVDB", "VPACKSSWB", "VPEXTRB"},
+	vector.I16: {"VPBROADCASTW", "VPSRAD", "VPMOVSXWD", "VPMOVDW", "", "VPEXTRW"},
 }
+
+// converts reports whether an instruction moves small elements to or from 32-bit lanes.
+func converts(in vector.Instr) bool { return in.Mem.Elem.Size() < 4 && in.Kind != vector.Bytes }
 
 // moveOf gives the instruction that moves exactly so many bytes between memory and a vector.
 func moveOf(bytes int) string {
@@ -29,20 +32,16 @@ func moveOf(bytes int) string {
 }
 
 func (f *function) splat(in vector.Instr) {
-	dst := f.reg(in.Dst)
-	if in.Mem.Elem.Size() == 4 {
-		f.emit("VBROADCASTSS", f.mem(in.Mem), dst)
-		return
-	}
-	f.emit("VPBROADCASTB", f.mem(in.Mem), dst)
-	if widens(in) {
-		f.emit(signed(in, "VPSRAD", "VPSRLD"), operand.U8(24), dst, dst)
+	dst, size, c := f.reg(in.Dst), in.Mem.Elem.Size(), conversions[in.Mem.Elem]
+	f.emit(cmp.Or(c.broadcast, "VBROADCASTSS"), f.mem(in.Mem), dst)
+	if converts(in) {
+		f.emit(c.shift, operand.U8(32-8*size), dst, dst)
 	}
 }
 
 func (f *function) load(in vector.Instr) {
-	if widens(in) {
-		f.emit(signed(in, "VPMOVSXBD", "VPMOVZXBD"), f.mem(in.Mem), sized(in.Dst.N, 4*in.Lanes))
+	if converts(in) {
+		f.emit(conversions[in.Mem.Elem].widen, f.mem(in.Mem), sized(in.Dst.N, 4*in.Lanes))
 		return
 	}
 	bytes := in.Lanes * in.Mem.Elem.Size()
@@ -50,30 +49,33 @@ func (f *function) load(in vector.Instr) {
 }
 
 func (f *function) store(in vector.Instr) {
-	if widens(in) && len(in.Args) == 4 {
-		f.storePacked(in)
+	size := in.Mem.Elem.Size()
+	if group := 4 / size; converts(in) && len(in.Args)%group == 0 {
+		for i := range len(in.Args) / group {
+			f.storePacked(in.Mem.Elem, in.Args[i*group:][:group], f.mem(in.Mem).Offset(i*f.vectorBytes()))
+		}
 		return
 	}
 	lanes := in.Lanes / len(in.Args)
-	bytes := lanes * in.Mem.Elem.Size()
+	bytes := lanes * size
 	for i, r := range in.Args {
 		n, at := r.N, f.mem(in.Mem).Offset(i*bytes)
-		if widens(in) && lanes > 1 {
-			n = f.narrow(in, n, lanes)
+		if converts(in) && lanes > 1 {
+			n = f.narrow(in.Mem.Elem, n, lanes)
 		}
-		if bytes == 1 {
-			f.emit("VPEXTRB", operand.U8(0), sized(n, 16), at)
+		if bytes < 4 {
+			f.emit(conversions[in.Mem.Elem].extract, operand.U8(0), sized(n, 16), at)
 		} else {
 			f.emit(moveOf(bytes), sized(n, bytes), at)
 		}
 	}
 }
 
-// narrow packs the lanes of register n into bytes, and gives the register that holds them.
-func (f *function) narrow(in vector.Instr, n, lanes int) int {
-	packed := sized(f.Target.Vectors, 16)
+// narrow packs the lanes of register n, and gives the register that holds them.
+func (f *function) narrow(e vector.Elem, n, lanes int) int {
+	packed := sized(f.Target.Vectors, lanes*e.Size())
 	if f.wide {
-		f.emit("VPMOVDB", sized(n, 4*lanes), packed)
+		f.emit(conversions[e].truncate, sized(n, 4*lanes), packed)
 		return f.Target.Vectors
 	}
 	upper := sized(n, 16)
@@ -82,24 +84,29 @@ func (f *function) narrow(in vector.Instr, n, lanes int) int {
 		upper = packed
 	}
 	f.emit("VPACKSSDW", upper, sized(n, 16), packed)
-	f.emit(signed(in, "VPACKSSWB", "VPACKUSWB"), packed, packed, packed)
+	if e.Size() == 1 {
+		f.emit(conversions[e].pack, packed, packed, packed)
+	}
 	return f.Target.Vectors
 }
 
-// storePacked narrows four registers into one. Packing works within 16-byte parts, so a permutation
-// restores the order.
-func (f *function) storePacked(in vector.Instr) {
-	packed, other := f.scratch(0), f.scratch(1)
-	f.emit("VPACKSSDW", f.reg(in.Args[1]), f.reg(in.Args[0]), packed)
-	f.emit("VPACKSSDW", f.reg(in.Args[3]), f.reg(in.Args[2]), other)
-	f.emit(signed(in, "VPACKSSWB", "VPACKUSWB"), other, packed, packed)
-	order, parts := make([]int, f.Target.Lanes), f.Target.Lanes/4
+// storePacked narrows two or four registers into one. Packing works within 16-byte parts, so a
+// permutation restores the order.
+func (f *function) storePacked(e vector.Elem, regs []vector.Reg, at operand.Mem) {
+	packed, other, size := f.scratch(0), f.scratch(1), e.Size()
+	f.emit("VPACKSSDW", f.reg(regs[1]), f.reg(regs[0]), packed)
+	if size == 1 {
+		f.emit("VPACKSSDW", f.reg(regs[3]), f.reg(regs[2]), other)
+		f.emit(conversions[e].pack, other, packed, packed)
+	}
+	order, share := make([]int, f.Target.Lanes), f.Target.Lanes/len(regs)
 	for i := range order {
-		order[i] = i%parts*4 + i/parts
+		source, lane := i/share, i%share
+		order[i] = lane/size*4 + source*size + lane%size
 	}
 	f.emit("VMOVUPS", f.constants.words(order...), other)
 	f.emit("VPERMD", packed, other, packed)
-	f.emit("VMOVUPS", packed, f.mem(in.Mem))
+	f.emit("VMOVUPS", packed, at)
 }
 
 // pick permutes every source by the same indices, and blends in the lanes that each supplies.

@@ -6,6 +6,7 @@ import "github.com/qatkit/qatkit/internal/gen/vector"
 var probeSet = vector.Set{Dir: "internal/gen/probe", Name: "probes", Passes: []vector.Pass{
 	{Name: "integers", Portable: "integers", Build: probeIntegers},
 	{Name: "floats", Portable: "floats", Build: probeFloats},
+	{Name: "words", Portable: "words", Build: probeWords},
 	{Name: "bytes", Portable: "bytes", Build: probeBytes},
 }}
 
@@ -31,6 +32,11 @@ func probeFloats(b *vector.Builder) {
 		least.Set(u.Min(least.Get()))
 	})
 	b.Return("least", least.Reduce(vector.Value.Min))
+}
+
+func probeWords(b *vector.Builder) {
+	dst, x := b.Buffer("dst", vector.I16), b.Buffer("x", vector.I16)
+	b.Each(dst.Len(), func(i vector.Int) { dst.Store(i, x.Load(i).ShiftRight(1)) })
 }
 
 func probeBytes(b *vector.Builder) {
