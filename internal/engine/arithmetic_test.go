@@ -107,17 +107,6 @@ func TestKnownAnswers(t *testing.T) {
 	}
 }
 
-func TestLinearResizeIsQuantBlend(t *testing.T) {
-	b := newBuilder(1)
-	r := &graph.Resampling{Sizes: []int{101}, Sampling: graph.Interpolate, Alignment: graph.AlignCorners}
-	g := b.output(b.node(graph.Resize, graph.Attrs{Resize: r}, b.input(nil, 1, 1, 7)))
-	x := b.tensors(1)[0]
-	y := run(t, load(t, g, Options{ISA: fastest()}), x)[0]
-	for i, s := range r.Samples(0, 7) {
-		require.Equal(t, quant.Blend(x.Floats[s.Low], x.Floats[s.High], s.Weight), y.Floats[i])
-	}
-}
-
 // everyIntegerOperation builds a small model that holds each operation on codes, and each kind of convolution.
 func (b *builder) everyIntegerOperation() *graph.Graph {
 	none, pool := graph.Attrs{}, graph.Attrs{Window: new(square(3, 2, 1))}

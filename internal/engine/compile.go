@@ -27,10 +27,10 @@ type unit struct {
 	channels int
 }
 
-// compile makes the units of g and does all the work that does not depend on the input's shape.
-func (e *Engine) compile(g *graph.Graph) error {
-	e.graph = cloneStructure(g)
-	units := make(map[*graph.Node]*unit, len(g.Nodes))
+// compile makes the units and does all the work that does not depend on the input's shape. The
+// nominal shapes, if there are any, only help to choose kernels.
+func (e *Engine) compile(nominal map[*graph.Node][]int) error {
+	units := make(map[*graph.Node]*unit, len(e.graph.Nodes))
 	var constantBytes int64
 	for _, n := range e.graph.Nodes {
 		u := &unit{node: n, lower: operations[n.Op].lower}
@@ -40,7 +40,7 @@ func (e *Engine) compile(g *graph.Graph) error {
 		var err error
 		switch {
 		case n.Op.Weighted():
-			err = u.pack(e.options.ISA)
+			err = u.pack(e.options.ISA, nominal)
 		case len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, varies):
 			err = u.fold(e.options, &constantBytes)
 		}

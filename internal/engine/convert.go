@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
-	"slices"
-
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
@@ -28,7 +25,7 @@ func lowerQuantize(p *planner, in []value, shape []int) value {
 	}
 	p.emit(p.pass("quantize"), func(w *worker) {
 		if !quantize(w) && input > 0 {
-			plan.nanInput.Store(input)
+			plan.nanInput = input
 		}
 	}, y, x)
 	return y
@@ -36,7 +33,7 @@ func lowerQuantize(p *planner, in []value, shape []int) value {
 
 // vouchFor spares a float input its own search for NaN if the calling step reads all of it in v. It
 // gives what that step stores in nanInput when it meets one, or 0 if it has no such duty.
-func (p *planner) vouchFor(v value) int32 {
+func (p *planner) vouchFor(v value) int {
 	input, unchecked := p.unchecked[v.buffer]
 	if !unchecked || p.tapped || !v.fills() {
 		return 0
@@ -48,30 +45,17 @@ func (p *planner) vouchFor(v value) int32 {
 // floatInput is an input of the plan, and one more than its index.
 type floatInput struct {
 	value
-	number int32
+	number int
 }
 
 func (p *planner) searchForNaN(in floatInput) {
 	plan := p.plan
-	p.emit("check", p.spread(in.count(), 4, func(_ *lane, from, to int) {
-		if holdsNaN(in.bytes()[4*from : 4*to]) {
-			plan.nanInput.Store(in.number)
+	p.emit(p.pass("check"), func(w *worker) {
+		if w.floats.HasNaN(floats(in.bytes())) {
+			plan.nanInput = in.number
 		}
-	}))
+	})
 }
-
-// holdsNaN takes two floats at a time: only a magnitude above infinity's carries into the sign bit.
-func holdsNaN(data []byte) bool {
-	const signs, fractions = 0x80000000_80000000, 0x007fffff_007fffff
-	carry := func(pair []byte) uint64 { return binary.NativeEndian.Uint64(pair)&^signs + fractions }
-	var carries uint64
-	for ; len(data) >= 32; data = data[32:] {
-		carries |= carry(data) | carry(data[8:]) | carry(data[16:]) | carry(data[24:])
-	}
-	return carries&signs != 0 || slices.ContainsFunc(floats(data), isNaN)
-}
-
-func isNaN(x float32) bool { return x != x }
 
 func lowerDequantize(p *planner, in []value, shape []int) value {
 	x := p.compact(in[0])

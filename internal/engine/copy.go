@@ -73,7 +73,7 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 			nest[i], nest[last] = nest[last], nest[i]
 		}
 	}
-	return p.spread(positions(nest), 2*run, func(_ *lane, from, to int) {
+	return p.spread(positions(nest), 2*run, func(from, to int) {
 		sweep(nest, from, to, func(at, source, count int) {
 			copyRuns(dst.buffer.data, src.buffer.data, dst.start+at, src.start+source, run, loop{count, nest[last].dst, nest[last].src})
 		})

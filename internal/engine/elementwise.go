@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/f32"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -95,4 +96,14 @@ func lowerPReLU(p *planner, in []value, _ []int) value {
 			w.codes.PReLU(dst, src, floats(slopes.bytes()), *x.codes, *n.Codes)
 		}
 	}, slopes)
+}
+
+func lowerSoftmax(p *planner, in []value, shape []int) value {
+	n, normalize := p.unit.node, (*f32.Passes).Softmax
+	if n.Op == graph.LogSoftmax {
+		normalize = (*f32.Passes).LogSoftmax
+	}
+	axis := axisOf(n.Axis, shape)
+	x := p.conform(in[0], in[0].layout.order(shape).endingIn(axis).layout(shape))
+	return p.each(string(n.Op), x, nil, func(w *worker, dst, src []byte) { normalize(w.floats, floats(dst), floats(src), shape[axis]) })
 }

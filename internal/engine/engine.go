@@ -106,16 +106,16 @@ func New(g *graph.Graph, options Options) (*Engine, error) {
 	if err := g.Verify(); err != nil {
 		return nil, err
 	}
-	e := &Engine{options: options}
-	if err := e.compile(g); err != nil {
+	e := &Engine{options: options, graph: cloneStructure(g)}
+	shapes, _ := e.graph.Shapes(nil) // none if an input has no nominal shape
+	if err := e.compile(shapes); err != nil {
 		return nil, err
 	}
-	shapes, _ := e.graph.Shapes(nil) // none if an input has no nominal shape
 	for _, n := range e.graph.Inputs() {
 		e.inputs = append(e.inputs, portOf(n.Name, n, n.Dims, n.Signed))
 	}
 	for _, out := range e.graph.Outputs {
-		e.outputs = append(e.outputs, portOf(out.Name, out.Node, shapes[out.Node], out.Signed))
+		e.outputs = append(e.outputs, portOf(out.Name, out.Node, slices.Clone(shapes[out.Node]), out.Signed))
 	}
 	return e, nil
 }

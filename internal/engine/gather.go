@@ -57,7 +57,7 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 		}
 		return start
 	}
-	p.emit(name, p.spread(y.buffer.size/rowBytes, 2*rowBytes, func(_ *lane, from, to int) {
+	p.emit(name, p.spread(y.buffer.size/rowBytes, 2*rowBytes, func(from, to int) {
 		var blank [4]byte
 		if binary.NativeEndian.PutUint32(blank[:], math.Float32bits(fill)); y.codes != nil {
 			blank[0] = y.codes.Quantize(fill)

@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"slices"
-
-	"github.com/qatkit/qatkit/graph"
-)
+import "slices"
 
 func lowerReshape(p *planner, in []value, shape []int) value {
 	return p.recode(in[0].view(shape, in[0].layout))
@@ -105,18 +101,4 @@ func lowerPad(p *planner, in []value, shape []int) value {
 		}
 	}
 	return p.gather("pad", p.recode(x), shape, sources, pad.Fill)
-}
-
-func lowerResize(p *planner, in []value, shape []int) value {
-	x, resize := in[0], p.unit.node.Resize
-	if resize.Sampling == graph.Interpolate {
-		return p.interpolate(x, shape)
-	}
-	sources := make([][]int32, len(shape))
-	for axis := 2; axis < len(shape); axis++ {
-		for _, s := range resize.Samples(axis-2, x.shape[axis]) {
-			sources[axis] = append(sources[axis], int32(s.Low))
-		}
-	}
-	return p.gather("nearest", p.recode(x), shape, sources, 0)
 }

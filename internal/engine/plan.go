@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/qatkit/qatkit/graph"
@@ -25,7 +24,7 @@ type plan struct {
 	arena           int
 
 	// nanInput is one more than the index of an input in which a step has met a NaN.
-	nanInput atomic.Int32
+	nanInput int
 	visit    func(node string, value Tensor) error
 	visitErr error
 }
@@ -36,7 +35,7 @@ func (p *plan) settle(arena []byte) {
 	}
 }
 
-// unbind lets go of the caller's memory.
+// unbind ends a run, and lets go of the caller's memory.
 func (p *plan) unbind() {
 	for _, b := range p.inputs {
 		b.data = nil
@@ -44,7 +43,7 @@ func (p *plan) unbind() {
 	for _, b := range p.outputs {
 		b.data = nil
 	}
-	p.visit, p.visitErr = nil, nil
+	p.nanInput, p.visit, p.visitErr = 0, nil, nil
 }
 
 func (p *plan) run(ctx context.Context, on *worker, w watcher) error {
@@ -56,7 +55,7 @@ func (p *plan) run(ctx context.Context, on *worker, w watcher) error {
 		return nil
 	}
 	p.visit = w.visit
-	for i := 0; i < len(p.steps) && p.visitErr == nil && p.nanInput.Load() == 0; i++ {
+	for i := 0; i < len(p.steps) && p.visitErr == nil && p.nanInput == 0; i++ {
 		select {
 		case <-done:
 			return ctx.Err()

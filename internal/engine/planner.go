@@ -160,7 +160,7 @@ func lowerInput(p *planner, _ []value, shape []int) value {
 	v := p.receive(shape, rowMajor(shape), n.Codes)
 	v.unit = p.unit
 	if n.Codes == nil {
-		p.unchecked[v.buffer] = floatInput{v, int32(len(p.plan.inputs))}
+		p.unchecked[v.buffer] = floatInput{v, len(p.plan.inputs)}
 	} else if n.Signed {
 		v = p.flipSign(v)
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -90,8 +91,8 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 		bind(p.inputs, e.inputs, inputs, first, sched.batch)
 		bind(p.outputs, e.outputs, outputs, first, sched.batch)
 		err = p.run(ctx, s.worker, w)
-		if i := int(p.nanInput.Swap(0)) - 1; i >= 0 {
-			at := slices.IndexFunc(inputs[i].Floats, isNaN)
+		if i := p.nanInput - 1; i >= 0 {
+			at := slices.IndexFunc(inputs[i].Floats, func(x float32) bool { return math.IsNaN(float64(x)) })
 			err = fmt.Errorf("input %q: the value at index %d is NaN; replace it with a number", e.inputs[i].Name, at)
 		}
 		p.unbind()

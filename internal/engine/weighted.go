@@ -20,7 +20,7 @@ type weights struct {
 	float    *f32.Conv
 }
 
-func (u *unit) pack(isa kernels.ISA) (err error) {
+func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) {
 	n := u.node
 	u.weights = &weights{node: n, channels: 1}
 	if slices.ContainsFunc(n.Inputs[1:], varies) {
@@ -41,16 +41,19 @@ func (u *unit) pack(isa kernels.ISA) (err error) {
 	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && stacked.In%c == 0 {
 		w.channels, stacked.In, stacked.Window.Size = c, c, []int{stacked.In / c}
 	}
-	x := u.operands[graph.SlotX].node.Codes
-	if x == nil {
+	x, spatial := u.operands[graph.SlotX].node, []int(nil)
+	if shape := nominal[x]; len(shape) > 2 {
+		spatial = shape[2:]
+	}
+	if x.Codes == nil {
 		w.float, err = f32.Pack(isa, f32.Layer{
-			Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Floats), Bias: bias.Floats, Clip: n.Clip,
+			Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Floats), Bias: bias.Floats, Clip: n.Clip, Nominal: spatial,
 		})
 		return err
 	}
 	layer := i8.Layer{
 		Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Int8s), Zeros: stored.Zeros,
-		Bias: bias.Int32s, Scales: stored.Scales, Input: *x, Clip: n.Clip,
+		Bias: bias.Int32s, Scales: stored.Scales, Input: *x.Codes, Clip: n.Clip, Nominal: spatial,
 	}
 	if n.Codes != nil {
 		out := resultCodes(n)
@@ -175,7 +178,7 @@ func (p *planner) convolveFloats(packed *f32.Conv, y, x value) {
 // packEachRun serves float weights that are computed from the model's inputs.
 func (p *planner) packEachRun(in []value) *f32.Conv {
 	n, weight := p.unit.node, in[graph.SlotWeight]
-	layer := f32.Layer{Conv: kernels.ConvOf(n, weight.shape), Weights: make([]float32, weight.count()), Clip: n.Clip}
+	layer := f32.Layer{Conv: kernels.ConvOf(n, weight.shape), Weights: make([]float32, weight.count()), Clip: n.Clip, Mutable: true}
 	weight = p.conform(weight, channelsFirst(len(weight.shape)).endingIn(1).endingIn(0).layout(weight.shape))
 	var bias value
 	if n.Input(graph.SlotBias) != nil {
@@ -191,7 +194,7 @@ func (p *planner) packEachRun(in []value) *f32.Conv {
 		if layer.Bias != nil {
 			layer.Bias = floats(bias.bytes())
 		}
-		_ = packed.Repack(layer) // it fails only for another geometry
+		_ = packed.Repack(layer) // the layer is mutable and its sizes are those it was packed with
 	}, weight, bias)
 	return packed
 }

@@ -50,3 +50,34 @@ func missesInput(a graph.Axis) bool {
 	}
 	return false
 }
+
+// sampleBytes bounds what the tables of a resize take for each position along an axis.
+const sampleBytes = 64
+
+func lowerResize(p *planner, in []value, shape []int) value {
+	n, x := p.unit.node, in[0]
+	if err := p.admit("resizing", sampleBytes*int64(slices.Max(shape[2:]))); err != nil {
+		p.fail(err)
+		return x
+	}
+	if n.Resize.Sampling != graph.Interpolate {
+		sources := make([][]int32, len(shape))
+		for axis := 2; axis < len(shape); axis++ {
+			for _, s := range n.Resize.Samples(axis-2, x.shape[axis]) {
+				sources[axis] = append(sources[axis], int32(s.Low))
+			}
+		}
+		return p.gather("nearest", p.recode(x), shape, sources, 0)
+	}
+	x = p.channelsLast(x)
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), n.Codes)
+	resize := kernels.NewResize(n.Resize, shape[0], x.shape[2:], shape[1])
+	p.emit(p.pass("resize"), func(w *worker) {
+		if x.codes == nil {
+			w.floats.Resize(floats(y.bytes()), floats(x.bytes()), resize)
+		} else {
+			w.codes.Resize(y.bytes(), x.bytes(), resize, *x.codes, *y.codes)
+		}
+	}, y, x)
+	return y
+}
