@@ -13,7 +13,7 @@ func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
 		tables := []any{pass.FloatsFor(isa)}
 		if set := tile.Assembly[isa]; set != nil {
-			tables = append(tables, set.FloatDense, set.FloatDepthwise)
+			tables = append(tables, set.FloatDense, set.FloatDepthwise, set.FloatWinograd)
 		}
 		return tables
 	})
