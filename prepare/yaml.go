@@ -47,6 +47,9 @@ func ParseConfig(name string, text []byte) (Config, error) {
 	if len(text) > MaxConfigSize {
 		return Config{}, fmt.Errorf("%s: a configuration is limited to %d bytes", name, MaxConfigSize)
 	}
+	if len(bytes.TrimSpace(text)) == 0 { // more likely a failed copy than a wish for the defaults
+		return Config{}, fmt.Errorf("%s: the file is empty; for the defaults, give no configuration", name)
+	}
 	var c Config
 	r, decoder, read := &reader{name: name}, yaml.NewDecoder(bytes.NewReader(text)), false
 	for {
@@ -74,6 +77,7 @@ func ParseConfig(name string, text []byte) (Config, error) {
 var slips = []struct{ message, line, remedy string }{
 	{`alphabetic|unknown anchor`, `(?im)^[^#\n]*name *: +\*`, "put quotes around a pattern that starts with *"},
 	{`cannot start any token|tab`, `(?m)^ *\t`, "indent with spaces, not tabs"},
+	{`cannot start any token`, "(?m)^```", "remove the Markdown fence"},
 }
 
 func explainSyntax(text []byte, err error) string {

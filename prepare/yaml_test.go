@@ -82,13 +82,15 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"activations:\n  bits: 4\n  observer: kl":                  `line 3: the observer "kl" is not one of`,
 		"activations:\n  options: {rate: 1}":                       `line 2: options need their observer`,
 		"activations:\n  observer: fixed\n  options:\n   max: 0,5": `line 4: "0,5" is not a number`,
-		"equalize: maybe":                                          `line 1: "maybe" is neither`,
-		"layers:\n  name: fc":                                      `line 2: layers is a list`,
-		"layers:\n- name: fc\n- float: true":                       `line 3: a rule needs a name or a type`,
-		"layers:\n- name: *.conv":                                  `line 2: .*quotes`,
-		"layers:\n- name: *conv":                                   `line 2: .*quotes`,
-		"edge_bits: 4\n---\nedge_bits: 5":                          `line 3: a second document`,
-		"weights: &a\n  <<: *a":                                    `line 2: its aliases`,
+		"\n":                                 "the file is empty",
+		"```yaml\nedge_bits: 4\n```":         "line 1: remove the Markdown fence",
+		"equalize: maybe":                    `line 1: "maybe" is neither`,
+		"layers:\n  name: fc":                `line 2: layers is a list`,
+		"layers:\n- name: fc\n- float: true": `line 3: a rule needs a name or a type`,
+		"layers:\n- name: *.conv":            `line 2: .*quotes`,
+		"layers:\n- name: *conv":             `line 2: .*quotes`,
+		"edge_bits: 4\n---\nedge_bits: 5":    `line 3: a second document`,
+		"weights: &a\n  <<: *a":              `line 2: its aliases`,
 	} {
 		_, err := prepare.ParseConfig("q.yaml", []byte(text))
 		if assert.Error(t, err, text) {
