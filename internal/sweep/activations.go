@@ -72,7 +72,7 @@ func (s *Sweeper) Measure(m Moments, y []float32) {
 		lo, hi := s.sums(task, 2), s.sums(task, 3)
 		for at := 0; at < len(lo); at += len(pivots) {
 			for c := range pivots {
-				m.Lo[c], m.Hi[c] = min(m.Lo[c], lo[at+c]), max(m.Hi[c], hi[at+c])
+				m.Lo[c], m.Hi[c] = atMost(lo[at+c], m.Lo[c]), atLeast(hi[at+c], m.Hi[c])
 			}
 		}
 	}

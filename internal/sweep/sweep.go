@@ -19,8 +19,8 @@ const (
 	minWidth, maxWidth = 64, 2048
 	// grain is the least work that is worth a task.
 	grain = 1 << 14
-	// tasksPerThread lets a thread that started late be helped.
-	tasksPerThread = 4
+	// tasksPerThread lets a thread that started late be helped. Each task has sums to be joined.
+	tasksPerThread = 2
 	// maxRowsPerTask keeps float32 sums accurate; they are joined in float64.
 	maxRowsPerTask = 1 << 12
 	// blockSize is how many values a kernel gets at once. They stay in the first-level cache, for
@@ -82,7 +82,7 @@ func (s *Sweeper) run(total, channels int, j job, body func(*job, block)) {
 	}
 	s.total, s.channels, s.width = total, channels, rowWidth(channels)
 	rows := (total + s.width - 1) / s.width
-	s.tasks = max(min(total/grain, rows, tasksPerThread*s.team.Threads()), 1+rows/maxRowsPerTask)
+	s.tasks = max(min(total/grain, rows, s.taskLimit()), 1+rows/maxRowsPerTask)
 	s.widened = grown(s.widened, len(j.columns)*s.stride())
 	s.partial = grown(s.partial, s.tasks*len(j.starts)*s.stride())
 	for i, column := range j.columns {
@@ -95,6 +95,13 @@ func (s *Sweeper) run(total, channels int, j job, body func(*job, block)) {
 	j.table = s.kernels
 	s.job, s.body = j, body
 	s.team.Run(s.tasks, s.task)
+}
+
+func (s *Sweeper) taskLimit() int {
+	if threads := s.team.Threads(); threads > 1 {
+		return tasksPerThread * threads
+	}
+	return 1
 }
 
 func rowWidth(channels int) int {

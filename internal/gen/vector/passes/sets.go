@@ -13,6 +13,7 @@ var sets = []vector.Set{
 	codeSet,
 	floatSet,
 	probeSet,
+	trainingSet,
 	descentSet,
 }
 
