@@ -1,0 +1,206 @@
+package onnx
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/onnx/internal/pb"
+)
+
+const (
+	// maxFileBytes is protobuf's own limit.
+	maxFileBytes = math.MaxInt32
+	// maxFields bounds what decoding allocates: two bytes of a file can stand for a whole message.
+	maxFields = 1 << 21
+)
+
+var errNotONNX = errors.New("it is not an ONNX model, or it is damaged or cut short; export or copy it again")
+
+func readFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s: it is not a regular file", path)
+	case info.Size() > maxFileBytes:
+		return nil, fmt.Errorf("%s: its %d bytes are more than ONNX's limit of 2 GiB", path, info.Size())
+	}
+	return os.ReadFile(path)
+}
+
+func parse(data []byte) (*pb.Model, error) {
+	model, left := new(pb.Model), maxFields
+	if err := countFields(data, model.ProtoReflect().Descriptor(), &left); err != nil {
+		return nil, err
+	}
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, model); err != nil || model.Graph == nil {
+		return nil, errNotONNX
+	}
+	return model, nil
+}
+
+// countFields walks a message without allocating. The schema has no cycle, so neither has the walk.
+func countFields(data []byte, message protoreflect.MessageDescriptor, left *int) error {
+	for len(data) > 0 {
+		number, kind, size := protowire.ConsumeField(data)
+		if size < 0 {
+			return errNotONNX
+		}
+		if *left--; *left < 0 {
+			return fmt.Errorf("it has more than the limit of %d protobuf fields", maxFields)
+		}
+		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(data)
+			inner, _ := protowire.ConsumeBytes(data[tag:])
+			if err := countFields(inner, field.Message(), left); err != nil {
+				return err
+			}
+		}
+		data = data[size:]
+	}
+	return nil
+}
+
+// reader decodes the tensors of one model.
+type reader struct {
+	budget
+	// folder holds the external data; it is empty for a model that came as bytes.
+	folder string
+	opened map[string]bool
+}
+
+func (r *reader) tensor(t *pb.Tensor) (*array, error) {
+	e := element(t.GetElement())
+	if _, known := elements[e]; !known {
+		return nil, fmt.Errorf("its elements are of %v, which is not supported", e)
+	}
+	shape := narrowAll(t.GetDims())
+	n, err := count(shape)
+	if err != nil {
+		return nil, err
+	}
+	size := (int64(n)*int64(elements[e].bits) + 7) / 8
+	raw := t.GetRaw()
+	if t.GetLocation() == 1 {
+		if raw, err = r.external(t, size); err != nil {
+			return nil, err
+		}
+	} else if raw == nil {
+		raw = listedBytes(t, e)
+	}
+	if int64(len(raw)) != size {
+		return nil, fmt.Errorf("shape %v of %v needs %d bytes, but the file holds %d", shape, e, size, len(raw))
+	}
+	if elements[e].bits == 8*e.size() {
+		return &array{element: e, shape: shape, data: raw}, nil
+	}
+	a, err := r.array(e, shape)
+	if err != nil {
+		return nil, err
+	}
+	for i := range n {
+		a.set(i, unpack(raw, e, i))
+	}
+	return a, nil
+}
+
+func narrowAll(list []int64) []int {
+	var result []int
+	for _, v := range list {
+		result = append(result, narrow(v))
+	}
+	return result
+}
+
+// listedBytes gives the raw form of a tensor that lists its elements.
+func listedBytes(t *pb.Tensor, e element) []byte {
+	if list, ok := map[element]any{f32: t.Floats, f64: t.Doubles, i64: t.Int64S}[e]; ok {
+		raw, _ := binary.Append(nil, binary.LittleEndian, list) // slices of numbers always encode
+		return raw
+	}
+	var raw []byte
+	width := max(elements[e].bits/8, 1)
+	for _, v := range t.Int32S {
+		raw = binary.LittleEndian.AppendUint32(raw, uint32(v))[:len(raw)+width]
+	}
+	return raw
+}
+
+// unpack reads an element of a type that an array stores at another width than a file.
+func unpack(raw []byte, e element, i int) float64 {
+	switch e {
+	case f64:
+		return math.Float64frombits(binary.LittleEndian.Uint64(raw[8*i:]))
+	case f16:
+		return float64(half.FromF16(binary.LittleEndian.Uint16(raw[2*i:])))
+	case bf16:
+		return float64(half.FromBF16(binary.LittleEndian.Uint16(raw[2*i:])))
+	case i32:
+		return float64(int32(binary.LittleEndian.Uint32(raw[4*i:])))
+	case i16:
+		return float64(int16(binary.LittleEndian.Uint16(raw[2*i:])))
+	case u16:
+		return float64(binary.LittleEndian.Uint16(raw[2*i:]))
+	case u4:
+		return float64(raw[i/2] >> (i % 2 * 4) & 15)
+	case i4:
+		return float64(int8(raw[i/2]>>(i%2*4)<<4) >> 4)
+	default:
+		return float64(raw[i])
+	}
+}
+
+// external reads the bytes of a tensor from a file in the model's folder. Neither a path nor a
+// symbolic link may lead out of it, so that a model cannot copy other files into its weights.
+func (r *reader) external(t *pb.Tensor, size int64) ([]byte, error) {
+	entries := map[string]string{"offset": "0", "length": strconv.FormatInt(size, 10)}
+	for _, entry := range t.GetExternal() {
+		entries[entry.GetKey()] = entry.GetValue()
+	}
+	name := filepath.Clean(filepath.FromSlash(entries["location"]))
+	if r.folder == "" {
+		return nil, fmt.Errorf("its data is in the file %q, so load the model from its path", name)
+	}
+	root, err := os.OpenRoot(r.folder)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	info, err := root.Stat(name)
+	if err != nil {
+		return nil, fmt.Errorf("its external data must be in the model's folder: %w", err)
+	}
+	offset, err := strconv.ParseInt(entries["offset"], 10, 64)
+	if !info.Mode().IsRegular() || err != nil || offset < 0 || offset > info.Size()-size ||
+		entries["length"] != strconv.FormatInt(size, 10) {
+		return nil, fmt.Errorf("it needs %d bytes, but %s bytes at offset %s of %q (%d bytes) do not give them",
+			size, entries["length"], entries["offset"], name, info.Size())
+	}
+	if !r.opened[name] {
+		r.opened[name] = true
+		r.earn(int(min(info.Size(), maxFileBytes)))
+	}
+	if err := r.spend(size); err != nil {
+		return nil, err
+	}
+	file, err := root.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	raw := make([]byte, size)
+	_, err = io.ReadFull(io.NewSectionReader(file, offset, size), raw)
+	return raw, err
+}
