@@ -220,3 +220,20 @@ func TestGradientsAddUpUntilCleared(t *testing.T) {
 		}
 	}
 }
+
+// One parameter is the (in, out) matrix of a layer, and another is both weights and an activation.
+func TestWeightsInOtherRolesGetTheirGradients(t *testing.T) {
+	g := &graph.Graph{Stage: graph.Float}
+	add := func(name string, op graph.Op, inputs ...*graph.Node) *graph.Node {
+		return g.Add(&graph.Node{Name: name, Op: op, Inputs: inputs})
+	}
+	x, matrix, weight := add("x", graph.Input), add("matrix", graph.Param), add("weight", graph.Param)
+	matrix.Value, matrix.Trainable = graph.Floats(normal(1, 12), 4, 3), true
+	weight.Value, weight.Trainable = graph.Floats(normal(2, 6), 2, 3), true
+	shifted := add("shifted", graph.Add, add("first", graph.AddMM, x, matrix), weight)
+	g.Outputs = []graph.Output{{Name: "y", Node: add("second", graph.Linear, shifted, weight)}}
+	s := open(t, g, 2, 4)
+	compareWithDifferences(t, s)
+	input, _ := s.randomBatch(1)
+	assert.InDeltaSlice(t, s.converted(input), s.forward(layers.Evaluation, input), 1e-4)
+}

@@ -16,7 +16,17 @@ func (m *branching) Forward(x *nn.Value) *nn.Value {
 	return y.Sub(y.Apply(m.Shared)).Apply(m.Norm, m.Head)
 }
 
-// models covers every layer that has a path of its own for codes.
+// gated has operations that are written in float alone, a constant, and observers that share a scale.
+type gated struct {
+	Stem, Gate, Side, Head nn.Module
+}
+
+func (m *gated) Forward(x *nn.Value) *nn.Value {
+	x = x.Apply(m.Stem)
+	y := x.Mul(x.Apply(m.Gate)).Add(nn.Scalar(0.3))
+	return nn.Concat(1, y, x.Apply(m.Side)).Apply(m.Head)
+}
+
 var models = map[string]struct {
 	build func() any
 	shape []int
@@ -40,4 +50,12 @@ var models = map[string]struct {
 			Norm: nn.Sequential(nn.BatchNorm2d(3), nn.ReLU()), Head: nn.Conv2d(3, 2, 1),
 		}
 	}, []int{2, 1, 4, 4}},
+	"gated": {func() any {
+		return &gated{
+			Stem: nn.Sequential(nn.Pad(nn.Zeros, []int{1, 0}, []int{0, 1}), fused.ConvBn2d(2, 4, 2), nn.SiLU()),
+			Gate: nn.Sequential(nn.GlobalAvgPool2d(), nn.Conv2d(4, 4, 1), nn.Sigmoid()),
+			Side: nn.Sequential(nn.Conv2d(4, 2, 1), nn.PReLU(2)),
+			Head: nn.Sequential(nn.AvgPool2d(2), nn.Upsample(nn.Nearest, 2), nn.Conv2d(6, 2, 3)),
+		}
+	}, []int{2, 2, 4, 4}},
 }

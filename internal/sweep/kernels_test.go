@@ -94,7 +94,9 @@ var calls = map[string]func(k *table, tr *trial){
 	"QuantizeWeights": func(k *table, tr *trial) {
 		k.QuantizeWeights(tr.signed(), tr.wild(60), tr.row(2), tr.rows, tr.width, -127, 127)
 	},
-	"DequantizeWeights": func(k *table, tr *trial) { k.DequantizeWeights(tr.matrix(1), tr.signed(), tr.row(1), tr.rows, tr.width) },
+	"DequantizeWeights": func(k *table, tr *trial) {
+		k.DequantizeWeights(tr.matrix(1), tr.signed(), tr.row(1), tr.rows, tr.width)
+	},
 	"ThroughWeights": func(k *table, tr *trial) {
 		k.ThroughWeights(tr.row(1), tr.row(1), tr.matrix(1), tr.matrix(9), tr.signed(), tr.row(2), tr.row(1), tr.rows, tr.width, 7.5)
 	},
