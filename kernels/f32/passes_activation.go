@@ -23,7 +23,7 @@ func (p *Passes) PReLU(dst, src, slopes []float32) {
 	pass.Need(job.shape.Elements(), len(dst), len(src))
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		pass.Broadcast(t, j.shape, j.src, j.a, func(lo, hi int, src, slopes []float32) {
-			j.floats.PReLUFloats(j.dst[lo:hi], src, slopes)
+			j.floats.PreluFloats(j.dst[lo:hi], src, slopes)
 		})
 	})
 }
@@ -52,7 +52,7 @@ func (p *Passes) Exp(dst, src []float32) { p.apply(p.floats.Exp, dst, src) }
 func (p *Passes) Sigmoid(dst, src []float32) { p.apply(p.floats.Sigmoid, dst, src) }
 
 // SiLU gives x/(1 + e⁻ˣ).
-func (p *Passes) SiLU(dst, src []float32) { p.apply(p.floats.SiLU, dst, src) }
+func (p *Passes) SiLU(dst, src []float32) { p.apply(p.floats.Silu, dst, src) }
 
 // Tanh gives the hyperbolic tangent.
 func (p *Passes) Tanh(dst, src []float32) { p.apply(p.floats.Tanh, dst, src) }

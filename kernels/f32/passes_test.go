@@ -79,8 +79,10 @@ func TestSmoothActivationsAreRightToRounding(t *testing.T) {
 			{"silu", p.SiLU, func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
 			{"tanh", p.Tanh, math.Tanh},
 		} {
-			for k, n := range kerneltest.Lengths() {
-				dst, x := t.Floats(n, 1), t.Extremes(n, []float32{110, 10, 1, 0.001}[k%4])
+			// A length of 95 takes every width of loop, so each meets every magnitude.
+			limits := []float32{1e4, 110, 10, 1, 0.001}
+			for k, n := range append(kerneltest.Lengths(), slices.Repeat([]int{95}, 2*len(limits))...) {
+				dst, x := t.Floats(n, 1), t.Extremes(n, limits[k%len(limits)])
 				f.pass(dst, x)
 				// Four roundings, and results near the smallest float may be flushed.
 				kerneltest.Close(t, dst, func(i int) float64 { return f.want(float64(x[i])) }, 0x1p-22, 1e-29, f.name)

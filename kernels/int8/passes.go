@@ -136,7 +136,7 @@ func (p *Passes) PReLU(dst, src []uint8, slopes []float32, in, out quant.Params)
 	pass.Need(job.shape.Elements(), len(dst), len(src))
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		pass.Broadcast(t, j.shape, j.fa, j.fa, func(lo, hi int, below, _ []float32) {
-			j.codes.PReLUCodes(j.dst[lo:hi], j.a[lo:hi], below, j.pa.Scale/j.out.Scale, j.pa, j.out)
+			j.codes.PreluCodes(j.dst[lo:hi], j.a[lo:hi], below, j.pa.Scale/j.out.Scale, j.pa, j.out)
 		})
 	})
 }

@@ -20,7 +20,7 @@ type Codes struct {
 	AddCodes           func(dst, a, b []uint8, ma, mb float32, pa, pb, out quant.Params)
 	MulCodes           func(dst, a, b []uint8, m float32, pa, pb, out quant.Params)
 	AffineCodes        func(dst, src []uint8, a, b []float32, in, out quant.Params)
-	PReLUCodes         func(dst, src []uint8, below []float32, above float32, in, out quant.Params)
+	PreluCodes         func(dst, src []uint8, below []float32, above float32, in, out quant.Params)
 	Lookup             func(dst, src, table []uint8)
 	MaxPoolCodes       func(dst, src []uint8, offsets []int, pixels, step, channels int)
 	AvgPoolCodes       func(dst, src []uint8, offsets []int, pixels, step, channels int, start int32, m float32, out quant.Params)
@@ -44,7 +44,7 @@ var CodesTables = map[kernels.ISA]*Codes{kernels.Generic: {
 	AddCodes:           addCodes,
 	MulCodes:           mulCodes,
 	AffineCodes:        affineCodes,
-	PReLUCodes:         preluCodes,
+	PreluCodes:         preluCodes,
 	Lookup:             lookup,
 	MaxPoolCodes:       maxPoolCodes,
 	AvgPoolCodes:       avgPoolCodes,

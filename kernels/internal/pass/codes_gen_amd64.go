@@ -20,7 +20,7 @@ func init() {
 		AddCodes:           addCodesAVX2,
 		MulCodes:           mulCodesAVX2,
 		AffineCodes:        affineCodesAVX2,
-		PReLUCodes:         pReLUCodesAVX2,
+		PreluCodes:         preluCodesAVX2,
 		Lookup:             lookupAVX2,
 		MaxPoolCodes:       maxPoolCodesAVX2,
 		AvgPoolCodes:       avgPoolCodesAVX2,
@@ -44,7 +44,7 @@ func init() {
 		AddCodes:           addCodesAVX512,
 		MulCodes:           mulCodesAVX512,
 		AffineCodes:        affineCodesAVX512,
-		PReLUCodes:         pReLUCodesAVX512,
+		PreluCodes:         preluCodesAVX512,
 		Lookup:             lookupAVX512,
 		MaxPoolCodes:       maxPoolCodesAVX512,
 		AvgPoolCodes:       avgPoolCodesAVX512,
@@ -99,10 +99,10 @@ func mulCodesAVX2(dst, a, b []uint8, m float32, pa, pb, out quant.Params)
 //go:noescape
 func affineCodesAVX2(dst, src []uint8, a, b []float32, in, out quant.Params)
 
-// pReLUCodesAVX2 is preluCodes in assembly.
+// preluCodesAVX2 is preluCodes in assembly.
 //
 //go:noescape
-func pReLUCodesAVX2(dst, src []uint8, below []float32, above float32, in, out quant.Params)
+func preluCodesAVX2(dst, src []uint8, below []float32, above float32, in, out quant.Params)
 
 // lookupAVX2 is lookup in assembly.
 //
@@ -199,10 +199,10 @@ func mulCodesAVX512(dst, a, b []uint8, m float32, pa, pb, out quant.Params)
 //go:noescape
 func affineCodesAVX512(dst, src []uint8, a, b []float32, in, out quant.Params)
 
-// pReLUCodesAVX512 is preluCodes in assembly.
+// preluCodesAVX512 is preluCodes in assembly.
 //
 //go:noescape
-func pReLUCodesAVX512(dst, src []uint8, below []float32, above float32, in, out quant.Params)
+func preluCodesAVX512(dst, src []uint8, below []float32, above float32, in, out quant.Params)
 
 // lookupAVX512 is lookup in assembly.
 //

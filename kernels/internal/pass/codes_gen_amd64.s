@@ -2583,9 +2583,9 @@ at2:
 	VZEROUPPER
 	RET
 
-// func pReLUCodesAVX2(dst []uint8, src []uint8, below []float32, above float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
+// func preluCodesAVX2(dst []uint8, src []uint8, below []float32, above float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
 // Requires: AVX, AVX2
-TEXT ·pReLUCodesAVX2(SB), NOSPLIT, $16-92
+TEXT ·preluCodesAVX2(SB), NOSPLIT, $16-92
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         below_base+48(FP), DX
@@ -7287,9 +7287,9 @@ at2:
 	VZEROUPPER
 	RET
 
-// func pReLUCodesAVX512(dst []uint8, src []uint8, below []float32, above float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
+// func preluCodesAVX512(dst []uint8, src []uint8, below []float32, above float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
-TEXT ·pReLUCodesAVX512(SB), NOSPLIT, $0-92
+TEXT ·preluCodesAVX512(SB), NOSPLIT, $0-92
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         below_base+48(FP), DX

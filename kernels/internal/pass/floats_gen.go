@@ -18,12 +18,12 @@ type Floats struct {
 	MulFloats           func(dst, a, b []float32, lo, hi float32)
 	DivFloats           func(dst, a, b []float32, lo, hi float32)
 	AffineFloats        func(dst, src, a, b []float32, lo, hi float32)
-	PReLUFloats         func(dst, src, slopes []float32)
+	PreluFloats         func(dst, src, slopes []float32)
 	HardSigmoid         func(dst, src []float32, alpha, beta float32)
 	HardSwish           func(dst, src []float32)
 	Exp                 func(dst, src []float32)
 	Sigmoid             func(dst, src []float32)
-	SiLU                func(dst, src []float32)
+	Silu                func(dst, src []float32)
 	Tanh                func(dst, src []float32)
 	ExpRows             func(dst, src, peaks, sums []float32, width int)
 	ShiftRows           func(dst, src, peaks, logs []float32, width int)
@@ -50,12 +50,12 @@ var FloatsTables = map[kernels.ISA]*Floats{kernels.Generic: {
 	MulFloats:           mulFloats,
 	DivFloats:           divFloats,
 	AffineFloats:        affineFloats,
-	PReLUFloats:         preluFloats,
+	PreluFloats:         preluFloats,
 	HardSigmoid:         hardSigmoid,
 	HardSwish:           hardSwish,
 	Exp:                 exp,
 	Sigmoid:             sigmoid,
-	SiLU:                silu,
+	Silu:                silu,
 	Tanh:                tanh,
 	ExpRows:             expRows,
 	ShiftRows:           shiftRows,

@@ -18,12 +18,12 @@ func init() {
 		MulFloats:           mulFloatsAVX2,
 		DivFloats:           divFloatsAVX2,
 		AffineFloats:        affineFloatsAVX2,
-		PReLUFloats:         pReLUFloatsAVX2,
+		PreluFloats:         preluFloatsAVX2,
 		HardSigmoid:         hardSigmoidAVX2,
 		HardSwish:           hardSwishAVX2,
 		Exp:                 expAVX2,
 		Sigmoid:             sigmoidAVX2,
-		SiLU:                siLUAVX2,
+		Silu:                siluAVX2,
 		Tanh:                tanhAVX2,
 		ExpRows:             expRowsAVX2,
 		ShiftRows:           shiftRowsAVX2,
@@ -50,12 +50,12 @@ func init() {
 		MulFloats:           mulFloatsAVX512,
 		DivFloats:           divFloatsAVX512,
 		AffineFloats:        affineFloatsAVX512,
-		PReLUFloats:         pReLUFloatsAVX512,
+		PreluFloats:         preluFloatsAVX512,
 		HardSigmoid:         hardSigmoidAVX512,
 		HardSwish:           hardSwishAVX512,
 		Exp:                 expAVX512,
 		Sigmoid:             sigmoidAVX512,
-		SiLU:                siLUAVX512,
+		Silu:                siluAVX512,
 		Tanh:                tanhAVX512,
 		ExpRows:             expRowsAVX512,
 		ShiftRows:           shiftRowsAVX512,
@@ -109,10 +109,10 @@ func divFloatsAVX2(dst, a, b []float32, lo, hi float32)
 //go:noescape
 func affineFloatsAVX2(dst, src, a, b []float32, lo, hi float32)
 
-// pReLUFloatsAVX2 is preluFloats in assembly.
+// preluFloatsAVX2 is preluFloats in assembly.
 //
 //go:noescape
-func pReLUFloatsAVX2(dst, src, slopes []float32)
+func preluFloatsAVX2(dst, src, slopes []float32)
 
 // hardSigmoidAVX2 is hardSigmoid in assembly.
 //
@@ -134,10 +134,10 @@ func expAVX2(dst, src []float32)
 //go:noescape
 func sigmoidAVX2(dst, src []float32)
 
-// siLUAVX2 is silu in assembly.
+// siluAVX2 is silu in assembly.
 //
 //go:noescape
-func siLUAVX2(dst, src []float32)
+func siluAVX2(dst, src []float32)
 
 // tanhAVX2 is tanh in assembly.
 //
@@ -249,10 +249,10 @@ func divFloatsAVX512(dst, a, b []float32, lo, hi float32)
 //go:noescape
 func affineFloatsAVX512(dst, src, a, b []float32, lo, hi float32)
 
-// pReLUFloatsAVX512 is preluFloats in assembly.
+// preluFloatsAVX512 is preluFloats in assembly.
 //
 //go:noescape
-func pReLUFloatsAVX512(dst, src, slopes []float32)
+func preluFloatsAVX512(dst, src, slopes []float32)
 
 // hardSigmoidAVX512 is hardSigmoid in assembly.
 //
@@ -274,10 +274,10 @@ func expAVX512(dst, src []float32)
 //go:noescape
 func sigmoidAVX512(dst, src []float32)
 
-// siLUAVX512 is silu in assembly.
+// siluAVX512 is silu in assembly.
 //
 //go:noescape
-func siLUAVX512(dst, src []float32)
+func siluAVX512(dst, src []float32)
 
 // tanhAVX512 is tanh in assembly.
 //

@@ -1770,9 +1770,9 @@ at2:
 	VZEROUPPER
 	RET
 
-// func pReLUFloatsAVX2(dst []float32, src []float32, slopes []float32)
+// func preluFloatsAVX2(dst []float32, src []float32, slopes []float32)
 // Requires: AVX
-TEXT ·pReLUFloatsAVX2(SB), NOSPLIT, $0-72
+TEXT ·preluFloatsAVX2(SB), NOSPLIT, $0-72
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         slopes_base+48(FP), DX
@@ -2650,9 +2650,9 @@ at2:
 	VZEROUPPER
 	RET
 
-// func siLUAVX2(dst []float32, src []float32)
+// func siluAVX2(dst []float32, src []float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·siLUAVX2(SB), NOSPLIT, $0-48
+TEXT ·siluAVX2(SB), NOSPLIT, $0-48
 	MOVQ src_len+32(FP), AX
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_base+0(FP), DX
@@ -6556,9 +6556,9 @@ at2:
 	VZEROUPPER
 	RET
 
-// func pReLUFloatsAVX512(dst []float32, src []float32, slopes []float32)
+// func preluFloatsAVX512(dst []float32, src []float32, slopes []float32)
 // Requires: AVX, AVX512F
-TEXT ·pReLUFloatsAVX512(SB), NOSPLIT, $0-72
+TEXT ·preluFloatsAVX512(SB), NOSPLIT, $0-72
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         slopes_base+48(FP), DX
@@ -7449,9 +7449,9 @@ at2:
 	VZEROUPPER
 	RET
 
-// func siLUAVX512(dst []float32, src []float32)
+// func siluAVX512(dst []float32, src []float32)
 // Requires: AVX, AVX512F
-TEXT ·siLUAVX512(SB), NOSPLIT, $0-48
+TEXT ·siluAVX512(SB), NOSPLIT, $0-48
 	MOVQ src_len+32(FP), AX
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_base+0(FP), DX

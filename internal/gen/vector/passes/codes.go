@@ -11,7 +11,7 @@ var codeSet = vector.Set{Dir: "kernels/internal/pass", Name: "Codes", Passes: ap
 	row("AddCodes", addCodes),
 	row("MulCodes", mulCodes),
 	row("AffineCodes", affineCodes),
-	{Name: "PReLUCodes", Portable: "preluCodes", Build: preluCodes},
+	row("PreluCodes", preluCodes),
 	row("Lookup", lookup),
 	row("MaxPoolCodes", maxPoolCodes),
 	row("AvgPoolCodes", avgPoolCodes),
