@@ -35,9 +35,9 @@ func (h histogram) add(values []float32) {
 		h.counts[0] += float64(len(values))
 		return
 	}
-	perUnit, last := float64(len(h.counts))/(h.hi-h.lo), len(h.counts)-1
+	perUnit, last := float64(len(h.counts))/(h.hi-h.lo), uint(len(h.counts)-1)
 	for _, v := range values {
-		h.counts[min(int((float64(v)-h.lo)*perUnit), last)]++
+		h.counts[min(uint(int((float64(v)-h.lo)*perUnit)), last)]++
 	}
 }
 

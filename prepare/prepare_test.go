@@ -66,6 +66,7 @@ func TestPlacementOfObservers(t *testing.T) {
 			conv(), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 2)},
 		"8 conv_relu:8 8 dropout max_pool conv:8":      {conv(), nn.Dropout(0.5), nn.MaxPool2d(2), nn.ReLU(), conv()},
 		"8 conv:8 8 dropout relu6 8 conv:8":            {conv(), nn.Dropout(0.5), nn.ReLU6(), conv()},
+		"8 conv_relu6:8 8 max_pool max_pool conv:8":    {conv(), nn.MaxPool2d(2), nn.ReLU6(), nn.MaxPool2d(2), nn.ReLU6(), conv()},
 		"8 batch_norm_relu 8 conv:8":                   {nn.BatchNorm2d(2), nn.ReLU(), conv()},
 		"8 addmm_bn_relu:8":                            {nn.Linear(2, 2), nn.BatchNorm1d(2), nn.ReLU()},
 		"8 conv_relu:8 flatten softmax":                {conv(), nn.ReLU(), nn.Flatten(), nn.Softmax(1)},

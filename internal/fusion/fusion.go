@@ -5,6 +5,8 @@
 package fusion
 
 import (
+	"cmp"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
@@ -14,13 +16,14 @@ import (
 func Fuse(g *graph.Graph) (map[string]string, error) {
 	users, hosts := g.Users(), map[string]string{}
 	private := func(n *graph.Node) bool { return len(users[n]) == 1 }
+	walked := map[walk]*graph.Node{}
 	err := g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		var host *graph.Node
 		switch n.Op {
 		case graph.BatchNorm:
 			host = fuseNorm(n, private)
 		case graph.Clip:
-			host = fuseClip(n, private)
+			host = fuseClip(n, private, walked)
 		default:
 		}
 		if host == nil {
@@ -69,11 +72,21 @@ func fuseNorm(norm *graph.Node, private func(*graph.Node) bool) *graph.Node {
 	return layer
 }
 
+// walk is the start of a search for a clip's host. Its end is remembered, or a long chain of pools
+// and clips would take quadratic time.
+type walk struct {
+	from *graph.Node
+	relu bool
+}
+
 // fuseClip looks past max pools and reshapes, since convolution, pool, ReLU is a common order.
-func fuseClip(clip *graph.Node, private func(*graph.Node) bool) *graph.Node {
-	host := clip.Inputs[0]
-	for private(host) && commutes(host, clip.Clip) {
-		host = host.Inputs[0]
+func fuseClip(clip *graph.Node, private func(*graph.Node) bool, walked map[walk]*graph.Node) *graph.Node {
+	host, relu := clip.Inputs[0], *clip.Clip == *graph.ReLU()
+	for private(host) && commutes(host, relu) {
+		host = cmp.Or(walked[walk{host, relu}], host.Inputs[0])
+	}
+	if host != clip.Inputs[0] {
+		walked[walk{clip.Inputs[0], relu}] = host
 	}
 	if !private(host) || !takesClip(host) {
 		return nil
@@ -86,11 +99,9 @@ func fuseClip(clip *graph.Node, private func(*graph.Node) bool) *graph.Node {
 	return host
 }
 
-func commutes(n *graph.Node, clip *graph.Bounds) bool {
-	if n.Op == graph.Pad || n.Op == graph.Dropout { // these add zeros, and dropout scales the rest
-		return lowering.MovesCodes(n) && *clip == *graph.ReLU()
-	}
-	return lowering.MovesCodes(n)
+// commutes lets only ReLU past padding and dropout: both add zeros, and dropout scales the rest.
+func commutes(n *graph.Node, relu bool) bool {
+	return lowering.MovesCodes(n) && (relu || n.Op != graph.Pad && n.Op != graph.Dropout)
 }
 
 func takesClip(n *graph.Node) bool {
