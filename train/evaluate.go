@@ -78,7 +78,7 @@ func (t *Trainer) score(sums *Score, batch *data.Batch) error {
 		return err
 	}
 	if err := p.sumLosses(); err != nil {
-		return err
+		return p.blame(err)
 	}
 	sums.Loss += p.loss * float64(batch.Inputs[0].Shape[0])
 	for i := range p.heads {

@@ -108,10 +108,10 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	}
 	if err = r.train(ctx); err == nil {
 		err = r.finish()
-	} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		t.pending = 0
+	} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) && t.pending == 0 {
 		err = errors.Join(err, r.save())
 	}
+	t.pending = 0
 	t.model.Store()
 	return r.Result, err
 }

@@ -110,7 +110,7 @@ func (p *program) forward(inputs []data.Array, seed uint64) error {
 		return err
 	}
 	if err := p.plan.Forward(); err != nil {
-		return err
+		return p.blame(err)
 	}
 	p.readOutputs()
 	return nil
@@ -135,7 +135,7 @@ func (p *program) train(batch *data.Batch, seed uint64) error {
 	if err := p.begin(batch.Inputs, seed); err != nil {
 		return err
 	}
-	return p.tape.run()
+	return p.blame(p.tape.run())
 }
 
 // bind gives each head its targets, before a forward pass has changed anything.
@@ -176,15 +176,21 @@ func (p *program) sumLosses() error {
 		if err != nil {
 			return fmt.Errorf("output %q: %w", h.name, err)
 		}
-		if p.loss += loss; finite(p.loss) {
-			continue
+		if p.loss += loss; !finite(p.loss) {
+			return fmt.Errorf("in the loss or the target of output %q, %w", h.name, ErrNotFinite)
 		}
-		if n := p.plan.FirstNonFinite(); n != nil {
-			return fmt.Errorf("the loss is %v, and the first bad layer is %w", loss, n.Wrap(ErrNotFinite))
-		}
-		return fmt.Errorf("in the loss or the target of output %q, %w", h.name, ErrNotFinite)
 	}
 	return nil
+}
+
+// blame traces values that are not finite from where they were noticed to where they began.
+func (p *program) blame(err error) error {
+	if errors.Is(err, ErrNotFinite) {
+		if n := p.plan.FirstNonFinite(); n != nil {
+			return fmt.Errorf("the first bad layer is %w", n.Wrap(ErrNotFinite))
+		}
+	}
+	return err
 }
 
 func (p *program) seedGradients() error {
@@ -194,6 +200,27 @@ func (p *program) seedGradients() error {
 		}
 	}
 	return nil
+}
+
+// recordShapes makes the shapes of the samples the nominal ones. The nominal batch stays as it was,
+// or becomes 1, unless the model would not fit that.
+func (p *program) recordShapes() {
+	recorded := func(in *graph.Node, shape []int) bool {
+		return len(in.Dims) == len(shape) && (len(shape) == 0 || slices.Equal(in.Dims[1:], shape[1:]))
+	}
+	if slices.EqualFunc(p.inputs, p.shapes, recorded) {
+		return
+	}
+	for i, in := range p.inputs {
+		batch := slices.Concat(in.Dims, []int{1})[:1]
+		in.Dims = slices.Clone(p.shapes[i])
+		copy(in.Dims, batch)
+	}
+	if _, err := p.trainer.graph.Shapes(nil); err != nil {
+		for i, in := range p.inputs {
+			copy(in.Dims, p.shapes[i])
+		}
+	}
 }
 
 func (p *program) tensors() Tensors {

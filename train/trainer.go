@@ -159,11 +159,7 @@ func (t *Trainer) backward(batch *data.Batch) (float64, error) {
 		return 0, t.atStep(err)
 	}
 	t.pending, t.trained = earlier+1, p
-	for i, in := range p.inputs {
-		if shape := batch.Inputs[i].Shape; len(in.Dims) != len(shape) || len(shape) > 0 && !slices.Equal(in.Dims[1:], shape[1:]) {
-			in.Dims = slices.Clone(shape)
-		}
-	}
+	p.recordShapes()
 	return p.loss, nil
 }
 

@@ -2,7 +2,7 @@
 // steps of optimizers, and the slopes of activations.
 //
 // Each is a loop in Go and, under the same name, a pass in internal/gen/vector from which its
-// assembly is generated. Kernels check nothing: all slices must be as long as the first.
+// assembly is generated. Kernels check nothing: no slice may be shorter than the first.
 package descent
 
 import "math"

@@ -1,0 +1,104 @@
+package train
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/data"
+)
+
+// diamond is data, two branches that learn, their join and the loss.
+func diamond(visit func(call) error) []stage {
+	stages := []stage{{}, {reads: []int{0}, learns: true}, {reads: []int{1}, learns: true}, {reads: []int{1, 2}}, {reads: []int{3}}}
+	for i := range stages {
+		stages[i].forward = func() error { return visit(call{i, false}) }
+		stages[i].backward = func() error { return visit(call{i, true}) }
+	}
+	return stages
+}
+
+func TestTapeRunsEveryStageEachTime(t *testing.T) {
+	var calls []call
+	stages := diamond(func(c call) error { calls = append(calls, c); return nil })
+	tape, err := newTape(stages)
+	require.NoError(t, err)
+	require.Empty(t, calls, "the rehearsal does no work")
+	want := []call{{0, false}, {1, false}, {2, false}, {3, false}, {4, false}, {4, true}, {3, true}, {2, true}, {1, true}}
+	require.NoError(t, errors.Join(tape.run(), tape.run()))
+	require.Equal(t, slices.Concat(want, want), calls)
+
+	for i := range want {
+		require.False(t, inOrder(stages, slices.Delete(slices.Clone(want), i, i+1)), "without call %d", i)
+		if swapped := slices.Clone(want); i > 0 {
+			swapped[i-1], swapped[i] = swapped[i], swapped[i-1]
+			require.False(t, inOrder(stages, swapped), "with call %d early", i)
+		}
+	}
+}
+
+func TestTapeSurvivesAPanic(t *testing.T) {
+	broken := true
+	tape, err := newTape(diamond(func(c call) error {
+		if broken && c.backward {
+			panic("oh")
+		}
+		return nil
+	}))
+	require.NoError(t, err)
+	require.EqualError(t, tape.run(), "panic: oh")
+	broken = false
+	require.NoError(t, tape.run())
+}
+
+func TestAugmentationMovesAnImageAndItsMaskAlike(t *testing.T) {
+	const samples, height, width = 200, 3, 4
+	image := make([]float32, 2*height*width)
+	for i := range image {
+		image[i] = float32(1 + i)
+	}
+	batch := data.Batch{
+		Inputs: []data.Array{{Shape: []int{samples, 2, height, width}, Floats: slices.Repeat(image, samples)}},
+		Targets: []data.Array{
+			{Shape: []int{samples, height, width}, Floats: slices.Repeat(image[:height*width], samples), Integer: true},
+			{Shape: []int{samples, 2}, Floats: slices.Repeat([]float32{1, 2}, samples)},
+		},
+	}
+	a := augmenter{Augmentation: Augmentation{Crop: 1, Flip: true}}
+	require.NoError(t, a.apply(&batch, rand.New(rand.NewPCG(1, 2))))
+	require.Equal(t, slices.Repeat([]float32{1, 2}, samples), batch.Targets[1].Floats)
+
+	moved := func(planes, variant int, fill float32) (sample []float32) {
+		for i := range planes * height * width {
+			row, column := i/width%height+variant%3-1, i%width
+			if variant >= 9 {
+				column = width - 1 - column
+			}
+			if column += variant/3%3 - 1; row < 0 || row >= height || column < 0 || column >= width {
+				sample = append(sample, fill)
+			} else {
+				sample = append(sample, image[(i/width/height*height+row)*width+column])
+			}
+		}
+		return sample
+	}
+	var images [][]float32
+	for variant := range 18 {
+		images = append(images, moved(2, variant, 0))
+	}
+	seen := map[int]bool{}
+	for i := range samples {
+		got := batch.Inputs[0].Floats[i*len(image):][:len(image)]
+		variant := slices.IndexFunc(images, func(want []float32) bool { return slices.Equal(want, got) })
+		require.GreaterOrEqual(t, variant, 0, "%v is no crop or flip", got)
+		require.Equal(t, moved(1, variant, Unlabeled), batch.Targets[0].Floats[i*height*width:][:height*width])
+		seen[variant] = true
+	}
+	require.Len(t, seen, 18)
+
+	batch.Targets[1] = data.Array{Name: "large", Shape: []int{samples, 1, 2 * height, 2 * width}}
+	require.ErrorContains(t, a.apply(&batch, nil), `"large" has the shape`)
+}
