@@ -1,0 +1,86 @@
+package analyze
+
+import (
+	"encoding/json"
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Difference is how far values are from those of a reference.
+type Difference struct {
+	// SNR is the power of the reference over that of the error. It is +Inf if there is no error.
+	SNR Decibels `json:"snr_db"`
+	// MaxError is the largest absolute difference, or the largest float32 if one is not finite.
+	MaxError float64 `json:"max_error"`
+
+	signal, noise float64
+}
+
+// Decibels is a ratio of powers. In JSON, one that is not finite is null.
+type Decibels float64
+
+// MarshalJSON implements json.Marshaler.
+func (d Decibels) MarshalJSON() ([]byte, error) {
+	if math.IsInf(float64(d), 0) || math.IsNaN(float64(d)) {
+		return []byte("null"), nil
+	}
+	return json.Marshal(float64(d))
+}
+
+func (d *Difference) add(want, got []float32) {
+	signal, noise, largest := d.signal, d.noise, d.MaxError
+	for i, w := range want {
+		signal += float64(w) * float64(w)
+		if got[i] == w {
+			continue
+		}
+		e := math.Abs(float64(got[i]) - float64(w))
+		if !(e <= math.MaxFloat32) {
+			e = math.MaxFloat32
+		}
+		if noise += e * e; e > largest {
+			largest = e
+		}
+	}
+	d.signal, d.noise, d.MaxError = signal, noise, largest
+}
+
+func (d *Difference) finish() {
+	if d.SNR = Decibels(math.Inf(1)); d.noise > 0 {
+		d.SNR = Decibels(10 * math.Log10(d.signal/d.noise))
+	}
+}
+
+// countBeyond counts the values that would round to a code outside the range, if there are codes.
+func countBeyond(values []float32, codes *quant.Params) (count int64) {
+	if codes == nil {
+		return 0
+	}
+	lo, hi := codes.Dequantize(codes.Lo)-codes.Scale/2, codes.Dequantize(codes.Hi)+codes.Scale/2
+	for _, v := range values {
+		if v < lo || v > hi {
+			count++
+		}
+	}
+	return count
+}
+
+func clamp(values []float32, bounds *graph.Bounds) {
+	lo, hi := bounds.Limits()
+	for i, v := range values {
+		values[i] = min(max(v, lo), hi)
+	}
+}
+
+// pick gives the first class with the highest score, of scores that are stride apart.
+func pick(scores []float32, classes, stride int) int {
+	best := 0
+	for class := 1; class < classes; class++ {
+		if scores[class*stride] > scores[best*stride] {
+			best = class
+		}
+	}
+	return best
+}
