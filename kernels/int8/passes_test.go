@@ -23,7 +23,7 @@ func ExamplePasses() {
 	}
 	codes := make([]uint8, 4)
 	ok := passes.Quantize(codes, []float32{-1, 0.25, 0.75, 1e9}, quant.Params{Scale: 0.5, Zero: 10, Hi: 255})
-	fmt.Println(codes, ok)
+	fmt.Printf("%d %t\n", codes, ok)
 	// Output: [8 10 12 255] true
 }
 
