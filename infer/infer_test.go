@@ -94,7 +94,7 @@ func TestBadInputIsExplained(t *testing.T) {
 		"shape [1 3 2 2] needs 12 values":    {Shape: []int{1, 3, 2, 2}, Floats: make([]float32, 11)},
 		"its 12 values need a shape":         {Floats: make([]float32, 12)},
 		"shape [0 3 2 2] has no elements":    zeros(0, 3, 2, 2),
-		"it takes floats, in Floats":         {Shape: []int{1, 3, 1, 1}, Uint8s: []uint8{1, 2, 3}},
+		"put the values in Floats":           {Shape: []int{1, 3, 1, 1}, Uint8s: []uint8{1, 2, 3}},
 		"the value at index 1 is NaN":        pixel(0, float32(math.NaN()), 0),
 		"more than the limit of 2147483647 ": {Shape: []int{1 << 20, 3, 1 << 20, 1 << 20}},
 	} {

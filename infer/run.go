@@ -74,7 +74,7 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 	}
 	for _, port := range m.engine.Outputs() {
 		y := outputs[port.Name]
-		if sameMemory(y, inputs[port.Name]) && slices.ContainsFunc(m.engine.Inputs(), func(p engine.Port) bool { return p.Name == port.Name }) {
+		if m.takes(port.Name) && sameMemory(y, inputs[port.Name]) {
 			y = Tensor{}
 		}
 		out = append(out, engine.Tensor(y))
@@ -86,6 +86,10 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 		outputs[port.Name] = Tensor(out[i])
 	}
 	return nil
+}
+
+func (m *Model) takes(name string) bool {
+	return slices.ContainsFunc(m.engine.Inputs(), func(p engine.Port) bool { return p.Name == name })
 }
 
 func sameMemory(a, b Tensor) bool {

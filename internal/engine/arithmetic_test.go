@@ -39,7 +39,7 @@ func TestKnownAnswers(t *testing.T) {
 	window := func(size, stride, padding int, ceil bool) *graph.Window {
 		return &graph.Window{Size: []int{size}, Stride: []int{stride}, Before: []int{padding}, After: []int{padding}, Ceil: ceil}
 	}
-	unit, point := grid(1, 0), *window(1, 1, 0, false)
+	unit, narrow, point := grid(1, 0), &quant.Params{Scale: 1, Lo: 9, Hi: 255}, *window(1, 1, 0, false)
 	for _, c := range []struct {
 		name   string
 		inputs []Tensor
@@ -76,6 +76,10 @@ func TestKnownAnswers(t *testing.T) {
 		{
 			"ceil mode drops a window that starts in the padding", []Tensor{line(1, 2, 3, 4, 5)}, []*quant.Params{unit},
 			node(graph.MaxPool, graph.Attrs{Window: window(2, 2, 1, true)}, unit), []uint8{1, 3, 5},
+		},
+		{
+			"a maximum of nothing is the lowest code", []Tensor{line(20)}, []*quant.Params{narrow},
+			node(graph.MaxPool, graph.Attrs{Window: window(1, 1, 1, false)}, narrow), []uint8{9, 20, 9},
 		},
 		{
 			"an average counts padding but no overhang", []Tensor{line(6, 6, 6, 6)}, []*quant.Params{unit},

@@ -144,10 +144,10 @@ func bytesIn(t *graph.Tensor) []byte {
 // likelyChannels guesses without shapes, for the order in which a linear layer packs its weights.
 // A wrong guess costs a copy and nothing else.
 func (u *unit) likelyChannels() int {
-	switch n := u.node; {
-	case n.Op == graph.Conv || n.Op == graph.ConvTranspose:
+	switch n := u.node; n.Op {
+	case graph.Conv, graph.ConvTranspose:
 		return u.weights.geometry.Out
-	case n.Op == graph.Linear || n.Op == graph.Transpose || n.Op == graph.Slice || n.Op == graph.PixelShuffle:
+	case graph.Linear, graph.Transpose, graph.Slice, graph.PixelShuffle:
 		return 0
 	default:
 		channels := 0

@@ -86,7 +86,9 @@ func (p *planner) recode(v value) value {
 
 func (p *planner) requantize(v value) value {
 	n := p.unit.node
-	return p.each("requantize", v, n.Codes, func(w *worker, dst, src []byte) { w.codes.Requantize(dst, src, *v.codes, resultCodes(n)) })
+	return p.each("requantize", v, n.Codes, func(w *worker, dst, src []byte) {
+		w.codes.Requantize(dst, src, *v.codes, resultCodes(n))
+	})
 }
 
 // resultCodes gives the codes of a node, narrowed to its Clip if convert has not done that already.

@@ -105,5 +105,7 @@ func lowerSoftmax(p *planner, in []value, shape []int) value {
 	}
 	axis := axisOf(n.Axis, shape)
 	x := p.conform(in[0], in[0].layout.order(shape).endingIn(axis).layout(shape))
-	return p.each(string(n.Op), x, nil, func(w *worker, dst, src []byte) { normalize(w.floats, floats(dst), floats(src), shape[axis]) })
+	return p.each(string(n.Op), x, nil, func(w *worker, dst, src []byte) {
+		normalize(w.floats, floats(dst), floats(src), shape[axis])
+	})
 }

@@ -69,6 +69,14 @@ func TestArenaIsReused(t *testing.T) {
 	require.Equal(t, 2*size, arena)
 }
 
+func TestOperandIsNotOverwrittenWhileAPartOfItIsRead(t *testing.T) {
+	b := newBuilder(0)
+	x := b.quantize(b.input(nil, 1, 3, 3000))
+	firstRow := b.node(graph.Slice, graph.Attrs{Spans: []graph.Span{{Axis: 1, End: 1, Step: 1}}}, x)
+	g := b.output(b.dequantize(b.scaled(graph.Sub, graph.Attrs{}, x, firstRow)))
+	requireReference(t, g, load(t, g, Options{}), b.tensors(0))
+}
+
 func TestLargeBatchRunsInGroups(t *testing.T) {
 	e := load(t, newBuilder(0).digits(), Options{Threads: 1})
 	arena, err := e.Arena(map[string][]int{"input0": {100_000, 1, 28, 28}})

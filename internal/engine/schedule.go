@@ -122,7 +122,7 @@ func (e *Engine) sampleShapes(inputs [][]int, whole map[*graph.Node][]int) map[*
 	return sample
 }
 
-// mixesSamples reports whether a node that keeps the size of axis 0 still reads across it.
+// mixesSamples reports whether a node whose shape follows the batch, on axis 0 alone, still reads across it.
 func mixesSamples(n *graph.Node, shapes map[*graph.Node][]int) bool {
 	rank := len(shapes[n])
 	for slot, in := range n.Inputs {
@@ -135,8 +135,6 @@ func mixesSamples(n *graph.Node, shapes map[*graph.Node][]int) bool {
 		return slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in.Op != graph.Param && len(shapes[in]) != rank })
 	case graph.Softmax, graph.LogSoftmax:
 		return n.Axis%rank == 0
-	case graph.Transpose:
-		return n.Dims[0] != 0
 	case graph.Slice:
 		return slices.ContainsFunc(n.Spans, func(s graph.Span) bool { return s.Axis%rank == 0 })
 	case graph.Pad:

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -67,8 +66,8 @@ func (p *Port) check(t *Tensor) error {
 	case held == want:
 		return p.checkRange(data)
 	case held == 0 && len(t.Floats)+len(t.Uint8s)+len(t.Int8s) > 0:
-		form := map[graph.DType]string{graph.F32: "floats, in Floats", graph.U8: "raw codes, in Uint8s", graph.I8: "raw codes, in Int8s"}
-		return errors.New("it takes " + form[p.Type])
+		field := map[graph.DType]string{graph.F32: "Floats", graph.U8: "Uint8s", graph.I8: "Int8s"}
+		return fmt.Errorf("its type is %s, so put the values in %s", p.Type, field[p.Type])
 	case len(t.Shape) == 0:
 		return fmt.Errorf("its %d values need a shape", held)
 	default:
@@ -102,7 +101,8 @@ func (p *Port) checkChannels(shape []int) error {
 		return nil
 	}
 	if shape[rank-1] == p.Shape[1] && slices.Equal(shape[1:rank-1], p.Shape[2:]) {
-		return fmt.Errorf("shape %v looks channels-last, but the model is channels-first, like %v: move the last axis to position 1", shape, p.Shape)
+		return fmt.Errorf("shape %v looks channels-last, but the model is channels-first, like %v: move the last axis to position 1",
+			shape, p.Shape)
 	}
 	return nil
 }
