@@ -24,7 +24,8 @@ type Layer struct {
 	Bias []int32
 	// Scales holds sw for each output channel.
 	Scales []float32
-	Input  quant.Params
+	// Input describes the codes that are given, none of which may be above its Hi.
+	Input quant.Params
 	// Output is nil for a layer that gives the floats f32(acc)·(sx·sw), clamped to Clip.
 	Output *quant.Params
 	Clip   *graph.Bounds
@@ -77,6 +78,7 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 		return nil, err
 	}
 	if !l.Mutable && terms == 1 {
+		layout = layout.Shortest(set.Short, weights, max(l.Input.Hi, l.Input.Zero))
 		layout = layout.Fastest(set.Winograd, l.Nominal, sync.OnceValue(func() int { return largestSum(weights, l.Out) }))
 	}
 	p := tiling.NewPacked(layout)

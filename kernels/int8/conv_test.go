@@ -43,7 +43,17 @@ func drawConv(r *rand.Rand, c convtest.Case) *convTrial {
 			l.Weights[i] = [...]int8{-128, 127}[r.IntN(2)]
 		}
 	}
-	hasBias, hasZeros := r.IntN(4) > 0, r.IntN(8) == 0
+	// Fewer bits bring in the kernels that sum in 16.
+	if width := r.IntN(4); width < 2 {
+		l.Input.Hi, l.Input.Zero = 255>>(4*width), l.Input.Zero>>(4*width)
+		for i := range trial.x {
+			trial.x[i] >>= 4 * width
+		}
+		for i := range l.Weights {
+			l.Weights[i] >>= 1 + 3*width
+		}
+	}
+	hasBias, hasZeros := r.IntN(4) > 0, r.IntN(8) == 0 && c.Nominal == nil
 	for range c.Out {
 		l.Scales = append(l.Scales, 0.5+r.Float32())
 		if hasBias {
@@ -182,7 +192,7 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 			c := convtest.Square(128, 32, 1, 3, 1, 3)
 			trial := drawConv(rand.New(rand.NewPCG(1, 1)), c)
 			l := &trial.layer
-			l.Zeros, l.Bias, l.Input.Zero = nil, nil, 0
+			l.Zeros, l.Bias, l.Input = nil, nil, quant.Params{Scale: 1, Hi: 255}
 			for i, rest := 0, total; i < len(l.Weights); i += c.Out {
 				l.Weights[i] = int8(min(max(rest, -128), 127))
 				rest -= int(l.Weights[i])
@@ -199,11 +209,44 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 	}
 }
 
+func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
+	for _, isa := range kerneltest.ISAs(t) {
+		for _, family := range tile.For(isa).Short {
+			code := uint8(255)
+			if family.Short.AcrossSteps {
+				code = 127
+			}
+			largest := math.MaxInt16 / int(code) // the sum of weights of one sign
+			for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
+				trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Square(32, 16, 1, 1, 1, 1))
+				l := &trial.layer
+				l.Zeros, l.Input = nil, quant.Params{Scale: 1, Hi: code}
+				clear(l.Weights)
+				for in, rest := 0, total; rest != 0; in++ {
+					if in%family.Depth < family.Short.Share {
+						l.Weights[in*l.Out] = int8(min(max(rest, -100), 100))
+						rest -= int(l.Weights[in*l.Out])
+					}
+				}
+				l.Weights[1], l.Weights[family.Depth*l.Out+1] = 100, 100 // too much for all steps at 8 bits
+				for i := range trial.x {
+					trial.x[i] = code
+				}
+				trial.sum()
+				team := kernels.NewTeam(1)
+				kernel := trial.plan(t, isa, *l, team).Kernel()
+				assert.Equal(t, max(total, -total) <= largest, strings.HasPrefix(kernel, family.Name), "%s at %d", kernel, total)
+				trial.checkFloats(t, isa, team, kerneltest.End, nil)
+			}
+		}
+	}
+}
+
 func TestRepackKeepsPlansAndAllocatesNothing(t *testing.T) {
 	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
 		r, c, team := rand.New(rand.NewPCG(7, 8)), convtest.Square(5, 9, 1, 3, 1, 3), kernels.NewTeam(1)
 		first, second := drawConv(r, c), drawConv(r, c)
-		first.layer.Zeros, second.layer.Zeros, second.layer.Input.Zero = nil, nil, 77
+		first.layer.Zeros, second.layer.Zeros, second.layer.Input.Zero = nil, nil, 7
 		first.layer.Mutable = true
 		_, _, outputs := c.Sizes()
 		want, got := make([]float32, outputs), make([]float32, outputs)
@@ -277,6 +320,7 @@ func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, mutable bool)
 	for i := range l.Weights {
 		l.Weights[i] = int8(min(max(r.NormFloat64()*35, -127), 127))
 	}
+	l.Input = quant.Params{Scale: 0.5, Hi: 255}
 	l.Zeros, l.Mutable, l.Nominal, l.Output = nil, mutable, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}
 	conv, err := Pack(isa, l)
 	require.NoError(b, err)

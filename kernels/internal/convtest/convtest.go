@@ -73,7 +73,7 @@ func Cases() []Case {
 func winogradCases() []Case {
 	var cases []Case
 	for i, out := range []int{64, 48, 32, 16, 40} {
-		c := Square(64, out, 1, 3, 1, 1)
+		c := Square(max(64, 2048/out/32*32), out, 1, 3, 1, 1)
 		c.Spatial, c.Nominal = []int{1 + i, 5 - i}, []int{64, 64}
 		cases = append(cases, c)
 		c.Nominal = []int{2, 64}

@@ -39,6 +39,12 @@ DATA ramp<>+240(SB)/8, $+0
 DATA ramp<>+248(SB)/8, $+0
 GLOBL ramp<>(SB), RODATA|NOPTR, $256
 
+DATA ones<>+0(SB)/8, $0x0001000100010001
+DATA ones<>+8(SB)/8, $0x0001000100010001
+DATA ones<>+16(SB)/8, $0x0001000100010001
+DATA ones<>+24(SB)/8, $0x0001000100010001
+GLOBL ones<>(SB), RODATA|NOPTR, $32
+
 // func denseAVX2Tile6x16(c *struct{})
 // Requires: AVX, AVX2
 TEXT ·denseAVX2Tile6x16(SB), NOSPLIT, $48-8
@@ -2108,6 +2114,2964 @@ bytes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
 bytes3Stored:
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func pairsAVX2Tile6x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·pairsAVX2Tile6x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+
+tile:
+	MOVQ    Call_Bias+0(AX), SI
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	VMOVUPS (SI), Y8
+	VMOVUPS 32(SI), Y9
+	VMOVUPS (SI), Y10
+	VMOVUPS 32(SI), Y11
+	MOVQ    Call_Weights+0(AX), SI
+	MOVQ    Call_Steps+0(AX), CX
+	MOVQ    (SP), DX
+	SUBQ    BX, DX
+	SHRQ    $0x03, DX
+	CMPQ    DX, $0x0c
+	JGE     rows6
+	CMPQ    DX, $0x06
+	JLE     last
+	INCQ    DX
+	SHRQ    $0x01, DX
+
+last:
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step6
+
+summed6:
+	MOVL $0x00000006, DX
+
+finish:
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          floats0Whole
+	VMOVUPS      (R9), Y15
+	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
+	VMOVUPS      32(R9), Y15
+	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
+	JMP          floats0Stored
+
+floats0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+floats0Stored:
+	CMPQ       DX, $0x01
+	JEQ        next
+	MOVL       12(BX), CX
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     32(R8), Y3, Y3
+	VMAXPS     Y2, Y12, Y2
+	VMINPS     Y2, Y13, Y2
+	VMAXPS     Y3, Y12, Y3
+	VMINPS     Y3, Y13, Y3
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats1Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y2, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
+	JMP        floats1Stored
+
+floats1Whole:
+	VMOVUPS Y2, (SI)(CX*1)
+	VMOVUPS Y3, 32(SI)(CX*1)
+
+floats1Stored:
+	CMPQ       DX, $0x02
+	JEQ        next
+	MOVL       20(BX), CX
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VMAXPS     Y4, Y12, Y4
+	VMINPS     Y4, Y13, Y4
+	VMAXPS     Y5, Y12, Y5
+	VMINPS     Y5, Y13, Y5
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats2Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y4, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
+	JMP        floats2Stored
+
+floats2Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+	VMOVUPS Y5, 32(SI)(CX*1)
+
+floats2Stored:
+	CMPQ       DX, $0x03
+	JEQ        next
+	MOVL       28(BX), CX
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     (R8), Y6, Y6
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     32(R8), Y7, Y7
+	VMAXPS     Y6, Y12, Y6
+	VMINPS     Y6, Y13, Y6
+	VMAXPS     Y7, Y12, Y7
+	VMINPS     Y7, Y13, Y7
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats3Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y6, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
+	JMP        floats3Stored
+
+floats3Whole:
+	VMOVUPS Y6, (SI)(CX*1)
+	VMOVUPS Y7, 32(SI)(CX*1)
+
+floats3Stored:
+	CMPQ       DX, $0x04
+	JEQ        next
+	MOVL       36(BX), CX
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VMAXPS     Y8, Y12, Y8
+	VMINPS     Y8, Y13, Y8
+	VMAXPS     Y9, Y12, Y9
+	VMINPS     Y9, Y13, Y9
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats4Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y8, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
+	JMP        floats4Stored
+
+floats4Whole:
+	VMOVUPS Y8, (SI)(CX*1)
+	VMOVUPS Y9, 32(SI)(CX*1)
+
+floats4Stored:
+	CMPQ       DX, $0x05
+	JEQ        next
+	MOVL       44(BX), CX
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     (R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     32(R8), Y11, Y11
+	VMAXPS     Y10, Y12, Y10
+	VMINPS     Y10, Y13, Y10
+	VMAXPS     Y11, Y12, Y11
+	VMINPS     Y11, Y13, Y11
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats5Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y10, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
+	JMP        floats5Stored
+
+floats5Whole:
+	VMOVUPS Y10, (SI)(CX*1)
+	VMOVUPS Y11, 32(SI)(CX*1)
+
+floats5Stored:
+	JMP next
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y12, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y12, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X14, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes0Whole
+	VMOVUPS      X0, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte0:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte0
+	JMP     bytes0Stored
+
+bytes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+bytes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMINPS       Y12, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMINPS       Y12, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X14, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes1Whole
+	VMOVUPS      X2, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte1:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte1
+	JMP     bytes1Stored
+
+bytes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+bytes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y12, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y12, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X14, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes2Whole
+	VMOVUPS      X4, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte2:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte2
+	JMP     bytes2Stored
+
+bytes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+bytes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMINPS       Y12, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMINPS       Y12, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPMAXUB      X14, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes3Whole
+	VMOVUPS      X6, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte3:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte3
+	JMP     bytes3Stored
+
+bytes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+bytes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	VPMAXUB      X14, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes4Whole
+	VMOVUPS      X8, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte4:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte4
+	JMP     bytes4Stored
+
+bytes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+bytes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	VPMAXUB      X14, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes5Whole
+	VMOVUPS      X10, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte5:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte5
+	JMP     bytes5Stored
+
+bytes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+bytes5Stored:
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func pairsAVX2Tile8x8(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·pairsAVX2Tile8x8(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+
+tile:
+	MOVQ    Call_Bias+0(AX), SI
+	VMOVUPS (SI), Y0
+	VMOVUPS (SI), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS (SI), Y3
+	VMOVUPS (SI), Y4
+	VMOVUPS (SI), Y5
+	VMOVUPS (SI), Y6
+	VMOVUPS (SI), Y7
+	MOVQ    Call_Weights+0(AX), SI
+	MOVQ    Call_Steps+0(AX), CX
+	MOVQ    (SP), DX
+	SUBQ    BX, DX
+	SHRQ    $0x03, DX
+	CMPQ    DX, $0x10
+	JGE     rows8
+	CMPQ    DX, $0x08
+	JLE     last
+	INCQ    DX
+	SHRQ    $0x01, DX
+
+last:
+	CMPQ DX, $0x08
+	JEQ  rows8
+	CMPQ DX, $0x07
+	JEQ  rows7
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step6
+
+summed6:
+	MOVL $0x00000006, DX
+	JMP  finish
+
+rows7:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	MOVL 48(BX), R14
+	ADDQ Call_Src+0(AX), R14
+	CMPQ CX, 8(SP)
+	JEQ  summed7
+
+step7:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R14)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step7
+
+summed7:
+	MOVL $0x00000007, DX
+	JMP  finish
+
+rows8:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	MOVL 48(BX), R14
+	ADDQ Call_Src+0(AX), R14
+	MOVL 56(BX), R15
+	ADDQ Call_Src+0(AX), R15
+	CMPQ CX, 8(SP)
+	JEQ  summed8
+
+step8:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R14)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS (R15)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step8
+
+summed8:
+	MOVL $0x00000008, DX
+
+finish:
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          floats0Whole
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
+	JMP          floats0Stored
+
+floats0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+floats0Stored:
+	CMPQ       DX, $0x01
+	JEQ        next
+	MOVL       12(BX), CX
+	VCVTDQ2PS  Y1, Y1
+	VMULPS     (R8), Y1, Y1
+	VMAXPS     Y1, Y8, Y1
+	VMINPS     Y1, Y9, Y1
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats1Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y1, Y11, (SI)(CX*1)
+	JMP        floats1Stored
+
+floats1Whole:
+	VMOVUPS Y1, (SI)(CX*1)
+
+floats1Stored:
+	CMPQ       DX, $0x02
+	JEQ        next
+	MOVL       20(BX), CX
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VMAXPS     Y2, Y8, Y2
+	VMINPS     Y2, Y9, Y2
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats2Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y2, Y11, (SI)(CX*1)
+	JMP        floats2Stored
+
+floats2Whole:
+	VMOVUPS Y2, (SI)(CX*1)
+
+floats2Stored:
+	CMPQ       DX, $0x03
+	JEQ        next
+	MOVL       28(BX), CX
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     (R8), Y3, Y3
+	VMAXPS     Y3, Y8, Y3
+	VMINPS     Y3, Y9, Y3
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats3Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y3, Y11, (SI)(CX*1)
+	JMP        floats3Stored
+
+floats3Whole:
+	VMOVUPS Y3, (SI)(CX*1)
+
+floats3Stored:
+	CMPQ       DX, $0x04
+	JEQ        next
+	MOVL       36(BX), CX
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VMAXPS     Y4, Y8, Y4
+	VMINPS     Y4, Y9, Y4
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats4Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y4, Y11, (SI)(CX*1)
+	JMP        floats4Stored
+
+floats4Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+
+floats4Stored:
+	CMPQ       DX, $0x05
+	JEQ        next
+	MOVL       44(BX), CX
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     (R8), Y5, Y5
+	VMAXPS     Y5, Y8, Y5
+	VMINPS     Y5, Y9, Y5
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats5Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y5, Y11, (SI)(CX*1)
+	JMP        floats5Stored
+
+floats5Whole:
+	VMOVUPS Y5, (SI)(CX*1)
+
+floats5Stored:
+	CMPQ       DX, $0x06
+	JEQ        next
+	MOVL       52(BX), CX
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     (R8), Y6, Y6
+	VMAXPS     Y6, Y8, Y6
+	VMINPS     Y6, Y9, Y6
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats6Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y6, Y11, (SI)(CX*1)
+	JMP        floats6Stored
+
+floats6Whole:
+	VMOVUPS Y6, (SI)(CX*1)
+
+floats6Stored:
+	CMPQ       DX, $0x07
+	JEQ        next
+	MOVL       60(BX), CX
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     (R8), Y7, Y7
+	VMAXPS     Y7, Y8, Y7
+	VMINPS     Y7, Y9, Y7
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats7Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y7, Y11, (SI)(CX*1)
+	JMP        floats7Stored
+
+floats7Whole:
+	VMOVUPS Y7, (SI)(CX*1)
+
+floats7Stored:
+	JMP next
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y8
+	VPBROADCASTW Call_Zero+0(AX), Y9
+	VPBROADCASTB Call_Lowest+0(AX), Y10
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMINPS       Y8, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y9, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X10, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes0Whole
+	VMOVUPS      X0, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte0:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte0
+	JMP     bytes0Stored
+
+bytes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+bytes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMINPS       Y8, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	VPMAXUB      X10, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes1Whole
+	VMOVUPS      X1, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte1:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte1
+	JMP     bytes1Stored
+
+bytes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+bytes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMINPS       Y8, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X10, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes2Whole
+	VMOVUPS      X2, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte2:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte2
+	JMP     bytes2Stored
+
+bytes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+bytes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMINPS       Y8, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VPADDSW      Y9, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	VPMAXUB      X10, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes3Whole
+	VMOVUPS      X3, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte3:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte3
+	JMP     bytes3Stored
+
+bytes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+bytes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMINPS       Y8, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VPADDSW      Y9, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X10, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes4Whole
+	VMOVUPS      X4, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte4:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte4
+	JMP     bytes4Stored
+
+bytes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+bytes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMINPS       Y8, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VPADDSW      Y9, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	VPMAXUB      X10, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes5Whole
+	VMOVUPS      X5, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte5:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte5
+	JMP     bytes5Stored
+
+bytes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+bytes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VMINPS       Y8, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VPADDSW      Y9, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPMAXUB      X10, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes6Whole
+	VMOVUPS      X6, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte6:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte6
+	JMP     bytes6Stored
+
+bytes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+bytes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VMINPS       Y8, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VPADDSW      Y9, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	VPMAXUB      X10, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes7Whole
+	VMOVUPS      X7, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte7:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte7
+	JMP     bytes7Stored
+
+bytes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+bytes7Stored:
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func shortAVX2Tile6x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·shortAVX2Tile6x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+
+tile:
+	MOVQ  Call_Bias+0(AX), SI
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+	VPXOR Y8, Y8, Y8
+	VPXOR Y9, Y9, Y9
+	VPXOR Y10, Y10, Y10
+	VPXOR Y11, Y11, Y11
+	MOVQ  Call_Weights+0(AX), SI
+	MOVQ  Call_Steps+0(AX), CX
+	MOVQ  (SP), DX
+	SUBQ  BX, DX
+	SHRQ  $0x03, DX
+	CMPQ  DX, $0x0c
+	JGE   rows6
+	CMPQ  DX, $0x06
+	JLE   last
+	INCQ  DX
+	SHRQ  $0x01, DX
+
+last:
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y1, Y1
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y3, Y3
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y5, Y5
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y7, Y7
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y9, Y9
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y9, Y9
+	VBROADCASTSS (R13)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPADDW       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPADDW       Y15, Y11, Y11
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000040, SI
+	CMPQ         CX, 8(SP)
+	JNE          step6
+
+summed6:
+	MOVL $0x00000006, DX
+
+finish:
+	MOVQ         Call_Bias+0(AX), SI
+	VPMADDWD     ones<>+0(SB), Y0, Y0
+	VPADDD       (SI), Y0, Y0
+	VPMADDWD     ones<>+0(SB), Y1, Y1
+	VPADDD       32(SI), Y1, Y1
+	VPMADDWD     ones<>+0(SB), Y2, Y2
+	VPADDD       (SI), Y2, Y2
+	VPMADDWD     ones<>+0(SB), Y3, Y3
+	VPADDD       32(SI), Y3, Y3
+	VPMADDWD     ones<>+0(SB), Y4, Y4
+	VPADDD       (SI), Y4, Y4
+	VPMADDWD     ones<>+0(SB), Y5, Y5
+	VPADDD       32(SI), Y5, Y5
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       (SI), Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y7, Y7
+	VPADDD       32(SI), Y7, Y7
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       (SI), Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y9, Y9
+	VPADDD       32(SI), Y9, Y9
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPADDD       (SI), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y11, Y11
+	VPADDD       32(SI), Y11, Y11
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          floats0Whole
+	VMOVUPS      (R9), Y15
+	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
+	VMOVUPS      32(R9), Y15
+	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
+	JMP          floats0Stored
+
+floats0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+floats0Stored:
+	CMPQ       DX, $0x01
+	JEQ        next
+	MOVL       12(BX), CX
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     32(R8), Y3, Y3
+	VMAXPS     Y2, Y12, Y2
+	VMINPS     Y2, Y13, Y2
+	VMAXPS     Y3, Y12, Y3
+	VMINPS     Y3, Y13, Y3
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats1Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y2, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
+	JMP        floats1Stored
+
+floats1Whole:
+	VMOVUPS Y2, (SI)(CX*1)
+	VMOVUPS Y3, 32(SI)(CX*1)
+
+floats1Stored:
+	CMPQ       DX, $0x02
+	JEQ        next
+	MOVL       20(BX), CX
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VMAXPS     Y4, Y12, Y4
+	VMINPS     Y4, Y13, Y4
+	VMAXPS     Y5, Y12, Y5
+	VMINPS     Y5, Y13, Y5
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats2Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y4, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
+	JMP        floats2Stored
+
+floats2Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+	VMOVUPS Y5, 32(SI)(CX*1)
+
+floats2Stored:
+	CMPQ       DX, $0x03
+	JEQ        next
+	MOVL       28(BX), CX
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     (R8), Y6, Y6
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     32(R8), Y7, Y7
+	VMAXPS     Y6, Y12, Y6
+	VMINPS     Y6, Y13, Y6
+	VMAXPS     Y7, Y12, Y7
+	VMINPS     Y7, Y13, Y7
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats3Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y6, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
+	JMP        floats3Stored
+
+floats3Whole:
+	VMOVUPS Y6, (SI)(CX*1)
+	VMOVUPS Y7, 32(SI)(CX*1)
+
+floats3Stored:
+	CMPQ       DX, $0x04
+	JEQ        next
+	MOVL       36(BX), CX
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VMAXPS     Y8, Y12, Y8
+	VMINPS     Y8, Y13, Y8
+	VMAXPS     Y9, Y12, Y9
+	VMINPS     Y9, Y13, Y9
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats4Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y8, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
+	JMP        floats4Stored
+
+floats4Whole:
+	VMOVUPS Y8, (SI)(CX*1)
+	VMOVUPS Y9, 32(SI)(CX*1)
+
+floats4Stored:
+	CMPQ       DX, $0x05
+	JEQ        next
+	MOVL       44(BX), CX
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     (R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     32(R8), Y11, Y11
+	VMAXPS     Y10, Y12, Y10
+	VMINPS     Y10, Y13, Y10
+	VMAXPS     Y11, Y12, Y11
+	VMINPS     Y11, Y13, Y11
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        floats5Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y10, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
+	JMP        floats5Stored
+
+floats5Whole:
+	VMOVUPS Y10, (SI)(CX*1)
+	VMOVUPS Y11, 32(SI)(CX*1)
+
+floats5Stored:
+	JMP next
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y12, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y12, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X14, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes0Whole
+	VMOVUPS      X0, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte0:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte0
+	JMP     bytes0Stored
+
+bytes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+bytes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMINPS       Y12, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMINPS       Y12, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X14, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes1Whole
+	VMOVUPS      X2, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte1:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte1
+	JMP     bytes1Stored
+
+bytes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+bytes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y12, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y12, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X14, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes2Whole
+	VMOVUPS      X4, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte2:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte2
+	JMP     bytes2Stored
+
+bytes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+bytes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMINPS       Y12, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMINPS       Y12, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPMAXUB      X14, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes3Whole
+	VMOVUPS      X6, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte3:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte3
+	JMP     bytes3Stored
+
+bytes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+bytes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	VPMAXUB      X14, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes4Whole
+	VMOVUPS      X8, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte4:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte4
+	JMP     bytes4Stored
+
+bytes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+bytes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	VPMAXUB      X14, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          bytes5Whole
+	VMOVUPS      X10, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte5:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte5
+	JMP     bytes5Stored
+
+bytes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+bytes5Stored:
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func shortAVX2Tile8x8(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·shortAVX2Tile8x8(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+
+tile:
+	MOVQ  Call_Bias+0(AX), SI
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+	MOVQ  Call_Weights+0(AX), SI
+	MOVQ  Call_Steps+0(AX), CX
+	MOVQ  (SP), DX
+	SUBQ  BX, DX
+	SHRQ  $0x03, DX
+	CMPQ  DX, $0x10
+	JGE   rows8
+	CMPQ  DX, $0x08
+	JLE   last
+	INCQ  DX
+	SHRQ  $0x01, DX
+
+last:
+	CMPQ DX, $0x08
+	JEQ  rows8
+	CMPQ DX, $0x07
+	JEQ  rows7
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y3, Y3
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y5, Y5
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step6
+
+summed6:
+	MOVL $0x00000006, DX
+	JMP  finish
+
+rows7:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	MOVL 48(BX), R14
+	ADDQ Call_Src+0(AX), R14
+	CMPQ CX, 8(SP)
+	JEQ  summed7
+
+step7:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y5, Y5
+	VBROADCASTSS (R14)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step7
+
+summed7:
+	MOVL $0x00000007, DX
+	JMP  finish
+
+rows8:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	MOVL 48(BX), R14
+	ADDQ Call_Src+0(AX), R14
+	MOVL 56(BX), R15
+	ADDQ Call_Src+0(AX), R15
+	CMPQ CX, 8(SP)
+	JEQ  summed8
+
+step8:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y8
+	VBROADCASTSS (R8)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y5, Y5
+	VBROADCASTSS (R14)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS (R15)(DX*1), Y9
+	VPMADDUBSW   Y8, Y9, Y10
+	VPADDW       Y10, Y7, Y7
+	ADDQ         $0x04, CX
+	ADDQ         $0x00000020, SI
+	CMPQ         CX, 8(SP)
+	JNE          step8
+
+summed8:
+	MOVL $0x00000008, DX
+
+finish:
+	MOVQ         Call_Bias+0(AX), SI
+	VPMADDWD     ones<>+0(SB), Y0, Y0
+	VPADDD       (SI), Y0, Y0
+	VPMADDWD     ones<>+0(SB), Y1, Y1
+	VPADDD       (SI), Y1, Y1
+	VPMADDWD     ones<>+0(SB), Y2, Y2
+	VPADDD       (SI), Y2, Y2
+	VPMADDWD     ones<>+0(SB), Y3, Y3
+	VPADDD       (SI), Y3, Y3
+	VPMADDWD     ones<>+0(SB), Y4, Y4
+	VPADDD       (SI), Y4, Y4
+	VPMADDWD     ones<>+0(SB), Y5, Y5
+	VPADDD       (SI), Y5, Y5
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       (SI), Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y7, Y7
+	VPADDD       (SI), Y7, Y7
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          floats0Whole
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
+	JMP          floats0Stored
+
+floats0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+floats0Stored:
+	CMPQ       DX, $0x01
+	JEQ        next
+	MOVL       12(BX), CX
+	VCVTDQ2PS  Y1, Y1
+	VMULPS     (R8), Y1, Y1
+	VMAXPS     Y1, Y8, Y1
+	VMINPS     Y1, Y9, Y1
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats1Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y1, Y11, (SI)(CX*1)
+	JMP        floats1Stored
+
+floats1Whole:
+	VMOVUPS Y1, (SI)(CX*1)
+
+floats1Stored:
+	CMPQ       DX, $0x02
+	JEQ        next
+	MOVL       20(BX), CX
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VMAXPS     Y2, Y8, Y2
+	VMINPS     Y2, Y9, Y2
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats2Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y2, Y11, (SI)(CX*1)
+	JMP        floats2Stored
+
+floats2Whole:
+	VMOVUPS Y2, (SI)(CX*1)
+
+floats2Stored:
+	CMPQ       DX, $0x03
+	JEQ        next
+	MOVL       28(BX), CX
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     (R8), Y3, Y3
+	VMAXPS     Y3, Y8, Y3
+	VMINPS     Y3, Y9, Y3
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats3Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y3, Y11, (SI)(CX*1)
+	JMP        floats3Stored
+
+floats3Whole:
+	VMOVUPS Y3, (SI)(CX*1)
+
+floats3Stored:
+	CMPQ       DX, $0x04
+	JEQ        next
+	MOVL       36(BX), CX
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VMAXPS     Y4, Y8, Y4
+	VMINPS     Y4, Y9, Y4
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats4Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y4, Y11, (SI)(CX*1)
+	JMP        floats4Stored
+
+floats4Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+
+floats4Stored:
+	CMPQ       DX, $0x05
+	JEQ        next
+	MOVL       44(BX), CX
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     (R8), Y5, Y5
+	VMAXPS     Y5, Y8, Y5
+	VMINPS     Y5, Y9, Y5
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats5Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y5, Y11, (SI)(CX*1)
+	JMP        floats5Stored
+
+floats5Whole:
+	VMOVUPS Y5, (SI)(CX*1)
+
+floats5Stored:
+	CMPQ       DX, $0x06
+	JEQ        next
+	MOVL       52(BX), CX
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     (R8), Y6, Y6
+	VMAXPS     Y6, Y8, Y6
+	VMINPS     Y6, Y9, Y6
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats6Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y6, Y11, (SI)(CX*1)
+	JMP        floats6Stored
+
+floats6Whole:
+	VMOVUPS Y6, (SI)(CX*1)
+
+floats6Stored:
+	CMPQ       DX, $0x07
+	JEQ        next
+	MOVL       60(BX), CX
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     (R8), Y7, Y7
+	VMAXPS     Y7, Y8, Y7
+	VMINPS     Y7, Y9, Y7
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        floats7Whole
+	VMOVUPS    (R9), Y11
+	VMASKMOVPS Y7, Y11, (SI)(CX*1)
+	JMP        floats7Stored
+
+floats7Whole:
+	VMOVUPS Y7, (SI)(CX*1)
+
+floats7Stored:
+	JMP next
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y8
+	VPBROADCASTW Call_Zero+0(AX), Y9
+	VPBROADCASTB Call_Lowest+0(AX), Y10
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMINPS       Y8, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y9, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X10, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes0Whole
+	VMOVUPS      X0, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte0:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte0
+	JMP     bytes0Stored
+
+bytes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+bytes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMINPS       Y8, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	VPMAXUB      X10, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes1Whole
+	VMOVUPS      X1, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte1:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte1
+	JMP     bytes1Stored
+
+bytes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+bytes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMINPS       Y8, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X10, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes2Whole
+	VMOVUPS      X2, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte2:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte2
+	JMP     bytes2Stored
+
+bytes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+bytes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMINPS       Y8, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VPADDSW      Y9, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	VPMAXUB      X10, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes3Whole
+	VMOVUPS      X3, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte3:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte3
+	JMP     bytes3Stored
+
+bytes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+bytes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMINPS       Y8, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VPADDSW      Y9, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X10, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes4Whole
+	VMOVUPS      X4, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte4:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte4
+	JMP     bytes4Stored
+
+bytes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+bytes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMINPS       Y8, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VPADDSW      Y9, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	VPMAXUB      X10, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes5Whole
+	VMOVUPS      X5, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte5:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte5
+	JMP     bytes5Stored
+
+bytes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+bytes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VMINPS       Y8, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VPADDSW      Y9, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPMAXUB      X10, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes6Whole
+	VMOVUPS      X6, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte6:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte6
+	JMP     bytes6Stored
+
+bytes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+bytes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VMINPS       Y8, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VPADDSW      Y9, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	VPMAXUB      X10, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          bytes7Whole
+	VMOVUPS      X7, 16(SP)
+	ADDQ         SI, CX
+	MOVQ         Call_Columns+0(AX), R10
+
+byte7:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     byte7
+	JMP     bytes7Stored
+
+bytes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+bytes7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)

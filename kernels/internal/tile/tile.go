@@ -96,8 +96,19 @@ type Family struct {
 	Interleave int
 	// PerCycle is about how many products one core of the set takes in a cycle.
 	PerCycle int
+	// Short is set if the kernels are exact only for small operands.
+	Short *Short
 	// Kernels has the widest first.
 	Kernels []Kernel
+}
+
+// Short describes sums that a dense family takes in 16 bits. They must fit for every input.
+type Short struct {
+	// Share consecutive elements of a step go into one sum, which lasts for that step or for all.
+	Share       int
+	AcrossSteps bool
+	// HighestCode is the highest that the kernels can read.
+	HighestCode uint8
 }
 
 // Order gives the column that stands at a position of a kernel's weights, bias and scale.
@@ -123,6 +134,8 @@ type Set struct {
 	// RegisterLoop, where a set has it, takes steps of the widest Dense kernel on registers alone.
 	// Benchmarks compare with its rate.
 	RegisterLoop func(steps int)
+	// Short lists dense families on Bytes that are faster than Dense where they are exact, the fastest first.
+	Short []*Family
 	// Winograd and FloatWinograd may be empty.
 	Winograd, FloatWinograd []*Winograd
 }

@@ -28,6 +28,36 @@ var depthwiseAVX2 = Family{
 //go:noescape
 func depthwiseAVX2Tile4x16(c *Call)
 
+var pairsAVX2 = Family{
+	Name: "avx2/pairs", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 32,
+	Short: &Short{Share: 2, AcrossSteps: false, HighestCode: 255},
+	Kernels: []Kernel{
+		{6, 16, pairsAVX2Tile6x16},
+		{8, 8, pairsAVX2Tile8x8},
+	},
+}
+
+//go:noescape
+func pairsAVX2Tile6x16(c *Call)
+
+//go:noescape
+func pairsAVX2Tile8x8(c *Call)
+
+var shortAVX2 = Family{
+	Name: "avx2/short", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 48,
+	Short: &Short{Share: 2, AcrossSteps: true, HighestCode: 255},
+	Kernels: []Kernel{
+		{6, 16, shortAVX2Tile6x16},
+		{8, 8, shortAVX2Tile8x8},
+	},
+}
+
+//go:noescape
+func shortAVX2Tile6x16(c *Call)
+
+//go:noescape
+func shortAVX2Tile8x8(c *Call)
+
 var denseF32AVX2 = Family{
 	Name: "avx2/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0, PerCycle: 16,
 	Kernels: []Kernel{

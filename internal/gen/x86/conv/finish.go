@@ -24,6 +24,8 @@ type tables struct {
 	laneOrder operand.Mem
 	// ramp is maskLanes set lanes and as many clear ones: a window into it is a mask.
 	ramp operand.Mem
+	// ones is a vector of words, with which VPMADDWD adds neighbours.
+	ones operand.Mem
 }
 
 const maskLanes = 32
@@ -42,7 +44,15 @@ func newTables(c *build.Context, t target) tables {
 	for i := range maskLanes {
 		c.AppendDatum(operand.I64(min(i/(maskLanes/2)-1, 0)))
 	}
-	return tables{ramp: ramp}
+	if t != avx2 {
+		return tables{ramp: ramp}
+	}
+	ones := c.StaticGlobal("ones")
+	c.DataAttributes(attr.RODATA | attr.NOPTR)
+	for range t.width / 8 {
+		c.AppendDatum(operand.U64(0x0001_0001_0001_0001))
+	}
+	return tables{ramp: ramp, ones: ones}
 }
 
 // masks holds the valid lanes of each vector of a row. The first holds the valid bytes too.
@@ -94,6 +104,9 @@ func (c constant) Asm() string { return "$const_" + c.name }
 
 func (k kernel) finish() {
 	k.Label("finish")
+	if k.kind == shortSums {
+		k.lengthenSums()
+	}
 	k.MOVQ(field("Dst"), dst)
 	k.MOVQ(field("Scale"), scales)
 	modes := k.modes()
@@ -123,6 +136,17 @@ func (k kernel) finish() {
 	}
 }
 
+// lengthenSums adds the two 16-bit sums of each column, and its bias.
+func (k kernel) lengthenSums() {
+	k.MOVQ(field("Bias"), weights)
+	for row := range k.rows {
+		for v := range k.vectors {
+			k.VPMADDWD(k.ones, k.sum(row, v), k.sum(row, v))
+			k.VPADDD(at(weights, v*k.size), k.sum(row, v), k.sum(row, v))
+		}
+	}
+}
+
 func (k kernel) scale(sums []reg.Physical) {
 	for v, sum := range sums {
 		k.VCVTDQ2PS(sum, sum)
@@ -131,7 +155,7 @@ func (k kernel) scale(sums []reg.Physical) {
 }
 
 func (k kernel) startPacking() {
-	if k.evex && !k.depthwise {
+	if k.evex && !k.perColumn() {
 		k.VMOVUPS(k.laneOrder, k.spare(3))
 	}
 }
@@ -178,13 +202,13 @@ func (k kernel) packBytes(halves []reg.Physical) reg.Physical {
 		low, high := resized(codes, 16), resized(k.spare(3), 16)
 		k.VEXTRACTI128(imm(1), codes, high)
 		k.VPACKUSWB(high, low, low)
-		if !k.depthwise {
+		if !k.perColumn() {
 			k.VPSHUFD(imm(0b11_01_10_00), low, low)
 		}
 		return low
 	}
 	k.VPACKUSWB(halves[len(halves)-1], codes, codes)
-	if !k.depthwise {
+	if !k.perColumn() {
 		k.VPERMD(codes, k.spare(3), codes)
 	}
 	if k.columns() <= 32 {

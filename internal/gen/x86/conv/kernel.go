@@ -113,7 +113,11 @@ func (k kernel) startSums() {
 	k.MOVQ(field("Bias"), weights)
 	for row := range k.rows {
 		for v := range k.vectors {
-			k.VMOVUPS(at(weights, v*k.size), k.sum(row, v))
+			if sum := k.sum(row, v); k.kind == shortSums {
+				k.VPXOR(sum, sum, sum)
+			} else {
+				k.VMOVUPS(at(weights, v*k.size), sum)
+			}
 		}
 	}
 	k.MOVQ(field("Weights"), weights)
@@ -173,7 +177,7 @@ func (k kernel) sumRows(height int) {
 
 // prefetches holds for wide tiles, which eat weights faster than the hardware fetches them from beyond
 // the second level.
-func (k kernel) prefetches() bool { return k.evex && !k.depthwise }
+func (k kernel) prefetches() bool { return k.evex && !k.perColumn() }
 
 func (k kernel) resume(height int) {
 	k.CMPB(field("Resume"), imm(0))
@@ -202,11 +206,11 @@ func (k kernel) step(height int) {
 	x, product := k.spare(k.vectors), k.spare(k.vectors+1)
 	for row := range height {
 		source := at(sources[row], 0).Idx(offset, 1)
-		if !k.depthwise {
+		if !k.perColumn() {
 			k.VBROADCASTSS(source, x)
 		}
 		for v := range k.vectors {
-			if k.depthwise {
+			if k.perColumn() {
 				k.VMOVUPS(source.Offset(v*k.size), x)
 			}
 			k.multiplyAdd(k.sum(row, v), x, k.spare(v), product)
@@ -266,6 +270,13 @@ func (k kernel) multiplyAdd(sum, x, w, product reg.Physical) {
 	switch {
 	case k.element == floats:
 		k.VFMADD231PS(w, x, sum)
+	case k.kind == shortSums:
+		k.VPMADDUBSW(w, x, product)
+		k.VPADDW(product, sum, sum)
+	case k.kind == shortPairs:
+		k.VPMADDUBSW(w, x, product)
+		k.VPMADDWD(k.ones, product, product)
+		k.VPADDD(product, sum, sum)
 	case k.target == avx2:
 		k.VPMADDWD(w, x, product)
 		k.VPADDD(product, sum, sum)

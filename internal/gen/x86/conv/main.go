@@ -49,12 +49,25 @@ type shape struct{ rows, vectors, size int }
 
 func (s shape) columns() int { return s.vectors * s.size / 4 }
 
+// kind is the way in which a family multiplies, and part of its name.
+type kind string
+
+const (
+	dense     kind = "dense"
+	depthwise kind = "depthwise"
+	// wordProducts is dense on words where the CPU has dot products of bytes too.
+	wordProducts kind = "words"
+	// Without dot products, bytes are summed in 16 bits: two products at a time, or all of them.
+	shortPairs kind = "pairs"
+	shortSums  kind = "short"
+)
+
 // family is a tile.Family.
 type family struct {
 	target
-	element   element
-	depthwise bool
-	shapes    []shape
+	element element
+	kind    kind
+	shapes  []shape
 }
 
 // Tiles take three quarters of the registers, which leaves room for a step's weights and inputs.
@@ -66,44 +79,49 @@ var (
 
 	// The first family of each target is its dense integer one.
 	families = []family{
-		{avx2, words, false, narrow},
-		{avx2, words, true, []shape{{4, 2, 32}}},
-		{avx2, floats, false, narrow},
-		{avx2, floats, true, narrow},
-		{avxVNNI, bytes, false, narrow},
-		{avxVNNI, words, false, narrow},
-		{avxVNNI, bytes, true, []shape{{2, 4, 32}, {2, 4, 16}}},
-		{avx512VNNI, bytes, false, wide},
-		{avx512VNNI, words, false, wide},
-		{avx512VNNI, bytes, true, []shape{{4, 4, 64}, {4, 4, 32}, {4, 4, 16}}},
-		{avx512VNNI, floats, false, wide},
-		{avx512VNNI, floats, true, []shape{{6, 4, 64}, {8, 2, 64}, {8, 1, 64}}},
+		{avx2, words, dense, narrow},
+		{avx2, words, depthwise, []shape{{4, 2, 32}}},
+		{avx2, bytes, shortPairs, narrow},
+		{avx2, bytes, shortSums, narrow},
+		{avx2, floats, dense, narrow},
+		{avx2, floats, depthwise, narrow},
+		{avxVNNI, bytes, dense, narrow},
+		{avxVNNI, words, wordProducts, narrow},
+		{avxVNNI, bytes, depthwise, []shape{{2, 4, 32}, {2, 4, 16}}},
+		{avx512VNNI, bytes, dense, wide},
+		{avx512VNNI, words, wordProducts, wide},
+		{avx512VNNI, bytes, depthwise, []shape{{4, 4, 64}, {4, 4, 32}, {4, 4, 16}}},
+		{avx512VNNI, floats, dense, wide},
+		{avx512VNNI, floats, depthwise, []shape{{6, 4, 64}, {8, 2, 64}, {8, 1, 64}}},
 	}
 )
 
+func (f family) perColumn() bool { return f.kind == depthwise }
+
+func (f family) short() bool { return f.kind == shortPairs || f.kind == shortSums }
+
 // unpacks reports whether the kernels interleave taps in registers, which leaves columns out of order.
-func (f family) unpacks() bool { return f.depthwise && f.element != floats }
+func (f family) unpacks() bool { return f.perColumn() && f.element != floats }
 
 // servesWinograd reports whether the kernels need tile.Sums and tile.Call.Resume.
-func (f family) servesWinograd() bool { return !f.depthwise && f.element != bytes }
+func (f family) servesWinograd() bool { return !f.perColumn() && f.element != bytes }
 
 // perCycle assumes two multipliers. Without dot products, the additions share three ports with them.
 func (f family) perCycle() int {
 	perVector := f.width / 4 * f.element.depth()
-	if f.target == avx2 && f.element == words {
+	switch {
+	case f.target != avx2 || f.element == floats:
+		return 2 * perVector
+	case f.kind == shortPairs:
+		return perVector
+	default:
 		return perVector * 3 / 2
 	}
-	return 2 * perVector
 }
 
 // names gives the name of the family's variable, and the one that users see.
 func (f family) names() (identifier, shown string) {
-	identifier = "dense"
-	if f.depthwise {
-		identifier = "depthwise"
-	} else if f.element == words && f.target != avx2 {
-		identifier = "words"
-	}
+	identifier = string(f.kind)
 	shown = strings.ToLower(f.name) + "/" + identifier
 	if f.element == floats {
 		identifier, shown = identifier+"F32", shown+"-f32"
@@ -159,8 +177,12 @@ func (f family) declare(source *strings.Builder) {
 	if f.unpacks() {
 		interleave = f.element.depth()
 	}
-	fmt.Fprintf(source, "\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, Interleave: %d, PerCycle: %d,\nKernels: []Kernel{\n",
-		identifier, shown, f.element, f.element.depth(), f.depthwise, interleave, f.perCycle())
+	fmt.Fprintf(source, "\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, Interleave: %d, PerCycle: %d,\n",
+		identifier, shown, f.element, f.element.depth(), f.perColumn(), interleave, f.perCycle())
+	if f.short() {
+		fmt.Fprintf(source, "Short: &Short{Share: 2, AcrossSteps: %t, HighestCode: 255},\n", f.kind == shortSums)
+	}
+	source.WriteString("Kernels: []Kernel{\n")
 	for _, s := range f.shapes {
 		fmt.Fprintf(source, "{%d, %d, %s},\n", s.rows, s.columns(), kernel{family: f, shape: s}.symbol())
 	}
@@ -185,8 +207,8 @@ func assemble(t target) ([]byte, error) {
 			w.emit(c)
 		}
 	}
-	dense := families[slices.IndexFunc(families, func(f family) bool { return f.target == t })]
-	kernel{c, tables, dense, dense.shapes[0]}.registerLoop()
+	first := families[slices.IndexFunc(families, func(f family) bool { return f.target == t })]
+	kernel{c, tables, first, first.shapes[0]}.registerLoop()
 	if t == avx2 {
 		widen(c)
 	}
