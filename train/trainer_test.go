@@ -1,6 +1,7 @@
 package train_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"os/exec"
@@ -17,6 +18,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
 )
@@ -103,6 +105,29 @@ func TestEqualParametersTrainApart(t *testing.T) {
 	must(trainer(g, train.Options{Optimizer: train.SGD(0)}).Step(train.Only(waveTensor(0, 5, 3)), train.Only(waveTensor(1, 5, 3))))
 	require.NotEqual(t, first, second)
 	require.NotContains(t, slices.Concat(first, second), float32(1))
+}
+
+// PyTorch's exporter stores the equal γ of an untrained network once.
+func TestEqualImportedParametersTrainApart(t *testing.T) {
+	zoo := os.Getenv("QAT_ZOO")
+	if zoo == "" {
+		t.Skip("QAT_ZOO is not set")
+	}
+	g := must(onnx.Load(filepath.Join(zoo, "resnet18.onnx")))
+	distinct := func() (norms, values int) {
+		seen := map[string]bool{}
+		for _, n := range g.Nodes {
+			if n.Normalizes() {
+				norms, seen[fmt.Sprint(n.Inputs[graph.SlotGamma].Value.Floats)] = norms+1, true
+			}
+		}
+		return norms, len(seen)
+	}
+	norms, before := distinct()
+	require.Less(t, before, norms)
+	must(trainer(g, train.Options{}).Step(train.Only(waveTensor(0, 2, 3, 64, 64)), train.Only(dense([]int{0, 1}, 2))))
+	_, after := distinct()
+	require.Equal(t, norms, after)
 }
 
 func TestModulesSeeTheTrainedWeights(t *testing.T) {
@@ -232,9 +257,10 @@ func TestWarmStepsAllocateNextToNothing(t *testing.T) {
 		loop := train.Loop{
 			Batch: 256, Epochs: 3 * steps, Freezing: &train.Freezing{Norms: 1, Observers: 1}, Augmentation: train.Augmentation{Crop: 1},
 			Progress: func(p train.Progress) {
-				if p.Step == steps {
+				switch p.Step {
+				case steps:
 					runtime.ReadMemStats(&before)
-				} else if p.Step == 2*steps {
+				case 2 * steps:
 					runtime.ReadMemStats(&after)
 				}
 			},

@@ -123,10 +123,10 @@ func inMemory(shape []int) []int {
 
 // storedAxis gives the place of an axis in inMemory.
 func storedAxis(axis, rank int) int {
-	switch {
-	case axis == 0:
+	switch axis {
+	case 0:
 		return 0
-	case axis == 1:
+	case 1:
 		return rank - 1
 	default:
 		return axis - 1
