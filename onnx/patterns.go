@@ -23,6 +23,14 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 		}
 		return r.add(&graph.Node{Name: n.Name, Op: graph.Transpose, Attrs: graph.Attrs{Dims: order}, Inputs: []*graph.Node{x}})
 	}
+	if pad := n.Input(0); n.Op == graph.Transpose && r.private(pad, graph.Pad) && len(n.Dims) > 2 &&
+		slices.Equal(inverse(n.Dims), toChannelsLast(len(n.Dims))) { // so that a convolution can absorb it
+		moved := r.on(n, pad.Inputs[0])
+		moved.Codes = pad.Inputs[0].Codes
+		after := *pad
+		after.Pad = permutedPadding(pad.Pad, n.Dims)
+		return r.on(&after, moved)
+	}
 	rank := len(r.shapes[n])
 	if rank < 3 || !slices.Contains(elementwise, n.Op) && n.Op != graph.Concat && n.Op != graph.Pad {
 		return nil
@@ -53,14 +61,18 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 	case graph.Concat:
 		sunk.Axis = order[(n.Axis+rank)%rank]
 	case graph.Pad:
-		move := func(amounts []int) []int {
-			return permuted(append(make([]int, rank-len(amounts)), amounts...), inverse(order))
-		}
-		sunk.Pad = trimmed(graph.Padding{Before: move(n.Pad.Before), After: move(n.Pad.After), Mode: n.Pad.Mode, Fill: n.Pad.Fill})
+		sunk.Pad = permutedPadding(n.Pad, inverse(order))
 	}
 	back := r.on(n.Inputs[first], r.add(&sunk))
 	back.Codes = n.Codes
 	return back
+}
+
+func permutedPadding(p *graph.Padding, order []int) *graph.Padding {
+	move := func(amounts []int) []int {
+		return permuted(append(make([]int, len(order)-len(amounts)), amounts...), order)
+	}
+	return trimmed(graph.Padding{Before: move(p.Before), After: move(p.After), Mode: p.Mode, Fill: p.Fill})
 }
 
 // shuffleSteps gives the reshape and the transpose that begin a pixel shuffle of a shape.

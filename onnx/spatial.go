@@ -55,6 +55,9 @@ func reducing(op graph.Op) builder {
 		}
 		kept := slices.DeleteFunc(sequence(0, x.rank()), func(axis int) bool { return reduced[axis] })
 		gone := slices.DeleteFunc(sequence(0, x.rank()), func(axis int) bool { return !reduced[axis] })
+		if len(kept) > 2 && c.steady(func(p probe) int { return graph.Elements(permuted(x.shapes[p], gone)) }) {
+			return c.reduceByWindow(op, x, kept, gone)
+		}
 		y, err := c.helper("transpose").permute(x, slices.Concat(kept, gone))
 		if err == nil && len(kept) != 2 {
 			y, err = c.helper("reshape").reshapeTo(y, func(p probe) ([]int, error) {
@@ -81,6 +84,31 @@ func reducing(op graph.Op) builder {
 	}
 }
 
+// reduceByWindow reduces axes of a fixed size with a window that covers them, which leaves the sizes
+// of the other axes free.
+func (c *call) reduceByWindow(op graph.Op, x *value, kept, gone []int) (*value, error) {
+	order := sequence(0, x.rank())
+	if gone[0] < 2 || c.integer("keepdims", 1) == 0 {
+		order = slices.Concat(kept, gone)
+	}
+	window := &graph.Window{Size: ones(x.rank() - 2)}
+	for _, axis := range gone {
+		window.Size[slices.Index(order, axis)-2] = x.shapes[nominal][axis]
+	}
+	y, err := c.helper("transpose").permute(x, order)
+	if err = errors.Join(err, window.Validate()); err == nil {
+		windowed := map[graph.Op]graph.Op{graph.GlobalMaxPool: graph.MaxPool, graph.GlobalAvgPool: graph.AvgPool}
+		y, err = c.pool(windowed[op], graph.Attrs{Window: window}, y)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case c.integer("keepdims", 1) != 0:
+		return c.helper("transpose").permute(y, inverse(order))
+	}
+	return c.helper("reshape").reshapeTo(y, func(p probe) ([]int, error) { return permuted(x.shapes[p], kept), nil })
+}
+
 func buildDepthToSpace(c *call) (*value, error) {
 	block, mode := c.integer("blocksize", 0), c.text("mode", "DCR")
 	if block < 1 || mode != "DCR" && mode != "CRD" {
@@ -102,10 +130,7 @@ func buildResize(c *call) (*value, error) {
 	if err != nil {
 		return nil, err
 	}
-	first, last := 2, x.rank()
-	if factors[1] != 1 {
-		first, last = 1, last-1
-	}
+	first, last := resizedAxes(factors)
 	if factors[0] != 1 || first == 1 && factors[last] != 1 {
 		return nil, fmt.Errorf("only spatial axes can be resized, and its factors are %v", factors)
 	}
@@ -128,6 +153,14 @@ func buildResize(c *call) (*value, error) {
 		return c.channelsFirst(x, apply)
 	}
 	return apply(x)
+}
+
+// resizedAxes gives the range of the spatial axes, which in a channels-last tensor begins at 1.
+func resizedAxes(factors []float32) (first, end int) {
+	if factors[1] != 1 {
+		return 1, len(factors) - 1
+	}
+	return 2, len(factors)
 }
 
 func (c *call) resampling() (*graph.Resampling, error) {
@@ -190,12 +223,13 @@ func (c *call) resizeTarget(x *value) (factors []float32, sizes []int, err error
 	steady, proportional := true, true
 	for axis := range factors {
 		factors[axis] = float32(to[nominal][axis]) / float32(x.shapes[nominal][axis])
-		if axis > 0 {
-			steady = steady && c.steady(func(p probe) int { return to[p][axis] })
-			proportional = proportional && c.always(func(p probe) bool {
-				return float64(x.shapes[p][axis])*float64(factors[axis]) == float64(to[p][axis])
-			})
-		}
+	}
+	first, end := resizedAxes(factors)
+	for axis := first; axis < end; axis++ {
+		steady = steady && c.steady(func(p probe) int { return to[p][axis] })
+		proportional = proportional && c.always(func(p probe) bool {
+			return float64(x.shapes[p][axis])*float64(factors[axis]) == float64(to[p][axis])
+		})
 	}
 	switch {
 	case steady:
