@@ -1,0 +1,67 @@
+package qat
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/preprocess"
+)
+
+// Calibrate gives the activations of a prepared model their scales, in place, by running it on samples
+// of a set. It needs no labels, and at 8 bits often makes training unnecessary. After an error the
+// model is as it was.
+func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) error {
+	g, s, err := begin(calibrateCall, model, options)
+	if err != nil {
+		return err
+	}
+	set, size, err := match(set, g, s.batch)
+	if err != nil {
+		return err
+	}
+	indices := pick(set, s.samples, s.seed)
+	bar := progress.New(s.progress, "calibrate", len(indices))
+	defer bar.Close()
+	calibrated, err := convert.Calibrate(ctx, g, inputsOf(set, indices, size), convert.Calibration{
+		CorrectBias: s.correctBias, Threads: s.threads, Progress: func(samples int) { bar.Set(samples, "") },
+	})
+	if err != nil {
+		return err
+	}
+	for _, field := range set.Fields() {
+		if field.Target && field.Name == g.Outputs[0].Name && len(field.Classes) > 0 {
+			preprocess.SetClasses(calibrated, field.Classes)
+		}
+	}
+	*g = *calibrated
+	return nil
+}
+
+// pick chooses at random, since the first samples of a sorted set would all be of one class.
+func pick(set data.Set, count int, seed uint64) []int {
+	indices := everySample(set)
+	if count == 0 || count >= len(indices) {
+		return indices
+	}
+	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(indices), func(i, j int) { indices[i], indices[j] = indices[j], indices[i] })
+	slices.Sort(indices[:count])
+	return indices[:count]
+}
+
+func inputsOf(set data.Set, indices []int, size int) convert.Batches {
+	return func(yield func([]convert.Input, error) bool) {
+		for batch, err := range batches(set, indices, size) {
+			var inputs []convert.Input
+			for _, a := range batch.Inputs {
+				inputs = append(inputs, convert.Input{Name: a.Name, Shape: a.Shape, Floats: a.Floats})
+			}
+			if !yield(inputs, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package qat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/progress"
+)
+
+// Evaluation is how well a model does on a set.
+type Evaluation struct {
+	Samples int `json:"samples"`
+	// Outputs has a score for each output that has a target, in the model's order.
+	Outputs []Score `json:"outputs"`
+}
+
+// Accuracy gives the share of the labels of all outputs that the model got right, or 0 without any.
+func (e *Evaluation) Accuracy() float64 {
+	correct, labels := 0, 0
+	for _, s := range e.Outputs {
+		correct, labels = correct+s.Correct, labels+s.Labels
+	}
+	return float64(correct) / float64(max(labels, 1))
+}
+
+// Evaluate scores a model of any stage on a set with targets, and changes nothing. It runs the model
+// as it would be shipped: float layers in float, and quantized ones in integers.
+func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (*Evaluation, error) {
+	g, s, err := begin(evaluateCall, model, options)
+	if err != nil {
+		return nil, err
+	}
+	set, size, err := match(set, g, s.batch)
+	if err != nil {
+		return nil, err
+	}
+	tallies := talliesFor(set, g)
+	if len(tallies) == 0 {
+		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model")
+	}
+	r, err := newRunner(g, s.threads)
+	if err != nil {
+		return nil, err
+	}
+	bar := progress.New(s.progress, "evaluate", set.Len())
+	defer bar.Close()
+	e := &Evaluation{}
+	for batch, err := range batches(set, everySample(set), size) {
+		if err != nil {
+			return nil, err
+		}
+		if err := scoreBatch(ctx, r, batch, tallies); err != nil {
+			return nil, fmt.Errorf("evaluation, after %d samples: %w", e.Samples, err)
+		}
+		e.Samples += batch.Inputs[0].Shape[0]
+		bar.Set(e.Samples, "")
+	}
+	for _, t := range tallies {
+		e.Outputs = append(e.Outputs, t.score())
+	}
+	return e, nil
+}
+
+// talliesFor gives a tally for each target of a matched set.
+func talliesFor(set data.Set, g *graph.Graph) []*tally {
+	var tallies []*tally
+	for _, field := range set.Fields() {
+		if field.Target {
+			i := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == field.Name })
+			tallies = append(tallies, &tally{name: field.Name, output: i, probabilities: endsInSoftmax(g.Outputs[i].Node)})
+		}
+	}
+	return tallies
+}
+
+func scoreBatch(ctx context.Context, r *runner, batch *data.Batch, tallies []*tally) error {
+	outputs, err := r.run(ctx, batch.Inputs)
+	if err != nil {
+		return err
+	}
+	for i, t := range tallies {
+		if err := t.add(outputs[t.output], batch.Targets[i]); err != nil {
+			return fmt.Errorf("output %q: %w", t.name, err)
+		}
+	}
+	return nil
+}
+
+func endsInSoftmax(n *graph.Node) bool {
+	for slices.Contains([]graph.Op{graph.Observe, graph.Quantize, graph.Dequantize, graph.Reshape, graph.Flatten, graph.Transpose}, n.Op) {
+		n = n.Inputs[0]
+	}
+	return n.Op == graph.Softmax
+}

@@ -1,0 +1,103 @@
+package qat
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/onnx"
+)
+
+// Model is a float, prepared or converted network. Several goroutines may use one at once, unless it
+// is being trained or calibrated.
+type Model struct {
+	graph *graph.Graph
+}
+
+// Trace gives the float model of a module, with which it shares its parameters. The other calls trace
+// a module by themselves, so use it to name inputs and outputs, to give them a shape, or to save one.
+func Trace(module any, options ...nn.TraceOption) (*Model, error) {
+	return wrap(nn.Trace(module, options...))
+}
+
+// Load reads an ONNX file, a checkpoint or a converted model, which it tells apart by content. The
+// options apply to an ONNX file.
+func Load(path string, options ...onnx.Option) (*Model, error) {
+	ours, err := modelfile.Sniff(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case ours:
+		return wrap(modelfile.Load(path))
+	}
+	return wrap(onnx.Load(path, options...))
+}
+
+// Graph gives the model's own graph, not a copy.
+func (m *Model) Graph() *graph.Graph { return m.graph }
+
+// String prints the model, one node to a line.
+func (m *Model) String() string { return m.graph.String() }
+
+// Save writes the model as a safetensors file. If it fails, an earlier file at path stays whole.
+func (m *Model) Save(path string) error { return modelfile.Save(path, m.graph) }
+
+// Export writes the model as an ONNX file, with quantized layers in QDQ form. A prepared model is
+// written as it would be converted.
+func (m *Model) Export(path string) (err error) {
+	g := m.graph
+	if g.Stage == graph.Prepared {
+		if g, err = convert.Graph(g, convert.Options{}); err != nil {
+			return err
+		}
+	}
+	return onnx.Save(path, g)
+}
+
+// Compile packs the model as it is now, to be run many times: float layers in float, and quantized
+// ones in integers. The result is what infer.Load would give for the converted model's file.
+func (m *Model) Compile(options ...infer.Option) (*infer.Model, error) {
+	g, err := runnable(m.graph)
+	if err != nil {
+		return nil, err
+	}
+	return infer.New(g, options...)
+}
+
+func runnable(g *graph.Graph) (*graph.Graph, error) {
+	if g.Stage == graph.Converted {
+		return g, nil
+	}
+	return convert.Graph(g, convert.Options{})
+}
+
+func wrap(g *graph.Graph, err error) (*Model, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Model{g}, nil
+}
+
+// graphOf gives the graph that a model is or holds, or that of a module. Training it trains the model.
+func graphOf(model any) (*graph.Graph, error) {
+	switch m := model.(type) {
+	case *Model:
+		if m != nil && m.graph != nil {
+			return m.graph, nil
+		}
+	case *graph.Graph:
+		if m != nil {
+			return m, nil
+		}
+	case string:
+		return nil, fmt.Errorf("the model is the string %q; read a file with qat.Load", m)
+	case nil:
+	default:
+		return nn.Trace(model)
+	}
+	return nil, errors.New("the model is nil")
+}

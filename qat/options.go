@@ -1,0 +1,192 @@
+package qat
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/train"
+)
+
+// Option changes what a call does. Each says which calls take it; to any other it is an error.
+type Option struct {
+	name  string
+	calls []string
+	set   func(*settings)
+}
+
+const (
+	prepareCall   = "Prepare"
+	calibrateCall = "Calibrate"
+	trainCall     = "Train"
+	convertCall   = "Convert"
+	evaluateCall  = "Evaluate"
+)
+
+// DefaultSamples is the most samples that Calibrate looks at unless it is told otherwise.
+const DefaultSamples = 1024
+
+type settings struct {
+	config                     prepare.Config
+	weightBits, activationBits int
+	samples                    int
+	correctBias                bool
+	training                   train.Options
+	loop                       train.Loop
+	teachers                   []any
+	conversion                 convert.Options
+	batch, threads             int
+	seed                       uint64
+	progress                   io.Writer
+}
+
+func option(name string, set func(*settings), calls ...string) Option {
+	return Option{name, calls, set}
+}
+
+// begin gives the graph and the settings of a call.
+func begin(call string, model any, options []Option) (*graph.Graph, *settings, error) {
+	s := &settings{samples: DefaultSamples, correctBias: true, progress: io.Discard}
+	for _, o := range options {
+		if o.set == nil {
+			continue
+		}
+		if !slices.Contains(o.calls, call) {
+			return nil, nil, fmt.Errorf("qat.%s is an option of %s, not of %s", o.name, strings.Join(o.calls, ", "), call)
+		}
+		o.set(s)
+	}
+	if min(s.batch, s.threads, s.samples) < 0 {
+		return nil, nil, fmt.Errorf("a batch of %d, %d threads and %d samples must not be negative", s.batch, s.threads, s.samples)
+	}
+	g, err := graphOf(model)
+	return g, s, err
+}
+
+// Config has Prepare follow a configuration, which can set widths and observers layer by layer.
+func Config(config prepare.Config) Option {
+	return option("Config", func(s *settings) { s.config = config }, prepareCall)
+}
+
+// WeightBits has Prepare give weights 2 to 8 bits, in place of the default of a Config.
+func WeightBits(bits int) Option {
+	return option("WeightBits", func(s *settings) { s.weightBits = bits }, prepareCall)
+}
+
+// ActivationBits has Prepare give activations 2 to 8 bits, in place of the default of a Config.
+func ActivationBits(bits int) Option {
+	return option("ActivationBits", func(s *settings) { s.activationBits = bits }, prepareCall)
+}
+
+// Samples has Calibrate look at no more than that many samples, picked at random, or at all for 0.
+func Samples(count int) Option {
+	return option("Samples", func(s *settings) { s.samples = count }, calibrateCall)
+}
+
+// CorrectBias says whether Calibrate takes out of each layer the mean error of rounding its weights.
+// By default it does.
+func CorrectBias(correct bool) Option {
+	return option("CorrectBias", func(s *settings) { s.correctBias = correct }, calibrateCall)
+}
+
+// Epochs has Train go over the data that many times instead of once.
+func Epochs(count int) Option {
+	return option("Epochs", func(s *settings) { s.loop.Epochs = count }, trainCall)
+}
+
+// Rate gives Train its highest learning rate.
+func Rate(rate float64) Option {
+	return option("Rate", func(s *settings) { s.training.Rate = rate }, trainCall)
+}
+
+// Optimizer has Train use another optimizer than Adam.
+func Optimizer(optimizer train.Optimizer) Option {
+	return option("Optimizer", func(s *settings) { s.training.Optimizer = optimizer }, trainCall)
+}
+
+// Schedule has Train lower the rate otherwise than along a cosine.
+func Schedule(schedule train.Schedule) Option {
+	return option("Schedule", func(s *settings) { s.loop.Schedule = schedule }, trainCall)
+}
+
+// Loss gives Train the loss of the named outputs or, with no names, of all the others. The default
+// is cross-entropy for integer targets, and mean squared error for floats.
+func Loss(loss train.Loss, outputs ...string) Option {
+	return option("Loss", func(s *settings) {
+		if len(outputs) == 0 {
+			s.training.Loss = loss
+		} else if s.training.Losses == nil {
+			s.training.Losses = map[string]train.Loss{}
+		}
+		for _, output := range outputs {
+			s.training.Losses[output] = loss
+		}
+	}, trainCall)
+}
+
+// Augment has Train crop and flip the samples at random.
+func Augment(augmentation train.Augmentation) Option {
+	return option("Augment", func(s *settings) { s.loop.Augmentation = augmentation }, trainCall)
+}
+
+// Distill has Train also teach the outputs of another model, usually the float one. The data then
+// needs no labels.
+func Distill(teacher any) Option {
+	return option("Distill", func(s *settings) { s.teachers = []any{teacher} }, trainCall)
+}
+
+// Validate has Train score the model on a set after each epoch, and end with the one that did best.
+func Validate(set data.Set) Option {
+	return option("Validate", func(s *settings) { s.loop.Validation, s.loop.KeepBest = set, true }, trainCall)
+}
+
+// Checkpoint has Train save its whole state to a file about once a minute, on cancellation and at the end.
+func Checkpoint(path string) Option {
+	return option("Checkpoint", func(s *settings) { s.loop.Checkpoint = path }, trainCall)
+}
+
+// Resume has Train go on from its Checkpoint, if that file exists.
+func Resume() Option {
+	return option("Resume", func(s *settings) { s.loop.Resume = true }, trainCall)
+}
+
+// DType has Convert store the weights of float layers as graph.F32, graph.BF16 or graph.F16. With
+// graph.I8, a model with nothing quantized is an error.
+func DType(dtype graph.DType) Option {
+	return option("DType", func(s *settings) { s.conversion.DType = dtype }, convertCall)
+}
+
+// Unquantized has Convert give the float form of a prepared model.
+func Unquantized() Option {
+	return option("Unquantized", func(s *settings) { s.conversion.Unquantized = true }, convertCall)
+}
+
+// Seed decides the samples that Calibrate picks, and the order, augmentation and dropout of Train.
+func Seed(seed uint64) Option {
+	return option("Seed", func(s *settings) { s.seed = seed }, calibrateCall, trainCall)
+}
+
+// Batch sets the number of samples that Calibrate, Train and Evaluate run at once. 0 is the default.
+func Batch(size int) Option {
+	return option("Batch", func(s *settings) { s.batch = size }, calibrateCall, trainCall, evaluateCall)
+}
+
+// Threads sets the threads of Calibrate, Train and Evaluate. 0, the default, is one per processor.
+func Threads(count int) Option {
+	return option("Threads", func(s *settings) { s.threads = count }, calibrateCall, trainCall, evaluateCall)
+}
+
+// Progress has Calibrate, Train and Evaluate show how far they have come: as a bar if w is a
+// terminal, and otherwise as a few lines.
+func Progress(w io.Writer) Option {
+	return option("Progress", func(s *settings) {
+		if s.progress = w; w == nil {
+			s.progress = io.Discard
+		}
+	}, calibrateCall, trainCall, evaluateCall)
+}

@@ -1,0 +1,121 @@
+package qat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"gorgonia.org/tensor"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/ports"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/nn"
+)
+
+// Run gives the output of a model with one input and one output. It packs the weights at every call:
+// to run a model many times, Compile it.
+func (m *Model) Run(ctx context.Context, x *tensor.Dense) (*tensor.Dense, error) {
+	inputs, outputs := m.graph.Inputs(), m.graph.Outputs
+	if len(inputs) != 1 || len(outputs) != 1 {
+		return nil, fmt.Errorf("the model has %d inputs and %d outputs; run it with RunKeyed", len(inputs), len(outputs))
+	}
+	results := nn.Dict{}
+	if err := m.RunKeyed(ctx, results, nn.Dict{inputs[0].Name: x}); err != nil {
+		return nil, err
+	}
+	return results.Get(outputs[0].Name)
+}
+
+// RunKeyed is Run by name: it reads the inputs from src and writes the outputs to dst, which may be
+// the same dictionary. Dots in a name lead into nested dictionaries. A failed run writes nothing.
+func (m *Model) RunKeyed(ctx context.Context, dst, src nn.Dict) error {
+	if dst == nil {
+		return errors.New("the dictionary for the results is nil")
+	}
+	var inputs []data.Array
+	for _, in := range m.graph.Inputs() {
+		t, err := src.Get(in.Name)
+		if err != nil {
+			return err
+		}
+		array, err := data.FromTensor(in.Name, t)
+		if err != nil {
+			return err
+		}
+		inputs = append(inputs, array)
+	}
+	r, err := newRunner(m.graph, 0)
+	if err != nil {
+		return err
+	}
+	outputs, err := r.run(ctx, inputs)
+	if err != nil {
+		return err
+	}
+	// A key may collide with a dictionary, so the first round writes to a copy.
+	for _, d := range []nn.Dict{cloneDict(dst), dst} {
+		for _, out := range outputs {
+			if err := d.Set(out.Name, tensor.New(tensor.WithShape(out.Shape...), tensor.WithBacking(out.Floats))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func cloneDict(d map[string]any) nn.Dict {
+	clone := nn.Dict{}
+	for key, entry := range d {
+		switch nested := entry.(type) {
+		case nn.Dict:
+			entry = cloneDict(nested)
+		case map[string]any:
+			entry = cloneDict(nested)
+		}
+		clone[key] = entry
+	}
+	return clone
+}
+
+// runner takes a model of any stage from arrays to real values, even if its ports hold raw codes.
+type runner struct {
+	engine          *engine.Engine
+	inputs, results []engine.Tensor
+	outputs         []data.Array
+}
+
+func newRunner(g *graph.Graph, threads int) (*runner, error) {
+	isa, err := kernels.DefaultISA()
+	if err != nil {
+		return nil, err
+	}
+	if g, err = runnable(g); err != nil {
+		return nil, err
+	}
+	e, err := engine.New(g, engine.Options{ISA: isa, Threads: threads})
+	if err != nil {
+		return nil, err
+	}
+	outputs := len(e.Outputs())
+	return &runner{e, make([]engine.Tensor, len(e.Inputs())), make([]engine.Tensor, outputs), make([]data.Array, outputs)}, nil
+}
+
+// run takes the inputs in order. Its result is valid until the next call.
+func (r *runner) run(ctx context.Context, inputs []data.Array) (_ []data.Array, err error) {
+	for i, port := range r.engine.Inputs() {
+		if r.inputs[i], err = ports.Encode(port, inputs[i]); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.engine.Run(ctx, r.results, r.inputs); err != nil {
+		return nil, err
+	}
+	for i, port := range r.engine.Outputs() {
+		values := ports.Decode(r.outputs[i].Floats[:0], r.results[i], port.Codes)
+		r.outputs[i] = data.Array{Name: port.Name, Shape: r.results[i].Shape, Floats: values}
+	}
+	return r.outputs, nil
+}

@@ -1,0 +1,125 @@
+package qat
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/train"
+)
+
+// Score is how close one output comes to its target. Integer targets that lack the output's axis 1
+// are class labels; a target of the output's own shape has only a MeanSquaredError.
+type Score struct {
+	Name string `json:"name"`
+	// Labels counts the samples, or pixels, that have a label. For Correct of them, its class has the
+	// highest score; of equal scores, the first wins.
+	Labels  int `json:"labels"`
+	Correct int `json:"correct"`
+	// Accuracy is Correct/Labels, and Top5 the share of labels among the five highest scores.
+	Accuracy float64 `json:"accuracy"`
+	Top5     float64 `json:"top5"`
+	// CrossEntropy takes the scores as logits, unless the model ends in a softmax.
+	CrossEntropy     float64 `json:"cross_entropy"`
+	MeanSquaredError float64 `json:"mean_squared_error"`
+}
+
+// leastProbability keeps the cross-entropy of a softmax that gave 0 finite.
+const leastProbability = 1e-30
+
+// tally sums up one output over the batches.
+type tally struct {
+	name          string
+	output        int
+	probabilities bool
+
+	labels, correct, top5 int
+	entropy, squares      float64
+	elements              int64
+}
+
+func (t *tally) add(y, target data.Array) error {
+	if slices.ContainsFunc(y.Floats, notFinite) {
+		return errors.New("it holds NaN or an infinity")
+	}
+	switch {
+	case slices.Equal(withoutOnes(y.Shape), withoutOnes(target.Shape)):
+		return t.addValues(y.Floats, target.Floats)
+	case len(y.Shape) < 2 || !slices.Equal(withoutOnes(slices.Concat(y.Shape[:1], y.Shape[2:])), withoutOnes(target.Shape)):
+		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", y.Shape, target.Shape)
+	}
+	return t.addLabels(y, target.Floats)
+}
+
+func (t *tally) addValues(y, target []float32) error {
+	if slices.ContainsFunc(target, notFinite) {
+		return errors.New("its target holds NaN or an infinity")
+	}
+	for i, v := range y {
+		d := float64(v) - float64(target[i])
+		t.squares += d * d
+	}
+	t.elements += int64(len(y))
+	return nil
+}
+
+func (t *tally) addLabels(y data.Array, labels []float32) error {
+	classes, pixels := y.Shape[1], graph.Elements(y.Shape[2:])
+	scores := make([]float64, classes)
+	for position, label := range labels {
+		if label == train.Unlabeled {
+			continue
+		}
+		if !(label >= 0 && label < float32(classes)) || label != float32(int(label)) {
+			return fmt.Errorf("it has %d classes, so its labels are whole numbers from 0 to %d, not %v", classes, classes-1, label)
+		}
+		first := position/pixels*classes*pixels + position%pixels
+		for class := range scores {
+			scores[class] = float64(y.Floats[first+class*pixels])
+		}
+		t.addLabel(scores, int(label))
+	}
+	return nil
+}
+
+func (t *tally) addLabel(scores []float64, label int) {
+	ahead := 0
+	for class, score := range scores {
+		if score > scores[label] || score == scores[label] && class < label {
+			ahead++
+		}
+	}
+	if t.labels++; ahead == 0 {
+		t.correct++
+	}
+	if ahead < 5 {
+		t.top5++
+	}
+	if t.probabilities {
+		t.entropy -= math.Log(max(scores[label], leastProbability))
+		return
+	}
+	highest, sum := slices.Max(scores), 0.0
+	for _, score := range scores {
+		sum += math.Exp(score - highest)
+	}
+	t.entropy += highest + math.Log(sum) - scores[label]
+}
+
+func (t *tally) score() Score {
+	labels := float64(max(t.labels, 1))
+	return Score{
+		Name: t.name, Labels: t.labels, Correct: t.correct,
+		Accuracy: float64(t.correct) / labels, Top5: float64(t.top5) / labels,
+		CrossEntropy: t.entropy / labels, MeanSquaredError: t.squares / float64(max(t.elements, 1)),
+	}
+}
+
+func notFinite(v float32) bool { return v-v != 0 }
+
+func withoutOnes(shape []int) []int {
+	return slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 1 })
+}

@@ -1,0 +1,30 @@
+package qat
+
+import (
+	"cmp"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/prepare"
+)
+
+// Prepare gives a copy of a float model that is ready for Train or Calibrate: its layers are fused,
+// and observers watch its weights and activations. By default all of them get 8 bits.
+func Prepare(model any, options ...Option) (*Model, error) {
+	g, s, err := begin(prepareCall, model, options)
+	if err != nil {
+		return nil, err
+	}
+	s.config.Weights.Bits = cmp.Or(s.weightBits, s.config.Weights.Bits)
+	s.config.Activations.Bits = cmp.Or(s.activationBits, s.config.Activations.Bits)
+	return wrap(prepare.Graph(g, s.config))
+}
+
+// Convert gives a copy of a model that package infer runs, with batch norms folded. A prepared model,
+// which must have been trained or calibrated, becomes an integer one. A float model stays float.
+func Convert(model any, options ...Option) (*Model, error) {
+	g, s, err := begin(convertCall, model, options)
+	if err != nil {
+		return nil, err
+	}
+	return wrap(convert.Graph(g, s.conversion))
+}
