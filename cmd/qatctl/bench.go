@@ -1,0 +1,211 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/ports"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+type benchFlags struct {
+	source        sourceFlags
+	shapes        shapeFlags
+	threads       int
+	duration      time.Duration
+	train, layers bool
+}
+
+func benchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bench MODEL",
+		Short: "Time a model, or a step of its training",
+		Long: `Time a model on random data, as a Go program calls it: float input to float output.
+
+With --train it times a whole step of Adam, with batch norms and observers live.`,
+		Example: `  qatctl bench int8.safetensors --threads 1
+  qatctl bench int8.safetensors --shape 1x3x320x320 --layers
+  qatctl bench prepared.safetensors --train --batch 32 --json`,
+	}
+	var f benchFlags
+	threadsFlag(cmd, &f.threads)
+	f.shapes.register(cmd)
+	cmd.Flags().DurationVar(&f.duration, "duration", time.Second, "how long to measure")
+	cmd.Flags().BoolVar(&f.train, "train", false, "time a training step")
+	cmd.Flags().BoolVar(&f.layers, "layers", false, "time each layer too")
+	cmd.MarkFlagsMutuallyExclusive("train", "layers")
+	f.source.register(cmd)
+	return define(cmd, 1, f.run)
+}
+
+type benchResult struct {
+	MedianMS float64          `json:"median_ms"`
+	MinMS    float64          `json:"min_ms"`
+	P90MS    float64          `json:"p90_ms"`
+	Runs     int              `json:"runs"`
+	Rate     float64          `json:"samples_per_second"`
+	ISA      string           `json:"isa"`
+	Threads  int              `json:"threads"`
+	Shapes   map[string][]int `json:"shapes"`
+	Train    bool             `json:"train"`
+	Layers   []layerTime      `json:"layers,omitempty"`
+}
+
+type layerTime struct {
+	Name      string  `json:"name"`
+	Operation string  `json:"operation"`
+	Shape     []int   `json:"shape"`
+	MedianMS  float64 `json:"median_ms"`
+	MACs      int64   `json:"macs"`
+	GMACs     float64 `json:"gmac_per_second"`
+	Kernel    string  `json:"kernel"`
+}
+
+func (f *benchFlags) run(c *call) error {
+	if f.duration <= 0 {
+		return wrongCallf("--duration must be positive, not %v", f.duration)
+	}
+	g, err := f.source.open(c, c.models[0])
+	if err != nil {
+		return err
+	}
+	r, err := f.measure(c.ctx, g)
+	if err != nil {
+		return about(c.models[0], err)
+	}
+	return c.print(r)
+}
+
+func (f *benchFlags) measure(ctx context.Context, g *graph.Graph) (r *benchResult, err error) {
+	isa, _ := kernels.DefaultISA() // define has checked it
+	r = &benchResult{ISA: isa.String(), Threads: cmp.Or(f.threads, runtime.GOMAXPROCS(0)), Train: f.train}
+	if r.Shapes, err = f.shapes.resolve(g); err != nil {
+		return nil, err
+	}
+	prepare := inference
+	if f.train {
+		prepare = trainingStep
+	} else if g, err = runnable(g); err != nil {
+		return nil, err
+	}
+	work, err := prepare(ctx, g, r.Shapes, r.Threads)
+	if err != nil {
+		return nil, err
+	}
+	times, err := repeat(ctx, f.duration, work)
+	if err != nil {
+		return nil, err
+	}
+	r.Runs, r.MinMS, r.MedianMS, r.P90MS = len(times), ms(times[0]), ms(times[len(times)/2]), ms(times[len(times)*9/10])
+	r.Rate = 1000 * float64(r.Shapes[g.Inputs()[0].Name][0]) / r.MedianMS
+	if f.layers {
+		r.Layers, err = timeLayers(ctx, g, r.Shapes, engine.Options{ISA: isa, Threads: r.Threads}, f.duration)
+	}
+	return r, err
+}
+
+// repeat warms work up, and gives the sorted times of as many calls as fill the duration.
+func repeat(ctx context.Context, duration time.Duration, work func() error) (times []time.Duration, err error) {
+	for _, phase := range []time.Duration{duration / 10, duration} {
+		runtime.GC() // what loading left behind is not the model's cost
+		times = times[:0]
+		for began := time.Now(); len(times) == 0 || time.Since(began) < phase; {
+			start := time.Now()
+			err := work()
+			times = append(times, max(time.Since(start), 1)) // a coarse clock may not have moved
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.Sort(times)
+	return times, nil
+}
+
+func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+func inference(ctx context.Context, g *graph.Graph, shapes map[string][]int, threads int) (func() error, error) {
+	m, err := infer.New(g, infer.Threads(threads))
+	if err != nil {
+		return nil, err
+	}
+	inputs, outputs := map[string]infer.Tensor{}, map[string]infer.Tensor{}
+	for _, port := range m.Inputs() {
+		inputs[port.Name] = infer.Tensor(randomInput(engine.Port(port), shapes[port.Name]))
+	}
+	if len(inputs) > 1 || len(g.Outputs) > 1 {
+		return func() error { return m.RunNamedInto(ctx, outputs, inputs) }, nil
+	}
+	x, y := inputs[m.Inputs()[0].Name], new(infer.Tensor)
+	return func() error { return m.RunInto(ctx, y, x) }, nil
+}
+
+func timeLayers(ctx context.Context, g *graph.Graph, shapes map[string][]int, options engine.Options, duration time.Duration) ([]layerTime, error) {
+	e, err := engine.New(g, options)
+	if err != nil {
+		return nil, err
+	}
+	var inputs []engine.Tensor
+	for _, port := range e.Inputs() {
+		inputs = append(inputs, randomInput(port, shapes[port.Name]))
+	}
+	layers, err := e.Time(ctx, inputs, duration)
+	rows := make([]layerTime, len(layers))
+	for i, l := range layers {
+		rows[i] = layerTime{l.Name, l.Kind, l.Shape, ms(l.Time), l.MACs, float64(l.MACs) / float64(max(l.Time, 1)), l.Kernel}
+	}
+	return rows, err
+}
+
+func randomInput(port engine.Port, shape []int) engine.Tensor {
+	t, _ := ports.Encode(port, data.Array{Shape: shape, Floats: randomFloats(shape)}) // finite floats suit every port
+	return t
+}
+
+func randomFloats(shape []int) []float32 {
+	random, values := rand.New(rand.NewPCG(1, 1)), make([]float32, graph.Elements(shape))
+	for i := range values {
+		values[i] = float32(random.NormFloat64())
+	}
+	return values
+}
+
+func (r *benchResult) write(p *page) {
+	if r.Layers != nil {
+		var total float64
+		for _, l := range r.Layers {
+			total += l.MedianMS
+		}
+		var rows [][]string
+		for _, l := range r.Layers {
+			rows = append(rows, []string{
+				l.Name, l.Operation, shapeText(l.Shape), fmt.Sprintf("%.4f", l.MedianMS),
+				fmt.Sprintf("%.1f%%", 100*l.MedianMS/max(total, ms(1))), blankIfZero("%.1f", l.GMACs), l.Kernel,
+			})
+		}
+		p.table([]string{"layer", "operation", "shape", ">ms", ">share", ">GMAC/s", "kernel"}, rows)
+	}
+	unit := "run"
+	if r.Train {
+		unit = "training step"
+	}
+	var inputs []string
+	for _, name := range slices.Sorted(maps.Keys(r.Shapes)) {
+		inputs = append(inputs, printable(name)+"="+shapeText(r.Shapes[name]))
+	}
+	p.line("median %.4f ms, min %.4f ms, p90 %.4f ms over %s; %.1f samples/s", r.MedianMS, r.MinMS, r.P90MS, counted(r.Runs, unit), r.Rate)
+	p.line("%s on %s, %s", strings.Join(inputs, " "), r.ISA, counted(r.Threads, "thread"))
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/modelfile"
+)
+
+type convertFlags struct {
+	output            string
+	dtype, floatDType graph.DType
+	config            configFlags
+	calibration       calibrationFlags
+	source            sourceFlags
+}
+
+func convertCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "convert MODEL -o OUT",
+		Short: "Make the model that a Go program loads",
+		Long: `Fold batch norms and write the model that package infer loads.
+
+A checkpoint becomes int8, and gives the bits that it gave at the end of training.
+A float model stays float, unless --calibrate quantizes it without training.`,
+		Example: `  qatctl convert trained.safetensors -o int8.safetensors
+  qatctl convert model.onnx --calibrate photos/ --classes names.txt -o int8.safetensors
+  qatctl convert model.onnx --dtype bf16 -o half.safetensors`,
+	}
+	var f convertFlags
+	floats := []graph.DType{graph.F32, graph.BF16, graph.F16}
+	outputFlag(cmd, &f.output, "model to write")
+	choiceFlag(cmd, &f.dtype, "dtype", append([]graph.DType{graph.I8}, floats...), "type of the weights")
+	choiceFlag(cmd, &f.floatDType, "float-dtype", floats, "type of the layers that an int8 model leaves in float")
+	f.calibration.register(cmd)
+	f.config.register(cmd)
+	f.source.registerWithImages(cmd)
+	return define(cmd, 1, f.run)
+}
+
+func (f *convertFlags) run(c *call) error {
+	path, calibrates := c.models[0], f.calibration.data != ""
+	err := errors.Join(
+		f.calibration.check(c),
+		c.requires("--calibrate", calibrates, configFlagNames...),
+		c.requires("--dtype int8, not "+string(f.dtype), !f.dtype.IsFloat(), "calibrate", "float-dtype"),
+	)
+	if err != nil {
+		return err
+	}
+	if err := checkOutput(f.output, path, f.config.file, f.calibration.data, f.source.images.classes); err != nil {
+		return err
+	}
+	g, err := f.source.open(c, path)
+	if err != nil {
+		return err
+	}
+	if calibrates && (g.Stage != graph.Prepared || slices.ContainsFunc(configFlagNames, c.given)) {
+		if g, err = f.config.prepare(c, g); err != nil {
+			return err
+		}
+	}
+	if g, err = f.calibration.calibrate(c, g); err != nil {
+		return err
+	}
+	if g, err = f.convert(c, g); err != nil {
+		return about(path, err)
+	}
+	return c.save(f.output, g, modelfile.Save)
+}
+
+func (f *convertFlags) convert(c *call, g *graph.Graph) (*graph.Graph, error) {
+	holdsCodes := slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Codes != nil })
+	switch isFloat := g.Stage != graph.Prepared && !holdsCodes; {
+	case f.dtype.IsFloat() && holdsCodes:
+		return nil, fmt.Errorf("it is quantized already; for --dtype %s, convert its checkpoint or its float model", f.dtype)
+	case f.dtype.IsFloat():
+		return convert.Graph(g, convert.Options{DType: f.dtype, Unquantized: true})
+	case isFloat && (f.dtype == graph.I8 || f.floatDType != ""):
+		return nil, errors.New("it is a float model, with no scales for int8; add --calibrate DATA, or prepare and train it")
+	case isFloat:
+		c.note("%s is a float model and stays float; --calibrate DATA would make it int8", c.models[0])
+	}
+	return convert.Graph(g, convert.Options{DType: f.floatDType})
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/onnx"
+)
+
+type exportFlags struct {
+	output string
+	source sourceFlags
+}
+
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "export MODEL -o OUT.onnx",
+		Short:   "Write a model as ONNX",
+		Long:    "Write a model as ONNX: a float one as it is, and a quantized one, or a checkpoint, as QDQ.",
+		Example: "  qatctl export int8.safetensors -o int8.onnx",
+	}
+	var f exportFlags
+	outputFlag(cmd, &f.output, "ONNX file to write")
+	f.source.register(cmd)
+	return define(cmd, 1, f.run)
+}
+
+func (f *exportFlags) run(c *call) error {
+	if err := checkOutput(f.output, c.models[0]); err != nil {
+		return err
+	}
+	g, err := f.source.open(c, c.models[0])
+	if err != nil {
+		return err
+	}
+	if g.Stage == graph.Prepared {
+		if g, err = runnable(g); err != nil {
+			return about(c.models[0], err)
+		}
+	}
+	return c.save(f.output, g, onnx.Save)
+}

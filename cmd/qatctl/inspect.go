@@ -1,0 +1,214 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/preprocess"
+)
+
+type inspectFlags struct {
+	shapes shapeFlags
+	source sourceFlags
+}
+
+func inspectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect MODEL",
+		Short: "List the layers of a model, and the kernels that run them",
+		Long: `List the layers of a model as they run on this CPU, with batch norms folded.
+
+Bits are those of the weights (w) and of the result (a); the scale is that of the result.`,
+		Example: `  qatctl inspect int8.safetensors
+  QAT_ISA=generic qatctl inspect model.onnx --shape 1x3x224x224 --json`,
+	}
+	var f inspectFlags
+	f.shapes.register(cmd)
+	f.source.register(cmd)
+	return define(cmd, 1, f.run)
+}
+
+type inspection struct {
+	Stage graph.Stage `json:"stage"`
+	ISA   string      `json:"isa"`
+	// Uncalibrated is set for a checkpoint whose activations have no scales yet.
+	Uncalibrated bool       `json:"uncalibrated,omitempty"`
+	Inputs       []portInfo `json:"inputs"`
+	Outputs      []portInfo `json:"outputs"`
+	Layers       []layerRow `json:"layers"`
+	// Bytes is what the parameters take in a converted file, and Arena the working memory of a run.
+	Bytes   int64                `json:"bytes"`
+	MACs    int64                `json:"macs"`
+	Arena   int                  `json:"arena_bytes"`
+	Images  *preprocess.Settings `json:"images,omitempty"`
+	Classes []string             `json:"classes,omitempty"`
+
+	weighted, quantized int
+}
+
+type portInfo struct {
+	Name  string      `json:"name"`
+	Type  graph.DType `json:"type"`
+	Shape []int       `json:"shape"`
+}
+
+type layerRow struct {
+	Name       string `json:"name"`
+	Operation  string `json:"operation"`
+	Shape      []int  `json:"shape"`
+	WeightBits int    `json:"weight_bits,omitempty"`
+	// Bits is 32 for a result in float, which has no Scale and no Zero.
+	Bits   int     `json:"bits"`
+	Scale  float32 `json:"scale,omitempty"`
+	Zero   *uint8  `json:"zero_point,omitempty"`
+	Bytes  int64   `json:"bytes"`
+	MACs   int64   `json:"macs"`
+	Kernel string  `json:"kernel"`
+}
+
+func (f *inspectFlags) run(c *call) error {
+	g, err := f.source.open(c, c.models[0])
+	if err != nil {
+		return err
+	}
+	r, err := f.inspect(c, g)
+	if err != nil {
+		return about(c.models[0], err)
+	}
+	return c.print(r)
+}
+
+func (f *inspectFlags) inspect(c *call, g *graph.Graph) (r *inspection, err error) {
+	isa, _ := kernels.DefaultISA() // define has checked it
+	r = &inspection{Stage: g.Stage, ISA: isa.String(), Uncalibrated: lendScales(g)}
+	if r.Classes, err = preprocess.Classes(g); err != nil {
+		return nil, err
+	}
+	if settings, err := preprocess.ForModel(g); preprocess.Stored(g) {
+		if r.Images = &settings; err != nil {
+			return nil, err
+		}
+	}
+	if g, err = runnable(g); err != nil {
+		return nil, err
+	}
+	e, err := engine.New(g, engine.Options{ISA: isa, MemoryLimit: math.MaxInt})
+	if err != nil {
+		return nil, err
+	}
+	var shapes map[*graph.Node][]int
+	var layers []engine.Layer
+	switch inputs, err := f.shapes.resolve(g); {
+	case errors.Is(err, errNoShape):
+		c.note("no shapes and no kernels for %v", err)
+	case err != nil:
+		return nil, err
+	default:
+		var errs [3]error
+		shapes, errs[0] = g.Shapes(inputs)
+		layers, errs[1] = e.Layers(inputs)
+		r.Arena, errs[2] = e.Arena(inputs)
+		if err := cmp.Or(errs[:]...); err != nil {
+			return nil, err
+		}
+	}
+	for i, in := range g.Inputs() {
+		r.Inputs = append(r.Inputs, portInfo{in.Name, e.Inputs()[i].Type, shapes[in]})
+	}
+	for i, out := range g.Outputs {
+		r.Outputs = append(r.Outputs, portInfo{out.Name, e.Outputs()[i].Type, shapes[out.Node]})
+	}
+	r.weighted, r.quantized = countLayers(g)
+	r.list(g, shapes, layers)
+	return r, nil
+}
+
+// lendScales lets a checkpoint that has seen no data be converted for a look, and reports whether it is one.
+func lendScales(g *graph.Graph) (lent bool) {
+	for _, n := range g.Nodes {
+		if o := n.Observer; o != nil && !o.Weight && len(o.Scales) == 0 {
+			o.Scales, lent = []float32{1}, true
+		}
+	}
+	return lent
+}
+
+func (r *inspection) list(g *graph.Graph, shapes map[*graph.Node][]int, layers []engine.Layer) {
+	running := map[string]engine.Layer{}
+	for _, l := range layers {
+		running[l.Name] = l
+		for _, name := range l.Covers {
+			if _, runsToo := running[name]; !runsToo {
+				running[name] = engine.Layer{Kernel: "in " + l.Name}
+			}
+		}
+	}
+	counted := map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		if n.Op == graph.Param {
+			continue
+		}
+		row := layerRow{Name: n.Name, Operation: n.Kind(), Shape: shapes[n], Bits: 32, MACs: running[n.Name].MACs, Kernel: running[n.Name].Kernel}
+		if n.Codes != nil {
+			if row.Bits = bits.Len8(n.Codes.Hi); !r.Uncalibrated {
+				row.Scale, row.Zero = n.Codes.Scale, &n.Codes.Zero
+			}
+		}
+		if w := n.Input(graph.SlotWeight); n.Op.Weighted() && w.Value != nil {
+			row.WeightBits = cmp.Or(w.Value.Bits, 8*w.Value.DType.Size())
+		}
+		for _, in := range n.Inputs {
+			if in != nil && in.Op == graph.Param && !counted[in] {
+				row.Bytes += int64(modelfile.StoredSize(in.Value) + graph.F32.Size()*len(in.Value.Scales) + len(in.Value.Zeros))
+				counted[in] = true
+			}
+		}
+		r.Layers, r.Bytes, r.MACs = append(r.Layers, row), r.Bytes+row.Bytes, r.MACs+row.MACs
+	}
+}
+
+func (r *inspection) write(p *page) {
+	var rows [][]string
+	for _, l := range r.Layers {
+		rows = append(rows, []string{
+			l.Name, l.Operation, shapeText(l.Shape), fmt.Sprintf("%sa%d", blankIfZero("w%d ", l.WeightBits), l.Bits),
+			blankIfZero("%.4g", l.Scale), blankIfZero("%d", l.Bytes), l.Kernel,
+		})
+	}
+	p.table([]string{"layer", "operation", "shape", ">bits", ">scale", ">bytes", "kernel"}, rows)
+	p.line("%s of parameters", summary(r.Stage, r.weighted, r.quantized, r.Bytes))
+	if r.Uncalibrated {
+		p.line("its activations have no scales yet: calibrate or train it")
+	}
+	p.line("inputs: %s", portsText(r.Inputs))
+	p.line("outputs: %s", portsText(r.Outputs))
+	if s := r.Images; s != nil {
+		p.line("images: %s%s%s%s%s", shapeText(s.Shape()), blankIfZero(", short side %d", s.ShortSide), blankIfZero(", %s", s.Filter),
+			blankIfZero(", mean %s", listText(s.Mean)), blankIfZero(", std %s", listText(s.Deviation)))
+	}
+	if shown := min(len(r.Classes), 10); shown > 0 {
+		p.line("classes: %s%s", printable(strings.Join(r.Classes[:shown], ", ")), blankIfZero(" and %d more", len(r.Classes)-shown))
+	}
+	if r.Inputs[0].Shape != nil {
+		p.line("a run: %d multiplications, %d bytes of working memory", r.MACs, r.Arena)
+	}
+	p.line("instruction set: %s", r.ISA)
+}
+
+func portsText(list []portInfo) string {
+	var texts []string
+	for _, port := range list {
+		texts = append(texts, strings.TrimSpace(fmt.Sprintf("%s %s %s", printable(port.Name), port.Type, shapeText(port.Shape))))
+	}
+	return strings.Join(texts, ", ")
+}

@@ -1,0 +1,154 @@
+// Qatctl prepares, trains, converts, runs and measures quantized models.
+//
+// Results go to standard output, and progress and errors to standard error. The exit code is 1 after
+// a failure and 2 after a wrong call. Run "qatctl help" for the commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/kernels"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// version is set by the linker in a release.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs one command line and gives its exit code.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := rootCommand()
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	_, _ = fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
+	if errors.As(err, new(failure)) {
+		return exitFailure
+	}
+	_, _ = fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitUsage
+}
+
+// failure is an error of a command's work. All others, cobra's included, are those of a wrong call.
+type failure struct{ error }
+
+// wrongCall is a mistake in the flags that only the command itself can find.
+type wrongCall struct{ error }
+
+func wrongCallf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "qatctl",
+		Short: "Quantize convolutional networks, and run them in int8",
+		Long: `Quantize convolutional networks, and run them in int8.
+
+MODEL is an ONNX file, a checkpoint or a converted model. DATA is an .npz or .npy file,
+a folder of IDX files, or a folder of images by class. Both are told apart by content.
+QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or i8mm.`,
+		Example: `  # Quantize without training
+  qatctl convert model.onnx --calibrate train.npz -o int8.safetensors
+
+  # Fine-tune at four bits
+  qatctl prepare model.onnx --weight-bits 4 --calibrate train.npz -o prepared.safetensors
+  qatctl train prepared.safetensors --data train.npz -o trained.safetensors
+  qatctl convert trained.safetensors -o int4.safetensors
+  qatctl eval int4.safetensors --data test.npz`,
+		Version:       describeBuild(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("it needs a command: prepare, train, convert, run, eval, bench, inspect, compare or export")
+		},
+	}
+	root.SetVersionTemplate("qatctl {{.Version}}\n")
+	root.PersistentFlags().BoolP("quiet", "q", false, "show no progress and no notes")
+	root.PersistentFlags().String("cpuprofile", "", "write a CPU profile to this `file`")
+	root.PersistentFlags().Lookup("cpuprofile").Hidden = true
+	root.AddCommand(prepareCommand(), trainCommand(), convertCommand(), runCommand(),
+		benchCommand(), inspectCommand(), compareCommand(), exportCommand())
+	return root
+}
+
+func init() { cobra.EnableCommandSorting = false } // help lists the commands in the order of the work
+
+// define gives cmd its work, which takes that many models as arguments.
+func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Command {
+	cmd.Flags().SortFlags = false
+	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != models {
+			return fmt.Errorf("it takes %s, but was given %q", counted(models, "MODEL"), args)
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c := &call{ctx: cmd.Context(), models: args, given: cmd.Flags().Changed, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
+		if quiet, _ := cmd.Flags().GetBool("quiet"); quiet {
+			c.log = io.Discard
+		}
+		profile, _ := cmd.Flags().GetString("cpuprofile")
+		err := profiled(profile, func() error {
+			if _, err := kernels.DefaultISA(); err != nil {
+				return err
+			}
+			return work(c)
+		})
+		switch {
+		case err == nil || errors.As(err, new(wrongCall)):
+			return err
+		case errors.Is(err, context.Canceled):
+			return failure{errors.New("interrupted")}
+		default:
+			return failure{err}
+		}
+	}
+	return cmd
+}
+
+func profiled(path string, work func() error) error {
+	if path == "" {
+		return work()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = work()
+		pprof.StopCPUProfile()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func describeBuild() string {
+	name := version
+	if info, ok := debug.ReadBuildInfo(); ok && name == "" {
+		name = info.Main.Version
+	}
+	return fmt.Sprintf("%s (%s, %s/%s, kernels %v)", name, runtime.Version(), runtime.GOOS, runtime.GOARCH, kernels.Available())
+}

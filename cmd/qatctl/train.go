@@ -1,0 +1,198 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/train"
+)
+
+func trainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "train MODEL --data DATA -o OUT",
+		Short: "Fine-tune a prepared model, or train a float one",
+		Long: `Fine-tune a prepared model under quantization, or train a float model in float.
+
+OUT is written about once a minute, on Ctrl-C, and at the end. The same command with --resume goes
+on from it, and ends with the same bytes as a run that was never stopped.`,
+		Example: `  qatctl train prepared.safetensors --data train.npz --val test.npz -o trained.safetensors
+  qatctl train prepared.safetensors --data photos/ --val-share 0.1 --keep-best --flip --epochs 10 --resume -o trained.safetensors
+  qatctl train prepared.safetensors --data unlabelled.npy --teacher model.onnx -o trained.safetensors`,
+	}
+	var f trainFlags
+	f.register(cmd)
+	return define(cmd, 1, f.run)
+}
+
+func (f *trainFlags) run(c *call) error {
+	if err := f.resolve(c); err != nil {
+		return err
+	}
+	if err := f.checkOutputs(c.models[0]); err != nil {
+		return err
+	}
+	g, err := f.source.open(c, c.models[0])
+	if err != nil {
+		return err
+	}
+	t, err := f.trainer(c, g)
+	if err != nil {
+		return err
+	}
+	set, err := f.sets(g)
+	if err != nil {
+		return err
+	}
+	if g.Stage == graph.Float {
+		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
+	}
+	display := trainingDisplay{c: c}
+	f.loop.Progress = display.show
+	result, err := t.Run(c.ctx, set, f.loop)
+	display.close()
+	switch {
+	case err == nil:
+		if display.bar == nil {
+			c.note("the run in %s was complete already", f.loop.Checkpoint)
+		}
+		return c.print(trainResult{describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest})
+	case onlyCancelled(err):
+		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, f.loop.Checkpoint)
+	default: // not wrapped: a checkpoint that failed after Ctrl-C is more than an interruption
+		return fmt.Errorf("%s on %s: %s", c.models[0], f.data, err.Error())
+	}
+}
+
+// onlyCancelled reports whether every cause of err is the cancellation.
+func onlyCancelled(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return !slices.ContainsFunc(joined.Unwrap(), func(cause error) bool { return !onlyCancelled(cause) })
+	}
+	return errors.Is(err, context.Canceled)
+}
+
+// checkOutputs lets a checkpoint be trained in place, unless it is its own teacher.
+func (f *trainFlags) checkOutputs(model string) error {
+	inputs := []string{f.data, f.validation, f.teacher, f.source.images.classes}
+	if f.loop.Log != "" {
+		if err := checkOutput(f.loop.Log, append(inputs, model, f.loop.Checkpoint)...); err != nil {
+			return err
+		}
+	}
+	if ours, _ := modelfile.Sniff(model); !ours || f.distill {
+		inputs = append(inputs, model)
+	}
+	return checkOutput(f.loop.Checkpoint, inputs...)
+}
+
+func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err error) {
+	switch teacher := &f.options.Distillation.Teacher; {
+	case f.teacher != "":
+		if *teacher, err = new(sourceFlags{shapes: f.source.shapes}).open(c, f.teacher); err != nil {
+			return nil, err
+		}
+	case f.distill:
+		if *teacher, err = convert.Graph(g, convert.Options{Unquantized: true}); err != nil {
+			return nil, about(c.models[0], err)
+		}
+	}
+	if t, err = train.New(g, f.options); err != nil {
+		return nil, about(c.models[0], err)
+	}
+	if endedFrozen(g) {
+		t.Thaw()
+	}
+	return t, nil
+}
+
+// endedFrozen reports whether g is the result of an earlier run.
+func endedFrozen(g *graph.Graph) bool {
+	return g.Stage == graph.Prepared && !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Observer != nil && !n.Observer.Frozen })
+}
+
+// sets gives the training data, and puts the validation data in the loop.
+func (f *trainFlags) sets(g *graph.Graph) (data.Set, error) {
+	set, err := openData(f.data, g, 0)
+	if err != nil {
+		return nil, err
+	}
+	// The validation folder must number its classes as the training folder does.
+	nameClasses(g, set)
+	switch {
+	case f.validation != "":
+		f.loop.Validation, err = openData(f.validation, g, 0, data.TestSplit())
+	case f.heldOut > 0:
+		set, f.loop.Validation, err = data.Split(set, f.heldOut, f.options.Seed)
+		err = about(f.data, err)
+	}
+	return set, err
+}
+
+// trainingDisplay shows the steps on a bar, and leaves a line for each epoch.
+type trainingDisplay struct {
+	c   *call
+	bar *progress.Bar
+	// sum adds up the losses of the steps of this epoch that have been seen.
+	sum   float64
+	steps int
+}
+
+func (d *trainingDisplay) show(p train.Progress) {
+	if d.bar == nil {
+		d.bar = progress.New(d.c.log, "train", p.Steps)
+	}
+	if p.Validation != nil {
+		d.bar.Printf("epoch %d/%d: %s", p.Epoch, p.Epochs, scoreText(*p.Validation))
+		return
+	}
+	d.sum, d.steps = d.sum+p.Loss, d.steps+1
+	mean := d.sum / float64(d.steps)
+	if p.Step%(p.Steps/p.Epochs) != 0 {
+		d.bar.Set(p.Step, fmt.Sprintf("loss %.4f", mean))
+		return
+	}
+	d.bar.Printf("epoch %d/%d: loss %.4f, %.1f s", p.Epoch, p.Epochs, mean, p.Seconds)
+	d.sum, d.steps = 0, 0
+}
+
+func (d *trainingDisplay) close() {
+	if d.bar != nil {
+		d.bar.Close()
+	}
+}
+
+func scoreText(s train.Score) string {
+	text := fmt.Sprintf("validation loss %.4f", s.Loss)
+	if s.Labels > 0 {
+		text += ", accuracy " + percent(s.Accuracy)
+	}
+	return text
+}
+
+type trainResult struct {
+	written
+	train.Result
+	keptBest bool
+}
+
+func (r trainResult) write(p *page) {
+	r.written.write(p)
+	epoch := len(r.Losses) - 1
+	if r.keptBest {
+		epoch = r.Best
+	}
+	text := fmt.Sprintf("%s; epoch %d has loss %.4f", counted(r.Steps, "step"), epoch+1, r.Losses[epoch])
+	if epoch < len(r.Scores) {
+		text += ", " + scoreText(r.Scores[epoch])
+	}
+	p.line("%s", text)
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/train"
+)
+
+// The defaults suit fine-tuning: a short run in which the rate falls to zero.
+const (
+	defaultEpochs     = 2
+	defaultAdamWDecay = 0.01
+)
+
+type trainFlags struct {
+	data, validation, teacher string
+	heldOut                   float64
+	distill                   bool
+
+	optimizer, loss, schedule string
+	momentum, weightDecay     float64
+	warmup, stepFactor        float64
+	stepEpochs                int
+
+	options train.Options
+	loop    train.Loop
+	source  sourceFlags
+}
+
+func (f *trainFlags) register(cmd *cobra.Command) {
+	f.loop = train.Loop{Epochs: defaultEpochs, Batch: train.DefaultBatch, Accumulate: 1, Freezing: train.DefaultFreezing()}
+	f.options.ScaleRate = train.DefaultScaleRate
+	f.options.Distillation = train.Distillation{Share: train.DefaultTeacherShare, Temperature: train.DefaultTemperature}
+	f.optimizer, f.loss, f.schedule, f.momentum, f.stepEpochs, f.stepFactor = "adam", "auto", "cosine", 0.9, 1, 0.1
+	flags, o, l := cmd.Flags(), &f.options, &f.loop
+
+	dataFlag(cmd, &f.data, "DATA to train on")
+	outputFlag(cmd, &l.Checkpoint, "checkpoint to write, during the run and at its end")
+	pathFlag(cmd, &f.validation, "val", "", "DATA to score after each epoch")
+	floatFlag(cmd, &f.heldOut, "val-share", belowOne, "or hold out this share of --data for that")
+	flags.BoolVar(&l.KeepBest, "keep-best", false, "end with the epoch that scored best")
+	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
+	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch")
+	floatFlag(cmd, &o.Rate, "lr", positive, fmt.Sprintf("learning rate (default %v, or %v for sgd)", train.DefaultRate, train.DefaultSGDRate))
+	flags.Uint64Var(&o.Seed, "seed", 0, "seed `N` of the order of the data, augmentation and dropout")
+	flags.BoolVar(&l.Resume, "resume", false, "go on from the output file, if it exists")
+	intFlag(cmd, &l.SaveEvery, "save-every", 0, unbounded, "steps between checkpoints (default about one a minute)")
+	pathFlag(cmd, &l.Log, "log", "", "metrics log to write, a line of JSON for each step")
+	threadsFlag(cmd, &o.Threads)
+
+	choiceFlag(cmd, &f.loss, "loss", []string{"auto", "cross-entropy", "mse"}, "loss; auto goes by the type of the targets")
+	choiceFlag(cmd, &f.optimizer, "optimizer", []string{"adam", "adamw", "sgd"}, "optimizer")
+	floatFlag(cmd, &f.momentum, "momentum", belowOne, "momentum of sgd, or the first beta of adam")
+	floatFlag(cmd, &f.weightDecay, "weight-decay", nonNegative, fmt.Sprintf("weight decay (default 0, or %v for adamw)", defaultAdamWDecay))
+	floatFlag(cmd, &o.ScaleRate, "scale-lr", positive, "learning rate of the logarithms of learned scales")
+	intFlag(cmd, &l.Accumulate, "accumulate", 1, unbounded, "batches in a step")
+	floatFlag(cmd, &o.ClipNorm, "clip-norm", nonNegative, "scale down gradients whose joint norm is above this")
+
+	choiceFlag(cmd, &f.schedule, "schedule", []string{"cosine", "step", "constant"}, "schedule of the learning rate")
+	floatFlag(cmd, &f.warmup, "warmup", belowOne, "share of the run over which the rate first rises")
+	intFlag(cmd, &f.stepEpochs, "step-epochs", 1, unbounded, "epochs between the drops of --schedule step")
+	floatFlag(cmd, &f.stepFactor, "step-factor", someShare, "what each drop multiplies the rate by")
+	floatFlag(cmd, &l.Freezing.Norms, "freeze-norms", share, "share of the run after which batch norms freeze")
+	floatFlag(cmd, &l.Freezing.Observers, "freeze-observers", share, "share of the run after which scales freeze")
+	intFlag(cmd, &l.Freezing.Reestimate, "reestimate", 0, unbounded, "batches on which batch norms measure afresh before they freeze")
+
+	intFlag(cmd, &l.Augmentation.Crop, "crop", 0, unbounded, "pad each sample by this much, and crop it at random")
+	flags.BoolVar(&l.Augmentation.Flip, "flip", false, "mirror half of the samples")
+
+	pathFlag(cmd, &f.teacher, "teacher", "", "MODEL whose outputs to learn too; then the data needs no labels")
+	flags.BoolVar(&f.distill, "distill", false, "take the float form of MODEL as the teacher")
+	floatFlag(cmd, &o.Distillation.Share, "teacher-share", someShare, "the teacher's part of the loss")
+	floatFlag(cmd, &o.Distillation.Temperature, "temperature", positive, "divisor of the logits of both models")
+
+	f.source.registerWithImages(cmd)
+	cmd.MarkFlagsMutuallyExclusive("val", "val-share")
+	cmd.MarkFlagsMutuallyExclusive("teacher", "distill")
+}
+
+// resolve checks the flags against each other, and completes the options and the loop.
+func (f *trainFlags) resolve(c *call) error {
+	switch f.optimizer {
+	case "sgd":
+		f.options.Optimizer = train.SGD(f.momentum)
+	case "adam":
+		f.options.Optimizer = train.Adam()
+	case "adamw":
+		f.options.Optimizer = train.AdamW(defaultAdamWDecay)
+	}
+	if f.options.Optimizer.Momentum = f.momentum; c.given("weight-decay") {
+		f.options.Optimizer.WeightDecay = f.weightDecay
+	}
+	f.options.Loss = map[string]train.Loss{"cross-entropy": train.CrossEntropy(), "mse": train.MeanSquaredError()}[f.loss]
+	f.loop.Schedule = map[string]train.Schedule{
+		"cosine": train.Cosine(), "step": train.StepDecay(f.stepEpochs, f.stepFactor), "constant": train.Constant(),
+	}[f.schedule]
+	if f.warmup > 0 {
+		f.loop.Schedule = train.Warmup(f.warmup, f.loop.Schedule)
+	}
+	return errors.Join(
+		c.requires("--val or --val-share", f.validation != "" || f.heldOut > 0, "keep-best"),
+		c.requires("--schedule step", f.schedule == "step", "step-epochs", "step-factor"),
+		c.requires("--teacher or --distill", f.teacher != "" || f.distill, "teacher-share", "temperature"),
+	)
+}
