@@ -9,3 +9,5 @@ package gen
 
 //go:generate go run -C x86 .
 //go:generate go run -C x86 ./conv -dir ../../../kernels/internal/tile
+//go:generate go run -C arm64 .
+//go:generate go run -C arm64 ./conv -dir ../../../kernels/internal/tile
