@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
@@ -56,9 +55,6 @@ func (c *call) requires(what string, present bool, flags ...string) error {
 
 // checkOutput finds out before the work whether path can be written, and that it is none of the inputs.
 func checkOutput(path string, inputs ...string) error {
-	if strings.TrimSpace(path) == "" {
-		return wrongCallf("the name of the output file is empty")
-	}
 	for _, input := range inputs {
 		if sameFile(path, input) {
 			return wrongCallf("the output %s would replace the input %s; give it another name", path, input)

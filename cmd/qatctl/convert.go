@@ -65,7 +65,7 @@ func (f *convertFlags) run(c *call) error {
 			return err
 		}
 	}
-	if g, err = f.calibration.calibrate(c, g); err != nil {
+	if err := f.calibration.calibrate(c, g); err != nil {
 		return err
 	}
 	if g, err = f.convert(c, g); err != nil {

@@ -89,7 +89,7 @@ QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or 
 	root.PersistentFlags().BoolP("quiet", "q", false, "show no progress and no notes")
 	root.PersistentFlags().String("cpuprofile", "", "write a CPU profile to this `file`")
 	root.PersistentFlags().Lookup("cpuprofile").Hidden = true
-	root.AddCommand(prepareCommand(), trainCommand(), convertCommand(), runCommand(),
+	root.AddCommand(prepareCommand(), trainCommand(), convertCommand(), runCommand(), evalCommand(),
 		benchCommand(), inspectCommand(), compareCommand(), exportCommand())
 	return root
 }

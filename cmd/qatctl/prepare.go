@@ -47,7 +47,7 @@ func (f *prepareFlags) run(c *call) error {
 	if g, err = f.config.prepare(c, g); err != nil {
 		return err
 	}
-	if g, err = f.calibration.calibrate(c, g); err != nil {
+	if err := f.calibration.calibrate(c, g); err != nil {
 		return err
 	}
 	return c.save(f.output, g, modelfile.Save)

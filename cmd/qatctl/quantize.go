@@ -2,16 +2,13 @@ package main
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/qatkit/qatkit/convert"
-	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -69,14 +66,16 @@ func (f *configFlags) prepare(c *call, g *graph.Graph) (_ *graph.Graph, err erro
 type calibrationFlags struct {
 	data                    string
 	samples, batch, threads int
+	seed                    uint64
 	correctBias             bool
 }
 
 func (f *calibrationFlags) register(cmd *cobra.Command) {
-	f.samples, f.batch = 1024, 32
+	f.samples = qat.DefaultSamples
 	pathFlag(cmd, &f.data, "calibrate", "", "DATA from which activations get their scales; it needs no labels")
 	intFlag(cmd, &f.samples, "samples", 0, unbounded, "calibrate on this many samples, picked at random, or 0 for all")
-	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples in a batch")
+	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "seed `N` of that pick")
+	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to calibrate on at once")
 	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "take the mean error of rounding the weights out of each bias")
 	threadsFlag(cmd, &f.threads)
 }
@@ -85,32 +84,16 @@ func (f *calibrationFlags) check(c *call) error {
 	return c.requires("--calibrate", f.data != "", "samples", "batch", "correct-bias")
 }
 
-func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) (*graph.Graph, error) {
+// calibrate changes g in place, if there is data for it.
+func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) error {
 	if f.data == "" {
-		return g, nil
+		return nil
 	}
-	set, err := openData(f.data, g, f.samples)
+	set, err := openData(f.data, g, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	bar := progress.New(c.log, "calibrate", set.Len())
-	defer bar.Close()
-	g, err = convert.Calibrate(c.ctx, g, func(yield func([]convert.Input, error) bool) {
-		var b data.Batch
-		all := make([]int, set.Len())
-		for i := range all {
-			all[i] = i
-		}
-		for indices := range slices.Chunk(all, f.batch) {
-			err := b.Gather(set, indices)
-			var in []convert.Input
-			for _, a := range b.Inputs {
-				in = append(in, convert.Input{Name: a.Name, Shape: a.Shape, Floats: a.Floats})
-			}
-			if !yield(in, err) {
-				return
-			}
-		}
-	}, convert.Calibration{CorrectBias: f.correctBias, Threads: f.threads, Progress: func(n int) { bar.Set(n, "") }})
-	return g, about(c.models[0]+" on "+f.data, err)
+	err = qat.Calibrate(c.ctx, g, set, qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
+		qat.CorrectBias(f.correctBias), qat.Threads(f.threads), qat.Progress(c.log))
+	return about(c.models[0]+" on "+f.data, err)
 }

@@ -108,8 +108,10 @@ func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err err
 	if t, err = train.New(g, f.options); err != nil {
 		return nil, about(c.models[0], err)
 	}
-	if endedFrozen(g) {
+	if f.thaw {
 		t.Thaw()
+	} else if endedFrozen(g) && !f.loop.Resume {
+		c.note("the scales and batch norms of %s are frozen, so only its weights train; --thaw would free them", c.models[0])
 	}
 	return t, nil
 }

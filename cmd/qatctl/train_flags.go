@@ -18,7 +18,7 @@ const (
 type trainFlags struct {
 	data, validation, teacher string
 	heldOut                   float64
-	distill                   bool
+	distill, thaw             bool
 
 	optimizer, loss, schedule string
 	momentum, weightDecay     float64
@@ -65,6 +65,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	floatFlag(cmd, &f.stepFactor, "step-factor", someShare, "what each drop multiplies the rate by")
 	floatFlag(cmd, &l.Freezing.Norms, "freeze-norms", share, "share of the run after which batch norms freeze")
 	floatFlag(cmd, &l.Freezing.Observers, "freeze-observers", share, "share of the run after which scales freeze")
+	flags.BoolVar(&f.thaw, "thaw", false, "free the scales and batch norms that an earlier run left frozen")
 	intFlag(cmd, &l.Freezing.Reestimate, "reestimate", 0, unbounded, "batches on which batch norms measure afresh before they freeze")
 
 	intFlag(cmd, &l.Augmentation.Crop, "crop", 0, unbounded, "pad each sample by this much, and crop it at random")
