@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -101,9 +101,13 @@ func (f *trainFlags) resolve(c *call) error {
 	if f.warmup > 0 {
 		f.loop.Schedule = train.Warmup(f.warmup, f.loop.Schedule)
 	}
-	return errors.Join(
+	distills := f.teacher != "" || f.distill
+	if !distills {
+		f.options.Distillation = train.Distillation{}
+	}
+	return cmp.Or(
 		c.requires("--val or --val-share", f.validation != "" || f.heldOut > 0, "keep-best"),
 		c.requires("--schedule step", f.schedule == "step", "step-epochs", "step-factor"),
-		c.requires("--teacher or --distill", f.teacher != "" || f.distill, "teacher-share", "temperature"),
+		c.requires("--teacher or --distill", distills, "teacher-share", "temperature"),
 	)
 }
