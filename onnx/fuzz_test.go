@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"maps"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -15,14 +17,15 @@ import (
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 )
 
-// FuzzDecode checks that a file is either refused or gives a valid model, and that nothing panics on
-// the way through conversion, planning, inference and export.
-func FuzzDecode(f *testing.F) {
-	for _, path := range glob(f, "testdata", "*", "*.onnx") {
+// seeds gives the fixtures with small sizes, and without their recordings.
+func seeds(t testing.TB) []*pb.Model {
+	t.Helper()
+	var models []*pb.Model
+	for _, path := range glob(t, "testdata", "*", "*.onnx") {
 		data, err := os.ReadFile(path)
-		require.NoError(f, err)
+		require.NoError(t, err)
 		model, err := parse(data)
-		require.NoError(f, err)
+		require.NoError(t, err)
 		model.Graph.Initializers = slices.DeleteFunc(model.Graph.Initializers, func(t *pb.Tensor) bool {
 			return strings.HasPrefix(t.GetName(), "test/")
 		})
@@ -31,13 +34,77 @@ func FuzzDecode(f *testing.F) {
 				dim.Size = new(int64(8))
 			}
 		}
-		data, err = proto.Marshal(model)
+		models = append(models, model)
+	}
+	return models
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, model := range seeds(f) {
+		data, err := proto.Marshal(model)
 		require.NoError(f, err)
 		f.Add(data)
 	}
 	f.Fuzz(exercise)
 }
 
+// Changed bytes seldom get past protobuf, so this changes what they mean.
+func TestMiswiredModelsAreRefusedOrRun(t *testing.T) {
+	models, random := seeds(t), rand.New(rand.NewPCG(5, 6))
+	for trial := range 1500 {
+		model := proto.CloneOf(models[trial%len(models)])
+		for range 1 + trial%3 {
+			miswire(random, model)
+		}
+		data, err := proto.Marshal(model)
+		require.NoError(t, err)
+		exercise(t, data)
+	}
+}
+
+func pick[T any](random *rand.Rand, list ...T) T { return list[random.IntN(len(list))] }
+
+func miswire(random *rand.Rand, model *pb.Model) {
+	g := model.Graph
+	n, other, stored := pick(random, g.Nodes...), pick(random, g.Nodes...), new(pb.Tensor)
+	if a := other.GetAttributes(); len(a) > 0 && a[0].Tensor != nil {
+		stored = a[0].Tensor
+	} else if len(g.Initializers) > 0 {
+		stored = pick(random, g.Initializers...)
+	}
+	number := func() int64 { return pick[int64](random, 0, 1, 2, 3, 7, -1, -2, -9, 1<<31, -1<<63) }
+	switch random.IntN(9) {
+	case 0:
+		name := pick(random, slices.Sorted(maps.Keys(operators))...)
+		op, foreign := strings.CutPrefix(name, "com.microsoft.")
+		n.Op, n.Domain = &op, new(map[bool]string{true: "com.microsoft"}[foreign])
+	case 1:
+		n.Inputs = append(n.Inputs, "")
+		n.Inputs[random.IntN(len(n.Inputs))] = pick(random, "", "x", stored.GetName(), other.Outputs[0])
+	case 2:
+		n.Inputs = n.Inputs[:random.IntN(len(n.Inputs)+1)]
+	case 3:
+		n.Attributes = other.Attributes
+	case 4:
+		for _, a := range n.Attributes {
+			a.Int, a.Ints = new(number()), append(a.Ints[:random.IntN(len(a.Ints)+1)], number())
+		}
+	case 5:
+		stored.Dims, stored.Raw = pick(random, stored.Dims[:len(stored.Dims)/2], []int64{0}, []int64{0, 2, 1}), nil
+	case 6:
+		stored.Element, stored.Raw, stored.Int64S = new(int32(i64)), nil, nil
+		for range graph.Elements(narrowAll(stored.Dims)) {
+			stored.Int64S = append(stored.Int64S, number())
+		}
+	case 7:
+		stored.Dims = pick(random, append(stored.Dims, 1), append([]int64{1}, stored.Dims...))
+	default:
+		model.Opsets[0].Version = new(int64(oldestOpset + random.IntN(newestOpset-oldestOpset)))
+	}
+}
+
+// exercise checks that a file is either refused or gives a valid model, and that nothing panics on
+// the way through export, conversion, planning and inference.
 func exercise(t *testing.T, data []byte) {
 	g, err := Decode(data)
 	if err != nil {
