@@ -37,19 +37,19 @@ TEXT ·denseDotProdTile6x16(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4024a8 // ldp q8, q9, [x5, #0]
-	WORD $0xad412caa // ldp q10, q11, [x5, #32]
-	WORD $0xad4034ac // ldp q12, q13, [x5, #0]
-	WORD $0xad413cae // ldp q14, q15, [x5, #32]
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4024e8 // ldp q8, q9, [x7, #0]
+	WORD $0xad412cea // ldp q10, q11, [x7, #32]
+	WORD $0xad4034ec // ldp q12, q13, [x7, #0]
+	WORD $0xad413cee // ldp q14, q15, [x7, #32]
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -887,15 +887,15 @@ TEXT ·denseDotProdTile8x8(SB), NOSPLIT, $512-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad404cb2 // ldp q18, q19, [x5, #0]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad404cf2 // ldp q18, q19, [x7, #0]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -1775,15 +1775,15 @@ TEXT ·depthwiseDotProdTile4x16(SB), NOSPLIT, $256-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -2466,13 +2466,13 @@ TEXT ·depthwiseDotProdTile6x8(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7

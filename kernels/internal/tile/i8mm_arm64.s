@@ -37,9 +37,9 @@ TEXT ·denseI8MMTile6x16(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0xad410ca2 // ldp q2, q3, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad410ce2 // ldp q2, q3, [x7, #32]
 	WORD $0x4ec03808 // zip1 v8.2d, v0.2d, v0.2d
 	WORD $0x4ec13829 // zip1 v9.2d, v1.2d, v1.2d
 	WORD $0x4ec2384a // zip1 v10.2d, v2.2d, v2.2d
@@ -958,9 +958,9 @@ TEXT ·denseI8MMTile8x12(SB), NOSPLIT, $512-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4004a0 // ldp q0, q1, [x5, #0]
-	WORD $0x3dc008a2 // ldr q2, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
 	WORD $0x4ec03808 // zip1 v8.2d, v0.2d, v0.2d
 	WORD $0x4ec13829 // zip1 v9.2d, v1.2d, v1.2d
 	WORD $0x4ec2384a // zip1 v10.2d, v2.2d, v2.2d
@@ -2095,15 +2095,15 @@ TEXT ·depthwiseI8MMTile4x16(SB), NOSPLIT, $256-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -2786,13 +2786,13 @@ TEXT ·depthwiseI8MMTile6x8(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7

@@ -39,19 +39,19 @@ TEXT ·denseNEONTile6x16(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4024a8 // ldp q8, q9, [x5, #0]
-	WORD $0xad412caa // ldp q10, q11, [x5, #32]
-	WORD $0xad4034ac // ldp q12, q13, [x5, #0]
-	WORD $0xad413cae // ldp q14, q15, [x5, #32]
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4024e8 // ldp q8, q9, [x7, #0]
+	WORD $0xad412cea // ldp q10, q11, [x7, #32]
+	WORD $0xad4034ec // ldp q12, q13, [x7, #0]
+	WORD $0xad413cee // ldp q14, q15, [x7, #32]
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -1152,15 +1152,15 @@ TEXT ·denseNEONTile8x8(SB), NOSPLIT, $512-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad404cb2 // ldp q18, q19, [x5, #0]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad404cf2 // ldp q18, q19, [x7, #0]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -2307,19 +2307,19 @@ TEXT ·depthwiseNEONTile6x16(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4024a8 // ldp q8, q9, [x5, #0]
-	WORD $0xad412caa // ldp q10, q11, [x5, #32]
-	WORD $0xad4034ac // ldp q12, q13, [x5, #0]
-	WORD $0xad413cae // ldp q14, q15, [x5, #32]
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4024e8 // ldp q8, q9, [x7, #0]
+	WORD $0xad412cea // ldp q10, q11, [x7, #32]
+	WORD $0xad4034ec // ldp q12, q13, [x7, #0]
+	WORD $0xad413cee // ldp q14, q15, [x7, #32]
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -3178,15 +3178,15 @@ TEXT ·depthwiseNEONTile8x8(SB), NOSPLIT, $512-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad404cb2 // ldp q18, q19, [x5, #0]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad404cf2 // ldp q18, q19, [x7, #0]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -3953,6 +3953,1807 @@ copyOutDone:
 	BLO tile
 	RET
 
+TEXT ·shortNEONTile6x16(SB), NOSPLIT, $384-8
+	MOVD c+0(FP), R0
+	MOVD Call_Pixels(R0), R1
+	MOVD Call_Pixels+8(R0), R2
+	ADD R2<<3, R1, R2
+	MOVD Call_Steps(R0), R3
+	MOVD Call_Steps+8(R0), R4
+	ADD R4<<2, R3, R4
+	MOVD Call_Mode(R0), R16
+	MOVD Call_Columns(R0), R7
+	LSL $2, R7, R26
+	CMP $const_Store, R16
+	CSEL EQ, R26, R7, R26
+	MOVH Call_Zero(R0), R23
+	MOVBU Call_Lowest(R0), R24
+	FMOVS Call_Hi(R0), F0
+	FCVTZSS F0, R25
+	ADD R23, R25
+	CMP $16, R7
+	CSEL EQ, ZR, R26, R26
+
+tile:
+	WORD $0x4f00e408 // movi v8.16b, #0
+	WORD $0x4f00e409 // movi v9.16b, #0
+	WORD $0x4f00e40a // movi v10.16b, #0
+	WORD $0x4f00e40b // movi v11.16b, #0
+	WORD $0x4f00e40c // movi v12.16b, #0
+	WORD $0x4f00e40d // movi v13.16b, #0
+	WORD $0x4f00e40e // movi v14.16b, #0
+	WORD $0x4f00e40f // movi v15.16b, #0
+	WORD $0x4f00e410 // movi v16.16b, #0
+	WORD $0x4f00e411 // movi v17.16b, #0
+	WORD $0x4f00e412 // movi v18.16b, #0
+	WORD $0x4f00e413 // movi v19.16b, #0
+	WORD $0x4f00e414 // movi v20.16b, #0
+	WORD $0x4f00e415 // movi v21.16b, #0
+	WORD $0x4f00e416 // movi v22.16b, #0
+	WORD $0x4f00e417 // movi v23.16b, #0
+	WORD $0x4f00e418 // movi v24.16b, #0
+	WORD $0x4f00e419 // movi v25.16b, #0
+	WORD $0x4f00e41a // movi v26.16b, #0
+	WORD $0x4f00e41b // movi v27.16b, #0
+	WORD $0x4f00e41c // movi v28.16b, #0
+	WORD $0x4f00e41d // movi v29.16b, #0
+	WORD $0x4f00e41e // movi v30.16b, #0
+	WORD $0x4f00e41f // movi v31.16b, #0
+	MOVD Call_Weights(R0), R5
+	MOVD Call_Steps(R0), R3
+	MOVD Call_Src(R0), R7
+	SUB R1, R2, R6
+	CMP $96, R6
+	BGE rows6
+	LSR $3, R6
+	CMP $6, R6
+	BLE last
+	ADD $1, R6
+	LSR $1, R6
+
+last:
+	CMP $6, R6
+	BEQ rows6
+	CMP $5, R6
+	BEQ rows5
+	CMP $4, R6
+	BEQ rows4
+	CMP $3, R6
+	BEQ rows3
+	CMP $2, R6
+	BEQ rows2
+
+rows1:
+	MOVD $1, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	CMP R4, R3
+	BEQ finish
+
+step1:
+	MOVWU.P 4(R3), R19
+	WORD $0xad401ca6 // ldp q6, q7, [x5, #0]
+	ADD $32, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	WORD $0x0e268008 // smlal v8.8h, v0.8b, v6.8b
+	WORD $0x4e268009 // smlal2 v9.8h, v0.16b, v6.16b
+	WORD $0x0e27800a // smlal v10.8h, v0.8b, v7.8b
+	WORD $0x4e27800b // smlal2 v11.8h, v0.16b, v7.16b
+	CMP R4, R3
+	BNE step1
+	B finish
+
+rows2:
+	MOVD $2, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	CMP R4, R3
+	BEQ finish
+
+step2:
+	MOVWU.P 4(R3), R19
+	WORD $0xad401ca6 // ldp q6, q7, [x5, #0]
+	ADD $32, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	WORD $0x0e268008 // smlal v8.8h, v0.8b, v6.8b
+	WORD $0x4e268009 // smlal2 v9.8h, v0.16b, v6.16b
+	WORD $0x0e27800a // smlal v10.8h, v0.8b, v7.8b
+	WORD $0x4e27800b // smlal2 v11.8h, v0.16b, v7.16b
+	WORD $0x0e26802c // smlal v12.8h, v1.8b, v6.8b
+	WORD $0x4e26802d // smlal2 v13.8h, v1.16b, v6.16b
+	WORD $0x0e27802e // smlal v14.8h, v1.8b, v7.8b
+	WORD $0x4e27802f // smlal2 v15.8h, v1.16b, v7.16b
+	CMP R4, R3
+	BNE step2
+	B finish
+
+rows3:
+	MOVD $3, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	CMP R4, R3
+	BEQ finish
+
+step3:
+	MOVWU.P 4(R3), R19
+	WORD $0xad401ca6 // ldp q6, q7, [x5, #0]
+	ADD $32, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	WORD $0x0e268008 // smlal v8.8h, v0.8b, v6.8b
+	WORD $0x4e268009 // smlal2 v9.8h, v0.16b, v6.16b
+	WORD $0x0e27800a // smlal v10.8h, v0.8b, v7.8b
+	WORD $0x4e27800b // smlal2 v11.8h, v0.16b, v7.16b
+	WORD $0x0e26802c // smlal v12.8h, v1.8b, v6.8b
+	WORD $0x4e26802d // smlal2 v13.8h, v1.16b, v6.16b
+	WORD $0x0e27802e // smlal v14.8h, v1.8b, v7.8b
+	WORD $0x4e27802f // smlal2 v15.8h, v1.16b, v7.16b
+	WORD $0x0e268050 // smlal v16.8h, v2.8b, v6.8b
+	WORD $0x4e268051 // smlal2 v17.8h, v2.16b, v6.16b
+	WORD $0x0e278052 // smlal v18.8h, v2.8b, v7.8b
+	WORD $0x4e278053 // smlal2 v19.8h, v2.16b, v7.16b
+	CMP R4, R3
+	BNE step3
+	B finish
+
+rows4:
+	MOVD $4, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	CMP R4, R3
+	BEQ finish
+
+step4:
+	MOVWU.P 4(R3), R19
+	WORD $0xad401ca6 // ldp q6, q7, [x5, #0]
+	ADD $32, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	WORD $0x0e268008 // smlal v8.8h, v0.8b, v6.8b
+	WORD $0x4e268009 // smlal2 v9.8h, v0.16b, v6.16b
+	WORD $0x0e27800a // smlal v10.8h, v0.8b, v7.8b
+	WORD $0x4e27800b // smlal2 v11.8h, v0.16b, v7.16b
+	WORD $0x0e26802c // smlal v12.8h, v1.8b, v6.8b
+	WORD $0x4e26802d // smlal2 v13.8h, v1.16b, v6.16b
+	WORD $0x0e27802e // smlal v14.8h, v1.8b, v7.8b
+	WORD $0x4e27802f // smlal2 v15.8h, v1.16b, v7.16b
+	WORD $0x0e268050 // smlal v16.8h, v2.8b, v6.8b
+	WORD $0x4e268051 // smlal2 v17.8h, v2.16b, v6.16b
+	WORD $0x0e278052 // smlal v18.8h, v2.8b, v7.8b
+	WORD $0x4e278053 // smlal2 v19.8h, v2.16b, v7.16b
+	WORD $0x0e268074 // smlal v20.8h, v3.8b, v6.8b
+	WORD $0x4e268075 // smlal2 v21.8h, v3.16b, v6.16b
+	WORD $0x0e278076 // smlal v22.8h, v3.8b, v7.8b
+	WORD $0x4e278077 // smlal2 v23.8h, v3.16b, v7.16b
+	CMP R4, R3
+	BNE step4
+	B finish
+
+rows5:
+	MOVD $5, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	MOVWU 32(R1), R12
+	ADD R7, R12
+	CMP R4, R3
+	BEQ finish
+
+step5:
+	MOVWU.P 4(R3), R19
+	WORD $0xad401ca6 // ldp q6, q7, [x5, #0]
+	ADD $32, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	ADD R19, R12, R7
+	WORD $0x4d40c4e4 // ld1r {v4.8h}, [x7]
+	WORD $0x0e268008 // smlal v8.8h, v0.8b, v6.8b
+	WORD $0x4e268009 // smlal2 v9.8h, v0.16b, v6.16b
+	WORD $0x0e27800a // smlal v10.8h, v0.8b, v7.8b
+	WORD $0x4e27800b // smlal2 v11.8h, v0.16b, v7.16b
+	WORD $0x0e26802c // smlal v12.8h, v1.8b, v6.8b
+	WORD $0x4e26802d // smlal2 v13.8h, v1.16b, v6.16b
+	WORD $0x0e27802e // smlal v14.8h, v1.8b, v7.8b
+	WORD $0x4e27802f // smlal2 v15.8h, v1.16b, v7.16b
+	WORD $0x0e268050 // smlal v16.8h, v2.8b, v6.8b
+	WORD $0x4e268051 // smlal2 v17.8h, v2.16b, v6.16b
+	WORD $0x0e278052 // smlal v18.8h, v2.8b, v7.8b
+	WORD $0x4e278053 // smlal2 v19.8h, v2.16b, v7.16b
+	WORD $0x0e268074 // smlal v20.8h, v3.8b, v6.8b
+	WORD $0x4e268075 // smlal2 v21.8h, v3.16b, v6.16b
+	WORD $0x0e278076 // smlal v22.8h, v3.8b, v7.8b
+	WORD $0x4e278077 // smlal2 v23.8h, v3.16b, v7.16b
+	WORD $0x0e268098 // smlal v24.8h, v4.8b, v6.8b
+	WORD $0x4e268099 // smlal2 v25.8h, v4.16b, v6.16b
+	WORD $0x0e27809a // smlal v26.8h, v4.8b, v7.8b
+	WORD $0x4e27809b // smlal2 v27.8h, v4.16b, v7.16b
+	CMP R4, R3
+	BNE step5
+	B finish
+
+rows6:
+	MOVD $6, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	MOVWU 32(R1), R12
+	ADD R7, R12
+	MOVWU 40(R1), R13
+	ADD R7, R13
+	CMP R4, R3
+	BEQ finish
+
+step6:
+	MOVWU.P 4(R3), R19
+	WORD $0xad401ca6 // ldp q6, q7, [x5, #0]
+	ADD $32, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	ADD R19, R12, R7
+	WORD $0x4d40c4e4 // ld1r {v4.8h}, [x7]
+	ADD R19, R13, R7
+	WORD $0x4d40c4e5 // ld1r {v5.8h}, [x7]
+	WORD $0x0e268008 // smlal v8.8h, v0.8b, v6.8b
+	WORD $0x4e268009 // smlal2 v9.8h, v0.16b, v6.16b
+	WORD $0x0e27800a // smlal v10.8h, v0.8b, v7.8b
+	WORD $0x4e27800b // smlal2 v11.8h, v0.16b, v7.16b
+	WORD $0x0e26802c // smlal v12.8h, v1.8b, v6.8b
+	WORD $0x4e26802d // smlal2 v13.8h, v1.16b, v6.16b
+	WORD $0x0e27802e // smlal v14.8h, v1.8b, v7.8b
+	WORD $0x4e27802f // smlal2 v15.8h, v1.16b, v7.16b
+	WORD $0x0e268050 // smlal v16.8h, v2.8b, v6.8b
+	WORD $0x4e268051 // smlal2 v17.8h, v2.16b, v6.16b
+	WORD $0x0e278052 // smlal v18.8h, v2.8b, v7.8b
+	WORD $0x4e278053 // smlal2 v19.8h, v2.16b, v7.16b
+	WORD $0x0e268074 // smlal v20.8h, v3.8b, v6.8b
+	WORD $0x4e268075 // smlal2 v21.8h, v3.16b, v6.16b
+	WORD $0x0e278076 // smlal v22.8h, v3.8b, v7.8b
+	WORD $0x4e278077 // smlal2 v23.8h, v3.16b, v7.16b
+	WORD $0x0e268098 // smlal v24.8h, v4.8b, v6.8b
+	WORD $0x4e268099 // smlal2 v25.8h, v4.16b, v6.16b
+	WORD $0x0e27809a // smlal v26.8h, v4.8b, v7.8b
+	WORD $0x4e27809b // smlal2 v27.8h, v4.16b, v7.16b
+	WORD $0x0e2680bc // smlal v28.8h, v5.8b, v6.8b
+	WORD $0x4e2680bd // smlal2 v29.8h, v5.16b, v6.16b
+	WORD $0x0e2780be // smlal v30.8h, v5.8b, v7.8b
+	WORD $0x4e2780bf // smlal2 v31.8h, v5.16b, v7.16b
+	CMP R4, R3
+	BNE step6
+
+finish:
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad410ce2 // ldp q2, q3, [x7, #32]
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4ea18529 // add v9.4s, v9.4s, v1.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4ea0858c // add v12.4s, v12.4s, v0.4s
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4ea185ad // add v13.4s, v13.4s, v1.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4ea285ce // add v14.4s, v14.4s, v2.4s
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4ea385ef // add v15.4s, v15.4s, v3.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4ea18631 // add v17.4s, v17.4s, v1.4s
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4ea38673 // add v19.4s, v19.4s, v3.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4ea186b5 // add v21.4s, v21.4s, v1.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4ea386f7 // add v23.4s, v23.4s, v3.4s
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4ea08718 // add v24.4s, v24.4s, v0.4s
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4ea18739 // add v25.4s, v25.4s, v1.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x4e602b7b // saddlp v27.4s, v27.8h
+	WORD $0x4ea3877b // add v27.4s, v27.4s, v3.4s
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ea0879c // add v28.4s, v28.4s, v0.4s
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ea187bd // add v29.4s, v29.4s, v1.4s
+	WORD $0x4e602bde // saddlp v30.4s, v30.8h
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x4e602bff // saddlp v31.4s, v31.8h
+	WORD $0x4ea387ff // add v31.4s, v31.4s, v3.4s
+	MOVD Call_Dst(R0), R8
+	MOVD R1, R9
+	CBZ R26, aimed
+	MOVD $spill-384(SP), R8
+	MOVD $spillPixels<>(SB), R9
+
+aimed:
+	CMP $const_PlainCodes, R16
+	BNE notPlainCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	WORD $0x3d800148 // str q8, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
+	WORD $0x6e2129cc // sqxtun2 v12.16b, v14.8h
+	WORD $0x3d80014c // str q12, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212a50 // sqxtun2 v16.16b, v18.8h
+	WORD $0x3d800150 // str q16, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	B stored
+
+notPlainCodes:
+	CMP $const_Store, R16
+	BNE notStore
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	ADD $Call_Lo, R0, R7
+	WORD $0x4d40c8e0 // ld1r {v0.4s}, [x7]
+	ADD $Call_Hi, R0, R7
+	WORD $0x4d40c8e1 // ld1r {v1.4s}, [x7]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x6ea8e403 // fcmgt v3.4s, v0.4s, v8.4s
+	WORD $0x6ea31c08 // bit v8.16b, v0.16b, v3.16b
+	WORD $0x6ea1e503 // fcmgt v3.4s, v8.4s, v1.4s
+	WORD $0x6ea31c28 // bit v8.16b, v1.16b, v3.16b
+	WORD $0x6ea9e403 // fcmgt v3.4s, v0.4s, v9.4s
+	WORD $0x6ea31c09 // bit v9.16b, v0.16b, v3.16b
+	WORD $0x6ea1e523 // fcmgt v3.4s, v9.4s, v1.4s
+	WORD $0x6ea31c29 // bit v9.16b, v1.16b, v3.16b
+	WORD $0x6eaae403 // fcmgt v3.4s, v0.4s, v10.4s
+	WORD $0x6ea31c0a // bit v10.16b, v0.16b, v3.16b
+	WORD $0x6ea1e543 // fcmgt v3.4s, v10.4s, v1.4s
+	WORD $0x6ea31c2a // bit v10.16b, v1.16b, v3.16b
+	WORD $0x6eabe403 // fcmgt v3.4s, v0.4s, v11.4s
+	WORD $0x6ea31c0b // bit v11.16b, v0.16b, v3.16b
+	WORD $0x6ea1e563 // fcmgt v3.4s, v11.4s, v1.4s
+	WORD $0x6ea31c2b // bit v11.16b, v1.16b, v3.16b
+	WORD $0xad002548 // stp q8, q9, [x10, #0]
+	WORD $0xad012d4a // stp q10, q11, [x10, #32]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6eace403 // fcmgt v3.4s, v0.4s, v12.4s
+	WORD $0x6ea31c0c // bit v12.16b, v0.16b, v3.16b
+	WORD $0x6ea1e583 // fcmgt v3.4s, v12.4s, v1.4s
+	WORD $0x6ea31c2c // bit v12.16b, v1.16b, v3.16b
+	WORD $0x6eade403 // fcmgt v3.4s, v0.4s, v13.4s
+	WORD $0x6ea31c0d // bit v13.16b, v0.16b, v3.16b
+	WORD $0x6ea1e5a3 // fcmgt v3.4s, v13.4s, v1.4s
+	WORD $0x6ea31c2d // bit v13.16b, v1.16b, v3.16b
+	WORD $0x6eaee403 // fcmgt v3.4s, v0.4s, v14.4s
+	WORD $0x6ea31c0e // bit v14.16b, v0.16b, v3.16b
+	WORD $0x6ea1e5c3 // fcmgt v3.4s, v14.4s, v1.4s
+	WORD $0x6ea31c2e // bit v14.16b, v1.16b, v3.16b
+	WORD $0x6eafe403 // fcmgt v3.4s, v0.4s, v15.4s
+	WORD $0x6ea31c0f // bit v15.16b, v0.16b, v3.16b
+	WORD $0x6ea1e5e3 // fcmgt v3.4s, v15.4s, v1.4s
+	WORD $0x6ea31c2f // bit v15.16b, v1.16b, v3.16b
+	WORD $0xad00354c // stp q12, q13, [x10, #0]
+	WORD $0xad013d4e // stp q14, q15, [x10, #32]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	WORD $0x6eb0e403 // fcmgt v3.4s, v0.4s, v16.4s
+	WORD $0x6ea31c10 // bit v16.16b, v0.16b, v3.16b
+	WORD $0x6ea1e603 // fcmgt v3.4s, v16.4s, v1.4s
+	WORD $0x6ea31c30 // bit v16.16b, v1.16b, v3.16b
+	WORD $0x6eb1e403 // fcmgt v3.4s, v0.4s, v17.4s
+	WORD $0x6ea31c11 // bit v17.16b, v0.16b, v3.16b
+	WORD $0x6ea1e623 // fcmgt v3.4s, v17.4s, v1.4s
+	WORD $0x6ea31c31 // bit v17.16b, v1.16b, v3.16b
+	WORD $0x6eb2e403 // fcmgt v3.4s, v0.4s, v18.4s
+	WORD $0x6ea31c12 // bit v18.16b, v0.16b, v3.16b
+	WORD $0x6ea1e643 // fcmgt v3.4s, v18.4s, v1.4s
+	WORD $0x6ea31c32 // bit v18.16b, v1.16b, v3.16b
+	WORD $0x6eb3e403 // fcmgt v3.4s, v0.4s, v19.4s
+	WORD $0x6ea31c13 // bit v19.16b, v0.16b, v3.16b
+	WORD $0x6ea1e663 // fcmgt v3.4s, v19.4s, v1.4s
+	WORD $0x6ea31c33 // bit v19.16b, v1.16b, v3.16b
+	WORD $0xad004550 // stp q16, q17, [x10, #0]
+	WORD $0xad014d52 // stp q18, q19, [x10, #32]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x6eb4e403 // fcmgt v3.4s, v0.4s, v20.4s
+	WORD $0x6ea31c14 // bit v20.16b, v0.16b, v3.16b
+	WORD $0x6ea1e683 // fcmgt v3.4s, v20.4s, v1.4s
+	WORD $0x6ea31c34 // bit v20.16b, v1.16b, v3.16b
+	WORD $0x6eb5e403 // fcmgt v3.4s, v0.4s, v21.4s
+	WORD $0x6ea31c15 // bit v21.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6a3 // fcmgt v3.4s, v21.4s, v1.4s
+	WORD $0x6ea31c35 // bit v21.16b, v1.16b, v3.16b
+	WORD $0x6eb6e403 // fcmgt v3.4s, v0.4s, v22.4s
+	WORD $0x6ea31c16 // bit v22.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6c3 // fcmgt v3.4s, v22.4s, v1.4s
+	WORD $0x6ea31c36 // bit v22.16b, v1.16b, v3.16b
+	WORD $0x6eb7e403 // fcmgt v3.4s, v0.4s, v23.4s
+	WORD $0x6ea31c17 // bit v23.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6e3 // fcmgt v3.4s, v23.4s, v1.4s
+	WORD $0x6ea31c37 // bit v23.16b, v1.16b, v3.16b
+	WORD $0xad005554 // stp q20, q21, [x10, #0]
+	WORD $0xad015d56 // stp q22, q23, [x10, #32]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x6eb8e403 // fcmgt v3.4s, v0.4s, v24.4s
+	WORD $0x6ea31c18 // bit v24.16b, v0.16b, v3.16b
+	WORD $0x6ea1e703 // fcmgt v3.4s, v24.4s, v1.4s
+	WORD $0x6ea31c38 // bit v24.16b, v1.16b, v3.16b
+	WORD $0x6eb9e403 // fcmgt v3.4s, v0.4s, v25.4s
+	WORD $0x6ea31c19 // bit v25.16b, v0.16b, v3.16b
+	WORD $0x6ea1e723 // fcmgt v3.4s, v25.4s, v1.4s
+	WORD $0x6ea31c39 // bit v25.16b, v1.16b, v3.16b
+	WORD $0x6ebae403 // fcmgt v3.4s, v0.4s, v26.4s
+	WORD $0x6ea31c1a // bit v26.16b, v0.16b, v3.16b
+	WORD $0x6ea1e743 // fcmgt v3.4s, v26.4s, v1.4s
+	WORD $0x6ea31c3a // bit v26.16b, v1.16b, v3.16b
+	WORD $0x6ebbe403 // fcmgt v3.4s, v0.4s, v27.4s
+	WORD $0x6ea31c1b // bit v27.16b, v0.16b, v3.16b
+	WORD $0x6ea1e763 // fcmgt v3.4s, v27.4s, v1.4s
+	WORD $0x6ea31c3b // bit v27.16b, v1.16b, v3.16b
+	WORD $0xad006558 // stp q24, q25, [x10, #0]
+	WORD $0xad016d5a // stp q26, q27, [x10, #32]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x6ebce403 // fcmgt v3.4s, v0.4s, v28.4s
+	WORD $0x6ea31c1c // bit v28.16b, v0.16b, v3.16b
+	WORD $0x6ea1e783 // fcmgt v3.4s, v28.4s, v1.4s
+	WORD $0x6ea31c3c // bit v28.16b, v1.16b, v3.16b
+	WORD $0x6ebde403 // fcmgt v3.4s, v0.4s, v29.4s
+	WORD $0x6ea31c1d // bit v29.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7a3 // fcmgt v3.4s, v29.4s, v1.4s
+	WORD $0x6ea31c3d // bit v29.16b, v1.16b, v3.16b
+	WORD $0x6ebee403 // fcmgt v3.4s, v0.4s, v30.4s
+	WORD $0x6ea31c1e // bit v30.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7c3 // fcmgt v3.4s, v30.4s, v1.4s
+	WORD $0x6ea31c3e // bit v30.16b, v1.16b, v3.16b
+	WORD $0x6ebfe403 // fcmgt v3.4s, v0.4s, v31.4s
+	WORD $0x6ea31c1f // bit v31.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7e3 // fcmgt v3.4s, v31.4s, v1.4s
+	WORD $0x6ea31c3f // bit v31.16b, v1.16b, v3.16b
+	WORD $0xad00755c // stp q28, q29, [x10, #0]
+	WORD $0xad017d5e // stp q30, q31, [x10, #32]
+	B stored
+
+notStore:
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	WORD $0x4e020ee2 // dup v2.8h, w23
+	WORD $0x4e010f00 // dup v0.16b, w24
+	WORD $0x4e010f21 // dup v1.16b, w25
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x4e620d08 // sqadd v8.8h, v8.8h, v2.8h
+	WORD $0x4e620d4a // sqadd v10.8h, v10.8h, v2.8h
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	WORD $0x6e206508 // umax v8.16b, v8.16b, v0.16b
+	WORD $0x6e216d08 // umin v8.16b, v8.16b, v1.16b
+	WORD $0x3d800148 // str q8, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x4e620d8c // sqadd v12.8h, v12.8h, v2.8h
+	WORD $0x4e620dce // sqadd v14.8h, v14.8h, v2.8h
+	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
+	WORD $0x6e2129cc // sqxtun2 v12.16b, v14.8h
+	WORD $0x6e20658c // umax v12.16b, v12.16b, v0.16b
+	WORD $0x6e216d8c // umin v12.16b, v12.16b, v1.16b
+	WORD $0x3d80014c // str q12, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x4e620e10 // sqadd v16.8h, v16.8h, v2.8h
+	WORD $0x4e620e52 // sqadd v18.8h, v18.8h, v2.8h
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212a50 // sqxtun2 v16.16b, v18.8h
+	WORD $0x6e206610 // umax v16.16b, v16.16b, v0.16b
+	WORD $0x6e216e10 // umin v16.16b, v16.16b, v1.16b
+	WORD $0x3d800150 // str q16, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x4e620e94 // sqadd v20.8h, v20.8h, v2.8h
+	WORD $0x4e620ed6 // sqadd v22.8h, v22.8h, v2.8h
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x6e206694 // umax v20.16b, v20.16b, v0.16b
+	WORD $0x6e216e94 // umin v20.16b, v20.16b, v1.16b
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x4e620f18 // sqadd v24.8h, v24.8h, v2.8h
+	WORD $0x4e620f5a // sqadd v26.8h, v26.8h, v2.8h
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x6e206718 // umax v24.16b, v24.16b, v0.16b
+	WORD $0x6e216f18 // umin v24.16b, v24.16b, v1.16b
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x4e620f9c // sqadd v28.8h, v28.8h, v2.8h
+	WORD $0x4e620fde // sqadd v30.8h, v30.8h, v2.8h
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x6e20679c // umax v28.16b, v28.16b, v0.16b
+	WORD $0x6e216f9c // umin v28.16b, v28.16b, v1.16b
+	WORD $0x3d80015c // str q28, [x10, #0]
+
+stored:
+	CBZ R26, copyOutDone
+	MOVD R6, R13
+	MOVD $spill-384(SP), R11
+
+copyOut:
+	SUB $1, R13
+	ADD R13<<3, R1, R10
+	MOVWU 4(R10), R10
+	MOVD Call_Dst(R0), R7
+	ADD R7, R10
+	ADD R13<<6, R11, R12
+	TBZ $5, R26, copyOut5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+copyOut5:
+	TBZ $4, R26, copyOut4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+copyOut4:
+	TBZ $3, R26, copyOut3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+copyOut3:
+	TBZ $2, R26, copyOut2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+copyOut2:
+	TBZ $1, R26, copyOut1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+copyOut1:
+	TBZ $0, R26, copyOut0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+copyOut0:
+	CBNZ R13, copyOut
+
+copyOutDone:
+	ADD R6<<3, R1
+	CMP R2, R1
+	BLO tile
+	RET
+
+TEXT ·shortNEONTile8x8(SB), NOSPLIT, $512-8
+	MOVD c+0(FP), R0
+	MOVD Call_Pixels(R0), R1
+	MOVD Call_Pixels+8(R0), R2
+	ADD R2<<3, R1, R2
+	MOVD Call_Steps(R0), R3
+	MOVD Call_Steps+8(R0), R4
+	ADD R4<<2, R3, R4
+	MOVD Call_Mode(R0), R16
+	MOVD Call_Columns(R0), R7
+	LSL $2, R7, R26
+	CMP $const_Store, R16
+	CSEL EQ, R26, R7, R26
+	MOVH Call_Zero(R0), R23
+	MOVBU Call_Lowest(R0), R24
+	FMOVS Call_Hi(R0), F0
+	FCVTZSS F0, R25
+	ADD R23, R25
+	CMP $8, R7
+	CSEL EQ, ZR, R26, R26
+
+tile:
+	WORD $0x4f00e410 // movi v16.16b, #0
+	WORD $0x4f00e411 // movi v17.16b, #0
+	WORD $0x4f00e412 // movi v18.16b, #0
+	WORD $0x4f00e413 // movi v19.16b, #0
+	WORD $0x4f00e414 // movi v20.16b, #0
+	WORD $0x4f00e415 // movi v21.16b, #0
+	WORD $0x4f00e416 // movi v22.16b, #0
+	WORD $0x4f00e417 // movi v23.16b, #0
+	WORD $0x4f00e418 // movi v24.16b, #0
+	WORD $0x4f00e419 // movi v25.16b, #0
+	WORD $0x4f00e41a // movi v26.16b, #0
+	WORD $0x4f00e41b // movi v27.16b, #0
+	WORD $0x4f00e41c // movi v28.16b, #0
+	WORD $0x4f00e41d // movi v29.16b, #0
+	WORD $0x4f00e41e // movi v30.16b, #0
+	WORD $0x4f00e41f // movi v31.16b, #0
+	MOVD Call_Weights(R0), R5
+	MOVD Call_Steps(R0), R3
+	MOVD Call_Src(R0), R7
+	SUB R1, R2, R6
+	CMP $128, R6
+	BGE rows8
+	LSR $3, R6
+	CMP $8, R6
+	BLE last
+	ADD $1, R6
+	LSR $1, R6
+
+last:
+	CMP $8, R6
+	BEQ rows8
+	CMP $7, R6
+	BEQ rows7
+	CMP $6, R6
+	BEQ rows6
+	CMP $5, R6
+	BEQ rows5
+	CMP $4, R6
+	BEQ rows4
+	CMP $3, R6
+	BEQ rows3
+	CMP $2, R6
+	BEQ rows2
+
+rows1:
+	MOVD $1, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	CMP R4, R3
+	BEQ finish
+
+step1:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	CMP R4, R3
+	BNE step1
+	B finish
+
+rows2:
+	MOVD $2, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	CMP R4, R3
+	BEQ finish
+
+step2:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	CMP R4, R3
+	BNE step2
+	B finish
+
+rows3:
+	MOVD $3, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	CMP R4, R3
+	BEQ finish
+
+step3:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	WORD $0x0e2f8054 // smlal v20.8h, v2.8b, v15.8b
+	WORD $0x4e2f8055 // smlal2 v21.8h, v2.16b, v15.16b
+	CMP R4, R3
+	BNE step3
+	B finish
+
+rows4:
+	MOVD $4, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	CMP R4, R3
+	BEQ finish
+
+step4:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	WORD $0x0e2f8054 // smlal v20.8h, v2.8b, v15.8b
+	WORD $0x4e2f8055 // smlal2 v21.8h, v2.16b, v15.16b
+	WORD $0x0e2f8076 // smlal v22.8h, v3.8b, v15.8b
+	WORD $0x4e2f8077 // smlal2 v23.8h, v3.16b, v15.16b
+	CMP R4, R3
+	BNE step4
+	B finish
+
+rows5:
+	MOVD $5, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	MOVWU 32(R1), R12
+	ADD R7, R12
+	CMP R4, R3
+	BEQ finish
+
+step5:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	ADD R19, R12, R7
+	WORD $0x4d40c4e4 // ld1r {v4.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	WORD $0x0e2f8054 // smlal v20.8h, v2.8b, v15.8b
+	WORD $0x4e2f8055 // smlal2 v21.8h, v2.16b, v15.16b
+	WORD $0x0e2f8076 // smlal v22.8h, v3.8b, v15.8b
+	WORD $0x4e2f8077 // smlal2 v23.8h, v3.16b, v15.16b
+	WORD $0x0e2f8098 // smlal v24.8h, v4.8b, v15.8b
+	WORD $0x4e2f8099 // smlal2 v25.8h, v4.16b, v15.16b
+	CMP R4, R3
+	BNE step5
+	B finish
+
+rows6:
+	MOVD $6, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	MOVWU 32(R1), R12
+	ADD R7, R12
+	MOVWU 40(R1), R13
+	ADD R7, R13
+	CMP R4, R3
+	BEQ finish
+
+step6:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	ADD R19, R12, R7
+	WORD $0x4d40c4e4 // ld1r {v4.8h}, [x7]
+	ADD R19, R13, R7
+	WORD $0x4d40c4e5 // ld1r {v5.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	WORD $0x0e2f8054 // smlal v20.8h, v2.8b, v15.8b
+	WORD $0x4e2f8055 // smlal2 v21.8h, v2.16b, v15.16b
+	WORD $0x0e2f8076 // smlal v22.8h, v3.8b, v15.8b
+	WORD $0x4e2f8077 // smlal2 v23.8h, v3.16b, v15.16b
+	WORD $0x0e2f8098 // smlal v24.8h, v4.8b, v15.8b
+	WORD $0x4e2f8099 // smlal2 v25.8h, v4.16b, v15.16b
+	WORD $0x0e2f80ba // smlal v26.8h, v5.8b, v15.8b
+	WORD $0x4e2f80bb // smlal2 v27.8h, v5.16b, v15.16b
+	CMP R4, R3
+	BNE step6
+	B finish
+
+rows7:
+	MOVD $7, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	MOVWU 32(R1), R12
+	ADD R7, R12
+	MOVWU 40(R1), R13
+	ADD R7, R13
+	MOVWU 48(R1), R14
+	ADD R7, R14
+	CMP R4, R3
+	BEQ finish
+
+step7:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	ADD R19, R12, R7
+	WORD $0x4d40c4e4 // ld1r {v4.8h}, [x7]
+	ADD R19, R13, R7
+	WORD $0x4d40c4e5 // ld1r {v5.8h}, [x7]
+	ADD R19, R14, R7
+	WORD $0x4d40c4e6 // ld1r {v6.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	WORD $0x0e2f8054 // smlal v20.8h, v2.8b, v15.8b
+	WORD $0x4e2f8055 // smlal2 v21.8h, v2.16b, v15.16b
+	WORD $0x0e2f8076 // smlal v22.8h, v3.8b, v15.8b
+	WORD $0x4e2f8077 // smlal2 v23.8h, v3.16b, v15.16b
+	WORD $0x0e2f8098 // smlal v24.8h, v4.8b, v15.8b
+	WORD $0x4e2f8099 // smlal2 v25.8h, v4.16b, v15.16b
+	WORD $0x0e2f80ba // smlal v26.8h, v5.8b, v15.8b
+	WORD $0x4e2f80bb // smlal2 v27.8h, v5.16b, v15.16b
+	WORD $0x0e2f80dc // smlal v28.8h, v6.8b, v15.8b
+	WORD $0x4e2f80dd // smlal2 v29.8h, v6.16b, v15.16b
+	CMP R4, R3
+	BNE step7
+	B finish
+
+rows8:
+	MOVD $8, R6
+	MOVWU 0(R1), R8
+	ADD R7, R8
+	MOVWU 8(R1), R9
+	ADD R7, R9
+	MOVWU 16(R1), R10
+	ADD R7, R10
+	MOVWU 24(R1), R11
+	ADD R7, R11
+	MOVWU 32(R1), R12
+	ADD R7, R12
+	MOVWU 40(R1), R13
+	ADD R7, R13
+	MOVWU 48(R1), R14
+	ADD R7, R14
+	MOVWU 56(R1), R15
+	ADD R7, R15
+	CMP R4, R3
+	BEQ finish
+
+step8:
+	MOVWU.P 4(R3), R19
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	ADD $16, R5
+	ADD R19, R8, R7
+	WORD $0x4d40c4e0 // ld1r {v0.8h}, [x7]
+	ADD R19, R9, R7
+	WORD $0x4d40c4e1 // ld1r {v1.8h}, [x7]
+	ADD R19, R10, R7
+	WORD $0x4d40c4e2 // ld1r {v2.8h}, [x7]
+	ADD R19, R11, R7
+	WORD $0x4d40c4e3 // ld1r {v3.8h}, [x7]
+	ADD R19, R12, R7
+	WORD $0x4d40c4e4 // ld1r {v4.8h}, [x7]
+	ADD R19, R13, R7
+	WORD $0x4d40c4e5 // ld1r {v5.8h}, [x7]
+	ADD R19, R14, R7
+	WORD $0x4d40c4e6 // ld1r {v6.8h}, [x7]
+	ADD R19, R15, R7
+	WORD $0x4d40c4e7 // ld1r {v7.8h}, [x7]
+	WORD $0x0e2f8010 // smlal v16.8h, v0.8b, v15.8b
+	WORD $0x4e2f8011 // smlal2 v17.8h, v0.16b, v15.16b
+	WORD $0x0e2f8032 // smlal v18.8h, v1.8b, v15.8b
+	WORD $0x4e2f8033 // smlal2 v19.8h, v1.16b, v15.16b
+	WORD $0x0e2f8054 // smlal v20.8h, v2.8b, v15.8b
+	WORD $0x4e2f8055 // smlal2 v21.8h, v2.16b, v15.16b
+	WORD $0x0e2f8076 // smlal v22.8h, v3.8b, v15.8b
+	WORD $0x4e2f8077 // smlal2 v23.8h, v3.16b, v15.16b
+	WORD $0x0e2f8098 // smlal v24.8h, v4.8b, v15.8b
+	WORD $0x4e2f8099 // smlal2 v25.8h, v4.16b, v15.16b
+	WORD $0x0e2f80ba // smlal v26.8h, v5.8b, v15.8b
+	WORD $0x4e2f80bb // smlal2 v27.8h, v5.16b, v15.16b
+	WORD $0x0e2f80dc // smlal v28.8h, v6.8b, v15.8b
+	WORD $0x4e2f80dd // smlal2 v29.8h, v6.16b, v15.16b
+	WORD $0x0e2f80fe // smlal v30.8h, v7.8b, v15.8b
+	WORD $0x4e2f80ff // smlal2 v31.8h, v7.16b, v15.16b
+	CMP R4, R3
+	BNE step8
+
+finish:
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4ea08610 // add v16.4s, v16.4s, v0.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4ea18631 // add v17.4s, v17.4s, v1.4s
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4ea08652 // add v18.4s, v18.4s, v0.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4ea18673 // add v19.4s, v19.4s, v1.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4ea08694 // add v20.4s, v20.4s, v0.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4ea186b5 // add v21.4s, v21.4s, v1.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4ea086d6 // add v22.4s, v22.4s, v0.4s
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4ea186f7 // add v23.4s, v23.4s, v1.4s
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4ea08718 // add v24.4s, v24.4s, v0.4s
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4ea18739 // add v25.4s, v25.4s, v1.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4ea0875a // add v26.4s, v26.4s, v0.4s
+	WORD $0x4e602b7b // saddlp v27.4s, v27.8h
+	WORD $0x4ea1877b // add v27.4s, v27.4s, v1.4s
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ea0879c // add v28.4s, v28.4s, v0.4s
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ea187bd // add v29.4s, v29.4s, v1.4s
+	WORD $0x4e602bde // saddlp v30.4s, v30.8h
+	WORD $0x4ea087de // add v30.4s, v30.4s, v0.4s
+	WORD $0x4e602bff // saddlp v31.4s, v31.8h
+	WORD $0x4ea187ff // add v31.4s, v31.4s, v1.4s
+	MOVD Call_Dst(R0), R8
+	MOVD R1, R9
+	CBZ R26, aimed
+	MOVD $spill-512(SP), R8
+	MOVD $spillPixels<>(SB), R9
+
+aimed:
+	CMP $const_PlainCodes, R16
+	BNE notPlainCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0xfd000150 // str d16, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0xfd000152 // str d18, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0xfd000154 // str d20, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0xfd000156 // str d22, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0xfd000158 // str d24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0xfd00015a // str d26, [x10, #0]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0xfd00015c // str d28, [x10, #0]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
+	WORD $0xfd00015e // str d30, [x10, #0]
+	B stored
+
+notPlainCodes:
+	CMP $const_Store, R16
+	BNE notStore
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	ADD $Call_Lo, R0, R7
+	WORD $0x4d40c8e0 // ld1r {v0.4s}, [x7]
+	ADD $Call_Hi, R0, R7
+	WORD $0x4d40c8e1 // ld1r {v1.4s}, [x7]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6eb0e403 // fcmgt v3.4s, v0.4s, v16.4s
+	WORD $0x6ea31c10 // bit v16.16b, v0.16b, v3.16b
+	WORD $0x6ea1e603 // fcmgt v3.4s, v16.4s, v1.4s
+	WORD $0x6ea31c30 // bit v16.16b, v1.16b, v3.16b
+	WORD $0x6eb1e403 // fcmgt v3.4s, v0.4s, v17.4s
+	WORD $0x6ea31c11 // bit v17.16b, v0.16b, v3.16b
+	WORD $0x6ea1e623 // fcmgt v3.4s, v17.4s, v1.4s
+	WORD $0x6ea31c31 // bit v17.16b, v1.16b, v3.16b
+	WORD $0xad004550 // stp q16, q17, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	WORD $0x6eb2e403 // fcmgt v3.4s, v0.4s, v18.4s
+	WORD $0x6ea31c12 // bit v18.16b, v0.16b, v3.16b
+	WORD $0x6ea1e643 // fcmgt v3.4s, v18.4s, v1.4s
+	WORD $0x6ea31c32 // bit v18.16b, v1.16b, v3.16b
+	WORD $0x6eb3e403 // fcmgt v3.4s, v0.4s, v19.4s
+	WORD $0x6ea31c13 // bit v19.16b, v0.16b, v3.16b
+	WORD $0x6ea1e663 // fcmgt v3.4s, v19.4s, v1.4s
+	WORD $0x6ea31c33 // bit v19.16b, v1.16b, v3.16b
+	WORD $0xad004d52 // stp q18, q19, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6eb4e403 // fcmgt v3.4s, v0.4s, v20.4s
+	WORD $0x6ea31c14 // bit v20.16b, v0.16b, v3.16b
+	WORD $0x6ea1e683 // fcmgt v3.4s, v20.4s, v1.4s
+	WORD $0x6ea31c34 // bit v20.16b, v1.16b, v3.16b
+	WORD $0x6eb5e403 // fcmgt v3.4s, v0.4s, v21.4s
+	WORD $0x6ea31c15 // bit v21.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6a3 // fcmgt v3.4s, v21.4s, v1.4s
+	WORD $0x6ea31c35 // bit v21.16b, v1.16b, v3.16b
+	WORD $0xad005554 // stp q20, q21, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x6eb6e403 // fcmgt v3.4s, v0.4s, v22.4s
+	WORD $0x6ea31c16 // bit v22.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6c3 // fcmgt v3.4s, v22.4s, v1.4s
+	WORD $0x6ea31c36 // bit v22.16b, v1.16b, v3.16b
+	WORD $0x6eb7e403 // fcmgt v3.4s, v0.4s, v23.4s
+	WORD $0x6ea31c17 // bit v23.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6e3 // fcmgt v3.4s, v23.4s, v1.4s
+	WORD $0x6ea31c37 // bit v23.16b, v1.16b, v3.16b
+	WORD $0xad005d56 // stp q22, q23, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6eb8e403 // fcmgt v3.4s, v0.4s, v24.4s
+	WORD $0x6ea31c18 // bit v24.16b, v0.16b, v3.16b
+	WORD $0x6ea1e703 // fcmgt v3.4s, v24.4s, v1.4s
+	WORD $0x6ea31c38 // bit v24.16b, v1.16b, v3.16b
+	WORD $0x6eb9e403 // fcmgt v3.4s, v0.4s, v25.4s
+	WORD $0x6ea31c19 // bit v25.16b, v0.16b, v3.16b
+	WORD $0x6ea1e723 // fcmgt v3.4s, v25.4s, v1.4s
+	WORD $0x6ea31c39 // bit v25.16b, v1.16b, v3.16b
+	WORD $0xad006558 // stp q24, q25, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	WORD $0x6ebae403 // fcmgt v3.4s, v0.4s, v26.4s
+	WORD $0x6ea31c1a // bit v26.16b, v0.16b, v3.16b
+	WORD $0x6ea1e743 // fcmgt v3.4s, v26.4s, v1.4s
+	WORD $0x6ea31c3a // bit v26.16b, v1.16b, v3.16b
+	WORD $0x6ebbe403 // fcmgt v3.4s, v0.4s, v27.4s
+	WORD $0x6ea31c1b // bit v27.16b, v0.16b, v3.16b
+	WORD $0x6ea1e763 // fcmgt v3.4s, v27.4s, v1.4s
+	WORD $0x6ea31c3b // bit v27.16b, v1.16b, v3.16b
+	WORD $0xad006d5a // stp q26, q27, [x10, #0]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6ebce403 // fcmgt v3.4s, v0.4s, v28.4s
+	WORD $0x6ea31c1c // bit v28.16b, v0.16b, v3.16b
+	WORD $0x6ea1e783 // fcmgt v3.4s, v28.4s, v1.4s
+	WORD $0x6ea31c3c // bit v28.16b, v1.16b, v3.16b
+	WORD $0x6ebde403 // fcmgt v3.4s, v0.4s, v29.4s
+	WORD $0x6ea31c1d // bit v29.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7a3 // fcmgt v3.4s, v29.4s, v1.4s
+	WORD $0x6ea31c3d // bit v29.16b, v1.16b, v3.16b
+	WORD $0xad00755c // stp q28, q29, [x10, #0]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	WORD $0x6ebee403 // fcmgt v3.4s, v0.4s, v30.4s
+	WORD $0x6ea31c1e // bit v30.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7c3 // fcmgt v3.4s, v30.4s, v1.4s
+	WORD $0x6ea31c3e // bit v30.16b, v1.16b, v3.16b
+	WORD $0x6ebfe403 // fcmgt v3.4s, v0.4s, v31.4s
+	WORD $0x6ea31c1f // bit v31.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7e3 // fcmgt v3.4s, v31.4s, v1.4s
+	WORD $0x6ea31c3f // bit v31.16b, v1.16b, v3.16b
+	WORD $0xad007d5e // stp q30, q31, [x10, #0]
+	B stored
+
+notStore:
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0x4e020ee2 // dup v2.8h, w23
+	WORD $0x4e010f00 // dup v0.16b, w24
+	WORD $0x4e010f21 // dup v1.16b, w25
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x4e620e10 // sqadd v16.8h, v16.8h, v2.8h
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e206610 // umax v16.16b, v16.16b, v0.16b
+	WORD $0x6e216e10 // umin v16.16b, v16.16b, v1.16b
+	WORD $0xfd000150 // str d16, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x4e620e52 // sqadd v18.8h, v18.8h, v2.8h
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0x6e206652 // umax v18.16b, v18.16b, v0.16b
+	WORD $0x6e216e52 // umin v18.16b, v18.16b, v1.16b
+	WORD $0xfd000152 // str d18, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x4e620e94 // sqadd v20.8h, v20.8h, v2.8h
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e206694 // umax v20.16b, v20.16b, v0.16b
+	WORD $0x6e216e94 // umin v20.16b, v20.16b, v1.16b
+	WORD $0xfd000154 // str d20, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x4e620ed6 // sqadd v22.8h, v22.8h, v2.8h
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0x6e2066d6 // umax v22.16b, v22.16b, v0.16b
+	WORD $0x6e216ed6 // umin v22.16b, v22.16b, v1.16b
+	WORD $0xfd000156 // str d22, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x4e620f18 // sqadd v24.8h, v24.8h, v2.8h
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e206718 // umax v24.16b, v24.16b, v0.16b
+	WORD $0x6e216f18 // umin v24.16b, v24.16b, v1.16b
+	WORD $0xfd000158 // str d24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x4e620f5a // sqadd v26.8h, v26.8h, v2.8h
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0x6e20675a // umax v26.16b, v26.16b, v0.16b
+	WORD $0x6e216f5a // umin v26.16b, v26.16b, v1.16b
+	WORD $0xfd00015a // str d26, [x10, #0]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x4e620f9c // sqadd v28.8h, v28.8h, v2.8h
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e20679c // umax v28.16b, v28.16b, v0.16b
+	WORD $0x6e216f9c // umin v28.16b, v28.16b, v1.16b
+	WORD $0xfd00015c // str d28, [x10, #0]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x4e620fde // sqadd v30.8h, v30.8h, v2.8h
+	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
+	WORD $0x6e2067de // umax v30.16b, v30.16b, v0.16b
+	WORD $0x6e216fde // umin v30.16b, v30.16b, v1.16b
+	WORD $0xfd00015e // str d30, [x10, #0]
+
+stored:
+	CBZ R26, copyOutDone
+	MOVD R6, R13
+	MOVD $spill-512(SP), R11
+
+copyOut:
+	SUB $1, R13
+	ADD R13<<3, R1, R10
+	MOVWU 4(R10), R10
+	MOVD Call_Dst(R0), R7
+	ADD R7, R10
+	ADD R13<<6, R11, R12
+	TBZ $4, R26, copyOut4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+copyOut4:
+	TBZ $3, R26, copyOut3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+copyOut3:
+	TBZ $2, R26, copyOut2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+copyOut2:
+	TBZ $1, R26, copyOut1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+copyOut1:
+	TBZ $0, R26, copyOut0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+copyOut0:
+	CBNZ R13, copyOut
+
+copyOutDone:
+	ADD R6<<3, R1
+	CMP R2, R1
+	BLO tile
+	RET
+
 TEXT ·denseF32NEONTile6x16(SB), NOSPLIT, $384-8
 	MOVD c+0(FP), R0
 	MOVD Call_Pixels(R0), R1
@@ -3970,19 +5771,19 @@ TEXT ·denseF32NEONTile6x16(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4024a8 // ldp q8, q9, [x5, #0]
-	WORD $0xad412caa // ldp q10, q11, [x5, #32]
-	WORD $0xad4034ac // ldp q12, q13, [x5, #0]
-	WORD $0xad413cae // ldp q14, q15, [x5, #32]
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4024e8 // ldp q8, q9, [x7, #0]
+	WORD $0xad412cea // ldp q10, q11, [x7, #32]
+	WORD $0xad4034ec // ldp q12, q13, [x7, #0]
+	WORD $0xad413cee // ldp q14, q15, [x7, #32]
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -4737,15 +6538,15 @@ TEXT ·denseF32NEONTile8x8(SB), NOSPLIT, $512-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad404cb2 // ldp q18, q19, [x5, #0]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad404cf2 // ldp q18, q19, [x7, #0]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -5497,19 +7298,19 @@ TEXT ·depthwiseF32NEONTile6x16(SB), NOSPLIT, $384-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4024a8 // ldp q8, q9, [x5, #0]
-	WORD $0xad412caa // ldp q10, q11, [x5, #32]
-	WORD $0xad4034ac // ldp q12, q13, [x5, #0]
-	WORD $0xad413cae // ldp q14, q15, [x5, #32]
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad414cb2 // ldp q18, q19, [x5, #32]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad415cb6 // ldp q22, q23, [x5, #32]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad416cba // ldp q26, q27, [x5, #32]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad417cbe // ldp q30, q31, [x5, #32]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4024e8 // ldp q8, q9, [x7, #0]
+	WORD $0xad412cea // ldp q10, q11, [x7, #32]
+	WORD $0xad4034ec // ldp q12, q13, [x7, #0]
+	WORD $0xad413cee // ldp q14, q15, [x7, #32]
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad414cf2 // ldp q18, q19, [x7, #32]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad415cf6 // ldp q22, q23, [x7, #32]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad416cfa // ldp q26, q27, [x7, #32]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad417cfe // ldp q30, q31, [x7, #32]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7
@@ -6160,15 +7961,15 @@ TEXT ·depthwiseF32NEONTile8x8(SB), NOSPLIT, $512-8
 	CSEL EQ, ZR, R26, R26
 
 tile:
-	MOVD Call_Bias(R0), R5
-	WORD $0xad4044b0 // ldp q16, q17, [x5, #0]
-	WORD $0xad404cb2 // ldp q18, q19, [x5, #0]
-	WORD $0xad4054b4 // ldp q20, q21, [x5, #0]
-	WORD $0xad405cb6 // ldp q22, q23, [x5, #0]
-	WORD $0xad4064b8 // ldp q24, q25, [x5, #0]
-	WORD $0xad406cba // ldp q26, q27, [x5, #0]
-	WORD $0xad4074bc // ldp q28, q29, [x5, #0]
-	WORD $0xad407cbe // ldp q30, q31, [x5, #0]
+	MOVD Call_Bias(R0), R7
+	WORD $0xad4044f0 // ldp q16, q17, [x7, #0]
+	WORD $0xad404cf2 // ldp q18, q19, [x7, #0]
+	WORD $0xad4054f4 // ldp q20, q21, [x7, #0]
+	WORD $0xad405cf6 // ldp q22, q23, [x7, #0]
+	WORD $0xad4064f8 // ldp q24, q25, [x7, #0]
+	WORD $0xad406cfa // ldp q26, q27, [x7, #0]
+	WORD $0xad4074fc // ldp q28, q29, [x7, #0]
+	WORD $0xad407cfe // ldp q30, q31, [x7, #0]
 	MOVD Call_Weights(R0), R5
 	MOVD Call_Steps(R0), R3
 	MOVD Call_Src(R0), R7

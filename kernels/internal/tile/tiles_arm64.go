@@ -38,6 +38,21 @@ func depthwiseNEONTile6x16(c *Call)
 //go:noescape
 func depthwiseNEONTile8x8(c *Call)
 
+var shortNEON = Family{
+	Name: "neon/short", Element: Bytes, Depth: 2, Depthwise: false, PerCycle: 8,
+	Short: &Short{Share: 1, AcrossSteps: true, HighestCode: 127},
+	Kernels: []Kernel{
+		{6, 16, shortNEONTile6x16},
+		{8, 8, shortNEONTile8x8},
+	},
+}
+
+//go:noescape
+func shortNEONTile6x16(c *Call)
+
+//go:noescape
+func shortNEONTile8x8(c *Call)
+
 var denseF32NEON = Family{
 	Name: "neon/dense-f32", Element: Floats, Depth: 1, Depthwise: false, PerCycle: 8,
 	Kernels: []Kernel{

@@ -2,6 +2,7 @@ package tiling
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
@@ -89,10 +90,14 @@ func (l *Layout) PackCodes(packed []byte, weights []int8) {
 			return
 		}
 		done := 0
-		if f.Depth == 4 && f.Interleave == 0 && min(rows[0], rows[1], rows[2], rows[3]) >= 0 {
+		if (f.Depth == 4 || f.Depth == 8) && f.Interleave == 0 && slices.Min(rows) >= 0 {
 			done = panel.Count &^ 7
 			row := func(i int) []byte { return kernels.View[byte](weights[int(rows[i])*l.Out+panel.First:][:done]) }
-			interleaveFour(dst, row(0), row(1), row(2), row(3))
+			if f.Depth == 4 {
+				interleaveFour(dst, row(0), row(1), row(2), row(3))
+			} else {
+				interleaveEight(dst, &[8][]byte{row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)})
+			}
 		}
 		interleave(l, kernels.View[int8](dst), weights, panel, rows, done)
 	})
@@ -113,14 +118,17 @@ func interleave[T int8 | int16](l *Layout, dst []T, weights []int8, panel *Panel
 	}
 }
 
+const evenBytes, evenWords, lowHalf = 0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0x00000000ffffffff
+
+// swap exchanges the parts of y under the mask with those of x above it.
+func swap(x, y, mask uint64, shift int) (uint64, uint64) {
+	t := (x>>shift ^ y) & mask
+	return x ^ t<<shift, y ^ t
+}
+
 // interleaveFour transposes four rows of bytes, eight columns at a time inside 64-bit words.
 // Training packs every weight at every step.
 func interleaveFour(dst, a, b, c, d []byte) {
-	const evenBytes, evenWords, lowHalf = 0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0x00000000ffffffff
-	swap := func(x, y, mask uint64, shift int) (uint64, uint64) {
-		t := (x>>shift ^ y) & mask
-		return x ^ t<<shift, y ^ t
-	}
 	le := binary.LittleEndian
 	for i := 0; i+8 <= len(a); i += 8 {
 		ab0, ab1 := swap(le.Uint64(a[i:]), le.Uint64(b[i:]), evenBytes, 8)
@@ -134,6 +142,27 @@ func interleaveFour(dst, a, b, c, d []byte) {
 		le.PutUint64(out[8:], c23)
 		le.PutUint64(out[16:], c45)
 		le.PutUint64(out[24:], c67)
+	}
+}
+
+// interleaveEight is interleaveFour for eight rows.
+func interleaveEight(dst []byte, rows *[8][]byte) {
+	le := binary.LittleEndian
+	for i := 0; i+8 <= len(rows[0]); i += 8 {
+		var halves [2][4]uint64 // columns c and c+4 of four rows
+		for h := range halves {
+			four := rows[4*h:][:4]
+			ab0, ab1 := swap(le.Uint64(four[0][i:]), le.Uint64(four[1][i:]), evenBytes, 8)
+			cd0, cd1 := swap(le.Uint64(four[2][i:]), le.Uint64(four[3][i:]), evenBytes, 8)
+			halves[h][0], halves[h][2] = swap(ab0, cd0, evenWords, 16)
+			halves[h][1], halves[h][3] = swap(ab1, cd1, evenWords, 16)
+		}
+		out := dst[8*i:][:64]
+		for c := range 4 {
+			left, right := swap(halves[0][c], halves[1][c], lowHalf, 32)
+			le.PutUint64(out[8*c:], left)
+			le.PutUint64(out[8*c+32:], right)
+		}
 	}
 }
 

@@ -129,7 +129,7 @@ func field(form string, letter rune, operands []int) (bits int, fits bool) {
 		return v << 5, below(32)
 	case 'T':
 		return v << 10, below(32)
-	case 'M', 'S': // a register, or a shift to the left
+	case 'M':
 		return v << 16, below(32)
 	case 'L': // a register whose top bit has gone to H
 		return v << 16, below(16)
@@ -137,6 +137,8 @@ func field(form string, letter rune, operands []int) (bits int, fits bool) {
 		return v<<5 | v<<16, below(32)
 	case 'E': // the next register of a list
 		return 0, v == operands[len(operands)-2]+1 && below(32)
+	case 'S': // a shift to the left
+		return v << 16, below(16) || below(32) && strings.Contains(form, ".4s")
 	case 'R': // a shift of 32-bit lanes to the right
 		return (32 - v) << 16, v > 0 && v <= 32
 	case 'I': // the 32-bit lane of a multiplier

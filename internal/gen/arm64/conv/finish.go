@@ -75,6 +75,8 @@ func (k *kernel) finish() {
 	k.Label("finish")
 	if k.pairsRows() {
 		k.partRows()
+	} else if k.short() {
+		k.lengthenSums()
 	}
 	k.field("Dst", dst)
 	k.Go("MOVD %s, %s", pixel, dstPixels)

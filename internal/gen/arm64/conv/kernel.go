@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/qatkit/qatkit/internal/gen/arm64/asm"
 )
@@ -94,23 +95,33 @@ func (k *kernel) table(name string, shift int, start, end asm.R) {
 }
 
 func (k *kernel) startSums() {
-	k.field("Bias", weights)
-	if k.pairsRows() {
-		bias := k.spare[:k.vectors]
-		k.LoadAll(bias, weights, 0)
+	switch {
+	case k.short():
+		for _, sum := range slices.Concat(k.sums...) {
+			k.Word("movi vD.16b, #0", sum)
+		}
+	case k.pairsRows():
+		bias := k.loadBias()
 		for row, sums := range k.sums {
 			for v, sum := range sums {
 				k.Lanes(zips[row%2], "2d", sum, bias[v], bias[v])
 			}
 		}
-	} else {
+	default:
+		k.field("Bias", scratch)
 		for _, sums := range k.sums {
-			k.LoadAll(sums, weights, 0)
+			k.LoadAll(sums, scratch, 0)
 		}
 	}
 	k.field("Weights", weights)
 	k.field("Steps", step)
 	k.field("Src", scratch)
+}
+
+func (k *kernel) loadBias() []int {
+	k.field("Bias", scratch)
+	k.LoadAll(k.spare[:k.vectors], scratch, 0)
+	return k.spare[:k.vectors]
 }
 
 // chooseHeight shares the last pixels evenly between two tiles, since a very low one waits for its
@@ -181,13 +192,11 @@ func (k *kernel) registerLoop() {
 	k.Go("MOVD steps+0(FP), %s", step)
 	k.Label("step")
 	for _, product := range k.product {
-		for _, sums := range k.sums {
-			for _, sum := range sums {
-				if k.pairsRows() {
-					k.Word(product, sum, k.spare[0], k.spare[1])
-				} else {
-					k.Word(product, sum, k.spare[0], k.spare[1], 0)
-				}
+		for _, sum := range slices.Concat(k.sums...) {
+			if k.pairsRows() {
+				k.Word(product, sum, k.spare[0], k.spare[1])
+			} else {
+				k.Word(product, sum, k.spare[0], k.spare[1], 0)
 			}
 		}
 	}

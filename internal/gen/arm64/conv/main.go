@@ -48,7 +48,7 @@ type family struct {
 	element   element
 	depth     int
 	depthwise bool
-	// perCycle is that of a Neoverse N1 or N2, which have two vector units. Only one multiplies words.
+	// perCycle is that of a Neoverse N1 or N2, which have two vector units. Only one multiplies integers lane by lane.
 	perCycle int
 	shapes   []shape
 	// step emits one round of the inner loop, for the first rows of a tile.
@@ -68,6 +68,7 @@ var (
 	families = []family{
 		{neon, words, 2, false, 4, usual, (*kernel).byLane, []string{"smlal vD.4s, vN.4h, vL.h[H]", "smlal2 vD.4s, vN.8h, vL.h[H]"}},
 		{neon, words, 1, true, 4, usual, (*kernel).byColumn, []string{"smlal vD.4s, vN.4h, vM.4h", "smlal2 vD.4s, vN.8h, vM.8h"}},
+		{neon, bytes, 2, false, 8, usual, (*kernel).byPairs, []string{"smlal vD.8h, vN.8b, vM.8b", "smlal2 vD.8h, vN.16b, vM.16b"}},
 		{neon, floats, 1, false, 8, usual, (*kernel).byLane, []string{"fmla vD.4s, vN.4s, vM.s[I]"}},
 		{neon, floats, 1, true, 8, usual, (*kernel).byColumn, []string{"fmla vD.4s, vN.4s, vM.4s"}},
 		{dotProd, signedBytes, 4, false, 32, usual, (*kernel).byLane, []string{"sdot vD.4s, vN.16b, vM.4b[I]"}},
@@ -80,14 +81,19 @@ var (
 // pairsRows reports whether an accumulator holds two columns of two rows, not four columns of one.
 func (f family) pairsRows() bool { return f.target == i8mm && !f.depthwise }
 
+// short reports whether an accumulator holds two 16-bit sums for each column, one for each byte of a step.
+func (f family) short() bool { return f.target == neon && f.element == bytes }
+
 // servesWinograd reports whether the kernels need tile.Sums and tile.Call.Resume.
-func (f family) servesWinograd() bool { return !f.depthwise && f.target == neon }
+func (f family) servesWinograd() bool { return !f.depthwise && f.target == neon && !f.short() }
 
 // names gives the name of the family's variable, and the one that users see.
 func (f family) names() (identifier, shown string) {
 	identifier = "dense"
 	if f.depthwise {
 		identifier = "depthwise"
+	} else if f.short() {
+		identifier = "short"
 	}
 	shown = strings.ToLower(f.target) + "/" + identifier
 	if f.element == floats {
@@ -145,7 +151,7 @@ func (o output) assemble(target string) {
 			continue
 		}
 		o.family(f)
-		if !f.depthwise && f.element != floats {
+		if !f.depthwise && !f.short() && f.element != floats {
 			newKernel(o, f, f.shapes[0]).registerLoop()
 			o.stage(f)
 		}
@@ -159,8 +165,12 @@ func (o output) assemble(target string) {
 
 func (o output) family(f family) {
 	identifier, shown := f.names()
-	o.declare("\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, PerCycle: %d,\nKernels: []Kernel{\n",
+	o.declare("\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, PerCycle: %d,\n",
 		identifier, shown, f.element, f.depth, f.depthwise, f.perCycle)
+	if f.short() {
+		o.declare("Short: &Short{Share: 1, AcrossSteps: true, HighestCode: 127},\n") // the multiplication is signed
+	}
+	o.declare("Kernels: []Kernel{\n")
 	for _, s := range f.shapes {
 		o.declare("{%d, %d, %s},\n", s.rows, s.columns(), newKernel(o, f, s).symbol())
 	}

@@ -56,6 +56,34 @@ func (k *kernel) byLane(height int) {
 	}
 }
 
+// byPairs is the dense step that repeats two bytes of a row across a vector, and sums in 16 bits.
+func (k *kernel) byPairs(height int) {
+	x, w := k.splitSpare()
+	k.nextOffset()
+	k.LoadAll(w, weights, 0)
+	k.passWeights()
+	for row := range height {
+		k.Go("ADD %s, %s, %s", offsets[0], sources[row], scratch)
+		k.Word("ld1r {vD.8h}, [xN]", x[row], int(scratch))
+	}
+	for row := range height {
+		for v, sum := range k.sums[row] {
+			k.Word(k.product[v%2], sum, x[row], w[v/2])
+		}
+	}
+}
+
+// lengthenSums adds the two short sums of each column, and the bias.
+func (k *kernel) lengthenSums() {
+	bias := k.loadBias()
+	for _, sums := range k.sums {
+		for v, sum := range sums {
+			k.Word("saddlp vD.4s, vN.8h", sum, sum)
+			k.Lanes("add", "4s", sum, sum, bias[v])
+		}
+	}
+}
+
 // byMatrix is the dense step that multiplies 8 bytes of two rows by those of two columns. Until
 // partRows, the accumulators of an even row hold the first two of every four columns, for that row and
 // the next, and those of an odd row the last two.
