@@ -1,0 +1,8 @@
+module github.com/qatkit/qatkit/tools
+
+go 1.26.0
+
+tool (
+	github.com/qatkit/qatkit/tools/asmcheck
+	github.com/qatkit/qatkit/tools/avxvnni
+)
