@@ -44,6 +44,10 @@ type LayerDifference struct {
 	Difference
 	// Clipped is the share of one model's values that are beyond the range of the other's codes.
 	Clipped float64 `json:"clipped"`
+	// Range holds the finite values of the reference, and 0.
+	Range graph.Bounds `json:"range"`
+	// Bounds are the values of the second model's lowest and highest code, or nil if it gives floats.
+	Bounds *graph.Bounds `json:"bounds,omitempty"`
 }
 
 // OutputDifference is how far one output is apart.
@@ -119,12 +123,9 @@ type layerTally struct {
 	values, clipped  int64
 }
 
-func (c *comparer) pair() (err error) {
+func (c *comparer) pair() error {
 	a, b := c.reference, c.other
-	if b.inputs, err = pairNames("inputs", portNames(b.engine.Inputs()), portNames(a.engine.Inputs())); err != nil {
-		return err
-	}
-	if b.outputs, err = pairNames("outputs", portNames(b.engine.Outputs()), portNames(a.engine.Outputs())); err != nil {
+	if err := b.follow(a); err != nil {
 		return err
 	}
 	for _, port := range a.engine.Outputs() {
@@ -134,6 +135,9 @@ func (c *comparer) pair() (err error) {
 		name := valueName(n)
 		if twin := a.values[name]; twin != nil && b.values[name] == n {
 			layer := &layerTally{LayerDifference: LayerDifference{Name: name, Kind: n.Kind()}, reference: twin, other: n}
+			if p := n.Codes; p != nil {
+				layer.Bounds = &graph.Bounds{Lo: p.Dequantize(p.Lo), Hi: p.Dequantize(p.Hi)}
+			}
 			c.layers[name], c.order = layer, append(c.order, layer)
 		}
 	}
@@ -193,6 +197,7 @@ func (l *layerTally) add(got *held) {
 		}
 	}
 	l.Difference.add(l.want.values, got.values)
+	widen(&l.Range, l.want.values)
 	l.values += int64(len(got.values))
 	l.clipped += countBeyond(l.want.values, l.other.Codes) + countBeyond(got.values, l.reference.Codes)
 }
@@ -202,15 +207,11 @@ func (o *OutputDifference) add(want, got *held) error {
 		return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", o.Name, want.shape, got.shape)
 	}
 	o.Difference.add(want.values, got.values)
-	if len(want.shape) < 2 || want.shape[1] < 2 {
-		return nil
-	}
-	classes, places := want.shape[1], graph.Elements(want.shape[2:])
-	for sample := 0; sample < len(want.values); sample += classes * places {
-		for i := sample; i < sample+places; i++ {
-			if o.Predictions++; pick(want.values[i:], classes, places) != pick(got.values[i:], classes, places) {
-				o.Changed++
-			}
+	expected := want.predictions()
+	o.Predictions += len(expected)
+	for i, class := range got.predictions() {
+		if class != expected[i] {
+			o.Changed++
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 )
 
-// subject is one of the two models of a comparison.
+// subject is a model ready to be measured.
 type subject struct {
 	role   string
 	graph  *graph.Graph
@@ -85,14 +85,47 @@ func (s *subject) batchFor(set data.Set) int {
 	return int(min(max(maxCompareBatch*compareElements/elements, 1), maxCompareBatch))
 }
 
-// tap runs a batch and keeps its outputs. It copies a node's value to where place says, unless that
-// is nil, and then calls placed, unless that is nil.
-func (s *subject) tap(ctx context.Context, arrays []data.Array, place func(*graph.Node) *held, placed func(*graph.Node)) (err error) {
-	inputs := make([]engine.Tensor, len(s.inputs))
+func (s *subject) encode(arrays []data.Array) (inputs []engine.Tensor, err error) {
+	inputs = make([]engine.Tensor, len(s.inputs))
 	for i, port := range s.engine.Inputs() {
 		if inputs[i], err = ports.Encode(port, arrays[s.inputs[i]]); err != nil {
-			return fmt.Errorf("%s: %w", s.role, err)
+			return nil, fmt.Errorf("%s: %w", s.role, err)
 		}
+	}
+	return inputs, nil
+}
+
+// run gives the outputs for a batch, in new memory.
+func (s *subject) run(ctx context.Context, arrays []data.Array) ([]held, error) {
+	inputs, err := s.encode(arrays)
+	if err != nil {
+		return nil, err
+	}
+	outputs, results := make([]engine.Tensor, len(s.outputs)), make([]held, len(s.outputs))
+	if err := s.engine.Run(ctx, outputs, inputs); err != nil {
+		return nil, fmt.Errorf("%s: %w", s.role, err)
+	}
+	for i, port := range s.engine.Outputs() {
+		results[s.outputs[i]] = held{outputs[i].Shape, ports.Decode(nil, outputs[i], port.Codes)}
+	}
+	return results, nil
+}
+
+// follow pairs the inputs and outputs of s with those of a reference.
+func (s *subject) follow(reference *subject) (err error) {
+	if s.inputs, err = pairNames("inputs", portNames(s.engine.Inputs()), portNames(reference.engine.Inputs())); err != nil {
+		return err
+	}
+	s.outputs, err = pairNames("outputs", portNames(s.engine.Outputs()), portNames(reference.engine.Outputs()))
+	return err
+}
+
+// tap runs a batch and keeps its outputs. It copies a node's value to where place says, unless that
+// is nil, and then calls placed, unless that is nil.
+func (s *subject) tap(ctx context.Context, arrays []data.Array, place func(*graph.Node) *held, placed func(*graph.Node)) error {
+	inputs, err := s.encode(arrays)
+	if err != nil {
+		return err
 	}
 	err = s.engine.Tap(ctx, inputs, func(name string, value engine.Tensor) error {
 		n := s.nodes[name]

@@ -1,0 +1,61 @@
+package analyze
+
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
+// Budget is what a search must keep to.
+type Budget struct {
+	text    string
+	invalid bool
+	// A budget limits either bytes or, by accepts, the loss of quality.
+	bytes       int64
+	accepts     func(p, float Point) bool
+	needsLabels bool
+}
+
+// MaxBytes asks for the least error of the outputs with parameters of at most that size.
+func MaxBytes(bytes int64) *Budget {
+	return &Budget{text: fmt.Sprintf("at most %d bytes of parameters", bytes), invalid: bytes <= 0, bytes: bytes}
+}
+
+// MaxDrop asks for the smallest model whose accuracy is at most that share below the float model's:
+// 0.01 for one percentage point.
+func MaxDrop(share float64) *Budget {
+	const rounding = 1e-12 // lets exactly one label in a hundred pass for 0.01
+	return &Budget{
+		text: fmt.Sprintf("a drop in accuracy of at most %.4g points", 100*share), invalid: !(share >= 0 && share <= 1), needsLabels: true,
+		accepts: func(p, float Point) bool { return *float.Accuracy-*p.Accuracy <= share+rounding },
+	}
+}
+
+// MinSNR asks for the smallest model whose outputs have at least that signal-to-noise ratio.
+func MinSNR(snr Decibels) *Budget {
+	return &Budget{
+		text: fmt.Sprintf("a signal-to-noise ratio of at least %g dB", snr), invalid: math.IsNaN(float64(snr)),
+		accepts: func(p, _ Point) bool { return p.SNR >= snr },
+	}
+}
+
+func (b *Budget) check(float Point) error {
+	switch {
+	case b == nil:
+		return nil
+	case b.text == "":
+		return errors.New("a budget comes from MaxBytes, MaxDrop or MinSNR")
+	case b.invalid:
+		return fmt.Errorf("the budget, %s, is out of range", b.text)
+	case b.needsLabels && float.Accuracy == nil:
+		return errors.New("an accuracy budget needs data with class labels; without them, set a least signal-to-noise ratio")
+	}
+	return nil
+}
+
+func (b *Budget) checkSize(smallest int64) error {
+	if b != nil && b.accepts == nil && b.bytes < smallest {
+		return fmt.Errorf("no mixture has %s: the smallest has %d; raise the budget, or lower edge_bits", b.text, smallest)
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+package analyze
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/modelfile"
+)
+
+// keptElements bounds the batches that stay in memory, at 512 MB. Those beyond it are read, and run
+// through the float model, each time that they are needed.
+const keptElements = 128 << 20
+
+// samples scores models on a fixed pick of a set.
+type samples struct {
+	set       data.Set
+	reference *subject
+	threads   int
+	// batches lists indices into set, total in all. The first fewBatches are the samples of few.
+	batches           [][]int
+	total, fewBatches int
+	few               data.Set
+	kept              map[int]*batch
+	room              int
+}
+
+// batch holds samples, and the float model's outputs for them.
+type batch struct {
+	data.Batch
+	want []held
+}
+
+func newSamples(float *graph.Graph, set data.Set, few, threads int) (s *samples, err error) {
+	if set == nil || set.Len() == 0 {
+		return nil, errors.New("the data has no samples")
+	}
+	s = &samples{threads: threads, kept: map[int]*batch{}, room: keptElements}
+	if s.reference, err = newSubject("the float model", float, threads); err != nil {
+		return nil, err
+	}
+	if s.set, err = data.Match(set, s.reference.graph); err != nil {
+		return nil, err
+	}
+	few = min(few, set.Len())
+	s.total = min(few*scoreFactor, set.Len())
+	// At random, since the first samples of a sorted set would all be of one class.
+	picks, size := rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:s.total], s.reference.batchFor(s.set)
+	s.batches = slices.Collect(slices.Chunk(picks[:few], size))
+	s.fewBatches = len(s.batches)
+	s.batches = slices.AppendSeq(s.batches, slices.Chunk(picks[few:], size))
+	s.few, err = data.Subset(s.set, picks[:few])
+	return s, err
+}
+
+func (s *samples) batch(ctx context.Context, i int) (b *batch, err error) {
+	if b = s.kept[i]; b != nil {
+		return b, nil
+	}
+	b = new(batch)
+	if err := b.Gather(s.set, s.batches[i]); err != nil {
+		return nil, err
+	}
+	if b.want, err = s.reference.run(ctx, b.Inputs); err != nil {
+		return nil, err
+	}
+	elements := 0
+	for _, a := range slices.Concat(b.Inputs, b.Targets) {
+		elements += len(a.Floats)
+	}
+	for j, output := range b.want {
+		if slices.ContainsFunc(output.values, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
+			return nil, fmt.Errorf("the float model's output %q is not finite; check its weights and the data", s.reference.graph.Outputs[j].Name)
+		}
+		elements += len(output.values)
+	}
+	if elements <= s.room {
+		s.kept[i], s.room = b, s.room-elements
+	}
+	return b, nil
+}
+
+func (s *samples) calibration(ctx context.Context) convert.Batches {
+	return func(yield func([]convert.Input, error) bool) {
+		for i := range s.fewBatches {
+			b, err := s.batch(ctx, i)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			var inputs []convert.Input
+			for _, a := range b.Inputs {
+				inputs = append(inputs, convert.Input{Name: a.Name, Shape: a.Shape, Floats: a.Floats})
+			}
+			if !yield(inputs, nil) {
+				return
+			}
+		}
+	}
+}
+
+// score runs a model on that many of the batches.
+func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point, error) {
+	model, err := newSubject("the quantized model", g, s.threads)
+	if err != nil {
+		return Point{}, err
+	}
+	if err := model.follow(s.reference); err != nil {
+		return Point{}, err
+	}
+	t := tally{}
+	for _, out := range s.reference.graph.Outputs {
+		t.outputs = append(t.outputs, OutputDifference{Name: out.Name})
+	}
+	for i := range batches {
+		b, err := s.batch(ctx, i)
+		if err != nil {
+			return Point{}, err
+		}
+		got, err := model.run(ctx, b.Inputs)
+		if err != nil {
+			return Point{}, err
+		}
+		if err := t.add(b, got); err != nil {
+			return Point{}, err
+		}
+	}
+	return t.point(parameterBytes(model.graph))
+}
+
+// tally adds up the quality of a model's outputs.
+type tally struct {
+	outputs         []OutputDifference
+	labels, correct int
+}
+
+func (t *tally) add(b *batch, got []held) error {
+	for i := range t.outputs {
+		if err := t.outputs[i].add(&b.want[i], &got[i]); err != nil {
+			return err
+		}
+		for _, target := range b.Targets {
+			if target.Name == t.outputs[i].Name && target.Integer {
+				if err := t.addLabels(target, &got[i]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// addLabels leaves out negative labels, and integers that are not one for each prediction.
+func (t *tally) addLabels(target data.Array, output *held) error {
+	picks := output.predictions()
+	if len(picks) != len(target.Floats) {
+		return nil
+	}
+	for i, label := range target.Floats {
+		if classes := output.shape[1]; label >= float32(classes) {
+			return fmt.Errorf("the data has the label %v, but output %q has only %d classes, counted from 0", label, target.Name, classes)
+		}
+		if label >= 0 {
+			if t.labels++; int(label) == picks[i] {
+				t.correct++
+			}
+		}
+	}
+	return nil
+}
+
+func (t *tally) point(bytes int64) (Point, error) {
+	var noise, outputs float64
+	for _, o := range t.outputs {
+		if o.signal > 0 {
+			noise, outputs = noise+o.noise/o.signal, outputs+1
+		}
+	}
+	if outputs == 0 {
+		return Point{}, errors.New("the float model gives only zeros on this data, so there is no error to measure")
+	}
+	p := Point{Bytes: bytes, SNR: Decibels(-10 * math.Log10(noise/outputs))}
+	if t.labels > 0 {
+		p.Accuracy = new(float64(t.correct) / float64(t.labels))
+	}
+	return p, nil
+}
+
+func parameterBytes(converted *graph.Graph) (bytes int64) {
+	for _, n := range converted.Nodes {
+		if t := n.Value; t != nil {
+			bytes += int64(modelfile.StoredSize(t) + graph.F32.Size()*len(t.Scales) + len(t.Zeros))
+		}
+	}
+	return bytes
+}

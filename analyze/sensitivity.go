@@ -1,0 +1,173 @@
+package analyze
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// listLayers has prepare say which layers are quantized, and how narrow each may be.
+func (s *study) listLayers(context.Context) error {
+	narrowest := s.Config
+	// Only the widths are read, so the cheapest observer will do.
+	narrowest.Weights = prepare.Quantizer{Bits: quant.MinBits, Observer: observers.MinMax}
+	if err := s.Config.Validate(); err != nil {
+		return err
+	}
+	g, err := prepare.Graph(s.float, narrowest)
+	if err != nil {
+		return err
+	}
+	for _, n := range quantizedLayers(g) {
+		param, observe := lowering.Weights(n)
+		layer := Layer{Name: n.Name, Kind: n.Kind(), Weights: len(param.Value.Floats), LeastBits: observe.Observer.Bits}
+		if n.Op == graph.AddMM {
+			layer.Kind = string(graph.Linear) + layer.Kind[len(graph.AddMM):]
+		}
+		for _, bits := range widths {
+			size := modelfile.StoredSize(&graph.Tensor{DType: graph.I8, Shape: param.Value.Shape, Bits: bits})
+			layer.Trials = append(layer.Trials, Trial{Bits: bits, Bytes: int64(size)})
+		}
+		s.found.Layers = append(s.found.Layers, layer)
+	}
+	if len(s.found.Layers) == 0 {
+		return errors.New("the model has no convolution or linear layer to quantize")
+	}
+	return nil
+}
+
+func quantizedLayers(prepared *graph.Graph) []*graph.Node {
+	return slices.DeleteFunc(slices.Clone(prepared.Nodes), func(n *graph.Node) bool {
+		param, _ := lowering.Weights(n)
+		return param == nil
+	})
+}
+
+func widthsOf(prepared *graph.Graph) (bits []int) {
+	for _, n := range quantizedLayers(prepared) {
+		_, observe := lowering.Weights(n)
+		bits = append(bits, observe.Observer.Bits)
+	}
+	return bits
+}
+
+func (s *study) calibrated(ctx context.Context, config prepare.Config) (*graph.Graph, error) {
+	g, err := prepare.Graph(s.float, config)
+	if err != nil {
+		return nil, err
+	}
+	return convert.Calibrate(ctx, g, s.samples.calibration(ctx), convert.Calibration{CorrectBias: true, Threads: s.Threads})
+}
+
+// mixer gives the calibrated model of any mixture of widths without calibrating it. Calibration runs the
+// float model, so a layer's width changes only its own scales and its corrected bias.
+type mixer struct {
+	graph  *graph.Graph
+	layers []*graph.Node
+	// variants has, for each width, the state of each layer.
+	variants map[int][]variant
+}
+
+type variant struct {
+	observer *graph.Observer
+	// offset is the running mean or the bias, whichever was corrected.
+	offset *graph.Tensor
+}
+
+func offsetOf(layer *graph.Node) *graph.Node {
+	if layer.Normalizes() {
+		return layer.Input(graph.SlotMean)
+	}
+	return layer.Input(graph.SlotBias)
+}
+
+func (m *mixer) learn(bits int, calibrated *graph.Graph) {
+	m.graph, m.layers = calibrated, quantizedLayers(calibrated)
+	for _, n := range m.layers {
+		_, observe := lowering.Weights(n)
+		v := variant{observer: observe.Observer}
+		if offset := offsetOf(n); offset != nil {
+			v.offset = offset.Value
+		}
+		m.variants[bits] = append(m.variants[bits], v)
+	}
+}
+
+// mix gives a graph that is valid until the next call.
+func (m *mixer) mix(bits []int) *graph.Graph {
+	for i, n := range m.layers {
+		_, observe := lowering.Weights(n)
+		v := m.variants[bits[i]][i]
+		if observe.Observer = v.observer; v.offset != nil {
+			offsetOf(n).Value = v.offset
+		}
+	}
+	return m.graph
+}
+
+func (s *study) calibrateWidths(ctx context.Context) error {
+	s.mixer = &mixer{variants: map[int][]variant{}}
+	return s.each(ctx, "calibrate", len(widths), func(i int) error {
+		config := s.Config
+		config.Layers = append(slices.Clip(config.Layers), prepare.Rule{Name: "*", Weights: prepare.Quantizer{Bits: widths[i]}})
+		g, err := s.calibrated(ctx, config)
+		if err != nil {
+			return err
+		}
+		s.mixer.learn(widths[i], g)
+		return nil
+	})
+}
+
+// uniform gives each layer the least width that it may have, from bits on.
+func (s *study) uniform(bits int) []int {
+	all := make([]int, len(s.found.Layers))
+	for i, layer := range s.found.Layers {
+		at, _ := slices.BinarySearch(widths, max(bits, layer.LeastBits))
+		all[i] = widths[at]
+	}
+	return all
+}
+
+func (s *study) tryLayers(ctx context.Context) error {
+	layers, narrow := s.found.Layers, len(widths)-1
+	widest, err := s.samples.score(ctx, s.mixer.mix(s.uniform(quant.MaxBits)), s.samples.fewBatches)
+	if err != nil {
+		return err
+	}
+	rest := widest.Bytes
+	for _, layer := range layers {
+		layer.Trials[narrow].SNR = widest.SNR
+		rest -= layer.Trials[narrow].Bytes
+	}
+	if err := s.Budget.checkSize(rest + weightBytes(layers, s.uniform(quant.MinBits))); err != nil {
+		return err
+	}
+	err = s.each(ctx, "try layers", len(layers)*narrow, func(step int) error {
+		i, bits := step/narrow, s.uniform(quant.MaxBits)
+		trial := &layers[i].Trials[step%narrow]
+		bits[i] = trial.Bits
+		p, err := s.samples.score(ctx, s.mixer.mix(bits), s.samples.fewBatches)
+		trial.SNR = p.SNR
+		return err
+	})
+	if err == nil {
+		s.frontier = frontier(layers, rest)
+	}
+	return err
+}
+
+func weightBytes(layers []Layer, bits []int) (bytes int64) {
+	for i, layer := range layers {
+		bytes += layer.Trials[slices.Index(widths, bits[i])].Bytes
+	}
+	return bytes
+}
