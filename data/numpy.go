@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -83,9 +84,9 @@ func (f file) members() ([]member, error) {
 	if f.startsWith(npyMagic) {
 		return []member{{inputName, f.size, func() (io.ReadCloser, error) { return io.NopCloser(f.reader()), nil }}}, nil
 	}
-	archive, err := zip.NewReader(f, f.size)
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are keys here, never paths
-		return nil, fmt.Errorf("the archive is damaged or cut short: %w", err)
+	archive, err := f.archive()
+	if err != nil {
+		return nil, err
 	}
 	if len(archive.File) > MaxArrays {
 		return nil, fmt.Errorf("%d arrays are past the limit of %d", len(archive.File), MaxArrays)
@@ -110,6 +111,37 @@ func (f file) members() ([]member, error) {
 		return nil, errors.New("the archive holds no NumPy array; write it with numpy.savez, or unpack it if it holds images")
 	}
 	return members, nil
+}
+
+// maxDirectory bounds an archive's list of files, all of which package zip loads before it can be counted.
+const maxDirectory = 4 << 20
+
+var errLongDirectory = fmt.Errorf("its list of files is past the limit of %d bytes", maxDirectory)
+
+// rationed gives up after so many bytes.
+type rationed struct {
+	io.ReaderAt
+	left int64
+}
+
+func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
+	if r.left -= int64(len(p)); r.left < 0 {
+		return 0, errLongDirectory
+	}
+	return r.ReaderAt.ReadAt(p, offset)
+}
+
+func (f file) archive() (*zip.Reader, error) {
+	r := &rationed{f, maxDirectory}
+	archive, err := zip.NewReader(r, f.size)
+	if r.left < 0 {
+		return nil, errLongDirectory
+	}
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are keys here, never paths
+		return nil, fmt.Errorf("the archive is damaged or cut short: %w", err)
+	}
+	r.left = math.MaxInt64
+	return archive, nil
 }
 
 // readMembers goes over the headers first, so that it allocates nothing for a file that is too large.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/half"
 )
 
 // folder computes an operator whose operands are all constant. One that is left out is nil.
@@ -133,19 +134,31 @@ func foldCast(c *call, in []*array) (*array, error) {
 	if _, known := elements[to]; !known {
 		return nil, fmt.Errorf("%v is not supported", to)
 	}
-	if to.isFloat() && (in[0].element.isFloat() || in[0].scale != nil) {
+	if to.isFloat() && in[0].scale != nil || to == in[0].element {
 		return in[0], nil
 	}
 	a, err := c.plain(in[0])
 	if err != nil {
 		return nil, err
 	}
-	return c.combine(to, func(x []float64) float64 {
-		if to == boolean {
-			return truth(x[0] != 0)
-		}
-		return x[0]
-	}, a)
+	return c.combine(to, func(x []float64) float64 { return castNumber(x[0], to) }, a)
+}
+
+// castNumber rounds to a narrow float, and drops the bits that an integer has no room for. The
+// largest integers stand for "as far as it goes" and are not exact here, so they saturate instead.
+func castNumber(x float64, to element) float64 {
+	switch limits := elements[to]; {
+	case to == boolean:
+		return truth(x != 0)
+	case to == f16:
+		return float64(half.FromF16(half.ToF16(float32(x))))
+	case to == bf16:
+		return float64(half.FromBF16(half.ToBF16(float32(x))))
+	case to.isFloat() || to == i64 || !(math.Abs(x) < 1<<53):
+		return x
+	default:
+		return float64((int64(x)-int64(limits.lo))&(1<<limits.bits-1)) + limits.lo
+	}
 }
 
 func foldClip(c *call, in []*array) (*array, error) {

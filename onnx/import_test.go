@@ -252,6 +252,8 @@ func TestBadFilesAreNamed(t *testing.T) {
 		})},
 		{"limit of 2147483647 elements", drafted(func(d *draft) string { return d.op("ConstantOfShape", d.store(intVector(1<<30, 1<<30))) })},
 		{"limit of 256 MiB", drafted(func(d *draft) string { return d.op("ConstantOfShape", d.store(intVector(1<<28))) })},
+		{"do not divide axis 0", drafted(func(d *draft) string { return d.op("Split", "x", d.store(intVector(2))) })},
+		{"evaluation mode", drafted(func(d *draft) string { return d.op("Dropout", "x", "", d.store(scalar(u8, 1))) })},
 		{"scale 0 is not", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(scalar(f32, 0))) })},
 		{"per tensor", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(floatVector(1, 2))) })},
 	} {

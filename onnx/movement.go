@@ -87,6 +87,9 @@ func (c *call) spans(in []*array, shape []int) ([]graph.Span, error) {
 	spans := make([]graph.Span, len(axes))
 	for i, axis := range axes {
 		spans[i] = graph.Span{Axis: (axis + len(shape)) % len(shape), Start: starts[i], End: ends[i], Step: steps[i]}
+		if steps[i] < 0 && starts[i] < -shape[spans[i].Axis] { // unlike Python, ONNX then starts at the first element
+			spans[i].Start = 0
+		}
 	}
 	return spans, nil
 }
@@ -143,14 +146,18 @@ func buildSplit(c *call) (*value, error) {
 	bounds, err := c.shapesAtProbes(func(p probe) ([]int, error) {
 		whole, sizes := x.shapes[p][axis], c.list("split", c.arrays(p), 1)
 		if sizes == nil {
-			sizes = slices.Repeat([]int{(whole-1)/len(parts) + 1}, len(parts))
-		}
-		if len(sizes) != len(parts) || slices.Min(sizes) < 0 {
-			return nil, fmt.Errorf("the sizes %v do not fit its %d outputs", sizes, len(parts))
+			each := (whole-1)/len(parts) + 1
+			sizes = append(slices.Repeat([]int{each}, len(parts)-1), whole-each*(len(parts)-1))
 		}
 		bounds := []int{0}
 		for i, size := range sizes {
-			bounds = append(bounds, bounds[i]+min(size, whole-bounds[i]))
+			if size < 0 || size > whole-bounds[i] {
+				break
+			}
+			bounds = append(bounds, bounds[i]+size)
+		}
+		if len(sizes) != len(parts) || len(bounds) <= len(parts) || bounds[len(parts)] != whole {
+			return nil, fmt.Errorf("the sizes %v do not divide axis %d of %v among its %d outputs", sizes, axis, x.shapes[p], len(parts))
 		}
 		return bounds, nil
 	})

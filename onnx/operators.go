@@ -42,7 +42,7 @@ var operators = map[string]operator{
 	"Swish":       {1, buildSwish, nil},
 	"Softmax":     {1, softmax(graph.Softmax), nil},
 	"LogSoftmax":  {1, softmax(graph.LogSoftmax), nil},
-	"Dropout":     {1, buildDropout, foldIdentity},
+	"Dropout":     {1, buildDropout, foldDropout},
 	"Identity":    {1, buildIdentity, foldIdentity},
 	"Cast":        {1, buildCast, foldCast},
 	"CastLike":    {2, buildCastLike, foldCast},

@@ -102,11 +102,25 @@ func buildIdentity(c *call) (*value, error) { return c.in[0], nil }
 
 // buildDropout keeps dropout for fine-tuning, which a quantized model is past.
 func buildDropout(c *call) (*value, error) {
-	rate, err := c.number(1, "ratio", c.float("ratio", 0.5))
+	rate, err := c.dropoutRate()
 	if err != nil || c.quantized {
 		return c.in[0], err
 	}
 	return c.compute(graph.Dropout, graph.Attrs{Alpha: rate}, c.in[0])
+}
+
+func foldDropout(c *call, in []*array) (*array, error) {
+	_, err := c.dropoutRate()
+	return in[0], err
+}
+
+func (c *call) dropoutRate() (float32, error) {
+	rate, rateErr := c.number(1, "ratio", c.float("ratio", 0.5))
+	training, modeErr := c.number(2, "training mode", 0)
+	if training != 0 && rate != 0 {
+		return 0, errors.New("it drops values at random in inference too; export the model in evaluation mode")
+	}
+	return rate, errors.Join(rateErr, modeErr)
 }
 
 func buildCast(c *call) (*value, error) { return c.cast(c.in[0], element(c.integer("to", 0))) }

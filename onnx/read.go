@@ -23,6 +23,7 @@ const (
 	maxFileBytes = math.MaxInt32
 	// maxFields bounds what decoding allocates: two bytes of a file can stand for a whole message.
 	maxFields = 1 << 21
+	maxNodes  = 100_000
 )
 
 var errNotONNX = errors.New("it is not an ONNX model, or it is damaged or cut short; export or copy it again")
@@ -41,8 +42,8 @@ func readFile(path string) ([]byte, error) {
 }
 
 func parse(data []byte) (*pb.Model, error) {
-	model, left := new(pb.Model), maxFields
-	if err := countFields(data, model.ProtoReflect().Descriptor(), &left); err != nil {
+	model := new(pb.Model)
+	if err := new(census).count(data, model.ProtoReflect().Descriptor()); err != nil {
 		return nil, err
 	}
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, model); err != nil || model.Graph == nil {
@@ -51,20 +52,28 @@ func parse(data []byte) (*pb.Model, error) {
 	return model, nil
 }
 
-// countFields walks a message without allocating. The schema has no cycle, so neither has the walk.
-func countFields(data []byte, message protoreflect.MessageDescriptor, left *int) error {
+// census holds a file to its limits before it is decoded.
+type census struct{ fields, nodes int }
+
+// count walks a message without allocating. The schema has no cycle, so neither has the walk.
+func (c *census) count(data []byte, message protoreflect.MessageDescriptor) error {
+	if message.Name() == "Node" {
+		if c.nodes++; c.nodes > maxNodes {
+			return fmt.Errorf("it has more than the limit of %d nodes", maxNodes)
+		}
+	}
 	for len(data) > 0 {
 		number, kind, size := protowire.ConsumeField(data)
 		if size < 0 {
 			return errNotONNX
 		}
-		if *left--; *left < 0 {
+		if c.fields++; c.fields > maxFields {
 			return fmt.Errorf("it has more than the limit of %d protobuf fields", maxFields)
 		}
 		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
 			_, _, tag := protowire.ConsumeTag(data)
 			inner, _ := protowire.ConsumeBytes(data[tag:])
-			if err := countFields(inner, field.Message(), left); err != nil {
+			if err := c.count(inner, field.Message()); err != nil {
 				return err
 			}
 		}

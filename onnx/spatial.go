@@ -176,6 +176,10 @@ func (c *call) resampling() (*graph.Resampling, error) {
 	default:
 		return nil, fmt.Errorf("the mode %q is not supported; use nearest or linear", mode)
 	}
+	// The floor of (i + 0.5)/factor, which TensorFlow's converter asks for, is a half pixel rounded up.
+	if r.Alignment == "tf_half_pixel_for_nn" && r.Sampling == graph.Floor {
+		r.Alignment, r.Sampling = graph.HalfPixel, graph.RoundUp
+	}
 	if c.integer("antialias", 0) != 0 || c.text("keep_aspect_ratio_policy", "stretch") != "stretch" {
 		return nil, errors.New("antialias and keep_aspect_ratio_policy are not supported")
 	}

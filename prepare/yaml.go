@@ -19,11 +19,11 @@ import (
 )
 
 // MaxConfigSize is the limit on a configuration file, in bytes.
-const MaxConfigSize = 4 << 20
+const MaxConfigSize = 1 << 20
 
 // Limits on the work that aliases of aliases can ask for.
 const (
-	maxConfigKeys = 1 << 18
+	maxConfigKeys = 1 << 17
 	maxMergeDepth = 32
 )
 

@@ -20,6 +20,9 @@ const (
 	MaxSide     = 1 << 16
 )
 
+// densest is the most pixels that a byte can hold: a bit each, at the best ratio of DEFLATE.
+const densest = 8 * 1032
+
 type format struct {
 	magic  string
 	config func(io.Reader) (image.Config, error)
@@ -80,8 +83,12 @@ func Decode(r io.Reader) (image.Image, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the image cannot be decoded: %w", err)
 	}
-	if w, h := config.Width, config.Height; max(w, h) > MaxSide || int64(w)*int64(h) > MaxPixels {
+	w, h := config.Width, config.Height
+	switch pixels := int64(w) * int64(h); {
+	case max(w, h) > MaxSide || pixels > MaxPixels:
 		return nil, fmt.Errorf("an image of %d×%d is past the limit of %d pixels, or %d a side", w, h, MaxPixels, MaxSide)
+	case pixels > densest*int64(len(content)):
+		return nil, fmt.Errorf("the file is cut short: %d bytes cannot hold an image of %d×%d", len(content), w, h)
 	}
 	img, err := f.decode(bytes.NewReader(content))
 	if err != nil {
