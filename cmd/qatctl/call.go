@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
@@ -56,14 +57,22 @@ func (c *call) requires(what string, present bool, flags ...string) error {
 // checkOutput finds out before the work whether path can be written, and that it is none of the inputs.
 func checkOutput(path string, inputs ...string) error {
 	for _, input := range inputs {
-		if sameFile(path, input) {
-			return wrongCallf("the output %s would replace the input %s; give it another name", path, input)
+		if input != "" && sameFile(path, input) {
+			return wrongCallf("the output %s would replace %s; give it another name", path, input)
 		}
 	}
 	return atomicfile.Check(path)
 }
 
+// sameFile also knows two names of a file that is yet to be written.
 func sameFile(a, b string) bool {
+	if filepath.Base(a) == filepath.Base(b) && sameExisting(filepath.Dir(a), filepath.Dir(b)) {
+		return true
+	}
+	return sameExisting(a, b)
+}
+
+func sameExisting(a, b string) bool {
 	first, errFirst := os.Stat(a)
 	second, errSecond := os.Stat(b)
 	return errFirst == nil && errSecond == nil && os.SameFile(first, second)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,7 +46,7 @@ A float model stays float, unless --calibrate quantizes it without training.`,
 
 func (f *convertFlags) run(c *call) error {
 	path, calibrates := c.models[0], f.calibration.data != ""
-	err := errors.Join(
+	err := cmp.Or(
 		f.calibration.check(c),
 		c.requires("--calibrate", calibrates, configFlagNames...),
 		c.requires("--dtype int8, not "+string(f.dtype), !f.dtype.IsFloat(), "calibrate", "float-dtype"),

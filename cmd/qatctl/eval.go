@@ -51,6 +51,7 @@ func (f *evalFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
+	c.nameClasses(g, set)
 	e, err := qat.Evaluate(c.ctx, g, set, qat.Batch(f.batch), qat.Threads(f.threads), qat.Progress(c.log))
 	if err != nil {
 		return about(c.models[0]+" on "+f.data, err)

@@ -22,6 +22,8 @@ type imageFlags struct {
 	classes string
 }
 
+var imageSettingNames = []string{"image-size", "short-side", "filter", "mean", "std"}
+
 func (f *imageFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Var(parsed[[]int]{&f.size, "HxW", func(text string) ([]int, error) {
 		size, err := parseShape(text)
@@ -57,13 +59,13 @@ func (f *imageFlags) apply(c *call, g *graph.Graph) error {
 			return err
 		}
 		if shapes, err := g.Shapes(nil); err == nil {
-			if scores := shapes[g.Outputs[0].Node]; !slices.Contains(scores, len(names)) {
+			if scores := shapes[g.Outputs[0].Node]; len(scores) > 1 && !slices.Contains(scores[1:], len(names)) {
 				return fmt.Errorf("its output has the shape %v, but %s has %s", scores, f.classes, counted(len(names), "name"))
 			}
 		}
 		preprocess.SetClasses(g, names)
 	}
-	if !slices.ContainsFunc([]string{"image-size", "short-side", "filter", "mean", "std"}, c.given) {
+	if !slices.ContainsFunc(imageSettingNames, c.given) {
 		return nil
 	}
 	s, _ := preprocess.ForModel(g) // if the model leaves something open, the flags or Store will speak of it

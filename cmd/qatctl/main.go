@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -41,25 +42,26 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addHelpers(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 	_, _ = fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
-	if errors.As(err, new(failure)) {
+	if errors.As(err, new(workError)) {
 		return exitFailure
 	}
 	_, _ = fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	return exitUsage
 }
 
-// failure is an error of a command's work. All others, cobra's included, are those of a wrong call.
-type failure struct{ error }
+// workError is an error of a command's work. All others, cobra's included, are those of a wrong call.
+type workError struct{ error }
 
-// wrongCall is a mistake in the flags that only the command itself can find.
-type wrongCall struct{ error }
+// usageError is a mistake in the flags that only the command itself can find.
+type usageError struct{ error }
 
-func wrongCallf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
+func wrongCallf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -81,9 +83,7 @@ QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or 
 		Version:       describeBuild(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("it needs a command: prepare, train, convert, run, eval, bench, inspect, compare or export")
-		},
+		RunE:          needsCommand,
 	}
 	root.SetVersionTemplate("qatctl {{.Version}}\n")
 	root.PersistentFlags().BoolP("quiet", "q", false, "show no progress and no notes")
@@ -92,6 +92,31 @@ QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or 
 	root.AddCommand(prepareCommand(), trainCommand(), convertCommand(), runCommand(), evalCommand(),
 		benchCommand(), inspectCommand(), compareCommand(), exportCommand())
 	return root
+}
+
+// addHelpers adds cobra's help and completion, which by themselves take a wrong call for a success.
+func addHelpers(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = needsCommand
+		}
+	}
+}
+
+func needsCommand(group *cobra.Command, _ []string) error {
+	var names []string
+	for _, cmd := range group.Commands() {
+		names = append(names, cmd.Name())
+	}
+	return errors.New("it needs one of the commands " + strings.Join(names, ", "))
 }
 
 func init() { cobra.EnableCommandSorting = false } // help lists the commands in the order of the work
@@ -119,12 +144,12 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 			return work(c)
 		})
 		switch {
-		case err == nil || errors.As(err, new(wrongCall)):
+		case err == nil || errors.As(err, new(usageError)):
 			return err
 		case errors.Is(err, context.Canceled):
-			return failure{errors.New("interrupted")}
+			return workError{errors.New("interrupted")}
 		default:
-			return failure{err}
+			return workError{err}
 		}
 	}
 	return cmd

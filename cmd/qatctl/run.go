@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -48,7 +49,7 @@ their outputs: the first values as text, or all of them with --json.`,
 
 func (f *runFlags) run(c *call) error {
 	if f.output != "" {
-		if err := checkOutput(f.output, c.models[0], f.input); err != nil {
+		if err := checkOutput(f.output, c.models[0], f.input, f.source.images.classes); err != nil {
 			return err
 		}
 	}
@@ -63,17 +64,18 @@ func (f *runFlags) run(c *call) error {
 	if err != nil {
 		return about(c.models[0], err)
 	}
-	read := readArrays
-	switch image := isImage(f.input); {
+	read, image := readArrays, isImage(f.input)
+	switch {
 	case image && f.output == "":
 		return f.classify(c, m)
 	case image:
 		read = readImage
-	case c.given("top"):
-		return wrongCallf("--top needs a PNG or JPEG image, which %s is not", f.input)
 	}
 	inputs, err := read(m, f.input)
 	if err != nil {
+		return err
+	}
+	if err := c.requires("a PNG or JPEG image; arrays reach the model as they are", image, append([]string{"top"}, imageSettingNames...)...); err != nil {
 		return err
 	}
 	outputs, err := m.RunNamed(c.ctx, inputs)
@@ -148,7 +150,7 @@ type outputInfo struct {
 type jsonFloat float32
 
 func (x jsonFloat) MarshalJSON() ([]byte, error) {
-	if x-x != 0 {
+	if math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
 		return []byte("null"), nil
 	}
 	return fmt.Append(nil, x), nil

@@ -60,10 +60,15 @@ func openData(path string, g *graph.Graph, limit int, options ...data.Option) (d
 	return data.Subset(set, rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:limit])
 }
 
-// nameClasses gives g the class names of a folder of images.
-func nameClasses(g *graph.Graph, set data.Set) {
+// nameClasses gives a model without class names those of a folder of images. It says so, since a
+// model that was trained elsewhere may number them in another order.
+func (c *call) nameClasses(g *graph.Graph, set data.Set) {
+	if names, _ := preprocess.Classes(g); len(names) > 0 {
+		return
+	}
 	for _, field := range set.Fields() {
 		if field.Target && field.Name == g.Outputs[0].Name && len(field.Classes) > 0 {
+			c.note("%s has no class names, so the folders are numbered in the order of their names; --classes FILE gives another order", c.models[0])
 			preprocess.SetClasses(g, field.Classes)
 		}
 	}

@@ -48,9 +48,12 @@ func (f *trainFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	set, err := f.sets(g)
+	set, err := f.sets(c, g)
 	if err != nil {
 		return err
+	}
+	if err := c.ctx.Err(); err != nil {
+		return err // a run that has not begun must not replace an earlier output
 	}
 	if g.Stage == graph.Float {
 		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
@@ -64,7 +67,7 @@ func (f *trainFlags) run(c *call) error {
 		if display.bar == nil {
 			c.note("the run in %s was complete already", f.loop.Checkpoint)
 		}
-		return c.print(trainResult{describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest})
+		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest})
 	case onlyCancelled(err):
 		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, f.loop.Checkpoint)
 	default: // not wrapped: a checkpoint that failed after Ctrl-C is more than an interruption
@@ -122,13 +125,13 @@ func endedFrozen(g *graph.Graph) bool {
 }
 
 // sets gives the training data, and puts the validation data in the loop.
-func (f *trainFlags) sets(g *graph.Graph) (data.Set, error) {
+func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
 	set, err := openData(f.data, g, 0)
 	if err != nil {
 		return nil, err
 	}
 	// The validation folder must number its classes as the training folder does.
-	nameClasses(g, set)
+	c.nameClasses(g, set)
 	switch {
 	case f.validation != "":
 		f.loop.Validation, err = openData(f.validation, g, 0, data.TestSplit())

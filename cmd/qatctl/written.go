@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/modelfile"
 )
 
 // written describes a model that a command has saved.
@@ -18,7 +20,13 @@ type written struct {
 	Quantized int `json:"quantized_layers"`
 }
 
-func describeWritten(path string, g *graph.Graph) written {
+func (c *call) describeWritten(path string, g *graph.Graph) written {
+	switch ours, err := modelfile.Sniff(path); {
+	case ours && filepath.Ext(path) == ".onnx":
+		c.note("despite its name, %s is a safetensors file; qatctl export writes ONNX", path)
+	case err == nil && !ours && filepath.Ext(path) == ".safetensors":
+		c.note("despite its name, %s is an ONNX file; qatctl convert writes safetensors", path)
+	}
 	w := written{File: path, Stage: g.Stage}
 	if info, err := os.Stat(path); err == nil {
 		w.Bytes = info.Size()
@@ -55,5 +63,5 @@ func (c *call) save(path string, g *graph.Graph, write func(string, *graph.Graph
 	if err := write(path, g); err != nil {
 		return err
 	}
-	return c.print(describeWritten(path, g))
+	return c.print(c.describeWritten(path, g))
 }
