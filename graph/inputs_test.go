@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,7 +37,8 @@ func TestFitSaysHowToRearrangeData(t *testing.T) {
 		{model(3, false), nil, "takes 4 axes, not 0"},
 	} {
 		_, err := c.g.Fit(map[string][]int{"x": c.shape})
-		assert.ErrorContains(t, err, c.want)
+		require.ErrorContains(t, err, c.want)
+		assert.LessOrEqual(t, strings.Count(err.Error(), "looks"), 1, "the advice is given once")
 	}
 	g := model(3, false)
 	shapes, err := g.Fit(map[string][]int{"x": {5, 3, 2, 7}})

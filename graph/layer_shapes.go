@@ -21,11 +21,7 @@ func wantChannels(x []int, channels int) error {
 	if x[1] == channels {
 		return nil
 	}
-	err := fmt.Errorf("wants %d channels on axis 1, but the input has shape %v", channels, x)
-	if x[len(x)-1] == channels {
-		return fmt.Errorf("%w: it looks channels-last, and the model is channels-first, so move the last axis to position 1", err)
-	}
-	return err
+	return fmt.Errorf("wants %d channels on axis 1, but the input has shape %v", channels, x)
 }
 
 // wantPerChannel checks the operands of n from a slot on.
