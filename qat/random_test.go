@@ -1,0 +1,208 @@
+package qat_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/train"
+)
+
+// TestMain gives rapid a fixed seed and a short run. Flags on the command line override both.
+func TestMain(m *testing.M) {
+	check(flag.Set("rapid.seed", "1"))
+	check(flag.Set("rapid.checks", "50"))
+	m.Run()
+}
+
+// drawer draws layers that keep the shape (N, channels, size...), so that any can follow any.
+type drawer struct {
+	*rapid.T
+	rank, channels, size int
+}
+
+func oneOf[T any](d drawer, label string, choices ...T) T {
+	return rapid.SampledFrom(choices).Draw(d.T, label)
+}
+
+func (d drawer) each(value int) []int { return slices.Repeat([]int{value}, d.rank) }
+
+func (d drawer) conv(in, out, kernel int, options ...nn.Option) nn.Module {
+	return []func(int, int, int, ...nn.Option) *nn.Layer{nn.Conv1d, nn.Conv2d[int], nn.Conv3d[int]}[d.rank-1](in, out, kernel, options...)
+}
+
+func (d drawer) norm() nn.Module {
+	return []func(int, ...nn.Option) *nn.Layer{nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d}[d.rank-1](d.channels)
+}
+
+// extras gives the options that all layers with weights take.
+func (d drawer) extras(options ...nn.Option) []nn.Option {
+	options = append(options, nn.Bias(oneOf(d, "bias", true, false)))
+	return append(options, oneOf(d, "fused", nil, []nn.Option{nn.WithReLU()}, []nn.Option{nn.WithBatchNorm()}, []nn.Option{nn.WithBatchNorm(), nn.WithReLU6()})...)
+}
+
+func (d drawer) groups() nn.Option { return nn.Groups(oneOf(d, "groups", 1, 2, d.channels)) }
+
+func (d drawer) padMode() nn.PadMode {
+	return oneOf(d, "padding", nn.Zeros, nn.Reflect, nn.Replicate, nn.Circular)
+}
+
+// halve gives a layer that halves the size, and double one that doubles it.
+func (d drawer) halve() nn.Module {
+	type pool = func(int, ...nn.Option) *nn.Layer
+	window := []nn.Option{nn.Stride(2), nn.Padding(1)}
+	switch oneOf(d, "halve", "conv", "max", "average") {
+	case "conv":
+		return d.conv(d.channels, d.channels, 3, d.extras(append(window, d.groups())...)...)
+	case "max":
+		return []pool{nn.MaxPool1d, nn.MaxPool2d[int], nn.MaxPool3d[int]}[d.rank-1](3, window...)
+	}
+	return []pool{nn.AvgPool1d, nn.AvgPool2d[int], nn.AvgPool3d[int]}[d.rank-1](3, append(window, nn.CountPadding(oneOf(d, "count", true, false)))...)
+}
+
+func (d drawer) double() nn.Module {
+	switch oneOf(d, "double", "transposed", "shuffle", "resize") {
+	case "transposed":
+		transposed := []func(int, int, int, ...nn.Option) *nn.Layer{nn.ConvTranspose1d, nn.ConvTranspose2d[int], nn.ConvTranspose3d[int]}[d.rank-1]
+		return transposed(d.channels, d.channels, oneOf(d, "kernel", 2, 3), d.extras(nn.Stride(2), nn.SamePadding(), d.groups())...)
+	case "shuffle":
+		return nn.Sequential(d.conv(d.channels, d.channels<<d.rank, 1), nn.PixelShuffle(2))
+	}
+	return nn.Resize(oneOf(d, "sampling", nn.Nearest, nn.Interpolate, nn.InterpolateCorners), d.each(d.size)...)
+}
+
+// squeeze gives one value for each channel, through a linear layer.
+func (d drawer) squeeze() nn.Module {
+	pool := oneOf(d, "pool",
+		[]func() *nn.Layer{nn.GlobalAvgPool1d, nn.GlobalAvgPool2d, nn.GlobalAvgPool3d},
+		[]func() *nn.Layer{nn.GlobalMaxPool1d, nn.GlobalMaxPool2d, nn.GlobalMaxPool3d})[d.rank-1]
+	return nn.Sequential(pool(), nn.Flatten(), nn.Linear(d.channels, d.channels, d.extras()...), nn.Reshape(append([]int{0, -1}, d.each(1)...)...))
+}
+
+// step is a layer that takes the last value, and perhaps joins its result to an earlier one.
+type step struct {
+	Layer, After nn.Module
+	join         func(y, earlier *nn.Value) *nn.Value
+	earlier      int
+}
+
+var steps = map[string]func(d drawer) step{
+	"conv": func(d drawer) step {
+		return step{Layer: d.conv(d.channels, d.channels, oneOf(d, "kernel", 3, 1, 2),
+			d.extras(nn.SamePadding(), nn.PaddingMode(d.padMode()), nn.Dilation(oneOf(d, "dilation", 1, 2)), d.groups())...)}
+	},
+	"conv, then norm": func(d drawer) step {
+		return step{Layer: nn.Sequential(d.conv(d.channels, d.channels, 3, nn.Padding(1)), d.norm(), nn.ReLU())}
+	},
+	"norm":  func(d drawer) step { return step{Layer: d.norm()} },
+	"prelu": func(d drawer) step { return step{Layer: nn.PReLU(oneOf(d, "slopes", 1, d.channels))} },
+	"activation": func(d drawer) step {
+		leaky := func() *nn.Layer { return nn.LeakyReLU(0.1) }
+		return step{Layer: oneOf(d, "function", nn.ReLU, nn.ReLU6, leaky, nn.HardSwish, nn.HardSigmoid, nn.Sigmoid, nn.SiLU, nn.Tanh)()}
+	},
+	"down and up": func(d drawer) step { return step{Layer: nn.Sequential(d.halve(), d.double())} },
+	"shift": func(d drawer) step {
+		return step{Layer: nn.Sequential(nn.Pad(d.padMode(), []int{0}, []int{1}), nn.Slice(d.rank+1, 1, nn.End, 1))}
+	},
+	"transpose": func(d drawer) step {
+		return step{Layer: nn.Sequential(nn.Reshape(0, d.size, -1), nn.Transpose(0, 2, 1), nn.Reshape(append([]int{0, d.channels}, d.each(d.size)...)...))}
+	},
+	"add": func(d drawer) step {
+		return step{Layer: d.conv(d.channels, d.channels, 1, d.extras()...), join: oneOf(d, "join", (*nn.Value).Add, (*nn.Value).Sub)}
+	},
+	"gate": func(d drawer) step {
+		return step{Layer: nn.Sequential(d.squeeze(), nn.Sigmoid()), join: (*nn.Value).Mul}
+	},
+	"concat": func(d drawer) step {
+		concat := func(y, earlier *nn.Value) *nn.Value { return nn.Concat(1, y, earlier) }
+		return step{Layer: nn.Sequential(), join: concat, After: d.conv(2*d.channels, d.channels, 1, d.extras()...)}
+	},
+}
+
+// network is a random module. Its stem gives every gradient a parameter to reach.
+type network struct {
+	Stem  nn.Module
+	Steps []*step
+	order []int // a step may be taken twice
+}
+
+func (n *network) Forward(x *nn.Value) *nn.Value {
+	values := []*nn.Value{x, x.Apply(n.Stem)}
+	for _, i := range n.order {
+		s := n.Steps[i]
+		y := values[len(values)-1].Apply(s.Layer)
+		if s.join != nil {
+			y = s.join(y, values[s.earlier%len(values)])
+		}
+		if s.After != nil {
+			y = y.Apply(s.After)
+		}
+		values = append(values, y)
+	}
+	return values[len(values)-1]
+}
+
+// drawNetwork gives a network and the shape of its input and its output.
+func drawNetwork(t *rapid.T) (*network, []int) {
+	d := drawer{T: t, size: 4}
+	d.rank, d.channels = oneOf(d, "rank", 1, 2, 3), oneOf(d, "channels", 4, 6, 18)
+	n := &network{Stem: d.conv(d.channels, d.channels, 1)}
+	for i := range rapid.IntRange(1, 6).Draw(t, "steps") {
+		s := steps[oneOf(d, "step", slices.Sorted(maps.Keys(steps))...)](d)
+		s.earlier = rapid.IntRange(0, i+1).Draw(t, "earlier")
+		n.Steps, n.order = append(n.Steps, &s), append(n.order, i)
+	}
+	if oneOf(d, "repeat", false, true) {
+		n.order = append(n.order, oneOf(d, "again", n.order...))
+	}
+	return initialized(n), append([]int{8, d.channels}, d.each(d.size)...)
+}
+
+func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		module, shape := drawNetwork(r)
+		seen, target, unseen := noise(1, shape...), noise(2, shape...), noise(3, shape...)
+		perChannel := rapid.Bool().Draw(r, "per channel")
+		for width := 2; width <= 8; width++ {
+			config := prepare.Config{EdgeBits: width, Weights: prepare.Quantizer{PerChannel: &perChannel}}
+			prepared, err := qat.Prepare(module, qat.Config(config), qat.WeightBits(width), qat.ActivationBits(width))
+			require.NoError(r, err)
+			require.NoError(r, qat.Train(t.Context(), prepared, must(data.FromTensors(seen, target)), qat.Batch(4), qat.Threads(1)))
+			converted := must(qat.Convert(prepared))
+			about := fmt.Sprintf("%d bits\n%s", width, converted)
+			require.Empty(r, floatLayers(converted), about)
+
+			trainer := must(train.New(prepared.Graph().Clone(), train.Options{Threads: 1}))
+			must(trainer.Backward(train.Only(unseen), train.Only(target)))
+			want := bits(trainer.Outputs().Only().Float32s())
+			require.Equal(r, want, bits(must(converted.Run(t.Context(), unseen)).Float32s()), about)
+			served := must(infer.FromBytes(file(converted)))
+			require.Equal(r, want, bits(must(served.Run(infer.Tensor{Shape: shape, Floats: unseen.Float32s()})).Floats), about)
+			checkpoint := must(modelfile.Decode(file(prepared)))
+			require.Equal(r, file(converted), file(must(qat.Convert(checkpoint))), about)
+		}
+	})
+}
+
+func TestRandomNetworksStayCloseToFloatAtEightBits(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		module, shape := drawNetwork(r)
+		x := noise(1, shape...)
+		prepared := must(qat.Prepare(module))
+		require.NoError(r, qat.Calibrate(t.Context(), prepared, must(data.FromTensors(x, nil))))
+		converted := must(qat.Convert(prepared))
+		want, got := must(nn.Run(module, x))[0], must(converted.Run(t.Context(), x))
+		require.Greater(r, decibels(want.Float32s(), got.Float32s()), 20.0, converted)
+	})
+}
