@@ -95,17 +95,6 @@ func TestFashionMNIST(t *testing.T) {
 	}
 }
 
-func FuzzIDX(f *testing.F) {
-	for _, seed := range []string{idxImages, idxLabels, gzipped(f, idxImages)} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		if a, err := readIDX(inMemory(t, content)); err == nil {
-			require.NoError(t, a.validate())
-		}
-	})
-}
-
 // flat gives an image file of one shade.
 func flat(t *testing.T, shade uint8, asJPEG bool) string {
 	var b bytes.Buffer

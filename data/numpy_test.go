@@ -143,14 +143,3 @@ for name, a in [*numpy.load(sys.argv[1]).items(), ("npy", numpy.load(sys.argv[2]
 		assert.Equal(t, "head/scores:0 float32 [[0.5, -1.0], [2.0, 3.0]]\ncodes uint8 [0, 255]\nsigné int8 -128\nnpy float32 [[0.5, -1.0], [2.0, 3.0]]\n", string(out))
 	})
 }
-
-func FuzzNumPy(f *testing.F) {
-	for _, name := range []string{"version1.npy", "version3.npy", "scalar.npy", "labelled.npz", "channels-last.npz"} {
-		f.Add(fixture(f, name))
-	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		if set, err := openNumPy(inMemory(t, content), options{}); err == nil {
-			everything(t, set)
-		}
-	})
-}

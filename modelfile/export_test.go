@@ -1,4 +1,22 @@
 package modelfile
 
-// Sealed is for the tests that import infer, and so cannot be inside this package.
+import (
+	"bytes"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Opened gives the JSON of a file's graph, and a function that makes a well-formed file from other
+// JSON and the same tensors. It is for the tests that import infer, and so cannot be in this package.
+func Opened(t testing.TB, content []byte) (string, func(description string) []byte) {
+	c, err := readContainer(bytes.NewReader(content), int64(len(content)))
+	require.NoError(t, err)
+	return c.graph, func(description string) []byte {
+		parts, _ := (&container{description, c.arrays}).parts() // no parts are no model either
+		return bytes.Join(parts, nil)
+	}
+}
+
+// Sealed mends the checksum of a file.
 var Sealed = sealed

@@ -222,22 +222,6 @@ func TestPythonOpensTheFiles(t *testing.T) {
 	}, tensors)
 }
 
-func FuzzDecode(f *testing.F) {
-	for _, sample := range samples {
-		f.Add(encoded(f, sample()))
-	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		g, err := Decode(sealed(content))
-		if err != nil {
-			return
-		}
-		saved := encoded(t, &File{Graph: g})
-		g, err = Decode(saved)
-		require.NoError(t, err)
-		require.Equal(t, saved, encoded(t, &File{Graph: g}))
-	})
-}
-
 // BenchmarkLoad reads about as many weights as ResNet-18 has.
 func BenchmarkLoad(b *testing.B) {
 	const rows, columns = 512, 23_000

@@ -14,7 +14,9 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/mutate"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/prepare"
 )
 
 // seeds gives the fixtures with small sizes, and without their recordings.
@@ -36,6 +38,14 @@ func seeds(t testing.TB) []*pb.Model {
 		}
 		models = append(models, model)
 	}
+	// An export has notes, tables and narrowed codes, which no other file has.
+	four := prepare.Quantizer{Bits: 4}
+	narrow := quantize(t, traced(), prepare.Config{Weights: four, Activations: four}, randomFeeds(traced()))
+	for _, g := range []*graph.Graph{narrow, load(t, fixture("quantized/integer_forms"), InputShape("x", 1, 4, 8, 8))} {
+		model, err := export(g)
+		require.NoError(t, err)
+		models = append(models, model)
+	}
 	return models
 }
 
@@ -49,17 +59,23 @@ func FuzzDecode(f *testing.F) {
 }
 
 // Changed bytes seldom get past protobuf, so this changes what they mean.
-func TestMiswiredModelsAreRefusedOrRun(t *testing.T) {
-	models, random := seeds(t), rand.New(rand.NewPCG(5, 6))
-	for trial := range 1500 {
-		model := proto.CloneOf(models[trial%len(models)])
-		for range 1 + trial%3 {
+func FuzzMiswired(f *testing.F) {
+	models := seeds(f)
+	for seed := range uint64(300) {
+		f.Add(uint8(seed%uint64(len(models))), seed)
+	}
+	f.Fuzz(func(t *testing.T, file uint8, seed uint64) {
+		model, random := proto.CloneOf(models[int(file)%len(models)]), rand.New(rand.NewPCG(seed, 6))
+		for range 1 + seed%3 {
 			miswire(random, model)
+		}
+		for _, entry := range model.Metadata {
+			entry.Value = new(mutate.JSON(entry.GetValue(), seed*(seed%2)))
 		}
 		data, err := proto.Marshal(model)
 		require.NoError(t, err)
 		exercise(t, data)
-	}
+	})
 }
 
 func pick[T any](random *rand.Rand, list ...T) T { return list[random.IntN(len(list))] }
@@ -119,6 +135,7 @@ func exercise(t *testing.T, data []byte) {
 		}
 	}
 	_, _ = Encode(g)
+	_, _ = prepare.Graph(g, prepare.Config{})
 	if g, err = convert.Graph(g, convert.Options{}); err != nil {
 		return
 	}

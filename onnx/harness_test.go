@@ -45,7 +45,7 @@ func glob(t testing.TB, parts ...string) []string {
 
 func stem(path string) string { return strings.TrimSuffix(filepath.Base(path), ".onnx") }
 
-func load(t *testing.T, path string, opts ...Option) *graph.Graph {
+func load(t testing.TB, path string, opts ...Option) *graph.Graph {
 	t.Helper()
 	g, err := Load(path, opts...)
 	require.NoError(t, err)
@@ -76,6 +76,9 @@ func randomFeeds(g *graph.Graph) tensors {
 	random, feeds := rand.New(rand.NewPCG(1, 2)), tensors{}
 	for _, in := range g.Inputs() {
 		x := engine.Tensor{Shape: in.Dims}
+		if in.Codes == nil {
+			x.Floats = make([]float32, 0, graph.Elements(in.Dims))
+		}
 		for range graph.Elements(in.Dims) {
 			switch {
 			case in.Codes == nil:
@@ -207,7 +210,7 @@ func requireAgreement(t *testing.T, path string) agreement {
 }
 
 // quantize calibrates a float model on one batch and converts it.
-func quantize(t *testing.T, g *graph.Graph, config prepare.Config, feeds tensors) *graph.Graph {
+func quantize(t testing.TB, g *graph.Graph, config prepare.Config, feeds tensors) *graph.Graph {
 	t.Helper()
 	g, err := prepare.Graph(g, config)
 	require.NoError(t, err)

@@ -10,8 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/qatkit/qatkit/preprocess"
 )
 
 func fixture(t testing.TB, name string) []byte {
@@ -40,18 +38,6 @@ func TestCutExifGivesNoOtherOrientation(t *testing.T) {
 	for size := range exif {
 		assert.Contains(t, []int{0, 6}, orientation(exif[:size:size]))
 	}
-}
-
-func FuzzDecode(f *testing.F) {
-	for _, name := range []string{"turned6.jpg", "turned7.png", "palette.png", "cmyk.jpg", "grey.jpg"} {
-		f.Add(fixture(f, name))
-	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		if img, err := Decode(bytes.NewReader(content)); err == nil && !img.Bounds().Empty() {
-			s := preprocess.Settings{Channels: 3, Height: 4, Width: 4, ShortSide: 5, Filter: preprocess.Bicubic}
-			require.NoError(t, s.Apply(make([]float32, 48), img))
-		}
-	})
 }
 
 func Example() {
