@@ -77,8 +77,11 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !l.Mutable && terms == 1 {
-		layout = layout.Shortest(set.Short, weights, max(l.Input.Hi, l.Input.Zero))
+	if terms == 1 {
+		layout = layout.Sliding(set.Special)
+	}
+	if terms == 1 && !l.Mutable {
+		layout = layout.Shortest(set.Special, weights, l.Input)
 		layout = layout.Fastest(set.Winograd, l.Nominal, sync.OnceValue(func() int { return largestSum(weights, l.Out) }))
 	}
 	p := tiling.NewPacked(layout)
@@ -139,6 +142,7 @@ func (l *Layer) centeredWeights() (weights []int8, terms int) {
 func (c *Conv) fill(l *Layer, weights []int8) error {
 	p := c.packed
 	p.PackCodes(p.Weights, weights)
+	p.PackGuards(weights)
 	zero := int32(l.Input.Zero)
 	if p.Reads() == tile.SignedBytes {
 		zero -= 128

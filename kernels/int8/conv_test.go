@@ -3,6 +3,7 @@ package i8
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -211,7 +212,10 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 
 func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 	for _, isa := range kerneltest.ISAs(t) {
-		for _, family := range tile.For(isa).Short {
+		for _, family := range tile.For(isa).Special {
+			if family.Short == nil {
+				continue
+			}
 			code := uint8(255)
 			if family.Short.AcrossSteps {
 				code = 127
@@ -238,6 +242,33 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 				assert.Equal(t, max(total, -total) <= largest, strings.HasPrefix(kernel, family.Name), "%s at %d", kernel, total)
 				trial.checkFloats(t, isa, team, kerneltest.End, nil)
 			}
+		}
+	}
+}
+
+// One pair of weights meets rising pairs of codes, so that its sums pass both ends of 16 bits.
+func TestGuardedSumsAreExactOnBothSidesOfTheirBound(t *testing.T) {
+	const channels, pixels = 64, 3 * 256
+	for _, isa := range kerneltest.ISAs(t) {
+		if !slices.ContainsFunc(tile.For(isa).Special, func(f *tile.Family) bool { return f.Guard > 0 }) {
+			continue
+		}
+		for i, pair := range [][2]int8{{127, 2}, {2, 127}, {127, 127}, {-128, -1}, {-128, -128}, {65, 64}, {-64, -65}} {
+			trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Case{Conv: kernels.Conv{In: channels, Out: 24, Groups: 1}, Batch: pixels})
+			l, in, out := &trial.layer, 10*i, 3*i+1
+			l.Zeros, l.Input = nil, quant.Params{Scale: 1, Hi: 255}
+			for j := range l.Weights {
+				l.Weights[j] = int8(j%101 - 50)
+			}
+			l.Weights[in*l.Out+out], l.Weights[(in+1)*l.Out+out] = pair[0], pair[1]
+			for p := range pixels {
+				codes := [][2]uint8{{uint8(p), 255}, {255, uint8(p)}, {uint8(p), uint8(p)}}[p/256]
+				copy(trial.x[p*7%pixels*channels+in:], codes[:])
+			}
+			trial.sum()
+			team := kernels.NewTeam(1)
+			assert.Contains(t, trial.plan(t, isa, *l, team).Kernel(), "/guarded")
+			trial.checkFloats(t, isa, team, kerneltest.End, nil)
 		}
 	}
 }
@@ -312,13 +343,16 @@ func BenchmarkShareOfRegisterRate(b *testing.B) {
 	}
 }
 
-// benchmarkConv uses bell-shaped weights over the full range, as trained ones are.
+// benchmarkConv uses bell-shaped weights over the full range, as trained ones are, and inputs like a ReLU's.
 func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, mutable bool) float64 {
 	r, team := rand.New(rand.NewPCG(1, 1)), kernels.NewTeam(1)
 	trial := drawConv(r, c)
 	l := trial.layer
 	for i := range l.Weights {
 		l.Weights[i] = int8(min(max(r.NormFloat64()*35, -127), 127))
+	}
+	for i := range trial.x {
+		trial.x[i] = uint8(min(max(r.NormFloat64()*55, 0), 255))
 	}
 	l.Input = quant.Params{Scale: 0.5, Hi: 255}
 	l.Zeros, l.Mutable, l.Nominal, l.Output = nil, mutable, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}

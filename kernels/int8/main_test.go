@@ -13,7 +13,7 @@ func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
 		tables := []any{pass.CodesFor(isa)}
 		if set := tile.Assembly[isa]; set != nil {
-			tables = append(tables, set.Dense, set.Depthwise, set.Winograd, &set.Stage)
+			tables = append(tables, set.Dense, set.Depthwise, set.Special, set.Winograd, &set.Stage)
 		}
 		return tables
 	})

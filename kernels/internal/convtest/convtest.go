@@ -5,6 +5,7 @@ package convtest
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/qatkit/qatkit/graph"
@@ -49,7 +50,7 @@ func Cases() []Case {
 				Case{kernels.Conv{Window: w, In: channels, Out: channels, Groups: channels}, 1, []int{pixels}, nil})
 		}
 	}
-	cases = append(cases, winogradCases()...)
+	cases = slices.Concat(cases, winogradCases(), slidingCases(), guardedCases())
 	r, count := rand.New(rand.NewPCG(1, 2)), 400
 	if testing.Short() {
 		count = 40
@@ -87,6 +88,38 @@ func winogradCases() []Case {
 	volume.Spatial, volume.Batch = []int{5, 6, 9}, 2
 	volume.Window = graph.Window{Size: []int{3, 3, 3}, Stride: []int{2, 1, 1}, Same: graph.SameUpper}
 	return append(cases, unpadded, volume, large)
+}
+
+// slidingCases have 3×3 depthwise windows, on every width of panel and with lines of one pixel or more.
+func slidingCases() []Case {
+	var cases []Case
+	for i, channels := range []int{2, 16, 19, 32, 40, 64, 67} {
+		for stride := 1; stride <= 2; stride++ {
+			c := Square(channels, channels, channels, 3, stride, 1)
+			c.Batch, c.Spatial, c.Window.Dilation = 1+i%2, []int{3 + i%3, 1 + i}, []int{1 + i%2, 1}
+			cases = append(cases, c)
+		}
+	}
+	if testing.Short() {
+		return cases
+	}
+	wide, volume := Square(200, 200, 200, 3, 1, 1), Square(24, 24, 24, 3, 1, 1)
+	wide.Spatial = []int{2, 131}
+	volume.Spatial, volume.Window = []int{4, 3, 5}, graph.Window{Size: []int{3, 1, 3}, Same: graph.SameUpper}
+	return append(cases, wide, volume)
+}
+
+// guardedCases have sums long enough to be guarded, for every height of tile.
+func guardedCases() []Case {
+	var cases []Case
+	for pixels := 1; pixels <= 7; pixels++ {
+		for _, out := range []int{7, 16} {
+			cases = append(cases, Case{kernels.Conv{In: []int{32, 61, 96}[pixels%3], Out: out, Groups: 1}, pixels, nil, nil})
+		}
+	}
+	grouped, transposed := Square(64, 48, 2, 2, 1, 2), Square(32, 20, 1, 2, 3, 3)
+	transposed.Transposed = true
+	return append(cases, grouped, transposed)
 }
 
 func random(r *rand.Rand) Case {

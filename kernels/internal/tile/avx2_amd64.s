@@ -45,8 +45,20 @@ DATA ones<>+16(SB)/8, $0x0001000100010001
 DATA ones<>+24(SB)/8, $0x0001000100010001
 GLOBL ones<>(SB), RODATA|NOPTR, $32
 
+DATA lowestWords<>+0(SB)/8, $0x8000800080008000
+DATA lowestWords<>+8(SB)/8, $0x8000800080008000
+DATA lowestWords<>+16(SB)/8, $0x8000800080008000
+DATA lowestWords<>+24(SB)/8, $0x8000800080008000
+GLOBL lowestWords<>(SB), RODATA|NOPTR, $32
+
+DATA lowBytes<>+0(SB)/8, $0x00ff00ff00ff00ff
+DATA lowBytes<>+8(SB)/8, $0x00ff00ff00ff00ff
+DATA lowBytes<>+16(SB)/8, $0x00ff00ff00ff00ff
+DATA lowBytes<>+24(SB)/8, $0x00ff00ff00ff00ff
+GLOBL lowBytes<>(SB), RODATA|NOPTR, $32
+
 // func denseAVX2Tile6x16(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·denseAVX2Tile6x16(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -110,13 +122,15 @@ step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -143,6 +157,8 @@ step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
@@ -153,8 +169,8 @@ step2:
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -185,6 +201,8 @@ step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
@@ -200,8 +218,8 @@ step3:
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -236,6 +254,8 @@ step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
@@ -256,8 +276,8 @@ step4:
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -296,6 +316,8 @@ step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
@@ -321,8 +343,8 @@ step5:
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -365,6 +387,8 @@ step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
@@ -395,8 +419,8 @@ step6:
 	VPADDD       Y15, Y10, Y10
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y11, Y11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -439,6 +463,189 @@ finish:
 	JMP     next
 
 notSums:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -457,18 +664,18 @@ notSums:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -481,18 +688,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -505,18 +712,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -529,18 +736,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -553,18 +760,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -577,18 +784,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	JMP next
 
 notStore:
@@ -611,22 +818,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -645,22 +852,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X14, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X2, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -679,22 +886,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X14, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -713,22 +920,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X14, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -747,22 +954,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X8, X8
 	VPMAXUB      X14, X8, X8
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X8, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVUPS X8, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -781,22 +988,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X10, X10
 	VPMAXUB      X14, X10, X10
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X10, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVUPS X10, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -805,7 +1012,7 @@ next:
 	RET
 
 // func denseAVX2Tile8x8(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·denseAVX2Tile8x8(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -867,11 +1074,13 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -895,14 +1104,16 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y1, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -929,6 +1140,8 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
@@ -938,8 +1151,8 @@ step3:
 	VBROADCASTSS (R10)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y2, Y2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -969,6 +1182,8 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
@@ -981,8 +1196,8 @@ step4:
 	VBROADCASTSS (R11)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y3, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -1015,6 +1230,8 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
@@ -1030,8 +1247,8 @@ step5:
 	VBROADCASTSS (R12)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y4, Y4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -1067,6 +1284,8 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
@@ -1085,8 +1304,8 @@ step6:
 	VBROADCASTSS (R13)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y5, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -1125,6 +1344,8 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
@@ -1146,8 +1367,8 @@ step7:
 	VBROADCASTSS (R14)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y6, Y6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -1189,6 +1410,8 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y0, Y0
@@ -1213,8 +1436,8 @@ step8:
 	VBROADCASTSS (R15)(DX*1), Y9
 	VPMADDWD     Y8, Y9, Y10
 	VPADDD       Y10, Y7, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -1259,6 +1482,225 @@ finish:
 	JMP     next
 
 notSums:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes6Byte
+	JMP     PlainCodes6Stored
+
+PlainCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+PlainCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes7Byte
+	JMP     PlainCodes7Stored
+
+PlainCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+PlainCodes7Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -1273,15 +1715,15 @@ notSums:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -1290,15 +1732,15 @@ floats0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -1307,15 +1749,15 @@ floats1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -1324,15 +1766,15 @@ floats2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -1341,15 +1783,15 @@ floats3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -1358,15 +1800,15 @@ floats4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -1375,15 +1817,15 @@ floats5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -1392,15 +1834,15 @@ floats6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 	JMP next
 
 notStore:
@@ -1419,22 +1861,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVQ X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -1449,22 +1891,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X1, X1
 	VPMAXUB      X10, X1, X1
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X1, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVQ X1, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -1479,22 +1921,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X10, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVQ X2, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -1509,22 +1951,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X3, X3
 	VPMAXUB      X10, X3, X3
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X3, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVQ X3, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -1539,22 +1981,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X10, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVQ X4, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -1569,22 +2011,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X5, X5
 	VPMAXUB      X10, X5, X5
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X5, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVQ X5, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
@@ -1599,22 +2041,22 @@ bytes5Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X10, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes6Whole
+	JEQ          Codes6Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte6:
+Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte6
-	JMP     bytes6Stored
+	JNE     Codes6Byte
+	JMP     Codes6Stored
 
-bytes6Whole:
+Codes6Whole:
 	VMOVQ X6, (SI)(CX*1)
 
-bytes6Stored:
+Codes6Stored:
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
@@ -1629,22 +2071,22 @@ bytes6Stored:
 	VPSHUFD      $0xd8, X7, X7
 	VPMAXUB      X10, X7, X7
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes7Whole
+	JEQ          Codes7Whole
 	VMOVUPS      X7, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte7:
+Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte7
-	JMP     bytes7Stored
+	JNE     Codes7Byte
+	JMP     Codes7Stored
 
-bytes7Whole:
+Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
-bytes7Stored:
+Codes7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -1713,8 +2155,8 @@ step1:
 	VPADDD     Y10, Y0, Y0
 	VPMADDWD   Y12, Y8, Y8
 	VPADDD     Y8, Y1, Y1
-	ADDQ       $0x08, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x08, CX
 	CMPQ       CX, 8(SP)
 	JNE        step1
 
@@ -1751,8 +2193,8 @@ step2:
 	VPADDD     Y10, Y2, Y2
 	VPMADDWD   Y12, Y8, Y8
 	VPADDD     Y8, Y3, Y3
-	ADDQ       $0x08, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x08, CX
 	CMPQ       CX, 8(SP)
 	JNE        step2
 
@@ -1799,8 +2241,8 @@ step3:
 	VPADDD     Y10, Y4, Y4
 	VPMADDWD   Y12, Y8, Y8
 	VPADDD     Y8, Y5, Y5
-	ADDQ       $0x08, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x08, CX
 	CMPQ       CX, 8(SP)
 	JNE        step3
 
@@ -1857,8 +2299,8 @@ step4:
 	VPADDD     Y10, Y6, Y6
 	VPMADDWD   Y12, Y8, Y8
 	VPADDD     Y8, Y7, Y7
-	ADDQ       $0x08, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x08, CX
 	CMPQ       CX, 8(SP)
 	JNE        step4
 
@@ -1868,6 +2310,125 @@ summed4:
 finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -1888,18 +2449,18 @@ finish:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y10, Y11, (SI)(CX*1)
 	VMOVUPS      32(R9), Y11
 	VMASKMOVPS   Y0, Y11, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y0, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -1914,18 +2475,18 @@ floats0Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y10, Y11, (SI)(CX*1)
 	VMOVUPS    32(R9), Y11
 	VMASKMOVPS Y2, Y11, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y2, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -1940,18 +2501,18 @@ floats1Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y10, Y11, (SI)(CX*1)
 	VMOVUPS    32(R9), Y11
 	VMASKMOVPS Y4, Y11, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y4, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -1966,18 +2527,18 @@ floats2Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y10, Y11, (SI)(CX*1)
 	VMOVUPS    32(R9), Y11
 	VMASKMOVPS Y6, Y11, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y6, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	JMP next
 
 notStore:
@@ -1999,22 +2560,22 @@ notStore:
 	VPACKUSWB    X11, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -2032,22 +2593,22 @@ bytes0Stored:
 	VPACKUSWB    X11, X2, X2
 	VPMAXUB      X10, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X2, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -2065,22 +2626,22 @@ bytes1Stored:
 	VPACKUSWB    X11, X4, X4
 	VPMAXUB      X10, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -2098,22 +2659,22 @@ bytes2Stored:
 	VPACKUSWB    X11, X6, X6
 	VPMAXUB      X10, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -2122,7 +2683,7 @@ next:
 	RET
 
 // func pairsAVX2Tile6x16(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·pairsAVX2Tile6x16(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -2181,6 +2742,8 @@ step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
@@ -2188,8 +2751,8 @@ step1:
 	VPMADDUBSW   Y13, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -2209,6 +2772,8 @@ step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
@@ -2223,8 +2788,8 @@ step2:
 	VPMADDUBSW   Y13, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -2246,6 +2811,8 @@ step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
@@ -2267,8 +2834,8 @@ step3:
 	VPMADDUBSW   Y13, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -2292,6 +2859,8 @@ step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
@@ -2320,8 +2889,8 @@ step4:
 	VPMADDUBSW   Y13, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -2347,6 +2916,8 @@ step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
@@ -2382,8 +2953,8 @@ step5:
 	VPMADDUBSW   Y13, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -2411,6 +2982,8 @@ step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
@@ -2453,8 +3026,8 @@ step6:
 	VPMADDUBSW   Y13, Y14, Y15
 	VPMADDWD     ones<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -2464,6 +3037,189 @@ summed6:
 finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -2482,18 +3238,18 @@ finish:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -2506,18 +3262,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -2530,18 +3286,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -2554,18 +3310,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -2578,18 +3334,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -2602,18 +3358,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	JMP next
 
 notStore:
@@ -2636,22 +3392,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -2670,22 +3426,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X14, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X2, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -2704,22 +3460,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X14, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -2738,22 +3494,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X14, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -2772,22 +3528,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X8, X8
 	VPMAXUB      X14, X8, X8
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X8, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVUPS X8, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -2806,22 +3562,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X10, X10
 	VPMAXUB      X14, X10, X10
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X10, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVUPS X10, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -2830,7 +3586,7 @@ next:
 	RET
 
 // func pairsAVX2Tile8x8(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·pairsAVX2Tile8x8(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -2888,12 +3644,14 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -2912,6 +3670,8 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -2920,8 +3680,8 @@ step2:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -2942,6 +3702,8 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -2954,8 +3716,8 @@ step3:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -2978,6 +3740,8 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -2994,8 +3758,8 @@ step4:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y3, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -3020,6 +3784,8 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -3040,8 +3806,8 @@ step5:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -3068,6 +3834,8 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -3092,8 +3860,8 @@ step6:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y5, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -3122,6 +3890,8 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -3150,8 +3920,8 @@ step7:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -3182,6 +3952,8 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
@@ -3214,8 +3986,8 @@ step8:
 	VPMADDUBSW   Y8, Y9, Y10
 	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y7, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -3225,6 +3997,225 @@ summed8:
 finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes6Byte
+	JMP     PlainCodes6Stored
+
+PlainCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+PlainCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes7Byte
+	JMP     PlainCodes7Stored
+
+PlainCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+PlainCodes7Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -3239,15 +4230,15 @@ finish:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -3256,15 +4247,15 @@ floats0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -3273,15 +4264,15 @@ floats1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -3290,15 +4281,15 @@ floats2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -3307,15 +4298,15 @@ floats3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -3324,15 +4315,15 @@ floats4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -3341,15 +4332,15 @@ floats5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -3358,15 +4349,15 @@ floats6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 	JMP next
 
 notStore:
@@ -3385,22 +4376,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVQ X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -3415,22 +4406,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X1, X1
 	VPMAXUB      X10, X1, X1
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X1, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVQ X1, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -3445,22 +4436,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X10, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVQ X2, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -3475,22 +4466,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X3, X3
 	VPMAXUB      X10, X3, X3
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X3, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVQ X3, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -3505,22 +4496,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X10, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVQ X4, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -3535,22 +4526,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X5, X5
 	VPMAXUB      X10, X5, X5
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X5, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVQ X5, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
@@ -3565,22 +4556,22 @@ bytes5Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X10, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes6Whole
+	JEQ          Codes6Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte6:
+Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte6
-	JMP     bytes6Stored
+	JNE     Codes6Byte
+	JMP     Codes6Stored
 
-bytes6Whole:
+Codes6Whole:
 	VMOVQ X6, (SI)(CX*1)
 
-bytes6Stored:
+Codes6Stored:
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
@@ -3595,22 +4586,22 @@ bytes6Stored:
 	VPSHUFD      $0xd8, X7, X7
 	VPMAXUB      X10, X7, X7
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes7Whole
+	JEQ          Codes7Whole
 	VMOVUPS      X7, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte7:
+Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte7
-	JMP     bytes7Stored
+	JNE     Codes7Byte
+	JMP     Codes7Stored
 
-bytes7Whole:
+Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
-bytes7Stored:
+Codes7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -3619,7 +4610,7 @@ next:
 	RET
 
 // func shortAVX2Tile6x16(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·shortAVX2Tile6x16(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -3678,13 +4669,15 @@ step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPADDW       Y15, Y0, Y0
 	VPMADDUBSW   Y13, Y14, Y15
 	VPADDW       Y15, Y1, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -3704,6 +4697,8 @@ step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPADDW       Y15, Y0, Y0
@@ -3714,8 +4709,8 @@ step2:
 	VPADDW       Y15, Y2, Y2
 	VPMADDUBSW   Y13, Y14, Y15
 	VPADDW       Y15, Y3, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -3737,6 +4732,8 @@ step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPADDW       Y15, Y0, Y0
@@ -3752,8 +4749,8 @@ step3:
 	VPADDW       Y15, Y4, Y4
 	VPMADDUBSW   Y13, Y14, Y15
 	VPADDW       Y15, Y5, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -3777,6 +4774,8 @@ step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPADDW       Y15, Y0, Y0
@@ -3797,8 +4796,8 @@ step4:
 	VPADDW       Y15, Y6, Y6
 	VPMADDUBSW   Y13, Y14, Y15
 	VPADDW       Y15, Y7, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -3824,6 +4823,8 @@ step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPADDW       Y15, Y0, Y0
@@ -3849,8 +4850,8 @@ step5:
 	VPADDW       Y15, Y8, Y8
 	VPMADDUBSW   Y13, Y14, Y15
 	VPADDW       Y15, Y9, Y9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -3878,6 +4879,8 @@ step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
 	VPADDW       Y15, Y0, Y0
@@ -3908,8 +4911,8 @@ step6:
 	VPADDW       Y15, Y10, Y10
 	VPMADDUBSW   Y13, Y14, Y15
 	VPADDW       Y15, Y11, Y11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -3944,6 +4947,189 @@ finish:
 	VPADDD       32(SI), Y11, Y11
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -3962,18 +5148,18 @@ finish:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -3986,18 +5172,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -4010,18 +5196,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -4034,18 +5220,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -4058,18 +5244,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -4082,18 +5268,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	JMP next
 
 notStore:
@@ -4116,22 +5302,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -4150,22 +5336,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X14, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X2, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -4184,22 +5370,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X14, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -4218,22 +5404,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X14, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -4252,22 +5438,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X8, X8
 	VPMAXUB      X14, X8, X8
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X8, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVUPS X8, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -4286,22 +5472,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X10, X10
 	VPMAXUB      X14, X10, X10
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X10, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVUPS X10, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -4310,7 +5496,7 @@ next:
 	RET
 
 // func shortAVX2Tile8x8(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·shortAVX2Tile8x8(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -4368,11 +5554,13 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -4391,14 +5579,16 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y1, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -4419,6 +5609,8 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
@@ -4428,8 +5620,8 @@ step3:
 	VBROADCASTSS (R10)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -4452,6 +5644,8 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
@@ -4464,8 +5658,8 @@ step4:
 	VBROADCASTSS (R11)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y3, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -4490,6 +5684,8 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
@@ -4505,8 +5701,8 @@ step5:
 	VBROADCASTSS (R12)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -4533,6 +5729,8 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
@@ -4551,8 +5749,8 @@ step6:
 	VBROADCASTSS (R13)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y5, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -4581,6 +5779,8 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
@@ -4602,8 +5802,8 @@ step7:
 	VBROADCASTSS (R14)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -4634,6 +5834,8 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y0, Y0
@@ -4658,8 +5860,8 @@ step8:
 	VBROADCASTSS (R15)(DX*1), Y9
 	VPMADDUBSW   Y8, Y9, Y10
 	VPADDW       Y10, Y7, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -4686,6 +5888,225 @@ finish:
 	VPADDD       (SI), Y7, Y7
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes6Byte
+	JMP     PlainCodes6Stored
+
+PlainCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+PlainCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes7Byte
+	JMP     PlainCodes7Stored
+
+PlainCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+PlainCodes7Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -4700,15 +6121,15 @@ finish:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -4717,15 +6138,15 @@ floats0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -4734,15 +6155,15 @@ floats1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -4751,15 +6172,15 @@ floats2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -4768,15 +6189,15 @@ floats3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -4785,15 +6206,15 @@ floats4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -4802,15 +6223,15 @@ floats5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -4819,15 +6240,15 @@ floats6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 	JMP next
 
 notStore:
@@ -4846,22 +6267,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVQ X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -4876,22 +6297,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X1, X1
 	VPMAXUB      X10, X1, X1
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X1, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVQ X1, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -4906,22 +6327,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X10, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVQ X2, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -4936,22 +6357,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X3, X3
 	VPMAXUB      X10, X3, X3
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X3, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVQ X3, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -4966,22 +6387,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X10, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVQ X4, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -4996,22 +6417,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X5, X5
 	VPMAXUB      X10, X5, X5
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X5, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVQ X5, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
@@ -5026,22 +6447,22 @@ bytes5Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X10, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes6Whole
+	JEQ          Codes6Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte6:
+Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte6
-	JMP     bytes6Stored
+	JNE     Codes6Byte
+	JMP     Codes6Stored
 
-bytes6Whole:
+Codes6Whole:
 	VMOVQ X6, (SI)(CX*1)
 
-bytes6Stored:
+Codes6Stored:
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
@@ -5056,22 +6477,22 @@ bytes6Stored:
 	VPSHUFD      $0xd8, X7, X7
 	VPMAXUB      X10, X7, X7
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes7Whole
+	JEQ          Codes7Whole
 	VMOVUPS      X7, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte7:
+Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte7
-	JMP     bytes7Stored
+	JNE     Codes7Byte
+	JMP     Codes7Stored
 
-bytes7Whole:
+Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
-bytes7Stored:
+Codes7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -5079,8 +6500,3377 @@ next:
 	VZEROUPPER
 	RET
 
+// func guardedAVX2Tile6x16(c *struct{})
+// Requires: AVX, AVX2, MMX+
+TEXT ·guardedAVX2Tile6x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+
+tile:
+	MOVQ    Call_Bias+0(AX), SI
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	VMOVUPS (SI), Y8
+	VMOVUPS 32(SI), Y9
+	VMOVUPS (SI), Y10
+	VMOVUPS 32(SI), Y11
+	MOVQ    Call_Weights+0(AX), SI
+	MOVQ    Call_Steps+0(AX), CX
+	MOVQ    Call_Guards+0(AX), R14
+	MOVQ    (SP), DX
+	SUBQ    BX, DX
+	SHRQ    $0x03, DX
+	CMPQ    DX, $0x0c
+	JGE     rows6
+	CMPQ    DX, $0x06
+	JLE     last
+	INCQ    DX
+	SHRQ    $0x01, DX
+
+last:
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y12
+	VPMADDUBSW (R14), Y12, Y12
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y12, Y12
+	VPMOVMSKB  Y12, R15
+	TESTL      R15, R15
+	JNE        alarmed1
+	MOVL       $0x00000008, R15
+
+calm1:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm1
+
+guarded1:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+alarmed1:
+	BTSQ $0x20, R15
+
+careful1:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	TESTB        $0x0f, R15
+	JEQ          safe1
+	VPAND        lowBytes<>+0(SB), Y12, Y12
+	VPAND        lowBytes<>+0(SB), Y13, Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VPXOR        (SI), Y12, Y12
+	VPXOR        32(SI), Y13, Y13
+
+safe1:
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful1
+	JMP          guarded1
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y12
+	VPMADDUBSW (R14), Y12, Y12
+	VMOVUPS    (R9)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y12, Y12
+	VPMOVMSKB  Y12, R15
+	TESTL      R15, R15
+	JNE        alarmed2
+	MOVL       $0x00000008, R15
+
+calm2:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm2
+
+guarded2:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+alarmed2:
+	BTSQ $0x20, R15
+
+careful2:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	TESTB        $0x0f, R15
+	JEQ          safe2
+	VPAND        lowBytes<>+0(SB), Y12, Y12
+	VPAND        lowBytes<>+0(SB), Y13, Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPXOR        (SI), Y12, Y12
+	VPXOR        32(SI), Y13, Y13
+
+safe2:
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful2
+	JMP          guarded2
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y12
+	VPMADDUBSW (R14), Y12, Y12
+	VMOVUPS    (R9)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R10)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y12, Y12
+	VPMOVMSKB  Y12, R15
+	TESTL      R15, R15
+	JNE        alarmed3
+	MOVL       $0x00000008, R15
+
+calm3:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm3
+
+guarded3:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+alarmed3:
+	BTSQ $0x20, R15
+
+careful3:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	TESTB        $0x0f, R15
+	JEQ          safe3
+	VPAND        lowBytes<>+0(SB), Y12, Y12
+	VPAND        lowBytes<>+0(SB), Y13, Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPXOR        (SI), Y12, Y12
+	VPXOR        32(SI), Y13, Y13
+
+safe3:
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful3
+	JMP          guarded3
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y12
+	VPMADDUBSW (R14), Y12, Y12
+	VMOVUPS    (R9)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R10)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R11)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y12, Y12
+	VPMOVMSKB  Y12, R15
+	TESTL      R15, R15
+	JNE        alarmed4
+	MOVL       $0x00000008, R15
+
+calm4:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm4
+
+guarded4:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+alarmed4:
+	BTSQ $0x20, R15
+
+careful4:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	TESTB        $0x0f, R15
+	JEQ          safe4
+	VPAND        lowBytes<>+0(SB), Y12, Y12
+	VPAND        lowBytes<>+0(SB), Y13, Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPXOR        (SI), Y12, Y12
+	VPXOR        32(SI), Y13, Y13
+
+safe4:
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful4
+	JMP          guarded4
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y12
+	VPMADDUBSW (R14), Y12, Y12
+	VMOVUPS    (R9)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R10)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R11)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R12)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y12, Y12
+	VPMOVMSKB  Y12, R15
+	TESTL      R15, R15
+	JNE        alarmed5
+	MOVL       $0x00000008, R15
+
+calm5:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm5
+
+guarded5:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+alarmed5:
+	BTSQ $0x20, R15
+
+careful5:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	TESTB        $0x0f, R15
+	JEQ          safe5
+	VPAND        lowBytes<>+0(SB), Y12, Y12
+	VPAND        lowBytes<>+0(SB), Y13, Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPXOR        (SI), Y12, Y12
+	VPXOR        32(SI), Y13, Y13
+
+safe5:
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful5
+	JMP          guarded5
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y12
+	VPMADDUBSW (R14), Y12, Y12
+	VMOVUPS    (R9)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R10)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R11)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R12)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	VMOVUPS    (R13)(DX*1), Y13
+	VPMADDUBSW (R14), Y13, Y13
+	VPMINSW    Y13, Y12, Y12
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y12, Y12
+	VPMOVMSKB  Y12, R15
+	TESTL      R15, R15
+	JNE        alarmed6
+	MOVL       $0x00000008, R15
+
+calm6:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm6
+
+guarded6:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step6
+
+summed6:
+	MOVL $0x00000006, DX
+	JMP  finish
+
+alarmed6:
+	BTSQ $0x20, R15
+
+careful6:
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	TESTB        $0x0f, R15
+	JEQ          safe6
+	VPAND        lowBytes<>+0(SB), Y12, Y12
+	VPAND        lowBytes<>+0(SB), Y13, Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPXOR        (SI), Y12, Y12
+	VPXOR        32(SI), Y13, Y13
+
+safe6:
+	VBROADCASTSS (R8)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y2, Y2
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VBROADCASTSS (R12)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (R13)(DX*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	VPMADDUBSW   Y13, Y14, Y15
+	VPMADDWD     ones<>+0(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful6
+	JMP          guarded6
+
+finish:
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Store0Whole
+	VMOVUPS      (R9), Y15
+	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
+	VMOVUPS      32(R9), Y15
+	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
+	JMP          Store0Stored
+
+Store0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+Store0Stored:
+	CMPQ       DX, $0x01
+	JEQ        next
+	MOVL       12(BX), CX
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     32(R8), Y3, Y3
+	VMAXPS     Y2, Y12, Y2
+	VMINPS     Y2, Y13, Y2
+	VMAXPS     Y3, Y12, Y3
+	VMINPS     Y3, Y13, Y3
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        Store1Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y2, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
+	JMP        Store1Stored
+
+Store1Whole:
+	VMOVUPS Y2, (SI)(CX*1)
+	VMOVUPS Y3, 32(SI)(CX*1)
+
+Store1Stored:
+	CMPQ       DX, $0x02
+	JEQ        next
+	MOVL       20(BX), CX
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VMAXPS     Y4, Y12, Y4
+	VMINPS     Y4, Y13, Y4
+	VMAXPS     Y5, Y12, Y5
+	VMINPS     Y5, Y13, Y5
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        Store2Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y4, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
+	JMP        Store2Stored
+
+Store2Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+	VMOVUPS Y5, 32(SI)(CX*1)
+
+Store2Stored:
+	CMPQ       DX, $0x03
+	JEQ        next
+	MOVL       28(BX), CX
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     (R8), Y6, Y6
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     32(R8), Y7, Y7
+	VMAXPS     Y6, Y12, Y6
+	VMINPS     Y6, Y13, Y6
+	VMAXPS     Y7, Y12, Y7
+	VMINPS     Y7, Y13, Y7
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        Store3Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y6, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
+	JMP        Store3Stored
+
+Store3Whole:
+	VMOVUPS Y6, (SI)(CX*1)
+	VMOVUPS Y7, 32(SI)(CX*1)
+
+Store3Stored:
+	CMPQ       DX, $0x04
+	JEQ        next
+	MOVL       36(BX), CX
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VMAXPS     Y8, Y12, Y8
+	VMINPS     Y8, Y13, Y8
+	VMAXPS     Y9, Y12, Y9
+	VMINPS     Y9, Y13, Y9
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        Store4Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y8, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
+	JMP        Store4Stored
+
+Store4Whole:
+	VMOVUPS Y8, (SI)(CX*1)
+	VMOVUPS Y9, 32(SI)(CX*1)
+
+Store4Stored:
+	CMPQ       DX, $0x05
+	JEQ        next
+	MOVL       44(BX), CX
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     (R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     32(R8), Y11, Y11
+	VMAXPS     Y10, Y12, Y10
+	VMINPS     Y10, Y13, Y10
+	VMAXPS     Y11, Y12, Y11
+	VMINPS     Y11, Y13, Y11
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        Store5Whole
+	VMOVUPS    (R9), Y15
+	VMASKMOVPS Y10, Y15, (SI)(CX*1)
+	VMOVUPS    32(R9), Y15
+	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
+	JMP        Store5Stored
+
+Store5Whole:
+	VMOVUPS Y10, (SI)(CX*1)
+	VMOVUPS Y11, 32(SI)(CX*1)
+
+Store5Stored:
+	JMP next
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y12, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y12, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X14, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Codes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes0Byte
+	JMP     Codes0Stored
+
+Codes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+Codes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMINPS       Y12, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMINPS       Y12, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X14, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Codes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes1Byte
+	JMP     Codes1Stored
+
+Codes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+Codes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y12, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y12, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X14, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Codes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes2Byte
+	JMP     Codes2Stored
+
+Codes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+Codes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMINPS       Y12, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMINPS       Y12, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	VPMAXUB      X14, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Codes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes3Byte
+	JMP     Codes3Stored
+
+Codes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+Codes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	VPMAXUB      X14, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Codes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes4Byte
+	JMP     Codes4Stored
+
+Codes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+Codes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	VPMAXUB      X14, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          Codes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes5Byte
+	JMP     Codes5Stored
+
+Codes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+Codes5Stored:
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func guardedAVX2Tile6x8(c *struct{})
+// Requires: AVX, AVX2, MMX+
+TEXT ·guardedAVX2Tile6x8(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+
+tile:
+	MOVQ    Call_Bias+0(AX), SI
+	VMOVUPS (SI), Y0
+	VMOVUPS (SI), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS (SI), Y3
+	VMOVUPS (SI), Y4
+	VMOVUPS (SI), Y5
+	MOVQ    Call_Weights+0(AX), SI
+	MOVQ    Call_Steps+0(AX), CX
+	MOVQ    Call_Guards+0(AX), R14
+	MOVQ    (SP), DX
+	SUBQ    BX, DX
+	SHRQ    $0x03, DX
+	CMPQ    DX, $0x0c
+	JGE     rows6
+	CMPQ    DX, $0x06
+	JLE     last
+	INCQ    DX
+	SHRQ    $0x01, DX
+
+last:
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y6
+	VPMADDUBSW (R14), Y6, Y6
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y6, Y6
+	VPMOVMSKB  Y6, R15
+	TESTL      R15, R15
+	JNE        alarmed1
+	MOVL       $0x00000008, R15
+
+calm1:
+	VMOVUPS      (SI), Y6
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm1
+
+guarded1:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+alarmed1:
+	BTSQ $0x20, R15
+
+careful1:
+	VMOVUPS      (SI), Y6
+	TESTB        $0x0f, R15
+	JEQ          safe1
+	VPAND        lowBytes<>+0(SB), Y6, Y6
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPXOR        (SI), Y6, Y6
+
+safe1:
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful1
+	JMP          guarded1
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y6
+	VPMADDUBSW (R14), Y6, Y6
+	VMOVUPS    (R9)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y6, Y6
+	VPMOVMSKB  Y6, R15
+	TESTL      R15, R15
+	JNE        alarmed2
+	MOVL       $0x00000008, R15
+
+calm2:
+	VMOVUPS      (SI), Y6
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm2
+
+guarded2:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+alarmed2:
+	BTSQ $0x20, R15
+
+careful2:
+	VMOVUPS      (SI), Y6
+	TESTB        $0x0f, R15
+	JEQ          safe2
+	VPAND        lowBytes<>+0(SB), Y6, Y6
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VPXOR        (SI), Y6, Y6
+
+safe2:
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful2
+	JMP          guarded2
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y6
+	VPMADDUBSW (R14), Y6, Y6
+	VMOVUPS    (R9)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R10)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y6, Y6
+	VPMOVMSKB  Y6, R15
+	TESTL      R15, R15
+	JNE        alarmed3
+	MOVL       $0x00000008, R15
+
+calm3:
+	VMOVUPS      (SI), Y6
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm3
+
+guarded3:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+alarmed3:
+	BTSQ $0x20, R15
+
+careful3:
+	VMOVUPS      (SI), Y6
+	TESTB        $0x0f, R15
+	JEQ          safe3
+	VPAND        lowBytes<>+0(SB), Y6, Y6
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VPXOR        (SI), Y6, Y6
+
+safe3:
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful3
+	JMP          guarded3
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y6
+	VPMADDUBSW (R14), Y6, Y6
+	VMOVUPS    (R9)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R10)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R11)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y6, Y6
+	VPMOVMSKB  Y6, R15
+	TESTL      R15, R15
+	JNE        alarmed4
+	MOVL       $0x00000008, R15
+
+calm4:
+	VMOVUPS      (SI), Y6
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm4
+
+guarded4:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+alarmed4:
+	BTSQ $0x20, R15
+
+careful4:
+	VMOVUPS      (SI), Y6
+	TESTB        $0x0f, R15
+	JEQ          safe4
+	VPAND        lowBytes<>+0(SB), Y6, Y6
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VPXOR        (SI), Y6, Y6
+
+safe4:
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful4
+	JMP          guarded4
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y6
+	VPMADDUBSW (R14), Y6, Y6
+	VMOVUPS    (R9)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R10)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R11)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R12)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y6, Y6
+	VPMOVMSKB  Y6, R15
+	TESTL      R15, R15
+	JNE        alarmed5
+	MOVL       $0x00000008, R15
+
+calm5:
+	VMOVUPS      (SI), Y6
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm5
+
+guarded5:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+alarmed5:
+	BTSQ $0x20, R15
+
+careful5:
+	VMOVUPS      (SI), Y6
+	TESTB        $0x0f, R15
+	JEQ          safe5
+	VPAND        lowBytes<>+0(SB), Y6, Y6
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VPXOR        (SI), Y6, Y6
+
+safe5:
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful5
+	JMP          guarded5
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL       (CX), DX
+	VMOVUPS    (R8)(DX*1), Y6
+	VPMADDUBSW (R14), Y6, Y6
+	VMOVUPS    (R9)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R10)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R11)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R12)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	VMOVUPS    (R13)(DX*1), Y7
+	VPMADDUBSW (R14), Y7, Y7
+	VPMINSW    Y7, Y6, Y6
+	ADDQ       $0x20, R14
+	VPCMPEQW   lowestWords<>+0(SB), Y6, Y6
+	VPMOVMSKB  Y6, R15
+	TESTL      R15, R15
+	JNE        alarmed6
+	MOVL       $0x00000008, R15
+
+calm6:
+	VMOVUPS      (SI), Y6
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y5, Y5
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	DECL         R15
+	JNE          calm6
+
+guarded6:
+	ADDQ $0x04, CX
+	CMPQ CX, 8(SP)
+	JNE  step6
+
+summed6:
+	MOVL $0x00000006, DX
+	JMP  finish
+
+alarmed6:
+	BTSQ $0x20, R15
+
+careful6:
+	VMOVUPS      (SI), Y6
+	TESTB        $0x0f, R15
+	JEQ          safe6
+	VPAND        lowBytes<>+0(SB), Y6, Y6
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y5, Y5
+	VPXOR        (SI), Y6, Y6
+
+safe6:
+	VBROADCASTSS (R8)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y7
+	VPMADDUBSW   Y6, Y7, Y8
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y8, Y5, Y5
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DX
+	SHRQ         $0x04, R15
+	CMPQ         R15, $0x01
+	JNE          careful6
+	JMP          guarded6
+
+finish:
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X9
+	VPACKUSWB    X9, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X9
+	VPACKUSWB    X9, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X9
+	VPACKUSWB    X9, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPACKUSWB    X9, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPACKUSWB    X9, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y6, Y0
+	VMINPS       Y0, Y7, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store0Whole
+	VMOVUPS      (R9), Y9
+	VMASKMOVPS   Y0, Y9, (SI)(CX*1)
+	JMP          Store0Stored
+
+Store0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+Store0Stored:
+	CMPQ       DX, $0x01
+	JEQ        next
+	MOVL       12(BX), CX
+	VCVTDQ2PS  Y1, Y1
+	VMULPS     (R8), Y1, Y1
+	VMAXPS     Y1, Y6, Y1
+	VMINPS     Y1, Y7, Y1
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        Store1Whole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y1, Y9, (SI)(CX*1)
+	JMP        Store1Stored
+
+Store1Whole:
+	VMOVUPS Y1, (SI)(CX*1)
+
+Store1Stored:
+	CMPQ       DX, $0x02
+	JEQ        next
+	MOVL       20(BX), CX
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VMAXPS     Y2, Y6, Y2
+	VMINPS     Y2, Y7, Y2
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        Store2Whole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y2, Y9, (SI)(CX*1)
+	JMP        Store2Stored
+
+Store2Whole:
+	VMOVUPS Y2, (SI)(CX*1)
+
+Store2Stored:
+	CMPQ       DX, $0x03
+	JEQ        next
+	MOVL       28(BX), CX
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     (R8), Y3, Y3
+	VMAXPS     Y3, Y6, Y3
+	VMINPS     Y3, Y7, Y3
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        Store3Whole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y3, Y9, (SI)(CX*1)
+	JMP        Store3Stored
+
+Store3Whole:
+	VMOVUPS Y3, (SI)(CX*1)
+
+Store3Stored:
+	CMPQ       DX, $0x04
+	JEQ        next
+	MOVL       36(BX), CX
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        Store4Whole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y4, Y9, (SI)(CX*1)
+	JMP        Store4Stored
+
+Store4Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+
+Store4Stored:
+	CMPQ       DX, $0x05
+	JEQ        next
+	MOVL       44(BX), CX
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     (R8), Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VMINPS     Y5, Y7, Y5
+	CMPQ       Call_Columns+0(AX), $0x08
+	JEQ        Store5Whole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y5, Y9, (SI)(CX*1)
+	JMP        Store5Stored
+
+Store5Whole:
+	VMOVUPS Y5, (SI)(CX*1)
+
+Store5Stored:
+	JMP next
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMINPS       Y6, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y7, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X9
+	VPACKUSWB    X9, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes0Byte
+	JMP     Codes0Stored
+
+Codes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+Codes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMINPS       Y6, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y7, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X9
+	VPACKUSWB    X9, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	VPMAXUB      X8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes1Byte
+	JMP     Codes1Stored
+
+Codes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+Codes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMINPS       Y6, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VPADDSW      Y7, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X9
+	VPACKUSWB    X9, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes2Byte
+	JMP     Codes2Stored
+
+Codes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+Codes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMINPS       Y6, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VPADDSW      Y7, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPACKUSWB    X9, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	VPMAXUB      X8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes3Byte
+	JMP     Codes3Stored
+
+Codes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+Codes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMINPS       Y6, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VPADDSW      Y7, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes4Byte
+	JMP     Codes4Stored
+
+Codes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+Codes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VPADDSW      Y7, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPACKUSWB    X9, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	VPMAXUB      X8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes5Byte
+	JMP     Codes5Stored
+
+Codes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+Codes5Stored:
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func slide1AVX2Tile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·slide1AVX2Tile1x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	MOVL 8(CX), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VPUNPCKLWD   Y10, Y11, Y14
+	VPUNPCKHWD   Y10, Y11, Y15
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y2, Y4
+	VPMADDWD     192(R15), Y12, Y10
+	VPADDD       Y10, Y4, Y4
+	VPMADDWD     256(R15), Y14, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      Y3, Y5
+	VPMADDWD     224(R15), Y13, Y10
+	VPADDD       Y10, Y5, Y5
+	VPMADDWD     288(R15), Y15, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      Y0, Y2
+	VPMADDWD     128(R15), Y12, Y10
+	VPADDD       Y10, Y2, Y2
+	VMOVUPS      Y1, Y3
+	VPMADDWD     160(R15), Y13, Y10
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      (DX), Y0
+	VPMADDWD     (R15), Y12, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDWD     64(R15), Y14, Y10
+	VPADDD       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VPMADDWD     32(R15), Y13, Y10
+	VPADDD       Y10, Y1, Y1
+	VPMADDWD     96(R15), Y15, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X4, (SI)
+
+PlainCodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  PlainCodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  PlainCodesLine
+	JMP  done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   256(R15), Y14, Y10
+	VPADDD     Y10, Y4, Y4
+	VMOVUPS    Y3, Y5
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   288(R15), Y15, Y10
+	VPADDD     Y10, Y5, Y5
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y8
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y8, Y6, Y8
+	VMINPS     Y8, Y7, Y8
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y8, Y9, (SI)
+	VMOVUPS    32(R9), Y9
+	VMASKMOVPS Y4, Y9, 32(SI)
+	JMP        StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y4, 32(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
+	JMP  done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VPUNPCKLWD   Y10, Y11, Y14
+	VPUNPCKHWD   Y10, Y11, Y15
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y2, Y4
+	VPMADDWD     192(R15), Y12, Y10
+	VPADDD       Y10, Y4, Y4
+	VPMADDWD     256(R15), Y14, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      Y3, Y5
+	VPMADDWD     224(R15), Y13, Y10
+	VPADDD       Y10, Y5, Y5
+	VPMADDWD     288(R15), Y15, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      Y0, Y2
+	VPMADDWD     128(R15), Y12, Y10
+	VPADDD       Y10, Y2, Y2
+	VMOVUPS      Y1, Y3
+	VPMADDWD     160(R15), Y13, Y10
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      (DX), Y0
+	VPMADDWD     (R15), Y12, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDWD     64(R15), Y14, Y10
+	VPADDD       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VPMADDWD     32(R15), Y13, Y10
+	VPADDD       Y10, Y1, Y1
+	VPMADDWD     96(R15), Y15, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y6, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y7, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPMAXUB      X8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X4, (SI)
+
+CodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  CodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide2AVX2Tile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·slide2AVX2Tile1x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	MOVL 8(CX), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y0, Y2
+	VPMADDWD     128(R15), Y12, Y10
+	VPADDD       Y10, Y2, Y2
+	VMOVUPS      Y1, Y3
+	VPMADDWD     160(R15), Y13, Y10
+	VPADDD       Y10, Y3, Y3
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VPUNPCKLWD   Y10, Y11, Y14
+	VPUNPCKHWD   Y10, Y11, Y15
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y2, Y4
+	VPMADDWD     192(R15), Y12, Y10
+	VPADDD       Y10, Y4, Y4
+	VPMADDWD     256(R15), Y14, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      Y3, Y5
+	VPMADDWD     224(R15), Y13, Y10
+	VPADDD       Y10, Y5, Y5
+	VPMADDWD     288(R15), Y15, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      (DX), Y0
+	VPMADDWD     (R15), Y12, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDWD     64(R15), Y14, Y10
+	VPADDD       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VPMADDWD     32(R15), Y13, Y10
+	VPADDD       Y10, Y1, Y1
+	VPMADDWD     96(R15), Y15, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X4, (SI)
+
+PlainCodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  PlainCodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  PlainCodesLine
+	JMP  done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   256(R15), Y14, Y10
+	VPADDD     Y10, Y4, Y4
+	VMOVUPS    Y3, Y5
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   288(R15), Y15, Y10
+	VPADDD     Y10, Y5, Y5
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y8
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y8, Y6, Y8
+	VMINPS     Y8, Y7, Y8
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y8, Y9, (SI)
+	VMOVUPS    32(R9), Y9
+	VMASKMOVPS Y4, Y9, 32(SI)
+	JMP        StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y4, 32(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
+	JMP  done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y0, Y2
+	VPMADDWD     128(R15), Y12, Y10
+	VPADDD       Y10, Y2, Y2
+	VMOVUPS      Y1, Y3
+	VPMADDWD     160(R15), Y13, Y10
+	VPADDD       Y10, Y3, Y3
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VPUNPCKLWD   Y10, Y11, Y14
+	VPUNPCKHWD   Y10, Y11, Y15
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y2, Y4
+	VPMADDWD     192(R15), Y12, Y10
+	VPADDD       Y10, Y4, Y4
+	VPMADDWD     256(R15), Y14, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      Y3, Y5
+	VPMADDWD     224(R15), Y13, Y10
+	VPADDD       Y10, Y5, Y5
+	VPMADDWD     288(R15), Y15, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      (DX), Y0
+	VPMADDWD     (R15), Y12, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDWD     64(R15), Y14, Y10
+	VPADDD       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VPMADDWD     32(R15), Y13, Y10
+	VPADDD       Y10, Y1, Y1
+	VPMADDWD     96(R15), Y15, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y6, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y7, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPMAXUB      X8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X4, (SI)
+
+CodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  CodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
 // func denseF32AVX2Tile6x16(c *struct{})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·denseF32AVX2Tile6x16(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -5144,11 +9934,13 @@ step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -5175,14 +9967,16 @@ step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
 	VBROADCASTSS (R9)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -5213,6 +10007,8 @@ step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -5222,8 +10018,8 @@ step3:
 	VBROADCASTSS (R10)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -5258,6 +10054,8 @@ step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -5270,8 +10068,8 @@ step4:
 	VBROADCASTSS (R11)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -5310,6 +10108,8 @@ step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -5325,8 +10125,8 @@ step5:
 	VBROADCASTSS (R12)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -5369,6 +10169,8 @@ step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -5387,8 +10189,8 @@ step6:
 	VBROADCASTSS (R13)(DX*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -5451,18 +10253,18 @@ notSums:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          sums0Whole
+	JEQ          Accumulate0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          sums0Stored
+	JMP          Accumulate0Stored
 
-sums0Whole:
+Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-sums0Stored:
+Accumulate0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -5477,18 +10279,18 @@ sums0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums1Whole
+	JEQ        Accumulate1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        sums1Stored
+	JMP        Accumulate1Stored
 
-sums1Whole:
+Accumulate1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-sums1Stored:
+Accumulate1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -5503,18 +10305,18 @@ sums1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums2Whole
+	JEQ        Accumulate2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        sums2Stored
+	JMP        Accumulate2Stored
 
-sums2Whole:
+Accumulate2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-sums2Stored:
+Accumulate2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -5529,18 +10331,18 @@ sums2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums3Whole
+	JEQ        Accumulate3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        sums3Stored
+	JMP        Accumulate3Stored
 
-sums3Whole:
+Accumulate3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-sums3Stored:
+Accumulate3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -5555,18 +10357,18 @@ sums3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums4Whole
+	JEQ        Accumulate4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        sums4Stored
+	JMP        Accumulate4Stored
 
-sums4Whole:
+Accumulate4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-sums4Stored:
+Accumulate4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -5581,18 +10383,18 @@ sums4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums5Whole
+	JEQ        Accumulate5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        sums5Stored
+	JMP        Accumulate5Stored
 
-sums5Whole:
+Accumulate5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-sums5Stored:
+Accumulate5Stored:
 	JMP next
 
 notAccumulate:
@@ -5608,18 +10410,18 @@ notAccumulate:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -5628,18 +10430,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -5648,18 +10450,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -5668,18 +10470,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -5688,18 +10490,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -5708,18 +10510,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -5728,7 +10530,7 @@ next:
 	RET
 
 // func denseF32AVX2Tile8x8(c *struct{})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·denseF32AVX2Tile8x8(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -5790,10 +10592,12 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -5817,12 +10621,14 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -5849,14 +10655,16 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y1
 	VBROADCASTSS (R10)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -5886,6 +10694,8 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
@@ -5894,8 +10704,8 @@ step4:
 	VFMADD231PS  Y8, Y9, Y2
 	VBROADCASTSS (R11)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -5928,6 +10738,8 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
@@ -5938,8 +10750,8 @@ step5:
 	VFMADD231PS  Y8, Y9, Y3
 	VBROADCASTSS (R12)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -5975,6 +10787,8 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
@@ -5987,8 +10801,8 @@ step6:
 	VFMADD231PS  Y8, Y9, Y4
 	VBROADCASTSS (R13)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -6027,6 +10841,8 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
@@ -6041,8 +10857,8 @@ step7:
 	VFMADD231PS  Y8, Y9, Y5
 	VBROADCASTSS (R14)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -6084,6 +10900,8 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y0
 	VBROADCASTSS (R9)(DX*1), Y9
@@ -6100,8 +10918,8 @@ step8:
 	VFMADD231PS  Y8, Y9, Y6
 	VBROADCASTSS (R15)(DX*1), Y9
 	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -6161,15 +10979,15 @@ notSums:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          sums0Whole
+	JEQ          Accumulate0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          sums0Stored
+	JMP          Accumulate0Stored
 
-sums0Whole:
+Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-sums0Stored:
+Accumulate0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -6179,15 +10997,15 @@ sums0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums1Whole
+	JEQ        Accumulate1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        sums1Stored
+	JMP        Accumulate1Stored
 
-sums1Whole:
+Accumulate1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-sums1Stored:
+Accumulate1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -6197,15 +11015,15 @@ sums1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums2Whole
+	JEQ        Accumulate2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        sums2Stored
+	JMP        Accumulate2Stored
 
-sums2Whole:
+Accumulate2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-sums2Stored:
+Accumulate2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -6215,15 +11033,15 @@ sums2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums3Whole
+	JEQ        Accumulate3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        sums3Stored
+	JMP        Accumulate3Stored
 
-sums3Whole:
+Accumulate3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-sums3Stored:
+Accumulate3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -6233,15 +11051,15 @@ sums3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums4Whole
+	JEQ        Accumulate4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        sums4Stored
+	JMP        Accumulate4Stored
 
-sums4Whole:
+Accumulate4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-sums4Stored:
+Accumulate4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -6251,15 +11069,15 @@ sums4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums5Whole
+	JEQ        Accumulate5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        sums5Stored
+	JMP        Accumulate5Stored
 
-sums5Whole:
+Accumulate5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-sums5Stored:
+Accumulate5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -6269,15 +11087,15 @@ sums5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums6Whole
+	JEQ        Accumulate6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        sums6Stored
+	JMP        Accumulate6Stored
 
-sums6Whole:
+Accumulate6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-sums6Stored:
+Accumulate6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -6287,15 +11105,15 @@ sums6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums7Whole
+	JEQ        Accumulate7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        sums7Stored
+	JMP        Accumulate7Stored
 
-sums7Whole:
+Accumulate7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-sums7Stored:
+Accumulate7Stored:
 	JMP next
 
 notAccumulate:
@@ -6309,120 +11127,120 @@ notAccumulate:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -6494,8 +11312,8 @@ step1:
 	VFMADD231PS Y12, Y14, Y0
 	VMOVUPS     32(R8)(DX*1), Y14
 	VFMADD231PS Y13, Y14, Y1
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step1
 
@@ -6523,8 +11341,8 @@ step2:
 	VFMADD231PS Y12, Y14, Y2
 	VMOVUPS     32(R9)(DX*1), Y14
 	VFMADD231PS Y13, Y14, Y3
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step2
 
@@ -6558,8 +11376,8 @@ step3:
 	VFMADD231PS Y12, Y14, Y4
 	VMOVUPS     32(R10)(DX*1), Y14
 	VFMADD231PS Y13, Y14, Y5
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step3
 
@@ -6599,8 +11417,8 @@ step4:
 	VFMADD231PS Y12, Y14, Y6
 	VMOVUPS     32(R11)(DX*1), Y14
 	VFMADD231PS Y13, Y14, Y7
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step4
 
@@ -6646,8 +11464,8 @@ step5:
 	VFMADD231PS Y12, Y14, Y8
 	VMOVUPS     32(R12)(DX*1), Y14
 	VFMADD231PS Y13, Y14, Y9
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step5
 
@@ -6699,8 +11517,8 @@ step6:
 	VFMADD231PS Y12, Y14, Y10
 	VMOVUPS     32(R13)(DX*1), Y14
 	VFMADD231PS Y13, Y14, Y11
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step6
 
@@ -6730,18 +11548,18 @@ finish:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          sums0Whole
+	JEQ          Accumulate0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          sums0Stored
+	JMP          Accumulate0Stored
 
-sums0Whole:
+Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-sums0Stored:
+Accumulate0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -6756,18 +11574,18 @@ sums0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums1Whole
+	JEQ        Accumulate1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        sums1Stored
+	JMP        Accumulate1Stored
 
-sums1Whole:
+Accumulate1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-sums1Stored:
+Accumulate1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -6782,18 +11600,18 @@ sums1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums2Whole
+	JEQ        Accumulate2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        sums2Stored
+	JMP        Accumulate2Stored
 
-sums2Whole:
+Accumulate2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-sums2Stored:
+Accumulate2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -6808,18 +11626,18 @@ sums2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums3Whole
+	JEQ        Accumulate3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        sums3Stored
+	JMP        Accumulate3Stored
 
-sums3Whole:
+Accumulate3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-sums3Stored:
+Accumulate3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -6834,18 +11652,18 @@ sums3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums4Whole
+	JEQ        Accumulate4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        sums4Stored
+	JMP        Accumulate4Stored
 
-sums4Whole:
+Accumulate4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-sums4Stored:
+Accumulate4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -6860,18 +11678,18 @@ sums4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        sums5Whole
+	JEQ        Accumulate5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        sums5Stored
+	JMP        Accumulate5Stored
 
-sums5Whole:
+Accumulate5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-sums5Stored:
+Accumulate5Stored:
 	JMP next
 
 notAccumulate:
@@ -6887,18 +11705,18 @@ notAccumulate:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -6907,18 +11725,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -6927,18 +11745,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -6947,18 +11765,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -6967,18 +11785,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -6987,18 +11805,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -7067,8 +11885,8 @@ step1:
 	VMOVUPS     (SI), Y8
 	VMOVUPS     (R8)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y0
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step1
 
@@ -7091,8 +11909,8 @@ step2:
 	VFMADD231PS Y8, Y9, Y0
 	VMOVUPS     (R9)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y1
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step2
 
@@ -7119,8 +11937,8 @@ step3:
 	VFMADD231PS Y8, Y9, Y1
 	VMOVUPS     (R10)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y2
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step3
 
@@ -7151,8 +11969,8 @@ step4:
 	VFMADD231PS Y8, Y9, Y2
 	VMOVUPS     (R11)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y3
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step4
 
@@ -7187,8 +12005,8 @@ step5:
 	VFMADD231PS Y8, Y9, Y3
 	VMOVUPS     (R12)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y4
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step5
 
@@ -7227,8 +12045,8 @@ step6:
 	VFMADD231PS Y8, Y9, Y4
 	VMOVUPS     (R13)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y5
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step6
 
@@ -7271,8 +12089,8 @@ step7:
 	VFMADD231PS Y8, Y9, Y5
 	VMOVUPS     (R14)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y6
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step7
 
@@ -7319,8 +12137,8 @@ step8:
 	VFMADD231PS Y8, Y9, Y6
 	VMOVUPS     (R15)(DX*1), Y9
 	VFMADD231PS Y8, Y9, Y7
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000020, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step8
 
@@ -7345,15 +12163,15 @@ finish:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          sums0Whole
+	JEQ          Accumulate0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          sums0Stored
+	JMP          Accumulate0Stored
 
-sums0Whole:
+Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-sums0Stored:
+Accumulate0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -7363,15 +12181,15 @@ sums0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums1Whole
+	JEQ        Accumulate1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        sums1Stored
+	JMP        Accumulate1Stored
 
-sums1Whole:
+Accumulate1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-sums1Stored:
+Accumulate1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -7381,15 +12199,15 @@ sums1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums2Whole
+	JEQ        Accumulate2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        sums2Stored
+	JMP        Accumulate2Stored
 
-sums2Whole:
+Accumulate2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-sums2Stored:
+Accumulate2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -7399,15 +12217,15 @@ sums2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums3Whole
+	JEQ        Accumulate3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        sums3Stored
+	JMP        Accumulate3Stored
 
-sums3Whole:
+Accumulate3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-sums3Stored:
+Accumulate3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -7417,15 +12235,15 @@ sums3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums4Whole
+	JEQ        Accumulate4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        sums4Stored
+	JMP        Accumulate4Stored
 
-sums4Whole:
+Accumulate4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-sums4Stored:
+Accumulate4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -7435,15 +12253,15 @@ sums4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums5Whole
+	JEQ        Accumulate5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        sums5Stored
+	JMP        Accumulate5Stored
 
-sums5Whole:
+Accumulate5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-sums5Stored:
+Accumulate5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -7453,15 +12271,15 @@ sums5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums6Whole
+	JEQ        Accumulate6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        sums6Stored
+	JMP        Accumulate6Stored
 
-sums6Whole:
+Accumulate6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-sums6Stored:
+Accumulate6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -7471,15 +12289,15 @@ sums6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        sums7Whole
+	JEQ        Accumulate7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        sums7Stored
+	JMP        Accumulate7Stored
 
-sums7Whole:
+Accumulate7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-sums7Stored:
+Accumulate7Stored:
 	JMP next
 
 notAccumulate:
@@ -7493,120 +12311,120 @@ notAccumulate:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)

@@ -112,8 +112,8 @@ step1:
 	VPDPBUSD     Z25, Z28, Z1
 	VPDPBUSD     Z26, Z28, Z2
 	VPDPBUSD     Z27, Z28, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -147,8 +147,8 @@ step2:
 	VPDPBUSD     Z25, Z28, Z5
 	VPDPBUSD     Z26, Z28, Z6
 	VPDPBUSD     Z27, Z28, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -189,8 +189,8 @@ step3:
 	VPDPBUSD     Z25, Z28, Z9
 	VPDPBUSD     Z26, Z28, Z10
 	VPDPBUSD     Z27, Z28, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -238,8 +238,8 @@ step4:
 	VPDPBUSD     Z25, Z28, Z13
 	VPDPBUSD     Z26, Z28, Z14
 	VPDPBUSD     Z27, Z28, Z15
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -294,8 +294,8 @@ step5:
 	VPDPBUSD     Z25, Z28, Z17
 	VPDPBUSD     Z26, Z28, Z18
 	VPDPBUSD     Z27, Z28, Z19
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -357,8 +357,8 @@ step6:
 	VPDPBUSD     Z25, Z28, Z21
 	VPDPBUSD     Z26, Z28, Z22
 	VPDPBUSD     Z27, Z28, Z23
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -897,8 +897,8 @@ step1:
 	VPDPBUSD     Z24, Z27, Z0
 	VPDPBUSD     Z25, Z27, Z1
 	VPDPBUSD     Z26, Z27, Z2
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -929,8 +929,8 @@ step2:
 	VPDPBUSD     Z24, Z27, Z3
 	VPDPBUSD     Z25, Z27, Z4
 	VPDPBUSD     Z26, Z27, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -967,8 +967,8 @@ step3:
 	VPDPBUSD     Z24, Z27, Z6
 	VPDPBUSD     Z25, Z27, Z7
 	VPDPBUSD     Z26, Z27, Z8
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -1011,8 +1011,8 @@ step4:
 	VPDPBUSD     Z24, Z27, Z9
 	VPDPBUSD     Z25, Z27, Z10
 	VPDPBUSD     Z26, Z27, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -1061,8 +1061,8 @@ step5:
 	VPDPBUSD     Z24, Z27, Z12
 	VPDPBUSD     Z25, Z27, Z13
 	VPDPBUSD     Z26, Z27, Z14
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -1117,8 +1117,8 @@ step6:
 	VPDPBUSD     Z24, Z27, Z15
 	VPDPBUSD     Z25, Z27, Z16
 	VPDPBUSD     Z26, Z27, Z17
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -1179,8 +1179,8 @@ step7:
 	VPDPBUSD     Z24, Z27, Z18
 	VPDPBUSD     Z25, Z27, Z19
 	VPDPBUSD     Z26, Z27, Z20
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -1247,8 +1247,8 @@ step8:
 	VPDPBUSD     Z24, Z27, Z21
 	VPDPBUSD     Z25, Z27, Z22
 	VPDPBUSD     Z26, Z27, Z23
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -1820,8 +1820,8 @@ step1:
 	VBROADCASTSS (R8)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z0
 	VPDPBUSD     Z17, Z18, Z1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -1849,8 +1849,8 @@ step2:
 	VBROADCASTSS (R9)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z2
 	VPDPBUSD     Z17, Z18, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -1883,8 +1883,8 @@ step3:
 	VBROADCASTSS (R10)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z4
 	VPDPBUSD     Z17, Z18, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -1922,8 +1922,8 @@ step4:
 	VBROADCASTSS (R11)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z6
 	VPDPBUSD     Z17, Z18, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -1966,8 +1966,8 @@ step5:
 	VBROADCASTSS (R12)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z8
 	VPDPBUSD     Z17, Z18, Z9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -2015,8 +2015,8 @@ step6:
 	VBROADCASTSS (R13)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z10
 	VPDPBUSD     Z17, Z18, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -2069,8 +2069,8 @@ step7:
 	VBROADCASTSS (R14)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z12
 	VPDPBUSD     Z17, Z18, Z13
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -2128,8 +2128,8 @@ step8:
 	VBROADCASTSS (R15)(DX*1), Z18
 	VPDPBUSD     Z16, Z18, Z14
 	VPDPBUSD     Z17, Z18, Z15
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -2570,8 +2570,8 @@ step1:
 	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -2596,8 +2596,8 @@ step2:
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -2626,8 +2626,8 @@ step3:
 	VPDPBUSD     Z8, Z9, Z1
 	VBROADCASTSS (R10)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -2660,8 +2660,8 @@ step4:
 	VPDPBUSD     Z8, Z9, Z2
 	VBROADCASTSS (R11)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -2698,8 +2698,8 @@ step5:
 	VPDPBUSD     Z8, Z9, Z3
 	VBROADCASTSS (R12)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -2740,8 +2740,8 @@ step6:
 	VPDPBUSD     Z8, Z9, Z4
 	VBROADCASTSS (R13)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -2786,8 +2786,8 @@ step7:
 	VPDPBUSD     Z8, Z9, Z5
 	VBROADCASTSS (R14)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -2836,8 +2836,8 @@ step8:
 	VPDPBUSD     Z8, Z9, Z6
 	VBROADCASTSS (R15)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -3210,8 +3210,8 @@ step1:
 	VPDPWSSD     Z25, Z28, Z1
 	VPDPWSSD     Z26, Z28, Z2
 	VPDPWSSD     Z27, Z28, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -3256,8 +3256,8 @@ step2:
 	VPDPWSSD     Z25, Z28, Z5
 	VPDPWSSD     Z26, Z28, Z6
 	VPDPWSSD     Z27, Z28, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -3313,8 +3313,8 @@ step3:
 	VPDPWSSD     Z25, Z28, Z9
 	VPDPWSSD     Z26, Z28, Z10
 	VPDPWSSD     Z27, Z28, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -3381,8 +3381,8 @@ step4:
 	VPDPWSSD     Z25, Z28, Z13
 	VPDPWSSD     Z26, Z28, Z14
 	VPDPWSSD     Z27, Z28, Z15
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -3460,8 +3460,8 @@ step5:
 	VPDPWSSD     Z25, Z28, Z17
 	VPDPWSSD     Z26, Z28, Z18
 	VPDPWSSD     Z27, Z28, Z19
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -3550,8 +3550,8 @@ step6:
 	VPDPWSSD     Z25, Z28, Z21
 	VPDPWSSD     Z26, Z28, Z22
 	VPDPWSSD     Z27, Z28, Z23
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -4141,8 +4141,8 @@ step1:
 	VPDPWSSD     Z24, Z27, Z0
 	VPDPWSSD     Z25, Z27, Z1
 	VPDPWSSD     Z26, Z27, Z2
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -4182,8 +4182,8 @@ step2:
 	VPDPWSSD     Z24, Z27, Z3
 	VPDPWSSD     Z25, Z27, Z4
 	VPDPWSSD     Z26, Z27, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -4232,8 +4232,8 @@ step3:
 	VPDPWSSD     Z24, Z27, Z6
 	VPDPWSSD     Z25, Z27, Z7
 	VPDPWSSD     Z26, Z27, Z8
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -4291,8 +4291,8 @@ step4:
 	VPDPWSSD     Z24, Z27, Z9
 	VPDPWSSD     Z25, Z27, Z10
 	VPDPWSSD     Z26, Z27, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -4359,8 +4359,8 @@ step5:
 	VPDPWSSD     Z24, Z27, Z12
 	VPDPWSSD     Z25, Z27, Z13
 	VPDPWSSD     Z26, Z27, Z14
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -4436,8 +4436,8 @@ step6:
 	VPDPWSSD     Z24, Z27, Z15
 	VPDPWSSD     Z25, Z27, Z16
 	VPDPWSSD     Z26, Z27, Z17
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -4522,8 +4522,8 @@ step7:
 	VPDPWSSD     Z24, Z27, Z18
 	VPDPWSSD     Z25, Z27, Z19
 	VPDPWSSD     Z26, Z27, Z20
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -4617,8 +4617,8 @@ step8:
 	VPDPWSSD     Z24, Z27, Z21
 	VPDPWSSD     Z25, Z27, Z22
 	VPDPWSSD     Z26, Z27, Z23
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -5246,8 +5246,8 @@ step1:
 	VBROADCASTSS (R8)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z0
 	VPDPWSSD     Z17, Z18, Z1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -5282,8 +5282,8 @@ step2:
 	VBROADCASTSS (R9)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z2
 	VPDPWSSD     Z17, Z18, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -5325,8 +5325,8 @@ step3:
 	VBROADCASTSS (R10)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z4
 	VPDPWSSD     Z17, Z18, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -5375,8 +5375,8 @@ step4:
 	VBROADCASTSS (R11)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z6
 	VPDPWSSD     Z17, Z18, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -5432,8 +5432,8 @@ step5:
 	VBROADCASTSS (R12)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z8
 	VPDPWSSD     Z17, Z18, Z9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -5496,8 +5496,8 @@ step6:
 	VBROADCASTSS (R13)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z10
 	VPDPWSSD     Z17, Z18, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -5567,8 +5567,8 @@ step7:
 	VBROADCASTSS (R14)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z12
 	VPDPWSSD     Z17, Z18, Z13
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -5645,8 +5645,8 @@ step8:
 	VBROADCASTSS (R15)(DX*1), Z18
 	VPDPWSSD     Z16, Z18, Z14
 	VPDPWSSD     Z17, Z18, Z15
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -6134,8 +6134,8 @@ step1:
 	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -6165,8 +6165,8 @@ step2:
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -6201,8 +6201,8 @@ step3:
 	VPDPWSSD     Z8, Z9, Z1
 	VBROADCASTSS (R10)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -6242,8 +6242,8 @@ step4:
 	VPDPWSSD     Z8, Z9, Z2
 	VBROADCASTSS (R11)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -6288,8 +6288,8 @@ step5:
 	VPDPWSSD     Z8, Z9, Z3
 	VBROADCASTSS (R12)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -6339,8 +6339,8 @@ step6:
 	VPDPWSSD     Z8, Z9, Z4
 	VBROADCASTSS (R13)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -6395,8 +6395,8 @@ step7:
 	VPDPWSSD     Z8, Z9, Z5
 	VBROADCASTSS (R14)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -6456,8 +6456,8 @@ step8:
 	VPDPWSSD     Z8, Z9, Z6
 	VBROADCASTSS (R15)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -6858,8 +6858,8 @@ step1:
 	VPDPBUSD   Z22, Z20, Z1
 	VPDPBUSD   Z23, Z17, Z2
 	VPDPBUSD   Z24, Z16, Z3
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000100, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step1
 
@@ -6916,8 +6916,8 @@ step2:
 	VPDPBUSD   Z22, Z20, Z5
 	VPDPBUSD   Z23, Z17, Z6
 	VPDPBUSD   Z24, Z16, Z7
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000100, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step2
 
@@ -6992,8 +6992,8 @@ step3:
 	VPDPBUSD   Z22, Z20, Z9
 	VPDPBUSD   Z23, Z17, Z10
 	VPDPBUSD   Z24, Z16, Z11
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000100, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step3
 
@@ -7086,8 +7086,8 @@ step4:
 	VPDPBUSD   Z22, Z20, Z13
 	VPDPBUSD   Z23, Z17, Z14
 	VPDPBUSD   Z24, Z16, Z15
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000100, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step4
 
@@ -7507,8 +7507,8 @@ step1:
 	VPDPBUSD   Y22, Y20, Y1
 	VPDPBUSD   Y23, Y17, Y2
 	VPDPBUSD   Y24, Y16, Y3
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000080, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step1
 
@@ -7565,8 +7565,8 @@ step2:
 	VPDPBUSD   Y22, Y20, Y5
 	VPDPBUSD   Y23, Y17, Y6
 	VPDPBUSD   Y24, Y16, Y7
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000080, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step2
 
@@ -7641,8 +7641,8 @@ step3:
 	VPDPBUSD   Y22, Y20, Y9
 	VPDPBUSD   Y23, Y17, Y10
 	VPDPBUSD   Y24, Y16, Y11
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000080, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step3
 
@@ -7735,8 +7735,8 @@ step4:
 	VPDPBUSD   Y22, Y20, Y13
 	VPDPBUSD   Y23, Y17, Y14
 	VPDPBUSD   Y24, Y16, Y15
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000080, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step4
 
@@ -8140,8 +8140,8 @@ step1:
 	VPDPBUSD   X22, X20, X1
 	VPDPBUSD   X23, X17, X2
 	VPDPBUSD   X24, X16, X3
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step1
 
@@ -8198,8 +8198,8 @@ step2:
 	VPDPBUSD   X22, X20, X5
 	VPDPBUSD   X23, X17, X6
 	VPDPBUSD   X24, X16, X7
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step2
 
@@ -8274,8 +8274,8 @@ step3:
 	VPDPBUSD   X22, X20, X9
 	VPDPBUSD   X23, X17, X10
 	VPDPBUSD   X24, X16, X11
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step3
 
@@ -8368,8 +8368,8 @@ step4:
 	VPDPBUSD   X22, X20, X13
 	VPDPBUSD   X23, X17, X14
 	VPDPBUSD   X24, X16, X15
-	ADDQ       $0x10, CX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x10, CX
 	CMPQ       CX, 8(SP)
 	JNE        step4
 
@@ -8668,6 +8668,2298 @@ next:
 	VZEROUPPER
 	RET
 
+// func slide1AVX512VNNITile1x64(c *struct{})
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·slide1AVX512VNNITile1x64(SB), NOSPLIT, $48-8
+	MOVQ     c+0(FP), AX
+	MOVQ     Call_Columns+0(AX), CX
+	NEGQ     CX
+	MOVQ     $-1, DX
+	SHRQ     CL, DX
+	KMOVQ    DX, K1
+	KSHIFTRQ $0x10, K1, K2
+	KSHIFTRQ $0x20, K1, K3
+	KSHIFTRQ $0x30, K1, K4
+	MOVQ     Call_Steps+0(AX), BX
+	MOVQ     Call_Steps+8(AX), DX
+	LEAQ     (BX)(DX*4), DX
+	MOVQ     DX, 8(SP)
+	MOVQ     Call_Pixels+0(AX), BX
+	MOVQ     Call_Pixels+8(AX), DX
+	LEAQ     (BX)(DX*8), DX
+	MOVQ     DX, (SP)
+	MOVQ     Call_Weights+0(AX), R15
+	MOVQ     Call_Bias+0(AX), DX
+	MOVQ     Call_Steps+0(AX), CX
+	MOVL     4(CX), R13
+	MOVL     8(CX), R14
+	MOVQ     Call_Scale+0(AX), R8
+	CMPQ     Call_Mode+0(AX), $const_PlainCodes
+	JNE      notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z4, Z8
+	VPDPBUSD   512(R15), Z19, Z8
+	VMOVUPS    Z5, Z9
+	VPDPBUSD   576(R15), Z20, Z9
+	VMOVUPS    Z6, Z10
+	VPDPBUSD   640(R15), Z17, Z10
+	VMOVUPS    Z7, Z11
+	VPDPBUSD   704(R15), Z16, Z11
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     (R8), Z8, Z8
+	VCVTDQ2PS  Z9, Z9
+	VMULPS     64(R8), Z9, Z9
+	VCVTDQ2PS  Z10, Z10
+	VMULPS     128(R8), Z10, Z10
+	VCVTDQ2PS  Z11, Z11
+	VMULPS     192(R8), Z11, Z11
+	VCVTPS2DQ  Z8, Z8
+	VCVTPS2DQ  Z9, Z9
+	VCVTPS2DQ  Z10, Z10
+	VCVTPS2DQ  Z11, Z11
+	VPACKSSDW  Z9, Z8, Z8
+	VPACKSSDW  Z11, Z10, Z10
+	VPACKUSWB  Z10, Z8, Z8
+	VMOVDQU8   Z8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        PlainCodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        PlainCodesLine
+	JMP        done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Z12
+	VBROADCASTSS Call_Hi+0(AX), Z13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z4, Z8
+	VPDPBUSD   512(R15), Z19, Z8
+	VMOVUPS    Z5, Z9
+	VPDPBUSD   576(R15), Z20, Z9
+	VMOVUPS    Z6, Z10
+	VPDPBUSD   640(R15), Z17, Z10
+	VMOVUPS    Z7, Z11
+	VPDPBUSD   704(R15), Z16, Z11
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     (R8), Z8, Z8
+	VCVTDQ2PS  Z9, Z9
+	VMULPS     64(R8), Z9, Z9
+	VCVTDQ2PS  Z10, Z10
+	VMULPS     128(R8), Z10, Z10
+	VCVTDQ2PS  Z11, Z11
+	VMULPS     192(R8), Z11, Z11
+	VSHUFF32X4 $0x88, Z9, Z8, Z14
+	VSHUFF32X4 $0xdd, Z9, Z8, Z8
+	VSHUFF32X4 $0x88, Z11, Z10, Z9
+	VSHUFF32X4 $0xdd, Z11, Z10, Z10
+	VSHUFF32X4 $0x88, Z9, Z14, Z11
+	VSHUFF32X4 $0xdd, Z9, Z14, Z14
+	VSHUFF32X4 $0x88, Z10, Z8, Z9
+	VSHUFF32X4 $0xdd, Z10, Z8, Z8
+	VMAXPS     Z11, Z12, Z11
+	VMINPS     Z11, Z13, Z11
+	VMOVUPS    Z11, K1, (SI)
+	VMAXPS     Z9, Z12, Z9
+	VMINPS     Z9, Z13, Z9
+	VMOVUPS    Z9, K2, 64(SI)
+	VMAXPS     Z14, Z12, Z14
+	VMINPS     Z14, Z13, Z14
+	VMOVUPS    Z14, K3, 128(SI)
+	VMAXPS     Z8, Z12, Z8
+	VMINPS     Z8, Z13, Z8
+	VMOVUPS    Z8, K4, 192(SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        StorePixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        StoreLine
+	JMP        done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Z12
+	VPBROADCASTW Call_Zero+0(AX), Z13
+	VPBROADCASTB Call_Lowest+0(AX), Z14
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z4, Z8
+	VPDPBUSD   512(R15), Z19, Z8
+	VMOVUPS    Z5, Z9
+	VPDPBUSD   576(R15), Z20, Z9
+	VMOVUPS    Z6, Z10
+	VPDPBUSD   640(R15), Z17, Z10
+	VMOVUPS    Z7, Z11
+	VPDPBUSD   704(R15), Z16, Z11
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     (R8), Z8, Z8
+	VCVTDQ2PS  Z9, Z9
+	VMULPS     64(R8), Z9, Z9
+	VCVTDQ2PS  Z10, Z10
+	VMULPS     128(R8), Z10, Z10
+	VCVTDQ2PS  Z11, Z11
+	VMULPS     192(R8), Z11, Z11
+	VMINPS     Z12, Z8, Z8
+	VCVTPS2DQ  Z8, Z8
+	VMINPS     Z12, Z9, Z9
+	VCVTPS2DQ  Z9, Z9
+	VMINPS     Z12, Z10, Z10
+	VCVTPS2DQ  Z10, Z10
+	VMINPS     Z12, Z11, Z11
+	VCVTPS2DQ  Z11, Z11
+	VPACKSSDW  Z9, Z8, Z8
+	VPADDSW    Z13, Z8, Z8
+	VPACKSSDW  Z11, Z10, Z10
+	VPADDSW    Z13, Z10, Z10
+	VPACKUSWB  Z10, Z8, Z8
+	VPMAXUB    Z14, Z8, Z8
+	VMOVDQU8   Z8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        CodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide1AVX512VNNITile1x32(c *struct{})
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
+TEXT ·slide1AVX512VNNITile1x32(SB), NOSPLIT, $48-8
+	MOVQ     c+0(FP), AX
+	MOVQ     Call_Columns+0(AX), CX
+	NEGQ     CX
+	MOVQ     $-1, DX
+	SHRQ     CL, DX
+	KMOVQ    DX, K1
+	KSHIFTRQ $0x08, K1, K2
+	KSHIFTRQ $0x10, K1, K3
+	KSHIFTRQ $0x18, K1, K4
+	MOVQ     Call_Steps+0(AX), BX
+	MOVQ     Call_Steps+8(AX), DX
+	LEAQ     (BX)(DX*4), DX
+	MOVQ     DX, 8(SP)
+	MOVQ     Call_Pixels+0(AX), BX
+	MOVQ     Call_Pixels+8(AX), DX
+	LEAQ     (BX)(DX*8), DX
+	MOVQ     DX, (SP)
+	MOVQ     Call_Weights+0(AX), R15
+	MOVQ     Call_Bias+0(AX), DX
+	MOVQ     Call_Steps+0(AX), CX
+	MOVL     4(CX), R13
+	MOVL     8(CX), R14
+	MOVQ     Call_Scale+0(AX), R8
+	CMPQ     Call_Mode+0(AX), $const_PlainCodes
+	JNE      notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y4, Y8
+	VPDPBUSD   256(R15), Y19, Y8
+	VMOVUPS    Y5, Y9
+	VPDPBUSD   288(R15), Y20, Y9
+	VMOVUPS    Y6, Y10
+	VPDPBUSD   320(R15), Y17, Y10
+	VMOVUPS    Y7, Y11
+	VPDPBUSD   352(R15), Y16, Y11
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     64(R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     96(R8), Y11, Y11
+	VCVTPS2DQ  Y8, Y8
+	VCVTPS2DQ  Y9, Y9
+	VCVTPS2DQ  Y10, Y10
+	VCVTPS2DQ  Y11, Y11
+	VPACKSSDW  Y9, Y8, Y8
+	VPACKSSDW  Y11, Y10, Y10
+	VPACKUSWB  Y10, Y8, Y8
+	VMOVDQU8   Y8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        PlainCodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        PlainCodesLine
+	JMP        done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y4, Y8
+	VPDPBUSD   256(R15), Y19, Y8
+	VMOVUPS    Y5, Y9
+	VPDPBUSD   288(R15), Y20, Y9
+	VMOVUPS    Y6, Y10
+	VPDPBUSD   320(R15), Y17, Y10
+	VMOVUPS    Y7, Y11
+	VPDPBUSD   352(R15), Y16, Y11
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     64(R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     96(R8), Y11, Y11
+	VSHUFF32X4 $0x00, Y9, Y8, Y14
+	VSHUFF32X4 $0x03, Y9, Y8, Y8
+	VSHUFF32X4 $0x00, Y11, Y10, Y9
+	VSHUFF32X4 $0x03, Y11, Y10, Y10
+	VMAXPS     Y14, Y12, Y14
+	VMINPS     Y14, Y13, Y14
+	VMOVUPS    Y14, K1, (SI)
+	VMAXPS     Y9, Y12, Y9
+	VMINPS     Y9, Y13, Y9
+	VMOVUPS    Y9, K2, 32(SI)
+	VMAXPS     Y8, Y12, Y8
+	VMINPS     Y8, Y13, Y8
+	VMOVUPS    Y8, K3, 64(SI)
+	VMAXPS     Y10, Y12, Y10
+	VMINPS     Y10, Y13, Y10
+	VMOVUPS    Y10, K4, 96(SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        StorePixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        StoreLine
+	JMP        done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y4, Y8
+	VPDPBUSD   256(R15), Y19, Y8
+	VMOVUPS    Y5, Y9
+	VPDPBUSD   288(R15), Y20, Y9
+	VMOVUPS    Y6, Y10
+	VPDPBUSD   320(R15), Y17, Y10
+	VMOVUPS    Y7, Y11
+	VPDPBUSD   352(R15), Y16, Y11
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     64(R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     96(R8), Y11, Y11
+	VMINPS     Y12, Y8, Y8
+	VCVTPS2DQ  Y8, Y8
+	VMINPS     Y12, Y9, Y9
+	VCVTPS2DQ  Y9, Y9
+	VMINPS     Y12, Y10, Y10
+	VCVTPS2DQ  Y10, Y10
+	VMINPS     Y12, Y11, Y11
+	VCVTPS2DQ  Y11, Y11
+	VPACKSSDW  Y9, Y8, Y8
+	VPADDSW    Y13, Y8, Y8
+	VPACKSSDW  Y11, Y10, Y10
+	VPADDSW    Y13, Y10, Y10
+	VPACKUSWB  Y10, Y8, Y8
+	VPMAXUB    Y14, Y8, Y8
+	VMOVDQU8   Y8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        CodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide1AVX512VNNITile1x16(c *struct{})
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
+TEXT ·slide1AVX512VNNITile1x16(SB), NOSPLIT, $48-8
+	MOVQ     c+0(FP), AX
+	MOVQ     Call_Columns+0(AX), CX
+	NEGQ     CX
+	MOVQ     $-1, DX
+	SHRQ     CL, DX
+	KMOVQ    DX, K1
+	KSHIFTRQ $0x04, K1, K2
+	KSHIFTRQ $0x08, K1, K3
+	KSHIFTRQ $0x0c, K1, K4
+	MOVQ     Call_Steps+0(AX), BX
+	MOVQ     Call_Steps+8(AX), DX
+	LEAQ     (BX)(DX*4), DX
+	MOVQ     DX, 8(SP)
+	MOVQ     Call_Pixels+0(AX), BX
+	MOVQ     Call_Pixels+8(AX), DX
+	LEAQ     (BX)(DX*8), DX
+	MOVQ     DX, (SP)
+	MOVQ     Call_Weights+0(AX), R15
+	MOVQ     Call_Bias+0(AX), DX
+	MOVQ     Call_Steps+0(AX), CX
+	MOVL     4(CX), R13
+	MOVL     8(CX), R14
+	MOVQ     Call_Scale+0(AX), R8
+	CMPQ     Call_Mode+0(AX), $const_PlainCodes
+	JNE      notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X4, X8
+	VPDPBUSD   128(R15), X19, X8
+	VMOVUPS    X5, X9
+	VPDPBUSD   144(R15), X20, X9
+	VMOVUPS    X6, X10
+	VPDPBUSD   160(R15), X17, X10
+	VMOVUPS    X7, X11
+	VPDPBUSD   176(R15), X16, X11
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  X8, X8
+	VMULPS     (R8), X8, X8
+	VCVTDQ2PS  X9, X9
+	VMULPS     16(R8), X9, X9
+	VCVTDQ2PS  X10, X10
+	VMULPS     32(R8), X10, X10
+	VCVTDQ2PS  X11, X11
+	VMULPS     48(R8), X11, X11
+	VCVTPS2DQ  X8, X8
+	VCVTPS2DQ  X9, X9
+	VCVTPS2DQ  X10, X10
+	VCVTPS2DQ  X11, X11
+	VPACKSSDW  X9, X8, X8
+	VPACKSSDW  X11, X10, X10
+	VPACKUSWB  X10, X8, X8
+	VMOVDQU8   X8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        PlainCodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        PlainCodesLine
+	JMP        done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), X12
+	VBROADCASTSS Call_Hi+0(AX), X13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X4, X8
+	VPDPBUSD   128(R15), X19, X8
+	VMOVUPS    X5, X9
+	VPDPBUSD   144(R15), X20, X9
+	VMOVUPS    X6, X10
+	VPDPBUSD   160(R15), X17, X10
+	VMOVUPS    X7, X11
+	VPDPBUSD   176(R15), X16, X11
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  X8, X8
+	VMULPS     (R8), X8, X8
+	VCVTDQ2PS  X9, X9
+	VMULPS     16(R8), X9, X9
+	VCVTDQ2PS  X10, X10
+	VMULPS     32(R8), X10, X10
+	VCVTDQ2PS  X11, X11
+	VMULPS     48(R8), X11, X11
+	VMAXPS     X8, X12, X8
+	VMINPS     X8, X13, X8
+	VMOVUPS    X8, K1, (SI)
+	VMAXPS     X9, X12, X9
+	VMINPS     X9, X13, X9
+	VMOVUPS    X9, K2, 16(SI)
+	VMAXPS     X10, X12, X10
+	VMINPS     X10, X13, X10
+	VMOVUPS    X10, K3, 32(SI)
+	VMAXPS     X11, X12, X11
+	VMINPS     X11, X13, X11
+	VMOVUPS    X11, K4, 48(SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        StorePixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        StoreLine
+	JMP        done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), X12
+	VPBROADCASTW Call_Zero+0(AX), X13
+	VPBROADCASTB Call_Lowest+0(AX), X14
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X4, X8
+	VPDPBUSD   128(R15), X19, X8
+	VMOVUPS    X5, X9
+	VPDPBUSD   144(R15), X20, X9
+	VMOVUPS    X6, X10
+	VPDPBUSD   160(R15), X17, X10
+	VMOVUPS    X7, X11
+	VPDPBUSD   176(R15), X16, X11
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  X8, X8
+	VMULPS     (R8), X8, X8
+	VCVTDQ2PS  X9, X9
+	VMULPS     16(R8), X9, X9
+	VCVTDQ2PS  X10, X10
+	VMULPS     32(R8), X10, X10
+	VCVTDQ2PS  X11, X11
+	VMULPS     48(R8), X11, X11
+	VMINPS     X12, X8, X8
+	VCVTPS2DQ  X8, X8
+	VMINPS     X12, X9, X9
+	VCVTPS2DQ  X9, X9
+	VMINPS     X12, X10, X10
+	VCVTPS2DQ  X10, X10
+	VMINPS     X12, X11, X11
+	VCVTPS2DQ  X11, X11
+	VPACKSSDW  X9, X8, X8
+	VPADDSW    X13, X8, X8
+	VPACKSSDW  X11, X10, X10
+	VPADDSW    X13, X10, X10
+	VPACKUSWB  X10, X8, X8
+	VPMAXUB    X14, X8, X8
+	VMOVDQU8   X8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        CodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide2AVX512VNNITile1x64(c *struct{})
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·slide2AVX512VNNITile1x64(SB), NOSPLIT, $48-8
+	MOVQ     c+0(FP), AX
+	MOVQ     Call_Columns+0(AX), CX
+	NEGQ     CX
+	MOVQ     $-1, DX
+	SHRQ     CL, DX
+	KMOVQ    DX, K1
+	KSHIFTRQ $0x10, K1, K2
+	KSHIFTRQ $0x20, K1, K3
+	KSHIFTRQ $0x30, K1, K4
+	MOVQ     Call_Steps+0(AX), BX
+	MOVQ     Call_Steps+8(AX), DX
+	LEAQ     (BX)(DX*4), DX
+	MOVQ     DX, 8(SP)
+	MOVQ     Call_Pixels+0(AX), BX
+	MOVQ     Call_Pixels+8(AX), DX
+	LEAQ     (BX)(DX*8), DX
+	MOVQ     DX, (SP)
+	MOVQ     Call_Weights+0(AX), R15
+	MOVQ     Call_Bias+0(AX), DX
+	MOVQ     Call_Steps+0(AX), CX
+	MOVL     4(CX), R13
+	MOVL     8(CX), R14
+	MOVQ     Call_Scale+0(AX), R8
+	CMPQ     Call_Mode+0(AX), $const_PlainCodes
+	JNE      notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z4, Z8
+	VPDPBUSD   512(R15), Z19, Z8
+	VMOVUPS    Z5, Z9
+	VPDPBUSD   576(R15), Z20, Z9
+	VMOVUPS    Z6, Z10
+	VPDPBUSD   640(R15), Z17, Z10
+	VMOVUPS    Z7, Z11
+	VPDPBUSD   704(R15), Z16, Z11
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     (R8), Z8, Z8
+	VCVTDQ2PS  Z9, Z9
+	VMULPS     64(R8), Z9, Z9
+	VCVTDQ2PS  Z10, Z10
+	VMULPS     128(R8), Z10, Z10
+	VCVTDQ2PS  Z11, Z11
+	VMULPS     192(R8), Z11, Z11
+	VCVTPS2DQ  Z8, Z8
+	VCVTPS2DQ  Z9, Z9
+	VCVTPS2DQ  Z10, Z10
+	VCVTPS2DQ  Z11, Z11
+	VPACKSSDW  Z9, Z8, Z8
+	VPACKSSDW  Z11, Z10, Z10
+	VPACKUSWB  Z10, Z8, Z8
+	VMOVDQU8   Z8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        PlainCodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        PlainCodesLine
+	JMP        done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Z12
+	VBROADCASTSS Call_Hi+0(AX), Z13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z4, Z8
+	VPDPBUSD   512(R15), Z19, Z8
+	VMOVUPS    Z5, Z9
+	VPDPBUSD   576(R15), Z20, Z9
+	VMOVUPS    Z6, Z10
+	VPDPBUSD   640(R15), Z17, Z10
+	VMOVUPS    Z7, Z11
+	VPDPBUSD   704(R15), Z16, Z11
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     (R8), Z8, Z8
+	VCVTDQ2PS  Z9, Z9
+	VMULPS     64(R8), Z9, Z9
+	VCVTDQ2PS  Z10, Z10
+	VMULPS     128(R8), Z10, Z10
+	VCVTDQ2PS  Z11, Z11
+	VMULPS     192(R8), Z11, Z11
+	VSHUFF32X4 $0x88, Z9, Z8, Z14
+	VSHUFF32X4 $0xdd, Z9, Z8, Z8
+	VSHUFF32X4 $0x88, Z11, Z10, Z9
+	VSHUFF32X4 $0xdd, Z11, Z10, Z10
+	VSHUFF32X4 $0x88, Z9, Z14, Z11
+	VSHUFF32X4 $0xdd, Z9, Z14, Z14
+	VSHUFF32X4 $0x88, Z10, Z8, Z9
+	VSHUFF32X4 $0xdd, Z10, Z8, Z8
+	VMAXPS     Z11, Z12, Z11
+	VMINPS     Z11, Z13, Z11
+	VMOVUPS    Z11, K1, (SI)
+	VMAXPS     Z9, Z12, Z9
+	VMINPS     Z9, Z13, Z9
+	VMOVUPS    Z9, K2, 64(SI)
+	VMAXPS     Z14, Z12, Z14
+	VMINPS     Z14, Z13, Z14
+	VMOVUPS    Z14, K3, 128(SI)
+	VMAXPS     Z8, Z12, Z8
+	VMINPS     Z8, Z13, Z8
+	VMOVUPS    Z8, K4, 192(SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        StorePixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        StoreLine
+	JMP        done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Z12
+	VPBROADCASTW Call_Zero+0(AX), Z13
+	VPBROADCASTB Call_Lowest+0(AX), Z14
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z0, Z4
+	VPDPBUSD   256(R15), Z19, Z4
+	VMOVUPS    Z1, Z5
+	VPDPBUSD   320(R15), Z20, Z5
+	VMOVUPS    Z2, Z6
+	VPDPBUSD   384(R15), Z17, Z6
+	VMOVUPS    Z3, Z7
+	VPDPBUSD   448(R15), Z16, Z7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Z16
+	VMOVUPS    (R12)(R13*1), Z17
+	VMOVUPS    (R12)(R14*1), Z18
+	VPUNPCKLBW Z17, Z16, Z20
+	VPUNPCKHBW Z17, Z16, Z16
+	VPUNPCKLBW Z19, Z18, Z17
+	VPUNPCKHBW Z19, Z18, Z18
+	VPUNPCKLWD Z17, Z20, Z19
+	VPUNPCKHWD Z17, Z20, Z20
+	VPUNPCKLWD Z18, Z16, Z17
+	VPUNPCKHWD Z18, Z16, Z16
+	VMOVUPS    Z4, Z8
+	VPDPBUSD   512(R15), Z19, Z8
+	VMOVUPS    Z5, Z9
+	VPDPBUSD   576(R15), Z20, Z9
+	VMOVUPS    Z6, Z10
+	VPDPBUSD   640(R15), Z17, Z10
+	VMOVUPS    Z7, Z11
+	VPDPBUSD   704(R15), Z16, Z11
+	VMOVUPS    (DX), Z0
+	VPDPBUSD   (R15), Z19, Z0
+	VMOVUPS    64(DX), Z1
+	VPDPBUSD   64(R15), Z20, Z1
+	VMOVUPS    128(DX), Z2
+	VPDPBUSD   128(R15), Z17, Z2
+	VMOVUPS    192(DX), Z3
+	VPDPBUSD   192(R15), Z16, Z3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     (R8), Z8, Z8
+	VCVTDQ2PS  Z9, Z9
+	VMULPS     64(R8), Z9, Z9
+	VCVTDQ2PS  Z10, Z10
+	VMULPS     128(R8), Z10, Z10
+	VCVTDQ2PS  Z11, Z11
+	VMULPS     192(R8), Z11, Z11
+	VMINPS     Z12, Z8, Z8
+	VCVTPS2DQ  Z8, Z8
+	VMINPS     Z12, Z9, Z9
+	VCVTPS2DQ  Z9, Z9
+	VMINPS     Z12, Z10, Z10
+	VCVTPS2DQ  Z10, Z10
+	VMINPS     Z12, Z11, Z11
+	VCVTPS2DQ  Z11, Z11
+	VPACKSSDW  Z9, Z8, Z8
+	VPADDSW    Z13, Z8, Z8
+	VPACKSSDW  Z11, Z10, Z10
+	VPADDSW    Z13, Z10, Z10
+	VPACKUSWB  Z10, Z8, Z8
+	VPMAXUB    Z14, Z8, Z8
+	VMOVDQU8   Z8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        CodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide2AVX512VNNITile1x32(c *struct{})
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
+TEXT ·slide2AVX512VNNITile1x32(SB), NOSPLIT, $48-8
+	MOVQ     c+0(FP), AX
+	MOVQ     Call_Columns+0(AX), CX
+	NEGQ     CX
+	MOVQ     $-1, DX
+	SHRQ     CL, DX
+	KMOVQ    DX, K1
+	KSHIFTRQ $0x08, K1, K2
+	KSHIFTRQ $0x10, K1, K3
+	KSHIFTRQ $0x18, K1, K4
+	MOVQ     Call_Steps+0(AX), BX
+	MOVQ     Call_Steps+8(AX), DX
+	LEAQ     (BX)(DX*4), DX
+	MOVQ     DX, 8(SP)
+	MOVQ     Call_Pixels+0(AX), BX
+	MOVQ     Call_Pixels+8(AX), DX
+	LEAQ     (BX)(DX*8), DX
+	MOVQ     DX, (SP)
+	MOVQ     Call_Weights+0(AX), R15
+	MOVQ     Call_Bias+0(AX), DX
+	MOVQ     Call_Steps+0(AX), CX
+	MOVL     4(CX), R13
+	MOVL     8(CX), R14
+	MOVQ     Call_Scale+0(AX), R8
+	CMPQ     Call_Mode+0(AX), $const_PlainCodes
+	JNE      notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y4, Y8
+	VPDPBUSD   256(R15), Y19, Y8
+	VMOVUPS    Y5, Y9
+	VPDPBUSD   288(R15), Y20, Y9
+	VMOVUPS    Y6, Y10
+	VPDPBUSD   320(R15), Y17, Y10
+	VMOVUPS    Y7, Y11
+	VPDPBUSD   352(R15), Y16, Y11
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     64(R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     96(R8), Y11, Y11
+	VCVTPS2DQ  Y8, Y8
+	VCVTPS2DQ  Y9, Y9
+	VCVTPS2DQ  Y10, Y10
+	VCVTPS2DQ  Y11, Y11
+	VPACKSSDW  Y9, Y8, Y8
+	VPACKSSDW  Y11, Y10, Y10
+	VPACKUSWB  Y10, Y8, Y8
+	VMOVDQU8   Y8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        PlainCodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        PlainCodesLine
+	JMP        done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y4, Y8
+	VPDPBUSD   256(R15), Y19, Y8
+	VMOVUPS    Y5, Y9
+	VPDPBUSD   288(R15), Y20, Y9
+	VMOVUPS    Y6, Y10
+	VPDPBUSD   320(R15), Y17, Y10
+	VMOVUPS    Y7, Y11
+	VPDPBUSD   352(R15), Y16, Y11
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     64(R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     96(R8), Y11, Y11
+	VSHUFF32X4 $0x00, Y9, Y8, Y14
+	VSHUFF32X4 $0x03, Y9, Y8, Y8
+	VSHUFF32X4 $0x00, Y11, Y10, Y9
+	VSHUFF32X4 $0x03, Y11, Y10, Y10
+	VMAXPS     Y14, Y12, Y14
+	VMINPS     Y14, Y13, Y14
+	VMOVUPS    Y14, K1, (SI)
+	VMAXPS     Y9, Y12, Y9
+	VMINPS     Y9, Y13, Y9
+	VMOVUPS    Y9, K2, 32(SI)
+	VMAXPS     Y8, Y12, Y8
+	VMINPS     Y8, Y13, Y8
+	VMOVUPS    Y8, K3, 64(SI)
+	VMAXPS     Y10, Y12, Y10
+	VMINPS     Y10, Y13, Y10
+	VMOVUPS    Y10, K4, 96(SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        StorePixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        StoreLine
+	JMP        done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y0, Y4
+	VPDPBUSD   128(R15), Y19, Y4
+	VMOVUPS    Y1, Y5
+	VPDPBUSD   160(R15), Y20, Y5
+	VMOVUPS    Y2, Y6
+	VPDPBUSD   192(R15), Y17, Y6
+	VMOVUPS    Y3, Y7
+	VPDPBUSD   224(R15), Y16, Y7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y16
+	VMOVUPS    (R12)(R13*1), Y17
+	VMOVUPS    (R12)(R14*1), Y18
+	VPUNPCKLBW Y17, Y16, Y20
+	VPUNPCKHBW Y17, Y16, Y16
+	VPUNPCKLBW Y19, Y18, Y17
+	VPUNPCKHBW Y19, Y18, Y18
+	VPUNPCKLWD Y17, Y20, Y19
+	VPUNPCKHWD Y17, Y20, Y20
+	VPUNPCKLWD Y18, Y16, Y17
+	VPUNPCKHWD Y18, Y16, Y16
+	VMOVUPS    Y4, Y8
+	VPDPBUSD   256(R15), Y19, Y8
+	VMOVUPS    Y5, Y9
+	VPDPBUSD   288(R15), Y20, Y9
+	VMOVUPS    Y6, Y10
+	VPDPBUSD   320(R15), Y17, Y10
+	VMOVUPS    Y7, Y11
+	VPDPBUSD   352(R15), Y16, Y11
+	VMOVUPS    (DX), Y0
+	VPDPBUSD   (R15), Y19, Y0
+	VMOVUPS    32(DX), Y1
+	VPDPBUSD   32(R15), Y20, Y1
+	VMOVUPS    64(DX), Y2
+	VPDPBUSD   64(R15), Y17, Y2
+	VMOVUPS    96(DX), Y3
+	VPDPBUSD   96(R15), Y16, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     (R8), Y8, Y8
+	VCVTDQ2PS  Y9, Y9
+	VMULPS     32(R8), Y9, Y9
+	VCVTDQ2PS  Y10, Y10
+	VMULPS     64(R8), Y10, Y10
+	VCVTDQ2PS  Y11, Y11
+	VMULPS     96(R8), Y11, Y11
+	VMINPS     Y12, Y8, Y8
+	VCVTPS2DQ  Y8, Y8
+	VMINPS     Y12, Y9, Y9
+	VCVTPS2DQ  Y9, Y9
+	VMINPS     Y12, Y10, Y10
+	VCVTPS2DQ  Y10, Y10
+	VMINPS     Y12, Y11, Y11
+	VCVTPS2DQ  Y11, Y11
+	VPACKSSDW  Y9, Y8, Y8
+	VPADDSW    Y13, Y8, Y8
+	VPACKSSDW  Y11, Y10, Y10
+	VPADDSW    Y13, Y10, Y10
+	VPACKUSWB  Y10, Y8, Y8
+	VPMAXUB    Y14, Y8, Y8
+	VMOVDQU8   Y8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        CodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide2AVX512VNNITile1x16(c *struct{})
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
+TEXT ·slide2AVX512VNNITile1x16(SB), NOSPLIT, $48-8
+	MOVQ     c+0(FP), AX
+	MOVQ     Call_Columns+0(AX), CX
+	NEGQ     CX
+	MOVQ     $-1, DX
+	SHRQ     CL, DX
+	KMOVQ    DX, K1
+	KSHIFTRQ $0x04, K1, K2
+	KSHIFTRQ $0x08, K1, K3
+	KSHIFTRQ $0x0c, K1, K4
+	MOVQ     Call_Steps+0(AX), BX
+	MOVQ     Call_Steps+8(AX), DX
+	LEAQ     (BX)(DX*4), DX
+	MOVQ     DX, 8(SP)
+	MOVQ     Call_Pixels+0(AX), BX
+	MOVQ     Call_Pixels+8(AX), DX
+	LEAQ     (BX)(DX*8), DX
+	MOVQ     DX, (SP)
+	MOVQ     Call_Weights+0(AX), R15
+	MOVQ     Call_Bias+0(AX), DX
+	MOVQ     Call_Steps+0(AX), CX
+	MOVL     4(CX), R13
+	MOVL     8(CX), R14
+	MOVQ     Call_Scale+0(AX), R8
+	CMPQ     Call_Mode+0(AX), $const_PlainCodes
+	JNE      notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X4, X8
+	VPDPBUSD   128(R15), X19, X8
+	VMOVUPS    X5, X9
+	VPDPBUSD   144(R15), X20, X9
+	VMOVUPS    X6, X10
+	VPDPBUSD   160(R15), X17, X10
+	VMOVUPS    X7, X11
+	VPDPBUSD   176(R15), X16, X11
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  X8, X8
+	VMULPS     (R8), X8, X8
+	VCVTDQ2PS  X9, X9
+	VMULPS     16(R8), X9, X9
+	VCVTDQ2PS  X10, X10
+	VMULPS     32(R8), X10, X10
+	VCVTDQ2PS  X11, X11
+	VMULPS     48(R8), X11, X11
+	VCVTPS2DQ  X8, X8
+	VCVTPS2DQ  X9, X9
+	VCVTPS2DQ  X10, X10
+	VCVTPS2DQ  X11, X11
+	VPACKSSDW  X9, X8, X8
+	VPACKSSDW  X11, X10, X10
+	VPACKUSWB  X10, X8, X8
+	VMOVDQU8   X8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        PlainCodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        PlainCodesLine
+	JMP        done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), X12
+	VBROADCASTSS Call_Hi+0(AX), X13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X4, X8
+	VPDPBUSD   128(R15), X19, X8
+	VMOVUPS    X5, X9
+	VPDPBUSD   144(R15), X20, X9
+	VMOVUPS    X6, X10
+	VPDPBUSD   160(R15), X17, X10
+	VMOVUPS    X7, X11
+	VPDPBUSD   176(R15), X16, X11
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  X8, X8
+	VMULPS     (R8), X8, X8
+	VCVTDQ2PS  X9, X9
+	VMULPS     16(R8), X9, X9
+	VCVTDQ2PS  X10, X10
+	VMULPS     32(R8), X10, X10
+	VCVTDQ2PS  X11, X11
+	VMULPS     48(R8), X11, X11
+	VMAXPS     X8, X12, X8
+	VMINPS     X8, X13, X8
+	VMOVUPS    X8, K1, (SI)
+	VMAXPS     X9, X12, X9
+	VMINPS     X9, X13, X9
+	VMOVUPS    X9, K2, 16(SI)
+	VMAXPS     X10, X12, X10
+	VMINPS     X10, X13, X10
+	VMOVUPS    X10, K3, 32(SI)
+	VMAXPS     X11, X12, X11
+	VMINPS     X11, X13, X11
+	VMOVUPS    X11, K4, 48(SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        StorePixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        StoreLine
+	JMP        done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), X12
+	VPBROADCASTW Call_Zero+0(AX), X13
+	VPBROADCASTB Call_Lowest+0(AX), X14
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X0, X4
+	VPDPBUSD   64(R15), X19, X4
+	VMOVUPS    X1, X5
+	VPDPBUSD   80(R15), X20, X5
+	VMOVUPS    X2, X6
+	VPDPBUSD   96(R15), X17, X6
+	VMOVUPS    X3, X7
+	VPDPBUSD   112(R15), X16, X7
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), X16
+	VMOVUPS    (R12)(R13*1), X17
+	VMOVUPS    (R12)(R14*1), X18
+	VPUNPCKLBW X17, X16, X20
+	VPUNPCKHBW X17, X16, X16
+	VPUNPCKLBW X19, X18, X17
+	VPUNPCKHBW X19, X18, X18
+	VPUNPCKLWD X17, X20, X19
+	VPUNPCKHWD X17, X20, X20
+	VPUNPCKLWD X18, X16, X17
+	VPUNPCKHWD X18, X16, X16
+	VMOVUPS    X4, X8
+	VPDPBUSD   128(R15), X19, X8
+	VMOVUPS    X5, X9
+	VPDPBUSD   144(R15), X20, X9
+	VMOVUPS    X6, X10
+	VPDPBUSD   160(R15), X17, X10
+	VMOVUPS    X7, X11
+	VPDPBUSD   176(R15), X16, X11
+	VMOVUPS    (DX), X0
+	VPDPBUSD   (R15), X19, X0
+	VMOVUPS    16(DX), X1
+	VPDPBUSD   16(R15), X20, X1
+	VMOVUPS    32(DX), X2
+	VPDPBUSD   32(R15), X17, X2
+	VMOVUPS    48(DX), X3
+	VPDPBUSD   48(R15), X16, X3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  X8, X8
+	VMULPS     (R8), X8, X8
+	VCVTDQ2PS  X9, X9
+	VMULPS     16(R8), X9, X9
+	VCVTDQ2PS  X10, X10
+	VMULPS     32(R8), X10, X10
+	VCVTDQ2PS  X11, X11
+	VMULPS     48(R8), X11, X11
+	VMINPS     X12, X8, X8
+	VCVTPS2DQ  X8, X8
+	VMINPS     X12, X9, X9
+	VCVTPS2DQ  X9, X9
+	VMINPS     X12, X10, X10
+	VCVTPS2DQ  X10, X10
+	VMINPS     X12, X11, X11
+	VCVTPS2DQ  X11, X11
+	VPACKSSDW  X9, X8, X8
+	VPADDSW    X13, X8, X8
+	VPACKSSDW  X11, X10, X10
+	VPADDSW    X13, X10, X10
+	VPACKUSWB  X10, X8, X8
+	VPMAXUB    X14, X8, X8
+	VMOVDQU8   X8, K1, (SI)
+	ADDQ       Call_Line+Line_DstStep+0(AX), SI
+	DECQ       DI
+	JNE        CodesPixel
+	ADDQ       $0x08, BX
+	CMPQ       BX, (SP)
+	JCS        CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
 // func denseF32AVX512VNNITile6x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·denseF32AVX512VNNITile6x64(SB), NOSPLIT, $48-8
@@ -8764,8 +11056,8 @@ step1:
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -8810,8 +11102,8 @@ step2:
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -8867,8 +11159,8 @@ step3:
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -8935,8 +11227,8 @@ step4:
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -9014,8 +11306,8 @@ step5:
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -9104,8 +11396,8 @@ step6:
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000100, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -9473,8 +11765,8 @@ step1:
 	VFMADD231PS  Z24, Z27, Z0
 	VFMADD231PS  Z25, Z27, Z1
 	VFMADD231PS  Z26, Z27, Z2
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -9514,8 +11806,8 @@ step2:
 	VFMADD231PS  Z24, Z27, Z3
 	VFMADD231PS  Z25, Z27, Z4
 	VFMADD231PS  Z26, Z27, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -9564,8 +11856,8 @@ step3:
 	VFMADD231PS  Z24, Z27, Z6
 	VFMADD231PS  Z25, Z27, Z7
 	VFMADD231PS  Z26, Z27, Z8
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -9623,8 +11915,8 @@ step4:
 	VFMADD231PS  Z24, Z27, Z9
 	VFMADD231PS  Z25, Z27, Z10
 	VFMADD231PS  Z26, Z27, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -9691,8 +11983,8 @@ step5:
 	VFMADD231PS  Z24, Z27, Z12
 	VFMADD231PS  Z25, Z27, Z13
 	VFMADD231PS  Z26, Z27, Z14
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -9768,8 +12060,8 @@ step6:
 	VFMADD231PS  Z24, Z27, Z15
 	VFMADD231PS  Z25, Z27, Z16
 	VFMADD231PS  Z26, Z27, Z17
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -9854,8 +12146,8 @@ step7:
 	VFMADD231PS  Z24, Z27, Z18
 	VFMADD231PS  Z25, Z27, Z19
 	VFMADD231PS  Z26, Z27, Z20
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -9949,8 +12241,8 @@ step8:
 	VFMADD231PS  Z24, Z27, Z21
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         $0x04, CX
 	ADDQ         $0x000000c0, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -10324,8 +12616,8 @@ step1:
 	VBROADCASTSS (R8)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -10360,8 +12652,8 @@ step2:
 	VBROADCASTSS (R9)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z2
 	VFMADD231PS  Z17, Z18, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -10403,8 +12695,8 @@ step3:
 	VBROADCASTSS (R10)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z4
 	VFMADD231PS  Z17, Z18, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -10453,8 +12745,8 @@ step4:
 	VBROADCASTSS (R11)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z6
 	VFMADD231PS  Z17, Z18, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -10510,8 +12802,8 @@ step5:
 	VBROADCASTSS (R12)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z8
 	VFMADD231PS  Z17, Z18, Z9
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -10574,8 +12866,8 @@ step6:
 	VBROADCASTSS (R13)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z10
 	VFMADD231PS  Z17, Z18, Z11
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -10645,8 +12937,8 @@ step7:
 	VBROADCASTSS (R14)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z12
 	VFMADD231PS  Z17, Z18, Z13
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -10723,8 +13015,8 @@ step8:
 	VBROADCASTSS (R15)(DX*1), Z18
 	VFMADD231PS  Z16, Z18, Z14
 	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -11022,8 +13314,8 @@ step1:
 	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step1
 
@@ -11053,8 +13345,8 @@ step2:
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z1
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step2
 
@@ -11089,8 +13381,8 @@ step3:
 	VFMADD231PS  Z8, Z9, Z1
 	VBROADCASTSS (R10)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z2
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step3
 
@@ -11130,8 +13422,8 @@ step4:
 	VFMADD231PS  Z8, Z9, Z2
 	VBROADCASTSS (R11)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z3
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step4
 
@@ -11176,8 +13468,8 @@ step5:
 	VFMADD231PS  Z8, Z9, Z3
 	VBROADCASTSS (R12)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z4
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step5
 
@@ -11227,8 +13519,8 @@ step6:
 	VFMADD231PS  Z8, Z9, Z4
 	VBROADCASTSS (R13)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z5
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step6
 
@@ -11283,8 +13575,8 @@ step7:
 	VFMADD231PS  Z8, Z9, Z5
 	VBROADCASTSS (R14)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z6
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step7
 
@@ -11344,8 +13636,8 @@ step8:
 	VFMADD231PS  Z8, Z9, Z6
 	VBROADCASTSS (R15)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         $0x04, CX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, CX
 	CMPQ         CX, 8(SP)
 	JNE          step8
 
@@ -11597,8 +13889,8 @@ step1:
 	VFMADD231PS Z26, Z28, Z2
 	VMOVUPS     192(R8)(DX*1), Z28
 	VFMADD231PS Z27, Z28, Z3
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000100, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step1
 
@@ -11636,8 +13928,8 @@ step2:
 	VFMADD231PS Z26, Z28, Z6
 	VMOVUPS     192(R9)(DX*1), Z28
 	VFMADD231PS Z27, Z28, Z7
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000100, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step2
 
@@ -11685,8 +13977,8 @@ step3:
 	VFMADD231PS Z26, Z28, Z10
 	VMOVUPS     192(R10)(DX*1), Z28
 	VFMADD231PS Z27, Z28, Z11
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000100, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step3
 
@@ -11744,8 +14036,8 @@ step4:
 	VFMADD231PS Z26, Z28, Z14
 	VMOVUPS     192(R11)(DX*1), Z28
 	VFMADD231PS Z27, Z28, Z15
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000100, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step4
 
@@ -11813,8 +14105,8 @@ step5:
 	VFMADD231PS Z26, Z28, Z18
 	VMOVUPS     192(R12)(DX*1), Z28
 	VFMADD231PS Z27, Z28, Z19
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000100, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step5
 
@@ -11892,8 +14184,8 @@ step6:
 	VFMADD231PS Z26, Z28, Z22
 	VMOVUPS     192(R13)(DX*1), Z28
 	VFMADD231PS Z27, Z28, Z23
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000100, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step6
 
@@ -12198,8 +14490,8 @@ step1:
 	VFMADD231PS Z16, Z18, Z0
 	VMOVUPS     64(R8)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z1
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step1
 
@@ -12227,8 +14519,8 @@ step2:
 	VFMADD231PS Z16, Z18, Z2
 	VMOVUPS     64(R9)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z3
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step2
 
@@ -12262,8 +14554,8 @@ step3:
 	VFMADD231PS Z16, Z18, Z4
 	VMOVUPS     64(R10)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z5
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step3
 
@@ -12303,8 +14595,8 @@ step4:
 	VFMADD231PS Z16, Z18, Z6
 	VMOVUPS     64(R11)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z7
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step4
 
@@ -12350,8 +14642,8 @@ step5:
 	VFMADD231PS Z16, Z18, Z8
 	VMOVUPS     64(R12)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z9
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step5
 
@@ -12403,8 +14695,8 @@ step6:
 	VFMADD231PS Z16, Z18, Z10
 	VMOVUPS     64(R13)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z11
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step6
 
@@ -12462,8 +14754,8 @@ step7:
 	VFMADD231PS Z16, Z18, Z12
 	VMOVUPS     64(R14)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z13
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step7
 
@@ -12527,8 +14819,8 @@ step8:
 	VFMADD231PS Z16, Z18, Z14
 	VMOVUPS     64(R15)(DX*1), Z18
 	VFMADD231PS Z17, Z18, Z15
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000080, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step8
 
@@ -12777,8 +15069,8 @@ step1:
 	VMOVUPS     (SI), Z8
 	VMOVUPS     (R8)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z0
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step1
 
@@ -12801,8 +15093,8 @@ step2:
 	VFMADD231PS Z8, Z9, Z0
 	VMOVUPS     (R9)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z1
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step2
 
@@ -12829,8 +15121,8 @@ step3:
 	VFMADD231PS Z8, Z9, Z1
 	VMOVUPS     (R10)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z2
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step3
 
@@ -12861,8 +15153,8 @@ step4:
 	VFMADD231PS Z8, Z9, Z2
 	VMOVUPS     (R11)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z3
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step4
 
@@ -12897,8 +15189,8 @@ step5:
 	VFMADD231PS Z8, Z9, Z3
 	VMOVUPS     (R12)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z4
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step5
 
@@ -12937,8 +15229,8 @@ step6:
 	VFMADD231PS Z8, Z9, Z4
 	VMOVUPS     (R13)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z5
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step6
 
@@ -12981,8 +15273,8 @@ step7:
 	VFMADD231PS Z8, Z9, Z5
 	VMOVUPS     (R14)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z6
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step7
 
@@ -13029,8 +15321,8 @@ step8:
 	VFMADD231PS Z8, Z9, Z6
 	VMOVUPS     (R15)(DX*1), Z9
 	VFMADD231PS Z8, Z9, Z7
-	ADDQ        $0x04, CX
 	ADDQ        $0x00000040, SI
+	ADDQ        $0x04, CX
 	CMPQ        CX, 8(SP)
 	JNE         step8
 

@@ -40,7 +40,7 @@ DATA ramp<>+248(SB)/8, $+0
 GLOBL ramp<>(SB), RODATA|NOPTR, $256
 
 // func denseAVXVNNITile6x16(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·denseAVXVNNITile6x16(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -99,6 +99,8 @@ step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
@@ -108,8 +110,8 @@ step1:
 	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
 	LONG $0x500dc2c4
 	BYTE $0xcd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step1
 
@@ -129,6 +131,8 @@ step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
@@ -147,8 +151,8 @@ step2:
 	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
 	LONG $0x500dc2c4
 	BYTE $0xdd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step2
 
@@ -170,6 +174,8 @@ step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
@@ -197,8 +203,8 @@ step3:
 	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
 	LONG $0x500dc2c4
 	BYTE $0xed
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step3
 
@@ -222,6 +228,8 @@ step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
@@ -258,8 +266,8 @@ step4:
 	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
 	LONG $0x500dc2c4
 	BYTE $0xfd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step4
 
@@ -285,6 +293,8 @@ step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
@@ -330,8 +340,8 @@ step5:
 	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
 	LONG $0x500d42c4
 	BYTE $0xcd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step5
 
@@ -359,6 +369,8 @@ step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
@@ -413,8 +425,8 @@ step6:
 	// {vex} vpdpbusd %ymm13, %ymm14, %ymm11
 	LONG $0x500d42c4
 	BYTE $0xdd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step6
 
@@ -424,6 +436,189 @@ summed6:
 finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -442,18 +637,18 @@ finish:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -466,18 +661,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -490,18 +685,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -514,18 +709,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -538,18 +733,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -562,18 +757,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	JMP next
 
 notStore:
@@ -596,22 +791,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -630,22 +825,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X14, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X2, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -664,22 +859,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X14, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -698,22 +893,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X14, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -732,22 +927,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X8, X8
 	VPMAXUB      X14, X8, X8
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X8, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVUPS X8, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -766,22 +961,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X10, X10
 	VPMAXUB      X14, X10, X10
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X10, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVUPS X10, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -790,7 +985,7 @@ next:
 	RET
 
 // func denseAVXVNNITile8x8(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·denseAVXVNNITile8x8(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -848,13 +1043,15 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
 	LONG $0x5035c2c4
 	BYTE $0xc0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step1
 
@@ -873,6 +1070,8 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -883,8 +1082,8 @@ step2:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm1
 	LONG $0x5035c2c4
 	BYTE $0xc8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step2
 
@@ -905,6 +1104,8 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -920,8 +1121,8 @@ step3:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm2
 	LONG $0x5035c2c4
 	BYTE $0xd0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step3
 
@@ -944,6 +1145,8 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -964,8 +1167,8 @@ step4:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm3
 	LONG $0x5035c2c4
 	BYTE $0xd8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step4
 
@@ -990,6 +1193,8 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -1015,8 +1220,8 @@ step5:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm4
 	LONG $0x5035c2c4
 	BYTE $0xe0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step5
 
@@ -1043,6 +1248,8 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -1073,8 +1280,8 @@ step6:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm5
 	LONG $0x5035c2c4
 	BYTE $0xe8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step6
 
@@ -1103,6 +1310,8 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -1138,8 +1347,8 @@ step7:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm6
 	LONG $0x5035c2c4
 	BYTE $0xf0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step7
 
@@ -1170,6 +1379,8 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm0
@@ -1210,8 +1421,8 @@ step8:
 	// {vex} vpdpbusd %ymm8, %ymm9, %ymm7
 	LONG $0x5035c2c4
 	BYTE $0xf8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step8
 
@@ -1221,6 +1432,225 @@ summed8:
 finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes6Byte
+	JMP     PlainCodes6Stored
+
+PlainCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+PlainCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes7Byte
+	JMP     PlainCodes7Stored
+
+PlainCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+PlainCodes7Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -1235,15 +1665,15 @@ finish:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -1252,15 +1682,15 @@ floats0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -1269,15 +1699,15 @@ floats1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -1286,15 +1716,15 @@ floats2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -1303,15 +1733,15 @@ floats3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -1320,15 +1750,15 @@ floats4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -1337,15 +1767,15 @@ floats5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -1354,15 +1784,15 @@ floats6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 	JMP next
 
 notStore:
@@ -1381,22 +1811,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVQ X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -1411,22 +1841,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X1, X1
 	VPMAXUB      X10, X1, X1
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X1, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVQ X1, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -1441,22 +1871,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X10, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVQ X2, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -1471,22 +1901,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X3, X3
 	VPMAXUB      X10, X3, X3
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X3, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVQ X3, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -1501,22 +1931,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X10, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVQ X4, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -1531,22 +1961,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X5, X5
 	VPMAXUB      X10, X5, X5
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X5, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVQ X5, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
@@ -1561,22 +1991,22 @@ bytes5Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X10, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes6Whole
+	JEQ          Codes6Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte6:
+Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte6
-	JMP     bytes6Stored
+	JNE     Codes6Byte
+	JMP     Codes6Stored
 
-bytes6Whole:
+Codes6Whole:
 	VMOVQ X6, (SI)(CX*1)
 
-bytes6Stored:
+Codes6Stored:
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
@@ -1591,22 +2021,22 @@ bytes6Stored:
 	VPSHUFD      $0xd8, X7, X7
 	VPMAXUB      X10, X7, X7
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes7Whole
+	JEQ          Codes7Whole
 	VMOVUPS      X7, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte7:
+Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte7
-	JMP     bytes7Stored
+	JNE     Codes7Byte
+	JMP     Codes7Stored
 
-bytes7Whole:
+Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
-bytes7Stored:
+Codes7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -1615,7 +2045,7 @@ next:
 	RET
 
 // func wordsAVXVNNITile6x16(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·wordsAVXVNNITile6x16(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -1679,6 +2109,8 @@ step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
@@ -1688,8 +2120,8 @@ step1:
 	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
 	LONG $0x520dc2c4
 	BYTE $0xcd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step1
 
@@ -1716,6 +2148,8 @@ step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
@@ -1734,8 +2168,8 @@ step2:
 	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
 	LONG $0x520dc2c4
 	BYTE $0xdd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step2
 
@@ -1766,6 +2200,8 @@ step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
@@ -1793,8 +2229,8 @@ step3:
 	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
 	LONG $0x520dc2c4
 	BYTE $0xed
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step3
 
@@ -1829,6 +2265,8 @@ step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
@@ -1865,8 +2303,8 @@ step4:
 	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
 	LONG $0x520dc2c4
 	BYTE $0xfd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step4
 
@@ -1905,6 +2343,8 @@ step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
@@ -1950,8 +2390,8 @@ step5:
 	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
 	LONG $0x520d42c4
 	BYTE $0xcd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step5
 
@@ -1994,6 +2434,8 @@ step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y14
 
 	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
@@ -2048,8 +2490,8 @@ step6:
 	// {vex} vpdpwssd %ymm13, %ymm14, %ymm11
 	LONG $0x520d42c4
 	BYTE $0xdd
-	ADDQ $0x04, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step6
 
@@ -2092,6 +2534,189 @@ finish:
 	JMP     next
 
 notSums:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X15
+	VPACKUSWB    X15, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X15
+	VPACKUSWB    X15, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X15
+	VPACKUSWB    X15, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X15
+	VPACKUSWB    X15, X8, X8
+	VPSHUFD      $0xd8, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVUPS X8, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X15
+	VPACKUSWB    X15, X10, X10
+	VPSHUFD      $0xd8, X10, X10
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X10, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVUPS X10, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -2110,18 +2735,18 @@ notSums:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y15
 	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
 	VMOVUPS      32(R9), Y15
 	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -2134,18 +2759,18 @@ floats0Stored:
 	VMAXPS     Y3, Y12, Y3
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y2, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -2158,18 +2783,18 @@ floats1Stored:
 	VMAXPS     Y5, Y12, Y5
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y4, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -2182,18 +2807,18 @@ floats2Stored:
 	VMAXPS     Y7, Y12, Y7
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y6, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -2206,18 +2831,18 @@ floats3Stored:
 	VMAXPS     Y9, Y12, Y9
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y8, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -2230,18 +2855,18 @@ floats4Stored:
 	VMAXPS     Y11, Y12, Y11
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y15
 	VMASKMOVPS Y10, Y15, (SI)(CX*1)
 	VMOVUPS    32(R9), Y15
 	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y11, 32(SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	JMP next
 
 notStore:
@@ -2264,22 +2889,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -2298,22 +2923,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X14, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X2, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -2332,22 +2957,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X14, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -2366,22 +2991,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X14, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -2400,22 +3025,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X8, X8
 	VPMAXUB      X14, X8, X8
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X8, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVUPS X8, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -2434,22 +3059,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X10, X10
 	VPMAXUB      X14, X10, X10
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X10, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVUPS X10, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -2458,7 +3083,7 @@ next:
 	RET
 
 // func wordsAVXVNNITile8x8(c *struct{})
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·wordsAVXVNNITile8x8(SB), NOSPLIT, $48-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
@@ -2520,13 +3145,15 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
 	LONG $0x5235c2c4
 	BYTE $0xc0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step1
 
@@ -2550,6 +3177,8 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2560,8 +3189,8 @@ step2:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm1
 	LONG $0x5235c2c4
 	BYTE $0xc8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step2
 
@@ -2588,6 +3217,8 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2603,8 +3234,8 @@ step3:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm2
 	LONG $0x5235c2c4
 	BYTE $0xd0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step3
 
@@ -2634,6 +3265,8 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2654,8 +3287,8 @@ step4:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm3
 	LONG $0x5235c2c4
 	BYTE $0xd8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step4
 
@@ -2688,6 +3321,8 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2713,8 +3348,8 @@ step5:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm4
 	LONG $0x5235c2c4
 	BYTE $0xe0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step5
 
@@ -2750,6 +3385,8 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2780,8 +3417,8 @@ step6:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm5
 	LONG $0x5235c2c4
 	BYTE $0xe8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step6
 
@@ -2820,6 +3457,8 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2855,8 +3494,8 @@ step7:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm6
 	LONG $0x5235c2c4
 	BYTE $0xf0
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step7
 
@@ -2898,6 +3537,8 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
+	PREFETCHT1   (DI)
+	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Y9
 
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm0
@@ -2938,8 +3579,8 @@ step8:
 	// {vex} vpdpwssd %ymm8, %ymm9, %ymm7
 	LONG $0x5235c2c4
 	BYTE $0xf8
-	ADDQ $0x04, CX
 	ADDQ $0x00000020, SI
+	ADDQ $0x04, CX
 	CMPQ CX, 8(SP)
 	JNE  step8
 
@@ -2984,6 +3625,225 @@ finish:
 	JMP     next
 
 notSums:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes6Byte
+	JMP     PlainCodes6Stored
+
+PlainCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+PlainCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes7Byte
+	JMP     PlainCodes7Stored
+
+PlainCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+PlainCodes7Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -2998,15 +3858,15 @@ notSums:
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -3015,15 +3875,15 @@ floats0Stored:
 	VMAXPS     Y1, Y8, Y1
 	VMINPS     Y1, Y9, Y1
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	CMPQ       DX, $0x02
 	JEQ        next
 	MOVL       20(BX), CX
@@ -3032,15 +3892,15 @@ floats1Stored:
 	VMAXPS     Y2, Y8, Y2
 	VMINPS     Y2, Y9, Y2
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats2Whole
+	JEQ        Store2Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        floats2Stored
+	JMP        Store2Stored
 
-floats2Whole:
+Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
-floats2Stored:
+Store2Stored:
 	CMPQ       DX, $0x03
 	JEQ        next
 	MOVL       28(BX), CX
@@ -3049,15 +3909,15 @@ floats2Stored:
 	VMAXPS     Y3, Y8, Y3
 	VMINPS     Y3, Y9, Y3
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats3Whole
+	JEQ        Store3Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        floats3Stored
+	JMP        Store3Stored
 
-floats3Whole:
+Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
-floats3Stored:
+Store3Stored:
 	CMPQ       DX, $0x04
 	JEQ        next
 	MOVL       36(BX), CX
@@ -3066,15 +3926,15 @@ floats3Stored:
 	VMAXPS     Y4, Y8, Y4
 	VMINPS     Y4, Y9, Y4
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats4Whole
+	JEQ        Store4Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        floats4Stored
+	JMP        Store4Stored
 
-floats4Whole:
+Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-floats4Stored:
+Store4Stored:
 	CMPQ       DX, $0x05
 	JEQ        next
 	MOVL       44(BX), CX
@@ -3083,15 +3943,15 @@ floats4Stored:
 	VMAXPS     Y5, Y8, Y5
 	VMINPS     Y5, Y9, Y5
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats5Whole
+	JEQ        Store5Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        floats5Stored
+	JMP        Store5Stored
 
-floats5Whole:
+Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
-floats5Stored:
+Store5Stored:
 	CMPQ       DX, $0x06
 	JEQ        next
 	MOVL       52(BX), CX
@@ -3100,15 +3960,15 @@ floats5Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats6Whole
+	JEQ        Store6Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        floats6Stored
+	JMP        Store6Stored
 
-floats6Whole:
+Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
-floats6Stored:
+Store6Stored:
 	CMPQ       DX, $0x07
 	JEQ        next
 	MOVL       60(BX), CX
@@ -3117,15 +3977,15 @@ floats6Stored:
 	VMAXPS     Y7, Y8, Y7
 	VMINPS     Y7, Y9, Y7
 	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        floats7Whole
+	JEQ        Store7Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        floats7Stored
+	JMP        Store7Stored
 
-floats7Whole:
+Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
 
-floats7Stored:
+Store7Stored:
 	JMP next
 
 notStore:
@@ -3144,22 +4004,22 @@ notStore:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVQ X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
@@ -3174,22 +4034,22 @@ bytes0Stored:
 	VPSHUFD      $0xd8, X1, X1
 	VPMAXUB      X10, X1, X1
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes1Whole
+	JEQ          Codes1Whole
 	VMOVUPS      X1, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVQ X1, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
@@ -3204,22 +4064,22 @@ bytes1Stored:
 	VPSHUFD      $0xd8, X2, X2
 	VPMAXUB      X10, X2, X2
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes2Whole
+	JEQ          Codes2Whole
 	VMOVUPS      X2, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte2:
+Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte2
-	JMP     bytes2Stored
+	JNE     Codes2Byte
+	JMP     Codes2Stored
 
-bytes2Whole:
+Codes2Whole:
 	VMOVQ X2, (SI)(CX*1)
 
-bytes2Stored:
+Codes2Stored:
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
@@ -3234,22 +4094,22 @@ bytes2Stored:
 	VPSHUFD      $0xd8, X3, X3
 	VPMAXUB      X10, X3, X3
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes3Whole
+	JEQ          Codes3Whole
 	VMOVUPS      X3, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte3:
+Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte3
-	JMP     bytes3Stored
+	JNE     Codes3Byte
+	JMP     Codes3Stored
 
-bytes3Whole:
+Codes3Whole:
 	VMOVQ X3, (SI)(CX*1)
 
-bytes3Stored:
+Codes3Stored:
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
@@ -3264,22 +4124,22 @@ bytes3Stored:
 	VPSHUFD      $0xd8, X4, X4
 	VPMAXUB      X10, X4, X4
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes4Whole
+	JEQ          Codes4Whole
 	VMOVUPS      X4, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte4:
+Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte4
-	JMP     bytes4Stored
+	JNE     Codes4Byte
+	JMP     Codes4Stored
 
-bytes4Whole:
+Codes4Whole:
 	VMOVQ X4, (SI)(CX*1)
 
-bytes4Stored:
+Codes4Stored:
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
@@ -3294,22 +4154,22 @@ bytes4Stored:
 	VPSHUFD      $0xd8, X5, X5
 	VPMAXUB      X10, X5, X5
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes5Whole
+	JEQ          Codes5Whole
 	VMOVUPS      X5, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte5:
+Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte5
-	JMP     bytes5Stored
+	JNE     Codes5Byte
+	JMP     Codes5Stored
 
-bytes5Whole:
+Codes5Whole:
 	VMOVQ X5, (SI)(CX*1)
 
-bytes5Stored:
+Codes5Stored:
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
@@ -3324,22 +4184,22 @@ bytes5Stored:
 	VPSHUFD      $0xd8, X6, X6
 	VPMAXUB      X10, X6, X6
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes6Whole
+	JEQ          Codes6Whole
 	VMOVUPS      X6, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte6:
+Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte6
-	JMP     bytes6Stored
+	JNE     Codes6Byte
+	JMP     Codes6Stored
 
-bytes6Whole:
+Codes6Whole:
 	VMOVQ X6, (SI)(CX*1)
 
-bytes6Stored:
+Codes6Stored:
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
@@ -3354,22 +4214,22 @@ bytes6Stored:
 	VPSHUFD      $0xd8, X7, X7
 	VPMAXUB      X10, X7, X7
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          bytes7Whole
+	JEQ          Codes7Whole
 	VMOVUPS      X7, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte7:
+Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte7
-	JMP     bytes7Stored
+	JNE     Codes7Byte
+	JMP     Codes7Stored
 
-bytes7Whole:
+Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
-bytes7Stored:
+Codes7Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -3458,8 +4318,8 @@ step1:
 	// {vex} vpdpbusd %ymm13, %ymm8, %ymm3
 	LONG $0x503dc2c4
 	BYTE $0xdd
-	ADDQ $0x10, CX
 	ADDQ $0x00000080, SI
+	ADDQ $0x10, CX
 	CMPQ CX, 8(SP)
 	JNE  step1
 
@@ -3544,8 +4404,8 @@ step2:
 	// {vex} vpdpbusd %ymm13, %ymm8, %ymm7
 	LONG $0x503dc2c4
 	BYTE $0xfd
-	ADDQ $0x10, CX
 	ADDQ $0x00000080, SI
+	ADDQ $0x10, CX
 	CMPQ CX, 8(SP)
 	JNE  step2
 
@@ -3553,8 +4413,81 @@ summed2:
 	MOVL $0x00000002, DX
 
 finish:
-	MOVQ         Call_Dst+0(AX), SI
-	MOVQ         Call_Scale+0(AX), R8
+	MOVQ      Call_Dst+0(AX), SI
+	MOVQ      Call_Scale+0(AX), R8
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       notPlainCodes
+	MOVL      4(BX), CX
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VCVTDQ2PS Y2, Y2
+	VMULPS    64(R8), Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VMULPS    96(R8), Y3, Y3
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       PlainCodes0Whole
+	VMOVUPS   Y0, 16(SP)
+	LEAQ      (SI)(CX*1), CX
+	MOVQ      Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ      DX, $0x01
+	JEQ       next
+	MOVL      12(BX), CX
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VMULPS    32(R8), Y5, Y5
+	VCVTDQ2PS Y6, Y6
+	VMULPS    64(R8), Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VMULPS    96(R8), Y7, Y7
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       PlainCodes1Whole
+	VMOVUPS   Y4, 16(SP)
+	LEAQ      (SI)(CX*1), CX
+	MOVQ      Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS Y4, (SI)(CX*1)
+
+PlainCodes1Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), Y8
@@ -3585,7 +4518,7 @@ finish:
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
 	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), Y11
 	VMASKMOVPS   Y10, Y11, (SI)(CX*1)
 	VMOVUPS      32(R9), Y11
@@ -3594,15 +4527,15 @@ finish:
 	VMASKMOVPS   Y0, Y11, 64(SI)(CX*1)
 	VMOVUPS      96(R9), Y11
 	VMASKMOVPS   Y2, Y11, 96(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 	VMOVUPS Y0, 64(SI)(CX*1)
 	VMOVUPS Y2, 96(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -3627,7 +4560,7 @@ floats0Stored:
 	VMAXPS     Y6, Y8, Y6
 	VMINPS     Y6, Y9, Y6
 	CMPQ       Call_Columns+0(AX), $0x20
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), Y11
 	VMASKMOVPS Y10, Y11, (SI)(CX*1)
 	VMOVUPS    32(R9), Y11
@@ -3636,15 +4569,15 @@ floats0Stored:
 	VMASKMOVPS Y4, Y11, 64(SI)(CX*1)
 	VMOVUPS    96(R9), Y11
 	VMASKMOVPS Y6, Y11, 96(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS Y10, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 	VMOVUPS Y4, 64(SI)(CX*1)
 	VMOVUPS Y6, 96(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	JMP next
 
 notStore:
@@ -3675,22 +4608,22 @@ notStore:
 	VPACKUSWB    Y2, Y0, Y0
 	VPMAXUB      Y10, Y0, Y0
 	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      Y0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ      DX, $0x01
 	JEQ       next
 	MOVL      12(BX), CX
@@ -3717,22 +4650,22 @@ bytes0Stored:
 	VPACKUSWB Y6, Y4, Y4
 	VPMAXUB   Y10, Y4, Y4
 	CMPQ      Call_Columns+0(AX), $0x20
-	JEQ       bytes1Whole
+	JEQ       Codes1Whole
 	VMOVUPS   Y4, 16(SP)
-	ADDQ      SI, CX
+	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -3821,8 +4754,8 @@ step1:
 	// {vex} vpdpbusd %xmm13, %xmm8, %xmm3
 	LONG $0x5039c2c4
 	BYTE $0xdd
-	ADDQ $0x10, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x10, CX
 	CMPQ CX, 8(SP)
 	JNE  step1
 
@@ -3907,8 +4840,8 @@ step2:
 	// {vex} vpdpbusd %xmm13, %xmm8, %xmm7
 	LONG $0x5039c2c4
 	BYTE $0xfd
-	ADDQ $0x10, CX
 	ADDQ $0x00000040, SI
+	ADDQ $0x10, CX
 	CMPQ CX, 8(SP)
 	JNE  step2
 
@@ -3916,8 +4849,81 @@ summed2:
 	MOVL $0x00000002, DX
 
 finish:
-	MOVQ         Call_Dst+0(AX), SI
-	MOVQ         Call_Scale+0(AX), R8
+	MOVQ      Call_Dst+0(AX), SI
+	MOVQ      Call_Scale+0(AX), R8
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       notPlainCodes
+	MOVL      4(BX), CX
+	VCVTDQ2PS X0, X0
+	VMULPS    (R8), X0, X0
+	VCVTDQ2PS X1, X1
+	VMULPS    16(R8), X1, X1
+	VCVTDQ2PS X2, X2
+	VMULPS    32(R8), X2, X2
+	VCVTDQ2PS X3, X3
+	VMULPS    48(R8), X3, X3
+	VCVTPS2DQ X0, X0
+	VCVTPS2DQ X1, X1
+	VCVTPS2DQ X2, X2
+	VCVTPS2DQ X3, X3
+	VPACKSSDW X1, X0, X0
+	VPACKSSDW X3, X2, X2
+	VPACKUSWB X2, X0, X0
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       PlainCodes0Whole
+	VMOVUPS   X0, 16(SP)
+	LEAQ      (SI)(CX*1), CX
+	MOVQ      Call_Columns+0(AX), R10
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ      DX, $0x01
+	JEQ       next
+	MOVL      12(BX), CX
+	VCVTDQ2PS X4, X4
+	VMULPS    (R8), X4, X4
+	VCVTDQ2PS X5, X5
+	VMULPS    16(R8), X5, X5
+	VCVTDQ2PS X6, X6
+	VMULPS    32(R8), X6, X6
+	VCVTDQ2PS X7, X7
+	VMULPS    48(R8), X7, X7
+	VCVTPS2DQ X4, X4
+	VCVTPS2DQ X5, X5
+	VCVTPS2DQ X6, X6
+	VCVTPS2DQ X7, X7
+	VPACKSSDW X5, X4, X4
+	VPACKSSDW X7, X6, X6
+	VPACKUSWB X6, X4, X4
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       PlainCodes1Whole
+	VMOVUPS   X4, 16(SP)
+	LEAQ      (SI)(CX*1), CX
+	MOVQ      Call_Columns+0(AX), R10
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+PlainCodes1Stored:
+	JMP next
+
+notPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_Store
 	JNE          notStore
 	VBROADCASTSS Call_Lo+0(AX), X8
@@ -3944,7 +4950,7 @@ finish:
 	VMAXPS       X3, X8, X3
 	VMINPS       X3, X9, X3
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          floats0Whole
+	JEQ          Store0Whole
 	VMOVUPS      (R9), X11
 	VMASKMOVPS   X0, X11, (SI)(CX*1)
 	VMOVUPS      16(R9), X11
@@ -3953,15 +4959,15 @@ finish:
 	VMASKMOVPS   X2, X11, 32(SI)(CX*1)
 	VMOVUPS      48(R9), X11
 	VMASKMOVPS   X3, X11, 48(SI)(CX*1)
-	JMP          floats0Stored
+	JMP          Store0Stored
 
-floats0Whole:
+Store0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 	VMOVUPS X1, 16(SI)(CX*1)
 	VMOVUPS X2, 32(SI)(CX*1)
 	VMOVUPS X3, 48(SI)(CX*1)
 
-floats0Stored:
+Store0Stored:
 	CMPQ       DX, $0x01
 	JEQ        next
 	MOVL       12(BX), CX
@@ -3982,7 +4988,7 @@ floats0Stored:
 	VMAXPS     X7, X8, X7
 	VMINPS     X7, X9, X7
 	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        floats1Whole
+	JEQ        Store1Whole
 	VMOVUPS    (R9), X11
 	VMASKMOVPS X4, X11, (SI)(CX*1)
 	VMOVUPS    16(R9), X11
@@ -3991,15 +4997,15 @@ floats0Stored:
 	VMASKMOVPS X6, X11, 32(SI)(CX*1)
 	VMOVUPS    48(R9), X11
 	VMASKMOVPS X7, X11, 48(SI)(CX*1)
-	JMP        floats1Stored
+	JMP        Store1Stored
 
-floats1Whole:
+Store1Whole:
 	VMOVUPS X4, (SI)(CX*1)
 	VMOVUPS X5, 16(SI)(CX*1)
 	VMOVUPS X6, 32(SI)(CX*1)
 	VMOVUPS X7, 48(SI)(CX*1)
 
-floats1Stored:
+Store1Stored:
 	JMP next
 
 notStore:
@@ -4030,22 +5036,22 @@ notStore:
 	VPACKUSWB    X2, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          bytes0Whole
+	JEQ          Codes0Whole
 	VMOVUPS      X0, 16(SP)
-	ADDQ         SI, CX
+	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-byte0:
+Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte0
-	JMP     bytes0Stored
+	JNE     Codes0Byte
+	JMP     Codes0Stored
 
-bytes0Whole:
+Codes0Whole:
 	VMOVUPS X0, (SI)(CX*1)
 
-bytes0Stored:
+Codes0Stored:
 	CMPQ      DX, $0x01
 	JEQ       next
 	MOVL      12(BX), CX
@@ -4072,26 +5078,1084 @@ bytes0Stored:
 	VPACKUSWB X6, X4, X4
 	VPMAXUB   X10, X4, X4
 	CMPQ      Call_Columns+0(AX), $0x10
-	JEQ       bytes1Whole
+	JEQ       Codes1Whole
 	VMOVUPS   X4, 16(SP)
-	ADDQ      SI, CX
+	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
 
-byte1:
+Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     byte1
-	JMP     bytes1Stored
+	JNE     Codes1Byte
+	JMP     Codes1Stored
 
-bytes1Whole:
+Codes1Whole:
 	VMOVUPS X4, (SI)(CX*1)
 
-bytes1Stored:
+Codes1Stored:
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
 	JCS  tile
+	VZEROUPPER
+	RET
+
+// func slide1AVXVNNITile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·slide1AVXVNNITile1x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	MOVL 8(CX), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG       $0x5205c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG $0x5205c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
+	LONG    $0x520dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
+	LONG    $0x5205c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG         $0x5205c2c4
+	BYTE         $0xca
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X4, (SI)
+
+PlainCodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  PlainCodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  PlainCodesLine
+	JMP  done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG       $0x5205c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG $0x5205c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
+	LONG    $0x520dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
+	LONG    $0x5205c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG       $0x5205c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y8
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y8, Y6, Y8
+	VMINPS     Y8, Y7, Y8
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y8, Y9, (SI)
+	VMOVUPS    32(R9), Y9
+	VMASKMOVPS Y4, Y9, 32(SI)
+	JMP        StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y4, 32(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
+	JMP  done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG       $0x5205c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG $0x5205c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
+	LONG    $0x520dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
+	LONG    $0x5205c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG         $0x5205c2c4
+	BYTE         $0xca
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y6, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y7, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPMAXUB      X8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X4, (SI)
+
+CodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  CodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func slide2AVXVNNITile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·slide2AVXVNNITile1x16(SB), NOSPLIT, $48-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	MOVL 8(CX), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG $0x5205c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
+	LONG    $0x520dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
+	LONG    $0x5205c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG         $0x5205c2c4
+	BYTE         $0xca
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X4, (SI)
+
+PlainCodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  PlainCodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  PlainCodesLine
+	JMP  done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG $0x5205c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
+	LONG    $0x520dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
+	LONG    $0x5205c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG       $0x5205c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y8
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y8, Y6, Y8
+	VMINPS     Y8, Y7, Y8
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	VMOVUPS    (R9), Y9
+	VMASKMOVPS Y8, Y9, (SI)
+	VMOVUPS    32(R9), Y9
+	VMASKMOVPS Y4, Y9, 32(SI)
+	JMP        StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y4, 32(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
+	JMP  done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG $0x5205c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
+	LONG    $0x520dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
+	LONG    $0x5205c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
+	LONG    $0x520dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG    $0x5215c2c4
+	BYTE    $0xca
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
+	LONG         $0x5205c2c4
+	BYTE         $0xca
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y6, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y7, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPMAXUB      X8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X4, (SI)
+
+CodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  CodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  CodesLine
+
+done:
 	VZEROUPPER
 	RET
 

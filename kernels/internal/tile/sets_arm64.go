@@ -12,7 +12,7 @@ var Assembly = map[kernels.ISA]*Set{
 	kernels.NEON: {
 		Dense: &denseNEON, Depthwise: &depthwiseNEON, Stage: stageNEON, RegisterLoop: registerLoopNEON,
 		FloatDense: &denseF32NEON, FloatDepthwise: &depthwiseF32NEON,
-		Short:         []*Family{&shortNEON},
+		Special:       []*Family{&shortNEON},
 		Winograd:      []*Winograd{&winograd2NEON, &winograd4NEON},
 		FloatWinograd: floatWinogradNEON,
 	},

@@ -32,6 +32,11 @@ type Call struct {
 	// sums at Src + p.Src. Steps must be empty.
 	Resume bool
 
+	// Guards is what a family with a Guard needs.
+	Guards *int8
+	// Line is what a family that Slides needs.
+	Line Line
+
 	// A kernel may prefetch Ahead, and move it on by AheadStep bytes, once a step.
 	Ahead     uintptr
 	AheadStep int
@@ -45,6 +50,10 @@ type Call struct {
 
 // Pixel holds the byte offsets of one row of a tile.
 type Pixel struct{ Src, Dst int32 }
+
+// Line says that each of a call's Pixels is the first of Count outputs, DstStep bytes apart, whose
+// inputs are SrcStep bytes apart. Steps then holds the offsets of the window's three rows.
+type Line struct{ Count, SrcStep, DstStep int }
 
 // Mode says what becomes of a sum.
 type Mode int
@@ -98,6 +107,13 @@ type Family struct {
 	PerCycle int
 	// Short is set if the kernels are exact only for small operands.
 	Short *Short
+	// Guard, unless it is 0, is the number of steps that one entry of Call.Steps stands for, each reading
+	// on where the last ended. The kernels sum neighbouring products in 16 bits, but first multiply the
+	// inputs by Call.Guards, a column of minus the largest magnitudes among weights that could overflow.
+	// Where that reaches −32768, they take the step's products one at a time.
+	Guard int
+	// Slides is set for depthwise kernels that serve only one 3×3 window.
+	Slides *Slide
 	// Kernels has the widest first.
 	Kernels []Kernel
 }
@@ -109,6 +125,15 @@ type Short struct {
 	AcrossSteps bool
 	// HighestCode is the highest that the kernels can read.
 	HighestCode uint8
+}
+
+// Slide describes kernels that move along a Line, and so load and unpack each input once for three outputs.
+// They read Bytes whatever their Element.
+type Slide struct {
+	// Stride is along the line.
+	Stride int
+	// Taps gives the tap whose weight stands at each place of the steps, or -1 for none.
+	Taps []int
 }
 
 // Order gives the column that stands at a position of a kernel's weights, bias and scale.
@@ -134,8 +159,9 @@ type Set struct {
 	// RegisterLoop, where a set has it, takes steps of the widest Dense kernel on registers alone.
 	// Benchmarks compare with its rate.
 	RegisterLoop func(steps int)
-	// Short lists dense families on Bytes that are faster than Dense where they are exact, the fastest first.
-	Short []*Family
+	// Special lists families on Bytes that can beat Dense and Depthwise on some layers: those that are
+	// Short, have a Guard, or Slide. The fastest come first.
+	Special []*Family
 	// Winograd and FloatWinograd may be empty.
 	Winograd, FloatWinograd []*Winograd
 }

@@ -58,6 +58,43 @@ func shortAVX2Tile6x16(c *Call)
 //go:noescape
 func shortAVX2Tile8x8(c *Call)
 
+var guardedAVX2 = Family{
+	Name: "avx2/guarded", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 32,
+	Guard: 8,
+	Kernels: []Kernel{
+		{6, 16, guardedAVX2Tile6x16},
+		{6, 8, guardedAVX2Tile6x8},
+	},
+}
+
+//go:noescape
+func guardedAVX2Tile6x16(c *Call)
+
+//go:noescape
+func guardedAVX2Tile6x8(c *Call)
+
+var slide1AVX2 = Family{
+	Name: "avx2/slide1", Element: Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
+	Slides: &Slide{Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Kernels: []Kernel{
+		{1, 16, slide1AVX2Tile1x16},
+	},
+}
+
+//go:noescape
+func slide1AVX2Tile1x16(c *Call)
+
+var slide2AVX2 = Family{
+	Name: "avx2/slide2", Element: Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
+	Slides: &Slide{Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Kernels: []Kernel{
+		{1, 16, slide2AVX2Tile1x16},
+	},
+}
+
+//go:noescape
+func slide2AVX2Tile1x16(c *Call)
+
 var denseF32AVX2 = Family{
 	Name: "avx2/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0, PerCycle: 16,
 	Kernels: []Kernel{
@@ -128,6 +165,28 @@ func depthwiseAVXVNNITile2x32(c *Call)
 //go:noescape
 func depthwiseAVXVNNITile2x16(c *Call)
 
+var slide1AVXVNNI = Family{
+	Name: "avxvnni/slide1", Element: Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 32,
+	Slides: &Slide{Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Kernels: []Kernel{
+		{1, 16, slide1AVXVNNITile1x16},
+	},
+}
+
+//go:noescape
+func slide1AVXVNNITile1x16(c *Call)
+
+var slide2AVXVNNI = Family{
+	Name: "avxvnni/slide2", Element: Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 32,
+	Slides: &Slide{Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Kernels: []Kernel{
+		{1, 16, slide2AVXVNNITile1x16},
+	},
+}
+
+//go:noescape
+func slide2AVXVNNITile1x16(c *Call)
+
 var denseAVX512VNNI = Family{
 	Name: "avx512vnni/dense", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 128,
 	Kernels: []Kernel{
@@ -189,6 +248,44 @@ func depthwiseAVX512VNNITile4x32(c *Call)
 
 //go:noescape
 func depthwiseAVX512VNNITile4x16(c *Call)
+
+var slide1AVX512VNNI = Family{
+	Name: "avx512vnni/slide1", Element: Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
+	Slides: &Slide{Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Kernels: []Kernel{
+		{1, 64, slide1AVX512VNNITile1x64},
+		{1, 32, slide1AVX512VNNITile1x32},
+		{1, 16, slide1AVX512VNNITile1x16},
+	},
+}
+
+//go:noescape
+func slide1AVX512VNNITile1x64(c *Call)
+
+//go:noescape
+func slide1AVX512VNNITile1x32(c *Call)
+
+//go:noescape
+func slide1AVX512VNNITile1x16(c *Call)
+
+var slide2AVX512VNNI = Family{
+	Name: "avx512vnni/slide2", Element: Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
+	Slides: &Slide{Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Kernels: []Kernel{
+		{1, 64, slide2AVX512VNNITile1x64},
+		{1, 32, slide2AVX512VNNITile1x32},
+		{1, 16, slide2AVX512VNNITile1x16},
+	},
+}
+
+//go:noescape
+func slide2AVX512VNNITile1x64(c *Call)
+
+//go:noescape
+func slide2AVX512VNNITile1x32(c *Call)
+
+//go:noescape
+func slide2AVX512VNNITile1x16(c *Call)
 
 var denseF32AVX512VNNI = Family{
 	Name: "avx512vnni/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0, PerCycle: 32,

@@ -208,6 +208,20 @@ func (a *axis) listShown(extent int) {
 	}
 }
 
+// lines gives the first pixel of each row of a block.
+func (g *grid) lines() []tile.Pixel {
+	var firsts []tile.Pixel
+	for row := range slices.Chunk(g.pixels, g.axes[len(g.axes)-1].block) {
+		firsts = append(firsts, row[0])
+	}
+	return firsts
+}
+
+// line describes the rows of a block of that many pixels.
+func (g *grid) line(pixels int) tile.Line {
+	return tile.Line{Count: min(g.axes[len(g.axes)-1].block, pixels), SrcStep: g.channels * g.element, DstStep: g.dstBytes}
+}
+
 // inPlace reports whether a kernel that reads the input's own type can do without staging.
 func (g *grid) inPlace(p *phase) bool {
 	size := float64(g.axes[0].In) * float64(g.axes[0].srcStride) * float64(g.channels*g.element)

@@ -33,6 +33,7 @@ type Panel struct {
 	Kernel        *tile.Kernel
 	First, Count  int
 	Slot          int // where it starts in the bias and the scales
+	index         int
 	sourceChannel int
 }
 
@@ -79,9 +80,12 @@ func NewLayout(c kernels.Conv, f *tile.Family, terms int) (*Layout, error) {
 	for i := range l.phases {
 		p := &l.phases[i]
 		for term := range terms {
-			if f.Depthwise {
+			switch {
+			case f.Slides != nil:
+				l.stepAsDeclared(p)
+			case f.Depthwise:
 				l.stepAcrossTaps(p, term*c.FanIn())
-			} else {
+			default:
 				l.stepAlongRuns(p, term*c.FanIn())
 			}
 		}
@@ -134,7 +138,7 @@ func extend(phases []phase, parts []phaseAxis, size int) []phase {
 // channels-last, so a first layer wastes no lanes on its 3 channels. A last, short step starts
 // early, with zero weights, so as not to read past the run.
 func (l *Layout) stepAlongRuns(p *phase, firstRow int) {
-	channels, depth, joined := l.In/l.Groups, l.Family.Depth, 1
+	channels, depth, joined := l.In/l.Groups, l.Family.Depth*max(l.Family.Guard, 1), 1
 	if rank := len(p.axes); rank > 0 && l.Groups == 1 && p.axes[rank-1].dilation == 1 {
 		joined = len(p.axes[rank-1].taps)
 	}
@@ -165,6 +169,13 @@ func (l *Layout) stepAcrossTaps(p *phase, firstRow int) {
 	}
 }
 
+func (l *Layout) stepAsDeclared(p *phase) {
+	p.overreads, p.reads = true, []read{{tap: 0}, {tap: 3}, {tap: 6}}
+	for _, tap := range l.Family.Slides.Taps {
+		p.rows = append(p.rows, int32(tap))
+	}
+}
+
 // cutPanels covers each group with as few panels as it can, and as even: a narrow tile is a slow one.
 func (l *Layout) cutPanels() {
 	groups, tiles := l.Groups, l.Family.Kernels
@@ -178,7 +189,7 @@ func (l *Layout) cutPanels() {
 			for tiles[k].Columns < share {
 				k--
 			}
-			p := Panel{&tiles[k], first, min(tiles[k].Columns, end-first), l.Slots, group * l.In / groups}
+			p := Panel{&tiles[k], first, min(tiles[k].Columns, end-first), l.Slots, len(l.Panels), group * l.In / groups}
 			if l.Family.Depthwise {
 				p.sourceChannel = first
 			}
@@ -191,8 +202,8 @@ func (l *Layout) cutPanels() {
 
 // Reads gives the form in which inputs are staged.
 func (l *Layout) Reads() tile.Element {
-	if l.winograd != nil && l.Family.Element == tile.Words {
-		return tile.Bytes // the transform widens them
+	if l.Family.Element == tile.Words && (l.winograd != nil || l.Family.Slides != nil) {
+		return tile.Bytes // they are widened as they are loaded
 	}
 	return l.Family.Element
 }

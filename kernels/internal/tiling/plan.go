@@ -17,6 +17,8 @@ type Packed struct {
 	// Scales has Slots entries, or none for float kernels. Bias has Slots int32 or float32 for each phase.
 	Bias   []byte
 	Scales []float32
+	// guards holds one column for each panel, if the family has a Guard.
+	guards []int8
 	// Finish holds the mode and the bounds of every call.
 	Finish tile.Call
 	// Source describes the inputs, but for their Data.
@@ -72,6 +74,8 @@ type part struct {
 	phase  *phase
 	steps  []int32
 	shares int
+	// lines holds the first pixel of each row of a block, if the family slides.
+	lines []tile.Pixel
 }
 
 type worker struct {
@@ -126,6 +130,9 @@ func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Pl
 			return nil, err
 		}
 		pt.steps = g.offsets(ph)
+		if c.Family.Slides != nil {
+			pt.lines = g.lines()
+		}
 		p.scratchSize = max(p.scratchSize, g.stageSize+overreadSlack)
 		if c.winograd != nil {
 			p.winograd = newWinogradPlan(c.Layout, g, axes, &p.scratchSize)
@@ -212,11 +219,16 @@ func (p *Plan) runTask(thread, index int) {
 		}
 	}
 	w.call = p.packed.Finish
+	pixels := w.pixels
+	if pt.lines != nil {
+		w.call.Line = pt.line(len(pixels))
+		pixels = pt.lines[:len(pixels)/w.call.Line.Count]
+	}
 	for i := range panels {
 		if p.winograd != nil {
 			p.runWinogradPanel(w, &panels[i])
 		} else {
-			p.runPanel(w, &panels[i])
+			p.runPanel(w, &panels[i], pixels)
 		}
 	}
 }
@@ -234,15 +246,18 @@ func (p *Plan) aim(w *worker, panel *Panel) {
 	}
 }
 
-func (p *Plan) runPanel(w *worker, panel *Panel) {
+func (p *Plan) runPanel(w *worker, panel *Panel, pixels []tile.Pixel) {
 	c, packed, pt := &w.call, p.packed, w.part
 	c.Src = unsafe.Add(w.src, panel.sourceChannel*pt.element)
 	p.aim(w, panel)
 	weights := packed.Weights[packed.offset(pt.phase, panel):]
 	stepBytes := panel.Kernel.Columns * packed.Family.StepBytes()
 	if packed.Scales != nil {
+		if packed.guards != nil {
+			c.Guards = &packed.guardsOf(pt.phase, panel)[0]
+		}
 		c.Steps = pt.steps
-		sweep(c, panel.Kernel, w.pixels, weights, pt.phase.steps, stepBytes)
+		sweep(c, panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)
 		return
 	}
 	// Float sums can rest in the output, so a long one is taken in pieces that stay in the cache.
@@ -254,7 +269,7 @@ func (p *Plan) runPanel(w *worker, panel *Panel) {
 		}
 		count := len(steps) / pieces
 		c.Steps, steps = steps[:count], steps[count:]
-		sweep(c, panel.Kernel, w.pixels, weights, count, stepBytes)
+		sweep(c, panel.Kernel, pixels, weights, count, stepBytes)
 		c.Mode, c.Bias, weights = tile.Accumulate, unsafe.Pointer(&noBias), weights[count*stepBytes:]
 	}
 }

@@ -26,6 +26,8 @@ type tables struct {
 	ramp operand.Mem
 	// ones is a vector of words, with which VPMADDWD adds neighbours.
 	ones operand.Mem
+	// lowestWords is a vector of −32768, and lowBytes one that masks the low byte of each word.
+	lowestWords, lowBytes operand.Mem
 }
 
 const maskLanes = 32
@@ -47,12 +49,15 @@ func newTables(c *build.Context, t target) tables {
 	if t != avx2 {
 		return tables{ramp: ramp}
 	}
-	ones := c.StaticGlobal("ones")
-	c.DataAttributes(attr.RODATA | attr.NOPTR)
-	for range t.width / 8 {
-		c.AppendDatum(operand.U64(0x0001_0001_0001_0001))
+	words := func(name string, word uint64) operand.Mem {
+		table := c.StaticGlobal(name)
+		c.DataAttributes(attr.RODATA | attr.NOPTR)
+		for range t.width / 8 {
+			c.AppendDatum(operand.U64(word * 0x0001_0001_0001_0001))
+		}
+		return table
 	}
-	return tables{ramp: ramp, ones: ones}
+	return tables{ramp: ramp, ones: words("ones", 1), lowestWords: words("lowestWords", 0x8000), lowBytes: words("lowBytes", 0xff)}
 }
 
 // masks holds the valid lanes of each vector of a row. The first holds the valid bytes too.
@@ -76,8 +81,11 @@ func (k kernel) setMasks() {
 type mode struct {
 	name  string
 	start func()
-	row   func(row int, sums []reg.Physical, to operand.Mem)
+	row   finisher
 }
+
+// finisher stores a row of sums. Its labels start with the name.
+type finisher func(name operand.LabelRef, sums []reg.Physical, to operand.Mem)
 
 // modes lists the modes of a kernel. The last also serves those that are not listed.
 func (k kernel) modes() []mode {
@@ -88,10 +96,8 @@ func (k kernel) modes() []mode {
 	if k.element == floats {
 		return append(modes, mode{"Accumulate", k.startFloats, k.accumulate}, mode{"Store", k.startFloats, k.storeFloats})
 	}
-	if k.evex {
-		modes = append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(true)})
-	}
-	return append(modes, mode{"Store", k.startFloats, k.storeScaled}, mode{"Codes", k.startCodes, k.storeCodes(false)})
+	return append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(true)},
+		mode{"Store", k.startFloats, k.storeScaled}, mode{"Codes", k.startCodes, k.storeCodes(false)})
 }
 
 // constant is an immediate that go_asm.h defines.
@@ -108,6 +114,28 @@ func (k kernel) finish() {
 		k.lengthenSums()
 	}
 	k.MOVQ(field("Dst"), dst)
+	k.eachMode(label("next"), func(m mode) {
+		for row := range k.rows {
+			k.MOVL(at(pixel, row*pixelSize+4), dstPixel.As32())
+			m.row(label("%s%d", m.name, row), k.row(row), at(dst, 0).Idx(dstPixel, 1))
+			if row < k.rows-1 {
+				k.CMPQ(height, imm(row+1))
+				k.JEQ(label("next"))
+			}
+		}
+	})
+}
+
+func (k kernel) row(row int) []reg.Physical {
+	var sums []reg.Physical
+	for v := range k.vectors {
+		sums = append(sums, k.sum(row, v))
+	}
+	return sums
+}
+
+// eachMode emits a body for each mode, of which the call's runs. The label done follows them.
+func (k kernel) eachMode(done operand.LabelRef, body func(mode)) {
 	k.MOVQ(field("Scale"), scales)
 	modes := k.modes()
 	for i, m := range modes {
@@ -117,23 +145,13 @@ func (k kernel) finish() {
 			k.JNE(label("not%s", m.name))
 		}
 		m.start()
-		for row := range k.rows {
-			var sums []reg.Physical
-			for v := range k.vectors {
-				sums = append(sums, k.sum(row, v))
-			}
-			k.MOVL(at(pixel, row*pixelSize+4), dstPixel.As32())
-			m.row(row, sums, at(dst, 0).Idx(dstPixel, 1))
-			if row < k.rows-1 {
-				k.CMPQ(height, imm(row+1))
-				k.JEQ(label("next"))
-			}
-		}
+		body(m)
 		if !last {
-			k.JMP(label("next"))
+			k.JMP(done)
 			k.mark(label("not%s", m.name))
 		}
 	}
+	k.mark(done)
 }
 
 // lengthenSums adds the two 16-bit sums of each column, and its bias.
@@ -169,8 +187,8 @@ func (k kernel) startCodes() {
 
 // storeCodes clamps from above while in float. Below, conversion and packs saturate the right way,
 // so one maximum on bytes does for a whole row.
-func (k kernel) storeCodes(plain bool) func(int, []reg.Physical, operand.Mem) {
-	return func(row int, sums []reg.Physical, to operand.Mem) {
+func (k kernel) storeCodes(plain bool) finisher {
+	return func(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
 		k.scale(sums)
 		for _, sum := range sums {
 			if !plain {
@@ -190,7 +208,7 @@ func (k kernel) storeCodes(plain bool) func(int, []reg.Physical, operand.Mem) {
 		if !plain {
 			k.VPMAXUB(resized(k.spare(2), int(codes.Size())), codes, codes)
 		}
-		k.storeBytes(row, codes, to)
+		k.storeBytes(name, codes, to)
 	}
 }
 
@@ -217,12 +235,12 @@ func (k kernel) packBytes(halves []reg.Physical) reg.Physical {
 	return codes
 }
 
-func (k kernel) storeBytes(row int, codes reg.Physical, to operand.Mem) {
+func (k kernel) storeBytes(name operand.LabelRef, codes reg.Physical, to operand.Mem) {
 	if k.evex {
 		k.VMOVDQU8(codes, masks[0], to)
 		return
 	}
-	k.wholeOrPart(label("bytes%d", row), func() {
+	k.wholeOrPart(name, func() {
 		if k.columns() == 8 {
 			k.VMOVQ(codes, to)
 		} else {
@@ -230,13 +248,13 @@ func (k kernel) storeBytes(row int, codes reg.Physical, to operand.Mem) {
 		}
 	}, func() {
 		k.VMOVUPS(codes, spill)
-		k.ADDQ(dst, dstPixel)
+		k.LEAQ(to, dstPixel)
 		k.MOVQ(field("Columns"), scratch[0])
-		k.mark(label("byte%d", row))
+		k.mark(name + "Byte")
 		k.MOVBLZX(spill.Offset(-1).Idx(scratch[0], 1), scratch[1].As32())
 		k.MOVB(scratch[1].As8(), at(dstPixel, -1).Idx(scratch[0], 1))
 		k.DECQ(scratch[0])
-		k.JNE(label("byte%d", row))
+		k.JNE(name + "Byte")
 	})
 }
 
@@ -267,12 +285,12 @@ func (k kernel) loadMask(v int) reg.Physical {
 	return k.spare(3)
 }
 
-func (k kernel) storeScaled(row int, sums []reg.Physical, to operand.Mem) {
+func (k kernel) storeScaled(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
 	k.scale(sums)
 	if k.unpacks() {
 		sums = k.sortLanes(sums)
 	}
-	k.storeFloats(row, sums, to)
+	k.storeFloats(name, sums, to)
 }
 
 // sortLanes puts the columns of an unpacking kernel in order, by taking the even and then the odd
@@ -298,7 +316,7 @@ func (k kernel) sortLanes(sums []reg.Physical) []reg.Physical {
 	return sums
 }
 
-func (k kernel) accumulate(row int, sums []reg.Physical, to operand.Mem) {
+func (k kernel) accumulate(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
 	for v, sum := range sums {
 		if k.evex {
 			k.VADDPS(to.Offset(v*k.size), sum, masks[v], sum)
@@ -307,14 +325,10 @@ func (k kernel) accumulate(row int, sums []reg.Physical, to operand.Mem) {
 			k.VADDPS(k.spare(2), sum, sum)
 		}
 	}
-	k.clampAndStore(label("sums%d", row), sums, to)
+	k.storeFloats(name, sums, to)
 }
 
-func (k kernel) storeFloats(row int, sums []reg.Physical, to operand.Mem) {
-	k.clampAndStore(label("floats%d", row), sums, to)
-}
-
-func (k kernel) clampAndStore(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
+func (k kernel) storeFloats(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
 	for v, sum := range sums {
 		// With the sum in this place, NaN passes.
 		k.VMAXPS(sum, k.spare(0), sum)
@@ -324,7 +338,7 @@ func (k kernel) clampAndStore(name operand.LabelRef, sums []reg.Physical, to ope
 		}
 	}
 	if !k.evex {
-		k.wholeOrPart(name, func() { k.storeWhole(0, sums, to) }, func() {
+		k.wholeOrPart(name, func() { k.storeWhole(name, sums, to) }, func() {
 			for v, sum := range sums {
 				k.VMASKMOVPS(sum, k.loadMask(v), to.Offset(v*k.size))
 			}
@@ -332,7 +346,7 @@ func (k kernel) clampAndStore(name operand.LabelRef, sums []reg.Physical, to ope
 	}
 }
 
-func (k kernel) storeWhole(_ int, sums []reg.Physical, to operand.Mem) {
+func (k kernel) storeWhole(_ operand.LabelRef, sums []reg.Physical, to operand.Mem) {
 	for v, sum := range sums {
 		k.VMOVUPS(sum, to.Offset(v*k.size))
 	}

@@ -72,7 +72,15 @@ func (k kernel) spare(i int) reg.Physical { return vector(k.rows*k.vectors+i, k.
 
 func (k kernel) symbol() string {
 	identifier, _ := k.names()
-	return fmt.Sprintf("%sTile%dx%d", identifier, k.rows, k.columns())
+	return fmt.Sprintf("%sTile%dx%d", identifier, k.pixels(), k.columns())
+}
+
+// pixels gives the number of outputs that are finished together.
+func (k kernel) pixels() int {
+	if k.stride() > 0 {
+		return 1
+	}
+	return k.rows
 }
 
 func (k kernel) emit() {
@@ -84,8 +92,17 @@ func (k kernel) emit() {
 	k.setMasks()
 	k.tableEnd("Steps", 4, stepsEnd)
 	k.tableEnd("Pixels", pixelSize, pixelsEnd)
-	k.MOVQ(field("Ahead"), ahead)
+	if k.stride() > 0 {
+		k.slideAlongLines()
+	} else {
+		k.sumTiles()
+	}
+	k.VZEROUPPER()
+	k.RET()
+}
 
+func (k kernel) sumTiles() {
+	k.MOVQ(field("Ahead"), ahead)
 	k.Label("tile")
 	k.startSums()
 	k.chooseHeight()
@@ -93,12 +110,9 @@ func (k kernel) emit() {
 		k.sumRows(height)
 	}
 	k.finish()
-	k.Label("next")
 	k.LEAQ(at(pixel, 0).Idx(offset, pixelSize), pixel)
 	k.CMPQ(pixel, pixelsEnd)
 	k.JCS(label("tile"))
-	k.VZEROUPPER()
-	k.RET()
 }
 
 // tableEnd stores the end of a slice, and leaves its start in pixel.
@@ -122,6 +136,9 @@ func (k kernel) startSums() {
 	}
 	k.MOVQ(field("Weights"), weights)
 	k.MOVQ(field("Steps"), step)
+	if k.kind == guardedPairs {
+		k.MOVQ(field("Guards"), guards)
+	}
 }
 
 // chooseHeight shares the last pixels evenly between two tiles, since a very low one waits for its
@@ -158,26 +175,28 @@ func (k kernel) sumRows(height int) {
 	}
 	k.mark(label("step%d", height))
 	entries := 1
-	if k.unpacks() {
+	k.MOVL(at(step, 0), offset.As32())
+	switch {
+	case k.unpacks():
 		entries = k.element.depth()
 		k.unpackingStep(height)
-	} else {
+	case k.kind == guardedPairs:
+		k.guardedSteps(height)
+	default:
 		k.step(height)
 	}
 	k.ADDQ(imm(4*entries), step)
-	k.ADDQ(operand.U32(k.vectors*k.size), weights)
 	k.CMPQ(step, stepsEnd)
 	k.JNE(label("step%d", height))
 	k.mark(label("summed%d", height))
 	k.MOVL(operand.U32(height), offset.As32())
-	if height < k.rows {
+	if height < k.rows || k.kind == guardedPairs {
 		k.JMP(label("finish"))
 	}
+	if k.kind == guardedPairs {
+		k.carefulSteps(height)
+	}
 }
-
-// prefetches holds for wide tiles, which eat weights faster than the hardware fetches them from beyond
-// the second level.
-func (k kernel) prefetches() bool { return k.evex && !k.perColumn() }
 
 func (k kernel) resume(height int) {
 	k.CMPB(field("Resume"), imm(0))
@@ -195,14 +214,25 @@ func (k kernel) resume(height int) {
 }
 
 func (k kernel) step(height int) {
-	k.MOVL(at(step, 0), offset.As32())
-	for v := range k.vectors {
-		k.VMOVUPS(at(weights, v*k.size), k.spare(v))
-	}
-	if k.prefetches() {
+	k.loadWeights()
+	// Dense tiles eat weights faster than the hardware fetches them from beyond the second level.
+	if !k.perColumn() {
 		k.PREFETCHT1(at(ahead, 0))
 		k.ADDQ(field("AheadStep"), ahead)
 	}
+	k.multiplyRows(height)
+	k.passWeights()
+}
+
+func (k kernel) loadWeights() {
+	for v := range k.vectors {
+		k.VMOVUPS(at(weights, v*k.size), k.spare(v))
+	}
+}
+
+func (k kernel) passWeights() { k.ADDQ(operand.U32(k.vectors*k.size), weights) }
+
+func (k kernel) multiplyRows(height int) {
 	x, product := k.spare(k.vectors), k.spare(k.vectors+1)
 	for row := range height {
 		source := at(sources[row], 0).Idx(offset, 1)
@@ -221,7 +251,7 @@ func (k kernel) step(height int) {
 // unpackingStep interleaves the channels of several taps, so that one dot product takes them all.
 func (k kernel) unpackingStep(height int) {
 	depth := k.element.depth()
-	for tap := range depth {
+	for tap := 1; tap < depth; tap++ {
 		k.MOVL(at(step, 4*tap), tapOffsets[tap].As32())
 	}
 	// Weights stay in registers if there are enough.
@@ -245,6 +275,7 @@ func (k kernel) unpackingStep(height int) {
 			k.multiplyAdd(k.sum(row, v), x, w, x)
 		}
 	}
+	k.passWeights()
 }
 
 // interleave gives registers whose 32-bit lanes each hold one channel of all taps.
@@ -266,14 +297,14 @@ func (k kernel) interleave(taps []reg.Physical, free reg.Physical) []reg.Physica
 }
 
 // multiplyAdd adds the dot product of x and w to each lane of sum. It may overwrite product.
-func (k kernel) multiplyAdd(sum, x, w, product reg.Physical) {
+func (k kernel) multiplyAdd(sum, x reg.Physical, w operand.Op, product reg.Physical) {
 	switch {
 	case k.element == floats:
 		k.VFMADD231PS(w, x, sum)
 	case k.kind == shortSums:
 		k.VPMADDUBSW(w, x, product)
 		k.VPADDW(product, sum, sum)
-	case k.kind == shortPairs:
+	case k.kind == shortPairs || k.kind == guardedPairs:
 		k.VPMADDUBSW(w, x, product)
 		k.VPMADDWD(k.ones, product, product)
 		k.VPADDD(product, sum, sum)
@@ -281,7 +312,11 @@ func (k kernel) multiplyAdd(sum, x, w, product reg.Physical) {
 		k.VPMADDWD(w, x, product)
 		k.VPADDD(product, sum, sum)
 	case !k.evex:
-		k.vexDotProduct(sum, x, w)
+		if _, inMemory := w.(operand.Mem); inMemory {
+			k.VMOVUPS(w, product)
+			w = product
+		}
+		k.vexDotProduct(sum, x, w.(reg.Physical))
 	case k.element == words:
 		k.VPDPWSSD(w, x, sum)
 	default:

@@ -60,6 +60,11 @@ const (
 	// Without dot products, bytes are summed in 16 bits: two products at a time, or all of them.
 	shortPairs kind = "pairs"
 	shortSums  kind = "short"
+	// guardedPairs is shortPairs that checks its inputs.
+	guardedPairs kind = "guarded"
+	// These slide a 3×3 depthwise window by one pixel, and by two.
+	slide1 kind = "slide1"
+	slide2 kind = "slide2"
 )
 
 // family is a tile.Family.
@@ -76,6 +81,9 @@ type family struct {
 var (
 	wide   = []shape{{6, 4, 64}, {8, 3, 64}, {8, 2, 64}, {8, 1, 64}}
 	narrow = []shape{{6, 2, 32}, {8, 1, 32}}
+	// A sliding kernel's rows are the three outputs that an input reaches.
+	slidingWords = []shape{{3, 2, 32}}
+	slidingBytes = []shape{{3, 4, 64}, {3, 4, 32}, {3, 4, 16}}
 
 	// The first family of each target is its dense integer one.
 	families = []family{
@@ -83,20 +91,30 @@ var (
 		{avx2, words, depthwise, []shape{{4, 2, 32}}},
 		{avx2, bytes, shortPairs, narrow},
 		{avx2, bytes, shortSums, narrow},
+		{avx2, bytes, guardedPairs, []shape{{6, 2, 32}, {6, 1, 32}}},
+		{avx2, words, slide1, slidingWords},
+		{avx2, words, slide2, slidingWords},
 		{avx2, floats, dense, narrow},
 		{avx2, floats, depthwise, narrow},
 		{avxVNNI, bytes, dense, narrow},
 		{avxVNNI, words, wordProducts, narrow},
 		{avxVNNI, bytes, depthwise, []shape{{2, 4, 32}, {2, 4, 16}}},
+		{avxVNNI, words, slide1, slidingWords},
+		{avxVNNI, words, slide2, slidingWords},
 		{avx512VNNI, bytes, dense, wide},
 		{avx512VNNI, words, wordProducts, wide},
 		{avx512VNNI, bytes, depthwise, []shape{{4, 4, 64}, {4, 4, 32}, {4, 4, 16}}},
+		{avx512VNNI, bytes, slide1, slidingBytes},
+		{avx512VNNI, bytes, slide2, slidingBytes},
 		{avx512VNNI, floats, dense, wide},
 		{avx512VNNI, floats, depthwise, []shape{{6, 4, 64}, {8, 2, 64}, {8, 1, 64}}},
 	}
 )
 
-func (f family) perColumn() bool { return f.kind == depthwise }
+func (f family) perColumn() bool { return f.kind == depthwise || f.stride() > 0 }
+
+// stride is 0 unless the kernels slide.
+func (f family) stride() int { return map[kind]int{slide1: 1, slide2: 2}[f.kind] }
 
 func (f family) short() bool { return f.kind == shortPairs || f.kind == shortSums }
 
@@ -112,7 +130,7 @@ func (f family) perCycle() int {
 	switch {
 	case f.target != avx2 || f.element == floats:
 		return 2 * perVector
-	case f.kind == shortPairs:
+	case f.kind == shortPairs || f.kind == guardedPairs:
 		return perVector
 	default:
 		return perVector * 3 / 2
@@ -182,9 +200,16 @@ func (f family) declare(source *strings.Builder) {
 	if f.short() {
 		fmt.Fprintf(source, "Short: &Short{Share: 2, AcrossSteps: %t, HighestCode: 255},\n", f.kind == shortSums)
 	}
+	if f.kind == guardedPairs {
+		fmt.Fprintf(source, "Guard: %d,\n", guardSteps)
+	}
+	if f.stride() > 0 {
+		fmt.Fprintf(source, "Slides: &Slide{Stride: %d, Taps: %#v},\n", f.stride(), f.slidingTaps())
+	}
 	source.WriteString("Kernels: []Kernel{\n")
 	for _, s := range f.shapes {
-		fmt.Fprintf(source, "{%d, %d, %s},\n", s.rows, s.columns(), kernel{family: f, shape: s}.symbol())
+		k := kernel{family: f, shape: s}
+		fmt.Fprintf(source, "{%d, %d, %s},\n", k.pixels(), s.columns(), k.symbol())
 	}
 	source.WriteString("},\n}\n")
 	for _, s := range f.shapes {

@@ -1,0 +1,76 @@
+package tiling
+
+import (
+	"math"
+
+	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Sliding gives the layout of a family that slides this window, or else l.
+func (l *Layout) Sliding(families []*tile.Family) *Layout {
+	rank := len(l.Window.Size)
+	if !l.Family.Depthwise || l.Transposed || l.Taps() != 9 {
+		return l
+	}
+	along := l.Window.Axis(rank - 1)
+	for _, f := range families {
+		if f.Slides != nil && along.Size == 3 && along.Dilation == 1 && along.Stride == f.Slides.Stride {
+			if sliding, err := NewLayout(l.Conv, f, 1); err == nil {
+				return sliding
+			}
+		}
+	}
+	return l
+}
+
+// Shortest gives the layout of the first family whose 16-bit sums are exact for these weights and
+// inputs, or guarded at a gain, or else l.
+func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.Params) *Layout {
+	highest := max(input.Hi, input.Zero, 1)
+	for _, f := range families {
+		if l.Family.Depthwise || f.Depthwise {
+			continue
+		}
+		short, err := NewLayout(l.Conv, f, 1)
+		switch {
+		case err != nil:
+		case f.Guard > 0:
+			if short.cyclesPerOutput()*short.guardCost(weights, input) < l.cyclesPerOutput() {
+				return short
+			}
+		case highest <= f.Short.HighestCode && short.fits(weights, math.MaxInt16/int32(highest)):
+			return short
+		}
+	}
+	return l
+}
+
+func (l *Layout) cyclesPerOutput() float64 {
+	return float64(l.steps*l.Family.Depth*l.Slots) / float64(l.Family.PerCycle)
+}
+
+// fits reports whether the weights of one sign that go into any short sum add up to at most limit.
+func (l *Layout) fits(weights []int8, limit int32) bool {
+	depth, short := l.Family.Depth, l.Family.Short
+	totals := make([][2]int32, depth/short.Share*l.Out)
+	for _, p := range l.phases {
+		for i, row := range p.rows {
+			if i == 0 || i%depth == 0 && !short.AcrossSteps {
+				clear(totals)
+			}
+			if row < 0 {
+				continue
+			}
+			sums := totals[i%depth/short.Share*l.Out:][:l.Out]
+			for channel, w := range weights[int(row)*l.Out:][:l.Out] {
+				s := &sums[channel]
+				s[0], s[1] = s[0]+max(int32(w), 0), s[1]-min(int32(w), 0)
+				if max(s[0], s[1]) > limit {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
