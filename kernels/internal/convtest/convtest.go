@@ -17,7 +17,8 @@ type Case struct {
 	kernels.Conv
 	Batch   int
 	Spatial []int
-	// Nominal is the size to pack for. It steers small cases to the kernels of large ones.
+	// Nominal is the size to pack for. It steers small cases to the kernels of large ones. Weights with
+	// zero points, which rule most kernels out, are drawn only for cases without one.
 	Nominal []int
 }
 
@@ -97,6 +98,7 @@ func slidingCases() []Case {
 		for stride := 1; stride <= 2; stride++ {
 			c := Square(channels, channels, channels, 3, stride, 1)
 			c.Batch, c.Spatial, c.Window.Dilation = 1+i%2, []int{3 + i%3, 1 + i}, []int{1 + i%2, 1}
+			c.Nominal = c.Spatial
 			cases = append(cases, c)
 		}
 	}

@@ -1827,10 +1827,10 @@ step1:
 	WORD $0x4e037843 // zip2 v3.16b, v2.16b, v3.16b
 	WORD $0x4e403882 // zip1 v2.8h, v4.8h, v0.8h
 	WORD $0x4e407880 // zip2 v0.8h, v4.8h, v0.8h
-	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
-	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e433824 // zip1 v4.8h, v1.8h, v3.8h
 	WORD $0x4e437823 // zip2 v3.8h, v1.8h, v3.8h
+	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
+	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e8e9492 // sdot v18.4s, v4.16b, v14.16b
 	WORD $0x4e8f9473 // sdot v19.4s, v3.16b, v15.16b
 	CMP R4, R3
@@ -1862,10 +1862,10 @@ step2:
 	WORD $0x4e037843 // zip2 v3.16b, v2.16b, v3.16b
 	WORD $0x4e403882 // zip1 v2.8h, v4.8h, v0.8h
 	WORD $0x4e407880 // zip2 v0.8h, v4.8h, v0.8h
-	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
-	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e433824 // zip1 v4.8h, v1.8h, v3.8h
 	WORD $0x4e437823 // zip2 v3.8h, v1.8h, v3.8h
+	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
+	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e8e9492 // sdot v18.4s, v4.16b, v14.16b
 	WORD $0x4e8f9473 // sdot v19.4s, v3.16b, v15.16b
 	WORD $0x3cf36925 // ldr q5, [x9, x19]
@@ -1878,10 +1878,10 @@ step2:
 	WORD $0x4e0878e8 // zip2 v8.16b, v7.16b, v8.16b
 	WORD $0x4e453927 // zip1 v7.8h, v9.8h, v5.8h
 	WORD $0x4e457925 // zip2 v5.8h, v9.8h, v5.8h
-	WORD $0x4e8c94f4 // sdot v20.4s, v7.16b, v12.16b
-	WORD $0x4e8d94b5 // sdot v21.4s, v5.16b, v13.16b
 	WORD $0x4e4838c9 // zip1 v9.8h, v6.8h, v8.8h
 	WORD $0x4e4878c8 // zip2 v8.8h, v6.8h, v8.8h
+	WORD $0x4e8c94f4 // sdot v20.4s, v7.16b, v12.16b
+	WORD $0x4e8d94b5 // sdot v21.4s, v5.16b, v13.16b
 	WORD $0x4e8e9536 // sdot v22.4s, v9.16b, v14.16b
 	WORD $0x4e8f9517 // sdot v23.4s, v8.16b, v15.16b
 	CMP R4, R3
@@ -1915,10 +1915,10 @@ step3:
 	WORD $0x4e037843 // zip2 v3.16b, v2.16b, v3.16b
 	WORD $0x4e403882 // zip1 v2.8h, v4.8h, v0.8h
 	WORD $0x4e407880 // zip2 v0.8h, v4.8h, v0.8h
-	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
-	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e433824 // zip1 v4.8h, v1.8h, v3.8h
 	WORD $0x4e437823 // zip2 v3.8h, v1.8h, v3.8h
+	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
+	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e8e9492 // sdot v18.4s, v4.16b, v14.16b
 	WORD $0x4e8f9473 // sdot v19.4s, v3.16b, v15.16b
 	WORD $0x3cf36925 // ldr q5, [x9, x19]
@@ -1931,10 +1931,10 @@ step3:
 	WORD $0x4e0878e8 // zip2 v8.16b, v7.16b, v8.16b
 	WORD $0x4e453927 // zip1 v7.8h, v9.8h, v5.8h
 	WORD $0x4e457925 // zip2 v5.8h, v9.8h, v5.8h
-	WORD $0x4e8c94f4 // sdot v20.4s, v7.16b, v12.16b
-	WORD $0x4e8d94b5 // sdot v21.4s, v5.16b, v13.16b
 	WORD $0x4e4838c9 // zip1 v9.8h, v6.8h, v8.8h
 	WORD $0x4e4878c8 // zip2 v8.8h, v6.8h, v8.8h
+	WORD $0x4e8c94f4 // sdot v20.4s, v7.16b, v12.16b
+	WORD $0x4e8d94b5 // sdot v21.4s, v5.16b, v13.16b
 	WORD $0x4e8e9536 // sdot v22.4s, v9.16b, v14.16b
 	WORD $0x4e8f9517 // sdot v23.4s, v8.16b, v15.16b
 	WORD $0x3cf36940 // ldr q0, [x10, x19]
@@ -1947,10 +1947,10 @@ step3:
 	WORD $0x4e037843 // zip2 v3.16b, v2.16b, v3.16b
 	WORD $0x4e403882 // zip1 v2.8h, v4.8h, v0.8h
 	WORD $0x4e407880 // zip2 v0.8h, v4.8h, v0.8h
-	WORD $0x4e8c9458 // sdot v24.4s, v2.16b, v12.16b
-	WORD $0x4e8d9419 // sdot v25.4s, v0.16b, v13.16b
 	WORD $0x4e433824 // zip1 v4.8h, v1.8h, v3.8h
 	WORD $0x4e437823 // zip2 v3.8h, v1.8h, v3.8h
+	WORD $0x4e8c9458 // sdot v24.4s, v2.16b, v12.16b
+	WORD $0x4e8d9419 // sdot v25.4s, v0.16b, v13.16b
 	WORD $0x4e8e949a // sdot v26.4s, v4.16b, v14.16b
 	WORD $0x4e8f947b // sdot v27.4s, v3.16b, v15.16b
 	CMP R4, R3
@@ -1986,10 +1986,10 @@ step4:
 	WORD $0x4e037843 // zip2 v3.16b, v2.16b, v3.16b
 	WORD $0x4e403882 // zip1 v2.8h, v4.8h, v0.8h
 	WORD $0x4e407880 // zip2 v0.8h, v4.8h, v0.8h
-	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
-	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e433824 // zip1 v4.8h, v1.8h, v3.8h
 	WORD $0x4e437823 // zip2 v3.8h, v1.8h, v3.8h
+	WORD $0x4e8c9450 // sdot v16.4s, v2.16b, v12.16b
+	WORD $0x4e8d9411 // sdot v17.4s, v0.16b, v13.16b
 	WORD $0x4e8e9492 // sdot v18.4s, v4.16b, v14.16b
 	WORD $0x4e8f9473 // sdot v19.4s, v3.16b, v15.16b
 	WORD $0x3cf36925 // ldr q5, [x9, x19]
@@ -2002,10 +2002,10 @@ step4:
 	WORD $0x4e0878e8 // zip2 v8.16b, v7.16b, v8.16b
 	WORD $0x4e453927 // zip1 v7.8h, v9.8h, v5.8h
 	WORD $0x4e457925 // zip2 v5.8h, v9.8h, v5.8h
-	WORD $0x4e8c94f4 // sdot v20.4s, v7.16b, v12.16b
-	WORD $0x4e8d94b5 // sdot v21.4s, v5.16b, v13.16b
 	WORD $0x4e4838c9 // zip1 v9.8h, v6.8h, v8.8h
 	WORD $0x4e4878c8 // zip2 v8.8h, v6.8h, v8.8h
+	WORD $0x4e8c94f4 // sdot v20.4s, v7.16b, v12.16b
+	WORD $0x4e8d94b5 // sdot v21.4s, v5.16b, v13.16b
 	WORD $0x4e8e9536 // sdot v22.4s, v9.16b, v14.16b
 	WORD $0x4e8f9517 // sdot v23.4s, v8.16b, v15.16b
 	WORD $0x3cf36940 // ldr q0, [x10, x19]
@@ -2018,10 +2018,10 @@ step4:
 	WORD $0x4e037843 // zip2 v3.16b, v2.16b, v3.16b
 	WORD $0x4e403882 // zip1 v2.8h, v4.8h, v0.8h
 	WORD $0x4e407880 // zip2 v0.8h, v4.8h, v0.8h
-	WORD $0x4e8c9458 // sdot v24.4s, v2.16b, v12.16b
-	WORD $0x4e8d9419 // sdot v25.4s, v0.16b, v13.16b
 	WORD $0x4e433824 // zip1 v4.8h, v1.8h, v3.8h
 	WORD $0x4e437823 // zip2 v3.8h, v1.8h, v3.8h
+	WORD $0x4e8c9458 // sdot v24.4s, v2.16b, v12.16b
+	WORD $0x4e8d9419 // sdot v25.4s, v0.16b, v13.16b
 	WORD $0x4e8e949a // sdot v26.4s, v4.16b, v14.16b
 	WORD $0x4e8f947b // sdot v27.4s, v3.16b, v15.16b
 	WORD $0x3cf36965 // ldr q5, [x11, x19]
@@ -2034,10 +2034,10 @@ step4:
 	WORD $0x4e0878e8 // zip2 v8.16b, v7.16b, v8.16b
 	WORD $0x4e453927 // zip1 v7.8h, v9.8h, v5.8h
 	WORD $0x4e457925 // zip2 v5.8h, v9.8h, v5.8h
-	WORD $0x4e8c94fc // sdot v28.4s, v7.16b, v12.16b
-	WORD $0x4e8d94bd // sdot v29.4s, v5.16b, v13.16b
 	WORD $0x4e4838c9 // zip1 v9.8h, v6.8h, v8.8h
 	WORD $0x4e4878c8 // zip2 v8.8h, v6.8h, v8.8h
+	WORD $0x4e8c94fc // sdot v28.4s, v7.16b, v12.16b
+	WORD $0x4e8d94bd // sdot v29.4s, v5.16b, v13.16b
 	WORD $0x4e8e953e // sdot v30.4s, v9.16b, v14.16b
 	WORD $0x4e8f951f // sdot v31.4s, v8.16b, v15.16b
 	CMP R4, R3
@@ -3189,4 +3189,2256 @@ copyOutDone:
 	ADD R6<<3, R1
 	CMP R2, R1
 	BLO tile
+	RET
+
+TEXT ·slide1DotProdTile1x16(SB), NOSPLIT, $192-8
+	MOVD c+0(FP), R0
+	MOVD Call_Pixels(R0), R1
+	MOVD Call_Pixels+8(R0), R2
+	ADD R2<<3, R1, R2
+	MOVD Call_Steps(R0), R3
+	MOVD Call_Steps+8(R0), R4
+	ADD R4<<2, R3, R4
+	MOVD Call_Mode(R0), R16
+	MOVD Call_Columns(R0), R7
+	LSL $2, R7, R26
+	CMP $const_Store, R16
+	CSEL EQ, R26, R7, R26
+	MOVH Call_Zero(R0), R23
+	MOVBU Call_Lowest(R0), R24
+	FMOVS Call_Hi(R0), F0
+	FCVTZSS F0, R25
+	ADD R23, R25
+	CMP $16, R7
+	CSEL EQ, ZR, R26, R26
+	LDPW 4(R3), (R19, R20)
+	MOVD Call_Weights(R0), R5
+	MOVD Call_Bias(R0), R4
+	MOVD Call_Line+Line_SrcStep(R0), R21
+	MOVD Call_Line+Line_DstStep(R0), R22
+	CMP $const_PlainCodes, R16
+	BNE notPlainCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+
+PlainCodesLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+
+PlainCodesPixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CBZ R26, PlainCodesPixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, PlainCodesPixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel0Bit5:
+	TBZ $4, R26, PlainCodesPixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel0Bit4:
+	TBZ $3, R26, PlainCodesPixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+PlainCodesPixel0Bit3:
+	TBZ $2, R26, PlainCodesPixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+PlainCodesPixel0Bit2:
+	TBZ $1, R26, PlainCodesPixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+PlainCodesPixel0Bit1:
+	TBZ $0, R26, PlainCodesPixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+PlainCodesPixel0Bit0:
+
+PlainCodesPixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ PlainCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CBZ R26, PlainCodesPixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, PlainCodesPixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel1Bit5:
+	TBZ $4, R26, PlainCodesPixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel1Bit4:
+	TBZ $3, R26, PlainCodesPixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+PlainCodesPixel1Bit3:
+	TBZ $2, R26, PlainCodesPixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+PlainCodesPixel1Bit2:
+	TBZ $1, R26, PlainCodesPixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+PlainCodesPixel1Bit1:
+	TBZ $0, R26, PlainCodesPixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+PlainCodesPixel1Bit0:
+
+PlainCodesPixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ PlainCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	CBZ R26, PlainCodesPixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, PlainCodesPixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel2Bit5:
+	TBZ $4, R26, PlainCodesPixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel2Bit4:
+	TBZ $3, R26, PlainCodesPixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+PlainCodesPixel2Bit3:
+	TBZ $2, R26, PlainCodesPixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+PlainCodesPixel2Bit2:
+	TBZ $1, R26, PlainCodesPixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+PlainCodesPixel2Bit1:
+	TBZ $0, R26, PlainCodesPixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+PlainCodesPixel2Bit0:
+
+PlainCodesPixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ PlainCodesEnd
+	B PlainCodesPixels
+
+PlainCodesEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO PlainCodesLine
+	B done
+
+notPlainCodes:
+	CMP $const_Store, R16
+	BNE notStore
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	ADD $Call_Lo, R0, R7
+	WORD $0x4d40c8e0 // ld1r {v0.4s}, [x7]
+	ADD $Call_Hi, R0, R7
+	WORD $0x4d40c8e1 // ld1r {v1.4s}, [x7]
+
+StoreLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+
+StorePixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x6eb4e403 // fcmgt v3.4s, v0.4s, v20.4s
+	WORD $0x6ea31c14 // bit v20.16b, v0.16b, v3.16b
+	WORD $0x6ea1e683 // fcmgt v3.4s, v20.4s, v1.4s
+	WORD $0x6ea31c34 // bit v20.16b, v1.16b, v3.16b
+	WORD $0x6eb5e403 // fcmgt v3.4s, v0.4s, v21.4s
+	WORD $0x6ea31c15 // bit v21.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6a3 // fcmgt v3.4s, v21.4s, v1.4s
+	WORD $0x6ea31c35 // bit v21.16b, v1.16b, v3.16b
+	WORD $0x6eb6e403 // fcmgt v3.4s, v0.4s, v22.4s
+	WORD $0x6ea31c16 // bit v22.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6c3 // fcmgt v3.4s, v22.4s, v1.4s
+	WORD $0x6ea31c36 // bit v22.16b, v1.16b, v3.16b
+	WORD $0x6eb7e403 // fcmgt v3.4s, v0.4s, v23.4s
+	WORD $0x6ea31c17 // bit v23.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6e3 // fcmgt v3.4s, v23.4s, v1.4s
+	WORD $0x6ea31c37 // bit v23.16b, v1.16b, v3.16b
+	WORD $0xad005554 // stp q20, q21, [x10, #0]
+	WORD $0xad015d56 // stp q22, q23, [x10, #32]
+	CBZ R26, StorePixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, StorePixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel0Bit5:
+	TBZ $4, R26, StorePixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel0Bit4:
+	TBZ $3, R26, StorePixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+StorePixel0Bit3:
+	TBZ $2, R26, StorePixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+StorePixel0Bit2:
+	TBZ $1, R26, StorePixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+StorePixel0Bit1:
+	TBZ $0, R26, StorePixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+StorePixel0Bit0:
+
+StorePixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ StoreEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x6eb8e403 // fcmgt v3.4s, v0.4s, v24.4s
+	WORD $0x6ea31c18 // bit v24.16b, v0.16b, v3.16b
+	WORD $0x6ea1e703 // fcmgt v3.4s, v24.4s, v1.4s
+	WORD $0x6ea31c38 // bit v24.16b, v1.16b, v3.16b
+	WORD $0x6eb9e403 // fcmgt v3.4s, v0.4s, v25.4s
+	WORD $0x6ea31c19 // bit v25.16b, v0.16b, v3.16b
+	WORD $0x6ea1e723 // fcmgt v3.4s, v25.4s, v1.4s
+	WORD $0x6ea31c39 // bit v25.16b, v1.16b, v3.16b
+	WORD $0x6ebae403 // fcmgt v3.4s, v0.4s, v26.4s
+	WORD $0x6ea31c1a // bit v26.16b, v0.16b, v3.16b
+	WORD $0x6ea1e743 // fcmgt v3.4s, v26.4s, v1.4s
+	WORD $0x6ea31c3a // bit v26.16b, v1.16b, v3.16b
+	WORD $0x6ebbe403 // fcmgt v3.4s, v0.4s, v27.4s
+	WORD $0x6ea31c1b // bit v27.16b, v0.16b, v3.16b
+	WORD $0x6ea1e763 // fcmgt v3.4s, v27.4s, v1.4s
+	WORD $0x6ea31c3b // bit v27.16b, v1.16b, v3.16b
+	WORD $0xad006558 // stp q24, q25, [x10, #0]
+	WORD $0xad016d5a // stp q26, q27, [x10, #32]
+	CBZ R26, StorePixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, StorePixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel1Bit5:
+	TBZ $4, R26, StorePixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel1Bit4:
+	TBZ $3, R26, StorePixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+StorePixel1Bit3:
+	TBZ $2, R26, StorePixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+StorePixel1Bit2:
+	TBZ $1, R26, StorePixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+StorePixel1Bit1:
+	TBZ $0, R26, StorePixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+StorePixel1Bit0:
+
+StorePixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ StoreEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x6ebce403 // fcmgt v3.4s, v0.4s, v28.4s
+	WORD $0x6ea31c1c // bit v28.16b, v0.16b, v3.16b
+	WORD $0x6ea1e783 // fcmgt v3.4s, v28.4s, v1.4s
+	WORD $0x6ea31c3c // bit v28.16b, v1.16b, v3.16b
+	WORD $0x6ebde403 // fcmgt v3.4s, v0.4s, v29.4s
+	WORD $0x6ea31c1d // bit v29.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7a3 // fcmgt v3.4s, v29.4s, v1.4s
+	WORD $0x6ea31c3d // bit v29.16b, v1.16b, v3.16b
+	WORD $0x6ebee403 // fcmgt v3.4s, v0.4s, v30.4s
+	WORD $0x6ea31c1e // bit v30.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7c3 // fcmgt v3.4s, v30.4s, v1.4s
+	WORD $0x6ea31c3e // bit v30.16b, v1.16b, v3.16b
+	WORD $0x6ebfe403 // fcmgt v3.4s, v0.4s, v31.4s
+	WORD $0x6ea31c1f // bit v31.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7e3 // fcmgt v3.4s, v31.4s, v1.4s
+	WORD $0x6ea31c3f // bit v31.16b, v1.16b, v3.16b
+	WORD $0xad00755c // stp q28, q29, [x10, #0]
+	WORD $0xad017d5e // stp q30, q31, [x10, #32]
+	CBZ R26, StorePixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, StorePixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel2Bit5:
+	TBZ $4, R26, StorePixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel2Bit4:
+	TBZ $3, R26, StorePixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+StorePixel2Bit3:
+	TBZ $2, R26, StorePixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+StorePixel2Bit2:
+	TBZ $1, R26, StorePixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+StorePixel2Bit1:
+	TBZ $0, R26, StorePixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+StorePixel2Bit0:
+
+StorePixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ StoreEnd
+	B StorePixels
+
+StoreEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO StoreLine
+	B done
+
+notStore:
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	WORD $0x4e020ee2 // dup v2.8h, w23
+	WORD $0x4e010f00 // dup v0.16b, w24
+	WORD $0x4e010f21 // dup v1.16b, w25
+
+CodesLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+
+CodesPixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x4e620e94 // sqadd v20.8h, v20.8h, v2.8h
+	WORD $0x4e620ed6 // sqadd v22.8h, v22.8h, v2.8h
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x6e206694 // umax v20.16b, v20.16b, v0.16b
+	WORD $0x6e216e94 // umin v20.16b, v20.16b, v1.16b
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CBZ R26, CodesPixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, CodesPixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel0Bit5:
+	TBZ $4, R26, CodesPixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel0Bit4:
+	TBZ $3, R26, CodesPixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+CodesPixel0Bit3:
+	TBZ $2, R26, CodesPixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+CodesPixel0Bit2:
+	TBZ $1, R26, CodesPixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+CodesPixel0Bit1:
+	TBZ $0, R26, CodesPixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+CodesPixel0Bit0:
+
+CodesPixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ CodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x4e620f18 // sqadd v24.8h, v24.8h, v2.8h
+	WORD $0x4e620f5a // sqadd v26.8h, v26.8h, v2.8h
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x6e206718 // umax v24.16b, v24.16b, v0.16b
+	WORD $0x6e216f18 // umin v24.16b, v24.16b, v1.16b
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CBZ R26, CodesPixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, CodesPixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel1Bit5:
+	TBZ $4, R26, CodesPixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel1Bit4:
+	TBZ $3, R26, CodesPixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+CodesPixel1Bit3:
+	TBZ $2, R26, CodesPixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+CodesPixel1Bit2:
+	TBZ $1, R26, CodesPixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+CodesPixel1Bit1:
+	TBZ $0, R26, CodesPixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+CodesPixel1Bit0:
+
+CodesPixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ CodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x4e620f9c // sqadd v28.8h, v28.8h, v2.8h
+	WORD $0x4e620fde // sqadd v30.8h, v30.8h, v2.8h
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x6e20679c // umax v28.16b, v28.16b, v0.16b
+	WORD $0x6e216f9c // umin v28.16b, v28.16b, v1.16b
+	WORD $0x3d80015c // str q28, [x10, #0]
+	CBZ R26, CodesPixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, CodesPixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel2Bit5:
+	TBZ $4, R26, CodesPixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel2Bit4:
+	TBZ $3, R26, CodesPixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+CodesPixel2Bit3:
+	TBZ $2, R26, CodesPixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+CodesPixel2Bit2:
+	TBZ $1, R26, CodesPixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+CodesPixel2Bit1:
+	TBZ $0, R26, CodesPixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+CodesPixel2Bit0:
+
+CodesPixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ CodesEnd
+	B CodesPixels
+
+CodesEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO CodesLine
+
+done:
+	RET
+
+TEXT ·slide2DotProdTile1x16(SB), NOSPLIT, $192-8
+	MOVD c+0(FP), R0
+	MOVD Call_Pixels(R0), R1
+	MOVD Call_Pixels+8(R0), R2
+	ADD R2<<3, R1, R2
+	MOVD Call_Steps(R0), R3
+	MOVD Call_Steps+8(R0), R4
+	ADD R4<<2, R3, R4
+	MOVD Call_Mode(R0), R16
+	MOVD Call_Columns(R0), R7
+	LSL $2, R7, R26
+	CMP $const_Store, R16
+	CSEL EQ, R26, R7, R26
+	MOVH Call_Zero(R0), R23
+	MOVBU Call_Lowest(R0), R24
+	FMOVS Call_Hi(R0), F0
+	FCVTZSS F0, R25
+	ADD R23, R25
+	CMP $16, R7
+	CSEL EQ, ZR, R26, R26
+	LDPW 4(R3), (R19, R20)
+	MOVD Call_Weights(R0), R5
+	MOVD Call_Bias(R0), R4
+	MOVD Call_Line+Line_SrcStep(R0), R21
+	MOVD Call_Line+Line_DstStep(R0), R22
+	CMP $const_PlainCodes, R16
+	BNE notPlainCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+
+PlainCodesLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+
+PlainCodesPixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CBZ R26, PlainCodesPixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, PlainCodesPixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel0Bit5:
+	TBZ $4, R26, PlainCodesPixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel0Bit4:
+	TBZ $3, R26, PlainCodesPixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+PlainCodesPixel0Bit3:
+	TBZ $2, R26, PlainCodesPixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+PlainCodesPixel0Bit2:
+	TBZ $1, R26, PlainCodesPixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+PlainCodesPixel0Bit1:
+	TBZ $0, R26, PlainCodesPixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+PlainCodesPixel0Bit0:
+
+PlainCodesPixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ PlainCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CBZ R26, PlainCodesPixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, PlainCodesPixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel1Bit5:
+	TBZ $4, R26, PlainCodesPixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel1Bit4:
+	TBZ $3, R26, PlainCodesPixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+PlainCodesPixel1Bit3:
+	TBZ $2, R26, PlainCodesPixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+PlainCodesPixel1Bit2:
+	TBZ $1, R26, PlainCodesPixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+PlainCodesPixel1Bit1:
+	TBZ $0, R26, PlainCodesPixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+PlainCodesPixel1Bit0:
+
+PlainCodesPixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ PlainCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	CBZ R26, PlainCodesPixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, PlainCodesPixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel2Bit5:
+	TBZ $4, R26, PlainCodesPixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+PlainCodesPixel2Bit4:
+	TBZ $3, R26, PlainCodesPixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+PlainCodesPixel2Bit3:
+	TBZ $2, R26, PlainCodesPixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+PlainCodesPixel2Bit2:
+	TBZ $1, R26, PlainCodesPixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+PlainCodesPixel2Bit1:
+	TBZ $0, R26, PlainCodesPixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+PlainCodesPixel2Bit0:
+
+PlainCodesPixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ PlainCodesEnd
+	B PlainCodesPixels
+
+PlainCodesEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO PlainCodesLine
+	B done
+
+notPlainCodes:
+	CMP $const_Store, R16
+	BNE notStore
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	ADD $Call_Lo, R0, R7
+	WORD $0x4d40c8e0 // ld1r {v0.4s}, [x7]
+	ADD $Call_Hi, R0, R7
+	WORD $0x4d40c8e1 // ld1r {v1.4s}, [x7]
+
+StoreLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+
+StorePixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x6eb4e403 // fcmgt v3.4s, v0.4s, v20.4s
+	WORD $0x6ea31c14 // bit v20.16b, v0.16b, v3.16b
+	WORD $0x6ea1e683 // fcmgt v3.4s, v20.4s, v1.4s
+	WORD $0x6ea31c34 // bit v20.16b, v1.16b, v3.16b
+	WORD $0x6eb5e403 // fcmgt v3.4s, v0.4s, v21.4s
+	WORD $0x6ea31c15 // bit v21.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6a3 // fcmgt v3.4s, v21.4s, v1.4s
+	WORD $0x6ea31c35 // bit v21.16b, v1.16b, v3.16b
+	WORD $0x6eb6e403 // fcmgt v3.4s, v0.4s, v22.4s
+	WORD $0x6ea31c16 // bit v22.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6c3 // fcmgt v3.4s, v22.4s, v1.4s
+	WORD $0x6ea31c36 // bit v22.16b, v1.16b, v3.16b
+	WORD $0x6eb7e403 // fcmgt v3.4s, v0.4s, v23.4s
+	WORD $0x6ea31c17 // bit v23.16b, v0.16b, v3.16b
+	WORD $0x6ea1e6e3 // fcmgt v3.4s, v23.4s, v1.4s
+	WORD $0x6ea31c37 // bit v23.16b, v1.16b, v3.16b
+	WORD $0xad005554 // stp q20, q21, [x10, #0]
+	WORD $0xad015d56 // stp q22, q23, [x10, #32]
+	CBZ R26, StorePixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, StorePixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel0Bit5:
+	TBZ $4, R26, StorePixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel0Bit4:
+	TBZ $3, R26, StorePixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+StorePixel0Bit3:
+	TBZ $2, R26, StorePixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+StorePixel0Bit2:
+	TBZ $1, R26, StorePixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+StorePixel0Bit1:
+	TBZ $0, R26, StorePixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+StorePixel0Bit0:
+
+StorePixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ StoreEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x6eb8e403 // fcmgt v3.4s, v0.4s, v24.4s
+	WORD $0x6ea31c18 // bit v24.16b, v0.16b, v3.16b
+	WORD $0x6ea1e703 // fcmgt v3.4s, v24.4s, v1.4s
+	WORD $0x6ea31c38 // bit v24.16b, v1.16b, v3.16b
+	WORD $0x6eb9e403 // fcmgt v3.4s, v0.4s, v25.4s
+	WORD $0x6ea31c19 // bit v25.16b, v0.16b, v3.16b
+	WORD $0x6ea1e723 // fcmgt v3.4s, v25.4s, v1.4s
+	WORD $0x6ea31c39 // bit v25.16b, v1.16b, v3.16b
+	WORD $0x6ebae403 // fcmgt v3.4s, v0.4s, v26.4s
+	WORD $0x6ea31c1a // bit v26.16b, v0.16b, v3.16b
+	WORD $0x6ea1e743 // fcmgt v3.4s, v26.4s, v1.4s
+	WORD $0x6ea31c3a // bit v26.16b, v1.16b, v3.16b
+	WORD $0x6ebbe403 // fcmgt v3.4s, v0.4s, v27.4s
+	WORD $0x6ea31c1b // bit v27.16b, v0.16b, v3.16b
+	WORD $0x6ea1e763 // fcmgt v3.4s, v27.4s, v1.4s
+	WORD $0x6ea31c3b // bit v27.16b, v1.16b, v3.16b
+	WORD $0xad006558 // stp q24, q25, [x10, #0]
+	WORD $0xad016d5a // stp q26, q27, [x10, #32]
+	CBZ R26, StorePixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, StorePixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel1Bit5:
+	TBZ $4, R26, StorePixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel1Bit4:
+	TBZ $3, R26, StorePixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+StorePixel1Bit3:
+	TBZ $2, R26, StorePixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+StorePixel1Bit2:
+	TBZ $1, R26, StorePixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+StorePixel1Bit1:
+	TBZ $0, R26, StorePixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+StorePixel1Bit0:
+
+StorePixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ StoreEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x6ebce403 // fcmgt v3.4s, v0.4s, v28.4s
+	WORD $0x6ea31c1c // bit v28.16b, v0.16b, v3.16b
+	WORD $0x6ea1e783 // fcmgt v3.4s, v28.4s, v1.4s
+	WORD $0x6ea31c3c // bit v28.16b, v1.16b, v3.16b
+	WORD $0x6ebde403 // fcmgt v3.4s, v0.4s, v29.4s
+	WORD $0x6ea31c1d // bit v29.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7a3 // fcmgt v3.4s, v29.4s, v1.4s
+	WORD $0x6ea31c3d // bit v29.16b, v1.16b, v3.16b
+	WORD $0x6ebee403 // fcmgt v3.4s, v0.4s, v30.4s
+	WORD $0x6ea31c1e // bit v30.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7c3 // fcmgt v3.4s, v30.4s, v1.4s
+	WORD $0x6ea31c3e // bit v30.16b, v1.16b, v3.16b
+	WORD $0x6ebfe403 // fcmgt v3.4s, v0.4s, v31.4s
+	WORD $0x6ea31c1f // bit v31.16b, v0.16b, v3.16b
+	WORD $0x6ea1e7e3 // fcmgt v3.4s, v31.4s, v1.4s
+	WORD $0x6ea31c3f // bit v31.16b, v1.16b, v3.16b
+	WORD $0xad00755c // stp q28, q29, [x10, #0]
+	WORD $0xad017d5e // stp q30, q31, [x10, #32]
+	CBZ R26, StorePixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, StorePixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel2Bit5:
+	TBZ $4, R26, StorePixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+StorePixel2Bit4:
+	TBZ $3, R26, StorePixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+StorePixel2Bit3:
+	TBZ $2, R26, StorePixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+StorePixel2Bit2:
+	TBZ $1, R26, StorePixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+StorePixel2Bit1:
+	TBZ $0, R26, StorePixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+StorePixel2Bit0:
+
+StorePixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ StoreEnd
+	B StorePixels
+
+StoreEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO StoreLine
+	B done
+
+notStore:
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	WORD $0x4e020ee2 // dup v2.8h, w23
+	WORD $0x4e010f00 // dup v0.16b, w24
+	WORD $0x4e010f21 // dup v1.16b, w25
+
+CodesLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+
+CodesPixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x4e620e94 // sqadd v20.8h, v20.8h, v2.8h
+	WORD $0x4e620ed6 // sqadd v22.8h, v22.8h, v2.8h
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x6e206694 // umax v20.16b, v20.16b, v0.16b
+	WORD $0x6e216e94 // umin v20.16b, v20.16b, v1.16b
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CBZ R26, CodesPixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, CodesPixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel0Bit5:
+	TBZ $4, R26, CodesPixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel0Bit4:
+	TBZ $3, R26, CodesPixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+CodesPixel0Bit3:
+	TBZ $2, R26, CodesPixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+CodesPixel0Bit2:
+	TBZ $1, R26, CodesPixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+CodesPixel0Bit1:
+	TBZ $0, R26, CodesPixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+CodesPixel0Bit0:
+
+CodesPixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ CodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9558 // sdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9519 // sdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f959a // sdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e90957b // sdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x4e620f18 // sqadd v24.8h, v24.8h, v2.8h
+	WORD $0x4e620f5a // sqadd v26.8h, v26.8h, v2.8h
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x6e206718 // umax v24.16b, v24.16b, v0.16b
+	WORD $0x6e216f18 // umin v24.16b, v24.16b, v1.16b
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CBZ R26, CodesPixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, CodesPixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel1Bit5:
+	TBZ $4, R26, CodesPixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel1Bit4:
+	TBZ $3, R26, CodesPixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+CodesPixel1Bit3:
+	TBZ $2, R26, CodesPixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+CodesPixel1Bit2:
+	TBZ $1, R26, CodesPixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+CodesPixel1Bit1:
+	TBZ $0, R26, CodesPixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+CodesPixel1Bit0:
+
+CodesPixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ CodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d955c // sdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e951d // sdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f959e // sdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e90957f // sdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9554 // sdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9515 // sdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9596 // sdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909577 // sdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x4e620f9c // sqadd v28.8h, v28.8h, v2.8h
+	WORD $0x4e620fde // sqadd v30.8h, v30.8h, v2.8h
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x6e20679c // umax v28.16b, v28.16b, v0.16b
+	WORD $0x6e216f9c // umin v28.16b, v28.16b, v1.16b
+	WORD $0x3d80015c // str q28, [x10, #0]
+	CBZ R26, CodesPixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, CodesPixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel2Bit5:
+	TBZ $4, R26, CodesPixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+CodesPixel2Bit4:
+	TBZ $3, R26, CodesPixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+CodesPixel2Bit3:
+	TBZ $2, R26, CodesPixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+CodesPixel2Bit2:
+	TBZ $1, R26, CodesPixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+CodesPixel2Bit1:
+	TBZ $0, R26, CodesPixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+CodesPixel2Bit0:
+
+CodesPixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ CodesEnd
+	B CodesPixels
+
+CodesEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO CodesLine
+
+done:
 	RET

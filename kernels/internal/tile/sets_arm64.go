@@ -18,11 +18,13 @@ var Assembly = map[kernels.ISA]*Set{
 	},
 	kernels.DotProd: {
 		Dense: &denseDotProd, Depthwise: &depthwiseDotProd, Stage: stageDotProd, RegisterLoop: registerLoopDotProd,
+		Special:    []*Family{&slide1DotProd, &slide2DotProd},
 		FloatDense: &denseF32NEON, FloatDepthwise: &depthwiseF32NEON,
 		FloatWinograd: floatWinogradNEON,
 	},
 	kernels.I8MM: {
 		Dense: &denseI8MM, Depthwise: &depthwiseI8MM, RegisterLoop: registerLoopI8MM,
+		Special:    []*Family{&slide1I8MM, &slide2I8MM},
 		FloatDense: &denseF32NEON, FloatDepthwise: &depthwiseF32NEON,
 		FloatWinograd: floatWinogradNEON,
 	},

@@ -128,7 +128,7 @@ type Short struct {
 }
 
 // Slide describes kernels that move along a Line, and so load and unpack each input once for three outputs.
-// They read Bytes whatever their Element.
+// If their Element is Words, they widen codes as they load them.
 type Slide struct {
 	// Stride is along the line.
 	Stride int

@@ -199,6 +199,28 @@ func depthwiseDotProdTile4x16(c *Call)
 //go:noescape
 func depthwiseDotProdTile6x8(c *Call)
 
+var slide1DotProd = Family{
+	Name: "dotprod/slide1", Element: SignedBytes, Depth: 4, Depthwise: true, PerCycle: 32,
+	Slides: &Slide{Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Kernels: []Kernel{
+		{1, 16, slide1DotProdTile1x16},
+	},
+}
+
+//go:noescape
+func slide1DotProdTile1x16(c *Call)
+
+var slide2DotProd = Family{
+	Name: "dotprod/slide2", Element: SignedBytes, Depth: 4, Depthwise: true, PerCycle: 32,
+	Slides: &Slide{Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Kernels: []Kernel{
+		{1, 16, slide2DotProdTile1x16},
+	},
+}
+
+//go:noescape
+func slide2DotProdTile1x16(c *Call)
+
 var denseI8MM = Family{
 	Name: "i8mm/dense", Element: Bytes, Depth: 8, Depthwise: false, PerCycle: 64,
 	Kernels: []Kernel{
@@ -229,3 +251,25 @@ func depthwiseI8MMTile4x16(c *Call)
 
 //go:noescape
 func depthwiseI8MMTile6x8(c *Call)
+
+var slide1I8MM = Family{
+	Name: "i8mm/slide1", Element: Bytes, Depth: 4, Depthwise: true, PerCycle: 32,
+	Slides: &Slide{Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Kernels: []Kernel{
+		{1, 16, slide1I8MMTile1x16},
+	},
+}
+
+//go:noescape
+func slide1I8MMTile1x16(c *Call)
+
+var slide2I8MM = Family{
+	Name: "i8mm/slide2", Element: Bytes, Depth: 4, Depthwise: true, PerCycle: 32,
+	Slides: &Slide{Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Kernels: []Kernel{
+		{1, 16, slide2I8MMTile1x16},
+	},
+}
+
+//go:noescape
+func slide2I8MMTile1x16(c *Call)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"github.com/qatkit/qatkit/internal/gen/arm64/asm"
 )
 
 // What the general registers hold once the sums are taken.
@@ -84,14 +86,7 @@ func (k *kernel) finish() {
 	k.Go("MOVD $spill-%d(SP), %s", k.spillBytes(), dst)
 	k.Go("MOVD $spillPixels<>(SB), %s", dstPixels)
 	k.Label("aimed")
-	endings := k.endings()
-	for i, e := range endings {
-		last := i == len(endings)-1
-		if !last {
-			k.Go("CMP $const_%s, %s", e.mode, mode)
-			k.Go("BNE not%s", e.mode)
-		}
-		e.start()
+	k.eachEnding("stored", func(e ending) {
 		for row, sums := range k.sums {
 			if row > 0 {
 				k.Go("CMP $%d, %s", row, tileHeight)
@@ -101,16 +96,30 @@ func (k *kernel) finish() {
 			k.Go("ADD %s, %s", dst, dstRow)
 			e.row(sums)
 		}
-		if !last {
-			k.Go("B stored")
-			k.Label("not%s", e.mode)
-		}
-	}
-	k.Label("stored")
+	})
 	k.copyParts(true)
 }
 
-// copyParts copies the rows of a narrow tile out of the frame, or into it, by the bits of their length.
+// eachEnding emits a body for each mode, of which the call's runs. The label done follows them.
+func (k *kernel) eachEnding(done string, body func(ending)) {
+	endings := k.endings()
+	for i, e := range endings {
+		last := i == len(endings)-1
+		if !last {
+			k.Go("CMP $const_%s, %s", e.mode, mode)
+			k.Go("BNE not%s", e.mode)
+		}
+		e.start()
+		body(e)
+		if !last {
+			k.Go("B %s", done)
+			k.Label("not%s", e.mode)
+		}
+	}
+	k.Label("%s", done)
+}
+
+// copyParts copies the rows of a narrow tile out of the frame, or into it.
 func (k *kernel) copyParts(out bool) {
 	name, from, to := "copyIn", dstRow, spillRow
 	if out {
@@ -126,6 +135,13 @@ func (k *kernel) copyParts(out bool) {
 	k.field("Dst", scratch)
 	k.Go("ADD %s, %s", scratch, dstRow)
 	k.Go("ADD %s<<%d, %s, %s", left, bits.TrailingZeros(spillPitch), spill, spillRow)
+	k.copyPart(name, from, to)
+	k.Go("CBNZ %s, %s", left, name)
+	k.Label("%sDone", name)
+}
+
+// copyPart copies partBytes, by the bits of that number.
+func (k *kernel) copyPart(name string, from, to asm.R) {
 	for bit := bits.Len(uint(4*k.columns()-1)) - 1; bit >= 0 && (bit >= 2 || k.element != floats); bit-- {
 		k.Go("TBZ $%d, %s, %s%[1]d", bit, partBytes, name)
 		for range 1 << bit / 16 {
@@ -138,8 +154,6 @@ func (k *kernel) copyParts(out bool) {
 		}
 		k.Label("%s%d", name, bit)
 	}
-	k.Go("CBNZ %s, %s", left, name)
-	k.Label("%sDone", name)
 }
 
 // The spare vectors hold these while a tile is finished.

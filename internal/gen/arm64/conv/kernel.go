@@ -61,7 +61,15 @@ func span(first, count int) []int {
 
 func (k *kernel) symbol() string {
 	identifier, _ := k.names()
-	return fmt.Sprintf("%sTile%dx%d", identifier, k.rows, k.columns())
+	return fmt.Sprintf("%sTile%dx%d", identifier, k.pixels(), k.columns())
+}
+
+// pixels gives the number of outputs that are finished together.
+func (k *kernel) pixels() int {
+	if k.stride > 0 {
+		return 1
+	}
+	return k.rows
 }
 
 // field loads a field of the Call, at the offset that the compiler puts into go_asm.h.
@@ -73,7 +81,15 @@ func (k *kernel) emit() {
 	k.table("Pixels", 3, pixel, pixelsEnd)
 	k.table("Steps", 2, step, stepsEnd)
 	k.prepareFinish()
+	if k.stride > 0 {
+		k.slideAlongLines()
+	} else {
+		k.sumTiles()
+	}
+	k.Go("RET")
+}
 
+func (k *kernel) sumTiles() {
 	k.Label("tile")
 	k.startSums()
 	k.chooseHeight()
@@ -84,7 +100,6 @@ func (k *kernel) emit() {
 	k.Go("ADD %s<<3, %s", tileHeight, pixel)
 	k.Go("CMP %s, %s", pixelsEnd, pixel)
 	k.Go("BLO tile")
-	k.Go("RET")
 }
 
 // table loads the bounds of a slice whose elements have 2^shift bytes.

@@ -44,6 +44,13 @@ func (s shape) columns() int { return s.vectors * vectorBytes / 4 }
 
 // family is a tile.Family.
 type family struct {
+	loop
+	// stride is 0 unless the kernels slide.
+	stride int
+}
+
+// loop is an inner loop, and the tiles that it serves.
+type loop struct {
 	target    string
 	element   element
 	depth     int
@@ -65,7 +72,7 @@ var (
 	matrices = []shape{{6, 4}, {8, 3}}
 	zipped   = []shape{{4, 4}, {6, 2}}
 
-	families = []family{
+	loops = []loop{
 		{neon, words, 2, false, 4, usual, (*kernel).byLane, []string{"smlal vD.4s, vN.4h, vL.h[H]", "smlal2 vD.4s, vN.8h, vL.h[H]"}},
 		{neon, words, 1, true, 4, usual, (*kernel).byColumn, []string{"smlal vD.4s, vN.4h, vM.4h", "smlal2 vD.4s, vN.8h, vM.8h"}},
 		{neon, bytes, 2, false, 8, usual, (*kernel).byPairs, []string{"smlal vD.8h, vN.8b, vM.8b", "smlal2 vD.8h, vN.16b, vM.16b"}},
@@ -90,9 +97,12 @@ func (f family) servesWinograd() bool { return !f.depthwise && f.target == neon 
 // names gives the name of the family's variable, and the one that users see.
 func (f family) names() (identifier, shown string) {
 	identifier = "dense"
-	if f.depthwise {
+	switch {
+	case f.stride > 0:
+		identifier = fmt.Sprint("slide", f.stride)
+	case f.depthwise:
 		identifier = "depthwise"
-	} else if f.short() {
+	case f.short():
 		identifier = "short"
 	}
 	shown = strings.ToLower(f.target) + "/" + identifier
@@ -146,11 +156,17 @@ func generate(dir string) error {
 
 func (o output) assemble(target string) {
 	o.spillTable()
-	for _, f := range families {
-		if f.target != target {
+	for _, l := range loops {
+		if l.target != target {
 			continue
 		}
+		f := family{loop: l}
 		o.family(f)
+		if l.depthwise && l.depth == slidingDepth {
+			l.shapes = slidingShapes
+			o.family(family{l, 1})
+			o.family(family{l, 2})
+		}
 		if !f.depthwise && !f.short() && f.element != floats {
 			newKernel(o, f, f.shapes[0]).registerLoop()
 			o.stage(f)
@@ -170,9 +186,13 @@ func (o output) family(f family) {
 	if f.short() {
 		o.declare("Short: &Short{Share: 1, AcrossSteps: true, HighestCode: 127},\n") // the multiplication is signed
 	}
+	if f.stride > 0 {
+		o.declare("Slides: &Slide{Stride: %d, Taps: %#v},\n", f.stride, slidingTaps)
+	}
 	o.declare("Kernels: []Kernel{\n")
 	for _, s := range f.shapes {
-		o.declare("{%d, %d, %s},\n", s.rows, s.columns(), newKernel(o, f, s).symbol())
+		k := newKernel(o, f, s)
+		o.declare("{%d, %d, %s},\n", k.pixels(), s.columns(), k.symbol())
 	}
 	o.declare("},\n}\n")
 	for _, s := range f.shapes {

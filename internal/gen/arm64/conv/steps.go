@@ -168,18 +168,26 @@ func (k *kernel) byTaps(height int) {
 		for i, tap := range taps {
 			k.LoadIndexed(k.columns(), tap, sources[row], offsets[i])
 		}
-		ab, cd := []int{taps[0], taps[1]}, []int{taps[2], taps[3]}
-		for _, pair := range [][]int{ab, cd} {
-			if k.columns() == vectorBytes {
-				pair[0], pair[1] = k.zip("16b", pair[0], pair[1], &free)
-			} else {
-				k.Lanes("zip1", "16b", pair[0], pair[0], pair[1])
-			}
-		}
-		for v := 0; v < k.vectors; v += 2 {
-			low, high := k.zip("8h", ab[v/2], cd[v/2], &free)
-			k.Word(k.product[0], k.sums[row][v], low, w[v])
-			k.Word(k.product[0], k.sums[row][v+1], high, w[v+1])
+		for v, inputs := range k.interleave(taps, free) {
+			k.Word(k.product[0], k.sums[row][v], inputs, w[v])
 		}
 	}
+}
+
+// interleave gives vectors whose 32-bit lanes each hold one channel of four taps.
+func (k *kernel) interleave(taps []int, free int) []int {
+	ab, cd := []int{taps[0], taps[1]}, []int{taps[2], taps[3]}
+	for _, pair := range [][]int{ab, cd} {
+		if k.columns() == vectorBytes {
+			pair[0], pair[1] = k.zip("16b", pair[0], pair[1], &free)
+		} else {
+			k.Lanes("zip1", "16b", pair[0], pair[0], pair[1])
+		}
+	}
+	var vectors []int
+	for v := 0; v < k.vectors; v += 2 {
+		low, high := k.zip("8h", ab[v/2], cd[v/2], &free)
+		vectors = append(vectors, low, high)
+	}
+	return vectors
 }
