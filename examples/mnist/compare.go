@@ -63,13 +63,13 @@ func latency(ctx context.Context, model *qat.Model, set data.Set) (time.Duration
 	}
 	image := infer.Tensor{Shape: batch.Inputs[0].Shape, Floats: batch.Inputs[0].Floats}
 	var logits infer.Tensor
-	times := make([]time.Duration, 1001)
-	for i := range times {
+	var times []time.Duration
+	for begin := time.Now(); len(times) == 0 || time.Since(begin) < 100*time.Millisecond; {
 		start := time.Now()
 		if err := compiled.RunInto(ctx, &logits, image); err != nil {
 			return 0, err
 		}
-		times[i] = time.Since(start)
+		times = append(times, time.Since(start))
 	}
 	slices.Sort(times)
 	return times[len(times)/2], nil

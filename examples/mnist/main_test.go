@@ -56,13 +56,12 @@ func TestMNIST(t *testing.T) {
 func TestSyntheticDigits(t *testing.T) {
 	dir, test := t.TempDir(), bars(20, 2)
 	stages := must(fit(t.Context(), bars(320, 1), dir))
-	requireSameLogits(t, dir, test)
-
 	var table strings.Builder
 	require.NoError(t, compare(t.Context(), &table, stages, test))
 	for _, name := range []string{"float", "prepared", "int8"} {
 		assert.Regexp(t, name+` │ +100\.00% │ +[\d.]+ kB │ +[\d.]+ µs`, table.String())
 	}
+	requireSameLogits(t, dir, test)
 }
 
 // bars gives noisy images, whose label is the quarter of the rows that is bright.
