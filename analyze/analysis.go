@@ -43,10 +43,12 @@ type Options struct {
 // with bias correction.
 type Analysis struct {
 	// Samples were used to calibrate and to try layers, and ScoredSamples for each Point.
-	Samples       int     `json:"samples"`
-	ScoredSamples int     `json:"scored_samples"`
-	Layers        []Layer `json:"layers"`
-	Float         Point   `json:"float"`
+	Samples       int `json:"samples"`
+	ScoredSamples int `json:"scored_samples"`
+	// ByProbabilities says that errors are those of class probabilities; see Point.
+	ByProbabilities bool    `json:"by_probabilities"`
+	Layers          []Layer `json:"layers"`
+	Float           Point   `json:"float"`
 	// Uniform has a point for each width, which all layers have that may.
 	Uniform []Uniform `json:"uniform"`
 	// Mixed holds the mixtures that were scored, from small to large.
@@ -72,13 +74,13 @@ type Layer struct {
 	Trials []Trial `json:"trials"`
 }
 
-// Trial is the effect of one width of a layer's weights, while those of all other layers have 8 bits.
+// Trial is the effect of one width of a layer's weights, while all else has 8 bits.
 type Trial struct {
 	Bits int `json:"bits"`
 	// Bytes is what the layer's weights take in a file.
 	Bytes int64 `json:"bytes"`
-	// SNR is that of the model's outputs, against the float model's.
-	SNR Decibels `json:"snr_db"`
+	// Error is that of the model's outputs, as in a Point.
+	Error float64 `json:"error"`
 }
 
 // Point is the size and the quality of a whole model.
@@ -87,7 +89,11 @@ type Point struct {
 	Bits []int `json:"bits,omitempty"`
 	// Bytes is what the parameters take in a converted file, which also has a header.
 	Bytes int64 `json:"bytes"`
-	// SNR is that of the outputs against the float model's. Each output counts the same.
+	// Error is the root mean square of how far the outputs are from the float model's. For an output with
+	// class labels that is the Hellinger distance of the probabilities. For any other, and for all under
+	// MinSNR, it is the error of the values as a share of their size.
+	Error float64 `json:"error"`
+	// SNR is that of the values of the outputs. As in Error, each output counts the same.
 	SNR Decibels `json:"snr_db"`
 	// Accuracy is the share of the labels that were predicted, or nil if the data has none.
 	Accuracy *float64 `json:"accuracy,omitempty"`
@@ -135,7 +141,9 @@ type study struct {
 	Options
 	float   *graph.Graph
 	samples *samples
-	mixer   *mixer
+	mixer   mixer
+	// whole has the configured activations, and probe those of 8 bits.
+	whole, probe *graph.Graph
 	// frontier holds the mixtures that are expected to be the best for their size, from small to large.
 	frontier []mixture
 	// scored goes by the printed widths.
@@ -162,6 +170,7 @@ func (s *study) readSamples(ctx context.Context, set data.Set) (err error) {
 	if s.samples, err = newSamples(s.float, set, s.Samples, s.Threads); err != nil {
 		return err
 	}
+	s.samples.byValues = s.Budget != nil && s.Budget.byValues
 	s.found.Samples, s.found.ScoredSamples = s.samples.few.Len(), s.samples.total
 	err = s.each(ctx, "read", len(s.samples.batches), func(i int) error {
 		_, err := s.samples.batch(ctx, i)
@@ -173,6 +182,7 @@ func (s *study) readSamples(ctx context.Context, set data.Set) (err error) {
 	if s.found.Float, err = s.samples.score(ctx, s.float, len(s.samples.batches)); err != nil {
 		return err
 	}
+	s.found.ByProbabilities = s.found.Float.Accuracy != nil && !s.samples.byValues
 	return s.Budget.check(s.found.Float)
 }
 

@@ -11,9 +11,9 @@ type Budget struct {
 	text    string
 	invalid bool
 	// A budget limits either bytes or, by accepts, the loss of quality.
-	bytes       int64
-	accepts     func(p, float Point) bool
-	needsLabels bool
+	bytes                 int64
+	accepts               func(p, float Point) bool
+	needsLabels, byValues bool
 }
 
 // MaxBytes asks for the least error of the outputs with parameters of at most that size.
@@ -34,7 +34,7 @@ func MaxDrop(share float64) *Budget {
 // MinSNR asks for the smallest model whose outputs have at least that signal-to-noise ratio.
 func MinSNR(snr Decibels) *Budget {
 	return &Budget{
-		text: fmt.Sprintf("a signal-to-noise ratio of at least %g dB", snr), invalid: math.IsNaN(float64(snr)),
+		text: fmt.Sprintf("a signal-to-noise ratio of at least %g dB", snr), invalid: math.IsNaN(float64(snr)), byValues: true,
 		accepts: func(p, _ Point) bool { return p.SNR >= snr },
 	}
 }

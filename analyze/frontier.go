@@ -2,14 +2,14 @@ package analyze
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
 // maxFrontier bounds the mixtures that are kept after each layer. Below it the frontier is exact.
 const maxFrontier = 4096
 
-// mixture is a choice of widths for the layers so far, with the noise that they are expected to add.
+// mixture is a choice of widths for the layers so far, with the noise, or squared error, that they are
+// expected to add.
 type mixture struct {
 	bytes int64
 	noise float64
@@ -30,9 +30,6 @@ func (m mixture) widths() (bits []int) {
 	return bits
 }
 
-// noise gives the power of the error, as a share of the signal's.
-func (d Decibels) noise() float64 { return math.Pow(10, -float64(d)/10) }
-
 // frontier gives the mixtures that no other beats in both size and noise, from small to large, on the
 // assumption that the noises of layers add up. It solves this knapsack problem a layer at a time, since
 // the start of such a mixture is one too. The size of all but the weights is rest.
@@ -40,20 +37,28 @@ func frontier(layers []Layer, rest int64) []mixture {
 	best := []mixture{{bytes: rest}}
 	for _, layer := range layers {
 		var next []mixture
-		floor := layer.Trials[len(layer.Trials)-1].SNR.noise()
-		for _, trial := range layer.Trials {
-			if trial.Bits < layer.LeastBits {
-				continue
-			}
-			// A narrow layer that seems to lower the error has only had luck.
-			added := max(trial.SNR.noise()-floor, 0)
-			for _, m := range best {
-				next = append(next, mixture{m.bytes + trial.Bytes, m.noise + added, &link{trial.Bits, m.last}})
+		for i, added := range addedNoise(layer.Trials) {
+			if trial := layer.Trials[i]; trial.Bits >= layer.LeastBits {
+				for _, m := range best {
+					next = append(next, mixture{m.bytes + trial.Bytes, m.noise + added, &link{trial.Bits, m.last}})
+				}
 			}
 		}
 		best = thin(unbeaten(next))
 	}
 	return best
+}
+
+// addedNoise gives what each trial adds to the noise of the widest. A narrower one that seems to add no
+// more has had luck, and is charged a little more, so that a search leaves no room unused.
+func addedNoise(trials []Trial) []float64 {
+	const leastShare = 0.01
+	widest, added := len(trials)-1, make([]float64, len(trials))
+	floor := trials[widest].Error * trials[widest].Error
+	for i := widest - 1; i >= 0; i-- {
+		added[i] = max(trials[i].Error*trials[i].Error-floor, added[i+1]+leastShare*floor)
+	}
+	return added
 }
 
 func unbeaten(all []mixture) (kept []mixture) {

@@ -23,6 +23,8 @@ type samples struct {
 	set       data.Set
 	reference *subject
 	threads   int
+	// byValues measures the error of class scores as that of any other output.
+	byValues bool
 	// batches lists indices into set, total in all. The first fewBatches are the samples of few.
 	batches           [][]int
 	total, fewBatches int
@@ -114,10 +116,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 	if err := model.follow(s.reference); err != nil {
 		return Point{}, err
 	}
-	t := tally{}
-	for _, out := range s.reference.graph.Outputs {
-		t.outputs = append(t.outputs, OutputDifference{Name: out.Name})
-	}
+	t := newTally(s.reference.graph)
 	for i := range batches {
 		b, err := s.batch(ctx, i)
 		if err != nil {
@@ -131,65 +130,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 			return Point{}, err
 		}
 	}
-	return t.point(parameterBytes(model.graph))
-}
-
-// tally adds up the quality of a model's outputs.
-type tally struct {
-	outputs         []OutputDifference
-	labels, correct int
-}
-
-func (t *tally) add(b *batch, got []held) error {
-	for i := range t.outputs {
-		if err := t.outputs[i].add(&b.want[i], &got[i]); err != nil {
-			return err
-		}
-		for _, target := range b.Targets {
-			if target.Name == t.outputs[i].Name && target.Integer {
-				if err := t.addLabels(target, &got[i]); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// addLabels leaves out negative labels, and integers that are not one for each prediction.
-func (t *tally) addLabels(target data.Array, output *held) error {
-	picks := output.predictions()
-	if len(picks) != len(target.Floats) {
-		return nil
-	}
-	for i, label := range target.Floats {
-		if classes := output.shape[1]; label >= float32(classes) {
-			return fmt.Errorf("the data has the label %v, but output %q has only %d classes, counted from 0", label, target.Name, classes)
-		}
-		if label >= 0 {
-			if t.labels++; int(label) == picks[i] {
-				t.correct++
-			}
-		}
-	}
-	return nil
-}
-
-func (t *tally) point(bytes int64) (Point, error) {
-	var noise, outputs float64
-	for _, o := range t.outputs {
-		if o.signal > 0 {
-			noise, outputs = noise+o.noise/o.signal, outputs+1
-		}
-	}
-	if outputs == 0 {
-		return Point{}, errors.New("the float model gives only zeros on this data, so there is no error to measure")
-	}
-	p := Point{Bytes: bytes, SNR: Decibels(-10 * math.Log10(noise/outputs))}
-	if t.labels > 0 {
-		p.Accuracy = new(float64(t.correct) / float64(t.labels))
-	}
-	return p, nil
+	return t.point(parameterBytes(model.graph), s.byValues)
 }
 
 func parameterBytes(converted *graph.Graph) (bytes int64) {

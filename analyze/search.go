@@ -28,7 +28,7 @@ func (s *study) score(ctx context.Context, bits []int) (p Point, err error) {
 	if p, known := s.scored[key]; known {
 		return p, nil
 	}
-	if p, err = s.samples.score(ctx, s.mixer.mix(bits), len(s.samples.batches)); err == nil {
+	if p, err = s.samples.score(ctx, s.mixer.mix(s.whole, bits), len(s.samples.batches)); err == nil {
 		p.Bits = bits
 		s.scored[key] = p
 	}
@@ -78,7 +78,7 @@ func (s *study) search(ctx context.Context) (err error) {
 // points lists all that was scored, from small to large.
 func (s *study) points() []Point {
 	return slices.SortedFunc(maps.Values(s.scored), func(a, b Point) int {
-		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(b.SNR, a.SNR), slices.Compare(a.Bits, b.Bits))
+		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Error, b.Error), slices.Compare(a.Bits, b.Bits))
 	})
 }
 
@@ -92,7 +92,7 @@ func (s *study) bestWithinSize(ctx context.Context) (Point, error) {
 		return Point{}, err
 	}
 	fitting := slices.DeleteFunc(s.points(), func(p Point) bool { return p.Bytes > s.Budget.bytes })
-	return slices.MaxFunc(fitting, func(a, b Point) int { return cmp.Compare(a.SNR, b.SNR) }), nil
+	return slices.MinFunc(fitting, func(a, b Point) int { return cmp.Compare(a.Error, b.Error) }), nil
 }
 
 // smallestAccepted bisects the frontier below the smallest point that is known to be good enough.

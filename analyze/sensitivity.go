@@ -16,12 +16,12 @@ import (
 
 // listLayers has prepare say which layers are quantized, and how narrow each may be.
 func (s *study) listLayers(context.Context) error {
-	narrowest := s.Config
-	// Only the widths are read, so the cheapest observer will do.
-	narrowest.Weights = prepare.Quantizer{Bits: quant.MinBits, Observer: observers.MinMax}
 	if err := s.Config.Validate(); err != nil {
 		return err
 	}
+	narrowest := s.Config
+	// Only the widths are read, so the cheapest observer will do.
+	narrowest.Weights = prepare.Quantizer{Bits: quant.MinBits, Observer: observers.MinMax, PerChannel: s.Config.Weights.PerChannel}
 	g, err := prepare.Graph(s.float, narrowest)
 	if err != nil {
 		return err
@@ -67,64 +67,26 @@ func (s *study) calibrated(ctx context.Context, config prepare.Config) (*graph.G
 	return convert.Calibrate(ctx, g, s.samples.calibration(ctx), convert.Calibration{CorrectBias: true, Threads: s.Threads})
 }
 
-// mixer gives the calibrated model of any mixture of widths without calibrating it. Calibration runs the
-// float model, so a layer's width changes only its own scales and its corrected bias.
-type mixer struct {
-	graph  *graph.Graph
-	layers []*graph.Node
-	// variants has, for each width, the state of each layer.
-	variants map[int][]variant
-}
-
-type variant struct {
-	observer *graph.Observer
-	// offset is the running mean or the bias, whichever was corrected.
-	offset *graph.Tensor
-}
-
-func offsetOf(layer *graph.Node) *graph.Node {
-	if layer.Normalizes() {
-		return layer.Input(graph.SlotMean)
-	}
-	return layer.Input(graph.SlotBias)
-}
-
-func (m *mixer) learn(bits int, calibrated *graph.Graph) {
-	m.graph, m.layers = calibrated, quantizedLayers(calibrated)
-	for _, n := range m.layers {
-		_, observe := lowering.Weights(n)
-		v := variant{observer: observe.Observer}
-		if offset := offsetOf(n); offset != nil {
-			v.offset = offset.Value
-		}
-		m.variants[bits] = append(m.variants[bits], v)
-	}
-}
-
-// mix gives a graph that is valid until the next call.
-func (m *mixer) mix(bits []int) *graph.Graph {
-	for i, n := range m.layers {
-		_, observe := lowering.Weights(n)
-		v := m.variants[bits[i]][i]
-		if observe.Observer = v.observer; v.offset != nil {
-			offsetOf(n).Value = v.offset
-		}
-	}
-	return m.graph
-}
-
 func (s *study) calibrateWidths(ctx context.Context) error {
-	s.mixer = &mixer{variants: map[int][]variant{}}
-	return s.each(ctx, "calibrate", len(widths), func(i int) error {
-		config := s.Config
-		config.Layers = append(slices.Clip(config.Layers), prepare.Rule{Name: "*", Weights: prepare.Quantizer{Bits: widths[i]}})
-		g, err := s.calibrated(ctx, config)
-		if err != nil {
+	s.mixer = mixer{}
+	return s.each(ctx, "calibrate", len(widths)+1, func(i int) (err error) {
+		if i == len(widths) {
+			// The noise of narrow activations would drown that of one layer's weights.
+			wide := prepare.Quantizer{Bits: quant.MaxBits}
+			s.probe, err = s.calibrated(ctx, throughout(s.Config, wide, wide))
 			return err
 		}
-		s.mixer.learn(widths[i], g)
-		return nil
+		if s.whole, err = s.calibrated(ctx, throughout(s.Config, prepare.Quantizer{Bits: widths[i]}, prepare.Quantizer{})); err == nil {
+			s.mixer.learn(widths[i], s.whole)
+		}
+		return err
 	})
+}
+
+// throughout overrides the settings of every layer, those at the edges too.
+func throughout(config prepare.Config, weights, activations prepare.Quantizer) prepare.Config {
+	config.Layers = append(slices.Clip(config.Layers), prepare.Rule{Name: "*", Weights: weights, Activations: activations})
+	return config
 }
 
 // uniform gives each layer the least width that it may have, from bits on.
@@ -139,13 +101,13 @@ func (s *study) uniform(bits int) []int {
 
 func (s *study) tryLayers(ctx context.Context) error {
 	layers, narrow := s.found.Layers, len(widths)-1
-	widest, err := s.samples.score(ctx, s.mixer.mix(s.uniform(quant.MaxBits)), s.samples.fewBatches)
+	widest, err := s.samples.score(ctx, s.mixer.mix(s.probe, s.uniform(quant.MaxBits)), s.samples.fewBatches)
 	if err != nil {
 		return err
 	}
 	rest := widest.Bytes
 	for _, layer := range layers {
-		layer.Trials[narrow].SNR = widest.SNR
+		layer.Trials[narrow].Error = widest.Error
 		rest -= layer.Trials[narrow].Bytes
 	}
 	if err := s.Budget.checkSize(rest + weightBytes(layers, s.uniform(quant.MinBits))); err != nil {
@@ -155,8 +117,8 @@ func (s *study) tryLayers(ctx context.Context) error {
 		i, bits := step/narrow, s.uniform(quant.MaxBits)
 		trial := &layers[i].Trials[step%narrow]
 		bits[i] = trial.Bits
-		p, err := s.samples.score(ctx, s.mixer.mix(bits), s.samples.fewBatches)
-		trial.SNR = p.SNR
+		p, err := s.samples.score(ctx, s.mixer.mix(s.probe, bits), s.samples.fewBatches)
+		trial.Error = p.Error
 		return err
 	})
 	if err == nil {

@@ -20,6 +20,9 @@ type chart struct {
 	ShadeFrom float64
 	ShadeName string
 
+	// LabelDrop is how many pixels below its point a label stands.
+	LabelDrop int
+
 	XTicks, YTicks []tick
 }
 

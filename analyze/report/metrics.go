@@ -14,8 +14,8 @@ import (
 	"github.com/qatkit/qatkit/train"
 )
 
-// maxCurvePoints is about as many as a chart can show apart.
-const maxCurvePoints = 200
+// maxCurvePoints is few enough that the noise of single steps averages out.
+const maxCurvePoints = 100
 
 // ReadMetrics reads the log of a training run. It leaves out a last line that is still being written.
 func ReadMetrics(log io.Reader) (records []train.Progress, err error) {
@@ -78,7 +78,7 @@ func trainingCharts(records []train.Progress) (charts []chart) {
 	}
 	if len(records) > 0 {
 		held := func(points []point) series {
-			return series{Name: "Validation", Class: "second", Line: true, Dots: len(points) <= maxCurvePoints/4, Points: averaged(points)}
+			return series{Name: "Validation", Class: "second", Line: true, Dots: len(points) <= maxCurvePoints/2, Points: averaged(points)}
 		}
 		trained := func(points []point) series {
 			return series{Name: "Training", Class: "first", Line: true, Dots: len(points) == 1, Points: averaged(points)}

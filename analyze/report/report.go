@@ -97,34 +97,36 @@ func models(a *analyze.Analysis) []model {
 	return list
 }
 
-// tradeCharts draws size against accuracy, if there were labels, and against signal-to-noise.
+// tradeCharts draws size against accuracy, if there were labels, and against error.
 func tradeCharts(a *analyze.Analysis) (charts []chart) {
-	draw := func(title string, quality func(analyze.Point) float64, text func(float64) string) {
+	draw := func(title string, labelDrop int, quality func(analyze.Point) float64) {
 		at := func(name string, p analyze.Point) point {
-			return point{X: float64(p.Bytes), Y: quality(p), Tip: fmt.Sprintf("%s: %s, %s", name, bytesText(p.Bytes), text(quality(p)))}
+			return point{X: float64(p.Bytes), Y: quality(p), Tip: fmt.Sprintf("%s: %s, %s", name, bytesText(p.Bytes), percentText(quality(p)))}
 		}
 		mixed, uniform := series{Name: "Mixed widths", Class: "first", Line: true, Dots: true}, series{Name: "One width", Class: "second", Dots: true}
+		least := math.Inf(1)
 		for _, p := range a.Mixed {
-			mixed.Points = append(mixed.Points, at("Mixed", p))
+			if p.Error < least || slices.Equal(p.Bits, a.Result.Bits) {
+				mixed.Points, least = append(mixed.Points, at("Mixed", p)), min(least, p.Error)
+			}
 		}
 		for _, u := range a.Uniform {
 			p := at(fmt.Sprintf("%d bits", u.Width), u.Point)
 			p.Label = strconv.Itoa(u.Width)
 			uniform.Points = append(uniform.Points, p)
 		}
-		c := chart{Title: title, XTitle: "size of parameters", Level: quality(a.Float), LevelName: "Float", Series: []series{
+		c := chart{Title: title, XTitle: "size of parameters", LabelDrop: labelDrop, Level: quality(a.Float), LevelName: "Float", Series: []series{
 			mixed, uniform, {Name: resultName(a), Class: "ring", Dots: true, Points: []point{at(resultName(a), a.Result)}},
 		}}
 		if a.Trained != nil {
 			c.Series = append(c.Series, series{Name: "Trained", Class: "third", Dots: true, Points: []point{at("Trained", *a.Trained)}})
 		}
-		charts = append(charts, c.layOut(func(x float64) string { return bytesText(int64(x)) }, text))
+		charts = append(charts, c.layOut(func(x float64) string { return bytesText(int64(x)) }, shareText))
 	}
 	if a.Float.Accuracy != nil {
-		draw("Accuracy", func(p analyze.Point) float64 { return *p.Accuracy }, shareText)
+		draw("Accuracy", 16, func(p analyze.Point) float64 { return *p.Accuracy })
 	}
-	draw("Signal-to-noise of the outputs", func(p analyze.Point) float64 { return float64(p.SNR) },
-		func(y float64) string { return fmt.Sprintf("%.3g dB", y) })
+	draw("Error of the outputs", -7, func(p analyze.Point) float64 { return p.Error })
 	return charts
 }
 
@@ -144,12 +146,9 @@ const hottest = 5
 
 func sensitivityRows(a *analyze.Analysis) (rows []sensitivityRow) {
 	loss := func(layer analyze.Layer, t analyze.Trial) float64 {
-		if lost := float64(layer.Trials[len(layer.Trials)-1].SNR - t.SNR); lost > 0 {
-			return min(lost, fullScale)
-		}
-		return 0
+		return max(t.Error-layer.Trials[len(layer.Trials)-1].Error, 0)
 	}
-	greatest := float64(hottest) // a loss of a decibel is never drawn as grave
+	greatest := 0.05 // an error of a percent is never drawn as grave
 	for _, layer := range a.Layers {
 		for _, t := range layer.Trials {
 			greatest = max(greatest, loss(layer, t))

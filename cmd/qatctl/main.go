@@ -90,7 +90,7 @@ QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or 
 	root.PersistentFlags().String("cpuprofile", "", "write a CPU profile to this `file`")
 	root.PersistentFlags().Lookup("cpuprofile").Hidden = true
 	root.AddCommand(prepareCommand(), trainCommand(), convertCommand(), runCommand(), evalCommand(),
-		benchCommand(), inspectCommand(), compareCommand(), exportCommand())
+		benchCommand(), inspectCommand(), compareCommand(), analyzeCommand(), exportCommand())
 	return root
 }
 

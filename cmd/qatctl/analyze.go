@@ -1,0 +1,232 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/analyze"
+	"github.com/qatkit/qatkit/analyze/report"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/atomicfile"
+	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/train"
+)
+
+type analyzeFlags struct {
+	data, config, trained, metrics string
+	output, report                 string
+	weightBits, actBits, edgeBits  int
+	maxSize                        int64
+	maxDrop, minSNR                float64
+	options                        analyze.Options
+	source                         sourceFlags
+}
+
+func analyzeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "analyze MODEL --data DATA",
+		Short: "Find the layers that need more bits, and choose widths for a budget",
+		Long: `Try the weights of each layer of a float model at 2, 3 and 4 bits, and show what that costs.
+
+With a budget, choose a width for each layer; -o writes the choice as a file for --config.
+Models are calibrated, not trained. Give training data, since the choice is fitted to it.`,
+		Example: `  qatctl analyze model.onnx --data train.npz --max-size 4MB -o mixed.yaml
+  qatctl analyze model.onnx --data train.npz --max-drop 1 -o mixed.yaml --report report.html
+  qatctl analyze model.onnx --data train.npz --trained trained.safetensors --metrics log.jsonl --report report.html`,
+	}
+	f := analyzeFlags{options: analyze.Options{Samples: analyze.DefaultSamples}}
+	dataFlag(cmd, &f.data, "DATA to calibrate and score on; labels sharpen the search, and --max-drop needs them")
+	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", parseByteSize}, "max-size", "budget: size of the parameters, such as 9000, 300kB or 1.5MiB")
+	floatFlag(cmd, &f.maxDrop, "max-drop", interval{0, 100, "from 0 to 100"}, "budget: loss of accuracy, in percentage points")
+	floatFlag(cmd, &f.minSNR, "min-snr", nonNegative, "budget: signal-to-noise of the outputs, in dB")
+	pathFlag(cmd, &f.output, "output", "o", "YAML configuration to write; it needs a budget")
+	pathFlag(cmd, &f.report, "report", "", "HTML page to write")
+	pathFlag(cmd, &f.metrics, "metrics", "", "metrics log of a training run, to draw in the report")
+	pathFlag(cmd, &f.trained, "trained", "", "checkpoint or converted model made from MODEL, to score and to draw in the report")
+	pathFlag(cmd, &f.config, "config", "", "YAML file with the settings to start from")
+	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights to report on, without a budget (default 8)")
+	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
+	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
+	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "try layers on this many samples, and whole models on four times as many")
+	threadsFlag(cmd, &f.options.Threads)
+	f.source.registerWithImages(cmd)
+	return define(cmd, 1, f.run)
+}
+
+func parseByteSize(text string) (int64, error) {
+	units := map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
+	if parts := regexp.MustCompile(`^([0-9.]+) ?([kmg]i?)?b?$`).FindStringSubmatch(strings.ToLower(text)); parts != nil {
+		number, err := strconv.ParseFloat(parts[1], 64)
+		if size := math.Round(number * units[parts[2]]); err == nil && 1 <= size && size < math.MaxInt64 {
+			return int64(size), nil
+		}
+	}
+	return 0, errors.New("it must be a number of bytes, such as 9000, 300kB or 1.5MiB")
+}
+
+// check finds what is wrong with the call before any work, and sets the budget.
+func (f *analyzeFlags) check(c *call) error {
+	for flag, budget := range map[string]*analyze.Budget{
+		"max-size": analyze.MaxBytes(f.maxSize), "max-drop": analyze.MaxDrop(f.maxDrop / 100), "min-snr": analyze.MinSNR(analyze.Decibels(f.minSNR)),
+	} {
+		if c.given(flag) && f.options.Budget != nil {
+			return wrongCallf("give only one of --max-size, --max-drop and --min-snr")
+		} else if c.given(flag) {
+			f.options.Budget = budget
+		}
+	}
+	if f.options.Budget != nil && c.given("weight-bits") {
+		return wrongCallf("a budget chooses the widths of weights, so leave out --weight-bits")
+	}
+	err := cmp.Or(
+		c.requires("a budget: --max-size, --max-drop or --min-snr", f.options.Budget != nil, "output"),
+		c.requires("--report", f.report != "", "metrics"))
+	taken := []string{c.models[0], f.data, f.config, f.trained, f.metrics, f.source.images.classes}
+	for _, path := range []string{f.output, f.report} {
+		if err == nil && path != "" {
+			err, taken = checkOutput(path, taken...), append(taken, path)
+		}
+	}
+	return err
+}
+
+// read fills in the options from their flags and files, and gives the metrics.
+func (f *analyzeFlags) read(c *call) (_ []train.Progress, err error) {
+	config := &f.options.Config
+	if f.config != "" {
+		if *config, err = prepare.LoadConfig(f.config); err != nil {
+			return nil, err
+		}
+	}
+	config.Weights.Bits = cmp.Or(f.weightBits, config.Weights.Bits)
+	config.Activations.Bits = cmp.Or(f.actBits, config.Activations.Bits)
+	config.EdgeBits = cmp.Or(f.edgeBits, config.EdgeBits)
+	if f.trained != "" {
+		if f.options.Trained, err = f.source.open(c, f.trained); err != nil {
+			return nil, err
+		}
+	}
+	if f.metrics == "" {
+		return nil, nil
+	}
+	log, err := os.Open(f.metrics)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }() // it was only read
+	metrics, err := report.ReadMetrics(log)
+	return metrics, about(f.metrics, err)
+}
+
+func (f *analyzeFlags) run(c *call) error {
+	if err := f.check(c); err != nil {
+		return err
+	}
+	metrics, err := f.read(c)
+	if err != nil {
+		return err
+	}
+	g, err := f.source.open(c, c.models[0])
+	if err != nil {
+		return err
+	}
+	if g.Stage != graph.Float {
+		return fmt.Errorf("%s: the model is already %s; analyze the float model that it came from, and give this one as --trained", c.models[0], g.Stage)
+	}
+	set, err := openData(f.data, g, 0)
+	if err != nil {
+		return err
+	}
+	bar := progress.New(io.Discard, "", 0)
+	f.options.Progress = func(stage string, done, total int) {
+		if done == 0 {
+			bar.Close()
+			bar = progress.New(c.log, stage, total)
+		}
+		bar.Set(done, "")
+	}
+	a, err := analyze.Model(c.ctx, g, set, f.options)
+	if bar.Close(); err != nil {
+		return about(c.models[0]+" on "+f.data, err)
+	}
+	if f.output != "" {
+		if err := a.Config.Save(f.output); err != nil {
+			return err
+		}
+	}
+	if f.report != "" {
+		if err := atomicfile.Write(f.report, report.Page{Title: filepath.Base(c.models[0]), Analysis: a, Metrics: metrics}.Write); err != nil {
+			return err
+		}
+	}
+	return c.print(analyzeResult{a, f.output, f.report})
+}
+
+type analyzeResult struct {
+	*analyze.Analysis
+	ConfigFile string `json:"config_file,omitempty"`
+	ReportFile string `json:"report_file,omitempty"`
+}
+
+func (r analyzeResult) write(p *page) {
+	measured, result := "outputs", "configured"
+	if r.ByProbabilities {
+		measured = "class probabilities"
+	}
+	if r.Budget != "" {
+		result = "chosen"
+	}
+	titles, rows := []string{"layer", "operation", ">weights"}, [][]string{}
+	for _, trial := range r.Layers[0].Trials {
+		titles = append(titles, fmt.Sprintf(">%d bits", trial.Bits))
+	}
+	for i, layer := range r.Layers {
+		row := []string{layer.Name, layer.Kind, strconv.Itoa(layer.Weights)}
+		for _, trial := range layer.Trials {
+			row = append(row, percent(trial.Error))
+		}
+		rows = append(rows, append(row, strconv.Itoa(r.Result.Bits[i])))
+	}
+	p.line("error of the %s with one layer's weights narrow, on %s:", measured, counted(r.Samples, "sample"))
+	p.table(append(titles, ">"+result), rows)
+
+	titles, rows = []string{"model", ">bytes", ">error", ">signal-to-noise"}, nil
+	if r.Float.Accuracy != nil {
+		titles = append(titles, ">accuracy")
+	}
+	add := func(name string, point analyze.Point) {
+		row := []string{name, strconv.FormatInt(point.Bytes, 10), percent(point.Error), snrText(point.SNR)}
+		if point.Accuracy != nil {
+			row = append(row, percent(*point.Accuracy))
+		}
+		rows = append(rows, row)
+	}
+	add("float", r.Float)
+	for _, u := range slices.Backward(r.Uniform) {
+		add(fmt.Sprintf("%d-bit weights", u.Width), u.Point)
+	}
+	if add(result, r.Result); r.Trained != nil {
+		add("trained", *r.Trained)
+	}
+	p.line("whole models, on %s:", counted(r.ScoredSamples, "sample"))
+	p.table(titles, rows)
+	if r.ConfigFile != "" {
+		p.line("%s: configuration for %s", r.ConfigFile, r.Budget)
+	}
+	if r.ReportFile != "" {
+		p.line("%s: report", r.ReportFile)
+	}
+}
