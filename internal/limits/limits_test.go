@@ -43,8 +43,8 @@ func capMemory(t *testing.T) {
 	}
 }
 
-// requireRefused runs the calling test again in a capped child, which tries each case.
-func requireRefused(t *testing.T, cases []pastLimit) {
+// capped runs the calling test again in a child under the cap, and reports whether this is that child.
+func capped(t *testing.T) bool {
 	if strconv.IntSize < 64 {
 		t.Skip("a 32-bit program has lower limits")
 	}
@@ -57,9 +57,16 @@ func requireRefused(t *testing.T, cases []pastLimit) {
 		}
 		require.NoError(t, err, "%s", output)
 		t.Logf("%s", output)
-		return
+		return false
 	}
 	capMemory(t)
+	return true
+}
+
+func requireRefused(t *testing.T, cases []pastLimit) {
+	if !capped(t) {
+		return
+	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "input")
