@@ -26,7 +26,7 @@ func MaxBytes(bytes int64) *Budget {
 func MaxDrop(share float64) *Budget {
 	const rounding = 1e-12 // lets exactly one label in a hundred pass for 0.01
 	return &Budget{
-		text: fmt.Sprintf("a drop in accuracy of at most %.4g points", 100*share), invalid: !(share >= 0 && share <= 1), needsLabels: true,
+		text: fmt.Sprintf("a drop in accuracy of at most %.2f points", 100*share), invalid: !(share >= 0 && share <= 1), needsLabels: true,
 		accepts: func(p, float Point) bool { return *float.Accuracy-*p.Accuracy <= share+rounding },
 	}
 }

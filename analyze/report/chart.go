@@ -72,7 +72,7 @@ func (c chart) layOut(xText, yText func(float64) string) chart {
 	}
 	x, y := axisAround(xs, 0.03), axisAround(ys, 0.08)
 	y.from, y.to = y.to, y.from // positions grow downward
-	c.XTicks, c.YTicks = x.ticks(4, xText), y.ticks(5, yText)
+	c.XTicks, c.YTicks = x.ticks(4, xText), y.ticks(6, yText)
 	c.Level, c.ShadeFrom = y.position(c.Level), x.position(c.ShadeFrom)
 	for _, s := range c.Series {
 		for i, p := range s.Points {

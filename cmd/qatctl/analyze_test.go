@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/modelfile"
+)
+
+const analyzing = "analyze model.onnx --data train.npz "
+
+type analyzedPoint struct {
+	Bits     []int
+	Bytes    int64
+	Accuracy float64
+	SNR      float64 `json:"snr_db"`
+}
+
+type analyzed struct {
+	Layers        []struct{ Name string }
+	Uniform       []analyzedPoint
+	Float, Result analyzedPoint
+}
+
+func TestAnalyzeWritesAConfigurationThatConvertReads(t *testing.T) {
+	enterWorkspace(t)
+	const settings = analyzing + "--edge-bits 2 --act-bits 7 "
+	uniform := jsonOf[analyzed](t, settings).Uniform
+	budget := (uniform[0].Bytes + uniform[2].Bytes) / 2
+	a := jsonOf[analyzed](t, fmt.Sprint(settings, "-o mixed.yaml --max-size ", budget))
+	require.LessOrEqual(t, a.Result.Bytes, budget)
+
+	succeeds(t, "convert model.onnx --config mixed.yaml --calibrate train.npz -o mixed.safetensors")
+	converted := jsonOf[struct {
+		Bytes  int64
+		Layers []struct {
+			WeightBits int `json:"weight_bits"`
+			Bits       int
+		}
+	}](t, "inspect mixed.safetensors")
+	var widths []int
+	for _, layer := range converted.Layers {
+		if require.Contains(t, []int{7, 32}, layer.Bits); layer.WeightBits > 0 {
+			widths = append(widths, layer.WeightBits)
+		}
+	}
+	require.Equal(t, a.Result.Bits, widths)
+	require.Equal(t, a.Result.Bytes, converted.Bytes)
+	require.InDelta(t, accuracyOf(t, "model.onnx", "train.npz"), a.Float.Accuracy, 1e-9)
+}
+
+func TestAnalyzeKeepsABudgetOfQuality(t *testing.T) {
+	enterWorkspace(t)
+	a := jsonOf[analyzed](t, analyzing+"--edge-bits 2 --max-drop 1")
+	require.GreaterOrEqual(t, a.Result.Accuracy, a.Float.Accuracy-0.01)
+	require.Less(t, a.Result.Bytes, a.Uniform[3].Bytes)
+	require.GreaterOrEqual(t, jsonOf[analyzed](t, "analyze model.onnx --data unlabelled.npy --min-snr 25").Result.SNR, 25.0)
+}
+
+func TestAnalyzeShowsNamesAsText(t *testing.T) {
+	enterWorkspace(t)
+	g, err := modelfile.Load("float.safetensors")
+	require.NoError(t, err)
+	g.Find(jsonOf[analyzed](t, "analyze float.safetensors --data x.npy").Layers[0].Name).Name = "<b>\x1b[2J"
+	require.NoError(t, modelfile.Save("odd.safetensors", g))
+	text := succeeds(t, "analyze odd.safetensors --data train.npz --trained int8.safetensors --metrics log.jsonl --report report.html").stdout
+	require.Regexp(t, `│ "<b>\\x1b\[2J" +│ conv_bn_relu │ +216 │( +[0-9.]+% │){4} +8 │`, text)
+	require.Contains(t, text, "│ trained ")
+	page := string(contentOf(t, "report.html"))
+	require.Contains(t, page, `&lt;b&gt;\x1b[2J`)
+	require.Contains(t, page, "<h2>Training</h2>")
+}
+
+func TestAnalyzeRefuses(t *testing.T) {
+	enterWorkspace(t)
+	for flags, text := range map[string]string{
+		"-o out":                             "--output needs a budget",
+		"--metrics log.jsonl":                "--metrics needs --report",
+		"--max-size 1MB --min-snr 9":         "only one of",
+		"--max-size 1MB --weight-bits 4":     "leave out --weight-bits",
+		"--max-size much":                    "such as 9000",
+		"--max-drop 1 -o out --report ./out": "would replace out",
+		"--report model.onnx":                "would replace",
+	} {
+		failsWith(t, exitUsage, analyzing+flags, text)
+	}
+	for line, texts := range map[string][]string{
+		analyzing + "--max-size 10 -o out":                    {"model.onnx", "the smallest has"},
+		analyzing + "--metrics names.txt --report out":        {"names.txt: line 1"},
+		analyzing + "--trained absent":                        {"absent"},
+		"analyze absent --data x.npy --report nowhere/out":    {"cannot write nowhere/out"},
+		"analyze model.onnx --data x.npy --max-drop 1 -o out": {"x.npy", "class labels"},
+		"analyze trained.safetensors --data x.npy":            {"trained.safetensors", "--trained"},
+	} {
+		failsWith(t, exitFailure, line, texts...)
+	}
+	require.Equal(t, outcome{exitFailure, "", "qatctl analyze: interrupted\n"}, cancelledAt(t, "", analyzing+"--report out"))
+	require.NoFileExists(t, "out")
+}
+
+func TestByteSizes(t *testing.T) {
+	for text, want := range map[string]int64{"9000": 9000, "7B": 7, "300kB": 300_000, "1.5MiB": 3 << 19, "2 mb": 2e6, "1G": 1e9} {
+		got, err := parseByteSize(text)
+		require.NoError(t, err)
+		require.Equal(t, want, got, text)
+	}
+	for _, text := range []string{"", "0", "-1", "1.2.3", "kB", "1TB", "1ib", strings.Repeat("9", 30)} {
+		_, err := parseByteSize(text)
+		require.Error(t, err, text)
+	}
+}
+
+func TestCommandsOfTheLowBitsPageRun(t *testing.T) {
+	manual := string(contentOf(t, "../../docs/low-bits.md"))
+	enterWorkspace(t)
+	commands := 0
+	for _, part := range strings.Split(manual, "```sh\n")[1:] {
+		script, _, _ := strings.Cut(part, "```")
+		commands += runScript(t, script)
+	}
+	require.Greater(t, commands, 5)
+}
