@@ -133,9 +133,12 @@ class Comparison:
             [[f"{name}, batch {MEMORY_BATCH}", f"{ours:.0f}", f"{theirs:.0f}", f"{idle:.0f}", f"{ours / theirs:.2f}"]])
 
     def machine(self) -> str:
-        name = re.search(r"Model name:\s*(.*)", execute("env", "LC_ALL=C", "lscpu")[0])
+        cpu = dict(re.findall(r"^\s*(.+?):\s*(.*)", execute("env", "LC_ALL=C", "lscpu")[0], re.MULTILINE))
+        name = cpu.get("Model name", "Unknown CPU")
+        if "CPU family" in cpu:  # the name on a virtual machine often leaves out the generation
+            name += f" (family {cpu['CPU family']}, model {cpu['Model']})"
         isa = self.bench(self.args.zoo / f"{self.models[0]}.qdq.onnx", 1, 0.001)[0]["isa"]
-        return f"{name[1] if name else 'Unknown CPU'}, {len(os.sched_getaffinity(0))} logical cores, {isa} kernels"
+        return f"{name}, {len(os.sched_getaffinity(0))} logical cores, {isa} kernels"
 
 
 def version(package: str) -> str:

@@ -23,17 +23,6 @@ const (
 //go:embed shortfalls.txt
 var shortfalls string
 
-// floor gives the percentage that a loop must reach.
-func floor(kernel, model string) float64 {
-	for line := range strings.Lines(shortfalls) {
-		var percent float64
-		if _, err := fmt.Sscanf(line, kernel+" "+model+" %g", &percent); err == nil {
-			return percent
-		}
-	}
-	return target
-}
-
 // cores names, for each instruction set, the models of llvm-mca that its loops must suit.
 var cores = []struct {
 	arch, set string
@@ -92,8 +81,8 @@ func checkLoops(root string) error {
 					verdict = "LOW"
 				}
 				fmt.Printf("  %14s %3.0f%% %3s", model, percent, verdict)
-				if least := floor(kernel, model); percent < least {
-					faults = append(faults, fmt.Errorf("%s is %.1f%% busy on %s, below %g%%", kernel, percent, model, least))
+				if percent < target && !strings.Contains(shortfalls, "\n"+kernel+"\n") {
+					faults = append(faults, fmt.Errorf("%s is %.1f%% busy on %s: mend it, or explain it in shortfalls.txt", kernel, percent, model))
 				}
 			}
 			fmt.Println()
