@@ -24,6 +24,8 @@ type optimizerRecord struct {
 	Kind  string  `json:"kind"`
 	Steps int     `json:"steps"`
 	Rate  float64 `json:"rate"`
+	// BaseRate is kept because the default depends on the weights, which have moved since.
+	BaseRate float64 `json:"base_rate"`
 }
 
 // Save writes a checkpoint: the model, which loads like any other, and the state of the optimizer.
@@ -44,7 +46,7 @@ func (t *Trainer) checkpoint() (*modelfile.File, error) {
 	for name, moments := range t.moments() {
 		f.Tensors[name] = graph.Floats(moments, len(moments))
 	}
-	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate}))
+	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate, t.baseRate}))
 }
 
 // checkFinite keeps a ruined model from replacing a good checkpoint.
@@ -104,6 +106,9 @@ func (t *Trainer) restoreOptimizer(f *modelfile.File) error {
 		copy(moments[name], saved.Floats)
 	}
 	t.solver.steps, t.scales.steps = record.Steps, record.Steps
+	if t.options.Rate == 0 && record.BaseRate > 0 {
+		t.baseRate = record.BaseRate
+	}
 	t.SetRate(record.Rate)
 	return nil
 }

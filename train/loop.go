@@ -232,7 +232,7 @@ func (r *run) freezeOnTime(ctx context.Context) error {
 func (r *run) clock(step int) Clock { return Clock{step, r.steps, step / r.perEpoch, r.Epochs} }
 
 func (r *run) step(l *loader) error {
-	r.SetRate(r.options.Rate * r.Schedule(r.clock(r.Result.Steps)))
+	r.SetRate(r.baseRate * r.Schedule(r.clock(r.Result.Steps)))
 	var loss float64
 	for range r.Accumulate {
 		batch, err := l.next()

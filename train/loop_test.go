@@ -127,7 +127,7 @@ func fullRun(ctx context.Context, path string, seed uint64, change func(*train.L
 		Validation: contrarySet(), KeepBest: true, Checkpoint: path, Resume: true, Log: path + ".log",
 	}
 	change(&loop)
-	options := train.Options{Rate: 0.03, ClipNorm: 1, Seed: seed, Threads: 2}
+	options := train.Options{Rate: 0.03, ScaleRate: 3e-3, ClipNorm: 1, Seed: seed, Threads: 2}
 	return trainer(preparedBars(4), options).Run(ctx, barSet(70, 0), loop)
 }
 

@@ -12,18 +12,18 @@ import (
 
 // The settings that stand for a zero.
 const (
-	// DefaultRate is the learning rate of Adam and AdamW, and DefaultSGDRate that of SGD.
+	// DefaultRate is the learning rate of Adam and AdamW on a float model, and DefaultSGDRate that of SGD.
 	DefaultRate    = 1e-3
 	DefaultSGDRate = 1e-2
 	// DefaultScaleRate is about the share by which a learned scale can change in one step.
-	DefaultScaleRate = 3e-3
+	DefaultScaleRate = 1e-2
 	// DefaultTemperature and DefaultTeacherShare are those of a Distillation.
 	DefaultTemperature  = 2
 	DefaultTeacherShare = 0.5
 )
 
-// Options says how a Trainer takes a step. The zero value is Adam at DefaultRate on all processors,
-// with a loss that suits each target.
+// Options says how a Trainer takes a step. The zero value is Adam on all processors, with a rate that
+// suits the model and a loss that suits each target.
 type Options struct {
 	// Loss serves every output that has a target and no entry in Losses.
 	Loss Loss
@@ -31,7 +31,8 @@ type Options struct {
 	Losses map[string]Loss
 
 	Optimizer Optimizer
-	// Rate is the learning rate, and ScaleRate that of the logarithms of learned scales.
+	// Rate is the learning rate, and ScaleRate that of the logarithms of learned scales. On a prepared
+	// model, Adam's default Rate is 1.5% of the mean magnitude of the weights.
 	Rate, ScaleRate float64
 	// ClipNorm, if it is positive, scales down gradients whose joint Euclidean norm is above it.
 	ClipNorm float64
@@ -58,13 +59,10 @@ type Distillation struct {
 	Temperature float64
 }
 
-// resolved checks the options against a model and fills in the defaults.
+// resolved checks the options against a model and fills in the defaults, all but the rate.
 func (o Options) resolved(outputs []string) (Options, error) {
 	o.Optimizer, o.Losses = o.Optimizer.orDefault(), maps.Clone(o.Losses)
-	if o.Optimizer.Kind == kindSGD {
-		o.Rate = cmp.Or(o.Rate, DefaultSGDRate)
-	}
-	o.Rate, o.ScaleRate = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.ScaleRate, DefaultScaleRate)
+	o.ScaleRate = cmp.Or(o.ScaleRate, DefaultScaleRate)
 	d := &o.Distillation
 	if d.Teacher == nil && *d != (Distillation{}) {
 		return o, errors.New("distillation needs a teacher")

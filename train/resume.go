@@ -48,12 +48,16 @@ func (r *run) settings() map[string]string {
 	if r.teacher != nil {
 		distillation = fmt.Sprintf("share %v, temperature %v", o.Distillation.Share, o.Distillation.Temperature)
 	}
+	var rate any = o.Rate
+	if o.Rate == 0 {
+		rate = "the default"
+	}
 	settings := map[string]string{}
 	for name, value := range map[string]any{
 		"epochs": r.Epochs, "batch size": r.feed.size, "batches a step": r.Accumulate, "number of samples": r.feed.set.Len(),
 		"number of validation samples": validation, "keeping of the best": r.KeepBest, "schedule": schedule,
 		"freezing": *r.Freezing, "augmentation": r.Augmentation, "seed": o.Seed, "losses": losses, "optimizer": o.Optimizer,
-		"learning rate": o.Rate, "rate of scales": o.ScaleRate, "clipping norm": o.ClipNorm, "distillation": distillation,
+		"learning rate": rate, "rate of scales": o.ScaleRate, "clipping norm": o.ClipNorm, "distillation": distillation,
 	} {
 		settings[name] = fmt.Sprintf("%+v", value)
 	}

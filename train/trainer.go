@@ -40,6 +40,8 @@ type Trainer struct {
 	params []*layers.Param
 	solver *Solver
 	scales scaleSolver
+	// baseRate is the learning rate before any schedule.
+	baseRate float64
 
 	// pending counts the batches whose gradients wait for an update.
 	pending int
@@ -89,8 +91,8 @@ func (t *Trainer) start() error {
 }
 
 func (t *Trainer) resetOptimizer() {
-	t.params, t.pending = nil, 0
-	t.solver = newSolver(t.options.Optimizer, t.options.Rate, t.isa, t.model.Team())
+	t.params, t.pending, t.baseRate = nil, 0, t.chooseRate()
+	t.solver = newSolver(t.options.Optimizer, t.baseRate, t.isa, t.model.Team())
 	t.scales = scaleSolver{Solver: newSolver(Adam(), t.options.ScaleRate, t.isa, t.model.Team())}
 	for _, p := range t.model.Params() {
 		if p.Scale {
@@ -111,11 +113,6 @@ func (t *Trainer) Graph() *graph.Graph {
 
 // Steps gives the number of updates so far.
 func (t *Trainer) Steps() int { return t.solver.steps }
-
-// SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion.
-func (t *Trainer) SetRate(rate float64) {
-	t.solver.Rate, t.scales.Rate = rate, rate/t.options.Rate*t.options.ScaleRate
-}
 
 // Step is Backward and then Update. It gives the loss of the batch before the update.
 func (t *Trainer) Step(inputs, targets Tensors) (float64, error) {

@@ -44,7 +44,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&l.KeepBest, "keep-best", false, "end with the epoch that scored best")
 	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
 	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch")
-	floatFlag(cmd, &o.Rate, "lr", positive, fmt.Sprintf("learning rate (default %v, or %v for sgd)", train.DefaultRate, train.DefaultSGDRate))
+	floatFlag(cmd, &o.Rate, "lr", positive, fmt.Sprintf("learning rate (default by the size of the weights; %v for a float model, %v for sgd)", train.DefaultRate, train.DefaultSGDRate))
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed `N` of the order of the data, augmentation and dropout")
 	flags.BoolVar(&l.Resume, "resume", false, "go on from the output file, if it exists")
 	intFlag(cmd, &l.SaveEvery, "save-every", 0, unbounded, "steps between checkpoints (default about one a minute)")

@@ -1,0 +1,50 @@
+package train
+
+import (
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+const (
+	// rateShare is the rate of a prepared model over the mean magnitude of its weights. Adam moves each
+	// weight by about the rate, so one that suits a narrow network would wipe out a wide one, whose
+	// weights are ten times smaller. docs/accuracy.md has the experiments.
+	rateShare = 0.015
+	// maxChosenRate spares biases and batch norms, which do not grow with the weights.
+	maxChosenRate = 1e-2
+)
+
+// chooseRate gives the learning rate of a run, before its schedule.
+func (t *Trainer) chooseRate() float64 {
+	switch {
+	case t.options.Rate > 0:
+		return t.options.Rate
+	case t.options.Optimizer.Kind == kindSGD:
+		return DefaultSGDRate
+	case t.graph.Stage != graph.Prepared:
+		return DefaultRate
+	}
+	t.model.Store()
+	var sum, count float64
+	for _, p := range t.model.Params() {
+		if p.Scale || len(p.Node.Value.Shape) < 2 {
+			continue
+		}
+		for _, w := range p.Node.Value.Floats {
+			sum, count = sum+math.Abs(float64(w)), count+1
+		}
+	}
+	if sum == 0 || !finite(sum) {
+		return DefaultRate
+	}
+	return min(rateShare*sum/count, maxChosenRate)
+}
+
+// Rate gives the learning rate of the next step.
+func (t *Trainer) Rate() float64 { return t.solver.Rate }
+
+// SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion.
+func (t *Trainer) SetRate(rate float64) {
+	t.solver.Rate, t.scales.Rate = rate, rate/t.baseRate*t.options.ScaleRate
+}
