@@ -69,11 +69,12 @@ func TestTrainedFilesOfVersionOneGiveTheSameOutputs(t *testing.T) {
 	}
 }
 
-// runOn trains for eight steps, or goes on with them.
+// runOn trains for eight steps, or goes on with them. It states its settings, since defaults may change.
 func runOn(ctx context.Context, g *graph.Graph, set data.Set, checkpoint string, progress func(train.Progress)) (*graph.Graph, train.Result, error) {
-	trainer := must(train.New(g, train.Options{Rate: 0.01, Seed: 1, Threads: 1}))
+	trainer := must(train.New(g, train.Options{Optimizer: train.Adam(), Rate: 0.01, ScaleRate: 0.003, Seed: 1, Threads: 1}))
 	result, err := trainer.Run(ctx, set, train.Loop{
-		Epochs: 4, Batch: 4, Validation: set, KeepBest: true, Checkpoint: checkpoint, Resume: checkpoint != "", Progress: progress,
+		Epochs: 4, Batch: 4, Schedule: train.Cosine(), Freezing: &train.Freezing{Norms: 0.75, Observers: 0.75, Reestimate: 32},
+		Validation: set, KeepBest: true, Checkpoint: checkpoint, Resume: checkpoint != "", Progress: progress,
 	})
 	return trainer.Graph(), result, err
 }

@@ -265,9 +265,7 @@ def quantized_by_onnx_runtime() -> Models:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.onnx")
             onnx.save(model, path)
-            quantization.quantize_static(
-                path, path, Samples(), form, per_channel=per_channel, activation_type=kind, weight_type=kind
-            )
+            quantization.quantize_static(path, path, Samples(), form, per_channel=per_channel, activation_type=kind, weight_type=kind)
             yield name, onnx.load(path)
 
 
