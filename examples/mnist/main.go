@@ -46,7 +46,7 @@ func fit(ctx context.Context, digits data.Set, dir string) ([]stage, error) {
 	if err := nn.Initialize(model, 0); err != nil {
 		return nil, err
 	}
-	if err := qat.Train(ctx, model, digits, qat.Epochs(4), qat.Rate(3e-3), shift, progress); err != nil {
+	if err := qat.Train(ctx, model, digits, qat.Epochs(3), qat.Rate(3e-3), shift, progress); err != nil {
 		return nil, err
 	}
 
