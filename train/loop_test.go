@@ -185,7 +185,8 @@ func TestAKilledRunEqualsAWholeOne(t *testing.T) {
 		child := inNewProcess(t, killed)
 		lines := bufio.NewScanner(must(child.StdoutPipe()))
 		require.NoError(t, child.Start())
-		for ; reports > 0 && lines.Scan(); reports-- {
+		for reports > 0 && lines.Scan() {
+			reports--
 		}
 		_, _ = child.Process.Kill(), child.Wait() // it may have finished first
 		require.FileExists(t, killed)
