@@ -84,7 +84,7 @@ type worker struct {
 	scratch []byte
 	// For Winograd.
 	transform tile.Transform
-	outputs   []tile.Pixel
+	outputs   outputList
 	// The block that is staged, if part is not nil, and where.
 	part  *part
 	index int

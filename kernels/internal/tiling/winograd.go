@@ -139,6 +139,7 @@ type winogradPlan struct {
 	tiles            []tile.Pixel
 	steps            []int32
 	channelBytes     int
+	productPitch     int
 	height, width    int // of the output
 }
 
@@ -149,6 +150,7 @@ func newWinogradPlan(l *Layout, g *grid, axes []graph.Axis, scratchSize *int) *w
 		height: axes[len(axes)-2].Out, width: axes[len(axes)-1].Out,
 	}
 	inputs, products := l.pitches()
+	p.productPitch = products
 	p.inputs = ceilDiv(*scratchSize, cacheLine) * cacheLine
 	p.products = p.inputs + len(g.pixels)*inputs
 	*scratchSize = p.products + len(g.pixels)*products
@@ -166,6 +168,7 @@ func newWinogradPlan(l *Layout, g *grid, axes []graph.Axis, scratchSize *int) *w
 func (p *winogradPlan) transformInput(w *worker) {
 	n, taps, t := p.Size+2, w.part.taps, &w.transform
 	row := n * p.channelBytes
+	w.outputs.columnBytes = 0
 	for i, pixel := range w.pixels {
 		for tap := 0; tap < len(taps); tap += n * n {
 			dst := unsafe.Pointer(&w.scratch[p.inputs+int(p.tiles[i].Src)+tap*p.channelBytes])
@@ -191,34 +194,54 @@ func (p *Plan) runWinogradPanel(w *worker, panel *Panel) {
 	}
 	p.aim(w, panel)
 	c.Src, c.Steps, c.Mode, c.Resume = products, nil, p.packed.Finish.Mode, true
-	w.outputs = w.outputs[:0]
-	for i := range w.pixels {
-		sums, row := unsafe.Add(products, wp.tiles[i].Dst), n*columnBytes
-		*t = tile.Transform{Src: sums, Dst: sums, SrcStep: row, DstStep: row, Run: row, Lines: 1}
+	if w.outputs.columnBytes != columnBytes {
+		wp.listOutputs(w, columnBytes)
+	}
+	row := n * columnBytes
+	for first := 0; first < len(w.pixels); first += outputGroup {
+		end := min(first+outputGroup, len(w.pixels))
+		t.Src = unsafe.Add(products, wp.tiles[first].Dst)
+		t.Dst, t.SrcStep, t.DstStep, t.Run, t.Lines, t.Line = t.Src, row, row, row, end-first, wp.productPitch
 		wp.OutputDown(t)
 		t.SrcStep, t.DstStep, t.Run, t.Lines, t.Line = columnBytes, columnBytes, columnBytes, wp.Size, row
-		wp.OutputAlong(t)
-		wp.listOutputs(w, i, columnBytes)
-		if (i+1)%outputGroup == 0 || i == len(w.pixels)-1 {
-			c.Pixels, w.outputs = w.outputs, w.outputs[:0]
-			panel.Kernel.Run(c)
+		for _, pixel := range wp.tiles[first:end] {
+			t.Src = unsafe.Add(products, pixel.Dst)
+			t.Dst = t.Src
+			wp.OutputAlong(t)
 		}
+		c.Pixels = w.outputs.pixels[w.outputs.starts[first]:w.outputs.starts[end]]
+		panel.Kernel.Run(c)
 	}
 }
 
-// listOutputs appends the pixels of tile i of a block that lie inside the output.
-func (p *winogradPlan) listOutputs(w *worker, i, columnBytes int) {
-	g := w.part.grid
+// outputList holds the pixels of a block's tiles that lie inside the output, for panels of one width.
+type outputList struct {
+	columnBytes int
+	pixels      []tile.Pixel
+	starts      []int // of each tile's pixels, and then their end
+}
+
+func (p *winogradPlan) listOutputs(w *worker, columnBytes int) {
+	g, list := w.part.grid, &w.outputs
 	last := len(g.axes) - 1
 	down, along := &g.axes[last-1], &g.axes[last]
-	top := w.origin[last-1] + down.Before + i/along.block%down.block*p.Size
-	left := w.origin[last] + along.Before + i%along.block*p.Size
-	for y := range min(p.Size, p.height-top) {
-		for x := range min(p.Size, p.width-left) {
-			w.outputs = append(w.outputs, tile.Pixel{
-				Src: p.tiles[i].Dst + int32((y*(p.Size+2)+x)*columnBytes),
-				Dst: w.pixels[i].Dst + int32((y*p.width+x)*g.dstBytes),
-			})
-		}
+	if list.pixels == nil { // with room for any block, since which ones a thread gets is not fixed
+		list.pixels, list.starts = make([]tile.Pixel, len(p.tiles)*p.Size*p.Size), make([]int, len(p.tiles)+1)
 	}
+	count := 0
+	for i, first := range w.pixels {
+		top := w.origin[last-1] + down.Before + i/along.block%down.block*p.Size
+		left := w.origin[last] + along.Before + i%along.block*p.Size
+		for y := range min(p.Size, p.height-top) {
+			for x := range min(p.Size, p.width-left) {
+				list.pixels[count] = tile.Pixel{
+					Src: p.tiles[i].Dst + int32((y*(p.Size+2)+x)*columnBytes),
+					Dst: first.Dst + int32((y*p.width+x)*g.dstBytes),
+				}
+				count++
+			}
+		}
+		list.starts[i+1] = count
+	}
+	list.columnBytes = columnBytes
 }
