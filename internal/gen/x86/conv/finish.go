@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/ir"
@@ -311,7 +313,7 @@ func (k kernel) sortLanes(sums []reg.Physical) []reg.Physical {
 			}
 			even, odd, free = append(even, free), append(odd, a), b
 		}
-		sums = append(even, odd...)
+		sums = slices.Concat(even, odd)
 	}
 	return sums
 }
