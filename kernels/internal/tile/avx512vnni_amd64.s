@@ -25,7 +25,7 @@ GLOBL laneOrder<>(SB), RODATA|NOPTR, $64
 
 // func denseAVX512VNNITile6x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·denseAVX512VNNITile6x64(SB), NOSPLIT, $48-8
+TEXT ·denseAVX512VNNITile6x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -809,7 +809,7 @@ next:
 
 // func denseAVX512VNNITile8x48(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·denseAVX512VNNITile8x48(SB), NOSPLIT, $48-8
+TEXT ·denseAVX512VNNITile8x48(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -1743,7 +1743,7 @@ next:
 
 // func denseAVX512VNNITile8x32(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·denseAVX512VNNITile8x32(SB), NOSPLIT, $48-8
+TEXT ·denseAVX512VNNITile8x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -2504,7 +2504,7 @@ next:
 
 // func denseAVX512VNNITile8x16(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·denseAVX512VNNITile8x16(SB), NOSPLIT, $48-8
+TEXT ·denseAVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
 	NEGQ  CX
@@ -3116,7 +3116,7 @@ next:
 
 // func wordsAVX512VNNITile6x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·wordsAVX512VNNITile6x64(SB), NOSPLIT, $48-8
+TEXT ·wordsAVX512VNNITile6x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -3188,7 +3188,7 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VPADDD (R8), Z0, Z0
@@ -3197,6 +3197,7 @@ last:
 	VPADDD 192(R8), Z3, Z3
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -3225,7 +3226,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VPADDD (R8), Z0, Z0
@@ -3238,6 +3239,7 @@ rows2:
 	VPADDD 192(R9), Z7, Z7
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -3273,7 +3275,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VPADDD (R8), Z0, Z0
@@ -3290,6 +3292,7 @@ rows3:
 	VPADDD 192(R10), Z11, Z11
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -3332,7 +3335,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VPADDD (R8), Z0, Z0
@@ -3353,6 +3356,7 @@ rows4:
 	VPADDD 192(R11), Z15, Z15
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -3402,7 +3406,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VPADDD (R8), Z0, Z0
@@ -3427,6 +3431,7 @@ rows5:
 	VPADDD 192(R12), Z19, Z19
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -3483,7 +3488,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VPADDD (R8), Z0, Z0
@@ -3512,6 +3517,7 @@ rows6:
 	VPADDD 192(R13), Z23, Z23
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4047,7 +4053,7 @@ next:
 
 // func wordsAVX512VNNITile8x48(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·wordsAVX512VNNITile8x48(SB), NOSPLIT, $48-8
+TEXT ·wordsAVX512VNNITile8x48(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -4122,7 +4128,7 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VPADDD (R8), Z0, Z0
@@ -4130,6 +4136,7 @@ last:
 	VPADDD 128(R8), Z2, Z2
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4156,7 +4163,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VPADDD (R8), Z0, Z0
@@ -4167,6 +4174,7 @@ rows2:
 	VPADDD 128(R9), Z5, Z5
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4199,7 +4207,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VPADDD (R8), Z0, Z0
@@ -4213,6 +4221,7 @@ rows3:
 	VPADDD 128(R10), Z8, Z8
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4251,7 +4260,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VPADDD (R8), Z0, Z0
@@ -4268,6 +4277,7 @@ rows4:
 	VPADDD 128(R11), Z11, Z11
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4312,7 +4322,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VPADDD (R8), Z0, Z0
@@ -4332,6 +4342,7 @@ rows5:
 	VPADDD 128(R12), Z14, Z14
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4382,7 +4393,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VPADDD (R8), Z0, Z0
@@ -4405,6 +4416,7 @@ rows6:
 	VPADDD 128(R13), Z17, Z17
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4461,7 +4473,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VPADDD (R8), Z0, Z0
@@ -4487,6 +4499,7 @@ rows7:
 	VPADDD 128(R14), Z20, Z20
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -4549,7 +4562,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VPADDD (R8), Z0, Z0
@@ -4578,6 +4591,7 @@ rows8:
 	VPADDD 128(R15), Z23, Z23
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -5164,7 +5178,7 @@ next:
 
 // func wordsAVX512VNNITile8x32(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·wordsAVX512VNNITile8x32(SB), NOSPLIT, $48-8
+TEXT ·wordsAVX512VNNITile8x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -5230,13 +5244,14 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VPADDD (R8), Z0, Z0
 	VPADDD 64(R8), Z1, Z1
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5261,7 +5276,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VPADDD (R8), Z0, Z0
@@ -5270,6 +5285,7 @@ rows2:
 	VPADDD 64(R9), Z3, Z3
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5299,7 +5315,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VPADDD (R8), Z0, Z0
@@ -5310,6 +5326,7 @@ rows3:
 	VPADDD 64(R10), Z5, Z5
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5344,7 +5361,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VPADDD (R8), Z0, Z0
@@ -5357,6 +5374,7 @@ rows4:
 	VPADDD 64(R11), Z7, Z7
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5396,7 +5414,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VPADDD (R8), Z0, Z0
@@ -5411,6 +5429,7 @@ rows5:
 	VPADDD 64(R12), Z9, Z9
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5455,7 +5474,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VPADDD (R8), Z0, Z0
@@ -5472,6 +5491,7 @@ rows6:
 	VPADDD 64(R13), Z11, Z11
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5521,7 +5541,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VPADDD (R8), Z0, Z0
@@ -5540,6 +5560,7 @@ rows7:
 	VPADDD 64(R14), Z13, Z13
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -5594,7 +5615,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VPADDD (R8), Z0, Z0
@@ -5615,6 +5636,7 @@ rows8:
 	VPADDD 64(R15), Z15, Z15
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -6064,7 +6086,7 @@ next:
 
 // func wordsAVX512VNNITile8x16(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·wordsAVX512VNNITile8x16(SB), NOSPLIT, $48-8
+TEXT ·wordsAVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
 	NEGQ  CX
@@ -6121,12 +6143,13 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VPADDD (R8), Z0, Z0
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6149,13 +6172,14 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VPADDD (R8), Z0, Z0
 	VPADDD (R9), Z1, Z1
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6182,7 +6206,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VPADDD (R8), Z0, Z0
@@ -6190,6 +6214,7 @@ rows3:
 	VPADDD (R10), Z2, Z2
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6220,7 +6245,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VPADDD (R8), Z0, Z0
@@ -6229,6 +6254,7 @@ rows4:
 	VPADDD (R11), Z3, Z3
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6263,7 +6289,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VPADDD (R8), Z0, Z0
@@ -6273,6 +6299,7 @@ rows5:
 	VPADDD (R12), Z4, Z4
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6311,7 +6338,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VPADDD (R8), Z0, Z0
@@ -6322,6 +6349,7 @@ rows6:
 	VPADDD (R13), Z5, Z5
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6364,7 +6392,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VPADDD (R8), Z0, Z0
@@ -6376,6 +6404,7 @@ rows7:
 	VPADDD (R14), Z6, Z6
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6422,7 +6451,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VPADDD (R8), Z0, Z0
@@ -6435,6 +6464,7 @@ rows8:
 	VPADDD (R15), Z7, Z7
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -6771,7 +6801,7 @@ next:
 
 // func depthwiseAVX512VNNITile4x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
-TEXT ·depthwiseAVX512VNNITile4x64(SB), NOSPLIT, $48-8
+TEXT ·depthwiseAVX512VNNITile4x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -7420,7 +7450,7 @@ next:
 
 // func depthwiseAVX512VNNITile4x32(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·depthwiseAVX512VNNITile4x32(SB), NOSPLIT, $48-8
+TEXT ·depthwiseAVX512VNNITile4x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -8053,7 +8083,7 @@ next:
 
 // func depthwiseAVX512VNNITile4x16(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·depthwiseAVX512VNNITile4x16(SB), NOSPLIT, $48-8
+TEXT ·depthwiseAVX512VNNITile4x16(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -8670,7 +8700,7 @@ next:
 
 // func slide1AVX512VNNITile1x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
-TEXT ·slide1AVX512VNNITile1x64(SB), NOSPLIT, $48-8
+TEXT ·slide1AVX512VNNITile1x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -9080,7 +9110,7 @@ done:
 
 // func slide1AVX512VNNITile1x32(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·slide1AVX512VNNITile1x32(SB), NOSPLIT, $48-8
+TEXT ·slide1AVX512VNNITile1x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -9486,7 +9516,7 @@ done:
 
 // func slide1AVX512VNNITile1x16(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·slide1AVX512VNNITile1x16(SB), NOSPLIT, $48-8
+TEXT ·slide1AVX512VNNITile1x16(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -9888,7 +9918,7 @@ done:
 
 // func slide2AVX512VNNITile1x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
-TEXT ·slide2AVX512VNNITile1x64(SB), NOSPLIT, $48-8
+TEXT ·slide2AVX512VNNITile1x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -10250,7 +10280,7 @@ done:
 
 // func slide2AVX512VNNITile1x32(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·slide2AVX512VNNITile1x32(SB), NOSPLIT, $48-8
+TEXT ·slide2AVX512VNNITile1x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -10608,7 +10638,7 @@ done:
 
 // func slide2AVX512VNNITile1x16(c *struct{})
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·slide2AVX512VNNITile1x16(SB), NOSPLIT, $48-8
+TEXT ·slide2AVX512VNNITile1x16(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -10962,7 +10992,7 @@ done:
 
 // func denseF32AVX512VNNITile6x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·denseF32AVX512VNNITile6x64(SB), NOSPLIT, $48-8
+TEXT ·denseF32AVX512VNNITile6x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -11034,7 +11064,7 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VADDPS (R8), Z0, Z0
@@ -11043,6 +11073,7 @@ last:
 	VADDPS 192(R8), Z3, Z3
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11071,7 +11102,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VADDPS (R8), Z0, Z0
@@ -11084,6 +11115,7 @@ rows2:
 	VADDPS 192(R9), Z7, Z7
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11119,7 +11151,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VADDPS (R8), Z0, Z0
@@ -11136,6 +11168,7 @@ rows3:
 	VADDPS 192(R10), Z11, Z11
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11178,7 +11211,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VADDPS (R8), Z0, Z0
@@ -11199,6 +11232,7 @@ rows4:
 	VADDPS 192(R11), Z15, Z15
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11248,7 +11282,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VADDPS (R8), Z0, Z0
@@ -11273,6 +11307,7 @@ rows5:
 	VADDPS 192(R12), Z19, Z19
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11329,7 +11364,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VADDPS (R8), Z0, Z0
@@ -11358,6 +11393,7 @@ rows6:
 	VADDPS 192(R13), Z23, Z23
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11671,7 +11707,7 @@ next:
 
 // func denseF32AVX512VNNITile8x48(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·denseF32AVX512VNNITile8x48(SB), NOSPLIT, $48-8
+TEXT ·denseF32AVX512VNNITile8x48(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -11746,7 +11782,7 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VADDPS (R8), Z0, Z0
@@ -11754,6 +11790,7 @@ last:
 	VADDPS 128(R8), Z2, Z2
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11780,7 +11817,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VADDPS (R8), Z0, Z0
@@ -11791,6 +11828,7 @@ rows2:
 	VADDPS 128(R9), Z5, Z5
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11823,7 +11861,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VADDPS (R8), Z0, Z0
@@ -11837,6 +11875,7 @@ rows3:
 	VADDPS 128(R10), Z8, Z8
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11875,7 +11914,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VADDPS (R8), Z0, Z0
@@ -11892,6 +11931,7 @@ rows4:
 	VADDPS 128(R11), Z11, Z11
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -11936,7 +11976,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VADDPS (R8), Z0, Z0
@@ -11956,6 +11996,7 @@ rows5:
 	VADDPS 128(R12), Z14, Z14
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -12006,7 +12047,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VADDPS (R8), Z0, Z0
@@ -12029,6 +12070,7 @@ rows6:
 	VADDPS 128(R13), Z17, Z17
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -12085,7 +12127,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VADDPS (R8), Z0, Z0
@@ -12111,6 +12153,7 @@ rows7:
 	VADDPS 128(R14), Z20, Z20
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -12173,7 +12216,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VADDPS (R8), Z0, Z0
@@ -12202,6 +12245,7 @@ rows8:
 	VADDPS 128(R15), Z23, Z23
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z24
@@ -12534,7 +12578,7 @@ next:
 
 // func denseF32AVX512VNNITile8x32(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·denseF32AVX512VNNITile8x32(SB), NOSPLIT, $48-8
+TEXT ·denseF32AVX512VNNITile8x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -12600,13 +12644,14 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VADDPS (R8), Z0, Z0
 	VADDPS 64(R8), Z1, Z1
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12631,7 +12676,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VADDPS (R8), Z0, Z0
@@ -12640,6 +12685,7 @@ rows2:
 	VADDPS 64(R9), Z3, Z3
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12669,7 +12715,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VADDPS (R8), Z0, Z0
@@ -12680,6 +12726,7 @@ rows3:
 	VADDPS 64(R10), Z5, Z5
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12714,7 +12761,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VADDPS (R8), Z0, Z0
@@ -12727,6 +12774,7 @@ rows4:
 	VADDPS 64(R11), Z7, Z7
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12766,7 +12814,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VADDPS (R8), Z0, Z0
@@ -12781,6 +12829,7 @@ rows5:
 	VADDPS 64(R12), Z9, Z9
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12825,7 +12874,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VADDPS (R8), Z0, Z0
@@ -12842,6 +12891,7 @@ rows6:
 	VADDPS 64(R13), Z11, Z11
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12891,7 +12941,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VADDPS (R8), Z0, Z0
@@ -12910,6 +12960,7 @@ rows7:
 	VADDPS 64(R14), Z13, Z13
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -12964,7 +13015,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VADDPS (R8), Z0, Z0
@@ -12985,6 +13036,7 @@ rows8:
 	VADDPS 64(R15), Z15, Z15
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z16
@@ -13244,7 +13296,7 @@ next:
 
 // func denseF32AVX512VNNITile8x16(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·denseF32AVX512VNNITile8x16(SB), NOSPLIT, $48-8
+TEXT ·denseF32AVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
 	NEGQ  CX
@@ -13301,12 +13353,13 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VADDPS (R8), Z0, Z0
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13329,13 +13382,14 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VADDPS (R8), Z0, Z0
 	VADDPS (R9), Z1, Z1
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13362,7 +13416,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VADDPS (R8), Z0, Z0
@@ -13370,6 +13424,7 @@ rows3:
 	VADDPS (R10), Z2, Z2
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13400,7 +13455,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VADDPS (R8), Z0, Z0
@@ -13409,6 +13464,7 @@ rows4:
 	VADDPS (R11), Z3, Z3
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13443,7 +13499,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VADDPS (R8), Z0, Z0
@@ -13453,6 +13509,7 @@ rows5:
 	VADDPS (R12), Z4, Z4
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13491,7 +13548,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VADDPS (R8), Z0, Z0
@@ -13502,6 +13559,7 @@ rows6:
 	VADDPS (R13), Z5, Z5
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13544,7 +13602,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VADDPS (R8), Z0, Z0
@@ -13556,6 +13614,7 @@ rows7:
 	VADDPS (R14), Z6, Z6
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13602,7 +13661,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VADDPS (R8), Z0, Z0
@@ -13615,6 +13674,7 @@ rows8:
 	VADDPS (R15), Z7, Z7
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
@@ -13801,7 +13861,7 @@ next:
 
 // func depthwiseF32AVX512VNNITile6x64(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·depthwiseF32AVX512VNNITile6x64(SB), NOSPLIT, $48-8
+TEXT ·depthwiseF32AVX512VNNITile6x64(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -14414,7 +14474,7 @@ next:
 
 // func depthwiseF32AVX512VNNITile8x32(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·depthwiseF32AVX512VNNITile8x32(SB), NOSPLIT, $48-8
+TEXT ·depthwiseF32AVX512VNNITile8x32(SB), NOSPLIT, $64-8
 	MOVQ     c+0(FP), AX
 	MOVQ     Call_Columns+0(AX), CX
 	NEGQ     CX
@@ -15005,7 +15065,7 @@ next:
 
 // func depthwiseF32AVX512VNNITile8x16(c *struct{})
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·depthwiseF32AVX512VNNITile8x16(SB), NOSPLIT, $48-8
+TEXT ·depthwiseF32AVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
 	NEGQ  CX

@@ -5,6 +5,16 @@
 #include "go_asm.h"
 #include "textflag.h"
 
+DATA laneOrder<>+0(SB)/4, $0x00000000
+DATA laneOrder<>+4(SB)/4, $0x00000004
+DATA laneOrder<>+8(SB)/4, $0x00000001
+DATA laneOrder<>+12(SB)/4, $0x00000005
+DATA laneOrder<>+16(SB)/4, $0x00000002
+DATA laneOrder<>+20(SB)/4, $0x00000006
+DATA laneOrder<>+24(SB)/4, $0x00000003
+DATA laneOrder<>+28(SB)/4, $0x00000007
+GLOBL laneOrder<>(SB), RODATA|NOPTR, $32
+
 DATA ramp<>+0(SB)/8, $-1
 DATA ramp<>+8(SB)/8, $-1
 DATA ramp<>+16(SB)/8, $-1
@@ -41,7 +51,7 @@ GLOBL ramp<>(SB), RODATA|NOPTR, $256
 
 // func denseAVXVNNITile6x16(c *struct{})
 // Requires: AVX, AVX2, MMX+
-TEXT ·denseAVXVNNITile6x16(SB), NOSPLIT, $48-8
+TEXT ·denseAVXVNNITile6x16(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -52,6 +62,12 @@ TEXT ·denseAVXVNNITile6x16(SB), NOSPLIT, $48-8
 	LEAQ (BX)(DX*8), DX
 	MOVQ DX, (SP)
 	MOVQ Call_Ahead+0(AX), DI
+	MOVQ 8(SP), DX
+	SUBQ $0x10, DX
+	MOVQ DX, 48(SP)
+	MOVQ Call_AheadStep+0(AX), DX
+	ADDQ DX, DX
+	MOVQ DX, 56(SP)
 
 tile:
 	MOVQ    Call_Bias+0(AX), SI
@@ -223,6 +239,176 @@ rows4:
 	ADDQ Call_Src+0(AX), R11
 	CMPQ CX, 8(SP)
 	JEQ  summed4
+	CMPQ CX, 48(SP)
+	JHI  step4
+
+round4:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	MOVL         4(CX), DX
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	MOVL         8(CX), DX
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	MOVL         12(CX), DX
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG $0x500dc2c4
+	BYTE $0xfd
+	ADDQ $0x00000100, SI
+	ADDQ $0x10, CX
+	CMPQ CX, 48(SP)
+	JLS  round4
+	CMPQ CX, 8(SP)
+	JEQ  summed4
 
 step4:
 	MOVL         (CX), DX
@@ -286,6 +472,212 @@ rows5:
 	ADDQ Call_Src+0(AX), R11
 	MOVL 32(BX), R12
 	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+	CMPQ CX, 48(SP)
+	JHI  step5
+
+round5:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	MOVL         4(CX), DX
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	MOVL         8(CX), DX
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	MOVL         12(CX), DX
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG $0x500d42c4
+	BYTE $0xcd
+	ADDQ $0x00000100, SI
+	ADDQ $0x10, CX
+	CMPQ CX, 48(SP)
+	JLS  round5
 	CMPQ CX, 8(SP)
 	JEQ  summed5
 
@@ -364,6 +756,248 @@ rows6:
 	ADDQ Call_Src+0(AX), R13
 	CMPQ CX, 8(SP)
 	JEQ  summed6
+	CMPQ CX, 48(SP)
+	JHI  step6
+
+round6:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	LONG         $0x500d42c4
+	BYTE         $0xdd
+	MOVL         4(CX), DX
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	LONG         $0x500d42c4
+	BYTE         $0xdd
+	MOVL         8(CX), DX
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	LONG         $0x500d42c4
+	BYTE         $0xdd
+	MOVL         12(CX), DX
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	LONG $0x500d42c4
+	BYTE $0xdd
+	ADDQ $0x00000100, SI
+	ADDQ $0x10, CX
+	CMPQ CX, 48(SP)
+	JLS  round6
+	CMPQ CX, 8(SP)
+	JEQ  summed6
 
 step6:
 	MOVL         (CX), DX
@@ -438,6 +1072,74 @@ finish:
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
 	JNE          notPlainCodes
+	CMPQ         DX, $0x06
+	JNE          PlainCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          PlainCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
+
+PlainCodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -775,6 +1477,95 @@ notStore:
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
+	CMPQ         DX, $0x06
+	JNE          CodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          CodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y12, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y12, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMINPS       Y12, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMINPS       Y12, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	VPMAXUB      Y14, Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y12, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y12, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMINPS       Y12, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMINPS       Y12, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	VPMAXUB      Y14, Y4, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	VPMAXUB      Y14, Y8, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
+
+CodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -986,7 +1777,7 @@ next:
 
 // func denseAVXVNNITile8x8(c *struct{})
 // Requires: AVX, AVX2, MMX+
-TEXT ·denseAVXVNNITile8x8(SB), NOSPLIT, $48-8
+TEXT ·denseAVXVNNITile8x8(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -2046,7 +2837,7 @@ next:
 
 // func wordsAVXVNNITile6x16(c *struct{})
 // Requires: AVX, AVX2, MMX+
-TEXT ·wordsAVXVNNITile6x16(SB), NOSPLIT, $48-8
+TEXT ·wordsAVXVNNITile6x16(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -2057,6 +2848,12 @@ TEXT ·wordsAVXVNNITile6x16(SB), NOSPLIT, $48-8
 	LEAQ (BX)(DX*8), DX
 	MOVQ DX, (SP)
 	MOVQ Call_Ahead+0(AX), DI
+	MOVQ 8(SP), DX
+	SUBQ $0x10, DX
+	MOVQ DX, 48(SP)
+	MOVQ Call_AheadStep+0(AX), DX
+	ADDQ DX, DX
+	MOVQ DX, 56(SP)
 
 tile:
 	MOVQ    Call_Bias+0(AX), SI
@@ -2098,13 +2895,14 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VPADDD (R8), Y0, Y0
 	VPADDD 32(R8), Y1, Y1
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
@@ -2135,7 +2933,7 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VPADDD (R8), Y0, Y0
@@ -2144,6 +2942,7 @@ rows2:
 	VPADDD 32(R9), Y3, Y3
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
@@ -2185,7 +2984,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VPADDD (R8), Y0, Y0
@@ -2196,6 +2995,7 @@ rows3:
 	VPADDD 32(R10), Y5, Y5
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y12
@@ -2248,7 +3048,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VPADDD (R8), Y0, Y0
@@ -2260,6 +3060,178 @@ rows4:
 	VPADDD (R11), Y6, Y6
 	VPADDD 32(R11), Y7, Y7
 	JMP    summed4
+
+steps4:
+	CMPQ CX, 48(SP)
+	JHI  step4
+
+round4:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	MOVL         4(CX), DX
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	MOVL         8(CX), DX
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	MOVL         12(CX), DX
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG $0x520dc2c4
+	BYTE $0xfd
+	ADDQ $0x00000100, SI
+	ADDQ $0x10, CX
+	CMPQ CX, 48(SP)
+	JLS  round4
+	CMPQ CX, 8(SP)
+	JEQ  summed4
 
 step4:
 	MOVL         (CX), DX
@@ -2324,7 +3296,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VPADDD (R8), Y0, Y0
@@ -2338,6 +3310,214 @@ rows5:
 	VPADDD (R12), Y8, Y8
 	VPADDD 32(R12), Y9, Y9
 	JMP    summed5
+
+steps5:
+	CMPQ CX, 48(SP)
+	JHI  step5
+
+round5:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	MOVL         4(CX), DX
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	MOVL         8(CX), DX
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	MOVL         12(CX), DX
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG $0x520d42c4
+	BYTE $0xcd
+	ADDQ $0x00000100, SI
+	ADDQ $0x10, CX
+	CMPQ CX, 48(SP)
+	JLS  round5
+	CMPQ CX, 8(SP)
+	JEQ  summed5
 
 step5:
 	MOVL         (CX), DX
@@ -2413,7 +3593,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VPADDD (R8), Y0, Y0
@@ -2429,6 +3609,250 @@ rows6:
 	VPADDD (R13), Y10, Y10
 	VPADDD 32(R13), Y11, Y11
 	JMP    summed6
+
+steps6:
+	CMPQ CX, 48(SP)
+	JHI  step6
+
+round6:
+	MOVL         (CX), DX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm10
+	LONG $0x520d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm11
+	LONG         $0x520d42c4
+	BYTE         $0xdd
+	MOVL         4(CX), DX
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm10
+	LONG $0x520d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm11
+	LONG         $0x520d42c4
+	BYTE         $0xdd
+	MOVL         8(CX), DX
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm10
+	LONG $0x520d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm11
+	LONG         $0x520d42c4
+	BYTE         $0xdd
+	MOVL         12(CX), DX
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS (R8)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm0
+	LONG $0x520dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm1
+	LONG         $0x520dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (R9)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm2
+	LONG $0x520dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm3
+	LONG         $0x520dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (R10)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm4
+	LONG $0x520dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm5
+	LONG         $0x520dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R11)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm6
+	LONG $0x520dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm7
+	LONG         $0x520dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R12)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm8
+	LONG $0x520d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm9
+	LONG         $0x520d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (R13)(DX*1), Y14
+
+	// {vex} vpdpwssd %ymm12, %ymm14, %ymm10
+	LONG $0x520d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpwssd %ymm13, %ymm14, %ymm11
+	LONG $0x520d42c4
+	BYTE $0xdd
+	ADDQ $0x00000100, SI
+	ADDQ $0x10, CX
+	CMPQ CX, 48(SP)
+	JLS  round6
+	CMPQ CX, 8(SP)
+	JEQ  summed6
 
 step6:
 	MOVL         (CX), DX
@@ -2536,6 +3960,74 @@ finish:
 notSums:
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
 	JNE          notPlainCodes
+	CMPQ         DX, $0x06
+	JNE          PlainCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          PlainCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
+
+PlainCodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -2873,6 +4365,95 @@ notStore:
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
+	CMPQ         DX, $0x06
+	JNE          CodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          CodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y12, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y12, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y13, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMINPS       Y12, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMINPS       Y12, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y13, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	VPMAXUB      Y14, Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y12, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y12, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y13, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMINPS       Y12, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMINPS       Y12, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y13, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	VPMAXUB      Y14, Y4, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       (R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       32(R8), Y11, Y11
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	VPMAXUB      Y14, Y8, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
+
+CodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -3084,7 +4665,7 @@ next:
 
 // func wordsAVXVNNITile8x8(c *struct{})
 // Requires: AVX, AVX2, MMX+
-TEXT ·wordsAVXVNNITile8x8(SB), NOSPLIT, $48-8
+TEXT ·wordsAVXVNNITile8x8(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -3136,12 +4717,13 @@ last:
 	MOVL   (BX), R8
 	ADDQ   Call_Src+0(AX), R8
 	CMPQ   CX, 8(SP)
-	JNE    step1
+	JNE    steps1
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed1
 	VPADDD (R8), Y0, Y0
 	JMP    summed1
 
+steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3167,13 +4749,14 @@ rows2:
 	MOVL   8(BX), R9
 	ADDQ   Call_Src+0(AX), R9
 	CMPQ   CX, 8(SP)
-	JNE    step2
+	JNE    steps2
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed2
 	VPADDD (R8), Y0, Y0
 	VPADDD (R9), Y1, Y1
 	JMP    summed2
 
+steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3206,7 +4789,7 @@ rows3:
 	MOVL   16(BX), R10
 	ADDQ   Call_Src+0(AX), R10
 	CMPQ   CX, 8(SP)
-	JNE    step3
+	JNE    steps3
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed3
 	VPADDD (R8), Y0, Y0
@@ -3214,6 +4797,7 @@ rows3:
 	VPADDD (R10), Y2, Y2
 	JMP    summed3
 
+steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3253,7 +4837,7 @@ rows4:
 	MOVL   24(BX), R11
 	ADDQ   Call_Src+0(AX), R11
 	CMPQ   CX, 8(SP)
-	JNE    step4
+	JNE    steps4
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed4
 	VPADDD (R8), Y0, Y0
@@ -3262,6 +4846,7 @@ rows4:
 	VPADDD (R11), Y3, Y3
 	JMP    summed4
 
+steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3308,7 +4893,7 @@ rows5:
 	MOVL   32(BX), R12
 	ADDQ   Call_Src+0(AX), R12
 	CMPQ   CX, 8(SP)
-	JNE    step5
+	JNE    steps5
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed5
 	VPADDD (R8), Y0, Y0
@@ -3318,6 +4903,7 @@ rows5:
 	VPADDD (R12), Y4, Y4
 	JMP    summed5
 
+steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3371,7 +4957,7 @@ rows6:
 	MOVL   40(BX), R13
 	ADDQ   Call_Src+0(AX), R13
 	CMPQ   CX, 8(SP)
-	JNE    step6
+	JNE    steps6
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed6
 	VPADDD (R8), Y0, Y0
@@ -3382,6 +4968,7 @@ rows6:
 	VPADDD (R13), Y5, Y5
 	JMP    summed6
 
+steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3442,7 +5029,7 @@ rows7:
 	MOVL   48(BX), R14
 	ADDQ   Call_Src+0(AX), R14
 	CMPQ   CX, 8(SP)
-	JNE    step7
+	JNE    steps7
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed7
 	VPADDD (R8), Y0, Y0
@@ -3454,6 +5041,7 @@ rows7:
 	VPADDD (R14), Y6, Y6
 	JMP    summed7
 
+steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -3521,7 +5109,7 @@ rows8:
 	MOVL   56(BX), R15
 	ADDQ   Call_Src+0(AX), R15
 	CMPQ   CX, 8(SP)
-	JNE    step8
+	JNE    steps8
 	CMPB   Call_Resume+0(AX), $0x00
 	JEQ    summed8
 	VPADDD (R8), Y0, Y0
@@ -3534,6 +5122,7 @@ rows8:
 	VPADDD (R15), Y7, Y7
 	JMP    summed8
 
+steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Y8
@@ -4239,7 +5828,7 @@ next:
 
 // func depthwiseAVXVNNITile2x32(c *struct{})
 // Requires: AVX, AVX2
-TEXT ·depthwiseAVXVNNITile2x32(SB), NOSPLIT, $48-8
+TEXT ·depthwiseAVXVNNITile2x32(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -4675,7 +6264,7 @@ next:
 
 // func depthwiseAVXVNNITile2x16(c *struct{})
 // Requires: AVX, AVX2
-TEXT ·depthwiseAVXVNNITile2x16(SB), NOSPLIT, $48-8
+TEXT ·depthwiseAVXVNNITile2x16(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -5103,7 +6692,7 @@ next:
 
 // func slide1AVXVNNITile1x16(c *struct{})
 // Requires: AVX, AVX2
-TEXT ·slide1AVXVNNITile1x16(SB), NOSPLIT, $48-8
+TEXT ·slide1AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX
@@ -5686,7 +7275,7 @@ done:
 
 // func slide2AVXVNNITile1x16(c *struct{})
 // Requires: AVX, AVX2
-TEXT ·slide2AVXVNNITile1x16(SB), NOSPLIT, $48-8
+TEXT ·slide2AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	MOVQ c+0(FP), AX
 	MOVQ Call_Steps+0(AX), BX
 	MOVQ Call_Steps+8(AX), DX

@@ -35,12 +35,12 @@ type tables struct {
 const maskLanes = 32
 
 func newTables(c *build.Context, t target) tables {
+	order := c.StaticGlobal("laneOrder")
+	c.DataAttributes(attr.RODATA | attr.NOPTR)
+	for i, lanes := 0, t.width/16; i < 4*lanes; i++ {
+		c.AppendDatum(operand.U32(i%lanes*4 + i/lanes))
+	}
 	if t.evex {
-		order := c.StaticGlobal("laneOrder")
-		c.DataAttributes(attr.RODATA | attr.NOPTR)
-		for i := range 16 {
-			c.AppendDatum(operand.U32(i%4*4 + i/4))
-		}
 		return tables{laneOrder: order}
 	}
 	ramp := c.StaticGlobal("ramp")
@@ -49,7 +49,7 @@ func newTables(c *build.Context, t target) tables {
 		c.AppendDatum(operand.I64(min(i/(maskLanes/2)-1, 0)))
 	}
 	if t != avx2 {
-		return tables{ramp: ramp}
+		return tables{laneOrder: order, ramp: ramp}
 	}
 	words := func(name string, word uint64) operand.Mem {
 		table := c.StaticGlobal(name)
@@ -59,7 +59,7 @@ func newTables(c *build.Context, t target) tables {
 		}
 		return table
 	}
-	return tables{ramp: ramp, ones: words("ones", 1), lowestWords: words("lowestWords", 0x8000), lowBytes: words("lowBytes", 0xff)}
+	return tables{laneOrder: order, ramp: ramp, ones: words("ones", 1), lowestWords: words("lowestWords", 0x8000), lowBytes: words("lowBytes", 0xff)}
 }
 
 // masks holds the valid lanes of each vector of a row. The first holds the valid bytes too.
@@ -84,6 +84,8 @@ type mode struct {
 	name  string
 	start func()
 	row   finisher
+	// whole, if it is set, does faster what row does with all rows and columns of a tile.
+	whole func()
 }
 
 // finisher stores a row of sums. Its labels start with the name.
@@ -93,13 +95,13 @@ type finisher func(name operand.LabelRef, sums []reg.Physical, to operand.Mem)
 func (k kernel) modes() []mode {
 	var modes []mode
 	if k.servesWinograd() {
-		modes = append(modes, mode{"Sums", func() {}, k.storeWhole})
+		modes = append(modes, mode{"Sums", func() {}, k.storeWhole, nil})
 	}
 	if k.element == floats {
-		return append(modes, mode{"Accumulate", k.startFloats, k.accumulate}, mode{"Store", k.startFloats, k.storeFloats})
+		return append(modes, mode{"Accumulate", k.startFloats, k.accumulate, nil}, mode{"Store", k.startFloats, k.storeFloats, nil})
 	}
-	return append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(true)},
-		mode{"Store", k.startFloats, k.storeScaled}, mode{"Codes", k.startCodes, k.storeCodes(false)})
+	return append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(true), k.storeTwoRows(true)},
+		mode{"Store", k.startFloats, k.storeScaled, nil}, mode{"Codes", k.startCodes, k.storeCodes(false), k.storeTwoRows(false)})
 }
 
 // constant is an immediate that go_asm.h defines.
@@ -117,9 +119,17 @@ func (k kernel) finish() {
 	}
 	k.MOVQ(field("Dst"), dst)
 	k.eachMode(label("next"), func(m mode) {
+		if m.whole != nil {
+			k.CMPQ(height, imm(k.rows))
+			k.JNE(label("%sRows", m.name))
+			k.CMPQ(field("Columns"), imm(k.columns()))
+			k.JNE(label("%sRows", m.name))
+			m.whole()
+			k.JMP(label("next"))
+			k.mark(label("%sRows", m.name))
+		}
 		for row := range k.rows {
-			k.MOVL(at(pixel, row*pixelSize+4), dstPixel.As32())
-			m.row(label("%s%d", m.name, row), k.row(row), at(dst, 0).Idx(dstPixel, 1))
+			m.row(label("%s%d", m.name, row), k.row(row), k.output(row))
 			if row < k.rows-1 {
 				k.CMPQ(height, imm(row+1))
 				k.JEQ(label("next"))
@@ -191,27 +201,56 @@ func (k kernel) startCodes() {
 // so one maximum on bytes does for a whole row.
 func (k kernel) storeCodes(plain bool) finisher {
 	return func(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
-		k.scale(sums)
-		for _, sum := range sums {
-			if !plain {
-				k.VMINPS(k.spare(0), sum, sum)
-			}
-			k.VCVTPS2DQ(sum, sum)
-		}
-		var halves []reg.Physical
-		for v := 0; v < len(sums); v += 2 {
-			k.VPACKSSDW(sums[min(v+1, len(sums)-1)], sums[v], sums[v])
-			if !plain {
-				k.VPADDSW(k.spare(1), sums[v], sums[v])
-			}
-			halves = append(halves, sums[v])
-		}
-		codes := k.packBytes(halves)
+		codes := k.packBytes(k.toWords(sums, plain))
 		if !plain {
 			k.VPMAXUB(resized(k.spare(2), int(codes.Size())), codes, codes)
 		}
 		k.storeBytes(name, codes, to)
 	}
+}
+
+// toWords requantizes a row as far as 16 bits.
+func (k kernel) toWords(sums []reg.Physical, plain bool) []reg.Physical {
+	k.scale(sums)
+	for _, sum := range sums {
+		if !plain {
+			k.VMINPS(k.spare(0), sum, sum)
+		}
+		k.VCVTPS2DQ(sum, sum)
+	}
+	var halves []reg.Physical
+	for v := 0; v < len(sums); v += 2 {
+		k.VPACKSSDW(sums[min(v+1, len(sums)-1)], sums[v], sums[v])
+		if !plain {
+			k.VPADDSW(k.spare(1), sums[v], sums[v])
+		}
+		halves = append(halves, sums[v])
+	}
+	return halves
+}
+
+// storeTwoRows is storeCodes for a whole tile whose rows fill half a register: two are packed at once.
+func (k kernel) storeTwoRows(plain bool) func() {
+	if k.evex || k.perColumn() || k.vectors != 2 {
+		return nil
+	}
+	return func() {
+		k.VMOVUPS(k.laneOrder, k.spare(3))
+		for row := 0; row < k.rows; row += 2 {
+			codes := k.packBytes(slices.Concat(k.toWords(k.row(row), plain), k.toWords(k.row(row+1), plain)))
+			if !plain {
+				k.VPMAXUB(k.spare(2), codes, codes)
+			}
+			k.VMOVUPS(resized(codes, 16), k.output(row))
+			k.VEXTRACTI128(imm(1), codes, k.output(row+1))
+		}
+	}
+}
+
+// output gives the address of a row's results.
+func (k kernel) output(row int) operand.Mem {
+	k.MOVL(at(pixel, row*pixelSize+4), dstPixel.As32())
+	return at(dst, 0).Idx(dstPixel, 1)
 }
 
 // packBytes narrows one or two registers of words to bytes in order, in the smallest register that
@@ -231,7 +270,7 @@ func (k kernel) packBytes(halves []reg.Physical) reg.Physical {
 	if !k.perColumn() {
 		k.VPERMD(codes, k.spare(3), codes)
 	}
-	if k.columns() <= 32 {
+	if k.evex && k.columns() <= 32 {
 		return resized(codes, k.columns())
 	}
 	return codes

@@ -31,13 +31,16 @@ func (k kernel) guardedSteps(height int) {
 	k.VPMOVMSKB(lowest, alarms.As32())
 	k.TESTL(alarms.As32(), alarms.As32())
 	k.JNE(label("alarmed%d", height))
-	// Counting apart from the alarms keeps the loop's branch from waiting for them.
-	k.MOVL(operand.U32(guardSteps), alarms.As32())
-	k.mark(label("calm%d", height))
-	k.step(height)
-	k.ADDQ(imm(4), offset)
-	k.DECL(alarms.As32())
-	k.JNE(label("calm%d", height))
+	if k.unrolls(height) {
+		k.unrolled(height, guardSteps, func(step int) int { return 4 * step })
+	} else {
+		k.MOVL(operand.U32(guardSteps), alarms.As32())
+		k.mark(label("calm%d", height))
+		k.step(height)
+		k.ADDQ(imm(4), offset)
+		k.DECL(alarms.As32())
+		k.JNE(label("calm%d", height))
+	}
 	k.mark(label("guarded%d", height))
 }
 
@@ -47,15 +50,15 @@ func (k kernel) carefulSteps(height int) {
 	k.mark(label("alarmed%d", height))
 	k.BTSQ(imm(4*guardSteps), alarms)
 	k.mark(label("careful%d", height))
-	k.loadWeights()
+	k.loadWeights(0)
 	k.TESTB(imm(0b1111), alarms.As8())
 	k.JEQ(label("safe%d", height))
 	k.eachWeight(func(w reg.Physical, _ operand.Mem) { k.VPAND(k.lowBytes, w, w) })
-	k.multiplyRows(height)
+	k.multiplyRows(height, 0)
 	k.eachWeight(func(w reg.Physical, whole operand.Mem) { k.VPXOR(whole, w, w) })
 	k.mark(label("safe%d", height))
-	k.multiplyRows(height)
-	k.passWeights()
+	k.multiplyRows(height, 0)
+	k.passWeights(1)
 	k.ADDQ(imm(4), offset)
 	k.SHRQ(imm(4), alarms)
 	k.CMPQ(alarms, imm(1))

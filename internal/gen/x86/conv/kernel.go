@@ -35,10 +35,13 @@ var (
 	pixelsEnd = operand.NewStackAddr(0)
 	stepsEnd  = operand.NewStackAddr(8)
 	spill     = operand.NewStackAddr(16)
+	// For unrolled loops, it also holds where the last whole round starts, and twice Call.AheadStep.
+	lastRound = operand.NewStackAddr(48)
+	aheadPair = operand.NewStackAddr(56)
 )
 
 const (
-	frameSize = 48
+	frameSize = 64
 	pixelSize = 8
 )
 
@@ -103,6 +106,14 @@ func (k kernel) emit() {
 
 func (k kernel) sumTiles() {
 	k.MOVQ(field("Ahead"), ahead)
+	if k.unrolls(k.rows) {
+		k.MOVQ(stepsEnd, offset)
+		k.SUBQ(imm(4*roundSteps), offset)
+		k.MOVQ(offset, lastRound)
+		k.MOVQ(field("AheadStep"), offset)
+		k.ADDQ(offset, offset)
+		k.MOVQ(offset, aheadPair)
+	}
 	k.Label("tile")
 	k.startSums()
 	k.chooseHeight()
@@ -168,10 +179,14 @@ func (k kernel) sumRows(height int) {
 	}
 	k.CMPQ(step, stepsEnd)
 	if k.servesWinograd() {
-		k.JNE(label("step%d", height))
+		k.JNE(label("steps%d", height))
 		k.resume(height)
 	} else {
 		k.JEQ(label("summed%d", height))
+	}
+	k.mark(label("steps%d", height))
+	if k.unrolls(height) && k.kind != guardedPairs {
+		k.rounds(height)
 	}
 	k.mark(label("step%d", height))
 	entries := 1
@@ -213,31 +228,78 @@ func (k kernel) resume(height int) {
 	k.JMP(label("summed%d", height))
 }
 
+// roundSteps are taken in one round of an unrolled loop. A step of 256-bit vectors is so short that
+// counting it costs a twentieth of its time.
+const roundSteps = 4
+
+// unrolls holds for the heights that most tiles have.
+func (k kernel) unrolls(height int) bool {
+	return !k.evex && !k.perColumn() && k.vectors > 1 && height >= k.rows-2
+}
+
+// rounds takes as many steps as it can in an unrolled loop.
+func (k kernel) rounds(height int) {
+	k.CMPQ(step, lastRound)
+	k.JHI(label("step%d", height))
+	k.mark(label("round%d", height))
+	k.unrolled(height, roundSteps, func(i int) int {
+		k.MOVL(at(step, 4*i), offset.As32())
+		return 0
+	})
+	k.ADDQ(imm(4*roundSteps), step)
+	k.CMPQ(step, lastRound)
+	k.JLS(label("round%d", height))
+	k.CMPQ(step, stepsEnd)
+	k.JEQ(label("summed%d", height))
+}
+
+// unrolled takes count steps. The inputs of each are as far beyond offset as locate says.
+func (k kernel) unrolled(height, count int, locate func(step int) int) {
+	for i := range count {
+		beyond := locate(i)
+		k.loadWeights(i)
+		if i%2 == 0 {
+			k.PREFETCHT1(at(ahead, 0))
+			k.ADDQ(aheadPair, ahead)
+		}
+		k.multiplyRows(height, beyond)
+	}
+	k.passWeights(count)
+}
+
 func (k kernel) step(height int) {
-	k.loadWeights()
+	k.loadWeights(0)
 	// Dense tiles eat weights faster than the hardware fetches them from beyond the second level.
 	if !k.perColumn() {
 		k.PREFETCHT1(at(ahead, 0))
 		k.ADDQ(field("AheadStep"), ahead)
 	}
-	k.multiplyRows(height)
-	k.passWeights()
+	k.multiplyRows(height, 0)
+	k.passWeights(1)
 }
 
-func (k kernel) loadWeights() {
+func (k kernel) loadWeights(step int) {
 	for v := range k.vectors {
-		k.VMOVUPS(at(weights, v*k.size), k.spare(v))
+		k.VMOVUPS(at(weights, (step*k.vectors+v)*k.size), k.spare(v))
 	}
 }
 
-func (k kernel) passWeights() { k.ADDQ(operand.U32(k.vectors*k.size), weights) }
+func (k kernel) passWeights(steps int) { k.ADDQ(operand.U32(steps*k.vectors*k.size), weights) }
 
-func (k kernel) multiplyRows(height int) {
+func (k kernel) multiplyRows(height, beyond int) {
 	x, product := k.spare(k.vectors), k.spare(k.vectors+1)
 	for row := range height {
-		source := at(sources[row], 0).Idx(offset, 1)
+		source := at(sources[row], beyond).Idx(offset, 1)
 		if !k.perColumn() {
 			k.VBROADCASTSS(source, x)
+		}
+		if k.addsApart() && k.vectors == 2 {
+			// Both multiplications first is a little faster.
+			k.multiply(product, x, k.spare(0))
+			k.multiply(x, x, k.spare(1))
+			k.add(k.sum(row, 0), product)
+			k.add(k.sum(row, 1), x)
+			continue
 		}
 		for v := range k.vectors {
 			if k.perColumn() {
@@ -275,7 +337,7 @@ func (k kernel) unpackingStep(height int) {
 			k.multiplyAdd(k.sum(row, v), x, w, x)
 		}
 	}
-	k.passWeights()
+	k.passWeights(1)
 }
 
 // interleave gives registers whose 32-bit lanes each hold one channel of all taps.
@@ -301,16 +363,9 @@ func (k kernel) multiplyAdd(sum, x reg.Physical, w operand.Op, product reg.Physi
 	switch {
 	case k.element == floats:
 		k.VFMADD231PS(w, x, sum)
-	case k.kind == shortSums:
-		k.VPMADDUBSW(w, x, product)
-		k.VPADDW(product, sum, sum)
-	case k.kind == shortPairs || k.kind == guardedPairs:
-		k.VPMADDUBSW(w, x, product)
-		k.VPMADDWD(k.ones, product, product)
-		k.VPADDD(product, sum, sum)
-	case k.target == avx2:
-		k.VPMADDWD(w, x, product)
-		k.VPADDD(product, sum, sum)
+	case k.addsApart():
+		k.multiply(product, x, w)
+		k.add(sum, product)
 	case !k.evex:
 		if _, inMemory := w.(operand.Mem); inMemory {
 			k.VMOVUPS(w, product)
@@ -321,6 +376,28 @@ func (k kernel) multiplyAdd(sum, x reg.Physical, w operand.Op, product reg.Physi
 		k.VPDPWSSD(w, x, sum)
 	default:
 		k.VPDPBUSD(w, x, sum)
+	}
+}
+
+// addsApart holds where no instruction both multiplies and adds to a sum.
+func (k kernel) addsApart() bool { return k.target == avx2 && k.element != floats }
+
+func (k kernel) multiply(product, x reg.Physical, w operand.Op) {
+	if k.element == words {
+		k.VPMADDWD(w, x, product)
+		return
+	}
+	k.VPMADDUBSW(w, x, product)
+	if k.kind != shortSums {
+		k.VPMADDWD(k.ones, product, product)
+	}
+}
+
+func (k kernel) add(sum, product reg.Physical) {
+	if k.kind == shortSums {
+		k.VPADDW(product, sum, sum)
+	} else {
+		k.VPADDD(product, sum, sum)
 	}
 }
 
