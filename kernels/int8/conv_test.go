@@ -222,7 +222,7 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 			}
 			largest := math.MaxInt16 / int(code) // the sum of weights of one sign
 			for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
-				trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Square(32, 16, 1, 1, 1, 1))
+				trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Square(20, 16, 1, 1, 1, 1))
 				l := &trial.layer
 				l.Zeros, l.Input = nil, quant.Params{Scale: 1, Hi: code}
 				clear(l.Weights)
@@ -246,24 +246,30 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 	}
 }
 
-// One pair of weights meets rising pairs of codes, so that its sums pass both ends of 16 bits.
+// Four weights that share a short sum meet rising codes, so that two or all of them pass the ends of 16 bits.
 func TestGuardedSumsAreExactOnBothSidesOfTheirBound(t *testing.T) {
-	const channels, pixels = 64, 3 * 256
+	const channels, pixels = 128, 3 * 256
 	for _, isa := range kerneltest.ISAs(t) {
 		if !slices.ContainsFunc(tile.For(isa).Special, func(f *tile.Family) bool { return f.Guard > 0 }) {
 			continue
 		}
-		for i, pair := range [][2]int8{{127, 2}, {2, 127}, {127, 127}, {-128, -1}, {-128, -128}, {65, 64}, {-64, -65}} {
+		for i, quad := range [][4]int8{
+			{127, 2, 0, 0}, {0, 0, 2, 127}, {127, 0, 0, 2}, {127, 127, 127, 127}, {-128, 0, -1, 0}, {-128, -128, -128, -128},
+			{33, 32, 32, 32}, {-32, -32, -32, -33}, {32, 32, 32, 32}, {-32, -32, -32, -32}, {127, 127, -128, -128}, {127, -128, 127, -128},
+		} {
 			trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Case{Conv: kernels.Conv{In: channels, Out: 24, Groups: 1}, Batch: pixels})
-			l, in, out := &trial.layer, 10*i, 3*i+1
+			l, in, out := &trial.layer, 8*i+i%2*2, 2*i+1
 			l.Zeros, l.Input = nil, quant.Params{Scale: 1, Hi: 255}
 			for j := range l.Weights {
-				l.Weights[j] = int8(j%101 - 50)
+				l.Weights[j] = int8(j%61 - 30)
 			}
-			l.Weights[in*l.Out+out], l.Weights[(in+1)*l.Out+out] = pair[0], pair[1]
-			for p := range pixels {
-				codes := [][2]uint8{{uint8(p), 255}, {255, uint8(p)}, {uint8(p), uint8(p)}}[p/256]
-				copy(trial.x[p*7%pixels*channels+in:], codes[:])
+			for j, channel := range []int{in, in + 1, in + 4, in + 5} {
+				l.Weights[channel*l.Out+out] = quad[j]
+				for p := range pixels {
+					if trial.x[p*channels+channel] = uint8(p); p/256 == j%2 {
+						trial.x[p*channels+channel] = 255
+					}
+				}
 			}
 			trial.sum()
 			team := kernels.NewTeam(1)

@@ -108,9 +108,10 @@ type Family struct {
 	// Short is set if the kernels are exact only for small operands.
 	Short *Short
 	// Guard, unless it is 0, is the number of steps that one entry of Call.Steps stands for, each reading
-	// on where the last ended. The kernels sum neighbouring products in 16 bits, but first multiply the
-	// inputs by Call.Guards, a column of minus the largest magnitudes among weights that could overflow.
-	// Where that reaches −32768, they take the step's products one at a time.
+	// on where the last ended. The kernels sum four products in 16 bits: the first two of an even step
+	// and of the next, and likewise their last two. But first they do the same with Call.Guards, a column
+	// of minus the largest magnitudes among weights that could overflow. Where that reaches −32768, they
+	// sum two products at a time, or one.
 	Guard int
 	// Slides is set for depthwise kernels that serve only one 3×3 window.
 	Slides *Slide

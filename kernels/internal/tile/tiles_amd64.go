@@ -59,16 +59,16 @@ func shortAVX2Tile6x16(c *Call)
 func shortAVX2Tile8x8(c *Call)
 
 var guardedAVX2 = Family{
-	Name: "avx2/guarded", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 32,
+	Name: "avx2/guarded", Element: Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 36,
 	Guard: 8,
 	Kernels: []Kernel{
-		{6, 16, guardedAVX2Tile6x16},
+		{4, 16, guardedAVX2Tile4x16},
 		{6, 8, guardedAVX2Tile6x8},
 	},
 }
 
 //go:noescape
-func guardedAVX2Tile6x16(c *Call)
+func guardedAVX2Tile4x16(c *Call)
 
 //go:noescape
 func guardedAVX2Tile6x8(c *Call)

@@ -7,24 +7,41 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// safePair is the largest magnitude of a sum of two weights whose products with any codes fit 16 bits.
-const safePair = math.MaxInt16 / math.MaxUint8
+// safeSum is the most that weights of one sign may add up to, for their products with any codes to fit 16 bits.
+const safeSum = math.MaxInt16 / math.MaxUint8
 
-// guard gives minus the largest magnitudes among a panel's pairs of weights that are not safe.
-func (l *Layout) guard(weights []int8, panel *Panel, rows []int32) (first, second int8) {
-	if rows[0] < 0 || rows[1] < 0 {
-		return 0, 0
-	}
-	a, b := weights[int(rows[0])*l.Out+panel.First:][:panel.Count], weights[int(rows[1])*l.Out+panel.First:][:panel.Count]
-	for i := range a {
-		// Only weights of one sign can sum to so much.
-		if sum := int(a[i]) + int(b[i]); sum > safePair {
-			first, second = min(first, -a[i]), min(second, -b[i])
-		} else if sum < -safePair {
-			first, second = min(first, a[i]), min(second, b[i])
+// quad holds the places in a phase's rows of four products that a guarded kernel sums in 16 bits.
+type quad [4]int
+
+func (p *phase) quads(yield func(quad) bool) {
+	for at := 0; at < len(p.rows); at += 8 {
+		if !yield(quad{at, at + 1, at + 4, at + 5}) || !yield(quad{at + 2, at + 3, at + 6, at + 7}) {
+			return
 		}
 	}
-	return first, second
+}
+
+// noWeights is as wide as the widest kernel.
+var noWeights [64]int8
+
+// guard bounds the magnitudes of a panel's weights in a quad, leaving out the sums that are safe.
+func (l *Layout) guard(weights []int8, p *phase, panel *Panel, q quad) (bounds [4]int) {
+	var rows [4][]int8
+	for i, at := range q {
+		if rows[i] = noWeights[:panel.Count]; p.rows[at] >= 0 {
+			rows[i] = weights[int(p.rows[at])*l.Out+panel.First:][:panel.Count]
+		}
+	}
+	for column := range panel.Count {
+		w := [4]int{int(rows[0][column]), int(rows[1][column]), int(rows[2][column]), int(rows[3][column])}
+		positive := max(w[0], 0) + max(w[1], 0) + max(w[2], 0) + max(w[3], 0)
+		for sign, sum := range [2]int{positive, positive - w[0] - w[1] - w[2] - w[3]} {
+			for i := 0; sum > safeSum && i < len(w); i++ {
+				bounds[i] = max(bounds[i], w[i]*(1-2*sign))
+			}
+		}
+	}
+	return bounds
 }
 
 // PackGuards makes the guards of a family that needs them, from weights in kernel order.
@@ -34,11 +51,13 @@ func (c *Packed) PackGuards(weights []int8) {
 	}
 	c.guards = kernels.Aligned[int8](len(c.Panels) * c.steps * c.Family.Depth)
 	for i := range c.phases {
-		for j := range c.Panels {
-			p, panel := &c.phases[i], &c.Panels[j]
-			guards := c.guardsOf(p, panel)
-			for at := 0; at < len(p.rows); at += 2 {
-				guards[at], guards[at+1] = c.guard(weights, panel, p.rows[at:])
+		p := &c.phases[i]
+		for q := range p.quads {
+			for j := range c.Panels {
+				guards := c.guardsOf(p, &c.Panels[j])
+				for k, bound := range c.guard(weights, p, &c.Panels[j], q) {
+					guards[q[k]] = int8(-bound)
+				}
 			}
 		}
 	}
@@ -49,22 +68,21 @@ func (c *Packed) guardsOf(p *phase, panel *Panel) []int8 {
 }
 
 const (
-	// checkCost is the share of time that guarding adds, and alarmCost the steps that one alarm takes,
-	// with its mispredicted branches.
-	checkCost, alarmCost = 0.04, 3
-	// likelyCodes is about how far above the zero point the largest pair of codes in a tile lies.
+	// alarmSteps is the time that an alarm takes, with its mispredicted branches.
+	alarmSteps = 6
+	// likelyCodes is about how far above the zero point the largest codes of a tile lie.
 	likelyCodes = 40
 )
 
-// guardCost estimates the factor by which guarding slows a layout, from its first panel.
-func (l *Layout) guardCost(weights []int8, input quant.Params) float64 {
+// alarmCost estimates the factor by which alarms slow a guarded layout, from its first panel.
+func (l *Layout) alarmCost(weights []int8, input quant.Params) float64 {
 	code, alarms := min(int(input.Zero)+likelyCodes, int(input.Hi)), 0
-	for _, p := range l.phases {
-		for at := 0; at < len(p.rows); at += 2 {
-			if first, second := l.guard(weights, &l.Panels[0], p.rows[at:]); code*(int(first)+int(second)) <= math.MinInt16 {
+	for i := range l.phases {
+		for q := range l.phases[i].quads {
+			if b := l.guard(weights, &l.phases[i], &l.Panels[0], q); code*(b[0]+b[1]+b[2]+b[3]) > math.MaxInt16 {
 				alarms++
 			}
 		}
 	}
-	return 1 + checkCost + alarmCost*float64(alarms)/float64(l.steps)
+	return 1 + alarmSteps*float64(alarms)/float64(l.steps)
 }

@@ -32,8 +32,8 @@ func NewPacked(l *Layout) *Packed {
 
 const (
 	// A block's input is read once per panel and the weights once per block, so a block is about as
-	// large as the weights: between a share of the first-level cache and a share of the second.
-	minBlockBytes = 24 << 10
+	// large as the weights: between a small and a large share of the second-level cache.
+	minBlockBytes = 64 << 10
 	maxBlockBytes = 384 << 10
 	cacheLine     = 64
 	// maxBlockPixels bounds the tables of a plan.
@@ -254,7 +254,7 @@ func (p *Plan) runPanel(w *worker, panel *Panel, pixels []tile.Pixel) {
 	stepBytes := panel.Kernel.Columns * packed.Family.StepBytes()
 	if packed.Scales != nil {
 		if packed.guards != nil {
-			c.Guards = &packed.guardsOf(pt.phase, panel)[0]
+			c.Guards = unsafe.SliceData(packed.guardsOf(pt.phase, panel))
 		}
 		c.Steps = pt.steps
 		sweep(c, panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)

@@ -24,26 +24,26 @@ func (l *Layout) Sliding(families []*tile.Family) *Layout {
 	return l
 }
 
-// Shortest gives the layout of the first family whose 16-bit sums are exact for these weights and
-// inputs, or guarded at a gain, or else l.
+// Shortest gives the fastest of l and the layouts whose 16-bit sums are exact for these weights and inputs.
 func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.Params) *Layout {
-	highest := max(input.Hi, input.Zero, 1)
+	highest, best, least := max(input.Hi, input.Zero, 1), l, l.cyclesPerOutput()
 	for _, f := range families {
 		if l.Family.Depthwise || f.Depthwise {
 			continue
 		}
 		short, err := NewLayout(l.Conv, f, 1)
-		switch {
-		case err != nil:
-		case f.Guard > 0:
-			if short.cyclesPerOutput()*short.guardCost(weights, input) < l.cyclesPerOutput() {
-				return short
-			}
-		case highest <= f.Short.HighestCode && short.fits(weights, math.MaxInt16/int32(highest)):
-			return short
+		if err != nil {
+			continue
+		}
+		cycles := short.cyclesPerOutput()
+		if f.Guard > 0 {
+			cycles *= short.alarmCost(weights, input)
+		}
+		if cycles < least && (f.Short == nil || highest <= f.Short.HighestCode && short.fits(weights, math.MaxInt16/int32(highest))) {
+			best, least = short, cycles
 		}
 	}
-	return l
+	return best
 }
 
 func (l *Layout) cyclesPerOutput() float64 {

@@ -41,8 +41,10 @@ const (
 	transformProducts = 14
 	// usualSize stands for the size of an axis that is not known.
 	usualSize = 32
-	// winogradBlockBytes bounds the transformed inputs and products of a block, for the second-level cache.
-	winogradBlockBytes = 640 << 10
+	// These bound the transformed inputs and products of a block. A small one leaves the second-level
+	// cache to the weights, but every block reads all of them, so large weights want a large one.
+	minWinogradBytes = 200 << 10
+	maxWinogradBytes = 640 << 10
 )
 
 // Fastest gives whichever of l and its Winograd forms should take the least time on one input of the
@@ -128,7 +130,7 @@ func (l *Layout) pitches() (inputs, products int) {
 // blockTiles gives the most tiles that a block may have.
 func (l *Layout) blockTiles() int {
 	inputs, products := l.pitches()
-	return max(winogradBlockBytes/(inputs+products), 2*l.Panels[0].Kernel.Rows)
+	return max(min(max(l.Bytes()/4, minWinogradBytes), maxWinogradBytes)/(inputs+products), 2*l.Panels[0].Kernel.Rows)
 }
 
 // winogradPlan says where a block's tiles stand in a thread's scratch memory. A tile's inputs are

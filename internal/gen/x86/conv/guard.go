@@ -27,37 +27,67 @@ func (k kernel) guardedSteps(height int) {
 		}
 	}
 	k.ADDQ(imm(4*guardSteps), guards)
-	k.VPCMPEQW(k.lowestWords, lowest, lowest)
-	k.VPMOVMSKB(lowest, alarms.As32())
+	k.VPSHUFD(imm(0b10_11_00_01), lowest, product)
+	k.VPADDSW(product, lowest, product)
+	k.findAlarms(product)
 	k.TESTL(alarms.As32(), alarms.As32())
 	k.JNE(label("alarmed%d", height))
-	if k.unrolls(height) {
-		k.unrolled(height, guardSteps, func(step int) int { return 4 * step })
-	} else {
-		k.MOVL(operand.U32(guardSteps), alarms.As32())
-		k.mark(label("calm%d", height))
-		k.step(height)
-		k.ADDQ(imm(4), offset)
-		k.DECL(alarms.As32())
-		k.JNE(label("calm%d", height))
+	for step := 0; step < guardSteps; step += 2 {
+		k.twoSteps(height, step)
 	}
+	k.passWeights(guardSteps)
 	k.mark(label("guarded%d", height))
 }
 
-// carefulSteps is guardedSteps after an alarm. A step that raised one is taken twice, each time with one
-// weight of every pair, since no single product overflows.
+func (k kernel) findAlarms(bounds reg.Physical) {
+	k.VPCMPEQW(k.lowestWords, bounds, bounds)
+	k.VPMOVMSKB(bounds, alarms.As32())
+}
+
+// twoSteps adds the products of two steps in 16 bits, and only then widens them.
+func (k kernel) twoSteps(height, first int) {
+	const temporaries = 4
+	weight := func(step, v int) reg.Physical { return k.spare(temporaries + step*k.vectors + v) }
+	for step := range 2 {
+		for v := range k.vectors {
+			k.VMOVUPS(at(weights, ((first+step)*k.vectors+v)*k.size), weight(step, v))
+		}
+	}
+	k.prefetch(aheadPair)
+	for row := range height {
+		// The last vector's products take the place of the inputs.
+		product := func(step, v int) reg.Physical { return k.spare(2*(k.vectors-1-v) + step) }
+		for step := range 2 {
+			k.VBROADCASTSS(at(sources[row], 4*(first+step)).Idx(offset, 1), k.spare(step))
+		}
+		for v := range k.vectors {
+			for step := range 2 {
+				k.VPMADDUBSW(weight(step, v), k.spare(step), product(step, v))
+			}
+		}
+		for v := range k.vectors {
+			k.VPADDW(product(1, v), product(0, v), product(0, v))
+			k.VPMADDWD(k.ones, product(0, v), product(0, v))
+			k.VPADDD(product(0, v), k.sum(row, v), k.sum(row, v))
+		}
+	}
+}
+
+// carefulSteps is guardedSteps after an alarm, which sums only two products in 16 bits. A step in which
+// even those could overflow is taken twice, each time with one weight of every pair.
 func (k kernel) carefulSteps(height int) {
 	k.mark(label("alarmed%d", height))
+	k.findAlarms(k.spare(0))
 	k.BTSQ(imm(4*guardSteps), alarms)
 	k.mark(label("careful%d", height))
 	k.loadWeights(0)
 	k.TESTB(imm(0b1111), alarms.As8())
 	k.JEQ(label("safe%d", height))
 	k.eachWeight(func(w reg.Physical, _ operand.Mem) { k.VPAND(k.lowBytes, w, w) })
-	k.multiplyRows(height, 0)
+	k.multiplyRows(height)
 	k.eachWeight(func(w reg.Physical, whole operand.Mem) { k.VPXOR(whole, w, w) })
 	k.mark(label("safe%d", height))
-	k.multiplyRows(height, 0)
+	k.multiplyRows(height)
 	k.passWeights(1)
 	k.ADDQ(imm(4), offset)
 	k.SHRQ(imm(4), alarms)

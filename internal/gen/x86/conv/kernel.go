@@ -106,7 +106,7 @@ func (k kernel) emit() {
 
 func (k kernel) sumTiles() {
 	k.MOVQ(field("Ahead"), ahead)
-	if k.unrolls(k.rows) {
+	if k.unrolls(k.rows) || k.kind == guarded {
 		k.MOVQ(stepsEnd, offset)
 		k.SUBQ(imm(4*roundSteps), offset)
 		k.MOVQ(offset, lastRound)
@@ -147,7 +147,7 @@ func (k kernel) startSums() {
 	}
 	k.MOVQ(field("Weights"), weights)
 	k.MOVQ(field("Steps"), step)
-	if k.kind == guardedPairs {
+	if k.kind == guarded {
 		k.MOVQ(field("Guards"), guards)
 	}
 }
@@ -185,7 +185,7 @@ func (k kernel) sumRows(height int) {
 		k.JEQ(label("summed%d", height))
 	}
 	k.mark(label("steps%d", height))
-	if k.unrolls(height) && k.kind != guardedPairs {
+	if k.unrolls(height) {
 		k.rounds(height)
 	}
 	k.mark(label("step%d", height))
@@ -195,7 +195,7 @@ func (k kernel) sumRows(height int) {
 	case k.unpacks():
 		entries = k.element.depth()
 		k.unpackingStep(height)
-	case k.kind == guardedPairs:
+	case k.kind == guarded:
 		k.guardedSteps(height)
 	default:
 		k.step(height)
@@ -205,10 +205,10 @@ func (k kernel) sumRows(height int) {
 	k.JNE(label("step%d", height))
 	k.mark(label("summed%d", height))
 	k.MOVL(operand.U32(height), offset.As32())
-	if height < k.rows || k.kind == guardedPairs {
+	if height < k.rows || k.kind == guarded {
 		k.JMP(label("finish"))
 	}
-	if k.kind == guardedPairs {
+	if k.kind == guarded {
 		k.carefulSteps(height)
 	}
 }
@@ -228,13 +228,12 @@ func (k kernel) resume(height int) {
 	k.JMP(label("summed%d", height))
 }
 
-// roundSteps are taken in one round of an unrolled loop. A step of 256-bit vectors is so short that
-// counting it costs a twentieth of its time.
+// roundSteps are taken in one round of an unrolled loop. A step of 256-bit vectors is so short that counting it shows.
 const roundSteps = 4
 
 // unrolls holds for the heights that most tiles have.
 func (k kernel) unrolls(height int) bool {
-	return !k.evex && !k.perColumn() && k.vectors > 1 && height >= k.rows-2
+	return !k.evex && !k.perColumn() && k.kind != guarded && k.vectors > 1 && height >= k.rows-2
 }
 
 // rounds takes as many steps as it can in an unrolled loop.
@@ -242,10 +241,15 @@ func (k kernel) rounds(height int) {
 	k.CMPQ(step, lastRound)
 	k.JHI(label("step%d", height))
 	k.mark(label("round%d", height))
-	k.unrolled(height, roundSteps, func(i int) int {
+	for i := range roundSteps {
 		k.MOVL(at(step, 4*i), offset.As32())
-		return 0
-	})
+		k.loadWeights(i)
+		if i%2 == 0 {
+			k.prefetch(aheadPair)
+		}
+		k.multiplyRows(height)
+	}
+	k.passWeights(roundSteps)
 	k.ADDQ(imm(4*roundSteps), step)
 	k.CMPQ(step, lastRound)
 	k.JLS(label("round%d", height))
@@ -253,28 +257,18 @@ func (k kernel) rounds(height int) {
 	k.JEQ(label("summed%d", height))
 }
 
-// unrolled takes count steps. The inputs of each are as far beyond offset as locate says.
-func (k kernel) unrolled(height, count int, locate func(step int) int) {
-	for i := range count {
-		beyond := locate(i)
-		k.loadWeights(i)
-		if i%2 == 0 {
-			k.PREFETCHT1(at(ahead, 0))
-			k.ADDQ(aheadPair, ahead)
-		}
-		k.multiplyRows(height, beyond)
-	}
-	k.passWeights(count)
+// prefetch serves dense tiles, which eat weights faster than the hardware fetches them from beyond the second level.
+func (k kernel) prefetch(advance operand.Mem) {
+	k.PREFETCHT1(at(ahead, 0))
+	k.ADDQ(advance, ahead)
 }
 
 func (k kernel) step(height int) {
 	k.loadWeights(0)
-	// Dense tiles eat weights faster than the hardware fetches them from beyond the second level.
 	if !k.perColumn() {
-		k.PREFETCHT1(at(ahead, 0))
-		k.ADDQ(field("AheadStep"), ahead)
+		k.prefetch(field("AheadStep"))
 	}
-	k.multiplyRows(height, 0)
+	k.multiplyRows(height)
 	k.passWeights(1)
 }
 
@@ -286,10 +280,10 @@ func (k kernel) loadWeights(step int) {
 
 func (k kernel) passWeights(steps int) { k.ADDQ(operand.U32(steps*k.vectors*k.size), weights) }
 
-func (k kernel) multiplyRows(height, beyond int) {
+func (k kernel) multiplyRows(height int) {
 	x, product := k.spare(k.vectors), k.spare(k.vectors+1)
 	for row := range height {
-		source := at(sources[row], beyond).Idx(offset, 1)
+		source := at(sources[row], 0).Idx(offset, 1)
 		if !k.perColumn() {
 			k.VBROADCASTSS(source, x)
 		}

@@ -60,8 +60,8 @@ const (
 	// Without dot products, bytes are summed in 16 bits: two products at a time, or all of them.
 	shortPairs kind = "pairs"
 	shortSums  kind = "short"
-	// guardedPairs is shortPairs that checks its inputs.
-	guardedPairs kind = "guarded"
+	// guarded kernels sum four products at a time, and check their inputs first.
+	guarded kind = "guarded"
 	// These slide a 3×3 depthwise window by one pixel, and by two.
 	slide1 kind = "slide1"
 	slide2 kind = "slide2"
@@ -91,7 +91,7 @@ var (
 		{avx2, words, depthwise, []shape{{4, 2, 32}}},
 		{avx2, bytes, shortPairs, narrow},
 		{avx2, bytes, shortSums, narrow},
-		{avx2, bytes, guardedPairs, []shape{{6, 2, 32}, {6, 1, 32}}},
+		{avx2, bytes, guarded, []shape{{4, 2, 32}, {6, 1, 32}}},
 		{avx2, words, slide1, slidingWords},
 		{avx2, words, slide2, slidingWords},
 		{avx2, floats, dense, narrow},
@@ -130,8 +130,10 @@ func (f family) perCycle() int {
 	switch {
 	case f.target != avx2 || f.element == floats:
 		return 2 * perVector
-	case f.kind == shortPairs || f.kind == guardedPairs:
+	case f.kind == shortPairs:
 		return perVector
+	case f.kind == guarded:
+		return perVector * 9 / 8
 	default:
 		return perVector * 3 / 2
 	}
@@ -200,7 +202,7 @@ func (f family) declare(source *strings.Builder) {
 	if f.short() {
 		fmt.Fprintf(source, "Short: &Short{Share: 2, AcrossSteps: %t, HighestCode: 255},\n", f.kind == shortSums)
 	}
-	if f.kind == guardedPairs {
+	if f.kind == guarded {
 		fmt.Fprintf(source, "Guard: %d,\n", guardSteps)
 	}
 	if f.stride() > 0 {
