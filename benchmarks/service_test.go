@@ -73,7 +73,7 @@ func BenchmarkResNet18(b *testing.B) {
 	path := quantized(b, "resnet18", 8)
 	b.Run("load", func(b *testing.B) {
 		for b.Loop() {
-			load(b, path, 1)
+			load(b, path, 0)
 		}
 	})
 	for _, shape := range [][]int{{1, 3, 224, 224}, {32, 3, 224, 224}, {1, 3, 448, 1120}} {

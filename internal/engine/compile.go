@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -40,7 +41,7 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 		var err error
 		switch {
 		case n.Op.Weighted():
-			err = u.pack(e.options.ISA, nominal)
+			err = u.describeWeights()
 		case len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, varies):
 			err = u.fold(e.options, &constantBytes)
 		}
@@ -56,8 +57,24 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 		}
 		units[out.Node].live, units[out.Node].output = true, true
 	}
+	if err := e.packWeights(nominal); err != nil {
+		return err
+	}
 	e.markUses()
 	return nil
+}
+
+// packWeights takes most of the time of loading, so it has all threads.
+func (e *Engine) packWeights(nominal map[*graph.Node][]int) error {
+	errs := make([]error, len(e.units))
+	kernels.NewTeam(e.options.Threads).Run(len(e.units), func(_, i int) {
+		if u := e.units[i]; u.weights != nil && !slices.ContainsFunc(u.node.Inputs[1:], varies) {
+			if err := u.pack(e.options.ISA, nominal); err != nil {
+				errs[i] = u.node.Wrap(err)
+			}
+		}
+	})
+	return cmp.Or(errs...)
 }
 
 func varies(n *graph.Node) bool { return n != nil && n.Op != graph.Param }

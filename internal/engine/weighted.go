@@ -20,26 +20,43 @@ type weights struct {
 	float    *f32.Conv
 }
 
-func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) {
+// describeWeights finds the geometry of a weighted unit.
+func (u *unit) describeWeights() error {
 	n := u.node
 	u.weights = &weights{node: n, channels: 1}
 	if slices.ContainsFunc(n.Inputs[1:], varies) {
 		return nil
 	}
-	w, stored, bias := u.weights, n.Inputs[graph.SlotWeight].Value, &graph.Tensor{}
-	if in := n.Input(graph.SlotBias); in != nil {
-		bias = in.Value
-	}
+	w := u.weights
+	stored, bias := w.tensors()
 	if err := checkWeights(n, stored.Shape, bias.Shape); err != nil {
 		return err
 	}
 	w.geometry = kernels.ConvOf(n, stored.Shape)
 	clear(u.operands[1:])
 	u.coverPadding()
+	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && w.geometry.In%c == 0 {
+		w.channels = c
+	}
+	return nil
+}
+
+func (w *weights) tensors() (stored, bias *graph.Tensor) {
+	stored, bias = w.node.Inputs[graph.SlotWeight].Value, &graph.Tensor{}
+	if in := w.node.Input(graph.SlotBias); in != nil {
+		bias = in.Value
+	}
+	return stored, bias
+}
+
+// pack touches no other unit, so several may run at once.
+func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) {
+	n, w, on := u.node, u.weights, newWorker(isa, kernels.NewTeam(1))
+	stored, bias := w.tensors()
 	// The features of a flattened channels-last image are the taps of a convolution that covers it.
 	stacked := w.geometry
-	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && stacked.In%c == 0 {
-		w.channels, stacked.In, stacked.Window.Size = c, c, []int{stacked.In / c}
+	if w.channels > 1 {
+		stacked.In, stacked.Window.Size = w.channels, []int{stacked.In / w.channels}
 	}
 	x, spatial := u.operands[graph.SlotX].node, []int(nil)
 	if shape := nominal[x]; len(shape) > 2 {
@@ -47,12 +64,13 @@ func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) 
 	}
 	if x.Codes == nil {
 		w.float, err = f32.Pack(isa, f32.Layer{
-			Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Floats), Bias: bias.Floats, Clip: n.Clip, Nominal: spatial,
+			Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Floats, on.floats.Transpose), Bias: bias.Floats, Clip: n.Clip, Nominal: spatial,
 		})
 		return err
 	}
+	codes := inKernelOrder(stacked, kernels.View[uint8](stored.Int8s), on.codes.Transpose)
 	layer := i8.Layer{
-		Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Int8s), Zeros: stored.Zeros,
+		Conv: w.geometry, Weights: kernels.View[int8](codes), Zeros: stored.Zeros,
 		Bias: bias.Int32s, Scales: stored.Scales, Input: *x.Codes, Clip: n.Clip, Nominal: spatial,
 	}
 	if n.Codes != nil {
@@ -79,9 +97,16 @@ func checkWeights(n *graph.Node, weight, bias []int) error {
 	return err
 }
 
-func inKernelOrder[T int8 | float32](c kernels.Conv, stored []T) []T {
+// inKernelOrder is kernels.ToKernelOrder at the speed of a vector transposition.
+func inKernelOrder[T uint8 | float32](c kernels.Conv, stored []T, transpose func(dst, src []T, batch, rows, cols int)) []T {
+	byInput, taps := make([]T, len(stored)), c.Taps()
+	if transpose(byInput, stored, 1, c.Out, c.FanIn()); taps == 1 {
+		return byInput
+	}
 	ordered := make([]T, len(stored))
-	kernels.ToKernelOrder(c, ordered, stored)
+	for row := range c.FanIn() {
+		copy(ordered[(row%taps*(c.In/c.Groups)+row/taps)*c.Out:], byInput[row*c.Out:][:c.Out])
+	}
 	return ordered
 }
 

@@ -74,7 +74,7 @@ func Cases() []Case {
 // winogradCases end in the middle of a tile, on every width of panel, with each size of tile.
 func winogradCases() []Case {
 	var cases []Case
-	for i, out := range []int{64, 48, 32, 16, 40} {
+	for i, out := range []int{64, 48, 32, 16, 39} {
 		c := Square(max(64, 2048/out/32*32), out, 1, 3, 1, 1)
 		c.Spatial, c.Nominal = []int{1 + i, 5 - i}, []int{64, 64}
 		cases = append(cases, c)

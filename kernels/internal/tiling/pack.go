@@ -69,7 +69,7 @@ func (l *Layout) eachStep(packed []byte, visit func(dst []byte, panel *Panel, ro
 // PackFloats packs weights in kernel order into memory that started as zeros.
 func (l *Layout) PackFloats(packed []byte, weights []float32) {
 	if l.winograd != nil {
-		packWinograd(l, kernels.View[float32](packed), weights, floatFilters[l.winograd.Size])
+		l.transformFloats(kernels.View[float32](packed), weights)
 		return
 	}
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
@@ -80,7 +80,7 @@ func (l *Layout) PackFloats(packed []byte, weights []float32) {
 // PackCodes packs weights in kernel order into memory that started as zeros.
 func (l *Layout) PackCodes(packed []byte, weights []int8) {
 	if l.winograd != nil {
-		packWinograd(l, kernels.View[int16](packed), weights, integerFilters[l.winograd.Size])
+		l.transformCodes(packed, weights)
 		return
 	}
 	f := l.Family

@@ -5,33 +5,18 @@ import (
 	"unsafe"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
 
 // Winograd's algorithm serves windows that are 3×3 with stride 1 in their last two axes; taps along
 // other axes lengthen its sums. Its grid is that of tiles: a convolution of size Size+2 and stride Size.
 //
-// In integers it is exact. The filters below are scaled to whole numbers, so a tile comes out as 4 or
+// In integers it is exact. The filters are scaled to whole numbers, so a tile comes out as 4 or
 // 576 times the sum, modulo 2^32, from which the kernels recover any sum below sumLimits.
-var (
-	integerFilters = map[int][][3]int16{
-		2: {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}},
-		4: {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 12}},
-	}
-	floatFilters = map[int][][3]float32{2: divided(integerFilters[2], 2), 4: divided(integerFilters[4], 24)}
-	sumLimits    = map[int]int{2: 1 << 29, 4: 1 << 25}
-)
-
-func divided(filter [][3]int16, by float32) [][3]float32 {
-	rows := make([][3]float32, len(filter))
-	for i, row := range filter {
-		rows[i] = [3]float32{float32(row[0]) / by, float32(row[1]) / by, float32(row[2]) / by}
-	}
-	return rows
-}
+var sumLimits = map[int]int{2: 1 << 29, 4: 1 << 25}
 
 const (
+	largestProduct = 255 * 128
 	// winogradChannels make whole registers in every transform.
 	winogradChannels = 32
 	// Weights past cachedBytes arrive at about bytesPerCycle, from the last cache or from memory.
@@ -67,7 +52,8 @@ func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func(
 		candidate.cutPanels()
 		candidate.steps = candidate.positions() * l.FanIn() / 9 / form.Products.Depth
 		candidate.phases = []phase{{rows: l.phases[0].rows, steps: candidate.steps, overreads: true}}
-		if candidate.cycles(axes) < best.cycles(axes) && (largestSum == nil || largestSum() < sumLimits[form.Size]) {
+		surely := largestSum == nil || l.FanIn() < sumLimits[form.Size]/largestProduct
+		if candidate.cycles(axes) < best.cycles(axes) && (surely || largestSum() < sumLimits[form.Size]) {
 			best = candidate
 		}
 	}
@@ -90,35 +76,6 @@ func (l *Layout) cycles(axes []graph.Axis) float64 {
 		perRow += l.positions() * (l.FanIn()/9 + l.Slots) * transformProducts
 	}
 	return max(rows*float64(perRow)/float64(l.Family.PerCycle), float64(l.Bytes()-cachedBytes)/bytesPerCycle)
-}
-
-// packWinograd packs G·g·Gᵀ for every 3×3 filter g: by panel, by position, and then as usual.
-func packWinograd[W int8 | float32, T int16 | float32](l *Layout, packed []T, weights []W, filter [][3]T) {
-	n, depth, length := len(filter), l.Family.Depth, l.FanIn()/9
-	half := make([]T, 3*l.Out) // one row of G·g, for every output channel
-	for k := range length {
-		g := weights[(k/l.In*9*l.In+k%l.In)*l.Out:]
-		for i, down := range filter {
-			for column := range 3 {
-				tap := func(row int) []W { return g[(3*row+column)*l.In*l.Out:][:l.Out] }
-				combine(half[column*l.Out:], 1, down, tap(0), tap(1), tap(2))
-			}
-			for j, along := range filter {
-				for _, p := range l.Panels {
-					width := p.Kernel.Columns
-					dst := packed[p.Slot*n*n*length+((i*n+j)*length+k-k%depth)*width+k%depth:]
-					combine(dst, depth, along, half[p.First:][:p.Count], half[l.Out+p.First:], half[2*l.Out+p.First:])
-				}
-			}
-		}
-	}
-}
-
-func combine[W, T kernels.Number](dst []T, stride int, by [3]T, a, b, c []W) {
-	b, c, x, y, z := b[:len(a)], c[:len(a)], by[0], by[1], by[2]
-	for i := range a {
-		dst[i*stride] = x*T(a[i]) + y*T(b[i]) + z*T(c[i])
-	}
 }
 
 // pitches gives the bytes of a tile's transformed inputs and of its products for one panel. A cache
