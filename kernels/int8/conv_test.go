@@ -222,7 +222,11 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 			}
 			largest := math.MaxInt16 / int(code) // the sum of weights of one sign
 			for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
-				trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Square(20, 16, 1, 1, 1, 1))
+				c := convtest.Square(20, 16, 1, 1, 1, 1)
+				if family.Slides != nil {
+					c = convtest.Square(56, 56, 56, 3, family.Slides.Stride, 5)
+				}
+				trial := drawConv(rand.New(rand.NewPCG(1, 1)), c)
 				l := &trial.layer
 				l.Zeros, l.Input = nil, quant.Params{Scale: 1, Hi: code}
 				clear(l.Weights)

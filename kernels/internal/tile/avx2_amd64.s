@@ -953,6 +953,15 @@ PlainCodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -982,6 +991,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1013,6 +1031,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1042,6 +1069,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1073,6 +1109,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1102,6 +1147,15 @@ PlainCodes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1383,6 +1437,15 @@ CodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1416,6 +1479,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1451,6 +1523,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1484,6 +1565,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1519,6 +1609,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1552,6 +1651,15 @@ Codes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2066,6 +2174,15 @@ notSums:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2092,6 +2209,15 @@ PlainCodes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2120,6 +2246,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2146,6 +2281,15 @@ PlainCodes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2174,6 +2318,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2200,6 +2353,15 @@ PlainCodes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2228,6 +2390,15 @@ PlainCodes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes6Eight
+	JMP  PlainCodes6Stored
+
 PlainCodes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2254,6 +2425,15 @@ PlainCodes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes7Eight
+	JMP  PlainCodes7Stored
 
 PlainCodes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2434,6 +2614,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2463,6 +2652,15 @@ Codes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2494,6 +2692,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2523,6 +2730,15 @@ Codes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2554,6 +2770,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2583,6 +2808,15 @@ Codes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2614,6 +2848,15 @@ Codes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes6Eight:
+	CMPQ R10, $0x08
+	JLT  Codes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes6Eight
+	JMP  Codes6Stored
+
 Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2643,6 +2886,15 @@ Codes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes7Eight:
+	CMPQ R10, $0x08
+	JLT  Codes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes7Eight
+	JMP  Codes7Stored
 
 Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2896,6 +3148,15 @@ finish:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2924,6 +3185,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2954,6 +3224,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2982,6 +3261,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -3133,6 +3421,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -3165,6 +3462,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -3199,6 +3505,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -3231,6 +3546,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4196,6 +4520,15 @@ PlainCodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4225,6 +4558,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4256,6 +4598,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4285,6 +4636,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4316,6 +4676,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4345,6 +4714,15 @@ PlainCodes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4626,6 +5004,15 @@ CodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4659,6 +5046,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4694,6 +5090,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4727,6 +5132,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4762,6 +5176,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4795,6 +5218,15 @@ Codes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5242,6 +5674,15 @@ finish:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5268,6 +5709,15 @@ PlainCodes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5296,6 +5746,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5322,6 +5781,15 @@ PlainCodes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5350,6 +5818,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5376,6 +5853,15 @@ PlainCodes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5404,6 +5890,15 @@ PlainCodes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes6Eight
+	JMP  PlainCodes6Stored
+
 PlainCodes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5430,6 +5925,15 @@ PlainCodes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes7Eight
+	JMP  PlainCodes7Stored
 
 PlainCodes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5610,6 +6114,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5639,6 +6152,15 @@ Codes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5670,6 +6192,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5699,6 +6230,15 @@ Codes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5730,6 +6270,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5759,6 +6308,15 @@ Codes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5790,6 +6348,15 @@ Codes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes6Eight:
+	CMPQ R10, $0x08
+	JLT  Codes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes6Eight
+	JMP  Codes6Stored
+
 Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5819,6 +6386,15 @@ Codes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes7Eight:
+	CMPQ R10, $0x08
+	JLT  Codes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes7Eight
+	JMP  Codes7Stored
 
 Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6647,6 +7223,15 @@ PlainCodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6676,6 +7261,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6707,6 +7301,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6736,6 +7339,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6767,6 +7379,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6796,6 +7417,15 @@ PlainCodes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7077,6 +7707,15 @@ CodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7110,6 +7749,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7145,6 +7793,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7178,6 +7835,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7213,6 +7879,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7246,6 +7921,15 @@ Codes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7674,6 +8358,15 @@ finish:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7700,6 +8393,15 @@ PlainCodes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7728,6 +8430,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7754,6 +8465,15 @@ PlainCodes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7782,6 +8502,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7808,6 +8537,15 @@ PlainCodes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7836,6 +8574,15 @@ PlainCodes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes6Eight
+	JMP  PlainCodes6Stored
+
 PlainCodes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7862,6 +8609,15 @@ PlainCodes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes7Eight
+	JMP  PlainCodes7Stored
 
 PlainCodes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -8042,6 +8798,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -8071,6 +8836,15 @@ Codes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -8102,6 +8876,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -8131,6 +8914,15 @@ Codes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -8162,6 +8954,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -8191,6 +8992,15 @@ Codes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -8222,6 +9032,15 @@ Codes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes6Eight:
+	CMPQ R10, $0x08
+	JLT  Codes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes6Eight
+	JMP  Codes6Stored
+
 Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -8251,6 +9070,15 @@ Codes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes7Eight:
+	CMPQ R10, $0x08
+	JLT  Codes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes7Eight
+	JMP  Codes7Stored
 
 Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -9339,6 +10167,15 @@ PlainCodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -9368,6 +10205,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -9399,6 +10245,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -9428,6 +10283,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -9634,6 +10498,15 @@ CodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -9667,6 +10540,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -9702,6 +10584,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -9735,6 +10626,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11039,6 +11939,15 @@ finish:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11065,6 +11974,15 @@ PlainCodes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11093,6 +12011,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11119,6 +12046,15 @@ PlainCodes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11147,6 +12083,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11173,6 +12118,15 @@ PlainCodes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11319,6 +12273,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11348,6 +12311,15 @@ Codes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11379,6 +12351,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11408,6 +12389,15 @@ Codes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11439,6 +12429,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11468,6 +12467,15 @@ Codes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11610,6 +12618,15 @@ PlainCodesPixel:
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
 PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -11867,6 +12884,15 @@ CodesPixel:
 	VMOVUPS      X4, 16(SP)
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
 CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -11995,6 +13021,15 @@ PlainCodesPixel:
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
 PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -12217,6 +13252,15 @@ CodesPixel:
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
 CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -12226,6 +13270,916 @@ CodesRowByte:
 
 CodesRowWhole:
 	VMOVUPS X4, (SI)
+
+CodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  CodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func shortslide1AVX2Tile1x32(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·shortslide1AVX2Tile1x32(SB), NOSPLIT, $64-8
+	MOVQ    c+0(FP), AX
+	MOVQ    Call_Steps+0(AX), BX
+	MOVQ    Call_Steps+8(AX), DX
+	LEAQ    (BX)(DX*4), DX
+	MOVQ    DX, 8(SP)
+	MOVQ    Call_Pixels+0(AX), BX
+	MOVQ    Call_Pixels+8(AX), DX
+	LEAQ    (BX)(DX*8), DX
+	MOVQ    DX, (SP)
+	MOVQ    Call_Weights+0(AX), R15
+	MOVQ    Call_Bias+0(AX), DX
+	MOVQ    Call_Steps+0(AX), CX
+	MOVL    4(CX), R13
+	MOVL    8(CX), R14
+	MOVQ    Call_Scale+0(AX), R8
+	CMPQ    Call_Mode+0(AX), $const_PlainCodes
+	JNE     notPlainCodes
+	VMOVUPS laneOrder<>+0(SB), Y15
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VMOVUPS    Y0, Y4
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y2, Y4, Y4
+	VMOVUPS    Y1, Y5
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y2, Y5, Y5
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y9, Y8, Y8
+	VPACKSSDW    Y11, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      Y8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS Y8, (SI)
+
+PlainCodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  PlainCodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  PlainCodesLine
+	JMP  done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VMOVUPS    Y0, Y4
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y2, Y4, Y4
+	VMOVUPS    Y1, Y5
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y2, Y5, Y5
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          StoreRowWhole
+	VMOVUPS      (R9), Y15
+	VMASKMOVPS   Y8, Y15, (SI)
+	VMOVUPS      32(R9), Y15
+	VMASKMOVPS   Y9, Y15, 32(SI)
+	VMOVUPS      64(R9), Y15
+	VMASKMOVPS   Y10, Y15, 64(SI)
+	VMOVUPS      96(R9), Y15
+	VMASKMOVPS   Y11, Y15, 96(SI)
+	JMP          StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, 32(SI)
+	VMOVUPS Y10, 64(SI)
+	VMOVUPS Y11, 96(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
+	JMP  done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	VMOVUPS      laneOrder<>+0(SB), Y15
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VMOVUPS    Y0, Y4
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y2, Y4, Y4
+	VMOVUPS    Y1, Y5
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y2, Y5, Y5
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	VPMAXUB      Y14, Y8, Y8
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          CodesRowWhole
+	VMOVUPS      Y8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS Y8, (SI)
+
+CodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  CodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  CodesLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func shortslide2AVX2Tile1x32(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·shortslide2AVX2Tile1x32(SB), NOSPLIT, $64-8
+	MOVQ    c+0(FP), AX
+	MOVQ    Call_Steps+0(AX), BX
+	MOVQ    Call_Steps+8(AX), DX
+	LEAQ    (BX)(DX*4), DX
+	MOVQ    DX, 8(SP)
+	MOVQ    Call_Pixels+0(AX), BX
+	MOVQ    Call_Pixels+8(AX), DX
+	LEAQ    (BX)(DX*8), DX
+	MOVQ    DX, (SP)
+	MOVQ    Call_Weights+0(AX), R15
+	MOVQ    Call_Bias+0(AX), DX
+	MOVQ    Call_Steps+0(AX), CX
+	MOVL    4(CX), R13
+	MOVL    8(CX), R14
+	MOVQ    Call_Scale+0(AX), R8
+	CMPQ    Call_Mode+0(AX), $const_PlainCodes
+	JNE     notPlainCodes
+	VMOVUPS laneOrder<>+0(SB), Y15
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesPixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y9, Y8, Y8
+	VPACKSSDW    Y11, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      Y8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS Y8, (SI)
+
+PlainCodesRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  PlainCodesPixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  PlainCodesLine
+	JMP  done
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_Store
+	JNE          notStore
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	MOVQ         Call_Columns+0(AX), R10
+	NEGQ         R10
+	LEAQ         ramp<>+0(SB), R9
+	LEAQ         128(R9)(R10*4), R9
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          StoreRowWhole
+	VMOVUPS      (R9), Y15
+	VMASKMOVPS   Y8, Y15, (SI)
+	VMOVUPS      32(R9), Y15
+	VMASKMOVPS   Y9, Y15, 32(SI)
+	VMOVUPS      64(R9), Y15
+	VMASKMOVPS   Y10, Y15, 64(SI)
+	VMOVUPS      96(R9), Y15
+	VMASKMOVPS   Y11, Y15, 96(SI)
+	JMP          StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, 32(SI)
+	VMOVUPS Y10, 64(SI)
+	VMOVUPS Y11, 96(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
+	JMP  done
+
+notStore:
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	VMOVUPS      laneOrder<>+0(SB), Y15
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesPixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VMINPS       Y12, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMINPS       Y12, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y13, Y8, Y8
+	VPACKSSDW    Y11, Y10, Y10
+	VPADDSW      Y13, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	VPMAXUB      Y14, Y8, Y8
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          CodesRowWhole
+	VMOVUPS      Y8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS Y8, (SI)
 
 CodesRowStored:
 	ADDQ Call_Line+Line_DstStep+0(AX), SI

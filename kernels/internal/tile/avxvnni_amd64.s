@@ -1157,6 +1157,15 @@ PlainCodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1186,6 +1195,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1217,6 +1235,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1246,6 +1273,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1277,6 +1313,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1306,6 +1351,15 @@ PlainCodes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1587,6 +1641,15 @@ CodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1620,6 +1683,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1655,6 +1727,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1688,6 +1769,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -1723,6 +1813,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -1756,6 +1855,15 @@ Codes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2239,6 +2347,15 @@ finish:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2265,6 +2382,15 @@ PlainCodes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2293,6 +2419,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2319,6 +2454,15 @@ PlainCodes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2347,6 +2491,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2373,6 +2526,15 @@ PlainCodes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2401,6 +2563,15 @@ PlainCodes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes6Eight
+	JMP  PlainCodes6Stored
+
 PlainCodes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2427,6 +2598,15 @@ PlainCodes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes7Eight
+	JMP  PlainCodes7Stored
 
 PlainCodes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2607,6 +2787,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2636,6 +2825,15 @@ Codes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2667,6 +2865,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2696,6 +2903,15 @@ Codes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2727,6 +2943,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2756,6 +2981,15 @@ Codes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -2787,6 +3021,15 @@ Codes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes6Eight:
+	CMPQ R10, $0x08
+	JLT  Codes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes6Eight
+	JMP  Codes6Stored
+
 Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -2816,6 +3059,15 @@ Codes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes7Eight:
+	CMPQ R10, $0x08
+	JLT  Codes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes7Eight
+	JMP  Codes7Stored
 
 Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4045,6 +4297,15 @@ PlainCodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4074,6 +4335,15 @@ PlainCodes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4105,6 +4375,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4134,6 +4413,15 @@ PlainCodes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4165,6 +4453,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4194,6 +4491,15 @@ PlainCodes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4475,6 +4781,15 @@ CodesRows:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4508,6 +4823,15 @@ Codes0Stored:
 	VMOVUPS      X2, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4543,6 +4867,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4576,6 +4909,15 @@ Codes2Stored:
 	VMOVUPS      X6, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -4611,6 +4953,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -4644,6 +4995,15 @@ Codes4Stored:
 	VMOVUPS      X10, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5230,6 +5590,15 @@ notSums:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5256,6 +5625,15 @@ PlainCodes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5284,6 +5662,15 @@ PlainCodes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
 PlainCodes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5310,6 +5697,15 @@ PlainCodes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
 
 PlainCodes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5338,6 +5734,15 @@ PlainCodes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
 PlainCodes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5364,6 +5769,15 @@ PlainCodes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
 
 PlainCodes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5392,6 +5806,15 @@ PlainCodes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes6Eight
+	JMP  PlainCodes6Stored
+
 PlainCodes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5418,6 +5841,15 @@ PlainCodes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes7Eight
+	JMP  PlainCodes7Stored
 
 PlainCodes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5598,6 +6030,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5627,6 +6068,15 @@ Codes0Stored:
 	VMOVUPS      X1, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5658,6 +6108,15 @@ Codes1Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
 Codes2Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5687,6 +6146,15 @@ Codes2Stored:
 	VMOVUPS      X3, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
 
 Codes3Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5718,6 +6186,15 @@ Codes3Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
 Codes4Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5747,6 +6224,15 @@ Codes4Stored:
 	VMOVUPS      X5, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
 
 Codes5Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -5778,6 +6264,15 @@ Codes5Stored:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes6Eight:
+	CMPQ R10, $0x08
+	JLT  Codes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes6Eight
+	JMP  Codes6Stored
+
 Codes6Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -5807,6 +6302,15 @@ Codes6Stored:
 	VMOVUPS      X7, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+Codes7Eight:
+	CMPQ R10, $0x08
+	JLT  Codes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes7Eight
+	JMP  Codes7Stored
 
 Codes7Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6028,6 +6532,15 @@ finish:
 	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6062,6 +6575,15 @@ PlainCodes0Stored:
 	VMOVUPS   Y4, 16(SP)
 	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6202,6 +6724,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6243,6 +6774,15 @@ Codes0Stored:
 	VMOVUPS   Y4, 16(SP)
 	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6464,6 +7004,15 @@ finish:
 	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
 
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
 PlainCodes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6498,6 +7047,15 @@ PlainCodes0Stored:
 	VMOVUPS   X4, 16(SP)
 	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
 
 PlainCodes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6630,6 +7188,15 @@ notStore:
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
 Codes0Byte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -6671,6 +7238,15 @@ Codes0Stored:
 	VMOVUPS   X4, 16(SP)
 	LEAQ      (SI)(CX*1), CX
 	MOVQ      Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
 
 Codes1Byte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -6873,6 +7449,15 @@ PlainCodesPixel:
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
 PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7250,6 +7835,15 @@ CodesPixel:
 	VMOVUPS      X4, 16(SP)
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
 CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
@@ -7420,6 +8014,15 @@ PlainCodesPixel:
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
 
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
 PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
@@ -7725,6 +8328,15 @@ CodesPixel:
 	VMOVUPS      X4, 16(SP)
 	LEAQ         (SI), CX
 	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
 CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11

@@ -16,7 +16,7 @@ func (w Winograd) with(products *Family) *Winograd {
 var Assembly = map[kernels.ISA]*Set{
 	kernels.AVX2: {
 		Dense: &denseAVX2, Depthwise: &depthwiseAVX2, Stage: widenAVX2, RegisterLoop: registerLoopAVX2,
-		Special:    []*Family{&shortAVX2, &guardedAVX2, &pairsAVX2, &slide1AVX2, &slide2AVX2},
+		Special:    []*Family{&shortAVX2, &guardedAVX2, &pairsAVX2, &shortslide1AVX2, &shortslide2AVX2, &slide1AVX2, &slide2AVX2},
 		FloatDense: &denseF32AVX2, FloatDepthwise: &depthwiseF32AVX2,
 		Winograd:      []*Winograd{winograd2AVX2.with(&denseAVX2), winograd4AVX2.with(&denseAVX2)},
 		FloatWinograd: floatWinogradAVX2,

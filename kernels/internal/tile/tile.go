@@ -19,7 +19,7 @@ import "unsafe"
 //
 // In a dense kernel, x is element d at Src + p.Src + Steps[s]. In a depthwise one, it is element c
 // at Src + p.Src + Steps[s·Depth + d]. Weights, Bias and Scale have the kernel's full width, in its
-// Order, and a depthwise kernel reads its full width of Src. Only Columns results are written.
+// Order or SumOrder, and a depthwise kernel reads its full width of Src. Only Columns results are written.
 type Call struct {
 	Src, Dst, Weights unsafe.Pointer
 	Bias              unsafe.Pointer // int32, or float32 for Floats
@@ -119,7 +119,7 @@ type Family struct {
 	Kernels []Kernel
 }
 
-// Short describes sums that a dense family takes in 16 bits. They must fit for every input.
+// Short describes sums that a family takes in 16 bits. They must fit for every input.
 type Short struct {
 	// Share consecutive elements of a step go into one sum, which lasts for that step or for all.
 	Share       int
@@ -137,15 +137,26 @@ type Slide struct {
 	Taps []int
 }
 
-// Order gives the column that stands at a position of a kernel's weights, bias and scale.
+// Order gives the column that stands at a position of a kernel's weights.
 func (f *Family) Order(k *Kernel, position int) int {
 	if f.Interleave == 0 {
 		return position
 	}
-	const lane = 4 // 32-bit sums in 128 bits
+	lane := 4 // sums in 128 bits
+	if f.Short != nil {
+		lane = 8
+	}
 	perAccumulator := k.Columns / f.Interleave
 	accumulator, i := position/perAccumulator, position%perAccumulator
 	return (i/lane*f.Interleave+accumulator)*lane + i%lane
+}
+
+// SumOrder is Order for the bias and the scale. Short sums are put in order as they are widened.
+func (f *Family) SumOrder(k *Kernel, position int) int {
+	if f.Short != nil {
+		return position
+	}
+	return f.Order(k, position)
 }
 
 // StepBytes gives the bytes of one column's weights in one step.

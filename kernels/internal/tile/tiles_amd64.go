@@ -95,6 +95,30 @@ var slide2AVX2 = Family{
 //go:noescape
 func slide2AVX2Tile1x16(c *Call)
 
+var shortslide1AVX2 = Family{
+	Name: "avx2/shortslide1", Element: Bytes, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 48,
+	Short:  &Short{Share: 2, AcrossSteps: true, HighestCode: 255},
+	Slides: &Slide{Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Kernels: []Kernel{
+		{1, 32, shortslide1AVX2Tile1x32},
+	},
+}
+
+//go:noescape
+func shortslide1AVX2Tile1x32(c *Call)
+
+var shortslide2AVX2 = Family{
+	Name: "avx2/shortslide2", Element: Bytes, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 48,
+	Short:  &Short{Share: 2, AcrossSteps: true, HighestCode: 255},
+	Slides: &Slide{Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Kernels: []Kernel{
+		{1, 32, shortslide2AVX2Tile1x32},
+	},
+}
+
+//go:noescape
+func shortslide2AVX2Tile1x32(c *Call)
+
 var denseF32AVX2 = Family{
 	Name: "avx2/dense-f32", Element: Floats, Depth: 1, Depthwise: false, Interleave: 0, PerCycle: 16,
 	Kernels: []Kernel{

@@ -13,7 +13,7 @@ func Spread[T kernels.Number](l *Layout, slots []T, value func(channel int) T) {
 	for i := range l.Panels {
 		p := &l.Panels[i]
 		for position := range p.Kernel.Columns {
-			if column := l.Family.Order(p.Kernel, position); column < p.Count {
+			if column := l.Family.SumOrder(p.Kernel, position); column < p.Count {
 				slots[p.Slot+position] = value(p.First + column)
 			}
 		}

@@ -7,15 +7,22 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Sliding gives the layout of a family that slides this window, or else l.
-func (l *Layout) Sliding(families []*tile.Family) *Layout {
-	rank := len(l.Window.Size)
-	if !l.Family.Depthwise || l.Transposed || l.Taps() != 9 {
-		return l
+// suits reports whether a special family can take the geometry of l.
+func (l *Layout) suits(f *tile.Family) bool {
+	if f.Slides == nil {
+		return !l.Family.Depthwise
 	}
-	along := l.Window.Axis(rank - 1)
+	if !l.Family.Depthwise || l.Transposed || l.Taps() != 9 {
+		return false
+	}
+	along := l.Window.Axis(len(l.Window.Size) - 1)
+	return along.Size == 3 && along.Dilation == 1 && along.Stride == f.Slides.Stride
+}
+
+// Sliding gives the layout of a family that slides this window for any weights, or else l.
+func (l *Layout) Sliding(families []*tile.Family) *Layout {
 	for _, f := range families {
-		if f.Slides != nil && along.Size == 3 && along.Dilation == 1 && along.Stride == f.Slides.Stride {
+		if f.Slides != nil && f.Short == nil && l.suits(f) {
 			if sliding, err := NewLayout(l.Conv, f, 1); err == nil {
 				return sliding
 			}
@@ -28,7 +35,7 @@ func (l *Layout) Sliding(families []*tile.Family) *Layout {
 func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.Params) *Layout {
 	highest, best, least := max(input.Hi, input.Zero, 1), l, l.cyclesPerOutput()
 	for _, f := range families {
-		if l.Family.Depthwise || f.Depthwise {
+		if !l.suits(f) {
 			continue
 		}
 		short, err := NewLayout(l.Conv, f, 1)

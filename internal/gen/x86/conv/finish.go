@@ -185,7 +185,7 @@ func (k kernel) scale(sums []reg.Physical) {
 }
 
 func (k kernel) startPacking() {
-	if k.evex && !k.perColumn() {
+	if (k.evex || k.vectors > 2) && !k.unpacks() {
 		k.VMOVUPS(k.laneOrder, k.spare(3))
 	}
 }
@@ -261,13 +261,13 @@ func (k kernel) packBytes(halves []reg.Physical) reg.Physical {
 		low, high := resized(codes, 16), resized(k.spare(3), 16)
 		k.VEXTRACTI128(imm(1), codes, high)
 		k.VPACKUSWB(high, low, low)
-		if !k.perColumn() {
+		if !k.unpacks() {
 			k.VPSHUFD(imm(0b11_01_10_00), low, low)
 		}
 		return low
 	}
 	k.VPACKUSWB(halves[len(halves)-1], codes, codes)
-	if !k.perColumn() {
+	if !k.unpacks() {
 		k.VPERMD(codes, k.spare(3), codes)
 	}
 	if k.evex && k.columns() <= 32 {
@@ -291,6 +291,15 @@ func (k kernel) storeBytes(name operand.LabelRef, codes reg.Physical, to operand
 		k.VMOVUPS(codes, spill)
 		k.LEAQ(to, dstPixel)
 		k.MOVQ(field("Columns"), scratch[0])
+		// Eight bytes at a time from the end, and then one.
+		k.mark(name + "Eight")
+		k.CMPQ(scratch[0], imm(8))
+		k.JLT(name + "Byte")
+		k.MOVQ(spill.Offset(-8).Idx(scratch[0], 1), scratch[1])
+		k.MOVQ(scratch[1], at(dstPixel, -8).Idx(scratch[0], 1))
+		k.SUBQ(imm(8), scratch[0])
+		k.JNE(name + "Eight")
+		k.JMP(name + "Stored")
 		k.mark(name + "Byte")
 		k.MOVBLZX(spill.Offset(-1).Idx(scratch[0], 1), scratch[1].As32())
 		k.MOVB(scratch[1].As8(), at(dstPixel, -1).Idx(scratch[0], 1))

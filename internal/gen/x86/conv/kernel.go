@@ -382,13 +382,13 @@ func (k kernel) multiply(product, x reg.Physical, w operand.Op) {
 		return
 	}
 	k.VPMADDUBSW(w, x, product)
-	if k.kind != shortSums {
+	if !k.staysShort() {
 		k.VPMADDWD(k.ones, product, product)
 	}
 }
 
 func (k kernel) add(sum, product reg.Physical) {
-	if k.kind == shortSums {
+	if k.staysShort() {
 		k.VPADDW(product, sum, sum)
 	} else {
 		k.VPADDD(product, sum, sum)

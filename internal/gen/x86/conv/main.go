@@ -65,6 +65,9 @@ const (
 	// These slide a 3×3 depthwise window by one pixel, and by two.
 	slide1 kind = "slide1"
 	slide2 kind = "slide2"
+	// These do so with shortSums.
+	shortSlide1 kind = "shortslide1"
+	shortSlide2 kind = "shortslide2"
 )
 
 // family is a tile.Family.
@@ -94,6 +97,8 @@ var (
 		{avx2, bytes, guarded, []shape{{4, 2, 32}, {6, 1, 32}}},
 		{avx2, words, slide1, slidingWords},
 		{avx2, words, slide2, slidingWords},
+		{avx2, bytes, shortSlide1, []shape{{3, 4, 32}}},
+		{avx2, bytes, shortSlide2, []shape{{3, 4, 32}}},
 		{avx2, floats, dense, narrow},
 		{avx2, floats, depthwise, narrow},
 		{avxVNNI, bytes, dense, narrow},
@@ -114,12 +119,27 @@ var (
 func (f family) perColumn() bool { return f.kind == depthwise || f.stride() > 0 }
 
 // stride is 0 unless the kernels slide.
-func (f family) stride() int { return map[kind]int{slide1: 1, slide2: 2}[f.kind] }
+func (f family) stride() int {
+	return map[kind]int{slide1: 1, slide2: 2, shortSlide1: 1, shortSlide2: 2}[f.kind]
+}
 
-func (f family) short() bool { return f.kind == shortPairs || f.kind == shortSums }
+func (f family) slidesShort() bool { return f.kind == shortSlide1 || f.kind == shortSlide2 }
+
+// staysShort reports whether sums have 16 bits until the last step is taken.
+func (f family) staysShort() bool { return f.kind == shortSums || f.slidesShort() }
+
+// depth gives how many elements of a step go into one column.
+func (f family) depth() int {
+	if f.slidesShort() {
+		return 2
+	}
+	return f.element.depth()
+}
+
+func (f family) short() bool { return f.kind == shortPairs || f.staysShort() }
 
 // unpacks reports whether the kernels interleave taps in registers, which leaves columns out of order.
-func (f family) unpacks() bool { return f.perColumn() && f.element != floats }
+func (f family) unpacks() bool { return f.perColumn() && f.element != floats && !f.slidesShort() }
 
 // servesWinograd reports whether the kernels need tile.Sums and tile.Call.Resume.
 func (f family) servesWinograd() bool { return !f.perColumn() && f.element != bytes }
@@ -194,13 +214,13 @@ func generate(dir string) error {
 func (f family) declare(source *strings.Builder) {
 	identifier, shown := f.names()
 	interleave := 0
-	if f.unpacks() {
-		interleave = f.element.depth()
+	if f.unpacks() || f.slidesShort() {
+		interleave = f.depth()
 	}
 	fmt.Fprintf(source, "\nvar %s = Family{\nName: %q, Element: %s, Depth: %d, Depthwise: %t, Interleave: %d, PerCycle: %d,\n",
-		identifier, shown, f.element, f.element.depth(), f.perColumn(), interleave, f.perCycle())
+		identifier, shown, f.element, f.depth(), f.perColumn(), interleave, f.perCycle())
 	if f.short() {
-		fmt.Fprintf(source, "Short: &Short{Share: 2, AcrossSteps: %t, HighestCode: 255},\n", f.kind == shortSums)
+		fmt.Fprintf(source, "Short: &Short{Share: 2, AcrossSteps: %t, HighestCode: 255},\n", f.staysShort())
 	}
 	if f.kind == guarded {
 		fmt.Fprintf(source, "Guard: %d,\n", guardSteps)

@@ -16,10 +16,10 @@ var (
 	filters = sources[7]
 )
 
-// slidingSteps gives the taps of each step, for each column of the window. A step of bytes takes a whole
-// column. A step of words takes its top two taps, or its last with the last of the column before.
+// slidingSteps gives the taps of each step, for each column of the window. A step of four takes a whole
+// column. A step of two takes its top two taps, or its last with the last of the column before.
 func (f family) slidingSteps() [3][][]int {
-	if f.element == bytes {
+	if f.depth() == 4 {
 		return [3][][]int{{{0, 3, 6, -1}}, {{1, 4, 7, -1}}, {{2, 5, 8, -1}}}
 	}
 	return [3][][]int{{{0, 3}, {-1, 6}}, {{1, 4}}, {{2, 5}, {7, 8}}}
@@ -66,6 +66,9 @@ func (k kernel) slide(m mode) {
 		k.takeColumn(1)
 		k.takeColumn(2, 0)
 	}
+	if k.slidesShort() {
+		k.lengthenRow(k.row(2))
+	}
 	m.row(label("%sRow", m.name), k.row(2), at(dst, 0))
 	k.ADDQ(lineField("DstStep"), dst)
 	k.DECQ(left)
@@ -81,28 +84,49 @@ func (k kernel) takeColumn(places ...int) {
 	inputs := k.loadColumn(count)
 	for _, place := range places {
 		first := len(slices.Concat(steps[:place]...))
-		for v, sum := range k.row(place) {
-			if place == 0 {
-				k.VMOVUPS(at(bias, v*k.size), sum)
-			} else {
+		vectors := len(inputs[0])
+		for v, sum := range k.row(place)[:vectors] {
+			switch {
+			case place > 0:
 				k.VMOVUPS(k.sum(place-1, v), sum)
+			case k.slidesShort():
+				k.VPXOR(sum, sum, sum)
+			default:
+				k.VMOVUPS(at(bias, v*k.size), sum)
 			}
 			for s := range steps[place] {
-				k.multiplyAdd(sum, inputs[s][v], at(filters, ((first+s)*k.vectors+v)*k.size), k.spare(finishing))
+				k.multiplyAdd(sum, inputs[s][v], at(filters, ((first+s)*vectors+v)*k.size), k.free(0))
 			}
 		}
 	}
 	k.ADDQ(lineField("SrcStep"), column)
 }
 
-// finishing is the number of spare registers that the modes use.
-const finishing = 4
+// lengthenRow turns the short sums in the first half of a row into all of it, in order, and adds the bias.
+func (k kernel) lengthenRow(sums []reg.Physical) {
+	for v, short := range sums[:2] {
+		k.VEXTRACTI128(imm(1), short, resized(sums[2+v], 16))
+	}
+	for v, sum := range sums {
+		k.VPMOVSXWD(resized(sum, 16), sum)
+		k.VPADDD(at(bias, v*k.size), sum, sum)
+	}
+}
+
+// free gives the registers that hold neither sums nor what the modes need. The second outlasts a pixel.
+func (k kernel) free(i int) reg.Physical {
+	if k.slidesShort() {
+		return k.sum(i/2, 2+i%2)
+	}
+	const finishing = 4
+	return k.spare(finishing + i)
+}
 
 // loadColumn gives the inputs of the first count steps of a column.
 func (k kernel) loadColumn(count int) [][]reg.Physical {
 	rows := []operand.Mem{at(column, 0), at(column, 0).Idx(below[0], 1), at(column, 0).Idx(below[1], 1)}
-	free := func(i int) reg.Physical { return k.spare(finishing + i) }
-	if k.element == bytes {
+	free := k.free
+	if k.depth() == 4 {
 		// The fourth tap has no weight, so whatever its register holds will do.
 		for i, row := range rows {
 			k.VMOVUPS(row, free(i))
@@ -111,14 +135,18 @@ func (k kernel) loadColumn(count int) [][]reg.Physical {
 	}
 	loaded, lastBefore := free(0), free(1)
 	top, bottom := []reg.Physical{free(2), free(3)}, []reg.Physical{free(4), free(5)}
-	k.VPMOVZXBW(rows[0], top[1])
-	k.VPMOVZXBW(rows[1], loaded)
-	k.VPUNPCKLWD(loaded, top[1], top[0])
-	k.VPUNPCKHWD(loaded, top[1], top[1])
-	k.VPMOVZXBW(rows[2], loaded)
+	load, low, high := k.VPMOVZXBW, k.VPUNPCKLWD, k.VPUNPCKHWD
+	if k.element == bytes {
+		load, low, high = k.VMOVUPS, k.VPUNPCKLBW, k.VPUNPCKHBW
+	}
+	load(rows[0], top[1])
+	load(rows[1], loaded)
+	low(loaded, top[1], top[0])
+	high(loaded, top[1], top[1])
+	load(rows[2], loaded)
 	if count > 1 {
-		k.VPUNPCKLWD(loaded, lastBefore, bottom[0])
-		k.VPUNPCKHWD(loaded, lastBefore, bottom[1])
+		low(loaded, lastBefore, bottom[0])
+		high(loaded, lastBefore, bottom[1])
 	}
 	k.VMOVUPS(loaded, lastBefore)
 	return [][]reg.Physical{top, bottom}
