@@ -1,114 +1,23 @@
 package prepare
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/observers"
 )
-
-// MaxConfigSize is the limit on a configuration file, in bytes.
-const MaxConfigSize = 1 << 20
 
 // Limits on the work that aliases of aliases can ask for.
 const (
 	maxConfigKeys = 1 << 17
 	maxMergeDepth = 32
 )
-
-// LoadConfig reads a YAML file. Keys, observers and types may have any letter case; an unknown key
-// or a bad value is an error that names its line.
-func LoadConfig(path string) (Config, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Config{}, err
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	text, err := io.ReadAll(io.LimitReader(file, MaxConfigSize+1))
-	if err != nil {
-		return Config{}, err
-	}
-	return ParseConfig(path, text)
-}
-
-// ParseConfig is LoadConfig for text in memory. Errors call it by the given name.
-func ParseConfig(name string, text []byte) (Config, error) {
-	if len(text) > MaxConfigSize {
-		return Config{}, fmt.Errorf("%s: a configuration is limited to %d bytes", name, MaxConfigSize)
-	}
-	if len(bytes.TrimSpace(text)) == 0 { // more likely a failed copy than a wish for the defaults
-		return Config{}, fmt.Errorf("%s: the file is empty; for the defaults, give no configuration", name)
-	}
-	var c Config
-	r, decoder, read := &reader{name: name}, yaml.NewDecoder(bytes.NewReader(text)), false
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return c, nil
-		} else if err != nil {
-			return Config{}, fmt.Errorf("%s: %s", name, explainSyntax(text, err))
-		}
-		root := document.Content[0]
-		if isNull(root) {
-			continue
-		}
-		if read {
-			return Config{}, r.at(root, errors.New("a second document starts here; keep all settings in one"))
-		}
-		if err := r.config(&c)(root); err != nil {
-			return Config{}, err
-		}
-		read = true
-	}
-}
-
-// slips lists common ways to break YAML, of which the parser gives no remedy and at times no line.
-var slips = []struct{ message, line, remedy string }{
-	{`alphabetic|unknown anchor`, `(?im)^[^#\n]*name *: +\*`, "put quotes around a pattern that starts with *"},
-	{`cannot start any token|tab`, `(?m)^ *\t`, "indent with spaces, not tabs"},
-	{`cannot start any token`, "(?m)^```", "remove the Markdown fence"},
-}
-
-func explainSyntax(text []byte, err error) string {
-	for _, slip := range slips {
-		if at := regexp.MustCompile(slip.line).FindIndex(text); at != nil && regexp.MustCompile(slip.message).MatchString(err.Error()) {
-			return fmt.Sprintf("line %d: %s", 1+bytes.Count(text[:at[0]], []byte("\n")), slip.remedy)
-		}
-	}
-	return strings.TrimPrefix(err.Error(), "yaml: ")
-}
-
-// Encode gives the configuration as YAML that ParseConfig reads.
-func (c Config) Encode() ([]byte, error) {
-	if err := c.Validate(); err != nil {
-		return nil, err
-	}
-	var text bytes.Buffer
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(c), encoder.Close())
-	return text.Bytes(), err
-}
-
-// Save writes the configuration as a file that LoadConfig reads.
-func (c Config) Save(path string) error {
-	text, err := c.Encode()
-	if err != nil {
-		return err
-	}
-	return atomicfile.WriteBytes(path, text)
-}
 
 // reader walks the YAML tree itself, since decoding into structs knows neither other spellings of a
 // key nor the line of a value that turns out to be wrong.
@@ -148,7 +57,7 @@ func (r *reader) rules(rules *[]Rule) field {
 		for _, item := range list.Content {
 			rule := Rule{origin: r.place(item)}
 			err := r.mapping(map[string]field{
-				"name": r.text(&rule.Name), "type": r.text(&rule.Type), "float": r.boolean(func(b bool) { rule.Float = &b }),
+				"name": r.path(&rule.Name), "type": r.text(&rule.Type), "float": r.boolean(func(b bool) { rule.Float = &b }),
 				"weights": r.quantizer(&rule.Weights, true), "activations": r.quantizer(&rule.Activations, false),
 			})(resolve(item))
 			if err != nil {
@@ -244,13 +153,15 @@ func spelled(text string, words []string) string {
 	return ""
 }
 
-// scalar hands over a value as it was typed, so that the name 1.10 is not the number 1.1.
+var errNoValue = errors.New("expected a single value")
+
+// scalar hands over a value as it was typed, less the spaces around it.
 func (r *reader) scalar(parse func(text string) error) field {
 	return func(n *yaml.Node) error {
 		if text := strings.TrimSpace(n.Value); n.Kind == yaml.ScalarNode && !isNull(n) && text != "" {
 			return r.at(n, parse(text))
 		}
-		return r.at(n, errors.New("expected a single value"))
+		return r.at(n, errNoValue)
 	}
 }
 
@@ -259,6 +170,17 @@ func (r *reader) text(into *string) field {
 		*into = text
 		return nil
 	})
+}
+
+// path takes a name exactly: 1.10 is not the number 1.1, and spaces inside quotes count.
+func (r *reader) path(into *string) field {
+	return func(n *yaml.Node) error {
+		if n.Kind == yaml.ScalarNode && !isNull(n) && n.Value != "" {
+			*into = n.Value
+			return nil
+		}
+		return r.at(n, errNoValue)
+	}
 }
 
 func (r *reader) bits(into *int) field {

@@ -55,7 +55,7 @@ func TestFileAsPeopleTypeIt(t *testing.T) {
 
 func TestSavedFileReadsBack(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "q.yaml")
-	for _, name := range []string{"1.10", "0", "*.conv", "null", "a: b", "/block/Conv@2"} {
+	for _, name := range []string{"1.10", "0", "*.conv", "null", "a: b", "/block/Conv@2", " conv", "conv ", " ", "conv\u00a0", "conv\n"} {
 		saved := prepare.Config{EdgeBits: 6, Equalize: true, Layers: []prepare.Rule{{Name: name, Float: new(false)}}}
 		require.NoError(t, saved.Save(path))
 		c, err := prepare.LoadConfig(path)
@@ -71,7 +71,7 @@ func TestSavedFileReadsBack(t *testing.T) {
 func TestMistakesNameTheirLine(t *testing.T) {
 	for text, message := range map[string]string{
 		"weights:\n  bist: 4":                                      `line 2: the key "bist".* is "bits"`,
-		"\nweigths:\n  bits: 4":                                    `line 2: the key "weigths".* is "weights"`,
+		"\nweighst:\n  bits: 4":                                    `line 2: the key "weighst".* is "weights"`,
 		"weights:\nbits: 4":                                        `line 2: the key "bits" is unknown here`,
 		"weights:\n  bits: 4\n  Bits: 5":                           `line 3: .*already set on line 2`,
 		"weights:\n  bits:4":                                       `line 2: .*space after each colon`,
