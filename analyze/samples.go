@@ -136,7 +136,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 func parameterBytes(converted *graph.Graph) (bytes int64) {
 	for _, n := range converted.Nodes {
 		if t := n.Value; t != nil {
-			bytes += int64(modelfile.StoredSize(t) + graph.F32.Size()*len(t.Scales) + len(t.Zeros))
+			bytes += int64(modelfile.StoredSize(t))
 		}
 	}
 	return bytes

@@ -31,7 +31,7 @@ type held struct {
 }
 
 func (h *held) set(n *graph.Node, t engine.Tensor) {
-	h.shape, h.values = append(h.shape[:0], t.Shape...), ports.Decode(h.values[:0], t, n.Codes)
+	h.shape, h.values = append(h.shape[:0], t.Shape...), t.AppendValues(h.values[:0], n.Codes)
 }
 
 func newSubject(role string, g *graph.Graph, threads int) (*subject, error) {
@@ -106,7 +106,7 @@ func (s *subject) run(ctx context.Context, arrays []data.Array) ([]held, error) 
 		return nil, fmt.Errorf("%s: %w", s.role, err)
 	}
 	for i, port := range s.engine.Outputs() {
-		results[s.outputs[i]] = held{outputs[i].Shape, ports.Decode(nil, outputs[i], port.Codes)}
+		results[s.outputs[i]] = held{outputs[i].Shape, outputs[i].AppendValues(nil, port.Codes)}
 	}
 	return results, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
@@ -19,12 +20,12 @@ import (
 // builder writes float graphs by hand. Nodes are named for their operation: "conv", "conv@2".
 type builder struct {
 	g      *graph.Graph
-	names  graph.Names
+	names  naming.Set
 	random *rand.Rand
 }
 
 func newBuilder() *builder {
-	return &builder{&graph.Graph{Stage: graph.Float}, graph.Names{}, rand.New(rand.NewPCG(1, 2))}
+	return &builder{&graph.Graph{Stage: graph.Float}, naming.Set{}, rand.New(rand.NewPCG(1, 2))}
 }
 
 func (b *builder) node(op graph.Op, attrs graph.Attrs, inputs ...*graph.Node) *graph.Node {

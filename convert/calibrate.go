@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 )
@@ -164,7 +165,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 func floatForm(g *graph.Graph, watches []watch) (*graph.Graph, []*graph.Node, error) {
 	marked := *g
 	marked.Outputs = slices.Clone(g.Outputs)
-	names := graph.Names{}
+	names := naming.Set{}
 	for _, out := range g.Outputs {
 		names.Claim(out.Name)
 	}

@@ -46,7 +46,8 @@ func TestCalibrationStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	read := 0
 	endless := func(yield func([]convert.Input, error) bool) {
-		for read++; yield([]convert.Input{line(1)}, nil); read++ {
+		for more := true; more; read++ {
+			more = yield([]convert.Input{line(1)}, nil)
 		}
 	}
 	_, err := convert.Calibrate(ctx, doubler(t), endless, convert.Calibration{Progress: func(int) { cancel() }})

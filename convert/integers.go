@@ -3,6 +3,7 @@ package convert
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -27,7 +28,7 @@ func lowerIntegers(g *graph.Graph) error {
 	if err := g.Rewrite(s.visit); err != nil {
 		return err
 	}
-	names := make(graph.Names, len(g.Nodes))
+	names := make(naming.Set, len(g.Nodes))
 	for _, n := range g.Nodes {
 		names.Claim(n.Name)
 	}

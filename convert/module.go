@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -144,7 +145,7 @@ func compile(chain []*graph.Node) (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := graph.Names{}
+	names := naming.Set{}
 	for _, n := range chain {
 		n.Name = names.Claim(n.Name)
 	}

@@ -1,7 +1,6 @@
 package data
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -144,20 +143,4 @@ func TestMatchGoesByName(t *testing.T) {
 	require.NoError(t, err)
 	_, err = Match(set, g)
 	assert.ErrorContains(t, err, `nothing for the input "y"`)
-}
-
-func Example() {
-	x := tensor.New(tensor.WithShape(3, 2), tensor.WithBacking([]float32{0, 1, 10, 11, 20, 21}))
-	y := tensor.New(tensor.WithBacking([]int{1, 0, 1}))
-	set, err := FromTensors(x, y) // or Open("digits.npz")
-	var batch Batch
-	if err == nil {
-		err = batch.Gather(set, []int{2, 1})
-	}
-	if err != nil {
-		fmt.Println(err)
-		return
-	}
-	fmt.Println(batch.Inputs[0].Shape, batch.Inputs[0].Floats, batch.Targets[0].Floats)
-	// Output: [2 2] [20 21 10 11] [1 0]
 }

@@ -58,7 +58,7 @@ func (s *imageSet) Read(dst []float32, field int, indices []int) error {
 	size := graph.Elements(s.fields[field].Shape)
 	return inParallel(len(indices), func(i int) error {
 		path := s.paths[indices[i]]
-		img, err := imagefile.Open(path)
+		img, err := imagefile.Load(path)
 		if err != nil {
 			return err
 		}

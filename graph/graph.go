@@ -8,7 +8,6 @@ package graph
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/qatkit/qatkit/quant"
 )
@@ -120,7 +119,7 @@ func (g *Graph) Clone() *Graph {
 			observers[n.Observer] = n.Observer.Clone()
 		}
 		twin := &Node{
-			Name: n.Name, Op: n.Op, Attrs: n.Attrs.clone(),
+			Name: n.Name, Op: n.Op, Attrs: n.Attrs.clone(), //nolint:staticcheck // n.clone would read as a copy of the node
 			Value: n.Value.Clone(), Observer: observers[n.Observer], Codes: clonePointer(n.Codes),
 		}
 		for _, in := range n.Inputs {
@@ -140,18 +139,4 @@ func clonePointer[T any](p *T) *T {
 	}
 	twin := *p
 	return &twin
-}
-
-// Names hands out unique node names.
-type Names map[string]int
-
-// Claim gives name if it is free, and otherwise name with the first free suffix: "conv@2".
-func (taken Names) Claim(name string) string {
-	unique := name
-	for taken[unique] > 0 {
-		taken[name]++
-		unique = name + "@" + strconv.Itoa(taken[name])
-	}
-	taken[unique] = 1
-	return unique
 }

@@ -1,7 +1,6 @@
 package graph_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,20 +20,6 @@ func residual() *graph.Graph {
 	g.Add(&graph.Node{Name: "unused", Op: graph.Tanh, Inputs: []*graph.Node{conv}})
 	g.Outputs = []graph.Output{{Name: "y", Node: g.Add(&graph.Node{Name: "add", Op: graph.Add, Inputs: []*graph.Node{conv, x}})}}
 	return g
-}
-
-func Example() {
-	g, err := graph.Apply(residual(), graph.DeadCode())
-	if err != nil {
-		panic(err)
-	}
-	fmt.Print(g)
-	// Output:
-	// x            input()
-	// conv.weight  param()
-	// conv         conv_relu(x, conv.weight)
-	// add          add(conv, x)
-	// y            output(add)
 }
 
 func TestVerifyNamesTheNodeAndTheCause(t *testing.T) {

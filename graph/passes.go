@@ -3,6 +3,8 @@ package graph
 import (
 	"fmt"
 	"slices"
+
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // Pass is one step of a stage. It changes the graph that it is given.
@@ -62,7 +64,7 @@ func (g *Graph) Rewrite(replace func(*Node) (*Node, error)) error {
 	for i, out := range g.Outputs {
 		g.Outputs[i].Node = standIn[out.Node]
 	}
-	names := make(Names, len(g.Nodes))
+	names := make(naming.Set, len(g.Nodes))
 	for _, isOld := range []bool{true, false} { // old nodes keep their names
 		for _, n := range g.Nodes {
 			if (standIn[n] != nil) == isOld {

@@ -14,6 +14,10 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
+// ErrNotClassifier is the cause when Classify is given a model whose outputs are not class scores.
+// Preprocess and then Run or RunNamed give the outputs of any model.
+var ErrNotClassifier = errors.New("the model is not a classifier")
+
 // Prediction is how likely a model finds one class.
 type Prediction struct {
 	Class int
@@ -75,7 +79,7 @@ func (m *Model) Preprocess(img image.Image) (Tensor, error) {
 // does, and takes the softmax of the output unless the model ends in a softmax or a sigmoid.
 func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	if outputs := m.engine.Outputs(); len(outputs) != 1 {
-		return nil, fmt.Errorf("the model gives %q, not one score for each class: call Preprocess and RunNamed", names(outputs))
+		return nil, fmt.Errorf("%w: it gives %q, not one score for each class", ErrNotClassifier, names(outputs))
 	}
 	x, err := m.Preprocess(img)
 	if err != nil {
@@ -85,16 +89,16 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	if err != nil {
 		return nil, err
 	}
-	scores, classes := decode(m.engine.Outputs()[0], y), m.classifier.classes
+	scores, classes := (*engine.Tensor)(&y).AppendValues(nil, m.engine.Outputs()[0].Codes), m.classifier.classes
 	if len(scores) > 1 && !slices.Contains(y.Shape, len(scores)) {
-		return nil, fmt.Errorf("the output has shape %v, not one score for each class: call Preprocess and Run", y.Shape)
+		return nil, fmt.Errorf("%w: its output has shape %v, not one score for each class", ErrNotClassifier, y.Shape)
 	}
 	if classes != nil && len(classes) != len(scores) {
 		return nil, fmt.Errorf("the model gives %d scores, but carries %d class names", len(scores), len(classes))
 	}
 	if !m.classifier.scored {
 		if len(scores) == 1 {
-			return nil, errors.New("the model gives one value, not a score for each class: call Preprocess and Run")
+			return nil, fmt.Errorf("%w: it gives one value, not a score for each class", ErrNotClassifier)
 		}
 		softmax(scores)
 	}
@@ -136,16 +140,4 @@ func encode(port engine.Port, shape []int, values []float32) Tensor {
 		t.Floats = values
 	}
 	return t
-}
-
-// decode gives the real values of what a port gave.
-func decode(port engine.Port, t Tensor) []float32 {
-	values := t.Floats
-	for _, code := range t.Uint8s {
-		values = append(values, port.Codes.Dequantize(code))
-	}
-	for _, code := range t.Int8s {
-		values = append(values, port.Codes.Dequantize(uint8(code)^0x80))
-	}
-	return values
 }

@@ -195,4 +195,5 @@ func TestClassifyWithRawCodes(t *testing.T) {
 	g.Outputs[0].Node = x
 	_, err = model(t, g).Classify(plain(color.RGBA{}))
 	require.ErrorContains(t, err, "not one score for each class")
+	require.ErrorIs(t, err, infer.ErrNotClassifier)
 }

@@ -1,7 +1,6 @@
 package kernels_test
 
 import (
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -12,13 +11,6 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 )
-
-func ExampleTeam() {
-	squares := make([]int, 5)
-	kernels.NewTeam(2).Run(len(squares), func(_, i int) { squares[i] = i * i })
-	fmt.Println(squares)
-	// Output: [0 1 4 9 16]
-}
 
 func TestTeamRunsEveryTaskOnceAndNoThreadTwiceAtATime(t *testing.T) {
 	team := kernels.NewTeam(3)

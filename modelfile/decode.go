@@ -170,7 +170,7 @@ func unpackedTensor(a array, r *tensorRecord) (*graph.Tensor, error) {
 		return nil, err
 	}
 	packed, _ := a.values.([]uint8)
-	if !isPacked(t) || len(packed) != StoredSize(t) {
+	if !isPacked(t) || len(packed) != elementsSize(t) {
 		return nil, fmt.Errorf("it does not hold the shape %v packed at %d bits", t.Shape, t.Bits)
 	}
 	t.Int8s = unpack(packed, graph.Elements(t.Shape), t.Bits)

@@ -12,12 +12,13 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 type encoder struct {
 	record    graphRecord
 	arrays    map[string]array
-	keys      graph.Names
+	keys      naming.Set
 	observers map[*graph.Observer]*int
 }
 
@@ -29,7 +30,7 @@ func (f *File) encode() ([][]byte, error) {
 	g := f.Graph
 	e := encoder{
 		record: graphRecord{Stage: g.Stage, Meta: g.Meta, State: f.State},
-		arrays: map[string]array{}, keys: graph.Names{metadataKey: 1}, observers: map[*graph.Observer]*int{},
+		arrays: map[string]array{}, keys: naming.Set{metadataKey: 1}, observers: map[*graph.Observer]*int{},
 	}
 	for _, n := range g.Nodes {
 		r, err := e.node(n)

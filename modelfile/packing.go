@@ -11,8 +11,12 @@ import (
 // maxPackedBits is the widest code that is packed. Eight such codes fit in a uint32.
 const maxPackedBits = 4
 
-// StoredSize gives the bytes that the elements of t take in a file, without scales and zero points.
+// StoredSize gives the bytes that t takes in a file: its elements, scales and zero points.
 func StoredSize(t *graph.Tensor) int {
+	return elementsSize(t) + graph.F32.Size()*len(t.Scales) + len(t.Zeros)
+}
+
+func elementsSize(t *graph.Tensor) int {
 	if isPacked(t) {
 		return packedSize(graph.Elements(t.Shape), t.Bits)
 	}

@@ -48,9 +48,6 @@ func (s *Sequence) Forward(x *Value) *Value {
 	return x
 }
 
-// Modules lists the modules in order.
-func (s *Sequence) Modules() []Module { return slices.Clone(s.modules) }
-
 type named struct {
 	Module
 	name string

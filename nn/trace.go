@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // TraceOption names the inputs or the outputs of a traced model.
@@ -197,7 +198,7 @@ func (t *tracer) settleNames() {
 	}
 	nodes := slices.Clone(t.graph.Nodes)
 	slices.SortStableFunc(nodes, func(a, b *graph.Node) int { return precedence(b) - precedence(a) })
-	names := make(graph.Names, len(nodes))
+	names := make(naming.Set, len(nodes))
 	for _, n := range nodes {
 		n.Name = names.Claim(n.Name)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // Value is what flows through a Forward method: a symbol during Trace, and otherwise a tensor that
@@ -121,7 +122,7 @@ func (v *Value) check() error {
 func (v *Value) isolate() (*graph.Graph, *graph.Node) {
 	g, n := &graph.Graph{Stage: graph.Float}, v.node
 	n.Inputs = make([]*graph.Node, len(v.operands))
-	names := graph.Names{n.Name: 1}
+	names := naming.Set{n.Name: 1}
 	for slot, in := range v.operands {
 		if in == nil {
 			continue

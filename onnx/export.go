@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 )
 
@@ -29,7 +30,7 @@ type exporter struct {
 	// pinned is set once an operator has been written that holds only at the nominal sizes.
 	pinned bool
 
-	tensorNames, nodeNames graph.Names
+	tensorNames, nodeNames naming.Set
 	// tensors has the name of each value as the graph has it, and floats as dequantized.
 	tensors, floats map[*graph.Node]string
 	grids           map[*graph.Node][]string
@@ -50,7 +51,7 @@ func export(g *graph.Graph) (*pb.Model, error) {
 	}
 	e := &exporter{
 		budget: budget{math.MaxInt64}, model: &pb.Graph{Name: new("main")}, opset: exportOpset, shapes: shapes,
-		tensorNames: graph.Names{}, nodeNames: graph.Names{},
+		tensorNames: naming.Set{}, nodeNames: naming.Set{},
 		tensors: map[*graph.Node]string{}, floats: map[*graph.Node]string{}, grids: map[*graph.Node][]string{},
 		notes: notes{
 			Version: 1, Shapes: map[string][]int{}, Outputs: map[string]string{},

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 )
 
@@ -25,7 +26,7 @@ func newDraft(e element, shape ...int) *draft {
 		dims.Dims = append(dims.Dims, &pb.Dimension{Size: new(int64(size))})
 	}
 	x := &pb.Value{Name: new("x"), Type: &pb.Type{Tensor: &pb.TensorType{Element: new(int32(e)), Shape: dims}}}
-	return &draft{exporter{model: &pb.Graph{Inputs: []*pb.Value{x}}, opset: 17, tensorNames: graph.Names{}, nodeNames: graph.Names{}}}
+	return &draft{exporter{model: &pb.Graph{Inputs: []*pb.Value{x}}, opset: 17, tensorNames: naming.Set{}, nodeNames: naming.Set{}}}
 }
 
 func (d *draft) op(op string, inputs ...string) string {

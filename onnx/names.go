@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 )
 
@@ -106,7 +107,7 @@ var slotNames = [...]string{
 // settleNames makes the names unique, with first pick for inputs and then layers, and names each
 // parameter and quantizer after the node that it serves.
 func settleNames(g *graph.Graph) {
-	names, named := graph.Names{}, map[*graph.Node]bool{}
+	names, named := naming.Set{}, map[*graph.Node]bool{}
 	claim := func(n *graph.Node, name string) {
 		if !named[n] {
 			n.Name, named[n] = names.Claim(name), true

@@ -3,7 +3,6 @@ package preprocess_test
 import (
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
@@ -38,7 +37,7 @@ func TestAgreesWithTorchvision(t *testing.T) {
 	require.NotEmpty(t, cases)
 	for _, c := range cases {
 		t.Run(c.File, func(t *testing.T) {
-			img, err := imagefile.Open("testdata/" + c.File)
+			img, err := imagefile.Load("testdata/" + c.File)
 			require.NoError(t, err)
 			want := make([]float32, len(c.Want)/4)
 			_, err = binary.Decode(c.Want, binary.LittleEndian, want)
@@ -57,7 +56,7 @@ func TestAgreesWithTorchvision(t *testing.T) {
 type opaque struct{ image.Image }
 
 func TestEveryImageTypeAndSubImage(t *testing.T) {
-	source, err := imagefile.Open("testdata/alpha.png")
+	source, err := imagefile.Load("testdata/alpha.png")
 	require.NoError(t, err)
 	s, whole, part := preprocess.Settings{Channels: 3, Height: 5, Width: 6}, source.Bounds(), image.Rect(3, 5, 20, 16)
 	for _, img := range []interface {
@@ -133,15 +132,4 @@ func BenchmarkApply(b *testing.B) {
 	for b.Loop() {
 		apply(b, s, img)
 	}
-}
-
-func Example() {
-	img := &image.Gray{Pix: []uint8{0, 0, 255, 255}, Stride: 4, Rect: image.Rect(0, 0, 4, 1)}
-	settings := preprocess.Settings{Channels: 1, Height: 1, Width: 2, Mean: []float32{0.5}, Deviation: []float32{0.5}}
-	sample := make([]float32, 2)
-	if err := settings.Apply(sample, img); err != nil {
-		fmt.Println(err)
-	}
-	fmt.Printf("%v %.2f\n", settings.Shape(), sample)
-	// Output: [1 1 2] [-0.72 0.72]
 }

@@ -140,9 +140,9 @@ func Distill(teacher any) Option {
 	return option("Distill", func(s *settings) { s.teachers = []any{teacher} }, trainCall)
 }
 
-// Validate has Train score the model on a set after each epoch, and end with the one that did best.
-func Validate(set data.Set) Option {
-	return option("Validate", func(s *settings) { s.loop.Validation, s.loop.KeepBest = set, true }, trainCall)
+// Validation has Train score the model on a set after each epoch, and end with the one that did best.
+func Validation(set data.Set) Option {
+	return option("Validation", func(s *settings) { s.loop.Validation, s.loop.KeepBest = set, true }, trainCall)
 }
 
 // Checkpoint has Train save its whole state to a file about once a minute, on cancellation and at the end.

@@ -114,7 +114,7 @@ func (r *runner) run(ctx context.Context, inputs []data.Array) (_ []data.Array, 
 		return nil, err
 	}
 	for i, port := range r.engine.Outputs() {
-		values := ports.Decode(r.outputs[i].Floats[:0], r.results[i], port.Codes)
+		values := r.results[i].AppendValues(r.outputs[i].Floats[:0], port.Codes)
 		r.outputs[i] = data.Array{Name: port.Name, Shape: r.results[i].Shape, Floats: values}
 	}
 	return r.outputs, nil

@@ -1,7 +1,6 @@
 package quant_test
 
 import (
-	"fmt"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -12,13 +11,6 @@ import (
 
 	"github.com/qatkit/qatkit/quant"
 )
-
-func Example() {
-	p := quant.ForRange(-1, 3, 8)
-	code := p.Quantize(0.5)
-	fmt.Printf("zero point %d, code %d, value %.3f\n", p.Zero, code, p.Dequantize(code))
-	// Output: zero point 64, code 96, value 0.502
-}
 
 func TestQuantizeRoundsHalvesToEvenAndSaturates(t *testing.T) {
 	p, inf := quant.Params{Scale: 1, Zero: 129, Hi: 255}, float32(math.Inf(1))

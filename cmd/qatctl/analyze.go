@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,19 +19,18 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/progress"
-	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/train"
 )
 
 type analyzeFlags struct {
-	data, config, trained, metrics string
-	output, report                 string
-	weightBits, actBits, edgeBits  int
-	maxSize                        int64
-	maxDrop, minSNR                float64
-	options                        analyze.Options
-	source                         sourceFlags
+	data, trained, metrics string
+	output, report         string
+	config                 widthFlags
+	maxSize                int64
+	maxDrop, minSNR        float64
+	options                analyze.Options
+	source                 sourceFlags
 }
 
 func analyzeCommand() *cobra.Command {
@@ -56,10 +54,10 @@ Models are calibrated, not trained. Give training data, since the choice is fitt
 	pathFlag(cmd, &f.report, "report", "", "HTML page to write")
 	pathFlag(cmd, &f.metrics, "metrics", "", "metrics log of a training run, to draw in the report")
 	pathFlag(cmd, &f.trained, "trained", "", "checkpoint or converted model made from MODEL, to score and to draw in the report")
-	pathFlag(cmd, &f.config, "config", "", "YAML file with the settings to start from")
-	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights to report on, without a budget (default 8)")
-	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
-	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
+	pathFlag(cmd, &f.config.file, "config", "", "YAML file with the settings to start from")
+	intFlag(cmd, &f.config.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights to report on, without a budget (default 8)")
+	intFlag(cmd, &f.config.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
+	intFlag(cmd, &f.config.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
 	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "try layers on this many samples, and whole models on four times as many")
 	threadsFlag(cmd, &f.options.Threads)
 	f.source.registerWithImages(cmd)
@@ -94,7 +92,7 @@ func (f *analyzeFlags) check(c *call) error {
 	err := cmp.Or(
 		c.requires("a budget: --max-size, --max-drop or --min-snr", f.options.Budget != nil, "output"),
 		c.requires("--report", f.report != "", "metrics"))
-	taken := []string{c.models[0], f.data, f.config, f.trained, f.metrics, f.source.images.classes}
+	taken := []string{c.models[0], f.data, f.config.file, f.trained, f.metrics, f.source.images.classes}
 	for _, path := range []string{f.output, f.report} {
 		if err == nil && path != "" {
 			err, taken = checkOutput(path, taken...), append(taken, path)
@@ -105,15 +103,9 @@ func (f *analyzeFlags) check(c *call) error {
 
 // read fills in the options from their flags and files, and gives the metrics.
 func (f *analyzeFlags) read(c *call) (_ []train.Progress, err error) {
-	config := &f.options.Config
-	if f.config != "" {
-		if *config, err = prepare.LoadConfig(f.config); err != nil {
-			return nil, err
-		}
+	if f.options.Config, err = f.config.load(); err != nil {
+		return nil, err
 	}
-	config.Weights.Bits = cmp.Or(f.weightBits, config.Weights.Bits)
-	config.Activations.Bits = cmp.Or(f.actBits, config.Activations.Bits)
-	config.EdgeBits = cmp.Or(f.edgeBits, config.EdgeBits)
 	if f.trained != "" {
 		if f.options.Trained, err = f.source.open(c, f.trained); err != nil {
 			return nil, err
@@ -173,60 +165,4 @@ func (f *analyzeFlags) run(c *call) error {
 		}
 	}
 	return c.print(analyzeResult{a, f.output, f.report})
-}
-
-type analyzeResult struct {
-	*analyze.Analysis
-	ConfigFile string `json:"config_file,omitempty"`
-	ReportFile string `json:"report_file,omitempty"`
-}
-
-func (r analyzeResult) write(p *page) {
-	measured, result := "outputs", "configured"
-	if r.ByProbabilities {
-		measured = "class probabilities"
-	}
-	if r.Budget != "" {
-		result = "chosen"
-	}
-	titles, rows := []string{"layer", "operation", ">weights"}, [][]string{}
-	for _, trial := range r.Layers[0].Trials {
-		titles = append(titles, fmt.Sprintf(">%d bits", trial.Bits))
-	}
-	for i, layer := range r.Layers {
-		row := []string{layer.Name, layer.Kind, strconv.Itoa(layer.Weights)}
-		for _, trial := range layer.Trials {
-			row = append(row, percent(trial.Error))
-		}
-		rows = append(rows, append(row, strconv.Itoa(r.Result.Bits[i])))
-	}
-	p.line("error of the %s with one layer's weights narrow, on %s:", measured, counted(r.Samples, "sample"))
-	p.table(append(titles, ">"+result), rows)
-
-	titles, rows = []string{"model", ">bytes", ">error", ">signal-to-noise"}, nil
-	if r.Float.Accuracy != nil {
-		titles = append(titles, ">accuracy")
-	}
-	add := func(name string, point analyze.Point) {
-		row := []string{name, strconv.FormatInt(point.Bytes, 10), percent(point.Error), snrText(point.SNR)}
-		if point.Accuracy != nil {
-			row = append(row, percent(*point.Accuracy))
-		}
-		rows = append(rows, row)
-	}
-	add("float", r.Float)
-	for _, u := range slices.Backward(r.Uniform) {
-		add(fmt.Sprintf("%d-bit weights", u.Width), u.Point)
-	}
-	if add(result, r.Result); r.Trained != nil {
-		add("trained", *r.Trained)
-	}
-	p.line("whole models, on %s:", counted(r.ScoredSamples, "sample"))
-	p.table(titles, rows)
-	if r.ConfigFile != "" {
-		p.line("%s: configuration for %s", r.ConfigFile, r.Budget)
-	}
-	if r.ReportFile != "" {
-		p.line("%s: report", r.ReportFile)
-	}
 }

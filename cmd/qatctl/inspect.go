@@ -169,7 +169,7 @@ func (r *inspection) list(g *graph.Graph, shapes map[*graph.Node][]int, layers [
 		}
 		for _, in := range n.Inputs {
 			if in != nil && in.Op == graph.Param && !counted[in] {
-				row.Bytes += int64(modelfile.StoredSize(in.Value) + graph.F32.Size()*len(in.Value.Scales) + len(in.Value.Zeros))
+				row.Bytes += int64(modelfile.StoredSize(in.Value))
 				counted[in] = true
 			}
 		}

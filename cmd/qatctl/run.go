@@ -97,7 +97,7 @@ func isImage(path string) bool {
 }
 
 func readImage(m *infer.Model, path string) (map[string]infer.Tensor, error) {
-	img, err := imagefile.Open(path)
+	img, err := imagefile.Load(path)
 	if err != nil {
 		return nil, err
 	}
@@ -189,37 +189,5 @@ func (r runResult) write(p *page) {
 		default:
 			p.line("%s: %s", port, strings.Trim(fmt.Sprint(o.Values), "[]"))
 		}
-	}
-}
-
-type labels struct {
-	Predictions []prediction `json:"predictions"`
-}
-
-type prediction struct {
-	Class       int     `json:"class"`
-	Label       string  `json:"label"`
-	Probability float32 `json:"probability"`
-}
-
-func (f *runFlags) classify(c *call, m *infer.Model) error {
-	img, err := imagefile.Open(f.input)
-	if err != nil {
-		return err
-	}
-	predictions, err := m.Classify(img)
-	if err != nil {
-		return fmt.Errorf("%s cannot label %s (-o OUT.npz would save its outputs): %w", c.models[0], f.input, err)
-	}
-	var r labels
-	for _, p := range predictions[:min(f.top, len(predictions))] {
-		r.Predictions = append(r.Predictions, prediction(p))
-	}
-	return c.print(r)
-}
-
-func (r labels) write(p *page) {
-	for _, guess := range r.Predictions {
-		p.line("%s\t%.4f", printable(guess.Label), guess.Probability)
 	}
 }

@@ -112,6 +112,18 @@ func TestRunLabelsAnImage(t *testing.T) {
 	require.InDelta(t, 1, sum, 1e-5)
 }
 
+func TestAnImageForAModelThatIsNoClassifier(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeData(t)
+	saveModule(t, "filter", nn.Conv2d(3, 2, 1), nn.Input("image", 1, 3, side, side))
+	o := qatctl(t, "run filter --input cat.jpg")
+	require.Equal(t, exitFailure, o.code)
+	require.Regexp(t, `filter on cat.jpg: the model is not a classifier: .*; save its outputs with -o OUT.npz\n$`, o.stderr)
+	require.NotContains(t, o.stderr, "Preprocess")
+	succeeds(t, "run filter --input cat.jpg -o OUT.npz")
+	require.Equal(t, []int{1, 2, side, side}, onlyArray(t, "OUT.npz").Shape)
+}
+
 func TestImageSettingsTravelWithTheModel(t *testing.T) {
 	t.Chdir(t.TempDir())
 	writeData(t)

@@ -100,7 +100,7 @@ func resolve(path string) (target string, earlier fs.FileInfo, err error) {
 		}
 		path = link
 	}
-	return path, earlier, nil
+	return path, earlier, nil //nolint:nilerr // Readlink fails on what is not a link, which ends the chain
 }
 
 func isStream(info fs.FileInfo) bool { return info != nil && !info.Mode().IsRegular() }

@@ -41,12 +41,13 @@ func (l layout) split(shape []int) (axes [][]digit, ok bool) {
 	for i, size := range shape {
 		for size > 1 {
 			d := rest[0]
-			if size%d.size == 0 {
+			switch {
+			case size%d.size == 0:
 				rest = rest[1:]
-			} else if d.size%size == 0 {
+			case d.size%size == 0:
 				rest[0].size /= size
 				d = digit{size, d.stride * rest[0].size}
-			} else {
+			default:
 				return nil, false
 			}
 			axes[i] = append(axes[i], d)

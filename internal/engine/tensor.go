@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/quant"
 )
 
 // Tensor is a row-major, channels-first array. The slice of its port's type holds the elements.
@@ -15,6 +16,18 @@ type Tensor struct {
 	Floats []float32
 	Uint8s []uint8
 	Int8s  []int8
+}
+
+// AppendValues appends the real values of t to dst. Codes gives raw codes their meaning.
+func (t *Tensor) AppendValues(dst []float32, codes *quant.Params) []float32 {
+	dst = slices.Grow(append(dst, t.Floats...), len(t.Uint8s)+len(t.Int8s))
+	for _, code := range t.Uint8s {
+		dst = append(dst, codes.Dequantize(code))
+	}
+	for _, code := range t.Int8s {
+		dst = append(dst, codes.Dequantize(uint8(code)^0x80))
+	}
+	return dst
 }
 
 func (t *Tensor) bytes(d graph.DType) []byte {

@@ -112,7 +112,7 @@ func png(width, height uint64) func() []byte {
 
 func TestImages(t *testing.T) {
 	open := func(path string) error {
-		_, err := imagefile.Open(path)
+		_, err := imagefile.Load(path)
 		return err
 	}
 	const jpeg = "\xff\xd8\xff\xc2\x00\x0b\x08\xff\xff\xff\xff\x01\x01\x11\x00\xff\xda\x00\x08"

@@ -1,16 +1,14 @@
-// Package ports brings data to the inputs of a model, and reads its results as real values, whether
-// they are floats or, as in some imported models, raw codes.
+// Package ports brings data to the inputs of a model, whether they take floats or, as in some imported
+// models, raw codes.
 package ports
 
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/quant"
 )
 
 // Encode gives an array in the form that a port takes. To a port of raw codes, integers are codes
@@ -47,16 +45,4 @@ func Encode(port engine.Port, a data.Array) (engine.Tensor, error) {
 		t.Int8s[i] = int8(code ^ 0x80)
 	}
 	return t, nil
-}
-
-// Decode appends the real values of t to dst. Codes gives raw codes their meaning.
-func Decode(dst []float32, t engine.Tensor, codes *quant.Params) []float32 {
-	dst = slices.Grow(append(dst, t.Floats...), len(t.Uint8s)+len(t.Int8s))
-	for _, code := range t.Uint8s {
-		dst = append(dst, codes.Dequantize(code))
-	}
-	for _, code := range t.Int8s {
-		dst = append(dst, codes.Dequantize(uint8(code)^0x80))
-	}
-	return dst
 }

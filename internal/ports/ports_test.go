@@ -31,7 +31,7 @@ func TestIntegersAreCodesAndFloatsAreQuantized(t *testing.T) {
 		got, err := Encode(c.port, c.array)
 		require.NoError(t, err)
 		assert.Equal(t, c.want, got)
-		assert.Equal(t, c.real, Decode(nil, got, c.port.Codes))
+		assert.Equal(t, c.real, got.AppendValues(nil, c.port.Codes))
 	}
 	_, err := Encode(signed, data.Array{Uint8s: []uint8{200}})
 	assert.ErrorContains(t, err, `input "x" takes int8 codes, but is given the integer 200`)

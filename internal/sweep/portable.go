@@ -148,7 +148,7 @@ func pool[T uint8 | float32, W uint8 | int32](dst []T, winners []W, src []T, off
 		clear(winner)
 		for tap, offset := range offsets {
 			for c, v := range src[p*step+offset:][:channels] {
-				if v > best[c] || v != v {
+				if v > best[c] || v != v { //nolint:gocritic // v != v finds NaN
 					best[c], winner[c] = v, W(tap)
 				}
 			}

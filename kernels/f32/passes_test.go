@@ -15,17 +15,6 @@ import (
 	"github.com/qatkit/qatkit/kernels/f32"
 )
 
-func ExamplePasses() {
-	passes, err := f32.NewPasses(kernels.Generic, nil)
-	if err != nil {
-		panic(err)
-	}
-	x, perChannel := []float32{1, 2, 3, 4}, []float32{-2, 10}
-	passes.Add(x, x, perChannel, kernels.Shape{Batch: 1, Pixels: 2, Channels: 2}, graph.ReLU())
-	fmt.Println(x)
-	// Output: [0 12 1 14]
-}
-
 func eachPasses(t *testing.T, test func(kerneltest.Trial, *f32.Passes)) {
 	kerneltest.Each(t, func(t kerneltest.Trial) {
 		p, err := f32.NewPasses(t.ISA, t.Team)

@@ -130,7 +130,7 @@ func (l *Layer) centeredWeights() (weights []int8, terms int) {
 	for i, w := range l.Weights {
 		for at, rest := i, int(w)-int(l.Zeros[i%l.Out]); rest != 0; at += count {
 			if at >= len(weights) {
-				weights = append(weights, make([]int8, count)...)
+				weights = append(weights, make([]int8, count)...) //nolint:makezero // a further matrix follows the first
 			}
 			weights[at] = int8(min(max(rest, math.MinInt8), math.MaxInt8))
 			rest -= int(weights[at])

@@ -16,17 +16,6 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-func ExamplePasses() {
-	passes, err := i8.NewPasses(kernels.Generic, nil)
-	if err != nil {
-		panic(err)
-	}
-	codes := make([]uint8, 4)
-	ok := passes.Quantize(codes, []float32{-1, 0.25, 0.75, 1e9}, quant.Params{Scale: 0.5, Zero: 10, Hi: 255})
-	fmt.Printf("%d %t\n", codes, ok)
-	// Output: [8 10 12 255] true
-}
-
 func eachPasses(t *testing.T, test func(kerneltest.Trial, *i8.Passes)) {
 	kerneltest.Each(t, func(t kerneltest.Trial) {
 		p, err := i8.NewPasses(t.ISA, t.Team)

@@ -47,8 +47,8 @@ func formatOf(content []byte) *format {
 	return nil
 }
 
-// Open decodes the image in a file.
-func Open(path string) (image.Image, error) {
+// Load decodes the image in a file.
+func Load(path string) (image.Image, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package imagefile
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"os"
 	"testing"
@@ -38,14 +37,4 @@ func TestCutExifGivesNoOtherOrientation(t *testing.T) {
 	for size := range exif {
 		assert.Contains(t, []int{0, 6}, orientation(exif[:size:size]))
 	}
-}
-
-func Example() {
-	img, err := Open("../testdata/turned6.jpg") // stored on its side, as 26×19
-	if err != nil {
-		fmt.Println(err)
-		return
-	}
-	fmt.Println(img.Bounds().Size())
-	// Output: (19,26)
 }

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/qat"
+)
+
+// calibrationFlags say how a prepared model gets its scales without training.
+type calibrationFlags struct {
+	data                    string
+	samples, batch, threads int
+	seed                    uint64
+	correctBias             bool
+}
+
+func (f *calibrationFlags) register(cmd *cobra.Command) {
+	f.samples = qat.DefaultSamples
+	pathFlag(cmd, &f.data, "calibrate", "", "DATA from which activations get their scales; it needs no labels")
+	intFlag(cmd, &f.samples, "samples", 0, unbounded, "calibrate on this many samples, picked at random, or 0 for all")
+	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "seed `N` of that pick")
+	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to calibrate on at once")
+	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "take the mean error of rounding the weights out of each bias")
+	threadsFlag(cmd, &f.threads)
+}
+
+func (f *calibrationFlags) check(c *call) error {
+	return c.requires("--calibrate", f.data != "", "samples", "batch", "correct-bias")
+}
+
+// calibrate changes g in place, if there is data for it.
+func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) error {
+	if f.data == "" {
+		return nil
+	}
+	set, err := openData(f.data, g, 0)
+	if err != nil {
+		return err
+	}
+	err = qat.Calibrate(c.ctx, g, set, qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
+		qat.CorrectBias(f.correctBias), qat.Threads(f.threads), qat.Progress(c.log))
+	return about(c.models[0]+" on "+f.data, err)
+}

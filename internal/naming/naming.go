@@ -1,0 +1,18 @@
+// Package naming hands out unique names for nodes and tensors.
+package naming
+
+import "strconv"
+
+// Set holds the names that are taken, each with the last suffix that was tried on it.
+type Set map[string]int
+
+// Claim gives name if it is free, and otherwise name with the first free suffix: "conv@2".
+func (taken Set) Claim(name string) string {
+	unique := name
+	for taken[unique] > 0 {
+		taken[name]++
+		unique = name + "@" + strconv.Itoa(taken[name])
+	}
+	taken[unique] = 1
+	return unique
+}
