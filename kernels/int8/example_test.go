@@ -32,7 +32,7 @@ func Example() {
 	}
 	y := make([]uint8, 3)
 	plan.Run(team, y, []uint8{1, 4, 2, 7})
-	fmt.Println(y)
+	fmt.Printf("%d\n", y)
 	// Output: [103 98 105]
 }
 
