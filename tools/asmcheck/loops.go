@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -131,30 +132,38 @@ func disassemble(root, arch string) (map[string][]instruction, error) {
 	return functions, err
 }
 
-// innerLoop gives, of the loops without a branch inside, the one with the most products.
+// innerLoop gives, of the loops whose other branches all lead beyond their end, the one with the most products.
 func innerLoop(function []instruction) (best []string) {
-	afterBranch := 0
 	for i, last := range function {
-		match := branch.FindStringSubmatch(last.text)
-		if match == nil {
-			continue
-		}
-		block := function[afterBranch : i+1]
-		afterBranch = i + 1
-		start, _ := strconv.ParseUint(match[1], 16, 64) // the pattern has checked it
-		first := slices.IndexFunc(block, func(in instruction) bool { return in.address == start })
-		if first < 0 {
+		start, _ := branchTarget(last)
+		first := slices.IndexFunc(function[:i], func(in instruction) bool { return in.address == start })
+		if first < 0 || slices.ContainsFunc(function[first:i], func(in instruction) bool {
+			to, branches := branchTarget(in)
+			return branches && to <= last.address
+		}) {
 			continue
 		}
 		var loop []string
-		for _, in := range block[first:] {
-			loop = append(loop, strings.Replace(in.text, "0x"+match[1], "loop", 1))
+		for _, in := range function[first : i+1] {
+			if to, branches := branchTarget(in); branches {
+				in.text = strings.Replace(in.text, fmt.Sprintf("%#x", to), "loop", 1)
+			}
+			loop = append(loop, in.text)
 		}
 		if len(products(loop)) > len(products(best)) {
 			best = loop
 		}
 	}
 	return best
+}
+
+func branchTarget(in instruction) (address uint64, branches bool) {
+	match := branch.FindStringSubmatch(in.text)
+	if match == nil {
+		return math.MaxUint64, false
+	}
+	address, _ = strconv.ParseUint(match[1], 16, 64) // the pattern has checked it
+	return address, true
 }
 
 func products(loop []string) []string {
