@@ -12,6 +12,8 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -160,8 +162,8 @@ func TestErrorsNameTheCauseAndTheRemedy(t *testing.T) {
 	}
 }
 
-// BenchmarkLongGraph shows that the time per node does not grow with the graph, even with a rule
-// for each layer.
+// BenchmarkLongGraph shows that the time per node to prepare, convert and load does not grow with the graph,
+// even with a rule for each layer.
 func BenchmarkLongGraph(b *testing.B) {
 	for _, size := range []int{500, 5000} {
 		model, config := newBuilder(), prepare.Config{Activations: fixed(-4, 4)}
@@ -175,7 +177,10 @@ func BenchmarkLongGraph(b *testing.B) {
 		g := model.done(x)
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			for b.Loop() {
-				converted(b, prepared(b, g, config), convert.Options{})
+				file, err := modelfile.Encode(converted(b, prepared(b, g, config), convert.Options{}))
+				require.NoError(b, err)
+				_, err = infer.FromBytes(file)
+				require.NoError(b, err)
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size), "ns/node")
 		})
