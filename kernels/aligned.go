@@ -16,12 +16,3 @@ func Aligned[T Number](count int) []T {
 	skip := int(-uintptr(unsafe.Pointer(&block[0]))%cacheLine) / size
 	return block[skip : skip+count : skip+count]
 }
-
-// View gives the memory of s as elements of another type. It must be aligned for them.
-func View[To, From Number](s []From) []To {
-	count := len(s) * int(unsafe.Sizeof(From(0))) / int(unsafe.Sizeof(To(0)))
-	if count == 0 {
-		return nil
-	}
-	return unsafe.Slice((*To)(unsafe.Pointer(&s[0])), count)
-}

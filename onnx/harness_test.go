@@ -17,6 +17,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -118,7 +119,7 @@ func recordings(t *testing.T, path string) []recording {
 		case u8:
 			x.Uint8s = a.data
 		case i8:
-			x.Int8s = kernels.View[int8](a.data)
+			x.Int8s = rawbytes.View[int8](a.data)
 		default:
 			x.Floats = a.floats()
 		}

@@ -70,7 +70,7 @@ func planAlone(n *graph.Node, shapes [][]int, orderFor func(rank int) order, opt
 	return s, nil
 }
 
-// Run computes dst from one buffer for each slot, parameters included; kernels.View gives the bytes
+// Run computes dst from one buffer for each slot, parameters included; rawbytes.View gives the bytes
 // of floats. With the same team again it allocates nothing. Dst may not overlap an operand.
 func (s *Step) Run(team *kernels.Team, dst []byte, src ...[]byte) {
 	if s.worker == nil || s.worker.team != team {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/reference"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
@@ -59,7 +60,7 @@ func (b *builder) tensor(n *graph.Node, shape []int) Tensor {
 	case n.Codes == nil:
 		return Tensor{Shape: shape, Floats: b.uniform(count, -1, 2)}
 	case n.Signed:
-		return Tensor{Shape: shape, Int8s: kernels.View[int8](b.codes(count))}
+		return Tensor{Shape: shape, Int8s: rawbytes.View[int8](b.codes(count))}
 	default:
 		return Tensor{Shape: shape, Uint8s: b.codes(count)}
 	}
@@ -189,7 +190,7 @@ func (b *builder) weights(x *graph.Node, shape ...int) []*graph.Node {
 		reach := 2 / float32(count/out)
 		return []*graph.Node{x, b.floatParam(-reach, reach, shape...), b.floatParam(-1, 1, out)}
 	}
-	w := &graph.Tensor{DType: graph.I8, Shape: shape, Bits: 8, Int8s: kernels.View[int8](b.codes(count)), Scales: b.uniform(out, 0.002, 0.004)}
+	w := &graph.Tensor{DType: graph.I8, Shape: shape, Bits: 8, Int8s: rawbytes.View[int8](b.codes(count)), Scales: b.uniform(out, 0.002, 0.004)}
 	if b.IntN(6) == 0 {
 		w.Zeros = listOf(out, func() int8 { return int8(b.between(-9, 9)) })
 	}

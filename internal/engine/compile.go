@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -155,7 +156,7 @@ func bytesIn(t *graph.Tensor) []byte {
 	if t.DType == graph.U8 {
 		return t.Uint8s
 	}
-	return kernels.View[byte](t.Floats)
+	return rawbytes.View[byte](t.Floats)
 }
 
 // likelyChannels guesses without shapes, for the order in which a linear layer packs its weights.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -27,7 +28,7 @@ func width(codes *quant.Params) int {
 	return 1
 }
 
-func floats(b []byte) []float32 { return kernels.View[float32](b) }
+func floats(b []byte) []float32 { return rawbytes.View[float32](b) }
 
 // bytes gives the memory of a gapless value. Only a running step may call it.
 func (v *value) bytes() []byte { return v.buffer.data[v.start:v.end] }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/reference"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
@@ -346,7 +347,7 @@ func toChannelsLast(v reference.Value, isCodes bool) []byte {
 		v, _ = reference.Node(&graph.Node{Op: graph.Transpose, Attrs: graph.Attrs{Dims: channelsLast(len(v.Shape))}, Inputs: []*graph.Node{{}}}, v)
 	}
 	if !isCodes {
-		return kernels.View[byte](v.Floats())
+		return rawbytes.View[byte](v.Floats())
 	}
 	codes := make([]uint8, len(v.Data))
 	for i, code := range v.Data {

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -35,9 +36,9 @@ func (t *Tensor) bytes(d graph.DType) []byte {
 	case graph.U8:
 		return t.Uint8s
 	case graph.I8:
-		return kernels.View[byte](t.Int8s)
+		return rawbytes.View[byte](t.Int8s)
 	default:
-		return kernels.View[byte](t.Floats)
+		return rawbytes.View[byte](t.Floats)
 	}
 }
 

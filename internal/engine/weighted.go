@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
@@ -68,9 +69,9 @@ func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) 
 		})
 		return err
 	}
-	codes := inKernelOrder(stacked, kernels.View[uint8](stored.Int8s), on.codes.Transpose)
+	codes := inKernelOrder(stacked, rawbytes.View[uint8](stored.Int8s), on.codes.Transpose)
 	layer := i8.Layer{
-		Conv: w.geometry, Weights: kernels.View[int8](codes), Zeros: stored.Zeros,
+		Conv: w.geometry, Weights: rawbytes.View[int8](codes), Zeros: stored.Zeros,
 		Bias: bias.Int32s, Scales: stored.Scales, Input: *x.Codes, Clip: n.Clip, Nominal: spatial,
 	}
 	if n.Codes != nil {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -51,7 +52,7 @@ func Guarded[T kernels.Number](t testing.TB, edge Edge, values []T) []T {
 			}
 		}
 	})
-	guarded := kernels.View[T](buffer)
+	guarded := rawbytes.View[T](buffer)
 	copy(guarded, values)
 	return guarded
 }

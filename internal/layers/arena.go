@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -51,7 +52,7 @@ func borrow[T kernels.Number](a *arena, count int) buffer[T] {
 	if gap.start = loan.end; gap.start == gap.end {
 		a.free = slices.Delete(a.free, best, best+1)
 	}
-	return buffer[T]{kernels.View[T](a.chunks[loan.chunk][loan.start:][:bytes]), loan}
+	return buffer[T]{rawbytes.View[T](a.chunks[loan.chunk][loan.start:][:bytes]), loan}
 }
 
 // release ends the loan, if there is one, and joins it to the gaps beside it.

@@ -4,7 +4,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -80,7 +80,7 @@ func (e *exactStep) lower(u *Unit, out quant.Params) error {
 		case in.Value.DType == graph.U8:
 			shapes[slot], e.operands[slot] = in.Value.Shape, in.Value.Uint8s
 		default:
-			shapes[slot], e.operands[slot] = in.Value.Shape, kernels.View[byte](in.Value.Floats)
+			shapes[slot], e.operands[slot] = in.Value.Shape, rawbytes.View[byte](in.Value.Floats)
 		}
 	}
 	if e.step == nil {

@@ -6,7 +6,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/descent"
 	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 )
 
 // term is an expression over channels-last floats. It either names values that exist, or computes
@@ -63,9 +63,9 @@ func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*term) *term 
 	bytes := make([][]byte, len(operands))
 	return newTerm(step.Shape, func(dst []float32, operands [][]float32) {
 		for i, values := range operands {
-			bytes[i] = kernels.View[byte](values)
+			bytes[i] = rawbytes.View[byte](values)
 		}
-		step.Run(f.team(), kernels.View[byte](dst), bytes...)
+		step.Run(f.team(), rawbytes.View[byte](dst), bytes...)
 	}, operands...)
 }
 

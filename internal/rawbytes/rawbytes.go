@@ -23,14 +23,14 @@ const (
 )
 
 // Native is the byte order of this machine.
-var Native = Order(view([]uint16{1})[0] == 0)
+var Native = Order(View[byte]([]uint16{1})[0] == 0)
 
 // Size gives the bytes of one T.
 func Size[T Number]() int { return int(unsafe.Sizeof(T(0))) }
 
 // LittleEndian gives the bytes of values, which may share their memory.
 func LittleEndian[T Number](values []T) []byte {
-	b := view(values)
+	b := View[byte](values)
 	if Native != Little {
 		b = slices.Clone(b)
 		swap(b, Size[T]())
@@ -40,7 +40,7 @@ func LittleEndian[T Number](values []T) []byte {
 
 // Read fills values from r.
 func Read[T Number](r io.Reader, values []T, order Order) error {
-	b := view(values)
+	b := View[byte](values)
 	_, err := io.ReadFull(r, b)
 	if order != Native {
 		swap(b, Size[T]())
@@ -48,8 +48,13 @@ func Read[T Number](r io.Reader, values []T, order Order) error {
 	return err
 }
 
-func view[T Number](values []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*Size[T]())
+// View gives the memory of s as elements of another type. It must be aligned for them.
+func View[To, From Number](s []From) []To {
+	count := len(s) * int(unsafe.Sizeof(From(0))) / int(unsafe.Sizeof(To(0)))
+	if count == 0 {
+		return nil
+	}
+	return unsafe.Slice((*To)(unsafe.Pointer(&s[0])), count)
 }
 
 func swap(b []byte, size int) {

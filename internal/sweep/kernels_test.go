@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -32,7 +33,7 @@ func integers[T uint8 | int8 | int16](tr *trial, count int, value func() int) []
 		values[i] = T(value())
 	}
 	values = kerneltest.Guarded(tr.t, tr.edge, values)
-	tr.buffers = append(tr.buffers, kernels.View[byte](values))
+	tr.buffers = append(tr.buffers, rawbytes.View[byte](values))
 	return values
 }
 

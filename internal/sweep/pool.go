@@ -3,6 +3,7 @@ package sweep
 import (
 	"slices"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -98,7 +99,7 @@ func (p *Pool) WinnerBytes() int {
 	return p.batch * p.out
 }
 
-func (j *poolJob) wideWinners(from int) []int32 { return kernels.View[int32](j.winners)[from:] }
+func (j *poolJob) wideWinners(from int) []int32 { return rawbytes.View[int32](j.winners)[from:] }
 
 // PoolCodes gives the largest code under each window, and 0 where a window covers only padding.
 func (s *Sweeper) PoolCodes(p *Pool, dst, winners, src []uint8) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
@@ -102,7 +103,7 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 
 // Run convolves src into dst. It panics unless the slices have the planned sizes.
 func (p *ConvPlan) Run(team *kernels.Team, dst, src []float32) {
-	p.plan.Run(team, kernels.View[byte](dst), kernels.View[byte](src))
+	p.plan.Run(team, rawbytes.View[byte](dst), rawbytes.View[byte](src))
 }
 
 // Kernel names the kernel that runs, such as "avx2/dense-f32-6x16".

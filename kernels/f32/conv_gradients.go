@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
@@ -35,7 +36,7 @@ func PlanGradients(isa kernels.ISA, c kernels.Conv, batch int, spatial []int, th
 	}
 	g := &ConvGradients{xCount: batch * c.In, yCount: batch * c.Out, weightCount: c.FanIn() * c.Out}
 	dequantize := pass.CodesFor(isa).Dequantize
-	g.dequantize = func(dst, src []byte) { dequantize(kernels.View[float32](dst), src, g.codes) }
+	g.dequantize = func(dst, src []byte) { dequantize(rawbytes.View[float32](dst), src, g.codes) }
 	if g.weights, err = tiling.NewWeightGradient(l, batch, axes, threads); err != nil {
 		return nil, err
 	}
@@ -67,14 +68,14 @@ func (g *ConvGradients) check(x, y, weights int) {
 func (g *ConvGradients) Input(team *kernels.Team, dx, dy, weights []float32) {
 	g.check(len(dx), len(dy), len(weights))
 	g.adjoint.PackAdjoint(g.adjoint.Weights, weights)
-	g.input.Run(team, kernels.View[byte](dx), kernels.View[byte](dy))
+	g.input.Run(team, rawbytes.View[byte](dx), rawbytes.View[byte](dy))
 }
 
 // Weights overwrites dw with the gradient of the weights, in kernel order. The result depends on the
 // number of threads that was planned for, but not on how they ran.
 func (g *ConvGradients) Weights(team *kernels.Team, dw, dy, x []float32) {
 	g.check(len(x), len(dy), len(dw))
-	g.weights.Run(team, dw, dy, tiling.Source{Data: kernels.View[byte](x), Size: 4})
+	g.weights.Run(team, dw, dy, tiling.Source{Data: rawbytes.View[byte](x), Size: 4})
 }
 
 // WeightsFromCodes is Weights for an input that was kept as codes.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
@@ -215,7 +216,7 @@ func (p *ConvPlan) Run(team *kernels.Team, dst, src []uint8) { p.plan.Run(team, 
 
 // RunFloat is Run for a layer that has no Output.
 func (p *ConvPlan) RunFloat(team *kernels.Team, dst []float32, src []uint8) {
-	p.plan.Run(team, kernels.View[byte](dst), src)
+	p.plan.Run(team, rawbytes.View[byte](dst), src)
 }
 
 // Kernel names the kernel that runs, such as "avx512vnni/dense-6x64". The suffix "+zw" marks the

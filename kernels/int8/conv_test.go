@@ -13,6 +13,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
@@ -124,7 +125,7 @@ func (c *convTrial) checkFloats(t *testing.T, isa kernels.ISA, team *kernels.Tea
 	}
 	got, plan := kerneltest.Guarded(t, edge, make([]float32, len(want))), c.plan(t, isa, l, team)
 	plan.RunFloat(team, got, kerneltest.Guarded(t, edge, c.x))
-	require.Equal(t, kernels.View[byte](want), kernels.View[byte](got), "%s on %s", c.Case, plan.Kernel())
+	require.Equal(t, rawbytes.View[byte](want), rawbytes.View[byte](got), "%s on %s", c.Case, plan.Kernel())
 }
 
 func TestConvEqualsAPlainLoop(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -18,8 +19,8 @@ func TestProbesEqualTheirGoLoops(t *testing.T) {
 		k := probesFor(t.ISA)
 		require.Equal(t, t.ISA == kernels.Generic, k.ISA == kernels.Generic)
 		for _, n := range kerneltest.Lengths() {
-			signed, wantSigned := kernels.View[int8](t.Codes(n)), make([]int8, n)
-			x, y := kernels.View[int8](t.Codes(n+2)), kerneltest.Guarded(t, t.Edge, make([]int32, n))
+			signed, wantSigned := rawbytes.View[int8](t.Codes(n)), make([]int8, n)
+			x, y := rawbytes.View[int8](t.Codes(n+2)), kerneltest.Guarded(t, t.Edge, make([]int32, n))
 			for i := range y {
 				y[i] = []int32{int32(x[i+2]), t.Int32N(256) - 128, int32(t.Uint32())}[t.IntN(3)]
 			}
@@ -35,7 +36,7 @@ func TestProbesEqualTheirGoLoops(t *testing.T) {
 			kerneltest.Equal(t, least, func(int) float32 { return floats(want, u, v) }, "least")
 			kerneltest.Equal(t, got, func(i int) float32 { return want[i] }, "floats")
 
-			halves, wantHalves, wide := kernels.View[int16](t.Codes(2*n)), make([]int16, n), kernels.View[int16](t.Codes(2*n))
+			halves, wantHalves, wide := rawbytes.View[int16](t.Codes(2*n)), make([]int16, n), rawbytes.View[int16](t.Codes(2*n))
 			k.words(halves, wide)
 			words(wantHalves, wide)
 			kerneltest.Equal(t, halves, func(i int) int16 { return wantHalves[i] }, "words")

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -71,7 +72,7 @@ func scratch[A, B kernels.Number](p Part, as, bs int) ([]A, []B) {
 	const cacheLine = 64
 	first := ceilDiv(as*int(unsafe.Sizeof(A(0))), cacheLine) * cacheLine
 	block := p.team.Scratch(p.thread, first+bs*int(unsafe.Sizeof(B(0))))
-	return kernels.View[A](block[:first])[:as], kernels.View[B](block[first:])
+	return rawbytes.View[A](block[:first])[:as], rawbytes.View[B](block[first:])
 }
 
 // Floats gives room that belongs to a part until it asks again.
@@ -92,7 +93,7 @@ func Need(want int, lengths ...int) {
 
 const intSize = int(unsafe.Sizeof(0))
 
-// view is kernels.View for the types that no tensor has.
+// view is rawbytes.View for the types that no tensor has.
 func view[T int | float64](room []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(room))), len(room)/int(unsafe.Sizeof(T(0))))
 }

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
@@ -122,7 +123,7 @@ func (w *WeightGradient) runTask(thread, index int) {
 				panel := &panels[j]
 				stepBytes := 4 * panel.Kernel.Columns
 				gathered := scratch[:len(wk.pixels)*stepBytes]
-				gather(gathered, kernels.View[byte](w.dy)[wk.block.dst+4*panel.First:], wk.pixels, stepBytes, 4*panel.Count)
+				gather(gathered, rawbytes.View[byte](w.dy)[wk.block.dst+4*panel.First:], wk.pixels, stepBytes, 4*panel.Count)
 				c.Src, c.Dst, c.Columns = unsafe.Add(src, 4*panel.sourceChannel), unsafe.Pointer(&dw[panel.First]), panel.Count
 				sweep(c, panel.Kernel, pt.rows, gathered, len(c.Steps), stepBytes)
 			}

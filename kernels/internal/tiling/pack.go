@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
@@ -24,7 +25,7 @@ func Spread[T kernels.Number](l *Layout, slots []T, value func(channel int) T) {
 func (c *Packed) SetBias(bias []float32) {
 	clear(c.Bias)
 	for i := 0; bias != nil && i < len(c.phases); i++ {
-		Spread(c.Layout, kernels.View[float32](c.Bias)[i*c.Slots:], func(channel int) float32 { return bias[channel] })
+		Spread(c.Layout, rawbytes.View[float32](c.Bias)[i*c.Slots:], func(channel int) float32 { return bias[channel] })
 	}
 }
 
@@ -41,7 +42,7 @@ func (c *Packed) FoldBias(weights []int8, bias []int32, zero int32, sums []int32
 				}
 			}
 		}
-		Spread(c.Layout, kernels.View[int32](c.Bias)[i*c.Slots:], func(channel int) int32 {
+		Spread(c.Layout, rawbytes.View[int32](c.Bias)[i*c.Slots:], func(channel int) int32 {
 			if bias == nil {
 				return -zero * sums[channel]
 			}
@@ -69,11 +70,11 @@ func (l *Layout) eachStep(packed []byte, visit func(dst []byte, panel *Panel, ro
 // PackFloats packs weights in kernel order into memory that started as zeros.
 func (l *Layout) PackFloats(packed []byte, weights []float32) {
 	if l.winograd != nil {
-		l.transformFloats(kernels.View[float32](packed), weights)
+		l.transformFloats(rawbytes.View[float32](packed), weights)
 		return
 	}
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
-		copy(kernels.View[float32](dst), weights[int(rows[0])*l.Out+panel.First:][:panel.Count])
+		copy(rawbytes.View[float32](dst), weights[int(rows[0])*l.Out+panel.First:][:panel.Count])
 	})
 }
 
@@ -86,20 +87,20 @@ func (l *Layout) PackCodes(packed []byte, weights []int8) {
 	f := l.Family
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
 		if f.Element == tile.Words {
-			interleave(l, kernels.View[int16](dst), weights, panel, rows, 0)
+			interleave(l, rawbytes.View[int16](dst), weights, panel, rows, 0)
 			return
 		}
 		done := 0
 		if (f.Depth == 4 || f.Depth == 8) && f.Interleave == 0 && slices.Min(rows) >= 0 {
 			done = panel.Count &^ 7
-			row := func(i int) []byte { return kernels.View[byte](weights[int(rows[i])*l.Out+panel.First:][:done]) }
+			row := func(i int) []byte { return rawbytes.View[byte](weights[int(rows[i])*l.Out+panel.First:][:done]) }
 			if f.Depth == 4 {
 				interleaveFour(dst, row(0), row(1), row(2), row(3))
 			} else {
 				interleaveEight(dst, &[8][]byte{row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)})
 			}
 		}
-		interleave(l, kernels.View[int8](dst), weights, panel, rows, done)
+		interleave(l, rawbytes.View[int8](dst), weights, panel, rows, done)
 	})
 }
 
@@ -178,7 +179,7 @@ func (l *Layout) PackAdjoint(packed []byte, weights []float32) {
 		panel := &l.Panels[j]
 		for i := range l.phases {
 			p, width := &l.phases[i], panel.Kernel.Columns
-			dst := kernels.View[float32](packed[l.offset(p, panel):])
+			dst := rawbytes.View[float32](packed[l.offset(p, panel):])
 			for step, row := range p.rows {
 				tap, in := int(row)/inputs, int(row)%inputs
 				src := weights[(tap*outputs+panel.First%outputs)*l.In+panel.sourceChannel+in:]
