@@ -190,8 +190,14 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 		if len(tile.For(isa).Winograd) == 0 {
 			continue
 		}
-		for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
+		for i, total := range slices.Repeat([]int{largest, largest + 1, -largest, -largest - 1}, 2) {
 			c := convtest.Square(128, 32, 1, 3, 1, 3)
+			if i >= 4 { // along one axis
+				if tile.For(isa).Dense.Element != tile.Words {
+					break // dot products of bytes are faster
+				}
+				c = convtest.Case{Conv: kernels.Conv{Window: graph.Window{Size: []int{3}}, In: 384, Out: 128, Groups: 1}, Batch: 1, Spatial: []int{4}, Nominal: []int{4096}}
+			}
 			trial := drawConv(rand.New(rand.NewPCG(1, 1)), c)
 			l := &trial.layer
 			l.Zeros, l.Bias, l.Input = nil, nil, quant.Params{Scale: 1, Hi: 255}

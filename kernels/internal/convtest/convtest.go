@@ -71,7 +71,8 @@ func Cases() []Case {
 		Square(144, 144, 144, 3, 2, 21), Square(64, 64, 4, 3, 1, 12), Square(2, 2, 1, 1, 1, 93))
 }
 
-// winogradCases end in the middle of a tile, on every width of panel, with each size of tile.
+// winogradCases end in the middle of a tile, on every width of panel, with each size of tile,
+// along two axes and one.
 func winogradCases() []Case {
 	var cases []Case
 	for i, out := range []int{64, 48, 32, 16, 39} {
@@ -79,6 +80,9 @@ func winogradCases() []Case {
 		c.Spatial, c.Nominal = []int{1 + i, 5 - i}, []int{64, 64}
 		cases = append(cases, c)
 		c.Nominal = []int{2, 64}
+		cases = append(cases, c)
+		c.Spatial, c.Nominal = []int{3 + 4*i}, []int{4096}
+		c.Window = graph.Window{Size: []int{3}, Dilation: []int{1 + i%3}, Same: graph.SameUpper}
 		cases = append(cases, c)
 	}
 	if testing.Short() {
@@ -88,7 +92,12 @@ func winogradCases() []Case {
 	unpadded.Batch, unpadded.Window.Before, unpadded.Window.After = 3, nil, []int{0, 2}
 	volume.Spatial, volume.Batch = []int{5, 6, 9}, 2
 	volume.Window = graph.Window{Size: []int{3, 3, 3}, Stride: []int{2, 1, 1}, Same: graph.SameUpper}
-	return append(cases, unpadded, volume, large)
+	dilated, long, pairs := Square(64, 64, 1, 3, 1, 13), Square(96, 64, 1, 3, 1, 1), Square(128, 64, 1, 3, 1, 1)
+	dilated.Batch, dilated.Nominal, dilated.Window.Dilation, dilated.Window.Stride = 2, []int{64, 64}, []int{3, 2}, []int{2, 1}
+	long.Batch, long.Spatial, long.Nominal = 2, []int{700}, []int{700}
+	long.Window = graph.Window{Size: []int{3}, Dilation: []int{5}, Before: []int{10}, After: []int{0}}
+	pairs.Spatial, pairs.Nominal, pairs.Window = []int{7}, []int{4}, graph.Window{Size: []int{3}}
+	return append(cases, unpadded, volume, large, dilated, long, pairs)
 }
 
 // slidingCases have 3×3 depthwise windows, on every width of panel and with lines of one pixel or more.

@@ -17395,9 +17395,8 @@ vector:
 // func winograd4AVX2OutputAlong(t *struct{})
 // Requires: AVX, AVX2
 TEXT ·winograd4AVX2OutputAlong(SB), NOSPLIT, $0-8
-	MOVL         $0x38e38e39, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
+	MOVQ         t+0(FP), AX
+	VPBROADCASTD Transform_Inverse+0(AX), Y0
 	MOVQ         t+0(FP), AX
 	MOVQ         Transform_Src+0(AX), CX
 	MOVQ         Transform_Dst+0(AX), DX

@@ -15693,9 +15693,8 @@ vector:
 // func winograd4AVX512VNNIOutputAlong(t *struct{})
 // Requires: AVX, AVX512F
 TEXT ·winograd4AVX512VNNIOutputAlong(SB), NOSPLIT, $0-8
-	MOVL         $0x38e38e39, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
+	MOVQ         t+0(FP), AX
+	VPBROADCASTD Transform_Inverse+0(AX), Z0
 	MOVQ         t+0(FP), AX
 	MOVQ         Transform_Src+0(AX), CX
 	MOVQ         Transform_Dst+0(AX), DX

@@ -8952,8 +8952,8 @@ TEXT ·winograd4NEONOutputAlong(SB), NOSPLIT, $0-8
 	ADD R19, R20, R21
 	ADD R19, R21, R22
 	ADD R19, R22, R23
-	MOVD $0x38e38e39, R7
-	WORD $0x4e040ce0 // dup v0.4s, w7
+	MOVWU Transform_Inverse(R0), R9
+	WORD $0x4e040d20 // dup v0.4s, w9
 
 line:
 	MOVD R1, R6

@@ -3,7 +3,7 @@ package tile
 import "unsafe"
 
 // Winograd holds the kernels of F(Size×Size, 3×3), which gets Size² outputs of a 3×3 convolution
-// from (Size+2)² products in place of 9·Size².
+// from (Size+2)² products in place of 9·Size². InputDown and OutputAlong alone are F(Size, 3).
 type Winograd struct {
 	Size int
 	// Products multiplies transformed inputs by transformed weights. It is dense, on Words or Floats.
@@ -21,4 +21,7 @@ type Transform struct {
 	SrcStep, DstStep int
 	Run              int
 	Lines, Line      int
+	// Inverse undoes, modulo 2^32, the odd part of the factor that the weights of F(4, 3) carry.
+	// The rest is 64. For F(2, 3) the factor is 4.
+	Inverse uint32
 }

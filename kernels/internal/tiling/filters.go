@@ -9,11 +9,15 @@ var (
 		4: {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 12}},
 	}
 	filterScales = map[int]float32{2: 2, 4: 24}
+	// loneFactors stand in for a second axis, so that integer weights carry the power of two that kernels expect.
+	loneFactors = map[int]uint64{2: 2, 4: 8}
+	// inverses undo, modulo 2^32, the factor of 3 that each axis of F(4, 3) leaves.
+	inverses = map[int]uint32{1: 0xaaaa_aaab, 2: 0x38e3_8e39}
 )
 
 func (l *Layout) transformFloats(packed, weights []float32) {
 	factor := func(g int) float32 { return float32(g) / filterScales[l.winograd.Size] }
-	transformFilters(l, packed, factor, func(dst []float32, row int, p *Panel) {
+	transformFilters(l, packed, factor, 1, func(dst []float32, row int, p *Panel) {
 		clear(dst[copy(dst, weights[row*l.Out+p.First:][:p.Count]):])
 	})
 }
@@ -22,7 +26,7 @@ func (l *Layout) transformFloats(packed, weights []float32) {
 // borrows from the next, which a linear map does not mind.
 func (l *Layout) transformCodes(packed []byte, weights []int8) {
 	fours := unsafe.Slice((*uint64)(unsafe.Pointer(&packed[0])), len(packed)/8)
-	transformFilters(l, fours, func(g int) uint64 { return uint64(g) }, func(dst []uint64, row int, p *Panel) {
+	transformFilters(l, fours, func(g int) uint64 { return uint64(g) }, loneFactors[l.winograd.Size], func(dst []uint64, row int, p *Panel) {
 		first, second := weights[row*l.Out+p.First:][:p.Count], weights[(row+1)*l.Out+p.First:][:p.Count]
 		for i := range dst {
 			var four uint64
@@ -41,28 +45,31 @@ func (l *Layout) transformCodes(packed []byte, weights []int8) {
 	}
 }
 
-// transformFilters packs G·g·Gᵀ for every 3×3 filter g: by panel, by position, and then by step.
-// Gather gives the step of a panel that starts at a row of the weights.
-func transformFilters[T uint64 | float32](l *Layout, packed []T, factor func(int) T, gather func(dst []T, row int, p *Panel)) {
+// transformFilters packs G·g·Gᵀ for every 3×3 filter g, or lone·g·Gᵀ for every row of three: by panel, by
+// position, and then by step. Gather gives the step of a panel that starts at a row of the weights.
+func transformFilters[T uint64 | float32](l *Layout, packed []T, factor func(int) T, lone T, gather func(dst []T, row int, p *Panel)) {
 	var matrix [][3]T
 	for _, row := range filters[l.winograd.Size] {
 		matrix = append(matrix, [3]T{factor(row[0]), factor(row[1]), factor(row[2])})
 	}
-	depth, length := l.Family.Depth, l.FanIn()/9
+	depth, length, count, downs := l.Family.Depth, l.sumLength(), l.winograd.taps(), matrix
+	if l.winograd.axes == 1 {
+		downs = [][3]T{{lone}}
+	}
 	for i := range l.Panels {
 		p := &l.Panels[i]
 		width := p.Kernel.Columns / depth
 		run := width * winogradChannels / depth          // the steps that are transformed together
 		taps, half := make([]T, 9*run), make([]T, 3*run) // g, and one row of G·g
 		for k := 0; k < length; k += winogradChannels {
-			for tap := range 9 {
-				row := (k/l.In*9+tap)*l.In + k%l.In
+			for tap := range count {
+				row := (k/l.In*count+tap)*l.In + k%l.In
 				for step := range winogradChannels / depth {
 					gather(taps[tap*run+step*width:][:width], row+step*depth, p)
 				}
 			}
 			at := p.Slot/depth*l.steps + k/depth*width
-			for _, down := range matrix {
+			for _, down := range downs {
 				combine(half, down, taps)
 				for _, along := range matrix {
 					combine(packed[at:][:run], along, half)

@@ -60,9 +60,9 @@ func newGrid(l *Layout, p *phase, batch int, window []graph.Axis, dstSize int) *
 			g.firstDst += first * dstStride
 			a.dstStride *= w.Stride
 		}
-		if l.winograd != nil && i >= len(window)-2 {
-			size := l.winograd.Size
-			a.Out, a.Size, a.Stride, a.dstStride = ceilDiv(w.Out, size), size+2, size, dstStride*size
+		if l.winograd != nil && i >= len(window)-l.winograd.axes {
+			a.Axis = l.winograd.tiled(w)
+			a.dstStride *= a.Stride
 		}
 		g.axes[1+i] = a
 		srcStride, dstStride = srcStride*w.In, dstStride*w.Out

@@ -25,7 +25,7 @@ type Layout struct {
 	phases []phase
 	steps  int // of all phases
 	// winograd is set if the weights are transformed.
-	winograd *tile.Winograd
+	winograd *winograd
 }
 
 // Panel is a run of output channels that one kernel computes.

@@ -155,20 +155,24 @@ func (g *grid) offsets(p *phase) []int32 {
 // share out whichever is larger, the weights or the pixels, so that each reads only its part.
 func (pt *part) divide(l *Layout, threads int) bool {
 	pixels, weights := pt.outputs(), pt.phase.steps*l.Slots*l.Family.StepBytes()
-	work := float64(ceilDiv(pixels, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps))
+	rows := pixels
+	if l.winograd != nil {
+		rows *= l.winograd.dilation
+	}
+	work := float64(ceilDiv(rows, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps))
 	tasks := 1
 	if threads > 1 {
 		tasks = int(min(work/minTaskSteps/float64(threads), tasksPerThread)) * threads
 	}
 	limit, budget := maxBlockPixels, min(max(weights, minBlockBytes), maxBlockBytes)
 	if l.winograd != nil {
-		limit, budget = l.blockTiles(), math.MaxInt32
+		limit, budget = l.blockPixels(), math.MaxInt32
 	}
 	pt.cutBlocks(limit, budget)
 	pt.shares = 1
 	switch {
 	case pt.blocks >= tasks:
-	case weights/l.In/pt.element > pixels && len(l.Panels) >= threads:
+	case weights/l.In/pt.element > rows && len(l.Panels) >= threads:
 		pt.shares = min(ceilDiv(tasks, pt.blocks), len(l.Panels))
 	default:
 		pt.cutBlocks(min(ceilDiv(pixels, tasks), limit), budget)

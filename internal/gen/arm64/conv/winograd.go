@@ -123,10 +123,7 @@ func (t *transform) output(m []int) []int {
 	}
 }
 
-// inverseOfNine undoes a multiplication by 9 modulo 2^32.
-const inverseOfNine = 0x38e38e39
-
-// divide takes the weights' factor, 4 or 576 = 9·64, out of a sum.
+// divide takes the weights' factor out of a sum.
 func (t *transform) divide(v int) {
 	shift := 2
 	if t.size == 4 {
@@ -156,7 +153,9 @@ func (t *transform) emit() {
 	if t.size == 4 && t.floats {
 		t.factors = map[int]int{2: t.constant(math.Float32bits(4)), 3: t.constant(math.Float32bits(8))}
 	} else if t.size == 4 && t.divides {
-		t.inverse = t.constant(inverseOfNine)
+		t.inverse = t.fresh()
+		t.Go("MOVWU Transform_Inverse(%s), %s", call, left)
+		t.Word("dup vD.4s, wN", t.inverse, int(left))
 	}
 	t.Label("line")
 	t.Go("MOVD %s, %s", src, from)

@@ -119,15 +119,13 @@ func (l lanes) output(m []value) []value {
 	}
 }
 
-// inverseOfNine undoes a multiplication by 9 modulo 2^32.
-const inverseOfNine = 0x38e38e39
-
-// divider gives the function that takes the weights' factor, 4 or 576 = 9·64, out of a sum.
+// divider gives the function that takes the weights' factor out of a sum.
 func (l lanes) divider() func(value) value {
 	if l.size == 2 {
 		return func(v value) value { return l.apply(l.VPSRAD, v, imm(2)) }
 	}
-	inverse := l.splat(inverseOfNine)
+	inverse := l.fresh()
+	l.VPBROADCASTD(transformField(l.Load(l.Param("t"), l.GP64()), "Inverse"), inverse)
 	return func(v value) value { return l.apply(l.VPSRAD, l.apply(l.VPMULLD, v, inverse), imm(6)) }
 }
 
@@ -155,11 +153,15 @@ func (w winograd) emit(c *build.Context) {
 	}
 }
 
+func transformField(t reg.Register, name string) operand.Mem {
+	return operand.Mem{Symbol: operand.Symbol{Name: "Transform_" + name}, Base: t}
+}
+
 func (l lanes) loop(widens bool, transform func([]value) []value, finish func(value) value) {
 	t := l.Load(l.Param("t"), l.GP64())
 	load := func(name string) reg.Register {
 		r := l.GP64()
-		l.MOVQ(operand.Mem{Symbol: operand.Symbol{Name: "Transform_" + name}, Base: t}, r)
+		l.MOVQ(transformField(t, name), r)
 		return r
 	}
 	src, dst, srcStep, dstStep := load("Src"), load("Dst"), load("SrcStep"), load("DstStep")
