@@ -86,11 +86,17 @@ func (l *Layout) PackCodes(packed []byte, weights []int8) {
 	}
 	f := l.Family
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
+		done := 0
 		if f.Element == tile.Words {
-			interleave(l, rawbytes.View[int16](dst), weights, panel, rows, 0)
+			if f.Depth == 2 && f.Interleave == 0 && min(rows[0], rows[1]) >= 0 {
+				done = panel.Count
+				interleaveWords(rawbytes.View[uint32](dst)[:done], weights[int(rows[0])*l.Out+panel.First:], weights[int(rows[1])*l.Out+panel.First:])
+			}
+			if done < panel.Count {
+				interleave(l, rawbytes.View[int16](dst), weights, panel, rows, 0)
+			}
 			return
 		}
-		done := 0
 		if (f.Depth == 4 || f.Depth == 8) && f.Interleave == 0 && slices.Min(rows) >= 0 {
 			done = panel.Count &^ 7
 			row := func(i int) []byte { return rawbytes.View[byte](weights[int(rows[i])*l.Out+panel.First:][:done]) }
@@ -116,6 +122,13 @@ func interleave[T int8 | int16](l *Layout, dst []T, weights []int8, panel *Panel
 				dst[position*len(rows)+d] = T(src[column])
 			}
 		}
+	}
+}
+
+func interleaveWords(dst []uint32, a, b []int8) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	for i := range dst {
+		dst[i] = uint32(uint16(a[i])) | uint32(b[i])<<16
 	}
 }
 
@@ -180,13 +193,18 @@ func (l *Layout) PackAdjoint(packed []byte, weights []float32) {
 		for i := range l.phases {
 			p, width := &l.phases[i], panel.Kernel.Columns
 			dst := rawbytes.View[float32](packed[l.offset(p, panel):])
-			for step, row := range p.rows {
-				tap, in := int(row)/inputs, int(row)%inputs
-				src := weights[(tap*outputs+panel.First%outputs)*l.In+panel.sourceChannel+in:]
+			for step := 0; step < len(p.rows); step += inputs { // a tap's rows are consecutive
+				src := weights[(int(p.rows[step])/inputs*outputs+panel.First%outputs)*l.In+panel.sourceChannel:]
 				for column := range panel.Count {
-					dst[step*width+column] = src[column*l.In]
+					scatter(dst[step*width+column:], width, src[column*l.In:][:inputs])
 				}
 			}
 		}
+	}
+}
+
+func scatter(dst []float32, stride int, src []float32) {
+	for i, value := range src {
+		dst[i*stride] = value
 	}
 }
