@@ -12,6 +12,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - intrange
@@ -27,6 +28,10 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    forbidigo:
+      forbid:
+        - pattern: InDeltaSlice|InEpsilonSlice
+          msg: it passes on an empty result; use testkit.Close
     nolintlint:
       require-explanation: true
       require-specific: true

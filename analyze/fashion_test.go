@@ -2,7 +2,6 @@ package analyze_test
 
 import (
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/qat"
 )
@@ -18,10 +18,7 @@ import (
 // The search sees only training images. Every configuration is then calibrated in the same way, and
 // scored on the test images.
 func TestSearchBeatsRandomWidthsOnFashion(t *testing.T) {
-	shared, images := os.Getenv("QAT_SHARED"), os.Getenv("QAT_FASHION")
-	if shared == "" || images == "" {
-		t.Skip("QAT_SHARED and QAT_FASHION are not both set")
-	}
+	shared, images := testkit.Setting(t, "QAT_SHARED"), testkit.Setting(t, "QAT_FASHION")
 	model, err := qat.Load(filepath.Join(shared, "models", "fashion", "fashion.onnx"))
 	require.NoError(t, err)
 	float := model.Graph()

@@ -6,7 +6,6 @@ package benchmarks
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -16,14 +15,12 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/qat"
 )
 
 func zoo(b *testing.B, file string) string {
-	folder := os.Getenv("QAT_ZOO")
-	if folder == "" {
-		b.Skip("set QAT_ZOO to a folder that zoo.py has filled")
-	}
+	folder := testkit.Setting(b, "QAT_ZOO")
 	return filepath.Join(folder, file)
 }
 

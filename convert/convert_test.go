@@ -13,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -94,7 +95,7 @@ func TestBatchNormFollowsItsFormula(t *testing.T) {
 		g := b.done(b.node(graph.BatchNorm, graph.Attrs{Epsilon: 1}, y, nil, nil, scalar(-6), scalar(10), scalar(5), scalar(3)))
 		in, want := line(0, 1, 4), []float32{22, 16, -2} // (2x + 1 − 5)/√(3 + 1) · −6 + 10
 		assert.Equal(t, want, run(t, g, in))
-		assert.InDeltaSlice(t, want, run(t, calibrated(t, g, prepare.Config{}, in), in), 0.15)
+		testkit.Close(t, want, run(t, calibrated(t, g, prepare.Config{}, in), in), 0.15)
 	}
 }
 
@@ -113,7 +114,7 @@ func TestTablesFollowTheirFunctions(t *testing.T) {
 		for i, v := range want {
 			want[i] = min(max(v, lookup.Codes.Dequantize(0)), lookup.Codes.Dequantize(255))
 		}
-		assert.InDeltaSlice(t, want, run(t, q, x), 0.501*float64(lookup.Codes.Scale), op)
+		testkit.Close(t, want, run(t, q, x), 0.501*float64(lookup.Codes.Scale), op)
 	}
 }
 
@@ -134,7 +135,7 @@ func TestConstantOperandsBecomeCodes(t *testing.T) {
 	x := line(1, 2, 6)
 	q := converted(t, calibrated(t, g, prepare.Config{}, x), convert.Options{})
 	assert.Equal(t, []string{"sub", "quantize", "conv*", "add*", "mul*", "dequantize"}, kinds(q))
-	assert.InDeltaSlice(t, []float32{-0.25, 0.25, 0.75}, run(t, q, x), 0.01)
+	testkit.Close(t, []float32{-0.25, 0.25, 0.75}, run(t, q, x), 0.01)
 }
 
 func TestErrorsNameTheCauseAndTheRemedy(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -91,7 +92,7 @@ func TestRewritingKeepsTheMeaning(t *testing.T) {
 			b := newBuilder()
 			g := b.done(c.model(b, b.input())...)
 			before := g.Clone()
-			assert.InDeltaSlice(t, c.want, run(t, g, c.x), 1e-5, "float")
+			testkit.Close(t, c.want, run(t, g, c.x), 1e-5, "float")
 			for _, perChannel := range []bool{true, false} {
 				// At this scale, weights that are whole numbers are exact.
 				weights := prepare.Quantizer{PerChannel: &perChannel}
@@ -103,8 +104,8 @@ func TestRewritingKeepsTheMeaning(t *testing.T) {
 				if !perChannel {
 					tolerance = 0.04
 				}
-				assert.InDeltaSlice(t, c.want, run(t, q, c.x), tolerance, "int8")
-				assert.InDeltaSlice(t, c.want, run(t, converted(t, q, convert.Options{Unquantized: true}), c.x), 1e-5, "prepared")
+				testkit.Close(t, c.want, run(t, q, c.x), tolerance, "int8")
+				testkit.Close(t, c.want, run(t, converted(t, q, convert.Options{Unquantized: true}), c.x), 1e-5, "prepared")
 			}
 			assert.Equal(t, before, g.Clone(), "a stage must leave its input alone")
 		})
@@ -120,7 +121,7 @@ func TestAveragePoolRoundsHalfToEven(t *testing.T) {
 func TestTinyWeightsKeepTheirBias(t *testing.T) {
 	b := newBuilder()
 	g := b.done(b.conv(b.input(), b.param([]float32{1e-6, 0, 1}, 3, 1, 1), b.param(ones(3))))
-	assert.InDeltaSlice(t, ones(3), run(t, prepared(t, g, prepare.Config{Activations: fixed(0, 1)}), line(0)), 1e-4)
+	testkit.Close(t, ones(3), run(t, prepared(t, g, prepare.Config{Activations: fixed(0, 1)}), line(0)), 1e-4)
 }
 
 func TestConcatOfVeryDifferentRanges(t *testing.T) {
@@ -132,10 +133,10 @@ func TestConcatOfVeryDifferentRanges(t *testing.T) {
 	apart := prepared(t, g, prepare.Config{Activations: fixed(0, 100), Layers: []prepare.Rule{
 		{Type: "input", Activations: fixed(0, 1)}, {Name: "input@2", Activations: fixed(0, 100)},
 	}})
-	assert.InDeltaSlice(t, []float32{1, 100}, run(t, apart, small, large), 100.0/255)
+	testkit.Close(t, []float32{1, 100}, run(t, apart, small, large), 100.0/255)
 
 	shared := calibrated(t, g, prepare.Config{}, small, large)
-	assert.InDeltaSlice(t, []float32{1, 100}, run(t, shared, small, large), 100.0/255)
+	testkit.Close(t, []float32{1, 100}, run(t, shared, small, large), 100.0/255)
 	concat := converted(t, shared, convert.Options{}).Find("concat")
 	assert.Equal(t, concat.Codes, concat.Inputs[0].Codes)
 	assert.Equal(t, concat.Codes, concat.Inputs[1].Codes)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -81,10 +82,7 @@ func TestBadIDXFiles(t *testing.T) {
 }
 
 func TestFashionMNIST(t *testing.T) {
-	root := os.Getenv("QAT_FASHION")
-	if root == "" {
-		t.Skip("QAT_FASHION is not set")
-	}
+	root := testkit.Setting(t, "QAT_FASHION")
 	b, counts := opened(t, root, TestSplit()), map[float32]int{}
 	assert.Equal(t, []int{10_000, 1, 28, 28}, b.Inputs[0].Shape)
 	for _, label := range b.Targets[0].Floats {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/internal/testkit"
 )
 
 func fixture(t testing.TB, name string) []byte {
@@ -132,10 +134,7 @@ func TestWrittenArraysReadBack(t *testing.T) {
 	assert.Equal(t, arrays, read)
 
 	t.Run("in NumPy", func(t *testing.T) {
-		python := os.Getenv("QAT_PYTHON")
-		if python == "" {
-			t.Skip("QAT_PYTHON is not set")
-		}
+		python := testkit.Setting(t, "QAT_PYTHON")
 		const script = `import numpy, sys
 for name, a in [*numpy.load(sys.argv[1]).items(), ("npy", numpy.load(sys.argv[2]))]: print(name, a.dtype, a.tolist())`
 		out, err := exec.CommandContext(t.Context(), python, "-X", "utf8", "-c", script, npz, npy).CombinedOutput()

@@ -2,7 +2,6 @@ package examples_test
 
 import (
 	"encoding/json"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -14,17 +13,9 @@ import (
 
 	"github.com/qatkit/qatkit/examples/internal/mnist"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/qat"
 )
-
-func setting(t *testing.T, variable string) string {
-	t.Helper()
-	value := os.Getenv(variable)
-	if value == "" {
-		t.Skip("set " + variable)
-	}
-	return value
-}
 
 func output(t *testing.T, program string, args ...string) []byte {
 	t.Helper()
@@ -38,7 +29,7 @@ func output(t *testing.T, program string, args ...string) []byte {
 
 // TestCalibrationCostsPretrainedModelsLittle calibrates on the training set and scores on the test set.
 func TestCalibrationCostsPretrainedModelsLittle(t *testing.T) {
-	models, dir := filepath.Join(setting(t, "QAT_SHARED"), "models"), t.TempDir()
+	models, dir := filepath.Join(testkit.Setting(t, "QAT_SHARED"), "models"), t.TempDir()
 	qatctl := filepath.Join(dir, "qatctl.exe") // Windows needs the extension, and the others do not mind
 	output(t, "go", "build", "-o", qatctl, "github.com/qatkit/qatkit/cmd/qatctl")
 
@@ -61,9 +52,9 @@ func TestCalibrationCostsPretrainedModelsLittle(t *testing.T) {
 		assert.Greater(t, float, 9000)
 		assert.GreaterOrEqual(t, integer, float-30)
 	}
-	t.Run("fashion", func(t *testing.T) { check(t, "fashion/fashion.onnx", setting(t, "QAT_FASHION")) })
+	t.Run("fashion", func(t *testing.T) { check(t, "fashion/fashion.onnx", testkit.Setting(t, "QAT_FASHION")) })
 	t.Run("mnist-zoo", func(t *testing.T) {
-		setting(t, "QAT_MNIST")
+		testkit.Setting(t, "QAT_MNIST")
 		digits, err := mnist.Download(t.Context())
 		require.NoError(t, err)
 		check(t, "mnist-zoo/model.onnx", digits, "--std", "0.00392156863") // it takes pixels from 0 to 255

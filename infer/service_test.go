@@ -14,7 +14,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/mutate"
+	"github.com/qatkit/qatkit/internal/testkit/mutate"
 	"github.com/qatkit/qatkit/preprocess"
 )
 

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 )
 
 func encoded(t testing.TB, f *File) []byte {
@@ -200,10 +201,7 @@ func TestPackingLaysBitsEndToEnd(t *testing.T) {
 }
 
 func TestPythonOpensTheFiles(t *testing.T) {
-	python := os.Getenv("QAT_PYTHON")
-	if python == "" {
-		t.Skip("QAT_PYTHON is not set")
-	}
+	python := testkit.Setting(t, "QAT_PYTHON")
 	f := quantized()
 	f.Tensors = map[string]*graph.Tensor{"rate": graph.Floats([]float32{0.5})}
 	for _, dtype := range []string{"bf16", "f16"} {

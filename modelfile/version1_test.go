@@ -16,6 +16,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
@@ -65,7 +66,7 @@ func TestTrainedFilesOfVersionOneGiveTheSameOutputs(t *testing.T) {
 	}
 	for _, name := range []string{"float", "bf16"} {
 		g := must(convert.Graph(must(modelfile.Load(trained+"/"+name+".safetensors")), convert.Options{}))
-		assert.InDeltaSlice(t, want[name].Floats, outputOf(g, x), 1e-4, name)
+		testkit.Close(t, want[name].Floats, outputOf(g, x), 1e-4, name)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -163,7 +164,7 @@ func TestOwnParametersStayTrainableThroughOperations(t *testing.T) {
 
 	y, err := nn.Run(model, dense([]float32{2, 4}, 1, 2))
 	require.NoError(t, err)
-	assert.InDeltaSlice(t, []float32{2, 3}, y[0].Float32s(), 1e-6)
+	testkit.Close(t, []float32{2, 3}, y[0].Float32s(), 1e-6)
 }
 
 func TestReadingWhileTracingFailsTheTrace(t *testing.T) {

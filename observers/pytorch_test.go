@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -118,8 +119,8 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 	y, dx, dScales := make([]float32, 72), make([]float32, 72), make([]float32, 4)
 	require.NoError(t, o.FakeQuantize(y, second, shape...))
 	require.NoError(t, o.Gradient(dx, dScales, first, second, shape...))
-	assert.InDeltaSlice(t, want["y"], y, 1e-7)
-	assert.InDeltaSlice(t, want["dx"], dx, 0)
+	testkit.Close(t, want["y"], y, 1e-7)
+	testkit.Close(t, want["dx"], dx, 0)
 	assert.True(t, slices.Contains(dx, 0), "some weight must be clamped")
-	assert.InDeltaSlice(t, want["dscales"], dScales, 1e-6)
+	testkit.Close(t, want["dscales"], dScales, 1e-6)
 }

@@ -27,15 +27,6 @@ const floatDecibels = 70
 
 type tensors = map[string]engine.Tensor
 
-func setting(t *testing.T, variable string) string {
-	t.Helper()
-	value := os.Getenv(variable)
-	if value == "" {
-		t.Skipf("$%s is not set", variable)
-	}
-	return value
-}
-
 func glob(t testing.TB, parts ...string) []string {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(parts...))

@@ -14,13 +14,14 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
 )
 
 const customOperatorModel = "subpixel_quant_model"
 
 func TestONNXSuite(t *testing.T) {
-	paths := glob(t, setting(t, "QAT_SHARED"), "onnx-suite", "*", "model.onnx")
+	paths := glob(t, testkit.Setting(t, "QAT_SHARED"), "onnx-suite", "*", "model.onnx")
 	require.Len(t, paths, 66)
 	for _, path := range paths {
 		folder := filepath.Dir(path)
@@ -53,7 +54,7 @@ func loadSmall(t *testing.T, path string) *graph.Graph {
 }
 
 func TestPublicModelsConvertAndComeBack(t *testing.T) {
-	for _, path := range glob(t, setting(t, "QAT_SHARED"), "models", "*", "*.onnx") {
+	for _, path := range glob(t, testkit.Setting(t, "QAT_SHARED"), "models", "*", "*.onnx") {
 		t.Run(modelName(path), func(t *testing.T) {
 			if stem(path) == customOperatorModel {
 				_, err := Load(path)
@@ -75,7 +76,7 @@ func TestPublicModelsConvertAndComeBack(t *testing.T) {
 }
 
 func TestQuantizedZooStaysInIntegers(t *testing.T) {
-	for _, path := range glob(t, setting(t, "QAT_ZOO"), "*.qdq.onnx") {
+	for _, path := range glob(t, testkit.Setting(t, "QAT_ZOO"), "*.qdq.onnx") {
 		steps := strings.Fields(kinds(load(t, path)))
 		require.Equal(t, "quantize", steps[0], path)
 		require.Equal(t, "dequantize", steps[len(steps)-1], path)
@@ -95,7 +96,7 @@ func record(t *testing.T, check bool, paths ...string) []string {
 	if check {
 		args = append(args, "--check")
 	}
-	output, err := exec.CommandContext(t.Context(), setting(t, "QAT_PYTHON"), args...).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), testkit.Setting(t, "QAT_PYTHON"), args...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	results := make([]string, len(paths))
 	for i := range paths {
@@ -117,10 +118,10 @@ func requireParity(t *testing.T, recorded string) {
 }
 
 func TestParity(t *testing.T) {
-	setting(t, "QAT_PYTHON")
+	testkit.Setting(t, "QAT_PYTHON")
 	for variable, pattern := range map[string]string{"QAT_SHARED": "models/*/*.onnx", "QAT_ZOO": "*.onnx"} {
 		t.Run(variable, func(t *testing.T) {
-			for _, path := range glob(t, setting(t, variable), pattern) {
+			for _, path := range glob(t, testkit.Setting(t, variable), pattern) {
 				if stem(path) != customOperatorModel {
 					t.Run(modelName(path), func(t *testing.T) { requireImportAndExportParity(t, path) })
 				}
@@ -144,7 +145,7 @@ func requireImportAndExportParity(t *testing.T, path string) {
 }
 
 func TestExportsPassTheCheckerAndAgreeWithONNXRuntime(t *testing.T) {
-	setting(t, "QAT_PYTHON")
+	testkit.Setting(t, "QAT_PYTHON")
 	models, folder := exportable(t), t.TempDir()
 	var paths []string
 	for _, m := range models {

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/internal/testkit"
 )
 
 // disputed matches the examples that ONNX Runtime fails too, and on which we side with it: the int8
@@ -21,7 +23,7 @@ var disputed = regexp.MustCompile(`qlinearmatmul_2D_int8|resize_downsample_scale
 func TestExamplesOfTheSpecification(t *testing.T) {
 	folder := t.TempDir()
 	args := append([]string{"-B", filepath.Join("testdata", "specification.py"), folder}, slices.Sorted(maps.Keys(operators))...)
-	output, err := exec.CommandContext(t.Context(), setting(t, "QAT_PYTHON"), args...).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), testkit.Setting(t, "QAT_PYTHON"), args...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	paths, imported := glob(t, folder, "*.onnx"), 0
 	for _, path := range paths {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -17,7 +18,7 @@ import (
 // all the memory which that ever took from the system, input and output included, can be counted.
 func TestWholeVolumeRunsInUnder2GB(t *testing.T) {
 	const childVariable = "QAT_TEST_VOLUME"
-	path := filepath.Join(setting(t, "QAT_SHARED"), "models", "meshnet3d", "model.onnx")
+	path := filepath.Join(testkit.Setting(t, "QAT_SHARED"), "models", "meshnet3d", "model.onnx")
 	kind := os.Getenv(childVariable)
 	if kind == "" {
 		for _, kind := range []string{"float", "int8"} {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
@@ -46,7 +47,7 @@ func TestAgreesWithTorchvision(t *testing.T) {
 				assert.Equal(t, want, got)
 			} else {
 				// JPEG allows decoders to differ by a level in each of luma and chroma: three in blue.
-				assert.InDeltaSlice(t, want, got, 3.5/255)
+				testkit.Close(t, want, got, 3.5/255)
 			}
 		})
 	}

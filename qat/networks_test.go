@@ -8,7 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/networks"
+	"github.com/qatkit/qatkit/internal/testkit/networks"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"

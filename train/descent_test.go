@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -144,7 +145,7 @@ func TestSchedulesMatchPyTorch(t *testing.T) {
 		var rates []float64
 		loop := train.Loop{Epochs: 5, Batch: 4, Schedule: schedule, Progress: func(p train.Progress) { rates = append(rates, p.Rate/0.01) }}
 		must(trainer(floatBars(), train.Options{Rate: 0.01}).Run(t.Context(), barSet(9, 0), loop))
-		require.InDeltaSlice(t, readDescent(t).Schedules[name], rates, 1e-12, name)
+		testkit.Close(t, readDescent(t).Schedules[name], rates, 1e-12, name)
 	}
 }
 
@@ -153,7 +154,7 @@ func TestWarmupRisesAndThenFollowsItsSchedule(t *testing.T) {
 	for step := range 6 {
 		rates = append(rates, train.Warmup(0.5, train.Cosine())(train.Clock{Step: step, Steps: 6}))
 	}
-	require.InDeltaSlice(t, []float64{0.25, 0.5, 0.75, 1, 0.75, 0.25}, rates, 1e-12)
+	testkit.Close(t, []float64{0.25, 0.5, 0.75, 1, 0.75, 0.25}, rates, 1e-12)
 }
 
 func TestLearnedScaleMovesByAShareOfItself(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
@@ -52,7 +53,7 @@ func waveTensor(phase int, shape ...int) *tensor.Dense { return dense(wave(shape
 // requireClose allows an error of a share of the largest value wanted.
 func requireClose(t *testing.T, want, got []float32, share float64, what string) {
 	t.Helper()
-	require.InDeltaSlice(t, want, got, share*float64(max(slices.Max(want), -slices.Min(want))), what)
+	testkit.Close(t, want, got, share*float64(max(slices.Max(want), -slices.Min(want))), what)
 }
 
 func param(g *graph.Graph, name string, values []float32, shape ...int) *graph.Node {

@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
@@ -174,7 +175,7 @@ func TestDropoutDropsItsShareAfreshAtEachStep(t *testing.T) {
 		}
 	}
 	require.InDelta(t, rate, dropped, 0.01)
-	require.InDeltaSlice(t, []float64{rate * rate, rate * rate, rate * rate}, []float64{twice, neighbours, distant}, 0.006)
+	testkit.Close(t, []float64{rate * rate, rate * rate, rate * rate}, []float64{twice, neighbours, distant}, 0.006)
 }
 
 // TestLargeLayersAgreeWithTheirSamples takes the paths that split work, which small references never reach.

@@ -17,6 +17,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
@@ -109,10 +110,7 @@ func TestEqualParametersTrainApart(t *testing.T) {
 
 // PyTorch's exporter stores the equal γ of an untrained network once.
 func TestEqualImportedParametersTrainApart(t *testing.T) {
-	zoo := os.Getenv("QAT_ZOO")
-	if zoo == "" {
-		t.Skip("QAT_ZOO is not set")
-	}
+	zoo := testkit.Setting(t, "QAT_ZOO")
 	g := must(onnx.Load(filepath.Join(zoo, "resnet18.onnx")))
 	distinct := func() (norms, values int) {
 		seen := map[string]bool{}
@@ -149,7 +147,7 @@ func TestAccumulatedBatchesEqualOneLargeBatch(t *testing.T) {
 	want := must(whole.Run(t.Context(), barSet(24, 0), train.Loop{Batch: 12}))
 	got := must(parts.Run(t.Context(), barSet(24, 0), train.Loop{Batch: 4, Accumulate: 3}))
 	require.Equal(t, 2, got.Steps)
-	require.InDeltaSlice(t, want.Losses, got.Losses, 1e-6)
+	testkit.Close(t, want.Losses, got.Losses, 1e-6)
 	requireClose(t, whole.Graph().Find("0.weight").Value.Floats, parts.Graph().Find("0.weight").Value.Floats, 1e-5, "weights")
 }
 

@@ -2,12 +2,12 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -55,10 +55,7 @@ func TestConvertCalibratesInOneCommand(t *testing.T) {
 }
 
 func TestCalibrationKeepsTheAccuracyOfFashionMNIST(t *testing.T) {
-	model, set := sharedFile(t, "models", "fashion", "fashion.onnx"), os.Getenv("QAT_FASHION")
-	if set == "" {
-		t.Skip("QAT_FASHION is not set")
-	}
+	model, set := sharedFile(t, "models", "fashion", "fashion.onnx"), testkit.Setting(t, "QAT_FASHION")
 	t.Chdir(t.TempDir())
 	succeeds(t, "convert -o int8", model, "--calibrate", set)
 	type score struct{ Accuracy, Samples float64 }
@@ -109,7 +106,7 @@ func TestFloatTypesStayCloseToTheModel(t *testing.T) {
 	for dtype, tolerance := range map[string]float64{"f32": 0, "f16": 0.02, "bf16": 0.2} {
 		succeeds(t, "convert model.onnx -o out --dtype "+dtype)
 		succeeds(t, "run out --input x.npy -o got.npz")
-		require.InDeltaSlice(t, want, arraysOf(t, "got.npz")["scores"].Floats, tolerance, dtype)
+		testkit.Close(t, want, arraysOf(t, "got.npz")["scores"].Floats, tolerance, dtype)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/qat"
 )
@@ -118,10 +119,7 @@ func requireSameFiles(t *testing.T, want, got string) {
 // sharedFile skips the test unless QAT_SHARED names the folder of public models and test cases.
 func sharedFile(t *testing.T, path ...string) string {
 	t.Helper()
-	folder := os.Getenv("QAT_SHARED")
-	if folder == "" {
-		t.Skip("QAT_SHARED is not set")
-	}
+	folder := testkit.Setting(t, "QAT_SHARED")
 	return filepath.Join(folder, filepath.Join(path...))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/testkit"
 )
 
 type logRecord struct {
@@ -118,7 +119,7 @@ func TestMetricsLog(t *testing.T) {
 		require.Positive(t, record.Norm)
 		means[i/4] += record.Loss / 4
 	}
-	require.InDeltaSlice(t, means, r.Losses, 1e-9)
+	testkit.Close(t, means, r.Losses, 1e-9)
 }
 
 func TestKeepBest(t *testing.T) {

@@ -17,7 +17,8 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/examples/internal/mnist"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
 )
@@ -31,9 +32,7 @@ func must[T any](value T, err error) T {
 }
 
 func TestMNIST(t *testing.T) {
-	if os.Getenv("QAT_MNIST") == "" {
-		t.Skip("set QAT_MNIST=1 to download MNIST and train on it, which takes a few minutes")
-	}
+	testkit.Setting(t, "QAT_MNIST") // since it downloads MNIST and trains for a minute
 	digits, test, err := mnist.Load(t.Context(), "")
 	require.NoError(t, err)
 	require.Equal(t, 10_000, test.Len())

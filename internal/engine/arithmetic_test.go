@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/kerneltest"
-	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
+	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )

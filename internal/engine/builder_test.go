@@ -10,7 +10,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )

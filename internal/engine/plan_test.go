@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/internal/testkit/reference"
 )
 
 // kernelsOf lists the kernel of each layer of a model on the portable set, with "layer" for that of a weighted one.

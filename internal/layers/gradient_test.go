@@ -14,6 +14,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -143,7 +144,7 @@ func TestFusedStepMatchesPyTorch(t *testing.T) {
 				case got[key] == nil:
 					continue
 				}
-				assert.InDeltaSlice(t, values, got[key], tolerance(key, values), key)
+				testkit.Close(t, values, got[key], tolerance(key, values), key)
 			}
 		})
 	}
@@ -157,12 +158,12 @@ func TestZeroAndNegativeGamma(t *testing.T) {
 		g := fusedLayer(values, shape, []int{2, 1, 1, 1}, nil, sx, sw, sy)
 		s := open(t, g, shape...)
 		y := s.step(x, dy)
-		assert.InDeltaSlice(t, []float32{0.5, 1, 0.5, -1}, y, float64(sy.Scales[0]))
+		testkit.Close(t, []float32{0.5, 1, 0.5, -1}, y, float64(sy.Scales[0]))
 		assert.InDelta(t, -4, s.gradient("gamma")[0], 1e-3, "Σ dy·x̂, with x̂ = [−1, 1]")
 
 		freezeAll(g)
 		y = s.step(x, dy)
-		assert.InDeltaSlice(t, []float32{0.5, 0.5}, []float32{y[0], y[2]}, float64(sy.Scales[0]))
+		testkit.Close(t, []float32{0.5, 0.5}, []float32{y[0], y[2]}, float64(sy.Scales[0]))
 		// The running mean is now 0.2 and the variance 1.1.
 		assert.InDelta(t, (1*(1-0.2)-3*(3-0.2))/math.Sqrt(1.1), s.gradient("gamma")[0], 0.02)
 		for _, p := range s.Params() {
@@ -235,5 +236,5 @@ func TestWeightsInOtherRolesGetTheirGradients(t *testing.T) {
 	s := open(t, g, 2, 4)
 	compareWithDifferences(t, s)
 	input, _ := s.randomBatch(1)
-	assert.InDeltaSlice(t, s.converted(input), s.forward(layers.Evaluation, input), 1e-4)
+	testkit.Close(t, s.converted(input), s.forward(layers.Evaluation, input), 1e-4)
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/layers"
-	"github.com/qatkit/qatkit/internal/networks"
-	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/internal/testkit/networks"
+	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -80,7 +81,7 @@ func TestFloatEvaluationMatchesTheConvertedModel(t *testing.T) {
 		s := open(t, traced(t, model.build(), model.shape...), model.shape...)
 		s.descend(1)
 		x, _ := s.randomBatch(2)
-		assert.InDeltaSlice(t, s.converted(x), s.forward(layers.Evaluation, x), 1e-4, name)
+		testkit.Close(t, s.converted(x), s.forward(layers.Evaluation, x), 1e-4, name)
 	}
 }
 
@@ -93,7 +94,7 @@ func TestFloatLayersTrainAmongQuantizedOnes(t *testing.T) {
 		assert.Positive(t, slices.Max(s.gradient(name)), name)
 	}
 	x, _ := s.randomBatch(2)
-	assert.InDeltaSlice(t, s.converted(x), s.forward(layers.Evaluation, x), 0.05)
+	testkit.Close(t, s.converted(x), s.forward(layers.Evaluation, x), 0.05)
 }
 
 func TestEvaluationChangesNoState(t *testing.T) {

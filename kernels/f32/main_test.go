@@ -3,7 +3,7 @@ package f32
 import (
 	"testing"
 
-	"github.com/qatkit/qatkit/internal/kerneltest"
+	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tile"

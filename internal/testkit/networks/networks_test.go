@@ -9,8 +9,9 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/networks"
-	"github.com/qatkit/qatkit/internal/reference"
+	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/internal/testkit/networks"
+	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -79,7 +80,7 @@ func TestLazyAndConvertedNetworksAgree(t *testing.T) {
 			require.NoError(t, err)
 			want, err := reference.Run(g, map[string]reference.Value{"x": reference.Of(x, c.input...)})
 			require.NoError(t, err)
-			assert.InDeltaSlice(t, want["y"].Floats(), lazy[0].Float32s(), 1e-5)
+			testkit.Close(t, want["y"].Floats(), lazy[0].Float32s(), 1e-5)
 		})
 	}
 }

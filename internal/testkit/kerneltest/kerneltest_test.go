@@ -38,7 +38,7 @@ func TestWatchNamesTheKernelThatNeverRan(t *testing.T) {
 	var w watch
 	w.add(reflect.ValueOf([]any{&table, nil}))
 	require.Equal(t, 6, table.direct(3))
-	require.Equal(t, []string{"github.com/qatkit/qatkit/internal/kerneltest.negate"}, w.skipped())
+	require.Equal(t, []string{"github.com/qatkit/qatkit/internal/testkit/kerneltest.negate"}, w.skipped())
 	require.Equal(t, -3, table.nested[0].run(3))
 	require.Empty(t, w.skipped())
 }
