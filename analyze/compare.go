@@ -1,7 +1,6 @@
 package analyze
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +8,8 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-)
-
-const (
-	maxCompareBatch = 64
-	// compareElements bounds the reference's values for one batch, which are all held at once.
-	compareElements = 16 << 20
+	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // CompareOptions says how Compare goes over the data.
@@ -73,34 +68,27 @@ func Compare(ctx context.Context, reference, other *graph.Graph, set data.Set, o
 	}
 	c := comparer{layers: map[string]*layerTally{}}
 	var err error
-	if c.reference, err = newSubject("the first model", reference, options.Threads); err != nil {
+	if c.reference, err = newSubject("the first model", reference, reference, options.Threads); err != nil {
 		return nil, err
 	}
-	if c.other, err = newSubject("the second model", other, options.Threads); err != nil {
+	if c.other, err = newSubject("the second model", other, reference, options.Threads); err != nil {
 		return nil, err
 	}
-	if set, err = data.Match(set, c.reference.graph); err != nil {
+	set, size, err := runner.Match(set, c.reference.Graph, options.Batch)
+	if err != nil {
 		return nil, err
 	}
-	if err := c.pair(); err != nil {
-		return nil, err
-	}
-	size := cmp.Or(options.Batch, min(c.reference.batchFor(set), c.other.batchFor(set)))
-	var batch data.Batch
-	var indices []int
-	for first := 0; first < set.Len(); first += size {
-		indices = indices[:0]
-		for i := range min(size, set.Len()-first) {
-			indices = append(indices, first+i)
+	c.pair()
+	samples := 0
+	for batch, err := range runner.Batches(set, runner.Count(set.Len()), size) {
+		if err == nil {
+			err = c.add(ctx, batch.Inputs)
 		}
-		if err := batch.Gather(set, indices); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		if err := c.add(ctx, batch.Inputs); err != nil {
-			return nil, err
-		}
-		if options.Progress != nil {
-			options.Progress(first + len(indices))
+		if samples = min(samples+size, set.Len()); options.Progress != nil {
+			options.Progress(samples)
 		}
 	}
 	return c.result(set.Len()), nil
@@ -113,25 +101,22 @@ type comparer struct {
 	layers  map[string]*layerTally
 	order   []*layerTally
 	outputs []OutputDifference
-	scratch held
+	scratch data.Array
 }
 
 type layerTally struct {
 	LayerDifference
 	reference, other *graph.Node
-	want             held
+	want             data.Array
 	values, clipped  int64
 }
 
-func (c *comparer) pair() error {
+func (c *comparer) pair() {
 	a, b := c.reference, c.other
-	if err := b.follow(a); err != nil {
-		return err
-	}
-	for _, port := range a.engine.Outputs() {
+	for _, port := range a.Graph.Outputs {
 		c.outputs = append(c.outputs, OutputDifference{Name: port.Name})
 	}
-	for _, n := range b.graph.Nodes {
+	for _, n := range b.Graph.Nodes {
 		name := valueName(n)
 		if twin := a.values[name]; twin != nil && b.values[name] == n {
 			layer := &layerTally{LayerDifference: LayerDifference{Name: name, Kind: n.Kind()}, reference: twin, other: n}
@@ -141,7 +126,6 @@ func (c *comparer) pair() error {
 			c.layers[name], c.order = layer, append(c.order, layer)
 		}
 	}
-	return nil
 }
 
 // pairNames gives, for each of the second model's names, its place among those of the first.
@@ -152,23 +136,23 @@ func pairNames(what string, second, first []string) ([]int, error) {
 	places := make([]int, len(second))
 	for i, name := range second {
 		if places[i] = slices.Index(first, name); places[i] < 0 {
-			return count(len(second)), nil
+			return runner.Count(len(second)), nil
 		}
 	}
 	return places, nil
 }
 
 func (c *comparer) add(ctx context.Context, inputs []data.Array) error {
-	err := c.reference.tap(ctx, inputs, func(n *graph.Node) *held {
+	want, err := c.reference.run(ctx, inputs, func(n *graph.Node) *data.Array {
 		if layer := c.layers[valueName(n)]; layer != nil && layer.reference == n {
 			return &layer.want
 		}
 		return nil
-	}, nil)
+	}, func(*graph.Node) {})
 	if err != nil {
 		return err
 	}
-	err = c.other.tap(ctx, inputs, func(n *graph.Node) *held {
+	got, err := c.other.run(ctx, inputs, func(n *graph.Node) *data.Array {
 		if layer := c.layers[valueName(n)]; layer != nil && layer.other == n {
 			return &c.scratch
 		}
@@ -177,40 +161,40 @@ func (c *comparer) add(ctx context.Context, inputs []data.Array) error {
 	if err != nil {
 		return err
 	}
-	for i, place := range c.other.outputs {
-		if err := c.outputs[place].add(&c.reference.results[place], &c.other.results[i]); err != nil {
+	for i := range c.outputs {
+		if err := c.outputs[i].add(&want[i], &got[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *layerTally) add(got *held) {
-	if !slices.Equal(l.want.shape, got.shape) {
+func (l *layerTally) add(got *data.Array) {
+	if !slices.Equal(l.want.Shape, got.Shape) {
 		return
 	}
 	// A ReLU that is fused into the layer in one model may come after it in the other.
 	for _, n := range []*graph.Node{l.reference, l.other} {
-		if n.Codes == nil && n.Clip != nil {
-			clamp(l.want.values, n.Clip)
-			clamp(got.values, n.Clip)
+		if n.Type().IsFloat() && n.Clip != nil {
+			clamp(l.want.Floats, n.Clip)
+			clamp(got.Floats, n.Clip)
 		}
 	}
-	l.Difference.add(l.want.values, got.values)
-	widen(&l.Range, l.want.values)
-	l.values += int64(len(got.values))
-	l.clipped += countBeyond(l.want.values, l.other.Codes) + countBeyond(got.values, l.reference.Codes)
+	l.Difference.add(l.want.Floats, got.Floats)
+	widen(&l.Range, l.want.Floats)
+	l.values += int64(len(got.Floats))
+	l.clipped += countBeyond(l.want.Floats, l.other.Codes) + countBeyond(got.Floats, l.reference.Codes)
 }
 
-func (o *OutputDifference) add(want, got *held) error {
-	if !slices.Equal(want.shape, got.shape) {
-		return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", o.Name, want.shape, got.shape)
+func (o *OutputDifference) add(want, got *data.Array) error {
+	if !slices.Equal(want.Shape, got.Shape) {
+		return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", o.Name, want.Shape, got.Shape)
 	}
-	o.Difference.add(want.values, got.values)
-	expected := want.predictions()
-	o.Predictions += len(expected)
-	for i, class := range got.predictions() {
-		if class != expected[i] {
+	o.Difference.add(want.Floats, got.Floats)
+	expected, found := scores.Of(want.Floats, want.Shape), scores.Of(got.Floats, got.Shape)
+	o.Predictions += expected.Positions()
+	for i := range expected.Positions() {
+		if found.Best(i) != expected.Best(i) {
 			o.Changed++
 		}
 	}

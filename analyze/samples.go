@@ -8,9 +8,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
@@ -36,7 +36,7 @@ type samples struct {
 // batch holds samples, and the float model's outputs for them.
 type batch struct {
 	data.Batch
-	want []held
+	want []data.Array
 }
 
 func newSamples(float *graph.Graph, set data.Set, few, threads int) (s *samples, err error) {
@@ -44,16 +44,17 @@ func newSamples(float *graph.Graph, set data.Set, few, threads int) (s *samples,
 		return nil, errors.New("the data has no samples")
 	}
 	s = &samples{threads: threads, kept: map[int]*batch{}, room: keptElements}
-	if s.reference, err = newSubject("the float model", float, threads); err != nil {
+	if s.reference, err = newSubject("the float model", float, float, threads); err != nil {
 		return nil, err
 	}
-	if s.set, err = data.Match(set, s.reference.graph); err != nil {
+	var size int
+	if s.set, size, err = runner.Match(set, s.reference.Graph, 0); err != nil {
 		return nil, err
 	}
 	few = min(few, set.Len())
 	s.total = min(few*scoreFactor, set.Len())
 	// At random, since the first samples of a sorted set would all be of one class.
-	picks, size := rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:s.total], s.reference.batchFor(s.set)
+	picks := rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:s.total]
 	s.batches = slices.Collect(slices.Chunk(picks[:few], size))
 	s.fewBatches = len(s.batches)
 	s.batches = slices.AppendSeq(s.batches, slices.Chunk(picks[few:], size))
@@ -69,7 +70,7 @@ func (s *samples) batch(ctx context.Context, i int) (b *batch, err error) {
 	if err := b.Gather(s.set, s.batches[i]); err != nil {
 		return nil, err
 	}
-	if b.want, err = s.reference.run(ctx, b.Inputs); err != nil {
+	if b.want, err = s.reference.run(ctx, b.Inputs, nil, nil); err != nil {
 		return nil, err
 	}
 	elements := 0
@@ -77,10 +78,11 @@ func (s *samples) batch(ctx context.Context, i int) (b *batch, err error) {
 		elements += len(a.Floats)
 	}
 	for j, output := range b.want {
-		if slices.ContainsFunc(output.values, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
-			return nil, fmt.Errorf("the float model's output %q is not finite; check its weights and the data", s.reference.graph.Outputs[j].Name)
+		if slices.ContainsFunc(output.Floats, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
+			return nil, fmt.Errorf("the float model's output %q is not finite; check its weights and the data", s.reference.Graph.Outputs[j].Name)
 		}
-		elements += len(output.values)
+		b.want[j].Shape, b.want[j].Floats = slices.Clone(output.Shape), slices.Clone(output.Floats)
+		elements += len(output.Floats)
 	}
 	if elements <= s.room {
 		s.kept[i], s.room = b, s.room-elements
@@ -88,41 +90,19 @@ func (s *samples) batch(ctx context.Context, i int) (b *batch, err error) {
 	return b, nil
 }
 
-func (s *samples) calibration(ctx context.Context) convert.Batches {
-	return func(yield func([]convert.Input, error) bool) {
-		for i := range s.fewBatches {
-			b, err := s.batch(ctx, i)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			var inputs []convert.Input
-			for _, a := range b.Inputs {
-				inputs = append(inputs, convert.Input{Name: a.Name, Shape: a.Shape, Floats: a.Floats})
-			}
-			if !yield(inputs, nil) {
-				return
-			}
-		}
-	}
-}
-
 // score runs a model on that many of the batches.
 func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point, error) {
-	model, err := newSubject("the quantized model", g, s.threads)
+	model, err := newSubject("the quantized model", g, s.reference.Graph, s.threads)
 	if err != nil {
 		return Point{}, err
 	}
-	if err := model.follow(s.reference); err != nil {
-		return Point{}, err
-	}
-	t := newTally(s.reference.graph)
+	t := newTally(s.reference.Graph)
 	for i := range batches {
 		b, err := s.batch(ctx, i)
 		if err != nil {
 			return Point{}, err
 		}
-		got, err := model.run(ctx, b.Inputs)
+		got, err := model.run(ctx, b.Inputs, nil, nil)
 		if err != nil {
 			return Point{}, err
 		}
@@ -130,7 +110,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 			return Point{}, err
 		}
 	}
-	return t.point(parameterBytes(model.graph), s.byValues)
+	return t.point(parameterBytes(model.Graph), s.byValues)
 }
 
 func parameterBytes(converted *graph.Graph) (bytes int64) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // tally adds up the quality of a model's outputs.
@@ -14,8 +15,7 @@ type tally []outputTally
 
 type outputTally struct {
 	OutputDifference
-	// softmax is set if the values are probabilities already.
-	softmax         bool
+	kind            scores.Kind
 	labels, correct int
 	// distance is the sum of squared Hellinger distances, if the output has labels.
 	distance float64
@@ -23,12 +23,12 @@ type outputTally struct {
 
 func newTally(float *graph.Graph) (t tally) {
 	for _, out := range float.Outputs {
-		t = append(t, outputTally{OutputDifference: OutputDifference{Name: out.Name}, softmax: out.Node.Op == graph.Softmax})
+		t = append(t, outputTally{OutputDifference: OutputDifference{Name: out.Name}, kind: scores.KindOf(out.Node)})
 	}
 	return t
 }
 
-func (t tally) add(b *batch, got []held) error {
+func (t tally) add(b *batch, got []data.Array) error {
 	for i := range t {
 		if err := t[i].add(&b.want[i], &got[i]); err != nil {
 			return err
@@ -45,12 +45,12 @@ func (t tally) add(b *batch, got []held) error {
 }
 
 // addLabels leaves out negative labels, and integers that are not one for each prediction.
-func (o *outputTally) addLabels(target data.Array, want, got *held) error {
-	picks := got.predictions()
-	if len(picks) != len(target.Floats) {
+func (o *outputTally) addLabels(target data.Array, want, got *data.Array) error {
+	expected, found := scores.Of(want.Floats, want.Shape), scores.Of(got.Floats, got.Shape)
+	if found.Positions() != len(target.Floats) {
 		return nil
 	}
-	classes, places := got.shape[1], graph.Elements(got.shape[2:])
+	classes := found.Classes
 	p, q := make([]float64, classes), make([]float64, classes)
 	for i, label := range target.Floats {
 		if label >= float32(classes) {
@@ -59,36 +59,22 @@ func (o *outputTally) addLabels(target data.Array, want, got *held) error {
 		if label < 0 {
 			continue
 		}
-		if o.labels++; int(label) == picks[i] {
+		if o.labels++; int(label) == found.Best(i) {
 			o.correct++
 		}
-		first := i/places*classes*places + i%places
-		o.probabilities(p, want.values[first:], places)
-		o.probabilities(q, got.values[first:], places)
+		expected.LogSoftmax(p, i, o.kind, 1)
+		found.LogSoftmax(q, i, o.kind, 1)
 		o.distance += squaredHellinger(p, q)
 	}
 	return nil
 }
 
-// probabilities fills dst from scores that are stride apart.
-func (o *outputTally) probabilities(dst []float64, scores []float32, stride int) {
-	highest, sum := float64(scores[stride*pick(scores, len(dst), stride)]), 0.0
-	for class := range dst {
-		if dst[class] = float64(scores[class*stride]); !o.softmax {
-			dst[class] = math.Exp(dst[class] - highest)
-		}
-		sum += dst[class]
-	}
-	for class := range dst {
-		dst[class] /= sum
-	}
-}
-
-// squaredHellinger is from 0 to 1. Unlike the error of logits, it ignores classes that are out of the
-// running; unlike the Kullback-Leibler divergence, it lets no single sample outweigh the others.
+// squaredHellinger takes logarithms, and is from 0 to 1. Unlike the error of logits, it ignores classes
+// that are out of the running; unlike the Kullback-Leibler divergence, it lets no single sample
+// outweigh the others.
 func squaredHellinger(p, q []float64) (sum float64) {
 	for class := range p {
-		apart := math.Sqrt(p[class]) - math.Sqrt(q[class])
+		apart := math.Exp(p[class]/2) - math.Exp(q[class]/2)
 		sum += apart * apart / 2
 	}
 	if math.IsNaN(sum) {

@@ -83,28 +83,3 @@ func widen(b *graph.Bounds, values []float32) {
 		}
 	}
 }
-
-// predictions gives the class that each place picks along axis 1, or nil if there are not several.
-func (h *held) predictions() (picks []int) {
-	if len(h.shape) < 2 || h.shape[1] < 2 {
-		return nil
-	}
-	classes, places := h.shape[1], graph.Elements(h.shape[2:])
-	for sample := 0; sample < len(h.values); sample += classes * places {
-		for i := sample; i < sample+places; i++ {
-			picks = append(picks, pick(h.values[i:], classes, places))
-		}
-	}
-	return picks
-}
-
-// pick gives the first class with the highest score, of scores that are stride apart.
-func pick(scores []float32, classes, stride int) int {
-	best := 0
-	for class := 1; class < classes; class++ {
-		if scores[class*stride] > scores[best*stride] {
-			best = class
-		}
-	}
-	return best
-}

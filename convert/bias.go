@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
 
@@ -72,7 +72,7 @@ func correctBiases(g *graph.Graph, means map[*graph.Node]*channelMeans) error {
 func meanErrors(n *graph.Node, m *channelMeans, sx float32) (shifts, gains []float32, err error) {
 	param, observe := lowering.Weights(n)
 	weights, shape := param.Value.Floats, param.Value.Shape
-	var f fused.Folding
+	var f fold.Folding
 	if err := f.Fold(n, shape[0]); err != nil {
 		return nil, nil, err
 	}

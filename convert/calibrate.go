@@ -10,9 +10,9 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
-	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -152,11 +152,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 			return nil, w.value.Wrap(err)
 		}
 	}
-	isa, err := kernels.DefaultISA()
-	if err != nil {
-		return nil, err
-	}
-	c.engine, err = engine.New(float, engine.Options{ISA: isa, Threads: options.Threads})
+	c.engine, err = engine.Fastest(float, engine.Options{Threads: options.Threads})
 	return c, err
 }
 
@@ -185,7 +181,7 @@ func floatForm(g *graph.Graph, watches []watch) (*graph.Graph, []*graph.Node, er
 }
 
 func (c *calibrator) run(ctx context.Context, batch []Input) error {
-	inputs := make([]engine.Tensor, len(c.inputs))
+	inputs, shapes := make([]engine.Tensor, len(c.inputs)), make([][]int, len(c.inputs))
 	for i, n := range c.inputs {
 		at := slices.IndexFunc(batch, func(in Input) bool {
 			return in.Name == n.Name || in.Name == "" && len(batch) == 1 && len(c.inputs) == 1
@@ -193,7 +189,7 @@ func (c *calibrator) run(ctx context.Context, batch []Input) error {
 		if at < 0 {
 			return fmt.Errorf("the batch has no input %q", n.Name)
 		}
-		inputs[i] = engine.Tensor{Shape: batch[at].Shape, Floats: batch[at].Floats}
+		inputs[i], shapes[i] = engine.Tensor{Shape: batch[at].Shape, Floats: batch[at].Floats}, batch[at].Shape
 	}
 	err := c.engine.Tap(ctx, inputs, func(node string, value engine.Tensor) error {
 		for _, w := range c.watches[node] {
@@ -203,31 +199,9 @@ func (c *calibrator) run(ctx context.Context, batch []Input) error {
 		}
 		return nil
 	})
-	if err == nil {
-		c.rememberShapes(inputs)
+	if err == nil && !c.started {
+		geometry.Remember(c.graph, shapes)
+		c.started = true
 	}
 	return err
-}
-
-// rememberShapes makes the shapes of the first batch the nominal ones, with the batch size that the
-// model had, or 1. A model that does not take that size keeps the batch's.
-func (c *calibrator) rememberShapes(inputs []engine.Tensor) {
-	if c.started {
-		return
-	}
-	c.started = true
-	shapes := map[string][]int{}
-	for i, n := range c.inputs {
-		shape := slices.Clone(inputs[i].Shape)
-		if len(shape) > 0 {
-			shape[0] = slices.Concat(n.Dims, []int{1})[0]
-		}
-		shapes[n.Name] = shape
-	}
-	_, err := c.graph.Shapes(shapes)
-	for i, n := range c.inputs {
-		if n.Dims = shapes[n.Name]; err != nil {
-			n.Dims = slices.Clone(inputs[i].Shape)
-		}
-	}
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fusion"
+	"github.com/qatkit/qatkit/internal/lowering"
 )
 
 // Options says how to convert. The zero value quantizes what was prepared, and no more.
@@ -55,7 +55,7 @@ func (o Options) passes() []graph.Pass {
 }
 
 func (o Options) check(g *graph.Graph) error {
-	quantized := func(n *graph.Node) bool { return n.Codes != nil || n.Op == graph.Observe && !o.Unquantized }
+	quantized := func(n *graph.Node) bool { return n.Type().IsCodes() || n.Op == graph.Observe && !o.Unquantized }
 	switch {
 	case o.DType == graph.I8 && !slices.ContainsFunc(g.Nodes, quantized):
 		return errors.New("the model is float, so it has no scales for int8: prepare it, then calibrate or train it")
@@ -79,7 +79,7 @@ func bypass(op graph.Op) func(*graph.Graph) error {
 }
 
 func fuse(g *graph.Graph) error {
-	_, err := fusion.Fuse(g)
+	_, err := lowering.Fuse(g)
 	return err
 }
 

@@ -1,16 +1,14 @@
 package convert
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
-	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/half"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
@@ -26,11 +24,11 @@ func foldFloats(g *graph.Graph) error {
 			return n, nil
 		case n.Op == graph.BatchNorm:
 			err = foldNorm(n)
-		case n.Op.Weighted() && n.Inputs[graph.SlotX].Codes == nil:
+		case n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsFloat():
 			err = foldLayer(n)
 		}
 		if err == nil && !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in != nil && in.Op != graph.Param }) {
-			err = foldConstant(n)
+			err = engine.Fold(n, engine.Options{Threads: 1}) // on the portable kernels, which every CPU has
 		}
 		return n, err
 	})
@@ -61,7 +59,7 @@ func foldLayer(n *graph.Node) error {
 		return errors.New("its weights and bias must be constants, with two axes or more for the weights; they cannot depend on an input")
 	}
 	if n.Normalizes() {
-		var f fused.Folding
+		var f fold.Folding
 		shape := weights.Value.Shape
 		if err := f.Fold(n, shape[0]); err != nil {
 			return err
@@ -81,37 +79,6 @@ func foldLayer(n *graph.Node) error {
 
 func param(owner *graph.Node, name string, value *graph.Tensor) *graph.Node {
 	return &graph.Node{Name: owner.Name + "." + name, Op: graph.Param, Value: value}
-}
-
-// foldConstant makes a Param of a node whose operands all are. It runs the portable kernels, so that
-// the result does not depend on the instructions that this CPU has.
-func foldConstant(n *graph.Node) error {
-	alone := &graph.Graph{Stage: graph.Converted}
-	step := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Inputs: make([]*graph.Node, len(n.Inputs))}
-	var inputs []engine.Tensor
-	for slot, in := range n.Inputs {
-		if in == nil {
-			continue
-		}
-		operand := &graph.Node{Name: n.Name + "." + strconv.Itoa(slot), Op: graph.Param, Value: in.Value, Codes: in.Codes}
-		if slot < len(n.Activations()) {
-			operand.Op, operand.Value = graph.Input, nil
-			inputs = append(inputs, engine.Tensor{Shape: in.Value.Shape, Floats: in.Value.Floats, Uint8s: in.Value.Uint8s})
-		}
-		step.Inputs[slot] = alone.Add(operand)
-	}
-	alone.Outputs = []graph.Output{{Name: n.Name, Node: alone.Add(step)}}
-	e, err := engine.New(alone, engine.Options{Threads: 1})
-	if err != nil {
-		return err
-	}
-	result := make([]engine.Tensor, 1)
-	if err := e.Run(context.Background(), result, inputs); err != nil {
-		return err
-	}
-	value := &graph.Tensor{DType: e.Outputs()[0].Type, Shape: result[0].Shape, Floats: result[0].Floats, Uint8s: result[0].Uint8s}
-	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: value, Codes: n.Codes}
-	return nil
 }
 
 var roundings = map[graph.DType]func(float32) float32{

@@ -11,15 +11,14 @@ import (
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
-	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )
 
 // Module is one quantized layer that runs alone, with its batch norm folded in. It gives the same
 // bits as it does inside the converted model, and is safe for concurrent use.
 //
-// Its constructors take a prepared graph that has been trained or calibrated, and the name of the
-// layer, which may be empty if there is only one.
+// Its constructors take a converted graph, or a prepared one that has been trained or calibrated, and
+// the name of the layer, which may be empty if there is only one.
 type Module struct {
 	layer         *graph.Node
 	floats, codes *engine.Engine
@@ -69,13 +68,18 @@ func newModule(g *graph.Graph, name string, rank int, clips bool) (*Module, erro
 	if n.Window != nil {
 		has = len(n.Window.Size)
 	}
-	if is, want := moduleType(has, n.Clip != nil), moduleType(rank, clips); is != want {
+	// A converted layer has only its range to show a ReLU, and may have that range without one.
+	rectifies := n.Clip != nil || clips && strings.Contains(n.Module(), "ReLU")
+	if is, want := moduleType(has, rectifies), moduleType(rank, clips); is != want {
 		return nil, n.Wrap(fmt.Errorf("it is a %s, not a %s", is, want))
 	}
-	chain, err := lowerAlone(g, n)
-	if err != nil {
-		return nil, n.Wrap(err)
+	if g, err = Graph(g, Options{}); err != nil {
+		return nil, err
 	}
+	if n, err = findLayer(g, n.Name); err != nil {
+		return nil, err
+	}
+	chain := alone(n)
 	m := &Module{layer: chain[len(chain)-1]}
 	if m.codes, err = compile(chain); err != nil {
 		return nil, err
@@ -83,7 +87,7 @@ func newModule(g *graph.Graph, name string, rank int, clips bool) (*Module, erro
 	// The engine has copied the chain, whose input can now become the quantizer of a float one.
 	x := &graph.Node{Name: "x", Op: graph.Input}
 	chain[0].Name, chain[0].Op, chain[0].Inputs = "x.codes", graph.Quantize, []*graph.Node{x}
-	if chain = slices.Insert(chain, 0, x); m.layer.Codes != nil {
+	if chain = slices.Insert(chain, 0, x); m.layer.Type().IsCodes() {
 		chain = append(chain, dequantize(m.layer))
 	}
 	m.floats, err = compile(chain)
@@ -94,7 +98,7 @@ func findLayer(g *graph.Graph, name string) (*graph.Node, error) {
 	var layers []*graph.Node
 	var names []string
 	for _, n := range g.Nodes {
-		if weights, _ := lowering.Weights(n); weights != nil {
+		if lowering.Quantized(n) {
 			layers, names = append(layers, n), append(names, n.Name)
 		}
 	}
@@ -102,7 +106,7 @@ func findLayer(g *graph.Graph, name string) (*graph.Node, error) {
 	case at >= 0:
 		return layers[at], nil
 	case len(layers) == 0:
-		return nil, errors.New("the model has no layer with observed weights; give a prepared one")
+		return nil, errors.New("the model has no quantized layer; give a prepared or a converted one")
 	case name == "" && len(layers) == 1:
 		return layers[0], nil
 	default:
@@ -110,47 +114,25 @@ func findLayer(g *graph.Graph, name string) (*graph.Node, error) {
 	}
 }
 
-// lowerAlone gives the nodes of the integer layer, in order, from an input of codes. The padding of
-// a layer that does not pad with zeros is a node of its own, named below the layer.
-func lowerAlone(g *graph.Graph, n *graph.Node) ([]*graph.Node, error) {
-	plan, err := lowering.Analyze(g)
-	if err != nil {
-		return nil, err
-	}
-	steps := []*graph.Node{n}
+// alone gives the nodes of an integer layer, in order, from an input of codes. The padding of a layer
+// that does not pad with zeros is a node of its own, named below the layer.
+func alone(n *graph.Node) []*graph.Node {
+	chain := append(slices.DeleteFunc(slices.Clone(n.Inputs[1:]), func(in *graph.Node) bool { return in == nil }), n)
+	first := n
 	if pad := n.Inputs[graph.SlotX]; pad.Op == graph.Pad && strings.HasPrefix(pad.Name, unnumbered(n.Name)+".") {
-		steps = []*graph.Node{pad, n}
+		first, chain = pad, slices.Insert(chain, 0, pad)
 	}
-	in, err := plan.Codes(steps[0].Inputs[graph.SlotX])
-	if err != nil {
-		return nil, err
-	}
-	chain := []*graph.Node{{Name: "x", Op: graph.Input, Codes: &in}}
-	for _, step := range steps {
-		out, err := codesOf(plan, step)
-		if err != nil {
-			return nil, err
-		}
-		lowered, err := lowering.On(step, chain[len(chain)-1:], out)
-		if err != nil {
-			return nil, err
-		}
-		chain = append(append(chain, lowered.Inputs[1:]...), lowered)
-	}
-	return chain, nil
+	first.Inputs[graph.SlotX] = &graph.Node{Name: "x", Op: graph.Input, Codes: first.Inputs[graph.SlotX].Codes}
+	return slices.Insert(chain, 0, first.Inputs[graph.SlotX])
 }
 
 func compile(chain []*graph.Node) (*engine.Engine, error) {
-	isa, err := kernels.DefaultISA()
-	if err != nil {
-		return nil, err
-	}
 	names := naming.Set{}
 	for _, n := range chain {
 		n.Name = names.Claim(n.Name)
 	}
 	g := &graph.Graph{Stage: graph.Converted, Nodes: chain, Outputs: []graph.Output{{Name: "y", Node: chain[len(chain)-1]}}}
-	return engine.New(g, engine.Options{ISA: isa})
+	return engine.Fastest(g, engine.Options{})
 }
 
 // Input gives the meaning of the codes that the layer takes.
@@ -158,7 +140,7 @@ func (m *Module) Input() quant.Params { return *m.codes.Inputs()[0].Codes }
 
 // Output gives the meaning of the codes that the layer gives. A last layer gives floats, and has none.
 func (m *Module) Output() (codes quant.Params, has bool) {
-	if m.layer.Codes == nil {
+	if m.layer.Type().IsFloat() {
 		return quant.Params{}, false
 	}
 	return *m.layer.Codes, true
@@ -168,7 +150,15 @@ func (m *Module) Output() (codes quant.Params, has bool) {
 func (m *Module) Weight() *graph.Tensor { return m.layer.Inputs[graph.SlotWeight].Value.Clone() }
 
 // Bias gives a copy of the folded bias, whose scale is that of the input times that of the weights.
-func (m *Module) Bias() []int32 { return slices.Clone(m.layer.Inputs[graph.SlotBias].Value.Int32s) }
+func (m *Module) Bias() []int32 {
+	if bias := m.layer.Input(graph.SlotBias); bias != nil {
+		return slices.Clone(bias.Value.Int32s)
+	}
+	return make([]int32, m.layer.Inputs[graph.SlotWeight].Value.Shape[0])
+}
+
+// String names the module, as "QuantizedConvReLU2d".
+func (m *Module) String() string { return m.layer.Module() }
 
 // Run quantizes x, which is channels-first, applies the layer, and gives the result as floats.
 func (m *Module) Run(x []float32, shape ...int) (y []float32, yShape []int, err error) {
@@ -181,7 +171,7 @@ func (m *Module) Run(x []float32, shape ...int) (y []float32, yShape []int, err 
 
 // RunCodes is Run from codes to codes.
 func (m *Module) RunCodes(x []uint8, shape ...int) (y []uint8, yShape []int, err error) {
-	if m.layer.Codes == nil {
+	if m.layer.Type().IsFloat() {
 		return nil, nil, m.layer.Wrap(errors.New("it is a last layer, which gives floats; call Run"))
 	}
 	result := make([]engine.Tensor, 1)

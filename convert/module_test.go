@@ -71,6 +71,11 @@ func TestModuleAloneGivesTheBitsOfTheModel(t *testing.T) {
 			for i, code := range codes {
 				require.InDelta(t, out.Dequantize(code), y[i], 0)
 			}
+			again, err := c.build(converted(t, inner, convert.Options{}), "0")
+			require.NoError(t, err)
+			same, _, err := again.Run(x.Floats, shape...)
+			require.NoError(t, err)
+			assert.Equal(t, y, same, "from the converted model")
 			assert.Len(t, m.Bias(), 4)
 			assert.Len(t, m.Weight().Scales, 4)
 		})
@@ -85,7 +90,7 @@ func TestModuleErrors(t *testing.T) {
 	_, err = convert.ConvReLU2d(q, "")
 	require.ErrorContains(t, err, `quantized layers ["conv" "conv@2"`)
 	_, err = convert.ConvReLU2d(g, "conv")
-	require.ErrorContains(t, err, "give a prepared one")
+	require.ErrorContains(t, err, "give a prepared or a converted one")
 	_, err = convert.ConvReLU2d(prepared(t, g, prepare.Config{}), "conv")
 	require.ErrorContains(t, err, "calibrate or train")
 }

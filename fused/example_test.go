@@ -5,7 +5,6 @@ import (
 	"log"
 
 	"github.com/qatkit/qatkit/fused"
-	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -16,16 +15,12 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, n := range g.Nodes {
-		if n.Op != graph.Param {
-			fmt.Println(n.Name, n.Kind())
-		}
-	}
+	fmt.Print(g)
 	// Output:
-	// x input
-	// 0 conv_bn_relu
-	// 1 global_avg_pool
-	// 2 flatten
-	// 3.transpose transpose
-	// 3 addmm_relu
+	// x  Input()
+	// 0  ConvBnReLU2d(x)
+	// 1  GlobalAvgPool2d(0)
+	// 2  Flatten(1)
+	// 3  LinearReLU(2)
+	// y  Output(3)
 }

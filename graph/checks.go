@@ -12,7 +12,7 @@ func checkParam(n *Node) error {
 	if n.Value == nil {
 		return errors.New("it has no value")
 	}
-	if n.Codes != nil && n.Value.DType != U8 {
+	if n.Type().IsCodes() && n.Value.DType != U8 {
 		return fmt.Errorf("codes are uint8, not %s", n.Value.DType)
 	}
 	return n.Value.validate()
@@ -44,7 +44,7 @@ func checkConv(n *Node) error {
 }
 
 func checkLayer(n *Node) error {
-	if n.Inputs[SlotX].Codes == nil {
+	if n.Inputs[SlotX].Type().IsFloat() {
 		return errors.Join(checkFloatParams(n), checkNorm(n))
 	}
 	if !holds(n.Inputs[SlotWeight], I8) || n.Input(SlotBias) != nil && !holds(n.Inputs[SlotBias], I32) {
@@ -57,7 +57,7 @@ func holds(n *Node, d DType) bool { return n.Op == Param && n.Value.DType == d }
 
 func checkFloatParams(n *Node) error {
 	for _, in := range n.Inputs[1:] {
-		if in != nil && (in.Codes != nil || in.Op == Param && !in.Value.DType.IsFloat()) {
+		if in != nil && (in.Type().IsCodes() || in.Op == Param && !in.Value.DType.IsFloat()) {
 			return fmt.Errorf("its operand %q must be float", in.Name)
 		}
 	}

@@ -23,9 +23,8 @@ func Example() {
 	}
 	fmt.Print(g)
 	// Output:
-	// x            input()
-	// conv.weight  param()
-	// conv         conv_relu(x, conv.weight)
-	// add          add(conv, x)
-	// y            output(add)
+	// x     Input()        1x1x8
+	// conv  ConvReLU1d(x)  1x1x8
+	// add   Add(conv, x)   1x1x8
+	// y     Output(add)
 }

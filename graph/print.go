@@ -1,9 +1,12 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/qatkit/qatkit/internal/op"
 )
 
 // Kind names the operation of n together with what is fused into it: "conv_bn_relu".
@@ -30,22 +33,94 @@ func (n *Node) Kind() string {
 	return kind
 }
 
-// String prints the graph, one node to a line.
+// Module names n as PyTorch would, with all that is fused into it: "ConvBnReLU2d", "QuantizedAddReLU".
+func (n *Node) Module() string {
+	kind, name := n.Kind(), ""
+	takesCodes := len(n.Inputs) > 0 && n.Inputs[0].Type().IsCodes() && specs[n.Op].domain != fromCodes
+	if takesCodes && n.Op != Quantize {
+		name = "Quantized"
+	}
+	if takesCodes && n.Clip == nil && specs[n.Op].clip == op.Fused && n.Type().rectifies() {
+		kind += "_relu" // which has become the range of the codes
+	}
+	for word := range strings.SplitSeq(kind, "_") {
+		name += cmp.Or(spellings[word], strings.ToUpper(word[:min(len(word), 1)])+word[min(len(word), 1):])
+	}
+	rank := n.Rank
+	if n.Window != nil {
+		rank = len(n.Window.Size)
+	}
+	if rank > 0 {
+		name += fmt.Sprint(rank, "d")
+	}
+	return name
+}
+
+var spellings = map[string]string{
+	"addmm": "Linear", "observe": "FakeQuantize", "relu": "ReLU", "relu6": "ReLU6", "prelu": "PReLU", "silu": "SiLU", "gelu": "GELU",
+}
+
+// String prints the model, a layer to a line: its module and what that reads, its nominal shape, the bits
+// of its weights (w) and of its result (a), and the scale of its result.
 func (g *Graph) String() string {
+	shapes, _ := g.Shapes(nil) // none if an input has no nominal shape
+	flows := map[*Node]bool{}
+	for _, out := range g.Outputs {
+		flows[out.Node] = true
+	}
+	for _, n := range g.Nodes {
+		for _, in := range n.Activations() {
+			flows[in] = flows[in] || !n.holdsWeights()
+		}
+	}
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, n := range g.Nodes {
-		var operands []string
-		for _, in := range n.Inputs {
-			if in != nil {
-				operands = append(operands, in.Name)
-			}
+		if !flows[n] && (n.Op == Param || n.holdsWeights()) {
+			continue
 		}
-		fmt.Fprintf(table, "%s\t%s(%s)\n", n.Name, n.Kind(), strings.Join(operands, ", "))
+		var operands []string
+		for _, in := range n.Activations() {
+			operands = append(operands, in.Name)
+		}
+		fmt.Fprintf(table, "%s\t%s(%s)\t%s\t%s\n", n.Name, n.Module(), strings.Join(operands, ", "), strings.ReplaceAll(strings.Trim(fmt.Sprint(shapes[n]), "[]"), " ", "x"), n.precision())
 	}
 	for _, out := range g.Outputs {
-		fmt.Fprintf(table, "%s\toutput(%s)\n", out.Name, out.Node.Name)
+		fmt.Fprintf(table, "%s\tOutput(%s)\t\t\n", out.Name, out.Node.Name)
 	}
 	_ = table.Flush() // a strings.Builder takes every write
-	return text.String()
+	return trimLines(text.String())
+}
+
+// holdsWeights reports whether n only passes a parameter on to its layer.
+func (n *Node) holdsWeights() bool {
+	return n.Op == Observe && n.Observer.Weight || n.Op == Transpose && (n.Inputs[0].Op == Param || n.Inputs[0].holdsWeights())
+}
+
+func (n *Node) precision() (text string) {
+	if n.Op.Weighted() {
+		switch w := n.Inputs[SlotWeight]; {
+		case w.Op == Transpose && w.Inputs[0].Op == Observe:
+			text = fmt.Sprintf("w%d ", w.Inputs[0].Observer.Bits)
+		case w.Op == Observe:
+			text = fmt.Sprintf("w%d ", w.Observer.Bits)
+		case w.Op == Param && w.Value.DType != F32:
+			text = fmt.Sprintf("w%d ", cmp.Or(w.Value.Bits, 8*w.Value.DType.Size()))
+		}
+	}
+	switch {
+	case n.Op != Observe:
+		return text + n.Type().String()
+	case len(n.Observer.Scales) == 0:
+		return fmt.Sprintf("a%d no scale yet", n.Observer.Bits)
+	}
+	return Type{new(n.Observer.Params())}.String()
+}
+
+func trimLines(text string) string {
+	var trimmed strings.Builder
+	for line := range strings.Lines(text) {
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return trimmed.String()
 }

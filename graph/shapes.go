@@ -58,7 +58,7 @@ func (g *Graph) Shapes(inputs map[string][]int) (map[*Node][]int, error) {
 
 // Shape gives the shape of a verified node from those of its operands, slot by slot.
 func (n *Node) Shape(operands ...[]int) ([]int, error) {
-	shape, err := rules[n.Op].shape(n, operands)
+	shape, err := specs[n.Op].shape(n, operands)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ func (n *Node) Wrap(err error) error { return fmt.Errorf("node %q (%s): %w", n.N
 // Verify checks all that can be known without an input: order, names, operands, attributes, and
 // that codes and floats meet only where they may. It checks shapes too if every input has a nominal one.
 func (g *Graph) Verify() error {
-	if !slices.Contains([]Stage{Float, Prepared, Converted}, g.Stage) {
+	if !slices.Contains(anyStage, g.Stage) {
 		return fmt.Errorf("stage %q is unknown", g.Stage)
 	}
 	named := make(map[string]*Node, len(g.Nodes))
@@ -43,13 +43,13 @@ func (g *Graph) Verify() error {
 }
 
 func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
-	r, known := rules[n.Op]
+	r, known := specs[n.Op]
 	switch {
 	case !known:
 		return errors.New("the operation is unknown")
 	case n.Name == "" || earlier[n.Name] != nil:
 		return errors.New("it needs a name of its own")
-	case r.stages != nil && !slices.Contains(r.stages, g.Stage):
+	case !slices.Contains(r.stages, g.Stage):
 		return fmt.Errorf("a %s model cannot hold this operation", g.Stage)
 	case g.Stage == Converted && n.Normalizes():
 		return errors.New("a converted model must have its batch norm folded")
@@ -65,26 +65,19 @@ func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
 			return fmt.Errorf("its operand %q does not come before it", in.Name)
 		}
 	}
-	if r.check != nil {
-		if err := r.check(n); err != nil {
-			return err
-		}
+	if err := r.check(n); err != nil {
+		return err
 	}
 	return verifyDomain(n, r.domain)
 }
 
 func verifyDomain(n *Node, d domain) error {
-	if n.Codes != nil {
-		if err := n.Codes.Validate(); err != nil {
-			return err
-		}
+	if err := n.Type().validate(); err != nil || d == source {
+		return err
 	}
-	if d == source {
-		return nil
-	}
-	takes, gives := n.Inputs[0].Codes != nil, n.Codes != nil
+	takes, gives := n.Inputs[0].Type().IsCodes(), n.Type().IsCodes()
 	for _, in := range n.Activations() {
-		if (in.Codes != nil) != takes {
+		if (in.Type().IsCodes()) != takes {
 			return errors.New("it mixes codes and floats")
 		}
 		if in.Op == Param && !takes && !in.Value.DType.IsFloat() {

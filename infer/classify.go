@@ -11,6 +11,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -39,17 +40,7 @@ type classifier struct {
 func classifierOf(g *graph.Graph) classifier {
 	settings, noSettings := preprocess.ForModel(g)
 	classes, noClasses := preprocess.Classes(g)
-	return classifier{settings, classes, givesProbabilities(g.Outputs[0].Node), errors.Join(noSettings, noClasses)}
-}
-
-func givesProbabilities(last *graph.Node) bool {
-	for slices.Contains([]graph.Op{graph.Quantize, graph.Dequantize, graph.Reshape, graph.Flatten}, last.Op) {
-		last = last.Inputs[0]
-	}
-	if p := last.Codes; last.Op == graph.Lookup { // what is left of a sigmoid on codes
-		return p.Dequantize(p.Lo) >= 0 && p.Dequantize(p.Hi) <= 1+p.Scale
-	}
-	return last.Op == graph.Softmax || last.Op == graph.Sigmoid
+	return classifier{settings, classes, scores.KindOf(g.Outputs[0].Node) != scores.Logits, errors.Join(noSettings, noClasses)}
 }
 
 // Classes gives the class names that the model carries, by index, or nil.
@@ -89,21 +80,25 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	if err != nil {
 		return nil, err
 	}
-	scores, classes := (*engine.Tensor)(&y).AppendValues(nil, m.engine.Outputs()[0].Codes), m.classifier.classes
-	if len(scores) > 1 && !slices.Contains(y.Shape, len(scores)) {
+	values, classes := (*engine.Tensor)(&y).AppendValues(nil, m.engine.Outputs()[0].Codes), m.classifier.classes
+	if len(values) > 1 && !slices.Contains(y.Shape, len(values)) {
 		return nil, fmt.Errorf("%w: its output has shape %v, not one score for each class", ErrNotClassifier, y.Shape)
 	}
-	if classes != nil && len(classes) != len(scores) {
-		return nil, fmt.Errorf("the model gives %d scores, but carries %d class names", len(scores), len(classes))
+	if classes != nil && len(classes) != len(values) {
+		return nil, fmt.Errorf("the model gives %d scores, but carries %d class names", len(values), len(classes))
 	}
 	if !m.classifier.scored {
-		if len(scores) == 1 {
+		if len(values) == 1 {
 			return nil, fmt.Errorf("%w: it gives one value, not a score for each class", ErrNotClassifier)
 		}
-		softmax(scores)
+		logs := make([]float64, len(values))
+		scores.Of(values, []int{1, len(values)}).LogSoftmax(logs, 0, scores.Logits, 1)
+		for class, log := range logs {
+			values[class] = float32(math.Exp(log))
+		}
 	}
-	predictions := make([]Prediction, len(scores))
-	for class, score := range scores {
+	predictions := make([]Prediction, len(values))
+	for class, score := range values {
 		predictions[class] = Prediction{class, strconv.Itoa(class), score}
 		if classes != nil {
 			predictions[class].Label = classes[class]
@@ -111,17 +106,6 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	}
 	slices.SortStableFunc(predictions, func(a, b Prediction) int { return cmp.Compare(b.Probability, a.Probability) })
 	return predictions, nil
-}
-
-func softmax(scores []float32) {
-	top, sum := slices.Max(scores), 0.0
-	for i, score := range scores {
-		scores[i] = float32(math.Exp(float64(score - top)))
-		sum += float64(scores[i])
-	}
-	for i := range scores {
-		scores[i] /= float32(sum)
-	}
 }
 
 // encode gives real values in the form that a port takes.

@@ -58,7 +58,11 @@ func reorder[T Number](c Conv, kernel, stored []T, toKernel bool) {
 		for in := range inputs {
 			for tap := range taps {
 				row, column := kernel[(tap*inputs+in)*c.Out+first:][:width], stored[first*fanIn+in*taps+tap:]
-				if toKernel {
+				if toKernel && width == reorderBlock { // unrolled, since every model is loaded through here
+					*(*[reorderBlock]T)(row) = [...]T{
+						column[0], column[fanIn], column[2*fanIn], column[3*fanIn], column[4*fanIn], column[5*fanIn], column[6*fanIn], column[7*fanIn],
+					}
+				} else if toKernel {
 					for i := range row {
 						row[i] = column[i*fanIn]
 					}

@@ -2,12 +2,11 @@ package nn
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/internal/fold"
 )
 
 // compute runs the operation of v on the kernels that serve converted models.
@@ -19,11 +18,7 @@ func (v *Value) compute() ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	isa, err := kernels.DefaultISA()
-	if err != nil {
-		return nil, err
-	}
-	e, err := engine.New(g, engine.Options{ISA: isa})
+	e, err := engine.Fastest(g, engine.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -53,21 +48,20 @@ func (v *Value) lower() (*graph.Graph, []engine.Tensor, error) {
 		inputs = append(inputs, engine.Tensor{Shape: in.Dims, Floats: data})
 	}
 	if n.Normalizes() {
-		lowerNorm(g, n)
+		return g, inputs, lowerNorm(g, n)
 	}
 	return g, inputs, nil
 }
 
 // lowerNorm turns the batch norm of n, the last node of g, into a gain and an offset for each channel.
-func lowerNorm(g *graph.Graph, n *graph.Node) {
-	read := func(slot int) []float32 { return n.Inputs[slot].Value.Floats }
-	gains, offsets := slices.Clone(read(graph.SlotGamma)), slices.Clone(read(graph.SlotBeta))
-	for c := range gains {
-		gains[c] /= float32(math.Sqrt(float64(read(graph.SlotVariance)[c] + n.Epsilon)))
-		offsets[c] -= float32(read(graph.SlotMean)[c] * gains[c])
-	}
+func lowerNorm(g *graph.Graph, n *graph.Node) error {
+	var f fold.Folding
+	norm := &graph.Node{Op: graph.BatchNorm, Attrs: n.Attrs, Inputs: slices.Concat(make([]*graph.Node, graph.SlotGamma), n.Inputs[graph.SlotGamma:])}
 	gain, offset := n.Inputs[graph.SlotGamma], n.Inputs[graph.SlotBeta]
-	gain.Value, offset.Value = graph.Floats(gains, len(gains)), graph.Floats(offsets, len(offsets))
+	if err := f.Fold(norm, len(gain.Value.Floats)); err != nil {
+		return n.Wrap(err)
+	}
+	gain.Value, offset.Value = graph.Floats(f.Gains, len(f.Gains)), graph.Floats(f.Offsets, len(f.Offsets))
 	affine := &graph.Node{Name: join(n.Name, "bn"), Op: graph.Affine, Inputs: []*graph.Node{n, gain, offset}, Attrs: graph.Attrs{Clip: n.Clip}}
 	if n.Op == graph.BatchNorm {
 		n.Op, n.Inputs = graph.Affine, []*graph.Node{n.Inputs[graph.SlotX], gain, offset}
@@ -76,4 +70,5 @@ func lowerNorm(g *graph.Graph, n *graph.Node) {
 		g.Outputs[0].Node = g.Add(affine)
 	}
 	g.RemoveDeadCode()
+	return nil
 }

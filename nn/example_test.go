@@ -27,18 +27,13 @@ func Example() {
 	}
 	fmt.Print(g)
 	// Output:
-	// x                      input()
-	// block.conv.weight      param()
-	// block.conv             conv(x, block.conv.weight)
-	// block.bn.weight        param()
-	// block.bn.bias          param()
-	// block.bn.running_mean  param()
-	// block.bn.running_var   param()
-	// block.bn               batch_norm(block.conv, block.bn.weight, block.bn.bias, block.bn.running_mean, block.bn.running_var)
-	// block.add              add(block.bn, x)
-	// block.relu             relu(block.add)
-	// pool                   max_pool(block.relu)
-	// y                      output(pool)
+	// x           Input()
+	// block.conv  Conv2d(x)
+	// block.bn    BatchNorm2d(block.conv)
+	// block.add   Add(block.bn, x)
+	// block.relu  ReLU(block.add)
+	// pool        MaxPool2d(block.relu)
+	// y           Output(pool)
 }
 
 func ExampleFromTensor() {

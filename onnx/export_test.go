@@ -13,6 +13,7 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/onnx/internal/exporter"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -98,7 +99,7 @@ func TestExportsComeBackWithTheSameBits(t *testing.T) {
 
 func TestExportLeavesFreeSizesDynamic(t *testing.T) {
 	for path, want := range map[string]string{"float/channels_last": "batch x_1 x_2 3", "quantized/integer_forms": "batch 4 x_2 x_3"} {
-		model, err := export(load(t, filepath.Join("testdata", path+".onnx")))
+		model, err := exporter.Export(load(t, filepath.Join("testdata", path+".onnx")))
 		require.NoError(t, err)
 		var dims []string
 		for _, dim := range model.Graph.Inputs[0].Type.Tensor.Shape.Dims {

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -15,7 +14,10 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/testkit/mutate"
+	"github.com/qatkit/qatkit/onnx/internal/exporter"
+	"github.com/qatkit/qatkit/onnx/internal/importer"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -26,7 +28,7 @@ func seeds(t testing.TB) []*pb.Model {
 	for _, path := range glob(t, "testdata", "*", "*.onnx") {
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
-		model, err := parse(data)
+		model, err := importer.Parse(data)
 		require.NoError(t, err)
 		model.Graph.Initializers = slices.DeleteFunc(model.Graph.Initializers, func(t *pb.Tensor) bool {
 			return strings.HasPrefix(t.GetName(), "test/")
@@ -42,7 +44,7 @@ func seeds(t testing.TB) []*pb.Model {
 	four := prepare.Quantizer{Bits: 4}
 	narrow := quantize(t, traced(), prepare.Config{Weights: four, Activations: four}, randomFeeds(traced()))
 	for _, g := range []*graph.Graph{narrow, load(t, fixture("quantized/integer_forms"), InputShape("x", 1, 4, 8, 8))} {
-		model, err := export(g)
+		model, err := exporter.Export(g)
 		require.NoError(t, err)
 		models = append(models, model)
 	}
@@ -91,7 +93,7 @@ func miswire(random *rand.Rand, model *pb.Model) {
 	number := func() int64 { return pick[int64](random, 0, 1, 2, 3, 7, -1, -2, -9, 1<<31, -1<<63) }
 	switch random.IntN(9) {
 	case 0:
-		name := pick(random, slices.Sorted(maps.Keys(operators))...)
+		name := pick(random, importer.Operators()...)
 		op, foreign := strings.CutPrefix(name, "com.microsoft.")
 		n.Op, n.Domain = &op, new(map[bool]string{true: "com.microsoft"}[foreign])
 	case 1:
@@ -108,14 +110,18 @@ func miswire(random *rand.Rand, model *pb.Model) {
 	case 5:
 		stored.Dims, stored.Raw = pick(random, stored.Dims[:len(stored.Dims)/2], []int64{0}, []int64{0, 2, 1}), nil
 	case 6:
-		stored.Element, stored.Raw, stored.Int64S = new(int32(i64)), nil, nil
-		for range graph.Elements(narrowAll(stored.Dims)) {
+		stored.Element, stored.Raw, stored.Int64S = new(int32(wire.I64)), nil, nil
+		count := int64(1)
+		for _, size := range stored.Dims {
+			count *= size
+		}
+		for range count {
 			stored.Int64S = append(stored.Int64S, number())
 		}
 	case 7:
 		stored.Dims = pick(random, append(stored.Dims, 1), append([]int64{1}, stored.Dims...))
 	default:
-		model.Opsets[0].Version = new(int64(oldestOpset + random.IntN(newestOpset-oldestOpset)))
+		model.Opsets[0].Version = new(int64(6 + random.IntN(20)))
 	}
 }
 

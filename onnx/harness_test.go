@@ -19,6 +19,8 @@ import (
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/onnx/internal/importer"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -93,26 +95,26 @@ func recordings(t *testing.T, path string) []recording {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
-	model, err := parse(data)
+	model, err := importer.Parse(data)
 	require.NoError(t, err)
-	_, noted, err := readMetadata(model)
+	_, noted, err := wire.ReadMetadata(model)
 	require.NoError(t, err)
-	runs, r := map[string]recording{}, reader{budget: budget{spareBytes}}
+	runs := map[string]recording{}
 	for _, stored := range model.Graph.Initializers {
 		parts := strings.SplitN(stored.GetName(), "/", 4)
 		if parts[0] != "test" {
 			continue
 		}
-		a, err := r.tensor(stored)
+		a, err := importer.Tensor(stored)
 		require.NoError(t, err)
-		x := engine.Tensor{Shape: a.shape}
-		switch a.element {
-		case u8:
-			x.Uint8s = a.data
-		case i8:
-			x.Int8s = rawbytes.View[int8](a.data)
+		x := engine.Tensor{Shape: a.Shape}
+		switch a.Element {
+		case wire.U8:
+			x.Uint8s = a.Data
+		case wire.I8:
+			x.Int8s = rawbytes.View[int8](a.Data)
 		default:
-			x.Floats = a.floats()
+			x.Floats = a.Floats()
 		}
 		if runs[parts[1]].in == nil {
 			runs[parts[1]] = recording{tensors{}, tensors{}}

@@ -13,31 +13,37 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/onnx/internal/importer"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
 // draft is a file in the making, with the input x. A size of 0 is dynamic.
-type draft struct{ exporter }
+type draft struct {
+	wire.Draft
+	opset int64
+}
 
-func newDraft(e element, shape ...int) *draft {
+func newDraft(e wire.Element, shape ...int) *draft {
 	dims := new(pb.Shape)
 	for _, size := range shape {
 		dims.Dims = append(dims.Dims, &pb.Dimension{Size: new(int64(size))})
 	}
 	x := &pb.Value{Name: new("x"), Type: &pb.Type{Tensor: &pb.TensorType{Element: new(int32(e)), Shape: dims}}}
-	return &draft{exporter{model: &pb.Graph{Inputs: []*pb.Value{x}}, opset: 17, tensorNames: naming.Set{}, nodeNames: naming.Set{}}}
+	d := &draft{wire.NewDraft(), 17}
+	d.Model.Inputs = []*pb.Value{x}
+	return d
 }
 
 func (d *draft) op(op string, inputs ...string) string {
-	return d.emit(d.nodeNames.Claim(op), op, inputs)
+	return d.Emit(d.NodeNames.Claim(op), op, inputs)
 }
-func (d *draft) store(a *array) string { return d.initializer("stored", a) }
+func (d *draft) store(a *wire.Array) string { return d.Initializer("stored", a) }
 
 func (d *draft) bytes(t *testing.T, output string) []byte {
 	t.Helper()
-	d.model.Outputs = []*pb.Value{{Name: &output}}
-	data, err := proto.Marshal(&pb.Model{Graph: d.model, Opsets: []*pb.Opset{{Version: &d.opset}}})
+	d.Model.Outputs = []*pb.Value{{Name: &output}}
+	data, err := proto.Marshal(&pb.Model{Graph: d.Model, Opsets: []*pb.Opset{{Version: &d.opset}}})
 	require.NoError(t, err)
 	return data
 }
@@ -98,14 +104,11 @@ func TestNodesAreNamedByModulePath(t *testing.T) {
 		require.NotNil(t, g.Find(name), name)
 		assert.Equal(t, op, g.Find(name).Op, name)
 	}
-	scopes := &pb.Entry{Key: new("pkg.torch.onnx.name_scopes"), Value: new("['', 'layer1', 'layer1.0', 'layer1.0.relu', 'relu_1']")}
-	path, _ := modulePath(&pb.Node{Name: new("node_relu_1"), Metadata: []*pb.Entry{scopes}})
-	assert.Equal(t, "layer1.0.relu", path)
 }
 
 func TestEqualParametersTrainApartAndSharedOnesTogether(t *testing.T) {
-	d := newDraft(f32, 1, 1, 4)
-	w := d.store(arrayOf(f32, []int{2}, 1, 1, 1))
+	d := newDraft(wire.F32, 1, 1, 4)
+	w := d.store(wire.ArrayOf(wire.F32, []int{2}, 1, 1, 1))
 	g := d.graph(t, d.op("Conv", d.op("Conv", d.op("Conv", "x", w), w), d.op("Identity", w)))
 	weight := func(layer string) *graph.Node { return g.Find(layer).Inputs[graph.SlotWeight] }
 	assert.Same(t, weight("Conv"), weight("Conv@2"))
@@ -120,33 +123,33 @@ func TestEqualParametersTrainApartAndSharedOnesTogether(t *testing.T) {
 }
 
 func TestSignedInputWithoutZeroPoint(t *testing.T) {
-	d := newDraft(i8, 2)
-	y := d.op("Reshape", d.op("DequantizeLinear", "x", d.store(scalar(f32, 0.5))), d.store(intVector(1, 2)))
+	d := newDraft(wire.I8, 2)
+	y := d.op("Reshape", d.op("DequantizeLinear", "x", d.store(wire.Scalar(wire.F32, 0.5))), d.store(wire.IntVector(1, 2)))
 	got := run(t, d.graph(t, y), tensors{"x": {Shape: []int{2}, Int8s: []int8{-4, 4}}})[y]
 	assert.Equal(t, []float32{-2, 2}, got.Floats)
 	assert.Equal(t, []int{1, 2}, got.Shape)
 }
 
 func TestOperandsOfOldOpsetsBroadcastAlongAnAxis(t *testing.T) {
-	d := newDraft(f32, 1, 2, 2)
+	d := newDraft(wire.F32, 1, 2, 2)
 	d.opset = 6
-	y := d.emit("y", "Mul", []string{"x", d.store(floatVector(10, 100))}, intAttribute("broadcast", 1), intAttribute("axis", 1))
+	y := d.Emit("y", "Mul", []string{"x", d.store(wire.FloatVector(10, 100))}, wire.IntAttribute("broadcast", 1), wire.IntAttribute("axis", 1))
 	got := run(t, d.graph(t, y), tensors{"x": {Shape: []int{1, 2, 2}, Floats: []float32{1, 2, 3, 4}}})[y]
 	assert.Equal(t, []float32{10, 20, 300, 400}, got.Floats)
 }
 
 func TestSumsThatCouldOverflowStayInFloat(t *testing.T) {
-	d := newDraft(u8, 1, 1)
-	one := d.store(scalar(f32, 1))
-	weight, bias := d.store(arrayOf(i8, []int{127}, 1, 1)), d.store(arrayOf(i32, []int{1<<31 - 2}, 1))
+	d := newDraft(wire.U8, 1, 1)
+	one := d.store(wire.Scalar(wire.F32, 1))
+	weight, bias := d.store(wire.ArrayOf(wire.I8, []int{127}, 1, 1)), d.store(wire.ArrayOf(wire.I32, []int{1<<31 - 2}, 1))
 	y := d.op("Gemm", d.op("DequantizeLinear", "x", one), d.op("DequantizeLinear", weight, one), d.op("DequantizeLinear", bias, one))
 	got := run(t, d.graph(t, y), tensors{"x": {Shape: []int{1, 1}, Uint8s: []uint8{255}}})[y]
 	assert.InEpsilon(t, float64(1<<31+255*127), got.Floats[0], 1e-6)
 }
 
 func TestSizesThatNoOperationCanFollowNeedAShape(t *testing.T) {
-	d := newDraft(f32, 0, 2, 0, 0)
-	y := d.op("Unsqueeze", "x", d.store(intVector(1)))
+	d := newDraft(wire.F32, 0, 2, 0, 0)
+	y := d.op("Unsqueeze", "x", d.store(wire.IntVector(1)))
 	_, err := Decode(d.bytes(t, y))
 	require.ErrorContains(t, err, "give the shape of its input")
 
@@ -160,10 +163,10 @@ func TestSizesThatNoOperationCanFollowNeedAShape(t *testing.T) {
 }
 
 func TestAllUnsupportedOperatorsAreListed(t *testing.T) {
-	d := newDraft(f32, 1, 2)
-	d.op("Sqrt", d.store(scalar(f32, 4))) // supported, being constant
+	d := newDraft(wire.F32, 1, 2)
+	d.op("Sqrt", d.store(wire.Scalar(wire.F32, 4))) // supported, being constant
 	y := d.op("Mine", d.op("Erf", d.op("Sqrt", d.op("Relu", d.op("Erf", "x")))))
-	d.model.Nodes[len(d.model.Nodes)-1].Domain = new("org.example")
+	d.Model.Nodes[len(d.Model.Nodes)-1].Domain = new("org.example")
 	_, err := Decode(d.bytes(t, y))
 	unsupported, ok := errors.AsType[*UnsupportedError](err)
 	require.True(t, ok, err)
@@ -173,38 +176,38 @@ func TestAllUnsupportedOperatorsAreListed(t *testing.T) {
 
 func TestTensorsInEveryEncoding(t *testing.T) {
 	for _, c := range []struct {
-		element element
+		element wire.Element
 		tensor  *pb.Tensor
 	}{
-		{f32, &pb.Tensor{Floats: []float32{-2, 3}}},
-		{f64, &pb.Tensor{Doubles: []float64{-2, 3}}},
-		{f16, &pb.Tensor{Int32S: []int32{0xc000, 0x4200}}},
-		{bf16, &pb.Tensor{Raw: []byte{0, 0xc0, 0x40, 0x40}}},
-		{i4, &pb.Tensor{Raw: []byte{0x3e}}},
-		{i8, &pb.Tensor{Int32S: []int32{-2, 3}}},
-		{i16, &pb.Tensor{Int32S: []int32{-2, 3}}},
-		{i32, &pb.Tensor{Int32S: []int32{-2, 3}}},
-		{i64, &pb.Tensor{Int64S: []int64{-2, 3}}},
+		{wire.F32, &pb.Tensor{Floats: []float32{-2, 3}}},
+		{wire.F64, &pb.Tensor{Doubles: []float64{-2, 3}}},
+		{wire.F16, &pb.Tensor{Int32S: []int32{0xc000, 0x4200}}},
+		{wire.BF16, &pb.Tensor{Raw: []byte{0, 0xc0, 0x40, 0x40}}},
+		{wire.I4, &pb.Tensor{Raw: []byte{0x3e}}},
+		{wire.I8, &pb.Tensor{Int32S: []int32{-2, 3}}},
+		{wire.I16, &pb.Tensor{Int32S: []int32{-2, 3}}},
+		{wire.I32, &pb.Tensor{Int32S: []int32{-2, 3}}},
+		{wire.I64, &pb.Tensor{Int64S: []int64{-2, 3}}},
 	} {
 		c.tensor.Element, c.tensor.Dims = new(int32(c.element)), []int64{2}
-		a, err := (&reader{budget: budget{spareBytes}}).tensor(c.tensor)
+		a, err := importer.Tensor(c.tensor)
 		require.NoError(t, err, c.element)
-		assert.Equal(t, []float32{-2, 3}, a.floats(), c.element)
+		assert.Equal(t, []float32{-2, 3}, a.Floats(), c.element)
 	}
 }
 
 func TestExternalDataComesOnlyFromBesideTheModel(t *testing.T) {
 	outer := t.TempDir()
-	folder, content := filepath.Join(outer, "model"), floatVector(9, 2, 3).data
+	folder, content := filepath.Join(outer, "model"), wire.FloatVector(9, 2, 3).Data
 	require.NoError(t, os.Mkdir(folder, 0o700))
 	for _, path := range []string{filepath.Join(folder, "weights"), filepath.Join(outer, "other")} {
 		require.NoError(t, os.WriteFile(path, content, 0o600))
 	}
 	path := filepath.Join(folder, "model.onnx")
 	loadFrom := func(location string, offset int) (*graph.Graph, error) {
-		d := newDraft(f32, 1, 2)
-		y := d.op("Mul", "x", d.store(floatVector(0, 0)))
-		stored := d.model.Initializers[0]
+		d := newDraft(wire.F32, 1, 2)
+		y := d.op("Mul", "x", d.store(wire.FloatVector(0, 0)))
+		stored := d.Model.Initializers[0]
 		stored.Raw, stored.Location = nil, new(int32(1))
 		stored.External = []*pb.Entry{{Key: new("location"), Value: &location}, {Key: new("offset"), Value: new(strconv.Itoa(offset))}}
 		_, err := Decode(d.bytes(t, y))
@@ -233,7 +236,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 	whole, err := os.ReadFile(fixture("float/matrices"))
 	require.NoError(t, err)
 	drafted := func(build func(d *draft) string) []byte {
-		d := newDraft(f32, 1, 2)
+		d := newDraft(wire.F32, 1, 2)
 		return d.bytes(t, build(d))
 	}
 	for _, c := range []struct {
@@ -243,20 +246,20 @@ func TestBadFilesAreNamed(t *testing.T) {
 		{"not an ONNX model", nil},
 		{"not an ONNX model", []byte("<html>Not found</html>")},
 		{"cut short", whole[:len(whole)/2]},
-		{"protobuf fields", slices.Repeat([]byte{8<<3 | 2, 0}, maxFields+1)},
+		{"protobuf fields", slices.Repeat([]byte{8<<3 | 2, 0}, 1<<21+1)},
 		{"opset 5", drafted(func(d *draft) string { d.opset = 5; return "x" })},
 		{`"z" is not defined`, drafted(func(d *draft) string { return d.op("Relu", "z") })},
 		{"needs 2 inputs", drafted(func(d *draft) string { return d.op("Conv", "x") })},
-		{"do not broadcast", drafted(func(d *draft) string { return d.op("Add", "x", d.store(floatVector(1, 2, 3))) })},
+		{"do not broadcast", drafted(func(d *draft) string { return d.op("Add", "x", d.store(wire.FloatVector(1, 2, 3))) })},
 		{"needs 4000000000 bytes, but the file holds 4", drafted(func(d *draft) string {
-			return d.op("Add", "x", d.store(arrayOf(f32, []int{1}, 1e9)))
+			return d.op("Add", "x", d.store(wire.ArrayOf(wire.F32, []int{1}, 1e9)))
 		})},
-		{"limit of 2147483647 elements", drafted(func(d *draft) string { return d.op("ConstantOfShape", d.store(intVector(1<<30, 1<<30))) })},
-		{"limit of 256 MiB", drafted(func(d *draft) string { return d.op("ConstantOfShape", d.store(intVector(1<<28))) })},
-		{"do not divide axis 0", drafted(func(d *draft) string { return d.op("Split", "x", d.store(intVector(2))) })},
-		{"evaluation mode", drafted(func(d *draft) string { return d.op("Dropout", "x", "", d.store(scalar(u8, 1))) })},
-		{"scale 0 is not", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(scalar(f32, 0))) })},
-		{"per tensor", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(floatVector(1, 2))) })},
+		{"limit of 2147483647 elements", drafted(func(d *draft) string { return d.op("ConstantOfShape", d.store(wire.IntVector(1<<30, 1<<30))) })},
+		{"limit of 256 MiB", drafted(func(d *draft) string { return d.op("ConstantOfShape", d.store(wire.IntVector(1<<28))) })},
+		{"do not divide axis 0", drafted(func(d *draft) string { return d.op("Split", "x", d.store(wire.IntVector(2))) })},
+		{"evaluation mode", drafted(func(d *draft) string { return d.op("Dropout", "x", "", d.store(wire.Scalar(wire.U8, 1))) })},
+		{"scale 0 is not", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(wire.Scalar(wire.F32, 0))) })},
+		{"per tensor", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(wire.FloatVector(1, 2))) })},
 	} {
 		path := filepath.Join(t.TempDir(), "bad.onnx")
 		require.NoError(t, os.WriteFile(path, c.data, 0o600))

@@ -8,14 +8,17 @@ package onnx
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
+	"github.com/qatkit/qatkit/onnx/internal/exporter"
+	"github.com/qatkit/qatkit/onnx/internal/importer"
 )
 
 // Option changes how a model is read.
@@ -33,7 +36,7 @@ func InputShape(name string, shape ...int) Option {
 // Load reads the model in a file. External data must be in the same folder, or below it. If the
 // model has operators that are not supported, the error is an [*UnsupportedError].
 func Load(path string, opts ...Option) (*graph.Graph, error) {
-	data, err := readFile(path)
+	data, err := importer.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -47,40 +50,6 @@ func Load(path string, opts ...Option) (*graph.Graph, error) {
 // Decode is [Load] for a model in memory, which cannot have external data.
 func Decode(data []byte, opts ...Option) (*graph.Graph, error) { return decode(data, "", opts) }
 
-func decode(data []byte, folder string, opts []Option) (*graph.Graph, error) {
-	o := options{shapes: map[string][]int{}}
-	for _, apply := range opts {
-		apply(&o)
-	}
-	model, err := parse(data)
-	if err != nil {
-		return nil, err
-	}
-	r := reader{budget: budget{spareBytes}, folder: folder, opened: map[string]bool{}}
-	r.earn(len(data))
-	im, err := newImporter(model, r, o)
-	if err != nil {
-		return nil, err
-	}
-	if err := im.translate(model.GetGraph()); err != nil {
-		return nil, err
-	}
-	if err := im.simplify(); err != nil {
-		return nil, err
-	}
-	if err := im.fillParams(); err != nil {
-		return nil, err
-	}
-	settleNames(im.graph)
-	if im.quantized {
-		return convert.Graph(im.graph, convert.Options{})
-	}
-	if err := im.graph.Verify(); err != nil {
-		return nil, err
-	}
-	return im.graph, nil
-}
-
 // Save writes a float or converted model, and its Meta, to a file. The file is replaced whole or
 // not at all.
 func Save(path string, g *graph.Graph) error {
@@ -93,12 +62,45 @@ func Save(path string, g *graph.Graph) error {
 
 // Encode gives the bytes that [Save] writes.
 func Encode(g *graph.Graph) ([]byte, error) {
-	model, err := export(g)
+	model, err := exporter.Export(g)
 	if err != nil {
 		return nil, err
 	}
-	if int64(proto.Size(model)) > maxFileBytes {
+	if int64(proto.Size(model)) > importer.MaxFileBytes {
 		return nil, errors.New("the model is larger than ONNX's limit of 2 GiB")
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(model)
+}
+
+func decode(data []byte, folder string, opts []Option) (*graph.Graph, error) {
+	o := options{shapes: map[string][]int{}}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	g, err := importer.Import(data, folder, o.shapes)
+	if nodes, is := errors.AsType[importer.UnsupportedError](err); is {
+		return nil, &UnsupportedError{nodes}
+	}
+	return g, err
+}
+
+// UnsupportedError lists every operator of a model that cannot be imported.
+type UnsupportedError struct {
+	// Nodes gives the names of the nodes for each operator. An operator from outside the standard
+	// has its domain in front.
+	Nodes map[string][]string
+}
+
+func (e *UnsupportedError) Error() string {
+	const shown = 8
+	var text strings.Builder
+	text.WriteString("it has operators that are not supported; replace them, or export the model without that part:")
+	for _, op := range slices.Sorted(maps.Keys(e.Nodes)) {
+		nodes := e.Nodes[op]
+		fmt.Fprintf(&text, "\n  %s in %s", op, strings.Join(nodes[:min(len(nodes), shown)], ", "))
+		if len(nodes) > shown {
+			fmt.Fprintf(&text, " and %d more", len(nodes)-shown)
+		}
+	}
+	return text.String()
 }

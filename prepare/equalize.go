@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
 
@@ -43,7 +43,7 @@ func (p *preparation) equalize(g *graph.Graph) error {
 			continue
 		}
 		from := to.Inputs[graph.SlotX]
-		for len(users[from]) == 1 && keepsFactors(from) {
+		for len(users[from]) == 1 && from.Traits().KeepsFactors {
 			from = from.Inputs[0]
 		}
 		if perTensor(from) && len(users[from]) == 1 && ownsParams(from, users) && (from.Clip == nil || *from.Clip == *graph.ReLU()) &&
@@ -59,19 +59,6 @@ func (p *preparation) equalize(g *graph.Graph) error {
 		}
 	}
 	return nil
-}
-
-// keepsFactors reports whether scaling a channel of the operand scales that channel of n alike.
-// Flatten leaves each channel as a run of features.
-func keepsFactors(n *graph.Node) bool {
-	switch n.Op {
-	case graph.MaxPool, graph.AvgPool, graph.GlobalMaxPool, graph.GlobalAvgPool, graph.Resize, graph.LeakyReLU, graph.PReLU, graph.Dropout:
-		return true
-	case graph.Flatten:
-		return n.Axis == 1
-	default:
-		return false
-	}
 }
 
 // ownsParams reports whether all operands of a layer but the first are parameters that only it reads.
@@ -102,7 +89,7 @@ func eachKernel(layer *graph.Node, visit func(out, in int, kernel []float32)) {
 
 // foldedRanges gives the largest folded weight of each of count channels.
 func foldedRanges(layer *graph.Node, count int, channel func(out, in int) int) ([]float64, error) {
-	var f fused.Folding
+	var f fold.Folding
 	if err := f.Fold(layer, weightsOf(layer).Shape[0]); err != nil {
 		return nil, layer.Wrap(err)
 	}

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fusion"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
 
@@ -58,7 +57,7 @@ func checkFloat(g *graph.Graph) error {
 	if g.Stage != graph.Float {
 		return fmt.Errorf("the model is already %s; prepare the float model that it came from", g.Stage)
 	}
-	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Codes != nil }) {
+	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() }) {
 		return errors.New("the model is already quantized; prepare the float model that it came from")
 	}
 	return nil
@@ -70,7 +69,7 @@ func (p *preparation) fuse(g *graph.Graph) (err error) {
 			return n.Wrap(errors.New("its batch norm keeps no running statistics, so it could not be converted; have it track them"))
 		}
 	}
-	p.fusedInto, err = fusion.Fuse(g)
+	p.fusedInto, err = lowering.Fuse(g)
 	return err
 }
 

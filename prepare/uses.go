@@ -5,6 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/op"
 )
 
 // demand says what a value is for, looking ahead as far as the next weighted or float node.
@@ -24,9 +25,10 @@ type use struct {
 	floatsSuffice bool
 }
 
-// closing lists what may stand between a last layer and an output. All of it is exact in float.
-var closing = []graph.Op{
-	graph.Clip, graph.Dropout, graph.Reshape, graph.Flatten, graph.Transpose, graph.PixelShuffle, graph.Slice, graph.Concat,
+// closes reports whether n may stand between a last layer and an output: it only copies or clips.
+func closes(n *graph.Node) bool {
+	t := n.Traits()
+	return t.Reach == op.Copy || t.Reach == op.Value && (t.Integer == op.Moves || t.Integer == op.Requantize)
 }
 
 func findUses(g *graph.Graph, choices map[*graph.Node]choice) map[*graph.Node]use {
@@ -41,7 +43,7 @@ func findUses(g *graph.Graph, choices map[*graph.Node]choice) map[*graph.Node]us
 			return use{forLayer, false}
 		}
 		next := uses[user]
-		next.floatsSuffice = next.demand == forFloatLayer || next.floatsSuffice && slices.Contains(closing, user.Op)
+		next.floatsSuffice = next.demand == forFloatLayer || next.floatsSuffice && closes(user)
 		return next
 	}
 	for _, n := range slices.Backward(g.Nodes) {

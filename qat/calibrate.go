@@ -8,6 +8,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -19,14 +20,14 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 	if err != nil {
 		return err
 	}
-	set, size, err := match(set, g, s.batch)
+	set, size, err := runner.Match(set, g, s.batch)
 	if err != nil {
 		return err
 	}
 	indices := pick(set, s.samples, s.seed)
 	bar := progress.New(s.progress, "calibrate", len(indices))
 	defer bar.Close()
-	calibrated, err := convert.Calibrate(ctx, g, inputsOf(set, indices, size), convert.Calibration{
+	calibrated, err := convert.Calibrate(ctx, g, runner.Calibration(set, indices, size), convert.Calibration{
 		CorrectBias: s.correctBias, Threads: s.threads, Progress: func(samples int) { bar.Set(samples, "") },
 	})
 	if err != nil {
@@ -43,25 +44,11 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 
 // pick chooses at random, since the first samples of a sorted set would all be of one class.
 func pick(set data.Set, count int, seed uint64) []int {
-	indices := everySample(set)
+	indices := runner.Count(set.Len())
 	if count == 0 || count >= len(indices) {
 		return indices
 	}
 	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(indices), func(i, j int) { indices[i], indices[j] = indices[j], indices[i] })
 	slices.Sort(indices[:count])
 	return indices[:count]
-}
-
-func inputsOf(set data.Set, indices []int, size int) convert.Batches {
-	return func(yield func([]convert.Input, error) bool) {
-		for batch, err := range batches(set, indices, size) {
-			var inputs []convert.Input
-			for _, a := range batch.Inputs {
-				inputs = append(inputs, convert.Input{Name: a.Name, Shape: a.Shape, Floats: a.Floats})
-			}
-			if !yield(inputs, err) {
-				return
-			}
-		}
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // Evaluation is how well a model does on a set.
@@ -34,7 +36,7 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	if err != nil {
 		return nil, err
 	}
-	set, size, err := match(set, g, s.batch)
+	set, size, err := runner.Match(set, g, s.batch)
 	if err != nil {
 		return nil, err
 	}
@@ -42,14 +44,14 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	if len(tallies) == 0 {
 		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model")
 	}
-	r, err := newRunner(g, s.threads)
+	r, err := runner.New(g, s.threads)
 	if err != nil {
 		return nil, err
 	}
 	bar := progress.New(s.progress, "evaluate", set.Len())
 	defer bar.Close()
 	e := &Evaluation{}
-	for batch, err := range batches(set, everySample(set), size) {
+	for batch, err := range runner.Batches(set, runner.Count(set.Len()), size) {
 		if err != nil {
 			return nil, err
 		}
@@ -71,14 +73,14 @@ func talliesFor(set data.Set, g *graph.Graph) []*tally {
 	for _, field := range set.Fields() {
 		if field.Target {
 			i := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == field.Name })
-			tallies = append(tallies, &tally{name: field.Name, output: i, probabilities: endsInSoftmax(g.Outputs[i].Node)})
+			tallies = append(tallies, &tally{name: field.Name, output: i, kind: scores.KindOf(g.Outputs[i].Node)})
 		}
 	}
 	return tallies
 }
 
-func scoreBatch(ctx context.Context, r *runner, batch *data.Batch, tallies []*tally) error {
-	outputs, err := r.run(ctx, batch.Inputs)
+func scoreBatch(ctx context.Context, r *runner.Runner, batch *data.Batch, tallies []*tally) error {
+	outputs, err := r.Run(ctx, batch.Inputs)
 	if err != nil {
 		return err
 	}
@@ -88,11 +90,4 @@ func scoreBatch(ctx context.Context, r *runner, batch *data.Batch, tallies []*ta
 		}
 	}
 	return nil
-}
-
-func endsInSoftmax(n *graph.Node) bool {
-	for slices.Contains([]graph.Op{graph.Observe, graph.Quantize, graph.Dequantize, graph.Reshape, graph.Flatten, graph.Transpose}, n.Op) {
-		n = n.Inputs[0]
-	}
-	return n.Op == graph.Softmax
 }

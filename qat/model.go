@@ -7,6 +7,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
@@ -61,18 +62,11 @@ func (m *Model) Export(path string) (err error) {
 // Compile packs the model as it is now, to be run many times: float layers in float, and quantized
 // ones in integers. The result is what infer.Load would give for the converted model's file.
 func (m *Model) Compile(options ...infer.Option) (*infer.Model, error) {
-	g, err := runnable(m.graph)
+	g, err := runner.Converted(m.graph)
 	if err != nil {
 		return nil, err
 	}
 	return infer.New(g, options...)
-}
-
-func runnable(g *graph.Graph) (*graph.Graph, error) {
-	if g.Stage == graph.Converted {
-		return g, nil
-	}
-	return convert.Graph(g, convert.Options{})
 }
 
 func wrap(g *graph.Graph, err error) (*Model, error) {

@@ -8,10 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/ports"
-	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -47,11 +44,11 @@ func (m *Model) RunKeyed(ctx context.Context, dst, src nn.Dict) error {
 		}
 		inputs = append(inputs, array)
 	}
-	r, err := newRunner(m.graph, 0)
+	r, err := runner.New(m.graph, 0)
 	if err != nil {
 		return err
 	}
-	outputs, err := r.run(ctx, inputs)
+	outputs, err := r.Run(ctx, inputs)
 	if err != nil {
 		return err
 	}
@@ -78,44 +75,4 @@ func cloneDict(d map[string]any) nn.Dict {
 		clone[key] = entry
 	}
 	return clone
-}
-
-// runner takes a model of any stage from arrays to real values, even if its ports hold raw codes.
-type runner struct {
-	engine          *engine.Engine
-	inputs, results []engine.Tensor
-	outputs         []data.Array
-}
-
-func newRunner(g *graph.Graph, threads int) (*runner, error) {
-	isa, err := kernels.DefaultISA()
-	if err != nil {
-		return nil, err
-	}
-	if g, err = runnable(g); err != nil {
-		return nil, err
-	}
-	e, err := engine.New(g, engine.Options{ISA: isa, Threads: threads})
-	if err != nil {
-		return nil, err
-	}
-	outputs := len(e.Outputs())
-	return &runner{e, make([]engine.Tensor, len(e.Inputs())), make([]engine.Tensor, outputs), make([]data.Array, outputs)}, nil
-}
-
-// run takes the inputs in order. Its result is valid until the next call.
-func (r *runner) run(ctx context.Context, inputs []data.Array) (_ []data.Array, err error) {
-	for i, port := range r.engine.Inputs() {
-		if r.inputs[i], err = ports.Encode(port, inputs[i]); err != nil {
-			return nil, err
-		}
-	}
-	if err := r.engine.Run(ctx, r.results, r.inputs); err != nil {
-		return nil, err
-	}
-	for i, port := range r.engine.Outputs() {
-		values := r.results[i].AppendValues(r.outputs[i].Floats[:0], port.Codes)
-		r.outputs[i] = data.Array{Name: port.Name, Shape: r.results[i].Shape, Floats: values}
-	}
-	return r.outputs, nil
 }

@@ -3,11 +3,12 @@ package qat
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -27,14 +28,11 @@ type Score struct {
 	MeanSquaredError float64 `json:"mean_squared_error"`
 }
 
-// leastProbability keeps the cross-entropy of a softmax that gave 0 finite.
-const leastProbability = 1e-30
-
 // tally sums up one output over the batches.
 type tally struct {
-	name          string
-	output        int
-	probabilities bool
+	name   string
+	output int
+	kind   scores.Kind
 
 	labels, correct, top5 int
 	entropy, squares      float64
@@ -46,9 +44,9 @@ func (t *tally) add(y, target data.Array) error {
 		return errors.New("it holds NaN or an infinity")
 	}
 	switch {
-	case slices.Equal(withoutOnes(y.Shape), withoutOnes(target.Shape)):
+	case slices.Equal(geometry.Squeezed(y.Shape), geometry.Squeezed(target.Shape)):
 		return t.addValues(y.Floats, target.Floats)
-	case len(y.Shape) < 2 || !slices.Equal(withoutOnes(slices.Concat(y.Shape[:1], y.Shape[2:])), withoutOnes(target.Shape)):
+	case len(y.Shape) < 2 || !slices.Equal(geometry.Squeezed(slices.Concat(y.Shape[:1], y.Shape[2:])), geometry.Squeezed(target.Shape)):
 		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", y.Shape, target.Shape)
 	}
 	return t.addLabels(y, target.Floats)
@@ -67,46 +65,21 @@ func (t *tally) addValues(y, target []float32) error {
 }
 
 func (t *tally) addLabels(y data.Array, labels []float32) error {
-	classes, pixels := y.Shape[1], graph.Elements(y.Shape[2:])
-	scores := make([]float64, classes)
+	table := scores.Table{Values: y.Floats, Classes: y.Shape[1], Pixels: graph.Elements(y.Shape[2:])}
+	logs := make([]float64, table.Classes)
 	for position, label := range labels {
 		if label == train.Unlabeled {
 			continue
 		}
-		if !(label >= 0 && label < float32(classes)) || label != float32(int(label)) {
-			return fmt.Errorf("it has %d classes, so its labels are whole numbers from 0 to %d, not %v", classes, classes-1, label)
+		if !(label >= 0 && label < float32(len(logs))) || label != float32(int(label)) {
+			return fmt.Errorf("it has %d classes, so its labels are whole numbers from 0 to %d, not %v", len(logs), len(logs)-1, label)
 		}
-		first := position/pixels*classes*pixels + position%pixels
-		for class := range scores {
-			scores[class] = float64(y.Floats[first+class*pixels])
-		}
-		t.addLabel(scores, int(label))
+		ahead := table.Rank(position, int(label))
+		table.LogSoftmax(logs, position, t.kind, 1)
+		t.labels, t.entropy = t.labels+1, t.entropy-logs[int(label)]
+		t.correct, t.top5 = t.correct+1-min(ahead, 1), t.top5+1-min(ahead/5, 1)
 	}
 	return nil
-}
-
-func (t *tally) addLabel(scores []float64, label int) {
-	ahead := 0
-	for class, score := range scores {
-		if score > scores[label] || score == scores[label] && class < label {
-			ahead++
-		}
-	}
-	if t.labels++; ahead == 0 {
-		t.correct++
-	}
-	if ahead < 5 {
-		t.top5++
-	}
-	if t.probabilities {
-		t.entropy -= math.Log(max(scores[label], leastProbability))
-		return
-	}
-	highest, sum := slices.Max(scores), 0.0
-	for _, score := range scores {
-		sum += math.Exp(score - highest)
-	}
-	t.entropy += highest + math.Log(sum) - scores[label]
 }
 
 func (t *tally) score() Score {
@@ -119,7 +92,3 @@ func (t *tally) score() Score {
 }
 
 func notFinite(v float32) bool { return v-v != 0 }
-
-func withoutOnes(shape []int) []int {
-	return slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 1 })
-}

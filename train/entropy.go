@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // Unlabeled is the label of a sample or pixel that cross-entropy and accuracy leave out.
@@ -17,12 +19,8 @@ const Unlabeled = -100
 // unless the model ends in a softmax.
 func CrossEntropy() Loss { return Loss{name: "cross-entropy", bind: newEntropy} }
 
-const (
-	// leastProbability keeps the logarithm and the reciprocal of a probability finite.
-	leastProbability = 1e-30
-	// leastLogit keeps gradients from being subnormal numbers, on which every kernel is slow.
-	leastLogit = -46
-)
+// leastLogit keeps gradients from being subnormal numbers, on which every kernel is slow.
+const leastLogit = -46
 
 // entropy works on positions: the samples, times the pixels if there are spatial axes.
 type entropy struct {
@@ -48,7 +46,7 @@ func newEntropy(p pairing) (criterion, error) {
 	if p.labels {
 		want = slices.Delete(slices.Clone(want), 1, 2)
 	}
-	if !slices.Equal(squeezed(want), squeezed(p.target)) {
+	if !slices.Equal(geometry.Squeezed(want), geometry.Squeezed(p.target)) {
 		return nil, fmt.Errorf("cross-entropy needs integer labels of shape %v or float probabilities of shape %v, not a target of shape %v",
 			slices.Delete(slices.Clone(p.output), 1, 2), p.output, p.target)
 	}
@@ -93,7 +91,7 @@ func (e *entropy) run(thread, index int) {
 		}
 		first := position/e.pixels*e.classes*e.pixels + position%e.pixels
 		sum -= e.want(wanted, position, first)
-		e.logSoftmax(predicted, e.y[first:], e.softmax)
+		scores.Of(e.y, e.output).LogSoftmax(predicted, position, e.kind, e.temperature)
 		mass := total(wanted)
 		for class, logProbability := range predicted {
 			if wanted[class] != 0 {
@@ -101,8 +99,8 @@ func (e *entropy) run(thread, index int) {
 			}
 			at := first + class*e.pixels
 			gradient := (mass*math.Exp(max(logProbability, leastLogit)) - wanted[class]) * e.slope
-			if e.softmax {
-				gradient /= max(float64(e.y[at]), leastProbability)
+			if e.kind == scores.Probabilities {
+				gradient /= max(float64(e.y[at]), scores.LeastProbability)
 			}
 			e.dy[at] += float32(gradient)
 		}
@@ -118,7 +116,7 @@ func (e *entropy) want(wanted []float64, position, first int) (floor float64) {
 		clear(wanted)
 		wanted[int(e.given[position])] = 1
 	case e.teacher != nil:
-		e.logSoftmax(wanted, e.given[first:], e.teacher.softmax)
+		scores.Of(e.given, e.output).LogSoftmax(wanted, position, e.teacher.kind, e.temperature)
 		for class, logProbability := range wanted {
 			wanted[class] = math.Exp(logProbability)
 			floor -= wanted[class] * logProbability
@@ -129,54 +127,4 @@ func (e *entropy) want(wanted []float64, position, first int) (floor float64) {
 		}
 	}
 	return floor
-}
-
-func (e *entropy) logSoftmax(dst []float64, scores []float32, probabilities bool) {
-	for class := range dst {
-		logit := float64(scores[class*e.pixels])
-		if probabilities {
-			logit = math.Log(max(logit, leastProbability))
-		}
-		dst[class] = logit / e.temperature
-	}
-	top := slices.Max(dst)
-	var sum float64
-	for _, logit := range dst {
-		sum += math.Exp(logit - top)
-	}
-	logSum := math.Log(sum)
-	for class := range dst {
-		dst[class] = dst[class] - top - logSum
-	}
-}
-
-// countCorrect gives how many labels are the class with the highest score, and how many there are.
-func countCorrect(y []float32, shape []int, labels []float32) (correct, counted int) {
-	if len(shape) < 2 || shape[1] < 2 || len(labels)*shape[1] != len(y) {
-		return 0, 0
-	}
-	classes, pixels := shape[1], graph.Elements(shape[2:])
-	for position, label := range labels {
-		if label == Unlabeled {
-			continue
-		}
-		scores, best := y[position/pixels*classes*pixels+position%pixels:], 0
-		for class := range classes {
-			if scores[class*pixels] > scores[best*pixels] {
-				best = class
-			}
-		}
-		if counted++; float32(best) == label {
-			correct++
-		}
-	}
-	return correct, counted
-}
-
-// endsInSoftmax reports whether the values of n are probabilities.
-func endsInSoftmax(n *graph.Node) bool {
-	for slices.Contains([]graph.Op{graph.Observe, graph.Reshape, graph.Flatten, graph.Transpose}, n.Op) {
-		n = n.Inputs[0]
-	}
-	return n.Op == graph.Softmax
 }

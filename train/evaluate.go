@@ -3,9 +3,12 @@ package train
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // Score is how well a model does on a set.
@@ -39,15 +42,8 @@ func (t *Trainer) Evaluate(ctx context.Context, set data.Set, batch int) (Score,
 }
 
 func (t *Trainer) evaluate(ctx context.Context, set data.Set, size int) (Score, error) {
-	var indices []int
-	batches := (set.Len()-1)/size + 1
-	l := loadAhead(0, batches, func(batch *data.Batch, number int) error {
-		indices = indices[:0]
-		for i := range min(size, set.Len()-number*size) {
-			indices = append(indices, number*size+i)
-		}
-		return batch.Gather(set, indices)
-	})
+	batches := slices.Collect(slices.Chunk(runner.Count(set.Len()), size))
+	l := loadAhead(0, len(batches), func(batch *data.Batch, number int) error { return batch.Gather(set, batches[number]) })
 	defer l.stop()
 	var sums Score
 	for range batches {
@@ -67,7 +63,7 @@ func (t *Trainer) evaluate(ctx context.Context, set data.Set, size int) (Score, 
 
 // score adds the losses of a batch's samples and its correct labels to sums.
 func (t *Trainer) score(sums *Score, batch *data.Batch) error {
-	p, err := t.programFor(batch.Inputs, layers.Evaluation)
+	p, err := t.programFor(batch.Inputs, autograd.Evaluation)
 	if err != nil {
 		return err
 	}
@@ -82,9 +78,14 @@ func (t *Trainer) score(sums *Score, batch *data.Batch) error {
 	}
 	sums.Loss += p.loss * float64(batch.Inputs[0].Shape[0])
 	for i := range p.heads {
-		if h := &p.heads[i]; h.truth.labels {
-			correct, counted := countCorrect(h.values, h.shape, h.truth.target)
-			sums.Accuracy, sums.Labels = sums.Accuracy+float64(correct), sums.Labels+counted
+		h := &p.heads[i]
+		table := scores.Of(h.values, h.shape)
+		for position, label := range h.truth.target {
+			if h.truth.labels && len(h.truth.target) == table.Positions() && label != Unlabeled {
+				if sums.Labels++; table.Best(position) == int(label) {
+					sums.Accuracy++
+				}
+			}
 		}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -119,7 +119,7 @@ func (t *Trainer) reestimate(ctx context.Context, f *feed, batches int) (err err
 		for _, n := range norms {
 			n.Momentum = 1 / float32(i+1)
 		}
-		p, err := t.programFor(batch.Inputs, layers.Training)
+		p, err := t.programFor(batch.Inputs, autograd.Training)
 		if err != nil {
 			return err
 		}

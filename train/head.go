@@ -6,6 +6,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // head is an output of a program, and what it is judged against.
@@ -13,7 +14,7 @@ type head struct {
 	name             string
 	shape            []int
 	values, gradient []float32
-	softmax          bool
+	kind             scores.Kind
 	trainer          *Trainer
 	// truth compares it with its target, and lesson with the teacher's output.
 	truth, lesson term
@@ -31,7 +32,7 @@ type term struct {
 }
 
 func newHead(t *Trainer, out graph.Output, shape []int) head {
-	return head{name: out.Name, shape: shape, values: make([]float32, graph.Elements(shape)), softmax: endsInSoftmax(out.Node), trainer: t}
+	return head{name: out.Name, shape: shape, values: make([]float32, graph.Elements(shape)), kind: scores.KindOf(out.Node), trainer: t}
 }
 
 // bind sets the target and the teacher's lesson for a batch. Either may be nil.
@@ -71,7 +72,7 @@ func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutp
 	t.criterion, t.loss, t.shape, t.labels = nil, loss.name, slices.Clone(target.Shape), target.Integer
 	var err error
 	t.criterion, err = loss.bind(pairing{
-		output: h.shape, target: t.shape, labels: t.labels, softmax: h.softmax, teacher: teacher, team: h.trainer.model.Team(),
+		output: h.shape, target: t.shape, labels: t.labels, kind: h.kind, teacher: teacher, team: h.trainer.model.Team(),
 	})
 	return err
 }

@@ -2,80 +2,15 @@ package train_test
 
 import (
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
-	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
 )
-
-// layerCase is one node and what PyTorch made of it.
-type layerCase struct {
-	Name                  string
-	Op                    graph.Op
-	Attrs                 graph.Attrs
-	Shapes                [][]int
-	Y                     []float32
-	Gradients, Statistics [][]float32
-}
-
-func eachLayer(t *testing.T, test func(t *testing.T, c layerCase)) {
-	var cases []layerCase
-	readJSON(t, "layers.json", &cases)
-	for _, c := range cases {
-		t.Run(c.Name, func(t *testing.T) { test(t, c) })
-	}
-}
-
-// build makes every operand a parameter named by its slot, so that all have gradients to read.
-func (c layerCase) build() (*graph.Graph, train.Tensors) {
-	g, n := &graph.Graph{Stage: graph.Float}, &graph.Node{Name: "layer", Op: c.Op, Attrs: c.Attrs}
-	for slot, shape := range c.Shapes {
-		if n.Inputs = append(n.Inputs, nil); shape == nil {
-			continue
-		}
-		values := wave(shape, slot, 1)
-		for i := range values {
-			if slot == 0 {
-				values[i] *= 4
-			} else if slot == graph.SlotVariance || c.Op == graph.Div {
-				values[i] += 2
-			}
-		}
-		n.Inputs[slot] = param(g, strconv.Itoa(slot), values, shape...)
-		n.Inputs[slot].Trainable = slot < graph.SlotMean
-	}
-	g.Outputs = []graph.Output{{Name: "y", Node: g.Add(n)}}
-	return g, train.Only(waveTensor(9, must(g.Shapes(nil))[n]...))
-}
-
-func TestLayersMatchPyTorch(t *testing.T) {
-	eachLayer(t, func(t *testing.T, c layerCase) {
-		g, target := c.build()
-		tr := trainer(g, train.Options{})
-		must(tr.Backward(nil, target))
-		requireClose(t, c.Y, tr.Outputs().Only().Float32s(), 2e-5, "output")
-		share := 2e-5
-		if len(c.Statistics) > 0 && !c.Attrs.Frozen {
-			share = 3e-4 // a live batch norm keeps its input for the backward pass in 16 bits
-		}
-		for slot, want := range c.Gradients {
-			if want != nil {
-				requireClose(t, want, must(tr.Gradient(strconv.Itoa(slot))).Float32s(), share, "gradient of slot "+strconv.Itoa(slot))
-			}
-		}
-		for i, want := range c.Statistics {
-			requireClose(t, want, g.Find(strconv.Itoa(graph.SlotMean+i)).Value.Floats, 2e-5, "running statistic")
-		}
-	})
-}
 
 // requireFiniteDifferences compares the gradient of each parameter with the slope of the loss in a
 // few of its values.
@@ -101,13 +36,6 @@ func requireFiniteDifferences(t *testing.T, g *graph.Graph, inputs, targets trai
 	}
 }
 
-func TestLayersMatchFiniteDifferences(t *testing.T) {
-	eachLayer(t, func(t *testing.T, c layerCase) {
-		g, target := c.build()
-		requireFiniteDifferences(t, g, nil, target)
-	})
-}
-
 func TestBranchesAndDropoutMatchFiniteDifferences(t *testing.T) {
 	first, shared := nn.Conv1d(2, 4, 3, nn.Padding(1)), nn.Conv1d(4, 4, 1)
 	model := &branches{first, shared}
@@ -123,33 +51,6 @@ func (b *branches) Forward(x *nn.Value) *nn.Value {
 	gate := nn.Sigmoid().Forward(b.Shared.Forward(nn.GlobalAvgPool1d().Forward(x)))
 	y := nn.Dropout(0.3).Forward(b.Shared.Forward(x.Mul(gate))).Add(x)
 	return nn.Concat(1, y, y.Mul(y))
-}
-
-// TestQuantizedLayersTrainAndConvertToTheSameBits puts each layer behind a trainable shift, so that a
-// gradient has to pass through it.
-func TestQuantizedLayersTrainAndConvertToTheSameBits(t *testing.T) {
-	eachLayer(t, func(t *testing.T, c layerCase) {
-		g, target := c.build()
-		x, layer := g.Nodes[0], g.Find("layer")
-		inputs := train.Only(dense(x.Value.Floats, x.Value.Shape...))
-		*x = graph.Node{Name: "x", Op: graph.Input}
-		shifted := &graph.Node{Name: "shifted", Op: graph.Add, Inputs: []*graph.Node{x, param(g, "shift", []float32{0.1}, 1)}}
-		layer.Inputs[0] = shifted
-		g.Nodes = append(slices.DeleteFunc(g.Nodes, func(n *graph.Node) bool { return n == layer }), shifted, layer)
-
-		float := trainer(g.Clone(), train.Options{})
-		must(float.Backward(inputs, target))
-		tr := trainer(must(prepare.Graph(g, prepare.Config{})), train.Options{Rate: 1e-6})
-		must(tr.Step(inputs, target))
-		requireClose(t, float.Outputs().Only().Float32s(), tr.Outputs().Only().Float32s(), 0.05, "live output")
-
-		require.NoError(t, tr.Freeze())
-		must(tr.Backward(inputs, target))
-		frozen := tr.Outputs().Only().Float32s()
-		require.Equal(t, frozen, must(tr.Forward(inputs)).Only().Float32s())
-		converted := must(infer.New(must(convert.Graph(tr.Graph(), convert.Options{}))))
-		require.Equal(t, frozen, must(converted.Run(infer.Tensor{Shape: c.Shapes[0], Floats: inputs.Only().Float32s()})).Floats)
-	})
 }
 
 func TestDropoutDropsItsShareAfreshAtEachStep(t *testing.T) {

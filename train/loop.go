@@ -11,7 +11,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
-	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -177,7 +177,7 @@ func (r *run) checkTargets(set data.Set) error {
 	if err := batch.Gather(set, make([]int, min(r.Batch, set.Len()))); err != nil {
 		return err
 	}
-	p, err := r.programFor(batch.Inputs, layers.Evaluation)
+	p, err := r.programFor(batch.Inputs, autograd.Evaluation)
 	if err != nil {
 		return err
 	}

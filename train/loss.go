@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -59,15 +61,16 @@ func (l Loss) orDefault(labels bool) Loss {
 // pairing is what a loss is told of an output and its target.
 type pairing struct {
 	output, target []int
-	// labels is set if the target holds integers, and softmax if the output holds probabilities.
-	labels, softmax bool
+	// labels is set if the target holds integers.
+	labels bool
+	kind   scores.Kind
 	// teacher is set if the target is a teacher's output.
 	teacher *teacherOutput
 	team    *kernels.Team
 }
 
 type teacherOutput struct {
-	softmax     bool
+	kind        scores.Kind
 	temperature float64
 }
 
@@ -92,7 +95,7 @@ type squaredError struct {
 }
 
 func newSquaredError(p pairing) (criterion, error) {
-	if !slices.Equal(squeezed(p.output), squeezed(p.target)) {
+	if !slices.Equal(geometry.Squeezed(p.output), geometry.Squeezed(p.target)) {
 		return nil, fmt.Errorf("mean squared error needs a target of the output's shape %v, not %v", p.output, p.target)
 	}
 	e := &squaredError{team: p.team, sums: make([]float64, (graph.Elements(p.output)-1)/lossSpan+1)}
@@ -117,11 +120,6 @@ func (e *squaredError) run(_, index int) {
 		sum += float64(difference * difference)
 	}
 	e.sums[index] = sum
-}
-
-// squeezed gives a shape without its axes of size 1.
-func squeezed(shape []int) []int {
-	return slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 1 })
 }
 
 // total adds the results of tasks in their order, which does not depend on who ran them.

@@ -9,7 +9,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/qatkit/qatkit/internal/descent"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -86,7 +86,7 @@ type Solver struct {
 	Rate float64
 
 	rule    Optimizer
-	kernels *descent.Kernels
+	kernels *simd.Training
 	team    *kernels.Team
 	steps   int
 	slots   []slot
@@ -116,7 +116,7 @@ func (o Optimizer) Solver(rate float64) (*Solver, error) {
 }
 
 func newSolver(rule Optimizer, rate float64, isa kernels.ISA, team *kernels.Team) *Solver {
-	s := &Solver{Rate: rate, rule: rule, kernels: descent.KernelsFor(isa), team: team}
+	s := &Solver{Rate: rate, rule: rule, kernels: simd.TrainingFor(isa), team: team}
 	s.move, s.measure = s.movePiece, s.measurePiece
 	return s
 }
@@ -164,8 +164,8 @@ func floatsOf(v gorgonia.Value) []float32 {
 }
 
 func (s *Solver) add(values []float32) {
-	for from := 0; from < len(values); from += descent.Span {
-		s.pieces = append(s.pieces, piece{len(s.slots), from, min(from+descent.Span, len(values))})
+	for from := 0; from < len(values); from += simd.Grain {
+		s.pieces = append(s.pieces, piece{len(s.slots), from, min(from+simd.Grain, len(values))})
 		s.squares = append(s.squares, 0)
 	}
 	s.slots = append(s.slots, slot{values: values})

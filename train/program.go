@@ -7,7 +7,8 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/geometry"
 )
 
 // maxPrograms bounds the batch shapes that a trainer remembers. They share parameters and working
@@ -17,8 +18,8 @@ const maxPrograms = 8
 // program is the model and its losses for one shape of batch.
 type program struct {
 	trainer *Trainer
-	mode    layers.Mode
-	plan    *layers.Plan
+	mode    autograd.Mode
+	plan    *autograd.Plan
 	tape    *tape
 	inputs  []*graph.Node
 	shapes  [][]int
@@ -30,7 +31,7 @@ type program struct {
 }
 
 // programFor finds or makes the program for inputs of these shapes.
-func (t *Trainer) programFor(inputs []data.Array, mode layers.Mode) (*program, error) {
+func (t *Trainer) programFor(inputs []data.Array, mode autograd.Mode) (*program, error) {
 	i := slices.IndexFunc(t.programs, func(p *program) bool {
 		return p.mode == mode && slices.EqualFunc(p.shapes, inputs, func(shape []int, in data.Array) bool { return slices.Equal(shape, in.Shape) })
 	})
@@ -48,7 +49,7 @@ func (t *Trainer) programFor(inputs []data.Array, mode layers.Mode) (*program, e
 	return p, nil
 }
 
-func (t *Trainer) newProgram(inputs []data.Array, mode layers.Mode) (*program, error) {
+func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program, error) {
 	p := &program{trainer: t, mode: mode, inputs: t.graph.Inputs(), feed: make([][]float32, len(inputs))}
 	shapes := map[string][]int{}
 	for _, in := range inputs {
@@ -71,7 +72,7 @@ func (t *Trainer) newProgram(inputs []data.Array, mode layers.Mode) (*program, e
 // lower gives gorgonia one stage for each unit, and a last one for the loss.
 func (p *program) lower() (err error) {
 	var stages []stage
-	index, read, learns := map[*layers.Unit]int{}, map[int]bool{}, false
+	index, read, learns := map[*autograd.Unit]int{}, map[int]bool{}, false
 	for i, u := range p.plan.Units {
 		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error { u.Backward(); return nil }}
 		for _, in := range u.In {
@@ -202,24 +203,13 @@ func (p *program) seedGradients() error {
 	return nil
 }
 
-// recordShapes makes the shapes of the samples the nominal ones. The nominal batch stays as it was,
-// or becomes 1, unless the model would not fit that.
+// recordShapes makes the shapes of the samples the nominal ones.
 func (p *program) recordShapes() {
 	recorded := func(in *graph.Node, shape []int) bool {
 		return len(in.Dims) == len(shape) && (len(shape) == 0 || slices.Equal(in.Dims[1:], shape[1:]))
 	}
-	if slices.EqualFunc(p.inputs, p.shapes, recorded) {
-		return
-	}
-	for i, in := range p.inputs {
-		batch := slices.Concat(in.Dims, []int{1})[:1]
-		in.Dims = slices.Clone(p.shapes[i])
-		copy(in.Dims, batch)
-	}
-	if _, err := p.trainer.graph.Shapes(nil); err != nil {
-		for i, in := range p.inputs {
-			copy(in.Dims, p.shapes[i])
-		}
+	if !slices.EqualFunc(p.inputs, p.shapes, recorded) {
+		geometry.Remember(p.trainer.graph, p.shapes)
 	}
 }
 

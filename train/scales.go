@@ -1,7 +1,7 @@
 package train
 
 import (
-	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -12,10 +12,10 @@ import (
 // so calibrating or loading them needs no notice.
 type scaleSolver struct {
 	*Solver
-	scales []*layers.Param
+	scales []*autograd.Param
 }
 
-func (s *scaleSolver) add(p *layers.Param) {
+func (s *scaleSolver) add(p *autograd.Param) {
 	s.Solver.add(make([]float32, len(p.Values)))
 	s.slots[len(s.scales)].gradient = make([]float32, len(p.Values))
 	s.scales = append(s.scales, p)

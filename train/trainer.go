@@ -14,13 +14,15 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/data"
+	_ "github.com/qatkit/qatkit/fused" // trains the layers that have weights
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/layers"
+	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 )
 
 // ErrNotFinite is the cause of a step that met NaN or an infinity. Such a step moves no parameter.
-var ErrNotFinite = layers.ErrNotFinite
+var ErrNotFinite = autograd.ErrNotFinite
 
 // Trainer trains one graph in place. It is for one goroutine at a time.
 type Trainer struct {
@@ -30,14 +32,14 @@ type Trainer struct {
 	inputs, outputs []string
 	teacher         *teacher
 
-	model *layers.Model
+	model *autograd.Model
 	// programs holds the plans of recent batch shapes, the latest first.
 	programs []*program
 	// trained is the program that last went backward.
 	trained *program
 
 	// params are those that solver moves, slot by slot.
-	params []*layers.Param
+	params []*autograd.Param
 	solver *Solver
 	scales scaleSolver
 	// baseRate is the learning rate before any schedule.
@@ -55,12 +57,7 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 		return nil, errors.New("there is no model to train")
 	}
 	t := &Trainer{graph: g}
-	for _, in := range g.Inputs() {
-		t.inputs = append(t.inputs, in.Name)
-	}
-	for _, out := range g.Outputs {
-		t.outputs = append(t.outputs, out.Name)
-	}
+	t.inputs, t.outputs = runner.Names(g)
 	var err error
 	if t.options, err = options.resolved(t.outputs); err != nil {
 		return nil, err
@@ -81,7 +78,7 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 
 // start reads the graph as it is now.
 func (t *Trainer) start() error {
-	model, err := layers.New(t.graph, layers.Options{ISA: t.isa, Threads: t.options.Threads})
+	model, err := autograd.New(t.graph, autograd.Options{ISA: t.isa, Threads: t.options.Threads})
 	if err != nil {
 		return err
 	}
@@ -148,7 +145,7 @@ func (t *Trainer) backward(batch *data.Batch) (float64, error) {
 	if t.pending, t.trained = 0, nil; earlier == 0 {
 		t.model.ClearGradients()
 	}
-	p, err := t.programFor(batch.Inputs, layers.Training)
+	p, err := t.programFor(batch.Inputs, autograd.Training)
 	if err != nil {
 		return 0, err
 	}
@@ -204,7 +201,7 @@ func (t *Trainer) Forward(inputs Tensors) (Tensors, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := t.programFor(batch.Inputs, layers.Evaluation)
+	p, err := t.programFor(batch.Inputs, autograd.Evaluation)
 	if err != nil {
 		return nil, err
 	}
@@ -225,7 +222,7 @@ func (t *Trainer) Outputs() Tensors {
 // Gradient gives a copy of the gradient of a parameter, summed over the batches of the coming update,
 // or else of the last one.
 func (t *Trainer) Gradient(name string) (*tensor.Dense, error) {
-	i := slices.IndexFunc(t.params, func(p *layers.Param) bool { return p.Node.Name == name })
+	i := slices.IndexFunc(t.params, func(p *autograd.Param) bool { return p.Node.Name == name })
 	if i < 0 {
 		return nil, fmt.Errorf("the model has no trainable parameter %q", name)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -267,4 +268,16 @@ func TestWarmStepsAllocateNextToNothing(t *testing.T) {
 		t.Logf("%s: %d bytes in %d allocations a step", g.Stage, (after.TotalAlloc-before.TotalAlloc)/steps, (after.Mallocs-before.Mallocs)/steps)
 		require.Less(t, (after.TotalAlloc-before.TotalAlloc)/steps, uint64(limit))
 	}
+}
+
+func TestATeacherThatQuantizesItsProbabilitiesTeachesItsEqualNothing(t *testing.T) {
+	student := must(nn.Trace(nn.Sequential(barModule(), nn.Softmax(1))))
+	teacher := must(convert.Graph(student, convert.Options{}))
+	codes := teacher.Add(&graph.Node{
+		Name: "codes", Op: graph.Quantize, Inputs: []*graph.Node{teacher.Outputs[0].Node}, Codes: &quant.Params{Scale: 1.0 / 255, Hi: 255},
+	})
+	teacher.Outputs[0].Node = teacher.Add(&graph.Node{Name: "probabilities", Op: graph.Dequantize, Inputs: []*graph.Node{codes}})
+	x, _ := bars(16, 1)
+	tr := trainer(student, train.Options{Loss: train.CrossEntropy(), Distillation: train.Distillation{Teacher: teacher}})
+	require.InDelta(t, 0, must(tr.Evaluate(t.Context(), must(data.FromTensors(x, nil)), 16)).Loss, 1e-4)
 }

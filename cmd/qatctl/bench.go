@@ -17,7 +17,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/ports"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -98,7 +98,7 @@ func (f *benchFlags) measure(ctx context.Context, g *graph.Graph) (r *benchResul
 	prepare := inference
 	if f.train {
 		prepare = trainingStep
-	} else if g, err = runnable(g); err != nil {
+	} else if g, err = runner.Converted(g); err != nil {
 		return nil, err
 	}
 	work, err := prepare(ctx, g, r.Shapes, r.Threads)
@@ -171,7 +171,7 @@ func timeLayers(ctx context.Context, g *graph.Graph, shapes map[string][]int, op
 }
 
 func randomInput(port engine.Port, shape []int) engine.Tensor {
-	t, _ := ports.Encode(port, data.Array{Shape: shape, Floats: randomFloats(shape)}) // finite floats suit every port
+	t, _ := runner.Encode(port, data.Array{Shape: shape, Floats: randomFloats(shape)}) // finite floats suit every port
 	return t
 }
 

@@ -76,7 +76,7 @@ func (f *convertFlags) run(c *call) error {
 }
 
 func (f *convertFlags) convert(c *call, g *graph.Graph) (*graph.Graph, error) {
-	holdsCodes := slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Codes != nil })
+	holdsCodes := slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() })
 	switch isFloat := g.Stage != graph.Prepared && !holdsCodes; {
 	case f.dtype.IsFloat() && holdsCodes:
 		return nil, fmt.Errorf("it is quantized already; for --dtype %s, convert its checkpoint or its float model", f.dtype)

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/onnx"
 )
 
@@ -34,7 +35,7 @@ func (f *exportFlags) run(c *call) error {
 		return err
 	}
 	if g.Stage == graph.Prepared {
-		if g, err = runnable(g); err != nil {
+		if g, err = runner.Converted(g); err != nil {
 			return about(c.models[0], err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/preprocess"
@@ -63,8 +64,10 @@ type portInfo struct {
 }
 
 type layerRow struct {
-	Name       string `json:"name"`
-	Operation  string `json:"operation"`
+	Name      string `json:"name"`
+	Operation string `json:"operation"`
+	// Module is the name of the layer at the stage that the model has.
+	Module     string `json:"module"`
 	Shape      []int  `json:"shape"`
 	WeightBits int    `json:"weight_bits,omitempty"`
 	// Bits is 32 for a result in float, which has no Scale and no Zero.
@@ -99,10 +102,14 @@ func (f *inspectFlags) inspect(c *call, g *graph.Graph) (r *inspection, err erro
 			return nil, err
 		}
 	}
-	if g, err = runnable(g); err != nil {
+	modules := map[string]string{}
+	for _, n := range g.Nodes {
+		modules[n.Name] = n.Module()
+	}
+	if g, err = runner.Converted(g); err != nil {
 		return nil, err
 	}
-	e, err := engine.New(g, engine.Options{ISA: isa, MemoryLimit: math.MaxInt})
+	e, err := engine.Fastest(g, engine.Options{MemoryLimit: math.MaxInt})
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +136,7 @@ func (f *inspectFlags) inspect(c *call, g *graph.Graph) (r *inspection, err erro
 		r.Outputs = append(r.Outputs, portInfo{out.Name, e.Outputs()[i].Type, shapes[out.Node]})
 	}
 	r.weighted, r.quantized = countLayers(g)
-	r.list(g, shapes, layers)
+	r.list(g, modules, shapes, layers)
 	return r, nil
 }
 
@@ -143,7 +150,7 @@ func lendScales(g *graph.Graph) (lent bool) {
 	return lent
 }
 
-func (r *inspection) list(g *graph.Graph, shapes map[*graph.Node][]int, layers []engine.Layer) {
+func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[*graph.Node][]int, layers []engine.Layer) {
 	running := map[string]engine.Layer{}
 	for _, l := range layers {
 		running[l.Name] = l
@@ -158,8 +165,11 @@ func (r *inspection) list(g *graph.Graph, shapes map[*graph.Node][]int, layers [
 		if n.Op == graph.Param {
 			continue
 		}
-		row := layerRow{Name: n.Name, Operation: n.Kind(), Shape: shapes[n], Bits: 32, MACs: running[n.Name].MACs, Kernel: running[n.Name].Kernel}
-		if n.Codes != nil {
+		row := layerRow{
+			Name: n.Name, Operation: n.Kind(), Module: cmp.Or(modules[n.Name], n.Module()),
+			Shape: shapes[n], Bits: 32, MACs: running[n.Name].MACs, Kernel: running[n.Name].Kernel,
+		}
+		if n.Type().IsCodes() {
 			if row.Bits = bits.Len8(n.Codes.Hi); !r.Uncalibrated {
 				row.Scale, row.Zero = n.Codes.Scale, &n.Codes.Zero
 			}
@@ -181,11 +191,11 @@ func (r *inspection) write(p *page) {
 	var rows [][]string
 	for _, l := range r.Layers {
 		rows = append(rows, []string{
-			l.Name, l.Operation, shapeText(l.Shape), fmt.Sprintf("%sa%d", blankIfZero("w%d ", l.WeightBits), l.Bits),
+			l.Name, l.Module, shapeText(l.Shape), fmt.Sprintf("%sa%d", blankIfZero("w%d ", l.WeightBits), l.Bits),
 			blankIfZero("%.4g", l.Scale), blankIfZero("%d", l.Bytes), l.Kernel,
 		})
 	}
-	p.table([]string{"layer", "operation", "shape", ">bits", ">scale", ">bytes", "kernel"}, rows)
+	p.table([]string{"layer", "module", "shape", ">bits", ">scale", ">bytes", "kernel"}, rows)
 	p.line("%s of parameters", summary(r.Stage, r.weighted, r.quantized, r.Bytes))
 	if r.Uncalibrated {
 		p.line("its activations have no scales yet: calibrate or train it")

@@ -38,13 +38,13 @@ func TestInspect(t *testing.T) {
 	require.Positive(t, first.Scale)
 
 	text := succeeds(t, "inspect int8.safetensors").stdout
-	require.Regexp(t, `layer\W+operation\W+shape\W+bits\W+scale\W+bytes\W+kernel`, text)
-	require.Regexp(t, `conv\W+1x8x8x8\W+w8 a8\W+[\d.]+\W+280\W+\w+/`, text)
+	require.Regexp(t, `layer\W+module\W+shape\W+bits\W+scale\W+bytes\W+kernel`, text)
+	require.Regexp(t, `QuantizedConvReLU2d\W+1x8x8x8\W+w8 a8\W+[\d.]+\W+280\W+\w+/`, text)
 	require.Contains(t, text, "inputs: image f32 1x3x8x8\noutputs: scores f32 1x3\nclasses: dog, cat, emu\n")
 	require.Contains(t, succeeds(t, "inspect int8.safetensors --shape 1x3x16x20 --batch 5").stdout, "5x8x8x10")
 
 	succeeds(t, "prepare model.onnx -o blank")
-	require.Contains(t, succeeds(t, "inspect blank").stdout, "no scales yet")
+	require.Regexp(t, `(?s)ConvBnReLU2d.*no scales yet`, succeeds(t, "inspect blank").stdout)
 	require.Zero(t, jsonOf[inspected](t, "inspect blank").Layers[2].Scale)
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/ports"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
@@ -57,7 +57,7 @@ func (f *runFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	if g, err = runnable(g); err != nil {
+	if g, err = runner.Converted(g); err != nil {
 		return about(c.models[0], err)
 	}
 	m, err := infer.New(g, infer.Threads(f.threads))
@@ -126,7 +126,7 @@ func readArrays(m *infer.Model, path string) (map[string]infer.Tensor, error) {
 		if i < 0 {
 			return nil, fmt.Errorf("%s holds %q, but nothing for the input %q; name an array after each input", path, names, port.Name)
 		}
-		x, err := ports.Encode(engine.Port(port), arrays[i])
+		x, err := runner.Encode(engine.Port(port), arrays[i])
 		if err != nil {
 			return nil, about(path, err)
 		}

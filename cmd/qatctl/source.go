@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/onnx"
@@ -41,14 +40,6 @@ func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
 		return nil, err
 	}
 	return m.Graph(), about(path, f.images.apply(c, m.Graph()))
-}
-
-// runnable gives a model as it is: float as float, and quantized in integers.
-func runnable(g *graph.Graph) (*graph.Graph, error) {
-	if g.Stage == graph.Converted {
-		return g, nil
-	}
-	return convert.Graph(g, convert.Options{})
 }
 
 // openData reads a set for g, or at most limit of its samples, picked at random, if that is positive.

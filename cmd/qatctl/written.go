@@ -39,7 +39,7 @@ func countLayers(g *graph.Graph) (layers, quantized int) {
 	for _, n := range g.Nodes {
 		if n.Op.Weighted() {
 			layers++
-			if weights, _ := lowering.Weights(n); weights != nil || n.Inputs[graph.SlotX].Codes != nil {
+			if lowering.Quantized(n) {
 				quantized++
 			}
 		}

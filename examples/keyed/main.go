@@ -9,6 +9,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"slices"
@@ -52,7 +53,7 @@ func network() *nn.KeyedModule {
 	).Select("digit", "ink")
 }
 
-func run(ctx context.Context, dataDir string) error {
+func run(ctx context.Context, w io.Writer, dataDir string) error {
 	digits, test, err := mnist.Load(ctx, dataDir)
 	if err != nil {
 		return err
@@ -74,13 +75,13 @@ func run(ctx context.Context, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("int8: %.2f%% of the digits right, and a mean squared error of %.4f in the ink\n",
+	fmt.Fprintf(w, "int8: %.2f%% of the digits right, and a mean squared error of %.4f in the ink\n",
 		100*evaluation.Outputs[0].Accuracy, evaluation.Outputs[1].MeanSquaredError)
-	return serve(ctx, converted, scans{test})
+	return serve(ctx, w, converted, scans{test})
 }
 
 // serve runs the first sample by key, as a service would.
-func serve(ctx context.Context, converted *qat.Model, set data.Set) error {
+func serve(ctx context.Context, w io.Writer, converted *qat.Model, set data.Set) error {
 	model, err := converted.Compile()
 	if err != nil {
 		return err
@@ -97,7 +98,7 @@ func serve(ctx context.Context, converted *qat.Model, set data.Set) error {
 		return err
 	}
 	logits := outputs["digit"].Floats
-	fmt.Printf("The first test image is a %.0f with %.2f of ink; the model says %d and %.2f.\n",
+	fmt.Fprintf(w, "The first test image is a %.0f with %.2f of ink; the model says %d and %.2f.\n",
 		sample.Targets[0].Floats[0], sample.Targets[1].Floats[0], slices.Index(logits, slices.Max(logits)), outputs["ink"].Floats[0])
 	return nil
 }
@@ -106,7 +107,7 @@ func main() {
 	dataDir := flag.String("data", "", mnist.DataUsage)
 	flag.Parse()
 	log.SetFlags(0)
-	if err := run(context.Background(), *dataDir); err != nil {
+	if err := run(context.Background(), os.Stdout, *dataDir); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"math"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/examples/internal/mnist"
+	"github.com/qatkit/qatkit/examples/internal/mnist/mnisttest"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/internal/testkit/reference"
@@ -53,28 +53,16 @@ func TestMNIST(t *testing.T) {
 }
 
 func TestSyntheticDigits(t *testing.T) {
-	dir, test := t.TempDir(), bars(20, 2)
-	stages := must(fit(t.Context(), bars(320, 1), dir))
+	digits, test, err := mnist.Load(t.Context(), mnisttest.Bars(t, 320, 20))
+	require.NoError(t, err)
+	dir := t.TempDir()
+	stages := must(fit(t.Context(), digits, dir))
 	var table strings.Builder
 	require.NoError(t, compare(t.Context(), &table, stages, test))
 	for _, name := range []string{"float", "prepared", "int8"} {
 		assert.Regexp(t, name+` │ +100\.00% │ +[\d.]+ kB │ +[\d.]+ µs`, table.String())
 	}
 	requireSameLogits(t, dir, test)
-}
-
-// bars gives noisy images, whose label is the quarter of the rows that is bright.
-func bars(count int, seed uint64) data.Set {
-	const pixels = 28 * 28
-	random := rand.New(rand.NewPCG(seed, 0))
-	x, labels := make([]float32, count*pixels), make([]int, count)
-	for i := range x {
-		labels[i/pixels] = i / pixels % 4
-		if x[i] = random.Float32() / 2; i%pixels/(pixels/4) == labels[i/pixels] {
-			x[i] += 0.5
-		}
-	}
-	return must(data.FromTensors(tensor.New(tensor.WithShape(count, 1, 28, 28), tensor.WithBacking(x)), tensor.New(tensor.WithBacking(labels))))
 }
 
 // requireSameLogits holds every way to run the files in dir against plain loops in int64.

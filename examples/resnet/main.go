@@ -7,6 +7,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 
@@ -39,7 +40,7 @@ func (b *block) Forward(x *nn.Value) *nn.Value {
 	return x.Apply(b.Conv1, b.Conv2).Add(x.Apply(b.Shortcut)).ReLU()
 }
 
-func run(ctx context.Context, dataDir string) error {
+func run(ctx context.Context, w io.Writer, dataDir string) error {
 	digits, test, err := mnist.Load(ctx, dataDir)
 	if err != nil {
 		return err
@@ -63,7 +64,7 @@ func run(ctx context.Context, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("int8: %.2f%% of %d test images right\n", 100*evaluation.Accuracy(), evaluation.Samples)
+	fmt.Fprintf(w, "int8: %.2f%% of %d test images right\n", 100*evaluation.Accuracy(), evaluation.Samples)
 	return nil
 }
 
@@ -71,7 +72,7 @@ func main() {
 	dataDir := flag.String("data", "", mnist.DataUsage)
 	flag.Parse()
 	log.SetFlags(0)
-	if err := run(context.Background(), *dataDir); err != nil {
+	if err := run(context.Background(), os.Stdout, *dataDir); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -28,14 +28,14 @@ func PlanNode(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := planAlone(n, shapes, channelsLast, options)
+	s, err := planAlone(n, shapes, options)
 	if err != nil {
 		return nil, n.Wrap(err)
 	}
 	return s, nil
 }
 
-func planAlone(n *graph.Node, shapes [][]int, orderFor func(rank int) order, options Options) (*Step, error) {
+func planAlone(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 	lower := operations[n.Op].lower
 	if lower == nil || n.Op.Weighted() || len(n.Inputs) == 0 {
 		return nil, errors.New("it cannot run alone")
@@ -53,11 +53,11 @@ func planAlone(n *graph.Node, shapes [][]int, orderFor func(rank int) order, opt
 	in := make([]value, len(n.Inputs))
 	for slot, operand := range n.Inputs {
 		if operand != nil {
-			in[slot] = p.receive(shapes[slot], orderFor(len(shapes[slot])).layout(shapes[slot]), codesOf(operand))
+			in[slot] = p.receive(shapes[slot], channelsLast(len(shapes[slot])).layout(shapes[slot]), typeOf(operand))
 			s.slots = append(s.slots, slot)
 		}
 	}
-	want := orderFor(len(shape)).layout(shape)
+	want := channelsLast(len(shape)).layout(shape)
 	v, err := p.lower(&unit{node: n, lower: lower, feedsKernel: !want.matches(rowMajor(shape))}, in, shape)
 	if err != nil {
 		return nil, err

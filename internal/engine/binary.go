@@ -31,14 +31,14 @@ func lowerBinary(p *planner, in []value, shape []int) value {
 	var batch kernels.Shape
 	operands[lead], operands[1-lead], batch = p.align(operands[lead], operands[1-lead])
 
-	a, b, y := operands[0], operands[1], fresh(shape, operands[lead].layout, n.Codes)
+	a, b, y := operands[0], operands[1], fresh(shape, operands[lead].layout, n.Type())
 	onFloats, onCodes := floatFunctions[n.Op], codeFunctions[n.Op]
 	p.emit(p.pass(string(n.Op)), func(w *worker) {
-		if y.codes == nil {
+		if y.IsFloat() {
 			onFloats(w.floats, floats(y.bytes()), floats(a.bytes()), floats(b.bytes()), batch, n.Clip)
 			return
 		}
-		first, second := i8.Operand{Codes: a.bytes(), Params: *a.codes}, i8.Operand{Codes: b.bytes(), Params: *b.codes}
+		first, second := i8.Operand{Codes: a.bytes(), Params: *a.Codes}, i8.Operand{Codes: b.bytes(), Params: *b.Codes}
 		onCodes(w.codes, y.bytes(), first, second, batch, resultCodes(n))
 	}, y, a, b)
 	p.mayOverwrite(a, b)

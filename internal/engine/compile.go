@@ -53,7 +53,7 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 		units[n], e.units = u, append(e.units, u)
 	}
 	for _, out := range e.graph.Outputs {
-		if n := out.Node; n.Op == graph.Param && n.Codes == nil && !n.Value.DType.IsFloat() {
+		if n := out.Node; n.Op == graph.Param && n.Type().IsFloat() && !n.Value.DType.IsFloat() {
 			return fmt.Errorf("output %q is %s without a scale", out.Name, n.Value.DType)
 		}
 		units[out.Node].live, units[out.Node].output = true, true
@@ -127,29 +127,12 @@ func (e *Engine) markUses() {
 
 // fold turns a node whose operands are all constant into a Param.
 func (u *unit) fold(options Options, total *int64) error {
-	n := u.node
-	shapes, src := make([][]int, len(n.Inputs)), make([][]byte, len(n.Inputs))
-	for i, in := range n.Inputs {
-		shapes[i], src[i] = in.Value.Shape, bytesIn(in.Value)
-	}
-	s, err := planAlone(n, shapes, channelsFirst, options)
-	if err != nil {
+	if err := Fold(u.node, options); err != nil {
 		return err
 	}
-	*total += bytesOf(n, s.Shape)
-	if err := options.admit("computing the model's constants", *total); err != nil {
-		return err
-	}
-	t := &graph.Tensor{DType: graph.F32, Shape: slices.Clone(s.Shape)}
-	if n.Codes == nil {
-		t.Floats = make([]float32, graph.Elements(t.Shape))
-	} else {
-		t.DType, t.Uint8s = graph.U8, make([]uint8, graph.Elements(t.Shape))
-	}
-	s.Run(kernels.NewTeam(1), bytesIn(t), src...)
-	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: t, Codes: n.Codes}
-	*u = unit{node: n, lower: lowerParam, folded: true}
-	return nil
+	*u = unit{node: u.node, lower: lowerParam, folded: true}
+	*total += bytesOf(u.node, u.node.Value.Shape)
+	return options.admit("computing the model's constants", *total)
 }
 
 func bytesIn(t *graph.Tensor) []byte {

@@ -2,24 +2,20 @@ package engine
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/quant"
 )
 
-func batchOf(shape []int) kernels.Shape {
-	return kernels.Shape{Batch: shape[0], Pixels: graph.Elements(shape[2:]), Channels: shape[1]}
-}
-
 func lowerQuantize(p *planner, in []value, shape []int) value {
-	if in[0].codes != nil {
+	if in[0].IsCodes() {
 		return p.recode(in[0])
 	}
 	plan, input := p.plan, p.vouchFor(in[0])
 	x, out := p.compact(in[0]), p.unit.node.Codes
-	y := fresh(shape, x.layout, out)
+	y := fresh(shape, x.layout, p.unit.node.Type())
 	quantize := func(w *worker) bool { return w.codes.Quantize(y.bytes(), floats(x.bytes()), *out) }
 	if p.unit.feedsKernel && len(shape) > 2 && x.layout.matches(rowMajor(shape)) {
-		batch := batchOf(shape)
+		batch := geometry.Batch(shape)
 		y = y.view(shape, channelsLast(len(shape)).layout(shape))
 		quantize = func(w *worker) bool { return w.codes.QuantizeChannelsLast(y.bytes(), floats(x.bytes()), batch, *out) }
 	}
@@ -60,25 +56,20 @@ func (p *planner) searchForNaN(in floatInput) {
 func lowerDequantize(p *planner, in []value, shape []int) value {
 	x := p.compact(in[0])
 	if p.unit.output && len(shape) > 2 && x.layout.matches(channelsLast(len(shape)).layout(shape)) {
-		y, batch := fresh(shape, rowMajor(shape), nil), batchOf(shape)
+		y, batch := fresh(shape, rowMajor(shape), graph.Type{}), geometry.Batch(shape)
 		p.emit(p.pass("dequantize"), func(w *worker) {
-			w.codes.DequantizeChannelsFirst(floats(y.bytes()), x.bytes(), batch, *x.codes)
+			w.codes.DequantizeChannelsFirst(floats(y.bytes()), x.bytes(), batch, *x.Codes)
 		}, y, x)
 		return y
 	}
-	return p.each("dequantize", x, nil, func(w *worker, dst, src []byte) { w.codes.Dequantize(floats(dst), src, *x.codes) })
-}
-
-// keepsCodes reports whether requantizing would change no code.
-func keepsCodes(in, out quant.Params) bool {
-	return in.Scale == out.Scale && in.Zero == out.Zero && in.Lo >= out.Lo && in.Hi <= out.Hi
+	return p.each("dequantize", x, graph.Type{}, func(w *worker, dst, src []byte) { w.codes.Dequantize(floats(dst), src, *x.Codes) })
 }
 
 // recode gives a value that is only being moved the codes of the present node.
 func (p *planner) recode(v value) value {
-	out := p.unit.node.Codes
-	if v.codes == out || !p.changing && keepsCodes(*v.codes, *out) {
-		v.codes = out
+	out := p.unit.node.Type()
+	if v.Codes == out.Codes || !p.changing && geometry.KeepsCodes(v.Type, out) {
+		v.Type = out
 		return v
 	}
 	return p.requantize(v)
@@ -86,8 +77,8 @@ func (p *planner) recode(v value) value {
 
 func (p *planner) requantize(v value) value {
 	n := p.unit.node
-	return p.each("requantize", v, n.Codes, func(w *worker, dst, src []byte) {
-		w.codes.Requantize(dst, src, *v.codes, resultCodes(n))
+	return p.each("requantize", v, n.Type(), func(w *worker, dst, src []byte) {
+		w.codes.Requantize(dst, src, *v.Codes, resultCodes(n))
 	})
 }
 
@@ -105,5 +96,5 @@ func (p *planner) flipSign(v value) value {
 	for code := range table {
 		table[code] = uint8(code) ^ 0x80
 	}
-	return p.each("lookup", v, v.codes, func(w *worker, dst, src []byte) { w.codes.Lookup(dst, src, table) })
+	return p.each("lookup", v, v.Type, func(w *worker, dst, src []byte) { w.codes.Lookup(dst, src, table) })
 }

@@ -1,13 +1,15 @@
 package engine
 
-import "github.com/qatkit/qatkit/kernels"
+import (
+	"github.com/qatkit/qatkit/kernels"
+)
 
 // conform gives v in a gapless layout, by a copy only if it has another.
 func (p *planner) conform(v value, l layout) value {
 	if v.layout.matches(l) {
 		return v
 	}
-	y := fresh(v.shape, l, v.codes)
+	y := fresh(v.shape, l, v.Type)
 	if v.buffer.home == inModel && y.buffer.size <= v.buffer.size {
 		y.buffer.home, y.buffer.data = inModel, kernels.Aligned[byte](y.buffer.size)
 	}
@@ -49,7 +51,7 @@ func transposition(dst, src value, nest []loop) func(*worker) {
 		len(nest) == 3 && nest[0] != (loop{batch, rows * cols, rows * cols}) {
 		return nil
 	}
-	if dst.codes == nil {
+	if dst.IsFloat() {
 		return func(w *worker) { w.floats.Transpose(floats(dst.bytes()), floats(src.bytes()), batch, rows, cols) }
 	}
 	return func(w *worker) { w.codes.Transpose(dst.bytes(), src.bytes(), batch, rows, cols) }
@@ -59,7 +61,7 @@ func transposition(dst, src value, nest []loop) func(*worker) {
 const shortLoop = 8
 
 func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
-	size := width(dst.codes)
+	size := dst.width()
 	run := size
 	if inner := nest[len(nest)-1]; inner.dst == 1 && inner.src == 1 {
 		run, nest = size*inner.size, nest[:len(nest)-1]

@@ -2,36 +2,27 @@ package engine
 
 import (
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels/f32"
-	"github.com/qatkit/qatkit/quant"
 )
 
 // each adds a step that maps the elements of x one by one, in whatever order they lie. It may read
 // parameters besides.
-func (p *planner) each(name string, x value, codes *quant.Params, f func(w *worker, dst, src []byte), params ...value) value {
+func (p *planner) each(name string, x value, t graph.Type, f func(w *worker, dst, src []byte), params ...value) value {
 	x = p.compact(x)
-	y := fresh(x.shape, x.layout, codes)
+	y := fresh(x.shape, x.layout, t)
 	p.emit(p.pass(name), func(w *worker) { f(w, y.bytes(), x.bytes()) }, append(params, y, x)...)
 	p.mayOverwrite(x, params...)
 	return y
-}
-
-// clipsItself reports whether the kernel of a node applies its Clip.
-func clipsItself(n *graph.Node) bool {
-	switch n.Op {
-	case graph.Clip, graph.Affine, graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Input, graph.Param:
-		return true
-	default:
-		return n.Op.Weighted()
-	}
 }
 
 // clip applies the Clip of the present node.
 func (p *planner) clip(v value) value {
 	n := p.unit.node
 	switch {
-	case v.codes == nil:
-		return p.each("clip", v, nil, func(w *worker, dst, src []byte) { w.floats.Clip(floats(dst), floats(src), n.Clip) })
+	case v.IsFloat():
+		return p.each("clip", v, graph.Type{}, func(w *worker, dst, src []byte) { w.floats.Clip(floats(dst), floats(src), n.Clip) })
 	case p.changing || resultCodes(n) != *n.Codes:
 		return p.requantize(v)
 	default:
@@ -41,31 +32,18 @@ func (p *planner) clip(v value) value {
 
 func lowerClip(p *planner, in []value, _ []int) value { return p.clip(in[0]) }
 
-func lowerActivation(p *planner, in []value, _ []int) value {
-	n := p.unit.node
-	return p.each(string(n.Op), in[0], nil, func(w *worker, to, from []byte) {
-		switch dst, src := floats(to), floats(from); n.Op {
-		case graph.LeakyReLU:
-			w.floats.LeakyReLU(dst, src, n.Alpha)
-		case graph.HardSigmoid:
-			w.floats.HardSigmoid(dst, src, n.Alpha, n.Beta)
-		case graph.HardSwish:
-			w.floats.HardSwish(dst, src)
-		case graph.Sigmoid:
-			w.floats.Sigmoid(dst, src)
-		case graph.SiLU:
-			w.floats.SiLU(dst, src)
-		case graph.Tanh:
-			w.floats.Tanh(dst, src)
-		default:
-			w.floats.Exp(dst, src)
-		}
-	})
+func lowerFunction(p *planner, in []value, _ []int) value {
+	n, x := p.unit.node, p.compact(in[0])
+	kernel, y := simd.FunctionsFor(p.ISA).Kernels[function.Index(n.Op)], fresh(x.shape, x.layout, x.Type)
+	task := func(t simd.Part) { kernel(floats(y.bytes())[t.Lo:t.Hi], floats(x.bytes())[t.Lo:t.Hi], n.Alpha, n.Beta) }
+	p.emit(p.pass(string(n.Op)), func(w *worker) { w.loop.For(x.count(), simd.Grain, task) }, y, x)
+	p.mayOverwrite(x)
+	return y
 }
 
 func lowerLookup(p *planner, in []value, _ []int) value {
 	table := in[1]
-	return p.each("lookup", in[0], p.unit.node.Codes, func(w *worker, dst, src []byte) { w.codes.Lookup(dst, src, table.bytes()) })
+	return p.each("lookup", in[0], p.unit.node.Type(), func(w *worker, dst, src []byte) { w.codes.Lookup(dst, src, table.bytes()) })
 }
 
 func (p *planner) channelsLast(v value) value {
@@ -75,11 +53,11 @@ func (p *planner) channelsLast(v value) value {
 func lowerAffine(p *planner, in []value, _ []int) value {
 	n, x := p.unit.node, p.channelsLast(in[graph.SlotX])
 	a, b := p.channelsLast(in[graph.SlotWeight]), p.channelsLast(in[graph.SlotBias])
-	return p.each("affine", x, n.Codes, func(w *worker, dst, src []byte) {
-		if x.codes == nil {
+	return p.each("affine", x, n.Type(), func(w *worker, dst, src []byte) {
+		if x.IsFloat() {
 			w.floats.Affine(floats(dst), floats(src), floats(a.bytes()), floats(b.bytes()), n.Clip)
 		} else {
-			w.codes.Affine(dst, src, floats(a.bytes()), floats(b.bytes()), *x.codes, resultCodes(n))
+			w.codes.Affine(dst, src, floats(a.bytes()), floats(b.bytes()), *x.Codes, resultCodes(n))
 		}
 	}, a, b)
 }
@@ -89,11 +67,11 @@ func lowerPReLU(p *planner, in []value, _ []int) value {
 	if slopes.count() > 1 {
 		x = p.channelsLast(x)
 	}
-	return p.each("prelu", x, n.Codes, func(w *worker, dst, src []byte) {
-		if x.codes == nil {
+	return p.each("prelu", x, n.Type(), func(w *worker, dst, src []byte) {
+		if x.IsFloat() {
 			w.floats.PReLU(floats(dst), floats(src), floats(slopes.bytes()))
 		} else {
-			w.codes.PReLU(dst, src, floats(slopes.bytes()), *x.codes, *n.Codes)
+			w.codes.PReLU(dst, src, floats(slopes.bytes()), *x.Codes, *n.Codes)
 		}
 	}, slopes)
 }
@@ -105,7 +83,7 @@ func lowerSoftmax(p *planner, in []value, shape []int) value {
 	}
 	axis := axisOf(n.Axis, shape)
 	x := p.conform(in[0], in[0].layout.order(shape).endingIn(axis).layout(shape))
-	return p.each(string(n.Op), x, nil, func(w *worker, dst, src []byte) {
+	return p.each(string(n.Op), x, graph.Type{}, func(w *worker, dst, src []byte) {
 		normalize(w.floats, floats(dst), floats(src), shape[axis])
 	})
 }

@@ -24,7 +24,7 @@ const DefaultMemoryLimit = min(4<<30, math.MaxInt/2+1)
 
 // Options says how an engine runs.
 type Options struct {
-	// ISA picks the kernels. Its zero value is the portable set: most callers want kernels.DefaultISA.
+	// ISA picks the kernels. Its zero value is the portable set: most callers want Fastest.
 	ISA kernels.ISA
 	// Threads is how many threads one run may use; one per processor if it is not positive.
 	Threads int
@@ -73,7 +73,7 @@ type Port struct {
 
 func portOf(name string, n *graph.Node, shape []int, signed bool) Port {
 	p := Port{Name: name, Shape: shape, Type: graph.F32, Codes: n.Codes}
-	if n.Codes != nil {
+	if n.Type().IsCodes() {
 		p.Type = graph.U8
 		if signed {
 			p.Type = graph.I8
@@ -118,6 +118,14 @@ func New(g *graph.Graph, options Options) (*Engine, error) {
 		e.outputs = append(e.outputs, portOf(out.Name, out.Node, slices.Clone(shapes[out.Node]), out.Signed))
 	}
 	return e, nil
+}
+
+// Fastest is New with the kernels of kernels.DefaultISA.
+func Fastest(g *graph.Graph, options Options) (_ *Engine, err error) {
+	if options.ISA, err = kernels.DefaultISA(); err != nil {
+		return nil, err
+	}
+	return New(g, options)
 }
 
 func checkStage(stage graph.Stage) error {

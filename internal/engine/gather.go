@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+
+	"github.com/qatkit/qatkit/internal/simd"
 )
 
 // stretch is a part of an axis whose sources are evenly spaced, or all outside the input if first is negative.
@@ -40,8 +42,8 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 		return x
 	}
 	x = p.conform(x, o.layout(x.shape))
-	y := fresh(shape, o.layout(shape), x.codes)
-	size, strides, outer := width(x.codes), o.strides(x.shape), o[:inner]
+	y := fresh(shape, o.layout(shape), x.Type)
+	size, strides, outer := x.width(), o.strides(x.shape), o[:inner]
 	run, parts := strides[o[inner]]*size, stretches(sources[o[inner]])
 	rowBytes := shape[o[inner]] * run
 	// rowStart gives the offset in bytes of the row of x that a row of y shows, or -1.
@@ -59,15 +61,15 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 	}
 	p.emit(name, p.spread(y.buffer.size/rowBytes, 2*rowBytes, func(from, to int) {
 		var blank [4]byte
-		if binary.NativeEndian.PutUint32(blank[:], math.Float32bits(fill)); y.codes != nil {
-			blank[0] = y.codes.Quantize(fill)
+		if binary.NativeEndian.PutUint32(blank[:], math.Float32bits(fill)); y.IsCodes() {
+			blank[0] = y.Codes.Quantize(fill)
 		}
 		dst, src, previous := y.bytes(), x.bytes(), -1
 		for row := from; row < to; row++ {
 			out, start := dst[row*rowBytes:][:rowBytes], rowStart(row)
 			switch {
 			case start < 0:
-				repeat(out, blank[:size])
+				simd.Repeat(out, blank[:size])
 			case start == previous:
 				copy(out, dst[(row-1)*rowBytes:])
 			default:
@@ -83,19 +85,12 @@ func gatherRow(dst, src []byte, parts []stretch, run int, blank []byte) {
 	for _, s := range parts {
 		switch part := dst[:s.count*run]; {
 		case s.first < 0:
-			repeat(part, blank)
+			simd.Repeat(part, blank)
 		case s.step == 1:
 			copy(part, src[s.first*run:])
 		default:
 			copyRuns(part, src, 0, s.first*run, run, loop{s.count, run, s.step * run})
 		}
 		dst = dst[s.count*run:]
-	}
-}
-
-// repeat fills dst with copies of a pattern.
-func repeat(dst, pattern []byte) {
-	for filled := copy(dst, pattern); filled < len(dst); {
-		filled += copy(dst[filled:], dst[:filled])
 	}
 }

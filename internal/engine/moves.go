@@ -1,6 +1,8 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+)
 
 func lowerReshape(p *planner, in []value, shape []int) value {
 	return p.recode(in[0].view(shape, in[0].layout))
@@ -78,7 +80,7 @@ func lowerConcat(p *planner, in []value, shape []int) value {
 	n := p.unit.node
 	axis := axisOf(n.Axis, shape)
 	o := p.orderFor(slices.MaxFunc(in, func(a, b value) int { return a.shape[axis] - b.shape[axis] }))
-	y, strides, offset := fresh(shape, o.layout(shape), n.Codes), o.strides(shape), 0
+	y, strides, offset := fresh(shape, o.layout(shape), n.Type()), o.strides(shape), 0
 	for _, part := range in {
 		if part.layout.gapless() { // a vector transposition and long runs beat a copy element by element
 			part = p.conform(part, o.layout(part.shape))

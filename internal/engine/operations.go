@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/qatkit/qatkit/graph"
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
+)
 
 // lowering adds the steps of the planner's present unit, if it needs any, and gives its value.
 // The operands come slot by slot, and the shape is that of the result.
@@ -31,13 +34,6 @@ var operations = map[graph.Op]operation{
 	graph.Affine:        {lowerAffine, lastChannels},
 	graph.PReLU:         {lowerPReLU, lastChannels},
 	graph.Clip:          {lowerClip, anyOrder},
-	graph.LeakyReLU:     {lowerActivation, anyOrder},
-	graph.HardSigmoid:   {lowerActivation, anyOrder},
-	graph.HardSwish:     {lowerActivation, anyOrder},
-	graph.Sigmoid:       {lowerActivation, anyOrder},
-	graph.SiLU:          {lowerActivation, anyOrder},
-	graph.Tanh:          {lowerActivation, anyOrder},
-	graph.Exp:           {lowerActivation, anyOrder},
 	graph.Lookup:        {lowerLookup, anyOrder},
 	graph.Add:           {lowerBinary, anyOrder},
 	graph.Sub:           {lowerBinary, anyOrder},
@@ -57,4 +53,10 @@ var operations = map[graph.Op]operation{
 	graph.Transpose:     {lowerTranspose, noPreference},
 	graph.Softmax:       {lowerSoftmax, noPreference},
 	graph.LogSoftmax:    {lowerSoftmax, noPreference},
+}
+
+func init() {
+	for _, f := range function.All {
+		operations[graph.Op(f.Name)] = operation{lowerFunction, anyOrder}
+	}
 }

@@ -101,7 +101,7 @@ func (e *Engine) plan(shapes map[*graph.Node][]int, tapped bool) (*plan, error) 
 		for _, out := range e.graph.Outputs {
 			v := values[out.Node]
 			p.unit = v.unit
-			if out.Signed && v.codes != nil {
+			if out.Signed && v.IsCodes() {
 				v = p.flipSign(v)
 			}
 			p.deliver(v, rowMajor(v.shape))
@@ -116,7 +116,7 @@ func (p *planner) tap(v value) {
 	plan, name := p.plan, p.unit.node.Name
 	p.emit("tap", func(*worker) {
 		t := Tensor{Shape: v.shape}
-		if v.codes == nil {
+		if v.IsFloat() {
 			t.Floats = floats(v.bytes())
 		} else {
 			t.Uint8s = v.bytes()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/op"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
@@ -15,18 +16,13 @@ type value struct {
 	buffer *buffer
 	layout layout
 	shape  []int
-	codes  *quant.Params // nil for floats
-	unit   *unit
+	graph.Type
+	unit *unit
 	// start and end bound the elements in the buffer, in bytes, if the layout is gapless.
 	start, end int
 }
 
-func width(codes *quant.Params) int {
-	if codes == nil {
-		return 4
-	}
-	return 1
-}
+func (v value) width() int { return v.DType().Size() }
 
 func floats(b []byte) []float32 { return rawbytes.View[float32](b) }
 
@@ -37,8 +33,8 @@ func (v value) count() int { return graph.Elements(v.shape) }
 
 // view gives the same memory with another shape and layout.
 func (v value) view(shape []int, l layout) value {
-	v.shape, v.layout, v.start = shape, l, l.offset*width(v.codes)
-	v.end = v.start + v.count()*width(v.codes)
+	v.shape, v.layout, v.start = shape, l, l.offset*v.width()
+	v.end = v.start + v.count()*v.width()
 	return v
 }
 
@@ -83,7 +79,7 @@ func (p *planner) lower(u *unit, in []value, shape []int) (value, error) {
 	}
 	p.unit = u
 	v := u.lower(p, in, shape)
-	if n.Clip != nil && p.err == nil && !clipsItself(n) {
+	if n.Clip != nil && p.err == nil && len(n.Inputs) > 0 && n.Traits().Clip == op.Apart {
 		v = p.clip(v)
 	}
 	v.unit = u
@@ -91,9 +87,9 @@ func (p *planner) lower(u *unit, in []value, shape []int) (value, error) {
 }
 
 // fresh gives a new value in the arena, with a gapless layout.
-func fresh(shape []int, l layout, codes *quant.Params) value {
+func fresh(shape []int, l layout, t graph.Type) value {
 	l.offset = 0
-	return value{buffer: &buffer{size: graph.Elements(shape) * width(codes)}, codes: codes}.view(shape, l)
+	return value{buffer: &buffer{size: graph.Elements(shape) * t.DType().Size()}, Type: t}.view(shape, l)
 }
 
 // emit adds a step that touches the given values.
@@ -120,8 +116,8 @@ func (p *planner) mayOverwrite(v value, others ...value) {
 func (p *planner) pass(name string) string { return p.solo.codes.Kernel(name) }
 
 // receive gives a value in the caller's memory, as the next input of the plan.
-func (p *planner) receive(shape []int, l layout, codes *quant.Params) value {
-	v := fresh(shape, l, codes)
+func (p *planner) receive(shape []int, l layout, t graph.Type) value {
+	v := fresh(shape, l, t)
 	v.buffer.home = atCaller
 	p.plan.inputs = append(p.plan.inputs, v.buffer)
 	return v
@@ -130,7 +126,7 @@ func (p *planner) receive(shape []int, l layout, codes *quant.Params) value {
 // deliver makes v the next output of the plan. Where it can, its own steps write to the caller's memory.
 func (p *planner) deliver(v value, l layout) {
 	if v.buffer.home != inArena || !v.fills() || !v.layout.matches(l) {
-		out := fresh(v.shape, l, v.codes)
+		out := fresh(v.shape, l, v.Type)
 		p.copy(out, v)
 		v = out
 	}
@@ -158,9 +154,9 @@ func (p *planner) finish() (*plan, error) {
 
 func lowerInput(p *planner, _ []value, shape []int) value {
 	n := p.unit.node
-	v := p.receive(shape, rowMajor(shape), n.Codes)
+	v := p.receive(shape, rowMajor(shape), n.Type())
 	v.unit = p.unit
-	if n.Codes == nil {
+	if n.Type().IsFloat() {
 		p.unchecked[v.buffer] = floatInput{v, len(p.plan.inputs)}
 	} else if n.Signed {
 		v = p.flipSign(v)
@@ -171,13 +167,13 @@ func lowerInput(p *planner, _ []value, shape []int) value {
 func lowerParam(p *planner, _ []value, shape []int) value {
 	n := p.unit.node
 	data := bytesIn(n.Value)
-	return value{buffer: &buffer{home: inModel, size: len(data), data: data}, codes: codesOf(n)}.view(shape, rowMajor(shape))
+	return value{buffer: &buffer{home: inModel, size: len(data), data: data}, Type: typeOf(n)}.view(shape, rowMajor(shape))
 }
 
-// codesOf treats a table as codes, although it has no scale of its own.
-func codesOf(n *graph.Node) *quant.Params {
-	if n.Codes == nil && n.Op == graph.Param && n.Value.DType == graph.U8 {
-		return &quant.Params{}
+// typeOf treats a table as codes, although it has no scale of its own.
+func typeOf(n *graph.Node) graph.Type {
+	if n.Type().IsFloat() && n.Op == graph.Param && n.Value.DType == graph.U8 {
+		return graph.Type{Codes: &quant.Params{}}
 	}
-	return n.Codes
+	return n.Type()
 }

@@ -372,7 +372,7 @@ func TestNodeAloneFollowsChangingScales(t *testing.T) {
 			}
 			var src [][]byte
 			for i, in := range n.Inputs {
-				src = append(src, toChannelsLast(operands[i], codesOf(in) != nil))
+				src = append(src, toChannelsLast(operands[i], typeOf(in).IsCodes()))
 			}
 			value, err := reference.Node(n, operands...)
 			require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/op"
 )
 
 // groupBytes is the most that the largest layer of a group of samples should read and write on each
@@ -124,24 +125,13 @@ func (e *Engine) sampleShapes(inputs [][]int, whole map[*graph.Node][]int) map[*
 
 // mixesSamples reports whether a node whose shape follows the batch, on axis 0 alone, still reads across it.
 func mixesSamples(n *graph.Node, shapes map[*graph.Node][]int) bool {
-	rank := len(shapes[n])
+	rank, traits := len(shapes[n]), n.Traits()
 	for slot, in := range n.Inputs {
-		if in != nil && in.Op != graph.Param && slot >= len(n.Activations()) {
+		if varies(in) && (slot >= len(n.Activations()) || traits.Reach == op.Value && len(shapes[in]) != rank) {
 			return true
 		}
 	}
-	switch n.Op {
-	case graph.Add, graph.Sub, graph.Mul, graph.Div:
-		return slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in.Op != graph.Param && len(shapes[in]) != rank })
-	case graph.Softmax, graph.LogSoftmax:
-		return n.Axis%rank == 0
-	case graph.Slice:
-		return slices.ContainsFunc(n.Spans, func(s graph.Span) bool { return s.Axis%rank == 0 })
-	case graph.Pad:
-		return len(n.Pad.Before) == rank && n.Pad.Before[0] != 0
-	default:
-		return false
-	}
+	return slices.ContainsFunc(traits.Along, func(axis int) bool { return axis%rank == 0 })
 }
 
 // workingSet gives the most bytes of activations that one node reads and writes.
@@ -161,5 +151,5 @@ func (e *Engine) workingSet(shapes map[*graph.Node][]int) int64 {
 }
 
 func bytesOf(n *graph.Node, shape []int) int64 {
-	return int64(graph.Elements(shape)) * int64(width(n.Codes))
+	return int64(graph.Elements(shape)) * int64(n.Type().DType().Size())
 }

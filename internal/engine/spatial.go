@@ -4,36 +4,34 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 )
 
 func lowerPool(p *planner, in []value, shape []int) value {
 	n, x := p.unit.node, p.channelsLast(in[0])
-	pool := kernels.GlobalPool(batchOf(x.shape))
-	if n.Op == graph.MaxPool || n.Op == graph.AvgPool {
-		pool.Axes, _ = n.Window.Axes(x.shape[2:], false) // the node has a shape, so the window fits
-		pool.CountPad = n.CountPad
-	}
-	y := fresh(shape, channelsLast(len(shape)).layout(shape), x.codes)
+	pool := geometry.Pool(n, x.shape)
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), x.Type)
 	if n.Op == graph.AvgPool || n.Op == graph.GlobalAvgPool {
-		y.codes = n.Codes
+		y.Type = n.Type()
 		p.emit(p.pass("avg_pool"), func(w *worker) {
-			if x.codes == nil {
+			if x.IsFloat() {
 				w.floats.AvgPool(floats(y.bytes()), floats(x.bytes()), pool)
 			} else {
-				w.codes.AvgPool(y.bytes(), x.bytes(), pool, *x.codes, *y.codes)
+				w.codes.AvgPool(y.bytes(), x.bytes(), pool, *x.Codes, *y.Codes)
 			}
 		}, y, x)
 		return y
 	}
 	p.emit(p.pass("max_pool"), func(w *worker) {
-		if x.codes == nil {
+		if x.IsFloat() {
 			w.floats.MaxPool(floats(y.bytes()), floats(x.bytes()), pool)
 		} else {
 			w.codes.MaxPool(y.bytes(), x.bytes(), pool)
 		}
 	}, y, x)
-	if y.codes != nil && slices.ContainsFunc(pool.Axes, missesInput) {
+	if y.IsCodes() && slices.ContainsFunc(pool.Axes, missesInput) {
 		return p.requantize(y) // such a window gives code 0, which may be below the range
 	}
 	return p.recode(y)
@@ -42,9 +40,7 @@ func lowerPool(p *planner, in []value, shape []int) value {
 // missesInput reports whether some window covers only padding.
 func missesInput(a graph.Axis) bool {
 	for out := range a.Out {
-		start := out*a.Stride - a.Before
-		skipped := (max(-start, 0) + a.Dilation - 1) / a.Dilation
-		if skipped >= a.Size || start+skipped*a.Dilation >= a.In {
+		if _, taps := simd.Inside(&a, out, 0, a.In); taps == 0 {
 			return true
 		}
 	}
@@ -70,13 +66,13 @@ func lowerResize(p *planner, in []value, shape []int) value {
 		return p.gather("nearest", p.recode(x), shape, sources, 0)
 	}
 	x = p.channelsLast(x)
-	y := fresh(shape, channelsLast(len(shape)).layout(shape), n.Codes)
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), n.Type())
 	resize := kernels.NewResize(n.Resize, shape[0], x.shape[2:], shape[1])
 	p.emit(p.pass("resize"), func(w *worker) {
-		if x.codes == nil {
+		if x.IsFloat() {
 			w.floats.Resize(floats(y.bytes()), floats(x.bytes()), resize)
 		} else {
-			w.codes.Resize(y.bytes(), x.bytes(), resize, *x.codes, *y.codes)
+			w.codes.Resize(y.bytes(), x.bytes(), resize, *x.Codes, *y.Codes)
 		}
 	}, y, x)
 	return y

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
@@ -52,7 +52,7 @@ func (w *weights) tensors() (stored, bias *graph.Tensor) {
 
 // pack touches no other unit, so several may run at once.
 func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) {
-	n, w, on := u.node, u.weights, newWorker(isa, kernels.NewTeam(1))
+	n, w := u.node, u.weights
 	stored, bias := w.tensors()
 	// The features of a flattened channels-last image are the taps of a convolution that covers it.
 	stacked := w.geometry
@@ -63,18 +63,18 @@ func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) 
 	if shape := nominal[x]; len(shape) > 2 {
 		spatial = shape[2:]
 	}
-	if x.Codes == nil {
-		w.float, err = f32.Pack(isa, f32.Layer{
-			Conv: w.geometry, Weights: inKernelOrder(stacked, stored.Floats, on.floats.Transpose), Bias: bias.Floats, Clip: n.Clip, Nominal: spatial,
-		})
+	if x.Type().IsFloat() {
+		layer := f32.Layer{Conv: w.geometry, Weights: make([]float32, len(stored.Floats)), Bias: bias.Floats, Clip: n.Clip, Nominal: spatial}
+		kernels.ToKernelOrder(stacked, layer.Weights, stored.Floats)
+		w.float, err = f32.Pack(isa, layer)
 		return err
 	}
-	codes := inKernelOrder(stacked, rawbytes.View[uint8](stored.Int8s), on.codes.Transpose)
 	layer := i8.Layer{
-		Conv: w.geometry, Weights: rawbytes.View[int8](codes), Zeros: stored.Zeros,
+		Conv: w.geometry, Weights: make([]int8, len(stored.Int8s)), Zeros: stored.Zeros,
 		Bias: bias.Int32s, Scales: stored.Scales, Input: *x.Codes, Clip: n.Clip, Nominal: spatial,
 	}
-	if n.Codes != nil {
+	kernels.ToKernelOrder(stacked, layer.Weights, stored.Int8s)
+	if n.Type().IsCodes() {
 		out := resultCodes(n)
 		layer.Output, layer.Clip = &out, nil
 	}
@@ -98,55 +98,12 @@ func checkWeights(n *graph.Node, weight, bias []int) error {
 	return err
 }
 
-// inKernelOrder is kernels.ToKernelOrder at the speed of a vector transposition.
-func inKernelOrder[T uint8 | float32](c kernels.Conv, stored []T, transpose func(dst, src []T, batch, rows, cols int)) []T {
-	byInput, taps := make([]T, len(stored)), c.Taps()
-	if transpose(byInput, stored, 1, c.Out, c.FanIn()); taps == 1 {
-		return byInput
-	}
-	ordered := make([]T, len(stored))
-	for row := range c.FanIn() {
-		copy(ordered[(row%taps*(c.In/c.Groups)+row/taps)*c.Out:], byInput[row*c.Out:][:c.Out])
-	}
-	return ordered
-}
-
 // coverPadding moves a Pad of zeros in front of a convolution into its window.
 func (u *unit) coverPadding() {
-	pad, window := u.operands[graph.SlotX], u.weights.geometry.Window
-	n, rank := pad.node, len(window.Size)
-	if u.node.Op != graph.Conv || window.Same != "" || window.Ceil || n.Op != graph.Pad || !padsWithZeros(n) {
-		return
+	if window := geometry.AbsorbedPadding(u.node); window != nil {
+		pad := u.operands[graph.SlotX]
+		u.weights.geometry.Window, u.operands[graph.SlotX], u.covers = *window, pad.operands[0], append(u.covers, pad.node)
 	}
-	window.Before, window.After = make([]int, rank), make([]int, rank)
-	for i := range rank {
-		own := u.node.Window.Axis(i)
-		window.Before[i], window.After[i] = own.Before, own.After
-	}
-	for i, before := range n.Pad.Before {
-		axis, after := rank-len(n.Pad.Before)+i, n.Pad.After[i]
-		if before < 0 || after < 0 || axis < 0 && before+after > 0 {
-			return
-		}
-		if axis >= 0 {
-			window.Before[axis] += before
-			window.After[axis] += after
-		}
-	}
-	if window.Validate() == nil {
-		u.weights.geometry.Window, u.operands[graph.SlotX] = window, pad.operands[0]
-		u.covers = append(u.covers, n)
-	}
-}
-
-func padsWithZeros(n *graph.Node) bool {
-	if n.Pad.Mode != graph.Constant || n.Clip != nil {
-		return false
-	}
-	if n.Codes == nil {
-		return n.Pad.Fill == 0
-	}
-	return keepsCodes(*n.Inputs[0].Codes, *n.Codes) && n.Codes.Quantize(n.Pad.Fill) == n.Codes.Zero
 }
 
 // inputLayout gives the layout in which the packed layer reads its input.
@@ -169,7 +126,7 @@ func (w *weights) macs(shapes map[*graph.Node][]int) int64 {
 func lowerWeighted(p *planner, in []value, shape []int) value {
 	layer := p.unit.weights
 	x := p.conform(in[graph.SlotX], layer.inputLayout(in[graph.SlotX].shape))
-	y := fresh(shape, channelsLast(len(shape)).layout(shape), layer.node.Codes)
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), layer.node.Type())
 	if layer.integer == nil {
 		packed := layer.float
 		if packed == nil {
@@ -184,7 +141,7 @@ func lowerWeighted(p *planner, in []value, shape []int) value {
 	switch {
 	case err != nil:
 		p.fail(err)
-	case y.codes == nil:
+	case y.IsFloat():
 		p.emit(conv.Kernel(), func(w *worker) { conv.RunFloat(w.team, floats(y.bytes()), x.bytes()) }, y, x)
 	default:
 		p.emit(conv.Kernel(), func(w *worker) { conv.Run(w.team, y.bytes(), x.bytes()) }, y, x)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
@@ -11,30 +12,26 @@ type worker struct {
 	team   *kernels.Team
 	codes  *i8.Passes
 	floats *f32.Passes
+	loop   simd.Loop
 }
 
 // newWorker takes an instruction set that has been checked, which is all that could fail.
 func newWorker(isa kernels.ISA, team *kernels.Team) *worker {
 	codes, _ := i8.NewPasses(isa, team)
 	floats, _ := f32.NewPasses(isa, team)
-	return &worker{team, codes, floats}
+	return &worker{team, codes, floats, simd.NewLoop(team)}
 }
 
 // taskBytes is the least memory that a task should touch. Below it, handing the task to another
 // thread and moving its cache lines there take as long as the work.
 const taskBytes = 32 << 10
 
-// tasksPerThread lets the others take over from a thread that was held up.
-const tasksPerThread = 4
-
 // spread gives a run that calls work on ranges that cover count items, each of which touches about
-// so many bytes. Small work stays on the caller's thread.
+// so many bytes.
 func (p *planner) spread(count, bytes int, work func(from, to int)) func(*worker) {
-	tasks := int(min(int64(count)*int64(bytes)/p.taskBytes, int64(p.Threads)*tasksPerThread))
-	if p.Threads == 1 || tasks < 2 {
-		return func(*worker) { work(0, count) }
+	grain, task := count, func(t simd.Part) { work(t.Lo, t.Hi) }
+	if p.Threads > 1 {
+		grain = int(p.taskBytes/int64(bytes)) + 1
 	}
-	share := (count-1)/tasks + 1
-	task := func(_, i int) { work(i*share, i*share+min(share, count-i*share)) }
-	return func(w *worker) { w.team.Run((count-1)/share+1, task) }
+	return func(w *worker) { w.loop.For(count, grain, task) }
 }

@@ -5,47 +5,20 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/op"
 	"github.com/qatkit/qatkit/quant"
 )
 
-// A form finishes the integer node of n. That arrives as a copy of n with its activations and Codes.
-type form func(lowered, n *graph.Node) error
-
-var forms = map[graph.Op]form{
-	graph.Conv: layer, graph.ConvTranspose: layer, graph.AddMM: layer, graph.Linear: layer,
-	graph.Observe: quantize, graph.Clip: quantize,
-	graph.BatchNorm: affine, graph.Affine: affine,
-	graph.PReLU: unchanged, graph.Add: unchanged, graph.Sub: unchanged, graph.Mul: unchanged,
-	graph.AvgPool: unchanged, graph.GlobalAvgPool: unchanged,
-	graph.Resize: unchanged, graph.Concat: unchanged, graph.Pad: unchanged,
-}
-
-// functions holds the operations that become tables.
-var functions = map[graph.Op]func(x, alpha, beta float64) float64{
-	graph.LeakyReLU:   func(x, alpha, _ float64) float64 { return max(x, 0) + float64(alpha*min(x, 0)) },
-	graph.HardSigmoid: func(x, alpha, beta float64) float64 { return min(max(float64(alpha*x)+beta, 0), 1) },
-	graph.HardSwish:   func(x, _, _ float64) float64 { return x * min(max(x+3, 0), 6) / 6 },
-	graph.Sigmoid:     func(x, _, _ float64) float64 { return quant.Sigmoid(x) },
-	graph.SiLU:        func(x, _, _ float64) float64 { return x * quant.Sigmoid(x) },
-	graph.Tanh:        func(x, _, _ float64) float64 { return quant.Tanh(x) },
-	graph.Exp:         func(x, _, _ float64) float64 { return quant.Exp(x) },
-}
-
-func formOf(n *graph.Node) form {
-	switch {
-	case MovesCodes(n):
-		return unchanged
-	case functions[n.Op] != nil:
-		return lookup
-	default:
-		return forms[n.Op]
-	}
+// forms finishes the integer node of n. That arrives as a copy of n with its activations and Codes.
+var forms = map[op.Form]func(lowered, n *graph.Node) error{
+	op.Moves: unchanged, op.Rounds: unchanged, op.Requantize: quantize, op.Table: lookup, op.Affine: affine, op.Layer: layer,
 }
 
 // HasIntegerForm reports whether the operation of n can work on codes.
-func HasIntegerForm(n *graph.Node) bool { return formOf(n) != nil }
+func HasIntegerForm(n *graph.Node) bool { return n.Traits().Integer != op.None }
 
 // Node gives the converted form of n for activations with the parameters in, one each, and a result
 // with the parameters out, which is nil if n Accumulates. The activations of the new node are Input
@@ -64,7 +37,7 @@ func Node(n *graph.Node, in []quant.Params, out *quant.Params) (*graph.Node, err
 
 // On is Node for activations that are converted nodes already.
 func On(n *graph.Node, activations []*graph.Node, out *quant.Params) (*graph.Node, error) {
-	finish := formOf(n)
+	finish := forms[n.Traits().Integer]
 	if finish == nil {
 		return nil, errors.New("it has no integer form")
 	}
@@ -88,7 +61,7 @@ func quantize(lowered, _ *graph.Node) error {
 }
 
 func lookup(lowered, n *graph.Node) error {
-	f, alpha, beta := functions[n.Op], float64(n.Alpha), float64(n.Beta)
+	f, alpha, beta := function.All[function.Index(n.Op)].At, float64(n.Alpha), float64(n.Beta)
 	table := quant.Table(*lowered.Inputs[0].Codes, *lowered.Codes, func(x float64) float64 { return f(x, alpha, beta) })
 	lowered.Op, lowered.Attrs = graph.Lookup, graph.Attrs{}
 	attach(lowered, "table", &graph.Tensor{DType: graph.U8, Shape: []int{len(table)}, Uint8s: table})
@@ -114,7 +87,7 @@ func affine(lowered, n *graph.Node) error {
 // AffineTerms gives new slices with the gain and the offset of each channel of a BatchNorm or an Affine.
 func AffineTerms(n *graph.Node) (gains, offsets []float32, err error) {
 	if n.Op == graph.BatchNorm {
-		var f fused.Folding
+		var f fold.Folding
 		err := f.Fold(n, len(n.Inputs[graph.SlotGamma].Value.Floats))
 		return f.Gains, f.Offsets, err
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/op"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -128,16 +129,4 @@ func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 
 // MovesCodes reports whether every result of n is one of its operand's values, or zero. Dropout
 // counts, as it is the identity outside training.
-func MovesCodes(n *graph.Node) bool {
-	switch n.Op {
-	case graph.MaxPool, graph.GlobalMaxPool, graph.Reshape, graph.Flatten, graph.Transpose,
-		graph.Slice, graph.PixelShuffle, graph.Dropout:
-		return n.Clip == nil
-	case graph.Pad:
-		return n.Pad.Mode != graph.Constant || n.Pad.Fill == 0
-	case graph.Resize:
-		return n.Resize.Sampling != graph.Interpolate
-	default:
-		return false
-	}
-}
+func MovesCodes(n *graph.Node) bool { return n.Traits().Integer == op.Moves }

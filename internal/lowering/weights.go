@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -25,6 +25,12 @@ func Weights(n *graph.Node) (param, observe *graph.Node) {
 		return nil, nil
 	}
 	return param, observe
+}
+
+// Quantized reports whether n is a layer whose weights are codes, or will be once it is converted.
+func Quantized(n *graph.Node) bool {
+	param, _ := Weights(n)
+	return param != nil || n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsCodes()
 }
 
 // OutputMajor gives the node that holds the weights of a layer with output channels first. An AddMM
@@ -51,7 +57,7 @@ func ObserveWeights(n *graph.Node) error {
 	}
 	values, shape := param.Value.Floats, param.Value.Shape
 	if !observe.Observer.PerChannel && n.Normalizes() {
-		var f fused.Folding
+		var f fold.Folding
 		if err := f.Fold(n, shape[0]); err != nil {
 			return err
 		}
@@ -74,7 +80,7 @@ func layer(lowered, n *graph.Node) error {
 	if i := slices.IndexFunc(values, func(w float32) bool { return !(w >= -math.MaxFloat32 && w <= math.MaxFloat32) }); i >= 0 {
 		return fmt.Errorf("its weights %q hold %v; go back to a checkpoint from before training diverged", param.Name, values[i])
 	}
-	var f fused.Folding
+	var f fold.Folding
 	if err := f.Fold(n, shape[0]); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/f32/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
 )
@@ -35,9 +36,9 @@ func layout(isa kernels.ISA, c kernels.Conv) (*tiling.Layout, error) {
 		return nil, err
 	}
 	if tiling.IsDepthwise(c) {
-		return tiling.NewLayout(c, tile.For(isa).FloatDepthwise, 1)
+		return tiling.NewLayout(c, tiles.Sets[isa].Depthwise, 1)
 	}
-	return tiling.NewLayout(c, tile.For(isa).FloatDense, 1)
+	return tiling.NewLayout(c, tiles.Sets[isa].Dense, 1)
 }
 
 func newPacked(l *tiling.Layout) *tiling.Packed {
@@ -55,7 +56,7 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 		return nil, err
 	}
 	if !l.Mutable {
-		form = form.Fastest(tile.For(isa).FloatWinograd, l.Nominal, nil)
+		form = form.Fastest(tiles.Sets[isa].Winograd, l.Nominal, nil)
 	}
 	c := &Conv{newPacked(form), l.Mutable}
 	return c, c.fill(l)

@@ -3,17 +3,18 @@ package f32
 import (
 	"testing"
 
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/f32/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
 
 func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
-		tables := []any{pass.FloatsFor(isa)}
-		if set := tile.Assembly[isa]; set != nil {
-			tables = append(tables, set.FloatDense, set.FloatDepthwise, set.FloatWinograd)
+		tables := []any{pass.FloatsFor(isa), simd.FunctionsFor(isa)}
+		if set := tiles.Sets[isa]; isa != kernels.Generic {
+			tables = append(tables, set.Dense, set.Depthwise, set.Winograd)
 		}
 		return tables
 	})

@@ -1,33 +1,34 @@
 package f32
 
 import (
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
 )
 
 // MaxPool gives the largest value under each window, and −Inf where a window covers only padding.
 func (p *Passes) MaxPool(dst, src []float32, g kernels.Pool) {
-	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
-		pass.MaxPool(t, &j.pool, j.dst, j.src, j.floats.MaxPoolFloats)
+	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t simd.Part) {
+		simd.MaxPool(t, &j.pool, j.dst, j.src, j.floats.MaxPoolFloats)
 	})
 }
 
 // AvgPool gives the mean of each window, and 0 where a window covers only padding.
 func (p *Passes) AvgPool(dst, src []float32, g kernels.Pool) {
-	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
-		pass.EachWindows(t, &j.pool, j.average)
+	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t simd.Part) {
+		simd.EachWindows(t, &j.pool, j.average)
 	})
 }
 
-func (j *passJob) average(w pass.Windows) {
+func (j *passJob) average(w simd.Windows) {
 	dst, src, channels := j.dst[w.Dst:], j.src[w.Src:], j.pool.Channels
 	if !w.Large() {
 		j.floats.AvgPoolFloats(dst, src, w.Offsets(), w.Pixels, w.Step, channels, float32(w.Divisor))
 		return
 	}
-	sums := pass.InPieces(&w, false, func(dst []float32, offsets []int) {
+	sums := simd.InPieces(&w, false, func(dst []float32, offsets []int) {
 		j.floats.AvgPoolFloats(dst, src, offsets, 1, 0, channels, 1)
 	})
 	for c, sum := range sums {
@@ -38,7 +39,7 @@ func (j *passJob) average(w pass.Windows) {
 // Resize interpolates linearly, by quant.Blend.
 func (p *Passes) Resize(dst, src []float32, g *kernels.Resize) {
 	pixels, grain := pass.ResizeTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, resize: g}, func(j *passJob, t pass.Part) {
+	p.split(pixels, grain, passJob{dst: dst, src: src, resize: g}, func(j *passJob, t simd.Part) {
 		j.floats.Resize(t, j.resize,
 			func(at int, room []float32) []float32 { return j.src[at:][:len(room)] },
 			func(at int, room []float32) []float32 { return j.dst[at:][:len(room)] },

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
@@ -52,6 +54,19 @@ func TestPiecewiseActivationsEqualTheirFormulas(t *testing.T) {
 			kerneltest.Equal(t, dst, func(i int) float32 { return min(max(float32(x[i]*0.2)+0.4, 0), 1) }, "hard sigmoid")
 			p.HardSwish(dst, x)
 			kerneltest.Equal(t, dst, func(i int) float32 { return x[i] * min(max(float32(x[i]*(1.0/6))+0.5, 0), 1) }, "hard swish")
+		}
+	})
+}
+
+func TestFunctionsGiveTheSameBitsOnEverySet(t *testing.T) {
+	kerneltest.Each(t, func(t kerneltest.Trial) {
+		for i, f := range function.All {
+			for _, limit := range []float32{1e4, 110, 10, 1, 0.001} {
+				dst, want, x := t.Floats(383, 1), make([]float32, 383), t.Extremes(383, limit)
+				simd.FunctionsFor(t.ISA).Kernels[i](dst, x, 0.2, 0.4)
+				simd.FunctionsFor(kernels.Generic).Kernels[i](want, x, 0.2, 0.4)
+				kerneltest.Equal(t, dst, func(i int) float32 { return want[i] }, f.Name)
+			}
 		}
 	})
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
 	"github.com/qatkit/qatkit/quant"
@@ -68,7 +70,7 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if err := errors.Join(isa.Check(), l.validate()); err != nil {
 		return nil, err
 	}
-	set := tile.For(isa)
+	set := tiles.Sets[isa]
 	family := set.Dense
 	if tiling.IsDepthwise(l.Conv) {
 		family = set.Depthwise
@@ -155,9 +157,7 @@ func (c *Conv) fill(l *Layer, weights []int8) error {
 
 func fillBorder(border []byte, zero int32, size int) {
 	binary.LittleEndian.PutUint16(border, uint16(zero))
-	for done := size; done < len(border); done *= 2 {
-		copy(border[done:], border[:done])
-	}
+	simd.Repeat(border, border[:size])
 }
 
 func (c *Conv) setFinish(l *Layer) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/quant"
@@ -187,13 +188,13 @@ func TestConvOnKnownValues(t *testing.T) {
 func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 	const largest = (1<<25 - 1) / 255 // the sum of weights of one sign
 	for _, isa := range kerneltest.ISAs(t) {
-		if len(tile.For(isa).Winograd) == 0 {
+		if len(tiles.Sets[isa].Winograd) == 0 {
 			continue
 		}
 		for i, total := range slices.Repeat([]int{largest, largest + 1, -largest, -largest - 1}, 2) {
 			c := convtest.Square(128, 32, 1, 3, 1, 3)
 			if i >= 4 { // along one axis
-				if tile.For(isa).Dense.Element != tile.Words {
+				if tiles.Sets[isa].Dense.Element != tile.Words {
 					break // dot products of bytes are faster
 				}
 				c = convtest.Case{Conv: kernels.Conv{Window: graph.Window{Size: []int{3}}, In: 384, Out: 128, Groups: 1}, Batch: 1, Spatial: []int{4}, Nominal: []int{4096}}
@@ -219,7 +220,7 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 
 func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 	for _, isa := range kerneltest.ISAs(t) {
-		for _, family := range tile.For(isa).Special {
+		for _, family := range tiles.Sets[isa].Special {
 			if family.Short == nil {
 				continue
 			}
@@ -261,7 +262,7 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 func TestGuardedSumsAreExactOnBothSidesOfTheirBound(t *testing.T) {
 	const channels, pixels = 128, 3 * 256
 	for _, isa := range kerneltest.ISAs(t) {
-		if !slices.ContainsFunc(tile.For(isa).Special, func(f *tile.Family) bool { return f.Guard > 0 }) {
+		if !slices.ContainsFunc(tiles.Sets[isa].Special, func(f *tile.Family) bool { return f.Guard > 0 }) {
 			continue
 		}
 		for i, quad := range [][4]int8{
@@ -338,7 +339,7 @@ func BenchmarkConv(b *testing.B) {
 // its exact inner loop on registers alone. Winograd takes fewer products, and so can pass 100%.
 func BenchmarkShareOfRegisterRate(b *testing.B) {
 	for _, isa := range kerneltest.ISAs(b) {
-		set := tile.For(isa)
+		set := tiles.Sets[isa]
 		if set.RegisterLoop == nil {
 			continue
 		}

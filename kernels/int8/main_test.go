@@ -5,14 +5,14 @@ import (
 
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
 
 func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
 		tables := []any{pass.CodesFor(isa)}
-		if set := tile.Assembly[isa]; set != nil {
+		if set := tiles.Sets[isa]; isa != kernels.Generic {
 			tables = append(tables, set.Dense, set.Depthwise, set.Special, set.Winograd, &set.Stage)
 		}
 		return tables

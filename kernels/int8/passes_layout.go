@@ -1,6 +1,7 @@
 package i8
 
 import (
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/quant"
@@ -9,8 +10,8 @@ import (
 // Quantize gives the codes of src, by a true division. It returns false if src holds a NaN, whose
 // code is out.Lo.
 func (p *Passes) Quantize(dst []uint8, src []float32, out quant.Params) (ok bool) {
-	pass.Need(len(dst), len(src))
-	p.split(len(dst), pass.Grain, passJob{dst: dst, fa: src, out: out}, func(j *passJob, t pass.Part) {
+	simd.Need(len(dst), len(src))
+	p.split(len(dst), simd.Grain, passJob{dst: dst, fa: src, out: out}, func(j *passJob, t simd.Part) {
 		j.note(j.codes.Quantize(j.dst[t.Lo:t.Hi], j.fa[t.Lo:t.Hi], j.out))
 	})
 	return !p.sawNaN.Swap(false)
@@ -24,7 +25,7 @@ func (p *Passes) note(nan int32) {
 
 // QuantizeChannelsLast is Quantize from channels-first floats to channels-last codes.
 func (p *Passes) QuantizeChannelsLast(dst []uint8, src []float32, s kernels.Shape, out quant.Params) (ok bool) {
-	pass.Need(s.Elements(), len(dst), len(src))
+	simd.Need(s.Elements(), len(dst), len(src))
 	if s.Channels == 1 || s.Pixels == 1 {
 		return p.Quantize(dst, src, out)
 	}
@@ -34,7 +35,7 @@ func (p *Passes) QuantizeChannelsLast(dst []uint8, src []float32, s kernels.Shap
 	return !p.sawNaN.Swap(false)
 }
 
-func (j *passJob) quantizeTiles(part pass.Part) {
+func (j *passJob) quantizeTiles(part simd.Part) {
 	channels, pixels := j.matrices.Rows, j.matrices.Cols
 	for i := part.Lo; i < part.Hi; i++ {
 		t := j.matrices.Tile(i)
@@ -62,15 +63,15 @@ func contiguousRuns(pixels, width, channels int) (runs, length int) {
 
 // Dequantize gives the real values of codes.
 func (p *Passes) Dequantize(dst []float32, src []uint8, in quant.Params) {
-	pass.Need(len(dst), len(src))
-	p.split(len(dst), pass.Grain, passJob{fa: dst, a: src, pa: in}, func(j *passJob, t pass.Part) {
+	simd.Need(len(dst), len(src))
+	p.split(len(dst), simd.Grain, passJob{fa: dst, a: src, pa: in}, func(j *passJob, t simd.Part) {
 		j.codes.Dequantize(j.fa[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.pa)
 	})
 }
 
 // DequantizeChannelsFirst is Dequantize from channels-last codes to channels-first floats.
 func (p *Passes) DequantizeChannelsFirst(dst []float32, src []uint8, s kernels.Shape, in quant.Params) {
-	pass.Need(s.Elements(), len(dst), len(src))
+	simd.Need(s.Elements(), len(dst), len(src))
 	if s.Channels == 1 || s.Pixels == 1 {
 		p.Dequantize(dst, src, in)
 		return
@@ -80,7 +81,7 @@ func (p *Passes) DequantizeChannelsFirst(dst []float32, src []uint8, s kernels.S
 	p.split(tiles, grain, passJob{fa: dst, a: src, pa: in, matrices: m}, (*passJob).dequantizeTiles)
 }
 
-func (j *passJob) dequantizeTiles(part pass.Part) {
+func (j *passJob) dequantizeTiles(part simd.Part) {
 	pixels, channels := j.matrices.Rows, j.matrices.Cols
 	for i := part.Lo; i < part.Hi; i++ {
 		t := j.matrices.Tile(i)
@@ -96,9 +97,9 @@ func (j *passJob) dequantizeTiles(part pass.Part) {
 // Transpose turns (batch, rows, cols) into (batch, cols, rows), which changes either layout into the other.
 func (p *Passes) Transpose(dst, src []uint8, batch, rows, cols int) {
 	m := pass.Matrices{Count: batch, Rows: rows, Cols: cols}
-	pass.Need(m.Elements(), len(dst), len(src))
+	simd.Need(m.Elements(), len(dst), len(src))
 	tiles, grain := m.Tiles()
-	p.split(tiles, grain, passJob{dst: dst, a: src, matrices: m}, func(j *passJob, t pass.Part) {
+	p.split(tiles, grain, passJob{dst: dst, a: src, matrices: m}, func(j *passJob, t simd.Part) {
 		j.codes.Transposer().Tiles(t, j.dst, j.a, j.matrices)
 	})
 }

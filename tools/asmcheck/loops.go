@@ -41,7 +41,7 @@ var (
 	symbolLine      = regexp.MustCompile(`^[0-9a-f]+ <(.*)>:$`)
 	instructionLine = regexp.MustCompile(`^\s*([0-9a-f]+):\s+(.*)$`)
 	branch          = regexp.MustCompile(`^(?:j\w+|b\.\w+|cbn?z\s+\w+,)\s+0x([0-9a-f]+)`)
-	tileKernel      = regexp.MustCompile(`/tile\.([a-z]+(?:F32)?)(\w+)Tile(\d+x\d+)`)
+	tileKernel      = regexp.MustCompile(`/tiles\.([a-z]+(?:F32)?)(\w+)Tile(\d+x\d+)`)
 	// product matches what takes the products and sums them. On AVX2, that is two or three instructions.
 	product = regexp.MustCompile(`^(\{vex\} )?(vpdp|vpmadd|vpadd[dw]|vfmadd|smlal|sdot|usdot|usmmla|fmla)`)
 )
@@ -104,7 +104,7 @@ func disassemble(root, arch string) (map[string][]instruction, error) {
 	}
 	defer os.RemoveAll(folder)
 	binary := filepath.Join(folder, "kernels")
-	build := exec.Command("go", "test", "-C", root, "-c", "-o", binary, "./kernels/int8")
+	build := exec.Command("go", "test", "-C", root, "-c", "-o", binary, "./internal/engine")
 	build.Env, build.Stderr = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "CGO_ENABLED=0"), os.Stderr
 	if err := build.Run(); err != nil {
 		return nil, fmt.Errorf("building for %s: %w", arch, err)

@@ -1,14 +1,17 @@
 package pass
 
-import "github.com/qatkit/qatkit/kernels"
+import (
+	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels"
+)
 
 // ResizeTasks checks the buffers of a resize, and gives the number of output pixels and how many
 // make a task.
 func ResizeTasks(g *kernels.Resize, dst, src int) (total, grain int) {
-	Need(g.In.Elements(), src)
-	Need(g.Out.Elements(), dst)
+	simd.Need(g.In.Elements(), src)
+	simd.Need(g.Out.Elements(), dst)
 	// Each axis before the last doubles the rows that are read.
-	return g.Out.Batch * g.Out.Pixels, max(Grain/max(g.In.Channels, 1)>>(len(g.Axes)-1), 1)
+	return g.Out.Batch * g.Out.Pixels, max(simd.Grain/max(g.In.Channels, 1)>>(len(g.Axes)-1), 1)
 }
 
 // Resize blends a part of the output pixels, a row of the last axis at a time.
@@ -16,11 +19,11 @@ func ResizeTasks(g *kernels.Resize, dst, src int) (total, grain int) {
 // Load gives the floats of the input from a position on, as many as room holds. Place gives the
 // memory for those of the output from a position on, and finish is told when they are there. Either
 // may use room, or return the tensor itself.
-func (k *Floats) Resize(p Part, g *kernels.Resize, load, place func(at int, room []float32) []float32, finish func(at int, floats []float32)) {
+func (k *Floats) Resize(p simd.Part, g *kernels.Resize, load, place func(at int, room []float32) []float32, finish func(at int, floats []float32)) {
 	last, channels := &g.Axes[len(g.Axes)-1], g.In.Channels
 	width := len(last.Weights)
 	rowSize := last.Highs[width-1] + channels
-	rows, out := scratch[float32, float32](p, len(g.Axes)*rowSize, min(width, p.Hi-p.Lo)*channels)
+	rows, out := simd.Scratch[float32, float32](p, len(g.Axes)*rowSize, min(width, p.Hi-p.Lo)*channels)
 	for pixel := p.Lo; pixel < p.Hi; {
 		first := pixel % width
 		end := min(width, first+p.Hi-pixel)

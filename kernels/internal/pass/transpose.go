@@ -1,6 +1,9 @@
 package pass
 
-import "github.com/qatkit/qatkit/kernels"
+import (
+	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels"
+)
 
 const (
 	// block is the side of the squares that a transposing kernel moves.
@@ -30,7 +33,7 @@ func (m Matrices) tileSize() (rows, cols int) {
 func (m Matrices) Tiles() (total, grain int) {
 	rows, cols := m.tileSize()
 	area := min(rows, m.Rows) * min(cols, m.Cols)
-	return m.Count * ceilDiv(m.Rows, rows) * ceilDiv(m.Cols, cols), Grain / max(area, 1)
+	return m.Count * ceilDiv(m.Rows, rows) * ceilDiv(m.Cols, cols), simd.Grain / max(area, 1)
 }
 
 // Tile gives the tile with that index.
@@ -69,7 +72,7 @@ func (k *Floats) Transposer() Transposer[float32] {
 }
 
 // Tiles transposes a part of the tiles of m.
-func (k Transposer[T]) Tiles(p Part, dst, src []T, m Matrices) {
+func (k Transposer[T]) Tiles(p simd.Part, dst, src []T, m Matrices) {
 	for i := p.Lo; i < p.Hi; i++ {
 		t := m.Tile(i)
 		k.Rectangle(dst[t.Dst:], src[t.Src:], t.Rows, t.Cols, m.Rows, m.Cols)

@@ -1,4 +1,5 @@
-// Package tile holds the inner loops of every convolution. Each one computes a few pixels by a few
+// Package tile describes the inner loops of every convolution, which are below kernels/int8 and
+// kernels/f32. Each one computes a few pixels by a few
 // output channels in registers, and all are driven by one descriptor, a Call.
 //
 // A kernel knows nothing of windows, ranks or padding: two tables of offsets say where the operands
@@ -162,10 +163,9 @@ func (f *Family) SumOrder(k *Kernel, position int) int {
 // StepBytes gives the bytes of one column's weights in one step.
 func (f *Family) StepBytes() int { return f.Depth * f.Element.Size() }
 
-// Set holds the kernels of one instruction set.
+// Set holds the integer or the float kernels of one instruction set.
 type Set struct {
-	Dense, Depthwise           *Family
-	FloatDense, FloatDepthwise *Family
+	Dense, Depthwise *Family
 	// Stage turns codes into the Element of the integer families that do not read Bytes.
 	Stage func(dst, src *byte, count int)
 	// RegisterLoop, where a set has it, takes steps of the widest Dense kernel on registers alone.
@@ -174,6 +174,20 @@ type Set struct {
 	// Special lists families on Bytes that can beat Dense and Depthwise on some layers: those that are
 	// Short, have a Guard, or Slide. The fastest come first.
 	Special []*Family
-	// Winograd and FloatWinograd may be empty.
-	Winograd, FloatWinograd []*Winograd
+	// Winograd may be empty.
+	Winograd []*Winograd
 }
+
+// PortableWidth is few enough sums for the compiler to keep in registers.
+const PortableWidth = 8
+
+// Portable gives the family of one kernel that is written in Go.
+func Portable(kind string, e Element, depth int, depthwise bool, run func(*Call)) *Family {
+	return &Family{Name: "generic/" + kind, Element: e, Depth: depth, Depthwise: depthwise, Kernels: []Kernel{{1, PortableWidth, run}}}
+}
+
+// At gives what lies at an offset in bytes.
+func At[T any](base unsafe.Pointer, offset int32) *T { return (*T)(unsafe.Add(base, offset)) }
+
+// WeightsOf gives the weights of a call, a T for each step.
+func WeightsOf[T any](c *Call) []T { return unsafe.Slice((*T)(c.Weights), len(c.Steps)) }

@@ -25,3 +25,12 @@ type Transform struct {
 	// The rest is 64. For F(2, 3) the factor is 4.
 	Inverse uint32
 }
+
+// Winograds gives copies of some transforms with their products.
+func Winograds(products *Family, transforms ...Winograd) (forms []*Winograd) {
+	for _, w := range transforms {
+		w.Products = products
+		forms = append(forms, &w)
+	}
+	return forms
+}

@@ -1,0 +1,163 @@
+package fused
+
+import (
+	"errors"
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/autograd/passes"
+	"github.com/qatkit/qatkit/internal/fold"
+)
+
+// norm is the epilogue of a layer with a bias, a batch norm, both or neither.
+type norm struct {
+	*autograd.Epilogue
+	bias, gamma, beta, mean, variance *autograd.Param
+
+	fold fold.Folding
+	// live says that the last forward pass took the batch's statistics.
+	live bool
+	// standard gives the normalized value from y, and gains holds γ/√(var+ε).
+	standard   []autograd.Line
+	gains      []float32
+	correction passes.Affine
+}
+
+func newNorm(u *autograd.Unit) *norm {
+	channels := u.Out.Shape[1]
+	return &norm{
+		Epilogue: autograd.NewEpilogue(u, channels),
+		bias:     u.Param(graph.SlotBias), gamma: u.Param(graph.SlotGamma), beta: u.Param(graph.SlotBeta),
+		mean: u.Param(graph.SlotMean), variance: u.Param(graph.SlotVariance),
+		standard: make([]autograd.Line, channels), gains: make([]float32, channels), correction: passes.NewAffine(channels),
+	}
+}
+
+// normalize sets the unit's value from a y that lacks the bias. If the statistics are the batch's,
+// y may be in other units than the real ones: one of y is then units[channel].
+func (n *norm) normalize(y []float32, owner *autograd.Buffer[float32], units []float32) error {
+	var err error
+	if n.live = n.UsesBatchStatistics(); n.live {
+		err = n.takeBatchStatistics(y, units)
+	} else {
+		err = n.takeRunningStatistics(y)
+	}
+	if err != nil {
+		return err
+	}
+	return n.Finish(y, owner)
+}
+
+func (n *norm) takeBatchStatistics(y, units []float32) error {
+	count := float64(len(y) / len(n.gains))
+	if count < 2 {
+		return errors.New("its batch norm sees one value a channel; use a batch of at least two, or freeze it")
+	}
+	if err := n.Measure(y); err != nil {
+		return err
+	}
+	for c, unit := range units {
+		u := float64(unit)
+		mean, variance := n.Moments.Mean[c]*u, n.Moments.Variance[c]*u*u
+		inverse := 1 / math.Sqrt(float64(variance)+float64(n.Node.Epsilon))
+		n.standard[c] = autograd.Line{Slope: u * inverse, Intercept: -mean * inverse}
+		z := autograd.Line{Slope: n.gamma.At(c), Intercept: n.beta.At(c)}.After(n.standard[c])
+		n.Real.Gain[c], n.Real.Offset[c], n.gains[c] = float32(z.Slope), float32(z.Intercept), float32(n.gamma.At(c)*inverse)
+		if !(math.Abs(z.Slope)+math.Abs(z.Intercept)+float64(variance) <= math.MaxFloat32) {
+			n.Measured = false
+			return autograd.ErrNotFinite
+		}
+		if n.mean != nil {
+			n.track(n.mean, c, float64(mean)+n.bias.At(c))
+			n.track(n.variance, c, variance*count/(count-1))
+		}
+	}
+	return nil
+}
+
+func (n *norm) track(running *autograd.Param, c int, batch float64) {
+	running.Values[c] = float32(running.At(c) + float64(float64(n.Node.Momentum)*(batch-running.At(c))))
+}
+
+func (n *norm) takeRunningStatistics(y []float32) error {
+	if err := n.fold.Fold(n.Node, len(n.gains)); err != nil {
+		return errors.Join(autograd.ErrNotFinite, err)
+	}
+	copy(n.gains, n.fold.Gains)
+	copy(n.Real.Gain, n.fold.Gains)
+	copy(n.Real.Offset, n.fold.Offsets)
+	if !n.gamma.Trainable() || !n.Training() {
+		return nil
+	}
+	for c := range n.standard {
+		n.standard[c] = n.runningStandard(c)
+	}
+	return n.Measure(y)
+}
+
+// runningStandard normalizes a real y that lacks the bias, by the running statistics.
+func (n *norm) runningStandard(c int) autograd.Line {
+	inverse := 1 / math.Sqrt(n.variance.At(c)+float64(n.Node.Epsilon))
+	return autograd.Line{Slope: inverse, Intercept: (n.bias.At(c) - n.mean.At(c)) * inverse}
+}
+
+// denormalize makes the gradient of the value that of the real y, in place, and adds to those of the
+// bias, γ and β.
+func (n *norm) denormalize(dz []float32) {
+	if n.gamma == nil {
+		n.maskWithOffsets(dz, n.gains)
+		return
+	}
+	n.Gather(dz)
+	count := float64(len(dz) / len(n.gains))
+	for c, gain := range n.gains {
+		standard, sum := n.standard[c].After(n.Unmark[c]), n.Sums.Plain[c]
+		product := float64(standard.Slope*n.Sums.Marked[c]) + float64(standard.Intercept*sum) // Σ g·x̂
+		n.gamma.Add(c, product)
+		n.beta.Add(c, sum)
+		// The batch's statistics take the mean of g and its projection on x̂ out, and the bias with them.
+		var correction autograd.Line
+		if share := -float64(gain) / count; n.live {
+			correction = autograd.Line{Slope: share * product, Intercept: share * sum}.After(standard)
+		} else {
+			n.bias.Add(c, float64(gain)*sum)
+		}
+		n.correction.Gain[c], n.correction.Offset[c] = float32(correction.Slope), float32(correction.Intercept)
+	}
+	n.Propagate(dz, n.gains, n.correction)
+}
+
+// maskWithOffsets makes the gradient of the value that of z, and adds to those of the bias and β,
+// for a layer whose batch norm is folded into these gains.
+func (n *norm) maskWithOffsets(dz, gains []float32) {
+	wanted := n.bias.Trainable() || n.gamma.Trainable() || n.beta.Trainable()
+	if n.Mask(dz, wanted); !wanted {
+		return
+	}
+	for c, sum := range n.Sums.Plain {
+		n.bias.Add(c, float64(gains[c])*sum)
+		n.beta.Add(c, sum)
+	}
+}
+
+// batchNorm is a batch norm that stands alone.
+type batchNorm struct {
+	*norm
+	exact autograd.Frozen
+}
+
+func newBatchNorm(u *autograd.Unit) (autograd.Layer, error) { return &batchNorm{norm: newNorm(u)}, nil }
+
+func (b *batchNorm) Forward() error {
+	return b.exact.Around(b.Unit, func() error {
+		x, loan := b.In[0].Real()
+		defer loan.Release(&b.Model.Memory)
+		return b.normalize(x, &loan, b.Identity.Gain)
+	})
+}
+
+func (b *batchNorm) Backward(gradient *autograd.Buffer[float32]) {
+	b.denormalize(gradient.Data)
+	b.In[0].GiveGradient(gradient)
+}

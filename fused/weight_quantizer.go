@@ -1,0 +1,158 @@
+package fused
+
+import (
+	"fmt"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/autograd/passes"
+	"github.com/qatkit/qatkit/internal/fold"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// weightQuantizer turns the master weights of a layer into codes at every step, and takes their
+// gradient back.
+//
+// Under a live batch norm the codes stand for W, and the normalization follows the convolution.
+// Otherwise they stand for W·k, with an int32 bias, and the layer is the converted one.
+type weightQuantizer struct {
+	model   *autograd.Model
+	master  *autograd.Param
+	observe *graph.Node
+	fanIn   int
+
+	fold  fold.Folding
+	codes []int8
+	// units holds the real value of one code of each channel.
+	units []float32
+	// clamps says that some weight may lie beyond the last code.
+	clamps bool
+
+	moments  passes.Moments
+	sums     passes.WeightSums
+	identity passes.Affine
+	observed [2]float32
+}
+
+// bare stands for a layer with nothing to fold.
+var bare = &graph.Node{}
+
+func newWeightQuantizer(m *autograd.Model, w *weights, observe *graph.Node) *weightQuantizer {
+	channels := w.conv.Out
+	return &weightQuantizer{
+		model: m, master: w.master, observe: observe, fanIn: w.conv.FanIn(),
+		codes: kernels.Aligned[int8](len(w.master.Values)), moments: passes.NewMoments(channels), identity: passes.NewAffine(channels),
+		sums: passes.WeightSums{Weights: make([]float64, channels), Codes: make([]float64, channels)},
+	}
+}
+
+// quantize updates the observer if it is live, and sets the codes for inputs at the scale sx.
+func (q *weightQuantizer) quantize(u *autograd.Unit, sx float32) error {
+	f, state, live := &q.fold, q.observe.Observer, u.UsesBatchStatistics()
+	folded := u.Node
+	if live && (state.PerChannel || u.Node.Input(graph.SlotMean) == nil) {
+		folded = bare
+	}
+	if err := f.Fold(folded, len(q.moments.Lo)); err != nil {
+		return fmt.Errorf("%w: %w", autograd.ErrNotFinite, err)
+	}
+	needs := observers.Nothing
+	if u.Training() {
+		needs = q.model.Observers[q.observe].Needs()
+	}
+	mayVanish := live && !state.PerChannel
+	measured := needs == observers.Range || mayVanish
+	if measured {
+		if q.model.Passes.Measure(q.moments, q.master.Values); !q.moments.Finite() {
+			return fmt.Errorf("its weights %q: %w", q.master.Node.Name, autograd.ErrNotFinite)
+		}
+	}
+	if err := q.update(needs); err != nil {
+		return fmt.Errorf("its weights %q: %w", q.master.Node.Name, err)
+	}
+	if live {
+		clear(f.Offsets)
+	}
+	if err := f.Quantize(state, q.fanIn, sx); err != nil {
+		return err
+	}
+	if q.units, q.clamps = f.Scales, !measured; live {
+		q.units = f.Steps
+	}
+	for c := 0; measured && c < len(f.Steps); c++ {
+		magnitude, step := q.magnitude(c), abs(f.Steps[c])
+		if mayVanish && magnitude <= step/2 {
+			// With no code but 0 the channel would be constant, and γ could never grow again.
+			f.Steps[c] = max(magnitude/float32(f.Limit), quant.MinScale)
+		} else if magnitude >= step*(float32(f.Limit)+0.5) {
+			q.clamps = true
+		}
+	}
+	q.model.Passes.QuantizeWeights(q.codes, q.master.Values, f.Steps, f.Limit)
+	return nil
+}
+
+func (q *weightQuantizer) magnitude(c int) float32 { return max(-q.moments.Lo[c], q.moments.Hi[c]) }
+
+func abs(x float32) float32 { return max(x, -x) }
+
+// update shows W to a per-channel observer, and W·k to a per-tensor one.
+func (q *weightQuantizer) update(needs observers.Need) error {
+	m, values := q.model, q.master.Values
+	observer, perChannel := m.Observers[q.observe], q.observe.Observer.PerChannel
+	switch {
+	case needs == observers.Nothing:
+		return nil
+	case needs == observers.Range && perChannel:
+		return observer.UpdateRange(q.moments.Lo, q.moments.Hi)
+	case needs == observers.Range:
+		largest := float32(0)
+		for c, gain := range q.fold.Gains {
+			largest = max(largest, q.magnitude(c)*abs(gain))
+		}
+		q.observed = [2]float32{-largest, largest}
+		return observer.UpdateRange(q.observed[:1], q.observed[1:])
+	case !perChannel:
+		folded := m.BorrowFloats(len(values))
+		defer folded.Release(&m.Memory)
+		m.Floats.Affine(folded.Data, values, q.fold.Gains, q.identity.Offset, nil)
+		values = folded.Data
+	}
+	return observer.UpdateChannels(values, len(q.fold.Gains), 1)
+}
+
+// backward makes the gradient of the dequantized weights that of the master weights, in place. It
+// adds to those of a learned scale and of a folded γ, for which n must have its sums.
+func (q *weightQuantizer) backward(gradient []float32, n *norm) {
+	f, state, scales := &q.fold, q.observe.Observer, q.model.LearnedScale(q.observe)
+	gains, folded := q.identity.Gain, !n.live && n.gamma != nil
+	if folded {
+		gains = f.Gains
+	} else if !q.clamps && scales == nil {
+		return
+	}
+	q.model.Passes.ThroughWeights(q.sums, gradient, q.master.Values, q.codes, f.Steps, gains, f.Limit)
+	for c, step := range f.Steps {
+		// A channel whose scale was widened, as where k vanishes, does not follow its observer.
+		i, follows := 0, step == state.Scales[0]/f.Gains[c] && f.Gains[c] != 0
+		if state.PerChannel {
+			i, follows = c, abs(step) == state.Scales[c]
+		}
+		if follows {
+			rounding := q.sums.Codes[c] - q.sums.Weights[c]/float64(step)
+			scales.Add(i, rounding*float64(q.units[c])/float64(state.Scales[i]))
+		}
+		if !folded {
+			continue
+		}
+		// Σ dz·y is Σ gradient·weight, so γ needs nothing kept of y, and still moves when it is 0.
+		product := q.sums.Weights[c]
+		if follows && state.PerChannel {
+			product = q.sums.Codes[c] * float64(step)
+		}
+		standard := n.runningStandard(c)
+		n.gamma.Add(c, float64(product*standard.Slope)+float64(n.Sums.Plain[c]*standard.Intercept))
+	}
+}

@@ -1,0 +1,128 @@
+package autograd
+
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// operation is the float arithmetic of a node, channels-last, with one x for each of Unit.In.
+//
+// It knows nothing of quantization: the unit dequantizes its operands, applies the node's Clip and
+// observer to y, takes the gradient back through both, and gets frozen codes from the engine.
+type operation interface {
+	// forward overwrites y.
+	forward(y []float32, x [][]float32)
+	// backward overwrites each dx that is not nil, and adds to the gradients of its parameters. It
+	// is given the x and y of forward again, and may overwrite dy.
+	backward(dx [][]float32, dy []float32, x [][]float32, y []float32)
+}
+
+// linear is implemented by an operation whose backward pass reads neither x nor y. They are not
+// kept for it, and it gets nil in their place.
+type linear interface{ linear() }
+
+// floatLayer makes a layer of an operation that is written in float alone.
+type floatLayer struct {
+	*Epilogue
+	op    operation
+	exact Frozen
+	// y is the raw result, kept for the backward pass unless it is the value itself.
+	y     Buffer[float32]
+	x, dx [][]float32
+	// loans holds the dequantized operands, and terms their gradients.
+	loans, terms []Buffer[float32]
+}
+
+// inFloat gives the constructor of a layer from that of its operation.
+func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (Layer, error) {
+	return func(u *Unit) (Layer, error) {
+		op, err := construct(u)
+		_, isLinear := op.(linear)
+		u.Rereads = !isLinear
+		count := len(u.In)
+		return &floatLayer{
+			Epilogue: NewEpilogue(u, 1), op: op, x: make([][]float32, count), dx: make([][]float32, count),
+			loans: make([]Buffer[float32], count), terms: make([]Buffer[float32], count),
+		}, err
+	}
+}
+
+func (g *floatLayer) Forward() error { return g.exact.Around(g.Unit, g.inFloat) }
+
+func (g *floatLayer) inFloat() error {
+	m, keep := g.Model, g.Rereads && g.Out.NeedsGradient
+	g.y = m.BorrowFloats(g.Out.Size())
+	g.readOperands()
+	g.op.forward(g.y.Data, g.x)
+	g.releaseOperands()
+	if !keep {
+		defer g.y.Release(&m.Memory)
+	}
+	switch {
+	case g.role == lowering.Moves:
+		params := g.movedParams()
+		m.codes.Quantize(g.Out.NewCodes(params), g.y.Data, params)
+	case g.hasEpilogue() && keep:
+		return g.Finish(g.y.Data, &Buffer[float32]{})
+	case g.hasEpilogue():
+		return g.Finish(g.y.Data, &g.y)
+	default:
+		if g.Out.Floats = g.y.take(); keep {
+			g.Out.holds++
+		}
+	}
+	return nil
+}
+
+// movedParams gives the parameters on which every result of an operation that moves codes has a code.
+func (g *floatLayer) movedParams() quant.Params {
+	p := g.In[0].Params
+	dropping := g.Node.Op == graph.Dropout && g.Training()
+	if dropping {
+		p.Scale /= 1 - g.Node.Alpha
+	}
+	if dropping || g.Node.Op == graph.Pad {
+		p.Lo, p.Hi = min(p.Lo, p.Zero), max(p.Hi, p.Zero)
+	}
+	return p
+}
+
+func (g *floatLayer) readOperands() {
+	for i, v := range g.In {
+		g.x[i], g.loans[i] = v.Real()
+	}
+}
+
+func (g *floatLayer) releaseOperands() {
+	for i := range g.In {
+		g.x[i] = nil
+		g.loans[i].Release(&g.Model.Memory)
+	}
+}
+
+func (g *floatLayer) Backward(gradient *Buffer[float32]) {
+	m, y := g.Model, g.y.Data
+	if g.hasEpilogue() {
+		g.Mask(gradient.Data, false)
+	}
+	if g.Rereads {
+		g.readOperands()
+		if y == nil {
+			y = g.Out.Floats.Data
+			defer g.Out.drop()
+		}
+	}
+	for i, v := range g.In {
+		if v.NeedsGradient {
+			g.terms[i] = m.BorrowFloats(v.Size())
+		}
+		g.dx[i] = g.terms[i].Data
+	}
+	g.op.backward(g.dx, gradient.Data, g.x, y)
+	g.releaseOperands()
+	g.y.Release(&m.Memory)
+	for i, v := range g.In {
+		v.GiveGradient(&g.terms[i])
+	}
+}

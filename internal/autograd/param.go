@@ -1,0 +1,135 @@
+package autograd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/observers"
+)
+
+// Param is a stored tensor and its gradient. All its users add to the one gradient.
+type Param struct {
+	// Node is a Param, or the first Observe of a learned scale.
+	Node *graph.Node
+	// Values is the graph's own memory, except for weights, which are in kernel order. The scales
+	// of an observer that has seen no data are zeros here.
+	Values []float32
+	// Scale marks the scales of a learned observer. Their gradient is zero while it is frozen.
+	Scale bool
+
+	trainable bool
+	gradient  []float32
+	summing   bool // gradient has been written since ClearGradients
+
+	// layout reorders stored into Values. It is nil if they are one.
+	layout *kernels.Conv
+	stored []float32
+}
+
+// Gradient gives the sum since ClearGradients, in the order of Values. A layer adds to it.
+func (p *Param) Gradient() []float32 {
+	gradient, fresh := p.ClaimGradient()
+	if fresh {
+		clear(gradient)
+	}
+	return gradient
+}
+
+// ClaimGradient spares the first user of a step the clearing: if fresh, it must overwrite the gradient.
+func (p *Param) ClaimGradient() (gradient []float32, fresh bool) {
+	if p.gradient == nil {
+		p.gradient = kernels.Aligned[float32](len(p.Values))
+	}
+	fresh, p.summing = !p.summing, true
+	return p.gradient, fresh
+}
+
+// Trainable reports whether the parameter is among those of Model.Params.
+func (p *Param) Trainable() bool { return p != nil && p.trainable }
+
+// addParams registers the parameters that n brings.
+func (m *Model) addParams(n *graph.Node) error {
+	switch {
+	case n.Op == graph.Param:
+		if !n.Value.DType.IsFloat() {
+			return fmt.Errorf("a parameter of %s cannot be trained; start from the float model", n.Value.DType)
+		}
+		m.ParamOf[n] = m.register(&Param{Node: n, Values: n.Value.Floats, trainable: n.Trainable})
+	case n.Op == graph.Observe && n.Observer.Kind == observers.Learned && m.ScaleOf[n.Observer] == nil:
+		p := &Param{Node: n, Values: n.Observer.Scales, Scale: true, trainable: true}
+		if len(p.Values) == 0 {
+			if n.Observer.Weight {
+				return errors.New("its weights have no scale; prepare the model again")
+			}
+			p.Values = make([]float32, 1)
+		}
+		m.ScaleOf[n.Observer] = m.register(p)
+	case n.Op.Weighted():
+		return ShareWeights(m, n)
+	}
+	return nil
+}
+
+func (m *Model) register(p *Param) *Param {
+	if p.trainable {
+		m.params = append(m.params, p)
+	}
+	return p
+}
+
+// followScales keeps the parameter of a learned observer on its scales, which it makes when it first sees data.
+func (m *Model) followScales(o *graph.Observer) {
+	if p := m.ScaleOf[o]; p != nil && len(o.Scales) > 0 {
+		p.Values = o.Scales
+	}
+}
+
+// LearnedScale gives the parameter of an Observe node whose scales need a gradient now, or nil.
+func (m *Model) LearnedScale(observe *graph.Node) *Param {
+	if observe == nil || observe.Observer.Frozen {
+		return nil
+	}
+	return m.ScaleOf[observe.Observer]
+}
+
+// Add adds to one element of the gradient of a parameter that may be absent or fixed.
+func (p *Param) Add(i int, gradient float64) {
+	if p.Trainable() {
+		p.Gradient()[i] += float32(gradient)
+	}
+}
+
+// At gives one value of a parameter, or 0 if it is absent.
+func (p *Param) At(i int) float64 {
+	if p == nil {
+		return 0
+	}
+	return float64(p.Values[i])
+}
+
+// StoredGradient gives a copy of Gradient in the order of the graph's tensor.
+func (p *Param) StoredGradient() []float32 {
+	gradient := slices.Clone(p.Gradient())
+	if p.layout != nil {
+		kernels.FromKernelOrder(*p.layout, gradient, p.Gradient())
+	}
+	return gradient
+}
+
+// UseKernelOrder brings the parameter into kernel order, unless an earlier layer has.
+func (p *Param) UseKernelOrder(conv kernels.Conv, already bool) error {
+	switch {
+	case p.stored != nil && already != (p.layout == nil):
+		return errors.New("its weights are also read transposed by another layer; give each layer its own")
+	case p.stored != nil:
+	case already:
+		p.stored = p.Values
+	default:
+		p.layout, p.stored, p.Values = &conv, p.Values, kernels.Aligned[float32](len(p.Values))
+		kernels.ToKernelOrder(conv, p.Values, p.stored)
+	}
+	return nil
+}

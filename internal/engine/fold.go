@@ -1,0 +1,38 @@
+package engine
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// Fold makes a Param of a node whose operands all are.
+func Fold(n *graph.Node, options Options) error {
+	alone := &graph.Graph{Stage: graph.Converted}
+	step := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Inputs: make([]*graph.Node, len(n.Inputs))}
+	var inputs []Tensor
+	for slot, in := range n.Inputs {
+		if in == nil {
+			continue
+		}
+		operand := &graph.Node{Name: n.Name + "." + strconv.Itoa(slot), Op: graph.Param, Value: in.Value, Codes: in.Codes}
+		if slot < len(n.Activations()) {
+			operand.Op, operand.Value = graph.Input, nil
+			inputs = append(inputs, Tensor{Shape: in.Value.Shape, Floats: in.Value.Floats, Uint8s: in.Value.Uint8s})
+		}
+		step.Inputs[slot] = alone.Add(operand)
+	}
+	alone.Outputs = []graph.Output{{Name: n.Name, Node: alone.Add(step)}}
+	e, err := New(alone, options)
+	if err != nil {
+		return err
+	}
+	result := make([]Tensor, 1)
+	if err := e.Run(context.Background(), result, inputs); err != nil {
+		return err
+	}
+	value := &graph.Tensor{DType: e.Outputs()[0].Type, Shape: result[0].Shape, Floats: result[0].Floats, Uint8s: result[0].Uint8s}
+	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: value, Codes: n.Codes}
+	return nil
+}

@@ -1,0 +1,72 @@
+package function
+
+import "math"
+
+// These are the steps of formulas in portable Go. The vector kernels give the same bits.
+
+// MulAdd32 gives a·b + c with one rounding, as a fused multiply-add does.
+func MulAdd32(a, b, c float32) float32 {
+	// The product is exact. Rounding the sum twice errs only if it lands midway between two float32
+	// numbers, whose last 28 bits are then zeros.
+	product := float64(float64(a) * float64(b))
+	sum := product + float64(c)
+	if math.Float64bits(sum)<<36 == 0 {
+		return untie(product, float64(c), sum)
+	}
+	return float32(sum)
+}
+
+// untie rounds a sum after moving it one place toward what its own rounding lost.
+func untie(a, b, sum float64) float32 {
+	part := sum - a
+	if lost := a - (sum - part) + (b - part); lost > 0 || lost < 0 {
+		sum = math.Nextafter(sum, math.Copysign(math.Inf(1), lost))
+	}
+	return float32(sum)
+}
+
+// Clamp32 lets NaN through.
+func Clamp32(x, lo, hi float32) float32 { return IfLess32(x, lo, lo, IfLess32(hi, x, hi, x)) }
+
+// IfLess32 chooses by a < b.
+func IfLess32(a, b, then, otherwise float32) float32 {
+	if a < b {
+		return then
+	}
+	return otherwise
+}
+
+// Ln2High is the part of ln 2 whose product with an exponent is exact.
+const Ln2High = 0x1.62e4p-1
+
+// ExpSeries holds the coefficients of (eʳ − 1)/r, the highest first. With |r| ≤ ln 2 / 2, the rest adds
+// less than a quarter of the last bit.
+var ExpSeries = [...]float32{1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 1.0 / 2, 1}
+
+// splitExp gives n and p such that eˣ = 2ⁿ·(1 + p).
+func splitExp(x float32) (n int32, p float32) {
+	const shift = 3 << 22 // floats of this size are one apart
+	whole := float32(float32(x*math.Log2E)+shift) - shift
+	r := MulAdd32(whole, Ln2High-math.Ln2, x-float32(whole*Ln2High))
+	p = ExpSeries[0]
+	for _, coefficient := range ExpSeries[1:] {
+		p = MulAdd32(p, r, coefficient)
+	}
+	return int32(whole), float32(p * r)
+}
+
+func powerOfTwo(n int32) float32 { return math.Float32frombits(uint32(n+127) << 23) }
+
+// Exp32 gives eˣ.
+func Exp32(x float32) float32 {
+	// Past these bounds the result is 0 or infinite. Two factors reach both, which one cannot.
+	n, p := splitExp(Clamp32(x, -104, 89))
+	return float32(float32((1+p)*powerOfTwo(n>>1)) * powerOfTwo(n-n>>1))
+}
+
+// Tanh32 works from e²ˣ − 1, which keeps its precision near 0.
+func Tanh32(x float32) float32 {
+	n, p := splitExp(Clamp32(x+x, -20, 20))
+	e := MulAdd32(p, powerOfTwo(n), powerOfTwo(n)-1)
+	return e / (e + 2)
+}

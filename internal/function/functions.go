@@ -1,0 +1,69 @@
+// Package function defines each function of one value, once.
+//
+// All else follows from a row of [All]: the operation's specification in package graph, its portable
+// and vector kernels (go generate ./kernels/internal/gen), its table on codes, its backward pass and
+// its ONNX operator.
+package function
+
+import "slices"
+
+// Function is one row.
+type Function struct {
+	// Name is the graph.Op.
+	Name string
+	ONNX Operator
+	// KeepsFactors says that f(s·x) = s·f(x) for every positive s.
+	KeepsFactors bool
+	// Value is a formula of X, Alpha and Beta. Slope is its derivative, which may read the result Y
+	// too. At a kink it agrees with PyTorch's.
+	Value, Slope *Expr
+}
+
+// Operator is how ONNX writes a function.
+type Operator struct {
+	// Name is empty if ONNX has no such operator.
+	Name string
+	// Opset is the first that has it.
+	Opset int
+	// Alpha and Beta are the defaults of those attributes, or 0 if it has none.
+	Alpha, Beta float32
+	// Variant is the name and value of the attribute that tells functions of one operator apart. The
+	// default comes first in All.
+	Variant [2]string
+}
+
+var (
+	zero, half, one = number(0), number(0.5), number(1)
+
+	sigmoid = one.over(exp(X.neg()).plus(one))
+)
+
+// All lists the functions.
+var All = []Function{
+	{"leaky_relu", Operator{Name: "LeakyRelu", Opset: 6, Alpha: 0.01}, true,
+		ifLess(X, zero, X.times(Alpha), X),
+		ifLess(zero, X, one, Alpha)},
+	{"hard_sigmoid", Operator{Name: "HardSigmoid", Opset: 6, Alpha: 0.2, Beta: 0.5}, false,
+		clamp(X.times(Alpha).plus(Beta), zero, one),
+		ifLess(zero, Y, ifLess(Y, one, Alpha, zero), zero)},
+	{"hard_swish", Operator{Name: "HardSwish", Opset: 14}, false,
+		X.times(clamp(X.times(number(1.0/6)).plus(half), zero, one)),
+		ifLess(number(-3), X, ifLess(X, number(3), X.times(number(1.0/3)).plus(half), one), zero)},
+	{"sigmoid", Operator{Name: "Sigmoid", Opset: 6}, false,
+		sigmoid,
+		Y.times(one.minus(Y))},
+	{"silu", Operator{}, false,
+		X.over(exp(X.neg()).plus(one)),
+		sigmoid.plus(Y.times(one.minus(sigmoid)))},
+	{"tanh", Operator{Name: "Tanh", Opset: 6}, false,
+		tanh(X),
+		one.minus(Y.times(Y))},
+	{"exp", Operator{Name: "Exp", Opset: 6}, false,
+		exp(X),
+		Y},
+}
+
+// Index gives the place in All, and in the tables of kernels, of the function with that name, or -1.
+func Index[S ~string](name S) int {
+	return slices.IndexFunc(All, func(f Function) bool { return f.Name == string(name) })
+}

@@ -1,3 +1,0 @@
-module github.com/qatkit/qatkit/internal/gen/vector
-
-go 1.26.0

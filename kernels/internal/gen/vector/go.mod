@@ -1,0 +1,7 @@
+module github.com/qatkit/qatkit/kernels/internal/gen/vector
+
+go 1.26.0
+
+require github.com/qatkit/qatkit v0.0.0
+
+replace github.com/qatkit/qatkit => ../../../..

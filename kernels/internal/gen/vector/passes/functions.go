@@ -1,0 +1,122 @@
+package passes
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/kernels/internal/gen/vector"
+)
+
+// functionSet has a pass for each function of one value, in vectors and in Go.
+func functionSet(dir, name string, pass func(function.Function) vector.Pass) vector.Set {
+	set := vector.Set{Dir: dir, Name: name, Shared: true, List: true}
+	for _, f := range function.All {
+		set.Passes = append(set.Passes, pass(f))
+	}
+	return set
+}
+
+func valuePass(f function.Function) vector.Pass {
+	const loop = "// %s\nfunc(dst, src []float32, alpha, beta float32) {\nfor i, x := range src {\n%sdst[i] = %s\n}\n}"
+	steps, result := inGo(f.Value)
+	return vector.Pass{Name: f.Name, Portable: fmt.Sprintf(loop, f.Name, steps, result), Build: func(b *vector.Builder) {
+		dst, src, alpha, beta := b.Buffer("dst", vector.F32), b.Buffer("src", vector.F32), b.Float("alpha"), b.Float("beta")
+		b.Each(src.Len(), func(i vector.Int) {
+			dst.Store(i, inVectors(b, f.Value, variables{function.X: src.Load(i), function.Alpha: alpha, function.Beta: beta}))
+		})
+	}}
+}
+
+func slopePass(f function.Function) vector.Pass {
+	const loop = "// %s\nfunc(dx, dy, xs, ys []float32, alpha, beta float32) {\nfor i := range dx {\nx, y := xs[i], ys[i]\n_, _ = x, y\n%sdx[i] = dy[i] * %s\n}\n}"
+	steps, result := inGo(f.Slope)
+	return vector.Pass{Name: f.Name + "Slope", Portable: fmt.Sprintf(loop, f.Name, steps, result), Build: func(b *vector.Builder) {
+		dx, dy, x, y := b.Buffer("dx", vector.F32), b.Buffer("dy", vector.F32), b.Buffer("xs", vector.F32), b.Buffer("ys", vector.F32)
+		alpha, beta := b.Float("alpha"), b.Float("beta")
+		b.Each(dx.Len(), func(i vector.Int) {
+			slope := inVectors(b, f.Slope, variables{function.X: x.Load(i), function.Y: y.Load(i), function.Alpha: alpha, function.Beta: beta})
+			dx.Store(i, dy.Load(i).Mul(slope))
+		})
+	}}
+}
+
+// inGo gives the statements of a formula, and the name of its result.
+func inGo(formula *function.Expr) (steps string, result any) {
+	known := map[*function.Expr]any{}
+	result = function.Evaluate(formula, known, func(e *function.Expr, args []any) any {
+		switch {
+		case e.Op == function.Constant:
+			return fmt.Sprintf("float32(%v)", float32(e.Number))
+		case len(args) == 0:
+			return e.Op
+		}
+		name := fmt.Sprint("v", len(known))
+		steps += name + " := " + fmt.Sprintf(string(e.Op), args...) + "\n"
+		return name
+	})
+	return steps, result
+}
+
+type variables = map[*function.Expr]vector.Value
+
+func inVectors(b *vector.Builder, formula *function.Expr, known variables) vector.Value {
+	return function.Evaluate(formula, known, func(e *function.Expr, v []vector.Value) vector.Value {
+		switch e.Op {
+		case function.Constant:
+			return b.Const(float32(e.Number))
+		case function.Add:
+			return v[0].Add(v[1])
+		case function.Sub:
+			return v[0].Sub(v[1])
+		case function.Mul:
+			return v[0].Mul(v[1])
+		case function.Div:
+			return v[0].Div(v[1])
+		case function.Neg:
+			return v[0].Neg()
+		case function.MulAdd:
+			return v[0].MulAdd(v[1], v[2])
+		case function.Clamp:
+			return v[0].Clamp(v[1], v[2])
+		case function.IfLess:
+			return v[0].Less(v[1]).Select(v[2], v[3])
+		case function.Exp:
+			return exp(b, v[0])
+		case function.Tanh:
+			return tanh(b, v[0])
+		}
+		panic("this formula cannot read " + e.Op)
+	})
+}
+
+// The rest follows package function's own Exp32 and Tanh32, step for step.
+
+func splitExp(b *vector.Builder, x vector.Value) (n, p vector.Value) {
+	n = x.Mul(b.Const(math.Log2E)).ToInt()
+	whole := n.ToFloat()
+	r := whole.MulAdd(b.Const(function.Ln2High-math.Ln2), whole.MulAdd(b.Const(-function.Ln2High), x))
+	p = b.Const(function.ExpSeries[0])
+	for _, coefficient := range function.ExpSeries[1:] {
+		p = p.MulAdd(r, b.Const(coefficient))
+	}
+	return n, p.Mul(r)
+}
+
+func powerOfTwo(b *vector.Builder, n vector.Value) vector.Value {
+	return n.Add(b.ConstInt(127)).ShiftLeft(23).As(vector.Floats)
+}
+
+func exp(b *vector.Builder, x vector.Value) vector.Value {
+	n, p := splitExp(b, x.Clamp(b.Const(-104), b.Const(89)))
+	half := n.ShiftRight(1)
+	rest, scale := n.Sub(half), powerOfTwo(b, half)
+	return p.MulAdd(scale, scale).Mul(powerOfTwo(b, rest))
+}
+
+func tanh(b *vector.Builder, x vector.Value) vector.Value {
+	n, p := splitExp(b, x.Add(x).Clamp(b.Const(-20), b.Const(20)))
+	scale := powerOfTwo(b, n)
+	e := p.MulAdd(scale, scale.Sub(b.Const(1)))
+	return e.Div(e.Add(b.Const(2)))
+}

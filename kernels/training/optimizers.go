@@ -1,0 +1,46 @@
+// Package training holds the vector kernels of training: the epilogue of a fused layer and its backward
+// pass, the slopes of activations, and the steps of optimizers.
+//
+// It exports nothing, and serves package train through the tables of an internal package. Each kernel
+// is a loop in Go and, under the same name, a pass in kernels/internal/gen/vector/passes from which its
+// assembly is generated. Kernels check nothing: no slice may be shorter than the first.
+package training
+
+import "math"
+
+// floor keeps a moment from decaying into subnormal numbers, each of which costs a hundred cycles, once
+// its gradient is zero for good. It is far too small to move a weight.
+const floor = 0x1p-80
+
+// adam takes a step for the gradient g·scale + w·decay. The bias corrections are part of rate and epsilon.
+func adam(w, g, mean, square []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32) {
+	for i := range w {
+		slope := float32(g[i]*scale) + float32(w[i]*decay)
+		mean[i] = mean[i] + float32((slope-mean[i])*meanRate) + floor
+		square[i] = square[i] + float32((float32(slope*slope)-square[i])*squareRate) + floor
+		w[i] = float32(w[i]*keep) - float32(mean[i]*rate)/(float32(math.Sqrt(float64(square[i])))+epsilon)
+	}
+}
+
+// momentum takes a step for the gradient g·scale + w·decay.
+func momentum(w, g, velocity []float32, scale, decay, inertia, rate float32) {
+	for i := range w {
+		slope := float32(g[i]*scale) + float32(w[i]*decay)
+		velocity[i] = float32(velocity[i]*inertia) + slope + floor
+		w[i] -= float32(velocity[i] * rate)
+	}
+}
+
+// dot adds in an order that depends on the instruction set.
+func dot(a, b []float32) (sum float32) {
+	for i := range a {
+		sum += float32(a[i] * b[i])
+	}
+	return sum
+}
+
+func addScaled(dst, src []float32, weight float32) {
+	for i := range dst {
+		dst[i] += float32(src[i] * weight)
+	}
+}

@@ -1,0 +1,172 @@
+package exporter
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// window gives the attributes for the geometry of n.
+func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
+	w, transposed := n.Window, n.Op == graph.ConvTranspose
+	axes, err := w.Axes(e.shapes[n.Inputs[0]][2:], transposed)
+	var strides, dilations, before, after []int
+	for _, a := range axes {
+		strides, dilations = append(strides, a.Stride), append(dilations, a.Dilation)
+		before, after = append(before, a.Before), append(after, a.After)
+	}
+	if err != nil {
+		return nil, err
+	}
+	attributes := []*pb.Attribute{
+		wire.IntsAttribute("kernel_shape", w.Size), wire.IntsAttribute("strides", strides), wire.IntsAttribute("dilations", dilations),
+	}
+	if len(w.Extra) > 0 && transposed {
+		attributes = append(attributes, wire.IntsAttribute("output_padding", w.Extra))
+	}
+	if w.Ceil && !n.Op.Weighted() && w.Same == "" {
+		attributes, e.opset = append(attributes, wire.IntAttribute("ceil_mode", 1)), ceilOpset
+	}
+	// Only with strides does "same" padding depend on the size. ONNX Runtime refuses it with dilation.
+	if w.Same != "" && !transposed && slices.Max(strides) > 1 {
+		if slices.Max(dilations) == 1 {
+			mode := map[graph.Same]string{graph.SameUpper: "SAME_UPPER", graph.SameLower: "SAME_LOWER"}[w.Same]
+			return append(attributes, wire.TextAttribute("auto_pad", mode)), nil
+		}
+		e.pinned = true
+	}
+	return append(attributes, wire.IntsAttribute("pads", slices.Concat(before, after))), nil
+}
+
+func writeConv(e *exporter, n *graph.Node, in []string) (string, error) {
+	attributes, err := e.window(n)
+	if err != nil {
+		return "", err
+	}
+	attributes = append(attributes, wire.IntAttribute("group", n.Groups))
+	if n.Op == graph.Conv {
+		return e.Emit(n.Name, "Conv", e.withBias(n, in[0], e.weight(n, n.Inputs[graph.SlotWeight])), attributes...), nil
+	}
+	weight, err := e.transposedWeight(n)
+	return e.Emit(n.Name, "ConvTranspose", e.withBias(n, in[0], weight), attributes...), err
+}
+
+func writeLinear(e *exporter, n *graph.Node, in []string) (string, error) {
+	if weight := lowering.OutputMajor(n); weight != nil {
+		return e.Emit(n.Name, "Gemm", e.withBias(n, in[0], e.weight(n, weight)), wire.IntAttribute("transB", 1)), nil
+	}
+	return e.Emit(n.Name, "Gemm", e.withBias(n, in[0], e.tensor(n.Inputs[graph.SlotWeight]))), nil
+}
+
+// weight gives the name of the weights of a layer as floats, output channels first.
+func (e *exporter) weight(layer, w *graph.Node) string {
+	if layer.Inputs[graph.SlotX].Type().IsFloat() {
+		return e.tensor(w)
+	}
+	return e.dequantizedWeight(layer, wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape...), 0)
+}
+
+func (e *exporter) dequantizedWeight(layer *graph.Node, codes *wire.Array, axis int) string {
+	w := layer.Inputs[graph.SlotWeight]
+	zeros := make([]int8, len(w.Value.Scales))
+	copy(zeros, w.Value.Zeros)
+	if w.Value.Bits < 8 {
+		e.notes.Bits[layer.Name] = w.Value.Bits
+	}
+	return e.Helper(w.Name, "DequantizeLinear", []string{
+		e.Initializer(w.Name, codes),
+		e.Initializer(w.Name+".scale", wire.FloatVector(w.Value.Scales...)),
+		e.Initializer(w.Name+".zero_point", wire.ArrayOf(wire.I8, zeros, len(zeros))),
+	}, wire.IntAttribute("axis", axis))
+}
+
+// transposedWeight gives the weights of a transposed convolution input channels first. With groups
+// that order has no axis of output channels, so codes are dequantized before they are put into it.
+func (e *exporter) transposedWeight(n *graph.Node) (string, error) {
+	w, quantized := n.Inputs[graph.SlotWeight], n.Inputs[graph.SlotX].Type().IsCodes()
+	switch {
+	case w.Op != graph.Param || quantized && n.Groups > 1:
+		split, order, joined := wire.ChannelSwap(e.shapes[w], n.Groups)
+		y := e.Helper(w.Name, "Reshape", []string{e.weight(n, w), e.Initializer(w.Name+".split", wire.IntVector(split...))})
+		y = e.Helper(w.Name, "Transpose", []string{y}, wire.IntsAttribute("perm", order))
+		return e.Helper(w.Name, "Reshape", []string{y, e.Initializer(w.Name+".joined", wire.IntVector(joined...))}), nil
+	case quantized:
+		codes, err := e.SwapChannels(wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape...), 1)
+		if err != nil {
+			return "", err
+		}
+		return e.dequantizedWeight(n, codes, 1), nil
+	}
+	floats, err := e.SwapChannels(wire.ArrayOf(wire.F32, w.Value.Floats, w.Value.Shape...), n.Groups)
+	if err != nil {
+		return "", err
+	}
+	return e.Initializer(w.Name, floats), nil
+}
+
+// withBias gives the inputs of a layer.
+func (e *exporter) withBias(n *graph.Node, x, weight string) []string {
+	bias, codes := n.Input(graph.SlotBias), n.Inputs[graph.SlotX].Codes
+	switch {
+	case bias == nil:
+		return []string{x, weight}
+	case codes == nil:
+		return []string{x, weight, e.tensor(bias)}
+	}
+	scales := slices.Clone(n.Inputs[graph.SlotWeight].Value.Scales)
+	for c := range scales {
+		scales[c] *= codes.Scale
+	}
+	return []string{x, weight, e.Helper(bias.Name, "DequantizeLinear", []string{
+		e.Initializer(bias.Name, wire.ArrayOf(wire.I32, bias.Value.Int32s, len(scales))),
+		e.Initializer(bias.Name+".scale", wire.FloatVector(scales...)),
+	}, wire.IntAttribute("axis", 0))}
+}
+
+func writeBatchNorm(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.batchNorm(n.Name, n, in[0])
+}
+
+func (e *exporter) batchNorm(name string, n *graph.Node, x string) (string, error) {
+	if n.Input(graph.SlotMean) == nil {
+		return "", errors.New("a batch norm without running statistics cannot be exported")
+	}
+	inputs := []string{x}
+	for _, param := range n.Inputs[graph.SlotGamma:] {
+		inputs = append(inputs, e.tensor(param))
+	}
+	return e.Emit(name, "BatchNormalization", inputs, wire.FloatAttribute("epsilon", n.Epsilon), wire.FloatAttribute("momentum", 1-n.Momentum)), nil
+}
+
+// writeAffine writes a batch norm with the mean 0 and the variance 1.
+func writeAffine(e *exporter, n *graph.Node, in []string) (string, error) {
+	gains, offsets, err := lowering.AffineTerms(n)
+	if err != nil {
+		return "", err
+	}
+	if n.Type().IsCodes() {
+		e.notes.Affine[n.Name] = [2][]float32{slices.Clone(gains), slices.Clone(offsets)}
+		sx, sy := float64(n.Inputs[0].Codes.Scale), float64(n.Codes.Scale)
+		for c := range gains {
+			gains[c], offsets[c] = float32(float64(gains[c])*sy/sx), float32(float64(offsets[c])*sy)
+		}
+	}
+	return e.Emit(n.Name, "BatchNormalization", []string{
+		in[0], e.Initializer(n.Name+".weight", wire.FloatVector(gains...)), e.Initializer(n.Name+".bias", wire.FloatVector(offsets...)),
+		e.Initializer(n.Name+".running_mean", wire.FloatVector(make([]float32, len(gains))...)),
+		e.Initializer(n.Name+".running_var", wire.ArrayOf(wire.F32, wire.Ones(len(gains)), len(gains))),
+	}, wire.FloatAttribute("epsilon", 0)), nil
+}
+
+func writePReLU(e *exporter, n *graph.Node, in []string) (string, error) {
+	slope := n.Inputs[graph.SlotWeight]
+	if slope.Op != graph.Param {
+		return "", errors.New("its slope must be a parameter")
+	}
+	shape := append([]int{len(slope.Value.Floats)}, wire.Ones(len(e.shapes[n])-2)...)
+	return e.Emit(n.Name, "PRelu", []string{in[0], e.Initializer(slope.Name, wire.ArrayOf(wire.F32, slope.Value.Floats, shape...))}), nil
+}

@@ -1,0 +1,195 @@
+package exporter
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// writer emits the float operator of a node, given the names of its activations.
+type writer func(e *exporter, n *graph.Node, in []string) (string, error)
+
+var writers = map[graph.Op]writer{
+	graph.Quantize:      func(_ *exporter, _ *graph.Node, in []string) (string, error) { return in[0], nil },
+	graph.Conv:          writeConv,
+	graph.ConvTranspose: writeConv,
+	graph.AddMM:         writeLinear,
+	graph.Linear:        writeLinear,
+	graph.BatchNorm:     writeBatchNorm,
+	graph.Affine:        writeAffine,
+	graph.PReLU:         writePReLU,
+	graph.Clip:          writeClip,
+	graph.SiLU:          writeSiLU,
+	graph.Dropout:       writeDropout,
+	graph.Add:           direct("Add"),
+	graph.Sub:           direct("Sub"),
+	graph.Mul:           direct("Mul"),
+	graph.Div:           direct("Div"),
+	graph.MaxPool:       writePool,
+	graph.AvgPool:       writePool,
+	graph.GlobalMaxPool: direct("GlobalMaxPool"),
+	graph.GlobalAvgPool: direct("GlobalAveragePool"),
+	graph.Resize:        writeResize,
+	graph.PixelShuffle:  writePixelShuffle,
+	graph.Concat:        direct("Concat", axisOf),
+	graph.Slice:         writeSlice,
+	graph.Pad:           writePad,
+	graph.Reshape:       writeReshape,
+	graph.Flatten:       writeFlatten,
+	graph.Transpose:     direct("Transpose", orderOf),
+	graph.Softmax:       direct("Softmax", axisOf),
+	graph.LogSoftmax:    direct("LogSoftmax", axisOf),
+}
+
+func init() {
+	for _, f := range function.All {
+		if f.ONNX.Name != "" {
+			writers[graph.Op(f.Name)] = writeFunction
+		}
+	}
+}
+
+func writeFunction(e *exporter, n *graph.Node, in []string) (string, error) {
+	var attributes []*pb.Attribute
+	o := function.All[function.Index(n.Op)].ONNX
+	if o.Alpha != 0 {
+		attributes = append(attributes, wire.FloatAttribute("alpha", n.Alpha))
+	}
+	if o.Beta != 0 {
+		attributes = append(attributes, wire.FloatAttribute("beta", n.Beta))
+	}
+	if o.Variant[0] != "" {
+		attributes = append(attributes, wire.TextAttribute(o.Variant[0], o.Variant[1]))
+	}
+	e.opset = max(e.opset, int64(o.Opset))
+	return e.Emit(n.Name, o.Name, in, attributes...), nil
+}
+
+func axisOf(n *graph.Node) *pb.Attribute  { return wire.IntAttribute("axis", n.Axis) }
+func orderOf(n *graph.Node) *pb.Attribute { return wire.IntsAttribute("perm", n.Dims) }
+
+// direct writes an operation that is one operator.
+func direct(op string, attributes ...func(*graph.Node) *pb.Attribute) writer {
+	return func(e *exporter, n *graph.Node, in []string) (string, error) {
+		var list []*pb.Attribute
+		for _, attribute := range attributes {
+			list = append(list, attribute(n))
+		}
+		return e.Emit(n.Name, op, in, list...), nil
+	}
+}
+
+func writeClip(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.clip(n.Name, in[0], n.Clip), nil
+}
+
+func (e *exporter) clip(name, x string, b *graph.Bounds) string {
+	if *b == *graph.ReLU() {
+		return e.Emit(name, "Relu", []string{x})
+	}
+	return e.Emit(name, "Clip", []string{
+		x, e.Initializer(name+".min", wire.Scalar(wire.F32, float64(b.Lo))), e.Initializer(name+".max", wire.Scalar(wire.F32, float64(b.Hi))),
+	})
+}
+
+func writeSiLU(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.Emit(n.Name, "Mul", []string{in[0], e.Helper(n.Name, "Sigmoid", in)}), nil
+}
+
+func writeDropout(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.Emit(n.Name, "Dropout", []string{in[0], e.Initializer(n.Name+".ratio", wire.Scalar(wire.F32, float64(n.Alpha)))}), nil
+}
+
+func writePool(e *exporter, n *graph.Node, in []string) (string, error) {
+	attributes, err := e.window(n)
+	if n.Op == graph.MaxPool {
+		return e.Emit(n.Name, "MaxPool", in, attributes...), err
+	}
+	return e.Emit(n.Name, "AveragePool", in, append(attributes, wire.IntAttribute("count_include_pad", int(wire.Truth(n.CountPad))))...), err
+}
+
+func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
+	r, rank := n.Resize, len(e.shapes[n])
+	attributes := []*pb.Attribute{wire.TextAttribute("coordinate_transformation_mode", string(r.Alignment))}
+	if r.Sampling == graph.Interpolate {
+		attributes = append(attributes, wire.TextAttribute("mode", "linear"))
+	} else {
+		attributes = append(attributes, wire.TextAttribute("mode", "nearest"), wire.TextAttribute("nearest_mode", string(r.Sampling)))
+	}
+	if r.Sizes != nil {
+		inputs := []string{in[0], "", "", e.Initializer(n.Name+".sizes", wire.IntVector(r.Sizes...))}
+		return e.Emit(n.Name, "Resize", inputs, append(attributes, wire.IntsAttribute("axes", wire.Sequence(2, rank)))...), nil
+	}
+	scales := []float32{1, 1}
+	for axis := range rank - 2 {
+		scales = append(scales, r.Factors[min(axis, len(r.Factors)-1)])
+	}
+	return e.Emit(n.Name, "Resize", []string{in[0], "", e.Initializer(n.Name+".scales", wire.FloatVector(scales...))}, attributes...), nil
+}
+
+// writePixelShuffle spells out the ranks that DepthToSpace does not have.
+func writePixelShuffle(e *exporter, n *graph.Node, in []string) (string, error) {
+	if len(e.shapes[n]) == 4 {
+		mode := map[bool]string{false: "CRD", true: "DCR"}[n.BlocksFirst]
+		return e.Emit(n.Name, "DepthToSpace", in, wire.IntAttribute("blocksize", n.Block), wire.TextAttribute("mode", mode)), nil
+	}
+	split, order := wire.ShuffleSteps(e.shapes[n.Inputs[0]], n.Block, n.BlocksFirst)
+	split[0], e.pinned = 0, true
+	y := e.Helper(n.Name, "Reshape", []string{in[0], e.Initializer(n.Name+".split", wire.IntVector(split...))})
+	y = e.Helper(n.Name, "Transpose", []string{y}, wire.IntsAttribute("perm", order))
+	return e.reshapeAs(n, y, append([]int{0}, e.shapes[n][1:]...)), nil
+}
+
+func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
+	if len(n.Spans) == 0 {
+		return e.Emit(n.Name, "Identity", in), nil
+	}
+	var starts, ends, axes, steps []int
+	for _, span := range n.Spans {
+		starts, ends, axes, steps = append(starts, span.Start), append(ends, span.End), append(axes, span.Axis), append(steps, span.Step)
+	}
+	return e.Emit(n.Name, "Slice", []string{
+		in[0], e.Initializer(n.Name+".starts", wire.IntVector(starts...)), e.Initializer(n.Name+".ends", wire.IntVector(ends...)),
+		e.Initializer(n.Name+".axes", wire.IntVector(axes...)), e.Initializer(n.Name+".steps", wire.IntVector(steps...)),
+	}), nil
+}
+
+func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
+	emit := func(name, x string, p *graph.Padding) string {
+		leading := make([]int, len(e.shapes[n])-len(p.Before))
+		inputs := []string{x, e.Initializer(name+".pads", wire.IntVector(slices.Concat(leading, p.Before, leading, p.After)...))}
+		if p.Fill != 0 {
+			inputs = append(inputs, e.Initializer(name+".value", wire.Scalar(wire.F32, float64(p.Fill))))
+		}
+		var mode string
+		for word, meaning := range wire.PadModes {
+			if meaning == p.Mode {
+				mode = word
+			}
+		}
+		return e.Emit(name, "Pad", inputs, wire.TextAttribute("mode", mode))
+	}
+	if crop, grow := wire.SplitPadding(*n.Pad); crop != nil { // the graph crops last
+		return emit(n.Name, emit(e.NodeNames.Claim(n.Name+".grow"), in[0], grow), crop), nil
+	}
+	return emit(n.Name, in[0], n.Pad), nil
+}
+
+func (e *exporter) reshapeAs(n *graph.Node, x string, dims []int) string {
+	return e.Emit(n.Name, "Reshape", []string{x, e.Initializer(n.Name+".shape", wire.IntVector(dims...))})
+}
+
+func writeReshape(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.reshapeAs(n, in[0], n.Dims), nil
+}
+
+// writeFlatten uses ONNX's Flatten only at axis 1, because that also merges the axes before it.
+func writeFlatten(e *exporter, n *graph.Node, in []string) (string, error) {
+	if axis := len(e.shapes[n]) - 1; axis != 1 {
+		return e.reshapeAs(n, in[0], append(make([]int, axis), -1)), nil
+	}
+	return e.Emit(n.Name, "Flatten", in, wire.IntAttribute("axis", 1)), nil
+}

@@ -1,0 +1,135 @@
+package exporter
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+func codeType(signed bool) wire.Element {
+	if signed {
+		return wire.I8
+	}
+	return wire.U8
+}
+
+// isSigned reports whether the codes of n are int8 in the file, as only those of an input can be.
+func isSigned(n *graph.Node) bool { return n.Op == graph.Input && n.Signed }
+
+func (e *exporter) writeNode(n *graph.Node) error {
+	switch n.Op {
+	case graph.Input, graph.Param: // a parameter is written in the form that its first user needs
+		return nil
+	case graph.Dequantize:
+		e.tensors[n] = e.dequantized(n.Inputs[0])
+		return nil
+	case graph.Lookup:
+		e.tensors[n] = e.writeLookup(n)
+		return nil
+	case graph.Transpose:
+		if n.Inputs[0].Op == graph.Param && n.Type().IsFloat() { // as is this, which a Gemm does without
+			return nil
+		}
+	}
+	return e.writeOperator(n)
+}
+
+func (e *exporter) writeOperator(n *graph.Node) error {
+	write := writers[n.Op]
+	if write == nil {
+		return errors.New("it has no form in ONNX")
+	}
+	var in []string
+	for _, x := range n.Activations() {
+		in = append(in, e.dequantized(x))
+	}
+	y, err := write(e, n, in)
+	if err == nil && n.Op.Weighted() && n.Normalizes() {
+		y, err = e.batchNorm(e.NodeNames.Claim(n.Name+".bn"), n, y)
+	}
+	if err != nil {
+		return err
+	}
+	if n.Clip != nil && n.Op != graph.Clip {
+		name := e.NodeNames.Claim(n.Name + ".clip")
+		y, e.notes.Floats[name] = e.clip(name, y, n.Clip), true
+	}
+	if n.Type().IsCodes() {
+		y = e.quantized(n, y)
+	} else {
+		e.notes.Floats[n.Name] = true
+	}
+	e.tensors[n] = y
+	return nil
+}
+
+// tensor gives the name of the value of n.
+func (e *exporter) tensor(n *graph.Node) string {
+	switch {
+	case e.tensors[n] != "":
+	case n.Op == graph.Transpose:
+		e.tensors[n] = e.Emit(n.Name, "Transpose", []string{e.tensor(n.Inputs[0])}, wire.IntsAttribute("perm", n.Dims))
+	case n.Value.DType == graph.U8:
+		e.tensors[n] = e.Initializer(n.Name, wire.ArrayOf(wire.U8, n.Value.Uint8s, n.Value.Shape...))
+	default:
+		e.tensors[n] = e.Initializer(n.Name, wire.ArrayOf(wire.F32, n.Value.Floats, n.Value.Shape...))
+	}
+	return e.tensors[n]
+}
+
+// dequantized gives the name of the value of n as floats.
+func (e *exporter) dequantized(n *graph.Node) string {
+	if n.Type().IsFloat() {
+		return e.tensor(n)
+	}
+	if e.floats[n] == "" {
+		e.floats[n] = e.Helper(n.Name, "DequantizeLinear", append([]string{e.tensor(n)}, e.grid(n)...))
+	}
+	return e.floats[n]
+}
+
+// grid gives the names of the scale and the zero point of n.
+func (e *exporter) grid(n *graph.Node) []string {
+	if e.grids[n] == nil {
+		e.grids[n] = e.newGrid(n, isSigned(n))
+	}
+	return e.grids[n]
+}
+
+func (e *exporter) newGrid(n *graph.Node, signed bool) []string {
+	return []string{
+		e.Initializer(n.Name+".scale", wire.Scalar(wire.F32, float64(n.Codes.Scale))),
+		e.Initializer(n.Name+".zero_point", wire.Scalar(codeType(signed), float64(n.Codes.Zero)-128*wire.Truth(signed))),
+	}
+}
+
+// quantized writes the quantizer of n. Limits are a Clip of the codes, which leaves the pattern that
+// runtimes fuse into an integer kernel whole.
+func (e *exporter) quantized(n *graph.Node, y string) string {
+	inputs := append([]string{y}, e.grid(n)...)
+	if n.Op == graph.Quantize {
+		y = e.Emit(n.Name, "QuantizeLinear", inputs)
+	} else {
+		y = e.Helper(n.Name, "QuantizeLinear", inputs)
+	}
+	if n.Codes.Lo == 0 && n.Codes.Hi == math.MaxUint8 || lowering.MovesCodes(n) && *n.Codes == *n.Inputs[0].Codes {
+		return y
+	}
+	return e.Helper(n.Name, "Clip", []string{
+		y, e.Initializer(n.Name+".lo", wire.Scalar(wire.U8, float64(n.Codes.Lo))), e.Initializer(n.Name+".hi", wire.Scalar(wire.U8, float64(n.Codes.Hi))),
+	})
+}
+
+// writeLookup writes a table as a Gather, which every runtime computes exactly.
+func (e *exporter) writeLookup(n *graph.Node) string {
+	x, table := n.Inputs[0], n.Inputs[1].Value.Uint8s
+	if isSigned(x) { // a negative index counts from the end
+		table = slices.Concat(table[128:], table[:128])
+	}
+	index := e.Helper(n.Name, "Cast", []string{e.tensor(x)}, wire.IntAttribute("to", int(wire.I32)))
+	return e.Emit(n.Name, "Gather", []string{e.Initializer(n.Inputs[1].Name, wire.ArrayOf(wire.U8, table, len(table))), index})
+}

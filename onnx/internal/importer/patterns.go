@@ -1,0 +1,196 @@
+package importer
+
+import (
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// sinkTranspose carries the transposes that leave channels-first order down the graph, until they
+// meet those that return to it. Converters from TensorFlow put such a pair around every layer.
+func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
+	if n.Op == graph.Transpose && n.Inputs[0].Op == graph.Transpose {
+		x, order := n.Inputs[0].Inputs[0], wire.Permuted(n.Inputs[0].Dims, n.Dims)
+		if slices.IsSorted(order) {
+			return x
+		}
+		return r.add(&graph.Node{Name: n.Name, Op: graph.Transpose, Attrs: graph.Attrs{Dims: order}, Inputs: []*graph.Node{x}})
+	}
+	if pad := n.Input(0); n.Op == graph.Transpose && r.private(pad, graph.Pad) && len(n.Dims) > 2 &&
+		slices.Equal(wire.Inverse(n.Dims), wire.ToChannelsLast(len(n.Dims))) { // so that a convolution can absorb it
+		moved := r.on(n, pad.Inputs[0])
+		moved.Codes = pad.Inputs[0].Codes
+		after := *pad
+		after.Pad = permutedPadding(pad.Pad, n.Dims)
+		return r.on(&after, moved)
+	}
+	rank := len(r.shapes[n])
+	if rank < 3 || (n.Traits().Reach != op.Value || n.Op == graph.Lookup) && n.Op != graph.Concat && n.Op != graph.Pad {
+		return nil
+	}
+	order := wire.ToChannelsLast(rank)
+	leaves := func(in *graph.Node) bool { return in.Op == graph.Transpose && slices.Equal(in.Dims, order) }
+	first := slices.IndexFunc(n.Inputs, leaves)
+	if first < 0 || slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return !leaves(in) && r.constants[in] == nil }) {
+		return nil
+	}
+	sunk := *n
+	sunk.Inputs = nil
+	for _, in := range n.Inputs {
+		if leaves(in) {
+			sunk.Inputs = append(sunk.Inputs, in.Inputs[0])
+			continue
+		}
+		a, err := r.Reshape(r.constants[in], wire.WithRank(in.Value.Shape, rank))
+		if err == nil {
+			a, err = r.Transpose(a, wire.Inverse(order))
+		}
+		if r.fail(err); err != nil {
+			return nil
+		}
+		sunk.Inputs = append(sunk.Inputs, r.add(r.param(in.Name, a)))
+	}
+	switch n.Op {
+	case graph.Concat:
+		sunk.Axis = order[(n.Axis+rank)%rank]
+	case graph.Pad:
+		sunk.Pad = permutedPadding(n.Pad, wire.Inverse(order))
+	}
+	back := r.on(n.Inputs[first], r.add(&sunk))
+	back.Codes = n.Codes
+	return back
+}
+
+func permutedPadding(p *graph.Padding, order []int) *graph.Padding {
+	move := func(amounts []int) []int {
+		return wire.Permuted(append(make([]int, len(order)-len(amounts)), amounts...), order)
+	}
+	return trimmed(graph.Padding{Before: move(p.Before), After: move(p.After), Mode: p.Mode, Fill: p.Fill})
+}
+
+// matchPixelShuffle finds one that is spelled as a reshape, a transpose and a reshape.
+func matchPixelShuffle(r *rewriter, n *graph.Node) *graph.Node {
+	if n.Op != graph.Reshape || n.Inputs[0].Op != graph.Transpose || n.Inputs[0].Inputs[0].Op != graph.Reshape {
+		return nil
+	}
+	transpose := n.Inputs[0]
+	x := transpose.Inputs[0].Inputs[0]
+	if len(r.shapes[x]) < 3 || len(transpose.Dims) != 2*len(r.shapes[x])-2 {
+		return nil
+	}
+	for _, blocksFirst := range []bool{false, true} {
+		attrs := graph.Attrs{Block: r.shapes[transpose][3], BlocksFirst: blocksFirst}
+		shuffle := &graph.Node{Name: n.Name, Op: graph.PixelShuffle, Attrs: attrs, Inputs: []*graph.Node{x}, Codes: n.Codes}
+		split, order := wire.ShuffleSteps(r.shapes[x], attrs.Block, blocksFirst)
+		if shape, err := shuffle.Shape(r.shapes[x]); err == nil && slices.Equal(shape, r.shapes[n]) &&
+			slices.Equal(split, r.shapes[transpose.Inputs[0]]) && slices.Equal(order, transpose.Dims) {
+			return r.add(shuffle)
+		}
+	}
+	return nil
+}
+
+// matchGate finds SiLU, hard-sigmoid and hard-swish in the arithmetic that exporters spell them as.
+func matchGate(r *rewriter, n *graph.Node) *graph.Node {
+	apply := func(operation graph.Op, x *graph.Node, attrs graph.Attrs) *graph.Node {
+		return r.add(&graph.Node{Name: n.Name, Op: operation, Attrs: attrs, Inputs: []*graph.Node{x}})
+	}
+	isSigmoid := func(gate, x *graph.Node) bool { return gate.Op == graph.Sigmoid && gate.Inputs[0] == x }
+	isHardSigmoid := func(gate, x *graph.Node) bool {
+		return gate.Op == graph.HardSigmoid && gate.Inputs[0] == x && near(gate.Alpha, 1.0/6) && gate.Beta == 0.5
+	}
+	if x := gated(n, isSigmoid); x != nil {
+		return apply(graph.SiLU, x, graph.Attrs{})
+	}
+	if r.notes.Version > 0 { // we export the others as operators of their own
+		return nil
+	}
+	if x := gated(n, isHardSigmoid); x != nil {
+		return apply(graph.HardSwish, x, graph.Attrs{})
+	}
+	sixfold := r.withNumber(n, graph.Div, 6)
+	if sixfold == nil {
+		if sixfold = r.withNumber(n, graph.Mul, 1.0/6); sixfold == nil {
+			return nil
+		}
+	}
+	if x := r.rampOperand(sixfold); x != nil {
+		return apply(graph.HardSigmoid, x, graph.Attrs{Alpha: 1.0 / 6, Beta: 0.5})
+	}
+	if x := gated(sixfold, func(gate, x *graph.Node) bool { return r.rampOperand(gate) == x }); x != nil {
+		return apply(graph.HardSwish, x, graph.Attrs{})
+	}
+	return nil
+}
+
+// gated gives x if n is the product of x and a gate of x.
+func gated(n *graph.Node, isGate func(gate, x *graph.Node) bool) *graph.Node {
+	if n.Op == graph.Mul {
+		for i, x := range n.Inputs {
+			if isGate(n.Inputs[1-i], x) {
+				return x
+			}
+		}
+	}
+	return nil
+}
+
+// rampOperand gives x if n is relu6(x + 3).
+func (r *rewriter) rampOperand(n *graph.Node) *graph.Node {
+	if n.Op != graph.Clip || *n.Clip != *graph.ReLU6() {
+		return nil
+	}
+	return r.withNumber(n.Inputs[0], graph.Add, 3)
+}
+
+// withNumber gives x if n is an operation on x and a number.
+func (r *rewriter) withNumber(n *graph.Node, operation graph.Op, number float32) *graph.Node {
+	if x, a := r.withConstant(n); n.Op == operation && a != nil && a.Len() == 1 && near(a.Floats()[0], number) {
+		return x
+	}
+	return nil
+}
+
+// near allows for a few roundings to float32.
+func near(a, b float32) bool { return math.Abs(float64(a)-float64(b)) <= 0x1p-21*math.Abs(float64(b)) }
+
+// absorbBias makes an Add of a constant per channel the bias of the layer before it.
+func absorbBias(r *rewriter, n *graph.Node) *graph.Node {
+	x, a := r.withConstant(n)
+	if n.Op != graph.Add || a == nil || r.uses[x] != 1 {
+		return nil
+	}
+	// A MatMul of more than two axes ends in a reshape.
+	layer, axis := x, 1
+	if x.Op == graph.Reshape && len(x.Dims) > 0 && r.private(x.Inputs[0], graph.AddMM) {
+		layer, axis = x.Inputs[0], len(x.Dims)-1
+	}
+	if !layer.Op.Weighted() || layer.Input(graph.SlotBias) != nil || !liesAlong(a, r.shapes[x], axis) ||
+		a.Len() != r.shapes[layer][1] {
+		return nil
+	}
+	a, err := r.Reshape(a, []int{a.Len()})
+	if r.fail(err); err != nil {
+		return nil
+	}
+	bias := r.add(r.param(layer.Name, a))
+	bias.Trainable = true
+	biased := r.on(layer, layer.Inputs[graph.SlotX], layer.Inputs[graph.SlotWeight], bias)
+	if layer == x {
+		return biased
+	}
+	return r.on(x, biased)
+}
+
+// absorbPadding moves zeros around the spatial axes into the convolution that reads them.
+func absorbPadding(r *rewriter, n *graph.Node) *graph.Node {
+	padded := *n
+	if padded.Window = geometry.AbsorbedPadding(n); padded.Window == nil {
+		return nil
+	}
+	return r.on(&padded, n.Inputs[0].Inputs[0])
+}

@@ -1,0 +1,209 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// toCode gives the graph's unsigned code for an integer of the file, saturated to its type.
+func toCode(e wire.Element, v float64) uint8 {
+	return uint8(min(max(v, wire.Elements[e].Lo), wire.Elements[e].Hi) + 128*wire.Truth(e.IsSigned()))
+}
+
+func paramsFor(e wire.Element, scale float32, zero float64) quant.Params {
+	return quant.Params{Scale: scale, Zero: toCode(e, zero), Lo: toCode(e, math.Inf(-1)), Hi: toCode(e, math.Inf(1))}
+}
+
+func sameGrid(a, b quant.Params) bool { return a.Scale == b.Scale && a.Zero == b.Zero }
+
+// covering gives the parameters of the first node, with room for the codes of all.
+func covering(nodes []*graph.Node) *quant.Params {
+	p := *nodes[0].Codes
+	for _, n := range nodes {
+		p.Lo, p.Hi = min(p.Lo, n.Codes.Lo), max(p.Hi, n.Codes.Hi)
+	}
+	return &p
+}
+
+// rawCodes gives parameters for codes that get their scale from whatever dequantizes them first.
+// The nodes that move these codes in the meantime share the pointer.
+func (im *importer) rawCodes(e wire.Element) *quant.Params {
+	p := paramsFor(e, 1, 0)
+	im.unscaled[&p] = true
+	return &p
+}
+
+// settle gives the parameters of x for good.
+func (im *importer) settle(x *value) *quant.Params {
+	delete(im.unscaled, x.node.Codes)
+	return x.node.Codes
+}
+
+// reinterpret gives the codes of x the scale and zero point of p.
+func (c *call) reinterpret(x *value, p quant.Params) (*value, error) {
+	if c.unscaled[x.node.Codes] {
+		x.node.Codes.Scale, x.node.Codes.Zero = p.Scale, p.Zero
+	}
+	if sameGrid(*c.settle(x), p) {
+		return x, nil
+	}
+	p.Lo, p.Hi = 0, math.MaxUint8
+	return c.helper("rescale").mapCodes(x, wire.ArrayOf(wire.U8, wire.Sequence(0, 256)).Data, x.element, &p)
+}
+
+func tableParam(codes []uint8) *graph.Node {
+	return &graph.Node{Op: graph.Param, Value: &graph.Tensor{DType: graph.U8, Shape: []int{len(codes)}, Uint8s: codes}}
+}
+
+func (c *call) mapCodes(x *value, table []uint8, e wire.Element, p *quant.Params) (*value, error) {
+	y, err := c.place(graph.Lookup, graph.Attrs{}, x, &value{node: c.graph.Add(tableParam(table))})
+	if err == nil {
+		y.element, y.node.Codes = e, p
+	}
+	return y, err
+}
+
+// table imports a Gather from 256 codes. A negative index counts from the end.
+func (c *call) table(entries, index *value) (*value, error) {
+	a, err := c.fixed(entries, "table")
+	if err != nil {
+		return nil, err
+	}
+	if !a.Element.IsCode() || a.Scale != nil || !slices.Equal(a.Shape, []int{256}) {
+		return nil, errors.New("only a table of 256 codes can be indexed by a computed tensor")
+	}
+	codes := make([]uint8, 256)
+	for i := range codes {
+		codes[i] = toCode(a.Element, a.At(int(uint8(i)-toCode(index.element, 0))))
+	}
+	x, p := *index, c.rawCodes(a.Element)
+	x.widened, p.Lo, p.Hi = false, slices.Min(codes), slices.Max(codes)
+	return c.mapCodes(&x, codes, a.Element, p)
+}
+
+// clipCodes gives raw codes new limits, which is how files state widths under 8 bits.
+func (c *call) clipCodes(x *value, bounds *graph.Bounds) (*value, error) {
+	p := *c.settle(x)
+	lo, hi := bounds.Limits()
+	p.Lo, p.Hi = toCode(x.element, float64(lo)), toCode(x.element, float64(hi))
+	y, err := c.move(graph.Quantize, graph.Attrs{}, x)
+	if err == nil {
+		y.node.Codes = &p
+	}
+	return y, err
+}
+
+// activationParams reads the one scale and zero point of a computed tensor.
+func (c *call) activationParams(e wire.Element, scale, zero *value) (quant.Params, error) {
+	if !e.IsCode() {
+		return quant.Params{}, fmt.Errorf("activations of %v are not supported; quantize them to 8 bits or fewer", e)
+	}
+	settings := c.with(scale, zero)
+	s, scaleErr := settings.number(0, "scale", 0)
+	z, zeroErr := settings.number(1, "zero point", 0)
+	if err := errors.Join(scaleErr, zeroErr); err != nil {
+		return quant.Params{}, fmt.Errorf("activations are quantized per tensor: %w", err)
+	}
+	return paramsFor(e, s, float64(z)), quant.ValidateScale(s)
+}
+
+// codeElement gives the type that a QuantizeLinear gives.
+func (c *call) codeElement(zero *value) wire.Element {
+	if zero.isConstant() {
+		return zero.known[nominal].Element
+	}
+	if e := wire.Element(c.integer("output_dtype", 0)); e != 0 {
+		return e
+	}
+	return wire.U8
+}
+
+func buildQuantize(c *call) (*value, error) {
+	return c.quantize(c.in[0], c.codeElement(c.input(2)), c.in[1], c.input(2))
+}
+
+func (c *call) quantize(x *value, e wire.Element, scale, zero *value) (*value, error) {
+	p, err := c.activationParams(e, scale, zero)
+	if err != nil {
+		return nil, err
+	}
+	y, err := c.compute(graph.Quantize, graph.Attrs{}, x)
+	if err == nil {
+		y.element, y.node.Codes = e, &p
+	}
+	return y, err
+}
+
+func buildDequantize(c *call) (*value, error) { return c.dequantize(c.in[0], c.in[1], c.input(2)) }
+
+func (c *call) dequantize(x, scale, zero *value) (*value, error) {
+	p, err := c.activationParams(x.element, scale, zero)
+	if err == nil {
+		x, err = c.reinterpret(x, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.place(graph.Dequantize, graph.Attrs{}, x)
+}
+
+// grid shapes the scale and the zero point of a constant so that they broadcast to it.
+func (c *call) grid(in []*wire.Array, axis int) (scale, zero *wire.Array, err error) {
+	shape := in[0].Shape
+	fit := func(part *wire.Array) (*wire.Array, error) {
+		if part.Len() == 1 {
+			return c.Reshape(part, wire.Ones(len(shape)))
+		}
+		axis, err := graph.ResolveAxis(axis, shape)
+		if err != nil {
+			return nil, err
+		}
+		if c.integer("block_size", 0) != 0 || part.Len() != shape[axis] {
+			return nil, fmt.Errorf("scales and zero points of shape %v are neither one per tensor nor one per index of axis %d of %v",
+				part.Shape, axis, shape)
+		}
+		return c.Reshape(part, slices.Concat(wire.Ones(axis), shape[axis:axis+1], wire.Ones(len(shape)-axis-1)))
+	}
+	if zero = wire.Scalar(wire.U8, 0); len(in) > 2 && in[2] != nil {
+		zero = in[2]
+	}
+	if in[1] == nil || in[1].Scale != nil || zero.Scale != nil {
+		return nil, nil, errors.New("it needs a plain scale and zero point")
+	}
+	var errs [2]error
+	scale, errs[0] = fit(in[1])
+	zero, errs[1] = fit(zero)
+	return scale, zero, errors.Join(errs[:]...)
+}
+
+func foldQuantize(c *call, in []*wire.Array) (*wire.Array, error) {
+	scale, zero, err := c.grid(in, c.integer("axis", 1))
+	if err != nil {
+		return nil, err
+	}
+	e := c.codeElement(c.input(2))
+	if _, known := wire.Elements[e]; !known || e.IsFloat() {
+		return nil, fmt.Errorf("codes of %v are not supported", e)
+	}
+	quantize := func(x []float64) float64 { return math.RoundToEven(float64(float32(x[0])/float32(x[1]))) + x[2] }
+	return c.Combine(e, quantize, in[0], scale, zero)
+}
+
+func foldDequantize(c *call, in []*wire.Array) (*wire.Array, error) {
+	return c.dequantized(in, c.integer("axis", 1))
+}
+
+func (c *call) dequantized(in []*wire.Array, axis int) (_ *wire.Array, err error) {
+	a := *in[0]
+	if a.Element.IsFloat() || a.Scale != nil {
+		return nil, errors.New("its input is not of integers")
+	}
+	a.Scale, a.Zero, err = c.grid(in, axis)
+	return &a, err
+}

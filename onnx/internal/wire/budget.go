@@ -1,0 +1,179 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// A small file can ask for huge constants, so all of them together may take only spareBytes, and
+// growth times the bytes that were read.
+const (
+	SpareBytes = 256 << 20
+	growth     = 32
+)
+
+// Budget is the number of bytes that constants may still take. Every new array is made through it.
+type Budget struct{ Left int64 }
+
+func (b *Budget) Earn(bytes int) { b.Left += growth * int64(bytes) }
+
+func (b *Budget) Spend(bytes int64) error {
+	if b.Left -= bytes; b.Left < 0 || bytes > math.MaxInt {
+		return fmt.Errorf("its constants need more than the limit of %d MiB plus %d times the size of the file",
+			SpareBytes>>20, growth)
+	}
+	return nil
+}
+
+// Count gives the number of elements of a constant, which unlike an activation may be empty.
+func Count(shape []int) (int, error) {
+	if slices.ContainsFunc(shape, func(size int) bool { return size < 0 }) {
+		return 0, fmt.Errorf("shape %v has a negative size", shape)
+	}
+	filled := slices.Clone(shape)
+	for axis, size := range filled {
+		filled[axis] = max(size, 1)
+	}
+	return graph.Elements(shape), graph.CheckShape(filled)
+}
+
+func (b *Budget) Array(e Element, shape []int) (*Array, error) {
+	n, err := Count(shape)
+	if err == nil {
+		err = b.Spend(int64(n) * int64(e.Size()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Array{Element: e, Shape: shape, Data: make([]byte, n*e.Size())}, nil
+}
+
+// Gather gives the elements of a that a cursor visits.
+func (b *Budget) Gather(a *Array, from *Cursor) (*Array, error) {
+	result, err := b.Array(a.Element, from.shape)
+	if err != nil {
+		return nil, err
+	}
+	size := a.Element.Size()
+	for at := 0; at < len(result.Data); at += size {
+		copy(result.Data[at:at+size], a.Data[from.Next()*size:])
+	}
+	return result, nil
+}
+
+// Combine applies f to the elements of several arrays, which broadcast. It sees codes, not values.
+func (b *Budget) Combine(e Element, f func(x []float64) float64, operands ...*Array) (*Array, error) {
+	shapes := make([][]int, len(operands))
+	for i, a := range operands {
+		shapes[i] = a.Shape
+	}
+	shape, err := Broadcast(shapes...)
+	if err != nil {
+		return nil, err
+	}
+	result, err := b.Array(e, shape)
+	if err != nil {
+		return nil, err
+	}
+	cursors, x := make([]*Cursor, len(operands)), make([]float64, len(operands))
+	for i, a := range operands {
+		cursors[i] = a.Cursor(shape)
+	}
+	for at := range result.Len() {
+		for i, a := range operands {
+			x[i] = a.At(cursors[i].Next())
+		}
+		result.Set(at, f(x))
+	}
+	return result, nil
+}
+
+// Plain gives a without codes.
+func (b *Budget) Plain(a *Array) (*Array, error) {
+	if a.Scale == nil {
+		return a, nil
+	}
+	dequantize := func(x []float64) float64 { return float64(float32(x[0]-x[1])) * x[2] }
+	return b.Combine(F32, dequantize, a, a.Zero, a.Scale)
+}
+
+// Times multiplies the values of a by a factor, and keeps its codes.
+func (b *Budget) Times(a *Array, factor float32) (_ *Array, err error) {
+	multiply := func(x []float64) float64 { return x[0] * float64(factor) }
+	switch {
+	case factor == 1:
+		return a, nil
+	case a.Scale == nil:
+		return b.Combine(F32, multiply, a)
+	}
+	result := *a
+	result.Scale, err = b.Combine(F32, multiply, a.Scale)
+	return &result, err
+}
+
+// Transpose makes axis i from axis order[i]. Scales and zero points move with their codes.
+func (b *Budget) Transpose(a *Array, order []int) (*Array, error) {
+	if !slices.Equal(slices.Sorted(slices.Values(order)), Sequence(0, len(a.Shape))) {
+		return nil, fmt.Errorf("the order %v does not fit the shape %v", order, a.Shape)
+	}
+	result, err := b.Gather(a, NewCursor(Permuted(a.Shape, order), Permuted(a.Strides(), order), 0))
+	if err != nil || a.Scale == nil {
+		return result, err
+	}
+	var errs [2]error
+	result.Scale, errs[0] = b.Transpose(a.Scale, order)
+	result.Zero, errs[1] = b.Transpose(a.Zero, order)
+	return result, errors.Join(errs[:]...)
+}
+
+// Reshape gives a in another shape. Scales and zero points move with their codes.
+func (b *Budget) Reshape(a *Array, shape []int) (*Array, error) {
+	if n, err := Count(shape); err != nil || n != a.Len() {
+		return nil, fmt.Errorf("shape %v cannot become %v", a.Shape, shape)
+	}
+	result := &Array{Element: a.Element, Shape: shape, Data: a.Data}
+	if a.Scale == nil {
+		return result, nil
+	}
+	follow := func(part *Array) (*Array, error) {
+		if part.Len() == 1 {
+			return b.Reshape(part, Ones(len(shape)))
+		}
+		full, err := b.Gather(part, part.Cursor(a.Shape))
+		if err != nil {
+			return nil, err
+		}
+		return b.Reshape(full, shape)
+	}
+	var errs [2]error
+	result.Scale, errs[0] = follow(a.Scale)
+	result.Zero, errs[1] = follow(a.Zero)
+	return result, errors.Join(errs[:]...)
+}
+
+// SwapChannels turns the weight of a transposed convolution from ONNX's (in, out/groups, kernel...)
+// into the graph's (out, in/groups, kernel...), or back.
+func (b *Budget) SwapChannels(w *Array, groups int) (*Array, error) {
+	if groups < 1 || w.Shape[0]%groups != 0 {
+		return nil, fmt.Errorf("a weight of shape %v does not divide into %d groups", w.Shape, groups)
+	}
+	split, order, joined := ChannelSwap(w.Shape, groups)
+	w, err := b.Reshape(w, split)
+	if err == nil {
+		w, err = b.Transpose(w, order)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.Reshape(w, joined)
+}
+
+// ChannelSwap gives the reshape, the transpose and the second reshape that swapChannels consists of.
+func ChannelSwap(shape []int, groups int) (split, order, joined []int) {
+	split = []int{groups, shape[0] / groups, shape[1], graph.Elements(shape[2:])}
+	return split, []int{0, 2, 1, 3}, append([]int{groups * shape[1], shape[0] / groups}, shape[2:]...)
+}

@@ -1,0 +1,70 @@
+package wire
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/onnx/internal/pb"
+)
+
+// Draft is a graph that is being written.
+type Draft struct {
+	Model                  *pb.Graph
+	TensorNames, NodeNames naming.Set
+}
+
+// NewDraft starts a graph.
+func NewDraft() Draft {
+	return Draft{&pb.Graph{Name: new("main")}, naming.Set{}, naming.Set{}}
+}
+
+// Emit appends an operator with exactly the given name, and gives the name of its result.
+func (e *Draft) Emit(name, op string, inputs []string, attributes ...*pb.Attribute) string {
+	result := e.TensorNames.Claim(name)
+	e.Model.Nodes = append(e.Model.Nodes, &pb.Node{
+		Name: &name, Op: &op, Inputs: slices.Clone(inputs), Outputs: []string{result}, Attributes: attributes,
+	})
+	return result
+}
+
+// Helper is emit for an operator that serves the one that has the name.
+func (e *Draft) Helper(name, op string, inputs []string, attributes ...*pb.Attribute) string {
+	return e.Emit(e.NodeNames.Claim(name+"."+op), op, inputs, attributes...)
+}
+
+func (e *Draft) Initializer(name string, a *Array) string {
+	t := &pb.Tensor{Name: new(e.TensorNames.Claim(name)), Element: new(int32(a.Element)), Dims: Widen(a.Shape), Raw: a.Data}
+	if a.Element == I32 {
+		t.Raw = nil
+		for i := range a.Len() {
+			t.Raw = binary.LittleEndian.AppendUint32(t.Raw, uint32(int32(a.At(i))))
+		}
+	}
+	e.Model.Initializers = append(e.Model.Initializers, t)
+	return t.GetName()
+}
+
+func Widen(list []int) []int64 {
+	result := make([]int64, len(list))
+	for i, v := range list {
+		result[i] = int64(v)
+	}
+	return result
+}
+
+func IntAttribute(name string, v int) *pb.Attribute {
+	return &pb.Attribute{Name: &name, Kind: pb.Attribute_INT.Enum(), Int: new(int64(v))}
+}
+
+func IntsAttribute(name string, v []int) *pb.Attribute {
+	return &pb.Attribute{Name: &name, Kind: pb.Attribute_INTS.Enum(), Ints: Widen(v)}
+}
+
+func FloatAttribute(name string, v float32) *pb.Attribute {
+	return &pb.Attribute{Name: &name, Kind: pb.Attribute_FLOAT.Enum(), Float: &v}
+}
+
+func TextAttribute(name, v string) *pb.Attribute {
+	return &pb.Attribute{Name: &name, Kind: pb.Attribute_STRING.Enum(), Text: []byte(v)}
+}
