@@ -3,6 +3,7 @@ package graph
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 
@@ -89,7 +90,7 @@ func (g *Graph) String() string {
 		fmt.Fprintf(table, "%s\tOutput(%s)\t\t\n", out.Name, out.Node.Name)
 	}
 	_ = table.Flush() // a strings.Builder takes every write
-	return trimLines(text.String())
+	return regexp.MustCompile(` +\n`).ReplaceAllString(text.String(), "\n")
 }
 
 // holdsWeights reports whether n only passes a parameter on to its layer.
@@ -115,12 +116,4 @@ func (n *Node) precision() (text string) {
 		return fmt.Sprintf("a%d no scale yet", n.Observer.Bits)
 	}
 	return Type{new(n.Observer.Params())}.String()
-}
-
-func trimLines(text string) string {
-	var trimmed strings.Builder
-	for line := range strings.Lines(text) {
-		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	return trimmed.String()
 }

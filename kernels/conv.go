@@ -58,17 +58,17 @@ func reorder[T Number](c Conv, kernel, stored []T, toKernel bool) {
 		for in := range inputs {
 			for tap := range taps {
 				row, column := kernel[(tap*inputs+in)*c.Out+first:][:width], stored[first*fanIn+in*taps+tap:]
-				if toKernel && width == reorderBlock { // unrolled, since every model is loaded through here
-					*(*[reorderBlock]T)(row) = [...]T{
-						column[0], column[fanIn], column[2*fanIn], column[3*fanIn], column[4*fanIn], column[5*fanIn], column[6*fanIn], column[7*fanIn],
-					}
-				} else if toKernel {
-					for i := range row {
-						row[i] = column[i*fanIn]
-					}
-				} else {
+				switch {
+				case !toKernel:
 					for i, w := range row {
 						column[i*fanIn] = w
+					}
+				case width == reorderBlock: // unrolled, since every model is loaded through here
+					row[0], row[1], row[2], row[3] = column[0], column[fanIn], column[2*fanIn], column[3*fanIn]
+					row[4], row[5], row[6], row[7] = column[4*fanIn], column[5*fanIn], column[6*fanIn], column[7*fanIn]
+				default:
+					for i := range row {
+						row[i] = column[i*fanIn]
 					}
 				}
 			}

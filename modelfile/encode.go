@@ -80,6 +80,12 @@ func (f *File) check() error {
 			return fmt.Errorf("names and metadata must be UTF-8, and %.40q is not", text)
 		}
 	}
+	for name, t := range f.Tensors {
+		n := &graph.Node{Name: name, Op: graph.Param, Value: t}
+		if err := (&graph.Graph{Stage: graph.Float, Nodes: []*graph.Node{n}, Outputs: []graph.Output{{Name: name, Node: n}}}).Verify(); err != nil {
+			return err
+		}
+	}
 	return g.Verify()
 }
 
@@ -147,9 +153,6 @@ func putRow[T any](e *encoder, name, dtype string, values []T) string {
 }
 
 func arrayOf(t *graph.Tensor) (array, error) {
-	if err := checkElements(t); err != nil {
-		return array{}, err
-	}
 	switch {
 	case isPacked(t):
 		packed, err := pack(t.Int8s, t.Bits)
@@ -167,24 +170,6 @@ func arrayOf(t *graph.Tensor) (array, error) {
 	default:
 		return array{"F32", t.Shape, t.Floats}, nil
 	}
-}
-
-// checkElements is for the trainer's tensors, which the verifier does not see.
-func checkElements(t *graph.Tensor) error {
-	if t == nil || t.DType.Size() == 0 || isPacked(t) && len(t.Shape) == 0 {
-		return errors.New("it needs a type and a shape")
-	}
-	if err := graph.CheckShape(t.Shape); err != nil {
-		return err
-	}
-	held := map[graph.DType]int{graph.I8: len(t.Int8s), graph.U8: len(t.Uint8s), graph.I32: len(t.Int32s)}[t.DType]
-	if t.DType.IsFloat() {
-		held = len(t.Floats)
-	}
-	if held != graph.Elements(t.Shape) {
-		return fmt.Errorf("shape %v does not have %d elements", t.Shape, held)
-	}
-	return nil
 }
 
 func narrow(dtype string, t *graph.Tensor, to func(float32) uint16, from func(uint16) float32) (array, error) {

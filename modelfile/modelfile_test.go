@@ -164,7 +164,7 @@ func TestWhatWouldNotLoadAgainIsNotSaved(t *testing.T) {
 		"has no output":          func(f *File) { f.Graph.Outputs = nil },
 		"no graph":               func(f *File) { f.Graph = nil },
 		"UTF-8":                  func(f *File) { f.State = map[string]string{"random": "\xff"} },
-		"not have 1 elements":    func(f *File) { f.Tensors = map[string]*graph.Tensor{"m": graph.Floats([]float32{1}, 2)} },
+		"2 values of f32, not 1": func(f *File) { f.Tensors = map[string]*graph.Tensor{"m": graph.Floats([]float32{1}, 2)} },
 		"cannot be stored":       func(f *File) { f.Graph.Nodes[0].Alpha = float32(math.NaN()) },
 		"not been rounded to f16": func(f *File) {
 			f.Graph = halves().Graph

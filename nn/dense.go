@@ -8,6 +8,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 )
 
@@ -24,25 +25,9 @@ func fromDense(t *tensor.Dense) (*graph.Tensor, error) {
 	if t.Dtype() != tensor.Float32 {
 		return nil, fmt.Errorf("the tensor holds %v; convert it to float32", t.Dtype())
 	}
-	shape := slices.Clone([]int(t.Shape()))
-	if len(shape) == 0 {
-		shape = []int{1}
+	a, err := data.FromTensor("", t)
+	if len(a.Shape) == 0 {
+		a.Shape = []int{1}
 	}
-	if err := graph.CheckShape(shape); err != nil {
-		return nil, err
-	}
-	values, source := make([]float32, graph.Elements(shape)), t.Float32s()
-	if !t.RequiresIterator() && t.DataOrder().IsRowMajor() {
-		copy(values, source)
-		return graph.Floats(values, shape...), nil
-	}
-	cells := t.Iterator()
-	for i := range values {
-		at, err := cells.Next()
-		if err != nil {
-			return nil, fmt.Errorf("reading a view of shape %v: %w", shape, err)
-		}
-		values[i] = source[at]
-	}
-	return graph.Floats(values, shape...), nil
+	return graph.Floats(slices.Clone(a.Floats), a.Shape...), errors.Unwrap(err) // it has no name
 }

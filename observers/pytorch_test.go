@@ -109,12 +109,12 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 	moving := &graph.Observer{Kind: observers.MovingAverage, Bits: 4, Weight: true, PerChannel: true}
 	require.NoError(t, handle(t, moving).Update(first, shape...))
 	require.NoError(t, handle(t, moving).Update(second, shape...))
-	assert.InEpsilonSlice(t, want["moving_average"], moving.Scales, 1e-6)
+	testkit.Close(t, want["moving_average"], moving.Scales, 1e-6*float64(slices.Min(moving.Scales)))
 
 	state := &graph.Observer{Kind: observers.MinMax, Bits: 4, Weight: true, PerChannel: true}
 	o := handle(t, state)
 	require.NoError(t, o.Update(first, shape...))
-	assert.InEpsilonSlice(t, want["min_max"], state.Scales, 1e-6)
+	testkit.Close(t, want["min_max"], state.Scales, 1e-6*float64(slices.Min(state.Scales)))
 
 	y, dx, dScales := make([]float32, 72), make([]float32, 72), make([]float32, 4)
 	require.NoError(t, o.FakeQuantize(y, second, shape...))

@@ -73,7 +73,7 @@ func TestEveryOptionOfTrainHasAnEffect(t *testing.T) {
 func TestProgressShowsValidation(t *testing.T) {
 	var shown strings.Builder
 	require.NoError(t, qat.Train(t.Context(), barModule(), barSet(128), qat.Epochs(2), qat.Validation(barSet(9)), qat.Progress(&shown)))
-	assert.Regexp(t, `epoch 2: validation loss [\d.]+, accuracy [\d.]+%`, shown.String())
+	assert.Regexp(t, `epoch 2/2: validation loss [\d.]+, accuracy [\d.]+%`, shown.String())
 }
 
 func TestEvaluateMatchesScoresWorkedByHand(t *testing.T) {

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/progress/training"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -33,42 +32,11 @@ func Train(ctx context.Context, model any, set data.Set, options ...Option) erro
 	if err != nil {
 		return err
 	}
-	display := trainingDisplay{w: s.progress}
-	defer display.close()
-	s.loop.Batch, s.loop.Progress = s.batch, display.show
+	display := training.Display{To: s.progress}
+	defer display.Close()
+	s.loop.Batch, s.loop.Progress = s.batch, display.Show
 	_, err = trainer.Run(ctx, set, s.loop)
 	return err
 }
 
 var errNoData = errors.New("the data set is nil")
-
-// trainingDisplay shows a run, whose length it learns from the first report.
-type trainingDisplay struct {
-	w    io.Writer
-	bar  *progress.Bar
-	loss float64
-}
-
-// lossSmoothing is the share of a step's loss in the one shown, which would otherwise flicker.
-const lossSmoothing = 0.05
-
-func (d *trainingDisplay) show(p train.Progress) {
-	if d.bar == nil {
-		d.bar, d.loss = progress.New(d.w, "train", p.Steps), p.Loss
-	}
-	switch score := p.Validation; {
-	case score == nil:
-		d.loss += lossSmoothing * (p.Loss - d.loss)
-		d.bar.Set(p.Step, fmt.Sprintf("epoch %d, loss %.3g", p.Epoch, d.loss))
-	case score.Labels == 0:
-		d.bar.Printf("epoch %d: validation loss %.4g", p.Epoch, score.Loss)
-	default:
-		d.bar.Printf("epoch %d: validation loss %.4g, accuracy %.2f%%", p.Epoch, score.Loss, 100*score.Accuracy)
-	}
-}
-
-func (d *trainingDisplay) close() {
-	if d.bar != nil {
-		d.bar.Close()
-	}
-}

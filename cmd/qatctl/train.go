@@ -11,7 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/progress/training"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/train"
 )
@@ -58,13 +58,13 @@ func (f *trainFlags) run(c *call) error {
 	if g.Stage == graph.Float {
 		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
 	}
-	display := trainingDisplay{c: c}
-	f.loop.Progress = display.show
+	display := training.Display{To: c.log}
+	f.loop.Progress = display.Show
 	result, err := t.Run(c.ctx, set, f.loop)
-	display.close()
+	stepped := display.Close()
 	switch {
 	case err == nil:
-		if display.bar == nil {
+		if !stepped {
 			c.note("the run in %s was complete already", f.loop.Checkpoint)
 		}
 		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest})
@@ -142,47 +142,6 @@ func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
 	return set, err
 }
 
-// trainingDisplay shows the steps on a bar, and leaves a line for each epoch.
-type trainingDisplay struct {
-	c   *call
-	bar *progress.Bar
-	// sum adds up the losses of the steps of this epoch that have been seen.
-	sum   float64
-	steps int
-}
-
-func (d *trainingDisplay) show(p train.Progress) {
-	if d.bar == nil {
-		d.bar = progress.New(d.c.log, "train", p.Steps)
-	}
-	if p.Validation != nil {
-		d.bar.Printf("epoch %d/%d: %s", p.Epoch, p.Epochs, scoreText(*p.Validation))
-		return
-	}
-	d.sum, d.steps = d.sum+p.Loss, d.steps+1
-	mean := d.sum / float64(d.steps)
-	if p.Step%(p.Steps/p.Epochs) != 0 {
-		d.bar.Set(p.Step, fmt.Sprintf("loss %.4f", mean))
-		return
-	}
-	d.bar.Printf("epoch %d/%d: loss %.4f, %.1f s", p.Epoch, p.Epochs, mean, p.Seconds)
-	d.sum, d.steps = 0, 0
-}
-
-func (d *trainingDisplay) close() {
-	if d.bar != nil {
-		d.bar.Close()
-	}
-}
-
-func scoreText(s train.Score) string {
-	text := fmt.Sprintf("validation loss %.4f", s.Loss)
-	if s.Labels > 0 {
-		text += ", accuracy " + percent(s.Accuracy)
-	}
-	return text
-}
-
 type trainResult struct {
 	written
 	train.Result
@@ -197,7 +156,7 @@ func (r trainResult) write(p *page) {
 	}
 	text := fmt.Sprintf("%s; epoch %d has loss %.4f", counted(r.Steps, "step"), epoch+1, r.Losses[epoch])
 	if epoch < len(r.Scores) {
-		text += ", " + scoreText(r.Scores[epoch])
+		text += ", " + training.ScoreText(r.Scores[epoch])
 	}
 	p.line("%s", text)
 }

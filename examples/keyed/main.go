@@ -7,10 +7,8 @@ package main
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"io"
-	"log"
 	"os"
 	"slices"
 
@@ -103,11 +101,4 @@ func serve(ctx context.Context, w io.Writer, converted *qat.Model, set data.Set)
 	return nil
 }
 
-func main() {
-	dataDir := flag.String("data", "", mnist.DataUsage)
-	flag.Parse()
-	log.SetFlags(0)
-	if err := run(context.Background(), os.Stdout, *dataDir); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { mnist.Main(run) }

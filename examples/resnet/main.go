@@ -5,10 +5,8 @@ package main
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"io"
-	"log"
 	"os"
 
 	"github.com/qatkit/qatkit/examples/internal/mnist"
@@ -68,11 +66,4 @@ func run(ctx context.Context, w io.Writer, dataDir string) error {
 	return nil
 }
 
-func main() {
-	dataDir := flag.String("data", "", mnist.DataUsage)
-	flag.Parse()
-	log.SetFlags(0)
-	if err := run(context.Background(), os.Stdout, *dataDir); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { mnist.Main(run) }

@@ -38,6 +38,7 @@ func (l Line) After(inner Line) Line {
 	return Line{inner.Slope * l.Slope, float64(inner.Intercept*l.Slope) + l.Intercept}
 }
 
+// NewEpilogue gives the epilogue of a unit, with an A and a B for so many channels.
 func NewEpilogue(u *Unit, channels int) *Epilogue {
 	return &Epilogue{
 		Unit: u, Real: passes.NewAffine(channels), Moments: passes.NewMoments(channels),

@@ -2,7 +2,7 @@ package autograd
 
 import "github.com/qatkit/qatkit/graph"
 
-// epilogueOnly is a unit that is all epilogue: a Clip or an Observe.
+// epilogueOnly is a Clip or an Observe that follows no layer of its own.
 type epilogueOnly struct {
 	*Epilogue
 	exact Frozen

@@ -2,6 +2,7 @@ package autograd
 
 import (
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -27,6 +28,7 @@ type floatLayer struct {
 	*Epilogue
 	op    operation
 	exact Frozen
+	mover *engine.Step
 	// y is the raw result, kept for the backward pass unless it is the value itself.
 	y     Buffer[float32]
 	x, dx [][]float32
@@ -48,7 +50,21 @@ func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (Layer, error
 	}
 }
 
-func (g *floatLayer) Forward() error { return g.exact.Around(g.Unit, g.inFloat) }
+func (g *floatLayer) Forward() (err error) {
+	if g.role != lowering.Moves || g.Node.Op == graph.Dropout {
+		return g.exact.Around(g.Unit, g.inFloat)
+	}
+	// Codes move as they are: the operand of the engine's step has the very parameters of its result.
+	if g.mover == nil {
+		x := &graph.Node{Op: graph.Input, Codes: &g.Out.Params}
+		n := &graph.Node{Name: g.Node.Name, Op: g.Node.Op, Attrs: g.Node.Attrs, Codes: x.Codes, Inputs: []*graph.Node{x}}
+		if g.mover, err = engine.PlanNode(n, [][]int{g.In[0].Shape}, engine.Options{ISA: g.isa(), Threads: g.Team().Threads()}); err != nil {
+			return err
+		}
+	}
+	g.mover.Run(g.Team(), g.Out.NewCodes(g.movedParams()), g.In[0].Codes.Data)
+	return nil
+}
 
 func (g *floatLayer) inFloat() error {
 	m, keep := g.Model, g.Rereads && g.Out.NeedsGradient

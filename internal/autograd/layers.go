@@ -18,10 +18,8 @@ type Layer interface {
 var Layers = map[graph.Op]func(*Unit) (Layer, error){
 	graph.Input: newInput, graph.Param: newConstant, graph.Observe: newEpilogueOnly, graph.Clip: newEpilogueOnly,
 	graph.Add: newSum, graph.Sub: newSum, graph.MaxPool: newMaxPool, graph.GlobalMaxPool: newMaxPool,
-	graph.Reshape: newReshape, graph.Flatten: newReshape,
 
-	graph.GlobalAvgPool: inFloat(newGlobalAverage),
-	graph.Dropout:       inFloat(newDropout),
+	graph.Dropout: inFloat(newDropout),
 
 	graph.PReLU:      nonlinear(preluGradient),
 	graph.Affine:     nonlinear(affineGradient),
@@ -30,13 +28,16 @@ var Layers = map[graph.Op]func(*Unit) (Layer, error){
 	graph.Softmax:    nonlinear(softmaxGradient),
 	graph.LogSoftmax: nonlinear(logSoftmaxGradient),
 
-	graph.AvgPool:      linearMap(averageGradient),
-	graph.Resize:       linearMap(resizeGradient),
-	graph.PixelShuffle: linearMap(shuffleGradient),
-	graph.Concat:       linearMap(concatGradient),
-	graph.Slice:        linearMap(sliceGradient),
-	graph.Pad:          linearMap(padGradient),
-	graph.Transpose:    linearMap(transposeGradient),
+	graph.AvgPool:       linearMap(averageGradient),
+	graph.GlobalAvgPool: linearMap(globalAverageGradient),
+	graph.Reshape:       linearMap(reshapeGradient),
+	graph.Flatten:       linearMap(reshapeGradient),
+	graph.Resize:        linearMap(resizeGradient),
+	graph.PixelShuffle:  linearMap(shuffleGradient),
+	graph.Concat:        linearMap(concatGradient),
+	graph.Slice:         linearMap(sliceGradient),
+	graph.Pad:           linearMap(padGradient),
+	graph.Transpose:     linearMap(transposeGradient),
 }
 
 func init() {
@@ -45,5 +46,5 @@ func init() {
 	}
 }
 
-// ShareWeights, which package fused sets, readies the weights of a node before its model has a plan.
+// ShareWeights readies the weights of a node before its model has a plan. Package fused sets it.
 var ShareWeights func(m *Model, n *graph.Node) error

@@ -186,6 +186,14 @@ func windowShares(a graph.Axis, countPad bool) []float32 {
 	return shares
 }
 
+func globalAverageGradient(f *formula, _ int) *expr {
+	spatial := f.x[0].shape[2:]
+	share := f.apply(graph.Div, f.dy, &expr{shape: []int{1}, values: []float32{float32(graph.Elements(spatial))}})
+	return f.node(graph.Resize, graph.Attrs{Resize: &graph.Resampling{Sizes: spatial, Sampling: graph.Floor, Alignment: graph.Asymmetric}}, share)
+}
+
+func reshapeGradient(f *formula, _ int) *expr { return f.reshaped(f.dy, f.x[0].shape) }
+
 func transposeGradient(f *formula, _ int) *expr {
 	inverse := make([]int, len(f.Node.Dims))
 	for i, axis := range f.Node.Dims {

@@ -16,11 +16,9 @@ type maxPool struct {
 	winners  Buffer[byte]
 }
 
-var errClipOnMove = errors.New("it cannot clip; put a Clip node after it")
-
 func newMaxPool(u *Unit) (Layer, error) {
 	if u.Node.Clip != nil {
-		return nil, errClipOnMove
+		return nil, errors.New("it cannot clip; put a Clip node after it")
 	}
 	p := &maxPool{Unit: u, geometry: geometry.Pool(u.Node, u.In[0].Shape)}
 	if u.Out.NeedsGradient {

@@ -102,6 +102,7 @@ func (u *Unit) dropOperands() {
 	}
 }
 
+// Team gives the threads of the model.
 func (u *Unit) Team() *kernels.Team { return u.Model.team }
 
 // Mode gives that of the unit's plan.
@@ -109,6 +110,7 @@ func (u *Unit) Mode() Mode { return u.plan.mode }
 
 func (u *Unit) isa() kernels.ISA { return u.Model.ISA }
 
+// Training reports whether the unit's plan trains.
 func (u *Unit) Training() bool { return u.plan.mode == Training }
 
 // seed differs from step to step and from unit to unit. It is SplitMix64's output number index.

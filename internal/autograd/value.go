@@ -26,8 +26,10 @@ type Value struct {
 	users, holds int
 }
 
+// Size gives the number of elements.
 func (v *Value) Size() int { return graph.Elements(v.Shape) }
 
+// BorrowFloats gives floats with any content, which the caller releases.
 func (m *Model) BorrowFloats(count int) Buffer[float32] { return borrow[float32](&m.Memory, count) }
 
 // NewCodes gives the memory for the value's codes.
@@ -84,6 +86,7 @@ func (v *Value) addGradient(term []float32) {
 	}
 }
 
+// AddTo adds a term to a sum.
 func (m *Model) AddTo(sum, term []float32) {
 	m.Floats.Add(sum, sum, term, geometry.Batch([]int{len(sum)}), nil)
 }

@@ -70,7 +70,7 @@ func TestArenaShrinksWhenItsShapeIsForgotten(t *testing.T) {
 	for size := range maxSchedules {
 		requireReference(t, g, e, []Tensor{b.tensor(g.Nodes[0], []int{1, size + 1})})
 	}
-	require.Len(t, e.idle.sessions[0].arena, cacheLine)
+	require.Len(t, e.idle.sessions[0].arena, 64)
 }
 
 func TestNaNInputIsNamed(t *testing.T) {

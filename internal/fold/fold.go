@@ -43,7 +43,7 @@ type Folding struct {
 // Channel gives the gain k and the folded bias of one channel.
 func Channel[T float32 | float64](bias, gamma, beta, mean, variance, epsilon T) (gain, offset T) {
 	gain = gamma / T(math.Sqrt(float64(variance+epsilon)))
-	return gain, T((bias-mean)*gain) + beta
+	return gain, T((bias-mean)*gain) + beta //nolint:unconvert // it keeps the product from being fused
 }
 
 // Fold sets Gains and Offsets from the bias and the running statistics of n, which is a weighted

@@ -29,7 +29,12 @@ const (
 )
 
 // The variables: the operand, the result, and the two attributes of the node.
-var X, Y, Alpha, Beta = &Expr{Op: "x"}, &Expr{Op: "y"}, &Expr{Op: "alpha"}, &Expr{Op: "beta"}
+var (
+	X     = step("x")
+	Y     = step("y")
+	Alpha = step("alpha")
+	Beta  = step("beta")
+)
 
 func step(op Op, args ...*Expr) *Expr { return &Expr{Op: op, Args: args} }
 
@@ -46,44 +51,35 @@ func tanh(e *Expr) *Expr                       { return step(Tanh, e) }
 
 // Evaluate computes a formula with any kind of value, each of its steps once. Known holds the
 // variables, and gains the rest.
-func Evaluate[T any](e *Expr, known map[*Expr]T, apply func(e *Expr, args []T) T) T {
+func Evaluate[T any](e *Expr, known map[*Expr]T, constant func(float64) T, apply func(op Op, args []T) T) T {
+	if e.Op == Constant {
+		return constant(e.Number)
+	}
 	if _, done := known[e]; !done {
 		args := make([]T, len(e.Args))
 		for i, arg := range e.Args {
-			args[i] = Evaluate(arg, known, apply)
+			args[i] = Evaluate(arg, known, constant, apply)
 		}
-		known[e] = apply(e, args)
+		known[e] = apply(e.Op, args)
 	}
 	return known[e]
 }
 
 // At gives the value of f in float64, the same on every architecture. Tables are made of it.
 func (f *Function) At(x, alpha, beta float64) float64 {
-	return Evaluate(f.Value, map[*Expr]float64{X: x, Alpha: alpha, Beta: beta}, func(e *Expr, v []float64) float64 {
-		switch e.Op {
-		case Constant:
-			return e.Number
-		case Add:
-			return v[0] + v[1]
-		case Sub:
-			return v[0] - v[1]
-		case Mul:
-			return v[0] * v[1]
-		case Div:
-			return v[0] / v[1]
-		case Neg:
-			return -v[0]
-		case MulAdd:
-			return float64(v[0]*v[1]) + v[2]
-		case Clamp:
-			return min(max(v[0], v[1]), v[2])
-		case IfLess:
-			return map[bool]float64{true: v[2], false: v[3]}[v[0] < v[1]]
-		case Exp:
-			return quant.Exp(v[0])
-		case Tanh:
-			return quant.Tanh(v[0])
-		}
-		panic("function: a value cannot read " + e.Op)
-	})
+	return Evaluate(f.Value, map[*Expr]float64{X: x, Alpha: alpha, Beta: beta},
+		func(v float64) float64 { return v }, func(op Op, v []float64) float64 { return inFloat64[op](v) })
+}
+
+var inFloat64 = map[Op]func(v []float64) float64{
+	Add:    func(v []float64) float64 { return v[0] + v[1] },
+	Sub:    func(v []float64) float64 { return v[0] - v[1] },
+	Mul:    func(v []float64) float64 { return v[0] * v[1] },
+	Div:    func(v []float64) float64 { return v[0] / v[1] },
+	Neg:    func(v []float64) float64 { return -v[0] },
+	MulAdd: func(v []float64) float64 { return float64(v[0]*v[1]) + v[2] },
+	Clamp:  func(v []float64) float64 { return min(max(v[0], v[1]), v[2]) },
+	IfLess: func(v []float64) float64 { return map[bool]float64{true: v[2], false: v[3]}[v[0] < v[1]] },
+	Exp:    func(v []float64) float64 { return quant.Exp(v[0]) },
+	Tanh:   func(v []float64) float64 { return quant.Tanh(v[0]) },
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/fold"
+	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -99,15 +100,7 @@ func layer(lowered, n *graph.Node) error {
 
 // Transposed gives a transposed copy of a float matrix.
 func Transposed(matrix *graph.Tensor) *graph.Tensor {
-	const block = 16 // rows that fill a cache line of the result
-	rows, columns := matrix.Shape[0], matrix.Shape[1]
-	values := make([]float32, len(matrix.Floats))
-	for first := 0; first < rows; first += block {
-		for column := range columns {
-			for row := first; row < min(first+block, rows); row++ {
-				values[column*rows+row] = matrix.Floats[row*columns+column]
-			}
-		}
-	}
+	rows, columns, values := matrix.Shape[0], matrix.Shape[1], make([]float32, len(matrix.Floats))
+	kernels.ToKernelOrder(kernels.Conv{Out: rows, In: columns, Groups: 1}, values, matrix.Floats)
 	return &graph.Tensor{DType: matrix.DType, Shape: []int{columns, rows}, Floats: values}
 }

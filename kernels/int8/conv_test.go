@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -330,39 +329,13 @@ func TestPackRefusesABadLayer(t *testing.T) {
 func BenchmarkConv(b *testing.B) {
 	for _, isa := range kerneltest.ISAs(b) {
 		for _, c := range convtest.Benchmarks {
-			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case, false) })
-		}
-	}
-}
-
-// BenchmarkShareOfRegisterRate compares a whole layer, staging and requantization included, with
-// its exact inner loop on registers alone. Winograd takes fewer products, and so can pass 100%.
-func BenchmarkShareOfRegisterRate(b *testing.B) {
-	for _, isa := range kerneltest.ISAs(b) {
-		set := tiles.Sets[isa]
-		if set.RegisterLoop == nil {
-			continue
-		}
-		for _, form := range []string{"direct", "fastest"} {
-			b.Run(isa.String()+"/"+form, func(b *testing.B) {
-				rate := benchmarkConv(b, isa, convtest.Square(128, 128, 1, 3, 1, 28), form == "direct")
-				const steps = 1 << 17
-				k, best := set.Dense.Kernels[0], time.Hour
-				for range 50 {
-					start := time.Now()
-					set.RegisterLoop(steps)
-					best = min(best, time.Since(start))
-				}
-				limit := float64(k.Rows*k.Columns*set.Dense.Depth) * steps / float64(best.Nanoseconds())
-				b.ReportMetric(limit, "register-GMAC/s")
-				b.ReportMetric(100*rate/limit, "%")
-			})
+			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case) })
 		}
 	}
 }
 
 // benchmarkConv uses bell-shaped weights over the full range, as trained ones are, and inputs like a ReLU's.
-func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, mutable bool) float64 {
+func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case) {
 	r, team := rand.New(rand.NewPCG(1, 1)), kernels.NewTeam(1)
 	trial := drawConv(r, c)
 	l := trial.layer
@@ -373,7 +346,7 @@ func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, mutable bool)
 		trial.x[i] = uint8(min(max(r.NormFloat64()*55, 0), 255))
 	}
 	l.Input = quant.Params{Scale: 0.5, Hi: 255}
-	l.Zeros, l.Mutable, l.Nominal, l.Output = nil, mutable, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}
+	l.Zeros, l.Mutable, l.Nominal, l.Output = nil, false, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}
 	conv, err := Pack(isa, l)
 	require.NoError(b, err)
 	plan, err := conv.Plan(c.Batch, c.Spatial, 1)
@@ -384,5 +357,5 @@ func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, mutable bool)
 	for b.Loop() {
 		plan.Run(team, y, x)
 	}
-	return c.ReportRate(b)
+	c.ReportRate(b)
 }

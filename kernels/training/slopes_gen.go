@@ -35,10 +35,10 @@ func init() {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
 				v4 := float32(x * float32(0.33333334))
-				v6 := v4 + float32(0.5)
-				v8 := function.IfLess32(x, float32(3), v6, float32(1))
-				v10 := function.IfLess32(float32(-3), x, v8, float32(0))
-				dx[i] = dy[i] * v10
+				v5 := v4 + float32(0.5)
+				v6 := function.IfLess32(x, float32(3), v5, float32(1))
+				v7 := function.IfLess32(float32(-3), x, v6, float32(0))
+				dx[i] = dy[i] * v7
 			}
 		},
 		// sigmoid
@@ -46,9 +46,9 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v2 := float32(1) - y
-				v3 := float32(y * v2)
-				dx[i] = dy[i] * v3
+				v4 := float32(1) - y
+				v5 := float32(y * v4)
+				dx[i] = dy[i] * v5
 			}
 		},
 		// silu
@@ -56,14 +56,14 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v2 := -x
-				v3 := function.Exp32(v2)
-				v4 := v3 + float32(1)
-				v5 := float32(1) / v4
-				v7 := float32(1) - v5
-				v8 := float32(y * v7)
-				v9 := v5 + v8
-				dx[i] = dy[i] * v9
+				v4 := -x
+				v5 := function.Exp32(v4)
+				v6 := v5 + float32(1)
+				v7 := float32(1) / v6
+				v8 := float32(1) - v7
+				v9 := float32(y * v8)
+				v10 := v7 + v9
+				dx[i] = dy[i] * v10
 			}
 		},
 		// tanh
@@ -71,9 +71,9 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v2 := float32(y * y)
-				v3 := float32(1) - v2
-				dx[i] = dy[i] * v3
+				v4 := float32(y * y)
+				v5 := float32(1) - v4
+				dx[i] = dy[i] * v5
 			}
 		},
 		// exp

@@ -8,7 +8,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"flag"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -70,4 +73,14 @@ func verify(dir string) error {
 		}
 	}
 	return nil
+}
+
+// Main runs an example that takes only the -data flag.
+func Main(run func(ctx context.Context, w io.Writer, dataDir string) error) {
+	dataDir := flag.String("data", "", DataUsage)
+	flag.Parse()
+	log.SetFlags(0)
+	if err := run(context.Background(), os.Stdout, *dataDir); err != nil {
+		log.Fatal(err)
+	}
 }

@@ -13,62 +13,62 @@ func init() {
 		// leaky_relu
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v3 := float32(x * alpha)
-				v4 := function.IfLess32(x, float32(0), v3, x)
-				dst[i] = v4
+				v4 := float32(x * alpha)
+				v5 := function.IfLess32(x, float32(0), v4, x)
+				dst[i] = v5
 			}
 		},
 		// hard_sigmoid
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v2 := float32(x * alpha)
-				v4 := v2 + beta
-				v7 := function.Clamp32(v4, float32(0), float32(1))
-				dst[i] = v7
+				v4 := float32(x * alpha)
+				v5 := v4 + beta
+				v6 := function.Clamp32(v5, float32(0), float32(1))
+				dst[i] = v6
 			}
 		},
 		// hard_swish
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v2 := float32(x * float32(0.16666667))
-				v4 := v2 + float32(0.5)
-				v7 := function.Clamp32(v4, float32(0), float32(1))
-				v8 := float32(x * v7)
-				dst[i] = v8
+				v4 := float32(x * float32(0.16666667))
+				v5 := v4 + float32(0.5)
+				v6 := function.Clamp32(v5, float32(0), float32(1))
+				v7 := float32(x * v6)
+				dst[i] = v7
 			}
 		},
 		// sigmoid
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v2 := -x
-				v3 := function.Exp32(v2)
-				v4 := v3 + float32(1)
-				v5 := float32(1) / v4
-				dst[i] = v5
+				v4 := -x
+				v5 := function.Exp32(v4)
+				v6 := v5 + float32(1)
+				v7 := float32(1) / v6
+				dst[i] = v7
 			}
 		},
 		// silu
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v1 := -x
-				v2 := function.Exp32(v1)
-				v4 := v2 + float32(1)
-				v5 := x / v4
-				dst[i] = v5
+				v4 := -x
+				v5 := function.Exp32(v4)
+				v6 := v5 + float32(1)
+				v7 := x / v6
+				dst[i] = v7
 			}
 		},
 		// tanh
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v1 := function.Tanh32(x)
-				dst[i] = v1
+				v4 := function.Tanh32(x)
+				dst[i] = v4
 			}
 		},
 		// exp
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v1 := function.Exp32(x)
-				dst[i] = v1
+				v4 := function.Exp32(x)
+				dst[i] = v4
 			}
 		},
 	}}

@@ -168,9 +168,6 @@ type Set struct {
 	Dense, Depthwise *Family
 	// Stage turns codes into the Element of the integer families that do not read Bytes.
 	Stage func(dst, src *byte, count int)
-	// RegisterLoop, where a set has it, takes steps of the widest Dense kernel on registers alone.
-	// Benchmarks compare with its rate.
-	RegisterLoop func(steps int)
 	// Special lists families on Bytes that can beat Dense and Depthwise on some layers: those that are
 	// Short, have a Guard, or Slide. The fastest come first.
 	Special []*Family

@@ -13,6 +13,7 @@ import (
 // Element is ONNX's number for the type of a tensor's elements.
 type Element int32
 
+// The types that can be read.
 const (
 	F32  Element = 1
 	U8   Element = 2
@@ -51,8 +52,13 @@ func (e Element) String() string {
 	return fmt.Sprintf("type %d", int32(e))
 }
 
-func (e Element) IsFloat() bool  { return e == F32 || e == F16 || e == BF16 || e == F64 }
-func (e Element) IsCode() bool   { return e == U8 || e == U4 || e.IsSigned() }
+// IsFloat holds for floats of any width.
+func (e Element) IsFloat() bool { return e == F32 || e == F16 || e == BF16 || e == F64 }
+
+// IsCode holds for integers of at most 8 bits.
+func (e Element) IsCode() bool { return e == U8 || e == U4 || e.IsSigned() }
+
+// IsSigned holds for codes that can be negative.
 func (e Element) IsSigned() bool { return e == I8 || e == I4 }
 
 // Size gives the bytes of an element in an array, where all floats are float32, codes have a byte
@@ -78,6 +84,7 @@ type Array struct {
 	Scale, Zero *Array
 }
 
+// Len gives the number of elements.
 func (a *Array) Len() int { return len(a.Data) / a.Element.Size() }
 
 // At gives an element, or the code of one. A float64 is exact for every size and every code.
@@ -127,6 +134,7 @@ func (a *Array) Floats() []float32 {
 	return values
 }
 
+// Ints gives the elements as Narrow does.
 func (a *Array) Ints() []int {
 	values := make([]int, a.Len())
 	for i := range values {
@@ -143,6 +151,7 @@ func (a *Array) Equal(b *Array) bool {
 	return a.Scale == b.Scale && slices.Equal(a.Shape, b.Shape) && bytes.Equal(a.Data, b.Data)
 }
 
+// ArrayOf copies values into an array of a type.
 func ArrayOf[T int | int8 | int32 | uint8 | float32 | float64](e Element, values []T, shape ...int) *Array {
 	a := &Array{Element: e, Shape: shape, Data: make([]byte, len(values)*e.Size())}
 	for i, v := range values {
@@ -151,9 +160,14 @@ func ArrayOf[T int | int8 | int32 | uint8 | float32 | float64](e Element, values
 	return a
 }
 
-func IntVector(values ...int) *Array       { return ArrayOf(I64, values, len(values)) }
+// IntVector gives a list of int64.
+func IntVector(values ...int) *Array { return ArrayOf(I64, values, len(values)) }
+
+// FloatVector gives a list of float32.
 func FloatVector(values ...float32) *Array { return ArrayOf(F32, values, len(values)) }
-func Scalar(e Element, v float64) *Array   { return ArrayOf(e, []float64{v}) }
+
+// Scalar gives an array without axes.
+func Scalar(e Element, v float64) *Array { return ArrayOf(e, []float64{v}) }
 
 // Cursor walks a shape in row-major order, through an array with other strides.
 type Cursor struct {
@@ -161,10 +175,12 @@ type Cursor struct {
 	offset                   int
 }
 
+// NewCursor starts at an offset.
 func NewCursor(shape, strides []int, offset int) *Cursor {
 	return &Cursor{shape, strides, make([]int, len(shape)), offset}
 }
 
+// Next gives the present offset, and moves on.
 func (c *Cursor) Next() int {
 	offset := c.offset
 	for axis := len(c.shape) - 1; axis >= 0; axis-- {
@@ -178,6 +194,7 @@ func (c *Cursor) Next() int {
 	return offset
 }
 
+// Strides gives those of the row-major order.
 func (a *Array) Strides() []int {
 	strides := make([]int, len(a.Shape))
 	for axis := range strides {
@@ -213,11 +230,13 @@ func Broadcast(shapes ...[]int) ([]int, error) {
 	return result, nil
 }
 
+// Ones gives a list of that many.
 func Ones(count int) []int { return slices.Repeat([]int{1}, max(count, 0)) }
 
 // WithRank puts axes of size 1 in front of a shape until it has the given rank.
 func WithRank(shape []int, rank int) []int { return append(Ones(rank-len(shape)), shape...) }
 
+// Permuted gives the entries of a list in an order.
 func Permuted(list, order []int) []int {
 	result := make([]int, len(order))
 	for i, axis := range order {

@@ -19,8 +19,10 @@ const (
 // Budget is the number of bytes that constants may still take. Every new array is made through it.
 type Budget struct{ Left int64 }
 
+// Earn adds the share of bytes that were read.
 func (b *Budget) Earn(bytes int) { b.Left += growth * int64(bytes) }
 
+// Spend fails once the budget is used up.
 func (b *Budget) Spend(bytes int64) error {
 	if b.Left -= bytes; b.Left < 0 || bytes > math.MaxInt {
 		return fmt.Errorf("its constants need more than the limit of %d MiB plus %d times the size of the file",
@@ -41,6 +43,7 @@ func Count(shape []int) (int, error) {
 	return graph.Elements(shape), graph.CheckShape(filled)
 }
 
+// Array gives zeros.
 func (b *Budget) Array(e Element, shape []int) (*Array, error) {
 	n, err := Count(shape)
 	if err == nil {

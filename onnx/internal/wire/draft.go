@@ -33,8 +33,9 @@ func (e *Draft) Helper(name, op string, inputs []string, attributes ...*pb.Attri
 	return e.Emit(e.NodeNames.Claim(name+"."+op), op, inputs, attributes...)
 }
 
+// Initializer stores a constant, and gives its name.
 func (e *Draft) Initializer(name string, a *Array) string {
-	t := &pb.Tensor{Name: new(e.TensorNames.Claim(name)), Element: new(int32(a.Element)), Dims: Widen(a.Shape), Raw: a.Data}
+	t := &pb.Tensor{Name: new(e.TensorNames.Claim(name)), Element: new(int32(a.Element)), Dims: widen(a.Shape), Raw: a.Data}
 	if a.Element == I32 {
 		t.Raw = nil
 		for i := range a.Len() {
@@ -45,7 +46,7 @@ func (e *Draft) Initializer(name string, a *Array) string {
 	return t.GetName()
 }
 
-func Widen(list []int) []int64 {
+func widen(list []int) []int64 {
 	result := make([]int64, len(list))
 	for i, v := range list {
 		result[i] = int64(v)
@@ -53,18 +54,22 @@ func Widen(list []int) []int64 {
 	return result
 }
 
+// IntAttribute gives an attribute of one integer.
 func IntAttribute(name string, v int) *pb.Attribute {
 	return &pb.Attribute{Name: &name, Kind: pb.Attribute_INT.Enum(), Int: new(int64(v))}
 }
 
+// IntsAttribute gives one of a list.
 func IntsAttribute(name string, v []int) *pb.Attribute {
-	return &pb.Attribute{Name: &name, Kind: pb.Attribute_INTS.Enum(), Ints: Widen(v)}
+	return &pb.Attribute{Name: &name, Kind: pb.Attribute_INTS.Enum(), Ints: widen(v)}
 }
 
+// FloatAttribute gives one of a float.
 func FloatAttribute(name string, v float32) *pb.Attribute {
 	return &pb.Attribute{Name: &name, Kind: pb.Attribute_FLOAT.Enum(), Float: &v}
 }
 
+// TextAttribute gives one of a string.
 func TextAttribute(name, v string) *pb.Attribute {
 	return &pb.Attribute{Name: &name, Kind: pb.Attribute_STRING.Enum(), Text: []byte(v)}
 }

@@ -29,6 +29,7 @@ type Notes struct {
 	Affine map[string][2][]float32 `json:"affine,omitempty"`
 }
 
+// ReadMetadata tells our notes from the other entries.
 func ReadMetadata(model *pb.Model) (meta map[string]string, n Notes, err error) {
 	for _, entry := range model.GetMetadata() {
 		if entry.GetKey() == notesKey {
@@ -45,6 +46,7 @@ func ReadMetadata(model *pb.Model) (meta map[string]string, n Notes, err error) 
 	return meta, n, nil
 }
 
+// WriteMetadata undoes ReadMetadata.
 func WriteMetadata(meta map[string]string, n Notes) ([]*pb.Entry, error) {
 	text, err := json.Marshal(n)
 	entries := []*pb.Entry{{Key: new(notesKey), Value: new(string(text))}}

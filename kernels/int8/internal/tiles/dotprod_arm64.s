@@ -1662,38 +1662,6 @@ copyOutDone:
 	BLO tile
 	RET
 
-TEXT ·registerLoopDotProd(SB), NOSPLIT, $0-8
-	MOVD steps+0(FP), R3
-
-step:
-	WORD $0x4f81e008 // sdot v8.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e009 // sdot v9.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e00a // sdot v10.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e00b // sdot v11.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e00c // sdot v12.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e00d // sdot v13.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e00e // sdot v14.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e00f // sdot v15.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e010 // sdot v16.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e011 // sdot v17.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e012 // sdot v18.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e013 // sdot v19.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e014 // sdot v20.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e015 // sdot v21.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e016 // sdot v22.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e017 // sdot v23.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e018 // sdot v24.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e019 // sdot v25.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e01a // sdot v26.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e01b // sdot v27.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e01c // sdot v28.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e01d // sdot v29.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e01e // sdot v30.4s, v0.16b, v1.4b[0]
-	WORD $0x4f81e01f // sdot v31.4s, v0.16b, v1.4b[0]
-	SUBS $1, R3
-	BNE step
-	RET
-
 TEXT ·stageDotProd(SB), NOSPLIT, $0-24
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1

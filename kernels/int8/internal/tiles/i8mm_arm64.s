@@ -2041,38 +2041,6 @@ copyOutDone:
 	BLO tile
 	RET
 
-TEXT ·registerLoopI8MM(SB), NOSPLIT, $0-8
-	MOVD steps+0(FP), R3
-
-step:
-	WORD $0x4e81ac08 // usmmla v8.4s, v0.16b, v1.16b
-	WORD $0x4e81ac09 // usmmla v9.4s, v0.16b, v1.16b
-	WORD $0x4e81ac0a // usmmla v10.4s, v0.16b, v1.16b
-	WORD $0x4e81ac0b // usmmla v11.4s, v0.16b, v1.16b
-	WORD $0x4e81ac0c // usmmla v12.4s, v0.16b, v1.16b
-	WORD $0x4e81ac0d // usmmla v13.4s, v0.16b, v1.16b
-	WORD $0x4e81ac0e // usmmla v14.4s, v0.16b, v1.16b
-	WORD $0x4e81ac0f // usmmla v15.4s, v0.16b, v1.16b
-	WORD $0x4e81ac10 // usmmla v16.4s, v0.16b, v1.16b
-	WORD $0x4e81ac11 // usmmla v17.4s, v0.16b, v1.16b
-	WORD $0x4e81ac12 // usmmla v18.4s, v0.16b, v1.16b
-	WORD $0x4e81ac13 // usmmla v19.4s, v0.16b, v1.16b
-	WORD $0x4e81ac14 // usmmla v20.4s, v0.16b, v1.16b
-	WORD $0x4e81ac15 // usmmla v21.4s, v0.16b, v1.16b
-	WORD $0x4e81ac16 // usmmla v22.4s, v0.16b, v1.16b
-	WORD $0x4e81ac17 // usmmla v23.4s, v0.16b, v1.16b
-	WORD $0x4e81ac18 // usmmla v24.4s, v0.16b, v1.16b
-	WORD $0x4e81ac19 // usmmla v25.4s, v0.16b, v1.16b
-	WORD $0x4e81ac1a // usmmla v26.4s, v0.16b, v1.16b
-	WORD $0x4e81ac1b // usmmla v27.4s, v0.16b, v1.16b
-	WORD $0x4e81ac1c // usmmla v28.4s, v0.16b, v1.16b
-	WORD $0x4e81ac1d // usmmla v29.4s, v0.16b, v1.16b
-	WORD $0x4e81ac1e // usmmla v30.4s, v0.16b, v1.16b
-	WORD $0x4e81ac1f // usmmla v31.4s, v0.16b, v1.16b
-	SUBS $1, R3
-	BNE step
-	RET
-
 TEXT ·depthwiseI8MMTile4x16(SB), NOSPLIT, $256-8
 	MOVD c+0(FP), R0
 	MOVD Call_Pixels(R0), R1

@@ -2166,62 +2166,6 @@ copyOutDone:
 	BLO tile
 	RET
 
-TEXT ·registerLoopNEON(SB), NOSPLIT, $0-8
-	MOVD steps+0(FP), R3
-
-step:
-	WORD $0x0f412008 // smlal v8.4s, v0.4h, v1.h[0]
-	WORD $0x0f412009 // smlal v9.4s, v0.4h, v1.h[0]
-	WORD $0x0f41200a // smlal v10.4s, v0.4h, v1.h[0]
-	WORD $0x0f41200b // smlal v11.4s, v0.4h, v1.h[0]
-	WORD $0x0f41200c // smlal v12.4s, v0.4h, v1.h[0]
-	WORD $0x0f41200d // smlal v13.4s, v0.4h, v1.h[0]
-	WORD $0x0f41200e // smlal v14.4s, v0.4h, v1.h[0]
-	WORD $0x0f41200f // smlal v15.4s, v0.4h, v1.h[0]
-	WORD $0x0f412010 // smlal v16.4s, v0.4h, v1.h[0]
-	WORD $0x0f412011 // smlal v17.4s, v0.4h, v1.h[0]
-	WORD $0x0f412012 // smlal v18.4s, v0.4h, v1.h[0]
-	WORD $0x0f412013 // smlal v19.4s, v0.4h, v1.h[0]
-	WORD $0x0f412014 // smlal v20.4s, v0.4h, v1.h[0]
-	WORD $0x0f412015 // smlal v21.4s, v0.4h, v1.h[0]
-	WORD $0x0f412016 // smlal v22.4s, v0.4h, v1.h[0]
-	WORD $0x0f412017 // smlal v23.4s, v0.4h, v1.h[0]
-	WORD $0x0f412018 // smlal v24.4s, v0.4h, v1.h[0]
-	WORD $0x0f412019 // smlal v25.4s, v0.4h, v1.h[0]
-	WORD $0x0f41201a // smlal v26.4s, v0.4h, v1.h[0]
-	WORD $0x0f41201b // smlal v27.4s, v0.4h, v1.h[0]
-	WORD $0x0f41201c // smlal v28.4s, v0.4h, v1.h[0]
-	WORD $0x0f41201d // smlal v29.4s, v0.4h, v1.h[0]
-	WORD $0x0f41201e // smlal v30.4s, v0.4h, v1.h[0]
-	WORD $0x0f41201f // smlal v31.4s, v0.4h, v1.h[0]
-	WORD $0x4f412008 // smlal2 v8.4s, v0.8h, v1.h[0]
-	WORD $0x4f412009 // smlal2 v9.4s, v0.8h, v1.h[0]
-	WORD $0x4f41200a // smlal2 v10.4s, v0.8h, v1.h[0]
-	WORD $0x4f41200b // smlal2 v11.4s, v0.8h, v1.h[0]
-	WORD $0x4f41200c // smlal2 v12.4s, v0.8h, v1.h[0]
-	WORD $0x4f41200d // smlal2 v13.4s, v0.8h, v1.h[0]
-	WORD $0x4f41200e // smlal2 v14.4s, v0.8h, v1.h[0]
-	WORD $0x4f41200f // smlal2 v15.4s, v0.8h, v1.h[0]
-	WORD $0x4f412010 // smlal2 v16.4s, v0.8h, v1.h[0]
-	WORD $0x4f412011 // smlal2 v17.4s, v0.8h, v1.h[0]
-	WORD $0x4f412012 // smlal2 v18.4s, v0.8h, v1.h[0]
-	WORD $0x4f412013 // smlal2 v19.4s, v0.8h, v1.h[0]
-	WORD $0x4f412014 // smlal2 v20.4s, v0.8h, v1.h[0]
-	WORD $0x4f412015 // smlal2 v21.4s, v0.8h, v1.h[0]
-	WORD $0x4f412016 // smlal2 v22.4s, v0.8h, v1.h[0]
-	WORD $0x4f412017 // smlal2 v23.4s, v0.8h, v1.h[0]
-	WORD $0x4f412018 // smlal2 v24.4s, v0.8h, v1.h[0]
-	WORD $0x4f412019 // smlal2 v25.4s, v0.8h, v1.h[0]
-	WORD $0x4f41201a // smlal2 v26.4s, v0.8h, v1.h[0]
-	WORD $0x4f41201b // smlal2 v27.4s, v0.8h, v1.h[0]
-	WORD $0x4f41201c // smlal2 v28.4s, v0.8h, v1.h[0]
-	WORD $0x4f41201d // smlal2 v29.4s, v0.8h, v1.h[0]
-	WORD $0x4f41201e // smlal2 v30.4s, v0.8h, v1.h[0]
-	WORD $0x4f41201f // smlal2 v31.4s, v0.8h, v1.h[0]
-	SUBS $1, R3
-	BNE step
-	RET
-
 TEXT ·stageNEON(SB), NOSPLIT, $0-24
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1

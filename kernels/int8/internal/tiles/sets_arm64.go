@@ -11,15 +11,15 @@ import (
 // the CPU has it, Winograd gains nothing.
 func init() {
 	Sets[kernels.NEON] = &tile.Set{
-		Dense: &denseNEON, Depthwise: &depthwiseNEON, Stage: stageNEON, RegisterLoop: registerLoopNEON,
+		Dense: &denseNEON, Depthwise: &depthwiseNEON, Stage: stageNEON,
 		Special: []*tile.Family{&shortNEON}, Winograd: tile.Winograds(&denseNEON, winograd2NEON, winograd4NEON),
 	}
 	Sets[kernels.DotProd] = &tile.Set{
-		Dense: &denseDotProd, Depthwise: &depthwiseDotProd, Stage: stageDotProd, RegisterLoop: registerLoopDotProd,
+		Dense: &denseDotProd, Depthwise: &depthwiseDotProd, Stage: stageDotProd,
 		Special: []*tile.Family{&slide1DotProd, &slide2DotProd},
 	}
 	Sets[kernels.I8MM] = &tile.Set{
-		Dense: &denseI8MM, Depthwise: &depthwiseI8MM, RegisterLoop: registerLoopI8MM,
+		Dense: &denseI8MM, Depthwise: &depthwiseI8MM,
 		Special: []*tile.Family{&slide1I8MM, &slide2I8MM},
 	}
 }

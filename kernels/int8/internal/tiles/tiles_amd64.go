@@ -178,9 +178,6 @@ func winograd4AVX2OutputDown(t *Transform)
 func winograd4AVX2OutputAlong(t *Transform)
 
 //go:noescape
-func registerLoopAVX2(steps int)
-
-//go:noescape
 func widenAVX2(dst, src *byte, count int)
 
 var denseAVX512VNNI = tile.Family{
@@ -303,9 +300,6 @@ func winograd4AVX512VNNIOutputDown(t *Transform)
 //go:noescape
 func winograd4AVX512VNNIOutputAlong(t *Transform)
 
-//go:noescape
-func registerLoopAVX512VNNI(steps int)
-
 var denseAVXVNNI = tile.Family{
 	Name: "avxvnni/dense", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 64,
 	Kernels: []tile.Kernel{
@@ -369,6 +363,3 @@ var slide2AVXVNNI = tile.Family{
 
 //go:noescape
 func slide2AVXVNNITile1x16(c *Call)
-
-//go:noescape
-func registerLoopAVXVNNI(steps int)

@@ -37,9 +37,6 @@ func denseNEONTile6x16(c *Call)
 func denseNEONTile8x8(c *Call)
 
 //go:noescape
-func registerLoopNEON(steps int)
-
-//go:noescape
 func stageNEON(dst *byte, src *byte, count int)
 
 var depthwiseNEON = tile.Family{
@@ -126,9 +123,6 @@ func denseDotProdTile6x16(c *Call)
 func denseDotProdTile8x8(c *Call)
 
 //go:noescape
-func registerLoopDotProd(steps int)
-
-//go:noescape
 func stageDotProd(dst *byte, src *byte, count int)
 
 var depthwiseDotProd = tile.Family{
@@ -180,9 +174,6 @@ func denseI8MMTile6x16(c *Call)
 
 //go:noescape
 func denseI8MMTile8x12(c *Call)
-
-//go:noescape
-func registerLoopI8MM(steps int)
 
 var depthwiseI8MM = tile.Family{
 	Name: "i8mm/depthwise", Element: tile.Bytes, Depth: 4, Depthwise: true, PerCycle: 32,

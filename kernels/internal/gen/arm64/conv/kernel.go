@@ -200,22 +200,3 @@ func (k *kernel) addFrom(from asm.R, sums, free []int) {
 		k.Lanes(add, "4s", sum, sum, free[v])
 	}
 }
-
-// registerLoop emits the multiplications of a tile with no memory to wait for: the rate to compare with.
-func (k *kernel) registerLoop() {
-	k.function("registerLoop"+k.target, 0, "steps int")
-	k.Go("MOVD steps+0(FP), %s", step)
-	k.Label("step")
-	for _, product := range k.product {
-		for _, sum := range slices.Concat(k.sums...) {
-			if k.pairsRows() {
-				k.Word(product, sum, k.spare[0], k.spare[1])
-			} else {
-				k.Word(product, sum, k.spare[0], k.spare[1], 0)
-			}
-		}
-	}
-	k.Go("SUBS $1, %s", step)
-	k.Go("BNE step")
-	k.Go("RET")
-}

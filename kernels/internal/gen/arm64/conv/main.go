@@ -138,7 +138,6 @@ func assemble(p *tiles.Package, target string) ([]byte, error) {
 			o.family(family{l, 2})
 		}
 		if !f.depthwise && !f.short() && f.element != floats {
-			newKernel(o, f, f.shapes[0]).registerLoop()
 			o.stage(f)
 		}
 	}

@@ -43,17 +43,11 @@ func slopePass(f function.Function) vector.Pass {
 
 // inGo gives the statements of a formula, and the name of its result.
 func inGo(formula *function.Expr) (steps string, result any) {
-	known := map[*function.Expr]any{}
-	result = function.Evaluate(formula, known, func(e *function.Expr, args []any) any {
-		switch {
-		case e.Op == function.Constant:
-			return fmt.Sprintf("float32(%v)", float32(e.Number))
-		case len(args) == 0:
-			return e.Op
-		}
-		name := fmt.Sprint("v", len(known))
-		steps += name + " := " + fmt.Sprintf(string(e.Op), args...) + "\n"
-		return name
+	known := map[*function.Expr]any{function.X: "x", function.Y: "y", function.Alpha: "alpha", function.Beta: "beta"}
+	constant := func(v float64) any { return fmt.Sprintf("float32(%v)", float32(v)) }
+	result = function.Evaluate(formula, known, constant, func(op function.Op, args []any) any {
+		steps += fmt.Sprintf("v%d := ", len(known)) + fmt.Sprintf(string(op), args...) + "\n"
+		return fmt.Sprint("v", len(known))
 	})
 	return steps, result
 }
@@ -61,33 +55,20 @@ func inGo(formula *function.Expr) (steps string, result any) {
 type variables = map[*function.Expr]vector.Value
 
 func inVectors(b *vector.Builder, formula *function.Expr, known variables) vector.Value {
-	return function.Evaluate(formula, known, func(e *function.Expr, v []vector.Value) vector.Value {
-		switch e.Op {
-		case function.Constant:
-			return b.Const(float32(e.Number))
-		case function.Add:
-			return v[0].Add(v[1])
-		case function.Sub:
-			return v[0].Sub(v[1])
-		case function.Mul:
-			return v[0].Mul(v[1])
-		case function.Div:
-			return v[0].Div(v[1])
-		case function.Neg:
-			return v[0].Neg()
-		case function.MulAdd:
-			return v[0].MulAdd(v[1], v[2])
-		case function.Clamp:
-			return v[0].Clamp(v[1], v[2])
-		case function.IfLess:
-			return v[0].Less(v[1]).Select(v[2], v[3])
-		case function.Exp:
-			return exp(b, v[0])
-		case function.Tanh:
-			return tanh(b, v[0])
-		}
-		panic("this formula cannot read " + e.Op)
-	})
+	steps := map[function.Op]func(v []vector.Value) vector.Value{
+		function.Add:    func(v []vector.Value) vector.Value { return v[0].Add(v[1]) },
+		function.Sub:    func(v []vector.Value) vector.Value { return v[0].Sub(v[1]) },
+		function.Mul:    func(v []vector.Value) vector.Value { return v[0].Mul(v[1]) },
+		function.Div:    func(v []vector.Value) vector.Value { return v[0].Div(v[1]) },
+		function.Neg:    func(v []vector.Value) vector.Value { return v[0].Neg() },
+		function.MulAdd: func(v []vector.Value) vector.Value { return v[0].MulAdd(v[1], v[2]) },
+		function.Clamp:  func(v []vector.Value) vector.Value { return v[0].Clamp(v[1], v[2]) },
+		function.IfLess: func(v []vector.Value) vector.Value { return v[0].Less(v[1]).Select(v[2], v[3]) },
+		function.Exp:    func(v []vector.Value) vector.Value { return exp(b, v[0]) },
+		function.Tanh:   func(v []vector.Value) vector.Value { return tanh(b, v[0]) },
+	}
+	return function.Evaluate(formula, known,
+		func(v float64) vector.Value { return b.Const(float32(v)) }, func(op function.Op, v []vector.Value) vector.Value { return steps[op](v) })
 }
 
 // The rest follows package function's own Exp32 and Tanh32, step for step.

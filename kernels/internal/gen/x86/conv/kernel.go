@@ -412,24 +412,6 @@ func (k kernel) vexDotProduct(sum, x, w reg.Physical) {
 	k.Instruction(&ir.Instruction{Opcode: "BYTE", Operands: []operand.Op{operand.U8(0xc0 | d&7<<3 | m&7)}})
 }
 
-// registerLoop emits the multiplications of a tile with no memory to wait for: the rate to compare with.
-func (k kernel) registerLoop() {
-	k.Function("registerLoop" + k.name)
-	k.Attributes(attr.NOSPLIT)
-	k.SignatureExpr("func(steps int)")
-	k.Load(k.Param("steps"), step)
-	k.Label("step")
-	for row := range k.rows {
-		for v := range k.vectors {
-			k.multiplyAdd(k.sum(row, v), k.spare(k.vectors), k.spare(v), k.spare(k.vectors+1))
-		}
-	}
-	k.DECQ(step)
-	k.JNE(label("step"))
-	k.VZEROUPPER()
-	k.RET()
-}
-
 // widen emits the function that stages codes as words.
 func widen(c *build.Context) {
 	const width = 16

@@ -208,10 +208,6 @@ func assemble(p *tiles.Package, set string) ([]byte, error) {
 			}
 		}
 	}
-	if !p.Floats {
-		p.Function("registerLoop"+set, "steps int")
-		kernel{c, tables, own[0], own[0].shapes[0]}.registerLoop()
-	}
 	if !p.Floats && t == avx2 {
 		p.Function("widenAVX2", "dst, src *byte, count int")
 		widen(c)

@@ -1,0 +1,50 @@
+// Package gaps keeps track of the free parts of an arena.
+package gaps
+
+import (
+	"cmp"
+	"slices"
+)
+
+const cacheLine = 64
+
+// Span is the bytes from Start up to End. It counts in 64 bits, so that a sum past a limit is seen as one.
+type Span struct{ Start, End int64 }
+
+// Rounded gives a size in whole cache lines.
+func Rounded(bytes int) int64 { return (int64(bytes) + cacheLine - 1) &^ (cacheLine - 1) }
+
+// List holds free spans in order, none touching the next.
+type List []Span
+
+// Take gives the start of the tightest gap that holds so many bytes, if there is one.
+func (l *List) Take(bytes int) (start int64, found bool) {
+	size, best, gaps := Rounded(bytes), -1, *l
+	for i, g := range gaps {
+		if room := g.End - g.Start; room >= size && (best < 0 || room < gaps[best].End-gaps[best].Start) {
+			best = i
+		}
+	}
+	if best < 0 {
+		return 0, false
+	}
+	start = gaps[best].Start
+	if gaps[best].Start += size; gaps[best].Start == gaps[best].End {
+		*l = slices.Delete(gaps, best, best+1)
+	}
+	return start, true
+}
+
+// Release frees so many bytes, and joins them to the gaps beside them.
+func (l *List) Release(start int64, bytes int) {
+	freed, gaps := Span{start, start + Rounded(bytes)}, *l
+	first, _ := slices.BinarySearchFunc(gaps, start, func(g Span, at int64) int { return cmp.Compare(g.Start, at) })
+	end := first
+	if end < len(gaps) && gaps[end].Start == freed.End {
+		freed.End, end = gaps[end].End, end+1
+	}
+	if first > 0 && gaps[first-1].End == freed.Start {
+		freed.Start, first = gaps[first-1].Start, first-1
+	}
+	*l = slices.Replace(gaps, first, end, freed)
+}
