@@ -63,7 +63,7 @@ func (m *Model) Preprocess(img image.Image) (Tensor, error) {
 	if err := c.settings.Apply(values, img); err != nil {
 		return Tensor{}, err
 	}
-	return encode(inputs[0], shape, values), nil
+	return Tensor(inputs[0].Encode(shape, values)), nil
 }
 
 // Classify gives every class of an image, the likeliest first. It prepares the image as Preprocess
@@ -106,22 +106,4 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	}
 	slices.SortStableFunc(predictions, func(a, b Prediction) int { return cmp.Compare(b.Probability, a.Probability) })
 	return predictions, nil
-}
-
-// encode gives real values in the form that a port takes.
-func encode(port engine.Port, shape []int, values []float32) Tensor {
-	t := Tensor{Shape: shape}
-	switch port.Type {
-	case graph.U8:
-		for _, v := range values {
-			t.Uint8s = append(t.Uint8s, port.Codes.Quantize(v))
-		}
-	case graph.I8:
-		for _, v := range values {
-			t.Int8s = append(t.Int8s, int8(port.Codes.Quantize(v)^0x80))
-		}
-	default:
-		t.Floats = values
-	}
-	return t
 }

@@ -31,6 +31,24 @@ func (t *Tensor) AppendValues(dst []float32, codes *quant.Params) []float32 {
 	return dst
 }
 
+// Encode gives real values in the form that the port takes.
+func (p *Port) Encode(shape []int, values []float32) Tensor {
+	t := Tensor{Shape: shape}
+	switch p.Type {
+	case graph.U8:
+		for _, v := range values {
+			t.Uint8s = append(t.Uint8s, p.Codes.Quantize(v))
+		}
+	case graph.I8:
+		for _, v := range values {
+			t.Int8s = append(t.Int8s, int8(p.Codes.Quantize(v)^0x80))
+		}
+	default:
+		t.Floats = values
+	}
+	return t
+}
+
 func (t *Tensor) bytes(d graph.DType) []byte {
 	switch d {
 	case graph.U8:

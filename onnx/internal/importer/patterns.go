@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -93,70 +92,6 @@ func matchPixelShuffle(r *rewriter, n *graph.Node) *graph.Node {
 	}
 	return nil
 }
-
-// matchGate finds SiLU, hard-sigmoid and hard-swish in the arithmetic that exporters spell them as.
-func matchGate(r *rewriter, n *graph.Node) *graph.Node {
-	apply := func(operation graph.Op, x *graph.Node, attrs graph.Attrs) *graph.Node {
-		return r.add(&graph.Node{Name: n.Name, Op: operation, Attrs: attrs, Inputs: []*graph.Node{x}})
-	}
-	isSigmoid := func(gate, x *graph.Node) bool { return gate.Op == graph.Sigmoid && gate.Inputs[0] == x }
-	isHardSigmoid := func(gate, x *graph.Node) bool {
-		return gate.Op == graph.HardSigmoid && gate.Inputs[0] == x && near(gate.Alpha, 1.0/6) && gate.Beta == 0.5
-	}
-	if x := gated(n, isSigmoid); x != nil {
-		return apply(graph.SiLU, x, graph.Attrs{})
-	}
-	if r.notes.Version > 0 { // we export the others as operators of their own
-		return nil
-	}
-	if x := gated(n, isHardSigmoid); x != nil {
-		return apply(graph.HardSwish, x, graph.Attrs{})
-	}
-	sixfold := r.withNumber(n, graph.Div, 6)
-	if sixfold == nil {
-		if sixfold = r.withNumber(n, graph.Mul, 1.0/6); sixfold == nil {
-			return nil
-		}
-	}
-	if x := r.rampOperand(sixfold); x != nil {
-		return apply(graph.HardSigmoid, x, graph.Attrs{Alpha: 1.0 / 6, Beta: 0.5})
-	}
-	if x := gated(sixfold, func(gate, x *graph.Node) bool { return r.rampOperand(gate) == x }); x != nil {
-		return apply(graph.HardSwish, x, graph.Attrs{})
-	}
-	return nil
-}
-
-// gated gives x if n is the product of x and a gate of x.
-func gated(n *graph.Node, isGate func(gate, x *graph.Node) bool) *graph.Node {
-	if n.Op == graph.Mul {
-		for i, x := range n.Inputs {
-			if isGate(n.Inputs[1-i], x) {
-				return x
-			}
-		}
-	}
-	return nil
-}
-
-// rampOperand gives x if n is relu6(x + 3).
-func (r *rewriter) rampOperand(n *graph.Node) *graph.Node {
-	if n.Op != graph.Clip || *n.Clip != *graph.ReLU6() {
-		return nil
-	}
-	return r.withNumber(n.Inputs[0], graph.Add, 3)
-}
-
-// withNumber gives x if n is an operation on x and a number.
-func (r *rewriter) withNumber(n *graph.Node, operation graph.Op, number float32) *graph.Node {
-	if x, a := r.withConstant(n); n.Op == operation && a != nil && a.Len() == 1 && near(a.Floats()[0], number) {
-		return x
-	}
-	return nil
-}
-
-// near allows for a few roundings to float32.
-func near(a, b float32) bool { return math.Abs(float64(a)-float64(b)) <= 0x1p-21*math.Abs(float64(b)) }
 
 // absorbBias makes an Add of a constant per channel the bias of the layer before it.
 func absorbBias(r *rewriter, n *graph.Node) *graph.Node {

@@ -171,3 +171,6 @@ func negate(row []int8, zero *int8) {
 	}
 	*zero = shift - *zero
 }
+
+// near allows for a few roundings to float32.
+func near(a, b float32) bool { return math.Abs(float64(a)-float64(b)) <= 0x1p-21*math.Abs(float64(b)) }

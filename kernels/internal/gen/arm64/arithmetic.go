@@ -10,22 +10,19 @@ type instruction struct{ mnemonic, arrangement string }
 // instructions holds the operations that are one instruction, by the kind of their operands. For a
 // choice it is the comparison, of b with a.
 var instructions = map[vector.Op]map[vector.Kind]instruction{
-	vector.OpAdd:      {vector.Floats: {"fadd", "4s"}, vector.Ints: {"add", "4s"}},
-	vector.OpSub:      {vector.Floats: {"fsub", "4s"}, vector.Ints: {"sub", "4s"}},
-	vector.OpMul:      {vector.Floats: {"fmul", "4s"}, vector.Ints: {"mul", "4s"}},
-	vector.OpDiv:      {vector.Floats: {"fdiv", "4s"}},
-	vector.OpSqrt:     {vector.Floats: {"fsqrt", "4s"}},
-	vector.OpMax:      {vector.Ints: {"smax", "4s"}, vector.Bytes: {"umax", "16b"}},
-	vector.OpMin:      {vector.Ints: {"smin", "4s"}, vector.Bytes: {"umin", "16b"}},
-	vector.OpRound:    {vector.Floats: {"frintn", "4s"}},
-	vector.OpToInt:    {vector.Floats: {"fcvtns", "4s"}},
-	vector.OpToFloat:  {vector.Ints: {"scvtf", "4s"}},
-	vector.OpAnd:      {vector.Ints: {"and", "16b"}},
-	vector.OpOr:       {vector.Ints: {"orr", "16b"}},
-	vector.OpXor:      {vector.Ints: {"eor", "16b"}},
-	vector.OpIfLess:   {vector.Floats: {"fcmgt", "4s"}, vector.Ints: {"cmgt", "4s"}},
-	vector.OpIfEqual:  {vector.Floats: {"fcmeq", "4s"}, vector.Ints: {"cmeq", "4s"}},
-	vector.OpIfAtMost: {vector.Floats: {"fcmge", "4s"}},
+	vector.OpAdd:     {vector.Floats: {"fadd", "4s"}, vector.Ints: {"add", "4s"}},
+	vector.OpSub:     {vector.Floats: {"fsub", "4s"}, vector.Ints: {"sub", "4s"}},
+	vector.OpMul:     {vector.Floats: {"fmul", "4s"}, vector.Ints: {"mul", "4s"}},
+	vector.OpDiv:     {vector.Floats: {"fdiv", "4s"}},
+	vector.OpSqrt:    {vector.Floats: {"fsqrt", "4s"}},
+	vector.OpMax:     {vector.Ints: {"smax", "4s"}, vector.Bytes: {"umax", "16b"}},
+	vector.OpToInt:   {vector.Floats: {"fcvtns", "4s"}},
+	vector.OpToFloat: {vector.Ints: {"scvtf", "4s"}},
+	vector.OpAnd:     {vector.Ints: {"and", "16b"}},
+	vector.OpOr:      {vector.Ints: {"orr", "16b"}},
+	vector.OpXor:     {vector.Ints: {"eor", "16b"}},
+	vector.OpIfLess:  {vector.Floats: {"fcmgt", "4s"}, vector.Ints: {"cmgt", "4s"}},
+	vector.OpIfEqual: {vector.Floats: {"fcmeq", "4s"}, vector.Ints: {"cmeq", "4s"}},
 }
 
 func (f *function) arithmetic(in vector.Instr) {

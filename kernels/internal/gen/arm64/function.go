@@ -52,7 +52,6 @@ var spellings = map[vector.Op]func(*function, vector.Instr){
 		f.Go("ADD $%d, %s, %s", in.Imm, scalar(in.Args[0]), scalar(in.Dst))
 	},
 	vector.OpAddInt:      onScalars("ADD"),
-	vector.OpSubInt:      onScalars("SUB"),
 	vector.OpMulInt:      onScalars("MUL"),
 	vector.OpLabel:       func(f *function, in vector.Instr) { f.Label("%s", f.label(in.Imm)) },
 	vector.OpJumpLess:    jump("BLT"),
@@ -81,7 +80,6 @@ var spellings = map[vector.Op]func(*function, vector.Instr){
 	vector.OpShiftRight: shift("sshr vD.4s, vN.4s, #R"),
 	vector.OpIfLess:     (*function).choose,
 	vector.OpIfEqual:    (*function).choose,
-	vector.OpIfAtMost:   (*function).choose,
 }
 
 func scalar(r vector.Reg) asm.R { return scalars[r.N] }

@@ -30,7 +30,7 @@ func main() {
 	flag.Parse()
 	log.SetFlags(0)
 	backend := vector.Backend{Arch: "arm64", Targets: []vector.Target{neon}, Assemble: assemble}
-	if err := passes.Generate(*root, backend, flag.Args()); err != nil {
+	if err := passes.Generate(*root, backend); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// What the generated code computes is tested where it runs: in the kernels, and in package probe.
+// What the generated code computes is tested where it runs, in the kernels.
 
 var small = Target{Name: "Small", Lanes: 4, Vectors: 8, Scalars: 4}
 

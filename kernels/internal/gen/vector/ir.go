@@ -105,7 +105,6 @@ const (
 	OpAddress     Op = "address"       // the address of Mem
 	OpAddImm      Op = "add-imm"       // a + Imm
 	OpAddInt      Op = "add-int"       // a + b
-	OpSubInt      Op = "sub-int"       // a − b
 	OpMulInt      Op = "mul-int"       // a·b
 	OpLabel       Op = "label"         // marks a place
 	OpJumpLess    Op = "jump-less"     // if a < b
@@ -143,8 +142,7 @@ const (
 	OpSqrt       Op = "sqrt"        // Floats
 	OpMulAdd     Op = "mul-add"     // a·b + c, rounded once
 	OpMax        Op = "max"         // a if a > b, else b, even for NaN and zeros; any kind
-	OpMin        Op = "min"         // a if a < b, else b, likewise
-	OpRound      Op = "round"       // Floats to the nearest whole Floats
+	OpMin        Op = "min"         // a if a < b, else b, likewise; Floats
 	OpToInt      Op = "to-int"      // Floats to the nearest Ints; anything if out of range
 	OpToFloat    Op = "to-float"    // Ints to Floats
 	OpAnd        Op = "and"         // Ints
@@ -153,9 +151,8 @@ const (
 	OpShiftLeft  Op = "shift-left"  // Ints, by Imm
 	OpShiftRight Op = "shift-right" // Ints, by Imm, keeping the sign
 	// These compare a and b, and give c where that holds and d elsewhere. NaN satisfies none.
-	OpIfLess   Op = "if-less"    // Floats, Ints
-	OpIfEqual  Op = "if-equal"   // Floats, Ints
-	OpIfAtMost Op = "if-at-most" // Floats
+	OpIfLess  Op = "if-less"  // Floats, Ints
+	OpIfEqual Op = "if-equal" // Floats, Ints
 )
 
 // reads lists the registers that an instruction reads.

@@ -51,9 +51,6 @@ func (i Int) Add(j Int) Int {
 	return i.b.scalar(OpAddInt, 0, i, j)
 }
 
-// Sub gives i − j.
-func (i Int) Sub(j Int) Int { return i.b.scalar(OpSubInt, 0, i, j) }
-
 // Mul gives i·j.
 func (i Int) Mul(j Int) Int { return i.b.scalar(OpMulInt, 0, i, j) }
 

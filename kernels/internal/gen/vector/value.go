@@ -54,11 +54,11 @@ func (v Value) Keep() Value {
 // operandKinds lists the kinds that each operation takes.
 var operandKinds = map[Op][]Kind{
 	OpAdd: {Floats, Ints}, OpSub: {Floats, Ints}, OpMul: {Floats, Ints},
-	OpDiv: {Floats}, OpSqrt: {Floats}, OpMulAdd: {Floats}, OpRound: {Floats},
-	OpMax: {Floats, Ints, Bytes}, OpMin: {Floats, Ints, Bytes},
+	OpDiv: {Floats}, OpSqrt: {Floats}, OpMulAdd: {Floats},
+	OpMax: {Floats, Ints, Bytes}, OpMin: {Floats},
 	OpToInt: {Floats}, OpToFloat: {Ints},
 	OpAnd: {Ints}, OpOr: {Ints}, OpXor: {Ints}, OpShiftLeft: {Ints}, OpShiftRight: {Ints},
-	OpIfLess: {Floats, Ints}, OpIfEqual: {Floats, Ints}, OpIfAtMost: {Floats},
+	OpIfLess: {Floats, Ints}, OpIfEqual: {Floats, Ints},
 	OpLookup: {Bytes},
 }
 
@@ -119,9 +119,6 @@ func (v Value) Min(w Value) Value { return v.with(OpMin, w) }
 // Clamp bounds v, and lets NaN through.
 func (v Value) Clamp(lo, hi Value) Value { return hi.Min(lo.Max(v)) }
 
-// Round rounds Floats half to even.
-func (v Value) Round() Value { return v.with(OpRound) }
-
 // ToInt rounds Floats half to even, into Ints. They must fit.
 func (v Value) ToInt() Value { return v.b.apply(OpToInt, Ints, 0, v) }
 
@@ -155,7 +152,7 @@ func (v Value) Abs() Value { return v.As(Ints).And(v.b.ConstInt(math.MaxInt32)).
 // Neg gives −v of Floats.
 func (v Value) Neg() Value { return v.As(Ints).Xor(v.b.ConstInt(math.MinInt32)).As(Floats) }
 
-// Cond is a comparison of Floats or Ints, lane by lane. As in Go, NaN satisfies only NotEqual.
+// Cond is a comparison of Floats or Ints, lane by lane. NaN is neither less nor greater.
 type Cond struct {
 	op      Op
 	x, y    Value
@@ -168,31 +165,11 @@ func (v Value) Less(w Value) Cond { return Cond{op: OpIfLess, x: v, y: w} }
 // Greater is v > w.
 func (v Value) Greater(w Value) Cond { return w.Less(v) }
 
-// AtMost is v ≤ w.
-func (v Value) AtMost(w Value) Cond {
-	if v.kind == Ints {
-		return w.Less(v).Not()
-	}
-	return Cond{op: OpIfAtMost, x: v, y: w}
-}
-
-// AtLeast is v ≥ w.
-func (v Value) AtLeast(w Value) Cond { return w.AtMost(v) }
-
 // Equal is v == w.
 func (v Value) Equal(w Value) Cond { return Cond{op: OpIfEqual, x: v, y: w} }
 
-// NotEqual is v != w.
-func (v Value) NotEqual(w Value) Cond { return v.Equal(w).Not() }
-
 // IsNaN is v != v.
-func (v Value) IsNaN() Cond { return v.NotEqual(v) }
-
-// Not gives the opposite condition.
-func (c Cond) Not() Cond {
-	c.negated = !c.negated
-	return c
-}
+func (v Value) IsNaN() Cond { return Cond{OpIfEqual, v, v, true} }
 
 // Select gives then where c holds, and otherwise elsewhere.
 func (c Cond) Select(then, otherwise Value) Value {

@@ -18,8 +18,7 @@ var mnemonics = map[vector.Op]map[vector.Kind]string{
 	vector.OpDiv:        {vector.Floats: "VDIVPS"},
 	vector.OpSqrt:       {vector.Floats: "VSQRTPS"},
 	vector.OpMax:        {vector.Floats: "VMAXPS", vector.Ints: "VPMAXSD", vector.Bytes: "VPMAXUB"},
-	vector.OpMin:        {vector.Floats: "VMINPS", vector.Ints: "VPMINSD", vector.Bytes: "VPMINUB"},
-	vector.OpRound:      {vector.Floats: "VROUNDPS"},
+	vector.OpMin:        {vector.Floats: "VMINPS"},
 	vector.OpToInt:      {vector.Floats: "VCVTPS2DQ"},
 	vector.OpToFloat:    {vector.Ints: "VCVTDQ2PS"},
 	vector.OpAnd:        {vector.Ints: "VPAND"},
@@ -30,7 +29,7 @@ var mnemonics = map[vector.Op]map[vector.Kind]string{
 }
 
 // renamed holds the instructions that AVX-512 calls otherwise.
-var renamed = map[string]string{"VROUNDPS": "VRNDSCALEPS", "VPAND": "VPANDD", "VPOR": "VPORD", "VPXOR": "VPXORD"}
+var renamed = map[string]string{"VPAND": "VPANDD", "VPOR": "VPORD", "VPXOR": "VPXORD"}
 
 func (f *function) arithmetic(in vector.Instr) {
 	mnemonic := mnemonics[in.Op][in.Kind]
@@ -38,8 +37,7 @@ func (f *function) arithmetic(in vector.Instr) {
 		mnemonic = other
 	}
 	var operands []operand.Op
-	// The immediate 0 asks for rounding to nearest.
-	if in.Op == vector.OpRound || in.Op == vector.OpShiftLeft || in.Op == vector.OpShiftRight {
+	if in.Op == vector.OpShiftLeft || in.Op == vector.OpShiftRight {
 		operands = append(operands, operand.U8(in.Imm))
 	}
 	for _, r := range slices.Backward(in.Args) {
@@ -64,7 +62,7 @@ func (f *function) mulAdd(in vector.Instr) {
 }
 
 // predicates holds the immediates of VCMPPS.
-var predicates = map[vector.Op]operand.U8{vector.OpIfEqual: 0, vector.OpIfLess: 1, vector.OpIfAtMost: 2}
+var predicates = map[vector.Op]operand.U8{vector.OpIfEqual: 0, vector.OpIfLess: 1}
 
 func (f *function) choose(in vector.Instr) {
 	a, b, then, otherwise := f.reg(in.Args[0]), f.reg(in.Args[1]), f.reg(in.Args[2]), f.reg(in.Args[3])

@@ -56,7 +56,6 @@ var spellings = map[vector.Op]func(*function, vector.Instr){
 	vector.OpAddInt: func(f *function, in vector.Instr) {
 		f.emit("LEAQ", operand.Mem{Base: f.reg(in.Args[0]), Index: f.reg(in.Args[1]), Scale: 1}, f.reg(in.Dst))
 	},
-	vector.OpSubInt:      func(f *function, in vector.Instr) { f.inPlace("SUBQ", in) },
 	vector.OpMulInt:      func(f *function, in vector.Instr) { f.inPlace("IMULQ", in) },
 	vector.OpLabel:       func(f *function, in vector.Instr) { f.ctx.Label(string(f.label(in.Imm))) },
 	vector.OpJumpLess:    func(f *function, in vector.Instr) { f.jump("JLT", in) },
@@ -77,10 +76,9 @@ var spellings = map[vector.Op]func(*function, vector.Instr){
 	vector.OpLookup:    (*function).lookup,
 	vector.OpTranspose: (*function).transpose,
 
-	vector.OpMulAdd:   (*function).mulAdd,
-	vector.OpIfLess:   (*function).choose,
-	vector.OpIfEqual:  (*function).choose,
-	vector.OpIfAtMost: (*function).choose,
+	vector.OpMulAdd:  (*function).mulAdd,
+	vector.OpIfLess:  (*function).choose,
+	vector.OpIfEqual: (*function).choose,
 }
 
 // emit adds an instruction by its mnemonic, which lets tables hold them. avo checks the operands.

@@ -42,7 +42,7 @@ func main() {
 	flag.Parse()
 	log.SetFlags(0)
 	backend := vector.Backend{Arch: "amd64", Targets: []vector.Target{avx2, avx512}, Assemble: assemble}
-	if err := passes.Generate(*root, backend, flag.Args()); err != nil {
+	if err := passes.Generate(*root, backend); err != nil {
 		log.Fatal(err)
 	}
 }

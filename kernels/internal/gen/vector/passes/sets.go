@@ -2,8 +2,6 @@
 package passes
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/kernels/internal/gen/vector"
@@ -12,23 +10,14 @@ import (
 var sets = []vector.Set{
 	codeSet,
 	floatSet,
-	probeSet,
 	trainingSet,
 	functionSet("kernels/internal/pass", "Functions", valuePass),
 	functionSet("kernels/training", "Slopes", slopePass),
 }
 
-// Generate writes the files of the named sets, or of all if there are no names.
-func Generate(root string, backend vector.Backend, names []string) error {
-	for _, name := range names {
-		if !slices.ContainsFunc(sets, func(s vector.Set) bool { return s.Name == name }) {
-			return fmt.Errorf("no set of passes is named %q", name)
-		}
-	}
+// Generate writes the files of every set.
+func Generate(root string, backend vector.Backend) error {
 	for _, set := range sets {
-		if len(names) > 0 && !slices.Contains(names, set.Name) {
-			continue
-		}
 		if err := vector.Generate(root, set, backend); err != nil {
 			return err
 		}
