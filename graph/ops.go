@@ -69,6 +69,10 @@ const (
 	SiLU        Op = "silu"
 	Tanh        Op = "tanh"
 	Exp         Op = "exp"
+	Erf         Op = "erf"
+	// GELU is x·(1 + erf(x/√2))/2, and GELUTanh its approximation by a hyperbolic tangent.
+	GELU     Op = "gelu"
+	GELUTanh Op = "gelu_tanh"
 	// Lookup maps codes through its second operand, a Param of 256 uint8 codes.
 	Lookup Op = "lookup"
 	// Dropout zeroes the share Alpha of its values in training. Convert removes it.

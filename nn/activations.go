@@ -51,6 +51,12 @@ func Sigmoid() *Layer { return newLayer(graph.Sigmoid, graph.Attrs{}) }
 // SiLU gives x · Sigmoid(x).
 func SiLU() *Layer { return newLayer(graph.SiLU, graph.Attrs{}) }
 
+// GELU gives x·Φ(x), where Φ is the integral of the normal distribution.
+func GELU() *Layer { return newLayer(graph.GELU, graph.Attrs{}) }
+
+// GELUTanh is PyTorch's GELU(approximate="tanh").
+func GELUTanh() *Layer { return newLayer(graph.GELUTanh, graph.Attrs{}) }
+
 // Tanh gives the hyperbolic tangent.
 func Tanh() *Layer { return newLayer(graph.Tanh, graph.Attrs{}) }
 

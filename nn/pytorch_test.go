@@ -128,6 +128,8 @@ func recordedCases() map[string]nn.Module {
 		"hard_sigmoid":        widened(nn.HardSigmoid()),
 		"hard_swish":          widened(nn.HardSwish()),
 		"sigmoid":             widened(nn.Sigmoid()),
+		"gelu":                widened(nn.GELU()),
+		"gelu_tanh":           widened(nn.GELUTanh()),
 		"silu":                widened(nn.SiLU()),
 		"tanh":                widened(nn.Tanh()),
 		"exp":                 nn.Exp(),

@@ -74,6 +74,7 @@ func TestPatternsBecomeOperations(t *testing.T) {
 		"linear* linear* dequantize softmax quantize dequantize"
 	for name, want := range map[string]string{
 		"float/channels_last":              "transpose conv relu conv relu add concat global_avg_pool",
+		"float/pytorch_gelus":              "gelu gelu_tanh",
 		"float/pointwise":                  "silu hard_swish hard_swish hard_sigmoid tanh",
 		"quantized/qdq_signed":             branches,
 		"quantized/qlinear_signed":         branches,
@@ -165,13 +166,13 @@ func TestSizesThatNoOperationCanFollowNeedAShape(t *testing.T) {
 func TestAllUnsupportedOperatorsAreListed(t *testing.T) {
 	d := newDraft(wire.F32, 1, 2)
 	d.op("Sqrt", d.store(wire.Scalar(wire.F32, 4))) // supported, being constant
-	y := d.op("Mine", d.op("Erf", d.op("Sqrt", d.op("Relu", d.op("Erf", "x")))))
+	y := d.op("Mine", d.op("Det", d.op("Sqrt", d.op("Relu", d.op("Det", "x")))))
 	d.Model.Nodes[len(d.Model.Nodes)-1].Domain = new("org.example")
 	_, err := Decode(d.bytes(t, y))
 	unsupported, ok := errors.AsType[*UnsupportedError](err)
 	require.True(t, ok, err)
-	assert.Equal(t, map[string][]string{"Erf": {"Erf", "Erf@2"}, "Sqrt": {"Sqrt@2"}, "org.example.Mine": {"Mine"}}, unsupported.Nodes)
-	require.ErrorContains(t, err, "Erf in Erf, Erf@2")
+	assert.Equal(t, map[string][]string{"Det": {"Det", "Det@2"}, "Sqrt": {"Sqrt@2"}, "org.example.Mine": {"Mine"}}, unsupported.Nodes)
+	require.ErrorContains(t, err, "Det in Det, Det@2")
 }
 
 func TestTensorsInEveryEncoding(t *testing.T) {

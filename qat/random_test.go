@@ -109,7 +109,7 @@ var steps = map[string]func(d drawer) step{
 	"prelu": func(d drawer) step { return step{Layer: nn.PReLU(oneOf(d, "slopes", 1, d.channels))} },
 	"activation": func(d drawer) step {
 		leaky := func() *nn.Layer { return nn.LeakyReLU(0.1) }
-		return step{Layer: oneOf(d, "function", nn.ReLU, nn.ReLU6, leaky, nn.HardSwish, nn.HardSigmoid, nn.Sigmoid, nn.SiLU, nn.Tanh)()}
+		return step{Layer: oneOf(d, "function", nn.ReLU, nn.ReLU6, leaky, nn.HardSwish, nn.HardSigmoid, nn.Sigmoid, nn.SiLU, nn.Tanh, nn.GELU, nn.GELUTanh)()}
 	},
 	"down and up": func(d drawer) step { return step{Layer: nn.Sequential(d.halve(), d.double())} },
 	"shift": func(d drawer) step {

@@ -91,6 +91,7 @@ def elementwise() -> list[Record]:
     x: Shape = (2, 3, 2, 2)
     unary: dict[str, Callable[[Tensor], Tensor]] = {
         "hard_swish": F.hardswish, "sigmoid": torch.sigmoid, "silu": F.silu, "tanh": torch.tanh, "exp": torch.exp,
+        "erf": torch.erf, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     }
     binary: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
     pairs: list[tuple[Shape, Shape]] = [(x, x), (x, (2, 3, 1, 1)), ((2, 1, 2, 2), (3, 1, 2)), ((1,), (2, 3))]

@@ -97,7 +97,7 @@ func growChannelwise(b *builder, x *graph.Node, shape []int) *graph.Node {
 func growFunction(b *builder, x *graph.Node, shape []int) *graph.Node {
 	switch {
 	case x.Codes == nil:
-		op := pick(b, graph.Clip, graph.LeakyReLU, graph.HardSigmoid, graph.HardSwish, graph.Sigmoid, graph.SiLU, graph.Tanh,
+		op := pick(b, graph.Clip, graph.LeakyReLU, graph.HardSigmoid, graph.HardSwish, graph.Sigmoid, graph.SiLU, graph.Tanh, graph.Erf, graph.GELU, graph.GELUTanh,
 			graph.Exp, graph.Softmax, graph.LogSoftmax)
 		attrs := graph.Attrs{Alpha: 0.2, Beta: 0.5, Axis: b.axis(shape)}
 		if op == graph.Clip || op == graph.Exp {

@@ -5,7 +5,10 @@
 // its ONNX operator.
 package function
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Function is one row.
 type Function struct {
@@ -36,7 +39,30 @@ var (
 	zero, half, one = number(0), number(0.5), number(1)
 
 	sigmoid = one.over(exp(X.neg()).plus(one))
+
+	// These give the logit of the normal distribution's integral, divided by x, as polynomials of x².
+	// The first is a minimax fit, with which that integral errs by less than 10⁻⁷.
+	normalLogit = []float64{3.50376506e-09, -2.62661956e-07, 7.87887802e-06, -1.10115565e-04, -6.72197057e-05, 0.0726693869, 1.59576845}
+	tanhLogit   = []float64{4 * density * 0.044715, 4 * density}
+	tanhGate    = one.over(odds(X, tanhLogit))
 )
+
+// density is that of the normal distribution at 0.
+const density = 1 / (math.Sqrt2 * math.SqrtPi)
+
+// polynomial takes the coefficients of powers of x², the highest first.
+func polynomial(x *Expr, coefficients ...float64) *Expr {
+	square, sum := x.times(x), number(coefficients[0])
+	for _, c := range coefficients[1:] {
+		sum = step(MulAdd, sum, square, number(c))
+	}
+	return sum
+}
+
+// odds is the reciprocal of the sigmoid of x times a polynomial.
+func odds(x *Expr, logit []float64) *Expr {
+	return exp(x.times(polynomial(x, logit...)).neg()).plus(one)
+}
 
 // All lists the functions.
 var All = []Function{
@@ -61,6 +87,15 @@ var All = []Function{
 	{"exp", Operator{Name: "Exp", Opset: 6}, false,
 		exp(X),
 		Y},
+	{"erf", Operator{Name: "Erf", Opset: 9}, false,
+		tanh(X.times(number(1 / math.Sqrt2)).times(polynomial(X.times(number(math.Sqrt2)), normalLogit...))),
+		exp(X.times(X).neg()).times(number(2 / math.SqrtPi))},
+	{"gelu", Operator{Name: "Gelu", Opset: 20, Variant: [2]string{"approximate", "none"}}, false,
+		X.over(odds(X, normalLogit)),
+		one.over(odds(X, normalLogit)).plus(X.times(number(density)).times(exp(X.times(X).times(number(-0.5)))))},
+	{"gelu_tanh", Operator{Name: "Gelu", Opset: 20, Variant: [2]string{"approximate", "tanh"}}, false,
+		X.over(odds(X, tanhLogit)),
+		tanhGate.plus(Y.times(one.minus(tanhGate)).times(polynomial(X, 3*tanhLogit[0], tanhLogit[1])))},
 }
 
 // Index gives the place in All, and in the tables of kernels, of the function with that name, or -1.

@@ -256,3 +256,16 @@ func BenchmarkPasses(b *testing.B) {
 		}
 	}
 }
+
+func TestGELUAndErfErrByLessThanAMillionth(t *testing.T) {
+	x, dst := make([]float32, 4001), make([]float32, 4001)
+	for i := range x {
+		x[i] = float32(math.Sinh(float64(i-2000) / 200))
+	}
+	for name, want := range map[string]func(float64) float64{
+		"erf": math.Erf, "gelu": func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
+	} {
+		simd.FunctionsFor(kernels.Generic).Kernels[function.Index(name)](dst, x, 0, 0)
+		kerneltest.Close(t, dst, func(i int) float64 { return want(float64(x[i])) }, 1e-6, 0.25, name)
+	}
+}

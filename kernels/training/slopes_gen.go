@@ -84,5 +84,64 @@ func init() {
 				dx[i] = dy[i] * y
 			}
 		},
+		// erf
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v4 := float32(x * x)
+				v5 := -v4
+				v6 := function.Exp32(v5)
+				v7 := float32(v6 * float32(1.1283792))
+				dx[i] = dy[i] * v7
+			}
+		},
+		// gelu
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v4 := float32(x * x)
+				v5 := function.MulAdd32(float32(3.503765e-09), v4, float32(-2.6266196e-07))
+				v6 := function.MulAdd32(v5, v4, float32(7.878878e-06))
+				v7 := function.MulAdd32(v6, v4, float32(-0.000110115565))
+				v8 := function.MulAdd32(v7, v4, float32(-6.7219706e-05))
+				v9 := function.MulAdd32(v8, v4, float32(0.07266939))
+				v10 := function.MulAdd32(v9, v4, float32(1.5957685))
+				v11 := float32(x * v10)
+				v12 := -v11
+				v13 := function.Exp32(v12)
+				v14 := v13 + float32(1)
+				v15 := float32(1) / v14
+				v16 := float32(x * float32(0.3989423))
+				v17 := float32(x * x)
+				v18 := float32(v17 * float32(-0.5))
+				v19 := function.Exp32(v18)
+				v20 := float32(v16 * v19)
+				v21 := v15 + v20
+				dx[i] = dy[i] * v21
+			}
+		},
+		// gelu_tanh
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v4 := float32(x * x)
+				v5 := function.MulAdd32(float32(0.071354814), v4, float32(1.5957692))
+				v6 := float32(x * v5)
+				v7 := -v6
+				v8 := function.Exp32(v7)
+				v9 := v8 + float32(1)
+				v10 := float32(1) / v9
+				v11 := float32(1) - v10
+				v12 := float32(y * v11)
+				v13 := float32(x * x)
+				v14 := function.MulAdd32(float32(0.21406445), v13, float32(1.5957692))
+				v15 := float32(v12 * v14)
+				v16 := v10 + v15
+				dx[i] = dy[i] * v16
+			}
+		},
 	}}
 }

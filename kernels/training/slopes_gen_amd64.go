@@ -18,6 +18,9 @@ func init() {
 		siluSlopeAVX2,
 		tanhSlopeAVX2,
 		expSlopeAVX2,
+		erfSlopeAVX2,
+		geluSlopeAVX2,
+		gelu_tanhSlopeAVX2,
 	}}
 	simd.SlopesTables[kernels.AVXVNNI] = simd.SlopesTables[kernels.AVX2]
 	simd.SlopesTables[kernels.AVX512VNNI] = &simd.Slopes{ISA: kernels.AVX512VNNI, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
@@ -28,6 +31,9 @@ func init() {
 		siluSlopeAVX512,
 		tanhSlopeAVX512,
 		expSlopeAVX512,
+		erfSlopeAVX512,
+		geluSlopeAVX512,
+		gelu_tanhSlopeAVX512,
 	}}
 }
 
@@ -53,6 +59,15 @@ func tanhSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
 func expSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
+func erfSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func geluSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func gelu_tanhSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
 func leaky_reluSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
@@ -72,3 +87,12 @@ func tanhSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
 func expSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func erfSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func geluSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func gelu_tanhSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)

@@ -118,7 +118,20 @@ DATA constants<>+56(SB)/4, $0x3c088889
 DATA constants<>+60(SB)/4, $0x3d2aaaab
 DATA constants<>+64(SB)/4, $0x3e2aaaab
 DATA constants<>+68(SB)/4, $0x0000007f
-GLOBL constants<>(SB), RODATA|NOPTR, $72
+DATA constants<>+72(SB)/4, $0x3f906ebb
+DATA constants<>+76(SB)/4, $0x3170c6e3
+DATA constants<>+80(SB)/4, $0xb48d03fc
+DATA constants<>+84(SB)/4, $0x37042f86
+DATA constants<>+88(SB)/4, $0xb8e6edd8
+DATA constants<>+92(SB)/4, $0xb88cf84e
+DATA constants<>+96(SB)/4, $0x3d94d3b0
+DATA constants<>+100(SB)/4, $0x3fcc4224
+DATA constants<>+104(SB)/4, $0x3ecc422a
+DATA constants<>+108(SB)/4, $0xbf000000
+DATA constants<>+112(SB)/4, $0x3d922279
+DATA constants<>+116(SB)/4, $0x3fcc422a
+DATA constants<>+120(SB)/4, $0x3e5b33b6
+GLOBL constants<>(SB), RODATA|NOPTR, $124
 
 // func hard_sigmoidSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
 // Requires: AVX
@@ -925,6 +938,1197 @@ at7:
 	VMOVSS       X0, (BX)(SI*4)
 	LEAQ         1(SI), SI
 	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func erfSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·erfSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -31(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VMOVUPS      64(CX)(SI*4), Y2
+	VMOVUPS      96(CX)(SI*4), Y3
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y2, Y2, Y2
+	VMULPS       Y3, Y3, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VPXOR        Y4, Y0, Y0
+	VPXOR        Y4, Y1, Y1
+	VPXOR        Y4, Y2, Y2
+	VPXOR        Y4, Y3, Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y6
+	VMULPS       Y4, Y2, Y7
+	VMULPS       Y4, Y3, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y5, Y8
+	VCVTDQ2PS    Y6, Y9
+	VCVTDQ2PS    Y7, Y10
+	VCVTDQ2PS    Y4, Y11
+	VBROADCASTSS constants<>+40(SB), Y12
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y12, Y9, Y1
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS constants<>+44(SB), Y12
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y12, Y9, Y1
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS constants<>+48(SB), Y8
+	VBROADCASTSS constants<>+52(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y0, Y8, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y1, Y8, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y8, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+56(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+60(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+12(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+4(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VMULPS       Y0, Y10, Y0
+	VMULPS       Y1, Y11, Y1
+	VMULPS       Y2, Y12, Y2
+	VMULPS       Y3, Y8, Y3
+	VPSRAD       $0x01, Y5, Y8
+	VPSRAD       $0x01, Y6, Y9
+	VPSRAD       $0x01, Y7, Y10
+	VPSRAD       $0x01, Y4, Y11
+	VPSUBD       Y8, Y5, Y5
+	VPSUBD       Y9, Y6, Y6
+	VPSUBD       Y10, Y7, Y7
+	VPSUBD       Y11, Y4, Y4
+	VBROADCASTSS constants<>+68(SB), Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VPADDD       Y12, Y10, Y10
+	VPADDD       Y12, Y11, Y11
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VFMADD213PS  Y8, Y8, Y0
+	VFMADD213PS  Y9, Y9, Y1
+	VFMADD213PS  Y10, Y10, Y2
+	VFMADD213PS  Y11, Y11, Y3
+	VBROADCASTSS constants<>+68(SB), Y8
+	VPADDD       Y8, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VPADDD       Y8, Y7, Y7
+	VPADDD       Y8, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y5, Y0, Y0
+	VMULPS       Y6, Y1, Y1
+	VMULPS       Y7, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VMOVUPS      (DX)(SI*4), Y4
+	VMOVUPS      32(DX)(SI*4), Y5
+	VMOVUPS      64(DX)(SI*4), Y6
+	VMOVUPS      96(DX)(SI*4), Y7
+	VMULPS       Y0, Y4, Y0
+	VMULPS       Y1, Y5, Y1
+	VMULPS       Y2, Y6, Y2
+	VMULPS       Y3, Y7, Y3
+	VMOVUPS      Y0, (BX)(SI*4)
+	VMOVUPS      Y1, 32(BX)(SI*4)
+	VMOVUPS      Y2, 64(BX)(SI*4)
+	VMOVUPS      Y3, 96(BX)(SI*4)
+	LEAQ         32(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+68(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), X0
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+68(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+68(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func geluSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·geluSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+80(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VFMADD213PS  Y5, Y2, Y6
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VFMADD213PS  Y5, Y2, Y6
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VFMADD213PS  Y5, Y2, Y6
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VFMADD213PS  Y5, Y2, Y6
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+100(SB), Y5
+	VFMADD213PS  Y5, Y6, Y2
+	VFMADD213PS  Y5, Y4, Y3
+	VMULPS       Y2, Y0, Y2
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VPXOR        Y4, Y2, Y2
+	VPXOR        Y4, Y3, Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VMULPS       Y4, Y2, Y5
+	VMULPS       Y4, Y3, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y5, Y6
+	VCVTDQ2PS    Y4, Y7
+	VBROADCASTSS constants<>+40(SB), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS constants<>+44(SB), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS constants<>+48(SB), Y6
+	VBROADCASTSS constants<>+52(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y2, Y6, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+60(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+12(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+4(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VMULPS       Y2, Y8, Y2
+	VMULPS       Y3, Y6, Y3
+	VPSRAD       $0x01, Y5, Y6
+	VPSRAD       $0x01, Y4, Y7
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       Y7, Y4, Y4
+	VBROADCASTSS constants<>+68(SB), Y8
+	VPADDD       Y8, Y6, Y6
+	VPADDD       Y8, Y7, Y7
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VFMADD213PS  Y6, Y6, Y2
+	VFMADD213PS  Y7, Y7, Y3
+	VBROADCASTSS constants<>+68(SB), Y6
+	VPADDD       Y6, Y5, Y5
+	VPADDD       Y6, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y4
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y6
+	VMULPS       Y6, Y0, Y0
+	VMULPS       Y6, Y1, Y1
+	VBROADCASTSS constants<>+28(SB), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VBROADCASTSS constants<>+32(SB), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VBROADCASTSS constants<>+36(SB), Y6
+	VMULPS       Y6, Y0, Y7
+	VMULPS       Y6, Y1, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTDQ2PS    Y7, Y8
+	VCVTDQ2PS    Y6, Y9
+	VBROADCASTSS constants<>+40(SB), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS constants<>+44(SB), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS constants<>+48(SB), Y8
+	VBROADCASTSS constants<>+52(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y0, Y8, Y10
+	VFMADD213PS  Y9, Y1, Y8
+	VBROADCASTSS constants<>+56(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y8
+	VBROADCASTSS constants<>+60(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y8
+	VBROADCASTSS constants<>+12(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y8
+	VBROADCASTSS constants<>+4(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y8
+	VMULPS       Y0, Y10, Y0
+	VMULPS       Y1, Y8, Y1
+	VPSRAD       $0x01, Y7, Y8
+	VPSRAD       $0x01, Y6, Y9
+	VPSUBD       Y8, Y7, Y7
+	VPSUBD       Y9, Y6, Y6
+	VBROADCASTSS constants<>+68(SB), Y10
+	VPADDD       Y10, Y8, Y8
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VFMADD213PS  Y8, Y8, Y0
+	VFMADD213PS  Y9, Y9, Y1
+	VBROADCASTSS constants<>+68(SB), Y8
+	VPADDD       Y8, Y7, Y7
+	VPADDD       Y8, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y7, Y0, Y0
+	VMULPS       Y6, Y1, Y1
+	VMULPS       Y0, Y5, Y0
+	VMULPS       Y1, Y4, Y1
+	VADDPS       Y0, Y2, Y0
+	VADDPS       Y1, Y3, Y1
+	VMOVUPS      (DX)(SI*4), Y2
+	VMOVUPS      32(DX)(SI*4), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, (BX)(SI*4)
+	VMOVUPS      Y1, 32(BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+84(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VPXOR        Y2, Y1, Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y1, Y3, Y1
+	VPSRAD       $0x01, Y2, Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VFMADD213PS  Y3, Y3, Y1
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+108(SB), Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+28(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+32(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMULPS       Y3, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VMULPS       Y0, Y4, Y0
+	VPSRAD       $0x01, Y3, Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+68(SB), Y5
+	VPADDD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VFMADD213PS  Y4, Y4, Y0
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), X0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+84(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VPXOR        Y2, Y1, Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y1, Y3, Y1
+	VPSRAD       $0x01, Y2, Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VFMADD213PS  Y3, Y3, Y1
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+108(SB), Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+28(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+32(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMULPS       Y3, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VMULPS       Y0, Y4, Y0
+	VPSRAD       $0x01, Y3, Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+68(SB), Y5
+	VPADDD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VFMADD213PS  Y4, Y4, Y0
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+84(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VPXOR        Y2, Y1, Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y1, Y3, Y1
+	VPSRAD       $0x01, Y2, Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VFMADD213PS  Y3, Y3, Y1
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+108(SB), Y3
+	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+28(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+32(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMULPS       Y3, Y0, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y0, Y4
+	VMULPS       Y0, Y4, Y0
+	VPSRAD       $0x01, Y3, Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+68(SB), Y5
+	VPADDD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VFMADD213PS  Y4, Y4, Y0
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VADDPS       Y0, Y1, Y0
+	VBROADCASTSS (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func gelu_tanhSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·gelu_tanhSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ ys_base+72(FP), DX
+	MOVQ dy_base+24(FP), BX
+	MOVQ dx_base+0(FP), SI
+	MOVQ $+0, DI
+	LEAQ -15(AX), R8
+	CMPQ DI, R8
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
+	VMOVUPS      (DX)(DI*4), Y2
+	VMOVUPS      32(DX)(DI*4), Y3
+	VMULPS       Y0, Y0, Y4
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y7, Y6, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y0, Y4
+	VMULPS       Y5, Y1, Y5
+	VBROADCASTSS constants<>+24(SB), Y6
+	VPXOR        Y6, Y4, Y4
+	VPXOR        Y6, Y5, Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VMULPS       Y6, Y4, Y7
+	VMULPS       Y6, Y5, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTDQ2PS    Y7, Y8
+	VCVTDQ2PS    Y6, Y9
+	VBROADCASTSS constants<>+40(SB), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS constants<>+44(SB), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS constants<>+48(SB), Y8
+	VBROADCASTSS constants<>+52(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+56(SB), Y9
+	VFMADD213PS  Y9, Y4, Y10
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+60(SB), Y9
+	VFMADD213PS  Y9, Y4, Y10
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VFMADD213PS  Y9, Y4, Y10
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+12(SB), Y9
+	VFMADD213PS  Y9, Y4, Y10
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+4(SB), Y9
+	VFMADD213PS  Y9, Y4, Y10
+	VFMADD213PS  Y9, Y5, Y8
+	VMULPS       Y4, Y10, Y4
+	VMULPS       Y5, Y8, Y5
+	VPSRAD       $0x01, Y7, Y8
+	VPSRAD       $0x01, Y6, Y9
+	VPSUBD       Y8, Y7, Y7
+	VPSUBD       Y9, Y6, Y6
+	VBROADCASTSS constants<>+68(SB), Y10
+	VPADDD       Y10, Y8, Y8
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VFMADD213PS  Y8, Y8, Y4
+	VFMADD213PS  Y9, Y9, Y5
+	VBROADCASTSS constants<>+68(SB), Y8
+	VPADDD       Y8, Y7, Y7
+	VPADDD       Y8, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y7, Y4, Y4
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VDIVPS       Y4, Y6, Y4
+	VDIVPS       Y5, Y6, Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VSUBPS       Y4, Y6, Y7
+	VSUBPS       Y5, Y6, Y6
+	VMULPS       Y7, Y2, Y2
+	VMULPS       Y6, Y3, Y3
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+120(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y7, Y6, Y0
+	VFMADD213PS  Y7, Y6, Y1
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VADDPS       Y0, Y4, Y0
+	VADDPS       Y1, Y5, Y1
+	VMOVUPS      (BX)(DI*4), Y2
+	VMOVUPS      32(BX)(DI*4), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, (SI)(DI*4)
+	VMOVUPS      Y1, 32(SI)(DI*4)
+	LEAQ         16(DI), DI
+	CMPQ         DI, R8
+	JLT          at1
+
+at0:
+	CMPQ DI, AX
+	JGE  at2
+	LEAQ -7(AX), R8
+	CMPQ DI, R8
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      (DX)(DI*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VPXOR        Y3, Y2, Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VMULPS       Y2, Y4, Y2
+	VPSRAD       $0x01, Y3, Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+68(SB), Y5
+	VPADDD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VFMADD213PS  Y4, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VDIVPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VMULPS       Y0, Y1, Y0
+	VADDPS       Y0, Y2, Y0
+	VMOVUPS      (BX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (SI)(DI*4)
+	LEAQ         8(DI), DI
+	CMPQ         DI, R8
+	JLT          at4
+
+at3:
+	CMPQ         DI, AX
+	JGE          at2
+	LEAQ         -3(AX), R8
+	CMPQ         DI, R8
+	JGE          at5
+	VMOVUPS      (CX)(DI*4), X0
+	VMOVUPS      (DX)(DI*4), X1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VPXOR        Y3, Y2, Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VMULPS       Y2, Y4, Y2
+	VPSRAD       $0x01, Y3, Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+68(SB), Y5
+	VPADDD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VFMADD213PS  Y4, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VDIVPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VMULPS       Y0, Y1, Y0
+	VADDPS       Y0, Y2, Y0
+	VMOVUPS      (BX)(DI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (SI)(DI*4)
+	LEAQ         4(DI), DI
+
+at5:
+	CMPQ DI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(DI*4), Y0
+	VBROADCASTSS (DX)(DI*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VPXOR        Y3, Y2, Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VMULPS       Y3, Y2, Y3
+	VCVTPS2DQ    Y3, Y3
+	VCVTDQ2PS    Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+60(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VMULPS       Y2, Y4, Y2
+	VPSRAD       $0x01, Y3, Y4
+	VPSUBD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+68(SB), Y5
+	VPADDD       Y5, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VFMADD213PS  Y4, Y4, Y2
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VDIVPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y4, Y3, Y0
+	VMULPS       Y0, Y1, Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS (BX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (SI)(DI*4)
+	LEAQ         1(DI), DI
+	CMPQ         DI, AX
 	JLT          at7
 
 at6:
@@ -2016,6 +3220,1579 @@ at8:
 	VMOVSS       X0, (BX)(SI*4)
 	LEAQ         1(SI), SI
 	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func erfSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·erfSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         xs_base+48(FP), CX
+	VBROADCASTSS constants<>+24(SB), Z0
+	VBROADCASTSS constants<>+28(SB), Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VBROADCASTSS constants<>+52(SB), Z7
+	VBROADCASTSS constants<>+56(SB), Z8
+	VBROADCASTSS constants<>+60(SB), Z9
+	VBROADCASTSS constants<>+64(SB), Z10
+	VBROADCASTSS constants<>+12(SB), Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	VBROADCASTSS constants<>+68(SB), Z13
+	VBROADCASTSS constants<>+72(SB), Z14
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -63(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS     (CX)(SI*4), Z15
+	VMOVUPS     64(CX)(SI*4), Z16
+	VMOVUPS     128(CX)(SI*4), Z17
+	VMOVUPS     192(CX)(SI*4), Z18
+	VMULPS      Z15, Z15, Z15
+	VMULPS      Z16, Z16, Z16
+	VMULPS      Z17, Z17, Z17
+	VMULPS      Z18, Z18, Z18
+	VPXORD      Z0, Z15, Z15
+	VPXORD      Z0, Z16, Z16
+	VPXORD      Z0, Z17, Z17
+	VPXORD      Z0, Z18, Z18
+	VMAXPS      Z15, Z1, Z15
+	VMAXPS      Z16, Z1, Z16
+	VMAXPS      Z17, Z1, Z17
+	VMAXPS      Z18, Z1, Z18
+	VMINPS      Z15, Z2, Z15
+	VMINPS      Z16, Z2, Z16
+	VMINPS      Z17, Z2, Z17
+	VMINPS      Z18, Z2, Z18
+	VMULPS      Z3, Z15, Z19
+	VMULPS      Z3, Z16, Z20
+	VMULPS      Z3, Z17, Z21
+	VMULPS      Z3, Z18, Z22
+	VCVTPS2DQ   Z19, Z19
+	VCVTPS2DQ   Z20, Z20
+	VCVTPS2DQ   Z21, Z21
+	VCVTPS2DQ   Z22, Z22
+	VCVTDQ2PS   Z19, Z23
+	VCVTDQ2PS   Z20, Z24
+	VCVTDQ2PS   Z21, Z25
+	VCVTDQ2PS   Z22, Z26
+	VFMADD231PS Z4, Z23, Z15
+	VFMADD231PS Z4, Z24, Z16
+	VFMADD231PS Z4, Z25, Z17
+	VFMADD231PS Z4, Z26, Z18
+	VFMADD231PS Z5, Z23, Z15
+	VFMADD231PS Z5, Z24, Z16
+	VFMADD231PS Z5, Z25, Z17
+	VFMADD231PS Z5, Z26, Z18
+	VMOVAPS     Z7, Z23
+	VFMADD231PS Z15, Z6, Z23
+	VMOVAPS     Z7, Z24
+	VFMADD231PS Z16, Z6, Z24
+	VMOVAPS     Z7, Z25
+	VFMADD231PS Z17, Z6, Z25
+	VMOVAPS     Z7, Z26
+	VFMADD231PS Z18, Z6, Z26
+	VFMADD213PS Z8, Z15, Z23
+	VFMADD213PS Z8, Z16, Z24
+	VFMADD213PS Z8, Z17, Z25
+	VFMADD213PS Z8, Z18, Z26
+	VFMADD213PS Z9, Z15, Z23
+	VFMADD213PS Z9, Z16, Z24
+	VFMADD213PS Z9, Z17, Z25
+	VFMADD213PS Z9, Z18, Z26
+	VFMADD213PS Z10, Z15, Z23
+	VFMADD213PS Z10, Z16, Z24
+	VFMADD213PS Z10, Z17, Z25
+	VFMADD213PS Z10, Z18, Z26
+	VFMADD213PS Z11, Z15, Z23
+	VFMADD213PS Z11, Z16, Z24
+	VFMADD213PS Z11, Z17, Z25
+	VFMADD213PS Z11, Z18, Z26
+	VFMADD213PS Z12, Z15, Z23
+	VFMADD213PS Z12, Z16, Z24
+	VFMADD213PS Z12, Z17, Z25
+	VFMADD213PS Z12, Z18, Z26
+	VMULPS      Z15, Z23, Z15
+	VMULPS      Z16, Z24, Z16
+	VMULPS      Z17, Z25, Z17
+	VMULPS      Z18, Z26, Z18
+	VPSRAD      $0x01, Z19, Z23
+	VPSRAD      $0x01, Z20, Z24
+	VPSRAD      $0x01, Z21, Z25
+	VPSRAD      $0x01, Z22, Z26
+	VPSUBD      Z23, Z19, Z19
+	VPSUBD      Z24, Z20, Z20
+	VPSUBD      Z25, Z21, Z21
+	VPSUBD      Z26, Z22, Z22
+	VPADDD      Z13, Z23, Z23
+	VPADDD      Z13, Z24, Z24
+	VPADDD      Z13, Z25, Z25
+	VPADDD      Z13, Z26, Z26
+	VPSLLD      $0x17, Z23, Z23
+	VPSLLD      $0x17, Z24, Z24
+	VPSLLD      $0x17, Z25, Z25
+	VPSLLD      $0x17, Z26, Z26
+	VFMADD213PS Z23, Z23, Z15
+	VFMADD213PS Z24, Z24, Z16
+	VFMADD213PS Z25, Z25, Z17
+	VFMADD213PS Z26, Z26, Z18
+	VPADDD      Z13, Z19, Z19
+	VPADDD      Z13, Z20, Z20
+	VPADDD      Z13, Z21, Z21
+	VPADDD      Z13, Z22, Z22
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VMULPS      Z19, Z15, Z15
+	VMULPS      Z20, Z16, Z16
+	VMULPS      Z21, Z17, Z17
+	VMULPS      Z22, Z18, Z18
+	VMULPS      Z14, Z15, Z15
+	VMULPS      Z14, Z16, Z16
+	VMULPS      Z14, Z17, Z17
+	VMULPS      Z14, Z18, Z18
+	VMOVUPS     (DX)(SI*4), Z19
+	VMOVUPS     64(DX)(SI*4), Z20
+	VMOVUPS     128(DX)(SI*4), Z21
+	VMOVUPS     192(DX)(SI*4), Z22
+	VMULPS      Z15, Z19, Z15
+	VMULPS      Z16, Z20, Z16
+	VMULPS      Z17, Z21, Z17
+	VMULPS      Z18, Z22, Z18
+	VMOVUPS     Z15, (BX)(SI*4)
+	VMOVUPS     Z16, 64(BX)(SI*4)
+	VMOVUPS     Z17, 128(BX)(SI*4)
+	VMOVUPS     Z18, 192(BX)(SI*4)
+	LEAQ        64(SI), SI
+	CMPQ        SI, DI
+	JLT         at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS     (CX)(SI*4), Z15
+	VMULPS      Z15, Z15, Z15
+	VPXORD      Z0, Z15, Z15
+	VMAXPS      Z15, Z1, Z15
+	VMINPS      Z15, Z2, Z15
+	VMULPS      Z3, Z15, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCVTDQ2PS   Z16, Z17
+	VFMADD231PS Z4, Z17, Z15
+	VFMADD231PS Z5, Z17, Z15
+	VMOVAPS     Z7, Z17
+	VFMADD231PS Z15, Z6, Z17
+	VFMADD213PS Z8, Z15, Z17
+	VFMADD213PS Z9, Z15, Z17
+	VFMADD213PS Z10, Z15, Z17
+	VFMADD213PS Z11, Z15, Z17
+	VFMADD213PS Z12, Z15, Z17
+	VMULPS      Z15, Z17, Z15
+	VPSRAD      $0x01, Z16, Z17
+	VPSUBD      Z17, Z16, Z16
+	VPADDD      Z13, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VFMADD213PS Z17, Z17, Z15
+	VPADDD      Z13, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VMULPS      Z14, Z15, Z15
+	VMOVUPS     (DX)(SI*4), Z16
+	VMULPS      Z15, Z16, Z15
+	VMOVUPS     Z15, (BX)(SI*4)
+	LEAQ        16(SI), SI
+	CMPQ        SI, DI
+	JLT         at4
+
+at3:
+	CMPQ        SI, AX
+	JGE         at2
+	LEAQ        -7(AX), DI
+	CMPQ        SI, DI
+	JGE         at5
+	VMOVUPS     (CX)(SI*4), Y15
+	VMULPS      Z15, Z15, Z15
+	VPXORD      Z0, Z15, Z15
+	VMAXPS      Z15, Z1, Z15
+	VMINPS      Z15, Z2, Z15
+	VMULPS      Z3, Z15, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCVTDQ2PS   Z16, Z17
+	VFMADD231PS Z4, Z17, Z15
+	VFMADD231PS Z5, Z17, Z15
+	VMOVAPS     Z7, Z17
+	VFMADD231PS Z15, Z6, Z17
+	VFMADD213PS Z8, Z15, Z17
+	VFMADD213PS Z9, Z15, Z17
+	VFMADD213PS Z10, Z15, Z17
+	VFMADD213PS Z11, Z15, Z17
+	VFMADD213PS Z12, Z15, Z17
+	VMULPS      Z15, Z17, Z15
+	VPSRAD      $0x01, Z16, Z17
+	VPSUBD      Z17, Z16, Z16
+	VPADDD      Z13, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VFMADD213PS Z17, Z17, Z15
+	VPADDD      Z13, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VMULPS      Z14, Z15, Z15
+	VMOVUPS     (DX)(SI*4), Y16
+	VMULPS      Z15, Z16, Z15
+	VMOVUPS     Y15, (BX)(SI*4)
+	LEAQ        8(SI), SI
+
+at5:
+	LEAQ        -3(AX), DI
+	CMPQ        SI, DI
+	JGE         at6
+	VMOVUPS     (CX)(SI*4), X15
+	VMULPS      Z15, Z15, Z15
+	VPXORD      Z0, Z15, Z15
+	VMAXPS      Z15, Z1, Z15
+	VMINPS      Z15, Z2, Z15
+	VMULPS      Z3, Z15, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCVTDQ2PS   Z16, Z17
+	VFMADD231PS Z4, Z17, Z15
+	VFMADD231PS Z5, Z17, Z15
+	VMOVAPS     Z7, Z17
+	VFMADD231PS Z15, Z6, Z17
+	VFMADD213PS Z8, Z15, Z17
+	VFMADD213PS Z9, Z15, Z17
+	VFMADD213PS Z10, Z15, Z17
+	VFMADD213PS Z11, Z15, Z17
+	VFMADD213PS Z12, Z15, Z17
+	VMULPS      Z15, Z17, Z15
+	VPSRAD      $0x01, Z16, Z17
+	VPSUBD      Z17, Z16, Z16
+	VPADDD      Z13, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VFMADD213PS Z17, Z17, Z15
+	VPADDD      Z13, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VMULPS      Z14, Z15, Z15
+	VMOVUPS     (DX)(SI*4), X16
+	VMULPS      Z15, Z16, Z15
+	VMOVUPS     X15, (BX)(SI*4)
+	LEAQ        4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z15
+	VMULPS       Z15, Z15, Z15
+	VPXORD       Z0, Z15, Z15
+	VMAXPS       Z15, Z1, Z15
+	VMINPS       Z15, Z2, Z15
+	VMULPS       Z3, Z15, Z16
+	VCVTPS2DQ    Z16, Z16
+	VCVTDQ2PS    Z16, Z17
+	VFMADD231PS  Z4, Z17, Z15
+	VFMADD231PS  Z5, Z17, Z15
+	VMOVAPS      Z7, Z17
+	VFMADD231PS  Z15, Z6, Z17
+	VFMADD213PS  Z8, Z15, Z17
+	VFMADD213PS  Z9, Z15, Z17
+	VFMADD213PS  Z10, Z15, Z17
+	VFMADD213PS  Z11, Z15, Z17
+	VFMADD213PS  Z12, Z15, Z17
+	VMULPS       Z15, Z17, Z15
+	VPSRAD       $0x01, Z16, Z17
+	VPSUBD       Z17, Z16, Z16
+	VPADDD       Z13, Z17, Z17
+	VPSLLD       $0x17, Z17, Z17
+	VFMADD213PS  Z17, Z17, Z15
+	VPADDD       Z13, Z16, Z16
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z15, Z15
+	VMULPS       Z14, Z15, Z15
+	VBROADCASTSS (DX)(SI*4), Z16
+	VMULPS       Z15, Z16, Z15
+	VMOVSS       X15, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func geluSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·geluSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -63(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS constants<>+76(SB), Z8
+	VBROADCASTSS constants<>+80(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z4, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z5, Z8, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z6, Z8, Z12
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+84(SB), Z9
+	VFMADD213PS  Z9, Z4, Z10
+	VFMADD213PS  Z9, Z5, Z11
+	VFMADD213PS  Z9, Z6, Z12
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+88(SB), Z9
+	VFMADD213PS  Z9, Z4, Z10
+	VFMADD213PS  Z9, Z5, Z11
+	VFMADD213PS  Z9, Z6, Z12
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+92(SB), Z9
+	VFMADD213PS  Z9, Z4, Z10
+	VFMADD213PS  Z9, Z5, Z11
+	VFMADD213PS  Z9, Z6, Z12
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VFMADD213PS  Z9, Z4, Z10
+	VFMADD213PS  Z9, Z5, Z11
+	VFMADD213PS  Z9, Z6, Z12
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+100(SB), Z9
+	VFMADD213PS  Z9, Z10, Z4
+	VFMADD213PS  Z9, Z11, Z5
+	VFMADD213PS  Z9, Z12, Z6
+	VFMADD213PS  Z9, Z8, Z7
+	VMULPS       Z4, Z0, Z4
+	VMULPS       Z5, Z1, Z5
+	VMULPS       Z6, Z2, Z6
+	VMULPS       Z7, Z3, Z7
+	VBROADCASTSS constants<>+24(SB), Z8
+	VPXORD       Z8, Z4, Z4
+	VPXORD       Z8, Z5, Z5
+	VPXORD       Z8, Z6, Z6
+	VPXORD       Z8, Z7, Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+32(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+36(SB), Z8
+	VMULPS       Z8, Z4, Z9
+	VMULPS       Z8, Z5, Z10
+	VMULPS       Z8, Z6, Z11
+	VMULPS       Z8, Z7, Z8
+	VCVTPS2DQ    Z9, Z9
+	VCVTPS2DQ    Z10, Z10
+	VCVTPS2DQ    Z11, Z11
+	VCVTPS2DQ    Z8, Z8
+	VCVTDQ2PS    Z9, Z12
+	VCVTDQ2PS    Z10, Z13
+	VCVTDQ2PS    Z11, Z14
+	VCVTDQ2PS    Z8, Z15
+	VBROADCASTSS constants<>+40(SB), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS constants<>+44(SB), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS constants<>+48(SB), Z12
+	VBROADCASTSS constants<>+52(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z4, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z5, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z6, Z12, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+56(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+60(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+64(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+12(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+4(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VMULPS       Z4, Z14, Z4
+	VMULPS       Z5, Z15, Z5
+	VMULPS       Z6, Z16, Z6
+	VMULPS       Z7, Z12, Z7
+	VPSRAD       $0x01, Z9, Z12
+	VPSRAD       $0x01, Z10, Z13
+	VPSRAD       $0x01, Z11, Z14
+	VPSRAD       $0x01, Z8, Z15
+	VPSUBD       Z12, Z9, Z9
+	VPSUBD       Z13, Z10, Z10
+	VPSUBD       Z14, Z11, Z11
+	VPSUBD       Z15, Z8, Z8
+	VBROADCASTSS constants<>+68(SB), Z16
+	VPADDD       Z16, Z12, Z12
+	VPADDD       Z16, Z13, Z13
+	VPADDD       Z16, Z14, Z14
+	VPADDD       Z16, Z15, Z15
+	VPSLLD       $0x17, Z12, Z12
+	VPSLLD       $0x17, Z13, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VPSLLD       $0x17, Z15, Z15
+	VFMADD213PS  Z12, Z12, Z4
+	VFMADD213PS  Z13, Z13, Z5
+	VFMADD213PS  Z14, Z14, Z6
+	VFMADD213PS  Z15, Z15, Z7
+	VBROADCASTSS constants<>+68(SB), Z12
+	VPADDD       Z12, Z9, Z9
+	VPADDD       Z12, Z10, Z10
+	VPADDD       Z12, Z11, Z11
+	VPADDD       Z12, Z8, Z8
+	VPSLLD       $0x17, Z9, Z9
+	VPSLLD       $0x17, Z10, Z10
+	VPSLLD       $0x17, Z11, Z11
+	VPSLLD       $0x17, Z8, Z8
+	VMULPS       Z9, Z4, Z4
+	VMULPS       Z10, Z5, Z5
+	VMULPS       Z11, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS constants<>+4(SB), Z8
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VBROADCASTSS constants<>+4(SB), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+104(SB), Z8
+	VMULPS       Z8, Z0, Z9
+	VMULPS       Z8, Z1, Z10
+	VMULPS       Z8, Z2, Z11
+	VMULPS       Z8, Z3, Z8
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VBROADCASTSS constants<>+108(SB), Z12
+	VMULPS       Z12, Z0, Z0
+	VMULPS       Z12, Z1, Z1
+	VMULPS       Z12, Z2, Z2
+	VMULPS       Z12, Z3, Z3
+	VBROADCASTSS constants<>+28(SB), Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VBROADCASTSS constants<>+32(SB), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VBROADCASTSS constants<>+36(SB), Z12
+	VMULPS       Z12, Z0, Z13
+	VMULPS       Z12, Z1, Z14
+	VMULPS       Z12, Z2, Z15
+	VMULPS       Z12, Z3, Z12
+	VCVTPS2DQ    Z13, Z13
+	VCVTPS2DQ    Z14, Z14
+	VCVTPS2DQ    Z15, Z15
+	VCVTPS2DQ    Z12, Z12
+	VCVTDQ2PS    Z13, Z16
+	VCVTDQ2PS    Z14, Z17
+	VCVTDQ2PS    Z15, Z18
+	VCVTDQ2PS    Z12, Z19
+	VBROADCASTSS constants<>+40(SB), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS constants<>+44(SB), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS constants<>+48(SB), Z16
+	VBROADCASTSS constants<>+52(SB), Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z0, Z16, Z18
+	VMOVAPS      Z17, Z19
+	VFMADD231PS  Z1, Z16, Z19
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z2, Z16, Z20
+	VFMADD213PS  Z17, Z3, Z16
+	VBROADCASTSS constants<>+56(SB), Z17
+	VFMADD213PS  Z17, Z0, Z18
+	VFMADD213PS  Z17, Z1, Z19
+	VFMADD213PS  Z17, Z2, Z20
+	VFMADD213PS  Z17, Z3, Z16
+	VBROADCASTSS constants<>+60(SB), Z17
+	VFMADD213PS  Z17, Z0, Z18
+	VFMADD213PS  Z17, Z1, Z19
+	VFMADD213PS  Z17, Z2, Z20
+	VFMADD213PS  Z17, Z3, Z16
+	VBROADCASTSS constants<>+64(SB), Z17
+	VFMADD213PS  Z17, Z0, Z18
+	VFMADD213PS  Z17, Z1, Z19
+	VFMADD213PS  Z17, Z2, Z20
+	VFMADD213PS  Z17, Z3, Z16
+	VBROADCASTSS constants<>+12(SB), Z17
+	VFMADD213PS  Z17, Z0, Z18
+	VFMADD213PS  Z17, Z1, Z19
+	VFMADD213PS  Z17, Z2, Z20
+	VFMADD213PS  Z17, Z3, Z16
+	VBROADCASTSS constants<>+4(SB), Z17
+	VFMADD213PS  Z17, Z0, Z18
+	VFMADD213PS  Z17, Z1, Z19
+	VFMADD213PS  Z17, Z2, Z20
+	VFMADD213PS  Z17, Z3, Z16
+	VMULPS       Z0, Z18, Z0
+	VMULPS       Z1, Z19, Z1
+	VMULPS       Z2, Z20, Z2
+	VMULPS       Z3, Z16, Z3
+	VPSRAD       $0x01, Z13, Z16
+	VPSRAD       $0x01, Z14, Z17
+	VPSRAD       $0x01, Z15, Z18
+	VPSRAD       $0x01, Z12, Z19
+	VPSUBD       Z16, Z13, Z13
+	VPSUBD       Z17, Z14, Z14
+	VPSUBD       Z18, Z15, Z15
+	VPSUBD       Z19, Z12, Z12
+	VBROADCASTSS constants<>+68(SB), Z20
+	VPADDD       Z20, Z16, Z16
+	VPADDD       Z20, Z17, Z17
+	VPADDD       Z20, Z18, Z18
+	VPADDD       Z20, Z19, Z19
+	VPSLLD       $0x17, Z16, Z16
+	VPSLLD       $0x17, Z17, Z17
+	VPSLLD       $0x17, Z18, Z18
+	VPSLLD       $0x17, Z19, Z19
+	VFMADD213PS  Z16, Z16, Z0
+	VFMADD213PS  Z17, Z17, Z1
+	VFMADD213PS  Z18, Z18, Z2
+	VFMADD213PS  Z19, Z19, Z3
+	VBROADCASTSS constants<>+68(SB), Z16
+	VPADDD       Z16, Z13, Z13
+	VPADDD       Z16, Z14, Z14
+	VPADDD       Z16, Z15, Z15
+	VPADDD       Z16, Z12, Z12
+	VPSLLD       $0x17, Z13, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VPSLLD       $0x17, Z15, Z15
+	VPSLLD       $0x17, Z12, Z12
+	VMULPS       Z13, Z0, Z0
+	VMULPS       Z14, Z1, Z1
+	VMULPS       Z15, Z2, Z2
+	VMULPS       Z12, Z3, Z3
+	VMULPS       Z0, Z9, Z0
+	VMULPS       Z1, Z10, Z1
+	VMULPS       Z2, Z11, Z2
+	VMULPS       Z3, Z8, Z3
+	VADDPS       Z0, Z4, Z0
+	VADDPS       Z1, Z5, Z1
+	VADDPS       Z2, Z6, Z2
+	VADDPS       Z3, Z7, Z3
+	VMOVUPS      (DX)(SI*4), Z4
+	VMOVUPS      64(DX)(SI*4), Z5
+	VMOVUPS      128(DX)(SI*4), Z6
+	VMOVUPS      192(DX)(SI*4), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, (BX)(SI*4)
+	VMOVUPS      Z1, 64(BX)(SI*4)
+	VMOVUPS      Z2, 128(BX)(SI*4)
+	VMOVUPS      Z3, 192(BX)(SI*4)
+	LEAQ         64(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+76(SB), Z2
+	VBROADCASTSS constants<>+80(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+84(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+68(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+108(SB), Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VMULPS       Z0, Z4, Z0
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z0
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -7(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), Y0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+76(SB), Z2
+	VBROADCASTSS constants<>+80(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+84(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+68(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+108(SB), Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VMULPS       Z0, Z4, Z0
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z0
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+
+at5:
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at6
+	VMOVUPS      (CX)(SI*4), X0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+76(SB), Z2
+	VBROADCASTSS constants<>+80(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+84(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+68(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+108(SB), Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VMULPS       Z0, Z4, Z0
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z0
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+76(SB), Z2
+	VBROADCASTSS constants<>+80(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+84(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+68(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+108(SB), Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z0, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z0, Z4
+	VMULPS       Z0, Z4, Z0
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z0
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VADDPS       Z0, Z1, Z0
+	VBROADCASTSS (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func gelu_tanhSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·gelu_tanhSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ ys_base+72(FP), DX
+	MOVQ dy_base+24(FP), BX
+	MOVQ dx_base+0(FP), SI
+	MOVQ $+0, DI
+	LEAQ -63(AX), R8
+	CMPQ DI, R8
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VMOVUPS      (DX)(DI*4), Z4
+	VMOVUPS      64(DX)(DI*4), Z5
+	VMOVUPS      128(DX)(DI*4), Z6
+	VMOVUPS      192(DX)(DI*4), Z7
+	VMULPS       Z0, Z0, Z8
+	VMULPS       Z1, Z1, Z9
+	VMULPS       Z2, Z2, Z10
+	VMULPS       Z3, Z3, Z11
+	VBROADCASTSS constants<>+112(SB), Z12
+	VBROADCASTSS constants<>+116(SB), Z13
+	VFMADD213PS  Z13, Z12, Z8
+	VFMADD213PS  Z13, Z12, Z9
+	VFMADD213PS  Z13, Z12, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z0, Z8
+	VMULPS       Z9, Z1, Z9
+	VMULPS       Z10, Z2, Z10
+	VMULPS       Z11, Z3, Z11
+	VBROADCASTSS constants<>+24(SB), Z12
+	VPXORD       Z12, Z8, Z8
+	VPXORD       Z12, Z9, Z9
+	VPXORD       Z12, Z10, Z10
+	VPXORD       Z12, Z11, Z11
+	VBROADCASTSS constants<>+28(SB), Z12
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	VBROADCASTSS constants<>+32(SB), Z12
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+	VBROADCASTSS constants<>+36(SB), Z12
+	VMULPS       Z12, Z8, Z13
+	VMULPS       Z12, Z9, Z14
+	VMULPS       Z12, Z10, Z15
+	VMULPS       Z12, Z11, Z12
+	VCVTPS2DQ    Z13, Z13
+	VCVTPS2DQ    Z14, Z14
+	VCVTPS2DQ    Z15, Z15
+	VCVTPS2DQ    Z12, Z12
+	VCVTDQ2PS    Z13, Z16
+	VCVTDQ2PS    Z14, Z17
+	VCVTDQ2PS    Z15, Z18
+	VCVTDQ2PS    Z12, Z19
+	VBROADCASTSS constants<>+40(SB), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS constants<>+44(SB), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS constants<>+48(SB), Z16
+	VBROADCASTSS constants<>+52(SB), Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z8, Z16, Z18
+	VMOVAPS      Z17, Z19
+	VFMADD231PS  Z9, Z16, Z19
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z10, Z16, Z20
+	VFMADD213PS  Z17, Z11, Z16
+	VBROADCASTSS constants<>+56(SB), Z17
+	VFMADD213PS  Z17, Z8, Z18
+	VFMADD213PS  Z17, Z9, Z19
+	VFMADD213PS  Z17, Z10, Z20
+	VFMADD213PS  Z17, Z11, Z16
+	VBROADCASTSS constants<>+60(SB), Z17
+	VFMADD213PS  Z17, Z8, Z18
+	VFMADD213PS  Z17, Z9, Z19
+	VFMADD213PS  Z17, Z10, Z20
+	VFMADD213PS  Z17, Z11, Z16
+	VBROADCASTSS constants<>+64(SB), Z17
+	VFMADD213PS  Z17, Z8, Z18
+	VFMADD213PS  Z17, Z9, Z19
+	VFMADD213PS  Z17, Z10, Z20
+	VFMADD213PS  Z17, Z11, Z16
+	VBROADCASTSS constants<>+12(SB), Z17
+	VFMADD213PS  Z17, Z8, Z18
+	VFMADD213PS  Z17, Z9, Z19
+	VFMADD213PS  Z17, Z10, Z20
+	VFMADD213PS  Z17, Z11, Z16
+	VBROADCASTSS constants<>+4(SB), Z17
+	VFMADD213PS  Z17, Z8, Z18
+	VFMADD213PS  Z17, Z9, Z19
+	VFMADD213PS  Z17, Z10, Z20
+	VFMADD213PS  Z17, Z11, Z16
+	VMULPS       Z8, Z18, Z8
+	VMULPS       Z9, Z19, Z9
+	VMULPS       Z10, Z20, Z10
+	VMULPS       Z11, Z16, Z11
+	VPSRAD       $0x01, Z13, Z16
+	VPSRAD       $0x01, Z14, Z17
+	VPSRAD       $0x01, Z15, Z18
+	VPSRAD       $0x01, Z12, Z19
+	VPSUBD       Z16, Z13, Z13
+	VPSUBD       Z17, Z14, Z14
+	VPSUBD       Z18, Z15, Z15
+	VPSUBD       Z19, Z12, Z12
+	VBROADCASTSS constants<>+68(SB), Z20
+	VPADDD       Z20, Z16, Z16
+	VPADDD       Z20, Z17, Z17
+	VPADDD       Z20, Z18, Z18
+	VPADDD       Z20, Z19, Z19
+	VPSLLD       $0x17, Z16, Z16
+	VPSLLD       $0x17, Z17, Z17
+	VPSLLD       $0x17, Z18, Z18
+	VPSLLD       $0x17, Z19, Z19
+	VFMADD213PS  Z16, Z16, Z8
+	VFMADD213PS  Z17, Z17, Z9
+	VFMADD213PS  Z18, Z18, Z10
+	VFMADD213PS  Z19, Z19, Z11
+	VBROADCASTSS constants<>+68(SB), Z16
+	VPADDD       Z16, Z13, Z13
+	VPADDD       Z16, Z14, Z14
+	VPADDD       Z16, Z15, Z15
+	VPADDD       Z16, Z12, Z12
+	VPSLLD       $0x17, Z13, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VPSLLD       $0x17, Z15, Z15
+	VPSLLD       $0x17, Z12, Z12
+	VMULPS       Z13, Z8, Z8
+	VMULPS       Z14, Z9, Z9
+	VMULPS       Z15, Z10, Z10
+	VMULPS       Z12, Z11, Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z12, Z9, Z9
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z12, Z11, Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	VDIVPS       Z8, Z12, Z8
+	VDIVPS       Z9, Z12, Z9
+	VDIVPS       Z10, Z12, Z10
+	VDIVPS       Z11, Z12, Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	VSUBPS       Z8, Z12, Z13
+	VSUBPS       Z9, Z12, Z14
+	VSUBPS       Z10, Z12, Z15
+	VSUBPS       Z11, Z12, Z12
+	VMULPS       Z13, Z4, Z4
+	VMULPS       Z14, Z5, Z5
+	VMULPS       Z15, Z6, Z6
+	VMULPS       Z12, Z7, Z7
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VBROADCASTSS constants<>+120(SB), Z12
+	VBROADCASTSS constants<>+116(SB), Z13
+	VFMADD213PS  Z13, Z12, Z0
+	VFMADD213PS  Z13, Z12, Z1
+	VFMADD213PS  Z13, Z12, Z2
+	VFMADD213PS  Z13, Z12, Z3
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VADDPS       Z0, Z8, Z0
+	VADDPS       Z1, Z9, Z1
+	VADDPS       Z2, Z10, Z2
+	VADDPS       Z3, Z11, Z3
+	VMOVUPS      (BX)(DI*4), Z4
+	VMOVUPS      64(BX)(DI*4), Z5
+	VMOVUPS      128(BX)(DI*4), Z6
+	VMOVUPS      192(BX)(DI*4), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, (SI)(DI*4)
+	VMOVUPS      Z1, 64(SI)(DI*4)
+	VMOVUPS      Z2, 128(SI)(DI*4)
+	VMOVUPS      Z3, 192(SI)(DI*4)
+	LEAQ         64(DI), DI
+	CMPQ         DI, R8
+	JLT          at1
+
+at0:
+	CMPQ DI, AX
+	JGE  at2
+	LEAQ -15(AX), R8
+	CMPQ DI, R8
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      (DX)(DI*4), Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VPXORD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z2, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VMULPS       Z2, Z4, Z2
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VDIVPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VADDPS       Z0, Z2, Z0
+	VMOVUPS      (BX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (SI)(DI*4)
+	LEAQ         16(DI), DI
+	CMPQ         DI, R8
+	JLT          at4
+
+at3:
+	CMPQ         DI, AX
+	JGE          at2
+	LEAQ         -7(AX), R8
+	CMPQ         DI, R8
+	JGE          at5
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      (DX)(DI*4), Y1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VPXORD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z2, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VMULPS       Z2, Z4, Z2
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VDIVPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VADDPS       Z0, Z2, Z0
+	VMOVUPS      (BX)(DI*4), Y1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (SI)(DI*4)
+	LEAQ         8(DI), DI
+
+at5:
+	LEAQ         -3(AX), R8
+	CMPQ         DI, R8
+	JGE          at6
+	VMOVUPS      (CX)(DI*4), X0
+	VMOVUPS      (DX)(DI*4), X1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VPXORD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z2, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VMULPS       Z2, Z4, Z2
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VDIVPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VADDPS       Z0, Z2, Z0
+	VMOVUPS      (BX)(DI*4), X1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      X0, (SI)(DI*4)
+	LEAQ         4(DI), DI
+
+at6:
+	CMPQ DI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(DI*4), Z0
+	VBROADCASTSS (DX)(DI*4), Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VPXORD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VMULPS       Z3, Z2, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VMULPS       Z2, Z4, Z2
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VDIVPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z3, Z0
+	VMULPS       Z0, Z1, Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS (BX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVSS       X0, (SI)(DI*4)
+	LEAQ         1(DI), DI
+	CMPQ         DI, AX
 	JLT          at8
 
 at7:

@@ -18,6 +18,9 @@ func init() {
 		siluSlopeNEON,
 		tanhSlopeNEON,
 		expSlopeNEON,
+		erfSlopeNEON,
+		geluSlopeNEON,
+		gelu_tanhSlopeNEON,
 	}}
 	simd.SlopesTables[kernels.DotProd] = simd.SlopesTables[kernels.NEON]
 	simd.SlopesTables[kernels.I8MM] = simd.SlopesTables[kernels.NEON]
@@ -43,3 +46,12 @@ func tanhSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
 func expSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func erfSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func geluSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func gelu_tanhSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)

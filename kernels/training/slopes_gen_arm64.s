@@ -1038,3 +1038,1819 @@ at5:
 
 at2:
 	RET
+
+TEXT ·erfSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD $0x80000000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x7f, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	MOVD $0x3f906ebb, R17
+	WORD $0x4e040e2e // dup v14.4s, w17
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00610 // ldr q16, [x16, #16]
+	WORD $0x3dc00a11 // ldr q17, [x16, #32]
+	WORD $0x3dc00e12 // ldr q18, [x16, #48]
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
+	WORD $0x6e31de31 // fmul v17.4s, v17.4s, v17.4s
+	WORD $0x6e32de52 // fmul v18.4s, v18.4s, v18.4s
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x6eb1e43d // fcmgt v29.4s, v1.4s, v17.4s
+	WORD $0x6ebd1c31 // bit v17.16b, v1.16b, v29.16b
+	WORD $0x6eb2e43d // fcmgt v29.4s, v1.4s, v18.4s
+	WORD $0x6ebd1c32 // bit v18.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6ea2e63d // fcmgt v29.4s, v17.4s, v2.4s
+	WORD $0x6ebd1c51 // bit v17.16b, v2.16b, v29.16b
+	WORD $0x6ea2e65d // fcmgt v29.4s, v18.4s, v2.4s
+	WORD $0x6ebd1c52 // bit v18.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21da77 // scvtf v23.4s, v19.4s
+	WORD $0x4e21da98 // scvtf v24.4s, v20.4s
+	WORD $0x4e21dab9 // scvtf v25.4s, v21.4s
+	WORD $0x4e21dada // scvtf v26.4s, v22.4s
+	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e24cf31 // fmla v17.4s, v25.4s, v4.4s
+	WORD $0x4e24cf52 // fmla v18.4s, v26.4s, v4.4s
+	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x4e25cf31 // fmla v17.4s, v25.4s, v5.4s
+	WORD $0x4e25cf52 // fmla v18.4s, v26.4s, v5.4s
+	WORD $0x4ea71cf7 // mov v23.16b, v7.16b
+	WORD $0x4e2fccd7 // fmla v23.4s, v6.4s, v15.4s
+	WORD $0x4ea71cf8 // mov v24.16b, v7.16b
+	WORD $0x4e30ccd8 // fmla v24.4s, v6.4s, v16.4s
+	WORD $0x4ea71cf9 // mov v25.16b, v7.16b
+	WORD $0x4e31ccd9 // fmla v25.4s, v6.4s, v17.4s
+	WORD $0x4ea71cfa // mov v26.16b, v7.16b
+	WORD $0x4e32ccda // fmla v26.4s, v6.4s, v18.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
+	WORD $0x6e30df10 // fmul v16.4s, v24.4s, v16.4s
+	WORD $0x6e31df31 // fmul v17.4s, v25.4s, v17.4s
+	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
+	WORD $0x4f3f0677 // sshr v23.4s, v19.4s, #1
+	WORD $0x4f3f0698 // sshr v24.4s, v20.4s, #1
+	WORD $0x4f3f06b9 // sshr v25.4s, v21.4s, #1
+	WORD $0x4f3f06da // sshr v26.4s, v22.4s, #1
+	WORD $0x6eb78673 // sub v19.4s, v19.4s, v23.4s
+	WORD $0x6eb88694 // sub v20.4s, v20.4s, v24.4s
+	WORD $0x6eb986b5 // sub v21.4s, v21.4s, v25.4s
+	WORD $0x6eba86d6 // sub v22.4s, v22.4s, v26.4s
+	WORD $0x4ead86f7 // add v23.4s, v23.4s, v13.4s
+	WORD $0x4ead8718 // add v24.4s, v24.4s, v13.4s
+	WORD $0x4ead8739 // add v25.4s, v25.4s, v13.4s
+	WORD $0x4ead875a // add v26.4s, v26.4s, v13.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
+	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
+	WORD $0x4eb71efd // mov v29.16b, v23.16b
+	WORD $0x4e37cdfd // fmla v29.4s, v15.4s, v23.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb81f1d // mov v29.16b, v24.16b
+	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4eb91f3d // mov v29.16b, v25.16b
+	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eba1f5d // mov v29.16b, v26.16b
+	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
+	WORD $0x4ead8694 // add v20.4s, v20.4s, v13.4s
+	WORD $0x4ead86b5 // add v21.4s, v21.4s, v13.4s
+	WORD $0x4ead86d6 // add v22.4s, v22.4s, v13.4s
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x6e2ede31 // fmul v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x6e30de90 // fmul v16.4s, v20.4s, v16.4s
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	WORD $0x6e32ded2 // fmul v18.4s, v22.4s, v18.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d80020f // str q15, [x16, #0]
+	WORD $0x3d800610 // str q16, [x16, #16]
+	WORD $0x3d800a11 // str q17, [x16, #32]
+	WORD $0x3d800e12 // str q18, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf0 // fmul v16.4s, v15.4s, v3.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21da11 // scvtf v17.4s, v16.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4ea71cf1 // mov v17.16b, v7.16b
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4f3f0611 // sshr v17.4s, v16.4s, #1
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4ead8631 // add v17.4s, v17.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cdfd // fmla v29.4s, v15.4s, v17.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e2fde0f // fmul v15.4s, v16.4s, v15.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d80020f // str q15, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf0 // fmul v16.4s, v15.4s, v3.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21da11 // scvtf v17.4s, v16.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4ea71cf1 // mov v17.16b, v7.16b
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4f3f0611 // sshr v17.4s, v16.4s, #1
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4ead8631 // add v17.4s, v17.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cdfd // fmla v29.4s, v15.4s, v17.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e2fde0f // fmul v15.4s, v16.4s, v15.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd00020f // str s15, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·geluSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
+	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
+	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
+	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
+	WORD $0x4ea91d2b // mov v11.16b, v9.16b
+	WORD $0x4e25cd0b // fmla v11.4s, v8.4s, v5.4s
+	WORD $0x4ea91d2c // mov v12.16b, v9.16b
+	WORD $0x4e26cd0c // fmla v12.4s, v8.4s, v6.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
+	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
+	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
+	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
+	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
+	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
+	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
+	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
+	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
+	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
+	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
+	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
+	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
+	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
+	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
+	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
+	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e24fd04 // fdiv v4.4s, v8.4s, v4.4s
+	WORD $0x6e25fd05 // fdiv v5.4s, v8.4s, v5.4s
+	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
+	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
+	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	MOVD $0xbf000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc21 // fmul v1.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea0e59d // fcmgt v29.4s, v12.4s, v0.4s
+	WORD $0x6ebd1d80 // bit v0.16b, v12.16b, v29.16b
+	WORD $0x6ea1e59d // fcmgt v29.4s, v12.4s, v1.4s
+	WORD $0x6ebd1d81 // bit v1.16b, v12.16b, v29.16b
+	WORD $0x6ea2e59d // fcmgt v29.4s, v12.4s, v2.4s
+	WORD $0x6ebd1d82 // bit v2.16b, v12.16b, v29.16b
+	WORD $0x6ea3e59d // fcmgt v29.4s, v12.4s, v3.4s
+	WORD $0x6ebd1d83 // bit v3.16b, v12.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6eace41d // fcmgt v29.4s, v0.4s, v12.4s
+	WORD $0x6ebd1d80 // bit v0.16b, v12.16b, v29.16b
+	WORD $0x6eace43d // fcmgt v29.4s, v1.4s, v12.4s
+	WORD $0x6ebd1d81 // bit v1.16b, v12.16b, v29.16b
+	WORD $0x6eace45d // fcmgt v29.4s, v2.4s, v12.4s
+	WORD $0x6ebd1d82 // bit v2.16b, v12.16b, v29.16b
+	WORD $0x6eace47d // fcmgt v29.4s, v3.4s, v12.4s
+	WORD $0x6ebd1d83 // bit v3.16b, v12.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21d9b0 // scvtf v16.4s, v13.4s
+	WORD $0x4e21d9d1 // scvtf v17.4s, v14.4s
+	WORD $0x4e21d9f2 // scvtf v18.4s, v15.4s
+	WORD $0x4e21d993 // scvtf v19.4s, v12.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x4e34ce00 // fmla v0.4s, v16.4s, v20.4s
+	WORD $0x4e34ce21 // fmla v1.4s, v17.4s, v20.4s
+	WORD $0x4e34ce42 // fmla v2.4s, v18.4s, v20.4s
+	WORD $0x4e34ce63 // fmla v3.4s, v19.4s, v20.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x4e34ce00 // fmla v0.4s, v16.4s, v20.4s
+	WORD $0x4e34ce21 // fmla v1.4s, v17.4s, v20.4s
+	WORD $0x4e34ce42 // fmla v2.4s, v18.4s, v20.4s
+	WORD $0x4e34ce63 // fmla v3.4s, v19.4s, v20.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e32 // mov v18.16b, v17.16b
+	WORD $0x4e20ce12 // fmla v18.4s, v16.4s, v0.4s
+	WORD $0x4eb11e33 // mov v19.16b, v17.16b
+	WORD $0x4e21ce13 // fmla v19.4s, v16.4s, v1.4s
+	WORD $0x4eb11e34 // mov v20.16b, v17.16b
+	WORD $0x4e22ce14 // fmla v20.4s, v16.4s, v2.4s
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x6e20de40 // fmul v0.4s, v18.4s, v0.4s
+	WORD $0x6e21de61 // fmul v1.4s, v19.4s, v1.4s
+	WORD $0x6e22de82 // fmul v2.4s, v20.4s, v2.4s
+	WORD $0x6e23de03 // fmul v3.4s, v16.4s, v3.4s
+	WORD $0x4f3f05b0 // sshr v16.4s, v13.4s, #1
+	WORD $0x4f3f05d1 // sshr v17.4s, v14.4s, #1
+	WORD $0x4f3f05f2 // sshr v18.4s, v15.4s, #1
+	WORD $0x4f3f0593 // sshr v19.4s, v12.4s, #1
+	WORD $0x6eb085ad // sub v13.4s, v13.4s, v16.4s
+	WORD $0x6eb185ce // sub v14.4s, v14.4s, v17.4s
+	WORD $0x6eb285ef // sub v15.4s, v15.4s, v18.4s
+	WORD $0x6eb3858c // sub v12.4s, v12.4s, v19.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e30cc1d // fmla v29.4s, v0.4s, v16.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cc3d // fmla v29.4s, v1.4s, v17.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4eb21e5d // mov v29.16b, v18.16b
+	WORD $0x4e32cc5d // fmla v29.4s, v2.4s, v18.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4eb31e7d // mov v29.16b, v19.16b
+	WORD $0x4e33cc7d // fmla v29.4s, v3.4s, v19.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x6e2edc21 // fmul v1.4s, v1.4s, v14.4s
+	WORD $0x6e2fdc42 // fmul v2.4s, v2.4s, v15.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	WORD $0x6e20dd20 // fmul v0.4s, v9.4s, v0.4s
+	WORD $0x6e21dd41 // fmul v1.4s, v10.4s, v1.4s
+	WORD $0x6e22dd62 // fmul v2.4s, v11.4s, v2.4s
+	WORD $0x6e23dd03 // fmul v3.4s, v8.4s, v3.4s
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	MOVD $0xbf000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea0e47d // fcmgt v29.4s, v3.4s, v0.4s
+	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e41d // fcmgt v29.4s, v0.4s, v3.4s
+	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	MOVD $0xbf000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea0e47d // fcmgt v29.4s, v3.4s, v0.4s
+	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e41d // fcmgt v29.4s, v0.4s, v3.4s
+	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·gelu_tanhSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD ys_base+72(FP), R2
+	MOVD dy_base+24(FP), R3
+	MOVD dx_base+0(FP), R4
+	MOVD $0, R5
+	ADD $-15, R0, R6
+	CMP R6, R5
+	BGE at0
+
+at1:
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc08 // fmul v8.4s, v0.4s, v0.4s
+	WORD $0x6e21dc29 // fmul v9.4s, v1.4s, v1.4s
+	WORD $0x6e22dc4a // fmul v10.4s, v2.4s, v2.4s
+	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cd9d // fmla v29.4s, v12.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acd9d // fmla v29.4s, v12.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dc08 // fmul v8.4s, v0.4s, v8.4s
+	WORD $0x6e29dc29 // fmul v9.4s, v1.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc6b // fmul v11.4s, v3.4s, v11.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
+	WORD $0x6e2c1d29 // eor v9.16b, v9.16b, v12.16b
+	WORD $0x6e2c1d4a // eor v10.16b, v10.16b, v12.16b
+	WORD $0x6e2c1d6b // eor v11.16b, v11.16b, v12.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
+	WORD $0x6ebd1d88 // bit v8.16b, v12.16b, v29.16b
+	WORD $0x6ea9e59d // fcmgt v29.4s, v12.4s, v9.4s
+	WORD $0x6ebd1d89 // bit v9.16b, v12.16b, v29.16b
+	WORD $0x6eaae59d // fcmgt v29.4s, v12.4s, v10.4s
+	WORD $0x6ebd1d8a // bit v10.16b, v12.16b, v29.16b
+	WORD $0x6eabe59d // fcmgt v29.4s, v12.4s, v11.4s
+	WORD $0x6ebd1d8b // bit v11.16b, v12.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6eace51d // fcmgt v29.4s, v8.4s, v12.4s
+	WORD $0x6ebd1d88 // bit v8.16b, v12.16b, v29.16b
+	WORD $0x6eace53d // fcmgt v29.4s, v9.4s, v12.4s
+	WORD $0x6ebd1d89 // bit v9.16b, v12.16b, v29.16b
+	WORD $0x6eace55d // fcmgt v29.4s, v10.4s, v12.4s
+	WORD $0x6ebd1d8a // bit v10.16b, v12.16b, v29.16b
+	WORD $0x6eace57d // fcmgt v29.4s, v11.4s, v12.4s
+	WORD $0x6ebd1d8b // bit v11.16b, v12.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6e2cdd0d // fmul v13.4s, v8.4s, v12.4s
+	WORD $0x6e2cdd2e // fmul v14.4s, v9.4s, v12.4s
+	WORD $0x6e2cdd4f // fmul v15.4s, v10.4s, v12.4s
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21d9b0 // scvtf v16.4s, v13.4s
+	WORD $0x4e21d9d1 // scvtf v17.4s, v14.4s
+	WORD $0x4e21d9f2 // scvtf v18.4s, v15.4s
+	WORD $0x4e21d993 // scvtf v19.4s, v12.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
+	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
+	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
+	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
+	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
+	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
+	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e32 // mov v18.16b, v17.16b
+	WORD $0x4e28ce12 // fmla v18.4s, v16.4s, v8.4s
+	WORD $0x4eb11e33 // mov v19.16b, v17.16b
+	WORD $0x4e29ce13 // fmla v19.4s, v16.4s, v9.4s
+	WORD $0x4eb11e34 // mov v20.16b, v17.16b
+	WORD $0x4e2ace14 // fmla v20.4s, v16.4s, v10.4s
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
+	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x6e28de48 // fmul v8.4s, v18.4s, v8.4s
+	WORD $0x6e29de69 // fmul v9.4s, v19.4s, v9.4s
+	WORD $0x6e2ade8a // fmul v10.4s, v20.4s, v10.4s
+	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
+	WORD $0x4f3f05b0 // sshr v16.4s, v13.4s, #1
+	WORD $0x4f3f05d1 // sshr v17.4s, v14.4s, #1
+	WORD $0x4f3f05f2 // sshr v18.4s, v15.4s, #1
+	WORD $0x4f3f0593 // sshr v19.4s, v12.4s, #1
+	WORD $0x6eb085ad // sub v13.4s, v13.4s, v16.4s
+	WORD $0x6eb185ce // sub v14.4s, v14.4s, v17.4s
+	WORD $0x6eb285ef // sub v15.4s, v15.4s, v18.4s
+	WORD $0x6eb3858c // sub v12.4s, v12.4s, v19.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e30cd1d // fmla v29.4s, v8.4s, v16.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cd3d // fmla v29.4s, v9.4s, v17.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eb21e5d // mov v29.16b, v18.16b
+	WORD $0x4e32cd5d // fmla v29.4s, v10.4s, v18.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eb31e7d // mov v29.16b, v19.16b
+	WORD $0x4e33cd7d // fmla v29.4s, v11.4s, v19.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
+	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
+	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6e28fd88 // fdiv v8.4s, v12.4s, v8.4s
+	WORD $0x6e29fd89 // fdiv v9.4s, v12.4s, v9.4s
+	WORD $0x6e2afd8a // fdiv v10.4s, v12.4s, v10.4s
+	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4ea8d58d // fsub v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9d58e // fsub v14.4s, v12.4s, v9.4s
+	WORD $0x4eaad58f // fsub v15.4s, v12.4s, v10.4s
+	WORD $0x4eabd58c // fsub v12.4s, v12.4s, v11.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
+	WORD $0x6e2edca5 // fmul v5.4s, v5.4s, v14.4s
+	WORD $0x6e2fdcc6 // fmul v6.4s, v6.4s, v15.4s
+	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	MOVD $0x3e5b33b6, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e20cd9d // fmla v29.4s, v12.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e21cd9d // fmla v29.4s, v12.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x4e20d500 // fadd v0.4s, v8.4s, v0.4s
+	WORD $0x4e21d521 // fadd v1.4s, v9.4s, v1.4s
+	WORD $0x4e22d542 // fadd v2.4s, v10.4s, v2.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	ADD R5<<2, R3, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	ADD R5<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLT at1
+
+at0:
+	CMP R0, R5
+	BGE at2
+	ADD $-3, R0, R6
+	CMP R6, R5
+	BGE at3
+
+at4:
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea2e47d // fcmgt v29.4s, v3.4s, v2.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	MOVD $0x3e5b33b6, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	ADD R5<<2, R3, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R5<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLT at4
+
+at3:
+	CMP R0, R5
+	BGE at2
+	CMP R0, R5
+	BGE at5
+
+at6:
+	ADD R5<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	ADD R5<<2, R2, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea2e47d // fcmgt v29.4s, v3.4s, v2.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	MOVD $0x3e5b33b6, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	ADD R5<<2, R3, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R5<<2, R4, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R5, R5
+	CMP R0, R5
+	BLT at6
+
+at5:
+
+at2:
+	RET

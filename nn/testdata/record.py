@@ -137,6 +137,8 @@ def others() -> dict[str, Case]:
         "hard_swish": nn.Hardswish(),
         "sigmoid": nn.Sigmoid(),
         "silu": nn.SiLU(),
+        "gelu": nn.GELU(),
+        "gelu_tanh": nn.GELU("tanh"),
         "tanh": nn.Tanh(),
     }
     cases: dict[str, Case] = {name: (IMAGE, layer) for name, layer in on_image.items()}

@@ -315,6 +315,7 @@ def float_models() -> Models:
     for make in (matrices, windows, resampling, pointwise, old_opset, channels_last):
         yield make.__name__, make()
     yield "pytorch_sizes", exported(Sized(), {0: "n", 2: "h", 3: "w"}, do_constant_folding=False)
+    yield "pytorch_gelus", exported(nn.Sequential(nn.GELU(), nn.GELU("tanh")), {0: "n"})
 
 
 def quantized_models() -> Models:

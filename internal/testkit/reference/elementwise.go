@@ -64,6 +64,9 @@ func activate(c call) element {
 		graph.SiLU:        func(x float64) float64 { return x / (1 + math.Exp(-x)) },
 		graph.Tanh:        math.Tanh,
 		graph.Exp:         math.Exp,
+		graph.Erf:         math.Erf,
+		graph.GELU:        func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
+		graph.GELUTanh:    func(x float64) float64 { return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2 },
 	}[c.Op]
 	return func(at []int) float64 { return f(c.in[0].at(at)) }
 }

@@ -130,6 +130,7 @@ var operations = map[graph.Op]func(call) element{
 	graph.Affine: affine, graph.PReLU: prelu,
 	graph.Clip: activate, graph.LeakyReLU: activate, graph.HardSigmoid: activate, graph.HardSwish: activate,
 	graph.Sigmoid: activate, graph.SiLU: activate, graph.Tanh: activate, graph.Exp: activate,
+	graph.Erf: activate, graph.GELU: activate, graph.GELUTanh: activate,
 	graph.Add: combine, graph.Sub: combine, graph.Mul: combine, graph.Div: combine,
 	graph.MaxPool: maxPool, graph.GlobalMaxPool: maxPool, graph.AvgPool: avgPool, graph.GlobalAvgPool: avgPool,
 	graph.Resize: resize, graph.PixelShuffle: pixelShuffle,

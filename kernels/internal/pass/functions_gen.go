@@ -71,5 +71,53 @@ func init() {
 				dst[i] = v4
 			}
 		},
+		// erf
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v4 := float32(x * float32(0.70710677))
+				v5 := float32(x * float32(1.4142135))
+				v6 := float32(v5 * v5)
+				v7 := function.MulAdd32(float32(3.503765e-09), v6, float32(-2.6266196e-07))
+				v8 := function.MulAdd32(v7, v6, float32(7.878878e-06))
+				v9 := function.MulAdd32(v8, v6, float32(-0.000110115565))
+				v10 := function.MulAdd32(v9, v6, float32(-6.7219706e-05))
+				v11 := function.MulAdd32(v10, v6, float32(0.07266939))
+				v12 := function.MulAdd32(v11, v6, float32(1.5957685))
+				v13 := float32(v4 * v12)
+				v14 := function.Tanh32(v13)
+				dst[i] = v14
+			}
+		},
+		// gelu
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v4 := float32(x * x)
+				v5 := function.MulAdd32(float32(3.503765e-09), v4, float32(-2.6266196e-07))
+				v6 := function.MulAdd32(v5, v4, float32(7.878878e-06))
+				v7 := function.MulAdd32(v6, v4, float32(-0.000110115565))
+				v8 := function.MulAdd32(v7, v4, float32(-6.7219706e-05))
+				v9 := function.MulAdd32(v8, v4, float32(0.07266939))
+				v10 := function.MulAdd32(v9, v4, float32(1.5957685))
+				v11 := float32(x * v10)
+				v12 := -v11
+				v13 := function.Exp32(v12)
+				v14 := v13 + float32(1)
+				v15 := x / v14
+				dst[i] = v15
+			}
+		},
+		// gelu_tanh
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v4 := float32(x * x)
+				v5 := function.MulAdd32(float32(0.071354814), v4, float32(1.5957692))
+				v6 := float32(x * v5)
+				v7 := -v6
+				v8 := function.Exp32(v7)
+				v9 := v8 + float32(1)
+				v10 := x / v9
+				dst[i] = v10
+			}
+		},
 	}}
 }

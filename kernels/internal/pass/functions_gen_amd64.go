@@ -18,6 +18,9 @@ func init() {
 		siluAVX2,
 		tanhAVX2,
 		expAVX2,
+		erfAVX2,
+		geluAVX2,
+		gelu_tanhAVX2,
 	}}
 	simd.FunctionsTables[kernels.AVXVNNI] = simd.FunctionsTables[kernels.AVX2]
 	simd.FunctionsTables[kernels.AVX512VNNI] = &simd.Functions{ISA: kernels.AVX512VNNI, Kernels: []func(dst, src []float32, alpha, beta float32){
@@ -28,6 +31,9 @@ func init() {
 		siluAVX512,
 		tanhAVX512,
 		expAVX512,
+		erfAVX512,
+		geluAVX512,
+		gelu_tanhAVX512,
 	}}
 }
 
@@ -53,6 +59,15 @@ func tanhAVX2(dst, src []float32, alpha, beta float32)
 func expAVX2(dst, src []float32, alpha, beta float32)
 
 //go:noescape
+func erfAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func geluAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func gelu_tanhAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
 func leaky_reluAVX512(dst, src []float32, alpha, beta float32)
 
 //go:noescape
@@ -72,3 +87,12 @@ func tanhAVX512(dst, src []float32, alpha, beta float32)
 
 //go:noescape
 func expAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func erfAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func geluAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func gelu_tanhAVX512(dst, src []float32, alpha, beta float32)

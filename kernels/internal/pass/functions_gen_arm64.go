@@ -18,6 +18,9 @@ func init() {
 		siluNEON,
 		tanhNEON,
 		expNEON,
+		erfNEON,
+		geluNEON,
+		gelu_tanhNEON,
 	}}
 	simd.FunctionsTables[kernels.DotProd] = simd.FunctionsTables[kernels.NEON]
 	simd.FunctionsTables[kernels.I8MM] = simd.FunctionsTables[kernels.NEON]
@@ -43,3 +46,12 @@ func tanhNEON(dst, src []float32, alpha, beta float32)
 
 //go:noescape
 func expNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func erfNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func geluNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func gelu_tanhNEON(dst, src []float32, alpha, beta float32)

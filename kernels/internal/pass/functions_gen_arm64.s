@@ -1638,3 +1638,1554 @@ at5:
 
 at2:
 	RET
+
+TEXT ·erfNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc05 // fmul v5.4s, v0.4s, v4.4s
+	WORD $0x6e24dc26 // fmul v6.4s, v1.4s, v4.4s
+	WORD $0x6e24dc47 // fmul v7.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	MOVD $0x3fb504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
+	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	WORD $0x4ea91d2b // mov v11.16b, v9.16b
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	WORD $0x4ea91d2c // mov v12.16b, v9.16b
+	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
+	WORD $0x4e21d421 // fadd v1.4s, v1.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x4e23d463 // fadd v3.4s, v3.4s, v3.4s
+	MOVD $0xc1a00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc05 // fmul v5.4s, v0.4s, v4.4s
+	WORD $0x6e24dc26 // fmul v6.4s, v1.4s, v4.4s
+	WORD $0x6e24dc47 // fmul v7.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x4e21d8a8 // scvtf v8.4s, v5.4s
+	WORD $0x4e21d8c9 // scvtf v9.4s, v6.4s
+	WORD $0x4e21d8ea // scvtf v10.4s, v7.4s
+	WORD $0x4e21d88b // scvtf v11.4s, v4.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
+	WORD $0x4e2ccd21 // fmla v1.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
+	WORD $0x4e2ccd21 // fmla v1.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	WORD $0x4ea91d2b // mov v11.16b, v9.16b
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	WORD $0x4ea91d2c // mov v12.16b, v9.16b
+	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x6e20dd40 // fmul v0.4s, v10.4s, v0.4s
+	WORD $0x6e21dd61 // fmul v1.4s, v11.4s, v1.4s
+	WORD $0x6e22dd82 // fmul v2.4s, v12.4s, v2.4s
+	WORD $0x6e23dd03 // fmul v3.4s, v8.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea8d4a9 // fsub v9.4s, v5.4s, v8.4s
+	WORD $0x4ea8d4ca // fsub v10.4s, v6.4s, v8.4s
+	WORD $0x4ea8d4eb // fsub v11.4s, v7.4s, v8.4s
+	WORD $0x4ea8d488 // fsub v8.4s, v4.4s, v8.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cc1d // fmla v29.4s, v0.4s, v5.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e26cc3d // fmla v29.4s, v1.4s, v6.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e27cc5d // fmla v29.4s, v2.4s, v7.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24d405 // fadd v5.4s, v0.4s, v4.4s
+	WORD $0x4e24d426 // fadd v6.4s, v1.4s, v4.4s
+	WORD $0x4e24d447 // fadd v7.4s, v2.4s, v4.4s
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	WORD $0x6e25fc00 // fdiv v0.4s, v0.4s, v5.4s
+	WORD $0x6e26fc21 // fdiv v1.4s, v1.4s, v6.4s
+	WORD $0x6e27fc42 // fdiv v2.4s, v2.4s, v7.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x3fb504f3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
+	MOVD $0xc1a00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e21d822 // scvtf v2.4s, v1.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x3fb504f3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
+	MOVD $0xc1a00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e21d822 // scvtf v2.4s, v1.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·geluNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
+	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
+	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
+	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
+	WORD $0x4ea91d2b // mov v11.16b, v9.16b
+	WORD $0x4e25cd0b // fmla v11.4s, v8.4s, v5.4s
+	WORD $0x4ea91d2c // mov v12.16b, v9.16b
+	WORD $0x4e26cd0c // fmla v12.4s, v8.4s, v6.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
+	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
+	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
+	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
+	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
+	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
+	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
+	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
+	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
+	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
+	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
+	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
+	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
+	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
+	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
+	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
+	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e24fc00 // fdiv v0.4s, v0.4s, v4.4s
+	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
+	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
+	WORD $0x6e27fc63 // fdiv v3.4s, v3.4s, v7.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·gelu_tanhNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
+	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
+	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
+	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd1d // fmla v29.4s, v8.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd1d // fmla v29.4s, v8.4s, v6.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
+	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
+	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
+	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
+	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
+	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
+	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
+	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
+	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
+	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
+	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
+	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
+	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
+	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
+	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
+	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
+	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e24fc00 // fdiv v0.4s, v0.4s, v4.4s
+	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
+	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
+	WORD $0x6e27fc63 // fdiv v3.4s, v3.4s, v7.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET

@@ -11,6 +11,7 @@ import (
 // gates are the functions that exporters spell out as arithmetic.
 var gates = []graph.Node{
 	{Op: graph.SiLU}, {Op: graph.HardSwish}, {Op: graph.HardSigmoid, Attrs: graph.Attrs{Alpha: 1.0 / 6, Beta: 0.5}},
+	{Op: graph.GELU}, {Op: graph.GELUTanh},
 }
 
 // gateDepth is the most operations, one after another, in which a gate is spelled.
