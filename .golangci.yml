@@ -38,6 +38,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # These names are deprecated for other programs, not for this one.
+      - linters: [staticcheck]
+        text: it serves qatkit itself
 
 formatters:
   enable:

@@ -26,7 +26,7 @@ func TestVerifyNamesTheNodeAndTheCause(t *testing.T) {
 	for message, spoil := range map[string]func(*graph.Graph){
 		`node "conv" (conv): its operand "conv.weight" does not come before it`: func(g *graph.Graph) { g.Nodes[1], g.Nodes[2] = g.Nodes[2], g.Nodes[1] },
 		`node "conv" (tanh): it needs a name of its own`:                        func(g *graph.Graph) { g.Find("unused").Name = "conv" },
-		`node "unused" (tan): the operation is unknown`:                        func(g *graph.Graph) { g.Find("unused").Op = "tan" },
+		`node "unused" (tan): the operation is unknown`:                         func(g *graph.Graph) { g.Find("unused").Op = "tan" },
 		`node "add" (add): it needs 2 operands`:                                 func(g *graph.Graph) { g.Find("add").Inputs[1] = nil },
 		`node "unused" (observe): a float model cannot hold`:                    func(g *graph.Graph) { g.Find("unused").Op = graph.Observe },
 		`node "add" (add): it cannot turn floats into codes`:                    func(g *graph.Graph) { g.Find("add").Codes = &quant.Params{Scale: 1} },

@@ -253,20 +253,18 @@ func TestWarmStepsAllocateNextToNothing(t *testing.T) {
 	const steps, limit = 20, 8 << 10
 	for _, g := range []*graph.Graph{floatBars(), preparedBars(4)} {
 		var before, after runtime.MemStats
+		var bytes []uint64
 		loop := train.Loop{
 			Batch: 256, Epochs: 3 * steps, Freezing: &train.Freezing{Norms: 1, Observers: 1}, Augmentation: train.Augmentation{Crop: 1},
-			Progress: func(p train.Progress) {
-				switch p.Step {
-				case steps:
-					runtime.ReadMemStats(&before)
-				case 2 * steps:
-					runtime.ReadMemStats(&after)
-				}
+			Progress: func(train.Progress) {
+				runtime.ReadMemStats(&after)
+				bytes, before = append(bytes, after.TotalAlloc-before.TotalAlloc), after
 			},
 		}
 		must(trainer(g, train.Options{}).Run(t.Context(), barSet(256, 0), loop))
-		t.Logf("%s: %d bytes in %d allocations a step", g.Stage, (after.TotalAlloc-before.TotalAlloc)/steps, (after.Mallocs-before.Mallocs)/steps)
-		require.Less(t, (after.TotalAlloc-before.TotalAlloc)/steps, uint64(limit))
+		// On a busy machine a thread may get its first task, and so its scratch memory, at any step.
+		slices.Sort(bytes)
+		require.Less(t, bytes[len(bytes)*9/10], uint64(limit), g.Stage)
 	}
 }
 

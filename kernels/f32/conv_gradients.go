@@ -13,6 +13,8 @@ import (
 
 // ConvGradients computes the gradients of a convolution for inputs of one shape, for one goroutine
 // at a time. Its methods panic unless their slices have the planned sizes.
+//
+// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type ConvGradients struct {
 	weights *tiling.WeightGradient
 	// The input's gradient is the adjoint convolution of the output's.

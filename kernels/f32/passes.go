@@ -15,6 +15,8 @@ import (
 // element by element may write over an operand of the same length. Bounds may be nil, and NaN
 // passes through everything. The softmaxes agree between instruction sets to
 // rounding, and the others exactly.
+//
+// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Passes struct {
 	floats *pass.Floats
 	runner *simd.Runner[passJob]
