@@ -3,6 +3,7 @@ package analyze
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/qatkit/qatkit/data"
@@ -129,7 +130,13 @@ func Model(ctx context.Context, float *graph.Graph, set data.Set, options Option
 		s.search,
 		s.finish,
 	} {
-		if err := stage(ctx); err != nil {
+		err := stage(ctx)
+		if errors.Is(err, errNoMixture) && options.Config.Activations.PerChannel == nil {
+			// The scales of channels take room too. The Config of the result shows that they were given up.
+			options.Config.Activations.PerChannel = new(false)
+			return Model(ctx, float, set, options)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -141,9 +148,9 @@ type study struct {
 	Options
 	float   *graph.Graph
 	samples *samples
-	mixer   mixer
 	// whole has the configured activations, and probe those of 8 bits.
-	whole, probe *graph.Graph
+	whole, probe      *mixer
+	narrowActivations bool
 	// frontier holds the mixtures that are expected to be the best for their size, from small to large.
 	frontier []mixture
 	// scored goes by the printed widths.

@@ -115,7 +115,7 @@ func TestSearchSparesTheLayerThatMinds(t *testing.T) {
 	}
 	const rest = 3 * 8 * (4 + 4) // scales and biases
 	a := analysis(t, dense(plain, fine, plain), setOf(t, noise(50, 8)), analyze.Options{
-		Config: prepare.Config{EdgeBits: 2}, Budget: analyze.MaxBytes(rest + 16 + 64 + 16),
+		Config: prepare.Config{EdgeBits: 2, Activations: prepare.Quantizer{PerChannel: new(false)}}, Budget: analyze.MaxBytes(rest + 16 + 64 + 16),
 	})
 	assert.Equal(t, []int{2, 8, 2}, a.Result.Bits)
 }

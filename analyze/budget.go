@@ -53,9 +53,11 @@ func (b *Budget) check(float Point) error {
 	return nil
 }
 
+var errNoMixture = errors.New("no mixture")
+
 func (b *Budget) checkSize(smallest int64) error {
 	if b != nil && b.accepts == nil && b.bytes < smallest {
-		return fmt.Errorf("no mixture has %s: the smallest has %d; raise the budget, or lower edge_bits", b.text, smallest)
+		return fmt.Errorf("%w has %s: the smallest has %d; raise the budget, or lower edge_bits", errNoMixture, b.text, smallest)
 	}
 	return nil
 }

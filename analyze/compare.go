@@ -1,9 +1,11 @@
 package analyze
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
@@ -29,6 +31,7 @@ type Comparison struct {
 	// the second computes them. An error is that of the layer and of all before it.
 	Layers  []LayerDifference  `json:"layers"`
 	Outputs []OutputDifference `json:"outputs"`
+	Verdict *Verdict           `json:"verdict"`
 }
 
 // LayerDifference is how far the results of one layer are apart.
@@ -66,19 +69,19 @@ func Compare(ctx context.Context, reference, other *graph.Graph, set data.Set, o
 	if set.Len() == 0 {
 		return nil, errors.New("the data has no samples")
 	}
-	c := comparer{layers: map[string]*layerTally{}}
-	var err error
-	if c.reference, err = newSubject("the first model", reference, reference, options.Threads); err != nil {
+	first, err := newSubject("the first model", reference, reference, options.Threads)
+	if err != nil {
 		return nil, err
 	}
-	if c.other, err = newSubject("the second model", other, reference, options.Threads); err != nil {
+	second, err := newSubject("the second model", other, reference, options.Threads)
+	if err != nil {
 		return nil, err
 	}
+	c := newComparer(first, second)
 	set, size, err := runner.Match(set, c.reference.Graph, options.Batch)
 	if err != nil {
 		return nil, err
 	}
-	c.pair()
 	samples := 0
 	for batch, err := range runner.Batches(set, runner.Count(set.Len()), size) {
 		if err == nil {
@@ -101,6 +104,10 @@ type comparer struct {
 	layers  map[string]*layerTally
 	order   []*layerTally
 	outputs []OutputDifference
+	spreads []spread
+	// inputs holds the least and the greatest value of each, and counts how many it had.
+	inputs  []graph.Bounds
+	counts  []int
 	scratch data.Array
 }
 
@@ -111,8 +118,12 @@ type layerTally struct {
 	values, clipped  int64
 }
 
-func (c *comparer) pair() {
-	a, b := c.reference, c.other
+func newComparer(a, b *subject) *comparer {
+	inputs := len(a.Graph.Inputs())
+	c := &comparer{
+		reference: a, other: b, layers: map[string]*layerTally{}, spreads: make([]spread, len(a.Graph.Outputs)),
+		inputs: slices.Repeat([]graph.Bounds{{Lo: math.MaxFloat32, Hi: -math.MaxFloat32}}, inputs), counts: make([]int, inputs),
+	}
 	for _, port := range a.Graph.Outputs {
 		c.outputs = append(c.outputs, OutputDifference{Name: port.Name})
 	}
@@ -120,12 +131,15 @@ func (c *comparer) pair() {
 		name := valueName(n)
 		if twin := a.values[name]; twin != nil && b.values[name] == n {
 			layer := &layerTally{LayerDifference: LayerDifference{Name: name, Kind: n.Kind()}, reference: twin, other: n}
-			if p := n.Codes; p != nil {
-				layer.Bounds = &graph.Bounds{Lo: p.Dequantize(p.Lo), Hi: p.Dequantize(p.Hi)}
+			for _, p := range codesOf(n) {
+				lo, hi := p.Dequantize(p.Lo), p.Dequantize(p.Hi)
+				layer.Bounds = cmp.Or(layer.Bounds, &graph.Bounds{Lo: lo, Hi: hi})
+				layer.Bounds.Lo, layer.Bounds.Hi = min(layer.Bounds.Lo, lo), max(layer.Bounds.Hi, hi)
 			}
 			c.layers[name], c.order = layer, append(c.order, layer)
 		}
 	}
+	return c
 }
 
 // pairNames gives, for each of the second model's names, its place among those of the first.
@@ -161,10 +175,20 @@ func (c *comparer) add(ctx context.Context, inputs []data.Array) error {
 	if err != nil {
 		return err
 	}
+	return c.addOutputs(inputs, want, got)
+}
+
+func (c *comparer) addOutputs(inputs, want, got []data.Array) error {
+	for i, in := range inputs {
+		values := in.AsFloats()
+		c.inputs[i].Lo, c.inputs[i].Hi = min(c.inputs[i].Lo, slices.Min(values)), max(c.inputs[i].Hi, slices.Max(values))
+		c.counts[i] += len(values)
+	}
 	for i := range c.outputs {
 		if err := c.outputs[i].add(&want[i], &got[i]); err != nil {
 			return err
 		}
+		c.spreads[i].add(&want[i], &got[i])
 	}
 	return nil
 }
@@ -175,7 +199,7 @@ func (l *layerTally) add(got *data.Array) {
 	}
 	// A ReLU that is fused into the layer in one model may come after it in the other.
 	for _, n := range []*graph.Node{l.reference, l.other} {
-		if n.Type().IsFloat() && n.Clip != nil {
+		if n.Clip != nil {
 			clamp(l.want.Floats, n.Clip)
 			clamp(got.Floats, n.Clip)
 		}
@@ -183,7 +207,7 @@ func (l *layerTally) add(got *data.Array) {
 	l.Difference.add(l.want.Floats, got.Floats)
 	widen(&l.Range, l.want.Floats)
 	l.values += int64(len(got.Floats))
-	l.clipped += countBeyond(l.want.Floats, l.other.Codes) + countBeyond(got.Floats, l.reference.Codes)
+	l.clipped += countBeyond(&l.want, codesOf(l.other)) + countBeyond(got, codesOf(l.reference))
 }
 
 func (o *OutputDifference) add(want, got *data.Array) error {
@@ -213,5 +237,6 @@ func (c *comparer) result(samples int) *Comparison {
 			result.Layers = append(result.Layers, layer.LayerDifference)
 		}
 	}
+	result.Verdict = c.verdict(samples)
 	return result
 }

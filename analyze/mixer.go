@@ -3,45 +3,30 @@ package analyze
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/quant"
 )
 
 // mixer gives the calibrated model of any mixture of widths without calibrating it. Calibration runs the
-// float model, so a layer's width changes only its own scales and its corrected bias. The mixer keeps
-// those, by width and by layer.
-type mixer map[int][]variant
-
-type variant struct {
-	observer *graph.Observer
-	// offset is the running mean or the bias, whichever was corrected.
-	offset *graph.Tensor
+// float model, so a layer's width changes only the observer of its own weights. The mixer keeps those,
+// by width and by layer.
+type mixer struct {
+	graph     *graph.Graph
+	observers [quant.MaxBits + 1][]*graph.Observer
 }
 
-func offsetOf(layer *graph.Node) *graph.Node {
-	if layer.Normalizes() {
-		return layer.Input(graph.SlotMean)
-	}
-	return layer.Input(graph.SlotBias)
-}
-
-func (m mixer) learn(bits int, calibrated *graph.Graph) {
+func (m *mixer) learn(bits int, calibrated *graph.Graph) {
+	m.graph = calibrated
 	for _, n := range quantizedLayers(calibrated) {
 		_, observe := lowering.Weights(n)
-		v := variant{observer: observe.Observer}
-		if offset := offsetOf(n); offset != nil {
-			v.offset = offset.Value
-		}
-		m[bits] = append(m[bits], v)
+		m.observers[bits] = append(m.observers[bits], observe.Observer)
 	}
 }
 
-// mix gives the layers of a calibrated graph those widths, in place.
-func (m mixer) mix(g *graph.Graph, bits []int) *graph.Graph {
-	for i, n := range quantizedLayers(g) {
+// mix gives the layers those widths. The graph is valid until the next call.
+func (m *mixer) mix(bits []int) *graph.Graph {
+	for i, n := range quantizedLayers(m.graph) {
 		_, observe := lowering.Weights(n)
-		v := m[bits[i]][i]
-		if observe.Observer = v.observer; v.offset != nil {
-			offsetOf(n).Value = v.offset
-		}
+		observe.Observer = m.observers[bits[i]][i]
 	}
-	return g
+	return m.graph
 }

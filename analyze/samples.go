@@ -115,6 +115,8 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 
 func parameterBytes(converted *graph.Graph) (bytes int64) {
 	for _, n := range converted.Nodes {
+		// A scale and a zero point.
+		bytes += int64(len(n.Channels)) * (4 + 1)
 		if t := n.Value; t != nil {
 			bytes += int64(modelfile.StoredSize(t))
 		}

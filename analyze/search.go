@@ -28,7 +28,7 @@ func (s *study) score(ctx context.Context, bits []int) (p Point, err error) {
 	if p, known := s.scored[key]; known {
 		return p, nil
 	}
-	if p, err = s.samples.score(ctx, s.mixer.mix(s.whole, bits), len(s.samples.batches)); err == nil {
+	if p, err = s.samples.score(ctx, s.whole.mix(bits), len(s.samples.batches)); err == nil {
 		p.Bits = bits
 		s.scored[key] = p
 	}

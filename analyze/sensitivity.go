@@ -27,6 +27,9 @@ func (s *study) listLayers(context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.narrowActivations = slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+		return n.Observer != nil && !n.Observer.Weight && n.Observer.Bits < quant.MaxBits
+	})
 	for _, n := range quantizedLayers(g) {
 		param, observe := lowering.Weights(n)
 		layer := Layer{Name: n.Name, Kind: n.Kind(), Weights: len(param.Value.Floats), LeastBits: observe.Observer.Bits}
@@ -69,16 +72,19 @@ func (s *study) calibrated(ctx context.Context, config prepare.Config) (*graph.G
 }
 
 func (s *study) calibrateWidths(ctx context.Context) error {
-	s.mixer = mixer{}
-	return s.each(ctx, "calibrate", len(widths)+1, func(i int) (err error) {
-		if i == len(widths) {
-			// The noise of narrow activations would drown that of one layer's weights.
-			wide := prepare.Quantizer{Bits: quant.MaxBits}
-			s.probe, err = s.calibrated(ctx, throughout(s.Config, wide, wide))
-			return err
-		}
-		if s.whole, err = s.calibrated(ctx, throughout(s.Config, prepare.Quantizer{Bits: widths[i]}, prepare.Quantizer{})); err == nil {
-			s.mixer.learn(widths[i], s.whole)
+	s.whole = &mixer{}
+	s.probe = s.whole
+	mixers, activations := []*mixer{s.whole}, []prepare.Quantizer{{}}
+	if s.narrowActivations {
+		// Their noise would drown that of one layer's weights.
+		s.probe = &mixer{}
+		mixers, activations = append(mixers, s.probe), append(activations, prepare.Quantizer{Bits: quant.MaxBits})
+	}
+	return s.each(ctx, "calibrate", len(mixers)*len(widths), func(step int) error {
+		i, bits := step/len(widths), widths[step%len(widths)]
+		g, err := s.calibrated(ctx, throughout(s.Config, prepare.Quantizer{Bits: bits}, activations[i]))
+		if err == nil {
+			mixers[i].learn(bits, g)
 		}
 		return err
 	})
@@ -102,7 +108,7 @@ func (s *study) uniform(bits int) []int {
 
 func (s *study) tryLayers(ctx context.Context) error {
 	layers, narrow := s.found.Layers, len(widths)-1
-	widest, err := s.samples.score(ctx, s.mixer.mix(s.probe, s.uniform(quant.MaxBits)), s.samples.fewBatches)
+	widest, err := s.samples.score(ctx, s.probe.mix(s.uniform(quant.MaxBits)), s.samples.fewBatches)
 	if err != nil {
 		return err
 	}
@@ -118,7 +124,7 @@ func (s *study) tryLayers(ctx context.Context) error {
 		i, bits := step/narrow, s.uniform(quant.MaxBits)
 		trial := &layers[i].Trials[step%narrow]
 		bits[i] = trial.Bits
-		p, err := s.samples.score(ctx, s.mixer.mix(s.probe, bits), s.samples.fewBatches)
+		p, err := s.samples.score(ctx, s.probe.mix(bits), s.samples.fewBatches)
 		trial.Error = p.Error
 		return err
 	})

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math"
 
+	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -36,15 +37,20 @@ func (d *Difference) add(want, got []float32) {
 		if got[i] == w {
 			continue
 		}
-		e := math.Abs(float64(got[i]) - float64(w))
-		if !(e <= math.MaxFloat32) {
-			e = math.MaxFloat32
-		}
+		e := distance(w, got[i])
 		if noise += e * e; e > largest {
 			largest = e
 		}
 	}
 	d.signal, d.noise, d.MaxError = signal, noise, largest
+}
+
+// distance is the largest float32 where it is not finite.
+func distance(a, b float32) float64 {
+	if d := math.Abs(float64(a) - float64(b)); d <= math.MaxFloat32 {
+		return d
+	}
+	return math.MaxFloat32
 }
 
 func (d *Difference) finish() {
@@ -53,15 +59,27 @@ func (d *Difference) finish() {
 	}
 }
 
-// countBeyond counts the values that would round to a code outside the range, if there are codes.
-func countBeyond(values []float32, codes *quant.Params) (count int64) {
-	if codes == nil {
-		return 0
+// codesOf gives the meaning of the codes of each channel of n, or of all, or nil for floats.
+func codesOf(n *graph.Node) []quant.Params {
+	if n.Type().IsCodes() && !n.Type().IsPerChannel() {
+		return []quant.Params{*n.Codes}
 	}
-	lo, hi := codes.Dequantize(codes.Lo)-codes.Scale/2, codes.Dequantize(codes.Hi)+codes.Scale/2
-	for _, v := range values {
-		if v < lo || v > hi {
-			count++
+	return n.Channels
+}
+
+// countBeyond counts the values that would round to a code outside the range, if there are codes.
+func countBeyond(values *data.Array, channels []quant.Params) (count int64) {
+	run := len(values.Floats)
+	if len(channels) > 1 {
+		run = graph.Elements(values.Shape[2:])
+	}
+	for i := 0; len(channels) > 0 && i < len(values.Floats)/run; i++ {
+		codes := channels[i%len(channels)]
+		lo, hi := codes.Dequantize(codes.Lo)-codes.Scale/2, codes.Dequantize(codes.Hi)+codes.Scale/2
+		for _, v := range values.Floats[i*run:][:run] {
+			if v < lo || v > hi {
+				count++
+			}
 		}
 	}
 	return count

@@ -1,15 +1,12 @@
 package convert
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
 
-// correctedKey marks, in a graph's Meta, that a second correction would count the error twice.
+// correctedKey marks, in the Meta of a file of format version 1, biases that hold a correction already.
 const correctedKey = "bias_corrected"
 
 // channelMeans averages each channel of a layer's input.
@@ -36,58 +33,53 @@ func (m *channelMeans) add(values []float32, shape ...int) error {
 	return nil
 }
 
-// correctBiases subtracts from each layer the mean of (Wq − W)·x over the calibration data (Nagel
-// et al., 2019).
+// correctBiases gives each layer the mean of (Wq − W)·x over the calibration data, to be taken out of its
+// bias (Nagel et al., 2019).
 func correctBiases(g *graph.Graph, means map[*graph.Node]*channelMeans) error {
-	if len(means) == 0 {
-		return nil
-	}
 	plan, err := lowering.Analyze(g)
 	if err != nil {
 		return err
 	}
-	users := g.Users()
-	err = g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
+	for _, n := range g.Nodes {
 		if means[n] == nil {
-			return n, nil
+			continue
 		}
-		input, err := plan.Codes(n.Inputs[graph.SlotX])
-		if err != nil {
-			return nil, err
-		}
-		shifts, gains, err := meanErrors(n, means[n], input.Scale)
+		_, observe := lowering.Weights(n)
+		input, err := plan.Type(n.Inputs[graph.SlotX])
 		if err == nil {
-			subtract(n, shifts, gains, users)
+			observe.Observer.Shifts, err = meanErrors(n, means[n], fold.InputsOf(n, input))
 		}
-		return n, err
-	})
-	g.RemoveDeadCode()
-	meta := map[string]string{correctedKey: "true"}
-	maps.Copy(meta, g.Meta)
-	g.Meta = meta
-	return err
+		if err != nil {
+			return n.Wrap(err)
+		}
+	}
+	return nil
 }
 
-// meanErrors gives, for each output channel, the mean error of the folded layer and its gain.
-func meanErrors(n *graph.Node, m *channelMeans, sx float32) (shifts, gains []float32, err error) {
+// meanErrors gives, for each output channel, the mean error of the folded layer.
+func meanErrors(n *graph.Node, m *channelMeans, inputs fold.Inputs) (shifts []float32, err error) {
 	param, observe := lowering.Weights(n)
-	weights, shape := param.Value.Floats, param.Value.Shape
+	weights, shape := inputs.Weights(param.Value), param.Value.Shape
 	var f fold.Folding
 	if err := f.Fold(n, shape[0]); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if err := f.Quantize(observe.Observer, len(weights)/shape[0], sx); err != nil {
-		return nil, nil, err
+	if err := f.Quantize(observe.Observer, len(weights)/shape[0], inputs.Scales...); err != nil {
+		return nil, err
 	}
 	shares, err := tapShares(n, m.spatial)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	codes, folded := f.Codes(weights), f.Floats(weights)
 	perGroup, i := shape[0]/max(n.Groups, 1), 0
 	for out := range shape[0] {
 		var shift float64
-		for _, sum := range m.sums[out/perGroup*shape[1]:][:shape[1]] {
+		first := out / perGroup * shape[1]
+		for c, sum := range m.sums[first:][:shape[1]] {
+			if inputs.Shares != nil {
+				sum /= float64(inputs.Shares[first+c])
+			}
 			for _, share := range shares {
 				shift += float64(float32(codes[i])*f.Scales[out]-folded[i]) * share * sum
 				i++
@@ -95,7 +87,7 @@ func meanErrors(n *graph.Node, m *channelMeans, sx float32) (shifts, gains []flo
 		}
 		shifts = append(shifts, float32(shift/m.count))
 	}
-	return shifts, f.Gains, nil
+	return shifts, nil
 }
 
 // tapShares gives, for each tap of a layer's window, the share of the outputs at which it meets an
@@ -126,31 +118,4 @@ func tapShares(n *graph.Node, spatial []int) ([]float64, error) {
 		shares = next
 	}
 	return shares, err
-}
-
-// subtract changes the running mean where there is one, since that is what rounding has moved, and
-// training would otherwise correct it a second time.
-func subtract(n *graph.Node, shifts, gains []float32, users map[*graph.Node][]*graph.Node) {
-	slot, name := graph.SlotBias, "bias"
-	if n.Normalizes() {
-		slot, name = graph.SlotMean, "running_mean"
-	}
-	target := n.Input(slot)
-	switch {
-	case target == nil:
-		target = param(n, name, graph.Floats(make([]float32, len(shifts)), len(shifts)))
-		n.Inputs = append(n.Inputs[:slot], target)
-	case len(users[target]) > 1: // each layer that shares it has an error of its own
-		trainable := target.Trainable
-		target = param(n, name, graph.Floats(slices.Clone(target.Value.Floats), len(shifts)))
-		target.Trainable, n.Inputs[slot] = trainable, target
-	}
-	for c, shift := range shifts {
-		switch {
-		case slot == graph.SlotBias:
-			target.Value.Floats[c] -= shift
-		case gains[c] != 0:
-			target.Value.Floats[c] += shift / gains[c]
-		}
-	}
 }

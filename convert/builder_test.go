@@ -66,6 +66,9 @@ func (b *builder) conv(x, w *graph.Node, bias ...*graph.Node) *graph.Node {
 	return b.node(graph.Conv, graph.Attrs{Window: window, Groups: 1}, append([]*graph.Node{x, w}, bias...)...)
 }
 
+// copied puts a layer that changes nothing behind x, so that x is no part of the float tail.
+func (b *builder) copied(x *graph.Node) *graph.Node { return b.conv(x, b.param(ones(1), 1, 1, 1)) }
+
 func (b *builder) linear(x, w *graph.Node, bias ...*graph.Node) *graph.Node {
 	return b.op(graph.AddMM, append([]*graph.Node{x, b.node(graph.Transpose, graph.Attrs{Dims: []int{1, 0}}, w)}, bias...)...)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
@@ -69,6 +70,12 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	if samples == 0 {
 		return nil, errors.New("calibration needs at least one sample")
 	}
+	if err := splitObservers(g, c.twins); err != nil {
+		return nil, err
+	}
+	if err := observeWeights(g); err != nil {
+		return nil, err
+	}
 	if err := correctBiases(g, c.means); err != nil {
 		return nil, err
 	}
@@ -99,9 +106,22 @@ func resetObservers(g *graph.Graph) error {
 	if !live {
 		return errors.New("training has frozen every observer, so calibration would change nothing; convert the model as it is")
 	}
+	return nil
+}
+
+// observeWeights comes after the activations, whose scales may fold into the weights.
+func observeWeights(g *graph.Graph) error {
+	plan, err := lowering.Analyze(g)
+	if err != nil {
+		return err
+	}
 	for _, n := range g.Nodes {
 		if weights, _ := lowering.Weights(n); weights != nil {
-			if err := lowering.ObserveWeights(n); err != nil {
+			in, err := plan.Type(n.Inputs[graph.SlotX])
+			if err == nil {
+				err = lowering.ObserveWeights(n, fold.InputsOf(n, in))
+			}
+			if err != nil {
 				return n.Wrap(err)
 			}
 		}
@@ -122,11 +142,12 @@ type calibrator struct {
 	engine  *engine.Engine
 	watches map[string][]watch // by the name of the value in the float form
 	means   map[*graph.Node]*channelMeans
+	twins   map[*graph.Node]*twin
 	started bool
 }
 
 func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
-	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}}
+	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}, twins: map[*graph.Node]*twin{}}
 	handles, err := observers.Attach(g)
 	if err != nil {
 		return nil, err
@@ -135,6 +156,12 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	for _, n := range g.Nodes {
 		if n.Op == graph.Observe && !n.Observer.Weight {
 			watches = append(watches, watch{n.Inputs[0], handles[n].Calibrate})
+		}
+		if n.Op == graph.Observe && n.Observer.Split != "" && !n.Observer.Frozen {
+			if c.twins[n], err = newTwin(n.Observer); err != nil {
+				return nil, n.Wrap(err)
+			}
+			watches = append(watches, watch{n.Inputs[0], c.twins[n].see})
 		}
 		if weights, _ := lowering.Weights(n); weights != nil && options.CorrectBias && g.Meta[correctedKey] == "" {
 			c.means[n] = &channelMeans{}

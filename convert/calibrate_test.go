@@ -17,7 +17,7 @@ import (
 
 func doubler(t *testing.T) *graph.Graph {
 	b := newBuilder()
-	return prepared(t, b.done(b.op(graph.GlobalAvgPool, b.relu(b.conv(b.input(), b.param([]float32{2}, 1, 1, 1))))), prepare.Config{})
+	return prepared(t, b.done(b.copied(b.relu(b.conv(b.input(), b.param([]float32{2}, 1, 1, 1))))), prepare.Config{})
 }
 
 func TestCalibrationSeesEveryBatchAndNoEarlierData(t *testing.T) {

@@ -30,10 +30,10 @@ func Graph(g *graph.Graph, options Options) (*graph.Graph, error) {
 	if err := options.check(g); err != nil {
 		return nil, err
 	}
-	return graph.Apply(g, options.passes()...)
+	return graph.Apply(g, options.passes(g.Stage == graph.Prepared && !options.Unquantized)...)
 }
 
-func (o Options) passes() []graph.Pass {
+func (o Options) passes(trained bool) []graph.Pass {
 	observers := graph.Pass{Name: "lower to integers", Run: lowerIntegers}
 	if o.Unquantized {
 		observers = graph.Pass{Name: "remove observers", Run: bypass(graph.Observe)}
@@ -44,7 +44,13 @@ func (o Options) passes() []graph.Pass {
 		{Name: "remove dropout", Run: bypass(graph.Dropout)},
 		// A dead user would keep a value from being fused.
 		graph.DeadCode(),
-		{Name: "fuse", Run: fuse},
+		// Preparation has fused all that training computed as one.
+		{Name: "fuse", Run: func(g *graph.Graph) (err error) {
+			if !trained {
+				_, err = lowering.Fuse(g)
+			}
+			return err
+		}},
 		{Name: "fold float layers and constants", Run: foldFloats},
 		// After folding, so that each weight is rounded once.
 		{Name: "round weights", Run: o.roundWeights},
@@ -76,11 +82,6 @@ func bypass(op graph.Op) func(*graph.Graph) error {
 			return n, nil
 		})
 	}
-}
-
-func fuse(g *graph.Graph) error {
-	_, err := lowering.Fuse(g)
-	return err
 }
 
 // finish lets a folded parameter, "conv.weight@2", take the name of the one that it replaced.

@@ -31,9 +31,11 @@ func classifier() (*graph.Graph, convert.Input) {
 	return g, convert.Input{Shape: []int{4, 3, 6, 6}, Floats: b.noise(0, 1, 4*3*6*6)}
 }
 
+var perTensor = prepare.Config{Activations: prepare.Quantizer{PerChannel: new(false)}}
+
 func TestWholeModelBecomesIntegers(t *testing.T) {
 	g, x := classifier()
-	q := converted(t, calibrated(t, g, prepare.Config{}, x), convert.Options{DType: graph.I8})
+	q := converted(t, calibrated(t, g, perTensor, x), convert.Options{DType: graph.I8})
 	assert.Equal(t, strings.Fields(`quantize conv* conv* add* global_avg_pool* conv* lookup* mul* affine* prelu* concat*
 		global_max_pool* flatten* linear* linear* log_softmax`), kinds(q))
 	assert.Greater(t, decibels(run(t, g, x), run(t, q, x)), 35.0)
@@ -57,7 +59,7 @@ func TestFewerBitsNarrowTheCodes(t *testing.T) {
 	g, x := classifier()
 	for bits := 2; bits < 8; bits++ {
 		width := prepare.Quantizer{Bits: bits}
-		q := converted(t, calibrated(t, g, prepare.Config{Weights: width, Activations: width}, x), convert.Options{})
+		q := converted(t, calibrated(t, g, prepare.Config{Weights: width, Activations: prepare.Quantizer{Bits: bits, PerChannel: new(false)}}, x), convert.Options{})
 		codes := q.Find("conv@2.weight").Value.Int8s
 		assert.EqualValues(t, 1<<(bits-1)-1, max(slices.Max(codes), -slices.Min(codes)))
 		assert.EqualValues(t, 1<<bits-1, q.Find("add").Codes.Hi)
@@ -103,9 +105,9 @@ func TestTablesFollowTheirFunctions(t *testing.T) {
 	x := line(newBuilder().noise(0, 4, 500)...)
 	for _, op := range []graph.Op{graph.LeakyReLU, graph.HardSigmoid, graph.HardSwish, graph.Sigmoid, graph.SiLU, graph.Tanh, graph.Exp} {
 		b := newBuilder()
-		g := b.done(b.node(op, graph.Attrs{Alpha: 0.2, Beta: 0.5}, b.input()))
-		q := converted(t, calibrated(t, g, prepare.Config{}, x), convert.Options{})
-		require.Equal(t, []string{"quantize", "lookup*", "dequantize"}, kinds(q))
+		g := b.done(b.copied(b.node(op, graph.Attrs{Alpha: 0.2, Beta: 0.5}, b.input())))
+		q := converted(t, calibrated(t, g, perTensor, x), convert.Options{})
+		require.Equal(t, []string{"quantize", "lookup*", "conv*"}, kinds(q))
 		lookup, onGrid := q.Find(string(op)), line(slices.Clone(x.Floats)...)
 		for i, v := range x.Floats {
 			onGrid.Floats[i] = lookup.Inputs[0].Codes.Dequantize(lookup.Inputs[0].Codes.Quantize(v))
@@ -131,10 +133,10 @@ func TestConstantOperandsBecomeCodes(t *testing.T) {
 	b := newBuilder()
 	centered := b.op(graph.Sub, b.input(), b.param([]float32{2}))
 	c := b.conv(centered, b.param(ones(1), 1, 1, 1))
-	g := b.done(b.op(graph.Div, b.op(graph.Add, c, b.op(graph.Tanh, b.param([]float32{0, 20, -20}))), b.param([]float32{4})))
+	g := b.done(b.copied(b.op(graph.Div, b.op(graph.Add, c, b.op(graph.Tanh, b.param([]float32{0, 20, -20}))), b.param([]float32{4}))))
 	x := line(1, 2, 6)
-	q := converted(t, calibrated(t, g, prepare.Config{}, x), convert.Options{})
-	assert.Equal(t, []string{"sub", "quantize", "conv*", "add*", "mul*", "dequantize"}, kinds(q))
+	q := converted(t, calibrated(t, g, perTensor, x), convert.Options{})
+	assert.Equal(t, []string{"sub", "quantize", "conv*", "add*", "mul*", "conv*"}, kinds(q))
 	testkit.Close(t, []float32{-0.25, 0.25, 0.75}, run(t, q, x), 0.01)
 }
 

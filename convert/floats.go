@@ -28,7 +28,7 @@ func foldFloats(g *graph.Graph) error {
 			err = foldLayer(n)
 		}
 		if err == nil && !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in != nil && in.Op != graph.Param }) {
-			err = engine.Fold(n, engine.Options{Threads: 1}) // on the portable kernels, which every CPU has
+			err = engine.Fold(n, engine.Options{Threads: 1, Exact: true}) // on the portable kernels, which every CPU has
 		}
 		return n, err
 	})

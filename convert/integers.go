@@ -4,12 +4,12 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
-	"github.com/qatkit/qatkit/quant"
 )
 
 // integers carries out the plan of a prepared graph.
 type integers struct {
-	plan *lowering.Plan
+	plan  *lowering.Plan
+	types map[*graph.Node]graph.Type
 	// floats holds the Dequantize of each new node that gives codes. Only those that are read are kept.
 	floats map[*graph.Node]*graph.Node
 }
@@ -19,12 +19,12 @@ func lowerIntegers(g *graph.Graph) error {
 	if err != nil {
 		return err
 	}
-	for _, n := range g.Nodes { // so that the error is about the first tensor, not the layer after it
-		if _, err := codesOf(plan, n); err != nil {
+	s := integers{plan, map[*graph.Node]graph.Type{}, map[*graph.Node]*graph.Node{}}
+	for _, n := range g.Nodes {
+		if s.types[n], err = plan.Type(n); err != nil {
 			return err
 		}
 	}
-	s := integers{plan, map[*graph.Node]*graph.Node{}}
 	if err := g.Rewrite(s.visit); err != nil {
 		return err
 	}
@@ -56,24 +56,15 @@ func (s integers) visit(n *graph.Node) (*graph.Node, error) {
 		}
 		return n, nil
 	}
-	out, err := codesOf(s.plan, n)
-	if err != nil {
-		return nil, err
+	out := s.types[n]
+	if x := n.Inputs[0]; n.Op == graph.Observe && x.Type().IsCodes() && (out.IsPerChannel() || x.Type().IsPerChannel()) {
+		n.Inputs[0] = s.floats[x]
 	}
 	lowered, err := lowering.On(n, n.Activations(), out)
-	if out != nil && err == nil {
+	if out.IsCodes() && err == nil {
 		s.floats[lowered] = dequantize(lowered)
 	}
 	return lowered, err
-}
-
-// codesOf gives nil for a node that gives floats.
-func codesOf(plan *lowering.Plan, n *graph.Node) (codes *quant.Params, err error) {
-	if plan.Grid(n) != nil {
-		codes = new(quant.Params)
-		*codes, err = plan.Codes(n)
-	}
-	return codes, err
 }
 
 func dequantize(n *graph.Node) *graph.Node {

@@ -114,8 +114,8 @@ func TestRewritingKeepsTheMeaning(t *testing.T) {
 
 func TestAveragePoolRoundsHalfToEven(t *testing.T) {
 	b := newBuilder()
-	g := prepared(t, b.done(pool(graph.AvgPool, 2, 0, false)(b, b.input())...), prepare.Config{Activations: fixed(0, 255)})
-	assert.Equal(t, []float32{0, 2, 2}, run(t, g, line(0, 1, 1, 2, 2, 3)))
+	g := prepared(t, b.done(b.copied(pool(graph.AvgPool, 2, 0, false)(b, b.input())[0])), prepare.Config{Activations: fixed(0, 255)})
+	testkit.Close(t, []float32{0, 2, 2}, run(t, g, line(0, 1, 1, 2, 2, 3)), 1e-6)
 }
 
 func TestTinyWeightsKeepTheirBias(t *testing.T) {

@@ -20,7 +20,9 @@ import (
 // Its constructors take a converted graph, or a prepared one that has been trained or calibrated, and
 // the name of the layer, which may be empty if there is only one.
 type Module struct {
-	layer         *graph.Node
+	layer *graph.Node
+	input graph.Type
+	// codes is nil if the layer takes or gives a scale for each channel.
 	floats, codes *engine.Engine
 }
 
@@ -81,8 +83,11 @@ func newModule(g *graph.Graph, name string, rank int, clips bool) (*Module, erro
 	}
 	chain := alone(n)
 	m := &Module{layer: chain[len(chain)-1]}
-	if m.codes, err = compile(chain); err != nil {
-		return nil, err
+	m.input = chain[0].Type()
+	if !m.input.IsPerChannel() && !m.layer.Type().IsPerChannel() {
+		if m.codes, err = compile(chain); err != nil {
+			return nil, err
+		}
 	}
 	// The engine has copied the chain, whose input can now become the quantizer of a float one.
 	x := &graph.Node{Name: "x", Op: graph.Input}
@@ -122,7 +127,7 @@ func alone(n *graph.Node) []*graph.Node {
 	if pad := n.Inputs[graph.SlotX]; pad.Op == graph.Pad && strings.HasPrefix(pad.Name, unnumbered(n.Name)+".") {
 		first, chain = pad, slices.Insert(chain, 0, pad)
 	}
-	first.Inputs[graph.SlotX] = &graph.Node{Name: "x", Op: graph.Input, Codes: first.Inputs[graph.SlotX].Codes}
+	first.Inputs[graph.SlotX] = &graph.Node{Name: "x", Op: graph.Input, Codes: first.Inputs[graph.SlotX].Codes, Channels: first.Inputs[graph.SlotX].Channels}
 	return slices.Insert(chain, 0, first.Inputs[graph.SlotX])
 }
 
@@ -135,15 +140,27 @@ func compile(chain []*graph.Node) (*engine.Engine, error) {
 	return engine.Fastest(g, engine.Options{})
 }
 
-// Input gives the meaning of the codes that the layer takes.
-func (m *Module) Input() quant.Params { return *m.codes.Inputs()[0].Codes }
+// Input gives the meaning of the codes that RunCodes takes.
+func (m *Module) Input() quant.Params { return oneScale(m.input) }
 
-// Output gives the meaning of the codes that the layer gives. A last layer gives floats, and has none.
+// Output gives the meaning of the codes that RunCodes gives. A layer that gives floats has none.
 func (m *Module) Output() (codes quant.Params, has bool) {
 	if m.layer.Type().IsFloat() {
 		return quant.Params{}, false
 	}
-	return *m.layer.Codes, true
+	return oneScale(m.layer.Type()), true
+}
+
+// oneScale gives codes that cover every channel of a type.
+func oneScale(t graph.Type) quant.Params {
+	if !t.IsPerChannel() {
+		return *t.Codes
+	}
+	var lo, hi float32
+	for _, p := range t.Channels {
+		lo, hi = min(lo, p.Dequantize(p.Lo)), max(hi, p.Dequantize(p.Hi))
+	}
+	return quant.ForRange(lo, hi, quant.MaxBits)
 }
 
 // Weight gives a copy of the folded int8 weights, with their scales.
@@ -169,14 +186,29 @@ func (m *Module) Run(x []float32, shape ...int) (y []float32, yShape []int, err 
 	return result[0].Floats, result[0].Shape, nil
 }
 
-// RunCodes is Run from codes to codes.
+// RunCodes is Run from codes to codes. Where the layer has a scale for each channel, they are rounded once more.
 func (m *Module) RunCodes(x []uint8, shape ...int) (y []uint8, yShape []int, err error) {
 	if m.layer.Type().IsFloat() {
-		return nil, nil, m.layer.Wrap(errors.New("it is a last layer, which gives floats; call Run"))
+		return nil, nil, m.layer.Wrap(errors.New("it gives floats, to an output or an activation; call Run"))
+	}
+	if m.codes == nil {
+		return m.runThroughFloats(x, shape)
 	}
 	result := make([]engine.Tensor, 1)
 	if err := m.codes.Run(context.Background(), result, []engine.Tensor{{Shape: shape, Uint8s: x}}); err != nil {
 		return nil, nil, err
 	}
 	return result[0].Uint8s, result[0].Shape, nil
+}
+
+func (m *Module) runThroughFloats(x []uint8, shape []int) (y []uint8, yShape []int, err error) {
+	in, out, reals := m.Input(), oneScale(m.layer.Type()), make([]float32, len(x))
+	for i, code := range x {
+		reals[i] = in.Dequantize(code)
+	}
+	reals, yShape, err = m.Run(reals, shape...)
+	for _, v := range reals {
+		y = append(y, out.Quantize(v))
+	}
+	return y, yShape, err
 }

@@ -50,7 +50,7 @@ func TestModuleAloneGivesTheBitsOfTheModel(t *testing.T) {
 			_, _, err = m.Run(x.Floats, append(slices.Clone(shape), 1)...)
 			require.ErrorContains(t, err, []string{"(N, 2)", "(N, C, L)", "(N, C, H, W)", "(N, C, D, H, W)"}[c.rank])
 
-			inner := quantize(nn.Sequential(c.layer, nn.Tanh()))
+			inner := quantize(nn.Sequential(c.layer, nn.Reshape(-1, 1), nn.Linear(1, 1)))
 			m, err = c.build(inner, "0")
 			require.NoError(t, err)
 			values, err := reference.Trace(converted(t, inner, convert.Options{}), map[string]reference.Value{
@@ -80,6 +80,28 @@ func TestModuleAloneGivesTheBitsOfTheModel(t *testing.T) {
 			assert.Len(t, m.Weight().Scales, 4)
 		})
 	}
+}
+
+func TestModuleWithAScaleForEachChannelStillTakesCodes(t *testing.T) {
+	b := newBuilder()
+	g := b.done(b.conv(b.relu(b.conv(b.input(), b.weights(4, 2, 3))), b.weights(1, 4, 1)))
+	x := convert.Input{Shape: []int{2, 2, 500}, Floats: b.noise(0, 1, 2000)}
+	m, err := convert.ConvReLU1d(calibrated(t, g, prepare.Config{Activations: prepare.Quantizer{PerChannel: new(true)}}, x), "conv")
+	require.NoError(t, err)
+	var codes []uint8
+	for _, v := range x.Floats {
+		codes = append(codes, m.Input().Quantize(v))
+	}
+	codes, _, err = m.RunCodes(codes, x.Shape...)
+	require.NoError(t, err)
+	want, _, err := m.Run(x.Floats, x.Shape...)
+	require.NoError(t, err)
+	out, _ := m.Output()
+	var got []float32
+	for _, code := range codes {
+		got = append(got, out.Dequantize(code))
+	}
+	assert.Greater(t, decibels(want, got), 28.0)
 }
 
 func TestModuleErrors(t *testing.T) {

@@ -31,10 +31,12 @@ func (l *weighted) weightGradient(dy []float32) {
 		defer loan.Release(&m.Memory)
 		dw = loan.Data
 	}
-	if in.Quantized {
+	if in.Quantized && in.Channels == nil {
 		l.gradients.WeightsFromCodes(m.Team(), dw, dy, in.Codes.Data, in.Params)
 	} else {
-		l.gradients.Weights(m.Team(), dw, dy, in.Floats.Data)
+		x, loan := in.Real()
+		l.gradients.Weights(m.Team(), dw, dy, x)
+		loan.Release(&m.Memory)
 	}
 	if l.quantizer != nil {
 		l.quantizer.backward(dw, l.norm)
@@ -50,6 +52,7 @@ func (l *weighted) inputGradient(dy []float32) {
 		loan := m.BorrowFloats(len(weights))
 		defer loan.Release(&m.Memory)
 		m.Passes.DequantizeWeights(loan.Data, q.codes, q.units)
+		q.unshare(loan.Data)
 		weights = loan.Data
 	}
 	dx := m.BorrowFloats(l.In[0].Size())

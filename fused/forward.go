@@ -1,11 +1,14 @@
 package fused
 
 import (
+	"slices"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
-	"github.com/qatkit/qatkit/quant"
 )
 
 // Package train imports this one for its layers, which are not exported.
@@ -26,7 +29,7 @@ type weighted struct {
 	// units holds the real value of one in each channel's accumulator.
 	units []float32
 	// output is where an evaluated layer keeps the parameters of its codes.
-	output quant.Params
+	output graph.Type
 }
 
 func newWeighted(u *autograd.Unit) (autograd.Layer, error) {
@@ -45,6 +48,8 @@ func newWeighted(u *autograd.Unit) (autograd.Layer, error) {
 
 func (l *weighted) Forward() error {
 	switch {
+	case l.quantizer == nil && l.Model.Exact() && l.convertedAlready():
+		return l.forwardFolded()
 	case l.quantizer == nil:
 		return l.forwardFloats()
 	case l.convertedAlready():
@@ -54,13 +59,34 @@ func (l *weighted) Forward() error {
 	}
 }
 
-// convertedAlready reports whether the int8 kernel can finish the layer, with nothing to observe or keep.
+// convertedAlready reports whether the kernel can finish the layer, with nothing to observe or keep.
 func (l *weighted) convertedAlready() bool { return !l.Training() && !l.UsesBatchStatistics() }
 
-func (l *weighted) forwardFloats() (err error) {
+func (l *weighted) forwardFloats() error {
+	y := l.Model.BorrowFloats(l.Out.Size())
+	defer y.Release(&l.Model.Memory)
+	if err := l.convolveFloats(y.Data, f32.Layer{Weights: l.master.Values}); err != nil {
+		return err
+	}
+	return l.normalize(y.Data, &y, l.Identity.Gain)
+}
+
+// forwardFolded evaluates a float layer among quantized ones as the converted model does.
+func (l *weighted) forwardFolded() error {
+	m, f := l.Model, &l.norm.fold
+	if err := f.Fold(l.Node, l.conv.Out); err != nil {
+		return err
+	}
+	folded := m.BorrowFloats(len(l.master.Values))
+	defer folded.Release(&m.Memory)
+	m.Floats.Mul(folded.Data, l.master.Values, f.Gains, simd.Channelwise(len(folded.Data), l.conv.Out), nil)
+	return l.convolveFloats(l.Out.NewFloats(), f32.Layer{Weights: folded.Data, Bias: f.Offsets, Clip: l.Node.Clip, Exact: true})
+}
+
+func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {
 	m, in, packed := l.Model, l.In[0], &l.packed[l.Mode()]
-	if packed.version != m.Version {
-		if err := packed.setFloats(m, f32.Layer{Conv: l.conv, Weights: l.master.Values, Mutable: true}); err != nil {
+	if layer.Conv, layer.Mutable = l.conv, true; packed.version != m.Version {
+		if err := packed.setFloats(m, layer); err != nil {
 			return err
 		}
 	}
@@ -70,11 +96,9 @@ func (l *weighted) forwardFloats() (err error) {
 		}
 	}
 	x, loan := in.Real()
-	y := m.BorrowFloats(l.Out.Size())
-	defer y.Release(&m.Memory)
-	l.floatsPlan.Run(m.Team(), y.Data, x)
-	loan.Release(&m.Memory)
-	return l.normalize(y.Data, &y, l.Identity.Gain)
+	defer loan.Release(&m.Memory)
+	l.floatsPlan.Run(m.Team(), y, x)
+	return nil
 }
 
 // forwardCodes has the int8 kernel give f32(acc), and leaves the multiplier to the epilogue, since it
@@ -88,7 +112,7 @@ func (l *weighted) forwardCodes() error {
 	defer y.Release(&m.Memory)
 	l.codesPlan.RunFloat(m.Team(), y.Data, in.Codes.Data)
 	for c, unit := range q.units {
-		l.units[c] = in.Params.Scale * unit
+		l.units[c] = q.inputs.Scale(c, len(q.units)) * unit
 	}
 	if l.UsesBatchStatistics() {
 		return l.normalize(y.Data, &y, l.units)
@@ -101,7 +125,7 @@ func (l *weighted) forwardCodes() error {
 
 func (l *weighted) forwardConverted() (err error) {
 	if l.Observe != nil {
-		if l.output, err = l.Model.Lowering.Codes(l.Observe); err != nil {
+		if l.output, err = l.Model.Lowering.Type(l.Observe); err != nil {
 			return err
 		}
 	}
@@ -109,7 +133,7 @@ func (l *weighted) forwardConverted() (err error) {
 		return err
 	}
 	if x := l.In[0].Codes.Data; l.Observe != nil {
-		l.codesPlan.Run(l.Team(), l.Out.NewCodes(l.output), x)
+		l.codesPlan.Run(l.Team(), l.Out.NewCodesOf(l.output), x)
 	} else {
 		l.codesPlan.RunFloat(l.Team(), l.Out.NewFloats(), x)
 	}
@@ -120,15 +144,18 @@ func (l *weighted) forwardConverted() (err error) {
 func (l *weighted) pack() (err error) {
 	m, in, q, packed := l.Model, l.In[0], l.quantizer, &l.packed[l.Mode()]
 	if packed.version != m.Version {
-		if err := q.quantize(l.Unit, in.Params.Scale); err != nil {
+		if err := q.quantize(l.Unit); err != nil {
 			return err
 		}
-		layer := i8.Layer{Conv: l.conv, Weights: q.codes, Bias: q.fold.Bias, Scales: q.fold.Scales, Input: in.Params, Mutable: true}
+		layer := i8.Layer{Conv: l.conv, Weights: q.codes, Bias: q.fold.Bias, Scales: q.fold.Scales, Input: in.Params, InputChannels: in.Channels, Mutable: true}
 		switch {
 		case !l.convertedAlready():
-			layer.Input.Scale, layer.Scales = 1, l.Identity.Gain
+			layer.Input.Scale, layer.InputChannels, layer.Scales = 1, slices.Clone(in.Channels), l.Identity.Gain
+			for c := range layer.InputChannels {
+				layer.InputChannels[c].Scale = 1
+			}
 		case l.Observe != nil:
-			layer.Output = &l.output
+			layer.Output, layer.OutputChannels = l.output.Codes, geometry.Clipped(l.output.Channels, l.Node.Clip)
 		default:
 			layer.Clip = l.Node.Clip
 		}

@@ -21,7 +21,10 @@ type weightQuantizer struct {
 	model   *autograd.Model
 	master  *autograd.Param
 	observe *graph.Node
-	fanIn   int
+	conv    kernels.Conv
+	// inputs describes those of the last step, and weights holds the master weights times their shares.
+	inputs          fold.Inputs
+	weights, shared []float32
 
 	fold  fold.Folding
 	codes []int8
@@ -42,14 +45,15 @@ var bare = &graph.Node{}
 func newWeightQuantizer(m *autograd.Model, w *weights, observe *graph.Node) *weightQuantizer {
 	channels := w.conv.Out
 	return &weightQuantizer{
-		model: m, master: w.master, observe: observe, fanIn: w.conv.FanIn(),
+		model: m, master: w.master, observe: observe, conv: w.conv,
 		codes: kernels.Aligned[int8](len(w.master.Values)), moments: passes.NewMoments(channels), identity: passes.NewAffine(channels),
 		sums: passes.WeightSums{Weights: make([]float64, channels), Codes: make([]float64, channels)},
 	}
 }
 
-// quantize updates the observer if it is live, and sets the codes for inputs at the scale sx.
-func (q *weightQuantizer) quantize(u *autograd.Unit, sx float32) error {
+// quantize updates the observer if it is live, and sets the codes for the unit's input.
+func (q *weightQuantizer) quantize(u *autograd.Unit) error {
+	q.takeInputs(u)
 	f, state, live := &q.fold, q.observe.Observer, u.UsesBatchStatistics()
 	folded := u.Node
 	if live && (state.PerChannel || u.Node.Input(graph.SlotMean) == nil) {
@@ -65,7 +69,7 @@ func (q *weightQuantizer) quantize(u *autograd.Unit, sx float32) error {
 	mayVanish := live && !state.PerChannel
 	measured := needs == observers.Range || mayVanish
 	if measured {
-		if q.model.Passes.Measure(q.moments, q.master.Values); !q.moments.Finite() {
+		if q.model.Passes.Measure(q.moments, q.weights); !q.moments.Finite() {
 			return fmt.Errorf("its weights %q: %w", q.master.Node.Name, autograd.ErrNotFinite)
 		}
 	}
@@ -74,8 +78,9 @@ func (q *weightQuantizer) quantize(u *autograd.Unit, sx float32) error {
 	}
 	if live {
 		clear(f.Offsets)
+		state.Shifts = nil // the running mean takes their place
 	}
-	if err := f.Quantize(state, q.fanIn, sx); err != nil {
+	if err := f.Quantize(state, q.conv.FanIn(), q.inputs.Scales...); err != nil {
 		return err
 	}
 	if q.units, q.clamps = f.Scales, !measured; live {
@@ -90,8 +95,35 @@ func (q *weightQuantizer) quantize(u *autograd.Unit, sx float32) error {
 			q.clamps = true
 		}
 	}
-	q.model.Passes.QuantizeWeights(q.codes, q.master.Values, f.Steps, f.Limit)
+	q.model.Passes.QuantizeWeights(q.codes, q.weights, f.Steps, f.Limit)
 	return nil
+}
+
+func (q *weightQuantizer) takeInputs(u *autograd.Unit) {
+	q.inputs.Set(u.Node, u.In[0].Type())
+	if q.weights = q.master.Values; q.inputs.Shares != nil {
+		q.shared = append(q.shared[:0], q.master.Values...)
+		q.weights = q.shared
+		q.scaleByInput(q.weights, q.inputs.Shares)
+	}
+}
+
+// scaleByInput multiplies each of some weights, in kernel order, by the factor of the channel that it reads.
+func (q *weightQuantizer) scaleByInput(weights, factors []float32) {
+	inputs, outputs := q.conv.In/q.conv.Groups, q.conv.Out/q.conv.Groups
+	for i := 0; q.inputs.Shares != nil && i < len(weights)/outputs; i++ {
+		run, factor := weights[i*outputs:][:outputs], factors[i%q.conv.Groups*inputs+i/q.conv.Groups%inputs]
+		for j := range run {
+			run[j] *= factor
+		}
+	}
+}
+
+// unshare undoes the shares of the inputs.
+func (q *weightQuantizer) unshare(weights []float32) {
+	if q.inputs.Shares != nil {
+		q.scaleByInput(weights, q.inputs.Inverses(q.conv.In))
+	}
 }
 
 func (q *weightQuantizer) magnitude(c int) float32 { return max(-q.moments.Lo[c], q.moments.Hi[c]) }
@@ -100,7 +132,7 @@ func abs(x float32) float32 { return max(x, -x) }
 
 // update shows W to a per-channel observer, and W·k to a per-tensor one.
 func (q *weightQuantizer) update(needs observers.Need) error {
-	m, values := q.model, q.master.Values
+	m, values := q.model, q.weights
 	observer, perChannel := m.Observers[q.observe], q.observe.Observer.PerChannel
 	switch {
 	case needs == observers.Nothing:
@@ -133,7 +165,9 @@ func (q *weightQuantizer) backward(gradient []float32, n *norm) {
 	} else if !q.clamps && scales == nil {
 		return
 	}
-	q.model.Passes.ThroughWeights(q.sums, gradient, q.master.Values, q.codes, f.Steps, gains, f.Limit)
+	q.unshare(gradient)
+	defer q.scaleByInput(gradient, q.inputs.Shares)
+	q.model.Passes.ThroughWeights(q.sums, gradient, q.weights, q.codes, f.Steps, gains, f.Limit)
 	for c, step := range f.Steps {
 		// A channel whose scale was widened, as where k vanishes, does not follow its observer.
 		i, follows := 0, step == state.Scales[0]/f.Gains[c] && f.Gains[c] != 0

@@ -18,17 +18,6 @@ func checkParam(n *Node) error {
 	return n.Value.validate()
 }
 
-func checkObserve(n *Node) error {
-	o := n.Observer
-	if o == nil {
-		return errors.New("it has no observer")
-	}
-	if !o.PerChannel && len(o.Scales) > 1 || o.PerChannel && !o.Weight {
-		return errors.New("only per-channel weights have more than one scale")
-	}
-	return checkScales(o.Bits, o.Scales)
-}
-
 func checkWindow(n *Node) error {
 	if n.Window == nil || len(n.Window.Size) == 0 {
 		return errors.New("it needs a kernel size")

@@ -57,6 +57,8 @@ type Node struct {
 	Observer *Observer
 	// Codes is set when the node gives uint8 codes instead of floats.
 	Codes *quant.Params
+	// Channels is set too if each channel of the codes has its own scale and zero point. See Type.
+	Channels []quant.Params
 }
 
 // Input gives the operand in a slot, or nil if there is none.
@@ -120,7 +122,7 @@ func (g *Graph) Clone() *Graph {
 		}
 		twin := &Node{
 			Name: n.Name, Op: n.Op, Attrs: n.Attrs.clone(), //nolint:staticcheck // n.clone would read as a copy of the node
-			Value: n.Value.Clone(), Observer: observers[n.Observer], Codes: clonePointer(n.Codes),
+			Value: n.Value.Clone(), Observer: observers[n.Observer], Codes: clonePointer(n.Codes), Channels: slices.Clone(n.Channels),
 		}
 		for _, in := range n.Inputs {
 			twin.Inputs = append(twin.Inputs, nodes[in])

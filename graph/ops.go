@@ -108,6 +108,8 @@ const (
 	Concat Op = "concat"
 	// Slice keeps Spans.
 	Slice Op = "slice"
+	// Gather keeps the indices Dims of Axis, in that order. They may count from the end.
+	Gather Op = "gather"
 	// Pad extends as Attrs.Pad says.
 	Pad Op = "pad"
 	// Reshape gives the shape Dims, where 0 copies the operand's size and -1 takes what is left.

@@ -115,5 +115,5 @@ func (n *Node) precision() (text string) {
 	case len(n.Observer.Scales) == 0:
 		return fmt.Sprintf("a%d no scale yet", n.Observer.Bits)
 	}
-	return Type{new(n.Observer.Params())}.String()
+	return n.Observer.Type().String()
 }

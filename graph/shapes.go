@@ -62,6 +62,9 @@ func (n *Node) Shape(operands ...[]int) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
+	if n.Type().IsPerChannel() && (len(shape) < 2 || shape[1] != len(n.Channels)) {
+		return nil, fmt.Errorf("%d scales do not fit axis 1 of %v", len(n.Channels), shape)
+	}
 	return shape, CheckShape(shape)
 }
 
@@ -83,15 +86,6 @@ func inputShape(n *Node, _ [][]int) ([]int, error) {
 func paramShape(n *Node, _ [][]int) ([]int, error) { return n.Value.Shape, nil }
 
 func sameShape(_ *Node, in [][]int) ([]int, error) { return in[0], nil }
-
-func observeShape(n *Node, in [][]int) ([]int, error) {
-	if o := n.Observer; o.PerChannel {
-		if o.Axis < 0 || o.Axis >= len(in[0]) || len(o.Scales) > 0 && len(o.Scales) != in[0][o.Axis] {
-			return nil, fmt.Errorf("%d scales do not fit axis %d of %v", len(o.Scales), o.Axis, in[0])
-		}
-	}
-	return in[0], nil
-}
 
 func softmaxShape(n *Node, in [][]int) ([]int, error) {
 	_, err := ResolveAxis(n.Axis, in[0])
@@ -143,6 +137,19 @@ func sliceShape(n *Node, in [][]int) ([]int, error) {
 		sliced[axis] = true
 		_, shape[axis] = span.Resolve(shape[axis])
 	}
+	return shape, nil
+}
+
+func gatherShape(n *Node, in [][]int) ([]int, error) {
+	axis, err := ResolveAxis(n.Axis, in[0])
+	if err != nil {
+		return nil, err
+	}
+	shape := slices.Clone(in[0])
+	if len(n.Dims) == 0 || slices.Min(n.Dims) < -shape[axis] || slices.Max(n.Dims) >= shape[axis] {
+		return nil, fmt.Errorf("its indices are not within axis %d of %v", axis, shape)
+	}
+	shape[axis] = len(n.Dims)
 	return shape, nil
 }
 

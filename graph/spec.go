@@ -78,6 +78,7 @@ var specs = map[Op]spec{
 	PixelShuffle:  {unary, either, anyStage, checkPixelShuffle, pixelShuffleShape, moves, op.Apart, op.Copy, noAxes, no},
 	Concat:        {operands{1, many, many}, either, anyStage, checkConcat, concatShape, rounds, op.Apart, op.Copy, ownAxis, no},
 	Slice:         {unary, either, anyStage, checkSlice, sliceShape, moves, op.Apart, op.Copy, slicedAxes, no},
+	Gather:        {unary, either, anyStage, noCheck, gatherShape, moves, op.Apart, op.Copy, ownAxis, no},
 	Pad:           {unary, either, anyStage, checkPad, padShape, padForm, op.Apart, op.Axes, paddedAxes, no},
 	Reshape:       {unary, either, anyStage, noCheck, reshapeShape, moves, op.Apart, op.Copy, noAxes, no},
 	Flatten:       {unary, either, anyStage, noCheck, flattenShape, moves, op.Apart, op.Copy, noAxes, flattensChannels},

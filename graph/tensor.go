@@ -3,7 +3,6 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/qatkit/qatkit/quant"
@@ -115,37 +114,4 @@ func checkScales(bits int, scales []float32) error {
 		}
 	}
 	return nil
-}
-
-// Observer is the saved state of an observer and the quantizer that it sets. Package observers
-// updates it; everything else reads only the width, Scales and Zero.
-type Observer struct {
-	// Kind names the statistic, and Options holds its settings.
-	Kind    string             `json:"kind"`
-	Options map[string]float64 `json:"options,omitempty"`
-	Bits    int                `json:"bits"`
-	// Weight selects symmetric int8 codes instead of uint8 codes with a zero point.
-	Weight bool `json:"weight,omitempty"`
-	// PerChannel gives weights one scale for each index of Axis.
-	PerChannel bool `json:"per_channel,omitempty"`
-	Axis       int  `json:"axis,omitempty"`
-	Frozen     bool `json:"frozen,omitempty"`
-
-	// Scales is empty until the observer has seen data.
-	Scales []float32 `json:"scales,omitempty"`
-	Zero   uint8     `json:"zero,omitempty"`
-	// State is whatever the statistic needs in order to go on.
-	State []float64 `json:"state,omitempty"`
-}
-
-// Params gives the parameters of an activation observer that has seen data.
-func (o *Observer) Params() quant.Params {
-	return quant.Params{Scale: o.Scales[0], Zero: o.Zero, Hi: uint8(1<<o.Bits - 1)}
-}
-
-// Clone gives a copy that shares nothing with o.
-func (o *Observer) Clone() *Observer {
-	twin := *o
-	twin.Options, twin.Scales, twin.State = maps.Clone(o.Options), slices.Clone(o.Scales), slices.Clone(o.State)
-	return &twin
 }

@@ -1,20 +1,53 @@
 package graph
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/qatkit/qatkit/quant"
 )
 
 // Type says how a value holds its numbers. The zero value is floats.
 type Type struct {
-	// Codes is set for uint8 codes with one scale.
+	// Codes is set for uint8 codes.
 	Codes *quant.Params
+	// Channels is set if each index of axis 1 has its own scale and zero point. Codes then holds the
+	// largest of each, and the Lo and Hi that all share.
+	Channels []quant.Params
+}
+
+// PerChannel gives the type whose channels have these scales and zero points. It keeps the slice, and
+// gives every channel the codes from 0 to the highest of any.
+func PerChannel(channels []quant.Params) Type {
+	var all quant.Params
+	for _, p := range channels {
+		all.Scale, all.Zero, all.Hi = max(all.Scale, p.Scale), max(all.Zero, p.Zero), max(all.Hi, p.Hi, p.Zero)
+	}
+	for c := range channels {
+		channels[c].Lo, channels[c].Hi = 0, all.Hi
+	}
+	return Type{&all, channels}
 }
 
 // Type gives the type of the value of n.
-func (n *Node) Type() Type { return Type{n.Codes} }
+func (n *Node) Type() Type { return Type{n.Codes, n.Channels} }
+
+// SetType sets the Codes and the Channels of n.
+func (n *Node) SetType(t Type) { n.Codes, n.Channels = t.Codes, t.Channels }
+
+// IsPerChannel reports whether values of this type are codes with a scale for each channel.
+func (t Type) IsPerChannel() bool { return len(t.Channels) > 0 }
+
+// At gives the meaning of the codes of one channel.
+func (t Type) At(channel int) quant.Params {
+	if t.IsPerChannel() {
+		return t.Channels[channel]
+	}
+	return *t.Codes
+}
 
 // IsFloat reports whether values of this type are float32.
 func (t Type) IsFloat() bool { return t.Codes == nil }
@@ -31,6 +64,16 @@ func (t Type) DType() DType {
 }
 
 func (t Type) validate() error {
+	for c, p := range t.Channels {
+		if !(p.Scale >= quant.MinScale) {
+			return fmt.Errorf("the scale %v of channel %d is not a number of at least %v", p.Scale, c, quant.MinScale)
+		}
+	}
+	if t.IsPerChannel() {
+		if same := PerChannel(slices.Clone(t.Channels)); t.IsFloat() || *t.Codes != *same.Codes || !slices.Equal(t.Channels, same.Channels) {
+			return errors.New("its codes do not sum up its channels, as graph.PerChannel has them do")
+		}
+	}
 	if t.IsFloat() {
 		return nil
 	}
@@ -44,6 +87,10 @@ func (t Type) rectifies() bool { return t.IsCodes() && t.Codes.Lo == t.Codes.Zer
 func (t Type) String() string {
 	if t.IsFloat() {
 		return ""
+	}
+	if t.IsPerChannel() {
+		least := slices.MinFunc(t.Channels, func(a, b quant.Params) int { return cmp.Compare(a.Scale, b.Scale) })
+		return fmt.Sprintf("a%d scales %.4g to %.4g", bits.Len8(t.Codes.Hi), least.Scale, t.Codes.Scale)
 	}
 	return fmt.Sprintf("a%d scale %.4g zero %d", bits.Len8(t.Codes.Hi), t.Codes.Scale, t.Codes.Zero)
 }

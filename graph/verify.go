@@ -1,9 +1,12 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/qatkit/qatkit/internal/op"
 )
 
 // Wrap puts the name and the operation of n in front of an error.
@@ -32,6 +35,9 @@ func (g *Graph) Verify() error {
 		}
 		if out.Node == nil || named[out.Node.Name] != out.Node {
 			return fmt.Errorf("output %q is not a node of the model", out.Name)
+		}
+		if out.Node.Type().IsPerChannel() {
+			return fmt.Errorf("output %q cannot be codes with a scale for each channel; dequantize it", out.Name)
 		}
 		outputs[out.Name] = true
 	}
@@ -68,7 +74,20 @@ func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
 	if err := r.check(n); err != nil {
 		return err
 	}
-	return verifyDomain(n, r.domain)
+	return cmp.Or(verifyDomain(n, r.domain), verifyChannels(n))
+}
+
+// verifyChannels allows codes with a scale for each channel only to layers, to moves and at the borders
+// with floats. All other arithmetic on them is in float.
+func verifyChannels(n *Node) error {
+	takes := slices.ContainsFunc(n.Inputs, func(in *Node) bool { return in != nil && in.Type().IsPerChannel() })
+	switch {
+	case !takes && !n.Type().IsPerChannel(), n.Op.Weighted(), n.Op == Dequantize, n.Op == Quantize && n.Inputs[0].Type().IsFloat():
+		return nil
+	case n.Type().IsPerChannel() && n.Clip == nil && (n.Op == Concat || takes && n.Traits().Integer == op.Moves):
+		return nil
+	}
+	return errors.New("it cannot take or give these codes with a scale for each channel; dequantize them")
 }
 
 func verifyDomain(n *Node, d domain) error {

@@ -44,8 +44,9 @@ type entry struct {
 
 // container is the content of a safetensors file.
 type container struct {
-	graph  string
-	arrays map[string]array
+	version int
+	graph   string
+	arrays  map[string]array
 }
 
 // parts gives the bytes of the file in order. Most share their memory with the tensors.
@@ -62,7 +63,7 @@ func (c *container) parts() ([][]byte, error) {
 		entries[key] = entry{a.dtype, append([]int{}, a.shape...), [2]int64{end, end + int64(len(content))}}
 		parts, end = append(parts, content), end+int64(len(content))
 	}
-	head, err := encodeHeader(metadata{blankChecksum, formatName, strconv.Itoa(Version), c.graph}, entries)
+	head, err := encodeHeader(metadata{blankChecksum, formatName, strconv.Itoa(c.version), c.graph}, entries)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +210,7 @@ func readContent(header []byte, body io.Reader, size int64) (*container, error) 
 	if err != nil {
 		return nil, err
 	}
-	c := &container{meta.Graph, make(map[string]array, len(keys))}
+	c := &container{graph: meta.Graph, arrays: make(map[string]array, len(keys))}
 	for _, key := range keys {
 		if c.arrays[key], err = entries[key].read(body); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", key, err)

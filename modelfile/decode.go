@@ -1,13 +1,16 @@
 package modelfile
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/quant"
 )
 
 type decoder struct {
@@ -80,6 +83,11 @@ func (d *decoder) complete(n *graph.Node, r *nodeRecord) (err error) {
 		}
 		n.Pad.Fill = float32(fill)
 	}
+	if r.Channels != nil {
+		if n.Channels, err = d.channels(r); err != nil {
+			return err
+		}
+	}
 	if r.Observer != nil {
 		if *r.Observer < 0 || *r.Observer >= len(d.observers) {
 			return fmt.Errorf("there is no observer %d", *r.Observer)
@@ -92,13 +100,29 @@ func (d *decoder) complete(n *graph.Node, r *nodeRecord) (err error) {
 	return err
 }
 
-func (d *decoder) observer(r observerRecord) (o *graph.Observer, err error) {
-	o = &r.Observer
-	if o.Scales, err = takeRow[float32](d, r.Scales); err != nil {
-		return nil, err
+func (d *decoder) channels(r *nodeRecord) ([]quant.Params, error) {
+	scales, noScales := takeRow[float32](d, r.Channels.Scales)
+	zeros, noZeros := takeRow[uint8](d, r.Channels.Zeros)
+	if r.Codes == nil || len(scales) == 0 || len(scales) != len(zeros) {
+		return nil, cmp.Or(noScales, noZeros, errors.New("its channels need codes, and as many zero points as scales"))
 	}
-	o.State, err = takeRow[float64](d, r.State)
-	return o, err
+	channels := make([]quant.Params, len(scales))
+	for c, scale := range scales {
+		channels[c] = quant.Params{Scale: scale, Zero: zeros[c], Lo: r.Codes.Lo, Hi: r.Codes.Hi}
+	}
+	return channels, nil
+}
+
+func (d *decoder) observer(r observerRecord) (*graph.Observer, error) {
+	var errs [6]error
+	o := &r.Observer
+	o.Scales, errs[0] = takeRow[float32](d, r.Scales)
+	o.State, errs[1] = takeRow[float64](d, r.State)
+	o.Zeros, errs[2] = takeRow[uint8](d, r.Zeros)
+	o.Extremes, errs[3] = takeRow[float32](d, r.Extremes)
+	o.Headroom, errs[4] = takeRow[float32](d, r.Headroom)
+	o.Shifts, errs[5] = takeRow[float32](d, r.Shifts)
+	return o, cmp.Or(errs[:]...)
 }
 
 func (d *decoder) tensor(r *tensorRecord) (*graph.Tensor, error) {

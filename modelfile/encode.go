@@ -53,7 +53,7 @@ func (f *File) encode() ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a setting of a node or an observer cannot be stored: %w", err)
 	}
-	return (&container{string(text), e.arrays}).parts()
+	return (&container{versionFor(g), string(text), e.arrays}).parts()
 }
 
 // check refuses what would not load again as it is.
@@ -103,6 +103,13 @@ func (e *encoder) node(n *graph.Node) (r nodeRecord, err error) {
 		r.Pad, r.Fill = new(*n.Pad), strconv.FormatFloat(float64(n.Pad.Fill), 'g', -1, 32)
 		r.Pad.Fill = 0
 	}
+	if n.Type().IsPerChannel() {
+		scales, zeros := make([]float32, len(n.Channels)), make([]uint8, len(n.Channels))
+		for c, p := range n.Channels {
+			scales[c], zeros[c] = p.Scale, p.Zero
+		}
+		r.Channels = &channelsRecord{putRow(e, n.Name+":scales", "F32", scales), putRow(e, n.Name+":zeros", "U8", zeros)}
+	}
 	if n.Observer != nil {
 		r.Observer = e.observer(n.Name, n.Observer)
 	}
@@ -116,7 +123,8 @@ func (e *encoder) observer(name string, o *graph.Observer) *int {
 	if e.observers[o] == nil {
 		e.observers[o] = new(len(e.record.Observers))
 		e.record.Observers = append(e.record.Observers, observerRecord{
-			*o, putRow(e, name+":scales", "F32", o.Scales), putRow(e, name+":state", "F64", o.State),
+			*o, putRow(e, name+":scales", "F32", o.Scales), putRow(e, name+":state", "F64", o.State), putRow(e, name+":zeros", "U8", o.Zeros),
+			putRow(e, name+":extremes", "F32", o.Extremes), putRow(e, name+":shifts", "F32", o.Shifts), putRow(e, name+":headroom", "F32", o.Headroom),
 		})
 	}
 	return e.observers[o]

@@ -13,7 +13,7 @@ func Opened(t testing.TB, content []byte) (string, func(description string) []by
 	c, err := readContainer(bytes.NewReader(content), int64(len(content)))
 	require.NoError(t, err)
 	return c.graph, func(description string) []byte {
-		parts, _ := (&container{description, c.arrays}).parts() // no parts are no model either
+		parts, _ := (&container{Version, description, c.arrays}).parts() // no parts are no model either
 		return bytes.Join(parts, nil)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
 
-// Version is the format version that this package writes, and the newest that it reads.
-const Version = 1
+// Version is the newest format version. A file gets the oldest that can hold its graph.
+const Version = 2
 
 // Limits on a file, checked before anything is allocated for what they bound.
 const (

@@ -34,6 +34,13 @@ type nodeRecord struct {
 	// Observer is an index, so that nodes can share one.
 	Observer *int          `json:"observer,omitempty"`
 	Codes    *quant.Params `json:"codes,omitempty"`
+	// Channels goes with Codes, whose lowest and highest code they share.
+	Channels *channelsRecord `json:"channels,omitempty"`
+}
+
+type channelsRecord struct {
+	Scales string `json:"scales"`
+	Zeros  string `json:"zeros"`
 }
 
 type outputRecord struct {
@@ -51,12 +58,16 @@ type tensorRecord struct {
 	Packed []int `json:"packed_shape,omitempty"`
 }
 
-// observerRecord hides the two lists of an observer behind keys: as tensors they are compact, and
+// observerRecord hides the lists of an observer behind keys: as tensors they are compact, and
 // may hold infinities.
 type observerRecord struct {
 	graph.Observer
-	Scales string `json:"scales,omitempty"`
-	State  string `json:"state,omitempty"`
+	Scales   string `json:"scales,omitempty"`
+	State    string `json:"state,omitempty"`
+	Zeros    string `json:"zeros,omitempty"`
+	Extremes string `json:"extremes,omitempty"`
+	Shifts   string `json:"shifts,omitempty"`
+	Headroom string `json:"headroom,omitempty"`
 }
 
 type extraRecord struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -59,9 +60,13 @@ func (o *Observer) round(x []float32, shape []int, visit func(i, channel int, st
 			return fmt.Errorf("value %d is NaN", i)
 		}
 		channel := i / run % channels
-		steps := v / s.Scales[channel]
+		steps, zero := v/s.Scales[channel], float32(0)
+		if o.splitsChannels() { // whose zero point is added before rounding
+			zero, grid.Zero = float32(s.Zeros[channel]), 0
+			steps = function.MulAdd32(v, 1/s.Scales[channel], zero)
+		}
 		code := float32(grid.Centered(grid.Out(steps)))
-		visit(i, channel, steps, code, float64(code) != math.RoundToEven(float64(steps)))
+		visit(i, channel, steps-zero, code-zero, float64(code) != math.RoundToEven(float64(steps)))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/quant"
@@ -17,12 +18,13 @@ import (
 //
 // The state is a row of tracks: one for each channel of per-channel weights, or one for each node
 // that shares an activation observer. A shared scale covers the ranges of all its tracks; a single
-// statistic fed by all the nodes would average a small range with a large one.
+// statistic fed by all the nodes would average a small range with a large one. Per-channel activations
+// have the tracks of the whole tensor too, within whose range each channel takes its own.
 type Observer struct {
-	state       *graph.Observer
-	statistic   Statistic
-	site, sites int
-	channel     []float32
+	state           *graph.Observer
+	statistic       Statistic
+	site, sites     int
+	channel, lo, hi []float32
 }
 
 // A track starts with the number of batches that it has seen and its range. The memory of the
@@ -67,9 +69,9 @@ func newSite(state *graph.Observer, site, sites int) (*Observer, error) {
 		return nil, err
 	}
 	o := &Observer{state: state, statistic: statistic, site: site, sites: sites}
-	if state.PerChannel {
+	if o.tracksChannels() {
 		o.site, o.sites = 0, 1
-	} else if statistic.Needs() == Nothing && len(state.Scales) == 0 {
+	} else if !state.PerChannel && statistic.Needs() == Nothing && len(state.Scales) == 0 {
 		state.Scales = make([]float32, 1)
 		lo, hi := statistic.Update(nil, Batch{})
 		o.setScale(0, lo, hi)
@@ -125,6 +127,10 @@ func (o *Observer) UpdateRange(lo, hi []float32) error {
 	if err := o.reserve(len(lo)); err != nil {
 		return err
 	}
+	if o.splitsChannels() {
+		o.advanceChannels(lo, hi, Batch{})
+		return nil
+	}
 	for c := range lo {
 		o.advance(c, Batch{Lo: lo[c], Hi: hi[c]})
 	}
@@ -162,6 +168,7 @@ func (o *Observer) Calibrate(values []float32, shape ...int) error {
 func (o *Observer) Reset() {
 	if !o.state.Frozen && o.statistic.Needs() != Nothing {
 		o.state.Scales, o.state.Zero, o.state.State = nil, 0, nil
+		o.state.Zeros, o.state.Extremes, o.state.Shifts = nil, nil, nil
 	}
 }
 
@@ -171,6 +178,9 @@ func (o *Observer) update(values []float32, channels, run int, still bool) error
 	}
 	if len(values) == 0 || channels < 1 || run < 1 || len(values)%(channels*run) != 0 {
 		return fmt.Errorf("%d values do not fill %d channels in runs of %d", len(values), channels, run)
+	}
+	if o.splitsChannels() {
+		return o.updateChannels(Batch{Values: values, Calibrating: still}, channels, run)
 	}
 	lo, hi := bounds(values)
 	if !finite(lo) || !finite(hi) {
@@ -203,9 +213,12 @@ func (o *Observer) gather(values []float32, c, channels, run int) []float32 {
 
 // reserve makes room for the tracks and scales, or checks those that were loaded.
 func (o *Observer) reserve(channels int) error {
-	s, size := o.state, channels*o.sites*o.stride()
-	if channels < 1 || channels > 1 && !s.PerChannel || len(s.Scales) > 0 && len(s.Scales) != channels {
-		return fmt.Errorf("an observer of %d scales cannot watch %d channels", max(len(s.Scales), 1), channels)
+	s, size := o.state, o.sites*o.stride()
+	if o.tracksChannels() {
+		size *= channels
+	}
+	if channels < 1 || channels > 1 && !s.PerChannel || len(s.Scales) > 0 && len(s.Scales) != channels || len(s.Headroom) > 0 && len(s.Headroom) != channels {
+		return fmt.Errorf("an observer of %d scales cannot watch %d channels", max(len(s.Scales), len(s.Headroom), 1), channels)
 	}
 	if len(s.State) == 0 {
 		s.State = make([]float64, size)
@@ -229,16 +242,31 @@ func (o *Observer) advance(channel int, b Batch) {
 	lo, hi := o.statistic.Update(track[trackMemory:], b)
 	track[trackCount]++
 	track[trackLo], track[trackHi] = float64(lo), float64(hi)
-	for ; len(tracks) > 0; tracks = tracks[stride:] {
-		lo, hi = min(lo, float32(tracks[trackLo])), max(hi, float32(tracks[trackHi]))
+	if o.splitsChannels() {
+		o.setChannels()
+		return
 	}
+	lo, hi = o.covered(tracks)
 	o.setScale(channel, lo, hi)
 }
+
+// covered gives the range of some tracks together, and of 0.
+func (o *Observer) covered(tracks []float64) (lo, hi float32) {
+	for track := range slices.Chunk(tracks, o.stride()) {
+		lo, hi = min(lo, float32(track[trackLo])), max(hi, float32(track[trackHi]))
+	}
+	return lo, hi
+}
+
+// emptyWeights is the scale of weights that are all 0. It must leave their bias a fine step, and training a way out.
+const emptyWeights = 0x1p-12
 
 func (o *Observer) setScale(channel int, lo, hi float32) {
 	s := o.state
 	if s.Weight {
-		s.Scales[channel] = quant.WeightScale(max(-lo, hi, 0), s.Bits)
+		if s.Scales[channel] = quant.WeightScale(max(-lo, hi, 0), s.Bits); lo == 0 && hi == 0 {
+			s.Scales[channel] = emptyWeights
+		}
 		return
 	}
 	p := quant.ForRange(lo, hi, s.Bits)

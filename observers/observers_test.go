@@ -162,7 +162,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	for message, state := range map[string]graph.Observer{
 		`"entropy" is not one of`:   {Kind: "entropy", Bits: 8},
 		"9 bits":                    {Kind: observers.MinMax, Bits: 9},
-		"only weights":              {Kind: observers.MinMax, Bits: 8, PerChannel: true},
+		"are axis 1":                {Kind: observers.MinMax, Bits: 8, PerChannel: true},
 		`no option "momentum"`:      with(observers.MovingAverage, "momentum", 0.1),
 		"rate 0 must":               with(observers.MovingAverage, "rate", 0),
 		"not a finite":              with(observers.MovingAverage, "rate", math.NaN()),

@@ -127,8 +127,8 @@ func build(state *graph.Observer) (Statistic, error) {
 			state.Kind, strings.Join(Kinds(), ", "))
 	case state.Bits < quant.MinBits || state.Bits > quant.MaxBits:
 		return nil, fmt.Errorf("a width of %d bits is not between %d and %d", state.Bits, quant.MinBits, quant.MaxBits)
-	case state.PerChannel && !state.Weight:
-		return nil, errors.New("only weights can have a scale per channel")
+	case state.PerChannel && !state.Weight && state.Axis != 1:
+		return nil, fmt.Errorf("the channels of activations are axis 1, not %d", state.Axis)
 	}
 	options := map[string]float64{}
 	maps.Copy(options, k.defaults)

@@ -260,7 +260,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 		{"do not divide axis 0", drafted(func(d *draft) string { return d.op("Split", "x", d.store(wire.IntVector(2))) })},
 		{"evaluation mode", drafted(func(d *draft) string { return d.op("Dropout", "x", "", d.store(wire.Scalar(wire.U8, 1))) })},
 		{"scale 0 is not", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(wire.Scalar(wire.F32, 0))) })},
-		{"per tensor", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(wire.FloatVector(1, 2))) })},
+		{"with a scale for each channel", drafted(func(d *draft) string { return d.op("QuantizeLinear", "x", d.store(wire.FloatVector(1, 2))) })},
 	} {
 		path := filepath.Join(t.TempDir(), "bad.onnx")
 		require.NoError(t, os.WriteFile(path, c.data, 0o600))

@@ -12,7 +12,7 @@ import (
 )
 
 // Config says how a model is quantized. The zero value gives 8 bits throughout, with one weight
-// scale per output channel.
+// scale per output channel, and one activation scale per channel where that helps.
 type Config struct {
 	Weights     Quantizer `yaml:"weights,omitempty"`
 	Activations Quantizer `yaml:"activations,omitempty"`
@@ -36,7 +36,9 @@ type Quantizer struct {
 	Observer string `yaml:"observer,omitempty"`
 	// Options belongs to the Observer beside it.
 	Options map[string]float64 `yaml:"options,omitempty"`
-	// PerChannel, if false, gives weights one scale for the whole tensor.
+	// PerChannel, if false, gives one scale to the whole tensor, as other runtimes need of activations; those
+	// are then rounded ahead of each activation function too. If it is nil, weights have a scale for each
+	// output channel, and activations have one for each channel where calibration finds them uneven.
 	PerChannel *bool `yaml:"per_channel,omitempty"`
 }
 
@@ -122,7 +124,14 @@ func (q Quantizer) override(top Quantizer) Quantizer {
 func (q Quantizer) observer(weight bool) *graph.Observer {
 	o := &graph.Observer{
 		Kind: q.Observer, Options: maps.Clone(q.Options), Bits: cmp.Or(q.Bits, quant.MaxBits),
-		Weight: weight, PerChannel: *cmp.Or(q.PerChannel, &weight),
+		Weight: weight, PerChannel: weight && !q.perTensor(),
+	}
+	switch {
+	case weight || q.perTensor() || o.Kind == observers.Fixed:
+	case q.PerChannel == nil:
+		o.Split = graph.SplitIfUneven
+	default:
+		o.Split = graph.SplitAlways
 	}
 	switch {
 	case o.Kind != "":
@@ -136,6 +145,8 @@ func (q Quantizer) observer(weight bool) *graph.Observer {
 	return o
 }
 
+func (q Quantizer) perTensor() bool { return q.PerChannel != nil && !*q.PerChannel }
+
 func sameSettings(a, b *graph.Observer) bool {
-	return a.Kind == b.Kind && a.Bits == b.Bits && maps.Equal(a.Options, b.Options)
+	return a.Kind == b.Kind && a.Bits == b.Bits && a.Split == b.Split && maps.Equal(a.Options, b.Options)
 }

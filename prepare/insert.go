@@ -22,8 +22,9 @@ type insertion struct {
 
 func (p *preparation) insertObservers(g *graph.Graph) error {
 	g.Stage = graph.Prepared
+	constant := constants(g)
 	s := insertion{
-		choices: p.choices, uses: findUses(g, p.choices), constant: constants(g),
+		choices: p.choices, uses: findUses(g, p.choices, constant), constant: constant,
 		grids: map[*graph.Node]*graph.Node{}, lazily: map[*graph.Node]*graph.Node{},
 	}
 	if err := g.Rewrite(s.visit); err != nil {
@@ -41,7 +42,11 @@ func (s *insertion) visit(n *graph.Node) (*graph.Node, error) {
 	float := s.staysFloat(n)
 	if !float {
 		for i, x := range n.Activations() {
-			n.Inputs[i] = s.quantized(x)
+			if s.readsUnrounded(n, x) {
+				float = true
+			} else {
+				n.Inputs[i] = s.quantized(x)
+			}
 		}
 	}
 	switch {
@@ -51,11 +56,25 @@ func (s *insertion) visit(n *graph.Node) (*graph.Node, error) {
 	case float:
 		return n, nil
 	case n.Op.Weighted():
-		if err := s.quantizeWeights(n); err != nil || s.uses[n].floatsSuffice {
+		if err := s.quantizeWeights(n); err != nil {
 			return n, err
 		}
 	}
+	if s.uses[n].floatsSuffice {
+		return n, nil
+	}
 	return s.observe(n), nil
+}
+
+// readsUnrounded reports whether n, which leads to a quantized layer, takes x in float all the same.
+func (s *insertion) readsUnrounded(n, x *graph.Node) bool {
+	if s.grids[x] != nil || n.Op.Weighted() || n.Op == graph.Concat || lowering.MovesCodes(n) {
+		return false
+	}
+	if s.constant[x] {
+		return !s.choices[n].activations.perTensor()
+	}
+	return s.uses[x].floatsSuffice
 }
 
 // staysFloat holds for what is configured so or has no integer form, and where quantizing would
@@ -68,20 +87,11 @@ func (s *insertion) staysFloat(n *graph.Node) bool {
 	if n.Op.Weighted() {
 		return false
 	}
-	var input, result, constant bool
+	var float, constant bool
 	for _, x := range n.Activations() {
-		switch {
-		case s.grids[x] != nil:
-		case s.constant[x]:
-			constant = true
-		case x.Op == graph.Input:
-			input = true
-		default:
-			result = true
-		}
+		constant, float = constant || s.constant[x], float || !s.constant[x] && s.grids[x] == nil
 	}
-	demand := s.uses[n].demand
-	return result && demand < forLayer || input && demand == forFloatLayer || constant && (input || result)
+	return s.uses[n].demand < forLayer || constant && float
 }
 
 // quantized gives x on a grid.

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/lowering"
 )
 
@@ -93,7 +94,7 @@ func (p *preparation) invertDivisors(g *graph.Graph) error {
 func observeWeights(g *graph.Graph) error {
 	for _, n := range g.Nodes {
 		if weights, _ := lowering.Weights(n); weights != nil {
-			if err := lowering.ObserveWeights(n); err != nil {
+			if err := lowering.ObserveWeights(n, fold.Inputs{}); err != nil {
 				return n.Wrap(err)
 			}
 		}

@@ -64,22 +64,28 @@ func TestPlacementOfObservers(t *testing.T) {
 	for want, modules := range map[string][]nn.Module{
 		"8 conv_bn_relu:8 8 max_pool flatten addmm:8": {
 			conv(), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 2)},
-		"8 conv_relu:8 8 dropout max_pool conv:8":      {conv(), nn.Dropout(0.5), nn.MaxPool2d(2), nn.ReLU(), conv()},
-		"8 conv:8 8 dropout relu6 8 conv:8":            {conv(), nn.Dropout(0.5), nn.ReLU6(), conv()},
-		"8 conv_relu6:8 8 max_pool max_pool conv:8":    {conv(), nn.MaxPool2d(2), nn.ReLU6(), nn.MaxPool2d(2), nn.ReLU6(), conv()},
-		"8 batch_norm_relu 8 conv:8":                   {nn.BatchNorm2d(2), nn.ReLU(), conv()},
-		"8 addmm_bn_relu:8":                            {nn.Linear(2, 2), nn.BatchNorm1d(2), nn.ReLU()},
-		"8 conv_relu:8 flatten softmax":                {conv(), nn.ReLU(), nn.Flatten(), nn.Softmax(1)},
-		"8 conv:8 pixel_shuffle":                       {nn.Conv2d(2, 4, 1), nn.PixelShuffle(2)},
-		"8 conv:8 8 sigmoid 8":                         {conv(), nn.Sigmoid()},
-		"8 conv:8 8 global_avg_pool 8 flatten softmax": {conv(), nn.GlobalAvgPool2d(), nn.Flatten(), nn.Softmax(1)},
-		"8 conv:8 softmax 8 conv:8":                    {conv(), nn.Softmax(1), conv()},
-		"8 conv:8 log_softmax exp":                     {conv(), nn.LogSoftmax(1), nn.Exp()},
-		"8 resize resize 8 conv:8":                     {nn.Upsample(nn.Nearest, 2), nn.Upsample(nn.Nearest+1, 2), conv()},
-		"8 conv:8 8 batch_norm 8":                      {conv(), nn.BatchNorm3d(2)},
+		"8 conv_relu:8 8 dropout max_pool conv:8":   {conv(), nn.Dropout(0.5), nn.MaxPool2d(2), nn.ReLU(), conv()},
+		"8 conv:8 8 dropout relu6 8 conv:8":         {conv(), nn.Dropout(0.5), nn.ReLU6(), conv()},
+		"8 conv_relu6:8 8 max_pool max_pool conv:8": {conv(), nn.MaxPool2d(2), nn.ReLU6(), nn.MaxPool2d(2), nn.ReLU6(), conv()},
+		"batch_norm_relu 8 conv:8":                  {nn.BatchNorm2d(2), nn.ReLU(), conv()},
+		"8 addmm_bn_relu:8":                         {nn.Linear(2, 2), nn.BatchNorm1d(2), nn.ReLU()},
+		"8 conv_relu:8 flatten softmax":             {conv(), nn.ReLU(), nn.Flatten(), nn.Softmax(1)},
+		"8 conv:8 pixel_shuffle":                    {nn.Conv2d(2, 4, 1), nn.PixelShuffle(2)},
+		"8 conv:8 sigmoid":                          {conv(), nn.Sigmoid()},
+		"8 conv:8 global_avg_pool flatten softmax":  {conv(), nn.GlobalAvgPool2d(), nn.Flatten(), nn.Softmax(1)},
+		"8 conv:8 silu 8 conv:8":                    {conv(), nn.SiLU(), conv()},
+		"8 conv:8 softmax 8 conv:8":                 {conv(), nn.Softmax(1), conv()},
+		"8 conv:8 log_softmax exp":                  {conv(), nn.LogSoftmax(1), nn.Exp()},
+		"8 resize resize 8 conv:8":                  {nn.Upsample(nn.Nearest, 2), nn.Upsample(nn.Nearest+1, 2), conv()},
+		"8 conv:8 batch_norm":                       {conv(), nn.BatchNorm3d(2)},
 	} {
 		assert.Equal(t, want, outline(prepared(t, traced(t, modules...), prepare.Config{})))
 	}
+}
+
+func TestOneScaleATensorRoundsBeforeActivations(t *testing.T) {
+	g := traced(t, nn.BatchNorm2d(2), conv(), nn.SiLU(), conv(), nn.Sigmoid())
+	assert.Equal(t, "8 batch_norm 8 conv:8 8 silu 8 conv:8 sigmoid", outline(prepared(t, g, prepare.Config{Activations: prepare.Quantizer{PerChannel: new(false)}})))
 }
 
 func TestConfiguration(t *testing.T) {
@@ -97,6 +103,8 @@ func TestConfiguration(t *testing.T) {
 			{Type: "Conv2d", Weights: bits(4)}, {Name: "layer*", Type: "ConvBnReLU2d", Weights: bits(5)}, {Type: "input", Activations: bits(2)}}},
 		"conv_bn_relu max_pool conv_bn_relu 8 conv_relu6:8 conv 8" + pool + "8 flatten addmm:8": {Layers: rules{
 			{Type: "conv", Float: new(true)}, {Name: "layer1.1", Float: new(false)}, {Type: "conv", Weights: bits(8)}}},
+		"conv_bn_relu 8 max_pool conv_bn_relu:8 8 conv_relu6:8 8 conv:8 8" + pool + "8 flatten addmm:8": {Layers: rules{
+			{Type: "input", Float: new(true)}}},
 		"8 conv_bn_relu:8 8 max_pool conv_bn_relu:8 8 conv_relu6:8 8 conv:8" + pool + "flatten addmm": {Layers: rules{
 			{Name: "fc", Float: new(true)}}},
 	} {
@@ -113,7 +121,7 @@ func TestDefaultAndChosenObservers(t *testing.T) {
 	assert.Equal(t, observers.MinMax, g.Find("stem.weight_observer").Observer.Kind)
 	assert.Equal(t, observers.Learned, g.Find("layer10.weight_observer").Observer.Kind)
 	assert.Equal(t, map[string]float64{"percentile": 99}, g.Find("stem.observer").Observer.Options)
-	assert.Equal(t, &graph.Observer{Kind: observers.MinMax, Bits: 8}, g.Find("layer10.observer").Observer)
+	assert.Equal(t, &graph.Observer{Kind: observers.MinMax, Bits: 8, Split: graph.SplitIfUneven}, g.Find("layer10.observer").Observer)
 }
 
 func TestWeightsAreObservedAsTheFoldNeedsThem(t *testing.T) {
@@ -186,7 +194,6 @@ func TestErrors(t *testing.T) {
 		`sets weights`:                                  {float, rule(prepare.Rule{Type: "max_pool", Weights: prepare.Quantizer{Bits: 4}})},
 		`needs a name or a type`:                        {float, rule(prepare.Rule{})},
 		`16 bits`:                                       {float, prepare.Config{Weights: prepare.Quantizer{Bits: 16}}},
-		`only weights can have a scale per channel`:     {float, prepare.Config{Activations: prepare.Quantizer{PerChannel: new(true)}}},
 		`equalize only helps`:                           {float, prepare.Config{Equalize: true}},
 	} {
 		_, err := prepare.Graph(c.g, c.config)

@@ -46,11 +46,26 @@ func (p *preparation) configure(g *graph.Graph) error {
 		if len(matched) == 0 {
 			return rule.wrap(i, p.noMatch(rule, layers))
 		}
+		if rule.Float != nil && !slices.ContainsFunc(matched, func(n *graph.Node) bool { return n.Op != graph.Input }) {
+			_ = p.apply(Rule{Float: rule.Float}, firstLayers(g, matched)) // which sets no weights
+		}
 		if err := p.apply(rule, matched); err != nil {
 			return rule.wrap(i, err)
 		}
 	}
 	return nil
+}
+
+// firstLayers gives the layers that are the first to read some inputs. An input is float only if they are.
+func firstLayers(g *graph.Graph, inputs []*graph.Node) (layers []*graph.Node) {
+	reached := map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		reads := slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return reached[x] })
+		if reached[n] = slices.Contains(inputs, n) || reads && !n.Op.Weighted(); reads && n.Op.Weighted() {
+			layers = append(layers, n)
+		}
+	}
+	return layers
 }
 
 func (p *preparation) apply(r Rule, layers []*graph.Node) error {

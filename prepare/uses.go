@@ -20,20 +20,26 @@ const (
 // use is what lies ahead of a value.
 type use struct {
 	demand demand
-	// floatsSuffice is set if no user would gain from codes, so that a layer can give its
-	// accumulators, scaled, without rounding them.
+	// floatsSuffice is set if no user would gain from codes, so that the value is not rounded.
 	floatsSuffice bool
 }
 
-// closes reports whether n may stand between a last layer and an output: it only copies or clips.
-func closes(n *graph.Node) bool {
-	t := n.Traits()
-	return t.Reach == op.Copy || t.Reach == op.Value && (t.Integer == op.Moves || t.Integer == op.Requantize)
+// finishes reports whether n can work on x in the epilogue of what computes x: as an activation, as
+// arithmetic with constants, or as the product with a gate.
+func finishes(n, x *graph.Node, constant map[*graph.Node]bool) bool {
+	return pointwise(n, constant) || n.Op == graph.Mul && pointwise(x, constant)
 }
 
-func findUses(g *graph.Graph, choices map[*graph.Node]choice) map[*graph.Node]use {
+// pointwise reports whether n maps each value of one operand to another.
+func pointwise(n *graph.Node, constant map[*graph.Node]bool) bool {
+	t := n.Traits()
+	varying := slices.DeleteFunc(slices.Clone(n.Activations()), func(in *graph.Node) bool { return constant[in] })
+	return (t.Reach == op.Value || t.Reach == op.Channel) && t.Integer != op.Moves && len(varying) == 1
+}
+
+func findUses(g *graph.Graph, choices map[*graph.Node]choice, constant map[*graph.Node]bool) map[*graph.Node]use {
 	users, uses := g.Users(), make(map[*graph.Node]use, len(g.Nodes))
-	through := func(user *graph.Node) use {
+	through := func(user, x *graph.Node) use {
 		switch {
 		case choices[user].float:
 			return use{forFloatLayer, true}
@@ -42,14 +48,13 @@ func findUses(g *graph.Graph, choices map[*graph.Node]choice) map[*graph.Node]us
 		case user.Op.Weighted():
 			return use{forLayer, false}
 		}
-		next := uses[user]
-		next.floatsSuffice = next.demand == forFloatLayer || next.floatsSuffice && closes(user)
-		return next
+		demand := uses[user].demand
+		return use{demand, demand < forLayer || !choices[x].activations.perTensor() && finishes(user, x, constant)}
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		all := use{forFloatLayer, true}
 		for _, user := range users[n] {
-			one := through(user)
+			one := through(user, n)
 			all = use{max(all.demand, one.demand), all.floatsSuffice && one.floatsSuffice}
 		}
 		uses[n] = all

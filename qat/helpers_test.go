@@ -82,11 +82,10 @@ func decibels(want, got []float32) float64 {
 	return 10 * math.Log10(signal/errs)
 }
 
-// floatLayers names the operations of a converted model that compute on floats.
+// floatLayers names the layers of a converted model that compute on floats.
 func floatLayers(m *qat.Model) (names []string) {
-	exempt := []graph.Op{graph.Quantize, graph.Reshape, graph.Flatten, graph.Transpose, graph.Slice, graph.PixelShuffle}
 	for _, n := range m.Graph().Nodes {
-		if !slices.Contains(exempt, n.Op) && slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return x.Codes == nil }) {
+		if n.Op.Weighted() && !n.Inputs[0].Type().IsCodes() {
 			names = append(names, n.Name)
 		}
 	}

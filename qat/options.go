@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
@@ -35,7 +36,8 @@ type settings struct {
 	config                     prepare.Config
 	weightBits, activationBits int
 	samples                    int
-	correctBias                bool
+	correctBias, promote       bool
+	verdict                    *analyze.Verdict
 	training                   train.Options
 	loop                       train.Loop
 	teachers                   []any
@@ -51,7 +53,7 @@ func option(name string, set func(*settings), calls ...string) Option {
 
 // begin gives the graph and the settings of a call.
 func begin(call string, model any, options []Option) (*graph.Graph, *settings, error) {
-	s := &settings{samples: DefaultSamples, correctBias: true, progress: io.Discard}
+	s := &settings{samples: DefaultSamples, correctBias: true, promote: true, progress: io.Discard}
 	for _, o := range options {
 		if o.set == nil {
 			continue
@@ -92,6 +94,17 @@ func Samples(count int) Option {
 // By default it does.
 func CorrectBias(correct bool) Option {
 	return option("CorrectBias", func(s *settings) { s.correctBias = correct }, calibrateCall)
+}
+
+// Promote says whether Calibrate may leave in float a few layers of an 8-bit model that cause most of its
+// error. By default it may.
+func Promote(promote bool) Option {
+	return option("Promote", func(s *settings) { s.promote = promote }, calibrateCall)
+}
+
+// Verdict has Calibrate store how close the model is to float, which it otherwise writes to Progress.
+func Verdict(v *analyze.Verdict) Option {
+	return option("Verdict", func(s *settings) { s.verdict = v }, calibrateCall)
 }
 
 // Epochs has Train go over the data that many times instead of once.

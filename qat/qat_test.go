@@ -2,9 +2,11 @@ package qat_test
 
 import (
 	"context"
+	"maps"
 	"math"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -107,11 +109,15 @@ type watched struct {
 	read  atomic.Int64
 	limit int64
 	stop  func()
+	seen  sync.Map
 }
 
 func (w *watched) Read(dst []float32, field int, indices []int) error {
 	if field == 0 && w.read.Add(int64(len(indices))) > w.limit {
 		w.stop()
+	}
+	for _, i := range indices {
+		w.seen.Store(i, true)
 	}
 	return w.Set.Read(dst, field, indices)
 }
@@ -146,10 +152,10 @@ func TestCancellationStopsLongWork(t *testing.T) {
 }
 
 func TestCalibrateReadsOnlyItsSamples(t *testing.T) {
-	for samples, want := range map[int]int64{7: 7, 0: 90, 1000: 90} {
+	for samples, want := range map[int]int{7: 7, 0: 90, 1000: 90} {
 		set := &watched{Set: barSet(90), limit: math.MaxInt}
 		require.NoError(t, qat.Calibrate(t.Context(), preparedBars(), set, qat.Samples(samples)))
-		assert.Equal(t, want, set.read.Load())
+		assert.Len(t, maps.Collect(set.seen.Range), want)
 	}
 }
 

@@ -8,12 +8,16 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"gorgonia.org/tensor"
 	"pgregory.net/rapid"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
@@ -118,6 +122,12 @@ var steps = map[string]func(d drawer) step{
 	"transpose": func(d drawer) step {
 		return step{Layer: nn.Sequential(nn.Reshape(0, d.size, -1), nn.Transpose(0, 2, 1), nn.Reshape(append([]int{0, d.channels}, d.each(d.size)...)...))}
 	},
+	"shuffle": func(d drawer) step {
+		return step{Layer: nn.Sequential(nn.Reshape(0, 2, d.channels/2, -1), nn.Transpose(0, 2, 1, 3), nn.Reshape(append([]int{0, d.channels}, d.each(d.size)...)...))}
+	},
+	"conv, then activation": func(d drawer) step {
+		return step{Layer: nn.Sequential(d.conv(d.channels, d.channels, 3, nn.Padding(1), d.groups()), oneOf(d, "function", nn.SiLU, nn.HardSwish, nn.GELU)())}
+	},
 	"add": func(d drawer) step {
 		return step{Layer: d.conv(d.channels, d.channels, 1, d.extras()...), join: oneOf(d, "join", (*nn.Value).Add, (*nn.Value).Sub)}
 	},
@@ -134,6 +144,7 @@ var steps = map[string]func(d drawer) step{
 type network struct {
 	Stem  nn.Module
 	Steps []*step
+	Tail  nn.Module
 	order []int // a step may be taken twice
 }
 
@@ -150,7 +161,7 @@ func (n *network) Forward(x *nn.Value) *nn.Value {
 		}
 		values = append(values, y)
 	}
-	return values[len(values)-1]
+	return values[len(values)-1].Apply(n.Tail)
 }
 
 // drawNetwork gives a network and the shape of its input and its output.
@@ -158,6 +169,7 @@ func drawNetwork(t *rapid.T) (*network, []int) {
 	d := drawer{T: t, size: 4}
 	d.rank, d.channels = oneOf(d, "rank", 1, 2, 3), oneOf(d, "channels", 4, 6, 18)
 	n := &network{Stem: d.conv(d.channels, d.channels, 1)}
+	n.Tail = oneOf[nn.Module](d, "tail", nn.Sequential(), nn.Sigmoid(), nn.Softmax(1), nn.LogSoftmax(-1))
 	for i := range rapid.IntRange(1, 6).Draw(t, "steps") {
 		s := steps[oneOf(d, "step", slices.Sorted(maps.Keys(steps))...)](d)
 		s.earlier = rapid.IntRange(0, i+1).Draw(t, "earlier")
@@ -169,26 +181,63 @@ func drawNetwork(t *rapid.T) (*network, []int) {
 	return initialized(n), append([]int{8, d.channels}, d.each(d.size)...)
 }
 
+// uneven gives noise whose channels differ in size.
+func uneven(seed uint64, shape ...int) *tensor.Dense {
+	x := noise(seed, shape...)
+	for i := range x.Float32s() {
+		x.Float32s()[i] *= []float32{1, 0.1, 3}[i/graph.Elements(shape[2:])%shape[1]%3]
+	}
+	return x
+}
+
+func sameBits(t *rapid.T, want []uint32, got []float32, context ...any) {
+	if !slices.Equal(want, bits(got)) {
+		t.Fatalf("the bits differ: %s", fmt.Sprintln(context...))
+	}
+}
+
 func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		module, shape := drawNetwork(r)
-		seen, target, unseen := noise(1, shape...), noise(2, shape...), noise(3, shape...)
-		perChannel := rapid.Bool().Draw(r, "per channel")
+		set, unseen := must(data.FromTensors(uneven(1, shape...), noise(2, shape...))), uneven(3, shape...)
+		d := drawer{T: r}
+		config := prepare.Config{
+			Weights:     prepare.Quantizer{PerChannel: new(oneOf(d, "weights per channel", true, false))},
+			Activations: prepare.Quantizer{PerChannel: oneOf(d, "activations per channel", nil, new(true), new(false))},
+		}
+		floats, calibrates := oneOf(d, "in float", nil, nil, []string{"stem"}), oneOf(d, "calibrates", true, false)
+		for _, name := range floats {
+			config.Layers = append(config.Layers, prepare.Rule{Name: name, Float: new(true)})
+		}
 		for width := 2; width <= 8; width++ {
-			config := prepare.Config{EdgeBits: width, Weights: prepare.Quantizer{PerChannel: &perChannel}}
+			config.EdgeBits = width
 			prepared, err := qat.Prepare(module, qat.Config(config), qat.WeightBits(width), qat.ActivationBits(width))
 			require.NoError(r, err)
-			require.NoError(r, qat.Train(t.Context(), prepared, must(data.FromTensors(seen, target)), qat.Batch(4), qat.Threads(1)))
+			if calibrates {
+				require.NoError(r, qat.Calibrate(t.Context(), prepared, set, qat.Promote(false)))
+			}
+			require.NoError(r, qat.Train(t.Context(), prepared, set, qat.Batch(4), qat.Threads(1)))
 			converted := must(qat.Convert(prepared))
 			about := fmt.Sprintf("%d bits\n%s", width, converted)
-			require.Empty(r, floatLayers(converted), about)
+			require.Equal(r, floats, floatLayers(converted), about)
+			if !slices.ContainsFunc(converted.Graph().Nodes, func(n *graph.Node) bool { return n.Codes != nil }) {
+				r.Skip("a model that is all float agrees only to rounding")
+			}
 
 			trainer := must(train.New(prepared.Graph().Clone(), train.Options{Threads: 1}))
-			must(trainer.Backward(train.Only(unseen), train.Only(target)))
-			want := bits(trainer.Outputs().Only().Float32s())
-			require.Equal(r, want, bits(must(converted.Run(t.Context(), unseen)).Float32s()), about)
-			served := must(infer.FromBytes(file(converted)))
-			require.Equal(r, want, bits(must(served.Run(infer.Tensor{Shape: shape, Floats: unseen.Float32s()})).Floats), about)
+			want := bits(must(trainer.Forward(train.Only(unseen))).Only().Float32s())
+			if floats == nil { // a float layer that is being trained adds its bias last
+				must(trainer.Backward(train.Only(unseen), train.Only(unseen)))
+				sameBits(r, want, trainer.Outputs().Only().Float32s(), "training", about)
+			}
+			sameBits(r, want, must(converted.Run(t.Context(), unseen)).Float32s(), "converted", about)
+			for i, isa := range kerneltest.ISAs(t) {
+				if width != 4 && width != 8 && i > 0 {
+					break
+				}
+				served := must(infer.FromBytes(file(converted), infer.ISA(isa.String()), infer.Threads(1+width%3)))
+				sameBits(r, want, must(served.Run(infer.Tensor{Shape: shape, Floats: unseen.Float32s()})).Floats, isa, about)
+			}
 			checkpoint := must(modelfile.Decode(file(prepared)))
 			require.Equal(r, file(converted), file(must(qat.Convert(checkpoint))), about)
 		}
@@ -198,11 +247,18 @@ func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
 func TestRandomNetworksStayCloseToFloatAtEightBits(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		module, shape := drawNetwork(r)
-		x := noise(1, shape...)
+		x := uneven(1, shape...)
 		prepared := must(qat.Prepare(module))
 		require.NoError(r, qat.Calibrate(t.Context(), prepared, must(data.FromTensors(x, nil))))
 		converted := must(qat.Convert(prepared))
 		want, got := must(nn.Run(module, x))[0], must(converted.Run(t.Context(), x))
 		require.Greater(r, decibels(want.Float32s(), got.Float32s()), 20.0, converted)
+
+		exported, err := onnx.Encode(converted.Graph())
+		require.NoError(r, err, converted)
+		imported, err := onnx.Decode(exported)
+		require.NoError(r, err, converted)
+		again := must(must(infer.New(imported)).Run(infer.Tensor{Shape: shape, Floats: x.Float32s()}))
+		sameBits(r, bits(got.Float32s()), again.Floats, converted, "after ONNX\n", imported)
 	})
 }

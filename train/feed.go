@@ -43,15 +43,19 @@ func newFeed(t *Trainer, set data.Set, stream, size int, augmentation Augmentati
 	return f
 }
 
+func (f *feed) shuffle(epoch int) {
+	f.epoch = epoch
+	f.source.Seed(f.trainer.seed(f.stream, epoch, 0), 0)
+	for i := range f.order {
+		j := f.random.IntN(i + 1)
+		f.order[i] = f.order[j]
+		f.order[j] = i
+	}
+}
+
 func (f *feed) load(batch *data.Batch, number int) error {
 	if epoch := number / f.perEpoch; epoch != f.epoch {
-		f.epoch = epoch
-		f.source.Seed(f.trainer.seed(f.stream, epoch, 0), 0)
-		for i := range f.order {
-			j := f.random.IntN(i + 1)
-			f.order[i] = f.order[j]
-			f.order[j] = i
-		}
+		f.shuffle(epoch)
 	}
 	if err := batch.Gather(f.set, f.order[number%f.perEpoch*f.size:][:f.size]); err != nil {
 		return err

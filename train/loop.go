@@ -96,7 +96,7 @@ type run struct {
 // When ctx is cancelled it finishes the step, writes the checkpoint and returns the context's error.
 // After any other error the last checkpoint stays as it was.
 func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Result, err error) {
-	r, err := t.newRun(set, loop)
+	r, err := t.newRun(ctx, set, loop)
 	if err != nil {
 		return Result{}, err
 	}
@@ -116,7 +116,7 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	return r.Result, err
 }
 
-func (t *Trainer) newRun(set data.Set, loop Loop) (*run, error) {
+func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, error) {
 	loop, err := loop.resolved()
 	if err != nil {
 		return nil, err
@@ -129,6 +129,9 @@ func (t *Trainer) newRun(set data.Set, loop Loop) (*run, error) {
 		if err := atomicfile.Check(r.Checkpoint); err != nil {
 			return nil, err
 		}
+	}
+	if err := r.calibrate(ctx); err != nil {
+		return nil, err
 	}
 	if err := r.begin(); err != nil {
 		return nil, err

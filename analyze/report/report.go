@@ -124,7 +124,7 @@ func tradeCharts(a *analyze.Analysis) (charts []chart) {
 		charts = append(charts, c.layOut(func(x float64) string { return bytesText(int64(x)) }, shareText))
 	}
 	if a.Float.Accuracy != nil {
-		draw("Accuracy", 16, func(p analyze.Point) float64 { return *p.Accuracy })
+		draw("Accuracy on training data", 16, func(p analyze.Point) float64 { return *p.Accuracy })
 	}
 	draw("Error of the outputs", -7, func(p analyze.Point) float64 { return p.Error })
 	return charts

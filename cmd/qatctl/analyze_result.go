@@ -54,7 +54,7 @@ func (r analyzeResult) write(p *page) {
 	if add(result, r.Result); r.Trained != nil {
 		add("trained", *r.Trained)
 	}
-	p.line("whole models, on %s:", counted(r.ScoredSamples, "sample"))
+	p.line("whole models, on %s of the training data:", counted(r.ScoredSamples, "sample"))
 	p.table(titles, rows)
 	if r.ConfigFile != "" {
 		p.line("%s: configuration for %s", r.ConfigFile, r.Budget)

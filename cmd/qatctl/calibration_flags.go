@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/qat"
 )
@@ -12,7 +13,7 @@ type calibrationFlags struct {
 	data                    string
 	samples, batch, threads int
 	seed                    uint64
-	correctBias             bool
+	correctBias, promote    bool
 }
 
 func (f *calibrationFlags) register(cmd *cobra.Command) {
@@ -22,14 +23,15 @@ func (f *calibrationFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "seed `N` of that pick")
 	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to calibrate on at once")
 	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "take the mean error of rounding the weights out of each bias")
+	cmd.Flags().BoolVar(&f.promote, "promote", true, "leave in float a few layers of an 8-bit model that cause most of its error")
 	threadsFlag(cmd, &f.threads)
 }
 
 func (f *calibrationFlags) check(c *call) error {
-	return c.requires("--calibrate", f.data != "", "samples", "batch", "correct-bias")
+	return c.requires("--calibrate", f.data != "", "samples", "batch", "correct-bias", "promote")
 }
 
-// calibrate changes g in place, if there is data for it.
+// calibrate changes g in place, if there is data for it, and keeps the verdict for the result.
 func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) error {
 	if f.data == "" {
 		return nil
@@ -38,7 +40,8 @@ func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) error {
 	if err != nil {
 		return err
 	}
-	err = qat.Calibrate(c.ctx, g, set, qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
+	c.verdict = &analyze.Verdict{}
+	err = qat.Calibrate(c.ctx, g, set, qat.Promote(f.promote), qat.Verdict(c.verdict), qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
 		qat.CorrectBias(f.correctBias), qat.Threads(f.threads), qat.Progress(c.log))
 	return about(c.models[0]+" on "+f.data, err)
 }

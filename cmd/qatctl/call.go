@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
 
@@ -16,14 +17,22 @@ type call struct {
 	ctx    context.Context
 	models []string
 	// given reports whether a flag is on the command line.
-	given    func(flag string) bool
-	json     bool
-	out, log io.Writer
+	given func(flag string) bool
+	json  bool
+	// log is stderr, unless the call is quiet.
+	out, log, stderr io.Writer
+	// verdict is that of the calibration, if there was one.
+	verdict *analyze.Verdict
 }
 
 // note tells the user something that is not a result.
 func (c *call) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(c.log, format+"\n", args...)
+}
+
+// warn is note for what even a quiet call must say.
+func (c *call) warn(format string, args ...any) {
+	_, _ = fmt.Fprintf(c.stderr, format+"\n", args...)
 }
 
 // result is what a command came to. It is marshalled as JSON, or else written as text.

@@ -85,6 +85,7 @@ func (r comparison) write(p *page) {
 		}
 		p.line("%s", text)
 	}
+	p.line("%s", r.Verdict)
 }
 
 func snrText(snr analyze.Decibels) string {

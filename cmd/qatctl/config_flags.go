@@ -32,12 +32,12 @@ func (f *widthFlags) load() (config prepare.Config, err error) {
 // configFlags say how a float model is quantized. They override the general settings of the file.
 type configFlags struct {
 	widthFlags
-	observer            string
-	perTensor, equalize bool
-	floatLayers         []string
+	observer                          string
+	perTensor, actPerTensor, equalize bool
+	floatLayers                       []string
 }
 
-var configFlagNames = []string{"weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "equalize", "keep-float"}
+var configFlagNames = []string{"weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "act-per-tensor", "equalize", "keep-float"}
 
 func (f *configFlags) register(cmd *cobra.Command) {
 	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights, from 2 to 8 (default 8)")
@@ -46,6 +46,7 @@ func (f *configFlags) register(cmd *cobra.Command) {
 	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
 	choiceFlag(cmd, &f.observer, "observer", observers.Kinds(), "observer of activations")
 	cmd.Flags().BoolVar(&f.perTensor, "per-tensor", false, "give weights one scale for a tensor, not one for each channel")
+	cmd.Flags().BoolVar(&f.actPerTensor, "act-per-tensor", false, "give activations one scale for a tensor, as other runtimes need")
 	cmd.Flags().BoolVar(&f.equalize, "equalize", false, "even out the channels of neighbouring layers, for --per-tensor")
 	cmd.Flags().StringSliceVar(&f.floatLayers, "keep-float", nil, "leave the layers with these `NAMES` in float; * stands for any text")
 	must(cmd.MarkFlagFilename("config", "yaml", "yml"))
@@ -61,6 +62,9 @@ func (f *configFlags) prepare(c *call, g *graph.Graph) (*graph.Graph, error) {
 	}
 	if c.given("per-tensor") {
 		config.Weights.PerChannel = new(!f.perTensor)
+	}
+	if c.given("act-per-tensor") {
+		config.Activations.PerChannel = new(!f.actPerTensor)
 	}
 	if c.given("equalize") {
 		config.Equalize = f.equalize

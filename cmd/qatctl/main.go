@@ -132,7 +132,7 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c := &call{ctx: cmd.Context(), models: args, given: cmd.Flags().Changed, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
+		c := &call{ctx: cmd.Context(), models: args, given: cmd.Flags().Changed, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), stderr: cmd.ErrOrStderr()}
 		if quiet, _ := cmd.Flags().GetBool("quiet"); quiet {
 			c.log = io.Discard
 		}

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
+	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/modelfile"
@@ -16,8 +18,9 @@ type written struct {
 	Bytes int64       `json:"bytes"`
 	Stage graph.Stage `json:"stage"`
 	// Layers counts the convolutions and linear layers.
-	Layers    int `json:"layers"`
-	Quantized int `json:"quantized_layers"`
+	Layers    int              `json:"layers"`
+	Quantized int              `json:"quantized_layers"`
+	Verdict   *analyze.Verdict `json:"verdict,omitempty"`
 }
 
 func (c *call) describeWritten(path string, g *graph.Graph) written {
@@ -27,7 +30,7 @@ func (c *call) describeWritten(path string, g *graph.Graph) written {
 	case err == nil && !ours && filepath.Ext(path) == ".safetensors":
 		c.note("despite its name, %s is an ONNX file; qatctl convert writes safetensors", path)
 	}
-	w := written{File: path, Stage: g.Stage}
+	w := written{File: path, Stage: g.Stage, Verdict: c.verdict}
 	if info, err := os.Stat(path); err == nil {
 		w.Bytes = info.Size()
 	}
@@ -51,6 +54,20 @@ func (w written) write(p *page) {
 	p.line("%s: %s", w.File, summary(w.Stage, w.Layers, w.Quantized, w.Bytes))
 }
 
+// tellVerdict passes on what calibration found, if there was any.
+func (c *call) tellVerdict() {
+	if c.verdict == nil {
+		return
+	}
+	for _, line := range c.verdict.Lines() {
+		if strings.HasPrefix(line, "warning:") {
+			c.warn("%s", line)
+		} else {
+			c.note("%s", line)
+		}
+	}
+}
+
 func summary(stage graph.Stage, layers, quantized int, bytes int64) string {
 	return fmt.Sprintf("%s model, %d of %s quantized, %d bytes", stage, quantized, counted(layers, "weighted layer"), bytes)
 }
@@ -63,5 +80,6 @@ func (c *call) save(path string, g *graph.Graph, write func(string, *graph.Graph
 	if err := write(path, g); err != nil {
 		return err
 	}
+	c.tellVerdict()
 	return c.print(c.describeWritten(path, g))
 }

@@ -149,6 +149,7 @@ def moves() -> list[Record]:
         layer("slice", "slice", lambda x: x[:, 1:, :, ::2], [x],
               spans=[{"axis": 1, "start": 1, "end": 9, "step": 1}, {"axis": -1, "start": 0, "end": 9, "step": 2}]),
         layer("backward slice", "slice", lambda x: x.flip(1)[:, :2], [x], spans=[{"axis": 1, "start": -1, "end": 0, "step": -1}]),
+        layer("gather", "gather", lambda x: x[:, [2, 0, 0, 1]], [x], axis=1, dims=[2, 0, 0, 1]),
         *(padded(mode) for mode in ("constant", "reflect", "replicate", "circular")),
         layer("pad of channels that crops", "pad", lambda x: F.pad(x, (-1, 1, 1, 0)), [(2, 2, 4)],
               pad={"before": [1, -1], "after": [0, 1], "mode": "constant"}),

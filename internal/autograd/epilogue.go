@@ -3,10 +3,9 @@ package autograd
 import (
 	"math"
 
-	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd/passes"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/observers"
-	"github.com/qatkit/qatkit/quant"
 )
 
 // Epilogue takes the raw result y of a unit to its value: z = y·A + B by channel, the node's Clip, and
@@ -26,8 +25,8 @@ type Epilogue struct {
 	learning passes.Learning
 	Sums     passes.Sums
 	Identity passes.Affine
-	// observed is the range shown to the observer.
-	observed [2]float32
+	// observed holds the ranges shown to the observer.
+	observed passes.Intervals
 }
 
 // Line is x·slope + intercept.
@@ -40,11 +39,18 @@ func (l Line) After(inner Line) Line {
 
 // NewEpilogue gives the epilogue of a unit, with an A and a B for so many channels.
 func NewEpilogue(u *Unit, channels int) *Epilogue {
-	return &Epilogue{
-		Unit: u, Real: passes.NewAffine(channels), Moments: passes.NewMoments(channels),
-		scaled: passes.NewAffine(channels), mark: passes.NewAffine(channels), Unmark: make([]Line, channels),
-		learning: passes.Learning{Value: passes.NewAffine(channels)}, Sums: passes.NewSums(channels), Identity: passes.NewAffine(channels),
+	scales := 1
+	if u.Observe != nil && u.Observe.Observer.PerChannel {
+		channels, scales = u.Out.Shape[1], u.Out.Shape[1]
 	}
+	e := &Epilogue{
+		observed: passes.Intervals{Lo: make([]float32, scales), Hi: make([]float32, scales)},
+		Unit:     u, Real: passes.NewAffine(channels), Moments: passes.NewMoments(channels),
+		scaled: passes.NewAffine(channels), mark: passes.NewAffine(channels), Unmark: make([]Line, channels),
+		learning: passes.Learning{Value: passes.NewAffine(channels), Grid: passes.NewGrid(scales)}, Sums: passes.NewSums(channels), Identity: passes.NewAffine(channels),
+	}
+	simd.Repeat(e.Real.Offset, []float32{float32(math.Copysign(0, -1))}) // adding which changes no bit, even of −0
+	return e
 }
 
 // Measure takes the moments of y, unless this step has, and spreads the marks over each channel's range.
@@ -88,30 +94,40 @@ func (e *Epilogue) Finish(y []float32, owner *Buffer[float32]) error {
 	return nil
 }
 
-// updateAndGetParams shows y to the observer, if it is live, and gives the parameters of the unit's codes.
-func (e *Epilogue) updateAndGetParams(y []float32) (quant.Params, error) {
+// newCodes shows y to the observer, if it is live, and gives the unit's value its type and its memory.
+func (e *Epilogue) newCodes(y []float32) error {
 	if e.Training() {
 		if err := e.update(y); err != nil {
-			return quant.Params{}, err
+			return err
 		}
 	}
-	return e.Model.Lowering.Codes(e.Observe)
+	params, err := e.Model.Lowering.Codes(e.Observe)
+	switch {
+	case err != nil:
+	case e.Observe.Observer.PerChannel:
+		e.Out.NewCodesOf(e.Observe.Observer.Type())
+	default:
+		e.Out.NewCodes(params)
+	}
+	return err
 }
 
 func (e *Epilogue) quantize(y []float32) error {
-	params, err := e.updateAndGetParams(y)
-	if err != nil {
+	if err := e.newCodes(y); err != nil {
 		return err
 	}
+	l, t := &e.learning, e.Out.Type()
 	// With A = sx·sw this is the converted layer's multiplier, to the bit.
 	for c, gain := range e.Real.Gain {
-		e.scaled.Gain[c], e.scaled.Offset[c] = gain/params.Scale, e.Real.Offset[c]/params.Scale
+		e.scaled.Gain[c], e.scaled.Offset[c] = gain/t.At(c).Scale, e.Real.Offset[c]/t.At(c).Scale
 	}
 	clipLo, clipHi := e.Node.Clip.Limits()
-	lo, hi := e.Observe.Observer.Params().Limits()
-	l := &e.learning
-	l.Clip, l.Range = passes.Interval{Lo: clipLo / params.Scale, Hi: clipHi / params.Scale}, passes.Interval{Lo: lo - 0.5, Hi: hi + 0.5}
-	codes := e.Out.NewCodes(params)
+	for c, all := range t.Channels {
+		l.Grid.Set(c, all, all.Clip(clipLo, clipHi), clipLo, clipHi)
+	}
+	if !t.IsPerChannel() {
+		l.Grid.Set(0, e.Observe.Observer.Params(), *t.Codes, clipLo, clipHi)
+	}
 	if e.Out.NeedsGradient && e.Model.LearnedScale(e.Observe) != nil {
 		if err := e.Measure(y); err != nil {
 			return err
@@ -120,11 +136,10 @@ func (e *Epilogue) quantize(y []float32) error {
 			v := Line{float64(e.scaled.Gain[c]), float64(e.scaled.Offset[c])}.After(unmark)
 			l.Value.Gain[c], l.Value.Offset[c] = float32(v.Slope), float32(v.Intercept)
 		}
-		l.Codes, l.Zero = codes, params.Zero
+		l.Codes = e.Out.Codes.Data
 		e.Out.holds++
 	}
-	open := passes.Interval{Lo: max(l.Clip.Lo, l.Range.Lo), Hi: min(l.Clip.Hi, l.Range.Hi)}
-	e.Model.Passes.ToCodes(codes, e.marks.Data, y, e.scaled, e.mark, open, params)
+	e.Model.Passes.ToCodes(e.Out.Codes.Data, e.marks.Data, y, e.scaled, e.mark, l.Grid)
 	return nil
 }
 
@@ -136,27 +151,29 @@ func (e *Epilogue) update(y []float32) error {
 		z := m.BorrowFloats(len(y))
 		defer z.Release(&m.Memory)
 		m.Floats.Affine(z.Data, y, e.Real.Gain, e.Real.Offset, e.Node.Clip)
-		return observer.UpdateChannels(z.Data, 1, len(y))
+		return observer.UpdateChannels(z.Data, len(e.observed.Lo), 1)
 	case observers.Range:
 		if err := e.Measure(y); err != nil {
 			return err
 		}
-		e.observed[0], e.observed[1] = e.extremes(e.Node.Clip)
-		return observer.UpdateRange(e.observed[:1], e.observed[1:])
+		e.findExtremes()
+		return observer.UpdateRange(e.observed.Lo, e.observed.Hi)
 	default:
 		return nil
 	}
 }
 
-// extremes gives the range of z without a pass over it: within a channel, z is monotonic in y.
-func (e *Epilogue) extremes(clip *graph.Bounds) (lo, hi float32) {
-	lo, hi = math.MaxFloat32, -math.MaxFloat32
+// findExtremes gives the range of z without a pass over it: within a channel, z is monotonic in y.
+func (e *Epilogue) findExtremes() {
+	floor, ceiling := e.Node.Clip.Limits()
 	for c, gain := range e.Real.Gain {
 		a, b := float32(e.Moments.Lo[c]*gain)+e.Real.Offset[c], float32(e.Moments.Hi[c]*gain)+e.Real.Offset[c]
-		lo, hi = min(lo, a, b), max(hi, a, b)
+		lo, hi, at := min(max(min(a, b), floor), ceiling), min(max(a, b, floor), ceiling), c%len(e.observed.Lo)
+		if at < c {
+			lo, hi = min(lo, e.observed.Lo[at]), max(hi, e.observed.Hi[at])
+		}
+		e.observed.Lo[at], e.observed.Hi[at] = lo, hi
 	}
-	floor, ceiling := clip.Limits()
-	return min(max(lo, floor), ceiling), min(max(hi, floor), ceiling)
 }
 
 // Gather is the first backward pass. It sets sums, and adds to the gradient of a learned scale.
@@ -165,11 +182,13 @@ func (e *Epilogue) Gather(dz []float32) {
 	if e.learning.Codes == nil {
 		return
 	}
-	total := 0.0
-	for _, sum := range e.Sums.Scale {
-		total += sum
+	sums := e.Sums.Scale
+	for c := len(e.observed.Lo); c < len(sums); c++ { // where all channels have one scale
+		sums[0] += sums[c]
 	}
-	e.Model.ScaleOf[e.Observe.Observer].Add(0, total)
+	for c := range e.observed.Lo {
+		e.Model.ScaleOf[e.Observe.Observer].Add(c, sums[c])
+	}
 	e.learning.Codes = nil
 	e.Out.drop()
 }

@@ -13,7 +13,7 @@ func newEpilogueOnly(u *Unit) (Layer, error) {
 }
 
 func (l *epilogueOnly) Forward() error {
-	if l.Node.Op == graph.Observe && !l.In[0].Quantized {
+	if l.Node.Op == graph.Observe && (!l.In[0].Quantized || l.In[0].Channels != nil || l.Node.Observer.PerChannel) {
 		return l.quantizeFloats()
 	}
 	return l.exact.Around(l.Unit, func() error {
@@ -23,22 +23,22 @@ func (l *epilogueOnly) Forward() error {
 	})
 }
 
-// quantizeFloats divides by the scale, as the converted model does. The epilogue multiplies, so here
+// quantizeFloats rounds as the converted model does. The epilogue rounds otherwise, so here
 // it serves only the backward pass.
 func (l *epilogueOnly) quantizeFloats() error {
-	x := l.In[0].Floats.Data
+	x, loan := l.In[0].Real()
+	defer loan.Release(&l.Model.Memory)
 	if l.Out.NeedsGradient {
 		if err := l.Finish(x, nil); err != nil {
 			return err
 		}
 	} else {
-		params, err := l.updateAndGetParams(x)
+		err := l.newCodes(x)
 		if l.Measured = false; err != nil {
 			return err
 		}
-		l.Out.NewCodes(params)
 	}
-	if !l.Model.codes.Quantize(l.Out.Codes.Data, x, l.Out.Params) {
+	if !l.Out.quantize(x) {
 		return ErrNotFinite
 	}
 	return nil

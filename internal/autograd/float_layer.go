@@ -1,8 +1,11 @@
 package autograd
 
 import (
+	"errors"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -51,7 +54,7 @@ func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (Layer, error
 }
 
 func (g *floatLayer) Forward() (err error) {
-	if g.role != lowering.Moves || g.Node.Op == graph.Dropout {
+	if g.role != lowering.Moves || g.Node.Op == graph.Dropout || g.Model.Lowering.PerChannel(g.Node) {
 		return g.exact.Around(g.Unit, g.inFloat)
 	}
 	// Codes move as they are: the operand of the engine's step has the very parameters of its result.
@@ -76,9 +79,11 @@ func (g *floatLayer) inFloat() error {
 		defer g.y.Release(&m.Memory)
 	}
 	switch {
+	case g.role == lowering.Moves && m.Lowering.PerChannel(g.Node):
+		return g.moveChannels()
 	case g.role == lowering.Moves:
-		params := g.movedParams()
-		m.codes.Quantize(g.Out.NewCodes(params), g.y.Data, params)
+		g.Out.NewCodes(g.movedParams())
+		g.Out.quantize(g.y.Data)
 	case g.hasEpilogue() && keep:
 		return g.Finish(g.y.Data, &Buffer[float32]{})
 	case g.hasEpilogue():
@@ -102,6 +107,25 @@ func (g *floatLayer) movedParams() quant.Params {
 		p.Lo, p.Hi = min(p.Lo, p.Zero), max(p.Hi, p.Zero)
 	}
 	return p
+}
+
+// moveChannels gives the moved values their codes back.
+func (g *floatLayer) moveChannels() error {
+	var shapes [][]int
+	var types []graph.Type
+	for _, v := range g.In {
+		shapes, types = append(shapes, v.Shape), append(types, v.Type())
+	}
+	t, kept := geometry.MovedType(g.Node, shapes, g.Out.Shape, types)
+	if !kept {
+		return errors.New("at this size its channels do not keep their scales; train on inputs of the size that it was calibrated on")
+	}
+	for c := 0; g.Node.Op == graph.Dropout && g.Training() && c < len(t.Channels); c++ {
+		t.Channels[c].Scale /= 1 - g.Node.Alpha
+	}
+	g.Out.NewCodesOf(graph.PerChannel(t.Channels))
+	g.Out.quantize(g.y.Data)
+	return nil
 }
 
 func (g *floatLayer) readOperands() {

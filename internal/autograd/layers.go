@@ -36,6 +36,7 @@ var Layers = map[graph.Op]func(*Unit) (Layer, error){
 	graph.PixelShuffle:  linearMap(shuffleGradient),
 	graph.Concat:        linearMap(concatGradient),
 	graph.Slice:         linearMap(sliceGradient),
+	graph.Gather:        linearMap(gatherGradient),
 	graph.Pad:           linearMap(padGradient),
 	graph.Transpose:     linearMap(transposeGradient),
 }

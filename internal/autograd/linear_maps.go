@@ -121,6 +121,16 @@ func sliceGradient(f *formula, _ int) *expr {
 	return t
 }
 
+func gatherGradient(f *formula, _ int) *expr {
+	shape := f.x[0].shape
+	axis := (f.Node.Axis + len(shape)) % len(shape)
+	var through links
+	for out, in := range f.Node.Dims {
+		through = through.with((in+shape[axis])%shape[axis], out, 1)
+	}
+	return f.pulledBack(f.dy, axis, shape[axis], through)
+}
+
 func padGradient(f *formula, _ int) *expr {
 	t, shape, pad := f.dy, f.x[0].shape, f.Node.Pad
 	for i, before := range pad.Before {

@@ -34,9 +34,9 @@ func (p *maxPool) Forward() error {
 	}
 	switch {
 	case in.Quantized && p.pool != nil:
-		m.Passes.PoolCodes(p.pool, p.Out.NewCodes(in.Params), p.winners.Data, in.Codes.Data)
+		m.Passes.PoolCodes(p.pool, p.Out.NewCodesOf(in.Type()), p.winners.Data, in.Codes.Data)
 	case in.Quantized:
-		m.codes.MaxPool(p.Out.NewCodes(in.Params), in.Codes.Data, p.geometry)
+		m.codes.MaxPool(p.Out.NewCodesOf(in.Type()), in.Codes.Data, p.geometry)
 	case p.pool != nil:
 		m.Passes.PoolFloats(p.pool, p.Out.NewFloats(), p.winners.Data, in.Floats.Data)
 	default:

@@ -89,6 +89,9 @@ func New(g *graph.Graph, options Options) (*Model, error) {
 	return m, nil
 }
 
+// Exact reports whether float layers must give the bits that they give in the converted model.
+func (m *Model) Exact() bool { return len(m.Observers) > 0 }
+
 // Team gives the threads of the model, which are free between the calls of its plans.
 func (m *Model) Team() *kernels.Team { return m.team }
 

@@ -61,8 +61,8 @@ func (m *Model) addParams(n *graph.Node) error {
 	case n.Op == graph.Observe && n.Observer.Kind == observers.Learned && m.ScaleOf[n.Observer] == nil:
 		p := &Param{Node: n, Values: n.Observer.Scales, Scale: true, trainable: true}
 		if len(p.Values) == 0 {
-			if n.Observer.Weight {
-				return errors.New("its weights have no scale; prepare the model again")
+			if n.Observer.Weight || n.Observer.PerChannel {
+				return errors.New("it has no scales; prepare the model again")
 			}
 			p.Values = make([]float32, 1)
 		}

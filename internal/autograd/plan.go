@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/observers"
 )
@@ -136,11 +135,9 @@ func (p *Plan) Backward() {
 
 // Output copies an output into dst, channels-first. It stays until the next Begin.
 func (p *Plan) Output(i int, dst []float32) {
-	if v := p.Outputs[i]; v.Quantized {
-		p.model.codes.DequantizeChannelsFirst(dst, v.Codes.Data, geometry.Batch(v.Shape), v.Params)
-	} else {
-		p.model.toChannelsFirst(dst, v.Floats.Data, v.Shape)
-	}
+	values, loan := p.Outputs[i].Real()
+	p.model.toChannelsFirst(dst, values, p.Outputs[i].Shape)
+	loan.Release(&p.model.Memory)
 }
 
 // AddGradient adds a channels-first term to the gradient of an output.

@@ -37,7 +37,7 @@ func (s *sum) Forward() error {
 
 func (s *sum) combine(y []float32) {
 	m, a, b := s.Model, s.In[0], s.In[1]
-	if a.Quantized && b.Quantized {
+	if a.Quantized && b.Quantized && a.Channels == nil && b.Channels == nil {
 		second := b.Params
 		if s.Node.Op == graph.Sub {
 			second.Scale = -second.Scale

@@ -3,6 +3,7 @@ package autograd
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -17,11 +18,13 @@ type Value struct {
 
 	model     *Model
 	Quantized bool
-	// Params are those with which codes were made. A shared observer may have moved since.
-	Params   quant.Params
-	Codes    Buffer[uint8]
-	Floats   Buffer[float32]
-	gradient Buffer[float32]
+	// Params and Channels are those with which codes were made. A shared observer may have moved since.
+	Params    quant.Params
+	Channels  []quant.Params
+	quantizer simd.Quantizer
+	Codes     Buffer[uint8]
+	Floats    Buffer[float32]
+	gradient  Buffer[float32]
 	// users counts the readers in a step, and holds those that are not done.
 	users, holds int
 }
@@ -38,6 +41,31 @@ func (v *Value) NewCodes(params quant.Params) []uint8 {
 	return v.Codes.Data
 }
 
+// Type gives that of a value that is Quantized. It points into the value.
+func (v *Value) Type() graph.Type { return graph.Type{Codes: &v.Params, Channels: v.Channels} }
+
+// NewCodesOf is NewCodes for any type.
+func (v *Value) NewCodesOf(t graph.Type) []uint8 {
+	if v.Channels = t.Channels; t.IsPerChannel() {
+		v.quantizer.Set(simd.RowsFor(v.model.ISA), t, len(t.Channels))
+	}
+	return v.NewCodes(*t.Codes)
+}
+
+// quantize fills the value's codes as the converted model does, and reports whether x holds no NaN.
+func (v *Value) quantize(x []float32) bool {
+	if v.Channels == nil {
+		return v.model.codes.Quantize(v.Codes.Data, x, v.Params)
+	}
+	v.eachRows(func(t simd.Part) { v.quantizer.Quantize(v.Codes.Data[t.Lo:], x[t.Lo:t.Hi]) })
+	return !v.model.Floats.HasNaN(x)
+}
+
+func (v *Value) eachRows(body func(simd.Part)) {
+	width := len(v.quantizer.Zeros)
+	v.model.loop.For(v.Size(), max(simd.Grain/width, 1)*width, body)
+}
+
 // NewFloats gives the memory for the value's floats.
 func (v *Value) NewFloats() []float32 {
 	v.Floats = v.model.BorrowFloats(v.Size())
@@ -50,7 +78,11 @@ func (v *Value) Real() (values []float32, loan Buffer[float32]) {
 		return v.Floats.Data, loan
 	}
 	loan = v.model.BorrowFloats(v.Size())
-	v.model.codes.Dequantize(loan.Data, v.Codes.Data, v.Params)
+	if floats := loan.Data; v.Channels != nil {
+		v.eachRows(func(t simd.Part) { v.quantizer.Dequantize(floats[t.Lo:t.Hi], v.Codes.Data[t.Lo:]) })
+	} else {
+		v.model.codes.Dequantize(floats, v.Codes.Data, v.Params)
+	}
 	return loan.Data, loan
 }
 

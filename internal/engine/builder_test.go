@@ -186,7 +186,7 @@ func (b *builder) dequantize(x *graph.Node) *graph.Node {
 // weights gives the operands of a weighted layer on x.
 func (b *builder) weights(x *graph.Node, shape ...int) []*graph.Node {
 	out, count := shape[0], graph.Elements(shape)
-	if x.Codes == nil {
+	if x.Type().IsFloat() {
 		reach := 2 / float32(count/out)
 		return []*graph.Node{x, b.floatParam(-reach, reach, shape...), b.floatParam(-1, 1, out)}
 	}

@@ -23,6 +23,8 @@ type unit struct {
 	output bool
 	// feedsKernel says that a user will want the value channels-last.
 	feedsKernel bool
+	// streams says that a user can take the value as a stream.
+	streams bool
 	// folded marks a Param that was computed at load.
 	folded bool
 	// channels is the likely number of channels that lie innermost in the value, or 0.
@@ -42,8 +44,8 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 		var err error
 		switch {
 		case n.Op.Weighted():
-			err = u.describeWeights()
-		case len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, varies):
+			err = u.describeWeights(e.options.Exact)
+		case len(n.Inputs) > 0 && !n.Type().IsPerChannel() && !slices.ContainsFunc(n.Inputs, varies):
 			err = u.fold(e.options, &constantBytes)
 		}
 		if err != nil {
@@ -62,6 +64,7 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 		return err
 	}
 	e.markUses()
+	e.markStreams()
 	return nil
 }
 
@@ -70,7 +73,7 @@ func (e *Engine) packWeights(nominal map[*graph.Node][]int) error {
 	errs := make([]error, len(e.units))
 	kernels.NewTeam(e.options.Threads).Run(len(e.units), func(_, i int) {
 		if u := e.units[i]; u.weights != nil && !slices.ContainsFunc(u.node.Inputs[1:], varies) {
-			if err := u.pack(e.options.ISA, nominal); err != nil {
+			if err := u.pack(e.options, nominal); err != nil {
 				errs[i] = u.node.Wrap(err)
 			}
 		}
@@ -85,7 +88,7 @@ func cloneStructure(g *graph.Graph) *graph.Graph {
 	bare := &graph.Graph{Stage: g.Stage, Outputs: slices.Clone(g.Outputs)}
 	twins := make(map[*graph.Node]*graph.Node, len(g.Nodes))
 	for _, n := range g.Nodes {
-		twin := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes}
+		twin := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Channels: n.Channels}
 		for _, in := range n.Inputs {
 			twin.Inputs = append(twin.Inputs, twins[in])
 		}
@@ -148,7 +151,7 @@ func (u *unit) likelyChannels() int {
 	switch n := u.node; n.Op {
 	case graph.Conv, graph.ConvTranspose:
 		return u.weights.geometry.Out
-	case graph.Linear, graph.Transpose, graph.Slice, graph.PixelShuffle:
+	case graph.Linear, graph.Transpose, graph.Slice, graph.Gather, graph.PixelShuffle:
 		return 0
 	default:
 		channels := 0

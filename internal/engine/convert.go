@@ -1,14 +1,22 @@
 package engine
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/quant"
 )
 
 func lowerQuantize(p *planner, in []value, shape []int) value {
-	if in[0].IsCodes() {
-		return p.recode(in[0])
+	switch x := in[0]; {
+	case x.stream != nil:
+		return p.quantizeStream(*x.stream, value{}, shape)
+	case x.IsCodes():
+		return p.recode(x)
+	case p.unit.node.Type().IsPerChannel():
+		return p.quantizeStream(stream{}, p.channelsLast(x), shape)
 	}
 	plan, input := p.plan, p.vouchFor(in[0])
 	x, out := p.compact(in[0]), p.unit.node.Codes
@@ -54,6 +62,9 @@ func (p *planner) searchForNaN(in floatInput) {
 }
 
 func lowerDequantize(p *planner, in []value, shape []int) value {
+	if in[0].IsPerChannel() {
+		return p.dequantizeChannels(in[0])
+	}
 	x := p.compact(in[0])
 	if p.unit.output && len(shape) > 2 && x.layout.matches(channelsLast(len(shape)).layout(shape)) {
 		y, batch := fresh(shape, rowMajor(shape), graph.Type{}), geometry.Batch(shape)
@@ -65,10 +76,30 @@ func lowerDequantize(p *planner, in []value, shape []int) value {
 	return p.each("dequantize", x, graph.Type{}, func(w *worker, dst, src []byte) { w.codes.Dequantize(floats(dst), src, *x.Codes) })
 }
 
+func (p *planner) dequantizeChannels(v value) value {
+	return p.store(value{stream: p.dequantized(v), shape: v.shape, unit: p.unit})
+}
+
+// checkMove makes sure that a move whose codes have a scale for each channel only copies them.
+func checkMove(n *graph.Node, in []value, shape []int) error {
+	if !n.Type().IsPerChannel() || n.Op.Weighted() || n.Op == graph.Quantize {
+		return nil
+	}
+	var shapes [][]int
+	var types []graph.Type
+	for _, v := range in {
+		shapes, types = append(shapes, v.shape), append(types, v.Type)
+	}
+	if moved, ok := geometry.MovedType(n, shapes, shape, types); !ok || !slices.Equal(moved.Channels, n.Channels) {
+		return fmt.Errorf("from %v to %v, its channels do not keep their scales; give the model inputs of the size that it was calibrated on", shapes[0], shape)
+	}
+	return nil
+}
+
 // recode gives a value that is only being moved the codes of the present node.
 func (p *planner) recode(v value) value {
 	out := p.unit.node.Type()
-	if v.Codes == out.Codes || !p.changing && geometry.KeepsCodes(v.Type, out) {
+	if v.Codes == out.Codes || out.IsPerChannel() || !p.changing && geometry.KeepsCodes(v.Type, out) {
 		v.Type = out
 		return v
 	}

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"encoding/binary"
+
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -85,23 +87,32 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 // copyRuns copies l.size runs of bytes, from offsets that advance by the strides of l. The common
 // short lengths are single moves instead of calls.
 func copyRuns(dst, src []byte, to, from, run int, l loop) {
-	switch run {
-	case 1:
+	switch {
+	case run == 1:
+		for ; l.dst == 1 && l.src == 2 && l.size > 8; l.size -= 8 { // as when pixels or channels are dealt out to two branches
+			binary.LittleEndian.PutUint64(dst[to:], evenBytes(src[from:])|evenBytes(src[from+8:])<<32)
+			to, from = to+8, from+16
+		}
 		for range l.size {
 			dst[to] = src[from]
 			to, from = to+l.dst, from+l.src
 		}
-	case 4:
+	case run == 4:
 		for range l.size {
 			*(*[4]byte)(dst[to:]) = [4]byte(src[from:])
 			to, from = to+l.dst, from+l.src
 		}
-	case 8:
+	case run == 8:
 		for range l.size {
 			*(*[8]byte)(dst[to:]) = [8]byte(src[from:])
 			to, from = to+l.dst, from+l.src
 		}
-	case 16:
+	case run > 16 && run <= 32:
+		for range l.size {
+			*(*[16]byte)(dst[to:]), *(*[16]byte)(dst[to+run-16:]) = [16]byte(src[from:]), [16]byte(src[from+run-16:])
+			to, from = to+l.dst, from+l.src
+		}
+	case run == 16:
 		for range l.size {
 			*(*[16]byte)(dst[to:]) = [16]byte(src[from:])
 			to, from = to+l.dst, from+l.src
@@ -112,4 +123,11 @@ func copyRuns(dst, src []byte, to, from, run int, l loop) {
 			to, from = to+l.dst, from+l.src
 		}
 	}
+}
+
+// evenBytes gives every other one of eight bytes.
+func evenBytes(src []byte) uint64 {
+	x := binary.LittleEndian.Uint64(src) & 0x00ff00ff00ff00ff
+	x = (x | x>>8) & 0x0000ffff0000ffff
+	return uint64(uint32(x | x>>16))
 }

@@ -31,6 +31,8 @@ type Options struct {
 	// MemoryLimit bounds the arena of a run, and each output, in bytes; DefaultMemoryLimit if it is not positive.
 	MemoryLimit int
 
+	// Exact has float layers give the same bits on every CPU. A model that holds any codes always does.
+	Exact bool
 	// Tests lower these from the constants of the same names, so that small models are divided too.
 	groupBytes, taskBytes int64
 }
@@ -106,6 +108,7 @@ func New(g *graph.Graph, options Options) (*Engine, error) {
 	if err := g.Verify(); err != nil {
 		return nil, err
 	}
+	options.Exact = options.Exact || slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() })
 	e := &Engine{options: options, graph: cloneStructure(g)}
 	shapes, _ := e.graph.Shapes(nil) // none if an input has no nominal shape
 	if err := e.compile(shapes); err != nil {
@@ -158,7 +161,7 @@ func (e *Engine) Run(ctx context.Context, outputs, inputs []Tensor) error {
 }
 
 // Tap runs the whole batch at once and shows visit the value of every node that is not a Param, in
-// order: floats or uint8 codes, channels-first. A value is read-only, and valid until visit returns.
+// order: codes that have one scale, or else floats, channels-first. A value is read-only, and valid until visit returns.
 // An error from visit ends the run and is returned as it is.
 func (e *Engine) Tap(ctx context.Context, inputs []Tensor, visit func(node string, value Tensor) error) error {
 	return e.run(ctx, nil, inputs, watcher{visit: visit})

@@ -34,6 +34,9 @@ func stretches(sources []int32) []stretch {
 // that is negative. An axis with no sources stays as it is.
 func (p *planner) gather(name string, x value, shape []int, sources [][]int32, fill float32) value {
 	o := p.orderFor(x)
+	if x.IsPerChannel() {
+		o = channelsLast(len(shape))
+	}
 	inner := len(o) - 1
 	for inner >= 0 && sources[o[inner]] == nil {
 		inner--
@@ -45,7 +48,8 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 	y := fresh(shape, o.layout(shape), x.Type)
 	size, strides, outer := x.width(), o.strides(x.shape), o[:inner]
 	run, parts := strides[o[inner]]*size, stretches(sources[o[inner]])
-	rowBytes := shape[o[inner]] * run
+	rowBytes, picks := shape[o[inner]]*run, sources[o[inner]]
+	scattered := run == size && len(parts)*shortLoop > len(picks) && slices.Min(picks) >= 0
 	// rowStart gives the offset in bytes of the row of x that a row of y shows, or -1.
 	rowStart := func(row int) (start int) {
 		for _, axis := range slices.Backward(outer) {
@@ -59,26 +63,43 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 		}
 		return start
 	}
+	blank := binary.NativeEndian.AppendUint32(nil, math.Float32bits(fill))[:size]
+	if y.IsPerChannel() && sources[1] == nil {
+		blank = blank[:0]
+		for _, codes := range y.Channels {
+			blank = append(blank, codes.Zero)
+		}
+	}
 	p.emit(name, p.spread(y.buffer.size/rowBytes, 2*rowBytes, func(from, to int) {
-		var blank [4]byte
-		if binary.NativeEndian.PutUint32(blank[:], math.Float32bits(fill)); y.IsCodes() {
-			blank[0] = y.Codes.Quantize(fill)
+		blank := blank
+		if y.IsCodes() && !y.IsPerChannel() { // whose scale a trainer may change
+			blank = []byte{y.Codes.Quantize(fill)}
 		}
 		dst, src, previous := y.bytes(), x.bytes(), -1
 		for row := from; row < to; row++ {
 			out, start := dst[row*rowBytes:][:rowBytes], rowStart(row)
 			switch {
 			case start < 0:
-				simd.Repeat(out, blank[:size])
+				simd.Repeat(out, blank)
 			case start == previous:
 				copy(out, dst[(row-1)*rowBytes:])
+			case scattered && size == 1:
+				pickEach(out, src[start:], picks)
+			case scattered:
+				pickEach(floats(out), floats(src[start:]), picks)
 			default:
-				gatherRow(out, src[start:], parts, run, blank[:size])
+				gatherRow(out, src[start:], parts, run, blank)
 			}
 			previous = start
 		}
 	}), y, x)
 	return y
+}
+
+func pickEach[T any](dst, src []T, sources []int32) {
+	for i, at := range sources[:len(dst)] {
+		dst[i] = src[at]
+	}
 }
 
 func gatherRow(dst, src []byte, parts []stretch, run int, blank []byte) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
 )
 
 // Layer says how a node runs.
@@ -14,7 +15,8 @@ type Layer struct {
 	Name, Kind string
 	// Covers names the nodes that are folded into this one. They are layers only if others read them.
 	Covers []string
-	// Kernel lists the kernels in order, joined by "+", or is "view" if the node costs nothing.
+	// Kernel lists the kernels in order, joined by "+", or is "view" if the node costs nothing, or "fused"
+	// if it runs within the step of a neighbour.
 	Kernel string
 	Shape  []int
 	// MACs counts the multiplications of a convolution or linear layer, over the whole batch.
@@ -82,9 +84,11 @@ func (e *Engine) layers(s *schedule, times map[*unit][]time.Duration) ([]Layer, 
 		}
 		if names[u] != nil {
 			l.Kernel = strings.Join(slices.Compact(names[u]), "+")
+		} else if s.full.streamed[u] {
+			l.Kernel = "fused"
 		}
 		if u.weights != nil {
-			l.MACs = u.weights.macs(shapes)
+			l.MACs = geometry.MACs(n, shapes)
 		}
 		if samples := slices.Sorted(slices.Values(times[u])); len(samples) > 0 {
 			l.Time = samples[len(samples)/2]

@@ -86,7 +86,7 @@ func (l layout) matches(other layout) bool { return slices.Equal(l.digits, other
 // gapless reports whether the elements fill one run of memory from the offset on, in any order.
 func (l layout) gapless() bool {
 	next := 1
-	for _, d := range slices.SortedFunc(slices.Values(l.digits), func(a, b digit) int { return cmp.Compare(a.stride, b.stride) }) {
+	for _, d := range slices.SortedStableFunc(slices.Values(l.digits), func(a, b digit) int { return cmp.Compare(a.stride, b.stride) }) {
 		if d.stride != next {
 			return false
 		}
@@ -173,7 +173,7 @@ func loops(dst, src layout) (nest []loop, ok bool) {
 		}
 		levels = append(levels, loop{size, take(&to), take(&from)})
 	}
-	slices.SortFunc(levels, func(a, b loop) int { return cmp.Compare(b.dst, a.dst) })
+	slices.SortStableFunc(levels, func(a, b loop) int { return cmp.Compare(b.dst, a.dst) })
 	for _, l := range levels {
 		if last := len(nest) - 1; last >= 0 && nest[last].dst == l.size*l.dst && nest[last].src == l.size*l.src {
 			l.size *= nest[last].size

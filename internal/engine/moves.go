@@ -33,10 +33,14 @@ func (p *planner) split(v value) (value, [][]digit) {
 }
 
 func lowerPixelShuffle(p *planner, in []value, shape []int) value {
-	n, x, rank := p.unit.node, in[0], len(shape)-2
-	blocks := slices.Repeat([]int{n.Block}, rank)
+	return p.recode(p.shuffle(in[0], shape, p.unit.node.Block, p.unit.node.BlocksFirst))
+}
+
+func (p *planner) shuffle(x value, shape []int, block int, blocksFirst bool) value {
+	rank := len(shape) - 2
+	blocks := slices.Repeat([]int{block}, rank)
 	parts, channel, firstBlock := slices.Concat(shape[:2], blocks, x.shape[2:]), 1, 2
-	if n.BlocksFirst {
+	if blocksFirst {
 		parts, channel, firstBlock = slices.Concat(shape[:1], blocks, shape[1:2], x.shape[2:]), 1+rank, 1
 	}
 	from := []int{0, channel}
@@ -44,7 +48,7 @@ func lowerPixelShuffle(p *planner, in []value, shape []int) value {
 		from = append(from, 2+rank+axis, firstBlock+axis)
 	}
 	v := p.transpose(x.view(parts, x.layout), from)
-	return p.recode(v.view(shape, v.layout))
+	return v.view(shape, v.layout)
 }
 
 func lowerSlice(p *planner, in []value, shape []int) value {
@@ -103,4 +107,13 @@ func lowerPad(p *planner, in []value, shape []int) value {
 		}
 	}
 	return p.gather("pad", p.recode(x), shape, sources, pad.Fill)
+}
+
+func lowerGather(p *planner, in []value, shape []int) value {
+	n, sources := p.unit.node, make([][]int32, len(shape))
+	axis := axisOf(n.Axis, shape)
+	for _, index := range n.Dims {
+		sources[axis] = append(sources[axis], int32((index+in[0].shape[axis])%in[0].shape[axis]))
+	}
+	return p.gather("gather", p.recode(in[0]), shape, sources, 0)
 }

@@ -21,42 +21,45 @@ const (
 type operation struct {
 	lower lowering
 	wants preference
+	// stream is nil if the operation cannot be part of one.
+	stream streamer
 }
 
 var operations = map[graph.Op]operation{
-	graph.Input:         {lowerInput, noPreference},
-	graph.Param:         {lowerParam, noPreference},
-	graph.Quantize:      {lowerQuantize, anyOrder},
-	graph.Dequantize:    {lowerDequantize, anyOrder},
-	graph.Conv:          {lowerWeighted, lastChannels},
-	graph.ConvTranspose: {lowerWeighted, lastChannels},
-	graph.Linear:        {lowerWeighted, noPreference},
-	graph.Affine:        {lowerAffine, lastChannels},
-	graph.PReLU:         {lowerPReLU, lastChannels},
-	graph.Clip:          {lowerClip, anyOrder},
-	graph.Lookup:        {lowerLookup, anyOrder},
-	graph.Add:           {lowerBinary, anyOrder},
-	graph.Sub:           {lowerBinary, anyOrder},
-	graph.Mul:           {lowerBinary, anyOrder},
-	graph.Div:           {lowerBinary, anyOrder},
-	graph.MaxPool:       {lowerPool, lastChannels},
-	graph.AvgPool:       {lowerPool, lastChannels},
-	graph.GlobalMaxPool: {lowerPool, lastChannels},
-	graph.GlobalAvgPool: {lowerPool, lastChannels},
-	graph.Resize:        {lowerResize, lastChannels},
-	graph.PixelShuffle:  {lowerPixelShuffle, noPreference},
-	graph.Concat:        {lowerConcat, anyOrder},
-	graph.Slice:         {lowerSlice, anyOrder},
-	graph.Pad:           {lowerPad, anyOrder},
-	graph.Reshape:       {lowerReshape, noPreference},
-	graph.Flatten:       {lowerReshape, noPreference},
-	graph.Transpose:     {lowerTranspose, noPreference},
-	graph.Softmax:       {lowerSoftmax, noPreference},
-	graph.LogSoftmax:    {lowerSoftmax, noPreference},
+	graph.Input:         {lowerInput, noPreference, nil},
+	graph.Param:         {lowerParam, noPreference, nil},
+	graph.Quantize:      {lowerQuantize, anyOrder, nil},
+	graph.Dequantize:    {lowerDequantize, anyOrder, startDequantize},
+	graph.Conv:          {lowerWeighted, lastChannels, startLayer},
+	graph.ConvTranspose: {lowerWeighted, lastChannels, startLayer},
+	graph.Linear:        {lowerWeighted, noPreference, startLayer},
+	graph.Affine:        {lowerAffine, lastChannels, streamAffine},
+	graph.PReLU:         {lowerPReLU, lastChannels, streamPReLU},
+	graph.Clip:          {lowerClip, anyOrder, streamClip},
+	graph.Lookup:        {lowerLookup, anyOrder, nil},
+	graph.Add:           {lowerBinary, anyOrder, streamBinary},
+	graph.Sub:           {lowerBinary, anyOrder, nil},
+	graph.Mul:           {lowerBinary, anyOrder, streamBinary},
+	graph.Div:           {lowerBinary, anyOrder, nil},
+	graph.MaxPool:       {lowerPool, lastChannels, nil},
+	graph.AvgPool:       {lowerPool, lastChannels, nil},
+	graph.GlobalMaxPool: {lowerPool, lastChannels, nil},
+	graph.GlobalAvgPool: {lowerPool, lastChannels, nil},
+	graph.Resize:        {lowerResize, lastChannels, nil},
+	graph.PixelShuffle:  {lowerPixelShuffle, noPreference, nil},
+	graph.Concat:        {lowerConcat, anyOrder, nil},
+	graph.Slice:         {lowerSlice, anyOrder, nil},
+	graph.Gather:        {lowerGather, anyOrder, nil},
+	graph.Pad:           {lowerPad, anyOrder, nil},
+	graph.Reshape:       {lowerReshape, noPreference, nil},
+	graph.Flatten:       {lowerReshape, noPreference, nil},
+	graph.Transpose:     {lowerTranspose, noPreference, nil},
+	graph.Softmax:       {lowerSoftmax, noPreference, nil},
+	graph.LogSoftmax:    {lowerSoftmax, noPreference, nil},
 }
 
 func init() {
 	for _, f := range function.All {
-		operations[graph.Op(f.Name)] = operation{lowerFunction, anyOrder}
+		operations[graph.Op(f.Name)] = operation{lowerFunction, anyOrder, streamFunction}
 	}
 }

@@ -23,6 +23,8 @@ type plan struct {
 	buffers         []*buffer // those in the arena
 	arena           int
 
+	// streamed marks the units whose work is in the step of another.
+	streamed map[*unit]bool
 	// nanInput is one more than the index of an input in which a step has met a NaN.
 	nanInput int
 	visit    func(node string, value Tensor) error
@@ -99,7 +101,7 @@ func (e *Engine) plan(shapes map[*graph.Node][]int, tapped bool) (*plan, error) 
 	}
 	if !tapped {
 		for _, out := range e.graph.Outputs {
-			v := values[out.Node]
+			v := p.store(values[out.Node])
 			p.unit = v.unit
 			if out.Signed && v.IsCodes() {
 				v = p.flipSign(v)
@@ -112,6 +114,9 @@ func (e *Engine) plan(shapes map[*graph.Node][]int, tapped bool) (*plan, error) 
 
 // tap adds a step that shows a value to the visitor.
 func (p *planner) tap(v value) {
+	if v.IsPerChannel() {
+		v = p.dequantizeChannels(v)
+	}
 	v = p.conform(v, rowMajor(v.shape))
 	plan, name := p.plan, p.unit.node.Name
 	p.emit("tap", func(*worker) {

@@ -18,6 +18,8 @@ type value struct {
 	shape  []int
 	graph.Type
 	unit *unit
+	// stream is set, in place of the buffer, for floats that are not in memory.
+	stream *stream
 	// start and end bound the elements in the buffer, in bytes, if the layout is gapless.
 	start, end int
 }
@@ -59,7 +61,7 @@ type planner struct {
 
 func newPlanner(options Options) *planner {
 	return &planner{
-		Options: options, plan: &plan{}, unchecked: map[*buffer]floatInput{},
+		Options: options, plan: &plan{streamed: map[*unit]bool{}}, unchecked: map[*buffer]floatInput{},
 		solo: newWorker(options.ISA, kernels.NewTeam(1)),
 	}
 }
@@ -77,7 +79,23 @@ func (p *planner) lower(u *unit, in []value, shape []int) (value, error) {
 			return value{}, err
 		}
 	}
+	if err := checkMove(n, in, shape); err != nil {
+		return value{}, err
+	}
 	p.unit = u
+	if u.streams && !p.tapped {
+		if s := operations[n.Op].stream(p, in, shape); s != nil {
+			if !n.Op.Weighted() { // whose kernel clips
+				s.clip = n.Clip
+			}
+			v := p.streamed(*s, shape)
+			v.unit = u
+			return v, p.err
+		}
+	}
+	for slot := 0; !drains(n) && slot < len(in); slot++ {
+		in[slot] = p.store(in[slot])
+	}
 	v := u.lower(p, in, shape)
 	if n.Clip != nil && p.err == nil && len(n.Inputs) > 0 && n.Traits().Clip == op.Apart {
 		v = p.clip(v)

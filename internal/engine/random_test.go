@@ -22,7 +22,7 @@ type growth func(b *builder, x *graph.Node, shape []int) *graph.Node
 
 var growths = []growth{
 	growConv, growConv, growLinear, growChannelwise, growFunction, growBinary, growBinary, growPool, growResize,
-	growShuffle, growConcat, growSlice, growPad, growPaddedConv, growReshape, growTranspose,
+	growShuffle, growConcat, growSlice, growGather, growPad, growPaddedConv, growReshape, growTranspose,
 }
 
 func (b *builder) clip() *graph.Bounds {
@@ -115,7 +115,7 @@ func growFunction(b *builder, x *graph.Node, shape []int) *graph.Node {
 // peer gives an earlier value of the same kind as x that the test accepts, or x.
 func (b *builder) peer(x *graph.Node, accept func(shape []int) bool) *graph.Node {
 	peers := slices.DeleteFunc(slices.Clone(b.g.Nodes), func(n *graph.Node) bool {
-		return n.Op == graph.Param || (n.Codes == nil) != (x.Codes == nil) || !accept(b.shape(n))
+		return n.Op == graph.Param || n.Type().IsCodes() != x.Type().IsCodes() || !accept(b.shape(n))
 	})
 	return pick(b, append(peers, x)...)
 }
@@ -213,6 +213,11 @@ func growSlice(b *builder, x *graph.Node, shape []int) *graph.Node {
 		return graph.Span{Axis: b.axis(shape), Start: b.between(0, 2), End: pick(b, -1, graph.ToEnd), Step: b.between(1, 2)}
 	})
 	return b.move(graph.Slice, graph.Attrs{Spans: spans}, x)
+}
+
+func growGather(b *builder, x *graph.Node, shape []int) *graph.Node {
+	axis := b.IntN(len(shape))
+	return b.move(graph.Gather, graph.Attrs{Axis: axis, Dims: b.ints(b.between(1, 2*shape[axis]), -shape[axis], shape[axis]-1)}, x)
 }
 
 func growPad(b *builder, x *graph.Node, shape []int) *graph.Node {

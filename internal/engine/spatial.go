@@ -10,10 +10,13 @@ import (
 )
 
 func lowerPool(p *planner, in []value, shape []int) value {
-	n, x := p.unit.node, p.channelsLast(in[0])
+	if s := in[0].stream; s != nil && s.codes != nil && s.clip == nil && averages(p.unit.node) {
+		return p.averageCodes(s.codes, shape)
+	}
+	n, x := p.unit.node, p.channelsLast(p.store(in[0]))
 	pool := geometry.Pool(n, x.shape)
 	y := fresh(shape, channelsLast(len(shape)).layout(shape), x.Type)
-	if n.Op == graph.AvgPool || n.Op == graph.GlobalAvgPool {
+	if averages(n) {
 		y.Type = n.Type()
 		p.emit(p.pass("avg_pool"), func(w *worker) {
 			if x.IsFloat() {
@@ -31,10 +34,25 @@ func lowerPool(p *planner, in []value, shape []int) value {
 			w.codes.MaxPool(y.bytes(), x.bytes(), pool)
 		}
 	}, y, x)
-	if y.IsCodes() && slices.ContainsFunc(pool.Axes, missesInput) {
+	if y.IsCodes() && !y.IsPerChannel() && slices.ContainsFunc(pool.Axes, missesInput) {
 		return p.requantize(y) // such a window gives code 0, which may be below the range
 	}
 	return p.recode(y)
+}
+
+func averages(n *graph.Node) bool { return n.Op == graph.AvgPool || n.Op == graph.GlobalAvgPool }
+
+// averageCodes dequantizes as it sums.
+func (p *planner) averageCodes(codes *dequantized, shape []int) value {
+	y, pool := fresh(shape, channelsLast(len(shape)).layout(shape), graph.Type{}), geometry.Pool(p.unit.node, codes.shape)
+	kernel, scales := simd.RowsFor(p.ISA).AverageToFloats, codes.Scales[:pool.Channels]
+	average := func(dst []float32, from int, offsets []int, pixels, step int, divisor float32) {
+		kernel(dst, codes.bytes()[from:], offsets, scales, codes.Zeros, pixels, step, divisor)
+	}
+	pixels, grain := simd.PoolTasks(pool, y.count(), codes.count())
+	task := func(t simd.Part) { simd.AvgPool(t, &pool, floats(y.bytes()), average) }
+	p.emit(p.pass("dequantize+avg_pool"), func(w *worker) { w.loop.For(pixels, grain, task) }, y, codes.value)
+	return y
 }
 
 // missesInput reports whether some window covers only padding.

@@ -17,43 +17,46 @@ type weights struct {
 	geometry kernels.Conv
 	// channels is how many channels a linear layer expects innermost among its features.
 	channels int
-	integer  *i8.Conv
-	float    *f32.Conv
+	// block is that of the pixel shuffle that follows, or 0.
+	block int
+	// stored and bias are let go once they are packed.
+	stored, bias *graph.Tensor
+	integer      *i8.Conv
+	float        *f32.Conv
 }
 
 // describeWeights finds the geometry of a weighted unit.
-func (u *unit) describeWeights() error {
+func (u *unit) describeWeights(exact bool) error {
 	n := u.node
 	u.weights = &weights{node: n, channels: 1}
 	if slices.ContainsFunc(n.Inputs[1:], varies) {
 		return nil
 	}
 	w := u.weights
-	stored, bias := w.tensors()
-	if err := checkWeights(n, stored.Shape, bias.Shape); err != nil {
+	w.stored, w.bias = n.Inputs[graph.SlotWeight].Value, &graph.Tensor{}
+	if in := n.Input(graph.SlotBias); in != nil {
+		w.bias = in.Value
+	}
+	if err := checkWeights(n, w.stored.Shape, w.bias.Shape); err != nil {
 		return err
 	}
-	w.geometry = kernels.ConvOf(n, stored.Shape)
+	w.geometry = kernels.ConvOf(n, w.stored.Shape)
+	w.asSubpixel()
 	clear(u.operands[1:])
 	u.coverPadding()
-	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && w.geometry.In%c == 0 {
+	x := n.Inputs[graph.SlotX].Type()
+	ordered := x.IsPerChannel() || x.IsFloat() && exact
+	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && !ordered && w.geometry.In%c == 0 {
 		w.channels = c
 	}
 	return nil
 }
 
-func (w *weights) tensors() (stored, bias *graph.Tensor) {
-	stored, bias = w.node.Inputs[graph.SlotWeight].Value, &graph.Tensor{}
-	if in := w.node.Input(graph.SlotBias); in != nil {
-		bias = in.Value
-	}
-	return stored, bias
-}
-
 // pack touches no other unit, so several may run at once.
-func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) {
+func (u *unit) pack(options Options, nominal map[*graph.Node][]int) (err error) {
 	n, w := u.node, u.weights
-	stored, bias := w.tensors()
+	stored, bias := w.stored, w.bias
+	w.stored, w.bias = nil, nil
 	// The features of a flattened channels-last image are the taps of a convolution that covers it.
 	stacked := w.geometry
 	if w.channels > 1 {
@@ -64,21 +67,21 @@ func (u *unit) pack(isa kernels.ISA, nominal map[*graph.Node][]int) (err error) 
 		spatial = shape[2:]
 	}
 	if x.Type().IsFloat() {
-		layer := f32.Layer{Conv: w.geometry, Weights: make([]float32, len(stored.Floats)), Bias: bias.Floats, Clip: n.Clip, Nominal: spatial}
+		layer := f32.Layer{Conv: w.geometry, Weights: make([]float32, len(stored.Floats)), Bias: bias.Floats, Clip: n.Clip, Exact: options.Exact, Nominal: spatial}
 		kernels.ToKernelOrder(stacked, layer.Weights, stored.Floats)
-		w.float, err = f32.Pack(isa, layer)
+		w.float, err = f32.Pack(options.ISA, layer)
 		return err
 	}
 	layer := i8.Layer{
 		Conv: w.geometry, Weights: make([]int8, len(stored.Int8s)), Zeros: stored.Zeros,
-		Bias: bias.Int32s, Scales: stored.Scales, Input: *x.Codes, Clip: n.Clip, Nominal: spatial,
+		Bias: bias.Int32s, Scales: stored.Scales, Input: *x.Codes, InputChannels: x.Channels, Clip: n.Clip, Nominal: spatial,
 	}
 	kernels.ToKernelOrder(stacked, layer.Weights, stored.Int8s)
 	if n.Type().IsCodes() {
 		out := resultCodes(n)
-		layer.Output, layer.Clip = &out, nil
+		layer.Output, layer.OutputChannels, layer.Clip = &out, geometry.Clipped(n.Channels, n.Clip), nil
 	}
-	w.integer, err = i8.Pack(isa, layer)
+	w.integer, err = i8.Pack(options.ISA, layer)
 	return err
 }
 
@@ -114,30 +117,31 @@ func (w *weights) inputLayout(shape []int) layout {
 	return channelsLast(len(shape)).layout(shape)
 }
 
-func (w *weights) macs(shapes map[*graph.Node][]int) int64 {
-	n := w.node
-	positions, weight := shapes[n], shapes[n.Inputs[graph.SlotWeight]]
-	if n.Op == graph.ConvTranspose {
-		positions = shapes[n.Inputs[graph.SlotX]]
-	}
-	return int64(graph.Elements(positions)/positions[1]) * int64(graph.Elements(weight))
-}
-
 func lowerWeighted(p *planner, in []value, shape []int) value {
 	layer := p.unit.weights
 	x := p.conform(in[graph.SlotX], layer.inputLayout(in[graph.SlotX].shape))
-	y := fresh(shape, channelsLast(len(shape)).layout(shape), layer.node.Type())
-	if layer.integer == nil {
-		packed := layer.float
-		if packed == nil {
-			packed = p.packEachRun(in)
-		}
-		if p.err == nil {
-			p.convolveFloats(packed, y, x)
-		}
-		return y
+	if layer.block > 0 {
+		sizes := slices.Concat([]int{shape[0], layer.geometry.Out}, x.shape[2:])
+		y := fresh(sizes, channelsLast(len(shape)).layout(sizes), graph.Type{})
+		p.convolve(y, x)
+		return p.shuffle(y, shape, layer.block, false)
 	}
-	conv, err := layer.integer.Plan(x.shape[0], x.shape[2:], p.Threads)
+	y := fresh(shape, channelsLast(len(shape)).layout(shape), layer.node.Type())
+	if layer.integer != nil || layer.float != nil {
+		p.convolve(y, x)
+	} else if packed := p.packEachRun(in); p.err == nil {
+		p.convolveFloats(packed, y, x)
+	}
+	return y
+}
+
+// convolve runs the packed layer of the present unit.
+func (p *planner) convolve(y, x value) {
+	if packed := p.unit.weights.float; packed != nil {
+		p.convolveFloats(packed, y, x)
+		return
+	}
+	conv, err := p.unit.weights.integer.Plan(x.shape[0], x.shape[2:], p.Threads)
 	switch {
 	case err != nil:
 		p.fail(err)
@@ -146,7 +150,6 @@ func lowerWeighted(p *planner, in []value, shape []int) value {
 	default:
 		p.emit(conv.Kernel(), func(w *worker) { conv.Run(w.team, y.bytes(), x.bytes()) }, y, x)
 	}
-	return y
 }
 
 func (p *planner) convolveFloats(packed *f32.Conv, y, x value) {
@@ -161,7 +164,7 @@ func (p *planner) convolveFloats(packed *f32.Conv, y, x value) {
 // packEachRun serves float weights that are computed from the model's inputs.
 func (p *planner) packEachRun(in []value) *f32.Conv {
 	n, weight := p.unit.node, in[graph.SlotWeight]
-	layer := f32.Layer{Conv: kernels.ConvOf(n, weight.shape), Weights: make([]float32, weight.count()), Clip: n.Clip, Mutable: true}
+	layer := f32.Layer{Conv: kernels.ConvOf(n, weight.shape), Weights: make([]float32, weight.count()), Clip: n.Clip, Mutable: true, Exact: p.Exact}
 	weight = p.conform(weight, channelsFirst(len(weight.shape)).endingIn(1).endingIn(0).layout(weight.shape))
 	var bias value
 	if n.Input(graph.SlotBias) != nil {

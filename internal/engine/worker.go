@@ -13,13 +13,15 @@ type worker struct {
 	codes  *i8.Passes
 	floats *f32.Passes
 	loop   simd.Loop
+	// rooms holds what each thread needs for streams.
+	rooms [][]float32
 }
 
 // newWorker takes an instruction set that has been checked, which is all that could fail.
 func newWorker(isa kernels.ISA, team *kernels.Team) *worker {
 	codes, _ := i8.NewPasses(isa, team)
 	floats, _ := f32.NewPasses(isa, team)
-	return &worker{team, codes, floats, simd.NewLoop(team)}
+	return &worker{team: team, codes: codes, floats: floats, loop: simd.NewLoop(team)}
 }
 
 // taskBytes is the least memory that a task should touch. Below it, handing the task to another

@@ -80,18 +80,22 @@ func (f *Folding) Fold(n *graph.Node, channels int) error {
 	return nil
 }
 
-// Quantize follows Fold and sets the other fields, for fanIn weights a channel and inputs at the scale sx.
+// Quantize follows Fold and sets the other fields, for fanIn weights a channel and inputs at the scale sx:
+// one for each group of the layer, or one for all.
 //
 // A per-channel observer has seen W, and the codes are those of W times the sign of k, at sw = |k|·s.
 // A per-tensor observer has seen W·k. Either way sw is widened where the bias and the worst sum of
 // products would overflow an int32.
-func (f *Folding) Quantize(weights *graph.Observer, fanIn int, sx float32) error {
+func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32) error {
 	channels := len(f.Gains)
 	if len(weights.Scales) == 0 {
 		return errors.New("its weights have no scale yet; calibrate or train the model")
 	}
 	if weights.PerChannel && len(weights.Scales) != channels {
 		return fmt.Errorf("its weights have %d scales for %d output channels", len(weights.Scales), channels)
+	}
+	if len(weights.Shifts) > 0 && len(weights.Shifts) != channels {
+		return fmt.Errorf("its weights have %d shifts for %d output channels", len(weights.Shifts), channels)
 	}
 	limit := quant.WeightLimit(weights.Bits)
 	f.Limit = int8(min(int(limit), sumBudget/widestInput/fanIn))
@@ -103,20 +107,24 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, sx float32) error
 
 	f.Steps, f.Scales, f.Bias = resized(f.Steps, channels), resized(f.Scales, channels), resized(f.Bias, channels)
 	for c, k := range f.Gains {
-		sw := weights.Scales[0]
+		sx, sw := inputs[c/(channels/len(inputs))], weights.Scales[0]
 		step := sw / k
 		if weights.PerChannel {
 			step = float32(math.Copysign(float64(weights.Scales[c]), float64(k)))
 			sw = step * k
 		}
-		forBias := float32(math.Abs(float64(f.Offsets[c])) / float64(sx) / biasRoom * biasMargin)
+		offset := f.Offsets[c]
+		if len(weights.Shifts) > 0 {
+			offset -= weights.Shifts[c]
+		}
+		forBias := float32(math.Abs(float64(offset)) / float64(sx) / biasRoom * biasMargin)
 		if wide := max(sw*coarsening, forBias, quant.MinScale); wide > sw {
 			sw, step = wide, wide/k
 		}
 		if !finite(sw) {
-			return fmt.Errorf("the bias %v of channel %d is too large for inputs at the scale %v", f.Offsets[c], c, sx)
+			return fmt.Errorf("the bias %v of channel %d is too large for inputs at the scale %v", offset, c, sx)
 		}
-		f.Steps[c], f.Scales[c], f.Bias[c] = step, sw, quant.QuantizeBias(f.Offsets[c], sx, sw)
+		f.Steps[c], f.Scales[c], f.Bias[c] = step, sw, quant.QuantizeBias(offset, sx, sw)
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ const (
 	Clamp    Op = "function.Clamp32(%s, %s, %s)"
 	IfLess   Op = "function.IfLess32(%s, %s, %s, %s)"
 	Exp      Op = "function.Exp32(%s)"
+	Odds     Op = "function.Odds32(%s)"
 	Tanh     Op = "function.Tanh32(%s)"
 )
 
@@ -47,6 +48,7 @@ func (e *Expr) neg() *Expr                     { return step(Neg, e) }
 func clamp(e, lo, hi *Expr) *Expr              { return step(Clamp, e, lo, hi) }
 func ifLess(a, b, then, otherwise *Expr) *Expr { return step(IfLess, a, b, then, otherwise) }
 func exp(e *Expr) *Expr                        { return step(Exp, e) }
+func odds(e *Expr) *Expr                       { return step(Odds, e) }
 func tanh(e *Expr) *Expr                       { return step(Tanh, e) }
 
 // Evaluate computes a formula with any kind of value, each of its steps once. Known holds the
@@ -81,5 +83,6 @@ var inFloat64 = map[Op]func(v []float64) float64{
 	Clamp:  func(v []float64) float64 { return min(max(v[0], v[1]), v[2]) },
 	IfLess: func(v []float64) float64 { return map[bool]float64{true: v[2], false: v[3]}[v[0] < v[1]] },
 	Exp:    func(v []float64) float64 { return quant.Exp(v[0]) },
+	Odds:   func(v []float64) float64 { return quant.Exp(-v[0]) + 1 },
 	Tanh:   func(v []float64) float64 { return quant.Tanh(v[0]) },
 }

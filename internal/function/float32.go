@@ -64,9 +64,45 @@ func Exp32(x float32) float32 {
 	return float32(float32((1+p)*powerOfTwo(n>>1)) * powerOfTwo(n-n>>1))
 }
 
+// DecaySeries holds the coefficients of e⁻ʳ, the highest first: a minimax fit for |r| ≤ ln 2 / 2.
+var DecaySeries = [...]float32{0.00138145598, -0.0083687357, 0.0416683899, -0.166665205, 0.499999934, -1, 1}
+
+// BiasedShift rounds what is added to it to a whole number n, and leaves the exponent of 2ⁿ in its lowest bits.
+const BiasedShift = 3<<22 + 127
+
+// Odds32 gives 1 + e⁻ˣ, the reciprocal of the sigmoid, in half the steps of Exp32: a tiny power does not matter here.
+func Odds32(x float32) float32 {
+	x = Clamp32(x, -89, 87)
+	shifted := MulAdd32(x, -math.Log2E, BiasedShift)
+	whole := shifted - BiasedShift
+	r := MulAdd32(whole, math.Ln2-Ln2High, MulAdd32(whole, Ln2High, x))
+	p := float32(r*DecaySeries[0]) + DecaySeries[1]
+	for _, coefficient := range DecaySeries[2:] {
+		p = MulAdd32(p, r, coefficient)
+	}
+	return MulAdd32(p, math.Float32frombits(math.Float32bits(shifted)<<23), 1)
+}
+
 // Tanh32 works from e²ˣ − 1, which keeps its precision near 0.
 func Tanh32(x float32) float32 {
 	n, p := splitExp(Clamp32(x+x, -20, 20))
 	e := MulAdd32(p, powerOfTwo(n), powerOfTwo(n)-1)
 	return e / (e + 2)
+}
+
+// Log32 gives the natural logarithm. Unlike math.Log, it gives the same bits on every architecture.
+func Log32(x float32) float32 {
+	if !(x > 0 && x <= math.MaxFloat32) {
+		return float32(math.Log(float64(x)))
+	}
+	fraction, exponent := math.Frexp(float64(x))
+	if fraction < 1/math.Sqrt2 {
+		fraction, exponent = 2*fraction, exponent-1
+	}
+	// The logarithm of the fraction is 2·artanh(s), and |s| < 0.18.
+	s, sum := (fraction-1)/(fraction+1), 0.0
+	for term := 13.0; term > 0; term -= 2 {
+		sum = float64(sum*s*s) + 2/term
+	}
+	return float32(float64(sum*s) + float64(float64(exponent)*math.Ln2))
 }

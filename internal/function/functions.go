@@ -38,13 +38,13 @@ type Operator struct {
 var (
 	zero, half, one = number(0), number(0.5), number(1)
 
-	sigmoid = one.over(exp(X.neg()).plus(one))
+	sigmoid = one.over(odds(X))
 
 	// These give the logit of the normal distribution's integral, divided by x, as polynomials of x².
 	// The first is a minimax fit, with which that integral errs by less than 10⁻⁷.
 	normalLogit = []float64{3.50376506e-09, -2.62661956e-07, 7.87887802e-06, -1.10115565e-04, -6.72197057e-05, 0.0726693869, 1.59576845}
 	tanhLogit   = []float64{4 * density * 0.044715, 4 * density}
-	tanhGate    = one.over(odds(X, tanhLogit))
+	tanhGate    = one.over(gate(tanhLogit))
 )
 
 // density is that of the normal distribution at 0.
@@ -59,10 +59,8 @@ func polynomial(x *Expr, coefficients ...float64) *Expr {
 	return sum
 }
 
-// odds is the reciprocal of the sigmoid of x times a polynomial.
-func odds(x *Expr, logit []float64) *Expr {
-	return exp(x.times(polynomial(x, logit...)).neg()).plus(one)
-}
+// gate is the reciprocal of the sigmoid of x times a polynomial.
+func gate(logit []float64) *Expr { return odds(X.times(polynomial(X, logit...))) }
 
 // All lists the functions.
 var All = []Function{
@@ -79,7 +77,7 @@ var All = []Function{
 		sigmoid,
 		Y.times(one.minus(Y))},
 	{"silu", Operator{}, false,
-		X.over(exp(X.neg()).plus(one)),
+		X.over(odds(X)),
 		sigmoid.plus(Y.times(one.minus(sigmoid)))},
 	{"tanh", Operator{Name: "Tanh", Opset: 6}, false,
 		tanh(X),
@@ -91,10 +89,10 @@ var All = []Function{
 		tanh(X.times(number(1 / math.Sqrt2)).times(polynomial(X.times(number(math.Sqrt2)), normalLogit...))),
 		exp(X.times(X).neg()).times(number(2 / math.SqrtPi))},
 	{"gelu", Operator{Name: "Gelu", Opset: 20, Variant: [2]string{"approximate", "none"}}, false,
-		X.over(odds(X, normalLogit)),
-		one.over(odds(X, normalLogit)).plus(X.times(number(density)).times(exp(X.times(X).times(number(-0.5)))))},
+		X.over(gate(normalLogit)),
+		one.over(gate(normalLogit)).plus(X.times(number(density)).times(exp(X.times(X).times(number(-0.5)))))},
 	{"gelu_tanh", Operator{Name: "Gelu", Opset: 20, Variant: [2]string{"approximate", "tanh"}}, false,
-		X.over(odds(X, tanhLogit)),
+		X.over(gate(tanhLogit)),
 		tanhGate.plus(Y.times(one.minus(tanhGate)).times(polynomial(X, 3*tanhLogit[0], tanhLogit[1])))},
 }
 

@@ -61,7 +61,7 @@ func padsWithZeros(n *graph.Node) bool {
 	if n.Op != graph.Pad || n.Pad.Mode != graph.Constant || n.Clip != nil {
 		return false
 	}
-	if n.Type().IsFloat() {
+	if n.Type().IsFloat() || n.Type().IsPerChannel() {
 		return n.Pad.Fill == 0
 	}
 	return KeepsCodes(n.Inputs[0].Type(), n.Type()) && n.Codes.Quantize(n.Pad.Fill) == n.Codes.Zero
@@ -87,4 +87,32 @@ func Remember(g *graph.Graph, shapes [][]int) {
 			copy(in.Dims, shapes[i])
 		}
 	}
+}
+
+// Select gives the operation that keeps some indices of an axis: a Slice if they lie at even steps, since
+// that costs nothing, and otherwise a Gather.
+func Select(axis int, indices []int) (graph.Op, graph.Attrs) {
+	span, last := graph.Span{Axis: axis, Start: indices[0], Step: 1}, indices[len(indices)-1]
+	if len(indices) > 1 {
+		span.Step = indices[1] - indices[0]
+	}
+	for i, index := range indices {
+		if span.Step == 0 || index != span.Start+i*span.Step || (index < 0) != (last < 0) {
+			return graph.Gather, graph.Attrs{Axis: axis, Dims: indices}
+		}
+	}
+	direction := min(max(span.Step, -1), 1)
+	if span.End = last + direction; (span.End < 0) != (last < 0) {
+		span.End = direction * graph.ToEnd
+	}
+	return graph.Slice, graph.Attrs{Spans: []graph.Span{span}}
+}
+
+// MACs counts the multiplications of a layer.
+func MACs(n *graph.Node, shapes map[*graph.Node][]int) int64 {
+	positions, weight := shapes[n], shapes[n.Inputs[graph.SlotWeight]]
+	if n.Op == graph.ConvTranspose {
+		positions = shapes[n.Inputs[graph.SlotX]]
+	}
+	return int64(graph.Elements(positions)/positions[1]) * int64(graph.Elements(weight))
 }

@@ -32,19 +32,21 @@ func Node(n *graph.Node, in []quant.Params, out *quant.Params) (*graph.Node, err
 	for i, codes := range in {
 		operands[i] = &graph.Node{Name: activations[i].Name, Op: graph.Input, Codes: &codes}
 	}
-	return On(n, operands, out)
+	return On(n, operands, graph.Type{Codes: out})
 }
 
 // On is Node for activations that are converted nodes already.
-func On(n *graph.Node, activations []*graph.Node, out *quant.Params) (*graph.Node, error) {
+func On(n *graph.Node, activations []*graph.Node, out graph.Type) (*graph.Node, error) {
 	finish := forms[n.Traits().Integer]
 	if finish == nil {
 		return nil, errors.New("it has no integer form")
 	}
 	lowered := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Inputs: slices.Clone(activations)}
 	lowered.Epsilon, lowered.Momentum, lowered.Frozen = 0, 0, false
-	if out != nil {
-		codes := out.Clip(n.Clip.Limits())
+	if out.IsPerChannel() {
+		lowered.SetType(out) // and its Clip stays, since that falls on other codes in each channel
+	} else if out.IsCodes() {
+		codes := out.Codes.Clip(n.Clip.Limits())
 		lowered.Codes, lowered.Clip = &codes, nil
 	}
 	return lowered, finish(lowered, n)

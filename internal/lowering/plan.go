@@ -3,14 +3,17 @@
 //
 // A value is on a grid if it is an observed activation, or reaches from one through operations
 // that only move codes. An operation on such values whose only user is an Observe is, together with
-// that Observe, one integer operation.
+// that Observe, one integer operation. Where channels have scales of their own, that holds only for
+// layers: any other operation then computes in float.
 package lowering
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/op"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -41,18 +44,27 @@ const (
 type Plan struct {
 	roles map[*graph.Node]Role
 	grids map[*graph.Node]grid
+	// shapes holds the nominal ones, which say where moves take each channel. It is nil if none has a scale of its own.
+	shapes map[*graph.Node][]int
 }
 
 type grid struct {
 	observe *graph.Node
 	// clip is that of the node that computed the codes, and padded says that zeros were added since.
-	clip   *graph.Bounds
-	padded bool
+	clip       *graph.Bounds
+	padded     bool
+	perChannel bool
 }
 
 // Analyze gives the plan of a verified graph.
 func Analyze(g *graph.Graph) (*Plan, error) {
-	p := &Plan{make(map[*graph.Node]Role, len(g.Nodes)), make(map[*graph.Node]grid, len(g.Nodes))}
+	p := &Plan{roles: make(map[*graph.Node]Role, len(g.Nodes)), grids: make(map[*graph.Node]grid, len(g.Nodes))}
+	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op == graph.Observe && n.Observer.PerChannel && !n.Observer.Weight }) {
+		var err error
+		if p.shapes, err = g.Shapes(nil); err != nil {
+			return nil, err
+		}
+	}
 	users := g.Users()
 	for _, n := range g.Nodes {
 		if err := p.assign(n, users[n]); err != nil {
@@ -66,9 +78,9 @@ func (p *Plan) assign(n *graph.Node, users []*graph.Node) error {
 	if n.Op == graph.Input || n.Op == graph.Param {
 		return nil
 	}
-	x, onGrid := n.Inputs[0], true
+	x, onGrid, perChannel := n.Inputs[0], true, false
 	for _, in := range n.Activations() {
-		onGrid = onGrid && p.Grid(in) != nil
+		onGrid, perChannel = onGrid && p.Grid(in) != nil, perChannel || p.PerChannel(in)
 	}
 	weight, _ := Weights(n)
 	observed := len(users) == 1 && users[0] != nil && users[0].Op == graph.Observe && !users[0].Observer.Weight
@@ -79,15 +91,19 @@ func (p *Plan) assign(n *graph.Node, users []*graph.Node) error {
 	case n.Op == graph.Observe && p.roles[x] == Computes:
 		p.roles[n], p.grids[n] = Absorbed, p.grids[x]
 	case n.Op == graph.Observe:
-		p.roles[n], p.grids[n] = Quantizes, grid{observe: n}
+		p.roles[n], p.grids[n] = Quantizes, grid{observe: n, perChannel: n.Observer.PerChannel}
 	case weight != nil && !onGrid:
 		return errors.New("its weights are quantized but its input is not; prepare the model again")
+	case onGrid && perChannel && weight == nil:
+		if (MovesCodes(n) || n.Op == graph.Concat && n.Clip == nil) && KeepsChannels(n, p.shapes) {
+			p.roles[n], p.grids[n] = Moves, grid{observe: p.Grid(x), perChannel: true}
+		}
 	case onGrid && MovesCodes(n):
 		moved := p.grids[x]
 		moved.padded = moved.padded || n.Op == graph.Pad
 		p.roles[n], p.grids[n] = Moves, moved
-	case onGrid && observed && (weight != nil || !n.Op.Weighted() && HasIntegerForm(n)):
-		p.roles[n], p.grids[n] = Computes, grid{observe: users[0], clip: n.Clip}
+	case onGrid && observed && (weight != nil || !n.Op.Weighted() && HasIntegerForm(n) && !users[0].Observer.PerChannel):
+		p.roles[n], p.grids[n] = Computes, grid{observe: users[0], clip: n.Clip, perChannel: users[0].Observer.PerChannel}
 	case weight != nil:
 		p.roles[n] = Accumulates
 	}
@@ -113,7 +129,32 @@ func (p *Plan) Role(n *graph.Node) Role { return p.roles[n] }
 // that Computes it is its user.
 func (p *Plan) Grid(n *graph.Node) *graph.Node { return p.grids[n].observe }
 
-// Codes gives the present parameters of a value on a grid.
+// PerChannel reports whether the value of n is on a grid with a scale for each channel.
+func (p *Plan) PerChannel(n *graph.Node) bool { return p.grids[n].perChannel }
+
+// Type gives the present type of the value of n.
+func (p *Plan) Type(n *graph.Node) (graph.Type, error) {
+	if p.Grid(n) == nil {
+		return graph.Type{}, nil
+	}
+	codes, err := p.Codes(n)
+	switch {
+	case err != nil || !p.PerChannel(n):
+		return graph.Type{Codes: &codes}, err
+	case p.roles[n] != Moves:
+		return p.Grid(n).Observer.Type(), nil
+	}
+	types := make([]graph.Type, len(n.Inputs))
+	for i, in := range n.Inputs {
+		if types[i], err = p.Type(in); err != nil {
+			return graph.Type{}, err
+		}
+	}
+	moved, _ := geometry.MovedType(n, OperandShapes(n, p.shapes), p.shapes[n], types)
+	return moved, nil
+}
+
+// Codes gives the present parameters of a value on a grid with one scale.
 func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 	g := p.grids[n]
 	if len(g.observe.Observer.Scales) == 0 {
@@ -130,3 +171,20 @@ func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 // MovesCodes reports whether every result of n is one of its operand's values, or zero. Dropout
 // counts, as it is the identity outside training.
 func MovesCodes(n *graph.Node) bool { return n.Traits().Integer == op.Moves }
+
+// KeepsChannels reports whether each channel that a move or a concatenation gives comes from one channel.
+func KeepsChannels(n *graph.Node, shapes map[*graph.Node][]int) bool {
+	var labels [][]struct{}
+	for _, in := range n.Inputs {
+		labels = append(labels, make([]struct{}, geometry.Batch(shapes[in]).Channels))
+	}
+	return geometry.MoveChannels(n, OperandShapes(n, shapes), shapes[n], labels, struct{}{}) != nil
+}
+
+// OperandShapes picks those of the operands of n.
+func OperandShapes(n *graph.Node, shapes map[*graph.Node][]int) (operands [][]int) {
+	for _, in := range n.Inputs {
+		operands = append(operands, shapes[in])
+	}
+	return operands
+}

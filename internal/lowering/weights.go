@@ -50,13 +50,14 @@ func OutputMajor(n *graph.Node) *graph.Node {
 
 // ObserveWeights starts the weight observer of a quantized layer afresh, unless it is frozen. A
 // per-channel observer sees the weights, and a per-tensor one sees them with batch norm folded in.
-func ObserveWeights(n *graph.Node) error {
+// Both see them times the shares of their inputs.
+func ObserveWeights(n *graph.Node, inputs fold.Inputs) error {
 	param, observe := Weights(n)
 	o, err := observers.New(observe.Observer)
 	if err != nil {
 		return err
 	}
-	values, shape := param.Value.Floats, param.Value.Shape
+	values, shape := inputs.Weights(param.Value), param.Value.Shape
 	if !observe.Observer.PerChannel && n.Normalizes() {
 		var f fold.Folding
 		if err := f.Fold(n, shape[0]); err != nil {
@@ -77,7 +78,8 @@ func layer(lowered, n *graph.Node) error {
 	if param == nil {
 		return errors.New("its weights are not quantized")
 	}
-	values, shape := param.Value.Floats, param.Value.Shape
+	inputs := fold.InputsOf(n, lowered.Inputs[graph.SlotX].Type())
+	values, shape := inputs.Weights(param.Value), param.Value.Shape
 	if i := slices.IndexFunc(values, func(w float32) bool { return !(w >= -math.MaxFloat32 && w <= math.MaxFloat32) }); i >= 0 {
 		return fmt.Errorf("its weights %q hold %v; go back to a checkpoint from before training diverged", param.Name, values[i])
 	}
@@ -85,7 +87,7 @@ func layer(lowered, n *graph.Node) error {
 	if err := f.Fold(n, shape[0]); err != nil {
 		return err
 	}
-	if err := f.Quantize(observe.Observer, len(values)/shape[0], lowered.Inputs[graph.SlotX].Codes.Scale); err != nil {
+	if err := f.Quantize(observe.Observer, len(values)/shape[0], inputs.Scales...); err != nil {
 		return err
 	}
 	if n.Op == graph.AddMM {

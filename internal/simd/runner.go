@@ -26,6 +26,9 @@ type Part struct {
 	thread int
 }
 
+// Thread gives the index of the thread that does the part.
+func (p Part) Thread() int { return p.thread }
+
 // Runner splits one job after another over a team. The arguments of a job are kept in Job, because a
 // closure that held them would be allocated on every call.
 type Runner[J any] struct {

@@ -13,10 +13,12 @@ type Training struct {
 
 	Moments           func(sums, squares, lo, hi, y, pivots []float32, rows, width int)
 	ToCodes           func(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi float32, zero int32)
+	ToChannelCodes    func(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero []float32)
 	ToFloats          func(z []float32, marks []int16, y, a, b, markA, markB []float32, rows, width int, lo, hi float32)
 	AddCodes          func(y []float32, a, b []uint8, zeroA, scaleA, zeroB, scaleB float32)
 	MaskedSums        func(plain, marked, dz []float32, marks []int16, rows, width int)
 	ScaleSums         func(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi float32, zero int32)
+	ChannelScaleSums  func(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero []float32)
 	Propagate         func(dz []float32, marks []int16, gains, a, b []float32, rows, width int)
 	QuantizeWeights   func(codes []int8, weights, steps []float32, rows, width int, lo, hi float32)
 	DequantizeWeights func(weights []float32, codes []int8, scales []float32, rows, width int)

@@ -156,3 +156,16 @@ func MaxPool[T kernels.Number](p Part, g *kernels.Pool, dst, src []T, kernel fun
 		}
 	})
 }
+
+// AvgPool runs a kernel that averages in float, from a place in its input on, on a part of the output pixels.
+func AvgPool(p Part, g *kernels.Pool, dst []float32, kernel func(dst []float32, from int, offsets []int, pixels, step int, divisor float32)) {
+	EachWindows(p, g, func(w Windows) {
+		if !w.Large() {
+			kernel(dst[w.Dst:], w.Src, w.Offsets(), w.Pixels, w.Step, float32(w.Divisor))
+			return
+		}
+		for c, sum := range InPieces(&w, false, func(dst []float32, offsets []int) { kernel(dst, w.Src, offsets, 1, 0, 1) }) {
+			dst[w.Dst+c] = float32(sum / float64(w.Divisor))
+		}
+	})
+}

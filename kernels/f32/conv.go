@@ -21,6 +21,9 @@ type Layer struct {
 	Clip *graph.Bounds
 	// Mutable allows Repack. It rules out the kernels whose weights take long to pack.
 	Mutable bool
+	// Exact gives the same bits on every instruction set: each sum starts from the bias, and takes one fused
+	// multiply-add for each weight, in kernel order. That is slower for large layers, and in portable Go.
+	Exact bool
 	// Nominal is the spatial size of a typical input, or nil. It only guides the choice of kernel.
 	Nominal []int
 }
@@ -55,10 +58,14 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !l.Mutable {
+	if l.Exact && isa == kernels.Generic {
+		form, _ = tiling.NewLayout(l.Conv, tiles.Fused[form.Family.Depthwise], 1) // as it could for the other family
+	}
+	if !l.Mutable && !l.Exact {
 		form = form.Fastest(tiles.Sets[isa].Winograd, l.Nominal, nil)
 	}
 	c := &Conv{newPacked(form), l.Mutable}
+	c.packed.Unbroken = l.Exact
 	return c, c.fill(l)
 }
 

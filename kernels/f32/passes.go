@@ -13,8 +13,7 @@ import (
 //
 // Its methods allocate nothing once warm, and panic on a buffer of the wrong length. Those that work
 // element by element may write over an operand of the same length. Bounds may be nil, and NaN
-// passes through everything. The softmaxes agree between instruction sets to
-// rounding, and the others exactly.
+// passes through everything. All give the same bits on every instruction set.
 //
 // Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Passes struct {

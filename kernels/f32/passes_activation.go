@@ -1,9 +1,8 @@
 package f32
 
 import (
-	"math"
-
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/internal/simd"
 )
 
@@ -33,7 +32,8 @@ func (p *Passes) Softmax(dst, src []float32, width int) {
 	p.splitRows(dst, src, width, func(j *passJob, t simd.Part) {
 		rows, width := t.Hi-t.Lo, j.shape.Channels
 		dst, room := j.dst[t.Lo*width:], t.Floats(2*rows)
-		j.floats.ExpRows(dst, j.src[t.Lo*width:], room[:rows], room[rows:], width)
+		j.expRows(dst, j.src[t.Lo*width:], room[:rows], width)
+		sumRows(room[rows:], dst, width)
 		j.floats.DivideRows(dst, room[rows:], width)
 	})
 }
@@ -44,12 +44,52 @@ func (p *Passes) LogSoftmax(dst, src []float32, width int) {
 		rows, width := t.Hi-t.Lo, j.shape.Channels
 		src, room := j.src[t.Lo*width:], t.Floats((2+width)*rows)
 		peaks, sums := room[:rows], room[rows:2*rows]
-		j.floats.ExpRows(room[2*rows:], src, peaks, sums, width)
+		j.expRows(room[2*rows:], src, peaks, width)
+		sumRows(sums, room[2*rows:], width)
 		for r, sum := range sums {
-			sums[r] = float32(math.Log(float64(sum)))
+			sums[r] = function.Log32(sum)
 		}
 		j.floats.ShiftRows(j.dst[t.Lo*width:], src, peaks, sums, width)
 	})
+}
+
+// narrowRows are shorter than it takes a vector kernel to find their peaks.
+const narrowRows = 12
+
+// expRows gives the peak of each row, and the exponential of each value less that.
+func (j *passJob) expRows(dst, src, peaks []float32, width int) {
+	if width > narrowRows {
+		j.floats.ExpRows(dst, src, peaks, width)
+		return
+	}
+	for r := range peaks {
+		row, less := src[r*width:][:width], dst[r*width:][:width]
+		peak := row[0]
+		for _, x := range row[1:] {
+			peak = max(peak, x)
+		}
+		for i, x := range row {
+			less[i] = x - peak
+		}
+		peaks[r] = peak
+	}
+	dst = dst[:len(peaks)*width]
+	simd.FunctionsFor(j.floats.ISA).Kernels[function.Index(graph.Exp)](dst, dst, 0, 0)
+}
+
+// sumRows adds in one order, whatever the width of the CPU's vectors.
+func sumRows(sums, x []float32, width int) {
+	for r := range sums {
+		var a, b, c, d float64
+		row := x[r*width:][:width]
+		for ; len(row) >= 4; row = row[4:] {
+			a, b, c, d = a+float64(row[0]), b+float64(row[1]), c+float64(row[2]), d+float64(row[3])
+		}
+		for _, v := range row {
+			a += float64(v)
+		}
+		sums[r] = float32(a + b + (c + d))
+	}
 }
 
 func (p *Passes) splitRows(dst, src []float32, width int, body func(*passJob, simd.Part)) {

@@ -18,22 +18,10 @@ func (p *Passes) MaxPool(dst, src []float32, g kernels.Pool) {
 func (p *Passes) AvgPool(dst, src []float32, g kernels.Pool) {
 	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
 	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t simd.Part) {
-		simd.EachWindows(t, &j.pool, j.average)
+		simd.AvgPool(t, &j.pool, j.dst, func(dst []float32, from int, offsets []int, pixels, step int, divisor float32) {
+			j.floats.AvgPoolFloats(dst, j.src[from:], offsets, pixels, step, j.pool.Channels, divisor)
+		})
 	})
-}
-
-func (j *passJob) average(w simd.Windows) {
-	dst, src, channels := j.dst[w.Dst:], j.src[w.Src:], j.pool.Channels
-	if !w.Large() {
-		j.floats.AvgPoolFloats(dst, src, w.Offsets(), w.Pixels, w.Step, channels, float32(w.Divisor))
-		return
-	}
-	sums := simd.InPieces(&w, false, func(dst []float32, offsets []int) {
-		j.floats.AvgPoolFloats(dst, src, offsets, 1, 0, channels, 1)
-	})
-	for c, sum := range sums {
-		dst[c] = float32(sum / float64(w.Divisor))
-	}
 }
 
 // Resize interpolates linearly, by quant.Blend.

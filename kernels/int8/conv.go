@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
@@ -32,6 +33,9 @@ type Layer struct {
 	// Output is nil for a layer that gives the floats f32(acc)·(sx·sw), clamped to Clip.
 	Output *quant.Params
 	Clip   *graph.Bounds
+	// InputChannels and OutputChannels, unless they are nil, refine Input and Output for each channel.
+	// The sx of a group is then the largest scale among its inputs.
+	InputChannels, OutputChannels []quant.Params
 	// Mutable allows Repack. It rules out the kernels that are exact only for the weights at hand.
 	Mutable bool
 	// Nominal is the spatial size of a typical input, or nil. It only guides the choice of kernel.
@@ -48,6 +52,9 @@ func (l *Layer) validate() error {
 	if len(l.Scales) != l.Out || l.Bias != nil && len(l.Bias) != l.Out || l.Zeros != nil && len(l.Zeros) != l.Out {
 		return fmt.Errorf("the layer needs a scale for each of its %d output channels, and as many biases and zero points, or none", l.Out)
 	}
+	if l.InputChannels != nil && len(l.InputChannels) != l.In || l.OutputChannels != nil && (len(l.OutputChannels) != l.Out || l.Output == nil) {
+		return fmt.Errorf("the layer has %d input and %d output channels, not %d and %d", l.In, l.Out, len(l.InputChannels), len(l.OutputChannels))
+	}
 	if l.Output != nil {
 		return errors.Join(l.Input.Validate(), l.Output.Validate())
 	}
@@ -59,10 +66,10 @@ type Conv struct {
 	packed          *tiling.Packed
 	terms           int
 	floats, mutable bool
-	sums            []int32
+	zeros, sums     []int32
 }
 
-// borderBytes of padding are written by one copy.
+// borderBytes of padding, or the next whole number of pixels, are written by one copy.
 const borderBytes = 1024
 
 // Pack prepares a layer for an instruction set. It keeps none of the layer's slices.
@@ -84,17 +91,27 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 		layout = layout.Sliding(set.Special)
 	}
 	if terms == 1 && !l.Mutable {
-		layout = layout.Shortest(set.Special, weights, l.Input)
+		layout = layout.Shortest(set.Special, weights, l.typicalInput())
 		layout = layout.Fastest(set.Winograd, l.Nominal, sync.OnceValue(func() int { return largestSum(weights, l.Out) }))
 	}
 	p := tiling.NewPacked(layout)
 	p.Scales = kernels.Aligned[float32](layout.Slots)
-	p.Source = tiling.Source{Size: 1, Border: make([]byte, borderBytes)}
+	p.Source = tiling.Source{Size: 1}
 	if layout.Reads() != tile.Bytes {
 		p.Source.Convert = func(dst, src []byte) { set.Stage(&dst[0], &src[0], len(src)) }
 	}
 	c := &Conv{packed: p, terms: terms, floats: l.Output == nil, mutable: l.Mutable, sums: make([]int32, l.Out)}
 	return c, c.fill(&l, weights)
+}
+
+// typicalInput gives Input with the mean of the zero points, by which kernels are chosen.
+func (l *Layer) typicalInput() quant.Params {
+	p, sum := l.Input, 0
+	for i, channel := range l.InputChannels {
+		sum += int(channel.Zero)
+		p.Zero = uint8(sum / (i + 1))
+	}
+	return p
 }
 
 // largestSum bounds |Σ x·w| over all output channels and all codes x.
@@ -146,26 +163,44 @@ func (c *Conv) fill(l *Layer, weights []int8) error {
 	p := c.packed
 	p.PackCodes(p.Weights, weights)
 	p.PackGuards(weights)
-	zero := int32(l.Input.Zero)
-	if p.Reads() == tile.SignedBytes {
-		zero -= 128
+	in := graph.Type{Codes: &l.Input, Channels: l.InputChannels}
+	c.zeros = c.zeros[:0]
+	for channel := range max(len(l.InputChannels), 1) {
+		c.zeros = append(c.zeros, int32(in.At(channel).Zero))
+		if p.Reads() == tile.SignedBytes {
+			c.zeros[channel] -= 128
+		}
 	}
-	fillBorder(p.Source.Border, zero, p.Reads().Size())
-	p.FoldBias(weights, l.Bias, zero, c.sums)
+	if slices.Min(c.zeros) == slices.Max(c.zeros) {
+		c.zeros = c.zeros[:1]
+	}
+	c.fillBorder()
+	p.FoldBias(weights, l.Bias, c.zeros, c.sums)
 	return c.setFinish(l)
 }
 
-func fillBorder(border []byte, zero int32, size int) {
-	binary.LittleEndian.PutUint16(border, uint16(zero))
-	simd.Repeat(border, border[:size])
+func (c *Conv) fillBorder() {
+	size, border := c.packed.Reads().Size(), c.packed.Source.Border[:0]
+	for _, zero := range c.zeros {
+		border = binary.LittleEndian.AppendUint16(border, uint16(zero))[:len(border)+size]
+	}
+	pixel := len(border)
+	length := (borderBytes + pixel - 1) / pixel * pixel
+	border = slices.Grow(border, length)[:length]
+	simd.Repeat(border, border[:pixel])
+	c.packed.Source.Border = border
 }
 
 func (c *Conv) setFinish(l *Layer) error {
 	p, largest := c.packed, float32(0)
+	sx, result := []float32{l.Input.Scale}, graph.Type{Codes: l.Output, Channels: l.OutputChannels}
+	if l.InputChannels != nil {
+		sx = geometry.GroupScales(l.InputChannels, l.Groups)
+	}
 	tiling.Spread(p.Layout, p.Scales, func(channel int) float32 {
-		m := float32(l.Input.Scale * l.Scales[channel])
+		m := float32(sx[channel/(l.Out/len(sx))] * l.Scales[channel])
 		if l.Output != nil {
-			m = quant.ProductMultiplier(l.Input.Scale, l.Scales[channel], l.Output.Scale)
+			m /= result.At(channel).Scale
 		}
 		largest = max(largest, m, -m)
 		return m
@@ -175,10 +210,17 @@ func (c *Conv) setFinish(l *Layer) error {
 	}
 	p.Finish = tile.Call{Mode: tile.Store}
 	if l.Output == nil {
-		p.Finish.Lo, p.Finish.Hi = l.Clip.Limits()
+		if p.Finish.Lo, p.Finish.Hi = l.Clip.Limits(); l.Clip == nil {
+			p.Finish.Mode = tile.PlainStore
+		}
 		return nil
 	}
-	out := *l.Output
+	out := result.At(0)
+	if slices.ContainsFunc(l.OutputChannels, func(p quant.Params) bool { return p.Zero != out.Zero || p.Lo != out.Lo || p.Hi != out.Hi }) {
+		p.Finish.Mode = tile.ChannelCodes
+		p.SetBounds(l.OutputChannels)
+		return nil
+	}
 	p.Finish = tile.Call{Mode: tile.Codes, Zero: int16(out.Zero), Lowest: out.Lo}
 	p.Finish.Lo, p.Finish.Hi = out.Limits()
 	// No int32 overflows when it is multiplied by less than one.
@@ -206,6 +248,20 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 	}
 	plan, err := tiling.NewPlan(c.packed, batch, axes, dstSize, threads)
 	if err != nil {
+		return nil, err
+	}
+	return &ConvPlan{c, plan}, nil
+}
+
+// PlanEpilogue is Plan for a layer that gives floats, which RunFloat then hands to an epilogue in place of a
+// dst. It gives nil if the layer cannot do that. It is for qatkit's own engine.
+func (c *Conv) PlanEpilogue(batch int, spatial []int, threads int, epilogue simd.Epilogue) (*ConvPlan, error) {
+	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := tiling.NewEpiloguePlan(c.packed, batch, axes, threads, epilogue)
+	if plan == nil {
 		return nil, err
 	}
 	return &ConvPlan{c, plan}, nil

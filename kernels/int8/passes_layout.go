@@ -1,6 +1,8 @@
 package i8
 
 import (
+	"encoding/binary"
+
 	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
@@ -41,7 +43,9 @@ func (j *passJob) quantizeTiles(part simd.Part) {
 		t := j.matrices.Tile(i)
 		dst, src := j.dst[t.Dst:], j.fa[t.Src:]
 		if channels == 3 {
-			j.note(j.codes.QuantizePlanes3(dst, src, t.Cols, pixels, j.out))
+			words, _ := simd.Scratch[int32, uint8](part, t.Cols, 0)
+			j.note(j.codes.QuantizePlanes3(words, src, pixels, j.out))
+			squeeze(dst, words)
 			continue
 		}
 		floats := part.Floats(t.Rows * t.Cols)
@@ -50,6 +54,17 @@ func (j *passJob) quantizeTiles(part simd.Part) {
 		for r := range runs {
 			j.note(j.codes.Quantize(dst[r*channels:][:length], floats[r*length:][:length], j.out))
 		}
+	}
+}
+
+// squeeze keeps the three low bytes of each word. Vectors take longer over that, since it crosses their lanes.
+func squeeze(dst []uint8, words []int32) {
+	for ; len(words) >= 4 && len(dst) >= 12; dst, words = dst[12:], words[4:] {
+		binary.LittleEndian.PutUint64(dst, uint64(words[0])|uint64(words[1])<<24|uint64(words[2])<<48)
+		binary.LittleEndian.PutUint32(dst[8:], uint32(words[2]>>16|words[3]<<8))
+	}
+	for i, word := range words {
+		dst[3*i], dst[3*i+1], dst[3*i+2] = uint8(word), uint8(word>>8), uint8(word>>16)
 	}
 }
 

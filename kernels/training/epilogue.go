@@ -66,6 +66,13 @@ func toCodes(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows
 	}
 }
 
+func toChannelCodes(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero []float32) {
+	for i := range rows * width {
+		c := i % width
+		toCodes(codes[i:], marks[i:], y[i:], a[c:], b[c:], markA[c:], markB[c:], 1, 1, passLo[c], passHi[c], lo[c], hi[c], int32(zero[c]))
+	}
+}
+
 func toFloats(z []float32, marks []int16, y, a, b, markA, markB []float32, rows, width int, lo, hi float32) {
 	for r := range rows {
 		for c, x := range y[r*width:][:width] {
@@ -102,6 +109,13 @@ func scaleSums(sums, dz []float32, marks []int16, codes []uint8, a, b []float32,
 			}
 			sums[c] += float32(d * (float32(int32(codes[r*width+c])-zero) - v))
 		}
+	}
+}
+
+func channelScaleSums(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero []float32) {
+	for i := range rows * width {
+		c := i % width
+		scaleSums(sums[c:], dz[i:], marks[i:], codes[i:], a[c:], b[c:], 1, 1, clipLo[c], clipHi[c], lo[c], hi[c], int32(zero[c]))
 	}
 }
 

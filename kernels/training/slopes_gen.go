@@ -56,14 +56,12 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := -x
-				v5 := function.Exp32(v4)
-				v6 := v5 + float32(1)
-				v7 := float32(1) / v6
-				v8 := float32(1) - v7
-				v9 := float32(y * v8)
-				v10 := v7 + v9
-				dx[i] = dy[i] * v10
+				v4 := function.Odds32(x)
+				v5 := float32(1) / v4
+				v6 := float32(1) - v5
+				v7 := float32(y * v6)
+				v8 := v5 + v7
+				dx[i] = dy[i] * v8
 			}
 		},
 		// tanh
@@ -109,17 +107,15 @@ func init() {
 				v9 := function.MulAdd32(v8, v4, float32(0.07266939))
 				v10 := function.MulAdd32(v9, v4, float32(1.5957685))
 				v11 := float32(x * v10)
-				v12 := -v11
-				v13 := function.Exp32(v12)
-				v14 := v13 + float32(1)
-				v15 := float32(1) / v14
-				v16 := float32(x * float32(0.3989423))
-				v17 := float32(x * x)
-				v18 := float32(v17 * float32(-0.5))
-				v19 := function.Exp32(v18)
-				v20 := float32(v16 * v19)
-				v21 := v15 + v20
-				dx[i] = dy[i] * v21
+				v12 := function.Odds32(v11)
+				v13 := float32(1) / v12
+				v14 := float32(x * float32(0.3989423))
+				v15 := float32(x * x)
+				v16 := float32(v15 * float32(-0.5))
+				v17 := function.Exp32(v16)
+				v18 := float32(v14 * v17)
+				v19 := v13 + v18
+				dx[i] = dy[i] * v19
 			}
 		},
 		// gelu_tanh
@@ -130,17 +126,15 @@ func init() {
 				v4 := float32(x * x)
 				v5 := function.MulAdd32(float32(0.071354814), v4, float32(1.5957692))
 				v6 := float32(x * v5)
-				v7 := -v6
-				v8 := function.Exp32(v7)
-				v9 := v8 + float32(1)
-				v10 := float32(1) / v9
-				v11 := float32(1) - v10
-				v12 := float32(y * v11)
-				v13 := float32(x * x)
-				v14 := function.MulAdd32(float32(0.21406445), v13, float32(1.5957692))
-				v15 := float32(v12 * v14)
-				v16 := v10 + v15
-				dx[i] = dy[i] * v16
+				v7 := function.Odds32(v6)
+				v8 := float32(1) / v7
+				v9 := float32(1) - v8
+				v10 := float32(y * v9)
+				v11 := float32(x * x)
+				v12 := function.MulAdd32(float32(0.21406445), v11, float32(1.5957692))
+				v13 := float32(v10 * v12)
+				v14 := v8 + v13
+				dx[i] = dy[i] * v14
 			}
 		},
 	}}

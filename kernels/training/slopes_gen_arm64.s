@@ -120,22 +120,26 @@ at1:
 	WORD $0x3dc00604 // ldr q4, [x16, #16]
 	WORD $0x3dc00a05 // ldr q5, [x16, #32]
 	WORD $0x3dc00e06 // ldr q6, [x16, #48]
-	WORD $0x6ea3e407 // fcmgt v7.4s, v0.4s, v3.4s
-	WORD $0x6e621c27 // bsl v7.16b, v1.16b, v2.16b
-	WORD $0x6ea4e408 // fcmgt v8.4s, v0.4s, v4.4s
-	WORD $0x6e621c28 // bsl v8.16b, v1.16b, v2.16b
-	WORD $0x6ea5e409 // fcmgt v9.4s, v0.4s, v5.4s
-	WORD $0x6e621c29 // bsl v9.16b, v1.16b, v2.16b
-	WORD $0x6ea6e40a // fcmgt v10.4s, v0.4s, v6.4s
-	WORD $0x6e621c2a // bsl v10.16b, v1.16b, v2.16b
-	WORD $0x6ea2e463 // fcmgt v3.4s, v3.4s, v2.4s
-	WORD $0x6e621ce3 // bsl v3.16b, v7.16b, v2.16b
-	WORD $0x6ea2e484 // fcmgt v4.4s, v4.4s, v2.4s
-	WORD $0x6e621d04 // bsl v4.16b, v8.16b, v2.16b
-	WORD $0x6ea2e4a5 // fcmgt v5.4s, v5.4s, v2.4s
-	WORD $0x6e621d25 // bsl v5.16b, v9.16b, v2.16b
-	WORD $0x6ea2e4c6 // fcmgt v6.4s, v6.4s, v2.4s
-	WORD $0x6e621d46 // bsl v6.16b, v10.16b, v2.16b
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x6ea4e404 // fcmgt v4.4s, v0.4s, v4.4s
+	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
+	WORD $0x6ea5e405 // fcmgt v5.4s, v0.4s, v5.4s
+	WORD $0x6e621c25 // bsl v5.16b, v1.16b, v2.16b
+	WORD $0x6ea6e406 // fcmgt v6.4s, v0.4s, v6.4s
+	WORD $0x6e621c26 // bsl v6.16b, v1.16b, v2.16b
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6ea2e4fd // fcmgt v29.4s, v7.4s, v2.4s
+	WORD $0x6efd1c43 // bif v3.16b, v2.16b, v29.16b
+	WORD $0x6ea2e51d // fcmgt v29.4s, v8.4s, v2.4s
+	WORD $0x6efd1c44 // bif v4.16b, v2.16b, v29.16b
+	WORD $0x6ea2e53d // fcmgt v29.4s, v9.4s, v2.4s
+	WORD $0x6efd1c45 // bif v5.16b, v2.16b, v29.16b
+	WORD $0x6ea2e55d // fcmgt v29.4s, v10.4s, v2.4s
+	WORD $0x6efd1c46 // bif v6.16b, v2.16b, v29.16b
 	ADD R4<<2, R2, R16
 	WORD $0x3dc00207 // ldr q7, [x16, #0]
 	WORD $0x3dc00608 // ldr q8, [x16, #16]
@@ -164,10 +168,11 @@ at0:
 at4:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00203 // ldr q3, [x16, #0]
-	WORD $0x6ea3e404 // fcmgt v4.4s, v0.4s, v3.4s
-	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
-	WORD $0x6ea2e463 // fcmgt v3.4s, v3.4s, v2.4s
-	WORD $0x6e621c83 // bsl v3.16b, v4.16b, v2.16b
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6efd1c43 // bif v3.16b, v2.16b, v29.16b
 	ADD R4<<2, R2, R16
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
@@ -186,10 +191,11 @@ at3:
 at6:
 	ADD R4<<2, R1, R16
 	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
-	WORD $0x6ea3e404 // fcmgt v4.4s, v0.4s, v3.4s
-	WORD $0x6e621c24 // bsl v4.16b, v1.16b, v2.16b
-	WORD $0x6ea2e463 // fcmgt v3.4s, v3.4s, v2.4s
-	WORD $0x6e621c83 // bsl v3.16b, v4.16b, v2.16b
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e621c23 // bsl v3.16b, v1.16b, v2.16b
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6efd1c43 // bif v3.16b, v2.16b, v29.16b
 	ADD R4<<2, R2, R16
 	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
 	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
@@ -232,30 +238,38 @@ at1:
 	WORD $0x3dc00607 // ldr q7, [x16, #16]
 	WORD $0x3dc00a08 // ldr q8, [x16, #32]
 	WORD $0x3dc00e09 // ldr q9, [x16, #48]
-	WORD $0x6e20dcca // fmul v10.4s, v6.4s, v0.4s
-	WORD $0x6e20dceb // fmul v11.4s, v7.4s, v0.4s
-	WORD $0x6e20dd0c // fmul v12.4s, v8.4s, v0.4s
-	WORD $0x6e20dd2d // fmul v13.4s, v9.4s, v0.4s
-	WORD $0x4e21d54a // fadd v10.4s, v10.4s, v1.4s
-	WORD $0x4e21d56b // fadd v11.4s, v11.4s, v1.4s
-	WORD $0x4e21d58c // fadd v12.4s, v12.4s, v1.4s
-	WORD $0x4e21d5ad // fadd v13.4s, v13.4s, v1.4s
-	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
-	WORD $0x6efd1c6a // bif v10.16b, v3.16b, v29.16b
-	WORD $0x6ea7e45d // fcmgt v29.4s, v2.4s, v7.4s
-	WORD $0x6efd1c6b // bif v11.16b, v3.16b, v29.16b
-	WORD $0x6ea8e45d // fcmgt v29.4s, v2.4s, v8.4s
-	WORD $0x6efd1c6c // bif v12.16b, v3.16b, v29.16b
-	WORD $0x6ea9e45d // fcmgt v29.4s, v2.4s, v9.4s
-	WORD $0x6efd1c6d // bif v13.16b, v3.16b, v29.16b
-	WORD $0x6ea4e4c6 // fcmgt v6.4s, v6.4s, v4.4s
-	WORD $0x6e651d46 // bsl v6.16b, v10.16b, v5.16b
-	WORD $0x6ea4e4e7 // fcmgt v7.4s, v7.4s, v4.4s
-	WORD $0x6e651d67 // bsl v7.16b, v11.16b, v5.16b
-	WORD $0x6ea4e508 // fcmgt v8.4s, v8.4s, v4.4s
-	WORD $0x6e651d88 // bsl v8.16b, v12.16b, v5.16b
-	WORD $0x6ea4e529 // fcmgt v9.4s, v9.4s, v4.4s
-	WORD $0x6e651da9 // bsl v9.16b, v13.16b, v5.16b
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	WORD $0x3dc00a0c // ldr q12, [x16, #32]
+	WORD $0x3dc00e0d // ldr q13, [x16, #48]
+	WORD $0x6eaae45d // fcmgt v29.4s, v2.4s, v10.4s
+	WORD $0x6efd1c66 // bif v6.16b, v3.16b, v29.16b
+	WORD $0x6eabe45d // fcmgt v29.4s, v2.4s, v11.4s
+	WORD $0x6efd1c67 // bif v7.16b, v3.16b, v29.16b
+	WORD $0x6eace45d // fcmgt v29.4s, v2.4s, v12.4s
+	WORD $0x6efd1c68 // bif v8.16b, v3.16b, v29.16b
+	WORD $0x6eade45d // fcmgt v29.4s, v2.4s, v13.4s
+	WORD $0x6efd1c69 // bif v9.16b, v3.16b, v29.16b
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	WORD $0x3dc00a0c // ldr q12, [x16, #32]
+	WORD $0x3dc00e0d // ldr q13, [x16, #48]
+	WORD $0x6ea4e55d // fcmgt v29.4s, v10.4s, v4.4s
+	WORD $0x6efd1ca6 // bif v6.16b, v5.16b, v29.16b
+	WORD $0x6ea4e57d // fcmgt v29.4s, v11.4s, v4.4s
+	WORD $0x6efd1ca7 // bif v7.16b, v5.16b, v29.16b
+	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
+	WORD $0x6efd1ca8 // bif v8.16b, v5.16b, v29.16b
+	WORD $0x6ea4e5bd // fcmgt v29.4s, v13.4s, v4.4s
+	WORD $0x6efd1ca9 // bif v9.16b, v5.16b, v29.16b
 	ADD R4<<2, R2, R16
 	WORD $0x3dc0020a // ldr q10, [x16, #0]
 	WORD $0x3dc0060b // ldr q11, [x16, #16]
@@ -284,12 +298,14 @@ at0:
 at4:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00206 // ldr q6, [x16, #0]
-	WORD $0x6e20dcc7 // fmul v7.4s, v6.4s, v0.4s
-	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
-	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
-	WORD $0x6efd1c67 // bif v7.16b, v3.16b, v29.16b
-	WORD $0x6ea4e4c6 // fcmgt v6.4s, v6.4s, v4.4s
-	WORD $0x6e651ce6 // bsl v6.16b, v7.16b, v5.16b
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x6ea7e45d // fcmgt v29.4s, v2.4s, v7.4s
+	WORD $0x6efd1c66 // bif v6.16b, v3.16b, v29.16b
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x6ea4e4fd // fcmgt v29.4s, v7.4s, v4.4s
+	WORD $0x6efd1ca6 // bif v6.16b, v5.16b, v29.16b
 	ADD R4<<2, R2, R16
 	WORD $0x3dc00207 // ldr q7, [x16, #0]
 	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
@@ -308,12 +324,14 @@ at3:
 at6:
 	ADD R4<<2, R1, R16
 	WORD $0x4d40ca06 // ld1r {v6.4s}, [x16]
-	WORD $0x6e20dcc7 // fmul v7.4s, v6.4s, v0.4s
-	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
-	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
-	WORD $0x6efd1c67 // bif v7.16b, v3.16b, v29.16b
-	WORD $0x6ea4e4c6 // fcmgt v6.4s, v6.4s, v4.4s
-	WORD $0x6e651ce6 // bsl v6.16b, v7.16b, v5.16b
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
+	WORD $0x6ea7e45d // fcmgt v29.4s, v2.4s, v7.4s
+	WORD $0x6efd1c66 // bif v6.16b, v3.16b, v29.16b
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
+	WORD $0x6ea4e4fd // fcmgt v29.4s, v7.4s, v4.4s
+	WORD $0x6efd1ca6 // bif v6.16b, v5.16b, v29.16b
 	ADD R4<<2, R2, R16
 	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
 	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
@@ -346,14 +364,18 @@ at1:
 	WORD $0x3dc00602 // ldr q2, [x16, #16]
 	WORD $0x3dc00a03 // ldr q3, [x16, #32]
 	WORD $0x3dc00e04 // ldr q4, [x16, #48]
-	WORD $0x4ea1d405 // fsub v5.4s, v0.4s, v1.4s
-	WORD $0x4ea2d406 // fsub v6.4s, v0.4s, v2.4s
-	WORD $0x4ea3d407 // fsub v7.4s, v0.4s, v3.4s
-	WORD $0x4ea4d408 // fsub v8.4s, v0.4s, v4.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x3dc00606 // ldr q6, [x16, #16]
+	WORD $0x3dc00a07 // ldr q7, [x16, #32]
+	WORD $0x3dc00e08 // ldr q8, [x16, #48]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
 	ADD R4<<2, R2, R16
 	WORD $0x3dc00205 // ldr q5, [x16, #0]
 	WORD $0x3dc00606 // ldr q6, [x16, #16]
@@ -382,8 +404,9 @@ at0:
 at4:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00201 // ldr q1, [x16, #0]
-	WORD $0x4ea1d402 // fsub v2.4s, v0.4s, v1.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	ADD R4<<2, R2, R16
 	WORD $0x3dc00202 // ldr q2, [x16, #0]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
@@ -402,8 +425,9 @@ at3:
 at6:
 	ADD R4<<2, R1, R16
 	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
-	WORD $0x4ea1d402 // fsub v2.4s, v0.4s, v1.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	ADD R4<<2, R2, R16
 	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
@@ -421,6 +445,32 @@ at2:
 TEXT ·siluSlopeNEON(SB), NOSPLIT, $0-104
 	MOVD dx_len+8(FP), R0
 	MOVD xs_base+48(FP), R1
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
 	MOVD ys_base+72(FP), R2
 	MOVD dy_base+24(FP), R3
 	MOVD dx_base+0(FP), R4
@@ -431,238 +481,165 @@ TEXT ·siluSlopeNEON(SB), NOSPLIT, $0-104
 
 at1:
 	ADD R5<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	ADD R5<<2, R2, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0x80000000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
-	WORD $0x6e281c21 // eor v1.16b, v1.16b, v8.16b
-	WORD $0x6e281c42 // eor v2.16b, v2.16b, v8.16b
-	WORD $0x6e281c63 // eor v3.16b, v3.16b, v8.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea0e51d // fcmgt v29.4s, v8.4s, v0.4s
-	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
-	WORD $0x6ea1e51d // fcmgt v29.4s, v8.4s, v1.4s
-	WORD $0x6ebd1d01 // bit v1.16b, v8.16b, v29.16b
-	WORD $0x6ea2e51d // fcmgt v29.4s, v8.4s, v2.4s
-	WORD $0x6ebd1d02 // bit v2.16b, v8.16b, v29.16b
-	WORD $0x6ea3e51d // fcmgt v29.4s, v8.4s, v3.4s
-	WORD $0x6ebd1d03 // bit v3.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e41d // fcmgt v29.4s, v0.4s, v8.4s
-	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
-	WORD $0x6ea8e43d // fcmgt v29.4s, v1.4s, v8.4s
-	WORD $0x6ebd1d01 // bit v1.16b, v8.16b, v29.16b
-	WORD $0x6ea8e45d // fcmgt v29.4s, v2.4s, v8.4s
-	WORD $0x6ebd1d02 // bit v2.16b, v8.16b, v29.16b
-	WORD $0x6ea8e47d // fcmgt v29.4s, v3.4s, v8.4s
-	WORD $0x6ebd1d03 // bit v3.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
-	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
-	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
-	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd80 // fmla v0.4s, v12.4s, v16.4s
-	WORD $0x4e30cda1 // fmla v1.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc2 // fmla v2.4s, v14.4s, v16.4s
-	WORD $0x4e30cde3 // fmla v3.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd80 // fmla v0.4s, v12.4s, v16.4s
-	WORD $0x4e30cda1 // fmla v1.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc2 // fmla v2.4s, v14.4s, v16.4s
-	WORD $0x4e30cde3 // fmla v3.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e20cd8e // fmla v14.4s, v12.4s, v0.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e21cd8f // fmla v15.4s, v12.4s, v1.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e22cd90 // fmla v16.4s, v12.4s, v2.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e20cddd // fmla v29.4s, v14.4s, v0.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e21cdfd // fmla v29.4s, v15.4s, v1.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e22ce1d // fmla v29.4s, v16.4s, v2.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e20cddd // fmla v29.4s, v14.4s, v0.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e21cdfd // fmla v29.4s, v15.4s, v1.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e22ce1d // fmla v29.4s, v16.4s, v2.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e20cddd // fmla v29.4s, v14.4s, v0.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e21cdfd // fmla v29.4s, v15.4s, v1.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e22ce1d // fmla v29.4s, v16.4s, v2.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e20cddd // fmla v29.4s, v14.4s, v0.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e21cdfd // fmla v29.4s, v15.4s, v1.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e22ce1d // fmla v29.4s, v16.4s, v2.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e20cddd // fmla v29.4s, v14.4s, v0.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e21cdfd // fmla v29.4s, v15.4s, v1.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e22ce1d // fmla v29.4s, v16.4s, v2.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e20ddc0 // fmul v0.4s, v14.4s, v0.4s
-	WORD $0x6e21dde1 // fmul v1.4s, v15.4s, v1.4s
-	WORD $0x6e22de02 // fmul v2.4s, v16.4s, v2.4s
-	WORD $0x6e23dd83 // fmul v3.4s, v12.4s, v3.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	WORD $0x3dc00a0f // ldr q15, [x16, #32]
+	WORD $0x3dc00e10 // ldr q16, [x16, #48]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6eaee41d // fcmgt v29.4s, v0.4s, v14.4s
+	WORD $0x6ebd1c0e // bit v14.16b, v0.16b, v29.16b
+	WORD $0x6eafe41d // fcmgt v29.4s, v0.4s, v15.4s
+	WORD $0x6ebd1c0f // bit v15.16b, v0.16b, v29.16b
+	WORD $0x6eb0e41d // fcmgt v29.4s, v0.4s, v16.4s
+	WORD $0x6ebd1c10 // bit v16.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5dd // fcmgt v29.4s, v14.4s, v1.4s
+	WORD $0x6ebd1c2e // bit v14.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5fd // fcmgt v29.4s, v15.4s, v1.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea1e61d // fcmgt v29.4s, v16.4s, v1.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x4ea31c71 // mov v17.16b, v3.16b
+	WORD $0x4e22cdb1 // fmla v17.4s, v13.4s, v2.4s
+	WORD $0x4ea31c72 // mov v18.16b, v3.16b
+	WORD $0x4e22cdd2 // fmla v18.4s, v14.4s, v2.4s
+	WORD $0x4ea31c73 // mov v19.16b, v3.16b
+	WORD $0x4e22cdf3 // fmla v19.4s, v15.4s, v2.4s
+	WORD $0x4ea31c74 // mov v20.16b, v3.16b
+	WORD $0x4e22ce14 // fmla v20.4s, v16.4s, v2.4s
+	WORD $0x4ea3d635 // fsub v21.4s, v17.4s, v3.4s
+	WORD $0x4ea3d656 // fsub v22.4s, v18.4s, v3.4s
+	WORD $0x4ea3d677 // fsub v23.4s, v19.4s, v3.4s
+	WORD $0x4ea3d698 // fsub v24.4s, v20.4s, v3.4s
+	WORD $0x4e24cead // fmla v13.4s, v21.4s, v4.4s
+	WORD $0x4e24cece // fmla v14.4s, v22.4s, v4.4s
+	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
+	WORD $0x4e25cece // fmla v14.4s, v22.4s, v5.4s
+	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x6e26ddf7 // fmul v23.4s, v15.4s, v6.4s
+	WORD $0x6e26de18 // fmul v24.4s, v16.4s, v6.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	WORD $0x4e27d718 // fadd v24.4s, v24.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc1d // fmla v29.4s, v0.4s, v12.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dcc3d // fmla v29.4s, v1.4s, v13.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2ecc5d // fmla v29.4s, v2.4s, v14.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fcc7d // fmla v29.4s, v3.4s, v15.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
-	WORD $0x6e2adc21 // fmul v1.4s, v1.4s, v10.4s
-	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e20fd00 // fdiv v0.4s, v8.4s, v0.4s
-	WORD $0x6e21fd01 // fdiv v1.4s, v8.4s, v1.4s
-	WORD $0x6e22fd02 // fdiv v2.4s, v8.4s, v2.4s
-	WORD $0x6e23fd03 // fdiv v3.4s, v8.4s, v3.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4ea0d509 // fsub v9.4s, v8.4s, v0.4s
-	WORD $0x4ea1d50a // fsub v10.4s, v8.4s, v1.4s
-	WORD $0x4ea2d50b // fsub v11.4s, v8.4s, v2.4s
-	WORD $0x4ea3d508 // fsub v8.4s, v8.4s, v3.4s
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cdbd // fmla v29.4s, v13.4s, v17.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cddd // fmla v29.4s, v14.4s, v18.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e33cdfd // fmla v29.4s, v15.4s, v19.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e34ce1d // fmla v29.4s, v16.4s, v20.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
+	WORD $0x6e2efd8e // fdiv v14.4s, v12.4s, v14.4s
+	WORD $0x6e2ffd8f // fdiv v15.4s, v12.4s, v15.4s
+	WORD $0x6e30fd90 // fdiv v16.4s, v12.4s, v16.4s
+	WORD $0x4eadd591 // fsub v17.4s, v12.4s, v13.4s
+	WORD $0x4eaed592 // fsub v18.4s, v12.4s, v14.4s
+	WORD $0x4eafd593 // fsub v19.4s, v12.4s, v15.4s
+	WORD $0x4eb0d594 // fsub v20.4s, v12.4s, v16.4s
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00215 // ldr q21, [x16, #0]
+	WORD $0x3dc00616 // ldr q22, [x16, #16]
+	WORD $0x3dc00a17 // ldr q23, [x16, #32]
+	WORD $0x3dc00e18 // ldr q24, [x16, #48]
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	WORD $0x6e32ded2 // fmul v18.4s, v22.4s, v18.4s
+	WORD $0x6e33def3 // fmul v19.4s, v23.4s, v19.4s
+	WORD $0x6e34df14 // fmul v20.4s, v24.4s, v20.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
 	ADD R5<<2, R3, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x3dc00211 // ldr q17, [x16, #0]
+	WORD $0x3dc00612 // ldr q18, [x16, #16]
+	WORD $0x3dc00a13 // ldr q19, [x16, #32]
+	WORD $0x3dc00e14 // ldr q20, [x16, #48]
+	WORD $0x6e2dde2d // fmul v13.4s, v17.4s, v13.4s
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x6e30de90 // fmul v16.4s, v20.4s, v16.4s
 	ADD R5<<2, R4, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
 	ADD $16, R5, R5
 	CMP R6, R5
 	BLT at1
@@ -676,94 +653,48 @@ at0:
 
 at4:
 	ADD R5<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
+	WORD $0x4eadd58e // fsub v14.4s, v12.4s, v13.4s
 	ADD R5<<2, R2, R16
-	WORD $0x3dc00201 // ldr q1, [x16, #0]
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea0e45d // fcmgt v29.4s, v2.4s, v0.4s
-	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e41d // fcmgt v29.4s, v0.4s, v2.4s
-	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc1d // fmla v29.4s, v0.4s, v3.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e20fc40 // fdiv v0.4s, v2.4s, v0.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	ADD R5<<2, R3, R16
-	WORD $0x3dc00201 // ldr q1, [x16, #0]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
 	ADD R5<<2, R4, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d80020d // str q13, [x16, #0]
 	ADD $4, R5, R5
 	CMP R6, R5
 	BLT at4
@@ -776,94 +707,48 @@ at3:
 
 at6:
 	ADD R5<<2, R1, R16
-	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
+	WORD $0x4eadd58e // fsub v14.4s, v12.4s, v13.4s
 	ADD R5<<2, R2, R16
-	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea0e45d // fcmgt v29.4s, v2.4s, v0.4s
-	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e41d // fcmgt v29.4s, v0.4s, v2.4s
-	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc1d // fmla v29.4s, v0.4s, v3.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e20fc40 // fdiv v0.4s, v2.4s, v0.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	ADD R5<<2, R3, R16
-	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
 	ADD R5<<2, R4, R16
-	WORD $0xbd000200 // str s0, [x16, #0]
+	WORD $0xbd00020d // str s13, [x16, #0]
 	ADD $1, R5, R5
 	CMP R0, R5
 	BLT at6
@@ -891,10 +776,14 @@ at1:
 	WORD $0x3dc00602 // ldr q2, [x16, #16]
 	WORD $0x3dc00a03 // ldr q3, [x16, #32]
 	WORD $0x3dc00e04 // ldr q4, [x16, #48]
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x3dc00606 // ldr q6, [x16, #16]
+	WORD $0x3dc00a07 // ldr q7, [x16, #32]
+	WORD $0x3dc00e08 // ldr q8, [x16, #48]
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
 	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
 	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
@@ -927,7 +816,8 @@ at0:
 at4:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00201 // ldr q1, [x16, #0]
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
 	ADD R4<<2, R2, R16
 	WORD $0x3dc00202 // ldr q2, [x16, #0]
@@ -947,7 +837,8 @@ at3:
 at6:
 	ADD R4<<2, R1, R16
 	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
 	ADD R4<<2, R2, R16
 	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
@@ -1085,10 +976,14 @@ at1:
 	WORD $0x3dc00610 // ldr q16, [x16, #16]
 	WORD $0x3dc00a11 // ldr q17, [x16, #32]
 	WORD $0x3dc00e12 // ldr q18, [x16, #48]
-	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x6e31de31 // fmul v17.4s, v17.4s, v17.4s
-	WORD $0x6e32de52 // fmul v18.4s, v18.4s, v18.4s
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
 	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
 	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
@@ -1273,7 +1168,8 @@ at0:
 at4:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc0020f // ldr q15, [x16, #0]
-	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
 	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
 	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
 	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
@@ -1331,7 +1227,8 @@ at3:
 at6:
 	ADD R4<<2, R1, R16
 	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
-	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
 	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
 	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
 	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
@@ -1401,494 +1298,97 @@ at1:
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
 	WORD $0x3dc00a02 // ldr q2, [x16, #32]
 	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
-	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
-	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
-	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d2a // mov v10.16b, v9.16b
-	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
-	WORD $0x4ea91d2b // mov v11.16b, v9.16b
-	WORD $0x4e25cd0b // fmla v11.4s, v8.4s, v5.4s
-	WORD $0x4ea91d2c // mov v12.16b, v9.16b
-	WORD $0x4e26cd0c // fmla v12.4s, v8.4s, v6.4s
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e20cc86 // fmla v6.4s, v4.4s, v0.4s
+	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
+	WORD $0x4e21cc87 // fmla v7.4s, v4.4s, v1.4s
+	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
+	WORD $0x4e22cc88 // fmla v8.4s, v4.4s, v2.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x37042f86, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x3fcc4224, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
-	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
-	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
-	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e24fd04 // fdiv v4.4s, v8.4s, v4.4s
-	WORD $0x6e25fd05 // fdiv v5.4s, v8.4s, v5.4s
-	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
-	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
-	MOVD $0x3ecc422a, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
-	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
-	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
-	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	MOVD $0xbf000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
-	WORD $0x6e2cdc21 // fmul v1.4s, v1.4s, v12.4s
-	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
-	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea0e59d // fcmgt v29.4s, v12.4s, v0.4s
-	WORD $0x6ebd1d80 // bit v0.16b, v12.16b, v29.16b
-	WORD $0x6ea1e59d // fcmgt v29.4s, v12.4s, v1.4s
-	WORD $0x6ebd1d81 // bit v1.16b, v12.16b, v29.16b
-	WORD $0x6ea2e59d // fcmgt v29.4s, v12.4s, v2.4s
-	WORD $0x6ebd1d82 // bit v2.16b, v12.16b, v29.16b
-	WORD $0x6ea3e59d // fcmgt v29.4s, v12.4s, v3.4s
-	WORD $0x6ebd1d83 // bit v3.16b, v12.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eace41d // fcmgt v29.4s, v0.4s, v12.4s
-	WORD $0x6ebd1d80 // bit v0.16b, v12.16b, v29.16b
-	WORD $0x6eace43d // fcmgt v29.4s, v1.4s, v12.4s
-	WORD $0x6ebd1d81 // bit v1.16b, v12.16b, v29.16b
-	WORD $0x6eace45d // fcmgt v29.4s, v2.4s, v12.4s
-	WORD $0x6ebd1d82 // bit v2.16b, v12.16b, v29.16b
-	WORD $0x6eace47d // fcmgt v29.4s, v3.4s, v12.4s
-	WORD $0x6ebd1d83 // bit v3.16b, v12.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
-	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
-	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
-	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
-	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21d9b0 // scvtf v16.4s, v13.4s
-	WORD $0x4e21d9d1 // scvtf v17.4s, v14.4s
-	WORD $0x4e21d9f2 // scvtf v18.4s, v15.4s
-	WORD $0x4e21d993 // scvtf v19.4s, v12.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce00 // fmla v0.4s, v16.4s, v20.4s
-	WORD $0x4e34ce21 // fmla v1.4s, v17.4s, v20.4s
-	WORD $0x4e34ce42 // fmla v2.4s, v18.4s, v20.4s
-	WORD $0x4e34ce63 // fmla v3.4s, v19.4s, v20.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce00 // fmla v0.4s, v16.4s, v20.4s
-	WORD $0x4e34ce21 // fmla v1.4s, v17.4s, v20.4s
-	WORD $0x4e34ce42 // fmla v2.4s, v18.4s, v20.4s
-	WORD $0x4e34ce63 // fmla v3.4s, v19.4s, v20.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e32 // mov v18.16b, v17.16b
-	WORD $0x4e20ce12 // fmla v18.4s, v16.4s, v0.4s
-	WORD $0x4eb11e33 // mov v19.16b, v17.16b
-	WORD $0x4e21ce13 // fmla v19.4s, v16.4s, v1.4s
-	WORD $0x4eb11e34 // mov v20.16b, v17.16b
-	WORD $0x4e22ce14 // fmla v20.4s, v16.4s, v2.4s
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e20ce5d // fmla v29.4s, v18.4s, v0.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e21ce7d // fmla v29.4s, v19.4s, v1.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e22ce9d // fmla v29.4s, v20.4s, v2.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e23ce1d // fmla v29.4s, v16.4s, v3.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x6e20de40 // fmul v0.4s, v18.4s, v0.4s
-	WORD $0x6e21de61 // fmul v1.4s, v19.4s, v1.4s
-	WORD $0x6e22de82 // fmul v2.4s, v20.4s, v2.4s
-	WORD $0x6e23de03 // fmul v3.4s, v16.4s, v3.4s
-	WORD $0x4f3f05b0 // sshr v16.4s, v13.4s, #1
-	WORD $0x4f3f05d1 // sshr v17.4s, v14.4s, #1
-	WORD $0x4f3f05f2 // sshr v18.4s, v15.4s, #1
-	WORD $0x4f3f0593 // sshr v19.4s, v12.4s, #1
-	WORD $0x6eb085ad // sub v13.4s, v13.4s, v16.4s
-	WORD $0x6eb185ce // sub v14.4s, v14.4s, v17.4s
-	WORD $0x6eb285ef // sub v15.4s, v15.4s, v18.4s
-	WORD $0x6eb3858c // sub v12.4s, v12.4s, v19.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
-	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
-	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
-	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e30cc1d // fmla v29.4s, v0.4s, v16.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
 	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e31cc3d // fmla v29.4s, v1.4s, v17.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
 	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x4eb21e5d // mov v29.16b, v18.16b
-	WORD $0x4e32cc5d // fmla v29.4s, v2.4s, v18.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x4eb31e7d // mov v29.16b, v19.16b
-	WORD $0x4e33cc7d // fmla v29.4s, v3.4s, v19.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
 	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
-	WORD $0x6e2edc21 // fmul v1.4s, v1.4s, v14.4s
-	WORD $0x6e2fdc42 // fmul v2.4s, v2.4s, v15.4s
-	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
-	WORD $0x6e20dd20 // fmul v0.4s, v9.4s, v0.4s
-	WORD $0x6e21dd41 // fmul v1.4s, v10.4s, v1.4s
-	WORD $0x6e22dd62 // fmul v2.4s, v11.4s, v2.4s
-	WORD $0x6e23dd03 // fmul v3.4s, v8.4s, v3.4s
-	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
-	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
-	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
-	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
-	ADD R4<<2, R2, R16
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
 	WORD $0x3dc00a06 // ldr q6, [x16, #32]
@@ -1897,477 +1397,191 @@ at1:
 	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
 	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	ADD R4<<2, R3, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R4, R4
-	CMP R5, R4
-	BLT at1
-
-at0:
-	CMP R0, R4
-	BGE at2
-	ADD $-3, R0, R5
-	CMP R5, R4
-	BGE at3
-
-at4:
-	ADD R4<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
-	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x37042f86, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x3fcc4224, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
+	MOVD $0xc2b20000, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x42ae0000, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e24cc06 // fmla v6.4s, v0.4s, v4.4s
+	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
+	WORD $0x4e24cc27 // fmla v7.4s, v1.4s, v4.4s
+	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
+	WORD $0x4e24cc48 // fmla v8.4s, v2.4s, v4.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea5d4c9 // fsub v9.4s, v6.4s, v5.4s
+	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
+	WORD $0x4ea5d50b // fsub v11.4s, v8.4s, v5.4s
+	WORD $0x4ea5d485 // fsub v5.4s, v4.4s, v5.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	WORD $0x6e25dc2a // fmul v10.4s, v1.4s, v5.4s
+	WORD $0x6e25dc4b // fmul v11.4s, v2.4s, v5.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
-	MOVD $0x3ecc422a, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	MOVD $0xbf000000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea0e47d // fcmgt v29.4s, v3.4s, v0.4s
-	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea3e41d // fcmgt v29.4s, v0.4s, v3.4s
-	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
-	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
 	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
-	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R2, R16
-	WORD $0x3dc00201 // ldr q1, [x16, #0]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R3, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	ADD $4, R4, R4
-	CMP R5, R4
-	BLT at4
-
-at3:
-	CMP R0, R4
-	BGE at2
-	CMP R0, R4
-	BGE at5
-
-at6:
-	ADD R4<<2, R1, R16
-	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
-	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
-	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x37042f86, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x3fcc4224, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
 	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
 	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
-	MOVD $0x3ecc422a, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	MOVD $0xbf000000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea0e47d // fcmgt v29.4s, v3.4s, v0.4s
-	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea3e41d // fcmgt v29.4s, v0.4s, v3.4s
-	WORD $0x6ebd1c60 // bit v0.16b, v3.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
-	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f3754c5 // shl v5.4s, v6.4s, #23
+	WORD $0x4f3754e6 // shl v6.4s, v7.4s, #23
+	WORD $0x4f375507 // shl v7.4s, v8.4s, #23
 	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e25cc1d // fmla v29.4s, v0.4s, v5.4s
 	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	MOVD $0x7f, R17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e26cc3d // fmla v29.4s, v1.4s, v6.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e27cc5d // fmla v29.4s, v2.4s, v7.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
-	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R2, R16
-	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R3, R16
-	WORD $0xbd000200 // str s0, [x16, #0]
-	ADD $1, R4, R4
-	CMP R0, R4
-	BLT at6
-
-at5:
-
-at2:
-	RET
-
-TEXT ·gelu_tanhSlopeNEON(SB), NOSPLIT, $0-104
-	MOVD dx_len+8(FP), R0
-	MOVD xs_base+48(FP), R1
-	MOVD ys_base+72(FP), R2
-	MOVD dy_base+24(FP), R3
-	MOVD dx_base+0(FP), R4
-	MOVD $0, R5
-	ADD $-15, R0, R6
-	CMP R6, R5
-	BGE at0
-
-at1:
-	ADD R5<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	ADD R5<<2, R2, R16
+	WORD $0x6e20fc80 // fdiv v0.4s, v4.4s, v0.4s
+	WORD $0x6e21fc81 // fdiv v1.4s, v4.4s, v1.4s
+	WORD $0x6e22fc82 // fdiv v2.4s, v4.4s, v2.4s
+	WORD $0x6e23fc83 // fdiv v3.4s, v4.4s, v3.4s
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
 	WORD $0x3dc00a06 // ldr q6, [x16, #32]
 	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc08 // fmul v8.4s, v0.4s, v0.4s
-	WORD $0x6e21dc29 // fmul v9.4s, v1.4s, v1.4s
-	WORD $0x6e22dc4a // fmul v10.4s, v2.4s, v2.4s
-	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
-	MOVD $0x3d922279, R17
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x3dc0060d // ldr q13, [x16, #16]
+	WORD $0x3dc00a0e // ldr q14, [x16, #32]
+	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	MOVD $0xbf000000, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3fcc422a, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e29cd9d // fmla v29.4s, v12.4s, v9.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2acd9d // fmla v29.4s, v12.4s, v10.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x6e28dc08 // fmul v8.4s, v0.4s, v8.4s
-	WORD $0x6e29dc29 // fmul v9.4s, v1.4s, v9.4s
-	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
-	WORD $0x6e2bdc6b // fmul v11.4s, v3.4s, v11.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2c1d08 // eor v8.16b, v8.16b, v12.16b
-	WORD $0x6e2c1d29 // eor v9.16b, v9.16b, v12.16b
-	WORD $0x6e2c1d4a // eor v10.16b, v10.16b, v12.16b
-	WORD $0x6e2c1d6b // eor v11.16b, v11.16b, v12.16b
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 	MOVD $0xc2d00000, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
 	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
@@ -2545,56 +1759,688 @@ at1:
 	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
 	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0xbf000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea2e47d // fcmgt v29.4s, v3.4s, v2.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x3170c6e3, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0xb48d03fc, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x37042f86, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0xb8e6edd8, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0xb88cf84e, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x3d94d3b0, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0xbf000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea2e47d // fcmgt v29.4s, v3.4s, v2.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
+	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·gelu_tanhSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD ys_base+72(FP), R2
+	MOVD dy_base+24(FP), R3
+	MOVD dx_base+0(FP), R4
+	MOVD $0, R5
+	ADD $-15, R0, R6
+	CMP R6, R5
+	BGE at0
+
+at1:
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e24cc06 // fmla v6.4s, v0.4s, v4.4s
+	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
+	WORD $0x4e24cc27 // fmla v7.4s, v1.4s, v4.4s
+	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
+	WORD $0x4e24cc48 // fmla v8.4s, v2.4s, v4.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea5d4c9 // fsub v9.4s, v6.4s, v5.4s
+	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
+	WORD $0x4ea5d50b // fsub v11.4s, v8.4s, v5.4s
+	WORD $0x4ea5d485 // fsub v5.4s, v4.4s, v5.4s
+	MOVD $0x3f317200, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	WORD $0x6e25dc2a // fmul v10.4s, v1.4s, v5.4s
+	WORD $0x6e25dc4b // fmul v11.4s, v2.4s, v5.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e28fd88 // fdiv v8.4s, v12.4s, v8.4s
-	WORD $0x6e29fd89 // fdiv v9.4s, v12.4s, v9.4s
-	WORD $0x6e2afd8a // fdiv v10.4s, v12.4s, v10.4s
-	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x4f3754c5 // shl v5.4s, v6.4s, #23
+	WORD $0x4f3754e6 // shl v6.4s, v7.4s, #23
+	WORD $0x4f375507 // shl v7.4s, v8.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4ea8d58d // fsub v13.4s, v12.4s, v8.4s
-	WORD $0x4ea9d58e // fsub v14.4s, v12.4s, v9.4s
-	WORD $0x4eaad58f // fsub v15.4s, v12.4s, v10.4s
-	WORD $0x4eabd58c // fsub v12.4s, v12.4s, v11.4s
-	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
-	WORD $0x6e2edca5 // fmul v5.4s, v5.4s, v14.4s
-	WORD $0x6e2fdcc6 // fmul v6.4s, v6.4s, v15.4s
-	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e25cc1d // fmla v29.4s, v0.4s, v5.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e26cc3d // fmla v29.4s, v1.4s, v6.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e27cc5d // fmla v29.4s, v2.4s, v7.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e20fc80 // fdiv v0.4s, v4.4s, v0.4s
+	WORD $0x6e21fc81 // fdiv v1.4s, v4.4s, v1.4s
+	WORD $0x6e22fc82 // fdiv v2.4s, v4.4s, v2.4s
+	WORD $0x6e23fc83 // fdiv v3.4s, v4.4s, v3.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
+	WORD $0x4ea1d486 // fsub v6.4s, v4.4s, v1.4s
+	WORD $0x4ea2d487 // fsub v7.4s, v4.4s, v2.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x6e25dd05 // fmul v5.4s, v8.4s, v5.4s
+	WORD $0x6e26dd26 // fmul v6.4s, v9.4s, v6.4s
+	WORD $0x6e27dd47 // fmul v7.4s, v10.4s, v7.4s
+	WORD $0x6e24dd64 // fmul v4.4s, v11.4s, v4.4s
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x3dc0060d // ldr q13, [x16, #16]
+	WORD $0x3dc00a0e // ldr q14, [x16, #32]
+	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	MOVD $0x3e5b33b6, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
 	MOVD $0x3fcc422a, R17
 	WORD $0x4e040e2d // dup v13.4s, w17
 	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e20cd9d // fmla v29.4s, v12.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e21cd9d // fmla v29.4s, v12.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4e29cd9d // fmla v29.4s, v12.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
 	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e2acd9d // fmla v29.4s, v12.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
 	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e23cd9d // fmla v29.4s, v12.4s, v3.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	WORD $0x4e20d500 // fadd v0.4s, v8.4s, v0.4s
-	WORD $0x4e21d521 // fadd v1.4s, v9.4s, v1.4s
-	WORD $0x4e22d542 // fadd v2.4s, v10.4s, v2.4s
-	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD R5<<2, R3, R16
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
@@ -2623,106 +2469,100 @@ at0:
 at4:
 	ADD R5<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	ADD R5<<2, R2, R16
 	WORD $0x3dc00201 // ldr q1, [x16, #0]
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	MOVD $0x3d922279, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0x3e5b33b6, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	MOVD $0x3fcc422a, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
 	WORD $0x4ea41c9d // mov v29.16b, v4.16b
 	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea2e47d // fcmgt v29.4s, v3.4s, v2.4s
-	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
-	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
-	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	MOVD $0x3e5b33b6, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3fcc422a, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R3, R16
 	WORD $0x3dc00201 // ldr q1, [x16, #0]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
@@ -2741,106 +2581,100 @@ at3:
 at6:
 	ADD R5<<2, R1, R16
 	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
-	ADD R5<<2, R2, R16
 	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	MOVD $0x3d922279, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
+	ADD R5<<2, R2, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R5<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0x3e5b33b6, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	MOVD $0x3fcc422a, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
 	WORD $0x4ea41c9d // mov v29.16b, v4.16b
 	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea2e47d // fcmgt v29.4s, v3.4s, v2.4s
-	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
-	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
-	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
-	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cc9d // fmla v29.4s, v4.4s, v2.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
-	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e22fc62 // fdiv v2.4s, v3.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	MOVD $0x3e5b33b6, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3fcc422a, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e20cc7d // fmla v29.4s, v3.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R3, R16
 	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s

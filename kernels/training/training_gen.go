@@ -11,10 +11,12 @@ func init() {
 	simd.TrainingTables[kernels.Generic] = &simd.Training{
 		Moments:           moments,
 		ToCodes:           toCodes,
+		ToChannelCodes:    toChannelCodes,
 		ToFloats:          toFloats,
 		AddCodes:          addCodes,
 		MaskedSums:        maskedSums,
 		ScaleSums:         scaleSums,
+		ChannelScaleSums:  channelScaleSums,
 		Propagate:         propagate,
 		QuantizeWeights:   quantizeWeights,
 		DequantizeWeights: dequantizeWeights,

@@ -13,10 +13,12 @@ func init() {
 	simd.TrainingTables[kernels.AVX2] = &simd.Training{ISA: kernels.AVX2,
 		Moments:           momentsAVX2,
 		ToCodes:           toCodesAVX2,
+		ToChannelCodes:    toChannelCodesAVX2,
 		ToFloats:          toFloatsAVX2,
 		AddCodes:          addCodesAVX2,
 		MaskedSums:        maskedSumsAVX2,
 		ScaleSums:         scaleSumsAVX2,
+		ChannelScaleSums:  channelScaleSumsAVX2,
 		Propagate:         propagateAVX2,
 		QuantizeWeights:   quantizeWeightsAVX2,
 		DequantizeWeights: dequantizeWeightsAVX2,
@@ -36,10 +38,12 @@ func init() {
 	simd.TrainingTables[kernels.AVX512VNNI] = &simd.Training{ISA: kernels.AVX512VNNI,
 		Moments:           momentsAVX512,
 		ToCodes:           toCodesAVX512,
+		ToChannelCodes:    toChannelCodesAVX512,
 		ToFloats:          toFloatsAVX512,
 		AddCodes:          addCodesAVX512,
 		MaskedSums:        maskedSumsAVX512,
 		ScaleSums:         scaleSumsAVX512,
+		ChannelScaleSums:  channelScaleSumsAVX512,
 		Propagate:         propagateAVX512,
 		QuantizeWeights:   quantizeWeightsAVX512,
 		DequantizeWeights: dequantizeWeightsAVX512,
@@ -64,6 +68,9 @@ func momentsAVX2(sums, squares, lo, hi, y, pivots []float32, rows, width int)
 func toCodesAVX2(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi float32, zero int32)
 
 //go:noescape
+func toChannelCodesAVX2(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero []float32)
+
+//go:noescape
 func toFloatsAVX2(z []float32, marks []int16, y, a, b, markA, markB []float32, rows, width int, lo, hi float32)
 
 //go:noescape
@@ -74,6 +81,9 @@ func maskedSumsAVX2(plain, marked, dz []float32, marks []int16, rows, width int)
 
 //go:noescape
 func scaleSumsAVX2(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi float32, zero int32)
+
+//go:noescape
+func channelScaleSumsAVX2(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero []float32)
 
 //go:noescape
 func propagateAVX2(dz []float32, marks []int16, gains, a, b []float32, rows, width int)
@@ -124,6 +134,9 @@ func momentsAVX512(sums, squares, lo, hi, y, pivots []float32, rows, width int)
 func toCodesAVX512(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi float32, zero int32)
 
 //go:noescape
+func toChannelCodesAVX512(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero []float32)
+
+//go:noescape
 func toFloatsAVX512(z []float32, marks []int16, y, a, b, markA, markB []float32, rows, width int, lo, hi float32)
 
 //go:noescape
@@ -134,6 +147,9 @@ func maskedSumsAVX512(plain, marked, dz []float32, marks []int16, rows, width in
 
 //go:noescape
 func scaleSumsAVX512(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi float32, zero int32)
+
+//go:noescape
+func channelScaleSumsAVX512(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero []float32)
 
 //go:noescape
 func propagateAVX512(dz []float32, marks []int16, gains, a, b []float32, rows, width int)

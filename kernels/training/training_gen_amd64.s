@@ -588,6 +588,230 @@ DATA constants<>+564(SB)/4, $0x0000000f
 DATA constants<>+568(SB)/4, $0x0000000e
 GLOBL constants<>(SB), RODATA|NOPTR, $572
 
+// func toChannelCodesAVX2(codes []uint8, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, passLo []float32, passHi []float32, lo []float32, hi []float32, zero []float32)
+// Requires: AVX, AVX2
+TEXT ·toChannelCodesAVX2(SB), NOSPLIT, $0-304
+	MOVQ $+0, AX
+	MOVQ width+176(FP), CX
+	LEAQ -7(CX), CX
+	CMPQ AX, CX
+	JGE  at0
+
+at1:
+	MOVQ      a_base+72(FP), DX
+	VMOVUPS   (DX)(AX*4), Y0
+	MOVQ      b_base+96(FP), DX
+	VMOVUPS   (DX)(AX*4), Y1
+	MOVQ      markA_base+120(FP), DX
+	VMOVUPS   (DX)(AX*4), Y2
+	MOVQ      markB_base+144(FP), DX
+	VMOVUPS   (DX)(AX*4), Y3
+	MOVQ      passLo_base+184(FP), DX
+	VMOVUPS   (DX)(AX*4), Y4
+	MOVQ      passHi_base+208(FP), DX
+	VMOVUPS   (DX)(AX*4), Y5
+	MOVQ      lo_base+232(FP), DX
+	VMOVUPS   (DX)(AX*4), Y6
+	MOVQ      hi_base+256(FP), DX
+	VMOVUPS   (DX)(AX*4), Y7
+	MOVQ      zero_base+280(FP), DX
+	VMOVUPS   (DX)(AX*4), Y8
+	VCVTPS2DQ Y8, Y8
+	MOVQ      rows+168(FP), DX
+	MOVQ      width+176(FP), BX
+	IMULQ     BX, DX
+	MOVQ      $+0, BX
+	CMPQ      BX, DX
+	JGE       at2
+
+at3:
+	LEAQ         (BX)(AX*1), SI
+	MOVQ         y_base+48(FP), DI
+	VMOVUPS      (DI)(SI*4), Y9
+	VMULPS       Y0, Y9, Y10
+	VADDPS       Y1, Y10, Y10
+	VMAXPS       Y6, Y10, Y11
+	VMINPS       Y7, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPADDD       Y8, Y11, Y11
+	MOVQ         codes_base+0(FP), DI
+	VEXTRACTI128 $0x01, Y11, X13
+	VPACKSSDW    X13, X11, X13
+	VPACKUSWB    X13, X13, X13
+	VMOVSD       X13, (DI)(SI*1)
+	VMULPS       Y2, Y9, Y9
+	VADDPS       Y3, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VMAXPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+4(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+8(SB), Y11
+	VPXOR        Y11, Y9, Y11
+	VCMPPS       $0x01, Y10, Y4, Y13
+	VBLENDVPS    Y13, Y9, Y11, Y9
+	VCMPPS       $0x01, Y5, Y10, Y13
+	VBLENDVPS    Y13, Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	MOVQ         marks_base+24(FP), DI
+	VEXTRACTI128 $0x01, Y9, X13
+	VPACKSSDW    X13, X9, X13
+	VMOVUPS      X13, (DI)(SI*2)
+	MOVQ         width+176(FP), SI
+	LEAQ         (BX)(SI*1), BX
+	CMPQ         BX, DX
+	JLT          at3
+
+at2:
+	LEAQ 8(AX), AX
+	CMPQ AX, CX
+	JLT  at1
+
+at0:
+	MOVQ      width+176(FP), CX
+	CMPQ      AX, CX
+	JGE       at4
+	MOVQ      width+176(FP), CX
+	LEAQ      -3(CX), CX
+	CMPQ      AX, CX
+	JGE       at5
+	MOVQ      a_base+72(FP), CX
+	VMOVUPS   (CX)(AX*4), X0
+	MOVQ      b_base+96(FP), CX
+	VMOVUPS   (CX)(AX*4), X1
+	MOVQ      markA_base+120(FP), CX
+	VMOVUPS   (CX)(AX*4), X2
+	MOVQ      markB_base+144(FP), CX
+	VMOVUPS   (CX)(AX*4), X3
+	MOVQ      passLo_base+184(FP), CX
+	VMOVUPS   (CX)(AX*4), X4
+	MOVQ      passHi_base+208(FP), CX
+	VMOVUPS   (CX)(AX*4), X5
+	MOVQ      lo_base+232(FP), CX
+	VMOVUPS   (CX)(AX*4), X6
+	MOVQ      hi_base+256(FP), CX
+	VMOVUPS   (CX)(AX*4), X7
+	MOVQ      zero_base+280(FP), CX
+	VMOVUPS   (CX)(AX*4), X8
+	VCVTPS2DQ Y8, Y8
+	MOVQ      rows+168(FP), CX
+	MOVQ      width+176(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at6
+
+at7:
+	LEAQ         (DX)(AX*1), BX
+	MOVQ         y_base+48(FP), SI
+	VMOVUPS      (SI)(BX*4), X9
+	VMULPS       Y0, Y9, Y10
+	VADDPS       Y1, Y10, Y10
+	VMAXPS       Y6, Y10, Y11
+	VMINPS       Y7, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPADDD       Y8, Y11, Y11
+	MOVQ         codes_base+0(FP), SI
+	VPACKSSDW    X11, X11, X13
+	VPACKUSWB    X13, X13, X13
+	VMOVSS       X13, (SI)(BX*1)
+	VMULPS       Y2, Y9, Y9
+	VADDPS       Y3, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VMAXPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+4(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+8(SB), Y11
+	VPXOR        Y11, Y9, Y11
+	VCMPPS       $0x01, Y10, Y4, Y13
+	VBLENDVPS    Y13, Y9, Y11, Y9
+	VCMPPS       $0x01, Y5, Y10, Y13
+	VBLENDVPS    Y13, Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	MOVQ         marks_base+24(FP), SI
+	VPACKSSDW    X9, X9, X13
+	VMOVSD       X13, (SI)(BX*2)
+	MOVQ         width+176(FP), BX
+	LEAQ         (DX)(BX*1), DX
+	CMPQ         DX, CX
+	JLT          at7
+
+at6:
+	LEAQ 4(AX), AX
+
+at5:
+	MOVQ width+176(FP), CX
+	CMPQ AX, CX
+	JGE  at8
+
+at9:
+	MOVQ         a_base+72(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y0
+	MOVQ         b_base+96(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y1
+	MOVQ         markA_base+120(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y2
+	MOVQ         markB_base+144(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y3
+	MOVQ         passLo_base+184(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y4
+	MOVQ         passHi_base+208(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y5
+	MOVQ         lo_base+232(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y6
+	MOVQ         hi_base+256(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y7
+	MOVQ         zero_base+280(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y8
+	VCVTPS2DQ    Y8, Y8
+	MOVQ         rows+168(FP), DX
+	MOVQ         width+176(FP), BX
+	IMULQ        BX, DX
+	MOVQ         $+0, BX
+	CMPQ         BX, DX
+	JGE          at10
+
+at11:
+	LEAQ         (BX)(AX*1), SI
+	MOVQ         y_base+48(FP), DI
+	VBROADCASTSS (DI)(SI*4), Y9
+	VMULPS       Y0, Y9, Y10
+	VADDPS       Y1, Y10, Y10
+	VMAXPS       Y6, Y10, Y11
+	VMINPS       Y7, Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPADDD       Y8, Y11, Y11
+	MOVQ         codes_base+0(FP), DI
+	VPEXTRB      $0x00, X11, (DI)(SI*1)
+	VMULPS       Y2, Y9, Y9
+	VADDPS       Y3, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VMAXPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+4(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+8(SB), Y11
+	VPXOR        Y11, Y9, Y11
+	VCMPPS       $0x01, Y10, Y4, Y13
+	VBLENDVPS    Y13, Y9, Y11, Y9
+	VCMPPS       $0x01, Y5, Y10, Y13
+	VBLENDVPS    Y13, Y9, Y11, Y9
+	VCVTPS2DQ    Y9, Y9
+	MOVQ         marks_base+24(FP), DI
+	VPEXTRW      $0x00, X9, (DI)(SI*2)
+	MOVQ         width+176(FP), SI
+	LEAQ         (BX)(SI*1), BX
+	CMPQ         BX, DX
+	JLT          at11
+
+at10:
+	LEAQ 1(AX), AX
+	CMPQ AX, CX
+	JLT  at9
+
+at8:
+at4:
+	VZEROUPPER
+	RET
+
 // func toFloatsAVX2(z []float32, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, lo float32, hi float32)
 // Requires: AVX, AVX2
 TEXT ·toFloatsAVX2(SB), NOSPLIT, $0-192
@@ -1346,6 +1570,214 @@ at14:
 	JLT    at13
 
 at12:
+at4:
+	VZEROUPPER
+	RET
+
+// func channelScaleSumsAVX2(sums []float32, dz []float32, marks []int16, codes []uint8, a []float32, b []float32, rows int, width int, clipLo []float32, clipHi []float32, lo []float32, hi []float32, zero []float32)
+// Requires: AVX, AVX2
+TEXT ·channelScaleSumsAVX2(SB), NOSPLIT, $0-280
+	VBROADCASTSS constants<>+16(SB), Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	MOVQ         $+0, AX
+	MOVQ         width+152(FP), CX
+	LEAQ         -7(CX), CX
+	CMPQ         AX, CX
+	JGE          at0
+
+at1:
+	MOVQ      sums_base+0(FP), DX
+	VMOVUPS   (DX)(AX*4), Y2
+	MOVQ      a_base+96(FP), DX
+	VMOVUPS   (DX)(AX*4), Y3
+	MOVQ      b_base+120(FP), DX
+	VMOVUPS   (DX)(AX*4), Y4
+	MOVQ      clipLo_base+160(FP), DX
+	VMOVUPS   (DX)(AX*4), Y5
+	MOVQ      clipHi_base+184(FP), DX
+	VMOVUPS   (DX)(AX*4), Y6
+	MOVQ      lo_base+208(FP), DX
+	VMOVUPS   (DX)(AX*4), Y7
+	MOVQ      hi_base+232(FP), DX
+	VMOVUPS   (DX)(AX*4), Y8
+	MOVQ      zero_base+256(FP), DX
+	VMOVUPS   (DX)(AX*4), Y9
+	VCVTPS2DQ Y9, Y9
+	MOVQ      rows+144(FP), DX
+	MOVQ      width+152(FP), BX
+	IMULQ     BX, DX
+	MOVQ      $+0, BX
+	CMPQ      BX, DX
+	JGE       at2
+
+at3:
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      marks_base+48(FP), DI
+	VPMOVSXWD (DI)(SI*2), Y10
+	VCVTDQ2PS Y10, Y10
+	VPAND     Y0, Y10, Y10
+	VMULPS    Y3, Y10, Y10
+	VADDPS    Y4, Y10, Y10
+	VMAXPS    Y5, Y10, Y10
+	VMINPS    Y6, Y10, Y10
+	VCMPPS    $0x01, Y10, Y7, Y13
+	VBLENDVPS Y13, Y10, Y1, Y11
+	VCMPPS    $0x01, Y8, Y10, Y13
+	VBLENDVPS Y13, Y11, Y1, Y10
+	MOVQ      dz_base+24(FP), DI
+	VMOVUPS   (DI)(SI*4), Y11
+	MOVQ      codes_base+72(FP), DI
+	VPMOVZXBD (DI)(SI*1), Y12
+	VPSUBD    Y9, Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VSUBPS    Y10, Y12, Y10
+	VMULPS    Y10, Y11, Y10
+	VADDPS    Y10, Y2, Y2
+	MOVQ      width+152(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at3
+
+at2:
+	MOVQ    sums_base+0(FP), DX
+	VMOVUPS Y2, (DX)(AX*4)
+	LEAQ    8(AX), AX
+	CMPQ    AX, CX
+	JLT     at1
+
+at0:
+	MOVQ      width+152(FP), CX
+	CMPQ      AX, CX
+	JGE       at4
+	MOVQ      width+152(FP), CX
+	LEAQ      -3(CX), CX
+	CMPQ      AX, CX
+	JGE       at5
+	MOVQ      sums_base+0(FP), CX
+	VMOVUPS   (CX)(AX*4), X2
+	MOVQ      a_base+96(FP), CX
+	VMOVUPS   (CX)(AX*4), X3
+	MOVQ      b_base+120(FP), CX
+	VMOVUPS   (CX)(AX*4), X4
+	MOVQ      clipLo_base+160(FP), CX
+	VMOVUPS   (CX)(AX*4), X5
+	MOVQ      clipHi_base+184(FP), CX
+	VMOVUPS   (CX)(AX*4), X6
+	MOVQ      lo_base+208(FP), CX
+	VMOVUPS   (CX)(AX*4), X7
+	MOVQ      hi_base+232(FP), CX
+	VMOVUPS   (CX)(AX*4), X8
+	MOVQ      zero_base+256(FP), CX
+	VMOVUPS   (CX)(AX*4), X9
+	VCVTPS2DQ Y9, Y9
+	MOVQ      rows+144(FP), CX
+	MOVQ      width+152(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at6
+
+at7:
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      marks_base+48(FP), SI
+	VPMOVSXWD (SI)(BX*2), X10
+	VCVTDQ2PS Y10, Y10
+	VPAND     Y0, Y10, Y10
+	VMULPS    Y3, Y10, Y10
+	VADDPS    Y4, Y10, Y10
+	VMAXPS    Y5, Y10, Y10
+	VMINPS    Y6, Y10, Y10
+	VCMPPS    $0x01, Y10, Y7, Y13
+	VBLENDVPS Y13, Y10, Y1, Y11
+	VCMPPS    $0x01, Y8, Y10, Y13
+	VBLENDVPS Y13, Y11, Y1, Y10
+	MOVQ      dz_base+24(FP), SI
+	VMOVUPS   (SI)(BX*4), X11
+	MOVQ      codes_base+72(FP), SI
+	VPMOVZXBD (SI)(BX*1), X12
+	VPSUBD    Y9, Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VSUBPS    Y10, Y12, Y10
+	VMULPS    Y10, Y11, Y10
+	VADDPS    Y10, Y2, Y2
+	MOVQ      width+152(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at7
+
+at6:
+	MOVQ    sums_base+0(FP), CX
+	VMOVUPS X2, (CX)(AX*4)
+	LEAQ    4(AX), AX
+
+at5:
+	MOVQ width+152(FP), CX
+	CMPQ AX, CX
+	JGE  at8
+
+at9:
+	MOVQ         sums_base+0(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y2
+	MOVQ         a_base+96(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y3
+	MOVQ         b_base+120(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y4
+	MOVQ         clipLo_base+160(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y5
+	MOVQ         clipHi_base+184(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y6
+	MOVQ         lo_base+208(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y7
+	MOVQ         hi_base+232(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y8
+	MOVQ         zero_base+256(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y9
+	VCVTPS2DQ    Y9, Y9
+	MOVQ         rows+144(FP), DX
+	MOVQ         width+152(FP), BX
+	IMULQ        BX, DX
+	MOVQ         $+0, BX
+	CMPQ         BX, DX
+	JGE          at10
+
+at11:
+	LEAQ         (BX)(AX*1), SI
+	MOVQ         marks_base+48(FP), DI
+	VPBROADCASTW (DI)(SI*2), Y10
+	VPSRAD       $0x10, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPAND        Y0, Y10, Y10
+	VMULPS       Y3, Y10, Y10
+	VADDPS       Y4, Y10, Y10
+	VMAXPS       Y5, Y10, Y10
+	VMINPS       Y6, Y10, Y10
+	VCMPPS       $0x01, Y10, Y7, Y13
+	VBLENDVPS    Y13, Y10, Y1, Y11
+	VCMPPS       $0x01, Y8, Y10, Y13
+	VBLENDVPS    Y13, Y11, Y1, Y10
+	MOVQ         dz_base+24(FP), DI
+	VBROADCASTSS (DI)(SI*4), Y11
+	MOVQ         codes_base+72(FP), DI
+	VPBROADCASTB (DI)(SI*1), Y12
+	VPSRLD       $0x18, Y12, Y12
+	VPSUBD       Y9, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VSUBPS       Y10, Y12, Y10
+	VMULPS       Y10, Y11, Y10
+	VADDPS       Y10, Y2, Y2
+	MOVQ         width+152(FP), SI
+	LEAQ         (BX)(SI*1), BX
+	CMPQ         BX, DX
+	JLT          at11
+
+at10:
+	MOVQ   sums_base+0(FP), DX
+	VMOVSS X2, (DX)(AX*4)
+	LEAQ   1(AX), AX
+	CMPQ   AX, CX
+	JLT    at9
+
+at8:
 at4:
 	VZEROUPPER
 	RET
@@ -4534,6 +4966,388 @@ at4:
 	VZEROUPPER
 	RET
 
+// func toChannelCodesAVX512(codes []uint8, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, passLo []float32, passHi []float32, lo []float32, hi []float32, zero []float32)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+TEXT ·toChannelCodesAVX512(SB), NOSPLIT, $0-304
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	MOVQ         $+0, AX
+	MOVQ         width+176(FP), CX
+	LEAQ         -31(CX), CX
+	CMPQ         AX, CX
+	JGE          at0
+
+at1:
+	MOVQ      a_base+72(FP), DX
+	VMOVUPS   (DX)(AX*4), Z3
+	VMOVUPS   64(DX)(AX*4), Z4
+	MOVQ      b_base+96(FP), DX
+	VMOVUPS   (DX)(AX*4), Z5
+	VMOVUPS   64(DX)(AX*4), Z6
+	MOVQ      markA_base+120(FP), DX
+	VMOVUPS   (DX)(AX*4), Z7
+	VMOVUPS   64(DX)(AX*4), Z8
+	MOVQ      markB_base+144(FP), DX
+	VMOVUPS   (DX)(AX*4), Z9
+	VMOVUPS   64(DX)(AX*4), Z10
+	MOVQ      passLo_base+184(FP), DX
+	VMOVUPS   (DX)(AX*4), Z11
+	VMOVUPS   64(DX)(AX*4), Z12
+	MOVQ      passHi_base+208(FP), DX
+	VMOVUPS   (DX)(AX*4), Z13
+	VMOVUPS   64(DX)(AX*4), Z14
+	MOVQ      lo_base+232(FP), DX
+	VMOVUPS   (DX)(AX*4), Z15
+	VMOVUPS   64(DX)(AX*4), Z16
+	MOVQ      hi_base+256(FP), DX
+	VMOVUPS   (DX)(AX*4), Z17
+	VMOVUPS   64(DX)(AX*4), Z18
+	MOVQ      zero_base+280(FP), DX
+	VMOVUPS   (DX)(AX*4), Z19
+	VMOVUPS   64(DX)(AX*4), Z20
+	VCVTPS2DQ Z19, Z19
+	VCVTPS2DQ Z20, Z20
+	MOVQ      rows+168(FP), DX
+	MOVQ      width+176(FP), BX
+	IMULQ     BX, DX
+	MOVQ      $+0, BX
+	CMPQ      BX, DX
+	JGE       at2
+
+at3:
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      y_base+48(FP), DI
+	VMOVUPS   (DI)(SI*4), Z21
+	VMOVUPS   64(DI)(SI*4), Z22
+	VMULPS    Z3, Z21, Z23
+	VMULPS    Z4, Z22, Z24
+	VADDPS    Z5, Z23, Z23
+	VADDPS    Z6, Z24, Z24
+	VMAXPS    Z15, Z23, Z25
+	VMAXPS    Z16, Z24, Z26
+	VMINPS    Z17, Z25, Z25
+	VMINPS    Z18, Z26, Z26
+	VCVTPS2DQ Z25, Z25
+	VCVTPS2DQ Z26, Z26
+	VPADDD    Z19, Z25, Z25
+	VPADDD    Z20, Z26, Z26
+	MOVQ      codes_base+0(FP), DI
+	VPMOVDB   Z25, X29
+	VMOVUPS   X29, (DI)(SI*1)
+	VPMOVDB   Z26, X29
+	VMOVUPS   X29, 16(DI)(SI*1)
+	VMULPS    Z7, Z21, Z21
+	VMULPS    Z8, Z22, Z22
+	VADDPS    Z9, Z21, Z21
+	VADDPS    Z10, Z22, Z22
+	VMAXPS    Z0, Z21, Z21
+	VMAXPS    Z0, Z22, Z22
+	VMINPS    Z1, Z21, Z21
+	VMINPS    Z1, Z22, Z22
+	VPXORD    Z2, Z21, Z25
+	VPXORD    Z2, Z22, Z26
+	VCMPPS    $0x01, Z23, Z11, K1
+	VBLENDMPS Z21, Z25, K1, Z21
+	VCMPPS    $0x01, Z24, Z12, K1
+	VBLENDMPS Z22, Z26, K1, Z22
+	VCMPPS    $0x01, Z13, Z23, K1
+	VBLENDMPS Z21, Z25, K1, Z21
+	VCMPPS    $0x01, Z14, Z24, K1
+	VBLENDMPS Z22, Z26, K1, Z22
+	VCVTPS2DQ Z21, Z21
+	VCVTPS2DQ Z22, Z22
+	MOVQ      marks_base+24(FP), DI
+	VPACKSSDW Z22, Z21, Z29
+	VMOVUPS   constants<>+240(SB), Z30
+	VPERMD    Z29, Z30, Z29
+	VMOVUPS   Z29, (DI)(SI*2)
+	MOVQ      width+176(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at3
+
+at2:
+	LEAQ 32(AX), AX
+	CMPQ AX, CX
+	JLT  at1
+
+at0:
+	MOVQ width+176(FP), CX
+	CMPQ AX, CX
+	JGE  at4
+	MOVQ width+176(FP), CX
+	LEAQ -15(CX), CX
+	CMPQ AX, CX
+	JGE  at5
+
+at6:
+	MOVQ      a_base+72(FP), DX
+	VMOVUPS   (DX)(AX*4), Z3
+	MOVQ      b_base+96(FP), DX
+	VMOVUPS   (DX)(AX*4), Z4
+	MOVQ      markA_base+120(FP), DX
+	VMOVUPS   (DX)(AX*4), Z5
+	MOVQ      markB_base+144(FP), DX
+	VMOVUPS   (DX)(AX*4), Z6
+	MOVQ      passLo_base+184(FP), DX
+	VMOVUPS   (DX)(AX*4), Z7
+	MOVQ      passHi_base+208(FP), DX
+	VMOVUPS   (DX)(AX*4), Z8
+	MOVQ      lo_base+232(FP), DX
+	VMOVUPS   (DX)(AX*4), Z9
+	MOVQ      hi_base+256(FP), DX
+	VMOVUPS   (DX)(AX*4), Z10
+	MOVQ      zero_base+280(FP), DX
+	VMOVUPS   (DX)(AX*4), Z11
+	VCVTPS2DQ Z11, Z11
+	MOVQ      rows+168(FP), DX
+	MOVQ      width+176(FP), BX
+	IMULQ     BX, DX
+	MOVQ      $+0, BX
+	CMPQ      BX, DX
+	JGE       at7
+
+at8:
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      y_base+48(FP), DI
+	VMOVUPS   (DI)(SI*4), Z12
+	VMULPS    Z3, Z12, Z13
+	VADDPS    Z4, Z13, Z13
+	VMAXPS    Z9, Z13, Z14
+	VMINPS    Z10, Z14, Z14
+	VCVTPS2DQ Z14, Z14
+	VPADDD    Z11, Z14, Z14
+	MOVQ      codes_base+0(FP), DI
+	VPMOVDB   Z14, X29
+	VMOVUPS   X29, (DI)(SI*1)
+	VMULPS    Z5, Z12, Z12
+	VADDPS    Z6, Z12, Z12
+	VMAXPS    Z0, Z12, Z12
+	VMINPS    Z1, Z12, Z12
+	VPXORD    Z2, Z12, Z14
+	VCMPPS    $0x01, Z13, Z7, K1
+	VBLENDMPS Z12, Z14, K1, Z12
+	VCMPPS    $0x01, Z8, Z13, K1
+	VBLENDMPS Z12, Z14, K1, Z12
+	VCVTPS2DQ Z12, Z12
+	MOVQ      marks_base+24(FP), DI
+	VPMOVDW   Z12, Y29
+	VMOVUPS   Y29, (DI)(SI*2)
+	MOVQ      width+176(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at8
+
+at7:
+	LEAQ 16(AX), AX
+	CMPQ AX, CX
+	JLT  at6
+
+at5:
+	MOVQ      width+176(FP), CX
+	CMPQ      AX, CX
+	JGE       at4
+	MOVQ      width+176(FP), CX
+	LEAQ      -7(CX), CX
+	CMPQ      AX, CX
+	JGE       at9
+	MOVQ      a_base+72(FP), CX
+	VMOVUPS   (CX)(AX*4), Y3
+	MOVQ      b_base+96(FP), CX
+	VMOVUPS   (CX)(AX*4), Y4
+	MOVQ      markA_base+120(FP), CX
+	VMOVUPS   (CX)(AX*4), Y5
+	MOVQ      markB_base+144(FP), CX
+	VMOVUPS   (CX)(AX*4), Y6
+	MOVQ      passLo_base+184(FP), CX
+	VMOVUPS   (CX)(AX*4), Y7
+	MOVQ      passHi_base+208(FP), CX
+	VMOVUPS   (CX)(AX*4), Y8
+	MOVQ      lo_base+232(FP), CX
+	VMOVUPS   (CX)(AX*4), Y9
+	MOVQ      hi_base+256(FP), CX
+	VMOVUPS   (CX)(AX*4), Y10
+	MOVQ      zero_base+280(FP), CX
+	VMOVUPS   (CX)(AX*4), Y11
+	VCVTPS2DQ Z11, Z11
+	MOVQ      rows+168(FP), CX
+	MOVQ      width+176(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at10
+
+at11:
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      y_base+48(FP), SI
+	VMOVUPS   (SI)(BX*4), Y12
+	VMULPS    Z3, Z12, Z13
+	VADDPS    Z4, Z13, Z13
+	VMAXPS    Z9, Z13, Z14
+	VMINPS    Z10, Z14, Z14
+	VCVTPS2DQ Z14, Z14
+	VPADDD    Z11, Z14, Z14
+	MOVQ      codes_base+0(FP), SI
+	VPMOVDB   Y14, X29
+	VMOVSD    X29, (SI)(BX*1)
+	VMULPS    Z5, Z12, Z12
+	VADDPS    Z6, Z12, Z12
+	VMAXPS    Z0, Z12, Z12
+	VMINPS    Z1, Z12, Z12
+	VPXORD    Z2, Z12, Z14
+	VCMPPS    $0x01, Z13, Z7, K1
+	VBLENDMPS Z12, Z14, K1, Z12
+	VCMPPS    $0x01, Z8, Z13, K1
+	VBLENDMPS Z12, Z14, K1, Z12
+	VCVTPS2DQ Z12, Z12
+	MOVQ      marks_base+24(FP), SI
+	VPMOVDW   Y12, X29
+	VMOVUPS   X29, (SI)(BX*2)
+	MOVQ      width+176(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at11
+
+at10:
+	LEAQ 8(AX), AX
+
+at9:
+	MOVQ      width+176(FP), CX
+	LEAQ      -3(CX), CX
+	CMPQ      AX, CX
+	JGE       at12
+	MOVQ      a_base+72(FP), CX
+	VMOVUPS   (CX)(AX*4), X3
+	MOVQ      b_base+96(FP), CX
+	VMOVUPS   (CX)(AX*4), X4
+	MOVQ      markA_base+120(FP), CX
+	VMOVUPS   (CX)(AX*4), X5
+	MOVQ      markB_base+144(FP), CX
+	VMOVUPS   (CX)(AX*4), X6
+	MOVQ      passLo_base+184(FP), CX
+	VMOVUPS   (CX)(AX*4), X7
+	MOVQ      passHi_base+208(FP), CX
+	VMOVUPS   (CX)(AX*4), X8
+	MOVQ      lo_base+232(FP), CX
+	VMOVUPS   (CX)(AX*4), X9
+	MOVQ      hi_base+256(FP), CX
+	VMOVUPS   (CX)(AX*4), X10
+	MOVQ      zero_base+280(FP), CX
+	VMOVUPS   (CX)(AX*4), X11
+	VCVTPS2DQ Z11, Z11
+	MOVQ      rows+168(FP), CX
+	MOVQ      width+176(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at13
+
+at14:
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      y_base+48(FP), SI
+	VMOVUPS   (SI)(BX*4), X12
+	VMULPS    Z3, Z12, Z13
+	VADDPS    Z4, Z13, Z13
+	VMAXPS    Z9, Z13, Z14
+	VMINPS    Z10, Z14, Z14
+	VCVTPS2DQ Z14, Z14
+	VPADDD    Z11, Z14, Z14
+	MOVQ      codes_base+0(FP), SI
+	VPMOVDB   X14, X29
+	VMOVSS    X29, (SI)(BX*1)
+	VMULPS    Z5, Z12, Z12
+	VADDPS    Z6, Z12, Z12
+	VMAXPS    Z0, Z12, Z12
+	VMINPS    Z1, Z12, Z12
+	VPXORD    Z2, Z12, Z14
+	VCMPPS    $0x01, Z13, Z7, K1
+	VBLENDMPS Z12, Z14, K1, Z12
+	VCMPPS    $0x01, Z8, Z13, K1
+	VBLENDMPS Z12, Z14, K1, Z12
+	VCVTPS2DQ Z12, Z12
+	MOVQ      marks_base+24(FP), SI
+	VPMOVDW   X12, X29
+	VMOVSD    X29, (SI)(BX*2)
+	MOVQ      width+176(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at14
+
+at13:
+	LEAQ 4(AX), AX
+
+at12:
+	MOVQ width+176(FP), CX
+	CMPQ AX, CX
+	JGE  at15
+
+at16:
+	MOVQ         a_base+72(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z3
+	MOVQ         b_base+96(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z4
+	MOVQ         markA_base+120(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z5
+	MOVQ         markB_base+144(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z6
+	MOVQ         passLo_base+184(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z7
+	MOVQ         passHi_base+208(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z8
+	MOVQ         lo_base+232(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z9
+	MOVQ         hi_base+256(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z10
+	MOVQ         zero_base+280(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z11
+	VCVTPS2DQ    Z11, Z11
+	MOVQ         rows+168(FP), DX
+	MOVQ         width+176(FP), BX
+	IMULQ        BX, DX
+	MOVQ         $+0, BX
+	CMPQ         BX, DX
+	JGE          at17
+
+at18:
+	LEAQ         (BX)(AX*1), SI
+	MOVQ         y_base+48(FP), DI
+	VBROADCASTSS (DI)(SI*4), Z12
+	VMULPS       Z3, Z12, Z13
+	VADDPS       Z4, Z13, Z13
+	VMAXPS       Z9, Z13, Z14
+	VMINPS       Z10, Z14, Z14
+	VCVTPS2DQ    Z14, Z14
+	VPADDD       Z11, Z14, Z14
+	MOVQ         codes_base+0(FP), DI
+	VPEXTRB      $0x00, X14, (DI)(SI*1)
+	VMULPS       Z5, Z12, Z12
+	VADDPS       Z6, Z12, Z12
+	VMAXPS       Z0, Z12, Z12
+	VMINPS       Z1, Z12, Z12
+	VPXORD       Z2, Z12, Z14
+	VCMPPS       $0x01, Z13, Z7, K1
+	VBLENDMPS    Z12, Z14, K1, Z12
+	VCMPPS       $0x01, Z8, Z13, K1
+	VBLENDMPS    Z12, Z14, K1, Z12
+	VCVTPS2DQ    Z12, Z12
+	MOVQ         marks_base+24(FP), DI
+	VPEXTRW      $0x00, X12, (DI)(SI*2)
+	MOVQ         width+176(FP), SI
+	LEAQ         (BX)(SI*1), BX
+	CMPQ         BX, DX
+	JLT          at18
+
+at17:
+	LEAQ 1(AX), AX
+	CMPQ AX, CX
+	JLT  at16
+
+at15:
+at4:
+	VZEROUPPER
+	RET
+
 // func toFloatsAVX512(z []float32, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, lo float32, hi float32)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL
 TEXT ·toFloatsAVX512(SB), NOSPLIT, $0-192
@@ -5668,6 +6482,373 @@ at18:
 at17:
 	MOVQ   sums_base+0(FP), DX
 	VMOVSS X0, (DX)(AX*4)
+	LEAQ   1(AX), AX
+	CMPQ   AX, CX
+	JLT    at16
+
+at15:
+at4:
+	VZEROUPPER
+	RET
+
+// func channelScaleSumsAVX512(sums []float32, dz []float32, marks []int16, codes []uint8, a []float32, b []float32, rows int, width int, clipLo []float32, clipHi []float32, lo []float32, hi []float32, zero []float32)
+// Requires: AVX, AVX2, AVX512BW, AVX512F
+TEXT ·channelScaleSumsAVX512(SB), NOSPLIT, $0-280
+	VBROADCASTSS constants<>+16(SB), Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	MOVQ         $+0, AX
+	MOVQ         width+152(FP), CX
+	LEAQ         -31(CX), CX
+	CMPQ         AX, CX
+	JGE          at0
+
+at1:
+	MOVQ      sums_base+0(FP), DX
+	VMOVUPS   (DX)(AX*4), Z2
+	VMOVUPS   64(DX)(AX*4), Z3
+	MOVQ      a_base+96(FP), DX
+	VMOVUPS   (DX)(AX*4), Z4
+	VMOVUPS   64(DX)(AX*4), Z5
+	MOVQ      b_base+120(FP), DX
+	VMOVUPS   (DX)(AX*4), Z6
+	VMOVUPS   64(DX)(AX*4), Z7
+	MOVQ      clipLo_base+160(FP), DX
+	VMOVUPS   (DX)(AX*4), Z8
+	VMOVUPS   64(DX)(AX*4), Z9
+	MOVQ      clipHi_base+184(FP), DX
+	VMOVUPS   (DX)(AX*4), Z10
+	VMOVUPS   64(DX)(AX*4), Z11
+	MOVQ      lo_base+208(FP), DX
+	VMOVUPS   (DX)(AX*4), Z12
+	VMOVUPS   64(DX)(AX*4), Z13
+	MOVQ      hi_base+232(FP), DX
+	VMOVUPS   (DX)(AX*4), Z14
+	VMOVUPS   64(DX)(AX*4), Z15
+	MOVQ      zero_base+256(FP), DX
+	VMOVUPS   (DX)(AX*4), Z16
+	VMOVUPS   64(DX)(AX*4), Z17
+	VCVTPS2DQ Z16, Z16
+	VCVTPS2DQ Z17, Z17
+	MOVQ      rows+144(FP), DX
+	MOVQ      width+152(FP), BX
+	IMULQ     BX, DX
+	MOVQ      $+0, BX
+	CMPQ      BX, DX
+	JGE       at2
+
+at3:
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      marks_base+48(FP), DI
+	VPMOVSXWD (DI)(SI*2), Z18
+	VPMOVSXWD 32(DI)(SI*2), Z19
+	VCVTDQ2PS Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	VPANDD    Z0, Z18, Z18
+	VPANDD    Z0, Z19, Z19
+	VMULPS    Z4, Z18, Z18
+	VMULPS    Z5, Z19, Z19
+	VADDPS    Z6, Z18, Z18
+	VADDPS    Z7, Z19, Z19
+	VMAXPS    Z8, Z18, Z18
+	VMAXPS    Z9, Z19, Z19
+	VMINPS    Z10, Z18, Z18
+	VMINPS    Z11, Z19, Z19
+	VCMPPS    $0x01, Z18, Z12, K1
+	VBLENDMPS Z18, Z1, K1, Z20
+	VCMPPS    $0x01, Z19, Z13, K1
+	VBLENDMPS Z19, Z1, K1, Z21
+	VCMPPS    $0x01, Z14, Z18, K1
+	VBLENDMPS Z20, Z1, K1, Z18
+	VCMPPS    $0x01, Z15, Z19, K1
+	VBLENDMPS Z21, Z1, K1, Z19
+	MOVQ      dz_base+24(FP), DI
+	VMOVUPS   (DI)(SI*4), Z20
+	VMOVUPS   64(DI)(SI*4), Z21
+	MOVQ      codes_base+72(FP), DI
+	VPMOVZXBD (DI)(SI*1), Z22
+	VPMOVZXBD 16(DI)(SI*1), Z23
+	VPSUBD    Z16, Z22, Z22
+	VPSUBD    Z17, Z23, Z23
+	VCVTDQ2PS Z22, Z22
+	VCVTDQ2PS Z23, Z23
+	VSUBPS    Z18, Z22, Z18
+	VSUBPS    Z19, Z23, Z19
+	VMULPS    Z18, Z20, Z18
+	VMULPS    Z19, Z21, Z19
+	VADDPS    Z18, Z2, Z2
+	VADDPS    Z19, Z3, Z3
+	MOVQ      width+152(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at3
+
+at2:
+	MOVQ    sums_base+0(FP), DX
+	VMOVUPS Z2, (DX)(AX*4)
+	VMOVUPS Z3, 64(DX)(AX*4)
+	LEAQ    32(AX), AX
+	CMPQ    AX, CX
+	JLT     at1
+
+at0:
+	MOVQ width+152(FP), CX
+	CMPQ AX, CX
+	JGE  at4
+	MOVQ width+152(FP), CX
+	LEAQ -15(CX), CX
+	CMPQ AX, CX
+	JGE  at5
+
+at6:
+	MOVQ      sums_base+0(FP), DX
+	VMOVUPS   (DX)(AX*4), Z2
+	MOVQ      a_base+96(FP), DX
+	VMOVUPS   (DX)(AX*4), Z3
+	MOVQ      b_base+120(FP), DX
+	VMOVUPS   (DX)(AX*4), Z4
+	MOVQ      clipLo_base+160(FP), DX
+	VMOVUPS   (DX)(AX*4), Z5
+	MOVQ      clipHi_base+184(FP), DX
+	VMOVUPS   (DX)(AX*4), Z6
+	MOVQ      lo_base+208(FP), DX
+	VMOVUPS   (DX)(AX*4), Z7
+	MOVQ      hi_base+232(FP), DX
+	VMOVUPS   (DX)(AX*4), Z8
+	MOVQ      zero_base+256(FP), DX
+	VMOVUPS   (DX)(AX*4), Z9
+	VCVTPS2DQ Z9, Z9
+	MOVQ      rows+144(FP), DX
+	MOVQ      width+152(FP), BX
+	IMULQ     BX, DX
+	MOVQ      $+0, BX
+	CMPQ      BX, DX
+	JGE       at7
+
+at8:
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      marks_base+48(FP), DI
+	VPMOVSXWD (DI)(SI*2), Z10
+	VCVTDQ2PS Z10, Z10
+	VPANDD    Z0, Z10, Z10
+	VMULPS    Z3, Z10, Z10
+	VADDPS    Z4, Z10, Z10
+	VMAXPS    Z5, Z10, Z10
+	VMINPS    Z6, Z10, Z10
+	VCMPPS    $0x01, Z10, Z7, K1
+	VBLENDMPS Z10, Z1, K1, Z11
+	VCMPPS    $0x01, Z8, Z10, K1
+	VBLENDMPS Z11, Z1, K1, Z10
+	MOVQ      dz_base+24(FP), DI
+	VMOVUPS   (DI)(SI*4), Z11
+	MOVQ      codes_base+72(FP), DI
+	VPMOVZXBD (DI)(SI*1), Z12
+	VPSUBD    Z9, Z12, Z12
+	VCVTDQ2PS Z12, Z12
+	VSUBPS    Z10, Z12, Z10
+	VMULPS    Z10, Z11, Z10
+	VADDPS    Z10, Z2, Z2
+	MOVQ      width+152(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at8
+
+at7:
+	MOVQ    sums_base+0(FP), DX
+	VMOVUPS Z2, (DX)(AX*4)
+	LEAQ    16(AX), AX
+	CMPQ    AX, CX
+	JLT     at6
+
+at5:
+	MOVQ      width+152(FP), CX
+	CMPQ      AX, CX
+	JGE       at4
+	MOVQ      width+152(FP), CX
+	LEAQ      -7(CX), CX
+	CMPQ      AX, CX
+	JGE       at9
+	MOVQ      sums_base+0(FP), CX
+	VMOVUPS   (CX)(AX*4), Y2
+	MOVQ      a_base+96(FP), CX
+	VMOVUPS   (CX)(AX*4), Y3
+	MOVQ      b_base+120(FP), CX
+	VMOVUPS   (CX)(AX*4), Y4
+	MOVQ      clipLo_base+160(FP), CX
+	VMOVUPS   (CX)(AX*4), Y5
+	MOVQ      clipHi_base+184(FP), CX
+	VMOVUPS   (CX)(AX*4), Y6
+	MOVQ      lo_base+208(FP), CX
+	VMOVUPS   (CX)(AX*4), Y7
+	MOVQ      hi_base+232(FP), CX
+	VMOVUPS   (CX)(AX*4), Y8
+	MOVQ      zero_base+256(FP), CX
+	VMOVUPS   (CX)(AX*4), Y9
+	VCVTPS2DQ Z9, Z9
+	MOVQ      rows+144(FP), CX
+	MOVQ      width+152(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at10
+
+at11:
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      marks_base+48(FP), SI
+	VPMOVSXWD (SI)(BX*2), Y10
+	VCVTDQ2PS Z10, Z10
+	VPANDD    Z0, Z10, Z10
+	VMULPS    Z3, Z10, Z10
+	VADDPS    Z4, Z10, Z10
+	VMAXPS    Z5, Z10, Z10
+	VMINPS    Z6, Z10, Z10
+	VCMPPS    $0x01, Z10, Z7, K1
+	VBLENDMPS Z10, Z1, K1, Z11
+	VCMPPS    $0x01, Z8, Z10, K1
+	VBLENDMPS Z11, Z1, K1, Z10
+	MOVQ      dz_base+24(FP), SI
+	VMOVUPS   (SI)(BX*4), Y11
+	MOVQ      codes_base+72(FP), SI
+	VPMOVZXBD (SI)(BX*1), Y12
+	VPSUBD    Z9, Z12, Z12
+	VCVTDQ2PS Z12, Z12
+	VSUBPS    Z10, Z12, Z10
+	VMULPS    Z10, Z11, Z10
+	VADDPS    Z10, Z2, Z2
+	MOVQ      width+152(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at11
+
+at10:
+	MOVQ    sums_base+0(FP), CX
+	VMOVUPS Y2, (CX)(AX*4)
+	LEAQ    8(AX), AX
+
+at9:
+	MOVQ      width+152(FP), CX
+	LEAQ      -3(CX), CX
+	CMPQ      AX, CX
+	JGE       at12
+	MOVQ      sums_base+0(FP), CX
+	VMOVUPS   (CX)(AX*4), X2
+	MOVQ      a_base+96(FP), CX
+	VMOVUPS   (CX)(AX*4), X3
+	MOVQ      b_base+120(FP), CX
+	VMOVUPS   (CX)(AX*4), X4
+	MOVQ      clipLo_base+160(FP), CX
+	VMOVUPS   (CX)(AX*4), X5
+	MOVQ      clipHi_base+184(FP), CX
+	VMOVUPS   (CX)(AX*4), X6
+	MOVQ      lo_base+208(FP), CX
+	VMOVUPS   (CX)(AX*4), X7
+	MOVQ      hi_base+232(FP), CX
+	VMOVUPS   (CX)(AX*4), X8
+	MOVQ      zero_base+256(FP), CX
+	VMOVUPS   (CX)(AX*4), X9
+	VCVTPS2DQ Z9, Z9
+	MOVQ      rows+144(FP), CX
+	MOVQ      width+152(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at13
+
+at14:
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      marks_base+48(FP), SI
+	VPMOVSXWD (SI)(BX*2), X10
+	VCVTDQ2PS Z10, Z10
+	VPANDD    Z0, Z10, Z10
+	VMULPS    Z3, Z10, Z10
+	VADDPS    Z4, Z10, Z10
+	VMAXPS    Z5, Z10, Z10
+	VMINPS    Z6, Z10, Z10
+	VCMPPS    $0x01, Z10, Z7, K1
+	VBLENDMPS Z10, Z1, K1, Z11
+	VCMPPS    $0x01, Z8, Z10, K1
+	VBLENDMPS Z11, Z1, K1, Z10
+	MOVQ      dz_base+24(FP), SI
+	VMOVUPS   (SI)(BX*4), X11
+	MOVQ      codes_base+72(FP), SI
+	VPMOVZXBD (SI)(BX*1), X12
+	VPSUBD    Z9, Z12, Z12
+	VCVTDQ2PS Z12, Z12
+	VSUBPS    Z10, Z12, Z10
+	VMULPS    Z10, Z11, Z10
+	VADDPS    Z10, Z2, Z2
+	MOVQ      width+152(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at14
+
+at13:
+	MOVQ    sums_base+0(FP), CX
+	VMOVUPS X2, (CX)(AX*4)
+	LEAQ    4(AX), AX
+
+at12:
+	MOVQ width+152(FP), CX
+	CMPQ AX, CX
+	JGE  at15
+
+at16:
+	MOVQ         sums_base+0(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z2
+	MOVQ         a_base+96(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z3
+	MOVQ         b_base+120(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z4
+	MOVQ         clipLo_base+160(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z5
+	MOVQ         clipHi_base+184(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z6
+	MOVQ         lo_base+208(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z7
+	MOVQ         hi_base+232(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z8
+	MOVQ         zero_base+256(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z9
+	VCVTPS2DQ    Z9, Z9
+	MOVQ         rows+144(FP), DX
+	MOVQ         width+152(FP), BX
+	IMULQ        BX, DX
+	MOVQ         $+0, BX
+	CMPQ         BX, DX
+	JGE          at17
+
+at18:
+	LEAQ         (BX)(AX*1), SI
+	MOVQ         marks_base+48(FP), DI
+	VPBROADCASTW (DI)(SI*2), Z10
+	VPSRAD       $0x10, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VPANDD       Z0, Z10, Z10
+	VMULPS       Z3, Z10, Z10
+	VADDPS       Z4, Z10, Z10
+	VMAXPS       Z5, Z10, Z10
+	VMINPS       Z6, Z10, Z10
+	VCMPPS       $0x01, Z10, Z7, K1
+	VBLENDMPS    Z10, Z1, K1, Z11
+	VCMPPS       $0x01, Z8, Z10, K1
+	VBLENDMPS    Z11, Z1, K1, Z10
+	MOVQ         dz_base+24(FP), DI
+	VBROADCASTSS (DI)(SI*4), Z11
+	MOVQ         codes_base+72(FP), DI
+	VPBROADCASTB (DI)(SI*1), Z12
+	VPSRLD       $0x18, Z12, Z12
+	VPSUBD       Z9, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VSUBPS       Z10, Z12, Z10
+	VMULPS       Z10, Z11, Z10
+	VADDPS       Z10, Z2, Z2
+	MOVQ         width+152(FP), SI
+	LEAQ         (BX)(SI*1), BX
+	CMPQ         BX, DX
+	JLT          at18
+
+at17:
+	MOVQ   sums_base+0(FP), DX
+	VMOVSS X2, (DX)(AX*4)
 	LEAQ   1(AX), AX
 	CMPQ   AX, CX
 	JLT    at16

@@ -13,10 +13,12 @@ func init() {
 	simd.TrainingTables[kernels.NEON] = &simd.Training{ISA: kernels.NEON,
 		Moments:           momentsNEON,
 		ToCodes:           toCodesNEON,
+		ToChannelCodes:    toChannelCodesNEON,
 		ToFloats:          toFloatsNEON,
 		AddCodes:          addCodesNEON,
 		MaskedSums:        maskedSumsNEON,
 		ScaleSums:         scaleSumsNEON,
+		ChannelScaleSums:  channelScaleSumsNEON,
 		Propagate:         propagateNEON,
 		QuantizeWeights:   quantizeWeightsNEON,
 		DequantizeWeights: dequantizeWeightsNEON,
@@ -43,6 +45,9 @@ func momentsNEON(sums, squares, lo, hi, y, pivots []float32, rows, width int)
 func toCodesNEON(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi float32, zero int32)
 
 //go:noescape
+func toChannelCodesNEON(codes []uint8, marks []int16, y, a, b, markA, markB []float32, rows, width int, passLo, passHi, lo, hi, zero []float32)
+
+//go:noescape
 func toFloatsNEON(z []float32, marks []int16, y, a, b, markA, markB []float32, rows, width int, lo, hi float32)
 
 //go:noescape
@@ -53,6 +58,9 @@ func maskedSumsNEON(plain, marked, dz []float32, marks []int16, rows, width int)
 
 //go:noescape
 func scaleSumsNEON(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi float32, zero int32)
+
+//go:noescape
+func channelScaleSumsNEON(sums, dz []float32, marks []int16, codes []uint8, a, b []float32, rows, width int, clipLo, clipHi, lo, hi, zero []float32)
 
 //go:noescape
 func propagateNEON(dz []float32, marks []int16, gains, a, b []float32, rows, width int)

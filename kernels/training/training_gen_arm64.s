@@ -545,6 +545,274 @@ at9:
 at4:
 	RET
 
+TEXT ·toChannelCodesNEON(SB), NOSPLIT, $0-304
+	MOVD width+176(FP), R0
+	MOVD a_base+72(FP), R1
+	MOVD b_base+96(FP), R2
+	MOVD markA_base+120(FP), R3
+	MOVD markB_base+144(FP), R4
+	MOVD passLo_base+184(FP), R5
+	MOVD passHi_base+208(FP), R6
+	MOVD lo_base+232(FP), R7
+	MOVD hi_base+256(FP), R8
+	MOVD zero_base+280(FP), R9
+	MOVD rows+168(FP), R10
+	MOVD y_base+48(FP), R11
+	MOVD codes_base+0(FP), R12
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x46fffe00, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD marks_base+24(FP), R13
+	MOVD $0, R14
+	ADD $-7, R0, R15
+	CMP R15, R14
+	BGE at0
+
+at1:
+	ADD R14<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00604 // ldr q4, [x16, #16]
+	ADD R14<<2, R2, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x3dc00606 // ldr q6, [x16, #16]
+	ADD R14<<2, R3, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	ADD R14<<2, R4, R16
+	WORD $0x3dc00209 // ldr q9, [x16, #0]
+	WORD $0x3dc0060a // ldr q10, [x16, #16]
+	ADD R14<<2, R5, R16
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
+	WORD $0x3dc0060c // ldr q12, [x16, #16]
+	ADD R14<<2, R6, R16
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	ADD R14<<2, R7, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00610 // ldr q16, [x16, #16]
+	ADD R14<<2, R8, R16
+	WORD $0x3dc00211 // ldr q17, [x16, #0]
+	WORD $0x3dc00612 // ldr q18, [x16, #16]
+	ADD R14<<2, R9, R16
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	MUL R0, R10, R19
+	MOVD $0, R20
+	CMP R19, R20
+	BGE at2
+
+at3:
+	ADD R14, R20, R21
+	ADD R21<<2, R11, R16
+	WORD $0x3dc00215 // ldr q21, [x16, #0]
+	WORD $0x3dc00616 // ldr q22, [x16, #16]
+	WORD $0x6e23deb7 // fmul v23.4s, v21.4s, v3.4s
+	WORD $0x6e24ded8 // fmul v24.4s, v22.4s, v4.4s
+	WORD $0x4e25d6f7 // fadd v23.4s, v23.4s, v5.4s
+	WORD $0x4e26d718 // fadd v24.4s, v24.4s, v6.4s
+	WORD $0x6eafe6f9 // fcmgt v25.4s, v23.4s, v15.4s
+	WORD $0x6e6f1ef9 // bsl v25.16b, v23.16b, v15.16b
+	WORD $0x6eb0e71a // fcmgt v26.4s, v24.4s, v16.4s
+	WORD $0x6e701f1a // bsl v26.16b, v24.16b, v16.16b
+	WORD $0x6eb9e63d // fcmgt v29.4s, v17.4s, v25.4s
+	WORD $0x6efd1e39 // bif v25.16b, v17.16b, v29.16b
+	WORD $0x6ebae65d // fcmgt v29.4s, v18.4s, v26.4s
+	WORD $0x6efd1e5a // bif v26.16b, v18.16b, v29.16b
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4eb38739 // add v25.4s, v25.4s, v19.4s
+	WORD $0x4eb4875a // add v26.4s, v26.4s, v20.4s
+	WORD $0x4e5a1b3d // uzp1 v29.8h, v25.8h, v26.8h
+	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
+	ADD R21<<0, R12, R16
+	WORD $0xfd00021d // str d29, [x16, #0]
+	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
+	WORD $0x6e28ded6 // fmul v22.4s, v22.4s, v8.4s
+	WORD $0x4e29d6b5 // fadd v21.4s, v21.4s, v9.4s
+	WORD $0x4e2ad6d6 // fadd v22.4s, v22.4s, v10.4s
+	WORD $0x6ea0e6bd // fcmgt v29.4s, v21.4s, v0.4s
+	WORD $0x6efd1c15 // bif v21.16b, v0.16b, v29.16b
+	WORD $0x6ea0e6dd // fcmgt v29.4s, v22.4s, v0.4s
+	WORD $0x6efd1c16 // bif v22.16b, v0.16b, v29.16b
+	WORD $0x6eb5e43d // fcmgt v29.4s, v1.4s, v21.4s
+	WORD $0x6efd1c35 // bif v21.16b, v1.16b, v29.16b
+	WORD $0x6eb6e43d // fcmgt v29.4s, v1.4s, v22.4s
+	WORD $0x6efd1c36 // bif v22.16b, v1.16b, v29.16b
+	WORD $0x6e221eb9 // eor v25.16b, v21.16b, v2.16b
+	WORD $0x6e221eda // eor v26.16b, v22.16b, v2.16b
+	WORD $0x6eabe6fd // fcmgt v29.4s, v23.4s, v11.4s
+	WORD $0x6efd1f35 // bif v21.16b, v25.16b, v29.16b
+	WORD $0x6eace71d // fcmgt v29.4s, v24.4s, v12.4s
+	WORD $0x6efd1f56 // bif v22.16b, v26.16b, v29.16b
+	WORD $0x6eb7e5bd // fcmgt v29.4s, v13.4s, v23.4s
+	WORD $0x6efd1f35 // bif v21.16b, v25.16b, v29.16b
+	WORD $0x6eb8e5dd // fcmgt v29.4s, v14.4s, v24.4s
+	WORD $0x6efd1f56 // bif v22.16b, v26.16b, v29.16b
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e561abd // uzp1 v29.8h, v21.8h, v22.8h
+	ADD R21<<1, R13, R16
+	WORD $0x3d80021d // str q29, [x16, #0]
+	ADD R0, R20, R20
+	CMP R19, R20
+	BLT at3
+
+at2:
+	ADD $8, R14, R14
+	CMP R15, R14
+	BLT at1
+
+at0:
+	CMP R0, R14
+	BGE at4
+	ADD $-3, R0, R15
+	CMP R15, R14
+	BGE at5
+
+at6:
+	ADD R14<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	ADD R14<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	ADD R14<<2, R3, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	ADD R14<<2, R4, R16
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	ADD R14<<2, R5, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	ADD R14<<2, R6, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	ADD R14<<2, R7, R16
+	WORD $0x3dc00209 // ldr q9, [x16, #0]
+	ADD R14<<2, R8, R16
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	ADD R14<<2, R9, R16
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	MUL R0, R10, R19
+	MOVD $0, R20
+	CMP R19, R20
+	BGE at7
+
+at8:
+	ADD R14, R20, R21
+	ADD R21<<2, R11, R16
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x6ea9e5ae // fcmgt v14.4s, v13.4s, v9.4s
+	WORD $0x6e691dae // bsl v14.16b, v13.16b, v9.16b
+	WORD $0x6eaee55d // fcmgt v29.4s, v10.4s, v14.4s
+	WORD $0x6efd1d4e // bif v14.16b, v10.16b, v29.16b
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	WORD $0x4e4e19dd // uzp1 v29.8h, v14.8h, v14.8h
+	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
+	ADD R21<<0, R12, R16
+	WORD $0xbd00021d // str s29, [x16, #0]
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x6ea0e59d // fcmgt v29.4s, v12.4s, v0.4s
+	WORD $0x6efd1c0c // bif v12.16b, v0.16b, v29.16b
+	WORD $0x6eace43d // fcmgt v29.4s, v1.4s, v12.4s
+	WORD $0x6efd1c2c // bif v12.16b, v1.16b, v29.16b
+	WORD $0x6e221d8e // eor v14.16b, v12.16b, v2.16b
+	WORD $0x6ea7e5bd // fcmgt v29.4s, v13.4s, v7.4s
+	WORD $0x6efd1dcc // bif v12.16b, v14.16b, v29.16b
+	WORD $0x6eade51d // fcmgt v29.4s, v8.4s, v13.4s
+	WORD $0x6efd1dcc // bif v12.16b, v14.16b, v29.16b
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e4c199d // uzp1 v29.8h, v12.8h, v12.8h
+	ADD R21<<1, R13, R16
+	WORD $0xfd00021d // str d29, [x16, #0]
+	ADD R0, R20, R20
+	CMP R19, R20
+	BLT at8
+
+at7:
+	ADD $4, R14, R14
+	CMP R15, R14
+	BLT at6
+
+at5:
+	CMP R0, R14
+	BGE at4
+	ADD $0, R0, R15
+	CMP R15, R14
+	BGE at9
+
+at10:
+	ADD R14<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	ADD R14<<2, R2, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	ADD R14<<2, R3, R16
+	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
+	ADD R14<<2, R4, R16
+	WORD $0x4d40ca06 // ld1r {v6.4s}, [x16]
+	ADD R14<<2, R5, R16
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
+	ADD R14<<2, R6, R16
+	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
+	ADD R14<<2, R7, R16
+	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
+	ADD R14<<2, R8, R16
+	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
+	ADD R14<<2, R9, R16
+	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	MUL R0, R10, R19
+	MOVD $0, R20
+	CMP R19, R20
+	BGE at11
+
+at12:
+	ADD R14, R20, R21
+	ADD R21<<2, R11, R16
+	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x6ea9e5ae // fcmgt v14.4s, v13.4s, v9.4s
+	WORD $0x6e691dae // bsl v14.16b, v13.16b, v9.16b
+	WORD $0x6eaee55d // fcmgt v29.4s, v10.4s, v14.4s
+	WORD $0x6efd1d4e // bif v14.16b, v10.16b, v29.16b
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	ADD R21<<0, R12, R16
+	WORD $0x3d00020e // str b14, [x16, #0]
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x6ea0e59d // fcmgt v29.4s, v12.4s, v0.4s
+	WORD $0x6efd1c0c // bif v12.16b, v0.16b, v29.16b
+	WORD $0x6eace43d // fcmgt v29.4s, v1.4s, v12.4s
+	WORD $0x6efd1c2c // bif v12.16b, v1.16b, v29.16b
+	WORD $0x6e221d8e // eor v14.16b, v12.16b, v2.16b
+	WORD $0x6ea7e5bd // fcmgt v29.4s, v13.4s, v7.4s
+	WORD $0x6efd1dcc // bif v12.16b, v14.16b, v29.16b
+	WORD $0x6eade51d // fcmgt v29.4s, v8.4s, v13.4s
+	WORD $0x6efd1dcc // bif v12.16b, v14.16b, v29.16b
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	ADD R21<<1, R13, R16
+	WORD $0x7d00020c // str h12, [x16, #0]
+	ADD R0, R20, R20
+	CMP R19, R20
+	BLT at12
+
+at11:
+	ADD $1, R14, R14
+	CMP R15, R14
+	BLT at10
+
+at9:
+
+at4:
+	RET
+
 TEXT ·toFloatsNEON(SB), NOSPLIT, $0-192
 	MOVD width+176(FP), R0
 	MOVD a_base+72(FP), R1
@@ -1474,6 +1742,267 @@ at11:
 	WORD $0xbd000200 // str s0, [x16, #0]
 	ADD $1, R8, R8
 	CMP R9, R8
+	BLT at10
+
+at9:
+
+at4:
+	RET
+
+TEXT ·channelScaleSumsNEON(SB), NOSPLIT, $0-280
+	MOVD $0x7f7f7f017f7f7f00, R17
+	WORD $0x4e080e3f // dup v31.2d, x17
+	MOVD $0x7f7f7f037f7f7f02, R17
+	WORD $0x4e181e3f // mov v31.d[1], x17
+	MOVD width+152(FP), R0
+	MOVD sums_base+0(FP), R1
+	MOVD a_base+96(FP), R2
+	MOVD b_base+120(FP), R3
+	MOVD clipLo_base+160(FP), R4
+	MOVD clipHi_base+184(FP), R5
+	MOVD lo_base+208(FP), R6
+	MOVD hi_base+232(FP), R7
+	MOVD zero_base+256(FP), R8
+	MOVD rows+144(FP), R9
+	MOVD marks_base+48(FP), R10
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD dz_base+24(FP), R11
+	MOVD codes_base+72(FP), R12
+	MOVD $0, R13
+	ADD $-7, R0, R14
+	CMP R14, R13
+	BGE at0
+
+at1:
+	ADD R13<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	ADD R13<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	ADD R13<<2, R3, R16
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	ADD R13<<2, R4, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	ADD R13<<2, R5, R16
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	ADD R13<<2, R6, R16
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x3dc0060d // ldr q13, [x16, #16]
+	ADD R13<<2, R7, R16
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x3dc0060f // ldr q15, [x16, #16]
+	ADD R13<<2, R8, R16
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x3dc00611 // ldr q17, [x16, #16]
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	MUL R0, R9, R15
+	MOVD $0, R19
+	CMP R15, R19
+	BGE at2
+
+at3:
+	ADD R13, R19, R20
+	ADD R20<<1, R10, R16
+	WORD $0xfd400212 // ldr d18, [x16, #0]
+	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
+	WORD $0xfd400613 // ldr d19, [x16, #8]
+	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	WORD $0x4e26d652 // fadd v18.4s, v18.4s, v6.4s
+	WORD $0x4e27d673 // fadd v19.4s, v19.4s, v7.4s
+	WORD $0x6ea8e65d // fcmgt v29.4s, v18.4s, v8.4s
+	WORD $0x6efd1d12 // bif v18.16b, v8.16b, v29.16b
+	WORD $0x6ea9e67d // fcmgt v29.4s, v19.4s, v9.4s
+	WORD $0x6efd1d33 // bif v19.16b, v9.16b, v29.16b
+	WORD $0x6eb2e55d // fcmgt v29.4s, v10.4s, v18.4s
+	WORD $0x6efd1d52 // bif v18.16b, v10.16b, v29.16b
+	WORD $0x6eb3e57d // fcmgt v29.4s, v11.4s, v19.4s
+	WORD $0x6efd1d73 // bif v19.16b, v11.16b, v29.16b
+	WORD $0x6eace654 // fcmgt v20.4s, v18.4s, v12.4s
+	WORD $0x6e611e54 // bsl v20.16b, v18.16b, v1.16b
+	WORD $0x6eade675 // fcmgt v21.4s, v19.4s, v13.4s
+	WORD $0x6e611e75 // bsl v21.16b, v19.16b, v1.16b
+	WORD $0x6eb2e5d2 // fcmgt v18.4s, v14.4s, v18.4s
+	WORD $0x6e611e92 // bsl v18.16b, v20.16b, v1.16b
+	WORD $0x6eb3e5f3 // fcmgt v19.4s, v15.4s, v19.4s
+	WORD $0x6e611eb3 // bsl v19.16b, v21.16b, v1.16b
+	ADD R20<<2, R11, R16
+	WORD $0x3dc00214 // ldr q20, [x16, #0]
+	WORD $0x3dc00615 // ldr q21, [x16, #16]
+	ADD R20<<0, R12, R16
+	WORD $0xbd400216 // ldr s22, [x16, #0]
+	WORD $0x4e1f02d6 // tbl v22.16b, {v22.16b}, v31.16b
+	WORD $0xbd400617 // ldr s23, [x16, #4]
+	WORD $0x4e1f02f7 // tbl v23.16b, {v23.16b}, v31.16b
+	WORD $0x6eb086d6 // sub v22.4s, v22.4s, v16.4s
+	WORD $0x6eb186f7 // sub v23.4s, v23.4s, v17.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	WORD $0x6e32de92 // fmul v18.4s, v20.4s, v18.4s
+	WORD $0x6e33deb3 // fmul v19.4s, v21.4s, v19.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	ADD R0, R19, R19
+	CMP R15, R19
+	BLT at3
+
+at2:
+	ADD R13<<2, R1, R16
+	WORD $0x3d800202 // str q2, [x16, #0]
+	WORD $0x3d800603 // str q3, [x16, #16]
+	ADD $8, R13, R13
+	CMP R14, R13
+	BLT at1
+
+at0:
+	CMP R0, R13
+	BGE at4
+	ADD $-3, R0, R14
+	CMP R14, R13
+	BGE at5
+
+at6:
+	ADD R13<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	ADD R13<<2, R2, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	ADD R13<<2, R3, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	ADD R13<<2, R4, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	ADD R13<<2, R5, R16
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	ADD R13<<2, R6, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	ADD R13<<2, R7, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	ADD R13<<2, R8, R16
+	WORD $0x3dc00209 // ldr q9, [x16, #0]
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	MUL R0, R9, R15
+	MOVD $0, R19
+	CMP R15, R19
+	BGE at7
+
+at8:
+	ADD R13, R19, R20
+	ADD R20<<1, R10, R16
+	WORD $0xfd40020a // ldr d10, [x16, #0]
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
+	WORD $0x6ea5e55d // fcmgt v29.4s, v10.4s, v5.4s
+	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
+	WORD $0x6eaae4dd // fcmgt v29.4s, v6.4s, v10.4s
+	WORD $0x6efd1cca // bif v10.16b, v6.16b, v29.16b
+	WORD $0x6ea7e54b // fcmgt v11.4s, v10.4s, v7.4s
+	WORD $0x6e611d4b // bsl v11.16b, v10.16b, v1.16b
+	WORD $0x6eaae50a // fcmgt v10.4s, v8.4s, v10.4s
+	WORD $0x6e611d6a // bsl v10.16b, v11.16b, v1.16b
+	ADD R20<<2, R11, R16
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
+	ADD R20<<0, R12, R16
+	WORD $0xbd40020c // ldr s12, [x16, #0]
+	WORD $0x4e1f018c // tbl v12.16b, {v12.16b}, v31.16b
+	WORD $0x6ea9858c // sub v12.4s, v12.4s, v9.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	WORD $0x6e2add6a // fmul v10.4s, v11.4s, v10.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	ADD R0, R19, R19
+	CMP R15, R19
+	BLT at8
+
+at7:
+	ADD R13<<2, R1, R16
+	WORD $0x3d800202 // str q2, [x16, #0]
+	ADD $4, R13, R13
+	CMP R14, R13
+	BLT at6
+
+at5:
+	CMP R0, R13
+	BGE at4
+	ADD $0, R0, R14
+	CMP R14, R13
+	BGE at9
+
+at10:
+	ADD R13<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	ADD R13<<2, R2, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	ADD R13<<2, R3, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	ADD R13<<2, R4, R16
+	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
+	ADD R13<<2, R5, R16
+	WORD $0x4d40ca06 // ld1r {v6.4s}, [x16]
+	ADD R13<<2, R6, R16
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
+	ADD R13<<2, R7, R16
+	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
+	ADD R13<<2, R8, R16
+	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	MUL R0, R9, R15
+	MOVD $0, R19
+	CMP R15, R19
+	BGE at11
+
+at12:
+	ADD R13, R19, R20
+	ADD R20<<1, R10, R16
+	MOVH 0(R16), R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
+	WORD $0x6ea5e55d // fcmgt v29.4s, v10.4s, v5.4s
+	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
+	WORD $0x6eaae4dd // fcmgt v29.4s, v6.4s, v10.4s
+	WORD $0x6efd1cca // bif v10.16b, v6.16b, v29.16b
+	WORD $0x6ea7e54b // fcmgt v11.4s, v10.4s, v7.4s
+	WORD $0x6e611d4b // bsl v11.16b, v10.16b, v1.16b
+	WORD $0x6eaae50a // fcmgt v10.4s, v8.4s, v10.4s
+	WORD $0x6e611d6a // bsl v10.16b, v11.16b, v1.16b
+	ADD R20<<2, R11, R16
+	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	ADD R20<<0, R12, R16
+	MOVBU 0(R16), R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea9858c // sub v12.4s, v12.4s, v9.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	WORD $0x6e2add6a // fmul v10.4s, v11.4s, v10.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	ADD R0, R19, R19
+	CMP R15, R19
+	BLT at12
+
+at11:
+	ADD R13<<2, R1, R16
+	WORD $0xbd000202 // str s2, [x16, #0]
+	ADD $1, R13, R13
+	CMP R14, R13
 	BLT at10
 
 at9:

@@ -58,7 +58,7 @@ var (
 func (s *Passes) Measure(m Moments, y []float32) {
 	// Sums are taken about the first pixel, so that a large mean cannot cancel the variance.
 	pivots := y[:len(m.Mean)]
-	s.run(len(y), len(pivots), job{src: y, columns: [4][]float32{pivots}, starts: momentStarts}, func(j *job, b block) {
+	s.run(len(y), len(pivots), job{src: y, columns: columns{pivots}, starts: momentStarts}, func(j *job, b block) {
 		j.Moments(b.sums[0], b.sums[1], b.sums[2], b.sums[3], j.src[b.lo:b.hi], j.columns[0], b.rows, b.width)
 	})
 	s.join(m.Mean, 0)
@@ -79,18 +79,53 @@ func (s *Passes) Measure(m Moments, y []float32) {
 	}
 }
 
-// ToCodes gives out(v) for v = value(y), and marks of the magnitude mark(y) that are positive where
-// v is in passes.
-func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark Affine, passes Interval, out quant.Params) {
-	simd.Need(len(y), len(codes), len(marks))
-	lo, hi := out.Limits()
-	j := job{
-		codes: codes, marks: marks, src: y, columns: [4][]float32{value.Gain, value.Offset, mark.Gain, mark.Offset},
-		scalars: [4]float32{passes.Lo, passes.Hi, lo, hi}, zero: int32(out.Zero),
+// Grid describes a quantizer in its own steps, from its zero point: for each channel, or once for all.
+type Grid struct {
+	Zero []float32
+	// Clip is that of the node. The quantizer clamps what is not in Range, so gradients pass in Open,
+	// which is what the two share. Codes holds the lowest and the highest code.
+	Clip, Range, Open, Codes Intervals
+}
+
+// Intervals holds an Interval for each channel.
+type Intervals struct{ Lo, Hi []float32 }
+
+// NewGrid gives room for that many channels.
+func NewGrid(channels int) Grid {
+	row := func() []float32 { return make([]float32, channels) }
+	return Grid{row(), Intervals{row(), row()}, Intervals{row(), row()}, Intervals{row(), row()}, Intervals{row(), row()}}
+}
+
+// Set describes one channel, whose observer has the codes all, of which the clip leaves out.
+func (g *Grid) Set(c int, all, out quant.Params, clipLo, clipHi float32) {
+	lo, hi := all.Limits()
+	g.Clip.Lo[c], g.Clip.Hi[c], g.Range.Lo[c], g.Range.Hi[c] = clipLo/all.Scale, clipHi/all.Scale, lo-0.5, hi+0.5
+	g.Open.Lo[c], g.Open.Hi[c], g.Zero[c] = max(g.Clip.Lo[c], lo-0.5), min(g.Clip.Hi[c], hi+0.5), float32(all.Zero)
+	g.Codes.Lo[c], g.Codes.Hi[c] = out.Limits()
+}
+
+// bind gives a job two of the intervals and the zero points: as columns from the fifth on, or as scalars.
+func (g *Grid) bind(j *job, a, b Intervals) {
+	if len(g.Zero) > 1 {
+		copy(j.columns[4:], [][]float32{a.Lo, a.Hi, b.Lo, b.Hi, g.Zero})
+	} else {
+		j.scalars, j.zero = [4]float32{a.Lo[0], a.Hi[0], b.Lo[0], b.Hi[0]}, int32(g.Zero[0])
 	}
+}
+
+// ToCodes gives out(v) for v = value(y), and marks of the magnitude mark(y) that are positive where
+// gradients pass.
+func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark Affine, grid Grid) {
+	simd.Need(len(y), len(codes), len(marks))
+	j := job{codes: codes, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset}}
+	grid.bind(&j, grid.Open, grid.Codes)
 	s.run(len(y), len(value.Gain), j, func(j *job, b block) {
-		c, v := &j.columns, &j.scalars
-		j.ToCodes(j.codes[b.lo:b.hi], j.marks[b.lo:b.hi], j.src[b.lo:b.hi], c[0], c[1], c[2], c[3], b.rows, b.width, v[0], v[1], v[2], v[3], j.zero)
+		codes, marks, y, c, v := j.codes[b.lo:b.hi], j.marks[b.lo:b.hi], j.src[b.lo:b.hi], &j.columns, &j.scalars
+		if c[4] == nil {
+			j.ToCodes(codes, marks, y, c[0], c[1], c[2], c[3], b.rows, b.width, v[0], v[1], v[2], v[3], j.zero)
+		} else {
+			j.ToChannelCodes(codes, marks, y, c[0], c[1], c[2], c[3], b.rows, b.width, c[4], c[5], c[6], c[7], c[8])
+		}
 	})
 }
 
@@ -98,7 +133,7 @@ func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark 
 func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark Affine, clip Interval) {
 	simd.Need(len(y), len(z), len(marks))
 	j := job{
-		dst: z, marks: marks, src: y, columns: [4][]float32{value.Gain, value.Offset, mark.Gain, mark.Offset},
+		dst: z, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset},
 		scalars: [4]float32{clip.Lo, clip.Hi},
 	}
 	s.run(len(y), len(value.Gain), j, func(j *job, b block) {
@@ -131,15 +166,12 @@ func NewSums(channels int) Sums {
 	return Sums{make([]float64, channels), make([]float64, channels), make([]float64, channels)}
 }
 
-// Learning describes a quantizer whose scale is learned. All but Codes are in its steps, from its
-// zero point.
+// Learning describes a quantizer whose scale is learned.
 type Learning struct {
 	Codes []uint8
-	Zero  uint8
-	// Value gives what was quantized from the magnitude of its mark, Clip bounds that, and the
-	// quantizer clamps what is not in Range.
-	Value       Affine
-	Clip, Range Interval
+	// Value gives what was quantized, in steps, from the magnitude of its mark.
+	Value Affine
+	Grid  Grid
 }
 
 // Gather sets the sums of a gradient. Scale is set only if learning has Codes.
@@ -148,13 +180,15 @@ func (s *Passes) Gather(sums Sums, dz []float32, marks []int16, learning Learnin
 	j := job{src: dz, marks: marks, starts: zeros[:2]}
 	if l := learning; l.Codes != nil {
 		simd.Need(len(dz), len(l.Codes))
-		j.codes, j.zero, j.starts = l.Codes, int32(l.Zero), zeros[:3]
-		j.columns, j.scalars = [4][]float32{l.Value.Gain, l.Value.Offset}, [4]float32{l.Clip.Lo, l.Clip.Hi, l.Range.Lo, l.Range.Hi}
+		j.codes, j.starts, j.columns = l.Codes, zeros[:3], columns{l.Value.Gain, l.Value.Offset}
+		l.Grid.bind(&j, l.Grid.Clip, l.Grid.Range)
 	}
 	s.run(len(dz), len(sums.Plain), j, func(j *job, b block) {
 		dz, marks, v := j.src[b.lo:b.hi], j.marks[b.lo:b.hi], &j.scalars
 		j.MaskedSums(b.sums[0], b.sums[1], dz, marks, b.rows, b.width)
-		if j.codes != nil {
+		if c := &j.columns; c[4] != nil {
+			j.ChannelScaleSums(b.sums[2], dz, marks, j.codes[b.lo:b.hi], c[0], c[1], b.rows, b.width, c[4], c[5], c[6], c[7], c[8])
+		} else if j.codes != nil {
 			j.ScaleSums(b.sums[2], dz, marks, j.codes[b.lo:b.hi], j.columns[0], j.columns[1], b.rows, b.width, v[0], v[1], v[2], v[3], j.zero)
 		}
 	})
@@ -168,7 +202,7 @@ func (s *Passes) Gather(sums Sums, dz []float32, marks []int16, learning Learnin
 // Propagate is the second backward pass. It replaces the gradient by g·gains + correction(|mark|).
 func (s *Passes) Propagate(dz []float32, marks []int16, gains []float32, correction Affine) {
 	simd.Need(len(dz), len(marks))
-	j := job{dst: dz, marks: marks, columns: [4][]float32{gains, correction.Gain, correction.Offset}}
+	j := job{dst: dz, marks: marks, columns: columns{gains, correction.Gain, correction.Offset}}
 	s.run(len(dz), len(gains), j, func(j *job, b block) {
 		j.Propagate(j.dst[b.lo:b.hi], j.marks[b.lo:b.hi], j.columns[0], j.columns[1], j.columns[2], b.rows, b.width)
 	})

@@ -56,9 +56,11 @@ type job struct {
 	scalars           [4]float32
 	zero              int32
 	// columns holds the per-channel operands, and starts the first values of the sums.
-	columns [4][]float32
+	columns columns
 	starts  []float32
 }
+
+type columns = [9][]float32
 
 // block is the rows of width values from lo up to hi, and the sums of its task.
 type block struct {

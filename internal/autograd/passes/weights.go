@@ -7,7 +7,7 @@ import (
 // QuantizeWeights gives quant.QuantizeWeight of each weight, at the step of its channel.
 func (s *Passes) QuantizeWeights(codes []int8, weights, steps []float32, limit int8) {
 	simd.Need(len(weights), len(codes))
-	j := job{signed: codes, weights: weights, columns: [4][]float32{steps}, scalars: [4]float32{-float32(limit), float32(limit)}}
+	j := job{signed: codes, weights: weights, columns: columns{steps}, scalars: [4]float32{-float32(limit), float32(limit)}}
 	s.run(len(weights), len(steps), j, func(j *job, b block) {
 		j.QuantizeWeights(j.signed[b.lo:b.hi], j.weights[b.lo:b.hi], j.columns[0], b.rows, b.width, j.scalars[0], j.scalars[1])
 	})
@@ -16,7 +16,7 @@ func (s *Passes) QuantizeWeights(codes []int8, weights, steps []float32, limit i
 // DequantizeWeights multiplies each code by the scale of its channel.
 func (s *Passes) DequantizeWeights(weights []float32, codes []int8, scales []float32) {
 	simd.Need(len(weights), len(codes))
-	s.run(len(weights), len(scales), job{dst: weights, signed: codes, columns: [4][]float32{scales}}, func(j *job, b block) {
+	s.run(len(weights), len(scales), job{dst: weights, signed: codes, columns: columns{scales}}, func(j *job, b block) {
 		j.DequantizeWeights(j.dst[b.lo:b.hi], j.signed[b.lo:b.hi], j.columns[0], b.rows, b.width)
 	})
 }
@@ -33,7 +33,7 @@ func (s *Passes) ThroughWeights(sums WeightSums, gradient, weights []float32, co
 	simd.Need(len(weights), len(gradient), len(codes))
 	j := job{
 		dst: gradient, weights: weights, signed: codes, starts: zeros[:2],
-		columns: [4][]float32{steps, gains}, scalars: [4]float32{float32(limit) + 0.5},
+		columns: columns{steps, gains}, scalars: [4]float32{float32(limit) + 0.5},
 	}
 	s.run(len(weights), len(steps), j, func(j *job, b block) {
 		j.ThroughWeights(b.sums[0], b.sums[1], j.dst[b.lo:b.hi], j.weights[b.lo:b.hi], j.signed[b.lo:b.hi], j.columns[0], j.columns[1], b.rows, b.width, j.scalars[0])

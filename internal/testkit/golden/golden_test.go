@@ -1,6 +1,6 @@
 //go:build amd64 && !amd64.v3 && !purego
 
-// Package golden_test holds training and conversion to the bytes that release 0a8e827 gave. Float
+// Package golden_test holds training and conversion to recorded bytes, so that a change to them is meant. Float
 // gradients depend on the kernels and on the compiler's fusing, so it runs on plain AVX2 alone.
 package golden_test
 
@@ -67,9 +67,10 @@ var models = map[string]struct {
 
 // The configurations and the run state their settings, since defaults may change.
 var configs = map[string]prepare.Config{
-	"w8a8":   {Activations: prepare.Quantizer{PerChannel: new(false)}},
-	"w4a4":   {Weights: prepare.Quantizer{Bits: 4}, Activations: prepare.Quantizer{Bits: 4, PerChannel: new(false)}},
-	"tensor": {Weights: prepare.Quantizer{PerChannel: new(false)}, Activations: prepare.Quantizer{PerChannel: new(false)}, Equalize: true},
+	"channels": {Activations: prepare.Quantizer{PerChannel: new(true)}},
+	"w8a8":     {Activations: prepare.Quantizer{PerChannel: new(false)}},
+	"w4a4":     {Weights: prepare.Quantizer{Bits: 4}, Activations: prepare.Quantizer{Bits: 4, PerChannel: new(false)}},
+	"tensor":   {Weights: prepare.Quantizer{PerChannel: new(false)}, Activations: prepare.Quantizer{PerChannel: new(false)}, Equalize: true},
 }
 
 func fit(t *testing.T, g *graph.Graph, set data.Set) {

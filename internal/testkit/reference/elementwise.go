@@ -10,6 +10,8 @@ import (
 func convert(c call) element {
 	return func(at []int) float64 {
 		switch x := c.in[0].at(at); {
+		case c.x == nil && c.y == nil:
+			return x
 		case c.y == nil:
 			return (x - c.x.zero) * c.x.scale
 		case c.x == nil:

@@ -32,6 +32,17 @@ func slice(c call) element {
 	}
 }
 
+func gather(c call) element {
+	axis := (c.Axis + len(c.shape)) % len(c.shape)
+	return func(at []int) float64 {
+		from := slices.Clone(at)
+		if from[axis] = c.Dims[at[axis]]; from[axis] < 0 {
+			from[axis] += c.in[0].Shape[axis]
+		}
+		return c.y.moved(c.in[0].at(from), c.x)
+	}
+}
+
 func concat(c call) element {
 	axis := (c.Axis + len(c.shape)) % len(c.shape)
 	return func(at []int) float64 {

@@ -102,14 +102,20 @@ func Node(n *graph.Node, operands ...Value) (Value, error) {
 	if !known {
 		return Value{}, fmt.Errorf("a converted model cannot hold %s", n.Op)
 	}
-	element := operation(call{n, operands, shape, gridOf(n.Inputs[0].Codes), gridOf(n.Codes)})
-	lo, hi := n.Clip.Limits()
-	least, most := float64(lo), float64(hi)
-	if y := gridOf(n.Codes); y != nil {
-		least, most = y.quantize(least), y.quantize(most)
+	c := call{n, operands, shape, gridOf(n.Inputs[0].Codes), gridOf(n.Codes)}
+	if (n.Inputs[0].Type().IsPerChannel() || n.Type().IsPerChannel()) && !n.Op.Weighted() {
+		operation = throughReals(operation)
 	}
+	element := operation(c)
+	lo, hi := n.Clip.Limits()
 	result := Value{shape, make([]float64, 0, graph.Elements(shape))}
-	each(shape, func(at []int) { result.Data = append(result.Data, min(max(f32(element(at)), least), most)) })
+	each(shape, func(at []int) {
+		least, most := float64(lo), float64(hi)
+		if y := gridAt(n, at); y != nil {
+			least, most = y.quantize(least), y.quantize(most)
+		}
+		result.Data = append(result.Data, min(max(f32(element(at)), least), most))
+	})
 	return result, nil
 }
 
@@ -134,7 +140,7 @@ var operations = map[graph.Op]func(call) element{
 	graph.Add: combine, graph.Sub: combine, graph.Mul: combine, graph.Div: combine,
 	graph.MaxPool: maxPool, graph.GlobalMaxPool: maxPool, graph.AvgPool: avgPool, graph.GlobalAvgPool: avgPool,
 	graph.Resize: resize, graph.PixelShuffle: pixelShuffle,
-	graph.Concat: concat, graph.Slice: slice, graph.Pad: pad,
+	graph.Concat: concat, graph.Slice: slice, graph.Gather: gather, graph.Pad: pad,
 	graph.Reshape: reshape, graph.Flatten: reshape, graph.Transpose: transpose,
 	graph.Softmax: softmax, graph.LogSoftmax: softmax,
 }
@@ -150,6 +156,40 @@ func gridOf(p *quant.Params) *grid {
 		return nil
 	}
 	return &grid{float64(p.Scale), float64(p.Zero), float64(p.Lo), float64(p.Hi)}
+}
+
+// gridAt gives the grid of the element of n at an index.
+func gridAt(n *graph.Node, at []int) *grid {
+	if len(n.Channels) > 0 {
+		return gridOf(&n.Channels[at[1]])
+	}
+	return gridOf(n.Codes)
+}
+
+// throughReals computes an operation on codes with a scale for each channel from the values that they stand for.
+func throughReals(operation func(call) element) func(call) element {
+	return func(c call) element {
+		float := &graph.Node{Op: c.Op, Attrs: c.Attrs}
+		reals := call{Node: float, shape: c.shape}
+		for slot, in := range c.Inputs {
+			v := Value{Shape: c.in[slot].Shape}
+			each(v.Shape, func(at []int) {
+				x := c.in[slot].at(at)
+				if g := gridAt(in, at); g != nil {
+					x = f32((x - g.zero) * g.scale)
+				}
+				v.Data = append(v.Data, x)
+			})
+			float.Inputs, reals.in = append(float.Inputs, &graph.Node{}), append(reals.in, v)
+		}
+		value := operation(reals)
+		return func(at []int) float64 {
+			if y := gridAt(c.Node, at); y != nil {
+				return (&grid{hi: y.hi}).out(f32(value(at))*f32(1/y.scale) + y.zero)
+			}
+			return value(at)
+		}
+	}
 }
 
 func (g *grid) out(v float64) float64 {

@@ -73,21 +73,24 @@ func convolve(c call) element {
 			return bias
 		}
 		weights := c.Inputs[graph.SlotWeight].Value
-		acc, zx, zw := int64(bias), int64(c.x.zero), int64(0)
+		acc, zw, sx := int64(bias), int64(0), 0.0
 		if weights.Zeros != nil {
 			zw = int64(weights.Zeros[out])
 		}
 		for in := range perGroup {
 			xs, ws := x.plane(at[0], first+in), w.plane(out, in)
+			input := gridAt(c.Inputs[graph.SlotX], []int{0, first + in})
+			sx = max(sx, input.scale)
 			for _, t := range taps {
-				acc += (int64(xs[t.input]) - zx) * (int64(ws[t.kernel]) - zw)
+				acc += (int64(xs[t.input]) - int64(input.zero)) * (int64(ws[t.kernel]) - zw)
 			}
 		}
-		scale := f32(c.x.scale * float64(weights.Scales[out]))
+		scale := f32(sx * float64(weights.Scales[out]))
 		if c.y == nil {
 			return f32(float64(acc)) * scale
 		}
-		return c.y.out(f32(float64(acc)) * f32(scale/c.y.scale))
+		y := gridAt(c.Node, at)
+		return y.out(f32(float64(acc)) * f32(scale/y.scale))
 	}
 }
 

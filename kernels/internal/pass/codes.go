@@ -13,12 +13,12 @@ func quantize(dst []uint8, src []float32, out quant.Params) (nan int32) {
 	return nan
 }
 
-// quantizePlanes3 quantizes n pixels of three planes that are stride apart, and interleaves them.
-func quantizePlanes3(dst []uint8, src []float32, n, stride int, out quant.Params) (nan int32) {
-	for c := range 3 {
-		for i, x := range src[c*stride:][:n] {
-			dst[3*i+c] = out.Quantize(x)
-			if x != x {
+// quantizePlanes3 gives the three codes of each pixel as the low bytes of a word.
+func quantizePlanes3(dst []int32, src []float32, stride int, out quant.Params) (nan int32) {
+	clear(dst)
+	for plane := range 3 {
+		for i, x := range src[plane*stride:][:len(dst)] {
+			if dst[i] |= int32(out.Quantize(x)) << (8 * plane); x != x {
 				nan = 1
 			}
 		}

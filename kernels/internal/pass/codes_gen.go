@@ -13,7 +13,7 @@ type Codes struct {
 	ISA kernels.ISA
 
 	Quantize           func(dst []uint8, src []float32, out quant.Params) (nan int32)
-	QuantizePlanes3    func(dst []uint8, src []float32, n, stride int, out quant.Params) (nan int32)
+	QuantizePlanes3    func(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
 	Dequantize         func(dst []float32, src []uint8, in quant.Params)
 	Requantize         func(dst, src []uint8, m float32, in, out quant.Params)
 	ScaleToCodes       func(dst []uint8, src []float32, m float32, out quant.Params)

@@ -61,7 +61,7 @@ func init() {
 func quantizeAVX2(dst []uint8, src []float32, out quant.Params) (nan int32)
 
 //go:noescape
-func quantizePlanes3AVX2(dst []uint8, src []float32, n, stride int, out quant.Params) (nan int32)
+func quantizePlanes3AVX2(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
 
 //go:noescape
 func dequantizeAVX2(dst []float32, src []uint8, in quant.Params)
@@ -121,7 +121,7 @@ func deinterleaveCodes4AVX2(dst, src []uint8, n, stride int)
 func quantizeAVX512(dst []uint8, src []float32, out quant.Params) (nan int32)
 
 //go:noescape
-func quantizePlanes3AVX512(dst []uint8, src []float32, n, stride int, out quant.Params) (nan int32)
+func quantizePlanes3AVX512(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
 
 //go:noescape
 func dequantizeAVX512(dst []float32, src []uint8, in quant.Params)

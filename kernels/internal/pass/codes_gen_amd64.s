@@ -196,84 +196,84 @@ DATA constants<>+120(SB)/4, $0x00000005
 DATA constants<>+124(SB)/4, $0x00000004
 DATA constants<>+128(SB)/4, $0x00000007
 DATA constants<>+132(SB)/4, $0x00000006
-DATA constants<>+136(SB)/4, $0x00000000
-DATA constants<>+140(SB)/4, $0x00000000
+DATA constants<>+136(SB)/4, $0x7f7f7f7f
+DATA constants<>+140(SB)/4, $0x10101010
 DATA constants<>+144(SB)/4, $0x00000000
-DATA constants<>+148(SB)/4, $0x00000001
+DATA constants<>+148(SB)/4, $0x00000000
 DATA constants<>+152(SB)/4, $0x00000001
 DATA constants<>+156(SB)/4, $0x00000001
 DATA constants<>+160(SB)/4, $0x00000002
 DATA constants<>+164(SB)/4, $0x00000002
-DATA constants<>+168(SB)/4, $0x00000002
+DATA constants<>+168(SB)/4, $0x00000003
 DATA constants<>+172(SB)/4, $0x00000003
-DATA constants<>+176(SB)/4, $0x00000003
-DATA constants<>+180(SB)/4, $0x00000003
-DATA constants<>+184(SB)/4, $0x00000004
-DATA constants<>+188(SB)/4, $0x00000004
-DATA constants<>+192(SB)/4, $0x00000004
-DATA constants<>+196(SB)/4, $0x00000005
-DATA constants<>+200(SB)/4, $0x00000005
-DATA constants<>+204(SB)/4, $0x00000005
-DATA constants<>+208(SB)/4, $0x00000006
-DATA constants<>+212(SB)/4, $0x00000006
-DATA constants<>+216(SB)/4, $0x00000006
-DATA constants<>+220(SB)/4, $0x00000007
-DATA constants<>+224(SB)/4, $0x00000007
-DATA constants<>+228(SB)/4, $0x00000007
-DATA constants<>+232(SB)/4, $0x00000002
-DATA constants<>+236(SB)/4, $0x00000003
-DATA constants<>+240(SB)/4, $0x00000003
+DATA constants<>+176(SB)/4, $0x00000004
+DATA constants<>+180(SB)/4, $0x00000004
+DATA constants<>+184(SB)/4, $0x00000005
+DATA constants<>+188(SB)/4, $0x00000005
+DATA constants<>+192(SB)/4, $0x00000006
+DATA constants<>+196(SB)/4, $0x00000006
+DATA constants<>+200(SB)/4, $0x00000007
+DATA constants<>+204(SB)/4, $0x00000007
+DATA constants<>+208(SB)/4, $0x00000000
+DATA constants<>+212(SB)/4, $0x00000002
+DATA constants<>+216(SB)/4, $0x00000004
+DATA constants<>+220(SB)/4, $0x00000006
+DATA constants<>+224(SB)/4, $0x00000000
+DATA constants<>+228(SB)/4, $0x00000002
+DATA constants<>+232(SB)/4, $0x00000004
+DATA constants<>+236(SB)/4, $0x00000006
+DATA constants<>+240(SB)/4, $0x00000001
 DATA constants<>+244(SB)/4, $0x00000003
-DATA constants<>+248(SB)/4, $0x00000000
-DATA constants<>+252(SB)/4, $0x00000000
-DATA constants<>+256(SB)/4, $0x00000000
-DATA constants<>+260(SB)/4, $0x00000000
-DATA constants<>+264(SB)/4, $0x7f7f7f7f
-DATA constants<>+268(SB)/4, $0x10101010
+DATA constants<>+248(SB)/4, $0x00000005
+DATA constants<>+252(SB)/4, $0x00000007
+DATA constants<>+256(SB)/4, $0x00000001
+DATA constants<>+260(SB)/4, $0x00000003
+DATA constants<>+264(SB)/4, $0x00000005
+DATA constants<>+268(SB)/4, $0x00000007
 DATA constants<>+272(SB)/4, $0x00000000
-DATA constants<>+276(SB)/4, $0x00000000
-DATA constants<>+280(SB)/4, $0x00000001
-DATA constants<>+284(SB)/4, $0x00000001
-DATA constants<>+288(SB)/4, $0x00000002
-DATA constants<>+292(SB)/4, $0x00000002
-DATA constants<>+296(SB)/4, $0x00000003
-DATA constants<>+300(SB)/4, $0x00000003
-DATA constants<>+304(SB)/4, $0x00000004
-DATA constants<>+308(SB)/4, $0x00000004
+DATA constants<>+276(SB)/4, $0x00000002
+DATA constants<>+280(SB)/4, $0x00000004
+DATA constants<>+284(SB)/4, $0x00000006
+DATA constants<>+288(SB)/4, $0x00000000
+DATA constants<>+292(SB)/4, $0x00000000
+DATA constants<>+296(SB)/4, $0x00000000
+DATA constants<>+300(SB)/4, $0x00000000
+DATA constants<>+304(SB)/4, $0x00000001
+DATA constants<>+308(SB)/4, $0x00000003
 DATA constants<>+312(SB)/4, $0x00000005
-DATA constants<>+316(SB)/4, $0x00000005
-DATA constants<>+320(SB)/4, $0x00000006
-DATA constants<>+324(SB)/4, $0x00000006
-DATA constants<>+328(SB)/4, $0x00000007
-DATA constants<>+332(SB)/4, $0x00000007
+DATA constants<>+316(SB)/4, $0x00000007
+DATA constants<>+320(SB)/4, $0x00000000
+DATA constants<>+324(SB)/4, $0x00000000
+DATA constants<>+328(SB)/4, $0x00000000
+DATA constants<>+332(SB)/4, $0x00000000
 DATA constants<>+336(SB)/4, $0x00000000
-DATA constants<>+340(SB)/4, $0x00000002
-DATA constants<>+344(SB)/4, $0x00000004
-DATA constants<>+348(SB)/4, $0x00000006
-DATA constants<>+352(SB)/4, $0x00000000
-DATA constants<>+356(SB)/4, $0x00000002
-DATA constants<>+360(SB)/4, $0x00000004
-DATA constants<>+364(SB)/4, $0x00000006
-DATA constants<>+368(SB)/4, $0x00000001
+DATA constants<>+340(SB)/4, $0x00000000
+DATA constants<>+344(SB)/4, $0x00000000
+DATA constants<>+348(SB)/4, $0x00000001
+DATA constants<>+352(SB)/4, $0x00000001
+DATA constants<>+356(SB)/4, $0x00000001
+DATA constants<>+360(SB)/4, $0x00000002
+DATA constants<>+364(SB)/4, $0x00000002
+DATA constants<>+368(SB)/4, $0x00000002
 DATA constants<>+372(SB)/4, $0x00000003
-DATA constants<>+376(SB)/4, $0x00000005
-DATA constants<>+380(SB)/4, $0x00000007
-DATA constants<>+384(SB)/4, $0x00000001
-DATA constants<>+388(SB)/4, $0x00000003
-DATA constants<>+392(SB)/4, $0x00000005
-DATA constants<>+396(SB)/4, $0x00000007
-DATA constants<>+400(SB)/4, $0x00000000
-DATA constants<>+404(SB)/4, $0x00000002
-DATA constants<>+408(SB)/4, $0x00000004
+DATA constants<>+376(SB)/4, $0x00000003
+DATA constants<>+380(SB)/4, $0x00000003
+DATA constants<>+384(SB)/4, $0x00000004
+DATA constants<>+388(SB)/4, $0x00000004
+DATA constants<>+392(SB)/4, $0x00000004
+DATA constants<>+396(SB)/4, $0x00000005
+DATA constants<>+400(SB)/4, $0x00000005
+DATA constants<>+404(SB)/4, $0x00000005
+DATA constants<>+408(SB)/4, $0x00000006
 DATA constants<>+412(SB)/4, $0x00000006
-DATA constants<>+416(SB)/4, $0x00000000
-DATA constants<>+420(SB)/4, $0x00000000
-DATA constants<>+424(SB)/4, $0x00000000
-DATA constants<>+428(SB)/4, $0x00000000
-DATA constants<>+432(SB)/4, $0x00000001
+DATA constants<>+416(SB)/4, $0x00000006
+DATA constants<>+420(SB)/4, $0x00000007
+DATA constants<>+424(SB)/4, $0x00000007
+DATA constants<>+428(SB)/4, $0x00000007
+DATA constants<>+432(SB)/4, $0x00000002
 DATA constants<>+436(SB)/4, $0x00000003
-DATA constants<>+440(SB)/4, $0x00000005
-DATA constants<>+444(SB)/4, $0x00000007
+DATA constants<>+440(SB)/4, $0x00000003
+DATA constants<>+444(SB)/4, $0x00000003
 DATA constants<>+448(SB)/4, $0x00000000
 DATA constants<>+452(SB)/4, $0x00000000
 DATA constants<>+456(SB)/4, $0x00000000
@@ -539,94 +539,94 @@ DATA constants<>+1492(SB)/4, $0x0000000f
 DATA constants<>+1496(SB)/4, $0x0000000e
 DATA constants<>+1500(SB)/4, $0x00000000
 DATA constants<>+1504(SB)/4, $0x00000000
-DATA constants<>+1508(SB)/4, $0x00000000
+DATA constants<>+1508(SB)/4, $0x00000001
 DATA constants<>+1512(SB)/4, $0x00000001
-DATA constants<>+1516(SB)/4, $0x00000001
-DATA constants<>+1520(SB)/4, $0x00000001
-DATA constants<>+1524(SB)/4, $0x00000002
-DATA constants<>+1528(SB)/4, $0x00000002
-DATA constants<>+1532(SB)/4, $0x00000002
-DATA constants<>+1536(SB)/4, $0x00000003
-DATA constants<>+1540(SB)/4, $0x00000003
-DATA constants<>+1544(SB)/4, $0x00000003
-DATA constants<>+1548(SB)/4, $0x00000004
-DATA constants<>+1552(SB)/4, $0x00000004
-DATA constants<>+1556(SB)/4, $0x00000004
-DATA constants<>+1560(SB)/4, $0x00000005
-DATA constants<>+1564(SB)/4, $0x00002492
-DATA constants<>+1568(SB)/4, $0x00004924
-DATA constants<>+1572(SB)/4, $0x00000005
-DATA constants<>+1576(SB)/4, $0x00000005
-DATA constants<>+1580(SB)/4, $0x00000006
-DATA constants<>+1584(SB)/4, $0x00000006
-DATA constants<>+1588(SB)/4, $0x00000006
-DATA constants<>+1592(SB)/4, $0x00000007
-DATA constants<>+1596(SB)/4, $0x00000007
-DATA constants<>+1600(SB)/4, $0x00000007
-DATA constants<>+1604(SB)/4, $0x00000008
-DATA constants<>+1608(SB)/4, $0x00000008
-DATA constants<>+1612(SB)/4, $0x00000008
-DATA constants<>+1616(SB)/4, $0x00000009
-DATA constants<>+1620(SB)/4, $0x00000009
-DATA constants<>+1624(SB)/4, $0x00000009
-DATA constants<>+1628(SB)/4, $0x0000000a
-DATA constants<>+1632(SB)/4, $0x0000000a
-DATA constants<>+1636(SB)/4, $0x00009249
-DATA constants<>+1640(SB)/4, $0x0000000a
-DATA constants<>+1644(SB)/4, $0x0000000b
-DATA constants<>+1648(SB)/4, $0x0000000b
-DATA constants<>+1652(SB)/4, $0x0000000b
-DATA constants<>+1656(SB)/4, $0x0000000c
-DATA constants<>+1660(SB)/4, $0x0000000c
-DATA constants<>+1664(SB)/4, $0x0000000c
-DATA constants<>+1668(SB)/4, $0x0000000d
-DATA constants<>+1672(SB)/4, $0x0000000d
-DATA constants<>+1676(SB)/4, $0x0000000d
-DATA constants<>+1680(SB)/4, $0x0000000e
-DATA constants<>+1684(SB)/4, $0x0000000e
-DATA constants<>+1688(SB)/4, $0x0000000e
-DATA constants<>+1692(SB)/4, $0x0000000f
-DATA constants<>+1696(SB)/4, $0x0000000f
-DATA constants<>+1700(SB)/4, $0x0000000f
-DATA constants<>+1704(SB)/4, $0x00000005
-DATA constants<>+1708(SB)/4, $0x00000005
+DATA constants<>+1516(SB)/4, $0x00000002
+DATA constants<>+1520(SB)/4, $0x00000002
+DATA constants<>+1524(SB)/4, $0x00000003
+DATA constants<>+1528(SB)/4, $0x00000003
+DATA constants<>+1532(SB)/4, $0x00000004
+DATA constants<>+1536(SB)/4, $0x00000004
+DATA constants<>+1540(SB)/4, $0x00000005
+DATA constants<>+1544(SB)/4, $0x00000005
+DATA constants<>+1548(SB)/4, $0x00000006
+DATA constants<>+1552(SB)/4, $0x00000006
+DATA constants<>+1556(SB)/4, $0x00000007
+DATA constants<>+1560(SB)/4, $0x00000007
+DATA constants<>+1564(SB)/4, $0x0000aaaa
+DATA constants<>+1568(SB)/4, $0x00000008
+DATA constants<>+1572(SB)/4, $0x00000008
+DATA constants<>+1576(SB)/4, $0x00000009
+DATA constants<>+1580(SB)/4, $0x00000009
+DATA constants<>+1584(SB)/4, $0x0000000a
+DATA constants<>+1588(SB)/4, $0x0000000a
+DATA constants<>+1592(SB)/4, $0x0000000b
+DATA constants<>+1596(SB)/4, $0x0000000b
+DATA constants<>+1600(SB)/4, $0x0000000c
+DATA constants<>+1604(SB)/4, $0x0000000c
+DATA constants<>+1608(SB)/4, $0x0000000d
+DATA constants<>+1612(SB)/4, $0x0000000d
+DATA constants<>+1616(SB)/4, $0x0000000e
+DATA constants<>+1620(SB)/4, $0x0000000e
+DATA constants<>+1624(SB)/4, $0x0000000f
+DATA constants<>+1628(SB)/4, $0x0000000f
+DATA constants<>+1632(SB)/4, $0x00000000
+DATA constants<>+1636(SB)/4, $0x00000000
+DATA constants<>+1640(SB)/4, $0x00000001
+DATA constants<>+1644(SB)/4, $0x00000001
+DATA constants<>+1648(SB)/4, $0x00000002
+DATA constants<>+1652(SB)/4, $0x00000002
+DATA constants<>+1656(SB)/4, $0x00000003
+DATA constants<>+1660(SB)/4, $0x00000003
+DATA constants<>+1664(SB)/4, $0x00000000
+DATA constants<>+1668(SB)/4, $0x00000000
+DATA constants<>+1672(SB)/4, $0x00000000
+DATA constants<>+1676(SB)/4, $0x00000000
+DATA constants<>+1680(SB)/4, $0x00000000
+DATA constants<>+1684(SB)/4, $0x00000000
+DATA constants<>+1688(SB)/4, $0x00000000
+DATA constants<>+1692(SB)/4, $0x00000000
+DATA constants<>+1696(SB)/4, $0x000000aa
+DATA constants<>+1700(SB)/4, $0x00000000
+DATA constants<>+1704(SB)/4, $0x00000002
+DATA constants<>+1708(SB)/4, $0x00000004
 DATA constants<>+1712(SB)/4, $0x00000006
-DATA constants<>+1716(SB)/4, $0x00000006
-DATA constants<>+1720(SB)/4, $0x00000006
-DATA constants<>+1724(SB)/4, $0x00000007
-DATA constants<>+1728(SB)/4, $0x00000007
-DATA constants<>+1732(SB)/4, $0x00000007
-DATA constants<>+1736(SB)/4, $0x00000000
-DATA constants<>+1740(SB)/4, $0x00000000
-DATA constants<>+1744(SB)/4, $0x00000000
-DATA constants<>+1748(SB)/4, $0x00000000
-DATA constants<>+1752(SB)/4, $0x00000000
-DATA constants<>+1756(SB)/4, $0x00000000
-DATA constants<>+1760(SB)/4, $0x00000000
-DATA constants<>+1764(SB)/4, $0x00000000
-DATA constants<>+1768(SB)/4, $0x00000049
-DATA constants<>+1772(SB)/4, $0x00000092
-DATA constants<>+1776(SB)/4, $0x00000000
-DATA constants<>+1780(SB)/4, $0x00000000
-DATA constants<>+1784(SB)/4, $0x00000000
-DATA constants<>+1788(SB)/4, $0x00000001
-DATA constants<>+1792(SB)/4, $0x00000001
+DATA constants<>+1716(SB)/4, $0x00000008
+DATA constants<>+1720(SB)/4, $0x0000000a
+DATA constants<>+1724(SB)/4, $0x0000000c
+DATA constants<>+1728(SB)/4, $0x0000000e
+DATA constants<>+1732(SB)/4, $0x00000000
+DATA constants<>+1736(SB)/4, $0x00000002
+DATA constants<>+1740(SB)/4, $0x00000004
+DATA constants<>+1744(SB)/4, $0x00000006
+DATA constants<>+1748(SB)/4, $0x00000008
+DATA constants<>+1752(SB)/4, $0x0000000a
+DATA constants<>+1756(SB)/4, $0x0000000c
+DATA constants<>+1760(SB)/4, $0x0000000e
+DATA constants<>+1764(SB)/4, $0x00000001
+DATA constants<>+1768(SB)/4, $0x00000003
+DATA constants<>+1772(SB)/4, $0x00000005
+DATA constants<>+1776(SB)/4, $0x00000007
+DATA constants<>+1780(SB)/4, $0x00000009
+DATA constants<>+1784(SB)/4, $0x0000000b
+DATA constants<>+1788(SB)/4, $0x0000000d
+DATA constants<>+1792(SB)/4, $0x0000000f
 DATA constants<>+1796(SB)/4, $0x00000001
-DATA constants<>+1800(SB)/4, $0x00000002
-DATA constants<>+1804(SB)/4, $0x00000002
-DATA constants<>+1808(SB)/4, $0x00000000
-DATA constants<>+1812(SB)/4, $0x00000000
-DATA constants<>+1816(SB)/4, $0x00000000
-DATA constants<>+1820(SB)/4, $0x00000000
-DATA constants<>+1824(SB)/4, $0x00000000
+DATA constants<>+1800(SB)/4, $0x00000003
+DATA constants<>+1804(SB)/4, $0x00000005
+DATA constants<>+1808(SB)/4, $0x00000007
+DATA constants<>+1812(SB)/4, $0x00000009
+DATA constants<>+1816(SB)/4, $0x0000000b
+DATA constants<>+1820(SB)/4, $0x0000000d
+DATA constants<>+1824(SB)/4, $0x0000000f
 DATA constants<>+1828(SB)/4, $0x00000000
-DATA constants<>+1832(SB)/4, $0x00000000
-DATA constants<>+1836(SB)/4, $0x00000000
-DATA constants<>+1840(SB)/4, $0x00000024
-DATA constants<>+1844(SB)/4, $0x00000002
-DATA constants<>+1848(SB)/4, $0x00000003
-DATA constants<>+1852(SB)/4, $0x00000003
-DATA constants<>+1856(SB)/4, $0x00000003
+DATA constants<>+1832(SB)/4, $0x00000002
+DATA constants<>+1836(SB)/4, $0x00000004
+DATA constants<>+1840(SB)/4, $0x00000006
+DATA constants<>+1844(SB)/4, $0x00000008
+DATA constants<>+1848(SB)/4, $0x0000000a
+DATA constants<>+1852(SB)/4, $0x0000000c
+DATA constants<>+1856(SB)/4, $0x0000000e
 DATA constants<>+1860(SB)/4, $0x00000000
 DATA constants<>+1864(SB)/4, $0x00000000
 DATA constants<>+1868(SB)/4, $0x00000000
@@ -635,131 +635,131 @@ DATA constants<>+1876(SB)/4, $0x00000000
 DATA constants<>+1880(SB)/4, $0x00000000
 DATA constants<>+1884(SB)/4, $0x00000000
 DATA constants<>+1888(SB)/4, $0x00000000
-DATA constants<>+1892(SB)/4, $0x00000000
-DATA constants<>+1896(SB)/4, $0x00000000
-DATA constants<>+1900(SB)/4, $0x00000000
-DATA constants<>+1904(SB)/4, $0x00000000
-DATA constants<>+1908(SB)/4, $0x00000004
-DATA constants<>+1912(SB)/4, $0x00000009
-DATA constants<>+1916(SB)/4, $0x00000000
-DATA constants<>+1920(SB)/4, $0x00000000
-DATA constants<>+1924(SB)/4, $0x00000001
-DATA constants<>+1928(SB)/4, $0x00000001
-DATA constants<>+1932(SB)/4, $0x00000002
-DATA constants<>+1936(SB)/4, $0x00000002
-DATA constants<>+1940(SB)/4, $0x00000003
-DATA constants<>+1944(SB)/4, $0x00000003
-DATA constants<>+1948(SB)/4, $0x00000004
-DATA constants<>+1952(SB)/4, $0x00000004
-DATA constants<>+1956(SB)/4, $0x00000005
-DATA constants<>+1960(SB)/4, $0x00000005
-DATA constants<>+1964(SB)/4, $0x00000006
+DATA constants<>+1892(SB)/4, $0x00000001
+DATA constants<>+1896(SB)/4, $0x00000003
+DATA constants<>+1900(SB)/4, $0x00000005
+DATA constants<>+1904(SB)/4, $0x00000007
+DATA constants<>+1908(SB)/4, $0x00000009
+DATA constants<>+1912(SB)/4, $0x0000000b
+DATA constants<>+1916(SB)/4, $0x0000000d
+DATA constants<>+1920(SB)/4, $0x0000000f
+DATA constants<>+1924(SB)/4, $0x00000000
+DATA constants<>+1928(SB)/4, $0x00000000
+DATA constants<>+1932(SB)/4, $0x00000000
+DATA constants<>+1936(SB)/4, $0x00000000
+DATA constants<>+1940(SB)/4, $0x00000000
+DATA constants<>+1944(SB)/4, $0x00000000
+DATA constants<>+1948(SB)/4, $0x00000000
+DATA constants<>+1952(SB)/4, $0x00000000
+DATA constants<>+1956(SB)/4, $0x00000000
+DATA constants<>+1960(SB)/4, $0x00000002
+DATA constants<>+1964(SB)/4, $0x00000004
 DATA constants<>+1968(SB)/4, $0x00000006
-DATA constants<>+1972(SB)/4, $0x00000007
-DATA constants<>+1976(SB)/4, $0x00000007
-DATA constants<>+1980(SB)/4, $0x0000aaaa
-DATA constants<>+1984(SB)/4, $0x00000008
-DATA constants<>+1988(SB)/4, $0x00000008
-DATA constants<>+1992(SB)/4, $0x00000009
-DATA constants<>+1996(SB)/4, $0x00000009
-DATA constants<>+2000(SB)/4, $0x0000000a
-DATA constants<>+2004(SB)/4, $0x0000000a
-DATA constants<>+2008(SB)/4, $0x0000000b
-DATA constants<>+2012(SB)/4, $0x0000000b
-DATA constants<>+2016(SB)/4, $0x0000000c
-DATA constants<>+2020(SB)/4, $0x0000000c
-DATA constants<>+2024(SB)/4, $0x0000000d
-DATA constants<>+2028(SB)/4, $0x0000000d
-DATA constants<>+2032(SB)/4, $0x0000000e
-DATA constants<>+2036(SB)/4, $0x0000000e
-DATA constants<>+2040(SB)/4, $0x0000000f
-DATA constants<>+2044(SB)/4, $0x0000000f
+DATA constants<>+1972(SB)/4, $0x00000000
+DATA constants<>+1976(SB)/4, $0x00000000
+DATA constants<>+1980(SB)/4, $0x00000000
+DATA constants<>+1984(SB)/4, $0x00000000
+DATA constants<>+1988(SB)/4, $0x00000000
+DATA constants<>+1992(SB)/4, $0x00000000
+DATA constants<>+1996(SB)/4, $0x00000000
+DATA constants<>+2000(SB)/4, $0x00000000
+DATA constants<>+2004(SB)/4, $0x00000000
+DATA constants<>+2008(SB)/4, $0x00000000
+DATA constants<>+2012(SB)/4, $0x00000000
+DATA constants<>+2016(SB)/4, $0x00000000
+DATA constants<>+2020(SB)/4, $0x00000001
+DATA constants<>+2024(SB)/4, $0x00000003
+DATA constants<>+2028(SB)/4, $0x00000005
+DATA constants<>+2032(SB)/4, $0x00000007
+DATA constants<>+2036(SB)/4, $0x00000000
+DATA constants<>+2040(SB)/4, $0x00000000
+DATA constants<>+2044(SB)/4, $0x00000000
 DATA constants<>+2048(SB)/4, $0x00000000
 DATA constants<>+2052(SB)/4, $0x00000000
-DATA constants<>+2056(SB)/4, $0x00000001
-DATA constants<>+2060(SB)/4, $0x00000001
-DATA constants<>+2064(SB)/4, $0x00000002
-DATA constants<>+2068(SB)/4, $0x00000002
-DATA constants<>+2072(SB)/4, $0x00000003
-DATA constants<>+2076(SB)/4, $0x00000003
+DATA constants<>+2056(SB)/4, $0x00000000
+DATA constants<>+2060(SB)/4, $0x00000000
+DATA constants<>+2064(SB)/4, $0x00000000
+DATA constants<>+2068(SB)/4, $0x00000000
+DATA constants<>+2072(SB)/4, $0x00000000
+DATA constants<>+2076(SB)/4, $0x00000000
 DATA constants<>+2080(SB)/4, $0x00000000
 DATA constants<>+2084(SB)/4, $0x00000000
 DATA constants<>+2088(SB)/4, $0x00000000
 DATA constants<>+2092(SB)/4, $0x00000000
-DATA constants<>+2096(SB)/4, $0x00000000
-DATA constants<>+2100(SB)/4, $0x00000000
-DATA constants<>+2104(SB)/4, $0x00000000
-DATA constants<>+2108(SB)/4, $0x00000000
-DATA constants<>+2112(SB)/4, $0x000000aa
-DATA constants<>+2116(SB)/4, $0x00000000
-DATA constants<>+2120(SB)/4, $0x00000002
-DATA constants<>+2124(SB)/4, $0x00000004
-DATA constants<>+2128(SB)/4, $0x00000006
-DATA constants<>+2132(SB)/4, $0x00000008
-DATA constants<>+2136(SB)/4, $0x0000000a
-DATA constants<>+2140(SB)/4, $0x0000000c
-DATA constants<>+2144(SB)/4, $0x0000000e
-DATA constants<>+2148(SB)/4, $0x00000000
-DATA constants<>+2152(SB)/4, $0x00000002
-DATA constants<>+2156(SB)/4, $0x00000004
-DATA constants<>+2160(SB)/4, $0x00000006
-DATA constants<>+2164(SB)/4, $0x00000008
-DATA constants<>+2168(SB)/4, $0x0000000a
-DATA constants<>+2172(SB)/4, $0x0000000c
-DATA constants<>+2176(SB)/4, $0x0000000e
-DATA constants<>+2180(SB)/4, $0x00000001
-DATA constants<>+2184(SB)/4, $0x00000003
-DATA constants<>+2188(SB)/4, $0x00000005
-DATA constants<>+2192(SB)/4, $0x00000007
-DATA constants<>+2196(SB)/4, $0x00000009
-DATA constants<>+2200(SB)/4, $0x0000000b
-DATA constants<>+2204(SB)/4, $0x0000000d
-DATA constants<>+2208(SB)/4, $0x0000000f
-DATA constants<>+2212(SB)/4, $0x00000001
-DATA constants<>+2216(SB)/4, $0x00000003
-DATA constants<>+2220(SB)/4, $0x00000005
-DATA constants<>+2224(SB)/4, $0x00000007
-DATA constants<>+2228(SB)/4, $0x00000009
+DATA constants<>+2096(SB)/4, $0x00000001
+DATA constants<>+2100(SB)/4, $0x00000001
+DATA constants<>+2104(SB)/4, $0x00000001
+DATA constants<>+2108(SB)/4, $0x00000002
+DATA constants<>+2112(SB)/4, $0x00000002
+DATA constants<>+2116(SB)/4, $0x00000002
+DATA constants<>+2120(SB)/4, $0x00000003
+DATA constants<>+2124(SB)/4, $0x00000003
+DATA constants<>+2128(SB)/4, $0x00000003
+DATA constants<>+2132(SB)/4, $0x00000004
+DATA constants<>+2136(SB)/4, $0x00000004
+DATA constants<>+2140(SB)/4, $0x00000004
+DATA constants<>+2144(SB)/4, $0x00000005
+DATA constants<>+2148(SB)/4, $0x00002492
+DATA constants<>+2152(SB)/4, $0x00004924
+DATA constants<>+2156(SB)/4, $0x00000005
+DATA constants<>+2160(SB)/4, $0x00000005
+DATA constants<>+2164(SB)/4, $0x00000006
+DATA constants<>+2168(SB)/4, $0x00000006
+DATA constants<>+2172(SB)/4, $0x00000006
+DATA constants<>+2176(SB)/4, $0x00000007
+DATA constants<>+2180(SB)/4, $0x00000007
+DATA constants<>+2184(SB)/4, $0x00000007
+DATA constants<>+2188(SB)/4, $0x00000008
+DATA constants<>+2192(SB)/4, $0x00000008
+DATA constants<>+2196(SB)/4, $0x00000008
+DATA constants<>+2200(SB)/4, $0x00000009
+DATA constants<>+2204(SB)/4, $0x00000009
+DATA constants<>+2208(SB)/4, $0x00000009
+DATA constants<>+2212(SB)/4, $0x0000000a
+DATA constants<>+2216(SB)/4, $0x0000000a
+DATA constants<>+2220(SB)/4, $0x00009249
+DATA constants<>+2224(SB)/4, $0x0000000a
+DATA constants<>+2228(SB)/4, $0x0000000b
 DATA constants<>+2232(SB)/4, $0x0000000b
-DATA constants<>+2236(SB)/4, $0x0000000d
-DATA constants<>+2240(SB)/4, $0x0000000f
-DATA constants<>+2244(SB)/4, $0x00000000
-DATA constants<>+2248(SB)/4, $0x00000002
-DATA constants<>+2252(SB)/4, $0x00000004
-DATA constants<>+2256(SB)/4, $0x00000006
-DATA constants<>+2260(SB)/4, $0x00000008
-DATA constants<>+2264(SB)/4, $0x0000000a
-DATA constants<>+2268(SB)/4, $0x0000000c
+DATA constants<>+2236(SB)/4, $0x0000000b
+DATA constants<>+2240(SB)/4, $0x0000000c
+DATA constants<>+2244(SB)/4, $0x0000000c
+DATA constants<>+2248(SB)/4, $0x0000000c
+DATA constants<>+2252(SB)/4, $0x0000000d
+DATA constants<>+2256(SB)/4, $0x0000000d
+DATA constants<>+2260(SB)/4, $0x0000000d
+DATA constants<>+2264(SB)/4, $0x0000000e
+DATA constants<>+2268(SB)/4, $0x0000000e
 DATA constants<>+2272(SB)/4, $0x0000000e
-DATA constants<>+2276(SB)/4, $0x00000000
-DATA constants<>+2280(SB)/4, $0x00000000
-DATA constants<>+2284(SB)/4, $0x00000000
-DATA constants<>+2288(SB)/4, $0x00000000
-DATA constants<>+2292(SB)/4, $0x00000000
-DATA constants<>+2296(SB)/4, $0x00000000
-DATA constants<>+2300(SB)/4, $0x00000000
-DATA constants<>+2304(SB)/4, $0x00000000
-DATA constants<>+2308(SB)/4, $0x00000001
-DATA constants<>+2312(SB)/4, $0x00000003
-DATA constants<>+2316(SB)/4, $0x00000005
-DATA constants<>+2320(SB)/4, $0x00000007
-DATA constants<>+2324(SB)/4, $0x00000009
-DATA constants<>+2328(SB)/4, $0x0000000b
-DATA constants<>+2332(SB)/4, $0x0000000d
-DATA constants<>+2336(SB)/4, $0x0000000f
+DATA constants<>+2276(SB)/4, $0x0000000f
+DATA constants<>+2280(SB)/4, $0x0000000f
+DATA constants<>+2284(SB)/4, $0x0000000f
+DATA constants<>+2288(SB)/4, $0x00000005
+DATA constants<>+2292(SB)/4, $0x00000005
+DATA constants<>+2296(SB)/4, $0x00000006
+DATA constants<>+2300(SB)/4, $0x00000006
+DATA constants<>+2304(SB)/4, $0x00000006
+DATA constants<>+2308(SB)/4, $0x00000007
+DATA constants<>+2312(SB)/4, $0x00000007
+DATA constants<>+2316(SB)/4, $0x00000007
+DATA constants<>+2320(SB)/4, $0x00000000
+DATA constants<>+2324(SB)/4, $0x00000000
+DATA constants<>+2328(SB)/4, $0x00000000
+DATA constants<>+2332(SB)/4, $0x00000000
+DATA constants<>+2336(SB)/4, $0x00000000
 DATA constants<>+2340(SB)/4, $0x00000000
 DATA constants<>+2344(SB)/4, $0x00000000
 DATA constants<>+2348(SB)/4, $0x00000000
-DATA constants<>+2352(SB)/4, $0x00000000
-DATA constants<>+2356(SB)/4, $0x00000000
+DATA constants<>+2352(SB)/4, $0x00000049
+DATA constants<>+2356(SB)/4, $0x00000092
 DATA constants<>+2360(SB)/4, $0x00000000
 DATA constants<>+2364(SB)/4, $0x00000000
 DATA constants<>+2368(SB)/4, $0x00000000
-DATA constants<>+2372(SB)/4, $0x00000000
-DATA constants<>+2376(SB)/4, $0x00000002
-DATA constants<>+2380(SB)/4, $0x00000004
-DATA constants<>+2384(SB)/4, $0x00000006
-DATA constants<>+2388(SB)/4, $0x00000000
+DATA constants<>+2372(SB)/4, $0x00000001
+DATA constants<>+2376(SB)/4, $0x00000001
+DATA constants<>+2380(SB)/4, $0x00000001
+DATA constants<>+2384(SB)/4, $0x00000002
+DATA constants<>+2388(SB)/4, $0x00000002
 DATA constants<>+2392(SB)/4, $0x00000000
 DATA constants<>+2396(SB)/4, $0x00000000
 DATA constants<>+2400(SB)/4, $0x00000000
@@ -768,13 +768,13 @@ DATA constants<>+2408(SB)/4, $0x00000000
 DATA constants<>+2412(SB)/4, $0x00000000
 DATA constants<>+2416(SB)/4, $0x00000000
 DATA constants<>+2420(SB)/4, $0x00000000
-DATA constants<>+2424(SB)/4, $0x00000000
-DATA constants<>+2428(SB)/4, $0x00000000
-DATA constants<>+2432(SB)/4, $0x00000000
-DATA constants<>+2436(SB)/4, $0x00000001
+DATA constants<>+2424(SB)/4, $0x00000024
+DATA constants<>+2428(SB)/4, $0x00000002
+DATA constants<>+2432(SB)/4, $0x00000003
+DATA constants<>+2436(SB)/4, $0x00000003
 DATA constants<>+2440(SB)/4, $0x00000003
-DATA constants<>+2444(SB)/4, $0x00000005
-DATA constants<>+2448(SB)/4, $0x00000007
+DATA constants<>+2444(SB)/4, $0x00000000
+DATA constants<>+2448(SB)/4, $0x00000000
 DATA constants<>+2452(SB)/4, $0x00000000
 DATA constants<>+2456(SB)/4, $0x00000000
 DATA constants<>+2460(SB)/4, $0x00000000
@@ -785,8 +785,8 @@ DATA constants<>+2476(SB)/4, $0x00000000
 DATA constants<>+2480(SB)/4, $0x00000000
 DATA constants<>+2484(SB)/4, $0x00000000
 DATA constants<>+2488(SB)/4, $0x00000000
-DATA constants<>+2492(SB)/4, $0x00000000
-DATA constants<>+2496(SB)/4, $0x00000000
+DATA constants<>+2492(SB)/4, $0x00000004
+DATA constants<>+2496(SB)/4, $0x00000009
 DATA constants<>+2500(SB)/4, $0x00000000
 DATA constants<>+2504(SB)/4, $0x00000003
 DATA constants<>+2508(SB)/4, $0x00000006
@@ -1269,22 +1269,22 @@ DATA constants<>+4412(SB)/4, $0x00000000
 DATA constants<>+4416(SB)/4, $0x00000000
 GLOBL constants<>(SB), RODATA|NOPTR, $4420
 
-// func quantizePlanes3AVX2(dst []uint8, src []float32, n int, stride int, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
+// func quantizePlanes3AVX2(dst []int32, src []float32, stride int, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
 // Requires: AVX, AVX2
-TEXT ·quantizePlanes3AVX2(SB), NOSPLIT, $16-76
+TEXT ·quantizePlanes3AVX2(SB), NOSPLIT, $16-68
 	MOVQ         src_base+24(FP), AX
-	MOVQ         stride+56(FP), CX
-	MOVQ         n+48(FP), DX
+	MOVQ         stride+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
 	MOVQ         dst_base+0(FP), BX
-	VPBROADCASTB out_Zero+68(FP), Y0
+	VPBROADCASTB out_Zero+60(FP), Y0
 	VPSRLD       $0x18, Y0, Y0
 	VMOVSS       X0, (SP)
-	VPBROADCASTB out_Lo+69(FP), Y1
+	VPBROADCASTB out_Lo+61(FP), Y1
 	VPSRLD       $0x18, Y1, Y1
 	VPSUBD       Y0, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
 	VMOVSS       X1, 4(SP)
-	VPBROADCASTB out_Hi+70(FP), Y1
+	VPBROADCASTB out_Hi+62(FP), Y1
 	VPSRLD       $0x18, Y1, Y1
 	VPSUBD       Y0, Y1, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -1293,146 +1293,146 @@ TEXT ·quantizePlanes3AVX2(SB), NOSPLIT, $16-76
 	LEAQ         (SI)(CX*4), CX
 	VBROADCASTSS constants<>+0(SB), Y0
 	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
 	MOVQ         $+0, DI
-	LEAQ         -15(DX), R8
+	LEAQ         -31(DX), R8
 	CMPQ         DI, R8
 	JGE          at0
 
 at1:
-	VMOVUPS      (AX)(DI*4), Y2
-	VMOVUPS      32(AX)(DI*4), Y3
-	VBROADCASTSS constants<>+4(SB), Y4
-	VCMPPS       $0x00, Y2, Y2, Y13
-	VBLENDVPS    Y13, Y1, Y4, Y1
-	VCMPPS       $0x00, Y3, Y3, Y13
-	VBLENDVPS    Y13, Y0, Y4, Y0
-	VBROADCASTSS out_Scale+64(FP), Y4
-	VDIVPS       Y4, Y2, Y2
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 4(SP), Y4
-	VMAXPS       Y4, Y2, Y2
-	VMAXPS       Y4, Y3, Y3
-	VBROADCASTSS 8(SP), Y4
-	VMINPS       Y4, Y2, Y2
-	VMINPS       Y4, Y3, Y3
-	VCVTPS2DQ    Y2, Y2
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS (SP), Y4
-	VPADDD       Y4, Y2, Y2
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      (SI)(DI*4), Y4
-	VMOVUPS      32(SI)(DI*4), Y5
-	VBROADCASTSS constants<>+4(SB), Y6
-	VCMPPS       $0x00, Y4, Y4, Y13
-	VBLENDVPS    Y13, Y1, Y6, Y1
-	VCMPPS       $0x00, Y5, Y5, Y13
-	VBLENDVPS    Y13, Y0, Y6, Y0
-	VBROADCASTSS out_Scale+64(FP), Y6
-	VDIVPS       Y6, Y4, Y4
-	VDIVPS       Y6, Y5, Y5
-	VBROADCASTSS 4(SP), Y6
-	VMAXPS       Y6, Y4, Y4
-	VMAXPS       Y6, Y5, Y5
-	VBROADCASTSS 8(SP), Y6
-	VMINPS       Y6, Y4, Y4
-	VMINPS       Y6, Y5, Y5
-	VCVTPS2DQ    Y4, Y4
-	VCVTPS2DQ    Y5, Y5
-	VBROADCASTSS (SP), Y6
-	VPADDD       Y6, Y4, Y4
-	VPADDD       Y6, Y5, Y5
-	VMOVUPS      (CX)(DI*4), Y6
-	VMOVUPS      32(CX)(DI*4), Y7
+	VMOVUPS      (AX)(DI*4), Y4
+	VMOVUPS      32(AX)(DI*4), Y5
+	VMOVUPS      64(AX)(DI*4), Y6
+	VMOVUPS      96(AX)(DI*4), Y7
 	VBROADCASTSS constants<>+4(SB), Y8
-	VCMPPS       $0x00, Y6, Y6, Y13
+	VCMPPS       $0x00, Y4, Y4, Y13
 	VBLENDVPS    Y13, Y1, Y8, Y1
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y2, Y8, Y2
+	VCMPPS       $0x00, Y6, Y6, Y13
+	VBLENDVPS    Y13, Y3, Y8, Y3
 	VCMPPS       $0x00, Y7, Y7, Y13
 	VBLENDVPS    Y13, Y0, Y8, Y0
-	VBROADCASTSS out_Scale+64(FP), Y8
+	VBROADCASTSS out_Scale+56(FP), Y8
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y8, Y5, Y5
 	VDIVPS       Y8, Y6, Y6
 	VDIVPS       Y8, Y7, Y7
 	VBROADCASTSS 4(SP), Y8
+	VMAXPS       Y8, Y4, Y4
+	VMAXPS       Y8, Y5, Y5
 	VMAXPS       Y8, Y6, Y6
 	VMAXPS       Y8, Y7, Y7
 	VBROADCASTSS 8(SP), Y8
+	VMINPS       Y8, Y4, Y4
+	VMINPS       Y8, Y5, Y5
 	VMINPS       Y8, Y6, Y6
 	VMINPS       Y8, Y7, Y7
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
 	VCVTPS2DQ    Y6, Y6
 	VCVTPS2DQ    Y7, Y7
 	VBROADCASTSS (SP), Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
 	VPADDD       Y8, Y6, Y6
 	VPADDD       Y8, Y7, Y7
-	MOVQ         $+3, R9
-	MOVQ         DI, R14
-	IMULQ        R9, R14
-	MOVQ         R14, R9
-	VMOVUPS      constants<>+136(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VEXTRACTI128 $0x01, Y2, X13
-	VPACKSSDW    X13, X2, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 16(BX)(R9*1)
-	VMOVUPS      constants<>+136(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VEXTRACTI128 $0x01, Y2, X13
-	VPACKSSDW    X13, X2, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 24(BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VEXTRACTI128 $0x01, Y2, X13
-	VPACKSSDW    X13, X2, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 32(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VEXTRACTI128 $0x01, Y2, X13
-	VPACKSSDW    X13, X2, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 40(BX)(R9*1)
-	LEAQ         16(DI), DI
+	VMOVUPS      (SI)(DI*4), Y8
+	VMOVUPS      32(SI)(DI*4), Y9
+	VMOVUPS      64(SI)(DI*4), Y10
+	VMOVUPS      96(SI)(DI*4), Y11
+	VBROADCASTSS constants<>+4(SB), Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y1, Y12, Y1
+	VCMPPS       $0x00, Y9, Y9, Y13
+	VBLENDVPS    Y13, Y2, Y12, Y2
+	VCMPPS       $0x00, Y10, Y10, Y13
+	VBLENDVPS    Y13, Y3, Y12, Y3
+	VCMPPS       $0x00, Y11, Y11, Y13
+	VBLENDVPS    Y13, Y0, Y12, Y0
+	VBROADCASTSS out_Scale+56(FP), Y12
+	VDIVPS       Y12, Y8, Y8
+	VDIVPS       Y12, Y9, Y9
+	VDIVPS       Y12, Y10, Y10
+	VDIVPS       Y12, Y11, Y11
+	VBROADCASTSS 4(SP), Y12
+	VMAXPS       Y12, Y8, Y8
+	VMAXPS       Y12, Y9, Y9
+	VMAXPS       Y12, Y10, Y10
+	VMAXPS       Y12, Y11, Y11
+	VBROADCASTSS 8(SP), Y12
+	VMINPS       Y12, Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VMINPS       Y12, Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VPADDD       Y12, Y10, Y10
+	VPADDD       Y12, Y11, Y11
+	VPSLLD       $0x08, Y8, Y8
+	VPSLLD       $0x08, Y9, Y9
+	VPSLLD       $0x08, Y10, Y10
+	VPSLLD       $0x08, Y11, Y11
+	VPOR         Y8, Y4, Y4
+	VPOR         Y9, Y5, Y5
+	VPOR         Y10, Y6, Y6
+	VPOR         Y11, Y7, Y7
+	VMOVUPS      (CX)(DI*4), Y8
+	VMOVUPS      32(CX)(DI*4), Y9
+	VMOVUPS      64(CX)(DI*4), Y10
+	VMOVUPS      96(CX)(DI*4), Y11
+	VBROADCASTSS constants<>+4(SB), Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y1, Y12, Y1
+	VCMPPS       $0x00, Y9, Y9, Y13
+	VBLENDVPS    Y13, Y2, Y12, Y2
+	VCMPPS       $0x00, Y10, Y10, Y13
+	VBLENDVPS    Y13, Y3, Y12, Y3
+	VCMPPS       $0x00, Y11, Y11, Y13
+	VBLENDVPS    Y13, Y0, Y12, Y0
+	VBROADCASTSS out_Scale+56(FP), Y12
+	VDIVPS       Y12, Y8, Y8
+	VDIVPS       Y12, Y9, Y9
+	VDIVPS       Y12, Y10, Y10
+	VDIVPS       Y12, Y11, Y11
+	VBROADCASTSS 4(SP), Y12
+	VMAXPS       Y12, Y8, Y8
+	VMAXPS       Y12, Y9, Y9
+	VMAXPS       Y12, Y10, Y10
+	VMAXPS       Y12, Y11, Y11
+	VBROADCASTSS 8(SP), Y12
+	VMINPS       Y12, Y8, Y8
+	VMINPS       Y12, Y9, Y9
+	VMINPS       Y12, Y10, Y10
+	VMINPS       Y12, Y11, Y11
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VCVTPS2DQ    Y10, Y10
+	VCVTPS2DQ    Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VPADDD       Y12, Y10, Y10
+	VPADDD       Y12, Y11, Y11
+	VPSLLD       $0x10, Y8, Y8
+	VPSLLD       $0x10, Y9, Y9
+	VPSLLD       $0x10, Y10, Y10
+	VPSLLD       $0x10, Y11, Y11
+	VPOR         Y8, Y4, Y4
+	VPOR         Y9, Y5, Y5
+	VPOR         Y10, Y6, Y6
+	VPOR         Y11, Y7, Y7
+	VMOVUPS      Y4, (BX)(DI*4)
+	VMOVUPS      Y5, 32(BX)(DI*4)
+	VMOVUPS      Y6, 64(BX)(DI*4)
+	VMOVUPS      Y7, 96(BX)(DI*4)
+	LEAQ         32(DI), DI
 	CMPQ         DI, R8
 	JLT          at1
 
@@ -1444,37 +1444,11 @@ at0:
 	JGE  at3
 
 at4:
-	VMOVUPS      (AX)(DI*4), Y2
-	VBROADCASTSS constants<>+4(SB), Y3
-	VCMPPS       $0x00, Y2, Y2, Y13
-	VBLENDVPS    Y13, Y1, Y3, Y1
-	VBROADCASTSS out_Scale+64(FP), Y3
-	VDIVPS       Y3, Y2, Y2
-	VBROADCASTSS 4(SP), Y3
-	VMAXPS       Y3, Y2, Y2
-	VBROADCASTSS 8(SP), Y3
-	VMINPS       Y3, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS (SP), Y3
-	VPADDD       Y3, Y2, Y2
-	VMOVUPS      (SI)(DI*4), Y3
-	VBROADCASTSS constants<>+4(SB), Y4
-	VCMPPS       $0x00, Y3, Y3, Y13
-	VBLENDVPS    Y13, Y1, Y4, Y1
-	VBROADCASTSS out_Scale+64(FP), Y4
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 4(SP), Y4
-	VMAXPS       Y4, Y3, Y3
-	VBROADCASTSS 8(SP), Y4
-	VMINPS       Y4, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS (SP), Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      (CX)(DI*4), Y4
+	VMOVUPS      (AX)(DI*4), Y4
 	VBROADCASTSS constants<>+4(SB), Y5
 	VCMPPS       $0x00, Y4, Y4, Y13
 	VBLENDVPS    Y13, Y1, Y5, Y1
-	VBROADCASTSS out_Scale+64(FP), Y5
+	VBROADCASTSS out_Scale+56(FP), Y5
 	VDIVPS       Y5, Y4, Y4
 	VBROADCASTSS 4(SP), Y5
 	VMAXPS       Y5, Y4, Y4
@@ -1483,43 +1457,37 @@ at4:
 	VCVTPS2DQ    Y4, Y4
 	VBROADCASTSS (SP), Y5
 	VPADDD       Y5, Y4, Y4
-	MOVQ         $+3, R9
-	MOVQ         DI, R14
-	IMULQ        R9, R14
-	MOVQ         R14, R9
-	VMOVUPS      constants<>+136(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y5
-	VEXTRACTI128 $0x01, Y5, X13
-	VPACKSSDW    X13, X5, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y5
-	VEXTRACTI128 $0x01, Y5, X13
-	VPACKSSDW    X13, X5, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VEXTRACTI128 $0x01, Y2, X13
-	VPACKSSDW    X13, X2, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 16(BX)(R9*1)
+	VMOVUPS      (SI)(DI*4), Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y6, Y1
+	VBROADCASTSS out_Scale+56(FP), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS 4(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	VBROADCASTSS 8(SP), Y6
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VPOR         Y5, Y4, Y4
+	VMOVUPS      (CX)(DI*4), Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y6, Y1
+	VBROADCASTSS out_Scale+56(FP), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS 4(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	VBROADCASTSS 8(SP), Y6
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VPOR         Y5, Y4, Y4
+	VMOVUPS      Y4, (BX)(DI*4)
 	LEAQ         8(DI), DI
 	CMPQ         DI, R8
 	JLT          at4
@@ -1530,46 +1498,14 @@ at3:
 	LEAQ         -3(DX), R8
 	CMPQ         DI, R8
 	JGE          at5
-	VMOVUPS      (AX)(DI*4), X2
-	VBROADCASTSS constants<>+4(SB), Y3
-	VCMPPS       $0x00, Y2, Y2, Y13
-	VBLENDVPS    Y13, Y1, Y3, Y3
-	VMOVAPS      Y3, Y14
-	VPBLENDD     $0xf0, Y1, Y14, Y14
-	VMOVAPS      Y14, Y1
-	VBROADCASTSS out_Scale+64(FP), Y3
-	VDIVPS       Y3, Y2, Y2
-	VBROADCASTSS 4(SP), Y3
-	VMAXPS       Y3, Y2, Y2
-	VBROADCASTSS 8(SP), Y3
-	VMINPS       Y3, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS (SP), Y3
-	VPADDD       Y3, Y2, Y2
-	VMOVUPS      (SI)(DI*4), X3
-	VBROADCASTSS constants<>+4(SB), Y4
-	VCMPPS       $0x00, Y3, Y3, Y13
-	VBLENDVPS    Y13, Y1, Y4, Y4
-	VMOVAPS      Y4, Y14
-	VPBLENDD     $0xf0, Y1, Y14, Y14
-	VMOVAPS      Y14, Y1
-	VBROADCASTSS out_Scale+64(FP), Y4
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 4(SP), Y4
-	VMAXPS       Y4, Y3, Y3
-	VBROADCASTSS 8(SP), Y4
-	VMINPS       Y4, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS (SP), Y4
-	VPADDD       Y4, Y3, Y3
-	VMOVUPS      (CX)(DI*4), X4
+	VMOVUPS      (AX)(DI*4), X4
 	VBROADCASTSS constants<>+4(SB), Y5
 	VCMPPS       $0x00, Y4, Y4, Y13
 	VBLENDVPS    Y13, Y1, Y5, Y5
 	VMOVAPS      Y5, Y14
 	VPBLENDD     $0xf0, Y1, Y14, Y14
 	VMOVAPS      Y14, Y1
-	VBROADCASTSS out_Scale+64(FP), Y5
+	VBROADCASTSS out_Scale+56(FP), Y5
 	VDIVPS       Y5, Y4, Y4
 	VBROADCASTSS 4(SP), Y5
 	VMAXPS       Y5, Y4, Y4
@@ -1578,31 +1514,43 @@ at3:
 	VCVTPS2DQ    Y4, Y4
 	VBROADCASTSS (SP), Y5
 	VPADDD       Y5, Y4, Y4
-	MOVQ         $+3, R8
-	MOVQ         DI, R14
-	IMULQ        R8, R14
-	MOVQ         R14, R8
-	VMOVUPS      constants<>+136(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y5
-	VEXTRACTI128 $0x01, Y5, X13
-	VPACKSSDW    X13, X5, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+232(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x04, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x09, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VPACKSSDW    X2, X2, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSS       X13, 8(BX)(R8*1)
+	VMOVUPS      (SI)(DI*4), X5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y6, Y6
+	VMOVAPS      Y6, Y14
+	VPBLENDD     $0xf0, Y1, Y14, Y14
+	VMOVAPS      Y14, Y1
+	VBROADCASTSS out_Scale+56(FP), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS 4(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	VBROADCASTSS 8(SP), Y6
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VPOR         Y5, Y4, Y4
+	VMOVUPS      (CX)(DI*4), X5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y6, Y6
+	VMOVAPS      Y6, Y14
+	VPBLENDD     $0xf0, Y1, Y14, Y14
+	VMOVAPS      Y14, Y1
+	VBROADCASTSS out_Scale+56(FP), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS 4(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	VBROADCASTSS 8(SP), Y6
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VPOR         Y5, Y4, Y4
+	VMOVUPS      X4, (BX)(DI*4)
 	LEAQ         4(DI), DI
 
 at5:
@@ -1610,46 +1558,14 @@ at5:
 	JGE  at6
 
 at7:
-	VBROADCASTSS (AX)(DI*4), Y2
-	VBROADCASTSS constants<>+4(SB), Y3
-	VCMPPS       $0x00, Y2, Y2, Y13
-	VBLENDVPS    Y13, Y1, Y3, Y3
-	VMOVAPS      Y3, Y14
-	VPBLENDD     $0xfe, Y1, Y14, Y14
-	VMOVAPS      Y14, Y1
-	VBROADCASTSS out_Scale+64(FP), Y3
-	VDIVPS       Y3, Y2, Y2
-	VBROADCASTSS 4(SP), Y3
-	VMAXPS       Y3, Y2, Y2
-	VBROADCASTSS 8(SP), Y3
-	VMINPS       Y3, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VBROADCASTSS (SP), Y3
-	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS (SI)(DI*4), Y3
-	VBROADCASTSS constants<>+4(SB), Y4
-	VCMPPS       $0x00, Y3, Y3, Y13
-	VBLENDVPS    Y13, Y1, Y4, Y4
-	VMOVAPS      Y4, Y14
-	VPBLENDD     $0xfe, Y1, Y14, Y14
-	VMOVAPS      Y14, Y1
-	VBROADCASTSS out_Scale+64(FP), Y4
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 4(SP), Y4
-	VMAXPS       Y4, Y3, Y3
-	VBROADCASTSS 8(SP), Y4
-	VMINPS       Y4, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS (SP), Y4
-	VPADDD       Y4, Y3, Y3
-	VBROADCASTSS (CX)(DI*4), Y4
+	VBROADCASTSS (AX)(DI*4), Y4
 	VBROADCASTSS constants<>+4(SB), Y5
 	VCMPPS       $0x00, Y4, Y4, Y13
 	VBLENDVPS    Y13, Y1, Y5, Y5
 	VMOVAPS      Y5, Y14
 	VPBLENDD     $0xfe, Y1, Y14, Y14
 	VMOVAPS      Y14, Y1
-	VBROADCASTSS out_Scale+64(FP), Y5
+	VBROADCASTSS out_Scale+56(FP), Y5
 	VDIVPS       Y5, Y4, Y4
 	VBROADCASTSS 4(SP), Y5
 	VMAXPS       Y5, Y4, Y4
@@ -1658,19 +1574,51 @@ at7:
 	VCVTPS2DQ    Y4, Y4
 	VBROADCASTSS (SP), Y5
 	VPADDD       Y5, Y4, Y4
-	MOVQ         $+3, R8
-	MOVQ         DI, R14
-	IMULQ        R8, R14
-	MOVQ         R14, R8
-	VPEXTRB      $0x00, X2, (BX)(R8*1)
-	VPEXTRB      $0x00, X3, 1(BX)(R8*1)
-	VPEXTRB      $0x00, X4, 2(BX)(R8*1)
+	VBROADCASTSS (SI)(DI*4), Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y6, Y6
+	VMOVAPS      Y6, Y14
+	VPBLENDD     $0xfe, Y1, Y14, Y14
+	VMOVAPS      Y14, Y1
+	VBROADCASTSS out_Scale+56(FP), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS 4(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	VBROADCASTSS 8(SP), Y6
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VPOR         Y5, Y4, Y4
+	VBROADCASTSS (CX)(DI*4), Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y6, Y6
+	VMOVAPS      Y6, Y14
+	VPBLENDD     $0xfe, Y1, Y14, Y14
+	VMOVAPS      Y14, Y1
+	VBROADCASTSS out_Scale+56(FP), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS 4(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	VBROADCASTSS 8(SP), Y6
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VPOR         Y5, Y4, Y4
+	VMOVSS       X4, (BX)(DI*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
 	JLT          at7
 
 at6:
 at2:
+	VPOR    Y2, Y1, Y1
+	VPOR    Y3, Y1, Y1
 	VPOR    Y0, Y1, Y0
 	VMOVUPS constants<>+40(SB), Y13
 	VPERMD  Y0, Y13, Y14
@@ -1684,7 +1632,7 @@ at2:
 	VPERMD  Y0, Y13, Y14
 	VMOVAPS Y14, Y1
 	VPOR    Y1, Y0, Y0
-	VMOVSS  X0, nan+72(FP)
+	VMOVSS  X0, nan+64(FP)
 	VZEROUPPER
 	RET
 
@@ -2829,9 +2777,9 @@ at1:
 	VMOVUPS        32(DX)(AX*1), Y1
 	VMOVUPS        64(DX)(AX*1), Y2
 	VMOVUPS        96(DX)(AX*1), Y3
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -2886,9 +2834,9 @@ at1:
 	VPSHUFB        Y13, Y14, Y14
 	VPXOR          Y14, Y12, Y12
 	VPBLENDVB      Y0, Y12, Y11, Y0
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y1, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -2943,9 +2891,9 @@ at1:
 	VPSHUFB        Y13, Y14, Y14
 	VPXOR          Y14, Y12, Y12
 	VPBLENDVB      Y1, Y12, Y11, Y1
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y2, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3000,9 +2948,9 @@ at1:
 	VPSHUFB        Y13, Y14, Y14
 	VPXOR          Y14, Y12, Y12
 	VPBLENDVB      Y2, Y12, Y11, Y2
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y3, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3074,9 +3022,9 @@ at0:
 
 at4:
 	VMOVUPS        (DX)(AX*1), Y0
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3143,9 +3091,9 @@ at3:
 	CMPQ           AX, SI
 	JGE            at5
 	VMOVUPS        (DX)(AX*1), X0
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3208,9 +3156,9 @@ at5:
 	CMPQ           AX, SI
 	JGE            at6
 	VMOVSD         (DX)(AX*1), X0
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3273,9 +3221,9 @@ at6:
 	CMPQ           AX, SI
 	JGE            at7
 	VMOVSS         (DX)(AX*1), X0
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3339,9 +3287,9 @@ at7:
 
 at9:
 	VPBROADCASTB   (DX)(AX*1), Y0
-	VBROADCASTSS   constants<>+264(SB), Y13
+	VBROADCASTSS   constants<>+136(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+268(SB), Y15
+	VBROADCASTSS   constants<>+140(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -4273,7 +4221,7 @@ at1:
 	MOVQ         SI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
-	VMOVUPS      constants<>+272(SB), Y13
+	VMOVUPS      constants<>+144(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y4, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4282,7 +4230,7 @@ at1:
 	VPACKSSDW    X13, X8, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+304(SB), Y13
+	VMOVUPS      constants<>+176(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y4, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4291,7 +4239,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 8(BX)(R8*1)
-	VMOVUPS      constants<>+272(SB), Y13
+	VMOVUPS      constants<>+144(SB), Y13
 	VPERMD       Y1, Y13, Y14
 	VPERMD       Y5, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4300,7 +4248,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 16(BX)(R8*1)
-	VMOVUPS      constants<>+304(SB), Y13
+	VMOVUPS      constants<>+176(SB), Y13
 	VPERMD       Y1, Y13, Y14
 	VPERMD       Y5, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4309,7 +4257,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 24(BX)(R8*1)
-	VMOVUPS      constants<>+272(SB), Y13
+	VMOVUPS      constants<>+144(SB), Y13
 	VPERMD       Y2, Y13, Y14
 	VPERMD       Y6, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4318,7 +4266,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 32(BX)(R8*1)
-	VMOVUPS      constants<>+304(SB), Y13
+	VMOVUPS      constants<>+176(SB), Y13
 	VPERMD       Y2, Y13, Y14
 	VPERMD       Y6, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4327,7 +4275,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 40(BX)(R8*1)
-	VMOVUPS      constants<>+272(SB), Y13
+	VMOVUPS      constants<>+144(SB), Y13
 	VPERMD       Y3, Y13, Y14
 	VPERMD       Y7, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4336,7 +4284,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 48(BX)(R8*1)
-	VMOVUPS      constants<>+304(SB), Y13
+	VMOVUPS      constants<>+176(SB), Y13
 	VPERMD       Y3, Y13, Y14
 	VPERMD       Y7, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4363,7 +4311,7 @@ at4:
 	MOVQ         SI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
-	VMOVUPS      constants<>+272(SB), Y13
+	VMOVUPS      constants<>+144(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4372,7 +4320,7 @@ at4:
 	VPACKSSDW    X13, X2, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+304(SB), Y13
+	VMOVUPS      constants<>+176(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4397,7 +4345,7 @@ at3:
 	MOVQ         SI, R14
 	IMULQ        DI, R14
 	MOVQ         R14, DI
-	VMOVUPS      constants<>+272(SB), Y13
+	VMOVUPS      constants<>+144(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4452,48 +4400,48 @@ at1:
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Y0
 	VPMOVZXBD 8(BX)(R8*1), Y1
-	VMOVUPS   constants<>+336(SB), Y13
+	VMOVUPS   constants<>+208(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y2
-	VMOVUPS   constants<>+368(SB), Y13
+	VMOVUPS   constants<>+240(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y0
 	VPMOVZXBD 16(BX)(R8*1), Y1
 	VPMOVZXBD 24(BX)(R8*1), Y3
-	VMOVUPS   constants<>+336(SB), Y13
+	VMOVUPS   constants<>+208(SB), Y13
 	VPERMD    Y1, Y13, Y14
 	VPERMD    Y3, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y4
-	VMOVUPS   constants<>+368(SB), Y13
+	VMOVUPS   constants<>+240(SB), Y13
 	VPERMD    Y1, Y13, Y14
 	VPERMD    Y3, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y1
 	VPMOVZXBD 32(BX)(R8*1), Y3
 	VPMOVZXBD 40(BX)(R8*1), Y5
-	VMOVUPS   constants<>+336(SB), Y13
+	VMOVUPS   constants<>+208(SB), Y13
 	VPERMD    Y3, Y13, Y14
 	VPERMD    Y5, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y6
-	VMOVUPS   constants<>+368(SB), Y13
+	VMOVUPS   constants<>+240(SB), Y13
 	VPERMD    Y3, Y13, Y14
 	VPERMD    Y5, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y3
 	VPMOVZXBD 48(BX)(R8*1), Y5
 	VPMOVZXBD 56(BX)(R8*1), Y7
-	VMOVUPS   constants<>+336(SB), Y13
+	VMOVUPS   constants<>+208(SB), Y13
 	VPERMD    Y5, Y13, Y14
 	VPERMD    Y7, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
 	VMOVAPS   Y14, Y8
-	VMOVUPS   constants<>+368(SB), Y13
+	VMOVUPS   constants<>+240(SB), Y13
 	VPERMD    Y5, Y13, Y14
 	VPERMD    Y7, Y13, Y15
 	VPBLENDD  $0xf0, Y15, Y14, Y14
@@ -4528,12 +4476,12 @@ at4:
 	MOVQ         R14, R8
 	VPMOVZXBD    (BX)(R8*1), Y0
 	VPMOVZXBD    8(BX)(R8*1), Y1
-	VMOVUPS      constants<>+336(SB), Y13
+	VMOVUPS      constants<>+208(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xf0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y2
-	VMOVUPS      constants<>+368(SB), Y13
+	VMOVUPS      constants<>+240(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xf0, Y15, Y14, Y14
@@ -4561,10 +4509,10 @@ at3:
 	IMULQ     DI, R14
 	MOVQ      R14, DI
 	VPMOVZXBD (BX)(DI*1), Y0
-	VMOVUPS   constants<>+400(SB), Y13
+	VMOVUPS   constants<>+272(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y1
-	VMOVUPS   constants<>+432(SB), Y13
+	VMOVUPS   constants<>+304(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y0
 	VPACKSSDW X1, X1, X13
@@ -4630,7 +4578,7 @@ at1:
 	MOVQ         DI, R14
 	IMULQ        R9, R14
 	MOVQ         R14, R9
-	VMOVUPS      constants<>+136(SB), Y13
+	VMOVUPS      constants<>+336(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y4, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4641,7 +4589,7 @@ at1:
 	VPACKSSDW    X13, X12, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
+	VMOVUPS      constants<>+368(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y4, Y13, Y15
 	VPBLENDD     $0x24, Y15, Y14, Y14
@@ -4652,7 +4600,7 @@ at1:
 	VPACKSSDW    X13, X12, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 8(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
+	VMOVUPS      constants<>+400(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y4, Y13, Y15
 	VPBLENDD     $0x49, Y15, Y14, Y14
@@ -4663,7 +4611,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 16(BX)(R9*1)
-	VMOVUPS      constants<>+136(SB), Y13
+	VMOVUPS      constants<>+336(SB), Y13
 	VPERMD       Y1, Y13, Y14
 	VPERMD       Y5, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4674,7 +4622,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 24(BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
+	VMOVUPS      constants<>+368(SB), Y13
 	VPERMD       Y1, Y13, Y14
 	VPERMD       Y5, Y13, Y15
 	VPBLENDD     $0x24, Y15, Y14, Y14
@@ -4685,7 +4633,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 32(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
+	VMOVUPS      constants<>+400(SB), Y13
 	VPERMD       Y1, Y13, Y14
 	VPERMD       Y5, Y13, Y15
 	VPBLENDD     $0x49, Y15, Y14, Y14
@@ -4696,7 +4644,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 40(BX)(R9*1)
-	VMOVUPS      constants<>+136(SB), Y13
+	VMOVUPS      constants<>+336(SB), Y13
 	VPERMD       Y2, Y13, Y14
 	VPERMD       Y6, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4707,7 +4655,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 48(BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
+	VMOVUPS      constants<>+368(SB), Y13
 	VPERMD       Y2, Y13, Y14
 	VPERMD       Y6, Y13, Y15
 	VPBLENDD     $0x24, Y15, Y14, Y14
@@ -4718,7 +4666,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 56(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
+	VMOVUPS      constants<>+400(SB), Y13
 	VPERMD       Y2, Y13, Y14
 	VPERMD       Y6, Y13, Y15
 	VPBLENDD     $0x49, Y15, Y14, Y14
@@ -4729,7 +4677,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 64(BX)(R9*1)
-	VMOVUPS      constants<>+136(SB), Y13
+	VMOVUPS      constants<>+336(SB), Y13
 	VPERMD       Y3, Y13, Y14
 	VPERMD       Y7, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4740,7 +4688,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 72(BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
+	VMOVUPS      constants<>+368(SB), Y13
 	VPERMD       Y3, Y13, Y14
 	VPERMD       Y7, Y13, Y15
 	VPBLENDD     $0x24, Y15, Y14, Y14
@@ -4751,7 +4699,7 @@ at1:
 	VPACKSSDW    X13, X0, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 80(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
+	VMOVUPS      constants<>+400(SB), Y13
 	VPERMD       Y3, Y13, Y14
 	VPERMD       Y7, Y13, Y15
 	VPBLENDD     $0x49, Y15, Y14, Y14
@@ -4781,7 +4729,7 @@ at4:
 	MOVQ         DI, R14
 	IMULQ        R9, R14
 	MOVQ         R14, R9
-	VMOVUPS      constants<>+136(SB), Y13
+	VMOVUPS      constants<>+336(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4792,7 +4740,7 @@ at4:
 	VPACKSSDW    X13, X3, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+168(SB), Y13
+	VMOVUPS      constants<>+368(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x24, Y15, Y14, Y14
@@ -4803,7 +4751,7 @@ at4:
 	VPACKSSDW    X13, X3, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 8(BX)(R9*1)
-	VMOVUPS      constants<>+200(SB), Y13
+	VMOVUPS      constants<>+400(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x49, Y15, Y14, Y14
@@ -4831,7 +4779,7 @@ at3:
 	MOVQ         DI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
-	VMOVUPS      constants<>+136(SB), Y13
+	VMOVUPS      constants<>+336(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4842,7 +4790,7 @@ at3:
 	VPACKSSDW    X13, X3, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+232(SB), Y13
+	VMOVUPS      constants<>+432(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x04, Y15, Y14, Y14
@@ -5848,23 +5796,23 @@ at2:
 	VZEROUPPER
 	RET
 
-// func quantizePlanes3AVX512(dst []uint8, src []float32, n int, stride int, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
-TEXT ·quantizePlanes3AVX512(SB), NOSPLIT, $0-76
+// func quantizePlanes3AVX512(dst []int32, src []float32, stride int, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·quantizePlanes3AVX512(SB), NOSPLIT, $0-68
 	MOVQ         src_base+24(FP), AX
-	MOVQ         stride+56(FP), CX
+	MOVQ         stride+48(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	MOVQ         n+48(FP), DX
+	MOVQ         dst_len+8(FP), DX
 	VBROADCASTSS constants<>+4(SB), Z1
-	VBROADCASTSS out_Scale+64(FP), Z2
+	VBROADCASTSS out_Scale+56(FP), Z2
 	MOVQ         dst_base+0(FP), BX
-	VPBROADCASTB out_Zero+68(FP), Z3
+	VPBROADCASTB out_Zero+60(FP), Z3
 	VPSRLD       $0x18, Z3, Z3
-	VPBROADCASTB out_Lo+69(FP), Z4
+	VPBROADCASTB out_Lo+61(FP), Z4
 	VPSRLD       $0x18, Z4, Z4
 	VPSUBD       Z3, Z4, Z4
 	VCVTDQ2PS    Z4, Z4
-	VPBROADCASTB out_Hi+70(FP), Z5
+	VPBROADCASTB out_Hi+62(FP), Z5
 	VPSRLD       $0x18, Z5, Z5
 	VPSUBD       Z3, Z5, Z5
 	VCVTDQ2PS    Z5, Z5
@@ -5943,150 +5891,58 @@ at1:
 	VPADDD    Z3, Z14, Z14
 	VPADDD    Z3, Z15, Z15
 	VPADDD    Z3, Z16, Z16
-	VMOVUPS   (CX)(DI*4), Z17
-	VMOVUPS   64(CX)(DI*4), Z18
-	VMOVUPS   128(CX)(DI*4), Z19
-	VMOVUPS   192(CX)(DI*4), Z20
-	VCMPPS    $0x00, Z17, Z17, K1
+	VPSLLD    $0x08, Z13, Z13
+	VPSLLD    $0x08, Z14, Z14
+	VPSLLD    $0x08, Z15, Z15
+	VPSLLD    $0x08, Z16, Z16
+	VPORD     Z13, Z9, Z9
+	VPORD     Z14, Z10, Z10
+	VPORD     Z15, Z11, Z11
+	VPORD     Z16, Z12, Z12
+	VMOVUPS   (CX)(DI*4), Z13
+	VMOVUPS   64(CX)(DI*4), Z14
+	VMOVUPS   128(CX)(DI*4), Z15
+	VMOVUPS   192(CX)(DI*4), Z16
+	VCMPPS    $0x00, Z13, Z13, K1
 	VBLENDMPS Z6, Z1, K1, Z6
-	VCMPPS    $0x00, Z18, Z18, K1
+	VCMPPS    $0x00, Z14, Z14, K1
 	VBLENDMPS Z7, Z1, K1, Z7
-	VCMPPS    $0x00, Z19, Z19, K1
+	VCMPPS    $0x00, Z15, Z15, K1
 	VBLENDMPS Z8, Z1, K1, Z8
-	VCMPPS    $0x00, Z20, Z20, K1
+	VCMPPS    $0x00, Z16, Z16, K1
 	VBLENDMPS Z0, Z1, K1, Z0
-	VDIVPS    Z2, Z17, Z17
-	VDIVPS    Z2, Z18, Z18
-	VDIVPS    Z2, Z19, Z19
-	VDIVPS    Z2, Z20, Z20
-	VMAXPS    Z4, Z17, Z17
-	VMAXPS    Z4, Z18, Z18
-	VMAXPS    Z4, Z19, Z19
-	VMAXPS    Z4, Z20, Z20
-	VMINPS    Z5, Z17, Z17
-	VMINPS    Z5, Z18, Z18
-	VMINPS    Z5, Z19, Z19
-	VMINPS    Z5, Z20, Z20
-	VCVTPS2DQ Z17, Z17
-	VCVTPS2DQ Z18, Z18
-	VCVTPS2DQ Z19, Z19
-	VCVTPS2DQ Z20, Z20
-	VPADDD    Z3, Z17, Z17
-	VPADDD    Z3, Z18, Z18
-	VPADDD    Z3, Z19, Z19
-	VPADDD    Z3, Z20, Z20
-	MOVQ      $+3, R9
-	MOVQ      DI, R14
-	IMULQ     R9, R14
-	MOVQ      R14, R9
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z17, Z29, K1, Z30
-	VMOVAPS   Z30, Z21
-	VPMOVDB   Z21, X29
-	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z17, Z29, K1, Z30
-	VMOVAPS   Z30, Z21
-	VPMOVDB   Z21, X29
-	VMOVUPS   X29, 16(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z17, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 32(BX)(R9*1)
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z10, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z18, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 48(BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
-	VPERMD    Z10, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z18, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 64(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
-	VPERMD    Z10, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z18, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 80(BX)(R9*1)
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z11, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z19, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 96(BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
-	VPERMD    Z11, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z19, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 112(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
-	VPERMD    Z11, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z19, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 128(BX)(R9*1)
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z12, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z16, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z20, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 144(BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
-	VPERMD    Z12, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z16, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z20, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 160(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
-	VPERMD    Z12, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z16, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z20, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 176(BX)(R9*1)
+	VDIVPS    Z2, Z13, Z13
+	VDIVPS    Z2, Z14, Z14
+	VDIVPS    Z2, Z15, Z15
+	VDIVPS    Z2, Z16, Z16
+	VMAXPS    Z4, Z13, Z13
+	VMAXPS    Z4, Z14, Z14
+	VMAXPS    Z4, Z15, Z15
+	VMAXPS    Z4, Z16, Z16
+	VMINPS    Z5, Z13, Z13
+	VMINPS    Z5, Z14, Z14
+	VMINPS    Z5, Z15, Z15
+	VMINPS    Z5, Z16, Z16
+	VCVTPS2DQ Z13, Z13
+	VCVTPS2DQ Z14, Z14
+	VCVTPS2DQ Z15, Z15
+	VCVTPS2DQ Z16, Z16
+	VPADDD    Z3, Z13, Z13
+	VPADDD    Z3, Z14, Z14
+	VPADDD    Z3, Z15, Z15
+	VPADDD    Z3, Z16, Z16
+	VPSLLD    $0x10, Z13, Z13
+	VPSLLD    $0x10, Z14, Z14
+	VPSLLD    $0x10, Z15, Z15
+	VPSLLD    $0x10, Z16, Z16
+	VPORD     Z13, Z9, Z9
+	VPORD     Z14, Z10, Z10
+	VPORD     Z15, Z11, Z11
+	VPORD     Z16, Z12, Z12
+	VMOVUPS   Z9, (BX)(DI*4)
+	VMOVUPS   Z10, 64(BX)(DI*4)
+	VMOVUPS   Z11, 128(BX)(DI*4)
+	VMOVUPS   Z12, 192(BX)(DI*4)
 	LEAQ      64(DI), DI
 	CMPQ      DI, R8
 	JLT       at1
@@ -6115,45 +5971,19 @@ at4:
 	VMINPS    Z5, Z10, Z10
 	VCVTPS2DQ Z10, Z10
 	VPADDD    Z3, Z10, Z10
-	VMOVUPS   (CX)(DI*4), Z11
-	VCMPPS    $0x00, Z11, Z11, K1
+	VPSLLD    $0x08, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   (CX)(DI*4), Z10
+	VCMPPS    $0x00, Z10, Z10, K1
 	VBLENDMPS Z6, Z1, K1, Z6
-	VDIVPS    Z2, Z11, Z11
-	VMAXPS    Z4, Z11, Z11
-	VMINPS    Z5, Z11, Z11
-	VCVTPS2DQ Z11, Z11
-	VPADDD    Z3, Z11, Z11
-	MOVQ      $+3, R9
-	MOVQ      DI, R14
-	IMULQ     R9, R14
-	MOVQ      R14, R9
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VPMOVDB   Z12, X29
-	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VPMOVDB   Z12, X29
-	VMOVUPS   X29, 16(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Z9, X29
-	VMOVUPS   X29, 32(BX)(R9*1)
+	VDIVPS    Z2, Z10, Z10
+	VMAXPS    Z4, Z10, Z10
+	VMINPS    Z5, Z10, Z10
+	VCVTPS2DQ Z10, Z10
+	VPADDD    Z3, Z10, Z10
+	VPSLLD    $0x10, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   Z9, (BX)(DI*4)
 	LEAQ      16(DI), DI
 	CMPQ      DI, R8
 	JLT       at4
@@ -6188,40 +6018,23 @@ at3:
 	VMINPS    Z5, Z10, Z10
 	VCVTPS2DQ Z10, Z10
 	VPADDD    Z3, Z10, Z10
-	VMOVUPS   (CX)(DI*4), Y11
-	VCMPPS    $0x00, Z11, Z11, K1
-	VBLENDMPS Z6, Z1, K1, Z12
-	VMOVAPS   Z12, Z30
+	VPSLLD    $0x08, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   (CX)(DI*4), Y10
+	VCMPPS    $0x00, Z10, Z10, K1
+	VBLENDMPS Z6, Z1, K1, Z11
+	VMOVAPS   Z11, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VMOVAPS   Z6, K1, Z30
 	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z11, Z11
-	VMAXPS    Z4, Z11, Z11
-	VMINPS    Z5, Z11, Z11
-	VCVTPS2DQ Z11, Z11
-	VPADDD    Z3, Z11, Z11
-	MOVQ      $+3, R8
-	MOVQ      DI, R14
-	IMULQ     R8, R14
-	MOVQ      R14, R8
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VPMOVDB   Z12, X29
-	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1704(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1768(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1772(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   Y9, X29
-	VMOVSD    X29, 16(BX)(R8*1)
+	VDIVPS    Z2, Z10, Z10
+	VMAXPS    Z4, Z10, Z10
+	VMINPS    Z5, Z10, Z10
+	VCVTPS2DQ Z10, Z10
+	VPADDD    Z3, Z10, Z10
+	VPSLLD    $0x10, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   Y9, (BX)(DI*4)
 	LEAQ      8(DI), DI
 
 at5:
@@ -6252,40 +6065,23 @@ at5:
 	VMINPS    Z5, Z10, Z10
 	VCVTPS2DQ Z10, Z10
 	VPADDD    Z3, Z10, Z10
-	VMOVUPS   (CX)(DI*4), X11
-	VCMPPS    $0x00, Z11, Z11, K1
-	VBLENDMPS Z6, Z1, K1, Z12
-	VMOVAPS   Z12, Z30
+	VPSLLD    $0x08, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   (CX)(DI*4), X10
+	VCMPPS    $0x00, Z10, Z10, K1
+	VBLENDMPS Z6, Z1, K1, Z11
+	VMOVAPS   Z11, Z30
 	KMOVW     constants<>+1236(SB), K1
 	VMOVAPS   Z6, K1, Z30
 	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z11, Z11
-	VMAXPS    Z4, Z11, Z11
-	VMINPS    Z5, Z11, Z11
-	VCVTPS2DQ Z11, Z11
-	VPADDD    Z3, Z11, Z11
-	MOVQ      $+3, R8
-	MOVQ      DI, R14
-	IMULQ     R8, R14
-	MOVQ      R14, R8
-	VMOVUPS   constants<>+1776(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1772(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1840(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VPMOVDB   Y12, X29
-	VMOVSD    X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1844(SB), Z29
-	VPERMD    Z9, Z29, Z30
-	KMOVW     constants<>+1908(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+1912(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VPMOVDB   X9, X29
-	VMOVSS    X29, 8(BX)(R8*1)
+	VDIVPS    Z2, Z10, Z10
+	VMAXPS    Z4, Z10, Z10
+	VMINPS    Z5, Z10, Z10
+	VCVTPS2DQ Z10, Z10
+	VPADDD    Z3, Z10, Z10
+	VPSLLD    $0x10, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   X9, (BX)(DI*4)
 	LEAQ      4(DI), DI
 
 at6:
@@ -6317,25 +6113,23 @@ at8:
 	VMINPS       Z5, Z10, Z10
 	VCVTPS2DQ    Z10, Z10
 	VPADDD       Z3, Z10, Z10
-	VBROADCASTSS (CX)(DI*4), Z11
-	VCMPPS       $0x00, Z11, Z11, K1
-	VBLENDMPS    Z6, Z1, K1, Z12
-	VMOVAPS      Z12, Z30
+	VPSLLD       $0x08, Z10, Z10
+	VPORD        Z10, Z9, Z9
+	VBROADCASTSS (CX)(DI*4), Z10
+	VCMPPS       $0x00, Z10, Z10, K1
+	VBLENDMPS    Z6, Z1, K1, Z11
+	VMOVAPS      Z11, Z30
 	KMOVW        constants<>+1240(SB), K1
 	VMOVAPS      Z6, K1, Z30
 	VMOVAPS      Z30, Z6
-	VDIVPS       Z2, Z11, Z11
-	VMAXPS       Z4, Z11, Z11
-	VMINPS       Z5, Z11, Z11
-	VCVTPS2DQ    Z11, Z11
-	VPADDD       Z3, Z11, Z11
-	MOVQ         $+3, R8
-	MOVQ         DI, R14
-	IMULQ        R8, R14
-	MOVQ         R14, R8
-	VPEXTRB      $0x00, X9, (BX)(R8*1)
-	VPEXTRB      $0x00, X10, 1(BX)(R8*1)
-	VPEXTRB      $0x00, X11, 2(BX)(R8*1)
+	VDIVPS       Z2, Z10, Z10
+	VMAXPS       Z4, Z10, Z10
+	VMINPS       Z5, Z10, Z10
+	VCVTPS2DQ    Z10, Z10
+	VPADDD       Z3, Z10, Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPORD        Z10, Z9, Z9
+	VMOVSS       X9, (BX)(DI*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
 	JLT          at8
@@ -6361,7 +6155,7 @@ at2:
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVSS  X0, nan+72(FP)
+	VMOVSS  X0, nan+64(FP)
 	VZEROUPPER
 	RET
 
@@ -8748,58 +8542,58 @@ at1:
 	MOVQ      SI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+1916(SB), Z29
+	VMOVUPS   constants<>+1500(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z4, Z29, K1, Z30
 	VMOVAPS   Z30, Z8
 	VPMOVDB   Z8, X29
 	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1984(SB), Z29
+	VMOVUPS   constants<>+1568(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z4, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 16(BX)(R8*1)
-	VMOVUPS   constants<>+1916(SB), Z29
+	VMOVUPS   constants<>+1500(SB), Z29
 	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 32(BX)(R8*1)
-	VMOVUPS   constants<>+1984(SB), Z29
+	VMOVUPS   constants<>+1568(SB), Z29
 	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 48(BX)(R8*1)
-	VMOVUPS   constants<>+1916(SB), Z29
+	VMOVUPS   constants<>+1500(SB), Z29
 	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z6, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 64(BX)(R8*1)
-	VMOVUPS   constants<>+1984(SB), Z29
+	VMOVUPS   constants<>+1568(SB), Z29
 	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z6, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 80(BX)(R8*1)
-	VMOVUPS   constants<>+1916(SB), Z29
+	VMOVUPS   constants<>+1500(SB), Z29
 	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 96(BX)(R8*1)
-	VMOVUPS   constants<>+1984(SB), Z29
+	VMOVUPS   constants<>+1568(SB), Z29
 	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
@@ -8822,16 +8616,16 @@ at4:
 	MOVQ      SI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+1916(SB), Z29
+	VMOVUPS   constants<>+1500(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
 	VPMOVDB   Z2, X29
 	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1984(SB), Z29
+	VMOVUPS   constants<>+1568(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
@@ -8852,9 +8646,9 @@ at3:
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
-	VMOVUPS   constants<>+1916(SB), Z29
+	VMOVUPS   constants<>+1500(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1980(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
@@ -8871,9 +8665,9 @@ at5:
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
-	VMOVUPS   constants<>+2048(SB), Z29
+	VMOVUPS   constants<>+1632(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2112(SB), K1
+	KMOVW     constants<>+1696(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y0, X29
@@ -8924,48 +8718,48 @@ at1:
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Z0
 	VPMOVZXBD 16(BX)(R8*1), Z1
-	VMOVUPS   constants<>+2116(SB), Z29
+	VMOVUPS   constants<>+1700(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+2180(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVZXBD 32(BX)(R8*1), Z1
 	VPMOVZXBD 48(BX)(R8*1), Z3
-	VMOVUPS   constants<>+2116(SB), Z29
+	VMOVUPS   constants<>+1700(SB), Z29
 	VPERMD    Z1, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+2180(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z1, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z1
 	VPMOVZXBD 64(BX)(R8*1), Z3
 	VPMOVZXBD 80(BX)(R8*1), Z5
-	VMOVUPS   constants<>+2116(SB), Z29
+	VMOVUPS   constants<>+1700(SB), Z29
 	VPERMD    Z3, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
 	VMOVAPS   Z30, Z6
-	VMOVUPS   constants<>+2180(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z3, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVZXBD 96(BX)(R8*1), Z5
 	VPMOVZXBD 112(BX)(R8*1), Z7
-	VMOVUPS   constants<>+2116(SB), Z29
+	VMOVUPS   constants<>+1700(SB), Z29
 	VPERMD    Z5, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
 	VMOVAPS   Z30, Z8
-	VMOVUPS   constants<>+2180(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z5, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
@@ -9000,12 +8794,12 @@ at4:
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Z0
 	VPMOVZXBD 16(BX)(R8*1), Z1
-	VMOVUPS   constants<>+2116(SB), Z29
+	VMOVUPS   constants<>+1700(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+2180(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	KMOVW     constants<>+1232(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
@@ -9029,10 +8823,10 @@ at3:
 	IMULQ     DI, R14
 	MOVQ      R14, DI
 	VPMOVZXBD (BX)(DI*1), Z0
-	VMOVUPS   constants<>+2244(SB), Z29
+	VMOVUPS   constants<>+1828(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z1
-	VMOVUPS   constants<>+2308(SB), Z29
+	VMOVUPS   constants<>+1892(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y1, X29
@@ -9050,10 +8844,10 @@ at5:
 	IMULQ     DI, R14
 	MOVQ      R14, DI
 	VPMOVZXBD (BX)(DI*1), Y0
-	VMOVUPS   constants<>+2372(SB), Z29
+	VMOVUPS   constants<>+1956(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z1
-	VMOVUPS   constants<>+2436(SB), Z29
+	VMOVUPS   constants<>+2020(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   X1, X29
@@ -9117,110 +8911,110 @@ at1:
 	MOVQ      DI, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z8, Z29, K1, Z30
 	VMOVAPS   Z30, Z12
 	VPMOVDB   Z12, X29
 	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
+	VMOVUPS   constants<>+2156(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z8, Z29, K1, Z30
 	VMOVAPS   Z30, Z12
 	VPMOVDB   Z12, X29
 	VMOVUPS   X29, 16(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
+	VMOVUPS   constants<>+2224(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z8, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 32(BX)(R9*1)
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2084(SB), Z29
 	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z9, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 48(BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
+	VMOVUPS   constants<>+2156(SB), Z29
 	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z9, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 64(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
+	VMOVUPS   constants<>+2224(SB), Z29
 	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z9, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 80(BX)(R9*1)
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2084(SB), Z29
 	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z10, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 96(BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
+	VMOVUPS   constants<>+2156(SB), Z29
 	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z10, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 112(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
+	VMOVUPS   constants<>+2224(SB), Z29
 	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z10, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 128(BX)(R9*1)
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2084(SB), Z29
 	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z11, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 144(BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
+	VMOVUPS   constants<>+2156(SB), Z29
 	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z11, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 160(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
+	VMOVUPS   constants<>+2224(SB), Z29
 	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z11, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
@@ -9244,29 +9038,29 @@ at4:
 	MOVQ      DI, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Z3, X29
 	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+1572(SB), Z29
+	VMOVUPS   constants<>+2156(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Z3, X29
 	VMOVUPS   X29, 16(BX)(R9*1)
-	VMOVUPS   constants<>+1640(SB), Z29
+	VMOVUPS   constants<>+2224(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1636(SB), K1
+	KMOVW     constants<>+2220(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
@@ -9288,20 +9082,20 @@ at3:
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1568(SB), K1
+	KMOVW     constants<>+2152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Z3, X29
 	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1704(SB), Z29
+	VMOVUPS   constants<>+2288(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1768(SB), K1
+	KMOVW     constants<>+2352(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1772(SB), K1
+	KMOVW     constants<>+2356(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y0, X29
@@ -9319,20 +9113,20 @@ at5:
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+1776(SB), Z29
+	VMOVUPS   constants<>+2360(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1772(SB), K1
+	KMOVW     constants<>+2356(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1840(SB), K1
+	KMOVW     constants<>+2424(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Y3, X29
 	VMOVSD    X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1844(SB), Z29
+	VMOVUPS   constants<>+2428(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1908(SB), K1
+	KMOVW     constants<>+2492(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+1912(SB), K1
+	KMOVW     constants<>+2496(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   X0, X29
@@ -10008,7 +9802,7 @@ at8:
 	VMOVUPS      constants<>+3380(SB), Z29
 	KMOVW        constants<>+3444(SB), K1
 	VPERMD       Z1, Z29, K1, Z30
-	KMOVW        constants<>+1908(SB), K1
+	KMOVW        constants<>+2492(SB), K1
 	VPERMD       Z2, Z29, K1, Z30
 	KMOVW        constants<>+2976(SB), K1
 	VPERMD       Z3, Z29, K1, Z30

@@ -40,7 +40,7 @@ func init() {
 func quantizeNEON(dst []uint8, src []float32, out quant.Params) (nan int32)
 
 //go:noescape
-func quantizePlanes3NEON(dst []uint8, src []float32, n, stride int, out quant.Params) (nan int32)
+func quantizePlanes3NEON(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
 
 //go:noescape
 func dequantizeNEON(dst []float32, src []uint8, in quant.Params)

@@ -154,24 +154,24 @@ at2:
 	FMOVS F0, nan+56(FP)
 	RET
 
-TEXT ·quantizePlanes3NEON(SB), NOSPLIT, $0-76
+TEXT ·quantizePlanes3NEON(SB), NOSPLIT, $0-68
 	MOVD src_base+24(FP), R0
-	MOVD stride+56(FP), R1
+	MOVD stride+48(FP), R1
 	MOVD $0x0, R17
 	WORD $0x4e040e20 // dup v0.4s, w17
-	MOVD n+48(FP), R2
+	MOVD dst_len+8(FP), R2
 	MOVD $0x1, R17
 	WORD $0x4e040e21 // dup v1.4s, w17
-	MOVW out_Scale+64(FP), R17
+	MOVW out_Scale+56(FP), R17
 	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD dst_base+0(FP), R3
-	MOVBU out_Zero+68(FP), R17
+	MOVBU out_Zero+60(FP), R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVBU out_Lo+69(FP), R17
+	MOVBU out_Lo+61(FP), R17
 	WORD $0x4e040e24 // dup v4.4s, w17
 	WORD $0x6ea38484 // sub v4.4s, v4.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	MOVBU out_Hi+70(FP), R17
+	MOVBU out_Hi+62(FP), R17
 	WORD $0x4e040e25 // dup v5.4s, w17
 	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
@@ -268,134 +268,68 @@ at1:
 	WORD $0x4ea385ce // add v14.4s, v14.4s, v3.4s
 	WORD $0x4ea385ef // add v15.4s, v15.4s, v3.4s
 	WORD $0x4ea38610 // add v16.4s, v16.4s, v3.4s
+	WORD $0x4f2855ad // shl v13.4s, v13.4s, #8
+	WORD $0x4f2855ce // shl v14.4s, v14.4s, #8
+	WORD $0x4f2855ef // shl v15.4s, v15.4s, #8
+	WORD $0x4f285610 // shl v16.4s, v16.4s, #8
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
 	ADD R5<<2, R1, R16
-	WORD $0x3dc00211 // ldr q17, [x16, #0]
-	WORD $0x3dc00612 // ldr q18, [x16, #16]
-	WORD $0x3dc00a13 // ldr q19, [x16, #32]
-	WORD $0x3dc00e14 // ldr q20, [x16, #48]
-	WORD $0x4e31e63d // fcmeq v29.4s, v17.4s, v17.4s
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	WORD $0x3dc00a0f // ldr q15, [x16, #32]
+	WORD $0x3dc00e10 // ldr q16, [x16, #48]
+	WORD $0x4e2de5bd // fcmeq v29.4s, v13.4s, v13.4s
 	WORD $0x6efd1c26 // bif v6.16b, v1.16b, v29.16b
-	WORD $0x4e32e65d // fcmeq v29.4s, v18.4s, v18.4s
+	WORD $0x4e2ee5dd // fcmeq v29.4s, v14.4s, v14.4s
 	WORD $0x6efd1c27 // bif v7.16b, v1.16b, v29.16b
-	WORD $0x4e33e67d // fcmeq v29.4s, v19.4s, v19.4s
+	WORD $0x4e2fe5fd // fcmeq v29.4s, v15.4s, v15.4s
 	WORD $0x6efd1c28 // bif v8.16b, v1.16b, v29.16b
-	WORD $0x4e34e69d // fcmeq v29.4s, v20.4s, v20.4s
+	WORD $0x4e30e61d // fcmeq v29.4s, v16.4s, v16.4s
 	WORD $0x6efd1c20 // bif v0.16b, v1.16b, v29.16b
-	WORD $0x6e22fe31 // fdiv v17.4s, v17.4s, v2.4s
-	WORD $0x6e22fe52 // fdiv v18.4s, v18.4s, v2.4s
-	WORD $0x6e22fe73 // fdiv v19.4s, v19.4s, v2.4s
-	WORD $0x6e22fe94 // fdiv v20.4s, v20.4s, v2.4s
-	WORD $0x6ea4e63d // fcmgt v29.4s, v17.4s, v4.4s
-	WORD $0x6efd1c91 // bif v17.16b, v4.16b, v29.16b
-	WORD $0x6ea4e65d // fcmgt v29.4s, v18.4s, v4.4s
-	WORD $0x6efd1c92 // bif v18.16b, v4.16b, v29.16b
-	WORD $0x6ea4e67d // fcmgt v29.4s, v19.4s, v4.4s
-	WORD $0x6efd1c93 // bif v19.16b, v4.16b, v29.16b
-	WORD $0x6ea4e69d // fcmgt v29.4s, v20.4s, v4.4s
-	WORD $0x6efd1c94 // bif v20.16b, v4.16b, v29.16b
-	WORD $0x6eb1e4bd // fcmgt v29.4s, v5.4s, v17.4s
-	WORD $0x6efd1cb1 // bif v17.16b, v5.16b, v29.16b
-	WORD $0x6eb2e4bd // fcmgt v29.4s, v5.4s, v18.4s
-	WORD $0x6efd1cb2 // bif v18.16b, v5.16b, v29.16b
-	WORD $0x6eb3e4bd // fcmgt v29.4s, v5.4s, v19.4s
-	WORD $0x6efd1cb3 // bif v19.16b, v5.16b, v29.16b
-	WORD $0x6eb4e4bd // fcmgt v29.4s, v5.4s, v20.4s
-	WORD $0x6efd1cb4 // bif v20.16b, v5.16b, v29.16b
-	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
-	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
-	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
-	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
-	WORD $0x4ea38631 // add v17.4s, v17.4s, v3.4s
-	WORD $0x4ea38652 // add v18.4s, v18.4s, v3.4s
-	WORD $0x4ea38673 // add v19.4s, v19.4s, v3.4s
-	WORD $0x4ea38694 // add v20.4s, v20.4s, v3.4s
-	MOVD $3, R7
-	MUL R7, R5, R7
-	WORD $0x6e040535 // mov v21.s[0], v9.s[0]
-	WORD $0x6e0c05b5 // mov v21.s[1], v13.s[0]
-	WORD $0x6e140635 // mov v21.s[2], v17.s[0]
-	WORD $0x6e1c2535 // mov v21.s[3], v9.s[1]
-	WORD $0x4e551abd // uzp1 v29.8h, v21.8h, v21.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	ADD R7<<0, R3, R16
-	WORD $0xbd00021d // str s29, [x16, #0]
-	WORD $0x6e0425b5 // mov v21.s[0], v13.s[1]
-	WORD $0x6e0c2635 // mov v21.s[1], v17.s[1]
-	WORD $0x6e144535 // mov v21.s[2], v9.s[2]
-	WORD $0x6e1c45b5 // mov v21.s[3], v13.s[2]
-	WORD $0x4e551abd // uzp1 v29.8h, v21.8h, v21.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00061d // str s29, [x16, #4]
-	WORD $0x6e044629 // mov v9.s[0], v17.s[2]
-	WORD $0x6e0c6529 // mov v9.s[1], v9.s[3]
-	WORD $0x6e1465a9 // mov v9.s[2], v13.s[3]
-	WORD $0x6e1c6629 // mov v9.s[3], v17.s[3]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000a1d // str s29, [x16, #8]
-	WORD $0x6e040549 // mov v9.s[0], v10.s[0]
-	WORD $0x6e0c05c9 // mov v9.s[1], v14.s[0]
-	WORD $0x6e140649 // mov v9.s[2], v18.s[0]
-	WORD $0x6e1c2549 // mov v9.s[3], v10.s[1]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000e1d // str s29, [x16, #12]
-	WORD $0x6e0425c9 // mov v9.s[0], v14.s[1]
-	WORD $0x6e0c2649 // mov v9.s[1], v18.s[1]
-	WORD $0x6e144549 // mov v9.s[2], v10.s[2]
-	WORD $0x6e1c45c9 // mov v9.s[3], v14.s[2]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00121d // str s29, [x16, #16]
-	WORD $0x6e044649 // mov v9.s[0], v18.s[2]
-	WORD $0x6e0c6549 // mov v9.s[1], v10.s[3]
-	WORD $0x6e1465c9 // mov v9.s[2], v14.s[3]
-	WORD $0x6e1c6649 // mov v9.s[3], v18.s[3]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00161d // str s29, [x16, #20]
-	WORD $0x6e040569 // mov v9.s[0], v11.s[0]
-	WORD $0x6e0c05e9 // mov v9.s[1], v15.s[0]
-	WORD $0x6e140669 // mov v9.s[2], v19.s[0]
-	WORD $0x6e1c2569 // mov v9.s[3], v11.s[1]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001a1d // str s29, [x16, #24]
-	WORD $0x6e0425e9 // mov v9.s[0], v15.s[1]
-	WORD $0x6e0c2669 // mov v9.s[1], v19.s[1]
-	WORD $0x6e144569 // mov v9.s[2], v11.s[2]
-	WORD $0x6e1c45e9 // mov v9.s[3], v15.s[2]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001e1d // str s29, [x16, #28]
-	WORD $0x6e044669 // mov v9.s[0], v19.s[2]
-	WORD $0x6e0c6569 // mov v9.s[1], v11.s[3]
-	WORD $0x6e1465e9 // mov v9.s[2], v15.s[3]
-	WORD $0x6e1c6669 // mov v9.s[3], v19.s[3]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00221d // str s29, [x16, #32]
-	WORD $0x6e040589 // mov v9.s[0], v12.s[0]
-	WORD $0x6e0c0609 // mov v9.s[1], v16.s[0]
-	WORD $0x6e140689 // mov v9.s[2], v20.s[0]
-	WORD $0x6e1c2589 // mov v9.s[3], v12.s[1]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00261d // str s29, [x16, #36]
-	WORD $0x6e042609 // mov v9.s[0], v16.s[1]
-	WORD $0x6e0c2689 // mov v9.s[1], v20.s[1]
-	WORD $0x6e144589 // mov v9.s[2], v12.s[2]
-	WORD $0x6e1c4609 // mov v9.s[3], v16.s[2]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd002a1d // str s29, [x16, #40]
-	WORD $0x6e044689 // mov v9.s[0], v20.s[2]
-	WORD $0x6e0c6589 // mov v9.s[1], v12.s[3]
-	WORD $0x6e146609 // mov v9.s[2], v16.s[3]
-	WORD $0x6e1c6689 // mov v9.s[3], v20.s[3]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd002e1d // str s29, [x16, #44]
+	WORD $0x6e22fdad // fdiv v13.4s, v13.4s, v2.4s
+	WORD $0x6e22fdce // fdiv v14.4s, v14.4s, v2.4s
+	WORD $0x6e22fdef // fdiv v15.4s, v15.4s, v2.4s
+	WORD $0x6e22fe10 // fdiv v16.4s, v16.4s, v2.4s
+	WORD $0x6ea4e5bd // fcmgt v29.4s, v13.4s, v4.4s
+	WORD $0x6efd1c8d // bif v13.16b, v4.16b, v29.16b
+	WORD $0x6ea4e5dd // fcmgt v29.4s, v14.4s, v4.4s
+	WORD $0x6efd1c8e // bif v14.16b, v4.16b, v29.16b
+	WORD $0x6ea4e5fd // fcmgt v29.4s, v15.4s, v4.4s
+	WORD $0x6efd1c8f // bif v15.16b, v4.16b, v29.16b
+	WORD $0x6ea4e61d // fcmgt v29.4s, v16.4s, v4.4s
+	WORD $0x6efd1c90 // bif v16.16b, v4.16b, v29.16b
+	WORD $0x6eade4bd // fcmgt v29.4s, v5.4s, v13.4s
+	WORD $0x6efd1cad // bif v13.16b, v5.16b, v29.16b
+	WORD $0x6eaee4bd // fcmgt v29.4s, v5.4s, v14.4s
+	WORD $0x6efd1cae // bif v14.16b, v5.16b, v29.16b
+	WORD $0x6eafe4bd // fcmgt v29.4s, v5.4s, v15.4s
+	WORD $0x6efd1caf // bif v15.16b, v5.16b, v29.16b
+	WORD $0x6eb0e4bd // fcmgt v29.4s, v5.4s, v16.4s
+	WORD $0x6efd1cb0 // bif v16.16b, v5.16b, v29.16b
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea385ad // add v13.4s, v13.4s, v3.4s
+	WORD $0x4ea385ce // add v14.4s, v14.4s, v3.4s
+	WORD $0x4ea385ef // add v15.4s, v15.4s, v3.4s
+	WORD $0x4ea38610 // add v16.4s, v16.4s, v3.4s
+	WORD $0x4f3055ad // shl v13.4s, v13.4s, #16
+	WORD $0x4f3055ce // shl v14.4s, v14.4s, #16
+	WORD $0x4f3055ef // shl v15.4s, v15.4s, #16
+	WORD $0x4f305610 // shl v16.4s, v16.4s, #16
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
+	ADD R5<<2, R3, R16
+	WORD $0x3d800209 // str q9, [x16, #0]
+	WORD $0x3d80060a // str q10, [x16, #16]
+	WORD $0x3d800a0b // str q11, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
 	ADD $16, R5, R5
 	CMP R6, R5
 	BLT at1
@@ -430,41 +364,23 @@ at4:
 	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
 	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
 	WORD $0x4ea3854a // add v10.4s, v10.4s, v3.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
 	ADD R5<<2, R1, R16
-	WORD $0x3dc0020b // ldr q11, [x16, #0]
-	WORD $0x4e2be57d // fcmeq v29.4s, v11.4s, v11.4s
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x4e2ae55d // fcmeq v29.4s, v10.4s, v10.4s
 	WORD $0x6efd1c26 // bif v6.16b, v1.16b, v29.16b
-	WORD $0x6e22fd6b // fdiv v11.4s, v11.4s, v2.4s
-	WORD $0x6ea4e57d // fcmgt v29.4s, v11.4s, v4.4s
-	WORD $0x6efd1c8b // bif v11.16b, v4.16b, v29.16b
-	WORD $0x6eabe4bd // fcmgt v29.4s, v5.4s, v11.4s
-	WORD $0x6efd1cab // bif v11.16b, v5.16b, v29.16b
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
-	MOVD $3, R7
-	MUL R7, R5, R7
-	WORD $0x6e04052c // mov v12.s[0], v9.s[0]
-	WORD $0x6e0c054c // mov v12.s[1], v10.s[0]
-	WORD $0x6e14056c // mov v12.s[2], v11.s[0]
-	WORD $0x6e1c252c // mov v12.s[3], v9.s[1]
-	WORD $0x4e4c199d // uzp1 v29.8h, v12.8h, v12.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	ADD R7<<0, R3, R16
-	WORD $0xbd00021d // str s29, [x16, #0]
-	WORD $0x6e04254c // mov v12.s[0], v10.s[1]
-	WORD $0x6e0c256c // mov v12.s[1], v11.s[1]
-	WORD $0x6e14452c // mov v12.s[2], v9.s[2]
-	WORD $0x6e1c454c // mov v12.s[3], v10.s[2]
-	WORD $0x4e4c199d // uzp1 v29.8h, v12.8h, v12.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00061d // str s29, [x16, #4]
-	WORD $0x6e044569 // mov v9.s[0], v11.s[2]
-	WORD $0x6e0c6529 // mov v9.s[1], v9.s[3]
-	WORD $0x6e146549 // mov v9.s[2], v10.s[3]
-	WORD $0x6e1c6569 // mov v9.s[3], v11.s[3]
-	WORD $0x4e49193d // uzp1 v29.8h, v9.8h, v9.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000a1d // str s29, [x16, #8]
+	WORD $0x6e22fd4a // fdiv v10.4s, v10.4s, v2.4s
+	WORD $0x6ea4e55d // fcmgt v29.4s, v10.4s, v4.4s
+	WORD $0x6efd1c8a // bif v10.16b, v4.16b, v29.16b
+	WORD $0x6eaae4bd // fcmgt v29.4s, v5.4s, v10.4s
+	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea3854a // add v10.4s, v10.4s, v3.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	ADD R5<<2, R3, R16
+	WORD $0x3d800209 // str q9, [x16, #0]
 	ADD $4, R5, R5
 	CMP R6, R5
 	BLT at4
@@ -500,24 +416,24 @@ at6:
 	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
 	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
 	WORD $0x4ea3854a // add v10.4s, v10.4s, v3.4s
+	WORD $0x4f28554a // shl v10.4s, v10.4s, #8
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
 	ADD R5<<2, R1, R16
-	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
-	WORD $0x4e2be56c // fcmeq v12.4s, v11.4s, v11.4s
-	WORD $0x6e611ccc // bsl v12.16b, v6.16b, v1.16b
-	WORD $0x6e040586 // mov v6.s[0], v12.s[0]
-	WORD $0x6e22fd6b // fdiv v11.4s, v11.4s, v2.4s
-	WORD $0x6ea4e57d // fcmgt v29.4s, v11.4s, v4.4s
-	WORD $0x6efd1c8b // bif v11.16b, v4.16b, v29.16b
-	WORD $0x6eabe4bd // fcmgt v29.4s, v5.4s, v11.4s
-	WORD $0x6efd1cab // bif v11.16b, v5.16b, v29.16b
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4ea3856b // add v11.4s, v11.4s, v3.4s
-	MOVD $3, R6
-	MUL R6, R5, R6
-	ADD R6<<0, R3, R16
-	WORD $0x3d000209 // str b9, [x16, #0]
-	WORD $0x3d00060a // str b10, [x16, #1]
-	WORD $0x3d000a0b // str b11, [x16, #2]
+	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
+	WORD $0x4e2ae54b // fcmeq v11.4s, v10.4s, v10.4s
+	WORD $0x6e611ccb // bsl v11.16b, v6.16b, v1.16b
+	WORD $0x6e040566 // mov v6.s[0], v11.s[0]
+	WORD $0x6e22fd4a // fdiv v10.4s, v10.4s, v2.4s
+	WORD $0x6ea4e55d // fcmgt v29.4s, v10.4s, v4.4s
+	WORD $0x6efd1c8a // bif v10.16b, v4.16b, v29.16b
+	WORD $0x6eaae4bd // fcmgt v29.4s, v5.4s, v10.4s
+	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea3854a // add v10.4s, v10.4s, v3.4s
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	ADD R5<<2, R3, R16
+	WORD $0xbd000209 // str s9, [x16, #0]
 	ADD $1, R5, R5
 	CMP R2, R5
 	BLT at6
@@ -538,7 +454,7 @@ at2:
 	WORD $0x6e146401 // mov v1.s[2], v0.s[3]
 	WORD $0x6e1c4401 // mov v1.s[3], v0.s[2]
 	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
-	FMOVS F0, nan+72(FP)
+	FMOVS F0, nan+64(FP)
 	RET
 
 TEXT ·dequantizeNEON(SB), NOSPLIT, $0-56

@@ -1,7 +1,6 @@
 package pass
 
 import (
-	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/internal/function"
@@ -78,16 +77,13 @@ func findNaN(src []float32) (nan int32) {
 	return 0
 }
 
-// expRows finds the peak of each row, and gives the exponentials of the row less that, and their sum.
-func expRows(dst, src, peaks, sums []float32, width int) {
-	for r := range sums {
-		row, sum := src[r*width:][:width], 0.0
+func expRows(dst, src, peaks []float32, width int) {
+	for r := range peaks {
+		row := src[r*width:][:width]
 		peaks[r] = slices.Max(row)
 		for i, x := range row {
-			e := math.Exp(float64(x - peaks[r]))
-			dst[r*width+i], sum = float32(e), sum+e
+			dst[r*width+i] = function.Exp32(x - peaks[r])
 		}
-		sums[r] = float32(sum)
 	}
 }
 

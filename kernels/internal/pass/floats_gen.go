@@ -19,7 +19,7 @@ type Floats struct {
 	DivFloats           func(dst, a, b []float32, lo, hi float32)
 	AffineFloats        func(dst, src, a, b []float32, lo, hi float32)
 	PreluFloats         func(dst, src, slopes []float32)
-	ExpRows             func(dst, src, peaks, sums []float32, width int)
+	ExpRows             func(dst, src, peaks []float32, width int)
 	ShiftRows           func(dst, src, peaks, logs []float32, width int)
 	DivideRows          func(dst, sums []float32, width int)
 	Blend               func(dst, a, b []float32, w float32)

@@ -85,7 +85,7 @@ func affineFloatsAVX2(dst, src, a, b []float32, lo, hi float32)
 func preluFloatsAVX2(dst, src, slopes []float32)
 
 //go:noescape
-func expRowsAVX2(dst, src, peaks, sums []float32, width int)
+func expRowsAVX2(dst, src, peaks []float32, width int)
 
 //go:noescape
 func shiftRowsAVX2(dst, src, peaks, logs []float32, width int)
@@ -151,7 +151,7 @@ func affineFloatsAVX512(dst, src, a, b []float32, lo, hi float32)
 func preluFloatsAVX512(dst, src, slopes []float32)
 
 //go:noescape
-func expRowsAVX512(dst, src, peaks, sums []float32, width int)
+func expRowsAVX512(dst, src, peaks []float32, width int)
 
 //go:noescape
 func shiftRowsAVX512(dst, src, peaks, logs []float32, width int)

@@ -62,7 +62,7 @@ func affineFloatsNEON(dst, src, a, b []float32, lo, hi float32)
 func preluFloatsNEON(dst, src, slopes []float32)
 
 //go:noescape
-func expRowsNEON(dst, src, peaks, sums []float32, width int)
+func expRowsNEON(dst, src, peaks []float32, width int)
 
 //go:noescape
 func shiftRowsNEON(dst, src, peaks, logs []float32, width int)

@@ -802,513 +802,416 @@ at5:
 at2:
 	RET
 
-TEXT ·expRowsNEON(SB), NOSPLIT, $8-104
-	MOVD sums_len+80(FP), R0
-	MOVD width+96(FP), R1
+TEXT ·expRowsNEON(SB), NOSPLIT, $0-80
+	MOVD peaks_len+56(FP), R0
+	MOVD width+72(FP), R1
 	MOVD dst_base+0(FP), R2
 	MOVD src_base+24(FP), R3
+	MOVD $0xff800000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x7f, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
 	MOVD peaks_base+48(FP), R4
-	MOVD sums_base+72(FP), R5
-	MOVD $0, R6
-	CMP R0, R6
+	MOVD $0, R5
+	CMP R0, R5
 	BGE at0
 
 at1:
-	MUL R1, R6, R7
-	ADD R7<<2, R2, R8
-	ADD R7<<2, R3, R7
-	MOVD $0xff800000, R17
-	WORD $0x4e040e20 // dup v0.4s, w17
-	WORD $0x4ea01c01 // mov v1.16b, v0.16b
-	WORD $0x4ea01c02 // mov v2.16b, v0.16b
-	WORD $0x4ea01c03 // mov v3.16b, v0.16b
-	MOVD $0, R9
-	ADD $-15, R1, R10
-	CMP R10, R9
+	MUL R1, R5, R6
+	ADD R6<<2, R2, R7
+	ADD R6<<2, R3, R6
+	WORD $0x4ea01c0e // mov v14.16b, v0.16b
+	WORD $0x4ea01c0f // mov v15.16b, v0.16b
+	WORD $0x4ea01c10 // mov v16.16b, v0.16b
+	WORD $0x4ea01c11 // mov v17.16b, v0.16b
+	MOVD $0, R8
+	ADD $-15, R1, R9
+	CMP R9, R8
 	BGE at2
 
 at3:
-	ADD R9<<2, R7, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
-	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
-	WORD $0x6ea2e4bd // fcmgt v29.4s, v5.4s, v2.4s
-	WORD $0x6ebd1ca2 // bit v2.16b, v5.16b, v29.16b
-	WORD $0x6ea3e4dd // fcmgt v29.4s, v6.4s, v3.4s
-	WORD $0x6ebd1cc3 // bit v3.16b, v6.16b, v29.16b
-	WORD $0x6ea0e4fd // fcmgt v29.4s, v7.4s, v0.4s
-	WORD $0x6ebd1ce0 // bit v0.16b, v7.16b, v29.16b
-	ADD $16, R9, R9
-	CMP R10, R9
+	ADD R8<<2, R6, R16
+	WORD $0x3dc00212 // ldr q18, [x16, #0]
+	WORD $0x3dc00613 // ldr q19, [x16, #16]
+	WORD $0x3dc00a14 // ldr q20, [x16, #32]
+	WORD $0x3dc00e15 // ldr q21, [x16, #48]
+	WORD $0x6eaee65d // fcmgt v29.4s, v18.4s, v14.4s
+	WORD $0x6ebd1e4e // bit v14.16b, v18.16b, v29.16b
+	WORD $0x6eafe67d // fcmgt v29.4s, v19.4s, v15.4s
+	WORD $0x6ebd1e6f // bit v15.16b, v19.16b, v29.16b
+	WORD $0x6eb0e69d // fcmgt v29.4s, v20.4s, v16.4s
+	WORD $0x6ebd1e90 // bit v16.16b, v20.16b, v29.16b
+	WORD $0x6eb1e6bd // fcmgt v29.4s, v21.4s, v17.4s
+	WORD $0x6ebd1eb1 // bit v17.16b, v21.16b, v29.16b
+	ADD $16, R8, R8
+	CMP R9, R8
 	BLT at3
 
 at2:
-	CMP R1, R9
+	CMP R1, R8
 	BGE at4
-	ADD $-3, R1, R10
-	CMP R10, R9
+	ADD $-3, R1, R9
+	CMP R9, R8
 	BGE at5
 
 at6:
-	ADD R9<<2, R7, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
-	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
-	ADD $4, R9, R9
-	CMP R10, R9
+	ADD R8<<2, R6, R16
+	WORD $0x3dc00212 // ldr q18, [x16, #0]
+	WORD $0x6eaee65d // fcmgt v29.4s, v18.4s, v14.4s
+	WORD $0x6ebd1e4e // bit v14.16b, v18.16b, v29.16b
+	ADD $4, R8, R8
+	CMP R9, R8
 	BLT at6
 
 at5:
-	CMP R1, R9
+	CMP R1, R8
 	BGE at4
-	ADD $0, R1, R10
-	CMP R10, R9
+	ADD $0, R1, R9
+	CMP R9, R8
 	BGE at7
 
 at8:
-	ADD R9<<2, R7, R16
-	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
-	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
-	WORD $0x6efd1c24 // bif v4.16b, v1.16b, v29.16b
-	WORD $0x6e040481 // mov v1.s[0], v4.s[0]
-	ADD $1, R9, R9
-	CMP R10, R9
+	ADD R8<<2, R6, R16
+	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
+	WORD $0x6eaee65d // fcmgt v29.4s, v18.4s, v14.4s
+	WORD $0x6efd1dd2 // bif v18.16b, v14.16b, v29.16b
+	WORD $0x6e04064e // mov v14.s[0], v18.s[0]
+	ADD $1, R8, R8
+	CMP R9, R8
 	BLT at8
 
 at7:
 
 at4:
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6efd1c41 // bif v1.16b, v2.16b, v29.16b
-	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
-	WORD $0x6efd1c61 // bif v1.16b, v3.16b, v29.16b
-	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
-	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
-	WORD $0x6e044401 // mov v1.s[0], v0.s[2]
-	WORD $0x6e0c6401 // mov v1.s[1], v0.s[3]
-	WORD $0x6e140401 // mov v1.s[2], v0.s[0]
-	WORD $0x6e1c2401 // mov v1.s[3], v0.s[1]
-	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
-	WORD $0x6efd1c20 // bif v0.16b, v1.16b, v29.16b
-	WORD $0x6e042401 // mov v1.s[0], v0.s[1]
-	WORD $0x6e0c0401 // mov v1.s[1], v0.s[0]
-	WORD $0x6e146401 // mov v1.s[2], v0.s[3]
-	WORD $0x6e1c4401 // mov v1.s[3], v0.s[2]
-	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
-	WORD $0x6efd1c20 // bif v0.16b, v1.16b, v29.16b
-	FMOVS F0, slot0-4(SP)
-	MOVD $0x0, R17
-	WORD $0x4e040e20 // dup v0.4s, w17
-	WORD $0x4ea01c01 // mov v1.16b, v0.16b
-	WORD $0x4ea01c02 // mov v2.16b, v0.16b
-	WORD $0x4ea01c03 // mov v3.16b, v0.16b
-	MOVD $0, R9
-	ADD $-15, R1, R10
-	CMP R10, R9
+	WORD $0x6eafe5dd // fcmgt v29.4s, v14.4s, v15.4s
+	WORD $0x6efd1dee // bif v14.16b, v15.16b, v29.16b
+	WORD $0x6eb0e5dd // fcmgt v29.4s, v14.4s, v16.4s
+	WORD $0x6efd1e0e // bif v14.16b, v16.16b, v29.16b
+	WORD $0x6eb1e5dd // fcmgt v29.4s, v14.4s, v17.4s
+	WORD $0x6efd1e2e // bif v14.16b, v17.16b, v29.16b
+	WORD $0x6e0445cf // mov v15.s[0], v14.s[2]
+	WORD $0x6e0c65cf // mov v15.s[1], v14.s[3]
+	WORD $0x6e1405cf // mov v15.s[2], v14.s[0]
+	WORD $0x6e1c25cf // mov v15.s[3], v14.s[1]
+	WORD $0x6eafe5dd // fcmgt v29.4s, v14.4s, v15.4s
+	WORD $0x6efd1dee // bif v14.16b, v15.16b, v29.16b
+	WORD $0x6e0425cf // mov v15.s[0], v14.s[1]
+	WORD $0x6e0c05cf // mov v15.s[1], v14.s[0]
+	WORD $0x6e1465cf // mov v15.s[2], v14.s[3]
+	WORD $0x6e1c45cf // mov v15.s[3], v14.s[2]
+	WORD $0x6eafe5dd // fcmgt v29.4s, v14.4s, v15.4s
+	WORD $0x6efd1dee // bif v14.16b, v15.16b, v29.16b
+	MOVD $0, R8
+	ADD $-15, R1, R9
+	CMP R9, R8
 	BGE at9
 
 at10:
-	ADD R9<<2, R7, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $slot0-4(SP), R17
-	WORD $0x4d40ca28 // ld1r {v8.4s}, [x17]
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	WORD $0x4ea8d4a5 // fsub v5.4s, v5.4s, v8.4s
-	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
-	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	ADD R8<<2, R6, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00610 // ldr q16, [x16, #16]
+	WORD $0x3dc00a11 // ldr q17, [x16, #32]
+	WORD $0x3dc00e12 // ldr q18, [x16, #48]
+	WORD $0x4eaed5ef // fsub v15.4s, v15.4s, v14.4s
+	WORD $0x4eaed610 // fsub v16.4s, v16.4s, v14.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x4eaed652 // fsub v18.4s, v18.4s, v14.4s
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x6eb1e43d // fcmgt v29.4s, v1.4s, v17.4s
+	WORD $0x6ebd1c31 // bit v17.16b, v1.16b, v29.16b
+	WORD $0x6eb2e43d // fcmgt v29.4s, v1.4s, v18.4s
+	WORD $0x6ebd1c32 // bit v18.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6ea2e63d // fcmgt v29.4s, v17.4s, v2.4s
+	WORD $0x6ebd1c51 // bit v17.16b, v2.16b, v29.16b
+	WORD $0x6ea2e65d // fcmgt v29.4s, v18.4s, v2.4s
+	WORD $0x6ebd1c52 // bit v18.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21da77 // scvtf v23.4s, v19.4s
+	WORD $0x4e21da98 // scvtf v24.4s, v20.4s
+	WORD $0x4e21dab9 // scvtf v25.4s, v21.4s
+	WORD $0x4e21dada // scvtf v26.4s, v22.4s
+	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e24cf31 // fmla v17.4s, v25.4s, v4.4s
+	WORD $0x4e24cf52 // fmla v18.4s, v26.4s, v4.4s
+	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x4e25cf31 // fmla v17.4s, v25.4s, v5.4s
+	WORD $0x4e25cf52 // fmla v18.4s, v26.4s, v5.4s
+	WORD $0x4ea71cf7 // mov v23.16b, v7.16b
+	WORD $0x4e2fccd7 // fmla v23.4s, v6.4s, v15.4s
+	WORD $0x4ea71cf8 // mov v24.16b, v7.16b
+	WORD $0x4e30ccd8 // fmla v24.4s, v6.4s, v16.4s
+	WORD $0x4ea71cf9 // mov v25.16b, v7.16b
+	WORD $0x4e31ccd9 // fmla v25.4s, v6.4s, v17.4s
+	WORD $0x4ea71cfa // mov v26.16b, v7.16b
+	WORD $0x4e32ccda // fmla v26.4s, v6.4s, v18.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	ADD R9<<2, R8, R16
-	WORD $0x3d800204 // str q4, [x16, #0]
-	WORD $0x3d800605 // str q5, [x16, #16]
-	WORD $0x3d800a06 // str q6, [x16, #32]
-	WORD $0x3d800e07 // str q7, [x16, #48]
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	ADD $16, R9, R9
-	CMP R10, R9
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
+	WORD $0x6e30df10 // fmul v16.4s, v24.4s, v16.4s
+	WORD $0x6e31df31 // fmul v17.4s, v25.4s, v17.4s
+	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
+	WORD $0x4f3f0677 // sshr v23.4s, v19.4s, #1
+	WORD $0x4f3f0698 // sshr v24.4s, v20.4s, #1
+	WORD $0x4f3f06b9 // sshr v25.4s, v21.4s, #1
+	WORD $0x4f3f06da // sshr v26.4s, v22.4s, #1
+	WORD $0x6eb78673 // sub v19.4s, v19.4s, v23.4s
+	WORD $0x6eb88694 // sub v20.4s, v20.4s, v24.4s
+	WORD $0x6eb986b5 // sub v21.4s, v21.4s, v25.4s
+	WORD $0x6eba86d6 // sub v22.4s, v22.4s, v26.4s
+	WORD $0x4ead86f7 // add v23.4s, v23.4s, v13.4s
+	WORD $0x4ead8718 // add v24.4s, v24.4s, v13.4s
+	WORD $0x4ead8739 // add v25.4s, v25.4s, v13.4s
+	WORD $0x4ead875a // add v26.4s, v26.4s, v13.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
+	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
+	WORD $0x4eb71efd // mov v29.16b, v23.16b
+	WORD $0x4e37cdfd // fmla v29.4s, v15.4s, v23.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb81f1d // mov v29.16b, v24.16b
+	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4eb91f3d // mov v29.16b, v25.16b
+	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eba1f5d // mov v29.16b, v26.16b
+	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
+	WORD $0x4ead8694 // add v20.4s, v20.4s, v13.4s
+	WORD $0x4ead86b5 // add v21.4s, v21.4s, v13.4s
+	WORD $0x4ead86d6 // add v22.4s, v22.4s, v13.4s
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	ADD R8<<2, R7, R16
+	WORD $0x3d80020f // str q15, [x16, #0]
+	WORD $0x3d800610 // str q16, [x16, #16]
+	WORD $0x3d800a11 // str q17, [x16, #32]
+	WORD $0x3d800e12 // str q18, [x16, #48]
+	ADD $16, R8, R8
+	CMP R9, R8
 	BLT at10
 
 at9:
-	CMP R1, R9
+	CMP R1, R8
 	BGE at11
-	ADD $-3, R1, R10
-	CMP R10, R9
+	ADD $-3, R1, R9
+	CMP R9, R8
 	BGE at12
 
 at13:
-	ADD R9<<2, R7, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	MOVD $slot0-4(SP), R17
-	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6ea4e4bd // fcmgt v29.4s, v5.4s, v4.4s
-	WORD $0x6ebd1ca4 // bit v4.16b, v5.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6ea5e49d // fcmgt v29.4s, v4.4s, v5.4s
-	WORD $0x6ebd1ca4 // bit v4.16b, v5.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21d8a6 // scvtf v6.4s, v5.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e26 // dup v6.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
-	WORD $0x4f3f04a6 // sshr v6.4s, v5.4s, #1
-	WORD $0x6ea684a5 // sub v5.4s, v5.4s, v6.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4ea61cdd // mov v29.16b, v6.16b
-	WORD $0x4e26cc9d // fmla v29.4s, v4.4s, v6.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e26 // dup v6.4s, w17
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	ADD R9<<2, R8, R16
-	WORD $0x3d800204 // str q4, [x16, #0]
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	ADD $4, R9, R9
-	CMP R10, R9
+	ADD R8<<2, R6, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x4eaed5ef // fsub v15.4s, v15.4s, v14.4s
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf0 // fmul v16.4s, v15.4s, v3.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21da11 // scvtf v17.4s, v16.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4ea71cf1 // mov v17.16b, v7.16b
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4f3f0611 // sshr v17.4s, v16.4s, #1
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4ead8631 // add v17.4s, v17.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cdfd // fmla v29.4s, v15.4s, v17.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	ADD R8<<2, R7, R16
+	WORD $0x3d80020f // str q15, [x16, #0]
+	ADD $4, R8, R8
+	CMP R9, R8
 	BLT at13
 
 at12:
-	CMP R1, R9
+	CMP R1, R8
 	BGE at11
-	ADD $0, R1, R10
-	CMP R10, R9
+	ADD $0, R1, R9
+	CMP R9, R8
 	BGE at14
 
 at15:
-	ADD R9<<2, R7, R16
-	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
-	MOVD $slot0-4(SP), R17
-	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6ea4e4bd // fcmgt v29.4s, v5.4s, v4.4s
-	WORD $0x6ebd1ca4 // bit v4.16b, v5.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6ea5e49d // fcmgt v29.4s, v4.4s, v5.4s
-	WORD $0x6ebd1ca4 // bit v4.16b, v5.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21d8a6 // scvtf v6.4s, v5.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e26 // dup v6.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea71cfd // mov v29.16b, v7.16b
-	WORD $0x4e24ccdd // fmla v29.4s, v6.4s, v4.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
-	WORD $0x4f3f04a6 // sshr v6.4s, v5.4s, #1
-	WORD $0x6ea684a5 // sub v5.4s, v5.4s, v6.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4ea61cdd // mov v29.16b, v6.16b
-	WORD $0x4e26cc9d // fmla v29.4s, v4.4s, v6.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e26 // dup v6.4s, w17
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	ADD R9<<2, R8, R16
-	WORD $0xbd000204 // str s4, [x16, #0]
-	WORD $0x4e24d424 // fadd v4.4s, v1.4s, v4.4s
-	WORD $0x6e040481 // mov v1.s[0], v4.s[0]
-	ADD $1, R9, R9
-	CMP R10, R9
+	ADD R8<<2, R6, R16
+	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x4eaed5ef // fsub v15.4s, v15.4s, v14.4s
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf0 // fmul v16.4s, v15.4s, v3.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21da11 // scvtf v17.4s, v16.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4ea71cf1 // mov v17.16b, v7.16b
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4f3f0611 // sshr v17.4s, v16.4s, #1
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4ead8631 // add v17.4s, v17.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cdfd // fmla v29.4s, v15.4s, v17.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	ADD R8<<2, R7, R16
+	WORD $0xbd00020f // str s15, [x16, #0]
+	ADD $1, R8, R8
+	CMP R9, R8
 	BLT at15
 
 at14:
 
 at11:
-	MOVD $slot0-4(SP), R17
-	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
-	ADD R6<<2, R4, R16
-	WORD $0xbd000204 // str s4, [x16, #0]
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	WORD $0x6e044401 // mov v1.s[0], v0.s[2]
-	WORD $0x6e0c6401 // mov v1.s[1], v0.s[3]
-	WORD $0x6e140401 // mov v1.s[2], v0.s[0]
-	WORD $0x6e1c2401 // mov v1.s[3], v0.s[1]
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e042401 // mov v1.s[0], v0.s[1]
-	WORD $0x6e0c0401 // mov v1.s[1], v0.s[0]
-	WORD $0x6e146401 // mov v1.s[2], v0.s[3]
-	WORD $0x6e1c4401 // mov v1.s[3], v0.s[2]
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	ADD R6<<2, R5, R16
-	WORD $0xbd000200 // str s0, [x16, #0]
-	ADD $1, R6, R6
-	CMP R0, R6
+	ADD R5<<2, R4, R16
+	WORD $0xbd00020e // str s14, [x16, #0]
+	ADD $1, R5, R5
+	CMP R0, R5
 	BLT at1
 
 at0:

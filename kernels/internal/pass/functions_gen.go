@@ -40,21 +40,17 @@ func init() {
 		// sigmoid
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := -x
-				v5 := function.Exp32(v4)
-				v6 := v5 + float32(1)
-				v7 := float32(1) / v6
-				dst[i] = v7
+				v4 := function.Odds32(x)
+				v5 := float32(1) / v4
+				dst[i] = v5
 			}
 		},
 		// silu
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := -x
-				v5 := function.Exp32(v4)
-				v6 := v5 + float32(1)
-				v7 := x / v6
-				dst[i] = v7
+				v4 := function.Odds32(x)
+				v5 := x / v4
+				dst[i] = v5
 			}
 		},
 		// tanh
@@ -99,11 +95,9 @@ func init() {
 				v9 := function.MulAdd32(v8, v4, float32(0.07266939))
 				v10 := function.MulAdd32(v9, v4, float32(1.5957685))
 				v11 := float32(x * v10)
-				v12 := -v11
-				v13 := function.Exp32(v12)
-				v14 := v13 + float32(1)
-				v15 := x / v14
-				dst[i] = v15
+				v12 := function.Odds32(v11)
+				v13 := x / v12
+				dst[i] = v13
 			}
 		},
 		// gelu_tanh
@@ -112,11 +106,9 @@ func init() {
 				v4 := float32(x * x)
 				v5 := function.MulAdd32(float32(0.071354814), v4, float32(1.5957692))
 				v6 := float32(x * v5)
-				v7 := -v6
-				v8 := function.Exp32(v7)
-				v9 := v8 + float32(1)
-				v10 := x / v9
-				dst[i] = v10
+				v7 := function.Odds32(v6)
+				v8 := x / v7
+				dst[i] = v8
 			}
 		},
 	}}

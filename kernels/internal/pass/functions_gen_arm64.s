@@ -23,18 +23,26 @@ at1:
 	WORD $0x3dc00603 // ldr q3, [x16, #16]
 	WORD $0x3dc00a04 // ldr q4, [x16, #32]
 	WORD $0x3dc00e05 // ldr q5, [x16, #48]
-	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
-	WORD $0x6e20dc67 // fmul v7.4s, v3.4s, v0.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1cc2 // bit v2.16b, v6.16b, v29.16b
-	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
-	WORD $0x6ebd1ce3 // bit v3.16b, v7.16b, v29.16b
-	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e43d // fcmgt v29.4s, v1.4s, v5.4s
-	WORD $0x6ebd1d25 // bit v5.16b, v9.16b, v29.16b
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x3dc00a08 // ldr q8, [x16, #32]
+	WORD $0x3dc00e09 // ldr q9, [x16, #48]
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	WORD $0x3dc00a0c // ldr q12, [x16, #32]
+	WORD $0x3dc00e0d // ldr q13, [x16, #48]
+	WORD $0x6ea6e43d // fcmgt v29.4s, v1.4s, v6.4s
+	WORD $0x6efd1d42 // bif v2.16b, v10.16b, v29.16b
+	WORD $0x6ea7e43d // fcmgt v29.4s, v1.4s, v7.4s
+	WORD $0x6efd1d63 // bif v3.16b, v11.16b, v29.16b
+	WORD $0x6ea8e43d // fcmgt v29.4s, v1.4s, v8.4s
+	WORD $0x6efd1d84 // bif v4.16b, v12.16b, v29.16b
+	WORD $0x6ea9e43d // fcmgt v29.4s, v1.4s, v9.4s
+	WORD $0x6efd1da5 // bif v5.16b, v13.16b, v29.16b
 	ADD R3<<2, R2, R16
 	WORD $0x3d800202 // str q2, [x16, #0]
 	WORD $0x3d800603 // str q3, [x16, #16]
@@ -54,9 +62,11 @@ at0:
 at4:
 	ADD R3<<2, R1, R16
 	WORD $0x3dc00202 // ldr q2, [x16, #0]
-	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
+	WORD $0x6efd1c82 // bif v2.16b, v4.16b, v29.16b
 	ADD R3<<2, R2, R16
 	WORD $0x3d800202 // str q2, [x16, #0]
 	ADD $4, R3, R3
@@ -72,9 +82,11 @@ at3:
 at6:
 	ADD R3<<2, R1, R16
 	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
-	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c62 // bit v2.16b, v3.16b, v29.16b
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
+	WORD $0x6efd1c82 // bif v2.16b, v4.16b, v29.16b
 	ADD R3<<2, R2, R16
 	WORD $0xbd000202 // str s2, [x16, #0]
 	ADD $1, R3, R3
@@ -213,34 +225,38 @@ at1:
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
 	WORD $0x3dc00a06 // ldr q6, [x16, #32]
 	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x6e20dcca // fmul v10.4s, v6.4s, v0.4s
-	WORD $0x6e20dceb // fmul v11.4s, v7.4s, v0.4s
-	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
-	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
-	WORD $0x4e21d54a // fadd v10.4s, v10.4s, v1.4s
-	WORD $0x4e21d56b // fadd v11.4s, v11.4s, v1.4s
-	WORD $0x6ea8e45d // fcmgt v29.4s, v2.4s, v8.4s
-	WORD $0x6ebd1c48 // bit v8.16b, v2.16b, v29.16b
-	WORD $0x6ea9e45d // fcmgt v29.4s, v2.4s, v9.4s
-	WORD $0x6ebd1c49 // bit v9.16b, v2.16b, v29.16b
-	WORD $0x6eaae45d // fcmgt v29.4s, v2.4s, v10.4s
-	WORD $0x6ebd1c4a // bit v10.16b, v2.16b, v29.16b
-	WORD $0x6eabe45d // fcmgt v29.4s, v2.4s, v11.4s
-	WORD $0x6ebd1c4b // bit v11.16b, v2.16b, v29.16b
-	WORD $0x6ea3e51d // fcmgt v29.4s, v8.4s, v3.4s
-	WORD $0x6ebd1c68 // bit v8.16b, v3.16b, v29.16b
-	WORD $0x6ea3e53d // fcmgt v29.4s, v9.4s, v3.4s
-	WORD $0x6ebd1c69 // bit v9.16b, v3.16b, v29.16b
-	WORD $0x6ea3e55d // fcmgt v29.4s, v10.4s, v3.4s
-	WORD $0x6ebd1c6a // bit v10.16b, v3.16b, v29.16b
-	WORD $0x6ea3e57d // fcmgt v29.4s, v11.4s, v3.4s
-	WORD $0x6ebd1c6b // bit v11.16b, v3.16b, v29.16b
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	WORD $0x4e21d4c6 // fadd v6.4s, v6.4s, v1.4s
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c44 // bit v4.16b, v2.16b, v29.16b
+	WORD $0x6ea5e45d // fcmgt v29.4s, v2.4s, v5.4s
+	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
+	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
+	WORD $0x6ebd1c46 // bit v6.16b, v2.16b, v29.16b
+	WORD $0x6ea7e45d // fcmgt v29.4s, v2.4s, v7.4s
+	WORD $0x6ebd1c47 // bit v7.16b, v2.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c64 // bit v4.16b, v3.16b, v29.16b
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c65 // bit v5.16b, v3.16b, v29.16b
+	WORD $0x6ea3e4dd // fcmgt v29.4s, v6.4s, v3.4s
+	WORD $0x6ebd1c66 // bit v6.16b, v3.16b, v29.16b
+	WORD $0x6ea3e4fd // fcmgt v29.4s, v7.4s, v3.4s
+	WORD $0x6ebd1c67 // bit v7.16b, v3.16b, v29.16b
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
 	ADD R3<<2, R2, R16
 	WORD $0x3d800204 // str q4, [x16, #0]
 	WORD $0x3d800605 // str q5, [x16, #16]
@@ -260,13 +276,14 @@ at0:
 at4:
 	ADD R3<<2, R1, R16
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x6e20dc85 // fmul v5.4s, v4.4s, v0.4s
-	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
-	WORD $0x6ea5e45d // fcmgt v29.4s, v2.4s, v5.4s
-	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
-	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
-	WORD $0x6ebd1c65 // bit v5.16b, v3.16b, v29.16b
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c44 // bit v4.16b, v2.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c64 // bit v4.16b, v3.16b, v29.16b
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
 	ADD R3<<2, R2, R16
 	WORD $0x3d800204 // str q4, [x16, #0]
 	ADD $4, R3, R3
@@ -282,13 +299,14 @@ at3:
 at6:
 	ADD R3<<2, R1, R16
 	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
-	WORD $0x6e20dc85 // fmul v5.4s, v4.4s, v0.4s
-	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
-	WORD $0x6ea5e45d // fcmgt v29.4s, v2.4s, v5.4s
-	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
-	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
-	WORD $0x6ebd1c65 // bit v5.16b, v3.16b, v29.16b
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c44 // bit v4.16b, v2.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c64 // bit v4.16b, v3.16b, v29.16b
+	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
 	ADD R3<<2, R2, R16
 	WORD $0xbd000204 // str s4, [x16, #0]
 	ADD $1, R3, R3
@@ -303,34 +321,32 @@ at2:
 TEXT ·sigmoidNEON(SB), NOSPLIT, $0-56
 	MOVD src_len+32(FP), R0
 	MOVD src_base+24(FP), R1
-	MOVD $0x80000000, R17
+	MOVD $0xc2b20000, R17
 	WORD $0x4e040e20 // dup v0.4s, w17
-	MOVD $0xc2d00000, R17
+	MOVD $0x42ae0000, R17
 	WORD $0x4e040e21 // dup v1.4s, w17
-	MOVD $0x42b20000, R17
+	MOVD $0xbfb8aa3b, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
-	MOVD $0x3fb8aa3b, R17
+	MOVD $0x4b40007f, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0xbf317200, R17
+	MOVD $0x3f317200, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVD $0xb5bfbe8e, R17
+	MOVD $0x35bfbe8e, R17
 	WORD $0x4e040e25 // dup v5.4s, w17
-	MOVD $0x39500d01, R17
+	MOVD $0x3ab511f9, R17
 	WORD $0x4e040e26 // dup v6.4s, w17
-	MOVD $0x3ab60b61, R17
+	MOVD $0xbc091d06, R17
 	WORD $0x4e040e27 // dup v7.4s, w17
-	MOVD $0x3c088889, R17
+	MOVD $0x3d2aac79, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	MOVD $0x3d2aaaab, R17
+	MOVD $0xbe2aaa49, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
-	MOVD $0x3e2aaaab, R17
+	MOVD $0x3efffffe, R17
 	WORD $0x4e040e2a // dup v10.4s, w17
-	MOVD $0x3f000000, R17
+	MOVD $0xbf800000, R17
 	WORD $0x4e040e2b // dup v11.4s, w17
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x7f, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
 	MOVD dst_base+0(FP), R2
 	MOVD $0, R3
 	ADD $-15, R0, R4
@@ -339,58 +355,57 @@ TEXT ·sigmoidNEON(SB), NOSPLIT, $0-56
 
 at1:
 	ADD R3<<2, R1, R16
-	WORD $0x3dc0020e // ldr q14, [x16, #0]
-	WORD $0x3dc0060f // ldr q15, [x16, #16]
-	WORD $0x3dc00a10 // ldr q16, [x16, #32]
-	WORD $0x3dc00e11 // ldr q17, [x16, #48]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x6eaee43d // fcmgt v29.4s, v1.4s, v14.4s
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	WORD $0x3dc00a0f // ldr q15, [x16, #32]
+	WORD $0x3dc00e10 // ldr q16, [x16, #48]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6eaee41d // fcmgt v29.4s, v0.4s, v14.4s
+	WORD $0x6ebd1c0e // bit v14.16b, v0.16b, v29.16b
+	WORD $0x6eafe41d // fcmgt v29.4s, v0.4s, v15.4s
+	WORD $0x6ebd1c0f // bit v15.16b, v0.16b, v29.16b
+	WORD $0x6eb0e41d // fcmgt v29.4s, v0.4s, v16.4s
+	WORD $0x6ebd1c10 // bit v16.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5dd // fcmgt v29.4s, v14.4s, v1.4s
 	WORD $0x6ebd1c2e // bit v14.16b, v1.16b, v29.16b
-	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ea1e5fd // fcmgt v29.4s, v15.4s, v1.4s
 	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
-	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ea1e61d // fcmgt v29.4s, v16.4s, v1.4s
 	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
-	WORD $0x6eb1e43d // fcmgt v29.4s, v1.4s, v17.4s
-	WORD $0x6ebd1c31 // bit v17.16b, v1.16b, v29.16b
-	WORD $0x6ea2e5dd // fcmgt v29.4s, v14.4s, v2.4s
-	WORD $0x6ebd1c4e // bit v14.16b, v2.16b, v29.16b
-	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
-	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
-	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
-	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
-	WORD $0x6ea2e63d // fcmgt v29.4s, v17.4s, v2.4s
-	WORD $0x6ebd1c51 // bit v17.16b, v2.16b, v29.16b
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
-	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
-	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
-	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
-	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
-	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
-	WORD $0x4e21da56 // scvtf v22.4s, v18.4s
-	WORD $0x4e21da77 // scvtf v23.4s, v19.4s
-	WORD $0x4e21da98 // scvtf v24.4s, v20.4s
-	WORD $0x4e21dab9 // scvtf v25.4s, v21.4s
+	WORD $0x4ea31c71 // mov v17.16b, v3.16b
+	WORD $0x4e22cdb1 // fmla v17.4s, v13.4s, v2.4s
+	WORD $0x4ea31c72 // mov v18.16b, v3.16b
+	WORD $0x4e22cdd2 // fmla v18.4s, v14.4s, v2.4s
+	WORD $0x4ea31c73 // mov v19.16b, v3.16b
+	WORD $0x4e22cdf3 // fmla v19.4s, v15.4s, v2.4s
+	WORD $0x4ea31c74 // mov v20.16b, v3.16b
+	WORD $0x4e22ce14 // fmla v20.4s, v16.4s, v2.4s
+	WORD $0x4ea3d635 // fsub v21.4s, v17.4s, v3.4s
+	WORD $0x4ea3d656 // fsub v22.4s, v18.4s, v3.4s
+	WORD $0x4ea3d677 // fsub v23.4s, v19.4s, v3.4s
+	WORD $0x4ea3d698 // fsub v24.4s, v20.4s, v3.4s
+	WORD $0x4e24cead // fmla v13.4s, v21.4s, v4.4s
 	WORD $0x4e24cece // fmla v14.4s, v22.4s, v4.4s
 	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
 	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
-	WORD $0x4e24cf31 // fmla v17.4s, v25.4s, v4.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
 	WORD $0x4e25cece // fmla v14.4s, v22.4s, v5.4s
 	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
 	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
-	WORD $0x4e25cf31 // fmla v17.4s, v25.4s, v5.4s
-	WORD $0x4ea71cf6 // mov v22.16b, v7.16b
-	WORD $0x4e2eccd6 // fmla v22.4s, v6.4s, v14.4s
-	WORD $0x4ea71cf7 // mov v23.16b, v7.16b
-	WORD $0x4e2fccd7 // fmla v23.4s, v6.4s, v15.4s
-	WORD $0x4ea71cf8 // mov v24.16b, v7.16b
-	WORD $0x4e30ccd8 // fmla v24.4s, v6.4s, v16.4s
-	WORD $0x4ea71cf9 // mov v25.16b, v7.16b
-	WORD $0x4e31ccd9 // fmla v25.4s, v6.4s, v17.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x6e26ddf7 // fmul v23.4s, v15.4s, v6.4s
+	WORD $0x6e26de18 // fmul v24.4s, v16.4s, v6.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	WORD $0x4e27d718 // fadd v24.4s, v24.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
 	WORD $0x4ea81d1d // mov v29.16b, v8.16b
 	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
 	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
@@ -400,9 +415,9 @@ at1:
 	WORD $0x4ea81d1d // mov v29.16b, v8.16b
 	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
 	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
 	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
 	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
@@ -412,9 +427,9 @@ at1:
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
 	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
 	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
 	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
 	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
 	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
@@ -424,9 +439,9 @@ at1:
 	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
 	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
 	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
 	WORD $0x4eab1d7d // mov v29.16b, v11.16b
 	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
 	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
@@ -436,78 +451,43 @@ at1:
 	WORD $0x4eab1d7d // mov v29.16b, v11.16b
 	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
 	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eab1d7d // mov v29.16b, v11.16b
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
 	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
-	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
-	WORD $0x6e2edece // fmul v14.4s, v22.4s, v14.4s
-	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
-	WORD $0x6e30df10 // fmul v16.4s, v24.4s, v16.4s
-	WORD $0x6e31df31 // fmul v17.4s, v25.4s, v17.4s
-	WORD $0x4f3f0656 // sshr v22.4s, v18.4s, #1
-	WORD $0x4f3f0677 // sshr v23.4s, v19.4s, #1
-	WORD $0x4f3f0698 // sshr v24.4s, v20.4s, #1
-	WORD $0x4f3f06b9 // sshr v25.4s, v21.4s, #1
-	WORD $0x6eb68652 // sub v18.4s, v18.4s, v22.4s
-	WORD $0x6eb78673 // sub v19.4s, v19.4s, v23.4s
-	WORD $0x6eb88694 // sub v20.4s, v20.4s, v24.4s
-	WORD $0x6eb986b5 // sub v21.4s, v21.4s, v25.4s
-	WORD $0x4ead86d6 // add v22.4s, v22.4s, v13.4s
-	WORD $0x4ead86f7 // add v23.4s, v23.4s, v13.4s
-	WORD $0x4ead8718 // add v24.4s, v24.4s, v13.4s
-	WORD $0x4ead8739 // add v25.4s, v25.4s, v13.4s
-	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
-	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
-	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
-	WORD $0x4eb61edd // mov v29.16b, v22.16b
-	WORD $0x4e36cddd // fmla v29.4s, v14.4s, v22.4s
 	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb71efd // mov v29.16b, v23.16b
-	WORD $0x4e37cdfd // fmla v29.4s, v15.4s, v23.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
 	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4eb81f1d // mov v29.16b, v24.16b
-	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
 	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
-	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
-	WORD $0x4ead8652 // add v18.4s, v18.4s, v13.4s
-	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
-	WORD $0x4ead8694 // add v20.4s, v20.4s, v13.4s
-	WORD $0x4ead86b5 // add v21.4s, v21.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
 	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
 	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
 	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
-	WORD $0x4e2cd5ef // fadd v15.4s, v15.4s, v12.4s
-	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cdbd // fmla v29.4s, v13.4s, v17.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cddd // fmla v29.4s, v14.4s, v18.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e33cdfd // fmla v29.4s, v15.4s, v19.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e34ce1d // fmla v29.4s, v16.4s, v20.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
 	WORD $0x6e2efd8e // fdiv v14.4s, v12.4s, v14.4s
 	WORD $0x6e2ffd8f // fdiv v15.4s, v12.4s, v15.4s
 	WORD $0x6e30fd90 // fdiv v16.4s, v12.4s, v16.4s
-	WORD $0x6e31fd91 // fdiv v17.4s, v12.4s, v17.4s
 	ADD R3<<2, R2, R16
-	WORD $0x3d80020e // str q14, [x16, #0]
-	WORD $0x3d80060f // str q15, [x16, #16]
-	WORD $0x3d800a10 // str q16, [x16, #32]
-	WORD $0x3d800e11 // str q17, [x16, #48]
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
 	ADD $16, R3, R3
 	CMP R4, R3
 	BLT at1
@@ -521,49 +501,40 @@ at0:
 
 at4:
 	ADD R3<<2, R1, R16
-	WORD $0x3dc0020e // ldr q14, [x16, #0]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x6eaee43d // fcmgt v29.4s, v1.4s, v14.4s
-	WORD $0x6ebd1c2e // bit v14.16b, v1.16b, v29.16b
-	WORD $0x6ea2e5dd // fcmgt v29.4s, v14.4s, v2.4s
-	WORD $0x6ebd1c4e // bit v14.16b, v2.16b, v29.16b
-	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
-	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
-	WORD $0x4e21d9f0 // scvtf v16.4s, v15.4s
-	WORD $0x4e24ce0e // fmla v14.4s, v16.4s, v4.4s
-	WORD $0x4e25ce0e // fmla v14.4s, v16.4s, v5.4s
-	WORD $0x4ea71cf0 // mov v16.16b, v7.16b
-	WORD $0x4e2eccd0 // fmla v16.4s, v6.4s, v14.4s
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
 	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4eab1d7d // mov v29.16b, v11.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
-	WORD $0x4f3f05f0 // sshr v16.4s, v15.4s, #1
-	WORD $0x6eb085ef // sub v15.4s, v15.4s, v16.4s
-	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e30cddd // fmla v29.4s, v14.4s, v16.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
-	WORD $0x6e2efd8e // fdiv v14.4s, v12.4s, v14.4s
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
 	ADD R3<<2, R2, R16
-	WORD $0x3d80020e // str q14, [x16, #0]
+	WORD $0x3d80020d // str q13, [x16, #0]
 	ADD $4, R3, R3
 	CMP R4, R3
 	BLT at4
@@ -576,49 +547,40 @@ at3:
 
 at6:
 	ADD R3<<2, R1, R16
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x6eaee43d // fcmgt v29.4s, v1.4s, v14.4s
-	WORD $0x6ebd1c2e // bit v14.16b, v1.16b, v29.16b
-	WORD $0x6ea2e5dd // fcmgt v29.4s, v14.4s, v2.4s
-	WORD $0x6ebd1c4e // bit v14.16b, v2.16b, v29.16b
-	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
-	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
-	WORD $0x4e21d9f0 // scvtf v16.4s, v15.4s
-	WORD $0x4e24ce0e // fmla v14.4s, v16.4s, v4.4s
-	WORD $0x4e25ce0e // fmla v14.4s, v16.4s, v5.4s
-	WORD $0x4ea71cf0 // mov v16.16b, v7.16b
-	WORD $0x4e2eccd0 // fmla v16.4s, v6.4s, v14.4s
+	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
 	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4eab1d7d // mov v29.16b, v11.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ece1d // fmla v29.4s, v16.4s, v14.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
-	WORD $0x4f3f05f0 // sshr v16.4s, v15.4s, #1
-	WORD $0x6eb085ef // sub v15.4s, v15.4s, v16.4s
-	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e30cddd // fmla v29.4s, v14.4s, v16.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
-	WORD $0x6e2efd8e // fdiv v14.4s, v12.4s, v14.4s
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
 	ADD R3<<2, R2, R16
-	WORD $0xbd00020e // str s14, [x16, #0]
+	WORD $0xbd00020d // str s13, [x16, #0]
 	ADD $1, R3, R3
 	CMP R0, R3
 	BLT at6
@@ -631,6 +593,32 @@ at2:
 TEXT ·siluNEON(SB), NOSPLIT, $0-56
 	MOVD src_len+32(FP), R0
 	MOVD src_base+24(FP), R1
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
 	MOVD dst_base+0(FP), R2
 	MOVD $0, R3
 	ADD $-15, R0, R4
@@ -639,208 +627,143 @@ TEXT ·siluNEON(SB), NOSPLIT, $0-56
 
 at1:
 	ADD R3<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	MOVD $0x80000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6e241c05 // eor v5.16b, v0.16b, v4.16b
-	WORD $0x6e241c26 // eor v6.16b, v1.16b, v4.16b
-	WORD $0x6e241c47 // eor v7.16b, v2.16b, v4.16b
-	WORD $0x6e241c64 // eor v4.16b, v3.16b, v4.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dca9 // fmul v9.4s, v5.4s, v8.4s
-	WORD $0x6e28dcca // fmul v10.4s, v6.4s, v8.4s
-	WORD $0x6e28dceb // fmul v11.4s, v7.4s, v8.4s
-	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd85 // fmla v5.4s, v12.4s, v16.4s
-	WORD $0x4e30cda6 // fmla v6.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc7 // fmla v7.4s, v14.4s, v16.4s
-	WORD $0x4e30cde4 // fmla v4.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd85 // fmla v5.4s, v12.4s, v16.4s
-	WORD $0x4e30cda6 // fmla v6.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc7 // fmla v7.4s, v14.4s, v16.4s
-	WORD $0x4e30cde4 // fmla v4.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e25cd8e // fmla v14.4s, v12.4s, v5.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e26cd8f // fmla v15.4s, v12.4s, v6.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e27cd90 // fmla v16.4s, v12.4s, v7.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cd9d // fmla v29.4s, v12.4s, v4.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27ce1d // fmla v29.4s, v16.4s, v7.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cd9d // fmla v29.4s, v12.4s, v4.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27ce1d // fmla v29.4s, v16.4s, v7.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cd9d // fmla v29.4s, v12.4s, v4.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27ce1d // fmla v29.4s, v16.4s, v7.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cd9d // fmla v29.4s, v12.4s, v4.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27ce1d // fmla v29.4s, v16.4s, v7.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cd9d // fmla v29.4s, v12.4s, v4.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27ce1d // fmla v29.4s, v16.4s, v7.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cd9d // fmla v29.4s, v12.4s, v4.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e25ddc5 // fmul v5.4s, v14.4s, v5.4s
-	WORD $0x6e26dde6 // fmul v6.4s, v15.4s, v6.4s
-	WORD $0x6e27de07 // fmul v7.4s, v16.4s, v7.4s
-	WORD $0x6e24dd84 // fmul v4.4s, v12.4s, v4.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	WORD $0x3dc00a0f // ldr q15, [x16, #32]
+	WORD $0x3dc00e10 // ldr q16, [x16, #48]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6eaee41d // fcmgt v29.4s, v0.4s, v14.4s
+	WORD $0x6ebd1c0e // bit v14.16b, v0.16b, v29.16b
+	WORD $0x6eafe41d // fcmgt v29.4s, v0.4s, v15.4s
+	WORD $0x6ebd1c0f // bit v15.16b, v0.16b, v29.16b
+	WORD $0x6eb0e41d // fcmgt v29.4s, v0.4s, v16.4s
+	WORD $0x6ebd1c10 // bit v16.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5dd // fcmgt v29.4s, v14.4s, v1.4s
+	WORD $0x6ebd1c2e // bit v14.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5fd // fcmgt v29.4s, v15.4s, v1.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea1e61d // fcmgt v29.4s, v16.4s, v1.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x4ea31c71 // mov v17.16b, v3.16b
+	WORD $0x4e22cdb1 // fmla v17.4s, v13.4s, v2.4s
+	WORD $0x4ea31c72 // mov v18.16b, v3.16b
+	WORD $0x4e22cdd2 // fmla v18.4s, v14.4s, v2.4s
+	WORD $0x4ea31c73 // mov v19.16b, v3.16b
+	WORD $0x4e22cdf3 // fmla v19.4s, v15.4s, v2.4s
+	WORD $0x4ea31c74 // mov v20.16b, v3.16b
+	WORD $0x4e22ce14 // fmla v20.4s, v16.4s, v2.4s
+	WORD $0x4ea3d635 // fsub v21.4s, v17.4s, v3.4s
+	WORD $0x4ea3d656 // fsub v22.4s, v18.4s, v3.4s
+	WORD $0x4ea3d677 // fsub v23.4s, v19.4s, v3.4s
+	WORD $0x4ea3d698 // fsub v24.4s, v20.4s, v3.4s
+	WORD $0x4e24cead // fmla v13.4s, v21.4s, v4.4s
+	WORD $0x4e24cece // fmla v14.4s, v22.4s, v4.4s
+	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
+	WORD $0x4e25cece // fmla v14.4s, v22.4s, v5.4s
+	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x6e26ddf7 // fmul v23.4s, v15.4s, v6.4s
+	WORD $0x6e26de18 // fmul v24.4s, v16.4s, v6.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	WORD $0x4e27d718 // fadd v24.4s, v24.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2cccbd // fmla v29.4s, v5.4s, v12.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccdd // fmla v29.4s, v6.4s, v13.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccfd // fmla v29.4s, v7.4s, v14.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fcc9d // fmla v29.4s, v4.4s, v15.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x6e25fc00 // fdiv v0.4s, v0.4s, v5.4s
-	WORD $0x6e26fc21 // fdiv v1.4s, v1.4s, v6.4s
-	WORD $0x6e27fc42 // fdiv v2.4s, v2.4s, v7.4s
-	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cdbd // fmla v29.4s, v13.4s, v17.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cddd // fmla v29.4s, v14.4s, v18.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e33cdfd // fmla v29.4s, v15.4s, v19.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e34ce1d // fmla v29.4s, v16.4s, v20.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x3dc00211 // ldr q17, [x16, #0]
+	WORD $0x3dc00612 // ldr q18, [x16, #16]
+	WORD $0x3dc00a13 // ldr q19, [x16, #32]
+	WORD $0x3dc00e14 // ldr q20, [x16, #48]
+	WORD $0x6e2dfe2d // fdiv v13.4s, v17.4s, v13.4s
+	WORD $0x6e2efe4e // fdiv v14.4s, v18.4s, v14.4s
+	WORD $0x6e2ffe6f // fdiv v15.4s, v19.4s, v15.4s
+	WORD $0x6e30fe90 // fdiv v16.4s, v20.4s, v16.4s
 	ADD R3<<2, R2, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
 	ADD $16, R3, R3
 	CMP R4, R3
 	BLT at1
@@ -854,82 +777,41 @@ at0:
 
 at4:
 	ADD R3<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	MOVD $0x80000000, R17
-	WORD $0x4e040e21 // dup v1.4s, w17
-	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x6e2dfdcd // fdiv v13.4s, v14.4s, v13.4s
 	ADD R3<<2, R2, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d80020d // str q13, [x16, #0]
 	ADD $4, R3, R3
 	CMP R4, R3
 	BLT at4
@@ -942,82 +824,41 @@ at3:
 
 at6:
 	ADD R3<<2, R1, R16
-	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
-	MOVD $0x80000000, R17
-	WORD $0x4e040e21 // dup v1.4s, w17
-	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
+	WORD $0x6e2dfdcd // fdiv v13.4s, v14.4s, v13.4s
 	ADD R3<<2, R2, R16
-	WORD $0xbd000200 // str s0, [x16, #0]
+	WORD $0xbd00020d // str s13, [x16, #0]
 	ADD $1, R3, R3
 	CMP R0, R3
 	BLT at6
@@ -1656,107 +1497,111 @@ at1:
 	WORD $0x3dc00e03 // ldr q3, [x16, #48]
 	MOVD $0x3f3504f3, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6e24dc05 // fmul v5.4s, v0.4s, v4.4s
-	WORD $0x6e24dc26 // fmul v6.4s, v1.4s, v4.4s
-	WORD $0x6e24dc47 // fmul v7.4s, v2.4s, v4.4s
-	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
 	MOVD $0x3fb504f3, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
-	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
-	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
+	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
+	WORD $0x6e26dcc6 // fmul v6.4s, v6.4s, v6.4s
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	MOVD $0x3170c6e3, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
 	MOVD $0xb48d03fc, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
 	WORD $0x4ea91d2a // mov v10.16b, v9.16b
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
 	WORD $0x4ea91d2b // mov v11.16b, v9.16b
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	WORD $0x4e25cd0b // fmla v11.4s, v8.4s, v5.4s
 	WORD $0x4ea91d2c // mov v12.16b, v9.16b
-	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
+	WORD $0x4e26cd0c // fmla v12.4s, v8.4s, v6.4s
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x37042f86, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
 	WORD $0x4ebd1faa // mov v10.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
 	WORD $0x4ebd1fab // mov v11.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
 	WORD $0x4ebd1fac // mov v12.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
 	WORD $0x4ebd1faa // mov v10.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
 	WORD $0x4ebd1fab // mov v11.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
 	WORD $0x4ebd1fac // mov v12.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0xb88cf84e, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
 	WORD $0x4ebd1faa // mov v10.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
 	WORD $0x4ebd1fab // mov v11.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
 	WORD $0x4ebd1fac // mov v12.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
 	WORD $0x4ebd1faa // mov v10.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
 	WORD $0x4ebd1fab // mov v11.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
 	WORD $0x4ebd1fac // mov v12.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3fcc4224, R17
 	WORD $0x4e040e29 // dup v9.4s, w17
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
 	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
 	WORD $0x4e21d421 // fadd v1.4s, v1.4s, v1.4s
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
@@ -1953,44 +1798,45 @@ at4:
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	MOVD $0x3f3504f3, R17
 	WORD $0x4e040e21 // dup v1.4s, w17
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
 	MOVD $0x3fb504f3, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
 	MOVD $0x3170c6e3, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0xb48d03fc, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x37042f86, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0xb88cf84e, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3fcc4224, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
 	MOVD $0xc1a00000, R17
 	WORD $0x4e040e21 // dup v1.4s, w17
@@ -2075,44 +1921,45 @@ at6:
 	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
 	MOVD $0x3f3504f3, R17
 	WORD $0x4e040e21 // dup v1.4s, w17
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
 	MOVD $0x3fb504f3, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
 	MOVD $0x3170c6e3, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0xb48d03fc, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x37042f86, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0xb88cf84e, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3fcc4224, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
 	MOVD $0xc1a00000, R17
 	WORD $0x4e040e21 // dup v1.4s, w17
@@ -2206,290 +2053,264 @@ at1:
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
 	WORD $0x3dc00a02 // ldr q2, [x16, #32]
 	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
-	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
-	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
-	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d2a // mov v10.16b, v9.16b
-	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
-	WORD $0x4ea91d2b // mov v11.16b, v9.16b
-	WORD $0x4e25cd0b // fmla v11.4s, v8.4s, v5.4s
-	WORD $0x4ea91d2c // mov v12.16b, v9.16b
-	WORD $0x4e26cd0c // fmla v12.4s, v8.4s, v6.4s
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e20cc86 // fmla v6.4s, v4.4s, v0.4s
+	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
+	WORD $0x4e21cc87 // fmla v7.4s, v4.4s, v1.4s
+	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
+	WORD $0x4e22cc88 // fmla v8.4s, v4.4s, v2.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x37042f86, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
 	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x3fcc4224, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e24cc06 // fmla v6.4s, v0.4s, v4.4s
+	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
+	WORD $0x4e24cc27 // fmla v7.4s, v1.4s, v4.4s
+	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
+	WORD $0x4e24cc48 // fmla v8.4s, v2.4s, v4.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
 	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd7d // fmla v29.4s, v11.4s, v5.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd9d // fmla v29.4s, v12.4s, v6.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
-	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
-	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea5d4c9 // fsub v9.4s, v6.4s, v5.4s
+	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
+	WORD $0x4ea5d50b // fsub v11.4s, v8.4s, v5.4s
+	WORD $0x4ea5d485 // fsub v5.4s, v4.4s, v5.4s
+	MOVD $0x3f317200, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
-	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	WORD $0x6e25dc2a // fmul v10.4s, v1.4s, v5.4s
+	WORD $0x6e25dc4b // fmul v11.4s, v2.4s, v5.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	MOVD $0x7f, R17
+	MOVD $0xbe2aaa49, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x4f3754c5 // shl v5.4s, v6.4s, #23
+	WORD $0x4f3754e6 // shl v6.4s, v7.4s, #23
+	WORD $0x4f375507 // shl v7.4s, v8.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e24fc00 // fdiv v0.4s, v0.4s, v4.4s
-	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
-	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
-	WORD $0x6e27fc63 // fdiv v3.4s, v3.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e25cc1d // fmla v29.4s, v0.4s, v5.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e26cc3d // fmla v29.4s, v1.4s, v6.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e27cc5d // fmla v29.4s, v2.4s, v7.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20fc80 // fdiv v0.4s, v4.4s, v0.4s
+	WORD $0x6e21fca1 // fdiv v1.4s, v5.4s, v1.4s
+	WORD $0x6e22fcc2 // fdiv v2.4s, v6.4s, v2.4s
+	WORD $0x6e23fce3 // fdiv v3.4s, v7.4s, v3.4s
 	ADD R3<<2, R2, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	WORD $0x3d800601 // str q1, [x16, #16]
@@ -2509,113 +2330,105 @@ at0:
 at4:
 	ADD R3<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e040e21 // dup v1.4s, w17
 	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x37042f86, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3d2aac79, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3efffffe, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
 	ADD R3<<2, R2, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	ADD $4, R3, R3
@@ -2631,113 +2444,105 @@ at3:
 at6:
 	ADD R3<<2, R1, R16
 	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
-	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e040e21 // dup v1.4s, w17
 	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x37042f86, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x3fcc4224, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e20cc3d // fmla v29.4s, v1.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	MOVD $0x3d2aac79, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
 	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3efffffe, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
 	ADD R3<<2, R2, R16
 	WORD $0xbd000200 // str s0, [x16, #0]
 	ADD $1, R3, R3
@@ -2752,6 +2557,36 @@ at2:
 TEXT ·gelu_tanhNEON(SB), NOSPLIT, $0-56
 	MOVD src_len+32(FP), R0
 	MOVD src_base+24(FP), R1
+	MOVD $0x3d922279, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x3fcc422a, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2e // dup v14.4s, w17
 	MOVD dst_base+0(FP), R2
 	MOVD $0, R3
 	ADD $-15, R0, R4
@@ -2760,232 +2595,171 @@ TEXT ·gelu_tanhNEON(SB), NOSPLIT, $0-56
 
 at1:
 	ADD R3<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
-	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
-	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
-	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
-	MOVD $0x3d922279, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	MOVD $0x3fcc422a, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e24cd1d // fmla v29.4s, v8.4s, v4.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e26cd1d // fmla v29.4s, v8.4s, v6.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
-	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
-	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00610 // ldr q16, [x16, #16]
+	WORD $0x3dc00a11 // ldr q17, [x16, #32]
+	WORD $0x3dc00e12 // ldr q18, [x16, #48]
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e2fcc1d // fmla v29.4s, v0.4s, v15.4s
 	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e30cc1d // fmla v29.4s, v0.4s, v16.4s
 	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
-	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e31cc1d // fmla v29.4s, v0.4s, v17.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e32cc1d // fmla v29.4s, v0.4s, v18.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x6e30de90 // fmul v16.4s, v20.4s, v16.4s
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	WORD $0x6e32ded2 // fmul v18.4s, v22.4s, v18.4s
+	WORD $0x6eafe45d // fcmgt v29.4s, v2.4s, v15.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6eb0e45d // fcmgt v29.4s, v2.4s, v16.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6eb1e45d // fcmgt v29.4s, v2.4s, v17.4s
+	WORD $0x6ebd1c51 // bit v17.16b, v2.16b, v29.16b
+	WORD $0x6eb2e45d // fcmgt v29.4s, v2.4s, v18.4s
+	WORD $0x6ebd1c52 // bit v18.16b, v2.16b, v29.16b
+	WORD $0x6ea3e5fd // fcmgt v29.4s, v15.4s, v3.4s
+	WORD $0x6ebd1c6f // bit v15.16b, v3.16b, v29.16b
+	WORD $0x6ea3e61d // fcmgt v29.4s, v16.4s, v3.4s
+	WORD $0x6ebd1c70 // bit v16.16b, v3.16b, v29.16b
+	WORD $0x6ea3e63d // fcmgt v29.4s, v17.4s, v3.4s
+	WORD $0x6ebd1c71 // bit v17.16b, v3.16b, v29.16b
+	WORD $0x6ea3e65d // fcmgt v29.4s, v18.4s, v3.4s
+	WORD $0x6ebd1c72 // bit v18.16b, v3.16b, v29.16b
+	WORD $0x4ea51cb3 // mov v19.16b, v5.16b
+	WORD $0x4e24cdf3 // fmla v19.4s, v15.4s, v4.4s
+	WORD $0x4ea51cb4 // mov v20.16b, v5.16b
+	WORD $0x4e24ce14 // fmla v20.4s, v16.4s, v4.4s
+	WORD $0x4ea51cb5 // mov v21.16b, v5.16b
+	WORD $0x4e24ce35 // fmla v21.4s, v17.4s, v4.4s
+	WORD $0x4ea51cb6 // mov v22.16b, v5.16b
+	WORD $0x4e24ce56 // fmla v22.4s, v18.4s, v4.4s
+	WORD $0x4ea5d677 // fsub v23.4s, v19.4s, v5.4s
+	WORD $0x4ea5d698 // fsub v24.4s, v20.4s, v5.4s
+	WORD $0x4ea5d6b9 // fsub v25.4s, v21.4s, v5.4s
+	WORD $0x4ea5d6da // fsub v26.4s, v22.4s, v5.4s
+	WORD $0x4e26ceef // fmla v15.4s, v23.4s, v6.4s
+	WORD $0x4e26cf10 // fmla v16.4s, v24.4s, v6.4s
+	WORD $0x4e26cf31 // fmla v17.4s, v25.4s, v6.4s
+	WORD $0x4e26cf52 // fmla v18.4s, v26.4s, v6.4s
+	WORD $0x4e27ceef // fmla v15.4s, v23.4s, v7.4s
+	WORD $0x4e27cf10 // fmla v16.4s, v24.4s, v7.4s
+	WORD $0x4e27cf31 // fmla v17.4s, v25.4s, v7.4s
+	WORD $0x4e27cf52 // fmla v18.4s, v26.4s, v7.4s
+	WORD $0x6e28ddf7 // fmul v23.4s, v15.4s, v8.4s
+	WORD $0x6e28de18 // fmul v24.4s, v16.4s, v8.4s
+	WORD $0x6e28de39 // fmul v25.4s, v17.4s, v8.4s
+	WORD $0x6e28de5a // fmul v26.4s, v18.4s, v8.4s
+	WORD $0x4e29d6f7 // fadd v23.4s, v23.4s, v9.4s
+	WORD $0x4e29d718 // fadd v24.4s, v24.4s, v9.4s
+	WORD $0x4e29d739 // fadd v25.4s, v25.4s, v9.4s
+	WORD $0x4e29d75a // fadd v26.4s, v26.4s, v9.4s
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
 	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
 	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
 	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e24fc00 // fdiv v0.4s, v0.4s, v4.4s
-	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
-	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
-	WORD $0x6e27fc63 // fdiv v3.4s, v3.4s, v7.4s
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e33cdfd // fmla v29.4s, v15.4s, v19.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e34ce1d // fmla v29.4s, v16.4s, v20.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e35ce3d // fmla v29.4s, v17.4s, v21.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e36ce5d // fmla v29.4s, v18.4s, v22.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6e2ffe6f // fdiv v15.4s, v19.4s, v15.4s
+	WORD $0x6e30fe90 // fdiv v16.4s, v20.4s, v16.4s
+	WORD $0x6e31feb1 // fdiv v17.4s, v21.4s, v17.4s
+	WORD $0x6e32fed2 // fdiv v18.4s, v22.4s, v18.4s
 	ADD R3<<2, R2, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
+	WORD $0x3d80020f // str q15, [x16, #0]
+	WORD $0x3d800610 // str q16, [x16, #16]
+	WORD $0x3d800a11 // str q17, [x16, #32]
+	WORD $0x3d800e12 // str q18, [x16, #48]
 	ADD $16, R3, R3
 	CMP R4, R3
 	BLT at1
@@ -2999,91 +2773,48 @@ at0:
 
 at4:
 	ADD R3<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
-	MOVD $0x3d922279, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	MOVD $0x3fcc422a, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e2fcc1d // fmla v29.4s, v0.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e2fde0f // fmul v15.4s, v16.4s, v15.4s
+	WORD $0x6eafe45d // fcmgt v29.4s, v2.4s, v15.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6ea3e5fd // fcmgt v29.4s, v15.4s, v3.4s
+	WORD $0x6ebd1c6f // bit v15.16b, v3.16b, v29.16b
+	WORD $0x4ea51cb0 // mov v16.16b, v5.16b
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea5d611 // fsub v17.4s, v16.4s, v5.4s
+	WORD $0x4e26ce2f // fmla v15.4s, v17.4s, v6.4s
+	WORD $0x4e27ce2f // fmla v15.4s, v17.4s, v7.4s
+	WORD $0x6e28ddf1 // fmul v17.4s, v15.4s, v8.4s
+	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e2ffe0f // fdiv v15.4s, v16.4s, v15.4s
 	ADD R3<<2, R2, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d80020f // str q15, [x16, #0]
 	ADD $4, R3, R3
 	CMP R4, R3
 	BLT at4
@@ -3096,91 +2827,48 @@ at3:
 
 at6:
 	ADD R3<<2, R1, R16
-	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
-	WORD $0x6e20dc01 // fmul v1.4s, v0.4s, v0.4s
-	MOVD $0x3d922279, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	MOVD $0x3fcc422a, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	MOVD $0x80000000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
-	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea41c9d // mov v29.16b, v4.16b
-	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
-	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e22 // dup v2.4s, w17
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e2fcc1d // fmla v29.4s, v0.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e2fde0f // fmul v15.4s, v16.4s, v15.4s
+	WORD $0x6eafe45d // fcmgt v29.4s, v2.4s, v15.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6ea3e5fd // fcmgt v29.4s, v15.4s, v3.4s
+	WORD $0x6ebd1c6f // bit v15.16b, v3.16b, v29.16b
+	WORD $0x4ea51cb0 // mov v16.16b, v5.16b
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea5d611 // fsub v17.4s, v16.4s, v5.4s
+	WORD $0x4e26ce2f // fmla v15.4s, v17.4s, v6.4s
+	WORD $0x4e27ce2f // fmla v15.4s, v17.4s, v7.4s
+	WORD $0x6e28ddf1 // fmul v17.4s, v15.4s, v8.4s
+	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e2ffe0f // fdiv v15.4s, v16.4s, v15.4s
 	ADD R3<<2, R2, R16
-	WORD $0xbd000200 // str s0, [x16, #0]
+	WORD $0xbd00020f // str s15, [x16, #0]
 	ADD $1, R3, R3
 	CMP R0, R3
 	BLT at6

@@ -25,10 +25,12 @@ type Call struct {
 	Src, Dst, Weights unsafe.Pointer
 	Bias              unsafe.Pointer // int32, or float32 for Floats
 	Scale             *float32       // integer kernels only
-	Pixels            []Pixel        // at least one
-	Steps             []int32        // byte offsets; may be empty
-	Columns           int
-	Mode              Mode
+	// Bounds is what ChannelCodes needs: the full width of Lo, of Hi, and of Zero as int32, in SumOrder.
+	Bounds  *float32
+	Pixels  []Pixel // at least one
+	Steps   []int32 // byte offsets; may be empty
+	Columns int
+	Mode    Mode
 	// Resume, which only the products of a Winograd know, replaces the steps by the full width of
 	// sums at Src + p.Src. Steps must be empty.
 	Resume bool
@@ -66,8 +68,12 @@ const (
 	// PlainCodes is Codes for the full range, a zero point of 0 and products that are known to fit an
 	// int32, so that saturating packs are all the clamping it needs. A kernel may treat it as Codes.
 	PlainCodes
+	// ChannelCodes is Codes with the Bounds of each column.
+	ChannelCodes
 	// Store stores a clamped float: f32(sum)·Scale in an integer kernel, and the sum in a float one.
 	Store
+	// PlainStore, in integer kernels, is Store where Lo and Hi are infinite. A kernel may treat it as Store.
+	PlainStore
 	// Accumulate, in float kernels, adds the sum to what is there and then clamps.
 	Accumulate
 	// Sums, which only the products of a Winograd know, stores the full width of sums as they are.

@@ -2,11 +2,13 @@ package tiling
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/quant"
 )
 
 // Spread copies one value per output channel into the slots of the panels. Padding is left alone.
@@ -25,29 +27,48 @@ func Spread[T kernels.Number](l *Layout, slots []T, value func(channel int) T) {
 func (c *Packed) SetBias(bias []float32) {
 	clear(c.Bias)
 	for i := 0; bias != nil && i < len(c.phases); i++ {
-		Spread(c.Layout, rawbytes.View[float32](c.Bias)[i*c.Slots:], func(channel int) float32 { return bias[channel] })
+		Spread(c.Layout, rawbytes.View[float32](c.Bias)[i*c.Slots:], func(channel int) float32 { return bias[channel] + 0 }) // never −0, which CPUs clamp differently
 	}
 }
 
-// FoldBias packs bias − zero·Σw, so that kernels need not center their inputs. The bias may be nil.
-// Sums is room for one value per output channel. They may wrap, as the kernels' own do: only the
-// final one has to fit.
-func (c *Packed) FoldBias(weights []int8, bias []int32, zero int32, sums []int32) {
+// FoldBias packs bias − Σ zero·w, so that kernels need not center their inputs. The bias may be nil.
+// There is a zero for each input channel, or one for all. Sums is room for one value per output
+// channel. They may wrap, as the kernels' own do: only the final one has to fit.
+func (c *Packed) FoldBias(weights []int8, bias, zeros, sums []int32) {
+	inputs, outputs := c.In/c.Groups, c.Out/c.Groups
+	if len(zeros) == 1 {
+		inputs, outputs = 1, c.Out
+	}
 	for i := range c.phases {
 		clear(sums)
+		copy(sums, bias)
 		for _, row := range c.phases[i].rows {
-			if row >= 0 && zero != 0 {
-				for channel, w := range weights[int(row)*c.Out:][:len(sums)] {
-					sums[channel] += int32(w)
+			for group := 0; row >= 0 && group*outputs < c.Out; group++ {
+				if zero, sums := zeros[group*inputs+int(row)%inputs], sums[group*outputs:][:outputs]; zero != 0 {
+					for channel, w := range weights[int(row)*c.Out+group*outputs:][:len(sums)] {
+						sums[channel] -= zero * int32(w)
+					}
 				}
 			}
 		}
-		Spread(c.Layout, rawbytes.View[int32](c.Bias)[i*c.Slots:], func(channel int) int32 {
-			if bias == nil {
-				return -zero * sums[channel]
+		Spread(c.Layout, rawbytes.View[int32](c.Bias)[i*c.Slots:], func(channel int) int32 { return sums[channel] })
+	}
+}
+
+// SetBounds packs what tile.ChannelCodes needs, from the codes of each output channel.
+func (c *Packed) SetBounds(channels []quant.Params) {
+	if c.bounds == nil {
+		c.bounds = kernels.Aligned[float32](3 * c.Slots)
+	}
+	for _, p := range c.Panels {
+		width := p.Kernel.Columns
+		for position := range width {
+			if column := c.Family.SumOrder(p.Kernel, position); column < p.Count {
+				out, at := channels[p.First+column], c.bounds[3*p.Slot+position:]
+				at[0], at[width] = out.Limits()
+				at[2*width] = math.Float32frombits(uint32(out.Zero))
 			}
-			return bias[channel] - zero*sums[channel]
-		})
+		}
 	}
 }
 

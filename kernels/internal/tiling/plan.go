@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
@@ -17,8 +19,11 @@ type Packed struct {
 	// Scales has Slots entries, or none for float kernels. Bias has Slots int32 or float32 for each phase.
 	Bias   []byte
 	Scales []float32
+	bounds []float32
 	// guards holds one column for each panel, if the family has a Guard.
 	guards []int8
+	// Unbroken keeps long float sums from being taken in pieces, whose length depends on the kernel.
+	Unbroken bool
 	// Finish holds the mode and the bounds of every call.
 	Finish tile.Call
 	// Source describes the inputs, but for their Data.
@@ -38,6 +43,8 @@ const (
 	cacheLine     = 64
 	// maxBlockPixels bounds the tables of a plan.
 	maxBlockPixels = 1024
+	// resultBytes of floats wait for an epilogue. Smaller blocks stage more borders than they save.
+	resultBytes = 192 << 10
 	// maxPanelBytes of float weights are used on a whole block before the next are: they stay cached.
 	maxPanelBytes = 128 << 10
 	// maxCallSteps, summed over tiles, keep a call, which cannot be preempted, to tens of microseconds.
@@ -60,6 +67,9 @@ type Plan struct {
 	dstSize            int
 	scratchSize        int
 	winograd           *winogradPlan
+	// epilogue, if it is set, takes the results of each block, which wait in the scratch memory from results on.
+	epilogue simd.Epilogue
+	results  int
 
 	task    func(thread, index int)
 	workers []worker
@@ -115,6 +125,26 @@ func shapes(c kernels.Conv, batch int, axes []graph.Axis) (in, out []int) {
 
 // NewPlan plans for a batch whose outputs have dstSize bytes each.
 func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Plan, error) {
+	return newPlan(c, batch, axes, dstSize, threads, maxBlockPixels)
+}
+
+// NewEpiloguePlan plans for floats that go to an epilogue while they are in cache, and never to memory. It
+// gives nil if a task would not compute whole pixels that follow each other.
+func NewEpiloguePlan(c *Packed, batch int, axes []graph.Axis, threads int, epilogue simd.Epilogue) (*Plan, error) {
+	if c.winograd != nil || c.Transposed {
+		return nil, nil
+	}
+	pixels := max(max(c.Bytes(), resultBytes)/(4*c.Out), minBlockPixels)
+	p, err := newPlan(c, batch, axes, 4, threads, min(pixels, maxBlockPixels))
+	if err != nil || p.parts[0].shares > 1 {
+		return nil, err
+	}
+	p.epilogue, p.dstCount, p.results = epilogue, 0, ceilDiv(p.scratchSize, cacheLine)*cacheLine
+	p.scratchSize = p.results + len(p.parts[0].pixels)*p.parts[0].dstBytes
+	return p, nil
+}
+
+func newPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads, blockPixels int) (*Plan, error) {
 	in, out := shapes(c.Conv, batch, axes)
 	p := &Plan{packed: c, srcCount: graph.Elements(in), dstCount: graph.Elements(out), dstSize: dstSize}
 	p.task = p.runTask
@@ -125,7 +155,7 @@ func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Pl
 			continue
 		}
 		pt := part{grid: g, phase: ph}
-		p.parallel = pt.divide(c.Layout, threads) || p.parallel
+		p.parallel = pt.divide(c.Layout, threads, blockPixels) || p.parallel
 		if err := g.address(c.Source.Convert != nil || !g.inPlace(ph)); err != nil {
 			return nil, err
 		}
@@ -153,7 +183,7 @@ func (g *grid) offsets(p *phase) []int32 {
 
 // divide cuts the work into tasks, and reports whether it is enough for several threads. Threads
 // share out whichever is larger, the weights or the pixels, so that each reads only its part.
-func (pt *part) divide(l *Layout, threads int) bool {
+func (pt *part) divide(l *Layout, threads, limit int) bool {
 	pixels, weights := pt.outputs(), pt.phase.steps*l.Slots*l.Family.StepBytes()
 	rows := pixels
 	if l.winograd != nil {
@@ -164,7 +194,7 @@ func (pt *part) divide(l *Layout, threads int) bool {
 	if threads > 1 {
 		tasks = int(min(work/minTaskSteps/float64(threads), tasksPerThread)) * threads
 	}
-	limit, budget := maxBlockPixels, min(max(weights, minBlockBytes), maxBlockBytes)
+	budget := min(max(weights, minBlockBytes), maxBlockBytes)
 	if l.winograd != nil {
 		limit, budget = l.blockPixels(), math.MaxInt32
 	}
@@ -235,6 +265,9 @@ func (p *Plan) runTask(thread, index int) {
 			p.runPanel(w, &panels[i], pixels)
 		}
 	}
+	if p.epilogue != nil {
+		p.epilogue(thread, w.block.dst/4, rawbytes.View[float32](w.scratch[p.results:][:len(w.pixels)*pt.dstBytes]))
+	}
 }
 
 // noBias is as wide as the widest kernel.
@@ -243,10 +276,17 @@ var noBias [64]float32
 // aim points a worker's call at the outputs of a panel in its block.
 func (p *Plan) aim(w *worker, panel *Panel) {
 	c, packed := &w.call, p.packed
-	c.Dst, c.Columns = unsafe.Pointer(&p.dst[w.block.dst+panel.First*p.dstSize]), panel.Count
+	dst, at := p.dst, w.block.dst
+	if p.epilogue != nil {
+		dst, at = w.scratch, p.results
+	}
+	c.Dst, c.Columns = unsafe.Pointer(&dst[at+panel.First*p.dstSize]), panel.Count
 	c.Bias = unsafe.Pointer(&packed.Bias[4*(w.part.phase.index*packed.Slots+panel.Slot)])
 	if packed.Scales != nil {
 		c.Scale = &packed.Scales[panel.Slot]
+	}
+	if packed.bounds != nil {
+		c.Bounds = &packed.bounds[3*panel.Slot]
 	}
 }
 
@@ -256,7 +296,7 @@ func (p *Plan) runPanel(w *worker, panel *Panel, pixels []tile.Pixel) {
 	p.aim(w, panel)
 	weights := packed.Weights[packed.offset(pt.phase, panel):]
 	stepBytes := panel.Kernel.Columns * packed.Family.StepBytes()
-	if packed.Scales != nil {
+	if packed.Scales != nil || packed.Unbroken {
 		if packed.guards != nil {
 			c.Guards = unsafe.SliceData(packed.guardsOf(pt.phase, panel))
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
@@ -60,6 +61,14 @@ func writeLinear(e *exporter, n *graph.Node, in []string) (string, error) {
 		return e.Emit(n.Name, "Gemm", e.withBias(n, in[0], e.weight(n, weight)), wire.IntAttribute("transB", 1)), nil
 	}
 	return e.Emit(n.Name, "Gemm", e.withBias(n, in[0], e.tensor(n.Inputs[graph.SlotWeight]))), nil
+}
+
+// evened gives the input of a layer divided by the shares that its weights were multiplied by.
+func (e *exporter) evened(n *graph.Node, x string) string {
+	in := n.Inputs[graph.SlotX]
+	factors := fold.InputsOf(n, in.Type()).Inverses(len(in.Channels))
+	shape := append([]int{len(factors)}, wire.Ones(len(e.shapes[in])-2)...)
+	return e.Helper(n.Name, "Mul", []string{x, e.Initializer(n.Name+".input_factors", wire.ArrayOf(wire.F32, factors, shape...))})
 }
 
 // weight gives the name of the weights of a layer as floats, output channels first.
@@ -118,8 +127,9 @@ func (e *exporter) withBias(n *graph.Node, x, weight string) []string {
 		return []string{x, weight, e.tensor(bias)}
 	}
 	scales := slices.Clone(n.Inputs[graph.SlotWeight].Value.Scales)
+	inputs := fold.InputsOf(n, n.Inputs[graph.SlotX].Type())
 	for c := range scales {
-		scales[c] *= codes.Scale
+		scales[c] *= inputs.Scale(c, len(scales))
 	}
 	return []string{x, weight, e.Helper(bias.Name, "DequantizeLinear", []string{
 		e.Initializer(bias.Name, wire.ArrayOf(wire.I32, bias.Value.Int32s, len(scales))),

@@ -36,6 +36,7 @@ var writers = map[graph.Op]writer{
 	graph.PixelShuffle:  writePixelShuffle,
 	graph.Concat:        direct("Concat", axisOf),
 	graph.Slice:         writeSlice,
+	graph.Gather:        writeGather,
 	graph.Pad:           writePad,
 	graph.Reshape:       writeReshape,
 	graph.Flatten:       writeFlatten,
@@ -180,6 +181,10 @@ func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
 
 func (e *exporter) reshapeAs(n *graph.Node, x string, dims []int) string {
 	return e.Emit(n.Name, "Reshape", []string{x, e.Initializer(n.Name+".shape", wire.IntVector(dims...))})
+}
+
+func writeGather(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.Emit(n.Name, "Gather", []string{in[0], e.Initializer(n.Name+".indices", wire.IntVector(n.Dims...))}, axisOf(n)), nil
 }
 
 func writeReshape(e *exporter, n *graph.Node, in []string) (string, error) {

@@ -47,6 +47,9 @@ func (e *exporter) writeOperator(n *graph.Node) error {
 	for _, x := range n.Activations() {
 		in = append(in, e.dequantized(x))
 	}
+	if n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsPerChannel() {
+		in[0] = e.evened(n, in[0])
+	}
 	y, err := write(e, n, in)
 	if err == nil && n.Op.Weighted() && n.Normalizes() {
 		y, err = e.batchNorm(e.NodeNames.Claim(n.Name+".bn"), n, y)
@@ -56,7 +59,7 @@ func (e *exporter) writeOperator(n *graph.Node) error {
 	}
 	if n.Clip != nil && n.Op != graph.Clip {
 		name := e.NodeNames.Claim(n.Name + ".clip")
-		y, e.notes.Floats[name] = e.clip(name, y, n.Clip), true
+		y, e.notes.Floats[name] = e.clip(name, y, n.Clip), !n.Type().IsPerChannel()
 	}
 	if n.Type().IsCodes() {
 		y = e.quantized(n, y)
@@ -101,6 +104,16 @@ func (e *exporter) grid(n *graph.Node) []string {
 }
 
 func (e *exporter) newGrid(n *graph.Node, signed bool) []string {
+	if n.Type().IsPerChannel() { // along axis 1, which is ONNX's default
+		var scales []float32
+		var zeros []uint8
+		for _, p := range n.Channels {
+			scales, zeros = append(scales, p.Scale), append(zeros, p.Zero)
+		}
+		return []string{
+			e.Initializer(n.Name+".scale", wire.FloatVector(scales...)), e.Initializer(n.Name+".zero_point", wire.ArrayOf(wire.U8, zeros, len(zeros))),
+		}
+	}
 	return []string{
 		e.Initializer(n.Name+".scale", wire.Scalar(wire.F32, float64(n.Codes.Scale))),
 		e.Initializer(n.Name+".zero_point", wire.Scalar(codeType(signed), float64(n.Codes.Zero)-128*wire.Truth(signed))),
@@ -116,7 +129,7 @@ func (e *exporter) quantized(n *graph.Node, y string) string {
 	} else {
 		y = e.Helper(n.Name, "QuantizeLinear", inputs)
 	}
-	if n.Codes.Lo == 0 && n.Codes.Hi == math.MaxUint8 || lowering.MovesCodes(n) && *n.Codes == *n.Inputs[0].Codes {
+	if n.Codes.Lo == 0 && n.Codes.Hi == math.MaxUint8 || lowering.MovesCodes(n) && *n.Codes == *n.Inputs[0].Codes && !n.Type().IsPerChannel() {
 		return y
 	}
 	return e.Helper(n.Name, "Clip", []string{

@@ -18,7 +18,7 @@ type quantizerKey struct {
 
 // shareQuantizers merges the equal quantizers that some exporters give each user of a value.
 func shareQuantizers(r *rewriter, n *graph.Node) *graph.Node {
-	if n.Op != graph.Quantize && n.Op != graph.Dequantize {
+	if n.Op != graph.Quantize && n.Op != graph.Dequantize || n.Type().IsPerChannel() {
 		return nil
 	}
 	key := quantizerKey{operand: n.Inputs[0], op: n.Op}
@@ -66,6 +66,8 @@ func lowerToIntegers(r *rewriter, n *graph.Node) *graph.Node {
 	switch {
 	case n.Op.Weighted():
 		return r.integerLayer(n)
+	case n.Op == graph.Quantize && n.Type().IsPerChannel():
+		return r.claimChannels(n)
 	case n.Op == graph.Quantize:
 		if x := n.Inputs[0]; x.Type().IsFloat() {
 			return r.codesBy(x, *n.Codes, n.Name)
@@ -88,6 +90,8 @@ func (r *rewriter) codes(n *graph.Node) *graph.Node {
 
 func (r *rewriter) findCodes(n *graph.Node) *graph.Node {
 	switch {
+	case n.Op == graph.Dequantize && n.Inputs[0].Type().IsPerChannel():
+		return nil
 	case n.Op == graph.Dequantize:
 		return n.Inputs[0]
 	case n.Op == graph.Param:
@@ -198,7 +202,7 @@ func (r *rewriter) claimed(n *graph.Node, p quant.Params, name string) *graph.No
 		return r.integerConcat(n, p, name)
 	}
 	if operands := r.allCodes(n); operands != nil && n.Op != graph.BatchNorm && lowering.HasIntegerForm(n) {
-		lowered, err := lowering.On(n, operands, &p)
+		lowered, err := lowering.On(n, operands, graph.Type{Codes: &p})
 		if r.fail(err); err != nil {
 			return nil
 		}

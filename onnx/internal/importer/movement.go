@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
@@ -189,20 +190,8 @@ func buildGather(c *call) (*value, error) {
 	if len(list) == 0 || slices.Min(list) < -size || slices.Max(list) >= size {
 		return nil, fmt.Errorf("its indices are not within axis %d of %v", axis, x.shapes[nominal])
 	}
-	span, last := graph.Span{Axis: axis, Start: list[0], Step: 1}, list[len(list)-1]
-	if len(list) > 1 {
-		span.Step = list[1] - list[0]
-	}
-	for i, index := range list {
-		if span.Step == 0 || index != span.Start+i*span.Step || (index < 0) != (last < 0) {
-			return nil, errors.New("only indices at even steps are supported")
-		}
-	}
-	direction := min(max(span.Step, -1), 1)
-	if span.End = last + direction; (span.End < 0) != (last < 0) {
-		span.End = direction * graph.ToEnd
-	}
-	y, err := c.move(graph.Slice, graph.Attrs{Spans: []graph.Span{span}}, x)
+	operation, attrs := geometry.Select(axis, list)
+	y, err := c.move(operation, attrs, x)
 	if err != nil {
 		return nil, err
 	}

@@ -92,6 +92,9 @@ func (c *call) clipCodes(x *value, bounds *graph.Bounds) (*value, error) {
 	p := *c.settle(x)
 	lo, hi := bounds.Limits()
 	p.Lo, p.Hi = toCode(x.element, float64(lo)), toCode(x.element, float64(hi))
+	if x.node.Type().IsPerChannel() {
+		return c.narrowChannels(x, p.Lo, p.Hi)
+	}
 	y, err := c.move(graph.Quantize, graph.Attrs{}, x)
 	if err == nil {
 		y.node.Codes = &p
@@ -129,6 +132,9 @@ func buildQuantize(c *call) (*value, error) {
 }
 
 func (c *call) quantize(x *value, e wire.Element, scale, zero *value) (*value, error) {
+	if manyScales(scale) {
+		return c.quantizeChannels(x, e, scale, zero)
+	}
 	p, err := c.activationParams(e, scale, zero)
 	if err != nil {
 		return nil, err
@@ -143,6 +149,9 @@ func (c *call) quantize(x *value, e wire.Element, scale, zero *value) (*value, e
 func buildDequantize(c *call) (*value, error) { return c.dequantize(c.in[0], c.in[1], c.input(2)) }
 
 func (c *call) dequantize(x, scale, zero *value) (*value, error) {
+	if manyScales(scale) || x.node.Type().IsPerChannel() && scale.isConstant() {
+		return c.dequantizeChannels(x, scale, zero)
+	}
 	p, err := c.activationParams(x.element, scale, zero)
 	if err == nil {
 		x, err = c.reinterpret(x, p)

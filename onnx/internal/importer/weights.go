@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"
@@ -13,7 +14,7 @@ import (
 
 // integerLayer gives a layer on codes in its integer form, or nil if its weights have none.
 func (r *rewriter) integerLayer(n *graph.Node) *graph.Node {
-	x, stored := r.codes(n.Inputs[graph.SlotX]), r.constants[lowering.OutputMajor(n)]
+	x, stored := cmp.Or(r.codes(n.Inputs[graph.SlotX]), r.channelCodes(n)), r.constants[lowering.OutputMajor(n)]
 	if x == nil || stored == nil {
 		return nil
 	}
@@ -26,7 +27,7 @@ func (r *rewriter) integerLayer(n *graph.Node) *graph.Node {
 	}
 	var bias []float64
 	if b := r.constants[n.Input(graph.SlotBias)]; b != nil {
-		bias = biasSteps(b, x.Codes.Scale, weights.Scales)
+		bias = biasSteps(b, fold.InputsOf(n, x.Type()), weights.Scales)
 	}
 	layer := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Inputs: []*graph.Node{x}}
 	if n.Op == graph.AddMM {
@@ -81,10 +82,10 @@ func integerWeights(a *wire.Array, notedBits int) *graph.Tensor {
 }
 
 // biasSteps gives a bias in steps of the accumulator. Codes that are at that scale stay as they are.
-func biasSteps(b *wire.Array, sx float32, sw []float32) []float64 {
+func biasSteps(b *wire.Array, inputs fold.Inputs, sw []float32) []float64 {
 	values, steps := b.Floats(), make([]float64, len(sw))
 	for c := range steps {
-		step := sx * sw[c]
+		step := inputs.Scale(c, len(sw)) * sw[c]
 		if b.Scale != nil && near(float32(b.Scale.At(c%b.Scale.Len())), step) {
 			steps[c] = b.At(c) - b.Zero.At(c%b.Zero.Len())
 		} else {
@@ -98,6 +99,9 @@ func biasSteps(b *wire.Array, sx float32, sw []float32) []float64 {
 func (r *rewriter) withWeights(layer *graph.Node, w *graph.Tensor, bias []float64) *graph.Node {
 	x, channels := layer.Inputs[graph.SlotX], len(w.Scales)
 	fanIn, widest := len(w.Int8s)/channels, int64(max(x.Codes.Zero, math.MaxUint8-x.Codes.Zero))
+	if x.Type().IsPerChannel() {
+		widest = math.MaxUint8
+	}
 	codes := make([]int32, channels)
 	for c := range codes {
 		var sum int64
@@ -137,7 +141,7 @@ func (r *rewriter) foldIntoLayer(n *graph.Node) *graph.Node {
 	if r.fail(r.Spend(int64(len(layer.Inputs[graph.SlotWeight].Value.Int8s)))); r.err != nil {
 		return nil
 	}
-	w, sx := layer.Inputs[graph.SlotWeight].Value.Clone(), layer.Inputs[graph.SlotX].Codes.Scale
+	w, inputs := layer.Inputs[graph.SlotWeight].Value.Clone(), fold.InputsOf(layer, layer.Inputs[graph.SlotX].Type())
 	bias, fanIn := make([]float64, len(w.Scales)), len(w.Int8s)/len(w.Scales)
 	copy(bias, before)
 	w.Zeros = append(w.Zeros, make([]int8, len(w.Scales)-len(w.Zeros))...)
@@ -154,7 +158,7 @@ func (r *rewriter) foldIntoLayer(n *graph.Node) *graph.Node {
 			negate(row, &w.Zeros[c])
 			bias[c] = -bias[c]
 		}
-		bias[c] += l.offsets[c] / float64(sx*w.Scales[c])
+		bias[c] += l.offsets[c] / float64(inputs.Scale(c, len(w.Scales))*w.Scales[c])
 	}
 	folded := *layer
 	return r.withWeights(&folded, w, bias)

@@ -725,11 +725,37 @@ notSums:
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
 	JEQ          Accumulate0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Accumulate0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y15
+	CMPQ         R10, $0x08
+	JLT          Accumulate0Rest
+	VMOVUPS      Y0, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y1, Y15
+
+Accumulate0Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate0No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate0No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate0No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate0No1:
+	JMP Accumulate0Stored
 
 Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
@@ -751,11 +777,37 @@ Accumulate0Stored:
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Accumulate1Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y2, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate1Rest
+	VMOVUPS    Y2, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y3, Y15
+
+Accumulate1Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate1No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate1No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate1No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate1No1:
+	JMP Accumulate1Stored
 
 Accumulate1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
@@ -777,11 +829,37 @@ Accumulate1Stored:
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Accumulate2Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y4, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate2Rest
+	VMOVUPS    Y4, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y5, Y15
+
+Accumulate2Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate2No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate2No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate2No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate2No1:
+	JMP Accumulate2Stored
 
 Accumulate2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
@@ -803,11 +881,37 @@ Accumulate2Stored:
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Accumulate3Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y6, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate3Rest
+	VMOVUPS    Y6, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y7, Y15
+
+Accumulate3Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate3No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate3No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate3No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate3No1:
+	JMP Accumulate3Stored
 
 Accumulate3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
@@ -829,11 +933,37 @@ Accumulate3Stored:
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Accumulate4Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y8, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate4Rest
+	VMOVUPS    Y8, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y9, Y15
+
+Accumulate4Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate4No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate4No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate4No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate4No1:
+	JMP Accumulate4Stored
 
 Accumulate4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
@@ -855,11 +985,37 @@ Accumulate4Stored:
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Accumulate5Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y10, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate5Rest
+	VMOVUPS    Y10, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y11, Y15
+
+Accumulate5Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate5No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate5No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate5No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate5No1:
+	JMP Accumulate5Stored
 
 Accumulate5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
@@ -871,10 +1027,6 @@ Accumulate5Stored:
 notAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
 	MOVL         4(BX), CX
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
@@ -882,111 +1034,267 @@ notAccumulate:
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
 	JEQ          Store0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Store0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y15
+	CMPQ         R10, $0x08
+	JLT          Store0Rest
+	VMOVUPS      Y0, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y1, Y15
+
+Store0Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store0No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store0No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store0No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store0No1:
+	JMP Store0Stored
 
 Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
 Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VMAXPS     Y2, Y12, Y2
-	VMINPS     Y2, Y13, Y2
-	VMAXPS     Y3, Y12, Y3
-	VMINPS     Y3, Y13, Y3
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Store1Stored
+	CMPQ    DX, $0x01
+	JEQ     next
+	MOVL    12(BX), CX
+	VMAXPS  Y2, Y12, Y2
+	VMINPS  Y2, Y13, Y2
+	VMAXPS  Y3, Y12, Y3
+	VMINPS  Y3, Y13, Y3
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store1Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y2, Y15
+	CMPQ    R10, $0x08
+	JLT     Store1Rest
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y3, Y15
+
+Store1Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store1No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store1No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store1No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store1No1:
+	JMP Store1Stored
 
 Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
 Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VMAXPS     Y4, Y12, Y4
-	VMINPS     Y4, Y13, Y4
-	VMAXPS     Y5, Y12, Y5
-	VMINPS     Y5, Y13, Y5
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Store2Stored
+	CMPQ    DX, $0x02
+	JEQ     next
+	MOVL    20(BX), CX
+	VMAXPS  Y4, Y12, Y4
+	VMINPS  Y4, Y13, Y4
+	VMAXPS  Y5, Y12, Y5
+	VMINPS  Y5, Y13, Y5
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store2Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y4, Y15
+	CMPQ    R10, $0x08
+	JLT     Store2Rest
+	VMOVUPS Y4, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y5, Y15
+
+Store2Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store2No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store2No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store2No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store2No1:
+	JMP Store2Stored
 
 Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
 Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VMAXPS     Y6, Y12, Y6
-	VMINPS     Y6, Y13, Y6
-	VMAXPS     Y7, Y12, Y7
-	VMINPS     Y7, Y13, Y7
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Store3Stored
+	CMPQ    DX, $0x03
+	JEQ     next
+	MOVL    28(BX), CX
+	VMAXPS  Y6, Y12, Y6
+	VMINPS  Y6, Y13, Y6
+	VMAXPS  Y7, Y12, Y7
+	VMINPS  Y7, Y13, Y7
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store3Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y6, Y15
+	CMPQ    R10, $0x08
+	JLT     Store3Rest
+	VMOVUPS Y6, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y7, Y15
+
+Store3Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store3No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store3No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store3No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store3No1:
+	JMP Store3Stored
 
 Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
 Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VMAXPS     Y8, Y12, Y8
-	VMINPS     Y8, Y13, Y8
-	VMAXPS     Y9, Y12, Y9
-	VMINPS     Y9, Y13, Y9
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Store4Stored
+	CMPQ    DX, $0x04
+	JEQ     next
+	MOVL    36(BX), CX
+	VMAXPS  Y8, Y12, Y8
+	VMINPS  Y8, Y13, Y8
+	VMAXPS  Y9, Y12, Y9
+	VMINPS  Y9, Y13, Y9
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store4Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y8, Y15
+	CMPQ    R10, $0x08
+	JLT     Store4Rest
+	VMOVUPS Y8, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y9, Y15
+
+Store4Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store4No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store4No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store4No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store4No1:
+	JMP Store4Stored
 
 Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
 Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VMAXPS     Y10, Y12, Y10
-	VMINPS     Y10, Y13, Y10
-	VMAXPS     Y11, Y12, Y11
-	VMINPS     Y11, Y13, Y11
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Store5Stored
+	CMPQ    DX, $0x05
+	JEQ     next
+	MOVL    44(BX), CX
+	VMAXPS  Y10, Y12, Y10
+	VMINPS  Y10, Y13, Y10
+	VMAXPS  Y11, Y12, Y11
+	VMINPS  Y11, Y13, Y11
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store5Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y10, Y15
+	CMPQ    R10, $0x08
+	JLT     Store5Rest
+	VMOVUPS Y10, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y11, Y15
+
+Store5Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store5No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store5No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store5No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store5No1:
+	JMP Store5Stored
 
 Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
@@ -1459,135 +1767,303 @@ notSums:
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
 	JEQ          Accumulate0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Accumulate0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate0No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate0No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate0No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate0No1:
+	JMP Accumulate0Stored
 
 Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
 Accumulate0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y1, Y1
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Accumulate1Stored
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate1Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y1, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate1No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate1No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate1No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate1No1:
+	JMP Accumulate1Stored
 
 Accumulate1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
 Accumulate1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y2, Y2
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Accumulate2Stored
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate2Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y2, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate2No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate2No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate2No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate2No1:
+	JMP Accumulate2Stored
 
 Accumulate2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
 Accumulate2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y3, Y3
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Accumulate3Stored
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate3Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y3, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate3No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate3No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate3No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate3No1:
+	JMP Accumulate3Stored
 
 Accumulate3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
 Accumulate3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y4, Y4
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Accumulate4Stored
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate4Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y4, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate4No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate4No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate4No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate4No1:
+	JMP Accumulate4Stored
 
 Accumulate4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
 Accumulate4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y5, Y5
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Accumulate5Stored
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate5Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y5, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate5No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate5No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate5No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate5No1:
+	JMP Accumulate5Stored
 
 Accumulate5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
 Accumulate5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y6, Y6
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Accumulate6Stored
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate6Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y6, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate6No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate6No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate6No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate6No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate6No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate6No1:
+	JMP Accumulate6Stored
 
 Accumulate6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
 Accumulate6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y7, Y7
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Accumulate7Stored
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate7Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y7, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate7No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate7No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate7No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate7No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate7No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate7No1:
+	JMP Accumulate7Stored
 
 Accumulate7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
@@ -1598,123 +2074,287 @@ Accumulate7Stored:
 notAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
 	MOVL         4(BX), CX
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
 	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Store0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store0No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store0No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store0No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store0No1:
+	JMP Store0Stored
 
 Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
 Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Store1Stored
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store1Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y1, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store1No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store1No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store1No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store1No1:
+	JMP Store1Stored
 
 Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
 Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Store2Stored
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store2Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y2, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store2No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store2No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store2No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store2No1:
+	JMP Store2Stored
 
 Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
 Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Store3Stored
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store3Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y3, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store3No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store3No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store3No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store3No1:
+	JMP Store3Stored
 
 Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
 Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Store4Stored
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store4Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y4, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store4No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store4No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store4No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store4No1:
+	JMP Store4Stored
 
 Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
 Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Store5Stored
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store5Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y5, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store5No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store5No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store5No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store5No1:
+	JMP Store5Stored
 
 Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
 Store5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Store6Stored
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store6Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y6, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store6No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store6No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store6No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store6No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store6No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store6No1:
+	JMP Store6Stored
 
 Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
 Store6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Store7Stored
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store7Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y7, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store7No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store7No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store7No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store7No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store7No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store7No1:
+	JMP Store7Stored
 
 Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
@@ -2028,11 +2668,37 @@ finish:
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
 	JEQ          Accumulate0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Accumulate0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y15
+	CMPQ         R10, $0x08
+	JLT          Accumulate0Rest
+	VMOVUPS      Y0, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y1, Y15
+
+Accumulate0Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate0No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate0No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate0No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate0No1:
+	JMP Accumulate0Stored
 
 Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
@@ -2054,11 +2720,37 @@ Accumulate0Stored:
 	VMINPS     Y3, Y13, Y3
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Accumulate1Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y2, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate1Rest
+	VMOVUPS    Y2, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y3, Y15
+
+Accumulate1Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate1No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate1No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate1No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate1No1:
+	JMP Accumulate1Stored
 
 Accumulate1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
@@ -2080,11 +2772,37 @@ Accumulate1Stored:
 	VMINPS     Y5, Y13, Y5
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Accumulate2Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y4, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate2Rest
+	VMOVUPS    Y4, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y5, Y15
+
+Accumulate2Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate2No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate2No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate2No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate2No1:
+	JMP Accumulate2Stored
 
 Accumulate2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
@@ -2106,11 +2824,37 @@ Accumulate2Stored:
 	VMINPS     Y7, Y13, Y7
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Accumulate3Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y6, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate3Rest
+	VMOVUPS    Y6, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y7, Y15
+
+Accumulate3Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate3No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate3No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate3No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate3No1:
+	JMP Accumulate3Stored
 
 Accumulate3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
@@ -2132,11 +2876,37 @@ Accumulate3Stored:
 	VMINPS     Y9, Y13, Y9
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Accumulate4Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y8, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate4Rest
+	VMOVUPS    Y8, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y9, Y15
+
+Accumulate4Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate4No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate4No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate4No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate4No1:
+	JMP Accumulate4Stored
 
 Accumulate4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
@@ -2158,11 +2928,37 @@ Accumulate4Stored:
 	VMINPS     Y11, Y13, Y11
 	CMPQ       Call_Columns+0(AX), $0x10
 	JEQ        Accumulate5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Accumulate5Stored
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y10, Y15
+	CMPQ       R10, $0x08
+	JLT        Accumulate5Rest
+	VMOVUPS    Y10, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y11, Y15
+
+Accumulate5Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate5No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Accumulate5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate5No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Accumulate5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate5No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate5No1:
+	JMP Accumulate5Stored
 
 Accumulate5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
@@ -2174,10 +2970,6 @@ Accumulate5Stored:
 notAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
 	MOVL         4(BX), CX
 	VMAXPS       Y0, Y12, Y0
 	VMINPS       Y0, Y13, Y0
@@ -2185,111 +2977,267 @@ notAccumulate:
 	VMINPS       Y1, Y13, Y1
 	CMPQ         Call_Columns+0(AX), $0x10
 	JEQ          Store0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Store0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y15
+	CMPQ         R10, $0x08
+	JLT          Store0Rest
+	VMOVUPS      Y0, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y1, Y15
+
+Store0Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store0No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store0No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store0No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store0No1:
+	JMP Store0Stored
 
 Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
 
 Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VMAXPS     Y2, Y12, Y2
-	VMINPS     Y2, Y13, Y2
-	VMAXPS     Y3, Y12, Y3
-	VMINPS     Y3, Y13, Y3
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Store1Stored
+	CMPQ    DX, $0x01
+	JEQ     next
+	MOVL    12(BX), CX
+	VMAXPS  Y2, Y12, Y2
+	VMINPS  Y2, Y13, Y2
+	VMAXPS  Y3, Y12, Y3
+	VMINPS  Y3, Y13, Y3
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store1Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y2, Y15
+	CMPQ    R10, $0x08
+	JLT     Store1Rest
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y3, Y15
+
+Store1Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store1No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store1No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store1No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store1No1:
+	JMP Store1Stored
 
 Store1Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 	VMOVUPS Y3, 32(SI)(CX*1)
 
 Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VMAXPS     Y4, Y12, Y4
-	VMINPS     Y4, Y13, Y4
-	VMAXPS     Y5, Y12, Y5
-	VMINPS     Y5, Y13, Y5
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Store2Stored
+	CMPQ    DX, $0x02
+	JEQ     next
+	MOVL    20(BX), CX
+	VMAXPS  Y4, Y12, Y4
+	VMINPS  Y4, Y13, Y4
+	VMAXPS  Y5, Y12, Y5
+	VMINPS  Y5, Y13, Y5
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store2Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y4, Y15
+	CMPQ    R10, $0x08
+	JLT     Store2Rest
+	VMOVUPS Y4, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y5, Y15
+
+Store2Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store2No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store2No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store2No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store2No1:
+	JMP Store2Stored
 
 Store2Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 	VMOVUPS Y5, 32(SI)(CX*1)
 
 Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VMAXPS     Y6, Y12, Y6
-	VMINPS     Y6, Y13, Y6
-	VMAXPS     Y7, Y12, Y7
-	VMINPS     Y7, Y13, Y7
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Store3Stored
+	CMPQ    DX, $0x03
+	JEQ     next
+	MOVL    28(BX), CX
+	VMAXPS  Y6, Y12, Y6
+	VMINPS  Y6, Y13, Y6
+	VMAXPS  Y7, Y12, Y7
+	VMINPS  Y7, Y13, Y7
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store3Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y6, Y15
+	CMPQ    R10, $0x08
+	JLT     Store3Rest
+	VMOVUPS Y6, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y7, Y15
+
+Store3Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store3No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store3No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store3No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store3No1:
+	JMP Store3Stored
 
 Store3Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 	VMOVUPS Y7, 32(SI)(CX*1)
 
 Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VMAXPS     Y8, Y12, Y8
-	VMINPS     Y8, Y13, Y8
-	VMAXPS     Y9, Y12, Y9
-	VMINPS     Y9, Y13, Y9
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Store4Stored
+	CMPQ    DX, $0x04
+	JEQ     next
+	MOVL    36(BX), CX
+	VMAXPS  Y8, Y12, Y8
+	VMINPS  Y8, Y13, Y8
+	VMAXPS  Y9, Y12, Y9
+	VMINPS  Y9, Y13, Y9
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store4Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y8, Y15
+	CMPQ    R10, $0x08
+	JLT     Store4Rest
+	VMOVUPS Y8, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y9, Y15
+
+Store4Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store4No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store4No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store4No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store4No1:
+	JMP Store4Stored
 
 Store4Whole:
 	VMOVUPS Y8, (SI)(CX*1)
 	VMOVUPS Y9, 32(SI)(CX*1)
 
 Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VMAXPS     Y10, Y12, Y10
-	VMINPS     Y10, Y13, Y10
-	VMAXPS     Y11, Y12, Y11
-	VMINPS     Y11, Y13, Y11
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Store5Stored
+	CMPQ    DX, $0x05
+	JEQ     next
+	MOVL    44(BX), CX
+	VMAXPS  Y10, Y12, Y10
+	VMINPS  Y10, Y13, Y10
+	VMAXPS  Y11, Y12, Y11
+	VMINPS  Y11, Y13, Y11
+	CMPQ    Call_Columns+0(AX), $0x10
+	JEQ     Store5Whole
+	MOVQ    Call_Columns+0(AX), R10
+	LEAQ    (SI)(CX*1), R11
+	VMOVAPS Y10, Y15
+	CMPQ    R10, $0x08
+	JLT     Store5Rest
+	VMOVUPS Y10, (R11)
+	ADDQ    $0x20, R11
+	VMOVAPS Y11, Y15
+
+Store5Rest:
+	TESTQ        $0x00000004, R10
+	JEQ          Store5No4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+Store5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store5No2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+Store5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store5No1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+Store5No1:
+	JMP Store5Stored
 
 Store5Whole:
 	VMOVUPS Y10, (SI)(CX*1)
@@ -2643,135 +3591,303 @@ finish:
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
 	JEQ          Accumulate0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Accumulate0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate0No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate0No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate0No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate0No1:
+	JMP Accumulate0Stored
 
 Accumulate0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
 Accumulate0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y1, Y1
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Accumulate1Stored
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate1Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y1, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate1No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate1No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate1No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate1No1:
+	JMP Accumulate1Stored
 
 Accumulate1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
 Accumulate1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y2, Y2
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Accumulate2Stored
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate2Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y2, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate2No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate2No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate2No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate2No1:
+	JMP Accumulate2Stored
 
 Accumulate2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
 Accumulate2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y3, Y3
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Accumulate3Stored
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate3Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y3, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate3No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate3No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate3No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate3No1:
+	JMP Accumulate3Stored
 
 Accumulate3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
 Accumulate3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y4, Y4
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Accumulate4Stored
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate4Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y4, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate4No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate4No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate4No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate4No1:
+	JMP Accumulate4Stored
 
 Accumulate4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
 Accumulate4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y5, Y5
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Accumulate5Stored
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate5Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y5, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate5No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate5No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate5No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate5No1:
+	JMP Accumulate5Stored
 
 Accumulate5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
 Accumulate5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y6, Y6
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Accumulate6Stored
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate6Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y6, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate6No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate6No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate6No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate6No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate6No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate6No1:
+	JMP Accumulate6Stored
 
 Accumulate6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
 Accumulate6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS (SI)(CX*1), Y11, Y10
-	VADDPS     Y10, Y7, Y7
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Accumulate7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Accumulate7Stored
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VMOVUPS      (R9), Y11
+	VMASKMOVPS   (SI)(CX*1), Y11, Y10
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Accumulate7Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y7, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Accumulate7No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Accumulate7No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Accumulate7No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Accumulate7No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Accumulate7No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Accumulate7No1:
+	JMP Accumulate7Stored
 
 Accumulate7Whole:
 	VMOVUPS Y7, (SI)(CX*1)
@@ -2782,123 +3898,287 @@ Accumulate7Stored:
 notAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
 	MOVL         4(BX), CX
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	CMPQ         Call_Columns+0(AX), $0x08
 	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Store0Stored
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store0No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store0No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store0No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store0No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store0No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store0No1:
+	JMP Store0Stored
 
 Store0Whole:
 	VMOVUPS Y0, (SI)(CX*1)
 
 Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Store1Stored
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store1Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y1, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store1No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store1No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store1No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store1No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store1No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store1No1:
+	JMP Store1Stored
 
 Store1Whole:
 	VMOVUPS Y1, (SI)(CX*1)
 
 Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Store2Stored
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store2Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y2, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store2No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store2No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store2No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store2No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store2No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store2No1:
+	JMP Store2Stored
 
 Store2Whole:
 	VMOVUPS Y2, (SI)(CX*1)
 
 Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Store3Stored
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store3Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y3, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store3No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store3No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store3No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store3No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store3No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store3No1:
+	JMP Store3Stored
 
 Store3Whole:
 	VMOVUPS Y3, (SI)(CX*1)
 
 Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Store4Stored
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store4Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y4, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store4No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store4No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store4No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store4No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store4No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store4No1:
+	JMP Store4Stored
 
 Store4Whole:
 	VMOVUPS Y4, (SI)(CX*1)
 
 Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Store5Stored
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store5Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y5, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store5No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store5No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store5No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store5No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store5No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store5No1:
+	JMP Store5Stored
 
 Store5Whole:
 	VMOVUPS Y5, (SI)(CX*1)
 
 Store5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Store6Stored
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store6Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y6, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store6No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store6No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store6No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store6No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store6No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store6No1:
+	JMP Store6Stored
 
 Store6Whole:
 	VMOVUPS Y6, (SI)(CX*1)
 
 Store6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Store7Stored
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Store7Whole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y7, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          Store7No4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+Store7No4:
+	TESTQ    $0x00000002, R10
+	JEQ      Store7No2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+Store7No2:
+	TESTQ  $0x00000001, R10
+	JEQ    Store7No1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+Store7No1:
+	JMP Store7Stored
 
 Store7Whole:
 	VMOVUPS Y7, (SI)(CX*1)

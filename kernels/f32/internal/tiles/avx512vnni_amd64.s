@@ -532,15 +532,15 @@ notSums:
 	VADDPS       192(SI)(CX*1), Z3, K4, Z3
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z24, Z1
 	VMINPS       Z1, Z25, Z1
-	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMAXPS       Z2, Z24, Z2
 	VMINPS       Z2, Z25, Z2
-	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMAXPS       Z3, Z24, Z3
 	VMINPS       Z3, Z25, Z3
+	VMOVUPS      Z0, K1, (SI)(CX*1)
+	VMOVUPS      Z1, K2, 64(SI)(CX*1)
+	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMOVUPS      Z3, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
@@ -551,15 +551,15 @@ notSums:
 	VADDPS       192(SI)(CX*1), Z7, K4, Z7
 	VMAXPS       Z4, Z24, Z4
 	VMINPS       Z4, Z25, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z24, Z5
 	VMINPS       Z5, Z25, Z5
-	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	VMAXPS       Z6, Z24, Z6
 	VMINPS       Z6, Z25, Z6
-	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMAXPS       Z7, Z24, Z7
 	VMINPS       Z7, Z25, Z7
+	VMOVUPS      Z4, K1, (SI)(CX*1)
+	VMOVUPS      Z5, K2, 64(SI)(CX*1)
+	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMOVUPS      Z7, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
@@ -570,15 +570,15 @@ notSums:
 	VADDPS       192(SI)(CX*1), Z11, K4, Z11
 	VMAXPS       Z8, Z24, Z8
 	VMINPS       Z8, Z25, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z24, Z9
 	VMINPS       Z9, Z25, Z9
-	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	VMAXPS       Z10, Z24, Z10
 	VMINPS       Z10, Z25, Z10
-	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMAXPS       Z11, Z24, Z11
 	VMINPS       Z11, Z25, Z11
+	VMOVUPS      Z8, K1, (SI)(CX*1)
+	VMOVUPS      Z9, K2, 64(SI)(CX*1)
+	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMOVUPS      Z11, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
@@ -589,15 +589,15 @@ notSums:
 	VADDPS       192(SI)(CX*1), Z15, K4, Z15
 	VMAXPS       Z12, Z24, Z12
 	VMINPS       Z12, Z25, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z24, Z13
 	VMINPS       Z13, Z25, Z13
-	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMAXPS       Z14, Z24, Z14
 	VMINPS       Z14, Z25, Z14
-	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMAXPS       Z15, Z24, Z15
 	VMINPS       Z15, Z25, Z15
+	VMOVUPS      Z12, K1, (SI)(CX*1)
+	VMOVUPS      Z13, K2, 64(SI)(CX*1)
+	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMOVUPS      Z15, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
@@ -608,15 +608,15 @@ notSums:
 	VADDPS       192(SI)(CX*1), Z19, K4, Z19
 	VMAXPS       Z16, Z24, Z16
 	VMINPS       Z16, Z25, Z16
-	VMOVUPS      Z16, K1, (SI)(CX*1)
 	VMAXPS       Z17, Z24, Z17
 	VMINPS       Z17, Z25, Z17
-	VMOVUPS      Z17, K2, 64(SI)(CX*1)
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
-	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMAXPS       Z19, Z24, Z19
 	VMINPS       Z19, Z25, Z19
+	VMOVUPS      Z16, K1, (SI)(CX*1)
+	VMOVUPS      Z17, K2, 64(SI)(CX*1)
+	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMOVUPS      Z19, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
@@ -627,15 +627,15 @@ notSums:
 	VADDPS       192(SI)(CX*1), Z23, K4, Z23
 	VMAXPS       Z20, Z24, Z20
 	VMINPS       Z20, Z25, Z20
-	VMOVUPS      Z20, K1, (SI)(CX*1)
 	VMAXPS       Z21, Z24, Z21
 	VMINPS       Z21, Z25, Z21
-	VMOVUPS      Z21, K2, 64(SI)(CX*1)
 	VMAXPS       Z22, Z24, Z22
 	VMINPS       Z22, Z25, Z22
-	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
+	VMOVUPS      Z20, K1, (SI)(CX*1)
+	VMOVUPS      Z21, K2, 64(SI)(CX*1)
+	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMOVUPS      Z23, K4, 192(SI)(CX*1)
 	JMP          next
 
@@ -645,90 +645,90 @@ notAccumulate:
 	MOVL         4(BX), CX
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z24, Z1
 	VMINPS       Z1, Z25, Z1
-	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMAXPS       Z2, Z24, Z2
 	VMINPS       Z2, Z25, Z2
-	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMAXPS       Z3, Z24, Z3
 	VMINPS       Z3, Z25, Z3
+	VMOVUPS      Z0, K1, (SI)(CX*1)
+	VMOVUPS      Z1, K2, 64(SI)(CX*1)
+	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMOVUPS      Z3, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
 	VMAXPS       Z4, Z24, Z4
 	VMINPS       Z4, Z25, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z24, Z5
 	VMINPS       Z5, Z25, Z5
-	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	VMAXPS       Z6, Z24, Z6
 	VMINPS       Z6, Z25, Z6
-	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMAXPS       Z7, Z24, Z7
 	VMINPS       Z7, Z25, Z7
+	VMOVUPS      Z4, K1, (SI)(CX*1)
+	VMOVUPS      Z5, K2, 64(SI)(CX*1)
+	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMOVUPS      Z7, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
 	VMAXPS       Z8, Z24, Z8
 	VMINPS       Z8, Z25, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z24, Z9
 	VMINPS       Z9, Z25, Z9
-	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	VMAXPS       Z10, Z24, Z10
 	VMINPS       Z10, Z25, Z10
-	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMAXPS       Z11, Z24, Z11
 	VMINPS       Z11, Z25, Z11
+	VMOVUPS      Z8, K1, (SI)(CX*1)
+	VMOVUPS      Z9, K2, 64(SI)(CX*1)
+	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMOVUPS      Z11, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
 	VMAXPS       Z12, Z24, Z12
 	VMINPS       Z12, Z25, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z24, Z13
 	VMINPS       Z13, Z25, Z13
-	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMAXPS       Z14, Z24, Z14
 	VMINPS       Z14, Z25, Z14
-	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMAXPS       Z15, Z24, Z15
 	VMINPS       Z15, Z25, Z15
+	VMOVUPS      Z12, K1, (SI)(CX*1)
+	VMOVUPS      Z13, K2, 64(SI)(CX*1)
+	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMOVUPS      Z15, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
 	VMAXPS       Z16, Z24, Z16
 	VMINPS       Z16, Z25, Z16
-	VMOVUPS      Z16, K1, (SI)(CX*1)
 	VMAXPS       Z17, Z24, Z17
 	VMINPS       Z17, Z25, Z17
-	VMOVUPS      Z17, K2, 64(SI)(CX*1)
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
-	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMAXPS       Z19, Z24, Z19
 	VMINPS       Z19, Z25, Z19
+	VMOVUPS      Z16, K1, (SI)(CX*1)
+	VMOVUPS      Z17, K2, 64(SI)(CX*1)
+	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMOVUPS      Z19, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
 	VMAXPS       Z20, Z24, Z20
 	VMINPS       Z20, Z25, Z20
-	VMOVUPS      Z20, K1, (SI)(CX*1)
 	VMAXPS       Z21, Z24, Z21
 	VMINPS       Z21, Z25, Z21
-	VMOVUPS      Z21, K2, 64(SI)(CX*1)
 	VMAXPS       Z22, Z24, Z22
 	VMINPS       Z22, Z25, Z22
-	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
+	VMOVUPS      Z20, K1, (SI)(CX*1)
+	VMOVUPS      Z21, K2, 64(SI)(CX*1)
+	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMOVUPS      Z23, K4, 192(SI)(CX*1)
 
 next:
@@ -1390,12 +1390,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z2, K3, Z2
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z24, Z1
 	VMINPS       Z1, Z25, Z1
-	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMAXPS       Z2, Z24, Z2
 	VMINPS       Z2, Z25, Z2
+	VMOVUPS      Z0, K1, (SI)(CX*1)
+	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
@@ -1405,12 +1405,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z5, K3, Z5
 	VMAXPS       Z3, Z24, Z3
 	VMINPS       Z3, Z25, Z3
-	VMOVUPS      Z3, K1, (SI)(CX*1)
 	VMAXPS       Z4, Z24, Z4
 	VMINPS       Z4, Z25, Z4
-	VMOVUPS      Z4, K2, 64(SI)(CX*1)
 	VMAXPS       Z5, Z24, Z5
 	VMINPS       Z5, Z25, Z5
+	VMOVUPS      Z3, K1, (SI)(CX*1)
+	VMOVUPS      Z4, K2, 64(SI)(CX*1)
 	VMOVUPS      Z5, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
@@ -1420,12 +1420,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z8, K3, Z8
 	VMAXPS       Z6, Z24, Z6
 	VMINPS       Z6, Z25, Z6
-	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMAXPS       Z7, Z24, Z7
 	VMINPS       Z7, Z25, Z7
-	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	VMAXPS       Z8, Z24, Z8
 	VMINPS       Z8, Z25, Z8
+	VMOVUPS      Z6, K1, (SI)(CX*1)
+	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	VMOVUPS      Z8, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
@@ -1435,12 +1435,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z11, K3, Z11
 	VMAXPS       Z9, Z24, Z9
 	VMINPS       Z9, Z25, Z9
-	VMOVUPS      Z9, K1, (SI)(CX*1)
 	VMAXPS       Z10, Z24, Z10
 	VMINPS       Z10, Z25, Z10
-	VMOVUPS      Z10, K2, 64(SI)(CX*1)
 	VMAXPS       Z11, Z24, Z11
 	VMINPS       Z11, Z25, Z11
+	VMOVUPS      Z9, K1, (SI)(CX*1)
+	VMOVUPS      Z10, K2, 64(SI)(CX*1)
 	VMOVUPS      Z11, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
@@ -1450,12 +1450,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z14, K3, Z14
 	VMAXPS       Z12, Z24, Z12
 	VMINPS       Z12, Z25, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z24, Z13
 	VMINPS       Z13, Z25, Z13
-	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMAXPS       Z14, Z24, Z14
 	VMINPS       Z14, Z25, Z14
+	VMOVUPS      Z12, K1, (SI)(CX*1)
+	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
@@ -1465,12 +1465,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z17, K3, Z17
 	VMAXPS       Z15, Z24, Z15
 	VMINPS       Z15, Z25, Z15
-	VMOVUPS      Z15, K1, (SI)(CX*1)
 	VMAXPS       Z16, Z24, Z16
 	VMINPS       Z16, Z25, Z16
-	VMOVUPS      Z16, K2, 64(SI)(CX*1)
 	VMAXPS       Z17, Z24, Z17
 	VMINPS       Z17, Z25, Z17
+	VMOVUPS      Z15, K1, (SI)(CX*1)
+	VMOVUPS      Z16, K2, 64(SI)(CX*1)
 	VMOVUPS      Z17, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x06
 	JEQ          next
@@ -1480,12 +1480,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z20, K3, Z20
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
-	VMOVUPS      Z18, K1, (SI)(CX*1)
 	VMAXPS       Z19, Z24, Z19
 	VMINPS       Z19, Z25, Z19
-	VMOVUPS      Z19, K2, 64(SI)(CX*1)
 	VMAXPS       Z20, Z24, Z20
 	VMINPS       Z20, Z25, Z20
+	VMOVUPS      Z18, K1, (SI)(CX*1)
+	VMOVUPS      Z19, K2, 64(SI)(CX*1)
 	VMOVUPS      Z20, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x07
 	JEQ          next
@@ -1495,12 +1495,12 @@ notSums:
 	VADDPS       128(SI)(CX*1), Z23, K3, Z23
 	VMAXPS       Z21, Z24, Z21
 	VMINPS       Z21, Z25, Z21
-	VMOVUPS      Z21, K1, (SI)(CX*1)
 	VMAXPS       Z22, Z24, Z22
 	VMINPS       Z22, Z25, Z22
-	VMOVUPS      Z22, K2, 64(SI)(CX*1)
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
+	VMOVUPS      Z21, K1, (SI)(CX*1)
+	VMOVUPS      Z22, K2, 64(SI)(CX*1)
 	VMOVUPS      Z23, K3, 128(SI)(CX*1)
 	JMP          next
 
@@ -1510,96 +1510,96 @@ notAccumulate:
 	MOVL         4(BX), CX
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z24, Z1
 	VMINPS       Z1, Z25, Z1
-	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMAXPS       Z2, Z24, Z2
 	VMINPS       Z2, Z25, Z2
+	VMOVUPS      Z0, K1, (SI)(CX*1)
+	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
 	VMAXPS       Z3, Z24, Z3
 	VMINPS       Z3, Z25, Z3
-	VMOVUPS      Z3, K1, (SI)(CX*1)
 	VMAXPS       Z4, Z24, Z4
 	VMINPS       Z4, Z25, Z4
-	VMOVUPS      Z4, K2, 64(SI)(CX*1)
 	VMAXPS       Z5, Z24, Z5
 	VMINPS       Z5, Z25, Z5
+	VMOVUPS      Z3, K1, (SI)(CX*1)
+	VMOVUPS      Z4, K2, 64(SI)(CX*1)
 	VMOVUPS      Z5, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
 	VMAXPS       Z6, Z24, Z6
 	VMINPS       Z6, Z25, Z6
-	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMAXPS       Z7, Z24, Z7
 	VMINPS       Z7, Z25, Z7
-	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	VMAXPS       Z8, Z24, Z8
 	VMINPS       Z8, Z25, Z8
+	VMOVUPS      Z6, K1, (SI)(CX*1)
+	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	VMOVUPS      Z8, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
 	VMAXPS       Z9, Z24, Z9
 	VMINPS       Z9, Z25, Z9
-	VMOVUPS      Z9, K1, (SI)(CX*1)
 	VMAXPS       Z10, Z24, Z10
 	VMINPS       Z10, Z25, Z10
-	VMOVUPS      Z10, K2, 64(SI)(CX*1)
 	VMAXPS       Z11, Z24, Z11
 	VMINPS       Z11, Z25, Z11
+	VMOVUPS      Z9, K1, (SI)(CX*1)
+	VMOVUPS      Z10, K2, 64(SI)(CX*1)
 	VMOVUPS      Z11, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
 	VMAXPS       Z12, Z24, Z12
 	VMINPS       Z12, Z25, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z24, Z13
 	VMINPS       Z13, Z25, Z13
-	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMAXPS       Z14, Z24, Z14
 	VMINPS       Z14, Z25, Z14
+	VMOVUPS      Z12, K1, (SI)(CX*1)
+	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
 	VMAXPS       Z15, Z24, Z15
 	VMINPS       Z15, Z25, Z15
-	VMOVUPS      Z15, K1, (SI)(CX*1)
 	VMAXPS       Z16, Z24, Z16
 	VMINPS       Z16, Z25, Z16
-	VMOVUPS      Z16, K2, 64(SI)(CX*1)
 	VMAXPS       Z17, Z24, Z17
 	VMINPS       Z17, Z25, Z17
+	VMOVUPS      Z15, K1, (SI)(CX*1)
+	VMOVUPS      Z16, K2, 64(SI)(CX*1)
 	VMOVUPS      Z17, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
-	VMOVUPS      Z18, K1, (SI)(CX*1)
 	VMAXPS       Z19, Z24, Z19
 	VMINPS       Z19, Z25, Z19
-	VMOVUPS      Z19, K2, 64(SI)(CX*1)
 	VMAXPS       Z20, Z24, Z20
 	VMINPS       Z20, Z25, Z20
+	VMOVUPS      Z18, K1, (SI)(CX*1)
+	VMOVUPS      Z19, K2, 64(SI)(CX*1)
 	VMOVUPS      Z20, K3, 128(SI)(CX*1)
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
 	VMAXPS       Z21, Z24, Z21
 	VMINPS       Z21, Z25, Z21
-	VMOVUPS      Z21, K1, (SI)(CX*1)
 	VMAXPS       Z22, Z24, Z22
 	VMINPS       Z22, Z25, Z22
-	VMOVUPS      Z22, K2, 64(SI)(CX*1)
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
+	VMOVUPS      Z21, K1, (SI)(CX*1)
+	VMOVUPS      Z22, K2, 64(SI)(CX*1)
 	VMOVUPS      Z23, K3, 128(SI)(CX*1)
 
 next:
@@ -2163,9 +2163,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z1, K2, Z1
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
+	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
@@ -2174,9 +2174,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z3, K2, Z3
 	VMAXPS       Z2, Z16, Z2
 	VMINPS       Z2, Z17, Z2
-	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMAXPS       Z3, Z16, Z3
 	VMINPS       Z3, Z17, Z3
+	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMOVUPS      Z3, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
@@ -2185,9 +2185,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z5, K2, Z5
 	VMAXPS       Z4, Z16, Z4
 	VMINPS       Z4, Z17, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z16, Z5
 	VMINPS       Z5, Z17, Z5
+	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
@@ -2196,9 +2196,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z7, K2, Z7
 	VMAXPS       Z6, Z16, Z6
 	VMINPS       Z6, Z17, Z6
-	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMAXPS       Z7, Z16, Z7
 	VMINPS       Z7, Z17, Z7
+	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
@@ -2207,9 +2207,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z9, K2, Z9
 	VMAXPS       Z8, Z16, Z8
 	VMINPS       Z8, Z17, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z16, Z9
 	VMINPS       Z9, Z17, Z9
+	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
@@ -2218,9 +2218,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z11, K2, Z11
 	VMAXPS       Z10, Z16, Z10
 	VMINPS       Z10, Z17, Z10
-	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMAXPS       Z11, Z16, Z11
 	VMINPS       Z11, Z17, Z11
+	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMOVUPS      Z11, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x06
 	JEQ          next
@@ -2229,9 +2229,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z13, K2, Z13
 	VMAXPS       Z12, Z16, Z12
 	VMINPS       Z12, Z17, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z16, Z13
 	VMINPS       Z13, Z17, Z13
+	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x07
 	JEQ          next
@@ -2240,9 +2240,9 @@ notSums:
 	VADDPS       64(SI)(CX*1), Z15, K2, Z15
 	VMAXPS       Z14, Z16, Z14
 	VMINPS       Z14, Z17, Z14
-	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
+	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMOVUPS      Z15, K2, 64(SI)(CX*1)
 	JMP          next
 
@@ -2252,72 +2252,72 @@ notAccumulate:
 	MOVL         4(BX), CX
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
+	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
 	VMAXPS       Z2, Z16, Z2
 	VMINPS       Z2, Z17, Z2
-	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMAXPS       Z3, Z16, Z3
 	VMINPS       Z3, Z17, Z3
+	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMOVUPS      Z3, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
 	VMAXPS       Z4, Z16, Z4
 	VMINPS       Z4, Z17, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z16, Z5
 	VMINPS       Z5, Z17, Z5
+	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
 	VMAXPS       Z6, Z16, Z6
 	VMINPS       Z6, Z17, Z6
-	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMAXPS       Z7, Z16, Z7
 	VMINPS       Z7, Z17, Z7
+	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
 	VMAXPS       Z8, Z16, Z8
 	VMINPS       Z8, Z17, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z16, Z9
 	VMINPS       Z9, Z17, Z9
+	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
 	VMAXPS       Z10, Z16, Z10
 	VMINPS       Z10, Z17, Z10
-	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMAXPS       Z11, Z16, Z11
 	VMINPS       Z11, Z17, Z11
+	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMOVUPS      Z11, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
 	VMAXPS       Z12, Z16, Z12
 	VMINPS       Z12, Z17, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z16, Z13
 	VMINPS       Z13, Z17, Z13
+	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
 	VMAXPS       Z14, Z16, Z14
 	VMINPS       Z14, Z17, Z14
-	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
+	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMOVUPS      Z15, K2, 64(SI)(CX*1)
 
 next:
@@ -3299,15 +3299,15 @@ finish:
 	VADDPS       192(SI)(CX*1), Z3, K4, Z3
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z24, Z1
 	VMINPS       Z1, Z25, Z1
-	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMAXPS       Z2, Z24, Z2
 	VMINPS       Z2, Z25, Z2
-	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMAXPS       Z3, Z24, Z3
 	VMINPS       Z3, Z25, Z3
+	VMOVUPS      Z0, K1, (SI)(CX*1)
+	VMOVUPS      Z1, K2, 64(SI)(CX*1)
+	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMOVUPS      Z3, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
@@ -3318,15 +3318,15 @@ finish:
 	VADDPS       192(SI)(CX*1), Z7, K4, Z7
 	VMAXPS       Z4, Z24, Z4
 	VMINPS       Z4, Z25, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z24, Z5
 	VMINPS       Z5, Z25, Z5
-	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	VMAXPS       Z6, Z24, Z6
 	VMINPS       Z6, Z25, Z6
-	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMAXPS       Z7, Z24, Z7
 	VMINPS       Z7, Z25, Z7
+	VMOVUPS      Z4, K1, (SI)(CX*1)
+	VMOVUPS      Z5, K2, 64(SI)(CX*1)
+	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMOVUPS      Z7, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
@@ -3337,15 +3337,15 @@ finish:
 	VADDPS       192(SI)(CX*1), Z11, K4, Z11
 	VMAXPS       Z8, Z24, Z8
 	VMINPS       Z8, Z25, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z24, Z9
 	VMINPS       Z9, Z25, Z9
-	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	VMAXPS       Z10, Z24, Z10
 	VMINPS       Z10, Z25, Z10
-	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMAXPS       Z11, Z24, Z11
 	VMINPS       Z11, Z25, Z11
+	VMOVUPS      Z8, K1, (SI)(CX*1)
+	VMOVUPS      Z9, K2, 64(SI)(CX*1)
+	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMOVUPS      Z11, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
@@ -3356,15 +3356,15 @@ finish:
 	VADDPS       192(SI)(CX*1), Z15, K4, Z15
 	VMAXPS       Z12, Z24, Z12
 	VMINPS       Z12, Z25, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z24, Z13
 	VMINPS       Z13, Z25, Z13
-	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMAXPS       Z14, Z24, Z14
 	VMINPS       Z14, Z25, Z14
-	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMAXPS       Z15, Z24, Z15
 	VMINPS       Z15, Z25, Z15
+	VMOVUPS      Z12, K1, (SI)(CX*1)
+	VMOVUPS      Z13, K2, 64(SI)(CX*1)
+	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMOVUPS      Z15, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
@@ -3375,15 +3375,15 @@ finish:
 	VADDPS       192(SI)(CX*1), Z19, K4, Z19
 	VMAXPS       Z16, Z24, Z16
 	VMINPS       Z16, Z25, Z16
-	VMOVUPS      Z16, K1, (SI)(CX*1)
 	VMAXPS       Z17, Z24, Z17
 	VMINPS       Z17, Z25, Z17
-	VMOVUPS      Z17, K2, 64(SI)(CX*1)
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
-	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMAXPS       Z19, Z24, Z19
 	VMINPS       Z19, Z25, Z19
+	VMOVUPS      Z16, K1, (SI)(CX*1)
+	VMOVUPS      Z17, K2, 64(SI)(CX*1)
+	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMOVUPS      Z19, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
@@ -3394,15 +3394,15 @@ finish:
 	VADDPS       192(SI)(CX*1), Z23, K4, Z23
 	VMAXPS       Z20, Z24, Z20
 	VMINPS       Z20, Z25, Z20
-	VMOVUPS      Z20, K1, (SI)(CX*1)
 	VMAXPS       Z21, Z24, Z21
 	VMINPS       Z21, Z25, Z21
-	VMOVUPS      Z21, K2, 64(SI)(CX*1)
 	VMAXPS       Z22, Z24, Z22
 	VMINPS       Z22, Z25, Z22
-	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
+	VMOVUPS      Z20, K1, (SI)(CX*1)
+	VMOVUPS      Z21, K2, 64(SI)(CX*1)
+	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMOVUPS      Z23, K4, 192(SI)(CX*1)
 	JMP          next
 
@@ -3412,90 +3412,90 @@ notAccumulate:
 	MOVL         4(BX), CX
 	VMAXPS       Z0, Z24, Z0
 	VMINPS       Z0, Z25, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z24, Z1
 	VMINPS       Z1, Z25, Z1
-	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	VMAXPS       Z2, Z24, Z2
 	VMINPS       Z2, Z25, Z2
-	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMAXPS       Z3, Z24, Z3
 	VMINPS       Z3, Z25, Z3
+	VMOVUPS      Z0, K1, (SI)(CX*1)
+	VMOVUPS      Z1, K2, 64(SI)(CX*1)
+	VMOVUPS      Z2, K3, 128(SI)(CX*1)
 	VMOVUPS      Z3, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
 	VMAXPS       Z4, Z24, Z4
 	VMINPS       Z4, Z25, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z24, Z5
 	VMINPS       Z5, Z25, Z5
-	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	VMAXPS       Z6, Z24, Z6
 	VMINPS       Z6, Z25, Z6
-	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMAXPS       Z7, Z24, Z7
 	VMINPS       Z7, Z25, Z7
+	VMOVUPS      Z4, K1, (SI)(CX*1)
+	VMOVUPS      Z5, K2, 64(SI)(CX*1)
+	VMOVUPS      Z6, K3, 128(SI)(CX*1)
 	VMOVUPS      Z7, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
 	VMAXPS       Z8, Z24, Z8
 	VMINPS       Z8, Z25, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z24, Z9
 	VMINPS       Z9, Z25, Z9
-	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	VMAXPS       Z10, Z24, Z10
 	VMINPS       Z10, Z25, Z10
-	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMAXPS       Z11, Z24, Z11
 	VMINPS       Z11, Z25, Z11
+	VMOVUPS      Z8, K1, (SI)(CX*1)
+	VMOVUPS      Z9, K2, 64(SI)(CX*1)
+	VMOVUPS      Z10, K3, 128(SI)(CX*1)
 	VMOVUPS      Z11, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
 	VMAXPS       Z12, Z24, Z12
 	VMINPS       Z12, Z25, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z24, Z13
 	VMINPS       Z13, Z25, Z13
-	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	VMAXPS       Z14, Z24, Z14
 	VMINPS       Z14, Z25, Z14
-	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMAXPS       Z15, Z24, Z15
 	VMINPS       Z15, Z25, Z15
+	VMOVUPS      Z12, K1, (SI)(CX*1)
+	VMOVUPS      Z13, K2, 64(SI)(CX*1)
+	VMOVUPS      Z14, K3, 128(SI)(CX*1)
 	VMOVUPS      Z15, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
 	VMAXPS       Z16, Z24, Z16
 	VMINPS       Z16, Z25, Z16
-	VMOVUPS      Z16, K1, (SI)(CX*1)
 	VMAXPS       Z17, Z24, Z17
 	VMINPS       Z17, Z25, Z17
-	VMOVUPS      Z17, K2, 64(SI)(CX*1)
 	VMAXPS       Z18, Z24, Z18
 	VMINPS       Z18, Z25, Z18
-	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMAXPS       Z19, Z24, Z19
 	VMINPS       Z19, Z25, Z19
+	VMOVUPS      Z16, K1, (SI)(CX*1)
+	VMOVUPS      Z17, K2, 64(SI)(CX*1)
+	VMOVUPS      Z18, K3, 128(SI)(CX*1)
 	VMOVUPS      Z19, K4, 192(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
 	VMAXPS       Z20, Z24, Z20
 	VMINPS       Z20, Z25, Z20
-	VMOVUPS      Z20, K1, (SI)(CX*1)
 	VMAXPS       Z21, Z24, Z21
 	VMINPS       Z21, Z25, Z21
-	VMOVUPS      Z21, K2, 64(SI)(CX*1)
 	VMAXPS       Z22, Z24, Z22
 	VMINPS       Z22, Z25, Z22
-	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMAXPS       Z23, Z24, Z23
 	VMINPS       Z23, Z25, Z23
+	VMOVUPS      Z20, K1, (SI)(CX*1)
+	VMOVUPS      Z21, K2, 64(SI)(CX*1)
+	VMOVUPS      Z22, K3, 128(SI)(CX*1)
 	VMOVUPS      Z23, K4, 192(SI)(CX*1)
 
 next:
@@ -3932,9 +3932,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z1, K2, Z1
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
+	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
@@ -3943,9 +3943,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z3, K2, Z3
 	VMAXPS       Z2, Z16, Z2
 	VMINPS       Z2, Z17, Z2
-	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMAXPS       Z3, Z16, Z3
 	VMINPS       Z3, Z17, Z3
+	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMOVUPS      Z3, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
@@ -3954,9 +3954,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z5, K2, Z5
 	VMAXPS       Z4, Z16, Z4
 	VMINPS       Z4, Z17, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z16, Z5
 	VMINPS       Z5, Z17, Z5
+	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
@@ -3965,9 +3965,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z7, K2, Z7
 	VMAXPS       Z6, Z16, Z6
 	VMINPS       Z6, Z17, Z6
-	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMAXPS       Z7, Z16, Z7
 	VMINPS       Z7, Z17, Z7
+	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
@@ -3976,9 +3976,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z9, K2, Z9
 	VMAXPS       Z8, Z16, Z8
 	VMINPS       Z8, Z17, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z16, Z9
 	VMINPS       Z9, Z17, Z9
+	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
@@ -3987,9 +3987,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z11, K2, Z11
 	VMAXPS       Z10, Z16, Z10
 	VMINPS       Z10, Z17, Z10
-	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMAXPS       Z11, Z16, Z11
 	VMINPS       Z11, Z17, Z11
+	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMOVUPS      Z11, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x06
 	JEQ          next
@@ -3998,9 +3998,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z13, K2, Z13
 	VMAXPS       Z12, Z16, Z12
 	VMINPS       Z12, Z17, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z16, Z13
 	VMINPS       Z13, Z17, Z13
+	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x07
 	JEQ          next
@@ -4009,9 +4009,9 @@ finish:
 	VADDPS       64(SI)(CX*1), Z15, K2, Z15
 	VMAXPS       Z14, Z16, Z14
 	VMINPS       Z14, Z17, Z14
-	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
+	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMOVUPS      Z15, K2, 64(SI)(CX*1)
 	JMP          next
 
@@ -4021,72 +4021,72 @@ notAccumulate:
 	MOVL         4(BX), CX
 	VMAXPS       Z0, Z16, Z0
 	VMINPS       Z0, Z17, Z0
-	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
+	VMOVUPS      Z0, K1, (SI)(CX*1)
 	VMOVUPS      Z1, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x01
 	JEQ          next
 	MOVL         12(BX), CX
 	VMAXPS       Z2, Z16, Z2
 	VMINPS       Z2, Z17, Z2
-	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMAXPS       Z3, Z16, Z3
 	VMINPS       Z3, Z17, Z3
+	VMOVUPS      Z2, K1, (SI)(CX*1)
 	VMOVUPS      Z3, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x02
 	JEQ          next
 	MOVL         20(BX), CX
 	VMAXPS       Z4, Z16, Z4
 	VMINPS       Z4, Z17, Z4
-	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMAXPS       Z5, Z16, Z5
 	VMINPS       Z5, Z17, Z5
+	VMOVUPS      Z4, K1, (SI)(CX*1)
 	VMOVUPS      Z5, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x03
 	JEQ          next
 	MOVL         28(BX), CX
 	VMAXPS       Z6, Z16, Z6
 	VMINPS       Z6, Z17, Z6
-	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMAXPS       Z7, Z16, Z7
 	VMINPS       Z7, Z17, Z7
+	VMOVUPS      Z6, K1, (SI)(CX*1)
 	VMOVUPS      Z7, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x04
 	JEQ          next
 	MOVL         36(BX), CX
 	VMAXPS       Z8, Z16, Z8
 	VMINPS       Z8, Z17, Z8
-	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMAXPS       Z9, Z16, Z9
 	VMINPS       Z9, Z17, Z9
+	VMOVUPS      Z8, K1, (SI)(CX*1)
 	VMOVUPS      Z9, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x05
 	JEQ          next
 	MOVL         44(BX), CX
 	VMAXPS       Z10, Z16, Z10
 	VMINPS       Z10, Z17, Z10
-	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMAXPS       Z11, Z16, Z11
 	VMINPS       Z11, Z17, Z11
+	VMOVUPS      Z10, K1, (SI)(CX*1)
 	VMOVUPS      Z11, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x06
 	JEQ          next
 	MOVL         52(BX), CX
 	VMAXPS       Z12, Z16, Z12
 	VMINPS       Z12, Z17, Z12
-	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMAXPS       Z13, Z16, Z13
 	VMINPS       Z13, Z17, Z13
+	VMOVUPS      Z12, K1, (SI)(CX*1)
 	VMOVUPS      Z13, K2, 64(SI)(CX*1)
 	CMPQ         DX, $0x07
 	JEQ          next
 	MOVL         60(BX), CX
 	VMAXPS       Z14, Z16, Z14
 	VMINPS       Z14, Z17, Z14
-	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
+	VMOVUPS      Z14, K1, (SI)(CX*1)
 	VMOVUPS      Z15, K2, 64(SI)(CX*1)
 
 next:

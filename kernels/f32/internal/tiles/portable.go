@@ -16,6 +16,26 @@ var Sets = map[kernels.ISA]*tile.Set{kernels.Generic: {
 	Depthwise: tile.Portable("depthwise-f32", tile.Floats, 1, true, depthwise),
 }}
 
+// Fused holds the portable families that round as the vector kernels do, by whether they are depthwise.
+var Fused = map[bool]*tile.Family{
+	false: tile.Portable("dense-f32-fused", tile.Floats, 1, false, func(c *tile.Call) { fused(c, 0) }),
+	true:  tile.Portable("depthwise-f32-fused", tile.Floats, 1, true, func(c *tile.Call) { fused(c, 4) }),
+}
+
+// fused reads the inputs of neighbouring columns so many bytes apart.
+func fused(c *tile.Call, apart int32) {
+	steps := tile.WeightsOf[[tile.PortableWidth]float32](c)
+	for _, p := range c.Pixels {
+		sums := *(*[tile.PortableWidth]float32)(c.Bias)
+		for s, offset := range c.Steps {
+			for i := range int32(c.Columns) {
+				sums[i] = function.MulAdd32(*tile.At[float32](c.Src, p.Src+offset+i*apart), steps[s][i], sums[i])
+			}
+		}
+		finish(c, p, &sums)
+	}
+}
+
 func dense(c *tile.Call) {
 	steps := tile.WeightsOf[[tile.PortableWidth]float32](c)
 	for _, p := range c.Pixels {

@@ -16,10 +16,13 @@ type (
 )
 
 const (
-	PlainCodes = tile.PlainCodes
-	Store      = tile.Store
-	Accumulate = tile.Accumulate
-	Sums       = tile.Sums
+	Codes        = tile.Codes
+	PlainCodes   = tile.PlainCodes
+	ChannelCodes = tile.ChannelCodes
+	Store        = tile.Store
+	PlainStore   = tile.PlainStore
+	Accumulate   = tile.Accumulate
+	Sums         = tile.Sums
 )
 
 var denseF32AVX2 = tile.Family{

@@ -948,382 +948,217 @@ PlainCodesRows:
 	VPACKUSWB    X15, X0, X0
 	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes0Whole
+	JEQ          PlainCodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-PlainCodes0Eight:
+PlainCodesRowEight:
 	CMPQ R10, $0x08
-	JLT  PlainCodes0Byte
+	JLT  PlainCodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  PlainCodes0Eight
-	JMP  PlainCodes0Stored
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
 
-PlainCodes0Byte:
+PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     PlainCodes0Byte
-	JMP     PlainCodes0Stored
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
 
-PlainCodes0Whole:
+PlainCodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-PlainCodes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+PlainCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     PlainCodesRows
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
+	CMPQ         DX, $0x06
+	JNE          ChannelCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          ChannelCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       64(R9), Y2, Y2
 	VCVTPS2DQ    Y2, Y2
+	VPADDD       128(R9), Y2, Y2
+	VMAXPS       32(R9), Y3, Y3
+	VMINPS       96(R9), Y3, Y3
 	VCVTPS2DQ    Y3, Y3
+	VPADDD       160(R9), Y3, Y3
 	VPACKSSDW    Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X15
-	VPACKUSWB    X15, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes1Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes1Eight
-	JMP  PlainCodes1Stored
-
-PlainCodes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes1Byte
-	JMP     PlainCodes1Stored
-
-PlainCodes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-PlainCodes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
 	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
 	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
 	VPACKSSDW    Y5, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPACKUSWB    X15, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes2Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes2Eight
-	JMP  PlainCodes2Stored
-
-PlainCodes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes2Byte
-	JMP     PlainCodes2Stored
-
-PlainCodes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-PlainCodes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       64(R9), Y6, Y6
 	VCVTPS2DQ    Y6, Y6
+	VPADDD       128(R9), Y6, Y6
+	VMAXPS       32(R9), Y7, Y7
+	VMINPS       96(R9), Y7, Y7
 	VCVTPS2DQ    Y7, Y7
+	VPADDD       160(R9), Y7, Y7
 	VPACKSSDW    Y7, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X15
-	VPACKUSWB    X15, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes3Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes3Eight
-	JMP  PlainCodes3Stored
-
-PlainCodes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes3Byte
-	JMP     PlainCodes3Stored
-
-PlainCodes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-PlainCodes3Stored:
-	CMPQ         DX, $0x04
-	JEQ          next
-	MOVL         36(BX), CX
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
 	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
 	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
 	VPACKSSDW    Y9, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPACKUSWB    X15, X8, X8
-	VPSHUFD      $0xd8, X8, X8
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes4Whole
-	VMOVUPS      X8, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes4Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes4Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes4Eight
-	JMP  PlainCodes4Stored
-
-PlainCodes4Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes4Byte
-	JMP     PlainCodes4Stored
-
-PlainCodes4Whole:
-	VMOVUPS X8, (SI)(CX*1)
-
-PlainCodes4Stored:
-	CMPQ         DX, $0x05
-	JEQ          next
-	MOVL         44(BX), CX
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       (R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       32(R8), Y11, Y11
+	VMAXPS       (R9), Y10, Y10
+	VMINPS       64(R9), Y10, Y10
 	VCVTPS2DQ    Y10, Y10
+	VPADDD       128(R9), Y10, Y10
+	VMAXPS       32(R9), Y11, Y11
+	VMINPS       96(R9), Y11, Y11
 	VCVTPS2DQ    Y11, Y11
+	VPADDD       160(R9), Y11, Y11
 	VPACKSSDW    Y11, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X15
-	VPACKUSWB    X15, X10, X10
-	VPSHUFD      $0xd8, X10, X10
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes5Whole
-	VMOVUPS      X10, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
 
-PlainCodes5Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes5Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes5Eight
-	JMP  PlainCodes5Stored
-
-PlainCodes5Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes5Byte
-	JMP     PlainCodes5Stored
-
-PlainCodes5Whole:
-	VMOVUPS X10, (SI)(CX*1)
-
-PlainCodes5Stored:
-	JMP next
-
-notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+ChannelCodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       32(R8), Y1, Y1
-	VMAXPS       Y0, Y12, Y0
-	VMINPS       Y0, Y13, Y0
-	VMAXPS       Y1, Y12, Y1
-	VMINPS       Y1, Y13, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     32(R8), Y3, Y3
-	VMAXPS     Y2, Y12, Y2
-	VMINPS     Y2, Y13, Y2
-	VMAXPS     Y3, Y12, Y3
-	VMINPS     Y3, Y13, Y3
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
 
-Store1Whole:
-	VMOVUPS Y2, (SI)(CX*1)
-	VMOVUPS Y3, 32(SI)(CX*1)
+ChannelCodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VMAXPS     Y4, Y12, Y4
-	VMINPS     Y4, Y13, Y4
-	VMAXPS     Y5, Y12, Y5
-	VMINPS     Y5, Y13, Y5
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Store2Stored
-
-Store2Whole:
-	VMOVUPS Y4, (SI)(CX*1)
-	VMOVUPS Y5, 32(SI)(CX*1)
-
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     32(R8), Y7, Y7
-	VMAXPS     Y6, Y12, Y6
-	VMINPS     Y6, Y13, Y6
-	VMAXPS     Y7, Y12, Y7
-	VMINPS     Y7, Y13, Y7
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Store3Stored
-
-Store3Whole:
-	VMOVUPS Y6, (SI)(CX*1)
-	VMOVUPS Y7, 32(SI)(CX*1)
-
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y8, Y8
-	VMULPS     (R8), Y8, Y8
-	VCVTDQ2PS  Y9, Y9
-	VMULPS     32(R8), Y9, Y9
-	VMAXPS     Y8, Y12, Y8
-	VMINPS     Y8, Y13, Y8
-	VMAXPS     Y9, Y12, Y9
-	VMINPS     Y9, Y13, Y9
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Store4Stored
-
-Store4Whole:
-	VMOVUPS Y8, (SI)(CX*1)
-	VMOVUPS Y9, 32(SI)(CX*1)
-
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y10, Y10
-	VMULPS     (R8), Y10, Y10
-	VCVTDQ2PS  Y11, Y11
-	VMULPS     32(R8), Y11, Y11
-	VMAXPS     Y10, Y12, Y10
-	VMINPS     Y10, Y13, Y10
-	VMAXPS     Y11, Y12, Y11
-	VMINPS     Y11, Y13, Y11
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Store5Stored
-
-Store5Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y11, 32(SI)(CX*1)
-
-Store5Stored:
+ChannelCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     ChannelCodesRows
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -1432,246 +1267,233 @@ CodesRows:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes0Whole
+	JEQ          CodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-Codes0Eight:
+CodesRowEight:
 	CMPQ R10, $0x08
-	JLT  Codes0Byte
+	JLT  CodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  Codes0Eight
-	JMP  Codes0Stored
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
-Codes0Byte:
+CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     Codes0Byte
-	JMP     Codes0Stored
+	JNE     CodesRowByte
+	JMP     CodesRowStored
 
-Codes0Whole:
+CodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-Codes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+CodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     CodesRows
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	CMPQ         DX, $0x06
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VMOVUPS      Y1, 32(SI)(CX*1)
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
-	VMINPS       Y12, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VMINPS       Y12, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y13, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X15
-	VPACKUSWB    X15, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	VPMAXUB      X14, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes1Eight:
-	CMPQ R10, $0x08
-	JLT  Codes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes1Eight
-	JMP  Codes1Stored
-
-Codes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes1Byte
-	JMP     Codes1Stored
-
-Codes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-Codes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	MOVL         12(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VMOVUPS      Y3, 32(SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
-	VMINPS       Y12, Y4, Y4
-	VCVTPS2DQ    Y4, Y4
-	VMINPS       Y12, Y5, Y5
-	VCVTPS2DQ    Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPADDSW      Y13, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPACKUSWB    X15, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	VPMAXUB      X14, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes2Eight:
-	CMPQ R10, $0x08
-	JLT  Codes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes2Eight
-	JMP  Codes2Stored
-
-Codes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes2Byte
-	JMP     Codes2Stored
-
-Codes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-Codes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
+	MOVL         20(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VMOVUPS      Y5, 32(SI)(CX*1)
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
-	VMINPS       Y12, Y6, Y6
-	VCVTPS2DQ    Y6, Y6
-	VMINPS       Y12, Y7, Y7
-	VCVTPS2DQ    Y7, Y7
-	VPACKSSDW    Y7, Y6, Y6
-	VPADDSW      Y13, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X15
-	VPACKUSWB    X15, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	VPMAXUB      X14, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes3Eight:
-	CMPQ R10, $0x08
-	JLT  Codes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes3Eight
-	JMP  Codes3Stored
-
-Codes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes3Byte
-	JMP     Codes3Stored
-
-Codes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-Codes3Stored:
-	CMPQ         DX, $0x04
-	JEQ          next
-	MOVL         36(BX), CX
+	MOVL         28(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VMOVUPS      Y7, 32(SI)(CX*1)
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       32(R8), Y9, Y9
-	VMINPS       Y12, Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VMINPS       Y12, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VPACKSSDW    Y9, Y8, Y8
-	VPADDSW      Y13, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPACKUSWB    X15, X8, X8
-	VPSHUFD      $0xd8, X8, X8
-	VPMAXUB      X14, X8, X8
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes4Whole
-	VMOVUPS      X8, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes4Eight:
-	CMPQ R10, $0x08
-	JLT  Codes4Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes4Eight
-	JMP  Codes4Stored
-
-Codes4Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes4Byte
-	JMP     Codes4Stored
-
-Codes4Whole:
-	VMOVUPS X8, (SI)(CX*1)
-
-Codes4Stored:
-	CMPQ         DX, $0x05
-	JEQ          next
-	MOVL         44(BX), CX
+	MOVL         36(BX), CX
+	VMOVUPS      Y8, (SI)(CX*1)
+	VMOVUPS      Y9, 32(SI)(CX*1)
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       (R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       32(R8), Y11, Y11
-	VMINPS       Y12, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VMINPS       Y12, Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPACKSSDW    Y11, Y10, Y10
-	VPADDSW      Y13, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X15
-	VPACKUSWB    X15, X10, X10
-	VPSHUFD      $0xd8, X10, X10
-	VPMAXUB      X14, X10, X10
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes5Whole
-	VMOVUPS      X10, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	MOVL         44(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y11, 32(SI)(CX*1)
+	JMP          next
 
-Codes5Eight:
-	CMPQ R10, $0x08
-	JLT  Codes5Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes5Eight
-	JMP  Codes5Stored
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y12, Y0
+	VMINPS    Y0, Y13, Y0
+	VMAXPS    Y1, Y12, Y1
+	VMINPS    Y1, Y13, Y1
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VMOVUPS   Y1, 32(SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VMULPS    32(R8), Y3, Y3
+	VMAXPS    Y2, Y12, Y2
+	VMINPS    Y2, Y13, Y2
+	VMAXPS    Y3, Y12, Y3
+	VMINPS    Y3, Y13, Y3
+	MOVL      12(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VMOVUPS   Y3, 32(SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VMULPS    32(R8), Y5, Y5
+	VMAXPS    Y4, Y12, Y4
+	VMINPS    Y4, Y13, Y4
+	VMAXPS    Y5, Y12, Y5
+	VMINPS    Y5, Y13, Y5
+	MOVL      20(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VMOVUPS   Y5, 32(SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VMULPS    32(R8), Y7, Y7
+	VMAXPS    Y6, Y12, Y6
+	VMINPS    Y6, Y13, Y6
+	VMAXPS    Y7, Y12, Y7
+	VMINPS    Y7, Y13, Y7
+	MOVL      28(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VMOVUPS   Y7, 32(SI)(CX*1)
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VMAXPS    Y8, Y12, Y8
+	VMINPS    Y8, Y13, Y8
+	VMAXPS    Y9, Y12, Y9
+	VMINPS    Y9, Y13, Y9
+	MOVL      36(BX), CX
+	VMOVUPS   Y8, (SI)(CX*1)
+	VMOVUPS   Y9, 32(SI)(CX*1)
+	VCVTDQ2PS Y10, Y10
+	VMULPS    (R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    32(R8), Y11, Y11
+	VMAXPS    Y10, Y12, Y10
+	VMINPS    Y10, Y13, Y10
+	VMAXPS    Y11, Y12, Y11
+	VMINPS    Y11, Y13, Y11
+	MOVL      44(BX), CX
+	VMOVUPS   Y10, (SI)(CX*1)
+	VMOVUPS   Y11, 32(SI)(CX*1)
+	JMP       next
 
-Codes5Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes5Byte
-	JMP     Codes5Stored
+StoreRows:
+	MOVL      4(BX), CX
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y12, Y0
+	VMINPS    Y0, Y13, Y0
+	VMAXPS    Y1, Y12, Y1
+	VMINPS    Y1, Y13, Y1
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI)(CX*1), R11
+	VMOVAPS   Y0, Y15
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y0, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y1, Y15
 
-Codes5Whole:
-	VMOVUPS X10, (SI)(CX*1)
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
 
-Codes5Stored:
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -2449,151 +2271,324 @@ PlainCodes7Stored:
 	JMP next
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y8
-	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
-	VMAXPS       Y0, Y8, Y0
-	VMINPS       Y0, Y9, Y0
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       32(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       64(R9), Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
+ChannelCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes0Eight
+	JMP  ChannelCodes0Stored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y1, Y1
-	VMULPS     (R8), Y1, Y1
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes0Byte
+	JMP     ChannelCodes0Stored
 
-Store1Whole:
-	VMOVUPS Y1, (SI)(CX*1)
+ChannelCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Store2Stored
+ChannelCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMAXPS       (R9), Y1, Y1
+	VMINPS       32(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       64(R9), Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store2Whole:
-	VMOVUPS Y2, (SI)(CX*1)
+ChannelCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes1Eight
+	JMP  ChannelCodes1Stored
 
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     (R8), Y3, Y3
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Store3Stored
+ChannelCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes1Byte
+	JMP     ChannelCodes1Stored
 
-Store3Whole:
-	VMOVUPS Y3, (SI)(CX*1)
+ChannelCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
 
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Store4Stored
+ChannelCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       32(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       64(R9), Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store4Whole:
-	VMOVUPS Y4, (SI)(CX*1)
+ChannelCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes2Eight
+	JMP  ChannelCodes2Stored
 
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     (R8), Y5, Y5
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Store5Stored
+ChannelCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes2Byte
+	JMP     ChannelCodes2Stored
 
-Store5Whole:
-	VMOVUPS Y5, (SI)(CX*1)
+ChannelCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
 
-Store5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Store6Stored
+ChannelCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMAXPS       (R9), Y3, Y3
+	VMINPS       32(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       64(R9), Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store6Whole:
-	VMOVUPS Y6, (SI)(CX*1)
+ChannelCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes3Eight
+	JMP  ChannelCodes3Stored
 
-Store6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     (R8), Y7, Y7
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Store7Stored
+ChannelCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes3Byte
+	JMP     ChannelCodes3Stored
 
-Store7Whole:
-	VMOVUPS Y7, (SI)(CX*1)
+ChannelCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
 
-Store7Stored:
+ChannelCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       32(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       64(R9), Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes4Eight
+	JMP  ChannelCodes4Stored
+
+ChannelCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes4Byte
+	JMP     ChannelCodes4Stored
+
+ChannelCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+ChannelCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMAXPS       (R9), Y5, Y5
+	VMINPS       32(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       64(R9), Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes5Eight
+	JMP  ChannelCodes5Stored
+
+ChannelCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes5Byte
+	JMP     ChannelCodes5Stored
+
+ChannelCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+ChannelCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       32(R9), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPADDD       64(R9), Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes6Eight
+	JMP  ChannelCodes6Stored
+
+ChannelCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes6Byte
+	JMP     ChannelCodes6Stored
+
+ChannelCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+ChannelCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VMAXPS       (R9), Y7, Y7
+	VMINPS       32(R9), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPADDD       64(R9), Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes7Eight
+	JMP  ChannelCodes7Stored
+
+ChannelCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes7Byte
+	JMP     ChannelCodes7Stored
+
+ChannelCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+ChannelCodes7Stored:
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -2907,6 +2902,151 @@ Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
 Codes7Stored:
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	CMPQ         DX, $0x08
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x08
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	MOVL         12(BX), CX
+	VMOVUPS      Y1, (SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	MOVL         20(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	MOVL         28(BX), CX
+	VMOVUPS      Y3, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	MOVL         36(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	MOVL         44(BX), CX
+	VMOVUPS      Y5, (SI)(CX*1)
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	MOVL         52(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	MOVL         60(BX), CX
+	VMOVUPS      Y7, (SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VCVTDQ2PS Y1, Y1
+	VMULPS    (R8), Y1, Y1
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	MOVL      12(BX), CX
+	VMOVUPS   Y1, (SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VMAXPS    Y2, Y8, Y2
+	VMINPS    Y2, Y9, Y2
+	MOVL      20(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VCVTDQ2PS Y3, Y3
+	VMULPS    (R8), Y3, Y3
+	VMAXPS    Y3, Y8, Y3
+	VMINPS    Y3, Y9, Y3
+	MOVL      28(BX), CX
+	VMOVUPS   Y3, (SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VMAXPS    Y4, Y8, Y4
+	VMINPS    Y4, Y9, Y4
+	MOVL      36(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VCVTDQ2PS Y5, Y5
+	VMULPS    (R8), Y5, Y5
+	VMAXPS    Y5, Y8, Y5
+	VMINPS    Y5, Y9, Y5
+	MOVL      44(BX), CX
+	VMOVUPS   Y5, (SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VMAXPS    Y6, Y8, Y6
+	VMINPS    Y6, Y9, Y6
+	MOVL      52(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VCVTDQ2PS Y7, Y7
+	VMULPS    (R8), Y7, Y7
+	VMAXPS    Y7, Y8, Y7
+	VMINPS    Y7, Y9, Y7
+	MOVL      60(BX), CX
+	VMOVUPS   Y7, (SI)(CX*1)
+	JMP       next
+
+StoreRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y1, Y0
+	VMOVAPS Y2, Y1
+	VMOVAPS Y3, Y2
+	VMOVAPS Y4, Y3
+	VMOVAPS Y5, Y4
+	VMOVAPS Y6, Y5
+	VMOVAPS Y7, Y6
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -3285,119 +3425,188 @@ PlainCodes3Stored:
 	JMP next
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y8
-	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       32(R8), Y1, Y1
-	VPERM2F128   $0x20, Y1, Y0, Y10
-	VPERM2F128   $0x31, Y1, Y0, Y0
-	VMAXPS       Y10, Y8, Y10
-	VMINPS       Y10, Y9, Y10
-	VMAXPS       Y0, Y8, Y0
-	VMINPS       Y0, Y9, Y0
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y10, Y11, (SI)(CX*1)
-	VMOVUPS      32(R9), Y11
-	VMASKMOVPS   Y0, Y11, 32(SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y0, 32(SI)(CX*1)
+ChannelCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes0Eight
+	JMP  ChannelCodes0Stored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     32(R8), Y3, Y3
-	VPERM2F128 $0x20, Y3, Y2, Y10
-	VPERM2F128 $0x31, Y3, Y2, Y2
-	VMAXPS     Y10, Y8, Y10
-	VMINPS     Y10, Y9, Y10
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y10, Y11, (SI)(CX*1)
-	VMOVUPS    32(R9), Y11
-	VMASKMOVPS Y2, Y11, 32(SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes0Byte
+	JMP     ChannelCodes0Stored
 
-Store1Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y2, 32(SI)(CX*1)
+ChannelCodes0Whole:
+	VMOVUPS X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VPERM2F128 $0x20, Y5, Y4, Y10
-	VPERM2F128 $0x31, Y5, Y4, Y4
-	VMAXPS     Y10, Y8, Y10
-	VMINPS     Y10, Y9, Y10
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y10, Y11, (SI)(CX*1)
-	VMOVUPS    32(R9), Y11
-	VMASKMOVPS Y4, Y11, 32(SI)(CX*1)
-	JMP        Store2Stored
+ChannelCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       64(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       128(R9), Y2, Y2
+	VMAXPS       32(R9), Y3, Y3
+	VMINPS       96(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       160(R9), Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodes1Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store2Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y4, 32(SI)(CX*1)
+ChannelCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes1Eight
+	JMP  ChannelCodes1Stored
 
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     32(R8), Y7, Y7
-	VPERM2F128 $0x20, Y7, Y6, Y10
-	VPERM2F128 $0x31, Y7, Y6, Y6
-	VMAXPS     Y10, Y8, Y10
-	VMINPS     Y10, Y9, Y10
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y10, Y11, (SI)(CX*1)
-	VMOVUPS    32(R9), Y11
-	VMASKMOVPS Y6, Y11, 32(SI)(CX*1)
-	JMP        Store3Stored
+ChannelCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes1Byte
+	JMP     ChannelCodes1Stored
 
-Store3Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y6, 32(SI)(CX*1)
+ChannelCodes1Whole:
+	VMOVUPS X2, (SI)(CX*1)
 
-Store3Stored:
+ChannelCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodes2Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes2Eight
+	JMP  ChannelCodes2Stored
+
+ChannelCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes2Byte
+	JMP     ChannelCodes2Stored
+
+ChannelCodes2Whole:
+	VMOVUPS X4, (SI)(CX*1)
+
+ChannelCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       64(R9), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPADDD       128(R9), Y6, Y6
+	VMAXPS       32(R9), Y7, Y7
+	VMINPS       96(R9), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPADDD       160(R9), Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodes3Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes3Eight
+	JMP  ChannelCodes3Stored
+
+ChannelCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes3Byte
+	JMP     ChannelCodes3Stored
+
+ChannelCodes3Whole:
+	VMOVUPS X6, (SI)(CX*1)
+
+ChannelCodes3Stored:
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -3567,6 +3776,172 @@ Codes3Whole:
 	VMOVUPS X6, (SI)(CX*1)
 
 Codes3Stored:
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	CMPQ         DX, $0x04
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VPERM2F128   $0x20, Y1, Y0, Y10
+	VPERM2F128   $0x31, Y1, Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y0, 32(SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VPERM2F128   $0x20, Y3, Y2, Y10
+	VPERM2F128   $0x31, Y3, Y2, Y2
+	MOVL         12(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y2, 32(SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VPERM2F128   $0x20, Y5, Y4, Y10
+	VPERM2F128   $0x31, Y5, Y4, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y4, 32(SI)(CX*1)
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VPERM2F128   $0x20, Y7, Y6, Y10
+	VPERM2F128   $0x31, Y7, Y6, Y6
+	MOVL         28(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y6, 32(SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS  Y0, Y0
+	VMULPS     (R8), Y0, Y0
+	VCVTDQ2PS  Y1, Y1
+	VMULPS     32(R8), Y1, Y1
+	VPERM2F128 $0x20, Y1, Y0, Y10
+	VPERM2F128 $0x31, Y1, Y0, Y0
+	VMAXPS     Y10, Y8, Y10
+	VMINPS     Y10, Y9, Y10
+	VMAXPS     Y0, Y8, Y0
+	VMINPS     Y0, Y9, Y0
+	MOVL       4(BX), CX
+	VMOVUPS    Y10, (SI)(CX*1)
+	VMOVUPS    Y0, 32(SI)(CX*1)
+	VCVTDQ2PS  Y2, Y2
+	VMULPS     (R8), Y2, Y2
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     32(R8), Y3, Y3
+	VPERM2F128 $0x20, Y3, Y2, Y10
+	VPERM2F128 $0x31, Y3, Y2, Y2
+	VMAXPS     Y10, Y8, Y10
+	VMINPS     Y10, Y9, Y10
+	VMAXPS     Y2, Y8, Y2
+	VMINPS     Y2, Y9, Y2
+	MOVL       12(BX), CX
+	VMOVUPS    Y10, (SI)(CX*1)
+	VMOVUPS    Y2, 32(SI)(CX*1)
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y10
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y10, Y8, Y10
+	VMINPS     Y10, Y9, Y10
+	VMAXPS     Y4, Y8, Y4
+	VMINPS     Y4, Y9, Y4
+	MOVL       20(BX), CX
+	VMOVUPS    Y10, (SI)(CX*1)
+	VMOVUPS    Y4, 32(SI)(CX*1)
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     (R8), Y6, Y6
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     32(R8), Y7, Y7
+	VPERM2F128 $0x20, Y7, Y6, Y10
+	VPERM2F128 $0x31, Y7, Y6, Y6
+	VMAXPS     Y10, Y8, Y10
+	VMINPS     Y10, Y9, Y10
+	VMAXPS     Y6, Y8, Y6
+	VMINPS     Y6, Y9, Y6
+	MOVL       28(BX), CX
+	VMOVUPS    Y10, (SI)(CX*1)
+	VMOVUPS    Y6, 32(SI)(CX*1)
+	JMP        next
+
+StoreRows:
+	MOVL       4(BX), CX
+	VCVTDQ2PS  Y0, Y0
+	VMULPS     (R8), Y0, Y0
+	VCVTDQ2PS  Y1, Y1
+	VMULPS     32(R8), Y1, Y1
+	VPERM2F128 $0x20, Y1, Y0, Y10
+	VPERM2F128 $0x31, Y1, Y0, Y0
+	VMAXPS     Y10, Y8, Y10
+	VMINPS     Y10, Y9, Y10
+	VMAXPS     Y0, Y8, Y0
+	VMINPS     Y0, Y9, Y0
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI)(CX*1), R11
+	VMOVAPS    Y10, Y11
+	CMPQ       R10, $0x08
+	JLT        StoreRowRest
+	VMOVUPS    Y10, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y0, Y11
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y10, (SI)(CX*1)
+	VMOVUPS Y0, 32(SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -4515,382 +4890,217 @@ PlainCodesRows:
 	VPACKUSWB    X15, X0, X0
 	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes0Whole
+	JEQ          PlainCodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-PlainCodes0Eight:
+PlainCodesRowEight:
 	CMPQ R10, $0x08
-	JLT  PlainCodes0Byte
+	JLT  PlainCodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  PlainCodes0Eight
-	JMP  PlainCodes0Stored
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
 
-PlainCodes0Byte:
+PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     PlainCodes0Byte
-	JMP     PlainCodes0Stored
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
 
-PlainCodes0Whole:
+PlainCodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-PlainCodes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+PlainCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     PlainCodesRows
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
+	CMPQ         DX, $0x06
+	JNE          ChannelCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          ChannelCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       64(R9), Y2, Y2
 	VCVTPS2DQ    Y2, Y2
+	VPADDD       128(R9), Y2, Y2
+	VMAXPS       32(R9), Y3, Y3
+	VMINPS       96(R9), Y3, Y3
 	VCVTPS2DQ    Y3, Y3
+	VPADDD       160(R9), Y3, Y3
 	VPACKSSDW    Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X15
-	VPACKUSWB    X15, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes1Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes1Eight
-	JMP  PlainCodes1Stored
-
-PlainCodes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes1Byte
-	JMP     PlainCodes1Stored
-
-PlainCodes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-PlainCodes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
 	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
 	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
 	VPACKSSDW    Y5, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPACKUSWB    X15, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes2Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes2Eight
-	JMP  PlainCodes2Stored
-
-PlainCodes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes2Byte
-	JMP     PlainCodes2Stored
-
-PlainCodes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-PlainCodes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       64(R9), Y6, Y6
 	VCVTPS2DQ    Y6, Y6
+	VPADDD       128(R9), Y6, Y6
+	VMAXPS       32(R9), Y7, Y7
+	VMINPS       96(R9), Y7, Y7
 	VCVTPS2DQ    Y7, Y7
+	VPADDD       160(R9), Y7, Y7
 	VPACKSSDW    Y7, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X15
-	VPACKUSWB    X15, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes3Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes3Eight
-	JMP  PlainCodes3Stored
-
-PlainCodes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes3Byte
-	JMP     PlainCodes3Stored
-
-PlainCodes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-PlainCodes3Stored:
-	CMPQ         DX, $0x04
-	JEQ          next
-	MOVL         36(BX), CX
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
 	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
 	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
 	VPACKSSDW    Y9, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPACKUSWB    X15, X8, X8
-	VPSHUFD      $0xd8, X8, X8
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes4Whole
-	VMOVUPS      X8, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes4Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes4Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes4Eight
-	JMP  PlainCodes4Stored
-
-PlainCodes4Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes4Byte
-	JMP     PlainCodes4Stored
-
-PlainCodes4Whole:
-	VMOVUPS X8, (SI)(CX*1)
-
-PlainCodes4Stored:
-	CMPQ         DX, $0x05
-	JEQ          next
-	MOVL         44(BX), CX
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       (R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       32(R8), Y11, Y11
+	VMAXPS       (R9), Y10, Y10
+	VMINPS       64(R9), Y10, Y10
 	VCVTPS2DQ    Y10, Y10
+	VPADDD       128(R9), Y10, Y10
+	VMAXPS       32(R9), Y11, Y11
+	VMINPS       96(R9), Y11, Y11
 	VCVTPS2DQ    Y11, Y11
+	VPADDD       160(R9), Y11, Y11
 	VPACKSSDW    Y11, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X15
-	VPACKUSWB    X15, X10, X10
-	VPSHUFD      $0xd8, X10, X10
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes5Whole
-	VMOVUPS      X10, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
 
-PlainCodes5Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes5Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes5Eight
-	JMP  PlainCodes5Stored
-
-PlainCodes5Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes5Byte
-	JMP     PlainCodes5Stored
-
-PlainCodes5Whole:
-	VMOVUPS X10, (SI)(CX*1)
-
-PlainCodes5Stored:
-	JMP next
-
-notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+ChannelCodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       32(R8), Y1, Y1
-	VMAXPS       Y0, Y12, Y0
-	VMINPS       Y0, Y13, Y0
-	VMAXPS       Y1, Y12, Y1
-	VMINPS       Y1, Y13, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     32(R8), Y3, Y3
-	VMAXPS     Y2, Y12, Y2
-	VMINPS     Y2, Y13, Y2
-	VMAXPS     Y3, Y12, Y3
-	VMINPS     Y3, Y13, Y3
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
 
-Store1Whole:
-	VMOVUPS Y2, (SI)(CX*1)
-	VMOVUPS Y3, 32(SI)(CX*1)
+ChannelCodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VMAXPS     Y4, Y12, Y4
-	VMINPS     Y4, Y13, Y4
-	VMAXPS     Y5, Y12, Y5
-	VMINPS     Y5, Y13, Y5
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Store2Stored
-
-Store2Whole:
-	VMOVUPS Y4, (SI)(CX*1)
-	VMOVUPS Y5, 32(SI)(CX*1)
-
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     32(R8), Y7, Y7
-	VMAXPS     Y6, Y12, Y6
-	VMINPS     Y6, Y13, Y6
-	VMAXPS     Y7, Y12, Y7
-	VMINPS     Y7, Y13, Y7
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Store3Stored
-
-Store3Whole:
-	VMOVUPS Y6, (SI)(CX*1)
-	VMOVUPS Y7, 32(SI)(CX*1)
-
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y8, Y8
-	VMULPS     (R8), Y8, Y8
-	VCVTDQ2PS  Y9, Y9
-	VMULPS     32(R8), Y9, Y9
-	VMAXPS     Y8, Y12, Y8
-	VMINPS     Y8, Y13, Y8
-	VMAXPS     Y9, Y12, Y9
-	VMINPS     Y9, Y13, Y9
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Store4Stored
-
-Store4Whole:
-	VMOVUPS Y8, (SI)(CX*1)
-	VMOVUPS Y9, 32(SI)(CX*1)
-
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y10, Y10
-	VMULPS     (R8), Y10, Y10
-	VCVTDQ2PS  Y11, Y11
-	VMULPS     32(R8), Y11, Y11
-	VMAXPS     Y10, Y12, Y10
-	VMINPS     Y10, Y13, Y10
-	VMAXPS     Y11, Y12, Y11
-	VMINPS     Y11, Y13, Y11
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Store5Stored
-
-Store5Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y11, 32(SI)(CX*1)
-
-Store5Stored:
+ChannelCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     ChannelCodesRows
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -4999,246 +5209,233 @@ CodesRows:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes0Whole
+	JEQ          CodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-Codes0Eight:
+CodesRowEight:
 	CMPQ R10, $0x08
-	JLT  Codes0Byte
+	JLT  CodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  Codes0Eight
-	JMP  Codes0Stored
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
-Codes0Byte:
+CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     Codes0Byte
-	JMP     Codes0Stored
+	JNE     CodesRowByte
+	JMP     CodesRowStored
 
-Codes0Whole:
+CodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-Codes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+CodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     CodesRows
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	CMPQ         DX, $0x06
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VMOVUPS      Y1, 32(SI)(CX*1)
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
-	VMINPS       Y12, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VMINPS       Y12, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y13, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X15
-	VPACKUSWB    X15, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	VPMAXUB      X14, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes1Eight:
-	CMPQ R10, $0x08
-	JLT  Codes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes1Eight
-	JMP  Codes1Stored
-
-Codes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes1Byte
-	JMP     Codes1Stored
-
-Codes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-Codes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	MOVL         12(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VMOVUPS      Y3, 32(SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
-	VMINPS       Y12, Y4, Y4
-	VCVTPS2DQ    Y4, Y4
-	VMINPS       Y12, Y5, Y5
-	VCVTPS2DQ    Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPADDSW      Y13, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPACKUSWB    X15, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	VPMAXUB      X14, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes2Eight:
-	CMPQ R10, $0x08
-	JLT  Codes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes2Eight
-	JMP  Codes2Stored
-
-Codes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes2Byte
-	JMP     Codes2Stored
-
-Codes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-Codes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
+	MOVL         20(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VMOVUPS      Y5, 32(SI)(CX*1)
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
-	VMINPS       Y12, Y6, Y6
-	VCVTPS2DQ    Y6, Y6
-	VMINPS       Y12, Y7, Y7
-	VCVTPS2DQ    Y7, Y7
-	VPACKSSDW    Y7, Y6, Y6
-	VPADDSW      Y13, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X15
-	VPACKUSWB    X15, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	VPMAXUB      X14, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes3Eight:
-	CMPQ R10, $0x08
-	JLT  Codes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes3Eight
-	JMP  Codes3Stored
-
-Codes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes3Byte
-	JMP     Codes3Stored
-
-Codes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-Codes3Stored:
-	CMPQ         DX, $0x04
-	JEQ          next
-	MOVL         36(BX), CX
+	MOVL         28(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VMOVUPS      Y7, 32(SI)(CX*1)
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       32(R8), Y9, Y9
-	VMINPS       Y12, Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VMINPS       Y12, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VPACKSSDW    Y9, Y8, Y8
-	VPADDSW      Y13, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPACKUSWB    X15, X8, X8
-	VPSHUFD      $0xd8, X8, X8
-	VPMAXUB      X14, X8, X8
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes4Whole
-	VMOVUPS      X8, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes4Eight:
-	CMPQ R10, $0x08
-	JLT  Codes4Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes4Eight
-	JMP  Codes4Stored
-
-Codes4Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes4Byte
-	JMP     Codes4Stored
-
-Codes4Whole:
-	VMOVUPS X8, (SI)(CX*1)
-
-Codes4Stored:
-	CMPQ         DX, $0x05
-	JEQ          next
-	MOVL         44(BX), CX
+	MOVL         36(BX), CX
+	VMOVUPS      Y8, (SI)(CX*1)
+	VMOVUPS      Y9, 32(SI)(CX*1)
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       (R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       32(R8), Y11, Y11
-	VMINPS       Y12, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VMINPS       Y12, Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPACKSSDW    Y11, Y10, Y10
-	VPADDSW      Y13, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X15
-	VPACKUSWB    X15, X10, X10
-	VPSHUFD      $0xd8, X10, X10
-	VPMAXUB      X14, X10, X10
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes5Whole
-	VMOVUPS      X10, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	MOVL         44(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y11, 32(SI)(CX*1)
+	JMP          next
 
-Codes5Eight:
-	CMPQ R10, $0x08
-	JLT  Codes5Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes5Eight
-	JMP  Codes5Stored
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y12, Y0
+	VMINPS    Y0, Y13, Y0
+	VMAXPS    Y1, Y12, Y1
+	VMINPS    Y1, Y13, Y1
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VMOVUPS   Y1, 32(SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VMULPS    32(R8), Y3, Y3
+	VMAXPS    Y2, Y12, Y2
+	VMINPS    Y2, Y13, Y2
+	VMAXPS    Y3, Y12, Y3
+	VMINPS    Y3, Y13, Y3
+	MOVL      12(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VMOVUPS   Y3, 32(SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VMULPS    32(R8), Y5, Y5
+	VMAXPS    Y4, Y12, Y4
+	VMINPS    Y4, Y13, Y4
+	VMAXPS    Y5, Y12, Y5
+	VMINPS    Y5, Y13, Y5
+	MOVL      20(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VMOVUPS   Y5, 32(SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VMULPS    32(R8), Y7, Y7
+	VMAXPS    Y6, Y12, Y6
+	VMINPS    Y6, Y13, Y6
+	VMAXPS    Y7, Y12, Y7
+	VMINPS    Y7, Y13, Y7
+	MOVL      28(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VMOVUPS   Y7, 32(SI)(CX*1)
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VMAXPS    Y8, Y12, Y8
+	VMINPS    Y8, Y13, Y8
+	VMAXPS    Y9, Y12, Y9
+	VMINPS    Y9, Y13, Y9
+	MOVL      36(BX), CX
+	VMOVUPS   Y8, (SI)(CX*1)
+	VMOVUPS   Y9, 32(SI)(CX*1)
+	VCVTDQ2PS Y10, Y10
+	VMULPS    (R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    32(R8), Y11, Y11
+	VMAXPS    Y10, Y12, Y10
+	VMINPS    Y10, Y13, Y10
+	VMAXPS    Y11, Y12, Y11
+	VMINPS    Y11, Y13, Y11
+	MOVL      44(BX), CX
+	VMOVUPS   Y10, (SI)(CX*1)
+	VMOVUPS   Y11, 32(SI)(CX*1)
+	JMP       next
 
-Codes5Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes5Byte
-	JMP     Codes5Stored
+StoreRows:
+	MOVL      4(BX), CX
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y12, Y0
+	VMINPS    Y0, Y13, Y0
+	VMAXPS    Y1, Y12, Y1
+	VMINPS    Y1, Y13, Y1
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI)(CX*1), R11
+	VMOVAPS   Y0, Y15
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y0, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y1, Y15
 
-Codes5Whole:
-	VMOVUPS X10, (SI)(CX*1)
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
 
-Codes5Stored:
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -5949,151 +6146,324 @@ PlainCodes7Stored:
 	JMP next
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y8
-	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
-	VMAXPS       Y0, Y8, Y0
-	VMINPS       Y0, Y9, Y0
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       32(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       64(R9), Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
+ChannelCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes0Eight
+	JMP  ChannelCodes0Stored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y1, Y1
-	VMULPS     (R8), Y1, Y1
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes0Byte
+	JMP     ChannelCodes0Stored
 
-Store1Whole:
-	VMOVUPS Y1, (SI)(CX*1)
+ChannelCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Store2Stored
+ChannelCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMAXPS       (R9), Y1, Y1
+	VMINPS       32(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       64(R9), Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store2Whole:
-	VMOVUPS Y2, (SI)(CX*1)
+ChannelCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes1Eight
+	JMP  ChannelCodes1Stored
 
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     (R8), Y3, Y3
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Store3Stored
+ChannelCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes1Byte
+	JMP     ChannelCodes1Stored
 
-Store3Whole:
-	VMOVUPS Y3, (SI)(CX*1)
+ChannelCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
 
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Store4Stored
+ChannelCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       32(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       64(R9), Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store4Whole:
-	VMOVUPS Y4, (SI)(CX*1)
+ChannelCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes2Eight
+	JMP  ChannelCodes2Stored
 
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     (R8), Y5, Y5
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Store5Stored
+ChannelCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes2Byte
+	JMP     ChannelCodes2Stored
 
-Store5Whole:
-	VMOVUPS Y5, (SI)(CX*1)
+ChannelCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
 
-Store5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Store6Stored
+ChannelCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMAXPS       (R9), Y3, Y3
+	VMINPS       32(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       64(R9), Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store6Whole:
-	VMOVUPS Y6, (SI)(CX*1)
+ChannelCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes3Eight
+	JMP  ChannelCodes3Stored
 
-Store6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     (R8), Y7, Y7
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Store7Stored
+ChannelCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes3Byte
+	JMP     ChannelCodes3Stored
 
-Store7Whole:
-	VMOVUPS Y7, (SI)(CX*1)
+ChannelCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
 
-Store7Stored:
+ChannelCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       32(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       64(R9), Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes4Eight
+	JMP  ChannelCodes4Stored
+
+ChannelCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes4Byte
+	JMP     ChannelCodes4Stored
+
+ChannelCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+ChannelCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMAXPS       (R9), Y5, Y5
+	VMINPS       32(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       64(R9), Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes5Eight
+	JMP  ChannelCodes5Stored
+
+ChannelCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes5Byte
+	JMP     ChannelCodes5Stored
+
+ChannelCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+ChannelCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       32(R9), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPADDD       64(R9), Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes6Eight
+	JMP  ChannelCodes6Stored
+
+ChannelCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes6Byte
+	JMP     ChannelCodes6Stored
+
+ChannelCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+ChannelCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VMAXPS       (R9), Y7, Y7
+	VMINPS       32(R9), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPADDD       64(R9), Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes7Eight
+	JMP  ChannelCodes7Stored
+
+ChannelCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes7Byte
+	JMP     ChannelCodes7Stored
+
+ChannelCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+ChannelCodes7Stored:
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -6407,6 +6777,151 @@ Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
 Codes7Stored:
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	CMPQ         DX, $0x08
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x08
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	MOVL         12(BX), CX
+	VMOVUPS      Y1, (SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	MOVL         20(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	MOVL         28(BX), CX
+	VMOVUPS      Y3, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	MOVL         36(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	MOVL         44(BX), CX
+	VMOVUPS      Y5, (SI)(CX*1)
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	MOVL         52(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	MOVL         60(BX), CX
+	VMOVUPS      Y7, (SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VCVTDQ2PS Y1, Y1
+	VMULPS    (R8), Y1, Y1
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	MOVL      12(BX), CX
+	VMOVUPS   Y1, (SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VMAXPS    Y2, Y8, Y2
+	VMINPS    Y2, Y9, Y2
+	MOVL      20(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VCVTDQ2PS Y3, Y3
+	VMULPS    (R8), Y3, Y3
+	VMAXPS    Y3, Y8, Y3
+	VMINPS    Y3, Y9, Y3
+	MOVL      28(BX), CX
+	VMOVUPS   Y3, (SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VMAXPS    Y4, Y8, Y4
+	VMINPS    Y4, Y9, Y4
+	MOVL      36(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VCVTDQ2PS Y5, Y5
+	VMULPS    (R8), Y5, Y5
+	VMAXPS    Y5, Y8, Y5
+	VMINPS    Y5, Y9, Y5
+	MOVL      44(BX), CX
+	VMOVUPS   Y5, (SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VMAXPS    Y6, Y8, Y6
+	VMINPS    Y6, Y9, Y6
+	MOVL      52(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VCVTDQ2PS Y7, Y7
+	VMULPS    (R8), Y7, Y7
+	VMAXPS    Y7, Y8, Y7
+	VMINPS    Y7, Y9, Y7
+	MOVL      60(BX), CX
+	VMOVUPS   Y7, (SI)(CX*1)
+	JMP       next
+
+StoreRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y1, Y0
+	VMOVAPS Y2, Y1
+	VMOVAPS Y3, Y2
+	VMOVAPS Y4, Y3
+	VMOVAPS Y5, Y4
+	VMOVAPS Y6, Y5
+	VMOVAPS Y7, Y6
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -7218,382 +7733,217 @@ PlainCodesRows:
 	VPACKUSWB    X15, X0, X0
 	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes0Whole
+	JEQ          PlainCodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-PlainCodes0Eight:
+PlainCodesRowEight:
 	CMPQ R10, $0x08
-	JLT  PlainCodes0Byte
+	JLT  PlainCodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  PlainCodes0Eight
-	JMP  PlainCodes0Stored
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
 
-PlainCodes0Byte:
+PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     PlainCodes0Byte
-	JMP     PlainCodes0Stored
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
 
-PlainCodes0Whole:
+PlainCodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-PlainCodes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+PlainCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     PlainCodesRows
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
+	CMPQ         DX, $0x06
+	JNE          ChannelCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          ChannelCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       64(R9), Y2, Y2
 	VCVTPS2DQ    Y2, Y2
+	VPADDD       128(R9), Y2, Y2
+	VMAXPS       32(R9), Y3, Y3
+	VMINPS       96(R9), Y3, Y3
 	VCVTPS2DQ    Y3, Y3
+	VPADDD       160(R9), Y3, Y3
 	VPACKSSDW    Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X15
-	VPACKUSWB    X15, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes1Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes1Eight
-	JMP  PlainCodes1Stored
-
-PlainCodes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes1Byte
-	JMP     PlainCodes1Stored
-
-PlainCodes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-PlainCodes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y15, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
 	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
 	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
 	VPACKSSDW    Y5, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPACKUSWB    X15, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes2Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes2Eight
-	JMP  PlainCodes2Stored
-
-PlainCodes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes2Byte
-	JMP     PlainCodes2Stored
-
-PlainCodes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-PlainCodes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       64(R9), Y6, Y6
 	VCVTPS2DQ    Y6, Y6
+	VPADDD       128(R9), Y6, Y6
+	VMAXPS       32(R9), Y7, Y7
+	VMINPS       96(R9), Y7, Y7
 	VCVTPS2DQ    Y7, Y7
+	VPADDD       160(R9), Y7, Y7
 	VPACKSSDW    Y7, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X15
-	VPACKUSWB    X15, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes3Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes3Eight
-	JMP  PlainCodes3Stored
-
-PlainCodes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes3Byte
-	JMP     PlainCodes3Stored
-
-PlainCodes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-PlainCodes3Stored:
-	CMPQ         DX, $0x04
-	JEQ          next
-	MOVL         36(BX), CX
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y15, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
 	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
 	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
 	VPACKSSDW    Y9, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPACKUSWB    X15, X8, X8
-	VPSHUFD      $0xd8, X8, X8
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes4Whole
-	VMOVUPS      X8, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes4Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes4Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes4Eight
-	JMP  PlainCodes4Stored
-
-PlainCodes4Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes4Byte
-	JMP     PlainCodes4Stored
-
-PlainCodes4Whole:
-	VMOVUPS X8, (SI)(CX*1)
-
-PlainCodes4Stored:
-	CMPQ         DX, $0x05
-	JEQ          next
-	MOVL         44(BX), CX
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       (R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       32(R8), Y11, Y11
+	VMAXPS       (R9), Y10, Y10
+	VMINPS       64(R9), Y10, Y10
 	VCVTPS2DQ    Y10, Y10
+	VPADDD       128(R9), Y10, Y10
+	VMAXPS       32(R9), Y11, Y11
+	VMINPS       96(R9), Y11, Y11
 	VCVTPS2DQ    Y11, Y11
+	VPADDD       160(R9), Y11, Y11
 	VPACKSSDW    Y11, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X15
-	VPACKUSWB    X15, X10, X10
-	VPSHUFD      $0xd8, X10, X10
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes5Whole
-	VMOVUPS      X10, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
+	MOVL         36(BX), CX
+	VMOVUPS      X8, (SI)(CX*1)
+	MOVL         44(BX), CX
+	VEXTRACTI128 $0x01, Y8, (SI)(CX*1)
+	JMP          next
 
-PlainCodes5Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes5Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes5Eight
-	JMP  PlainCodes5Stored
-
-PlainCodes5Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes5Byte
-	JMP     PlainCodes5Stored
-
-PlainCodes5Whole:
-	VMOVUPS X10, (SI)(CX*1)
-
-PlainCodes5Stored:
-	JMP next
-
-notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+ChannelCodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       32(R8), Y1, Y1
-	VMAXPS       Y0, Y12, Y0
-	VMINPS       Y0, Y13, Y0
-	VMAXPS       Y1, Y12, Y1
-	VMINPS       Y1, Y13, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X15
+	VPACKUSWB    X15, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y0, Y15, (SI)(CX*1)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y1, Y15, 32(SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     32(R8), Y3, Y3
-	VMAXPS     Y2, Y12, Y2
-	VMINPS     Y2, Y13, Y2
-	VMAXPS     Y3, Y12, Y3
-	VMINPS     Y3, Y13, Y3
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y2, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y3, Y15, 32(SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
 
-Store1Whole:
-	VMOVUPS Y2, (SI)(CX*1)
-	VMOVUPS Y3, 32(SI)(CX*1)
+ChannelCodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VMAXPS     Y4, Y12, Y4
-	VMINPS     Y4, Y13, Y4
-	VMAXPS     Y5, Y12, Y5
-	VMINPS     Y5, Y13, Y5
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y4, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y5, Y15, 32(SI)(CX*1)
-	JMP        Store2Stored
-
-Store2Whole:
-	VMOVUPS Y4, (SI)(CX*1)
-	VMOVUPS Y5, 32(SI)(CX*1)
-
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     32(R8), Y7, Y7
-	VMAXPS     Y6, Y12, Y6
-	VMINPS     Y6, Y13, Y6
-	VMAXPS     Y7, Y12, Y7
-	VMINPS     Y7, Y13, Y7
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y6, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y7, Y15, 32(SI)(CX*1)
-	JMP        Store3Stored
-
-Store3Whole:
-	VMOVUPS Y6, (SI)(CX*1)
-	VMOVUPS Y7, 32(SI)(CX*1)
-
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y8, Y8
-	VMULPS     (R8), Y8, Y8
-	VCVTDQ2PS  Y9, Y9
-	VMULPS     32(R8), Y9, Y9
-	VMAXPS     Y8, Y12, Y8
-	VMINPS     Y8, Y13, Y8
-	VMAXPS     Y9, Y12, Y9
-	VMINPS     Y9, Y13, Y9
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y8, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y9, Y15, 32(SI)(CX*1)
-	JMP        Store4Stored
-
-Store4Whole:
-	VMOVUPS Y8, (SI)(CX*1)
-	VMOVUPS Y9, 32(SI)(CX*1)
-
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y10, Y10
-	VMULPS     (R8), Y10, Y10
-	VCVTDQ2PS  Y11, Y11
-	VMULPS     32(R8), Y11, Y11
-	VMAXPS     Y10, Y12, Y10
-	VMINPS     Y10, Y13, Y10
-	VMAXPS     Y11, Y12, Y11
-	VMINPS     Y11, Y13, Y11
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y15
-	VMASKMOVPS Y10, Y15, (SI)(CX*1)
-	VMOVUPS    32(R9), Y15
-	VMASKMOVPS Y11, Y15, 32(SI)(CX*1)
-	JMP        Store5Stored
-
-Store5Whole:
-	VMOVUPS Y10, (SI)(CX*1)
-	VMOVUPS Y11, 32(SI)(CX*1)
-
-Store5Stored:
+ChannelCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     ChannelCodesRows
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -7702,246 +8052,233 @@ CodesRows:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X14, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes0Whole
+	JEQ          CodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-Codes0Eight:
+CodesRowEight:
 	CMPQ R10, $0x08
-	JLT  Codes0Byte
+	JLT  CodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  Codes0Eight
-	JMP  Codes0Stored
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
-Codes0Byte:
+CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     Codes0Byte
-	JMP     Codes0Stored
+	JNE     CodesRowByte
+	JMP     CodesRowStored
 
-Codes0Whole:
+CodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-Codes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+CodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     CodesRows
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+	CMPQ         DX, $0x06
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VMOVUPS      Y1, 32(SI)(CX*1)
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
-	VMINPS       Y12, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VMINPS       Y12, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y13, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X15
-	VPACKUSWB    X15, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	VPMAXUB      X14, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes1Eight:
-	CMPQ R10, $0x08
-	JLT  Codes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes1Eight
-	JMP  Codes1Stored
-
-Codes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes1Byte
-	JMP     Codes1Stored
-
-Codes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-Codes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	MOVL         12(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VMOVUPS      Y3, 32(SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
-	VMINPS       Y12, Y4, Y4
-	VCVTPS2DQ    Y4, Y4
-	VMINPS       Y12, Y5, Y5
-	VCVTPS2DQ    Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPADDSW      Y13, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPACKUSWB    X15, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	VPMAXUB      X14, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes2Eight:
-	CMPQ R10, $0x08
-	JLT  Codes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes2Eight
-	JMP  Codes2Stored
-
-Codes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes2Byte
-	JMP     Codes2Stored
-
-Codes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-Codes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
+	MOVL         20(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VMOVUPS      Y5, 32(SI)(CX*1)
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
-	VMINPS       Y12, Y6, Y6
-	VCVTPS2DQ    Y6, Y6
-	VMINPS       Y12, Y7, Y7
-	VCVTPS2DQ    Y7, Y7
-	VPACKSSDW    Y7, Y6, Y6
-	VPADDSW      Y13, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X15
-	VPACKUSWB    X15, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	VPMAXUB      X14, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes3Eight:
-	CMPQ R10, $0x08
-	JLT  Codes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes3Eight
-	JMP  Codes3Stored
-
-Codes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes3Byte
-	JMP     Codes3Stored
-
-Codes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-Codes3Stored:
-	CMPQ         DX, $0x04
-	JEQ          next
-	MOVL         36(BX), CX
+	MOVL         28(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VMOVUPS      Y7, 32(SI)(CX*1)
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       32(R8), Y9, Y9
-	VMINPS       Y12, Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VMINPS       Y12, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VPACKSSDW    Y9, Y8, Y8
-	VPADDSW      Y13, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPACKUSWB    X15, X8, X8
-	VPSHUFD      $0xd8, X8, X8
-	VPMAXUB      X14, X8, X8
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes4Whole
-	VMOVUPS      X8, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes4Eight:
-	CMPQ R10, $0x08
-	JLT  Codes4Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes4Eight
-	JMP  Codes4Stored
-
-Codes4Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes4Byte
-	JMP     Codes4Stored
-
-Codes4Whole:
-	VMOVUPS X8, (SI)(CX*1)
-
-Codes4Stored:
-	CMPQ         DX, $0x05
-	JEQ          next
-	MOVL         44(BX), CX
+	MOVL         36(BX), CX
+	VMOVUPS      Y8, (SI)(CX*1)
+	VMOVUPS      Y9, 32(SI)(CX*1)
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       (R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       32(R8), Y11, Y11
-	VMINPS       Y12, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VMINPS       Y12, Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPACKSSDW    Y11, Y10, Y10
-	VPADDSW      Y13, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X15
-	VPACKUSWB    X15, X10, X10
-	VPSHUFD      $0xd8, X10, X10
-	VPMAXUB      X14, X10, X10
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes5Whole
-	VMOVUPS      X10, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	MOVL         44(BX), CX
+	VMOVUPS      Y10, (SI)(CX*1)
+	VMOVUPS      Y11, 32(SI)(CX*1)
+	JMP          next
 
-Codes5Eight:
-	CMPQ R10, $0x08
-	JLT  Codes5Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes5Eight
-	JMP  Codes5Stored
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y12, Y0
+	VMINPS    Y0, Y13, Y0
+	VMAXPS    Y1, Y12, Y1
+	VMINPS    Y1, Y13, Y1
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VMOVUPS   Y1, 32(SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VMULPS    32(R8), Y3, Y3
+	VMAXPS    Y2, Y12, Y2
+	VMINPS    Y2, Y13, Y2
+	VMAXPS    Y3, Y12, Y3
+	VMINPS    Y3, Y13, Y3
+	MOVL      12(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VMOVUPS   Y3, 32(SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VMULPS    32(R8), Y5, Y5
+	VMAXPS    Y4, Y12, Y4
+	VMINPS    Y4, Y13, Y4
+	VMAXPS    Y5, Y12, Y5
+	VMINPS    Y5, Y13, Y5
+	MOVL      20(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VMOVUPS   Y5, 32(SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VMULPS    32(R8), Y7, Y7
+	VMAXPS    Y6, Y12, Y6
+	VMINPS    Y6, Y13, Y6
+	VMAXPS    Y7, Y12, Y7
+	VMINPS    Y7, Y13, Y7
+	MOVL      28(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VMOVUPS   Y7, 32(SI)(CX*1)
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VMAXPS    Y8, Y12, Y8
+	VMINPS    Y8, Y13, Y8
+	VMAXPS    Y9, Y12, Y9
+	VMINPS    Y9, Y13, Y9
+	MOVL      36(BX), CX
+	VMOVUPS   Y8, (SI)(CX*1)
+	VMOVUPS   Y9, 32(SI)(CX*1)
+	VCVTDQ2PS Y10, Y10
+	VMULPS    (R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    32(R8), Y11, Y11
+	VMAXPS    Y10, Y12, Y10
+	VMINPS    Y10, Y13, Y10
+	VMAXPS    Y11, Y12, Y11
+	VMINPS    Y11, Y13, Y11
+	MOVL      44(BX), CX
+	VMOVUPS   Y10, (SI)(CX*1)
+	VMOVUPS   Y11, 32(SI)(CX*1)
+	JMP       next
 
-Codes5Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes5Byte
-	JMP     Codes5Stored
+StoreRows:
+	MOVL      4(BX), CX
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y12, Y0
+	VMINPS    Y0, Y13, Y0
+	VMAXPS    Y1, Y12, Y1
+	VMINPS    Y1, Y13, Y1
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI)(CX*1), R11
+	VMOVAPS   Y0, Y15
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y0, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y1, Y15
 
-Codes5Whole:
-	VMOVUPS X10, (SI)(CX*1)
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
 
-Codes5Stored:
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -8633,151 +8970,324 @@ PlainCodes7Stored:
 	JMP next
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y8
-	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
-	VMAXPS       Y0, Y8, Y0
-	VMINPS       Y0, Y9, Y0
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       32(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       64(R9), Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
+ChannelCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes0Eight
+	JMP  ChannelCodes0Stored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y1, Y1
-	VMULPS     (R8), Y1, Y1
-	VMAXPS     Y1, Y8, Y1
-	VMINPS     Y1, Y9, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y1, Y11, (SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes0Byte
+	JMP     ChannelCodes0Stored
 
-Store1Whole:
-	VMOVUPS Y1, (SI)(CX*1)
+ChannelCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	JMP        Store2Stored
+ChannelCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMAXPS       (R9), Y1, Y1
+	VMINPS       32(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       64(R9), Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VPACKUSWB    X11, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store2Whole:
-	VMOVUPS Y2, (SI)(CX*1)
+ChannelCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes1Eight
+	JMP  ChannelCodes1Stored
 
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     (R8), Y3, Y3
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y3, Y11, (SI)(CX*1)
-	JMP        Store3Stored
+ChannelCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes1Byte
+	JMP     ChannelCodes1Stored
 
-Store3Whole:
-	VMOVUPS Y3, (SI)(CX*1)
+ChannelCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
 
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	JMP        Store4Stored
+ChannelCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       32(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       64(R9), Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X11
+	VPACKUSWB    X11, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store4Whole:
-	VMOVUPS Y4, (SI)(CX*1)
+ChannelCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes2Eight
+	JMP  ChannelCodes2Stored
 
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     (R8), Y5, Y5
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y5, Y11, (SI)(CX*1)
-	JMP        Store5Stored
+ChannelCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes2Byte
+	JMP     ChannelCodes2Stored
 
-Store5Whole:
-	VMOVUPS Y5, (SI)(CX*1)
+ChannelCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
 
-Store5Stored:
-	CMPQ       DX, $0x06
-	JEQ        next
-	MOVL       52(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store6Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	JMP        Store6Stored
+ChannelCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMAXPS       (R9), Y3, Y3
+	VMINPS       32(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       64(R9), Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VPACKUSWB    X11, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store6Whole:
-	VMOVUPS Y6, (SI)(CX*1)
+ChannelCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes3Eight
+	JMP  ChannelCodes3Stored
 
-Store6Stored:
-	CMPQ       DX, $0x07
-	JEQ        next
-	MOVL       60(BX), CX
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     (R8), Y7, Y7
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store7Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y7, Y11, (SI)(CX*1)
-	JMP        Store7Stored
+ChannelCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes3Byte
+	JMP     ChannelCodes3Stored
 
-Store7Whole:
-	VMOVUPS Y7, (SI)(CX*1)
+ChannelCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
 
-Store7Stored:
+ChannelCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       32(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       64(R9), Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X11
+	VPACKUSWB    X11, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes4Eight
+	JMP  ChannelCodes4Stored
+
+ChannelCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes4Byte
+	JMP     ChannelCodes4Stored
+
+ChannelCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+ChannelCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMAXPS       (R9), Y5, Y5
+	VMINPS       32(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       64(R9), Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VPACKUSWB    X11, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes5Eight
+	JMP  ChannelCodes5Stored
+
+ChannelCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes5Byte
+	JMP     ChannelCodes5Stored
+
+ChannelCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+ChannelCodes5Stored:
+	CMPQ         DX, $0x06
+	JEQ          next
+	MOVL         52(BX), CX
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       32(R9), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPADDD       64(R9), Y6, Y6
+	VPACKSSDW    Y6, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X11
+	VPACKUSWB    X11, X6, X6
+	VPSHUFD      $0xd8, X6, X6
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes6Whole
+	VMOVUPS      X6, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes6Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes6Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes6Eight
+	JMP  ChannelCodes6Stored
+
+ChannelCodes6Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes6Byte
+	JMP     ChannelCodes6Stored
+
+ChannelCodes6Whole:
+	VMOVQ X6, (SI)(CX*1)
+
+ChannelCodes6Stored:
+	CMPQ         DX, $0x07
+	JEQ          next
+	MOVL         60(BX), CX
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	VMAXPS       (R9), Y7, Y7
+	VMINPS       32(R9), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPADDD       64(R9), Y7, Y7
+	VPACKSSDW    Y7, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VPACKUSWB    X11, X7, X7
+	VPSHUFD      $0xd8, X7, X7
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes7Whole
+	VMOVUPS      X7, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes7Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes7Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes7Eight
+	JMP  ChannelCodes7Stored
+
+ChannelCodes7Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes7Byte
+	JMP     ChannelCodes7Stored
+
+ChannelCodes7Whole:
+	VMOVQ X7, (SI)(CX*1)
+
+ChannelCodes7Stored:
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -9091,6 +9601,151 @@ Codes7Whole:
 	VMOVQ X7, (SI)(CX*1)
 
 Codes7Stored:
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	CMPQ         DX, $0x08
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x08
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	MOVL         12(BX), CX
+	VMOVUPS      Y1, (SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	MOVL         20(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	MOVL         28(BX), CX
+	VMOVUPS      Y3, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	MOVL         36(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	MOVL         44(BX), CX
+	VMOVUPS      Y5, (SI)(CX*1)
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	MOVL         52(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       (R8), Y7, Y7
+	MOVL         60(BX), CX
+	VMOVUPS      Y7, (SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VCVTDQ2PS Y1, Y1
+	VMULPS    (R8), Y1, Y1
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	MOVL      12(BX), CX
+	VMOVUPS   Y1, (SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VMAXPS    Y2, Y8, Y2
+	VMINPS    Y2, Y9, Y2
+	MOVL      20(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VCVTDQ2PS Y3, Y3
+	VMULPS    (R8), Y3, Y3
+	VMAXPS    Y3, Y8, Y3
+	VMINPS    Y3, Y9, Y3
+	MOVL      28(BX), CX
+	VMOVUPS   Y3, (SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VMAXPS    Y4, Y8, Y4
+	VMINPS    Y4, Y9, Y4
+	MOVL      36(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VCVTDQ2PS Y5, Y5
+	VMULPS    (R8), Y5, Y5
+	VMAXPS    Y5, Y8, Y5
+	VMINPS    Y5, Y9, Y5
+	MOVL      44(BX), CX
+	VMOVUPS   Y5, (SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VMAXPS    Y6, Y8, Y6
+	VMINPS    Y6, Y9, Y6
+	MOVL      52(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VCVTDQ2PS Y7, Y7
+	VMULPS    (R8), Y7, Y7
+	VMAXPS    Y7, Y8, Y7
+	VMINPS    Y7, Y9, Y7
+	MOVL      60(BX), CX
+	VMOVUPS   Y7, (SI)(CX*1)
+	JMP       next
+
+StoreRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y11
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y1, Y0
+	VMOVAPS Y2, Y1
+	VMOVAPS Y3, Y2
+	VMOVAPS Y4, Y3
+	VMOVAPS Y5, Y4
+	VMOVAPS Y6, Y5
+	VMOVAPS Y7, Y6
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -10162,256 +10817,177 @@ PlainCodesRows:
 	VPACKUSWB    X11, X0, X0
 	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes0Whole
+	JEQ          PlainCodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-PlainCodes0Eight:
+PlainCodesRowEight:
 	CMPQ R10, $0x08
-	JLT  PlainCodes0Byte
+	JLT  PlainCodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  PlainCodes0Eight
-	JMP  PlainCodes0Stored
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
 
-PlainCodes0Byte:
+PlainCodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     PlainCodes0Byte
-	JMP     PlainCodes0Stored
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
 
-PlainCodes0Whole:
+PlainCodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-PlainCodes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+PlainCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     PlainCodesRows
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
+	CMPQ         DX, $0x04
+	JNE          ChannelCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          ChannelCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y11
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       64(R9), Y2, Y2
 	VCVTPS2DQ    Y2, Y2
+	VPADDD       128(R9), Y2, Y2
+	VMAXPS       32(R9), Y3, Y3
+	VMINPS       96(R9), Y3, Y3
 	VCVTPS2DQ    Y3, Y3
+	VPADDD       160(R9), Y3, Y3
 	VPACKSSDW    Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X11
-	VPACKUSWB    X11, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes1Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes1Eight
-	JMP  PlainCodes1Stored
-
-PlainCodes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes1Byte
-	JMP     PlainCodes1Stored
-
-PlainCodes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-PlainCodes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
 	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
 	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
 	VPACKSSDW    Y5, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X11
-	VPACKUSWB    X11, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-PlainCodes2Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes2Eight
-	JMP  PlainCodes2Stored
-
-PlainCodes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes2Byte
-	JMP     PlainCodes2Stored
-
-PlainCodes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-PlainCodes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       64(R9), Y6, Y6
 	VCVTPS2DQ    Y6, Y6
+	VPADDD       128(R9), Y6, Y6
+	VMAXPS       32(R9), Y7, Y7
+	VMINPS       96(R9), Y7, Y7
 	VCVTPS2DQ    Y7, Y7
+	VPADDD       160(R9), Y7, Y7
 	VPACKSSDW    Y7, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X11
-	VPACKUSWB    X11, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          PlainCodes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y11, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	JMP          next
 
-PlainCodes3Eight:
-	CMPQ R10, $0x08
-	JLT  PlainCodes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  PlainCodes3Eight
-	JMP  PlainCodes3Stored
-
-PlainCodes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     PlainCodes3Byte
-	JMP     PlainCodes3Stored
-
-PlainCodes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
-
-PlainCodes3Stored:
-	JMP next
-
-notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y8
-	VBROADCASTSS Call_Hi+0(AX), Y9
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+ChannelCodesRows:
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       32(R8), Y1, Y1
-	VMAXPS       Y0, Y8, Y0
-	VMINPS       Y0, Y9, Y0
-	VMAXPS       Y1, Y8, Y1
-	VMINPS       Y1, Y9, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y11
-	VMASKMOVPS   Y0, Y11, (SI)(CX*1)
-	VMOVUPS      32(R9), Y11
-	VMASKMOVPS   Y1, Y11, 32(SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
-	VMOVUPS Y1, 32(SI)(CX*1)
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     32(R8), Y3, Y3
-	VMAXPS     Y2, Y8, Y2
-	VMINPS     Y2, Y9, Y2
-	VMAXPS     Y3, Y8, Y3
-	VMINPS     Y3, Y9, Y3
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y2, Y11, (SI)(CX*1)
-	VMOVUPS    32(R9), Y11
-	VMASKMOVPS Y3, Y11, 32(SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
 
-Store1Whole:
-	VMOVUPS Y2, (SI)(CX*1)
-	VMOVUPS Y3, 32(SI)(CX*1)
+ChannelCodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VMAXPS     Y4, Y8, Y4
-	VMINPS     Y4, Y9, Y4
-	VMAXPS     Y5, Y8, Y5
-	VMINPS     Y5, Y9, Y5
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y4, Y11, (SI)(CX*1)
-	VMOVUPS    32(R9), Y11
-	VMASKMOVPS Y5, Y11, 32(SI)(CX*1)
-	JMP        Store2Stored
-
-Store2Whole:
-	VMOVUPS Y4, (SI)(CX*1)
-	VMOVUPS Y5, 32(SI)(CX*1)
-
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y6, Y6
-	VMULPS     (R8), Y6, Y6
-	VCVTDQ2PS  Y7, Y7
-	VMULPS     32(R8), Y7, Y7
-	VMAXPS     Y6, Y8, Y6
-	VMINPS     Y6, Y9, Y6
-	VMAXPS     Y7, Y8, Y7
-	VMINPS     Y7, Y9, Y7
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y11
-	VMASKMOVPS Y6, Y11, (SI)(CX*1)
-	VMOVUPS    32(R9), Y11
-	VMASKMOVPS Y7, Y11, 32(SI)(CX*1)
-	JMP        Store3Stored
-
-Store3Whole:
-	VMOVUPS Y6, (SI)(CX*1)
-	VMOVUPS Y7, 32(SI)(CX*1)
-
-Store3Stored:
+ChannelCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     ChannelCodesRows
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -10493,160 +11069,189 @@ CodesRows:
 	VPSHUFD      $0xd8, X0, X0
 	VPMAXUB      X10, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes0Whole
+	JEQ          CodesRowWhole
 	VMOVUPS      X0, 16(SP)
 	LEAQ         (SI)(CX*1), CX
 	MOVQ         Call_Columns+0(AX), R10
 
-Codes0Eight:
+CodesRowEight:
 	CMPQ R10, $0x08
-	JLT  Codes0Byte
+	JLT  CodesRowByte
 	MOVQ 8(SP)(R10*1), R11
 	MOVQ R11, -8(CX)(R10*1)
 	SUBQ $0x08, R10
-	JNE  Codes0Eight
-	JMP  Codes0Stored
+	JNE  CodesRowEight
+	JMP  CodesRowStored
 
-Codes0Byte:
+CodesRowByte:
 	MOVBLZX 15(SP)(R10*1), R11
 	MOVB    R11, -1(CX)(R10*1)
 	DECQ    R10
-	JNE     Codes0Byte
-	JMP     Codes0Stored
+	JNE     CodesRowByte
+	JMP     CodesRowStored
 
-Codes0Whole:
+CodesRowWhole:
 	VMOVUPS X0, (SI)(CX*1)
 
-Codes0Stored:
-	CMPQ         DX, $0x01
-	JEQ          next
-	MOVL         12(BX), CX
+CodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     CodesRows
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	CMPQ         DX, $0x04
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VMOVUPS      Y1, 32(SI)(CX*1)
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       (R8), Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       32(R8), Y3, Y3
-	VMINPS       Y8, Y2, Y2
-	VCVTPS2DQ    Y2, Y2
-	VMINPS       Y8, Y3, Y3
-	VCVTPS2DQ    Y3, Y3
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y9, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X11
-	VPACKUSWB    X11, X2, X2
-	VPSHUFD      $0xd8, X2, X2
-	VPMAXUB      X10, X2, X2
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes1Whole
-	VMOVUPS      X2, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes1Eight:
-	CMPQ R10, $0x08
-	JLT  Codes1Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes1Eight
-	JMP  Codes1Stored
-
-Codes1Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes1Byte
-	JMP     Codes1Stored
-
-Codes1Whole:
-	VMOVUPS X2, (SI)(CX*1)
-
-Codes1Stored:
-	CMPQ         DX, $0x02
-	JEQ          next
-	MOVL         20(BX), CX
+	MOVL         12(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VMOVUPS      Y3, 32(SI)(CX*1)
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       32(R8), Y5, Y5
-	VMINPS       Y8, Y4, Y4
-	VCVTPS2DQ    Y4, Y4
-	VMINPS       Y8, Y5, Y5
-	VCVTPS2DQ    Y5, Y5
-	VPACKSSDW    Y5, Y4, Y4
-	VPADDSW      Y9, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X11
-	VPACKUSWB    X11, X4, X4
-	VPSHUFD      $0xd8, X4, X4
-	VPMAXUB      X10, X4, X4
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes2Whole
-	VMOVUPS      X4, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
-
-Codes2Eight:
-	CMPQ R10, $0x08
-	JLT  Codes2Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes2Eight
-	JMP  Codes2Stored
-
-Codes2Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes2Byte
-	JMP     Codes2Stored
-
-Codes2Whole:
-	VMOVUPS X4, (SI)(CX*1)
-
-Codes2Stored:
-	CMPQ         DX, $0x03
-	JEQ          next
-	MOVL         28(BX), CX
+	MOVL         20(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VMOVUPS      Y5, 32(SI)(CX*1)
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       (R8), Y6, Y6
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       32(R8), Y7, Y7
-	VMINPS       Y8, Y6, Y6
-	VCVTPS2DQ    Y6, Y6
-	VMINPS       Y8, Y7, Y7
-	VCVTPS2DQ    Y7, Y7
-	VPACKSSDW    Y7, Y6, Y6
-	VPADDSW      Y9, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X11
-	VPACKUSWB    X11, X6, X6
-	VPSHUFD      $0xd8, X6, X6
-	VPMAXUB      X10, X6, X6
-	CMPQ         Call_Columns+0(AX), $0x10
-	JEQ          Codes3Whole
-	VMOVUPS      X6, 16(SP)
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         Call_Columns+0(AX), R10
+	MOVL         28(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VMOVUPS      Y7, 32(SI)(CX*1)
+	JMP          next
 
-Codes3Eight:
-	CMPQ R10, $0x08
-	JLT  Codes3Byte
-	MOVQ 8(SP)(R10*1), R11
-	MOVQ R11, -8(CX)(R10*1)
-	SUBQ $0x08, R10
-	JNE  Codes3Eight
-	JMP  Codes3Stored
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VMOVUPS   Y1, 32(SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VMULPS    32(R8), Y3, Y3
+	VMAXPS    Y2, Y8, Y2
+	VMINPS    Y2, Y9, Y2
+	VMAXPS    Y3, Y8, Y3
+	VMINPS    Y3, Y9, Y3
+	MOVL      12(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VMOVUPS   Y3, 32(SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VMULPS    32(R8), Y5, Y5
+	VMAXPS    Y4, Y8, Y4
+	VMINPS    Y4, Y9, Y4
+	VMAXPS    Y5, Y8, Y5
+	VMINPS    Y5, Y9, Y5
+	MOVL      20(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VMOVUPS   Y5, 32(SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VMULPS    32(R8), Y7, Y7
+	VMAXPS    Y6, Y8, Y6
+	VMINPS    Y6, Y9, Y6
+	VMAXPS    Y7, Y8, Y7
+	VMINPS    Y7, Y9, Y7
+	MOVL      28(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VMOVUPS   Y7, 32(SI)(CX*1)
+	JMP       next
 
-Codes3Byte:
-	MOVBLZX 15(SP)(R10*1), R11
-	MOVB    R11, -1(CX)(R10*1)
-	DECQ    R10
-	JNE     Codes3Byte
-	JMP     Codes3Stored
+StoreRows:
+	MOVL      4(BX), CX
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI)(CX*1), R11
+	VMOVAPS   Y0, Y11
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y0, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y1, Y11
 
-Codes3Whole:
-	VMOVUPS X6, (SI)(CX*1)
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
 
-Codes3Stored:
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -12142,117 +12747,246 @@ PlainCodes5Stored:
 	JMP next
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       32(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       64(R9), Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X9
+	VPACKUSWB    X9, X0, X0
+	VPSHUFD      $0xd8, X0, X0
 	CMPQ         Call_Columns+0(AX), $0x08
-	JEQ          Store0Whole
-	VMOVUPS      (R9), Y9
-	VMASKMOVPS   Y0, Y9, (SI)(CX*1)
-	JMP          Store0Stored
+	JEQ          ChannelCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store0Whole:
-	VMOVUPS Y0, (SI)(CX*1)
+ChannelCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes0Eight
+	JMP  ChannelCodes0Stored
 
-Store0Stored:
-	CMPQ       DX, $0x01
-	JEQ        next
-	MOVL       12(BX), CX
-	VCVTDQ2PS  Y1, Y1
-	VMULPS     (R8), Y1, Y1
-	VMAXPS     Y1, Y6, Y1
-	VMINPS     Y1, Y7, Y1
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store1Whole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y1, Y9, (SI)(CX*1)
-	JMP        Store1Stored
+ChannelCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes0Byte
+	JMP     ChannelCodes0Stored
 
-Store1Whole:
-	VMOVUPS Y1, (SI)(CX*1)
+ChannelCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
 
-Store1Stored:
-	CMPQ       DX, $0x02
-	JEQ        next
-	MOVL       20(BX), CX
-	VCVTDQ2PS  Y2, Y2
-	VMULPS     (R8), Y2, Y2
-	VMAXPS     Y2, Y6, Y2
-	VMINPS     Y2, Y7, Y2
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store2Whole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y2, Y9, (SI)(CX*1)
-	JMP        Store2Stored
+ChannelCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMAXPS       (R9), Y1, Y1
+	VMINPS       32(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       64(R9), Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X9
+	VPACKUSWB    X9, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store2Whole:
-	VMOVUPS Y2, (SI)(CX*1)
+ChannelCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes1Eight
+	JMP  ChannelCodes1Stored
 
-Store2Stored:
-	CMPQ       DX, $0x03
-	JEQ        next
-	MOVL       28(BX), CX
-	VCVTDQ2PS  Y3, Y3
-	VMULPS     (R8), Y3, Y3
-	VMAXPS     Y3, Y6, Y3
-	VMINPS     Y3, Y7, Y3
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store3Whole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y3, Y9, (SI)(CX*1)
-	JMP        Store3Stored
+ChannelCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes1Byte
+	JMP     ChannelCodes1Stored
 
-Store3Whole:
-	VMOVUPS Y3, (SI)(CX*1)
+ChannelCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
 
-Store3Stored:
-	CMPQ       DX, $0x04
-	JEQ        next
-	MOVL       36(BX), CX
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VMAXPS     Y4, Y6, Y4
-	VMINPS     Y4, Y7, Y4
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store4Whole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y4, Y9, (SI)(CX*1)
-	JMP        Store4Stored
+ChannelCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       32(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       64(R9), Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X9
+	VPACKUSWB    X9, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-Store4Whole:
-	VMOVUPS Y4, (SI)(CX*1)
+ChannelCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes2Eight
+	JMP  ChannelCodes2Stored
 
-Store4Stored:
-	CMPQ       DX, $0x05
-	JEQ        next
-	MOVL       44(BX), CX
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     (R8), Y5, Y5
-	VMAXPS     Y5, Y6, Y5
-	VMINPS     Y5, Y7, Y5
-	CMPQ       Call_Columns+0(AX), $0x08
-	JEQ        Store5Whole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y5, Y9, (SI)(CX*1)
-	JMP        Store5Stored
+ChannelCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes2Byte
+	JMP     ChannelCodes2Stored
 
-Store5Whole:
-	VMOVUPS Y5, (SI)(CX*1)
+ChannelCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
 
-Store5Stored:
+ChannelCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMAXPS       (R9), Y3, Y3
+	VMINPS       32(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       64(R9), Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPACKUSWB    X9, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes3Eight
+	JMP  ChannelCodes3Stored
+
+ChannelCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes3Byte
+	JMP     ChannelCodes3Stored
+
+ChannelCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+ChannelCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       32(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       64(R9), Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes4Eight
+	JMP  ChannelCodes4Stored
+
+ChannelCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes4Byte
+	JMP     ChannelCodes4Stored
+
+ChannelCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+ChannelCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMAXPS       (R9), Y5, Y5
+	VMINPS       32(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       64(R9), Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPACKUSWB    X9, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes5Eight
+	JMP  ChannelCodes5Stored
+
+ChannelCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes5Byte
+	JMP     ChannelCodes5Stored
+
+ChannelCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+ChannelCodes5Stored:
 	JMP next
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y6
 	VPBROADCASTW Call_Zero+0(AX), Y7
 	VPBROADCASTB Call_Lowest+0(AX), Y8
@@ -12488,6 +13222,129 @@ Codes5Whole:
 	VMOVQ X5, (SI)(CX*1)
 
 Codes5Stored:
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	CMPQ         DX, $0x06
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x08
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	MOVL         12(BX), CX
+	VMOVUPS      Y1, (SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	MOVL         20(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	MOVL         28(BX), CX
+	VMOVUPS      Y3, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	MOVL         36(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	MOVL         44(BX), CX
+	VMOVUPS      Y5, (SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VMAXPS    Y0, Y6, Y0
+	VMINPS    Y0, Y7, Y0
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VCVTDQ2PS Y1, Y1
+	VMULPS    (R8), Y1, Y1
+	VMAXPS    Y1, Y6, Y1
+	VMINPS    Y1, Y7, Y1
+	MOVL      12(BX), CX
+	VMOVUPS   Y1, (SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VMAXPS    Y2, Y6, Y2
+	VMINPS    Y2, Y7, Y2
+	MOVL      20(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VCVTDQ2PS Y3, Y3
+	VMULPS    (R8), Y3, Y3
+	VMAXPS    Y3, Y6, Y3
+	VMINPS    Y3, Y7, Y3
+	MOVL      28(BX), CX
+	VMOVUPS   Y3, (SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VMAXPS    Y4, Y6, Y4
+	VMINPS    Y4, Y7, Y4
+	MOVL      36(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VCVTDQ2PS Y5, Y5
+	VMULPS    (R8), Y5, Y5
+	VMAXPS    Y5, Y6, Y5
+	VMINPS    Y5, Y7, Y5
+	MOVL      44(BX), CX
+	VMOVUPS   Y5, (SI)(CX*1)
+	JMP       next
+
+StoreRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y6, Y0
+	VMINPS       Y0, Y7, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y9
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X9, (R11)
+	VEXTRACTF128 $0x01, Y9, X9
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X9, (R11)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X9, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y1, Y0
+	VMOVAPS Y2, Y1
+	VMOVAPS Y3, Y2
+	VMOVAPS Y4, Y3
+	VMOVAPS Y5, Y4
+	JMP     StoreRows
+
 next:
 	LEAQ (BX)(DX*8), BX
 	CMPQ BX, (SP)
@@ -12647,16 +13504,11 @@ PlainCodesRowStored:
 	JMP  done
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  notChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
 
-StoreLine:
+ChannelCodesLine:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -12707,74 +13559,94 @@ StoreLine:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y2, Y4
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   256(R15), Y14, Y10
-	VPADDD     Y10, Y4, Y4
-	VMOVUPS    Y3, Y5
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   288(R15), Y15, Y10
-	VPADDD     Y10, Y5, Y5
-	VMOVUPS    Y0, Y2
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VMOVUPS    (DX), Y0
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VPERM2F128 $0x20, Y5, Y4, Y8
-	VPERM2F128 $0x31, Y5, Y4, Y4
-	VMAXPS     Y8, Y6, Y8
-	VMINPS     Y8, Y7, Y8
-	VMAXPS     Y4, Y6, Y4
-	VMINPS     Y4, Y7, Y4
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        StoreRowWhole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y8, Y9, (SI)
-	VMOVUPS    32(R9), Y9
-	VMASKMOVPS Y4, Y9, 32(SI)
-	JMP        StoreRowStored
+ChannelCodesPixel:
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VPUNPCKLWD   Y10, Y11, Y14
+	VPUNPCKHWD   Y10, Y11, Y15
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y2, Y4
+	VPMADDWD     192(R15), Y12, Y10
+	VPADDD       Y10, Y4, Y4
+	VPMADDWD     256(R15), Y14, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      Y3, Y5
+	VPMADDWD     224(R15), Y13, Y10
+	VPADDD       Y10, Y5, Y5
+	VPMADDWD     288(R15), Y15, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      Y0, Y2
+	VPMADDWD     128(R15), Y12, Y10
+	VPADDD       Y10, Y2, Y2
+	VMOVUPS      Y1, Y3
+	VPMADDWD     160(R15), Y13, Y10
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      (DX), Y0
+	VPMADDWD     (R15), Y12, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDWD     64(R15), Y14, Y10
+	VPADDD       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VPMADDWD     32(R15), Y13, Y10
+	VPADDD       Y10, Y1, Y1
+	VPMADDWD     96(R15), Y15, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-StoreRowWhole:
-	VMOVUPS Y8, (SI)
-	VMOVUPS Y4, 32(SI)
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
 
-StoreRowStored:
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X4, (SI)
+
+ChannelCodesRowStored:
 	ADDQ Call_Line+Line_DstStep+0(AX), SI
 	DECQ DI
-	JNE  StorePixel
+	JNE  ChannelCodesPixel
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
-	JCS  StoreLine
+	JCS  ChannelCodesLine
 	JMP  done
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y6
 	VPBROADCASTW Call_Zero+0(AX), Y7
 	VPBROADCASTB Call_Lowest+0(AX), Y8
@@ -12911,6 +13783,154 @@ CodesRowStored:
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
 	JCS  CodesLine
+	JMP  done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   256(R15), Y14, Y10
+	VPADDD     Y10, Y4, Y4
+	VMOVUPS    Y3, Y5
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   288(R15), Y15, Y10
+	VPADDD     Y10, Y5, Y5
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y8
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y8, Y6, Y8
+	VMINPS     Y8, Y7, Y8
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI), R11
+	VMOVAPS    Y8, Y9
+	CMPQ       R10, $0x08
+	JLT        StoreRowRest
+	VMOVUPS    Y8, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y4, Y9
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X9, (R11)
+	VEXTRACTF128 $0x01, Y9, X9
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X9, (R11)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X9, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y4, 32(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
 
 done:
 	VZEROUPPER
@@ -13050,16 +14070,11 @@ PlainCodesRowStored:
 	JMP  done
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  notChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
 
-StoreLine:
+ChannelCodesLine:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -13085,81 +14100,101 @@ StoreLine:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y0, Y2
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y2, Y4
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   256(R15), Y14, Y10
-	VPADDD     Y10, Y4, Y4
-	VMOVUPS    Y3, Y5
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   288(R15), Y15, Y10
-	VPADDD     Y10, Y5, Y5
-	VMOVUPS    (DX), Y0
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VCVTDQ2PS  Y4, Y4
-	VMULPS     (R8), Y4, Y4
-	VCVTDQ2PS  Y5, Y5
-	VMULPS     32(R8), Y5, Y5
-	VPERM2F128 $0x20, Y5, Y4, Y8
-	VPERM2F128 $0x31, Y5, Y4, Y4
-	VMAXPS     Y8, Y6, Y8
-	VMINPS     Y8, Y7, Y8
-	VMAXPS     Y4, Y6, Y4
-	VMINPS     Y4, Y7, Y4
-	CMPQ       Call_Columns+0(AX), $0x10
-	JEQ        StoreRowWhole
-	VMOVUPS    (R9), Y9
-	VMASKMOVPS Y8, Y9, (SI)
-	VMOVUPS    32(R9), Y9
-	VMASKMOVPS Y4, Y9, 32(SI)
-	JMP        StoreRowStored
+ChannelCodesPixel:
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y0, Y2
+	VPMADDWD     128(R15), Y12, Y10
+	VPADDD       Y10, Y2, Y2
+	VMOVUPS      Y1, Y3
+	VPMADDWD     160(R15), Y13, Y10
+	VPADDD       Y10, Y3, Y3
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW    (R12), Y13
+	VPMOVZXBW    (R12)(R13*1), Y10
+	VPUNPCKLWD   Y10, Y13, Y12
+	VPUNPCKHWD   Y10, Y13, Y13
+	VPMOVZXBW    (R12)(R14*1), Y10
+	VPUNPCKLWD   Y10, Y11, Y14
+	VPUNPCKHWD   Y10, Y11, Y15
+	VMOVUPS      Y10, Y11
+	VMOVUPS      Y2, Y4
+	VPMADDWD     192(R15), Y12, Y10
+	VPADDD       Y10, Y4, Y4
+	VPMADDWD     256(R15), Y14, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      Y3, Y5
+	VPMADDWD     224(R15), Y13, Y10
+	VPADDD       Y10, Y5, Y5
+	VPMADDWD     288(R15), Y15, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      (DX), Y0
+	VPMADDWD     (R15), Y12, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDWD     64(R15), Y14, Y10
+	VPADDD       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y1
+	VPMADDWD     32(R15), Y13, Y10
+	VPADDD       Y10, Y1, Y1
+	VPMADDWD     96(R15), Y15, Y10
+	VPADDD       Y10, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-StoreRowWhole:
-	VMOVUPS Y8, (SI)
-	VMOVUPS Y4, 32(SI)
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
 
-StoreRowStored:
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X4, (SI)
+
+ChannelCodesRowStored:
 	ADDQ Call_Line+Line_DstStep+0(AX), SI
 	DECQ DI
-	JNE  StorePixel
+	JNE  ChannelCodesPixel
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
-	JCS  StoreLine
+	JCS  ChannelCodesLine
 	JMP  done
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y6
 	VPBROADCASTW Call_Zero+0(AX), Y7
 	VPBROADCASTB Call_Lowest+0(AX), Y8
@@ -13278,6 +14313,136 @@ CodesRowStored:
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
 	JCS  CodesLine
+	JMP  done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y0, Y2
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VMOVUPS    Y1, Y3
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y11, Y14
+	VPUNPCKHWD Y10, Y11, Y15
+	VMOVUPS    Y10, Y11
+	VMOVUPS    Y2, Y4
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   256(R15), Y14, Y10
+	VPADDD     Y10, Y4, Y4
+	VMOVUPS    Y3, Y5
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   288(R15), Y15, Y10
+	VPADDD     Y10, Y5, Y5
+	VMOVUPS    (DX), Y0
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   64(R15), Y14, Y10
+	VPADDD     Y10, Y0, Y0
+	VMOVUPS    32(DX), Y1
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     (R8), Y4, Y4
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     32(R8), Y5, Y5
+	VPERM2F128 $0x20, Y5, Y4, Y8
+	VPERM2F128 $0x31, Y5, Y4, Y4
+	VMAXPS     Y8, Y6, Y8
+	VMINPS     Y8, Y7, Y8
+	VMAXPS     Y4, Y6, Y4
+	VMINPS     Y4, Y7, Y4
+	CMPQ       Call_Columns+0(AX), $0x10
+	JEQ        StoreRowWhole
+	MOVQ       Call_Columns+0(AX), R10
+	LEAQ       (SI), R11
+	VMOVAPS    Y8, Y9
+	CMPQ       R10, $0x08
+	JLT        StoreRowRest
+	VMOVUPS    Y8, (R11)
+	ADDQ       $0x20, R11
+	VMOVAPS    Y4, Y9
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X9, (R11)
+	VEXTRACTF128 $0x01, Y9, X9
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X9, (R11)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X9, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y4, 32(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
 
 done:
 	VZEROUPPER
@@ -13453,16 +14618,12 @@ PlainCodesRowStored:
 	JMP  done
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
+	JNE     notChannelCodes
+	MOVQ    Call_Bounds+0(AX), R9
+	VMOVUPS laneOrder<>+0(SB), Y15
 
-StoreLine:
+ChannelCodesLine:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -13513,7 +14674,7 @@ StoreLine:
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
+ChannelCodesPixel:
 	VMOVUPS      (R12), Y7
 	VMOVUPS      (R12)(R13*1), Y2
 	VPUNPCKLBW   Y2, Y7, Y6
@@ -13567,42 +14728,63 @@ StorePixel:
 	VMULPS       64(R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       96(R8), Y11, Y11
-	VMAXPS       Y8, Y12, Y8
-	VMINPS       Y8, Y13, Y8
-	VMAXPS       Y9, Y12, Y9
-	VMINPS       Y9, Y13, Y9
-	VMAXPS       Y10, Y12, Y10
-	VMINPS       Y10, Y13, Y10
-	VMAXPS       Y11, Y12, Y11
-	VMINPS       Y11, Y13, Y11
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       128(R9), Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VPADDD       256(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       160(R9), Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPADDD       288(R9), Y9, Y9
+	VMAXPS       64(R9), Y10, Y10
+	VMINPS       192(R9), Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VPADDD       320(R9), Y10, Y10
+	VMAXPS       96(R9), Y11, Y11
+	VMINPS       224(R9), Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPADDD       352(R9), Y11, Y11
+	VPACKSSDW    Y9, Y8, Y8
+	VPACKSSDW    Y11, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
 	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          StoreRowWhole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y8, Y15, (SI)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y9, Y15, 32(SI)
-	VMOVUPS      64(R9), Y15
-	VMASKMOVPS   Y10, Y15, 64(SI)
-	VMOVUPS      96(R9), Y15
-	VMASKMOVPS   Y11, Y15, 96(SI)
-	JMP          StoreRowStored
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      Y8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-StoreRowWhole:
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
 	VMOVUPS Y8, (SI)
-	VMOVUPS Y9, 32(SI)
-	VMOVUPS Y10, 64(SI)
-	VMOVUPS Y11, 96(SI)
 
-StoreRowStored:
+ChannelCodesRowStored:
 	ADDQ Call_Line+Line_DstStep+0(AX), SI
 	DECQ DI
-	JNE  StorePixel
+	JNE  ChannelCodesPixel
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
-	JCS  StoreLine
+	JCS  ChannelCodesLine
 	JMP  done
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -13760,6 +14942,182 @@ CodesRowStored:
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
 	JCS  CodesLine
+	JMP  done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VMOVUPS    Y0, Y4
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y2, Y4, Y4
+	VMOVUPS    Y1, Y5
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y2, Y5, Y5
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI), R11
+	VMOVAPS      Y8, Y15
+	CMPQ         R10, $0x08
+	JLT          StoreRowRest
+	VMOVUPS      Y8, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y9, Y15
+	CMPQ         R10, $0x10
+	JLT          StoreRowRest
+	VMOVUPS      Y9, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y10, Y15
+	CMPQ         R10, $0x18
+	JLT          StoreRowRest
+	VMOVUPS      Y10, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y11, Y15
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, 32(SI)
+	VMOVUPS Y10, 64(SI)
+	VMOVUPS Y11, 96(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
 
 done:
 	VZEROUPPER
@@ -13917,16 +15275,12 @@ PlainCodesRowStored:
 	JMP  done
 
 notPlainCodes:
-	CMPQ         Call_Mode+0(AX), $const_Store
-	JNE          notStore
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-	MOVQ         Call_Columns+0(AX), R10
-	NEGQ         R10
-	LEAQ         ramp<>+0(SB), R9
-	LEAQ         128(R9)(R10*4), R9
+	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
+	JNE     notChannelCodes
+	MOVQ    Call_Bounds+0(AX), R9
+	VMOVUPS laneOrder<>+0(SB), Y15
 
-StoreLine:
+ChannelCodesLine:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -13952,7 +15306,7 @@ StoreLine:
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
+ChannelCodesPixel:
 	VMOVUPS      (R12), Y7
 	VMOVUPS      (R12)(R13*1), Y2
 	VPUNPCKLBW   Y2, Y7, Y6
@@ -14013,42 +15367,63 @@ StorePixel:
 	VMULPS       64(R8), Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       96(R8), Y11, Y11
-	VMAXPS       Y8, Y12, Y8
-	VMINPS       Y8, Y13, Y8
-	VMAXPS       Y9, Y12, Y9
-	VMINPS       Y9, Y13, Y9
-	VMAXPS       Y10, Y12, Y10
-	VMINPS       Y10, Y13, Y10
-	VMAXPS       Y11, Y12, Y11
-	VMINPS       Y11, Y13, Y11
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       128(R9), Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VPADDD       256(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       160(R9), Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPADDD       288(R9), Y9, Y9
+	VMAXPS       64(R9), Y10, Y10
+	VMINPS       192(R9), Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VPADDD       320(R9), Y10, Y10
+	VMAXPS       96(R9), Y11, Y11
+	VMINPS       224(R9), Y11, Y11
+	VCVTPS2DQ    Y11, Y11
+	VPADDD       352(R9), Y11, Y11
+	VPACKSSDW    Y9, Y8, Y8
+	VPACKSSDW    Y11, Y10, Y10
+	VPACKUSWB    Y10, Y8, Y8
+	VPERMD       Y8, Y15, Y8
 	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          StoreRowWhole
-	VMOVUPS      (R9), Y15
-	VMASKMOVPS   Y8, Y15, (SI)
-	VMOVUPS      32(R9), Y15
-	VMASKMOVPS   Y9, Y15, 32(SI)
-	VMOVUPS      64(R9), Y15
-	VMASKMOVPS   Y10, Y15, 64(SI)
-	VMOVUPS      96(R9), Y15
-	VMASKMOVPS   Y11, Y15, 96(SI)
-	JMP          StoreRowStored
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      Y8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
 
-StoreRowWhole:
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
 	VMOVUPS Y8, (SI)
-	VMOVUPS Y9, 32(SI)
-	VMOVUPS Y10, 64(SI)
-	VMOVUPS Y11, 96(SI)
 
-StoreRowStored:
+ChannelCodesRowStored:
 	ADDQ Call_Line+Line_DstStep+0(AX), SI
 	DECQ DI
-	JNE  StorePixel
+	JNE  ChannelCodesPixel
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
-	JCS  StoreLine
+	JCS  ChannelCodesLine
 	JMP  done
 
-notStore:
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -14188,6 +15563,164 @@ CodesRowStored:
 	ADDQ $0x08, BX
 	CMPQ BX, (SP)
 	JCS  CodesLine
+	JMP  done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VMOVUPS    (R12)(R14*1), Y2
+	VPUNPCKLBW Y2, Y3, Y10
+	VPUNPCKHBW Y2, Y3, Y11
+	VMOVUPS    Y2, Y3
+	VPXOR      Y0, Y0, Y0
+	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 64(R15), Y10, Y2
+	VPADDW     Y2, Y0, Y0
+	VPXOR      Y1, Y1, Y1
+	VPMADDUBSW 32(R15), Y7, Y2
+	VPADDW     Y2, Y1, Y1
+	VPMADDUBSW 96(R15), Y11, Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StorePixel:
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y0, Y4
+	VPMADDUBSW   128(R15), Y6, Y2
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      Y1, Y5
+	VPMADDUBSW   160(R15), Y7, Y2
+	VPADDW       Y2, Y5, Y5
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS      (R12), Y7
+	VMOVUPS      (R12)(R13*1), Y2
+	VPUNPCKLBW   Y2, Y7, Y6
+	VPUNPCKHBW   Y2, Y7, Y7
+	VMOVUPS      (R12)(R14*1), Y2
+	VPUNPCKLBW   Y2, Y3, Y10
+	VPUNPCKHBW   Y2, Y3, Y11
+	VMOVUPS      Y2, Y3
+	VMOVUPS      Y4, Y8
+	VPMADDUBSW   192(R15), Y6, Y2
+	VPADDW       Y2, Y8, Y8
+	VPMADDUBSW   256(R15), Y10, Y2
+	VPADDW       Y2, Y8, Y8
+	VMOVUPS      Y5, Y9
+	VPMADDUBSW   224(R15), Y7, Y2
+	VPADDW       Y2, Y9, Y9
+	VPMADDUBSW   288(R15), Y11, Y2
+	VPADDW       Y2, Y9, Y9
+	VPXOR        Y0, Y0, Y0
+	VPMADDUBSW   (R15), Y6, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   64(R15), Y10, Y2
+	VPADDW       Y2, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPMADDUBSW   32(R15), Y7, Y2
+	VPADDW       Y2, Y1, Y1
+	VPMADDUBSW   96(R15), Y11, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	VEXTRACTI128 $0x01, Y8, X10
+	VEXTRACTI128 $0x01, Y9, X11
+	VPMOVSXWD    X8, Y8
+	VPADDD       (DX), Y8, Y8
+	VPMOVSXWD    X9, Y9
+	VPADDD       32(DX), Y9, Y9
+	VPMOVSXWD    X10, Y10
+	VPADDD       64(DX), Y10, Y10
+	VPMOVSXWD    X11, Y11
+	VPADDD       96(DX), Y11, Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       64(R8), Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(R8), Y11, Y11
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	CMPQ         Call_Columns+0(AX), $0x20
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI), R11
+	VMOVAPS      Y8, Y15
+	CMPQ         R10, $0x08
+	JLT          StoreRowRest
+	VMOVUPS      Y8, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y9, Y15
+	CMPQ         R10, $0x10
+	JLT          StoreRowRest
+	VMOVUPS      Y9, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y10, Y15
+	CMPQ         R10, $0x18
+	JLT          StoreRowRest
+	VMOVUPS      Y10, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y11, Y15
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X15, (R11)
+	VEXTRACTF128 $0x01, Y15, X15
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X15, (R11)
+	VMOVHLPS X15, X15, X15
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X15, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y8, (SI)
+	VMOVUPS Y9, 32(SI)
+	VMOVUPS Y10, 64(SI)
+	VMOVUPS Y11, 96(SI)
+
+StoreRowStored:
+	ADDQ Call_Line+Line_DstStep+0(AX), SI
+	DECQ DI
+	JNE  StorePixel
+	ADDQ $0x08, BX
+	CMPQ BX, (SP)
+	JCS  StoreLine
 
 done:
 	VZEROUPPER

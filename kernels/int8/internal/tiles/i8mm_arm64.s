@@ -24,6 +24,9 @@ TEXT ·denseI8MMTile6x16(SB), NOSPLIT, $384-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -527,6 +530,300 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3bf400 // fmax v0.4s, v0.4s, v27.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x3dc004fb // ldr q27, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e3bf508 // fmax v8.4s, v8.4s, v27.4s
+	WORD $0x4ea1f508 // fmin v8.4s, v8.4s, v1.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
+	WORD $0x3dc008fb // ldr q27, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e3bf529 // fmax v9.4s, v9.4s, v27.4s
+	WORD $0x4ea1f529 // fmin v9.4s, v9.4s, v1.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x3dc00cfb // ldr q27, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e3bf54a // fmax v10.4s, v10.4s, v27.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x0e614800 // sqxtn v0.4h, v0.4s
+	WORD $0x4e614900 // sqxtn2 v0.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x4e614949 // sqxtn2 v9.8h, v10.4s
+	WORD $0x2e212800 // sqxtun v0.8b, v0.8h
+	WORD $0x6e212920 // sqxtun2 v0.16b, v9.8h
+	WORD $0x3d800140 // str q0, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3bf58c // fmax v12.4s, v12.4s, v27.4s
+	WORD $0x4ea1f58c // fmin v12.4s, v12.4s, v1.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
+	WORD $0x3dc004fb // ldr q27, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e3bf5ad // fmax v13.4s, v13.4s, v27.4s
+	WORD $0x4ea1f5ad // fmin v13.4s, v13.4s, v1.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
+	WORD $0x3dc008fb // ldr q27, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e3bf5ce // fmax v14.4s, v14.4s, v27.4s
+	WORD $0x4ea1f5ce // fmin v14.4s, v14.4s, v1.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4ea285ce // add v14.4s, v14.4s, v2.4s
+	WORD $0x3dc00cfb // ldr q27, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e3bf5ef // fmax v15.4s, v15.4s, v27.4s
+	WORD $0x4ea1f5ef // fmin v15.4s, v15.4s, v1.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
+	WORD $0x6e2129cc // sqxtun2 v12.16b, v14.8h
+	WORD $0x3d80014c // str q12, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x6e27de52 // fmul v18.4s, v18.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3bf56b // fmax v11.4s, v11.4s, v27.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4ea2856b // add v11.4s, v11.4s, v2.4s
+	WORD $0x3dc004fb // ldr q27, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e3bf610 // fmax v16.4s, v16.4s, v27.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc008fb // ldr q27, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e3bf631 // fmax v17.4s, v17.4s, v27.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x3dc00cfb // ldr q27, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e3bf652 // fmax v18.4s, v18.4s, v27.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e614a0b // sqxtn2 v11.8h, v16.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e212a2b // sqxtun2 v11.16b, v17.8h
+	WORD $0x3d80014b // str q11, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3bf694 // fmax v20.4s, v20.4s, v27.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004fb // ldr q27, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e3bf6b5 // fmax v21.4s, v21.4s, v27.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008fb // ldr q27, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e3bf6d6 // fmax v22.4s, v22.4s, v27.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00cfb // ldr q27, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e3bf6f7 // fmax v23.4s, v23.4s, v27.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
+	WORD $0x6e27df5a // fmul v26.4s, v26.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3bf673 // fmax v19.4s, v19.4s, v27.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x3dc004fb // ldr q27, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e3bf718 // fmax v24.4s, v24.4s, v27.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc008fb // ldr q27, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e3bf739 // fmax v25.4s, v25.4s, v27.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc00cfb // ldr q27, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e3bf75a // fmax v26.4s, v26.4s, v27.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x4e614b13 // sqxtn2 v19.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x4e614b59 // sqxtn2 v25.8h, v26.4s
+	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
+	WORD $0x6e212b33 // sqxtun2 v19.16b, v25.8h
+	WORD $0x3d800153 // str q19, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3bf79c // fmax v28.4s, v28.4s, v27.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004fb // ldr q27, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e3bf7bd // fmax v29.4s, v29.4s, v27.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008fb // ldr q27, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e3bf7de // fmax v30.4s, v30.4s, v27.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00cfb // ldr q27, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e3bf7ff // fmax v31.4s, v31.4s, v27.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -945,6 +1242,9 @@ TEXT ·denseI8MMTile8x12(SB), NOSPLIT, $512-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -1582,6 +1882,332 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf400 // fmax v0.4s, v0.4s, v28.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf508 // fmax v8.4s, v8.4s, v28.4s
+	WORD $0x4ea1f508 // fmin v8.4s, v8.4s, v1.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf529 // fmax v9.4s, v9.4s, v28.4s
+	WORD $0x4ea1f529 // fmin v9.4s, v9.4s, v1.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x0e614800 // sqxtn v0.4h, v0.4s
+	WORD $0x4e614900 // sqxtn2 v0.8h, v8.4s
+	WORD $0x0e614929 // sqxtn v9.4h, v9.4s
+	WORD $0x2e212800 // sqxtun v0.8b, v0.8h
+	WORD $0x6e212920 // sqxtun2 v0.16b, v9.8h
+	WORD $0xfd000140 // str d0, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d008140 // st1 {v0.s}[2], [x10]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf56b // fmax v11.4s, v11.4s, v28.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4ea2856b // add v11.4s, v11.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf58c // fmax v12.4s, v12.4s, v28.4s
+	WORD $0x4ea1f58c // fmin v12.4s, v12.4s, v1.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf5ad // fmax v13.4s, v13.4s, v28.4s
+	WORD $0x4ea1f5ad // fmin v13.4s, v13.4s, v1.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
+	WORD $0x0e61496b // sqxtn v11.4h, v11.4s
+	WORD $0x4e61498b // sqxtn2 v11.8h, v12.4s
+	WORD $0x0e6149ad // sqxtn v13.4h, v13.4s
+	WORD $0x2e21296b // sqxtun v11.8b, v11.8h
+	WORD $0x6e2129ab // sqxtun2 v11.16b, v13.8h
+	WORD $0xfd00014b // str d11, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d00814b // st1 {v11.s}[2], [x10]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf54a // fmax v10.4s, v10.4s, v28.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf5ce // fmax v14.4s, v14.4s, v28.4s
+	WORD $0x4ea1f5ce // fmin v14.4s, v14.4s, v1.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4ea285ce // add v14.4s, v14.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf5ef // fmax v15.4s, v15.4s, v28.4s
+	WORD $0x4ea1f5ef // fmin v15.4s, v15.4s, v1.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e6149ca // sqxtn2 v10.8h, v14.4s
+	WORD $0x0e6149ef // sqxtn v15.4h, v15.4s
+	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
+	WORD $0x6e2129ea // sqxtun2 v10.16b, v15.8h
+	WORD $0xfd00014a // str d10, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d00814a // st1 {v10.s}[2], [x10]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf631 // fmax v17.4s, v17.4s, v28.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf652 // fmax v18.4s, v18.4s, v28.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf673 // fmax v19.4s, v19.4s, v28.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a31 // sqxtn v17.4h, v17.4s
+	WORD $0x4e614a51 // sqxtn2 v17.8h, v18.4s
+	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
+	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
+	WORD $0x6e212a71 // sqxtun2 v17.16b, v19.8h
+	WORD $0xfd000151 // str d17, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d008151 // st1 {v17.s}[2], [x10]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf610 // fmax v16.4s, v16.4s, v28.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf694 // fmax v20.4s, v20.4s, v28.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf6b5 // fmax v21.4s, v21.4s, v28.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a90 // sqxtn2 v16.8h, v20.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212ab0 // sqxtun2 v16.16b, v21.8h
+	WORD $0xfd000150 // str d16, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d008150 // st1 {v16.s}[2], [x10]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24def7 // fmul v23.4s, v23.4s, v4.4s
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf6f7 // fmax v23.4s, v23.4s, v28.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf718 // fmax v24.4s, v24.4s, v28.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf739 // fmax v25.4s, v25.4s, v28.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
+	WORD $0x4e614b17 // sqxtn2 v23.8h, v24.4s
+	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
+	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
+	WORD $0x6e212b37 // sqxtun2 v23.16b, v25.8h
+	WORD $0xfd000157 // str d23, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d008157 // st1 {v23.s}[2], [x10]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25df5a // fmul v26.4s, v26.4s, v5.4s
+	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf6d6 // fmax v22.4s, v22.4s, v28.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf75a // fmax v26.4s, v26.4s, v28.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf77b // fmax v27.4s, v27.4s, v28.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614b56 // sqxtn2 v22.8h, v26.4s
+	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0x6e212b76 // sqxtun2 v22.16b, v27.8h
+	WORD $0xfd000156 // str d22, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d008156 // st1 {v22.s}[2], [x10]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfbd // fmul v29.4s, v29.4s, v4.4s
+	WORD $0x6e25dfde // fmul v30.4s, v30.4s, v5.4s
+	WORD $0x6e26dfff // fmul v31.4s, v31.4s, v6.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc018e2 // ldr q2, [x7, #96]
+	WORD $0x4e3cf7bd // fmax v29.4s, v29.4s, v28.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc004fc // ldr q28, [x7, #16]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc01ce2 // ldr q2, [x7, #112]
+	WORD $0x4e3cf7de // fmax v30.4s, v30.4s, v28.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc008fc // ldr q28, [x7, #32]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e3cf7ff // fmax v31.4s, v31.4s, v28.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614bbd // sqxtn v29.4h, v29.4s
+	WORD $0x4e614bdd // sqxtn2 v29.8h, v30.4s
+	WORD $0x0e614bff // sqxtn v31.4h, v31.4s
+	WORD $0x2e212bbd // sqxtun v29.8b, v29.8h
+	WORD $0x6e212bfd // sqxtun2 v29.16b, v31.8h
+	WORD $0xfd00015d // str d29, [x10, #0]
+	ADD $8, R10
+	WORD $0x4d00815d // st1 {v29.s}[2], [x10]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -2050,6 +2676,9 @@ TEXT ·depthwiseI8MMTile4x16(SB), NOSPLIT, $256-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -2437,6 +3066,204 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212a50 // sqxtun2 v16.16b, v18.8h
+	WORD $0x3d800150 // str q16, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -2741,6 +3568,9 @@ TEXT ·depthwiseI8MMTile6x8(SB), NOSPLIT, $384-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -3217,6 +4047,173 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0xfd000154 // str d20, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0xfd000156 // str d22, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0xfd000158 // str d24, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0xfd00015a // str d26, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0xfd00015c // str d28, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
+	WORD $0xfd00015e // str d30, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -3488,6 +4485,9 @@ TEXT ·slide1I8MMTile1x16(SB), NOSPLIT, $192-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -3853,6 +4853,430 @@ PlainCodesEnd:
 	B done
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+
+ChannelCodesLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+
+ChannelCodesPixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d5c // usdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d1d // usdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9e // usdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e909d7f // usdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CBZ R26, ChannelCodesPixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, ChannelCodesPixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel0Bit5:
+	TBZ $4, R26, ChannelCodesPixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel0Bit4:
+	TBZ $3, R26, ChannelCodesPixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+ChannelCodesPixel0Bit3:
+	TBZ $2, R26, ChannelCodesPixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+ChannelCodesPixel0Bit2:
+	TBZ $1, R26, ChannelCodesPixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+ChannelCodesPixel0Bit1:
+	TBZ $0, R26, ChannelCodesPixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+ChannelCodesPixel0Bit0:
+
+ChannelCodesPixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ ChannelCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d5c // usdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d1d // usdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9e // usdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e909d7f // usdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CBZ R26, ChannelCodesPixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, ChannelCodesPixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel1Bit5:
+	TBZ $4, R26, ChannelCodesPixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel1Bit4:
+	TBZ $3, R26, ChannelCodesPixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+ChannelCodesPixel1Bit3:
+	TBZ $2, R26, ChannelCodesPixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+ChannelCodesPixel1Bit2:
+	TBZ $1, R26, ChannelCodesPixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+ChannelCodesPixel1Bit1:
+	TBZ $0, R26, ChannelCodesPixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+ChannelCodesPixel1Bit0:
+
+ChannelCodesPixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ ChannelCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9d5c // usdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d1d // usdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9e // usdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e909d7f // usdot v31.4s, v11.16b, v16.16b
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	CBZ R26, ChannelCodesPixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, ChannelCodesPixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel2Bit5:
+	TBZ $4, R26, ChannelCodesPixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel2Bit4:
+	TBZ $3, R26, ChannelCodesPixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+ChannelCodesPixel2Bit3:
+	TBZ $2, R26, ChannelCodesPixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+ChannelCodesPixel2Bit2:
+	TBZ $1, R26, ChannelCodesPixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+ChannelCodesPixel2Bit1:
+	TBZ $0, R26, ChannelCodesPixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+ChannelCodesPixel2Bit0:
+
+ChannelCodesPixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ ChannelCodesEnd
+	B ChannelCodesPixels
+
+ChannelCodesEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO ChannelCodesLine
+	B done
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -4599,6 +6023,9 @@ TEXT ·slide2I8MMTile1x16(SB), NOSPLIT, $192-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -4974,6 +6401,440 @@ PlainCodesEnd:
 	B done
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+
+ChannelCodesLine:
+	LDPW (R1), (R3, R8)
+	MOVD Call_Src(R0), R7
+	ADD R7, R3
+	MOVD Call_Dst(R0), R7
+	ADD R7, R8
+	MOVD Call_Line+Line_Count(R0), R13
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+
+ChannelCodesPixels:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	WORD $0xad406498 // ldp q24, q25, [x4, #0]
+	WORD $0xad416c9a // ldp q26, q27, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CBZ R26, ChannelCodesPixel0Done
+	MOVD R8, R10
+	TBZ $5, R26, ChannelCodesPixel0Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel0Bit5:
+	TBZ $4, R26, ChannelCodesPixel0Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel0Bit4:
+	TBZ $3, R26, ChannelCodesPixel0Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+ChannelCodesPixel0Bit3:
+	TBZ $2, R26, ChannelCodesPixel0Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+ChannelCodesPixel0Bit2:
+	TBZ $1, R26, ChannelCodesPixel0Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+ChannelCodesPixel0Bit1:
+	TBZ $0, R26, ChannelCodesPixel0Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+ChannelCodesPixel0Bit0:
+
+ChannelCodesPixel0Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ ChannelCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9d58 // usdot v24.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d19 // usdot v25.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9a // usdot v26.4s, v12.16b, v15.16b
+	WORD $0x4e909d7b // usdot v27.4s, v11.16b, v16.16b
+	WORD $0xad40749c // ldp q28, q29, [x4, #0]
+	WORD $0xad417c9e // ldp q30, q31, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d5c // usdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d1d // usdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9e // usdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e909d7f // usdot v31.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CBZ R26, ChannelCodesPixel1Done
+	MOVD R8, R10
+	TBZ $5, R26, ChannelCodesPixel1Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel1Bit5:
+	TBZ $4, R26, ChannelCodesPixel1Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel1Bit4:
+	TBZ $3, R26, ChannelCodesPixel1Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+ChannelCodesPixel1Bit3:
+	TBZ $2, R26, ChannelCodesPixel1Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+ChannelCodesPixel1Bit2:
+	TBZ $1, R26, ChannelCodesPixel1Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+ChannelCodesPixel1Bit1:
+	TBZ $0, R26, ChannelCodesPixel1Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+ChannelCodesPixel1Bit0:
+
+ChannelCodesPixel1Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ ChannelCodesEnd
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4238ad // ldp q13, q14, [x5, #64]
+	WORD $0xad4340af // ldp q15, q16, [x5, #96]
+	WORD $0x4e8d9d5c // usdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d1d // usdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9e // usdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e909d7f // usdot v31.4s, v11.16b, v16.16b
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3cf36869 // ldr q9, [x3, x19]
+	WORD $0x3cf4686a // ldr q10, [x3, x20]
+	ADD R21, R3
+	WORD $0x4e09390c // zip1 v12.16b, v8.16b, v9.16b
+	WORD $0x4e097909 // zip2 v9.16b, v8.16b, v9.16b
+	WORD $0x4e0b3948 // zip1 v8.16b, v10.16b, v11.16b
+	WORD $0x4e0b794b // zip2 v11.16b, v10.16b, v11.16b
+	WORD $0x4e48398a // zip1 v10.8h, v12.8h, v8.8h
+	WORD $0x4e487988 // zip2 v8.8h, v12.8h, v8.8h
+	WORD $0x4e4b392c // zip1 v12.8h, v9.8h, v11.8h
+	WORD $0x4e4b792b // zip2 v11.8h, v9.8h, v11.8h
+	WORD $0xad4438ad // ldp q13, q14, [x5, #128]
+	WORD $0xad4540af // ldp q15, q16, [x5, #160]
+	WORD $0x4e8d9d5c // usdot v28.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d1d // usdot v29.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d9e // usdot v30.4s, v12.16b, v15.16b
+	WORD $0x4e909d7f // usdot v31.4s, v11.16b, v16.16b
+	WORD $0xad405494 // ldp q20, q21, [x4, #0]
+	WORD $0xad415c96 // ldp q22, q23, [x4, #32]
+	WORD $0xad4038ad // ldp q13, q14, [x5, #0]
+	WORD $0xad4140af // ldp q15, q16, [x5, #32]
+	WORD $0x4e8d9d54 // usdot v20.4s, v10.16b, v13.16b
+	WORD $0x4e8e9d15 // usdot v21.4s, v8.16b, v14.16b
+	WORD $0x4e8f9d96 // usdot v22.4s, v12.16b, v15.16b
+	WORD $0x4e909d77 // usdot v23.4s, v11.16b, v16.16b
+	MOVD $spill-192(SP), R12
+	CMP $0, R26
+	CSEL EQ, R8, R12, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	CBZ R26, ChannelCodesPixel2Done
+	MOVD R8, R10
+	TBZ $5, R26, ChannelCodesPixel2Bit5
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel2Bit5:
+	TBZ $4, R26, ChannelCodesPixel2Bit4
+	LDP.P 16(R12), (R14, R15)
+	STP.P (R14, R15), 16(R10)
+
+ChannelCodesPixel2Bit4:
+	TBZ $3, R26, ChannelCodesPixel2Bit3
+	MOVD.P 8(R12), R14
+	MOVD.P R14, 8(R10)
+
+ChannelCodesPixel2Bit3:
+	TBZ $2, R26, ChannelCodesPixel2Bit2
+	MOVW.P 4(R12), R14
+	MOVW.P R14, 4(R10)
+
+ChannelCodesPixel2Bit2:
+	TBZ $1, R26, ChannelCodesPixel2Bit1
+	MOVH.P 2(R12), R14
+	MOVH.P R14, 2(R10)
+
+ChannelCodesPixel2Bit1:
+	TBZ $0, R26, ChannelCodesPixel2Bit0
+	MOVB.P 1(R12), R14
+	MOVB.P R14, 1(R10)
+
+ChannelCodesPixel2Bit0:
+
+ChannelCodesPixel2Done:
+	ADD R22, R8
+	SUBS $1, R13
+	BEQ ChannelCodesEnd
+	B ChannelCodesPixels
+
+ChannelCodesEnd:
+	ADD $8, R1
+	CMP R2, R1
+	BLO ChannelCodesLine
+	B done
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7

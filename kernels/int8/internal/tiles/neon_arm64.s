@@ -24,6 +24,9 @@ TEXT ·denseNEONTile6x16(SB), NOSPLIT, $384-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -719,6 +722,300 @@ notSums:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4ea1f508 // fmin v8.4s, v8.4s, v1.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4ea1f529 // fmin v9.4s, v9.4s, v1.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4ea2856b // add v11.4s, v11.4s, v2.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	WORD $0x3d800148 // str q8, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4ea1f58c // fmin v12.4s, v12.4s, v1.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5ad // fmin v13.4s, v13.4s, v1.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
+	WORD $0x4ea1f5ce // fmin v14.4s, v14.4s, v1.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4ea285ce // add v14.4s, v14.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f5ef // fmax v15.4s, v15.4s, v0.4s
+	WORD $0x4ea1f5ef // fmin v15.4s, v15.4s, v1.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
+	WORD $0x6e2129cc // sqxtun2 v12.16b, v14.8h
+	WORD $0x3d80014c // str q12, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212a50 // sqxtun2 v16.16b, v18.8h
+	WORD $0x3d800150 // str q16, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -1137,6 +1434,9 @@ TEXT ·denseNEONTile8x8(SB), NOSPLIT, $512-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -1836,6 +2136,227 @@ notSums:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0xfd000150 // str d16, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0xfd000152 // str d18, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0xfd000154 // str d20, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0xfd000156 // str d22, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0xfd000158 // str d24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0xfd00015a // str d26, [x10, #0]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0xfd00015c // str d28, [x10, #0]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
+	WORD $0xfd00015e // str d30, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -2238,6 +2759,9 @@ TEXT ·depthwiseNEONTile6x16(SB), NOSPLIT, $384-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -2691,6 +3215,300 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4ea1f508 // fmin v8.4s, v8.4s, v1.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4ea1f529 // fmin v9.4s, v9.4s, v1.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4ea2856b // add v11.4s, v11.4s, v2.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	WORD $0x3d800148 // str q8, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4ea1f58c // fmin v12.4s, v12.4s, v1.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5ad // fmin v13.4s, v13.4s, v1.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
+	WORD $0x4ea1f5ce // fmin v14.4s, v14.4s, v1.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4ea285ce // add v14.4s, v14.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f5ef // fmax v15.4s, v15.4s, v0.4s
+	WORD $0x4ea1f5ef // fmin v15.4s, v15.4s, v1.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
+	WORD $0x6e2129cc // sqxtun2 v12.16b, v14.8h
+	WORD $0x3d80014c // str q12, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212a50 // sqxtun2 v16.16b, v18.8h
+	WORD $0x3d800150 // str q16, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -3109,6 +3927,9 @@ TEXT ·depthwiseNEONTile8x8(SB), NOSPLIT, $512-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -3567,6 +4388,227 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0xfd000150 // str d16, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0xfd000152 // str d18, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0xfd000154 // str d20, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0xfd000156 // str d22, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0xfd000158 // str d24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0xfd00015a // str d26, [x10, #0]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0xfd00015c // str d28, [x10, #0]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
+	WORD $0xfd00015e // str d30, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -3906,6 +4948,9 @@ TEXT ·shortNEONTile6x16(SB), NOSPLIT, $384-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -4415,6 +5460,300 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	WORD $0xad411ce6 // ldp q6, q7, [x7, #32]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4ea1f508 // fmin v8.4s, v8.4s, v1.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4ea28508 // add v8.4s, v8.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4ea1f529 // fmin v9.4s, v9.4s, v1.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4ea28529 // add v9.4s, v9.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4ea2854a // add v10.4s, v10.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4ea2856b // add v11.4s, v11.4s, v2.4s
+	WORD $0x0e614908 // sqxtn v8.4h, v8.4s
+	WORD $0x4e614928 // sqxtn2 v8.8h, v9.4s
+	WORD $0x0e61494a // sqxtn v10.4h, v10.4s
+	WORD $0x4e61496a // sqxtn2 v10.8h, v11.4s
+	WORD $0x2e212908 // sqxtun v8.8b, v8.8h
+	WORD $0x6e212948 // sqxtun2 v8.16b, v10.8h
+	WORD $0x3d800148 // str q8, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4ea1f58c // fmin v12.4s, v12.4s, v1.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4ea2858c // add v12.4s, v12.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5ad // fmin v13.4s, v13.4s, v1.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
+	WORD $0x4ea1f5ce // fmin v14.4s, v14.4s, v1.4s
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4ea285ce // add v14.4s, v14.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f5ef // fmax v15.4s, v15.4s, v0.4s
+	WORD $0x4ea1f5ef // fmin v15.4s, v15.4s, v1.4s
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
+	WORD $0x0e61498c // sqxtn v12.4h, v12.4s
+	WORD $0x4e6149ac // sqxtn2 v12.8h, v13.4s
+	WORD $0x0e6149ce // sqxtn v14.4h, v14.4s
+	WORD $0x4e6149ee // sqxtn2 v14.8h, v15.4s
+	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
+	WORD $0x6e2129cc // sqxtun2 v12.16b, v14.8h
+	WORD $0x3d80014c // str q12, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0x6e212a50 // sqxtun2 v16.16b, v18.8h
+	WORD $0x3d800150 // str q16, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0x6e212ad4 // sqxtun2 v20.16b, v22.8h
+	WORD $0x3d800154 // str q20, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e27df7b // fmul v27.4s, v27.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0x6e212b58 // sqxtun2 v24.16b, v26.8h
+	WORD $0x3d800158 // str q24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	WORD $0x6e26dfde // fmul v30.4s, v30.4s, v6.4s
+	WORD $0x6e27dfff // fmul v31.4s, v31.4s, v7.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc010e1 // ldr q1, [x7, #64]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc014e1 // ldr q1, [x7, #80]
+	WORD $0x3dc024e2 // ldr q2, [x7, #144]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x3dc018e1 // ldr q1, [x7, #96]
+	WORD $0x3dc028e2 // ldr q2, [x7, #160]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x3dc01ce1 // ldr q1, [x7, #112]
+	WORD $0x3dc02ce2 // ldr q2, [x7, #176]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0x6e212bdc // sqxtun2 v28.16b, v30.8h
+	WORD $0x3d80015c // str q28, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7
@@ -4833,6 +6172,9 @@ TEXT ·shortNEONTile8x8(SB), NOSPLIT, $512-8
 	MOVD Call_Steps+8(R0), R4
 	ADD R4<<2, R3, R4
 	MOVD Call_Mode(R0), R16
+	MOVD $const_Store, R7
+	CMP $const_PlainStore, R16
+	CSEL EQ, R7, R16, R16
 	MOVD Call_Columns(R0), R7
 	LSL $2, R7, R26
 	CMP $const_Store, R16
@@ -5368,6 +6710,227 @@ aimed:
 	B stored
 
 notPlainCodes:
+	CMP $const_ChannelCodes, R16
+	BNE notChannelCodes
+	MOVD Call_Scale(R0), R7
+	WORD $0xad4014e4 // ldp q4, q5, [x7, #0]
+	MOVWU 4(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4ea28610 // add v16.4s, v16.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f631 // fmax v17.4s, v17.4s, v0.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
+	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
+	WORD $0x4e614a30 // sqxtn2 v16.8h, v17.4s
+	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
+	WORD $0xfd000150 // str d16, [x10, #0]
+	CMP $1, R6
+	BEQ stored
+	MOVWU 12(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f652 // fmax v18.4s, v18.4s, v0.4s
+	WORD $0x4ea1f652 // fmin v18.4s, v18.4s, v1.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f673 // fmax v19.4s, v19.4s, v0.4s
+	WORD $0x4ea1f673 // fmin v19.4s, v19.4s, v1.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
+	WORD $0x0e614a52 // sqxtn v18.4h, v18.4s
+	WORD $0x4e614a72 // sqxtn2 v18.8h, v19.4s
+	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
+	WORD $0xfd000152 // str d18, [x10, #0]
+	CMP $2, R6
+	BEQ stored
+	MOVWU 20(R9), R10
+	ADD R8, R10
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f694 // fmax v20.4s, v20.4s, v0.4s
+	WORD $0x4ea1f694 // fmin v20.4s, v20.4s, v1.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6b5 // fmax v21.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6b5 // fmin v21.4s, v21.4s, v1.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
+	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
+	WORD $0x4e614ab4 // sqxtn2 v20.8h, v21.4s
+	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
+	WORD $0xfd000154 // str d20, [x10, #0]
+	CMP $3, R6
+	BEQ stored
+	MOVWU 28(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f6d6 // fmax v22.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6d6 // fmin v22.4s, v22.4s, v1.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f6f7 // fmax v23.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6f7 // fmin v23.4s, v23.4s, v1.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614af6 // sqxtn2 v22.8h, v23.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	WORD $0xfd000156 // str d22, [x10, #0]
+	CMP $4, R6
+	BEQ stored
+	MOVWU 36(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f718 // fmax v24.4s, v24.4s, v0.4s
+	WORD $0x4ea1f718 // fmin v24.4s, v24.4s, v1.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f739 // fmax v25.4s, v25.4s, v0.4s
+	WORD $0x4ea1f739 // fmin v25.4s, v25.4s, v1.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
+	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
+	WORD $0x4e614b38 // sqxtn2 v24.8h, v25.4s
+	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
+	WORD $0xfd000158 // str d24, [x10, #0]
+	CMP $5, R6
+	BEQ stored
+	MOVWU 44(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f75a // fmax v26.4s, v26.4s, v0.4s
+	WORD $0x4ea1f75a // fmin v26.4s, v26.4s, v1.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x4ea2875a // add v26.4s, v26.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f77b // fmax v27.4s, v27.4s, v0.4s
+	WORD $0x4ea1f77b // fmin v27.4s, v27.4s, v1.4s
+	WORD $0x4e21ab7b // fcvtns v27.4s, v27.4s
+	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
+	WORD $0x0e614b5a // sqxtn v26.4h, v26.4s
+	WORD $0x4e614b7a // sqxtn2 v26.8h, v27.4s
+	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
+	WORD $0xfd00015a // str d26, [x10, #0]
+	CMP $6, R6
+	BEQ stored
+	MOVWU 52(R9), R10
+	ADD R8, R10
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e25dfbd // fmul v29.4s, v29.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f79c // fmax v28.4s, v28.4s, v0.4s
+	WORD $0x4ea1f79c // fmin v28.4s, v28.4s, v1.4s
+	WORD $0x4e21ab9c // fcvtns v28.4s, v28.4s
+	WORD $0x4ea2879c // add v28.4s, v28.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7bd // fmax v29.4s, v29.4s, v0.4s
+	WORD $0x4ea1f7bd // fmin v29.4s, v29.4s, v1.4s
+	WORD $0x4e21abbd // fcvtns v29.4s, v29.4s
+	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
+	WORD $0x4e614bbc // sqxtn2 v28.8h, v29.4s
+	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
+	WORD $0xfd00015c // str d28, [x10, #0]
+	CMP $7, R6
+	BEQ stored
+	MOVWU 60(R9), R10
+	ADD R8, R10
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dbff // scvtf v31.4s, v31.4s
+	WORD $0x6e24dfde // fmul v30.4s, v30.4s, v4.4s
+	WORD $0x6e25dfff // fmul v31.4s, v31.4s, v5.4s
+	MOVD Call_Bounds(R0), R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x3dc010e2 // ldr q2, [x7, #64]
+	WORD $0x4e20f7de // fmax v30.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7de // fmin v30.4s, v30.4s, v1.4s
+	WORD $0x4e21abde // fcvtns v30.4s, v30.4s
+	WORD $0x4ea287de // add v30.4s, v30.4s, v2.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x3dc014e2 // ldr q2, [x7, #80]
+	WORD $0x4e20f7ff // fmax v31.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7ff // fmin v31.4s, v31.4s, v1.4s
+	WORD $0x4e21abff // fcvtns v31.4s, v31.4s
+	WORD $0x4ea287ff // add v31.4s, v31.4s, v2.4s
+	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
+	WORD $0x4e614bfe // sqxtn2 v30.8h, v31.4s
+	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
+	WORD $0xfd00015e // str d30, [x10, #0]
+	B stored
+
+notChannelCodes:
 	CMP $const_Store, R16
 	BNE notStore
 	MOVD Call_Scale(R0), R7

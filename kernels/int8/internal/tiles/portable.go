@@ -3,6 +3,7 @@
 package tiles
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/qatkit/qatkit/internal/function"
@@ -49,7 +50,7 @@ func depthwise(c *tile.Call) {
 
 func finish(c *tile.Call, p tile.Pixel, sums *[tile.PortableWidth]int32) {
 	scales := unsafe.Slice(c.Scale, c.Columns)
-	if c.Mode == tile.Store {
+	if c.Mode == tile.Store || c.Mode == tile.PlainStore {
 		dst := unsafe.Slice(tile.At[float32](c.Dst, p.Dst), c.Columns)
 		for i, scale := range scales {
 			dst[i] = function.Clamp32(float32(sums[i])*scale, c.Lo, c.Hi)
@@ -59,6 +60,11 @@ func finish(c *tile.Call, p tile.Pixel, sums *[tile.PortableWidth]int32) {
 	out := quant.Params{Zero: uint8(c.Zero), Lo: c.Lowest, Hi: uint8(int16(c.Hi) + c.Zero)}
 	dst := unsafe.Slice(tile.At[uint8](c.Dst, p.Dst), c.Columns)
 	for i, scale := range scales {
+		if c.Mode == tile.ChannelCodes {
+			bounds := (*[3][tile.PortableWidth]float32)(unsafe.Pointer(c.Bounds))
+			zero := int32(math.Float32bits(bounds[2][i]))
+			out = quant.Params{Zero: uint8(zero), Lo: uint8(int32(bounds[0][i]) + zero), Hi: uint8(int32(bounds[1][i]) + zero)}
+		}
 		dst[i] = out.Requantize(sums[i], scale)
 	}
 }

@@ -47,6 +47,7 @@ func (k *kernel) epilogues() []epilogue {
 	}
 	return append(list,
 		epilogue{"PlainCodes", k.loadScales, func(sums []int) { k.storeCodes(sums, true) }},
+		epilogue{"ChannelCodes", k.loadScales, k.storeChannelCodes},
 		epilogue{"Store", func() { k.loadScales(); k.loadBounds() }, k.storeScaled},
 		epilogue{"Codes", k.startCodes, func(sums []int) { k.storeCodes(sums, false) }})
 }
@@ -54,6 +55,11 @@ func (k *kernel) epilogues() []epilogue {
 // prepareFinish sets the registers that are the same for every tile.
 func (k *kernel) prepareFinish() {
 	k.field("Mode", mode)
+	if k.element != floats {
+		k.Go("MOVD $const_Store, %s", scratch)
+		k.Go("CMP $const_PlainStore, %s", mode)
+		k.Go("CSEL EQ, %s, %s, %[2]s", scratch, mode)
+	}
 	k.field("Columns", scratch)
 	k.Go("LSL $2, %s, %s", scratch, partBytes)
 	if k.element != floats {
@@ -190,6 +196,25 @@ func (k *kernel) storeCodes(sums []int, plain bool) {
 	for _, sum := range sums {
 		k.Lanes("fcvtns", "4s", sum, sum)
 	}
+	k.storeNarrowed(sums, plain)
+}
+
+func (k *kernel) storeChannelCodes(sums []int) {
+	k.scale(sums)
+	k.field("Bounds", scratch)
+	for v, sum := range sums {
+		for row, bound := range []int{k.low(), k.high(), k.zero()} {
+			k.Load(vectorBytes, bound, scratch, (row*len(sums)+v)*vectorBytes)
+		}
+		k.Lanes("fmax", "4s", sum, sum, k.low())
+		k.Lanes("fmin", "4s", sum, sum, k.high())
+		k.Lanes("fcvtns", "4s", sum, sum)
+		k.Lanes("add", "4s", sum, sum, k.zero())
+	}
+	k.storeNarrowed(sums, true)
+}
+
+func (k *kernel) storeNarrowed(sums []int, plain bool) {
 	halves := k.narrow(sums, "sqxtn vD.4h, vN.4s", "sqxtn2 vD.8h, vN.4s")
 	if !plain {
 		for _, half := range halves {

@@ -43,15 +43,12 @@ func quantize(b *vector.Builder) {
 }
 
 func quantizePlanes3(b *vector.Builder) {
-	dst, src := b.Buffer("dst", vector.U8), b.Buffer("src", vector.F32)
-	n, stride, out := b.Int("n"), b.Int("stride"), b.Params("out")
+	dst, src := b.Buffer("dst", vector.I32), b.Buffer("src", vector.F32)
+	stride, out := b.Int("stride"), b.Params("out")
 	sources, nan := planes(src, 3, stride), watchNaN(b)
-	b.Each(n, func(i vector.Int) {
-		var codes []vector.Value
-		for _, plane := range sources {
-			codes = append(codes, out.Out(nan.see(plane.Load(i)).Div(out.Scale)))
-		}
-		dst.StoreInterleaved(i, codes...)
+	b.Each(dst.Len(), func(i vector.Int) {
+		code := func(plane int) vector.Value { return out.Out(nan.see(sources[plane].Load(i)).Div(out.Scale)) }
+		dst.Store(i, code(0).Or(code(1).ShiftLeft(8)).Or(code(2).ShiftLeft(16)))
 	})
 	nan.report()
 }

@@ -8,11 +8,13 @@ import (
 
 var trainingSet = vector.Set{Dir: "kernels/training", Name: "Training", Shared: true, Passes: []vector.Pass{
 	row("Moments", moments),
-	row("ToCodes", toCodes),
+	row("ToCodes", toCodes(false)),
+	row("ToChannelCodes", toCodes(true)),
 	row("ToFloats", toFloats),
 	row("AddCodes", addCodesToFloats),
 	row("MaskedSums", maskedSums),
-	row("ScaleSums", scaleSums),
+	row("ScaleSums", scaleSums(false)),
+	row("ChannelScaleSums", scaleSums(true)),
 	row("Propagate", propagate),
 	row("QuantizeWeights", quantizeWeights),
 	row("DequantizeWeights", dequantizeWeights),
@@ -109,19 +111,48 @@ func moments(b *vector.Builder) {
 	})
 }
 
-func toCodes(b *vector.Builder) {
-	codes, marks, y := b.Buffer("codes", vector.U8), b.Buffer("marks", vector.I16), b.Buffer("y", vector.F32)
-	values, magnitudes, m := declareLine(b, "a", "b"), declareLine(b, "markA", "markB"), declareMatrix(b)
-	passLo, passHi, lo, hi, zero := b.Float("passLo"), b.Float("passHi"), b.Float("lo"), b.Float("hi"), b.Int32("zero")
-	m.columns(func(c vector.Int) {
-		value, magnitude := values.at(c), magnitudes.at(c)
-		m.down(c, func(i vector.Int) {
-			x := y.Load(i)
-			v := value(x)
-			codes.Store(i, v.Max(lo).Min(hi).ToInt().Add(zero))
-			marks.Store(i, markOf(b, magnitude(x), v, passLo, passHi))
+// declareBounds declares two intervals and a zero point, for the tensor or as rows, and gives their loader.
+func declareBounds(b *vector.Builder, byChannel bool, names ...string) func(c vector.Int) (bounds [4]vector.Value, zero vector.Value) {
+	var operands [5]func(vector.Int) vector.Value
+	for i, name := range append(names, "zero") {
+		switch {
+		case byChannel:
+			operands[i] = b.Buffer(name, vector.F32).Load
+		case name == "zero":
+			zero := b.Int32(name)
+			operands[i] = func(vector.Int) vector.Value { return zero }
+		default:
+			bound := b.Float(name)
+			operands[i] = func(vector.Int) vector.Value { return bound }
+		}
+	}
+	return func(c vector.Int) (bounds [4]vector.Value, zero vector.Value) {
+		for i := range bounds {
+			bounds[i] = operands[i](c)
+		}
+		if zero = operands[4](c); byChannel {
+			zero = zero.ToInt()
+		}
+		return bounds, zero
+	}
+}
+
+func toCodes(byChannel bool) func(*vector.Builder) {
+	return func(b *vector.Builder) {
+		codes, marks, y := b.Buffer("codes", vector.U8), b.Buffer("marks", vector.I16), b.Buffer("y", vector.F32)
+		values, magnitudes, m := declareLine(b, "a", "b"), declareLine(b, "markA", "markB"), declareMatrix(b)
+		load := declareBounds(b, byChannel, "passLo", "passHi", "lo", "hi")
+		m.columns(func(c vector.Int) {
+			value, magnitude := values.at(c), magnitudes.at(c)
+			bounds, zero := load(c)
+			m.down(c, func(i vector.Int) {
+				x := y.Load(i)
+				v := value(x)
+				codes.Store(i, v.Max(bounds[2]).Min(bounds[3]).ToInt().Add(zero))
+				marks.Store(i, markOf(b, magnitude(x), v, bounds[0], bounds[1]))
+			})
 		})
-	})
+	}
 }
 
 func toFloats(b *vector.Builder) {
@@ -161,20 +192,23 @@ func maskedSums(b *vector.Builder) {
 	})
 }
 
-func scaleSums(b *vector.Builder) {
-	sums, dz := b.Buffer("sums", vector.F32), b.Buffer("dz", vector.F32)
-	marks, codes := b.Buffer("marks", vector.I16), b.Buffer("codes", vector.U8)
-	values, m := declareLine(b, "a", "b"), declareMatrix(b)
-	clipLo, clipHi, lo, hi, zero := b.Float("clipLo"), b.Float("clipHi"), b.Float("lo"), b.Float("hi"), b.Int32("zero")
-	m.columns(func(c vector.Int) {
-		sum, value := m.total(sums, c), values.at(c)
-		m.down(c, func(i vector.Int) {
-			v := value(marks.Load(i).ToFloat().Abs()).Max(clipLo).Min(clipHi)
-			v = between(v, lo, hi, v, b.Const(0))
-			sum.add(dz.Load(i).Mul(codes.Load(i).Sub(zero).ToFloat().Sub(v)))
+func scaleSums(byChannel bool) func(*vector.Builder) {
+	return func(b *vector.Builder) {
+		sums, dz := b.Buffer("sums", vector.F32), b.Buffer("dz", vector.F32)
+		marks, codes := b.Buffer("marks", vector.I16), b.Buffer("codes", vector.U8)
+		values, m := declareLine(b, "a", "b"), declareMatrix(b)
+		load := declareBounds(b, byChannel, "clipLo", "clipHi", "lo", "hi")
+		m.columns(func(c vector.Int) {
+			sum, value := m.total(sums, c), values.at(c)
+			bounds, zero := load(c)
+			m.down(c, func(i vector.Int) {
+				v := value(marks.Load(i).ToFloat().Abs()).Max(bounds[0]).Min(bounds[1])
+				v = between(v, bounds[2], bounds[3], v, b.Const(0))
+				sum.add(dz.Load(i).Mul(codes.Load(i).Sub(zero).ToFloat().Sub(v)))
+			})
+			storeTotals(sum)
 		})
-		storeTotals(sum)
-	})
+	}
 }
 
 func propagate(b *vector.Builder) {

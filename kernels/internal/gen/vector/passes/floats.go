@@ -53,10 +53,11 @@ func affineFloats(b *vector.Builder) {
 
 func preluFloats(b *vector.Builder) {
 	dst, src, slopes := b.Buffer("dst", vector.F32), b.Buffer("src", vector.F32), b.Buffer("slopes", vector.F32)
-	b.Each(src.Len(), func(i vector.Int) {
-		x := src.Load(i)
-		dst.Store(i, x.Less(b.Const(0)).Select(x.Mul(slopes.Load(i)), x))
-	})
+	b.Each(src.Len(), func(i vector.Int) { dst.Store(i, prelu(b, src.Load(i), slopes.Load(i))) })
+}
+
+func prelu(b *vector.Builder, x, slope vector.Value) vector.Value {
+	return x.Less(b.Const(0)).Select(x.Mul(slope), x)
 }
 
 // eachRow runs body on the rows of dst and src, one for each element of perRow.
@@ -69,19 +70,13 @@ func eachRow(b *vector.Builder, dst, src, perRow vector.Buffer, width vector.Int
 
 func expRows(b *vector.Builder) {
 	dst, src := b.Buffer("dst", vector.F32), b.Buffer("src", vector.F32)
-	peaks, sums, width := b.Buffer("peaks", vector.F32), b.Buffer("sums", vector.F32), b.Int("width")
-	eachRow(b, dst, src, sums, width, func(r vector.Int, dst, src vector.Buffer) {
+	peaks, width := b.Buffer("peaks", vector.F32), b.Int("width")
+	eachRow(b, dst, src, peaks, width, func(r vector.Int, dst, src vector.Buffer) {
 		largest := b.Var(b.Const(float32(math.Inf(-1))))
 		b.Each(width, func(i vector.Int) { largest.Set(src.Load(i).Max(largest.Get())) })
 		peak := largest.Reduce(vector.Value.Max).Keep()
-		sum := b.Var(b.Const(0))
-		b.Each(width, func(i vector.Int) {
-			e := exp(b, src.Load(i).Sub(peak))
-			dst.Store(i, e)
-			sum.Set(sum.Get().Add(e))
-		})
+		b.Each(width, func(i vector.Int) { dst.Store(i, exp(b, src.Load(i).Sub(peak))) })
 		peaks.Store(r, peak)
-		sums.Store(r, sum.Reduce(vector.Value.Add))
 	})
 }
 

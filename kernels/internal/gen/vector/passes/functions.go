@@ -23,7 +23,7 @@ func valuePass(f function.Function) vector.Pass {
 	return vector.Pass{Name: f.Name, Portable: fmt.Sprintf(loop, f.Name, steps, result), Build: func(b *vector.Builder) {
 		dst, src, alpha, beta := b.Buffer("dst", vector.F32), b.Buffer("src", vector.F32), b.Float("alpha"), b.Float("beta")
 		b.Each(src.Len(), func(i vector.Int) {
-			dst.Store(i, inVectors(b, f.Value, variables{function.X: src.Load(i), function.Alpha: alpha, function.Beta: beta}))
+			dst.Store(i, inVectors(b, f.Value, variables{function.X: loaded(src, i), function.Alpha: held(alpha), function.Beta: held(beta)}))
 		})
 	}}
 }
@@ -35,7 +35,7 @@ func slopePass(f function.Function) vector.Pass {
 		dx, dy, x, y := b.Buffer("dx", vector.F32), b.Buffer("dy", vector.F32), b.Buffer("xs", vector.F32), b.Buffer("ys", vector.F32)
 		alpha, beta := b.Float("alpha"), b.Float("beta")
 		b.Each(dx.Len(), func(i vector.Int) {
-			slope := inVectors(b, f.Slope, variables{function.X: x.Load(i), function.Y: y.Load(i), function.Alpha: alpha, function.Beta: beta})
+			slope := inVectors(b, f.Slope, variables{function.X: loaded(x, i), function.Y: loaded(y, i), function.Alpha: held(alpha), function.Beta: held(beta)})
 			dx.Store(i, dy.Load(i).Mul(slope))
 		})
 	}}
@@ -52,7 +52,15 @@ func inGo(formula *function.Expr) (steps string, result any) {
 	return steps, result
 }
 
-type variables = map[*function.Expr]vector.Value
+// operand gives a value where it is needed. One that is loaded again leaves its registers to a longer unrolling.
+type operand = func() vector.Value
+
+func held(v vector.Value) operand { return func() vector.Value { return v } }
+func loaded(from vector.Buffer, i vector.Int) operand {
+	return func() vector.Value { return from.Load(i) }
+}
+
+type variables = map[*function.Expr]operand
 
 func inVectors(b *vector.Builder, formula *function.Expr, known variables) vector.Value {
 	steps := map[function.Op]func(v []vector.Value) vector.Value{
@@ -65,13 +73,19 @@ func inVectors(b *vector.Builder, formula *function.Expr, known variables) vecto
 		function.Clamp:  func(v []vector.Value) vector.Value { return v[0].Clamp(v[1], v[2]) },
 		function.IfLess: func(v []vector.Value) vector.Value { return v[0].Less(v[1]).Select(v[2], v[3]) },
 		function.Exp:    func(v []vector.Value) vector.Value { return exp(b, v[0]) },
+		function.Odds:   func(v []vector.Value) vector.Value { return odds(b, v[0]) },
 		function.Tanh:   func(v []vector.Value) vector.Value { return tanh(b, v[0]) },
 	}
-	return function.Evaluate(formula, known,
-		func(v float64) vector.Value { return b.Const(float32(v)) }, func(op function.Op, v []vector.Value) vector.Value { return steps[op](v) })
+	return function.Evaluate(formula, known, func(v float64) operand { return held(b.Const(float32(v))) }, func(op function.Op, operands []operand) operand {
+		var values []vector.Value
+		for _, get := range operands {
+			values = append(values, get())
+		}
+		return held(steps[op](values))
+	})()
 }
 
-// The rest follows package function's own Exp32 and Tanh32, step for step.
+// The rest follows package function's own Exp32, Odds32 and Tanh32, step for step.
 
 func splitExp(b *vector.Builder, x vector.Value) (n, p vector.Value) {
 	n = x.Mul(b.Const(math.Log2E)).ToInt()
@@ -93,6 +107,18 @@ func exp(b *vector.Builder, x vector.Value) vector.Value {
 	half := n.ShiftRight(1)
 	rest, scale := n.Sub(half), powerOfTwo(b, half)
 	return p.MulAdd(scale, scale).Mul(powerOfTwo(b, rest))
+}
+
+func odds(b *vector.Builder, x vector.Value) vector.Value {
+	x = x.Clamp(b.Const(-89), b.Const(87))
+	shifted := x.MulAdd(b.Const(-math.Log2E), b.Const(function.BiasedShift))
+	whole := shifted.Sub(b.Const(function.BiasedShift))
+	r := whole.MulAdd(b.Const(math.Ln2-function.Ln2High), whole.MulAdd(b.Const(function.Ln2High), x))
+	p := r.Mul(b.Const(function.DecaySeries[0])).Add(b.Const(function.DecaySeries[1])) // apart, which spares a register
+	for _, coefficient := range function.DecaySeries[2:] {
+		p = p.MulAdd(r, b.Const(coefficient))
+	}
+	return p.MulAdd(shifted.As(vector.Ints).ShiftLeft(23).As(vector.Floats), b.Const(1))
 }
 
 func tanh(b *vector.Builder, x vector.Value) vector.Value {

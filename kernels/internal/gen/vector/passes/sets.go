@@ -10,6 +10,7 @@ import (
 var sets = []vector.Set{
 	codeSet,
 	floatSet,
+	rowSet,
 	trainingSet,
 	functionSet("kernels/internal/pass", "Functions", valuePass),
 	functionSet("kernels/training", "Slopes", slopePass),

@@ -23,7 +23,7 @@ func Generate(arch string, sets []string, assemble func(p *Package, set string) 
 	for _, kind := range []string{"int8", "f32"} {
 		p, dir := &Package{Floats: kind == "f32"}, filepath.Join("../../..", kind, "internal/tiles")
 		p.Declare("// Assembly finds these in go_asm.h.\ntype (\nCall = tile.Call\nLine = tile.Line\nTransform = tile.Transform\n)\n")
-		p.Declare("const (\nPlainCodes = tile.PlainCodes\nStore = tile.Store\nAccumulate = tile.Accumulate\nSums = tile.Sums\n)\n")
+		p.Declare("const (\nCodes = tile.Codes\nPlainCodes = tile.PlainCodes\nChannelCodes = tile.ChannelCodes\nStore = tile.Store\nPlainStore = tile.PlainStore\nAccumulate = tile.Accumulate\nSums = tile.Sums\n)\n")
 		for _, set := range sets {
 			text, err := assemble(p, set)
 			if err == nil && bytes.Contains(text, []byte("TEXT ")) {

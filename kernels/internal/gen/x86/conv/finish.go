@@ -17,6 +17,7 @@ var (
 	dstPixel = step
 	scales   = sources[0]
 	mask     = sources[1]
+	bounds   = mask
 	scratch  = sources[2:4]
 )
 
@@ -98,10 +99,11 @@ func (k kernel) modes() []mode {
 		modes = append(modes, mode{"Sums", func() {}, k.storeWhole, nil})
 	}
 	if k.element == floats {
-		return append(modes, mode{"Accumulate", k.startFloats, k.accumulate, nil}, mode{"Store", k.startFloats, k.storeFloats, nil})
+		return append(modes, mode{"Accumulate", k.startAccumulating, k.accumulate, nil}, mode{"Store", k.startFloats, k.storeFloats, nil})
 	}
-	return append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(true), k.storeTwoRows(true)},
-		mode{"Store", k.startFloats, k.storeScaled, nil}, mode{"Codes", k.startCodes, k.storeCodes(false), k.storeTwoRows(false)})
+	return append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(unclamped), k.storeTwoRows(unclamped)},
+		mode{"ChannelCodes", k.startChannels, k.storeCodes(byColumn), k.storeTwoRows(byColumn)},
+		mode{"Codes", k.startCodes, k.storeCodes(alike), k.storeTwoRows(alike)}, mode{"Store", k.startFloats, k.storeScaled, k.storeAllRows()})
 }
 
 // constant is an immediate that go_asm.h defines.
@@ -127,6 +129,8 @@ func (k kernel) finish() {
 			m.whole()
 			k.JMP(label("next"))
 			k.mark(label("%sRows", m.name))
+			k.loopOverRows(m)
+			return
 		}
 		for row := range k.rows {
 			m.row(label("%s%d", m.name, row), k.row(row), k.output(row))
@@ -136,6 +140,20 @@ func (k kernel) finish() {
 			}
 		}
 	})
+}
+
+// loopOverRows moves each row in turn to the registers of the first, which keeps the rarer path small.
+func (k kernel) loopOverRows(m mode) {
+	m.row(label("%sRow", m.name), k.row(0), k.output(0))
+	k.ADDQ(imm(pixelSize), pixel)
+	k.DECQ(height)
+	k.JEQ(label("next"))
+	for row := 1; row < k.rows; row++ {
+		for v, sum := range k.row(row) {
+			k.VMOVAPS(sum, k.sum(row-1, v))
+		}
+	}
+	k.JMP(label("%sRows", m.name))
 }
 
 func (k kernel) row(row int) []reg.Physical {
@@ -153,8 +171,7 @@ func (k kernel) eachMode(done operand.LabelRef, body func(mode)) {
 	for i, m := range modes {
 		last := i == len(modes)-1
 		if !last {
-			k.Instruction(&ir.Instruction{Opcode: "CMPQ", Operands: []operand.Op{field("Mode"), constant{name: m.name}}})
-			k.JNE(label("not%s", m.name))
+			k.skipUnless(m.name, label("not%s", m.name))
 		}
 		m.start()
 		body(m)
@@ -164,6 +181,11 @@ func (k kernel) eachMode(done operand.LabelRef, body func(mode)) {
 		}
 	}
 	k.mark(done)
+}
+
+func (k kernel) skipUnless(mode string, to operand.LabelRef) {
+	k.Instruction(&ir.Instruction{Opcode: "CMPQ", Operands: []operand.Op{field("Mode"), constant{name: mode}}})
+	k.JNE(to)
 }
 
 // lengthenSums adds the two 16-bit sums of each column, and its bias.
@@ -190,6 +212,20 @@ func (k kernel) startPacking() {
 	}
 }
 
+// clamping says where codes get their bounds and their zero point.
+type clamping int
+
+const (
+	unclamped clamping = iota
+	alike
+	byColumn
+)
+
+func (k kernel) startChannels() {
+	k.MOVQ(field("Bounds"), bounds)
+	k.startPacking()
+}
+
 func (k kernel) startCodes() {
 	k.VBROADCASTSS(field("Hi"), k.spare(0))
 	k.VPBROADCASTW(field("Zero"), k.spare(1))
@@ -199,10 +235,10 @@ func (k kernel) startCodes() {
 
 // storeCodes clamps from above while in float. Below, conversion and packs saturate the right way,
 // so one maximum on bytes does for a whole row.
-func (k kernel) storeCodes(plain bool) finisher {
+func (k kernel) storeCodes(how clamping) finisher {
 	return func(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
-		codes := k.packBytes(k.toWords(sums, plain))
-		if !plain {
+		codes := k.packBytes(k.toWords(sums, how))
+		if how == alike {
 			k.VPMAXUB(resized(k.spare(2), int(codes.Size())), codes, codes)
 		}
 		k.storeBytes(name, codes, to)
@@ -210,18 +246,25 @@ func (k kernel) storeCodes(plain bool) finisher {
 }
 
 // toWords requantizes a row as far as 16 bits.
-func (k kernel) toWords(sums []reg.Physical, plain bool) []reg.Physical {
+func (k kernel) toWords(sums []reg.Physical, how clamping) []reg.Physical {
 	k.scale(sums)
-	for _, sum := range sums {
-		if !plain {
+	for v, sum := range sums {
+		if how == alike {
 			k.VMINPS(k.spare(0), sum, sum)
 		}
+		if how == byColumn {
+			k.VMAXPS(at(bounds, v*k.size), sum, sum)
+			k.VMINPS(at(bounds, (len(sums)+v)*k.size), sum, sum)
+		}
 		k.VCVTPS2DQ(sum, sum)
+		if how == byColumn {
+			k.VPADDD(at(bounds, (2*len(sums)+v)*k.size), sum, sum)
+		}
 	}
 	var halves []reg.Physical
 	for v := 0; v < len(sums); v += 2 {
 		k.VPACKSSDW(sums[min(v+1, len(sums)-1)], sums[v], sums[v])
-		if !plain {
+		if how == alike {
 			k.VPADDSW(k.spare(1), sums[v], sums[v])
 		}
 		halves = append(halves, sums[v])
@@ -230,15 +273,15 @@ func (k kernel) toWords(sums []reg.Physical, plain bool) []reg.Physical {
 }
 
 // storeTwoRows is storeCodes for a whole tile whose rows fill half a register: two are packed at once.
-func (k kernel) storeTwoRows(plain bool) func() {
+func (k kernel) storeTwoRows(how clamping) func() {
 	if k.evex || k.perColumn() || k.vectors != 2 {
 		return nil
 	}
 	return func() {
 		k.VMOVUPS(k.laneOrder, k.spare(3))
 		for row := 0; row < k.rows; row += 2 {
-			codes := k.packBytes(slices.Concat(k.toWords(k.row(row), plain), k.toWords(k.row(row+1), plain)))
-			if !plain {
+			codes := k.packBytes(slices.Concat(k.toWords(k.row(row), how), k.toWords(k.row(row+1), how)))
+			if how == alike {
 				k.VPMAXUB(k.spare(2), codes, codes)
 			}
 			k.VMOVUPS(resized(codes, 16), k.output(row))
@@ -322,7 +365,10 @@ func (k kernel) wholeOrPart(name operand.LabelRef, whole, part func()) {
 func (k kernel) startFloats() {
 	k.VBROADCASTSS(field("Lo"), k.spare(0))
 	k.VBROADCASTSS(field("Hi"), k.spare(1))
-	if !k.evex {
+}
+
+func (k kernel) startAccumulating() {
+	if k.startFloats(); !k.evex {
 		k.MOVQ(field("Columns"), scratch[0])
 		k.NEGQ(scratch[0])
 		k.LEAQ(k.ramp, mask)
@@ -336,11 +382,33 @@ func (k kernel) loadMask(v int) reg.Physical {
 }
 
 func (k kernel) storeScaled(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
-	k.scale(sums)
-	if k.unpacks() {
-		sums = k.sortLanes(sums)
+	k.storeFloats(name, k.reals(sums), to)
+}
+
+// storeAllRows is storeScaled for a whole tile. With masks, that has little to save.
+func (k kernel) storeAllRows() func() {
+	if k.evex {
+		return nil
 	}
-	k.storeFloats(name, sums, to)
+	return func() {
+		k.skipUnless("PlainStore", label("clamps"))
+		for row := range k.rows {
+			k.storeWhole("", k.reals(k.row(row)), k.output(row))
+		}
+		k.JMP(label("next"))
+		k.mark(label("clamps"))
+		for row := range k.rows {
+			k.storeWhole("", k.clamped(k.reals(k.row(row))), k.output(row))
+		}
+	}
+}
+
+// reals scales a row of sums, and puts its columns in order.
+func (k kernel) reals(sums []reg.Physical) []reg.Physical {
+	if k.scale(sums); k.unpacks() {
+		return k.sortLanes(sums)
+	}
+	return sums
 }
 
 // sortLanes puts the columns of an unpacking kernel in order, by taking the even and then the odd
@@ -378,21 +446,59 @@ func (k kernel) accumulate(name operand.LabelRef, sums []reg.Physical, to operan
 	k.storeFloats(name, sums, to)
 }
 
-func (k kernel) storeFloats(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
-	for v, sum := range sums {
+func (k kernel) clamped(sums []reg.Physical) []reg.Physical {
+	for _, sum := range sums {
 		// With the sum in this place, NaN passes.
 		k.VMAXPS(sum, k.spare(0), sum)
 		k.VMINPS(sum, k.spare(1), sum)
-		if k.evex {
-			k.VMOVUPS(sum, masks[v], to.Offset(v*k.size))
+	}
+	return sums
+}
+
+func (k kernel) storeFloats(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
+	if k.clamped(sums); !k.evex {
+		k.wholeOrPart(name, func() { k.storeWhole(name, sums, to) }, func() { k.storePart(name, sums, to) })
+		return
+	}
+	for v, sum := range sums {
+		k.VMOVUPS(sum, masks[v], to.Offset(v*k.size))
+	}
+}
+
+// storePart stores whole vectors, and then four, two and one of the next. A masked store takes AMD's cores much longer.
+func (k kernel) storePart(name operand.LabelRef, sums []reg.Physical, to operand.Mem) {
+	left, rest, low := scratch[0], k.spare(3), resized(k.spare(3), 16)
+	k.MOVQ(field("Columns"), left)
+	k.LEAQ(to, scratch[1])
+	to = at(scratch[1], 0)
+	for v, sum := range sums {
+		k.VMOVAPS(sum, rest)
+		if v < len(sums)-1 {
+			k.CMPQ(left, imm((v+1)*k.size/4))
+			k.JLT(name + "Rest")
+			k.VMOVUPS(sum, to)
+			k.ADDQ(imm(k.size), scratch[1])
 		}
 	}
-	if !k.evex {
-		k.wholeOrPart(name, func() { k.storeWhole(name, sums, to) }, func() {
-			for v, sum := range sums {
-				k.VMASKMOVPS(sum, k.loadMask(v), to.Offset(v*k.size))
-			}
-		})
+	k.mark(name + "Rest")
+	for _, part := range []struct {
+		floats       int
+		store, shift func()
+	}{
+		{4, func() { k.VMOVUPS(low, to) }, func() { k.VEXTRACTF128(imm(1), rest, low) }},
+		{2, func() { k.VMOVSD(low, to) }, func() { k.VMOVHLPS(low, low, low) }},
+		{1, func() { k.VMOVSS(low, to) }, func() {}},
+	} {
+		if 4*part.floats == k.size {
+			continue
+		}
+		skip := label("%sNo%d", name, part.floats)
+		k.TESTQ(operand.U32(part.floats), left)
+		k.JEQ(skip)
+		part.store()
+		part.shift()
+		k.ADDQ(imm(4*part.floats), scratch[1])
+		k.mark(skip)
 	}
 }
 

@@ -1,0 +1,230 @@
+package analyze
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// ReviewOptions says how Review goes over the data, and what it may change.
+type ReviewOptions struct {
+	CompareOptions
+	// Promote lets it move to float a few layers of an 8-bit model that do most of the harm.
+	Promote bool
+}
+
+const (
+	// A review holds up to reviewSamples with their float outputs, in about reviewBytes.
+	reviewSamples, reviewBytes = 64, 128 << 20
+	// A trial of some layers takes the first batches of them, until it has trialSamples.
+	trialSamples = 8
+	// Layers are promoted if an output is less than wantedMargin above close, if that gains leastGain,
+	// and if they have at most maxShare of the multiplications or the output is not even close.
+	wantedMargin, leastGain  Decibels = 5, 4
+	maxShare, maxShareInNeed          = 0.05, 0.25
+	// A run of layers is searched if its rounding alone makes suspectShare of the noise, and as many
+	// as maxTrials are tried.
+	suspectShare, maxTrials = 0.2, 80
+)
+
+// Review compares a calibrated model with its own float form, on the first samples of a set. It gives the
+// model, which is a copy if layers were promoted, and the verdict on that.
+func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOptions) (*graph.Graph, *Verdict, error) {
+	r := reviewer{options: options.CompareOptions}
+	if err := r.load(ctx, g, set); err != nil {
+		return nil, nil, err
+	}
+	c, err := r.compare(ctx, g, math.MaxInt)
+	if err != nil {
+		return nil, nil, err
+	}
+	var promotion Verdict
+	wide := !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Observer != nil && n.Observer.Bits < quant.MaxBits })
+	if before := c.margin(); options.Promote && wide && before < wantedMargin {
+		promoted, err := r.promote(ctx, g, &promotion)
+		if err != nil {
+			return nil, nil, err
+		}
+		after, err := r.compare(ctx, promoted, math.MaxInt)
+		if err != nil {
+			return nil, nil, err
+		}
+		if after.margin() >= before+leastGain && (promotion.Share <= maxShare || before < 0 && promotion.Share <= maxShareInNeed || before < collapsedSNR-closeSNR) {
+			g, c = promoted, after
+		} else {
+			promotion = Verdict{}
+		}
+	}
+	v := c.result(r.samples).Verdict
+	if !v.Good() {
+		err = r.locate(ctx, c.other, v)
+	}
+	v.Promoted, v.Share = promotion.Promoted, promotion.Share
+	return g, v, err
+}
+
+type reviewer struct {
+	options CompareOptions
+	float   *subject
+	// inputs and outputs hold those of each batch.
+	inputs, outputs [][]data.Array
+	samples, trials int
+}
+
+func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error {
+	float, err := convert.Graph(g, convert.Options{Unquantized: true})
+	if err != nil {
+		return err
+	}
+	if r.float, err = newSubject("the float model", float, float, r.options.Threads); err != nil {
+		return err
+	}
+	set, size, err := runner.Match(set, g, r.options.Batch)
+	if err != nil {
+		return err
+	}
+	bytes := 0
+	keep := func(arrays []data.Array) (kept []data.Array) {
+		for _, a := range arrays {
+			kept, bytes = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats)}), bytes+4*len(a.Floats)
+		}
+		return kept
+	}
+	for batch, err := range runner.Batches(set, runner.Count(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
+		if err != nil {
+			return err
+		}
+		outputs, err := r.float.run(ctx, batch.Inputs, nil, nil)
+		if err != nil {
+			return err
+		}
+		r.inputs, r.outputs = append(r.inputs, keep(batch.Inputs)), append(r.outputs, keep(outputs))
+		if r.samples += batch.Inputs[0].Shape[0]; bytes > reviewBytes {
+			break
+		}
+	}
+	return nil
+}
+
+// batches counts those that hold so many samples.
+func (r *reviewer) batches(samples int) int {
+	return min((samples-1)/r.inputs[0][0].Shape[0]+1, len(r.inputs))
+}
+
+// compare looks only at the outputs.
+func (r *reviewer) compare(ctx context.Context, g *graph.Graph, samples int) (*comparer, error) {
+	s, err := newSubject("the quantized model", g, g, r.options.Threads)
+	if err != nil {
+		return nil, err
+	}
+	c := newComparer(r.float, s)
+	for i, inputs := range r.inputs[:r.batches(samples)] {
+		got, err := s.run(ctx, inputs, nil, nil)
+		if err == nil {
+			err = c.addOutputs(inputs, r.outputs[i], got)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// locate looks at every layer on a few samples, to say where the harm to each output begins.
+func (r *reviewer) locate(ctx context.Context, s *subject, v *Verdict) error {
+	c := newComparer(r.float, s)
+	for _, inputs := range r.inputs[:r.batches(trialSamples)] {
+		if err := c.add(ctx, inputs); err != nil {
+			return err
+		}
+	}
+	c.result(0)
+	for i := range v.Outputs {
+		c.blame(&v.Outputs[i], i)
+	}
+	return nil
+}
+
+// margin gives how far the worst output is above the least that is close.
+func (c *comparer) margin() Decibels {
+	least := Decibels(math.MaxFloat32)
+	for i := range c.spreads {
+		if least = min(least, c.spreads[i].margin(scores.KindOf(c.reference.Graph.Outputs[i].Node))); c.spreads[i].collapsedPart() != "" {
+			least = min(least, collapsedSNR-closeSNR-1)
+		}
+	}
+	return least
+}
+
+// promote gives g with the layers in float whose rounding does harm by itself. It finds them by bisection.
+func (r *reviewer) promote(ctx context.Context, g *graph.Graph, v *Verdict) (*graph.Graph, error) {
+	readers, err := lowering.Readers(g)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, n := range readers {
+		names = append(names, n.Name)
+	}
+	// marginWith rounds only the operands of a run of readers.
+	marginWith := func(from, to int) (Decibels, error) {
+		r.trials++
+		trial, err := lowering.Unround(g, slices.Concat(names[:from], names[to:]))
+		if err != nil {
+			return 0, err
+		}
+		c, err := r.compare(ctx, trial, trialSamples)
+		if err != nil {
+			return 0, err
+		}
+		return c.margin(), nil
+	}
+	whole, err := marginWith(0, len(names))
+	suspect := max(whole-Decibels(10*math.Log10(suspectShare)), 0)
+	for runs := [][2]int{{0, len(names)}}; len(runs) > 0 && len(names) > 0 && r.trials < maxTrials && err == nil; runs = runs[1:] {
+		from, to := runs[0][0], runs[0][1]
+		if to-from == 1 {
+			v.Promoted = append(v.Promoted, names[from])
+			continue
+		}
+		for _, half := range [][2]int{{from, (from + to) / 2}, {(from + to) / 2, to}} {
+			var margin Decibels
+			if margin, err = marginWith(half[0], half[1]); err != nil {
+				break
+			} else if margin < suspect {
+				runs = append(runs, half)
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if v.Share, err = shareOf(g, v.Promoted); err != nil {
+		return nil, err
+	}
+	return lowering.Unround(g, v.Promoted)
+}
+
+// shareOf gives the part of a model's multiplications that some layers take.
+func shareOf(g *graph.Graph, names []string) (float64, error) {
+	shapes, err := g.Shapes(nil)
+	var some, all float64
+	for _, n := range g.Nodes {
+		if err == nil && n.Op.Weighted() {
+			macs := float64(geometry.MACs(n, shapes))
+			if all += macs; slices.Contains(names, n.Name) {
+				some += macs
+			}
+		}
+	}
+	return some / max(all, 1), err
+}

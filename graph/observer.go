@@ -1,0 +1,119 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/qatkit/qatkit/quant"
+)
+
+// Observer is the saved state of an observer and the quantizer that it sets. Package observers
+// updates it; everything else reads only the width, the scales and the zero points.
+type Observer struct {
+	// Kind names the statistic, and Options holds its settings.
+	Kind    string             `json:"kind"`
+	Options map[string]float64 `json:"options,omitempty"`
+	Bits    int                `json:"bits"`
+	// Weight selects symmetric int8 codes instead of uint8 codes with a zero point.
+	Weight bool `json:"weight,omitempty"`
+	// PerChannel gives one scale to each index of Axis, which is 1 for activations.
+	PerChannel bool `json:"per_channel,omitempty"`
+	Axis       int  `json:"axis,omitempty"`
+	Frozen     bool `json:"frozen,omitempty"`
+	// Split says when calibration makes activations PerChannel. It then clears this field.
+	Split Split `json:"split,omitempty"`
+
+	// Scales is empty until the observer has seen data.
+	Scales []float32 `json:"scales,omitempty"`
+	Zero   uint8     `json:"zero,omitempty"`
+	// State is whatever the statistic needs in order to go on.
+	State []float64 `json:"state,omitempty"`
+
+	// Shifts, for weights, holds the mean error that rounding them causes in each output channel. The
+	// integer layer takes it out of its bias, and the float model stays as it was.
+	Shifts []float32 `json:"shifts,omitempty"`
+
+	// The rest is for activations that are PerChannel. Zeros takes the place of Zero. Extremes holds the
+	// least and the greatest value of each channel, and Headroom, unless it is empty, the factor by which
+	// its range exceeds them.
+	Zeros    []uint8   `json:"zeros,omitempty"`
+	Extremes []float32 `json:"extremes,omitempty"`
+	Headroom []float32 `json:"headroom,omitempty"`
+}
+
+// Split says when activations get a scale for each channel. The zero value is never.
+type Split string
+
+// The choices. Neither applies where codes are moved in a way that mixes channels up.
+const (
+	SplitIfUneven Split = "if_uneven"
+	SplitAlways   Split = "always"
+)
+
+// Params gives the parameters of an activation observer: the largest, if it has some for each channel.
+// Their scale is 0, which Validate refuses, until it has seen data.
+func (o *Observer) Params() quant.Params {
+	p := quant.Params{Zero: o.Zero, Hi: uint8(1<<o.Bits - 1)}
+	for _, scale := range o.Scales {
+		p.Scale = max(p.Scale, scale)
+	}
+	for _, zero := range o.Zeros {
+		p.Zero = max(p.Zero, zero)
+	}
+	return p
+}
+
+// Type gives the type of the codes of an activation observer that has seen data.
+func (o *Observer) Type() Type {
+	all := o.Params()
+	if !o.PerChannel {
+		return Type{Codes: &all}
+	}
+	channels := make([]quant.Params, len(o.Zeros))
+	for c := range channels {
+		channels[c] = quant.Params{Scale: max(o.Scales[c], quant.MinScale), Zero: o.Zeros[c], Hi: all.Hi}
+	}
+	return PerChannel(channels)
+}
+
+// Clone gives a copy that shares nothing with o.
+func (o *Observer) Clone() *Observer {
+	twin := *o
+	twin.Options, twin.Scales, twin.State = maps.Clone(o.Options), slices.Clone(o.Scales), slices.Clone(o.State)
+	twin.Zeros, twin.Extremes, twin.Headroom = slices.Clone(o.Zeros), slices.Clone(o.Extremes), slices.Clone(o.Headroom)
+	twin.Shifts = slices.Clone(o.Shifts)
+	return &twin
+}
+
+func checkObserve(n *Node) error {
+	o := n.Observer
+	if o == nil {
+		return errors.New("it has no observer")
+	}
+	channels := 0
+	if o.PerChannel && !o.Weight {
+		channels = len(o.Scales)
+	}
+	switch {
+	case !o.PerChannel && len(o.Scales) > 1:
+		return errors.New("only a per-channel observer has more than one scale")
+	case o.PerChannel && !o.Weight && o.Axis != 1:
+		return fmt.Errorf("the channels of activations are axis 1, not %d", o.Axis)
+	case len(o.Zeros) != channels || len(o.Extremes) != 2*channels || channels > 0 && len(o.Headroom) > 0 && len(o.Headroom) != channels:
+		return fmt.Errorf("its zero points, extremes and headroom do not fit %d channels", channels)
+	case o.Split != "" && (o.Weight || o.PerChannel || o.Split != SplitIfUneven && o.Split != SplitAlways):
+		return fmt.Errorf("it cannot split %q", o.Split)
+	}
+	return checkScales(o.Bits, o.Scales)
+}
+
+func observeShape(n *Node, in [][]int) ([]int, error) {
+	if o := n.Observer; o.PerChannel {
+		if o.Axis < 0 || o.Axis >= len(in[0]) || len(o.Scales) > 0 && len(o.Scales) != in[0][o.Axis] {
+			return nil, fmt.Errorf("%d scales do not fit axis %d of %v", len(o.Scales), o.Axis, in[0])
+		}
+	}
+	return in[0], nil
+}

@@ -1,0 +1,107 @@
+package geometry
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// MoveChannels follows a label on each channel through a move or a concatenation, given the shapes of
+// its operands and of its result. New channels get the label blank. It gives nil if a channel of the
+// result would mix several labels.
+func MoveChannels[T any](n *graph.Node, operands [][]int, result []int, labels [][]T, blank T) []T {
+	x, rank := operands[0], len(result)
+	if rank < 2 || len(x) < 2 {
+		return nil
+	}
+	switch n.Op {
+	case graph.MaxPool, graph.GlobalMaxPool, graph.Resize, graph.Dropout:
+		return labels[0]
+	case graph.Reshape, graph.Flatten, graph.Transpose:
+		if slices.Equal(x[:2], result[:2]) && (n.Op != graph.Transpose || n.Dims[1] == 1) {
+			return labels[0]
+		}
+	case graph.Concat:
+		if (n.Axis+rank)%rank == 1 {
+			return slices.Concat(labels...)
+		}
+	case graph.Slice:
+		first, step := 0, 1
+		for _, span := range n.Spans {
+			if (span.Axis+rank)%rank == 1 {
+				first, _ = span.Resolve(x[1])
+				step = span.Step
+			}
+		}
+		return pick(labels[0], result[1], blank, func(c int) int { return first + c*step })
+	case graph.Gather:
+		if (n.Axis+rank)%rank != 1 {
+			return labels[0]
+		}
+		return pick(labels[0], result[1], blank, func(c int) int { return (n.Dims[c] + x[1]) % x[1] })
+	case graph.Pad:
+		at := len(n.Pad.Before) - rank + 1
+		if at < 0 || n.Pad.Before[at] == 0 && n.Pad.After[at] == 0 {
+			return labels[0]
+		}
+		if len(n.Traits().Along) == 1 {
+			return pick(labels[0], result[1], blank, func(c int) int { return n.Pad.Mode.Source(c-n.Pad.Before[at], x[1]) })
+		}
+	default:
+	}
+	return nil
+}
+
+func pick[T any](labels []T, count int, blank T, source func(channel int) int) []T {
+	picked := slices.Repeat([]T{blank}, count)
+	for c := range picked {
+		if at := source(c); at >= 0 {
+			picked[c] = labels[at]
+		}
+	}
+	return picked
+}
+
+// MovedType gives the type, with a scale for each channel, in which a move keeps the codes of its
+// operands, or false if there is none.
+func MovedType(n *graph.Node, operands [][]int, result []int, types []graph.Type) (graph.Type, bool) {
+	labels := make([][]quant.Params, len(types))
+	for i, t := range types {
+		labels[i] = Channels(t, Batch(operands[i]).Channels)
+	}
+	// Channels of zeros get the least scale, so that their weights widen no other's steps.
+	blank := quant.Params{Scale: types[0].Codes.Scale}
+	for _, p := range labels[0] {
+		blank.Scale = min(blank.Scale, p.Scale)
+	}
+	moved := MoveChannels(n, operands, result, labels, blank)
+	return graph.PerChannel(moved), moved != nil
+}
+
+// Channels gives a new slice with the meaning of the codes of each channel.
+func Channels(t graph.Type, count int) []quant.Params {
+	channels := make([]quant.Params, count)
+	for c := range channels {
+		channels[c] = t.At(c)
+	}
+	return channels
+}
+
+// GroupScales gives sx for each group of a layer: the largest scale among its input channels.
+func GroupScales(channels []quant.Params, groups int) []float32 {
+	scales, size := make([]float32, groups), len(channels)/groups
+	for c, p := range channels {
+		scales[c/size] = max(scales[c/size], p.Scale)
+	}
+	return scales
+}
+
+// Clipped gives the codes to which a layer's Clip narrows each channel. It gives nil for nil.
+func Clipped(channels []quant.Params, clip *graph.Bounds) []quant.Params {
+	channels = slices.Clone(channels)
+	for c, p := range channels {
+		channels[c] = p.Clip(clip.Limits())
+	}
+	return channels
+}

@@ -1,0 +1,71 @@
+package lowering
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// Readers lists the nodes of a prepared graph that compute on codes. Every rounding reaches an output
+// through one of them.
+func Readers(g *graph.Graph) ([]*graph.Node, error) {
+	plan, err := Analyze(g)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool {
+		return n.Op == graph.Observe || MovesCodes(n) || n.Op == graph.Concat ||
+			!slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return plan.Grid(x) != nil })
+	}), nil
+}
+
+// Unround gives a copy of a prepared graph in which the named Readers compute in float, from operands
+// that nothing has rounded.
+func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
+	g = g.Clone()
+	plan, err := Analyze(g)
+	if err != nil {
+		return nil, err
+	}
+	floats := map[*graph.Node]*graph.Node{}
+	var unrounded func(x *graph.Node) *graph.Node
+	unrounded = func(x *graph.Node) *graph.Node {
+		switch {
+		case floats[x] != nil:
+		case x.Op == graph.Observe:
+			floats[x] = unrounded(x.Inputs[0])
+		case plan.Role(x) == Moves || plan.Role(x) == Weight || x.Op == graph.Concat:
+			floats[x] = &graph.Node{Name: x.Name + ".unrounded", Op: x.Op, Attrs: x.Attrs}
+			for _, in := range x.Inputs {
+				floats[x].Inputs = append(floats[x].Inputs, unrounded(in))
+			}
+		default:
+			return x
+		}
+		return floats[x]
+	}
+	sites := countSites(g)
+	err = g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
+		for slot, in := range n.Inputs {
+			if slices.Contains(names, n.Name) && (slot < len(n.Activations()) || n.Op.Weighted() && slot == graph.SlotWeight) {
+				n.Inputs[slot] = unrounded(in)
+			}
+		}
+		return n, nil
+	})
+	g.RemoveDeadCode()
+	for o, count := range countSites(g) {
+		if o != nil && count != sites[o] {
+			o.State = nil // which had a part for each node
+		}
+	}
+	return g, err
+}
+
+func countSites(g *graph.Graph) map[*graph.Observer]int {
+	sites := map[*graph.Observer]int{}
+	for _, n := range g.Nodes {
+		sites[n.Observer]++
+	}
+	return sites
+}

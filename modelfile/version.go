@@ -1,0 +1,24 @@
+package modelfile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/graph"
+)
+
+// firstOperations are those of format version 1.
+var firstOperations = strings.Fields(`input param observe quantize dequantize conv conv_transpose addmm linear batch_norm affine
+	prelu clip leaky_relu hard_sigmoid hard_swish sigmoid silu tanh exp lookup dropout add sub mul div max_pool avg_pool
+	global_max_pool global_avg_pool resize pixel_shuffle concat slice pad reshape flatten transpose softmax log_softmax`)
+
+// versionFor gives the oldest format version that can hold g.
+func versionFor(g *graph.Graph) int {
+	for _, n := range g.Nodes {
+		o := n.Observer
+		if n.Type().IsPerChannel() || o != nil && (o.Split != "" || len(o.Shifts) > 0 || o.PerChannel && !o.Weight) || !slices.Contains(firstOperations, string(n.Op)) {
+			return 2
+		}
+	}
+	return 1
+}

@@ -1,0 +1,73 @@
+package train
+
+import (
+	"context"
+	"slices"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/runner"
+)
+
+// calibrationSamples is about how many a run calibrates on, if its model comes to it uncalibrated.
+const calibrationSamples = 256
+
+// calibrate settles which activations get a scale for each channel, if calibration has not yet. The
+// channels of a new network are all alike, so that one keeps one scale unless it was told otherwise.
+func (r *run) calibrate(ctx context.Context) error {
+	splits := func(when graph.Split) bool {
+		return slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && n.Observer.Split == when })
+	}
+	if splits(graph.SplitAlways) || splits(graph.SplitIfUneven) && !r.untrained() && r.unobserved() != nil {
+		calibrated, err := convert.Calibrate(ctx, r.Graph(), r.calibrationBatches, convert.Calibration{Threads: r.options.Threads})
+		if err != nil {
+			return err
+		}
+		return r.replace(calibrated)
+	}
+	for _, n := range r.graph.Nodes {
+		if n.Observer != nil {
+			n.Observer.Split = ""
+		}
+	}
+	return nil
+}
+
+func (r *run) calibrationBatches(yield func([]convert.Input, error) bool) {
+	f := newFeed(r.Trainer, r.feed.set, streamStatistics, r.Batch, Augmentation{})
+	f.shuffle(0)
+	runner.Calibration(f.set, f.order[:min((calibrationSamples-1)/f.size+1, f.perEpoch)*f.size], f.size)(yield)
+}
+
+// untrained reports whether a batch norm has never seen data.
+func (t *Trainer) untrained() bool {
+	return slices.ContainsFunc(t.graph.Nodes, func(n *graph.Node) bool {
+		return keepsStatistics(n) && slices.Min(n.Inputs[graph.SlotVariance].Value.Floats) == 1 && slices.Max(n.Inputs[graph.SlotVariance].Value.Floats) == 1
+	})
+}
+
+// replace makes the trainer's graph a form of it that has other observers. Nodes that stay keep their
+// identity and their tensors, which callers may hold.
+func (t *Trainer) replace(g *graph.Graph) error {
+	old := map[string]*graph.Node{}
+	for _, n := range t.graph.Nodes {
+		old[n.Name] = n
+	}
+	err := g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
+		kept := old[n.Name]
+		if kept == nil || kept.Op != n.Op {
+			return n, nil
+		}
+		if n.Value != nil && len(kept.Value.Floats) == len(n.Value.Floats) {
+			copy(kept.Value.Floats, n.Value.Floats)
+			n.Value = kept.Value
+		}
+		*kept = *n
+		return kept, nil
+	})
+	if err != nil {
+		return err
+	}
+	*t.graph = *g
+	return t.start()
+}
