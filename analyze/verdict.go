@@ -66,7 +66,7 @@ func (v *Verdict) Lines() (lines []string) {
 		lines = append(lines, "warning: "+warning)
 	}
 	if len(v.Promoted) > 0 {
-		lines = append(lines, fmt.Sprintf("left %q in float, since most of the error arose there; that is %.1f%% of the multiplications, which take about twice as long in float",
+		lines = append(lines, fmt.Sprintf("left %q in float, since most of the error arose there; that is %.3g%% of the multiplications, which take about twice as long in float",
 			v.Promoted, 100*v.Share))
 	}
 	for _, o := range v.Outputs {

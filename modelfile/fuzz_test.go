@@ -18,7 +18,7 @@ import (
 
 // seeds gives the saved files, and the ONNX fixtures for the operations that those lack.
 func seeds(t testing.TB) (files [][]byte) {
-	for _, pattern := range []string{"testdata/v1/*.safetensors", trained + "/*.safetensors"} {
+	for _, pattern := range []string{"testdata/v1/*.safetensors", "testdata/v*/trained/*.safetensors"} {
 		for _, path := range must(filepath.Glob(pattern)) {
 			files = append(files, must(os.ReadFile(path)))
 		}

@@ -171,3 +171,20 @@ func TestSurprisesGetANoteUnlessQuiet(t *testing.T) {
 		require.Equal(t, outcome{stdout: o.stdout}, qatctl(t, line+" --quiet"))
 	}
 }
+
+func TestCalibrationEndsWithAVerdict(t *testing.T) {
+	enterWorkspace(t)
+	const convert = "convert model.onnx --calibrate train.npz -o int8.safetensors"
+	require.Regexp(t, `output ".*" is close to float \(\d+\.\d dB on 64 samples\)`, succeeds(t, convert).stderr)
+	require.Empty(t, succeeds(t, convert+" --quiet").stderr)
+	require.Contains(t, succeeds(t, "compare model.onnx int8.safetensors --data test.npz").stdout, "is close to float")
+
+	writeText(t, "coarse.yaml", "activations: {observer: fixed, options: {max: 3000}}")
+	warning := `warning: output ".*" has collapsed .* the harm begins at ".+"; .*--keep-float`
+	for _, command := range []string{convert, "prepare model.onnx --calibrate train.npz -o int8.safetensors"} {
+		require.Regexp(t, warning, succeeds(t, command+" --config coarse.yaml --promote=false --quiet").stderr)
+	}
+	require.Regexp(t, warning, succeeds(t, "compare model.onnx int8.safetensors --data test.npz").stdout)
+	type verdict struct{ Outputs []struct{ Grade string } }
+	require.Equal(t, "close", jsonOf[struct{ Verdict verdict }](t, convert).Verdict.Outputs[0].Grade)
+}

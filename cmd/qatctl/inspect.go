@@ -71,12 +71,14 @@ type layerRow struct {
 	Shape      []int  `json:"shape"`
 	WeightBits int    `json:"weight_bits,omitempty"`
 	// Bits is 32 for a result in float, which has no Scale and no Zero.
-	Bits   int     `json:"bits"`
-	Scale  float32 `json:"scale,omitempty"`
-	Zero   *uint8  `json:"zero_point,omitempty"`
-	Bytes  int64   `json:"bytes"`
-	MACs   int64   `json:"macs"`
-	Kernel string  `json:"kernel"`
+	Bits  int     `json:"bits"`
+	Scale float32 `json:"scale,omitempty"`
+	Zero  *uint8  `json:"zero_point,omitempty"`
+	// Scales counts those of a result that has one for each channel. Scale and Zero are then the largest.
+	Scales int    `json:"scales,omitempty"`
+	Bytes  int64  `json:"bytes"`
+	MACs   int64  `json:"macs"`
+	Kernel string `json:"kernel"`
 }
 
 func (f *inspectFlags) run(c *call) error {
@@ -171,7 +173,7 @@ func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[
 		}
 		if n.Type().IsCodes() {
 			if row.Bits = bits.Len8(n.Codes.Hi); !r.Uncalibrated {
-				row.Scale, row.Zero = n.Codes.Scale, &n.Codes.Zero
+				row.Scale, row.Zero, row.Scales = n.Codes.Scale, &n.Codes.Zero, len(n.Channels)
 			}
 		}
 		if w := n.Input(graph.SlotWeight); n.Op.Weighted() && w.Value != nil {
@@ -192,7 +194,7 @@ func (r *inspection) write(p *page) {
 	for _, l := range r.Layers {
 		rows = append(rows, []string{
 			l.Name, l.Module, shapeText(l.Shape), fmt.Sprintf("%sa%d", blankIfZero("w%d ", l.WeightBits), l.Bits),
-			blankIfZero("%.4g", l.Scale), blankIfZero("%d", l.Bytes), l.Kernel,
+			blankIfZero("%d up to ", l.Scales) + blankIfZero("%.4g", l.Scale), blankIfZero("%d", l.Bytes), l.Kernel,
 		})
 	}
 	p.table([]string{"layer", "module", "shape", ">bits", ">scale", ">bytes", "kernel"}, rows)

@@ -3,6 +3,7 @@ package autograd_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"slices"
@@ -77,7 +78,7 @@ func fusedLayer(values map[string][]float32, x, weight []int, clip *graph.Bounds
 	observe := func(name string, o *graph.Observer, n *graph.Node) *graph.Node {
 		return g.Add(&graph.Node{Name: name, Op: graph.Observe, Observer: o, Inputs: []*graph.Node{n}})
 	}
-	input := g.Add(&graph.Node{Name: "x", Op: graph.Input})
+	input := g.Add(&graph.Node{Name: "x", Op: graph.Input, Attrs: graph.Attrs{Dims: x}})
 	shifted := g.Add(&graph.Node{Name: "shifted", Op: graph.Add, Inputs: []*graph.Node{input, param("shift", x...)}})
 	operands := []*graph.Node{observe("sx", sx, shifted), observe("sw", sw, param("weight", weight...))}
 	for _, name := range []string{"bias", "gamma", "beta", "mean", "variance"} {
@@ -112,6 +113,14 @@ func tolerance(key string, want []float32) float64 {
 	}
 }
 
+const byChannel = ", by channel"
+
+// splitEvenly gives each channel the scale of the whole. The results stay, and the scales share its gradient.
+func splitEvenly(o *graph.Observer, channels int) {
+	o.PerChannel, o.Axis, o.Scales, o.Zeros, o.Zero = true, 1, slices.Repeat(o.Scales, channels), slices.Repeat([]uint8{o.Zero}, channels), 0
+	o.Extremes = make([]float32, 2*channels)
+}
+
 func TestFusedStepMatchesPyTorch(t *testing.T) {
 	text, err := os.ReadFile("testdata/fused_step.json")
 	require.NoError(t, err)
@@ -121,6 +130,11 @@ func TestFusedStepMatchesPyTorch(t *testing.T) {
 	delete(cases, "given")
 	require.Len(t, cases, 5)
 
+	for name, want := range maps.Clone(cases) {
+		if name != "module" {
+			cases[name+byChannel] = want
+		}
+	}
 	for name, want := range cases {
 		t.Run(name, func(t *testing.T) {
 			clip := graph.ReLU()
@@ -131,14 +145,23 @@ func TestFusedStepMatchesPyTorch(t *testing.T) {
 				sw = &graph.Observer{Kind: observers.Learned, Bits: 4, Scales: want["sw"], Weight: true, PerChannel: len(want["sw"]) > 1}
 				sy = &graph.Observer{Kind: observers.Learned, Bits: 4, Scales: want["sy"]}
 			}
+			if strings.HasSuffix(name, byChannel) {
+				splitEvenly(sx, 2)
+				splitEvenly(sy, 3)
+			}
 			g := fusedLayer(given, shape, []int{3, 2, 3, 3}, clip, sx, sw, sy)
 			g.Find("conv").Frozen = strings.HasPrefix(name, "frozen")
 			s := open(t, g, shape...)
-			got := map[string][]float32{"y": s.step(given["x"], given["dy"]), "scale": sy.Scales, "dx": s.gradient("shift")}
+			got := map[string][]float32{"y": s.step(given["x"], given["dy"]), "scale": sy.Scales[:1], "dx": s.gradient("shift")}
 			for key, values := range want {
 				switch {
 				case key == "mean", key == "variance":
 					got[key] = g.Find(key).Value.Floats
+				case key == "dsx", key == "dsy":
+					got[key] = []float32{0}
+					for _, share := range s.gradient(key[1:]) {
+						got[key][0] += share
+					}
 				case got[key] == nil && key[0] == 'd':
 					got[key] = s.gradient(key[1:])
 				case got[key] == nil:
@@ -178,13 +201,18 @@ func TestZeroAndNegativeGamma(t *testing.T) {
 // At 8 bits the straight-through gradient is the float one, but for noise.
 func TestQuantizedGradientsFollowFloatOnes(t *testing.T) {
 	for name, model := range models {
-		for _, frozen := range []bool{false, true} {
+		for _, form := range []string{"live", "frozen", "frozen" + byChannel} {
 			g := traced(t, model.build(), model.shape...)
-			if frozen {
+			if form != "live" {
 				freezeNorms(g)
 			}
-			quantized, float := open(t, prepared(t, g, prepare.Config{}), model.shape...), open(t, g, model.shape...)
+			float := open(t, g, model.shape...)
 			x, dy := float.randomBatch(2)
+			q := prepared(t, g, prepare.Config{})
+			if strings.HasSuffix(form, byChannel) {
+				q = byChannels(t, prepared(t, g, configs["channels"]), x, model.shape)
+			}
+			quantized := open(t, q, model.shape...)
 			float.step(x, dy)
 			quantized.step(x, dy)
 			largest := 0.0
@@ -197,7 +225,7 @@ func TestQuantizedGradientsFollowFloatOnes(t *testing.T) {
 					off[i] -= want[i]
 				}
 				// The second term is for gradients that cancel to nothing, as a bias's before a live batch norm.
-				assert.Less(t, norm(off), 0.15*norm(want)+1e-3*largest, "%s of %s, frozen %v", p.Node.Name, name, frozen)
+				assert.Less(t, norm(off), 0.15*norm(want)+1e-3*largest, "%s of %s, %s", p.Node.Name, name, form)
 			}
 		}
 	}

@@ -2,10 +2,12 @@ package autograd_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/kernels"
@@ -123,5 +125,21 @@ func prepared(t testing.TB, g *graph.Graph, config prepare.Config) *graph.Graph 
 	t.Helper()
 	g, err := prepare.Graph(g, config)
 	require.NoError(t, err)
+	return g
+}
+
+// byChannels calibrates g, which is where observers split, and leaves no headroom.
+func byChannels(t testing.TB, g *graph.Graph, x []float32, shape []int) *graph.Graph {
+	t.Helper()
+	batch := func(yield func([]convert.Input, error) bool) { yield([]convert.Input{{Shape: shape, Floats: x}}, nil) }
+	g, err := convert.Calibrate(t.Context(), g, batch, convert.Calibration{})
+	require.NoError(t, err)
+	handles, err := observers.Attach(g)
+	require.NoError(t, err)
+	for n, o := range handles {
+		if count := len(n.Observer.Zeros); count > 0 {
+			o.SetHeadroom(slices.Repeat([]float32{1}, count))
+		}
+	}
 	return g
 }

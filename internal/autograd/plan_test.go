@@ -20,9 +20,11 @@ import (
 )
 
 var configs = map[string]prepare.Config{
-	"8 bits":     {},
-	"learned":    {Weights: prepare.Quantizer{Bits: 4}, Activations: prepare.Quantizer{Bits: 4}},
-	"per tensor": {Weights: prepare.Quantizer{PerChannel: new(false)}},
+	"8 bits":            {},
+	"channels":          {Activations: prepare.Quantizer{Observer: observers.MinMax, PerChannel: new(true)}},
+	"channels, learned": {Weights: prepare.Quantizer{Bits: 4}, Activations: prepare.Quantizer{Bits: 4, PerChannel: new(true)}},
+	"learned":           {Weights: prepare.Quantizer{Bits: 4}, Activations: prepare.Quantizer{Bits: 4}},
+	"per tensor":        {Weights: prepare.Quantizer{PerChannel: new(false)}},
 	"histograms": {
 		Weights:     prepare.Quantizer{Observer: observers.Percentile, PerChannel: new(false)},
 		Activations: prepare.Quantizer{Observer: observers.Percentile},
@@ -57,8 +59,11 @@ func TestFrozenAndEvaluatedModelsGiveTheConvertedBits(t *testing.T) {
 	for name, model := range models {
 		for configName, config := range configs {
 			t.Run(name+", "+configName, func(t *testing.T) {
-				s := open(t, prepared(t, traced(t, model.build(), model.shape...), config), model.shape...)
-				x, _ := s.randomBatch(9)
+				g, x := prepared(t, traced(t, model.build(), model.shape...), config), normal(9, graph.Elements(model.shape))
+				if config.Activations.PerChannel != nil {
+					g = byChannels(t, g, x, model.shape)
+				}
+				s := open(t, g, model.shape...)
 				for step := range uint64(3) {
 					s.descend(step)
 					require.Equal(t, s.converted(x), s.forward(autograd.Evaluation, x))

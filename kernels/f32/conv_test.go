@@ -82,6 +82,27 @@ func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
 	}
 }
 
+func TestExactLayersGiveTheBitsOfPortableGo(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for i, c := range convtest.Cases() {
+		inputs, weights, outputs := c.Sizes()
+		l, x := Layer{Conv: c.Conv, Nominal: c.Nominal, Weights: uniform(r, weights), Bias: uniform(r, c.Out), Exact: true}, uniform(r, inputs)
+		run := func(isa kernels.ISA, threads int) []float32 {
+			conv, err := Pack(isa, l)
+			require.NoError(t, err)
+			plan, err := conv.Plan(c.Batch, c.Spatial, threads)
+			require.NoError(t, err)
+			y := make([]float32, outputs)
+			plan.Run(kernels.NewTeam(threads), y, x)
+			return y
+		}
+		want := run(kernels.Generic, 1)
+		for _, isa := range kerneltest.ISAs(t) {
+			require.Equal(t, want, run(isa, 1+i%3), "%s on %s", c, isa)
+		}
+	}
+}
+
 func TestClippingLetsNaNThrough(t *testing.T) {
 	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
 		conv, err := Pack(isa, Layer{Conv: kernels.Conv{In: 1, Out: 1, Groups: 1}, Weights: []float32{1}, Clip: graph.ReLU6()})

@@ -55,6 +55,10 @@ func drawConv(r *rand.Rand, c convtest.Case) *convTrial {
 			l.Weights[i] >>= 1 + 3*width
 		}
 	}
+	// One scale keeps the formula of the sums short. The engine's tests vary that.
+	for byChannel := r.IntN(3) == 0; byChannel && len(l.InputChannels) < c.In; {
+		l.InputChannels = append(l.InputChannels, quant.Params{Scale: l.Input.Scale, Zero: uint8(r.IntN(int(l.Input.Hi) + 1)), Hi: l.Input.Hi})
+	}
 	hasBias, hasZeros := r.IntN(4) > 0, r.IntN(8) == 0 && c.Nominal == nil
 	for range c.Out {
 		l.Scales = append(l.Scales, 0.5+r.Float32())
@@ -80,7 +84,7 @@ func (c *convTrial) sum() {
 		if l.Zeros != nil {
 			weight -= int64(l.Zeros[w%c.Out])
 		}
-		c.sums[y] += (int64(c.x[x]) - int64(l.Input.Zero)) * weight
+		c.sums[y] += (int64(c.x[x]) - int64(graph.Type{Codes: &l.Input, Channels: l.InputChannels}.At(x%c.In).Zero)) * weight
 	})
 }
 
@@ -102,17 +106,20 @@ func (c *convTrial) plan(t *testing.T, isa kernels.ISA, l Layer, team *kernels.T
 	return plan
 }
 
-func (c *convTrial) checkCodes(t *testing.T, isa kernels.ISA, team *kernels.Team, edge kerneltest.Edge, out quant.Params) {
+func (c *convTrial) checkCodes(t *testing.T, isa kernels.ISA, team *kernels.Team, edge kerneltest.Edge, channels ...quant.Params) {
 	l := c.layer
-	l.Output = &out
+	if l.Output = &channels[0]; len(channels) > 1 {
+		l.OutputChannels = channels
+	}
 	want := make([]uint8, len(c.sums))
 	for i, sum := range c.sums {
+		out := channels[i%len(channels)]
 		v := float32(sum) * (float32(l.Input.Scale*l.Scales[i%c.Out]) / out.Scale)
 		want[i] = uint8(min(max(math.RoundToEven(float64(v))+float64(out.Zero), float64(out.Lo)), float64(out.Hi)))
 	}
 	got, plan := kerneltest.Guarded(t, edge, make([]uint8, len(want))), c.plan(t, isa, l, team)
 	plan.Run(team, got, kerneltest.Guarded(t, edge, c.x))
-	require.Equal(t, want, got, "%s to %+v on %s", c.Case, out, plan.Kernel())
+	require.Equal(t, want, got, "%s to %+v on %s", c.Case, channels[0], plan.Kernel())
 }
 
 func (c *convTrial) checkFloats(t *testing.T, isa kernels.ISA, team *kernels.Team, edge kerneltest.Edge, clip *graph.Bounds) {
@@ -126,6 +133,13 @@ func (c *convTrial) checkFloats(t *testing.T, isa kernels.ISA, team *kernels.Tea
 	got, plan := kerneltest.Guarded(t, edge, make([]float32, len(want))), c.plan(t, isa, l, team)
 	plan.RunFloat(team, got, kerneltest.Guarded(t, edge, c.x))
 	require.Equal(t, rawbytes.View[byte](want), rawbytes.View[byte](got), "%s on %s", c.Case, plan.Kernel())
+
+	clear(got)
+	plan, err := plan.conv.PlanEpilogue(c.Batch, c.Spatial, team.Threads(), func(_, at int, floats []float32) { copy(got[at:], floats) })
+	if require.NoError(t, err); plan != nil {
+		plan.RunFloat(team, nil, c.x)
+		require.Equal(t, rawbytes.View[byte](want), rawbytes.View[byte](got), "%s on %s, with an epilogue", c.Case, plan.Kernel())
+	}
 }
 
 func TestConvEqualsAPlainLoop(t *testing.T) {
@@ -134,10 +148,14 @@ func TestConvEqualsAPlainLoop(t *testing.T) {
 		trial := drawConv(r, c)
 		trial.sum()
 		scale, team := trial.spread(), teams[r.IntN(2)]
-		narrowed := quant.Params{Scale: scale, Zero: uint8(64 + r.IntN(128)), Lo: uint8(r.IntN(30)), Hi: uint8(255 - r.IntN(30))}
+		narrowed := make([]quant.Params, c.Out)
+		for i := range narrowed {
+			narrowed[i] = quant.Params{Scale: scale * (0.7 + r.Float32()), Zero: uint8(64 + r.IntN(128)), Lo: uint8(r.IntN(30)), Hi: uint8(255 - r.IntN(30))}
+		}
 		for _, isa := range kerneltest.ISAs(t) {
 			trial.checkCodes(t, isa, team, kerneltest.Edges[i%2], quant.Params{Scale: scale, Hi: 255})
-			trial.checkCodes(t, isa, team, kerneltest.Edges[1-i%2], narrowed)
+			trial.checkCodes(t, isa, team, kerneltest.Edges[1-i%2], narrowed[0])
+			trial.checkCodes(t, isa, team, kerneltest.Edges[i/2%2], narrowed...)
 			trial.checkFloats(t, isa, team, kerneltest.End, [...]*graph.Bounds{nil, {Lo: -30 * scale, Hi: 50 * scale}, nil}[i%3])
 		}
 	}
@@ -200,7 +218,7 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 			}
 			trial := drawConv(rand.New(rand.NewPCG(1, 1)), c)
 			l := &trial.layer
-			l.Zeros, l.Bias, l.Input = nil, nil, quant.Params{Scale: 1, Hi: 255}
+			l.Zeros, l.Bias, l.InputChannels, l.Input = nil, nil, nil, quant.Params{Scale: 1, Hi: 255}
 			for i, rest := 0, total; i < len(l.Weights); i += c.Out {
 				l.Weights[i] = int8(min(max(rest, -128), 127))
 				rest -= int(l.Weights[i])
@@ -235,7 +253,7 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 				}
 				trial := drawConv(rand.New(rand.NewPCG(1, 1)), c)
 				l := &trial.layer
-				l.Zeros, l.Input = nil, quant.Params{Scale: 1, Hi: code}
+				l.Zeros, l.InputChannels, l.Input = nil, nil, quant.Params{Scale: 1, Hi: code}
 				clear(l.Weights)
 				for in, rest := 0, total; rest != 0; in++ {
 					if in%family.Depth < family.Short.Share {

@@ -3,6 +3,7 @@ package i8
 import (
 	"testing"
 
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
@@ -11,7 +12,7 @@ import (
 
 func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
-		tables := []any{pass.CodesFor(isa)}
+		tables := []any{pass.CodesFor(isa), simd.RowsFor(isa)}
 		if set := tiles.Sets[isa]; isa != kernels.Generic {
 			tables = append(tables, set.Dense, set.Depthwise, set.Special, set.Winograd, &set.Stage)
 		}

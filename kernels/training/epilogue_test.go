@@ -3,6 +3,7 @@ package training
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -68,6 +69,11 @@ func (tr *trial) wild(size float64) []float32 { return tr.values(tr.rows*tr.widt
 
 func (tr *trial) row(size float64) []float32 { return tr.values(tr.width, size, false) }
 
+// cycle gives a row that repeats some values.
+func (tr *trial) cycle(values ...float32) []float32 {
+	return kerneltest.Guarded(tr.t, tr.edge, slices.Repeat(values, tr.width)[:tr.width])
+}
+
 // windows gives overlapping windows of three taps, one for each row, and the size of their input.
 func (tr *trial) windows() (offsets []int, step, size int) {
 	return []int{0, tr.width, 2 * tr.width}, 2 * tr.width, (2*tr.rows + 1) * tr.width
@@ -79,6 +85,14 @@ var calls = map[string]func(k *simd.Training, tr *trial){
 	},
 	"ToCodes": func(k *simd.Training, tr *trial) {
 		k.ToCodes(tr.codes(), tr.marks(), tr.wild(50), tr.row(2), tr.row(9), tr.row(300), tr.row(9000), tr.rows, tr.width, -20.5, 90, -100, 155, 100)
+	},
+	"ToChannelCodes": func(k *simd.Training, tr *trial) {
+		k.ToChannelCodes(tr.codes(), tr.marks(), tr.wild(50), tr.row(2), tr.row(9), tr.row(300), tr.row(9000), tr.rows, tr.width,
+			tr.cycle(-20.5, -9), tr.cycle(90, 70, 80), tr.cycle(-100, -20, 0), tr.cycle(155, 235, 15), tr.cycle(100, 20, 0))
+	},
+	"ChannelScaleSums": func(k *simd.Training, tr *trial) {
+		k.ChannelScaleSums(tr.row(1), tr.matrix(1), tr.marks(), tr.codes(), tr.row(1e-3), tr.row(3), tr.rows, tr.width,
+			tr.cycle(-2, 0), tr.cycle(12, 6, 9), tr.cycle(-3.5, -0.5), tr.cycle(9.5, 12.5), tr.cycle(3, 0))
 	},
 	"ToFloats": func(k *simd.Training, tr *trial) {
 		k.ToFloats(tr.matrix(1), tr.marks(), tr.wild(5), tr.row(2), tr.row(2), tr.row(3000), tr.row(9000), tr.rows, tr.width, -1, 6)

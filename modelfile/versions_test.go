@@ -20,12 +20,13 @@ import (
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
 )
 
-// trained holds one network as version 1 saved it at each stage, its data, and in outputs.npz what
-// each file gave then. Every later version must pass on these very files.
-const trained = "testdata/v1/trained"
+// Each folder holds one network as a format version saved it at each stage, its data, and in outputs.npz
+// what each file gave then. Every later version must pass on these very files.
+var folders = []string{"testdata/v1/trained", "testdata/v2/trained"}
 
 var record = flag.String("record", "", "write the files of the current format version to this new folder")
 
@@ -58,7 +59,22 @@ func TestFilesOfVersionOneGiveTheSameOutputs(t *testing.T) {
 	}
 }
 
-func TestTrainedFilesOfVersionOneGiveTheSameOutputs(t *testing.T) {
+func eachVersion(t *testing.T, test func(t *testing.T, trained string)) {
+	for _, folder := range folders {
+		t.Run(folder, func(t *testing.T) { test(t, folder) })
+	}
+}
+
+func TestFilesHaveTheOldestVersionThatHoldsThem(t *testing.T) {
+	for path, version := range map[string]string{"v1/trained/int8": "1", "v1/trained/checkpoint": "1", "v2/trained/float": "1", "v2/trained/int8": "2", "v2/trained/checkpoint": "2"} {
+		again := must(modelfile.Encode(must(modelfile.Load("testdata/" + path + ".safetensors"))))
+		assert.Contains(t, string(again), `"format_version":"`+version+`"`, path)
+	}
+}
+
+func TestTrainedFilesOfEveryVersionGiveTheSameOutputs(t *testing.T) { eachVersion(t, checkOutputs) }
+
+func checkOutputs(t *testing.T, trained string) {
 	x, want := arraysIn(trained + "/data.npz")["x"], arraysIn(trained+"/outputs.npz")
 	for _, name := range []string{"int8", "int4", "checkpoint"} {
 		g := must(convert.Graph(must(modelfile.Load(trained+"/"+name+".safetensors")), convert.Options{}))
@@ -80,7 +96,9 @@ func runOn(ctx context.Context, g *graph.Graph, set data.Set, checkpoint string,
 	return trainer.Graph(), result, err
 }
 
-func TestRunOfVersionOneGoesOn(t *testing.T) {
+func TestRunOfEveryVersionGoesOn(t *testing.T) { eachVersion(t, checkRun) }
+
+func checkRun(t *testing.T, trained string) {
 	path, steps := filepath.Join(t.TempDir(), "checkpoint.safetensors"), map[int]bool{}
 	require.NoError(t, os.WriteFile(path, must(os.ReadFile(trained+"/checkpoint.safetensors")), 0o600))
 	_, result, err := runOn(t.Context(), must(modelfile.Load(path)), must(data.Open(trained+"/data.npz")), path,
@@ -113,7 +131,7 @@ func newNetwork() *graph.Graph {
 	return must(nn.Trace(must(m, nn.Initialize(m, 1)), nn.Input("x", 1, 1, 8, 8)))
 }
 
-// TestRecord made the files, with: go test ./modelfile -run Record -record testdata/v1/trained
+// TestRecord made the files, with: go test ./modelfile -run Record -record testdata/v2/trained
 func TestRecord(t *testing.T) {
 	if *record == "" {
 		t.Skip("-record is not given")
@@ -136,12 +154,16 @@ func TestRecord(t *testing.T) {
 		return must(g, err)
 	}
 	float, four := fit(newNetwork()), prepare.Quantizer{Bits: 4}
-	low := prepare.Config{Weights: four, Activations: four}
+	calibrated := func(weights prepare.Quantizer, bits int) *graph.Graph {
+		m := must(qat.Prepare(float, qat.Config(prepare.Config{Weights: weights, Activations: prepare.Quantizer{Bits: bits, PerChannel: new(true)}})))
+		require.NoError(t, qat.Calibrate(t.Context(), m, set, qat.Promote(false)))
+		return m.Graph()
+	}
 	for name, g := range map[string]*graph.Graph{
 		"float": float,
 		"bf16":  must(convert.Graph(float, convert.Options{DType: graph.BF16})),
-		"int8":  must(convert.Graph(fit(must(prepare.Graph(float, prepare.Config{}))), convert.Options{})),
-		"int4":  must(convert.Graph(fit(must(prepare.Graph(float, low))), convert.Options{})),
+		"int8":  must(convert.Graph(fit(calibrated(prepare.Quantizer{}, 8)), convert.Options{})),
+		"int4":  must(convert.Graph(fit(calibrated(four, 4)), convert.Options{})),
 	} {
 		require.NoError(t, modelfile.Save(*record+"/"+name+".safetensors", g))
 		note(name, g)
@@ -150,7 +172,7 @@ func TestRecord(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	path := *record + "/checkpoint.safetensors"
-	_, result, err := runOn(ctx, must(prepare.Graph(float, prepare.Config{Weights: four})), set, path, func(p train.Progress) {
+	_, result, err := runOn(ctx, calibrated(four, 8), set, path, func(p train.Progress) {
 		if p.Step == 3 {
 			cancel()
 		}
