@@ -112,8 +112,8 @@ func findMixed(g *graph.Graph, shapes map[*graph.Node][]int) map[*graph.Node]boo
 	return mixed
 }
 
-// dropNeedless removes the observers of concatenations that now only copy codes, and of layers whose
-// sums can go straight into a float addition.
+// dropNeedless removes the observers of concatenations that now only copy codes, and of layers and gates whose
+// results can go straight into a float addition.
 func dropNeedless(g *graph.Graph) error {
 	plan, err := lowering.Analyze(g)
 	if err != nil {
@@ -123,15 +123,19 @@ func dropNeedless(g *graph.Graph) error {
 	for _, n := range g.Nodes {
 		sites[n.Observer]++
 	}
+	streamsOn := func(x *graph.Node) bool {
+		if x == nil || x.Op != graph.Observe || len(users[x]) > 1 || sites[x.Observer] > 1 {
+			return false
+		}
+		return x.Inputs[0].Op.Weighted() && plan.Role(x) == lowering.Absorbed || x.Inputs[0].Op == graph.Mul && plan.PerChannel(x)
+	}
 	for _, n := range g.Nodes {
 		next := users[n]
 		if len(next) != 1 || next[0] == nil || next[0].Op != graph.Observe || !plan.PerChannel(next[0]) {
 			continue
 		}
 		needless[next[0]] = n.Op == graph.Concat && plan.Role(n) == lowering.Moves
-		if at := slices.IndexFunc(n.Inputs, func(x *graph.Node) bool {
-			return x != nil && plan.Role(x) == lowering.Absorbed && x.Inputs[0].Op.Weighted() && len(users[x]) == 1 && sites[x.Observer] == 1
-		}); n.Op == graph.Add && at >= 0 {
+		if at := slices.IndexFunc(n.Inputs, streamsOn); n.Op == graph.Add && at >= 0 {
 			needless[n.Inputs[at]] = true
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/qatkit/qatkit/kernels"
 )
@@ -93,35 +94,33 @@ func copyRuns(dst, src []byte, to, from, run int, l loop) {
 			binary.LittleEndian.PutUint64(dst[to:], evenBytes(src[from:])|evenBytes(src[from+8:])<<32)
 			to, from = to+8, from+16
 		}
-		for range l.size {
-			dst[to] = src[from]
-			to, from = to+l.dst, from+l.src
-		}
-	case run == 4:
-		for range l.size {
-			*(*[4]byte)(dst[to:]) = [4]byte(src[from:])
-			to, from = to+l.dst, from+l.src
-		}
-	case run == 8:
-		for range l.size {
-			*(*[8]byte)(dst[to:]) = [8]byte(src[from:])
-			to, from = to+l.dst, from+l.src
-		}
-	case run > 16 && run <= 32:
-		for range l.size {
-			*(*[16]byte)(dst[to:]), *(*[16]byte)(dst[to+run-16:]) = [16]byte(src[from:]), [16]byte(src[from+run-16:])
-			to, from = to+l.dst, from+l.src
-		}
-	case run == 16:
-		for range l.size {
-			*(*[16]byte)(dst[to:]) = [16]byte(src[from:])
-			to, from = to+l.dst, from+l.src
-		}
+		moveRuns[[1]byte](dst, src, to, from, run, l)
+	case run < 4:
+		moveRuns[[2]byte](dst, src, to, from, run, l)
+	case run < 8:
+		moveRuns[[4]byte](dst, src, to, from, run, l)
+	case run < 16:
+		moveRuns[[8]byte](dst, src, to, from, run, l)
+	case run <= 32:
+		moveRuns[[16]byte](dst, src, to, from, run, l)
 	default:
 		for range l.size {
 			copy(dst[to:to+run], src[from:])
 			to, from = to+l.dst, from+l.src
 		}
+	}
+}
+
+// moveRuns copies each run as one word, or as two that overlap. Checking the bounds of every run would take longer.
+func moveRuns[Word any](dst, src []byte, to, from, run int, l loop) {
+	lastTo, lastFrom := to+(l.size-1)*l.dst, from+(l.size-1)*l.src
+	_, _, _, _ = dst[to:][run-1], dst[lastTo:][run-1], src[from:][run-1], src[lastFrom:][run-1]
+	d, s, rest := unsafe.Pointer(&dst[0]), unsafe.Pointer(&src[0]), run-int(unsafe.Sizeof(*new(Word)))
+	for range l.size {
+		if *(*Word)(unsafe.Add(d, to)) = *(*Word)(unsafe.Add(s, from)); rest > 0 {
+			*(*Word)(unsafe.Add(d, to+rest)) = *(*Word)(unsafe.Add(s, from+rest))
+		}
+		to, from = to+l.dst, from+l.src
 	}
 }
 

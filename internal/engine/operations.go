@@ -45,7 +45,7 @@ var operations = map[graph.Op]operation{
 	graph.AvgPool:       {lowerPool, lastChannels, nil},
 	graph.GlobalMaxPool: {lowerPool, lastChannels, nil},
 	graph.GlobalAvgPool: {lowerPool, lastChannels, nil},
-	graph.Resize:        {lowerResize, lastChannels, nil},
+	graph.Resize:        {lowerResize, lastChannels, startResize},
 	graph.PixelShuffle:  {lowerPixelShuffle, noPreference, nil},
 	graph.Concat:        {lowerConcat, anyOrder, nil},
 	graph.Slice:         {lowerSlice, anyOrder, nil},

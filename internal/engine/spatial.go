@@ -70,7 +70,7 @@ const sampleBytes = 64
 
 func lowerResize(p *planner, in []value, shape []int) value {
 	n, x := p.unit.node, in[0]
-	if err := p.admit("resizing", sampleBytes*int64(slices.Max(shape[2:]))); err != nil {
+	if err := p.admitSamples(shape); err != nil {
 		p.fail(err)
 		return x
 	}
@@ -85,7 +85,15 @@ func lowerResize(p *planner, in []value, shape []int) value {
 	}
 	x = p.channelsLast(x)
 	y := fresh(shape, channelsLast(len(shape)).layout(shape), n.Type())
-	resize := kernels.NewResize(n.Resize, shape[0], x.shape[2:], shape[1])
+	p.interpolate(y, x, kernels.NewResize(n.Resize, shape[0], x.shape[2:], shape[1]))
+	return y
+}
+
+func (p *planner) admitSamples(shape []int) error {
+	return p.admit("resizing", sampleBytes*int64(slices.Max(shape[2:])))
+}
+
+func (p *planner) interpolate(y, x value, resize *kernels.Resize) {
 	p.emit(p.pass("resize"), func(w *worker) {
 		if x.IsFloat() {
 			w.floats.Resize(floats(y.bytes()), floats(x.bytes()), resize)
@@ -93,5 +101,4 @@ func lowerResize(p *planner, in []value, shape []int) value {
 			w.codes.Resize(y.bytes(), x.bytes(), resize, *x.Codes, *y.Codes)
 		}
 	}, y, x)
-	return y
 }

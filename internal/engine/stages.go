@@ -7,6 +7,7 @@ import (
 	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels"
 )
 
 // streamer gives the stream of the present unit but for its Clip, or nil if it must be lowered after all.
@@ -18,6 +19,15 @@ func startLayer(p *planner, in []value, _ []int) *stream {
 		return nil
 	}
 	return &stream{layer: p.unit, input: p.conform(p.store(x), layer.inputLayout(x.shape))}
+}
+
+func startResize(p *planner, in []value, shape []int) *stream {
+	n := p.unit.node
+	if n.Resize.Sampling != graph.Interpolate || p.admitSamples(shape) != nil {
+		return nil
+	}
+	x := p.channelsLast(p.store(in[0]))
+	return &stream{resize: kernels.NewResize(n.Resize, shape[0], x.shape[2:], shape[1]), input: x}
 }
 
 func startDequantize(p *planner, in []value, shape []int) *stream {
@@ -68,7 +78,7 @@ var (
 func streamBinary(p *planner, in []value, shape []int) *stream {
 	leads := func(v value) bool { return v.stream != nil && slices.Equal(v.shape, shape) }
 	lead, other := in[0], in[1]
-	if !leads(lead) || leads(other) && other.stream.layer != nil {
+	if !leads(lead) || leads(other) && !other.stream.startsItself() {
 		lead, other = other, lead
 	}
 	if !leads(lead) {
@@ -80,7 +90,7 @@ func streamBinary(p *planner, in []value, shape []int) *stream {
 	}
 	sizes := append(slices.Repeat([]int{1}, len(shape)-len(other.shape)), other.shape...)
 	switch batch := geometry.Batch(sizes); {
-	case leads(other) && other.stream.layer == nil && !other.stream.borrows:
+	case leads(other) && other.stream.startsItself() && !other.stream.borrows:
 		second := p.clipped(*other.stream)
 		s := p.then(*lead.stream, name, func(x, spare []float32, at int) {
 			for _, stage := range second.stages {

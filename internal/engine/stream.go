@@ -13,9 +13,10 @@ import (
 // stream is a float value on its way to a quantizer, which is computed a chunk at a time and never
 // stored. Its stages are the float operations themselves, so streaming changes no bit. It is channels-last.
 type stream struct {
-	// layer, if it is set, starts the stream with its sums over input. Otherwise the first stage does.
-	layer *unit
-	input value
+	// A layer or a resize, if one is set, starts the stream from input. Otherwise the first stage does.
+	layer  *unit
+	resize *kernels.Resize
+	input  value
 
 	stages []stage
 	names  []string
@@ -31,6 +32,8 @@ type stream struct {
 	// stored is the value in memory, once a user has needed it there.
 	stored *value
 }
+
+func (s *stream) startsItself() bool { return s.layer == nil && s.resize == nil }
 
 // stage changes x in place: whole pixels, from element at on. Spare is at least as long, and as a row.
 type stage func(x, spare []float32, at int)
@@ -112,7 +115,7 @@ func (p *planner) quantizeStream(s stream, floats value, shape []int) value {
 	y := fresh(shape, channelsLast(len(shape)).layout(shape), p.unit.node.Type())
 	p.drain(p.quantizing(s, y), y, floats)
 	for _, v := range s.reads {
-		if s.layer == nil && v.IsCodes() && v.count() == y.count() {
+		if s.startsItself() && v.IsCodes() && v.count() == y.count() {
 			p.mayOverwrite(v, s.reads...)
 		}
 	}
@@ -153,6 +156,18 @@ func (p *planner) drain(s stream, y, held value) {
 		}
 	}
 	name, touched := p.pass(strings.Join(s.names, "+")), append(slices.Clip(s.reads), y)
+	if s.resize != nil && held.buffer == nil {
+		p.emit(p.pass("resize+"+strings.Join(s.names, "+")), func(w *worker) {
+			on = w.withRooms(2 * chunk)
+			w.floats.ResizeTo(run, floats(s.input.bytes()), s.resize)
+		}, append(touched, s.input)...)
+		return
+	}
+	if s.resize != nil {
+		if p.interpolate(held, s.input, s.resize); len(s.stages) == 0 {
+			return
+		}
+	}
 	if s.layer != nil {
 		user := p.unit
 		p.unit, p.plan.streamed[user] = s.layer, true

@@ -135,7 +135,7 @@ func TestStreamsGiveTheBitsOfTheirNodesOnEverySet(t *testing.T) {
 			}
 		}
 	}
-	for _, fused := range []string{"silu+quantize", "dequantize+mul+quantize", "add+quantize"} {
+	for _, fused := range []string{"silu+quantize", "dequantize+mul+quantize", "add+quantize", "resize+quantize"} {
 		require.Contains(t, kernels.String(), fused)
 	}
 }

@@ -24,6 +24,7 @@ type Passes struct {
 
 // passJob holds the arguments of the pass that is running.
 type passJob struct {
+	epilogue simd.Epilogue
 	*Passes
 	dst, src, a, b []float32
 	u, v           float32 // bounds or coefficients

@@ -34,3 +34,14 @@ func (p *Passes) Resize(dst, src []float32, g *kernels.Resize) {
 			func(int, []float32) {})
 	})
 }
+
+// ResizeTo is Resize with an epilogue in place of a dst. It is for qatkit's own engine.
+func (p *Passes) ResizeTo(epilogue simd.Epilogue, src []float32, g *kernels.Resize) {
+	pixels, grain := pass.ResizeTasks(g, g.Out.Elements(), len(src))
+	p.split(pixels, grain, passJob{src: src, resize: g, epilogue: epilogue}, func(j *passJob, t simd.Part) {
+		j.floats.Resize(t, j.resize,
+			func(at int, room []float32) []float32 { return j.src[at:][:len(room)] },
+			func(_ int, room []float32) []float32 { return room },
+			func(at int, floats []float32) { j.epilogue(t.Thread(), at, floats) })
+	})
+}

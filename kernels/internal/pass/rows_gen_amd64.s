@@ -158,16 +158,11 @@ at3:
 	VFMADD213PS  Y9, Y5, Y1
 	VFMADD213PS  Y10, Y6, Y2
 	VFMADD213PS  Y11, Y7, Y3
-	VBROADCASTSS constants<>+0(SB), Y4
-	VMAXPS       Y4, Y0, Y0
-	VMAXPS       Y4, Y1, Y1
-	VMAXPS       Y4, Y2, Y2
-	VMAXPS       Y4, Y3, Y3
 	VBROADCASTSS hi+96(FP), Y4
-	VMINPS       Y4, Y0, Y0
-	VMINPS       Y4, Y1, Y1
-	VMINPS       Y4, Y2, Y2
-	VMINPS       Y4, Y3, Y3
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 	VCVTPS2DQ    Y0, Y0
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
@@ -175,7 +170,7 @@ at3:
 	VPACKSSDW    Y1, Y0, Y13
 	VPACKSSDW    Y3, Y2, Y14
 	VPACKUSWB    Y14, Y13, Y13
-	VMOVUPS      constants<>+4(SB), Y14
+	VMOVUPS      constants<>+0(SB), Y14
 	VPERMD       Y13, Y14, Y13
 	VMOVUPS      Y13, (R9)(R11*1)
 	LEAQ         32(R11), R11
@@ -194,10 +189,8 @@ at6:
 	VMOVUPS      (SI)(R11*4), Y1
 	VMOVUPS      (DI)(R11*4), Y2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+96(FP), Y1
-	VMINPS       Y1, Y0, Y0
+	VMINPS       Y0, Y1, Y0
 	VCVTPS2DQ    Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X13
 	VPACKSSDW    X13, X0, X13
@@ -217,10 +210,8 @@ at5:
 	VMOVUPS      (SI)(R11*4), X1
 	VMOVUPS      (DI)(R11*4), X2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+96(FP), Y1
-	VMINPS       Y1, Y0, Y0
+	VMINPS       Y0, Y1, Y0
 	VCVTPS2DQ    Y0, Y0
 	VPACKSSDW    X0, X0, X13
 	VPACKUSWB    X13, X13, X13
@@ -237,7 +228,7 @@ at9:
 	VBROADCASTSS (SI)(R11*4), Y1
 	VBROADCASTSS (DI)(R11*4), Y2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+96(FP), Y1
 	VMINPS       Y1, Y0, Y0
@@ -258,14 +249,14 @@ at0:
 	RET
 
 DATA constants<>+0(SB)/4, $0x00000000
-DATA constants<>+4(SB)/4, $0x00000000
-DATA constants<>+8(SB)/4, $0x00000004
-DATA constants<>+12(SB)/4, $0x00000001
-DATA constants<>+16(SB)/4, $0x00000005
-DATA constants<>+20(SB)/4, $0x00000002
-DATA constants<>+24(SB)/4, $0x00000006
-DATA constants<>+28(SB)/4, $0x00000003
-DATA constants<>+32(SB)/4, $0x00000007
+DATA constants<>+4(SB)/4, $0x00000004
+DATA constants<>+8(SB)/4, $0x00000001
+DATA constants<>+12(SB)/4, $0x00000005
+DATA constants<>+16(SB)/4, $0x00000002
+DATA constants<>+20(SB)/4, $0x00000006
+DATA constants<>+24(SB)/4, $0x00000003
+DATA constants<>+28(SB)/4, $0x00000007
+DATA constants<>+32(SB)/4, $0x00000000
 DATA constants<>+36(SB)/4, $0x00000001
 DATA constants<>+40(SB)/4, $0x00000004
 DATA constants<>+44(SB)/4, $0x00000005
@@ -446,16 +437,11 @@ at3:
 	VFMADD213PS  Y9, Y5, Y1
 	VFMADD213PS  Y10, Y6, Y2
 	VFMADD213PS  Y11, Y7, Y3
-	VBROADCASTSS constants<>+0(SB), Y4
-	VMAXPS       Y4, Y0, Y0
-	VMAXPS       Y4, Y1, Y1
-	VMAXPS       Y4, Y2, Y2
-	VMAXPS       Y4, Y3, Y3
 	VBROADCASTSS hi+168(FP), Y4
-	VMINPS       Y4, Y0, Y0
-	VMINPS       Y4, Y1, Y1
-	VMINPS       Y4, Y2, Y2
-	VMINPS       Y4, Y3, Y3
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 	VCVTPS2DQ    Y0, Y0
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
@@ -463,7 +449,7 @@ at3:
 	VPACKSSDW    Y1, Y0, Y13
 	VPACKSSDW    Y3, Y2, Y14
 	VPACKUSWB    Y14, Y13, Y13
-	VMOVUPS      constants<>+4(SB), Y14
+	VMOVUPS      constants<>+0(SB), Y14
 	VPERMD       Y13, Y14, Y13
 	VMOVUPS      Y13, (CX)(SI*1)
 	LEAQ         32(SI), SI
@@ -495,10 +481,8 @@ at6:
 	MOVQ         outZeros_base+144(FP), R8
 	VMOVUPS      (R8)(SI*4), Y2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+168(FP), Y1
-	VMINPS       Y1, Y0, Y0
+	VMINPS       Y0, Y1, Y0
 	VCVTPS2DQ    Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X13
 	VPACKSSDW    X13, X0, X13
@@ -531,10 +515,8 @@ at5:
 	MOVQ         outZeros_base+144(FP), DI
 	VMOVUPS      (DI)(SI*4), X2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+168(FP), Y1
-	VMINPS       Y1, Y0, Y0
+	VMINPS       Y0, Y1, Y0
 	VCVTPS2DQ    Y0, Y0
 	VPACKSSDW    X0, X0, X13
 	VPACKUSWB    X13, X13, X13
@@ -563,7 +545,7 @@ at9:
 	MOVQ         outZeros_base+144(FP), R8
 	VBROADCASTSS (R8)(SI*4), Y2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+168(FP), Y1
 	VMINPS       Y1, Y0, Y0
@@ -654,16 +636,11 @@ at3:
 	VFMADD213PS  Y9, Y5, Y1
 	VFMADD213PS  Y10, Y6, Y2
 	VFMADD213PS  Y11, Y7, Y3
-	VBROADCASTSS constants<>+0(SB), Y4
-	VMAXPS       Y4, Y0, Y0
-	VMAXPS       Y4, Y1, Y1
-	VMAXPS       Y4, Y2, Y2
-	VMAXPS       Y4, Y3, Y3
 	VBROADCASTSS hi+168(FP), Y4
-	VMINPS       Y4, Y0, Y0
-	VMINPS       Y4, Y1, Y1
-	VMINPS       Y4, Y2, Y2
-	VMINPS       Y4, Y3, Y3
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 	VCVTPS2DQ    Y0, Y0
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
@@ -671,7 +648,7 @@ at3:
 	VPACKSSDW    Y1, Y0, Y13
 	VPACKSSDW    Y3, Y2, Y14
 	VPACKUSWB    Y14, Y13, Y13
-	VMOVUPS      constants<>+4(SB), Y14
+	VMOVUPS      constants<>+0(SB), Y14
 	VPERMD       Y13, Y14, Y13
 	VMOVUPS      Y13, (CX)(BX*1)
 	LEAQ         32(BX), BX
@@ -704,10 +681,8 @@ at6:
 	MOVQ         outZeros_base+144(FP), DI
 	VMOVUPS      (DI)(BX*4), Y2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+168(FP), Y1
-	VMINPS       Y1, Y0, Y0
+	VMINPS       Y0, Y1, Y0
 	VCVTPS2DQ    Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X13
 	VPACKSSDW    X13, X0, X13
@@ -741,10 +716,8 @@ at5:
 	MOVQ         outZeros_base+144(FP), SI
 	VMOVUPS      (SI)(BX*4), X2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+168(FP), Y1
-	VMINPS       Y1, Y0, Y0
+	VMINPS       Y0, Y1, Y0
 	VCVTPS2DQ    Y0, Y0
 	VPACKSSDW    X0, X0, X13
 	VPACKUSWB    X13, X13, X13
@@ -774,7 +747,7 @@ at9:
 	MOVQ         outZeros_base+144(FP), DI
 	VBROADCASTSS (DI)(BX*4), Y2
 	VFMADD213PS  Y2, Y1, Y0
-	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VMAXPS       Y1, Y0, Y0
 	VBROADCASTSS hi+168(FP), Y1
 	VMINPS       Y1, Y0, Y0
@@ -799,7 +772,7 @@ at0:
 // func averageToFloatsAVX2(dst []float32, src []uint8, offsets []int, scales []float32, zeros []float32, pixels int, step int, divisor float32)
 // Requires: AVX, AVX2
 TEXT ·averageToFloatsAVX2(SB), NOSPLIT, $0-140
-	VBROADCASTSS constants<>+0(SB), Y0
+	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS divisor+136(FP), Y1
 	MOVQ         $+0, AX
 	MOVQ         scales_len+80(FP), CX
@@ -1069,7 +1042,7 @@ at6:
 // func divideToCodesAVX2(dst []uint8, src []float32, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
 // Requires: AVX, AVX2
 TEXT ·divideToCodesAVX2(SB), NOSPLIT, $0-60
-	VBROADCASTSS constants<>+0(SB), Y0
+	VBROADCASTSS constants<>+32(SB), Y0
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
 	VBROADCASTSS constants<>+36(SB), Y1
@@ -1129,7 +1102,7 @@ at1:
 	VPACKSSDW Y10, Y9, Y13
 	VPACKSSDW Y12, Y11, Y14
 	VPACKUSWB Y14, Y13, Y13
-	VMOVUPS   constants<>+4(SB), Y14
+	VMOVUPS   constants<>+0(SB), Y14
 	VPERMD    Y13, Y14, Y13
 	VMOVUPS   Y13, (DX)(BX*1)
 	LEAQ      32(BX), BX
@@ -1413,7 +1386,7 @@ TEXT ·preluRowAVX2(SB), NOSPLIT, $0-48
 	MOVQ         x_base+0(FP), CX
 	MOVQ         row_len+32(FP), DX
 	MOVQ         row_base+24(FP), BX
-	VBROADCASTSS constants<>+0(SB), Y0
+	VBROADCASTSS constants<>+32(SB), Y0
 	MOVQ         $+0, SI
 	CMPQ         SI, AX
 	JGE          at0
@@ -1730,7 +1703,7 @@ TEXT ·toCodesAVX512(SB), NOSPLIT, $0-100
 	MOVQ         inverses_len+56(FP), BX
 	MOVQ         inverses_base+48(FP), SI
 	MOVQ         outZeros_base+72(FP), DI
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS hi+96(FP), Z1
 	MOVQ         $+0, R8
 	CMPQ         R8, AX
@@ -1867,7 +1840,7 @@ at0:
 // func addToCodesAVX512(dst []uint8, src []float32, codes []uint8, scales []float32, zeros []float32, inverses []float32, outZeros []float32, hi float32)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
 TEXT ·addToCodesAVX512(SB), NOSPLIT, $0-172
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS hi+168(FP), Z1
 	MOVQ         $+0, AX
 	MOVQ         dst_len+8(FP), CX
@@ -2094,7 +2067,7 @@ at0:
 // func gateToCodesAVX512(dst []uint8, codes []uint8, gates []float32, scales []float32, zeros []float32, inverses []float32, outZeros []float32, hi float32)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
 TEXT ·gateToCodesAVX512(SB), NOSPLIT, $0-172
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS hi+168(FP), Z1
 	MOVQ         $+0, AX
 	MOVQ         dst_len+8(FP), CX
@@ -2324,7 +2297,7 @@ at0:
 // func averageToFloatsAVX512(dst []float32, src []uint8, offsets []int, scales []float32, zeros []float32, pixels int, step int, divisor float32)
 // Requires: AVX, AVX2, AVX512BW, AVX512F
 TEXT ·averageToFloatsAVX512(SB), NOSPLIT, $0-140
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS divisor+136(FP), Z1
 	MOVQ         $+0, AX
 	MOVQ         scales_len+80(FP), CX
@@ -2672,7 +2645,7 @@ at6:
 // func divideToCodesAVX512(dst []uint8, src []float32, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL
 TEXT ·divideToCodesAVX512(SB), NOSPLIT, $0-60
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z0
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
 	VBROADCASTSS constants<>+36(SB), Z1
@@ -3059,7 +3032,7 @@ TEXT ·preluRowAVX512(SB), NOSPLIT, $0-48
 	MOVQ         x_base+0(FP), CX
 	MOVQ         row_len+32(FP), DX
 	MOVQ         row_base+24(FP), BX
-	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z0
 	MOVQ         $+0, SI
 	CMPQ         SI, AX
 	JGE          at0

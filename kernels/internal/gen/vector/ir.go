@@ -15,6 +15,9 @@ type Target struct {
 	Vectors, Scalars int
 	// TableVectors is how many more vector registers, the highest, it keeps in a pass with OpTable.
 	TableVectors int
+	// Saturates says that ToInt gives the least integer for NaN and what is too low, and that a store of
+	// several lanes makes the byte 0 of a negative one.
+	Saturates bool
 }
 
 // Func is a pass compiled for a target. It follows Go's assembly calling convention, ABI0.

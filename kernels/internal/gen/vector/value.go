@@ -122,6 +122,14 @@ func (v Value) Clamp(lo, hi Value) Value { return hi.Min(lo.Max(v)) }
 // ToInt rounds Floats half to even, into Ints. They must fit.
 func (v Value) ToInt() Value { return v.b.apply(OpToInt, Ints, 0, v) }
 
+// ToByte rounds Floats for a Store to U8, clamped from 0 to hi. NaN gives 0.
+func (v Value) ToByte(hi Value) Value {
+	if v.b.target.Saturates && v.b.width().lanes > 1 {
+		return hi.Min(v).ToInt()
+	}
+	return v.Max(v.b.Const(0)).Min(hi).ToInt()
+}
+
 // ToFloat converts Ints.
 func (v Value) ToFloat() Value { return v.b.apply(OpToFloat, Floats, 0, v) }
 

@@ -23,7 +23,7 @@ const scratchVectors = 3
 var (
 	avx2 = vector.Target{
 		Name: "AVX2", ISAs: []string{"AVX2", "AVXVNNI"},
-		Lanes: 8, Vectors: 16 - scratchVectors, Scalars: len(scalars), TableVectors: 2,
+		Lanes: 8, Vectors: 16 - scratchVectors, Scalars: len(scalars), TableVectors: 2, Saturates: true,
 	}
 	avx512 = vector.Target{
 		Name: "AVX512", ISAs: []string{"AVX512VNNI"},

@@ -42,7 +42,7 @@ func dequantizer(b *vector.Builder) (vector.Buffer, func(codes vector.Buffer, c 
 func quantizer(b *vector.Builder) (vector.Buffer, func(x vector.Value, c vector.Int) vector.Value) {
 	inverses, zeros, hi := b.Buffer("inverses", vector.F32), b.Buffer("outZeros", vector.F32), b.Float("hi")
 	return inverses, func(x vector.Value, c vector.Int) vector.Value {
-		return x.MulAdd(inverses.Load(c), zeros.Load(c)).Max(b.Const(0)).Min(hi).ToInt()
+		return x.MulAdd(inverses.Load(c), zeros.Load(c)).ToByte(hi)
 	}
 }
 
