@@ -124,7 +124,8 @@ def in_qatkit(model: Path, x: np.ndarray, names: list[str]) -> Outputs:
 
 
 def speedup(before: Path, after: Path) -> float:
-    times = [[json.loads(qatctl("bench", m, "--threads", 1, "--duration", "200ms", "--json"))["min_ms"] for m in (before, after)] for _ in range(9)]
+    flags = ("--threads", 1, "--duration", "200ms", "--json")
+    times = [[json.loads(qatctl("bench", model, *flags))["min_ms"] for model in (before, after)] for _ in range(9)]
     return float(np.divide(*np.min(times, axis=0)))
 
 
@@ -169,7 +170,8 @@ def main() -> None:
     table = {}
     for name in args.only:
         with tempfile.TemporaryDirectory() as work:
-            table[name] = measure(name, args.models, files, portraits if TASKS[name].photos == PORTRAITS else np.arange(len(files)), Path(work))
+            chosen = portraits if TASKS[name].photos == PORTRAITS else np.arange(len(files))
+            table[name] = measure(name, args.models, files, chosen, Path(work))
     columns = list(table[args.only[0]])
     table["Mean"] = {column: float(np.mean([row[column] for row in table.values()])) for column in columns}
     print("| Model |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")

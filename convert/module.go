@@ -21,7 +21,7 @@ import (
 // the name of the layer, which may be empty if there is only one.
 type Module struct {
 	layer *graph.Node
-	input graph.Type
+	input quant.Params
 	// codes is nil if the layer takes or gives a scale for each channel.
 	floats, codes *engine.Engine
 }
@@ -83,8 +83,8 @@ func newModule(g *graph.Graph, name string, rank int, clips bool) (*Module, erro
 	}
 	chain := alone(n)
 	m := &Module{layer: chain[len(chain)-1]}
-	m.input = chain[0].Type()
-	if !m.input.IsPerChannel() && !m.layer.Type().IsPerChannel() {
+	m.input = oneScale(chain[0].Type())
+	if !chain[0].Type().IsPerChannel() && !m.layer.Type().IsPerChannel() {
 		if m.codes, err = compile(chain); err != nil {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func compile(chain []*graph.Node) (*engine.Engine, error) {
 }
 
 // Input gives the meaning of the codes that RunCodes takes.
-func (m *Module) Input() quant.Params { return oneScale(m.input) }
+func (m *Module) Input() quant.Params { return m.input }
 
 // Output gives the meaning of the codes that RunCodes gives. A layer that gives floats has none.
 func (m *Module) Output() (codes quant.Params, has bool) {

@@ -73,7 +73,7 @@ func (l *weighted) forwardFloats() error {
 
 // forwardFolded evaluates a float layer among quantized ones as the converted model does.
 func (l *weighted) forwardFolded() error {
-	m, f := l.Model, &l.norm.fold
+	m, f := l.Model, &l.fold
 	if err := f.Fold(l.Node, l.conv.Out); err != nil {
 		return err
 	}

@@ -149,8 +149,8 @@ func checkPad(n *Node) error {
 }
 
 func checkTranspose(n *Node) error {
-	for i, axis := range slices.Sorted(slices.Values(n.Dims)) {
-		if axis != i {
+	for axis := range n.Dims {
+		if !slices.Contains(n.Dims, axis) {
 			return fmt.Errorf("%v is not a permutation of the axes", n.Dims)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"image"
 	"math"
 	"slices"
+	"sort"
 	"strconv"
 
 	"github.com/qatkit/qatkit/graph"
@@ -104,6 +105,6 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 			predictions[class].Label = classes[class]
 		}
 	}
-	slices.SortStableFunc(predictions, func(a, b Prediction) int { return cmp.Compare(b.Probability, a.Probability) })
+	sort.SliceStable(predictions, func(i, j int) bool { return cmp.Less(predictions[j].Probability, predictions[i].Probability) })
 	return predictions, nil
 }

@@ -12,6 +12,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sort"
 	"strconv"
 )
 
@@ -232,9 +233,8 @@ func checkVersion(text string) error {
 
 // storageOrder sorts the tensors by their place, and checks that they fill size bytes exactly.
 func storageOrder(entries map[string]entry, size int64) ([]string, error) {
-	keys := slices.SortedFunc(maps.Keys(entries), func(a, b string) int {
-		return cmp.Or(cmp.Compare(entries[a].Offsets[0], entries[b].Offsets[0]), cmp.Compare(a, b))
-	})
+	keys := slices.Sorted(maps.Keys(entries))
+	sort.SliceStable(keys, func(i, j int) bool { return entries[keys[i]].Offsets[0] < entries[keys[j]].Offsets[0] })
 	var end int64
 	for _, key := range keys {
 		e := entries[key]

@@ -156,10 +156,12 @@ func (a agreement) String() string {
 }
 
 // step gives the distance between the values of a quantized output, and 0 for any other.
-func step(n *graph.Node) float64 {
+func step(n *graph.Node, shape []int, i int) float64 {
 	switch {
 	case n.Codes != nil:
 		return 1
+	case n.Op == graph.Dequantize && n.Inputs[0].Type().IsPerChannel():
+		return float64(n.Inputs[0].Channels[i/graph.Elements(shape[2:])%shape[1]].Scale)
 	case n.Op == graph.Dequantize:
 		return float64(n.Inputs[0].Codes.Scale)
 	}
@@ -178,7 +180,7 @@ func compare(t *testing.T, g *graph.Graph, runs []recording) agreement {
 			var signal, noise float64
 			for i := range want {
 				signal, noise = signal+want[i]*want[i], noise+(want[i]-got[i])*(want[i]-got[i])
-				if step := step(out.Node); step > 0 {
+				if step := step(out.Node, results[out.Name].Shape, i); step > 0 {
 					steps := int(math.Round(math.Abs(want[i]-got[i]) / step))
 					if a.values, a.differ = a.values+1, a.differ+min(steps, 1); steps > a.steps {
 						a.steps, a.worstCodes = steps, out.Name
@@ -186,7 +188,7 @@ func compare(t *testing.T, g *graph.Graph, runs []recording) agreement {
 				}
 			}
 			require.False(t, math.IsNaN(noise), out.Name)
-			if decibels := 10 * math.Log10(signal/noise); step(out.Node) == 0 && decibels < a.decibels {
+			if decibels := 10 * math.Log10(signal/noise); step(out.Node, results[out.Name].Shape, 0) == 0 && decibels < a.decibels {
 				a.decibels, a.worstFloat = decibels, out.Name
 			}
 		}

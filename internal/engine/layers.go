@@ -90,7 +90,8 @@ func (e *Engine) layers(s *schedule, times map[*unit][]time.Duration) ([]Layer, 
 		if u.weights != nil {
 			l.MACs = geometry.MACs(n, shapes)
 		}
-		if samples := slices.Sorted(slices.Values(times[u])); len(samples) > 0 {
+		if samples := times[u]; len(samples) > 0 {
+			sortBy(samples, func(t time.Duration) time.Duration { return t })
 			l.Time = samples[len(samples)/2]
 		}
 		layers = append(layers, l)

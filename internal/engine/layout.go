@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 )
 
 // digit is one factor of an index: size positions that lie stride elements apart.
@@ -86,7 +87,7 @@ func (l layout) matches(other layout) bool { return slices.Equal(l.digits, other
 // gapless reports whether the elements fill one run of memory from the offset on, in any order.
 func (l layout) gapless() bool {
 	next := 1
-	for _, d := range slices.SortedStableFunc(slices.Values(l.digits), func(a, b digit) int { return cmp.Compare(a.stride, b.stride) }) {
+	for _, d := range sortBy(slices.Clone(l.digits), func(d digit) int { return d.stride }) {
 		if d.stride != next {
 			return false
 		}
@@ -148,7 +149,7 @@ func (l layout) order(shape []int) order {
 			}
 		}
 	}
-	slices.SortStableFunc(o, func(a, b int) int { return cmp.Compare(strides[b], strides[a]) })
+	sortBy(o, func(axis int) int { return -strides[axis] })
 	return o
 }
 
@@ -173,7 +174,7 @@ func loops(dst, src layout) (nest []loop, ok bool) {
 		}
 		levels = append(levels, loop{size, take(&to), take(&from)})
 	}
-	slices.SortStableFunc(levels, func(a, b loop) int { return cmp.Compare(b.dst, a.dst) })
+	sortBy(levels, func(l loop) int { return -l.dst })
 	for _, l := range levels {
 		if last := len(nest) - 1; last >= 0 && nest[last].dst == l.size*l.dst && nest[last].src == l.size*l.src {
 			l.size *= nest[last].size
@@ -209,4 +210,10 @@ func positions(nest []loop) int {
 		count *= l.size
 	}
 	return count
+}
+
+// sortBy is a stable sort in place. Those of package slices add 10 kB to a program for each type.
+func sortBy[T any, K cmp.Ordered](s []T, key func(T) K) []T {
+	sort.SliceStable(s, func(i, j int) bool { return key(s[i]) < key(s[j]) })
+	return s
 }

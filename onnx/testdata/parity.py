@@ -84,18 +84,33 @@ def computed_codes(model: onnx.ModelProto) -> list[str]:
     return [name for name in dict.fromkeys(codes) if name not in given]
 
 
+def channel_grids(model: onnx.ModelProto) -> dict[str, list[str]]:
+    """Gives the scales and zero points of the tensors that have one for each channel."""
+    lists = {tensor.name for tensor in model.graph.initializer if np.prod(tensor.dims) > 1}
+    return {n.input[0]: n.input[1:] for n in model.graph.node if n.op_type == "DequantizeLinear" and n.input[1] in lists}
+
+
 def cut_apart(model: onnx.ModelProto, feeds: Arrays) -> tuple[onnx.ModelProto, Arrays]:
-    """Makes each tensor of codes an output, and has its readers take a new input instead."""
-    result, codes = copied(model), computed_codes(model)
-    result.graph.output.extend(onnx.ValueInfoProto(name=name) for name in codes)
-    values = run(result, feeds)
-    given = {name: f"given/{name}" for name in codes}
+    """Makes each tensor of codes an output, and has its readers take a new input instead.
+
+    qatkit's inputs and outputs have one scale, so codes with one for each channel cross the cut as floats.
+    """
+    result, codes, grids = copied(model), computed_codes(model), channel_grids(model)
+    cuts = {name: f"{name}/floats" if name in grids else name for name in codes}
     for node in result.graph.node:
-        node.input[:] = [given.get(name, name) for name in node.input]
-    for name in codes:
-        element = helper.np_dtype_to_tensor_dtype(values[name].dtype)
-        result.graph.input.append(helper.make_tensor_value_info(given[name], element, values[name].shape))
-    return result, feeds | {given[name]: values[name] for name in codes}
+        node.input[:] = [f"given/{name}" if name in cuts else name for name in node.input]
+    whole = copied(model)
+    for name in filter(grids.__contains__, codes):
+        result.graph.node.insert(0, helper.make_node("QuantizeLinear", [f"given/{cuts[name]}", *grids[name]], [f"given/{name}"]))
+        for graph in (whole.graph, result.graph):
+            graph.node.append(helper.make_node("DequantizeLinear", [name, *grids[name]], [cuts[name]]))
+    for graph in (whole.graph, result.graph):
+        graph.output.extend(onnx.ValueInfoProto(name=cut) for cut in cuts.values())
+    values = run(whole, feeds)
+    for cut in cuts.values():
+        element = helper.np_dtype_to_tensor_dtype(values[cut].dtype)
+        result.graph.input.append(helper.make_tensor_value_info(f"given/{cut}", element, values[cut].shape))
+    return result, feeds | {f"given/{cut}": values[cut] for cut in cuts.values()}
 
 
 def fix_sizes(model: onnx.ModelProto) -> None:
@@ -115,7 +130,7 @@ def fix_sizes(model: onnx.ModelProto) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="run ONNX's full checker first")
+    parser.add_argument("--check", action="store_true", help="also run ONNX's full checker, and ONNX Runtime with its default rewrites")
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", type=Path, nargs="+")
     args = parser.parse_args()
@@ -126,6 +141,9 @@ def main() -> None:
             onnx.checker.check_model(model, full_check=True)
         fix_sizes(model)
         feeds = random_feeds(model, BATCH, SMALL_SIZE)
+        if args.check:
+            ort.set_default_logger_severity(3)
+            ort.InferenceSession(model.SerializeToString()).run(None, feeds)
         onnx.save(recorded(model, [feeds]), args.folder / f"{index}.onnx")
         if computed_codes(model):
             layers, feeds = cut_apart(model, feeds)

@@ -23,8 +23,9 @@ func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
 	if err != nil {
 		return nil, err
 	}
-	attributes := []*pb.Attribute{
-		wire.IntsAttribute("kernel_shape", w.Size), wire.IntsAttribute("strides", strides), wire.IntsAttribute("dilations", dilations),
+	attributes := []*pb.Attribute{wire.IntsAttribute("kernel_shape", w.Size), wire.IntsAttribute("strides", strides)}
+	if n.Op != graph.AvgPool || slices.Max(dilations) > 1 { // which ONNX Runtime's integer average refuses
+		attributes = append(attributes, wire.IntsAttribute("dilations", dilations))
 	}
 	if len(w.Extra) > 0 && transposed {
 		attributes = append(attributes, wire.IntsAttribute("output_padding", w.Extra))

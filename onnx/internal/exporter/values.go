@@ -90,9 +90,18 @@ func (e *exporter) dequantized(n *graph.Node) string {
 		return e.tensor(n)
 	}
 	if e.floats[n] == "" {
-		e.floats[n] = e.Helper(n.Name, "DequantizeLinear", append([]string{e.tensor(n)}, e.grid(n)...))
+		e.floats[n] = e.fenced(n, e.Helper(n.Name, "DequantizeLinear", append([]string{e.tensor(n)}, e.grid(n)...)))
 	}
 	return e.floats[n]
+}
+
+// fenced puts a Sum of one term beside a quantizer with a scale for each channel. ONNX Runtime would else
+// fuse that into a kernel that takes one scale, and then refuse the model.
+func (e *exporter) fenced(n *graph.Node, x string) string {
+	if !n.Type().IsPerChannel() {
+		return x
+	}
+	return e.Helper(n.Name, "Sum", []string{x})
 }
 
 // grid gives the names of the scale and the zero point of n.
@@ -123,7 +132,7 @@ func (e *exporter) newGrid(n *graph.Node, signed bool) []string {
 // quantized writes the quantizer of n. Limits are a Clip of the codes, which leaves the pattern that
 // runtimes fuse into an integer kernel whole.
 func (e *exporter) quantized(n *graph.Node, y string) string {
-	inputs := append([]string{y}, e.grid(n)...)
+	inputs := append([]string{e.fenced(n, y)}, e.grid(n)...)
 	if n.Op == graph.Quantize {
 		y = e.Emit(n.Name, "QuantizeLinear", inputs)
 	} else {
