@@ -33,30 +33,8 @@ func (m *channelMeans) add(values []float32, shape ...int) error {
 	return nil
 }
 
-// correctBiases gives each layer the mean of (Wq − W)·x over the calibration data, to be taken out of its
-// bias (Nagel et al., 2019).
-func correctBiases(g *graph.Graph, means map[*graph.Node]*channelMeans) error {
-	plan, err := lowering.Analyze(g)
-	if err != nil {
-		return err
-	}
-	for _, n := range g.Nodes {
-		if means[n] == nil {
-			continue
-		}
-		_, observe := lowering.Weights(n)
-		input, err := plan.Type(n.Inputs[graph.SlotX])
-		if err == nil {
-			observe.Observer.Shifts, err = meanErrors(n, means[n], fold.InputsOf(n, input))
-		}
-		if err != nil {
-			return n.Wrap(err)
-		}
-	}
-	return nil
-}
-
-// meanErrors gives, for each output channel, the mean error of the folded layer.
+// meanErrors gives, for each output channel, the mean of (Wq − W)·x over the calibration data, to be
+// taken out of its bias (Nagel et al., 2019).
 func meanErrors(n *graph.Node, m *channelMeans, inputs fold.Inputs) (shifts []float32, err error) {
 	param, observe := lowering.Weights(n)
 	weights, shape := inputs.Weights(param.Value), param.Value.Shape
@@ -71,7 +49,7 @@ func meanErrors(n *graph.Node, m *channelMeans, inputs fold.Inputs) (shifts []fl
 	if err != nil {
 		return nil, err
 	}
-	codes, folded := f.Codes(weights), f.Floats(weights)
+	codes, folded := f.Codes(inputs.Weights(fold.Compensated(param.Value, observe.Observer))), f.Floats(weights)
 	perGroup, i := shape[0]/max(n.Groups, 1), 0
 	for out := range shape[0] {
 		var shift float64

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,12 +9,14 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/qatkit/qatkit/convert/internal/gptq"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -33,6 +36,7 @@ type Calibration struct {
 	// CorrectBias takes out of each quantized layer the mean error that rounding its weights causes.
 	// It matters below 8 bits, and for weights with one scale per tensor.
 	CorrectBias bool
+	Rounding    Rounding
 	// Threads is one per processor if it is not positive.
 	Threads int
 	// Progress, unless nil, is told after each batch how many samples have been seen.
@@ -73,10 +77,7 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	if err := splitObservers(g, c.twins); err != nil {
 		return nil, err
 	}
-	if err := observeWeights(g); err != nil {
-		return nil, err
-	}
-	if err := correctBiases(g, c.means); err != nil {
+	if err := c.roundWeights(ctx, kernels.NewTeam(max(options.Threads, 0))); err != nil {
 		return nil, err
 	}
 	return g, g.Verify()
@@ -109,24 +110,35 @@ func resetObservers(g *graph.Graph) error {
 	return nil
 }
 
-// observeWeights comes after the activations, whose scales may fold into the weights.
-func observeWeights(g *graph.Graph) error {
-	plan, err := lowering.Analyze(g)
+// roundWeights comes after the activations, whose scales may fold into the weights.
+func (c *calibrator) roundWeights(ctx context.Context, team *kernels.Team) error {
+	plan, err := lowering.Analyze(c.graph)
 	if err != nil {
 		return err
 	}
-	for _, n := range g.Nodes {
+	for _, n := range c.graph.Nodes {
 		if weights, _ := lowering.Weights(n); weights != nil {
 			in, err := plan.Type(n.Inputs[graph.SlotX])
 			if err == nil {
-				err = lowering.ObserveWeights(n, fold.InputsOf(n, in))
+				err = c.roundLayer(ctx, n, fold.InputsOf(n, in), team)
 			}
 			if err != nil {
-				return n.Wrap(err)
+				return cmp.Or(ctx.Err(), n.Wrap(err))
 			}
 		}
 	}
 	return nil
+}
+
+func (c *calibrator) roundLayer(ctx context.Context, n *graph.Node, inputs fold.Inputs, team *kernels.Team) error {
+	err := lowering.ObserveWeights(n, inputs)
+	if covariance := c.covariances[n]; err == nil && covariance != nil {
+		err = compensate(ctx, n, inputs, covariance, c.means[n] != nil, team)
+	}
+	if _, observe := lowering.Weights(n); err == nil && c.means[n] != nil {
+		observe.Observer.Shifts, err = meanErrors(n, c.means[n], inputs)
+	}
+	return err
 }
 
 // A watch is something that wants to see a value of the prepared graph.
@@ -137,19 +149,23 @@ type watch struct {
 
 // calibrator runs the float form of a prepared graph and shows its values to those who watch them.
 type calibrator struct {
-	graph   *graph.Graph
-	inputs  []*graph.Node
-	engine  *engine.Engine
-	watches map[string][]watch // by the name of the value in the float form
-	means   map[*graph.Node]*channelMeans
-	twins   map[*graph.Node]*twin
-	started bool
+	graph       *graph.Graph
+	inputs      []*graph.Node
+	engine      *engine.Engine
+	watches     map[string][]watch // by the name of the value in the float form
+	means       map[*graph.Node]*channelMeans
+	twins       map[*graph.Node]*twin
+	covariances map[*graph.Node]*gptq.Covariance
+	started     bool
 }
 
 func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}, twins: map[*graph.Node]*twin{}}
 	handles, err := observers.Attach(g)
 	if err != nil {
+		return nil, err
+	}
+	if c.covariances, err = options.Rounding.covariances(g); err != nil {
 		return nil, err
 	}
 	var watches []watch
@@ -166,6 +182,9 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 		if weights, _ := lowering.Weights(n); weights != nil && options.CorrectBias && g.Meta[correctedKey] == "" {
 			c.means[n] = &channelMeans{}
 			watches = append(watches, watch{n.Inputs[graph.SlotX], c.means[n].add})
+		}
+		if covariance := c.covariances[n]; covariance != nil {
+			watches = append(watches, watch{n.Inputs[graph.SlotX], covariance.Add})
 		}
 	}
 	float, values, err := floatForm(g, watches)

@@ -22,9 +22,10 @@ type weightQuantizer struct {
 	master  *autograd.Param
 	observe *graph.Node
 	conv    kernels.Conv
-	// inputs describes those of the last step, and weights holds the master weights times their shares.
-	inputs          fold.Inputs
-	weights, shared []float32
+	// inputs describes those of the last step. weights holds the master weights, compensated and times their
+	// shares, which is in scratch unless there is neither.
+	inputs                         fold.Inputs
+	weights, compensation, scratch []float32
 
 	fold  fold.Folding
 	codes []int8
@@ -44,8 +45,14 @@ var bare = &graph.Node{}
 
 func newWeightQuantizer(m *autograd.Model, w *weights, observe *graph.Node) *weightQuantizer {
 	channels := w.conv.Out
+	var compensation []float32
+	if stored := observe.Observer.Compensation; len(stored) == len(w.master.Values) {
+		compensation = make([]float32, len(stored))
+		kernels.ToKernelOrder(w.conv, compensation, stored)
+	}
 	return &weightQuantizer{
-		model: m, master: w.master, observe: observe, conv: w.conv,
+		compensation: compensation,
+		model:        m, master: w.master, observe: observe, conv: w.conv,
 		codes: kernels.Aligned[int8](len(w.master.Values)), moments: passes.NewMoments(channels), identity: passes.NewAffine(channels),
 		sums: passes.WeightSums{Weights: make([]float64, channels), Codes: make([]float64, channels)},
 	}
@@ -95,15 +102,17 @@ func (q *weightQuantizer) quantize(u *autograd.Unit) error {
 			q.clamps = true
 		}
 	}
-	q.model.Passes.QuantizeWeights(q.codes, q.weights, f.Steps, f.Limit)
+	q.model.Passes.QuantizeWeights(q.codes, q.weights, f.Steps, f.Lowest, f.Limit)
 	return nil
 }
 
 func (q *weightQuantizer) takeInputs(u *autograd.Unit) {
 	q.inputs.Set(u.Node, u.In[0].Type())
-	if q.weights = q.master.Values; q.inputs.Shares != nil {
-		q.shared = append(q.shared[:0], q.master.Values...)
-		q.weights = q.shared
+	if q.weights = q.master.Values; q.inputs.Shares != nil || q.compensation != nil {
+		q.scratch = append(q.scratch[:0], q.master.Values...)
+		if q.weights = q.scratch; q.compensation != nil {
+			q.model.AddTo(q.weights, q.compensation)
+		}
 		q.scaleByInput(q.weights, q.inputs.Shares)
 	}
 }
@@ -167,7 +176,7 @@ func (q *weightQuantizer) backward(gradient []float32, n *norm) {
 	}
 	q.unshare(gradient)
 	defer q.scaleByInput(gradient, q.inputs.Shares)
-	q.model.Passes.ThroughWeights(q.sums, gradient, q.weights, q.codes, f.Steps, gains, f.Limit)
+	q.model.Passes.ThroughWeights(q.sums, gradient, q.weights, q.codes, f.Steps, gains, f.Lowest, f.Limit)
 	for c, step := range f.Steps {
 		// A channel whose scale was widened, as where k vanishes, does not follow its observer.
 		i, follows := 0, step == state.Scales[0]/f.Gains[c] && f.Gains[c] != 0

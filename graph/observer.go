@@ -18,6 +18,8 @@ type Observer struct {
 	Bits    int                `json:"bits"`
 	// Weight selects symmetric int8 codes instead of uint8 codes with a zero point.
 	Weight bool `json:"weight,omitempty"`
+	// FullRange gives weights one more code below the symmetric ones, which at 2 bits is a fourth.
+	FullRange bool `json:"full_range,omitempty"`
 	// PerChannel gives one scale to each index of Axis, which is 1 for activations.
 	PerChannel bool `json:"per_channel,omitempty"`
 	Axis       int  `json:"axis,omitempty"`
@@ -34,6 +36,9 @@ type Observer struct {
 	// Shifts, for weights, holds the mean error that rounding them causes in each output channel. The
 	// integer layer takes it out of its bias, and the float model stays as it was.
 	Shifts []float32 `json:"shifts,omitempty"`
+	// Compensation, unless it is empty, is added to the weights before they are rounded. It is how GPTQ has them
+	// make up for each other's errors, and it too leaves the float model as it was.
+	Compensation []float32 `json:"compensation,omitempty"`
 
 	// The rest is for activations that are PerChannel. Zeros takes the place of Zero. Extremes holds the
 	// least and the greatest value of each channel, and Headroom, unless it is empty, the factor by which
@@ -83,7 +88,7 @@ func (o *Observer) Clone() *Observer {
 	twin := *o
 	twin.Options, twin.Scales, twin.State = maps.Clone(o.Options), slices.Clone(o.Scales), slices.Clone(o.State)
 	twin.Zeros, twin.Extremes, twin.Headroom = slices.Clone(o.Zeros), slices.Clone(o.Extremes), slices.Clone(o.Headroom)
-	twin.Shifts = slices.Clone(o.Shifts)
+	twin.Shifts, twin.Compensation = slices.Clone(o.Shifts), slices.Clone(o.Compensation)
 	return &twin
 }
 
@@ -114,6 +119,9 @@ func observeShape(n *Node, in [][]int) ([]int, error) {
 		if o.Axis < 0 || o.Axis >= len(in[0]) || len(o.Scales) > 0 && len(o.Scales) != in[0][o.Axis] {
 			return nil, fmt.Errorf("%d scales do not fit axis %d of %v", len(o.Scales), o.Axis, in[0])
 		}
+	}
+	if count := len(n.Observer.Compensation); count > 0 && (!n.Observer.Weight || count != Elements(in[0])) {
+		return nil, fmt.Errorf("a compensation for %d weights does not fit %v", count, in[0])
 	}
 	return in[0], nil
 }

@@ -114,7 +114,7 @@ func (d *decoder) channels(r *nodeRecord) ([]quant.Params, error) {
 }
 
 func (d *decoder) observer(r observerRecord) (*graph.Observer, error) {
-	var errs [6]error
+	var errs [7]error
 	o := &r.Observer
 	o.Scales, errs[0] = takeRow[float32](d, r.Scales)
 	o.State, errs[1] = takeRow[float64](d, r.State)
@@ -122,6 +122,7 @@ func (d *decoder) observer(r observerRecord) (*graph.Observer, error) {
 	o.Extremes, errs[3] = takeRow[float32](d, r.Extremes)
 	o.Headroom, errs[4] = takeRow[float32](d, r.Headroom)
 	o.Shifts, errs[5] = takeRow[float32](d, r.Shifts)
+	o.Compensation, errs[6] = takeRow[float32](d, r.Compensation)
 	return o, cmp.Or(errs[:]...)
 }
 

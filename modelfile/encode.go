@@ -124,7 +124,8 @@ func (e *encoder) observer(name string, o *graph.Observer) *int {
 		e.observers[o] = new(len(e.record.Observers))
 		e.record.Observers = append(e.record.Observers, observerRecord{
 			*o, putRow(e, name+":scales", "F32", o.Scales), putRow(e, name+":state", "F64", o.State), putRow(e, name+":zeros", "U8", o.Zeros),
-			putRow(e, name+":extremes", "F32", o.Extremes), putRow(e, name+":shifts", "F32", o.Shifts), putRow(e, name+":headroom", "F32", o.Headroom),
+			putRow(e, name+":extremes", "F32", o.Extremes), putRow(e, name+":shifts", "F32", o.Shifts),
+			putRow(e, name+":compensation", "F32", o.Compensation), putRow(e, name+":headroom", "F32", o.Headroom),
 		})
 	}
 	return e.observers[o]

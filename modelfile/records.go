@@ -62,12 +62,13 @@ type tensorRecord struct {
 // may hold infinities.
 type observerRecord struct {
 	graph.Observer
-	Scales   string `json:"scales,omitempty"`
-	State    string `json:"state,omitempty"`
-	Zeros    string `json:"zeros,omitempty"`
-	Extremes string `json:"extremes,omitempty"`
-	Shifts   string `json:"shifts,omitempty"`
-	Headroom string `json:"headroom,omitempty"`
+	Scales       string `json:"scales,omitempty"`
+	State        string `json:"state,omitempty"`
+	Zeros        string `json:"zeros,omitempty"`
+	Extremes     string `json:"extremes,omitempty"`
+	Shifts       string `json:"shifts,omitempty"`
+	Compensation string `json:"compensation,omitempty"`
+	Headroom     string `json:"headroom,omitempty"`
 }
 
 type extraRecord struct {

@@ -16,7 +16,10 @@ var firstOperations = strings.Fields(`input param observe quantize dequantize co
 func versionFor(g *graph.Graph) int {
 	for _, n := range g.Nodes {
 		o := n.Observer
-		if n.Type().IsPerChannel() || o != nil && (o.Split != "" || len(o.Shifts) > 0 || o.PerChannel && !o.Weight) || !slices.Contains(firstOperations, string(n.Op)) {
+		if o != nil && (o.Split != "" || o.FullRange || len(o.Shifts)+len(o.Compensation) > 0 || o.PerChannel && !o.Weight) {
+			return 2
+		}
+		if n.Type().IsPerChannel() || !slices.Contains(firstOperations, string(n.Op)) {
 			return 2
 		}
 	}

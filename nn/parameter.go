@@ -20,6 +20,7 @@ type Parameter struct {
 	// initialize sets the value from a source of randomness. It is nil if the user gave the value.
 	initialize func(values []float32, random *rand.Rand)
 	err        error
+	memory     *memory
 }
 
 // NewParameter gives a trainable parameter that starts as a copy of t. Keep it in a field of the
@@ -133,8 +134,18 @@ func Initialize(model any, seed uint64) error {
 }
 
 // Freeze keeps training from changing a module or a parameter in the graphs traced afterwards. The
-// batch norms of a frozen module use their running statistics.
+// batch norms of a frozen module use their running statistics. A graph, or a model that holds one, is frozen
+// in place.
 func Freeze(part any) error {
+	if holder, ok := part.(interface{ Graph() *graph.Graph }); ok && !isNil(part) {
+		part = holder.Graph()
+	}
+	if g, ok := part.(*graph.Graph); ok && g != nil {
+		for _, n := range g.Nodes {
+			n.Trainable, n.Frozen = false, n.Normalizes() && n.Input(graph.SlotMean) != nil
+		}
+		return nil
+	}
 	p, err := partsOf(part)
 	if err != nil {
 		return err

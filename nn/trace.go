@@ -152,6 +152,7 @@ func (t *tracer) build(results []*Value) (*graph.Graph, error) {
 	}
 	t.graph.RemoveDeadCode()
 	t.settleNames()
+	t.recall(t.graph)
 	if err := t.graph.Verify(); err != nil {
 		return nil, err
 	}

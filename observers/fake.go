@@ -54,6 +54,9 @@ func (o *Observer) round(x []float32, shape []int, visit func(i, channel int, st
 	if s.Weight {
 		limit := uint8(quant.WeightLimit(s.Bits))
 		grid = quant.Params{Zero: limit, Hi: 2 * limit}
+		if s.FullRange && s.Bits < quant.MaxBits {
+			grid.Zero, grid.Hi = grid.Zero+1, grid.Hi+1
+		}
 	}
 	for i, v := range x {
 		if math.IsNaN(float64(v)) {

@@ -166,9 +166,12 @@ func (o *Observer) Calibrate(values []float32, shape ...int) error {
 
 // Reset forgets all the data that an observer has seen, unless it is frozen.
 func (o *Observer) Reset() {
+	if !o.state.Frozen {
+		o.state.Shifts, o.state.Compensation = nil, nil
+	}
 	if !o.state.Frozen && o.statistic.Needs() != Nothing {
 		o.state.Scales, o.state.Zero, o.state.State = nil, 0, nil
-		o.state.Zeros, o.state.Extremes, o.state.Shifts = nil, nil, nil
+		o.state.Zeros, o.state.Extremes = nil, nil
 	}
 }
 

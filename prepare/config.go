@@ -142,6 +142,7 @@ func (q Quantizer) observer(weight bool) *graph.Observer {
 	default:
 		o.Kind = observers.MovingAverage
 	}
+	o.FullRange = weight && o.Bits == quant.MinBits && o.Kind == observers.Learned
 	return o
 }
 

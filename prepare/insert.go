@@ -17,7 +17,9 @@ type insertion struct {
 	// grids gives the Observe of each value on a grid, and lazily that of each float value that some
 	// users read quantized, while the others read it as it is.
 	grids, lazily map[*graph.Node]*graph.Node
-	constant      map[*graph.Node]bool
+	// narrower gives the Observe through which layers read a value that is wider for the sake of other users.
+	narrower map[*graph.Node]*graph.Node
+	constant map[*graph.Node]bool
 }
 
 func (p *preparation) insertObservers(g *graph.Graph) error {
@@ -25,7 +27,7 @@ func (p *preparation) insertObservers(g *graph.Graph) error {
 	constant := constants(g)
 	s := insertion{
 		choices: p.choices, uses: findUses(g, p.choices, constant), constant: constant,
-		grids: map[*graph.Node]*graph.Node{}, lazily: map[*graph.Node]*graph.Node{},
+		grids: map[*graph.Node]*graph.Node{}, lazily: map[*graph.Node]*graph.Node{}, narrower: map[*graph.Node]*graph.Node{},
 	}
 	if err := g.Rewrite(s.visit); err != nil {
 		return err
@@ -56,6 +58,7 @@ func (s *insertion) visit(n *graph.Node) (*graph.Node, error) {
 	case float:
 		return n, nil
 	case n.Op.Weighted():
+		n.Inputs[graph.SlotX] = s.narrowed(n.Inputs[graph.SlotX])
 		if err := s.quantizeWeights(n); err != nil {
 			return n, err
 		}
@@ -103,6 +106,18 @@ func (s *insertion) quantized(x *graph.Node) *graph.Node {
 		s.lazily[x] = s.observe(x)
 	}
 	return s.lazily[x]
+}
+
+// narrowed gives a value on a grid as a layer with weights reads it.
+func (s *insertion) narrowed(x *graph.Node) *graph.Node {
+	c := s.choices[s.grids[x].Inputs[0]]
+	if c.forLayers.Bits == c.activations.Bits {
+		return x
+	}
+	if s.narrower[x] == nil {
+		s.narrower[x] = &graph.Node{Name: x.Name + ".narrow", Op: graph.Observe, Inputs: []*graph.Node{x}, Observer: c.forLayers.observer(false)}
+	}
+	return s.narrower[x]
 }
 
 func (s *insertion) observe(x *graph.Node) *graph.Node {

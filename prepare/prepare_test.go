@@ -93,7 +93,7 @@ func TestConfiguration(t *testing.T) {
 	type rules = []prepare.Rule
 	const pool = " global_avg_pool "
 	for want, config := range map[string]prepare.Config{
-		"8 conv_bn_relu:8 4 max_pool conv_bn_relu:3 4 conv_relu6:3 4 conv:3 4" + pool + "8 flatten addmm:8": {
+		"8 conv_bn_relu:8 4 max_pool conv_bn_relu:3 4 conv_relu6:3 4 conv:3 8" + pool + "8 flatten addmm:8": {
 			Weights: bits(3), Activations: bits(4)},
 		"4 conv_bn_relu:3 4 max_pool conv_bn_relu:3 4 conv_relu6:3 4 conv:3 4" + pool + "4 flatten addmm:3": {
 			Weights: bits(3), Activations: bits(4), EdgeBits: 2},

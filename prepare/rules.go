@@ -17,12 +17,15 @@ import (
 type choice struct {
 	float                bool
 	weights, activations Quantizer
+	// forLayers is how layers with weights read the result, which may be narrower than it is.
+	forLayers Quantizer
 }
 
 func (p *preparation) configure(g *graph.Graph) error {
 	c, constant := p.config, constants(g)
 	layers := slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool { return constant[n] })
 	edgeWeights, edgeActivations := edges(g)
+	carried := carriedValues(g)
 	widened := func(q Quantizer, edge bool) Quantizer {
 		if edge && q.Bits != 0 {
 			q.Bits = max(q.Bits, cmp.Or(c.EdgeBits, quant.MaxBits))
@@ -32,7 +35,8 @@ func (p *preparation) configure(g *graph.Graph) error {
 	p.choices = make(map[*graph.Node]choice, len(layers))
 	byPath := map[string][]*graph.Node{} // keeps a rule for each layer from taking quadratic time
 	for _, n := range layers {
-		p.choices[n] = choice{weights: widened(c.Weights, edgeWeights[n]), activations: widened(c.Activations, edgeActivations[n])}
+		forLayers := widened(c.Activations, edgeActivations[n])
+		p.choices[n] = choice{weights: widened(c.Weights, edgeWeights[n]), activations: widened(forLayers, carried[n]), forLayers: forLayers}
 		for _, path := range paths(n.Name) {
 			byPath[path] = append(byPath[path], n)
 		}
@@ -75,7 +79,9 @@ func (p *preparation) apply(r Rule, layers []*graph.Node) error {
 	}
 	for _, n := range layers {
 		old := p.choices[n]
-		p.choices[n] = choice{*cmp.Or(r.Float, &old.float), old.weights.override(r.Weights), old.activations.override(r.Activations)}
+		p.choices[n] = choice{
+			*cmp.Or(r.Float, &old.float), old.weights.override(r.Weights), old.activations.override(r.Activations), old.forLayers.override(r.Activations),
+		}
 	}
 	return nil
 }

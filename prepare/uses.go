@@ -82,3 +82,16 @@ func edges(g *graph.Graph) (weights, activations map[*graph.Node]bool) {
 	}
 	return weights, activations
 }
+
+// carriedValues marks those that a sum, a product or an average reads, such as the path through a residual
+// network. Few bits there would make no layer faster, and their errors would add up from block to block.
+func carriedValues(g *graph.Graph) map[*graph.Node]bool {
+	carried, constant := map[*graph.Node]bool{}, constants(g)
+	for _, n := range slices.Backward(g.Nodes) {
+		passesOn := lowering.MovesCodes(n) || n.Op == graph.Concat
+		for _, x := range n.Activations() {
+			carried[x] = carried[x] || passesOn && carried[n] || !passesOn && !n.Op.Weighted() && !pointwise(n, constant)
+		}
+	}
+	return carried
+}

@@ -32,7 +32,7 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 	bar := progress.New(s.progress, "calibrate", len(indices))
 	defer bar.Close()
 	calibrated, err := convert.Calibrate(ctx, g, runner.Calibration(set, indices, size), convert.Calibration{
-		CorrectBias: s.correctBias, Threads: s.threads, Progress: func(samples int) { bar.Set(samples, "") },
+		CorrectBias: s.correctBias, Rounding: s.rounding, Threads: s.threads, Progress: func(samples int) { bar.Set(samples, "") },
 	})
 	if err != nil {
 		return err

@@ -40,6 +40,9 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	if err != nil {
 		return nil, err
 	}
+	if set, err = runner.Labels(set, g, func(string) bool { return true }); err != nil {
+		return nil, err
+	}
 	tallies := talliesFor(set, g)
 	if len(tallies) == 0 {
 		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model")

@@ -37,9 +37,12 @@ type settings struct {
 	weightBits, activationBits int
 	samples                    int
 	correctBias, promote       bool
+	rounding                   convert.Rounding
 	verdict                    *analyze.Verdict
 	training                   train.Options
 	loop                       train.Loop
+	history                    *train.Result
+	callback                   func(train.Progress)
 	teachers                   []any
 	conversion                 convert.Options
 	batch, threads             int
@@ -53,7 +56,7 @@ func option(name string, set func(*settings), calls ...string) Option {
 
 // begin gives the graph and the settings of a call.
 func begin(call string, model any, options []Option) (*graph.Graph, *settings, error) {
-	s := &settings{samples: DefaultSamples, correctBias: true, promote: true, progress: io.Discard}
+	s := &settings{samples: DefaultSamples, correctBias: true, promote: true, loop: train.Loop{Epochs: 1}, progress: io.Discard}
 	for _, o := range options {
 		if o.set == nil {
 			continue
@@ -96,6 +99,11 @@ func CorrectBias(correct bool) Option {
 	return option("CorrectBias", func(s *settings) { s.correctBias = correct }, calibrateCall)
 }
 
+// Rounding says how Calibrate chooses the codes of weights. The default is GPTQ below 8 bits.
+func Rounding(rounding convert.Rounding) Option {
+	return option("Rounding", func(s *settings) { s.rounding = rounding }, calibrateCall)
+}
+
 // Promote says whether Calibrate may leave in float a few layers of an 8-bit model that cause most of its
 // error. By default it may.
 func Promote(promote bool) Option {
@@ -112,7 +120,7 @@ func Epochs(count int) Option {
 	return option("Epochs", func(s *settings) { s.loop.Epochs = count }, trainCall)
 }
 
-// Rate gives Train its highest learning rate.
+// Rate gives Train its highest learning rate, in place of one that it finds by trial.
 func Rate(rate float64) Option {
 	return option("Rate", func(s *settings) { s.training.Rate = rate }, trainCall)
 }
@@ -153,9 +161,30 @@ func Distill(teacher any) Option {
 	return option("Distill", func(s *settings) { s.teachers = []any{teacher} }, trainCall)
 }
 
-// Validation has Train score the model on a set after each epoch, and end with the one that did best.
+// Validation has Train score the model on a set at the start and after each epoch, and end with the one that
+// did best.
 func Validation(set data.Set) Option {
 	return option("Validation", func(s *settings) { s.loop.Validation, s.loop.KeepBest = set, true }, trainCall)
+}
+
+// Metric says which of the scores of Validation is best.
+func Metric(metric train.Metric) Option {
+	return option("Metric", func(s *settings) { s.loop.Metric = metric }, trainCall)
+}
+
+// Patience has Train stop after that many epochs in which the score of Validation has not improved.
+func Patience(epochs int) Option {
+	return option("Patience", func(s *settings) { s.loop.Patience = epochs }, trainCall)
+}
+
+// History has Train store the losses and scores of its run, however that ends.
+func History(result *train.Result) Option {
+	return option("History", func(s *settings) { s.history = result }, trainCall)
+}
+
+// Callback has Train call a function after each step and each validation. To stop the run, cancel its context.
+func Callback(call func(train.Progress)) Option {
+	return option("Callback", func(s *settings) { s.callback = call }, trainCall)
 }
 
 // Checkpoint has Train save its whole state to a file about once a minute, on cancellation and at the end.

@@ -143,12 +143,15 @@ func TestCancellationStopsLongWork(t *testing.T) {
 
 	checkpoint := qat.Checkpoint(filepath.Join(t.TempDir(), "checkpoint.safetensors"))
 	interrupted(func(ctx context.Context, set data.Set) error { return qat.Train(ctx, prepared, set, checkpoint) })
-	whole, resumed := &watched{Set: barSet(count), limit: math.MaxInt}, &watched{Set: barSet(count), limit: math.MaxInt}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	require.ErrorIs(t, qat.Train(ctx, prepared, barSet(count), checkpoint, qat.Callback(func(train.Progress) { cancel() })), context.Canceled)
+	steps := 0
 	want, got := preparedBars(), preparedBars()
-	require.NoError(t, qat.Train(t.Context(), want, whole))
-	require.NoError(t, qat.Train(t.Context(), got, resumed, checkpoint, qat.Resume()))
+	require.NoError(t, qat.Train(t.Context(), want, barSet(count)))
+	require.NoError(t, qat.Train(t.Context(), got, barSet(count), checkpoint, qat.Resume(), qat.Callback(func(train.Progress) { steps++ })))
 	assert.Equal(t, file(want), file(got))
-	assert.Less(t, resumed.read.Load(), whole.read.Load())
+	assert.Equal(t, count/train.DefaultBatch-1, steps)
 }
 
 func TestCalibrateReadsOnlyItsSamples(t *testing.T) {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/progress/training"
+	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -14,6 +16,9 @@ import (
 //
 // A prepared model spends the last part of the run with its batch norms and observers frozen, doing
 // the arithmetic of the converted model. It stays frozen, so training it again moves only its weights.
+//
+// Progress says which loss, rate and freezing the run chose, how its start and its end scored, and warns if
+// the end is worse. History gives the same to a program.
 func Train(ctx context.Context, model any, set data.Set, options ...Option) error {
 	g, s, err := begin(trainCall, model, options)
 	if err != nil {
@@ -21,6 +26,9 @@ func Train(ctx context.Context, model any, set data.Set, options ...Option) erro
 	}
 	if set == nil {
 		return errNoData
+	}
+	if s.loop.Epochs < 1 {
+		return fmt.Errorf("qat.Epochs(%d) would train nothing; give at least 1", s.loop.Epochs)
 	}
 	for _, teacher := range s.teachers {
 		if s.training.Distillation.Teacher, err = graphOf(teacher); err != nil {
@@ -32,11 +40,37 @@ func Train(ctx context.Context, model any, set data.Set, options ...Option) erro
 	if err != nil {
 		return err
 	}
-	display := training.Display{To: s.progress}
-	defer display.Close()
-	s.loop.Batch, s.loop.Progress = s.batch, display.Show
-	_, err = trainer.Run(ctx, set, s.loop)
+	result, err := s.run(ctx, trainer, set, g.Stage == graph.Prepared)
+	if s.history != nil {
+		*s.history = result
+	}
+	switch model.(type) {
+	case *Model, *graph.Graph:
+		return err
+	}
+	if lost := nn.Remember(model, g); err == nil { // the graph was traced for this call alone
+		return lost
+	}
 	return err
+}
+
+func (s *settings) run(ctx context.Context, trainer *train.Trainer, set data.Set, prepared bool) (train.Result, error) {
+	display := training.Display{To: s.progress, Prepared: prepared}
+	s.loop.Batch, s.loop.Begin = s.batch, display.Begin
+	s.loop.Progress = func(p train.Progress) {
+		if display.Show(p); s.callback != nil {
+			s.callback(p)
+		}
+	}
+	result, err := trainer.Run(ctx, set, s.loop)
+	display.Close()
+	remedies := training.Remedies{Rate: "qat.Rate(%s)", KeepBest: "qat.Validation"}
+	for _, line := range []string{training.Outcome(result), training.Warning(result, remedies)} {
+		if err == nil && line != "" {
+			_, _ = fmt.Fprintln(s.progress, line)
+		}
+	}
+	return result, err
 }
 
 var errNoData = errors.New("the data set is nil")

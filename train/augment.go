@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/preprocess"
 )
 
 // Augmentation changes each training sample at random. All its inputs and targets that have spatial
@@ -16,15 +17,36 @@ type Augmentation struct {
 	// Crop pads each spatial axis by this much on both sides, with zeros or Unlabeled, and cuts the
 	// old size out again at a random place.
 	Crop int
-	// Flip mirrors the last axis of half of the samples.
+	// Flip mirrors the last spatial axis of half of the samples.
 	Flip bool
 }
 
 type augmenter struct {
 	Augmentation
-	spatial []*data.Array
-	shift   []int
-	sample  []float32
+	channelsLast bool
+	spatial      []spatialArray
+	shift        []int
+	sample       []float32
+}
+
+// spatialArray is one that moves, with depth values at each place if its channels come last.
+type spatialArray struct {
+	*data.Array
+	depth int
+}
+
+// takesChannelsLast reports whether a model's first layers read its input with the last axis as the channels.
+func takesChannelsLast(g *graph.Graph) bool {
+	raw := map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		reads := slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return raw[x] })
+		if reads && n.Op == graph.Transpose && len(n.Dims) > 2 {
+			return n.Dims[1] == len(n.Dims)-1
+		}
+		raw[n] = n.Op == graph.Input || reads && !n.Op.Weighted()
+	}
+	settings, err := preprocess.ForModel(g)
+	return err == nil && settings.ChannelsLast && !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Window != nil && raw[n.Inputs[0]] })
 }
 
 func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
@@ -44,7 +66,7 @@ func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
 		flip := a.Flip && random.IntN(2) == 1
 		for _, array := range a.spatial {
 			count := len(array.Floats) / samples
-			a.move(array.Floats[i*count:][:count], size, flip, a.fillOf(array, batch))
+			a.move(array.Floats[i*count:][:count], size, array.depth, flip, a.fillOf(array.Array, batch))
 		}
 	}
 	return nil
@@ -56,7 +78,11 @@ func (a *augmenter) choose(batch *data.Batch) ([]int, error) {
 	if first < 0 {
 		return nil, errors.New("cropping and flipping need an input with spatial axes")
 	}
-	size := batch.Inputs[first].Shape[2:]
+	shape := batch.Inputs[first].Shape
+	size := shape[2:]
+	if a.channelsLast {
+		size = shape[1 : len(shape)-1]
+	}
 	if a.Crop >= slices.Min(size) {
 		return nil, fmt.Errorf("a crop by %d could miss a sample of size %v altogether", a.Crop, size)
 	}
@@ -67,10 +93,12 @@ func (a *augmenter) choose(batch *data.Batch) ([]int, error) {
 			if side == 1 && array.Integer && len(array.Shape) == 1+len(size) {
 				leading = 1 // labels have no channels
 			}
-			switch {
+			switch last := len(array.Shape) - 1; {
+			case a.channelsLast && leading == 2 && last > 1 && slices.Equal(array.Shape[1:last], size):
+				a.spatial = append(a.spatial, spatialArray{array, array.Shape[last]})
 			case graph.Elements(array.Shape[min(leading, len(array.Shape)):]) == 1:
 			case slices.Equal(array.Shape[leading:], size):
-				a.spatial = append(a.spatial, array)
+				a.spatial = append(a.spatial, spatialArray{array, 1})
 			default:
 				return nil, fmt.Errorf("%q has the shape %v, so it cannot be cropped or flipped along with samples of size %v", array.Name, array.Shape, size)
 			}
@@ -89,10 +117,10 @@ func (a *augmenter) fillOf(array *data.Array, batch *data.Batch) float32 {
 }
 
 // move shifts and mirrors one sample, row by row.
-func (a *augmenter) move(sample []float32, size []int, flip bool, fill float32) {
+func (a *augmenter) move(sample []float32, size []int, depth int, flip bool, fill float32) {
 	a.sample = append(a.sample[:0], sample...)
 	last := len(size) - 1
-	width, across := size[last], a.shift[last]
+	width, across := size[last]*depth, a.shift[last]*depth
 	for row := range len(sample) / width {
 		source, rest, stride, inside := row, row, 1, true
 		for axis := last - 1; axis >= 0; axis-- {
@@ -112,6 +140,9 @@ func (a *augmenter) move(sample []float32, size []int, flip bool, fill float32) 
 		}
 		if flip {
 			slices.Reverse(dst)
+		}
+		for at := 0; flip && depth > 1 && at < width; at += depth {
+			slices.Reverse(dst[at:][:depth])
 		}
 	}
 }

@@ -12,14 +12,13 @@ import (
 // calibrationSamples is about how many a run calibrates on, if its model comes to it uncalibrated.
 const calibrationSamples = 256
 
-// calibrate settles which activations get a scale for each channel, if calibration has not yet. The
-// channels of a new network are all alike, so that one keeps one scale unless it was told otherwise.
+// calibrate gives scales to a model that has none, so that its start can be scored. A network whose batch norms
+// are new gets them from its first step instead. Its channels are all alike, so it keeps one scale a tensor
+// unless it was told otherwise.
 func (r *run) calibrate(ctx context.Context) error {
-	splits := func(when graph.Split) bool {
-		return slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && n.Observer.Split == when })
-	}
-	if splits(graph.SplitAlways) || splits(graph.SplitIfUneven) && !r.untrained() && r.unobserved() != nil {
-		calibrated, err := convert.Calibrate(ctx, r.Graph(), r.calibrationBatches, convert.Calibration{Threads: r.options.Threads})
+	mustSplit := slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && n.Observer.Split == graph.SplitAlways })
+	if mustSplit || !r.untrained && r.unobserved() != nil {
+		calibrated, err := convert.Calibrate(ctx, r.Graph(), r.calibrationBatches, convert.Calibration{CorrectBias: true, Threads: r.options.Threads})
 		if err != nil {
 			return err
 		}
@@ -37,13 +36,6 @@ func (r *run) calibrationBatches(yield func([]convert.Input, error) bool) {
 	f := newFeed(r.Trainer, r.feed.set, streamStatistics, r.Batch, Augmentation{})
 	f.shuffle(0)
 	runner.Calibration(f.set, f.order[:min((calibrationSamples-1)/f.size+1, f.perEpoch)*f.size], f.size)(yield)
-}
-
-// untrained reports whether a batch norm has never seen data.
-func (t *Trainer) untrained() bool {
-	return slices.ContainsFunc(t.graph.Nodes, func(n *graph.Node) bool {
-		return keepsStatistics(n) && slices.Min(n.Inputs[graph.SlotVariance].Value.Floats) == 1 && slices.Max(n.Inputs[graph.SlotVariance].Value.Floats) == 1
-	})
 }
 
 // replace makes the trainer's graph a form of it that has other observers. Nodes that stay keep their

@@ -16,7 +16,9 @@ const (
 	keyOptimizer  = "optimizer"
 	keyRun        = "run"
 	prefixMoments = "moments/"
+	prefixUnits   = "units/"
 	prefixBest    = "best/"
+	prefixLatest  = "latest/"
 )
 
 // optimizerRecord is what the moments of a checkpoint need beside them.
@@ -25,7 +27,9 @@ type optimizerRecord struct {
 	Steps int     `json:"steps"`
 	Rate  float64 `json:"rate"`
 	// BaseRate is kept because the default depends on the weights, which have moved since.
-	BaseRate float64 `json:"base_rate"`
+	BaseRate  float64 `json:"base_rate"`
+	ScaleRate float64 `json:"scale_rate,omitempty"`
+	Defaults  int     `json:"defaults,omitempty"`
 }
 
 // Save writes a checkpoint: the model, which loads like any other, and the state of the optimizer.
@@ -46,7 +50,13 @@ func (t *Trainer) checkpoint() (*modelfile.File, error) {
 	for name, moments := range t.moments() {
 		f.Tensors[name] = graph.Floats(moments, len(moments))
 	}
-	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate, t.baseRate}))
+	for i, p := range t.params {
+		if units := t.solver.slots[i].units; units != nil {
+			f.Tensors[prefixUnits+p.Node.Name] = graph.Floats(units, len(units))
+		}
+	}
+	record := optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate, t.baseRate, t.scaleRate, t.defaults}
+	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, record))
 }
 
 // checkFinite keeps a ruined model from replacing a good checkpoint.
@@ -79,14 +89,29 @@ func Load(path string, options Options) (*Trainer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := New(f.Graph, options)
-	if err == nil {
-		err = t.restoreOptimizer(f)
-	}
+	t, err := restore(f, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return t, nil
+}
+
+func restore(f *modelfile.File, options Options) (*Trainer, error) {
+	var saved record
+	if _, held := f.State[keyRun]; held {
+		if err := getRecord(f, keyRun, &saved); err != nil {
+			return nil, err
+		}
+	}
+	latest, _, err := saved.models(f)
+	if err != nil {
+		return nil, err
+	}
+	t, err := New(latest, options)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.restoreOptimizer(f)
 }
 
 func (t *Trainer) restoreOptimizer(f *modelfile.File) error {
@@ -105,9 +130,19 @@ func (t *Trainer) restoreOptimizer(f *modelfile.File) error {
 		}
 		copy(moments[name], saved.Floats)
 	}
-	t.solver.steps, t.scales.steps = record.Steps, record.Steps
+	for i, p := range t.params {
+		if units := f.Tensors[prefixUnits+p.Node.Name]; units != nil && t.options.Rate == 0 {
+			if t.solver.slots[i].units = units.Floats; len(units.Floats) != len(p.Values) {
+				return fmt.Errorf("it lacks the %d units of %q", len(p.Values), p.Node.Name)
+			}
+		}
+	}
+	t.solver.steps, t.scales.steps, t.defaults = record.Steps, record.Steps, record.Defaults
 	if t.options.Rate == 0 && record.BaseRate > 0 {
 		t.baseRate = record.BaseRate
+	}
+	if !t.scaleRateGiven && record.ScaleRate > 0 {
+		t.scaleRate = record.ScaleRate
 	}
 	t.SetRate(record.Rate)
 	return nil

@@ -21,14 +21,6 @@ type Score struct {
 	Labels   int     `json:"labels"`
 }
 
-// beats prefers the higher accuracy, and then the lower loss.
-func (s Score) beats(other Score) bool {
-	if s.Accuracy != other.Accuracy {
-		return s.Accuracy > other.Accuracy
-	}
-	return s.Loss < other.Loss
-}
-
 // Evaluate scores the model on every sample of a set, in batches of a size, as Forward runs it.
 func (t *Trainer) Evaluate(ctx context.Context, set data.Set, batch int) (Score, error) {
 	if batch < 1 {
@@ -61,20 +53,26 @@ func (t *Trainer) evaluate(ctx context.Context, set data.Set, size int) (Score, 
 	return Score{sums.Loss / float64(set.Len()), sums.Accuracy / float64(max(sums.Labels, 1)), sums.Labels}, nil
 }
 
-// score adds the losses of a batch's samples and its correct labels to sums.
-func (t *Trainer) score(sums *Score, batch *data.Batch) error {
-	p, err := t.programFor(batch.Inputs, autograd.Evaluation)
+// judge gives the program that has the outputs and the loss of a batch.
+func (t *Trainer) judge(batch *data.Batch, mode autograd.Mode) (*program, error) {
+	p, err := t.programFor(batch.Inputs, mode)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := p.bind(batch); err != nil {
-		return err
+		return nil, err
 	}
 	if err := p.forward(batch.Inputs, 0); err != nil {
-		return err
+		return nil, err
 	}
-	if err := p.sumLosses(); err != nil {
-		return p.blame(err)
+	return p, p.blame(p.sumLosses())
+}
+
+// score adds the losses of a batch's samples and its correct labels to sums.
+func (t *Trainer) score(sums *Score, batch *data.Batch) error {
+	p, err := t.judge(batch, autograd.Evaluation)
+	if err != nil {
+		return err
 	}
 	sums.Loss += p.loss * float64(batch.Inputs[0].Shape[0])
 	for i := range p.heads {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/runner"
 )
 
 // match lines a set up with the model.
@@ -12,7 +13,14 @@ func (t *Trainer) match(set data.Set) (data.Set, error) {
 	if set == nil || set.Len() < 1 {
 		return nil, errors.New("the data holds no samples")
 	}
-	return data.Match(set, t.graph)
+	set, err := data.Match(set, t.graph)
+	if err != nil || t.defaults == 0 {
+		return set, err
+	}
+	return runner.Labels(set, t.graph, func(output string) bool {
+		name := t.options.lossOf(output).name
+		return name == "" || name == CrossEntropy().name
+	})
 }
 
 // feed gives the batches of a run by number, so that a run can go on from any of them.
@@ -37,7 +45,7 @@ func newFeed(t *Trainer, set data.Set, stream, size int, augmentation Augmentati
 	size = min(size, set.Len())
 	f := &feed{
 		trainer: t, set: set, stream: stream, size: size, perEpoch: set.Len() / size,
-		augmenter: augmenter{Augmentation: augmentation}, order: make([]int, set.Len()), epoch: -1,
+		augmenter: augmenter{Augmentation: augmentation, channelsLast: takesChannelsLast(t.graph)}, order: make([]int, set.Len()), epoch: -1,
 	}
 	f.random = rand.New(&f.source)
 	return f

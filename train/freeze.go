@@ -23,7 +23,7 @@ type Freezing struct {
 	Reestimate int
 }
 
-// DefaultFreezing gives the freezing of a Loop that sets none.
+// DefaultFreezing gives the freezing of a Loop that sets none, if it has labels and batches of 16 or more.
 func DefaultFreezing() *Freezing { return &Freezing{Norms: 0.75, Observers: 0.75, Reestimate: 32} }
 
 func (f *Freezing) validate() error {
@@ -46,7 +46,10 @@ func (t *Trainer) Freeze() error {
 }
 
 // FreezeNorms has every batch norm that keeps running statistics use them, and stop changing them.
-func (t *Trainer) FreezeNorms() { t.setNorms(true) }
+func (t *Trainer) FreezeNorms() {
+	setNorms(t.graph, true)
+	t.model.Changed()
+}
 
 // FreezeObservers fixes every scale. They must all have seen data.
 func (t *Trainer) FreezeObservers() error {
@@ -61,16 +64,16 @@ func (t *Trainer) FreezeObservers() error {
 // Thaw makes all batch norms and observers live, as for another run of a model that ended frozen.
 func (t *Trainer) Thaw() {
 	observers.SetFrozen(t.graph, false)
-	t.setNorms(false)
+	setNorms(t.graph, false)
+	t.model.Changed()
 }
 
-func (t *Trainer) setNorms(frozen bool) {
-	for _, n := range t.graph.Nodes {
+func setNorms(g *graph.Graph, frozen bool) {
+	for _, n := range g.Nodes {
 		if keepsStatistics(n) {
 			n.Frozen = frozen
 		}
 	}
-	t.model.Changed()
 }
 
 func keepsStatistics(n *graph.Node) bool { return n.Normalizes() && n.Input(graph.SlotMean) != nil }
@@ -160,5 +163,53 @@ func (t *Trainer) holdStill(norms []*graph.Node) (undo func(statistics bool)) {
 			}
 		}
 		t.model.Changed()
+	}
+}
+
+// freezeOnTime applies the freezing that is due before the next step. Observers without a scale get
+// one live step first.
+func (r *run) freezeOnTime(ctx context.Context) error {
+	if r.graph.Stage != graph.Prepared || r.NormsFrozen && r.ObserversFrozen || r.unobserved() != nil {
+		return nil
+	}
+	if !r.NormsFrozen && r.Result.Steps >= freezingStep(r.Freezing.Norms, r.steps) {
+		if r.Freezing.Reestimate > 0 && r.Result.Steps > 0 {
+			still := newFeed(r.Trainer, r.feed.set, streamStatistics, r.Batch, Augmentation{})
+			if err := r.reestimate(ctx, still, r.Freezing.Reestimate); err != nil {
+				return r.atStep(err)
+			}
+		}
+		r.FreezeNorms()
+		r.NormsFrozen = true
+	}
+	if !r.ObserversFrozen && r.Result.Steps >= freezingStep(r.Freezing.Observers, r.steps) {
+		r.ObserversFrozen = true
+		return r.FreezeObservers()
+	}
+	return nil
+}
+
+// freezeRanges stops the observers of activations that follow the batches.
+func (t *Trainer) freezeRanges() {
+	for _, n := range t.graph.Nodes {
+		if o := n.Observer; o != nil && !o.Weight && o.Kind != observers.Learned {
+			o.Frozen = true
+		}
+	}
+	t.model.Changed()
+}
+
+// holdNorms freezes the live batch norms of a float model, until releaseNorms.
+func (r *run) holdNorms() {
+	for _, n := range r.graph.Nodes {
+		if keepsStatistics(n) && !n.Frozen {
+			n.Frozen, r.Held = true, append(r.Held, n.Name)
+		}
+	}
+}
+
+func (r *run) releaseNorms() {
+	for _, n := range r.graph.Nodes {
+		n.Frozen = n.Frozen && !slices.Contains(r.Held, n.Name)
 	}
 }

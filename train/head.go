@@ -16,6 +16,8 @@ type head struct {
 	values, gradient []float32
 	kind             scores.Kind
 	trainer          *Trainer
+	// hint marks a value inside the model, which only the teacher judges.
+	hint bool
 	// truth compares it with its target, and lesson with the teacher's output.
 	truth, lesson term
 }
@@ -38,7 +40,14 @@ func newHead(t *Trainer, out graph.Output, shape []int) head {
 // bind sets the target and the teacher's lesson for a batch. Either may be nil.
 func (h *head) bind(target *data.Array, taught *lesson) error {
 	options := &h.trainer.options
-	loss := options.lossOf(h.name).orDefault(target != nil && target.Integer)
+	loss := options.lossOf(h.name)
+	switch {
+	case h.hint:
+		loss = imitation(false).Times(hintWeight / float64(len(h.trainer.hints)))
+	case loss.bind == nil && target == nil && taught != nil && h.trainer.defaults > 0:
+		loss = imitation(true).Times(loss.factor())
+	}
+	loss = loss.orDefault(target != nil && target.Integer)
 	h.truth.weight, h.lesson.weight, h.truth.target = 0, 0, nil
 	switch _, own := options.Losses[h.name]; {
 	case loss.factor() == 0:

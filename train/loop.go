@@ -5,14 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/atomicfile"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/preprocess"
 )
 
 // DefaultBatch is the size of a batch in a Loop that sets none.
@@ -23,15 +19,19 @@ type Loop struct {
 	Epochs int
 	// Batch is the number of samples in a forward pass, and Accumulate the number of those in a step.
 	Batch, Accumulate int
-	Schedule          Schedule
-	// Freezing applies to a prepared model. Nil stands for DefaultFreezing().
+	// Schedule is Cosine if it is nil, after a warm-up if the run finds its own rate.
+	Schedule Schedule
+	// Freezing applies to a prepared model. If it is nil, the run chooses; see Recipe.
 	Freezing     *Freezing
 	Augmentation Augmentation
 
-	// Validation, if it is not nil, is scored after each epoch. With KeepBest, the run ends with the
-	// model that scored best, by accuracy and then by loss.
+	// Validation, if it is not nil, is scored at the start and after each epoch. With KeepBest, the run
+	// ends with the model that scored best by Metric, even if that is the start or the run is cancelled.
 	Validation data.Set
 	KeepBest   bool
+	Metric     Metric
+	// Patience, if it is positive, ends the run after that many epochs without a better score. It implies KeepBest.
+	Patience int
 
 	// Checkpoint is the file that receives the state of the run now and then and on cancellation,
 	// and the trained model at the end.
@@ -45,6 +45,8 @@ type Loop struct {
 	Log string
 	// Progress is called with each, on the goroutine of Run.
 	Progress func(Progress)
+	// Begin is called once, before the first step that is left to take.
+	Begin func(Recipe)
 }
 
 // Result is what a run came to.
@@ -55,19 +57,28 @@ type Result struct {
 	Scores []Score   `json:"scores,omitempty"`
 	// Best is the index of the best of the Scores.
 	Best int `json:"best"`
+	// Start and End score the model before and after the run, on the validation data or else on up to 512
+	// training samples. A model that had no scales yet has no Start. Worse is set if Start is the better one.
+	Start *Score `json:"start,omitempty"`
+	End   *Score `json:"end,omitempty"`
+	Worse bool   `json:"worse,omitempty"`
+	// KeptStart says that no epoch beat the start, so that KeepBest kept that.
+	KeptStart bool    `json:"kept_start,omitempty"`
+	Recipe    *Recipe `json:"recipe,omitempty"`
 }
 
 func (l Loop) resolved() (Loop, error) {
 	l.Epochs, l.Batch, l.Accumulate = cmp.Or(l.Epochs, 1), cmp.Or(l.Batch, DefaultBatch), cmp.Or(l.Accumulate, 1)
-	if l.Schedule == nil {
-		l.Schedule = Cosine()
-	}
-	l.Freezing = cmp.Or(l.Freezing, DefaultFreezing())
+	l.KeepBest = l.KeepBest || l.Patience > 0
 	switch {
 	case min(l.Epochs, l.Batch, l.Accumulate) < 1:
 		return l, fmt.Errorf("%d epochs, batches of %d and %d batches a step must all be positive", l.Epochs, l.Batch, l.Accumulate)
 	case l.SaveEvery < 0 || l.Augmentation.Crop < 0:
 		return l, fmt.Errorf("%d steps between checkpoints and a crop by %d must not be negative", l.SaveEvery, l.Augmentation.Crop)
+	case l.Patience < 0:
+		return l, fmt.Errorf("a patience of %d epochs must not be negative", l.Patience)
+	case l.Metric != "" && l.Metric != ByAccuracy && l.Metric != ByLoss:
+		return l, fmt.Errorf("the metric %q is neither %s nor %s", l.Metric, ByAccuracy, ByLoss)
 	case l.KeepBest && l.Validation == nil:
 		return l, errors.New("keeping the best model needs validation data")
 	case l.Checkpoint == "" && (l.Resume || l.SaveEvery > 0):
@@ -75,7 +86,7 @@ func (l Loop) resolved() (Loop, error) {
 	case l.Checkpoint != "" && l.Checkpoint == l.Log:
 		return l, fmt.Errorf("%s cannot be both the checkpoint and the metrics log", l.Log)
 	}
-	return l, l.Freezing.validate()
+	return l, cmp.Or(l.Freezing, DefaultFreezing()).validate()
 }
 
 // run is one call of Run.
@@ -83,6 +94,8 @@ type run struct {
 	*Trainer
 	Loop
 	record
+	untrained       bool
+	recipe          Recipe
 	feed            *feed
 	steps, perEpoch int
 	best            *graph.Graph
@@ -96,6 +109,11 @@ type run struct {
 // When ctx is cancelled it finishes the step, writes the checkpoint and returns the context's error.
 // After any other error the last checkpoint stays as it was.
 func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Result, err error) {
+	defer func() {
+		if failed := t.useHints(nil); err == nil {
+			err = failed
+		}
+	}()
 	r, err := t.newRun(ctx, set, loop)
 	if err != nil {
 		return Result{}, err
@@ -106,92 +124,24 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	if r.Finished {
 		return r.Result, nil
 	}
+	if r.Begin != nil {
+		r.Begin(r.recipe)
+	}
 	if err = r.train(ctx); err == nil {
-		err = r.finish()
+		err = r.finish(context.WithoutCancel(ctx))
 	} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) && t.pending == 0 {
-		err = errors.Join(err, r.save())
+		err = errors.Join(err, r.save(), r.keepBest())
 	}
 	t.pending = 0
 	t.model.Store()
 	return r.Result, err
 }
 
-func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, error) {
-	loop, err := loop.resolved()
-	if err != nil {
-		return nil, err
-	}
-	r := &run{Trainer: t, Loop: loop, began: time.Now(), saved: time.Now()}
-	if err := r.plan(set); err != nil {
-		return nil, err
-	}
-	if r.Checkpoint != "" {
-		if err := atomicfile.Check(r.Checkpoint); err != nil {
-			return nil, err
-		}
-	}
-	if err := r.calibrate(ctx); err != nil {
-		return nil, err
-	}
-	if err := r.begin(); err != nil {
-		return nil, err
-	}
-	for _, field := range r.feed.set.Fields() {
-		if field.Target && field.Name == t.outputs[0] && len(field.Classes) > 0 {
-			preprocess.SetClasses(t.graph, field.Classes)
-		}
-	}
-	if r.Log != "" {
-		r.log, err = openLog(r.Log, func(p Progress) bool {
-			return p.Step <= r.Result.Steps && (p.Validation == nil || p.Epoch <= len(r.Scores))
-		})
-	}
-	return r, err
-}
-
-// plan checks the data and counts the steps.
-func (r *run) plan(set data.Set) (err error) {
-	if set, err = r.match(set); err != nil {
-		return fmt.Errorf("the training data: %w", err)
-	}
-	if r.Validation != nil {
-		if r.Validation, err = r.match(r.Validation); err == nil {
-			err = r.checkTargets(r.Validation)
-		}
-		if err != nil {
-			return fmt.Errorf("the validation data: %w", err)
-		}
-	}
-	r.feed = newFeed(r.Trainer, set, streamOrder, r.Batch, r.Augmentation)
-	if r.perEpoch = r.feed.perEpoch / r.Accumulate; r.perEpoch == 0 {
-		return fmt.Errorf("%d samples do not fill one step of %d batches of %d", set.Len(), r.Accumulate, r.feed.size)
-	}
-	r.feed.perEpoch = r.perEpoch * r.Accumulate
-	if r.Epochs > math.MaxInt32/r.feed.perEpoch {
-		return fmt.Errorf("%d epochs of %d batches are more than the limit of %d batches", r.Epochs, r.feed.perEpoch, math.MaxInt32)
-	}
-	r.steps = r.Epochs * r.perEpoch
-	return nil
-}
-
-// checkTargets finds out now, and not after an epoch, whether a set can be scored.
-func (r *run) checkTargets(set data.Set) error {
-	var batch data.Batch
-	if err := batch.Gather(set, make([]int, min(r.Batch, set.Len()))); err != nil {
-		return err
-	}
-	p, err := r.programFor(batch.Inputs, autograd.Evaluation)
-	if err != nil {
-		return err
-	}
-	return p.bind(&batch)
-}
-
 func (r *run) train(ctx context.Context) error {
 	l := loadAhead(r.Result.Steps*r.Accumulate, r.steps*r.Accumulate, r.feed.load)
 	defer l.stop()
 	for {
-		if err := r.validate(ctx); err != nil || r.Result.Steps == r.steps {
+		if err := r.validate(ctx); err != nil || r.Result.Steps == r.steps || r.outOfPatience() {
 			return err
 		}
 		if err := ctx.Err(); err != nil {
@@ -207,29 +157,6 @@ func (r *run) train(ctx context.Context) error {
 			return err
 		}
 	}
-}
-
-// freezeOnTime applies the freezing that is due before the next step. Observers without a scale get
-// one live step first.
-func (r *run) freezeOnTime(ctx context.Context) error {
-	if r.graph.Stage != graph.Prepared || r.NormsFrozen && r.ObserversFrozen || r.unobserved() != nil {
-		return nil
-	}
-	if !r.NormsFrozen && r.Result.Steps >= freezingStep(r.Freezing.Norms, r.steps) {
-		if r.Freezing.Reestimate > 0 && r.Result.Steps > 0 {
-			still := newFeed(r.Trainer, r.feed.set, streamStatistics, r.Batch, Augmentation{})
-			if err := r.reestimate(ctx, still, r.Freezing.Reestimate); err != nil {
-				return r.atStep(err)
-			}
-		}
-		r.FreezeNorms()
-		r.NormsFrozen = true
-	}
-	if !r.ObserversFrozen && r.Result.Steps >= freezingStep(r.Freezing.Observers, r.steps) {
-		r.ObserversFrozen = true
-		return r.FreezeObservers()
-	}
-	return nil
 }
 
 func (r *run) clock(step int) Clock { return Clock{step, r.steps, step / r.perEpoch, r.Epochs} }
@@ -262,24 +189,6 @@ func (r *run) step(l *loader) error {
 	return r.report(nil)
 }
 
-// validate scores an epoch that has ended and has no score yet.
-func (r *run) validate(ctx context.Context) error {
-	if r.Validation == nil || len(r.Scores) == len(r.Losses) {
-		return nil
-	}
-	score, err := r.evaluate(ctx, r.Validation, r.Batch)
-	if err != nil {
-		return fmt.Errorf("validation after step %d: %w", r.Result.Steps, err)
-	}
-	if len(r.Scores) == 0 || score.beats(r.Scores[r.Best]) {
-		if r.Best, r.best = len(r.Scores), nil; r.KeepBest && r.Result.Steps < r.steps {
-			r.best = r.Graph().Clone()
-		}
-	}
-	r.Scores = append(r.Scores, score)
-	return r.report(&score)
-}
-
 func (r *run) report(validation *Score) error {
 	p := r.Last
 	p.Seconds, p.Validation = time.Since(r.began).Seconds(), validation
@@ -294,12 +203,18 @@ func (r *run) report(validation *Score) error {
 	return nil
 }
 
-func (r *run) finish() error {
-	if r.best != nil {
-		if err := r.adopt(r.best); err != nil {
-			return err
-		}
+func (r *run) keepBest() error {
+	if r.best == nil {
+		return nil
 	}
+	return r.adopt(r.best)
+}
+
+func (r *run) finish(ctx context.Context) error {
+	if err := r.keepBest(); err != nil {
+		return err
+	}
+	r.releaseNorms()
 	if r.graph.Stage == graph.Prepared {
 		if err := r.Freeze(); err != nil {
 			return err
@@ -308,6 +223,11 @@ func (r *run) finish() error {
 	r.model.Store()
 	if err := r.checkFinite(); err != nil {
 		return err
+	}
+	if r.defaults > 0 {
+		if err := r.scoreEnd(ctx); err != nil {
+			return err
+		}
 	}
 	r.Finished, r.best = true, nil
 	return r.save()

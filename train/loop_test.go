@@ -105,7 +105,7 @@ func failAt(bad int) func(int, []int) error {
 func TestEachEpochIsANewShuffle(t *testing.T) {
 	var seen []int
 	set := &watchedSet{Set: barSet(12, 0), read: func(_ int, indices []int) error { seen = append(seen, indices...); return nil }}
-	must(trainer(floatBars(), train.Options{}).Run(t.Context(), set, train.Loop{Epochs: 2, Batch: 4}))
+	must(trainer(floatBars(), train.Options{}).Run(t.Context(), set, train.Loop{Epochs: 2, Batch: 4, Validation: barSet(4, 0), Begin: func(train.Recipe) { seen = nil }}))
 	require.ElementsMatch(t, []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, seen[:12])
 	require.ElementsMatch(t, seen[:12], seen[12:])
 	require.NotEqual(t, seen[:12], seen[12:])
@@ -260,10 +260,10 @@ func TestBadLoopsFailBeforeTraining(t *testing.T) {
 
 func TestFailuresOfTheDataEndTheRun(t *testing.T) {
 	for message, read := range map[string]func(int, []int) error{
-		"step 3: the disk is gone": failAt(3),
-		"step 1: panic: oh":        func(int, []int) error { panic("oh") },
+		"step 3: the disk is gone":     failAt(1 + 3), // the first read checks the targets
+		"the training data: panic: oh": func(int, []int) error { panic("oh") },
 	} {
-		_, err := trainer(floatBars(), train.Options{}).Run(t.Context(), &watchedSet{Set: barSet(16, 0), read: read}, train.Loop{Batch: 4})
+		_, err := trainer(floatBars(), train.Options{}).Run(t.Context(), &watchedSet{Set: barSet(16, 0), read: read}, train.Loop{Batch: 4, Validation: barSet(4, 0)})
 		require.EqualError(t, err, message)
 	}
 }

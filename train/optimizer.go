@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"sync"
 	"unsafe"
 
 	"gorgonia.org/gorgonia"
@@ -100,8 +102,10 @@ type Solver struct {
 
 var _ gorgonia.Solver = (*Solver)(nil)
 
-// slot is one parameter. Its moments lie one after the other.
-type slot struct{ values, gradient, moments []float32 }
+// slot is one parameter. Its moments lie one after the other. Its units, if it has any, multiply Adam's rate.
+type slot struct{ values, gradient, moments, units []float32 }
+
+var ones = sync.OnceValue(func() []float32 { return slices.Repeat([]float32{1}, simd.Grain) })
 
 // piece is a part of a slot that one task takes.
 type piece struct{ slot, from, to int }
@@ -180,6 +184,14 @@ func (s *Solver) reserve() {
 	}
 }
 
+// restart forgets all steps.
+func (s *Solver) restart() {
+	s.steps = 0
+	for _, p := range s.slots {
+		clear(p.moments)
+	}
+}
+
 // step moves every slot by its gradient times scale.
 func (s *Solver) step(scale float64) {
 	s.reserve()
@@ -206,7 +218,11 @@ func (s *Solver) movePiece(_, index int) {
 		decay, keep = 0, float32(1-s.Rate*rule.WeightDecay)
 	}
 	second := p.moments[len(p.values):][at.from:at.to]
-	s.kernels.Adam(values, gradient, first, second, s.scale, decay, float32(1-rule.Momentum), float32(1-rule.Beta2), keep, s.rate, s.epsilon)
+	units := ones()[:len(values)]
+	if p.units != nil {
+		units = p.units[at.from:at.to]
+	}
+	s.kernels.Adam(values, gradient, first, second, units, s.scale, decay, float32(1-rule.Momentum), float32(1-rule.Beta2), keep, s.rate, s.epsilon)
 }
 
 // norm gives the Euclidean norm of all the gradients. If that is not finite, it also gives the last

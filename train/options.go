@@ -32,7 +32,8 @@ type Options struct {
 
 	Optimizer Optimizer
 	// Rate is the learning rate, and ScaleRate that of the logarithms of learned scales. On a prepared
-	// model, Adam's default Rate is 1.5% of the mean magnitude of the weights.
+	// model, Adam's default Rate is 1.5% of the mean magnitude of the weights. Run lowers both defaults
+	// to what the model can bear.
 	Rate, ScaleRate float64
 	// ClipNorm, if it is positive, scales down gradients whose joint Euclidean norm is above it.
 	ClipNorm float64
@@ -49,7 +50,8 @@ type Options struct {
 // Distillation trains a model to give the outputs of another, which also works without labels.
 //
 // Under cross-entropy the loss is the divergence between the two models' softmaxes. Any other loss
-// takes the teacher's output as its target.
+// takes the teacher's output as its target. With no target and no loss, the loss is the squared error
+// relative to the teacher's variance.
 type Distillation struct {
 	// Teacher is usually the float model that was prepared. It has the same inputs and outputs.
 	Teacher *graph.Graph

@@ -60,11 +60,16 @@ func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program,
 	if err != nil {
 		return nil, err
 	}
-	if p.plan, err = t.model.Plan(shapes, mode); err != nil {
+	var hinted []graph.Output
+	if t.model.NoDropout = len(t.hints) > 0; mode == autograd.Training { // a teacher's features are not dropped
+		hinted = t.hinted()
+	}
+	if p.plan, err = t.model.Plan(shapes, mode, hinted...); err != nil {
 		return nil, err
 	}
-	for i, out := range t.graph.Outputs {
+	for i, out := range slices.Concat(t.graph.Outputs, hinted) {
 		p.heads = append(p.heads, newHead(t, out, p.plan.Outputs[i].Shape))
+		p.heads[i].hint = i >= len(t.graph.Outputs)
 	}
 	return p, nil
 }
@@ -215,7 +220,7 @@ func (p *program) recordShapes() {
 
 func (p *program) tensors() Tensors {
 	outputs := Tensors{}
-	for _, h := range p.heads {
+	for _, h := range p.heads[:len(p.trainer.outputs)] {
 		outputs[h.name] = dense(h.values, h.shape)
 	}
 	return outputs

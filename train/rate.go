@@ -15,7 +15,7 @@ const (
 	maxChosenRate = 1e-2
 )
 
-// chooseRate gives the learning rate of a run, before its schedule.
+// chooseRate gives the learning rate that was set, or else the most that a run may find by trial.
 func (t *Trainer) chooseRate() float64 {
 	switch {
 	case t.options.Rate > 0:
@@ -25,6 +25,14 @@ func (t *Trainer) chooseRate() float64 {
 	case t.graph.Stage != graph.Prepared:
 		return DefaultRate
 	}
+	if mean := t.meanWeight(); mean > 0 {
+		return min(rateShare*mean, maxChosenRate)
+	}
+	return DefaultRate
+}
+
+// meanWeight gives the mean magnitude of the trainable weights, or 0 if that is not finite.
+func (t *Trainer) meanWeight() float64 {
 	t.model.Store()
 	var sum, count float64
 	for _, p := range t.model.Params() {
@@ -35,10 +43,10 @@ func (t *Trainer) chooseRate() float64 {
 			sum, count = sum+math.Abs(float64(w)), count+1
 		}
 	}
-	if sum == 0 || !finite(sum) {
-		return DefaultRate
+	if !finite(sum / count) {
+		return 0
 	}
-	return min(rateShare*sum/count, maxChosenRate)
+	return sum / count
 }
 
 // Rate gives the learning rate of the next step.
@@ -46,5 +54,5 @@ func (t *Trainer) Rate() float64 { return t.solver.Rate }
 
 // SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion.
 func (t *Trainer) SetRate(rate float64) {
-	t.solver.Rate, t.scales.Rate = rate, rate/t.baseRate*t.options.ScaleRate
+	t.solver.Rate, t.scales.Rate = rate, rate/t.baseRate*t.scaleRate
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,8 @@ import (
 // savePeriod is the time between checkpoints when Loop.SaveEvery is 0.
 const savePeriod = time.Minute
 
+const settingBest = "what counts as best"
+
 // record is the state of a run, apart from the model and the optimizer. It holds no time and no path,
 // so that equal runs give equal files.
 type record struct {
@@ -27,8 +30,13 @@ type record struct {
 	NormsFrozen     bool     `json:"norms_frozen"`
 	ObserversFrozen bool     `json:"observers_frozen"`
 	Finished        bool     `json:"finished"`
-	// BestObservers is nil unless the checkpoint holds a best model.
-	BestObservers map[string]*graph.Observer `json:"best_observers"`
+	// While a run keeps its best model, that is the checkpoint's own, and the latest lies beside it. Release
+	// 0a8e827 had them the other way round.
+	BestObservers   map[string]*graph.Observer `json:"best_observers"`
+	LatestObservers map[string]*graph.Observer `json:"latest_observers,omitempty"`
+	Origin          *origin                    `json:"origin,omitempty"`
+	// Held names the batch norms of a float model that are frozen until the run ends.
+	Held []string `json:"held,omitempty"`
 }
 
 func (r *run) settings() map[string]string {
@@ -61,60 +69,78 @@ func (r *run) settings() map[string]string {
 	} {
 		settings[name] = fmt.Sprintf("%+v", value)
 	}
+	if r.Patience > 0 || r.Metric != "" {
+		settings[settingBest] = fmt.Sprintf("metric %q, patience %d", r.Metric, r.Patience)
+	}
 	return settings
 }
 
-// begin puts the run at its start, or where its checkpoint left it.
-func (r *run) begin() error {
-	r.Settings = r.settings()
-	if r.resetOptimizer(); !r.Resume {
-		return nil
+// earlierRun gives the checkpoint to go on from and its record, or nil.
+func (r *run) earlierRun() (*modelfile.File, *record, error) {
+	if !r.Resume {
+		return nil, nil, nil
 	}
 	f, err := modelfile.LoadFile(r.Checkpoint)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil, nil
 	}
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	if err := r.resume(f); err != nil {
-		return fmt.Errorf("cannot resume from %s: %w", r.Checkpoint, err)
-	}
-	return nil
+	saved := &record{}
+	return f, saved, r.cannotResume(getRecord(f, keyRun, saved))
 }
 
-func (r *run) resume(f *modelfile.File) error {
-	var saved record
-	err := getRecord(f, keyRun, &saved)
+func (r *run) cannotResume(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot resume from %s: %w", r.Checkpoint, err)
+}
+
+// resume puts the run where its checkpoint left it.
+func (r *run) resume(f *modelfile.File, saved *record) error {
+	r.follow(*cmp.Or(saved.Recipe, &Recipe{Freezing: *DefaultFreezing(), Batch: r.feed.size, Accumulate: r.Accumulate}))
+	r.Settings = r.settings()
+	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved.Origin, f.Graph)); err != nil {
+		return err
+	}
+	latest, best, err := saved.models(f)
 	if err != nil {
 		return err
 	}
-	if err := r.checkRecord(&saved); err != nil {
+	if err := errors.Join(r.replace(latest), r.useHints(r.recipe.Hints)); err != nil {
 		return err
 	}
-	if saved.BestObservers != nil {
-		if r.best, err = loadBest(f, saved.BestObservers); err != nil {
-			return err
-		}
-	}
-	if err := r.adopt(f.Graph); err != nil {
-		return err
-	}
-	if r.record = saved; r.Finished {
+	if r.record, r.best = *saved, best; r.Finished {
 		return nil
 	}
 	return r.restoreOptimizer(f)
 }
 
+// models gives a checkpoint's model as the last step left it, and the best one, if that is kept.
+func (saved *record) models(f *modelfile.File) (latest, best *graph.Graph, err error) {
+	switch {
+	case saved.LatestObservers != nil:
+		if latest, err = loadTwin(f, prefixLatest, saved.LatestObservers); err == nil && saved.NormsFrozen {
+			setNorms(latest, true)
+		}
+		return latest, f.Graph, err
+	case saved.BestObservers != nil:
+		best, err = loadTwin(f, prefixBest, saved.BestObservers)
+	}
+	return f.Graph, best, err
+}
+
 func (r *run) checkRecord(saved *record) error {
-	for _, name := range slices.Sorted(maps.Keys(r.Settings)) {
+	for _, name := range append(slices.Sorted(maps.Keys(r.Settings)), settingBest) {
 		if was, is := saved.Settings[name], r.Settings[name]; was != is {
-			return fmt.Errorf("the setting of %s was %s and is now %s; set it back, or start a new run from this file", name, was, is)
+			return changed("the setting of "+name, cmp.Or(was, "the default"), cmp.Or(is, "the default"))
 		}
 	}
 	epochs, scores := len(saved.Losses), len(saved.Scores)
 	if saved.Steps < 0 || saved.Steps > r.steps || epochs != saved.Steps/r.perEpoch ||
-		scores > epochs || saved.Best < 0 || saved.Best >= max(scores, 1) {
+		scores > epochs || saved.Best < 0 || saved.Best >= max(scores, 1) || saved.KeptStart && saved.Start == nil {
 		return errors.New("the record of its run does not add up")
 	}
 	return nil
@@ -142,8 +168,9 @@ func (r *run) save() (err error) {
 			return err
 		}
 	}
-	if r.BestObservers = nil; r.best != nil {
-		r.BestObservers = storeBest(f, r.best)
+	if r.BestObservers, r.LatestObservers = nil, nil; r.best != nil {
+		r.LatestObservers = storeTwin(f, prefixLatest, r.graph)
+		f.Graph = r.best
 	}
 	if err := putRecord(f, keyRun, r.record); err != nil {
 		return err

@@ -17,7 +17,7 @@ func (t *Trainer) adopt(twin *graph.Graph) error {
 			twin.Stage, len(twin.Nodes), t.graph.Stage, len(t.graph.Nodes))
 	}
 	for i, n := range t.graph.Nodes {
-		if !alike(n, twin.Nodes[i]) {
+		if describe(n) != describe(twin.Nodes[i]) {
 			return fmt.Errorf("it holds another model, which differs at node %q", n.Name)
 		}
 	}
@@ -34,18 +34,15 @@ func (t *Trainer) adopt(twin *graph.Graph) error {
 	return t.start()
 }
 
-// alike reports whether two nodes differ only in what training changes.
-func alike(a, b *graph.Node) bool {
-	sameOperand := func(slot int) bool {
-		x, y := a.Input(slot), b.Input(slot)
-		return x == y || x != nil && y != nil && x.Name == y.Name
-	}
-	for slot := range max(len(a.Inputs), len(b.Inputs)) {
-		if !sameOperand(slot) {
-			return false
+// describe gives all of a node that training does not change.
+func describe(n *graph.Node) string {
+	text := fmt.Sprintln(n.Name, n.Op, fixedPart(n))
+	for slot, in := range n.Inputs {
+		if in != nil {
+			text += fmt.Sprintln(slot, in.Name)
 		}
 	}
-	return a.Name == b.Name && a.Op == b.Op && fixedPart(a) == fixedPart(b)
+	return text
 }
 
 // fixedPart describes the attributes, the shape of a value and the kind of an observer. As text, a
@@ -67,31 +64,34 @@ func fixedPart(n *graph.Node) string {
 	}
 }
 
-// storeBest adds to a checkpoint the parameters of the best model so far, and gives its observers.
-func storeBest(f *modelfile.File, best *graph.Graph) map[string]*graph.Observer {
+// storeTwin adds to a checkpoint the parameters of another state of its model, and gives the observers.
+func storeTwin(f *modelfile.File, prefix string, twin *graph.Graph) map[string]*graph.Observer {
 	observers := map[string]*graph.Observer{}
-	for _, n := range best.Nodes {
+	for _, n := range twin.Nodes {
 		if n.Value != nil {
-			f.Tensors[prefixBest+n.Name] = n.Value
+			f.Tensors[prefix+n.Name] = n.Value
 		}
 		if n.Observer != nil {
-			observers[n.Name] = n.Observer
+			observers[n.Name] = new(*n.Observer)
+			observers[n.Name].Compensation = nil // which is large, and the same in both
 		}
 	}
 	return observers
 }
 
-// loadBest undoes storeBest.
-func loadBest(f *modelfile.File, observers map[string]*graph.Observer) (*graph.Graph, error) {
-	best := f.Graph.Clone()
-	for _, n := range best.Nodes {
-		value, observer := f.Tensors[prefixBest+n.Name], observers[n.Name]
+// loadTwin undoes storeTwin.
+func loadTwin(f *modelfile.File, prefix string, observers map[string]*graph.Observer) (*graph.Graph, error) {
+	twin := f.Graph.Clone()
+	for _, n := range twin.Nodes {
+		value, observer := f.Tensors[prefix+n.Name], observers[n.Name]
 		if (n.Value != nil) != (value != nil) || (n.Observer != nil) != (observer != nil) {
-			return nil, fmt.Errorf("its best model lacks %q", n.Name)
+			return nil, fmt.Errorf("it lacks %q", prefix+n.Name)
 		}
 		if n.Value = value; observer != nil {
+			compensation := n.Observer.Compensation
 			*n.Observer = *observer
+			n.Observer.Compensation = compensation
 		}
 	}
-	return best, best.Verify()
+	return twin, twin.Verify()
 }

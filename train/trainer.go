@@ -24,6 +24,8 @@ import (
 // ErrNotFinite is the cause of a step that met NaN or an infinity. Such a step moves no parameter.
 var ErrNotFinite = autograd.ErrNotFinite
 
+const currentDefaults = 1
+
 // Trainer trains one graph in place. It is for one goroutine at a time.
 type Trainer struct {
 	graph           *graph.Graph
@@ -31,6 +33,8 @@ type Trainer struct {
 	isa             kernels.ISA
 	inputs, outputs []string
 	teacher         *teacher
+	// hints names the layers whose inputs are compared with the teacher's.
+	hints []string
 
 	model *autograd.Model
 	// programs holds the plans of recent batch shapes, the latest first.
@@ -42,8 +46,11 @@ type Trainer struct {
 	params []*autograd.Param
 	solver *Solver
 	scales scaleSolver
-	// baseRate is the learning rate before any schedule.
-	baseRate float64
+	// baseRate and scaleRate are the learning rates before any schedule.
+	baseRate, scaleRate float64
+	scaleRateGiven      bool
+	// defaults is the edition of them that the trainer follows. It is 0 for a checkpoint of release 0a8e827.
+	defaults int
 
 	// pending counts the batches whose gradients wait for an update.
 	pending int
@@ -56,7 +63,7 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 	if g == nil {
 		return nil, errors.New("there is no model to train")
 	}
-	t := &Trainer{graph: g}
+	t := &Trainer{graph: g, defaults: currentDefaults, scaleRateGiven: options.ScaleRate > 0}
 	t.inputs, t.outputs = runner.Names(g)
 	var err error
 	if t.options, err = options.resolved(t.outputs); err != nil {
@@ -88,7 +95,7 @@ func (t *Trainer) start() error {
 }
 
 func (t *Trainer) resetOptimizer() {
-	t.params, t.pending, t.baseRate = nil, 0, t.chooseRate()
+	t.params, t.pending, t.baseRate, t.scaleRate = nil, 0, t.chooseRate(), t.options.ScaleRate
 	t.solver = newSolver(t.options.Optimizer, t.baseRate, t.isa, t.model.Team())
 	t.scales = scaleSolver{Solver: newSolver(Adam(), t.options.ScaleRate, t.isa, t.model.Team())}
 	for _, p := range t.model.Params() {
@@ -236,6 +243,7 @@ const (
 	streamAugment
 	streamDropout
 	streamStatistics
+	streamTrial
 )
 
 // seed gives the seed of a stream at some step or epoch, and batch within it.

@@ -4,13 +4,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/analyze"
+	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/qat"
 )
 
 // calibrationFlags say how a prepared model gets its scales without training.
 type calibrationFlags struct {
-	data                    string
+	data, rounding          string
 	samples, batch, threads int
 	seed                    uint64
 	correctBias, promote    bool
@@ -23,12 +24,13 @@ func (f *calibrationFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "seed `N` of that pick")
 	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to calibrate on at once")
 	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "take the mean error of rounding the weights out of each bias")
+	choiceFlag(cmd, &f.rounding, "rounding", []string{string(convert.RoundNearest), string(convert.RoundGPTQ)}, "rounding of the weights (default gptq below 8 bits)")
 	cmd.Flags().BoolVar(&f.promote, "promote", true, "leave in float a few layers of an 8-bit model that cause most of its error")
 	threadsFlag(cmd, &f.threads)
 }
 
 func (f *calibrationFlags) check(c *call) error {
-	return c.requires("--calibrate", f.data != "", "samples", "batch", "correct-bias", "promote")
+	return c.requires("--calibrate", f.data != "", "samples", "batch", "correct-bias", "rounding", "promote")
 }
 
 // calibrate changes g in place, if there is data for it, and keeps the verdict for the result.
@@ -42,6 +44,6 @@ func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) error {
 	}
 	c.verdict = &analyze.Verdict{}
 	err = qat.Calibrate(c.ctx, g, set, qat.Promote(f.promote), qat.Verdict(c.verdict), qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
-		qat.CorrectBias(f.correctBias), qat.Threads(f.threads), qat.Progress(c.log))
+		qat.CorrectBias(f.correctBias), qat.Rounding(convert.Rounding(f.rounding)), qat.Threads(f.threads), qat.Progress(c.log))
 	return about(c.models[0]+" on "+f.data, err)
 }

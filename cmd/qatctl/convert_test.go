@@ -80,7 +80,7 @@ func TestFlagsAndConfigurationSetTheWidths(t *testing.T) {
 	enterWorkspace(t)
 	for line, want := range map[string]string{
 		"prepare model.onnx":                                                               "w8a8 w8a8 w8a32",
-		"prepare model.onnx --weight-bits 4 --act-bits 5":                                  "w8a5 w4a5 w8a32",
+		"prepare model.onnx --weight-bits 4 --act-bits 5":                                  "w8a5 w4a8 w8a32",
 		"prepare model.onnx --weight-bits 2 --edge-bits 3":                                 "w3a8 w2a8 w3a32",
 		"prepare float.safetensors --keep-float 0":                                         "w32a32 w8a8 w8a32",
 		"prepare model.onnx --config layers.yaml":                                          "w8a6 w4a32 w32a32",
@@ -162,7 +162,7 @@ func TestSurprisesGetANoteUnlessQuiet(t *testing.T) {
 		"convert model.onnx -o out":                        "stays float",
 		"convert trained.safetensors -o out.onnx":          "out.onnx is a safetensors file",
 		"export trained.safetensors -o out.safetensors":    "out.safetensors is an ONNX file",
-		"train model.onnx --data x.npy --distill -o out":   "trains in float",
+		"train model.onnx --data train.npz -o out":         "trains in float",
 		"train trained.safetensors --data test.npz -o out": "--thaw",
 		"eval model.onnx --data photos":                    "no class names",
 	} {

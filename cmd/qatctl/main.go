@@ -32,7 +32,8 @@ var version string
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	signal.Ignore(syscall.SIGPIPE) // a reader that leaves must not cost the work
+	context.AfterFunc(ctx, stop)   // a second signal ends the program at once
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -46,6 +47,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
+	}
+	if failure := (workError{}); errors.As(err, &failure) && errors.Is(failure.error, syscall.EPIPE) {
+		return exitFailure
 	}
 	_, _ = fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
 	if errors.As(err, new(workError)) {

@@ -58,8 +58,8 @@ func (f *trainFlags) run(c *call) error {
 	if g.Stage == graph.Float {
 		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
 	}
-	display := training.Display{To: c.log}
-	f.loop.Progress = display.Show
+	display := training.Display{To: c.log, Prepared: g.Stage == graph.Prepared}
+	f.loop.Progress, f.loop.Begin = display.Show, display.Begin
 	result, err := t.Run(c.ctx, set, f.loop)
 	stepped := display.Close()
 	switch {
@@ -67,7 +67,14 @@ func (f *trainFlags) run(c *call) error {
 		if !stepped {
 			c.note("the run in %s was complete already", f.loop.Checkpoint)
 		}
-		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest})
+		if warning := training.Warning(result, training.Remedies{Rate: "--lr %s", KeepBest: "--keep-best"}); warning != "" {
+			defer c.warn("%s", warning)
+		}
+		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest, f.loop.Epochs})
+	case errors.Is(err, train.ErrMemory):
+		return fmt.Errorf("%s: %w; lower --batch, and raise --accumulate to keep the size of a step", c.models[0], err)
+	case onlyCancelled(err) && result.Steps == 0 && result.Recipe == nil:
+		return err // it had not begun
 	case onlyCancelled(err):
 		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, f.loop.Checkpoint)
 	default: // not wrapped: a checkpoint that failed after Ctrl-C is more than an interruption
@@ -103,6 +110,9 @@ func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err err
 		if *teacher, err = new(sourceFlags{shapes: f.source.shapes}).open(c, f.teacher); err != nil {
 			return nil, err
 		}
+	case f.distill && endedFrozen(g):
+		c.warn("warning: %s has been trained, so its float form is no longer the float model; give that as --teacher", c.models[0])
+		fallthrough
 	case f.distill:
 		if *teacher, err = convert.Graph(g, convert.Options{Unquantized: true}); err != nil {
 			return nil, about(c.models[0], err)
@@ -146,6 +156,7 @@ type trainResult struct {
 	written
 	train.Result
 	keptBest bool
+	epochs   int
 }
 
 func (r trainResult) write(p *page) {
@@ -158,5 +169,14 @@ func (r trainResult) write(p *page) {
 	if epoch < len(r.Scores) {
 		text += ", " + training.ScoreText(r.Scores[epoch])
 	}
+	if r.KeptStart {
+		text = counted(r.Steps, "step") + "; the start is kept"
+	}
+	if len(r.Losses) < r.epochs {
+		text += fmt.Sprintf("; stopped early, after epoch %d", len(r.Losses))
+	}
 	p.line("%s", text)
+	if outcome := training.Outcome(r.Result); outcome != "" {
+		p.line("%s", outcome)
+	}
 }

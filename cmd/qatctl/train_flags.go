@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -20,10 +21,10 @@ type trainFlags struct {
 	heldOut                   float64
 	distill, thaw             bool
 
-	optimizer, loss, schedule string
-	momentum, weightDecay     float64
-	warmup, stepFactor        float64
-	stepEpochs                int
+	optimizer, loss, schedule, metric string
+	momentum, weightDecay             float64
+	warmup, stepFactor                float64
+	stepEpochs                        int
 
 	options train.Options
 	loop    train.Loop
@@ -32,19 +33,20 @@ type trainFlags struct {
 
 func (f *trainFlags) register(cmd *cobra.Command) {
 	f.loop = train.Loop{Epochs: defaultEpochs, Batch: train.DefaultBatch, Accumulate: 1, Freezing: train.DefaultFreezing()}
-	f.options.ScaleRate = train.DefaultScaleRate
 	f.options.Distillation = train.Distillation{Share: train.DefaultTeacherShare, Temperature: train.DefaultTemperature}
 	f.optimizer, f.loss, f.schedule, f.momentum, f.stepEpochs, f.stepFactor = "adam", "auto", "cosine", 0.9, 1, 0.1
 	flags, o, l := cmd.Flags(), &f.options, &f.loop
 
 	dataFlag(cmd, &f.data, "DATA to train on")
 	outputFlag(cmd, &l.Checkpoint, "checkpoint to write, during the run and at its end")
-	pathFlag(cmd, &f.validation, "val", "", "DATA to score after each epoch")
+	pathFlag(cmd, &f.validation, "val", "", "DATA to score at the start and after each epoch")
 	floatFlag(cmd, &f.heldOut, "val-share", belowOne, "or hold out this share of --data for that")
-	flags.BoolVar(&l.KeepBest, "keep-best", false, "end with the epoch that scored best")
+	flags.BoolVar(&l.KeepBest, "keep-best", false, "end with the model that scored best, which may be the start")
+	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default accuracy, if there are labels)")
+	intFlag(cmd, &l.Patience, "patience", 1, unbounded, "stop after this many epochs without a better score, and keep the best")
 	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
 	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch")
-	floatFlag(cmd, &o.Rate, "lr", positive, fmt.Sprintf("learning rate (default by the size of the weights; %v for a float model, %v for sgd)", train.DefaultRate, train.DefaultSGDRate))
+	floatFlag(cmd, &o.Rate, "lr", positive, "learning rate (default found by trial)")
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed `N` of the order of the data, augmentation and dropout")
 	flags.BoolVar(&l.Resume, "resume", false, "go on from the output file, if it exists")
 	intFlag(cmd, &l.SaveEvery, "save-every", 0, unbounded, "steps between checkpoints (default about one a minute)")
@@ -55,15 +57,15 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	choiceFlag(cmd, &f.optimizer, "optimizer", []string{"adam", "adamw", "sgd"}, "optimizer")
 	floatFlag(cmd, &f.momentum, "momentum", belowOne, "momentum of sgd, or the first beta of adam")
 	floatFlag(cmd, &f.weightDecay, "weight-decay", nonNegative, fmt.Sprintf("weight decay (default 0, or %v for adamw)", defaultAdamWDecay))
-	floatFlag(cmd, &o.ScaleRate, "scale-lr", positive, "learning rate of the logarithms of learned scales")
+	floatFlag(cmd, &o.ScaleRate, "scale-lr", positive, fmt.Sprintf("learning rate of the logarithms of learned scales (default up to %v)", train.DefaultScaleRate))
 	intFlag(cmd, &l.Accumulate, "accumulate", 1, unbounded, "batches in a step")
 	floatFlag(cmd, &o.ClipNorm, "clip-norm", nonNegative, "scale down gradients whose joint norm is above this")
 
 	choiceFlag(cmd, &f.schedule, "schedule", []string{"cosine", "step", "constant"}, "schedule of the learning rate")
-	floatFlag(cmd, &f.warmup, "warmup", belowOne, "share of the run over which the rate first rises")
+	floatFlag(cmd, &f.warmup, "warmup", belowOne, "share of the run over which the rate first rises (default 0.1 with no --lr and no --schedule)")
 	intFlag(cmd, &f.stepEpochs, "step-epochs", 1, unbounded, "epochs between the drops of --schedule step")
 	floatFlag(cmd, &f.stepFactor, "step-factor", someShare, "what each drop multiplies the rate by")
-	floatFlag(cmd, &l.Freezing.Norms, "freeze-norms", share, "share of the run after which batch norms freeze")
+	floatFlag(cmd, &l.Freezing.Norms, "freeze-norms", share, "share of the run after which batch norms freeze; 0 without labels or in small batches, unless a flag of freezing is given")
 	floatFlag(cmd, &l.Freezing.Observers, "freeze-observers", share, "share of the run after which scales freeze")
 	flags.BoolVar(&f.thaw, "thaw", false, "free the scales and batch norms that an earlier run left frozen")
 	intFlag(cmd, &l.Freezing.Reestimate, "reestimate", 0, unbounded, "batches on which batch norms measure afresh before they freeze")
@@ -101,12 +103,19 @@ func (f *trainFlags) resolve(c *call) error {
 	if f.warmup > 0 {
 		f.loop.Schedule = train.Warmup(f.warmup, f.loop.Schedule)
 	}
+	if !c.given("schedule") && !c.given("warmup") {
+		f.loop.Schedule = nil
+	}
+	if !slices.ContainsFunc([]string{"freeze-norms", "freeze-observers", "reestimate"}, c.given) {
+		f.loop.Freezing = nil
+	}
+	f.loop.Metric, f.loop.KeepBest = train.Metric(f.metric), f.loop.KeepBest || f.loop.Patience > 0
 	distills := f.teacher != "" || f.distill
 	if !distills {
 		f.options.Distillation = train.Distillation{}
 	}
 	return cmp.Or(
-		c.requires("--val or --val-share", f.validation != "" || f.heldOut > 0, "keep-best"),
+		c.requires("--val or --val-share", f.validation != "" || f.heldOut > 0, "keep-best", "patience", "metric"),
 		c.requires("--schedule step", f.schedule == "step", "step-epochs", "step-factor"),
 		c.requires("--teacher or --distill", distills, "teacher-share", "temperature"),
 	)

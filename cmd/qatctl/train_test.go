@@ -3,6 +3,9 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,7 +72,9 @@ func TestAnInterruptedRunResumes(t *testing.T) {
 func TestProgressIsPlainLinesOnStandardError(t *testing.T) {
 	enterWorkspace(t)
 	o := succeeds(t, "train prepared.safetensors --data train.npz --val test.npz -o out")
-	require.Regexp(t, `^out: prepared model.*\n4 steps; epoch 2 has loss [\d.]+, validation loss [\d.]+, accuracy [\d.]+%\n$`, o.stdout)
+	require.Regexp(t, `^out: prepared model.*\n4 steps; epoch 2 has loss [\d.]+, validation loss [\d.]+, accuracy [\d.]+%\n`+
+		`on the validation data, the start has loss .*; the end has loss .*\n$`, o.stdout)
+	require.Regexp(t, `^loss: cross-entropy for "scores"\nrate: .*, found by trial, .*\nfreezing: batch norms after 75%`, o.stderr)
 	require.Regexp(t, `(?m)^epoch 1/2: loss .*\nepoch 1/2: validation loss`, o.stderr)
 	require.False(t, strings.ContainsAny(o.stderr, "\r\x1b"), "%q", o.stderr)
 }
@@ -131,13 +136,15 @@ func TestKeepBest(t *testing.T) {
 	require.NoError(t, data.WriteArrays("wrong.npz", set["x"], set["y"]))
 	const line = "train prepared.safetensors --data wrong.npz --val test.npz --epochs 8 --batch 32 --lr 0.02 "
 	r := jsonOf[struct {
-		Best   int
+		Start  struct{ Accuracy float64 }
 		Scores []struct{ Accuracy float64 }
 	}](t, line+"--keep-best -o best")
-	succeeds(t, line+"-o last")
-	require.Equal(t, r.Scores[r.Best].Accuracy, accuracyOf(t, "best", "test.npz"))
+	require.Regexp(t, `^warning: the model is worse than at the start; try a lower rate, as with --lr 0.002`, succeeds(t, line+"-q -o last").stderr)
+	require.Contains(t, succeeds(t, line+"--patience 3 --metric loss -o early").stdout, "stopped early, after epoch 3")
+	require.Equal(t, outputsOf(t, "prepared.safetensors"), outputsOf(t, "best"))
+	require.Equal(t, outputsOf(t, "prepared.safetensors"), outputsOf(t, "early"))
 	require.Equal(t, r.Scores[7].Accuracy, accuracyOf(t, "last", "test.npz"))
-	require.Greater(t, r.Scores[r.Best].Accuracy, r.Scores[7].Accuracy+0.3)
+	require.Greater(t, r.Start.Accuracy, r.Scores[7].Accuracy+0.3)
 }
 
 func TestDistillationNeedsNoLabels(t *testing.T) {
@@ -150,10 +157,68 @@ func TestDistillationNeedsNoLabels(t *testing.T) {
 func TestDivergenceLeavesTheLastGoodCheckpoint(t *testing.T) {
 	enterWorkspace(t)
 	set := arraysOf(t, "train.npz")
-	set["x"].Floats[0] = 3e38 // its square overflows in the variance
+	set["x"].Floats[3*side*side] = 3e38 // its square overflows in the variance
 	require.NoError(t, data.WriteArrays("huge.npz", set["x"], set["y"]))
 	o := qatctl(t, "train float.safetensors --data huge.npz --batch 2 --save-every 1 -o out")
 	require.Equal(t, exitFailure, o.code)
 	require.Regexp(t, `step \d+: the first bad layer is node "1" \(batch_norm\)`, o.stderr)
 	require.Greater(t, accuracyOf(t, "out", "test.npz"), 0.5)
+}
+
+func TestResumeNamesWhatDiffers(t *testing.T) {
+	enterWorkspace(t)
+	set := arraysOf(t, "train.npz")
+	set["x"].Floats[len(set["x"].Floats)/2]++
+	require.NoError(t, data.WriteArrays("other.npz", set["x"], set["y"]))
+	succeeds(t, "train float.safetensors --data train.npz --seed 1 -o further")
+	const line = "train %s --data %s --resume -o %s"
+	succeeds(t, fmt.Sprintf(line, "float.safetensors", "train.npz", "out"))
+	failsWith(t, exitFailure, fmt.Sprintf(line, "further", "train.npz", "out"), "cannot resume from out", "other weights")
+	failsWith(t, exitFailure, fmt.Sprintf(line, "float.safetensors", "other.npz", "out"), "other training data")
+	succeeds(t, fmt.Sprintf(line, "float.safetensors --mean 0.5", "photos", "images"))
+	failsWith(t, exitFailure, fmt.Sprintf(line, "float.safetensors --mean 0.4", "photos", "images"), "preprocessing", "Mean:[0.5]", "Mean:[0.4]")
+}
+
+func TestTheFloatModelSurvivesCalibration(t *testing.T) {
+	enterWorkspace(t)
+	for name, calibration := range map[string]string{"plain": "", "nearest": "--calibrate train.npz --rounding nearest", "gptq": "--calibrate train.npz"} {
+		succeeds(t, "prepare model.onnx --weight-bits 3 -o "+name+" "+calibration)
+		succeeds(t, "convert "+name+" --dtype f32 -o "+name+".float")
+	}
+	require.NotEqual(t, outputsOf(t, "nearest"), outputsOf(t, "gptq"))
+	require.Equal(t, outputsOf(t, "plain.float"), outputsOf(t, "nearest.float"))
+	require.Equal(t, outputsOf(t, "plain.float"), outputsOf(t, "gptq.float"))
+	succeeds(t, "train gptq --data unlabelled.npy --distill -o distilled")
+	succeeds(t, "train gptq --data unlabelled.npy --teacher plain.float -o taught")
+	require.Equal(t, outputsOf(t, "taught"), outputsOf(t, "distilled"))
+	require.Contains(t, succeeds(t, "train distilled --data unlabelled.npy --distill -q -o again").stderr, "no longer the float model")
+}
+
+// Its batch norms are folded, and the public ResNet-20 is its own judge on smooth random images.
+func TestDefaultsKeepAPublicModelsAnswers(t *testing.T) {
+	model := sharedFile(t, "pretrained", "resnet20", "model.onnx")
+	t.Chdir(t.TempDir())
+	const samples = 512
+	random, x := rand.New(rand.NewPCG(1, 2)), data.Array{Name: "x", Shape: []int{samples, 3, 32, 32}}
+	for range samples * 3 {
+		across, down, phase := random.Float64()/2, random.Float64()/2, 7*random.Float64()
+		for i := range 32 * 32 {
+			x.Floats = append(x.Floats, float32(math.Sin(across*float64(i%32)+down*float64(i/32)+phase)))
+		}
+	}
+	require.NoError(t, data.WriteArrays("x.npy", x))
+	succeeds(t, "run "+model+" --input x.npy -o y.npy")
+	y := data.Array{Name: "y", Shape: []int{samples}, Integer: true}
+	for _, logits := range arraysOf(t, "y.npy") {
+		for row := range slices.Chunk(logits.Floats, 10) {
+			y.Uint8s = append(y.Uint8s, uint8(slices.Index(row, slices.Max(row))))
+		}
+	}
+	require.NoError(t, data.WriteArrays("set.npz", x, y))
+	succeeds(t, "convert "+model+" -o converted")
+	succeeds(t, "export converted -o folded.onnx")
+	succeeds(t, "prepare folded.onnx --calibrate set.npz -o prepared")
+	r := jsonOf[struct{ Start, End struct{ Loss float64 } }](t, "train prepared --data set.npz --val-share 0.25 -o trained")
+	require.Less(t, r.End.Loss, r.Start.Loss*1.1)
+	require.Greater(t, accuracyOf(t, "trained", "set.npz"), 0.9)
 }

@@ -51,6 +51,8 @@ type Model struct {
 	ScaleOf map[*graph.Observer]*Param
 	// Shared holds what the units of a node share from plan to plan.
 	Shared map[*graph.Node]any
+	// NoDropout has dropout pass everything, in the plans that are made from now on.
+	NoDropout bool
 	// Version counts changes, so that evaluation packs weights only when it must.
 	Version int
 }

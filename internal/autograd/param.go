@@ -119,6 +119,15 @@ func (p *Param) StoredGradient() []float32 {
 	return gradient
 }
 
+// Reordered gives values that are in the order of the graph's tensor in that of Values.
+func (p *Param) Reordered(stored []float32) []float32 {
+	values := slices.Clone(stored)
+	if p.layout != nil {
+		kernels.ToKernelOrder(*p.layout, values, stored)
+	}
+	return values
+}
+
 // UseKernelOrder brings the parameter into kernel order, unless an earlier layer has.
 func (p *Param) UseKernelOrder(conv kernels.Conv, already bool) error {
 	switch {

@@ -43,8 +43,8 @@ type planInput struct {
 	values []float32
 }
 
-// Plan gives a plan for inputs of the given shapes.
-func (m *Model) Plan(inputs map[string][]int, mode Mode) (*Plan, error) {
+// Plan gives a plan for inputs of the given shapes. It may have more outputs than the graph.
+func (m *Model) Plan(inputs map[string][]int, mode Mode, more ...graph.Output) (*Plan, error) {
 	shapes, err := m.graph.Fit(inputs)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (m *Model) Plan(inputs map[string][]int, mode Mode) (*Plan, error) {
 		}
 		p.Units, values[n] = append(p.Units, u), u.Out
 	}
-	for _, out := range m.graph.Outputs {
+	for _, out := range slices.Concat(m.graph.Outputs, more) {
 		values[out.Node].users++
 		p.Outputs = append(p.Outputs, values[out.Node])
 	}

@@ -98,6 +98,9 @@ func newDropout(u *Unit) (operation, error) {
 
 func (f *formula) dropped(t *expr) *expr {
 	rate := f.Node.Alpha
+	if f.Model.NoDropout {
+		rate = 0
+	}
 	threshold := int32(int64(float64(rate)*(1<<32)) + math.MinInt32)
 	return f.elementwise(simd.Grain, func(from int, dst []float32, in [3][]float32) {
 		key := (f.seed() + uint64(from)) * (f.seed() | 1) >> 32

@@ -31,10 +31,10 @@ type Folding struct {
 	// Offsets holds the folded float bias, (b − mean)·k + β.
 	Offsets []float32
 
-	// The code of an unfolded weight is quant.QuantizeWeight(W, Steps[channel], Limit). A step has
+	// The code of an unfolded weight is W/Steps[channel], rounded to within Lowest and Limit. A step has
 	// the sign of k, and is infinite where k is 0.
-	Steps []float32
-	Limit int8
+	Steps         []float32
+	Lowest, Limit int8
 	// Scales holds sw, and Bias the codes of Offsets at sx·sw.
 	Scales []float32
 	Bias   []int32
@@ -97,13 +97,16 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32
 	if len(weights.Shifts) > 0 && len(weights.Shifts) != channels {
 		return fmt.Errorf("its weights have %d shifts for %d output channels", len(weights.Shifts), channels)
 	}
-	limit := quant.WeightLimit(weights.Bits)
-	f.Limit = int8(min(int(limit), sumBudget/widestInput/fanIn))
+	limit, most := quant.WeightLimit(weights.Bits), sumBudget/widestInput/fanIn
+	f.Limit = int8(min(int(limit), most))
 	if f.Limit == 0 {
 		return fmt.Errorf("a sum of %d products cannot fit in 32 bits; leave this layer in float", fanIn)
 	}
 	coarsening := float32(limit) / float32(f.Limit)
-	biasRoom := float64(math.MaxInt32 - widestInput*fanIn*int(f.Limit))
+	if f.Lowest = -f.Limit; weights.FullRange && int(f.Limit) < min(most, math.MaxInt8) {
+		f.Lowest--
+	}
+	biasRoom := float64(math.MaxInt32 + widestInput*fanIn*int(f.Lowest))
 
 	f.Steps, f.Scales, f.Bias = resized(f.Steps, channels), resized(f.Scales, channels), resized(f.Bias, channels)
 	for c, k := range f.Gains {
@@ -134,7 +137,7 @@ func (f *Folding) Codes(weights []float32) []int8 {
 	codes, fanIn := make([]int8, len(weights)), len(weights)/len(f.Steps)
 	for c, step := range f.Steps {
 		for i := c * fanIn; i < (c+1)*fanIn; i++ {
-			codes[i] = quant.QuantizeWeight(weights[i], step, f.Limit)
+			codes[i] = min(quant.QuantizeWeight(weights[i], step, -f.Lowest), f.Limit)
 		}
 	}
 	return codes

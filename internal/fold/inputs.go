@@ -64,3 +64,15 @@ func (in Inputs) Weights(w *graph.Tensor) []float32 {
 func InputChannel(shape []int, groups, i int) int {
 	return i/shape[1]/(shape[0]/groups)*shape[1] + i%shape[1]
 }
+
+// Compensated gives the weights that an observer rounds.
+func Compensated(w *graph.Tensor, o *graph.Observer) *graph.Tensor {
+	if len(o.Compensation) == 0 {
+		return w
+	}
+	sums := slices.Clone(w.Floats)
+	for i := range min(len(sums), len(o.Compensation)) {
+		sums[i] += o.Compensation[i]
+	}
+	return graph.Floats(sums, w.Shape...)
+}

@@ -79,7 +79,7 @@ func layer(lowered, n *graph.Node) error {
 		return errors.New("its weights are not quantized")
 	}
 	inputs := fold.InputsOf(n, lowered.Inputs[graph.SlotX].Type())
-	values, shape := inputs.Weights(param.Value), param.Value.Shape
+	values, shape := inputs.Weights(fold.Compensated(param.Value, observe.Observer)), param.Value.Shape
 	if i := slices.IndexFunc(values, func(w float32) bool { return !(w >= -math.MaxFloat32 && w <= math.MaxFloat32) }); i >= 0 {
 		return fmt.Errorf("its weights %q hold %v; go back to a checkpoint from before training diverged", param.Name, values[i])
 	}

@@ -73,6 +73,15 @@ func Count(n int) []int {
 	return indices
 }
 
+// Spread gives up to count indices, evenly over a length.
+func Spread(count, length int) []int {
+	indices := make([]int, min(count, length))
+	for i := range indices {
+		indices[i] = int(int64(i) * int64(length) / int64(len(indices)))
+	}
+	return indices
+}
+
 // Calibration gives Batches as convert.Calibrate takes them.
 func Calibration(set data.Set, indices []int, size int) convert.Batches {
 	return func(yield func([]convert.Input, error) bool) {

@@ -1,6 +1,8 @@
 package training
 
 import (
+	"math"
+
 	"github.com/qatkit/qatkit/internal/simd"
 )
 
@@ -144,12 +146,13 @@ func dequantizeWeights(weights []float32, codes []int8, scales []float32, rows, 
 	}
 }
 
-func throughWeights(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, reach float32) {
+func throughWeights(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, middle, reach float32) {
 	for r := range rows {
 		for c, g := range gradient[r*width:][:width] {
 			w := weights[r*width+c]
 			codeSums[c] += float32(g * float32(codes[r*width+c]))
-			if !(max(w, -w) < max(steps[c], -steps[c])*reach) {
+			off := w - float32(min(max(steps[c], -math.MaxFloat32), math.MaxFloat32)*middle) // a step may be infinite
+			if !(max(off, -off) < max(steps[c], -steps[c])*reach) {
 				g = 0
 			}
 			weightSums[c] += float32(g * w)

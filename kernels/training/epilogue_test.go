@@ -114,7 +114,7 @@ var calls = map[string]func(k *simd.Training, tr *trial){
 		k.DequantizeWeights(tr.matrix(1), tr.signed(), tr.row(1), tr.rows, tr.width)
 	},
 	"ThroughWeights": func(k *simd.Training, tr *trial) {
-		k.ThroughWeights(tr.row(1), tr.row(1), tr.matrix(1), tr.matrix(9), tr.signed(), tr.row(2), tr.row(1), tr.rows, tr.width, 7.5)
+		k.ThroughWeights(tr.row(1), tr.row(1), tr.matrix(1), tr.matrix(9), tr.signed(), tr.row(2), tr.row(1), tr.rows, tr.width, -0.5, 7.5)
 	},
 	"PoolCodes": func(k *simd.Training, tr *trial) {
 		offsets, step, size := tr.windows()

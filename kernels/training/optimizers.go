@@ -12,13 +12,14 @@ import "math"
 // its gradient is zero for good. It is far too small to move a weight.
 const floor = 0x1p-80
 
-// adam takes a step for the gradient g·scale + w·decay. The bias corrections are part of rate and epsilon.
-func adam(w, g, mean, square []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32) {
+// adam takes a step for the gradient g·scale + w·decay, at rate times each weight's unit. The bias corrections are
+// part of rate and epsilon.
+func adam(w, g, mean, square, unit []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32) {
 	for i := range w {
 		slope := float32(g[i]*scale) + float32(w[i]*decay)
 		mean[i] = mean[i] + float32((slope-mean[i])*meanRate) + floor
 		square[i] = square[i] + float32((float32(slope*slope)-square[i])*squareRate) + floor
-		w[i] = float32(w[i]*keep) - float32(mean[i]*rate)/(float32(math.Sqrt(float64(square[i])))+epsilon)
+		w[i] = float32(w[i]*keep) - float32(float32(mean[i]*rate)*unit[i])/(float32(math.Sqrt(float64(square[i])))+epsilon)
 	}
 }
 

@@ -20,7 +20,7 @@ func TestKernelsEqualTheirLoops(t *testing.T) {
 			for i, square := range v[3] {
 				v[3][i] = max(square, -square)
 			}
-			k.Adam(v[0], v[1], v[2], v[3], 0.7, 0.01, 0.1, 0.001, 0.99, 0.03, 1e-3)
+			k.Adam(v[0], v[1], v[2], v[3], v[1], 0.7, 0.01, 0.1, 0.001, 0.99, 0.03, 1e-3)
 		},
 		"momentum":         func(k *simd.Training, v [][]float32) { k.Momentum(v[0], v[1], v[2], 0.7, 0.01, 0.9, 0.03) },
 		"add scaled":       func(k *simd.Training, v [][]float32) { k.AddScaled(v[0], v[1], 0.3) },
@@ -74,7 +74,7 @@ func TestDot(t *testing.T) {
 func TestMomentsNeverBecomeSubnormal(t *testing.T) {
 	w, zero, mean, square, velocity := []float32{1}, []float32{0}, []float32{-1}, []float32{1}, []float32{-1}
 	for range 400 {
-		adam(w, zero, mean, square, 1, 0, 0.5, 0.5, 1, 0, 1e-8)
+		adam(w, zero, mean, square, zero, 1, 0, 0.5, 0.5, 1, 0, 1e-8)
 		momentum(w, zero, velocity, 1, 0, 0.5, 0)
 	}
 	for _, moment := range slices.Concat(mean, square, velocity) {
@@ -86,7 +86,7 @@ func BenchmarkAdam(b *testing.B) {
 	kerneltest.Benchmark(b, "adam", simd.Grain, func(isa kernels.ISA) func() {
 		k, v := simd.TrainingFor(isa), slices.Repeat([]float32{1}, 4*simd.Grain)
 		return func() {
-			k.Adam(v[:simd.Grain], v[simd.Grain:], v[2*simd.Grain:], v[3*simd.Grain:], 1, 0, 0.1, 0.001, 1, 1e-6, 1e-8)
+			k.Adam(v[:simd.Grain], v[simd.Grain:], v[2*simd.Grain:], v[3*simd.Grain:], v[simd.Grain:], 1, 0, 0.1, 0.001, 1, 1e-6, 1e-8)
 		}
 	})
 }

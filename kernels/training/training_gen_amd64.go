@@ -95,7 +95,7 @@ func quantizeWeightsAVX2(codes []int8, weights, steps []float32, rows, width int
 func dequantizeWeightsAVX2(weights []float32, codes []int8, scales []float32, rows, width int)
 
 //go:noescape
-func throughWeightsAVX2(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, reach float32)
+func throughWeightsAVX2(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, middle, reach float32)
 
 //go:noescape
 func poolCodesAVX2(dst, winners, src []uint8, offsets []int, pixels, step, channels int)
@@ -107,7 +107,7 @@ func poolFloatsAVX2(dst []float32, winners []uint8, src []float32, offsets []int
 func unpoolAVX2(dx, dy []float32, winners []uint8, offsets []int, pixels, step, channels int)
 
 //go:noescape
-func adamAVX2(w, dw, mean, square []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32)
+func adamAVX2(w, dw, mean, square, unit []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32)
 
 //go:noescape
 func momentumAVX2(w, dw, velocity []float32, scale, decay, inertia, rate float32)
@@ -161,7 +161,7 @@ func quantizeWeightsAVX512(codes []int8, weights, steps []float32, rows, width i
 func dequantizeWeightsAVX512(weights []float32, codes []int8, scales []float32, rows, width int)
 
 //go:noescape
-func throughWeightsAVX512(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, reach float32)
+func throughWeightsAVX512(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, middle, reach float32)
 
 //go:noescape
 func poolCodesAVX512(dst, winners, src []uint8, offsets []int, pixels, step, channels int)
@@ -173,7 +173,7 @@ func poolFloatsAVX512(dst []float32, winners []uint8, src []float32, offsets []i
 func unpoolAVX512(dx, dy []float32, winners []uint8, offsets []int, pixels, step, channels int)
 
 //go:noescape
-func adamAVX512(w, dw, mean, square []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32)
+func adamAVX512(w, dw, mean, square, unit []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32)
 
 //go:noescape
 func momentumAVX512(w, dw, velocity []float32, scale, decay, inertia, rate float32)

@@ -456,137 +456,139 @@ DATA constants<>+36(SB)/4, $0x00000002
 DATA constants<>+40(SB)/4, $0x00000006
 DATA constants<>+44(SB)/4, $0x00000003
 DATA constants<>+48(SB)/4, $0x00000007
-DATA constants<>+52(SB)/4, $0x000000ff
-DATA constants<>+56(SB)/4, $0xff800000
-DATA constants<>+60(SB)/4, $0x17800000
-DATA constants<>+64(SB)/4, $0x00000004
-DATA constants<>+68(SB)/4, $0x00000005
-DATA constants<>+72(SB)/4, $0x00000006
-DATA constants<>+76(SB)/4, $0x00000007
-DATA constants<>+80(SB)/4, $0x00000000
-DATA constants<>+84(SB)/4, $0x00000001
-DATA constants<>+88(SB)/4, $0x00000002
-DATA constants<>+92(SB)/4, $0x00000003
+DATA constants<>+52(SB)/4, $0xff7fffff
+DATA constants<>+56(SB)/4, $0x7f7fffff
+DATA constants<>+60(SB)/4, $0x000000ff
+DATA constants<>+64(SB)/4, $0xff800000
+DATA constants<>+68(SB)/4, $0x17800000
+DATA constants<>+72(SB)/4, $0x00000004
+DATA constants<>+76(SB)/4, $0x00000005
+DATA constants<>+80(SB)/4, $0x00000006
+DATA constants<>+84(SB)/4, $0x00000007
+DATA constants<>+88(SB)/4, $0x00000000
+DATA constants<>+92(SB)/4, $0x00000001
 DATA constants<>+96(SB)/4, $0x00000002
 DATA constants<>+100(SB)/4, $0x00000003
-DATA constants<>+104(SB)/4, $0x00000000
-DATA constants<>+108(SB)/4, $0x00000001
-DATA constants<>+112(SB)/4, $0x00000006
-DATA constants<>+116(SB)/4, $0x00000007
-DATA constants<>+120(SB)/4, $0x00000004
-DATA constants<>+124(SB)/4, $0x00000005
-DATA constants<>+128(SB)/4, $0x00000001
-DATA constants<>+132(SB)/4, $0x00000000
-DATA constants<>+136(SB)/4, $0x00000003
-DATA constants<>+140(SB)/4, $0x00000002
-DATA constants<>+144(SB)/4, $0x00000005
-DATA constants<>+148(SB)/4, $0x00000004
-DATA constants<>+152(SB)/4, $0x00000007
-DATA constants<>+156(SB)/4, $0x00000006
-DATA constants<>+160(SB)/4, $0x0000ffff
-DATA constants<>+164(SB)/4, $0x21f0aaad
-DATA constants<>+168(SB)/4, $0x0001ffff
-DATA constants<>+172(SB)/4, $0x735a2d97
-DATA constants<>+176(SB)/4, $0x00000000
-DATA constants<>+180(SB)/4, $0x00000004
-DATA constants<>+184(SB)/4, $0x00000008
-DATA constants<>+188(SB)/4, $0x0000000c
-DATA constants<>+192(SB)/4, $0x00000001
-DATA constants<>+196(SB)/4, $0x00000005
-DATA constants<>+200(SB)/4, $0x00000009
-DATA constants<>+204(SB)/4, $0x0000000d
-DATA constants<>+208(SB)/4, $0x00000002
-DATA constants<>+212(SB)/4, $0x00000006
-DATA constants<>+216(SB)/4, $0x0000000a
-DATA constants<>+220(SB)/4, $0x0000000e
-DATA constants<>+224(SB)/4, $0x00000003
-DATA constants<>+228(SB)/4, $0x00000007
-DATA constants<>+232(SB)/4, $0x0000000b
-DATA constants<>+236(SB)/4, $0x0000000f
-DATA constants<>+240(SB)/4, $0x00000000
-DATA constants<>+244(SB)/4, $0x00000001
-DATA constants<>+248(SB)/4, $0x00000004
-DATA constants<>+252(SB)/4, $0x00000005
-DATA constants<>+256(SB)/4, $0x00000008
-DATA constants<>+260(SB)/4, $0x00000009
-DATA constants<>+264(SB)/4, $0x0000000c
-DATA constants<>+268(SB)/4, $0x0000000d
-DATA constants<>+272(SB)/4, $0x00000002
-DATA constants<>+276(SB)/4, $0x00000003
-DATA constants<>+280(SB)/4, $0x00000006
-DATA constants<>+284(SB)/4, $0x00000007
-DATA constants<>+288(SB)/4, $0x0000000a
-DATA constants<>+292(SB)/4, $0x0000000b
-DATA constants<>+296(SB)/4, $0x0000000e
-DATA constants<>+300(SB)/4, $0x0000000f
-DATA constants<>+304(SB)/4, $0x0000ff00
-DATA constants<>+308(SB)/4, $0x0000fff0
-DATA constants<>+312(SB)/4, $0x0000fffe
-DATA constants<>+316(SB)/4, $0x00000008
-DATA constants<>+320(SB)/4, $0x00000009
-DATA constants<>+324(SB)/4, $0x0000000a
-DATA constants<>+328(SB)/4, $0x0000000b
-DATA constants<>+332(SB)/4, $0x0000000c
-DATA constants<>+336(SB)/4, $0x0000000d
-DATA constants<>+340(SB)/4, $0x0000000e
-DATA constants<>+344(SB)/4, $0x0000000f
-DATA constants<>+348(SB)/4, $0x00000000
-DATA constants<>+352(SB)/4, $0x00000001
-DATA constants<>+356(SB)/4, $0x00000002
-DATA constants<>+360(SB)/4, $0x00000003
-DATA constants<>+364(SB)/4, $0x00000004
-DATA constants<>+368(SB)/4, $0x00000005
-DATA constants<>+372(SB)/4, $0x00000006
-DATA constants<>+376(SB)/4, $0x00000007
-DATA constants<>+380(SB)/4, $0x00000004
-DATA constants<>+384(SB)/4, $0x00000005
-DATA constants<>+388(SB)/4, $0x00000006
-DATA constants<>+392(SB)/4, $0x00000007
-DATA constants<>+396(SB)/4, $0x00000000
-DATA constants<>+400(SB)/4, $0x00000001
-DATA constants<>+404(SB)/4, $0x00000002
-DATA constants<>+408(SB)/4, $0x00000003
-DATA constants<>+412(SB)/4, $0x0000000c
-DATA constants<>+416(SB)/4, $0x0000000d
-DATA constants<>+420(SB)/4, $0x0000000e
-DATA constants<>+424(SB)/4, $0x0000000f
-DATA constants<>+428(SB)/4, $0x00000008
-DATA constants<>+432(SB)/4, $0x00000009
-DATA constants<>+436(SB)/4, $0x0000000a
-DATA constants<>+440(SB)/4, $0x0000000b
-DATA constants<>+444(SB)/4, $0x00000002
-DATA constants<>+448(SB)/4, $0x00000003
-DATA constants<>+452(SB)/4, $0x00000000
-DATA constants<>+456(SB)/4, $0x00000001
-DATA constants<>+460(SB)/4, $0x00000006
-DATA constants<>+464(SB)/4, $0x00000007
-DATA constants<>+468(SB)/4, $0x00000004
-DATA constants<>+472(SB)/4, $0x00000005
-DATA constants<>+476(SB)/4, $0x0000000a
-DATA constants<>+480(SB)/4, $0x0000000b
-DATA constants<>+484(SB)/4, $0x00000008
-DATA constants<>+488(SB)/4, $0x00000009
-DATA constants<>+492(SB)/4, $0x0000000e
-DATA constants<>+496(SB)/4, $0x0000000f
-DATA constants<>+500(SB)/4, $0x0000000c
-DATA constants<>+504(SB)/4, $0x0000000d
-DATA constants<>+508(SB)/4, $0x00000001
-DATA constants<>+512(SB)/4, $0x00000000
-DATA constants<>+516(SB)/4, $0x00000003
-DATA constants<>+520(SB)/4, $0x00000002
-DATA constants<>+524(SB)/4, $0x00000005
-DATA constants<>+528(SB)/4, $0x00000004
-DATA constants<>+532(SB)/4, $0x00000007
-DATA constants<>+536(SB)/4, $0x00000006
-DATA constants<>+540(SB)/4, $0x00000009
-DATA constants<>+544(SB)/4, $0x00000008
-DATA constants<>+548(SB)/4, $0x0000000b
-DATA constants<>+552(SB)/4, $0x0000000a
-DATA constants<>+556(SB)/4, $0x0000000d
-DATA constants<>+560(SB)/4, $0x0000000c
-DATA constants<>+564(SB)/4, $0x0000000f
-DATA constants<>+568(SB)/4, $0x0000000e
-GLOBL constants<>(SB), RODATA|NOPTR, $572
+DATA constants<>+104(SB)/4, $0x00000002
+DATA constants<>+108(SB)/4, $0x00000003
+DATA constants<>+112(SB)/4, $0x00000000
+DATA constants<>+116(SB)/4, $0x00000001
+DATA constants<>+120(SB)/4, $0x00000006
+DATA constants<>+124(SB)/4, $0x00000007
+DATA constants<>+128(SB)/4, $0x00000004
+DATA constants<>+132(SB)/4, $0x00000005
+DATA constants<>+136(SB)/4, $0x00000001
+DATA constants<>+140(SB)/4, $0x00000000
+DATA constants<>+144(SB)/4, $0x00000003
+DATA constants<>+148(SB)/4, $0x00000002
+DATA constants<>+152(SB)/4, $0x00000005
+DATA constants<>+156(SB)/4, $0x00000004
+DATA constants<>+160(SB)/4, $0x00000007
+DATA constants<>+164(SB)/4, $0x00000006
+DATA constants<>+168(SB)/4, $0x0000ffff
+DATA constants<>+172(SB)/4, $0x21f0aaad
+DATA constants<>+176(SB)/4, $0x0001ffff
+DATA constants<>+180(SB)/4, $0x735a2d97
+DATA constants<>+184(SB)/4, $0x00000000
+DATA constants<>+188(SB)/4, $0x00000004
+DATA constants<>+192(SB)/4, $0x00000008
+DATA constants<>+196(SB)/4, $0x0000000c
+DATA constants<>+200(SB)/4, $0x00000001
+DATA constants<>+204(SB)/4, $0x00000005
+DATA constants<>+208(SB)/4, $0x00000009
+DATA constants<>+212(SB)/4, $0x0000000d
+DATA constants<>+216(SB)/4, $0x00000002
+DATA constants<>+220(SB)/4, $0x00000006
+DATA constants<>+224(SB)/4, $0x0000000a
+DATA constants<>+228(SB)/4, $0x0000000e
+DATA constants<>+232(SB)/4, $0x00000003
+DATA constants<>+236(SB)/4, $0x00000007
+DATA constants<>+240(SB)/4, $0x0000000b
+DATA constants<>+244(SB)/4, $0x0000000f
+DATA constants<>+248(SB)/4, $0x00000000
+DATA constants<>+252(SB)/4, $0x00000001
+DATA constants<>+256(SB)/4, $0x00000004
+DATA constants<>+260(SB)/4, $0x00000005
+DATA constants<>+264(SB)/4, $0x00000008
+DATA constants<>+268(SB)/4, $0x00000009
+DATA constants<>+272(SB)/4, $0x0000000c
+DATA constants<>+276(SB)/4, $0x0000000d
+DATA constants<>+280(SB)/4, $0x00000002
+DATA constants<>+284(SB)/4, $0x00000003
+DATA constants<>+288(SB)/4, $0x00000006
+DATA constants<>+292(SB)/4, $0x00000007
+DATA constants<>+296(SB)/4, $0x0000000a
+DATA constants<>+300(SB)/4, $0x0000000b
+DATA constants<>+304(SB)/4, $0x0000000e
+DATA constants<>+308(SB)/4, $0x0000000f
+DATA constants<>+312(SB)/4, $0x0000ff00
+DATA constants<>+316(SB)/4, $0x0000fff0
+DATA constants<>+320(SB)/4, $0x0000fffe
+DATA constants<>+324(SB)/4, $0x00000008
+DATA constants<>+328(SB)/4, $0x00000009
+DATA constants<>+332(SB)/4, $0x0000000a
+DATA constants<>+336(SB)/4, $0x0000000b
+DATA constants<>+340(SB)/4, $0x0000000c
+DATA constants<>+344(SB)/4, $0x0000000d
+DATA constants<>+348(SB)/4, $0x0000000e
+DATA constants<>+352(SB)/4, $0x0000000f
+DATA constants<>+356(SB)/4, $0x00000000
+DATA constants<>+360(SB)/4, $0x00000001
+DATA constants<>+364(SB)/4, $0x00000002
+DATA constants<>+368(SB)/4, $0x00000003
+DATA constants<>+372(SB)/4, $0x00000004
+DATA constants<>+376(SB)/4, $0x00000005
+DATA constants<>+380(SB)/4, $0x00000006
+DATA constants<>+384(SB)/4, $0x00000007
+DATA constants<>+388(SB)/4, $0x00000004
+DATA constants<>+392(SB)/4, $0x00000005
+DATA constants<>+396(SB)/4, $0x00000006
+DATA constants<>+400(SB)/4, $0x00000007
+DATA constants<>+404(SB)/4, $0x00000000
+DATA constants<>+408(SB)/4, $0x00000001
+DATA constants<>+412(SB)/4, $0x00000002
+DATA constants<>+416(SB)/4, $0x00000003
+DATA constants<>+420(SB)/4, $0x0000000c
+DATA constants<>+424(SB)/4, $0x0000000d
+DATA constants<>+428(SB)/4, $0x0000000e
+DATA constants<>+432(SB)/4, $0x0000000f
+DATA constants<>+436(SB)/4, $0x00000008
+DATA constants<>+440(SB)/4, $0x00000009
+DATA constants<>+444(SB)/4, $0x0000000a
+DATA constants<>+448(SB)/4, $0x0000000b
+DATA constants<>+452(SB)/4, $0x00000002
+DATA constants<>+456(SB)/4, $0x00000003
+DATA constants<>+460(SB)/4, $0x00000000
+DATA constants<>+464(SB)/4, $0x00000001
+DATA constants<>+468(SB)/4, $0x00000006
+DATA constants<>+472(SB)/4, $0x00000007
+DATA constants<>+476(SB)/4, $0x00000004
+DATA constants<>+480(SB)/4, $0x00000005
+DATA constants<>+484(SB)/4, $0x0000000a
+DATA constants<>+488(SB)/4, $0x0000000b
+DATA constants<>+492(SB)/4, $0x00000008
+DATA constants<>+496(SB)/4, $0x00000009
+DATA constants<>+500(SB)/4, $0x0000000e
+DATA constants<>+504(SB)/4, $0x0000000f
+DATA constants<>+508(SB)/4, $0x0000000c
+DATA constants<>+512(SB)/4, $0x0000000d
+DATA constants<>+516(SB)/4, $0x00000001
+DATA constants<>+520(SB)/4, $0x00000000
+DATA constants<>+524(SB)/4, $0x00000003
+DATA constants<>+528(SB)/4, $0x00000002
+DATA constants<>+532(SB)/4, $0x00000005
+DATA constants<>+536(SB)/4, $0x00000004
+DATA constants<>+540(SB)/4, $0x00000007
+DATA constants<>+544(SB)/4, $0x00000006
+DATA constants<>+548(SB)/4, $0x00000009
+DATA constants<>+552(SB)/4, $0x00000008
+DATA constants<>+556(SB)/4, $0x0000000b
+DATA constants<>+560(SB)/4, $0x0000000a
+DATA constants<>+564(SB)/4, $0x0000000d
+DATA constants<>+568(SB)/4, $0x0000000c
+DATA constants<>+572(SB)/4, $0x0000000f
+DATA constants<>+576(SB)/4, $0x0000000e
+GLOBL constants<>(SB), RODATA|NOPTR, $580
 
 // func toChannelCodesAVX2(codes []uint8, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, passLo []float32, passHi []float32, lo []float32, hi []float32, zero []float32)
 // Requires: AVX, AVX2
@@ -2266,123 +2268,146 @@ at4:
 	VZEROUPPER
 	RET
 
-// func throughWeightsAVX2(weightSums []float32, codeSums []float32, gradient []float32, weights []float32, codes []int8, steps []float32, gains []float32, rows int, width int, reach float32)
+// func throughWeightsAVX2(weightSums []float32, codeSums []float32, gradient []float32, weights []float32, codes []int8, steps []float32, gains []float32, rows int, width int, middle float32, reach float32)
 // Requires: AVX, AVX2
-TEXT ·throughWeightsAVX2(SB), NOSPLIT, $0-188
-	VBROADCASTSS constants<>+16(SB), Y0
-	VBROADCASTSS reach+184(FP), Y1
-	VBROADCASTSS constants<>+12(SB), Y2
-	MOVQ         $+0, AX
-	MOVQ         width+176(FP), CX
-	LEAQ         -7(CX), CX
-	CMPQ         AX, CX
-	JGE          at0
+TEXT ·throughWeightsAVX2(SB), NOSPLIT, $0-192
+	MOVQ $+0, AX
+	MOVQ width+176(FP), CX
+	LEAQ -7(CX), CX
+	CMPQ AX, CX
+	JGE  at0
 
 at1:
-	MOVQ    weightSums_base+0(FP), DX
-	VMOVUPS (DX)(AX*4), Y3
-	MOVQ    codeSums_base+24(FP), DX
-	VMOVUPS (DX)(AX*4), Y4
-	MOVQ    steps_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Y5
-	VPAND   Y0, Y5, Y5
-	VMULPS  Y1, Y5, Y5
-	MOVQ    gains_base+144(FP), DX
-	VMOVUPS (DX)(AX*4), Y6
-	MOVQ    rows+168(FP), DX
-	MOVQ    width+176(FP), BX
-	IMULQ   BX, DX
-	MOVQ    $+0, BX
-	CMPQ    BX, DX
-	JGE     at2
+	MOVQ         weightSums_base+0(FP), DX
+	VMOVUPS      (DX)(AX*4), Y0
+	MOVQ         codeSums_base+24(FP), DX
+	VMOVUPS      (DX)(AX*4), Y1
+	MOVQ         steps_base+120(FP), DX
+	VMOVUPS      (DX)(AX*4), Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VPAND        Y3, Y2, Y2
+	VBROADCASTSS reach+188(FP), Y3
+	VMULPS       Y3, Y2, Y2
+	MOVQ         gains_base+144(FP), DX
+	VMOVUPS      (DX)(AX*4), Y3
+	MOVQ         steps_base+120(FP), DX
+	VMOVUPS      (DX)(AX*4), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VMAXPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VMINPS       Y5, Y4, Y4
+	VBROADCASTSS middle+184(FP), Y5
+	VMULPS       Y5, Y4, Y4
+	MOVQ         rows+168(FP), DX
+	MOVQ         width+176(FP), BX
+	IMULQ        BX, DX
+	MOVQ         $+0, BX
+	CMPQ         BX, DX
+	JGE          at2
 
 at3:
-	LEAQ      (BX)(AX*1), SI
-	MOVQ      gradient_base+48(FP), DI
-	VMOVUPS   (DI)(SI*4), Y7
-	MOVQ      codes_base+96(FP), DI
-	VPMOVSXBD (DI)(SI*1), Y8
-	VCVTDQ2PS Y8, Y8
-	VMULPS    Y8, Y7, Y8
-	VADDPS    Y8, Y4, Y4
-	MOVQ      weights_base+72(FP), DI
-	VMOVUPS   (DI)(SI*4), Y8
-	VPAND     Y0, Y8, Y9
-	VCMPPS    $0x01, Y5, Y9, Y13
-	VBLENDVPS Y13, Y7, Y2, Y7
-	VMULPS    Y8, Y7, Y8
-	VADDPS    Y8, Y3, Y3
-	VMULPS    Y6, Y7, Y7
-	MOVQ      gradient_base+48(FP), DI
-	VMOVUPS   Y7, (DI)(SI*4)
-	MOVQ      width+176(FP), SI
-	LEAQ      (BX)(SI*1), BX
-	CMPQ      BX, DX
-	JLT       at3
+	LEAQ         (BX)(AX*1), SI
+	MOVQ         gradient_base+48(FP), DI
+	VMOVUPS      (DI)(SI*4), Y5
+	MOVQ         codes_base+96(FP), DI
+	VPMOVSXBD    (DI)(SI*1), Y6
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	MOVQ         weights_base+72(FP), DI
+	VMOVUPS      (DI)(SI*4), Y6
+	VSUBPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VPAND        Y8, Y7, Y7
+	VBROADCASTSS constants<>+12(SB), Y8
+	VCMPPS       $0x01, Y2, Y7, Y13
+	VBLENDVPS    Y13, Y5, Y8, Y5
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y0, Y0
+	VMULPS       Y3, Y5, Y5
+	MOVQ         gradient_base+48(FP), DI
+	VMOVUPS      Y5, (DI)(SI*4)
+	MOVQ         width+176(FP), SI
+	LEAQ         (BX)(SI*1), BX
+	CMPQ         BX, DX
+	JLT          at3
 
 at2:
 	MOVQ    weightSums_base+0(FP), DX
-	VMOVUPS Y3, (DX)(AX*4)
+	VMOVUPS Y0, (DX)(AX*4)
 	MOVQ    codeSums_base+24(FP), DX
-	VMOVUPS Y4, (DX)(AX*4)
+	VMOVUPS Y1, (DX)(AX*4)
 	LEAQ    8(AX), AX
 	CMPQ    AX, CX
 	JLT     at1
 
 at0:
-	MOVQ    width+176(FP), CX
-	CMPQ    AX, CX
-	JGE     at4
-	MOVQ    width+176(FP), CX
-	LEAQ    -3(CX), CX
-	CMPQ    AX, CX
-	JGE     at5
-	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), X3
-	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS (CX)(AX*4), X4
-	MOVQ    steps_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X5
-	VPAND   Y0, Y5, Y5
-	VMULPS  Y1, Y5, Y5
-	MOVQ    gains_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), X6
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at6
+	MOVQ         width+176(FP), CX
+	CMPQ         AX, CX
+	JGE          at4
+	MOVQ         width+176(FP), CX
+	LEAQ         -3(CX), CX
+	CMPQ         AX, CX
+	JGE          at5
+	MOVQ         weightSums_base+0(FP), CX
+	VMOVUPS      (CX)(AX*4), X0
+	MOVQ         codeSums_base+24(FP), CX
+	VMOVUPS      (CX)(AX*4), X1
+	MOVQ         steps_base+120(FP), CX
+	VMOVUPS      (CX)(AX*4), X2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VPAND        Y3, Y2, Y2
+	VBROADCASTSS reach+188(FP), Y3
+	VMULPS       Y3, Y2, Y2
+	MOVQ         gains_base+144(FP), CX
+	VMOVUPS      (CX)(AX*4), X3
+	MOVQ         steps_base+120(FP), CX
+	VMOVUPS      (CX)(AX*4), X4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VMAXPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VMINPS       Y5, Y4, Y4
+	VBROADCASTSS middle+184(FP), Y5
+	VMULPS       Y5, Y4, Y4
+	MOVQ         rows+168(FP), CX
+	MOVQ         width+176(FP), DX
+	IMULQ        DX, CX
+	MOVQ         $+0, DX
+	CMPQ         DX, CX
+	JGE          at6
 
 at7:
-	LEAQ      (DX)(AX*1), BX
-	MOVQ      gradient_base+48(FP), SI
-	VMOVUPS   (SI)(BX*4), X7
-	MOVQ      codes_base+96(FP), SI
-	VPMOVSXBD (SI)(BX*1), X8
-	VCVTDQ2PS Y8, Y8
-	VMULPS    Y8, Y7, Y8
-	VADDPS    Y8, Y4, Y4
-	MOVQ      weights_base+72(FP), SI
-	VMOVUPS   (SI)(BX*4), X8
-	VPAND     Y0, Y8, Y9
-	VCMPPS    $0x01, Y5, Y9, Y13
-	VBLENDVPS Y13, Y7, Y2, Y7
-	VMULPS    Y8, Y7, Y8
-	VADDPS    Y8, Y3, Y3
-	VMULPS    Y6, Y7, Y7
-	MOVQ      gradient_base+48(FP), SI
-	VMOVUPS   X7, (SI)(BX*4)
-	MOVQ      width+176(FP), BX
-	LEAQ      (DX)(BX*1), DX
-	CMPQ      DX, CX
-	JLT       at7
+	LEAQ         (DX)(AX*1), BX
+	MOVQ         gradient_base+48(FP), SI
+	VMOVUPS      (SI)(BX*4), X5
+	MOVQ         codes_base+96(FP), SI
+	VPMOVSXBD    (SI)(BX*1), X6
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
+	MOVQ         weights_base+72(FP), SI
+	VMOVUPS      (SI)(BX*4), X6
+	VSUBPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VPAND        Y8, Y7, Y7
+	VBROADCASTSS constants<>+12(SB), Y8
+	VCMPPS       $0x01, Y2, Y7, Y13
+	VBLENDVPS    Y13, Y5, Y8, Y5
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y0, Y0
+	VMULPS       Y3, Y5, Y5
+	MOVQ         gradient_base+48(FP), SI
+	VMOVUPS      X5, (SI)(BX*4)
+	MOVQ         width+176(FP), BX
+	LEAQ         (DX)(BX*1), DX
+	CMPQ         DX, CX
+	JLT          at7
 
 at6:
 	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS X3, (CX)(AX*4)
+	VMOVUPS X0, (CX)(AX*4)
 	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS X4, (CX)(AX*4)
+	VMOVUPS X1, (CX)(AX*4)
 	LEAQ    4(AX), AX
 
 at5:
@@ -2392,15 +2417,25 @@ at5:
 
 at9:
 	MOVQ         weightSums_base+0(FP), DX
-	VBROADCASTSS (DX)(AX*4), Y3
+	VBROADCASTSS (DX)(AX*4), Y0
 	MOVQ         codeSums_base+24(FP), DX
-	VBROADCASTSS (DX)(AX*4), Y4
+	VBROADCASTSS (DX)(AX*4), Y1
 	MOVQ         steps_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Y5
-	VPAND        Y0, Y5, Y5
-	VMULPS       Y1, Y5, Y5
+	VBROADCASTSS (DX)(AX*4), Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VPAND        Y3, Y2, Y2
+	VBROADCASTSS reach+188(FP), Y3
+	VMULPS       Y3, Y2, Y2
 	MOVQ         gains_base+144(FP), DX
-	VBROADCASTSS (DX)(AX*4), Y6
+	VBROADCASTSS (DX)(AX*4), Y3
+	MOVQ         steps_base+120(FP), DX
+	VBROADCASTSS (DX)(AX*4), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VMAXPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VMINPS       Y5, Y4, Y4
+	VBROADCASTSS middle+184(FP), Y5
+	VMULPS       Y5, Y4, Y4
 	MOVQ         rows+168(FP), DX
 	MOVQ         width+176(FP), BX
 	IMULQ        BX, DX
@@ -2411,23 +2446,26 @@ at9:
 at11:
 	LEAQ         (BX)(AX*1), SI
 	MOVQ         gradient_base+48(FP), DI
-	VBROADCASTSS (DI)(SI*4), Y7
+	VBROADCASTSS (DI)(SI*4), Y5
 	MOVQ         codes_base+96(FP), DI
-	VPBROADCASTB (DI)(SI*1), Y8
-	VPSRAD       $0x18, Y8, Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y8, Y7, Y8
-	VADDPS       Y8, Y4, Y4
+	VPBROADCASTB (DI)(SI*1), Y6
+	VPSRAD       $0x18, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y1, Y1
 	MOVQ         weights_base+72(FP), DI
-	VBROADCASTSS (DI)(SI*4), Y8
-	VPAND        Y0, Y8, Y9
-	VCMPPS       $0x01, Y5, Y9, Y13
-	VBLENDVPS    Y13, Y7, Y2, Y7
-	VMULPS       Y8, Y7, Y8
-	VADDPS       Y8, Y3, Y3
-	VMULPS       Y6, Y7, Y7
+	VBROADCASTSS (DI)(SI*4), Y6
+	VSUBPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VPAND        Y8, Y7, Y7
+	VBROADCASTSS constants<>+12(SB), Y8
+	VCMPPS       $0x01, Y2, Y7, Y13
+	VBLENDVPS    Y13, Y5, Y8, Y5
+	VMULPS       Y6, Y5, Y6
+	VADDPS       Y6, Y0, Y0
+	VMULPS       Y3, Y5, Y5
 	MOVQ         gradient_base+48(FP), DI
-	VMOVSS       X7, (DI)(SI*4)
+	VMOVSS       X5, (DI)(SI*4)
 	MOVQ         width+176(FP), SI
 	LEAQ         (BX)(SI*1), BX
 	CMPQ         BX, DX
@@ -2435,9 +2473,9 @@ at11:
 
 at10:
 	MOVQ   weightSums_base+0(FP), DX
-	VMOVSS X3, (DX)(AX*4)
+	VMOVSS X0, (DX)(AX*4)
 	MOVQ   codeSums_base+24(FP), DX
-	VMOVSS X4, (DX)(AX*4)
+	VMOVSS X1, (DX)(AX*4)
 	LEAQ   1(AX), AX
 	CMPQ   AX, CX
 	JLT    at9
@@ -2451,7 +2489,7 @@ at4:
 // Requires: AVX, AVX2
 TEXT ·poolCodesAVX2(SB), NOSPLIT, $0-120
 	VBROADCASTSS constants<>+12(SB), Y0
-	VBROADCASTSS constants<>+52(SB), Y1
+	VBROADCASTSS constants<>+60(SB), Y1
 	MOVQ         $+0, AX
 	MOVQ         channels+112(FP), CX
 	LEAQ         -31(CX), CX
@@ -2762,7 +2800,7 @@ at6:
 // func poolFloatsAVX2(dst []float32, winners []uint8, src []float32, offsets []int, pixels int, step int, channels int)
 // Requires: AVX, AVX2
 TEXT ·poolFloatsAVX2(SB), NOSPLIT, $0-120
-	VBROADCASTSS constants<>+56(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y0
 	VBROADCASTSS constants<>+12(SB), Y1
 	MOVQ         $+0, AX
 	MOVQ         channels+112(FP), CX
@@ -3311,212 +3349,223 @@ at6:
 	VZEROUPPER
 	RET
 
-// func adamAVX2(w []float32, dw []float32, mean []float32, square []float32, scale float32, decay float32, meanRate float32, squareRate float32, keep float32, rate float32, epsilon float32)
+// func adamAVX2(w []float32, dw []float32, mean []float32, square []float32, unit []float32, scale float32, decay float32, meanRate float32, squareRate float32, keep float32, rate float32, epsilon float32)
 // Requires: AVX
-TEXT ·adamAVX2(SB), NOSPLIT, $0-124
+TEXT ·adamAVX2(SB), NOSPLIT, $0-148
 	MOVQ w_len+8(FP), AX
 	MOVQ w_base+0(FP), CX
 	MOVQ dw_base+24(FP), DX
 	MOVQ mean_base+48(FP), BX
 	MOVQ square_base+72(FP), SI
-	MOVQ $+0, DI
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
+	MOVQ unit_base+96(FP), DI
+	MOVQ $+0, R8
+	LEAQ -15(AX), R9
+	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      32(CX)(DI*4), Y1
-	VMOVUPS      (DX)(DI*4), Y2
-	VMOVUPS      32(DX)(DI*4), Y3
-	VBROADCASTSS scale+96(FP), Y4
+	VMOVUPS      (CX)(R8*4), Y0
+	VMOVUPS      32(CX)(R8*4), Y1
+	VMOVUPS      (DX)(R8*4), Y2
+	VMOVUPS      32(DX)(R8*4), Y3
+	VBROADCASTSS scale+120(FP), Y4
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
-	VBROADCASTSS decay+100(FP), Y4
+	VBROADCASTSS decay+124(FP), Y4
 	VMULPS       Y4, Y0, Y5
 	VMULPS       Y4, Y1, Y4
 	VADDPS       Y5, Y2, Y2
 	VADDPS       Y4, Y3, Y3
-	VMOVUPS      (BX)(DI*4), Y4
-	VMOVUPS      32(BX)(DI*4), Y5
+	VMOVUPS      (BX)(R8*4), Y4
+	VMOVUPS      32(BX)(R8*4), Y5
 	VSUBPS       Y4, Y2, Y6
 	VSUBPS       Y5, Y3, Y7
-	VBROADCASTSS meanRate+104(FP), Y8
+	VBROADCASTSS meanRate+128(FP), Y8
 	VMULPS       Y8, Y6, Y6
 	VMULPS       Y8, Y7, Y7
 	VADDPS       Y6, Y4, Y4
 	VADDPS       Y7, Y5, Y5
-	VBROADCASTSS constants<>+60(SB), Y6
+	VBROADCASTSS constants<>+68(SB), Y6
 	VADDPS       Y6, Y4, Y4
 	VADDPS       Y6, Y5, Y5
-	VMOVUPS      Y4, (BX)(DI*4)
-	VMOVUPS      Y5, 32(BX)(DI*4)
+	VMOVUPS      Y4, (BX)(R8*4)
+	VMOVUPS      Y5, 32(BX)(R8*4)
 	VMULPS       Y2, Y2, Y2
 	VMULPS       Y3, Y3, Y3
-	VMOVUPS      (SI)(DI*4), Y6
-	VMOVUPS      32(SI)(DI*4), Y7
+	VMOVUPS      (SI)(R8*4), Y6
+	VMOVUPS      32(SI)(R8*4), Y7
 	VSUBPS       Y6, Y2, Y2
 	VSUBPS       Y7, Y3, Y3
-	VBROADCASTSS squareRate+108(FP), Y8
+	VBROADCASTSS squareRate+132(FP), Y8
 	VMULPS       Y8, Y2, Y2
 	VMULPS       Y8, Y3, Y3
 	VADDPS       Y2, Y6, Y2
 	VADDPS       Y3, Y7, Y3
-	VBROADCASTSS constants<>+60(SB), Y6
+	VBROADCASTSS constants<>+68(SB), Y6
 	VADDPS       Y6, Y2, Y2
 	VADDPS       Y6, Y3, Y3
-	VMOVUPS      Y2, (SI)(DI*4)
-	VMOVUPS      Y3, 32(SI)(DI*4)
-	VBROADCASTSS keep+112(FP), Y6
+	VMOVUPS      Y2, (SI)(R8*4)
+	VMOVUPS      Y3, 32(SI)(R8*4)
+	VBROADCASTSS keep+136(FP), Y6
 	VMULPS       Y6, Y0, Y0
 	VMULPS       Y6, Y1, Y1
-	VBROADCASTSS rate+116(FP), Y6
+	VBROADCASTSS rate+140(FP), Y6
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y6, Y5, Y5
+	VMOVUPS      (DI)(R8*4), Y6
+	VMOVUPS      32(DI)(R8*4), Y7
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y7, Y5, Y5
 	VSQRTPS      Y2, Y2
 	VSQRTPS      Y3, Y3
-	VBROADCASTSS epsilon+120(FP), Y6
+	VBROADCASTSS epsilon+144(FP), Y6
 	VADDPS       Y6, Y2, Y2
 	VADDPS       Y6, Y3, Y3
 	VDIVPS       Y2, Y4, Y2
 	VDIVPS       Y3, Y5, Y3
 	VSUBPS       Y2, Y0, Y0
 	VSUBPS       Y3, Y1, Y1
-	VMOVUPS      Y0, (CX)(DI*4)
-	VMOVUPS      Y1, 32(CX)(DI*4)
-	LEAQ         16(DI), DI
-	CMPQ         DI, R8
+	VMOVUPS      Y0, (CX)(R8*4)
+	VMOVUPS      Y1, 32(CX)(R8*4)
+	LEAQ         16(R8), R8
+	CMPQ         R8, R9
 	JLT          at1
 
 at0:
-	CMPQ DI, AX
+	CMPQ R8, AX
 	JGE  at2
-	LEAQ -7(AX), R8
-	CMPQ DI, R8
+	LEAQ -7(AX), R9
+	CMPQ R8, R9
 	JGE  at3
 
 at4:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
-	VBROADCASTSS scale+96(FP), Y2
+	VMOVUPS      (CX)(R8*4), Y0
+	VMOVUPS      (DX)(R8*4), Y1
+	VBROADCASTSS scale+120(FP), Y2
 	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS decay+100(FP), Y2
+	VBROADCASTSS decay+124(FP), Y2
 	VMULPS       Y2, Y0, Y2
 	VADDPS       Y2, Y1, Y1
-	VMOVUPS      (BX)(DI*4), Y2
+	VMOVUPS      (BX)(R8*4), Y2
 	VSUBPS       Y2, Y1, Y3
-	VBROADCASTSS meanRate+104(FP), Y4
+	VBROADCASTSS meanRate+128(FP), Y4
 	VMULPS       Y4, Y3, Y3
 	VADDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y3
 	VADDPS       Y3, Y2, Y2
-	VMOVUPS      Y2, (BX)(DI*4)
+	VMOVUPS      Y2, (BX)(R8*4)
 	VMULPS       Y1, Y1, Y1
-	VMOVUPS      (SI)(DI*4), Y3
+	VMOVUPS      (SI)(R8*4), Y3
 	VSUBPS       Y3, Y1, Y1
-	VBROADCASTSS squareRate+108(FP), Y4
+	VBROADCASTSS squareRate+132(FP), Y4
 	VMULPS       Y4, Y1, Y1
 	VADDPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVUPS      Y1, (SI)(DI*4)
-	VBROADCASTSS keep+112(FP), Y3
+	VMOVUPS      Y1, (SI)(R8*4)
+	VBROADCASTSS keep+136(FP), Y3
 	VMULPS       Y3, Y0, Y0
-	VBROADCASTSS rate+116(FP), Y3
+	VBROADCASTSS rate+140(FP), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      (DI)(R8*4), Y3
 	VMULPS       Y3, Y2, Y2
 	VSQRTPS      Y1, Y1
-	VBROADCASTSS epsilon+120(FP), Y3
+	VBROADCASTSS epsilon+144(FP), Y3
 	VADDPS       Y3, Y1, Y1
 	VDIVPS       Y1, Y2, Y1
 	VSUBPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (CX)(DI*4)
-	LEAQ         8(DI), DI
-	CMPQ         DI, R8
+	VMOVUPS      Y0, (CX)(R8*4)
+	LEAQ         8(R8), R8
+	CMPQ         R8, R9
 	JLT          at4
 
 at3:
-	CMPQ         DI, AX
+	CMPQ         R8, AX
 	JGE          at2
-	LEAQ         -3(AX), R8
-	CMPQ         DI, R8
+	LEAQ         -3(AX), R9
+	CMPQ         R8, R9
 	JGE          at5
-	VMOVUPS      (CX)(DI*4), X0
-	VMOVUPS      (DX)(DI*4), X1
-	VBROADCASTSS scale+96(FP), Y2
+	VMOVUPS      (CX)(R8*4), X0
+	VMOVUPS      (DX)(R8*4), X1
+	VBROADCASTSS scale+120(FP), Y2
 	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS decay+100(FP), Y2
+	VBROADCASTSS decay+124(FP), Y2
 	VMULPS       Y2, Y0, Y2
 	VADDPS       Y2, Y1, Y1
-	VMOVUPS      (BX)(DI*4), X2
+	VMOVUPS      (BX)(R8*4), X2
 	VSUBPS       Y2, Y1, Y3
-	VBROADCASTSS meanRate+104(FP), Y4
+	VBROADCASTSS meanRate+128(FP), Y4
 	VMULPS       Y4, Y3, Y3
 	VADDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y3
 	VADDPS       Y3, Y2, Y2
-	VMOVUPS      X2, (BX)(DI*4)
+	VMOVUPS      X2, (BX)(R8*4)
 	VMULPS       Y1, Y1, Y1
-	VMOVUPS      (SI)(DI*4), X3
+	VMOVUPS      (SI)(R8*4), X3
 	VSUBPS       Y3, Y1, Y1
-	VBROADCASTSS squareRate+108(FP), Y4
+	VBROADCASTSS squareRate+132(FP), Y4
 	VMULPS       Y4, Y1, Y1
 	VADDPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVUPS      X1, (SI)(DI*4)
-	VBROADCASTSS keep+112(FP), Y3
+	VMOVUPS      X1, (SI)(R8*4)
+	VBROADCASTSS keep+136(FP), Y3
 	VMULPS       Y3, Y0, Y0
-	VBROADCASTSS rate+116(FP), Y3
+	VBROADCASTSS rate+140(FP), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      (DI)(R8*4), X3
 	VMULPS       Y3, Y2, Y2
 	VSQRTPS      Y1, Y1
-	VBROADCASTSS epsilon+120(FP), Y3
+	VBROADCASTSS epsilon+144(FP), Y3
 	VADDPS       Y3, Y1, Y1
 	VDIVPS       Y1, Y2, Y1
 	VSUBPS       Y1, Y0, Y0
-	VMOVUPS      X0, (CX)(DI*4)
-	LEAQ         4(DI), DI
+	VMOVUPS      X0, (CX)(R8*4)
+	LEAQ         4(R8), R8
 
 at5:
-	CMPQ DI, AX
+	CMPQ R8, AX
 	JGE  at6
 
 at7:
-	VBROADCASTSS (CX)(DI*4), Y0
-	VBROADCASTSS (DX)(DI*4), Y1
-	VBROADCASTSS scale+96(FP), Y2
+	VBROADCASTSS (CX)(R8*4), Y0
+	VBROADCASTSS (DX)(R8*4), Y1
+	VBROADCASTSS scale+120(FP), Y2
 	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS decay+100(FP), Y2
+	VBROADCASTSS decay+124(FP), Y2
 	VMULPS       Y2, Y0, Y2
 	VADDPS       Y2, Y1, Y1
-	VBROADCASTSS (BX)(DI*4), Y2
+	VBROADCASTSS (BX)(R8*4), Y2
 	VSUBPS       Y2, Y1, Y3
-	VBROADCASTSS meanRate+104(FP), Y4
+	VBROADCASTSS meanRate+128(FP), Y4
 	VMULPS       Y4, Y3, Y3
 	VADDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y3
 	VADDPS       Y3, Y2, Y2
-	VMOVSS       X2, (BX)(DI*4)
+	VMOVSS       X2, (BX)(R8*4)
 	VMULPS       Y1, Y1, Y1
-	VBROADCASTSS (SI)(DI*4), Y3
+	VBROADCASTSS (SI)(R8*4), Y3
 	VSUBPS       Y3, Y1, Y1
-	VBROADCASTSS squareRate+108(FP), Y4
+	VBROADCASTSS squareRate+132(FP), Y4
 	VMULPS       Y4, Y1, Y1
 	VADDPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y3
 	VADDPS       Y3, Y1, Y1
-	VMOVSS       X1, (SI)(DI*4)
-	VBROADCASTSS keep+112(FP), Y3
+	VMOVSS       X1, (SI)(R8*4)
+	VBROADCASTSS keep+136(FP), Y3
 	VMULPS       Y3, Y0, Y0
-	VBROADCASTSS rate+116(FP), Y3
+	VBROADCASTSS rate+140(FP), Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS (DI)(R8*4), Y3
 	VMULPS       Y3, Y2, Y2
 	VSQRTPS      Y1, Y1
-	VBROADCASTSS epsilon+120(FP), Y3
+	VBROADCASTSS epsilon+144(FP), Y3
 	VADDPS       Y3, Y1, Y1
 	VDIVPS       Y1, Y2, Y1
 	VSUBPS       Y1, Y0, Y0
-	VMOVSS       X0, (CX)(DI*4)
-	LEAQ         1(DI), DI
-	CMPQ         DI, AX
+	VMOVSS       X0, (CX)(R8*4)
+	LEAQ         1(R8), R8
+	CMPQ         R8, AX
 	JLT          at7
 
 at6:
@@ -3572,7 +3621,7 @@ at1:
 	VADDPS       Y5, Y9, Y5
 	VADDPS       Y6, Y10, Y6
 	VADDPS       Y7, Y11, Y7
-	VBROADCASTSS constants<>+60(SB), Y8
+	VBROADCASTSS constants<>+68(SB), Y8
 	VADDPS       Y8, Y4, Y4
 	VADDPS       Y8, Y5, Y5
 	VADDPS       Y8, Y6, Y6
@@ -3617,7 +3666,7 @@ at4:
 	VBROADCASTSS inertia+80(FP), Y3
 	VMULPS       Y3, Y2, Y2
 	VADDPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+68(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VMOVUPS      Y1, (BX)(SI*4)
 	VBROADCASTSS rate+84(FP), Y2
@@ -3645,7 +3694,7 @@ at3:
 	VBROADCASTSS inertia+80(FP), Y3
 	VMULPS       Y3, Y2, Y2
 	VADDPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+68(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VMOVUPS      X1, (BX)(SI*4)
 	VBROADCASTSS rate+84(FP), Y2
@@ -3670,7 +3719,7 @@ at7:
 	VBROADCASTSS inertia+80(FP), Y3
 	VMULPS       Y3, Y2, Y2
 	VADDPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+68(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VMOVSS       X1, (BX)(SI*4)
 	VBROADCASTSS rate+84(FP), Y2
@@ -3774,15 +3823,15 @@ at2:
 	VADDPS  Y2, Y1, Y1
 	VADDPS  Y3, Y1, Y1
 	VADDPS  Y0, Y1, Y0
-	VMOVUPS constants<>+64(SB), Y13
+	VMOVUPS constants<>+72(SB), Y13
 	VPERMD  Y0, Y13, Y14
 	VMOVAPS Y14, Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS constants<>+96(SB), Y13
+	VMOVUPS constants<>+104(SB), Y13
 	VPERMD  Y0, Y13, Y14
 	VMOVAPS Y14, Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS constants<>+128(SB), Y13
+	VMOVUPS constants<>+136(SB), Y13
 	VPERMD  Y0, Y13, Y14
 	VMOVAPS Y14, Y1
 	VADDPS  Y1, Y0, Y0
@@ -3902,24 +3951,6 @@ at1:
 	VPSRAD       $0x10, Y1, Y5
 	VPSRAD       $0x10, Y2, Y6
 	VPSRAD       $0x10, Y3, Y7
-	VBROADCASTSS constants<>+160(SB), Y8
-	VPAND        Y8, Y4, Y4
-	VPAND        Y8, Y5, Y5
-	VPAND        Y8, Y6, Y6
-	VPAND        Y8, Y7, Y7
-	VPXOR        Y4, Y0, Y0
-	VPXOR        Y5, Y1, Y1
-	VPXOR        Y6, Y2, Y2
-	VPXOR        Y7, Y3, Y3
-	VBROADCASTSS constants<>+164(SB), Y4
-	VPMULLD      Y4, Y0, Y0
-	VPMULLD      Y4, Y1, Y1
-	VPMULLD      Y4, Y2, Y2
-	VPMULLD      Y4, Y3, Y3
-	VPSRAD       $0x0f, Y0, Y4
-	VPSRAD       $0x0f, Y1, Y5
-	VPSRAD       $0x0f, Y2, Y6
-	VPSRAD       $0x0f, Y3, Y7
 	VBROADCASTSS constants<>+168(SB), Y8
 	VPAND        Y8, Y4, Y4
 	VPAND        Y8, Y5, Y5
@@ -3930,6 +3961,24 @@ at1:
 	VPXOR        Y6, Y2, Y2
 	VPXOR        Y7, Y3, Y3
 	VBROADCASTSS constants<>+172(SB), Y4
+	VPMULLD      Y4, Y0, Y0
+	VPMULLD      Y4, Y1, Y1
+	VPMULLD      Y4, Y2, Y2
+	VPMULLD      Y4, Y3, Y3
+	VPSRAD       $0x0f, Y0, Y4
+	VPSRAD       $0x0f, Y1, Y5
+	VPSRAD       $0x0f, Y2, Y6
+	VPSRAD       $0x0f, Y3, Y7
+	VBROADCASTSS constants<>+176(SB), Y8
+	VPAND        Y8, Y4, Y4
+	VPAND        Y8, Y5, Y5
+	VPAND        Y8, Y6, Y6
+	VPAND        Y8, Y7, Y7
+	VPXOR        Y4, Y0, Y0
+	VPXOR        Y5, Y1, Y1
+	VPXOR        Y6, Y2, Y2
+	VPXOR        Y7, Y3, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
 	VPMULLD      Y4, Y0, Y0
 	VPMULLD      Y4, Y1, Y1
 	VPMULLD      Y4, Y2, Y2
@@ -3973,16 +4022,16 @@ at4:
 	VBROADCASTSS key+72(FP), Y1
 	VPADDD       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+160(SB), Y2
-	VPAND        Y2, Y1, Y1
-	VPXOR        Y1, Y0, Y0
-	VBROADCASTSS constants<>+164(SB), Y1
-	VPMULLD      Y1, Y0, Y0
-	VPSRAD       $0x0f, Y0, Y1
 	VBROADCASTSS constants<>+168(SB), Y2
 	VPAND        Y2, Y1, Y1
 	VPXOR        Y1, Y0, Y0
 	VBROADCASTSS constants<>+172(SB), Y1
+	VPMULLD      Y1, Y0, Y0
+	VPSRAD       $0x0f, Y0, Y1
+	VBROADCASTSS constants<>+176(SB), Y2
+	VPAND        Y2, Y1, Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+180(SB), Y1
 	VPMULLD      Y1, Y0, Y0
 	VMOVUPS      (DX)(SI*4), Y1
 	VBROADCASTSS gain+80(FP), Y2
@@ -4006,16 +4055,16 @@ at3:
 	VBROADCASTSS key+72(FP), Y1
 	VPADDD       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+160(SB), Y2
-	VPAND        Y2, Y1, Y1
-	VPXOR        Y1, Y0, Y0
-	VBROADCASTSS constants<>+164(SB), Y1
-	VPMULLD      Y1, Y0, Y0
-	VPSRAD       $0x0f, Y0, Y1
 	VBROADCASTSS constants<>+168(SB), Y2
 	VPAND        Y2, Y1, Y1
 	VPXOR        Y1, Y0, Y0
 	VBROADCASTSS constants<>+172(SB), Y1
+	VPMULLD      Y1, Y0, Y0
+	VPSRAD       $0x0f, Y0, Y1
+	VBROADCASTSS constants<>+176(SB), Y2
+	VPAND        Y2, Y1, Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+180(SB), Y1
 	VPMULLD      Y1, Y0, Y0
 	VMOVUPS      (DX)(SI*4), X1
 	VBROADCASTSS gain+80(FP), Y2
@@ -4036,16 +4085,16 @@ at7:
 	VBROADCASTSS key+72(FP), Y1
 	VPADDD       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+160(SB), Y2
-	VPAND        Y2, Y1, Y1
-	VPXOR        Y1, Y0, Y0
-	VBROADCASTSS constants<>+164(SB), Y1
-	VPMULLD      Y1, Y0, Y0
-	VPSRAD       $0x0f, Y0, Y1
 	VBROADCASTSS constants<>+168(SB), Y2
 	VPAND        Y2, Y1, Y1
 	VPXOR        Y1, Y0, Y0
 	VBROADCASTSS constants<>+172(SB), Y1
+	VPMULLD      Y1, Y0, Y0
+	VPSRAD       $0x0f, Y0, Y1
+	VBROADCASTSS constants<>+176(SB), Y2
+	VPAND        Y2, Y1, Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+180(SB), Y1
 	VPMULLD      Y1, Y0, Y0
 	VBROADCASTSS (DX)(SI*4), Y1
 	VBROADCASTSS gain+80(FP), Y2
@@ -4635,7 +4684,7 @@ at3:
 	VPACKSSDW    Z26, Z25, Z29
 	VPACKSSDW    Z24, Z27, Z30
 	VPACKUSWB    Z30, Z29, Z29
-	VMOVUPS      constants<>+176(SB), Z30
+	VMOVUPS      constants<>+184(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (DI)(SI*1)
 	VMULPS       Z8, Z16, Z16
@@ -4685,11 +4734,11 @@ at3:
 	VCVTPS2DQ    Z19, Z19
 	MOVQ         marks_base+24(FP), DI
 	VPACKSSDW    Z17, Z16, Z29
-	VMOVUPS      constants<>+240(SB), Z30
+	VMOVUPS      constants<>+248(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (DI)(SI*2)
 	VPACKSSDW    Z19, Z18, Z29
-	VMOVUPS      constants<>+240(SB), Z30
+	VMOVUPS      constants<>+248(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, 64(DI)(SI*2)
 	MOVQ         width+176(FP), SI
@@ -5059,7 +5108,7 @@ at3:
 	VCVTPS2DQ Z22, Z22
 	MOVQ      marks_base+24(FP), DI
 	VPACKSSDW Z22, Z21, Z29
-	VMOVUPS   constants<>+240(SB), Z30
+	VMOVUPS   constants<>+248(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (DI)(SI*2)
 	MOVQ      width+176(FP), SI
@@ -5462,11 +5511,11 @@ at3:
 	VCVTPS2DQ    Z19, Z19
 	MOVQ         marks_base+24(FP), DI
 	VPACKSSDW    Z17, Z16, Z29
-	VMOVUPS      constants<>+240(SB), Z30
+	VMOVUPS      constants<>+248(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (DI)(SI*2)
 	VPACKSSDW    Z19, Z18, Z29
-	VMOVUPS      constants<>+240(SB), Z30
+	VMOVUPS      constants<>+248(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, 64(DI)(SI*2)
 	MOVQ         width+176(FP), SI
@@ -7150,7 +7199,7 @@ at3:
 	VPACKSSDW Z7, Z6, Z29
 	VPACKSSDW Z9, Z8, Z30
 	VPACKSSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+176(SB), Z30
+	VMOVUPS   constants<>+184(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(R11*1)
 	LEAQ      (R10)(AX*1), R10
@@ -7451,130 +7500,101 @@ at4:
 	VZEROUPPER
 	RET
 
-// func throughWeightsAVX512(weightSums []float32, codeSums []float32, gradient []float32, weights []float32, codes []int8, steps []float32, gains []float32, rows int, width int, reach float32)
+// func throughWeightsAVX512(weightSums []float32, codeSums []float32, gradient []float32, weights []float32, codes []int8, steps []float32, gains []float32, rows int, width int, middle float32, reach float32)
 // Requires: AVX, AVX2, AVX512BW, AVX512F
-TEXT ·throughWeightsAVX512(SB), NOSPLIT, $0-188
-	MOVQ $+0, AX
-	MOVQ width+176(FP), CX
-	LEAQ -63(CX), CX
-	CMPQ AX, CX
-	JGE  at0
+TEXT ·throughWeightsAVX512(SB), NOSPLIT, $0-192
+	VBROADCASTSS constants<>+16(SB), Z0
+	VBROADCASTSS reach+188(FP), Z1
+	VBROADCASTSS constants<>+52(SB), Z2
+	VBROADCASTSS constants<>+56(SB), Z3
+	VBROADCASTSS middle+184(FP), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	MOVQ         $+0, AX
+	MOVQ         width+176(FP), CX
+	LEAQ         -31(CX), CX
+	CMPQ         AX, CX
+	JGE          at0
 
 at1:
-	MOVQ         weightSums_base+0(FP), DX
-	VMOVUPS      (DX)(AX*4), Z0
-	VMOVUPS      64(DX)(AX*4), Z1
-	VMOVUPS      128(DX)(AX*4), Z2
-	VMOVUPS      192(DX)(AX*4), Z3
-	MOVQ         codeSums_base+24(FP), DX
-	VMOVUPS      (DX)(AX*4), Z4
-	VMOVUPS      64(DX)(AX*4), Z5
-	VMOVUPS      128(DX)(AX*4), Z6
-	VMOVUPS      192(DX)(AX*4), Z7
-	MOVQ         steps_base+120(FP), DX
-	VMOVUPS      (DX)(AX*4), Z8
-	VMOVUPS      64(DX)(AX*4), Z9
-	VMOVUPS      128(DX)(AX*4), Z10
-	VMOVUPS      192(DX)(AX*4), Z11
-	VBROADCASTSS constants<>+16(SB), Z12
-	VPANDD       Z12, Z8, Z8
-	VPANDD       Z12, Z9, Z9
-	VPANDD       Z12, Z10, Z10
-	VPANDD       Z12, Z11, Z11
-	VBROADCASTSS reach+184(FP), Z12
-	VMULPS       Z12, Z8, Z8
-	VMULPS       Z12, Z9, Z9
-	VMULPS       Z12, Z10, Z10
-	VMULPS       Z12, Z11, Z11
-	MOVQ         gains_base+144(FP), DX
-	VMOVUPS      (DX)(AX*4), Z12
-	VMOVUPS      64(DX)(AX*4), Z13
-	VMOVUPS      128(DX)(AX*4), Z14
-	VMOVUPS      192(DX)(AX*4), Z15
-	MOVQ         rows+168(FP), DX
-	MOVQ         width+176(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at2
+	MOVQ    weightSums_base+0(FP), DX
+	VMOVUPS (DX)(AX*4), Z6
+	VMOVUPS 64(DX)(AX*4), Z7
+	MOVQ    codeSums_base+24(FP), DX
+	VMOVUPS (DX)(AX*4), Z8
+	VMOVUPS 64(DX)(AX*4), Z9
+	MOVQ    steps_base+120(FP), DX
+	VMOVUPS (DX)(AX*4), Z10
+	VMOVUPS 64(DX)(AX*4), Z11
+	VPANDD  Z0, Z10, Z10
+	VPANDD  Z0, Z11, Z11
+	VMULPS  Z1, Z10, Z10
+	VMULPS  Z1, Z11, Z11
+	MOVQ    gains_base+144(FP), DX
+	VMOVUPS (DX)(AX*4), Z12
+	VMOVUPS 64(DX)(AX*4), Z13
+	MOVQ    steps_base+120(FP), DX
+	VMOVUPS (DX)(AX*4), Z14
+	VMOVUPS 64(DX)(AX*4), Z15
+	VMAXPS  Z2, Z14, Z14
+	VMAXPS  Z2, Z15, Z15
+	VMINPS  Z3, Z14, Z14
+	VMINPS  Z3, Z15, Z15
+	VMULPS  Z4, Z14, Z14
+	VMULPS  Z4, Z15, Z15
+	MOVQ    rows+168(FP), DX
+	MOVQ    width+176(FP), BX
+	IMULQ   BX, DX
+	MOVQ    $+0, BX
+	CMPQ    BX, DX
+	JGE     at2
 
 at3:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         gradient_base+48(FP), DI
-	VMOVUPS      (DI)(SI*4), Z16
-	VMOVUPS      64(DI)(SI*4), Z17
-	VMOVUPS      128(DI)(SI*4), Z18
-	VMOVUPS      192(DI)(SI*4), Z19
-	MOVQ         codes_base+96(FP), DI
-	VPMOVSXBD    (DI)(SI*1), Z20
-	VPMOVSXBD    16(DI)(SI*1), Z21
-	VPMOVSXBD    32(DI)(SI*1), Z22
-	VPMOVSXBD    48(DI)(SI*1), Z23
-	VCVTDQ2PS    Z20, Z20
-	VCVTDQ2PS    Z21, Z21
-	VCVTDQ2PS    Z22, Z22
-	VCVTDQ2PS    Z23, Z23
-	VMULPS       Z20, Z16, Z20
-	VMULPS       Z21, Z17, Z21
-	VMULPS       Z22, Z18, Z22
-	VMULPS       Z23, Z19, Z23
-	VADDPS       Z20, Z4, Z4
-	VADDPS       Z21, Z5, Z5
-	VADDPS       Z22, Z6, Z6
-	VADDPS       Z23, Z7, Z7
-	MOVQ         weights_base+72(FP), DI
-	VMOVUPS      (DI)(SI*4), Z20
-	VMOVUPS      64(DI)(SI*4), Z21
-	VMOVUPS      128(DI)(SI*4), Z22
-	VMOVUPS      192(DI)(SI*4), Z23
-	VBROADCASTSS constants<>+16(SB), Z24
-	VPANDD       Z24, Z20, Z25
-	VPANDD       Z24, Z21, Z26
-	VPANDD       Z24, Z22, Z27
-	VPANDD       Z24, Z23, Z24
-	VBROADCASTSS constants<>+12(SB), Z28
-	VCMPPS       $0x01, Z8, Z25, K1
-	VBLENDMPS    Z16, Z28, K1, Z16
-	VCMPPS       $0x01, Z9, Z26, K1
-	VBLENDMPS    Z17, Z28, K1, Z17
-	VCMPPS       $0x01, Z10, Z27, K1
-	VBLENDMPS    Z18, Z28, K1, Z18
-	VCMPPS       $0x01, Z11, Z24, K1
-	VBLENDMPS    Z19, Z28, K1, Z19
-	VMULPS       Z20, Z16, Z20
-	VMULPS       Z21, Z17, Z21
-	VMULPS       Z22, Z18, Z22
-	VMULPS       Z23, Z19, Z23
-	VADDPS       Z20, Z0, Z0
-	VADDPS       Z21, Z1, Z1
-	VADDPS       Z22, Z2, Z2
-	VADDPS       Z23, Z3, Z3
-	VMULPS       Z12, Z16, Z16
-	VMULPS       Z13, Z17, Z17
-	VMULPS       Z14, Z18, Z18
-	VMULPS       Z15, Z19, Z19
-	MOVQ         gradient_base+48(FP), DI
-	VMOVUPS      Z16, (DI)(SI*4)
-	VMOVUPS      Z17, 64(DI)(SI*4)
-	VMOVUPS      Z18, 128(DI)(SI*4)
-	VMOVUPS      Z19, 192(DI)(SI*4)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at3
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      gradient_base+48(FP), DI
+	VMOVUPS   (DI)(SI*4), Z16
+	VMOVUPS   64(DI)(SI*4), Z17
+	MOVQ      codes_base+96(FP), DI
+	VPMOVSXBD (DI)(SI*1), Z18
+	VPMOVSXBD 16(DI)(SI*1), Z19
+	VCVTDQ2PS Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	VMULPS    Z18, Z16, Z18
+	VMULPS    Z19, Z17, Z19
+	VADDPS    Z18, Z8, Z8
+	VADDPS    Z19, Z9, Z9
+	MOVQ      weights_base+72(FP), DI
+	VMOVUPS   (DI)(SI*4), Z18
+	VMOVUPS   64(DI)(SI*4), Z19
+	VSUBPS    Z14, Z18, Z20
+	VSUBPS    Z15, Z19, Z21
+	VPANDD    Z0, Z20, Z20
+	VPANDD    Z0, Z21, Z21
+	VCMPPS    $0x01, Z10, Z20, K1
+	VBLENDMPS Z16, Z5, K1, Z16
+	VCMPPS    $0x01, Z11, Z21, K1
+	VBLENDMPS Z17, Z5, K1, Z17
+	VMULPS    Z18, Z16, Z18
+	VMULPS    Z19, Z17, Z19
+	VADDPS    Z18, Z6, Z6
+	VADDPS    Z19, Z7, Z7
+	VMULPS    Z12, Z16, Z16
+	VMULPS    Z13, Z17, Z17
+	MOVQ      gradient_base+48(FP), DI
+	VMOVUPS   Z16, (DI)(SI*4)
+	VMOVUPS   Z17, 64(DI)(SI*4)
+	MOVQ      width+176(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at3
 
 at2:
 	MOVQ    weightSums_base+0(FP), DX
-	VMOVUPS Z0, (DX)(AX*4)
-	VMOVUPS Z1, 64(DX)(AX*4)
-	VMOVUPS Z2, 128(DX)(AX*4)
-	VMOVUPS Z3, 192(DX)(AX*4)
+	VMOVUPS Z6, (DX)(AX*4)
+	VMOVUPS Z7, 64(DX)(AX*4)
 	MOVQ    codeSums_base+24(FP), DX
-	VMOVUPS Z4, (DX)(AX*4)
-	VMOVUPS Z5, 64(DX)(AX*4)
-	VMOVUPS Z6, 128(DX)(AX*4)
-	VMOVUPS Z7, 192(DX)(AX*4)
-	LEAQ    64(AX), AX
+	VMOVUPS Z8, (DX)(AX*4)
+	VMOVUPS Z9, 64(DX)(AX*4)
+	LEAQ    32(AX), AX
 	CMPQ    AX, CX
 	JLT     at1
 
@@ -7588,175 +7608,181 @@ at0:
 	JGE  at5
 
 at6:
-	MOVQ         weightSums_base+0(FP), DX
-	VMOVUPS      (DX)(AX*4), Z0
-	MOVQ         codeSums_base+24(FP), DX
-	VMOVUPS      (DX)(AX*4), Z1
-	MOVQ         steps_base+120(FP), DX
-	VMOVUPS      (DX)(AX*4), Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS reach+184(FP), Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         gains_base+144(FP), DX
-	VMOVUPS      (DX)(AX*4), Z3
-	MOVQ         rows+168(FP), DX
-	MOVQ         width+176(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at7
+	MOVQ    weightSums_base+0(FP), DX
+	VMOVUPS (DX)(AX*4), Z6
+	MOVQ    codeSums_base+24(FP), DX
+	VMOVUPS (DX)(AX*4), Z7
+	MOVQ    steps_base+120(FP), DX
+	VMOVUPS (DX)(AX*4), Z8
+	VPANDD  Z0, Z8, Z8
+	VMULPS  Z1, Z8, Z8
+	MOVQ    gains_base+144(FP), DX
+	VMOVUPS (DX)(AX*4), Z9
+	MOVQ    steps_base+120(FP), DX
+	VMOVUPS (DX)(AX*4), Z10
+	VMAXPS  Z2, Z10, Z10
+	VMINPS  Z3, Z10, Z10
+	VMULPS  Z4, Z10, Z10
+	MOVQ    rows+168(FP), DX
+	MOVQ    width+176(FP), BX
+	IMULQ   BX, DX
+	MOVQ    $+0, BX
+	CMPQ    BX, DX
+	JGE     at7
 
 at8:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         gradient_base+48(FP), DI
-	VMOVUPS      (DI)(SI*4), Z4
-	MOVQ         codes_base+96(FP), DI
-	VPMOVSXBD    (DI)(SI*1), Z5
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z1, Z1
-	MOVQ         weights_base+72(FP), DI
-	VMOVUPS      (DI)(SI*4), Z5
-	VBROADCASTSS constants<>+16(SB), Z6
-	VPANDD       Z6, Z5, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VCMPPS       $0x01, Z2, Z6, K1
-	VBLENDMPS    Z4, Z7, K1, Z4
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z0, Z0
-	VMULPS       Z3, Z4, Z4
-	MOVQ         gradient_base+48(FP), DI
-	VMOVUPS      Z4, (DI)(SI*4)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at8
+	LEAQ      (BX)(AX*1), SI
+	MOVQ      gradient_base+48(FP), DI
+	VMOVUPS   (DI)(SI*4), Z11
+	MOVQ      codes_base+96(FP), DI
+	VPMOVSXBD (DI)(SI*1), Z12
+	VCVTDQ2PS Z12, Z12
+	VMULPS    Z12, Z11, Z12
+	VADDPS    Z12, Z7, Z7
+	MOVQ      weights_base+72(FP), DI
+	VMOVUPS   (DI)(SI*4), Z12
+	VSUBPS    Z10, Z12, Z13
+	VPANDD    Z0, Z13, Z13
+	VCMPPS    $0x01, Z8, Z13, K1
+	VBLENDMPS Z11, Z5, K1, Z11
+	VMULPS    Z12, Z11, Z12
+	VADDPS    Z12, Z6, Z6
+	VMULPS    Z9, Z11, Z11
+	MOVQ      gradient_base+48(FP), DI
+	VMOVUPS   Z11, (DI)(SI*4)
+	MOVQ      width+176(FP), SI
+	LEAQ      (BX)(SI*1), BX
+	CMPQ      BX, DX
+	JLT       at8
 
 at7:
 	MOVQ    weightSums_base+0(FP), DX
-	VMOVUPS Z0, (DX)(AX*4)
+	VMOVUPS Z6, (DX)(AX*4)
 	MOVQ    codeSums_base+24(FP), DX
-	VMOVUPS Z1, (DX)(AX*4)
+	VMOVUPS Z7, (DX)(AX*4)
 	LEAQ    16(AX), AX
 	CMPQ    AX, CX
 	JLT     at6
 
 at5:
-	MOVQ         width+176(FP), CX
-	CMPQ         AX, CX
-	JGE          at4
-	MOVQ         width+176(FP), CX
-	LEAQ         -7(CX), CX
-	CMPQ         AX, CX
-	JGE          at9
-	MOVQ         weightSums_base+0(FP), CX
-	VMOVUPS      (CX)(AX*4), Y0
-	MOVQ         codeSums_base+24(FP), CX
-	VMOVUPS      (CX)(AX*4), Y1
-	MOVQ         steps_base+120(FP), CX
-	VMOVUPS      (CX)(AX*4), Y2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS reach+184(FP), Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         gains_base+144(FP), CX
-	VMOVUPS      (CX)(AX*4), Y3
-	MOVQ         rows+168(FP), CX
-	MOVQ         width+176(FP), DX
-	IMULQ        DX, CX
-	MOVQ         $+0, DX
-	CMPQ         DX, CX
-	JGE          at10
+	MOVQ    width+176(FP), CX
+	CMPQ    AX, CX
+	JGE     at4
+	MOVQ    width+176(FP), CX
+	LEAQ    -7(CX), CX
+	CMPQ    AX, CX
+	JGE     at9
+	MOVQ    weightSums_base+0(FP), CX
+	VMOVUPS (CX)(AX*4), Y6
+	MOVQ    codeSums_base+24(FP), CX
+	VMOVUPS (CX)(AX*4), Y7
+	MOVQ    steps_base+120(FP), CX
+	VMOVUPS (CX)(AX*4), Y8
+	VPANDD  Z0, Z8, Z8
+	VMULPS  Z1, Z8, Z8
+	MOVQ    gains_base+144(FP), CX
+	VMOVUPS (CX)(AX*4), Y9
+	MOVQ    steps_base+120(FP), CX
+	VMOVUPS (CX)(AX*4), Y10
+	VMAXPS  Z2, Z10, Z10
+	VMINPS  Z3, Z10, Z10
+	VMULPS  Z4, Z10, Z10
+	MOVQ    rows+168(FP), CX
+	MOVQ    width+176(FP), DX
+	IMULQ   DX, CX
+	MOVQ    $+0, DX
+	CMPQ    DX, CX
+	JGE     at10
 
 at11:
-	LEAQ         (DX)(AX*1), BX
-	MOVQ         gradient_base+48(FP), SI
-	VMOVUPS      (SI)(BX*4), Y4
-	MOVQ         codes_base+96(FP), SI
-	VPMOVSXBD    (SI)(BX*1), Y5
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z1, Z1
-	MOVQ         weights_base+72(FP), SI
-	VMOVUPS      (SI)(BX*4), Y5
-	VBROADCASTSS constants<>+16(SB), Z6
-	VPANDD       Z6, Z5, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VCMPPS       $0x01, Z2, Z6, K1
-	VBLENDMPS    Z4, Z7, K1, Z4
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z0, Z0
-	VMULPS       Z3, Z4, Z4
-	MOVQ         gradient_base+48(FP), SI
-	VMOVUPS      Y4, (SI)(BX*4)
-	MOVQ         width+176(FP), BX
-	LEAQ         (DX)(BX*1), DX
-	CMPQ         DX, CX
-	JLT          at11
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      gradient_base+48(FP), SI
+	VMOVUPS   (SI)(BX*4), Y11
+	MOVQ      codes_base+96(FP), SI
+	VPMOVSXBD (SI)(BX*1), Y12
+	VCVTDQ2PS Z12, Z12
+	VMULPS    Z12, Z11, Z12
+	VADDPS    Z12, Z7, Z7
+	MOVQ      weights_base+72(FP), SI
+	VMOVUPS   (SI)(BX*4), Y12
+	VSUBPS    Z10, Z12, Z13
+	VPANDD    Z0, Z13, Z13
+	VCMPPS    $0x01, Z8, Z13, K1
+	VBLENDMPS Z11, Z5, K1, Z11
+	VMULPS    Z12, Z11, Z12
+	VADDPS    Z12, Z6, Z6
+	VMULPS    Z9, Z11, Z11
+	MOVQ      gradient_base+48(FP), SI
+	VMOVUPS   Y11, (SI)(BX*4)
+	MOVQ      width+176(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at11
 
 at10:
 	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS Y0, (CX)(AX*4)
+	VMOVUPS Y6, (CX)(AX*4)
 	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS Y1, (CX)(AX*4)
+	VMOVUPS Y7, (CX)(AX*4)
 	LEAQ    8(AX), AX
 
 at9:
-	MOVQ         width+176(FP), CX
-	LEAQ         -3(CX), CX
-	CMPQ         AX, CX
-	JGE          at12
-	MOVQ         weightSums_base+0(FP), CX
-	VMOVUPS      (CX)(AX*4), X0
-	MOVQ         codeSums_base+24(FP), CX
-	VMOVUPS      (CX)(AX*4), X1
-	MOVQ         steps_base+120(FP), CX
-	VMOVUPS      (CX)(AX*4), X2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS reach+184(FP), Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         gains_base+144(FP), CX
-	VMOVUPS      (CX)(AX*4), X3
-	MOVQ         rows+168(FP), CX
-	MOVQ         width+176(FP), DX
-	IMULQ        DX, CX
-	MOVQ         $+0, DX
-	CMPQ         DX, CX
-	JGE          at13
+	MOVQ    width+176(FP), CX
+	LEAQ    -3(CX), CX
+	CMPQ    AX, CX
+	JGE     at12
+	MOVQ    weightSums_base+0(FP), CX
+	VMOVUPS (CX)(AX*4), X6
+	MOVQ    codeSums_base+24(FP), CX
+	VMOVUPS (CX)(AX*4), X7
+	MOVQ    steps_base+120(FP), CX
+	VMOVUPS (CX)(AX*4), X8
+	VPANDD  Z0, Z8, Z8
+	VMULPS  Z1, Z8, Z8
+	MOVQ    gains_base+144(FP), CX
+	VMOVUPS (CX)(AX*4), X9
+	MOVQ    steps_base+120(FP), CX
+	VMOVUPS (CX)(AX*4), X10
+	VMAXPS  Z2, Z10, Z10
+	VMINPS  Z3, Z10, Z10
+	VMULPS  Z4, Z10, Z10
+	MOVQ    rows+168(FP), CX
+	MOVQ    width+176(FP), DX
+	IMULQ   DX, CX
+	MOVQ    $+0, DX
+	CMPQ    DX, CX
+	JGE     at13
 
 at14:
-	LEAQ         (DX)(AX*1), BX
-	MOVQ         gradient_base+48(FP), SI
-	VMOVUPS      (SI)(BX*4), X4
-	MOVQ         codes_base+96(FP), SI
-	VPMOVSXBD    (SI)(BX*1), X5
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z1, Z1
-	MOVQ         weights_base+72(FP), SI
-	VMOVUPS      (SI)(BX*4), X5
-	VBROADCASTSS constants<>+16(SB), Z6
-	VPANDD       Z6, Z5, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VCMPPS       $0x01, Z2, Z6, K1
-	VBLENDMPS    Z4, Z7, K1, Z4
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z0, Z0
-	VMULPS       Z3, Z4, Z4
-	MOVQ         gradient_base+48(FP), SI
-	VMOVUPS      X4, (SI)(BX*4)
-	MOVQ         width+176(FP), BX
-	LEAQ         (DX)(BX*1), DX
-	CMPQ         DX, CX
-	JLT          at14
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      gradient_base+48(FP), SI
+	VMOVUPS   (SI)(BX*4), X11
+	MOVQ      codes_base+96(FP), SI
+	VPMOVSXBD (SI)(BX*1), X12
+	VCVTDQ2PS Z12, Z12
+	VMULPS    Z12, Z11, Z12
+	VADDPS    Z12, Z7, Z7
+	MOVQ      weights_base+72(FP), SI
+	VMOVUPS   (SI)(BX*4), X12
+	VSUBPS    Z10, Z12, Z13
+	VPANDD    Z0, Z13, Z13
+	VCMPPS    $0x01, Z8, Z13, K1
+	VBLENDMPS Z11, Z5, K1, Z11
+	VMULPS    Z12, Z11, Z12
+	VADDPS    Z12, Z6, Z6
+	VMULPS    Z9, Z11, Z11
+	MOVQ      gradient_base+48(FP), SI
+	VMOVUPS   X11, (SI)(BX*4)
+	MOVQ      width+176(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at14
 
 at13:
 	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS X0, (CX)(AX*4)
+	VMOVUPS X6, (CX)(AX*4)
 	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS X1, (CX)(AX*4)
+	VMOVUPS X7, (CX)(AX*4)
 	LEAQ    4(AX), AX
 
 at12:
@@ -7766,17 +7792,20 @@ at12:
 
 at16:
 	MOVQ         weightSums_base+0(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z0
+	VBROADCASTSS (DX)(AX*4), Z6
 	MOVQ         codeSums_base+24(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z1
+	VBROADCASTSS (DX)(AX*4), Z7
 	MOVQ         steps_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS reach+184(FP), Z3
-	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS (DX)(AX*4), Z8
+	VPANDD       Z0, Z8, Z8
+	VMULPS       Z1, Z8, Z8
 	MOVQ         gains_base+144(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z3
+	VBROADCASTSS (DX)(AX*4), Z9
+	MOVQ         steps_base+120(FP), DX
+	VBROADCASTSS (DX)(AX*4), Z10
+	VMAXPS       Z2, Z10, Z10
+	VMINPS       Z3, Z10, Z10
+	VMULPS       Z4, Z10, Z10
 	MOVQ         rows+168(FP), DX
 	MOVQ         width+176(FP), BX
 	IMULQ        BX, DX
@@ -7787,25 +7816,24 @@ at16:
 at18:
 	LEAQ         (BX)(AX*1), SI
 	MOVQ         gradient_base+48(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z4
+	VBROADCASTSS (DI)(SI*4), Z11
 	MOVQ         codes_base+96(FP), DI
-	VPBROADCASTB (DI)(SI*1), Z5
-	VPSRAD       $0x18, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z1, Z1
+	VPBROADCASTB (DI)(SI*1), Z12
+	VPSRAD       $0x18, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z12, Z11, Z12
+	VADDPS       Z12, Z7, Z7
 	MOVQ         weights_base+72(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z5
-	VBROADCASTSS constants<>+16(SB), Z6
-	VPANDD       Z6, Z5, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VCMPPS       $0x01, Z2, Z6, K1
-	VBLENDMPS    Z4, Z7, K1, Z4
-	VMULPS       Z5, Z4, Z5
-	VADDPS       Z5, Z0, Z0
-	VMULPS       Z3, Z4, Z4
+	VBROADCASTSS (DI)(SI*4), Z12
+	VSUBPS       Z10, Z12, Z13
+	VPANDD       Z0, Z13, Z13
+	VCMPPS       $0x01, Z8, Z13, K1
+	VBLENDMPS    Z11, Z5, K1, Z11
+	VMULPS       Z12, Z11, Z12
+	VADDPS       Z12, Z6, Z6
+	VMULPS       Z9, Z11, Z11
 	MOVQ         gradient_base+48(FP), DI
-	VMOVSS       X4, (DI)(SI*4)
+	VMOVSS       X11, (DI)(SI*4)
 	MOVQ         width+176(FP), SI
 	LEAQ         (BX)(SI*1), BX
 	CMPQ         BX, DX
@@ -7813,9 +7841,9 @@ at18:
 
 at17:
 	MOVQ   weightSums_base+0(FP), DX
-	VMOVSS X0, (DX)(AX*4)
+	VMOVSS X6, (DX)(AX*4)
 	MOVQ   codeSums_base+24(FP), DX
-	VMOVSS X1, (DX)(AX*4)
+	VMOVSS X7, (DX)(AX*4)
 	LEAQ   1(AX), AX
 	CMPQ   AX, CX
 	JLT    at16
@@ -7829,7 +7857,7 @@ at4:
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
 TEXT ·poolCodesAVX512(SB), NOSPLIT, $0-120
 	VBROADCASTSS constants<>+12(SB), Z0
-	VBROADCASTSS constants<>+52(SB), Z1
+	VBROADCASTSS constants<>+60(SB), Z1
 	MOVQ         $+0, AX
 	MOVQ         channels+112(FP), CX
 	LEAQ         -63(CX), CX
@@ -7900,7 +7928,7 @@ at4:
 	VPACKSSDW Z7, Z6, Z29
 	VPACKSSDW Z9, Z8, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+176(SB), Z30
+	VMOVUPS   constants<>+184(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(BX*1)
 	VPANDD    Z1, Z2, Z2
@@ -7915,7 +7943,7 @@ at4:
 	VPACKSSDW Z3, Z2, Z29
 	VPACKSSDW Z5, Z4, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+176(SB), Z30
+	VMOVUPS   constants<>+184(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(BX*1)
 	LEAQ      1(DX), DX
@@ -8196,7 +8224,7 @@ at6:
 // func poolFloatsAVX512(dst []float32, winners []uint8, src []float32, offsets []int, pixels int, step int, channels int)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL
 TEXT ·poolFloatsAVX512(SB), NOSPLIT, $0-120
-	VBROADCASTSS constants<>+56(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z0
 	VBROADCASTSS constants<>+12(SB), Z1
 	MOVQ         $+0, AX
 	MOVQ         channels+112(FP), CX
@@ -8288,7 +8316,7 @@ at4:
 	VPACKSSDW Z7, Z6, Z29
 	VPACKSSDW Z9, Z8, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+176(SB), Z30
+	VMOVUPS   constants<>+184(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(BX*1)
 	LEAQ      1(DX), DX
@@ -8894,36 +8922,37 @@ at6:
 	VZEROUPPER
 	RET
 
-// func adamAVX512(w []float32, dw []float32, mean []float32, square []float32, scale float32, decay float32, meanRate float32, squareRate float32, keep float32, rate float32, epsilon float32)
+// func adamAVX512(w []float32, dw []float32, mean []float32, square []float32, unit []float32, scale float32, decay float32, meanRate float32, squareRate float32, keep float32, rate float32, epsilon float32)
 // Requires: AVX, AVX512F
-TEXT ·adamAVX512(SB), NOSPLIT, $0-124
+TEXT ·adamAVX512(SB), NOSPLIT, $0-148
 	MOVQ         w_len+8(FP), AX
 	MOVQ         w_base+0(FP), CX
 	MOVQ         dw_base+24(FP), DX
-	VBROADCASTSS scale+96(FP), Z0
-	VBROADCASTSS decay+100(FP), Z1
+	VBROADCASTSS scale+120(FP), Z0
+	VBROADCASTSS decay+124(FP), Z1
 	MOVQ         mean_base+48(FP), BX
-	VBROADCASTSS meanRate+104(FP), Z2
-	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS meanRate+128(FP), Z2
+	VBROADCASTSS constants<>+68(SB), Z3
 	MOVQ         square_base+72(FP), SI
-	VBROADCASTSS squareRate+108(FP), Z4
-	VBROADCASTSS keep+112(FP), Z5
-	VBROADCASTSS rate+116(FP), Z6
-	VBROADCASTSS epsilon+120(FP), Z7
-	MOVQ         $+0, DI
-	LEAQ         -63(AX), R8
-	CMPQ         DI, R8
+	VBROADCASTSS squareRate+132(FP), Z4
+	VBROADCASTSS keep+136(FP), Z5
+	VBROADCASTSS rate+140(FP), Z6
+	MOVQ         unit_base+96(FP), DI
+	VBROADCASTSS epsilon+144(FP), Z7
+	MOVQ         $+0, R8
+	LEAQ         -63(AX), R9
+	CMPQ         R8, R9
 	JGE          at0
 
 at1:
-	VMOVUPS (CX)(DI*4), Z8
-	VMOVUPS 64(CX)(DI*4), Z9
-	VMOVUPS 128(CX)(DI*4), Z10
-	VMOVUPS 192(CX)(DI*4), Z11
-	VMOVUPS (DX)(DI*4), Z12
-	VMOVUPS 64(DX)(DI*4), Z13
-	VMOVUPS 128(DX)(DI*4), Z14
-	VMOVUPS 192(DX)(DI*4), Z15
+	VMOVUPS (CX)(R8*4), Z8
+	VMOVUPS 64(CX)(R8*4), Z9
+	VMOVUPS 128(CX)(R8*4), Z10
+	VMOVUPS 192(CX)(R8*4), Z11
+	VMOVUPS (DX)(R8*4), Z12
+	VMOVUPS 64(DX)(R8*4), Z13
+	VMOVUPS 128(DX)(R8*4), Z14
+	VMOVUPS 192(DX)(R8*4), Z15
 	VMULPS  Z0, Z12, Z12
 	VMULPS  Z0, Z13, Z13
 	VMULPS  Z0, Z14, Z14
@@ -8936,10 +8965,10 @@ at1:
 	VADDPS  Z17, Z13, Z13
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z19, Z15, Z15
-	VMOVUPS (BX)(DI*4), Z16
-	VMOVUPS 64(BX)(DI*4), Z17
-	VMOVUPS 128(BX)(DI*4), Z18
-	VMOVUPS 192(BX)(DI*4), Z19
+	VMOVUPS (BX)(R8*4), Z16
+	VMOVUPS 64(BX)(R8*4), Z17
+	VMOVUPS 128(BX)(R8*4), Z18
+	VMOVUPS 192(BX)(R8*4), Z19
 	VSUBPS  Z16, Z12, Z20
 	VSUBPS  Z17, Z13, Z21
 	VSUBPS  Z18, Z14, Z22
@@ -8956,18 +8985,18 @@ at1:
 	VADDPS  Z3, Z17, Z17
 	VADDPS  Z3, Z18, Z18
 	VADDPS  Z3, Z19, Z19
-	VMOVUPS Z16, (BX)(DI*4)
-	VMOVUPS Z17, 64(BX)(DI*4)
-	VMOVUPS Z18, 128(BX)(DI*4)
-	VMOVUPS Z19, 192(BX)(DI*4)
+	VMOVUPS Z16, (BX)(R8*4)
+	VMOVUPS Z17, 64(BX)(R8*4)
+	VMOVUPS Z18, 128(BX)(R8*4)
+	VMOVUPS Z19, 192(BX)(R8*4)
 	VMULPS  Z12, Z12, Z12
 	VMULPS  Z13, Z13, Z13
 	VMULPS  Z14, Z14, Z14
 	VMULPS  Z15, Z15, Z15
-	VMOVUPS (SI)(DI*4), Z20
-	VMOVUPS 64(SI)(DI*4), Z21
-	VMOVUPS 128(SI)(DI*4), Z22
-	VMOVUPS 192(SI)(DI*4), Z23
+	VMOVUPS (SI)(R8*4), Z20
+	VMOVUPS 64(SI)(R8*4), Z21
+	VMOVUPS 128(SI)(R8*4), Z22
+	VMOVUPS 192(SI)(R8*4), Z23
 	VSUBPS  Z20, Z12, Z12
 	VSUBPS  Z21, Z13, Z13
 	VSUBPS  Z22, Z14, Z14
@@ -8984,10 +9013,10 @@ at1:
 	VADDPS  Z3, Z13, Z13
 	VADDPS  Z3, Z14, Z14
 	VADDPS  Z3, Z15, Z15
-	VMOVUPS Z12, (SI)(DI*4)
-	VMOVUPS Z13, 64(SI)(DI*4)
-	VMOVUPS Z14, 128(SI)(DI*4)
-	VMOVUPS Z15, 192(SI)(DI*4)
+	VMOVUPS Z12, (SI)(R8*4)
+	VMOVUPS Z13, 64(SI)(R8*4)
+	VMOVUPS Z14, 128(SI)(R8*4)
+	VMOVUPS Z15, 192(SI)(R8*4)
 	VMULPS  Z5, Z8, Z8
 	VMULPS  Z5, Z9, Z9
 	VMULPS  Z5, Z10, Z10
@@ -8996,6 +9025,14 @@ at1:
 	VMULPS  Z6, Z17, Z17
 	VMULPS  Z6, Z18, Z18
 	VMULPS  Z6, Z19, Z19
+	VMOVUPS (DI)(R8*4), Z20
+	VMOVUPS 64(DI)(R8*4), Z21
+	VMOVUPS 128(DI)(R8*4), Z22
+	VMOVUPS 192(DI)(R8*4), Z23
+	VMULPS  Z20, Z16, Z16
+	VMULPS  Z21, Z17, Z17
+	VMULPS  Z22, Z18, Z18
+	VMULPS  Z23, Z19, Z19
 	VSQRTPS Z12, Z12
 	VSQRTPS Z13, Z13
 	VSQRTPS Z14, Z14
@@ -9012,147 +9049,155 @@ at1:
 	VSUBPS  Z13, Z9, Z9
 	VSUBPS  Z14, Z10, Z10
 	VSUBPS  Z15, Z11, Z11
-	VMOVUPS Z8, (CX)(DI*4)
-	VMOVUPS Z9, 64(CX)(DI*4)
-	VMOVUPS Z10, 128(CX)(DI*4)
-	VMOVUPS Z11, 192(CX)(DI*4)
-	LEAQ    64(DI), DI
-	CMPQ    DI, R8
+	VMOVUPS Z8, (CX)(R8*4)
+	VMOVUPS Z9, 64(CX)(R8*4)
+	VMOVUPS Z10, 128(CX)(R8*4)
+	VMOVUPS Z11, 192(CX)(R8*4)
+	LEAQ    64(R8), R8
+	CMPQ    R8, R9
 	JLT     at1
 
 at0:
-	CMPQ DI, AX
+	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
+	LEAQ -15(AX), R9
+	CMPQ R8, R9
 	JGE  at3
 
 at4:
-	VMOVUPS (CX)(DI*4), Z8
-	VMOVUPS (DX)(DI*4), Z9
+	VMOVUPS (CX)(R8*4), Z8
+	VMOVUPS (DX)(R8*4), Z9
 	VMULPS  Z0, Z9, Z9
 	VMULPS  Z1, Z8, Z10
 	VADDPS  Z10, Z9, Z9
-	VMOVUPS (BX)(DI*4), Z10
+	VMOVUPS (BX)(R8*4), Z10
 	VSUBPS  Z10, Z9, Z11
 	VMULPS  Z2, Z11, Z11
 	VADDPS  Z11, Z10, Z10
 	VADDPS  Z3, Z10, Z10
-	VMOVUPS Z10, (BX)(DI*4)
+	VMOVUPS Z10, (BX)(R8*4)
 	VMULPS  Z9, Z9, Z9
-	VMOVUPS (SI)(DI*4), Z11
+	VMOVUPS (SI)(R8*4), Z11
 	VSUBPS  Z11, Z9, Z9
 	VMULPS  Z4, Z9, Z9
 	VADDPS  Z9, Z11, Z9
 	VADDPS  Z3, Z9, Z9
-	VMOVUPS Z9, (SI)(DI*4)
+	VMOVUPS Z9, (SI)(R8*4)
 	VMULPS  Z5, Z8, Z8
 	VMULPS  Z6, Z10, Z10
+	VMOVUPS (DI)(R8*4), Z11
+	VMULPS  Z11, Z10, Z10
 	VSQRTPS Z9, Z9
 	VADDPS  Z7, Z9, Z9
 	VDIVPS  Z9, Z10, Z9
 	VSUBPS  Z9, Z8, Z8
-	VMOVUPS Z8, (CX)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
+	VMOVUPS Z8, (CX)(R8*4)
+	LEAQ    16(R8), R8
+	CMPQ    R8, R9
 	JLT     at4
 
 at3:
-	CMPQ    DI, AX
+	CMPQ    R8, AX
 	JGE     at2
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
+	LEAQ    -7(AX), R9
+	CMPQ    R8, R9
 	JGE     at5
-	VMOVUPS (CX)(DI*4), Y8
-	VMOVUPS (DX)(DI*4), Y9
+	VMOVUPS (CX)(R8*4), Y8
+	VMOVUPS (DX)(R8*4), Y9
 	VMULPS  Z0, Z9, Z9
 	VMULPS  Z1, Z8, Z10
 	VADDPS  Z10, Z9, Z9
-	VMOVUPS (BX)(DI*4), Y10
+	VMOVUPS (BX)(R8*4), Y10
 	VSUBPS  Z10, Z9, Z11
 	VMULPS  Z2, Z11, Z11
 	VADDPS  Z11, Z10, Z10
 	VADDPS  Z3, Z10, Z10
-	VMOVUPS Y10, (BX)(DI*4)
+	VMOVUPS Y10, (BX)(R8*4)
 	VMULPS  Z9, Z9, Z9
-	VMOVUPS (SI)(DI*4), Y11
+	VMOVUPS (SI)(R8*4), Y11
 	VSUBPS  Z11, Z9, Z9
 	VMULPS  Z4, Z9, Z9
 	VADDPS  Z9, Z11, Z9
 	VADDPS  Z3, Z9, Z9
-	VMOVUPS Y9, (SI)(DI*4)
+	VMOVUPS Y9, (SI)(R8*4)
 	VMULPS  Z5, Z8, Z8
 	VMULPS  Z6, Z10, Z10
+	VMOVUPS (DI)(R8*4), Y11
+	VMULPS  Z11, Z10, Z10
 	VSQRTPS Z9, Z9
 	VADDPS  Z7, Z9, Z9
 	VDIVPS  Z9, Z10, Z9
 	VSUBPS  Z9, Z8, Z8
-	VMOVUPS Y8, (CX)(DI*4)
-	LEAQ    8(DI), DI
+	VMOVUPS Y8, (CX)(R8*4)
+	LEAQ    8(R8), R8
 
 at5:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
+	LEAQ    -3(AX), R9
+	CMPQ    R8, R9
 	JGE     at6
-	VMOVUPS (CX)(DI*4), X8
-	VMOVUPS (DX)(DI*4), X9
+	VMOVUPS (CX)(R8*4), X8
+	VMOVUPS (DX)(R8*4), X9
 	VMULPS  Z0, Z9, Z9
 	VMULPS  Z1, Z8, Z10
 	VADDPS  Z10, Z9, Z9
-	VMOVUPS (BX)(DI*4), X10
+	VMOVUPS (BX)(R8*4), X10
 	VSUBPS  Z10, Z9, Z11
 	VMULPS  Z2, Z11, Z11
 	VADDPS  Z11, Z10, Z10
 	VADDPS  Z3, Z10, Z10
-	VMOVUPS X10, (BX)(DI*4)
+	VMOVUPS X10, (BX)(R8*4)
 	VMULPS  Z9, Z9, Z9
-	VMOVUPS (SI)(DI*4), X11
+	VMOVUPS (SI)(R8*4), X11
 	VSUBPS  Z11, Z9, Z9
 	VMULPS  Z4, Z9, Z9
 	VADDPS  Z9, Z11, Z9
 	VADDPS  Z3, Z9, Z9
-	VMOVUPS X9, (SI)(DI*4)
+	VMOVUPS X9, (SI)(R8*4)
 	VMULPS  Z5, Z8, Z8
 	VMULPS  Z6, Z10, Z10
+	VMOVUPS (DI)(R8*4), X11
+	VMULPS  Z11, Z10, Z10
 	VSQRTPS Z9, Z9
 	VADDPS  Z7, Z9, Z9
 	VDIVPS  Z9, Z10, Z9
 	VSUBPS  Z9, Z8, Z8
-	VMOVUPS X8, (CX)(DI*4)
-	LEAQ    4(DI), DI
+	VMOVUPS X8, (CX)(R8*4)
+	LEAQ    4(R8), R8
 
 at6:
-	CMPQ DI, AX
+	CMPQ R8, AX
 	JGE  at7
 
 at8:
-	VBROADCASTSS (CX)(DI*4), Z8
-	VBROADCASTSS (DX)(DI*4), Z9
+	VBROADCASTSS (CX)(R8*4), Z8
+	VBROADCASTSS (DX)(R8*4), Z9
 	VMULPS       Z0, Z9, Z9
 	VMULPS       Z1, Z8, Z10
 	VADDPS       Z10, Z9, Z9
-	VBROADCASTSS (BX)(DI*4), Z10
+	VBROADCASTSS (BX)(R8*4), Z10
 	VSUBPS       Z10, Z9, Z11
 	VMULPS       Z2, Z11, Z11
 	VADDPS       Z11, Z10, Z10
 	VADDPS       Z3, Z10, Z10
-	VMOVSS       X10, (BX)(DI*4)
+	VMOVSS       X10, (BX)(R8*4)
 	VMULPS       Z9, Z9, Z9
-	VBROADCASTSS (SI)(DI*4), Z11
+	VBROADCASTSS (SI)(R8*4), Z11
 	VSUBPS       Z11, Z9, Z9
 	VMULPS       Z4, Z9, Z9
 	VADDPS       Z9, Z11, Z9
 	VADDPS       Z3, Z9, Z9
-	VMOVSS       X9, (SI)(DI*4)
+	VMOVSS       X9, (SI)(R8*4)
 	VMULPS       Z5, Z8, Z8
 	VMULPS       Z6, Z10, Z10
+	VBROADCASTSS (DI)(R8*4), Z11
+	VMULPS       Z11, Z10, Z10
 	VSQRTPS      Z9, Z9
 	VADDPS       Z7, Z9, Z9
 	VDIVPS       Z9, Z10, Z9
 	VSUBPS       Z9, Z8, Z8
-	VMOVSS       X8, (CX)(DI*4)
-	LEAQ         1(DI), DI
-	CMPQ         DI, AX
+	VMOVSS       X8, (CX)(R8*4)
+	LEAQ         1(R8), R8
+	CMPQ         R8, AX
 	JLT          at8
 
 at7:
@@ -9170,7 +9215,7 @@ TEXT ·momentumAVX512(SB), NOSPLIT, $0-88
 	VBROADCASTSS decay+76(FP), Z1
 	MOVQ         velocity_base+48(FP), BX
 	VBROADCASTSS inertia+80(FP), Z2
-	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+68(SB), Z3
 	VBROADCASTSS rate+84(FP), Z4
 	MOVQ         $+0, SI
 	LEAQ         -63(AX), DI
@@ -9389,7 +9434,7 @@ at3:
 	VMULPS  Z5, Z4, Z4
 	VADDPS  Z4, Z1, Z4
 	VMOVAPS Z4, Z30
-	KMOVW   constants<>+304(SB), K1
+	KMOVW   constants<>+312(SB), K1
 	VMOVAPS Z1, K1, Z30
 	VMOVAPS Z30, Z1
 	LEAQ    8(BX), BX
@@ -9403,7 +9448,7 @@ at5:
 	VMULPS  Z5, Z4, Z4
 	VADDPS  Z4, Z1, Z4
 	VMOVAPS Z4, Z30
-	KMOVW   constants<>+308(SB), K1
+	KMOVW   constants<>+316(SB), K1
 	VMOVAPS Z1, K1, Z30
 	VMOVAPS Z30, Z1
 	LEAQ    4(BX), BX
@@ -9418,7 +9463,7 @@ at8:
 	VMULPS       Z5, Z4, Z4
 	VADDPS       Z4, Z1, Z4
 	VMOVAPS      Z4, Z30
-	KMOVW        constants<>+312(SB), K1
+	KMOVW        constants<>+320(SB), K1
 	VMOVAPS      Z1, K1, Z30
 	VMOVAPS      Z30, Z1
 	LEAQ         1(BX), BX
@@ -9430,19 +9475,19 @@ at2:
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z0, Z1, Z0
-	VMOVUPS constants<>+316(SB), Z29
+	VMOVUPS constants<>+324(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS constants<>+380(SB), Z29
+	VMOVUPS constants<>+388(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS constants<>+444(SB), Z29
+	VMOVUPS constants<>+452(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS constants<>+508(SB), Z29
+	VMOVUPS constants<>+516(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
@@ -9553,10 +9598,10 @@ TEXT ·dropoutAVX512(SB), NOSPLIT, $0-84
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         counters_base+48(FP), CX
 	VBROADCASTSS key+72(FP), Z0
-	VBROADCASTSS constants<>+160(SB), Z1
-	VBROADCASTSS constants<>+164(SB), Z2
-	VBROADCASTSS constants<>+168(SB), Z3
-	VBROADCASTSS constants<>+172(SB), Z4
+	VBROADCASTSS constants<>+168(SB), Z1
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+176(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z4
 	MOVQ         src_base+24(FP), DX
 	VBROADCASTSS gain+80(FP), Z5
 	VBROADCASTSS threshold+76(FP), Z6

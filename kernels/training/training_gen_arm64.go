@@ -72,7 +72,7 @@ func quantizeWeightsNEON(codes []int8, weights, steps []float32, rows, width int
 func dequantizeWeightsNEON(weights []float32, codes []int8, scales []float32, rows, width int)
 
 //go:noescape
-func throughWeightsNEON(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, reach float32)
+func throughWeightsNEON(weightSums, codeSums, gradient, weights []float32, codes []int8, steps, gains []float32, rows, width int, middle, reach float32)
 
 //go:noescape
 func poolCodesNEON(dst, winners, src []uint8, offsets []int, pixels, step, channels int)
@@ -84,7 +84,7 @@ func poolFloatsNEON(dst []float32, winners []uint8, src []float32, offsets []int
 func unpoolNEON(dx, dy []float32, winners []uint8, offsets []int, pixels, step, channels int)
 
 //go:noescape
-func adamNEON(w, dw, mean, square []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32)
+func adamNEON(w, dw, mean, square, unit []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32)
 
 //go:noescape
 func momentumNEON(w, dw, velocity []float32, scale, decay, inertia, rate float32)

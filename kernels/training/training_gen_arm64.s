@@ -2483,54 +2483,63 @@ at9:
 at4:
 	RET
 
-TEXT ·throughWeightsNEON(SB), NOSPLIT, $0-188
+TEXT ·throughWeightsNEON(SB), NOSPLIT, $0-192
 	MOVD width+176(FP), R0
 	MOVD weightSums_base+0(FP), R1
 	MOVD codeSums_base+24(FP), R2
 	MOVD steps_base+120(FP), R3
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVW reach+188(FP), R17
+	WORD $0x4e040e21 // dup v1.4s, w17
 	MOVD gains_base+144(FP), R4
+	MOVD $0xff7fffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVW middle+184(FP), R17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD rows+168(FP), R5
 	MOVD gradient_base+48(FP), R6
 	MOVD codes_base+96(FP), R7
 	MOVD weights_base+72(FP), R8
+	MOVD $0x0, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
 	MOVD $0, R9
-	ADD $-15, R0, R10
+	ADD $-7, R0, R10
 	CMP R10, R9
 	BGE at0
 
 at1:
 	ADD R9<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
 	ADD R9<<2, R2, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	ADD R9<<2, R3, R16
 	WORD $0x3dc00208 // ldr q8, [x16, #0]
 	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
-	WORD $0x4e2c1d29 // and v9.16b, v9.16b, v12.16b
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	MOVW reach+184(FP), R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	ADD R9<<2, R3, R16
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
 	ADD R9<<2, R4, R16
 	WORD $0x3dc0020c // ldr q12, [x16, #0]
 	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	ADD R9<<2, R3, R16
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x3dc0060f // ldr q15, [x16, #16]
+	WORD $0x6ea2e5dd // fcmgt v29.4s, v14.4s, v2.4s
+	WORD $0x6efd1c4e // bif v14.16b, v2.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6efd1c4f // bif v15.16b, v2.16b, v29.16b
+	WORD $0x6eaee47d // fcmgt v29.4s, v3.4s, v14.4s
+	WORD $0x6efd1c6e // bif v14.16b, v3.16b, v29.16b
+	WORD $0x6eafe47d // fcmgt v29.4s, v3.4s, v15.4s
+	WORD $0x6efd1c6f // bif v15.16b, v3.16b, v29.16b
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
 	MUL R0, R5, R11
 	MOVD $0, R12
 	CMP R11, R12
@@ -2541,87 +2550,51 @@ at3:
 	ADD R13<<2, R6, R16
 	WORD $0x3dc00210 // ldr q16, [x16, #0]
 	WORD $0x3dc00611 // ldr q17, [x16, #16]
-	WORD $0x3dc00a12 // ldr q18, [x16, #32]
-	WORD $0x3dc00e13 // ldr q19, [x16, #48]
 	ADD R13<<0, R7, R16
-	WORD $0xbd400214 // ldr s20, [x16, #0]
-	WORD $0x0f08a694 // sxtl v20.8h, v20.8b
-	WORD $0x0f10a694 // sxtl v20.4s, v20.4h
-	WORD $0xbd400615 // ldr s21, [x16, #4]
-	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
-	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
-	WORD $0xbd400a16 // ldr s22, [x16, #8]
-	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0xbd400e17 // ldr s23, [x16, #12]
-	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
-	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
-	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
-	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	WORD $0xbd400212 // ldr s18, [x16, #0]
+	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
+	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
+	WORD $0xbd400613 // ldr s19, [x16, #4]
+	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
+	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e32de12 // fmul v18.4s, v16.4s, v18.4s
+	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
 	ADD R13<<2, R8, R16
-	WORD $0x3dc00214 // ldr q20, [x16, #0]
-	WORD $0x3dc00615 // ldr q21, [x16, #16]
-	WORD $0x3dc00a16 // ldr q22, [x16, #32]
-	WORD $0x3dc00e17 // ldr q23, [x16, #48]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e38 // dup v24.4s, w17
-	WORD $0x4e381e99 // and v25.16b, v20.16b, v24.16b
-	WORD $0x4e381eba // and v26.16b, v21.16b, v24.16b
-	WORD $0x4e381edb // and v27.16b, v22.16b, v24.16b
-	WORD $0x4e381ef8 // and v24.16b, v23.16b, v24.16b
-	MOVD $0x0, R17
-	WORD $0x4e040e3c // dup v28.4s, w17
-	WORD $0x6eb9e51d // fcmgt v29.4s, v8.4s, v25.4s
-	WORD $0x6efd1f90 // bif v16.16b, v28.16b, v29.16b
-	WORD $0x6ebae53d // fcmgt v29.4s, v9.4s, v26.4s
-	WORD $0x6efd1f91 // bif v17.16b, v28.16b, v29.16b
-	WORD $0x6ebbe55d // fcmgt v29.4s, v10.4s, v27.4s
-	WORD $0x6efd1f92 // bif v18.16b, v28.16b, v29.16b
-	WORD $0x6eb8e57d // fcmgt v29.4s, v11.4s, v24.4s
-	WORD $0x6efd1f93 // bif v19.16b, v28.16b, v29.16b
-	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
-	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
-	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
-	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x3dc00212 // ldr q18, [x16, #0]
+	WORD $0x3dc00613 // ldr q19, [x16, #16]
+	WORD $0x4eaed654 // fsub v20.4s, v18.4s, v14.4s
+	WORD $0x4eafd675 // fsub v21.4s, v19.4s, v15.4s
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x6eb4e55d // fcmgt v29.4s, v10.4s, v20.4s
+	WORD $0x6efd1cb0 // bif v16.16b, v5.16b, v29.16b
+	WORD $0x6eb5e57d // fcmgt v29.4s, v11.4s, v21.4s
+	WORD $0x6efd1cb1 // bif v17.16b, v5.16b, v29.16b
+	WORD $0x6e32de12 // fmul v18.4s, v16.4s, v18.4s
+	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
 	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
 	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
-	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
 	ADD R13<<2, R6, R16
 	WORD $0x3d800210 // str q16, [x16, #0]
 	WORD $0x3d800611 // str q17, [x16, #16]
-	WORD $0x3d800a12 // str q18, [x16, #32]
-	WORD $0x3d800e13 // str q19, [x16, #48]
 	ADD R0, R12, R12
 	CMP R11, R12
 	BLT at3
 
 at2:
 	ADD R9<<2, R1, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
+	WORD $0x3d800206 // str q6, [x16, #0]
+	WORD $0x3d800607 // str q7, [x16, #16]
 	ADD R9<<2, R2, R16
-	WORD $0x3d800204 // str q4, [x16, #0]
-	WORD $0x3d800605 // str q5, [x16, #16]
-	WORD $0x3d800a06 // str q6, [x16, #32]
-	WORD $0x3d800e07 // str q7, [x16, #48]
-	ADD $16, R9, R9
+	WORD $0x3d800208 // str q8, [x16, #0]
+	WORD $0x3d800609 // str q9, [x16, #16]
+	ADD $8, R9, R9
 	CMP R10, R9
 	BLT at1
 
@@ -2634,19 +2607,22 @@ at0:
 
 at6:
 	ADD R9<<2, R1, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
 	ADD R9<<2, R2, R16
-	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
 	ADD R9<<2, R3, R16
-	WORD $0x3dc00202 // ldr q2, [x16, #0]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	MOVW reach+184(FP), R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
 	ADD R9<<2, R4, R16
-	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00209 // ldr q9, [x16, #0]
+	ADD R9<<2, R3, R16
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x6ea2e55d // fcmgt v29.4s, v10.4s, v2.4s
+	WORD $0x6efd1c4a // bif v10.16b, v2.16b, v29.16b
+	WORD $0x6eaae47d // fcmgt v29.4s, v3.4s, v10.4s
+	WORD $0x6efd1c6a // bif v10.16b, v3.16b, v29.16b
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
 	MUL R0, R5, R11
 	MOVD $0, R12
 	CMP R11, R12
@@ -2655,37 +2631,34 @@ at6:
 at8:
 	ADD R9, R12, R13
 	ADD R13<<2, R6, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
 	ADD R13<<0, R7, R16
-	WORD $0xbd400205 // ldr s5, [x16, #0]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0xbd40020c // ldr s12, [x16, #0]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	ADD R13<<2, R8, R16
-	WORD $0x3dc00205 // ldr q5, [x16, #0]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e26 // dup v6.4s, w17
-	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
-	MOVD $0x0, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
-	WORD $0x6efd1ce4 // bif v4.16b, v7.16b, v29.16b
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x4eaad58d // fsub v13.4s, v12.4s, v10.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6eade51d // fcmgt v29.4s, v8.4s, v13.4s
+	WORD $0x6efd1cab // bif v11.16b, v5.16b, v29.16b
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
 	ADD R13<<2, R6, R16
-	WORD $0x3d800204 // str q4, [x16, #0]
+	WORD $0x3d80020b // str q11, [x16, #0]
 	ADD R0, R12, R12
 	CMP R11, R12
 	BLT at8
 
 at7:
 	ADD R9<<2, R1, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800206 // str q6, [x16, #0]
 	ADD R9<<2, R2, R16
-	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800207 // str q7, [x16, #0]
 	ADD $4, R9, R9
 	CMP R10, R9
 	BLT at6
@@ -2699,19 +2672,22 @@ at5:
 
 at10:
 	ADD R9<<2, R1, R16
-	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x4d40ca06 // ld1r {v6.4s}, [x16]
 	ADD R9<<2, R2, R16
-	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
 	ADD R9<<2, R3, R16
-	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x4e231c42 // and v2.16b, v2.16b, v3.16b
-	MOVW reach+184(FP), R17
-	WORD $0x4e040e23 // dup v3.4s, w17
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
 	ADD R9<<2, R4, R16
-	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
+	ADD R9<<2, R3, R16
+	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
+	WORD $0x6ea2e55d // fcmgt v29.4s, v10.4s, v2.4s
+	WORD $0x6efd1c4a // bif v10.16b, v2.16b, v29.16b
+	WORD $0x6eaae47d // fcmgt v29.4s, v3.4s, v10.4s
+	WORD $0x6efd1c6a // bif v10.16b, v3.16b, v29.16b
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
 	MUL R0, R5, R11
 	MOVD $0, R12
 	CMP R11, R12
@@ -2720,36 +2696,33 @@ at10:
 at12:
 	ADD R9, R12, R13
 	ADD R13<<2, R6, R16
-	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
 	ADD R13<<0, R7, R16
 	MOVB 0(R16), R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	ADD R13<<2, R8, R16
-	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e26 // dup v6.4s, w17
-	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
-	MOVD $0x0, R17
-	WORD $0x4e040e27 // dup v7.4s, w17
-	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
-	WORD $0x6efd1ce4 // bif v4.16b, v7.16b, v29.16b
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x4eaad58d // fsub v13.4s, v12.4s, v10.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6eade51d // fcmgt v29.4s, v8.4s, v13.4s
+	WORD $0x6efd1cab // bif v11.16b, v5.16b, v29.16b
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
 	ADD R13<<2, R6, R16
-	WORD $0xbd000204 // str s4, [x16, #0]
+	WORD $0xbd00020b // str s11, [x16, #0]
 	ADD R0, R12, R12
 	CMP R11, R12
 	BLT at12
 
 at11:
 	ADD R9<<2, R1, R16
-	WORD $0xbd000200 // str s0, [x16, #0]
+	WORD $0xbd000206 // str s6, [x16, #0]
 	ADD R9<<2, R2, R16
-	WORD $0xbd000201 // str s1, [x16, #0]
+	WORD $0xbd000207 // str s7, [x16, #0]
 	ADD $1, R9, R9
 	CMP R10, R9
 	BLT at10
@@ -3401,40 +3374,41 @@ at13:
 at6:
 	RET
 
-TEXT ·adamNEON(SB), NOSPLIT, $0-124
+TEXT ·adamNEON(SB), NOSPLIT, $0-148
 	MOVD w_len+8(FP), R0
 	MOVD w_base+0(FP), R1
 	MOVD dw_base+24(FP), R2
-	MOVW scale+96(FP), R17
+	MOVW scale+120(FP), R17
 	WORD $0x4e040e20 // dup v0.4s, w17
-	MOVW decay+100(FP), R17
+	MOVW decay+124(FP), R17
 	WORD $0x4e040e21 // dup v1.4s, w17
 	MOVD mean_base+48(FP), R3
-	MOVW meanRate+104(FP), R17
+	MOVW meanRate+128(FP), R17
 	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0x17800000, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
 	MOVD square_base+72(FP), R4
-	MOVW squareRate+108(FP), R17
+	MOVW squareRate+132(FP), R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVW keep+112(FP), R17
+	MOVW keep+136(FP), R17
 	WORD $0x4e040e25 // dup v5.4s, w17
-	MOVW rate+116(FP), R17
+	MOVW rate+140(FP), R17
 	WORD $0x4e040e26 // dup v6.4s, w17
-	MOVW epsilon+120(FP), R17
+	MOVD unit_base+96(FP), R5
+	MOVW epsilon+144(FP), R17
 	WORD $0x4e040e27 // dup v7.4s, w17
-	MOVD $0, R5
-	ADD $-15, R0, R6
-	CMP R6, R5
+	MOVD $0, R6
+	ADD $-15, R0, R7
+	CMP R7, R6
 	BGE at0
 
 at1:
-	ADD R5<<2, R1, R16
+	ADD R6<<2, R1, R16
 	WORD $0x3dc00208 // ldr q8, [x16, #0]
 	WORD $0x3dc00609 // ldr q9, [x16, #16]
 	WORD $0x3dc00a0a // ldr q10, [x16, #32]
 	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	ADD R5<<2, R2, R16
+	ADD R6<<2, R2, R16
 	WORD $0x3dc0020c // ldr q12, [x16, #0]
 	WORD $0x3dc0060d // ldr q13, [x16, #16]
 	WORD $0x3dc00a0e // ldr q14, [x16, #32]
@@ -3451,7 +3425,7 @@ at1:
 	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
-	ADD R5<<2, R3, R16
+	ADD R6<<2, R3, R16
 	WORD $0x3dc00210 // ldr q16, [x16, #0]
 	WORD $0x3dc00611 // ldr q17, [x16, #16]
 	WORD $0x3dc00a12 // ldr q18, [x16, #32]
@@ -3480,7 +3454,7 @@ at1:
 	WORD $0x6e2dddad // fmul v13.4s, v13.4s, v13.4s
 	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
 	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
-	ADD R5<<2, R4, R16
+	ADD R6<<2, R4, R16
 	WORD $0x3dc00214 // ldr q20, [x16, #0]
 	WORD $0x3dc00615 // ldr q21, [x16, #16]
 	WORD $0x3dc00a16 // ldr q22, [x16, #32]
@@ -3513,6 +3487,15 @@ at1:
 	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
 	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	ADD R6<<2, R5, R16
+	WORD $0x3dc00214 // ldr q20, [x16, #0]
+	WORD $0x3dc00615 // ldr q21, [x16, #16]
+	WORD $0x3dc00a16 // ldr q22, [x16, #32]
+	WORD $0x3dc00e17 // ldr q23, [x16, #48]
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
 	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
 	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
@@ -3529,31 +3512,31 @@ at1:
 	WORD $0x4eadd529 // fsub v9.4s, v9.4s, v13.4s
 	WORD $0x4eaed54a // fsub v10.4s, v10.4s, v14.4s
 	WORD $0x4eafd56b // fsub v11.4s, v11.4s, v15.4s
-	ADD R5<<2, R1, R16
+	ADD R6<<2, R1, R16
 	WORD $0x3d800208 // str q8, [x16, #0]
 	WORD $0x3d800609 // str q9, [x16, #16]
 	WORD $0x3d800a0a // str q10, [x16, #32]
 	WORD $0x3d800e0b // str q11, [x16, #48]
-	ADD $16, R5, R5
-	CMP R6, R5
+	ADD $16, R6, R6
+	CMP R7, R6
 	BLT at1
 
 at0:
-	CMP R0, R5
+	CMP R0, R6
 	BGE at2
-	ADD $-3, R0, R6
-	CMP R6, R5
+	ADD $-3, R0, R7
+	CMP R7, R6
 	BGE at3
 
 at4:
-	ADD R5<<2, R1, R16
+	ADD R6<<2, R1, R16
 	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	ADD R5<<2, R2, R16
+	ADD R6<<2, R2, R16
 	WORD $0x3dc00209 // ldr q9, [x16, #0]
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
 	WORD $0x6e21dd0a // fmul v10.4s, v8.4s, v1.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	ADD R5<<2, R3, R16
+	ADD R6<<2, R3, R16
 	WORD $0x3dc0020a // ldr q10, [x16, #0]
 	WORD $0x4eaad52b // fsub v11.4s, v9.4s, v10.4s
 	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
@@ -3561,7 +3544,7 @@ at4:
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
 	WORD $0x3d80020a // str q10, [x16, #0]
 	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
-	ADD R5<<2, R4, R16
+	ADD R6<<2, R4, R16
 	WORD $0x3dc0020b // ldr q11, [x16, #0]
 	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
@@ -3570,31 +3553,34 @@ at4:
 	WORD $0x3d800209 // str q9, [x16, #0]
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	ADD R6<<2, R5, R16
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
 	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
 	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x6e29fd49 // fdiv v9.4s, v10.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	ADD R5<<2, R1, R16
+	ADD R6<<2, R1, R16
 	WORD $0x3d800208 // str q8, [x16, #0]
-	ADD $4, R5, R5
-	CMP R6, R5
+	ADD $4, R6, R6
+	CMP R7, R6
 	BLT at4
 
 at3:
-	CMP R0, R5
+	CMP R0, R6
 	BGE at2
-	CMP R0, R5
+	CMP R0, R6
 	BGE at5
 
 at6:
-	ADD R5<<2, R1, R16
+	ADD R6<<2, R1, R16
 	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	ADD R5<<2, R2, R16
+	ADD R6<<2, R2, R16
 	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
 	WORD $0x6e21dd0a // fmul v10.4s, v8.4s, v1.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	ADD R5<<2, R3, R16
+	ADD R6<<2, R3, R16
 	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
 	WORD $0x4eaad52b // fsub v11.4s, v9.4s, v10.4s
 	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
@@ -3602,7 +3588,7 @@ at6:
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
 	WORD $0xbd00020a // str s10, [x16, #0]
 	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
-	ADD R5<<2, R4, R16
+	ADD R6<<2, R4, R16
 	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
 	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
@@ -3611,14 +3597,17 @@ at6:
 	WORD $0xbd000209 // str s9, [x16, #0]
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	ADD R6<<2, R5, R16
+	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
 	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
 	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x6e29fd49 // fdiv v9.4s, v10.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	ADD R5<<2, R1, R16
+	ADD R6<<2, R1, R16
 	WORD $0xbd000208 // str s8, [x16, #0]
-	ADD $1, R5, R5
-	CMP R0, R5
+	ADD $1, R6, R6
+	CMP R0, R6
 	BLT at6
 
 at5:

@@ -63,7 +63,7 @@ func TestCodesAreThoseOfPackageQuant(t *testing.T) {
 		grid := NewGrid(1)
 		grid.Set(0, out, out, -1, 2)
 		s.ToCodes(codes, marks, y, value, NewAffine(size.channels), grid)
-		s.QuantizeWeights(signed, y, value.Offset, 7)
+		s.QuantizeWeights(signed, y, value.Offset, -7, 7)
 		for i, x := range y {
 			a, b := value.Gain[i%size.channels], value.Offset[i%size.channels]
 			v := float32(x*a) + b

@@ -11,8 +11,10 @@ import (
 
 // Display shows the steps on a bar, and leaves a line for each epoch.
 type Display struct {
-	To  io.Writer
-	bar *progress.Bar
+	To io.Writer
+	// Prepared says that the model is, so that the run freezes it.
+	Prepared bool
+	bar      *progress.Bar
 	// sum adds up the losses of the steps of this epoch that have been seen.
 	sum   float64
 	steps int
@@ -46,8 +48,10 @@ func (d *Display) Close() (stepped bool) {
 }
 
 // ScoreText describes a validation.
-func ScoreText(s train.Score) string {
-	text := fmt.Sprintf("validation loss %.4f", s.Loss)
+func ScoreText(s train.Score) string { return "validation " + scoreText(s) }
+
+func scoreText(s train.Score) string {
+	text := fmt.Sprintf("loss %.4g", s.Loss)
 	if s.Labels > 0 {
 		text += fmt.Sprintf(", accuracy %.2f%%", 100*s.Accuracy)
 	}

@@ -47,7 +47,11 @@ func (c *call) run(op operator) (*value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return constant(a), nil
+	v := constant(a)
+	if len(c.in) > 0 && c.in[0] != nil && slices.Contains([]string{"Identity", "Reshape", "Unsqueeze", "Squeeze"}, operatorName(c.source)) {
+		v.initializer = c.in[0].initializer
+	}
+	return v, nil
 }
 
 // arrays gives the constant inputs at a probe, and nil for the others.
@@ -162,6 +166,7 @@ func (c *call) parameter(v *value, layout string, arrange func(*wire.Array) (*wi
 			v.params = map[string]*graph.Node{}
 		}
 		v.params[layout] = c.graph.Add(c.param(c.name+".constant", a))
+		c.initializerOf[v.params[layout].Name] = v.initializer
 	}
 	n := v.params[layout]
 	return &value{node: n, element: wire.F32, shapes: shapes{n.Value.Shape, n.Value.Shape, n.Value.Shape}}, nil

@@ -31,6 +31,8 @@ type value struct {
 	widened bool
 	// expanded is the operand of an Expand. No node does the broadcast, which arithmetic has for free.
 	expanded *value
+	// initializer is the name of the one that it is, perhaps in another shape.
+	initializer string
 	// params has the nodes made from a constant, by layout, so that a shared weight stays shared.
 	params map[string]*graph.Node
 }
@@ -67,6 +69,8 @@ type importer struct {
 	values       map[string]*value
 	// constants has the content of each Param until it is known which are needed as floats.
 	constants map[*graph.Node]*wire.Array
+	// initializerOf gives, by the name of a Param, that of the initializer that it was made from.
+	initializerOf map[string]string
 	// unscaled has the parameters of raw codes to which no quantizer has given a meaning yet.
 	unscaled map[*quant.Params]bool
 }
@@ -76,7 +80,7 @@ func newImporter(model *pb.Model, r reader, given map[string][]int) (*importer, 
 		reader: r, given: given, live: []probe{nominal, otherBatch, otherSize},
 		graph:        &graph.Graph{Stage: graph.Float},
 		initializers: map[string]*pb.Tensor{}, values: map[string]*value{},
-		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{},
+		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{}, initializerOf: map[string]string{},
 	}
 	for _, opset := range model.GetOpsets() {
 		if isStandard(opset.GetDomain()) {
@@ -165,6 +169,7 @@ func (im *importer) lookup(name string) (*value, error) {
 		return nil, fmt.Errorf("tensor %q: %w", name, err)
 	}
 	im.values[name] = constant(a)
+	im.values[name].initializer = name
 	return im.values[name], nil
 }
 
@@ -256,6 +261,7 @@ func Import(data []byte, folder string, shapes map[string][]int) (*graph.Graph, 
 	if err := im.fillParams(); err != nil {
 		return nil, err
 	}
+	im.markLearnedFactors()
 	settleNames(im.graph)
 	if im.quantized {
 		return convert.Graph(im.graph, convert.Options{})

@@ -9,6 +9,7 @@ func adam(b *vector.Builder) {
 	// The letter g names a register in Go's assembly.
 	weights, gradient := b.Buffer("w", vector.F32), b.Buffer("dw", vector.F32)
 	means, squares := b.Buffer("mean", vector.F32), b.Buffer("square", vector.F32)
+	units := b.Buffer("unit", vector.F32)
 	scale, decay, meanRate, squareRate := b.Float("scale"), b.Float("decay"), b.Float("meanRate"), b.Float("squareRate")
 	keep, rate, epsilon := b.Float("keep"), b.Float("rate"), b.Float("epsilon")
 	b.Each(weights.Len(), func(i vector.Int) {
@@ -21,7 +22,7 @@ func adam(b *vector.Builder) {
 			return moment
 		}
 		mean, square := approach(means, slope, meanRate), approach(squares, slope.Mul(slope), squareRate)
-		weights.Store(i, w.Mul(keep).Sub(mean.Mul(rate).Div(square.Sqrt().Add(epsilon))))
+		weights.Store(i, w.Mul(keep).Sub(mean.Mul(rate).Mul(units.Load(i)).Div(square.Sqrt().Add(epsilon))))
 	})
 }
 

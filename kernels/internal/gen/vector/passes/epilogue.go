@@ -244,15 +244,17 @@ func dequantizeWeights(b *vector.Builder) {
 func throughWeights(b *vector.Builder) {
 	weightSums, codeSums := b.Buffer("weightSums", vector.F32), b.Buffer("codeSums", vector.F32)
 	gradient, weights, codes := b.Buffer("gradient", vector.F32), b.Buffer("weights", vector.F32), b.Buffer("codes", vector.I8)
-	steps, gains, m, reach := b.Buffer("steps", vector.F32), b.Buffer("gains", vector.F32), declareMatrix(b), b.Float("reach")
+	steps, gains, m := b.Buffer("steps", vector.F32), b.Buffer("gains", vector.F32), declareMatrix(b)
+	middle, reach := b.Float("middle"), b.Float("reach")
 	m.columns(func(c vector.Int) {
 		byWeight, byCode := m.total(weightSums, c), m.total(codeSums, c)
 		bound, gain := steps.Load(c).Abs().Mul(reach), gains.Load(c)
+		center := steps.Load(c).Max(b.Const(-math.MaxFloat32)).Min(b.Const(math.MaxFloat32)).Mul(middle)
 		m.down(c, func(i vector.Int) {
 			g := gradient.Load(i)
 			byCode.add(g.Mul(codes.Load(i).ToFloat()))
 			w := weights.Load(i)
-			g = w.Abs().Less(bound).Select(g, b.Const(0))
+			g = w.Sub(center).Abs().Less(bound).Select(g, b.Const(0))
 			byWeight.add(g.Mul(w))
 			gradient.Store(i, g.Mul(gain))
 		})

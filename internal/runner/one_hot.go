@@ -1,0 +1,83 @@
+package runner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/scores"
+)
+
+// oneHotValues bounds how much of a target is read to tell whether it is one-hot.
+const oneHotValues = 1 << 22
+
+// Labels gives a matched set with class labels in place of one-hot targets, for the outputs that want them. An
+// output that ends in a sigmoid has no classes to choose from.
+func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.Set, error) {
+	s := &labelled{Set: set, fields: slices.Clone(set.Fields())}
+	for i, f := range s.fields {
+		at := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == f.Name })
+		if !f.Target || !wants(f.Name) || scores.KindOf(g.Outputs[at].Node) == scores.Independent || !hasShapeOf(set, g, f, at) {
+			continue
+		}
+		size := graph.Elements(f.Shape)
+		indices := Spread(max(oneHotValues/size, 1), set.Len())
+		values := make([]float32, len(indices)*size)
+		if err := set.Read(values, i, indices); err != nil {
+			return nil, err
+		}
+		if decodeOneHot(make([]float32, len(values)/f.Shape[0]), values, f.Shape) < 0 {
+			s.fields[i].Shape, s.fields[i].Integer = f.Shape[1:], true
+		}
+	}
+	return s, nil
+}
+
+// hasShapeOf reports whether a target has a value for each class of an output.
+func hasShapeOf(set data.Set, g *graph.Graph, f data.Field, output int) bool {
+	inputs := map[string][]int{}
+	for i, in := range g.Inputs() {
+		inputs[in.Name] = slices.Concat(slices.Concat(in.Dims, []int{1})[:1], set.Fields()[i].Shape)
+	}
+	shapes, err := g.Shapes(inputs)
+	shape := shapes[g.Outputs[output].Node]
+	return err == nil && len(shape) > 1 && shape[1] > 1 && slices.Equal(shape[1:], f.Shape)
+}
+
+// decodeOneHot gives the first position that is not one-hot, or −1.
+func decodeOneHot(labels, values []float32, shape []int) int {
+	table := scores.Table{Values: values, Classes: shape[0], Pixels: graph.Elements(shape[1:])}
+	for position := range labels {
+		best := table.Best(position)
+		for class := range table.Classes {
+			if v := values[table.Index(position, class)]; v != 0 && v != 1 || (v == 1) != (class == best) {
+				return position
+			}
+		}
+		labels[position] = float32(best)
+	}
+	return -1
+}
+
+type labelled struct {
+	data.Set
+	fields []data.Field
+}
+
+func (s *labelled) Fields() []data.Field { return s.fields }
+
+func (s *labelled) Read(dst []float32, field int, indices []int) error {
+	f := s.Set.Fields()[field]
+	if len(f.Shape) == len(s.fields[field].Shape) {
+		return s.Set.Read(dst, field, indices)
+	}
+	values := make([]float32, len(dst)*f.Shape[0])
+	if err := s.Set.Read(values, field, indices); err != nil {
+		return err
+	}
+	if position := decodeOneHot(dst, values, f.Shape); position >= 0 {
+		return fmt.Errorf("the target %q is one-hot in other samples, but not in sample %d", f.Name, indices[position/graph.Elements(f.Shape[1:])])
+	}
+	return nil
+}

@@ -1,0 +1,37 @@
+package importer
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
+)
+
+// markLearnedFactors makes layer scales trainable, under the names of their initializers.
+//
+// A file does not say which of its tensors were learned. Those that normalize an input or decode boxes must stay
+// as they are, so a factor counts only if it is a vector, and stands directly after a layer or between two.
+func (im *importer) markLearnedFactors() {
+	g, names := im.graph, naming.Set{}
+	afterLayer, beforeLayer := map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		names.Claim(n.Name)
+		afterLayer[n] = n.Op.Weighted() || slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return afterLayer[x] })
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for slot, x := range n.Activations() {
+			beforeLayer[x] = beforeLayer[x] || beforeLayer[n] || n.Op.Weighted()
+			name := im.initializerOf[x.Name]
+			if n.Op != graph.Mul || x.Op != graph.Param || x.Trainable || name == "" {
+				continue
+			}
+			other, length := n.Inputs[1-slot], graph.Elements(x.Value.Shape)
+			for other.Op == graph.Reshape || other.Op == graph.Transpose || other.Op == graph.BatchNorm {
+				other = other.Inputs[0]
+			}
+			if length > 1 && slices.Contains(x.Value.Shape, length) && (other.Op.Weighted() || afterLayer[other] && beforeLayer[n]) {
+				x.Name, x.Trainable = names.Claim(name), true
+			}
+		}
+	}
+}

@@ -1,0 +1,40 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/train/internal/memory"
+)
+
+// ErrMemory is the cause of a run that was refused because its batch would not fit.
+var ErrMemory = errors.New("the batch is too large for the memory")
+
+// checkMemory is needed because Go cannot recover from an allocation that fails.
+func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
+	var fixed, batch, largest float64
+	for _, n := range r.graph.Nodes {
+		size := float64(graph.Elements(shapes[n]))
+		switch {
+		case n.Op == graph.Param: // gradients, moments, units, packed weights and copies
+			fixed += 32 * size
+		case n.Op == graph.Input: // two batches, and one in the kernels' order
+			batch += 12 * size
+		case n.Op == graph.Observe:
+		case r.model.Lowering.Grid(n) != nil: // codes, and 16 bits for the backward pass
+			batch, largest = batch+3*size, max(largest, size)
+		default:
+			batch, largest = batch+5*size, max(largest, size)
+		}
+	}
+	if batch += 12 * largest; r.teacher != nil {
+		batch += 12 * largest
+	}
+	free := float64(memory.Available())
+	if fixed+batch <= free {
+		return nil
+	}
+	return fmt.Errorf("%w: %d samples need about %.1f GB, and %.1f GB are free, which would hold about %d", ErrMemory,
+		r.feed.size, (fixed+batch)/1e9, free/1e9, int(max(free-fixed, 0)/batch*float64(r.feed.size)*0.8))
+}

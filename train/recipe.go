@@ -1,0 +1,100 @@
+package train
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+)
+
+const (
+	// warmupShare is that of a run whose rate is found by trial.
+	warmupShare = 0.1
+	// leastNormBatch is the smallest batch whose statistics a trained batch norm takes by default.
+	leastNormBatch = 16
+)
+
+// Recipe is what a run does where its settings left it the choice.
+type Recipe struct {
+	// Losses names the loss of each output that has one.
+	Losses map[string]string `json:"losses"`
+	// Hints names the layers whose inputs are compared with the teacher's too.
+	Hints []string `json:"hints,omitempty"`
+	// Rate is the highest learning rate. If it was Found by trial, it is Adam's for a weight of the model's mean
+	// magnitude, and each parameter has one in proportion to the size of its like.
+	Rate  float64 `json:"rate"`
+	Found bool    `json:"found"`
+	// Warmup is the share of the run over which the default schedule first raises the rate.
+	Warmup float64 `json:"warmup"`
+	// Freezing is that of a prepared model. In a float one, Norms is 0 if they are held still for the run.
+	Freezing Freezing `json:"freezing"`
+	// RangesFrozen says that activations whose scales are not learned keep those of their calibration.
+	RangesFrozen bool `json:"ranges_frozen"`
+	// Batch and Accumulate differ from the Loop's if the model has its batch size written into it.
+	Batch      int `json:"batch"`
+	Accumulate int `json:"accumulate"`
+}
+
+// chooseRecipe settles all but the rate and the losses.
+func (r *run) chooseRecipe() Recipe {
+	recipe := Recipe{Freezing: *DefaultFreezing(), Found: r.options.Rate == 0 && !r.untrained, Batch: r.feed.size, Accumulate: r.Accumulate}
+	if recipe.Found && r.Schedule == nil {
+		recipe.Warmup = warmupShare
+	}
+	if r.Freezing != nil && r.graph.Stage == graph.Prepared {
+		recipe.Freezing = *r.Freezing
+		return recipe
+	}
+	// Statistics of a few samples are noise, and a teacher gives its outputs with the running ones.
+	if !r.untrained && (!r.labelled() || r.feed.size < leastNormBatch) {
+		recipe.Freezing.Norms = 0
+	}
+	if !r.untrained && !r.labelled() {
+		recipe.Freezing.Observers = 0
+	}
+	return recipe
+}
+
+func (r *run) labelled() bool {
+	return slices.ContainsFunc(r.feed.set.Fields(), func(f data.Field) bool { return f.Target })
+}
+
+// compensated reports whether weights were rounded by GPTQ. A drift of 1% in the scales of their inputs would undo that.
+func (t *Trainer) compensated() bool {
+	return slices.ContainsFunc(t.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && len(n.Observer.Compensation) > 0 })
+}
+
+// normsMove reports whether some batch norm will take the statistics of the batches, and so shift all that follows it.
+func (r *run) normsMove() bool {
+	return r.Freezing.Norms > 0 && slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Normalizes() && !n.Frozen })
+}
+
+// follow fills in the settings that the loop left open.
+func (r *run) follow(recipe Recipe) {
+	if r.recipe = recipe; r.Freezing == nil {
+		r.Freezing = &recipe.Freezing
+	}
+	if r.Schedule == nil {
+		r.Schedule = Warmup(recipe.Warmup, Cosine())
+	}
+}
+
+// nameLosses reads them off a program that has been bound to a batch.
+func nameLosses(p *program) map[string]string {
+	names := map[string]string{}
+	for _, h := range p.heads {
+		var terms []string
+		if h.truth.weight > 0 {
+			terms = append(terms, h.truth.loss)
+		}
+		if h.lesson.weight > 0 {
+			terms = append(terms, fmt.Sprint(h.lesson.loss, " against the teacher"))
+		}
+		if len(terms) > 0 {
+			names[h.name] = strings.Join(terms, " and ")
+		}
+	}
+	return names
+}

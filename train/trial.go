@@ -1,0 +1,117 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/internal/autograd"
+)
+
+const (
+	// A first step at the full rate may raise the loss of other samples by harmAllowed times itself. A run of more
+	// than shortRun steps has time to recover, and allows more in proportion, up to mostHarm. Later steps are far
+	// gentler, since Adam's first moves every weight by the whole rate.
+	harmAllowed, mostHarm, shortRun = 0.3, 10, 120
+	// trialSamples is how many other samples that is, at least.
+	trialSamples = 16
+	// The rate is looked for as far as trialOctaves below its ceiling, by halving that span trialRounds times.
+	trialOctaves, trialRounds = 12.0, 5
+)
+
+// findRate lowers the default rate until the model can bear it, and leaves the model as it was.
+func (r *run) findRate(ctx context.Context) error {
+	start := r.Graph().Clone()
+	r.measureUnits()
+	octaves, err := r.searchRate(ctx)
+	if restored := r.adopt(start); err != nil || restored != nil {
+		return errors.Join(err, restored)
+	}
+	r.measureUnits()
+	r.lowerRates(r.baseRate, r.scaleRate, octaves)
+	return nil
+}
+
+func (r *run) lowerRates(rate, scaleRate, octaves float64) {
+	if r.baseRate = rate * math.Exp2(-octaves); !r.scaleRateGiven {
+		r.scaleRate = scaleRate * math.Exp2(-octaves)
+	}
+	r.SetRate(r.baseRate)
+}
+
+// searchRate takes the same first step at several rates, and gives by how many octaves the default is too high.
+func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
+	f := newFeed(r.Trainer, r.feed.set, streamTrial, r.Batch, r.Augmentation)
+	var batch data.Batch
+	for i := range r.Accumulate {
+		if err := errors.Join(ctx.Err(), f.load(&batch, i)); err != nil {
+			return 0, err
+		}
+		if _, err := r.backward(&batch); err != nil {
+			return 0, err
+		}
+	}
+	before, err := r.trialLoss(ctx, f, &batch)
+	if err != nil {
+		return 0, err
+	}
+	var values [][]float32
+	for _, p := range r.model.Params() {
+		values = append(values, slices.Clone(p.Values))
+	}
+	harm := min(harmAllowed*max(float64(r.steps)/shortRun, 1), mostHarm)
+	rate, scaleRate, limit := r.baseRate, r.scaleRate, before+harm*max(math.Abs(before), math.Abs(r.Start.Loss))
+	bears := func(octaves float64) (bool, error) {
+		for i, p := range r.model.Params() {
+			copy(p.Values, values[i])
+		}
+		r.solver.restart()
+		r.scales.restart()
+		r.lowerRates(rate, scaleRate, octaves)
+		if rule := r.options.Optimizer; rule.Kind == kindSGD { // whose steps grow to this
+			r.solver.Rate /= 1 - rule.Momentum
+		}
+		r.pending = r.Accumulate
+		if err := r.Update(); err != nil {
+			return false, err
+		}
+		after, err := r.trialLoss(ctx, f, &batch)
+		if errors.Is(err, ErrNotFinite) {
+			return false, nil
+		}
+		return after <= limit, err
+	}
+	if ok, err := bears(0); ok || err != nil {
+		return 0, err
+	}
+	harmful, safe := 0.0, trialOctaves
+	for range trialRounds {
+		middle := (harmful + safe) / 2
+		if ok, err := bears(middle); err != nil {
+			return 0, err
+		} else if ok {
+			safe = middle
+		} else {
+			harmful = middle
+		}
+	}
+	return safe, nil
+}
+
+// trialLoss gives the training loss of the batches that follow the first step's.
+func (r *run) trialLoss(ctx context.Context, f *feed, batch *data.Batch) (loss float64, err error) {
+	count := (trialSamples-1)/f.size + 1
+	for i := range count {
+		if err := errors.Join(ctx.Err(), f.load(batch, r.Accumulate+i)); err != nil {
+			return 0, err
+		}
+		p, err := r.judge(batch, autograd.Training)
+		if err != nil {
+			return 0, err
+		}
+		loss += p.loss / float64(count)
+	}
+	return loss, nil
+}
