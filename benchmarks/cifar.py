@@ -20,7 +20,7 @@ from torch.ao.quantization import quantize_fx
 from torch.nn import functional
 
 EPOCHS, BATCH, CROP = 2, 64, 4
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 RUNS = ["float", "8/8", "8/8/folded", "4/4", "3/3", "2/4", "pytorch"]
 
 
@@ -41,7 +41,8 @@ def in_qatkit(model: Path, run: str, work: Path) -> float:
     if run != "float":
         weights, activations = run.split("/")[:2]
         qatctl("prepare", model, "--weight-bits", weights, "--act-bits", activations, "-o", model := work / "prepared")
-    qatctl("train", model, "--data", work / "train.npz", "--epochs", EPOCHS, "--crop", CROP, "--flip", "--threads", 1, "-o", work / "trained")
+    flags = ("--epochs", EPOCHS, "--crop", CROP, "--flip", "--threads", 1)
+    qatctl("train", model, "--data", work / "train.npz", *flags, "-o", work / "trained")
     return float(json.loads(qatctl("eval", work / "trained", "--data", work / "test.npz", "--json"))["accuracy"])
 
 
@@ -64,7 +65,8 @@ class ResNet(nn.Module):
         super().__init__()
         self.conv1, self.bn1, self.linear = nn.Conv2d(3, 16, 3, 1, 1, bias=False), nn.BatchNorm2d(16), nn.Linear(64, 10)
         self.layer1, self.layer2, self.layer3 = (
-            nn.Sequential(Block(before, after), Block(after, after), Block(after, after)) for before, after in ((16, 16), (16, 32), (32, 64))
+            nn.Sequential(Block(before, after), Block(after, after), Block(after, after))
+            for before, after in ((16, 16), (16, 32), (32, 64))
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -95,7 +97,7 @@ def in_pytorch(model: Path, work: Path) -> float:
     x, y, test_x, test_y = (torch.from_numpy(np.load(work / f"{part}.npz")[key]) for part in ("train", "test") for key in "xy")
     float_model = ResNet()
     stored = {t.name: torch.tensor(numpy_helper.to_array(t)) for t in onnx.load(model).graph.initializer}
-    float_model.load_state_dict({name: value if "num_batches" in name else stored[name] for name, value in float_model.state_dict().items()})
+    float_model.load_state_dict({name: old if "num_batches" in name else stored[name] for name, old in float_model.state_dict().items()})
     mapping = aoq.QConfigMapping().set_global(widths(4))
     for edge in "conv1", "bn1", "linear":
         mapping.set_module_name(edge, widths(8))

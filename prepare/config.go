@@ -17,8 +17,8 @@ type Config struct {
 	Weights     Quantizer `yaml:"weights,omitempty"`
 	Activations Quantizer `yaml:"activations,omitempty"`
 	// EdgeBits is the least width that Weights and Activations give to the edges of the model: its
-	// inputs, the first layer's weights, and the last layer's weights, input and result. 0 means 8.
-	// A Rule overrides it.
+	// inputs, the first layer's weights, and the last layer's weights, input and result; and to what sums,
+	// products and averages read. 0 means 8. A Rule overrides it.
 	EdgeBits int `yaml:"edge_bits,omitempty"`
 	// Equalize evens out the weight ranges of the channels of neighbouring layers, where weights have
 	// one scale per tensor. The float model computes what it did.

@@ -136,7 +136,7 @@ func Schedule(schedule train.Schedule) Option {
 }
 
 // Loss gives Train the loss of the named outputs or, with no names, of all the others. The default
-// is cross-entropy for integer targets, and mean squared error for floats.
+// is cross-entropy for integer or one-hot targets, and mean squared error for floats.
 func Loss(loss train.Loss, outputs ...string) Option {
 	return option("Loss", func(s *settings) {
 		if len(outputs) == 0 {

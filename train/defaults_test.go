@@ -2,6 +2,7 @@ package train_test
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -77,6 +78,19 @@ func TestTheTrialLowersTheRateOfASensitiveModel(t *testing.T) {
 	require.Less(t, recipe.Rate, ceiling/4)
 	require.Equal(t, map[string]string{"y": "relative squared error against the teacher"}, recipe.Losses)
 	require.Equal(t, []string{"7", "4", "2"}, recipe.Hints)
+}
+
+func TestOnlyAFoundRateMovesEachChannelByAShareOfItself(t *testing.T) {
+	float := pretrained(t)
+	for rate, want := range map[float64]float64{0: 100, 1e-3: 1} {
+		g := float.Clone()
+		must(trainer(g, train.Options{Rate: rate}).Run(t.Context(), contrarySet(), train.Loop{}))
+		var most [2]float64
+		for i, w := range g.Find("0.weight").Value.Floats {
+			most[i/9%2] = max(most[i/9%2], math.Abs(float64(w-float.Find("0.weight").Value.Floats[i])))
+		}
+		require.InEpsilon(t, want, most[1]/most[0], 0.7)
+	}
 }
 
 func TestAnotherNetworkTeachesOnlyItsOutputs(t *testing.T) {

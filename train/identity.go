@@ -89,7 +89,8 @@ func (r *run) checkOrigin(was *origin, saved *graph.Graph) error {
 	if was == nil {
 		return nil
 	}
-	is, other := r.Origin, ""
+	var other string
+	is := r.Origin
 	switch layers, weights := checksums(saved); {
 	case is.Layers != was.Layers && is.Layers != layers:
 		return errors.New("it holds another model, whose layers or widths differ")

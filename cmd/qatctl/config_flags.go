@@ -43,7 +43,7 @@ func (f *configFlags) register(cmd *cobra.Command) {
 	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights, from 2 to 8 (default 8)")
 	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
 	pathFlag(cmd, &f.file, "config", "", "YAML file with settings for the model and for single layers")
-	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
+	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input, the first and last layers, and residual paths (default 8)")
 	choiceFlag(cmd, &f.observer, "observer", observers.Kinds(), "observer of activations")
 	cmd.Flags().BoolVar(&f.perTensor, "per-tensor", false, "give weights one scale for a tensor, not one for each channel")
 	cmd.Flags().BoolVar(&f.actPerTensor, "act-per-tensor", false, "give activations one scale for a tensor, as other runtimes need")
