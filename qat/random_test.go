@@ -209,14 +209,19 @@ func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
 		for _, name := range floats {
 			config.Layers = append(config.Layers, prepare.Rule{Name: name, Float: new(true)})
 		}
+		edges, distills := oneOf(d, "bits of the edges", 2, 8), oneOf(d, "distills", false, true)
 		for width := 2; width <= 8; width++ {
-			config.EdgeBits = width
+			config.EdgeBits = edges
 			prepared, err := qat.Prepare(module, qat.Config(config), qat.WeightBits(width), qat.ActivationBits(width))
 			require.NoError(r, err)
 			if calibrates {
 				require.NoError(r, qat.Calibrate(t.Context(), prepared, set, qat.Promote(false)))
 			}
-			require.NoError(r, qat.Train(t.Context(), prepared, set, qat.Batch(4), qat.Threads(1)))
+			samples, teacher := set, qat.Option{}
+			if distills {
+				samples, teacher = must(data.FromTensors(uneven(1, shape...), nil)), qat.Distill(module)
+			}
+			require.NoError(r, qat.Train(t.Context(), prepared, samples, teacher, qat.Batch(4), qat.Threads(1)))
 			converted := must(qat.Convert(prepared))
 			about := fmt.Sprintf("%d bits\n%s", width, converted)
 			require.Equal(r, floats, floatLayers(converted), about)
