@@ -13,9 +13,12 @@ var ErrMemory = errors.New("the batch is too large for the memory")
 
 // checkMemory is needed because Go cannot recover from an allocation that fails.
 func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
-	var fixed, batch, largest float64
+	var fixed, batch, largest, read, layers float64
 	for _, n := range r.graph.Nodes {
 		size := float64(graph.Elements(shapes[n]))
+		if n.Op.Weighted() {
+			read, layers = read+float64(graph.Elements(shapes[n.Inputs[graph.SlotX]])), layers+1
+		}
 		switch {
 		case n.Op == graph.Param: // gradients, moments, units, packed weights and copies
 			fixed += 32 * size
@@ -31,6 +34,10 @@ func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
 	if batch += 12 * largest; r.teacher != nil {
 		batch += 12 * largest
 	}
+	if r.teacher != nil && !r.labelled() { // each hint of both models, and its gradient
+		batch += 24 * read * hintedLayers / max(layers, hintedLayers)
+	}
+	batch *= 1.25 // for gaps, and the kernels' own buffers
 	free := float64(memory.Available())
 	if fixed+batch <= free {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"runtime"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
@@ -29,6 +30,7 @@ func (r *run) findRate(ctx context.Context) error {
 	if restored := r.adopt(start); err != nil || restored != nil {
 		return errors.Join(err, restored)
 	}
+	runtime.GC() // or the run would take the memory of a step a second time
 	r.measureUnits()
 	r.lowerRates(r.baseRate, r.scaleRate, octaves)
 	return nil
