@@ -27,8 +27,10 @@ func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
 		case n.Op == graph.Observe:
 		case r.model.Lowering.Grid(n) != nil: // codes, and 16 bits for the backward pass
 			batch, largest = batch+3*size, max(largest, size)
-		default:
-			batch, largest = batch+5*size, max(largest, size)
+		case n.Op.Weighted() || r.graph.Stage == graph.Float:
+			batch, largest = batch+6*size, max(largest, size)
+		default: // floats between quantized layers keep their operands as floats too
+			batch, largest = batch+12*size, max(largest, size)
 		}
 	}
 	if batch += 12 * largest; r.teacher != nil {
@@ -37,7 +39,7 @@ func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
 	if r.teacher != nil && !r.labelled() { // each hint of both models, and its gradient
 		batch += 24 * read * hintedLayers / max(layers, hintedLayers)
 	}
-	batch *= 1.25 // for gaps, and the kernels' own buffers
+	batch *= 1.2 // for gaps, and the kernels' own buffers
 	free := float64(memory.Available())
 	if fixed+batch <= free {
 		return nil
