@@ -238,7 +238,8 @@ func TestWarmPassesAllocateNothing(t *testing.T) {
 	p, err := f32.NewPasses(slices.Max(kerneltest.ISAs(t)), nil)
 	require.NoError(t, err)
 	for name, run := range workloads(t, 54, 24) {
-		require.Zero(t, testing.AllocsPerRun(1, func() { run(p) }), name)
+		// The count is the whole process's, so one run alone would show the runtime's own now and then.
+		require.Zero(t, testing.AllocsPerRun(4, func() { run(p) }), name)
 	}
 }
 
