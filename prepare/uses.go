@@ -66,17 +66,13 @@ func findUses(g *graph.Graph, choices map[*graph.Node]choice, constant map[*grap
 // that are an input of the model or of a last layer.
 func edges(g *graph.Graph) (weights, activations map[*graph.Node]bool) {
 	weights, activations = map[*graph.Node]bool{}, map[*graph.Node]bool{}
-	afterLayer, beforeLayer := map[*graph.Node]bool{}, map[*graph.Node]bool{}
-	for _, n := range g.Nodes {
-		afterLayer[n] = slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return x.Op.Weighted() || afterLayer[x] })
-	}
+	afterLayer, beforeLayer := lowering.AroundLayers(g)
 	for _, n := range slices.Backward(g.Nodes) {
 		last := n.Op.Weighted() && !beforeLayer[n]
 		weights[n] = last || !afterLayer[n]
 		// All that lies before the first layer is the input still, and all after the last is the output.
 		activations[n] = activations[n] || !beforeLayer[n] || !afterLayer[n] && !n.Op.Weighted()
 		for _, x := range n.Activations() {
-			beforeLayer[x] = beforeLayer[x] || beforeLayer[n] || n.Op.Weighted()
 			activations[x] = activations[x] || last || activations[n] && (lowering.MovesCodes(n) || n.Op == graph.Concat)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/runner"
 )
 
@@ -22,13 +23,11 @@ func (r *run) chooseHints() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	taught, names, beforeLayer := layersOf(r.teacher.runner.Graph), []string{}, map[*graph.Node]bool{}
+	taught, names := layersOf(r.teacher.runner.Graph), []string{}
+	_, beforeLayer := lowering.AroundLayers(student)
 	stride, count := max(len(taught)/(hintedLayers+1), 1), 0
 	seen := map[*graph.Node]bool{}
 	for _, n := range slices.Backward(student.Nodes) {
-		for _, x := range n.Activations() {
-			beforeLayer[x] = beforeLayer[x] || beforeLayer[n] || n.Op.Weighted()
-		}
 		if !n.Op.Weighted() {
 			continue
 		}

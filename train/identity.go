@@ -79,11 +79,10 @@ func (r *run) checkOrigin(was *origin, saved *graph.Graph) error {
 	if before, now := preprocessing(saved), preprocessing(r.graph); before != now {
 		return changed("the preprocessing of images", before, now)
 	}
-	if before, now := parameters(saved), parameters(r.graph); !maps.Equal(before, now) {
-		for _, name := range slices.Concat(slices.Sorted(maps.Keys(now)), slices.Sorted(maps.Keys(before))) {
-			if before[name] != now[name] {
-				return fmt.Errorf("it holds another model, which differs at node %q", name)
-			}
+	before, now := parameters(saved), parameters(r.graph)
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(now)), slices.Sorted(maps.Keys(before))) {
+		if before[name] != now[name] {
+			return fmt.Errorf("it holds another model, which differs at node %q", name)
 		}
 	}
 	if was == nil {

@@ -34,6 +34,20 @@ func Quantized(n *graph.Node) bool {
 	return param != nil || n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsCodes()
 }
 
+// AroundLayers marks the nodes that some layer with weights leads to, and those that lead to one.
+func AroundLayers(g *graph.Graph) (after, before map[*graph.Node]bool) {
+	after, before = map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		after[n] = slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return x.Op.Weighted() || after[x] })
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, x := range n.Activations() {
+			before[x] = before[x] || before[n] || n.Op.Weighted()
+		}
+	}
+	return after, before
+}
+
 // OutputMajor gives the node that holds the weights of a layer with output channels first. An AddMM
 // has one only if its matrix is a Transpose.
 func OutputMajor(n *graph.Node) *graph.Node {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
 )
 
@@ -13,14 +14,12 @@ import (
 // as they are, so a factor counts only if it is a vector, and stands directly after a layer or between two.
 func (im *importer) markLearnedFactors() {
 	g, names := im.graph, naming.Set{}
-	afterLayer, beforeLayer := map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	afterLayer, beforeLayer := lowering.AroundLayers(g)
 	for _, n := range g.Nodes {
 		names.Claim(n.Name)
-		afterLayer[n] = n.Op.Weighted() || slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return afterLayer[x] })
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		for slot, x := range n.Activations() {
-			beforeLayer[x] = beforeLayer[x] || beforeLayer[n] || n.Op.Weighted()
 			name := im.initializerOf[x.Name]
 			if n.Op != graph.Mul || x.Op != graph.Param || x.Trainable || name == "" {
 				continue
