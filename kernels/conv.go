@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 )
@@ -22,6 +23,9 @@ func ConvOf(n *graph.Node, weight []int) Conv {
 	c := Conv{Out: weight[0], Groups: 1, Transposed: n.Op == graph.ConvTranspose}
 	if n.Op == graph.Conv || c.Transposed {
 		c.Window, c.Groups = *n.Window, n.Groups
+	}
+	if c.Window.Size == nil && n.Rank > 0 {
+		c.Window.Size = slices.Repeat([]int{1}, n.Rank)
 	}
 	c.In = weight[1] * c.Groups
 	return c

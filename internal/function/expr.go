@@ -1,6 +1,10 @@
 package function
 
-import "github.com/qatkit/qatkit/quant"
+import (
+	"math"
+
+	"github.com/qatkit/qatkit/quant"
+)
 
 // Expr is a formula. Kernels round each of its steps to float32 as written, so they give the same
 // bits on every CPU.
@@ -27,6 +31,12 @@ const (
 	Exp      Op = "function.Exp32(%s)"
 	Odds     Op = "function.Odds32(%s)"
 	Tanh     Op = "function.Tanh32(%s)"
+	IfEqual  Op = "function.IfEqual32(%s, %s, %s, %s)"
+	Abs      Op = "function.Abs32(%s)"
+	Sqrt     Op = "function.Sqrt32(%s)"
+	Round    Op = "function.Round32(%s)"
+	Exponent Op = "function.Exponent32(%s)"
+	Fraction Op = "function.Fraction32(%s)"
 )
 
 // The variables: the operand, the result, and the two attributes of the node.
@@ -37,19 +47,26 @@ var (
 	Beta  = step("beta")
 )
 
+// Operands are the variables of a Combination.
+var Operands = [...]*Expr{step("a"), step("b"), step("c")}
+
 func step(op Op, args ...*Expr) *Expr { return &Expr{Op: op, Args: args} }
 
-func number(v float64) *Expr                   { return &Expr{Number: v} }
-func (e *Expr) plus(other *Expr) *Expr         { return step(Add, e, other) }
-func (e *Expr) minus(other *Expr) *Expr        { return step(Sub, e, other) }
-func (e *Expr) times(other *Expr) *Expr        { return step(Mul, e, other) }
-func (e *Expr) over(other *Expr) *Expr         { return step(Div, e, other) }
-func (e *Expr) neg() *Expr                     { return step(Neg, e) }
-func clamp(e, lo, hi *Expr) *Expr              { return step(Clamp, e, lo, hi) }
-func ifLess(a, b, then, otherwise *Expr) *Expr { return step(IfLess, a, b, then, otherwise) }
-func exp(e *Expr) *Expr                        { return step(Exp, e) }
-func odds(e *Expr) *Expr                       { return step(Odds, e) }
-func tanh(e *Expr) *Expr                       { return step(Tanh, e) }
+func number(v float64) *Expr                    { return &Expr{Number: v} }
+func (e *Expr) plus(other *Expr) *Expr          { return step(Add, e, other) }
+func (e *Expr) minus(other *Expr) *Expr         { return step(Sub, e, other) }
+func (e *Expr) times(other *Expr) *Expr         { return step(Mul, e, other) }
+func (e *Expr) over(other *Expr) *Expr          { return step(Div, e, other) }
+func (e *Expr) neg() *Expr                      { return step(Neg, e) }
+func clamp(e, lo, hi *Expr) *Expr               { return step(Clamp, e, lo, hi) }
+func ifLess(a, b, then, otherwise *Expr) *Expr  { return step(IfLess, a, b, then, otherwise) }
+func exp(e *Expr) *Expr                         { return step(Exp, e) }
+func ifEqual(a, b, then, otherwise *Expr) *Expr { return step(IfEqual, a, b, then, otherwise) }
+func abs(e *Expr) *Expr                         { return step(Abs, e) }
+func sqrt(e *Expr) *Expr                        { return step(Sqrt, e) }
+func round(e *Expr) *Expr                       { return step(Round, e) }
+func odds(e *Expr) *Expr                        { return step(Odds, e) }
+func tanh(e *Expr) *Expr                        { return step(Tanh, e) }
 
 // Evaluate computes a formula with any kind of value, each of its steps once. Known holds the
 // variables, and gains the rest.
@@ -69,20 +86,29 @@ func Evaluate[T any](e *Expr, known map[*Expr]T, constant func(float64) T, apply
 
 // At gives the value of f in float64, the same on every architecture. Tables are made of it.
 func (f *Function) At(x, alpha, beta float64) float64 {
-	return Evaluate(f.Value, map[*Expr]float64{X: x, Alpha: alpha, Beta: beta},
-		func(v float64) float64 { return v }, func(op Op, v []float64) float64 { return inFloat64[op](v) })
+	return f.Value.at(map[*Expr]float64{X: x, Alpha: alpha, Beta: beta})
+}
+
+func (e *Expr) at(known map[*Expr]float64) float64 {
+	return Evaluate(e, known, func(v float64) float64 { return v }, func(op Op, v []float64) float64 { return inFloat64[op](v) })
 }
 
 var inFloat64 = map[Op]func(v []float64) float64{
-	Add:    func(v []float64) float64 { return v[0] + v[1] },
-	Sub:    func(v []float64) float64 { return v[0] - v[1] },
-	Mul:    func(v []float64) float64 { return v[0] * v[1] },
-	Div:    func(v []float64) float64 { return v[0] / v[1] },
-	Neg:    func(v []float64) float64 { return -v[0] },
-	MulAdd: func(v []float64) float64 { return float64(v[0]*v[1]) + v[2] },
-	Clamp:  func(v []float64) float64 { return min(max(v[0], v[1]), v[2]) },
-	IfLess: func(v []float64) float64 { return map[bool]float64{true: v[2], false: v[3]}[v[0] < v[1]] },
-	Exp:    func(v []float64) float64 { return quant.Exp(v[0]) },
-	Odds:   func(v []float64) float64 { return quant.Exp(-v[0]) + 1 },
-	Tanh:   func(v []float64) float64 { return quant.Tanh(v[0]) },
+	Add:      func(v []float64) float64 { return v[0] + v[1] },
+	Sub:      func(v []float64) float64 { return v[0] - v[1] },
+	Mul:      func(v []float64) float64 { return v[0] * v[1] },
+	Div:      func(v []float64) float64 { return v[0] / v[1] },
+	Neg:      func(v []float64) float64 { return -v[0] },
+	MulAdd:   func(v []float64) float64 { return float64(v[0]*v[1]) + v[2] },
+	Clamp:    func(v []float64) float64 { return min(max(v[0], v[1]), v[2]) },
+	IfLess:   func(v []float64) float64 { return map[bool]float64{true: v[2], false: v[3]}[v[0] < v[1]] },
+	Exp:      func(v []float64) float64 { return quant.Exp(v[0]) },
+	Odds:     func(v []float64) float64 { return quant.Exp(-v[0]) + 1 },
+	Tanh:     func(v []float64) float64 { return quant.Tanh(v[0]) },
+	IfEqual:  func(v []float64) float64 { return map[bool]float64{true: v[2], false: v[3]}[v[0] == v[1]] },
+	Abs:      func(v []float64) float64 { return math.Abs(v[0]) },
+	Sqrt:     func(v []float64) float64 { return math.Sqrt(v[0]) },
+	Round:    func(v []float64) float64 { return math.RoundToEven(v[0]) },
+	Exponent: func(v []float64) float64 { return float64(Exponent32(float32(v[0]))) },
+	Fraction: func(v []float64) float64 { return math.Ldexp(v[0], -int(Exponent32(float32(v[0])))) },
 }

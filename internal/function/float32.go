@@ -36,6 +36,42 @@ func IfLess32(a, b, then, otherwise float32) float32 {
 	return otherwise
 }
 
+// IfEqual32 chooses by a == b.
+func IfEqual32(a, b, then, otherwise float32) float32 {
+	if a == b {
+		return then
+	}
+	return otherwise
+}
+
+// Abs32 clears the sign.
+func Abs32(x float32) float32 { return math.Float32frombits(math.Float32bits(x) &^ (1 << 31)) }
+
+// Sqrt32 is correctly rounded.
+func Sqrt32(x float32) float32 { return float32(math.Sqrt(float64(x))) }
+
+// AllWhole is the size from which on every float32 is a whole number.
+const AllWhole = 1 << 23
+
+// Round32 rounds half to even, and never to −0.
+func Round32(x float32) float32 {
+	if Abs32(x) < AllWhole {
+		return float32(int32(math.RoundToEven(float64(x))))
+	}
+	return x
+}
+
+// RootHalfBits are those of √½.
+const RootHalfBits = 0x3f3504f3
+
+// Exponent32 and Fraction32 split a positive, normal x into 2ⁿ·f, with f from √½ to √2.
+func Exponent32(x float32) float32 { return float32(int32(math.Float32bits(x)-RootHalfBits) >> 23) }
+
+// Fraction32 gives the f of Exponent32.
+func Fraction32(x float32) float32 {
+	return math.Float32frombits((math.Float32bits(x)-RootHalfBits)&(1<<23-1) + RootHalfBits)
+}
+
 // Ln2High is the part of ln 2 whose product with an exponent is exact.
 const Ln2High = 0x1.62e4p-1
 

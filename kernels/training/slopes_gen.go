@@ -15,8 +15,8 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := function.IfLess32(float32(0), x, float32(1), alpha)
-				dx[i] = dy[i] * v4
+				v7 := function.IfLess32(float32(0), x, float32(1), alpha)
+				dx[i] = dy[i] * v7
 			}
 		},
 		// hard_sigmoid
@@ -24,9 +24,9 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := function.IfLess32(y, float32(1), alpha, float32(0))
-				v5 := function.IfLess32(float32(0), y, v4, float32(0))
-				dx[i] = dy[i] * v5
+				v7 := function.IfLess32(y, float32(1), alpha, float32(0))
+				v8 := function.IfLess32(float32(0), y, v7, float32(0))
+				dx[i] = dy[i] * v8
 			}
 		},
 		// hard_swish
@@ -34,11 +34,11 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := float32(x * float32(0.33333334))
-				v5 := v4 + float32(0.5)
-				v6 := function.IfLess32(x, float32(3), v5, float32(1))
-				v7 := function.IfLess32(float32(-3), x, v6, float32(0))
-				dx[i] = dy[i] * v7
+				v7 := float32(x * float32(0.33333334))
+				v8 := v7 + float32(0.5)
+				v9 := function.IfLess32(x, float32(3), v8, float32(1))
+				v10 := function.IfLess32(float32(-3), x, v9, float32(0))
+				dx[i] = dy[i] * v10
 			}
 		},
 		// sigmoid
@@ -46,9 +46,9 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := float32(1) - y
-				v5 := float32(y * v4)
-				dx[i] = dy[i] * v5
+				v7 := float32(1) - y
+				v8 := float32(y * v7)
+				dx[i] = dy[i] * v8
 			}
 		},
 		// silu
@@ -56,12 +56,12 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := function.Odds32(x)
-				v5 := float32(1) / v4
-				v6 := float32(1) - v5
-				v7 := float32(y * v6)
-				v8 := v5 + v7
-				dx[i] = dy[i] * v8
+				v7 := function.Odds32(x)
+				v8 := float32(1) / v7
+				v9 := float32(1) - v8
+				v10 := float32(y * v9)
+				v11 := v8 + v10
+				dx[i] = dy[i] * v11
 			}
 		},
 		// tanh
@@ -69,9 +69,9 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := float32(y * y)
-				v5 := float32(1) - v4
-				dx[i] = dy[i] * v5
+				v7 := float32(y * y)
+				v8 := float32(1) - v7
+				dx[i] = dy[i] * v8
 			}
 		},
 		// exp
@@ -87,11 +87,11 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := float32(x * x)
-				v5 := -v4
-				v6 := function.Exp32(v5)
-				v7 := float32(v6 * float32(1.1283792))
-				dx[i] = dy[i] * v7
+				v7 := float32(x * x)
+				v8 := -v7
+				v9 := function.Exp32(v8)
+				v10 := float32(v9 * float32(1.1283792))
+				dx[i] = dy[i] * v10
 			}
 		},
 		// gelu
@@ -99,23 +99,23 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := float32(x * x)
-				v5 := function.MulAdd32(float32(3.503765e-09), v4, float32(-2.6266196e-07))
-				v6 := function.MulAdd32(v5, v4, float32(7.878878e-06))
-				v7 := function.MulAdd32(v6, v4, float32(-0.000110115565))
-				v8 := function.MulAdd32(v7, v4, float32(-6.7219706e-05))
-				v9 := function.MulAdd32(v8, v4, float32(0.07266939))
-				v10 := function.MulAdd32(v9, v4, float32(1.5957685))
-				v11 := float32(x * v10)
-				v12 := function.Odds32(v11)
-				v13 := float32(1) / v12
-				v14 := float32(x * float32(0.3989423))
-				v15 := float32(x * x)
-				v16 := float32(v15 * float32(-0.5))
-				v17 := function.Exp32(v16)
-				v18 := float32(v14 * v17)
-				v19 := v13 + v18
-				dx[i] = dy[i] * v19
+				v7 := float32(x * x)
+				v8 := function.MulAdd32(float32(3.503765e-09), v7, float32(-2.6266196e-07))
+				v9 := function.MulAdd32(v8, v7, float32(7.878878e-06))
+				v10 := function.MulAdd32(v9, v7, float32(-0.000110115565))
+				v11 := function.MulAdd32(v10, v7, float32(-6.7219706e-05))
+				v12 := function.MulAdd32(v11, v7, float32(0.07266939))
+				v13 := function.MulAdd32(v12, v7, float32(1.5957685))
+				v14 := float32(x * v13)
+				v15 := function.Odds32(v14)
+				v16 := float32(1) / v15
+				v17 := float32(x * float32(0.3989423))
+				v18 := float32(x * x)
+				v19 := float32(v18 * float32(-0.5))
+				v20 := function.Exp32(v19)
+				v21 := float32(v17 * v20)
+				v22 := v16 + v21
+				dx[i] = dy[i] * v22
 			}
 		},
 		// gelu_tanh
@@ -123,18 +123,188 @@ func init() {
 			for i := range dx {
 				x, y := xs[i], ys[i]
 				_, _ = x, y
-				v4 := float32(x * x)
-				v5 := function.MulAdd32(float32(0.071354814), v4, float32(1.5957692))
-				v6 := float32(x * v5)
-				v7 := function.Odds32(v6)
+				v7 := float32(x * x)
+				v8 := function.MulAdd32(float32(0.071354814), v7, float32(1.5957692))
+				v9 := float32(x * v8)
+				v10 := function.Odds32(v9)
+				v11 := float32(1) / v10
+				v12 := float32(1) - v11
+				v13 := float32(y * v12)
+				v14 := float32(x * x)
+				v15 := function.MulAdd32(float32(0.21406445), v14, float32(1.5957692))
+				v16 := float32(v13 * v15)
+				v17 := v11 + v16
+				dx[i] = dy[i] * v17
+			}
+		},
+		// elu
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := y + alpha
+				v8 := function.IfLess32(float32(0), x, float32(1), v7)
+				dx[i] = dy[i] * v8
+			}
+		},
+		// softplus
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := function.Odds32(x)
 				v8 := float32(1) / v7
-				v9 := float32(1) - v8
-				v10 := float32(y * v9)
-				v11 := float32(x * x)
-				v12 := function.MulAdd32(float32(0.21406445), v11, float32(1.5957692))
-				v13 := float32(v10 * v12)
-				v14 := v8 + v13
-				dx[i] = dy[i] * v14
+				dx[i] = dy[i] * v8
+			}
+		},
+		// mish
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := function.IfLess32(float32(20), x, float32(20), x)
+				v8 := function.Exp32(v7)
+				v9 := v8 + float32(2)
+				v10 := float32(v8 * v9)
+				v11 := v10 + float32(2)
+				v12 := v10 / v11
+				v13 := function.Odds32(x)
+				v14 := float32(1) / v13
+				v15 := float32(x * v14)
+				v16 := float32(v12 * v12)
+				v17 := float32(1) - v16
+				v18 := float32(v15 * v17)
+				v19 := v12 + v18
+				dx[i] = dy[i] * v19
+			}
+		},
+		// abs
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := function.IfLess32(x, float32(0), float32(-1), x)
+				v8 := function.IfLess32(float32(0), x, float32(1), v7)
+				dx[i] = dy[i] * v8
+			}
+		},
+		// sqrt
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := float32(0.5) / y
+				v8 := function.IfLess32(float32(0), y, v7, float32(0))
+				dx[i] = dy[i] * v8
+			}
+		},
+		// reciprocal
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := float32(y * y)
+				v8 := -v7
+				dx[i] = dy[i] * v8
+			}
+		},
+		// log
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := float32(1) / x
+				dx[i] = dy[i] * v7
+			}
+		},
+		// sin
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := function.MulAdd32(x, float32(0.31830987), float32(0.5))
+				v8 := function.Round32(v7)
+				v9 := v8 - float32(0.5)
+				v10 := function.MulAdd32(v9, float32(-3.1415927), x)
+				v11 := function.MulAdd32(v9, float32(8.742278e-08), v10)
+				v12 := function.MulAdd32(v9, float32(3.430249e-15), v11)
+				v13 := float32(v12 * v12)
+				v14 := function.MulAdd32(float32(1.6059044e-10), v13, float32(-2.5052108e-08))
+				v15 := function.MulAdd32(v14, v13, float32(2.7557319e-06))
+				v16 := function.MulAdd32(v15, v13, float32(-0.0001984127))
+				v17 := function.MulAdd32(v16, v13, float32(0.008333334))
+				v18 := function.MulAdd32(v17, v13, float32(-0.16666667))
+				v19 := function.MulAdd32(v18, v13, float32(1))
+				v20 := float32(v12 * v19)
+				v21 := float32(v8 * float32(0.5))
+				v22 := function.Round32(v21)
+				v23 := function.MulAdd32(v22, float32(-2), v8)
+				v24 := function.Abs32(v23)
+				v25 := function.MulAdd32(v24, float32(-2), float32(1))
+				v26 := float32(v20 * v25)
+				v27 := function.Clamp32(v26, float32(-1), float32(1))
+				dx[i] = dy[i] * v27
+			}
+		},
+		// cos
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				v7 := float32(x * float32(0.31830987))
+				v8 := function.Round32(v7)
+				v9 := function.MulAdd32(v8, float32(-3.1415927), x)
+				v10 := function.MulAdd32(v8, float32(8.742278e-08), v9)
+				v11 := function.MulAdd32(v8, float32(3.430249e-15), v10)
+				v12 := float32(v11 * v11)
+				v13 := function.MulAdd32(float32(1.6059044e-10), v12, float32(-2.5052108e-08))
+				v14 := function.MulAdd32(v13, v12, float32(2.7557319e-06))
+				v15 := function.MulAdd32(v14, v12, float32(-0.0001984127))
+				v16 := function.MulAdd32(v15, v12, float32(0.008333334))
+				v17 := function.MulAdd32(v16, v12, float32(-0.16666667))
+				v18 := function.MulAdd32(v17, v12, float32(1))
+				v19 := float32(v11 * v18)
+				v20 := float32(v8 * float32(0.5))
+				v21 := function.Round32(v20)
+				v22 := function.MulAdd32(v21, float32(-2), v8)
+				v23 := function.Abs32(v22)
+				v24 := function.MulAdd32(v23, float32(-2), float32(1))
+				v25 := float32(v19 * v24)
+				v26 := function.Clamp32(v25, float32(-1), float32(1))
+				v27 := -v26
+				dx[i] = dy[i] * v27
+			}
+		},
+		// floor
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				dx[i] = dy[i] * float32(0)
+			}
+		},
+		// ceil
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				dx[i] = dy[i] * float32(0)
+			}
+		},
+		// round
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				dx[i] = dy[i] * float32(0)
+			}
+		},
+		// sign
+		func(dx, dy, xs, ys []float32, alpha, beta float32) {
+			for i := range dx {
+				x, y := xs[i], ys[i]
+				_, _ = x, y
+				dx[i] = dy[i] * float32(0)
 			}
 		},
 	}}

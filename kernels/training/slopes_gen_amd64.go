@@ -21,6 +21,19 @@ func init() {
 		erfSlopeAVX2,
 		geluSlopeAVX2,
 		gelu_tanhSlopeAVX2,
+		eluSlopeAVX2,
+		softplusSlopeAVX2,
+		mishSlopeAVX2,
+		absSlopeAVX2,
+		sqrtSlopeAVX2,
+		reciprocalSlopeAVX2,
+		logSlopeAVX2,
+		sinSlopeAVX2,
+		cosSlopeAVX2,
+		floorSlopeAVX2,
+		ceilSlopeAVX2,
+		roundSlopeAVX2,
+		signSlopeAVX2,
 	}}
 	simd.SlopesTables[kernels.AVXVNNI] = simd.SlopesTables[kernels.AVX2]
 	simd.SlopesTables[kernels.AVX512VNNI] = &simd.Slopes{ISA: kernels.AVX512VNNI, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
@@ -34,6 +47,19 @@ func init() {
 		erfSlopeAVX512,
 		geluSlopeAVX512,
 		gelu_tanhSlopeAVX512,
+		eluSlopeAVX512,
+		softplusSlopeAVX512,
+		mishSlopeAVX512,
+		absSlopeAVX512,
+		sqrtSlopeAVX512,
+		reciprocalSlopeAVX512,
+		logSlopeAVX512,
+		sinSlopeAVX512,
+		cosSlopeAVX512,
+		floorSlopeAVX512,
+		ceilSlopeAVX512,
+		roundSlopeAVX512,
+		signSlopeAVX512,
 	}}
 }
 
@@ -68,6 +94,45 @@ func geluSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
 func gelu_tanhSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
+func eluSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func softplusSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func mishSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func absSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func sqrtSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func reciprocalSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func logSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func sinSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func cosSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func floorSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func ceilSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func roundSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func signSlopeAVX2(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
 func leaky_reluSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
@@ -96,3 +161,42 @@ func geluSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
 func gelu_tanhSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func eluSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func softplusSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func mishSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func absSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func sqrtSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func reciprocalSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func logSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func sinSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func cosSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func floorSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func ceilSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func roundSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func signSlopeAVX512(dx, dy, xs, ys []float32, alpha, beta float32)

@@ -143,7 +143,21 @@ DATA constants<>+156(SB)/4, $0xbf000000
 DATA constants<>+160(SB)/4, $0x3d922279
 DATA constants<>+164(SB)/4, $0x3fcc422a
 DATA constants<>+168(SB)/4, $0x3e5b33b6
-GLOBL constants<>(SB), RODATA|NOPTR, $172
+DATA constants<>+172(SB)/4, $0x41a00000
+DATA constants<>+176(SB)/4, $0x40000000
+DATA constants<>+180(SB)/4, $0x3ea2f983
+DATA constants<>+184(SB)/4, $0x7fffffff
+DATA constants<>+188(SB)/4, $0x4b000000
+DATA constants<>+192(SB)/4, $0xc0490fdb
+DATA constants<>+196(SB)/4, $0x33bbbd2e
+DATA constants<>+200(SB)/4, $0x27772ced
+DATA constants<>+204(SB)/4, $0x2f309231
+DATA constants<>+208(SB)/4, $0xb2d7322b
+DATA constants<>+212(SB)/4, $0x3638ef1d
+DATA constants<>+216(SB)/4, $0xb9500d01
+DATA constants<>+220(SB)/4, $0xbe2aaaab
+DATA constants<>+224(SB)/4, $0xc0000000
+GLOBL constants<>(SB), RODATA|NOPTR, $228
 
 // func hard_sigmoidSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
 // Requires: AVX
@@ -2131,6 +2145,2199 @@ at7:
 	VMOVSS       X0, (SI)(DI*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func eluSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·eluSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         ys_base+72(FP), CX
+	VBROADCASTSS alpha+96(FP), Y0
+	MOVQ         xs_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	MOVQ         dy_base+24(FP), BX
+	MOVQ         dx_base+0(FP), SI
+	MOVQ         $+0, DI
+	LEAQ         -31(AX), R8
+	CMPQ         DI, R8
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(DI*4), Y3
+	VMOVUPS   32(CX)(DI*4), Y4
+	VMOVUPS   64(CX)(DI*4), Y5
+	VMOVUPS   96(CX)(DI*4), Y6
+	VADDPS    Y0, Y3, Y3
+	VADDPS    Y0, Y4, Y4
+	VADDPS    Y0, Y5, Y5
+	VADDPS    Y0, Y6, Y6
+	VMOVUPS   (DX)(DI*4), Y7
+	VMOVUPS   32(DX)(DI*4), Y8
+	VMOVUPS   64(DX)(DI*4), Y9
+	VMOVUPS   96(DX)(DI*4), Y10
+	VCMPPS    $0x01, Y7, Y1, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VCMPPS    $0x01, Y8, Y1, Y13
+	VBLENDVPS Y13, Y2, Y4, Y4
+	VCMPPS    $0x01, Y9, Y1, Y13
+	VBLENDVPS Y13, Y2, Y5, Y5
+	VCMPPS    $0x01, Y10, Y1, Y13
+	VBLENDVPS Y13, Y2, Y6, Y6
+	VMOVUPS   (BX)(DI*4), Y7
+	VMOVUPS   32(BX)(DI*4), Y8
+	VMOVUPS   64(BX)(DI*4), Y9
+	VMOVUPS   96(BX)(DI*4), Y10
+	VMULPS    Y3, Y7, Y3
+	VMULPS    Y4, Y8, Y4
+	VMULPS    Y5, Y9, Y5
+	VMULPS    Y6, Y10, Y6
+	VMOVUPS   Y3, (SI)(DI*4)
+	VMOVUPS   Y4, 32(SI)(DI*4)
+	VMOVUPS   Y5, 64(SI)(DI*4)
+	VMOVUPS   Y6, 96(SI)(DI*4)
+	LEAQ      32(DI), DI
+	CMPQ      DI, R8
+	JLT       at1
+
+at0:
+	CMPQ DI, AX
+	JGE  at2
+	LEAQ -7(AX), R8
+	CMPQ DI, R8
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(DI*4), Y3
+	VADDPS    Y0, Y3, Y3
+	VMOVUPS   (DX)(DI*4), Y4
+	VCMPPS    $0x01, Y4, Y1, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VMOVUPS   (BX)(DI*4), Y4
+	VMULPS    Y3, Y4, Y3
+	VMOVUPS   Y3, (SI)(DI*4)
+	LEAQ      8(DI), DI
+	CMPQ      DI, R8
+	JLT       at4
+
+at3:
+	CMPQ      DI, AX
+	JGE       at2
+	LEAQ      -3(AX), R8
+	CMPQ      DI, R8
+	JGE       at5
+	VMOVUPS   (CX)(DI*4), X3
+	VADDPS    Y0, Y3, Y3
+	VMOVUPS   (DX)(DI*4), X4
+	VCMPPS    $0x01, Y4, Y1, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VMOVUPS   (BX)(DI*4), X4
+	VMULPS    Y3, Y4, Y3
+	VMOVUPS   X3, (SI)(DI*4)
+	LEAQ      4(DI), DI
+
+at5:
+	CMPQ DI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(DI*4), Y3
+	VADDPS       Y0, Y3, Y3
+	VBROADCASTSS (DX)(DI*4), Y4
+	VCMPPS       $0x01, Y4, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y3, Y3
+	VBROADCASTSS (BX)(DI*4), Y4
+	VMULPS       Y3, Y4, Y3
+	VMOVSS       X3, (SI)(DI*4)
+	LEAQ         1(DI), DI
+	CMPQ         DI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func softplusSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·softplusSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -31(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VMOVUPS      64(CX)(SI*4), Y2
+	VMOVUPS      96(CX)(SI*4), Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVAPS      Y5, Y7
+	VFMADD231PS  Y4, Y1, Y7
+	VMOVAPS      Y5, Y8
+	VFMADD231PS  Y4, Y2, Y8
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VSUBPS       Y5, Y6, Y9
+	VSUBPS       Y5, Y7, Y10
+	VSUBPS       Y5, Y8, Y11
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y12
+	VFMADD231PS  Y12, Y9, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VFMADD231PS  Y12, Y11, Y2
+	VFMADD231PS  Y12, Y5, Y3
+	VBROADCASTSS constants<>+44(SB), Y12
+	VFMADD231PS  Y12, Y9, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VFMADD231PS  Y12, Y11, Y2
+	VFMADD231PS  Y12, Y5, Y3
+	VBROADCASTSS constants<>+48(SB), Y5
+	VMULPS       Y5, Y0, Y9
+	VMULPS       Y5, Y1, Y10
+	VMULPS       Y5, Y2, Y11
+	VMULPS       Y5, Y3, Y5
+	VBROADCASTSS constants<>+52(SB), Y12
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VADDPS       Y12, Y5, Y5
+	VBROADCASTSS constants<>+56(SB), Y12
+	VFMADD213PS  Y12, Y0, Y9
+	VFMADD213PS  Y12, Y1, Y10
+	VFMADD213PS  Y12, Y2, Y11
+	VFMADD213PS  Y12, Y3, Y5
+	VBROADCASTSS constants<>+60(SB), Y12
+	VFMADD213PS  Y12, Y0, Y9
+	VFMADD213PS  Y12, Y1, Y10
+	VFMADD213PS  Y12, Y2, Y11
+	VFMADD213PS  Y12, Y3, Y5
+	VBROADCASTSS constants<>+64(SB), Y12
+	VFMADD213PS  Y12, Y0, Y9
+	VFMADD213PS  Y12, Y1, Y10
+	VFMADD213PS  Y12, Y2, Y11
+	VFMADD213PS  Y12, Y3, Y5
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y0, Y9
+	VFMADD213PS  Y12, Y1, Y10
+	VFMADD213PS  Y12, Y2, Y11
+	VFMADD213PS  Y12, Y3, Y5
+	VBROADCASTSS constants<>+4(SB), Y12
+	VFMADD213PS  Y12, Y9, Y0
+	VFMADD213PS  Y12, Y10, Y1
+	VFMADD213PS  Y12, Y11, Y2
+	VFMADD213PS  Y12, Y5, Y3
+	VPSLLD       $0x17, Y6, Y5
+	VPSLLD       $0x17, Y7, Y6
+	VPSLLD       $0x17, Y8, Y7
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+4(SB), Y8
+	VFMADD213PS  Y8, Y5, Y0
+	VFMADD213PS  Y8, Y6, Y1
+	VFMADD213PS  Y8, Y7, Y2
+	VFMADD213PS  Y8, Y4, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VDIVPS       Y0, Y4, Y0
+	VDIVPS       Y1, Y4, Y1
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VMOVUPS      (DX)(SI*4), Y4
+	VMOVUPS      32(DX)(SI*4), Y5
+	VMOVUPS      64(DX)(SI*4), Y6
+	VMOVUPS      96(DX)(SI*4), Y7
+	VMULPS       Y0, Y4, Y0
+	VMULPS       Y1, Y5, Y1
+	VMULPS       Y2, Y6, Y2
+	VMULPS       Y3, Y7, Y3
+	VMOVUPS      Y0, (BX)(SI*4)
+	VMOVUPS      Y1, 32(BX)(SI*4)
+	VMOVUPS      Y2, 64(BX)(SI*4)
+	VMOVUPS      Y3, 96(BX)(SI*4)
+	LEAQ         32(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+48(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), X0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+48(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+28(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VFMADD213PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+48(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+52(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func mishSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mishSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VMOVUPS      (CX)(SI*4), Y2
+	VMOVUPS      32(CX)(SI*4), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+172(SB), Y5
+	VCMPPS       $0x01, Y0, Y4, Y13
+	VBLENDVPS    Y13, Y5, Y2, Y0
+	VCMPPS       $0x01, Y1, Y4, Y13
+	VBLENDVPS    Y13, Y5, Y3, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y3, Y4
+	VCVTDQ2PS    Y2, Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS constants<>+92(SB), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+100(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VFMADD213PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	VFMADD213PS  Y5, Y0, Y6
+	VFMADD213PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+108(SB), Y5
+	VFMADD213PS  Y5, Y0, Y6
+	VFMADD213PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+112(SB), Y5
+	VFMADD213PS  Y5, Y0, Y6
+	VFMADD213PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VFMADD213PS  Y5, Y0, Y6
+	VFMADD213PS  Y5, Y1, Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y0, Y6
+	VFMADD213PS  Y5, Y1, Y4
+	VMULPS       Y0, Y6, Y0
+	VMULPS       Y1, Y4, Y1
+	VPSRAD       $0x01, Y3, Y4
+	VPSRAD       $0x01, Y2, Y5
+	VPSUBD       Y4, Y3, Y3
+	VPSUBD       Y5, Y2, Y2
+	VBROADCASTSS constants<>+116(SB), Y6
+	VPADDD       Y6, Y4, Y4
+	VPADDD       Y6, Y5, Y5
+	VPSLLD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VFMADD213PS  Y4, Y4, Y0
+	VFMADD213PS  Y5, Y5, Y1
+	VBROADCASTSS constants<>+116(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPADDD       Y4, Y2, Y2
+	VPSLLD       $0x17, Y3, Y3
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+176(SB), Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+176(SB), Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VDIVPS       Y3, Y0, Y0
+	VDIVPS       Y2, Y1, Y1
+	VMOVUPS      (CX)(SI*4), Y2
+	VMOVUPS      32(CX)(SI*4), Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y2, Y6
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VSUBPS       Y5, Y6, Y7
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VFMADD231PS  Y8, Y5, Y3
+	VBROADCASTSS constants<>+44(SB), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VFMADD231PS  Y8, Y5, Y3
+	VBROADCASTSS constants<>+48(SB), Y5
+	VMULPS       Y5, Y2, Y7
+	VMULPS       Y5, Y3, Y5
+	VBROADCASTSS constants<>+52(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y8, Y5, Y5
+	VBROADCASTSS constants<>+56(SB), Y8
+	VFMADD213PS  Y8, Y2, Y7
+	VFMADD213PS  Y8, Y3, Y5
+	VBROADCASTSS constants<>+60(SB), Y8
+	VFMADD213PS  Y8, Y2, Y7
+	VFMADD213PS  Y8, Y3, Y5
+	VBROADCASTSS constants<>+64(SB), Y8
+	VFMADD213PS  Y8, Y2, Y7
+	VFMADD213PS  Y8, Y3, Y5
+	VBROADCASTSS constants<>+68(SB), Y8
+	VFMADD213PS  Y8, Y2, Y7
+	VFMADD213PS  Y8, Y3, Y5
+	VBROADCASTSS constants<>+4(SB), Y8
+	VFMADD213PS  Y8, Y7, Y2
+	VFMADD213PS  Y8, Y5, Y3
+	VPSLLD       $0x17, Y6, Y5
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+4(SB), Y6
+	VFMADD213PS  Y6, Y5, Y2
+	VFMADD213PS  Y6, Y4, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VMOVUPS      (CX)(SI*4), Y4
+	VMOVUPS      32(CX)(SI*4), Y5
+	VMULPS       Y2, Y4, Y2
+	VMULPS       Y3, Y5, Y3
+	VMULPS       Y0, Y0, Y4
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS constants<>+4(SB), Y6
+	VSUBPS       Y4, Y6, Y4
+	VSUBPS       Y5, Y6, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      (DX)(SI*4), Y2
+	VMOVUPS      32(DX)(SI*4), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, (BX)(SI*4)
+	VMOVUPS      Y1, 32(BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+172(SB), Y2
+	VBROADCASTSS constants<>+172(SB), Y3
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS constants<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+84(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+176(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+176(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+48(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      (CX)(SI*4), Y2
+	VMULPS       Y1, Y2, Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VSUBPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), X0
+	VMOVUPS      (CX)(SI*4), X1
+	VBROADCASTSS constants<>+172(SB), Y2
+	VBROADCASTSS constants<>+172(SB), Y3
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS constants<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+84(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+176(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+176(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(SI*4), X1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+48(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      (CX)(SI*4), X2
+	VMULPS       Y1, Y2, Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VSUBPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y0
+	VBROADCASTSS (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+172(SB), Y2
+	VBROADCASTSS constants<>+172(SB), Y3
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS constants<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+84(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+176(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+176(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VBROADCASTSS (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+48(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS (CX)(SI*4), Y2
+	VMULPS       Y1, Y2, Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VSUBPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func absSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·absSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         xs_base+48(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -31(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(SI*4), Y3
+	VMOVUPS   32(CX)(SI*4), Y4
+	VMOVUPS   64(CX)(SI*4), Y5
+	VMOVUPS   96(CX)(SI*4), Y6
+	VMOVUPS   (CX)(SI*4), Y7
+	VMOVUPS   32(CX)(SI*4), Y8
+	VMOVUPS   64(CX)(SI*4), Y9
+	VMOVUPS   96(CX)(SI*4), Y10
+	VCMPPS    $0x01, Y0, Y3, Y13
+	VBLENDVPS Y13, Y1, Y7, Y3
+	VCMPPS    $0x01, Y0, Y4, Y13
+	VBLENDVPS Y13, Y1, Y8, Y4
+	VCMPPS    $0x01, Y0, Y5, Y13
+	VBLENDVPS Y13, Y1, Y9, Y5
+	VCMPPS    $0x01, Y0, Y6, Y13
+	VBLENDVPS Y13, Y1, Y10, Y6
+	VMOVUPS   (CX)(SI*4), Y7
+	VMOVUPS   32(CX)(SI*4), Y8
+	VMOVUPS   64(CX)(SI*4), Y9
+	VMOVUPS   96(CX)(SI*4), Y10
+	VCMPPS    $0x01, Y7, Y0, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VCMPPS    $0x01, Y8, Y0, Y13
+	VBLENDVPS Y13, Y2, Y4, Y4
+	VCMPPS    $0x01, Y9, Y0, Y13
+	VBLENDVPS Y13, Y2, Y5, Y5
+	VCMPPS    $0x01, Y10, Y0, Y13
+	VBLENDVPS Y13, Y2, Y6, Y6
+	VMOVUPS   (DX)(SI*4), Y7
+	VMOVUPS   32(DX)(SI*4), Y8
+	VMOVUPS   64(DX)(SI*4), Y9
+	VMOVUPS   96(DX)(SI*4), Y10
+	VMULPS    Y3, Y7, Y3
+	VMULPS    Y4, Y8, Y4
+	VMULPS    Y5, Y9, Y5
+	VMULPS    Y6, Y10, Y6
+	VMOVUPS   Y3, (BX)(SI*4)
+	VMOVUPS   Y4, 32(BX)(SI*4)
+	VMOVUPS   Y5, 64(BX)(SI*4)
+	VMOVUPS   Y6, 96(BX)(SI*4)
+	LEAQ      32(SI), SI
+	CMPQ      SI, DI
+	JLT       at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(SI*4), Y3
+	VMOVUPS   (CX)(SI*4), Y4
+	VCMPPS    $0x01, Y0, Y3, Y13
+	VBLENDVPS Y13, Y1, Y4, Y3
+	VMOVUPS   (CX)(SI*4), Y4
+	VCMPPS    $0x01, Y4, Y0, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VMOVUPS   (DX)(SI*4), Y4
+	VMULPS    Y3, Y4, Y3
+	VMOVUPS   Y3, (BX)(SI*4)
+	LEAQ      8(SI), SI
+	CMPQ      SI, DI
+	JLT       at4
+
+at3:
+	CMPQ      SI, AX
+	JGE       at2
+	LEAQ      -3(AX), DI
+	CMPQ      SI, DI
+	JGE       at5
+	VMOVUPS   (CX)(SI*4), X3
+	VMOVUPS   (CX)(SI*4), X4
+	VCMPPS    $0x01, Y0, Y3, Y13
+	VBLENDVPS Y13, Y1, Y4, Y3
+	VMOVUPS   (CX)(SI*4), X4
+	VCMPPS    $0x01, Y4, Y0, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VMOVUPS   (DX)(SI*4), X4
+	VMULPS    Y3, Y4, Y3
+	VMOVUPS   X3, (BX)(SI*4)
+	LEAQ      4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y3
+	VBROADCASTSS (CX)(SI*4), Y4
+	VCMPPS       $0x01, Y0, Y3, Y13
+	VBLENDVPS    Y13, Y1, Y4, Y3
+	VBROADCASTSS (CX)(SI*4), Y4
+	VCMPPS       $0x01, Y4, Y0, Y13
+	VBLENDVPS    Y13, Y2, Y3, Y3
+	VBROADCASTSS (DX)(SI*4), Y4
+	VMULPS       Y3, Y4, Y3
+	VMOVSS       X3, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func sqrtSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·sqrtSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         ys_base+72(FP), CX
+	VBROADCASTSS constants<>+12(SB), Y0
+	VBROADCASTSS constants<>+0(SB), Y1
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -31(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(SI*4), Y2
+	VMOVUPS   32(CX)(SI*4), Y3
+	VMOVUPS   64(CX)(SI*4), Y4
+	VMOVUPS   96(CX)(SI*4), Y5
+	VDIVPS    Y2, Y0, Y2
+	VDIVPS    Y3, Y0, Y3
+	VDIVPS    Y4, Y0, Y4
+	VDIVPS    Y5, Y0, Y5
+	VMOVUPS   (CX)(SI*4), Y6
+	VMOVUPS   32(CX)(SI*4), Y7
+	VMOVUPS   64(CX)(SI*4), Y8
+	VMOVUPS   96(CX)(SI*4), Y9
+	VCMPPS    $0x01, Y6, Y1, Y13
+	VBLENDVPS Y13, Y2, Y1, Y2
+	VCMPPS    $0x01, Y7, Y1, Y13
+	VBLENDVPS Y13, Y3, Y1, Y3
+	VCMPPS    $0x01, Y8, Y1, Y13
+	VBLENDVPS Y13, Y4, Y1, Y4
+	VCMPPS    $0x01, Y9, Y1, Y13
+	VBLENDVPS Y13, Y5, Y1, Y5
+	VMOVUPS   (DX)(SI*4), Y6
+	VMOVUPS   32(DX)(SI*4), Y7
+	VMOVUPS   64(DX)(SI*4), Y8
+	VMOVUPS   96(DX)(SI*4), Y9
+	VMULPS    Y2, Y6, Y2
+	VMULPS    Y3, Y7, Y3
+	VMULPS    Y4, Y8, Y4
+	VMULPS    Y5, Y9, Y5
+	VMOVUPS   Y2, (BX)(SI*4)
+	VMOVUPS   Y3, 32(BX)(SI*4)
+	VMOVUPS   Y4, 64(BX)(SI*4)
+	VMOVUPS   Y5, 96(BX)(SI*4)
+	LEAQ      32(SI), SI
+	CMPQ      SI, DI
+	JLT       at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(SI*4), Y2
+	VDIVPS    Y2, Y0, Y2
+	VMOVUPS   (CX)(SI*4), Y3
+	VCMPPS    $0x01, Y3, Y1, Y13
+	VBLENDVPS Y13, Y2, Y1, Y2
+	VMOVUPS   (DX)(SI*4), Y3
+	VMULPS    Y2, Y3, Y2
+	VMOVUPS   Y2, (BX)(SI*4)
+	LEAQ      8(SI), SI
+	CMPQ      SI, DI
+	JLT       at4
+
+at3:
+	CMPQ      SI, AX
+	JGE       at2
+	LEAQ      -3(AX), DI
+	CMPQ      SI, DI
+	JGE       at5
+	VMOVUPS   (CX)(SI*4), X2
+	VDIVPS    Y2, Y0, Y2
+	VMOVUPS   (CX)(SI*4), X3
+	VCMPPS    $0x01, Y3, Y1, Y13
+	VBLENDVPS Y13, Y2, Y1, Y2
+	VMOVUPS   (DX)(SI*4), X3
+	VMULPS    Y2, Y3, Y2
+	VMOVUPS   X2, (BX)(SI*4)
+	LEAQ      4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y2
+	VDIVPS       Y2, Y0, Y2
+	VBROADCASTSS (CX)(SI*4), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y1, Y2
+	VBROADCASTSS (DX)(SI*4), Y3
+	VMULPS       Y2, Y3, Y2
+	VMOVSS       X2, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func reciprocalSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2
+TEXT ·reciprocalSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         ys_base+72(FP), CX
+	VBROADCASTSS constants<>+72(SB), Y0
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -31(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS 32(CX)(SI*4), Y2
+	VMOVUPS 64(CX)(SI*4), Y3
+	VMOVUPS 96(CX)(SI*4), Y4
+	VMOVUPS (CX)(SI*4), Y5
+	VMOVUPS 32(CX)(SI*4), Y6
+	VMOVUPS 64(CX)(SI*4), Y7
+	VMOVUPS 96(CX)(SI*4), Y8
+	VMULPS  Y5, Y1, Y1
+	VMULPS  Y6, Y2, Y2
+	VMULPS  Y7, Y3, Y3
+	VMULPS  Y8, Y4, Y4
+	VPXOR   Y0, Y1, Y1
+	VPXOR   Y0, Y2, Y2
+	VPXOR   Y0, Y3, Y3
+	VPXOR   Y0, Y4, Y4
+	VMOVUPS (DX)(SI*4), Y5
+	VMOVUPS 32(DX)(SI*4), Y6
+	VMOVUPS 64(DX)(SI*4), Y7
+	VMOVUPS 96(DX)(SI*4), Y8
+	VMULPS  Y1, Y5, Y1
+	VMULPS  Y2, Y6, Y2
+	VMULPS  Y3, Y7, Y3
+	VMULPS  Y4, Y8, Y4
+	VMOVUPS Y1, (BX)(SI*4)
+	VMOVUPS Y2, 32(BX)(SI*4)
+	VMOVUPS Y3, 64(BX)(SI*4)
+	VMOVUPS Y4, 96(BX)(SI*4)
+	LEAQ    32(SI), SI
+	CMPQ    SI, DI
+	JLT     at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS (CX)(SI*4), Y2
+	VMULPS  Y2, Y1, Y1
+	VPXOR   Y0, Y1, Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMULPS  Y1, Y2, Y1
+	VMOVUPS Y1, (BX)(SI*4)
+	LEAQ    8(SI), SI
+	CMPQ    SI, DI
+	JLT     at4
+
+at3:
+	CMPQ    SI, AX
+	JGE     at2
+	LEAQ    -3(AX), DI
+	CMPQ    SI, DI
+	JGE     at5
+	VMOVUPS (CX)(SI*4), X1
+	VMOVUPS (CX)(SI*4), X2
+	VMULPS  Y2, Y1, Y1
+	VPXOR   Y0, Y1, Y1
+	VMOVUPS (DX)(SI*4), X2
+	VMULPS  Y1, Y2, Y1
+	VMOVUPS X1, (BX)(SI*4)
+	LEAQ    4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y1
+	VBROADCASTSS (CX)(SI*4), Y2
+	VMULPS       Y2, Y1, Y1
+	VPXOR        Y0, Y1, Y1
+	VBROADCASTSS (DX)(SI*4), Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVSS       X1, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func logSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·logSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         xs_base+48(FP), CX
+	VBROADCASTSS constants<>+4(SB), Y0
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -31(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS 32(CX)(SI*4), Y2
+	VMOVUPS 64(CX)(SI*4), Y3
+	VMOVUPS 96(CX)(SI*4), Y4
+	VDIVPS  Y1, Y0, Y1
+	VDIVPS  Y2, Y0, Y2
+	VDIVPS  Y3, Y0, Y3
+	VDIVPS  Y4, Y0, Y4
+	VMOVUPS (DX)(SI*4), Y5
+	VMOVUPS 32(DX)(SI*4), Y6
+	VMOVUPS 64(DX)(SI*4), Y7
+	VMOVUPS 96(DX)(SI*4), Y8
+	VMULPS  Y1, Y5, Y1
+	VMULPS  Y2, Y6, Y2
+	VMULPS  Y3, Y7, Y3
+	VMULPS  Y4, Y8, Y4
+	VMOVUPS Y1, (BX)(SI*4)
+	VMOVUPS Y2, 32(BX)(SI*4)
+	VMOVUPS Y3, 64(BX)(SI*4)
+	VMOVUPS Y4, 96(BX)(SI*4)
+	LEAQ    32(SI), SI
+	CMPQ    SI, DI
+	JLT     at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(SI*4), Y1
+	VDIVPS  Y1, Y0, Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMULPS  Y1, Y2, Y1
+	VMOVUPS Y1, (BX)(SI*4)
+	LEAQ    8(SI), SI
+	CMPQ    SI, DI
+	JLT     at4
+
+at3:
+	CMPQ    SI, AX
+	JGE     at2
+	LEAQ    -3(AX), DI
+	CMPQ    SI, DI
+	JGE     at5
+	VMOVUPS (CX)(SI*4), X1
+	VDIVPS  Y1, Y0, Y1
+	VMOVUPS (DX)(SI*4), X2
+	VMULPS  Y1, Y2, Y1
+	VMOVUPS X1, (BX)(SI*4)
+	LEAQ    4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y1
+	VDIVPS       Y1, Y0, Y1
+	VBROADCASTSS (DX)(SI*4), Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVSS       X1, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func sinSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sinSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VBROADCASTSS constants<>+180(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VFMADD213PS  Y3, Y2, Y1
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y3
+	VPAND        Y2, Y1, Y2
+	VCVTPS2DQ    Y0, Y4
+	VCVTPS2DQ    Y1, Y5
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS constants<>+188(SB), Y6
+	VCMPPS       $0x01, Y6, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y0, Y0
+	VCMPPS       $0x01, Y6, Y2, Y13
+	VBLENDVPS    Y13, Y5, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VSUBPS       Y2, Y0, Y3
+	VSUBPS       Y2, Y1, Y2
+	VMOVUPS      (CX)(SI*4), Y4
+	VMOVUPS      32(CX)(SI*4), Y5
+	VBROADCASTSS constants<>+192(SB), Y6
+	VFMADD231PS  Y6, Y3, Y4
+	VFMADD231PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+196(SB), Y6
+	VFMADD231PS  Y6, Y3, Y4
+	VFMADD231PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VFMADD213PS  Y4, Y6, Y3
+	VFMADD213PS  Y5, Y6, Y2
+	VMULPS       Y3, Y3, Y4
+	VMULPS       Y2, Y2, Y5
+	VBROADCASTSS constants<>+204(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+212(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+220(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+4(SB), Y7
+	VFMADD213PS  Y7, Y8, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+12(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y4
+	VBROADCASTSS constants<>+184(SB), Y6
+	VPAND        Y6, Y5, Y7
+	VPAND        Y6, Y4, Y6
+	VCVTPS2DQ    Y5, Y8
+	VCVTPS2DQ    Y4, Y9
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS constants<>+188(SB), Y10
+	VCMPPS       $0x01, Y10, Y7, Y13
+	VBLENDVPS    Y13, Y8, Y5, Y5
+	VCMPPS       $0x01, Y10, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VFMADD231PS  Y6, Y4, Y1
+	VBROADCASTSS constants<>+184(SB), Y4
+	VPAND        Y4, Y0, Y0
+	VPAND        Y4, Y1, Y1
+	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y4, Y0
+	VFMADD213PS  Y5, Y4, Y1
+	VMULPS       Y0, Y3, Y0
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMOVUPS      (DX)(SI*4), Y2
+	VMOVUPS      32(DX)(SI*4), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, (BX)(SI*4)
+	VMOVUPS      Y1, 32(BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(SI*4), Y2
+	VBROADCASTSS constants<>+192(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+196(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+208(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+188(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), X0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(SI*4), X2
+	VBROADCASTSS constants<>+192(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+196(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+208(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+188(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VBROADCASTSS (CX)(SI*4), Y2
+	VBROADCASTSS constants<>+192(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+196(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+208(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+188(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func cosSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·cosSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VBROADCASTSS constants<>+180(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y3
+	VPAND        Y2, Y1, Y2
+	VCVTPS2DQ    Y0, Y4
+	VCVTPS2DQ    Y1, Y5
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS constants<>+188(SB), Y6
+	VCMPPS       $0x01, Y6, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y0, Y0
+	VCMPPS       $0x01, Y6, Y2, Y13
+	VBLENDVPS    Y13, Y5, Y1, Y1
+	VMOVUPS      (CX)(SI*4), Y2
+	VMOVUPS      32(CX)(SI*4), Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+196(SB), Y4
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+200(SB), Y4
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y4, Y1, Y3
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y3, Y3, Y5
+	VBROADCASTSS constants<>+204(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+212(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+220(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+4(SB), Y7
+	VFMADD213PS  Y7, Y8, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y4
+	VBROADCASTSS constants<>+184(SB), Y6
+	VPAND        Y6, Y5, Y7
+	VPAND        Y6, Y4, Y6
+	VCVTPS2DQ    Y5, Y8
+	VCVTPS2DQ    Y4, Y9
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS constants<>+188(SB), Y10
+	VCMPPS       $0x01, Y10, Y7, Y13
+	VBLENDVPS    Y13, Y8, Y5, Y5
+	VCMPPS       $0x01, Y10, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VFMADD231PS  Y6, Y4, Y1
+	VBROADCASTSS constants<>+184(SB), Y4
+	VPAND        Y4, Y0, Y0
+	VPAND        Y4, Y1, Y1
+	VBROADCASTSS constants<>+224(SB), Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y4, Y0
+	VFMADD213PS  Y5, Y4, Y1
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VPXOR        Y2, Y0, Y0
+	VPXOR        Y2, Y1, Y1
+	VMOVUPS      (DX)(SI*4), Y2
+	VMOVUPS      32(DX)(SI*4), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, (BX)(SI*4)
+	VMOVUPS      Y1, 32(BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -7(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+196(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+200(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+208(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+188(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), X0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      (CX)(SI*4), X1
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+196(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+200(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+208(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+188(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at5:
+	CMPQ SI, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+184(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+188(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+196(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+200(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+204(SB), Y3
+	VBROADCASTSS constants<>+208(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+188(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+184(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS (DX)(SI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func floorSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·floorSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VMOVUPS 96(CX)(BX*4), Y4
+	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMULPS  Y0, Y4, Y4
+	VMOVUPS Y1, (DX)(BX*4)
+	VMOVUPS Y2, 32(DX)(BX*4)
+	VMOVUPS Y3, 64(DX)(BX*4)
+	VMOVUPS Y4, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func ceilSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·ceilSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VMOVUPS 96(CX)(BX*4), Y4
+	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMULPS  Y0, Y4, Y4
+	VMOVUPS Y1, (DX)(BX*4)
+	VMOVUPS Y2, 32(DX)(BX*4)
+	VMOVUPS Y3, 64(DX)(BX*4)
+	VMOVUPS Y4, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func roundSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·roundSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VMOVUPS 96(CX)(BX*4), Y4
+	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMULPS  Y0, Y4, Y4
+	VMOVUPS Y1, (DX)(BX*4)
+	VMOVUPS Y2, 32(DX)(BX*4)
+	VMOVUPS Y3, 64(DX)(BX*4)
+	VMOVUPS Y4, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func signSlopeAVX2(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·signSlopeAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VMOVUPS 96(CX)(BX*4), Y4
+	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMULPS  Y0, Y4, Y4
+	VMOVUPS Y1, (DX)(BX*4)
+	VMOVUPS Y2, 32(DX)(BX*4)
+	VMOVUPS Y3, 64(DX)(BX*4)
+	VMOVUPS Y4, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
 	JLT          at7
 
 at6:
@@ -4617,6 +6824,2769 @@ at8:
 	VMOVSS       X0, (SI)(DI*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func eluSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·eluSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         ys_base+72(FP), CX
+	VBROADCASTSS alpha+96(FP), Z0
+	MOVQ         xs_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	MOVQ         dy_base+24(FP), BX
+	MOVQ         dx_base+0(FP), SI
+	MOVQ         $+0, DI
+	LEAQ         -63(AX), R8
+	CMPQ         DI, R8
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(DI*4), Z3
+	VMOVUPS   64(CX)(DI*4), Z4
+	VMOVUPS   128(CX)(DI*4), Z5
+	VMOVUPS   192(CX)(DI*4), Z6
+	VADDPS    Z0, Z3, Z3
+	VADDPS    Z0, Z4, Z4
+	VADDPS    Z0, Z5, Z5
+	VADDPS    Z0, Z6, Z6
+	VMOVUPS   (DX)(DI*4), Z7
+	VMOVUPS   64(DX)(DI*4), Z8
+	VMOVUPS   128(DX)(DI*4), Z9
+	VMOVUPS   192(DX)(DI*4), Z10
+	VCMPPS    $0x01, Z7, Z1, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VCMPPS    $0x01, Z8, Z1, K1
+	VBLENDMPS Z2, Z4, K1, Z4
+	VCMPPS    $0x01, Z9, Z1, K1
+	VBLENDMPS Z2, Z5, K1, Z5
+	VCMPPS    $0x01, Z10, Z1, K1
+	VBLENDMPS Z2, Z6, K1, Z6
+	VMOVUPS   (BX)(DI*4), Z7
+	VMOVUPS   64(BX)(DI*4), Z8
+	VMOVUPS   128(BX)(DI*4), Z9
+	VMOVUPS   192(BX)(DI*4), Z10
+	VMULPS    Z3, Z7, Z3
+	VMULPS    Z4, Z8, Z4
+	VMULPS    Z5, Z9, Z5
+	VMULPS    Z6, Z10, Z6
+	VMOVUPS   Z3, (SI)(DI*4)
+	VMOVUPS   Z4, 64(SI)(DI*4)
+	VMOVUPS   Z5, 128(SI)(DI*4)
+	VMOVUPS   Z6, 192(SI)(DI*4)
+	LEAQ      64(DI), DI
+	CMPQ      DI, R8
+	JLT       at1
+
+at0:
+	CMPQ DI, AX
+	JGE  at2
+	LEAQ -15(AX), R8
+	CMPQ DI, R8
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(DI*4), Z3
+	VADDPS    Z0, Z3, Z3
+	VMOVUPS   (DX)(DI*4), Z4
+	VCMPPS    $0x01, Z4, Z1, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   (BX)(DI*4), Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, (SI)(DI*4)
+	LEAQ      16(DI), DI
+	CMPQ      DI, R8
+	JLT       at4
+
+at3:
+	CMPQ      DI, AX
+	JGE       at2
+	LEAQ      -7(AX), R8
+	CMPQ      DI, R8
+	JGE       at5
+	VMOVUPS   (CX)(DI*4), Y3
+	VADDPS    Z0, Z3, Z3
+	VMOVUPS   (DX)(DI*4), Y4
+	VCMPPS    $0x01, Z4, Z1, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   (BX)(DI*4), Y4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Y3, (SI)(DI*4)
+	LEAQ      8(DI), DI
+
+at5:
+	LEAQ      -3(AX), R8
+	CMPQ      DI, R8
+	JGE       at6
+	VMOVUPS   (CX)(DI*4), X3
+	VADDPS    Z0, Z3, Z3
+	VMOVUPS   (DX)(DI*4), X4
+	VCMPPS    $0x01, Z4, Z1, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   (BX)(DI*4), X4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   X3, (SI)(DI*4)
+	LEAQ      4(DI), DI
+
+at6:
+	CMPQ DI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(DI*4), Z3
+	VADDPS       Z0, Z3, Z3
+	VBROADCASTSS (DX)(DI*4), Z4
+	VCMPPS       $0x01, Z4, Z1, K1
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VBROADCASTSS (BX)(DI*4), Z4
+	VMULPS       Z3, Z4, Z3
+	VMOVSS       X3, (SI)(DI*4)
+	LEAQ         1(DI), DI
+	CMPQ         DI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func softplusSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·softplusSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         xs_base+48(FP), CX
+	VBROADCASTSS constants<>+24(SB), Z0
+	VBROADCASTSS constants<>+28(SB), Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VBROADCASTSS constants<>+52(SB), Z7
+	VBROADCASTSS constants<>+56(SB), Z8
+	VBROADCASTSS constants<>+60(SB), Z9
+	VBROADCASTSS constants<>+64(SB), Z10
+	VBROADCASTSS constants<>+68(SB), Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -63(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS     (CX)(SI*4), Z13
+	VMOVUPS     64(CX)(SI*4), Z14
+	VMOVUPS     128(CX)(SI*4), Z15
+	VMOVUPS     192(CX)(SI*4), Z16
+	VMAXPS      Z13, Z0, Z13
+	VMAXPS      Z14, Z0, Z14
+	VMAXPS      Z15, Z0, Z15
+	VMAXPS      Z16, Z0, Z16
+	VMINPS      Z13, Z1, Z13
+	VMINPS      Z14, Z1, Z14
+	VMINPS      Z15, Z1, Z15
+	VMINPS      Z16, Z1, Z16
+	VMOVAPS     Z3, Z17
+	VFMADD231PS Z2, Z13, Z17
+	VMOVAPS     Z3, Z18
+	VFMADD231PS Z2, Z14, Z18
+	VMOVAPS     Z3, Z19
+	VFMADD231PS Z2, Z15, Z19
+	VMOVAPS     Z3, Z20
+	VFMADD231PS Z2, Z16, Z20
+	VSUBPS      Z3, Z17, Z21
+	VSUBPS      Z3, Z18, Z22
+	VSUBPS      Z3, Z19, Z23
+	VSUBPS      Z3, Z20, Z24
+	VFMADD231PS Z4, Z21, Z13
+	VFMADD231PS Z4, Z22, Z14
+	VFMADD231PS Z4, Z23, Z15
+	VFMADD231PS Z4, Z24, Z16
+	VFMADD231PS Z5, Z21, Z13
+	VFMADD231PS Z5, Z22, Z14
+	VFMADD231PS Z5, Z23, Z15
+	VFMADD231PS Z5, Z24, Z16
+	VMULPS      Z6, Z13, Z21
+	VMULPS      Z6, Z14, Z22
+	VMULPS      Z6, Z15, Z23
+	VMULPS      Z6, Z16, Z24
+	VADDPS      Z7, Z21, Z21
+	VADDPS      Z7, Z22, Z22
+	VADDPS      Z7, Z23, Z23
+	VADDPS      Z7, Z24, Z24
+	VFMADD213PS Z8, Z13, Z21
+	VFMADD213PS Z8, Z14, Z22
+	VFMADD213PS Z8, Z15, Z23
+	VFMADD213PS Z8, Z16, Z24
+	VFMADD213PS Z9, Z13, Z21
+	VFMADD213PS Z9, Z14, Z22
+	VFMADD213PS Z9, Z15, Z23
+	VFMADD213PS Z9, Z16, Z24
+	VFMADD213PS Z10, Z13, Z21
+	VFMADD213PS Z10, Z14, Z22
+	VFMADD213PS Z10, Z15, Z23
+	VFMADD213PS Z10, Z16, Z24
+	VFMADD213PS Z11, Z13, Z21
+	VFMADD213PS Z11, Z14, Z22
+	VFMADD213PS Z11, Z15, Z23
+	VFMADD213PS Z11, Z16, Z24
+	VFMADD213PS Z12, Z21, Z13
+	VFMADD213PS Z12, Z22, Z14
+	VFMADD213PS Z12, Z23, Z15
+	VFMADD213PS Z12, Z24, Z16
+	VPSLLD      $0x17, Z17, Z17
+	VPSLLD      $0x17, Z18, Z18
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VFMADD213PS Z12, Z17, Z13
+	VFMADD213PS Z12, Z18, Z14
+	VFMADD213PS Z12, Z19, Z15
+	VFMADD213PS Z12, Z20, Z16
+	VDIVPS      Z13, Z12, Z13
+	VDIVPS      Z14, Z12, Z14
+	VDIVPS      Z15, Z12, Z15
+	VDIVPS      Z16, Z12, Z16
+	VMOVUPS     (DX)(SI*4), Z17
+	VMOVUPS     64(DX)(SI*4), Z18
+	VMOVUPS     128(DX)(SI*4), Z19
+	VMOVUPS     192(DX)(SI*4), Z20
+	VMULPS      Z13, Z17, Z13
+	VMULPS      Z14, Z18, Z14
+	VMULPS      Z15, Z19, Z15
+	VMULPS      Z16, Z20, Z16
+	VMOVUPS     Z13, (BX)(SI*4)
+	VMOVUPS     Z14, 64(BX)(SI*4)
+	VMOVUPS     Z15, 128(BX)(SI*4)
+	VMOVUPS     Z16, 192(BX)(SI*4)
+	LEAQ        64(SI), SI
+	CMPQ        SI, DI
+	JLT         at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS     (CX)(SI*4), Z13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVAPS     Z3, Z14
+	VFMADD231PS Z2, Z13, Z14
+	VSUBPS      Z3, Z14, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VFMADD231PS Z5, Z15, Z13
+	VMULPS      Z6, Z13, Z15
+	VADDPS      Z7, Z15, Z15
+	VFMADD213PS Z8, Z13, Z15
+	VFMADD213PS Z9, Z13, Z15
+	VFMADD213PS Z10, Z13, Z15
+	VFMADD213PS Z11, Z13, Z15
+	VFMADD213PS Z12, Z15, Z13
+	VPSLLD      $0x17, Z14, Z14
+	VFMADD213PS Z12, Z14, Z13
+	VDIVPS      Z13, Z12, Z13
+	VMOVUPS     (DX)(SI*4), Z14
+	VMULPS      Z13, Z14, Z13
+	VMOVUPS     Z13, (BX)(SI*4)
+	LEAQ        16(SI), SI
+	CMPQ        SI, DI
+	JLT         at4
+
+at3:
+	CMPQ        SI, AX
+	JGE         at2
+	LEAQ        -7(AX), DI
+	CMPQ        SI, DI
+	JGE         at5
+	VMOVUPS     (CX)(SI*4), Y13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVAPS     Z3, Z14
+	VFMADD231PS Z2, Z13, Z14
+	VSUBPS      Z3, Z14, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VFMADD231PS Z5, Z15, Z13
+	VMULPS      Z6, Z13, Z15
+	VADDPS      Z7, Z15, Z15
+	VFMADD213PS Z8, Z13, Z15
+	VFMADD213PS Z9, Z13, Z15
+	VFMADD213PS Z10, Z13, Z15
+	VFMADD213PS Z11, Z13, Z15
+	VFMADD213PS Z12, Z15, Z13
+	VPSLLD      $0x17, Z14, Z14
+	VFMADD213PS Z12, Z14, Z13
+	VDIVPS      Z13, Z12, Z13
+	VMOVUPS     (DX)(SI*4), Y14
+	VMULPS      Z13, Z14, Z13
+	VMOVUPS     Y13, (BX)(SI*4)
+	LEAQ        8(SI), SI
+
+at5:
+	LEAQ        -3(AX), DI
+	CMPQ        SI, DI
+	JGE         at6
+	VMOVUPS     (CX)(SI*4), X13
+	VMAXPS      Z13, Z0, Z13
+	VMINPS      Z13, Z1, Z13
+	VMOVAPS     Z3, Z14
+	VFMADD231PS Z2, Z13, Z14
+	VSUBPS      Z3, Z14, Z15
+	VFMADD231PS Z4, Z15, Z13
+	VFMADD231PS Z5, Z15, Z13
+	VMULPS      Z6, Z13, Z15
+	VADDPS      Z7, Z15, Z15
+	VFMADD213PS Z8, Z13, Z15
+	VFMADD213PS Z9, Z13, Z15
+	VFMADD213PS Z10, Z13, Z15
+	VFMADD213PS Z11, Z13, Z15
+	VFMADD213PS Z12, Z15, Z13
+	VPSLLD      $0x17, Z14, Z14
+	VFMADD213PS Z12, Z14, Z13
+	VDIVPS      Z13, Z12, Z13
+	VMOVUPS     (DX)(SI*4), X14
+	VMULPS      Z13, Z14, Z13
+	VMOVUPS     X13, (BX)(SI*4)
+	LEAQ        4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z13
+	VMAXPS       Z13, Z0, Z13
+	VMINPS       Z13, Z1, Z13
+	VMOVAPS      Z3, Z14
+	VFMADD231PS  Z2, Z13, Z14
+	VSUBPS       Z3, Z14, Z15
+	VFMADD231PS  Z4, Z15, Z13
+	VFMADD231PS  Z5, Z15, Z13
+	VMULPS       Z6, Z13, Z15
+	VADDPS       Z7, Z15, Z15
+	VFMADD213PS  Z8, Z13, Z15
+	VFMADD213PS  Z9, Z13, Z15
+	VFMADD213PS  Z10, Z13, Z15
+	VFMADD213PS  Z11, Z13, Z15
+	VFMADD213PS  Z12, Z15, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VFMADD213PS  Z12, Z14, Z13
+	VDIVPS       Z13, Z12, Z13
+	VBROADCASTSS (DX)(SI*4), Z14
+	VMULPS       Z13, Z14, Z13
+	VMOVSS       X13, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func mishSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·mishSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -63(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VMOVUPS      (CX)(SI*4), Z4
+	VMOVUPS      64(CX)(SI*4), Z5
+	VMOVUPS      128(CX)(SI*4), Z6
+	VMOVUPS      192(CX)(SI*4), Z7
+	VBROADCASTSS constants<>+172(SB), Z8
+	VBROADCASTSS constants<>+172(SB), Z9
+	VCMPPS       $0x01, Z0, Z8, K1
+	VBLENDMPS    Z9, Z4, K1, Z0
+	VCMPPS       $0x01, Z1, Z8, K1
+	VBLENDMPS    Z9, Z5, K1, Z1
+	VCMPPS       $0x01, Z2, Z8, K1
+	VBLENDMPS    Z9, Z6, K1, Z2
+	VCMPPS       $0x01, Z3, Z8, K1
+	VBLENDMPS    Z9, Z7, K1, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+80(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+84(SB), Z4
+	VMULPS       Z4, Z0, Z5
+	VMULPS       Z4, Z1, Z6
+	VMULPS       Z4, Z2, Z7
+	VMULPS       Z4, Z3, Z4
+	VCVTPS2DQ    Z5, Z5
+	VCVTPS2DQ    Z6, Z6
+	VCVTPS2DQ    Z7, Z7
+	VCVTPS2DQ    Z4, Z4
+	VCVTDQ2PS    Z5, Z8
+	VCVTDQ2PS    Z6, Z9
+	VCVTDQ2PS    Z7, Z10
+	VCVTDQ2PS    Z4, Z11
+	VBROADCASTSS constants<>+88(SB), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS constants<>+92(SB), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS constants<>+96(SB), Z8
+	VBROADCASTSS constants<>+100(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z0, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z1, Z8, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z2, Z8, Z12
+	VFMADD213PS  Z9, Z3, Z8
+	VBROADCASTSS constants<>+104(SB), Z9
+	VFMADD213PS  Z9, Z0, Z10
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z8
+	VBROADCASTSS constants<>+108(SB), Z9
+	VFMADD213PS  Z9, Z0, Z10
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z8
+	VBROADCASTSS constants<>+112(SB), Z9
+	VFMADD213PS  Z9, Z0, Z10
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z8
+	VBROADCASTSS constants<>+12(SB), Z9
+	VFMADD213PS  Z9, Z0, Z10
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z8
+	VBROADCASTSS constants<>+4(SB), Z9
+	VFMADD213PS  Z9, Z0, Z10
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z8
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	VMULPS       Z2, Z12, Z2
+	VMULPS       Z3, Z8, Z3
+	VPSRAD       $0x01, Z5, Z8
+	VPSRAD       $0x01, Z6, Z9
+	VPSRAD       $0x01, Z7, Z10
+	VPSRAD       $0x01, Z4, Z11
+	VPSUBD       Z8, Z5, Z5
+	VPSUBD       Z9, Z6, Z6
+	VPSUBD       Z10, Z7, Z7
+	VPSUBD       Z11, Z4, Z4
+	VBROADCASTSS constants<>+116(SB), Z12
+	VPADDD       Z12, Z8, Z8
+	VPADDD       Z12, Z9, Z9
+	VPADDD       Z12, Z10, Z10
+	VPADDD       Z12, Z11, Z11
+	VPSLLD       $0x17, Z8, Z8
+	VPSLLD       $0x17, Z9, Z9
+	VPSLLD       $0x17, Z10, Z10
+	VPSLLD       $0x17, Z11, Z11
+	VFMADD213PS  Z8, Z8, Z0
+	VFMADD213PS  Z9, Z9, Z1
+	VFMADD213PS  Z10, Z10, Z2
+	VFMADD213PS  Z11, Z11, Z3
+	VBROADCASTSS constants<>+116(SB), Z8
+	VPADDD       Z8, Z5, Z5
+	VPADDD       Z8, Z6, Z6
+	VPADDD       Z8, Z7, Z7
+	VPADDD       Z8, Z4, Z4
+	VPSLLD       $0x17, Z5, Z5
+	VPSLLD       $0x17, Z6, Z6
+	VPSLLD       $0x17, Z7, Z7
+	VPSLLD       $0x17, Z4, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VDIVPS       Z5, Z0, Z0
+	VDIVPS       Z6, Z1, Z1
+	VDIVPS       Z7, Z2, Z2
+	VDIVPS       Z4, Z3, Z3
+	VMOVUPS      (CX)(SI*4), Z4
+	VMOVUPS      64(CX)(SI*4), Z5
+	VMOVUPS      128(CX)(SI*4), Z6
+	VMOVUPS      192(CX)(SI*4), Z7
+	VBROADCASTSS constants<>+24(SB), Z8
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+32(SB), Z8
+	VBROADCASTSS constants<>+36(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z8, Z4, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z8, Z5, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z8, Z6, Z12
+	VFMADD213PS  Z9, Z7, Z8
+	VBROADCASTSS constants<>+36(SB), Z9
+	VSUBPS       Z9, Z10, Z13
+	VSUBPS       Z9, Z11, Z14
+	VSUBPS       Z9, Z12, Z15
+	VSUBPS       Z9, Z8, Z9
+	VBROADCASTSS constants<>+40(SB), Z16
+	VFMADD231PS  Z16, Z13, Z4
+	VFMADD231PS  Z16, Z14, Z5
+	VFMADD231PS  Z16, Z15, Z6
+	VFMADD231PS  Z16, Z9, Z7
+	VBROADCASTSS constants<>+44(SB), Z16
+	VFMADD231PS  Z16, Z13, Z4
+	VFMADD231PS  Z16, Z14, Z5
+	VFMADD231PS  Z16, Z15, Z6
+	VFMADD231PS  Z16, Z9, Z7
+	VBROADCASTSS constants<>+48(SB), Z9
+	VMULPS       Z9, Z4, Z13
+	VMULPS       Z9, Z5, Z14
+	VMULPS       Z9, Z6, Z15
+	VMULPS       Z9, Z7, Z9
+	VBROADCASTSS constants<>+52(SB), Z16
+	VADDPS       Z16, Z13, Z13
+	VADDPS       Z16, Z14, Z14
+	VADDPS       Z16, Z15, Z15
+	VADDPS       Z16, Z9, Z9
+	VBROADCASTSS constants<>+56(SB), Z16
+	VFMADD213PS  Z16, Z4, Z13
+	VFMADD213PS  Z16, Z5, Z14
+	VFMADD213PS  Z16, Z6, Z15
+	VFMADD213PS  Z16, Z7, Z9
+	VBROADCASTSS constants<>+60(SB), Z16
+	VFMADD213PS  Z16, Z4, Z13
+	VFMADD213PS  Z16, Z5, Z14
+	VFMADD213PS  Z16, Z6, Z15
+	VFMADD213PS  Z16, Z7, Z9
+	VBROADCASTSS constants<>+64(SB), Z16
+	VFMADD213PS  Z16, Z4, Z13
+	VFMADD213PS  Z16, Z5, Z14
+	VFMADD213PS  Z16, Z6, Z15
+	VFMADD213PS  Z16, Z7, Z9
+	VBROADCASTSS constants<>+68(SB), Z16
+	VFMADD213PS  Z16, Z4, Z13
+	VFMADD213PS  Z16, Z5, Z14
+	VFMADD213PS  Z16, Z6, Z15
+	VFMADD213PS  Z16, Z7, Z9
+	VBROADCASTSS constants<>+4(SB), Z16
+	VFMADD213PS  Z16, Z13, Z4
+	VFMADD213PS  Z16, Z14, Z5
+	VFMADD213PS  Z16, Z15, Z6
+	VFMADD213PS  Z16, Z9, Z7
+	VPSLLD       $0x17, Z10, Z9
+	VPSLLD       $0x17, Z11, Z10
+	VPSLLD       $0x17, Z12, Z11
+	VPSLLD       $0x17, Z8, Z8
+	VBROADCASTSS constants<>+4(SB), Z12
+	VFMADD213PS  Z12, Z9, Z4
+	VFMADD213PS  Z12, Z10, Z5
+	VFMADD213PS  Z12, Z11, Z6
+	VFMADD213PS  Z12, Z8, Z7
+	VBROADCASTSS constants<>+4(SB), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	VMOVUPS      (CX)(SI*4), Z8
+	VMOVUPS      64(CX)(SI*4), Z9
+	VMOVUPS      128(CX)(SI*4), Z10
+	VMOVUPS      192(CX)(SI*4), Z11
+	VMULPS       Z4, Z8, Z4
+	VMULPS       Z5, Z9, Z5
+	VMULPS       Z6, Z10, Z6
+	VMULPS       Z7, Z11, Z7
+	VMULPS       Z0, Z0, Z8
+	VMULPS       Z1, Z1, Z9
+	VMULPS       Z2, Z2, Z10
+	VMULPS       Z3, Z3, Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	VSUBPS       Z8, Z12, Z8
+	VSUBPS       Z9, Z12, Z9
+	VSUBPS       Z10, Z12, Z10
+	VSUBPS       Z11, Z12, Z11
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z10, Z6, Z6
+	VMULPS       Z11, Z7, Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      (DX)(SI*4), Z4
+	VMOVUPS      64(DX)(SI*4), Z5
+	VMOVUPS      128(DX)(SI*4), Z6
+	VMOVUPS      192(DX)(SI*4), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, (BX)(SI*4)
+	VMOVUPS      Z1, 64(BX)(SI*4)
+	VMOVUPS      Z2, 128(BX)(SI*4)
+	VMOVUPS      Z3, 192(BX)(SI*4)
+	LEAQ         64(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      (CX)(SI*4), Z1
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+172(SB), Z3
+	VCMPPS       $0x01, Z0, Z2, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VBROADCASTSS constants<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+84(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VCVTPS2DQ    Z1, Z1
+	VCVTDQ2PS    Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+96(SB), Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+104(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+108(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VMULPS       Z0, Z2, Z0
+	VPSRAD       $0x01, Z1, Z2
+	VPSUBD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VFMADD213PS  Z2, Z2, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z1, Z1
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(SI*4), Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z1
+	VPSLLD       $0x17, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(SI*4), Z2
+	VMULPS       Z1, Z2, Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -7(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+172(SB), Z3
+	VCMPPS       $0x01, Z0, Z2, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VBROADCASTSS constants<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+84(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VCVTPS2DQ    Z1, Z1
+	VCVTDQ2PS    Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+96(SB), Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+104(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+108(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VMULPS       Z0, Z2, Z0
+	VPSRAD       $0x01, Z1, Z2
+	VPSUBD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VFMADD213PS  Z2, Z2, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z1, Z1
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z1
+	VPSLLD       $0x17, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(SI*4), Y2
+	VMULPS       Z1, Z2, Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+
+at5:
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at6
+	VMOVUPS      (CX)(SI*4), X0
+	VMOVUPS      (CX)(SI*4), X1
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+172(SB), Z3
+	VCMPPS       $0x01, Z0, Z2, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VBROADCASTSS constants<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+84(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VCVTPS2DQ    Z1, Z1
+	VCVTDQ2PS    Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+96(SB), Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+104(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+108(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VMULPS       Z0, Z2, Z0
+	VPSRAD       $0x01, Z1, Z2
+	VPSUBD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VFMADD213PS  Z2, Z2, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z1, Z1
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(SI*4), X1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z1
+	VPSLLD       $0x17, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(SI*4), X2
+	VMULPS       Z1, Z2, Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z0
+	VBROADCASTSS (CX)(SI*4), Z1
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBROADCASTSS constants<>+172(SB), Z3
+	VCMPPS       $0x01, Z0, Z2, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VBROADCASTSS constants<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+84(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VCVTPS2DQ    Z1, Z1
+	VCVTDQ2PS    Z1, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+92(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+96(SB), Z2
+	VBROADCASTSS constants<>+100(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+104(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+108(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z0, Z2
+	VMULPS       Z0, Z2, Z0
+	VPSRAD       $0x01, Z1, Z2
+	VPSUBD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VFMADD213PS  Z2, Z2, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z1, Z1
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VBROADCASTSS (CX)(SI*4), Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VMULPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z1
+	VPSLLD       $0x17, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS (CX)(SI*4), Z2
+	VMULPS       Z1, Z2, Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VSUBPS       Z2, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func absSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·absSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         xs_base+48(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -63(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(SI*4), Z3
+	VMOVUPS   64(CX)(SI*4), Z4
+	VMOVUPS   128(CX)(SI*4), Z5
+	VMOVUPS   192(CX)(SI*4), Z6
+	VMOVUPS   (CX)(SI*4), Z7
+	VMOVUPS   64(CX)(SI*4), Z8
+	VMOVUPS   128(CX)(SI*4), Z9
+	VMOVUPS   192(CX)(SI*4), Z10
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z7, K1, Z3
+	VCMPPS    $0x01, Z0, Z4, K1
+	VBLENDMPS Z1, Z8, K1, Z4
+	VCMPPS    $0x01, Z0, Z5, K1
+	VBLENDMPS Z1, Z9, K1, Z5
+	VCMPPS    $0x01, Z0, Z6, K1
+	VBLENDMPS Z1, Z10, K1, Z6
+	VMOVUPS   (CX)(SI*4), Z7
+	VMOVUPS   64(CX)(SI*4), Z8
+	VMOVUPS   128(CX)(SI*4), Z9
+	VMOVUPS   192(CX)(SI*4), Z10
+	VCMPPS    $0x01, Z7, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VCMPPS    $0x01, Z8, Z0, K1
+	VBLENDMPS Z2, Z4, K1, Z4
+	VCMPPS    $0x01, Z9, Z0, K1
+	VBLENDMPS Z2, Z5, K1, Z5
+	VCMPPS    $0x01, Z10, Z0, K1
+	VBLENDMPS Z2, Z6, K1, Z6
+	VMOVUPS   (DX)(SI*4), Z7
+	VMOVUPS   64(DX)(SI*4), Z8
+	VMOVUPS   128(DX)(SI*4), Z9
+	VMOVUPS   192(DX)(SI*4), Z10
+	VMULPS    Z3, Z7, Z3
+	VMULPS    Z4, Z8, Z4
+	VMULPS    Z5, Z9, Z5
+	VMULPS    Z6, Z10, Z6
+	VMOVUPS   Z3, (BX)(SI*4)
+	VMOVUPS   Z4, 64(BX)(SI*4)
+	VMOVUPS   Z5, 128(BX)(SI*4)
+	VMOVUPS   Z6, 192(BX)(SI*4)
+	LEAQ      64(SI), SI
+	CMPQ      SI, DI
+	JLT       at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(SI*4), Z3
+	VMOVUPS   (CX)(SI*4), Z4
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMOVUPS   (CX)(SI*4), Z4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   (DX)(SI*4), Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, DI
+	JLT       at4
+
+at3:
+	CMPQ      SI, AX
+	JGE       at2
+	LEAQ      -7(AX), DI
+	CMPQ      SI, DI
+	JGE       at5
+	VMOVUPS   (CX)(SI*4), Y3
+	VMOVUPS   (CX)(SI*4), Y4
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMOVUPS   (CX)(SI*4), Y4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   (DX)(SI*4), Y4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Y3, (BX)(SI*4)
+	LEAQ      8(SI), SI
+
+at5:
+	LEAQ      -3(AX), DI
+	CMPQ      SI, DI
+	JGE       at6
+	VMOVUPS   (CX)(SI*4), X3
+	VMOVUPS   (CX)(SI*4), X4
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMOVUPS   (CX)(SI*4), X4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   (DX)(SI*4), X4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   X3, (BX)(SI*4)
+	LEAQ      4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z3
+	VBROADCASTSS (CX)(SI*4), Z4
+	VCMPPS       $0x01, Z0, Z3, K1
+	VBLENDMPS    Z1, Z4, K1, Z3
+	VBROADCASTSS (CX)(SI*4), Z4
+	VCMPPS       $0x01, Z4, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VBROADCASTSS (DX)(SI*4), Z4
+	VMULPS       Z3, Z4, Z3
+	VMOVSS       X3, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func sqrtSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·sqrtSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         ys_base+72(FP), CX
+	VBROADCASTSS constants<>+12(SB), Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -63(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(SI*4), Z2
+	VMOVUPS   64(CX)(SI*4), Z3
+	VMOVUPS   128(CX)(SI*4), Z4
+	VMOVUPS   192(CX)(SI*4), Z5
+	VDIVPS    Z2, Z0, Z2
+	VDIVPS    Z3, Z0, Z3
+	VDIVPS    Z4, Z0, Z4
+	VDIVPS    Z5, Z0, Z5
+	VMOVUPS   (CX)(SI*4), Z6
+	VMOVUPS   64(CX)(SI*4), Z7
+	VMOVUPS   128(CX)(SI*4), Z8
+	VMOVUPS   192(CX)(SI*4), Z9
+	VCMPPS    $0x01, Z6, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z2
+	VCMPPS    $0x01, Z7, Z1, K1
+	VBLENDMPS Z3, Z1, K1, Z3
+	VCMPPS    $0x01, Z8, Z1, K1
+	VBLENDMPS Z4, Z1, K1, Z4
+	VCMPPS    $0x01, Z9, Z1, K1
+	VBLENDMPS Z5, Z1, K1, Z5
+	VMOVUPS   (DX)(SI*4), Z6
+	VMOVUPS   64(DX)(SI*4), Z7
+	VMOVUPS   128(DX)(SI*4), Z8
+	VMOVUPS   192(DX)(SI*4), Z9
+	VMULPS    Z2, Z6, Z2
+	VMULPS    Z3, Z7, Z3
+	VMULPS    Z4, Z8, Z4
+	VMULPS    Z5, Z9, Z5
+	VMOVUPS   Z2, (BX)(SI*4)
+	VMOVUPS   Z3, 64(BX)(SI*4)
+	VMOVUPS   Z4, 128(BX)(SI*4)
+	VMOVUPS   Z5, 192(BX)(SI*4)
+	LEAQ      64(SI), SI
+	CMPQ      SI, DI
+	JLT       at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(SI*4), Z2
+	VDIVPS    Z2, Z0, Z2
+	VMOVUPS   (CX)(SI*4), Z3
+	VCMPPS    $0x01, Z3, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z2
+	VMOVUPS   (DX)(SI*4), Z3
+	VMULPS    Z2, Z3, Z2
+	VMOVUPS   Z2, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, DI
+	JLT       at4
+
+at3:
+	CMPQ      SI, AX
+	JGE       at2
+	LEAQ      -7(AX), DI
+	CMPQ      SI, DI
+	JGE       at5
+	VMOVUPS   (CX)(SI*4), Y2
+	VDIVPS    Z2, Z0, Z2
+	VMOVUPS   (CX)(SI*4), Y3
+	VCMPPS    $0x01, Z3, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z2
+	VMOVUPS   (DX)(SI*4), Y3
+	VMULPS    Z2, Z3, Z2
+	VMOVUPS   Y2, (BX)(SI*4)
+	LEAQ      8(SI), SI
+
+at5:
+	LEAQ      -3(AX), DI
+	CMPQ      SI, DI
+	JGE       at6
+	VMOVUPS   (CX)(SI*4), X2
+	VDIVPS    Z2, Z0, Z2
+	VMOVUPS   (CX)(SI*4), X3
+	VCMPPS    $0x01, Z3, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z2
+	VMOVUPS   (DX)(SI*4), X3
+	VMULPS    Z2, Z3, Z2
+	VMOVUPS   X2, (BX)(SI*4)
+	LEAQ      4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z2
+	VDIVPS       Z2, Z0, Z2
+	VBROADCASTSS (CX)(SI*4), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z1, K1, Z2
+	VBROADCASTSS (DX)(SI*4), Z3
+	VMULPS       Z2, Z3, Z2
+	VMOVSS       X2, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func reciprocalSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·reciprocalSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         ys_base+72(FP), CX
+	VBROADCASTSS constants<>+72(SB), Z0
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -63(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS 64(CX)(SI*4), Z2
+	VMOVUPS 128(CX)(SI*4), Z3
+	VMOVUPS 192(CX)(SI*4), Z4
+	VMOVUPS (CX)(SI*4), Z5
+	VMOVUPS 64(CX)(SI*4), Z6
+	VMOVUPS 128(CX)(SI*4), Z7
+	VMOVUPS 192(CX)(SI*4), Z8
+	VMULPS  Z5, Z1, Z1
+	VMULPS  Z6, Z2, Z2
+	VMULPS  Z7, Z3, Z3
+	VMULPS  Z8, Z4, Z4
+	VPXORD  Z0, Z1, Z1
+	VPXORD  Z0, Z2, Z2
+	VPXORD  Z0, Z3, Z3
+	VPXORD  Z0, Z4, Z4
+	VMOVUPS (DX)(SI*4), Z5
+	VMOVUPS 64(DX)(SI*4), Z6
+	VMOVUPS 128(DX)(SI*4), Z7
+	VMOVUPS 192(DX)(SI*4), Z8
+	VMULPS  Z1, Z5, Z1
+	VMULPS  Z2, Z6, Z2
+	VMULPS  Z3, Z7, Z3
+	VMULPS  Z4, Z8, Z4
+	VMOVUPS Z1, (BX)(SI*4)
+	VMOVUPS Z2, 64(BX)(SI*4)
+	VMOVUPS Z3, 128(BX)(SI*4)
+	VMOVUPS Z4, 192(BX)(SI*4)
+	LEAQ    64(SI), SI
+	CMPQ    SI, DI
+	JLT     at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS (CX)(SI*4), Z2
+	VMULPS  Z2, Z1, Z1
+	VPXORD  Z0, Z1, Z1
+	VMOVUPS (DX)(SI*4), Z2
+	VMULPS  Z1, Z2, Z1
+	VMOVUPS Z1, (BX)(SI*4)
+	LEAQ    16(SI), SI
+	CMPQ    SI, DI
+	JLT     at4
+
+at3:
+	CMPQ    SI, AX
+	JGE     at2
+	LEAQ    -7(AX), DI
+	CMPQ    SI, DI
+	JGE     at5
+	VMOVUPS (CX)(SI*4), Y1
+	VMOVUPS (CX)(SI*4), Y2
+	VMULPS  Z2, Z1, Z1
+	VPXORD  Z0, Z1, Z1
+	VMOVUPS (DX)(SI*4), Y2
+	VMULPS  Z1, Z2, Z1
+	VMOVUPS Y1, (BX)(SI*4)
+	LEAQ    8(SI), SI
+
+at5:
+	LEAQ    -3(AX), DI
+	CMPQ    SI, DI
+	JGE     at6
+	VMOVUPS (CX)(SI*4), X1
+	VMOVUPS (CX)(SI*4), X2
+	VMULPS  Z2, Z1, Z1
+	VPXORD  Z0, Z1, Z1
+	VMOVUPS (DX)(SI*4), X2
+	VMULPS  Z1, Z2, Z1
+	VMOVUPS X1, (BX)(SI*4)
+	LEAQ    4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z1
+	VBROADCASTSS (CX)(SI*4), Z2
+	VMULPS       Z2, Z1, Z1
+	VPXORD       Z0, Z1, Z1
+	VBROADCASTSS (DX)(SI*4), Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVSS       X1, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func logSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·logSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         xs_base+48(FP), CX
+	VBROADCASTSS constants<>+4(SB), Z0
+	MOVQ         dy_base+24(FP), DX
+	MOVQ         dx_base+0(FP), BX
+	MOVQ         $+0, SI
+	LEAQ         -63(AX), DI
+	CMPQ         SI, DI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(SI*4), Z1
+	VMOVUPS 64(CX)(SI*4), Z2
+	VMOVUPS 128(CX)(SI*4), Z3
+	VMOVUPS 192(CX)(SI*4), Z4
+	VDIVPS  Z1, Z0, Z1
+	VDIVPS  Z2, Z0, Z2
+	VDIVPS  Z3, Z0, Z3
+	VDIVPS  Z4, Z0, Z4
+	VMOVUPS (DX)(SI*4), Z5
+	VMOVUPS 64(DX)(SI*4), Z6
+	VMOVUPS 128(DX)(SI*4), Z7
+	VMOVUPS 192(DX)(SI*4), Z8
+	VMULPS  Z1, Z5, Z1
+	VMULPS  Z2, Z6, Z2
+	VMULPS  Z3, Z7, Z3
+	VMULPS  Z4, Z8, Z4
+	VMOVUPS Z1, (BX)(SI*4)
+	VMOVUPS Z2, 64(BX)(SI*4)
+	VMOVUPS Z3, 128(BX)(SI*4)
+	VMOVUPS Z4, 192(BX)(SI*4)
+	LEAQ    64(SI), SI
+	CMPQ    SI, DI
+	JLT     at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(SI*4), Z1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS (DX)(SI*4), Z2
+	VMULPS  Z1, Z2, Z1
+	VMOVUPS Z1, (BX)(SI*4)
+	LEAQ    16(SI), SI
+	CMPQ    SI, DI
+	JLT     at4
+
+at3:
+	CMPQ    SI, AX
+	JGE     at2
+	LEAQ    -7(AX), DI
+	CMPQ    SI, DI
+	JGE     at5
+	VMOVUPS (CX)(SI*4), Y1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS (DX)(SI*4), Y2
+	VMULPS  Z1, Z2, Z1
+	VMOVUPS Y1, (BX)(SI*4)
+	LEAQ    8(SI), SI
+
+at5:
+	LEAQ    -3(AX), DI
+	CMPQ    SI, DI
+	JGE     at6
+	VMOVUPS (CX)(SI*4), X1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS (DX)(SI*4), X2
+	VMULPS  Z1, Z2, Z1
+	VMOVUPS X1, (BX)(SI*4)
+	LEAQ    4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z1
+	VDIVPS       Z1, Z0, Z1
+	VBROADCASTSS (DX)(SI*4), Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVSS       X1, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func sinSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·sinSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -63(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z4, Z0
+	VFMADD213PS  Z5, Z4, Z1
+	VFMADD213PS  Z5, Z4, Z2
+	VFMADD213PS  Z5, Z4, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VPANDD       Z4, Z0, Z5
+	VPANDD       Z4, Z1, Z6
+	VPANDD       Z4, Z2, Z7
+	VPANDD       Z4, Z3, Z4
+	VCVTPS2DQ    Z0, Z8
+	VCVTPS2DQ    Z1, Z9
+	VCVTPS2DQ    Z2, Z10
+	VCVTPS2DQ    Z3, Z11
+	VCVTDQ2PS    Z8, Z8
+	VCVTDQ2PS    Z9, Z9
+	VCVTDQ2PS    Z10, Z10
+	VCVTDQ2PS    Z11, Z11
+	VBROADCASTSS constants<>+188(SB), Z12
+	VCMPPS       $0x01, Z12, Z5, K1
+	VBLENDMPS    Z8, Z0, K1, Z0
+	VCMPPS       $0x01, Z12, Z6, K1
+	VBLENDMPS    Z9, Z1, K1, Z1
+	VCMPPS       $0x01, Z12, Z7, K1
+	VBLENDMPS    Z10, Z2, K1, Z2
+	VCMPPS       $0x01, Z12, Z4, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VSUBPS       Z4, Z0, Z5
+	VSUBPS       Z4, Z1, Z6
+	VSUBPS       Z4, Z2, Z7
+	VSUBPS       Z4, Z3, Z4
+	VMOVUPS      (CX)(SI*4), Z8
+	VMOVUPS      64(CX)(SI*4), Z9
+	VMOVUPS      128(CX)(SI*4), Z10
+	VMOVUPS      192(CX)(SI*4), Z11
+	VBROADCASTSS constants<>+192(SB), Z12
+	VFMADD231PS  Z12, Z5, Z8
+	VFMADD231PS  Z12, Z6, Z9
+	VFMADD231PS  Z12, Z7, Z10
+	VFMADD231PS  Z12, Z4, Z11
+	VBROADCASTSS constants<>+196(SB), Z12
+	VFMADD231PS  Z12, Z5, Z8
+	VFMADD231PS  Z12, Z6, Z9
+	VFMADD231PS  Z12, Z7, Z10
+	VFMADD231PS  Z12, Z4, Z11
+	VBROADCASTSS constants<>+200(SB), Z12
+	VFMADD213PS  Z8, Z12, Z5
+	VFMADD213PS  Z9, Z12, Z6
+	VFMADD213PS  Z10, Z12, Z7
+	VFMADD213PS  Z11, Z12, Z4
+	VMULPS       Z5, Z5, Z8
+	VMULPS       Z6, Z6, Z9
+	VMULPS       Z7, Z7, Z10
+	VMULPS       Z4, Z4, Z11
+	VBROADCASTSS constants<>+204(SB), Z12
+	VBROADCASTSS constants<>+208(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z8, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z10, Z12, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+212(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+216(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+104(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+220(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+4(SB), Z13
+	VFMADD213PS  Z13, Z14, Z8
+	VFMADD213PS  Z13, Z15, Z9
+	VFMADD213PS  Z13, Z16, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z9, Z6, Z6
+	VMULPS       Z10, Z7, Z7
+	VMULPS       Z11, Z4, Z4
+	VBROADCASTSS constants<>+12(SB), Z8
+	VMULPS       Z8, Z0, Z9
+	VMULPS       Z8, Z1, Z10
+	VMULPS       Z8, Z2, Z11
+	VMULPS       Z8, Z3, Z8
+	VBROADCASTSS constants<>+184(SB), Z12
+	VPANDD       Z12, Z9, Z13
+	VPANDD       Z12, Z10, Z14
+	VPANDD       Z12, Z11, Z15
+	VPANDD       Z12, Z8, Z12
+	VCVTPS2DQ    Z9, Z16
+	VCVTPS2DQ    Z10, Z17
+	VCVTPS2DQ    Z11, Z18
+	VCVTPS2DQ    Z8, Z19
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VBROADCASTSS constants<>+188(SB), Z20
+	VCMPPS       $0x01, Z20, Z13, K1
+	VBLENDMPS    Z16, Z9, K1, Z9
+	VCMPPS       $0x01, Z20, Z14, K1
+	VBLENDMPS    Z17, Z10, K1, Z10
+	VCMPPS       $0x01, Z20, Z15, K1
+	VBLENDMPS    Z18, Z11, K1, Z11
+	VCMPPS       $0x01, Z20, Z12, K1
+	VBLENDMPS    Z19, Z8, K1, Z8
+	VBROADCASTSS constants<>+224(SB), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VFMADD231PS  Z12, Z8, Z3
+	VBROADCASTSS constants<>+184(SB), Z8
+	VPANDD       Z8, Z0, Z0
+	VPANDD       Z8, Z1, Z1
+	VPANDD       Z8, Z2, Z2
+	VPANDD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z8
+	VBROADCASTSS constants<>+4(SB), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z3
+	VMULPS       Z0, Z5, Z0
+	VMULPS       Z1, Z6, Z1
+	VMULPS       Z2, Z7, Z2
+	VMULPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMOVUPS      (DX)(SI*4), Z4
+	VMOVUPS      64(DX)(SI*4), Z5
+	VMOVUPS      128(DX)(SI*4), Z6
+	VMOVUPS      192(DX)(SI*4), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, (BX)(SI*4)
+	VMOVUPS      Z1, 64(BX)(SI*4)
+	VMOVUPS      Z2, 128(BX)(SI*4)
+	VMOVUPS      Z3, 192(BX)(SI*4)
+	LEAQ         64(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VMOVUPS      (CX)(SI*4), Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -7(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VMOVUPS      (CX)(SI*4), Y2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+
+at5:
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at6
+	VMOVUPS      (CX)(SI*4), X0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VMOVUPS      (CX)(SI*4), X2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VBROADCASTSS (CX)(SI*4), Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func cosSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·cosSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ dx_len+8(FP), AX
+	MOVQ xs_base+48(FP), CX
+	MOVQ dy_base+24(FP), DX
+	MOVQ dx_base+0(FP), BX
+	MOVQ $+0, SI
+	LEAQ -63(AX), DI
+	CMPQ SI, DI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VPANDD       Z4, Z0, Z5
+	VPANDD       Z4, Z1, Z6
+	VPANDD       Z4, Z2, Z7
+	VPANDD       Z4, Z3, Z4
+	VCVTPS2DQ    Z0, Z8
+	VCVTPS2DQ    Z1, Z9
+	VCVTPS2DQ    Z2, Z10
+	VCVTPS2DQ    Z3, Z11
+	VCVTDQ2PS    Z8, Z8
+	VCVTDQ2PS    Z9, Z9
+	VCVTDQ2PS    Z10, Z10
+	VCVTDQ2PS    Z11, Z11
+	VBROADCASTSS constants<>+188(SB), Z12
+	VCMPPS       $0x01, Z12, Z5, K1
+	VBLENDMPS    Z8, Z0, K1, Z0
+	VCMPPS       $0x01, Z12, Z6, K1
+	VBLENDMPS    Z9, Z1, K1, Z1
+	VCMPPS       $0x01, Z12, Z7, K1
+	VBLENDMPS    Z10, Z2, K1, Z2
+	VCMPPS       $0x01, Z12, Z4, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
+	VMOVUPS      (CX)(SI*4), Z4
+	VMOVUPS      64(CX)(SI*4), Z5
+	VMOVUPS      128(CX)(SI*4), Z6
+	VMOVUPS      192(CX)(SI*4), Z7
+	VBROADCASTSS constants<>+192(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VBROADCASTSS constants<>+196(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VBROADCASTSS constants<>+200(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VMULPS       Z4, Z4, Z8
+	VMULPS       Z5, Z5, Z9
+	VMULPS       Z6, Z6, Z10
+	VMULPS       Z7, Z7, Z11
+	VBROADCASTSS constants<>+204(SB), Z12
+	VBROADCASTSS constants<>+208(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z8, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z10, Z12, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+212(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+216(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+104(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+220(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+4(SB), Z13
+	VFMADD213PS  Z13, Z14, Z8
+	VFMADD213PS  Z13, Z15, Z9
+	VFMADD213PS  Z13, Z16, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z10, Z6, Z6
+	VMULPS       Z11, Z7, Z7
+	VBROADCASTSS constants<>+12(SB), Z8
+	VMULPS       Z8, Z0, Z9
+	VMULPS       Z8, Z1, Z10
+	VMULPS       Z8, Z2, Z11
+	VMULPS       Z8, Z3, Z8
+	VBROADCASTSS constants<>+184(SB), Z12
+	VPANDD       Z12, Z9, Z13
+	VPANDD       Z12, Z10, Z14
+	VPANDD       Z12, Z11, Z15
+	VPANDD       Z12, Z8, Z12
+	VCVTPS2DQ    Z9, Z16
+	VCVTPS2DQ    Z10, Z17
+	VCVTPS2DQ    Z11, Z18
+	VCVTPS2DQ    Z8, Z19
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VBROADCASTSS constants<>+188(SB), Z20
+	VCMPPS       $0x01, Z20, Z13, K1
+	VBLENDMPS    Z16, Z9, K1, Z9
+	VCMPPS       $0x01, Z20, Z14, K1
+	VBLENDMPS    Z17, Z10, K1, Z10
+	VCMPPS       $0x01, Z20, Z15, K1
+	VBLENDMPS    Z18, Z11, K1, Z11
+	VCMPPS       $0x01, Z20, Z12, K1
+	VBLENDMPS    Z19, Z8, K1, Z8
+	VBROADCASTSS constants<>+224(SB), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VFMADD231PS  Z12, Z8, Z3
+	VBROADCASTSS constants<>+184(SB), Z8
+	VPANDD       Z8, Z0, Z0
+	VPANDD       Z8, Z1, Z1
+	VPANDD       Z8, Z2, Z2
+	VPANDD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+224(SB), Z8
+	VBROADCASTSS constants<>+4(SB), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z3
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VPXORD       Z4, Z0, Z0
+	VPXORD       Z4, Z1, Z1
+	VPXORD       Z4, Z2, Z2
+	VPXORD       Z4, Z3, Z3
+	VMOVUPS      (DX)(SI*4), Z4
+	VMOVUPS      64(DX)(SI*4), Z5
+	VMOVUPS      128(DX)(SI*4), Z6
+	VMOVUPS      192(DX)(SI*4), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, (BX)(SI*4)
+	VMOVUPS      Z1, 64(BX)(SI*4)
+	VMOVUPS      Z2, 128(BX)(SI*4)
+	VMOVUPS      Z3, 192(BX)(SI*4)
+	LEAQ         64(SI), SI
+	CMPQ         SI, DI
+	JLT          at1
+
+at0:
+	CMPQ SI, AX
+	JGE  at2
+	LEAQ -15(AX), DI
+	CMPQ SI, DI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(SI*4), Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(SI*4), Z1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+72(SB), Z1
+	VPXORD       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (BX)(SI*4)
+	LEAQ         16(SI), SI
+	CMPQ         SI, DI
+	JLT          at4
+
+at3:
+	CMPQ         SI, AX
+	JGE          at2
+	LEAQ         -7(AX), DI
+	CMPQ         SI, DI
+	JGE          at5
+	VMOVUPS      (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(SI*4), Y1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+72(SB), Z1
+	VPXORD       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (BX)(SI*4)
+	LEAQ         8(SI), SI
+
+at5:
+	LEAQ         -3(AX), DI
+	CMPQ         SI, DI
+	JGE          at6
+	VMOVUPS      (CX)(SI*4), X0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(SI*4), X1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+72(SB), Z1
+	VPXORD       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), X1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      X0, (BX)(SI*4)
+	LEAQ         4(SI), SI
+
+at6:
+	CMPQ SI, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(SI*4), Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+184(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+188(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS (CX)(SI*4), Z1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+184(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+68(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+72(SB), Z1
+	VPXORD       Z1, Z0, Z0
+	VBROADCASTSS (DX)(SI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVSS       X0, (BX)(SI*4)
+	LEAQ         1(SI), SI
+	CMPQ         SI, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func floorSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·floorSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMOVUPS Z1, (DX)(BX*4)
+	VMOVUPS Z2, 64(DX)(BX*4)
+	VMOVUPS Z3, 128(DX)(BX*4)
+	VMOVUPS Z4, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z1
+	VMULPS       Z0, Z1, Z1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func ceilSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·ceilSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMOVUPS Z1, (DX)(BX*4)
+	VMOVUPS Z2, 64(DX)(BX*4)
+	VMOVUPS Z3, 128(DX)(BX*4)
+	VMOVUPS Z4, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z1
+	VMULPS       Z0, Z1, Z1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func roundSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·roundSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMOVUPS Z1, (DX)(BX*4)
+	VMOVUPS Z2, 64(DX)(BX*4)
+	VMOVUPS Z3, 128(DX)(BX*4)
+	VMOVUPS Z4, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z1
+	VMULPS       Z0, Z1, Z1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func signSlopeAVX512(dx []float32, dy []float32, xs []float32, ys []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·signSlopeAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dx_len+8(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	MOVQ         dx_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMOVUPS Z1, (DX)(BX*4)
+	VMOVUPS Z2, 64(DX)(BX*4)
+	VMOVUPS Z3, 128(DX)(BX*4)
+	VMOVUPS Z4, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z1
+	VMULPS       Z0, Z1, Z1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
 	JLT          at8
 
 at7:

@@ -21,6 +21,19 @@ func init() {
 		erfSlopeNEON,
 		geluSlopeNEON,
 		gelu_tanhSlopeNEON,
+		eluSlopeNEON,
+		softplusSlopeNEON,
+		mishSlopeNEON,
+		absSlopeNEON,
+		sqrtSlopeNEON,
+		reciprocalSlopeNEON,
+		logSlopeNEON,
+		sinSlopeNEON,
+		cosSlopeNEON,
+		floorSlopeNEON,
+		ceilSlopeNEON,
+		roundSlopeNEON,
+		signSlopeNEON,
 	}}
 	simd.SlopesTables[kernels.DotProd] = simd.SlopesTables[kernels.NEON]
 	simd.SlopesTables[kernels.I8MM] = simd.SlopesTables[kernels.NEON]
@@ -55,3 +68,42 @@ func geluSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
 
 //go:noescape
 func gelu_tanhSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func eluSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func softplusSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func mishSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func absSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func sqrtSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func reciprocalSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func logSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func sinSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func cosSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func floorSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func ceilSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func roundSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)
+
+//go:noescape
+func signSlopeNEON(dx, dy, xs, ys []float32, alpha, beta float32)

@@ -2688,3 +2688,2875 @@ at5:
 
 at2:
 	RET
+
+TEXT ·eluSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD ys_base+72(FP), R1
+	MOVW alpha+96(FP), R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD xs_base+48(FP), R2
+	MOVD $0x0, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD dy_base+24(FP), R3
+	MOVD dx_base+0(FP), R4
+	MOVD $0, R5
+	ADD $-15, R0, R6
+	CMP R6, R5
+	BGE at0
+
+at1:
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00604 // ldr q4, [x16, #16]
+	WORD $0x3dc00a05 // ldr q5, [x16, #32]
+	WORD $0x3dc00e06 // ldr q6, [x16, #48]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6ea1e4fd // fcmgt v29.4s, v7.4s, v1.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	WORD $0x6ea1e51d // fcmgt v29.4s, v8.4s, v1.4s
+	WORD $0x6ebd1c44 // bit v4.16b, v2.16b, v29.16b
+	WORD $0x6ea1e53d // fcmgt v29.4s, v9.4s, v1.4s
+	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
+	WORD $0x6ea1e55d // fcmgt v29.4s, v10.4s, v1.4s
+	WORD $0x6ebd1c46 // bit v6.16b, v2.16b, v29.16b
+	ADD R5<<2, R3, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	ADD R5<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	WORD $0x3d800604 // str q4, [x16, #16]
+	WORD $0x3d800a05 // str q5, [x16, #32]
+	WORD $0x3d800e06 // str q6, [x16, #48]
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLT at1
+
+at0:
+	CMP R0, R5
+	BGE at2
+	ADD $-3, R0, R6
+	CMP R6, R5
+	BGE at3
+
+at4:
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	ADD R5<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	ADD R5<<2, R3, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R5<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLT at4
+
+at3:
+	CMP R0, R5
+	BGE at2
+	CMP R0, R5
+	BGE at5
+
+at6:
+	ADD R5<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	ADD R5<<2, R2, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	ADD R5<<2, R3, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R5<<2, R4, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD $1, R5, R5
+	CMP R0, R5
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·softplusSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	WORD $0x3dc00a0f // ldr q15, [x16, #32]
+	WORD $0x3dc00e10 // ldr q16, [x16, #48]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6eaee41d // fcmgt v29.4s, v0.4s, v14.4s
+	WORD $0x6ebd1c0e // bit v14.16b, v0.16b, v29.16b
+	WORD $0x6eafe41d // fcmgt v29.4s, v0.4s, v15.4s
+	WORD $0x6ebd1c0f // bit v15.16b, v0.16b, v29.16b
+	WORD $0x6eb0e41d // fcmgt v29.4s, v0.4s, v16.4s
+	WORD $0x6ebd1c10 // bit v16.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5dd // fcmgt v29.4s, v14.4s, v1.4s
+	WORD $0x6ebd1c2e // bit v14.16b, v1.16b, v29.16b
+	WORD $0x6ea1e5fd // fcmgt v29.4s, v15.4s, v1.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea1e61d // fcmgt v29.4s, v16.4s, v1.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x4ea31c71 // mov v17.16b, v3.16b
+	WORD $0x4e22cdb1 // fmla v17.4s, v13.4s, v2.4s
+	WORD $0x4ea31c72 // mov v18.16b, v3.16b
+	WORD $0x4e22cdd2 // fmla v18.4s, v14.4s, v2.4s
+	WORD $0x4ea31c73 // mov v19.16b, v3.16b
+	WORD $0x4e22cdf3 // fmla v19.4s, v15.4s, v2.4s
+	WORD $0x4ea31c74 // mov v20.16b, v3.16b
+	WORD $0x4e22ce14 // fmla v20.4s, v16.4s, v2.4s
+	WORD $0x4ea3d635 // fsub v21.4s, v17.4s, v3.4s
+	WORD $0x4ea3d656 // fsub v22.4s, v18.4s, v3.4s
+	WORD $0x4ea3d677 // fsub v23.4s, v19.4s, v3.4s
+	WORD $0x4ea3d698 // fsub v24.4s, v20.4s, v3.4s
+	WORD $0x4e24cead // fmla v13.4s, v21.4s, v4.4s
+	WORD $0x4e24cece // fmla v14.4s, v22.4s, v4.4s
+	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
+	WORD $0x4e25cece // fmla v14.4s, v22.4s, v5.4s
+	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x6e26ddf7 // fmul v23.4s, v15.4s, v6.4s
+	WORD $0x6e26de18 // fmul v24.4s, v16.4s, v6.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	WORD $0x4e27d718 // fadd v24.4s, v24.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcebd // fmla v29.4s, v21.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecedd // fmla v29.4s, v22.4s, v14.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cdbd // fmla v29.4s, v13.4s, v17.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cddd // fmla v29.4s, v14.4s, v18.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e33cdfd // fmla v29.4s, v15.4s, v19.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e34ce1d // fmla v29.4s, v16.4s, v20.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
+	WORD $0x6e2efd8e // fdiv v14.4s, v12.4s, v14.4s
+	WORD $0x6e2ffd8f // fdiv v15.4s, v12.4s, v15.4s
+	WORD $0x6e30fd90 // fdiv v16.4s, v12.4s, v16.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00211 // ldr q17, [x16, #0]
+	WORD $0x3dc00612 // ldr q18, [x16, #16]
+	WORD $0x3dc00a13 // ldr q19, [x16, #32]
+	WORD $0x3dc00e14 // ldr q20, [x16, #48]
+	WORD $0x6e2dde2d // fmul v13.4s, v17.4s, v13.4s
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x6e30de90 // fmul v16.4s, v20.4s, v16.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
+	WORD $0x6eade41d // fcmgt v29.4s, v0.4s, v13.4s
+	WORD $0x6ebd1c0d // bit v13.16b, v0.16b, v29.16b
+	WORD $0x6ea1e5bd // fcmgt v29.4s, v13.4s, v1.4s
+	WORD $0x6ebd1c2d // bit v13.16b, v1.16b, v29.16b
+	WORD $0x4ea31c6e // mov v14.16b, v3.16b
+	WORD $0x4e22cdae // fmla v14.4s, v13.4s, v2.4s
+	WORD $0x4ea3d5cf // fsub v15.4s, v14.4s, v3.4s
+	WORD $0x4e24cded // fmla v13.4s, v15.4s, v4.4s
+	WORD $0x4e25cded // fmla v13.4s, v15.4s, v5.4s
+	WORD $0x6e26ddaf // fmul v15.4s, v13.4s, v6.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2dcdfd // fmla v29.4s, v15.4s, v13.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ecdbd // fmla v29.4s, v13.4s, v14.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x6e2dfd8d // fdiv v13.4s, v12.4s, v13.4s
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd00020d // str s13, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·mishSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x6ea8e400 // fcmgt v0.4s, v0.4s, v8.4s
+	WORD $0x6e641d20 // bsl v0.16b, v9.16b, v4.16b
+	WORD $0x6ea8e421 // fcmgt v1.4s, v1.4s, v8.4s
+	WORD $0x6e651d21 // bsl v1.16b, v9.16b, v5.16b
+	WORD $0x6ea8e442 // fcmgt v2.4s, v2.4s, v8.4s
+	WORD $0x6e661d22 // bsl v2.16b, v9.16b, v6.16b
+	WORD $0x6ea8e463 // fcmgt v3.4s, v3.4s, v8.4s
+	WORD $0x6e671d23 // bsl v3.16b, v9.16b, v7.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc05 // fmul v5.4s, v0.4s, v4.4s
+	WORD $0x6e24dc26 // fmul v6.4s, v1.4s, v4.4s
+	WORD $0x6e24dc47 // fmul v7.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x4e21d8a8 // scvtf v8.4s, v5.4s
+	WORD $0x4e21d8c9 // scvtf v9.4s, v6.4s
+	WORD $0x4e21d8ea // scvtf v10.4s, v7.4s
+	WORD $0x4e21d88b // scvtf v11.4s, v4.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
+	WORD $0x4e2ccd21 // fmla v1.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
+	WORD $0x4e2ccd21 // fmla v1.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	WORD $0x4ea91d2b // mov v11.16b, v9.16b
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	WORD $0x4ea91d2c // mov v12.16b, v9.16b
+	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x6e20dd40 // fmul v0.4s, v10.4s, v0.4s
+	WORD $0x6e21dd61 // fmul v1.4s, v11.4s, v1.4s
+	WORD $0x6e22dd82 // fmul v2.4s, v12.4s, v2.4s
+	WORD $0x6e23dd03 // fmul v3.4s, v8.4s, v3.4s
+	WORD $0x4f3f04a8 // sshr v8.4s, v5.4s, #1
+	WORD $0x4f3f04c9 // sshr v9.4s, v6.4s, #1
+	WORD $0x4f3f04ea // sshr v10.4s, v7.4s, #1
+	WORD $0x4f3f048b // sshr v11.4s, v4.4s, #1
+	WORD $0x6ea884a5 // sub v5.4s, v5.4s, v8.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	WORD $0x6eaa84e7 // sub v7.4s, v7.4s, v10.4s
+	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e28cc1d // fmla v29.4s, v0.4s, v8.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e29cc3d // fmla v29.4s, v1.4s, v9.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2acc5d // fmla v29.4s, v2.4s, v10.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2bcc7d // fmla v29.4s, v3.4s, v11.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24d405 // fadd v5.4s, v0.4s, v4.4s
+	WORD $0x4e24d426 // fadd v6.4s, v1.4s, v4.4s
+	WORD $0x4e24d447 // fadd v7.4s, v2.4s, v4.4s
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24d405 // fadd v5.4s, v0.4s, v4.4s
+	WORD $0x4e24d426 // fadd v6.4s, v1.4s, v4.4s
+	WORD $0x4e24d447 // fadd v7.4s, v2.4s, v4.4s
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	WORD $0x6e25fc00 // fdiv v0.4s, v0.4s, v5.4s
+	WORD $0x6e26fc21 // fdiv v1.4s, v1.4s, v6.4s
+	WORD $0x6e27fc42 // fdiv v2.4s, v2.4s, v7.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
+	WORD $0x4ea91d2b // mov v11.16b, v9.16b
+	WORD $0x4e28ccab // fmla v11.4s, v5.4s, v8.4s
+	WORD $0x4ea91d2c // mov v12.16b, v9.16b
+	WORD $0x4e28cccc // fmla v12.4s, v6.4s, v8.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28ccfd // fmla v29.4s, v7.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea9d54d // fsub v13.4s, v10.4s, v9.4s
+	WORD $0x4ea9d56e // fsub v14.4s, v11.4s, v9.4s
+	WORD $0x4ea9d58f // fsub v15.4s, v12.4s, v9.4s
+	WORD $0x4ea9d509 // fsub v9.4s, v8.4s, v9.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cda4 // fmla v4.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc5 // fmla v5.4s, v14.4s, v16.4s
+	WORD $0x4e30cde6 // fmla v6.4s, v15.4s, v16.4s
+	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cda4 // fmla v4.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc5 // fmla v5.4s, v14.4s, v16.4s
+	WORD $0x4e30cde6 // fmla v6.4s, v15.4s, v16.4s
+	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x6e29dc8d // fmul v13.4s, v4.4s, v9.4s
+	WORD $0x6e29dcae // fmul v14.4s, v5.4s, v9.4s
+	WORD $0x6e29dccf // fmul v15.4s, v6.4s, v9.4s
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
+	WORD $0x4ebd1fad // mov v13.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eb01e1d // mov v29.16b, v16.16b
+	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4f375549 // shl v9.4s, v10.4s, #23
+	WORD $0x4f37556a // shl v10.4s, v11.4s, #23
+	WORD $0x4f37558b // shl v11.4s, v12.4s, #23
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e29cc9d // fmla v29.4s, v4.4s, v9.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2accbd // fmla v29.4s, v5.4s, v10.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2bccdd // fmla v29.4s, v6.4s, v11.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e28ccfd // fmla v29.4s, v7.4s, v8.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e24fd04 // fdiv v4.4s, v8.4s, v4.4s
+	WORD $0x6e25fd05 // fdiv v5.4s, v8.4s, v5.4s
+	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
+	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
+	WORD $0x6e20dc08 // fmul v8.4s, v0.4s, v0.4s
+	WORD $0x6e21dc29 // fmul v9.4s, v1.4s, v1.4s
+	WORD $0x6e22dc4a // fmul v10.4s, v2.4s, v2.4s
+	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea2e400 // fcmgt v0.4s, v0.4s, v2.4s
+	WORD $0x6e611c60 // bsl v0.16b, v3.16b, v1.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e21d822 // scvtf v2.4s, v1.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc3d // fmla v29.4s, v1.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea3d443 // fsub v3.4s, v2.4s, v3.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc3d // fmla v29.4s, v1.4s, v2.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea2d462 // fsub v2.4s, v3.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea2e400 // fcmgt v0.4s, v0.4s, v2.4s
+	WORD $0x6e611c60 // bsl v0.16b, v3.16b, v1.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0x4e21d822 // scvtf v2.4s, v1.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc5d // fmla v29.4s, v2.4s, v0.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x4f3f0422 // sshr v2.4s, v1.4s, #1
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42ae0000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0xbfb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc3d // fmla v29.4s, v1.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	MOVD $0x4b40007f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea3d443 // fsub v3.4s, v2.4s, v3.4s
+	MOVD $0x3f317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x35bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x3ab511f9, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
+	MOVD $0xbc091d06, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	MOVD $0x3d2aac79, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaa49, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3efffffe, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc3d // fmla v29.4s, v1.4s, v2.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea2d462 // fsub v2.4s, v3.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·absSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD $0x0, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00604 // ldr q4, [x16, #16]
+	WORD $0x3dc00a05 // ldr q5, [x16, #32]
+	WORD $0x3dc00e06 // ldr q6, [x16, #48]
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e671c23 // bsl v3.16b, v1.16b, v7.16b
+	WORD $0x6ea4e404 // fcmgt v4.4s, v0.4s, v4.4s
+	WORD $0x6e681c24 // bsl v4.16b, v1.16b, v8.16b
+	WORD $0x6ea5e405 // fcmgt v5.4s, v0.4s, v5.4s
+	WORD $0x6e691c25 // bsl v5.16b, v1.16b, v9.16b
+	WORD $0x6ea6e406 // fcmgt v6.4s, v0.4s, v6.4s
+	WORD $0x6e6a1c26 // bsl v6.16b, v1.16b, v10.16b
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6ea0e4fd // fcmgt v29.4s, v7.4s, v0.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	WORD $0x6ea0e51d // fcmgt v29.4s, v8.4s, v0.4s
+	WORD $0x6ebd1c44 // bit v4.16b, v2.16b, v29.16b
+	WORD $0x6ea0e53d // fcmgt v29.4s, v9.4s, v0.4s
+	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
+	WORD $0x6ea0e55d // fcmgt v29.4s, v10.4s, v0.4s
+	WORD $0x6ebd1c46 // bit v6.16b, v2.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	WORD $0x3d800604 // str q4, [x16, #16]
+	WORD $0x3d800a05 // str q5, [x16, #32]
+	WORD $0x3d800e06 // str q6, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e641c23 // bsl v3.16b, v1.16b, v4.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e641c23 // bsl v3.16b, v1.16b, v4.16b
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·sqrtSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD ys_base+72(FP), R1
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x3dc00a04 // ldr q4, [x16, #32]
+	WORD $0x3dc00e05 // ldr q5, [x16, #48]
+	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
+	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
+	WORD $0x6e24fc04 // fdiv v4.4s, v0.4s, v4.4s
+	WORD $0x6e25fc05 // fdiv v5.4s, v0.4s, v5.4s
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x3dc00a08 // ldr q8, [x16, #32]
+	WORD $0x3dc00e09 // ldr q9, [x16, #48]
+	WORD $0x6ea1e4dd // fcmgt v29.4s, v6.4s, v1.4s
+	WORD $0x6efd1c22 // bif v2.16b, v1.16b, v29.16b
+	WORD $0x6ea1e4fd // fcmgt v29.4s, v7.4s, v1.4s
+	WORD $0x6efd1c23 // bif v3.16b, v1.16b, v29.16b
+	WORD $0x6ea1e51d // fcmgt v29.4s, v8.4s, v1.4s
+	WORD $0x6efd1c24 // bif v4.16b, v1.16b, v29.16b
+	WORD $0x6ea1e53d // fcmgt v29.4s, v9.4s, v1.4s
+	WORD $0x6efd1c25 // bif v5.16b, v1.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x3dc00a08 // ldr q8, [x16, #32]
+	WORD $0x3dc00e09 // ldr q9, [x16, #48]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800202 // str q2, [x16, #0]
+	WORD $0x3d800603 // str q3, [x16, #16]
+	WORD $0x3d800a04 // str q4, [x16, #32]
+	WORD $0x3d800e05 // str q5, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6efd1c22 // bif v2.16b, v1.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800202 // str q2, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6efd1c22 // bif v2.16b, v1.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000202 // str s2, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·reciprocalSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD ys_base+72(FP), R1
+	MOVD $0x80000000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x3dc00606 // ldr q6, [x16, #16]
+	WORD $0x3dc00a07 // ldr q7, [x16, #32]
+	WORD $0x3dc00e08 // ldr q8, [x16, #48]
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x3dc00606 // ldr q6, [x16, #16]
+	WORD $0x3dc00a07 // ldr q7, [x16, #32]
+	WORD $0x3dc00e08 // ldr q8, [x16, #48]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·logSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
+	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
+	WORD $0x6e24fc04 // fdiv v4.4s, v0.4s, v4.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x3dc00606 // ldr q6, [x16, #16]
+	WORD $0x3dc00a07 // ldr q7, [x16, #32]
+	WORD $0x3dc00e08 // ldr q8, [x16, #48]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·sinSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc3d // fmla v29.4s, v1.4s, v4.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
+	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
+	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
+	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
+	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
+	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
+	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
+	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
+	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
+	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
+	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
+	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
+	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
+	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea4d405 // fsub v5.4s, v0.4s, v4.4s
+	WORD $0x4ea4d426 // fsub v6.4s, v1.4s, v4.4s
+	WORD $0x4ea4d447 // fsub v7.4s, v2.4s, v4.4s
+	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccca8 // fmla v8.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc9 // fmla v9.4s, v6.4s, v12.4s
+	WORD $0x4e2cccea // fmla v10.4s, v7.4s, v12.4s
+	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccca8 // fmla v8.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc9 // fmla v9.4s, v6.4s, v12.4s
+	WORD $0x4e2cccea // fmla v10.4s, v7.4s, v12.4s
+	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2cccbd // fmla v29.4s, v5.4s, v12.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2cccdd // fmla v29.4s, v6.4s, v12.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2cccfd // fmla v29.4s, v7.4s, v12.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e25dca8 // fmul v8.4s, v5.4s, v5.4s
+	WORD $0x6e26dcc9 // fmul v9.4s, v6.4s, v6.4s
+	WORD $0x6e27dcea // fmul v10.4s, v7.4s, v7.4s
+	WORD $0x6e24dc8b // fmul v11.4s, v4.4s, v4.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e2acd90 // fmla v16.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
+	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2c1d2d // and v13.16b, v9.16b, v12.16b
+	WORD $0x4e2c1d4e // and v14.16b, v10.16b, v12.16b
+	WORD $0x4e2c1d6f // and v15.16b, v11.16b, v12.16b
+	WORD $0x4e2c1d0c // and v12.16b, v8.16b, v12.16b
+	WORD $0x4e21a930 // fcvtns v16.4s, v9.4s
+	WORD $0x4e21a951 // fcvtns v17.4s, v10.4s
+	WORD $0x4e21a972 // fcvtns v18.4s, v11.4s
+	WORD $0x4e21a913 // fcvtns v19.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x6eade69d // fcmgt v29.4s, v20.4s, v13.4s
+	WORD $0x6ebd1e09 // bit v9.16b, v16.16b, v29.16b
+	WORD $0x6eaee69d // fcmgt v29.4s, v20.4s, v14.4s
+	WORD $0x6ebd1e2a // bit v10.16b, v17.16b, v29.16b
+	WORD $0x6eafe69d // fcmgt v29.4s, v20.4s, v15.4s
+	WORD $0x6ebd1e4b // bit v11.16b, v18.16b, v29.16b
+	WORD $0x6eace69d // fcmgt v29.4s, v20.4s, v12.4s
+	WORD $0x6ebd1e68 // bit v8.16b, v19.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccd03 // fmla v3.4s, v8.4s, v12.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281c00 // and v0.16b, v0.16b, v8.16b
+	WORD $0x4e281c21 // and v1.16b, v1.16b, v8.16b
+	WORD $0x4e281c42 // and v2.16b, v2.16b, v8.16b
+	WORD $0x4e281c63 // and v3.16b, v3.16b, v8.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc1d // fmla v29.4s, v0.4s, v8.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc3d // fmla v29.4s, v1.4s, v8.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc5d // fmla v29.4s, v2.4s, v8.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc7d // fmla v29.4s, v3.4s, v8.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·cosSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD xs_base+48(FP), R1
+	MOVD dy_base+24(FP), R2
+	MOVD dx_base+0(FP), R3
+	MOVD $0, R4
+	ADD $-15, R0, R5
+	CMP R5, R4
+	BGE at0
+
+at1:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
+	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
+	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
+	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
+	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
+	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
+	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
+	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
+	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
+	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
+	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
+	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
+	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
+	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e28cc25 // fmla v5.4s, v1.4s, v8.4s
+	WORD $0x4e28cc46 // fmla v6.4s, v2.4s, v8.4s
+	WORD $0x4e28cc67 // fmla v7.4s, v3.4s, v8.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e28cc25 // fmla v5.4s, v1.4s, v8.4s
+	WORD $0x4e28cc46 // fmla v6.4s, v2.4s, v8.4s
+	WORD $0x4e28cc67 // fmla v7.4s, v3.4s, v8.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e28cc25 // fmla v5.4s, v1.4s, v8.4s
+	WORD $0x4e28cc46 // fmla v6.4s, v2.4s, v8.4s
+	WORD $0x4e28cc67 // fmla v7.4s, v3.4s, v8.4s
+	WORD $0x6e24dc88 // fmul v8.4s, v4.4s, v4.4s
+	WORD $0x6e25dca9 // fmul v9.4s, v5.4s, v5.4s
+	WORD $0x6e26dcca // fmul v10.4s, v6.4s, v6.4s
+	WORD $0x6e27dceb // fmul v11.4s, v7.4s, v7.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e2acd90 // fmla v16.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
+	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2c1d2d // and v13.16b, v9.16b, v12.16b
+	WORD $0x4e2c1d4e // and v14.16b, v10.16b, v12.16b
+	WORD $0x4e2c1d6f // and v15.16b, v11.16b, v12.16b
+	WORD $0x4e2c1d0c // and v12.16b, v8.16b, v12.16b
+	WORD $0x4e21a930 // fcvtns v16.4s, v9.4s
+	WORD $0x4e21a951 // fcvtns v17.4s, v10.4s
+	WORD $0x4e21a972 // fcvtns v18.4s, v11.4s
+	WORD $0x4e21a913 // fcvtns v19.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x6eade69d // fcmgt v29.4s, v20.4s, v13.4s
+	WORD $0x6ebd1e09 // bit v9.16b, v16.16b, v29.16b
+	WORD $0x6eaee69d // fcmgt v29.4s, v20.4s, v14.4s
+	WORD $0x6ebd1e2a // bit v10.16b, v17.16b, v29.16b
+	WORD $0x6eafe69d // fcmgt v29.4s, v20.4s, v15.4s
+	WORD $0x6ebd1e4b // bit v11.16b, v18.16b, v29.16b
+	WORD $0x6eace69d // fcmgt v29.4s, v20.4s, v12.4s
+	WORD $0x6ebd1e68 // bit v8.16b, v19.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccd03 // fmla v3.4s, v8.4s, v12.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281c00 // and v0.16b, v0.16b, v8.16b
+	WORD $0x4e281c21 // and v1.16b, v1.16b, v8.16b
+	WORD $0x4e281c42 // and v2.16b, v2.16b, v8.16b
+	WORD $0x4e281c63 // and v3.16b, v3.16b, v8.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc1d // fmla v29.4s, v0.4s, v8.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc3d // fmla v29.4s, v1.4s, v8.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc5d // fmla v29.4s, v2.4s, v8.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc7d // fmla v29.4s, v3.4s, v8.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x80000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e241c00 // eor v0.16b, v0.16b, v4.16b
+	WORD $0x6e241c21 // eor v1.16b, v1.16b, v4.16b
+	WORD $0x6e241c42 // eor v2.16b, v2.16b, v4.16b
+	WORD $0x6e241c63 // eor v3.16b, v3.16b, v4.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLT at1
+
+at0:
+	CMP R0, R4
+	BGE at2
+	ADD $-3, R0, R5
+	CMP R5, R4
+	BGE at3
+
+at4:
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x80000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLT at4
+
+at3:
+	CMP R0, R4
+	BGE at2
+	CMP R0, R4
+	BGE at5
+
+at6:
+	ADD R4<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x80000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
+	ADD R4<<2, R2, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R3, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R4, R4
+	CMP R0, R4
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·floorSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD $0x0, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dx_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·ceilSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD $0x0, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dx_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·roundSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD $0x0, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dx_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·signSlopeNEON(SB), NOSPLIT, $0-104
+	MOVD dx_len+8(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD $0x0, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dx_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET

@@ -13,101 +13,288 @@ func init() {
 		// leaky_relu
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := float32(x * alpha)
-				v5 := function.IfLess32(x, float32(0), v4, x)
-				dst[i] = v5
+				v7 := float32(x * alpha)
+				v8 := function.IfLess32(x, float32(0), v7, x)
+				dst[i] = v8
 			}
 		},
 		// hard_sigmoid
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := float32(x * alpha)
-				v5 := v4 + beta
-				v6 := function.Clamp32(v5, float32(0), float32(1))
-				dst[i] = v6
+				v7 := float32(x * alpha)
+				v8 := v7 + beta
+				v9 := function.Clamp32(v8, float32(0), float32(1))
+				dst[i] = v9
 			}
 		},
 		// hard_swish
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := float32(x * float32(0.16666667))
-				v5 := v4 + float32(0.5)
-				v6 := function.Clamp32(v5, float32(0), float32(1))
-				v7 := float32(x * v6)
-				dst[i] = v7
+				v7 := float32(x * float32(0.16666667))
+				v8 := v7 + float32(0.5)
+				v9 := function.Clamp32(v8, float32(0), float32(1))
+				v10 := float32(x * v9)
+				dst[i] = v10
 			}
 		},
 		// sigmoid
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := function.Odds32(x)
-				v5 := float32(1) / v4
-				dst[i] = v5
+				v7 := function.Odds32(x)
+				v8 := float32(1) / v7
+				dst[i] = v8
 			}
 		},
 		// silu
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := function.Odds32(x)
-				v5 := x / v4
-				dst[i] = v5
+				v7 := function.Odds32(x)
+				v8 := x / v7
+				dst[i] = v8
 			}
 		},
 		// tanh
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := function.Tanh32(x)
-				dst[i] = v4
+				v7 := function.Tanh32(x)
+				dst[i] = v7
 			}
 		},
 		// exp
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := function.Exp32(x)
-				dst[i] = v4
+				v7 := function.Exp32(x)
+				dst[i] = v7
 			}
 		},
 		// erf
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := float32(x * float32(0.70710677))
-				v5 := float32(x * float32(1.4142135))
-				v6 := float32(v5 * v5)
-				v7 := function.MulAdd32(float32(3.503765e-09), v6, float32(-2.6266196e-07))
-				v8 := function.MulAdd32(v7, v6, float32(7.878878e-06))
-				v9 := function.MulAdd32(v8, v6, float32(-0.000110115565))
-				v10 := function.MulAdd32(v9, v6, float32(-6.7219706e-05))
-				v11 := function.MulAdd32(v10, v6, float32(0.07266939))
-				v12 := function.MulAdd32(v11, v6, float32(1.5957685))
-				v13 := float32(v4 * v12)
-				v14 := function.Tanh32(v13)
-				dst[i] = v14
+				v7 := float32(x * float32(0.70710677))
+				v8 := float32(x * float32(1.4142135))
+				v9 := float32(v8 * v8)
+				v10 := function.MulAdd32(float32(3.503765e-09), v9, float32(-2.6266196e-07))
+				v11 := function.MulAdd32(v10, v9, float32(7.878878e-06))
+				v12 := function.MulAdd32(v11, v9, float32(-0.000110115565))
+				v13 := function.MulAdd32(v12, v9, float32(-6.7219706e-05))
+				v14 := function.MulAdd32(v13, v9, float32(0.07266939))
+				v15 := function.MulAdd32(v14, v9, float32(1.5957685))
+				v16 := float32(v7 * v15)
+				v17 := function.Tanh32(v16)
+				dst[i] = v17
 			}
 		},
 		// gelu
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := float32(x * x)
-				v5 := function.MulAdd32(float32(3.503765e-09), v4, float32(-2.6266196e-07))
-				v6 := function.MulAdd32(v5, v4, float32(7.878878e-06))
-				v7 := function.MulAdd32(v6, v4, float32(-0.000110115565))
-				v8 := function.MulAdd32(v7, v4, float32(-6.7219706e-05))
-				v9 := function.MulAdd32(v8, v4, float32(0.07266939))
-				v10 := function.MulAdd32(v9, v4, float32(1.5957685))
-				v11 := float32(x * v10)
-				v12 := function.Odds32(v11)
-				v13 := x / v12
-				dst[i] = v13
+				v7 := float32(x * x)
+				v8 := function.MulAdd32(float32(3.503765e-09), v7, float32(-2.6266196e-07))
+				v9 := function.MulAdd32(v8, v7, float32(7.878878e-06))
+				v10 := function.MulAdd32(v9, v7, float32(-0.000110115565))
+				v11 := function.MulAdd32(v10, v7, float32(-6.7219706e-05))
+				v12 := function.MulAdd32(v11, v7, float32(0.07266939))
+				v13 := function.MulAdd32(v12, v7, float32(1.5957685))
+				v14 := float32(x * v13)
+				v15 := function.Odds32(v14)
+				v16 := x / v15
+				dst[i] = v16
 			}
 		},
 		// gelu_tanh
 		func(dst, src []float32, alpha, beta float32) {
 			for i, x := range src {
-				v4 := float32(x * x)
-				v5 := function.MulAdd32(float32(0.071354814), v4, float32(1.5957692))
-				v6 := float32(x * v5)
-				v7 := function.Odds32(v6)
-				v8 := x / v7
+				v7 := float32(x * x)
+				v8 := function.MulAdd32(float32(0.071354814), v7, float32(1.5957692))
+				v9 := float32(x * v8)
+				v10 := function.Odds32(v9)
+				v11 := x / v10
+				dst[i] = v11
+			}
+		},
+		// elu
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := float32(x * float32(0.5))
+				v8 := function.Tanh32(v7)
+				v9 := v8 + v8
+				v10 := float32(1) - v8
+				v11 := v9 / v10
+				v12 := float32(alpha * v11)
+				v13 := function.IfLess32(x, float32(0), v12, x)
+				dst[i] = v13
+			}
+		},
+		// softplus
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.IfLess32(x, float32(0), float32(0), x)
+				v8 := function.Abs32(x)
+				v9 := -v8
+				v10 := function.Exp32(v9)
+				v11 := v10 + float32(2)
+				v12 := v10 / v11
+				v13 := float32(v12 * v12)
+				v14 := function.MulAdd32(float32(0.13333334), v13, float32(0.15384616))
+				v15 := function.MulAdd32(v14, v13, float32(0.18181819))
+				v16 := function.MulAdd32(v15, v13, float32(0.22222222))
+				v17 := function.MulAdd32(v16, v13, float32(0.2857143))
+				v18 := function.MulAdd32(v17, v13, float32(0.4))
+				v19 := function.MulAdd32(v18, v13, float32(0.6666667))
+				v20 := function.MulAdd32(v19, v13, float32(2))
+				v21 := float32(v12 * v20)
+				v22 := v7 + v21
+				dst[i] = v22
+			}
+		},
+		// mish
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.IfLess32(float32(20), x, float32(20), x)
+				v8 := function.Exp32(v7)
+				v9 := v8 + float32(2)
+				v10 := float32(v8 * v9)
+				v11 := v10 + float32(2)
+				v12 := v10 / v11
+				v13 := float32(x * v12)
+				dst[i] = v13
+			}
+		},
+		// abs
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.Abs32(x)
+				dst[i] = v7
+			}
+		},
+		// sqrt
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.Sqrt32(x)
+				dst[i] = v7
+			}
+		},
+		// reciprocal
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := float32(1) / x
+				dst[i] = v7
+			}
+		},
+		// log
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := float32(x * float32(1.6777216e+07))
+				v8 := function.IfLess32(x, float32(1.1754944e-38), v7, x)
+				v9 := function.Exponent32(v8)
+				v10 := function.IfLess32(x, float32(1.1754944e-38), float32(24), float32(0))
+				v11 := v9 - v10
+				v12 := function.Fraction32(v8)
+				v13 := v12 - float32(1)
+				v14 := v13 + float32(2)
+				v15 := v13 / v14
+				v16 := float32(v15 * v15)
+				v17 := function.MulAdd32(float32(0.13333334), v16, float32(0.15384616))
+				v18 := function.MulAdd32(v17, v16, float32(0.18181819))
+				v19 := function.MulAdd32(v18, v16, float32(0.22222222))
+				v20 := function.MulAdd32(v19, v16, float32(0.2857143))
+				v21 := function.MulAdd32(v20, v16, float32(0.4))
+				v22 := function.MulAdd32(v21, v16, float32(0.6666667))
+				v23 := function.MulAdd32(v22, v16, float32(2))
+				v24 := float32(v15 * v23)
+				v25 := function.MulAdd32(v11, float32(0.6931472), v24)
+				v26 := function.IfLess32(float32(3.4028235e+38), x, x, v25)
+				v27 := x + float32(0)
+				v28 := function.Sqrt32(v27)
+				v29 := float32(-1) / v28
+				v30 := function.IfLess32(float32(0), x, v26, v29)
+				dst[i] = v30
+			}
+		},
+		// sin
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := float32(x * float32(0.31830987))
+				v8 := function.Round32(v7)
+				v9 := function.MulAdd32(v8, float32(-3.1415927), x)
+				v10 := function.MulAdd32(v8, float32(8.742278e-08), v9)
+				v11 := function.MulAdd32(v8, float32(3.430249e-15), v10)
+				v12 := float32(v11 * v11)
+				v13 := function.MulAdd32(float32(1.6059044e-10), v12, float32(-2.5052108e-08))
+				v14 := function.MulAdd32(v13, v12, float32(2.7557319e-06))
+				v15 := function.MulAdd32(v14, v12, float32(-0.0001984127))
+				v16 := function.MulAdd32(v15, v12, float32(0.008333334))
+				v17 := function.MulAdd32(v16, v12, float32(-0.16666667))
+				v18 := function.MulAdd32(v17, v12, float32(1))
+				v19 := float32(v11 * v18)
+				v20 := float32(v8 * float32(0.5))
+				v21 := function.Round32(v20)
+				v22 := function.MulAdd32(v21, float32(-2), v8)
+				v23 := function.Abs32(v22)
+				v24 := function.MulAdd32(v23, float32(-2), float32(1))
+				v25 := float32(v19 * v24)
+				v26 := function.Clamp32(v25, float32(-1), float32(1))
+				dst[i] = v26
+			}
+		},
+		// cos
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.MulAdd32(x, float32(0.31830987), float32(0.5))
+				v8 := function.Round32(v7)
+				v9 := v8 - float32(0.5)
+				v10 := function.MulAdd32(v9, float32(-3.1415927), x)
+				v11 := function.MulAdd32(v9, float32(8.742278e-08), v10)
+				v12 := function.MulAdd32(v9, float32(3.430249e-15), v11)
+				v13 := float32(v12 * v12)
+				v14 := function.MulAdd32(float32(1.6059044e-10), v13, float32(-2.5052108e-08))
+				v15 := function.MulAdd32(v14, v13, float32(2.7557319e-06))
+				v16 := function.MulAdd32(v15, v13, float32(-0.0001984127))
+				v17 := function.MulAdd32(v16, v13, float32(0.008333334))
+				v18 := function.MulAdd32(v17, v13, float32(-0.16666667))
+				v19 := function.MulAdd32(v18, v13, float32(1))
+				v20 := float32(v12 * v19)
+				v21 := float32(v8 * float32(0.5))
+				v22 := function.Round32(v21)
+				v23 := function.MulAdd32(v22, float32(-2), v8)
+				v24 := function.Abs32(v23)
+				v25 := function.MulAdd32(v24, float32(-2), float32(1))
+				v26 := float32(v20 * v25)
+				v27 := function.Clamp32(v26, float32(-1), float32(1))
+				dst[i] = v27
+			}
+		},
+		// floor
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.Round32(x)
+				v8 := v7 - float32(1)
+				v9 := function.IfLess32(x, v7, v8, v7)
+				dst[i] = v9
+			}
+		},
+		// ceil
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := -x
+				v8 := function.Round32(v7)
+				v9 := v8 - float32(1)
+				v10 := function.IfLess32(v7, v8, v9, v8)
+				v11 := -v10
+				dst[i] = v11
+			}
+		},
+		// round
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.Round32(x)
+				dst[i] = v7
+			}
+		},
+		// sign
+		func(dst, src []float32, alpha, beta float32) {
+			for i, x := range src {
+				v7 := function.IfLess32(x, float32(0), float32(-1), x)
+				v8 := function.IfLess32(float32(0), x, float32(1), v7)
 				dst[i] = v8
 			}
 		},

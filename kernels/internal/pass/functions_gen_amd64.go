@@ -21,6 +21,19 @@ func init() {
 		erfAVX2,
 		geluAVX2,
 		gelu_tanhAVX2,
+		eluAVX2,
+		softplusAVX2,
+		mishAVX2,
+		absAVX2,
+		sqrtAVX2,
+		reciprocalAVX2,
+		logAVX2,
+		sinAVX2,
+		cosAVX2,
+		floorAVX2,
+		ceilAVX2,
+		roundAVX2,
+		signAVX2,
 	}}
 	simd.FunctionsTables[kernels.AVXVNNI] = simd.FunctionsTables[kernels.AVX2]
 	simd.FunctionsTables[kernels.AVX512VNNI] = &simd.Functions{ISA: kernels.AVX512VNNI, Kernels: []func(dst, src []float32, alpha, beta float32){
@@ -34,6 +47,19 @@ func init() {
 		erfAVX512,
 		geluAVX512,
 		gelu_tanhAVX512,
+		eluAVX512,
+		softplusAVX512,
+		mishAVX512,
+		absAVX512,
+		sqrtAVX512,
+		reciprocalAVX512,
+		logAVX512,
+		sinAVX512,
+		cosAVX512,
+		floorAVX512,
+		ceilAVX512,
+		roundAVX512,
+		signAVX512,
 	}}
 }
 
@@ -68,6 +94,45 @@ func geluAVX2(dst, src []float32, alpha, beta float32)
 func gelu_tanhAVX2(dst, src []float32, alpha, beta float32)
 
 //go:noescape
+func eluAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func softplusAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func mishAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func absAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func sqrtAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func reciprocalAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func logAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func sinAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func cosAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func floorAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func ceilAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func roundAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func signAVX2(dst, src []float32, alpha, beta float32)
+
+//go:noescape
 func leaky_reluAVX512(dst, src []float32, alpha, beta float32)
 
 //go:noescape
@@ -96,3 +161,42 @@ func geluAVX512(dst, src []float32, alpha, beta float32)
 
 //go:noescape
 func gelu_tanhAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func eluAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func softplusAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func mishAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func absAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func sqrtAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func reciprocalAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func logAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func sinAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func cosAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func floorAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func ceilAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func roundAVX512(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func signAVX512(dst, src []float32, alpha, beta float32)

@@ -151,7 +151,33 @@ DATA constants<>+144(SB)/4, $0x3d94d3b0
 DATA constants<>+148(SB)/4, $0x3fcc4224
 DATA constants<>+152(SB)/4, $0x3d922279
 DATA constants<>+156(SB)/4, $0x3fcc422a
-GLOBL constants<>(SB), RODATA|NOPTR, $160
+DATA constants<>+160(SB)/4, $0x7fffffff
+DATA constants<>+164(SB)/4, $0x80000000
+DATA constants<>+168(SB)/4, $0x3e088889
+DATA constants<>+172(SB)/4, $0x3e1d89d9
+DATA constants<>+176(SB)/4, $0x3e3a2e8c
+DATA constants<>+180(SB)/4, $0x3e638e39
+DATA constants<>+184(SB)/4, $0x3e924925
+DATA constants<>+188(SB)/4, $0x3ecccccd
+DATA constants<>+192(SB)/4, $0x3f2aaaab
+DATA constants<>+196(SB)/4, $0x4b800000
+DATA constants<>+200(SB)/4, $0x00800000
+DATA constants<>+204(SB)/4, $0x41c00000
+DATA constants<>+208(SB)/4, $0x007fffff
+DATA constants<>+212(SB)/4, $0x3f317218
+DATA constants<>+216(SB)/4, $0x7f7fffff
+DATA constants<>+220(SB)/4, $0x3ea2f983
+DATA constants<>+224(SB)/4, $0x4b000000
+DATA constants<>+228(SB)/4, $0xc0490fdb
+DATA constants<>+232(SB)/4, $0x33bbbd2e
+DATA constants<>+236(SB)/4, $0x27772ced
+DATA constants<>+240(SB)/4, $0x2f309231
+DATA constants<>+244(SB)/4, $0xb2d7322b
+DATA constants<>+248(SB)/4, $0x3638ef1d
+DATA constants<>+252(SB)/4, $0xb9500d01
+DATA constants<>+256(SB)/4, $0xbe2aaaab
+DATA constants<>+260(SB)/4, $0xc0000000
+GLOBL constants<>(SB), RODATA|NOPTR, $264
 
 // func hard_sigmoidAVX2(dst []float32, src []float32, alpha float32, beta float32)
 // Requires: AVX
@@ -2416,6 +2442,2772 @@ at7:
 	VBROADCASTSS (CX)(BX*4), Y1
 	VDIVPS       Y0, Y1, Y0
 	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func eluAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·eluAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMOVUPS      64(CX)(BX*4), Y2
+	VMOVUPS      96(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VADDPS       Y0, Y0, Y0
+	VADDPS       Y1, Y1, Y1
+	VADDPS       Y2, Y2, Y2
+	VADDPS       Y3, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y6
+	VMULPS       Y4, Y2, Y7
+	VMULPS       Y4, Y3, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y5, Y8
+	VCVTDQ2PS    Y6, Y9
+	VCVTDQ2PS    Y7, Y10
+	VCVTDQ2PS    Y4, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y12, Y9, Y1
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y12, Y9, Y1
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+88(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y0, Y8, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y1, Y8, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y8, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+8(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+12(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+4(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VMULPS       Y0, Y10, Y0
+	VMULPS       Y1, Y11, Y1
+	VMULPS       Y2, Y12, Y2
+	VMULPS       Y3, Y8, Y3
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPADDD       Y8, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VPADDD       Y8, Y7, Y7
+	VPADDD       Y8, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+4(SB), Y8
+	VSUBPS       Y8, Y5, Y9
+	VSUBPS       Y8, Y6, Y10
+	VSUBPS       Y8, Y7, Y11
+	VSUBPS       Y8, Y4, Y8
+	VFMADD213PS  Y9, Y5, Y0
+	VFMADD213PS  Y10, Y6, Y1
+	VFMADD213PS  Y11, Y7, Y2
+	VFMADD213PS  Y8, Y4, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VADDPS       Y4, Y1, Y6
+	VADDPS       Y4, Y2, Y7
+	VADDPS       Y4, Y3, Y4
+	VDIVPS       Y5, Y0, Y0
+	VDIVPS       Y6, Y1, Y1
+	VDIVPS       Y7, Y2, Y2
+	VDIVPS       Y4, Y3, Y3
+	VADDPS       Y0, Y0, Y4
+	VADDPS       Y1, Y1, Y5
+	VADDPS       Y2, Y2, Y6
+	VADDPS       Y3, Y3, Y7
+	VBROADCASTSS constants<>+4(SB), Y8
+	VSUBPS       Y0, Y8, Y0
+	VSUBPS       Y1, Y8, Y1
+	VSUBPS       Y2, Y8, Y2
+	VSUBPS       Y3, Y8, Y3
+	VDIVPS       Y0, Y4, Y0
+	VDIVPS       Y1, Y5, Y1
+	VDIVPS       Y2, Y6, Y2
+	VDIVPS       Y3, Y7, Y3
+	VBROADCASTSS alpha+48(FP), Y4
+	VMULPS       Y0, Y4, Y0
+	VMULPS       Y1, Y4, Y1
+	VMULPS       Y2, Y4, Y2
+	VMULPS       Y3, Y4, Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VMOVUPS      64(CX)(BX*4), Y6
+	VMOVUPS      96(CX)(BX*4), Y7
+	VMOVUPS      (CX)(BX*4), Y8
+	VMOVUPS      32(CX)(BX*4), Y9
+	VMOVUPS      64(CX)(BX*4), Y10
+	VMOVUPS      96(CX)(BX*4), Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x01, Y12, Y4, Y13
+	VBLENDVPS    Y13, Y0, Y8, Y0
+	VCMPPS       $0x01, Y12, Y5, Y13
+	VBLENDVPS    Y13, Y1, Y9, Y1
+	VCMPPS       $0x01, Y12, Y6, Y13
+	VBLENDVPS    Y13, Y2, Y10, Y2
+	VCMPPS       $0x01, Y12, Y7, Y13
+	VBLENDVPS    Y13, Y3, Y11, Y3
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	VMOVUPS      Y2, 64(DX)(BX*4)
+	VMOVUPS      Y3, 96(DX)(BX*4)
+	LEAQ         32(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+100(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS alpha+48(FP), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+100(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS alpha+48(FP), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+100(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS alpha+48(FP), Y1
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func softplusAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·softplusAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x01, Y4, Y0, Y13
+	VBLENDVPS    Y13, Y5, Y2, Y0
+	VCMPPS       $0x01, Y4, Y1, Y13
+	VBLENDVPS    Y13, Y5, Y3, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VPAND        Y4, Y2, Y2
+	VPAND        Y4, Y3, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VPXOR        Y4, Y2, Y2
+	VPXOR        Y4, Y3, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+112(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VMULPS       Y4, Y2, Y5
+	VMULPS       Y4, Y3, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y5, Y6
+	VCVTDQ2PS    Y4, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS constants<>+80(SB), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS constants<>+84(SB), Y6
+	VBROADCASTSS constants<>+88(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y2, Y6, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+96(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+12(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VBROADCASTSS constants<>+4(SB), Y7
+	VFMADD213PS  Y7, Y2, Y8
+	VFMADD213PS  Y7, Y3, Y6
+	VMULPS       Y2, Y8, Y2
+	VMULPS       Y3, Y6, Y3
+	VPSRAD       $0x01, Y5, Y6
+	VPSRAD       $0x01, Y4, Y7
+	VPSUBD       Y6, Y5, Y5
+	VPSUBD       Y7, Y4, Y4
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPADDD       Y8, Y6, Y6
+	VPADDD       Y8, Y7, Y7
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VFMADD213PS  Y6, Y6, Y2
+	VFMADD213PS  Y7, Y7, Y3
+	VBROADCASTSS constants<>+100(SB), Y6
+	VPADDD       Y6, Y5, Y5
+	VPADDD       Y6, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VADDPS       Y4, Y2, Y5
+	VADDPS       Y4, Y3, Y4
+	VDIVPS       Y5, Y2, Y2
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y3, Y3, Y5
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+172(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+176(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+180(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+184(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+188(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+192(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y8, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y2, Y0, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VPXOR        Y2, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y2, Y3
+	VBROADCASTSS constants<>+76(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+84(SB), Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y1, Y3, Y1
+	VPSRAD       $0x01, Y2, Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+100(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VFMADD213PS  Y3, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y2, Y0, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VPXOR        Y2, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y2, Y3
+	VBROADCASTSS constants<>+76(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+84(SB), Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y1, Y3, Y1
+	VPSRAD       $0x01, Y2, Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+100(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VFMADD213PS  Y3, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y2, Y0, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VPXOR        Y2, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VMULPS       Y2, Y1, Y2
+	VCVTPS2DQ    Y2, Y2
+	VCVTDQ2PS    Y2, Y3
+	VBROADCASTSS constants<>+76(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constants<>+84(SB), Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMULPS       Y1, Y3, Y1
+	VPSRAD       $0x01, Y2, Y3
+	VPSUBD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+100(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VFMADD213PS  Y3, Y3, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func mishAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·mishAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMOVUPS      64(CX)(BX*4), Y2
+	VMOVUPS      96(CX)(BX*4), Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VMOVUPS      64(CX)(BX*4), Y6
+	VMOVUPS      96(CX)(BX*4), Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VCMPPS       $0x01, Y0, Y8, Y13
+	VBLENDVPS    Y13, Y9, Y4, Y0
+	VCMPPS       $0x01, Y1, Y8, Y13
+	VBLENDVPS    Y13, Y9, Y5, Y1
+	VCMPPS       $0x01, Y2, Y8, Y13
+	VBLENDVPS    Y13, Y9, Y6, Y2
+	VCMPPS       $0x01, Y3, Y8, Y13
+	VBLENDVPS    Y13, Y9, Y7, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+112(SB), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y6
+	VMULPS       Y4, Y2, Y7
+	VMULPS       Y4, Y3, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y4, Y4
+	VCVTDQ2PS    Y5, Y8
+	VCVTDQ2PS    Y6, Y9
+	VCVTDQ2PS    Y7, Y10
+	VCVTDQ2PS    Y4, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y12, Y9, Y1
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD231PS  Y12, Y8, Y0
+	VFMADD231PS  Y12, Y9, Y1
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+88(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y0, Y8, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y1, Y8, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y8, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+8(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+12(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS constants<>+4(SB), Y9
+	VFMADD213PS  Y9, Y0, Y10
+	VFMADD213PS  Y9, Y1, Y11
+	VFMADD213PS  Y9, Y2, Y12
+	VFMADD213PS  Y9, Y3, Y8
+	VMULPS       Y0, Y10, Y0
+	VMULPS       Y1, Y11, Y1
+	VMULPS       Y2, Y12, Y2
+	VMULPS       Y3, Y8, Y3
+	VPSRAD       $0x01, Y5, Y8
+	VPSRAD       $0x01, Y6, Y9
+	VPSRAD       $0x01, Y7, Y10
+	VPSRAD       $0x01, Y4, Y11
+	VPSUBD       Y8, Y5, Y5
+	VPSUBD       Y9, Y6, Y6
+	VPSUBD       Y10, Y7, Y7
+	VPSUBD       Y11, Y4, Y4
+	VBROADCASTSS constants<>+100(SB), Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VPADDD       Y12, Y10, Y10
+	VPADDD       Y12, Y11, Y11
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VFMADD213PS  Y8, Y8, Y0
+	VFMADD213PS  Y9, Y9, Y1
+	VFMADD213PS  Y10, Y10, Y2
+	VFMADD213PS  Y11, Y11, Y3
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPADDD       Y8, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VPADDD       Y8, Y7, Y7
+	VPADDD       Y8, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y5, Y0, Y0
+	VMULPS       Y6, Y1, Y1
+	VMULPS       Y7, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VADDPS       Y4, Y1, Y6
+	VADDPS       Y4, Y2, Y7
+	VADDPS       Y4, Y3, Y4
+	VMULPS       Y5, Y0, Y0
+	VMULPS       Y6, Y1, Y1
+	VMULPS       Y7, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VADDPS       Y4, Y1, Y6
+	VADDPS       Y4, Y2, Y7
+	VADDPS       Y4, Y3, Y4
+	VDIVPS       Y5, Y0, Y0
+	VDIVPS       Y6, Y1, Y1
+	VDIVPS       Y7, Y2, Y2
+	VDIVPS       Y4, Y3, Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VMOVUPS      64(CX)(BX*4), Y6
+	VMOVUPS      96(CX)(BX*4), Y7
+	VMULPS       Y0, Y4, Y0
+	VMULPS       Y1, Y5, Y1
+	VMULPS       Y2, Y6, Y2
+	VMULPS       Y3, Y7, Y3
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	VMOVUPS      Y2, 64(DX)(BX*4)
+	VMOVUPS      Y3, 96(DX)(BX*4)
+	LEAQ         32(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+112(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+100(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+112(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+100(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y3, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+112(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VCVTPS2DQ    Y1, Y1
+	VCVTDQ2PS    Y1, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+80(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VPSRAD       $0x01, Y1, Y2
+	VPSUBD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+100(SB), Y3
+	VPADDD       Y3, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VFMADD213PS  Y2, Y2, Y0
+	VBROADCASTSS constants<>+100(SB), Y2
+	VPADDD       Y2, Y1, Y1
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func absAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2
+TEXT ·absAVX2(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+160(SB), Y0
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VMOVUPS 96(CX)(BX*4), Y4
+	VPAND   Y0, Y1, Y1
+	VPAND   Y0, Y2, Y2
+	VPAND   Y0, Y3, Y3
+	VPAND   Y0, Y4, Y4
+	VMOVUPS Y1, (DX)(BX*4)
+	VMOVUPS Y2, 32(DX)(BX*4)
+	VMOVUPS Y3, 64(DX)(BX*4)
+	VMOVUPS Y4, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y1
+	VPAND   Y0, Y1, Y1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X1
+	VPAND   Y0, Y1, Y1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y1
+	VPAND        Y0, Y1, Y1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func sqrtAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·sqrtAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS 32(CX)(BX*4), Y1
+	VMOVUPS 64(CX)(BX*4), Y2
+	VMOVUPS 96(CX)(BX*4), Y3
+	VSQRTPS Y0, Y0
+	VSQRTPS Y1, Y1
+	VSQRTPS Y2, Y2
+	VSQRTPS Y3, Y3
+	VMOVUPS Y0, (DX)(BX*4)
+	VMOVUPS Y1, 32(DX)(BX*4)
+	VMOVUPS Y2, 64(DX)(BX*4)
+	VMOVUPS Y3, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y0
+	VSQRTPS Y0, Y0
+	VMOVUPS Y0, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X0
+	VSQRTPS Y0, Y0
+	VMOVUPS X0, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VSQRTPS      Y0, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func reciprocalAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·reciprocalAVX2(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+4(SB), Y0
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VMOVUPS 96(CX)(BX*4), Y4
+	VDIVPS  Y1, Y0, Y1
+	VDIVPS  Y2, Y0, Y2
+	VDIVPS  Y3, Y0, Y3
+	VDIVPS  Y4, Y0, Y4
+	VMOVUPS Y1, (DX)(BX*4)
+	VMOVUPS Y2, 32(DX)(BX*4)
+	VMOVUPS Y3, 64(DX)(BX*4)
+	VMOVUPS Y4, 96(DX)(BX*4)
+	LEAQ    32(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Y1
+	VDIVPS  Y1, Y0, Y1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), X1
+	VDIVPS  Y1, Y0, Y1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y1
+	VDIVPS       Y1, Y0, Y1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func logAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·logAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+196(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VCMPPS       $0x01, Y6, Y2, Y13
+	VBLENDVPS    Y13, Y0, Y4, Y0
+	VCMPPS       $0x01, Y6, Y3, Y13
+	VBLENDVPS    Y13, Y1, Y5, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPSUBD       Y2, Y0, Y3
+	VPSUBD       Y2, Y1, Y2
+	VPSRAD       $0x17, Y3, Y3
+	VPSRAD       $0x17, Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y2, Y2
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VBROADCASTSS constants<>+204(SB), Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VCMPPS       $0x01, Y6, Y4, Y13
+	VBLENDVPS    Y13, Y7, Y8, Y4
+	VCMPPS       $0x01, Y6, Y5, Y13
+	VBLENDVPS    Y13, Y7, Y8, Y5
+	VSUBPS       Y4, Y3, Y3
+	VSUBPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+116(SB), Y4
+	VPSUBD       Y4, Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VBROADCASTSS constants<>+208(SB), Y4
+	VPAND        Y4, Y0, Y0
+	VPAND        Y4, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y4
+	VPADDD       Y4, Y0, Y0
+	VPADDD       Y4, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y4
+	VSUBPS       Y4, Y0, Y0
+	VSUBPS       Y4, Y1, Y1
+	VBROADCASTSS constants<>+104(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VADDPS       Y4, Y1, Y4
+	VDIVPS       Y5, Y0, Y0
+	VDIVPS       Y4, Y1, Y1
+	VMULPS       Y0, Y0, Y4
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+172(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+176(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+180(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+184(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+188(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+192(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y8, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VFMADD231PS  Y4, Y2, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VBROADCASTSS constants<>+216(SB), Y6
+	VCMPPS       $0x01, Y2, Y6, Y13
+	VBLENDVPS    Y13, Y4, Y0, Y0
+	VCMPPS       $0x01, Y3, Y6, Y13
+	VBLENDVPS    Y13, Y5, Y1, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y4, Y3, Y3
+	VSQRTPS      Y2, Y2
+	VSQRTPS      Y3, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VCMPPS       $0x01, Y4, Y6, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VCMPPS       $0x01, Y5, Y6, Y13
+	VBLENDVPS    Y13, Y1, Y3, Y1
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+196(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VPSUBD       Y1, Y0, Y1
+	VPSRAD       $0x17, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VBROADCASTSS constants<>+204(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x01, Y3, Y2, Y13
+	VBLENDVPS    Y13, Y4, Y5, Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPSUBD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+208(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VCMPPS       $0x01, Y1, Y3, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y2, Y3, Y13
+	VBLENDVPS    Y13, Y0, Y1, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+196(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VPSUBD       Y1, Y0, Y1
+	VPSRAD       $0x17, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VBROADCASTSS constants<>+204(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x01, Y3, Y2, Y13
+	VBLENDVPS    Y13, Y4, Y5, Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPSUBD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+208(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VCMPPS       $0x01, Y1, Y3, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y2, Y3, Y13
+	VBLENDVPS    Y13, Y0, Y1, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+196(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y0, Y2, Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VPSUBD       Y1, Y0, Y1
+	VPSRAD       $0x17, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+200(SB), Y3
+	VBROADCASTSS constants<>+204(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x01, Y3, Y2, Y13
+	VBLENDVPS    Y13, Y4, Y5, Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPSUBD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+208(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+116(SB), Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+104(SB), Y2
+	VADDPS       Y2, Y0, Y2
+	VDIVPS       Y2, Y0, Y0
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+192(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+212(SB), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VCMPPS       $0x01, Y1, Y3, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VCMPPS       $0x01, Y2, Y3, Y13
+	VBLENDVPS    Y13, Y0, Y1, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func sinAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sinAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+220(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y3
+	VPAND        Y2, Y1, Y2
+	VCVTPS2DQ    Y0, Y4
+	VCVTPS2DQ    Y1, Y5
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS constants<>+224(SB), Y6
+	VCMPPS       $0x01, Y6, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y0, Y0
+	VCMPPS       $0x01, Y6, Y2, Y13
+	VBLENDVPS    Y13, Y5, Y1, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+228(SB), Y4
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y4, Y1, Y3
+	VBROADCASTSS constants<>+236(SB), Y4
+	VFMADD231PS  Y4, Y0, Y2
+	VFMADD231PS  Y4, Y1, Y3
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y3, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VBROADCASTSS constants<>+244(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+252(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+4(SB), Y7
+	VFMADD213PS  Y7, Y8, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y4
+	VBROADCASTSS constants<>+160(SB), Y6
+	VPAND        Y6, Y5, Y7
+	VPAND        Y6, Y4, Y6
+	VCVTPS2DQ    Y5, Y8
+	VCVTPS2DQ    Y4, Y9
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VCMPPS       $0x01, Y10, Y7, Y13
+	VBLENDVPS    Y13, Y8, Y5, Y5
+	VCMPPS       $0x01, Y10, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y4, Y4
+	VBROADCASTSS constants<>+260(SB), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VFMADD231PS  Y6, Y4, Y1
+	VBROADCASTSS constants<>+160(SB), Y4
+	VPAND        Y4, Y0, Y0
+	VPAND        Y4, Y1, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y4, Y0
+	VFMADD213PS  Y5, Y4, Y1
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+220(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+228(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+236(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+256(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+220(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+228(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+236(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+256(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+220(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+228(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VBROADCASTSS constants<>+236(SB), Y2
+	VFMADD231PS  Y2, Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+256(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func cosAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·cosAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+220(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VFMADD213PS  Y3, Y2, Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y3
+	VPAND        Y2, Y1, Y2
+	VCVTPS2DQ    Y0, Y4
+	VCVTPS2DQ    Y1, Y5
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS constants<>+224(SB), Y6
+	VCMPPS       $0x01, Y6, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y0, Y0
+	VCMPPS       $0x01, Y6, Y2, Y13
+	VBLENDVPS    Y13, Y5, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VSUBPS       Y2, Y0, Y3
+	VSUBPS       Y2, Y1, Y2
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VBROADCASTSS constants<>+228(SB), Y6
+	VFMADD231PS  Y6, Y3, Y4
+	VFMADD231PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VFMADD231PS  Y6, Y3, Y4
+	VFMADD231PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VFMADD213PS  Y4, Y6, Y3
+	VFMADD213PS  Y5, Y6, Y2
+	VMULPS       Y3, Y3, Y4
+	VMULPS       Y2, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VBROADCASTSS constants<>+244(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+252(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+256(SB), Y7
+	VFMADD213PS  Y7, Y4, Y8
+	VFMADD213PS  Y7, Y5, Y6
+	VBROADCASTSS constants<>+4(SB), Y7
+	VFMADD213PS  Y7, Y8, Y4
+	VFMADD213PS  Y7, Y6, Y5
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+12(SB), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y1, Y4
+	VBROADCASTSS constants<>+160(SB), Y6
+	VPAND        Y6, Y5, Y7
+	VPAND        Y6, Y4, Y6
+	VCVTPS2DQ    Y5, Y8
+	VCVTPS2DQ    Y4, Y9
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VCMPPS       $0x01, Y10, Y7, Y13
+	VBLENDVPS    Y13, Y8, Y5, Y5
+	VCMPPS       $0x01, Y10, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y4, Y4
+	VBROADCASTSS constants<>+260(SB), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VFMADD231PS  Y6, Y4, Y1
+	VBROADCASTSS constants<>+160(SB), Y4
+	VPAND        Y4, Y0, Y0
+	VPAND        Y4, Y1, Y1
+	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VFMADD213PS  Y5, Y4, Y0
+	VFMADD213PS  Y5, Y4, Y1
+	VMULPS       Y0, Y3, Y0
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+60(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+220(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+228(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+232(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+256(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+220(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+228(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+232(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+256(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+220(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+228(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+232(SB), Y3
+	VFMADD231PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+244(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+252(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+256(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VPAND        Y3, Y2, Y3
+	VCVTPS2DQ    Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x01, Y5, Y3, Y13
+	VBLENDVPS    Y13, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS constants<>+160(SB), Y2
+	VPAND        Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VFMADD213PS  Y3, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func floorAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2
+TEXT ·floorAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMOVUPS      64(CX)(BX*4), Y2
+	VMOVUPS      96(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VPAND        Y4, Y0, Y5
+	VPAND        Y4, Y1, Y6
+	VPAND        Y4, Y2, Y7
+	VPAND        Y4, Y3, Y4
+	VCVTPS2DQ    Y0, Y8
+	VCVTPS2DQ    Y1, Y9
+	VCVTPS2DQ    Y2, Y10
+	VCVTPS2DQ    Y3, Y11
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS constants<>+224(SB), Y12
+	VCMPPS       $0x01, Y12, Y5, Y13
+	VBLENDVPS    Y13, Y8, Y0, Y0
+	VCMPPS       $0x01, Y12, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y1, Y1
+	VCMPPS       $0x01, Y12, Y7, Y13
+	VBLENDVPS    Y13, Y10, Y2, Y2
+	VCMPPS       $0x01, Y12, Y4, Y13
+	VBLENDVPS    Y13, Y11, Y3, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VSUBPS       Y4, Y0, Y5
+	VSUBPS       Y4, Y1, Y6
+	VSUBPS       Y4, Y2, Y7
+	VSUBPS       Y4, Y3, Y4
+	VMOVUPS      (CX)(BX*4), Y8
+	VMOVUPS      32(CX)(BX*4), Y9
+	VMOVUPS      64(CX)(BX*4), Y10
+	VMOVUPS      96(CX)(BX*4), Y11
+	VCMPPS       $0x01, Y0, Y8, Y13
+	VBLENDVPS    Y13, Y5, Y0, Y0
+	VCMPPS       $0x01, Y1, Y9, Y13
+	VBLENDVPS    Y13, Y6, Y1, Y1
+	VCMPPS       $0x01, Y2, Y10, Y13
+	VBLENDVPS    Y13, Y7, Y2, Y2
+	VCMPPS       $0x01, Y3, Y11, Y13
+	VBLENDVPS    Y13, Y4, Y3, Y3
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	VMOVUPS      Y2, 64(DX)(BX*4)
+	VMOVUPS      Y3, 96(DX)(BX*4)
+	LEAQ         32(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y1, Y0, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(BX*4), X2
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y1, Y0, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VBROADCASTSS (CX)(BX*4), Y2
+	VCMPPS       $0x01, Y0, Y2, Y13
+	VBLENDVPS    Y13, Y1, Y0, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func ceilAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2
+TEXT ·ceilAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMOVUPS      64(CX)(BX*4), Y2
+	VMOVUPS      96(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VPXOR        Y4, Y0, Y0
+	VPXOR        Y4, Y1, Y1
+	VPXOR        Y4, Y2, Y2
+	VPXOR        Y4, Y3, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VPAND        Y4, Y0, Y5
+	VPAND        Y4, Y1, Y6
+	VPAND        Y4, Y2, Y7
+	VPAND        Y4, Y3, Y4
+	VCVTPS2DQ    Y0, Y8
+	VCVTPS2DQ    Y1, Y9
+	VCVTPS2DQ    Y2, Y10
+	VCVTPS2DQ    Y3, Y11
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS constants<>+224(SB), Y12
+	VCMPPS       $0x01, Y12, Y5, Y13
+	VBLENDVPS    Y13, Y8, Y0, Y5
+	VCMPPS       $0x01, Y12, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y1, Y6
+	VCMPPS       $0x01, Y12, Y7, Y13
+	VBLENDVPS    Y13, Y10, Y2, Y7
+	VCMPPS       $0x01, Y12, Y4, Y13
+	VBLENDVPS    Y13, Y11, Y3, Y4
+	VBROADCASTSS constants<>+4(SB), Y8
+	VSUBPS       Y8, Y5, Y9
+	VSUBPS       Y8, Y6, Y10
+	VSUBPS       Y8, Y7, Y11
+	VSUBPS       Y8, Y4, Y8
+	VCMPPS       $0x01, Y5, Y0, Y13
+	VBLENDVPS    Y13, Y9, Y5, Y0
+	VCMPPS       $0x01, Y6, Y1, Y13
+	VBLENDVPS    Y13, Y10, Y6, Y1
+	VCMPPS       $0x01, Y7, Y2, Y13
+	VBLENDVPS    Y13, Y11, Y7, Y2
+	VCMPPS       $0x01, Y4, Y3, Y13
+	VBLENDVPS    Y13, Y8, Y4, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VPXOR        Y4, Y0, Y0
+	VPXOR        Y4, Y1, Y1
+	VPXOR        Y4, Y2, Y2
+	VPXOR        Y4, Y3, Y3
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	VMOVUPS      Y2, 64(DX)(BX*4)
+	VMOVUPS      Y3, 96(DX)(BX*4)
+	LEAQ         32(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VCMPPS       $0x01, Y1, Y0, Y13
+	VBLENDVPS    Y13, Y2, Y1, Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VCMPPS       $0x01, Y1, Y0, Y13
+	VBLENDVPS    Y13, Y2, Y1, Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VCMPPS       $0x01, Y1, Y0, Y13
+	VBLENDVPS    Y13, Y2, Y1, Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VPXOR        Y1, Y0, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func roundAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX2
+TEXT ·roundAVX2(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -31(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMOVUPS      64(CX)(BX*4), Y2
+	VMOVUPS      96(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VPAND        Y4, Y0, Y5
+	VPAND        Y4, Y1, Y6
+	VPAND        Y4, Y2, Y7
+	VPAND        Y4, Y3, Y4
+	VCVTPS2DQ    Y0, Y8
+	VCVTPS2DQ    Y1, Y9
+	VCVTPS2DQ    Y2, Y10
+	VCVTPS2DQ    Y3, Y11
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS constants<>+224(SB), Y12
+	VCMPPS       $0x01, Y12, Y5, Y13
+	VBLENDVPS    Y13, Y8, Y0, Y0
+	VCMPPS       $0x01, Y12, Y6, Y13
+	VBLENDVPS    Y13, Y9, Y1, Y1
+	VCMPPS       $0x01, Y12, Y7, Y13
+	VBLENDVPS    Y13, Y10, Y2, Y2
+	VCMPPS       $0x01, Y12, Y4, Y13
+	VBLENDVPS    Y13, Y11, Y3, Y3
+	VMOVUPS      Y0, (DX)(BX*4)
+	VMOVUPS      Y1, 32(DX)(BX*4)
+	VMOVUPS      Y2, 64(DX)(BX*4)
+	VMOVUPS      Y3, 96(DX)(BX*4)
+	LEAQ         32(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VPAND        Y1, Y0, Y1
+	VCVTPS2DQ    Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x01, Y3, Y1, Y13
+	VBLENDVPS    Y13, Y2, Y0, Y0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at7
+
+at6:
+at2:
+	VZEROUPPER
+	RET
+
+// func signAVX2(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·signAVX2(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -31(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(BX*4), Y3
+	VMOVUPS   32(CX)(BX*4), Y4
+	VMOVUPS   64(CX)(BX*4), Y5
+	VMOVUPS   96(CX)(BX*4), Y6
+	VMOVUPS   (CX)(BX*4), Y7
+	VMOVUPS   32(CX)(BX*4), Y8
+	VMOVUPS   64(CX)(BX*4), Y9
+	VMOVUPS   96(CX)(BX*4), Y10
+	VCMPPS    $0x01, Y0, Y3, Y13
+	VBLENDVPS Y13, Y1, Y7, Y3
+	VCMPPS    $0x01, Y0, Y4, Y13
+	VBLENDVPS Y13, Y1, Y8, Y4
+	VCMPPS    $0x01, Y0, Y5, Y13
+	VBLENDVPS Y13, Y1, Y9, Y5
+	VCMPPS    $0x01, Y0, Y6, Y13
+	VBLENDVPS Y13, Y1, Y10, Y6
+	VMOVUPS   (CX)(BX*4), Y7
+	VMOVUPS   32(CX)(BX*4), Y8
+	VMOVUPS   64(CX)(BX*4), Y9
+	VMOVUPS   96(CX)(BX*4), Y10
+	VCMPPS    $0x01, Y7, Y0, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VCMPPS    $0x01, Y8, Y0, Y13
+	VBLENDVPS Y13, Y2, Y4, Y4
+	VCMPPS    $0x01, Y9, Y0, Y13
+	VBLENDVPS Y13, Y2, Y5, Y5
+	VCMPPS    $0x01, Y10, Y0, Y13
+	VBLENDVPS Y13, Y2, Y6, Y6
+	VMOVUPS   Y3, (DX)(BX*4)
+	VMOVUPS   Y4, 32(DX)(BX*4)
+	VMOVUPS   Y5, 64(DX)(BX*4)
+	VMOVUPS   Y6, 96(DX)(BX*4)
+	LEAQ      32(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(BX*4), Y3
+	VMOVUPS   (CX)(BX*4), Y4
+	VCMPPS    $0x01, Y0, Y3, Y13
+	VBLENDVPS Y13, Y1, Y4, Y3
+	VMOVUPS   (CX)(BX*4), Y4
+	VCMPPS    $0x01, Y4, Y0, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VMOVUPS   Y3, (DX)(BX*4)
+	LEAQ      8(BX), BX
+	CMPQ      BX, SI
+	JLT       at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VMOVUPS   (CX)(BX*4), X3
+	VMOVUPS   (CX)(BX*4), X4
+	VCMPPS    $0x01, Y0, Y3, Y13
+	VBLENDVPS Y13, Y1, Y4, Y3
+	VMOVUPS   (CX)(BX*4), X4
+	VCMPPS    $0x01, Y4, Y0, Y13
+	VBLENDVPS Y13, Y2, Y3, Y3
+	VMOVUPS   X3, (DX)(BX*4)
+	LEAQ      4(BX), BX
+
+at5:
+	CMPQ BX, AX
+	JGE  at6
+
+at7:
+	VBROADCASTSS (CX)(BX*4), Y3
+	VBROADCASTSS (CX)(BX*4), Y4
+	VCMPPS       $0x01, Y0, Y3, Y13
+	VBLENDVPS    Y13, Y1, Y4, Y3
+	VBROADCASTSS (CX)(BX*4), Y4
+	VCMPPS       $0x01, Y4, Y0, Y13
+	VBLENDVPS    Y13, Y2, Y3, Y3
+	VMOVSS       X3, (DX)(BX*4)
 	LEAQ         1(BX), BX
 	CMPQ         BX, AX
 	JLT          at7
@@ -4872,6 +7664,3375 @@ at8:
 	VBROADCASTSS (CX)(BX*4), Z16
 	VDIVPS       Z15, Z16, Z15
 	VMOVSS       X15, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func eluAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·eluAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+12(SB), Z0
+	VBROADCASTSS constants<>+64(SB), Z1
+	VBROADCASTSS constants<>+68(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VBROADCASTSS constants<>+80(SB), Z5
+	VBROADCASTSS constants<>+84(SB), Z6
+	VBROADCASTSS constants<>+88(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VBROADCASTSS constants<>+8(SB), Z10
+	VBROADCASTSS constants<>+4(SB), Z11
+	VBROADCASTSS constants<>+100(SB), Z12
+	VBROADCASTSS constants<>+104(SB), Z13
+	VBROADCASTSS alpha+48(FP), Z14
+	VBROADCASTSS constants<>+0(SB), Z15
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS     (CX)(BX*4), Z16
+	VMOVUPS     64(CX)(BX*4), Z17
+	VMOVUPS     128(CX)(BX*4), Z18
+	VMOVUPS     192(CX)(BX*4), Z19
+	VMULPS      Z0, Z16, Z16
+	VMULPS      Z0, Z17, Z17
+	VMULPS      Z0, Z18, Z18
+	VMULPS      Z0, Z19, Z19
+	VADDPS      Z16, Z16, Z16
+	VADDPS      Z17, Z17, Z17
+	VADDPS      Z18, Z18, Z18
+	VADDPS      Z19, Z19, Z19
+	VMAXPS      Z16, Z1, Z16
+	VMAXPS      Z17, Z1, Z17
+	VMAXPS      Z18, Z1, Z18
+	VMAXPS      Z19, Z1, Z19
+	VMINPS      Z16, Z2, Z16
+	VMINPS      Z17, Z2, Z17
+	VMINPS      Z18, Z2, Z18
+	VMINPS      Z19, Z2, Z19
+	VMULPS      Z3, Z16, Z20
+	VMULPS      Z3, Z17, Z21
+	VMULPS      Z3, Z18, Z22
+	VMULPS      Z3, Z19, Z23
+	VCVTPS2DQ   Z20, Z20
+	VCVTPS2DQ   Z21, Z21
+	VCVTPS2DQ   Z22, Z22
+	VCVTPS2DQ   Z23, Z23
+	VCVTDQ2PS   Z20, Z24
+	VCVTDQ2PS   Z21, Z25
+	VCVTDQ2PS   Z22, Z26
+	VCVTDQ2PS   Z23, Z27
+	VFMADD231PS Z4, Z24, Z16
+	VFMADD231PS Z4, Z25, Z17
+	VFMADD231PS Z4, Z26, Z18
+	VFMADD231PS Z4, Z27, Z19
+	VFMADD231PS Z5, Z24, Z16
+	VFMADD231PS Z5, Z25, Z17
+	VFMADD231PS Z5, Z26, Z18
+	VFMADD231PS Z5, Z27, Z19
+	VMOVAPS     Z7, Z24
+	VFMADD231PS Z16, Z6, Z24
+	VMOVAPS     Z7, Z25
+	VFMADD231PS Z17, Z6, Z25
+	VMOVAPS     Z7, Z26
+	VFMADD231PS Z18, Z6, Z26
+	VMOVAPS     Z7, Z27
+	VFMADD231PS Z19, Z6, Z27
+	VFMADD213PS Z8, Z16, Z24
+	VFMADD213PS Z8, Z17, Z25
+	VFMADD213PS Z8, Z18, Z26
+	VFMADD213PS Z8, Z19, Z27
+	VFMADD213PS Z9, Z16, Z24
+	VFMADD213PS Z9, Z17, Z25
+	VFMADD213PS Z9, Z18, Z26
+	VFMADD213PS Z9, Z19, Z27
+	VFMADD213PS Z10, Z16, Z24
+	VFMADD213PS Z10, Z17, Z25
+	VFMADD213PS Z10, Z18, Z26
+	VFMADD213PS Z10, Z19, Z27
+	VFMADD213PS Z0, Z16, Z24
+	VFMADD213PS Z0, Z17, Z25
+	VFMADD213PS Z0, Z18, Z26
+	VFMADD213PS Z0, Z19, Z27
+	VFMADD213PS Z11, Z16, Z24
+	VFMADD213PS Z11, Z17, Z25
+	VFMADD213PS Z11, Z18, Z26
+	VFMADD213PS Z11, Z19, Z27
+	VMULPS      Z16, Z24, Z16
+	VMULPS      Z17, Z25, Z17
+	VMULPS      Z18, Z26, Z18
+	VMULPS      Z19, Z27, Z19
+	VPADDD      Z12, Z20, Z20
+	VPADDD      Z12, Z21, Z21
+	VPADDD      Z12, Z22, Z22
+	VPADDD      Z12, Z23, Z23
+	VPSLLD      $0x17, Z20, Z20
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VPSLLD      $0x17, Z23, Z23
+	VSUBPS      Z11, Z20, Z24
+	VSUBPS      Z11, Z21, Z25
+	VSUBPS      Z11, Z22, Z26
+	VSUBPS      Z11, Z23, Z27
+	VFMADD213PS Z24, Z20, Z16
+	VFMADD213PS Z25, Z21, Z17
+	VFMADD213PS Z26, Z22, Z18
+	VFMADD213PS Z27, Z23, Z19
+	VADDPS      Z13, Z16, Z20
+	VADDPS      Z13, Z17, Z21
+	VADDPS      Z13, Z18, Z22
+	VADDPS      Z13, Z19, Z23
+	VDIVPS      Z20, Z16, Z16
+	VDIVPS      Z21, Z17, Z17
+	VDIVPS      Z22, Z18, Z18
+	VDIVPS      Z23, Z19, Z19
+	VADDPS      Z16, Z16, Z20
+	VADDPS      Z17, Z17, Z21
+	VADDPS      Z18, Z18, Z22
+	VADDPS      Z19, Z19, Z23
+	VSUBPS      Z16, Z11, Z16
+	VSUBPS      Z17, Z11, Z17
+	VSUBPS      Z18, Z11, Z18
+	VSUBPS      Z19, Z11, Z19
+	VDIVPS      Z16, Z20, Z16
+	VDIVPS      Z17, Z21, Z17
+	VDIVPS      Z18, Z22, Z18
+	VDIVPS      Z19, Z23, Z19
+	VMULPS      Z16, Z14, Z16
+	VMULPS      Z17, Z14, Z17
+	VMULPS      Z18, Z14, Z18
+	VMULPS      Z19, Z14, Z19
+	VMOVUPS     (CX)(BX*4), Z20
+	VMOVUPS     64(CX)(BX*4), Z21
+	VMOVUPS     128(CX)(BX*4), Z22
+	VMOVUPS     192(CX)(BX*4), Z23
+	VMOVUPS     (CX)(BX*4), Z24
+	VMOVUPS     64(CX)(BX*4), Z25
+	VMOVUPS     128(CX)(BX*4), Z26
+	VMOVUPS     192(CX)(BX*4), Z27
+	VCMPPS      $0x01, Z15, Z20, K1
+	VBLENDMPS   Z16, Z24, K1, Z16
+	VCMPPS      $0x01, Z15, Z21, K1
+	VBLENDMPS   Z17, Z25, K1, Z17
+	VCMPPS      $0x01, Z15, Z22, K1
+	VBLENDMPS   Z18, Z26, K1, Z18
+	VCMPPS      $0x01, Z15, Z23, K1
+	VBLENDMPS   Z19, Z27, K1, Z19
+	VMOVUPS     Z16, (DX)(BX*4)
+	VMOVUPS     Z17, 64(DX)(BX*4)
+	VMOVUPS     Z18, 128(DX)(BX*4)
+	VMOVUPS     Z19, 192(DX)(BX*4)
+	LEAQ        64(BX), BX
+	CMPQ        BX, SI
+	JLT         at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS     (CX)(BX*4), Z16
+	VMULPS      Z0, Z16, Z16
+	VADDPS      Z16, Z16, Z16
+	VMAXPS      Z16, Z1, Z16
+	VMINPS      Z16, Z2, Z16
+	VMULPS      Z3, Z16, Z17
+	VCVTPS2DQ   Z17, Z17
+	VCVTDQ2PS   Z17, Z18
+	VFMADD231PS Z4, Z18, Z16
+	VFMADD231PS Z5, Z18, Z16
+	VMOVAPS     Z7, Z18
+	VFMADD231PS Z16, Z6, Z18
+	VFMADD213PS Z8, Z16, Z18
+	VFMADD213PS Z9, Z16, Z18
+	VFMADD213PS Z10, Z16, Z18
+	VFMADD213PS Z0, Z16, Z18
+	VFMADD213PS Z11, Z16, Z18
+	VMULPS      Z16, Z18, Z16
+	VPADDD      Z12, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VSUBPS      Z11, Z17, Z18
+	VFMADD213PS Z18, Z17, Z16
+	VADDPS      Z13, Z16, Z17
+	VDIVPS      Z17, Z16, Z16
+	VADDPS      Z16, Z16, Z17
+	VSUBPS      Z16, Z11, Z16
+	VDIVPS      Z16, Z17, Z16
+	VMULPS      Z16, Z14, Z16
+	VMOVUPS     (CX)(BX*4), Z17
+	VMOVUPS     (CX)(BX*4), Z18
+	VCMPPS      $0x01, Z15, Z17, K1
+	VBLENDMPS   Z16, Z18, K1, Z16
+	VMOVUPS     Z16, (DX)(BX*4)
+	LEAQ        16(BX), BX
+	CMPQ        BX, SI
+	JLT         at4
+
+at3:
+	CMPQ        BX, AX
+	JGE         at2
+	LEAQ        -7(AX), SI
+	CMPQ        BX, SI
+	JGE         at5
+	VMOVUPS     (CX)(BX*4), Y16
+	VMULPS      Z0, Z16, Z16
+	VADDPS      Z16, Z16, Z16
+	VMAXPS      Z16, Z1, Z16
+	VMINPS      Z16, Z2, Z16
+	VMULPS      Z3, Z16, Z17
+	VCVTPS2DQ   Z17, Z17
+	VCVTDQ2PS   Z17, Z18
+	VFMADD231PS Z4, Z18, Z16
+	VFMADD231PS Z5, Z18, Z16
+	VMOVAPS     Z7, Z18
+	VFMADD231PS Z16, Z6, Z18
+	VFMADD213PS Z8, Z16, Z18
+	VFMADD213PS Z9, Z16, Z18
+	VFMADD213PS Z10, Z16, Z18
+	VFMADD213PS Z0, Z16, Z18
+	VFMADD213PS Z11, Z16, Z18
+	VMULPS      Z16, Z18, Z16
+	VPADDD      Z12, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VSUBPS      Z11, Z17, Z18
+	VFMADD213PS Z18, Z17, Z16
+	VADDPS      Z13, Z16, Z17
+	VDIVPS      Z17, Z16, Z16
+	VADDPS      Z16, Z16, Z17
+	VSUBPS      Z16, Z11, Z16
+	VDIVPS      Z16, Z17, Z16
+	VMULPS      Z16, Z14, Z16
+	VMOVUPS     (CX)(BX*4), Y17
+	VMOVUPS     (CX)(BX*4), Y18
+	VCMPPS      $0x01, Z15, Z17, K1
+	VBLENDMPS   Z16, Z18, K1, Z16
+	VMOVUPS     Y16, (DX)(BX*4)
+	LEAQ        8(BX), BX
+
+at5:
+	LEAQ        -3(AX), SI
+	CMPQ        BX, SI
+	JGE         at6
+	VMOVUPS     (CX)(BX*4), X16
+	VMULPS      Z0, Z16, Z16
+	VADDPS      Z16, Z16, Z16
+	VMAXPS      Z16, Z1, Z16
+	VMINPS      Z16, Z2, Z16
+	VMULPS      Z3, Z16, Z17
+	VCVTPS2DQ   Z17, Z17
+	VCVTDQ2PS   Z17, Z18
+	VFMADD231PS Z4, Z18, Z16
+	VFMADD231PS Z5, Z18, Z16
+	VMOVAPS     Z7, Z18
+	VFMADD231PS Z16, Z6, Z18
+	VFMADD213PS Z8, Z16, Z18
+	VFMADD213PS Z9, Z16, Z18
+	VFMADD213PS Z10, Z16, Z18
+	VFMADD213PS Z0, Z16, Z18
+	VFMADD213PS Z11, Z16, Z18
+	VMULPS      Z16, Z18, Z16
+	VPADDD      Z12, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VSUBPS      Z11, Z17, Z18
+	VFMADD213PS Z18, Z17, Z16
+	VADDPS      Z13, Z16, Z17
+	VDIVPS      Z17, Z16, Z16
+	VADDPS      Z16, Z16, Z17
+	VSUBPS      Z16, Z11, Z16
+	VDIVPS      Z16, Z17, Z16
+	VMULPS      Z16, Z14, Z16
+	VMOVUPS     (CX)(BX*4), X17
+	VMOVUPS     (CX)(BX*4), X18
+	VCMPPS      $0x01, Z15, Z17, K1
+	VBLENDMPS   Z16, Z18, K1, Z16
+	VMOVUPS     X16, (DX)(BX*4)
+	LEAQ        4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z16
+	VMULPS       Z0, Z16, Z16
+	VADDPS       Z16, Z16, Z16
+	VMAXPS       Z16, Z1, Z16
+	VMINPS       Z16, Z2, Z16
+	VMULPS       Z3, Z16, Z17
+	VCVTPS2DQ    Z17, Z17
+	VCVTDQ2PS    Z17, Z18
+	VFMADD231PS  Z4, Z18, Z16
+	VFMADD231PS  Z5, Z18, Z16
+	VMOVAPS      Z7, Z18
+	VFMADD231PS  Z16, Z6, Z18
+	VFMADD213PS  Z8, Z16, Z18
+	VFMADD213PS  Z9, Z16, Z18
+	VFMADD213PS  Z10, Z16, Z18
+	VFMADD213PS  Z0, Z16, Z18
+	VFMADD213PS  Z11, Z16, Z18
+	VMULPS       Z16, Z18, Z16
+	VPADDD       Z12, Z17, Z17
+	VPSLLD       $0x17, Z17, Z17
+	VSUBPS       Z11, Z17, Z18
+	VFMADD213PS  Z18, Z17, Z16
+	VADDPS       Z13, Z16, Z17
+	VDIVPS       Z17, Z16, Z16
+	VADDPS       Z16, Z16, Z17
+	VSUBPS       Z16, Z11, Z16
+	VDIVPS       Z16, Z17, Z16
+	VMULPS       Z16, Z14, Z16
+	VBROADCASTSS (CX)(BX*4), Z17
+	VBROADCASTSS (CX)(BX*4), Z18
+	VCMPPS       $0x01, Z15, Z17, K1
+	VBLENDMPS    Z16, Z18, K1, Z16
+	VMOVSS       X16, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func softplusAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·softplusAVX512(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -63(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMOVUPS      128(CX)(BX*4), Z6
+	VMOVUPS      192(CX)(BX*4), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+0(SB), Z9
+	VCMPPS       $0x01, Z8, Z0, K1
+	VBLENDMPS    Z9, Z4, K1, Z0
+	VCMPPS       $0x01, Z8, Z1, K1
+	VBLENDMPS    Z9, Z5, K1, Z1
+	VCMPPS       $0x01, Z8, Z2, K1
+	VBLENDMPS    Z9, Z6, K1, Z2
+	VCMPPS       $0x01, Z8, Z3, K1
+	VBLENDMPS    Z9, Z7, K1, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMOVUPS      128(CX)(BX*4), Z6
+	VMOVUPS      192(CX)(BX*4), Z7
+	VBROADCASTSS constants<>+160(SB), Z8
+	VPANDD       Z8, Z4, Z4
+	VPANDD       Z8, Z5, Z5
+	VPANDD       Z8, Z6, Z6
+	VPANDD       Z8, Z7, Z7
+	VBROADCASTSS constants<>+164(SB), Z8
+	VPXORD       Z8, Z4, Z4
+	VPXORD       Z8, Z5, Z5
+	VPXORD       Z8, Z6, Z6
+	VPXORD       Z8, Z7, Z7
+	VBROADCASTSS constants<>+108(SB), Z8
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+112(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS constants<>+72(SB), Z8
+	VMULPS       Z8, Z4, Z9
+	VMULPS       Z8, Z5, Z10
+	VMULPS       Z8, Z6, Z11
+	VMULPS       Z8, Z7, Z8
+	VCVTPS2DQ    Z9, Z9
+	VCVTPS2DQ    Z10, Z10
+	VCVTPS2DQ    Z11, Z11
+	VCVTPS2DQ    Z8, Z8
+	VCVTDQ2PS    Z9, Z12
+	VCVTDQ2PS    Z10, Z13
+	VCVTDQ2PS    Z11, Z14
+	VCVTDQ2PS    Z8, Z15
+	VBROADCASTSS constants<>+76(SB), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS constants<>+80(SB), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS constants<>+84(SB), Z12
+	VBROADCASTSS constants<>+88(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z4, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z5, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z6, Z12, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+92(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+96(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+8(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+12(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VBROADCASTSS constants<>+4(SB), Z13
+	VFMADD213PS  Z13, Z4, Z14
+	VFMADD213PS  Z13, Z5, Z15
+	VFMADD213PS  Z13, Z6, Z16
+	VFMADD213PS  Z13, Z7, Z12
+	VMULPS       Z4, Z14, Z4
+	VMULPS       Z5, Z15, Z5
+	VMULPS       Z6, Z16, Z6
+	VMULPS       Z7, Z12, Z7
+	VPSRAD       $0x01, Z9, Z12
+	VPSRAD       $0x01, Z10, Z13
+	VPSRAD       $0x01, Z11, Z14
+	VPSRAD       $0x01, Z8, Z15
+	VPSUBD       Z12, Z9, Z9
+	VPSUBD       Z13, Z10, Z10
+	VPSUBD       Z14, Z11, Z11
+	VPSUBD       Z15, Z8, Z8
+	VBROADCASTSS constants<>+100(SB), Z16
+	VPADDD       Z16, Z12, Z12
+	VPADDD       Z16, Z13, Z13
+	VPADDD       Z16, Z14, Z14
+	VPADDD       Z16, Z15, Z15
+	VPSLLD       $0x17, Z12, Z12
+	VPSLLD       $0x17, Z13, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VPSLLD       $0x17, Z15, Z15
+	VFMADD213PS  Z12, Z12, Z4
+	VFMADD213PS  Z13, Z13, Z5
+	VFMADD213PS  Z14, Z14, Z6
+	VFMADD213PS  Z15, Z15, Z7
+	VBROADCASTSS constants<>+100(SB), Z12
+	VPADDD       Z12, Z9, Z9
+	VPADDD       Z12, Z10, Z10
+	VPADDD       Z12, Z11, Z11
+	VPADDD       Z12, Z8, Z8
+	VPSLLD       $0x17, Z9, Z9
+	VPSLLD       $0x17, Z10, Z10
+	VPSLLD       $0x17, Z11, Z11
+	VPSLLD       $0x17, Z8, Z8
+	VMULPS       Z9, Z4, Z4
+	VMULPS       Z10, Z5, Z5
+	VMULPS       Z11, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS constants<>+104(SB), Z8
+	VADDPS       Z8, Z4, Z9
+	VADDPS       Z8, Z5, Z10
+	VADDPS       Z8, Z6, Z11
+	VADDPS       Z8, Z7, Z8
+	VDIVPS       Z9, Z4, Z4
+	VDIVPS       Z10, Z5, Z5
+	VDIVPS       Z11, Z6, Z6
+	VDIVPS       Z8, Z7, Z7
+	VMULPS       Z4, Z4, Z8
+	VMULPS       Z5, Z5, Z9
+	VMULPS       Z6, Z6, Z10
+	VMULPS       Z7, Z7, Z11
+	VBROADCASTSS constants<>+168(SB), Z12
+	VBROADCASTSS constants<>+172(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z8, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z10, Z12, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+176(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+180(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+184(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+188(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+192(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+104(SB), Z13
+	VFMADD213PS  Z13, Z14, Z8
+	VFMADD213PS  Z13, Z15, Z9
+	VFMADD213PS  Z13, Z16, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z10, Z6, Z6
+	VMULPS       Z11, Z7, Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      Z0, (DX)(BX*4)
+	VMOVUPS      Z1, 64(DX)(BX*4)
+	VMOVUPS      Z2, 128(DX)(BX*4)
+	VMOVUPS      Z3, 192(DX)(BX*4)
+	LEAQ         64(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+80(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+84(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+100(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -7(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+80(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+84(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+100(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+
+at5:
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at6
+	VMOVUPS      (CX)(BX*4), X0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+80(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+84(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+100(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z0
+	VBROADCASTSS (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VBROADCASTSS (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VPXORD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+80(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+84(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+100(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func mishAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·mishAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+68(SB), Z0
+	VBROADCASTSS constants<>+108(SB), Z1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VBROADCASTSS constants<>+80(SB), Z5
+	VBROADCASTSS constants<>+84(SB), Z6
+	VBROADCASTSS constants<>+88(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z8
+	VBROADCASTSS constants<>+96(SB), Z9
+	VBROADCASTSS constants<>+8(SB), Z10
+	VBROADCASTSS constants<>+12(SB), Z11
+	VBROADCASTSS constants<>+4(SB), Z12
+	VBROADCASTSS constants<>+100(SB), Z13
+	VBROADCASTSS constants<>+104(SB), Z14
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS     (CX)(BX*4), Z15
+	VMOVUPS     64(CX)(BX*4), Z16
+	VMOVUPS     128(CX)(BX*4), Z17
+	VMOVUPS     192(CX)(BX*4), Z18
+	VMOVUPS     (CX)(BX*4), Z19
+	VMOVUPS     64(CX)(BX*4), Z20
+	VMOVUPS     128(CX)(BX*4), Z21
+	VMOVUPS     192(CX)(BX*4), Z22
+	VCMPPS      $0x01, Z15, Z0, K1
+	VBLENDMPS   Z0, Z19, K1, Z15
+	VCMPPS      $0x01, Z16, Z0, K1
+	VBLENDMPS   Z0, Z20, K1, Z16
+	VCMPPS      $0x01, Z17, Z0, K1
+	VBLENDMPS   Z0, Z21, K1, Z17
+	VCMPPS      $0x01, Z18, Z0, K1
+	VBLENDMPS   Z0, Z22, K1, Z18
+	VMAXPS      Z15, Z1, Z15
+	VMAXPS      Z16, Z1, Z16
+	VMAXPS      Z17, Z1, Z17
+	VMAXPS      Z18, Z1, Z18
+	VMINPS      Z15, Z2, Z15
+	VMINPS      Z16, Z2, Z16
+	VMINPS      Z17, Z2, Z17
+	VMINPS      Z18, Z2, Z18
+	VMULPS      Z3, Z15, Z19
+	VMULPS      Z3, Z16, Z20
+	VMULPS      Z3, Z17, Z21
+	VMULPS      Z3, Z18, Z22
+	VCVTPS2DQ   Z19, Z19
+	VCVTPS2DQ   Z20, Z20
+	VCVTPS2DQ   Z21, Z21
+	VCVTPS2DQ   Z22, Z22
+	VCVTDQ2PS   Z19, Z23
+	VCVTDQ2PS   Z20, Z24
+	VCVTDQ2PS   Z21, Z25
+	VCVTDQ2PS   Z22, Z26
+	VFMADD231PS Z4, Z23, Z15
+	VFMADD231PS Z4, Z24, Z16
+	VFMADD231PS Z4, Z25, Z17
+	VFMADD231PS Z4, Z26, Z18
+	VFMADD231PS Z5, Z23, Z15
+	VFMADD231PS Z5, Z24, Z16
+	VFMADD231PS Z5, Z25, Z17
+	VFMADD231PS Z5, Z26, Z18
+	VMOVAPS     Z7, Z23
+	VFMADD231PS Z15, Z6, Z23
+	VMOVAPS     Z7, Z24
+	VFMADD231PS Z16, Z6, Z24
+	VMOVAPS     Z7, Z25
+	VFMADD231PS Z17, Z6, Z25
+	VMOVAPS     Z7, Z26
+	VFMADD231PS Z18, Z6, Z26
+	VFMADD213PS Z8, Z15, Z23
+	VFMADD213PS Z8, Z16, Z24
+	VFMADD213PS Z8, Z17, Z25
+	VFMADD213PS Z8, Z18, Z26
+	VFMADD213PS Z9, Z15, Z23
+	VFMADD213PS Z9, Z16, Z24
+	VFMADD213PS Z9, Z17, Z25
+	VFMADD213PS Z9, Z18, Z26
+	VFMADD213PS Z10, Z15, Z23
+	VFMADD213PS Z10, Z16, Z24
+	VFMADD213PS Z10, Z17, Z25
+	VFMADD213PS Z10, Z18, Z26
+	VFMADD213PS Z11, Z15, Z23
+	VFMADD213PS Z11, Z16, Z24
+	VFMADD213PS Z11, Z17, Z25
+	VFMADD213PS Z11, Z18, Z26
+	VFMADD213PS Z12, Z15, Z23
+	VFMADD213PS Z12, Z16, Z24
+	VFMADD213PS Z12, Z17, Z25
+	VFMADD213PS Z12, Z18, Z26
+	VMULPS      Z15, Z23, Z15
+	VMULPS      Z16, Z24, Z16
+	VMULPS      Z17, Z25, Z17
+	VMULPS      Z18, Z26, Z18
+	VPSRAD      $0x01, Z19, Z23
+	VPSRAD      $0x01, Z20, Z24
+	VPSRAD      $0x01, Z21, Z25
+	VPSRAD      $0x01, Z22, Z26
+	VPSUBD      Z23, Z19, Z19
+	VPSUBD      Z24, Z20, Z20
+	VPSUBD      Z25, Z21, Z21
+	VPSUBD      Z26, Z22, Z22
+	VPADDD      Z13, Z23, Z23
+	VPADDD      Z13, Z24, Z24
+	VPADDD      Z13, Z25, Z25
+	VPADDD      Z13, Z26, Z26
+	VPSLLD      $0x17, Z23, Z23
+	VPSLLD      $0x17, Z24, Z24
+	VPSLLD      $0x17, Z25, Z25
+	VPSLLD      $0x17, Z26, Z26
+	VFMADD213PS Z23, Z23, Z15
+	VFMADD213PS Z24, Z24, Z16
+	VFMADD213PS Z25, Z25, Z17
+	VFMADD213PS Z26, Z26, Z18
+	VPADDD      Z13, Z19, Z19
+	VPADDD      Z13, Z20, Z20
+	VPADDD      Z13, Z21, Z21
+	VPADDD      Z13, Z22, Z22
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VMULPS      Z19, Z15, Z15
+	VMULPS      Z20, Z16, Z16
+	VMULPS      Z21, Z17, Z17
+	VMULPS      Z22, Z18, Z18
+	VADDPS      Z14, Z15, Z19
+	VADDPS      Z14, Z16, Z20
+	VADDPS      Z14, Z17, Z21
+	VADDPS      Z14, Z18, Z22
+	VMULPS      Z19, Z15, Z15
+	VMULPS      Z20, Z16, Z16
+	VMULPS      Z21, Z17, Z17
+	VMULPS      Z22, Z18, Z18
+	VADDPS      Z14, Z15, Z19
+	VADDPS      Z14, Z16, Z20
+	VADDPS      Z14, Z17, Z21
+	VADDPS      Z14, Z18, Z22
+	VDIVPS      Z19, Z15, Z15
+	VDIVPS      Z20, Z16, Z16
+	VDIVPS      Z21, Z17, Z17
+	VDIVPS      Z22, Z18, Z18
+	VMOVUPS     (CX)(BX*4), Z19
+	VMOVUPS     64(CX)(BX*4), Z20
+	VMOVUPS     128(CX)(BX*4), Z21
+	VMOVUPS     192(CX)(BX*4), Z22
+	VMULPS      Z15, Z19, Z15
+	VMULPS      Z16, Z20, Z16
+	VMULPS      Z17, Z21, Z17
+	VMULPS      Z18, Z22, Z18
+	VMOVUPS     Z15, (DX)(BX*4)
+	VMOVUPS     Z16, 64(DX)(BX*4)
+	VMOVUPS     Z17, 128(DX)(BX*4)
+	VMOVUPS     Z18, 192(DX)(BX*4)
+	LEAQ        64(BX), BX
+	CMPQ        BX, SI
+	JLT         at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS     (CX)(BX*4), Z15
+	VMOVUPS     (CX)(BX*4), Z16
+	VCMPPS      $0x01, Z15, Z0, K1
+	VBLENDMPS   Z0, Z16, K1, Z15
+	VMAXPS      Z15, Z1, Z15
+	VMINPS      Z15, Z2, Z15
+	VMULPS      Z3, Z15, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCVTDQ2PS   Z16, Z17
+	VFMADD231PS Z4, Z17, Z15
+	VFMADD231PS Z5, Z17, Z15
+	VMOVAPS     Z7, Z17
+	VFMADD231PS Z15, Z6, Z17
+	VFMADD213PS Z8, Z15, Z17
+	VFMADD213PS Z9, Z15, Z17
+	VFMADD213PS Z10, Z15, Z17
+	VFMADD213PS Z11, Z15, Z17
+	VFMADD213PS Z12, Z15, Z17
+	VMULPS      Z15, Z17, Z15
+	VPSRAD      $0x01, Z16, Z17
+	VPSUBD      Z17, Z16, Z16
+	VPADDD      Z13, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VFMADD213PS Z17, Z17, Z15
+	VPADDD      Z13, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VADDPS      Z14, Z15, Z16
+	VMULPS      Z16, Z15, Z15
+	VADDPS      Z14, Z15, Z16
+	VDIVPS      Z16, Z15, Z15
+	VMOVUPS     (CX)(BX*4), Z16
+	VMULPS      Z15, Z16, Z15
+	VMOVUPS     Z15, (DX)(BX*4)
+	LEAQ        16(BX), BX
+	CMPQ        BX, SI
+	JLT         at4
+
+at3:
+	CMPQ        BX, AX
+	JGE         at2
+	LEAQ        -7(AX), SI
+	CMPQ        BX, SI
+	JGE         at5
+	VMOVUPS     (CX)(BX*4), Y15
+	VMOVUPS     (CX)(BX*4), Y16
+	VCMPPS      $0x01, Z15, Z0, K1
+	VBLENDMPS   Z0, Z16, K1, Z15
+	VMAXPS      Z15, Z1, Z15
+	VMINPS      Z15, Z2, Z15
+	VMULPS      Z3, Z15, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCVTDQ2PS   Z16, Z17
+	VFMADD231PS Z4, Z17, Z15
+	VFMADD231PS Z5, Z17, Z15
+	VMOVAPS     Z7, Z17
+	VFMADD231PS Z15, Z6, Z17
+	VFMADD213PS Z8, Z15, Z17
+	VFMADD213PS Z9, Z15, Z17
+	VFMADD213PS Z10, Z15, Z17
+	VFMADD213PS Z11, Z15, Z17
+	VFMADD213PS Z12, Z15, Z17
+	VMULPS      Z15, Z17, Z15
+	VPSRAD      $0x01, Z16, Z17
+	VPSUBD      Z17, Z16, Z16
+	VPADDD      Z13, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VFMADD213PS Z17, Z17, Z15
+	VPADDD      Z13, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VADDPS      Z14, Z15, Z16
+	VMULPS      Z16, Z15, Z15
+	VADDPS      Z14, Z15, Z16
+	VDIVPS      Z16, Z15, Z15
+	VMOVUPS     (CX)(BX*4), Y16
+	VMULPS      Z15, Z16, Z15
+	VMOVUPS     Y15, (DX)(BX*4)
+	LEAQ        8(BX), BX
+
+at5:
+	LEAQ        -3(AX), SI
+	CMPQ        BX, SI
+	JGE         at6
+	VMOVUPS     (CX)(BX*4), X15
+	VMOVUPS     (CX)(BX*4), X16
+	VCMPPS      $0x01, Z15, Z0, K1
+	VBLENDMPS   Z0, Z16, K1, Z15
+	VMAXPS      Z15, Z1, Z15
+	VMINPS      Z15, Z2, Z15
+	VMULPS      Z3, Z15, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCVTDQ2PS   Z16, Z17
+	VFMADD231PS Z4, Z17, Z15
+	VFMADD231PS Z5, Z17, Z15
+	VMOVAPS     Z7, Z17
+	VFMADD231PS Z15, Z6, Z17
+	VFMADD213PS Z8, Z15, Z17
+	VFMADD213PS Z9, Z15, Z17
+	VFMADD213PS Z10, Z15, Z17
+	VFMADD213PS Z11, Z15, Z17
+	VFMADD213PS Z12, Z15, Z17
+	VMULPS      Z15, Z17, Z15
+	VPSRAD      $0x01, Z16, Z17
+	VPSUBD      Z17, Z16, Z16
+	VPADDD      Z13, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VFMADD213PS Z17, Z17, Z15
+	VPADDD      Z13, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VADDPS      Z14, Z15, Z16
+	VMULPS      Z16, Z15, Z15
+	VADDPS      Z14, Z15, Z16
+	VDIVPS      Z16, Z15, Z15
+	VMOVUPS     (CX)(BX*4), X16
+	VMULPS      Z15, Z16, Z15
+	VMOVUPS     X15, (DX)(BX*4)
+	LEAQ        4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z15
+	VBROADCASTSS (CX)(BX*4), Z16
+	VCMPPS       $0x01, Z15, Z0, K1
+	VBLENDMPS    Z0, Z16, K1, Z15
+	VMAXPS       Z15, Z1, Z15
+	VMINPS       Z15, Z2, Z15
+	VMULPS       Z3, Z15, Z16
+	VCVTPS2DQ    Z16, Z16
+	VCVTDQ2PS    Z16, Z17
+	VFMADD231PS  Z4, Z17, Z15
+	VFMADD231PS  Z5, Z17, Z15
+	VMOVAPS      Z7, Z17
+	VFMADD231PS  Z15, Z6, Z17
+	VFMADD213PS  Z8, Z15, Z17
+	VFMADD213PS  Z9, Z15, Z17
+	VFMADD213PS  Z10, Z15, Z17
+	VFMADD213PS  Z11, Z15, Z17
+	VFMADD213PS  Z12, Z15, Z17
+	VMULPS       Z15, Z17, Z15
+	VPSRAD       $0x01, Z16, Z17
+	VPSUBD       Z17, Z16, Z16
+	VPADDD       Z13, Z17, Z17
+	VPSLLD       $0x17, Z17, Z17
+	VFMADD213PS  Z17, Z17, Z15
+	VPADDD       Z13, Z16, Z16
+	VPSLLD       $0x17, Z16, Z16
+	VMULPS       Z16, Z15, Z15
+	VADDPS       Z14, Z15, Z16
+	VMULPS       Z16, Z15, Z15
+	VADDPS       Z14, Z15, Z16
+	VDIVPS       Z16, Z15, Z15
+	VBROADCASTSS (CX)(BX*4), Z16
+	VMULPS       Z15, Z16, Z15
+	VMOVSS       X15, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func absAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·absAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+160(SB), Z0
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VPANDD  Z0, Z1, Z1
+	VPANDD  Z0, Z2, Z2
+	VPANDD  Z0, Z3, Z3
+	VPANDD  Z0, Z4, Z4
+	VMOVUPS Z1, (DX)(BX*4)
+	VMOVUPS Z2, 64(DX)(BX*4)
+	VMOVUPS Z3, 128(DX)(BX*4)
+	VMOVUPS Z4, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z1
+	VPANDD  Z0, Z1, Z1
+	VMOVUPS Z1, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y1
+	VPANDD  Z0, Z1, Z1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X1
+	VPANDD  Z0, Z1, Z1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z1
+	VPANDD       Z0, Z1, Z1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func sqrtAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·sqrtAVX512(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -63(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z0
+	VMOVUPS 64(CX)(BX*4), Z1
+	VMOVUPS 128(CX)(BX*4), Z2
+	VMOVUPS 192(CX)(BX*4), Z3
+	VSQRTPS Z0, Z0
+	VSQRTPS Z1, Z1
+	VSQRTPS Z2, Z2
+	VSQRTPS Z3, Z3
+	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
+	VMOVUPS Z2, 128(DX)(BX*4)
+	VMOVUPS Z3, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS Z0, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y0
+	VSQRTPS Z0, Z0
+	VMOVUPS Y0, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X0
+	VSQRTPS Z0, Z0
+	VMOVUPS X0, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z0
+	VSQRTPS      Z0, Z0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func reciprocalAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·reciprocalAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+4(SB), Z0
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VDIVPS  Z1, Z0, Z1
+	VDIVPS  Z2, Z0, Z2
+	VDIVPS  Z3, Z0, Z3
+	VDIVPS  Z4, Z0, Z4
+	VMOVUPS Z1, (DX)(BX*4)
+	VMOVUPS Z2, 64(DX)(BX*4)
+	VMOVUPS Z3, 128(DX)(BX*4)
+	VMOVUPS Z4, 192(DX)(BX*4)
+	LEAQ    64(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS (CX)(BX*4), Z1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS Z1, (DX)(BX*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at4
+
+at3:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at5
+	VMOVUPS (CX)(BX*4), Y1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS Y1, (DX)(BX*4)
+	LEAQ    8(BX), BX
+
+at5:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at6
+	VMOVUPS (CX)(BX*4), X1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS X1, (DX)(BX*4)
+	LEAQ    4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z1
+	VDIVPS       Z1, Z0, Z1
+	VMOVSS       X1, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func logAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·logAVX512(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -63(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMOVUPS      128(CX)(BX*4), Z6
+	VMOVUPS      192(CX)(BX*4), Z7
+	VMOVUPS      (CX)(BX*4), Z8
+	VMOVUPS      64(CX)(BX*4), Z9
+	VMOVUPS      128(CX)(BX*4), Z10
+	VMOVUPS      192(CX)(BX*4), Z11
+	VBROADCASTSS constants<>+200(SB), Z12
+	VCMPPS       $0x01, Z12, Z4, K1
+	VBLENDMPS    Z0, Z8, K1, Z0
+	VCMPPS       $0x01, Z12, Z5, K1
+	VBLENDMPS    Z1, Z9, K1, Z1
+	VCMPPS       $0x01, Z12, Z6, K1
+	VBLENDMPS    Z2, Z10, K1, Z2
+	VCMPPS       $0x01, Z12, Z7, K1
+	VBLENDMPS    Z3, Z11, K1, Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VPSUBD       Z4, Z0, Z5
+	VPSUBD       Z4, Z1, Z6
+	VPSUBD       Z4, Z2, Z7
+	VPSUBD       Z4, Z3, Z4
+	VPSRAD       $0x17, Z5, Z5
+	VPSRAD       $0x17, Z6, Z6
+	VPSRAD       $0x17, Z7, Z7
+	VPSRAD       $0x17, Z4, Z4
+	VCVTDQ2PS    Z5, Z5
+	VCVTDQ2PS    Z6, Z6
+	VCVTDQ2PS    Z7, Z7
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      (CX)(BX*4), Z8
+	VMOVUPS      64(CX)(BX*4), Z9
+	VMOVUPS      128(CX)(BX*4), Z10
+	VMOVUPS      192(CX)(BX*4), Z11
+	VBROADCASTSS constants<>+200(SB), Z12
+	VBROADCASTSS constants<>+204(SB), Z13
+	VBROADCASTSS constants<>+0(SB), Z14
+	VCMPPS       $0x01, Z12, Z8, K1
+	VBLENDMPS    Z13, Z14, K1, Z8
+	VCMPPS       $0x01, Z12, Z9, K1
+	VBLENDMPS    Z13, Z14, K1, Z9
+	VCMPPS       $0x01, Z12, Z10, K1
+	VBLENDMPS    Z13, Z14, K1, Z10
+	VCMPPS       $0x01, Z12, Z11, K1
+	VBLENDMPS    Z13, Z14, K1, Z11
+	VSUBPS       Z8, Z5, Z5
+	VSUBPS       Z9, Z6, Z6
+	VSUBPS       Z10, Z7, Z7
+	VSUBPS       Z11, Z4, Z4
+	VBROADCASTSS constants<>+116(SB), Z8
+	VPSUBD       Z8, Z0, Z0
+	VPSUBD       Z8, Z1, Z1
+	VPSUBD       Z8, Z2, Z2
+	VPSUBD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+208(SB), Z8
+	VPANDD       Z8, Z0, Z0
+	VPANDD       Z8, Z1, Z1
+	VPANDD       Z8, Z2, Z2
+	VPANDD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+116(SB), Z8
+	VPADDD       Z8, Z0, Z0
+	VPADDD       Z8, Z1, Z1
+	VPADDD       Z8, Z2, Z2
+	VPADDD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+4(SB), Z8
+	VSUBPS       Z8, Z0, Z0
+	VSUBPS       Z8, Z1, Z1
+	VSUBPS       Z8, Z2, Z2
+	VSUBPS       Z8, Z3, Z3
+	VBROADCASTSS constants<>+104(SB), Z8
+	VADDPS       Z8, Z0, Z9
+	VADDPS       Z8, Z1, Z10
+	VADDPS       Z8, Z2, Z11
+	VADDPS       Z8, Z3, Z8
+	VDIVPS       Z9, Z0, Z0
+	VDIVPS       Z10, Z1, Z1
+	VDIVPS       Z11, Z2, Z2
+	VDIVPS       Z8, Z3, Z3
+	VMULPS       Z0, Z0, Z8
+	VMULPS       Z1, Z1, Z9
+	VMULPS       Z2, Z2, Z10
+	VMULPS       Z3, Z3, Z11
+	VBROADCASTSS constants<>+168(SB), Z12
+	VBROADCASTSS constants<>+172(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z8, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z10, Z12, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+176(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+180(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+184(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+188(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+192(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+104(SB), Z13
+	VFMADD213PS  Z13, Z14, Z8
+	VFMADD213PS  Z13, Z15, Z9
+	VFMADD213PS  Z13, Z16, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z9, Z1, Z1
+	VMULPS       Z10, Z2, Z2
+	VMULPS       Z11, Z3, Z3
+	VBROADCASTSS constants<>+212(SB), Z8
+	VFMADD231PS  Z8, Z5, Z0
+	VFMADD231PS  Z8, Z6, Z1
+	VFMADD231PS  Z8, Z7, Z2
+	VFMADD231PS  Z8, Z4, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMOVUPS      128(CX)(BX*4), Z6
+	VMOVUPS      192(CX)(BX*4), Z7
+	VMOVUPS      (CX)(BX*4), Z8
+	VMOVUPS      64(CX)(BX*4), Z9
+	VMOVUPS      128(CX)(BX*4), Z10
+	VMOVUPS      192(CX)(BX*4), Z11
+	VBROADCASTSS constants<>+216(SB), Z12
+	VCMPPS       $0x01, Z4, Z12, K1
+	VBLENDMPS    Z8, Z0, K1, Z0
+	VCMPPS       $0x01, Z5, Z12, K1
+	VBLENDMPS    Z9, Z1, K1, Z1
+	VCMPPS       $0x01, Z6, Z12, K1
+	VBLENDMPS    Z10, Z2, K1, Z2
+	VCMPPS       $0x01, Z7, Z12, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMOVUPS      128(CX)(BX*4), Z6
+	VMOVUPS      192(CX)(BX*4), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VSQRTPS      Z4, Z4
+	VSQRTPS      Z5, Z5
+	VSQRTPS      Z6, Z6
+	VSQRTPS      Z7, Z7
+	VBROADCASTSS constants<>+60(SB), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	VMOVUPS      (CX)(BX*4), Z8
+	VMOVUPS      64(CX)(BX*4), Z9
+	VMOVUPS      128(CX)(BX*4), Z10
+	VMOVUPS      192(CX)(BX*4), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VCMPPS       $0x01, Z8, Z12, K1
+	VBLENDMPS    Z0, Z4, K1, Z0
+	VCMPPS       $0x01, Z9, Z12, K1
+	VBLENDMPS    Z1, Z5, K1, Z1
+	VCMPPS       $0x01, Z10, Z12, K1
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VCMPPS       $0x01, Z11, Z12, K1
+	VBLENDMPS    Z3, Z7, K1, Z3
+	VMOVUPS      Z0, (DX)(BX*4)
+	VMOVUPS      Z1, 64(DX)(BX*4)
+	VMOVUPS      Z2, 128(DX)(BX*4)
+	VMOVUPS      Z3, 192(DX)(BX*4)
+	LEAQ         64(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VPSUBD       Z1, Z0, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VCMPPS       $0x01, Z3, Z2, K1
+	VBLENDMPS    Z4, Z5, K1, Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPSUBD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+208(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+4(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VDIVPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+212(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VBROADCASTSS constants<>+60(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z3, K1
+	VBLENDMPS    Z0, Z1, K1, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -7(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(BX*4), Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VPSUBD       Z1, Z0, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VCMPPS       $0x01, Z3, Z2, K1
+	VBLENDMPS    Z4, Z5, K1, Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPSUBD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+208(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+4(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VDIVPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+212(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      (CX)(BX*4), Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VBROADCASTSS constants<>+60(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z3, K1
+	VBLENDMPS    Z0, Z1, K1, Z0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+
+at5:
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at6
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(BX*4), X1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VPSUBD       Z1, Z0, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VCMPPS       $0x01, Z3, Z2, K1
+	VBLENDMPS    Z4, Z5, K1, Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPSUBD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+208(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+4(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VDIVPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+212(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      (CX)(BX*4), X1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VBROADCASTSS constants<>+60(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z3, K1
+	VBLENDMPS    Z0, Z1, K1, Z0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS (CX)(BX*4), Z1
+	VBROADCASTSS (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VPSUBD       Z1, Z0, Z1
+	VPSRAD       $0x17, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VBROADCASTSS (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VCMPPS       $0x01, Z3, Z2, K1
+	VBLENDMPS    Z4, Z5, K1, Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPSUBD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+208(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+116(SB), Z2
+	VPADDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+4(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+104(SB), Z2
+	VADDPS       Z2, Z0, Z2
+	VDIVPS       Z2, Z0, Z0
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+176(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+184(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+212(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VBROADCASTSS (CX)(BX*4), Z1
+	VBROADCASTSS (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VSQRTPS      Z1, Z1
+	VBROADCASTSS constants<>+60(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x01, Z2, Z3, K1
+	VBLENDMPS    Z0, Z1, K1, Z0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func sinAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·sinAVX512(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -63(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+160(SB), Z4
+	VPANDD       Z4, Z0, Z5
+	VPANDD       Z4, Z1, Z6
+	VPANDD       Z4, Z2, Z7
+	VPANDD       Z4, Z3, Z4
+	VCVTPS2DQ    Z0, Z8
+	VCVTPS2DQ    Z1, Z9
+	VCVTPS2DQ    Z2, Z10
+	VCVTPS2DQ    Z3, Z11
+	VCVTDQ2PS    Z8, Z8
+	VCVTDQ2PS    Z9, Z9
+	VCVTDQ2PS    Z10, Z10
+	VCVTDQ2PS    Z11, Z11
+	VBROADCASTSS constants<>+224(SB), Z12
+	VCMPPS       $0x01, Z12, Z5, K1
+	VBLENDMPS    Z8, Z0, K1, Z0
+	VCMPPS       $0x01, Z12, Z6, K1
+	VBLENDMPS    Z9, Z1, K1, Z1
+	VCMPPS       $0x01, Z12, Z7, K1
+	VBLENDMPS    Z10, Z2, K1, Z2
+	VCMPPS       $0x01, Z12, Z4, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMOVUPS      128(CX)(BX*4), Z6
+	VMOVUPS      192(CX)(BX*4), Z7
+	VBROADCASTSS constants<>+228(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VBROADCASTSS constants<>+232(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VMULPS       Z4, Z4, Z8
+	VMULPS       Z5, Z5, Z9
+	VMULPS       Z6, Z6, Z10
+	VMULPS       Z7, Z7, Z11
+	VBROADCASTSS constants<>+240(SB), Z12
+	VBROADCASTSS constants<>+244(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z8, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z10, Z12, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+252(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+92(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+256(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+4(SB), Z13
+	VFMADD213PS  Z13, Z14, Z8
+	VFMADD213PS  Z13, Z15, Z9
+	VFMADD213PS  Z13, Z16, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z10, Z6, Z6
+	VMULPS       Z11, Z7, Z7
+	VBROADCASTSS constants<>+12(SB), Z8
+	VMULPS       Z8, Z0, Z9
+	VMULPS       Z8, Z1, Z10
+	VMULPS       Z8, Z2, Z11
+	VMULPS       Z8, Z3, Z8
+	VBROADCASTSS constants<>+160(SB), Z12
+	VPANDD       Z12, Z9, Z13
+	VPANDD       Z12, Z10, Z14
+	VPANDD       Z12, Z11, Z15
+	VPANDD       Z12, Z8, Z12
+	VCVTPS2DQ    Z9, Z16
+	VCVTPS2DQ    Z10, Z17
+	VCVTPS2DQ    Z11, Z18
+	VCVTPS2DQ    Z8, Z19
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VBROADCASTSS constants<>+224(SB), Z20
+	VCMPPS       $0x01, Z20, Z13, K1
+	VBLENDMPS    Z16, Z9, K1, Z9
+	VCMPPS       $0x01, Z20, Z14, K1
+	VBLENDMPS    Z17, Z10, K1, Z10
+	VCMPPS       $0x01, Z20, Z15, K1
+	VBLENDMPS    Z18, Z11, K1, Z11
+	VCMPPS       $0x01, Z20, Z12, K1
+	VBLENDMPS    Z19, Z8, K1, Z8
+	VBROADCASTSS constants<>+260(SB), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VFMADD231PS  Z12, Z8, Z3
+	VBROADCASTSS constants<>+160(SB), Z8
+	VPANDD       Z8, Z0, Z0
+	VPANDD       Z8, Z1, Z1
+	VPANDD       Z8, Z2, Z2
+	VPANDD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+260(SB), Z8
+	VBROADCASTSS constants<>+4(SB), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z3
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMOVUPS      Z0, (DX)(BX*4)
+	VMOVUPS      Z1, 64(DX)(BX*4)
+	VMOVUPS      Z2, 128(DX)(BX*4)
+	VMOVUPS      Z3, 192(DX)(BX*4)
+	LEAQ         64(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+228(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+236(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -7(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS constants<>+228(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+236(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+
+at5:
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at6
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS      (CX)(BX*4), X1
+	VBROADCASTSS constants<>+228(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+236(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS (CX)(BX*4), Z1
+	VBROADCASTSS constants<>+228(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VBROADCASTSS constants<>+236(SB), Z2
+	VFMADD231PS  Z2, Z0, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func cosAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·cosAVX512(SB), NOSPLIT, $0-56
+	MOVQ src_len+32(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -63(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VFMADD213PS  Z5, Z4, Z0
+	VFMADD213PS  Z5, Z4, Z1
+	VFMADD213PS  Z5, Z4, Z2
+	VFMADD213PS  Z5, Z4, Z3
+	VBROADCASTSS constants<>+160(SB), Z4
+	VPANDD       Z4, Z0, Z5
+	VPANDD       Z4, Z1, Z6
+	VPANDD       Z4, Z2, Z7
+	VPANDD       Z4, Z3, Z4
+	VCVTPS2DQ    Z0, Z8
+	VCVTPS2DQ    Z1, Z9
+	VCVTPS2DQ    Z2, Z10
+	VCVTPS2DQ    Z3, Z11
+	VCVTDQ2PS    Z8, Z8
+	VCVTDQ2PS    Z9, Z9
+	VCVTDQ2PS    Z10, Z10
+	VCVTDQ2PS    Z11, Z11
+	VBROADCASTSS constants<>+224(SB), Z12
+	VCMPPS       $0x01, Z12, Z5, K1
+	VBLENDMPS    Z8, Z0, K1, Z0
+	VCMPPS       $0x01, Z12, Z6, K1
+	VBLENDMPS    Z9, Z1, K1, Z1
+	VCMPPS       $0x01, Z12, Z7, K1
+	VBLENDMPS    Z10, Z2, K1, Z2
+	VCMPPS       $0x01, Z12, Z4, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VSUBPS       Z4, Z0, Z5
+	VSUBPS       Z4, Z1, Z6
+	VSUBPS       Z4, Z2, Z7
+	VSUBPS       Z4, Z3, Z4
+	VMOVUPS      (CX)(BX*4), Z8
+	VMOVUPS      64(CX)(BX*4), Z9
+	VMOVUPS      128(CX)(BX*4), Z10
+	VMOVUPS      192(CX)(BX*4), Z11
+	VBROADCASTSS constants<>+228(SB), Z12
+	VFMADD231PS  Z12, Z5, Z8
+	VFMADD231PS  Z12, Z6, Z9
+	VFMADD231PS  Z12, Z7, Z10
+	VFMADD231PS  Z12, Z4, Z11
+	VBROADCASTSS constants<>+232(SB), Z12
+	VFMADD231PS  Z12, Z5, Z8
+	VFMADD231PS  Z12, Z6, Z9
+	VFMADD231PS  Z12, Z7, Z10
+	VFMADD231PS  Z12, Z4, Z11
+	VBROADCASTSS constants<>+236(SB), Z12
+	VFMADD213PS  Z8, Z12, Z5
+	VFMADD213PS  Z9, Z12, Z6
+	VFMADD213PS  Z10, Z12, Z7
+	VFMADD213PS  Z11, Z12, Z4
+	VMULPS       Z5, Z5, Z8
+	VMULPS       Z6, Z6, Z9
+	VMULPS       Z7, Z7, Z10
+	VMULPS       Z4, Z4, Z11
+	VBROADCASTSS constants<>+240(SB), Z12
+	VBROADCASTSS constants<>+244(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z8, Z12, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z12, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z10, Z12, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+252(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+92(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+256(SB), Z13
+	VFMADD213PS  Z13, Z8, Z14
+	VFMADD213PS  Z13, Z9, Z15
+	VFMADD213PS  Z13, Z10, Z16
+	VFMADD213PS  Z13, Z11, Z12
+	VBROADCASTSS constants<>+4(SB), Z13
+	VFMADD213PS  Z13, Z14, Z8
+	VFMADD213PS  Z13, Z15, Z9
+	VFMADD213PS  Z13, Z16, Z10
+	VFMADD213PS  Z13, Z12, Z11
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z9, Z6, Z6
+	VMULPS       Z10, Z7, Z7
+	VMULPS       Z11, Z4, Z4
+	VBROADCASTSS constants<>+12(SB), Z8
+	VMULPS       Z8, Z0, Z9
+	VMULPS       Z8, Z1, Z10
+	VMULPS       Z8, Z2, Z11
+	VMULPS       Z8, Z3, Z8
+	VBROADCASTSS constants<>+160(SB), Z12
+	VPANDD       Z12, Z9, Z13
+	VPANDD       Z12, Z10, Z14
+	VPANDD       Z12, Z11, Z15
+	VPANDD       Z12, Z8, Z12
+	VCVTPS2DQ    Z9, Z16
+	VCVTPS2DQ    Z10, Z17
+	VCVTPS2DQ    Z11, Z18
+	VCVTPS2DQ    Z8, Z19
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VBROADCASTSS constants<>+224(SB), Z20
+	VCMPPS       $0x01, Z20, Z13, K1
+	VBLENDMPS    Z16, Z9, K1, Z9
+	VCMPPS       $0x01, Z20, Z14, K1
+	VBLENDMPS    Z17, Z10, K1, Z10
+	VCMPPS       $0x01, Z20, Z15, K1
+	VBLENDMPS    Z18, Z11, K1, Z11
+	VCMPPS       $0x01, Z20, Z12, K1
+	VBLENDMPS    Z19, Z8, K1, Z8
+	VBROADCASTSS constants<>+260(SB), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VFMADD231PS  Z12, Z8, Z3
+	VBROADCASTSS constants<>+160(SB), Z8
+	VPANDD       Z8, Z0, Z0
+	VPANDD       Z8, Z1, Z1
+	VPANDD       Z8, Z2, Z2
+	VPANDD       Z8, Z3, Z3
+	VBROADCASTSS constants<>+260(SB), Z8
+	VBROADCASTSS constants<>+4(SB), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z3
+	VMULPS       Z0, Z5, Z0
+	VMULPS       Z1, Z6, Z1
+	VMULPS       Z2, Z7, Z2
+	VMULPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMOVUPS      Z0, (DX)(BX*4)
+	VMOVUPS      Z1, 64(DX)(BX*4)
+	VMOVUPS      Z2, 128(DX)(BX*4)
+	VMOVUPS      Z3, 192(DX)(BX*4)
+	LEAQ         64(BX), BX
+	CMPQ         BX, SI
+	JLT          at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS      (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+228(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+232(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+236(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (DX)(BX*4)
+	LEAQ         16(BX), BX
+	CMPQ         BX, SI
+	JLT          at4
+
+at3:
+	CMPQ         BX, AX
+	JGE          at2
+	LEAQ         -7(AX), SI
+	CMPQ         BX, SI
+	JGE          at5
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+228(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+232(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+236(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Y0, (DX)(BX*4)
+	LEAQ         8(BX), BX
+
+at5:
+	LEAQ         -3(AX), SI
+	CMPQ         BX, SI
+	JGE          at6
+	VMOVUPS      (CX)(BX*4), X0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VMOVUPS      (CX)(BX*4), X2
+	VBROADCASTSS constants<>+228(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+232(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+236(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      X0, (DX)(BX*4)
+	LEAQ         4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VSUBPS       Z1, Z0, Z1
+	VBROADCASTSS (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+228(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+232(SB), Z3
+	VFMADD231PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+236(SB), Z3
+	VFMADD213PS  Z2, Z3, Z1
+	VMULPS       Z1, Z1, Z2
+	VBROADCASTSS constants<>+240(SB), Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z4
+	VFMADD213PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBROADCASTSS constants<>+260(SB), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVSS       X0, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func floorAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·floorAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+160(SB), Z0
+	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(BX*4), Z3
+	VMOVUPS   64(CX)(BX*4), Z4
+	VMOVUPS   128(CX)(BX*4), Z5
+	VMOVUPS   192(CX)(BX*4), Z6
+	VPANDD    Z0, Z3, Z7
+	VPANDD    Z0, Z4, Z8
+	VPANDD    Z0, Z5, Z9
+	VPANDD    Z0, Z6, Z10
+	VCVTPS2DQ Z3, Z11
+	VCVTPS2DQ Z4, Z12
+	VCVTPS2DQ Z5, Z13
+	VCVTPS2DQ Z6, Z14
+	VCVTDQ2PS Z11, Z11
+	VCVTDQ2PS Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VCMPPS    $0x01, Z1, Z7, K1
+	VBLENDMPS Z11, Z3, K1, Z3
+	VCMPPS    $0x01, Z1, Z8, K1
+	VBLENDMPS Z12, Z4, K1, Z4
+	VCMPPS    $0x01, Z1, Z9, K1
+	VBLENDMPS Z13, Z5, K1, Z5
+	VCMPPS    $0x01, Z1, Z10, K1
+	VBLENDMPS Z14, Z6, K1, Z6
+	VSUBPS    Z2, Z3, Z7
+	VSUBPS    Z2, Z4, Z8
+	VSUBPS    Z2, Z5, Z9
+	VSUBPS    Z2, Z6, Z10
+	VMOVUPS   (CX)(BX*4), Z11
+	VMOVUPS   64(CX)(BX*4), Z12
+	VMOVUPS   128(CX)(BX*4), Z13
+	VMOVUPS   192(CX)(BX*4), Z14
+	VCMPPS    $0x01, Z3, Z11, K1
+	VBLENDMPS Z7, Z3, K1, Z3
+	VCMPPS    $0x01, Z4, Z12, K1
+	VBLENDMPS Z8, Z4, K1, Z4
+	VCMPPS    $0x01, Z5, Z13, K1
+	VBLENDMPS Z9, Z5, K1, Z5
+	VCMPPS    $0x01, Z6, Z14, K1
+	VBLENDMPS Z10, Z6, K1, Z6
+	VMOVUPS   Z3, (DX)(BX*4)
+	VMOVUPS   Z4, 64(DX)(BX*4)
+	VMOVUPS   Z5, 128(DX)(BX*4)
+	VMOVUPS   Z6, 192(DX)(BX*4)
+	LEAQ      64(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(BX*4), Z3
+	VPANDD    Z0, Z3, Z4
+	VCVTPS2DQ Z3, Z5
+	VCVTDQ2PS Z5, Z5
+	VCMPPS    $0x01, Z1, Z4, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	VSUBPS    Z2, Z3, Z4
+	VMOVUPS   (CX)(BX*4), Z5
+	VCMPPS    $0x01, Z3, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+	VMOVUPS   Z3, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, SI
+	JLT       at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -7(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VMOVUPS   (CX)(BX*4), Y3
+	VPANDD    Z0, Z3, Z4
+	VCVTPS2DQ Z3, Z5
+	VCVTDQ2PS Z5, Z5
+	VCMPPS    $0x01, Z1, Z4, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	VSUBPS    Z2, Z3, Z4
+	VMOVUPS   (CX)(BX*4), Y5
+	VCMPPS    $0x01, Z3, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+	VMOVUPS   Y3, (DX)(BX*4)
+	LEAQ      8(BX), BX
+
+at5:
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at6
+	VMOVUPS   (CX)(BX*4), X3
+	VPANDD    Z0, Z3, Z4
+	VCVTPS2DQ Z3, Z5
+	VCVTDQ2PS Z5, Z5
+	VCMPPS    $0x01, Z1, Z4, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	VSUBPS    Z2, Z3, Z4
+	VMOVUPS   (CX)(BX*4), X5
+	VCMPPS    $0x01, Z3, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+	VMOVUPS   X3, (DX)(BX*4)
+	LEAQ      4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z3
+	VPANDD       Z0, Z3, Z4
+	VCVTPS2DQ    Z3, Z5
+	VCVTDQ2PS    Z5, Z5
+	VCMPPS       $0x01, Z1, Z4, K1
+	VBLENDMPS    Z5, Z3, K1, Z3
+	VSUBPS       Z2, Z3, Z4
+	VBROADCASTSS (CX)(BX*4), Z5
+	VCMPPS       $0x01, Z3, Z5, K1
+	VBLENDMPS    Z4, Z3, K1, Z3
+	VMOVSS       X3, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func ceilAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·ceilAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+164(SB), Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(BX*4), Z4
+	VMOVUPS   64(CX)(BX*4), Z5
+	VMOVUPS   128(CX)(BX*4), Z6
+	VMOVUPS   192(CX)(BX*4), Z7
+	VPXORD    Z0, Z4, Z4
+	VPXORD    Z0, Z5, Z5
+	VPXORD    Z0, Z6, Z6
+	VPXORD    Z0, Z7, Z7
+	VPANDD    Z1, Z4, Z8
+	VPANDD    Z1, Z5, Z9
+	VPANDD    Z1, Z6, Z10
+	VPANDD    Z1, Z7, Z11
+	VCVTPS2DQ Z4, Z12
+	VCVTPS2DQ Z5, Z13
+	VCVTPS2DQ Z6, Z14
+	VCVTPS2DQ Z7, Z15
+	VCVTDQ2PS Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VCVTDQ2PS Z15, Z15
+	VCMPPS    $0x01, Z2, Z8, K1
+	VBLENDMPS Z12, Z4, K1, Z8
+	VCMPPS    $0x01, Z2, Z9, K1
+	VBLENDMPS Z13, Z5, K1, Z9
+	VCMPPS    $0x01, Z2, Z10, K1
+	VBLENDMPS Z14, Z6, K1, Z10
+	VCMPPS    $0x01, Z2, Z11, K1
+	VBLENDMPS Z15, Z7, K1, Z11
+	VSUBPS    Z3, Z8, Z12
+	VSUBPS    Z3, Z9, Z13
+	VSUBPS    Z3, Z10, Z14
+	VSUBPS    Z3, Z11, Z15
+	VCMPPS    $0x01, Z8, Z4, K1
+	VBLENDMPS Z12, Z8, K1, Z4
+	VCMPPS    $0x01, Z9, Z5, K1
+	VBLENDMPS Z13, Z9, K1, Z5
+	VCMPPS    $0x01, Z10, Z6, K1
+	VBLENDMPS Z14, Z10, K1, Z6
+	VCMPPS    $0x01, Z11, Z7, K1
+	VBLENDMPS Z15, Z11, K1, Z7
+	VPXORD    Z0, Z4, Z4
+	VPXORD    Z0, Z5, Z5
+	VPXORD    Z0, Z6, Z6
+	VPXORD    Z0, Z7, Z7
+	VMOVUPS   Z4, (DX)(BX*4)
+	VMOVUPS   Z5, 64(DX)(BX*4)
+	VMOVUPS   Z6, 128(DX)(BX*4)
+	VMOVUPS   Z7, 192(DX)(BX*4)
+	LEAQ      64(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(BX*4), Z4
+	VPXORD    Z0, Z4, Z4
+	VPANDD    Z1, Z4, Z5
+	VCVTPS2DQ Z4, Z6
+	VCVTDQ2PS Z6, Z6
+	VCMPPS    $0x01, Z2, Z5, K1
+	VBLENDMPS Z6, Z4, K1, Z5
+	VSUBPS    Z3, Z5, Z6
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z6, Z5, K1, Z4
+	VPXORD    Z0, Z4, Z4
+	VMOVUPS   Z4, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, SI
+	JLT       at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -7(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VMOVUPS   (CX)(BX*4), Y4
+	VPXORD    Z0, Z4, Z4
+	VPANDD    Z1, Z4, Z5
+	VCVTPS2DQ Z4, Z6
+	VCVTDQ2PS Z6, Z6
+	VCMPPS    $0x01, Z2, Z5, K1
+	VBLENDMPS Z6, Z4, K1, Z5
+	VSUBPS    Z3, Z5, Z6
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z6, Z5, K1, Z4
+	VPXORD    Z0, Z4, Z4
+	VMOVUPS   Y4, (DX)(BX*4)
+	LEAQ      8(BX), BX
+
+at5:
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at6
+	VMOVUPS   (CX)(BX*4), X4
+	VPXORD    Z0, Z4, Z4
+	VPANDD    Z1, Z4, Z5
+	VCVTPS2DQ Z4, Z6
+	VCVTDQ2PS Z6, Z6
+	VCMPPS    $0x01, Z2, Z5, K1
+	VBLENDMPS Z6, Z4, K1, Z5
+	VSUBPS    Z3, Z5, Z6
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z6, Z5, K1, Z4
+	VPXORD    Z0, Z4, Z4
+	VMOVUPS   X4, (DX)(BX*4)
+	LEAQ      4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z4
+	VPXORD       Z0, Z4, Z4
+	VPANDD       Z1, Z4, Z5
+	VCVTPS2DQ    Z4, Z6
+	VCVTDQ2PS    Z6, Z6
+	VCMPPS       $0x01, Z2, Z5, K1
+	VBLENDMPS    Z6, Z4, K1, Z5
+	VSUBPS       Z3, Z5, Z6
+	VCMPPS       $0x01, Z5, Z4, K1
+	VBLENDMPS    Z6, Z5, K1, Z4
+	VPXORD       Z0, Z4, Z4
+	VMOVSS       X4, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func roundAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·roundAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+160(SB), Z0
+	VBROADCASTSS constants<>+224(SB), Z1
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(BX*4), Z2
+	VMOVUPS   64(CX)(BX*4), Z3
+	VMOVUPS   128(CX)(BX*4), Z4
+	VMOVUPS   192(CX)(BX*4), Z5
+	VPANDD    Z0, Z2, Z6
+	VPANDD    Z0, Z3, Z7
+	VPANDD    Z0, Z4, Z8
+	VPANDD    Z0, Z5, Z9
+	VCVTPS2DQ Z2, Z10
+	VCVTPS2DQ Z3, Z11
+	VCVTPS2DQ Z4, Z12
+	VCVTPS2DQ Z5, Z13
+	VCVTDQ2PS Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VCVTDQ2PS Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VCMPPS    $0x01, Z1, Z6, K1
+	VBLENDMPS Z10, Z2, K1, Z2
+	VCMPPS    $0x01, Z1, Z7, K1
+	VBLENDMPS Z11, Z3, K1, Z3
+	VCMPPS    $0x01, Z1, Z8, K1
+	VBLENDMPS Z12, Z4, K1, Z4
+	VCMPPS    $0x01, Z1, Z9, K1
+	VBLENDMPS Z13, Z5, K1, Z5
+	VMOVUPS   Z2, (DX)(BX*4)
+	VMOVUPS   Z3, 64(DX)(BX*4)
+	VMOVUPS   Z4, 128(DX)(BX*4)
+	VMOVUPS   Z5, 192(DX)(BX*4)
+	LEAQ      64(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(BX*4), Z2
+	VPANDD    Z0, Z2, Z3
+	VCVTPS2DQ Z2, Z4
+	VCVTDQ2PS Z4, Z4
+	VCMPPS    $0x01, Z1, Z3, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	VMOVUPS   Z2, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, SI
+	JLT       at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -7(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VMOVUPS   (CX)(BX*4), Y2
+	VPANDD    Z0, Z2, Z3
+	VCVTPS2DQ Z2, Z4
+	VCVTDQ2PS Z4, Z4
+	VCMPPS    $0x01, Z1, Z3, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	VMOVUPS   Y2, (DX)(BX*4)
+	LEAQ      8(BX), BX
+
+at5:
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at6
+	VMOVUPS   (CX)(BX*4), X2
+	VPANDD    Z0, Z2, Z3
+	VCVTPS2DQ Z2, Z4
+	VCVTDQ2PS Z4, Z4
+	VCMPPS    $0x01, Z1, Z3, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	VMOVUPS   X2, (DX)(BX*4)
+	LEAQ      4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z2
+	VPANDD       Z0, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VMOVSS       X2, (DX)(BX*4)
+	LEAQ         1(BX), BX
+	CMPQ         BX, AX
+	JLT          at8
+
+at7:
+at2:
+	VZEROUPPER
+	RET
+
+// func signAVX512(dst []float32, src []float32, alpha float32, beta float32)
+// Requires: AVX, AVX512F
+TEXT ·signAVX512(SB), NOSPLIT, $0-56
+	MOVQ         src_len+32(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+60(SB), Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         $+0, BX
+	LEAQ         -63(AX), SI
+	CMPQ         BX, SI
+	JGE          at0
+
+at1:
+	VMOVUPS   (CX)(BX*4), Z3
+	VMOVUPS   64(CX)(BX*4), Z4
+	VMOVUPS   128(CX)(BX*4), Z5
+	VMOVUPS   192(CX)(BX*4), Z6
+	VMOVUPS   (CX)(BX*4), Z7
+	VMOVUPS   64(CX)(BX*4), Z8
+	VMOVUPS   128(CX)(BX*4), Z9
+	VMOVUPS   192(CX)(BX*4), Z10
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z7, K1, Z3
+	VCMPPS    $0x01, Z0, Z4, K1
+	VBLENDMPS Z1, Z8, K1, Z4
+	VCMPPS    $0x01, Z0, Z5, K1
+	VBLENDMPS Z1, Z9, K1, Z5
+	VCMPPS    $0x01, Z0, Z6, K1
+	VBLENDMPS Z1, Z10, K1, Z6
+	VMOVUPS   (CX)(BX*4), Z7
+	VMOVUPS   64(CX)(BX*4), Z8
+	VMOVUPS   128(CX)(BX*4), Z9
+	VMOVUPS   192(CX)(BX*4), Z10
+	VCMPPS    $0x01, Z7, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VCMPPS    $0x01, Z8, Z0, K1
+	VBLENDMPS Z2, Z4, K1, Z4
+	VCMPPS    $0x01, Z9, Z0, K1
+	VBLENDMPS Z2, Z5, K1, Z5
+	VCMPPS    $0x01, Z10, Z0, K1
+	VBLENDMPS Z2, Z6, K1, Z6
+	VMOVUPS   Z3, (DX)(BX*4)
+	VMOVUPS   Z4, 64(DX)(BX*4)
+	VMOVUPS   Z5, 128(DX)(BX*4)
+	VMOVUPS   Z6, 192(DX)(BX*4)
+	LEAQ      64(BX), BX
+	CMPQ      BX, SI
+	JLT       at1
+
+at0:
+	CMPQ BX, AX
+	JGE  at2
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at3
+
+at4:
+	VMOVUPS   (CX)(BX*4), Z3
+	VMOVUPS   (CX)(BX*4), Z4
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMOVUPS   (CX)(BX*4), Z4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   Z3, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, SI
+	JLT       at4
+
+at3:
+	CMPQ      BX, AX
+	JGE       at2
+	LEAQ      -7(AX), SI
+	CMPQ      BX, SI
+	JGE       at5
+	VMOVUPS   (CX)(BX*4), Y3
+	VMOVUPS   (CX)(BX*4), Y4
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMOVUPS   (CX)(BX*4), Y4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   Y3, (DX)(BX*4)
+	LEAQ      8(BX), BX
+
+at5:
+	LEAQ      -3(AX), SI
+	CMPQ      BX, SI
+	JGE       at6
+	VMOVUPS   (CX)(BX*4), X3
+	VMOVUPS   (CX)(BX*4), X4
+	VCMPPS    $0x01, Z0, Z3, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMOVUPS   (CX)(BX*4), X4
+	VCMPPS    $0x01, Z4, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   X3, (DX)(BX*4)
+	LEAQ      4(BX), BX
+
+at6:
+	CMPQ BX, AX
+	JGE  at7
+
+at8:
+	VBROADCASTSS (CX)(BX*4), Z3
+	VBROADCASTSS (CX)(BX*4), Z4
+	VCMPPS       $0x01, Z0, Z3, K1
+	VBLENDMPS    Z1, Z4, K1, Z3
+	VBROADCASTSS (CX)(BX*4), Z4
+	VCMPPS       $0x01, Z4, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VMOVSS       X3, (DX)(BX*4)
 	LEAQ         1(BX), BX
 	CMPQ         BX, AX
 	JLT          at8

@@ -21,6 +21,19 @@ func init() {
 		erfNEON,
 		geluNEON,
 		gelu_tanhNEON,
+		eluNEON,
+		softplusNEON,
+		mishNEON,
+		absNEON,
+		sqrtNEON,
+		reciprocalNEON,
+		logNEON,
+		sinNEON,
+		cosNEON,
+		floorNEON,
+		ceilNEON,
+		roundNEON,
+		signNEON,
 	}}
 	simd.FunctionsTables[kernels.DotProd] = simd.FunctionsTables[kernels.NEON]
 	simd.FunctionsTables[kernels.I8MM] = simd.FunctionsTables[kernels.NEON]
@@ -55,3 +68,42 @@ func geluNEON(dst, src []float32, alpha, beta float32)
 
 //go:noescape
 func gelu_tanhNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func eluNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func softplusNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func mishNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func absNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func sqrtNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func reciprocalNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func logNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func sinNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func cosNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func floorNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func ceilNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func roundNEON(dst, src []float32, alpha, beta float32)
+
+//go:noescape
+func signNEON(dst, src []float32, alpha, beta float32)

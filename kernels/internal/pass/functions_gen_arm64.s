@@ -2877,3 +2877,3504 @@ at5:
 
 at2:
 	RET
+
+TEXT ·eluNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0xc1a00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x7f, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	MOVW alpha+48(FP), R17
+	WORD $0x4e040e2e // dup v14.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e2f // dup v15.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x3dc00611 // ldr q17, [x16, #16]
+	WORD $0x3dc00a12 // ldr q18, [x16, #32]
+	WORD $0x3dc00e13 // ldr q19, [x16, #48]
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x4e30d610 // fadd v16.4s, v16.4s, v16.4s
+	WORD $0x4e31d631 // fadd v17.4s, v17.4s, v17.4s
+	WORD $0x4e32d652 // fadd v18.4s, v18.4s, v18.4s
+	WORD $0x4e33d673 // fadd v19.4s, v19.4s, v19.4s
+	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x6eb1e43d // fcmgt v29.4s, v1.4s, v17.4s
+	WORD $0x6ebd1c31 // bit v17.16b, v1.16b, v29.16b
+	WORD $0x6eb2e43d // fcmgt v29.4s, v1.4s, v18.4s
+	WORD $0x6ebd1c32 // bit v18.16b, v1.16b, v29.16b
+	WORD $0x6eb3e43d // fcmgt v29.4s, v1.4s, v19.4s
+	WORD $0x6ebd1c33 // bit v19.16b, v1.16b, v29.16b
+	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6ea2e63d // fcmgt v29.4s, v17.4s, v2.4s
+	WORD $0x6ebd1c51 // bit v17.16b, v2.16b, v29.16b
+	WORD $0x6ea2e65d // fcmgt v29.4s, v18.4s, v2.4s
+	WORD $0x6ebd1c52 // bit v18.16b, v2.16b, v29.16b
+	WORD $0x6ea2e67d // fcmgt v29.4s, v19.4s, v2.4s
+	WORD $0x6ebd1c53 // bit v19.16b, v2.16b, v29.16b
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21da98 // scvtf v24.4s, v20.4s
+	WORD $0x4e21dab9 // scvtf v25.4s, v21.4s
+	WORD $0x4e21dada // scvtf v26.4s, v22.4s
+	WORD $0x4e21dafb // scvtf v27.4s, v23.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e24cf31 // fmla v17.4s, v25.4s, v4.4s
+	WORD $0x4e24cf52 // fmla v18.4s, v26.4s, v4.4s
+	WORD $0x4e24cf73 // fmla v19.4s, v27.4s, v4.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x4e25cf31 // fmla v17.4s, v25.4s, v5.4s
+	WORD $0x4e25cf52 // fmla v18.4s, v26.4s, v5.4s
+	WORD $0x4e25cf73 // fmla v19.4s, v27.4s, v5.4s
+	WORD $0x4ea71cf8 // mov v24.16b, v7.16b
+	WORD $0x4e30ccd8 // fmla v24.4s, v6.4s, v16.4s
+	WORD $0x4ea71cf9 // mov v25.16b, v7.16b
+	WORD $0x4e31ccd9 // fmla v25.4s, v6.4s, v17.4s
+	WORD $0x4ea71cfa // mov v26.16b, v7.16b
+	WORD $0x4e32ccda // fmla v26.4s, v6.4s, v18.4s
+	WORD $0x4ea71cfb // mov v27.16b, v7.16b
+	WORD $0x4e33ccdb // fmla v27.4s, v6.4s, v19.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
+	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
+	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
+	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
+	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e33cf7d // fmla v29.4s, v27.4s, v19.4s
+	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
+	WORD $0x6e30df10 // fmul v16.4s, v24.4s, v16.4s
+	WORD $0x6e31df31 // fmul v17.4s, v25.4s, v17.4s
+	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
+	WORD $0x6e33df73 // fmul v19.4s, v27.4s, v19.4s
+	WORD $0x4eac8694 // add v20.4s, v20.4s, v12.4s
+	WORD $0x4eac86b5 // add v21.4s, v21.4s, v12.4s
+	WORD $0x4eac86d6 // add v22.4s, v22.4s, v12.4s
+	WORD $0x4eac86f7 // add v23.4s, v23.4s, v12.4s
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4eabd698 // fsub v24.4s, v20.4s, v11.4s
+	WORD $0x4eabd6b9 // fsub v25.4s, v21.4s, v11.4s
+	WORD $0x4eabd6da // fsub v26.4s, v22.4s, v11.4s
+	WORD $0x4eabd6fb // fsub v27.4s, v23.4s, v11.4s
+	WORD $0x4eb81f1d // mov v29.16b, v24.16b
+	WORD $0x4e34ce1d // fmla v29.4s, v16.4s, v20.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4eb91f3d // mov v29.16b, v25.16b
+	WORD $0x4e35ce3d // fmla v29.4s, v17.4s, v21.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eba1f5d // mov v29.16b, v26.16b
+	WORD $0x4e36ce5d // fmla v29.4s, v18.4s, v22.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ebb1f7d // mov v29.16b, v27.16b
+	WORD $0x4e37ce7d // fmla v29.4s, v19.4s, v23.4s
+	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
+	WORD $0x4e2dd614 // fadd v20.4s, v16.4s, v13.4s
+	WORD $0x4e2dd635 // fadd v21.4s, v17.4s, v13.4s
+	WORD $0x4e2dd656 // fadd v22.4s, v18.4s, v13.4s
+	WORD $0x4e2dd677 // fadd v23.4s, v19.4s, v13.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	WORD $0x4e30d614 // fadd v20.4s, v16.4s, v16.4s
+	WORD $0x4e31d635 // fadd v21.4s, v17.4s, v17.4s
+	WORD $0x4e32d656 // fadd v22.4s, v18.4s, v18.4s
+	WORD $0x4e33d677 // fadd v23.4s, v19.4s, v19.4s
+	WORD $0x4eb0d570 // fsub v16.4s, v11.4s, v16.4s
+	WORD $0x4eb1d571 // fsub v17.4s, v11.4s, v17.4s
+	WORD $0x4eb2d572 // fsub v18.4s, v11.4s, v18.4s
+	WORD $0x4eb3d573 // fsub v19.4s, v11.4s, v19.4s
+	WORD $0x6e30fe90 // fdiv v16.4s, v20.4s, v16.4s
+	WORD $0x6e31feb1 // fdiv v17.4s, v21.4s, v17.4s
+	WORD $0x6e32fed2 // fdiv v18.4s, v22.4s, v18.4s
+	WORD $0x6e33fef3 // fdiv v19.4s, v23.4s, v19.4s
+	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
+	WORD $0x6e31ddd1 // fmul v17.4s, v14.4s, v17.4s
+	WORD $0x6e32ddd2 // fmul v18.4s, v14.4s, v18.4s
+	WORD $0x6e33ddd3 // fmul v19.4s, v14.4s, v19.4s
+	WORD $0x3dc00214 // ldr q20, [x16, #0]
+	WORD $0x3dc00615 // ldr q21, [x16, #16]
+	WORD $0x3dc00a16 // ldr q22, [x16, #32]
+	WORD $0x3dc00e17 // ldr q23, [x16, #48]
+	WORD $0x3dc00218 // ldr q24, [x16, #0]
+	WORD $0x3dc00619 // ldr q25, [x16, #16]
+	WORD $0x3dc00a1a // ldr q26, [x16, #32]
+	WORD $0x3dc00e1b // ldr q27, [x16, #48]
+	WORD $0x6eb4e5fd // fcmgt v29.4s, v15.4s, v20.4s
+	WORD $0x6efd1f10 // bif v16.16b, v24.16b, v29.16b
+	WORD $0x6eb5e5fd // fcmgt v29.4s, v15.4s, v21.4s
+	WORD $0x6efd1f31 // bif v17.16b, v25.16b, v29.16b
+	WORD $0x6eb6e5fd // fcmgt v29.4s, v15.4s, v22.4s
+	WORD $0x6efd1f52 // bif v18.16b, v26.16b, v29.16b
+	WORD $0x6eb7e5fd // fcmgt v29.4s, v15.4s, v23.4s
+	WORD $0x6efd1f73 // bif v19.16b, v27.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800210 // str q16, [x16, #0]
+	WORD $0x3d800611 // str q17, [x16, #16]
+	WORD $0x3d800a12 // str q18, [x16, #32]
+	WORD $0x3d800e13 // str q19, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x4e30d610 // fadd v16.4s, v16.4s, v16.4s
+	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21da32 // scvtf v18.4s, v17.4s
+	WORD $0x4e24ce50 // fmla v16.4s, v18.4s, v4.4s
+	WORD $0x4e25ce50 // fmla v16.4s, v18.4s, v5.4s
+	WORD $0x4ea71cf2 // mov v18.16b, v7.16b
+	WORD $0x4e30ccd2 // fmla v18.4s, v6.4s, v16.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4eac8631 // add v17.4s, v17.4s, v12.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eabd632 // fsub v18.4s, v17.4s, v11.4s
+	WORD $0x4eb21e5d // mov v29.16b, v18.16b
+	WORD $0x4e31ce1d // fmla v29.4s, v16.4s, v17.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dd611 // fadd v17.4s, v16.4s, v13.4s
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	WORD $0x4e30d611 // fadd v17.4s, v16.4s, v16.4s
+	WORD $0x4eb0d570 // fsub v16.4s, v11.4s, v16.4s
+	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
+	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
+	WORD $0x3dc00211 // ldr q17, [x16, #0]
+	WORD $0x3dc00212 // ldr q18, [x16, #0]
+	WORD $0x6eb1e5fd // fcmgt v29.4s, v15.4s, v17.4s
+	WORD $0x6efd1e50 // bif v16.16b, v18.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800210 // str q16, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x4e30d610 // fadd v16.4s, v16.4s, v16.4s
+	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21da32 // scvtf v18.4s, v17.4s
+	WORD $0x4e24ce50 // fmla v16.4s, v18.4s, v4.4s
+	WORD $0x4e25ce50 // fmla v16.4s, v18.4s, v5.4s
+	WORD $0x4ea71cf2 // mov v18.16b, v7.16b
+	WORD $0x4e30ccd2 // fmla v18.4s, v6.4s, v16.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30ce5d // fmla v29.4s, v18.4s, v16.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4eac8631 // add v17.4s, v17.4s, v12.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eabd632 // fsub v18.4s, v17.4s, v11.4s
+	WORD $0x4eb21e5d // mov v29.16b, v18.16b
+	WORD $0x4e31ce1d // fmla v29.4s, v16.4s, v17.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e2dd611 // fadd v17.4s, v16.4s, v13.4s
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	WORD $0x4e30d611 // fadd v17.4s, v16.4s, v16.4s
+	WORD $0x4eb0d570 // fsub v16.4s, v11.4s, v16.4s
+	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
+	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
+	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
+	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
+	WORD $0x6eb1e5fd // fcmgt v29.4s, v15.4s, v17.4s
+	WORD $0x6efd1e50 // bif v16.16b, v18.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000210 // str s16, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·softplusNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0x0, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x6ea0e500 // fcmgt v0.4s, v8.4s, v0.4s
+	WORD $0x6e641d20 // bsl v0.16b, v9.16b, v4.16b
+	WORD $0x6ea1e501 // fcmgt v1.4s, v8.4s, v1.4s
+	WORD $0x6e651d21 // bsl v1.16b, v9.16b, v5.16b
+	WORD $0x6ea2e502 // fcmgt v2.4s, v8.4s, v2.4s
+	WORD $0x6e661d22 // bsl v2.16b, v9.16b, v6.16b
+	WORD $0x6ea3e503 // fcmgt v3.4s, v8.4s, v3.4s
+	WORD $0x6e671d23 // bsl v3.16b, v9.16b, v7.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	MOVD $0x80000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
+	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
+	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
+	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
+	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
+	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
+	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
+	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
+	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
+	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
+	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
+	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
+	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
+	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
+	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
+	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
+	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
+	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
+	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4eae1ddd // mov v29.16b, v14.16b
+	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
+	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d489 // fadd v9.4s, v4.4s, v8.4s
+	WORD $0x4e28d4aa // fadd v10.4s, v5.4s, v8.4s
+	WORD $0x4e28d4cb // fadd v11.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
+	WORD $0x6e29fc84 // fdiv v4.4s, v4.4s, v9.4s
+	WORD $0x6e2afca5 // fdiv v5.4s, v5.4s, v10.4s
+	WORD $0x6e2bfcc6 // fdiv v6.4s, v6.4s, v11.4s
+	WORD $0x6e28fce7 // fdiv v7.4s, v7.4s, v8.4s
+	WORD $0x6e24dc88 // fmul v8.4s, v4.4s, v4.4s
+	WORD $0x6e25dca9 // fmul v9.4s, v5.4s, v5.4s
+	WORD $0x6e26dcca // fmul v10.4s, v6.4s, v6.4s
+	WORD $0x6e27dceb // fmul v11.4s, v7.4s, v7.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e2acd90 // fmla v16.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0x0, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea0e440 // fcmgt v0.4s, v2.4s, v0.4s
+	WORD $0x6e611c60 // bsl v0.16b, v3.16b, v1.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0x0, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea0e440 // fcmgt v0.4s, v2.4s, v0.4s
+	WORD $0x6e611c60 // bsl v0.16b, v3.16b, v1.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c21 // and v1.16b, v1.16b, v2.16b
+	MOVD $0x80000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e221c21 // eor v1.16b, v1.16b, v2.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d843 // scvtf v3.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x4f3f0443 // sshr v3.4s, v2.4s, #1
+	WORD $0x6ea38442 // sub v2.4s, v2.4s, v3.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·mishNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x7f, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2e // dup v14.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00610 // ldr q16, [x16, #16]
+	WORD $0x3dc00a11 // ldr q17, [x16, #32]
+	WORD $0x3dc00e12 // ldr q18, [x16, #48]
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6ea0e5ef // fcmgt v15.4s, v15.4s, v0.4s
+	WORD $0x6e731c0f // bsl v15.16b, v0.16b, v19.16b
+	WORD $0x6ea0e610 // fcmgt v16.4s, v16.4s, v0.4s
+	WORD $0x6e741c10 // bsl v16.16b, v0.16b, v20.16b
+	WORD $0x6ea0e631 // fcmgt v17.4s, v17.4s, v0.4s
+	WORD $0x6e751c11 // bsl v17.16b, v0.16b, v21.16b
+	WORD $0x6ea0e652 // fcmgt v18.4s, v18.4s, v0.4s
+	WORD $0x6e761c12 // bsl v18.16b, v0.16b, v22.16b
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6eb0e43d // fcmgt v29.4s, v1.4s, v16.4s
+	WORD $0x6ebd1c30 // bit v16.16b, v1.16b, v29.16b
+	WORD $0x6eb1e43d // fcmgt v29.4s, v1.4s, v17.4s
+	WORD $0x6ebd1c31 // bit v17.16b, v1.16b, v29.16b
+	WORD $0x6eb2e43d // fcmgt v29.4s, v1.4s, v18.4s
+	WORD $0x6ebd1c32 // bit v18.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6ea2e61d // fcmgt v29.4s, v16.4s, v2.4s
+	WORD $0x6ebd1c50 // bit v16.16b, v2.16b, v29.16b
+	WORD $0x6ea2e63d // fcmgt v29.4s, v17.4s, v2.4s
+	WORD $0x6ebd1c51 // bit v17.16b, v2.16b, v29.16b
+	WORD $0x6ea2e65d // fcmgt v29.4s, v18.4s, v2.4s
+	WORD $0x6ebd1c52 // bit v18.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21da77 // scvtf v23.4s, v19.4s
+	WORD $0x4e21da98 // scvtf v24.4s, v20.4s
+	WORD $0x4e21dab9 // scvtf v25.4s, v21.4s
+	WORD $0x4e21dada // scvtf v26.4s, v22.4s
+	WORD $0x4e24ceef // fmla v15.4s, v23.4s, v4.4s
+	WORD $0x4e24cf10 // fmla v16.4s, v24.4s, v4.4s
+	WORD $0x4e24cf31 // fmla v17.4s, v25.4s, v4.4s
+	WORD $0x4e24cf52 // fmla v18.4s, v26.4s, v4.4s
+	WORD $0x4e25ceef // fmla v15.4s, v23.4s, v5.4s
+	WORD $0x4e25cf10 // fmla v16.4s, v24.4s, v5.4s
+	WORD $0x4e25cf31 // fmla v17.4s, v25.4s, v5.4s
+	WORD $0x4e25cf52 // fmla v18.4s, v26.4s, v5.4s
+	WORD $0x4ea71cf7 // mov v23.16b, v7.16b
+	WORD $0x4e2fccd7 // fmla v23.4s, v6.4s, v15.4s
+	WORD $0x4ea71cf8 // mov v24.16b, v7.16b
+	WORD $0x4e30ccd8 // fmla v24.4s, v6.4s, v16.4s
+	WORD $0x4ea71cf9 // mov v25.16b, v7.16b
+	WORD $0x4e31ccd9 // fmla v25.4s, v6.4s, v17.4s
+	WORD $0x4ea71cfa // mov v26.16b, v7.16b
+	WORD $0x4e32ccda // fmla v26.4s, v6.4s, v18.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fcefd // fmla v29.4s, v23.4s, v15.4s
+	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e30cf1d // fmla v29.4s, v24.4s, v16.4s
+	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e31cf3d // fmla v29.4s, v25.4s, v17.4s
+	WORD $0x4ebd1fb9 // mov v25.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e32cf5d // fmla v29.4s, v26.4s, v18.4s
+	WORD $0x4ebd1fba // mov v26.16b, v29.16b
+	WORD $0x6e2fdeef // fmul v15.4s, v23.4s, v15.4s
+	WORD $0x6e30df10 // fmul v16.4s, v24.4s, v16.4s
+	WORD $0x6e31df31 // fmul v17.4s, v25.4s, v17.4s
+	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
+	WORD $0x4f3f0677 // sshr v23.4s, v19.4s, #1
+	WORD $0x4f3f0698 // sshr v24.4s, v20.4s, #1
+	WORD $0x4f3f06b9 // sshr v25.4s, v21.4s, #1
+	WORD $0x4f3f06da // sshr v26.4s, v22.4s, #1
+	WORD $0x6eb78673 // sub v19.4s, v19.4s, v23.4s
+	WORD $0x6eb88694 // sub v20.4s, v20.4s, v24.4s
+	WORD $0x6eb986b5 // sub v21.4s, v21.4s, v25.4s
+	WORD $0x6eba86d6 // sub v22.4s, v22.4s, v26.4s
+	WORD $0x4ead86f7 // add v23.4s, v23.4s, v13.4s
+	WORD $0x4ead8718 // add v24.4s, v24.4s, v13.4s
+	WORD $0x4ead8739 // add v25.4s, v25.4s, v13.4s
+	WORD $0x4ead875a // add v26.4s, v26.4s, v13.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
+	WORD $0x4f37575a // shl v26.4s, v26.4s, #23
+	WORD $0x4eb71efd // mov v29.16b, v23.16b
+	WORD $0x4e37cdfd // fmla v29.4s, v15.4s, v23.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4eb81f1d // mov v29.16b, v24.16b
+	WORD $0x4e38ce1d // fmla v29.4s, v16.4s, v24.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4eb91f3d // mov v29.16b, v25.16b
+	WORD $0x4e39ce3d // fmla v29.4s, v17.4s, v25.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eba1f5d // mov v29.16b, v26.16b
+	WORD $0x4e3ace5d // fmla v29.4s, v18.4s, v26.4s
+	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
+	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
+	WORD $0x4ead8694 // add v20.4s, v20.4s, v13.4s
+	WORD $0x4ead86b5 // add v21.4s, v21.4s, v13.4s
+	WORD $0x4ead86d6 // add v22.4s, v22.4s, v13.4s
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e2ed5f3 // fadd v19.4s, v15.4s, v14.4s
+	WORD $0x4e2ed614 // fadd v20.4s, v16.4s, v14.4s
+	WORD $0x4e2ed635 // fadd v21.4s, v17.4s, v14.4s
+	WORD $0x4e2ed656 // fadd v22.4s, v18.4s, v14.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e2ed5f3 // fadd v19.4s, v15.4s, v14.4s
+	WORD $0x4e2ed614 // fadd v20.4s, v16.4s, v14.4s
+	WORD $0x4e2ed635 // fadd v21.4s, v17.4s, v14.4s
+	WORD $0x4e2ed656 // fadd v22.4s, v18.4s, v14.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x3dc00213 // ldr q19, [x16, #0]
+	WORD $0x3dc00614 // ldr q20, [x16, #16]
+	WORD $0x3dc00a15 // ldr q21, [x16, #32]
+	WORD $0x3dc00e16 // ldr q22, [x16, #48]
+	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
+	WORD $0x6e30de90 // fmul v16.4s, v20.4s, v16.4s
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	WORD $0x6e32ded2 // fmul v18.4s, v22.4s, v18.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d80020f // str q15, [x16, #0]
+	WORD $0x3d800610 // str q16, [x16, #16]
+	WORD $0x3d800a11 // str q17, [x16, #32]
+	WORD $0x3d800e12 // str q18, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc0020f // ldr q15, [x16, #0]
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6ea0e5ef // fcmgt v15.4s, v15.4s, v0.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf0 // fmul v16.4s, v15.4s, v3.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21da11 // scvtf v17.4s, v16.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4ea71cf1 // mov v17.16b, v7.16b
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4f3f0611 // sshr v17.4s, v16.4s, #1
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4ead8631 // add v17.4s, v17.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cdfd // fmla v29.4s, v15.4s, v17.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e2ed5f0 // fadd v16.4s, v15.4s, v14.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e2ed5f0 // fadd v16.4s, v15.4s, v14.4s
+	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x6e2fde0f // fmul v15.4s, v16.4s, v15.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d80020f // str q15, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6ea0e5ef // fcmgt v15.4s, v15.4s, v0.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x6eafe43d // fcmgt v29.4s, v1.4s, v15.4s
+	WORD $0x6ebd1c2f // bit v15.16b, v1.16b, v29.16b
+	WORD $0x6ea2e5fd // fcmgt v29.4s, v15.4s, v2.4s
+	WORD $0x6ebd1c4f // bit v15.16b, v2.16b, v29.16b
+	WORD $0x6e23ddf0 // fmul v16.4s, v15.4s, v3.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21da11 // scvtf v17.4s, v16.4s
+	WORD $0x4e24ce2f // fmla v15.4s, v17.4s, v4.4s
+	WORD $0x4e25ce2f // fmla v15.4s, v17.4s, v5.4s
+	WORD $0x4ea71cf1 // mov v17.16b, v7.16b
+	WORD $0x4e2fccd1 // fmla v17.4s, v6.4s, v15.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x4eac1d9d // mov v29.16b, v12.16b
+	WORD $0x4e2fce3d // fmla v29.4s, v17.4s, v15.4s
+	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4f3f0611 // sshr v17.4s, v16.4s, #1
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	WORD $0x4ead8631 // add v17.4s, v17.4s, v13.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4eb11e3d // mov v29.16b, v17.16b
+	WORD $0x4e31cdfd // fmla v29.4s, v15.4s, v17.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e2ed5f0 // fadd v16.4s, v15.4s, v14.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e2ed5f0 // fadd v16.4s, v15.4s, v14.4s
+	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x6e2fde0f // fmul v15.4s, v16.4s, v15.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd00020f // str s15, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·absNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·sqrtNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	WORD $0x6ea1f821 // fsqrt v1.4s, v1.4s
+	WORD $0x6ea1f842 // fsqrt v2.4s, v2.4s
+	WORD $0x6ea1f863 // fsqrt v3.4s, v3.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·reciprocalNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00602 // ldr q2, [x16, #16]
+	WORD $0x3dc00a03 // ldr q3, [x16, #32]
+	WORD $0x3dc00e04 // ldr q4, [x16, #48]
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
+	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
+	WORD $0x6e24fc04 // fdiv v4.4s, v0.4s, v4.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	WORD $0x3d800602 // str q2, [x16, #16]
+	WORD $0x3d800a03 // str q3, [x16, #32]
+	WORD $0x3d800e04 // str q4, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0x3d800201 // str q1, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	ADD R3<<2, R2, R16
+	WORD $0xbd000201 // str s1, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·logNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	MOVD $0x800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
+	WORD $0x6efd1d00 // bif v0.16b, v8.16b, v29.16b
+	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
+	WORD $0x6efd1d21 // bif v1.16b, v9.16b, v29.16b
+	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
+	WORD $0x6efd1d42 // bif v2.16b, v10.16b, v29.16b
+	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
+	WORD $0x6efd1d63 // bif v3.16b, v11.16b, v29.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea48405 // sub v5.4s, v0.4s, v4.4s
+	WORD $0x6ea48426 // sub v6.4s, v1.4s, v4.4s
+	WORD $0x6ea48447 // sub v7.4s, v2.4s, v4.4s
+	WORD $0x6ea48464 // sub v4.4s, v3.4s, v4.4s
+	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
+	WORD $0x4f2904c6 // sshr v6.4s, v6.4s, #23
+	WORD $0x4f2904e7 // sshr v7.4s, v7.4s, #23
+	WORD $0x4f290484 // sshr v4.4s, v4.4s, #23
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	MOVD $0x800000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x41c00000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e2e // dup v14.4s, w17
+	WORD $0x6ea8e588 // fcmgt v8.4s, v12.4s, v8.4s
+	WORD $0x6e6e1da8 // bsl v8.16b, v13.16b, v14.16b
+	WORD $0x6ea9e589 // fcmgt v9.4s, v12.4s, v9.4s
+	WORD $0x6e6e1da9 // bsl v9.16b, v13.16b, v14.16b
+	WORD $0x6eaae58a // fcmgt v10.4s, v12.4s, v10.4s
+	WORD $0x6e6e1daa // bsl v10.16b, v13.16b, v14.16b
+	WORD $0x6eabe58b // fcmgt v11.4s, v12.4s, v11.4s
+	WORD $0x6e6e1dab // bsl v11.16b, v13.16b, v14.16b
+	WORD $0x4ea8d4a5 // fsub v5.4s, v5.4s, v8.4s
+	WORD $0x4ea9d4c6 // fsub v6.4s, v6.4s, v9.4s
+	WORD $0x4eaad4e7 // fsub v7.4s, v7.4s, v10.4s
+	WORD $0x4eabd484 // fsub v4.4s, v4.4s, v11.4s
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea88400 // sub v0.4s, v0.4s, v8.4s
+	WORD $0x6ea88421 // sub v1.4s, v1.4s, v8.4s
+	WORD $0x6ea88442 // sub v2.4s, v2.4s, v8.4s
+	WORD $0x6ea88463 // sub v3.4s, v3.4s, v8.4s
+	MOVD $0x7fffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281c00 // and v0.16b, v0.16b, v8.16b
+	WORD $0x4e281c21 // and v1.16b, v1.16b, v8.16b
+	WORD $0x4e281c42 // and v2.16b, v2.16b, v8.16b
+	WORD $0x4e281c63 // and v3.16b, v3.16b, v8.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea88400 // add v0.4s, v0.4s, v8.4s
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
+	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea8d400 // fsub v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8d421 // fsub v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8d442 // fsub v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8d463 // fsub v3.4s, v3.4s, v8.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d409 // fadd v9.4s, v0.4s, v8.4s
+	WORD $0x4e28d42a // fadd v10.4s, v1.4s, v8.4s
+	WORD $0x4e28d44b // fadd v11.4s, v2.4s, v8.4s
+	WORD $0x4e28d468 // fadd v8.4s, v3.4s, v8.4s
+	WORD $0x6e29fc00 // fdiv v0.4s, v0.4s, v9.4s
+	WORD $0x6e2afc21 // fdiv v1.4s, v1.4s, v10.4s
+	WORD $0x6e2bfc42 // fdiv v2.4s, v2.4s, v11.4s
+	WORD $0x6e28fc63 // fdiv v3.4s, v3.4s, v8.4s
+	WORD $0x6e20dc08 // fmul v8.4s, v0.4s, v0.4s
+	WORD $0x6e21dc29 // fmul v9.4s, v1.4s, v1.4s
+	WORD $0x6e22dc4a // fmul v10.4s, v2.4s, v2.4s
+	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e2acd90 // fmla v16.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cca0 // fmla v0.4s, v5.4s, v8.4s
+	WORD $0x4e28ccc1 // fmla v1.4s, v6.4s, v8.4s
+	WORD $0x4e28cce2 // fmla v2.4s, v7.4s, v8.4s
+	WORD $0x4e28cc83 // fmla v3.4s, v4.4s, v8.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6eace49d // fcmgt v29.4s, v4.4s, v12.4s
+	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
+	WORD $0x6eace4bd // fcmgt v29.4s, v5.4s, v12.4s
+	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
+	WORD $0x6eace4dd // fcmgt v29.4s, v6.4s, v12.4s
+	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
+	WORD $0x6eace4fd // fcmgt v29.4s, v7.4s, v12.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0x0, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6ea1f884 // fsqrt v4.4s, v4.4s
+	WORD $0x6ea1f8a5 // fsqrt v5.4s, v5.4s
+	WORD $0x6ea1f8c6 // fsqrt v6.4s, v6.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e24fd04 // fdiv v4.4s, v8.4s, v4.4s
+	WORD $0x6e25fd05 // fdiv v5.4s, v8.4s, v5.4s
+	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
+	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	MOVD $0x0, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6eace51d // fcmgt v29.4s, v8.4s, v12.4s
+	WORD $0x6efd1c80 // bif v0.16b, v4.16b, v29.16b
+	WORD $0x6eace53d // fcmgt v29.4s, v9.4s, v12.4s
+	WORD $0x6efd1ca1 // bif v1.16b, v5.16b, v29.16b
+	WORD $0x6eace55d // fcmgt v29.4s, v10.4s, v12.4s
+	WORD $0x6efd1cc2 // bif v2.16b, v6.16b, v29.16b
+	WORD $0x6eace57d // fcmgt v29.4s, v11.4s, v12.4s
+	WORD $0x6efd1ce3 // bif v3.16b, v7.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	MOVD $0x800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6efd1c40 // bif v0.16b, v2.16b, v29.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea18401 // sub v1.4s, v0.4s, v1.4s
+	WORD $0x4f290421 // sshr v1.4s, v1.4s, #23
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	MOVD $0x800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x41c00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea2e462 // fcmgt v2.4s, v3.4s, v2.4s
+	WORD $0x6e651c82 // bsl v2.16b, v4.16b, v5.16b
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea28400 // sub v0.4s, v0.4s, v2.4s
+	MOVD $0x7fffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0x0, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6ea1f821 // fsqrt v1.4s, v1.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	MOVD $0x0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
+	WORD $0x6efd1c20 // bif v0.16b, v1.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	MOVD $0x800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6efd1c40 // bif v0.16b, v2.16b, v29.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea18401 // sub v1.4s, v0.4s, v1.4s
+	WORD $0x4f290421 // sshr v1.4s, v1.4s, #23
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	MOVD $0x800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x41c00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea2e462 // fcmgt v2.4s, v3.4s, v2.4s
+	WORD $0x6e651c82 // bsl v2.16b, v4.16b, v5.16b
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea28400 // sub v0.4s, v0.4s, v2.4s
+	MOVD $0x7fffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0x0, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6ea1f821 // fsqrt v1.4s, v1.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	MOVD $0x0, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea3e45d // fcmgt v29.4s, v2.4s, v3.4s
+	WORD $0x6efd1c20 // bif v0.16b, v1.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·sinNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
+	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
+	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
+	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
+	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
+	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
+	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
+	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
+	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
+	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
+	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
+	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
+	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
+	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e28cc25 // fmla v5.4s, v1.4s, v8.4s
+	WORD $0x4e28cc46 // fmla v6.4s, v2.4s, v8.4s
+	WORD $0x4e28cc67 // fmla v7.4s, v3.4s, v8.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e28cc25 // fmla v5.4s, v1.4s, v8.4s
+	WORD $0x4e28cc46 // fmla v6.4s, v2.4s, v8.4s
+	WORD $0x4e28cc67 // fmla v7.4s, v3.4s, v8.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e28cc25 // fmla v5.4s, v1.4s, v8.4s
+	WORD $0x4e28cc46 // fmla v6.4s, v2.4s, v8.4s
+	WORD $0x4e28cc67 // fmla v7.4s, v3.4s, v8.4s
+	WORD $0x6e24dc88 // fmul v8.4s, v4.4s, v4.4s
+	WORD $0x6e25dca9 // fmul v9.4s, v5.4s, v5.4s
+	WORD $0x6e26dcca // fmul v10.4s, v6.4s, v6.4s
+	WORD $0x6e27dceb // fmul v11.4s, v7.4s, v7.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e2acd90 // fmla v16.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
+	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2c1d2d // and v13.16b, v9.16b, v12.16b
+	WORD $0x4e2c1d4e // and v14.16b, v10.16b, v12.16b
+	WORD $0x4e2c1d6f // and v15.16b, v11.16b, v12.16b
+	WORD $0x4e2c1d0c // and v12.16b, v8.16b, v12.16b
+	WORD $0x4e21a930 // fcvtns v16.4s, v9.4s
+	WORD $0x4e21a951 // fcvtns v17.4s, v10.4s
+	WORD $0x4e21a972 // fcvtns v18.4s, v11.4s
+	WORD $0x4e21a913 // fcvtns v19.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x6eade69d // fcmgt v29.4s, v20.4s, v13.4s
+	WORD $0x6ebd1e09 // bit v9.16b, v16.16b, v29.16b
+	WORD $0x6eaee69d // fcmgt v29.4s, v20.4s, v14.4s
+	WORD $0x6ebd1e2a // bit v10.16b, v17.16b, v29.16b
+	WORD $0x6eafe69d // fcmgt v29.4s, v20.4s, v15.4s
+	WORD $0x6ebd1e4b // bit v11.16b, v18.16b, v29.16b
+	WORD $0x6eace69d // fcmgt v29.4s, v20.4s, v12.4s
+	WORD $0x6ebd1e68 // bit v8.16b, v19.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccd03 // fmla v3.4s, v8.4s, v12.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281c00 // and v0.16b, v0.16b, v8.16b
+	WORD $0x4e281c21 // and v1.16b, v1.16b, v8.16b
+	WORD $0x4e281c42 // and v2.16b, v2.16b, v8.16b
+	WORD $0x4e281c63 // and v3.16b, v3.16b, v8.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc1d // fmla v29.4s, v0.4s, v8.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc3d // fmla v29.4s, v1.4s, v8.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc5d // fmla v29.4s, v2.4s, v8.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc7d // fmla v29.4s, v3.4s, v8.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·cosNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc3d // fmla v29.4s, v1.4s, v4.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc5d // fmla v29.4s, v2.4s, v4.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
+	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
+	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
+	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
+	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
+	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
+	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
+	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
+	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
+	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
+	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
+	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
+	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
+	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea4d405 // fsub v5.4s, v0.4s, v4.4s
+	WORD $0x4ea4d426 // fsub v6.4s, v1.4s, v4.4s
+	WORD $0x4ea4d447 // fsub v7.4s, v2.4s, v4.4s
+	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccca8 // fmla v8.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc9 // fmla v9.4s, v6.4s, v12.4s
+	WORD $0x4e2cccea // fmla v10.4s, v7.4s, v12.4s
+	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccca8 // fmla v8.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc9 // fmla v9.4s, v6.4s, v12.4s
+	WORD $0x4e2cccea // fmla v10.4s, v7.4s, v12.4s
+	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e2cccbd // fmla v29.4s, v5.4s, v12.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e2cccdd // fmla v29.4s, v6.4s, v12.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
+	WORD $0x4e2cccfd // fmla v29.4s, v7.4s, v12.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e25dca8 // fmul v8.4s, v5.4s, v5.4s
+	WORD $0x6e26dcc9 // fmul v9.4s, v6.4s, v6.4s
+	WORD $0x6e27dcea // fmul v10.4s, v7.4s, v7.4s
+	WORD $0x6e24dc8b // fmul v11.4s, v4.4s, v4.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e28cd8e // fmla v14.4s, v12.4s, v8.4s
+	WORD $0x4ead1daf // mov v15.16b, v13.16b
+	WORD $0x4e29cd8f // fmla v15.4s, v12.4s, v9.4s
+	WORD $0x4ead1db0 // mov v16.16b, v13.16b
+	WORD $0x4e2acd90 // fmla v16.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1faf // mov v15.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e28cddd // fmla v29.4s, v14.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e29cdfd // fmla v29.4s, v15.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2ace1d // fmla v29.4s, v16.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e28dc09 // fmul v9.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2a // fmul v10.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4b // fmul v11.4s, v2.4s, v8.4s
+	WORD $0x6e28dc68 // fmul v8.4s, v3.4s, v8.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2c1d2d // and v13.16b, v9.16b, v12.16b
+	WORD $0x4e2c1d4e // and v14.16b, v10.16b, v12.16b
+	WORD $0x4e2c1d6f // and v15.16b, v11.16b, v12.16b
+	WORD $0x4e2c1d0c // and v12.16b, v8.16b, v12.16b
+	WORD $0x4e21a930 // fcvtns v16.4s, v9.4s
+	WORD $0x4e21a951 // fcvtns v17.4s, v10.4s
+	WORD $0x4e21a972 // fcvtns v18.4s, v11.4s
+	WORD $0x4e21a913 // fcvtns v19.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e34 // dup v20.4s, w17
+	WORD $0x6eade69d // fcmgt v29.4s, v20.4s, v13.4s
+	WORD $0x6ebd1e09 // bit v9.16b, v16.16b, v29.16b
+	WORD $0x6eaee69d // fcmgt v29.4s, v20.4s, v14.4s
+	WORD $0x6ebd1e2a // bit v10.16b, v17.16b, v29.16b
+	WORD $0x6eafe69d // fcmgt v29.4s, v20.4s, v15.4s
+	WORD $0x6ebd1e4b // bit v11.16b, v18.16b, v29.16b
+	WORD $0x6eace69d // fcmgt v29.4s, v20.4s, v12.4s
+	WORD $0x6ebd1e68 // bit v8.16b, v19.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
+	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
+	WORD $0x4e2ccd03 // fmla v3.4s, v8.4s, v12.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281c00 // and v0.16b, v0.16b, v8.16b
+	WORD $0x4e281c21 // and v1.16b, v1.16b, v8.16b
+	WORD $0x4e281c42 // and v2.16b, v2.16b, v8.16b
+	WORD $0x4e281c63 // and v3.16b, v3.16b, v8.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc1d // fmla v29.4s, v0.4s, v8.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc3d // fmla v29.4s, v1.4s, v8.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc5d // fmla v29.4s, v2.4s, v8.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28cc7d // fmla v29.4s, v3.4s, v8.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	MOVD $0x3ea2f983, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e21cc1d // fmla v29.4s, v0.4s, v1.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
+	WORD $0x4e21a802 // fcvtns v2.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6ea1e47d // fcmgt v29.4s, v3.4s, v1.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	MOVD $0xc0490fdb, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x33bbbd2e, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	MOVD $0x27772ced, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea21c5d // mov v29.16b, v2.16b
+	WORD $0x4e23cc3d // fmla v29.4s, v1.4s, v3.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	WORD $0x6e21dc22 // fmul v2.4s, v1.4s, v1.4s
+	MOVD $0x2f309231, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0xb2d7322b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3638ef1d, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xb9500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0xbe2aaaab, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc7d // fmla v29.4s, v3.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea3e4bd // fcmgt v29.4s, v5.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc1d // fmla v29.4s, v0.4s, v2.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea0e43d // fcmgt v29.4s, v1.4s, v0.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x6ea1e41d // fcmgt v29.4s, v0.4s, v1.4s
+	WORD $0x6ebd1c20 // bit v0.16b, v1.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·floorNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00604 // ldr q4, [x16, #16]
+	WORD $0x3dc00a05 // ldr q5, [x16, #32]
+	WORD $0x3dc00e06 // ldr q6, [x16, #48]
+	WORD $0x4e201c67 // and v7.16b, v3.16b, v0.16b
+	WORD $0x4e201c88 // and v8.16b, v4.16b, v0.16b
+	WORD $0x4e201ca9 // and v9.16b, v5.16b, v0.16b
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
+	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e21a88c // fcvtns v12.4s, v4.4s
+	WORD $0x4e21a8ad // fcvtns v13.4s, v5.4s
+	WORD $0x4e21a8ce // fcvtns v14.4s, v6.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6ea7e43d // fcmgt v29.4s, v1.4s, v7.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	WORD $0x6ea8e43d // fcmgt v29.4s, v1.4s, v8.4s
+	WORD $0x6ebd1d84 // bit v4.16b, v12.16b, v29.16b
+	WORD $0x6ea9e43d // fcmgt v29.4s, v1.4s, v9.4s
+	WORD $0x6ebd1da5 // bit v5.16b, v13.16b, v29.16b
+	WORD $0x6eaae43d // fcmgt v29.4s, v1.4s, v10.4s
+	WORD $0x6ebd1dc6 // bit v6.16b, v14.16b, v29.16b
+	WORD $0x4ea2d467 // fsub v7.4s, v3.4s, v2.4s
+	WORD $0x4ea2d488 // fsub v8.4s, v4.4s, v2.4s
+	WORD $0x4ea2d4a9 // fsub v9.4s, v5.4s, v2.4s
+	WORD $0x4ea2d4ca // fsub v10.4s, v6.4s, v2.4s
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
+	WORD $0x3dc0060c // ldr q12, [x16, #16]
+	WORD $0x3dc00a0d // ldr q13, [x16, #32]
+	WORD $0x3dc00e0e // ldr q14, [x16, #48]
+	WORD $0x6eabe47d // fcmgt v29.4s, v3.4s, v11.4s
+	WORD $0x6ebd1ce3 // bit v3.16b, v7.16b, v29.16b
+	WORD $0x6eace49d // fcmgt v29.4s, v4.4s, v12.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6eade4bd // fcmgt v29.4s, v5.4s, v13.4s
+	WORD $0x6ebd1d25 // bit v5.16b, v9.16b, v29.16b
+	WORD $0x6eaee4dd // fcmgt v29.4s, v6.4s, v14.4s
+	WORD $0x6ebd1d46 // bit v6.16b, v10.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	WORD $0x3d800604 // str q4, [x16, #16]
+	WORD $0x3d800a05 // str q5, [x16, #32]
+	WORD $0x3d800e06 // str q6, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4e21a865 // fcvtns v5.4s, v3.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1ca3 // bit v3.16b, v5.16b, v29.16b
+	WORD $0x4ea2d464 // fsub v4.4s, v3.4s, v2.4s
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x6ea5e47d // fcmgt v29.4s, v3.4s, v5.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4e21a865 // fcvtns v5.4s, v3.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
+	WORD $0x6ebd1ca3 // bit v3.16b, v5.16b, v29.16b
+	WORD $0x4ea2d464 // fsub v4.4s, v3.4s, v2.4s
+	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
+	WORD $0x6ea5e47d // fcmgt v29.4s, v3.4s, v5.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·ceilNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x80000000, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x4e211c88 // and v8.16b, v4.16b, v1.16b
+	WORD $0x4e211ca9 // and v9.16b, v5.16b, v1.16b
+	WORD $0x4e211cca // and v10.16b, v6.16b, v1.16b
+	WORD $0x4e211ceb // and v11.16b, v7.16b, v1.16b
+	WORD $0x4e21a88c // fcvtns v12.4s, v4.4s
+	WORD $0x4e21a8ad // fcvtns v13.4s, v5.4s
+	WORD $0x4e21a8ce // fcvtns v14.4s, v6.4s
+	WORD $0x4e21a8ef // fcvtns v15.4s, v7.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6ea8e448 // fcmgt v8.4s, v2.4s, v8.4s
+	WORD $0x6e641d88 // bsl v8.16b, v12.16b, v4.16b
+	WORD $0x6ea9e449 // fcmgt v9.4s, v2.4s, v9.4s
+	WORD $0x6e651da9 // bsl v9.16b, v13.16b, v5.16b
+	WORD $0x6eaae44a // fcmgt v10.4s, v2.4s, v10.4s
+	WORD $0x6e661dca // bsl v10.16b, v14.16b, v6.16b
+	WORD $0x6eabe44b // fcmgt v11.4s, v2.4s, v11.4s
+	WORD $0x6e671deb // bsl v11.16b, v15.16b, v7.16b
+	WORD $0x4ea3d50c // fsub v12.4s, v8.4s, v3.4s
+	WORD $0x4ea3d52d // fsub v13.4s, v9.4s, v3.4s
+	WORD $0x4ea3d54e // fsub v14.4s, v10.4s, v3.4s
+	WORD $0x4ea3d56f // fsub v15.4s, v11.4s, v3.4s
+	WORD $0x6ea4e504 // fcmgt v4.4s, v8.4s, v4.4s
+	WORD $0x6e681d84 // bsl v4.16b, v12.16b, v8.16b
+	WORD $0x6ea5e525 // fcmgt v5.4s, v9.4s, v5.4s
+	WORD $0x6e691da5 // bsl v5.16b, v13.16b, v9.16b
+	WORD $0x6ea6e546 // fcmgt v6.4s, v10.4s, v6.4s
+	WORD $0x6e6a1dc6 // bsl v6.16b, v14.16b, v10.16b
+	WORD $0x6ea7e567 // fcmgt v7.4s, v11.4s, v7.4s
+	WORD $0x6e6b1de7 // bsl v7.16b, v15.16b, v11.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	WORD $0x3d800605 // str q5, [x16, #16]
+	WORD $0x3d800a06 // str q6, [x16, #32]
+	WORD $0x3d800e07 // str q7, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
+	WORD $0x4e21a886 // fcvtns v6.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6ea5e445 // fcmgt v5.4s, v2.4s, v5.4s
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x4ea3d4a6 // fsub v6.4s, v5.4s, v3.4s
+	WORD $0x6ea4e4a4 // fcmgt v4.4s, v5.4s, v4.4s
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
+	WORD $0x4e21a886 // fcvtns v6.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6ea5e445 // fcmgt v5.4s, v2.4s, v5.4s
+	WORD $0x6e641cc5 // bsl v5.16b, v6.16b, v4.16b
+	WORD $0x4ea3d4a6 // fsub v6.4s, v5.4s, v3.4s
+	WORD $0x6ea4e4a4 // fcmgt v4.4s, v5.4s, v4.4s
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000204 // str s4, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·roundNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x3dc00a04 // ldr q4, [x16, #32]
+	WORD $0x3dc00e05 // ldr q5, [x16, #48]
+	WORD $0x4e201c46 // and v6.16b, v2.16b, v0.16b
+	WORD $0x4e201c67 // and v7.16b, v3.16b, v0.16b
+	WORD $0x4e201c88 // and v8.16b, v4.16b, v0.16b
+	WORD $0x4e201ca9 // and v9.16b, v5.16b, v0.16b
+	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
+	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e21a88c // fcvtns v12.4s, v4.4s
+	WORD $0x4e21a8ad // fcvtns v13.4s, v5.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6ea6e43d // fcmgt v29.4s, v1.4s, v6.4s
+	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
+	WORD $0x6ea7e43d // fcmgt v29.4s, v1.4s, v7.4s
+	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
+	WORD $0x6ea8e43d // fcmgt v29.4s, v1.4s, v8.4s
+	WORD $0x6ebd1d84 // bit v4.16b, v12.16b, v29.16b
+	WORD $0x6ea9e43d // fcmgt v29.4s, v1.4s, v9.4s
+	WORD $0x6ebd1da5 // bit v5.16b, v13.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800202 // str q2, [x16, #0]
+	WORD $0x3d800603 // str q3, [x16, #16]
+	WORD $0x3d800a04 // str q4, [x16, #32]
+	WORD $0x3d800e05 // str q5, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x4e201c43 // and v3.16b, v2.16b, v0.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800202 // str q2, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x4e201c43 // and v3.16b, v2.16b, v0.16b
+	WORD $0x4e21a844 // fcvtns v4.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6ea3e43d // fcmgt v29.4s, v1.4s, v3.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000202 // str s2, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·signNEON(SB), NOSPLIT, $0-56
+	MOVD src_len+32(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD $0x0, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-15, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00604 // ldr q4, [x16, #16]
+	WORD $0x3dc00a05 // ldr q5, [x16, #32]
+	WORD $0x3dc00e06 // ldr q6, [x16, #48]
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e671c23 // bsl v3.16b, v1.16b, v7.16b
+	WORD $0x6ea4e404 // fcmgt v4.4s, v0.4s, v4.4s
+	WORD $0x6e681c24 // bsl v4.16b, v1.16b, v8.16b
+	WORD $0x6ea5e405 // fcmgt v5.4s, v0.4s, v5.4s
+	WORD $0x6e691c25 // bsl v5.16b, v1.16b, v9.16b
+	WORD $0x6ea6e406 // fcmgt v6.4s, v0.4s, v6.4s
+	WORD $0x6e6a1c26 // bsl v6.16b, v1.16b, v10.16b
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x3dc00608 // ldr q8, [x16, #16]
+	WORD $0x3dc00a09 // ldr q9, [x16, #32]
+	WORD $0x3dc00e0a // ldr q10, [x16, #48]
+	WORD $0x6ea0e4fd // fcmgt v29.4s, v7.4s, v0.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	WORD $0x6ea0e51d // fcmgt v29.4s, v8.4s, v0.4s
+	WORD $0x6ebd1c44 // bit v4.16b, v2.16b, v29.16b
+	WORD $0x6ea0e53d // fcmgt v29.4s, v9.4s, v0.4s
+	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
+	WORD $0x6ea0e55d // fcmgt v29.4s, v10.4s, v0.4s
+	WORD $0x6ebd1c46 // bit v6.16b, v2.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	WORD $0x3d800604 // str q4, [x16, #16]
+	WORD $0x3d800a05 // str q5, [x16, #32]
+	WORD $0x3d800e06 // str q6, [x16, #48]
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at3
+
+at4:
+	ADD R3<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e641c23 // bsl v3.16b, v1.16b, v4.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at4
+
+at3:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at5
+
+at6:
+	ADD R3<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	WORD $0x6e641c23 // bsl v3.16b, v1.16b, v4.16b
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
+	WORD $0x6ebd1c43 // bit v3.16b, v2.16b, v29.16b
+	ADD R3<<2, R2, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at6
+
+at5:
+
+at2:
+	RET

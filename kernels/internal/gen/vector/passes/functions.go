@@ -41,9 +41,43 @@ func slopePass(f function.Function) vector.Pass {
 	}}
 }
 
+// combinationSets has a pass for each combination, and one for each of their derivatives.
+func combinationSets() []vector.Set {
+	values := vector.Set{Dir: "kernels/internal/pass", Name: "Combinations", Shared: true, List: true}
+	slopes := vector.Set{Dir: "kernels/training", Name: "Partials", Shared: true, List: true}
+	for _, f := range function.Combinations {
+		values.Passes = append(values.Passes, combinationPass(f.Name, f.Value))
+		for slot, slope := range f.Slopes {
+			if slope != nil {
+				slopes.Passes = append(slopes.Passes, combinationPass(fmt.Sprint(f.Name, "Slope", slot), slope))
+			}
+		}
+	}
+	return []vector.Set{values, slopes}
+}
+
+func combinationPass(name string, formula *function.Expr) vector.Pass {
+	const loop = "// %s\nfunc(dst, a, b, c []float32) {\nfor i := range dst {\n%sdst[i] = %s\n}\n}"
+	steps, result := inGo(formula)
+	return vector.Pass{Name: name, Portable: fmt.Sprintf(loop, name, steps, result), Build: func(b *vector.Builder) {
+		dst := b.Buffer("dst", vector.F32)
+		operands := []vector.Buffer{b.Buffer("a", vector.F32), b.Buffer("b", vector.F32), b.Buffer("c", vector.F32)}
+		b.Each(dst.Len(), func(i vector.Int) {
+			known := variables{}
+			for slot, operand := range operands {
+				known[function.Operands[slot]] = loaded(operand, i)
+			}
+			dst.Store(i, inVectors(b, formula, known))
+		})
+	}}
+}
+
 // inGo gives the statements of a formula, and the name of its result.
 func inGo(formula *function.Expr) (steps string, result any) {
 	known := map[*function.Expr]any{function.X: "x", function.Y: "y", function.Alpha: "alpha", function.Beta: "beta"}
+	for _, operand := range function.Operands {
+		known[operand] = string(operand.Op) + "[i]"
+	}
 	constant := func(v float64) any { return fmt.Sprintf("float32(%v)", float32(v)) }
 	result = function.Evaluate(formula, known, constant, func(op function.Op, args []any) any {
 		steps += fmt.Sprintf("v%d := ", len(known)) + fmt.Sprintf(string(op), args...) + "\n"
@@ -64,17 +98,27 @@ type variables = map[*function.Expr]operand
 
 func inVectors(b *vector.Builder, formula *function.Expr, known variables) vector.Value {
 	steps := map[function.Op]func(v []vector.Value) vector.Value{
-		function.Add:    func(v []vector.Value) vector.Value { return v[0].Add(v[1]) },
-		function.Sub:    func(v []vector.Value) vector.Value { return v[0].Sub(v[1]) },
-		function.Mul:    func(v []vector.Value) vector.Value { return v[0].Mul(v[1]) },
-		function.Div:    func(v []vector.Value) vector.Value { return v[0].Div(v[1]) },
-		function.Neg:    func(v []vector.Value) vector.Value { return v[0].Neg() },
-		function.MulAdd: func(v []vector.Value) vector.Value { return v[0].MulAdd(v[1], v[2]) },
-		function.Clamp:  func(v []vector.Value) vector.Value { return v[0].Clamp(v[1], v[2]) },
-		function.IfLess: func(v []vector.Value) vector.Value { return v[0].Less(v[1]).Select(v[2], v[3]) },
-		function.Exp:    func(v []vector.Value) vector.Value { return exp(b, v[0]) },
-		function.Odds:   func(v []vector.Value) vector.Value { return odds(b, v[0]) },
-		function.Tanh:   func(v []vector.Value) vector.Value { return tanh(b, v[0]) },
+		function.Add:     func(v []vector.Value) vector.Value { return v[0].Add(v[1]) },
+		function.Sub:     func(v []vector.Value) vector.Value { return v[0].Sub(v[1]) },
+		function.Mul:     func(v []vector.Value) vector.Value { return v[0].Mul(v[1]) },
+		function.Div:     func(v []vector.Value) vector.Value { return v[0].Div(v[1]) },
+		function.Neg:     func(v []vector.Value) vector.Value { return v[0].Neg() },
+		function.MulAdd:  func(v []vector.Value) vector.Value { return v[0].MulAdd(v[1], v[2]) },
+		function.Clamp:   func(v []vector.Value) vector.Value { return v[0].Clamp(v[1], v[2]) },
+		function.IfLess:  func(v []vector.Value) vector.Value { return v[0].Less(v[1]).Select(v[2], v[3]) },
+		function.Exp:     func(v []vector.Value) vector.Value { return exp(b, v[0]) },
+		function.Odds:    func(v []vector.Value) vector.Value { return odds(b, v[0]) },
+		function.Tanh:    func(v []vector.Value) vector.Value { return tanh(b, v[0]) },
+		function.IfEqual: func(v []vector.Value) vector.Value { return v[0].Equal(v[1]).Select(v[2], v[3]) },
+		function.Abs:     func(v []vector.Value) vector.Value { return v[0].Abs() },
+		function.Sqrt:    func(v []vector.Value) vector.Value { return v[0].Sqrt() },
+		function.Round: func(v []vector.Value) vector.Value {
+			return v[0].Abs().Less(b.Const(function.AllWhole)).Select(v[0].ToInt().ToFloat(), v[0])
+		},
+		function.Exponent: func(v []vector.Value) vector.Value { return aboveRootHalf(b, v[0]).ShiftRight(23).ToFloat() },
+		function.Fraction: func(v []vector.Value) vector.Value {
+			return aboveRootHalf(b, v[0]).And(b.ConstInt(1<<23 - 1)).Add(b.ConstInt(function.RootHalfBits)).As(vector.Floats)
+		},
 	}
 	return function.Evaluate(formula, known, func(v float64) operand { return held(b.Const(float32(v))) }, func(op function.Op, operands []operand) operand {
 		var values []vector.Value
@@ -85,7 +129,11 @@ func inVectors(b *vector.Builder, formula *function.Expr, known variables) vecto
 	})()
 }
 
-// The rest follows package function's own Exp32, Odds32 and Tanh32, step for step.
+// The rest follows package function's own steps in float32, step for step.
+
+func aboveRootHalf(b *vector.Builder, x vector.Value) vector.Value {
+	return x.As(vector.Ints).Sub(b.ConstInt(function.RootHalfBits))
+}
 
 func splitExp(b *vector.Builder, x vector.Value) (n, p vector.Value) {
 	n = x.Mul(b.Const(math.Log2E)).ToInt()

@@ -7,14 +7,15 @@ import (
 	"github.com/qatkit/qatkit/kernels/internal/gen/vector"
 )
 
-var sets = []vector.Set{
+var sets = append([]vector.Set{
 	codeSet,
 	floatSet,
 	rowSet,
+	matrixSet,
 	trainingSet,
 	functionSet("kernels/internal/pass", "Functions", valuePass),
 	functionSet("kernels/training", "Slopes", slopePass),
-}
+}, combinationSets()...)
 
 // Generate writes the files of every set.
 func Generate(root string, backend vector.Backend) error {
