@@ -16,7 +16,8 @@ type Attrs struct {
 	Window   *Window `json:"window,omitempty"`
 	Groups   int     `json:"groups,omitempty"`
 	CountPad bool    `json:"count_pad,omitempty"`
-	// Rank is the number of spatial axes on which a batch norm or global pool insists; 0 for any.
+	// Rank is the number of spatial axes on which a batch norm or global pool insists; 0 for any. A linear
+	// layer has exactly so many.
 	Rank int `json:"rank,omitempty"`
 
 	// Epsilon and Momentum are those of batch norm, as in PyTorch. A Frozen one uses its running
@@ -35,10 +36,26 @@ type Attrs struct {
 	Resize      *Resampling `json:"resize,omitempty"`
 	Block       int         `json:"block,omitempty"`
 	BlocksFirst bool        `json:"blocks_first,omitempty"`
+
+	// Drop leaves the axes of a reduction out of its result.
+	Drop bool `json:"drop,omitempty"`
+	// Bits, unless it is 0, is the width to which a recurrent layer rounds its weights.
+	Bits int `json:"bits,omitempty"`
+	// Whole marks floats that stand for integers or truths, and gives their type in ONNX. They are never quantized.
+	Whole Whole `json:"whole,omitempty"`
+
+	// Sizes, unless it is nil, has an entry for each of the Dims of a Reshape or an Expand, for the Start and End of each
+	// span, for the amounts Before and then After of a Pad, for the Sizes of a Resize, or for the one setting of a Size or a
+	// Choose. An entry that is not empty replaces that setting by an expression over the sizes of the model's inputs,
+	// which docs/file-format.md defines.
+	Sizes []string `json:"sizes,omitempty"`
+	// Requires holds the conditions of an Input.
+	Requires []Condition `json:"requires,omitempty"`
 }
 
 func (a Attrs) clone() Attrs {
 	a.Dims, a.Spans, a.Clip = slices.Clone(a.Dims), slices.Clone(a.Spans), clonePointer(a.Clip)
+	a.Sizes, a.Requires = slices.Clone(a.Sizes), slices.Clone(a.Requires)
 	if a.Window = clonePointer(a.Window); a.Window != nil {
 		for _, list := range a.Window.lists() {
 			*list = slices.Clone(*list)
@@ -52,6 +69,19 @@ func (a Attrs) clone() Attrs {
 	}
 	return a
 }
+
+// Whole is a type of whole numbers, which a model holds as floats. They are exact up to MaxWhole.
+type Whole string
+
+// The types. Truth is 1, and falsehood 0.
+const (
+	Bool  Whole = "bool"
+	Int32 Whole = "int32"
+	Int64 Whole = "int64"
+)
+
+// MaxWhole is 2²⁴.
+const MaxWhole = 1 << 24
 
 // Bounds is a closed interval. An open side is ±math.MaxFloat32.
 type Bounds struct {

@@ -6,7 +6,19 @@ import (
 	"slices"
 )
 
-func checkInput(n *Node) error { return CheckShape(n.Dims) }
+func checkInput(n *Node) error {
+	if n.Axis != 0 && (n.Axis < 0 || n.Axis >= len(n.Dims)) {
+		return fmt.Errorf("its batch cannot lie along axis %d of %v", n.Axis, n.Dims)
+	}
+	return CheckShape(n.Dims)
+}
+
+func (n *Node) checkWhole() error {
+	if !slices.Contains([]Whole{"", Bool, Int32, Int64}, n.Whole) {
+		return fmt.Errorf("the type %q of whole numbers is unknown", n.Whole)
+	}
+	return nil
+}
 
 func checkParam(n *Node) error {
 	if n.Value == nil {
@@ -33,6 +45,9 @@ func checkConv(n *Node) error {
 }
 
 func checkLayer(n *Node) error {
+	if n.Rank < 0 || n.Rank > MaxRank {
+		return fmt.Errorf("it cannot have %d spatial axes", n.Rank)
+	}
 	if n.Inputs[SlotX].Type().IsFloat() {
 		return errors.Join(checkFloatParams(n), checkNorm(n))
 	}
@@ -153,6 +168,49 @@ func checkTranspose(n *Node) error {
 		if !slices.Contains(n.Dims, axis) {
 			return fmt.Errorf("%v is not a permutation of the axes", n.Dims)
 		}
+	}
+	return nil
+}
+
+func checkExpand(n *Node) error { return CheckShape(n.Dims) }
+
+func checkAxes(n *Node) error {
+	if len(n.Dims) == 0 || n.Op == ArgMax && len(n.Dims) > 1 {
+		return fmt.Errorf("it cannot work along the axes %v", n.Dims)
+	}
+	return checkEpsilon(n)
+}
+
+func checkEpsilon(n *Node) error {
+	if !(n.Epsilon >= 0) {
+		return fmt.Errorf("ε = %v must not be negative", n.Epsilon)
+	}
+	return nil
+}
+
+func checkGroupNorm(n *Node) error {
+	if n.Groups < 0 {
+		return fmt.Errorf("it cannot have %d groups", n.Groups)
+	}
+	return checkEpsilon(n)
+}
+
+func checkChoose(n *Node) error {
+	if n.Axis != 0 && n.Axis != 1 {
+		return fmt.Errorf("it has no operand %d", n.Axis)
+	}
+	return nil
+}
+
+func checkRecurrent(n *Node) error {
+	weight, bias := n.Inputs[SlotRecurrentWeight], n.Input(SlotRecurrentBias)
+	switch {
+	case weight.Op != Param || weight.Type().IsCodes() || !weight.Value.DType.IsFloat() && (!holds(weight, I8) || weight.Value.Zeros != nil):
+		return errors.New("its weights must be a parameter of floats, or of int8 without zero points")
+	case bias != nil && !holds(bias, F32):
+		return errors.New("its bias must be a float32 parameter")
+	case n.Bits != 0:
+		return checkScales(n.Bits, nil)
 	}
 	return nil
 }

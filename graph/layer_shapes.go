@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // wantRank checks that x is a batch with the given number of spatial axes.
@@ -72,10 +73,10 @@ func matrixShape(n *Node, in [][]int) ([]int, error) {
 	if n.Op == Linear {
 		features, outputs = outputs, features
 	}
-	if len(x) != 2 || x[1] != features {
-		return nil, fmt.Errorf("wants an input of shape (N, %d), not %v", features, x)
+	if len(x) != 2+n.Rank || x[1] != features {
+		return nil, fmt.Errorf("wants an input of shape (N, %d%s), not %v", features, strings.Repeat(", any", n.Rank), x)
 	}
-	return []int{x[0], outputs}, wantPerChannel(n, in, SlotBias, outputs)
+	return slices.Concat(x[:1], []int{outputs}, x[2:]), wantPerChannel(n, in, SlotBias, outputs)
 }
 
 func channelwiseShape(n *Node, in [][]int) ([]int, error) {
@@ -140,4 +141,16 @@ func pixelShuffleShape(n *Node, in [][]int) ([]int, error) {
 		shape[i] *= n.Block
 	}
 	return shape, nil
+}
+
+func pixelUnshuffleShape(n *Node, in [][]int) ([]int, error) {
+	shape, err := spatialShape(in[SlotX], 0)
+	for i := 2; i < len(shape); i++ {
+		if shape[i]%n.Block != 0 {
+			return nil, fmt.Errorf("the spatial axes of %v do not divide into blocks of %d", in[SlotX], n.Block)
+		}
+		shape[1] *= n.Block
+		shape[i] /= n.Block
+	}
+	return shape, err
 }

@@ -9,10 +9,12 @@ type Op string
 // Sources, and the borders between floats and codes.
 const (
 	// Input is an input of the model; Dims is its nominal shape, if one is known. With Codes it
-	// takes raw codes, as int8 if Signed.
+	// takes raw codes, as int8 if Signed. Axis is the one along which the samples of a batch lie.
 	Input Op = "input"
 	// Param is a stored tensor, which training changes if it is Trainable.
 	Param Op = "param"
+	// Size is the one number Alpha, of the shape (1), for Sizes to replace.
+	Size Op = "size"
 	// Observe gathers statistics of its operand and fake-quantizes it.
 	Observe Op = "observe"
 	// Quantize gives Codes from floats, or from codes of another scale or range.
@@ -31,7 +33,7 @@ const (
 	// (out, in/groups, kernel...), so that output channels are axis 0 even with groups.
 	ConvTranspose Op = "conv_transpose"
 	// AddMM is bias + x·matrix for x of (N, in). A linear layer is traced as one whose matrix is the
-	// Transpose of its weight.
+	// Transpose of its weight. With a Rank, x is (N, in, spatial...) and each position is a row.
 	AddMM Op = "addmm"
 	// Linear is what convert makes of AddMM. Its weight is (out, in).
 	Linear Op = "linear"
@@ -73,6 +75,21 @@ const (
 	// GELU is x·(1 + erf(x/√2))/2, and GELUTanh its approximation by a hyperbolic tangent.
 	GELU     Op = "gelu"
 	GELUTanh Op = "gelu_tanh"
+	// ELU is Alpha·(eˣ − 1) below zero.
+	ELU      Op = "elu"
+	Softplus Op = "softplus"
+	Mish     Op = "mish"
+	Abs      Op = "abs"
+	// These have no table, and stay in float. Round is half to even.
+	Sqrt         Op = "sqrt"
+	Reciprocal   Op = "reciprocal"
+	Log          Op = "log"
+	Sin          Op = "sin"
+	Cos          Op = "cos"
+	RoundToEven  Op = "round"
+	RoundToFloor Op = "floor"
+	RoundToCeil  Op = "ceil"
+	Sign         Op = "sign"
 	// Lookup maps codes through its second operand, a Param of 256 uint8 codes.
 	Lookup Op = "lookup"
 	// Dropout zeroes the share Alpha of its values in training. Convert removes it.
@@ -85,6 +102,57 @@ const (
 	Sub Op = "sub"
 	Mul Op = "mul"
 	Div Op = "div"
+)
+
+// More functions of values that broadcast, which are float only. Comparisons give 1 or 0.
+const (
+	Pow         Op = "pow"
+	Minimum     Op = "minimum"
+	Maximum     Op = "maximum"
+	Equal       Op = "equal"
+	Less        Op = "less"
+	LessOrEqual Op = "less_or_equal"
+	// Where gives its third operand where its first is 0, and elsewhere its second.
+	Where Op = "where"
+)
+
+// Operations along any axes, which are float only.
+const (
+	// The reductions leave the axes Dims with the size 1, or Drop them. ArgMax has one, and gives the first index.
+	ReduceSum  Op = "reduce_sum"
+	ReduceMean Op = "reduce_mean"
+	ReduceMin  Op = "reduce_min"
+	ReduceMax  Op = "reduce_max"
+	ArgMax     Op = "arg_max"
+	// CumSum gives the running sums along Axis.
+	CumSum Op = "cum_sum"
+	// LayerNorm is (x − mean)/√(variance + Epsilon) over the axes Dims. GroupNorm is the same over each of the Groups of
+	// channels of a sample, or over each channel if that is 0. A learned scale and shift are a Mul and an Add.
+	LayerNorm Op = "layer_norm"
+	GroupNorm Op = "group_norm"
+	// MatMul multiplies the matrices in the last two axes of its operands. The axes before them broadcast.
+	MatMul Op = "matmul"
+	// Take is a Gather whose indices are its second operand. Their axes take the place of Axis.
+	Take Op = "take"
+	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.
+	Choose Op = "choose"
+)
+
+// Recurrent layers, with PyTorch's equations and order of gates. Their first operand is the product of the
+// input weights with the sequence, (N, gates·H, T), and their second the state before it, (N or 1, S). They
+// give the state after each step, (N, S, T). The weights, (gates·H, H), and a bias may follow.
+const (
+	// LSTM has four gates. Its state is h and then c, so S is 2·H.
+	LSTM Op = "lstm"
+	// GRU has three, and S is H.
+	GRU Op = "gru"
+)
+
+// The operand slots of recurrent layers, after SlotX.
+const (
+	SlotState = iota + 1
+	SlotRecurrentWeight
+	SlotRecurrentBias
 )
 
 // Operations over the spatial axes.
@@ -100,6 +168,8 @@ const (
 	// PixelShuffle moves channels into blocks of Block along each spatial axis. A channel index is
 	// (channel, block...) as in PyTorch, or (block..., channel) if BlocksFirst.
 	PixelShuffle Op = "pixel_shuffle"
+	// PixelUnshuffle undoes it.
+	PixelUnshuffle Op = "pixel_unshuffle"
 )
 
 // Operations that move values, and the softmaxes, which are float only.
@@ -114,6 +184,8 @@ const (
 	Pad Op = "pad"
 	// Reshape gives the shape Dims, where 0 copies the operand's size and -1 takes what is left.
 	Reshape Op = "reshape"
+	// Expand broadcasts its operand with the shape Dims.
+	Expand Op = "expand"
 	// Flatten merges the axes from Axis on into one.
 	Flatten Op = "flatten"
 	// Transpose makes axis i from the operand's axis Dims[i].

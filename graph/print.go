@@ -51,7 +51,7 @@ func (n *Node) Module() string {
 	if n.Window != nil {
 		rank = len(n.Window.Size)
 	}
-	if rank > 0 {
+	if rank > 0 && n.Op != AddMM && n.Op != Linear {
 		name += fmt.Sprint(rank, "d")
 	}
 	return name
@@ -59,6 +59,7 @@ func (n *Node) Module() string {
 
 var spellings = map[string]string{
 	"addmm": "Linear", "observe": "FakeQuantize", "relu": "ReLU", "relu6": "ReLU6", "prelu": "PReLU", "silu": "SiLU", "gelu": "GELU",
+	"elu": "ELU", "lstm": "LSTM", "gru": "GRU", "matmul": "MatMul",
 }
 
 // String prints the model, a layer to a line: its module and what that reads, its nominal shape, the bits
@@ -110,6 +111,8 @@ func (n *Node) precision() (text string) {
 		}
 	}
 	switch {
+	case n.Op.Recurrent() && n.Bits > 0:
+		return fmt.Sprintf("w%d", n.Bits)
 	case n.Op != Observe:
 		return text + n.Type().String()
 	case len(n.Observer.Scales) == 0:

@@ -35,28 +35,42 @@ func CheckShape(shape []int) error {
 // nominal shape.
 func (g *Graph) Shapes(inputs map[string][]int) (map[*Node][]int, error) {
 	shapes := make(map[*Node][]int, len(g.Nodes))
-	var operands [][]int
-	for _, n := range g.Nodes {
-		operands = operands[:0]
-		for _, in := range n.Inputs {
-			operands = append(operands, shapes[in])
-		}
+	var sizes, operands [][]int
+	for _, n := range g.Inputs() {
 		shape, given := inputs[n.Name]
-		var err error
-		if n.Op == Input && given {
-			err = CheckShape(shape)
-		} else {
-			shape, err = n.Shape(operands...)
+		err := CheckShape(shape)
+		if !given {
+			shape, err = n.Shape()
 		}
 		if err != nil {
 			return nil, n.Wrap(err)
 		}
-		shapes[n] = shape
+		shapes[n], sizes = shape, append(sizes, shape)
+	}
+	for _, n := range g.Nodes {
+		if n.Op == Input {
+			if err := n.meets(sizes); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		operands = operands[:0]
+		for _, in := range n.Inputs {
+			operands = append(operands, shapes[in])
+		}
+		sized, err := n.At(sizes)
+		if err == nil {
+			shapes[n], err = sized.Shape(operands...)
+		}
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
 	}
 	return shapes, nil
 }
 
-// Shape gives the shape of a verified node from those of its operands, slot by slot.
+// Shape gives the shape of a verified node from those of its operands, slot by slot. It takes the settings as they
+// are: see At.
 func (n *Node) Shape(operands ...[]int) ([]int, error) {
 	shape, err := specs[n.Op].shape(n, operands)
 	if err != nil {
@@ -92,18 +106,22 @@ func softmaxShape(n *Node, in [][]int) ([]int, error) {
 	return in[0], err
 }
 
-func broadcastShape(_ *Node, in [][]int) ([]int, error) {
-	long, short := in[0], in[1]
-	if len(long) < len(short) {
-		long, short = short, long
-	}
-	shape := slices.Clone(long)
-	tail := shape[len(long)-len(short):]
-	for i, size := range short {
-		if size != tail[i] && size != 1 && tail[i] != 1 {
-			return nil, fmt.Errorf("shapes %v and %v do not broadcast", in[0], in[1])
+func sizeShape(*Node, [][]int) ([]int, error) { return []int{1}, nil }
+
+func expandShape(n *Node, in [][]int) ([]int, error) {
+	return broadcastShape(n, [][]int{in[0], n.Dims})
+}
+
+func broadcastShape(_ *Node, in [][]int) (shape []int, _ error) {
+	for _, next := range in {
+		shape = append(slices.Repeat([]int{1}, max(len(next)-len(shape), 0)), shape...)
+		tail := shape[len(shape)-len(next):]
+		for i, size := range next {
+			if size != tail[i] && size != 1 && tail[i] != 1 {
+				return nil, fmt.Errorf("shapes %v and %v do not broadcast", in[0], next)
+			}
+			tail[i] = max(tail[i], size)
 		}
-		tail[i] = max(tail[i], size)
 	}
 	return shape, nil
 }

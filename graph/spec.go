@@ -85,11 +85,35 @@ var specs = map[Op]spec{
 	Transpose:     {unary, either, anyStage, checkTranspose, transposeShape, moves, op.Apart, op.Copy, noAxes, no},
 	Softmax:       {unary, floats, anyStage, noCheck, softmaxShape, none, op.Apart, op.Axes, ownAxis, no},
 	LogSoftmax:    {unary, floats, anyStage, noCheck, softmaxShape, none, op.Apart, op.Axes, ownAxis, no},
+
+	Size:           {operands{}, source, anyStage, noCheck, sizeShape, none, op.Apart, op.Source, noAxes, no},
+	PixelUnshuffle: {unary, either, anyStage, checkPixelShuffle, pixelUnshuffleShape, moves, op.Apart, op.Copy, noAxes, no},
+	Expand:         {unary, either, anyStage, checkExpand, expandShape, moves, op.Apart, op.Copy, noAxes, no},
+	ReduceSum:      {unary, floats, anyStage, checkAxes, reducedShape, none, op.Apart, op.Axes, listedAxes, no},
+	ReduceMean:     {unary, floats, anyStage, checkAxes, reducedShape, none, op.Apart, op.Axes, listedAxes, no},
+	ReduceMin:      {unary, floats, anyStage, checkAxes, reducedShape, none, op.Apart, op.Axes, listedAxes, no},
+	ReduceMax:      {unary, floats, anyStage, checkAxes, reducedShape, none, op.Apart, op.Axes, listedAxes, no},
+	ArgMax:         {unary, floats, anyStage, checkAxes, reducedShape, none, op.Apart, op.Axes, listedAxes, no},
+	CumSum:         {unary, floats, anyStage, noCheck, softmaxShape, none, op.Apart, op.Axes, ownAxis, no},
+	LayerNorm:      {unary, floats, anyStage, checkAxes, layerNormShape, none, op.Apart, op.Axes, listedAxes, no},
+	GroupNorm:      {unary, floats, anyStage, checkGroupNorm, groupNormShape, none, op.Apart, op.Sample, noAxes, no},
+	MatMul:         {binary, floats, anyStage, noCheck, productShape, none, op.Apart, op.Axes, always([]int{-2, -1}), no},
+	Take:           {binary, floats, anyStage, noCheck, takeShape, none, op.Apart, op.Copy, ownAxis, no},
+	Choose:         {binary, floats, anyStage, checkChoose, chosenShape, none, op.Apart, op.Copy, noAxes, no},
+	LSTM:           {operands{3, 4, 2}, floats, anyStage, checkRecurrent, recurrentShape, none, op.Apart, op.Sample, noAxes, no},
+	GRU:            {operands{3, 4, 2}, floats, anyStage, checkRecurrent, recurrentShape, none, op.Apart, op.Sample, noAxes, no},
 }
 
 func init() {
 	for _, f := range function.All {
-		specs[Op(f.Name)] = spec{unary, floats, anyStage, noCheck, sameShape, always(op.Table), op.Apart, op.Value, noAxes, always(f.KeepsFactors)}
+		form := op.Table
+		if f.Kind == function.Steep {
+			form = op.None
+		}
+		specs[Op(f.Name)] = spec{unary, floats, anyStage, noCheck, sameShape, always(form), op.Apart, op.Value, noAxes, always(f.Kind == function.KeepsFactors)}
+	}
+	for _, f := range function.Combinations {
+		specs[Op(f.Name)] = spec{operands{f.Arity, f.Arity, f.Arity}, floats, anyStage, noCheck, broadcastShape, none, op.Apart, op.Value, noAxes, no}
 	}
 }
 
@@ -111,6 +135,8 @@ func flattensChannels(n *Node) bool { return n.Axis == 1 }
 
 func ownAxis(n *Node) []int { return []int{n.Axis} }
 
+func listedAxes(n *Node) []int { return n.Dims }
+
 func slicedAxes(n *Node) (axes []int) {
 	for _, span := range n.Spans {
 		axes = append(axes, span.Axis)
@@ -120,7 +146,7 @@ func slicedAxes(n *Node) (axes []int) {
 
 func paddedAxes(n *Node) (axes []int) {
 	for i, before := range n.Pad.Before {
-		if before != 0 || n.Pad.After[i] != 0 {
+		if before != 0 || n.Pad.After[i] != 0 || n.varies(i) || n.varies(len(n.Pad.Before)+i) {
 			axes = append(axes, i-len(n.Pad.Before))
 		}
 	}
@@ -137,6 +163,9 @@ func (n *Node) Traits() op.Traits {
 func (op Op) Weighted() bool {
 	return op == Conv || op == ConvTranspose || op == AddMM || op == Linear
 }
+
+// Recurrent reports whether op is an LSTM or a GRU.
+func (op Op) Recurrent() bool { return op == LSTM || op == GRU }
 
 // Activations gives the operands of n that flow through the model, as opposed to its parameters.
 func (n *Node) Activations() []*Node {

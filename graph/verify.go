@@ -71,7 +71,7 @@ func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
 			return fmt.Errorf("its operand %q does not come before it", in.Name)
 		}
 	}
-	if err := r.check(n); err != nil {
+	if err := cmp.Or(r.check(n), n.checkSizes(), n.checkWhole()); err != nil {
 		return err
 	}
 	return cmp.Or(verifyDomain(n, r.domain), verifyChannels(n))

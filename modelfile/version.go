@@ -19,6 +19,9 @@ func versionFor(g *graph.Graph) int {
 		if o != nil && (o.Split != "" || o.FullRange || len(o.Shifts)+len(o.Compensation) > 0 || o.PerChannel && !o.Weight) {
 			return 2
 		}
+		if n.Sizes != nil || n.Requires != nil || n.Whole != "" || n.Op == graph.Input && n.Axis != 0 || n.Op.Weighted() && n.Window == nil && n.Rank != 0 {
+			return 2
+		}
 		if n.Type().IsPerChannel() || !slices.Contains(firstOperations, string(n.Op)) {
 			return 2
 		}
