@@ -41,6 +41,8 @@ type Attrs struct {
 	Drop bool `json:"drop,omitempty"`
 	// Bits, unless it is 0, is the width to which a recurrent layer rounds its weights.
 	Bits int `json:"bits,omitempty"`
+	// ResetFirst has a GRU apply its reset gate to the state, and not, as PyTorch does, to the state's product with the weights.
+	ResetFirst bool `json:"reset_first,omitempty"`
 	// Whole marks floats that stand for integers or truths, and gives their type in ONNX. They are never quantized.
 	Whole Whole `json:"whole,omitempty"`
 

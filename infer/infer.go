@@ -105,6 +105,8 @@ type Port struct {
 	// Codes gives raw codes their meaning, and is nil for floats. It describes uint8 codes: an int8
 	// code is 128 lower.
 	Codes *quant.Params
+	// Whole is set if Floats holds integers, such as tokens, or truths as 0 and 1.
+	Whole graph.Whole
 }
 
 // Inputs describes what the model takes.

@@ -11,7 +11,9 @@ import (
 // Step runs one node on the caller's buffers. Only one goroutine may use it at a time.
 type Step struct {
 	// Shape is that of the result, channels-first.
-	Shape  []int
+	Shape []int
+	// Err says why the last run gave no result. Only a Take can fail.
+	Err    error
 	plan   *plan
 	slots  []int // of the plan's inputs
 	isa    kernels.ISA
@@ -37,7 +39,7 @@ func PlanNode(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 
 func planAlone(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 	lower := operations[n.Op].lower
-	if lower == nil || n.Op.Weighted() || len(n.Inputs) == 0 {
+	if lower == nil || n.Op.Weighted() || n.Op.Recurrent() || len(n.Inputs) == 0 {
 		return nil, errors.New("it cannot run alone")
 	}
 	if len(shapes) != len(n.Inputs) {
@@ -84,5 +86,6 @@ func (s *Step) Run(team *kernels.Team, dst []byte, src ...[]byte) {
 	for i := range p.steps {
 		p.steps[i].run(s.worker)
 	}
+	s.Err = p.err
 	p.unbind()
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
@@ -97,4 +99,22 @@ func repetition(o order, part, whole []int) (s kernels.Shape, ok bool) {
 		}
 	}
 	return s, true
+}
+
+// lowerCombination has all operands written out in full, in the layout of the largest.
+func lowerCombination(p *planner, in []value, shape []int) value {
+	n, lead := p.unit.node, slices.MaxFunc(in, func(a, b value) int { return a.count() - b.count() })
+	l := p.orderFor(p.expand(withRank(lead, len(shape)), shape)).layout(shape)
+	var operands [3]value
+	for slot := range operands {
+		if operands[slot] = operands[0]; slot < len(in) {
+			operands[slot] = p.conform(p.expand(withRank(in[slot], len(shape)), shape), l)
+		}
+	}
+	kernel, y := simd.CombinationsFor(p.ISA).Kernels[function.CombinationIndex(n.Op)], fresh(shape, l, graph.Type{})
+	p.emit(p.pass(string(n.Op)), p.spread(y.count(), 4*(len(in)+1), func(from, to int) {
+		part := func(v *value) []float32 { return floats(v.bytes())[from:to] }
+		kernel(part(&y), part(&operands[0]), part(&operands[1]), part(&operands[2]))
+	}), append(operands[:], y)...)
+	return y
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/recurrent"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -18,6 +19,7 @@ type unit struct {
 	operands []*unit // by slot; nil where a slot is empty or packed
 	lower    lowering
 	weights  *weights
+	cell     *recurrent.Cell
 
 	live   bool // an output depends on it
 	output bool
@@ -45,7 +47,9 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 		switch {
 		case n.Op.Weighted():
 			err = u.describeWeights(e.options.Exact)
-		case len(n.Inputs) > 0 && !n.Type().IsPerChannel() && !slices.ContainsFunc(n.Inputs, varies):
+		case n.Op.Recurrent():
+			err = u.packCell(e.options)
+		case len(n.Inputs) > 0 && !n.Type().IsPerChannel() && n.IsConstant():
 			err = u.fold(e.options, &constantBytes)
 		}
 		if err != nil {
@@ -151,7 +155,7 @@ func (u *unit) likelyChannels() int {
 	switch n := u.node; n.Op {
 	case graph.Conv, graph.ConvTranspose:
 		return u.weights.geometry.Out
-	case graph.Linear, graph.Transpose, graph.Slice, graph.Gather, graph.PixelShuffle:
+	case graph.Linear, graph.Transpose, graph.Slice, graph.Gather, graph.PixelShuffle, graph.PixelUnshuffle, graph.Take, graph.MatMul:
 		return 0
 	default:
 		channels := 0

@@ -71,10 +71,12 @@ type Port struct {
 	Type graph.DType
 	// Codes gives raw codes their meaning. An int8 code is 128 below the code that it describes.
 	Codes *quant.Params
+	// Whole is set if the floats are integers or truths.
+	Whole graph.Whole
 }
 
 func portOf(name string, n *graph.Node, shape []int, signed bool) Port {
-	p := Port{Name: name, Shape: shape, Type: graph.F32, Codes: n.Codes}
+	p := Port{Name: name, Shape: shape, Type: graph.F32, Codes: n.Codes, Whole: n.Whole}
 	if n.Type().IsCodes() {
 		p.Type = graph.U8
 		if signed {

@@ -33,6 +33,6 @@ func Fold(n *graph.Node, options Options) error {
 		return err
 	}
 	value := &graph.Tensor{DType: e.Outputs()[0].Type, Shape: result[0].Shape, Floats: result[0].Floats, Uint8s: result[0].Uint8s}
-	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: value, Codes: n.Codes}
+	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: value, Codes: n.Codes, Attrs: graph.Attrs{Whole: n.Whole}}
 	return nil
 }

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/simd"
 )
 
@@ -114,4 +116,24 @@ func gatherRow(dst, src []byte, parts []stretch, run int, blank []byte) {
 		}
 		dst = dst[s.count*run:]
 	}
+}
+
+func lowerTake(p *planner, in []value, shape []int) value {
+	table, indices := p.conform(in[0], rowMajor(in[0].shape)), p.conform(in[1], rowMajor(in[1].shape))
+	n, plan, y := p.unit.node, p.plan, fresh(shape, rowMajor(shape), graph.Type{})
+	axis := axisOf(n.Axis, table.shape)
+	rows, width := table.shape[axis], graph.Elements(table.shape[axis+1:])
+	p.emit("take", func(*worker) {
+		dst := floats(y.bytes())
+		for block := range slices.Chunk(floats(table.bytes()), rows*width) {
+			for _, index := range floats(indices.bytes()) {
+				if !(index >= -float32(rows) && index <= float32(rows-1)) {
+					plan.err = n.Wrap(fmt.Errorf("the index %v is outside its table of %d entries", index, rows))
+					return
+				}
+				dst = dst[copy(dst, block[(int(index)+rows)%rows*width:][:width]):]
+			}
+		}
+	}, y, table, indices)
+	return y
 }

@@ -51,6 +51,26 @@ func (p *planner) shuffle(x value, shape []int, block int, blocksFirst bool) val
 	return v.view(shape, v.layout)
 }
 
+func lowerPixelUnshuffle(p *planner, in []value, shape []int) value {
+	n, x := p.unit.node, in[0]
+	parts, blocks, places := slices.Clone(x.shape[:2]), []int(nil), []int(nil)
+	for _, size := range shape[2:] {
+		parts, places, blocks = append(parts, size, n.Block), append(places, len(parts)), append(blocks, len(parts)+1)
+	}
+	channel := append([]int{1}, blocks...)
+	if n.BlocksFirst {
+		channel = append(blocks, 1)
+	}
+	v := p.transpose(x.view(parts, x.layout), slices.Concat([]int{0}, channel, places))
+	return p.recode(v.view(shape, v.layout))
+}
+
+func lowerExpand(p *planner, in []value, shape []int) value {
+	return p.expand(withRank(p.recode(in[0]), len(shape)), shape)
+}
+
+func lowerChoose(p *planner, in []value, _ []int) value { return in[p.sized.Axis] }
+
 func lowerSlice(p *planner, in []value, shape []int) value {
 	v := in[0]
 	strides, ok := v.layout.strides(v.shape)
@@ -59,7 +79,7 @@ func lowerSlice(p *planner, in []value, shape []int) value {
 		strides, _ = v.layout.strides(v.shape)
 	}
 	offset := v.layout.offset
-	for _, span := range p.unit.node.Spans {
+	for _, span := range p.sized.Spans {
 		axis := axisOf(span.Axis, shape)
 		first, count := span.Resolve(v.shape[axis])
 		offset += first * strides[axis]
@@ -96,7 +116,7 @@ func lowerConcat(p *planner, in []value, shape []int) value {
 }
 
 func lowerPad(p *planner, in []value, shape []int) value {
-	x, pad := in[0], p.unit.node.Pad
+	x, pad := in[0], p.sized.Pad
 	sources := make([][]int32, len(shape))
 	for i, before := range pad.Before {
 		if axis := len(shape) - len(pad.Before) + i; before != 0 || pad.After[i] != 0 {

@@ -56,10 +56,30 @@ var operations = map[graph.Op]operation{
 	graph.Transpose:     {lowerTranspose, noPreference, nil},
 	graph.Softmax:       {lowerSoftmax, noPreference, nil},
 	graph.LogSoftmax:    {lowerSoftmax, noPreference, nil},
+
+	graph.Size:           {lowerSize, noPreference, nil},
+	graph.PixelUnshuffle: {lowerPixelUnshuffle, noPreference, nil},
+	graph.Expand:         {lowerExpand, noPreference, nil},
+	graph.Choose:         {lowerChoose, anyOrder, nil},
+	graph.Take:           {lowerTake, noPreference, nil},
+	graph.ReduceSum:      {lowerReduce, noPreference, nil},
+	graph.ReduceMean:     {lowerReduce, noPreference, nil},
+	graph.ReduceMin:      {lowerReduce, noPreference, nil},
+	graph.ReduceMax:      {lowerReduce, noPreference, nil},
+	graph.ArgMax:         {lowerArgMax, noPreference, nil},
+	graph.CumSum:         {lowerCumSum, noPreference, nil},
+	graph.LayerNorm:      {lowerLayerNorm, anyOrder, streamLayerNorm},
+	graph.GroupNorm:      {lowerGroupNorm, noPreference, nil},
+	graph.MatMul:         {lowerMatMul, noPreference, nil},
+	graph.LSTM:           {lowerRecurrent, lastChannels, nil},
+	graph.GRU:            {lowerRecurrent, lastChannels, nil},
 }
 
 func init() {
 	for _, f := range function.All {
 		operations[graph.Op(f.Name)] = operation{lowerFunction, anyOrder, streamFunction}
+	}
+	for _, f := range function.Combinations {
+		operations[graph.Op(f.Name)] = operation{lowerCombination, anyOrder, nil}
 	}
 }

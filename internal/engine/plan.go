@@ -28,7 +28,8 @@ type plan struct {
 	// nanInput is one more than the index of an input in which a step has met a NaN.
 	nanInput int
 	visit    func(node string, value Tensor) error
-	visitErr error
+	// err is that of the visitor, or of a step that has met a value which it cannot take.
+	err error
 }
 
 func (p *plan) settle(arena []byte) {
@@ -45,7 +46,7 @@ func (p *plan) unbind() {
 	for _, b := range p.outputs {
 		b.data = nil
 	}
-	p.nanInput, p.visit, p.visitErr = 0, nil, nil
+	p.nanInput, p.visit, p.err = 0, nil, nil
 }
 
 func (p *plan) run(ctx context.Context, on *worker, w watcher) error {
@@ -54,10 +55,10 @@ func (p *plan) run(ctx context.Context, on *worker, w watcher) error {
 		for i := range p.steps {
 			p.steps[i].run(on)
 		}
-		return nil
+		return p.err
 	}
 	p.visit = w.visit
-	for i := 0; i < len(p.steps) && p.visitErr == nil && p.nanInput == 0; i++ {
+	for i := 0; i < len(p.steps) && p.err == nil && p.nanInput == 0; i++ {
 		select {
 		case <-done:
 			return ctx.Err()
@@ -71,13 +72,13 @@ func (p *plan) run(ctx context.Context, on *worker, w watcher) error {
 			w.spent[s.unit] += time.Since(start)
 		}
 	}
-	return p.visitErr
+	return p.err
 }
 
 // plan lays the model out for the given shapes. A tapped plan has no outputs, and shows every value instead.
 func (e *Engine) plan(shapes map[*graph.Node][]int, tapped bool) (*plan, error) {
 	p := newPlanner(e.options)
-	p.tapped = tapped
+	p.tapped, p.inputs = tapped, e.graph.InputShapes(shapes)
 	values := make(map[*graph.Node]value, len(e.units))
 	for _, u := range e.units {
 		n := u.node
@@ -126,6 +127,6 @@ func (p *planner) tap(v value) {
 		} else {
 			t.Uint8s = v.bytes()
 		}
-		plan.visitErr = plan.visit(name, t)
+		plan.err = plan.visit(name, t)
 	}, v)
 }

@@ -50,6 +50,9 @@ type planner struct {
 	unit *unit
 	err  error
 
+	// inputs holds the shapes of the model's inputs, and sized the present node with its settings for them.
+	inputs [][]int
+	sized  *graph.Node
 	tapped bool
 	// changing says that scales and parameters may change between runs.
 	changing bool
@@ -80,6 +83,10 @@ func (p *planner) lower(u *unit, in []value, shape []int) (value, error) {
 		}
 	}
 	if err := checkMove(n, in, shape); err != nil {
+		return value{}, err
+	}
+	var err error
+	if p.sized, err = n.At(p.inputs); err != nil {
 		return value{}, err
 	}
 	p.unit = u
@@ -186,6 +193,11 @@ func lowerParam(p *planner, _ []value, shape []int) value {
 	n := p.unit.node
 	data := bytesIn(n.Value)
 	return value{buffer: &buffer{home: inModel, size: len(data), data: data}, Type: typeOf(n)}.view(shape, rowMajor(shape))
+}
+
+func lowerSize(p *planner, _ []value, shape []int) value {
+	data := bytesIn(graph.Floats([]float32{p.sized.Alpha}))
+	return value{buffer: &buffer{home: inModel, size: len(data), data: data}}.view(shape, rowMajor(shape))
 }
 
 // typeOf treats a table as codes, although it has no scale of its own.

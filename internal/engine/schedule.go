@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/op"
@@ -126,13 +127,23 @@ func (e *Engine) sampleShapes(inputs [][]int, whole map[*graph.Node][]int) map[*
 // mixesSamples reports whether a node whose shape follows the batch, on axis 0 alone, still reads across it.
 func mixesSamples(n *graph.Node, shapes map[*graph.Node][]int) bool {
 	rank, traits := len(shapes[n]), n.Traits()
+	broadcasts := traits.Reach == op.Value || n.Op == graph.MatMul || n.Op == graph.Expand
+	if n.Op == graph.Input {
+		return n.Axis != 0 || slices.ContainsFunc(n.Requires, func(c graph.Condition) bool { return readsBatch(c.Holds) })
+	}
+	if n.Op != graph.Reshape && n.Op != graph.Expand && slices.ContainsFunc(n.Sizes, readsBatch) {
+		return true
+	}
 	for slot, in := range n.Inputs {
-		if varies(in) && (slot >= len(n.Activations()) || traits.Reach == op.Value && len(shapes[in]) != rank) {
+		if varies(in) && (slot >= len(n.Activations()) || broadcasts && len(shapes[in]) != rank) {
 			return true
 		}
 	}
 	return slices.ContainsFunc(traits.Along, func(axis int) bool { return axis%rank == 0 })
 }
+
+// readsBatch reports whether a size expression reads axis 0 of an input.
+func readsBatch(text string) bool { return strings.Contains(text+" ", ".0 ") }
 
 // workingSet gives the most bytes of activations that one node reads and writes.
 func (e *Engine) workingSet(shapes map[*graph.Node][]int) int64 {

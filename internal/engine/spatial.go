@@ -69,7 +69,7 @@ func missesInput(a graph.Axis) bool {
 const sampleBytes = 64
 
 func lowerResize(p *planner, in []value, shape []int) value {
-	n, x := p.unit.node, in[0]
+	n, x := p.sized, in[0]
 	if err := p.admitSamples(shape); err != nil {
 		p.fail(err)
 		return x

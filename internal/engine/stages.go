@@ -22,7 +22,7 @@ func startLayer(p *planner, in []value, _ []int) *stream {
 }
 
 func startResize(p *planner, in []value, shape []int) *stream {
-	n := p.unit.node
+	n := p.sized
 	if n.Resize.Sampling != graph.Interpolate || p.admitSamples(shape) != nil {
 		return nil
 	}

@@ -95,6 +95,8 @@ func (p *Port) check(t *Tensor) error {
 	data := t.bytes(p.Type)
 	held, want := len(data)/p.Type.Size(), graph.Elements(t.Shape)
 	switch {
+	case held == want && p.Whole != "" && p.Codes == nil:
+		return CheckWhole(p.Whole, t.Floats)
 	case held == want:
 		return p.checkRange(data)
 	case held == 0 && len(t.Floats)+len(t.Uint8s)+len(t.Int8s) > 0:
@@ -105,6 +107,20 @@ func (p *Port) check(t *Tensor) error {
 	default:
 		return fmt.Errorf("shape %v needs %d values, not %d", t.Shape, want, held)
 	}
+}
+
+// CheckWhole reports a value that is not of the type, or so large that a float may have rounded it.
+func CheckWhole(whole graph.Whole, values []float32) error {
+	var lo, hi float32 = -graph.MaxWhole, graph.MaxWhole
+	if whole == graph.Bool {
+		lo, hi = 0, 1
+	}
+	for i, v := range values {
+		if !(v >= lo && v <= hi) || v != float32(int32(v)) {
+			return fmt.Errorf("it takes whole numbers from %d to %d, but the value at index %d is %v", int(lo), int(hi), i, v)
+		}
+	}
+	return nil
 }
 
 // checkRange refuses codes outside a narrow range, on which a kernel's proof of exactness may rest.

@@ -46,7 +46,7 @@ func (u *unit) describeWeights(exact bool) error {
 	u.coverPadding()
 	x := n.Inputs[graph.SlotX].Type()
 	ordered := x.IsPerChannel() || x.IsFloat() && exact
-	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && c > 0 && !ordered && w.geometry.In%c == 0 {
+	if c := u.operands[graph.SlotX].channels; n.Op == graph.Linear && n.Rank == 0 && c > 0 && !ordered && w.geometry.In%c == 0 {
 		w.channels = c
 	}
 	return nil
@@ -92,7 +92,9 @@ func checkWeights(n *graph.Node, weight, bias []int) error {
 	if len(weight) > 1 {
 		x[1] = weight[1]
 	}
-	if n.Op != graph.Linear {
+	if n.Op == graph.Linear {
+		x = append(x, slices.Repeat([]int{1}, n.Rank)...)
+	} else {
 		probe.Window = &graph.Window{Size: n.Window.Size}
 		x = append([]int{1, x[1] * min(n.Groups, graph.MaxElements/x[1])}, n.Window.Size...)
 		probe.Op = graph.Conv
@@ -111,7 +113,7 @@ func (u *unit) coverPadding() {
 
 // inputLayout gives the layout in which the packed layer reads its input.
 func (w *weights) inputLayout(shape []int) layout {
-	if w.node.Op == graph.Linear {
+	if w.node.Op == graph.Linear && w.node.Rank == 0 {
 		shape = []int{shape[0], w.channels, shape[1] / w.channels}
 	}
 	return channelsLast(len(shape)).layout(shape)

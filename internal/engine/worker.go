@@ -31,9 +31,23 @@ const taskBytes = 32 << 10
 // spread gives a run that calls work on ranges that cover count items, each of which touches about
 // so many bytes.
 func (p *planner) spread(count, bytes int, work func(from, to int)) func(*worker) {
-	grain, task := count, func(t simd.Part) { work(t.Lo, t.Hi) }
-	if p.Threads > 1 {
-		grain = int(p.taskBytes/int64(bytes)) + 1
-	}
+	grain, task := p.grain(count, bytes), func(t simd.Part) { work(t.Lo, t.Hi) }
 	return func(w *worker) { w.loop.For(count, grain, task) }
+}
+
+// spreadWithRoom is spread for work that needs room for so many floats.
+func (p *planner) spreadWithRoom(count, bytes, room int, work func(from, to int, room []float32)) func(*worker) {
+	var on *worker
+	grain, task := p.grain(count, bytes), func(t simd.Part) { work(t.Lo, t.Hi, on.rooms[t.Thread()]) }
+	return func(w *worker) {
+		on = w.withRooms(room)
+		w.loop.For(count, grain, task)
+	}
+}
+
+func (p *planner) grain(count, bytes int) int {
+	if p.Threads == 1 {
+		return count
+	}
+	return int(p.taskBytes/int64(max(bytes, 1))) + 1
 }

@@ -15,6 +15,9 @@ func MoveChannels[T any](n *graph.Node, operands [][]int, result []int, labels [
 	if rank < 2 || len(x) < 2 {
 		return nil
 	}
+	if n.Sizes != nil && slices.ContainsFunc(n.Traits().Along, func(axis int) bool { return (axis+rank)%rank == 1 }) {
+		return nil // which channels it takes depends on the size of the input
+	}
 	switch n.Op {
 	case graph.MaxPool, graph.GlobalMaxPool, graph.Resize, graph.Dropout:
 		return labels[0]

@@ -58,7 +58,7 @@ func AbsorbedPadding(conv *graph.Node) *graph.Window {
 }
 
 func padsWithZeros(n *graph.Node) bool {
-	if n.Op != graph.Pad || n.Pad.Mode != graph.Constant || n.Clip != nil {
+	if n.Op != graph.Pad || n.Pad.Mode != graph.Constant || n.Clip != nil || n.Sizes != nil {
 		return false
 	}
 	if n.Type().IsFloat() || n.Type().IsPerChannel() {
@@ -78,9 +78,10 @@ func KeepsCodes(from, to graph.Type) bool {
 func Remember(g *graph.Graph, shapes [][]int) {
 	inputs := g.Inputs()
 	for i, in := range inputs {
-		batch := slices.Concat(in.Dims, []int{1})[:1]
-		in.Dims = slices.Clone(shapes[i])
-		copy(in.Dims, batch)
+		batch := slices.Concat(in.Dims, []int{1})[in.Axis]
+		if in.Dims = slices.Clone(shapes[i]); in.Axis < len(in.Dims) {
+			in.Dims[in.Axis] = batch
+		}
 	}
 	if _, err := g.Shapes(nil); err != nil {
 		for i, in := range inputs {
@@ -115,4 +116,13 @@ func MACs(n *graph.Node, shapes map[*graph.Node][]int) int64 {
 		positions = shapes[n.Inputs[graph.SlotX]]
 	}
 	return int64(graph.Elements(positions)/positions[1]) * int64(graph.Elements(weight))
+}
+
+// Unbroadcast gives the row-major index into the leading axes of part that an index into whole reads.
+func Unbroadcast(index int, whole, part []int) (at int) {
+	stride := 1
+	for axis, size := range slices.Backward(whole) {
+		at, stride, index = at+index%size%part[axis]*stride, stride*part[axis], index/size
+	}
+	return at
 }

@@ -41,7 +41,7 @@ func fuseNorm(norm *graph.Node, private func(*graph.Node) bool) *graph.Node {
 		layer.Normalizes() || layer.Clip != nil || layer.Inputs[graph.SlotX].Type().IsCodes() {
 		return nil
 	}
-	rank := 1 // a 1d batch norm takes (N, C) as well
+	rank := max(layer.Rank, 1) // a 1d batch norm takes (N, C) as well
 	if layer.Op != graph.AddMM {
 		rank = len(layer.Window.Size)
 	}

@@ -75,7 +75,7 @@ func Analyze(g *graph.Graph) (*Plan, error) {
 }
 
 func (p *Plan) assign(n *graph.Node, users []*graph.Node) error {
-	if n.Op == graph.Input || n.Op == graph.Param {
+	if len(n.Inputs) == 0 {
 		return nil
 	}
 	x, onGrid, perChannel := n.Inputs[0], true, false
