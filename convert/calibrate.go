@@ -66,7 +66,7 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 		if err != nil {
 			return nil, fmt.Errorf("calibration, after %d samples: %w", samples, err)
 		}
-		samples += leading(batch)
+		samples += c.samplesIn(batch)
 		if options.Progress != nil {
 			options.Progress(samples)
 		}
@@ -83,9 +83,12 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	return g, g.Verify()
 }
 
-func leading(batch []Input) int {
+func (c *calibrator) samplesIn(batch []Input) int {
 	if len(batch) == 0 || len(batch[0].Shape) == 0 {
 		return 1
+	}
+	if in := c.graph.Find(batch[0].Name); in != nil && in.Op == graph.Input && in.Axis < len(batch[0].Shape) {
+		return batch[0].Shape[in.Axis]
 	}
 	return batch[0].Shape[0]
 }
@@ -235,7 +238,7 @@ func (c *calibrator) run(ctx context.Context, batch []Input) error {
 		if at < 0 {
 			return fmt.Errorf("the batch has no input %q", n.Name)
 		}
-		inputs[i], shapes[i] = engine.Tensor{Shape: batch[at].Shape, Floats: batch[at].Floats}, batch[at].Shape
+		inputs[i], shapes[i] = c.engine.Inputs()[i].Encode(batch[at].Shape, batch[at].Floats), batch[at].Shape
 	}
 	err := c.engine.Tap(ctx, inputs, func(node string, value engine.Tensor) error {
 		for _, w := range c.watches[node] {

@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/half"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/recurrent"
 )
 
 // foldFloats leaves only what the engine runs. It does layers and constants in one sweep, since a
@@ -22,12 +23,14 @@ func foldFloats(g *graph.Graph) error {
 		switch {
 		case n.Op == graph.Input || n.Op == graph.Param || onlyTransposesWeights(n, users[n]):
 			return n, nil
+		case n.Op.Recurrent() && n.Bits > 0 && n.Inputs[graph.SlotRecurrentWeight].Value.DType.IsFloat():
+			err = roundRecurrent(n)
 		case n.Op == graph.BatchNorm:
 			err = foldNorm(n)
 		case n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsFloat():
 			err = foldLayer(n)
 		}
-		if err == nil && !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in != nil && in.Op != graph.Param }) {
+		if err == nil && n.IsConstant() {
 			err = engine.Fold(n, engine.Options{Threads: 1, Exact: true}) // on the portable kernels, which every CPU has
 		}
 		return n, err
@@ -74,6 +77,15 @@ func foldLayer(n *graph.Node) error {
 	if n.Inputs = []*graph.Node{n.Inputs[graph.SlotX], weights}; bias != nil {
 		n.Inputs = append(n.Inputs, bias)
 	}
+	return nil
+}
+
+func roundRecurrent(n *graph.Node) error {
+	weights := n.Inputs[graph.SlotRecurrentWeight]
+	if len(weights.Value.Shape) != 2 || slices.ContainsFunc(weights.Value.Floats, func(w float32) bool { return w-w != 0 }) {
+		return fmt.Errorf("its weights %q must be a matrix of finite numbers; go back to a checkpoint from before training diverged", weights.Name)
+	}
+	n.Inputs[graph.SlotRecurrentWeight] = &graph.Node{Name: weights.Name, Op: graph.Param, Value: recurrent.Quantize(weights.Value, n.Bits)}
 	return nil
 }
 

@@ -29,7 +29,7 @@ func spellShuffles(g *graph.Graph, shapes map[*graph.Node][]int) error {
 			if from, to := shapes[x], shapes[n]; !mixes || len(to) < 3 || len(from) < 3 || from[0] != to[0] || !slices.Equal(from[2:], to[2:]) {
 				continue
 			}
-			if channels := pickedChannels(run, shapes[x]); channels != nil {
+			if channels := pickedChannels(run, shapes[x], g.InputShapes(shapes)); channels != nil {
 				n.Op, n.Attrs = geometry.Select(1, channels)
 				n.Inputs = []*graph.Node{x}
 			}
@@ -42,15 +42,12 @@ func spellShuffles(g *graph.Graph, shapes map[*graph.Node][]int) error {
 
 // pickedChannels gives the source of each channel that a run of moves gives, the last move first, or nil
 // if it does more than pick channels. A run that takes another sample must treat it alike.
-func pickedChannels(run []*graph.Node, shape []int) (channels []int) {
-	g := &graph.Graph{Stage: graph.Converted}
-	x := g.Add(&graph.Node{Name: run[len(run)-1].Inputs[0].Name, Op: graph.Input})
-	for _, n := range slices.Backward(run) {
-		x = g.Add(&graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Inputs: []*graph.Node{x}})
-	}
-	g.Outputs = []graph.Output{{Name: x.Name, Node: x}}
-	e, err := engine.New(g, engine.Options{Threads: 1})
-	for batch := shape[0]; err == nil && batch <= shape[0]+1; batch++ {
+func pickedChannels(run []*graph.Node, shape []int, inputs [][]int) (channels []int) {
+	for batch := shape[0]; batch <= shape[0]+1; batch, inputs = batch+1, withAnotherSample(inputs) {
+		e, err := movesAlone(run, inputs)
+		if err != nil {
+			break
+		}
 		// Each element holds its own position, as bits.
 		in, out := engine.Tensor{Shape: slices.Concat([]int{batch}, shape[1:])}, make([]engine.Tensor, 1)
 		for i := range graph.Elements(in.Shape) {
@@ -73,4 +70,29 @@ func pickedChannels(run []*graph.Node, shape []int) (channels []int) {
 		}
 	}
 	return channels
+}
+
+func withAnotherSample(inputs [][]int) (larger [][]int) {
+	for _, shape := range inputs {
+		if shape = slices.Clone(shape); len(shape) > 0 {
+			shape[0]++
+		}
+		larger = append(larger, shape)
+	}
+	return larger
+}
+
+// movesAlone gives an engine for a run, as it is where the model's inputs have these shapes.
+func movesAlone(run []*graph.Node, inputs [][]int) (*engine.Engine, error) {
+	g := &graph.Graph{Stage: graph.Converted}
+	x := g.Add(&graph.Node{Name: run[len(run)-1].Inputs[0].Name, Op: graph.Input})
+	for _, n := range slices.Backward(run) {
+		n, err := n.At(inputs)
+		if err != nil {
+			return nil, err
+		}
+		x = g.Add(&graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Inputs: []*graph.Node{x}})
+	}
+	g.Outputs = []graph.Output{{Name: x.Name, Node: x}}
+	return engine.New(g, engine.Options{Threads: 1})
 }

@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -40,6 +41,9 @@ func (p *preparation) insertObservers(g *graph.Graph) error {
 func (s *insertion) visit(n *graph.Node) (*graph.Node, error) {
 	if n.Op == graph.Input || s.constant[n] {
 		return n, nil
+	}
+	if c := s.choices[n]; n.Op.Recurrent() && !c.float {
+		n.Bits = cmp.Or(c.weights.Bits, quant.MaxBits)
 	}
 	float := s.staysFloat(n)
 	if !float {
@@ -182,7 +186,7 @@ func (s *insertion) shareAroundConcats(g *graph.Graph) {
 func constants(g *graph.Graph) map[*graph.Node]bool {
 	constant := map[*graph.Node]bool{}
 	for _, n := range g.Nodes {
-		constant[n] = n.Op != graph.Input &&
+		constant[n] = n.Op != graph.Input && n.Sizes == nil && !n.Op.Recurrent() &&
 			!slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return in != nil && !constant[in] })
 	}
 	return constant

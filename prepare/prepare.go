@@ -58,10 +58,15 @@ func checkFloat(g *graph.Graph) error {
 	if g.Stage != graph.Float {
 		return fmt.Errorf("the model is already %s; prepare the float model that it came from", g.Stage)
 	}
-	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() }) {
+	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() && !isRaw(n) }) {
 		return errors.New("the model is already quantized; prepare the float model that it came from")
 	}
 	return nil
+}
+
+// isRaw holds for an input of bytes that stand for themselves, such as pixels, and for moves of it.
+func isRaw(n *graph.Node) bool {
+	return n.Op == graph.Input && n.Codes.Scale == 1 && (n.Codes.Zero == 0 && !n.Signed || n.Codes.Zero == 128 && n.Signed) || lowering.MovesCodes(n)
 }
 
 func (p *preparation) fuse(g *graph.Graph) (err error) {

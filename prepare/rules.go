@@ -25,7 +25,7 @@ func (p *preparation) configure(g *graph.Graph) error {
 	c, constant := p.config, constants(g)
 	layers := slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool { return constant[n] })
 	edgeWeights, edgeActivations := edges(g)
-	carried := carriedValues(g)
+	carried, exact := carriedValues(g), exactValues(g)
 	widened := func(q Quantizer, edge bool) Quantizer {
 		if edge && q.Bits != 0 {
 			q.Bits = max(q.Bits, cmp.Or(c.EdgeBits, quant.MaxBits))
@@ -36,7 +36,7 @@ func (p *preparation) configure(g *graph.Graph) error {
 	byPath := map[string][]*graph.Node{} // keeps a rule for each layer from taking quadratic time
 	for _, n := range layers {
 		forLayers := widened(c.Activations, edgeActivations[n])
-		p.choices[n] = choice{weights: widened(c.Weights, edgeWeights[n]), activations: widened(forLayers, carried[n]), forLayers: forLayers}
+		p.choices[n] = choice{float: exact[n], weights: widened(c.Weights, edgeWeights[n]), activations: widened(forLayers, carried[n]), forLayers: forLayers}
 		for _, path := range paths(n.Name) {
 			byPath[path] = append(byPath[path], n)
 		}
@@ -74,7 +74,7 @@ func firstLayers(g *graph.Graph, inputs []*graph.Node) (layers []*graph.Node) {
 
 func (p *preparation) apply(r Rule, layers []*graph.Node) error {
 	setsWeights := r.Weights.Bits != 0 || r.Weights.Observer != "" || r.Weights.PerChannel != nil
-	if setsWeights && !slices.ContainsFunc(layers, func(n *graph.Node) bool { return n.Op.Weighted() }) {
+	if setsWeights && !slices.ContainsFunc(layers, func(n *graph.Node) bool { return n.Op.Weighted() || n.Op.Recurrent() }) {
 		return fmt.Errorf("it sets weights, but matches only layers that have none to quantize, such as %q", layers[0].Name)
 	}
 	for _, n := range layers {
@@ -132,7 +132,7 @@ func types(n *graph.Node) []string {
 	if n.Window != nil {
 		rank = len(n.Window.Size)
 	}
-	if rank > 0 {
+	if rank > 0 && n.Op != graph.AddMM {
 		suffix := strconv.Itoa(rank) + "d"
 		list = append(list, list[0]+suffix, list[1]+suffix)
 	}

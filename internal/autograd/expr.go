@@ -65,7 +65,9 @@ func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*expr) *expr 
 		for i, values := range operands {
 			bytes[i] = rawbytes.View[byte](values)
 		}
-		step.Run(f.Team(), rawbytes.View[byte](dst), bytes...)
+		if step.Run(f.Team(), rawbytes.View[byte](dst), bytes...); step.Err != nil {
+			f.fault = step.Err
+		}
 	}, operands...)
 }
 
@@ -74,8 +76,14 @@ func (f *formula) apply(op graph.Op, operands ...*expr) *expr {
 	return f.node(op, graph.Attrs{}, operands...)
 }
 
+func scalar(v float32) *expr { return &expr{shape: []int{1}, values: []float32{v}} }
+
+func zeros(shape []int) *expr {
+	return newExpr(shape, func(dst []float32, _ [][]float32) { clear(dst) })
+}
+
 func (f *formula) negated(t *expr) *expr {
-	return f.apply(graph.Mul, t, &expr{shape: []int{1}, values: minusOne})
+	return f.apply(graph.Mul, t, scalar(-1))
 }
 
 // reshaped gives the values of t, in their channels-first order, another shape.

@@ -60,7 +60,7 @@ func (g *floatLayer) Forward() (err error) {
 	// Codes move as they are: the operand of the engine's step has the very parameters of its result.
 	if g.mover == nil {
 		x := &graph.Node{Op: graph.Input, Codes: &g.Out.Params}
-		n := &graph.Node{Name: g.Node.Name, Op: g.Node.Op, Attrs: g.Node.Attrs, Codes: x.Codes, Inputs: []*graph.Node{x}}
+		n := &graph.Node{Name: g.Node.Name, Op: g.Node.Op, Attrs: g.sized.Attrs, Codes: x.Codes, Inputs: []*graph.Node{x}}
 		if g.mover, err = engine.PlanNode(n, [][]int{g.In[0].Shape}, engine.Options{ISA: g.isa(), Threads: g.Team().Threads()}); err != nil {
 			return err
 		}

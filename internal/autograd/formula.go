@@ -55,13 +55,13 @@ func newFormula(u *Unit) *formula {
 // derive plans the forward pass, unless it has been set, and the gradients.
 func (f *formula) derive(d derivative) (*formula, error) {
 	if f.result == nil {
-		attrs := f.Node.Attrs
+		attrs := f.sized.Attrs
 		attrs.Clip = nil // the unit's to apply
 		f.result = f.node(f.Node.Op, attrs, f.x...)
 	}
 	f.gradients = make([]*expr, len(f.x))
 	for slot := range f.x {
-		if slot < len(f.In) && f.In[slot].NeedsGradient || slot >= len(f.In) && f.Training() && f.Param(slot).Trainable() {
+		if slot < len(f.In) && f.In[slot].NeedsGradient && f.Out.NeedsGradient || slot >= len(f.In) && f.Training() && f.Param(slot).Trainable() {
 			f.gradients[slot] = d(f, slot)
 		}
 	}

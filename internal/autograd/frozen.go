@@ -67,7 +67,7 @@ func (e *Frozen) lower(u *Unit, out quant.Params) error {
 	for _, v := range u.In {
 		e.in = append(e.in, v.Params)
 	}
-	n, err := lowering.Node(u.Node, e.in, &out)
+	n, err := lowering.Node(u.sized, e.in, &out)
 	if err != nil {
 		return err
 	}

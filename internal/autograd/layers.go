@@ -39,11 +39,31 @@ var Layers = map[graph.Op]func(*Unit) (Layer, error){
 	graph.Gather:        linearMap(gatherGradient),
 	graph.Pad:           linearMap(padGradient),
 	graph.Transpose:     linearMap(transposeGradient),
+
+	graph.Size: newSize, graph.LSTM: inFloat(newSequence), graph.GRU: inFloat(newSequence), graph.Dequantize: inFloat(newDecoded),
+
+	graph.ReduceMin: nonlinear(extremeGradient),
+	graph.ReduceMax: nonlinear(extremeGradient),
+	graph.LayerNorm: nonlinear(layerNormGradient),
+	graph.GroupNorm: nonlinear(groupNormGradient),
+	graph.MatMul:    nonlinear(matMulGradient),
+	graph.Take:      nonlinear(takeGradient),
+
+	graph.ArgMax:         linearMap(nil),
+	graph.ReduceSum:      linearMap(reduceSumGradient),
+	graph.ReduceMean:     linearMap(reduceMeanGradient),
+	graph.CumSum:         linearMap(cumSumGradient),
+	graph.Expand:         linearMap(expandGradient),
+	graph.Choose:         linearMap(choiceGradient),
+	graph.PixelUnshuffle: linearMap(unshuffleGradient),
 }
 
 func init() {
 	for _, f := range function.All {
 		Layers[graph.Op(f.Name)] = nonlinear(functionGradient)
+	}
+	for _, f := range function.Combinations {
+		Layers[graph.Op(f.Name)] = nonlinear(combinationGradient)
 	}
 }
 

@@ -109,7 +109,7 @@ func concatGradient(f *formula, slot int) *expr {
 
 func sliceGradient(f *formula, _ int) *expr {
 	t, shape := f.dy, f.x[0].shape
-	for _, span := range f.Node.Spans {
+	for _, span := range f.sized.Spans {
 		axis := (span.Axis + len(shape)) % len(shape)
 		first, count := span.Resolve(shape[axis])
 		var through links
@@ -132,7 +132,7 @@ func gatherGradient(f *formula, _ int) *expr {
 }
 
 func padGradient(f *formula, _ int) *expr {
-	t, shape, pad := f.dy, f.x[0].shape, f.Node.Pad
+	t, shape, pad := f.dy, f.x[0].shape, f.sized.Pad
 	for i, before := range pad.Before {
 		axis := len(shape) - len(pad.Before) + i
 		var through links
@@ -150,7 +150,7 @@ func resizeGradient(f *formula, _ int) *expr {
 	t := f.dy
 	for i, size := range f.x[0].shape[2:] {
 		var through links
-		for out, sample := range f.Node.Resize.Samples(i, size) {
+		for out, sample := range f.sized.Resize.Samples(i, size) {
 			if through = through.with(sample.Low, out, 1-sample.Weight); sample.Weight != 0 {
 				through = through.with(sample.High, out, sample.Weight)
 			}
@@ -198,11 +198,24 @@ func windowShares(a graph.Axis, countPad bool) []float32 {
 
 func globalAverageGradient(f *formula, _ int) *expr {
 	spatial := f.x[0].shape[2:]
-	share := f.apply(graph.Div, f.dy, &expr{shape: []int{1}, values: []float32{float32(graph.Elements(spatial))}})
+	share := f.apply(graph.Div, f.dy, scalar(float32(graph.Elements(spatial))))
 	return f.node(graph.Resize, graph.Attrs{Resize: &graph.Resampling{Sizes: spatial, Sampling: graph.Floor, Alignment: graph.Asymmetric}}, share)
 }
 
 func reshapeGradient(f *formula, _ int) *expr { return f.reshaped(f.dy, f.x[0].shape) }
+
+func expandGradient(f *formula, _ int) *expr { return f.summed(f.dy, f.x[0].shape) }
+
+func unshuffleGradient(f *formula, _ int) *expr {
+	return f.node(graph.PixelShuffle, graph.Attrs{Block: f.Node.Block, BlocksFirst: f.Node.BlocksFirst}, f.dy)
+}
+
+func choiceGradient(f *formula, slot int) *expr {
+	if slot == f.sized.Axis {
+		return f.dy
+	}
+	return zeros(f.x[slot].shape)
+}
 
 func transposeGradient(f *formula, _ int) *expr {
 	inverse := make([]int, len(f.Node.Dims))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/observers"
 )
@@ -35,6 +36,7 @@ type Plan struct {
 	mode   Mode
 	seed   uint64
 	inputs []planInput
+	shapes [][]int // of the inputs
 }
 
 type planInput struct {
@@ -49,7 +51,7 @@ func (m *Model) Plan(inputs map[string][]int, mode Mode, more ...graph.Output) (
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{model: m, mode: mode}
+	p := &Plan{model: m, mode: mode, shapes: m.graph.InputShapes(shapes)}
 	for _, n := range m.graph.Inputs() {
 		p.inputs = append(p.inputs, planInput{node: n, size: graph.Elements(shapes[n])})
 	}
@@ -100,6 +102,11 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 		if len(values) != in.size {
 			return in.node.Wrap(fmt.Errorf("it was planned for %d values, not %d", in.size, len(values)))
 		}
+		if in.node.Whole != "" {
+			if err := engine.CheckWhole(in.node.Whole, values); err != nil {
+				return in.node.Wrap(err)
+			}
+		}
 		in.values = values
 	}
 	if p.mode == Training {
@@ -108,7 +115,7 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 	p.seed = seed
 	p.model.Memory.reset()
 	for _, u := range p.Units {
-		u.Out.holds = u.Out.users
+		u.Out.holds, u.fault = u.Out.users, nil
 		u.Out.Codes.take()
 		u.Out.Floats.take()
 		u.Out.gradient.take()

@@ -16,6 +16,20 @@ func functionGradient(f *formula, _ int) *expr {
 	return f.elementwise(simd.Grain, func(_ int, dx []float32, in [3][]float32) { slope(dx, in[0], in[1], in[2], n.Alpha, n.Beta) }, f.dy, f.x[0], f.y)
 }
 
+func combinationGradient(f *formula, slot int) *expr {
+	index := function.CombinationIndex(f.Node.Op)
+	if function.Combinations[index].Slopes[slot] == nil {
+		return zeros(f.x[slot].shape)
+	}
+	var operands []*expr
+	for _, x := range f.x {
+		operands = append(operands, f.expanded(x, f.y.shape))
+	}
+	partial, last := simd.PartialsFor(f.isa()).Kernels[function.SlopeIndex(index, slot)], len(operands)-1
+	slope := f.elementwise(simd.Grain, func(_ int, dst []float32, in [3][]float32) { partial(dst, in[0], in[1], in[last]) }, operands...)
+	return f.summed(f.apply(graph.Mul, f.dy, slope), f.x[slot].shape)
+}
+
 // slopesSpan is about how far the slopes of a PReLU are written out, so that few channels still fill vectors.
 const slopesSpan = 2048
 

@@ -18,11 +18,35 @@ func newInput(u *Unit) (Layer, error) {
 }
 
 func (in *input) Forward() error {
-	in.Model.toChannelsLast(in.Out.NewFloats(), in.source.values, in.Out.Shape)
+	values := in.Out.NewFloats()
+	in.Model.toChannelsLast(values, in.source.values, in.Out.Shape)
+	for i := 0; in.Node.Codes != nil && i < len(values); i++ {
+		values[i] = in.Node.Codes.Dequantize(in.Node.Codes.Quantize(values[i]))
+	}
 	return nil
 }
 
 func (*input) Backward(*Buffer[float32]) {}
+
+// newDecoded passes a raw input on, which is real values already.
+func newDecoded(u *Unit) (operation, error) {
+	f := newFormula(u)
+	f.result = f.x[0]
+	f, err := f.derive(reshapeGradient)
+	return linearFormula{f}, err
+}
+
+// sizeValue is a number that the shapes of the inputs decide.
+type sizeValue struct{ *Unit }
+
+func newSize(u *Unit) (Layer, error) { return sizeValue{u}, nil }
+
+func (s sizeValue) Forward() error {
+	s.Out.NewFloats()[0] = s.sized.Alpha
+	return nil
+}
+
+func (sizeValue) Backward(*Buffer[float32]) {}
 
 // constant is a parameter that is read as an activation.
 type constant struct {

@@ -13,6 +13,8 @@ import (
 // Unit is a node, together with the observers of its weights and its result if it works in integers.
 type Unit struct {
 	Node *graph.Node
+	// sized is Node with its settings for the plan's shapes.
+	sized *graph.Node
 	// In has one value for each of Node.Activations.
 	In  []*Value
 	Out *Value
@@ -28,6 +30,8 @@ type Unit struct {
 	layer   Layer
 	// Rereads says that the layer's backward pass reads the operands.
 	Rereads bool
+	// fault is set by a forward pass that has met a value which it cannot take.
+	fault error
 }
 
 func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value) (*Unit, error) {
@@ -51,14 +55,18 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 			u.Depend(m.ParamOf[in])
 		}
 	}
-	if n.Codes != nil {
+	if n.Codes != nil && n.Op != graph.Input && !lowering.MovesCodes(n) { // raw inputs are trained on as real values
 		return nil, errors.New("it is already in integers, and cannot be trained; start from the float model")
 	}
 	construct := Layers[n.Op]
 	if construct == nil {
 		return nil, errors.New("this operation cannot be trained; start from the float model")
 	}
+	u.Out.NeedsGradient = u.Out.NeedsGradient && n.Whole == "" && n.Op != graph.ArgMax
 	var err error
+	if u.sized, err = n.At(p.shapes); err != nil {
+		return nil, err
+	}
 	u.layer, err = construct(u)
 	return u, err
 }
@@ -75,6 +83,9 @@ func (u *Unit) Depend(p *Param) {
 func (u *Unit) Forward() error {
 	if err := u.layer.Forward(); err != nil {
 		return u.Node.Wrap(err)
+	}
+	if u.fault != nil {
+		return u.fault
 	}
 	if !u.Rereads || !u.Out.NeedsGradient {
 		u.dropOperands()

@@ -15,7 +15,7 @@ func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	}
 	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool {
 		return n.Op == graph.Observe || MovesCodes(n) || n.Op == graph.Concat ||
-			!slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return plan.Grid(x) != nil })
+			n.Bits == 0 && !slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return plan.Grid(x) != nil })
 	}), nil
 }
 
@@ -48,7 +48,7 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 	err = g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		for slot, in := range n.Inputs {
 			if slices.Contains(names, n.Name) && (slot < len(n.Activations()) || n.Op.Weighted() && slot == graph.SlotWeight) {
-				n.Inputs[slot] = unrounded(in)
+				n.Inputs[slot], n.Bits = unrounded(in), 0
 			}
 		}
 		return n, nil
