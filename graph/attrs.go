@@ -47,7 +47,7 @@ type Attrs struct {
 	Whole Whole `json:"whole,omitempty"`
 
 	// Sizes, unless it is nil, has an entry for each of the Dims of a Reshape or an Expand, for the Start and End of each
-	// span, for the amounts Before and then After of a Pad, for the Sizes of a Resize, or for the one setting of a Size or a
+	// span, for the amounts Before and then After of a Pad, for the Sizes or Factors of a Resize, or for the one setting of a Size or a
 	// Choose. An entry that is not empty replaces that setting by an expression over the sizes of the model's inputs,
 	// which docs/file-format.md defines.
 	Sizes []string `json:"sizes,omitempty"`

@@ -41,6 +41,8 @@ type Output struct {
 	Node *Node
 	// Signed marks raw codes that the caller sees as int8, 128 below the codes of Node.
 	Signed bool
+	// Squeeze has package infer leave out axis 0 for a batch of one, as a model that calls squeeze() does.
+	Squeeze bool
 }
 
 // Node is an operation and the one value that it gives.

@@ -85,7 +85,7 @@ func (g *Graph) fitsAfter(inputs map[string][]int, rearrange func([]int) []int) 
 
 func (g *Graph) shapesAtNominalRank(inputs map[string][]int) (map[*Node][]int, error) {
 	for _, in := range g.Inputs() {
-		if rank := len(inputs[in.Name]); in.Dims != nil && rank != len(in.Dims) {
+		if rank := len(inputs[in.Name]); in.Dims != nil && rank != len(in.Dims) && (rank > 0 || !slices.Equal(in.Dims, []int{1})) { // which stands for a scalar
 			return nil, in.Wrap(fmt.Errorf("it takes %d axes, not %d", len(in.Dims), rank))
 		}
 	}

@@ -44,27 +44,30 @@ func (r *Resampling) scaled(axis, size int) (int, float64) {
 	if r.Sizes != nil {
 		return r.Sizes[axis], float64(r.Sizes[axis]) / float64(size)
 	}
-	factor := float64(r.Factors[min(axis, len(r.Factors)-1)])
-	return int(min(float64(size)*factor, math.MaxInt32)), factor
+	factor := r.Factors[min(axis, len(r.Factors)-1)]
+	return int(min(float64(float32(size)*factor), math.MaxInt32)), float64(factor)
 }
 
 // Samples lists the positions of a spatial axis whose input has the given size.
 func (r *Resampling) Samples(axis, size int) []Sample {
 	count, factor := r.scaled(axis, size)
-	samples := make([]Sample, count)
+	samples, round := make([]Sample, count), func(x float64) float64 { return x }
+	if r.Sampling != Interpolate { // which input is nearest can hang on the last bit, and PyTorch and ONNX Runtime find it in float32
+		round = func(x float64) float64 { return float64(float32(x)) }
+	}
 	for i := range samples {
 		var x float64
 		switch {
 		case r.Alignment == Asymmetric:
-			x = float64(i) / factor
+			x = float64(i) / round(factor)
 		case count == 1 && r.Alignment != HalfPixel:
 			x = 0
 		case r.Alignment == AlignCorners:
 			x = float64(i) * float64(size-1) / float64(count-1)
 		default:
-			x = (float64(i)+0.5)/factor - 0.5
+			x = round((float64(i)+0.5)/round(factor)) - 0.5
 		}
-		x = r.Sampling.snap(min(max(x, 0), float64(size-1)))
+		x = r.Sampling.snap(min(max(round(x), 0), float64(size-1)))
 		samples[i] = Sample{int(x), int(math.Ceil(x)), float32(x - math.Floor(x))}
 	}
 	return samples

@@ -3,7 +3,10 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/qatkit/qatkit/internal/size"
 )
@@ -16,8 +19,8 @@ type Condition struct {
 	Otherwise string `json:"otherwise"`
 }
 
-// settings points at those that Sizes can replace, in its order. That of a Size is no integer, and is left out.
-func (n *Node) settings() (settings []*int) {
+// settings points at those that Sizes can replace, in its order.
+func (n *Node) settings() (settings []any) {
 	each := func(list []int) {
 		for i := range list {
 			settings = append(settings, &list[i])
@@ -35,6 +38,11 @@ func (n *Node) settings() (settings []*int) {
 		each(n.Pad.After)
 	case n.Op == Resize && n.Resize != nil:
 		each(n.Resize.Sizes)
+		for i := range n.Resize.Factors {
+			settings = append(settings, &n.Resize.Factors[i])
+		}
+	case n.Op == Size:
+		settings = append(settings, &n.Alpha)
 	case n.Op == Choose:
 		settings = append(settings, &n.Axis)
 	}
@@ -59,10 +67,11 @@ func (n *Node) At(inputs [][]int) (*Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if n.Op == Size {
-			twin.Alpha = float32(v)
-		} else {
-			*settings[i] = size.Narrow(v)
+		switch setting := settings[i].(type) {
+		case *float32:
+			*setting = float32(v)
+		case *int:
+			*setting = size.Narrow(v)
 		}
 	}
 	return &twin, specs[n.Op].check(&twin)
@@ -72,11 +81,7 @@ func (n *Node) At(inputs [][]int) (*Node, error) {
 func (n *Node) varies(setting int) bool { return setting < len(n.Sizes) && n.Sizes[setting] != "" }
 
 func (n *Node) checkSizes() error {
-	count := len(n.settings())
-	if n.Op == Size {
-		count = 1
-	}
-	if n.Sizes != nil && len(n.Sizes) != count {
+	if count := len(n.settings()); n.Sizes != nil && len(n.Sizes) != count {
 		return fmt.Errorf("it has %d size expressions for %d settings", len(n.Sizes), count)
 	}
 	if len(n.Requires) > 0 && n.Op != Input {
@@ -108,4 +113,43 @@ func (g *Graph) InputShapes(shapes map[*Node][]int) (inputs [][]int) {
 // IsConstant reports whether n is computed from parameters alone, and so is the same in every run.
 func (n *Node) IsConstant() bool {
 	return n.Op != Input && n.Sizes == nil && !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return in != nil && in.Op != Param })
+}
+
+// fixedPrefix and the name of an input are the key in Meta of the value that it was fixed at.
+const fixedPrefix = "fixed_input:"
+
+// Fixed is a scalar input of the file that a model came from, which picked a branch and is now a constant.
+type Fixed struct {
+	Name  string
+	Value float32
+}
+
+// Fix records one.
+func (g *Graph) Fix(f Fixed) {
+	if g.Meta == nil {
+		g.Meta = map[string]string{}
+	}
+	g.Meta[fixedPrefix+f.Name] = strconv.FormatFloat(float64(f.Value), 'g', -1, 32)
+}
+
+// Fixed lists them by name. They need not be given, and must have their value if they are.
+func (g *Graph) Fixed() (list []Fixed) {
+	for _, key := range slices.Sorted(maps.Keys(g.Meta)) {
+		name, found := strings.CutPrefix(key, fixedPrefix)
+		if v, err := strconv.ParseFloat(g.Meta[key], 32); found && err == nil {
+			list = append(list, Fixed{name, float32(v)})
+		}
+	}
+	return list
+}
+
+// Check reports another value.
+func (f Fixed) Check(values []float32) error {
+	for _, v := range values {
+		if v != f.Value {
+			return fmt.Errorf("input %q is %v, but the model was imported for %v; import the ONNX file with --onnx-value %[1]s=%[2]v, or onnx.InputValue",
+				f.Name, v, f.Value)
+		}
+	}
+	return nil
 }

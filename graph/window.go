@@ -129,6 +129,7 @@ func (w *Window) spread(a *Axis, extra int) {
 	full := (a.In-1)*a.Stride + a.Reach() + extra
 	if w.Same != "" {
 		w.split(a, max(full-a.In*a.Stride, 0))
+		full = max(full, a.In*a.Stride) // a kernel below the stride leaves a gap after the last input too
 	}
 	a.Out = full - a.Before - a.After
 }

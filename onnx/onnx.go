@@ -24,13 +24,28 @@ import (
 // Option changes how a model is read.
 type Option func(*options)
 
-type options struct{ shapes map[string][]int }
+type options importer.Options
 
 // InputShape gives an input its nominal shape, in place of the one in the file. A model needs it if
 // the file leaves open a size that is not free, or computes with sizes in a way that no operation
 // can follow.
 func InputShape(name string, shape ...int) Option {
-	return func(o *options) { o.shapes[name] = slices.Clone(shape) }
+	return func(o *options) { o.Shapes[name] = slices.Clone(shape) }
+}
+
+// InputValue makes a constant of a scalar input, such as one that picks a branch. The model then has no such input.
+func InputValue(name string, value float64) Option {
+	return func(o *options) { o.Values[name] = value }
+}
+
+// Inputs makes inputs of the named tensors, and leaves out all that only they need.
+func Inputs(tensors ...string) Option {
+	return func(o *options) { o.Inputs = append(o.Inputs, tensors...) }
+}
+
+// Outputs has the model give the named tensors in place of its own outputs.
+func Outputs(tensors ...string) Option {
+	return func(o *options) { o.Outputs = append(o.Outputs, tensors...) }
 }
 
 // Load reads the model in a file. External data must be in the same folder, or below it. If the
@@ -73,13 +88,13 @@ func Encode(g *graph.Graph) ([]byte, error) {
 }
 
 func decode(data []byte, folder string, opts []Option) (*graph.Graph, error) {
-	o := options{shapes: map[string][]int{}}
+	o := options{Folder: folder, Shapes: map[string][]int{}, Values: map[string]float64{}}
 	for _, apply := range opts {
 		apply(&o)
 	}
-	g, err := importer.Import(data, folder, o.shapes)
-	if nodes, is := errors.AsType[importer.UnsupportedError](err); is {
-		return nil, &UnsupportedError{nodes}
+	g, err := importer.Import(data, importer.Options(o))
+	if e, is := errors.AsType[importer.UnsupportedError](err); is {
+		return nil, &UnsupportedError{e.Nodes, e.Inputs, e.Outputs}
 	}
 	return g, err
 }
@@ -89,6 +104,8 @@ type UnsupportedError struct {
 	// Nodes gives the names of the nodes for each operator. An operator from outside the standard
 	// has its domain in front.
 	Nodes map[string][]string
+	// Inputs or Outputs, if either is set, names the tensors at which a cut leaves those nodes out.
+	Inputs, Outputs []string
 }
 
 func (e *UnsupportedError) Error() string {
@@ -102,5 +119,5 @@ func (e *UnsupportedError) Error() string {
 			fmt.Fprintf(&text, " and %d more", len(nodes)-shown)
 		}
 	}
-	return text.String()
+	return text.String() + importer.Cut{Inputs: e.Inputs, Outputs: e.Outputs}.Advice()
 }

@@ -421,3 +421,16 @@ func (s Shape) Texts() []string {
 	}
 	return texts
 }
+
+// Factors gives the expressions that vary, of which e is a multiple of the product.
+func (e Expr) Factors() (factors []Expr) {
+	for _, a := range e.asTerm().atoms {
+		factors = append(factors, term{1, []*atom{a}}.expr())
+	}
+	return factors
+}
+
+// Axes lists the sizes that e reads, as they are written.
+func (e Expr) Axes() []string {
+	return slices.DeleteFunc(strings.Fields(e.String()), func(word string) bool { return word[0] != 'x' })
+}

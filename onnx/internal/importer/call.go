@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
@@ -33,17 +34,25 @@ func (c *call) helper(role string) *call {
 	return h
 }
 
+// run folds an operator if it can, as numbers or as expressions, and otherwise adds its nodes.
 func (c *call) run(op operator) (*value, error) {
-	if op.fold == nil || slices.ContainsFunc(c.in, func(v *value) bool { return v != nil && v.node != nil }) {
-		if op.build == nil {
-			return nil, errors.New("it is supported on constants and shapes only")
+	computed, varies := slices.ContainsFunc(c.in, (*value).isComputed), slices.ContainsFunc(c.in, (*value).varies)
+	if !computed && varies && op.follow != nil {
+		if v, err := op.follow(c, op.fold); v != nil || err != nil {
+			return v, err
 		}
+	}
+	switch {
+	case op.build == nil && computed:
+		return nil, errors.New("it is supported on constants and shapes only")
+	case op.build == nil && varies:
+		return nil, errVaries
+	case computed || varies:
 		return op.build(c)
+	case op.fold == nil:
+		return c.evaluate(op.build)
 	}
-	if slices.ContainsFunc(c.in, c.varies) {
-		return c.constantAtProbes(func(p probe) (*wire.Array, error) { return op.fold(c, c.arrays(p)) })
-	}
-	a, err := op.fold(c, c.arrays(nominal))
+	a, err := op.fold(c, c.arrays())
 	if err != nil {
 		return nil, err
 	}
@@ -54,12 +63,12 @@ func (c *call) run(op operator) (*value, error) {
 	return v, nil
 }
 
-// arrays gives the constant inputs at a probe, and nil for the others.
-func (c *call) arrays(p probe) []*wire.Array {
+// arrays gives the constant inputs at the nominal sizes, and nil for the others.
+func (c *call) arrays() []*wire.Array {
 	arrays := make([]*wire.Array, len(c.in))
 	for i, v := range c.in {
 		if v != nil {
-			arrays[i] = v.known[p]
+			arrays[i] = v.known
 		}
 	}
 	return arrays
@@ -104,35 +113,68 @@ func (c *call) text(name, otherwise string) string {
 
 func (c *call) integers(name string) []int { return narrowAll(c.attribute(name).GetInts()) }
 
-// list gives integers that old opsets have as an attribute and new ones as an input.
-func (c *call) list(name string, in []*wire.Array, slot int) []int {
-	if slot < len(in) && in[slot] != nil {
-		return in[slot].Ints()
+// sizes gives integers that old opsets have as an attribute and new ones as an input, or nil if there are none.
+func (c *call) sizes(name string, slot int) (list size.Shape, _ error) {
+	v := c.input(slot)
+	switch {
+	case v == nil && c.attribute(name) == nil:
+		return nil, nil
+	case v == nil:
+		return size.Fixed(c.integers(name)...), nil
+	case v.isComputed():
+		return nil, c.notConstant(v, name)
+	case v.known.Len() > maxSettings:
+		return nil, fmt.Errorf("it has more than the limit of %d %s", maxSettings, name)
 	}
-	return c.integers(name)
+	for i := range v.known.Len() {
+		e := v.at(i)
+		if !e.Varies() {
+			e = size.Of(e.Int())
+		}
+		list = append(list, e)
+	}
+	return list, nil
 }
 
-// settings checks that all inputs but the first are constant.
-func (c *call) settings() error {
-	for i, v := range c.in[1:] {
-		if v != nil && v.node != nil {
-			return fmt.Errorf("its input %d must be a constant, or computed from shapes", i+1)
+// maxSettings bounds a list of sizes, of which only a Split has more than two for each axis.
+const maxSettings = 1 << 16
+
+// list is sizes for integers that must be the same at every size.
+func (c *call) list(name string, slot int) ([]int, error) {
+	list, err := c.sizes(name, slot)
+	switch {
+	case list.Varies():
+		return nil, errVaries
+	case len(list) == 0:
+		return nil, err
+	}
+	return list.Ints(), nil
+}
+
+// notConstant gives errVaries if v would be a constant at fixed sizes.
+func (c *call) notConstant(v *value, what string) error {
+	seen := map[*graph.Node]bool{nil: true}
+	for next := []*graph.Node{v.node}; len(next) > 0; next = next[1:] {
+		if n := next[0]; !seen[n] {
+			if seen[n], next = true, append(next, n.Inputs...); n.Op == graph.Input || n.Op.Weighted() {
+				return fmt.Errorf("its %s must be a constant, or computed from shapes", what)
+			}
 		}
 	}
-	return nil
+	return errVaries
 }
 
-// fixed gives the constant that v is at every probe, or nil for nil.
+// fixed gives the constant that v is at every size, or nil for nil.
 func (c *call) fixed(v *value, what string) (*wire.Array, error) {
 	switch {
 	case v == nil:
 		return nil, nil
 	case v.node != nil:
-		return nil, fmt.Errorf("its %s must be a constant", what)
-	case c.varies(v):
+		return nil, c.notConstant(v, what)
+	case v.varies():
 		return nil, errVaries
 	}
-	return v.known[nominal], nil
+	return v.known, nil
 }
 
 // number gives an input that is one fixed number.
@@ -169,46 +211,72 @@ func (c *call) parameter(v *value, layout string, arrange func(*wire.Array) (*wi
 		c.initializerOf[v.params[layout].Name] = v.initializer
 	}
 	n := v.params[layout]
-	return &value{node: n, element: wire.F32, shapes: shapes{n.Value.Shape, n.Value.Shape, n.Value.Shape}}, nil
+	return &value{node: n, element: wire.F32, shape: size.Fixed(n.Value.Shape...)}, nil
 }
 
 // operand gives the node of a value, which is a Param for a constant.
 func (c *call) operand(v *value) (_ *graph.Node, err error) {
 	switch {
+	case v.varies():
+		v, err = c.computeSizes(v)
 	case v.isConstant():
-		if v, err = c.parameter(v, "operand", nil); err != nil {
-			return nil, err
-		}
-	case v.expanded != nil:
-		return nil, errors.New("it reads the result of an Expand, which is supported only ahead of arithmetic")
-	case v.widened:
-		return nil, errors.New("it reads codes cast to a wider integer, which is supported only to index a table")
+		v, err = c.parameter(v, "operand", nil)
+	case v.widened != nil:
+		v, err = c.helper("widen").cast(v.widened, wire.F32)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return v.node, nil
 }
 
-// place appends a node and finds its shapes. An operand may be nil.
+// computeSizes gives a constant that follows the sizes of the inputs as a node.
+func (c *call) computeSizes(v *value) (_ *value, err error) {
+	parts := make([]*value, len(v.sizes))
+	for i, e := range v.sizes {
+		if parts[i], err = c.helper("size").place(graph.Size, graph.Attrs{Alpha: float32(e.Value), Sizes: size.Shape{e}.Texts()}); err != nil {
+			return nil, err
+		}
+	}
+	list := parts[0]
+	if len(parts) > 1 {
+		if list, err = c.helper("sizes").place(graph.Concat, graph.Attrs{}, parts...); err != nil {
+			return nil, err
+		}
+	}
+	return c.helper("sizes").reshapeTo(list, withRank(v.shape, 1))
+}
+
+// place appends a node and finds its shape. An operand may be nil. The result is of whole numbers if the first operand is.
 func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *value, err error) {
 	n := &graph.Node{Name: c.name, Op: op, Attrs: attrs, Inputs: make([]*graph.Node, len(operands))}
+	shapes := make([]size.Shape, len(operands))
 	for i, v := range operands {
 		if v != nil {
 			if n.Inputs[i], err = c.operand(v); err != nil {
 				return nil, err
 			}
+			shapes[i] = v.shape
 		}
 	}
+	if len(c.graph.Nodes) >= maxGraphNodes {
+		return nil, fmt.Errorf("the model needs more than the limit of %d operations", maxGraphNodes)
+	}
 	result := &value{node: c.graph.Add(n), element: wire.F32}
-	result.shapes, err = c.shapesAtProbes(func(p probe) ([]int, error) {
-		in := make([][]int, len(operands))
-		for i, v := range operands {
-			if v != nil {
-				in[i] = v.shapes[p]
-			}
-		}
-		return n.Shape(in...)
-	})
-	return result, err
+	if lead := int(wire.Truth(op == graph.Where)); len(operands) > lead && operands[lead].element.Whole() != "" && !op.Weighted() {
+		result.setType(operands[lead].element)
+	}
+	if result.shape, err = shapeOf(n, c.inputs, shapes); err != nil {
+		return nil, err
+	}
+	if result.rank() == 0 && slices.ContainsFunc(operands, (*value).isConstant) { // since a Param has at least one axis
+		return c.helper("scalar").move(graph.Reshape, graph.Attrs{}, result)
+	}
+	return result, nil
 }
+
+// setType is for a value whose node is new.
+func (v *value) setType(e wire.Element) { v.element, v.node.Whole = e, e.Whole() }
 
 // compute places an operation on floats.
 func (c *call) compute(op graph.Op, attrs graph.Attrs, operands ...*value) (*value, error) {

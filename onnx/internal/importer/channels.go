@@ -16,11 +16,11 @@ import (
 
 // This file is about activations with a scale and a zero point for each channel.
 
-func manyScales(scale *value) bool { return scale.isConstant() && scale.known[nominal].Len() > 1 }
+func manyScales(scale *value) bool { return scale.isConstant() && scale.known.Len() > 1 }
 
 // channelType reads the scales and zero points of a computed tensor x.
 func (c *call) channelType(x *value, e wire.Element, scale, zero *value) (graph.Type, error) {
-	scales, shape := scale.known[nominal], x.shapes[nominal]
+	scales, shape := scale.known, x.shape.Ints()
 	zeros := wire.ArrayOf(wire.U8, make([]uint8, scales.Len()), scales.Len())
 	if zero != nil {
 		var err error
@@ -69,7 +69,7 @@ func (c *call) narrowChannels(x *value, lo, hi uint8) (*value, error) {
 	for i := range channels {
 		channels[i].Hi = min(channels[i].Hi, hi)
 	}
-	floats := &value{node: x.node.Inputs[0], shapes: x.shapes, element: wire.F32}
+	floats := &value{node: x.node.Inputs[0], shape: x.shape, element: wire.F32}
 	y, err := c.compute(graph.Quantize, graph.Attrs{}, floats)
 	if err == nil {
 		y.element = x.element

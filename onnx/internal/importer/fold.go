@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func reduction(f func(a, b float64) float64) folder {
 			if next == nil {
 				return nil, errors.New("an input is missing")
 			}
-			if next, err = c.Reshape(next, c.aligned(next.Shape, len(result.Shape))); err != nil {
+			if next, err = c.Reshape(next, c.aligned(size.Fixed(next.Shape...), len(result.Shape)).Ints()); err != nil {
 				return nil, err
 			}
 			result, err = c.Combine(result.Element, func(x []float64) float64 { return f(x[0], x[1]) }, result, next)
@@ -97,17 +98,15 @@ func foldConstant(c *call, _ []*wire.Array) (*wire.Array, error) {
 	return nil, errors.New("only dense, numeric constants are supported")
 }
 
-func foldConstantOfShape(c *call, in []*wire.Array) (_ *wire.Array, err error) {
+func spellConstantOfShape(r *recipe) *value {
 	fill := wire.Scalar(wire.F32, 0)
-	if a := c.attribute("value"); a != nil {
-		if fill, err = c.tensor(a.GetTensor()); err != nil {
-			return nil, err
+	if a := r.attribute("value"); a != nil {
+		var err error
+		if fill, err = r.tensor(a.GetTensor()); r.fail(err) {
+			return nil
 		}
 	}
-	if fill, err = c.Reshape(fill, nil); err != nil {
-		return nil, err
-	}
-	return foldExpand(c, []*wire.Array{fill, in[0]})
+	return r.op("Expand", r.reshape(constant(fill), nil), r.in[0])
 }
 
 func foldExpand(c *call, in []*wire.Array) (*wire.Array, error) {
@@ -122,9 +121,6 @@ func foldIdentity(_ *call, in []*wire.Array) (*wire.Array, error) { return in[0]
 
 func foldCast(c *call, in []*wire.Array) (*wire.Array, error) {
 	to := wire.Element(c.integer("to", 0))
-	if len(in) > 1 && in[1] != nil { // CastLike
-		to = in[1].Element
-	}
 	if _, known := wire.Elements[to]; !known {
 		return nil, fmt.Errorf("%v is not supported", to)
 	}
@@ -245,7 +241,7 @@ func foldGather(c *call, in []*wire.Array) (*wire.Array, error) {
 
 func foldSlice(c *call, in []*wire.Array) (*wire.Array, error) {
 	a := in[0]
-	spans, err := c.spans(in, a.Shape)
+	spans, _, err := c.spans(size.Fixed(a.Shape...))
 	if err != nil {
 		return nil, err
 	}
@@ -257,20 +253,4 @@ func foldSlice(c *call, in []*wire.Array) (*wire.Array, error) {
 		strides[span.Axis] *= span.Step
 	}
 	return c.Gather(a, wire.NewCursor(shape, strides, offset))
-}
-
-// measure makes a constant from the shape of a value, at every probe.
-func measure(of func(c *call, shape []int) *wire.Array) builder {
-	return func(c *call) (*value, error) {
-		return c.constantAtProbes(func(p probe) (*wire.Array, error) { return of(c, c.in[0].shapes[p]), nil })
-	}
-}
-
-func shapeOf(c *call, shape []int) *wire.Array {
-	first, n := graph.Span{Start: c.integer("start", 0), End: c.integer("end", graph.ToEnd), Step: 1}.Resolve(len(shape))
-	return wire.IntVector(shape[first:][:n]...)
-}
-
-func sizeOf(_ *call, shape []int) *wire.Array {
-	return wire.Scalar(wire.I64, float64(graph.Elements(shape)))
 }

@@ -2,13 +2,16 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"
@@ -20,48 +23,29 @@ const (
 	newestOpset = 26
 )
 
-// value is what a name in the file stands for: a node, or a constant.
-type value struct {
-	shapes shapes
-	node   *graph.Node
-	known  [probes]*wire.Array
-	// element is the type that the file sees. Signed codes are 128 below those of the node.
-	element wire.Element
-	// widened marks codes that have been cast in order to index a table.
-	widened bool
-	// expanded is the operand of an Expand. No node does the broadcast, which arithmetic has for free.
-	expanded *value
-	// initializer is the name of the one that it is, perhaps in another shape.
-	initializer string
-	// params has the nodes made from a constant, by layout, so that a shared weight stays shared.
-	params map[string]*graph.Node
-}
-
-func constant(a *wire.Array) *value {
-	v := new(value)
-	for p := range probes {
-		v.known[p], v.shapes[p] = a, a.Shape
-	}
-	return v
-}
-
-func (v *value) rank() int        { return len(v.shapes[nominal]) }
-func (v *value) isConstant() bool { return v != nil && v.node == nil }
-
 // importer translates the nodes of a file one by one. Quantizers become Quantize and Dequantize
 // nodes around float operations, and the passes that follow make integer nodes of them.
 type importer struct {
 	reader
-	// given has the shapes that the caller gave the inputs.
-	given map[string][]int
-	notes wire.Notes
-	opset int
+	reading
+	options Options
+	notes   wire.Notes
+	opset   int
 	// quantized is set if the file has any quantizer.
 	quantized bool
 
-	live []probe
-	// fixedBatch is set if the file fixes the batch size, and guessed if it leaves other sizes open.
-	fixedBatch, guessed bool
+	// inputs has the shapes of the graph's, and batched marks those with an axis of samples, which the file declares as batch.
+	inputs  []size.Shape
+	batched map[*graph.Node]bool
+	batch   *pb.Dimension
+	// fixedAxes marks the sizes that the file fixes, and batchAxes the batches that it does not, as expressions write them.
+	fixedAxes, batchAxes map[string]bool
+	// guessed is set if a size had to be made up.
+	guessed bool
+	// requires has the conditions on sizes, and branches those under which the present node runs.
+	requires []graph.Condition
+	required map[string]bool
+	branches []size.Expr
 
 	graph        *graph.Graph
 	namer        *namer
@@ -75,13 +59,26 @@ type importer struct {
 	unscaled map[*quant.Params]bool
 }
 
-func newImporter(model *pb.Model, r reader, given map[string][]int) (*importer, error) {
+// Options says how to read a file.
+type Options struct {
+	// Folder holds the external data. It is empty for a model that came as bytes.
+	Folder string
+	// Shapes has the nominal shapes of inputs, and Values the constants that stand for some.
+	Shapes map[string][]int
+	Values map[string]float64
+	// Inputs and Outputs name the tensors at which to cut the graph.
+	Inputs, Outputs []string
+}
+
+func newImporter(model *pb.Model, bytes int, options Options, way reading) (*importer, error) {
 	im := &importer{
-		reader: r, given: given, live: []probe{nominal, otherBatch, otherSize},
+		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, opened: map[string]bool{}}, reading: way, options: options,
+		batched: map[*graph.Node]bool{}, fixedAxes: map[string]bool{}, batchAxes: map[string]bool{}, required: map[string]bool{},
 		graph:        &graph.Graph{Stage: graph.Float},
 		initializers: map[string]*pb.Tensor{}, values: map[string]*value{},
 		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{}, initializerOf: map[string]string{},
 	}
+	im.Earn(bytes)
 	for _, opset := range model.GetOpsets() {
 		if isStandard(opset.GetDomain()) {
 			im.opset = wire.Narrow(opset.GetVersion())
@@ -93,7 +90,7 @@ func newImporter(model *pb.Model, r reader, given map[string][]int) (*importer, 
 	for _, t := range model.GetGraph().GetInitializers() {
 		im.initializers[t.GetName()] = t
 	}
-	im.quantized = slices.ContainsFunc(model.GetGraph().GetNodes(), isQuantizer)
+	im.quantized = slices.ContainsFunc(allNodes(model.GetGraph()), isQuantizer)
 	var err error
 	im.graph.Meta, im.notes, err = wire.ReadMetadata(model)
 	im.namer = newNamer(model.GetGraph(), im.notes.Version > 0)
@@ -105,24 +102,30 @@ func isQuantizer(n *pb.Node) bool {
 }
 
 func (im *importer) translate(g *pb.Graph) error {
+	values := selectors(g)
+	maps.Copy(values, im.options.Values)
 	for _, in := range g.GetInputs() {
-		if im.initializers[in.GetName()] == nil { // old files list their weights as inputs
-			if err := im.declare(in); err != nil {
-				return fmt.Errorf("input %q: %w", in.GetName(), err)
-			}
+		var err error
+		if number, fixed := values[in.GetName()]; fixed {
+			err = im.fix(in, number)
+		} else if im.initializers[in.GetName()] == nil { // old files list their weights as inputs
+			err = im.declare(in)
+		}
+		if err != nil {
+			return fmt.Errorf("input %q: %w", in.GetName(), err)
 		}
 	}
-	for name := range im.given {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(im.options.Shapes)), slices.Sorted(maps.Keys(values))) {
 		if im.values[name] == nil {
-			return fmt.Errorf("a shape is given for %q, which is not an input", name)
+			return fmt.Errorf("a shape or a value is given for %q, which is not an input", name)
 		}
 	}
 	for _, n := range g.GetNodes() {
 		if err := im.translateNode(n); err != nil {
 			if im.guessed && !errors.Is(err, errVaries) {
-				err = fmt.Errorf("%w (the file leaves sizes open; if the ones tried do not suit it, give the shape of its input)", err)
+				err = fmt.Errorf("%w (the file leaves sizes open; if the ones tried do not suit it, %s)", err, askForShape)
 			}
-			return fmt.Errorf("node %q (%s): %w", label(n), operatorName(n), err)
+			return fmt.Errorf("node %q (%s): %w%s", label(n), operatorName(n), err, cutAround(g, n).Advice())
 		}
 	}
 	for _, out := range g.GetOutputs() {
@@ -131,21 +134,6 @@ func (im *importer) translate(g *pb.Graph) error {
 		}
 	}
 	return nil
-}
-
-func (im *importer) declare(in *pb.Value) (err error) {
-	v := &value{element: wire.Element(in.GetType().GetTensor().GetElement())}
-	if !v.element.IsFloat() && v.element != wire.U8 && v.element != wire.I8 {
-		return fmt.Errorf("it is of %v, but an input must be float, uint8 or int8", v.element)
-	}
-	if v.shapes, err = im.inputShapes(in); err != nil {
-		return err
-	}
-	v.node = im.graph.Add(&graph.Node{Name: in.GetName(), Op: graph.Input, Attrs: graph.Attrs{Dims: v.shapes[nominal]}})
-	if v.element.IsCode() {
-		v.node.Codes, v.node.Signed = im.rawCodes(v.element), v.element.IsSigned()
-	}
-	return im.define(in.GetName(), v)
 }
 
 func (im *importer) define(name string, v *value) error {
@@ -186,17 +174,21 @@ func (im *importer) translateNode(n *pb.Node) (err error) {
 	if len(c.in) < op.needs || slices.Contains(c.in[:op.needs], nil) || len(n.GetOutputs()) == 0 {
 		return fmt.Errorf("it needs %d inputs and an output", op.needs)
 	}
-	v, err := c.run(op)
-	if errors.Is(err, errVaries) && im.fixedBatch {
-		im.drop(otherBatch)
-		v, err = c.run(op)
-	}
+	squeezed, err := c.staysSqueezed()
 	if err != nil {
 		return err
 	}
+	v, err := c.run(op)
+	if err != nil {
+		return err
+	}
+	if squeezed {
+		v = new(*v)
+		v.squeezed = true
+	}
 	for i, result := range append([]*value{v}, c.more...) {
-		if name := n.GetOutputs()[i]; name != "" {
-			if err := im.define(name, result); err != nil {
+		if i < len(n.GetOutputs()) && n.GetOutputs()[i] != "" {
+			if err := im.define(n.GetOutputs()[i], result); err != nil {
 				return err
 			}
 		}
@@ -209,15 +201,17 @@ func (im *importer) publish(name string) error {
 	if err != nil {
 		return err
 	}
-	if v.isConstant() && !v.known[nominal].Element.IsFloat() && v.known[nominal].Scale == nil {
-		return errors.New("it is a shape or another integer constant, which a model cannot give")
+	c := &call{importer: im, name: name}
+	n, err := c.operand(v)
+	if err != nil {
+		return err
 	}
-	n, err := (&call{importer: im, name: name}).operand(v)
-	if original, renamed := im.notes.Outputs[name]; renamed {
-		name = original
+	if whole := v.element.Whole(); n.Whole != whole { // as after a cast, which takes no node
+		n = im.graph.Add(&graph.Node{Name: name, Op: graph.Slice, Inputs: []*graph.Node{n}, Attrs: graph.Attrs{Whole: whole}})
 	}
-	im.graph.Outputs = append(im.graph.Outputs, graph.Output{Name: name, Node: n, Signed: v.element.IsSigned()})
-	return err
+	out := graph.Output{Name: cmp.Or(im.notes.Outputs[name], name), Node: n, Signed: v.element.IsSigned(), Squeeze: v.squeezed}
+	im.graph.Outputs = append(im.graph.Outputs, out)
+	return nil
 }
 
 // param makes a node for a constant, without placing it in the graph. Its floats come later.
@@ -240,28 +234,63 @@ func (im *importer) fillParams() error {
 	return nil
 }
 
-// Import gives the graph of a file, whose external data is in a folder. Shapes replaces those of inputs.
-func Import(data []byte, folder string, shapes map[string][]int) (*graph.Graph, error) {
+// Import gives the graph of a file.
+func Import(data []byte, options Options) (*graph.Graph, error) {
 	model, err := Parse(data)
+	if err == nil {
+		err = inlineFunctions(model)
+	}
+	if err == nil {
+		err = cutGraph(model, len(data), options)
+	}
 	if err != nil {
 		return nil, err
 	}
-	r := reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: folder, opened: map[string]bool{}}
-	r.Earn(len(data))
-	im, err := newImporter(model, r, shapes)
+	im, err := translated(model, len(data), options)
 	if err != nil {
 		return nil, err
 	}
-	if err := im.translate(model.GetGraph()); err != nil {
-		return nil, err
+	return im.finish()
+}
+
+// translated tries the readings of a file until one fits. Its error is that of the first nominal shapes.
+func translated(model *pb.Model, bytes int, options Options) (_ *importer, first error) {
+	for i, guess := range guesses {
+		var im *importer
+		var err error
+		for _, way := range readings {
+			way.guess, way.asGiven = guess, i > 0
+			if im, err = newImporter(model, bytes, options, way); err != nil {
+				return nil, err
+			}
+			if err = im.translate(model.GetGraph()); !errors.Is(err, errVaries) {
+				break
+			}
+		}
+		if first = cmp.Or(first, err); err == nil {
+			return im, nil
+		}
+		if !im.guessed && (i > 0 || len(options.Shapes) == 0) {
+			break
+		}
 	}
+	return nil, first
+}
+
+func (im *importer) finish() (*graph.Graph, error) {
 	if err := im.simplify(); err != nil {
 		return nil, err
+	}
+	im.markLearnedFactors()
+	if im.bySample {
+		if err := im.addBatch(); err != nil {
+			return nil, err
+		}
 	}
 	if err := im.fillParams(); err != nil {
 		return nil, err
 	}
-	im.markLearnedFactors()
+	im.finishInputs()
 	settleNames(im.graph)
 	if im.quantized {
 		return convert.Graph(im.graph, convert.Options{})

@@ -47,9 +47,9 @@ func convolution(op graph.Op) builder {
 	return func(c *call) (*value, error) {
 		x, groups := c.in[0], c.integer("group", 1)
 		if c.in[1].rank() < 3 || groups < 1 {
-			return nil, fmt.Errorf("a weight of shape %v in %d groups is not that of a convolution", c.in[1].shapes[nominal], groups)
+			return nil, fmt.Errorf("a weight of shape %v in %d groups is not that of a convolution", c.in[1].shape.Ints(), groups)
 		}
-		window, err := c.window(slices.Clone(c.in[1].shapes[nominal][2:]))
+		window, err := c.window(slices.Clone(c.in[1].shape.Ints()[2:]))
 		if err != nil {
 			return nil, err
 		}
@@ -80,18 +80,18 @@ func (c *call) fitOutputShape(w *graph.Window) error {
 		return nil
 	}
 	if len(want) < rank || c.in[0].rank() != rank+2 {
-		return fmt.Errorf("output_shape %v does not fit the input %v", want, c.in[0].shapes[nominal])
+		return fmt.Errorf("output_shape %v does not fit the input %v", want, c.in[0].shape.Ints())
 	}
 	upper := w.Same == graph.SameUpper
 	w.Same, w.Before, w.After = "", make([]int, rank), make([]int, rank)
-	axes, err := w.Axes(c.in[0].shapes[nominal][2:], true)
+	axes, err := w.Axes(c.in[0].shape.Ints()[2:], true)
 	if err != nil {
 		return err
 	}
 	w.Extra = append(w.Extra, make([]int, rank-len(w.Extra))...)
 	for i, axis := range axes {
-		if !c.steady(func(p probe) int { return c.in[0].shapes[p][2+i] }) {
-			return errVaries
+		if err := c.hold(c.in[0].shape[2+i], "has the size of its result written into it"); err != nil {
+			return err
 		}
 		excess := axis.Out - want[len(want)-rank+i]
 		w.Extra[i] += max(-excess, 0)
@@ -108,11 +108,8 @@ var swapAxes = []int{1, 0}
 // linear places alpha·x·matrix + bias in the form that a traced linear layer has. The matrix is
 // (in, out), or (out, in) if outputsFirst.
 func (c *call) linear(x, matrix *value, outputsFirst bool, alpha float32, bias *value) (*value, error) {
-	if !matrix.isConstant() {
-		return nil, errors.New("a product of two computed tensors is not supported; one must be a weight")
-	}
 	if matrix.rank() != 2 {
-		return nil, fmt.Errorf("a weight of shape %v is not a matrix", matrix.shapes[nominal])
+		return nil, fmt.Errorf("a weight of shape %v is not a matrix", matrix.shape.Ints())
 	}
 	layout := fmt.Sprintf("weight times %v, transposed: %v", alpha, !outputsFirst)
 	weight, err := c.trainable(matrix, layout, func(w *wire.Array) (*wire.Array, error) {
@@ -128,77 +125,127 @@ func (c *call) linear(x, matrix *value, outputsFirst bool, alpha float32, bias *
 	if err != nil {
 		return nil, err
 	}
-	return c.compute(graph.AddMM, graph.Attrs{}, x, weight, bias)
+	return c.compute(graph.AddMM, graph.Attrs{Rank: max(x.rank()-2, 0)}, x, weight, bias)
 }
 
-func buildGemm(c *call) (y *value, err error) {
-	x, matrix, addend := c.in[0], c.in[1], c.input(2)
-	flipX, outputsFirst := c.integer("transA", 0) != 0, c.integer("transB", 0) != 0
-	// A weight on the left is one on the right of the transposed product.
-	flipY := x.isConstant() && !matrix.isConstant()
-	if flipY {
-		x, matrix, flipX, outputsFirst = matrix, x, !outputsFirst, !flipX
+func spellGemm(r *recipe) (y *value) {
+	x, matrix, addend := r.in[0], r.in[1], r.input(2)
+	flipX, outputsFirst, alpha, beta := r.integer("transA", 0) != 0, r.integer("transB", 0) != 0, r.float("alpha", 1), r.float("beta", 1)
+	if x.rank() != 2 || matrix.rank() != 2 {
+		r.fail(fmt.Errorf("shapes %v and %v are not both matrices", x.shape.Ints(), matrix.shape.Ints()))
+		return nil
 	}
 	if flipX {
-		if x, err = c.helper("transpose").permute(x, swapAxes); err != nil {
-			return nil, err
-		}
+		x = r.transpose(x, swapAxes...)
 	}
-	beta := c.float("beta", 1)
 	var bias *value
-	if addend.isConstant() && !flipY && matrix.rank() == 2 {
-		outputs := matrix.shapes[nominal][1-int(wire.Truth(outputsFirst))]
-		if slices.Equal(wire.WithRank(addend.shapes[nominal], 2), []int{1, outputs}) {
-			bias, err = c.trainable(addend, fmt.Sprintf("bias times %v", beta), func(b *wire.Array) (*wire.Array, error) {
-				if b, err = c.Times(b, beta); err != nil {
-					return nil, err
-				}
-				return c.Reshape(b, []int{outputs})
-			})
-			if addend = nil; err != nil {
+	switch outputs := matrix.shape.Ints()[1-int(wire.Truth(outputsFirst))]; {
+	case !matrix.isFixed():
+		if outputsFirst {
+			matrix = r.transpose(matrix, swapAxes...)
+		}
+		y = r.scaled(r.op("MatMul", x, matrix), alpha)
+	case addend.isFixed() && slices.Equal(wire.WithRank(addend.shape.Ints(), 2), []int{1, outputs}):
+		bias = r.keep(r.trainable(addend, fmt.Sprintf("bias times %v", beta), func(b *wire.Array) (_ *wire.Array, err error) {
+			if b, err = r.Times(b, beta); err != nil {
 				return nil, err
 			}
+			return r.Reshape(b, []int{outputs})
+		}))
+		addend = nil
+		fallthrough
+	default:
+		if r.err == nil {
+			y = r.keep(r.linear(x, matrix, outputsFirst, alpha, bias))
 		}
 	}
-	if y, err = c.linear(x, matrix, outputsFirst, c.float("alpha", 1), bias); err == nil && flipY {
-		y, err = c.helper("transpose").permute(y, swapAxes)
+	if addend == nil || beta == 0 {
+		return y
 	}
-	if err != nil || addend == nil || beta == 0 {
-		return y, err
-	}
-	if addend, err = c.helper("beta").scaled(addend, beta); err != nil {
-		return nil, err
-	}
-	return c.helper("add").compute(graph.Add, graph.Attrs{}, y, addend)
+	return r.op("Add", y, r.scaled(addend, beta))
 }
 
-func buildMatMul(c *call) (*value, error) {
-	x, matrix := c.in[0], c.in[1]
-	if x.isConstant() && !matrix.isConstant() && matrix.rank() == 2 {
-		return buildGemm(c.with(x, matrix))
+// spellMatMul makes a linear layer of a product with a stored matrix, on either side.
+func spellMatMul(r *recipe) *value {
+	a, b := r.in[0], r.in[1]
+	if a.rank() == 0 || b.rank() == 0 {
+		r.fail(errors.New("a scalar is not a matrix"))
+		return nil
 	}
-	if x.rank() == 2 || x.rank() == 0 {
-		return c.linear(x, matrix, false, 1, nil)
+	// alongAxis has the layer read an axis of x, and put its result there.
+	alongAxis := func(x *value, axis int, matrix *value, outputsFirst bool) *value {
+		order := slices.Insert(slices.Delete(wire.Sequence(0, x.rank()), axis, axis+1), 1, axis)
+		if x = r.transpose(x, order...); r.err != nil {
+			return nil
+		}
+		return r.transpose(r.keep(r.linear(x, matrix, outputsFirst, 1, nil)), wire.Inverse(order)...)
 	}
-	last := x.rank() - 1
-	rows, err := c.helper("rows").reshapeTo(x, func(p probe) ([]int, error) {
-		return []int{graph.Elements(x.shapes[p][:last]), x.shapes[p][last]}, nil
-	})
-	if err != nil {
-		return nil, err
+	isWeight := func(v *value) bool {
+		return v.isFixed() && v.rank() == 2 && v.element.IsFloat() && (r.notes.Version == 0 || r.notes.Spelled[r.name])
 	}
-	y, err := c.linear(rows, matrix, false, 1, nil)
-	if err != nil {
-		return nil, err
+	switch {
+	case a.rank() == 1:
+		return r.op("Squeeze", r.product(r.op("Unsqueeze", a, []int{0}), b), []int{-min(b.rank(), 2)})
+	case b.rank() == 1:
+		return r.op("Squeeze", r.product(a, r.op("Unsqueeze", b, []int{1})), []int{-1})
+	case isWeight(b) && a.isComputed():
+		return alongAxis(a, a.rank()-1, b, false)
+	case isWeight(a) && b.isComputed():
+		return alongAxis(b, b.rank()-2, a, true)
 	}
-	return c.helper("reshape").reshapeTo(y, func(p probe) ([]int, error) {
-		return append(slices.Clone(x.shapes[p][:last]), y.shapes[p][1]), nil
-	})
+	return r.node(graph.MatMul, graph.Attrs{}, a, b)
+}
+
+// product is a MatMul under the recipe's own name.
+func (r *recipe) product(a, b *value) *value {
+	if r.err != nil {
+		return nil
+	}
+	return r.keep(spelled(spellMatMul)(r.with(a, b)))
+}
+
+func spellPReLU(r *recipe) *value {
+	x, slope := r.in[0], r.narrowed(r.in[1].compact())
+	if r.err != nil {
+		return nil
+	}
+	shape := slope.shape.Ints()
+	slopes := graph.Elements(shape)
+	along := func(axis int) bool { return x.rank() > 1 && wire.WithRank(shape, x.rank())[axis] == slopes }
+	apply := func(x *value) (*value, error) {
+		weight, err := r.trainable(slope, "slope", func(a *wire.Array) (*wire.Array, error) { return r.Reshape(a, []int{slopes}) })
+		if err != nil {
+			return nil, err
+		}
+		return r.compute(graph.PReLU, graph.Attrs{}, x, weight)
+	}
+	switch {
+	case len(shape) > x.rank() || !slope.isFixed():
+	case slopes == 1 || along(1) || r.opset < 7 && len(shape) == 1:
+		return r.keep(apply(x))
+	case along(x.rank() - 1):
+		return r.keep(r.channelsFirst(x, apply))
+	}
+	return r.op("Where", r.op("Less", x, 0.0), r.op("Mul", x, slope), x)
+}
+
+// narrowed gives a slope that was expanded over the map without the axes along which it only repeats.
+func (r *recipe) narrowed(v *value) *value {
+	if !v.isFixed() || slices.Contains(v.known.Shape, v.known.Len()) {
+		return v
+	}
+	for axis := v.rank() - 1; axis >= 0 && r.err == nil; axis-- {
+		first := r.slice(v, axis, 0, 1)
+		if again := r.op("Expand", first, v.shape); r.err == nil && again.known.Equal(v.known) && !slices.Contains(v.known.Shape, v.known.Len()) {
+			v = first
+		}
+	}
+	return v
 }
 
 func buildBatchNorm(c *call) (_ *value, err error) {
-	if c.integer("training_mode", 0) != 0 || c.integer("spatial", 1) != 1 {
-		return nil, errors.New("only running statistics per channel are supported; export the model in evaluation mode")
+	if c.integer("training_mode", 0) != 0 || c.integer("spatial", 1) != 1 || slices.ContainsFunc(c.source.GetOutputs()[1:], func(name string) bool { return name != "" }) {
+		return nil, errors.New("it is in training mode, or keeps no running statistics per channel; export the model in evaluation mode")
 	}
 	operands := make([]*value, graph.SlotVariance+1)
 	operands[graph.SlotX] = c.in[0]
@@ -212,23 +259,4 @@ func buildBatchNorm(c *call) (_ *value, err error) {
 	// ONNX's momentum is the share of the old statistics, and the graph's that of the new.
 	attrs := graph.Attrs{Epsilon: c.float("epsilon", 1e-5), Momentum: 1 - c.float("momentum", 0.9)}
 	return c.compute(graph.BatchNorm, attrs, operands...)
-}
-
-func buildPReLU(c *call) (*value, error) {
-	x, shape := c.in[0], c.in[1].shapes[nominal]
-	slopes := graph.Elements(shape)
-	along := func(axis int) bool { return x.rank() > 1 && wire.WithRank(shape, x.rank())[axis] == slopes }
-	slope, err := c.trainable(c.in[1], "slope", func(a *wire.Array) (*wire.Array, error) { return c.Reshape(a, []int{slopes}) })
-	if err != nil {
-		return nil, err
-	}
-	apply := func(x *value) (*value, error) { return c.compute(graph.PReLU, graph.Attrs{}, x, slope) }
-	switch {
-	case len(shape) > x.rank():
-	case slopes == 1 || along(1) || c.opset < 7 && len(shape) == 1:
-		return apply(x)
-	case along(x.rank() - 1):
-		return c.channelsFirst(x, apply)
-	}
-	return nil, fmt.Errorf("a slope of shape %v is neither one number nor one per channel of %v", shape, x.shapes[nominal])
 }

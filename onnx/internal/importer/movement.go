@@ -1,12 +1,13 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func buildTranspose(c *call) (*value, error) { return c.permute(c.in[0], c.order
 
 func (c *call) permute(x *value, order []int) (*value, error) {
 	if !slices.Equal(slices.Sorted(slices.Values(order)), wire.Sequence(0, x.rank())) {
-		return nil, fmt.Errorf("the order %v does not fit the shape %v", order, x.shapes[nominal])
+		return nil, fmt.Errorf("the order %v does not fit the shape %v", order, x.shape.Ints())
 	}
 	if slices.IsSorted(order) {
 		return x, nil
@@ -49,9 +50,12 @@ func buildConcat(c *call) (_ *value, err error) {
 	if slices.Contains(c.in, nil) {
 		return nil, errors.New("an input is missing")
 	}
-	parts := slices.DeleteFunc(slices.Clone(c.in), func(v *value) bool { return slices.Contains(v.shapes[nominal], 0) })
+	parts := slices.DeleteFunc(slices.Clone(c.in), func(v *value) bool { return slices.Contains(v.shape.Ints(), 0) })
 	if len(parts) == 0 {
 		return nil, errors.New("all its inputs are empty")
+	}
+	if y, err := c.concatAsPad(parts); y != nil || err != nil {
+		return y, err
 	}
 	for i, part := range parts {
 		if part.element.IsCode() != parts[0].element.IsCode() || part.element.IsSigned() != parts[0].element.IsSigned() {
@@ -70,175 +74,140 @@ func buildConcat(c *call) (_ *value, err error) {
 	return y, err
 }
 
-// spans reads the settings of a Slice, with axes that count from the front.
-func (c *call) spans(in []*wire.Array, shape []int) ([]graph.Span, error) {
-	starts, ends := c.list("starts", in, 1), c.list("ends", in, 2)
-	axes, steps := c.list("axes", in, 3), c.list("steps", in, 4)
-	if axes == nil {
-		axes = wire.Sequence(0, len(starts))
-	}
-	if steps == nil {
-		steps = wire.Ones(len(starts))
-	}
-	if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
-		return nil, errors.New("it needs a start, an end and a step other than 0 for each axis")
-	}
-	if _, err := axisSet(axes, len(shape)); err != nil {
+// concatAsPad gives a Pad for one tensor with zeros after it, as TensorFlow's converters pad channels, or else nil.
+func (c *call) concatAsPad(parts []*value) (*value, error) {
+	x, zeros := parts[0], parts[len(parts)-1]
+	axis, err := graph.ResolveAxis(c.integer("axis", 1), x.shape.Ints())
+	if fill, is := zeros.uniform(); err != nil || !is || fill != 0 || len(parts) != 2 || !x.isComputed() || x.element.IsCode() || c.notes.Version > 0 {
 		return nil, err
 	}
-	spans := make([]graph.Span, len(axes))
-	for i, axis := range axes {
-		spans[i] = graph.Span{Axis: (axis + len(shape)) % len(shape), Start: starts[i], End: ends[i], Step: steps[i]}
-		if steps[i] < 0 && starts[i] < -shape[spans[i].Axis] { // unlike Python, ONNX then starts at the first element
-			spans[i].Start = 0
-		}
-	}
-	return spans, nil
-}
-
-func buildSlice(c *call) (*value, error) {
-	if err := c.settings(); err != nil {
+	if _, err := (&graph.Node{Op: graph.Concat, Attrs: graph.Attrs{Axis: axis}}).Shape(x.shape.Ints(), zeros.shape.Ints()); err != nil {
 		return nil, err
 	}
-	return c.slice(c.in[0], func(p probe) ([]graph.Span, error) { return c.spans(c.arrays(p), c.in[0].shapes[p]) })
-}
-
-// slice places the Slice that keeps the wanted spans at every probe. A bound that moves with the
-// size of its axis is counted from the end.
-func (c *call) slice(x *value, wanted func(probe) ([]graph.Span, error)) (*value, error) {
-	var at [probes][]graph.Span
-	if err := c.atProbes(func(p probe) (err error) { at[p], err = wanted(p); return err }); err != nil {
-		return nil, err
-	}
-	spans := slices.Clone(at[nominal])
-	if !c.steady(func(p probe) int { return len(at[p]) }) {
-		return nil, errVaries
-	}
-	for i := range spans {
-		span := &spans[i]
-		fromEnd := func(bound int) int {
-			if bound -= x.shapes[nominal][span.Axis]; bound >= 0 {
-				return graph.ToEnd
-			}
-			return bound
-		}
-		if !c.steady(func(p probe) int { return at[p][i].Start }) {
-			span.Start = fromEnd(span.Start)
-		}
-		if !c.steady(func(p probe) int { return at[p][i].End }) {
-			span.End = fromEnd(span.End)
-		}
-		if !c.always(func(p probe) bool {
-			first, n := span.Resolve(x.shapes[p][span.Axis])
-			wantFirst, wantN := at[p][i].Resolve(x.shapes[p][span.Axis])
-			return first == wantFirst && n == wantN && span.Step == at[p][i].Step && span.Axis == at[p][i].Axis
-		}) {
-			return nil, errVaries
-		}
-	}
-	return c.move(graph.Slice, graph.Attrs{Spans: spans}, x)
-}
-
-func buildSplit(c *call) (*value, error) {
-	x, parts := c.in[0], make([]*value, len(c.source.GetOutputs()))
-	axis, err := graph.ResolveAxis(c.integer("axis", 0), x.shapes[nominal])
-	if err = errors.Join(err, c.settings()); err != nil {
-		return nil, err
-	}
-	bounds, err := c.shapesAtProbes(func(p probe) ([]int, error) {
-		whole, sizes := x.shapes[p][axis], c.list("split", c.arrays(p), 1)
-		if sizes == nil {
-			each := (whole-1)/len(parts) + 1
-			sizes = append(slices.Repeat([]int{each}, len(parts)-1), whole-each*(len(parts)-1))
-		}
-		bounds := []int{0}
-		for i, size := range sizes {
-			if size < 0 || size > whole-bounds[i] {
-				break
-			}
-			bounds = append(bounds, bounds[i]+size)
-		}
-		if len(sizes) != len(parts) || len(bounds) <= len(parts) || bounds[len(parts)] != whole {
-			return nil, fmt.Errorf("the sizes %v do not divide axis %d of %v among its %d outputs", sizes, axis, x.shapes[p], len(parts))
-		}
-		return bounds, nil
-	})
-	for i := 0; i < len(parts) && err == nil; i++ {
-		parts[i], err = c.slice(x, func(p probe) ([]graph.Span, error) {
-			return []graph.Span{{Axis: axis, Start: bounds[p][i], End: bounds[p][i+1], Step: 1}}, nil
-		})
-	}
-	c.more = parts[1:]
-	return parts[0], err
-}
-
-// buildGather imports a table of codes, and indices at even steps, such as x[:, 0] or a channel flip.
-func buildGather(c *call) (*value, error) {
-	x := c.in[0]
-	if c.in[1].widened {
-		return c.table(x, c.in[1])
-	}
-	indices, err := c.fixed(c.in[1], "indices")
-	if err != nil {
-		return nil, err
-	}
-	axis, err := graph.ResolveAxis(c.integer("axis", 0), x.shapes[nominal])
-	if err != nil {
-		return nil, err
-	}
-	list, size := indices.Ints(), x.shapes[nominal][axis]
-	if len(list) == 0 || slices.Min(list) < -size || slices.Max(list) >= size {
-		return nil, fmt.Errorf("its indices are not within axis %d of %v", axis, x.shapes[nominal])
-	}
-	operation, attrs := geometry.Select(axis, list)
-	y, err := c.move(operation, attrs, x)
-	if err != nil {
-		return nil, err
-	}
-	return c.helper("reshape").reshapeTo(y, func(p probe) ([]int, error) {
-		return slices.Concat(x.shapes[p][:axis], indices.Shape, x.shapes[p][axis+1:]), nil
-	})
+	after := make(size.Shape, x.rank()-axis)
+	after[0] = zeros.shape[axis]
+	return c.pad(x, make(size.Shape, len(after)), after, graph.Constant, 0)
 }
 
 func buildPad(c *call) (*value, error) {
-	x, in := c.in[0], c.arrays(nominal)
-	fill, err := c.number(2, "value", c.float("value", 0))
-	if err = errors.Join(err, c.settings()); err != nil {
+	x, rank := c.in[0], c.in[0].rank()
+	fill, fillErr := c.number(2, "value", c.float("value", 0))
+	amounts, amountsErr := c.sizes("pads", 1)
+	axes, err := c.list("axes", 3)
+	if err = cmp.Or(err, fillErr, amountsErr); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(c.in, c.varies) {
-		return nil, errVaries
-	}
-	amounts, axes, rank := c.list("pads", in, 1), c.list("axes", in, 3), x.rank()
 	if axes == nil {
 		axes = wire.Sequence(0, rank)
 	}
 	if _, err := axisSet(axes, rank); err != nil || len(amounts) != 2*len(axes) {
-		return nil, fmt.Errorf("the amounts %v do not fit axes %v of %v", amounts, axes, x.shapes[nominal])
+		return nil, fmt.Errorf("the amounts %v do not fit axes %v of %v", amounts.Ints(), axes, x.shape.Ints())
 	}
-	pad := graph.Padding{Before: make([]int, rank), After: make([]int, rank), Mode: wire.PadModes[c.text("mode", "constant")], Fill: fill}
-	if pad.Mode == "" {
+	before, after, mode := make(size.Shape, rank), make(size.Shape, rank), wire.PadModes[c.text("mode", "constant")]
+	if mode == "" {
 		return nil, fmt.Errorf("the mode %q is unknown", c.text("mode", ""))
 	}
 	for i, axis := range axes {
-		pad.Before[(axis+rank)%rank], pad.After[(axis+rank)%rank] = amounts[i], amounts[len(axes)+i]
+		before[(axis+rank)%rank], after[(axis+rank)%rank] = amounts[i], amounts[len(axes)+i]
 	}
-	if pad = *trimmed(pad); len(pad.Before) == 0 {
-		return x, nil
-	}
-	if x.element.IsCode() && pad.Mode == graph.Constant {
-		pad.Fill = c.settle(x).Dequantize(toCode(x.element, float64(fill)))
+	if x.element.IsCode() && mode == graph.Constant {
+		fill = c.settle(x).Dequantize(toCode(x.element, float64(fill)))
 		if x, err = c.clipCodes(x, nil); err != nil { // the fill may lie outside the codes so far
 			return nil, err
 		}
 	}
-	if crop, grow := wire.SplitPadding(pad); crop != nil { // ONNX crops first
-		if x, err = c.helper("crop").move(graph.Pad, graph.Attrs{Pad: crop}, x); err != nil {
+	if mode != graph.Constant { // ONNX crops first, and the graph last
+		limited := func(amounts size.Shape, limit func(a, b size.Expr) size.Expr) (list size.Shape) {
+			for _, e := range amounts {
+				list = append(list, limit(e, zero))
+			}
+			return list
+		}
+		if x, err = c.helper("crop").pad(x, limited(before, size.Min), limited(after, size.Min), graph.Constant, 0); err != nil {
 			return nil, err
 		}
-		pad = *grow
+		before, after = limited(before, size.Max), limited(after, size.Max)
 	}
-	return c.move(graph.Pad, graph.Attrs{Pad: &pad}, x)
+	return c.pad(x, before, after, mode, fill)
+}
+
+func (c *call) pad(x *value, before, after size.Shape, mode graph.PadMode, fill float32) (*value, error) {
+	for len(before) > 0 && before[0].Is(0) && after[0].Is(0) {
+		before, after = before[1:], after[1:]
+	}
+	if len(before) == 0 {
+		return x, nil
+	}
+	pad := &graph.Padding{Before: before.Ints(), After: after.Ints(), Mode: mode, Fill: fill}
+	return c.move(graph.Pad, graph.Attrs{Pad: pad, Sizes: slices.Concat(before, after).Texts()}, x)
+}
+
+func buildExpand(c *call) (*value, error) {
+	to, err := c.sizes("shape", 1)
+	if err != nil {
+		return nil, err
+	}
+	return c.expand(c.in[0], to)
+}
+
+func (c *call) expand(x *value, to size.Shape) (*value, error) {
+	if _, err := wire.Broadcast(x.shape.Ints(), to.Ints()); err != nil || broadcast(x.shape, to).Same(x.shape) {
+		return x, err
+	}
+	to = withRank(to, x.rank())
+	for i, e := range withRank(x.shape, len(to)) {
+		if e.Same(to[i]) || !to[i].Varies() && e.Value == to[i].Value && c.onlyFixed(e) {
+			to[i] = one
+		}
+	}
+	y, err := c.move(graph.Expand, graph.Attrs{Dims: to.Ints(), Sizes: to.Texts()}, x)
+	if err == nil {
+		y.expanded = x.compact()
+	}
+	return y, err
+}
+
+func spellTile(r *recipe) *value {
+	x := r.in[0]
+	repeats, err := r.sizes("repeats", 1)
+	if err == nil && len(repeats) != x.rank() {
+		err = fmt.Errorf("it has %d repeats for the shape %v", len(repeats), x.shape.Ints())
+	}
+	for axis := 0; !r.fail(err) && axis < len(repeats); axis++ {
+		if shape := x.shape; !repeats[axis].Is(1) {
+			x = r.reshape(x, slices.Insert(slices.Clone(shape), axis, one))
+			x = r.op("Expand", x, slices.Concat(repeats[axis:axis+1], withRank(nil, len(shape)-axis)))
+			x = r.reshape(x, slices.Concat(shape[:axis], size.Shape{shape[axis].Times(repeats[axis])}, shape[axis+1:]))
+		}
+	}
+	return x
+}
+
+// spellRange counts with a running sum of ones.
+func spellRange(r *recipe) *value {
+	if slices.ContainsFunc(r.in[:3], func(v *value) bool { return !v.isConstant() || v.known.Len() != 1 }) || r.in[2].at(0).Value == 0 {
+		r.fail(errors.New("it needs a start, a limit and a step other than 0, which are constants or computed from shapes"))
+		return nil
+	}
+	start, step := r.in[0], r.in[2]
+	count := negative(size.Apply("//", size.Apply("+", start.at(0), negative(r.in[1].at(0))), step.at(0)))
+	ones := r.op("Expand", constant(wire.Scalar(start.element, 1)), size.Shape{count})
+	return r.op("Add", r.op("Mul", r.op("Sub", r.op("CumSum", ones, []int{0}), 1.0), step), start)
+}
+
+func spellTrilu(r *recipe) *value {
+	x, diagonal := r.in[0], cmp.Or(r.input(1), sized(wire.I64, size.Shape{zero}))
+	if r.axis(-2, x); r.err != nil {
+		return nil
+	}
+	count := func(axis int) *value {
+		return r.op("Range", sized(wire.I64, size.Shape{zero}), sized(wire.I64, x.shape[x.rank()+axis:][:1]), 1.0)
+	}
+	a, b := r.op("Add", r.op("Unsqueeze", count(-2), []int{1}), diagonal), count(-1)
+	if r.integer("upper", 1) == 0 {
+		a, b = b, a
+	}
+	return r.op("Where", r.op("LessOrEqual", a, b), x, constant(wire.Scalar(x.element, 0)))
 }
 
 // trimmed leaves out the leading axes that get no padding.

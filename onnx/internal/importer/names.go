@@ -37,7 +37,7 @@ func newNamer(g *pb.Graph, verbatim bool) *namer {
 // weightSlot gives the input that holds the weight of a layer, and 0 for other nodes.
 func weightSlot(n *pb.Node) int {
 	switch n.GetOp() {
-	case "Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu":
+	case "Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu", "LSTM", "GRU":
 		return 1
 	case "QLinearConv", "QLinearMatMul", "QGemm":
 		return 3
@@ -125,6 +125,8 @@ func settleNames(g *graph.Graph) {
 		for slot, in := range n.Inputs {
 			switch {
 			case in == nil || slot < len(n.Activations()):
+			case n.Op.Recurrent():
+				claim(in, n.Name+"."+slotNames[slot-1]+"_hh")
 			case n.Op == graph.Lookup:
 				claim(in, n.Name+".table")
 			case in.Op == graph.Transpose:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"
@@ -15,110 +16,164 @@ import (
 // builder adds the nodes for an operator to the graph.
 type builder func(c *call) (*value, error)
 
-// operator says how an ONNX operator is imported. One without build is supported on constants and
-// shapes only; one without fold stays in the graph even if its operands are constant.
+// operator says how an ONNX operator is imported. One without build is supported on constants and shapes only.
+// Fold computes it on constants, in the file's own types, and follow on those that depend on sizes.
 type operator struct {
-	needs int // the inputs that must be there
-	build builder
-	fold  folder
+	needs  int // the inputs that must be there
+	build  builder
+	fold   folder
+	follow follower
 }
 
-var operators = map[string]operator{
-	"Conv":               {2, convolution(graph.Conv), nil},
-	"ConvTranspose":      {2, convolution(graph.ConvTranspose), nil},
-	"Gemm":               {2, buildGemm, nil},
-	"MatMul":             {2, buildMatMul, nil},
-	"BatchNormalization": {5, buildBatchNorm, nil},
-	"PRelu":              {2, buildPReLU, nil},
-
-	"Relu":       {1, buildReLU, nil},
-	"Clip":       {1, buildClip, foldClip},
-	"Exp":        {1, activation("Exp"), unary(quant.Exp)},
-	"Swish":      {1, buildSwish, nil},
-	"Softmax":    {1, softmax(graph.Softmax), nil},
-	"LogSoftmax": {1, softmax(graph.LogSoftmax), nil},
-	"Dropout":    {1, buildDropout, foldDropout},
-	"Identity":   {1, buildIdentity, foldIdentity},
-	"Cast":       {1, buildCast, foldCast},
-	"CastLike":   {2, buildCastLike, foldCast},
-
-	"Add": {2, arithmetic(graph.Add), reduction(func(a, b float64) float64 { return a + b })},
-	"Sum": {1, arithmetic(graph.Add), reduction(func(a, b float64) float64 { return a + b })},
-	"Sub": {2, arithmetic(graph.Sub), reduction(func(a, b float64) float64 { return a - b })},
-	"Mul": {2, arithmetic(graph.Mul), reduction(func(a, b float64) float64 { return a * b })},
-	"Div": {2, arithmetic(graph.Div), reduction(func(a, b float64) float64 { return a / b })},
-	"Neg": {1, buildNeg, unary(func(x float64) float64 { return -x })},
-	"Max": {1, buildExtreme, reduction(math.Max)},
-	"Min": {1, buildExtreme, reduction(math.Min)},
-
-	"MaxPool":           {1, pooling(graph.MaxPool), nil},
-	"AveragePool":       {1, pooling(graph.AvgPool), nil},
-	"GlobalMaxPool":     {1, globalPooling(graph.GlobalMaxPool), nil},
-	"GlobalAveragePool": {1, globalPooling(graph.GlobalAvgPool), nil},
-	"ReduceMax":         {1, reducing(graph.GlobalMaxPool), nil},
-	"ReduceMean":        {1, reducing(graph.GlobalAvgPool), nil},
-	"Resize":            {1, buildResize, nil},
-	"Upsample":          {1, buildResize, nil},
-	"DepthToSpace":      {1, buildDepthToSpace, nil},
-
-	"Concat":    {1, buildConcat, onValues(foldConcat)},
-	"Slice":     {1, buildSlice, onValues(foldSlice)},
-	"Split":     {1, buildSplit, nil},
-	"Gather":    {2, buildGather, onValues(foldGather)},
-	"Pad":       {1, buildPad, nil},
-	"Transpose": {1, buildTranspose, foldTranspose},
-	"Expand":    {2, buildExpand, onValues(foldExpand)},
-	"Reshape":   {2, buildReshape, foldShaper(reshaped)},
-	"Flatten":   {1, buildFlatten, foldShaper(flattened)},
-	"Squeeze":   {1, buildShaper(squeezed), foldShaper(squeezed)},
-	"Unsqueeze": {1, buildShaper(unsqueezed), foldShaper(unsqueezed)},
-
-	"Shape":           {1, measure(shapeOf), nil},
-	"Size":            {1, measure(sizeOf), nil},
-	"Constant":        {0, nil, foldConstant},
-	"ConstantOfShape": {1, nil, foldConstantOfShape},
-	"Range":           {3, nil, foldRange},
-	"ReduceProd":      {1, nil, onValues(foldProduct)},
-	"Where":           {3, nil, pointwise(3, choose)},
-	"Equal":           {2, nil, comparison(func(a, b float64) bool { return a == b })},
-	"Less":            {2, nil, comparison(func(a, b float64) bool { return a < b })},
-	"Greater":         {2, nil, comparison(func(a, b float64) bool { return a > b })},
-	"Not":             {1, nil, unary(func(x float64) float64 { return wire.Truth(x == 0) })},
-	"And":             {2, nil, reduction(math.Min)},
-	"Or":              {2, nil, reduction(math.Max)},
-	"Mod":             {2, nil, foldMod},
-	"Pow":             {2, nil, reduction(math.Pow)},
-	"Sqrt":            {1, nil, unary(math.Sqrt)},
-	"Reciprocal":      {1, nil, unary(func(x float64) float64 { return 1 / x })},
-	"Abs":             {1, nil, unary(math.Abs)},
-	"Floor":           {1, nil, unary(math.Floor)},
-	"Ceil":            {1, nil, unary(math.Ceil)},
-	"Round":           {1, nil, unary(math.RoundToEven)},
-
-	"QuantizeLinear":   {2, buildQuantize, onValues(foldQuantize)},
-	"DequantizeLinear": {2, buildDequantize, foldDequantize},
-	"QLinearConv":      {8, buildQLinearConv, nil},
-	"QLinearMatMul":    {8, qlinear(2, buildMatMul), nil},
-
-	// ONNX Runtime's quantizer emits these where the standard has no integer operator.
-	"com.microsoft.QuantizeLinear":           {2, buildQuantize, onValues(foldQuantize)},
-	"com.microsoft.DequantizeLinear":         {2, buildDequantize, foldDequantize},
-	"com.microsoft.QGemm":                    {6, buildQGemm, nil},
-	"com.microsoft.QLinearAdd":               {2, qlinear(2, arithmetic(graph.Add)), nil},
-	"com.microsoft.QLinearMul":               {2, qlinear(2, arithmetic(graph.Mul)), nil},
-	"com.microsoft.QLinearAveragePool":       {2, qlinear(1, pooling(graph.AvgPool)), nil},
-	"com.microsoft.QLinearGlobalAveragePool": {2, qlinear(1, globalPooling(graph.GlobalAvgPool)), nil},
-	"com.microsoft.QLinearLeakyRelu":         {2, qlinear(1, activation("LeakyRelu")), nil},
-	"com.microsoft.QLinearSigmoid":           {2, qlinear(1, activation("Sigmoid")), nil},
-	"com.microsoft.QLinearSoftmax":           {2, qlinear(1, softmax(graph.Softmax)), nil},
-	"com.microsoft.QLinearConcat":            {5, buildQLinearConcat, nil},
-}
+// operators is filled by init, since recipes read it.
+var operators = map[string]operator{}
 
 func init() {
+	for _, table := range []map[string]operator{layerOperators(), pointwiseOperators(), movementOperators(), quantizedOperators()} {
+		maps.Copy(operators, table)
+	}
 	for _, f := range function.All {
 		if name := f.ONNX.Name; name != "" {
-			operators[name] = operator{1, activation(name), operators[name].fold}
+			operators[name] = operator{1, activation(name), operators[name].fold, operators[name].follow}
 		}
+	}
+}
+
+func layerOperators() map[string]operator {
+	return map[string]operator{
+		"Conv":               {2, convolution(graph.Conv), nil, nil},
+		"ConvTranspose":      {2, convolution(graph.ConvTranspose), nil, nil},
+		"Gemm":               {2, spelled(spellGemm), nil, nil},
+		"MatMul":             {2, spelled(spellMatMul), nil, nil},
+		"BatchNormalization": {5, buildBatchNorm, nil, nil},
+		"PRelu":              {2, spelled(spellPReLU), nil, nil},
+		"LSTM":               {3, recurrent(graph.LSTM), nil, nil},
+		"GRU":                {3, recurrent(graph.GRU), nil, nil},
+
+		"LayerNormalization":    {2, spelled(spellLayerNorm), nil, nil},
+		"RMSNormalization":      {2, spelled(spellRMSNorm), nil, nil},
+		"GroupNormalization":    {3, spelled(spellGroupNorm), nil, nil},
+		"InstanceNormalization": {3, spelled(spellGroupNorm), nil, nil},
+		"LpNormalization":       {1, spelled(spellLpNorm), nil, nil},
+		"Softmax":               {1, softmax(graph.Softmax), nil, nil},
+		"LogSoftmax":            {1, softmax(graph.LogSoftmax), nil, nil},
+
+		"MaxPool":           {1, pooling(graph.MaxPool), nil, nil},
+		"AveragePool":       {1, pooling(graph.AvgPool), nil, nil},
+		"GlobalMaxPool":     {1, globalPooling(graph.GlobalMaxPool), nil, nil},
+		"GlobalAveragePool": {1, globalPooling(graph.GlobalAvgPool), nil, nil},
+		"Resize":            {1, buildResize, nil, nil},
+		"Upsample":          {1, buildResize, nil, nil},
+
+		"ReduceSum":       {1, reducing(graph.ReduceSum, "", ""), nil, nil},
+		"ReduceMean":      {1, reducing(graph.ReduceMean, "", ""), nil, nil},
+		"ReduceMin":       {1, reducing(graph.ReduceMin, "", ""), nil, nil},
+		"ReduceMax":       {1, reducing(graph.ReduceMax, "", ""), nil, nil},
+		"ReduceL1":        {1, reducing(graph.ReduceSum, "Abs", ""), nil, nil},
+		"ReduceL2":        {1, reducing(graph.ReduceSum, "Pow", "Sqrt"), nil, nil},
+		"ReduceSumSquare": {1, reducing(graph.ReduceSum, "Pow", ""), nil, nil},
+		"ReduceProd":      {1, nil, onValues(foldProduct), followProduct},
+		"ArgMax":          {1, spelled(spellArgMax), nil, nil},
+		"ArgMin":          {1, spelled(spellArgMax), nil, nil},
+		"CumSum":          {2, spelled(spellCumSum), nil, nil},
+	}
+}
+
+func pointwiseOperators() map[string]operator {
+	minus := func(a, b size.Expr) size.Expr { return size.Apply("+", a, negative(b)) }
+	return map[string]operator{
+		"Relu":     {1, buildReLU, nil, nil},
+		"Clip":     {1, spelled(spellClip), foldClip, nil},
+		"Swish":    {1, spelled(spellSwish), nil, nil},
+		"Selu":     {1, spelled(spellSELU), nil, nil},
+		"Softsign": {1, spelled(spellSoftsign), nil, nil},
+		"Dropout":  {1, buildDropout, foldDropout, nil},
+		"Identity": {1, buildIdentity, foldIdentity, moving(1)},
+		"Cast":     {1, buildCast, foldCast, each(converted)},
+		"CastLike": {2, spelled(spellCastLike), nil, nil},
+
+		"Add": {2, arithmetic(graph.Add), reduction(func(a, b float64) float64 { return a + b }), followWord("+")},
+		"Sum": {1, arithmetic(graph.Add), reduction(func(a, b float64) float64 { return a + b }), followWord("+")},
+		"Sub": {2, arithmetic(graph.Sub), reduction(func(a, b float64) float64 { return a - b }), followAll(minus)},
+		"Mul": {2, arithmetic(graph.Mul), reduction(func(a, b float64) float64 { return a * b }), followWord("*")},
+		"Div": {2, spelled(spellDiv), reduction(func(a, b float64) float64 { return a / b }), each(quotient)},
+		"Mod": {2, spelled(spellMod), foldMod, each(remainder)},
+		"Neg": {1, spelled(spellNeg), unary(func(x float64) float64 { return -x }), followOne(negative)},
+		"Pow": {2, spelled(spellPow), reduction(math.Pow), nil},
+		"Max": {1, extreme(graph.Maximum), reduction(math.Max), followAll(size.Max)},
+		"Min": {1, extreme(graph.Minimum), reduction(math.Min), followAll(size.Min)},
+
+		// These get their builders from package function.
+		"Exp":        {fold: unary(quant.Exp)},
+		"Sqrt":       {fold: unary(math.Sqrt), follow: followOne(func(x size.Expr) size.Expr { return size.Apply("sqrt", x) })},
+		"Reciprocal": {fold: unary(func(x float64) float64 { return 1 / x }), follow: followOne(func(x size.Expr) size.Expr { return size.Apply("/", one, x) })},
+		"Abs":        {fold: unary(math.Abs), follow: followOne(func(x size.Expr) size.Expr { return size.Max(x, negative(x)) })},
+		"Floor":      {fold: unary(math.Floor), follow: followOne(func(x size.Expr) size.Expr { return size.Apply("floor", x) })},
+		"Ceil":       {fold: unary(math.Ceil), follow: followOne(ceiling)},
+		"Round":      {fold: unary(math.RoundToEven)},
+
+		"Where": {3, spelled(spellWhere), pointwise(3, choose), each(func(_ *call, _ wire.Element, x size.Shape) size.Expr { return size.If(x[0], x[1], x[2]) })},
+		"Equal": {2, comparing(graph.Equal), comparison(func(a, b float64) bool { return a == b }), followAll(size.Equal)},
+		"Less":  {2, comparing(graph.Less), comparison(func(a, b float64) bool { return a < b }), followAll(size.Less)},
+		"LessOrEqual": {2, comparing(graph.LessOrEqual), comparison(func(a, b float64) bool { return a <= b }),
+			followAll(func(a, b size.Expr) size.Expr { return size.Equal(size.Less(b, a), zero) })},
+		"Greater":        {2, spelled(func(r *recipe) *value { return r.op("Less", r.in[1], r.in[0]) }), nil, nil},
+		"GreaterOrEqual": {2, spelled(func(r *recipe) *value { return r.op("LessOrEqual", r.in[1], r.in[0]) }), nil, nil},
+		"Not":            {1, spelled(func(r *recipe) *value { return r.op("Equal", r.in[0], 0.0) }), nil, nil},
+		"And":            {2, spelled(func(r *recipe) *value { return r.op("Min", r.in[0], r.in[1]) }), nil, nil},
+		"Or":             {2, spelled(func(r *recipe) *value { return r.op("Max", r.in[0], r.in[1]) }), nil, nil},
+		"Xor":            {2, spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", r.in[0], r.in[1])) }), nil, nil},
+		"IsNaN":          {1, spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", r.in[0], r.in[0])) }), nil, nil},
+	}
+}
+
+func movementOperators() map[string]operator {
+	return map[string]operator{
+		"Concat":       {1, buildConcat, onValues(foldConcat), moving(math.MaxInt)},
+		"Slice":        {1, buildSlice, onValues(foldSlice), moving(1)},
+		"Split":        {1, spelled(spellSplit), nil, nil},
+		"Gather":       {2, spelled(spellGather), onValues(foldGather), moving(1)},
+		"ScatterND":    {3, spelled(spellScatter), nil, nil},
+		"Pad":          {1, buildPad, nil, nil},
+		"Transpose":    {1, buildTranspose, foldTranspose, moving(1)},
+		"Expand":       {2, buildExpand, onValues(foldExpand), moving(1)},
+		"Tile":         {2, spelled(spellTile), nil, nil},
+		"Trilu":        {1, spelled(spellTrilu), nil, nil},
+		"DepthToSpace": {1, shuffling(graph.PixelShuffle), nil, nil},
+		"SpaceToDepth": {1, shuffling(graph.PixelUnshuffle), nil, nil},
+		"Reshape":      shaping(2, reshaped),
+		"Flatten":      {1, buildFlatten, shaping(1, flattened).fold, moving(1)},
+		"Squeeze":      {1, buildSqueeze, shaping(1, squeezed).fold, moving(1)},
+		"Unsqueeze":    shaping(1, unsqueezed),
+
+		"Shape":           {1, buildShape, nil, nil},
+		"Size":            {1, buildSize, nil, nil},
+		"Constant":        {0, nil, foldConstant, nil},
+		"ConstantOfShape": {1, spelled(spellConstantOfShape), nil, nil},
+		"Range":           {3, spelled(spellRange), foldRange, nil},
+		"If":              {1, buildIf, nil, nil},
+	}
+}
+
+func quantizedOperators() map[string]operator {
+	return map[string]operator{
+		"QuantizeLinear":   {2, buildQuantize, onValues(foldQuantize), nil},
+		"DequantizeLinear": {2, buildDequantize, foldDequantize, nil},
+		"QLinearConv":      {8, buildQLinearConv, nil, nil},
+		"QLinearMatMul":    {8, qlinear(2, spelled(spellMatMul)), nil, nil},
+
+		// ONNX Runtime's quantizer emits these where the standard has no integer operator.
+		"com.microsoft.QuantizeLinear":           {2, buildQuantize, onValues(foldQuantize), nil},
+		"com.microsoft.DequantizeLinear":         {2, buildDequantize, foldDequantize, nil},
+		"com.microsoft.QGemm":                    {6, buildQGemm, nil, nil},
+		"com.microsoft.QLinearAdd":               {2, qlinear(2, arithmetic(graph.Add)), nil, nil},
+		"com.microsoft.QLinearMul":               {2, qlinear(2, arithmetic(graph.Mul)), nil, nil},
+		"com.microsoft.QLinearAveragePool":       {2, qlinear(1, pooling(graph.AvgPool)), nil, nil},
+		"com.microsoft.QLinearGlobalAveragePool": {2, qlinear(1, globalPooling(graph.GlobalAvgPool)), nil, nil},
+		"com.microsoft.QLinearLeakyRelu":         {2, qlinear(1, activation("LeakyRelu")), nil, nil},
+		"com.microsoft.QLinearSigmoid":           {2, qlinear(1, activation("Sigmoid")), nil, nil},
+		"com.microsoft.QLinearSoftmax":           {2, qlinear(1, softmax(graph.Softmax)), nil, nil},
+		"com.microsoft.QLinearConcat":            {5, buildQLinearConcat, nil, nil},
 	}
 }
 
@@ -140,8 +195,11 @@ func label(n *pb.Node) string {
 	return n.GetName()
 }
 
-// UnsupportedError gives the names of the nodes of each operator that cannot be imported.
-type UnsupportedError map[string][]string
+// UnsupportedError gives the names of the nodes of each operator that cannot be imported, and a cut that leaves them out.
+type UnsupportedError struct {
+	Nodes map[string][]string
+	Cut
+}
 
 func (UnsupportedError) Error() string { return "it has operators that are not supported" }
 
@@ -150,24 +208,18 @@ func Operators() []string { return slices.Sorted(maps.Keys(operators)) }
 
 // checkSupport finds all unsupported operators at once, before any of them can stop the import.
 func checkSupport(g *pb.Graph) error {
-	constant := map[string]bool{"": true}
-	for _, t := range g.GetInitializers() {
-		constant[t.GetName()] = true
-	}
-	unsupported := UnsupportedError{}
-	for _, n := range g.GetNodes() {
-		name := operatorName(n)
-		folds := !slices.ContainsFunc(n.GetInputs(), func(in string) bool { return !constant[in] }) ||
-			name == "Shape" || name == "Size" || name == "CastLike" && len(n.GetInputs()) > 0 && constant[n.GetInputs()[0]]
-		if op := operators[name]; op.build == nil && (op.fold == nil || !folds) {
-			unsupported[name] = append(unsupported[name], label(n))
-		}
-		for _, out := range n.GetOutputs() {
-			constant[out] = folds || out == ""
+	computed, unsupported := computedTensors(g), map[string][]string{}
+	var left []*pb.Node
+	for _, outer := range g.GetNodes() {
+		for _, n := range allNodes(&pb.Graph{Nodes: []*pb.Node{outer}}) {
+			name := operatorName(n)
+			if op := operators[name]; op.build == nil && (op.fold == nil || slices.ContainsFunc(n.GetInputs(), func(in string) bool { return computed[in] })) {
+				unsupported[name], left = append(unsupported[name], label(n)), append(left, outer)
+			}
 		}
 	}
 	if len(unsupported) > 0 {
-		return unsupported
+		return UnsupportedError{unsupported, cutAround(g, left...)}
 	}
 	return nil
 }

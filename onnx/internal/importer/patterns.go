@@ -17,9 +17,9 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 		if slices.IsSorted(order) {
 			return x
 		}
-		return r.add(&graph.Node{Name: n.Name, Op: graph.Transpose, Attrs: graph.Attrs{Dims: order}, Inputs: []*graph.Node{x}})
+		return r.add(&graph.Node{Name: n.Name, Op: graph.Transpose, Attrs: graph.Attrs{Dims: order, Whole: n.Whole}, Inputs: []*graph.Node{x}, Codes: n.Codes})
 	}
-	if pad := n.Input(0); n.Op == graph.Transpose && r.private(pad, graph.Pad) && len(n.Dims) > 2 &&
+	if pad := n.Input(0); n.Op == graph.Transpose && r.private(pad, graph.Pad) && pad.Sizes == nil && len(n.Dims) > 2 &&
 		slices.Equal(wire.Inverse(n.Dims), wire.ToChannelsLast(len(n.Dims))) { // so that a convolution can absorb it
 		moved := r.on(n, pad.Inputs[0])
 		moved.Codes = pad.Inputs[0].Codes
@@ -28,13 +28,15 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 		return r.on(&after, moved)
 	}
 	rank := len(r.shapes[n])
-	if rank < 3 || (n.Traits().Reach != op.Value || n.Op == graph.Lookup) && n.Op != graph.Concat && n.Op != graph.Pad {
+	if rank < 3 || n.Sizes != nil || (n.Traits().Reach != op.Value || n.Op == graph.Lookup) && n.Op != graph.Concat && n.Op != graph.Pad && n.Op != graph.LayerNorm {
 		return nil
 	}
 	order := wire.ToChannelsLast(rank)
 	leaves := func(in *graph.Node) bool { return in.Op == graph.Transpose && slices.Equal(in.Dims, order) }
 	first := slices.IndexFunc(n.Inputs, leaves)
-	if first < 0 || slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return !leaves(in) && r.constants[in] == nil }) {
+	if first < 0 || slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool {
+		return !leaves(in) && (r.constants[in] == nil || in.Trainable && r.uses[in] > 1)
+	}) {
 		return nil
 	}
 	sunk := *n
@@ -51,16 +53,19 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 		if r.fail(err); err != nil {
 			return nil
 		}
-		sunk.Inputs = append(sunk.Inputs, r.add(r.param(in.Name, a)))
+		moved := r.add(r.param(in.Name, a))
+		moved.Trainable, sunk.Inputs = in.Trainable, append(sunk.Inputs, moved)
 	}
 	switch n.Op {
 	case graph.Concat:
 		sunk.Axis = order[(n.Axis+rank)%rank]
+	case graph.LayerNorm:
+		sunk.Dims = slices.Sorted(slices.Values(wire.Permuted(order, n.Dims)))
 	case graph.Pad:
 		sunk.Pad = permutedPadding(n.Pad, wire.Inverse(order))
 	}
 	back := r.on(n.Inputs[first], r.add(&sunk))
-	back.Codes = n.Codes
+	back.Codes, back.Whole = n.Codes, n.Whole
 	return back
 }
 
@@ -99,9 +104,9 @@ func absorbBias(r *rewriter, n *graph.Node) *graph.Node {
 	if n.Op != graph.Add || a == nil || r.uses[x] != 1 {
 		return nil
 	}
-	// A MatMul of more than two axes ends in a reshape.
+	// A MatMul of a vector ends in a reshape.
 	layer, axis := x, 1
-	if x.Op == graph.Reshape && len(x.Dims) > 0 && r.private(x.Inputs[0], graph.AddMM) {
+	if x.Op == graph.Reshape && len(x.Dims) > 0 && r.private(x.Inputs[0], graph.AddMM) && x.Inputs[0].Rank == 0 {
 		layer, axis = x.Inputs[0], len(x.Dims)-1
 	}
 	if !layer.Op.Weighted() || layer.Input(graph.SlotBias) != nil || !liesAlong(a, r.shapes[x], axis) ||

@@ -73,7 +73,7 @@ func (c *call) layerInputs(weightAxis, biasSlot int, alpha float32) ([]*value, e
 	if err := errors.Join(xErr, weightErr, biasErr, scaleErr); err != nil || bias == nil {
 		return []*value{x, weight}, err
 	}
-	scales, err := c.Times(c.in[4].known[nominal], sx*alpha)
+	scales, err := c.Times(c.in[4].known, sx*alpha)
 	if err == nil {
 		bias, err = c.dequantized([]*wire.Array{bias, scales}, -1)
 	}
@@ -97,7 +97,7 @@ func buildQGemm(c *call) (*value, error) {
 		return nil, err
 	}
 	if c.input(7) == nil {
-		return buildGemm(c.with(in...))
+		return spelled(spellGemm)(c.with(in...))
 	}
-	return c.requantized(buildGemm, 7, in...)
+	return c.requantized(spelled(spellGemm), 7, in...)
 }

@@ -82,9 +82,9 @@ func (c *call) table(entries, index *value) (*value, error) {
 	for i := range codes {
 		codes[i] = toCode(a.Element, a.At(int(uint8(i)-toCode(index.element, 0))))
 	}
-	x, p := *index, c.rawCodes(a.Element)
-	x.widened, p.Lo, p.Hi = false, slices.Min(codes), slices.Max(codes)
-	return c.mapCodes(&x, codes, a.Element, p)
+	p := c.rawCodes(a.Element)
+	p.Lo, p.Hi = slices.Min(codes), slices.Max(codes)
+	return c.mapCodes(index, codes, a.Element, p)
 }
 
 // clipCodes gives raw codes new limits, which is how files state widths under 8 bits.
@@ -119,7 +119,7 @@ func (c *call) activationParams(e wire.Element, scale, zero *value) (quant.Param
 // codeElement gives the type that a QuantizeLinear gives.
 func (c *call) codeElement(zero *value) wire.Element {
 	if zero.isConstant() {
-		return zero.known[nominal].Element
+		return zero.known.Element
 	}
 	if e := wire.Element(c.integer("output_dtype", 0)); e != 0 {
 		return e

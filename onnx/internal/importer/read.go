@@ -25,6 +25,9 @@ const (
 	// maxFields bounds what decoding allocates: two bytes of a file can stand for a whole message.
 	maxFields = 1 << 21
 	maxNodes  = 100_000
+	// maxGraphNodes bounds the operations that the nodes become, and maxNesting branches and functions within others.
+	maxGraphNodes = 10 * maxNodes
+	maxNesting    = 32
 )
 
 var errNotONNX = errors.New("it is not an ONNX model, or it is damaged or cut short; export or copy it again")
@@ -56,14 +59,20 @@ func Parse(data []byte) (*pb.Model, error) {
 }
 
 // census holds a file to its limits before it is decoded.
-type census struct{ fields, nodes int }
+type census struct{ fields, nodes, graphs int }
 
-// count walks a message without allocating. The schema has no cycle, so neither has the walk.
+// count walks a message without allocating.
 func (c *census) count(data []byte, message protoreflect.MessageDescriptor) error {
 	if message.Name() == "Node" {
 		if c.nodes++; c.nodes > maxNodes {
 			return fmt.Errorf("it has more than the limit of %d nodes", maxNodes)
 		}
+	}
+	if message.Name() == "Graph" { // which is the one way in which the schema nests
+		if c.graphs++; c.graphs > maxNesting {
+			return fmt.Errorf("its branches nest deeper than the limit of %d", maxNesting)
+		}
+		defer func() { c.graphs-- }()
 	}
 	for len(data) > 0 {
 		number, kind, size := protowire.ConsumeField(data)
@@ -153,8 +162,6 @@ func listedBytes(t *pb.Tensor, e wire.Element) []byte {
 // unpack reads an element of a type that an array stores at another width than a file.
 func unpack(raw []byte, e wire.Element, i int) float64 {
 	switch e {
-	case wire.F64:
-		return math.Float64frombits(binary.LittleEndian.Uint64(raw[8*i:]))
 	case wire.F16:
 		return float64(half.FromF16(binary.LittleEndian.Uint16(raw[2*i:])))
 	case wire.BF16:

@@ -1,49 +1,113 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
-// shaper gives the shape that an operator makes of another, without moving an element.
-type shaper func(c *call, shape []int, in []*wire.Array) ([]int, error)
+// shaper gives the shape that an operator makes of another, without moving an element. It may have one −1.
+type shaper func(c *call, shape size.Shape) (size.Shape, error)
 
-func foldShaper(to shaper) folder {
-	return func(c *call, in []*wire.Array) (*wire.Array, error) {
-		shape, err := to(c, in[0].Shape, in)
+func shaping(needs int, to shaper) operator {
+	build := func(c *call) (*value, error) {
+		shape, err := to(c, c.in[0].shape)
 		if err != nil {
 			return nil, err
 		}
-		return c.Reshape(in[0], shape)
+		return c.reshapeTo(c.in[0], shape)
 	}
-}
-
-func buildShaper(to shaper) builder {
-	return func(c *call) (*value, error) {
-		if err := c.settings(); err != nil {
+	fold := func(c *call, in []*wire.Array) (*wire.Array, error) {
+		shape, err := to(c, c.in[0].shape)
+		if err != nil {
 			return nil, err
 		}
-		return c.reshapeTo(c.in[0], func(p probe) ([]int, error) { return to(c, c.in[0].shapes[p], c.arrays(p)) })
+		return c.Reshape(in[0], withRest(shape, c.in[0].shape).Ints())
+	}
+	return operator{needs, build, fold, moving(1)}
+}
+
+func isRest(e size.Expr) bool { return e.Is(-1) }
+
+// withRest fills in the −1 of a shape, and leaves its zeros.
+func withRest(shape, from size.Shape) size.Shape {
+	if slices.ContainsFunc(shape, isRest) {
+		return resolved(shape, from)
+	}
+	return shape
+}
+
+func reshaped(c *call, shape size.Shape) (size.Shape, error) {
+	dims, err := c.sizes("shape", 1)
+	if err != nil || len(dims) > graph.MaxRank {
+		return nil, cmp.Or(err, graph.CheckShape(dims.Ints()))
+	}
+	for i, e := range dims {
+		if e.Varies() && e.Value < 1 {
+			return nil, errVaries
+		}
+		if e.Is(0) && i < len(shape) && c.integer("allowzero", 0) == 0 {
+			dims[i] = shape[i]
+		}
+	}
+	c.free(dims, shape)
+	return dims, nil
+}
+
+// free undoes the writing of sizes into a reshape, which an exporter does with those that it takes as fixed. An axis that
+// merges others follows them. Where axes are split by such numbers, nothing says how to split others, so the model refuses them.
+func (c *call) free(dims, from size.Shape) {
+	to, sizes := withRest(dims, from).Ints(), from.Ints()
+	if !slices.ContainsFunc(from, c.onlyFixed) || graph.CheckShape(to) != nil || graph.Elements(to) != graph.Elements(sizes) {
+		return
+	}
+	for i, j := 0, 0; i < len(from) && j < len(to); {
+		if (sizes[i] == 1) != (to[j] == 1) { // an axis that one side lacks
+			i, j = i+int(wire.Truth(sizes[i] == 1)), j+int(wire.Truth(to[j] == 1))
+			continue
+		}
+		end, stop := i+1, j+1
+		for graph.Elements(sizes[i:end]) != graph.Elements(to[j:stop]) {
+			if graph.Elements(sizes[i:end]) < graph.Elements(to[j:stop]) {
+				end++
+			} else {
+				stop++
+			}
+		}
+		whole, group := from[i:end].Product(), dims[j:stop]
+		switch i, j = end, stop; {
+		case group.Varies() || slices.ContainsFunc(group, isRest):
+		case len(group) == 1 && c.onlyFixed(whole):
+			group[0] = whole
+		default:
+			for _, factor := range whole.Factors() {
+				if c.onlyFixed(factor) {
+					_ = c.hold(factor, fmt.Sprintf("has the shape %v written into it", to)) // which reads no free batch
+				}
+			}
+		}
 	}
 }
 
-func reshaped(c *call, shape []int, in []*wire.Array) ([]int, error) {
-	dims := in[1].Ints()
-	if graph.Elements(shape) == 0 || c.integer("allowzero", 0) != 0 && slices.Contains(dims, 0) {
-		return dims, nil
-	}
-	return (&graph.Node{Op: graph.Reshape, Attrs: graph.Attrs{Dims: dims}}).Shape(shape)
-}
-
-func flattened(c *call, shape []int, _ []*wire.Array) (_ []int, err error) {
+func flattened(c *call, shape size.Shape) (_ size.Shape, err error) {
 	axis := c.integer("axis", 1)
 	if axis != len(shape) {
-		axis, err = graph.ResolveAxis(axis, shape)
+		axis, err = graph.ResolveAxis(axis, shape.Ints())
 	}
-	return []int{graph.Elements(shape[:axis]), graph.Elements(shape[axis:])}, err
+	return size.Shape{shape[:axis].Product(), shape[axis:].Product()}, err
+}
+
+func buildFlatten(c *call) (*value, error) {
+	if c.integer("axis", 1) == 1 && c.in[0].rank() > 1 {
+		return c.move(graph.Flatten, graph.Attrs{Axis: 1}, c.in[0])
+	}
+	return shaping(1, flattened).build(c)
 }
 
 // axisSet marks the listed axes of a rank.
@@ -58,31 +122,65 @@ func axisSet(axes []int, rank int) ([]bool, error) {
 	return set, nil
 }
 
-func squeezed(c *call, shape []int, in []*wire.Array) ([]int, error) {
-	axes := c.list("axes", in, 1)
+// squeezed keeps a free batch, unless it is named.
+func squeezed(c *call, shape size.Shape) (kept size.Shape, _ error) {
+	axes, listErr := c.list("axes", 1)
 	dropped, err := axisSet(axes, len(shape))
-	if err != nil {
+	if err = cmp.Or(listErr, err); err != nil {
 		return nil, err
 	}
-	var kept []int
-	for axis, size := range shape {
-		if size != 1 || len(axes) > 0 && !dropped[axis] {
-			kept = append(kept, size)
+	for axis, e := range shape {
+		switch {
+		case dropped[axis] && e.Value != 1:
+			return nil, fmt.Errorf("axes %v of %v do not all have the size 1", axes, shape.Ints())
+		case !dropped[axis] && (len(axes) > 0 || e.Value != 1 || axis == 0 && c.readsBatch(e)):
+			kept = append(kept, e)
+		case e.Varies():
+			if err := c.hold(e, "drops an axis that must have the size 1"); err != nil {
+				return nil, err
+			}
 		}
-	}
-	if len(axes) > 0 && len(kept)+len(axes) != len(shape) {
-		return nil, fmt.Errorf("axes %v of %v do not all have the size 1", axes, shape)
 	}
 	return kept, nil
 }
 
-func unsqueezed(c *call, shape []int, in []*wire.Array) ([]int, error) {
-	axes := c.list("axes", in, 1)
+func buildSqueeze(c *call) (*value, error) {
+	x := c.in[0]
+	y, err := shaping(1, squeezed).build(c)
+	if axes, _ := c.list("axes", 1); err == nil && axes == nil && x.rank() > 0 && c.readsBatch(x.shape[0]) {
+		y = new(*y)
+		y.squeezed = true
+	}
+	return y, err
+}
+
+// staysSqueezed lets through the operators that mean the same whether or not their operand has lost its batch axis.
+func (c *call) staysSqueezed() (bool, error) {
+	at := slices.IndexFunc(c.in, func(v *value) bool { return v != nil && v.squeezed })
+	if at < 0 {
+		return false, nil
+	}
+	x, name := c.in[at], operatorName(c.source)
+	fits := !slices.ContainsFunc(c.in, func(v *value) bool { return v != nil && !v.squeezed && v.rank() >= x.rank() })
+	isFunction := slices.ContainsFunc(function.All, func(f function.Function) bool { return f.ONNX.Name == name })
+	switch {
+	case name == "Gemm" && at == 0: // which takes no vector
+		return false, nil
+	case name == "MatMul" && at == 0 && x.rank() > 1 && c.in[1].isFixed() && c.in[1].rank() == 2,
+		strings.HasSuffix(name, "Softmax") && c.integer("axis", -int(wire.Truth(c.opset >= 13))) == -1,
+		fits && (isFunction || slices.Contains(strings.Fields("Add Sub Mul Div Relu Clip Identity Dropout Cast"), name)):
+		return true, nil
+	}
+	return false, errVaries
+}
+
+func unsqueezed(c *call, shape size.Shape) (size.Shape, error) {
+	axes, listErr := c.list("axes", 1)
 	added, err := axisSet(axes, len(shape)+len(axes))
-	if err != nil {
+	if err = cmp.Or(listErr, err); err != nil {
 		return nil, err
 	}
-	result := wire.Ones(len(added))
+	result := withRank(nil, len(added))
 	for axis := range result {
 		if !added[axis] {
 			result[axis], shape = shape[0], shape[1:]
@@ -91,60 +189,38 @@ func unsqueezed(c *call, shape []int, in []*wire.Array) ([]int, error) {
 	return result, nil
 }
 
-func buildFlatten(c *call) (*value, error) {
-	if c.integer("axis", 1) == 1 && c.in[0].rank() > 1 {
-		return c.move(graph.Flatten, graph.Attrs{Axis: 1}, c.in[0])
+// reshapeTo gives x a shape, which may have one −1.
+func (c *call) reshapeTo(x *value, to size.Shape) (*value, error) {
+	full := withRest(to, x.shape)
+	if full.Same(x.shape) {
+		return x, nil
 	}
-	return buildShaper(flattened)(c)
+	if x.isConstant() && !full.Varies() {
+		a, err := c.Reshape(x.known, full.Ints())
+		if err != nil {
+			return nil, err
+		}
+		y := constant(a)
+		y.sizes, y.initializer = x.sizes, x.initializer
+		return y, nil
+	}
+	if graph.CheckShape(full.Ints()) != nil || graph.Elements(full.Ints()) != graph.Elements(x.shape.Ints()) {
+		return nil, fmt.Errorf("shape %v cannot become %v", x.shape.Ints(), to.Ints())
+	}
+	return c.move(graph.Reshape, reshapeAttrs(x.shape, to), x)
 }
 
-// buildReshape keeps the file's own sizes wherever it states them, and frees a fixed batch.
-func buildReshape(c *call) (*value, error) {
-	if err := c.settings(); err != nil {
-		return nil, err
-	}
-	x := c.in[0]
-	if c.varies(c.in[1]) {
-		return buildShaper(reshaped)(c)
-	}
-	dims := c.in[1].known[nominal].Ints()
-	if c.fixedBatch && len(dims) > 1 && x.rank() > 0 && dims[0] == x.shapes[nominal][0] {
-		dims[0] = 0
-	}
-	return c.move(graph.Reshape, graph.Attrs{Dims: dims}, x)
-}
-
-// reshapeTo places the Reshape that gives x the wanted shape at every probe.
-func (c *call) reshapeTo(x *value, wanted func(probe) ([]int, error)) (*value, error) {
-	to, err := c.shapesAtProbes(wanted)
-	if err != nil || c.always(func(p probe) bool { return slices.Equal(to[p], x.shapes[p]) }) {
-		return x, err
-	}
-	if x.isConstant() {
-		return c.constantAtProbes(func(p probe) (*wire.Array, error) { return c.Reshape(x.known[p], to[p]) })
-	}
-	if graph.CheckShape(to[nominal]) != nil || graph.Elements(to[nominal]) != graph.Elements(x.shapes[nominal]) {
-		return nil, fmt.Errorf("shape %v cannot become %v", x.shapes[nominal], to[nominal])
-	}
-	dims, leading := slices.Clone(to[nominal]), true
-	for axis := range dims {
-		copied := axis < x.rank() && c.always(func(p probe) bool { return to[p][axis] == x.shapes[p][axis] })
-		steady := c.steady(func(p probe) int { return to[p][axis] })
-		switch leading = leading && copied; {
-		case leading || copied && !steady:
-			dims[axis] = 0
-		case steady:
-		case slices.Contains(dims, -1):
-			return nil, errVaries
-		default:
-			dims[axis] = -1
+// reshapeAttrs has expressions only where 0 and −1 cannot say as much.
+func reshapeAttrs(from, to size.Shape) graph.Attrs {
+	full, dims, leading := withRest(to, from), slices.Clone(to), true
+	for axis, e := range full {
+		copied := axis < len(from) && e.Same(from[axis])
+		if leading = leading && copied; leading || copied && e.Varies() {
+			dims[axis] = zero
 		}
 	}
-	// Shape arithmetic often only spells out a -1, which also serves sizes that no probe has tried.
-	if stated := c.input(1); c.source.GetOp() == "Reshape" && !slices.Contains(dims, -1) {
-		if rest := slices.Index(stated.known[nominal].Ints(), -1); rest >= 0 {
-			dims[rest] = -1
-		}
+	if at := slices.IndexFunc(dims, size.Expr.Varies); at >= 0 && !slices.ContainsFunc(dims, isRest) && full.Product().Same(from.Product()) {
+		dims[at] = size.Of(-1)
 	}
-	return c.move(graph.Reshape, graph.Attrs{Dims: dims}, x)
+	return graph.Attrs{Dims: dims.Ints(), Sizes: dims.Texts()}
 }

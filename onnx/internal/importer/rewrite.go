@@ -2,6 +2,7 @@ package importer
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/lowering"
@@ -15,11 +16,12 @@ type rule func(r *rewriter, n *graph.Node) *graph.Node
 func (im *importer) simplify() error {
 	passes := []struct {
 		rule rule
-		// foreign marks a rule that is for other exporters' files: ours say what they mean.
+		// foreign marks a rule that is for other exporters' files: ours say what they mean, but for the layers that they spell.
 		foreign, quantized bool
 	}{
 		// First, because the patterns below compare operands.
 		{rule: shareQuantizers, quantized: true},
+		{rule: matchLayerNorm, foreign: true},
 		{rule: sinkTranspose, foreign: true},
 		{rule: matchPixelShuffle},
 		{rule: matchGate},
@@ -34,10 +36,16 @@ func (im *importer) simplify() error {
 	}
 	im.graph.RemoveDeadCode()
 	for _, pass := range passes {
-		if pass.foreign && im.notes.Version > 0 || pass.quantized && !im.quantized {
+		if pass.quantized && !im.quantized {
 			continue
 		}
-		if err := im.rewrite(pass.rule); err != nil {
+		err := im.rewrite(func(r *rewriter, n *graph.Node) *graph.Node {
+			if layer := n.Name[:max(strings.LastIndexByte(n.Name, '.'), 0)]; pass.foreign && im.notes.Version > 0 && !im.notes.Spelled[layer] {
+				return nil
+			}
+			return pass.rule(r, n)
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -48,9 +56,10 @@ func (im *importer) simplify() error {
 // date, so that a rule can match what it has just made, and it leaves names alone.
 type rewriter struct {
 	*importer
-	shapes map[*graph.Node][]int
-	uses   map[*graph.Node]int
-	err    error
+	shapes  map[*graph.Node][]int
+	nominal [][]int // the shapes of the inputs
+	uses    map[*graph.Node]int
+	err     error
 
 	quantizers map[quantizerKey]*graph.Node
 	codesOf    map[*graph.Node]*graph.Node
@@ -65,7 +74,7 @@ func (im *importer) rewrite(apply rule) error {
 		return err
 	}
 	r := &rewriter{
-		importer: im, shapes: shapes, uses: map[*graph.Node]int{},
+		importer: im, shapes: shapes, nominal: g.InputShapes(shapes), uses: map[*graph.Node]int{},
 		quantizers: map[quantizerKey]*graph.Node{}, codesOf: map[*graph.Node]*graph.Node{},
 		steps: map[*graph.Node][]float64{},
 	}
@@ -116,8 +125,10 @@ func (r *rewriter) add(n *graph.Node) *graph.Node {
 			operands[i] = in.Value.Shape
 		}
 	}
-	shape, err := n.Shape(operands...)
-	r.shapes[n] = shape
+	sized, err := n.At(r.nominal)
+	if err == nil {
+		r.shapes[n], err = sized.Shape(operands...)
+	}
 	r.fail(err)
 	return n
 }

@@ -58,14 +58,19 @@ func (e Element) IsFloat() bool { return e == F32 || e == F16 || e == BF16 || e 
 // IsCode holds for integers of at most 8 bits.
 func (e Element) IsCode() bool { return e == U8 || e == U4 || e.IsSigned() }
 
+// Whole gives the type of a computed tensor of integers or truths, and "" for floats and codes.
+func (e Element) Whole() graph.Whole {
+	return map[Element]graph.Whole{Bool: graph.Bool, I16: graph.Int32, U16: graph.Int32, I32: graph.Int32, I64: graph.Int64}[e]
+}
+
 // IsSigned holds for codes that can be negative.
 func (e Element) IsSigned() bool { return e == I8 || e == I4 }
 
-// Size gives the bytes of an element in an array, where all floats are float32, codes have a byte
+// Size gives the bytes of an element in an array, where narrow floats are float32, codes have a byte
 // each and other integers eight.
 func (e Element) Size() int {
 	switch {
-	case e.IsFloat():
+	case e.IsFloat() && e != F64:
 		return 4
 	case e.IsCode():
 		return 1
@@ -90,6 +95,8 @@ func (a *Array) Len() int { return len(a.Data) / a.Element.Size() }
 // At gives an element, or the code of one. A float64 is exact for every size and every code.
 func (a *Array) At(i int) float64 {
 	switch {
+	case a.Element == F64:
+		return math.Float64frombits(binary.LittleEndian.Uint64(a.Data[8*i:]))
 	case a.Element.IsFloat():
 		return float64(math.Float32frombits(binary.LittleEndian.Uint32(a.Data[4*i:])))
 	case a.Element.IsSigned():
@@ -103,6 +110,10 @@ func (a *Array) At(i int) float64 {
 
 // Set stores v, which an integer type truncates and saturates.
 func (a *Array) Set(i int, v float64) {
+	if a.Element == F64 {
+		binary.LittleEndian.PutUint64(a.Data[8*i:], math.Float64bits(v))
+		return
+	}
 	if a.Element.IsFloat() {
 		binary.LittleEndian.PutUint32(a.Data[4*i:], math.Float32bits(float32(v)))
 		return
@@ -237,8 +248,8 @@ func Ones(count int) []int { return slices.Repeat([]int{1}, max(count, 0)) }
 func WithRank(shape []int, rank int) []int { return append(Ones(rank-len(shape)), shape...) }
 
 // Permuted gives the entries of a list in an order.
-func Permuted(list, order []int) []int {
-	result := make([]int, len(order))
+func Permuted[S ~[]E, E any](list S, order []int) S {
+	result := make(S, len(order))
 	for i, axis := range order {
 		result[i] = list[axis]
 	}

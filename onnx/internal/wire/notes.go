@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 )
 
@@ -25,6 +26,11 @@ type Notes struct {
 	Floats map[string]bool `json:"floats,omitempty"`
 	// Bits has the widths under 8 of weights, by layer.
 	Bits map[string]int `json:"bits,omitempty"`
+	// Spelled marks the layers that take several operators. Those are named below the layer.
+	Spelled map[string]bool `json:"spelled,omitempty"`
+	// Axes has the batch axis of the inputs where that is not 0, and Requires their conditions.
+	Axes     map[string]int    `json:"axes,omitempty"`
+	Requires []graph.Condition `json:"requires,omitempty"`
 	// Affine has the A and B of integer batch norms, which the trip through real values would round.
 	Affine map[string][2][]float32 `json:"affine,omitempty"`
 }

@@ -49,3 +49,6 @@ func ShuffleSteps(shape []int, block int, blocksFirst bool) (split, order []int)
 	}
 	return split, order
 }
+
+// GateOrder gives the place in ONNX's weights of each of the graph's gates.
+var GateOrder = map[graph.Op][]int{graph.LSTM: {0, 2, 3, 1}, graph.GRU: {1, 0, 2}}

@@ -1,0 +1,251 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// batcher rewrites a graph for one sample so that it takes any number, and gives each the result that it has alone.
+//
+// A value of the shape (A, B...) becomes one of (N·A, B...), which is all that most operations need. One that reads
+// along axis 0 is given (N, A, B...) instead.
+type batcher struct {
+	*recipe
+	samples size.Expr
+	// shapes has those for one sample. Values has what stands for each node, and many marks those that differ by sample.
+	shapes map[*graph.Node]size.Shape
+	values map[*graph.Node]*value
+	many   map[*graph.Node]bool
+	// sources has the operand of each new reshape, so that one after another become one.
+	sources map[*value]*value
+}
+
+func (im *importer) addBatch() error {
+	old, single := im.graph, im.inputs
+	b := &batcher{
+		recipe: &recipe{call: &call{importer: im}}, shapes: map[*graph.Node]size.Shape{}, values: map[*graph.Node]*value{},
+		many: map[*graph.Node]bool{}, sources: map[*value]*value{},
+	}
+	im.graph, im.inputs = &graph.Graph{Stage: old.Stage, Meta: old.Meta, Outputs: old.Outputs}, nil
+	for i, in := range old.Inputs() {
+		shape := slices.Clone(single[i])
+		if b.shapes[in], b.many[in] = single[i], im.batched[in]; im.batched[in] {
+			if shape[in.Axis] = size.Axis(i, in.Axis, 1); !b.samples.Varies() {
+				b.samples = shape[in.Axis]
+			}
+			im.require(size.Equal(shape[in.Axis], b.samples), fmt.Sprintf("input %q must have as many samples as the first, along axis %d", in.Name, in.Axis))
+			shape[in.Axis] = b.samples
+		}
+		b.values[in], im.inputs = &value{node: im.graph.Add(in), shape: shape}, append(im.inputs, shape)
+	}
+	for _, n := range old.Nodes {
+		if b.name = n.Name; b.visit(n, single) != nil {
+			return n.Wrap(b.err)
+		}
+	}
+	for i, out := range old.Outputs {
+		b.name = out.Name
+		if v := b.output(out.Node); b.err == nil {
+			old.Outputs[i].Node = v.node
+		}
+	}
+	im.graph.RemoveDeadCode()
+	return b.err
+}
+
+func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
+	if n.Op == graph.Input {
+		if n.Axis > 0 {
+			b.values[n] = b.folded(b.permuted(b.values[n], toFront(n.Axis, len(n.Dims))), b.shapes[n])
+		}
+		return b.err
+	}
+	operands, shapes := make([]*value, len(n.Inputs)), make([]size.Shape, len(n.Inputs))
+	for i, in := range n.Inputs {
+		operands[i], shapes[i], b.many[n] = b.values[in], b.shapes[in], b.many[n] || b.many[in]
+	}
+	shape, err := shapeOf(n, inputs, shapes)
+	if b.shapes[n] = shape; b.fail(err) {
+		return err
+	}
+	switch {
+	case !b.many[n]:
+		b.values[n] = b.copyOf(n, n.Attrs, operands...)
+	case n.Op == graph.Reshape && (len(n.Dims) == 0 || n.Dims[0] != 0), n.Op == graph.Flatten && n.Axis != 1:
+		b.values[n] = b.folded(operands[0], shape)
+	case b.ignoresSamples(n):
+		for i, in := range n.Activations() {
+			if n.Op == graph.Concat || n.Op.Recurrent() && (i == graph.SlotX || !shapes[i][0].Is(1)) {
+				operands[i] = b.forEach(in, b.foldedShape(shapes[i]))
+			}
+		}
+		b.values[n] = b.copyOf(n, n.Attrs, operands...)
+	default:
+		b.values[n] = b.folded(b.apart(n, operands), shape)
+	}
+	return b.err
+}
+
+// ignoresSamples reports whether n can run as it is on samples that are joined along axis 0.
+func (b *batcher) ignoresSamples(n *graph.Node) bool {
+	shape, x := b.shapes[n], b.shapes[n.Inputs[0]]
+	switch {
+	case n.Op == graph.Transpose:
+		return n.Dims[0] == 0
+	case n.Op == graph.Take:
+		return !b.many[n.Inputs[0]] && axisIn(n.Axis, x) == 0
+	case n.Op == graph.Reshape:
+		return true
+	case n.Op == graph.Expand || n.Op == graph.Choose || n.Op == graph.MatMul && len(shape) == 2:
+		return false
+	case n.Op != graph.MatMul && slices.ContainsFunc(n.Traits().Along, func(axis int) bool { return axisIn(axis, x) == 0 }):
+		return false
+	case n.Op != graph.MatMul && n.Traits().Reach != op.Value:
+		return true
+	}
+	return !slices.ContainsFunc(n.Activations(), func(in *graph.Node) bool {
+		own := b.shapes[in]
+		if b.many[in] {
+			return len(own) != len(shape) || len(own) > 0 && !own[0].Same(shape[0])
+		}
+		return len(own) == len(shape) && len(own) > 0 && !own[0].Is(1)
+	})
+}
+
+// apart places n on operands that have an axis of their own for the samples.
+func (b *batcher) apart(n *graph.Node, operands []*value) *value {
+	attrs, x, rank := n.Attrs, b.shapes[n.Inputs[0]], len(b.shapes[n])
+	later := func(axis int) int { return axisIn(axis, x) + 1 }
+	for i, in := range n.Activations() {
+		switch shape := b.shapes[in]; {
+		case n.Op == graph.Concat || n.Op == graph.Choose:
+			operands[i] = b.forEach(in, slices.Concat(size.Shape{b.samples}, shape))
+		case n.Op == graph.Take && b.many[n.Inputs[1]] && i == 0:
+			return b.takeEach(n)
+		case !b.many[in]:
+		case n.Traits().Reach == op.Value || n.Op == graph.MatMul || n.Op == graph.Expand:
+			operands[i] = b.reshaped(operands[i], slices.Concat(size.Shape{b.samples}, withRank(shape, rank)))
+		default:
+			operands[i] = b.reshaped(operands[i], slices.Concat(size.Shape{b.samples}, shape))
+		}
+	}
+	switch attrs.Dims, attrs.Spans = slices.Clone(n.Dims), slices.Clone(n.Spans); n.Op {
+	case graph.Concat, graph.Gather, graph.Softmax, graph.LogSoftmax, graph.CumSum, graph.Take:
+		attrs.Axis = later(n.Axis)
+	case graph.Transpose, graph.ReduceSum, graph.ReduceMean, graph.ReduceMin, graph.ReduceMax, graph.ArgMax, graph.LayerNorm:
+		for i, axis := range n.Dims {
+			attrs.Dims[i] = later(axis)
+		}
+		if n.Op == graph.Transpose {
+			attrs.Dims = slices.Insert(attrs.Dims, 0, 0)
+		}
+	case graph.Slice:
+		for i, span := range n.Spans {
+			attrs.Spans[i].Axis = later(span.Axis)
+		}
+	default:
+	}
+	return b.copyOf(n, attrs, operands...)
+}
+
+// takeEach serves indices that differ by sample. If the table does too, each sample's indices are moved to its part of it.
+func (b *batcher) takeEach(n *graph.Node) *value {
+	table, indices, shape := b.values[n.Inputs[0]], b.values[n.Inputs[1]], b.shapes[n.Inputs[0]]
+	axis, batch := axisIn(n.Axis, shape), size.Shape{b.samples}
+	indices = b.reshaped(indices, slices.Concat(batch, b.shapes[n.Inputs[1]]))
+	if b.many[n.Inputs[0]] && b.err == nil {
+		order := slices.Insert(wire.Sequence(1, len(shape)+1), axis, 0)
+		table = b.permuted(b.reshaped(table, slices.Concat(batch, shape)), order)
+		table = b.reshaped(table, slices.Concat(shape[:axis], size.Shape{b.samples.Times(shape[axis])}, shape[axis+1:]))
+		// Looking the indices up among the rows of one sample checks them, and resolves those that count from the end.
+		first, rows := sized(wire.I64, size.Shape{zero}), sized(wire.I64, shape[axis:axis+1])
+		starts := b.op("Mul", b.op("Range", first, sized(wire.I64, batch), 1.0), rows)
+		indices = b.op("Add", b.op("Gather", b.op("Range", first, rows, 1.0), indices), b.reshape(starts, slices.Concat(batch, withRank(nil, indices.rank()-1))))
+	}
+	return b.permuted(b.copyOf(n, n.Attrs, table, indices), toFront(axis, len(b.shapes[n])+1))
+}
+
+// forEach gives the value of a node in a shape that holds it for every sample.
+func (b *batcher) forEach(n *graph.Node, shape size.Shape) *value {
+	v := b.values[n]
+	if !b.many[n] {
+		dims := slices.Concat(size.Shape{b.samples}, withRank(nil, v.rank()))
+		v = b.moved(graph.Expand, graph.Attrs{Dims: dims.Ints(), Sizes: dims.Texts()}, v)
+	}
+	return b.reshaped(v, shape)
+}
+
+func (b *batcher) foldedShape(shape size.Shape) size.Shape {
+	shape = withRank(shape, 1)
+	shape[0] = shape[0].Times(b.samples)
+	return shape
+}
+
+func (b *batcher) folded(v *value, shape size.Shape) *value {
+	return b.reshaped(v, b.foldedShape(shape))
+}
+
+// output has the samples of a state along the same axis as the input that it is fed back to, and all others along axis 0.
+func (b *batcher) output(n *graph.Node) *value {
+	v, shape := b.values[n], b.shapes[n]
+	axis := slices.IndexFunc(shape, func(e size.Expr) bool { return e.Is(1) })
+	isState := slices.ContainsFunc(b.graph.Inputs(), func(in *graph.Node) bool { return in.Axis == axis && slices.Equal(in.Dims, shape.Ints()) })
+	if !b.many[n] || axis <= 0 || !isState {
+		return v
+	}
+	v = b.reshaped(v, slices.Concat(size.Shape{b.samples}, shape[:axis], shape[axis+1:]))
+	return b.permuted(v, wire.Inverse(toFront(axis, len(shape))))
+}
+
+func toFront(axis, rank int) []int {
+	return slices.Concat([]int{axis}, wire.Sequence(0, axis), wire.Sequence(axis+1, rank))
+}
+
+// copyOf places n again, and keeps a Param as it is.
+func (b *batcher) copyOf(n *graph.Node, attrs graph.Attrs, operands ...*value) *value {
+	if n.Op == graph.Param {
+		return &value{node: b.graph.Add(n), shape: b.shapes[n]}
+	}
+	if b.err != nil {
+		return nil
+	}
+	v := b.keep(b.place(n.Op, attrs, operands...))
+	if v != nil {
+		v.node.SetType(n.Type())
+	}
+	return v
+}
+
+func (b *batcher) moved(operation graph.Op, attrs graph.Attrs, x *value) *value {
+	if b.err != nil {
+		return nil
+	}
+	attrs.Whole = x.node.Whole
+	v := b.keep(b.helper("samples").place(operation, attrs, x))
+	if v != nil {
+		v.node.SetType(x.node.Type())
+	}
+	return v
+}
+
+func (b *batcher) permuted(x *value, order []int) *value {
+	if slices.IsSorted(order) {
+		return x
+	}
+	return b.moved(graph.Transpose, graph.Attrs{Dims: order}, x)
+}
+
+func (b *batcher) reshaped(x *value, shape size.Shape) *value {
+	if x = cmp.Or(b.sources[x], x); b.err != nil || x.shape.Same(shape) {
+		return x
+	}
+	v := b.moved(graph.Reshape, reshapeAttrs(x.shape, shape), x)
+	b.sources[v] = x
+	return v
+}

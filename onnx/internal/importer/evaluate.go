@@ -1,0 +1,69 @@
+package importer
+
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// evaluate folds an operator that has no folder: it builds its nodes, and has the engine run them. Layers stay, since they train.
+func (c *call) evaluate(build builder) (*value, error) {
+	v, err := build(c)
+	if err != nil {
+		return nil, err
+	}
+	results := append([]*value{v}, c.more...)
+	for i, result := range results {
+		if !result.isComputed() || result.element.IsCode() {
+			continue
+		}
+		t, err := c.valueOf(result.node, map[*graph.Node]*graph.Node{})
+		if err != nil {
+			return nil, err
+		}
+		if t != nil {
+			results[i] = constant(wire.ArrayOf(result.element, t.Value.Floats, result.shape.Ints()...))
+		}
+	}
+	c.more = results[1:]
+	return results[0], nil
+}
+
+// valueOf gives a Param with the value of n, or nil if that may change.
+func (c *call) valueOf(n *graph.Node, done map[*graph.Node]*graph.Node) (_ *graph.Node, err error) {
+	if done[n] != nil || n.Trainable || n.Sizes != nil || n.Op == graph.Input || n.Type().IsCodes() {
+		return done[n], nil
+	}
+	twin := *n
+	if a := c.constants[n]; a != nil {
+		if err := c.Spend(4 * int64(a.Len())); err != nil {
+			return nil, err
+		}
+		twin.Value, done[n] = graph.Floats(a.Floats(), n.Value.Shape...), &twin
+		return &twin, nil
+	}
+	twin.Inputs = make([]*graph.Node, len(n.Inputs))
+	shapes := make([][]int, len(n.Inputs))
+	for i, in := range n.Inputs {
+		if in == nil {
+			continue
+		}
+		if twin.Inputs[i], err = c.valueOf(in, done); twin.Inputs[i] == nil {
+			return nil, err
+		}
+		shapes[i] = twin.Inputs[i].Value.Shape
+	}
+	shape, err := twin.Shape(shapes...)
+	cost := 8 * int64(graph.Elements(shape))
+	if n.Op == graph.MatMul { // whose time is in its sums
+		cost += cost / 8 * int64(shapes[0][len(shapes[0])-1]) / 4
+	}
+	if err == nil {
+		err = c.Spend(cost)
+	}
+	if err != nil {
+		return nil, err
+	}
+	done[n] = &twin
+	return &twin, engine.Fold(&twin, engine.Options{Threads: 1, Exact: true})
+}

@@ -1,0 +1,210 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// spans reads the settings of a Slice, with axes that count from the front, and the start and end of each as expressions.
+func (c *call) spans(shape size.Shape) (spans []graph.Span, bounds size.Shape, _ error) {
+	var errs [4]error
+	var starts, ends size.Shape
+	var axes, steps []int
+	starts, errs[0] = c.sizes("starts", 1)
+	ends, errs[1] = c.sizes("ends", 2)
+	axes, errs[2] = c.list("axes", 3)
+	steps, errs[3] = c.list("steps", 4)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, nil, err
+	}
+	if axes == nil {
+		axes = wire.Sequence(0, len(starts))
+	}
+	if steps == nil {
+		steps = wire.Ones(len(starts))
+	}
+	if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
+		return nil, nil, errors.New("it needs a start, an end and a step other than 0 for each axis")
+	}
+	if _, err := axisSet(axes, len(shape)); err != nil {
+		return nil, nil, err
+	}
+	for i, axis := range axes {
+		axis = axisIn(axis, shape)
+		start, end, whole := starts[i], ends[i], shape[axis]
+		if steps[i] < 0 && !start.Is(-1) { // unlike Python, ONNX starts at the first element if it is told to start before it
+			start = size.If(size.Less(start.Plus(whole), zero), zero, start)
+		}
+		if end.Varies() && end.Same(whole) && steps[i] > 0 {
+			end = size.Of(graph.ToEnd)
+		}
+		if !start.Is(0) || !end.Is(graph.ToEnd) || steps[i] != 1 {
+			spans, bounds = append(spans, graph.Span{Axis: axis, Start: start.Int(), End: end.Int(), Step: steps[i]}), append(bounds, start, end)
+		}
+	}
+	return spans, bounds, nil
+}
+
+func buildSlice(c *call) (*value, error) {
+	x := c.in[0]
+	spans, bounds, err := c.spans(x.shape)
+	if err != nil || len(spans) == 0 {
+		return x, err
+	}
+	// An empty slice at every size, as an exporter writes one beside a Concat, is a constant.
+	empty := x.shape.Ints()
+	for _, span := range spans {
+		_, empty[span.Axis] = span.Resolve(empty[span.Axis])
+	}
+	if at := slices.Index(empty, 0); at >= 0 && !bounds.Varies() && !x.shape[at].Varies() {
+		return constant(&wire.Array{Element: x.element, Shape: empty}), nil
+	} else if at >= 0 {
+		return nil, fmt.Errorf("it keeps nothing of %v, and tensors cannot be empty: %w", x.shape.Ints(), errVaries)
+	}
+	return c.move(graph.Slice, graph.Attrs{Spans: spans, Sizes: bounds.Texts()}, x)
+}
+
+func spellSplit(r *recipe) *value {
+	x, count := r.in[0], len(r.source.GetOutputs())
+	axis := r.axis(r.integer("axis", 0), x)
+	sizes, err := r.sizes("split", 1)
+	if r.fail(err) {
+		return nil
+	}
+	whole := x.shape[axis]
+	if sizes == nil {
+		each := whole.Plus(size.Of(count - 1)).Over(size.Of(count))
+		sizes = append(slices.Repeat(size.Shape{each}, count-1), whole.Minus(each.Times(size.Of(count-1))))
+	}
+	bounds := size.Shape{zero}
+	for i, e := range sizes {
+		bounds = append(bounds, bounds[i].Plus(e))
+	}
+	if len(sizes) != count || slices.Min(sizes.Ints()) < 0 || bounds[count].Value != whole.Value {
+		r.fail(fmt.Errorf("the sizes %v do not divide axis %d of %v among its %d outputs", sizes.Ints(), axis, x.shape.Ints(), count))
+		return nil
+	}
+	r.require(size.Equal(bounds[count], whole), fmt.Sprintf("the model cannot take this size, since the parts of node %q do not add up to its axis there", r.name))
+	var parts []*value
+	for i := range count {
+		parts = append(parts, r.op("Slice", x, bounds[i:i+1], bounds[i+1:i+2], []int{axis}))
+	}
+	r.more = parts[1:]
+	return parts[0]
+}
+
+// spellGather has indices at even steps, such as x[:, 0] or a channel flip, cost nothing.
+func spellGather(r *recipe) *value {
+	x, indices := r.in[0], r.in[1]
+	if indices.widened != nil && x.isFixed() && x.known.Element.IsCode() && x.known.Scale == nil {
+		return r.keep(r.table(x, indices.widened))
+	}
+	axis := r.axis(r.integer("axis", 0), x)
+	if r.err != nil {
+		return nil
+	}
+	shape := slices.Concat(x.shape[:axis], indices.shape, x.shape[axis+1:])
+	switch {
+	case indices.varies() && len(indices.sizes) == 1 && indices.sizes[0].Least() >= 0:
+		return r.reshape(r.op("Slice", x, indices.sizes, size.Shape{indices.sizes[0].Plus(one)}, []int{axis}), shape)
+	case !indices.isFixed():
+		if x.isFixed() && x.initializer != "" && x.element.IsFloat() && x.rank() > 1 {
+			x = r.keep(r.trainable(x, "table", nil)) // an embedding
+		}
+		return r.reshape(r.node(graph.Take, graph.Attrs{Axis: axis}, x, r.reshape(indices, withRank(indices.shape, 1))), shape)
+	}
+	list, length := indices.known.Ints(), x.shape[axis].Int()
+	if len(list) == 0 || slices.Min(list) < -length || slices.Max(list) >= length {
+		r.fail(fmt.Errorf("its indices are not within axis %d of %v", axis, x.shape.Ints()))
+		return nil
+	}
+	operation, attrs := geometry.Select(axis, list)
+	return r.reshape(r.keep(r.move(operation, attrs, x)), shape)
+}
+
+// spellScatter joins slices if the indices fill a box, as those of an assignment to a slice do. Otherwise it gathers.
+func spellScatter(r *recipe) *value {
+	x, updates := r.in[0], r.in[2]
+	a, err := r.fixed(r.in[1], "indices")
+	if r.fail(err) {
+		return nil
+	}
+	depth := slices.Concat([]int{0}, a.Shape)[len(a.Shape)]
+	if depth < 1 || depth > x.rank() || a.Len() == 0 || r.text("reduction", "none") != "none" {
+		r.fail(fmt.Errorf("it needs indices that fit the shape %v, and no reduction", x.shape.Ints()))
+		return nil
+	}
+	sizes, places := x.shape[:depth].Ints(), slices.Collect(slices.Chunk(a.Ints(), depth))
+	for _, e := range x.shape[:depth] {
+		if e.Varies() && r.fail(r.hold(e, "has its indices written into it")) {
+			return nil
+		}
+	}
+	rows := make([]int, len(places))
+	for i, place := range places {
+		for axis, at := range place {
+			if at < -sizes[axis] || at >= sizes[axis] {
+				r.fail(fmt.Errorf("index %d is outside axis %d of %v", at, axis, x.shape.Ints()))
+				return nil
+			}
+			place[axis] = (at + sizes[axis]) % sizes[axis]
+			rows[i] = rows[i]*sizes[axis] + place[axis]
+		}
+	}
+	if box := boxOf(places, rows); box != nil {
+		return r.paste(x, r.reshape(updates, slices.Concat(size.Fixed(box...), x.shape[depth:])), places[0], box, 0)
+	}
+	if r.fail(r.Spend(16 * int64(graph.Elements(sizes)))) {
+		return nil
+	}
+	sources := wire.Sequence(0, graph.Elements(sizes))
+	for i, row := range rows {
+		sources[row] = len(sources) + i
+	}
+	asRows := func(v *value, count int) *value {
+		return r.reshape(v, slices.Concat(size.Fixed(count), x.shape[depth:]))
+	}
+	return r.reshape(r.op("Gather", r.concat(0, asRows(x, len(sources)), asRows(updates, len(rows))), sources), x.shape)
+}
+
+// boxOf gives the sizes of the box that some places fill, in the order of their rows, or nil.
+func boxOf(places [][]int, rows []int) (box []int) {
+	first, last := places[0], places[len(places)-1]
+	for i, place := range places {
+		for axis, at := range place {
+			if at < first[axis] || at > last[axis] || i > 0 && rows[i] <= rows[i-1] {
+				return nil
+			}
+		}
+	}
+	for axis := range first {
+		box = append(box, last[axis]-first[axis]+1)
+	}
+	if graph.Elements(box) != len(places) {
+		return nil
+	}
+	return box
+}
+
+// paste gives x with a box replaced, from an axis on.
+func (r *recipe) paste(x, patch *value, corner, box []int, axis int) *value {
+	if axis == len(box) || r.err != nil {
+		return patch
+	}
+	start, end := corner[axis], corner[axis]+box[axis]
+	parts := []*value{r.paste(r.slice(x, axis, start, end), patch, corner, box, axis+1)}
+	if start > 0 {
+		parts = slices.Insert(parts, 0, r.slice(x, axis, 0, start))
+	}
+	if end < x.shape[axis].Int() {
+		parts = append(parts, r.slice(x, axis, end, graph.ToEnd))
+	}
+	return r.concat(axis, parts...)
+}
