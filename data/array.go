@@ -101,3 +101,13 @@ func (s *arraySet) Read(dst []float32, field int, indices []int) error {
 	}
 	return nil
 }
+
+// moveAxis is numpy.moveaxis, into new memory.
+func (a *Array) moveAxis(from, to int) {
+	move := func(list []int) []int {
+		return slices.Insert(slices.Delete(slices.Clone(list), from, from+1), to, list[from])
+	}
+	strides := move(rowMajorStrides(a.Shape))
+	a.Shape = move(a.Shape)
+	a.straighten(strides)
+}

@@ -42,9 +42,16 @@ type Field struct {
 	Integer bool
 	// Classes names the labels by index, if they have names.
 	Classes []string
+	// Axis is the one along which a batch has its samples. Match sets it, as for the state of a recurrent model.
+	Axis int
 }
 
-// Batch holds samples of a set, with the batch axis first and the values in Floats. Its zero value
+// BatchShape gives the shape of so many samples.
+func (f Field) BatchShape(samples int) []int {
+	return slices.Insert(slices.Clone(f.Shape), f.Axis, samples)
+}
+
+// Batch holds samples of a set, with the batch axis where their fields have it and the values in Floats. Its zero value
 // is ready for use.
 type Batch struct {
 	Inputs, Targets []Array
@@ -71,6 +78,9 @@ func (b *Batch) Gather(set Set, indices []int) error {
 		a.Floats = slices.Grow(a.Floats[:0], count)[:count]
 		if err := set.Read(a.Floats, i, indices); err != nil {
 			return err
+		}
+		if f.Axis > 0 {
+			a.moveAxis(0, f.Axis)
 		}
 	}
 	return nil

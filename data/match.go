@@ -1,6 +1,7 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -24,23 +25,46 @@ func Match(set Set, g *graph.Graph) (Set, error) {
 	m, shapes := &matched{Set: set}, map[string][]int{}
 	for _, r := range roles {
 		f := fields[r.source]
-		f.Name, f.Target = r.name, r.target
+		if f.Name, f.Target = r.name, r.target; !f.Target {
+			f.fit(g.Find(f.Name))
+		}
 		m.fields, m.sources = append(m.fields, f), append(m.sources, r.source)
 		if !f.Target {
-			shapes[f.Name] = append([]int{1}, f.Shape...)
+			shapes[f.Name] = f.BatchShape(1)
 		}
 	}
 	if _, err := g.Fit(shapes); err != nil && !fitsAtNominalBatch(g, shapes) {
 		return nil, err
 	}
-	return m, nil
+	return m, checkFixed(set, g)
+}
+
+// fit gives a field the batch axis of an input. Its samples may have that axis already, with the size 1.
+func (f *Field) fit(in *graph.Node) {
+	if in.Axis > 0 && len(f.Shape) == len(in.Dims) && f.Shape[in.Axis] == 1 {
+		f.Shape = slices.Delete(slices.Clone(f.Shape), in.Axis, in.Axis+1)
+	}
+	f.Axis = min(in.Axis, len(f.Shape))
+}
+
+// checkFixed reads the first sample of each input that was fixed at import.
+func checkFixed(set Set, g *graph.Graph) error {
+	for _, fixed := range g.Fixed() {
+		if at := slices.IndexFunc(set.Fields(), func(f Field) bool { return f.Name == fixed.Name }); at >= 0 && set.Len() > 0 {
+			values := make([]float32, graph.Elements(set.Fields()[at].Shape))
+			if err := errors.Join(set.Read(values, at, []int{0}), fixed.Check(values)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // fitsAtNominalBatch lets in a model that was exported with its batch size in a Reshape.
 func fitsAtNominalBatch(g *graph.Graph, shapes map[string][]int) bool {
 	for _, in := range g.Inputs() {
-		if len(in.Dims) > 0 {
-			shapes[in.Name][0] = in.Dims[0]
+		if len(in.Dims) > 0 && in.Axis < len(shapes[in.Name]) {
+			shapes[in.Name][in.Axis] = in.Dims[in.Axis]
 		}
 	}
 	_, err := g.Fit(shapes)

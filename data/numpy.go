@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
 
@@ -210,7 +211,31 @@ func openNumPy(f file, o options) (Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.model != nil {
+		if err := fitArrays(arrays[:inputs], members, o.model); err != nil {
+			return nil, err
+		}
+	}
 	return FromArrays(arrays[:inputs], arrays[inputs:])
+}
+
+// fitArrays puts the samples first in each input that has them where the model does, and checks the inputs that were fixed at import.
+func fitArrays(inputs []Array, members []member, g *graph.Graph) error {
+	for i, in := range g.Inputs() {
+		if a := &inputs[i]; in.Axis > 0 && len(a.Shape) == len(in.Dims) && (i == 0 || slices.Equal(a.Shape[:in.Axis], in.Dims[:in.Axis])) {
+			a.moveAxis(in.Axis, 0)
+		}
+	}
+	for _, fixed := range g.Fixed() {
+		arrays, err := readMembers(slices.DeleteFunc(slices.Clone(members), func(m member) bool { return m.name != fixed.Name }))
+		if len(arrays) > 0 {
+			err = fixed.Check(arrays[0].AsFloats())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rolesWithoutModel takes y as the target and every other array as an input.

@@ -23,6 +23,7 @@ import (
 type Model struct {
 	engine     *engine.Engine
 	classifier classifier
+	fixed      []graph.Fixed
 }
 
 // Option changes how a model runs.
@@ -81,11 +82,12 @@ func New(g *graph.Graph, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.Squeezes = true
 	e, err := engine.New(g, s.Options)
 	if err != nil {
 		return nil, err
 	}
-	return &Model{engine: e, classifier: classifierOf(g)}, nil
+	return &Model{engine: e, classifier: classifierOf(g), fixed: g.Fixed()}, nil
 }
 
 // ISA names the kernels that the model runs on.

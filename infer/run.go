@@ -45,7 +45,8 @@ func (m *Model) RunInto(ctx context.Context, y *Tensor, x Tensor) error {
 	return err
 }
 
-// RunNamed gives all outputs of a model by name, from all its inputs by name. It ignores other keys.
+// RunNamed gives all outputs of a model by name, from all its inputs by name. It ignores other keys,
+// but for checking an input that was fixed at import.
 func (m *Model) RunNamed(ctx context.Context, inputs map[string]Tensor) (map[string]Tensor, error) {
 	outputs := make(map[string]Tensor, len(m.engine.Outputs()))
 	if err := m.RunNamedInto(ctx, outputs, inputs); err != nil {
@@ -62,6 +63,11 @@ const fewPorts = 16
 func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Tensor) error {
 	if outputs == nil {
 		return errors.New("the map of outputs is nil: make one")
+	}
+	for _, f := range m.fixed {
+		if err := f.Check(inputs[f.Name].Floats); err != nil {
+			return err
+		}
 	}
 	in, out := make([]engine.Tensor, 0, fewPorts), make([]engine.Tensor, 0, fewPorts)
 	for _, port := range m.engine.Inputs() {

@@ -63,7 +63,7 @@ func (d *decoder) graph(record *graphRecord) (*graph.Graph, error) {
 		d.nodes[n.Name] = n
 	}
 	for _, r := range record.Outputs {
-		g.Outputs = append(g.Outputs, graph.Output{Name: r.Name, Node: d.nodes[r.Node], Signed: r.Signed})
+		g.Outputs = append(g.Outputs, graph.Output{Name: r.Name, Node: d.nodes[r.Node], Signed: r.Signed, Squeeze: r.Squeeze})
 	}
 	return g, g.Verify()
 }

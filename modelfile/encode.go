@@ -40,7 +40,7 @@ func (f *File) encode() ([][]byte, error) {
 		e.record.Nodes = append(e.record.Nodes, r)
 	}
 	for _, out := range g.Outputs {
-		e.record.Outputs = append(e.record.Outputs, outputRecord{out.Name, out.Node.Name, out.Signed})
+		e.record.Outputs = append(e.record.Outputs, outputRecord{out.Name, out.Node.Name, out.Signed, out.Squeeze})
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Tensors)) {
 		r, err := e.tensor("trainer:"+name, f.Tensors[name])

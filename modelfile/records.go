@@ -44,9 +44,10 @@ type channelsRecord struct {
 }
 
 type outputRecord struct {
-	Name   string `json:"name"`
-	Node   string `json:"node"`
-	Signed bool   `json:"signed,omitempty"`
+	Name    string `json:"name"`
+	Node    string `json:"node"`
+	Signed  bool   `json:"signed,omitempty"`
+	Squeeze bool   `json:"squeeze,omitempty"`
 }
 
 type tensorRecord struct {

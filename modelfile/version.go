@@ -26,5 +26,8 @@ func versionFor(g *graph.Graph) int {
 			return 2
 		}
 	}
+	if slices.ContainsFunc(g.Outputs, func(out graph.Output) bool { return out.Squeeze }) {
+		return 2
+	}
 	return 1
 }

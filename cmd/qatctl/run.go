@@ -116,6 +116,9 @@ func readArrays(m *infer.Model, path string) (map[string]infer.Tensor, error) {
 		names = append(names, a.Name)
 	}
 	inputs := map[string]infer.Tensor{}
+	for _, a := range arrays { // for the model to check those that it was imported for
+		inputs[a.Name] = infer.Tensor{Shape: a.Shape, Floats: a.AsFloats()}
+	}
 	for _, port := range m.Inputs() {
 		i := slices.Index(names, port.Name)
 		if i < 0 && len(m.Inputs()) == 1 {
@@ -161,7 +164,7 @@ func (f *runFlags) deliver(c *call, m *infer.Model, outputs map[string]infer.Ten
 	var arrays []data.Array
 	for _, port := range m.Outputs() {
 		y := outputs[port.Name]
-		a := data.Array{Name: port.Name, Shape: y.Shape, Floats: y.Floats, Uint8s: y.Uint8s, Int8s: y.Int8s, Integer: port.Type != graph.F32}
+		a := data.Array{Name: port.Name, Shape: y.Shape, Floats: y.Floats, Uint8s: y.Uint8s, Int8s: y.Int8s, Integer: port.Type != graph.F32 || port.Whole != ""}
 		info := outputInfo{portInfo: portInfo{port.Name, port.Type, y.Shape}}
 		if f.output == "" {
 			for _, v := range a.AsFloats() {

@@ -43,7 +43,7 @@ func (f *shapeFlags) resolve(g *graph.Graph) (map[string][]int, error) {
 			return nil, fmt.Errorf("input %q: %w", in.Name, errNoShape)
 		}
 		if f.batch > 0 {
-			shapes[in.Name][0] = f.batch
+			shapes[in.Name][min(in.Axis, len(shapes[in.Name])-1)] = f.batch
 		}
 	}
 	_, err := g.Fit(shapes)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -14,12 +15,17 @@ import (
 
 // sourceFlags say how a MODEL is read.
 type sourceFlags struct {
-	shapes []namedShape
-	images imageFlags
+	shapes          []namedShape
+	values          map[string]string
+	inputs, outputs []string
+	images          imageFlags
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
 	shapesFlag(cmd, &f.shapes, "onnx-shape", "shape with which to import an ONNX input, if the file leaves it open")
+	cmd.Flags().StringToStringVar(&f.values, "onnx-value", nil, "`NAME=NUMBER` at which to fix a scalar input of an ONNX file, such as one that picks a branch")
+	cmd.Flags().StringSliceVar(&f.inputs, "inputs", nil, "`TENSORS` of an ONNX file to take as inputs, leaving out what comes before")
+	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "`TENSORS` of an ONNX file to give as outputs, leaving out what comes after")
 }
 
 func (f *sourceFlags) registerWithImages(cmd *cobra.Command) {
@@ -34,6 +40,16 @@ func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
 			return nil, wrongCallf("--onnx-shape needs the name of the input: --onnx-shape NAME=%s", shapeText(s.shape))
 		}
 		options = append(options, onnx.InputShape(s.name, s.shape...))
+	}
+	for name, text := range f.values {
+		number, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return nil, wrongCallf("--onnx-value needs a number for %q, not %q; true is 1 and false is 0", name, text)
+		}
+		options = append(options, onnx.InputValue(name, number))
+	}
+	if len(f.inputs)+len(f.outputs) > 0 {
+		options = append(options, onnx.Inputs(f.inputs...), onnx.Outputs(f.outputs...))
 	}
 	m, err := qat.Load(path, options...)
 	if err != nil {

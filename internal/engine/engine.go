@@ -33,6 +33,8 @@ type Options struct {
 
 	// Exact has float layers give the same bits on every CPU. A model that holds any codes always does.
 	Exact bool
+	// Squeezes heeds graph.Output.Squeeze. Those who compare samples need the axis.
+	Squeezes bool
 	// Tests lower these from the constants of the same names, so that small models are divided too.
 	groupBytes, taskBytes int64
 }

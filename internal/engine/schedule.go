@@ -46,6 +46,9 @@ func (e *Engine) schedule(inputs [][]int, tapped bool) (*schedule, error) {
 	s := &schedule{inputs: inputs, tapped: tapped, batch: 1, group: 1}
 	for i, out := range e.graph.Outputs {
 		s.outputs = append(s.outputs, shapes[out.Node])
+		if shape := s.outputs[i]; out.Squeeze && e.options.Squeezes && len(shape) > 0 && shape[0] == 1 {
+			s.outputs[i] = shape[1:]
+		}
 		if err := e.options.admit(fmt.Sprintf("output %q", out.Name), bytesOf(out.Node, s.outputs[i])); err != nil {
 			return nil, err
 		}

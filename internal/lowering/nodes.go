@@ -65,7 +65,7 @@ func quantize(lowered, _ *graph.Node) error {
 func lookup(lowered, n *graph.Node) error {
 	f, alpha, beta := function.All[function.Index(n.Op)].At, float64(n.Alpha), float64(n.Beta)
 	table := quant.Table(*lowered.Inputs[0].Codes, *lowered.Codes, func(x float64) float64 { return f(x, alpha, beta) })
-	lowered.Op, lowered.Attrs = graph.Lookup, graph.Attrs{}
+	lowered.Op, lowered.Attrs = graph.Lookup, graph.Attrs{Alpha: n.Alpha, Beta: n.Beta} // by which an export tells the function
 	attach(lowered, "table", &graph.Tensor{DType: graph.U8, Shape: []int{len(table)}, Uint8s: table})
 	return nil
 }

@@ -3,17 +3,15 @@ package exporter
 
 import (
 	"errors"
-	"fmt"
 	"math"
-	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
-// The opset of an export is the oldest with dilated average pooling and circular padding. A pooling
-// in ceil mode needs the later one, before which ONNX defined a last window that no runtime gives.
+// The opset of an export is the oldest with dilated average pooling and circular padding. A pooling in ceil mode
+// needs the later one if its last window can start in the padding: before it, ONNX kept such a window, as no runtime does.
 const (
 	exportOpset = 19
 	ceilOpset   = 22
@@ -27,6 +25,10 @@ type exporter struct {
 	notes  wire.Notes
 	opset  int64
 	shapes map[*graph.Node][]int
+	users  map[*graph.Node][]*graph.Node
+	// inputs has the names of the model's, and sizes those of their axes that expressions have read.
+	inputs []string
+	sizes  map[[2]int]string
 	// pinned is set once an operator has been written that holds only at the nominal sizes.
 	pinned bool
 
@@ -50,11 +52,11 @@ func Export(g *graph.Graph) (*pb.Model, error) {
 		return nil, err
 	}
 	e := &exporter{
-		Budget: wire.Budget{Left: math.MaxInt64}, Draft: wire.NewDraft(), opset: exportOpset, shapes: shapes,
+		Budget: wire.Budget{Left: math.MaxInt64}, Draft: wire.NewDraft(), opset: exportOpset, shapes: shapes, users: g.Users(), sizes: map[[2]int]string{},
 		tensors: map[*graph.Node]string{}, floats: map[*graph.Node]string{}, grids: map[*graph.Node][]string{},
 		notes: wire.Notes{
 			Version: 1, Shapes: map[string][]int{}, Outputs: map[string]string{},
-			Floats: map[string]bool{}, Bits: map[string]int{}, Affine: map[string][2][]float32{},
+			Floats: map[string]bool{}, Bits: map[string]int{}, Affine: map[string][2][]float32{}, Spelled: map[string]bool{}, Axes: map[string]int{},
 		},
 	}
 	if err := e.writeGraph(g); err != nil {
@@ -70,6 +72,9 @@ func Export(g *graph.Graph) (*pb.Model, error) {
 func (e *exporter) writeGraph(g *graph.Graph) error {
 	for _, in := range g.Inputs() {
 		e.tensors[in], e.notes.Shapes[in.Name] = e.TensorNames.Claim(in.Name), in.Dims
+		if e.inputs, e.notes.Requires = append(e.inputs, e.tensors[in]), append(e.notes.Requires, in.Requires...); in.Axis != 0 {
+			e.notes.Axes[in.Name] = in.Axis
+		}
 	}
 	outputs := make([]string, len(g.Outputs))
 	for i, out := range g.Outputs {
@@ -89,6 +94,8 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 	for i, out := range g.Outputs {
 		if results[i] = e.tensor(out.Node); out.Node.Type().IsCodes() && out.Signed != isSigned(out.Node) {
 			results[i] = e.Helper(out.Name, "QuantizeLinear", append([]string{e.dequantized(out.Node)}, e.newGrid(out.Node, out.Signed)...))
+		} else if out.Node.Whole != "" {
+			results[i] = e.cast(out.Name, results[i], elementOf(out.Node, false))
 		}
 	}
 	e.nameOutputs(results, outputs)
@@ -109,7 +116,7 @@ func (e *exporter) nameOutputs(results, outputs []string) {
 			names[e.Helper(outputs[i], "Identity", []string{result})] = outputs[i]
 		}
 	}
-	for _, n := range e.Model.Nodes {
+	for _, n := range wire.AllNodes(e.Model) {
 		for _, list := range [][]string{n.Inputs, n.Outputs} {
 			for i, name := range list {
 				if renamed, found := names[name]; found {
@@ -117,48 +124,5 @@ func (e *exporter) nameOutputs(results, outputs []string) {
 				}
 			}
 		}
-	}
-}
-
-// declare writes the inputs and outputs. An axis is dynamic if the model also runs with that axis of
-// every input doubled.
-func (e *exporter) declare(g *graph.Graph, outputs []string) {
-	inputs := g.Inputs()
-	var others []map[*graph.Node][]int
-	var axes []int
-	for axis := 0; axis < graph.MaxRank && (axis == 0 || !e.pinned); axis++ {
-		doubled := map[string][]int{}
-		for _, in := range inputs {
-			if axis < len(in.Dims) {
-				doubled[in.Name] = slices.Clone(in.Dims)
-				doubled[in.Name][axis] *= 2
-			}
-		}
-		if shapes, err := g.Shapes(doubled); err == nil {
-			others, axes = append(others, shapes), append(axes, axis)
-		}
-	}
-	describe := func(name string, n *graph.Node, signed bool) *pb.Value {
-		shape := new(pb.Shape)
-		for axis, size := range e.shapes[n] {
-			dim := &pb.Dimension{Size: new(int64(size))}
-			if i := slices.IndexFunc(others, func(s map[*graph.Node][]int) bool { return s[n][axis] != size }); i >= 0 {
-				if dim = (&pb.Dimension{Symbol: new(fmt.Sprintf("%s_%d", name, axis))}); axis == 0 && axes[i] == 0 && size == inputs[0].Dims[0] {
-					dim.Symbol = new("batch")
-				}
-			}
-			shape.Dims = append(shape.Dims, dim)
-		}
-		kind := wire.F32
-		if n.Type().IsCodes() {
-			kind = codeType(signed)
-		}
-		return &pb.Value{Name: &name, Type: &pb.Type{Tensor: &pb.TensorType{Element: new(int32(kind)), Shape: shape}}}
-	}
-	for _, in := range inputs {
-		e.Model.Inputs = append(e.Model.Inputs, describe(in.Name, in, in.Signed))
-	}
-	for i, out := range g.Outputs {
-		e.Model.Outputs = append(e.Model.Outputs, describe(outputs[i], out.Node, out.Signed))
 	}
 }

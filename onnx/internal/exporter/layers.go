@@ -15,8 +15,9 @@ import (
 func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
 	w, transposed := n.Window, n.Op == graph.ConvTranspose
 	axes, err := w.Axes(e.shapes[n.Inputs[0]][2:], transposed)
-	var strides, dilations, before, after []int
+	var strides, dilations, before, after, extra []int
 	for _, a := range axes {
+		extra = append(extra, a.Out+a.Before+a.After-(a.In-1)*a.Stride-a.Reach())
 		strides, dilations = append(strides, a.Stride), append(dilations, a.Dilation)
 		before, after = append(before, a.Before), append(after, a.After)
 	}
@@ -27,11 +28,13 @@ func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
 	if n.Op != graph.AvgPool || slices.Max(dilations) > 1 { // which ONNX Runtime's integer average refuses
 		attributes = append(attributes, wire.IntsAttribute("dilations", dilations))
 	}
-	if len(w.Extra) > 0 && transposed {
-		attributes = append(attributes, wire.IntsAttribute("output_padding", w.Extra))
+	if transposed && slices.Max(extra) > 0 {
+		attributes = append(attributes, wire.IntsAttribute("output_padding", extra))
 	}
 	if w.Ceil && !n.Op.Weighted() && w.Same == "" {
-		attributes, e.opset = append(attributes, wire.IntAttribute("ceil_mode", 1)), ceilOpset
+		if attributes = append(attributes, wire.IntAttribute("ceil_mode", 1)); slices.ContainsFunc(axes, mayStartInPadding) {
+			e.opset = ceilOpset
+		}
 	}
 	// Only with strides does "same" padding depend on the size. ONNX Runtime refuses it with dilation.
 	if w.Same != "" && !transposed && slices.Max(strides) > 1 {
@@ -43,6 +46,9 @@ func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
 	}
 	return append(attributes, wire.IntsAttribute("pads", slices.Concat(before, after))), nil
 }
+
+// mayStartInPadding holds if, at some size, the last window in ceil mode would.
+func mayStartInPadding(a graph.Axis) bool { return a.Reach()-a.After < a.Stride }
 
 func writeConv(e *exporter, n *graph.Node, in []string) (string, error) {
 	attributes, err := e.window(n)
@@ -57,7 +63,37 @@ func writeConv(e *exporter, n *graph.Node, in []string) (string, error) {
 	return e.Emit(n.Name, "ConvTranspose", e.withBias(n, in[0], weight), attributes...), err
 }
 
+// writeRows writes a linear layer with spatial axes as a product along the last axis.
+func writeRows(e *exporter, n *graph.Node, in []string) (string, error) {
+	w, order := lowering.OutputMajor(n), wire.ToChannelsLast(2+n.Rank)
+	var matrix string
+	switch {
+	case w == nil || w.Op != graph.Param:
+		if matrix = e.tensor(n.Inputs[graph.SlotWeight]); n.Op == graph.Linear {
+			matrix = e.transposed(n.Name, matrix, 1, 0)
+		}
+	case w.Value.DType.IsFloat():
+		matrix = e.Initializer(w.Name, wire.ArrayOf(wire.F32, lowering.Transposed(w.Value).Floats, w.Value.Shape[1], w.Value.Shape[0]))
+	default:
+		codes, err := e.Transpose(wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape...), []int{1, 0})
+		if err != nil {
+			return "", err
+		}
+		matrix = e.dequantizedWeight(n, codes, 1)
+	}
+	operands := e.withBias(n, e.transposed(n.Name, in[0], order...), matrix)
+	y := e.Emit(n.Name, "MatMul", operands[:2])
+	if len(operands) > 2 {
+		y = e.Helper(n.Name, "Add", []string{y, operands[2]})
+	}
+	e.notes.Spelled[n.Name] = true
+	return e.transposed(n.Name, y, wire.Inverse(order)...), nil
+}
+
 func writeLinear(e *exporter, n *graph.Node, in []string) (string, error) {
+	if n.Rank > 0 {
+		return writeRows(e, n, in)
+	}
 	if weight := lowering.OutputMajor(n); weight != nil {
 		return e.Emit(n.Name, "Gemm", e.withBias(n, in[0], e.weight(n, weight)), wire.IntAttribute("transB", 1)), nil
 	}
@@ -82,15 +118,20 @@ func (e *exporter) weight(layer, w *graph.Node) string {
 
 func (e *exporter) dequantizedWeight(layer *graph.Node, codes *wire.Array, axis int) string {
 	w := layer.Inputs[graph.SlotWeight]
-	zeros := make([]int8, len(w.Value.Scales))
-	copy(zeros, w.Value.Zeros)
-	if w.Value.Bits < 8 {
-		e.notes.Bits[layer.Name] = w.Value.Bits
+	return e.dequantizedCodes(layer.Name, w.Name, w.Value, codes, axis)
+}
+
+// dequantizedCodes gives codes the scales and zero points of w.
+func (e *exporter) dequantizedCodes(layer, name string, w *graph.Tensor, codes *wire.Array, axis int) string {
+	zeros := make([]int8, len(w.Scales))
+	copy(zeros, w.Zeros)
+	if w.Bits < 8 {
+		e.notes.Bits[layer] = w.Bits
 	}
-	return e.Helper(w.Name, "DequantizeLinear", []string{
-		e.Initializer(w.Name, codes),
-		e.Initializer(w.Name+".scale", wire.FloatVector(w.Value.Scales...)),
-		e.Initializer(w.Name+".zero_point", wire.ArrayOf(wire.I8, zeros, len(zeros))),
+	return e.Helper(name, "DequantizeLinear", []string{
+		e.Initializer(name, codes),
+		e.Initializer(name+".scale", wire.FloatVector(w.Scales...)),
+		e.Initializer(name+".zero_point", wire.ArrayOf(wire.I8, zeros, len(zeros))),
 	}, wire.IntAttribute("axis", axis))
 }
 

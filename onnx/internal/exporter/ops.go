@@ -43,6 +43,23 @@ var writers = map[graph.Op]writer{
 	graph.Transpose:     direct("Transpose", orderOf),
 	graph.Softmax:       direct("Softmax", axisOf),
 	graph.LogSoftmax:    direct("LogSoftmax", axisOf),
+
+	graph.Size:           writeSize,
+	graph.Choose:         writeChoose,
+	graph.Expand:         writeExpand,
+	graph.PixelUnshuffle: writePixelUnshuffle,
+	graph.Take:           writeTake,
+	graph.ReduceSum:      reduction("ReduceSum"),
+	graph.ReduceMean:     reduction("ReduceMean"),
+	graph.ReduceMin:      reduction("ReduceMin"),
+	graph.ReduceMax:      reduction("ReduceMax"),
+	graph.ArgMax:         writeArgMax,
+	graph.CumSum:         writeCumSum,
+	graph.LayerNorm:      writeLayerNorm,
+	graph.GroupNorm:      writeGroupNorm,
+	graph.MatMul:         direct("MatMul"),
+	graph.LSTM:           writeRecurrent,
+	graph.GRU:            writeRecurrent,
 }
 
 func init() {
@@ -50,6 +67,9 @@ func init() {
 		if f.ONNX.Name != "" {
 			writers[graph.Op(f.Name)] = writeFunction
 		}
+	}
+	for _, f := range function.Combinations {
+		writers[graph.Op(f.Name)] = writeCombination
 	}
 }
 
@@ -105,11 +125,33 @@ func writeDropout(e *exporter, n *graph.Node, in []string) (string, error) {
 }
 
 func writePool(e *exporter, n *graph.Node, in []string) (string, error) {
+	if n.Op == graph.AvgPool && n.CountPad {
+		n, in[0] = e.padApart(n, in[0])
+	}
 	attributes, err := e.window(n)
 	if n.Op == graph.MaxPool {
 		return e.Emit(n.Name, "MaxPool", in, attributes...), err
 	}
 	return e.Emit(n.Name, "AveragePool", in, append(attributes, wire.IntAttribute("count_include_pad", int(wire.Truth(n.CountPad))))...), err
+}
+
+// padApart writes the padding that an average counts as a Pad, if it is uneven: ONNX Runtime gets that wrong.
+// It gives the average that is left, and its operand.
+func (e *exporter) padApart(n *graph.Node, x string) (*graph.Node, string) {
+	shape := slices.Clone(e.shapes[n.Inputs[0]])
+	axes, _ := n.Window.Axes(shape[2:], false)
+	before, after, strided := []int{0, 0}, []int{0, 0}, false
+	for i, a := range axes {
+		before, after, shape[2+i], strided = append(before, a.Before), append(after, a.After), a.In+a.Before+a.After, strided || a.Stride > 1
+	}
+	sized := n.Window.Same != "" && strided
+	if slices.Equal(before, after) && !sized || n.Window.Ceil && slices.ContainsFunc(axes, mayStartInPadding) {
+		return n, x
+	}
+	rest, padded := *n, new(graph.Node)
+	rest.Window, rest.CountPad = &graph.Window{Size: n.Window.Size, Stride: n.Window.Stride, Dilation: n.Window.Dilation, Ceil: n.Window.Ceil && n.Window.Same == ""}, false
+	rest.Inputs, e.shapes[padded], e.pinned = []*graph.Node{padded}, shape, e.pinned || sized
+	return &rest, e.Helper(n.Name, "Pad", []string{x, e.integers(n.Name+".pads", slices.Concat(before, after)...)})
 }
 
 func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
@@ -121,14 +163,15 @@ func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
 		attributes = append(attributes, wire.TextAttribute("mode", "nearest"), wire.TextAttribute("nearest_mode", string(r.Sampling)))
 	}
 	if r.Sizes != nil {
-		inputs := []string{in[0], "", "", e.Initializer(n.Name+".sizes", wire.IntVector(r.Sizes...))}
+		inputs := []string{in[0], "", "", e.settings(n.Name+".sizes", wire.IntVector(r.Sizes...), n.Sizes)}
 		return e.Emit(n.Name, "Resize", inputs, append(attributes, wire.IntsAttribute("axes", wire.Sequence(2, rank)))...), nil
 	}
-	scales := []float32{1, 1}
+	scales, computed := []float32{1, 1}, []string{"", ""}
 	for axis := range rank - 2 {
-		scales = append(scales, r.Factors[min(axis, len(r.Factors)-1)])
+		at := min(axis, len(r.Factors)-1)
+		scales, computed = append(scales, r.Factors[at]), append(computed, texts(n, len(r.Factors))[at])
 	}
-	return e.Emit(n.Name, "Resize", []string{in[0], "", e.Initializer(n.Name+".scales", wire.FloatVector(scales...))}, attributes...), nil
+	return e.Emit(n.Name, "Resize", []string{in[0], "", e.settings(n.Name+".scales", wire.FloatVector(scales...), computed)}, attributes...), nil
 }
 
 // writePixelShuffle spells out the ranks that DepthToSpace does not have.
@@ -144,16 +187,44 @@ func writePixelShuffle(e *exporter, n *graph.Node, in []string) (string, error) 
 	return e.reshapeAs(n, y, append([]int{0}, e.shapes[n][1:]...)), nil
 }
 
+// writePixelUnshuffle is SpaceToDepth, with the channels put in PyTorch's order if need be, or is spelled out for other ranks.
+func writePixelUnshuffle(e *exporter, n *graph.Node, in []string) (string, error) {
+	shape := e.shapes[n]
+	if len(shape) != 4 {
+		split, order := wire.ShuffleSteps(shape, n.Block, n.BlocksFirst)
+		split[0], e.pinned = 0, true
+		y := e.Helper(n.Name, "Reshape", []string{in[0], e.integers(n.Name+".split", wire.Permuted(split, order)...)})
+		return e.reshapeAs(n, e.transposed(n.Name, y, wire.Inverse(order)...), append([]int{0}, shape[1:]...)), nil
+	}
+	y := e.Emit(n.Name, "SpaceToDepth", in, wire.IntAttribute("blocksize", n.Block))
+	if n.BlocksFirst {
+		return y, nil
+	}
+	places, channels := n.Block*n.Block, make([]int, shape[1])
+	for c := range channels {
+		channels[c] = c%places*(shape[1]/places) + c/places
+	}
+	return e.Helper(n.Name, "Gather", []string{y, e.integers(n.Name+".channels", channels...)}, wire.IntAttribute("axis", 1)), nil
+}
+
+func writeExpand(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.Emit(n.Name, "Expand", []string{in[0], e.settings(n.Name+".shape", wire.IntVector(n.Dims...), n.Sizes)}), nil
+}
+
 func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
 	if len(n.Spans) == 0 {
 		return e.Emit(n.Name, "Identity", in), nil
 	}
 	var starts, ends, axes, steps []int
+	var computed [2][]string
+	for i, text := range n.Sizes {
+		computed[i%2] = append(computed[i%2], text)
+	}
 	for _, span := range n.Spans {
 		starts, ends, axes, steps = append(starts, span.Start), append(ends, span.End), append(axes, span.Axis), append(steps, span.Step)
 	}
 	return e.Emit(n.Name, "Slice", []string{
-		in[0], e.Initializer(n.Name+".starts", wire.IntVector(starts...)), e.Initializer(n.Name+".ends", wire.IntVector(ends...)),
+		in[0], e.settings(n.Name+".starts", wire.IntVector(starts...), computed[0]), e.settings(n.Name+".ends", wire.IntVector(ends...), computed[1]),
 		e.Initializer(n.Name+".axes", wire.IntVector(axes...)), e.Initializer(n.Name+".steps", wire.IntVector(steps...)),
 	}), nil
 }
@@ -161,7 +232,9 @@ func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
 func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
 	emit := func(name, x string, p *graph.Padding) string {
 		leading := make([]int, len(e.shapes[n])-len(p.Before))
-		inputs := []string{x, e.Initializer(name+".pads", wire.IntVector(slices.Concat(leading, p.Before, leading, p.After)...))}
+		plain, stated := make([]string, len(leading)), texts(n, 2*len(p.Before))
+		computed := slices.Concat(plain, stated[:len(p.Before)], plain, stated[len(p.Before):])
+		inputs := []string{x, e.settings(name+".pads", wire.IntVector(slices.Concat(leading, p.Before, leading, p.After)...), computed)}
 		if p.Fill != 0 {
 			inputs = append(inputs, e.Initializer(name+".value", wire.Scalar(wire.F32, float64(p.Fill))))
 		}
@@ -173,14 +246,14 @@ func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
 		}
 		return e.Emit(name, "Pad", inputs, wire.TextAttribute("mode", mode))
 	}
-	if crop, grow := wire.SplitPadding(*n.Pad); crop != nil { // the graph crops last
+	if crop, grow := wire.SplitPadding(*n.Pad); crop != nil && n.Sizes == nil { // the graph crops last
 		return emit(n.Name, emit(e.NodeNames.Claim(n.Name+".grow"), in[0], grow), crop), nil
 	}
 	return emit(n.Name, in[0], n.Pad), nil
 }
 
 func (e *exporter) reshapeAs(n *graph.Node, x string, dims []int) string {
-	return e.Emit(n.Name, "Reshape", []string{x, e.Initializer(n.Name+".shape", wire.IntVector(dims...))})
+	return e.Emit(n.Name, "Reshape", []string{x, e.settings(n.Name+".shape", wire.IntVector(dims...), n.Sizes)})
 }
 
 func writeGather(e *exporter, n *graph.Node, in []string) (string, error) {

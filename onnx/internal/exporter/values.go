@@ -1,11 +1,13 @@
 package exporter
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
@@ -22,12 +24,22 @@ func isSigned(n *graph.Node) bool { return n.Op == graph.Input && n.Signed }
 
 func (e *exporter) writeNode(n *graph.Node) error {
 	switch n.Op {
-	case graph.Input, graph.Param: // a parameter is written in the form that its first user needs
+	case graph.Param: // which is written in the form that its first user needs
+		return nil
+	case graph.Input:
+		if n.Whole != "" && n.Type().IsFloat() {
+			e.tensors[n] = e.cast(n.Name, e.tensors[n], wire.F32)
+		}
 		return nil
 	case graph.Dequantize:
 		e.tensors[n] = e.dequantized(n.Inputs[0])
 		return nil
 	case graph.Lookup:
+		if f := functionOf(n); f != nil {
+			err := e.writeOperator(f)
+			e.tensors[n] = e.tensors[f]
+			return err
+		}
 		e.tensors[n] = e.writeLookup(n)
 		return nil
 	case graph.Transpose:
@@ -146,7 +158,18 @@ func (e *exporter) quantized(n *graph.Node, y string) string {
 	})
 }
 
-// writeLookup writes a table as a Gather, which every runtime computes exactly.
+// functionOf gives a node of the function whose table n has, or nil. Other runtimes are faster with that.
+func functionOf(n *graph.Node) *graph.Node {
+	for _, f := range function.All {
+		candidate := &graph.Node{Name: n.Name, Op: graph.Op(f.Name), Attrs: n.Attrs, Inputs: n.Inputs[:1], Codes: n.Codes}
+		if lowered, err := lowering.On(candidate, candidate.Inputs, n.Type()); err == nil && bytes.Equal(lowered.Inputs[1].Value.Uint8s, n.Inputs[1].Value.Uint8s) {
+			return candidate
+		}
+	}
+	return nil
+}
+
+// writeLookup writes any other table as a Gather.
 func (e *exporter) writeLookup(n *graph.Node) string {
 	x, table := n.Inputs[0], n.Inputs[1].Value.Uint8s
 	if isSigned(x) { // a negative index counts from the end

@@ -11,17 +11,6 @@ import (
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
-// allNodes lists those of a graph and of its branches.
-func allNodes(g *pb.Graph) (nodes []*pb.Node) {
-	for _, n := range g.GetNodes() {
-		nodes = append(nodes, n)
-		for _, a := range n.GetAttributes() {
-			nodes = append(nodes, allNodes(a.GetGraph())...)
-		}
-	}
-	return nodes
-}
-
 // reads lists the tensors that a node reads, and those that its branches do.
 func reads(n *pb.Node) []string {
 	names := slices.Clone(n.GetInputs())

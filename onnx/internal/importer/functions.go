@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -63,7 +64,7 @@ func (in *inliner) expand(g *pb.Graph, depth int) error {
 
 // body gives a copy of the nodes of a function, with the tensors and attributes of a call.
 func (in *inliner) body(f *pb.Function, call *pb.Node) (*pb.Graph, error) {
-	if in.calls, in.size = in.calls+1, in.size+proto.Size(f)+len(allNodes(&pb.Graph{Nodes: f.GetNodes()}))*proto.Size(call); in.size > maxInlined {
+	if in.calls, in.size = in.calls+1, in.size+proto.Size(f)+len(wire.AllNodes(&pb.Graph{Nodes: f.GetNodes()}))*proto.Size(call); in.size > maxInlined {
 		return nil, fmt.Errorf("written out, its functions take more than the limit of %d MiB", maxInlined>>20)
 	}
 	body, names := proto.CloneOf(&pb.Graph{Nodes: f.GetNodes()}), map[string]string{"": ""}
@@ -86,7 +87,7 @@ func (in *inliner) body(f *pb.Function, call *pb.Node) (*pb.Graph, error) {
 		}
 		return fmt.Sprintf("%s#%d/%s", f.GetName(), in.calls, name)
 	}
-	for _, n := range allNodes(body) {
+	for _, n := range wire.AllNodes(body) {
 		if !strings.HasPrefix(n.GetName(), "/") { // which is a whole path already
 			n.Name = new(label(call) + "/" + cmp.Or(n.GetName(), n.GetOp()))
 		}

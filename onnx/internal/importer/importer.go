@@ -90,7 +90,7 @@ func newImporter(model *pb.Model, bytes int, options Options, way reading) (*imp
 	for _, t := range model.GetGraph().GetInitializers() {
 		im.initializers[t.GetName()] = t
 	}
-	im.quantized = slices.ContainsFunc(allNodes(model.GetGraph()), isQuantizer)
+	im.quantized = slices.ContainsFunc(wire.AllNodes(model.GetGraph()), isQuantizer)
 	var err error
 	im.graph.Meta, im.notes, err = wire.ReadMetadata(model)
 	im.namer = newNamer(model.GetGraph(), im.notes.Version > 0)

@@ -211,7 +211,7 @@ func checkSupport(g *pb.Graph) error {
 	computed, unsupported := computedTensors(g), map[string][]string{}
 	var left []*pb.Node
 	for _, outer := range g.GetNodes() {
-		for _, n := range allNodes(&pb.Graph{Nodes: []*pb.Node{outer}}) {
+		for _, n := range wire.AllNodes(&pb.Graph{Nodes: []*pb.Node{outer}}) {
 			name := operatorName(n)
 			if op := operators[name]; op.build == nil && (op.fold == nil || slices.ContainsFunc(n.GetInputs(), func(in string) bool { return computed[in] })) {
 				unsupported[name], left = append(unsupported[name], label(n)), append(left, outer)

@@ -73,3 +73,14 @@ func FloatAttribute(name string, v float32) *pb.Attribute {
 func TextAttribute(name, v string) *pb.Attribute {
 	return &pb.Attribute{Name: &name, Kind: pb.Attribute_STRING.Enum(), Text: []byte(v)}
 }
+
+// AllNodes lists those of a graph and of its branches.
+func AllNodes(g *pb.Graph) (nodes []*pb.Node) {
+	for _, n := range g.GetNodes() {
+		nodes = append(nodes, n)
+		for _, a := range n.GetAttributes() {
+			nodes = append(nodes, AllNodes(a.GetGraph())...)
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,82 @@
+package exporter
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/onnx/internal/pb"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+// freeAxes gives the shapes of all nodes with the batch doubled, and with each other axis of the inputs, if the model
+// takes that. ONNX has no conditions, so an axis that one reads stays as it is.
+func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others []map[*graph.Node][]int) {
+	inputs, held := g.Inputs(), map[string]bool{}
+	for _, c := range e.notes.Requires {
+		for word := range strings.FieldsSeq(c.Holds) {
+			held[word] = true
+		}
+	}
+	doubled := func(axisOf func(i int) int) map[*graph.Node][]int {
+		shapes := map[string][]int{}
+		for i, in := range inputs {
+			if axis := axisOf(i); axis >= 0 && axis < len(in.Dims) {
+				shapes[in.Name] = slices.Clone(in.Dims)
+				shapes[in.Name][axis] *= 2
+			}
+		}
+		all, _ := g.Shapes(shapes)
+		return all
+	}
+	for axis := 0; axis < graph.MaxRank && !e.pinned; axis++ {
+		// All inputs together, and then each of the first few alone.
+		for only := -1; only < min(len(inputs), 8); only++ {
+			shapes := doubled(func(i int) int {
+				if axis == inputs[i].Axis || held[fmt.Sprintf("x%d.%d", i, axis)] || only >= 0 && only != i {
+					return -1
+				}
+				return axis
+			})
+			if shapes != nil {
+				others = append(others, shapes)
+			}
+		}
+	}
+	return doubled(func(i int) int { return inputs[i].Axis }), others
+}
+
+func elementOf(n *graph.Node, signed bool) wire.Element {
+	if n.Type().IsCodes() {
+		return codeType(signed)
+	}
+	return map[graph.Whole]wire.Element{"": wire.F32, graph.Bool: wire.Bool, graph.Int32: wire.I32, graph.Int64: wire.I64}[n.Whole]
+}
+
+// declare writes the inputs and outputs.
+func (e *exporter) declare(g *graph.Graph, outputs []string) {
+	inputs := g.Inputs()
+	batch, others := e.freeAxes(g)
+	describe := func(name string, n *graph.Node, signed bool) *pb.Value {
+		shape := new(pb.Shape)
+		for axis, size := range e.shapes[n] {
+			changes := func(s map[*graph.Node][]int) bool { return s != nil && s[n][axis] != size }
+			dim := &pb.Dimension{Size: new(int64(size))}
+			if other := slices.ContainsFunc(others, changes); other || changes(batch) {
+				dim = &pb.Dimension{Symbol: new(fmt.Sprintf("%s_%d", name, axis))}
+				if first := inputs[0]; !other && size == first.Dims[first.Axis] && batch[n][axis] == 2*size {
+					dim.Symbol = new("batch")
+				}
+			}
+			shape.Dims = append(shape.Dims, dim)
+		}
+		return &pb.Value{Name: &name, Type: &pb.Type{Tensor: &pb.TensorType{Element: new(int32(elementOf(n, signed))), Shape: shape}}}
+	}
+	for _, in := range inputs {
+		e.Model.Inputs = append(e.Model.Inputs, describe(in.Name, in, in.Signed))
+	}
+	for i, out := range g.Outputs {
+		e.Model.Outputs = append(e.Model.Outputs, describe(outputs[i], out.Node, out.Signed))
+	}
+}
