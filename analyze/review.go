@@ -76,8 +76,8 @@ type reviewer struct {
 	options CompareOptions
 	float   *subject
 	// inputs and outputs hold those of each batch.
-	inputs, outputs [][]data.Array
-	samples, trials int
+	inputs, outputs        [][]data.Array
+	samples, batch, trials int
 }
 
 func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error {
@@ -93,6 +93,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 		return err
 	}
 	bytes := 0
+	r.batch = min(size, set.Len())
 	keep := func(arrays []data.Array) (kept []data.Array) {
 		for _, a := range arrays {
 			kept, bytes = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats)}), bytes+4*len(a.Floats)
@@ -108,7 +109,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 			return err
 		}
 		r.inputs, r.outputs = append(r.inputs, keep(batch.Inputs)), append(r.outputs, keep(outputs))
-		if r.samples += batch.Inputs[0].Shape[0]; bytes > reviewBytes {
+		if r.samples += batch.Len(); bytes > reviewBytes {
 			break
 		}
 	}
@@ -117,7 +118,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 
 // batches counts those that hold so many samples.
 func (r *reviewer) batches(samples int) int {
-	return min((samples-1)/r.inputs[0][0].Shape[0]+1, len(r.inputs))
+	return min((samples-1)/r.batch+1, len(r.inputs))
 }
 
 // compare looks only at the outputs.

@@ -55,6 +55,16 @@ func (f Field) BatchShape(samples int) []int {
 // is ready for use.
 type Batch struct {
 	Inputs, Targets []Array
+	// axis is that of the samples of the first input.
+	axis int
+}
+
+// Len gives the number of samples.
+func (b *Batch) Len() int {
+	if len(b.Inputs) == 0 {
+		return 0
+	}
+	return b.Inputs[0].Shape[b.axis]
 }
 
 // Gather fills b with the samples at indices. It reuses the buffers of b, and so overwrites them.
@@ -78,6 +88,9 @@ func (b *Batch) Gather(set Set, indices []int) error {
 		a.Floats = slices.Grow(a.Floats[:0], count)[:count]
 		if err := set.Read(a.Floats, i, indices); err != nil {
 			return err
+		}
+		if len(b.Inputs) == 1 && !f.Target {
+			b.axis = f.Axis
 		}
 		if f.Axis > 0 {
 			a.moveAxis(0, f.Axis)

@@ -61,7 +61,7 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 		if err := scoreBatch(ctx, r, batch, tallies); err != nil {
 			return nil, fmt.Errorf("evaluation, after %d samples: %w", e.Samples, err)
 		}
-		e.Samples += batch.Inputs[0].Shape[0]
+		e.Samples += batch.Len()
 		bar.Set(e.Samples, "")
 	}
 	for _, t := range tallies {

@@ -57,7 +57,7 @@ func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
 	if err != nil {
 		return err
 	}
-	samples := batch.Inputs[0].Shape[0]
+	samples := batch.Len()
 	for i := range samples {
 		a.shift = a.shift[:0]
 		for range size {

@@ -94,7 +94,7 @@ func (r *run) fitBatch(set data.Set) (map[*graph.Node][]int, error) {
 	fit := func(size int) (map[*graph.Node][]int, error) {
 		inputs := map[string][]int{}
 		for i, name := range r.inputs {
-			inputs[name] = slices.Concat([]int{size}, set.Fields()[i].Shape)
+			inputs[name] = set.Fields()[i].BatchShape(size)
 		}
 		return r.graph.Fit(inputs)
 	}

@@ -74,7 +74,7 @@ func (t *Trainer) score(sums *Score, batch *data.Batch) error {
 	if err != nil {
 		return err
 	}
-	sums.Loss += p.loss * float64(batch.Inputs[0].Shape[0])
+	sums.Loss += p.loss * float64(batch.Len())
 	for i := range p.heads {
 		h := &p.heads[i]
 		table := scores.Of(h.values, h.shape)

@@ -37,16 +37,19 @@ func Match(set data.Set, g *graph.Graph, size int) (data.Set, int, error) {
 func defaultBatch(set data.Set, g *graph.Graph) int {
 	inputs, shapes := g.Inputs(), map[string][]int{}
 	for i, in := range inputs {
-		shapes[in.Name] = slices.Concat([]int{maxBatch}, set.Fields()[i].Shape)
+		shapes[in.Name] = set.Fields()[i].BatchShape(maxBatch)
 	}
 	all, err := g.Shapes(shapes)
 	if err != nil { // as when the batch size is written into a reshape
-		return slices.Concat(inputs[0].Dims, []int{1})[0]
+		return slices.Concat(inputs[0].Dims, []int{1})[inputs[0].Axis]
 	}
-	elements := int64(1)
+	elements, constant := int64(1), map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		constant[n] = n.Op != graph.Input && !slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return !constant[x] })
+	}
 	for n, shape := range all {
-		if len(shape) > 0 && shape[0] == maxBatch && n.Op != graph.Param {
-			elements += int64(graph.Elements(shape[1:]))
+		if !constant[n] {
+			elements += int64(graph.Elements(shape) / maxBatch)
 		}
 	}
 	return int(min(max(batchElements/elements, 1), maxBatch))

@@ -38,7 +38,7 @@ func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.
 func hasShapeOf(set data.Set, g *graph.Graph, f data.Field, output int) bool {
 	inputs := map[string][]int{}
 	for i, in := range g.Inputs() {
-		inputs[in.Name] = slices.Concat(slices.Concat(in.Dims, []int{1})[:1], set.Fields()[i].Shape)
+		inputs[in.Name] = set.Fields()[i].BatchShape(slices.Concat(in.Dims, []int{1})[in.Axis])
 	}
 	shapes, err := g.Shapes(inputs)
 	shape := shapes[g.Outputs[output].Node]

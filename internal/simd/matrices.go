@@ -70,7 +70,7 @@ func total(s *[Strands]float32) float32 {
 // Multiply sets dst, in rows of a width, to a·b. Each sum is a chain of fused multiply-adds, in order.
 func (m *Matrices) Multiply(dst, a, b []float32, width int) {
 	rows, depth := len(dst)/width, len(b)/width
-	Need(rows*depth, len(a))
+	a = a[:rows*depth]
 	r := 0
 	for ; r+4 <= rows; r += 4 {
 		m.MultiplyFourRows(dst[r*width:], a[r*depth:], b, depth, width)

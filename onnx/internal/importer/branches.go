@@ -129,7 +129,7 @@ func buildIf(c *call) (*value, error) {
 // pick gives a where the nominal branch is taken, and otherwise b.
 func (r *recipe) pick(taken size.Expr, a, b *value) *value {
 	switch condition := r.in[0]; {
-	case a.rank() != b.rank() || a.element.IsCode() || b.element.IsCode() || condition.isComputed() && !a.shape.Same(b.shape):
+	case a.items != nil || b.items != nil || a.rank() != b.rank() || a.element.IsCode() || b.element.IsCode() || condition.isComputed() && !a.shape.Same(b.shape):
 		r.fail(fmt.Errorf("its branches give %v of shape %v and %v of shape %v", a.element, a.shape.Ints(), b.element, b.shape.Ints()))
 		return nil
 	case condition.isComputed():
@@ -140,21 +140,31 @@ func (r *recipe) pick(taken size.Expr, a, b *value) *value {
 	return r.node(graph.Choose, graph.Attrs{Axis: 1, Sizes: size.Shape{taken}.Texts()}, b, a)
 }
 
-// branch translates one of an If, whose names end with it.
-func (c *call) branch(name string, taken size.Expr) (results []*value, _ error) {
+func (c *call) branch(name string, taken size.Expr) ([]*value, error) {
 	g := c.attribute(name).GetGraph()
 	if len(g.GetOutputs()) != len(c.source.GetOutputs()) {
 		return nil, fmt.Errorf("its %s must have %d outputs", name, len(c.source.GetOutputs()))
 	}
-	var own []string
 	c.branches = append(c.branches, taken)
+	defer func() { c.branches = c.branches[:len(c.branches)-1] }()
+	return c.subgraph(g, nil)
+}
+
+// subgraph translates a branch or one turn of a loop, whose names end with it.
+func (c *call) subgraph(g *pb.Graph, inputs []*value) (results []*value, _ error) {
+	var own []string
 	defer func() {
-		c.branches = c.branches[:len(c.branches)-1]
 		for _, name := range own {
 			delete(c.values, name)
 			delete(c.initializers, name)
 		}
 	}()
+	for i, v := range inputs {
+		if err := c.define(g.GetInputs()[i].GetName(), v); err != nil {
+			return nil, err
+		}
+		own = append(own, g.GetInputs()[i].GetName())
+	}
 	for _, t := range g.GetInitializers() {
 		if c.values[t.GetName()] != nil || c.initializers[t.GetName()] != nil {
 			return nil, fmt.Errorf("the name %q is defined twice", t.GetName())

@@ -36,6 +36,9 @@ func (c *call) helper(role string) *call {
 
 // run folds an operator if it can, as numbers or as expressions, and otherwise adds its nodes.
 func (c *call) run(op operator) (*value, error) {
+	if len(c.in) > 0 && c.in[0] != nil && c.in[0].items != nil {
+		return op.build(c)
+	}
 	computed, varies := slices.ContainsFunc(c.in, (*value).isComputed), slices.ContainsFunc(c.in, (*value).varies)
 	if !computed && varies && op.follow != nil {
 		if v, err := op.follow(c, op.fold); v != nil || err != nil {

@@ -107,7 +107,7 @@ func renameNode(n *pb.Node, rename func(string) string) {
 		for _, t := range a.GetGraph().GetInitializers() {
 			t.Name = new(rename(t.GetName()))
 		}
-		for _, out := range a.GetGraph().GetOutputs() {
+		for _, out := range slices.Concat(a.GetGraph().GetInputs(), a.GetGraph().GetOutputs()) {
 			out.Name = new(rename(out.GetName()))
 		}
 	}

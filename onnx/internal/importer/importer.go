@@ -40,6 +40,8 @@ type importer struct {
 	batch   *pb.Dimension
 	// fixedAxes marks the sizes that the file fixes, and batchAxes the batches that it does not, as expressions write them.
 	fixedAxes, batchAxes map[string]bool
+	// steps counts the work of writing out loops.
+	steps int
 	// guessed is set if a size had to be made up.
 	guessed bool
 	// requires has the conditions on sizes, and branches those under which the present node runs.
@@ -175,7 +177,7 @@ func (im *importer) translateNode(n *pb.Node) (err error) {
 		return fmt.Errorf("it needs %d inputs and an output", op.needs)
 	}
 	squeezed, err := c.staysSqueezed()
-	if err != nil {
+	if err = cmp.Or(err, c.checkLists(), im.step(1)); err != nil {
 		return err
 	}
 	v, err := c.run(op)
@@ -200,6 +202,9 @@ func (im *importer) publish(name string) error {
 	v, err := im.lookup(name)
 	if err != nil {
 		return err
+	}
+	if v.items != nil {
+		return errors.New("it is a list of tensors, which a model cannot give")
 	}
 	c := &call{importer: im, name: name}
 	n, err := c.operand(v)

@@ -151,7 +151,15 @@ func movementOperators() map[string]operator {
 		"Constant":        {0, nil, foldConstant, nil},
 		"ConstantOfShape": {1, spelled(spellConstantOfShape), nil, nil},
 		"Range":           {3, spelled(spellRange), foldRange, nil},
-		"If":              {1, buildIf, nil, nil},
+
+		"If":                 {1, buildIf, nil, nil},
+		"Loop":               {0, spelled(spellLoop), nil, nil},
+		"SequenceEmpty":      {0, spelled(spellSequence), nil, nil},
+		"SequenceConstruct":  {1, spelled(spellSequence), nil, nil},
+		"SequenceInsert":     {2, spelled(spellInsert), nil, nil},
+		"SequenceAt":         {2, spelled(spellItem), nil, nil},
+		"SplitToSequence":    {1, spelled(spellSplitToList), nil, nil},
+		"ConcatFromSequence": {1, spelled(spellJoin), nil, nil},
 	}
 }
 

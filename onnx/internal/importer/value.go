@@ -24,6 +24,8 @@ type value struct {
 	expanded *value
 	// squeezed says that the file has no axis 0 here if the batch is one sample.
 	squeezed bool
+	// items is set, and nothing else, for a list of tensors.
+	items *[]*value
 	// initializer is the name of the one that it is, perhaps in another shape.
 	initializer string
 	// params has the nodes made from a constant, by layout, so that a shared weight stays shared.
