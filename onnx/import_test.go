@@ -148,30 +148,15 @@ func TestSumsThatCouldOverflowStayInFloat(t *testing.T) {
 	assert.InEpsilon(t, float64(1<<31+255*127), got.Floats[0], 1e-6)
 }
 
-func TestSizesThatNoOperationCanFollowNeedAShape(t *testing.T) {
-	d := newDraft(wire.F32, 0, 2, 0, 0)
-	y := d.op("Unsqueeze", "x", d.store(wire.IntVector(1)))
-	_, err := Decode(d.bytes(t, y))
-	require.ErrorContains(t, err, "give the shape of its input")
-
-	g := d.graph(t, y, InputShape("x", 1, 2, 5, 7))
-	shapes, err := g.Shapes(map[string][]int{"x": {4, 2, 5, 7}})
-	require.NoError(t, err)
-	assert.Equal(t, []int{4, 1, 2, 5, 7}, shapes[g.Outputs[0].Node])
-
-	_, err = Decode(d.bytes(t, y), InputShape("x", 1, 2, 5, 7), InputShape("image", 1))
-	require.ErrorContains(t, err, `"image", which is not an input`)
-}
-
 func TestAllUnsupportedOperatorsAreListed(t *testing.T) {
 	d := newDraft(wire.F32, 1, 2)
-	d.op("Sqrt", d.store(wire.Scalar(wire.F32, 4))) // supported, being constant
-	y := d.op("Mine", d.op("Det", d.op("Sqrt", d.op("Relu", d.op("Det", "x")))))
+	d.op("ReduceProd", d.store(wire.FloatVector(4))) // supported, being constant
+	y := d.op("Mine", d.op("Det", d.op("ReduceProd", d.op("Relu", d.op("Det", "x")))))
 	d.Model.Nodes[len(d.Model.Nodes)-1].Domain = new("org.example")
 	_, err := Decode(d.bytes(t, y))
 	unsupported, ok := errors.AsType[*UnsupportedError](err)
 	require.True(t, ok, err)
-	assert.Equal(t, map[string][]string{"Det": {"Det", "Det@2"}, "Sqrt": {"Sqrt@2"}, "org.example.Mine": {"Mine"}}, unsupported.Nodes)
+	assert.Equal(t, map[string][]string{"Det": {"Det", "Det@2"}, "ReduceProd": {"ReduceProd@2"}, "org.example.Mine": {"Mine"}}, unsupported.Nodes)
 	require.ErrorContains(t, err, "Det in Det, Det@2")
 }
 

@@ -15,6 +15,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 EXAMPLES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+# An example states the opset in which its operator last changed, which for Not is the first.
+OLDEST_OPSET = 6
 
 
 def named(tensor: TensorProto, name: str) -> TensorProto:
@@ -27,6 +29,8 @@ def named(tensor: TensorProto, name: str) -> TensorProto:
 def with_weights(path: Path, live: int) -> tuple[onnx.ModelProto, list[TensorProto]]:
     """Gives the example with all inputs after the first few stored in it, and its results."""
     model, data = onnx.load(path), path.parent / "test_data_set_0"
+    for opset in model.opset_import:
+        opset.version = max(opset.version, OLDEST_OPSET)
     for index, value in enumerate(model.graph.input):
         name = f"test/0/in/{value.name}" if index < live else value.name
         model.graph.initializer.append(named(onnx.load_tensor(data / f"input_{index}.pb"), name))

@@ -29,7 +29,12 @@ func arithmetic(op graph.Op) builder {
 			if next, err = c.helper("align").reshapeTo(next, c.aligned(next.shape, y.rank())); err != nil {
 				return nil, err
 			}
-			if y, err = c.binary(op, y, next); err != nil {
+			if e := y.element; e.IsCode() && op != graph.Div {
+				y, err = spelled(func(r *recipe) *value { return r.wrapped(r.node(op, graph.Attrs{}, y, next), e) })(c)
+			} else {
+				y, err = c.binary(op, y, next)
+			}
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -75,12 +80,21 @@ func (r *recipe) truncated(x *value, to wire.Element) *value {
 	return r.typed(apply(graph.Mul, apply(graph.Sign, x), apply(graph.RoundToFloor, apply(graph.Abs, x))), to)
 }
 
+// wrapped drops the bits that a narrow integer has no room for.
+func (r *recipe) wrapped(x *value, to wire.Element) *value {
+	limits := wire.Elements[to]
+	return r.op("Add", r.op("Mod", r.op("Sub", x, limits.Lo), limits.Hi-limits.Lo+1), limits.Lo)
+}
+
 func spellDiv(r *recipe) *value {
-	y := r.keep(arithmetic(graph.Div)(r.call))
-	if e := r.in[0].element; e.Whole() != "" {
-		return r.truncated(y, e)
+	if r.in[0].element.IsFloat() {
+		return r.keep(arithmetic(graph.Div)(r.call))
 	}
-	return y
+	y := r.node(graph.Div, graph.Attrs{}, r.in[0], r.in[1])
+	if r.err != nil {
+		return nil
+	}
+	return r.truncated(y, y.element)
 }
 
 func spellMod(r *recipe) *value {

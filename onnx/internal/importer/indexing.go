@@ -137,8 +137,8 @@ func spellScatter(r *recipe) *value {
 		return nil
 	}
 	depth := slices.Concat([]int{0}, a.Shape)[len(a.Shape)]
-	if depth < 1 || depth > x.rank() || a.Len() == 0 || r.text("reduction", "none") != "none" {
-		r.fail(fmt.Errorf("it needs indices that fit the shape %v, and no reduction", x.shape.Ints()))
+	if depth < 1 || depth > x.rank() || a.Len() == 0 {
+		r.fail(fmt.Errorf("its indices do not fit the shape %v", x.shape.Ints()))
 		return nil
 	}
 	sizes, places := x.shape[:depth].Ints(), slices.Collect(slices.Chunk(a.Ints(), depth))
@@ -158,20 +158,38 @@ func spellScatter(r *recipe) *value {
 			rows[i] = rows[i]*sizes[axis] + place[axis]
 		}
 	}
-	if box := boxOf(places, rows); box != nil {
+	if box := boxOf(places, rows); box != nil && r.text("reduction", "none") == "none" {
 		return r.paste(x, r.reshape(updates, slices.Concat(size.Fixed(box...), x.shape[depth:])), places[0], box, 0)
-	}
-	if r.fail(r.Spend(16 * int64(graph.Elements(sizes)))) {
-		return nil
-	}
-	sources := wire.Sequence(0, graph.Elements(sizes))
-	for i, row := range rows {
-		sources[row] = len(sources) + i
 	}
 	asRows := func(v *value, count int) *value {
 		return r.reshape(v, slices.Concat(size.Fixed(count), x.shape[depth:]))
 	}
-	return r.reshape(r.op("Gather", r.concat(0, asRows(x, len(sources)), asRows(updates, len(rows))), sources), x.shape)
+	return r.reshape(r.scatterRows(asRows(x, graph.Elements(sizes)), asRows(updates, len(rows)), rows), x.shape)
+}
+
+// scatterRows takes a round for each time that a row is named, if the updates are to be combined.
+func (r *recipe) scatterRows(x, updates *value, rows []int) *value {
+	combine, known := map[string]string{"none": "", "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}[r.text("reduction", "none")]
+	if !known {
+		r.fail(errors.New("its reduction is unknown"))
+	}
+	for left := wire.Sequence(0, len(rows)); len(left) > 0 && r.err == nil && !r.fail(r.Spend(64*int64(x.shape[0].Int()+len(left)))); {
+		var now, later []int
+		sources := wire.Sequence(0, x.shape[0].Int())
+		for _, i := range left {
+			if combine != "" && sources[rows[i]] != rows[i] {
+				later = append(later, i)
+			} else {
+				sources[rows[i]], now = len(sources)+len(now), append(now, i)
+			}
+		}
+		patch := r.op("Gather", updates, now)
+		if combine != "" {
+			patch = r.op(combine, r.op("Gather", x, wire.Permuted(rows, now)), patch)
+		}
+		x, left = r.op("Gather", r.concat(0, x, patch), sources), later
+	}
+	return x
 }
 
 // boxOf gives the sizes of the box that some places fill, in the order of their rows, or nil.

@@ -87,7 +87,7 @@ func (im *importer) batchAxis(name string, dims []*pb.Dimension) int {
 func (im *importer) declare(in *pb.Value) error {
 	name, element := in.GetName(), wire.Element(in.GetType().GetTensor().GetElement())
 	if !element.IsFloat() && element != wire.U8 && element != wire.I8 && element.Whole() == "" {
-		return fmt.Errorf("it is of %v, but an input must be of floats, bytes, signed integers or truths", element)
+		return fmt.Errorf("it is of %v, but an input must be of floats, truths, or integers of 8 bits or more", element)
 	}
 	dims, err := im.dimsOf(in)
 	if err != nil {

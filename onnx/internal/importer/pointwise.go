@@ -124,7 +124,7 @@ func spellCastLike(r *recipe) *value {
 	return r.op("Cast", r.in[0], wire.IntAttribute("to", int(to)))
 }
 
-// cast takes no node where every value stays as it is. Computed integers do not wrap, and bytes become int32.
+// cast takes no node where every value stays as it is. Bytes that it computes are int32 from then on.
 func (c *call) cast(x *value, to wire.Element) (*value, error) {
 	_, known := wire.Elements[to]
 	y := *x
@@ -135,10 +135,8 @@ func (c *call) cast(x *value, to wire.Element) (*value, error) {
 		return x, nil
 	case x.element.IsCode() && to.IsFloat():
 		return c.dequantize(x, constant(wire.Scalar(wire.F32, 1)), nil)
-	case to.IsCode() && (x.element.IsCode() || c.quantized):
-		return nil, fmt.Errorf("a cast of a computed tensor from %v to %v is not supported", x.element, to)
-	case to.IsCode():
-		return c.cast(x, wire.I32)
+	case to.IsCode() || to == wire.I16 || to == wire.U16:
+		return spelled(func(r *recipe) *value { return r.wrapped(r.keep(r.cast(x, wire.I32)), to) })(c)
 	case x.element.IsCode():
 		if y.widened, y.expanded, y.element = x, nil, wire.I32; to == wire.Bool {
 			return c.cast(&y, to)

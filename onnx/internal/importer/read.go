@@ -168,6 +168,8 @@ func unpack(raw []byte, e wire.Element, i int) float64 {
 		return float64(half.FromBF16(binary.LittleEndian.Uint16(raw[2*i:])))
 	case wire.I32:
 		return float64(int32(binary.LittleEndian.Uint32(raw[4*i:])))
+	case wire.U32:
+		return float64(binary.LittleEndian.Uint32(raw[4*i:]))
 	case wire.I16:
 		return float64(int16(binary.LittleEndian.Uint16(raw[2*i:])))
 	case wire.U16:

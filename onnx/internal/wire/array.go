@@ -25,6 +25,8 @@ const (
 	Bool Element = 9
 	F16  Element = 10
 	F64  Element = 11
+	U32  Element = 12
+	U64  Element = 13
 	BF16 Element = 16
 	U4   Element = 21
 	I4   Element = 22
@@ -43,6 +45,7 @@ var Elements = map[Element]struct {
 	U8: {"uint8", 8, 0, math.MaxUint8}, I8: {"int8", 8, math.MinInt8, math.MaxInt8},
 	U16: {"uint16", 16, 0, math.MaxUint16}, I16: {"int16", 16, math.MinInt16, math.MaxInt16},
 	I32: {"int32", 32, math.MinInt32, math.MaxInt32}, I64: {"int64", 64, -1 << 62, 1 << 62},
+	U32: {"uint32", 32, 0, math.MaxUint32}, U64: {"uint64", 64, 0, 1 << 62},
 }
 
 func (e Element) String() string {
@@ -60,7 +63,16 @@ func (e Element) IsCode() bool { return e == U8 || e == U4 || e.IsSigned() }
 
 // Whole gives the type of a computed tensor of integers or truths, and "" for floats and codes.
 func (e Element) Whole() graph.Whole {
-	return map[Element]graph.Whole{Bool: graph.Bool, I16: graph.Int32, U16: graph.Int32, I32: graph.Int32, I64: graph.Int64}[e]
+	switch e {
+	case Bool:
+		return graph.Bool
+	case I16, U16, I32:
+		return graph.Int32
+	case I64, U32, U64:
+		return graph.Int64
+	default:
+		return ""
+	}
 }
 
 // IsSigned holds for codes that can be negative.
