@@ -29,7 +29,7 @@ func spellShuffles(g *graph.Graph, shapes map[*graph.Node][]int) error {
 			if from, to := shapes[x], shapes[n]; !mixes || len(to) < 3 || len(from) < 3 || from[0] != to[0] || !slices.Equal(from[2:], to[2:]) {
 				continue
 			}
-			if channels := pickedChannels(run, shapes[x], g.InputShapes(shapes)); channels != nil {
+			if channels := pickedChannels(g, run, shapes[x], g.InputShapes(shapes)); channels != nil {
 				n.Op, n.Attrs = geometry.Select(1, channels)
 				n.Inputs = []*graph.Node{x}
 			}
@@ -42,8 +42,8 @@ func spellShuffles(g *graph.Graph, shapes map[*graph.Node][]int) error {
 
 // pickedChannels gives the source of each channel that a run of moves gives, the last move first, or nil
 // if it does more than pick channels. A run that takes another sample must treat it alike.
-func pickedChannels(run []*graph.Node, shape []int, inputs [][]int) (channels []int) {
-	for batch := shape[0]; batch <= shape[0]+1; batch, inputs = batch+1, withAnotherSample(inputs) {
+func pickedChannels(g *graph.Graph, run []*graph.Node, shape []int, inputs [][]int) (channels []int) {
+	for batch := shape[0]; batch <= shape[0]+1; batch, inputs = batch+1, withAnotherSample(g, inputs) {
 		e, err := movesAlone(run, inputs)
 		if err != nil {
 			break
@@ -72,10 +72,11 @@ func pickedChannels(run []*graph.Node, shape []int, inputs [][]int) (channels []
 	return channels
 }
 
-func withAnotherSample(inputs [][]int) (larger [][]int) {
-	for _, shape := range inputs {
-		if shape = slices.Clone(shape); len(shape) > 0 {
-			shape[0]++
+func withAnotherSample(g *graph.Graph, inputs [][]int) (larger [][]int) {
+	for i, in := range g.Inputs() {
+		shape := slices.Clone(inputs[i])
+		if in.Axis < len(shape) {
+			shape[in.Axis]++
 		}
 		larger = append(larger, shape)
 	}

@@ -17,6 +17,8 @@ type twin struct {
 	*observers.Observer
 	// seen counts the values of each channel.
 	seen int
+	// varies is set once axis 1 has changed its size, and so is known to hold no channels.
+	varies bool
 }
 
 func newTwin(o *graph.Observer) (t *twin, err error) {
@@ -26,7 +28,7 @@ func newTwin(o *graph.Observer) (t *twin, err error) {
 }
 
 func (t *twin) see(values []float32, shape ...int) error {
-	if len(shape) < 2 {
+	if t.varies = t.varies || len(shape) < 2 || t.seen > 0 && shape[1] != len(t.state.Scales); t.varies {
 		return nil
 	}
 	t.seen += len(values) / shape[1]
@@ -82,8 +84,16 @@ func chooseSplits(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*graph
 		return nil, err
 	}
 	mixed, barred, splits := findMixed(g, shapes), map[*graph.Observer]bool{}, map[*graph.Observer]bool{}
+	inputs := map[string][]int{}
+	for i, shape := range withAnotherSample(g, g.InputShapes(shapes)) {
+		inputs[g.Inputs()[i].Name] = shape
+	}
+	mixedInBatches, channels := mixed, findChannels(g, shapes)
+	if larger, err := g.Shapes(inputs); err == nil {
+		mixedInBatches = findMixed(g, larger)
+	}
 	for n, t := range twins {
-		barred[n.Observer] = barred[n.Observer] || len(t.state.Scales) == 0 || mixed[n]
+		barred[n.Observer] = barred[n.Observer] || len(t.state.Scales) == 0 || t.varies || mixed[n] || mixedInBatches[n] || !channels[n]
 	}
 	// What the engine computes as a stream of floats, it rounds faster by channel than by tensor.
 	streams := func(x *graph.Node) bool {
@@ -97,6 +107,33 @@ func chooseSplits(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*graph
 		}
 	}
 	return splits, nil
+}
+
+// findChannels marks the values whose axis 1 has the same size for every input, since it is tied to some layer's weights.
+// That of any other may be a time or a height.
+func findChannels(g *graph.Graph, shapes map[*graph.Node][]int) map[*graph.Node]bool {
+	fixed := map[*graph.Node]bool{}
+	owns := func(n *graph.Node) bool {
+		return n.Op.Weighted() || n.Op.Recurrent() || n.Traits().Integer == op.Affine
+	}
+	shares := func(n, x *graph.Node) bool {
+		if len(shapes[n]) < 2 || len(shapes[x]) < 2 {
+			return false
+		}
+		if reach := n.Traits().Reach; reach != op.Copy && n.Op != graph.Pad {
+			return reach != op.Axes && len(shapes[n]) == len(shapes[x]) && shapes[n][1] == shapes[x][1] || n.Op == graph.LayerNorm || n.Op == graph.Softmax
+		}
+		return n.Op == graph.Concat || n.Op == graph.PixelShuffle || n.Op == graph.PixelUnshuffle || lowering.MovesCodes(n) && lowering.KeepsChannels(n, shapes)
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, x := range n.Activations() {
+			fixed[x] = fixed[x] || owns(n) || fixed[n] && n.Op != graph.Slice && n.Op != graph.Gather && shares(n, x)
+		}
+	}
+	for _, n := range g.Nodes {
+		fixed[n] = fixed[n] || owns(n) || slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return fixed[x] && shares(n, x) })
+	}
+	return fixed
 }
 
 // findMixed marks the values whose channels later moves would mix up.

@@ -92,16 +92,39 @@ func carriedValues(g *graph.Graph) map[*graph.Node]bool {
 	return carried
 }
 
-// exactValues marks whole numbers, and all that follows an operation with no integer form, up to the next layer with
-// weights. Rounding there would save little, and the layer rounds best by its own channels.
+// exactValues marks whole numbers, states, and all that follows an operation with no integer form, up to the next
+// layer with weights. Rounding there would save little, and the layer rounds best by its own channels.
 func exactValues(g *graph.Graph) map[*graph.Node]bool {
 	exact, constant := map[*graph.Node]bool{}, constants(g)
 	starts := func(x *graph.Node) bool {
 		divides := x.Op == graph.Div && constant[x.Inputs[1]] // and so becomes a product
-		return exact[x] || !constant[x] && (x.Whole != "" || x.Op != graph.Input && x.Op != graph.Dequantize && !divides && !lowering.HasIntegerForm(x))
+		return exact[x] || !constant[x] && (x.Whole != "" || x.Op == graph.Input && x.Axis != 0 || x.Op != graph.Input && x.Op != graph.Dequantize && !divides && !lowering.HasIntegerForm(x))
 	}
 	for _, n := range g.Nodes {
 		exact[n] = n.Op != graph.Input && !n.Op.Weighted() && !n.Op.Recurrent() && (n.Whole != "" || slices.ContainsFunc(n.Activations(), starts))
 	}
+	for n := range logFrontEnd(g) {
+		exact[n] = true
+	}
 	return exact
+}
+
+// logFrontEnd marks what leads from an input to a logarithm through no activation, such as the filters of a log
+// spectrogram. The logarithm would turn the rounding of every quiet band into a large error.
+func logFrontEnd(g *graph.Graph) map[*graph.Node]bool {
+	learned, front := map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		activates := n.Traits().Integer == op.Table && n.Op != graph.Abs || n.Op.Weighted() && n.Clip != nil || n.Op == graph.PReLU ||
+			n.Op == graph.Softmax || n.Op.Recurrent()
+		learned[n] = activates || slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return learned[x] })
+	}
+	_, beforeLayer := lowering.AroundLayers(g)
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, x := range n.Activations() {
+			if x.Op != graph.Input && (front[n] || n.Op == graph.Log && !learned[n] && beforeLayer[n]) {
+				front[x] = true
+			}
+		}
+	}
+	return front
 }

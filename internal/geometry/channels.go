@@ -22,7 +22,7 @@ func MoveChannels[T any](n *graph.Node, operands [][]int, result []int, labels [
 	case graph.MaxPool, graph.GlobalMaxPool, graph.Resize, graph.Dropout:
 		return labels[0]
 	case graph.Reshape, graph.Flatten, graph.Transpose:
-		if slices.Equal(x[:2], result[:2]) && (n.Op != graph.Transpose || n.Dims[1] == 1) {
+		if n.Op != graph.Transpose && slices.Equal(x[:2], result[:2]) || n.Op == graph.Transpose && n.Dims[1] == 1 {
 			return labels[0]
 		}
 	case graph.Concat:
