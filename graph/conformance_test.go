@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"os"
@@ -44,8 +45,8 @@ var parts = []struct {
 	{"file and ONNX", example.travels},
 }
 
-// plumbing has no examples of its own, since the others cannot do without it.
-var plumbing = []graph.Op{graph.Input, graph.Param, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup}
+// plumbing has no examples of its own, since the others cannot do without it. Sizes have tests in package onnx.
+var plumbing = []graph.Op{graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup}
 
 func TestConformance(t *testing.T) {
 	var examples []example
@@ -100,6 +101,11 @@ func (e example) float() *graph.Graph {
 			} else if slot == graph.SlotVariance || e.Op == graph.Div {
 				values[i] += 2
 			}
+			if slot == 0 && slices.Contains([]graph.Op{graph.Sqrt, graph.Log, graph.Reciprocal, graph.Pow}, e.Op) {
+				values[i] += 5
+			} else if slot == 1 && e.Op == graph.Take {
+				values[i] *= 3
+			}
 		}
 		n.Inputs[slot] = g.Add(&graph.Node{Name: strconv.Itoa(slot), Op: graph.Param, Value: graph.Floats(values, shape...)})
 		n.Inputs[slot].Trainable = slot < graph.SlotMean
@@ -114,7 +120,7 @@ func (e example) quantized() *graph.Graph {
 	layer := g.Find("layer")
 	g.Stage, g.Nodes = graph.Prepared, g.Nodes[:len(g.Nodes)-1]
 	observe := func(n *graph.Node, values []float32, o *graph.Observer) *graph.Node {
-		reach := max(slices.Max(values), -slices.Min(values))
+		reach := cmp.Or(max(slices.Max(values), -slices.Min(values)), 1)
 		o.Kind, o.Bits, o.Scales = observers.Learned, 5, []float32{reach * 0.0517}
 		return g.Add(&graph.Node{Name: n.Name + ".observer", Op: graph.Observe, Inputs: []*graph.Node{n}, Observer: o})
 	}
@@ -188,10 +194,21 @@ func (e example) runs(t *testing.T) {
 	}
 }
 
+// withoutCells keeps the h of an LSTM, since ONNX does not give its cell at every step.
+func withoutCells(n *graph.Node) (*graph.Node, error) {
+	if n.Op != graph.LSTM {
+		return n, nil
+	}
+	h := graph.Span{Axis: 1, End: n.Inputs[graph.SlotRecurrentWeight].Value.Shape[1], Step: 1}
+	return &graph.Node{Name: "h", Op: graph.Slice, Inputs: []*graph.Node{n}, Attrs: graph.Attrs{Spans: []graph.Span{h}}}, nil
+}
+
 // travels takes the layer through a model file at every stage, and through ONNX.
 func (e example) travels(t *testing.T) {
 	for share, g := range map[float64]*graph.Graph{2e-6: e.float(), 0: e.quantized()} {
-		inputs, converted := withInputs(g), must(convert.Graph(g, convert.Options{}))
+		inputs := withInputs(g)
+		require.NoError(t, g.Rewrite(withoutCells))
+		converted := must(convert.Graph(g, convert.Options{}))
 		want := output(t, g, inputs)
 		for _, stage := range []*graph.Graph{g, converted} {
 			require.Equal(t, want, output(t, must(modelfile.Decode(must(modelfile.Encode(stage)))), inputs), stage.Stage)

@@ -73,6 +73,9 @@ func matrixShape(n *Node, in [][]int) ([]int, error) {
 	if n.Op == Linear {
 		features, outputs = outputs, features
 	}
+	if len(x) > 2 && n.Rank == 0 && x[len(x)-1] == features {
+		return nil, fmt.Errorf("wants an input of shape (N, %d), not %v; flatten it, or for the last axis trace the model with the shape of its nn.Input", features, x)
+	}
 	if len(x) != 2+n.Rank || x[1] != features {
 		return nil, fmt.Errorf("wants an input of shape (N, %d%s), not %v", features, strings.Repeat(", any", n.Rank), x)
 	}

@@ -132,7 +132,7 @@ const (
 	GroupNorm Op = "group_norm"
 	// MatMul multiplies the matrices in the last two axes of its operands. The axes before them broadcast.
 	MatMul Op = "matmul"
-	// Take is a Gather whose indices are its second operand. Their axes take the place of Axis.
+	// Take is a Gather whose indices are its second operand, rounded toward zero. Their axes take the place of Axis.
 	Take Op = "take"
 	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.
 	Choose Op = "choose"

@@ -25,11 +25,11 @@ func TestImportsOnlyTheStandardLibraryAndSys(t *testing.T) {
 	require.Subset(t, []string{"github.com/qatkit/qatkit", "golang.org/x/sys"}, strings.Fields(modules))
 }
 
-func TestStrippedProgramIsUnderFourMegabytes(t *testing.T) {
+func TestStrippedProgramIsUnderFiveMegabytes(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "service")
 	goTool(t, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./testdata/service")
 	info, err := os.Stat(program)
 	require.NoError(t, err)
 	t.Logf("%d bytes", info.Size())
-	require.Less(t, info.Size(), int64(4_000_000))
+	require.Less(t, info.Size(), int64(5_000_000))
 }

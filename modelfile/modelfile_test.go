@@ -116,7 +116,7 @@ func TestNewerVersionIsRefusedByName(t *testing.T) {
 func TestInconsistentFilesAreRefused(t *testing.T) {
 	content := encoded(t, quantized())
 	for _, c := range []struct{ from, to, want string }{
-		{`\"op\":\"linear\"`, `\"op\":\"lstm\"`, `node "narrow" (lstm): the operation is unknown`},
+		{`\"op\":\"linear\"`, `\"op\":\"fourier\"`, `node "narrow" (fourier): the operation is unknown`},
 		{`\"signed\":true`, `\"novel\":true`, `unknown field "novel"`},
 		{`[\"x\",`, `[\"wide\",`, `operand "wide" does not come before it`},
 		{`\"tensor\":\"wide.weight\"`, `\"tensor\":\"narrow.bias\"`, "used twice"},

@@ -57,6 +57,20 @@ func GELU() *Layer { return newLayer(graph.GELU, graph.Attrs{}) }
 // GELUTanh is PyTorch's GELU(approximate="tanh").
 func GELUTanh() *Layer { return newLayer(graph.GELUTanh, graph.Attrs{}) }
 
+// ELU gives alpha·(exp(x) − 1) below zero.
+func ELU(alpha float32) *Layer {
+	if err := checkFinite("alpha", alpha); err != nil {
+		return broken(graph.ELU, "ELU", err)
+	}
+	return newLayer(graph.ELU, graph.Attrs{Alpha: alpha})
+}
+
+// Softplus gives log(1 + exp(x)).
+func Softplus() *Layer { return newLayer(graph.Softplus, graph.Attrs{}) }
+
+// Mish gives x · Tanh(Softplus(x)).
+func Mish() *Layer { return newLayer(graph.Mish, graph.Attrs{}) }
+
 // Tanh gives the hyperbolic tangent.
 func Tanh() *Layer { return newLayer(graph.Tanh, graph.Attrs{}) }
 

@@ -18,7 +18,7 @@ type Module interface {
 // the parameter of one layer to another.
 type Layer struct {
 	// Weight is (out, in/groups, kernel...) in a convolution, transposed or not, and (out, in) in a
-	// linear layer. In a batch norm, Weight and Bias are γ and β.
+	// linear layer. In a norm, Weight and Bias are γ and β.
 	Weight, Bias            *Parameter
 	RunningMean, RunningVar *Parameter
 	// BN is the batch norm of a fused layer.
@@ -73,6 +73,19 @@ func (l *Layer) Forward(x *Value) *Value {
 	}
 	n := l.node
 	n.Name = x.call.name(l, n.Kind())
+	switch rank := x.rank(); {
+	case n.Op == graph.LayerNorm || n.Op == graph.GroupNorm:
+		return l.normalized(n, x)
+	case n.Op == graph.Take:
+		return l.embedded(n, x)
+	case n.Op == graph.AddMM && rank > 2 && rank <= graph.MaxRank && (x.shape == nil || l.Weight.check() == nil && x.shape[rank-1] == l.Weight.value.Shape[len(l.Weight.value.Shape)-1]):
+		return l.alongLastAxis(n, x)
+	}
+	return l.applied(n, x)
+}
+
+// applied gives n with the parameters of l.
+func (l *Layer) applied(n graph.Node, x *Value) *Value {
 	operands := []*Value{x}
 	norm, normName := l, n.Name
 	if n.Op.Weighted() || n.Op == graph.PReLU {

@@ -23,13 +23,14 @@ type Option struct {
 }
 
 type settings struct {
-	window            graph.Window
-	mode              PadMode
-	groups            int
-	bias, countPad    bool
-	epsilon, momentum float32
-	norm              bool
-	clip              *graph.Bounds
+	window               graph.Window
+	mode                 PadMode
+	groups               int
+	bias, countPad       bool
+	epsilon, momentum    float32
+	norm, affine, twoWay bool
+	layers               int
+	clip                 *graph.Bounds
 }
 
 // The names of the options that go together.
@@ -41,7 +42,7 @@ var (
 
 // configure applies options, of which a layer takes only those named.
 func configure(options []Option, takes ...string) (settings, error) {
-	s := settings{mode: Zeros, groups: 1, bias: true, countPad: true, epsilon: 1e-5, momentum: 0.1}
+	s := settings{mode: Zeros, groups: 1, layers: 1, affine: true, bias: true, countPad: true, epsilon: 1e-5, momentum: 0.1}
 	for _, o := range options {
 		if o.set == nil {
 			return s, errors.New("an option is empty")
@@ -137,7 +138,7 @@ func OutputPadding(amounts ...int) Option {
 // Groups splits the channels of a convolution into groups that do not mix (default 1).
 func Groups(groups int) Option { return Option{"Groups", func(s *settings) { s.groups = groups }} }
 
-// Bias says whether a convolution or a linear layer has a bias (default true).
+// Bias says whether a layer with weights has a bias (default true).
 func Bias(has bool) Option { return Option{"Bias", func(s *settings) { s.bias = has }} }
 
 // CeilMode makes a pool keep a last window that hangs over the end.
@@ -148,7 +149,7 @@ func CountPadding(counts bool) Option {
 	return Option{"CountPadding", func(s *settings) { s.countPad = counts }}
 }
 
-// Epsilon sets what a batch norm adds to the variance (default 1e-5).
+// Epsilon sets what a norm adds to the variance (default 1e-5).
 func Epsilon(epsilon float32) Option {
 	return Option{"Epsilon", func(s *settings) { s.epsilon = epsilon }}
 }
@@ -157,6 +158,15 @@ func Epsilon(epsilon float32) Option {
 func Momentum(momentum float32) Option {
 	return Option{"Momentum", func(s *settings) { s.momentum = momentum }}
 }
+
+// Affine says whether a layer, group or instance norm learns a scale and a shift. The default is true, but for an instance norm.
+func Affine(learns bool) Option { return Option{"Affine", func(s *settings) { s.affine = learns }} }
+
+// Layers stacks so many layers in an LSTM or a GRU (default 1).
+func Layers(count int) Option { return Option{"Layers", func(s *settings) { s.layers = count }} }
+
+// Bidirectional has an LSTM or a GRU read its sequence backward too.
+func Bidirectional() Option { return Option{"Bidirectional", func(s *settings) { s.twoWay = true }} }
 
 // WithBatchNorm fuses a batch norm into a convolution or a linear layer, which then takes Epsilon and
 // Momentum too. Package fused has constructors for the common combinations.

@@ -55,6 +55,16 @@ func uniform(fanIn int) func([]float32, *rand.Rand) {
 	}
 }
 
+// normal sums twelve uniform draws, which unlike NormFloat64 gives the same bits on every platform.
+func normal(values []float32, random *rand.Rand) {
+	for i := range values {
+		values[i] = -6
+		for range 12 {
+			values[i] += random.Float32()
+		}
+	}
+}
+
 func filled(value float32) func([]float32, *rand.Rand) {
 	return func(values []float32, _ *rand.Rand) {
 		for i := range values {

@@ -95,6 +95,54 @@ func (e *excite) Forward(x *nn.Value) *nn.Value {
 	return e.conv.Forward(c.ReLU().Mul(gate)).Add(c)
 }
 
+// called is a layer that is called in a way of its own, and adds nothing to its paths.
+type called[L any] struct {
+	Layer L `nn:"-"`
+	nn.Module
+	call func(L, *nn.Value) *nn.Value
+}
+
+func (c *called[L]) Forward(x *nn.Value) *nn.Value { return c.call(c.Layer, x) }
+
+func calling[L nn.Module](layer L, call func(L, *nn.Value) *nn.Value) nn.Module {
+	return &called[L]{layer, layer, call}
+}
+
+func sequenceCases() map[string]nn.Module {
+	one, quarter := nn.Scalar(1), nn.Scalar(0.25)
+	return map[string]nn.Module{
+		"linear_of_tokens":       nn.Linear(4, 5),
+		"layer_norm":             nn.LayerNorm(4),
+		"layer_norm_of_two_axes": nn.LayerNorm([]int{3, 4}, nn.Epsilon(0.1), nn.Affine(false)),
+		"group_norm":             nn.GroupNorm(1, 3),
+		"instance_norm":          nn.InstanceNorm1d(3),
+		"embedding":              calling(nn.Embedding(4, 2), func(l *nn.Layer, x *nn.Value) *nn.Value { return l.Forward(x.ArgMax(false, 2)) }),
+		"lstm":                   nn.LSTM(4, 3, nn.Layers(2), nn.Bidirectional()),
+		"gru":                    nn.GRU(4, 3, nn.Layers(2), nn.Bias(false)),
+		"lstm_from_state": calling(nn.LSTM(4, 2, nn.Bidirectional()), func(l *nn.Recurrent, x *nn.Value) *nn.Value {
+			y, last := l.From(x, x.Slice(1, 0, 2).Slice(2, 0, 2), x.Slice(1, 1, 3).Slice(2, 2, 4))
+			return nn.Concat(1, y.Reshape(0, -1), last[0].Reshape(0, -1), last[1].Reshape(0, -1))
+		}),
+		"attention": calling(nn.MultiheadAttention(4, 2), func(l *nn.Attention, x *nn.Value) *nn.Value { return l.Forward(x.Mul(quarter)) }),
+		"cross_attention": calling(nn.MultiheadAttention(4, 2), func(l *nn.Attention, x *nn.Value) *nn.Value {
+			return l.Attend(x.Slice(1, 0, 2).Mul(quarter), x.Mul(quarter), x.ReLU(), x.Slice(0, 0, 1).Slice(1, 0, 2).Slice(2, 0, 3))
+		}),
+		"elu":             nn.ELU(0.5),
+		"softplus":        nn.Softplus(),
+		"mish":            nn.Mish(),
+		"pixel_unshuffle": nn.PixelUnshuffle(2),
+		"functions": nn.Func(func(x *nn.Value) *nn.Value {
+			return x.Abs().Add(one).Sqrt().Log().Add(x.Sin().Mul(x.Cos().Erf())).Add(x.Abs().Add(one).Reciprocal().Pow(x))
+		}),
+		"comparisons": nn.Func(func(x *nn.Value) *nn.Value {
+			return nn.Where(x.Less(nn.Scalar(0.5)), x.Minimum(x.Mul(x)), x.Maximum(x.Mul(x))).Add(x.LessOrEqual(one)).Add(x.Equal(x.Max(true, 1)).Not())
+		}),
+		"reductions": nn.Func(func(x *nn.Value) *nn.Value {
+			return x.Sum(true, 1).Add(x.Min(true, 2)).Add(x.Norm(true, 1, 2)).CumSum(2).Mean(false, 1).Expand(3, 1, 1)
+		}),
+	}
+}
+
 func recordedCases() map[string]nn.Module {
 	widened := func(activation nn.Module) nn.Func {
 		return func(x *nn.Value) *nn.Value { return x.Mul(nn.Scalar(4)).Apply(activation) }
@@ -142,6 +190,7 @@ func recordedCases() map[string]nn.Module {
 		"linear_bn_relu":      fused.LinearBnReLU(5, 4),
 		"batch_norm_features": nn.BatchNorm1d(5),
 	}
+	maps.Copy(cases, sequenceCases())
 	for i, suffix := range []string{"_1d", "_2d", "_3d"} {
 		for name, module := range spatialCases(i + 1) {
 			cases[name+suffix] = module

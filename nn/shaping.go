@@ -52,6 +52,11 @@ func ConstantPad(fill float32, before, after []int) *Layer {
 // (N, C, H·block, W·block).
 func PixelShuffle(block int) *Layer { return newLayer(graph.PixelShuffle, graph.Attrs{Block: block}) }
 
+// PixelUnshuffle undoes PixelShuffle.
+func PixelUnshuffle(block int) *Layer {
+	return newLayer(graph.PixelUnshuffle, graph.Attrs{Block: block})
+}
+
 // Sampling says how Upsample and Resize find the values between their inputs.
 type Sampling int
 

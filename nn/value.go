@@ -21,6 +21,7 @@ type Value struct {
 	param    *Parameter
 
 	shape []int     // nil for a symbol whose inputs have no nominal shape
+	axes  int       // the rank of such a symbol, or 0 if that is unknown too
 	data  []float32 // nil until computed
 	err   error
 }
@@ -61,6 +62,7 @@ func apply(n graph.Node, operands ...*Value) *Value {
 	if err := v.check(); err != nil {
 		return v.fail(err)
 	}
+	v.axes = v.inferRank()
 	switch v.origin {
 	case symbolic:
 		v.call.symbols = append(v.call.symbols, v)

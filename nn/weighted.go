@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,7 +41,8 @@ func ConvTranspose3d[K Size3](in, out int, kernel K, options ...Option) *Layer {
 	return convTranspose(in, out, kernelOf(kernel, 3), options)
 }
 
-// Linear maps (N, in) to (N, out). It takes Bias.
+// Linear maps (N, ..., in) to (N, ..., out). It takes Bias. A trace takes its input for (N, in) unless an earlier
+// layer or the shape of an Input says otherwise.
 func Linear(in, out int, options ...Option) *Layer {
 	l := newLayer(graph.AddMM, graph.Attrs{})
 	s, err := configure(options, linearOptions...)
@@ -51,6 +53,38 @@ func Linear(in, out int, options ...Option) *Layer {
 		return broken(graph.AddMM, "Linear", err)
 	}
 	return l
+}
+
+// alongLastAxis applies a linear layer, which reads axis 1, to the last of more than two axes.
+func (l *Layer) alongLastAxis(n graph.Node, x *Value) *Value {
+	n.Rank = x.rank() - 2
+	there, back := []int{0, n.Rank + 1}, []int{0}
+	for axis := range n.Rank {
+		there, back = append(there, 1+axis), append(back, 2+axis)
+	}
+	moved := func(v *Value, role string, order []int) *Value {
+		return apply(graph.Node{Name: join(n.Name, role), Op: graph.Transpose, Attrs: graph.Attrs{Dims: order}}, v)
+	}
+	return moved(l.applied(n, moved(x, "channels_first", there)), "channels_last", append(back, 1))
+}
+
+// Embedding gives a learned vector of a size for each of count indices, along a new last axis.
+func Embedding(count, size int) *Layer {
+	if err := graph.CheckShape([]int{count, size}); err != nil {
+		return broken(graph.Take, "Embedding", err)
+	}
+	l := newLayer(graph.Take, graph.Attrs{})
+	l.Weight = newParameter(normal, count, size)
+	return l
+}
+
+func (l *Layer) embedded(n graph.Node, indices *Value) *Value {
+	if indices.origin == symbolic && indices.node.Op == graph.Input {
+		indices.node.Whole = graph.Int64
+	}
+	y := apply(n, l.Weight.operand(n.Name, "weight"), indices)
+	y.axes = cmp.Or(y.axes, 3) // for indices of (N, T), unless their shape is given
+	return y
 }
 
 func conv(in, out int, kernel []int, options []Option) *Layer {

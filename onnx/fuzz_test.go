@@ -63,7 +63,7 @@ func FuzzDecode(f *testing.F) {
 // Changed bytes seldom get past protobuf, so this changes what they mean.
 func FuzzMiswired(f *testing.F) {
 	models := seeds(f)
-	for seed := range uint64(300) {
+	for seed := range uint64(600) {
 		f.Add(uint8(seed%uint64(len(models))), seed)
 	}
 	f.Fuzz(func(t *testing.T, file uint8, seed uint64) {
@@ -83,8 +83,11 @@ func FuzzMiswired(f *testing.F) {
 func pick[T any](random *rand.Rand, list ...T) T { return list[random.IntN(len(list))] }
 
 func miswire(random *rand.Rand, model *pb.Model) {
-	g := model.Graph
-	n, other, stored := pick(random, g.Nodes...), pick(random, g.Nodes...), new(pb.Tensor)
+	g, nodes := model.Graph, wire.AllNodes(model.Graph)
+	for _, f := range model.Functions {
+		nodes = append(nodes, f.Nodes...)
+	}
+	n, other, stored := pick(random, nodes...), pick(random, nodes...), new(pb.Tensor)
 	if a := other.GetAttributes(); len(a) > 0 && a[0].Tensor != nil {
 		stored = a[0].Tensor
 	} else if len(g.Initializers) > 0 {
@@ -102,7 +105,7 @@ func miswire(random *rand.Rand, model *pb.Model) {
 	case 2:
 		n.Inputs = n.Inputs[:random.IntN(len(n.Inputs)+1)]
 	case 3:
-		n.Attributes = other.Attributes
+		n.Attributes = proto.CloneOf(other).Attributes
 	case 4:
 		for _, a := range n.Attributes {
 			a.Int, a.Ints = new(number()), append(a.Ints[:random.IntN(len(a.Ints)+1)], number())

@@ -27,6 +27,9 @@ import (
 // floatDecibels is the signal-to-noise ratio at which floats agree.
 const floatDecibels = 70
 
+// roundedStateDecibels is what rounding to 8 bits leaves. Our quantized LSTM and GRU do that to h, and ONNX's cannot.
+const roundedStateDecibels = 48
+
 type tensors = map[string]engine.Tensor
 
 func glob(t testing.TB, parts ...string) []string {
@@ -52,7 +55,7 @@ func run(t *testing.T, g *graph.Graph, feeds tensors) tensors {
 	require.NoError(t, err)
 	isa, err := kernels.DefaultISA()
 	require.NoError(t, err)
-	e, err := engine.New(g, engine.Options{ISA: isa, Threads: 1})
+	e, err := engine.New(g, engine.Options{ISA: isa, Threads: 1, Squeezes: true})
 	require.NoError(t, err)
 	var inputs []engine.Tensor
 	for _, port := range e.Inputs() {
@@ -75,6 +78,8 @@ func randomFeeds(g *graph.Graph) tensors {
 		}
 		for range graph.Elements(in.Dims) {
 			switch {
+			case in.Whole != "":
+				x.Floats = append(x.Floats, float32(random.IntN(2)))
 			case in.Codes == nil:
 				x.Floats = append(x.Floats, float32(random.NormFloat64()))
 			case in.Signed:
@@ -199,8 +204,12 @@ func compare(t *testing.T, g *graph.Graph, runs []recording) agreement {
 // requireAgreement checks a model against the results that are stored in it.
 func requireAgreement(t *testing.T, path string) agreement {
 	t.Helper()
-	a := compare(t, load(t, path), recordings(t, path))
-	require.GreaterOrEqual(t, a.decibels, float64(floatDecibels), a.worstFloat)
+	g, least := load(t, path), float64(floatDecibels)
+	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op.Recurrent() && n.Bits > 0 }) {
+		least = roundedStateDecibels
+	}
+	a := compare(t, g, recordings(t, path))
+	require.GreaterOrEqual(t, a.decibels, least, a.worstFloat)
 	require.LessOrEqual(t, a.steps, 1, a.worstCodes)
 	return a
 }

@@ -6,6 +6,7 @@ Run it from this folder: python operations.py
 import json
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch import Tensor
 
 Shape = tuple[int, ...]
 Record = dict[str, Any]
+POSITIVE = ("sqrt", "log", "reciprocal", "pow")
 
 
 def wave(shape: Shape, phase: int) -> Tensor:
@@ -34,9 +36,14 @@ def layer(name: str, op: str, f: Callable[..., Tensor], shapes: list[Shape | Non
         value = None if shape is None else wave(shape, slot) * (4 if slot == 0 else 1)
         if value is not None and (slot == 6 or (op, slot) == ("div", 1)):
             value = value + 2
+        if value is not None and slot == 0 and op in POSITIVE:
+            value = value + 5
+        if value is not None and (op, slot) == ("take", 1):
+            value = value * 3
         operands.append(None if value is None else value.requires_grad_(slot < 5))
     y = f(*operands)
-    F.mse_loss(y, wave(tuple(y.shape), 9)).backward()
+    # The sum gives zeros to the operands of a function that has no slope.
+    (F.mse_loss(y, wave(tuple(y.shape), 9)) + 0 * sum(t.sum() for t in operands[:5] if t is not None)).backward()
     gradients = [None if t is None or t.grad is None else listed(t.grad) for t in operands]
     statistics = [listed(t) for t in operands[5:] if t is not None]
     return {"name": name, "op": op, "attrs": attrs, "shapes": shapes, "y": listed(y), "gradients": gradients, "statistics": statistics}
@@ -73,6 +80,8 @@ def weighted() -> list[Record]:
               [(1, 2, 2, 1, 2), (2, 2, 2, 2, 1)], groups=1, window={"size": [2, 2, 1]}),
         layer("linear", "linear", F.linear, [(3, 5), (4, 5), (4,)]),
         layer("addmm", "addmm", lambda x, w, b: torch.addmm(b, x, w), [(3, 5), (5, 4), (4,)]),
+        layer("linear of positions", "linear", lambda x, w, b: F.conv1d(x, w[..., None], b), [(2, 5, 3), (4, 5), (4,)], rank=1),
+        layer("addmm of positions", "addmm", lambda x, w: F.conv2d(x, w.T[..., None, None]), [(2, 5, 1, 3), (5, 4)], rank=2),
         layer("conv bn relu", "conv", lambda x, w, _, *n: normalized(F.conv2d(x, w, padding=(1, 0)), *n).relu(),
               [x, (3, 2, 2, 2), None, *norm], groups=1, window=window, clip=relu, **bn),
         layer("frozen conv bn", "conv", lambda x, w, b, g, o, m, v: normalized(F.conv2d(x, w, b, padding=(1, 0)), g, o, m, v, False),
@@ -92,6 +101,8 @@ def elementwise() -> list[Record]:
     unary: dict[str, Callable[[Tensor], Tensor]] = {
         "hard_swish": F.hardswish, "sigmoid": torch.sigmoid, "silu": F.silu, "tanh": torch.tanh, "exp": torch.exp,
         "erf": torch.erf, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+        "softplus": F.softplus, "mish": F.mish, "abs": torch.abs, "sqrt": torch.sqrt, "reciprocal": torch.reciprocal, "log": torch.log,
+        "sin": torch.sin, "cos": torch.cos, "round": torch.round, "floor": torch.floor, "ceil": torch.ceil, "sign": torch.sign,
     }
     binary: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
     pairs: list[tuple[Shape, Shape]] = [(x, x), (x, (2, 3, 1, 1)), ((2, 1, 2, 2), (3, 1, 2)), ((1,), (2, 3))]
@@ -99,6 +110,7 @@ def elementwise() -> list[Record]:
         *(layer(op, op, f, [x]) for op, f in unary.items()),
         layer("clip", "clip", lambda x: x.clamp(0, 3), [x], clip={"lo": 0, "hi": 3}),
         layer("leaky_relu", "leaky_relu", lambda x: F.leaky_relu(x, 0.1), [x], alpha=0.1),
+        layer("elu", "elu", lambda x: F.elu(x, 0.5), [x], alpha=0.5),
         layer("dropout of nothing", "dropout", lambda x: F.dropout(x, 0), [x]),
         layer("hard_sigmoid", "hard_sigmoid", F.hardsigmoid, [x], alpha=1 / 6, beta=0.5),
         *(layer(f"{op} {a} {b}", op, f, [a, b]) for op, f in binary.items() for a, b in pairs),
@@ -159,8 +171,72 @@ def moves() -> list[Record]:
     ]
 
 
+def combinations() -> list[Record]:
+    binary: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+        "pow": torch.pow, "minimum": torch.minimum, "maximum": torch.maximum, "less": lambda a, b: (a < b).double(),
+        "less_or_equal": lambda a, b: (a <= b).double(), "equal": lambda a, b: (a == b).double(),
+    }
+    return [
+        *(layer(op, op, f, [(2, 3, 1, 2), (3, 2, 1)]) for op, f in binary.items()),
+        layer("where", "where", lambda c, a, b: torch.where(c != 0, a, b), [(2, 3, 2), (3, 1), (2, 1, 2)]),
+    ]
+
+
+def along_axes() -> list[Record]:
+    x: Shape = (2, 3, 2, 3)
+    reductions: dict[str, Any] = {"reduce_sum": torch.sum, "reduce_mean": torch.mean, "reduce_min": torch.amin, "reduce_max": torch.amax}
+    return [
+        *(layer(op, op, partial(f, dim=(1, 3), keepdim=True), [x], dims=[1, -1]) for op, f in reductions.items()),
+        *(layer(f"long {op}", op, partial(f, dim=2), [(1, 2, 35)], dims=[2], drop=True) for op, f in reductions.items()),
+        layer("arg_max", "arg_max", lambda x: x.argmax(1).double(), [x], dims=[1], drop=True),
+        layer("cum_sum", "cum_sum", lambda x: x.cumsum(-1), [x], axis=-1),
+        layer("layer norm", "layer_norm", lambda x: F.layer_norm(x, (2, 3)), [x], dims=[-2, -1], epsilon=1e-5),
+        layer("layer norm of channels", "layer_norm", lambda x: F.layer_norm(x.mT, (35,), eps=0.5).mT, [(1, 35, 2)], dims=[1], epsilon=0.5),
+        layer("group norm", "group_norm", lambda x: F.group_norm(x, 2), [(2, 4, 3)], groups=2, epsilon=1e-5),
+        layer("instance norm", "group_norm", F.instance_norm, [x], epsilon=1e-5),
+        layer("matmul", "matmul", torch.matmul, [(2, 1, 5, 3), (2, 3, 2)]),
+        layer("take", "take", lambda x, i: x[:, i.long()], [(2, 3, 2), (2, 2)], axis=1),
+        layer("choose", "choose", lambda _, b: b, [(2, 3), (2, 4)], axis=1),
+        layer("expand", "expand", lambda x: x.expand(2, 2, 3, 2), [(2, 1, 2)], dims=[2, 1, 3, 1]),
+        layer("pixel unshuffle", "pixel_unshuffle", lambda x: F.pixel_unshuffle(x, 2), [(1, 2, 2, 4)], block=2),
+        layer("space to depth", "pixel_unshuffle", lambda x: x.reshape(2, 2, 2, 3).permute(0, 3, 1, 2).reshape(2, 6, 2), [(2, 2, 6)],
+              block=3, blocks_first=True),
+    ]
+
+
+def unrolled(step: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def run(x: Tensor, state: Tensor, w: Tensor, b: Tensor) -> Tensor:
+        states = [state.expand(len(x), -1)]
+        for column in x.unbind(2):
+            states.append(step(column, states[-1], w, b))
+        return torch.stack(states[1:], 2)
+
+    return run
+
+
+def lstm_step(x: Tensor, state: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    return torch.cat(torch.lstm_cell(x, state.chunk(2, 1), torch.eye(len(w)).double(), w, 0 * b, b), 1)
+
+
+def gru_step(x: Tensor, h: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    return torch.gru_cell(x, h, torch.eye(len(w)).double(), w, 0 * b, b)
+
+
+def reset_first_step(x: Tensor, h: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    reset, update, _ = (x + F.linear(h, w, b)).sigmoid().chunk(3, 1)
+    return torch.lerp((x + F.linear(reset * h, w, b)).tanh().chunk(3, 1)[2], h, update)
+
+
+def recurrent() -> list[Record]:
+    return [
+        layer("lstm", "lstm", unrolled(lstm_step), [(2, 8, 3), (2, 4), (8, 2), (8,)]),
+        layer("gru from one state", "gru", unrolled(gru_step), [(2, 9, 3), (1, 3), (9, 3), (9,)]),
+        layer("gru that resets first", "gru", unrolled(reset_first_step), [(2, 6, 3), (2, 2), (6, 2), (6,)], reset_first=True),
+    ]
+
+
 def main() -> None:
-    layers = weighted() + elementwise() + spatial() + moves()
+    layers = weighted() + elementwise() + spatial() + moves() + combinations() + along_axes() + recurrent()
     Path("operations.json").write_text("[\n" + ",\n".join(json.dumps(r, separators=(",", ":")) for r in layers) + "\n]\n")
 
 

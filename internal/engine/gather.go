@@ -127,7 +127,7 @@ func lowerTake(p *planner, in []value, shape []int) value {
 		dst := floats(y.bytes())
 		for block := range slices.Chunk(floats(table.bytes()), rows*width) {
 			for _, index := range floats(indices.bytes()) {
-				if !(index >= -float32(rows) && index <= float32(rows-1)) {
+				if !(float64(index) > float64(-rows-1) && float64(index) < float64(rows)) {
 					plan.err = n.Wrap(fmt.Errorf("the index %v is outside its table of %d entries", index, rows))
 					return
 				}

@@ -23,6 +23,7 @@ type growth func(b *builder, x *graph.Node, shape []int) *graph.Node
 var growths = []growth{
 	growConv, growConv, growLinear, growChannelwise, growFunction, growBinary, growBinary, growPool, growResize,
 	growShuffle, growConcat, growSlice, growGather, growPad, growPaddedConv, growReshape, growTranspose,
+	growUnshuffle, growExpand, onFloats(growSteep), onFloats(growCombination), onFloats(growAlongAxes), onFloats(growProduct), onFloats(growRecurrent),
 }
 
 func (b *builder) clip() *graph.Bounds {
@@ -79,6 +80,9 @@ func growLinear(b *builder, x *graph.Node, shape []int) *graph.Node {
 	if len(shape) < 2 {
 		return nil
 	}
+	if len(shape) <= 5 && b.IntN(2) == 0 {
+		return b.scaled(graph.Linear, graph.Attrs{Clip: b.clip(), Rank: len(shape) - 2}, b.weights(x, b.between(1, 9), shape[1])...)
+	}
 	x = b.move(graph.Flatten, graph.Attrs{Axis: 1}, x)
 	return b.scaled(graph.Linear, graph.Attrs{Clip: b.clip()}, b.weights(x, b.between(1, 18), b.shape(x)[1])...)
 }
@@ -98,7 +102,7 @@ func growFunction(b *builder, x *graph.Node, shape []int) *graph.Node {
 	switch {
 	case x.Codes == nil:
 		op := pick(b, graph.Clip, graph.LeakyReLU, graph.HardSigmoid, graph.HardSwish, graph.Sigmoid, graph.SiLU, graph.Tanh, graph.Erf, graph.GELU, graph.GELUTanh,
-			graph.Exp, graph.Softmax, graph.LogSoftmax)
+			graph.ELU, graph.Softplus, graph.Mish, graph.Abs, graph.Exp, graph.Softmax, graph.LogSoftmax)
 		attrs := graph.Attrs{Alpha: 0.2, Beta: 0.5, Axis: b.axis(shape)}
 		if op == graph.Clip || op == graph.Exp {
 			attrs.Clip = graph.ReLU6()
@@ -246,6 +250,86 @@ func growTranspose(b *builder, x *graph.Node, shape []int) *graph.Node {
 	return b.move(graph.Transpose, graph.Attrs{Dims: dims}, x)
 }
 
+func growUnshuffle(b *builder, x *graph.Node, shape []int) *graph.Node {
+	if len(shape) < 3 || len(shape) > 4 {
+		return nil
+	}
+	x = b.move(graph.Resize, graph.Attrs{Resize: &graph.Resampling{Sizes: []int{4, 2}[:len(shape)-2], Sampling: graph.Floor, Alignment: graph.Asymmetric}}, x)
+	return b.move(graph.PixelUnshuffle, graph.Attrs{Block: 2, BlocksFirst: b.IntN(2) == 0}, x)
+}
+
+func growExpand(b *builder, x *graph.Node, shape []int) *graph.Node {
+	dims := slices.Repeat([]int{1}, len(shape))
+	if at := slices.Index(shape[1:], 1); at >= 0 {
+		dims[1+at] = b.between(2, 3)
+	}
+	return b.move(graph.Expand, graph.Attrs{Dims: dims}, x)
+}
+
+func onFloats(grow growth) growth {
+	return func(b *builder, x *graph.Node, shape []int) *graph.Node {
+		if x.Codes != nil {
+			return nil
+		}
+		return grow(b, x, shape)
+	}
+}
+
+func growSteep(b *builder, x *graph.Node, _ []int) *graph.Node {
+	x = b.node(graph.Clip, graph.Attrs{Clip: &graph.Bounds{Lo: 0.3, Hi: 3.7}}, x)
+	for range 2 {
+		op := pick(b, graph.Sqrt, graph.Reciprocal, graph.Log, graph.Sin, graph.Cos, graph.RoundToEven, graph.RoundToFloor, graph.RoundToCeil, graph.Sign)
+		b.output(b.node(op, graph.Attrs{}, x))
+	}
+	return b.node(graph.Pow, graph.Attrs{}, x, b.floatParam(-1, 1, 1))
+}
+
+func growCombination(b *builder, x *graph.Node, shape []int) *graph.Node {
+	other := b.constant(x, shape[b.IntN(len(shape)):]...)
+	y := b.node(pick(b, graph.Minimum, graph.Maximum, graph.Equal, graph.Less, graph.LessOrEqual), graph.Attrs{}, x, other)
+	batch := b.add(&graph.Node{Op: graph.Size, Attrs: graph.Attrs{Alpha: float32(b.g.Inputs()[0].Dims[0]), Sizes: []string{"x0.0"}}})
+	return pick(b, y, b.node(graph.Where, graph.Attrs{}, b.node(graph.Less, graph.Attrs{}, x, batch), other, y))
+}
+
+func growAlongAxes(b *builder, x *graph.Node, shape []int) *graph.Node {
+	axes := b.Perm(len(shape))[:b.between(1, min(len(shape), 2))]
+	drop := len(axes) < len(shape) && b.IntN(2) == 0
+	switch op := pick(b, graph.ReduceSum, graph.ReduceMean, graph.ReduceMin, graph.ReduceMax, graph.ArgMax, graph.CumSum, graph.LayerNorm, graph.GroupNorm); {
+	case op == graph.GroupNorm && len(shape) > 1:
+		return b.node(op, graph.Attrs{Groups: pick(b, 0, b.divisor(shape[1])), Epsilon: 0.1}, x)
+	case op == graph.GroupNorm || op == graph.LayerNorm:
+		return b.node(graph.LayerNorm, graph.Attrs{Dims: axes, Epsilon: 0.1}, x)
+	case op == graph.ArgMax:
+		return b.node(graph.Take, graph.Attrs{}, b.floatParam(-1, 1, 5*shape[axes[0]]), b.node(op, graph.Attrs{Dims: axes[:1], Drop: drop}, x))
+	default:
+		return b.node(op, graph.Attrs{Dims: axes, Drop: drop && op != graph.CumSum, Axis: axes[0]}, x)
+	}
+}
+
+func growProduct(b *builder, x *graph.Node, shape []int) *graph.Node {
+	if len(shape) < 2 {
+		return nil
+	}
+	order := []int(channelsFirst(len(shape)))
+	slices.Reverse(order[len(order)-2:])
+	other := pick(b, b.node(graph.Transpose, graph.Attrs{Dims: order}, x), b.floatParam(-1, 1, shape[len(shape)-1], 3))
+	y := b.node(graph.MatMul, graph.Attrs{}, b.node(graph.Tanh, graph.Attrs{}, x), other)
+	return b.node(graph.Choose, graph.Attrs{Axis: b.IntN(2)}, x, y)
+}
+
+func growRecurrent(b *builder, x *graph.Node, shape []int) *graph.Node {
+	if len(shape) < 2 {
+		return nil
+	}
+	op, units, gates := graph.GRU, b.between(1, 9), 3
+	if b.IntN(2) == 0 {
+		op, gates = graph.LSTM, 4
+	}
+	x = b.node(graph.Reshape, graph.Attrs{Dims: []int{0, 0, -1}}, b.node(graph.Tanh, graph.Attrs{}, x))
+	x = b.node(graph.Linear, graph.Attrs{Rank: 1}, b.weights(x, gates*units, shape[1])...)
+	return b.node(op, graph.Attrs{ResetFirst: b.IntN(2) == 0}, x, b.floatParam(-1, 1, 1, (gates-2)*units), b.floatParam(-0.3, 0.3, gates*units, units))
+}
+
 // maxElements stops a random graph from growing a value that is already large.
 const maxElements = 900
 
@@ -340,7 +424,7 @@ func checkRandomGraphs(t *testing.T, integer bool, graphs uint64, tolerance floa
 
 func TestRandomGraphsMatchTheReference(t *testing.T) {
 	ran := checkRandomGraphs(t, true, 250, 0)
-	maps.Copy(ran, checkRandomGraphs(t, false, 150, 2e-5))
+	maps.Copy(ran, checkRandomGraphs(t, false, 250, 2e-5))
 	for op := range operations {
 		require.True(t, ran[op] || op == graph.Param, "no graph held %s", op)
 	}

@@ -25,6 +25,10 @@ func MoveChannels[T any](n *graph.Node, operands [][]int, result []int, labels [
 		if n.Op != graph.Transpose && slices.Equal(x[:2], result[:2]) || n.Op == graph.Transpose && n.Dims[1] == 1 {
 			return labels[0]
 		}
+	case graph.Expand:
+		if len(x) == rank && x[1] == result[1] {
+			return labels[0]
+		}
 	case graph.Concat:
 		if (n.Axis+rank)%rank == 1 {
 			return slices.Concat(labels...)

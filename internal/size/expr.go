@@ -149,6 +149,9 @@ func (e Expr) Plus(other Expr) Expr {
 			sum.terms[at].factor += t.factor
 		}
 	}
+	if len(sum.terms) == 0 { // whatever the terms that cancelled came to
+		return Of(sum.offset)
+	}
 	if len(sum.terms) > maxTerms {
 		return sum.bracketed().expr()
 	}

@@ -158,6 +158,48 @@ def others() -> dict[str, Case]:
     return cases
 
 
+class Called(nn.Module):
+    """A layer that is called in a way of its own."""
+
+    def __init__(self, layer: nn.Module, call: Callable[[nn.Module, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.layer, self.call = layer, call
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.call(self.layer, x)
+
+
+def from_state(layer: nn.Module, x: Tensor) -> Tensor:
+    """Starts a two-way LSTM from parts of its input, and gives the last state too."""
+    y, (h, c) = layer(x, (x[:, :2, :2].transpose(0, 1).contiguous(), x[:, 1:, 2:].transpose(0, 1).contiguous()))
+    return torch.cat([y.flatten(1), h.transpose(0, 1).flatten(1), c.transpose(0, 1).flatten(1)], 1)
+
+
+def sequences() -> dict[str, Case]:
+    """Gives the cases on (N, T, features)."""
+    attention = nn.MultiheadAttention(4, 2, batch_first=True)
+    layers: dict[str, Callable[[Tensor], Tensor]] = {
+        "linear_of_tokens": nn.Linear(4, 5),
+        "layer_norm": nn.LayerNorm(4),
+        "layer_norm_of_two_axes": nn.LayerNorm([3, 4], 0.1, elementwise_affine=False),
+        "group_norm": nn.GroupNorm(1, 3),
+        "instance_norm": nn.InstanceNorm1d(3),
+        "embedding": Called(nn.Embedding(4, 2), lambda layer, x: layer(x.argmax(2))),
+        "lstm": Called(nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True), lambda layer, x: layer(x)[0]),
+        "gru": Called(nn.GRU(4, 3, 2, bias=False, batch_first=True), lambda layer, x: layer(x)[0]),
+        "lstm_from_state": Called(nn.LSTM(4, 2, batch_first=True, bidirectional=True), from_state),
+        "attention": Called(attention, lambda layer, x: layer(x / 4, x / 4, x / 4)[0]),
+        "cross_attention": Called(attention, lambda layer, x: layer(x[:, :2] / 4, x / 4, x.relu(), attn_mask=x[0, :2, :3])[0]),
+        "elu": nn.ELU(0.5),
+        "softplus": nn.Softplus(),
+        "mish": nn.Mish(),
+        "functions": lambda x: (x.abs() + 1).sqrt().log() + x.sin() * x.cos().erf() + (x.abs() + 1).reciprocal().pow(x),
+        "comparisons": lambda x: torch.where(x < 0.5, x.minimum(x * x), x.maximum(x * x)) + (x <= 1) + ~(x == x.amax(1, True)),
+        "reductions": lambda x: (x.sum(1, True) + x.amin(2, True) + x.norm(dim=(1, 2), keepdim=True)).cumsum(2).mean(1).expand(3, 2, 4),
+    }
+    return {name: ((2, 3, 4), layer) for name, layer in layers.items()} | {"pixel_unshuffle": ((1, 2, 4, 2), nn.PixelUnshuffle(2))}
+
+
 def widened(activation: nn.Module) -> Callable[[Tensor], Tensor]:
     """Stretches the input to [-8, 8], past every knee."""
     return lambda x: activation(x * 4)
@@ -165,7 +207,7 @@ def widened(activation: nn.Module) -> Callable[[Tensor], Tensor]:
 
 def main() -> None:
     lines = []
-    for name, (shape, layer) in (spatial(1) | spatial(2) | spatial(3) | others()).items():
+    for name, (shape, layer) in (spatial(1) | spatial(2) | spatial(3) | others() | sequences()).items():
         if isinstance(layer, nn.Module):
             fill(layer.eval())
         y = layer(pattern("x", shape))

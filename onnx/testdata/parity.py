@@ -65,7 +65,7 @@ def random_feeds(model: onnx.ModelProto, batch: int, size: int) -> Arrays:
         tensor = value.type.tensor_type
         shape = [dim.dim_value or (size if axis else batch) for axis, dim in enumerate(tensor.shape.dim)]
         dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-        values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 256, shape)
+        values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 256 if dtype.itemsize == 1 else 2, shape)
         feeds[value.name] = np.asarray(values).astype(dtype)
     return feeds
 

@@ -1,6 +1,7 @@
 package reference
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -69,8 +70,32 @@ func activate(c call) element {
 		graph.Erf:         math.Erf,
 		graph.GELU:        func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
 		graph.GELUTanh:    func(x float64) float64 { return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2 },
+		graph.ELU:         func(x float64) float64 { return max(x, 0) + alpha*math.Expm1(min(x, 0)) },
+		graph.Softplus:    softplus,
+		graph.Mish:        func(x float64) float64 { return x * math.Tanh(softplus(x)) },
+		graph.Reciprocal:  func(x float64) float64 { return 1 / x },
+		graph.Sign:        func(x float64) float64 { return float64(cmp.Compare(x, 0)) },
+
+		graph.Abs: math.Abs, graph.Sqrt: math.Sqrt, graph.Log: math.Log, graph.Sin: math.Sin, graph.Cos: math.Cos,
+		graph.RoundToEven: math.RoundToEven, graph.RoundToFloor: math.Floor, graph.RoundToCeil: math.Ceil,
 	}[c.Op]
 	return func(at []int) float64 { return f(c.in[0].at(at)) }
+}
+
+func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
+
+func compare(c call) element {
+	truth := map[bool]float64{true: 1}
+	return func(at []int) float64 {
+		a, b := c.in[0].at(at), c.in[1].at(at)
+		if c.Op == graph.Where {
+			return map[bool]float64{true: b, false: c.in[2].at(at)}[a != 0]
+		}
+		return map[graph.Op]float64{
+			graph.Pow: math.Pow(a, b), graph.Minimum: min(a, b), graph.Maximum: max(a, b),
+			graph.Equal: truth[a == b], graph.Less: truth[a < b], graph.LessOrEqual: truth[a <= b],
+		}[c.Op]
+	}
 }
 
 func combine(c call) element {

@@ -85,3 +85,34 @@ func pixelShuffle(c call) element {
 		return c.y.moved(c.in[0].at(from), c.x)
 	}
 }
+
+func pixelUnshuffle(c call) element {
+	x := c.in[0]
+	return func(at []int) float64 {
+		from, places := slices.Clone(at), c.shape[1]/x.Shape[1]
+		block := at[1] % places
+		if from[1] = at[1] / places; c.BlocksFirst {
+			from[1], block = at[1]%x.Shape[1], at[1]/x.Shape[1]
+		}
+		for axis := len(at) - 1; axis >= 2; axis-- {
+			from[axis], block = at[axis]*c.Block+block%c.Block, block/c.Block
+		}
+		return c.y.moved(x.at(from), c.x)
+	}
+}
+
+func expand(c call) element {
+	return func(at []int) float64 { return c.y.moved(c.in[0].at(at), c.x) }
+}
+
+func choose(c call) element { return c.in[c.Axis].at }
+
+func take(c call) element {
+	table, indices := c.in[0], c.in[1]
+	axis := (c.Axis + len(table.Shape)) % len(table.Shape)
+	return func(at []int) float64 {
+		end := axis + len(indices.Shape)
+		index := (int(indices.at(at[axis:end])) + table.Shape[axis]) % table.Shape[axis]
+		return table.at(slices.Concat(at[:axis], []int{index}, at[end:]))
+	}
+}

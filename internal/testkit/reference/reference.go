@@ -57,6 +57,10 @@ func Trace(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 	if err := g.Verify(); err != nil {
 		return nil, err
 	}
+	var sizes [][]int
+	for _, in := range g.Inputs() {
+		sizes = append(sizes, inputs[in.Name].Shape)
+	}
 	values := map[string]Value{}
 	for _, n := range g.Nodes {
 		if n.Op == graph.Input {
@@ -76,7 +80,11 @@ func Trace(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 				operands[i] = values[in.Name]
 			}
 		}
-		v, err := Node(n, operands...)
+		sized, err := n.At(sizes)
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
+		v, err := Node(sized, operands...)
 		if err != nil {
 			return nil, n.Wrap(err)
 		}
@@ -89,6 +97,9 @@ func Trace(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 func Node(n *graph.Node, operands ...Value) (Value, error) {
 	if n.Op == graph.Param {
 		return stored(n.Value), nil
+	}
+	if n.Op == graph.Size {
+		return Of([]float32{n.Alpha}, 1), nil
 	}
 	shapes := make([][]int, len(operands))
 	for i, v := range operands {
@@ -143,6 +154,13 @@ var operations = map[graph.Op]func(call) element{
 	graph.Concat: concat, graph.Slice: slice, graph.Gather: gather, graph.Pad: pad,
 	graph.Reshape: reshape, graph.Flatten: reshape, graph.Transpose: transpose,
 	graph.Softmax: softmax, graph.LogSoftmax: softmax,
+	graph.ELU: activate, graph.Softplus: activate, graph.Mish: activate, graph.Abs: activate, graph.Sqrt: activate, graph.Reciprocal: activate,
+	graph.Log: activate, graph.Sin: activate, graph.Cos: activate, graph.Sign: activate,
+	graph.RoundToEven: activate, graph.RoundToFloor: activate, graph.RoundToCeil: activate,
+	graph.Pow: compare, graph.Minimum: compare, graph.Maximum: compare, graph.Equal: compare, graph.Less: compare, graph.LessOrEqual: compare, graph.Where: compare,
+	graph.ReduceSum: reduce, graph.ReduceMean: reduce, graph.ReduceMin: reduce, graph.ReduceMax: reduce, graph.ArgMax: reduce,
+	graph.CumSum: cumSum, graph.LayerNorm: normalize, graph.GroupNorm: normalize, graph.MatMul: matMul, graph.LSTM: recur, graph.GRU: recur,
+	graph.Take: take, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
 }
 
 // f32 rounds to float32. A float64 has bits enough that a sum, product or quotient of two float32

@@ -2,7 +2,6 @@ package importer
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -36,11 +35,8 @@ func (im *importer) addBatch() error {
 	for i, in := range old.Inputs() {
 		shape := slices.Clone(single[i])
 		if b.shapes[in], b.many[in] = single[i], im.batched[in]; im.batched[in] {
-			if shape[in.Axis] = size.Axis(i, in.Axis, 1); !b.samples.Varies() {
-				b.samples = shape[in.Axis]
-			}
-			im.require(size.Equal(shape[in.Axis], b.samples), fmt.Sprintf("input %q must have as many samples as the first, along axis %d", in.Name, in.Axis))
-			shape[in.Axis] = b.samples
+			shape[in.Axis] = size.Axis(i, in.Axis, 1)
+			b.samples = size.Max(b.samples, shape[in.Axis])
 		}
 		b.values[in], im.inputs = &value{node: im.graph.Add(in), shape: shape}, append(im.inputs, shape)
 	}
@@ -61,8 +57,12 @@ func (im *importer) addBatch() error {
 
 func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 	if n.Op == graph.Input {
-		if n.Axis > 0 {
-			b.values[n] = b.folded(b.permuted(b.values[n], toFront(n.Axis, len(n.Dims))), b.shapes[n])
+		v, dims := b.values[n], withRank(nil, len(n.Dims))
+		if dims[n.Axis] = b.samples; b.many[n] && !v.shape[n.Axis].Same(b.samples) { // one sample of an input may serve all of another
+			v = b.moved(graph.Expand, graph.Attrs{Dims: dims.Ints(), Sizes: dims.Texts()}, v)
+		}
+		if b.values[n] = v; n.Axis > 0 {
+			b.values[n] = b.folded(b.permuted(v, toFront(n.Axis, len(n.Dims))), b.shapes[n])
 		}
 		return b.err
 	}

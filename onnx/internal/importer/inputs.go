@@ -98,6 +98,9 @@ func (im *importer) declare(in *pb.Value) error {
 		im.batch = cmp.Or(dims[batch], new(pb.Dimension))
 		im.bySample = im.bySample && isFree(im.batch) || im.batch.GetSize() == 1
 	}
+	if batch >= 0 && im.bySample && dims[batch].GetSize() > 1 {
+		batch = -1
+	}
 	n := im.graph.Add(&graph.Node{Name: name, Op: graph.Input, Attrs: graph.Attrs{Axis: max(batch, 0), Whole: element.Whole()}})
 	v := &value{node: n, element: element}
 	for axis, dim := range dims {

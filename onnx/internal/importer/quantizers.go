@@ -149,6 +149,9 @@ func (c *call) quantize(x *value, e wire.Element, scale, zero *value) (*value, e
 func buildDequantize(c *call) (*value, error) { return c.dequantize(c.in[0], c.in[1], c.input(2)) }
 
 func (c *call) dequantize(x, scale, zero *value) (*value, error) {
+	if !x.isComputed() {
+		return nil, errors.New("its input must be a computed tensor of codes, or a constant with a constant scale")
+	}
 	if manyScales(scale) || x.node.Type().IsPerChannel() && scale.isConstant() {
 		return c.dequantizeChannels(x, scale, zero)
 	}
