@@ -1,13 +1,16 @@
 package main
 
 import (
+	"errors"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/qat"
@@ -16,14 +19,26 @@ import (
 // sourceFlags say how a MODEL is read.
 type sourceFlags struct {
 	shapes          []namedShape
-	values          map[string]string
+	values          []namedNumber
 	inputs, outputs []string
 	images          imageFlags
 }
 
+type namedNumber struct {
+	name   string
+	number float64
+}
+
 func (f *sourceFlags) register(cmd *cobra.Command) {
 	shapesFlag(cmd, &f.shapes, "onnx-shape", "shape with which to import an ONNX input, if the file leaves it open")
-	cmd.Flags().StringToStringVar(&f.values, "onnx-value", nil, "`NAME=NUMBER` at which to fix a scalar input of an ONNX file, such as one that picks a branch")
+	cmd.Flags().Var(parsed[[]namedNumber]{&f.values, "NAME=NUMBER", func(text string) ([]namedNumber, error) {
+		at := strings.LastIndex(text, "=")
+		number, err := strconv.ParseFloat(text[at+1:], 64)
+		if at < 1 || err != nil {
+			return nil, errors.New("it must be the name of an input and a number, such as sr=8000; true is 1, and false 0")
+		}
+		return append(f.values, namedNumber{text[:at], number}), nil
+	}}, "onnx-value", "value at which to fix a scalar input of an ONNX file, such as one that picks a branch")
 	cmd.Flags().StringSliceVar(&f.inputs, "inputs", nil, "`TENSORS` of an ONNX file to take as inputs, leaving out what comes before")
 	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "`TENSORS` of an ONNX file to give as outputs, leaving out what comes after")
 }
@@ -41,14 +56,13 @@ func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
 		}
 		options = append(options, onnx.InputShape(s.name, s.shape...))
 	}
-	for name, text := range f.values {
-		number, err := strconv.ParseFloat(text, 64)
-		if err != nil {
-			return nil, wrongCallf("--onnx-value needs a number for %q, not %q; true is 1 and false is 0", name, text)
-		}
-		options = append(options, onnx.InputValue(name, number))
+	for _, v := range f.values {
+		options = append(options, onnx.InputValue(v.name, v.number))
 	}
-	if len(f.inputs)+len(f.outputs) > 0 {
+	if len(f.inputs)+len(f.outputs)+len(f.values) > 0 {
+		if ours, _ := modelfile.Sniff(path); ours {
+			return nil, wrongCallf("%s is not an ONNX file, so it takes no --inputs, --outputs or --onnx-value; give them where it is imported", path)
+		}
 		options = append(options, onnx.Inputs(f.inputs...), onnx.Outputs(f.outputs...))
 	}
 	m, err := qat.Load(path, options...)

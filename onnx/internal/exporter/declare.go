@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
-// freeAxes gives the shapes of all nodes with the batch doubled, and with each other axis of the inputs, if the model
-// takes that. ONNX has no conditions, so an axis that one reads stays as it is.
+// freeAxes gives the shapes of all nodes with another batch, and with another size on each other axis of the inputs, if the
+// model takes that. ONNX has no conditions, so an axis that one reads stays as it is.
 func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others []map[*graph.Node][]int) {
 	inputs, held := g.Inputs(), map[string]bool{}
 	for _, c := range e.notes.Requires {
@@ -19,21 +20,25 @@ func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others
 			held[word] = true
 		}
 	}
-	doubled := func(axisOf func(i int) int) map[*graph.Node][]int {
-		shapes := map[string][]int{}
-		for i, in := range inputs {
-			if axis := axisOf(i); axis >= 0 && axis < len(in.Dims) {
-				shapes[in.Name] = slices.Clone(in.Dims)
-				shapes[in.Name][axis] *= 2
+	changed := func(axisOf func(i int) int) map[*graph.Node][]int {
+		for _, halves := range []int{4, 1} { // twice the size may pass the limit on elements
+			shapes := map[string][]int{}
+			for i, in := range inputs {
+				if axis := axisOf(i); axis >= 0 && axis < len(in.Dims) {
+					shapes[in.Name] = slices.Clone(in.Dims)
+					shapes[in.Name][axis] = size.Narrow(float64(in.Dims[axis]) * float64(halves) / 2)
+				}
+			}
+			if all, err := g.Shapes(shapes); err == nil {
+				return all
 			}
 		}
-		all, _ := g.Shapes(shapes)
-		return all
+		return nil
 	}
 	for axis := 0; axis < graph.MaxRank && !e.pinned; axis++ {
 		// All inputs together, and then each of the first few alone.
 		for only := -1; only < min(len(inputs), 8); only++ {
-			shapes := doubled(func(i int) int {
+			shapes := changed(func(i int) int {
 				if axis == inputs[i].Axis || held[fmt.Sprintf("x%d.%d", i, axis)] || only >= 0 && only != i {
 					return -1
 				}
@@ -44,7 +49,7 @@ func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others
 			}
 		}
 	}
-	return doubled(func(i int) int { return inputs[i].Axis }), others
+	return changed(func(i int) int { return inputs[i].Axis }), others
 }
 
 func elementOf(n *graph.Node, signed bool) wire.Element {
@@ -60,12 +65,12 @@ func (e *exporter) declare(g *graph.Graph, outputs []string) {
 	batch, others := e.freeAxes(g)
 	describe := func(name string, n *graph.Node, signed bool) *pb.Value {
 		shape := new(pb.Shape)
-		for axis, size := range e.shapes[n] {
-			changes := func(s map[*graph.Node][]int) bool { return s != nil && s[n][axis] != size }
-			dim := &pb.Dimension{Size: new(int64(size))}
+		for axis, length := range e.shapes[n] {
+			changes := func(s map[*graph.Node][]int) bool { return s != nil && s[n][axis] != length }
+			dim := &pb.Dimension{Size: new(int64(length))}
 			if other := slices.ContainsFunc(others, changes); other || changes(batch) {
 				dim = &pb.Dimension{Symbol: new(fmt.Sprintf("%s_%d", name, axis))}
-				if first := inputs[0]; !other && size == first.Dims[first.Axis] && batch[n][axis] == 2*size {
+				if first := inputs[0]; !other && length == first.Dims[first.Axis] && batch[n][axis] == batch[first][first.Axis] {
 					dim.Symbol = new("batch")
 				}
 			}

@@ -272,7 +272,7 @@ func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *val
 	if result.shape, err = shapeOf(n, c.inputs, shapes); err != nil {
 		return nil, err
 	}
-	if result.rank() == 0 && slices.ContainsFunc(operands, (*value).isConstant) { // since a Param has at least one axis
+	if result.rank() == 0 && op != graph.Quantize && slices.ContainsFunc(operands, (*value).isConstant) { // since a Param has at least one axis
 		return c.helper("scalar").move(graph.Reshape, graph.Attrs{}, result)
 	}
 	return result, nil

@@ -48,7 +48,7 @@ func (c *call) valueOf(n *graph.Node, done map[*graph.Node]*graph.Node) (_ *grap
 		if in == nil {
 			continue
 		}
-		if twin.Inputs[i], err = c.valueOf(in, done); twin.Inputs[i] == nil {
+		if twin.Inputs[i], err = c.valueOf(in, done); twin.Inputs[i] == nil || err != nil {
 			return nil, err
 		}
 		shapes[i] = twin.Inputs[i].Value.Shape

@@ -48,7 +48,7 @@ func each(f formula) follower {
 		}
 		var cursors []*wire.Cursor
 		for _, v := range c.in {
-			if v.rank() > len(nominal.Shape) || v.known.Len() > nominal.Len() || v.known.Len() == 0 || v.known.Scale != nil {
+			if shape, err := wire.Broadcast(v.known.Shape, nominal.Shape); err != nil || !slices.Equal(shape, nominal.Shape) || v.known.Scale != nil {
 				return nil, nil
 			}
 			cursors = append(cursors, v.known.Cursor(nominal.Shape))
