@@ -13,6 +13,7 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/onnx/internal/exporter"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -90,7 +91,9 @@ func TestExportsComeBackWithTheSameBits(t *testing.T) {
 					twin := back.Find(n.Name)
 					require.NotNil(t, twin, n.Name)
 					assert.Equal(t, n.Codes, twin.Codes, n.Name)
-					assert.Equal(t, n.Inputs[graph.SlotWeight].Value, twin.Inputs[graph.SlotWeight].Value, n.Name)
+					want, got := *n.Inputs[graph.SlotWeight].Value, *twin.Inputs[graph.SlotWeight].Value
+					want.Shape, got.Shape = geometry.Squeezed(want.Shape), geometry.Squeezed(got.Shape) // a pointwise layer may come back linear
+					assert.Equal(t, want, got, n.Name)
 				}
 			}
 		})

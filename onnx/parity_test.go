@@ -144,6 +144,20 @@ func requireImportAndExportParity(t *testing.T, path string) {
 	t.Run("export", func(t *testing.T) { requireParity(t, record(t, true, exported)[0]) })
 }
 
+// Each of these computes with its sizes, has a state, or is for one sample.
+func TestPretrainedModelsAgreeAndConvert(t *testing.T) {
+	testkit.Setting(t, "QAT_PYTHON")
+	paths := glob(t, testkit.Setting(t, "QAT_SHARED"), "pretrained", "*", "*.onnx")
+	for i, recorded := range record(t, false, paths...) {
+		t.Run(modelName(paths[i]), func(t *testing.T) {
+			g, runs := load(t, paths[i]), recordings(t, recorded+".onnx")
+			require.GreaterOrEqual(t, compare(t, g, runs).decibels, 60.0)
+			requireRoundTrip(t, g, runs[0].in)
+			requireRoundTrip(t, quantize(t, g, prepare.Config{}, runs[0].in), runs[0].in)
+		})
+	}
+}
+
 func TestExportsPassTheCheckerAndAgreeWithONNXRuntime(t *testing.T) {
 	testkit.Setting(t, "QAT_PYTHON")
 	models, folder := exportable(t), t.TempDir()

@@ -21,13 +21,15 @@ type insertion struct {
 	// narrower gives the Observe through which layers read a value that is wider for the sake of other users.
 	narrower map[*graph.Node]*graph.Node
 	constant map[*graph.Node]bool
+	// beforeNorm marks the values that a layer, group or instance norm reads.
+	beforeNorm map[*graph.Node]bool
 }
 
 func (p *preparation) insertObservers(g *graph.Graph) error {
 	g.Stage = graph.Prepared
 	constant := constants(g)
 	s := insertion{
-		choices: p.choices, uses: findUses(g, p.choices, constant), constant: constant,
+		choices: p.choices, uses: findUses(g, p.choices, constant), constant: constant, beforeNorm: normalizedValues(g),
 		grids: map[*graph.Node]*graph.Node{}, lazily: map[*graph.Node]*graph.Node{}, narrower: map[*graph.Node]*graph.Node{},
 	}
 	if err := g.Rewrite(s.visit); err != nil {
@@ -67,7 +69,8 @@ func (s *insertion) visit(n *graph.Node) (*graph.Node, error) {
 			return n, err
 		}
 	}
-	if s.uses[n].floatsSuffice {
+	// Other runtimes have no convolution from codes to floats.
+	if s.uses[n].floatsSuffice && (n.Op != graph.Conv || !s.choices[n].activations.perTensor() || !s.beforeNorm[n]) {
 		return n, nil
 	}
 	return s.observe(n), nil

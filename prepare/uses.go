@@ -103,15 +103,21 @@ func exactValues(g *graph.Graph) map[*graph.Node]bool {
 	for _, n := range g.Nodes {
 		exact[n] = n.Op != graph.Input && !n.Op.Weighted() && !n.Op.Recurrent() && (n.Whole != "" || slices.ContainsFunc(n.Activations(), starts))
 	}
-	for n := range logFrontEnd(g) {
+	for n := range spectralFrontEnd(g) {
 		exact[n] = true
 	}
 	return exact
 }
 
-// logFrontEnd marks what leads from an input to a logarithm through no activation, such as the filters of a log
-// spectrogram. The logarithm would turn the rounding of every quiet band into a large error.
-func logFrontEnd(g *graph.Graph) map[*graph.Node]bool {
+// isMagnitude holds for √(a² + b²).
+func isMagnitude(n *graph.Node) bool {
+	isNoSquare := func(x *graph.Node) bool { return x.Op != graph.Mul || x.Inputs[0] != x.Inputs[1] }
+	return n.Op == graph.Sqrt && n.Inputs[0].Op == graph.Add && !slices.ContainsFunc(n.Inputs[0].Inputs, isNoSquare)
+}
+
+// spectralFrontEnd marks what leads from an input to a logarithm or a magnitude through no activation, such as the
+// filters of a spectrogram. Quiet bands and quiet sounds matter there, and 8 bits would round them away.
+func spectralFrontEnd(g *graph.Graph) map[*graph.Node]bool {
 	learned, front := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, n := range g.Nodes {
 		activates := n.Traits().Integer == op.Table && n.Op != graph.Abs || n.Op.Weighted() && n.Clip != nil || n.Op == graph.PReLU ||
@@ -121,10 +127,21 @@ func logFrontEnd(g *graph.Graph) map[*graph.Node]bool {
 	_, beforeLayer := lowering.AroundLayers(g)
 	for _, n := range slices.Backward(g.Nodes) {
 		for _, x := range n.Activations() {
-			if x.Op != graph.Input && (front[n] || n.Op == graph.Log && !learned[n] && beforeLayer[n]) {
+			if x.Op != graph.Input && (front[n] || (n.Op == graph.Log || isMagnitude(n)) && !learned[n] && beforeLayer[n]) {
 				front[x] = true
 			}
 		}
 	}
 	return front
+}
+
+// normalizedValues marks those that a norm without running statistics reads, as they are or moved.
+func normalizedValues(g *graph.Graph) map[*graph.Node]bool {
+	marked := map[*graph.Node]bool{}
+	for _, n := range slices.Backward(g.Nodes) {
+		if n.Op == graph.LayerNorm || n.Op == graph.GroupNorm || marked[n] && lowering.MovesCodes(n) {
+			marked[n.Inputs[0]] = true
+		}
+	}
+	return marked
 }

@@ -86,11 +86,7 @@ func (s *sequence) weights() []float32 {
 	if s.Node.Bits == 0 {
 		return w.Floats
 	}
-	codes, rounded := recurrent.Quantize(w, s.Node.Bits), make([]float32, len(w.Floats))
-	for i, code := range codes.Int8s {
-		rounded[i] = float32(code) * codes.Scales[i/w.Shape[1]]
-	}
-	return rounded
+	return recurrent.Dequantize(recurrent.Quantize(w, s.Node.Bits))
 }
 
 // learn adds to the gradients of the weights and the bias.

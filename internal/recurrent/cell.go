@@ -48,6 +48,15 @@ func Quantize(w *graph.Tensor, bits int) *graph.Tensor {
 	return codes
 }
 
+// Dequantize gives the weights that codes stand for.
+func Dequantize(codes *graph.Tensor) []float32 {
+	values := make([]float32, len(codes.Int8s))
+	for i, code := range codes.Int8s {
+		values[i] = float32(code) * codes.Scales[i/codes.Shape[1]]
+	}
+	return values
+}
+
 // largest gives the largest magnitude. Those of floats have the order of their bits.
 func largest(x []float32) float32 {
 	var bits uint32

@@ -63,10 +63,13 @@ def random_feeds(model: onnx.ModelProto, batch: int, size: int) -> Arrays:
     feeds: Arrays = {}
     for value in inputs_of(model):
         tensor = value.type.tensor_type
-        shape = [dim.dim_value or (size if axis else batch) for axis, dim in enumerate(tensor.shape.dim)]
+        shape = [max(dim.dim_value, 0) or (size if axis else batch) for axis, dim in enumerate(tensor.shape.dim)]
         dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 256 if dtype.itemsize == 1 else 2, shape)
         feeds[value.name] = np.asarray(values).astype(dtype)
+    if "sr" in feeds:  # Silero VAD, which takes a chunk of sound and a state
+        chunk, state = rng.standard_normal((batch, 576), np.float32), rng.standard_normal((2, batch, 128), np.float32)
+        feeds = {"input": chunk, "state": state, "sr": np.array(16000)}
     return feeds
 
 
@@ -120,7 +123,8 @@ def fix_sizes(model: onnx.ModelProto) -> None:
         dims = value.type.tensor_type.shape.dim
         for dim, size in zip(dims[1:], notes.get("shapes", {}).get(value.name, [])[1:], strict=False):
             dim.dim_value = size
-        dims[0].dim_value = dims[0].dim_value or BATCH
+        if dims:
+            dims[0].dim_value = dims[0].dim_value or BATCH
         if np.prod([dim.dim_value or 1 for dim in dims]) > LARGEST_INPUT:
             for dim in dims[2:]:
                 dim.dim_value = SMALL_SIZE

@@ -58,8 +58,8 @@ func (e *exporter) sizesOf(name, x string, start, end int) string {
 	return e.Helper(name, "Shape", []string{x}, wire.IntAttribute("start", start), wire.IntAttribute("end", end))
 }
 
-func (e *exporter) filled(name, shape string, with byte) string {
-	fill := &pb.Tensor{Element: new(int32(wire.F32)), Dims: []int64{1}, Floats: []float32{float32(with)}}
+func (e *exporter) ones(name, shape string) string {
+	fill := &pb.Tensor{Element: new(int32(wire.F32)), Dims: []int64{1}, Floats: []float32{1}}
 	return e.Helper(name, "ConstantOfShape", []string{shape}, &pb.Attribute{Name: new("value"), Kind: pb.Attribute_TENSOR.Enum(), Tensor: fill})
 }
 
@@ -69,7 +69,7 @@ func writeLayerNorm(e *exporter, n *graph.Node, in []string) (string, error) {
 	axes, err := graph.ResolveAxes(n.Dims, e.shapes[n])
 	order := append(slices.DeleteFunc(wire.Sequence(0, rank), func(axis int) bool { return slices.Contains(axes, axis) }), axes...)
 	x, first := e.transposed(n.Name, in[0], order...), rank-len(axes)
-	y := e.Emit(n.Name, "LayerNormalization", []string{x, e.filled(n.Name, e.sizesOf(n.Name, x, first, rank), 1)},
+	y := e.Emit(n.Name, "LayerNormalization", []string{x, e.ones(n.Name, e.sizesOf(n.Name, x, first, rank))},
 		wire.IntAttribute("axis", first), wire.FloatAttribute("epsilon", n.Epsilon))
 	return e.transposed(n.Name, y, wire.Inverse(order)...), err
 }

@@ -12,14 +12,9 @@ import (
 )
 
 // freeAxes gives the shapes of all nodes with another batch, and with another size on each other axis of the inputs, if the
-// model takes that. ONNX has no conditions, so an axis that one reads stays as it is.
+// model takes that.
 func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others []map[*graph.Node][]int) {
-	inputs, held := g.Inputs(), map[string]bool{}
-	for _, c := range e.notes.Requires {
-		for word := range strings.FieldsSeq(c.Holds) {
-			held[word] = true
-		}
-	}
+	inputs := g.Inputs()
 	changed := func(axisOf func(i int) int) map[*graph.Node][]int {
 		for _, halves := range []int{4, 1} { // twice the size may pass the limit on elements
 			shapes := map[string][]int{}
@@ -35,11 +30,11 @@ func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others
 		}
 		return nil
 	}
-	for axis := 0; axis < graph.MaxRank && !e.pinned; axis++ {
+	for axis := 0; axis < graph.MaxRank; axis++ {
 		// All inputs together, and then each of the first few alone.
 		for only := -1; only < min(len(inputs), 8); only++ {
 			shapes := changed(func(i int) int {
-				if axis == inputs[i].Axis || held[fmt.Sprintf("x%d.%d", i, axis)] || only >= 0 && only != i {
+				if axis == inputs[i].Axis || only >= 0 && only != i {
 					return -1
 				}
 				return axis
@@ -52,6 +47,25 @@ func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others
 	return changed(func(i int) int { return inputs[i].Axis }), others
 }
 
+// writeConditions has other runtimes refuse the sizes that the model does, where its declared shapes do not. ONNX has
+// no assertion, so the first input passes a Reshape that fails.
+func (e *exporter) writeConditions(g *graph.Graph, trials []map[*graph.Node][]int) {
+	free := map[string]bool{}
+	for i, in := range g.Inputs() {
+		for axis, length := range in.Dims {
+			free[fmt.Sprintf("x%d.%d", i, axis)] = slices.ContainsFunc(trials, func(s map[*graph.Node][]int) bool { return s != nil && s[in][axis] != length })
+		}
+	}
+	for _, c := range e.notes.Requires {
+		if slices.ContainsFunc(strings.Fields(c.Holds), func(word string) bool { return free[word] }) {
+			first := g.Inputs()[0]
+			excess := e.cast("size", e.expression(c.Holds+" 0 ="), wire.I64)
+			shape := e.Helper("size", "Add", []string{e.Helper("size", "Shape", []string{e.tensors[first]}), excess})
+			e.tensors[first] = e.idleReshape("unsupported_input_size", e.tensors[first], shape)
+		}
+	}
+}
+
 func elementOf(n *graph.Node, signed bool) wire.Element {
 	if n.Type().IsCodes() {
 		return codeType(signed)
@@ -60,9 +74,8 @@ func elementOf(n *graph.Node, signed bool) wire.Element {
 }
 
 // declare writes the inputs and outputs.
-func (e *exporter) declare(g *graph.Graph, outputs []string) {
+func (e *exporter) declare(g *graph.Graph, outputs []string, batch map[*graph.Node][]int, others []map[*graph.Node][]int) {
 	inputs := g.Inputs()
-	batch, others := e.freeAxes(g)
 	describe := func(name string, n *graph.Node, signed bool) *pb.Value {
 		shape := new(pb.Shape)
 		for axis, length := range e.shapes[n] {

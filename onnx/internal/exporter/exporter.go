@@ -56,7 +56,7 @@ func Export(g *graph.Graph) (*pb.Model, error) {
 		tensors: map[*graph.Node]string{}, floats: map[*graph.Node]string{}, grids: map[*graph.Node][]string{},
 		notes: wire.Notes{
 			Version: 1, Shapes: map[string][]int{}, Outputs: map[string]string{},
-			Floats: map[string]bool{}, Bits: map[string]int{}, Affine: map[string][2][]float32{}, Spelled: map[string]bool{}, Axes: map[string]int{},
+			Floats: map[string]bool{}, Bits: map[string]int{}, Affine: map[string][2][]float32{}, Scales: map[string][]float32{}, Idle: map[string]bool{}, Gates: map[string]bool{}, Spelled: map[string]bool{}, Axes: map[string]int{},
 		},
 	}
 	if err := e.writeGraph(g); err != nil {
@@ -76,6 +76,7 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 			e.notes.Axes[in.Name] = in.Axis
 		}
 	}
+	batch, others := e.freeAxes(g)
 	outputs := make([]string, len(g.Outputs))
 	for i, out := range g.Outputs {
 		if outputs[i] = e.TensorNames.Claim(out.Name); outputs[i] != out.Name {
@@ -85,6 +86,7 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 	for _, n := range g.Nodes {
 		e.NodeNames.Claim(n.Name)
 	}
+	e.writeConditions(g, append(others, batch))
 	for _, n := range g.Nodes {
 		if err := e.writeNode(n); err != nil {
 			return n.Wrap(err)
@@ -99,7 +101,10 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 		}
 	}
 	e.nameOutputs(results, outputs)
-	e.declare(g, outputs)
+	if e.pinned {
+		others = nil
+	}
+	e.declare(g, outputs, batch, others)
 	return nil
 }
 

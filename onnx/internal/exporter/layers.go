@@ -50,7 +50,22 @@ func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
 // mayStartInPadding holds if, at some size, the last window in ceil mode would.
 func mayStartInPadding(a graph.Axis) bool { return a.Reach()-a.After < a.Stride }
 
+// givesRowsOfFloats holds for a pointwise convolution from codes with one scale to floats. ONNX Runtime runs that in
+// integers only as a MatMul.
+func givesRowsOfFloats(n *graph.Node) bool {
+	x := n.Inputs[graph.SlotX].Type()
+	for i := range n.Window.Size {
+		if a := n.Window.Axis(i); a.Size != 1 || a.Stride != 1 || a.Before+a.After != 0 {
+			return false
+		}
+	}
+	return n.Op == graph.Conv && n.Groups == 1 && n.Type().IsFloat() && x.IsCodes() && !x.IsPerChannel()
+}
+
 func writeConv(e *exporter, n *graph.Node, in []string) (string, error) {
+	if givesRowsOfFloats(n) {
+		return writeRows(e, n, in)
+	}
 	attributes, err := e.window(n)
 	if err != nil {
 		return "", err
@@ -65,7 +80,7 @@ func writeConv(e *exporter, n *graph.Node, in []string) (string, error) {
 
 // writeRows writes a linear layer with spatial axes as a product along the last axis.
 func writeRows(e *exporter, n *graph.Node, in []string) (string, error) {
-	w, order := lowering.OutputMajor(n), wire.ToChannelsLast(2+n.Rank)
+	w, order := lowering.OutputMajor(n), wire.ToChannelsLast(len(e.shapes[n]))
 	var matrix string
 	switch {
 	case w == nil || w.Op != graph.Param:
@@ -75,7 +90,7 @@ func writeRows(e *exporter, n *graph.Node, in []string) (string, error) {
 	case w.Value.DType.IsFloat():
 		matrix = e.Initializer(w.Name, wire.ArrayOf(wire.F32, lowering.Transposed(w.Value).Floats, w.Value.Shape[1], w.Value.Shape[0]))
 	default:
-		codes, err := e.Transpose(wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape...), []int{1, 0})
+		codes, err := e.Transpose(wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape[:2]...), []int{1, 0})
 		if err != nil {
 			return "", err
 		}
@@ -104,7 +119,7 @@ func writeLinear(e *exporter, n *graph.Node, in []string) (string, error) {
 func (e *exporter) evened(n *graph.Node, x string) string {
 	in := n.Inputs[graph.SlotX]
 	factors := fold.InputsOf(n, in.Type()).Inverses(len(in.Channels))
-	shape := append([]int{len(factors)}, wire.Ones(len(e.shapes[in])-2)...)
+	shape := append([]int{1, len(factors)}, wire.Ones(len(e.shapes[in])-2)...)
 	return e.Helper(n.Name, "Mul", []string{x, e.Initializer(n.Name+".input_factors", wire.ArrayOf(wire.F32, factors, shape...))})
 }
 
@@ -117,16 +132,11 @@ func (e *exporter) weight(layer, w *graph.Node) string {
 }
 
 func (e *exporter) dequantizedWeight(layer *graph.Node, codes *wire.Array, axis int) string {
-	w := layer.Inputs[graph.SlotWeight]
-	return e.dequantizedCodes(layer.Name, w.Name, w.Value, codes, axis)
-}
-
-// dequantizedCodes gives codes the scales and zero points of w.
-func (e *exporter) dequantizedCodes(layer, name string, w *graph.Tensor, codes *wire.Array, axis int) string {
+	name, w := layer.Inputs[graph.SlotWeight].Name, layer.Inputs[graph.SlotWeight].Value
 	zeros := make([]int8, len(w.Scales))
 	copy(zeros, w.Zeros)
 	if w.Bits < 8 {
-		e.notes.Bits[layer] = w.Bits
+		e.notes.Bits[layer.Name] = w.Bits
 	}
 	return e.Helper(name, "DequantizeLinear", []string{
 		e.Initializer(name, codes),

@@ -1,12 +1,14 @@
 package exporter
 
 import (
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/quant"
 )
 
 // writer emits the float operator of a node, given the names of its activations.
@@ -116,8 +118,15 @@ func (e *exporter) clip(name, x string, b *graph.Bounds) string {
 	})
 }
 
+// writeSiLU rounds the gate of one on codes, since ONNX Runtime then has integer kernels for both parts.
 func writeSiLU(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.Emit(n.Name, "Mul", []string{in[0], e.Helper(n.Name, "Sigmoid", in)}), nil
+	gate := e.Helper(n.Name, "Sigmoid", in)
+	if n.Type().IsCodes() {
+		grid := e.newGrid(&graph.Node{Name: n.Name + ".gate", Codes: &quant.Params{Scale: 1.0 / math.MaxUint8}}, false)
+		gate = e.Helper(n.Name, "DequantizeLinear", append([]string{e.Helper(n.Name, "QuantizeLinear", append([]string{gate}, grid...))}, grid...))
+		e.notes.Gates[n.Name] = true
+	}
+	return e.Emit(n.Name, "Mul", []string{in[0], gate}), nil
 }
 
 func writeDropout(e *exporter, n *graph.Node, in []string) (string, error) {
@@ -230,13 +239,17 @@ func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
 }
 
 func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.pad(n, in[0], wire.Scalar(wire.F32, float64(n.Pad.Fill))), nil
+}
+
+func (e *exporter) pad(n *graph.Node, x string, fill *wire.Array) string {
 	emit := func(name, x string, p *graph.Padding) string {
 		leading := make([]int, len(e.shapes[n])-len(p.Before))
 		plain, stated := make([]string, len(leading)), texts(n, 2*len(p.Before))
 		computed := slices.Concat(plain, stated[:len(p.Before)], plain, stated[len(p.Before):])
 		inputs := []string{x, e.settings(name+".pads", wire.IntVector(slices.Concat(leading, p.Before, leading, p.After)...), computed)}
-		if p.Fill != 0 {
-			inputs = append(inputs, e.Initializer(name+".value", wire.Scalar(wire.F32, float64(p.Fill))))
+		if fill.At(0) != 0 {
+			inputs = append(inputs, e.Initializer(name+".value", fill))
 		}
 		var mode string
 		for word, meaning := range wire.PadModes {
@@ -247,9 +260,9 @@ func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
 		return e.Emit(name, "Pad", inputs, wire.TextAttribute("mode", mode))
 	}
 	if crop, grow := wire.SplitPadding(*n.Pad); crop != nil && n.Sizes == nil { // the graph crops last
-		return emit(n.Name, emit(e.NodeNames.Claim(n.Name+".grow"), in[0], grow), crop), nil
+		return emit(n.Name, emit(e.NodeNames.Claim(n.Name+".grow"), x, grow), crop)
 	}
-	return emit(n.Name, in[0], n.Pad), nil
+	return emit(n.Name, x, n.Pad)
 }
 
 func (e *exporter) reshapeAs(n *graph.Node, x string, dims []int) string {

@@ -69,14 +69,11 @@ func (e *exporter) stateWeights(n *graph.Node, order []int) string {
 	if n.Bits > 0 && w.DType.IsFloat() {
 		w = recurrent.Quantize(w, n.Bits)
 	}
-	rows, units := w.Shape[0], w.Shape[1]
-	if w.DType.IsFloat() {
-		return e.Initializer(param.Name, wire.ArrayOf(wire.F32, permutedRows(w.Floats, order), 1, rows, units))
+	values, units := w.Floats, w.Shape[1]
+	if !w.DType.IsFloat() { // OpenVINO takes only a constant here
+		e.notes.Scales[n.Name], e.notes.Bits[n.Name] = w.Scales, w.Bits
+		values = recurrent.Dequantize(w)
 	}
-	codes := &graph.Tensor{Scales: wire.Permuted(w.Scales, order), Bits: w.Bits}
-	return e.dequantizedCodes(n.Name, param.Name, codes, wire.ArrayOf(wire.I8, permutedRows(w.Int8s, order), 1, rows, units), 1)
-}
-
-func permutedRows[T any](matrix []T, order []int) []T {
-	return slices.Concat(wire.Permuted(slices.Collect(slices.Chunk(matrix, len(matrix)/len(order))), order)...)
+	rows := wire.Permuted(slices.Collect(slices.Chunk(values, units)), order)
+	return e.Initializer(param.Name, wire.ArrayOf(wire.F32, slices.Concat(rows...), 1, len(rows), units))
 }

@@ -42,12 +42,24 @@ func (e *exporter) writeNode(n *graph.Node) error {
 		}
 		e.tensors[n] = e.writeLookup(n)
 		return nil
+	case graph.Pad: // of which ONNX Runtime has no form between quantizers
+		if x := n.Inputs[0]; keepsAllCodes(n) && n.Pad.Fill == 0 {
+			e.tensors[n] = e.pad(n, e.tensor(x), wire.Scalar(wire.U8, float64(n.Codes.Zero)))
+			return nil
+		}
 	case graph.Transpose:
 		if n.Inputs[0].Op == graph.Param && n.Type().IsFloat() { // as is this, which a Gemm does without
 			return nil
 		}
 	}
 	return e.writeOperator(n)
+}
+
+// keepsAllCodes holds for a move whose operand has the same one scale, and all 256 codes.
+func keepsAllCodes(n *graph.Node) bool {
+	x := n.Inputs[0]
+	return n.Type().IsCodes() && !n.Type().IsPerChannel() && n.Clip == nil && *n.Codes == *x.Codes && n.Codes.Lo == 0 && n.Codes.Hi == math.MaxUint8 &&
+		x.Op != graph.Input && x.Op != graph.Param && x.Op != graph.Lookup // whose scales only a DequantizeLinear tells
 }
 
 func (e *exporter) writeOperator(n *graph.Node) error {
@@ -107,13 +119,23 @@ func (e *exporter) dequantized(n *graph.Node) string {
 	return e.floats[n]
 }
 
-// fenced puts a Sum of one term beside a quantizer with a scale for each channel. ONNX Runtime would else
-// fuse that into a kernel that takes one scale, and then refuse the model.
+// idleReshape writes a Reshape that is there only for other runtimes.
+func (e *exporter) idleReshape(name, x, shape string) string {
+	name = e.NodeNames.Claim(name)
+	e.notes.Idle[name] = true
+	return e.Emit(name, "Reshape", []string{x, shape})
+}
+
+// fenced puts a Max that changes nothing beside a quantizer with a scale for each channel. ONNX Runtime and
+// OpenVINO would else take that into kernels and rewrites that know one scale, and then refuse the model.
 func (e *exporter) fenced(n *graph.Node, x string) string {
 	if !n.Type().IsPerChannel() {
 		return x
 	}
-	return e.Helper(n.Name, "Sum", []string{x})
+	// Its shape tells OpenVINO the number of channels, without which that puts the scales on the last axis.
+	shape := append([]int{1, len(n.Channels)}, wire.Ones(len(e.shapes[n])-2)...)
+	lowest := wire.ArrayOf(wire.F32, slices.Repeat([]float32{-math.MaxFloat32}, len(n.Channels)), shape...)
+	return e.Helper(n.Name, "Max", []string{x, e.Initializer(n.Name+".lowest", lowest)})
 }
 
 // grid gives the names of the scale and the zero point of n.

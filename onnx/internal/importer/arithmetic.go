@@ -143,6 +143,7 @@ func extreme(op graph.Op) builder {
 				y, next = next, y
 			}
 			switch bound, is := next.uniform(); {
+			case is && next.isFixed() && op == graph.Maximum && bound == -math.MaxFloat32 && r.notes.Version > 0: // a fence
 			case !is || !next.isFixed() || next.known.Len() > 1 || next.rank() > y.rank() || r.notes.Version > 0:
 				y = r.node(op, graph.Attrs{}, y, next)
 			case op == graph.Maximum:

@@ -22,6 +22,9 @@ func matchGate(r *rewriter, n *graph.Node) *graph.Node {
 	if n.Op != graph.Mul && n.Op != graph.Div {
 		return nil
 	}
+	if gate := n.Inputs[1]; r.notes.Gates[n.Name] && gate.Op == graph.Dequantize && gate.Inputs[0].Op == graph.Quantize {
+		n = r.on(n, n.Inputs[0], gate.Inputs[0].Inputs[0])
+	}
 	for x, depth := n, 0; depth < gateDepth && len(x.Inputs) > 0; depth++ {
 		slot := slices.IndexFunc(x.Inputs, func(in *graph.Node) bool { return r.constants[in] == nil })
 		if x = x.Input(max(slot, 0)); !slices.Equal(r.shapes[x], r.shapes[n]) {

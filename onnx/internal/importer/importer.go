@@ -95,6 +95,7 @@ func newImporter(model *pb.Model, bytes int, options Options, way reading) (*imp
 	im.quantized = slices.ContainsFunc(wire.AllNodes(model.GetGraph()), isQuantizer)
 	var err error
 	im.graph.Meta, im.notes, err = wire.ReadMetadata(model)
+	im.quantized = im.quantized || len(im.notes.Scales) > 0
 	im.namer = newNamer(model.GetGraph(), im.notes.Version > 0)
 	return im, errors.Join(err, checkSupport(model.GetGraph()))
 }

@@ -3,12 +3,14 @@ package importer
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/quant"
 )
 
 func recurrent(op graph.Op) builder {
@@ -158,29 +160,21 @@ func (s *sequence) run(x *value, direction int, flipped, batchFirst bool) *value
 	if s.err != nil {
 		return nil
 	}
-	if codes := s.storedCodes(); codes != nil {
+	if codes := s.storedCodes(s.constants[operands[graph.SlotRecurrentWeight].node]); codes != nil {
 		operands[graph.SlotRecurrentWeight].node, attrs.Bits = s.graph.Add(&graph.Node{Op: graph.Param, Value: codes}), codes.Bits
 	}
 	return s.keep(layer.compute(s.kind, attrs, operands...))
 }
 
-// storedCodes gives the state weights of a quantized layer in one of our own files, or nil.
-func (s *sequence) storedCodes() *graph.Tensor {
-	a := s.in[stateWeights].known
-	if !s.notes.Spelled[s.name] || a.Shape[0] != 1 {
+// storedCodes gives the codes of state weights, if one of our own files notes their scales, and otherwise nil.
+func (s *sequence) storedCodes(weights *wire.Array) *graph.Tensor {
+	scales, bits := s.notes.Scales[s.name], s.notes.Bits[s.name]
+	if len(scales) != weights.Shape[0] {
 		return nil
 	}
-	a, err := s.Reshape(a, a.Shape[1:])
-	if err != nil {
-		return nil
-	}
-	stored := integerWeights(a, s.notes.Bits[s.name])
-	if stored == nil {
-		return nil
-	}
-	codes := &graph.Tensor{DType: graph.I8, Shape: stored.Shape, Bits: stored.Bits, Scales: wire.Permuted(stored.Scales, s.rows(0))}
-	for _, row := range s.rows(0) {
-		codes.Int8s = append(codes.Int8s, stored.Int8s[row*s.units:][:s.units]...)
+	codes := &graph.Tensor{DType: graph.I8, Shape: weights.Shape, Bits: bits, Scales: scales}
+	for i, w := range weights.Floats() {
+		codes.Int8s = append(codes.Int8s, quant.QuantizeWeight(w, scales[i/s.units], math.MaxInt8))
 	}
 	return codes
 }

@@ -44,6 +44,9 @@ func withRest(shape, from size.Shape) size.Shape {
 }
 
 func reshaped(c *call, shape size.Shape) (size.Shape, error) {
+	if c.notes.Idle[c.name] {
+		return shape, nil
+	}
 	dims, err := c.sizes("shape", 1)
 	if err != nil || len(dims) > graph.MaxRank {
 		return nil, cmp.Or(err, graph.CheckShape(dims.Ints()))

@@ -28,6 +28,12 @@ type Notes struct {
 	Bits map[string]int `json:"bits,omitempty"`
 	// Spelled marks the layers that take several operators. Those are named below the layer.
 	Spelled map[string]bool `json:"spelled,omitempty"`
+	// Scales has those of the state weights of quantized recurrent layers, which the file holds as floats.
+	Scales map[string][]float32 `json:"scales,omitempty"`
+	// Idle marks the Reshapes that are there only for other runtimes.
+	Idle map[string]bool `json:"idle,omitempty"`
+	// Gates marks the SiLUs whose sigmoid is rounded only for the sake of other runtimes.
+	Gates map[string]bool `json:"gates,omitempty"`
 	// Axes has the batch axis of the inputs where that is not 0, and Requires their conditions.
 	Axes     map[string]int    `json:"axes,omitempty"`
 	Requires []graph.Condition `json:"requires,omitempty"`
