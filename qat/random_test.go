@@ -128,6 +128,16 @@ var steps = map[string]func(d drawer) step{
 	"conv, then activation": func(d drawer) step {
 		return step{Layer: nn.Sequential(d.conv(d.channels, d.channels, 3, nn.Padding(1), d.groups()), oneOf(d, "function", nn.SiLU, nn.HardSwish, nn.GELU)())}
 	},
+	"norm of a sample": func(d drawer) step { return step{Layer: nn.GroupNorm(oneOf(d, "groups", 1, 2), d.channels)} },
+	"on tokens": func(d drawer) step {
+		layer := oneOf[nn.Module](d, "layer", nn.Sequential(nn.Linear(d.channels, d.channels), nn.Mish()), nn.MultiheadAttention(d.channels, 2),
+			nn.LSTM(d.channels, d.channels/2, nn.Bidirectional()), nn.GRU(d.channels, d.channels))
+		return step{Layer: nn.Sequential(nn.Reshape(0, 0, -1), nn.Transpose(0, 2, 1), nn.LayerNorm(d.channels), layer,
+			nn.Transpose(0, 2, 1), nn.Reshape(append([]int{0, 0}, d.each(d.size)...)...))}
+	},
+	"reduce": func(d drawer) step {
+		return step{Layer: nn.Func(func(x *nn.Value) *nn.Value { return x.Mean(true, 1).Abs().Sqrt() }), join: (*nn.Value).Maximum}
+	},
 	"add": func(d drawer) step {
 		return step{Layer: d.conv(d.channels, d.channels, 1, d.extras()...), join: oneOf(d, "join", (*nn.Value).Add, (*nn.Value).Sub)}
 	},

@@ -179,3 +179,16 @@ func TestFoldersAreMatchedToClassNames(t *testing.T) {
 	require.Equal(t, slices.Sorted(slices.Values(classNames)), jsonOf[inspected](t, "inspect out").Classes)
 	require.True(t, strings.HasPrefix(succeeds(t, "run out --input cat.jpg").stdout, "cat\t"))
 }
+
+func TestACutAndAFixedInput(t *testing.T) {
+	model, err := filepath.Abs("../../onnx/testdata/sizes/branches.onnx")
+	require.NoError(t, err)
+	t.Chdir(t.TempDir())
+	x := data.Array{Name: "x", Shape: []int{1, 2, 1}, Floats: []float32{0, 0}}
+	require.NoError(t, data.WriteArrays("x.npz", x))
+	require.NoError(t, data.WriteArrays("on.npz", x, data.Array{Name: "flag", Floats: []float32{1}}))
+	require.Equal(t, "If5 f32 1x2x1: 1 1\n", succeeds(t, "run --input x.npz --outputs If5 --onnx-value flag=0", model).stdout)
+	require.Equal(t, "If5 f32 1x2x1: 0 0\n", succeeds(t, "run --input on.npz --outputs If5", model).stdout)
+	require.Contains(t, qatctl(t, "run --input on.npz --outputs If5 --onnx-value flag=0", model).stderr, "--onnx-value flag=1")
+	require.Contains(t, qatctl(t, "run --input x.npz --outputs y", model).stderr, `no tensor "y"`)
+}
