@@ -1,5 +1,5 @@
-// Package data brings samples to a model: from NumPy's files, IDX files, folders of images, or
-// memory.
+// Package data brings samples to a model: from NumPy's files, IDX files, folders of images or sounds,
+// tables, or memory.
 //
 // Open gives a Set, Match lines it up with the inputs and outputs of a model, and a Batch gathers
 // samples from it into buffers that it reuses.
@@ -8,8 +8,6 @@ package data
 import (
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -44,6 +42,8 @@ type Field struct {
 	Classes []string
 	// Axis is the one along which a batch has its samples. Match sets it, as for the state of a recurrent model.
 	Axis int
+	// Peak is the span from black to white of a target that is a picture, and otherwise 0.
+	Peak float32
 }
 
 // BatchShape gives the shape of so many samples.
@@ -117,20 +117,6 @@ func Subset(set Set, indices []int) (Set, error) {
 		return nil, err
 	}
 	return &subset{set, slices.Clone(indices)}, nil
-}
-
-// Split holds out a share of set, picked at random by seed, as for validation. Both parts keep the
-// order of set.
-func Split(set Set, share float64, seed uint64) (rest, heldOut Set, err error) {
-	count := math.Round(share * float64(set.Len()))
-	if !(count >= 1 && count < float64(set.Len())) {
-		return nil, nil, fmt.Errorf("holding out a share of %v of %d samples leaves one part empty", share, set.Len())
-	}
-	order := rand.New(rand.NewPCG(seed, 0)).Perm(set.Len())
-	held, kept := order[:int(count)], order[int(count):]
-	slices.Sort(held)
-	slices.Sort(kept)
-	return &subset{set, kept}, &subset{set, held}, nil
 }
 
 type subset struct {

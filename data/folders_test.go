@@ -23,7 +23,10 @@ const (
 )
 
 func folder(t *testing.T, files map[string]string) string {
-	root := t.TempDir()
+	return writeFiles(t, t.TempDir(), files)
+}
+
+func writeFiles(t testing.TB, root string, files map[string]string) string {
 	for name, content := range files {
 		path := filepath.Join(root, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -94,7 +97,7 @@ func TestFashionMNIST(t *testing.T) {
 }
 
 // flat gives an image file of one shade.
-func flat(t *testing.T, shade uint8, asJPEG bool) string {
+func flat(t testing.TB, shade uint8, asJPEG bool) string {
 	var b bytes.Buffer
 	img := &image.Gray{Pix: bytes.Repeat([]byte{shade}, 6), Stride: 3, Rect: image.Rect(0, 0, 3, 2)}
 	if asJPEG {
@@ -142,11 +145,12 @@ func TestImagesAreDecodedOnlyWhenRead(t *testing.T) {
 
 func TestFoldersThatAreNoSet(t *testing.T) {
 	for want, files := range map[string]map[string]string{
-		"neither IDX files nor": {"notes.txt": ""},
-		"look like splits":      {"train/cat/a.png": "", "val/cat/a.png": ""},
-		"lie outside":           {"a.png": "", "b.png": "", "thumbnails/a.png": ""},
-		"several sets":          {"digits-train-images-idx3-ubyte": "", "letters-train-images-idx3-ubyte": ""},
-		"images need a size":    {"a.png": ""},
+		"holds no IDX files": {"notes.txt": ""},
+		"look like splits":   {"train/cat/a.png": "", "val/cat/a.png": ""},
+		"only in a format":   {"cat/a.gif": "", "dog/a.png": ""},
+		"lie outside":        {"a.png": "", "b.png": "", "thumbnails/a.png": ""},
+		"several sets":       {"digits-train-images-idx3-ubyte": "", "letters-train-images-idx3-ubyte": ""},
+		"images need a size": {"a.png": ""},
 	} {
 		_, err := Open(folder(t, files))
 		assert.ErrorContains(t, err, want)

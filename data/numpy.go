@@ -20,11 +20,29 @@ const MaxArrays = 10_000
 
 // ReadArrays gives the arrays of an NPZ file in order, or the one of an NPY file under the name x.
 // Bytes and booleans stay bytes, and other numbers become float32.
-func ReadArrays(path string) ([]Array, error) {
+func ReadArrays(path string) ([]Array, error) { return readArrays(path, nil) }
+
+// ReadInputs is ReadArrays for those that a model may take: x, the ones named after its inputs, or the only one.
+// If the file has none of them, it gives all.
+func ReadInputs(path string, g *graph.Graph) ([]Array, error) {
+	names := []string{inputName}
+	for _, in := range g.Inputs() {
+		names = append(names, in.Name)
+	}
+	for _, fixed := range g.Fixed() {
+		names = append(names, fixed.Name)
+	}
+	return readArrays(path, names)
+}
+
+func readArrays(path string, names []string) ([]Array, error) {
 	return withFile(path, func(f file) ([]Array, error) {
 		members, err := f.members()
 		if err != nil {
 			return nil, err
+		}
+		if named := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !slices.Contains(names, m.name) }); len(named) > 0 {
+			members = named
 		}
 		return readMembers(members)
 	})

@@ -1,6 +1,8 @@
 package data
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +11,6 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/preprocess"
-	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
 // Option changes how Open reads a set.
@@ -19,9 +20,25 @@ type options struct {
 	model    *graph.Graph
 	settings *preprocess.Settings
 	test     bool
+	notes    io.Writer
+	// skipping is the context of SkipBroken.
+	skipping context.Context
+	ignored  *int
+	// ownClasses has the data keep its classes, whichever the model has.
+	ownClasses bool
 }
 
-// ForModel has Open prepare images by the settings of g, number classes by its class names, and
+func newOptions(opts []Option) options {
+	o := options{notes: io.Discard}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
+func (o options) note(format string, args ...any) { _, _ = fmt.Fprintf(o.notes, format+"\n", args...) }
+
+// ForModel has Open prepare images, sounds and tables by the settings of g, number classes by its class names, and
 // Match the set to it.
 func ForModel(g *graph.Graph) Option { return func(o *options) { o.model = g } }
 
@@ -31,17 +48,29 @@ func Images(s preprocess.Settings) Option { return func(o *options) { o.settings
 // TestSplit picks the test files from a folder that holds IDX files for both training and testing.
 func TestSplit() Option { return func(o *options) { o.test = true } }
 
-// Open reads a set, which it tells by content: an NPZ or NPY file; a folder of IDX files, or the
-// images file of one; a folder of images, with a folder for each class if they have labels; or one
-// image. Images in PNG and JPEG are decoded only when they are read; all else is loaded at once.
+// Notes has Open say which files and columns it passes over, and show the progress of SkipBroken.
+func Notes(w io.Writer) Option { return func(o *options) { o.notes = cmp.Or(w, io.Discard) } }
+
+// SkipBroken has Open read every file of a folder once, and leave out the samples that cannot be read or lack their pair.
+func SkipBroken(ctx context.Context) Option { return func(o *options) { o.skipping = ctx } }
+
+// IgnoreLabel has Open give a set that is Ignoring a label.
+func IgnoreLabel(label int) Option { return func(o *options) { o.ignored = &label } }
+
+// Open reads a set, which it tells by content: an NPZ or NPY file; a folder of IDX files, or the images file of one; a folder of
+// images or sounds, with a folder for each class if they have labels; a pair of folders such as images and masks; one image or
+// sound; or a CSV file. Images and sounds are decoded only when they are read; all else is loaded at once.
 func Open(path string, opts ...Option) (Set, error) {
-	var o options
-	for _, opt := range opts {
-		opt(&o)
-	}
+	o := newOptions(opts)
 	set, err := open(path, o)
-	if err != nil || o.model == nil {
-		return set, err
+	if err != nil {
+		return nil, err
+	}
+	if o.ignored != nil {
+		set = Ignoring(set, *o.ignored)
+	}
+	if o.model == nil {
+		return set, nil
 	}
 	set, err = Match(set, o.model)
 	return set, inFile(path, err)
@@ -61,25 +90,27 @@ func open(path string, o options) (Set, error) {
 		return nil, err
 	case kind.isNumPy():
 		return withFile(path, func(f file) (Set, error) { return openNumPy(f, o) })
-	case imagefile.Recognize([]byte(kind.start)):
-		set, err := newImageSet([]string{path}, o)
-		return set, inFile(path, err)
 	case kind.isIDX():
 		return openIDX(path, o)
-	default:
-		return nil, fmt.Errorf("%s: it is not an NPZ, NPY, IDX, PNG or JPEG file", path)
 	}
+	for _, m := range []*medium{images, sounds} {
+		if m.recognize([]byte(kind.start)) {
+			set, err := newFileSet([]string{path}, m, o)
+			return set, inFile(path, err)
+		}
+	}
+	return openTable(path, o)
 }
 
 func openFolder(path string, o options) (Set, error) {
-	images, err := findIDX(path, o.test)
+	idx, err := findIDX(path, o.test)
 	if err != nil {
 		return nil, inFile(path, err)
 	}
-	if images != "" {
-		return openIDX(images, o)
+	if idx != "" {
+		return openIDX(idx, o)
 	}
-	set, err := openImageFolder(path, o)
+	set, err := openTree(path, o)
 	return set, inFile(path, err)
 }
 
@@ -98,7 +129,7 @@ type file struct {
 }
 
 func newFile(r io.ReaderAt, size int64) (file, error) {
-	start := make([]byte, 8)
+	start := make([]byte, 12)
 	n, err := r.ReadAt(start, 0)
 	if errors.Is(err, io.EOF) {
 		err = nil

@@ -28,53 +28,44 @@ type Prediction struct {
 	Probability float32
 }
 
-// classifier is what Classify needs of the graph.
+// classifier is what Predict needs of the graph.
 type classifier struct {
-	settings preprocess.Settings
-	classes  []string
-	// scored says that the output holds probabilities already, and not logits.
-	scored bool
-	// err says why the model takes no images, which is no fault until it is given one.
-	err error
+	classes []string
+	kind    scores.Kind
+	err     error
 }
 
 func classifierOf(g *graph.Graph) classifier {
-	settings, noSettings := preprocess.ForModel(g)
-	classes, noClasses := preprocess.Classes(g)
-	return classifier{settings, classes, scores.KindOf(g.Outputs[0].Node) != scores.Logits, errors.Join(noSettings, noClasses)}
+	classes, err := preprocess.Classes(g)
+	return classifier{classes, scores.KindOf(g.Outputs[0].Node), err}
 }
 
 // Classes gives the class names that the model carries, by index, or nil.
 func (m *Model) Classes() []string { return slices.Clone(m.classifier.classes) }
 
-// Preprocess turns an image into a batch of one for a model with one input, by the settings saved in
-// the model. Without any, it stretches the image to the input's nominal size, with values in [0, 1].
-func (m *Model) Preprocess(img image.Image) (Tensor, error) {
-	c, inputs := &m.classifier, m.engine.Inputs()
-	switch {
-	case len(inputs) != 1:
-		return Tensor{}, fmt.Errorf("the model takes %q, not one image", names(inputs))
-	case c.err != nil:
-		return Tensor{}, c.err
-	case img == nil:
-		return Tensor{}, errors.New("the image is nil")
-	}
-	shape := append([]int{1}, c.settings.Shape()...)
-	values := make([]float32, graph.Elements(shape))
-	if err := c.settings.Apply(values, img); err != nil {
-		return Tensor{}, err
-	}
-	return Tensor(inputs[0].Encode(shape, values)), nil
-}
-
-// Classify gives every class of an image, the likeliest first. It prepares the image as Preprocess
-// does, and takes the softmax of the output unless the model ends in a softmax or a sigmoid.
+// Classify is Preprocess and then Predict.
 func (m *Model) Classify(img image.Image) ([]Prediction, error) {
-	if outputs := m.engine.Outputs(); len(outputs) != 1 {
-		return nil, fmt.Errorf("%w: it gives %q, not one score for each class", ErrNotClassifier, names(outputs))
+	if err := m.checkClassifier(); err != nil {
+		return nil, err
 	}
 	x, err := m.Preprocess(img)
 	if err != nil {
+		return nil, err
+	}
+	return m.Predict(x)
+}
+
+func (m *Model) checkClassifier() error {
+	if outputs := m.engine.Outputs(); len(outputs) != 1 {
+		return fmt.Errorf("%w: it gives %q, not one score for each class", ErrNotClassifier, names(outputs))
+	}
+	return m.classifier.err
+}
+
+// Predict gives every class for a batch of one, the likeliest first. It takes the softmax of the output unless the
+// model ends in a softmax or a sigmoid. One score for two named classes is that of the second.
+func (m *Model) Predict(x Tensor) ([]Prediction, error) {
+	if err := m.checkClassifier(); err != nil {
 		return nil, err
 	}
 	y, err := m.Run(x)
@@ -85,18 +76,8 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	if len(values) > 1 && !slices.Contains(y.Shape, len(values)) {
 		return nil, fmt.Errorf("%w: its output has shape %v, not one score for each class", ErrNotClassifier, y.Shape)
 	}
-	if classes != nil && len(classes) != len(values) {
-		return nil, fmt.Errorf("the model gives %d scores, but carries %d class names", len(values), len(classes))
-	}
-	if !m.classifier.scored {
-		if len(values) == 1 {
-			return nil, fmt.Errorf("%w: it gives one value, not a score for each class", ErrNotClassifier)
-		}
-		logs := make([]float64, len(values))
-		scores.Of(values, []int{1, len(values)}).LogSoftmax(logs, 0, scores.Logits, 1)
-		for class, log := range logs {
-			values[class] = float32(math.Exp(log))
-		}
+	if values, err = m.classifier.probabilities(values); err != nil {
+		return nil, err
 	}
 	predictions := make([]Prediction, len(values))
 	for class, score := range values {
@@ -107,4 +88,24 @@ func (m *Model) Classify(img image.Image) ([]Prediction, error) {
 	}
 	sort.SliceStable(predictions, func(i, j int) bool { return cmp.Less(predictions[j].Probability, predictions[i].Probability) })
 	return predictions, nil
+}
+
+func (c *classifier) probabilities(values []float32) ([]float32, error) {
+	switch {
+	case len(values) == 1 && len(c.classes) == 2:
+		second := float32(c.kind.Probability(values[0]))
+		return []float32{1 - second, second}, nil
+	case c.classes != nil && len(c.classes) != len(values):
+		return nil, fmt.Errorf("the model gives %d scores, but carries %d class names", len(values), len(c.classes))
+	case c.kind != scores.Logits:
+		return values, nil
+	case len(values) == 1:
+		return nil, fmt.Errorf("%w: it gives one value, not a score for each class", ErrNotClassifier)
+	}
+	logs := make([]float64, len(values))
+	scores.Of(values, []int{1, len(values)}).LogSoftmax(logs, 0, scores.Logits, 1)
+	for class, log := range logs {
+		values[class] = float32(math.Exp(log))
+	}
+	return values, nil
 }

@@ -9,6 +9,7 @@ package infer
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -24,6 +25,8 @@ type Model struct {
 	engine     *engine.Engine
 	classifier classifier
 	fixed      []graph.Fixed
+	meta       map[string]string
+	frontEnds
 }
 
 // Option changes how a model runs.
@@ -87,8 +90,11 @@ func New(g *graph.Graph, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{engine: e, classifier: classifierOf(g), fixed: g.Fixed()}, nil
+	return &Model{engine: e, classifier: classifierOf(g), fixed: g.Fixed(), meta: maps.Clone(g.Meta), frontEnds: frontEndsOf(g)}, nil
 }
+
+// Meta gives the model's metadata: its settings and class names as JSON, and whatever else was put in its graph or its ONNX file.
+func (m *Model) Meta() map[string]string { return maps.Clone(m.meta) }
 
 // ISA names the kernels that the model runs on.
 func (m *Model) ISA() string { return m.engine.Options().ISA.String() }

@@ -40,7 +40,7 @@ func (m *Model) RunInto(ctx context.Context, y *Tensor, x Tensor) error {
 		return errors.New("the output is nil: pass the address of a Tensor")
 	}
 	outputs := [...]engine.Tensor{engine.Tensor(*y)}
-	err := m.engine.Run(ctx, outputs[:], []engine.Tensor{engine.Tensor(x)})
+	err := m.run(ctx, outputs[:], []engine.Tensor{engine.Tensor(x)})
 	*y = Tensor(outputs[0])
 	return err
 }
@@ -66,15 +66,15 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 	}
 	for _, f := range m.fixed {
 		if err := f.Check(inputs[f.Name].Floats); err != nil {
-			return err
+			return &InputError{err}
 		}
 	}
 	in, out := make([]engine.Tensor, 0, fewPorts), make([]engine.Tensor, 0, fewPorts)
 	for _, port := range m.engine.Inputs() {
 		x, given := inputs[port.Name]
 		if !given {
-			return fmt.Errorf("input %q is missing: the model takes %q, and was given %q",
-				port.Name, names(m.engine.Inputs()), slices.Sorted(maps.Keys(inputs)))
+			return &InputError{fmt.Errorf("input %q is missing: the model takes %q, and was given %q",
+				port.Name, names(m.engine.Inputs()), slices.Sorted(maps.Keys(inputs)))}
 		}
 		in = append(in, engine.Tensor(x))
 	}
@@ -85,7 +85,7 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 		}
 		out = append(out, engine.Tensor(y))
 	}
-	if err := m.engine.Run(ctx, out, in); err != nil {
+	if err := m.run(ctx, out, in); err != nil {
 		return err
 	}
 	for i, port := range m.engine.Outputs() {

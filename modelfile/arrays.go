@@ -26,6 +26,8 @@ type elementType struct {
 var elementTypes = map[string]elementType{
 	"F64":  storedAs[float64](),
 	"F32":  storedAs[float32](),
+	"I64":  storedAs[int64](),
+	"BOOL": storedAs[uint8](),
 	"I32":  storedAs[int32](),
 	"BF16": storedAs[uint16](),
 	"F16":  storedAs[uint16](),

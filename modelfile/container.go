@@ -186,18 +186,34 @@ func readHead(r io.Reader, size int64) ([]byte, error) {
 	return head, err
 }
 
-func readContent(header []byte, body io.Reader, size int64) (*container, error) {
-	var fields map[string]json.RawMessage
+func parseHeader(header []byte) (fields map[string]json.RawMessage, _ error) {
 	if err := json.Unmarshal(header, &fields); err != nil {
 		return nil, damaged("its header is not JSON (%v)", err)
 	}
+	return fields, nil
+}
+
+func readContent(header []byte, body io.Reader, size int64) (*container, error) {
+	fields, err := parseHeader(header)
+	if err != nil {
+		return nil, err
+	}
 	var meta metadata
 	if json.Unmarshal(fields[metadataKey], &meta) != nil || meta.Format != formatName {
-		return nil, fmt.Errorf("%w: it is a safetensors file without a graph; export the model to ONNX instead", ErrNotModel)
+		return nil, fmt.Errorf("%w: it is a safetensors file without a graph; export the model to ONNX instead, or load the weights with nn.LoadState", ErrNotModel)
 	}
 	if err := checkVersion(meta.Version); err != nil {
 		return nil, err
 	}
+	arrays, err := readArrays(fields, body, size)
+	if err != nil {
+		return nil, err
+	}
+	return &container{graph: meta.Graph, arrays: arrays}, nil
+}
+
+// readArrays reads those that the fields of a header list, from a body of a size.
+func readArrays(fields map[string]json.RawMessage, body io.Reader, size int64) (map[string]array, error) {
 	delete(fields, metadataKey)
 	entries := map[string]entry{}
 	for key, text := range fields {
@@ -211,13 +227,13 @@ func readContent(header []byte, body io.Reader, size int64) (*container, error) 
 	if err != nil {
 		return nil, err
 	}
-	c := &container{graph: meta.Graph, arrays: make(map[string]array, len(keys))}
+	arrays := make(map[string]array, len(keys))
 	for _, key := range keys {
-		if c.arrays[key], err = entries[key].read(body); err != nil {
+		if arrays[key], err = entries[key].read(body); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", key, err)
 		}
 	}
-	return c, nil
+	return arrays, nil
 }
 
 func checkVersion(text string) error {

@@ -127,6 +127,13 @@ func TestViewsAreReadInTheirOwnOrder(t *testing.T) {
 	require.NoError(t, transposed.T())
 	assert.Equal(t, []float32{0, 3, 1, 4, 2, 5}, read(t, FromTensor(transposed)))
 
+	// Case 68.
+	wide := toDense([]float32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, []int{3, 4})
+	require.NoError(t, wide.T())
+	rows, err := wide.Slice(tensor.S(0, 2))
+	require.NoError(t, err)
+	assert.Equal(t, []float32{0, 4, 8, 1, 5, 9}, read(t, FromTensor(rows.(*tensor.Dense))))
+
 	columns, err := matrix().Slice(nil, tensor.S(1, 3))
 	require.NoError(t, err)
 	assert.Equal(t, []float32{1, 2, 4, 5}, read(t, FromTensor(columns.(*tensor.Dense))))

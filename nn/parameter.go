@@ -147,10 +147,7 @@ func Initialize(model any, seed uint64) error {
 // batch norms of a frozen module use their running statistics. A graph, or a model that holds one, is frozen
 // in place.
 func Freeze(part any) error {
-	if holder, ok := part.(interface{ Graph() *graph.Graph }); ok && !isNil(part) {
-		part = holder.Graph()
-	}
-	if g, ok := part.(*graph.Graph); ok && g != nil {
+	if g, ok := graphIn(part); ok {
 		for _, n := range g.Nodes {
 			n.Trainable, n.Frozen = false, n.Normalizes() && n.Input(graph.SlotMean) != nil
 		}

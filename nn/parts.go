@@ -91,6 +91,8 @@ func (p *parts) enter(part any, path string) bool {
 	case *Layer:
 		p.layers = append(p.layers, part)
 		p.note(path, part.check())
+	case *Imported:
+		p.note(path, part.check())
 	case *Recurrent:
 		p.note(path, part.check(0))
 	case *Sequence:

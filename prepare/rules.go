@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -37,7 +38,7 @@ func (p *preparation) configure(g *graph.Graph) error {
 	for _, n := range layers {
 		forLayers := widened(c.Activations, edgeActivations[n])
 		p.choices[n] = choice{float: exact[n], weights: widened(c.Weights, edgeWeights[n]), activations: widened(forLayers, carried[n]), forLayers: forLayers}
-		for _, path := range paths(n.Name) {
+		for _, path := range naming.Paths(n.Name) {
 			byPath[path] = append(byPath[path], n)
 		}
 	}
@@ -91,33 +92,7 @@ func (r Rule) matches(n *graph.Node) bool {
 }
 
 func (r Rule) matchesName(name string) bool {
-	return r.Name == "" || slices.ContainsFunc(paths(name), func(path string) bool { return glob(r.Name, path) })
-}
-
-// paths lists a name and the modules that hold it: "a.b@2" gives "a", "a.b" and "a.b@2".
-func paths(name string) []string {
-	var list []string
-	for i, r := range name {
-		if i > 0 && strings.ContainsRune("./@", r) {
-			list = append(list, name[:i])
-		}
-	}
-	return append(list, name)
-}
-
-// glob is not path.Match, to which the slashes and brackets of imported names would be special.
-func glob(pattern, text string) bool {
-	parts := strings.Split(pattern, "*")
-	text, found := strings.CutPrefix(text, parts[0])
-	if len(parts) == 1 {
-		return found && text == ""
-	}
-	for _, part := range parts[1 : len(parts)-1] {
-		if found {
-			_, text, found = strings.Cut(text, part)
-		}
-	}
-	return found && strings.HasSuffix(text, parts[len(parts)-1])
+	return r.Name == "" || naming.Matches(r.Name, name)
 }
 
 // typeName gives the kind of n as users know it.
@@ -150,7 +125,7 @@ func plain(word string) string { return separators.Replace(strings.ToLower(word)
 func (p *preparation) noMatch(r Rule, layers []*graph.Node) error {
 	var names, kinds []string
 	for _, n := range layers {
-		if names = append(names, paths(n.Name)...); r.matchesName(n.Name) {
+		if names = append(names, naming.Paths(n.Name)...); r.matchesName(n.Name) {
 			kinds = append(kinds, typeName(n))
 		}
 	}

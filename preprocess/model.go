@@ -14,9 +14,11 @@ import (
 const (
 	settingsKey = "preprocess"
 	classesKey  = "classes"
+	soundKey    = "sound"
+	tableKey    = "table"
 )
 
-// Stored reports whether g carries settings.
+// Stored reports whether g carries settings for images.
 func Stored(g *graph.Graph) bool { return g.Meta[settingsKey] != "" }
 
 // ForModel gives the settings that g carries. Without any, it gives those that stretch an image to
@@ -40,11 +42,11 @@ func (s Settings) Store(g *graph.Graph) error {
 }
 
 func (s Settings) completed(g *graph.Graph) (Settings, error) {
-	inputs := g.Inputs()
-	if len(inputs) != 1 {
-		return s, fmt.Errorf("an image is one input, but the model takes %d", len(inputs))
+	in, err := onlyInput(g, "an image")
+	if err != nil {
+		return s, err
 	}
-	switch dims := inputs[0].Dims; {
+	switch dims := in.Dims; {
 	case len(dims) == 4:
 		s.ChannelsLast = s.ChannelsLast || !isImageDepth(dims[1]) && isImageDepth(dims[3])
 		c, h, w := dims[1], dims[2], dims[3]
@@ -53,15 +55,55 @@ func (s Settings) completed(g *graph.Graph) (Settings, error) {
 		}
 		s.Channels, s.Height, s.Width = cmp.Or(s.Channels, c), cmp.Or(s.Height, h), cmp.Or(s.Width, w)
 	case dims != nil:
-		return s, fmt.Errorf("input %q has the shape %v, which is not that of a batch of images", inputs[0].Name, dims)
+		return s, fmt.Errorf("input %q has the shape %v, which is not that of a batch of images", in.Name, dims)
 	case s.Channels == 0 || s.Height == 0 || s.Width == 0:
 		return s, errors.New("the model does not say what size of image it takes; set the channels, the height and the width")
 	}
-	if err := s.Validate(); err != nil {
-		return s, inputs[0].Wrap(err)
+	return s, fit(g, s)
+}
+
+// SoundOf gives the settings for sound that g carries, or nil.
+func SoundOf(g *graph.Graph) (*Sound, error) { return carried[Sound](g, soundKey) }
+
+// TableOf gives the settings for tables that g carries, or nil.
+func TableOf(g *graph.Graph) (*Table, error) { return carried[Table](g, tableKey) }
+
+// frontEnd is any kind of settings.
+type frontEnd interface {
+	Validate() error
+	Shape() []int
+}
+
+func carried[T frontEnd](g *graph.Graph, key string) (*T, error) {
+	if g.Meta[key] == "" {
+		return nil, nil
 	}
-	_, err := g.Fit(map[string][]int{inputs[0].Name: append([]int{1}, s.Shape()...)})
-	return s, err
+	var s T
+	if err := load(g, key, &s); err != nil {
+		return nil, err
+	}
+	if err := s.Validate(); err != nil {
+		return nil, fmt.Errorf("the model's metadata %q: %w", key, err)
+	}
+	return &s, nil
+}
+
+func onlyInput(g *graph.Graph, what string) (*graph.Node, error) {
+	inputs := g.Inputs()
+	if len(inputs) != 1 {
+		return nil, fmt.Errorf("%s is one input, but the model takes %d", what, len(inputs))
+	}
+	return inputs[0], nil
+}
+
+// fit checks that the only input of g takes the samples of s.
+func fit(g *graph.Graph, s frontEnd) error {
+	in := g.Inputs()[0]
+	if err := s.Validate(); err != nil {
+		return in.Wrap(err)
+	}
+	_, err := g.Fit(map[string][]int{in.Name: append([]int{1}, s.Shape()...)})
+	return err
 }
 
 // Classes gives the class names that g carries, by index, or nil.
@@ -102,4 +144,13 @@ func store(g *graph.Graph, key string, value any) error {
 	}
 	g.Meta[key] = string(text)
 	return nil
+}
+
+// Borrow gives g the settings for images, sound and tables that it lacks and another model carries.
+func Borrow(g, from *graph.Graph) {
+	for _, key := range []string{settingsKey, soundKey, tableKey} {
+		if g.Meta[key] == "" && from.Meta[key] != "" {
+			_ = store(g, key, json.RawMessage(from.Meta[key])) // broken JSON is not worth having
+		}
+	}
 }

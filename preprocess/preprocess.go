@@ -1,17 +1,17 @@
-// Package preprocess turns a decoded image into the input of a model, the same in training and in
-// service, and with the same bits on every architecture.
+// Package preprocess turns an image, a sound or the rows of a table into the input of a model, the same in
+// training and in service, and with the same bits on every architecture.
 //
-// Its steps are those of torchvision on a PIL image: convert, Resize, CenterCrop, ToTensor and
-// Normalize. The settings and the class names travel with the model. Package imagefile decodes PNG
-// and JPEG; it stands apart so that a program without images does not link the decoders.
+// The steps are those of torchvision on a PIL image, and of torchaudio. The settings and the class names travel
+// with the model. Packages imagefile and soundfile decode files; they stand apart so that a program
+// links only the decoders that it needs.
 package preprocess
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"image"
 	"math"
-	"slices"
 )
 
 // MaxSide is the limit on Height, Width and ShortSide.
@@ -26,6 +26,11 @@ type Settings struct {
 	// ShortSide, if set, resizes the shorter side to this length, keeping the proportions, and then
 	// crops the centre. Otherwise the whole image is stretched to Height and Width.
 	ShortSide int `json:"short_side,omitempty"`
+	// Letterbox, if set, fits the whole image in, keeping the proportions. The rest has the level Fill.
+	Letterbox Placement `json:"letterbox,omitempty"`
+	Fill      uint8     `json:"fill,omitempty"`
+	// BGR gives blue, green and red, as OpenCV does. Mean and Deviation are then in that order too.
+	BGR bool `json:"bgr,omitempty"`
 	// Filter is Bilinear unless set.
 	Filter Filter `json:"filter,omitempty"`
 	// A value is (pixel/255 − Mean)/Deviation. Each has one entry per channel, one for all channels,
@@ -35,6 +40,15 @@ type Settings struct {
 	// ChannelsLast gives (height, width, channels), as models from TensorFlow take it.
 	ChannelsLast bool `json:"channels_last,omitempty"`
 }
+
+// Placement says where a letterboxed image lies.
+type Placement string
+
+// The placements.
+const (
+	Centre Placement = "centre"
+	Corner Placement = "corner" // the top left one
+)
 
 // Shape gives the shape of one sample, without the batch axis.
 func (s Settings) Shape() []int {
@@ -46,8 +60,6 @@ func (s Settings) Shape() []int {
 
 // Validate reports settings that no image can meet.
 func (s Settings) Validate() error {
-	notFinite := func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }
-	lengths := []int{0, 1, s.Channels}
 	switch {
 	case !isImageDepth(s.Channels):
 		return fmt.Errorf("an image has 1 or 3 channels, not %d", s.Channels)
@@ -55,16 +67,14 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("the image size %d×%d, and the short side if set, must be between 1 and %d", s.Height, s.Width, MaxSide)
 	case s.ShortSide != 0 && s.ShortSide < max(s.Height, s.Width):
 		return fmt.Errorf("a short side of %d is too small for a crop of %d×%d", s.ShortSide, s.Height, s.Width)
+	case s.Letterbox != "" && s.Letterbox != Centre && s.Letterbox != Corner:
+		return fmt.Errorf("the letterbox %q is neither %s nor %s", s.Letterbox, Centre, Corner)
+	case s.Letterbox != "" && s.ShortSide != 0:
+		return errors.New("an image is either letterboxed or cropped to a short side, not both")
 	case s.Filter.kernel().weight == nil:
 		return fmt.Errorf("the filter %q is neither %s nor %s", s.Filter, Bilinear, Bicubic)
-	case !slices.Contains(lengths, len(s.Mean)) || !slices.Contains(lengths, len(s.Deviation)):
-		return fmt.Errorf("the mean %v and the deviation %v each need one value, or one for each of %d channels", s.Mean, s.Deviation, s.Channels)
-	case slices.ContainsFunc(s.Mean, notFinite):
-		return fmt.Errorf("the mean %v must be finite", s.Mean)
-	case slices.ContainsFunc(s.Deviation, func(v float32) bool { return v <= 0 || notFinite(v) }):
-		return fmt.Errorf("the deviation %v must be positive and finite", s.Deviation)
 	}
-	return nil
+	return checkStandardization(s.Mean, s.Deviation, s.Channels, "channels")
 }
 
 func isImageDepth(channels int) bool { return channels == 1 || channels == 3 }
@@ -77,26 +87,50 @@ func (s Settings) Apply(dst []float32, img image.Image) error {
 	if img == nil || img.Bounds().Empty() {
 		return errors.New("the image is empty")
 	}
-	if want := s.Channels * s.Height * s.Width; len(dst) != want {
-		return fmt.Errorf("a sample of the shape %v has %d elements, not %d", s.Shape(), want, len(dst))
+	if err := checkRoom(dst, s.Shape()); err != nil {
+		return err
 	}
 	rows, columns := s.axes(img.Bounds().Size())
 	resized := resize(img, s.Channels, rows.taps(s.Filter), columns.taps(s.Filter))
 	for c := range s.Channels {
-		values, out, step := s.values(c), dst[c*s.Height*s.Width:], 1
+		values, out, step, source := s.values(c), dst[c*s.Height*s.Width:], 1, c
 		if s.ChannelsLast {
 			out, step = dst[c:], s.Channels
 		}
-		for i := range s.Height * s.Width {
-			out[i*step] = values[resized[i*s.Channels+c]]
+		if s.BGR {
+			source = s.Channels - 1 - c
+		}
+		for i := 0; s.Letterbox != "" && i < s.Height*s.Width; i++ {
+			out[i*step] = values[s.Fill]
+		}
+		for y := range rows.out {
+			from, to := resized[y*columns.out*s.Channels+source:], out[((rows.margin+y)*s.Width+columns.margin)*step:]
+			for x := range columns.out {
+				to[x*step] = values[from[x*s.Channels]]
+			}
 		}
 	}
 	return nil
 }
 
+// View gives the edges of a sample in the pixels of its image, which has a size and is not empty. They lie inside
+// an image that is cropped, and outside one that is letterboxed.
+func (s Settings) View(size image.Point) (left, top, right, bottom float64) {
+	rows, columns := s.axes(size)
+	return columns.source(0), rows.source(0), columns.source(s.Width), rows.source(s.Height)
+}
+
 // axes rounds sizes and offsets as torchvision does.
 func (s Settings) axes(size image.Point) (rows, columns axis) {
 	along := func(in, out int) axis {
+		if s.Letterbox != "" {
+			ratio := min(float64(s.Width)/float64(size.X), float64(s.Height)/float64(size.Y))
+			a := axis{in: in, scaled: max(math.RoundToEven(float64(float64(in)*ratio)), 1)}
+			if a.out = int(a.scaled); s.Letterbox == Centre {
+				a.margin = (out - a.out) / 2
+			}
+			return a
+		}
 		if s.ShortSide == 0 {
 			return axis{in: in, scaled: float64(out), out: out}
 		}
@@ -108,15 +142,58 @@ func (s Settings) axes(size image.Point) (rows, columns axis) {
 
 // values gives what each of the 256 levels of a channel becomes.
 func (s Settings) values(channel int) (values [256]float32) {
-	pick := func(list []float32, otherwise float32) float32 {
-		if len(list) == 0 {
-			return otherwise
-		}
-		return list[min(channel, len(list)-1)]
-	}
-	mean, deviation := pick(s.Mean, 0), pick(s.Deviation, 1)
+	mean, deviation := pick(s.Mean, channel, 0), pick(s.Deviation, channel, 1)
 	for level := range values {
 		values[level] = (float32(level)/255 - mean) / deviation
 	}
 	return values
+}
+
+// ForOutput gives the settings of a picture that a model gives for such an image, in an output of a shape.
+// Its Channels may be any number, as for a mask. A shape that does not have four axes changes nothing.
+func (s Settings) ForOutput(shape []int) Settings {
+	if len(shape) != 4 {
+		return s
+	}
+	like := s
+	like.ChannelsLast = shape[3] < shape[1] && (s.ChannelsLast || isImageDepth(shape[3]))
+	if like.Channels, like.Height, like.Width = shape[1], shape[2], shape[3]; like.ChannelsLast {
+		like.Height, like.Width, like.Channels = shape[1], shape[2], shape[3]
+	}
+	if like.ShortSide = s.ShortSide * like.Height / max(s.Height, 1); like.Channels != s.Channels && max(len(s.Mean), len(s.Deviation)) > 1 {
+		like.Mean, like.Deviation = nil, nil
+	}
+	return like
+}
+
+// Span gives the distance between the values of black and of white, as a mean over the channels.
+func (s Settings) Span() (span float32) {
+	for c := range s.Channels {
+		span += 1 / pick(s.Deviation, c, 1)
+	}
+	return span / float32(s.Channels)
+}
+
+// Image undoes Apply, but for the resizing: it gives the picture that has the values of a sample.
+func (s Settings) Image(sample []float32) (image.Image, error) {
+	if err := cmp.Or(s.Validate(), checkRoom(sample, s.Shape())); err != nil {
+		return nil, err
+	}
+	img, pixels := image.NewNRGBA(image.Rect(0, 0, s.Width, s.Height)), s.Height*s.Width
+	for i := range img.Pix {
+		pixel, c := i/4, min(i%4, s.Channels-1)
+		if s.BGR {
+			c = s.Channels - 1 - c
+		}
+		at := c*pixels + pixel
+		if s.ChannelsLast {
+			at = pixel*s.Channels + c
+		}
+		if level := (float32(sample[at]*pick(s.Deviation, c, 1)) + pick(s.Mean, c, 0)) * 255; i%4 == 3 || level >= 255 {
+			img.Pix[i] = 255
+		} else if level > 0 {
+			img.Pix[i] = uint8(math.Round(float64(level)))
+		}
+	}
+	return img, nil
 }

@@ -40,9 +40,15 @@ var kernels = map[Filter]kernel{
 func (f Filter) kernel() kernel { return kernels[cmp.Or(f, Bilinear)] }
 
 // axis resizes `in` pixels to `scaled`, of which only `out` are computed, after `skipped`.
+// In the sample they follow a margin.
 type axis struct {
-	in, out         int
+	in, out, margin int
 	scaled, skipped float64
+}
+
+// source gives where an edge between the pixels of the sample lies in the image.
+func (a axis) source(edge int) float64 {
+	return (float64(edge-a.margin) + a.skipped) * float64(a.in) / a.scaled
 }
 
 // fractionBits leaves a 32-bit sum room for 8-bit pixels, a sign and the overshoot of a filter.

@@ -41,10 +41,8 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 	if calibrated, err = s.review(ctx, calibrated, set, indices, size); err != nil {
 		return err
 	}
-	for _, field := range set.Fields() {
-		if field.Target && field.Name == g.Outputs[0].Name && len(field.Classes) > 0 {
-			preprocess.SetClasses(calibrated, field.Classes)
-		}
+	if names, err := runner.Classes(set, g); err == nil { // calibration needs no labels, so they may be of other classes
+		preprocess.SetClasses(calibrated, names)
 	}
 	*g = *calibrated
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/preprocess"
 )
 
 // Evaluation is how well a model does on a set.
@@ -18,6 +19,8 @@ type Evaluation struct {
 	Samples int `json:"samples"`
 	// Outputs has a score for each output that has a target, in the model's order.
 	Outputs []Score `json:"outputs"`
+	// Details has more on each of those.
+	Details []Detail `json:"details"`
 }
 
 // Accuracy gives the share of the labels of all outputs that the model got right, or 0 without any.
@@ -65,7 +68,8 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 		bar.Set(e.Samples, "")
 	}
 	for _, t := range tallies {
-		e.Outputs = append(e.Outputs, t.score())
+		score, detail := t.score()
+		e.Outputs, e.Details = append(e.Outputs, score), append(e.Details, detail)
 	}
 	return e, nil
 }
@@ -76,7 +80,11 @@ func talliesFor(set data.Set, g *graph.Graph) []*tally {
 	for _, field := range set.Fields() {
 		if field.Target {
 			i := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == field.Name })
-			tallies = append(tallies, &tally{name: field.Name, output: i, kind: scores.KindOf(g.Outputs[i].Node)})
+			t := &tally{name: field.Name, output: i, kind: scores.KindOf(g.Outputs[i].Node), field: field, classes: field.Classes}
+			if t.binary = field.Peak == 0 && (field.Integer || t.kind == scores.Independent); i == 0 && t.classes == nil {
+				t.classes, _ = preprocess.Classes(g) // without them the classes are numbered
+			}
+			tallies = append(tallies, t)
 		}
 	}
 	return tallies

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"gorgonia.org/gorgonia"
+
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
@@ -11,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
+	"github.com/qatkit/qatkit/qat/internal/stock"
 )
 
 // Model is a float, prepared or converted network. Several goroutines may use one at once, unless it
@@ -22,6 +25,13 @@ type Model struct {
 // Trace gives the float model of a module, with which it shares its parameters. The other calls trace
 // a module by themselves, so use it to name inputs and outputs, to give them a shape, or to save one.
 func Trace(module any, options ...nn.TraceOption) (*Model, error) {
+	switch module.(type) {
+	case Gorgonia, *Gorgonia:
+		if len(options) > 0 {
+			return nil, errors.New("a network of gorgonia has its names and shapes in its nodes, so it takes no options")
+		}
+		return wrap(graphOf(module))
+	}
 	return wrap(nn.Trace(module, options...))
 }
 
@@ -87,6 +97,14 @@ func graphOf(model any) (*graph.Graph, error) {
 		if m != nil {
 			return m, nil
 		}
+	case Gorgonia:
+		return stock.Import(m.Input, m.Output)
+	case *Gorgonia:
+		if m != nil {
+			return graphOf(*m)
+		}
+	case *gorgonia.Node, *gorgonia.ExprGraph:
+		return nil, errors.New("give a network of gorgonia as qat.Gorgonia{Input: x, Output: y}")
 	case string:
 		return nil, fmt.Errorf("the model is the string %q; read a file with qat.Load", m)
 	case nil:

@@ -69,6 +69,9 @@ func begin(call string, model any, options []Option) (*graph.Graph, *settings, e
 	if min(s.batch, s.threads, s.samples) < 0 {
 		return nil, nil, fmt.Errorf("a batch of %d, %d threads and %d samples must not be negative", s.batch, s.threads, s.samples)
 	}
+	if err := checkInPlace(call, model); err != nil {
+		return nil, nil, err
+	}
 	g, err := graphOf(model)
 	return g, s, err
 }
@@ -136,7 +139,7 @@ func Schedule(schedule train.Schedule) Option {
 }
 
 // Loss gives Train the loss of the named outputs or, with no names, of all the others. The default
-// is cross-entropy for integer or one-hot targets, and mean squared error for floats.
+// goes by the target, as the zero train.Loss does.
 func Loss(loss train.Loss, outputs ...string) Option {
 	return option("Loss", func(s *settings) {
 		if len(outputs) == 0 {
@@ -148,6 +151,16 @@ func Loss(loss train.Loss, outputs ...string) Option {
 			s.training.Losses[output] = loss
 		}
 	}, trainCall)
+}
+
+// Freeze has Train leave some layers, modules or parameters as they are. A path may have * for any text, or be train.Head.
+func Freeze(paths ...string) Option {
+	return option("Freeze", func(s *settings) { s.loop.Freeze = append(s.loop.Freeze, paths...) }, trainCall)
+}
+
+// TrainOnly is Freeze for all but some.
+func TrainOnly(paths ...string) Option {
+	return option("TrainOnly", func(s *settings) { s.loop.TrainOnly = append(s.loop.TrainOnly, paths...) }, trainCall)
 }
 
 // Augment has Train crop and flip the samples at random.
@@ -195,6 +208,11 @@ func Checkpoint(path string) Option {
 // Resume has Train go on from its Checkpoint, if that file exists.
 func Resume() Option {
 	return option("Resume", func(s *settings) { s.loop.Resume = true }, trainCall)
+}
+
+// NewData lets Resume go on although the data has changed.
+func NewData() Option {
+	return option("NewData", func(s *settings) { s.loop.NewData = true }, trainCall)
 }
 
 // DType has Convert store the weights of float layers as graph.F32, graph.BF16 or graph.F16. With

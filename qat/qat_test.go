@@ -181,7 +181,7 @@ func TestMistakesSayWhatIsWrong(t *testing.T) {
 		"the teacher: the model is nil":         qat.Train(ctx, barModule(), set, qat.Distill(nil)),
 		"must not be negative":                  qat.Train(ctx, barModule(), set, qat.Batch(-1)),
 		"the data has no targets":               only(qat.Evaluate(ctx, barModule(), must(data.FromTensors(x, nil)))),
-		"from 0 to 2, not 3":                    only(qat.Evaluate(ctx, barModule(), labelled(0, 3, 1))),
+		"the label 3 is not one of the 3 classes": only(qat.Evaluate(ctx, barModule(), labelled(0, 3, 1))),
 	} {
 		assert.ErrorContains(t, err, message)
 	}

@@ -3,6 +3,7 @@ package qat
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
@@ -13,7 +14,8 @@ import (
 )
 
 // Score is how close one output comes to its target. Integer targets that lack the output's axis 1
-// are class labels; a target of the output's own shape has only a MeanSquaredError.
+// are class labels. A target of the output's own shape has a MeanSquaredError, and labels too if it holds
+// only yes and no, as the integers 1 and 0 or for a sigmoid.
 type Score struct {
 	Name string `json:"name"`
 	// Labels counts the samples, or pixels, that have a label. For Correct of them, its class has the
@@ -37,6 +39,14 @@ type tally struct {
 	labels, correct, top5 int
 	entropy, squares      float64
 	elements              int64
+	distances             float64
+
+	field   data.Field
+	classes []string
+	counts  classCounts
+	// binary holds for as long as a target of the output's shape has been only yes and no.
+	binary  bool
+	picture pictureTally
 }
 
 func (t *tally) add(y, target data.Array) error {
@@ -45,22 +55,34 @@ func (t *tally) add(y, target data.Array) error {
 	}
 	switch {
 	case slices.Equal(geometry.Squeezed(y.Shape), geometry.Squeezed(target.Shape)):
-		return t.addValues(y.Floats, target.Floats)
+		return t.addValues(y, target)
 	case len(y.Shape) < 2 || !slices.Equal(geometry.Squeezed(slices.Concat(y.Shape[:1], y.Shape[2:])), geometry.Squeezed(target.Shape)):
 		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", y.Shape, target.Shape)
 	}
 	return t.addLabels(y, target.Floats)
 }
 
-func (t *tally) addValues(y, target []float32) error {
-	if slices.ContainsFunc(target, notFinite) {
+func (t *tally) addValues(y, target data.Array) error {
+	if slices.ContainsFunc(target.Floats, notFinite) {
 		return errors.New("its target holds NaN or an infinity")
 	}
-	for i, v := range y {
-		d := float64(v) - float64(target[i])
-		t.squares += d * d
+	table := scores.Table{Classes: 1, Pixels: len(y.Floats) / target.Shape[0]}
+	if !scores.Alone(y.Shape) {
+		table = scores.Of(y.Floats, y.Shape)
 	}
-	t.elements += int64(len(y))
+	for i, v := range y.Floats {
+		wanted := target.Floats[i]
+		if wanted == train.Unlabeled && t.binary {
+			continue
+		}
+		d := float64(v) - float64(wanted)
+		t.squares, t.distances, t.elements = t.squares+d*d, t.distances+math.Abs(d), t.elements+1
+		if t.binary = t.binary && (wanted == 0 || wanted == 1); t.binary {
+			t.counts.addAnswer(table, i, t.kind.Yes(v), wanted == 1)
+			t.entropy -= math.Log(max(math.Abs(1-float64(wanted)-t.kind.Probability(v)), scores.LeastProbability))
+		}
+	}
+	t.picture.add(y, target)
 	return nil
 }
 
@@ -71,9 +93,10 @@ func (t *tally) addLabels(y data.Array, labels []float32) error {
 		if label == train.Unlabeled {
 			continue
 		}
-		if !(label >= 0 && label < float32(len(logs))) || label != float32(int(label)) {
-			return fmt.Errorf("it has %d classes, so its labels are whole numbers from 0 to %d, not %v", len(logs), len(logs)-1, label)
+		if err := scores.CheckLabel(label, table.Classes); err != nil {
+			return err
 		}
+		t.counts.addLabel(table, int(label), table.Best(position))
 		ahead := table.Rank(position, int(label))
 		table.LogSoftmax(logs, position, t.kind, 1)
 		t.labels, t.entropy = t.labels+1, t.entropy-logs[int(label)]
@@ -82,13 +105,21 @@ func (t *tally) addLabels(y data.Array, labels []float32) error {
 	return nil
 }
 
-func (t *tally) score() Score {
+func (t *tally) score() (Score, Detail) {
+	if t.binary && t.elements > 0 {
+		t.labels, t.correct, t.top5 = t.counts.answers, t.counts.right, t.counts.answers
+	}
 	labels := float64(max(t.labels, 1))
-	return Score{
+	s := Score{
 		Name: t.name, Labels: t.labels, Correct: t.correct,
 		Accuracy: float64(t.correct) / labels, Top5: float64(t.top5) / labels,
 		CrossEntropy: t.entropy / labels, MeanSquaredError: t.squares / float64(max(t.elements, 1)),
 	}
+	if t.labels > 0 {
+		return s, t.counts.detail(t.name, t.classes)
+	}
+	s.CrossEntropy = 0
+	return s, Detail{Name: t.name, MeanAbsoluteError: new(t.distances / float64(max(t.elements, 1))), PSNR: t.picture.psnr(t.field)}
 }
 
 func notFinite(v float32) bool { return v-v != 0 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Augmentation changes each training sample at random. All its inputs and targets that have spatial
-// axes change alike, so that a mask stays on its image.
+// axes change alike, so that a mask stays on its image. One may be a whole number of times larger or smaller.
 type Augmentation struct {
 	// Crop pads each spatial axis by this much on both sides, with zeros or Unlabeled, and cuts the
 	// old size out again at a random place.
@@ -25,13 +25,16 @@ type augmenter struct {
 	Augmentation
 	channelsLast bool
 	spatial      []spatialArray
-	shift        []int
-	sample       []float32
+	// A sample moves by multiples of grain, which is a pixel of its coarsest array, and each array by scaled.
+	grain         int
+	shift, scaled []int
+	sample        []float32
 }
 
 // spatialArray is one that moves, with depth values at each place if its channels come last.
 type spatialArray struct {
 	*data.Array
+	size  []int
 	depth int
 }
 
@@ -61,12 +64,16 @@ func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
 	for i := range samples {
 		a.shift = a.shift[:0]
 		for range size {
-			a.shift = append(a.shift, random.IntN(2*a.Crop+1)-a.Crop)
+			a.shift = append(a.shift, (random.IntN(2*a.Crop+1)-a.Crop)/a.grain*a.grain)
 		}
 		flip := a.Flip && random.IntN(2) == 1
 		for _, array := range a.spatial {
 			count := len(array.Floats) / samples
-			a.move(array.Floats[i*count:][:count], size, array.depth, flip, a.fillOf(array.Array, batch))
+			a.scaled = a.scaled[:0]
+			for _, shift := range a.shift {
+				a.scaled = append(a.scaled, shift*array.size[0]/size[0])
+			}
+			a.move(array.Floats[i*count:][:count], array.size, array.depth, flip, a.fillOf(array.Array, batch))
 		}
 	}
 	return nil
@@ -86,7 +93,7 @@ func (a *augmenter) choose(batch *data.Batch) ([]int, error) {
 	if a.Crop >= slices.Min(size) {
 		return nil, fmt.Errorf("a crop by %d could miss a sample of size %v altogether", a.Crop, size)
 	}
-	a.spatial = a.spatial[:0]
+	a.spatial, a.grain = a.spatial[:0], 1
 	for side, arrays := range [...][]data.Array{batch.Inputs, batch.Targets} {
 		for i := range arrays {
 			array, leading := &arrays[i], 2
@@ -94,17 +101,35 @@ func (a *augmenter) choose(batch *data.Batch) ([]int, error) {
 				leading = 1 // labels have no channels
 			}
 			switch last := len(array.Shape) - 1; {
-			case a.channelsLast && leading == 2 && last > 1 && slices.Equal(array.Shape[1:last], size):
-				a.spatial = append(a.spatial, spatialArray{array, array.Shape[last]})
+			case a.channelsLast && leading == 2 && last > 1 && a.follows(array.Shape[1:last], size):
+				a.spatial = append(a.spatial, spatialArray{array, array.Shape[1:last], array.Shape[last]})
 			case graph.Elements(array.Shape[min(leading, len(array.Shape)):]) == 1:
-			case slices.Equal(array.Shape[leading:], size):
-				a.spatial = append(a.spatial, spatialArray{array, 1})
+			case a.follows(array.Shape[leading:], size):
+				a.spatial = append(a.spatial, spatialArray{array, array.Shape[leading:], 1})
 			default:
 				return nil, fmt.Errorf("%q has the shape %v, so it cannot be cropped or flipped along with samples of size %v", array.Name, array.Shape, size)
 			}
 		}
 	}
+	if a.Crop > 0 && a.Crop < a.grain {
+		return nil, fmt.Errorf("a crop by %d is less than one pixel of a target, which covers %d", a.Crop, a.grain)
+	}
 	return size, nil
+}
+
+// follows reports whether an array of a size can move with a sample, and coarsens the grain to suit it.
+func (a *augmenter) follows(own, size []int) bool {
+	if len(own) != len(size) {
+		return false
+	}
+	up, down := max(own[0]/size[0], 1), max(size[0]/own[0], 1)
+	if !slices.EqualFunc(own, size, func(o, s int) bool { return o*down == s*up }) {
+		return false
+	}
+	for step := a.grain; a.grain%down != 0; {
+		a.grain += step
+	}
+	return true
 }
 
 func (a *augmenter) fillOf(array *data.Array, batch *data.Batch) float32 {
@@ -120,13 +145,13 @@ func (a *augmenter) fillOf(array *data.Array, batch *data.Batch) float32 {
 func (a *augmenter) move(sample []float32, size []int, depth int, flip bool, fill float32) {
 	a.sample = append(a.sample[:0], sample...)
 	last := len(size) - 1
-	width, across := size[last]*depth, a.shift[last]*depth
+	width, across := size[last]*depth, a.scaled[last]*depth
 	for row := range len(sample) / width {
 		source, rest, stride, inside := row, row, 1, true
 		for axis := last - 1; axis >= 0; axis-- {
-			at := rest%size[axis] + a.shift[axis]
+			at := rest%size[axis] + a.scaled[axis]
 			inside = inside && at >= 0 && at < size[axis]
-			source, rest, stride = source+a.shift[axis]*stride, rest/size[axis], stride*size[axis]
+			source, rest, stride = source+a.scaled[axis]*stride, rest/size[axis], stride*size[axis]
 		}
 		dst, from, to := sample[row*width:][:width], 0, 0
 		if inside {

@@ -12,6 +12,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -32,7 +33,7 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		return nil, err
 	}
 	if t.defaults = currentDefaults; saved != nil && saved.Recipe == nil {
-		t.defaults = 0
+		t.defaults, set, r.Validation = 0, unstratified(set), unstratified(r.Validation)
 	}
 	if err := r.plan(ctx, set); err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		err = r.startAfresh(ctx)
 	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, r.release())
 	}
 	if r.recipe.Rate = r.baseRate; r.Log != "" {
 		r.log, err = openLog(r.Log, func(p Progress) bool {
@@ -51,6 +52,14 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		})
 	}
 	return r, err
+}
+
+// unstratified gives a side of data.Split as release 0a8e827 made it, and any other set as it is.
+func unstratified(set data.Set) data.Set {
+	if side, ok := set.(interface{ Unstratified() data.Set }); ok {
+		return side.Unstratified()
+	}
+	return set
 }
 
 // plan checks the data and counts the steps.
@@ -65,6 +74,9 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 	r.feed = newFeed(r.Trainer, set, streamOrder, r.Batch, r.Augmentation)
 	if err := r.checkMemory(shapes); err != nil {
 		return err
+	}
+	if err := r.balanceClasses(ctx, set); err != nil {
+		return fmt.Errorf("the training data: %w", err)
 	}
 	if r.Validation != nil {
 		if r.Validation, err = r.match(r.Validation); err == nil {
@@ -121,7 +133,14 @@ func (r *run) bindTargets(set data.Set) (_ *program, err error) {
 	return p, p.bind(&batch)
 }
 
-func (r *run) startAfresh(ctx context.Context) (err error) {
+func (r *run) startAfresh(ctx context.Context) error {
+	classes, err := runner.Classes(r.feed.set, r.graph)
+	if err != nil {
+		return err
+	}
+	if _, err := r.chooseHeld(); err != nil { // before any long work
+		return err
+	}
 	if r.untrained, err = r.looksUntrained(); err != nil {
 		return err
 	}
@@ -145,10 +164,9 @@ func (r *run) startAfresh(ctx context.Context) (err error) {
 		return err
 	}
 	p.recordShapes()
-	for _, field := range r.feed.set.Fields() {
-		if field.Target && field.Name == r.outputs[0] && len(field.Classes) > 0 {
-			preprocess.SetClasses(r.graph, field.Classes)
-		}
+	preprocess.SetClasses(r.graph, classes)
+	if err := r.hold(); err != nil {
+		return err
 	}
 	if r.resetOptimizer(); r.graph.Stage == graph.Float && r.recipe.Freezing.Norms == 0 {
 		r.holdNorms()

@@ -46,6 +46,7 @@ func TestLossesMatchPyTorch(t *testing.T) {
 	for i, w := range weights {
 		weights[i] = max(w, -w)
 	}
+	odds, with := train.Only(dense(weights, shape...)), func(loss train.Loss) train.Options { return train.Options{Loss: loss} }
 	// The teacher is a model of its input, which the student ignores.
 	teacher := func() *graph.Graph {
 		g := &graph.Graph{Stage: graph.Float}
@@ -67,6 +68,18 @@ func TestLossesMatchPyTorch(t *testing.T) {
 		"probabilities":         {"probabilities", logits(), train.Options{Loss: train.CrossEntropy()}, train.Only(dense(weights, shape...))},
 		"teacher":               {"teacher", logits(), taught(teacher()), nil},
 		"teacher after softmax": {"teacher", logits(), taught(softmax(teacher())), nil},
+		"absolute":              {"absolute", logits(), with(train.MeanAbsoluteError()), train.Only(waveTensor(1, shape...))},
+		"shaped labels":         {"shaped labels", logits(), with(train.Loss{}.Weighted(0.5, 1, 3).Smoothed(0.2)), labels},
+		"shaped probabilities":  {"shaped probabilities", logits(), with(train.CrossEntropy().Weighted(0.5, 1, 3).Smoothed(0.2)), odds},
+		"binary":                {"binary", logits(), with(train.BinaryCrossEntropy()), odds},
+		"binary after sigmoid":  {"binary sigmoid", then(logits(), graph.Sigmoid, graph.Attrs{}), with(train.BinaryCrossEntropy()), odds},
+		"shaped binary":         {"shaped binary", logits(), with(train.BinaryCrossEntropy().Weighted(0.5, 1, 3).Smoothed(0.2)), odds},
+		"binary labels":         {"binary labels", logits(), with(train.BinaryCrossEntropy()), labels},
+		"several labels":        {"binary labels", logits(), train.Options{}, train.Only(dense([]int{0, 1, 0, 0, 1, 0, -100, 0, -100, 1, -100, 0}, shape...))},
+		"dice":                  {"dice", logits(), with(train.Dice()), labels},
+		"dice after softmax":    {"dice", softmax(logits()), with(train.Dice()), labels},
+		"dice of sigmoids":      {"dice sigmoid", logits(), with(train.Dice()), odds},
+		"sum":                   {"sum", logits(), with(train.Loss{}.Plus(train.Dice().Times(2)).Weighted(0.5, 1, 3)), labels},
 		"custom":                {"absolute", logits(), train.Options{Loss: train.Custom(absoluteError)}, train.Only(waveTensor(1, shape...))},
 	} {
 		t.Run(name, func(t *testing.T) {

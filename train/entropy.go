@@ -6,18 +6,19 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // Unlabeled is the label of a sample or pixel that cross-entropy and accuracy leave out.
-const Unlabeled = -100
+const Unlabeled = scores.Unlabeled
 
 // CrossEntropy is the mean cross-entropy of an output that has one score per class on axis 1.
 //
 // The target holds labels, without that axis, or probabilities, with it. The scores are logits,
 // unless the model ends in a softmax.
-func CrossEntropy() Loss { return Loss{name: "cross-entropy", bind: newEntropy} }
+func CrossEntropy() Loss {
+	return Loss{name: "cross-entropy", bind: newEntropy, classifies: true, entropic: true}
+}
 
 // leastLogit keeps gradients from being subnormal numbers, on which every kernel is slow.
 const leastLogit = -46
@@ -40,13 +41,9 @@ type entropy struct {
 func newEntropy(p pairing) (criterion, error) {
 	if len(p.output) < 2 || p.output[1] < 2 {
 		return nil, fmt.Errorf("cross-entropy needs two classes or more on axis 1, but the output has shape %v; "+
-			"for a regression use mean squared error", p.output)
+			"for yes or no use binary cross-entropy, and for a regression mean squared error", p.output)
 	}
-	want := p.output
-	if p.labels {
-		want = slices.Delete(slices.Clone(want), 1, 2)
-	}
-	if !slices.Equal(geometry.Squeezed(want), geometry.Squeezed(p.target)) {
+	if p.labels && !p.labelsFit() || !p.labels && !p.sameShape() {
 		return nil, fmt.Errorf("cross-entropy needs integer labels of shape %v or float probabilities of shape %v, not a target of shape %v",
 			slices.Delete(slices.Clone(p.output), 1, 2), p.output, p.target)
 	}
@@ -59,17 +56,19 @@ func newEntropy(p pairing) (criterion, error) {
 	for range p.team.Threads() {
 		e.rows = append(e.rows, make([]float64, 2*e.classes))
 	}
-	return e, nil
+	return e, checkClassWeights(p.classWeights, e.classes)
 }
 
 func (e *entropy) measure(dy, y, target []float32, weight float32) (float64, error) {
-	counted := e.positions
+	counted := float64(e.positions)
 	if e.labels {
+		counted = 0
 		for _, label := range target {
-			if label == Unlabeled {
-				counted--
-			} else if !(label >= 0 && label < float32(e.classes)) {
-				return 0, fmt.Errorf("the label %v is not one of the %d classes, which count from 0", label, e.classes)
+			if err := scores.CheckLabel(label, e.classes); err != nil {
+				return 0, err
+			}
+			if label != Unlabeled {
+				counted += e.weightOf(int(label))
 			}
 		}
 	}
@@ -77,9 +76,16 @@ func (e *entropy) measure(dy, y, target []float32, weight float32) (float64, err
 		return 0, nil
 	}
 	// Scaling by the square of the temperature keeps the size of the gradient.
-	e.dy, e.y, e.given, e.slope = dy, y, target, float64(weight)*e.temperature/float64(counted)
+	e.dy, e.y, e.given, e.slope = dy, y, target, float64(weight)*e.temperature/counted
 	e.team.Run(len(e.sums), e.task)
-	return total(e.sums) * e.temperature * e.temperature / float64(counted), nil
+	return total(e.sums) * e.temperature * e.temperature / counted, nil
+}
+
+func (e *entropy) weightOf(class int) float64 {
+	if e.classWeights == nil {
+		return 1
+	}
+	return e.classWeights[class]
 }
 
 func (e *entropy) run(thread, index int) {
@@ -91,6 +97,9 @@ func (e *entropy) run(thread, index int) {
 		}
 		first := position/e.pixels*e.classes*e.pixels + position%e.pixels
 		sum -= e.want(wanted, position, first)
+		for class := 0; (e.smoothing > 0 || e.classWeights != nil) && class < e.classes; class++ {
+			wanted[class] = e.weightOf(class) * (wanted[class]*(1-e.smoothing) + e.smoothing/float64(e.classes))
+		}
 		scores.Of(e.y, e.output).LogSoftmax(predicted, position, e.kind, e.temperature)
 		mass := total(wanted)
 		for class, logProbability := range predicted {

@@ -79,10 +79,17 @@ func (t *Trainer) score(sums *Score, batch *data.Batch) error {
 		h := &p.heads[i]
 		table := scores.Of(h.values, h.shape)
 		for position, label := range h.truth.target {
-			if h.truth.labels && len(h.truth.target) == table.Positions() && label != Unlabeled {
-				if sums.Labels++; table.Best(position) == int(label) {
-					sums.Accuracy++
-				}
+			var right bool
+			switch {
+			case h.truth.labels && len(h.truth.target) == table.Positions() && label != Unlabeled:
+				right = table.Best(position) == int(label)
+			case h.chosen.classifies && len(h.truth.target) == len(h.values) && (label == 0 || label == 1):
+				right = h.kind.Yes(h.values[position]) == (label == 1)
+			default:
+				continue
+			}
+			if sums.Labels++; right {
+				sums.Accuracy++
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package train
 import (
 	"errors"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/internal/runner"
@@ -18,8 +19,8 @@ func (t *Trainer) match(set data.Set) (data.Set, error) {
 		return set, err
 	}
 	return runner.Labels(set, t.graph, func(output string) bool {
-		name := t.options.lossOf(output).name
-		return name == "" || name == CrossEntropy().name
+		loss := t.options.lossOf(output)
+		return loss.name == "" || loss.classifies && !strings.HasPrefix(loss.name, binaryName)
 	})
 }
 

@@ -198,18 +198,3 @@ func (t *Trainer) freezeRanges() {
 	}
 	t.model.Changed()
 }
-
-// holdNorms freezes the live batch norms of a float model, until releaseNorms.
-func (r *run) holdNorms() {
-	for _, n := range r.graph.Nodes {
-		if keepsStatistics(n) && !n.Frozen {
-			n.Frozen, r.Held = true, append(r.Held, n.Name)
-		}
-	}
-}
-
-func (r *run) releaseNorms() {
-	for _, n := range r.graph.Nodes {
-		n.Frozen = n.Frozen && !slices.Contains(r.Held, n.Name)
-	}
-}

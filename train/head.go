@@ -2,6 +2,7 @@ package train
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
@@ -20,14 +21,17 @@ type head struct {
 	hint bool
 	// truth compares it with its target, and lesson with the teacher's output.
 	truth, lesson term
+	// chosen is the loss that truth was last bound with.
+	chosen Loss
 }
 
 // term is one part of the loss. Its criterion is kept for as long as targets keep their form.
 type term struct {
 	criterion criterion
-	loss      string
-	shape     []int
-	labels    bool
+	// loss is its name, and text has its shaping too.
+	loss, text string
+	shape      []int
+	labels     bool
 
 	target []float32
 	weight float64
@@ -47,7 +51,14 @@ func (h *head) bind(target *data.Array, taught *lesson) error {
 	case loss.bind == nil && target == nil && taught != nil && h.trainer.defaults > 0:
 		loss = imitation(true).Times(loss.factor())
 	}
-	loss = loss.orDefault(target != nil && target.Integer)
+	if target != nil && loss.bind == nil && h.truth.serves(target) {
+		loss = h.chosen // choosing allocates
+	} else if target != nil {
+		loss = loss.orDefault(pairing{output: h.shape, target: target.Shape, labels: target.Integer})
+		h.chosen = loss
+	} else {
+		loss = loss.orDefault(pairing{})
+	}
 	h.truth.weight, h.lesson.weight, h.truth.target = 0, 0, nil
 	switch _, own := options.Losses[h.name]; {
 	case loss.factor() == 0:
@@ -75,15 +86,34 @@ func (h *head) bind(target *data.Array, taught *lesson) error {
 
 func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutput) error {
 	t.target = target.Floats
-	if t.criterion != nil && t.loss == loss.name && t.labels == target.Integer && slices.Equal(t.shape, target.Shape) {
+	if t.loss == loss.name && t.serves(target) {
 		return nil
 	}
 	t.criterion, t.loss, t.shape, t.labels = nil, loss.name, slices.Clone(target.Shape), target.Integer
-	var err error
-	t.criterion, err = loss.bind(pairing{
-		output: h.shape, target: t.shape, labels: t.labels, kind: h.kind, teacher: teacher, team: h.trainer.model.Team(),
-	})
+	p := pairing{output: h.shape, target: t.shape, labels: t.labels, kind: h.kind, teacher: teacher, team: h.trainer.model.Team()}
+	if teacher == nil {
+		p.shaping = loss.shaping
+	}
+	if p.balanced {
+		p.classWeights = h.trainer.balance[h.name]
+	}
+	switch {
+	case !loss.entropic && (p.balanced || p.classWeights != nil || p.smoothing > 0):
+		return fmt.Errorf("class weights and label smoothing need a cross-entropy, not %s", loss.name)
+	case p.balanced && p.classWeights == nil:
+		return errors.New("a balanced loss counts the classes in the data of Run; in a loop of your own, make it Weighted")
+	}
+	shown := Loss{name: loss.name, shaping: p.shaping}
+	shown.balanced = false
+	c, err := loss.bind(p)
+	if t.text = shown.String(); err == nil {
+		t.criterion = c
+	}
 	return err
+}
+
+func (t *term) serves(target *data.Array) bool {
+	return t.criterion != nil && t.labels == target.Integer && slices.Equal(t.shape, target.Shape)
 }
 
 func (h *head) judged() bool { return h.truth.weight > 0 || h.lesson.weight > 0 }

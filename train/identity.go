@@ -75,20 +75,20 @@ func checksum(ctx context.Context, set data.Set, batch int) (sum uint32, err err
 
 // checkOrigin names what differs from when a checkpoint's run began. The model may also be the checkpoint's own.
 // A run of release 0a8e827 has no origin, and is known by its parameters' names and shapes and their widths.
-func (r *run) checkOrigin(was *origin, saved *graph.Graph) error {
+func (r *run) checkOrigin(record *record, saved *graph.Graph) error {
 	if before, now := preprocessing(saved), preprocessing(r.graph); before != now {
 		return changed("the preprocessing of images", before, now)
 	}
-	before, now := parameters(saved), parameters(r.graph)
+	before, now, was := parameters(saved), parameters(r.graph), record.Origin
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(now)), slices.Sorted(maps.Keys(before))) {
-		if before[name] != now[name] {
+		if before[name] != now[name] && !slices.Contains(record.Held, name) {
 			return fmt.Errorf("it holds another model, which differs at node %q", name)
 		}
 	}
 	if was == nil {
 		return nil
 	}
-	var other string
+	var other, remedy string
 	is := r.Origin
 	switch layers, weights := checksums(saved); {
 	case is.Layers != was.Layers && is.Layers != layers:
@@ -98,13 +98,13 @@ func (r *run) checkOrigin(was *origin, saved *graph.Graph) error {
 	case is.Teacher != was.Teacher:
 		other = "another teacher"
 	case is.Data != was.Data:
-		other = "other training data"
+		other, remedy = "other training data", "; "+newDataRemedy
 	case is.Validation != was.Validation:
-		other = "other validation data"
+		other, remedy = "other validation data", "; "+newDataRemedy
 	default:
 		return nil
 	}
-	return fmt.Errorf("its run began with %s; give the same again, or start a new run", other)
+	return fmt.Errorf("its run began with %s; give the same again, or start a new run%s", other, remedy)
 }
 
 func changed(what, before, now string) error {

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
 )
 
 // imitation is the default loss of an output that has a teacher and no target. It has no unit, so that boxes in
@@ -36,7 +34,7 @@ type part struct{ sum, variance, squaredError float64 }
 
 func newRelativeError(p pairing, byParts bool) (criterion, error) {
 	shape := p.output
-	if !slices.Equal(geometry.Squeezed(shape), geometry.Squeezed(p.target)) {
+	if !p.sameShape() {
 		return nil, fmt.Errorf("the teacher's output has the shape %v, not %v", p.target, shape)
 	}
 	e := &relativeError{}

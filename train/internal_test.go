@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
 )
 
 // diamond is data, two branches that learn, their join and the loss.
@@ -99,6 +100,30 @@ func TestAugmentationMovesAnImageAndItsMaskAlike(t *testing.T) {
 	}
 	require.Len(t, seen, 18)
 
-	batch.Targets[1] = data.Array{Name: "large", Shape: []int{samples, 1, 2 * height, 2 * width}}
+	batch.Targets[1] = data.Array{Name: "large", Shape: []int{samples, 1, 2 * height, 3 * width}}
 	require.ErrorContains(t, a.apply(&batch, nil), `"large" has the shape`)
+}
+
+func TestAugmentationMovesLargerAndSmallerTargetsAlike(t *testing.T) {
+	const samples, side = 30, 4
+	// A pixel holds the number of the cell of a 4×4 grid that it lies in, from 1.
+	cells := func(scale int) data.Array {
+		a := data.Array{Shape: []int{samples, 1, side * scale, side * scale}}
+		for i := range graph.Elements(a.Shape) {
+			a.Floats = append(a.Floats, float32(1+i/(side*scale)%(side*scale)/scale*side+i%(side*scale)/scale))
+		}
+		return a
+	}
+	batch := data.Batch{Inputs: []data.Array{cells(2)}, Targets: []data.Array{cells(1), cells(6)}}
+	a := augmenter{Augmentation: Augmentation{Crop: 3, Flip: true}}
+	require.NoError(t, a.apply(&batch, rand.New(rand.NewPCG(1, 1))))
+	coarse := batch.Targets[0].Floats
+	require.Contains(t, coarse, float32(0), "nothing was cropped")
+	for scale, fine := range map[int]data.Array{2: batch.Inputs[0], 6: batch.Targets[1]} {
+		for i, v := range fine.Floats {
+			require.Equal(t, coarse[i/(side*scale)/scale*side+i%(side*scale)/scale], v)
+		}
+	}
+	a.Crop = 1
+	require.ErrorContains(t, a.apply(&batch, nil), "less than one pixel of a target")
 }

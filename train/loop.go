@@ -24,6 +24,9 @@ type Loop struct {
 	// Freezing applies to a prepared model. If it is nil, the run chooses; see Recipe.
 	Freezing     *Freezing
 	Augmentation Augmentation
+	// Freeze names layers, modules or parameters that this run leaves as they are, by path, with * for any text, or as Head.
+	// If TrainOnly names any, it leaves all others too.
+	Freeze, TrainOnly []string
 
 	// Validation, if it is not nil, is scored at the start and after each epoch. With KeepBest, the run
 	// ends with the model that scored best by Metric, even if that is the start or the run is cancelled.
@@ -40,6 +43,8 @@ type Loop struct {
 	SaveEvery int
 	// Resume goes on from Checkpoint, if that file exists.
 	Resume bool
+	// NewData lets it go on although the data has changed, as when a broken file was removed.
+	NewData bool
 
 	// Log is a file that receives each Progress as a line of JSON.
 	Log string
@@ -132,7 +137,9 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) && t.pending == 0 {
 		err = errors.Join(err, r.save(), r.keepBest())
 	}
-	t.pending = 0
+	if t.pending = 0; !r.Finished {
+		err = errors.Join(err, r.release())
+	}
 	t.model.Store()
 	return r.Result, err
 }
@@ -214,9 +221,11 @@ func (r *run) finish(ctx context.Context) error {
 	if err := r.keepBest(); err != nil {
 		return err
 	}
-	r.releaseNorms()
+	if err := r.release(); err != nil {
+		return err
+	}
 	if r.graph.Stage == graph.Prepared {
-		if err := r.Freeze(); err != nil {
+		if err := r.Trainer.Freeze(); err != nil {
 			return err
 		}
 	}

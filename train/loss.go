@@ -1,10 +1,11 @@
 package train
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/kernels"
@@ -12,13 +13,89 @@ import (
 
 // Loss says how far an output is from its target.
 //
-// The zero value chooses by the target: cross-entropy for integers, and mean squared error for floats.
+// The zero value chooses by the target: cross-entropy for class labels, binary cross-entropy for integers of the
+// output's own shape, and mean squared error for floats.
 type Loss struct {
 	name string
 	// weight counts only if weighted is set, so that the zero value has the weight 1.
 	weight   float64
 	weighted bool
 	bind     func(pairing) (criterion, error)
+	// classifies says that it reads the output as scores, and entropic that it is a cross-entropy, which alone takes the shaping.
+	classifies, entropic bool
+	shaping
+}
+
+// shaping changes how a cross-entropy reads the labels.
+type shaping struct {
+	classWeights []float64
+	balanced     bool
+	smoothing    float64
+}
+
+// Weighted gives a cross-entropy with a weight for each class, as PyTorch's weight does. In a binary one they are its
+// pos_weight, or else the weights of no and yes for a single output.
+func (l Loss) Weighted(weights ...float64) Loss {
+	l.classWeights, l.balanced = slices.Clone(weights), false
+	return l
+}
+
+// Balanced is Weighted in inverse proportion to how often each class occurs in the data of a Run.
+func (l Loss) Balanced() Loss {
+	l.classWeights, l.balanced = nil, true
+	return l
+}
+
+// Smoothed gives a cross-entropy that spreads a share of each label evenly over all classes.
+func (l Loss) Smoothed(share float64) Loss {
+	l.smoothing = share
+	return l
+}
+
+func (l Loss) validate(name string) error {
+	problems := []error{checkAmount("the weight of "+name, l.factor()), checkShare("the label smoothing of "+name, l.smoothing)}
+	for _, weight := range l.classWeights {
+		problems = append(problems, checkAmount("a class weight of "+name, weight))
+	}
+	return errors.Join(problems...)
+}
+
+// Plus gives the sum of two losses of one output, each with its weight, as of a cross-entropy and Dice.
+// Either may be the zero value. Weighted, Balanced and Smoothed count on the first, or on the sum.
+func (l Loss) Plus(other Loss) Loss {
+	first := l
+	first.shaping = shaping{}
+	both := Loss{name: first.String() + " + " + other.String(), classifies: l.classifies || other.classifies, entropic: l.bind == nil || l.entropic, shaping: l.shaping}
+	both.bind = func(p pairing) (criterion, error) {
+		var sum sumOfLosses
+		for _, part := range []Loss{first, other} {
+			c, err := part.orDefault(p).bind(p)
+			if err = cmp.Or(err, part.validate(part.String())); err != nil {
+				return nil, err
+			}
+			sum, p.shaping = append(sum, addend{c, part.factor()}), other.shaping
+		}
+		return sum, nil
+	}
+	return both
+}
+
+type addend struct {
+	criterion
+	weight float64
+}
+
+type sumOfLosses []addend
+
+func (s sumOfLosses) measure(dy, y, target []float32, weight float32) (sum float64, _ error) {
+	for _, a := range s {
+		loss, err := a.measure(dy, y, target, weight*float32(a.weight))
+		if err != nil {
+			return 0, err
+		}
+		sum += a.weight * loss
+	}
+	return sum, nil
 }
 
 // Times gives the loss with a weight in the sum over all outputs. A weight of 0 leaves an output out.
@@ -34,11 +111,21 @@ func (l Loss) factor() float64 {
 	return 1
 }
 
+const mostWeightsShown = 32
+
 // String names the loss and its weight.
 func (l Loss) String() string {
 	name := l.name
 	if name == "" {
 		name = "default"
+	}
+	if l.balanced {
+		name += " with balanced classes"
+	} else if l.classWeights != nil {
+		name += fmt.Sprintf(" with the class weights %.4g", l.classWeights[:min(len(l.classWeights), mostWeightsShown)])
+	}
+	if l.smoothing != 0 {
+		name += fmt.Sprint(", smoothed by ", l.smoothing)
 	}
 	if l.factor() != 1 {
 		name = fmt.Sprint(l.factor(), " × ", name)
@@ -47,15 +134,18 @@ func (l Loss) String() string {
 }
 
 // orDefault resolves the zero value.
-func (l Loss) orDefault(labels bool) Loss {
+func (l Loss) orDefault(p pairing) Loss {
+	chosen := MeanSquaredError()
 	switch {
 	case l.bind != nil:
 		return l
-	case labels:
-		return CrossEntropy().Times(l.factor())
-	default:
-		return MeanSquaredError().Times(l.factor())
+	case p.labels && p.sameShape():
+		chosen = BinaryCrossEntropy()
+	case p.labels:
+		chosen = CrossEntropy()
 	}
+	chosen.shaping = l.shaping
+	return chosen.Times(l.factor())
 }
 
 // pairing is what a loss is told of an output and its target.
@@ -67,6 +157,17 @@ type pairing struct {
 	// teacher is set if the target is a teacher's output.
 	teacher *teacherOutput
 	team    *kernels.Team
+	shaping
+}
+
+// labelsFit reports whether the target has a label for each position of the output.
+func (p pairing) labelsFit() bool {
+	return p.labels && len(p.output) > 1 && slices.Equal(geometry.Squeezed(slices.Delete(slices.Clone(p.output), 1, 2)), geometry.Squeezed(p.target))
+}
+
+// sameShape reports whether the target has a value for each of the output's.
+func (p pairing) sameShape() bool {
+	return slices.Equal(geometry.Squeezed(p.output), geometry.Squeezed(p.target))
 }
 
 type teacherOutput struct {
@@ -82,45 +183,6 @@ type criterion interface {
 
 // lossSpan is about how many values one task of a loss takes.
 const lossSpan = 1 << 13
-
-// MeanSquaredError is the mean of the squared differences between an output and a target of its shape.
-func MeanSquaredError() Loss { return Loss{name: "mean squared error", bind: newSquaredError} }
-
-type squaredError struct {
-	team          *kernels.Team
-	task          func(thread, index int)
-	sums          []float64
-	dy, y, target []float32
-	slope         float32
-}
-
-func newSquaredError(p pairing) (criterion, error) {
-	if !slices.Equal(geometry.Squeezed(p.output), geometry.Squeezed(p.target)) {
-		return nil, fmt.Errorf("mean squared error needs a target of the output's shape %v, not %v", p.output, p.target)
-	}
-	e := &squaredError{team: p.team, sums: make([]float64, (graph.Elements(p.output)-1)/lossSpan+1)}
-	e.task = e.run
-	return e, nil
-}
-
-func (e *squaredError) measure(dy, y, target []float32, weight float32) (float64, error) {
-	e.dy, e.y, e.target, e.slope = dy, y, target, 2*weight/float32(len(y))
-	e.team.Run(len(e.sums), e.task)
-	return total(e.sums) / float64(len(y)), nil
-}
-
-func (e *squaredError) run(_, index int) {
-	from := index * lossSpan
-	y := e.y[from:min(from+lossSpan, len(e.y))]
-	dy, target := e.dy[from:][:len(y)], e.target[from:][:len(y)]
-	var sum float64
-	for i, value := range y {
-		difference := value - target[i]
-		dy[i] += difference * e.slope
-		sum += float64(difference * difference)
-	}
-	e.sums[index] = sum
-}
 
 // total adds the results of tasks in their order, which does not depend on who ran them.
 func total(sums []float64) float64 {

@@ -72,7 +72,7 @@ func (o Options) resolved(outputs []string) (Options, error) {
 	d.Share, d.Temperature = cmp.Or(d.Share, DefaultTeacherShare), cmp.Or(d.Temperature, DefaultTemperature)
 	problems := []error{
 		o.Optimizer.validate(), checkAmount("the learning rate", o.Rate), checkAmount("the rate of scales", o.ScaleRate),
-		checkAmount("the clipping norm", o.ClipNorm), checkAmount("the weight of the loss", o.Loss.factor()),
+		checkAmount("the clipping norm", o.ClipNorm), o.Loss.validate("the loss"),
 		checkShare("the teacher's share", d.Share), checkAmount("the temperature", d.Temperature),
 		checkAmount("the number of threads", float64(o.Threads)),
 	}
@@ -80,7 +80,7 @@ func (o Options) resolved(outputs []string) (Options, error) {
 		if !slices.Contains(outputs, name) {
 			return o, fmt.Errorf("there is a loss for %q, but the model's outputs are %q", name, outputs)
 		}
-		problems = append(problems, checkAmount("the weight of the loss of "+name, o.Losses[name].factor()))
+		problems = append(problems, o.Losses[name].validate("the loss of "+name))
 	}
 	return o, errors.Join(problems...)
 }

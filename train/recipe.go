@@ -87,7 +87,7 @@ func nameLosses(p *program) map[string]string {
 	for _, h := range p.heads {
 		var terms []string
 		if h.truth.weight > 0 {
-			terms = append(terms, h.truth.loss)
+			terms = append(terms, h.truth.text)
 		}
 		if h.lesson.weight > 0 {
 			terms = append(terms, fmt.Sprint(h.lesson.loss, " against the teacher"))

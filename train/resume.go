@@ -10,13 +10,20 @@ import (
 	"time"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
 // savePeriod is the time between checkpoints when Loop.SaveEvery is 0.
 const savePeriod = time.Minute
 
-const settingBest = "what counts as best"
+// The settings that a record holds only if they are set, and those that follow from the data.
+const (
+	settingBest, settingFrozen                      = "what counts as best", "frozen layers"
+	settingSamples, settingHeldOut, settingSchedule = "number of samples", "number of validation samples", "schedule"
+)
+
+const newDataRemedy = "if the data was meant to change, --new-data or Loop.NewData goes on with it"
 
 // record is the state of a run, apart from the model and the optimizer. It holds no time and no path,
 // so that equal runs give equal files.
@@ -35,7 +42,7 @@ type record struct {
 	BestObservers   map[string]*graph.Observer `json:"best_observers"`
 	LatestObservers map[string]*graph.Observer `json:"latest_observers,omitempty"`
 	Origin          *origin                    `json:"origin,omitempty"`
-	// Held names the batch norms of a float model that are frozen until the run ends.
+	// Held names the parameters and batch norms that are frozen until the run ends.
 	Held []string `json:"held,omitempty"`
 }
 
@@ -62,8 +69,8 @@ func (r *run) settings() map[string]string {
 	}
 	settings := map[string]string{}
 	for name, value := range map[string]any{
-		"epochs": r.Epochs, "batch size": r.feed.size, "batches a step": r.Accumulate, "number of samples": r.feed.set.Len(),
-		"number of validation samples": validation, "keeping of the best": r.KeepBest, "schedule": schedule,
+		"epochs": r.Epochs, "batch size": r.feed.size, "batches a step": r.Accumulate, settingSamples: r.feed.set.Len(),
+		settingHeldOut: validation, "keeping of the best": r.KeepBest, settingSchedule: schedule,
 		"freezing": *r.Freezing, "augmentation": r.Augmentation, "seed": o.Seed, "losses": losses, "optimizer": o.Optimizer,
 		"learning rate": rate, "rate of scales": o.ScaleRate, "clipping norm": o.ClipNorm, "distillation": distillation,
 	} {
@@ -71,6 +78,9 @@ func (r *run) settings() map[string]string {
 	}
 	if r.Patience > 0 || r.Metric != "" {
 		settings[settingBest] = fmt.Sprintf("metric %q, patience %d", r.Metric, r.Patience)
+	}
+	if len(r.Loop.Freeze)+len(r.TrainOnly) > 0 {
+		settings[settingFrozen] = fmt.Sprintf("%q, training only %q", r.Loop.Freeze, r.TrainOnly)
 	}
 	return settings
 }
@@ -102,7 +112,10 @@ func (r *run) cannotResume(err error) error {
 func (r *run) resume(f *modelfile.File, saved *record) error {
 	r.follow(*cmp.Or(saved.Recipe, &Recipe{Freezing: *DefaultFreezing(), Batch: r.feed.size, Accumulate: r.Accumulate}))
 	r.Settings = r.settings()
-	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved.Origin, f.Graph)); err != nil {
+	if r.NewData {
+		r.moveToNewData(saved)
+	}
+	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved, f.Graph)); err != nil {
 		return err
 	}
 	latest, best, err := saved.models(f)
@@ -116,6 +129,26 @@ func (r *run) resume(f *modelfile.File, saved *record) error {
 		return nil
 	}
 	return r.restoreOptimizer(f)
+}
+
+// moveToNewData makes a record that of a run on today's data, at the same place in the same epoch.
+func (r *run) moveToNewData(saved *record) {
+	if saved.Settings == nil {
+		return
+	}
+	if saved.Origin != nil {
+		saved.Origin.Data, saved.Origin.Validation = r.Origin.Data, r.Origin.Validation
+	}
+	if r.Validation != nil && saved.Settings[settingHeldOut] != "0" {
+		saved.Settings[settingHeldOut] = r.Settings[settingHeldOut]
+	}
+	saved.Settings[settingSamples] = r.Settings[settingSamples]
+	if perEpoch := saved.Last.Steps / r.Epochs; perEpoch != r.perEpoch {
+		taken := saved.Steps % max(perEpoch, 1)
+		now := int(int64(taken) * int64(r.perEpoch) / int64(max(perEpoch, 1)))
+		saved.Steps, saved.LossSum = len(saved.Losses)*r.perEpoch+now, saved.LossSum*float64(now)/float64(max(taken, 1))
+		saved.Last.Step, saved.Last.Steps, saved.Settings[settingSchedule] = saved.Steps, r.steps, r.Settings[settingSchedule]
+	}
 }
 
 // models gives a checkpoint's model as the last step left it, and the best one, if that is kept.
@@ -133,9 +166,13 @@ func (saved *record) models(f *modelfile.File) (latest, best *graph.Graph, err e
 }
 
 func (r *run) checkRecord(saved *record) error {
-	for _, name := range append(slices.Sorted(maps.Keys(r.Settings)), settingBest) {
+	for _, name := range append(slices.Sorted(maps.Keys(r.Settings)), settingBest, settingFrozen) {
 		if was, is := saved.Settings[name], r.Settings[name]; was != is {
-			return changed("the setting of "+name, cmp.Or(was, "the default"), cmp.Or(is, "the default"))
+			err := changed("the setting of "+name, cmp.Or(was, "the default"), cmp.Or(is, "the default"))
+			if name == settingSamples || name == settingHeldOut {
+				err = fmt.Errorf("%w; %s", err, newDataRemedy)
+			}
+			return err
 		}
 	}
 	epochs, scores := len(saved.Losses), len(saved.Scores)
@@ -159,7 +196,7 @@ func (r *run) saveOnTime() error {
 
 // save leaves the optimizer out of a finished run, whose file is then no larger than its model.
 func (r *run) save() (err error) {
-	if r.Checkpoint == "" {
+	if r.Checkpoint == "" || !r.Finished && atomicfile.IsStream(r.Checkpoint) {
 		return nil
 	}
 	f := &modelfile.File{Graph: r.graph, State: map[string]string{}}

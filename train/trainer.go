@@ -33,6 +33,8 @@ type Trainer struct {
 	isa             kernels.ISA
 	inputs, outputs []string
 	teacher         *teacher
+	// balance holds the class weights that a run has found, by output.
+	balance map[string][]float64
 	// hints names the layers whose inputs are compared with the teacher's.
 	hints []string
 
@@ -63,7 +65,7 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 	if g == nil {
 		return nil, errors.New("there is no model to train")
 	}
-	t := &Trainer{graph: g, defaults: currentDefaults, scaleRateGiven: options.ScaleRate > 0}
+	t := &Trainer{graph: g, defaults: currentDefaults, balance: map[string][]float64{}, scaleRateGiven: options.ScaleRate > 0}
 	t.inputs, t.outputs = runner.Names(g)
 	var err error
 	if t.options, err = options.resolved(t.outputs); err != nil {

@@ -60,7 +60,8 @@ Models are calibrated, not trained. Give training data, since the choice is fitt
 	intFlag(cmd, &f.config.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
 	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "try layers on this many samples, and whole models on four times as many")
 	threadsFlag(cmd, &f.options.Threads)
-	f.source.registerWithImages(cmd)
+	f.source.samples.registerIgnoring(cmd)
+	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
 
@@ -92,7 +93,7 @@ func (f *analyzeFlags) check(c *call) error {
 	err := cmp.Or(
 		c.requires("a budget: --max-size, --max-drop or --min-snr", f.options.Budget != nil, "output"),
 		c.requires("--report", f.report != "", "metrics"))
-	taken := []string{c.models[0], f.data, f.config.file, f.trained, f.metrics, f.source.images.classes}
+	taken := []string{c.models[0], f.data, f.config.file, f.trained, f.metrics, f.source.samples.classes}
 	for _, path := range []string{f.output, f.report} {
 		if err == nil && path != "" {
 			err, taken = checkOutput(path, taken...), append(taken, path)
@@ -138,7 +139,7 @@ func (f *analyzeFlags) run(c *call) error {
 	if g.Stage != graph.Float {
 		return fmt.Errorf("%s: the model is already %s; analyze the float model that it came from, and give this one as --trained", c.models[0], g.Stage)
 	}
-	set, err := openData(f.data, g, 0)
+	set, err := f.source.samples.open(c, f.data, g, 0)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -110,7 +111,8 @@ func (f *benchFlags) measure(ctx context.Context, g *graph.Graph) (r *benchResul
 		return nil, err
 	}
 	r.Runs, r.MinMS, r.MedianMS, r.P90MS = len(times), ms(times[0]), ms(times[len(times)/2]), ms(times[len(times)*9/10])
-	r.Rate = 1000 * float64(r.Shapes[g.Inputs()[0].Name][0]) / r.MedianMS
+	first := g.Inputs()[0]
+	r.Rate = 1000 * float64(r.Shapes[first.Name][min(first.Axis, len(r.Shapes[first.Name])-1)]) / r.MedianMS
 	if f.layers {
 		r.Layers, err = timeLayers(ctx, g, r.Shapes, engine.Options{ISA: isa, Threads: r.Threads}, f.duration)
 	}
@@ -171,7 +173,11 @@ func timeLayers(ctx context.Context, g *graph.Graph, shapes map[string][]int, op
 }
 
 func randomInput(port engine.Port, shape []int) engine.Tensor {
-	t, _ := runner.Encode(port, data.Array{Shape: shape, Floats: randomFloats(shape)}) // finite floats suit every port
+	values := randomFloats(shape)
+	for i := 0; port.Whole != "" && i < len(values); i++ { // 0 and 1 suit truths, and nearly every table of tokens
+		values[i] = float32(math.Float32bits(values[i]) >> 31)
+	}
+	t, _ := runner.Encode(port, data.Array{Shape: shape, Floats: values}) // finite floats suit every port
 	return t
 }
 

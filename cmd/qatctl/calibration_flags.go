@@ -34,11 +34,11 @@ func (f *calibrationFlags) check(c *call) error {
 }
 
 // calibrate changes g in place, if there is data for it, and keeps the verdict for the result.
-func (f *calibrationFlags) calibrate(c *call, g *graph.Graph) error {
+func (f *calibrationFlags) calibrate(c *call, g *graph.Graph, samples *sampleFlags) error {
 	if f.data == "" {
-		return nil
+		return samples.table.apply(c, g, "")
 	}
-	set, err := openData(f.data, g, 0)
+	set, err := samples.open(c, f.data, g, 0)
 	if err != nil {
 		return err
 	}

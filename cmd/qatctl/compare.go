@@ -35,6 +35,7 @@ share of values beyond the range of the layer's codes.`,
 	intFlag(cmd, &f.samples, "samples", 0, unbounded, "use this many samples, picked at random (default all)")
 	intFlag(cmd, &f.options.Batch, "batch", 1, unbounded, "samples in a batch (default as many as fit in 64 MB)")
 	threadsFlag(cmd, &f.options.Threads)
+	f.source.samples.registerSkipping(cmd)
 	f.source.register(cmd)
 	return define(cmd, 2, f.run)
 }
@@ -48,16 +49,8 @@ func (f *compareFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	options := []data.Option{data.TestSplit()}
-	// An ONNX file seldom carries image settings, and the model that was made from it does.
-	if !preprocess.Stored(first) && preprocess.Stored(second) {
-		settings, err := preprocess.ForModel(second)
-		if err != nil {
-			return about(c.models[1], err)
-		}
-		options = append(options, data.Images(settings))
-	}
-	set, err := openData(f.data, first, f.samples, options...)
+	preprocess.Borrow(first, second) // an ONNX file seldom carries settings, and the model that was made from it does
+	set, err := f.source.samples.open(c, f.data, first, f.samples, data.TestSplit())
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ A float model stays float, unless --calibrate quantizes it without training.`,
 	choiceFlag(cmd, &f.floatDType, "float-dtype", floats, "type of the layers that an int8 model leaves in float")
 	f.calibration.register(cmd)
 	f.config.register(cmd)
-	f.source.registerWithImages(cmd)
+	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
 
@@ -54,7 +54,7 @@ func (f *convertFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := checkOutput(f.output, path, f.config.file, f.calibration.data, f.source.images.classes); err != nil {
+	if err := checkOutput(f.output, path, f.config.file, f.calibration.data, f.source.samples.classes); err != nil {
 		return err
 	}
 	g, err := f.source.open(c, path)
@@ -66,7 +66,7 @@ func (f *convertFlags) run(c *call) error {
 			return err
 		}
 	}
-	if err := f.calibration.calibrate(c, g); err != nil {
+	if err := f.calibration.calibrate(c, g, &f.source.samples); err != nil {
 		return err
 	}
 	if g, err = f.convert(c, g); err != nil {

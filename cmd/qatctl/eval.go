@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -22,7 +24,8 @@ func evalCommand() *cobra.Command {
 		Short: "Score a model on labelled data",
 		Long: `Score a model as it would be shipped: a float one in float, and a quantized one in integers.
 
-Class labels give accuracy and cross-entropy, and other targets the mean squared error.
+Class labels give accuracy, figures for each class and a confusion matrix; masks give mIoU too.
+Pictures give PSNR, and other targets the mean squared and absolute errors.
 Of a folder that holds IDX files for training and for testing, the test files are used.`,
 		Example: `  qatctl eval int8.safetensors --data test.npz
   qatctl eval model.onnx --data photos/ --short-side 256 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --json`,
@@ -32,7 +35,8 @@ Of a folder that holds IDX files for training and for testing, the test files ar
 	intFlag(cmd, &f.samples, "samples", 0, unbounded, "use this many samples, picked at random (default all)")
 	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to run at once")
 	threadsFlag(cmd, &f.threads)
-	f.source.registerWithImages(cmd)
+	f.source.samples.registerIgnoring(cmd)
+	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
 
@@ -47,7 +51,7 @@ func (f *evalFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	set, err := openData(f.data, g, f.samples, data.TestSplit())
+	set, err := f.source.samples.open(c, f.data, g, f.samples, data.TestSplit())
 	if err != nil {
 		return err
 	}
@@ -65,12 +69,71 @@ func (f *evalFlags) run(c *call) error {
 	return c.print(r)
 }
 
+// The text lists up to mostListed classes, and otherwise the worst; it has a confusion matrix for up to mostConfused.
+const mostListed, mostConfused = 40, 20
+
 func (r evalResult) write(p *page) {
-	for _, s := range r.Outputs {
-		text := "mean squared error " + strconv.FormatFloat(s.MeanSquaredError, 'g', 6, 64)
-		if s.Labels > 0 {
-			text = fmt.Sprintf("accuracy %s (%d of %d), top-5 %s, cross-entropy %.4f", percent(s.Accuracy), s.Correct, s.Labels, percent(s.Top5), s.CrossEntropy)
+	for i, s := range r.Outputs {
+		if r.Details[i].Classes != nil {
+			writeClasses(p, r.Details[i])
 		}
-		p.line("output %s on %s: %s", printable(s.Name), counted(r.Samples, "sample"), text)
+		p.line("output %s on %s: %s", printable(s.Name), counted(r.Samples, "sample"), scoreText(s, r.Details[i]))
 	}
+}
+
+func scoreText(s qat.Score, d qat.Detail) string {
+	if d.Classes == nil {
+		text := fmt.Sprintf("mean squared error %.6g, mean absolute error %.6g", s.MeanSquaredError, *d.MeanAbsoluteError)
+		if d.PSNR != nil {
+			text += fmt.Sprintf(", PSNR %.2f dB", *d.PSNR)
+		}
+		return text
+	}
+	text, choices := fmt.Sprintf("accuracy %s (%d of %d)", percent(s.Accuracy), s.Correct, s.Labels), 0
+	for _, class := range d.Classes {
+		choices += class.Labels
+	}
+	if d.MeanIoU != nil {
+		return fmt.Sprintf("mIoU %s, pixel %s, cross-entropy %.4f", percent(*d.MeanIoU), text, s.CrossEntropy)
+	}
+	if len(d.Classes) > 5 && choices == s.Labels {
+		text += ", top-5 " + percent(s.Top5)
+	}
+	return fmt.Sprintf("%s, cross-entropy %.4f, mean F1 %s", text, s.CrossEntropy, percent(*d.MeanF1))
+}
+
+func writeClasses(p *page, b qat.Detail) {
+	titles, rows, listed := []string{"class", ">labels", ">precision", ">recall", ">F1"}, [][]string{}, b.Classes
+	if b.MeanIoU != nil {
+		titles = append(titles, ">IoU")
+	}
+	if len(listed) > mostListed {
+		listed = slices.DeleteFunc(slices.Clone(listed), func(c qat.ClassScore) bool { return c.Labels == 0 })
+		slices.SortStableFunc(listed, func(a, b qat.ClassScore) int { return cmp.Compare(a.F1, b.F1) })
+		listed = listed[:min(len(listed), 10)]
+		p.line("the worst of %d classes; --json has them all:", len(b.Classes))
+	}
+	share := func(value float64, whole int) string {
+		if whole == 0 {
+			return "-"
+		}
+		return percent(value)
+	}
+	for _, c := range listed {
+		either := c.Labels + c.Predicted
+		row := []string{c.Name, strconv.Itoa(c.Labels), share(c.Precision, c.Predicted), share(c.Recall, c.Labels), share(c.F1, either), share(c.IoU, either)}
+		rows = append(rows, row[:len(titles)])
+	}
+	if p.table(titles, rows); b.Confusion == nil || len(b.Classes) > mostConfused {
+		return
+	}
+	titles, rows = []string{"label \\ predicted"}, nil
+	for i, counts := range b.Confusion {
+		row := []string{b.Classes[i].Name}
+		for _, count := range counts {
+			row = append(row, strconv.Itoa(count))
+		}
+		titles, rows = append(titles, ">"+printable(b.Classes[i].Name)), append(rows, row)
+	}
+	p.table(titles, rows)
 }

@@ -144,6 +144,7 @@ func enterWorkspace(t *testing.T) {
 	}
 	writeData(t)
 	writeModels(t)
+	writeJobs(t)
 	files := map[string][]byte{}
 	require.NoError(t, filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

@@ -52,6 +52,8 @@ type inspection struct {
 	MACs    int64                `json:"macs"`
 	Arena   int                  `json:"arena_bytes"`
 	Images  *preprocess.Settings `json:"images,omitempty"`
+	Sound   *preprocess.Sound    `json:"sound,omitempty"`
+	Table   *preprocess.Table    `json:"table,omitempty"`
 	Classes []string             `json:"classes,omitempty"`
 
 	weighted, quantized int
@@ -103,6 +105,12 @@ func (f *inspectFlags) inspect(c *call, g *graph.Graph) (r *inspection, err erro
 		if r.Images = &settings; err != nil {
 			return nil, err
 		}
+	}
+	if r.Sound, err = preprocess.SoundOf(g); err != nil {
+		return nil, err
+	}
+	if r.Table, err = preprocess.TableOf(g); err != nil {
+		return nil, err
 	}
 	modules := map[string]string{}
 	for _, n := range g.Nodes {
@@ -179,6 +187,9 @@ func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[
 		if w := n.Input(graph.SlotWeight); n.Op.Weighted() && w.Value != nil {
 			row.WeightBits = cmp.Or(w.Value.Bits, 8*w.Value.DType.Size())
 		}
+		if n.Op.Recurrent() {
+			row.WeightBits = cmp.Or(n.Bits, 32)
+		}
 		for _, in := range n.Inputs {
 			if in != nil && in.Op == graph.Param && !counted[in] {
 				row.Bytes += int64(modelfile.StoredSize(in.Value))
@@ -205,8 +216,16 @@ func (r *inspection) write(p *page) {
 	p.line("inputs: %s", portsText(r.Inputs))
 	p.line("outputs: %s", portsText(r.Outputs))
 	if s := r.Images; s != nil {
-		p.line("images: %s%s%s%s%s", shapeText(s.Shape()), blankIfZero(", short side %d", s.ShortSide), blankIfZero(", %s", s.Filter),
+		p.line("images: %s%s%s%s%s%s%s%s", shapeText(s.Shape()), map[bool]string{true: ", BGR"}[s.BGR],
+			blankIfZero(", letterbox %s", s.Letterbox), blankIfZero(" filled with %d", s.Fill), blankIfZero(", short side %d", s.ShortSide), blankIfZero(", %s", s.Filter),
 			blankIfZero(", mean %s", listText(s.Mean)), blankIfZero(", std %s", listText(s.Deviation)))
+	}
+	if s := r.Sound; s != nil {
+		p.line("sound: clips of %d samples at %d Hz%s%s%s", s.Samples, s.Rate, blankIfZero(", %d mels", s.Mels), blankIfZero(", FFT %d", s.FFT), blankIfZero(", hop %d", s.Hop))
+	}
+	if t := r.Table; t != nil {
+		p.line("table: columns %s%s%s%s", printable(strings.Join(t.Columns, ", ")), blankIfZero("; label %s", printable(t.Label)),
+			blankIfZero("; windows of %d rows", t.Window), map[bool]string{true: "; standardized"}[t.Mean != nil])
 	}
 	if shown := min(len(r.Classes), 10); shown > 0 {
 		p.line("classes: %s%s", printable(strings.Join(r.Classes[:shown], ", ")), blankIfZero(" and %d more", len(r.Classes)-shown))

@@ -19,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -74,7 +75,8 @@ func rootCommand() *cobra.Command {
 		Long: `Quantize convolutional networks, and run them in int8.
 
 MODEL is an ONNX file, a checkpoint or a converted model. DATA is an .npz or .npy file,
-a folder of IDX files, or a folder of images by class. Both are told apart by content.
+a CSV file, a folder of IDX files, a folder of images or WAV files by class, or one that holds
+images/ and masks/. Both are told apart by content.
 QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or i8mm.`,
 		Example: `  # Quantize without training
   qatctl convert model.onnx --calibrate train.npz -o int8.safetensors
@@ -139,6 +141,9 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 		c := &call{ctx: cmd.Context(), models: args, given: cmd.Flags().Changed, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), stderr: cmd.ErrOrStderr()}
 		if quiet, _ := cmd.Flags().GetBool("quiet"); quiet {
 			c.log = io.Discard
+		}
+		if output := cmd.Flags().Lookup("output"); output != nil && atomicfile.IsStdout(output.Value.String()) {
+			c.out = c.log // which leaves the file whole
 		}
 		profile, _ := cmd.Flags().GetString("cpuprofile")
 		err := profiled(profile, func() error {

@@ -20,7 +20,7 @@ func prepareCommand() *cobra.Command {
 		Long: `Fuse the layers of a float model and insert quantizers. OUT is a checkpoint for train.
 
 Activations get their scales from --calibrate, or else from the first steps of training.
-Image settings and class names are saved in the model.`,
+Class names and the settings for images, sound and tables are saved in the model.`,
 		Example: `  qatctl prepare model.onnx -o prepared.safetensors
   qatctl prepare model.onnx --weight-bits 4 --act-bits 4 --calibrate train.npz -o prepared.safetensors
   qatctl prepare model.onnx --config layers.yaml --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o prepared.safetensors`,
@@ -29,7 +29,7 @@ Image settings and class names are saved in the model.`,
 	outputFlag(cmd, &f.output, "checkpoint to write")
 	f.config.register(cmd)
 	f.calibration.register(cmd)
-	f.source.registerWithImages(cmd)
+	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
 
@@ -37,7 +37,7 @@ func (f *prepareFlags) run(c *call) error {
 	if err := f.calibration.check(c); err != nil {
 		return err
 	}
-	if err := checkOutput(f.output, c.models[0], f.config.file, f.calibration.data, f.source.images.classes); err != nil {
+	if err := checkOutput(f.output, c.models[0], f.config.file, f.calibration.data, f.source.samples.classes); err != nil {
 		return err
 	}
 	g, err := f.source.open(c, c.models[0])
@@ -47,7 +47,7 @@ func (f *prepareFlags) run(c *call) error {
 	if g, err = f.config.prepare(c, g); err != nil {
 		return err
 	}
-	if err := f.calibration.calibrate(c, g); err != nil {
+	if err := f.calibration.calibrate(c, g, &f.source.samples); err != nil {
 		return err
 	}
 	return c.save(f.output, g, modelfile.Save)

@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,45 +13,61 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
 type runFlags struct {
-	input, output string
-	top, threads  int
-	source        sourceFlags
+	input, output, as string
+	top, threads      int
+	source            sourceFlags
 }
 
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "run MODEL --input X [-o OUT.npz]",
-		Short: "Run a model on arrays or on an image",
+		Use:   "run MODEL --input X [-o OUT]",
+		Short: "Run a model on arrays, images, sounds or a table",
 		Long: `Run a model: a float one in float, and a quantized one in integers.
 
-X is an .npy file, an .npz file with an array named after each input, or a PNG or JPEG image.
-OUT gets an array named after each output. Without -o, an image gets its label printed, and arrays
-their outputs: the first values as text, or all of them with --json.`,
+X is an .npy file, an .npz file with an array named after each input, an image, a WAV file, a folder
+of those, or a CSV file. Without -o, each sample gets its label printed, and arrays their outputs: the
+first values as text, or all of them with --json. OUT.npz gets an array named after each output.
+OUT.png gets the mask or the picture that the model gives, and a folder one for each image.`,
 		Example: `  qatctl run int8.safetensors --input x.npy -o y.npz
-  qatctl run int8.safetensors --input cat.jpg --top 5`,
+  qatctl run int8.safetensors --input cat.jpg --top 5
+  qatctl run int8.safetensors --input photos/`,
 	}
 	f := runFlags{top: 1}
-	pathFlag(cmd, &f.input, "input", "i", "arrays or an image")
+	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder or a table")
 	must(cmd.MarkFlagRequired("input"))
-	pathFlag(cmd, &f.output, "output", "o", ".npz file to write, or .npy for a model with one output")
-	intFlag(cmd, &f.top, "top", 1, unbounded, "how many of an image's likeliest classes to print")
+	pathFlag(cmd, &f.output, "output", "o", ".npz file to write, or for a model with one output .npy, .png or FOLDER/")
+	choiceFlag(cmd, &f.as, "as", []string{asMask, asImage}, "what a PNG shows (default a mask if the model has classes)")
+	intFlag(cmd, &f.top, "top", 1, unbounded, "how many of a sample's likeliest classes to print")
 	cmd.MarkFlagsMutuallyExclusive("top", "output")
 	threadsFlag(cmd, &f.threads)
-	f.source.registerWithImages(cmd)
+	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
 
+func (f *runFlags) check(c *call) error {
+	switch extension := strings.ToLower(filepath.Ext(f.output)); {
+	case f.output == "":
+		return c.requires("-o", false, "as")
+	case isFolder(f.output) && isFolder(f.input):
+		return nil
+	case slices.Contains(strings.Fields(".jpg .jpeg .bmp .webp .tif .tiff .gif .wav .csv"), extension):
+		return wrongCallf("it writes .npz, .npy and .png files, not %s", extension)
+	}
+	return checkOutput(f.output, c.models[0], f.input, f.source.samples.classes)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir() || path != "" && os.IsPathSeparator(path[len(path)-1])
+}
+
 func (f *runFlags) run(c *call) error {
-	if f.output != "" {
-		if err := checkOutput(f.output, c.models[0], f.input, f.source.images.classes); err != nil {
-			return err
-		}
+	if err := f.check(c); err != nil {
+		return err
 	}
 	g, err := f.source.open(c, c.models[0])
 	if err != nil {
@@ -64,83 +80,53 @@ func (f *runFlags) run(c *call) error {
 	if err != nil {
 		return about(c.models[0], err)
 	}
-	read, image := readArrays, isImage(f.input)
+	in, err := f.openInput(c, g, m)
 	switch {
-	case image && f.output == "":
-		return f.classify(c, m)
-	case image:
-		read = readImage
+	case err != nil:
+		return err
+	case f.as != "" || strings.EqualFold(filepath.Ext(f.output), ".png") || isFolder(f.output):
+		return f.draw(c, g, m, in)
+	case f.output == "" && !in.arrays:
+		return f.classify(c, m, in)
 	}
-	inputs, err := read(m, f.input)
+	outputs, r := map[string]infer.Tensor{}, runResult{File: f.output}
+	err = in.each(c, func(s sample) error {
+		results, err := m.RunNamed(c.ctx, s.inputs)
+		for name, y := range results {
+			outputs[name] = stacked(outputs[name], y, in.many)
+		}
+		if in.many && s.file != "" {
+			r.Files = append(r.Files, s.file)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	if err := c.requires("a PNG or JPEG image; arrays reach the model as they are", image, append([]string{"top"}, imageSettingNames...)...); err != nil {
-		return err
-	}
-	outputs, err := m.RunNamed(c.ctx, inputs)
-	if err != nil {
-		return about(c.models[0]+" on "+f.input, err)
-	}
-	return f.deliver(c, m, outputs)
+	return f.deliver(c, m, outputs, r)
 }
 
-// isImage leaves a file that cannot be read for the reader of arrays to report.
-func isImage(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
+// stacked puts the output for one more sample behind the earlier ones, along the batch axis.
+func stacked(all, y infer.Tensor, many bool) infer.Tensor {
+	if !many {
+		return y
 	}
-	defer func() { _ = file.Close() }()
-	start, _ := io.ReadAll(io.LimitReader(file, 8))
-	return imagefile.Recognize(start)
-}
-
-func readImage(m *infer.Model, path string) (map[string]infer.Tensor, error) {
-	img, err := imagefile.Load(path)
-	if err != nil {
-		return nil, err
+	if len(y.Shape) > 0 && y.Shape[0] == 1 {
+		y.Shape = y.Shape[1:]
 	}
-	x, err := m.Preprocess(img)
-	return map[string]infer.Tensor{m.Inputs()[0].Name: x}, about(path, err)
-}
-
-// readArrays finds each input by its name. A model's only input may also be x, or the only array.
-func readArrays(m *infer.Model, path string) (map[string]infer.Tensor, error) {
-	arrays, err := data.ReadArrays(path)
-	if err != nil {
-		return nil, err
+	if all.Shape == nil {
+		all.Shape = append([]int{0}, y.Shape...)
 	}
-	var names []string
-	for _, a := range arrays {
-		names = append(names, a.Name)
-	}
-	inputs := map[string]infer.Tensor{}
-	for _, a := range arrays { // for the model to check those that it was imported for
-		inputs[a.Name] = infer.Tensor{Shape: a.Shape, Floats: a.AsFloats()}
-	}
-	for _, port := range m.Inputs() {
-		i := slices.Index(names, port.Name)
-		if i < 0 && len(m.Inputs()) == 1 {
-			if i = slices.Index(names, "x"); len(names) == 1 {
-				i = 0
-			}
-		}
-		if i < 0 {
-			return nil, fmt.Errorf("%s holds %q, but nothing for the input %q; name an array after each input", path, names, port.Name)
-		}
-		x, err := runner.Encode(engine.Port(port), arrays[i])
-		if err != nil {
-			return nil, about(path, err)
-		}
-		inputs[port.Name] = infer.Tensor(x)
-	}
-	return inputs, nil
+	all.Shape[0]++
+	all.Floats, all.Uint8s, all.Int8s = append(all.Floats, y.Floats...), append(all.Uint8s, y.Uint8s...), append(all.Int8s, y.Int8s...)
+	return all
 }
 
 type runResult struct {
 	File    string       `json:"file,omitempty"`
 	Outputs []outputInfo `json:"outputs"`
+	// Files lists those of a folder, in the order of the outputs' first axis.
+	Files []string `json:"files,omitempty"`
 }
 
 type outputInfo struct {
@@ -159,8 +145,7 @@ func (x jsonFloat) MarshalJSON() ([]byte, error) {
 	return fmt.Append(nil, x), nil
 }
 
-func (f *runFlags) deliver(c *call, m *infer.Model, outputs map[string]infer.Tensor) error {
-	r := runResult{File: f.output}
+func (f *runFlags) deliver(c *call, m *infer.Model, outputs map[string]infer.Tensor, r runResult) error {
 	var arrays []data.Array
 	for _, port := range m.Outputs() {
 		y := outputs[port.Name]

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
 type labels struct {
@@ -18,23 +17,55 @@ type prediction struct {
 	Probability float32 `json:"probability"`
 }
 
-func (f *runFlags) classify(c *call, m *infer.Model) error {
-	img, err := imagefile.Load(f.input)
-	if err != nil {
+// sampleLabels are those of a file in a folder or of a row in a table. A model that is no classifier gives Values instead.
+type sampleLabels struct {
+	File        string       `json:"file,omitempty"`
+	Row         int          `json:"row,omitempty"`
+	Predictions []prediction `json:"predictions,omitempty"`
+	Values      []jsonFloat  `json:"values,omitempty"`
+}
+
+type manyLabels struct {
+	Samples []sampleLabels `json:"samples"`
+}
+
+func (f *runFlags) classify(c *call, m *infer.Model, in *runInput) error {
+	var r manyLabels
+	err := in.each(c, func(s sample) error {
+		found, x := sampleLabels{File: s.file, Row: s.row}, s.inputs[m.Inputs()[0].Name]
+		predictions, err := m.Predict(x)
+		for _, p := range predictions[:min(f.top, len(predictions))] {
+			found.Predictions = append(found.Predictions, prediction(p))
+		}
+		if errors.Is(err, infer.ErrNotClassifier) {
+			y, failed := m.Run(x)
+			if err = fmt.Errorf("%w; save its outputs with -o OUT.npz, or a mask or a picture with -o OUT.png", err); failed == nil && in.many && len(y.Floats) == 1 {
+				found.Values, err = []jsonFloat{jsonFloat(y.Floats[0])}, nil
+			}
+		}
+		r.Samples = append(r.Samples, found)
 		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case in.many:
+		return c.print(r)
 	}
-	predictions, err := m.Classify(img)
-	if errors.Is(err, infer.ErrNotClassifier) {
-		err = fmt.Errorf("%w; save its outputs with -o OUT.npz", err)
+	return c.print(labels{r.Samples[0].Predictions})
+}
+
+func (r manyLabels) write(p *page) {
+	for _, s := range r.Samples {
+		line := printable(s.File) + blankIfZero("%d", s.Row)
+		for _, guess := range s.Predictions {
+			line += fmt.Sprintf("\t%s\t%.4f", printable(guess.Label), guess.Probability)
+		}
+		for _, value := range s.Values {
+			line += fmt.Sprint("\t", value)
+		}
+		p.line("%s", line)
 	}
-	if err != nil {
-		return about(c.models[0]+" on "+f.input, err)
-	}
-	var r labels
-	for _, p := range predictions[:min(f.top, len(predictions))] {
-		r.Predictions = append(r.Predictions, prediction(p))
-	}
-	return c.print(r)
 }
 
 func (r labels) write(p *page) {

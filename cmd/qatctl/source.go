@@ -2,17 +2,14 @@ package main
 
 import (
 	"errors"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/onnx"
-	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/qat"
 )
 
@@ -21,7 +18,7 @@ type sourceFlags struct {
 	shapes          []namedShape
 	values          []namedNumber
 	inputs, outputs []string
-	images          imageFlags
+	samples         sampleFlags
 }
 
 type namedNumber struct {
@@ -43,12 +40,30 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "`TENSORS` of an ONNX file to give as outputs, leaving out what comes after")
 }
 
-func (f *sourceFlags) registerWithImages(cmd *cobra.Command) {
-	f.images.register(cmd)
+func (f *sourceFlags) registerWithSamples(cmd *cobra.Command) {
+	f.samples.register(cmd)
 	f.register(cmd)
 }
 
+// open reads a model, and gives it the settings of the flags.
 func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
+	g, err := f.load(path)
+	if err != nil {
+		return nil, err
+	}
+	return g, about(path, f.samples.apply(c, g))
+}
+
+// openOther reads a second model, such as a teacher. If both are ONNX files, they are imported alike.
+func (f *sourceFlags) openOther(path string) (*graph.Graph, error) {
+	other := sourceFlags{shapes: f.shapes}
+	if ours, _ := modelfile.Sniff(path); !ours {
+		other = *f
+	}
+	return other.load(path)
+}
+
+func (f *sourceFlags) load(path string) (*graph.Graph, error) {
 	var options []onnx.Option
 	for _, s := range f.shapes {
 		if s.name == "" {
@@ -69,28 +84,5 @@ func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.Graph(), about(path, f.images.apply(c, m.Graph()))
-}
-
-// openData reads a set for g, or at most limit of its samples, picked at random, if that is positive.
-func openData(path string, g *graph.Graph, limit int, options ...data.Option) (data.Set, error) {
-	set, err := data.Open(path, append(options, data.ForModel(g))...)
-	if err != nil || limit == 0 || limit >= set.Len() {
-		return set, err
-	}
-	return data.Subset(set, rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:limit])
-}
-
-// nameClasses gives a model without class names those of a folder of images. It says so, since a
-// model that was trained elsewhere may number them in another order.
-func (c *call) nameClasses(g *graph.Graph, set data.Set) {
-	if names, _ := preprocess.Classes(g); len(names) > 0 {
-		return
-	}
-	for _, field := range set.Fields() {
-		if field.Target && field.Name == g.Outputs[0].Name && len(field.Classes) > 0 {
-			c.note("%s has no class names, so the folders are numbered in the order of their names; --classes FILE gives another order", c.models[0])
-			preprocess.SetClasses(g, field.Classes)
-		}
-	}
+	return m.Graph(), nil
 }

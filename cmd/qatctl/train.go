@@ -13,6 +13,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/progress/training"
 	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -26,6 +28,7 @@ OUT is written about once a minute, on Ctrl-C, and at the end. The same command 
 on from it, and ends with the same bytes as a run that was never stopped.`,
 		Example: `  qatctl train prepared.safetensors --data train.npz --val test.npz -o trained.safetensors
   qatctl train prepared.safetensors --data photos/ --val-share 0.1 --keep-best --flip --epochs 10 --resume -o trained.safetensors
+  qatctl train model.onnx --data photos/ --new-head --train-only head -o tuned.safetensors
   qatctl train prepared.safetensors --data unlabelled.npy --teacher model.onnx -o trained.safetensors`,
 	}
 	var f trainFlags
@@ -42,6 +45,9 @@ func (f *trainFlags) run(c *call) error {
 	}
 	g, err := f.source.open(c, c.models[0])
 	if err != nil {
+		return err
+	}
+	if g, err = f.withHead(c, g); err != nil {
 		return err
 	}
 	t, err := f.trainer(c, g)
@@ -92,7 +98,7 @@ func onlyCancelled(err error) bool {
 
 // checkOutputs lets a checkpoint be trained in place, unless it is its own teacher.
 func (f *trainFlags) checkOutputs(model string) error {
-	inputs := []string{f.data, f.validation, f.teacher, f.source.images.classes}
+	inputs := []string{f.data, f.validation, f.teacher, f.source.samples.classes}
 	if f.loop.Log != "" {
 		if err := checkOutput(f.loop.Log, append(inputs, model, f.loop.Checkpoint)...); err != nil {
 			return err
@@ -104,10 +110,33 @@ func (f *trainFlags) checkOutputs(model string) error {
 	return checkOutput(f.loop.Checkpoint, inputs...)
 }
 
+// withHead gives the model that is to be trained.
+func (f *trainFlags) withHead(c *call, g *graph.Graph) (*graph.Graph, error) {
+	if !f.newHead {
+		return g, nil
+	}
+	var classes []string
+	options, err := f.source.samples.options(c, f.data, g)
+	if path := f.source.samples.classes; err == nil && path != "" {
+		classes, err = readClasses(path)
+	} else if err == nil {
+		classes, err = data.Classes(f.data, append(options, data.Notes(nil))...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m, err := qat.ReplaceHead(g, classes...)
+	if err != nil {
+		return nil, about(c.models[0], err)
+	}
+	c.note("the new head has %d classes, which begin with %q", len(classes), classes[:min(len(classes), 10)])
+	return m.Graph(), nil
+}
+
 func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err error) {
 	switch teacher := &f.options.Distillation.Teacher; {
 	case f.teacher != "":
-		if *teacher, err = new(sourceFlags{shapes: f.source.shapes}).open(c, f.teacher); err != nil {
+		if *teacher, err = f.source.openOther(f.teacher); err != nil {
 			return nil, err
 		}
 	case f.distill && endedFrozen(g):
@@ -136,7 +165,7 @@ func endedFrozen(g *graph.Graph) bool {
 
 // sets gives the training data, and puts the validation data in the loop.
 func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
-	set, err := openData(f.data, g, 0)
+	set, err := f.source.samples.open(c, f.data, g, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -144,8 +173,11 @@ func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
 	c.nameClasses(g, set)
 	switch {
 	case f.validation != "":
-		f.loop.Validation, err = openData(f.validation, g, 0, data.TestSplit())
+		f.loop.Validation, err = f.source.samples.open(c, f.validation, g, 0, data.TestSplit())
 	case f.heldOut > 0:
+		if t, _ := preprocess.TableOf(g); t != nil && t.Step > 0 && t.Step < t.Window {
+			c.warn("warning: the windows overlap, so those held out share rows with the others and score too well; give a later recording as --val")
+		}
 		set, f.loop.Validation, err = data.Split(set, f.heldOut, f.options.Seed)
 		err = about(f.data, err)
 	}

@@ -19,12 +19,13 @@ const (
 type trainFlags struct {
 	data, validation, teacher string
 	heldOut                   float64
-	distill, thaw             bool
+	distill, thaw, newHead    bool
+	loss                      lossFlags
 
-	optimizer, loss, schedule, metric string
-	momentum, weightDecay             float64
-	warmup, stepFactor                float64
-	stepEpochs                        int
+	optimizer, schedule, metric string
+	momentum, weightDecay       float64
+	warmup, stepFactor          float64
+	stepEpochs                  int
 
 	options train.Options
 	loop    train.Loop
@@ -34,7 +35,7 @@ type trainFlags struct {
 func (f *trainFlags) register(cmd *cobra.Command) {
 	f.loop = train.Loop{Epochs: defaultEpochs, Batch: train.DefaultBatch, Accumulate: 1, Freezing: train.DefaultFreezing()}
 	f.options.Distillation = train.Distillation{Share: train.DefaultTeacherShare, Temperature: train.DefaultTemperature}
-	f.optimizer, f.loss, f.schedule, f.momentum, f.stepEpochs, f.stepFactor = "adam", "auto", "cosine", 0.9, 1, 0.1
+	f.optimizer, f.schedule, f.momentum, f.stepEpochs, f.stepFactor = "adam", "cosine", 0.9, 1, 0.1
 	flags, o, l := cmd.Flags(), &f.options, &f.loop
 
 	dataFlag(cmd, &f.data, "DATA to train on")
@@ -49,11 +50,16 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	floatFlag(cmd, &o.Rate, "lr", positive, "learning rate (default found by trial)")
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed `N` of the order of the data, augmentation and dropout")
 	flags.BoolVar(&l.Resume, "resume", false, "go on from the output file, if it exists")
+	flags.BoolVar(&l.NewData, "new-data", false, "even though the data has changed, as when a broken file was removed")
 	intFlag(cmd, &l.SaveEvery, "save-every", 0, unbounded, "steps between checkpoints (default about one a minute)")
 	pathFlag(cmd, &l.Log, "log", "", "metrics log to write, a line of JSON for each step")
 	threadsFlag(cmd, &o.Threads)
 
-	choiceFlag(cmd, &f.loss, "loss", []string{"auto", "cross-entropy", "mse"}, "loss; auto goes by the type of the targets")
+	flags.BoolVar(&f.newHead, "new-head", false, "replace the last layer of a float model by one for the classes of the data")
+	flags.StringSliceVar(&l.Freeze, "freeze", nil, "leave the layers with these `PATHS` as they are; * stands for any text, and head for the last layers")
+	flags.StringSliceVar(&l.TrainOnly, "train-only", nil, "or all but those with these `PATHS`")
+	f.loss.register(cmd)
+	f.source.samples.registerIgnoring(cmd)
 	choiceFlag(cmd, &f.optimizer, "optimizer", []string{"adam", "adamw", "sgd"}, "optimizer")
 	floatFlag(cmd, &f.momentum, "momentum", belowOne, "momentum of sgd, or the first beta of adam")
 	floatFlag(cmd, &f.weightDecay, "weight-decay", nonNegative, fmt.Sprintf("weight decay (default 0, or %v for adamw)", defaultAdamWDecay))
@@ -78,7 +84,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	floatFlag(cmd, &o.Distillation.Share, "teacher-share", someShare, "the teacher's part of the loss")
 	floatFlag(cmd, &o.Distillation.Temperature, "temperature", positive, "divisor of the logits of both models")
 
-	f.source.registerWithImages(cmd)
+	f.source.registerWithSamples(cmd)
 	cmd.MarkFlagsMutuallyExclusive("val", "val-share")
 	cmd.MarkFlagsMutuallyExclusive("teacher", "distill")
 }
@@ -96,7 +102,7 @@ func (f *trainFlags) resolve(c *call) error {
 	if f.options.Optimizer.Momentum = f.momentum; c.given("weight-decay") {
 		f.options.Optimizer.WeightDecay = f.weightDecay
 	}
-	f.options.Loss = map[string]train.Loss{"cross-entropy": train.CrossEntropy(), "mse": train.MeanSquaredError()}[f.loss]
+	f.options.Loss = f.loss.loss()
 	f.loop.Schedule = map[string]train.Schedule{
 		"cosine": train.Cosine(), "step": train.StepDecay(f.stepEpochs, f.stepFactor), "constant": train.Constant(),
 	}[f.schedule]
@@ -116,6 +122,7 @@ func (f *trainFlags) resolve(c *call) error {
 	}
 	return cmp.Or(
 		c.requires("--val or --val-share", f.validation != "" || f.heldOut > 0, "keep-best", "patience", "metric"),
+		c.requires("--resume", f.loop.Resume, "new-data"),
 		c.requires("--schedule step", f.schedule == "step", "step-epochs", "step-factor"),
 		c.requires("--teacher or --distill", distills, "teacher-share", "temperature"),
 	)

@@ -15,8 +15,8 @@ import (
 )
 
 // Write has fill write a temporary file beside path, syncs it, and renames it to path. An earlier
-// file keeps its permissions, and a symbolic link keeps pointing where it did. A device or a pipe,
-// which a rename would destroy, is written directly.
+// file keeps its permissions, and a symbolic link keeps pointing where it did. A device, a pipe or
+// the standard output, which a rename would destroy, is written directly.
 func Write(path string, fill func(io.Writer) error) error { return explain(path, write(path, fill)) }
 
 // WriteBytes is Write for content that is already in memory.
@@ -47,6 +47,9 @@ func write(path string, fill func(io.Writer) error) error {
 	target, earlier, err := resolve(path)
 	if err != nil {
 		return err
+	}
+	if isStdout(earlier) {
+		return fill(os.Stdout)
 	}
 	if isStream(earlier) {
 		f, err := os.OpenFile(target, os.O_WRONLY, 0)
@@ -103,7 +106,26 @@ func resolve(path string) (target string, earlier fs.FileInfo, err error) {
 	return path, earlier, nil //nolint:nilerr // Readlink fails on what is not a link, which ends the chain
 }
 
-func isStream(info fs.FileInfo) bool { return info != nil && !info.Mode().IsRegular() }
+func isStream(info fs.FileInfo) bool {
+	return info != nil && (!info.Mode().IsRegular() || isStdout(info))
+}
+
+func isStdout(info fs.FileInfo) bool {
+	stdout, err := os.Stdout.Stat()
+	return info != nil && err == nil && os.SameFile(info, stdout)
+}
+
+// IsStream reports whether a second Write would add to the first, and not replace it.
+func IsStream(path string) bool {
+	info, _ := os.Stat(path)
+	return isStream(info)
+}
+
+// IsStdout reports whether path is the standard output, and that is not discarded.
+func IsStdout(path string) bool {
+	info, _ := os.Stat(path)
+	return path != os.DevNull && isStdout(info)
+}
 
 // createBeside differs from os.CreateTemp in leaving the permissions to the umask.
 func createBeside(target string) (*os.File, error) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -116,12 +117,12 @@ func (e *Engine) checkDisjoint(outputs, inputs []Tensor) error {
 		data := outputs[i].bytes(e.outputs[i].Type)
 		for j := range inputs {
 			if overlap(data, inputs[j].bytes(e.inputs[j].Type)) {
-				return fmt.Errorf("output %q shares memory with input %q; give it its own", e.outputs[i].Name, e.inputs[j].Name)
+				return fmt.Errorf("output %q %w with input %q; give it its own", e.outputs[i].Name, ErrSharedMemory, e.inputs[j].Name)
 			}
 		}
 		for j := range i {
 			if overlap(data, outputs[j].bytes(e.outputs[j].Type)) {
-				return fmt.Errorf("output %q shares memory with output %q; give it its own", e.outputs[i].Name, e.outputs[j].Name)
+				return fmt.Errorf("output %q %w with output %q; give it its own", e.outputs[i].Name, ErrSharedMemory, e.outputs[j].Name)
 			}
 		}
 	}
@@ -166,3 +167,6 @@ func (s *session) fitArena() {
 		}
 	}
 }
+
+// ErrSharedMemory is the cause when an output overlaps another tensor of the run.
+var ErrSharedMemory = errors.New("shares memory")

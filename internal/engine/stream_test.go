@@ -135,8 +135,12 @@ func TestStreamsGiveTheBitsOfTheirNodesOnEverySet(t *testing.T) {
 			}
 		}
 	}
-	for _, fused := range []string{"silu+quantize", "dequantize+mul+quantize", "add+quantize", "resize+quantize"} {
-		require.Contains(t, kernels.String(), fused)
+	fusions := []string{"dequantize+mul+quantize", "add+quantize", "resize+quantize"}
+	if !testing.Short() { // which has too few graphs for the rarest
+		fusions = append(fusions, "silu+quantize")
+	}
+	for _, fused := range fusions {
+		require.True(t, strings.Contains(kernels.String(), fused), "no kernel ran %s", fused)
 	}
 }
 

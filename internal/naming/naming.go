@@ -1,4 +1,4 @@
-// Package naming hands out unique names for nodes and tensors.
+// Package naming hands out unique names for nodes and tensors, and finds names by pattern.
 package naming
 
 import "strconv"

@@ -34,6 +34,20 @@ func KindOf(n *graph.Node) Kind {
 	return Logits
 }
 
+// Probability reads a score that stands alone, for yes or no.
+func (k Kind) Probability(score float32) float64 {
+	if k == Logits {
+		return 1 / (1 + math.Exp(-float64(score)))
+	}
+	return float64(score)
+}
+
+// Yes reports whether such a score is above even odds.
+func (k Kind) Yes(score float32) bool { return score > 0.5 || k == Logits && score > 0 }
+
+// Unlabeled is the label of a sample or pixel that losses and figures leave out.
+const Unlabeled = -100
+
 // LeastProbability keeps the logarithm and the reciprocal of a probability finite.
 const LeastProbability = 1e-30
 

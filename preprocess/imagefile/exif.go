@@ -1,6 +1,11 @@
 package imagefile
 
 import (
+	"io"
+	"iter"
+
+	"golang.org/x/image/riff"
+
 	"bytes"
 	"encoding/binary"
 	"image"
@@ -8,30 +13,55 @@ import (
 	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
 
-// jpegExif looks through the segments ahead of the pixels: a marker, a length that counts itself,
-// and a body.
-func jpegExif(b []byte) []byte {
-	const padding, app1, startOfScan = 0xff, 0xe1, 0xda
-	for len(b) >= 4 && b[0] == 0xff && b[1] != startOfScan {
-		if b[1] == padding {
-			b = b[1:]
-			continue
+// jpegSegments yields those ahead of the pixels. Each is a marker, a length that counts itself, and a body.
+func jpegSegments(content []byte) iter.Seq2[byte, []byte] {
+	const padding, startOfScan = 0xff, 0xda
+	return func(yield func(byte, []byte) bool) {
+		for b := content[len(jpegMagic):]; len(b) >= 4 && b[0] == 0xff && b[1] != startOfScan; {
+			if b[1] == padding {
+				b = b[1:]
+				continue
+			}
+			end := 2 + int(binary.BigEndian.Uint16(b[2:]))
+			if end < 4 || end > len(b) || !yield(b[1], b[4:end]) {
+				return
+			}
+			b = b[end:]
 		}
-		end := 2 + int(binary.BigEndian.Uint16(b[2:]))
-		if end < 4 || end > len(b) {
-			break
-		}
-		if exif, found := bytes.CutPrefix(b[4:end], []byte("Exif\x00\x00")); found && b[1] == app1 {
+	}
+}
+
+const exifMagic = "Exif\x00\x00"
+
+func jpegExif(content []byte) []byte {
+	const app1 = 0xe1
+	for marker, body := range jpegSegments(content) {
+		if exif, found := bytes.CutPrefix(body, []byte(exifMagic)); found && marker == app1 {
 			return exif
 		}
-		b = b[end:]
+	}
+	return nil
+}
+
+// tiffExif is the file itself, since EXIF borrows its form.
+func tiffExif(content []byte) []byte { return content }
+
+func webpExif(content []byte) []byte {
+	_, chunks, err := riff.NewReader(bytes.NewReader(content))
+	for err == nil {
+		var id riff.FourCC
+		var body io.Reader
+		if id, _, body, err = chunks.Next(); string(id[:]) == "EXIF" && err == nil {
+			exif, _ := io.ReadAll(body)
+			return bytes.TrimPrefix(exif, []byte(exifMagic))
+		}
 	}
 	return nil
 }
 
 // pngExif looks through the chunks: a length, a type, a body and a checksum.
-func pngExif(b []byte) []byte {
-	for len(b) >= 12 {
+func pngExif(content []byte) []byte {
+	for b := content[len(pngMagic):]; len(b) >= 12; {
 		length := binary.BigEndian.Uint32(b)
 		if length > uint32(len(b)-12) {
 			break

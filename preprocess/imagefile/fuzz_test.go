@@ -26,7 +26,8 @@ func sealed(content []byte) []byte {
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, name := range []string{"turned6.jpg", "turned7.png", "palette.png", "grey.png", "cmyk.jpg", "grey.jpg", "chroma420.jpg"} {
+	for _, name := range []string{"turned6.jpg", "turned7.png", "palette.png", "grey.png", "cmyk.jpg", "grey.jpg", "chroma420.jpg",
+		"colour.bmp", "palette.bmp", "turned6.tif", "turned6.webp", "lossy.webp", "restarts.jpeg"} {
 		require.Equal(f, fixture(f, name), sealed(fixture(f, name)))
 		f.Add(fixture(f, name))
 	}
@@ -45,13 +46,13 @@ func FuzzDecode(f *testing.F) {
 
 // FuzzExif reads its input as a JPEG's segments, as a PNG's chunks and as EXIF itself.
 func FuzzExif(f *testing.F) {
-	jpeg, png := fixture(f, "turned6.jpg")[2:], fixture(f, "turned7.png")[8:]
-	for _, seed := range [][]byte{jpeg, png, jpegExif(jpeg), pngExif(png)} {
+	jpeg, png := fixture(f, "turned6.jpg"), fixture(f, "turned7.png")
+	for _, seed := range [][]byte{jpeg[2:], png[8:], jpegExif(jpeg), pngExif(png)} {
 		f.Add(seed)
 	}
 	img := &image.Gray{Pix: []uint8{1, 2, 3, 4, 5, 6}, Stride: 3, Rect: image.Rect(0, 0, 3, 2)}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		for _, exif := range [][]byte{jpegExif(content), pngExif(content), content} {
+		for _, exif := range [][]byte{jpegExif(append([]byte(jpegMagic), content...)), pngExif(append([]byte(pngMagic), content...)), webpExif(content), content} {
 			require.Contains(t, []image.Point{{3, 2}, {2, 3}}, upright(img, orientation(exif)).Bounds().Size())
 		}
 	})

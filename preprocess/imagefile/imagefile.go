@@ -1,8 +1,14 @@
-// Package imagefile decodes PNG and JPEG files the way a viewer shows them: turned upright as their
-// EXIF orientation says. It uses only the standard library.
+// Package imagefile decodes PNG, JPEG, BMP, WebP and TIFF files the way a viewer shows them: turned upright as
+// their EXIF orientation says.
 package imagefile
 
 import (
+	"slices"
+
+	"golang.org/x/image/bmp"
+	"golang.org/x/image/tiff"
+	"golang.org/x/image/webp"
+
 	"bytes"
 	"errors"
 	"fmt"
@@ -20,27 +26,36 @@ const (
 	MaxSide     = 1 << 16
 )
 
-// densest is the most pixels that a byte can hold: a bit each, at the best ratio of DEFLATE.
-const densest = 8 * 1032
+// densest is the most pixels that a byte of PNG or JPEG can hold: a bit each, at the best ratio of DEFLATE.
+// WebP and TIFF can hold a blank image in next to nothing, so they may have blankPixels in any case.
+const densest, blankPixels = 8 * 1032, 1 << 24
 
 type format struct {
+	// In magic, ? stands for any byte.
 	magic  string
 	config func(io.Reader) (image.Config, error)
 	decode func(io.Reader) (image.Image, error)
-	exif   func(afterMagic []byte) []byte
+	exif   func(content []byte) []byte
+	free   int64
 }
+
+const pngMagic, jpegMagic = "\x89PNG\r\n\x1a\n", "\xff\xd8"
 
 var formats = []format{
-	{"\x89PNG\r\n\x1a\n", png.DecodeConfig, png.Decode, pngExif},
-	{"\xff\xd8", jpeg.DecodeConfig, jpeg.Decode, jpegExif},
+	{pngMagic, png.DecodeConfig, png.Decode, pngExif, 0},
+	{jpegMagic, jpeg.DecodeConfig, decodeJPEG, jpegExif, 0},
+	{"BM????\x00\x00\x00\x00", bmp.DecodeConfig, bmp.Decode, func([]byte) []byte { return nil }, 0},
+	{"RIFF????WEBP", webp.DecodeConfig, decodeWebP, webpExif, blankPixels},
+	{"II*\x00", tiff.DecodeConfig, tiff.Decode, tiffExif, blankPixels},
+	{"MM\x00*", tiff.DecodeConfig, tiff.Decode, tiffExif, blankPixels},
 }
 
-// Recognize reports whether the first eight bytes of a file are those of a PNG or a JPEG.
+// Recognize reports whether the first twelve bytes of a file are those of an image that Decode reads.
 func Recognize(start []byte) bool { return formatOf(start) != nil }
 
 func formatOf(content []byte) *format {
 	for i, f := range formats {
-		if bytes.HasPrefix(content, []byte(f.magic)) {
+		if slices.EqualFunc([]byte(f.magic), content[:min(len(content), len(f.magic))], func(m, b byte) bool { return m == b || m == '?' }) {
 			return &formats[i]
 		}
 	}
@@ -77,7 +92,7 @@ func Decode(r io.Reader) (image.Image, error) {
 	}
 	f := formatOf(content)
 	if f == nil {
-		return nil, errors.New("the content is neither PNG nor JPEG; convert the image to one of them")
+		return nil, errors.New("the content is not PNG, JPEG, BMP, WebP or TIFF; convert the image to one of them")
 	}
 	config, err := f.config(bytes.NewReader(content))
 	if err != nil {
@@ -87,12 +102,12 @@ func Decode(r io.Reader) (image.Image, error) {
 	switch pixels := int64(w) * int64(h); {
 	case max(w, h) > MaxSide || pixels > MaxPixels:
 		return nil, fmt.Errorf("an image of %d×%d is past the limit of %d pixels, or %d a side", w, h, MaxPixels, MaxSide)
-	case pixels > densest*int64(len(content)):
+	case pixels > max(densest*int64(len(content)), f.free):
 		return nil, fmt.Errorf("the file is cut short: %d bytes cannot hold an image of %d×%d", len(content), w, h)
 	}
 	img, err := f.decode(bytes.NewReader(content))
 	if err != nil {
 		return nil, fmt.Errorf("the image cannot be decoded: %w", err)
 	}
-	return upright(img, orientation(f.exif(content[len(f.magic):]))), nil
+	return upright(img, orientation(f.exif(content))), nil
 }

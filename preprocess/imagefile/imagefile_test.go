@@ -3,12 +3,16 @@ package imagefile
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/preprocess"
 )
 
 func fixture(t testing.TB, name string) []byte {
@@ -22,9 +26,10 @@ func TestBadImagesAreRefused(t *testing.T) {
 	binary.BigEndian.PutUint64(huge[16:], 12_000<<32|12_000)
 	binary.BigEndian.PutUint32(huge[29:], crc32.ChecksumIEEE(huge[12:29]))
 	for want, content := range map[string][]byte{
-		"12000×12000 is past the limit": huge,
-		"cannot be decoded":             fixture(t, "chroma420.jpg")[:700],
-		"neither PNG nor JPEG":          []byte("GIF89a"),
+		"12000×12000 is past the limit":         huge,
+		"cannot be decoded":                     fixture(t, "chroma420.jpg")[:700],
+		"progressive JPEG with restart markers": fixture(t, "restarts.jpeg"), // case 70
+		"not PNG, JPEG, BMP":                    []byte("GIF89a"),
 	} {
 		_, err := Decode(bytes.NewReader(content))
 		assert.ErrorContains(t, err, want)
@@ -32,9 +37,23 @@ func TestBadImagesAreRefused(t *testing.T) {
 }
 
 func TestCutExifGivesNoOtherOrientation(t *testing.T) {
-	exif := jpegExif(fixture(t, "turned6.jpg")[2:])
+	exif := jpegExif(fixture(t, "turned6.jpg"))
 	require.Equal(t, 6, orientation(exif))
 	for size := range exif {
 		assert.Contains(t, []int{0, 6}, orientation(exif[:size:size]))
+	}
+}
+
+func TestOtherFormatsGiveThePixelsThatPILReads(t *testing.T) {
+	for _, name := range []string{"colour.bmp", "palette.bmp", "colour.tif", "turned6.tif", "lossless.webp", "turned6.webp", "lossy.webp"} {
+		got, err := Load("../testdata/" + name)
+		require.NoError(t, err, name)
+		want, err := Load("../testdata/" + name + ".png")
+		require.NoError(t, err)
+		require.Equal(t, want.Bounds(), got.Bounds(), name)
+		s := preprocess.Settings{Channels: 3, Height: want.Bounds().Dy(), Width: want.Bounds().Dx()}
+		a, b := make([]float32, 3*s.Height*s.Width), make([]float32, 3*s.Height*s.Width)
+		require.NoError(t, errors.Join(s.Apply(a, want), s.Apply(b, got)))
+		testkit.Close(t, a, b, map[bool]float64{true: 3.5 / 255}[name == "lossy.webp"], name)
 	}
 }

@@ -36,6 +36,24 @@ def write_images() -> None:
         rgb.crop((0, 0, 4, 3)).save(HERE / f"turned{orientation}.png", exif=exif)
         if orientation == 6:
             photo.save(HERE / "turned6.jpg", exif=exif)
+            write_other_formats(photo.crop((0, 0, 12, 8)), exif)
+    photo.resize((40, 40)).save(HERE / "restarts.jpeg", progressive=True, restart_marker_blocks=1)
+
+
+def write_other_formats(photo: Any, exif: Any) -> None:
+    """Each gets a PNG beside it, with the pixels that PIL reads."""
+    options: dict[str, dict[str, Any]] = {
+        "colour.bmp": {},
+        "palette.bmp": {},
+        "colour.tif": {"compression": "tiff_lzw"},
+        "turned6.tif": {"exif": exif},
+        "lossless.webp": {"lossless": True},
+        "turned6.webp": {"lossless": True, "exif": exif},
+        "lossy.webp": {"quality": 90},
+    }
+    for name, chosen in options.items():
+        (photo.quantize(16) if name.startswith("palette") else photo).save(HERE / name, **chosen)
+        ImageOps.exif_transpose(Image.open(HERE / name)).convert("RGB").save(HERE / f"{name}.png")
 
 
 def case(name: str, channels: int, height: int, width: int, **more: Any) -> dict[str, Any]:

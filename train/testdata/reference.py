@@ -27,15 +27,30 @@ def listed(t: Tensor) -> list[float]:
     return [float(f"{x:.6g}") for x in t.flatten().tolist()]
 
 
+def dice(p: Tensor, wanted: Tensor) -> Tensor:
+    return 1 - ((2 * (p * wanted).sum((0, 2)) + 1) / ((p + wanted).sum((0, 2)) + 1)).mean()
+
+
 def losses() -> dict[str, Record]:
     labels = torch.tensor([[2, 0], [-100, 1]])
     other = wave((2, 3, 2), 1)
+    weights = torch.tensor([0.5, 1, 3]).double()
+    hot, kept = F.one_hot(labels.clamp(0)).movedim(-1, 1).double(), (labels >= 0)[:, None]
     functions: dict[str, Callable[[Tensor], Tensor]] = {
         "labels": lambda y: F.cross_entropy(y, labels),
         "huge logits": lambda y: F.cross_entropy(y * 100, labels),
         "probabilities": lambda y: F.cross_entropy(y, other.abs()),
         "teacher": lambda y: 9 * F.kl_div((y / 3).log_softmax(1), (other / 3).softmax(1), reduction="sum") / 4,
         "absolute": lambda y: F.l1_loss(y, other),
+        "shaped labels": lambda y: F.cross_entropy(y, labels, weights, label_smoothing=0.2),
+        "shaped probabilities": lambda y: F.cross_entropy(y, other.abs(), weights, label_smoothing=0.2),
+        "binary": lambda y: F.binary_cross_entropy_with_logits(y, other.abs()),
+        "binary sigmoid": lambda y: F.binary_cross_entropy(y.sigmoid(), other.abs()),
+        "shaped binary": lambda y: F.binary_cross_entropy_with_logits(y, other.abs() * 0.8 + 0.1, pos_weight=weights[:, None]),
+        "binary labels": lambda y: (F.binary_cross_entropy_with_logits(y, hot, reduction="none") * kept).sum() / 9,
+        "dice": lambda y: dice(y.softmax(1) * kept, hot * kept),
+        "dice sigmoid": lambda y: dice(y.sigmoid(), other.abs()),
+        "sum": lambda y: F.cross_entropy(y, labels, weights) + 2 * dice(y.softmax(1) * kept, hot * kept),
     }
     records = {}
     for name, f in functions.items():

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,14 +15,16 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
-// imageFlags say how an image becomes a model's input, and what its classes are called.
+// imageFlags say how an image becomes a model's input.
 type imageFlags struct {
 	preprocess.Settings
-	size    []int
-	classes string
+	size []int
+	fill int
 }
 
-var imageSettingNames = []string{"image-size", "short-side", "filter", "mean", "std"}
+const noLetterbox = "none"
+
+var imageSettingNames = []string{"image-size", "short-side", "filter", "mean", "std", "bgr", "letterbox", "letterbox-fill"}
 
 func (f *imageFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Var(parsed[[]int]{&f.size, "HxW", func(text string) ([]int, error) {
@@ -36,7 +38,9 @@ func (f *imageFlags) register(cmd *cobra.Command) {
 	choiceFlag(cmd, &f.Filter, "filter", []preprocess.Filter{preprocess.Bilinear, preprocess.Bicubic}, "how images are resized")
 	cmd.Flags().Var(parsed[[]float32]{&f.Mean, "X,X,X", parseChannels}, "mean", "subtract this from pixels / 255, by channel")
 	cmd.Flags().Var(parsed[[]float32]{&f.Deviation, "X,X,X", parseChannels}, "std", "then divide by this, by channel")
-	pathFlag(cmd, &f.classes, "classes", "", "text file with the name of each class on a line")
+	cmd.Flags().BoolVar(&f.BGR, "bgr", false, "give the model blue, green and red, as OpenCV does")
+	choiceFlag(cmd, &f.Letterbox, "letterbox", []preprocess.Placement{preprocess.Centre, preprocess.Corner, noLetterbox}, "fit the whole image in, keeping its proportions")
+	intFlag(cmd, &f.fill, "letterbox-fill", 0, math.MaxUint8, "level of the rest, such as 114")
 }
 
 func parseChannels(text string) ([]float32, error) {
@@ -53,18 +57,6 @@ func parseChannels(text string) ([]float32, error) {
 
 // apply lays the flags over the settings that g carries.
 func (f *imageFlags) apply(c *call, g *graph.Graph) error {
-	if f.classes != "" {
-		names, err := readClasses(f.classes)
-		if err != nil {
-			return err
-		}
-		if shapes, err := g.Shapes(nil); err == nil {
-			if scores := shapes[g.Outputs[0].Node]; len(scores) > 1 && !slices.Contains(scores[1:], len(names)) {
-				return fmt.Errorf("its output has the shape %v, but %s has %s", scores, f.classes, counted(len(names), "name"))
-			}
-		}
-		preprocess.SetClasses(g, names)
-	}
 	if !slices.ContainsFunc(imageSettingNames, c.given) {
 		return nil
 	}
@@ -81,20 +73,17 @@ func (f *imageFlags) apply(c *call, g *graph.Graph) error {
 	if f.Deviation != nil {
 		s.Deviation = f.Deviation
 	}
-	s.Filter = cmp.Or(f.Filter, s.Filter)
+	if c.given("bgr") {
+		s.BGR = f.BGR
+	}
+	if c.given("letterbox-fill") {
+		s.Fill = uint8(f.fill)
+	}
+	if s.Filter, s.Letterbox = cmp.Or(f.Filter, s.Filter), cmp.Or(f.Letterbox, s.Letterbox); s.Letterbox == noLetterbox {
+		s.Letterbox, s.Fill = "", 0
+	}
+	if err := c.requires("--letterbox", s.Letterbox != "", "letterbox-fill"); err != nil {
+		return err
+	}
 	return s.Store(g)
-}
-
-func readClasses(path string) ([]string, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	names := strings.Split(strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), " \t\r\n"), "\n")
-	for i, name := range names {
-		if names[i] = strings.TrimSpace(name); names[i] == "" {
-			return nil, fmt.Errorf("%s:%d: the line is empty, but each names a class", path, i+1)
-		}
-	}
-	return names, nil
 }

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/preprocess/imagefile"
+	"github.com/qatkit/qatkit/preprocess/soundfile"
+)
+
+// runInput is what --input holds.
+type runInput struct {
+	path  string
+	count int
+	read  func(i int) (sample, error)
+	// many is set for a folder or a table, and arrays for a file of them.
+	many, arrays, skipBroken bool
+}
+
+// sample is a batch of one, unless it came as arrays. It has a file, or the number of its last row in a table. An image has a size.
+type sample struct {
+	inputs map[string]infer.Tensor
+	file   string
+	row    int
+	size   image.Point
+}
+
+func (f *runFlags) openInput(c *call, g *graph.Graph, m *infer.Model) (*runInput, error) {
+	in, files, start := &runInput{path: f.input, count: 1}, []string{f.input}, startOf(f.input)
+	if _, err := os.Stat(f.input); err != nil {
+		return nil, err
+	}
+	if err := c.requires("an image; anything else reaches the model without it", isFolder(f.input) || imagefile.Recognize(start), imageSettingNames...); err != nil {
+		return nil, err
+	}
+	switch {
+	case isFolder(f.input):
+		var err error
+		if files, err = data.Files(f.input, data.ForModel(g), data.Notes(c.log)); err != nil {
+			return nil, err
+		}
+		in.count, in.many, in.skipBroken = len(files), true, f.source.samples.skipBroken
+	case !imagefile.Recognize(start) && !soundfile.Recognize(start):
+		return in, f.openOther(c, g, m, in, start)
+	}
+	in.read = func(i int) (sample, error) { return readFile(m, files[i]) }
+	return in, nil
+}
+
+// startOf leaves a file that cannot be read for the reader of arrays to report.
+func startOf(path string) []byte {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	start, _ := io.ReadAll(io.LimitReader(file, 12))
+	return start
+}
+
+// openOther reads a table if the model takes one and the file is text, and otherwise arrays.
+func (f *runFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *runInput, start []byte) error {
+	var t *preprocess.Table
+	if !bytes.HasPrefix(start, []byte("PK\x03")) && !bytes.HasPrefix(start, []byte("\x93NUMPY")) {
+		err := f.source.samples.table.apply(c, g, f.input)
+		if err == nil {
+			t, err = preprocess.TableOf(g)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if t == nil {
+		inputs, err := readArrays(g, m, f.input)
+		in.arrays, in.read = true, func(int) (sample, error) { return sample{inputs: inputs, file: f.input}, nil }
+		return cmp.Or(err, c.requires("an image, a sound or a table; arrays give their outputs as they are", false, "top"))
+	}
+	t.Label = "" // the cells that are to be predicted may hold anything
+	if err := t.Store(g); err != nil {
+		return about(c.models[0], err)
+	}
+	set, err := data.Open(f.input, data.ForModel(g))
+	if err != nil {
+		return err
+	}
+	var batch data.Batch
+	in.count, in.many, in.read = set.Len(), true, func(i int) (sample, error) {
+		if err := batch.Gather(set, []int{i}); err != nil {
+			return sample{}, err
+		}
+		x, err := runner.Encode(engine.Port(m.Inputs()[0]), batch.Inputs[0])
+		return sample{inputs: only(m, infer.Tensor(x)), row: i*cmp.Or(t.Step, t.Window, 1) + max(t.Window, 1)}, err
+	}
+	return nil
+}
+
+func only(m *infer.Model, x infer.Tensor) map[string]infer.Tensor {
+	return map[string]infer.Tensor{m.Inputs()[0].Name: x}
+}
+
+func readFile(m *infer.Model, path string) (sample, error) {
+	if soundfile.Recognize(startOf(path)) || strings.EqualFold(filepath.Ext(path), ".wav") {
+		sound, rate, err := soundfile.Load(path)
+		if err != nil {
+			return sample{}, err
+		}
+		x, err := m.PreprocessSound(sound, rate)
+		return sample{inputs: only(m, x), file: path}, about(path, err)
+	}
+	img, err := imagefile.Load(path)
+	if err != nil {
+		return sample{}, err
+	}
+	x, err := m.Preprocess(img)
+	return sample{inputs: only(m, x), file: path, size: img.Bounds().Size()}, about(path, err)
+}
+
+// readArrays finds each input by its name. A model's only input may also be x, or the only array.
+func readArrays(g *graph.Graph, m *infer.Model, path string) (map[string]infer.Tensor, error) {
+	arrays, err := data.ReadInputs(path, g)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, a := range arrays {
+		names = append(names, a.Name)
+	}
+	inputs := map[string]infer.Tensor{}
+	for _, a := range arrays { // for the model to check those that it was imported for
+		inputs[a.Name] = infer.Tensor{Shape: a.Shape, Floats: a.AsFloats()}
+	}
+	for _, port := range m.Inputs() {
+		i := slices.Index(names, port.Name)
+		if i < 0 && len(m.Inputs()) == 1 {
+			if i = slices.Index(names, "x"); len(names) == 1 {
+				i = 0
+			}
+		}
+		if i < 0 {
+			return nil, fmt.Errorf("%s holds %q, but nothing for the input %q; name an array after each input", path, names, port.Name)
+		}
+		x, err := runner.Encode(engine.Port(port), arrays[i])
+		if err != nil {
+			return nil, about(path, err)
+		}
+		inputs[port.Name] = infer.Tensor(x)
+	}
+	return inputs, nil
+}
+
+// each calls use for every sample that can be read.
+func (in *runInput) each(c *call, use func(sample) error) error {
+	bar, used := progress.New(c.log, "run", in.count), 0
+	defer bar.Close()
+	for i := range in.count {
+		s, err := in.read(i)
+		switch {
+		case c.ctx.Err() != nil:
+			return c.ctx.Err()
+		case err != nil && in.skipBroken:
+			bar.Printf("skipped %v", err)
+			continue
+		case err != nil && in.many:
+			return fmt.Errorf("%w; mend or remove the file, or leave it out with --skip-broken", err)
+		case err != nil:
+			return err
+		}
+		if err := use(s); err != nil {
+			return about(c.models[0]+" on "+cmp.Or(s.file, in.path), err)
+		}
+		used++
+		bar.Set(i+1, "")
+	}
+	if used == 0 {
+		return about(in.path, errors.New("none of its files can be read"))
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/internal/textfile"
+	"github.com/qatkit/qatkit/preprocess"
+)
+
+// sampleFlags say how files become samples for a model, and what its classes are called.
+type sampleFlags struct {
+	images     imageFlags
+	sound      soundFlags
+	table      tableFlags
+	classes    string
+	ignored    int
+	skipBroken bool
+}
+
+func (f *sampleFlags) register(cmd *cobra.Command) {
+	pathFlag(cmd, &f.classes, "classes", "", "text file with the name of each class on a line")
+	f.registerSkipping(cmd)
+	f.images.register(cmd)
+	f.sound.register(cmd)
+	f.table.register(cmd)
+}
+
+func (f *sampleFlags) registerSkipping(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.skipBroken, "skip-broken", false, "leave out the files of a folder that cannot be read, and say which")
+}
+
+func (f *sampleFlags) registerIgnoring(cmd *cobra.Command) {
+	intFlag(cmd, &f.ignored, "ignore-label", math.MinInt32, unbounded, "leave out the samples or pixels with this label, such as 255")
+}
+
+// apply lays the flags over what g carries. Those of tables wait for the data.
+func (f *sampleFlags) apply(c *call, g *graph.Graph) error {
+	if err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g)); err != nil || f.classes == "" || c.given("new-head") {
+		return err
+	}
+	names, err := readClasses(f.classes)
+	if err != nil {
+		return err
+	}
+	if shapes, err := g.Shapes(nil); err == nil {
+		if shape := shapes[g.Outputs[0].Node]; len(shape) > 1 && !scores.Fits(shape, len(names)) {
+			return fmt.Errorf("its output has the shape %v, but %s has %s", shape, f.classes, counted(len(names), "name"))
+		}
+	}
+	preprocess.SetClasses(g, names)
+	return nil
+}
+
+// maxClassesBytes is the limit on a file of class names.
+const maxClassesBytes = 8 << 20
+
+func readClasses(path string) ([]string, error) {
+	text, err := textfile.Read(path, maxClassesBytes)
+	if err != nil {
+		return nil, err
+	}
+	names := strings.Split(strings.TrimRight(text, " \t\n"), "\n")
+	for i, name := range names {
+		if names[i] = strings.TrimSpace(name); names[i] == "" {
+			return nil, fmt.Errorf("%s:%d: the line is empty, but each names a class", path, i+1)
+		}
+	}
+	return names, nil
+}
+
+// options gives those with which to open the data at path for g, which gets the settings of a table if it is one.
+func (f *sampleFlags) options(c *call, path string, g *graph.Graph) ([]data.Option, error) {
+	options := []data.Option{data.ForModel(g), data.Notes(c.log)}
+	if f.skipBroken {
+		options = append(options, data.SkipBroken(c.ctx))
+	}
+	if c.given("ignore-label") {
+		options = append(options, data.IgnoreLabel(f.ignored))
+	}
+	return options, f.table.apply(c, g, path)
+}
+
+// open reads a set for g, or at most limit of its samples, picked at random, if that is positive.
+func (f *sampleFlags) open(c *call, path string, g *graph.Graph, limit int, more ...data.Option) (data.Set, error) {
+	options, err := f.options(c, path, g)
+	if err != nil {
+		return nil, err
+	}
+	set, err := data.Open(path, append(options, more...)...)
+	if err != nil || limit == 0 || limit >= set.Len() {
+		return set, err
+	}
+	return data.Subset(set, rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:limit])
+}
+
+// nameClasses gives a model without class names those of the data, if it has as many. It says so, since a
+// model that was trained elsewhere may number them in another order.
+func (c *call) nameClasses(g *graph.Graph, set data.Set) {
+	if names, _ := preprocess.Classes(g); len(names) > 0 {
+		return
+	}
+	for _, field := range set.Fields() {
+		if field.Target && field.Name == g.Outputs[0].Name && !slices.Equal(field.Classes, scores.Numbers(len(field.Classes))) {
+			c.note("%s has no class names, so the classes are numbered in the order of their names; --classes FILE gives another order", c.models[0])
+		}
+	}
+	names, _ := runner.Classes(set, g) // training refuses another number
+	preprocess.SetClasses(g, names)
+}

@@ -1,0 +1,70 @@
+package sheet
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	// grouped is a number with its thousands parted by one mark, and its decimals by the other.
+	grouped = regexp.MustCompile(`^[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+$`)
+	// twoFaced has a comma that may part either.
+	twoFaced = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
+)
+
+// parse gives a finite number, and its decimal mark or 0.
+func parse(cell string) (value float32, mark byte, ok bool) {
+	cell = strings.Replace(cell, "−", "-", 1)
+	if at := strings.LastIndexAny(cell, ".,"); at >= 0 {
+		whole := cell[:at]
+		if mark = cell[at]; strings.ContainsAny(whole, ".,") && grouped.MatchString(cell) {
+			whole = strings.NewReplacer(".", "", ",", "").Replace(whole)
+		}
+		cell = whole + "." + cell[at+1:]
+	}
+	number, err := strconv.ParseFloat(cell, 32)
+	return float32(number), mark, err == nil && strings.Trim(cell, "0123456789+-.eE") == "" && !strings.ContainsAny(cell, "_xX")
+}
+
+// IsNumber reports whether Numbers reads a cell.
+func IsNumber(cell string) bool {
+	_, _, ok := parse(cell)
+	return ok
+}
+
+// Numbers reads those of one file, which has decimal points or decimal commas.
+type Numbers struct {
+	// point and comma are the first cells with those marks, and certain says that some comma cannot part thousands.
+	point, comma string
+	certain      bool
+}
+
+// Read gives the number in a cell of a line.
+func (n *Numbers) Read(cell string, line int) (float32, error) {
+	value, mark, ok := parse(cell)
+	switch {
+	case cell == "":
+		return 0, fmt.Errorf("the cell is empty; fill it in, or remove the row")
+	case !ok:
+		return 0, fmt.Errorf("%.40q is not a finite number; correct it, or remove the row", cell)
+	case mark == '.' && n.point == "":
+		n.point = fmt.Sprintf("line %d has %q", line, cell)
+	case mark == ',' && !n.certain:
+		n.comma, n.certain = cmp.Or(n.comma, fmt.Sprintf("line %d has %q", line, cell)), !twoFaced.MatchString(cell)
+	}
+	return value, nil
+}
+
+// Check reports, after the last cell, marks that could be read in two ways.
+func (n *Numbers) Check() error {
+	switch {
+	case n.comma != "" && n.point != "":
+		return fmt.Errorf("%s, but %s; write all numbers with one decimal mark, and none between thousands", n.point, n.comma)
+	case n.comma != "" && !n.certain:
+		return fmt.Errorf("%s, whose comma may part thousands or decimals; write numbers with a decimal point, and no mark between thousands", n.comma)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+// Package sheet reads the rows of a CSV file as loggers, spreadsheets and R save it.
+package sheet
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// The header is among the first MaxPreamble lines that are not empty, and names at most MaxColumns.
+const MaxPreamble, MaxColumns = 100, 1 << 16
+
+// delimiters are tried in this order, since a comma may also be part of a number.
+const delimiters = "\t;|,"
+
+// Sheet is a text whose header has been found.
+type Sheet struct {
+	// Header is the row with the names of the columns.
+	Header    Row
+	body      string
+	delimiter rune
+	// rowNames says that rows begin with a field that the header lacks, as those from R do.
+	rowNames bool
+}
+
+// Row is a line that is not empty. Its cells are trimmed, and those at the end are not empty.
+type Row struct {
+	Line  int
+	Cells []string
+	// quoted says that it begins with a quote, and end is where it ends in the text.
+	quoted bool
+	end    int
+}
+
+// Cell gives that of a column, which is empty past the end of the row.
+func (r Row) Cell(column int) string {
+	if column < len(r.Cells) {
+		return r.Cells[column]
+	}
+	return ""
+}
+
+// New finds the header: the first row that has a cell with a name, or for "" the last row of names ahead of the numbers.
+func New(text, name string) (*Sheet, error) {
+	for _, least := range []int{2, 1} {
+		for _, delimiter := range delimiters {
+			var rows []Row
+			for row, err := range records(text, delimiter, 0) {
+				if err == nil {
+					rows = append(rows, row)
+				}
+				if len(rows) > MaxPreamble || err != nil && row.Line > MaxPreamble {
+					break
+				}
+			}
+			at := findHeader(rows, name, least)
+			if at < 0 {
+				continue
+			}
+			s := &Sheet{Header: rows[at], body: text[rows[at].end:], delimiter: delimiter}
+			s.Header.Line = strings.Count(strings.TrimSuffix(text[:rows[at].end], "\n"), "\n") + 1
+			s.rowNames = at+1 < len(rows) && s.Header.quoted && rows[at+1].quoted && len(rows[at+1].Cells) == len(s.Header.Cells)+1
+			if len(s.Header.Cells) > MaxColumns {
+				return nil, fmt.Errorf("line %d: %d columns are past the limit of %d", s.Header.Line, len(s.Header.Cells), MaxColumns)
+			}
+			return s, nil
+		}
+	}
+	if name != "" { // for Column to say what the header has instead
+		return New(text, "")
+	}
+	return nil, fmt.Errorf("none of its first %d lines names the columns above rows of numbers; begin with such a header, parted by commas, semicolons or tabs", MaxPreamble)
+}
+
+func findHeader(rows []Row, name string, least int) int {
+	widest := 0
+	for _, row := range rows[len(rows)/2:] {
+		widest = max(widest, len(row.Cells))
+	}
+	for i, row := range rows {
+		if len(row.Cells) < least || least == 1 && widest > 1 {
+			continue
+		}
+		if name != "" && slices.Contains(row.Cells, name) {
+			return i
+		}
+		if name == "" && i+1 < len(rows) && 2*len(row.Cells) > widest && !slices.ContainsFunc(row.Cells, IsNumber) && slices.ContainsFunc(rows[i+1].Cells, IsNumber) {
+			return i
+		}
+	}
+	return -1
+}
+
+// Column gives the place of the one that has a name.
+func (s *Sheet) Column(name string) (int, error) {
+	names := s.Header.Cells
+	at := slices.Index(names, name)
+	switch {
+	case at < 0:
+		return 0, fmt.Errorf("line %d: the header has no column %q, only %.40q", s.Header.Line, name, names[:min(len(names), 30)])
+	case slices.Contains(names[at+1:], name):
+		return 0, fmt.Errorf("line %d: two columns are named %q; rename one", s.Header.Line, name)
+	}
+	return at, nil
+}
+
+// Rows yields those below the header, up to the first error.
+func (s *Sheet) Rows() iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		for row, err := range records(s.body, s.delimiter, s.Header.Line) {
+			if s.rowNames && err == nil {
+				row.Cells = row.Cells[1:]
+			}
+			if len(row.Cells) > len(s.Header.Cells) {
+				err = fmt.Errorf("line %d has %d fields, but the header has %d; name every column, and with decimal commas part the fields by semicolons",
+					row.Line, len(row.Cells), len(s.Header.Cells))
+			}
+			if !yield(row, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// records numbers the lines of a text that follows so many others.
+func records(text string, delimiter rune, above int) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		r := csv.NewReader(strings.NewReader(text))
+		r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = delimiter, -1, delimiter != '\t'
+		for {
+			start := r.InputOffset()
+			cells, err := r.Read()
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			row := Row{end: int(r.InputOffset()), quoted: strings.HasPrefix(strings.TrimLeft(text[start:], "\n"), `"`)}
+			if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+				row.Line = above + bad.StartLine
+				err = fmt.Errorf("line %d: %w; a field with a quote in it must be quoted, and that quote doubled", row.Line, bad.Err)
+			} else {
+				line, _ := r.FieldPos(0)
+				row.Line, row.Cells = above+line, trimmed(cells)
+			}
+			if (err != nil || len(row.Cells) > 0) && !yield(row, err) {
+				return
+			}
+		}
+	}
+}
+
+func trimmed(cells []string) []string {
+	end := 0
+	for i, cell := range cells {
+		if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
+			end = i + 1
+		}
+	}
+	return cells[:end]
+}

@@ -1,0 +1,62 @@
+package infer
+
+import (
+	"cmp"
+	"errors"
+	"image"
+	"slices"
+)
+
+// Box is something that a detector found.
+type Box struct {
+	Left, Top, Right, Bottom float32
+	Score                    float32
+	Class                    int
+}
+
+func (b Box) area() float64 {
+	return float64(float64(max(b.Right-b.Left, 0)) * float64(max(b.Bottom-b.Top, 0)))
+}
+
+// Overlap gives the area that two boxes share over the area that they cover.
+func (b Box) Overlap(other Box) float32 {
+	shared := Box{Left: max(b.Left, other.Left), Top: max(b.Top, other.Top), Right: min(b.Right, other.Right), Bottom: min(b.Bottom, other.Bottom)}.area()
+	if shared == 0 {
+		return 0
+	}
+	return float32(shared / (b.area() + other.area() - shared))
+}
+
+// Suppress is non-maximum suppression. It gives the boxes by falling score, without those that overlap a better
+// one of their class by more than a limit. Its time is that of the boxes given times those kept, so drop the unlikely ones first.
+func Suppress(boxes []Box, overlap float32) []Box {
+	sorted := slices.Clone(boxes)
+	slices.SortStableFunc(sorted, func(a, b Box) int { return cmp.Compare(b.Score, a.Score) })
+	kept := sorted[:0]
+	for _, b := range sorted {
+		if !slices.ContainsFunc(kept, func(better Box) bool { return better.Class == b.Class && better.Overlap(b) > overlap }) {
+			kept = append(kept, b)
+		}
+	}
+	return kept
+}
+
+// ToImage undoes Preprocess for a box in the pixels of the model's input. It gives the box in those of an image
+// that has some bounds, and cuts it off at them.
+func (m *Model) ToImage(b Box, bounds image.Rectangle) (Box, error) {
+	if m.noImages != nil {
+		return Box{}, m.noImages
+	}
+	if bounds.Empty() {
+		return Box{}, &InputError{errors.New("the image is empty")}
+	}
+	left, top, right, bottom := m.images.View(bounds.Size())
+	across := func(x float32) float32 {
+		return float32(bounds.Min.X) + min(max(float32(left+(right-left)*float64(x)/float64(m.images.Width)), 0), float32(bounds.Dx()))
+	}
+	down := func(y float32) float32 {
+		return float32(bounds.Min.Y) + min(max(float32(top+(bottom-top)*float64(y)/float64(m.images.Height)), 0), float32(bounds.Dy()))
+	}
+	b.Left, b.Top, b.Right, b.Bottom = across(b.Left), down(b.Top), across(b.Right), down(b.Bottom)
+	return b, nil
+}

@@ -1,0 +1,34 @@
+// Package textfile reads text as editors and spreadsheets save it.
+package textfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Read gives the text of a file of at most limit bytes, with its lines ending in \n. The file is UTF-8, or begins with a byte order mark.
+func Read(path string, limit int) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
+	if err != nil {
+		return "", err
+	}
+	if len(content) > limit {
+		return "", fmt.Errorf("%s: the text is past the limit of %d bytes; use a part of it", path, limit)
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
+	if at := strings.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || r == 0 }); at >= 0 {
+		return "", fmt.Errorf("%s: line %d is not UTF-8 text; save the file as UTF-8", path, 1+strings.Count(text[:at], "\n"))
+	}
+	return text, nil
+}

@@ -1,0 +1,119 @@
+package train
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/scores"
+)
+
+// BinaryCrossEntropy is the mean cross-entropy of scores that each say yes or no: of one class, or of several that a
+// sample may have at once. They are logits, unless the model ends in a sigmoid.
+//
+// The target holds, for each score, a number from 0 to 1 or Unlabeled; or else class labels, without axis 1.
+func BinaryCrossEntropy() Loss {
+	return Loss{name: binaryName, bind: newBinaryEntropy, classifies: true, entropic: true}
+}
+
+const binaryName = "binary cross-entropy"
+
+// odds reads a target as the probability of each value of an output.
+type odds struct {
+	pairing
+	scores.Table
+}
+
+func newOdds(p pairing, loss string) (odds, error) {
+	o := odds{p, scores.Table{Values: make([]float32, graph.Elements(p.output)), Classes: 1, Pixels: 1}}
+	if !scores.Alone(p.output) {
+		o.Classes, o.Pixels = p.output[1], graph.Elements(p.output[2:])
+	}
+	if !p.sameShape() && !p.labelsFit() {
+		return o, fmt.Errorf("%s needs a target of the output's shape %v, or class labels without axis 1, not one of shape %v", loss, p.output, p.target)
+	}
+	return o, nil
+}
+
+func (o *odds) class(index int) int { return index / o.Pixels % o.Classes }
+
+// read fills Values, and counts those that are not Unlabeled.
+func (o *odds) read(target []float32) (counted int, _ error) {
+	for i := range o.Values {
+		if len(target) < len(o.Values) {
+			label := target[i/(o.Classes*o.Pixels)*o.Pixels+i%o.Pixels]
+			if err := scores.CheckLabel(label, o.Classes); err != nil {
+				return 0, err
+			}
+			if o.Values[i] = min(label, 0); int(label) == o.class(i) {
+				o.Values[i] = 1
+			}
+		} else if o.Values[i] = target[i]; o.teacher != nil {
+			o.Values[i] = float32(o.teacher.kind.Probability(target[i]))
+		} else if !(target[i] >= 0 && target[i] <= 1) && target[i] != Unlabeled {
+			return 0, fmt.Errorf("the target %v is not between 0 and 1; leave it out with --ignore-label, or for a regression choose mean squared error", target[i])
+		}
+		if o.Values[i] != Unlabeled {
+			counted++
+		}
+	}
+	return counted, nil
+}
+
+type binaryEntropy struct {
+	odds
+	spans spans
+	// no weighs that answer, and yes the other for each class.
+	no    float64
+	yes   []float64
+	dy, y []float32
+	slope float64
+}
+
+func newBinaryEntropy(p pairing) (_ criterion, err error) {
+	e := &binaryEntropy{no: 1, yes: p.classWeights}
+	if e.odds, err = newOdds(p, binaryName); err != nil {
+		return nil, err
+	}
+	switch {
+	case e.yes == nil:
+		e.yes = slices.Repeat([]float64{1}, e.Classes)
+	case e.Classes == 1 && len(e.yes) == 2:
+		e.no, e.yes = e.yes[0], e.yes[1:]
+	}
+	e.spans.cut(p, e.run)
+	return e, checkClassWeights(e.yes, e.Classes)
+}
+
+func (e *binaryEntropy) measure(dy, y, target []float32, weight float32) (float64, error) {
+	counted, err := e.read(target)
+	if counted == 0 {
+		return 0, err
+	}
+	e.dy, e.y, e.slope = dy, y, float64(weight)/float64(counted)
+	return e.spans.sum() / float64(counted), nil
+}
+
+func (e *binaryEntropy) run(from, to int) (sum float64) {
+	for i := from; i < to; i++ {
+		if e.Values[i] == Unlabeled {
+			continue
+		}
+		wanted, score := float64(e.Values[i])*(1-e.smoothing)+e.smoothing/2, float64(e.y[i])
+		yes, no := e.yes[e.class(i)]*wanted, e.no*(1-wanted)
+		if e.kind == scores.Logits {
+			tail := math.Log1p(math.Exp(-math.Abs(score)))
+			sum += yes*(tail+max(-score, 0)) + no*(tail+max(score, 0))
+			e.dy[i] += float32(((yes+no)/(1+math.Exp(-max(score, leastLogit))) - yes) * e.slope)
+			continue
+		}
+		p, q := max(score, leastOdds), max(1-score, leastOdds)
+		sum -= yes*math.Log(p) + no*math.Log(q)
+		e.dy[i] += float32((no/q - yes/p) * e.slope)
+	}
+	return sum
+}
+
+// leastOdds bounds the gradient of a sigmoid that has rounded to 0 or 1.
+const leastOdds = 1e-7
