@@ -4,9 +4,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/stretchr/testify/require"
 )
 
 func TestAStateMayHaveItsSamplesFirstOrWhereTheModelDoes(t *testing.T) {

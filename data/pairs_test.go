@@ -5,6 +5,7 @@ import (
 	"image"
 	"image/color"
 	"image/png"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -134,4 +135,16 @@ func TestSplitIsStratified(t *testing.T) {
 		assert.Equal(t, map[float32]int{0: 17, 1: 2, 2: 1}, counts)
 		assert.ElementsMatch(t, counting(200), append(everything(t, rest).Inputs[0].Floats, everything(t, held).Inputs[0].Floats...))
 	}
+}
+
+func TestASplitRemembersThatOfTheRelease(t *testing.T) {
+	set, err := FromArrays([]Array{{Name: "x", Shape: []int{10}, Floats: counting(10)}}, []Array{{Name: "y", Shape: []int{10}, Floats: counting(10)}})
+	require.NoError(t, err)
+	_, held, err := Split(set, 0.3, 7)
+	require.NoError(t, err)
+	var want []float32
+	for _, i := range rand.New(rand.NewPCG(7, 0)).Perm(10)[:3] {
+		want = append(want, float32(i))
+	}
+	assert.ElementsMatch(t, want, everything(t, held.(part).Unstratified()).Inputs[0].Floats)
 }

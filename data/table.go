@@ -43,8 +43,12 @@ func describeTable(text string, t preprocess.Table, passOver func(columns []stri
 			t.Label = name
 		}
 	}
-	if _, err := s.Column(t.Label); t.Label != "" && err != nil {
-		return t, err
+	if t.Label != "" {
+		at, err := s.Column(t.Label)
+		if err != nil {
+			return t, err
+		}
+		t.Label = s.Header.Cells[at]
 	}
 	if t.Columns == nil {
 		var others []string
@@ -55,7 +59,7 @@ func describeTable(text string, t preprocess.Table, passOver func(columns []stri
 			passOver(others)
 		}
 	}
-	rows, err := readRows(s, t)
+	rows, err := readRows(s, preprocess.Table{Columns: t.Columns, Label: t.Label})
 	if err == nil && t.Mean == nil && t.Deviation == nil {
 		t.Mean, t.Deviation = moments(rows.readings, len(t.Columns))
 	}
@@ -129,7 +133,7 @@ func readRows(s *sheet.Sheet, t preprocess.Table) (_ *tableRows, err error) {
 			return nil, err
 		}
 	}
-	if t.Label != "" && slices.Contains(s.Header.Cells, t.Label) {
+	if t.Label != "" && len(s.Header.Find(t.Label)) > 0 {
 		if label, err = s.Column(t.Label); err != nil {
 			return nil, err
 		}

@@ -53,10 +53,11 @@ func savedTables(t testing.TB) map[string]string {
 		"empty rows":      strings.ReplaceAll(cleanTable, "\n", "\n\n,,,\n \n"),
 		"spaces":          strings.ReplaceAll(cleanTable, ",", " , "),
 		"trailing commas": strings.ReplaceAll(cleanTable, "\n", ",\n"),
-		"thousands":       strings.Replace(german, "1200,25", "1.200,25", 1),
-		"quoted commas":   "time,heat,light,state\na,\"21,5\",\"1200,25\",off\nb,\"−0,5\",30,on\nc,19,\"0,125\",off",
-		"pandas":          ",heat,light,state\n0,21.5,1200.25,off\n1,-0.5,30,on\n2,19,1.25e-1,off\n",
-		"R":               "\"heat\",\"light\",\"state\"\n\"1\",21.5,1200.25,\"off\"\n\"2\",-0.5,30,\"on\"\n\"3\",19,.125,\"off\"\n",
+		"capitals":        strings.Replace(cleanTable, "state", "State", 1), "spaced thousands": strings.Replace(german, "1200", "1\u202f200", 1),
+		"thousands":     strings.Replace(german, "1200,25", "1.200,25", 1),
+		"quoted commas": "time,heat,light,state\na,\"21,5\",\"1200,25\",off\nb,\"−0,5\",30,on\nc,19,\"0,125\",off",
+		"pandas":        ",heat,light,state\n0,21.5,1200.25,off\n1,-0.5,30,on\n2,19,1.25e-1,off\n",
+		"R":             "\"heat\",\"light\",\"state\"\n\"1\",21.5,1200.25,\"off\"\n\"2\",-0.5,30,\"on\"\n\"3\",19,.125,\"off\"\n",
 	}
 }
 
@@ -84,7 +85,8 @@ func TestBadTablesNameTheLineAndTheCause(t *testing.T) {
 		"line 4 has 5 fields, but the header has 4":       changed("21.5", "21,5"),
 		`line 4 has "21.5", but line 5 has "1,200"`:       changed("30", `"1,200"`),
 		`line 2 has "1,200", whose comma may part`:        "heat;light;state\n1;1,200;on\n",
-		`line 3: the header has no column "state"`:        changed("state", "State"),
+		`line 3: the header has no column "state"`:        changed("state", "mode"),
+		`line 5 begins with "Total"`:                      cleanTable + "Total,40,1230.375,\n",
 		`line 3: two columns are named "heat"`:            changed("light", "heat"),
 		"line 3 is not UTF-8":                             changed("heat", "\xb0C"),
 		`line 5: extraneous or missing "`:                 changed("30", `"30`),

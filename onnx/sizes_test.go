@@ -8,6 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
@@ -17,9 +21,6 @@ import (
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare"
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
 )
 
 // Cases 47 to 54 and 60 are the models in testdata/sizes, which TestFixturesAgreeWithONNXRuntime runs.

@@ -92,7 +92,9 @@ func (r *run) hold() error {
 	for _, n := range r.Graph().Nodes {
 		switch {
 		case held[n]:
-			n.Trainable, r.Held = false, append(r.Held, n.Name)
+			n.Trainable, r.Held, r.recipe.Frozen = false, append(r.Held, n.Name), r.recipe.Frozen+len(n.Value.Floats)
+		case n.Trainable:
+			r.recipe.Trained += len(n.Value.Floats)
 		case keepsStatistics(n) && !n.Frozen && held[cmp.Or(n.Input(graph.SlotGamma), n.Input(graph.SlotWeight))]:
 			n.Frozen, r.Held = true, append(r.Held, n.Name)
 		}

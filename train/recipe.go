@@ -32,6 +32,9 @@ type Recipe struct {
 	Freezing Freezing `json:"freezing"`
 	// RangesFrozen says that activations whose scales are not learned keep those of their calibration.
 	RangesFrozen bool `json:"ranges_frozen"`
+	// Trained counts the values that the run moves, and Frozen those that Loop.Freeze or TrainOnly holds. Both are 0 without those.
+	Trained int `json:"trained,omitempty"`
+	Frozen  int `json:"frozen,omitempty"`
 	// Batch and Accumulate differ from the Loop's if the model has its batch size written into it.
 	Batch      int `json:"batch"`
 	Accumulate int `json:"accumulate"`

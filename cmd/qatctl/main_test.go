@@ -27,8 +27,11 @@ func TestExamplesOfTheHelpRun(t *testing.T) {
 }
 
 func TestCommandsOfTheManualRun(t *testing.T) {
-	manual := string(contentOf(t, "../../docs/cli.md"))
+	manual := string(contentOf(t, "../../docs/cli.md")) + string(contentOf(t, "../../docs/guides.md"))
 	enterWorkspace(t)
+	for _, name := range []string{"unet", "spotter", "sensor"} {
+		succeeds(t, "export "+name+".safetensors -o "+name+".onnx")
+	}
 	commands := 0
 	for i, part := range strings.Split(manual, "```") {
 		switch language, block, _ := strings.Cut(part, "\n"); {

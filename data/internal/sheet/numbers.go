@@ -8,9 +8,12 @@ import (
 	"strings"
 )
 
+const spaces = " \u00a0\u202f"
+
 var (
 	// grouped is a number with its thousands parted by one mark, and its decimals by the other.
 	grouped = regexp.MustCompile(`^[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+$`)
+	spaced  = regexp.MustCompile(`^[-+]?\d{1,3}([` + spaces + `]\d{3})+([.,]\d+)?$`)
 	// twoFaced has a comma that may part either.
 	twoFaced = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
 )
@@ -18,6 +21,9 @@ var (
 // parse gives a finite number, and its decimal mark or 0.
 func parse(cell string) (value float32, mark byte, ok bool) {
 	cell = strings.Replace(cell, "−", "-", 1)
+	if strings.ContainsAny(cell, spaces) && spaced.MatchString(cell) {
+		cell = strings.Join(strings.Fields(cell), "")
+	}
 	if at := strings.LastIndexAny(cell, ".,"); at >= 0 {
 		whole := cell[:at]
 		if mark = cell[at]; strings.ContainsAny(whole, ".,") && grouped.MatchString(cell) {

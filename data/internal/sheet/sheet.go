@@ -12,7 +12,7 @@ import (
 )
 
 // The header is among the first MaxPreamble lines that are not empty, and names at most MaxColumns.
-const MaxPreamble, MaxColumns = 100, 1 << 16
+const MaxPreamble, MaxColumns = 100, 1 << 14
 
 // delimiters are tried in this order, since a comma may also be part of a number.
 const delimiters = "\t;|,"
@@ -43,6 +43,30 @@ func (r Row) Cell(column int) string {
 	}
 	return ""
 }
+
+// Find gives the places of the cells that have a name, or else have it but for letter case, spaces and underscores.
+func (r Row) Find(name string) []int {
+	var exact, loose []int
+	folded := fold(name)
+	for i, cell := range r.Cells {
+		if cell == name {
+			exact = append(exact, i)
+		} else if exact == nil && folded != "" && fold(cell) == folded {
+			loose = append(loose, i)
+		}
+	}
+	if exact == nil {
+		return loose
+	}
+	return exact
+}
+
+var spacing = strings.NewReplacer(" ", "", "_", "")
+
+func fold(name string) string { return strings.ToLower(spacing.Replace(name)) }
+
+// summaries begin the rows that spreadsheets put below a table.
+var summaries = strings.Fields("total totals sum mean average")
 
 // New finds the header: the first row that has a cell with a name, or for "" the last row of names ahead of the numbers.
 func New(text, name string) (*Sheet, error) {
@@ -85,7 +109,7 @@ func findHeader(rows []Row, name string, least int) int {
 		if len(row.Cells) < least || least == 1 && widest > 1 {
 			continue
 		}
-		if name != "" && slices.Contains(row.Cells, name) {
+		if name != "" && len(row.Find(name)) > 0 {
 			return i
 		}
 		if name == "" && i+1 < len(rows) && 2*len(row.Cells) > widest && !slices.ContainsFunc(row.Cells, IsNumber) && slices.ContainsFunc(rows[i+1].Cells, IsNumber) {
@@ -98,19 +122,20 @@ func findHeader(rows []Row, name string, least int) int {
 // Column gives the place of the one that has a name.
 func (s *Sheet) Column(name string) (int, error) {
 	names := s.Header.Cells
-	at := slices.Index(names, name)
+	at := s.Header.Find(name)
 	switch {
-	case at < 0:
+	case len(at) == 0:
 		return 0, fmt.Errorf("line %d: the header has no column %q, only %.40q", s.Header.Line, name, names[:min(len(names), 30)])
-	case slices.Contains(names[at+1:], name):
+	case len(at) > 1:
 		return 0, fmt.Errorf("line %d: two columns are named %q; rename one", s.Header.Line, name)
 	}
-	return at, nil
+	return at[0], nil
 }
 
 // Rows yields those below the header, up to the first error.
 func (s *Sheet) Rows() iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
+		last := len(strings.TrimRight(s.body, " \n"+delimiters))
 		for row, err := range records(s.body, s.delimiter, s.Header.Line) {
 			if s.rowNames && err == nil {
 				row.Cells = row.Cells[1:]
@@ -118,6 +143,9 @@ func (s *Sheet) Rows() iter.Seq2[Row, error] {
 			if len(row.Cells) > len(s.Header.Cells) {
 				err = fmt.Errorf("line %d has %d fields, but the header has %d; name every column, and with decimal commas part the fields by semicolons",
 					row.Line, len(row.Cells), len(s.Header.Cells))
+			}
+			if row.end >= last && slices.Contains(summaries, fold(row.Cell(0))) {
+				err = fmt.Errorf("line %d begins with %q, so it sums up the readings and is none; remove it", row.Line, row.Cell(0))
 			}
 			if !yield(row, err) || err != nil {
 				return

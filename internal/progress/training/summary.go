@@ -40,6 +40,9 @@ func (d *Display) Begin(r train.Recipe) {
 	} else if r.Freezing.Norms == 0 {
 		freezing = "batch norms, for this run only"
 	}
+	if r.Frozen > 0 {
+		freezing = strings.TrimSuffix(fmt.Sprintf("all but %d of %d parameters; %s", r.Trained, r.Trained+r.Frozen, freezing), "; none")
+	}
 	_, _ = fmt.Fprintf(d.To, "%s\nfreezing: %s\n", rate, freezing)
 }
 

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
-	"google.golang.org/protobuf/proto"
 )
 
 // cutGraph keeps what the chosen outputs need, from the chosen inputs on.

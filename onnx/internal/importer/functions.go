@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
-	"google.golang.org/protobuf/proto"
 )
 
 // inliner writes the bodies of a model's own functions in place of their calls.
