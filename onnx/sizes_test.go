@@ -183,7 +183,7 @@ func TestAModelThatTakesPixelsIsQuantized(t *testing.T) {
 	y := d.op("Conv", d.op("Div", x, d.store(wire.Scalar(wire.F32, 255))), d.store(wire.ArrayOf(wire.F32, []int{2}, 1, 1, 1, 1)))
 	g := quantize(t, d.graph(t, y), prepare.Config{}, tensors{"x": {Shape: []int{1, 2, 2, 1}, Floats: []float32{0, 51, 102, 255}}})
 	requireIntegerLayers(t, g)
-	assert.InDeltaSlice(t, []float32{0, 0.4, 0.8, 2}, run(t, g, tensors{"x": {Shape: []int{1, 2, 2, 1}, Uint8s: []uint8{0, 51, 102, 255}}})[y].Floats, 0.01)
+	testkit.Close(t, []float32{0, 0.4, 0.8, 2}, run(t, g, tensors{"x": {Shape: []int{1, 2, 2, 1}, Uint8s: []uint8{0, 51, 102, 255}}})[y].Floats, 0.01)
 }
 
 func TestCodesPassThroughTwoTransposes(t *testing.T) {

@@ -13,9 +13,10 @@ import (
 
 // Limits on sound: its rate in Hz, the samples of a clip, and the size of an FFT.
 const (
-	MinRate, MaxRate = 1000, 384_000
-	MaxSamples       = 1 << 24
-	MaxFFT           = 1 << 13
+	MinRate    = 1000
+	MaxRate    = 384_000
+	MaxSamples = 1 << 24
+	MaxFFT     = 1 << 13
 )
 
 // Sound says how a recording becomes one sample: its waveform, or the logarithm of torchaudio's MelSpectrogram.

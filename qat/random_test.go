@@ -135,7 +135,7 @@ var steps = map[string]func(d drawer) step{
 		return step{Layer: nn.Sequential(nn.Reshape(0, 0, -1), nn.Transpose(0, 2, 1), nn.LayerNorm(d.channels), layer,
 			nn.Transpose(0, 2, 1), nn.Reshape(append([]int{0, 0}, d.each(d.size)...)...))}
 	},
-	"reduce": func(d drawer) step {
+	"reduce": func(drawer) step {
 		return step{Layer: nn.Func(func(x *nn.Value) *nn.Value { return x.Mean(true, 1).Abs().Sqrt() }), join: (*nn.Value).Maximum}
 	},
 	"add": func(d drawer) step {

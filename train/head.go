@@ -51,13 +51,14 @@ func (h *head) bind(target *data.Array, taught *lesson) error {
 	case loss.bind == nil && target == nil && taught != nil && h.trainer.defaults > 0:
 		loss = imitation(true).Times(loss.factor())
 	}
-	if target != nil && loss.bind == nil && h.truth.serves(target) {
-		loss = h.chosen // choosing allocates
-	} else if target != nil {
+	switch {
+	case target == nil:
+		loss = loss.orDefault(pairing{})
+	case h.truth.serves(target): // choosing allocates
+		loss = h.chosen
+	default:
 		loss = loss.orDefault(pairing{output: h.shape, target: target.Shape, labels: target.Integer})
 		h.chosen = loss
-	} else {
-		loss = loss.orDefault(pairing{})
 	}
 	h.truth.weight, h.lesson.weight, h.truth.target = 0, 0, nil
 	switch _, own := options.Losses[h.name]; {

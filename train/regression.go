@@ -20,7 +20,7 @@ func MeanSquaredError() Loss {
 	})
 }
 
-// MeanAbsoluteError, or L1, is the mean of their distances.
+// MeanAbsoluteError is the mean of their distances, or L1.
 func MeanAbsoluteError() Loss {
 	return regression("mean absolute error", func(dy, y, target []float32, slope float32) (sum float64) {
 		for i, value := range y {

@@ -7,6 +7,7 @@ package main
 
 import (
 	_ "embed"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -37,11 +38,14 @@ func newService() (http.Handler, error) {
 			return
 		}
 		predictions, err := model.Classify(img)
-		if err != nil {
+		switch {
+		case errors.As(err, new(*infer.InputError)):
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		case err != nil:
 			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
+		default:
+			fmt.Fprintf(w, "%s %.3f\n", predictions[0].Label, predictions[0].Probability)
 		}
-		fmt.Fprintf(w, "%s %.3f\n", predictions[0].Label, predictions[0].Probability)
 	})
 	return mux, nil
 }

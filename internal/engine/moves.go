@@ -59,7 +59,7 @@ func lowerPixelUnshuffle(p *planner, in []value, shape []int) value {
 	}
 	channel := append([]int{1}, blocks...)
 	if n.BlocksFirst {
-		channel = append(blocks, 1)
+		channel = slices.Concat(blocks, []int{1})
 	}
 	v := p.transpose(x.view(parts, x.layout), slices.Concat([]int{0}, channel, places))
 	return p.recode(v.view(shape, v.layout))

@@ -35,9 +35,10 @@ const reducedColumns = 128
 func lowerReduce(p *planner, in []value, shape []int) value {
 	n, v, m := p.unit.node, in[0], simd.MatricesFor(p.ISA)
 	kernel := m.SumColumns
-	if n.Op == graph.ReduceMin {
+	switch n.Op {
+	case graph.ReduceMin:
 		kernel = m.MinColumns
-	} else if n.Op == graph.ReduceMax {
+	case graph.ReduceMax:
 		kernel = m.MaxColumns
 	}
 	axes, _ := graph.ResolveAxes(n.Dims, v.shape)

@@ -165,7 +165,8 @@ def tokens() -> onnx.ModelProto:
     b = Builder(18, "n", "t", element=TensorProto.INT64)
     words = b("Mul", b("Gather", normal(4, 3), "x"), b("Unsqueeze", b("Cast", b("Not", b("Equal", "x", np.int64(0))), to=1), ints(2)))
     scores = b("MatMul", words, normal(3, 5))
-    return recorded(b.model(scores, b("ArgMax", scores, axis=2), b("Less", "x", np.int64(2))), [{"x": ints(3, 0, 1, -1, 2, 0).reshape(2, 3)}])
+    model = b.model(scores, b("ArgMax", scores, axis=2), b("Less", "x", np.int64(2)))
+    return recorded(model, [{"x": ints(3, 0, 1, -1, 2, 0).reshape(2, 3)}])
 
 
 def one_sample() -> onnx.ModelProto:
@@ -173,7 +174,8 @@ def one_sample() -> onnx.ModelProto:
     rows = b("Reshape", "x", ints(2, -1))
     picked = b("Gather", rows, b("ArgMax", rows, axis=1, keepdims=0), axis=1)
     joined = b("Softmax", b("Concat", rows, normal(1, 3), axis=0), axis=0)
-    return by_sample(b.model(b("Transpose", rows), picked, joined, b("Add", rows, normal(2, 3)), b("ReduceSum", "x", keepdims=0)), (1, 2, 3))
+    model = b.model(b("Transpose", rows), picked, joined, b("Add", rows, normal(2, 3)), b("ReduceSum", "x", keepdims=0))
+    return by_sample(model, (1, 2, 3))
 
 
 def nearest() -> onnx.ModelProto:

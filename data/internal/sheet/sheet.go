@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// The header is among the first MaxPreamble lines that are not empty, and names at most MaxColumns.
-const MaxPreamble, MaxColumns = 100, 1 << 14
+// The header is among the first maxPreamble lines that are not empty, and names at most maxColumns.
+const maxPreamble, maxColumns = 100, 1 << 14
 
 // delimiters are tried in this order, since a comma may also be part of a number.
 const delimiters = "\t;|,"
@@ -77,7 +77,7 @@ func New(text, name string) (*Sheet, error) {
 				if err == nil {
 					rows = append(rows, row)
 				}
-				if len(rows) > MaxPreamble || err != nil && row.Line > MaxPreamble {
+				if len(rows) > maxPreamble || err != nil && row.Line > maxPreamble {
 					break
 				}
 			}
@@ -88,8 +88,8 @@ func New(text, name string) (*Sheet, error) {
 			s := &Sheet{Header: rows[at], body: text[rows[at].end:], delimiter: delimiter}
 			s.Header.Line = strings.Count(strings.TrimSuffix(text[:rows[at].end], "\n"), "\n") + 1
 			s.rowNames = at+1 < len(rows) && s.Header.quoted && rows[at+1].quoted && len(rows[at+1].Cells) == len(s.Header.Cells)+1
-			if len(s.Header.Cells) > MaxColumns {
-				return nil, fmt.Errorf("line %d: %d columns are past the limit of %d", s.Header.Line, len(s.Header.Cells), MaxColumns)
+			if len(s.Header.Cells) > maxColumns {
+				return nil, fmt.Errorf("line %d: %d columns are past the limit of %d", s.Header.Line, len(s.Header.Cells), maxColumns)
 			}
 			return s, nil
 		}
@@ -97,7 +97,7 @@ func New(text, name string) (*Sheet, error) {
 	if name != "" { // for Column to say what the header has instead
 		return New(text, "")
 	}
-	return nil, fmt.Errorf("none of its first %d lines names the columns above rows of numbers; begin with such a header, parted by commas, semicolons or tabs", MaxPreamble)
+	return nil, fmt.Errorf("none of its first %d lines names the columns above rows of numbers; begin with such a header, parted by commas, semicolons or tabs", maxPreamble)
 }
 
 func findHeader(rows []Row, name string, least int) int {

@@ -15,9 +15,10 @@ type tap struct{ kernel, input int }
 func (c call) windows() (inside [][]tap, padded []int) {
 	spatial := c.in[0].Shape[2:]
 	window := c.Window
-	if c.Op == graph.Linear {
+	switch c.Op {
+	case graph.Linear:
 		window = &graph.Window{Size: slices.Repeat([]int{1}, len(spatial))}
-	} else if c.Op == graph.GlobalMaxPool || c.Op == graph.GlobalAvgPool {
+	case graph.GlobalMaxPool, graph.GlobalAvgPool:
 		window = &graph.Window{Size: spatial}
 	}
 	axes, _ := window.Axes(spatial, c.Op == graph.ConvTranspose) // the node has a shape, so it fits

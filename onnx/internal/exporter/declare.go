@@ -30,7 +30,7 @@ func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others
 		}
 		return nil
 	}
-	for axis := 0; axis < graph.MaxRank; axis++ {
+	for axis := range graph.MaxRank {
 		// All inputs together, and then each of the first few alone.
 		for only := -1; only < min(len(inputs), 8); only++ {
 			shapes := changed(func(i int) int {

@@ -49,7 +49,7 @@ func each(f formula) follower {
 		var cursors []*wire.Cursor
 		for _, v := range c.in {
 			if shape, err := wire.Broadcast(v.known.Shape, nominal.Shape); err != nil || !slices.Equal(shape, nominal.Shape) || v.known.Scale != nil {
-				return nil, nil
+				return nil, nil //nolint:nilerr // sizes that cannot be followed are no mistake
 			}
 			cursors = append(cursors, v.known.Cursor(nominal.Shape))
 		}

@@ -88,9 +88,10 @@ func follow(n *graph.Node, in []size.Shape, nominal size.Shape, setting func(int
 			}
 		}
 	case graph.PixelShuffle, graph.PixelUnshuffle:
-		block, from, to := size.Of(n.Block), 1, 0
+		block := size.Of(n.Block)
 		for i := 2; i < len(x); i++ {
-			if from, to = 1, i; n.Op == graph.PixelUnshuffle {
+			from, to := 1, i
+			if n.Op == graph.PixelUnshuffle {
 				from, to = i, 1
 			}
 			x[from], x[to] = x[from].Over(block), x[to].Times(block)
