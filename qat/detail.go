@@ -51,7 +51,7 @@ type classCounts struct {
 // addLabel counts a choice among the classes of a table.
 func (c *classCounts) addLabel(table scores.Table, label, predicted int) {
 	if c.classes == nil {
-		c.classes, c.mask = make([]ClassScore, table.Classes), table.Pixels > 1
+		c.classes, c.mask = make([]ClassScore, table.Classes), c.mask || table.Pixels > 1
 		for i := 0; i < table.Classes && table.Classes <= MaxConfusion; i++ {
 			c.confusion = append(c.confusion, make([]int, table.Classes))
 		}

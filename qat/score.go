@@ -53,6 +53,9 @@ func (t *tally) add(y, target data.Array) error {
 	if slices.ContainsFunc(y.Floats, notFinite) {
 		return errors.New("it holds NaN or an infinity")
 	}
+	if rows, labels := scores.Labelled(y.Shape, target.Shape); len(rows) < len(y.Shape) {
+		y.Shape, target.Shape, t.counts.mask = rows, labels, true
+	}
 	switch {
 	case slices.Equal(geometry.Squeezed(y.Shape), geometry.Squeezed(target.Shape)):
 		return t.addValues(y, target)

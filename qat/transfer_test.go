@@ -74,6 +74,9 @@ func TestFreezingHoldsForOneRunAndThroughAResume(t *testing.T) {
 			}
 		}
 	}
+	var result train.Result
+	require.NoError(t, qat.Train(t.Context(), must(qat.ReplaceHead(trained, "a", "b", "c")), barSet(64), qat.TrainOnly(train.Head), qat.History(&result)))
+	assert.Greater(t, result.Recipe.Rate, train.DefaultRate)
 	assert.ErrorContains(t, qat.Train(t.Context(), trained, barSet(64), qat.Freeze("backbone")), `"backbone" names no trainable layer`)
 	assert.ErrorContains(t, qat.Train(t.Context(), trained, barSet(64), qat.Freeze("*")), "nothing would train")
 }
@@ -150,4 +153,22 @@ func TestDetailsMatchFiguresWorkedByHand(t *testing.T) {
 	assert.InDelta(t, 0.055, *picture.MeanAbsoluteError, 1e-6)
 	assert.Nil(t, picture.Classes)
 	assert.Nil(t, detail(noise(1, 2, 3), noise(2, 2, 3)).PSNR)
+}
+
+func TestClassesOnTheLastAxisTrainAndScoreAsOnTheFirst(t *testing.T) {
+	labels := make([]int, 4*2*5)
+	for i := range labels {
+		labels[i] = i * i % 7 % 3
+	}
+	set := must(data.FromTensors(noise(1, 4, 2, 2, 5), dense(labels, 4, 2, 5)))
+	var results [2]train.Result
+	var details [2]qat.Detail
+	for i, order := range [][]int{{0, 1, 2, 3}, {0, 2, 3, 1}} {
+		m := initialized(nn.Sequential(nn.Conv2d(2, 3, 1), nn.Transpose(order...)))
+		require.NoError(t, qat.Train(t.Context(), m, set, qat.Epochs(3), qat.Rate(0.1), qat.Loss(train.Loss{}.Plus(train.Dice()).Balanced()), qat.History(&results[i])))
+		details[i] = must(qat.Evaluate(t.Context(), m, set)).Details[0]
+	}
+	testkit.Close(t, results[0].Losses, results[1].Losses, 1e-6)
+	assert.Equal(t, 40, results[1].End.Labels)
+	assert.Equal(t, details[0], details[1])
 }

@@ -138,10 +138,11 @@ func (r *run) startAfresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.chooseHeld(); err != nil { // before any long work
+	held, err := r.chooseHeld()
+	if err != nil {
 		return err
 	}
-	if r.untrained, err = r.looksUntrained(); err != nil {
+	if r.untrained, err = r.looksUntrained(held); err != nil {
 		return err
 	}
 	chosen := r.Freezing == nil
@@ -165,7 +166,7 @@ func (r *run) startAfresh(ctx context.Context) error {
 	}
 	p.recordShapes()
 	preprocess.SetClasses(r.graph, classes)
-	if err := r.hold(); err != nil {
+	if err := r.hold(held); err != nil {
 		return err
 	}
 	if r.resetOptimizer(); r.graph.Stage == graph.Float && r.recipe.Freezing.Norms == 0 {

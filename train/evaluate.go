@@ -77,7 +77,7 @@ func (t *Trainer) score(sums *Score, batch *data.Batch) error {
 	sums.Loss += p.loss * float64(batch.Len())
 	for i := range p.heads {
 		h := &p.heads[i]
-		table := scores.Of(h.values, h.shape)
+		table := scores.Of(h.values, h.scored)
 		for position, label := range h.truth.target {
 			var right bool
 			switch {

@@ -21,8 +21,9 @@ type head struct {
 	hint bool
 	// truth compares it with its target, and lesson with the teacher's output.
 	truth, lesson term
-	// chosen is the loss that truth was last bound with.
+	// chosen is the loss that truth was last bound with, and scored the shape under which that reads the values.
 	chosen Loss
+	scored []int
 }
 
 // term is one part of the loss. Its criterion is kept for as long as targets keep their form.
@@ -93,7 +94,12 @@ func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutp
 	t.criterion, t.loss, t.shape, t.labels = nil, loss.name, slices.Clone(target.Shape), target.Integer
 	p := pairing{output: h.shape, target: t.shape, labels: t.labels, kind: h.kind, teacher: teacher, team: h.trainer.model.Team()}
 	if teacher == nil {
-		p.shaping = loss.shaping
+		if p.shaping = loss.shaping; loss.classifies {
+			p.output, p.target = scores.Labelled(p.output, p.target)
+		}
+		h.scored = p.output
+	} else if h.truth.target != nil && len(h.scored) < len(h.shape) {
+		p.output, p.target = h.scored, h.scored
 	}
 	if p.balanced {
 		p.classWeights = h.trainer.balance[h.name]

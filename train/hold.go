@@ -1,7 +1,6 @@
 package train
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,12 +13,12 @@ import (
 // Head stands, in Loop.Freeze and Loop.TrainOnly, for the last weighted layers and what follows them, unless a module has that name.
 const Head = "head"
 
-// chooseHeld gives the trainable parameters that the run leaves as they are.
-func (r *run) chooseHeld() (map[*graph.Node]bool, error) {
+// chooseHeld names the trainable parameters that the run leaves as they are, and their live batch norms.
+func (r *run) chooseHeld() (map[string]bool, error) {
 	if len(r.Loop.Freeze)+len(r.TrainOnly) == 0 {
 		return nil, nil
 	}
-	held, err := parametersOf(r.graph, r.Loop.Freeze)
+	frozen, err := parametersOf(r.graph, r.Loop.Freeze)
 	if err != nil {
 		return nil, err
 	}
@@ -27,10 +26,10 @@ func (r *run) chooseHeld() (map[*graph.Node]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	learns := false
+	held, learns := map[string]bool{}, false
 	for _, n := range r.graph.Nodes {
-		held[n] = n.Trainable && (held[n] || len(r.TrainOnly) > 0 && !free[n])
-		learns = learns || n.Trainable && !held[n]
+		held[n.Name] = n.Trainable && (frozen[n] || len(r.TrainOnly) > 0 && !free[n]) || keepsStatistics(n) && !n.Frozen && held[n.Inputs[graph.SlotGamma].Name]
+		learns = learns || n.Trainable && !held[n.Name]
 	}
 	if !learns {
 		return nil, errors.New("every parameter is frozen, so nothing would train")
@@ -83,19 +82,18 @@ func lastLayer(g *graph.Graph) (name string) {
 }
 
 // hold freezes the chosen parameters and their batch norms until release, and the scales that nothing trainable leads to.
-func (r *run) hold() error {
-	held, err := r.chooseHeld()
+func (r *run) hold(held map[string]bool) error {
 	if held == nil {
-		return err
+		return nil
 	}
 	moves := map[*graph.Node]bool{}
 	for _, n := range r.Graph().Nodes {
 		switch {
-		case held[n]:
+		case held[n.Name] && n.Trainable:
 			n.Trainable, r.Held, r.recipe.Frozen = false, append(r.Held, n.Name), r.recipe.Frozen+len(n.Value.Floats)
 		case n.Trainable:
 			r.recipe.Trained += len(n.Value.Floats)
-		case keepsStatistics(n) && !n.Frozen && held[cmp.Or(n.Input(graph.SlotGamma), n.Input(graph.SlotWeight))]:
+		case held[n.Name]:
 			n.Frozen, r.Held = true, append(r.Held, n.Name)
 		}
 		moves[n] = n.Trainable || slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return moves[in] })

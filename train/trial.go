@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/lowering"
 )
 
 const (
@@ -20,20 +22,32 @@ const (
 	trialSamples = 16
 	// The rate is looked for as far as trialOctaves below its ceiling, by halving that span trialRounds times.
 	trialOctaves, trialRounds = 12.0, 5
+	// headRate is the ceiling for the head of a float model alone, which may be new and has no features to spoil.
+	headRate = 0.03
 )
 
 // findRate lowers the default rate until the model can bear it, and leaves the model as it was.
 func (r *run) findRate(ctx context.Context) error {
 	start := r.Graph().Clone()
-	r.measureUnits()
+	if r.measureUnits(); r.trainsOnlyHead() {
+		r.baseRate = headRate
+	}
+	ceiling := r.baseRate
 	octaves, err := r.searchRate(ctx)
 	if restored := r.adopt(start); err != nil || restored != nil {
 		return errors.Join(err, restored)
 	}
 	runtime.GC() // or the run would take the memory of a step a second time
 	r.measureUnits()
-	r.lowerRates(r.baseRate, r.scaleRate, octaves)
+	r.lowerRates(ceiling, r.scaleRate, octaves)
 	return nil
+}
+
+func (r *run) trainsOnlyHead() bool {
+	head, err := parametersOf(r.graph, []string{Head})
+	afterLayer, _ := lowering.AroundLayers(r.graph)
+	return err == nil && r.graph.Stage == graph.Float && slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Op.Weighted() && afterLayer[n] }) &&
+		!slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Trainable && !head[n] })
 }
 
 func (r *run) lowerRates(rate, scaleRate, octaves float64) {

@@ -13,8 +13,8 @@ const staleRatio = 10
 
 // looksUntrained reports whether some batch norm has statistics that are new, or far from those of the data. Such a
 // model has no answers to keep, and gives nonsense until its batch norms have been live for a while.
-func (r *run) looksUntrained() (bool, error) {
-	norms := slices.DeleteFunc(slices.Clone(r.graph.Nodes), func(n *graph.Node) bool { return !keepsStatistics(n) || n.Frozen })
+func (r *run) looksUntrained(held map[string]bool) (bool, error) {
+	norms := slices.DeleteFunc(slices.Clone(r.graph.Nodes), func(n *graph.Node) bool { return !keepsStatistics(n) || n.Frozen || held[n.Name] })
 	var running [][]float32
 	for _, n := range norms {
 		variances := n.Inputs[graph.SlotVariance].Value.Floats

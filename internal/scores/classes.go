@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/geometry"
 )
 
 // Fits reports whether an output of a shape scores so many classes: one by one, or two of them with one score.
@@ -36,4 +39,15 @@ func CheckLabel(label float32, classes int) error {
 // IsLabel reports whether a value is the number of one of so many classes.
 func IsLabel(value float32, classes int) bool {
 	return value >= 0 && value < float32(classes) && value == float32(int(value))
+}
+
+// Labelled gives the shapes under which to read an output and its labels. An output that has its classes on the last
+// axis, as TensorFlow's do, becomes a row for each label.
+func Labelled(output, labels []int) (_, _ []int) {
+	last, want := len(output)-1, geometry.Squeezed(labels)
+	if last < 2 || output[last] < 2 || !slices.Equal(geometry.Squeezed(output[:last]), want) ||
+		slices.Equal(geometry.Squeezed(slices.Concat(output[:1], output[2:])), want) {
+		return output, labels
+	}
+	return []int{graph.Elements(labels), output[last]}, []int{graph.Elements(labels)}
 }
