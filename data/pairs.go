@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
 // The names of paired folders, in lower case.
@@ -56,6 +57,7 @@ func (t *tree) openPairs(o options) (*fileSet, error) {
 	if s.samples, err = t.pair(inputs, targets, o); err != nil {
 		return nil, err
 	}
+	noteOtherProportions(s.samples[0], o)
 	field, like := Field{Name: targetName, Target: true}, settings.ForOutput(output)
 	if masks == nil && like.Validate() == nil {
 		field.Shape, field.Peak, s.target = like.Shape(), like.Span(), imageDecoder(like)
@@ -111,4 +113,17 @@ func (t *tree) stem(path string) string {
 		return stem[:at]
 	}
 	return stem
+}
+
+// noteOtherProportions looks at one pair, as for a photo that EXIF turns and a mask that it does not.
+func noteOtherProportions(pair fileSample, o options) {
+	input, errInput := imagefile.Load(pair.input)
+	target, errTarget := imagefile.Load(pair.target)
+	if errInput != nil || errTarget != nil { // reading the sample will say so
+		return
+	}
+	a, b := input.Bounds().Size(), target.Bounds().Size()
+	if ratio := float64(a.X) * float64(b.Y) / (float64(a.Y) * float64(b.X)); ratio < 0.95 || ratio > 1.05 {
+		o.note("%s is %d×%d, but %s is %d×%d; a target is taken to cover all of its image", pair.input, a.X, a.Y, pair.target, b.X, b.Y)
+	}
 }

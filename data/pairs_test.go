@@ -44,7 +44,9 @@ func TestImagesAndMasksArePairs(t *testing.T) {
 	root := folder(t, map[string]string{
 		"images/a.jpg": flat(t, 51, true), "masks/a.png": row(t, 0, 255), "images/b.png": row(t, 0, 102), "masks/b_mask.png": encoded(t, paletted),
 	})
-	b := opened(t, root, ForModel(mapping(3, 1, 1, 2)), IgnoreLabel(255))
+	var notes strings.Builder
+	b := opened(t, root, ForModel(mapping(3, 1, 1, 2)), IgnoreLabel(255), Notes(&notes))
+	assert.Regexp(t, `a.jpg is 3×2, but .*a.png is 2×1`, notes.String())
 	assert.Equal(t, []float32{0.2, 0.2, 0, 0.4}, b.Inputs[0].Floats)
 	assert.Equal(t, []Array{{Name: "y", Shape: []int{2, 1, 2}, Floats: []float32{0, -100, 2, 1}, Integer: true}}, b.Targets)
 

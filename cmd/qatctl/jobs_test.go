@@ -180,3 +180,9 @@ func TestClassNamesInOtherEncodings(t *testing.T) {
 	writeText(t, "windows.txt", "dog\ncaf\xe9\nemu\n")
 	failsWith(t, exitFailure, "convert model.onnx --classes windows.txt -o named.safetensors", "windows.txt: line 2 is not UTF-8")
 }
+
+func TestACutAppliesToWhicheverModelIsONNX(t *testing.T) {
+	enterWorkspace(t)
+	succeeds(t, "train prepared.safetensors --data unlabelled.npy --teacher model.onnx --outputs scores -o t.safetensors")
+	failsWith(t, exitFailure, "compare int8.safetensors model.onnx --data test.npz --outputs nothing", "model.onnx", "nothing")
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,8 @@ type sourceFlags struct {
 	values          []namedNumber
 	inputs, outputs []string
 	samples         sampleFlags
+	// teacher is the path of one more model, if the command takes that.
+	teacher string
 }
 
 type namedNumber struct {
@@ -47,23 +50,20 @@ func (f *sourceFlags) registerWithSamples(cmd *cobra.Command) {
 
 // open reads a model, and gives it the settings of the flags.
 func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
-	g, err := f.load(path)
+	g, err := f.load(c, path)
 	if err != nil {
 		return nil, err
 	}
 	return g, about(path, f.samples.apply(c, g))
 }
 
-// openOther reads a second model, such as a teacher. If both are ONNX files, they are imported alike.
-func (f *sourceFlags) openOther(path string) (*graph.Graph, error) {
-	other := sourceFlags{shapes: f.shapes}
-	if ours, _ := modelfile.Sniff(path); !ours {
-		other = *f
-	}
-	return other.load(path)
+func isONNX(path string) bool {
+	ours, _ := modelfile.Sniff(path)
+	return path != "" && !ours
 }
 
-func (f *sourceFlags) load(path string) (*graph.Graph, error) {
+// load imports every ONNX file of a call alike.
+func (f *sourceFlags) load(c *call, path string) (*graph.Graph, error) {
 	var options []onnx.Option
 	for _, s := range f.shapes {
 		if s.name == "" {
@@ -75,7 +75,7 @@ func (f *sourceFlags) load(path string) (*graph.Graph, error) {
 		options = append(options, onnx.InputValue(v.name, v.number))
 	}
 	if len(f.inputs)+len(f.outputs)+len(f.values) > 0 {
-		if ours, _ := modelfile.Sniff(path); ours {
+		if !slices.ContainsFunc(append([]string{f.teacher}, c.models...), isONNX) {
 			return nil, wrongCallf("%s is not an ONNX file, so it takes no --inputs, --outputs or --onnx-value; give them where it is imported", path)
 		}
 		options = append(options, onnx.Inputs(f.inputs...), onnx.Outputs(f.outputs...))

@@ -12,7 +12,6 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/progress/training"
-	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
@@ -98,13 +97,13 @@ func onlyCancelled(err error) bool {
 
 // checkOutputs lets a checkpoint be trained in place, unless it is its own teacher.
 func (f *trainFlags) checkOutputs(model string) error {
-	inputs := []string{f.data, f.validation, f.teacher, f.source.samples.classes}
+	inputs := []string{f.data, f.validation, f.source.teacher, f.source.samples.classes}
 	if f.loop.Log != "" {
 		if err := checkOutput(f.loop.Log, append(inputs, model, f.loop.Checkpoint)...); err != nil {
 			return err
 		}
 	}
-	if ours, _ := modelfile.Sniff(model); !ours || f.distill {
+	if isONNX(model) || f.distill {
 		inputs = append(inputs, model)
 	}
 	return checkOutput(f.loop.Checkpoint, inputs...)
@@ -135,8 +134,8 @@ func (f *trainFlags) withHead(c *call, g *graph.Graph) (*graph.Graph, error) {
 
 func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err error) {
 	switch teacher := &f.options.Distillation.Teacher; {
-	case f.teacher != "":
-		if *teacher, err = f.source.openOther(f.teacher); err != nil {
+	case f.source.teacher != "":
+		if *teacher, err = f.source.load(c, f.source.teacher); err != nil {
 			return nil, err
 		}
 	case f.distill && endedFrozen(g):

@@ -17,10 +17,10 @@ const (
 )
 
 type trainFlags struct {
-	data, validation, teacher string
-	heldOut                   float64
-	distill, thaw, newHead    bool
-	loss                      lossFlags
+	data, validation       string
+	heldOut                float64
+	distill, thaw, newHead bool
+	loss                   lossFlags
 
 	optimizer, schedule, metric string
 	momentum, weightDecay       float64
@@ -79,7 +79,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	intFlag(cmd, &l.Augmentation.Crop, "crop", 0, unbounded, "pad each sample by this much, and crop it at random")
 	flags.BoolVar(&l.Augmentation.Flip, "flip", false, "mirror half of the samples")
 
-	pathFlag(cmd, &f.teacher, "teacher", "", "MODEL whose outputs to learn too; then the data needs no labels")
+	pathFlag(cmd, &f.source.teacher, "teacher", "", "MODEL whose outputs to learn too; then the data needs no labels")
 	flags.BoolVar(&f.distill, "distill", false, "take the float form of MODEL as the teacher")
 	floatFlag(cmd, &o.Distillation.Share, "teacher-share", someShare, "the teacher's part of the loss")
 	floatFlag(cmd, &o.Distillation.Temperature, "temperature", positive, "divisor of the logits of both models")
@@ -116,7 +116,7 @@ func (f *trainFlags) resolve(c *call) error {
 		f.loop.Freezing = nil
 	}
 	f.loop.Metric, f.loop.KeepBest = train.Metric(f.metric), f.loop.KeepBest || f.loop.Patience > 0
-	distills := f.teacher != "" || f.distill
+	distills := f.source.teacher != "" || f.distill
 	if !distills {
 		f.options.Distillation = train.Distillation{}
 	}
