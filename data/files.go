@@ -41,22 +41,28 @@ func (s *fileSet) Len() int        { return len(s.samples) }
 func (s *fileSet) Fields() []Field { return s.fields }
 
 func (s *fileSet) Read(dst []float32, field int, indices []int) error {
+	if s.fields[field].Target && s.target == nil {
+		for i, index := range indices {
+			dst[i] = s.samples[index].label
+		}
+		return nil
+	}
 	size := graph.Elements(s.fields[field].Shape)
-	err := inParallel(len(indices), func(i int) error { return s.read(dst[i*size:][:size], field, s.samples[indices[i]]) })
+	err := inParallel(len(indices), func(i int) error { return s.decode(dst[i*size:][:size], field, s.samples[indices[i]]) })
 	if err != nil && s.Len() > 1 {
 		return fmt.Errorf("%w; mend or remove the file, or leave it out with --skip-broken", err)
 	}
 	return err
 }
 
-func (s *fileSet) read(dst []float32, field int, sample fileSample) error {
+// decode reads the file of a field, if it has one.
+func (s *fileSet) decode(dst []float32, field int, sample fileSample) error {
 	switch {
 	case !s.fields[field].Target:
 		return s.input(dst, sample.input)
 	case s.target != nil:
 		return s.target(dst, sample.target)
 	}
-	dst[0] = sample.label
 	return nil
 }
 
@@ -71,7 +77,7 @@ func (s *fileSet) dropBroken(o options) error {
 		errs := make([]error, len(chunk))
 		if err := inParallel(len(chunk), func(i int) error {
 			for field, f := range s.fields {
-				errs[i] = cmp.Or(errs[i], s.read(make([]float32, graph.Elements(f.Shape)), field, chunk[i]))
+				errs[i] = cmp.Or(errs[i], s.decode(make([]float32, graph.Elements(f.Shape)), field, chunk[i]))
 			}
 			return o.skipping.Err()
 		}); err != nil {

@@ -59,7 +59,7 @@ func (t *tally) add(y, target data.Array) error {
 	switch {
 	case slices.Equal(geometry.Squeezed(y.Shape), geometry.Squeezed(target.Shape)):
 		return t.addValues(y, target)
-	case len(y.Shape) < 2 || !slices.Equal(geometry.Squeezed(slices.Concat(y.Shape[:1], y.Shape[2:])), geometry.Squeezed(target.Shape)):
+	case !scores.LabelsFit(y.Shape, target.Shape):
 		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", y.Shape, target.Shape)
 	}
 	return t.addLabels(y, target.Floats)

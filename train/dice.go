@@ -64,7 +64,7 @@ func (d *dice) measure(dy, y, target []float32, weight float32) (loss float64, _
 	return loss, nil
 }
 
-// backward finds the coefficient of each class in overlap.
+// backward expects measure to have replaced each overlap by its Dice coefficient.
 func (d *dice) backward(dy []float32, exclusive bool, weight float64) {
 	slopes := d.logs
 	for position := range d.Positions() {

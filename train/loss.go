@@ -162,7 +162,7 @@ type pairing struct {
 
 // labelsFit reports whether the target has a label for each position of the output.
 func (p pairing) labelsFit() bool {
-	return p.labels && len(p.output) > 1 && slices.Equal(geometry.Squeezed(slices.Delete(slices.Clone(p.output), 1, 2)), geometry.Squeezed(p.target))
+	return p.labels && scores.LabelsFit(p.output, p.target)
 }
 
 // sameShape reports whether the target has a value for each of the output's.

@@ -44,10 +44,14 @@ func IsLabel(value float32, classes int) bool {
 // Labelled gives the shapes under which to read an output and its labels. An output that has its classes on the last
 // axis, as TensorFlow's do, becomes a row for each label.
 func Labelled(output, labels []int) (_, _ []int) {
-	last, want := len(output)-1, geometry.Squeezed(labels)
-	if last < 2 || output[last] < 2 || !slices.Equal(geometry.Squeezed(output[:last]), want) ||
-		slices.Equal(geometry.Squeezed(slices.Concat(output[:1], output[2:])), want) {
+	last := len(output) - 1
+	if last < 2 || output[last] < 2 || !slices.Equal(geometry.Squeezed(output[:last]), geometry.Squeezed(labels)) || LabelsFit(output, labels) {
 		return output, labels
 	}
 	return []int{graph.Elements(labels), output[last]}, []int{graph.Elements(labels)}
+}
+
+// LabelsFit reports whether labels of a shape have one for each position of an output with its classes on axis 1.
+func LabelsFit(output, labels []int) bool {
+	return len(output) > 1 && slices.Equal(geometry.Squeezed(slices.Concat(output[:1], output[2:])), geometry.Squeezed(labels))
 }
