@@ -177,3 +177,9 @@ func BenchmarkReaders(b *testing.B) {
 		}
 	}
 }
+
+func TestAClassMayBeNamedLikeARowOfTotals(t *testing.T) {
+	set, err := readTable(t, "label,a,b\naverage,1,2\ngood,3,4\naverage,5,6\n", preprocess.Table{}, scoring(2, 1, 2))
+	require.NoError(t, err)
+	assert.Equal(t, []float32{0, 1, 0}, everything(t, set).Targets[0].Floats)
+}

@@ -172,3 +172,15 @@ func TestClassesOnTheLastAxisTrainAndScoreAsOnTheFirst(t *testing.T) {
 	assert.Equal(t, 40, results[1].End.Labels)
 	assert.Equal(t, details[0], details[1])
 }
+
+func TestSoftTargetsOfACrossEntropyAreNoAnswersOfYesOrNo(t *testing.T) {
+	var result train.Result
+	set := must(data.FromTensors(noise(1, 2, 2), dense([]float32{0.5, 0.5, 0, 0, 0, 1}, 2, 3)))
+	require.NoError(t, qat.Train(t.Context(), nn.Linear(2, 3), set, qat.Loss(train.CrossEntropy()), qat.History(&result)))
+	assert.Zero(t, result.End.Labels)
+}
+
+func TestDiceTakesLabelsForAMapOnePixelWide(t *testing.T) {
+	set := must(data.FromTensors(noise(1, 1, 2, 4, 1), dense([]int{0, 1, 2, 1}, 1, 4, 1)))
+	assert.NoError(t, qat.Train(t.Context(), nn.Conv2d(2, 3, 1), set, qat.Loss(train.Dice())))
+}

@@ -14,7 +14,7 @@ import (
 //
 // The target holds, for each score, a number from 0 to 1 or Unlabeled; or else class labels, without axis 1.
 func BinaryCrossEntropy() Loss {
-	return Loss{name: binaryName, bind: newBinaryEntropy, classifies: true, entropic: true}
+	return Loss{name: binaryName, bind: newBinaryEntropy, classifies: true, entropic: true, binary: true}
 }
 
 const binaryName = "binary cross-entropy"
@@ -27,7 +27,7 @@ type odds struct {
 
 func newOdds(p pairing, loss string) (odds, error) {
 	o := odds{p, scores.Table{Values: make([]float32, graph.Elements(p.output)), Classes: 1, Pixels: 1}}
-	if !scores.Alone(p.output) {
+	if p.labelsFit() && !p.sameShape() || !scores.Alone(p.output) {
 		o.Classes, o.Pixels = p.output[1], graph.Elements(p.output[2:])
 	}
 	if !p.sameShape() && !p.labelsFit() {

@@ -9,7 +9,7 @@ import (
 // Dice is one minus the mean, over the classes, of (2·overlap + 1)/(predicted + wanted + 1), with those areas summed over
 // the batch. It gives a small object the weight of a large one. Its targets are those of BinaryCrossEntropy. With
 // class labels, logits go through a softmax, and otherwise each through a sigmoid.
-func Dice() Loss { return Loss{name: "Dice", bind: newDice, classifies: true} }
+func Dice() Loss { return Loss{name: "Dice", bind: newDice, classifies: true, binary: true} }
 
 type dice struct {
 	odds

@@ -83,7 +83,7 @@ func (t *Trainer) score(sums *Score, batch *data.Batch) error {
 			switch {
 			case h.truth.labels && len(h.truth.target) == table.Positions() && label != Unlabeled:
 				right = table.Best(position) == int(label)
-			case h.chosen.classifies && len(h.truth.target) == len(h.values) && (label == 0 || label == 1):
+			case h.chosen.binary && len(h.truth.target) == len(h.values) && (label == 0 || label == 1):
 				right = h.kind.Yes(h.values[position]) == (label == 1)
 			default:
 				continue

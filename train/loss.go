@@ -23,6 +23,8 @@ type Loss struct {
 	bind     func(pairing) (criterion, error)
 	// classifies says that it reads the output as scores, and entropic that it is a cross-entropy, which alone takes the shaping.
 	classifies, entropic bool
+	// binary says that it reads a target of the output's shape as a yes or a no for each score, and not as one distribution.
+	binary bool
 	shaping
 }
 
@@ -66,6 +68,7 @@ func (l Loss) Plus(other Loss) Loss {
 	first := l
 	first.shaping = shaping{}
 	both := Loss{name: first.String() + " + " + other.String(), classifies: l.classifies || other.classifies, entropic: l.bind == nil || l.entropic, shaping: l.shaping}
+	both.binary = l.binary || !l.classifies && other.binary
 	both.bind = func(p pairing) (criterion, error) {
 		var sum sumOfLosses
 		for _, part := range []Loss{first, other} {

@@ -143,7 +143,7 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 			c.log = io.Discard
 		}
 		if output := cmd.Flags().Lookup("output"); output != nil && atomicfile.IsStdout(output.Value.String()) {
-			c.out = c.log // which leaves the file whole
+			c.out = c.stderr // which leaves the file whole
 		}
 		profile, _ := cmd.Flags().GetString("cpuprofile")
 		err := profiled(profile, func() error {

@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/progress/training"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/qat"
@@ -78,8 +79,8 @@ func (f *trainFlags) run(c *call) error {
 		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest, f.loop.Epochs})
 	case errors.Is(err, train.ErrMemory):
 		return fmt.Errorf("%s: %w; lower --batch, and raise --accumulate to keep the size of a step", c.models[0], err)
-	case onlyCancelled(err) && result.Steps == 0 && result.Recipe == nil:
-		return err // it had not begun
+	case onlyCancelled(err) && (result.Steps == 0 && result.Recipe == nil || atomicfile.IsStream(f.loop.Checkpoint)):
+		return err // it had not begun, or has no file to go on from
 	case onlyCancelled(err):
 		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, f.loop.Checkpoint)
 	default: // not wrapped: a checkpoint that failed after Ctrl-C is more than an interruption

@@ -135,6 +135,7 @@ func (s *Sheet) Column(name string) (int, error) {
 // Rows yields those below the header, up to the first error.
 func (s *Sheet) Rows() iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
+		seen := map[string]bool{} // such a word in an earlier row is the name of a class
 		last := len(strings.TrimRight(s.body, " \n"+delimiters))
 		for row, err := range records(s.body, s.delimiter, s.Header.Line) {
 			if s.rowNames && err == nil {
@@ -144,8 +145,10 @@ func (s *Sheet) Rows() iter.Seq2[Row, error] {
 				err = fmt.Errorf("line %d has %d fields, but the header has %d; name every column, and with decimal commas part the fields by semicolons",
 					row.Line, len(row.Cells), len(s.Header.Cells))
 			}
-			if row.end >= last && slices.Contains(summaries, fold(row.Cell(0))) {
-				err = fmt.Errorf("line %d begins with %q, so it sums up the readings and is none; remove it", row.Line, row.Cell(0))
+			if word := fold(row.Cell(0)); slices.Contains(summaries, word) && !seen[word] {
+				if seen[word] = true; row.end >= last {
+					err = fmt.Errorf("line %d begins with %q, so it sums up the readings and is none; remove it", row.Line, row.Cell(0))
+				}
 			}
 			if !yield(row, err) || err != nil {
 				return
