@@ -25,6 +25,7 @@ import (
 type benchFlags struct {
 	source        sourceFlags
 	shapes        shapeFlags
+	input         string
 	threads       int
 	duration      time.Duration
 	train, layers bool
@@ -34,11 +35,13 @@ func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench MODEL",
 		Short: "Time a model, or a step of its training",
-		Long: `Time a model on random data, as a Go program calls it: float input to float output.
+		Long: `Time a model as a Go program calls it: float input to float output. The data is random, or what
+--input holds, as for run; of a folder or a table, the first sample. Some kernels' time depends on it.
 
 With --train it times a whole step of Adam, with batch norms and observers live.`,
 		Example: `  qatctl bench int8.safetensors --threads 1
-  qatctl bench int8.safetensors --shape 1x3x320x320 --layers
+  qatctl bench int8.safetensors --input cat.jpg --layers
+  qatctl bench int8.safetensors --shape 1x3x320x320
   qatctl bench prepared.safetensors --train --batch 32 --json`,
 	}
 	var f benchFlags
@@ -47,8 +50,12 @@ With --train it times a whole step of Adam, with batch norms and observers live.
 	cmd.Flags().DurationVar(&f.duration, "duration", time.Second, "how long to measure")
 	cmd.Flags().BoolVar(&f.train, "train", false, "time a training step")
 	cmd.Flags().BoolVar(&f.layers, "layers", false, "time each layer too")
+	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder or a table to time (default random data)")
 	cmd.MarkFlagsMutuallyExclusive("train", "layers")
-	f.source.register(cmd)
+	for _, other := range []string{"train", "shape", "batch"} {
+		cmd.MarkFlagsMutuallyExclusive("input", other)
+	}
+	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
 
@@ -83,40 +90,78 @@ func (f *benchFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	r, err := f.measure(c.ctx, g)
+	r, err := f.measure(c, g)
 	if err != nil {
 		return about(c.models[0], err)
 	}
 	return c.print(r)
 }
 
-func (f *benchFlags) measure(ctx context.Context, g *graph.Graph) (r *benchResult, err error) {
+func (f *benchFlags) measure(c *call, g *graph.Graph) (r *benchResult, err error) {
 	isa, _ := kernels.DefaultISA() // define has checked it
 	r = &benchResult{ISA: isa.String(), Threads: cmp.Or(f.threads, runtime.GOMAXPROCS(0)), Train: f.train}
-	if r.Shapes, err = f.shapes.resolve(g); err != nil {
-		return nil, err
+	if f.input == "" {
+		if r.Shapes, err = f.shapes.resolve(g); err != nil {
+			return nil, err
+		}
 	}
-	prepare := inference
 	if f.train {
-		prepare = trainingStep
-	} else if g, err = runner.Converted(g); err != nil {
+		step, err := trainingStep(c.ctx, g, r.Shapes, r.Threads)
+		if err != nil {
+			return nil, err
+		}
+		return r, r.time(c.ctx, g, f.duration, step)
+	}
+	if g, err = runner.Converted(g); err != nil {
 		return nil, err
 	}
-	work, err := prepare(ctx, g, r.Shapes, r.Threads)
+	m, err := infer.New(g, infer.Threads(r.Threads))
 	if err != nil {
 		return nil, err
 	}
-	times, err := repeat(ctx, f.duration, work)
+	inputs, err := f.inputs(c, g, m, r.Shapes)
 	if err != nil {
 		return nil, err
 	}
-	r.Runs, r.MinMS, r.MedianMS, r.P90MS = len(times), ms(times[0]), ms(times[len(times)/2]), ms(times[len(times)*9/10])
-	first := g.Inputs()[0]
-	r.Rate = 1000 * float64(r.Shapes[first.Name][min(first.Axis, len(r.Shapes[first.Name])-1)]) / r.MedianMS
-	if f.layers {
-		r.Layers, err = timeLayers(ctx, g, r.Shapes, engine.Options{ISA: isa, Threads: r.Threads}, f.duration)
+	r.Shapes = map[string][]int{}
+	for _, port := range m.Inputs() {
+		r.Shapes[port.Name] = inputs[port.Name].Shape
+	}
+	if err = r.time(c.ctx, g, f.duration, inference(c.ctx, m, inputs)); err == nil && f.layers {
+		r.Layers, err = timeLayers(c.ctx, g, inputs, engine.Options{ISA: isa, Threads: r.Threads}, f.duration)
 	}
 	return r, err
+}
+
+// inputs gives the first sample of --input, or else random data of these shapes.
+func (f *benchFlags) inputs(c *call, g *graph.Graph, m *infer.Model, shapes map[string][]int) (map[string]infer.Tensor, error) {
+	if f.input == "" {
+		inputs := map[string]infer.Tensor{}
+		for _, port := range m.Inputs() {
+			inputs[port.Name] = infer.Tensor(randomInput(engine.Port(port), shapes[port.Name]))
+		}
+		return inputs, nil
+	}
+	in, err := f.source.openInput(c, f.input, g, m)
+	if err != nil {
+		return nil, err
+	}
+	s, err := in.read(0)
+	return s.inputs, err
+}
+
+func (r *benchResult) time(ctx context.Context, g *graph.Graph, duration time.Duration, work func() error) error {
+	times, err := repeat(ctx, duration, work)
+	if err != nil {
+		return err
+	}
+	r.Runs, r.MinMS, r.MedianMS, r.P90MS = len(times), ms(times[0]), ms(times[len(times)/2]), ms(times[len(times)*9/10])
+	first, samples := g.Inputs()[0], 1
+	if shape := r.Shapes[first.Name]; len(shape) > 0 {
+		samples = shape[min(first.Axis, len(shape)-1)]
+	}
+	r.Rate = 1000 * float64(samples) / r.MedianMS
+	return nil
 }
 
 // repeat warms work up, and gives the sorted times of as many calls as fill the duration.
@@ -139,30 +184,23 @@ func repeat(ctx context.Context, duration time.Duration, work func() error) (tim
 
 func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-func inference(ctx context.Context, g *graph.Graph, shapes map[string][]int, threads int) (func() error, error) {
-	m, err := infer.New(g, infer.Threads(threads))
-	if err != nil {
-		return nil, err
-	}
-	inputs, outputs := map[string]infer.Tensor{}, map[string]infer.Tensor{}
-	for _, port := range m.Inputs() {
-		inputs[port.Name] = infer.Tensor(randomInput(engine.Port(port), shapes[port.Name]))
-	}
-	if len(inputs) > 1 || len(g.Outputs) > 1 {
-		return func() error { return m.RunNamedInto(ctx, outputs, inputs) }, nil
+func inference(ctx context.Context, m *infer.Model, inputs map[string]infer.Tensor) func() error {
+	if len(inputs) > 1 || len(m.Outputs()) > 1 {
+		outputs := map[string]infer.Tensor{}
+		return func() error { return m.RunNamedInto(ctx, outputs, inputs) }
 	}
 	x, y := inputs[m.Inputs()[0].Name], new(infer.Tensor)
-	return func() error { return m.RunInto(ctx, y, x) }, nil
+	return func() error { return m.RunInto(ctx, y, x) }
 }
 
-func timeLayers(ctx context.Context, g *graph.Graph, shapes map[string][]int, options engine.Options, duration time.Duration) ([]layerTime, error) {
+func timeLayers(ctx context.Context, g *graph.Graph, named map[string]infer.Tensor, options engine.Options, duration time.Duration) ([]layerTime, error) {
 	e, err := engine.New(g, options)
 	if err != nil {
 		return nil, err
 	}
 	var inputs []engine.Tensor
 	for _, port := range e.Inputs() {
-		inputs = append(inputs, randomInput(port, shapes[port.Name]))
+		inputs = append(inputs, engine.Tensor(named[port.Name]))
 	}
 	layers, err := e.Time(ctx, inputs, duration)
 	rows := make([]layerTime, len(layers))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -82,6 +83,18 @@ func TestBench(t *testing.T) {
 		require.Equal(t, strings.HasSuffix(call, "--train"), r["train"])
 		require.Equal(t, map[string]any{"image": []any{4.0, 3.0, 8.0, 8.0}}, r["shapes"])
 	}
+}
+
+func TestBenchOnInput(t *testing.T) {
+	enterWorkspace(t)
+	shapes := func(call string) any {
+		return jsonOf[map[string]any](t, "bench --duration 1ms --layers "+call)["shapes"]
+	}
+	require.NoError(t, data.WriteArrays("five.npy", data.Array{Shape: []int{5, 3, 8, 8}, Floats: make([]float32, 5*3*8*8)}))
+	require.Equal(t, map[string]any{"image": []any{5.0, 3.0, 8.0, 8.0}}, shapes("int8.safetensors --input five.npy"))
+	require.Equal(t, map[string]any{"image": []any{1.0, 3.0, 8.0, 8.0}}, shapes("int8.safetensors --input cat.jpg"))
+	failsWith(t, exitUsage, "bench int8.safetensors --input five.npy --batch 2", "[batch input]")
+	failsWith(t, exitFailure, "bench int8.safetensors --input absent.npy", "absent.npy")
 }
 
 func TestBenchLayers(t *testing.T) {

@@ -80,7 +80,7 @@ func (f *runFlags) run(c *call) error {
 	if err != nil {
 		return about(c.models[0], err)
 	}
-	in, err := f.openInput(c, g, m)
+	in, err := f.source.openInput(c, f.input, g, m)
 	switch {
 	case err != nil:
 		return err

@@ -40,21 +40,21 @@ type sample struct {
 	size   image.Point
 }
 
-func (f *runFlags) openInput(c *call, g *graph.Graph, m *infer.Model) (*runInput, error) {
-	in, files, start := &runInput{path: f.input, count: 1}, []string{f.input}, startOf(f.input)
-	if _, err := os.Stat(f.input); err != nil {
+func (f *sourceFlags) openInput(c *call, path string, g *graph.Graph, m *infer.Model) (*runInput, error) {
+	in, files, start := &runInput{path: path, count: 1}, []string{path}, startOf(path)
+	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
-	if err := c.requires("an image; anything else reaches the model without it", isFolder(f.input) || imagefile.Recognize(start), imageSettingNames...); err != nil {
+	if err := c.requires("an image; anything else reaches the model without it", isFolder(path) || imagefile.Recognize(start), imageSettingNames...); err != nil {
 		return nil, err
 	}
 	switch {
-	case isFolder(f.input):
+	case isFolder(path):
 		var err error
-		if files, err = data.Files(f.input, data.ForModel(g), data.Notes(c.log)); err != nil {
+		if files, err = data.Files(path, data.ForModel(g), data.Notes(c.log)); err != nil {
 			return nil, err
 		}
-		in.count, in.many, in.skipBroken = len(files), true, f.source.samples.skipBroken
+		in.count, in.many, in.skipBroken = len(files), true, f.samples.skipBroken
 	case !imagefile.Recognize(start) && !soundfile.Recognize(start):
 		return in, f.openOther(c, g, m, in, start)
 	}
@@ -77,10 +77,10 @@ func startOf(path string) []byte {
 }
 
 // openOther reads a table if the model takes one and the file is text, and otherwise arrays.
-func (f *runFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *runInput, start []byte) error {
+func (f *sourceFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *runInput, start []byte) error {
 	var t *preprocess.Table
 	if !bytes.HasPrefix(start, []byte("PK\x03")) && !bytes.HasPrefix(start, []byte("\x93NUMPY")) {
-		err := f.source.samples.table.apply(c, g, f.input)
+		err := f.samples.table.apply(c, g, in.path)
 		if err == nil {
 			t, err = preprocess.TableOf(g)
 		}
@@ -89,15 +89,15 @@ func (f *runFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *runInp
 		}
 	}
 	if t == nil {
-		inputs, err := readArrays(g, m, f.input)
-		in.arrays, in.read = true, func(int) (sample, error) { return sample{inputs: inputs, file: f.input}, nil }
+		inputs, err := readArrays(g, m, in.path)
+		in.arrays, in.read = true, func(int) (sample, error) { return sample{inputs: inputs, file: in.path}, nil }
 		return cmp.Or(err, c.requires("an image, a sound or a table; arrays give their outputs as they are", false, "top"))
 	}
 	t.Label = "" // the cells that are to be predicted may hold anything
 	if err := t.Store(g); err != nil {
 		return about(c.models[0], err)
 	}
-	set, err := data.Open(f.input, data.ForModel(g))
+	set, err := data.Open(in.path, data.ForModel(g))
 	if err != nil {
 		return err
 	}
