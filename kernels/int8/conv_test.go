@@ -46,7 +46,11 @@ func drawConv(r *rand.Rand, c convtest.Case) *convTrial {
 		}
 	}
 	// Fewer bits bring in the kernels that sum in 16.
-	if width := r.IntN(4); width < 2 {
+	if width := r.IntN(5); width == 4 {
+		for i := range l.Weights {
+			l.Weights[i] >>= 2
+		}
+	} else if width < 2 {
 		l.Input.Hi, l.Input.Zero = 255>>(4*width), l.Input.Zero>>(4*width)
 		for i := range trial.x {
 			trial.x[i] >>= 4 * width
@@ -242,12 +246,12 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 				continue
 			}
 			code := uint8(255)
-			if family.Short.AcrossSteps {
+			if family.Short.Steps == 0 {
 				code = 127
 			}
 			largest := math.MaxInt16 / int(code) // the sum of weights of one sign
 			for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
-				c := convtest.Square(20, 16, 1, 1, 1, 1)
+				c := convtest.Square(24, 16, 1, 1, 1, 1)
 				if family.Slides != nil {
 					c = convtest.Square(56, 56, 56, 3, family.Slides.Stride, 5)
 				}
@@ -256,12 +260,12 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 				l.Zeros, l.InputChannels, l.Input = nil, nil, quant.Params{Scale: 1, Hi: code}
 				clear(l.Weights)
 				for in, rest := 0, total; rest != 0; in++ {
-					if in%family.Depth < family.Short.Share {
+					if in%family.Depth < family.Short.Share && (family.Short.Steps != 2 || in%2 == 0) { // in both steps of a quad
 						l.Weights[in*l.Out] = int8(min(max(rest, -100), 100))
 						rest -= int(l.Weights[in*l.Out])
 					}
 				}
-				l.Weights[1], l.Weights[family.Depth*l.Out+1] = 100, 100 // too much for all steps at 8 bits
+				l.Weights[1], l.Weights[max(family.Short.Steps, 1)*family.Depth*l.Out+1] = 100, 100 // too much for longer sums at 8 bits
 				for i := range trial.x {
 					trial.x[i] = code
 				}
@@ -292,6 +296,7 @@ func TestGuardedSumsAreExactOnBothSidesOfTheirBound(t *testing.T) {
 			for j := range l.Weights {
 				l.Weights[j] = int8(j%61 - 30)
 			}
+			l.Weights[(channels-1)*l.Out], l.Weights[(channels-2)*l.Out] = 65, 64 // which rules out the kernels that need no guard
 			for j, channel := range []int{in, in + 1, in + 4, in + 5} {
 				l.Weights[channel*l.Out+out] = quad[j]
 				for p := range pixels {

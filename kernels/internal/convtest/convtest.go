@@ -100,16 +100,20 @@ func winogradCases() []Case {
 	return append(cases, unpadded, volume, large, dilated, long, pairs)
 }
 
-// slidingCases have 3×3 depthwise windows, on every width of panel and with lines of one pixel or more.
+// slidingCases have 3×3 and 5×5 depthwise windows, some dilated, on every width of panel and with lines of one pixel or more.
 func slidingCases() []Case {
 	var cases []Case
 	for i, channels := range []int{2, 16, 19, 32, 40, 64, 67} {
-		for stride := 1; stride <= 2; stride++ {
-			c := Square(channels, channels, channels, 3, stride, 1)
-			c.Batch, c.Spatial, c.Window.Dilation = 1+i%2, []int{3 + i%3, 1 + i}, []int{1 + i%2, 1}
+		for form := range 4 {
+			c := Square(channels, channels, channels, 3+form/2*2, 1+form%2, 1)
+			c.Batch, c.Spatial, c.Window.Dilation = 1+i%2, []int{5 + i%3, 1 + i}, []int{1 + i%2, 1}
 			c.Nominal = c.Spatial
 			cases = append(cases, c)
 		}
+		c := Square(channels, channels, channels, 3+i%2*2, 1, 1)
+		c.Spatial, c.Nominal = []int{2, 2 + 3*i}, []int{2, 2}
+		c.Window = graph.Window{Size: c.Window.Size, Dilation: []int{1, 2 + i%3}, Same: graph.SameUpper}
+		cases = append(cases, c)
 	}
 	if testing.Short() {
 		return cases
@@ -117,7 +121,9 @@ func slidingCases() []Case {
 	wide, volume := Square(200, 200, 200, 3, 1, 1), Square(24, 24, 24, 3, 1, 1)
 	wide.Spatial = []int{2, 131}
 	volume.Spatial, volume.Window = []int{4, 3, 5}, graph.Window{Size: []int{3, 1, 3}, Same: graph.SameUpper}
-	return append(cases, wide, volume)
+	dilated := Square(400, 400, 400, 3, 1, 1) // with blocks that end within a row
+	dilated.Spatial, dilated.Nominal, dilated.Window.Dilation = []int{6, 203}, []int{6, 203}, []int{2, 3}
+	return append(cases, wide, volume, dilated)
 }
 
 // guardedCases have sums long enough to be guarded, for every height of tile.

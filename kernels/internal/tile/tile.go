@@ -55,7 +55,7 @@ type Call struct {
 type Pixel struct{ Src, Dst int32 }
 
 // Line says that each of a call's Pixels is the first of Count outputs, DstStep bytes apart, whose
-// inputs are SrcStep bytes apart. Steps then holds the offsets of the window's three rows.
+// inputs are SrcStep bytes apart. Steps then holds the offsets of the window's rows, which are evenly spaced.
 type Line struct{ Count, SrcStep, DstStep int }
 
 // Mode says what becomes of a sum.
@@ -112,6 +112,8 @@ type Family struct {
 	Interleave int
 	// PerCycle is about how many products one core of the set takes in a cycle.
 	PerCycle int
+	// Overlaps says that computing some columns twice is cheaper than storing part of a row.
+	Overlaps bool
 	// Short is set if the kernels are exact only for small operands.
 	Short *Short
 	// Guard, unless it is 0, is the number of steps that one entry of Call.Steps stands for, each reading
@@ -120,7 +122,7 @@ type Family struct {
 	// of minus the largest magnitudes among weights that could overflow. Where that reaches −32768, they
 	// sum two products at a time, or one.
 	Guard int
-	// Slides is set for depthwise kernels that serve only one 3×3 window.
+	// Slides is set for depthwise kernels that serve only one square window.
 	Slides *Slide
 	// Kernels has the widest first.
 	Kernels []Kernel
@@ -128,18 +130,18 @@ type Family struct {
 
 // Short describes sums that a family takes in 16 bits. They must fit for every input.
 type Short struct {
-	// Share consecutive elements of a step go into one sum, which lasts for that step or for all.
-	Share       int
-	AcrossSteps bool
+	// Share consecutive elements of a step go into one sum, which lasts for so many Steps, or for all if that is 0.
+	// A call has a whole number of them.
+	Share, Steps int
 	// HighestCode is the highest that the kernels can read.
 	HighestCode uint8
 }
 
-// Slide describes kernels that move along a Line, and so load and unpack each input once for three outputs.
+// Slide describes kernels that move along a Line, and so load and unpack each input once for several outputs.
 // If their Element is Words, they widen codes as they load them.
 type Slide struct {
 	// Stride is along the line.
-	Stride int
+	Size, Stride int
 	// Taps gives the tap whose weight stands at each place of the steps, or -1 for none.
 	Taps []int
 }

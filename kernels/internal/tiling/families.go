@@ -12,12 +12,16 @@ func (l *Layout) suits(f *tile.Family) bool {
 	if f.Slides == nil {
 		return !l.Family.Depthwise
 	}
-	if !l.Family.Depthwise || l.Transposed || l.Taps() != 9 {
+	size := f.Slides.Size
+	if !l.Family.Depthwise || l.Transposed || l.Taps() != size*size {
 		return false
 	}
 	along := l.Window.Axis(len(l.Window.Size) - 1)
-	return along.Size == 3 && along.Dilation == 1 && along.Stride == f.Slides.Stride
+	return along.Size == size && along.Stride == f.Slides.Stride && (along.Dilation == 1 || along.Stride == 1 && along.Dilation <= maxSlideDilation)
 }
+
+// maxSlideDilation keeps lines from becoming too short: a row of outputs has one for each step of the dilation.
+const maxSlideDilation = 8
 
 // Sliding gives the layout of a family that slides this window for any weights, or else l.
 func (l *Layout) Sliding(families []*tile.Family) *Layout {
@@ -63,7 +67,7 @@ func (l *Layout) fits(weights []int8, limit int32) bool {
 	totals := make([][2]int32, depth/short.Share*l.Out)
 	for _, p := range l.phases {
 		for i, row := range p.rows {
-			if i == 0 || i%depth == 0 && !short.AcrossSteps {
+			if i == 0 || short.Steps > 0 && i%(depth*short.Steps) == 0 {
 				clear(totals)
 			}
 			if row < 0 {

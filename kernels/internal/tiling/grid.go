@@ -217,11 +217,6 @@ func (g *grid) lines() []tile.Pixel {
 	return firsts
 }
 
-// line describes the rows of a block of that many pixels.
-func (g *grid) line(pixels int) tile.Line {
-	return tile.Line{Count: min(g.axes[len(g.axes)-1].block, pixels), SrcStep: g.channels * g.element, DstStep: g.dstBytes}
-}
-
 // inPlace reports whether a kernel that reads the input's own type can do without staging.
 func (g *grid) inPlace(p *phase) bool {
 	size := float64(g.axes[0].In) * float64(g.axes[0].srcStride) * float64(g.channels*g.element)

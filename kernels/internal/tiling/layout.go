@@ -89,6 +89,9 @@ func NewLayout(c kernels.Conv, f *tile.Family, terms int) (*Layout, error) {
 				l.stepAlongRuns(p, term*c.FanIn())
 			}
 		}
+		for f.Short != nil && len(p.reads)%max(f.Short.Steps, 1) != 0 {
+			p.reads, p.rows = append(p.reads, p.reads[0]), append(p.rows, slices.Repeat([]int32{-1}, f.Depth)...)
+		}
 		p.steps, p.index, p.firstStep = len(p.rows)/f.Depth, i, l.steps
 		l.steps += p.steps
 	}
@@ -170,7 +173,10 @@ func (l *Layout) stepAcrossTaps(p *phase, firstRow int) {
 }
 
 func (l *Layout) stepAsDeclared(p *phase) {
-	p.overreads, p.reads = true, []read{{tap: 0}, {tap: 3}, {tap: 6}}
+	p.overreads = true
+	for tap := 0; tap < l.Taps(); tap += l.Family.Slides.Size {
+		p.reads = append(p.reads, read{tap: int32(tap)})
+	}
 	for _, tap := range l.Family.Slides.Taps {
 		p.rows = append(p.rows, int32(tap))
 	}
@@ -188,6 +194,9 @@ func (l *Layout) cutPanels() {
 			k := len(tiles) - 1
 			for tiles[k].Columns < share {
 				k--
+			}
+			if l.Family.Overlaps && l.Out/groups >= tiles[k].Columns {
+				first = min(first, end-tiles[k].Columns)
 			}
 			p := Panel{&tiles[k], first, min(tiles[k].Columns, end-first), l.Slots, len(l.Panels), group * l.In / groups}
 			if l.Family.Depthwise {

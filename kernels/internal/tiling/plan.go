@@ -253,16 +253,14 @@ func (p *Plan) runTask(thread, index int) {
 		}
 	}
 	w.call = p.packed.Finish
-	pixels := w.pixels
-	if pt.lines != nil {
-		w.call.Line = pt.line(len(pixels))
-		pixels = pt.lines[:len(pixels)/w.call.Line.Count]
-	}
 	for i := range panels {
-		if p.winograd != nil {
+		switch {
+		case p.winograd != nil:
 			p.runWinogradPanel(w, &panels[i])
-		} else {
-			p.runPanel(w, &panels[i], pixels)
+		case pt.lines != nil:
+			p.slidePanel(w, &panels[i])
+		default:
+			p.runPanel(w, &panels[i])
 		}
 	}
 	if p.epilogue != nil {
@@ -290,8 +288,23 @@ func (p *Plan) aim(w *worker, panel *Panel) {
 	}
 }
 
-func (p *Plan) runPanel(w *worker, panel *Panel, pixels []tile.Pixel) {
-	c, packed, pt := &w.call, p.packed, w.part
+// slidePanel takes a dilated row as several lines, each of which sees an ordinary window.
+func (p *Plan) slidePanel(w *worker, panel *Panel) {
+	c, pt := &w.call, w.part
+	along := &pt.axes[len(pt.axes)-1]
+	width := min(along.block, len(w.pixels))
+	p.aim(w, panel)
+	c.Weights, c.Steps, c.Pixels = unsafe.Pointer(&p.packed.Weights[p.packed.offset(pt.phase, panel)]), pt.steps, pt.lines[:len(w.pixels)/width]
+	c.Line = tile.Line{SrcStep: along.Dilation * pt.channels * pt.element, DstStep: along.Dilation * pt.dstBytes}
+	for first, dst := 0, c.Dst; first < min(along.Dilation, width); first++ {
+		c.Src, c.Dst = unsafe.Add(w.src, (first*pt.channels+panel.sourceChannel)*pt.element), unsafe.Add(dst, first*pt.dstBytes)
+		c.Line.Count = ceilDiv(width-first, along.Dilation)
+		panel.Kernel.Run(c)
+	}
+}
+
+func (p *Plan) runPanel(w *worker, panel *Panel) {
+	c, packed, pt, pixels := &w.call, p.packed, w.part, w.pixels
 	c.Src = unsafe.Add(w.src, panel.sourceChannel*pt.element)
 	p.aim(w, panel)
 	weights := packed.Weights[packed.offset(pt.phase, panel):]

@@ -9753,6 +9753,1973 @@ next:
 	VZEROUPPER
 	RET
 
+// func quadsAVX2Tile4x16(c *struct{})
+// Requires: AVX, AVX2, MMX+
+TEXT ·quadsAVX2Tile4x16(SB), NOSPLIT, $64-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+	MOVQ 8(SP), DX
+	SUBQ $0x10, DX
+	MOVQ DX, 48(SP)
+	MOVQ Call_AheadStep+0(AX), DX
+	ADDQ DX, DX
+	MOVQ DX, 56(SP)
+
+tile:
+	MOVQ    Call_Bias+0(AX), SI
+	VMOVUPS (SI), Y0
+	VMOVUPS 32(SI), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	MOVQ    Call_Weights+0(AX), SI
+	MOVQ    Call_Steps+0(AX), CX
+	MOVQ    (SP), DX
+	SUBQ    BX, DX
+	SHRQ    $0x03, DX
+	CMPQ    DX, $0x08
+	JGE     rows4
+	CMPQ    DX, $0x04
+	JLE     last
+	INCQ    DX
+	SHRQ    $0x01, DX
+
+last:
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VMOVUPS      64(SI), Y14
+	VMOVUPS      96(SI), Y15
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y8
+	VBROADCASTSS (R8)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VMOVUPS      64(SI), Y14
+	VMOVUPS      96(SI), Y15
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y8
+	VBROADCASTSS (R8)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y8
+	VBROADCASTSS (R9)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VMOVUPS      64(SI), Y14
+	VMOVUPS      96(SI), Y15
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y8
+	VBROADCASTSS (R8)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y8
+	VBROADCASTSS (R9)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y8
+	VBROADCASTSS (R10)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VMOVUPS      64(SI), Y14
+	VMOVUPS      96(SI), Y15
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y8
+	VBROADCASTSS (R8)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (R9)(DX*1), Y8
+	VBROADCASTSS (R9)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (R10)(DX*1), Y8
+	VBROADCASTSS (R10)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VBROADCASTSS (R11)(DX*1), Y8
+	VBROADCASTSS (R11)(R14*1), Y9
+	VPMADDUBSW   Y12, Y8, Y10
+	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
+	VPMADDUBSW   Y13, Y8, Y8
+	VPMADDUBSW   Y15, Y9, Y9
+	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
+	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y8, Y7, Y7
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step4
+
+summed4:
+	MOVL $0x00000004, DX
+
+finish:
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	CMPQ         DX, $0x04
+	JNE          PlainCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          PlainCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y11
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y11, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	JMP          next
+
+PlainCodesRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
+
+PlainCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     PlainCodesRows
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
+	CMPQ         DX, $0x04
+	JNE          ChannelCodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          ChannelCodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y11
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       64(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       128(R9), Y2, Y2
+	VMAXPS       32(R9), Y3, Y3
+	VMINPS       96(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       160(R9), Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       64(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       128(R9), Y4, Y4
+	VMAXPS       32(R9), Y5, Y5
+	VMINPS       96(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       160(R9), Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMAXPS       (R9), Y6, Y6
+	VMINPS       64(R9), Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPADDD       128(R9), Y6, Y6
+	VMAXPS       32(R9), Y7, Y7
+	VMINPS       96(R9), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPADDD       160(R9), Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y11, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	JMP          next
+
+ChannelCodesRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       64(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       128(R9), Y0, Y0
+	VMAXPS       32(R9), Y1, Y1
+	VMINPS       96(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       160(R9), Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
+
+ChannelCodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     ChannelCodesRows
+	JMP next
+
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
+	VBROADCASTSS Call_Hi+0(AX), Y8
+	VPBROADCASTW Call_Zero+0(AX), Y9
+	VPBROADCASTB Call_Lowest+0(AX), Y10
+	CMPQ         DX, $0x04
+	JNE          CodesRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          CodesRows
+	VMOVUPS      laneOrder<>+0(SB), Y11
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y8, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y8, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y9, Y0, Y0
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	VMINPS       Y8, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VMINPS       Y8, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKUSWB    Y2, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	VPMAXUB      Y10, Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      X0, (SI)(CX*1)
+	MOVL         12(BX), CX
+	VEXTRACTI128 $0x01, Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	VMINPS       Y8, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VMINPS       Y8, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPADDSW      Y9, Y4, Y4
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	VMINPS       Y8, Y6, Y6
+	VCVTPS2DQ    Y6, Y6
+	VMINPS       Y8, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPADDSW      Y9, Y6, Y6
+	VPACKUSWB    Y6, Y4, Y4
+	VPERMD       Y4, Y11, Y4
+	VPMAXUB      Y10, Y4, Y4
+	MOVL         20(BX), CX
+	VMOVUPS      X4, (SI)(CX*1)
+	MOVL         28(BX), CX
+	VEXTRACTI128 $0x01, Y4, (SI)(CX*1)
+	JMP          next
+
+CodesRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	VMINPS       Y8, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VMINPS       Y8, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y9, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X11
+	VPACKUSWB    X11, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X10, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X0, (SI)(CX*1)
+
+CodesRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     CodesRows
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y8
+	VBROADCASTSS Call_Hi+0(AX), Y9
+	CMPQ         DX, $0x04
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x10
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       32(R8), Y1, Y1
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VMOVUPS      Y1, 32(SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       32(R8), Y3, Y3
+	MOVL         12(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VMOVUPS      Y3, 32(SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       32(R8), Y5, Y5
+	MOVL         20(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VMOVUPS      Y5, 32(SI)(CX*1)
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       (R8), Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       32(R8), Y7, Y7
+	MOVL         28(BX), CX
+	VMOVUPS      Y6, (SI)(CX*1)
+	VMOVUPS      Y7, 32(SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VMOVUPS   Y1, 32(SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VMULPS    32(R8), Y3, Y3
+	VMAXPS    Y2, Y8, Y2
+	VMINPS    Y2, Y9, Y2
+	VMAXPS    Y3, Y8, Y3
+	VMINPS    Y3, Y9, Y3
+	MOVL      12(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VMOVUPS   Y3, 32(SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VMULPS    32(R8), Y5, Y5
+	VMAXPS    Y4, Y8, Y4
+	VMINPS    Y4, Y9, Y4
+	VMAXPS    Y5, Y8, Y5
+	VMINPS    Y5, Y9, Y5
+	MOVL      20(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VMOVUPS   Y5, 32(SI)(CX*1)
+	VCVTDQ2PS Y6, Y6
+	VMULPS    (R8), Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	VMULPS    32(R8), Y7, Y7
+	VMAXPS    Y6, Y8, Y6
+	VMINPS    Y6, Y9, Y6
+	VMAXPS    Y7, Y8, Y7
+	VMINPS    Y7, Y9, Y7
+	MOVL      28(BX), CX
+	VMOVUPS   Y6, (SI)(CX*1)
+	VMOVUPS   Y7, 32(SI)(CX*1)
+	JMP       next
+
+StoreRows:
+	MOVL      4(BX), CX
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMULPS    32(R8), Y1, Y1
+	VMAXPS    Y0, Y8, Y0
+	VMINPS    Y0, Y9, Y0
+	VMAXPS    Y1, Y8, Y1
+	VMINPS    Y1, Y9, Y1
+	CMPQ      Call_Columns+0(AX), $0x10
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI)(CX*1), R11
+	VMOVAPS   Y0, Y11
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y0, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y1, Y11
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X11, (R11)
+	VEXTRACTF128 $0x01, Y11, X11
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X11, (R11)
+	VMOVHLPS X11, X11, X11
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X11, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+	VMOVUPS Y1, 32(SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y2, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y4, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y6, Y4
+	VMOVAPS Y7, Y5
+	JMP     StoreRows
+
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
+// func quadsAVX2Tile6x8(c *struct{})
+// Requires: AVX, AVX2, MMX+
+TEXT ·quadsAVX2Tile6x8(SB), NOSPLIT, $64-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Ahead+0(AX), DI
+	MOVQ 8(SP), DX
+	SUBQ $0x10, DX
+	MOVQ DX, 48(SP)
+	MOVQ Call_AheadStep+0(AX), DX
+	ADDQ DX, DX
+	MOVQ DX, 56(SP)
+
+tile:
+	MOVQ    Call_Bias+0(AX), SI
+	VMOVUPS (SI), Y0
+	VMOVUPS (SI), Y1
+	VMOVUPS (SI), Y2
+	VMOVUPS (SI), Y3
+	VMOVUPS (SI), Y4
+	VMOVUPS (SI), Y5
+	MOVQ    Call_Weights+0(AX), SI
+	MOVQ    Call_Steps+0(AX), CX
+	MOVQ    (SP), DX
+	SUBQ    BX, DX
+	SHRQ    $0x03, DX
+	CMPQ    DX, $0x0c
+	JGE     rows6
+	CMPQ    DX, $0x06
+	JLE     last
+	INCQ    DX
+	SHRQ    $0x01, DX
+
+last:
+	CMPQ DX, $0x06
+	JEQ  rows6
+	CMPQ DX, $0x05
+	JEQ  rows5
+	CMPQ DX, $0x04
+	JEQ  rows4
+	CMPQ DX, $0x03
+	JEQ  rows3
+	CMPQ DX, $0x02
+	JEQ  rows2
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	CMPQ CX, 8(SP)
+	JEQ  summed1
+
+step1:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y6
+	VBROADCASTSS (R8)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step1
+
+summed1:
+	MOVL $0x00000001, DX
+	JMP  finish
+
+rows2:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	CMPQ CX, 8(SP)
+	JEQ  summed2
+
+step2:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y6
+	VBROADCASTSS (R8)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y6
+	VBROADCASTSS (R9)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step2
+
+summed2:
+	MOVL $0x00000002, DX
+	JMP  finish
+
+rows3:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	CMPQ CX, 8(SP)
+	JEQ  summed3
+
+step3:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y6
+	VBROADCASTSS (R8)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y6
+	VBROADCASTSS (R9)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y6
+	VBROADCASTSS (R10)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step3
+
+summed3:
+	MOVL $0x00000003, DX
+	JMP  finish
+
+rows4:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	CMPQ CX, 8(SP)
+	JEQ  summed4
+
+step4:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y6
+	VBROADCASTSS (R8)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y6
+	VBROADCASTSS (R9)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y6
+	VBROADCASTSS (R10)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y6
+	VBROADCASTSS (R11)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step4
+
+summed4:
+	MOVL $0x00000004, DX
+	JMP  finish
+
+rows5:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	CMPQ CX, 8(SP)
+	JEQ  summed5
+
+step5:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y6
+	VBROADCASTSS (R8)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y6
+	VBROADCASTSS (R9)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y6
+	VBROADCASTSS (R10)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y6
+	VBROADCASTSS (R11)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y6
+	VBROADCASTSS (R12)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step5
+
+summed5:
+	MOVL $0x00000005, DX
+	JMP  finish
+
+rows6:
+	MOVL (BX), R8
+	ADDQ Call_Src+0(AX), R8
+	MOVL 8(BX), R9
+	ADDQ Call_Src+0(AX), R9
+	MOVL 16(BX), R10
+	ADDQ Call_Src+0(AX), R10
+	MOVL 24(BX), R11
+	ADDQ Call_Src+0(AX), R11
+	MOVL 32(BX), R12
+	ADDQ Call_Src+0(AX), R12
+	MOVL 40(BX), R13
+	ADDQ Call_Src+0(AX), R13
+	CMPQ CX, 8(SP)
+	JEQ  summed6
+
+step6:
+	MOVL         (CX), DX
+	MOVL         4(CX), R14
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	PREFETCHT1   (DI)
+	ADDQ         56(SP), DI
+	VBROADCASTSS (R8)(DX*1), Y6
+	VBROADCASTSS (R8)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (R9)(DX*1), Y6
+	VBROADCASTSS (R9)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (R10)(DX*1), Y6
+	VBROADCASTSS (R10)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (R11)(DX*1), Y6
+	VBROADCASTSS (R11)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VBROADCASTSS (R12)(DX*1), Y6
+	VBROADCASTSS (R12)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	VBROADCASTSS (R13)(DX*1), Y6
+	VBROADCASTSS (R13)(R14*1), Y7
+	VPMADDUBSW   Y10, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     ones<>+0(SB), Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x08, CX
+	CMPQ         CX, 8(SP)
+	JNE          step6
+
+summed6:
+	MOVL $0x00000006, DX
+
+finish:
+	MOVQ         Call_Dst+0(AX), SI
+	MOVQ         Call_Scale+0(AX), R8
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          notPlainCodes
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X9
+	VPACKUSWB    X9, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes0Eight
+	JMP  PlainCodes0Stored
+
+PlainCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes0Byte
+	JMP     PlainCodes0Stored
+
+PlainCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+PlainCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X9
+	VPACKUSWB    X9, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes1Eight
+	JMP  PlainCodes1Stored
+
+PlainCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes1Byte
+	JMP     PlainCodes1Stored
+
+PlainCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+PlainCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X9
+	VPACKUSWB    X9, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes2Eight
+	JMP  PlainCodes2Stored
+
+PlainCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes2Byte
+	JMP     PlainCodes2Stored
+
+PlainCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+PlainCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPACKUSWB    X9, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes3Eight
+	JMP  PlainCodes3Stored
+
+PlainCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes3Byte
+	JMP     PlainCodes3Stored
+
+PlainCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+PlainCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes4Eight
+	JMP  PlainCodes4Stored
+
+PlainCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes4Byte
+	JMP     PlainCodes4Stored
+
+PlainCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+PlainCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPACKUSWB    X9, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          PlainCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  PlainCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodes5Eight
+	JMP  PlainCodes5Stored
+
+PlainCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodes5Byte
+	JMP     PlainCodes5Stored
+
+PlainCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+PlainCodes5Stored:
+	JMP next
+
+notPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          notChannelCodes
+	MOVQ         Call_Bounds+0(AX), R9
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       (R9), Y0, Y0
+	VMINPS       32(R9), Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       64(R9), Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X9
+	VPACKUSWB    X9, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes0Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes0Eight
+	JMP  ChannelCodes0Stored
+
+ChannelCodes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes0Byte
+	JMP     ChannelCodes0Stored
+
+ChannelCodes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+ChannelCodes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMAXPS       (R9), Y1, Y1
+	VMINPS       32(R9), Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPADDD       64(R9), Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X9
+	VPACKUSWB    X9, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes1Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes1Eight
+	JMP  ChannelCodes1Stored
+
+ChannelCodes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes1Byte
+	JMP     ChannelCodes1Stored
+
+ChannelCodes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+ChannelCodes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMAXPS       (R9), Y2, Y2
+	VMINPS       32(R9), Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPADDD       64(R9), Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X9
+	VPACKUSWB    X9, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes2Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes2Eight
+	JMP  ChannelCodes2Stored
+
+ChannelCodes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes2Byte
+	JMP     ChannelCodes2Stored
+
+ChannelCodes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+ChannelCodes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMAXPS       (R9), Y3, Y3
+	VMINPS       32(R9), Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPADDD       64(R9), Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPACKUSWB    X9, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes3Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes3Eight
+	JMP  ChannelCodes3Stored
+
+ChannelCodes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes3Byte
+	JMP     ChannelCodes3Stored
+
+ChannelCodes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+ChannelCodes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMAXPS       (R9), Y4, Y4
+	VMINPS       32(R9), Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       64(R9), Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes4Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes4Eight
+	JMP  ChannelCodes4Stored
+
+ChannelCodes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes4Byte
+	JMP     ChannelCodes4Stored
+
+ChannelCodes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+ChannelCodes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMAXPS       (R9), Y5, Y5
+	VMINPS       32(R9), Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       64(R9), Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPACKUSWB    X9, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          ChannelCodes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodes5Eight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodes5Eight
+	JMP  ChannelCodes5Stored
+
+ChannelCodes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodes5Byte
+	JMP     ChannelCodes5Stored
+
+ChannelCodes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+ChannelCodes5Stored:
+	JMP next
+
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMINPS       Y6, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y7, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X9
+	VPACKUSWB    X9, X0, X0
+	VPSHUFD      $0xd8, X0, X0
+	VPMAXUB      X8, X0, X0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes0Whole
+	VMOVUPS      X0, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes0Eight:
+	CMPQ R10, $0x08
+	JLT  Codes0Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes0Eight
+	JMP  Codes0Stored
+
+Codes0Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes0Byte
+	JMP     Codes0Stored
+
+Codes0Whole:
+	VMOVQ X0, (SI)(CX*1)
+
+Codes0Stored:
+	CMPQ         DX, $0x01
+	JEQ          next
+	MOVL         12(BX), CX
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	VMINPS       Y6, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y7, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X9
+	VPACKUSWB    X9, X1, X1
+	VPSHUFD      $0xd8, X1, X1
+	VPMAXUB      X8, X1, X1
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes1Whole
+	VMOVUPS      X1, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes1Eight:
+	CMPQ R10, $0x08
+	JLT  Codes1Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes1Eight
+	JMP  Codes1Stored
+
+Codes1Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes1Byte
+	JMP     Codes1Stored
+
+Codes1Whole:
+	VMOVQ X1, (SI)(CX*1)
+
+Codes1Stored:
+	CMPQ         DX, $0x02
+	JEQ          next
+	MOVL         20(BX), CX
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	VMINPS       Y6, Y2, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPACKSSDW    Y2, Y2, Y2
+	VPADDSW      Y7, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X9
+	VPACKUSWB    X9, X2, X2
+	VPSHUFD      $0xd8, X2, X2
+	VPMAXUB      X8, X2, X2
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes2Whole
+	VMOVUPS      X2, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes2Eight:
+	CMPQ R10, $0x08
+	JLT  Codes2Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes2Eight
+	JMP  Codes2Stored
+
+Codes2Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes2Byte
+	JMP     Codes2Stored
+
+Codes2Whole:
+	VMOVQ X2, (SI)(CX*1)
+
+Codes2Stored:
+	CMPQ         DX, $0x03
+	JEQ          next
+	MOVL         28(BX), CX
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	VMINPS       Y6, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y3, Y3, Y3
+	VPADDSW      Y7, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPACKUSWB    X9, X3, X3
+	VPSHUFD      $0xd8, X3, X3
+	VPMAXUB      X8, X3, X3
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes3Whole
+	VMOVUPS      X3, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes3Eight:
+	CMPQ R10, $0x08
+	JLT  Codes3Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes3Eight
+	JMP  Codes3Stored
+
+Codes3Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes3Byte
+	JMP     Codes3Stored
+
+Codes3Whole:
+	VMOVQ X3, (SI)(CX*1)
+
+Codes3Stored:
+	CMPQ         DX, $0x04
+	JEQ          next
+	MOVL         36(BX), CX
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	VMINPS       Y6, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y4, Y4, Y4
+	VPADDSW      Y7, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X9
+	VPACKUSWB    X9, X4, X4
+	VPSHUFD      $0xd8, X4, X4
+	VPMAXUB      X8, X4, X4
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes4Whole
+	VMOVUPS      X4, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes4Eight:
+	CMPQ R10, $0x08
+	JLT  Codes4Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes4Eight
+	JMP  Codes4Stored
+
+Codes4Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes4Byte
+	JMP     Codes4Stored
+
+Codes4Whole:
+	VMOVQ X4, (SI)(CX*1)
+
+Codes4Stored:
+	CMPQ         DX, $0x05
+	JEQ          next
+	MOVL         44(BX), CX
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	VMINPS       Y6, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y5, Y5, Y5
+	VPADDSW      Y7, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPACKUSWB    X9, X5, X5
+	VPSHUFD      $0xd8, X5, X5
+	VPMAXUB      X8, X5, X5
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          Codes5Whole
+	VMOVUPS      X5, 16(SP)
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+Codes5Eight:
+	CMPQ R10, $0x08
+	JLT  Codes5Byte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  Codes5Eight
+	JMP  Codes5Stored
+
+Codes5Byte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     Codes5Byte
+	JMP     Codes5Stored
+
+Codes5Whole:
+	VMOVQ X5, (SI)(CX*1)
+
+Codes5Stored:
+	JMP next
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+	CMPQ         DX, $0x06
+	JNE          StoreRows
+	CMPQ         Call_Columns+0(AX), $0x08
+	JNE          StoreRows
+	CMPQ         Call_Mode+0(AX), $const_PlainStore
+	JNE          clamps
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	MOVL         4(BX), CX
+	VMOVUPS      Y0, (SI)(CX*1)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       (R8), Y1, Y1
+	MOVL         12(BX), CX
+	VMOVUPS      Y1, (SI)(CX*1)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       (R8), Y2, Y2
+	MOVL         20(BX), CX
+	VMOVUPS      Y2, (SI)(CX*1)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       (R8), Y3, Y3
+	MOVL         28(BX), CX
+	VMOVUPS      Y3, (SI)(CX*1)
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R8), Y4, Y4
+	MOVL         36(BX), CX
+	VMOVUPS      Y4, (SI)(CX*1)
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       (R8), Y5, Y5
+	MOVL         44(BX), CX
+	VMOVUPS      Y5, (SI)(CX*1)
+	JMP          next
+
+clamps:
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (R8), Y0, Y0
+	VMAXPS    Y0, Y6, Y0
+	VMINPS    Y0, Y7, Y0
+	MOVL      4(BX), CX
+	VMOVUPS   Y0, (SI)(CX*1)
+	VCVTDQ2PS Y1, Y1
+	VMULPS    (R8), Y1, Y1
+	VMAXPS    Y1, Y6, Y1
+	VMINPS    Y1, Y7, Y1
+	MOVL      12(BX), CX
+	VMOVUPS   Y1, (SI)(CX*1)
+	VCVTDQ2PS Y2, Y2
+	VMULPS    (R8), Y2, Y2
+	VMAXPS    Y2, Y6, Y2
+	VMINPS    Y2, Y7, Y2
+	MOVL      20(BX), CX
+	VMOVUPS   Y2, (SI)(CX*1)
+	VCVTDQ2PS Y3, Y3
+	VMULPS    (R8), Y3, Y3
+	VMAXPS    Y3, Y6, Y3
+	VMINPS    Y3, Y7, Y3
+	MOVL      28(BX), CX
+	VMOVUPS   Y3, (SI)(CX*1)
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (R8), Y4, Y4
+	VMAXPS    Y4, Y6, Y4
+	VMINPS    Y4, Y7, Y4
+	MOVL      36(BX), CX
+	VMOVUPS   Y4, (SI)(CX*1)
+	VCVTDQ2PS Y5, Y5
+	VMULPS    (R8), Y5, Y5
+	VMAXPS    Y5, Y6, Y5
+	VMINPS    Y5, Y7, Y5
+	MOVL      44(BX), CX
+	VMOVUPS   Y5, (SI)(CX*1)
+	JMP       next
+
+StoreRows:
+	MOVL         4(BX), CX
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       (R8), Y0, Y0
+	VMAXPS       Y0, Y6, Y0
+	VMINPS       Y0, Y7, Y0
+	CMPQ         Call_Columns+0(AX), $0x08
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI)(CX*1), R11
+	VMOVAPS      Y0, Y9
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X9, (R11)
+	VEXTRACTF128 $0x01, Y9, X9
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X9, (R11)
+	VMOVHLPS X9, X9, X9
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X9, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y0, (SI)(CX*1)
+
+StoreRowStored:
+	ADDQ    $0x08, BX
+	DECQ    DX
+	JEQ     next
+	VMOVAPS Y1, Y0
+	VMOVAPS Y2, Y1
+	VMOVAPS Y3, Y2
+	VMOVAPS Y4, Y3
+	VMOVAPS Y5, Y4
+	JMP     StoreRows
+
+next:
+	LEAQ (BX)(DX*8), BX
+	CMPQ BX, (SP)
+	JCS  tile
+	VZEROUPPER
+	RET
+
 // func guardedAVX2Tile4x16(c *struct{})
 // Requires: AVX, AVX2, MMX+
 TEXT ·guardedAVX2Tile4x16(SB), NOSPLIT, $64-8
@@ -9829,13 +11796,13 @@ step1:
 	VBROADCASTSS 4(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      128(SI), Y12
 	VMOVUPS      160(SI), Y13
@@ -9847,13 +11814,13 @@ step1:
 	VBROADCASTSS 12(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      256(SI), Y12
 	VMOVUPS      288(SI), Y13
@@ -9865,13 +11832,13 @@ step1:
 	VBROADCASTSS 20(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      384(SI), Y12
 	VMOVUPS      416(SI), Y13
@@ -9883,13 +11850,13 @@ step1:
 	VBROADCASTSS 28(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	ADDQ         $0x00000200, SI
 
@@ -9971,25 +11938,25 @@ step2:
 	VBROADCASTSS 4(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS (R9)(DX*1), Y8
 	VBROADCASTSS 4(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VMOVUPS      128(SI), Y12
 	VMOVUPS      160(SI), Y13
@@ -10001,25 +11968,25 @@ step2:
 	VBROADCASTSS 12(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 8(R9)(DX*1), Y8
 	VBROADCASTSS 12(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VMOVUPS      256(SI), Y12
 	VMOVUPS      288(SI), Y13
@@ -10031,25 +11998,25 @@ step2:
 	VBROADCASTSS 20(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 16(R9)(DX*1), Y8
 	VBROADCASTSS 20(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VMOVUPS      384(SI), Y12
 	VMOVUPS      416(SI), Y13
@@ -10061,25 +12028,25 @@ step2:
 	VBROADCASTSS 28(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 24(R9)(DX*1), Y8
 	VBROADCASTSS 28(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	ADDQ         $0x00000200, SI
 
@@ -10180,37 +12147,37 @@ step3:
 	VBROADCASTSS 4(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS (R9)(DX*1), Y8
 	VBROADCASTSS 4(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS (R10)(DX*1), Y8
 	VBROADCASTSS 4(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VMOVUPS      128(SI), Y12
 	VMOVUPS      160(SI), Y13
@@ -10222,37 +12189,37 @@ step3:
 	VBROADCASTSS 12(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 8(R9)(DX*1), Y8
 	VBROADCASTSS 12(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS 8(R10)(DX*1), Y8
 	VBROADCASTSS 12(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VMOVUPS      256(SI), Y12
 	VMOVUPS      288(SI), Y13
@@ -10264,37 +12231,37 @@ step3:
 	VBROADCASTSS 20(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 16(R9)(DX*1), Y8
 	VBROADCASTSS 20(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS 16(R10)(DX*1), Y8
 	VBROADCASTSS 20(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VMOVUPS      384(SI), Y12
 	VMOVUPS      416(SI), Y13
@@ -10306,37 +12273,37 @@ step3:
 	VBROADCASTSS 28(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 24(R9)(DX*1), Y8
 	VBROADCASTSS 28(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS 24(R10)(DX*1), Y8
 	VBROADCASTSS 28(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	ADDQ         $0x00000200, SI
 
@@ -10456,49 +12423,49 @@ step4:
 	VBROADCASTSS 4(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS (R9)(DX*1), Y8
 	VBROADCASTSS 4(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS (R10)(DX*1), Y8
 	VBROADCASTSS 4(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VBROADCASTSS (R11)(DX*1), Y8
 	VBROADCASTSS 4(R11)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y6, Y6
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y6, Y6
 	VPADDD       Y8, Y7, Y7
 	VMOVUPS      128(SI), Y12
 	VMOVUPS      160(SI), Y13
@@ -10510,49 +12477,49 @@ step4:
 	VBROADCASTSS 12(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 8(R9)(DX*1), Y8
 	VBROADCASTSS 12(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS 8(R10)(DX*1), Y8
 	VBROADCASTSS 12(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VBROADCASTSS 8(R11)(DX*1), Y8
 	VBROADCASTSS 12(R11)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y6, Y6
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y6, Y6
 	VPADDD       Y8, Y7, Y7
 	VMOVUPS      256(SI), Y12
 	VMOVUPS      288(SI), Y13
@@ -10564,49 +12531,49 @@ step4:
 	VBROADCASTSS 20(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 16(R9)(DX*1), Y8
 	VBROADCASTSS 20(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS 16(R10)(DX*1), Y8
 	VBROADCASTSS 20(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VBROADCASTSS 16(R11)(DX*1), Y8
 	VBROADCASTSS 20(R11)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y6, Y6
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y6, Y6
 	VPADDD       Y8, Y7, Y7
 	VMOVUPS      384(SI), Y12
 	VMOVUPS      416(SI), Y13
@@ -10618,49 +12585,49 @@ step4:
 	VBROADCASTSS 28(R8)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y0, Y0
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y0, Y0
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS 24(R9)(DX*1), Y8
 	VBROADCASTSS 28(R9)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y2, Y2
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y2, Y2
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS 24(R10)(DX*1), Y8
 	VBROADCASTSS 28(R10)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y4, Y4
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y4, Y4
 	VPADDD       Y8, Y5, Y5
 	VBROADCASTSS 24(R11)(DX*1), Y8
 	VBROADCASTSS 28(R11)(DX*1), Y9
 	VPMADDUBSW   Y12, Y8, Y10
 	VPMADDUBSW   Y14, Y9, Y11
+	VPADDW       Y11, Y10, Y10
 	VPMADDUBSW   Y13, Y8, Y8
 	VPMADDUBSW   Y15, Y9, Y9
-	VPADDW       Y11, Y10, Y10
-	VPMADDWD     ones<>+0(SB), Y10, Y10
-	VPADDD       Y10, Y6, Y6
 	VPADDW       Y9, Y8, Y8
+	VPMADDWD     ones<>+0(SB), Y10, Y10
 	VPMADDWD     ones<>+0(SB), Y8, Y8
+	VPADDD       Y10, Y6, Y6
 	VPADDD       Y8, Y7, Y7
 	ADDQ         $0x00000200, SI
 
@@ -13368,7 +15335,7 @@ TEXT ·slide1AVX2Tile1x16(SB), NOSPLIT, $64-8
 	MOVQ Call_Bias+0(AX), DX
 	MOVQ Call_Steps+0(AX), CX
 	MOVL 4(CX), R13
-	MOVL 8(CX), R14
+	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
 	JNE  notPlainCodes
@@ -13383,83 +15350,121 @@ PlainCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y0, Y2
 	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
+	VPADDD     Y0, Y10, Y2
 	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VMOVUPS    (DX), Y0
+	VPADDD     Y1, Y10, Y3
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        PlainCodesLeft3
+
+PlainCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesPixel:
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VPUNPCKLWD   Y10, Y11, Y14
-	VPUNPCKHWD   Y10, Y11, Y15
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y2, Y4
-	VPMADDWD     192(R15), Y12, Y10
-	VPADDD       Y10, Y4, Y4
-	VPMADDWD     256(R15), Y14, Y10
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y3, Y5
-	VPMADDWD     224(R15), Y13, Y10
-	VPADDD       Y10, Y5, Y5
-	VPMADDWD     288(R15), Y15, Y10
-	VPADDD       Y10, Y5, Y5
-	VMOVUPS      Y0, Y2
-	VPMADDWD     128(R15), Y12, Y10
-	VPADDD       Y10, Y2, Y2
-	VMOVUPS      Y1, Y3
-	VPMADDWD     160(R15), Y13, Y10
-	VPADDD       Y10, Y3, Y3
-	VMOVUPS      (DX), Y0
-	VPMADDWD     (R15), Y12, Y10
-	VPADDD       Y10, Y0, Y0
-	VPMADDWD     64(R15), Y14, Y10
-	VPADDD       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y1
-	VPMADDWD     32(R15), Y13, Y10
-	VPADDD       Y10, Y1, Y1
-	VPMADDWD     96(R15), Y15, Y10
-	VPADDD       Y10, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+PlainCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -13495,13 +15500,16 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  PlainCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  PlainCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   PlainCodesLeft3
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
 
 notPlainCodes:
 	CMPQ Call_Mode+0(AX), $const_ChannelCodes
@@ -13518,83 +15526,121 @@ ChannelCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y0, Y2
 	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
+	VPADDD     Y0, Y10, Y2
 	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VMOVUPS    (DX), Y0
+	VPADDD     Y1, Y10, Y3
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        ChannelCodesLeft3
+
+ChannelCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-ChannelCodesPixel:
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VPUNPCKLWD   Y10, Y11, Y14
-	VPUNPCKHWD   Y10, Y11, Y15
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y2, Y4
-	VPMADDWD     192(R15), Y12, Y10
-	VPADDD       Y10, Y4, Y4
-	VPMADDWD     256(R15), Y14, Y10
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y3, Y5
-	VPMADDWD     224(R15), Y13, Y10
-	VPADDD       Y10, Y5, Y5
-	VPMADDWD     288(R15), Y15, Y10
-	VPADDD       Y10, Y5, Y5
-	VMOVUPS      Y0, Y2
-	VPMADDWD     128(R15), Y12, Y10
-	VPADDD       Y10, Y2, Y2
-	VMOVUPS      Y1, Y3
-	VPMADDWD     160(R15), Y13, Y10
-	VPADDD       Y10, Y3, Y3
-	VMOVUPS      (DX), Y0
-	VPMADDWD     (R15), Y12, Y10
-	VPADDD       Y10, Y0, Y0
-	VPMADDWD     64(R15), Y14, Y10
-	VPADDD       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y1
-	VPMADDWD     32(R15), Y13, Y10
-	VPADDD       Y10, Y1, Y1
-	VPMADDWD     96(R15), Y15, Y10
-	VPADDD       Y10, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+ChannelCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -13636,13 +15682,16 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  ChannelCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  ChannelCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   ChannelCodesLeft3
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
 
 notChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
@@ -13661,83 +15710,121 @@ CodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y0, Y2
 	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
+	VPADDD     Y0, Y10, Y2
 	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VMOVUPS    (DX), Y0
+	VPADDD     Y1, Y10, Y3
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        CodesLeft3
+
+CodesEnding:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-CodesPixel:
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VPUNPCKLWD   Y10, Y11, Y14
-	VPUNPCKHWD   Y10, Y11, Y15
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y2, Y4
-	VPMADDWD     192(R15), Y12, Y10
-	VPADDD       Y10, Y4, Y4
-	VPMADDWD     256(R15), Y14, Y10
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y3, Y5
-	VPMADDWD     224(R15), Y13, Y10
-	VPADDD       Y10, Y5, Y5
-	VPMADDWD     288(R15), Y15, Y10
-	VPADDD       Y10, Y5, Y5
-	VMOVUPS      Y0, Y2
-	VPMADDWD     128(R15), Y12, Y10
-	VPADDD       Y10, Y2, Y2
-	VMOVUPS      Y1, Y3
-	VPMADDWD     160(R15), Y13, Y10
-	VPADDD       Y10, Y3, Y3
-	VMOVUPS      (DX), Y0
-	VPMADDWD     (R15), Y12, Y10
-	VPADDD       Y10, Y0, Y0
-	VPMADDWD     64(R15), Y14, Y10
-	VPADDD       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y1
-	VPMADDWD     32(R15), Y13, Y10
-	VPADDD       Y10, Y1, Y1
-	VPMADDWD     96(R15), Y15, Y10
-	VPADDD       Y10, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+CodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -13777,13 +15864,16 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  CodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  CodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   CodesLeft3
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
 
 notCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y6
@@ -13799,83 +15889,121 @@ StoreLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y0, Y2
 	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
+	VPADDD     Y0, Y10, Y2
 	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VMOVUPS    (DX), Y0
+	VPADDD     Y1, Y10, Y3
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        StoreLeft3
+
+StoreEnding:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y2, Y4
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   256(R15), Y14, Y10
-	VPADDD     Y10, Y4, Y4
-	VMOVUPS    Y3, Y5
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   288(R15), Y15, Y10
-	VPADDD     Y10, Y5, Y5
-	VMOVUPS    Y0, Y2
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VMOVUPS    (DX), Y0
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+StoreSummed:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -13925,12 +16053,15 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  StorePixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  StoreLine
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   StoreLeft3
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
 
 done:
 	VZEROUPPER
@@ -13952,7 +16083,7 @@ TEXT ·slide2AVX2Tile1x16(SB), NOSPLIT, $64-8
 	MOVQ Call_Bias+0(AX), DX
 	MOVQ Call_Steps+0(AX), CX
 	MOVL 4(CX), R13
-	MOVL 8(CX), R14
+	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
 	JNE  notPlainCodes
@@ -13967,65 +16098,90 @@ PlainCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        PlainCodesLeft2
+
+PlainCodesEnding:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesPixel:
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y0, Y2
-	VPMADDWD     128(R15), Y12, Y10
-	VPADDD       Y10, Y2, Y2
-	VMOVUPS      Y1, Y3
-	VPMADDWD     160(R15), Y13, Y10
-	VPADDD       Y10, Y3, Y3
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VPUNPCKLWD   Y10, Y11, Y14
-	VPUNPCKHWD   Y10, Y11, Y15
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y2, Y4
-	VPMADDWD     192(R15), Y12, Y10
-	VPADDD       Y10, Y4, Y4
-	VPMADDWD     256(R15), Y14, Y10
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y3, Y5
-	VPMADDWD     224(R15), Y13, Y10
-	VPADDD       Y10, Y5, Y5
-	VPMADDWD     288(R15), Y15, Y10
-	VPADDD       Y10, Y5, Y5
-	VMOVUPS      (DX), Y0
-	VPMADDWD     (R15), Y12, Y10
-	VPADDD       Y10, Y0, Y0
-	VPMADDWD     64(R15), Y14, Y10
-	VPADDD       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y1
-	VPMADDWD     32(R15), Y13, Y10
-	VPADDD       Y10, Y1, Y1
-	VPMADDWD     96(R15), Y15, Y10
-	VPADDD       Y10, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+PlainCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -14061,13 +16217,16 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  PlainCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  PlainCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   PlainCodesLeft2
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
 
 notPlainCodes:
 	CMPQ Call_Mode+0(AX), $const_ChannelCodes
@@ -14084,65 +16243,90 @@ ChannelCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        ChannelCodesLeft2
+
+ChannelCodesEnding:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-ChannelCodesPixel:
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y0, Y2
-	VPMADDWD     128(R15), Y12, Y10
-	VPADDD       Y10, Y2, Y2
-	VMOVUPS      Y1, Y3
-	VPMADDWD     160(R15), Y13, Y10
-	VPADDD       Y10, Y3, Y3
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VPUNPCKLWD   Y10, Y11, Y14
-	VPUNPCKHWD   Y10, Y11, Y15
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y2, Y4
-	VPMADDWD     192(R15), Y12, Y10
-	VPADDD       Y10, Y4, Y4
-	VPMADDWD     256(R15), Y14, Y10
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y3, Y5
-	VPMADDWD     224(R15), Y13, Y10
-	VPADDD       Y10, Y5, Y5
-	VPMADDWD     288(R15), Y15, Y10
-	VPADDD       Y10, Y5, Y5
-	VMOVUPS      (DX), Y0
-	VPMADDWD     (R15), Y12, Y10
-	VPADDD       Y10, Y0, Y0
-	VPMADDWD     64(R15), Y14, Y10
-	VPADDD       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y1
-	VPMADDWD     32(R15), Y13, Y10
-	VPADDD       Y10, Y1, Y1
-	VPMADDWD     96(R15), Y15, Y10
-	VPADDD       Y10, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+ChannelCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -14184,13 +16368,16 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  ChannelCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  ChannelCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   ChannelCodesLeft2
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
 
 notChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
@@ -14209,65 +16396,90 @@ CodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        CodesLeft2
+
+CodesEnding:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-CodesPixel:
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y0, Y2
-	VPMADDWD     128(R15), Y12, Y10
-	VPADDD       Y10, Y2, Y2
-	VMOVUPS      Y1, Y3
-	VPMADDWD     160(R15), Y13, Y10
-	VPADDD       Y10, Y3, Y3
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW    (R12), Y13
-	VPMOVZXBW    (R12)(R13*1), Y10
-	VPUNPCKLWD   Y10, Y13, Y12
-	VPUNPCKHWD   Y10, Y13, Y13
-	VPMOVZXBW    (R12)(R14*1), Y10
-	VPUNPCKLWD   Y10, Y11, Y14
-	VPUNPCKHWD   Y10, Y11, Y15
-	VMOVUPS      Y10, Y11
-	VMOVUPS      Y2, Y4
-	VPMADDWD     192(R15), Y12, Y10
-	VPADDD       Y10, Y4, Y4
-	VPMADDWD     256(R15), Y14, Y10
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y3, Y5
-	VPMADDWD     224(R15), Y13, Y10
-	VPADDD       Y10, Y5, Y5
-	VPMADDWD     288(R15), Y15, Y10
-	VPADDD       Y10, Y5, Y5
-	VMOVUPS      (DX), Y0
-	VPMADDWD     (R15), Y12, Y10
-	VPADDD       Y10, Y0, Y0
-	VPMADDWD     64(R15), Y14, Y10
-	VPADDD       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y1
-	VPMADDWD     32(R15), Y13, Y10
-	VPADDD       Y10, Y1, Y1
-	VPMADDWD     96(R15), Y15, Y10
-	VPADDD       Y10, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+CodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -14307,13 +16519,16 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  CodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  CodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   CodesLeft2
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
 
 notCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y6
@@ -14329,65 +16544,90 @@ StoreLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    (DX), Y0
 	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
+	VPADDD     (DX), Y10, Y0
 	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        StoreLeft2
+
+StoreEnding:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y0, Y2
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VMOVUPS    Y1, Y3
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
-	VMOVUPS    Y2, Y4
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   256(R15), Y14, Y10
-	VPADDD     Y10, Y4, Y4
-	VMOVUPS    Y3, Y5
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   288(R15), Y15, Y10
-	VPADDD     Y10, Y5, Y5
-	VMOVUPS    (DX), Y0
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   64(R15), Y14, Y10
-	VPADDD     Y10, Y0, Y0
-	VMOVUPS    32(DX), Y1
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMADDWD   96(R15), Y15, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+StoreSummed:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -14437,12 +16677,3275 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  StorePixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  StoreLine
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   StoreLeft2
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideslide1AVX2Tile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·wideslide1AVX2Tile1x16(SB), NOSPLIT, $64-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	LEAQ (R13)(R13*2), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x05
+	JGE        PlainCodesLeft5
+
+PlainCodesEnding:
+	CMPQ       DI, $0x04
+	JLT        PlainCodesFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesFewer4:
+	CMPQ       DI, $0x03
+	JLT        PlainCodesFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesFewer3:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesSummed:
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+PlainCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   PlainCodesLeft5
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
+
+notPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  notChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+
+ChannelCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x05
+	JGE        ChannelCodesLeft5
+
+ChannelCodesEnding:
+	CMPQ       DI, $0x04
+	JLT        ChannelCodesFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesFewer4:
+	CMPQ       DI, $0x03
+	JLT        ChannelCodesFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesFewer3:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+ChannelCodesSummed:
+	MOVQ         Call_Bounds+0(AX), R9
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+ChannelCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   ChannelCodesLeft5
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
+
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x05
+	JGE        CodesLeft5
+
+CodesEnding:
+	CMPQ       DI, $0x04
+	JLT        CodesFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesFewer4:
+	CMPQ       DI, $0x03
+	JLT        CodesFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesFewer3:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesSummed:
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y10, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y10, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y11, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	VPMAXUB      X12, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X8, (SI)
+
+CodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   CodesLeft5
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x05
+	JGE        StoreLeft5
+
+StoreEnding:
+	CMPQ       DI, $0x04
+	JLT        StoreFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreFewer4:
+	CMPQ       DI, $0x03
+	JLT        StoreFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreFewer3:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StoreSummed:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VPERM2F128   $0x20, Y9, Y8, Y12
+	VPERM2F128   $0x31, Y9, Y8, Y8
+	VMAXPS       Y12, Y10, Y12
+	VMINPS       Y12, Y11, Y12
+	VMAXPS       Y8, Y10, Y8
+	VMINPS       Y8, Y11, Y8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI), R11
+	VMOVAPS      Y12, Y13
+	CMPQ         R10, $0x08
+	JLT          StoreRowRest
+	VMOVUPS      Y12, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y8, Y13
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X13, (R11)
+	VEXTRACTF128 $0x01, Y13, X13
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X13, (R11)
+	VMOVHLPS X13, X13, X13
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X13, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y12, (SI)
+	VMOVUPS Y8, 32(SI)
+
+StoreRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   StoreLeft5
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideslide2AVX2Tile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·wideslide2AVX2Tile1x16(SB), NOSPLIT, $64-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	LEAQ (R13)(R13*2), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        PlainCodesLeft3
+
+PlainCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesSummed:
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+PlainCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   PlainCodesLeft3
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
+
+notPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  notChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+
+ChannelCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        ChannelCodesLeft3
+
+ChannelCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+ChannelCodesSummed:
+	MOVQ         Call_Bounds+0(AX), R9
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+ChannelCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   ChannelCodesLeft3
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
+
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        CodesLeft3
+
+CodesEnding:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+CodesSummed:
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y10, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y10, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y11, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	VPMAXUB      X12, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X8, (SI)
+
+CodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   CodesLeft3
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        StoreLeft3
+
+StoreEnding:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   512(R15), Y12, Y10
+	VPADDD     Y4, Y10, Y6
+	VPMADDWD   544(R15), Y13, Y10
+	VPADDD     Y5, Y10, Y7
+	VPMADDWD   192(R15), Y12, Y10
+	VPADDD     Y0, Y10, Y2
+	VPMADDWD   224(R15), Y13, Y10
+	VPADDD     Y1, Y10, Y3
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   576(R15), Y12, Y10
+	VPADDD     Y10, Y6, Y6
+	VPMADDWD   608(R15), Y13, Y10
+	VPADDD     Y10, Y7, Y7
+	VPMADDWD   256(R15), Y12, Y10
+	VPADDD     Y10, Y2, Y2
+	VPMADDWD   288(R15), Y13, Y10
+	VPADDD     Y10, Y3, Y3
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   640(R15), Y12, Y10
+	VPADDD     Y6, Y10, Y8
+	VPMADDWD   672(R15), Y13, Y10
+	VPADDD     Y7, Y10, Y9
+	VPMADDWD   320(R15), Y12, Y10
+	VPADDD     Y2, Y10, Y4
+	VPMADDWD   352(R15), Y13, Y10
+	VPADDD     Y3, Y10, Y5
+	VPMADDWD   (R15), Y12, Y10
+	VPADDD     (DX), Y10, Y0
+	VPMADDWD   32(R15), Y13, Y10
+	VPADDD     32(DX), Y10, Y1
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VPMADDWD   704(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   736(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   384(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   416(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   64(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   96(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VPMADDWD   768(R15), Y12, Y10
+	VPADDD     Y10, Y8, Y8
+	VPMADDWD   800(R15), Y13, Y10
+	VPADDD     Y10, Y9, Y9
+	VPMADDWD   448(R15), Y12, Y10
+	VPADDD     Y10, Y4, Y4
+	VPMADDWD   480(R15), Y13, Y10
+	VPADDD     Y10, Y5, Y5
+	VPMADDWD   128(R15), Y12, Y10
+	VPADDD     Y10, Y0, Y0
+	VPMADDWD   160(R15), Y13, Y10
+	VPADDD     Y10, Y1, Y1
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+
+StoreSummed:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VPERM2F128   $0x20, Y9, Y8, Y12
+	VPERM2F128   $0x31, Y9, Y8, Y8
+	VMAXPS       Y12, Y10, Y12
+	VMINPS       Y12, Y11, Y12
+	VMAXPS       Y8, Y10, Y8
+	VMINPS       Y8, Y11, Y8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI), R11
+	VMOVAPS      Y12, Y13
+	CMPQ         R10, $0x08
+	JLT          StoreRowRest
+	VMOVUPS      Y12, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y8, Y13
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X13, (R11)
+	VEXTRACTF128 $0x01, Y13, X13
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X13, (R11)
+	VMOVHLPS X13, X13, X13
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X13, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y12, (SI)
+	VMOVUPS Y8, 32(SI)
+
+StoreRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   StoreLeft3
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
 
 done:
 	VZEROUPPER
@@ -14464,7 +19967,7 @@ TEXT ·shortslide1AVX2Tile1x32(SB), NOSPLIT, $64-8
 	MOVQ    Call_Bias+0(AX), DX
 	MOVQ    Call_Steps+0(AX), CX
 	MOVL    4(CX), R13
-	MOVL    8(CX), R14
+	LEAQ    (R13)(R13*2), R14
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_PlainCodes
 	JNE     notPlainCodes
@@ -14480,83 +19983,115 @@ PlainCodesLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
-	VMOVUPS    Y2, Y3
-	VMOVUPS    Y0, Y4
 	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y2, Y4, Y4
-	VMOVUPS    Y1, Y5
+	VPADDW     Y0, Y2, Y4
 	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y2, Y5, Y5
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        PlainCodesLeft3
+
+PlainCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesFewer2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesLeft3:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesPixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+PlainCodesSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -14609,13 +20144,16 @@ PlainCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 PlainCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  PlainCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  PlainCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   PlainCodesLeft3
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
 
 notPlainCodes:
 	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
@@ -14633,83 +20171,115 @@ ChannelCodesLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
-	VMOVUPS    Y2, Y3
-	VMOVUPS    Y0, Y4
 	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y2, Y4, Y4
-	VMOVUPS    Y1, Y5
+	VPADDW     Y0, Y2, Y4
 	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y2, Y5, Y5
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        ChannelCodesLeft3
+
+ChannelCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesLeft3:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-ChannelCodesPixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+ChannelCodesSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -14774,13 +20344,16 @@ ChannelCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  ChannelCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  ChannelCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   ChannelCodesLeft3
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
 
 notChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
@@ -14800,83 +20373,115 @@ CodesLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
-	VMOVUPS    Y2, Y3
-	VMOVUPS    Y0, Y4
 	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y2, Y4, Y4
-	VMOVUPS    Y1, Y5
+	VPADDW     Y0, Y2, Y4
 	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y2, Y5, Y5
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        CodesLeft3
+
+CodesEnding:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesFewer2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesLeft3:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-CodesPixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+CodesSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -14936,13 +20541,16 @@ CodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 CodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  CodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  CodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   CodesLeft3
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
 
 notCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -14958,83 +20566,115 @@ StoreLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
-	VMOVUPS    Y2, Y3
-	VMOVUPS    Y0, Y4
 	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y2, Y4, Y4
-	VMOVUPS    Y1, Y5
+	VPADDW     Y0, Y2, Y4
 	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y2, Y5, Y5
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x03
+	JGE        StoreLeft3
+
+StoreEnding:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreFewer2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreLeft3:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+StoreSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -15112,12 +20752,15 @@ StoreRowWhole:
 	VMOVUPS Y11, 96(SI)
 
 StoreRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  StorePixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  StoreLine
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   StoreLeft3
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
 
 done:
 	VZEROUPPER
@@ -15139,7 +20782,7 @@ TEXT ·shortslide2AVX2Tile1x32(SB), NOSPLIT, $64-8
 	MOVQ    Call_Bias+0(AX), DX
 	MOVQ    Call_Steps+0(AX), CX
 	MOVL    4(CX), R13
-	MOVL    8(CX), R14
+	LEAQ    (R13)(R13*2), R14
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_PlainCodes
 	JNE     notPlainCodes
@@ -15155,65 +20798,86 @@ PlainCodesLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        PlainCodesLeft2
+
+PlainCodesEnding:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        PlainCodesSummed
+
+PlainCodesLeft2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesPixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+PlainCodesSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -15266,13 +20930,16 @@ PlainCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 PlainCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  PlainCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  PlainCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   PlainCodesLeft2
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
 
 notPlainCodes:
 	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
@@ -15290,65 +20957,86 @@ ChannelCodesLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        ChannelCodesLeft2
+
+ChannelCodesEnding:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        ChannelCodesSummed
+
+ChannelCodesLeft2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-ChannelCodesPixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+ChannelCodesSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -15413,13 +21101,16 @@ ChannelCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  ChannelCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  ChannelCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   ChannelCodesLeft2
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
 
 notChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
@@ -15439,65 +21130,86 @@ CodesLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        CodesLeft2
+
+CodesEnding:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        CodesSummed
+
+CodesLeft2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-CodesPixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+CodesSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -15557,13 +21269,16 @@ CodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 CodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  CodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  CodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   CodesLeft2
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
 
 notCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
@@ -15579,65 +21294,86 @@ StoreLine:
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
 	VPUNPCKHBW Y2, Y7, Y7
-	VMOVUPS    (R12)(R14*1), Y2
-	VPUNPCKLBW Y2, Y3, Y10
-	VPUNPCKHBW Y2, Y3, Y11
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
 	VMOVUPS    Y2, Y3
-	VPXOR      Y0, Y0, Y0
-	VPMADDUBSW (R15), Y6, Y2
+	VPMADDUBSW 64(R15), Y6, Y2
 	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 64(R15), Y10, Y2
-	VPADDW     Y2, Y0, Y0
-	VPXOR      Y1, Y1, Y1
-	VPMADDUBSW 32(R15), Y7, Y2
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
-	VPMADDUBSW 96(R15), Y11, Y2
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ       DI, $0x02
+	JGE        StoreLeft2
+
+StoreEnding:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	JMP        StoreSummed
+
+StoreLeft2:
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 128(R15), Y6, Y2
+	VPADDW     Y0, Y2, Y4
+	VPMADDUBSW 160(R15), Y7, Y2
+	VPADDW     Y1, Y2, Y5
+	VMOVUPS    (R12)(R13*2), Y3
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VMOVUPS    (R12), Y7
+	VMOVUPS    (R12)(R13*1), Y2
+	VPUNPCKLBW Y2, Y7, Y6
+	VPUNPCKHBW Y2, Y7, Y7
+	VPMADDUBSW 192(R15), Y6, Y2
+	VPADDW     Y4, Y2, Y8
+	VPMADDUBSW 224(R15), Y7, Y2
+	VPADDW     Y5, Y2, Y9
+	VPMADDUBSW (R15), Y6, Y0
+	VPMADDUBSW 32(R15), Y7, Y1
+	VMOVUPS    (R12)(R13*2), Y2
+	VPUNPCKLBW Y2, Y3, Y6
+	VPUNPCKHBW Y2, Y3, Y7
+	VMOVUPS    Y2, Y3
+	VPMADDUBSW 256(R15), Y6, Y2
+	VPADDW     Y2, Y8, Y8
+	VPMADDUBSW 288(R15), Y7, Y2
+	VPADDW     Y2, Y9, Y9
+	VPMADDUBSW 64(R15), Y6, Y2
+	VPADDW     Y2, Y0, Y0
+	VPMADDUBSW 96(R15), Y7, Y2
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-StorePixel:
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y0, Y4
-	VPMADDUBSW   128(R15), Y6, Y2
-	VPADDW       Y2, Y4, Y4
-	VMOVUPS      Y1, Y5
-	VPMADDUBSW   160(R15), Y7, Y2
-	VPADDW       Y2, Y5, Y5
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS      (R12), Y7
-	VMOVUPS      (R12)(R13*1), Y2
-	VPUNPCKLBW   Y2, Y7, Y6
-	VPUNPCKHBW   Y2, Y7, Y7
-	VMOVUPS      (R12)(R14*1), Y2
-	VPUNPCKLBW   Y2, Y3, Y10
-	VPUNPCKHBW   Y2, Y3, Y11
-	VMOVUPS      Y2, Y3
-	VMOVUPS      Y4, Y8
-	VPMADDUBSW   192(R15), Y6, Y2
-	VPADDW       Y2, Y8, Y8
-	VPMADDUBSW   256(R15), Y10, Y2
-	VPADDW       Y2, Y8, Y8
-	VMOVUPS      Y5, Y9
-	VPMADDUBSW   224(R15), Y7, Y2
-	VPADDW       Y2, Y9, Y9
-	VPMADDUBSW   288(R15), Y11, Y2
-	VPADDW       Y2, Y9, Y9
-	VPXOR        Y0, Y0, Y0
-	VPMADDUBSW   (R15), Y6, Y2
-	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   64(R15), Y10, Y2
-	VPADDW       Y2, Y0, Y0
-	VPXOR        Y1, Y1, Y1
-	VPMADDUBSW   32(R15), Y7, Y2
-	VPADDW       Y2, Y1, Y1
-	VPMADDUBSW   96(R15), Y11, Y2
-	VPADDW       Y2, Y1, Y1
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+StoreSummed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -15715,12 +21451,15 @@ StoreRowWhole:
 	VMOVUPS Y11, 96(SI)
 
 StoreRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  StorePixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  StoreLine
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   StoreLeft2
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
 
 done:
 	VZEROUPPER

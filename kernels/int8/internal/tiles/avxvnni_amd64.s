@@ -7957,7 +7957,7 @@ TEXT ·slide1AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	MOVQ Call_Bias+0(AX), DX
 	MOVQ Call_Steps+0(AX), CX
 	MOVL 4(CX), R13
-	MOVL 8(CX), R14
+	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
 	JNE  notPlainCodes
@@ -7972,41 +7972,37 @@ PlainCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG       $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
 	BYTE       $0xca
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -8025,43 +8021,42 @@ PlainCodesLine:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  PlainCodesLeft3
 
-PlainCodesPixel:
+PlainCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -8069,10 +8064,85 @@ PlainCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
 	VMOVUPS 288(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
 	BYTE    $0xea
 	VMOVUPS Y0, Y2
 	VMOVUPS 128(R15), Y10
@@ -8092,23 +8162,39 @@ PlainCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG         $0x5205c2c4
-	BYTE         $0xca
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8144,13 +8230,16 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  PlainCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  PlainCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   PlainCodesLeft3
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
 
 notPlainCodes:
 	CMPQ Call_Mode+0(AX), $const_ChannelCodes
@@ -8167,41 +8256,37 @@ ChannelCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG       $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
 	BYTE       $0xca
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -8220,43 +8305,42 @@ ChannelCodesLine:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  ChannelCodesLeft3
 
-ChannelCodesPixel:
+ChannelCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -8264,10 +8348,85 @@ ChannelCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
 	VMOVUPS 288(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
 	BYTE    $0xea
 	VMOVUPS Y0, Y2
 	VMOVUPS 128(R15), Y10
@@ -8287,23 +8446,39 @@ ChannelCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG         $0x5205c2c4
-	BYTE         $0xca
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+ChannelCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8345,13 +8520,16 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  ChannelCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  ChannelCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   ChannelCodesLeft3
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
 
 notChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
@@ -8370,41 +8548,37 @@ CodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG       $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
 	BYTE       $0xca
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -8423,43 +8597,42 @@ CodesLine:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  CodesLeft3
 
-CodesPixel:
+CodesEnding:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -8467,10 +8640,85 @@ CodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
 	VMOVUPS 288(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
 	BYTE    $0xea
 	VMOVUPS Y0, Y2
 	VMOVUPS 128(R15), Y10
@@ -8490,23 +8738,39 @@ CodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG         $0x5205c2c4
-	BYTE         $0xca
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+CodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8546,13 +8810,16 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  CodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  CodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   CodesLeft3
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
 
 notCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y6
@@ -8568,41 +8835,37 @@ StoreLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG       $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
 	BYTE       $0xca
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -8621,43 +8884,42 @@ StoreLine:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  StoreLeft3
 
-StorePixel:
+StoreEnding:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -8665,10 +8927,85 @@ StorePixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
 	VMOVUPS 288(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
 	BYTE    $0xea
 	VMOVUPS Y0, Y2
 	VMOVUPS 128(R15), Y10
@@ -8688,23 +9025,39 @@ StorePixel:
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG       $0x5205c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+StoreSummed:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -8754,12 +9107,15 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  StorePixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  StoreLine
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   StoreLeft3
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
 
 done:
 	VZEROUPPER
@@ -8781,7 +9137,7 @@ TEXT ·slide2AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	MOVQ Call_Bias+0(AX), DX
 	MOVQ Call_Steps+0(AX), CX
 	MOVL 4(CX), R13
-	MOVL 8(CX), R14
+	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
 	JNE  notPlainCodes
@@ -8796,41 +9152,41 @@ PlainCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x02
+	JGE  PlainCodesLeft2
 
-PlainCodesPixel:
+PlainCodesEnding:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -8843,25 +9199,69 @@ PlainCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
 	LONG       $0x5215c2c4
 	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
 	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -8869,34 +9269,45 @@ PlainCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
-	BYTE    $0xea
 	VMOVUPS (DX), Y0
 	VMOVUPS (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG         $0x5205c2c4
-	BYTE         $0xca
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8932,13 +9343,16 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  PlainCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  PlainCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   PlainCodesLeft2
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
 
 notPlainCodes:
 	CMPQ Call_Mode+0(AX), $const_ChannelCodes
@@ -8955,41 +9369,41 @@ ChannelCodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x02
+	JGE  ChannelCodesLeft2
 
-ChannelCodesPixel:
+ChannelCodesEnding:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -9002,25 +9416,69 @@ ChannelCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
 	LONG       $0x5215c2c4
 	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
 	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -9028,34 +9486,45 @@ ChannelCodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
-	BYTE    $0xea
 	VMOVUPS (DX), Y0
 	VMOVUPS (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG         $0x5205c2c4
-	BYTE         $0xca
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+ChannelCodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -9097,13 +9566,16 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  ChannelCodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  ChannelCodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   ChannelCodesLeft2
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
 
 notChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
@@ -9122,41 +9594,41 @@ CodesLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x02
+	JGE  CodesLeft2
 
-CodesPixel:
+CodesEnding:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -9169,25 +9641,69 @@ CodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
 	LONG       $0x5215c2c4
 	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
 	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -9195,34 +9711,45 @@ CodesPixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
-	BYTE    $0xea
 	VMOVUPS (DX), Y0
 	VMOVUPS (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG         $0x5205c2c4
-	BYTE         $0xca
-	ADDQ         Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+CodesSummed:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -9262,13 +9789,16 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  CodesPixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  CodesLine
-	JMP  done
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   CodesLeft2
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
 
 notCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y6
@@ -9284,41 +9814,41 @@ StoreLine:
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    (DX), Y0
 	VMOVUPS    (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG    $0x5215c2c4
-	BYTE    $0xca
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG $0x5205c2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x02
+	JGE  StoreLeft2
 
-StorePixel:
+StoreEnding:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y0, Y2
 	VMOVUPS    128(R15), Y10
 
@@ -9331,25 +9861,69 @@ StorePixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
 	LONG       $0x5215c2c4
 	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
 	VPUNPCKHWD Y10, Y13, Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y11, Y14
-	VPUNPCKHWD Y10, Y11, Y15
-	VMOVUPS    Y10, Y11
 	VMOVUPS    Y2, Y4
 	VMOVUPS    192(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
 	LONG    $0x521dc2c4
 	BYTE    $0xe2
-	VMOVUPS 256(R15), Y10
+	VMOVUPS Y3, Y5
+	VMOVUPS 224(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm4
-	LONG    $0x520dc2c4
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreLeft2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y11
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
 	BYTE    $0xe2
 	VMOVUPS Y3, Y5
 	VMOVUPS 224(R15), Y10
@@ -9357,34 +9931,45 @@ StorePixel:
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
 	BYTE    $0xea
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm5
-	LONG    $0x5205c2c4
-	BYTE    $0xea
 	VMOVUPS (DX), Y0
 	VMOVUPS (R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
 	LONG    $0x521dc2c4
 	BYTE    $0xc2
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm14, %ymm0
-	LONG    $0x520dc2c4
-	BYTE    $0xc2
 	VMOVUPS 32(DX), Y1
 	VMOVUPS 32(R15), Y10
 
 	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y10
+	VPUNPCKLWD Y10, Y11, Y12
+	VPUNPCKHWD Y10, Y11, Y13
+	VMOVUPS    Y10, Y11
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
 	LONG    $0x5215c2c4
-	BYTE    $0xca
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
 	VMOVUPS 96(R15), Y10
 
-	// {vex} vpdpwssd %ymm10, %ymm15, %ymm1
-	LONG       $0x5205c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+StoreSummed:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -9434,12 +10019,6091 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
-	ADDQ Call_Line+Line_DstStep+0(AX), SI
-	DECQ DI
-	JNE  StorePixel
-	ADDQ $0x08, BX
-	CMPQ BX, (SP)
-	JCS  StoreLine
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   StoreLeft2
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideslide1AVXVNNITile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·wideslide1AVXVNNITile1x16(SB), NOSPLIT, $64-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	LEAQ (R13)(R13*2), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x05
+	JGE  PlainCodesLeft5
+
+PlainCodesEnding:
+	CMPQ       DI, $0x04
+	JLT        PlainCodesFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesFewer4:
+	CMPQ       DI, $0x03
+	JLT        PlainCodesFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesFewer3:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesSummed:
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+PlainCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   PlainCodesLeft5
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
+
+notPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  notChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+
+ChannelCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x05
+	JGE  ChannelCodesLeft5
+
+ChannelCodesEnding:
+	CMPQ       DI, $0x04
+	JLT        ChannelCodesFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesFewer4:
+	CMPQ       DI, $0x03
+	JLT        ChannelCodesFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesFewer3:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+ChannelCodesSummed:
+	MOVQ         Call_Bounds+0(AX), R9
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+ChannelCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   ChannelCodesLeft5
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
+
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x05
+	JGE  CodesLeft5
+
+CodesEnding:
+	CMPQ       DI, $0x04
+	JLT        CodesFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesFewer4:
+	CMPQ       DI, $0x03
+	JLT        CodesFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesFewer3:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+CodesSummed:
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y10, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y10, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y11, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	VPMAXUB      X12, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X8, (SI)
+
+CodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   CodesLeft5
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x05
+	JGE  StoreLeft5
+
+StoreEnding:
+	CMPQ       DI, $0x04
+	JLT        StoreFewer4
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreFewer4:
+	CMPQ       DI, $0x03
+	JLT        StoreFewer3
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreFewer3:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreLeft5:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y4, Y6
+	VMOVUPS 512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG    $0x5215c2c4
+	BYTE    $0xda
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+StoreSummed:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VPERM2F128   $0x20, Y9, Y8, Y12
+	VPERM2F128   $0x31, Y9, Y8, Y8
+	VMAXPS       Y12, Y10, Y12
+	VMINPS       Y12, Y11, Y12
+	VMAXPS       Y8, Y10, Y8
+	VMINPS       Y8, Y11, Y8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI), R11
+	VMOVAPS      Y12, Y13
+	CMPQ         R10, $0x08
+	JLT          StoreRowRest
+	VMOVUPS      Y12, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y8, Y13
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X13, (R11)
+	VEXTRACTF128 $0x01, Y13, X13
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X13, (R11)
+	VMOVHLPS X13, X13, X13
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X13, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y12, (SI)
+	VMOVUPS Y8, 32(SI)
+
+StoreRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   StoreLeft5
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideslide2AVXVNNITile1x16(c *struct{})
+// Requires: AVX, AVX2
+TEXT ·wideslide2AVXVNNITile1x16(SB), NOSPLIT, $64-8
+	MOVQ c+0(FP), AX
+	MOVQ Call_Steps+0(AX), BX
+	MOVQ Call_Steps+8(AX), DX
+	LEAQ (BX)(DX*4), DX
+	MOVQ DX, 8(SP)
+	MOVQ Call_Pixels+0(AX), BX
+	MOVQ Call_Pixels+8(AX), DX
+	LEAQ (BX)(DX*8), DX
+	MOVQ DX, (SP)
+	MOVQ Call_Weights+0(AX), R15
+	MOVQ Call_Bias+0(AX), DX
+	MOVQ Call_Steps+0(AX), CX
+	MOVL 4(CX), R13
+	LEAQ (R13)(R13*2), R14
+	MOVQ Call_Scale+0(AX), R8
+	CMPQ Call_Mode+0(AX), $const_PlainCodes
+	JNE  notPlainCodes
+
+PlainCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  PlainCodesLeft3
+
+PlainCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        PlainCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  PlainCodesSummed
+
+PlainCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+PlainCodesSummed:
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          PlainCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+PlainCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  PlainCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  PlainCodesRowEight
+	JMP  PlainCodesRowStored
+
+PlainCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     PlainCodesRowByte
+	JMP     PlainCodesRowStored
+
+PlainCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+PlainCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   PlainCodesLeft3
+	TESTQ DI, DI
+	JNE   PlainCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   PlainCodesLine
+	JMP   done
+
+notPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  notChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+
+ChannelCodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  ChannelCodesLeft3
+
+ChannelCodesEnding:
+	CMPQ       DI, $0x02
+	JLT        ChannelCodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  ChannelCodesSummed
+
+ChannelCodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+ChannelCodesSummed:
+	MOVQ         Call_Bounds+0(AX), R9
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMAXPS       (R9), Y8, Y8
+	VMINPS       64(R9), Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VPADDD       128(R9), Y8, Y8
+	VMAXPS       32(R9), Y9, Y9
+	VMINPS       96(R9), Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPADDD       160(R9), Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          ChannelCodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+ChannelCodesRowEight:
+	CMPQ R10, $0x08
+	JLT  ChannelCodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  ChannelCodesRowEight
+	JMP  ChannelCodesRowStored
+
+ChannelCodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     ChannelCodesRowByte
+	JMP     ChannelCodesRowStored
+
+ChannelCodesRowWhole:
+	VMOVUPS X8, (SI)
+
+ChannelCodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   ChannelCodesLeft3
+	TESTQ DI, DI
+	JNE   ChannelCodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   ChannelCodesLine
+	JMP   done
+
+notChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          notCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+
+CodesLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  CodesLeft3
+
+CodesEnding:
+	CMPQ       DI, $0x02
+	JLT        CodesFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  CodesSummed
+
+CodesLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+CodesSummed:
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VMINPS       Y10, Y8, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMINPS       Y10, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPADDSW      Y11, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X13
+	VPACKUSWB    X13, X8, X8
+	VPMAXUB      X12, X8, X8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          CodesRowWhole
+	VMOVUPS      X8, 16(SP)
+	LEAQ         (SI), CX
+	MOVQ         Call_Columns+0(AX), R10
+
+CodesRowEight:
+	CMPQ R10, $0x08
+	JLT  CodesRowByte
+	MOVQ 8(SP)(R10*1), R11
+	MOVQ R11, -8(CX)(R10*1)
+	SUBQ $0x08, R10
+	JNE  CodesRowEight
+	JMP  CodesRowStored
+
+CodesRowByte:
+	MOVBLZX 15(SP)(R10*1), R11
+	MOVB    R11, -1(CX)(R10*1)
+	DECQ    R10
+	JNE     CodesRowByte
+	JMP     CodesRowStored
+
+CodesRowWhole:
+	VMOVUPS X8, (SI)
+
+CodesRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   CodesLeft3
+	TESTQ DI, DI
+	JNE   CodesEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   CodesLine
+	JMP   done
+
+notCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+StoreLine:
+	MOVL       (BX), R12
+	ADDQ       Call_Src+0(AX), R12
+	MOVL       4(BX), SI
+	ADDQ       Call_Dst+0(AX), SI
+	MOVQ       Call_Line+Line_Count+0(AX), DI
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    (DX), Y0
+	VMOVUPS    (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y0, Y2
+	VMOVUPS    192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y2, Y4
+	VMOVUPS    320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	CMPQ DI, $0x03
+	JGE  StoreLeft3
+
+StoreEnding:
+	CMPQ       DI, $0x02
+	JLT        StoreFewer2
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG       $0x5215c2c4
+	BYTE       $0xea
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG $0x5215c2c4
+	BYTE $0xea
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreFewer2:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG       $0x5215c2c4
+	BYTE       $0xfa
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG       $0x521542c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG $0x521542c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+	JMP  StoreSummed
+
+StoreLeft3:
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y4, Y6
+	VMOVUPS    512(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS Y5, Y7
+	VMOVUPS 544(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS Y0, Y2
+	VMOVUPS 192(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS Y1, Y3
+	VMOVUPS 224(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    576(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
+	LONG    $0x521dc2c4
+	BYTE    $0xf2
+	VMOVUPS 608(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
+	LONG    $0x5215c2c4
+	BYTE    $0xfa
+	VMOVUPS 256(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
+	LONG    $0x521dc2c4
+	BYTE    $0xd2
+	VMOVUPS 288(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
+	LONG       $0x5215c2c4
+	BYTE       $0xda
+	VPMOVZXBW  (R12)(R13*4), Y15
+	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
+	VPMOVZXBW  (R12), Y13
+	VPMOVZXBW  (R12)(R13*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    Y6, Y8
+	VMOVUPS    640(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS Y7, Y9
+	VMOVUPS 672(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS Y2, Y4
+	VMOVUPS 320(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS Y3, Y5
+	VMOVUPS 352(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS (DX), Y0
+	VMOVUPS (R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 32(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*2), Y13
+	VPMOVZXBW  (R12)(R14*1), Y10
+	VPUNPCKLWD Y10, Y13, Y12
+	VPUNPCKHWD Y10, Y13, Y13
+	VMOVUPS    704(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 736(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 384(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 416(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 64(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 96(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG       $0x5215c2c4
+	BYTE       $0xca
+	VPMOVZXBW  (R12)(R13*4), Y10
+	VPUNPCKLWD Y10, Y15, Y12
+	VPUNPCKHWD Y10, Y15, Y13
+	VMOVUPS    Y10, Y15
+	VMOVUPS    768(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
+	LONG    $0x521d42c4
+	BYTE    $0xc2
+	VMOVUPS 800(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
+	LONG    $0x521542c4
+	BYTE    $0xca
+	VMOVUPS 448(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
+	LONG    $0x521dc2c4
+	BYTE    $0xe2
+	VMOVUPS 480(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
+	LONG    $0x5215c2c4
+	BYTE    $0xea
+	VMOVUPS 128(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
+	LONG    $0x521dc2c4
+	BYTE    $0xc2
+	VMOVUPS 160(R15), Y10
+
+	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
+	LONG $0x5215c2c4
+	BYTE $0xca
+	ADDQ Call_Line+Line_SrcStep+0(AX), R12
+
+StoreSummed:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R8), Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       32(R8), Y9, Y9
+	VPERM2F128   $0x20, Y9, Y8, Y12
+	VPERM2F128   $0x31, Y9, Y8, Y8
+	VMAXPS       Y12, Y10, Y12
+	VMINPS       Y12, Y11, Y12
+	VMAXPS       Y8, Y10, Y8
+	VMINPS       Y8, Y11, Y8
+	CMPQ         Call_Columns+0(AX), $0x10
+	JEQ          StoreRowWhole
+	MOVQ         Call_Columns+0(AX), R10
+	LEAQ         (SI), R11
+	VMOVAPS      Y12, Y13
+	CMPQ         R10, $0x08
+	JLT          StoreRowRest
+	VMOVUPS      Y12, (R11)
+	ADDQ         $0x20, R11
+	VMOVAPS      Y8, Y13
+
+StoreRowRest:
+	TESTQ        $0x00000004, R10
+	JEQ          StoreRowNo4
+	VMOVUPS      X13, (R11)
+	VEXTRACTF128 $0x01, Y13, X13
+	ADDQ         $0x10, R11
+
+StoreRowNo4:
+	TESTQ    $0x00000002, R10
+	JEQ      StoreRowNo2
+	VMOVSD   X13, (R11)
+	VMOVHLPS X13, X13, X13
+	ADDQ     $0x08, R11
+
+StoreRowNo2:
+	TESTQ  $0x00000001, R10
+	JEQ    StoreRowNo1
+	VMOVSS X13, (R11)
+	ADDQ   $0x04, R11
+
+StoreRowNo1:
+	JMP StoreRowStored
+
+StoreRowWhole:
+	VMOVUPS Y12, (SI)
+	VMOVUPS Y8, 32(SI)
+
+StoreRowStored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   StoreLeft3
+	TESTQ DI, DI
+	JNE   StoreEnding
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   StoreLine
 
 done:
 	VZEROUPPER

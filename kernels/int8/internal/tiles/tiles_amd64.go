@@ -27,6 +27,7 @@ const (
 
 var denseAVX2 = tile.Family{
 	Name: "avx2/dense", Element: tile.Words, Depth: 2, Depthwise: false, Interleave: 0, PerCycle: 24,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: denseAVX2Tile6x16},
 		{Rows: 8, Columns: 8, Run: denseAVX2Tile8x8},
@@ -41,6 +42,7 @@ func denseAVX2Tile8x8(c *Call)
 
 var depthwiseAVX2 = tile.Family{
 	Name: "avx2/depthwise", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 4, Columns: 16, Run: depthwiseAVX2Tile4x16},
 	},
@@ -51,7 +53,8 @@ func depthwiseAVX2Tile4x16(c *Call)
 
 var pairsAVX2 = tile.Family{
 	Name: "avx2/pairs", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 32,
-	Short: &tile.Short{Share: 2, AcrossSteps: false, HighestCode: 255},
+	Overlaps: true,
+	Short:    &tile.Short{Share: 2, Steps: 1, HighestCode: 255},
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: pairsAVX2Tile6x16},
 		{Rows: 8, Columns: 8, Run: pairsAVX2Tile8x8},
@@ -66,7 +69,8 @@ func pairsAVX2Tile8x8(c *Call)
 
 var shortAVX2 = tile.Family{
 	Name: "avx2/short", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 48,
-	Short: &tile.Short{Share: 2, AcrossSteps: true, HighestCode: 255},
+	Overlaps: true,
+	Short:    &tile.Short{Share: 2, Steps: 0, HighestCode: 255},
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: shortAVX2Tile6x16},
 		{Rows: 8, Columns: 8, Run: shortAVX2Tile8x8},
@@ -79,9 +83,26 @@ func shortAVX2Tile6x16(c *Call)
 //go:noescape
 func shortAVX2Tile8x8(c *Call)
 
+var quadsAVX2 = tile.Family{
+	Name: "avx2/quads", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 42,
+	Overlaps: true,
+	Short:    &tile.Short{Share: 2, Steps: 2, HighestCode: 255},
+	Kernels: []tile.Kernel{
+		{Rows: 4, Columns: 16, Run: quadsAVX2Tile4x16},
+		{Rows: 6, Columns: 8, Run: quadsAVX2Tile6x8},
+	},
+}
+
+//go:noescape
+func quadsAVX2Tile4x16(c *Call)
+
+//go:noescape
+func quadsAVX2Tile6x8(c *Call)
+
 var guardedAVX2 = tile.Family{
 	Name: "avx2/guarded", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 36,
-	Guard: 8,
+	Overlaps: true,
+	Guard:    8,
 	Kernels: []tile.Kernel{
 		{Rows: 4, Columns: 16, Run: guardedAVX2Tile4x16},
 		{Rows: 6, Columns: 8, Run: guardedAVX2Tile6x8},
@@ -96,7 +117,8 @@ func guardedAVX2Tile6x8(c *Call)
 
 var slide1AVX2 = tile.Family{
 	Name: "avx2/slide1", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
-	Slides: &tile.Slide{Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide1AVX2Tile1x16},
 	},
@@ -107,7 +129,8 @@ func slide1AVX2Tile1x16(c *Call)
 
 var slide2AVX2 = tile.Family{
 	Name: "avx2/slide2", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
-	Slides: &tile.Slide{Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide2AVX2Tile1x16},
 	},
@@ -116,10 +139,35 @@ var slide2AVX2 = tile.Family{
 //go:noescape
 func slide2AVX2Tile1x16(c *Call)
 
+var wideslide1AVX2 = tile.Family{
+	Name: "avx2/wideslide1", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 5, Stride: 1, Taps: []int{0, 5, 10, 15, -1, 20, 1, 6, 11, 16, 2, 7, 12, 17, 21, 22, 3, 8, 13, 18, 4, 9, 14, 19, 23, 24}},
+	Kernels: []tile.Kernel{
+		{Rows: 1, Columns: 16, Run: wideslide1AVX2Tile1x16},
+	},
+}
+
+//go:noescape
+func wideslide1AVX2Tile1x16(c *Call)
+
+var wideslide2AVX2 = tile.Family{
+	Name: "avx2/wideslide2", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 24,
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 5, Stride: 2, Taps: []int{0, 5, 10, 15, -1, 20, 1, 6, 11, 16, 2, 7, 12, 17, 21, 22, 3, 8, 13, 18, 4, 9, 14, 19, 23, 24}},
+	Kernels: []tile.Kernel{
+		{Rows: 1, Columns: 16, Run: wideslide2AVX2Tile1x16},
+	},
+}
+
+//go:noescape
+func wideslide2AVX2Tile1x16(c *Call)
+
 var shortslide1AVX2 = tile.Family{
 	Name: "avx2/shortslide1", Element: tile.Bytes, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 48,
-	Short:  &tile.Short{Share: 2, AcrossSteps: true, HighestCode: 255},
-	Slides: &tile.Slide{Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Overlaps: true,
+	Short:    &tile.Short{Share: 2, Steps: 0, HighestCode: 255},
+	Slides:   &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 32, Run: shortslide1AVX2Tile1x32},
 	},
@@ -130,8 +178,9 @@ func shortslide1AVX2Tile1x32(c *Call)
 
 var shortslide2AVX2 = tile.Family{
 	Name: "avx2/shortslide2", Element: tile.Bytes, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 48,
-	Short:  &tile.Short{Share: 2, AcrossSteps: true, HighestCode: 255},
-	Slides: &tile.Slide{Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Overlaps: true,
+	Short:    &tile.Short{Share: 2, Steps: 0, HighestCode: 255},
+	Slides:   &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 32, Run: shortslide2AVX2Tile1x32},
 	},
@@ -247,7 +296,7 @@ func depthwiseAVX512VNNITile4x16(c *Call)
 
 var slide1AVX512VNNI = tile.Family{
 	Name: "avx512vnni/slide1", Element: tile.Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
-	Slides: &tile.Slide{Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Slides: &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 64, Run: slide1AVX512VNNITile1x64},
 		{Rows: 1, Columns: 32, Run: slide1AVX512VNNITile1x32},
@@ -266,7 +315,7 @@ func slide1AVX512VNNITile1x16(c *Call)
 
 var slide2AVX512VNNI = tile.Family{
 	Name: "avx512vnni/slide2", Element: tile.Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
-	Slides: &tile.Slide{Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Slides: &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 64, Run: slide2AVX512VNNITile1x64},
 		{Rows: 1, Columns: 32, Run: slide2AVX512VNNITile1x32},
@@ -282,6 +331,44 @@ func slide2AVX512VNNITile1x32(c *Call)
 
 //go:noescape
 func slide2AVX512VNNITile1x16(c *Call)
+
+var wideslide1AVX512VNNI = tile.Family{
+	Name: "avx512vnni/wideslide1", Element: tile.Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
+	Slides: &tile.Slide{Size: 5, Stride: 1, Taps: []int{0, 5, 10, 15, 20, -1, -1, -1, 1, 6, 11, 16, 21, -1, -1, -1, 2, 7, 12, 17, 22, -1, -1, -1, 3, 8, 13, 18, 23, -1, -1, -1, 4, 9, 14, 19, 24, -1, -1, -1}},
+	Kernels: []tile.Kernel{
+		{Rows: 1, Columns: 64, Run: wideslide1AVX512VNNITile1x64},
+		{Rows: 1, Columns: 32, Run: wideslide1AVX512VNNITile1x32},
+		{Rows: 1, Columns: 16, Run: wideslide1AVX512VNNITile1x16},
+	},
+}
+
+//go:noescape
+func wideslide1AVX512VNNITile1x64(c *Call)
+
+//go:noescape
+func wideslide1AVX512VNNITile1x32(c *Call)
+
+//go:noescape
+func wideslide1AVX512VNNITile1x16(c *Call)
+
+var wideslide2AVX512VNNI = tile.Family{
+	Name: "avx512vnni/wideslide2", Element: tile.Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,
+	Slides: &tile.Slide{Size: 5, Stride: 2, Taps: []int{0, 5, 10, 15, 20, -1, -1, -1, 1, 6, 11, 16, 21, -1, -1, -1, 2, 7, 12, 17, 22, -1, -1, -1, 3, 8, 13, 18, 23, -1, -1, -1, 4, 9, 14, 19, 24, -1, -1, -1}},
+	Kernels: []tile.Kernel{
+		{Rows: 1, Columns: 64, Run: wideslide2AVX512VNNITile1x64},
+		{Rows: 1, Columns: 32, Run: wideslide2AVX512VNNITile1x32},
+		{Rows: 1, Columns: 16, Run: wideslide2AVX512VNNITile1x16},
+	},
+}
+
+//go:noescape
+func wideslide2AVX512VNNITile1x64(c *Call)
+
+//go:noescape
+func wideslide2AVX512VNNITile1x32(c *Call)
+
+//go:noescape
+func wideslide2AVX512VNNITile1x16(c *Call)
 
 var winograd4AVX512VNNI = tile.Winograd{
 	Size:        4,
@@ -305,6 +392,7 @@ func winograd4AVX512VNNIOutputAlong(t *Transform)
 
 var denseAVXVNNI = tile.Family{
 	Name: "avxvnni/dense", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 64,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: denseAVXVNNITile6x16},
 		{Rows: 8, Columns: 8, Run: denseAVXVNNITile8x8},
@@ -319,6 +407,7 @@ func denseAVXVNNITile8x8(c *Call)
 
 var wordsAVXVNNI = tile.Family{
 	Name: "avxvnni/words", Element: tile.Words, Depth: 2, Depthwise: false, Interleave: 0, PerCycle: 32,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: wordsAVXVNNITile6x16},
 		{Rows: 8, Columns: 8, Run: wordsAVXVNNITile8x8},
@@ -333,6 +422,7 @@ func wordsAVXVNNITile8x8(c *Call)
 
 var depthwiseAVXVNNI = tile.Family{
 	Name: "avxvnni/depthwise", Element: tile.Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 64,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 2, Columns: 32, Run: depthwiseAVXVNNITile2x32},
 		{Rows: 2, Columns: 16, Run: depthwiseAVXVNNITile2x16},
@@ -347,7 +437,8 @@ func depthwiseAVXVNNITile2x16(c *Call)
 
 var slide1AVXVNNI = tile.Family{
 	Name: "avxvnni/slide1", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 32,
-	Slides: &tile.Slide{Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide1AVXVNNITile1x16},
 	},
@@ -358,7 +449,8 @@ func slide1AVXVNNITile1x16(c *Call)
 
 var slide2AVXVNNI = tile.Family{
 	Name: "avxvnni/slide2", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 32,
-	Slides: &tile.Slide{Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide2AVXVNNITile1x16},
 	},
@@ -366,3 +458,27 @@ var slide2AVXVNNI = tile.Family{
 
 //go:noescape
 func slide2AVXVNNITile1x16(c *Call)
+
+var wideslide1AVXVNNI = tile.Family{
+	Name: "avxvnni/wideslide1", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 32,
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 5, Stride: 1, Taps: []int{0, 5, 10, 15, -1, 20, 1, 6, 11, 16, 2, 7, 12, 17, 21, 22, 3, 8, 13, 18, 4, 9, 14, 19, 23, 24}},
+	Kernels: []tile.Kernel{
+		{Rows: 1, Columns: 16, Run: wideslide1AVXVNNITile1x16},
+	},
+}
+
+//go:noescape
+func wideslide1AVXVNNITile1x16(c *Call)
+
+var wideslide2AVXVNNI = tile.Family{
+	Name: "avxvnni/wideslide2", Element: tile.Words, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 32,
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 5, Stride: 2, Taps: []int{0, 5, 10, 15, -1, 20, 1, 6, 11, 16, 2, 7, 12, 17, 21, 22, 3, 8, 13, 18, 4, 9, 14, 19, 23, 24}},
+	Kernels: []tile.Kernel{
+		{Rows: 1, Columns: 16, Run: wideslide2AVXVNNITile1x16},
+	},
+}
+
+//go:noescape
+func wideslide2AVXVNNITile1x16(c *Call)

@@ -27,6 +27,7 @@ const (
 
 var denseNEON = tile.Family{
 	Name: "neon/dense", Element: tile.Words, Depth: 2, Depthwise: false, PerCycle: 4,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: denseNEONTile6x16},
 		{Rows: 8, Columns: 8, Run: denseNEONTile8x8},
@@ -44,6 +45,7 @@ func stageNEON(dst *byte, src *byte, count int)
 
 var depthwiseNEON = tile.Family{
 	Name: "neon/depthwise", Element: tile.Words, Depth: 1, Depthwise: true, PerCycle: 4,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: depthwiseNEONTile6x16},
 		{Rows: 8, Columns: 8, Run: depthwiseNEONTile8x8},
@@ -58,7 +60,8 @@ func depthwiseNEONTile8x8(c *Call)
 
 var shortNEON = tile.Family{
 	Name: "neon/short", Element: tile.Bytes, Depth: 2, Depthwise: false, PerCycle: 8,
-	Short: &tile.Short{Share: 1, AcrossSteps: true, HighestCode: 127},
+	Overlaps: true,
+	Short:    &tile.Short{Share: 1, HighestCode: 127},
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: shortNEONTile6x16},
 		{Rows: 8, Columns: 8, Run: shortNEONTile8x8},
@@ -113,6 +116,7 @@ func winograd4NEONOutputAlong(t *Transform)
 
 var denseDotProd = tile.Family{
 	Name: "dotprod/dense", Element: tile.SignedBytes, Depth: 4, Depthwise: false, PerCycle: 32,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: denseDotProdTile6x16},
 		{Rows: 8, Columns: 8, Run: denseDotProdTile8x8},
@@ -130,6 +134,7 @@ func stageDotProd(dst *byte, src *byte, count int)
 
 var depthwiseDotProd = tile.Family{
 	Name: "dotprod/depthwise", Element: tile.SignedBytes, Depth: 4, Depthwise: true, PerCycle: 32,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 4, Columns: 16, Run: depthwiseDotProdTile4x16},
 		{Rows: 6, Columns: 8, Run: depthwiseDotProdTile6x8},
@@ -144,7 +149,8 @@ func depthwiseDotProdTile6x8(c *Call)
 
 var slide1DotProd = tile.Family{
 	Name: "dotprod/slide1", Element: tile.SignedBytes, Depth: 4, Depthwise: true, PerCycle: 32,
-	Slides: &tile.Slide{Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide1DotProdTile1x16},
 	},
@@ -155,7 +161,8 @@ func slide1DotProdTile1x16(c *Call)
 
 var slide2DotProd = tile.Family{
 	Name: "dotprod/slide2", Element: tile.SignedBytes, Depth: 4, Depthwise: true, PerCycle: 32,
-	Slides: &tile.Slide{Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide2DotProdTile1x16},
 	},
@@ -166,6 +173,7 @@ func slide2DotProdTile1x16(c *Call)
 
 var denseI8MM = tile.Family{
 	Name: "i8mm/dense", Element: tile.Bytes, Depth: 8, Depthwise: false, PerCycle: 64,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: denseI8MMTile6x16},
 		{Rows: 8, Columns: 12, Run: denseI8MMTile8x12},
@@ -180,6 +188,7 @@ func denseI8MMTile8x12(c *Call)
 
 var depthwiseI8MM = tile.Family{
 	Name: "i8mm/depthwise", Element: tile.Bytes, Depth: 4, Depthwise: true, PerCycle: 32,
+	Overlaps: true,
 	Kernels: []tile.Kernel{
 		{Rows: 4, Columns: 16, Run: depthwiseI8MMTile4x16},
 		{Rows: 6, Columns: 8, Run: depthwiseI8MMTile6x8},
@@ -194,7 +203,8 @@ func depthwiseI8MMTile6x8(c *Call)
 
 var slide1I8MM = tile.Family{
 	Name: "i8mm/slide1", Element: tile.Bytes, Depth: 4, Depthwise: true, PerCycle: 32,
-	Slides: &tile.Slide{Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide1I8MMTile1x16},
 	},
@@ -205,7 +215,8 @@ func slide1I8MMTile1x16(c *Call)
 
 var slide2I8MM = tile.Family{
 	Name: "i8mm/slide2", Element: tile.Bytes, Depth: 4, Depthwise: true, PerCycle: 32,
-	Slides: &tile.Slide{Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
+	Overlaps: true,
+	Slides:   &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, 6, -1, 1, 4, 7, -1, 2, 5, 8, -1}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 16, Run: slide2I8MMTile1x16},
 	},

@@ -152,11 +152,14 @@ func assemble(p *tiles.Package, target string) ([]byte, error) {
 
 func (o output) family(f family) {
 	fields := fmt.Sprintf("Element: tile.%s, Depth: %d, Depthwise: %t, PerCycle: %d,\n", f.element, f.depth, f.depthwise, f.perCycle)
+	if f.element != floats {
+		fields += "Overlaps: true,\n"
+	}
 	if f.short() {
-		fields += "Short: &tile.Short{Share: 1, AcrossSteps: true, HighestCode: 127},\n" // the multiplication is signed
+		fields += "Short: &tile.Short{Share: 1, HighestCode: 127},\n" // the multiplication is signed
 	}
 	if f.stride > 0 {
-		fields += fmt.Sprintf("Slides: &tile.Slide{Stride: %d, Taps: %#v},\n", f.stride, slidingTaps)
+		fields += fmt.Sprintf("Slides: &tile.Slide{Size: 3, Stride: %d, Taps: %#v},\n", f.stride, slidingTaps)
 	}
 	var kernels []tiles.Kernel
 	for _, s := range f.shapes {

@@ -8,9 +8,10 @@ import (
 // guardSteps read one vector of inputs.
 const guardSteps = 8
 
-// A guarded kernel has at most six rows, which leaves these registers.
+// A kernel that takes two steps at once has at most six rows, which leaves these registers.
 var (
-	guards = sources[6]
+	secondOffset = sources[6]
+	guards       = sources[6]
 	// alarms has four bits for each step that is left, and then one that marks the end.
 	alarms = sources[7]
 )
@@ -33,7 +34,7 @@ func (k kernel) guardedSteps(height int) {
 	k.TESTL(alarms.As32(), alarms.As32())
 	k.JNE(label("alarmed%d", height))
 	for step := 0; step < guardSteps; step += 2 {
-		k.twoSteps(height, step)
+		k.twoSteps(height, step, func(row, next int) operand.Mem { return at(sources[row], 4*(step+next)).Idx(offset, 1) })
 	}
 	k.passWeights(guardSteps)
 	k.mark(label("guarded%d", height))
@@ -45,7 +46,7 @@ func (k kernel) findAlarms(bounds reg.Physical) {
 }
 
 // twoSteps adds the products of two steps in 16 bits, and only then widens them.
-func (k kernel) twoSteps(height, first int) {
+func (k kernel) twoSteps(height, first int, input func(row, step int) operand.Mem) {
 	const temporaries = 4
 	weight := func(step, v int) reg.Physical { return k.spare(temporaries + step*k.vectors + v) }
 	for step := range 2 {
@@ -58,16 +59,19 @@ func (k kernel) twoSteps(height, first int) {
 		// The last vector's products take the place of the inputs.
 		product := func(step, v int) reg.Physical { return k.spare(2*(k.vectors-1-v) + step) }
 		for step := range 2 {
-			k.VBROADCASTSS(at(sources[row], 4*(first+step)).Idx(offset, 1), k.spare(step))
+			k.VBROADCASTSS(input(row, step), k.spare(step))
 		}
 		for v := range k.vectors {
 			for step := range 2 {
 				k.VPMADDUBSW(weight(step, v), k.spare(step), product(step, v))
 			}
+			k.VPADDW(product(1, v), product(0, v), product(0, v))
+		}
+		// Zen 3 is up to 5% slower with these in another order.
+		for v := range k.vectors {
+			k.VPMADDWD(k.ones, product(0, v), product(0, v))
 		}
 		for v := range k.vectors {
-			k.VPADDW(product(1, v), product(0, v), product(0, v))
-			k.VPMADDWD(k.ones, product(0, v), product(0, v))
 			k.VPADDD(product(0, v), k.sum(row, v), k.sum(row, v))
 		}
 	}

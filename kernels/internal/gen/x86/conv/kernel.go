@@ -107,7 +107,7 @@ func (k kernel) emit() {
 
 func (k kernel) sumTiles() {
 	k.MOVQ(field("Ahead"), ahead)
-	if k.unrolls(k.rows) || k.kind == guarded {
+	if k.unrolls(k.rows) || k.takesTwoSteps() {
 		k.MOVQ(stepsEnd, offset)
 		k.SUBQ(imm(4*roundSteps), offset)
 		k.MOVQ(offset, lastRound)
@@ -198,6 +198,13 @@ func (k kernel) sumRows(height int) {
 		k.unpackingStep(height)
 	case k.kind == guarded:
 		k.guardedSteps(height)
+	case k.kind == shortQuads:
+		entries = 2
+		k.MOVL(at(step, 4), secondOffset.As32())
+		k.twoSteps(height, 0, func(row, step int) operand.Mem {
+			return at(sources[row], 0).Idx([]reg.Register{offset, secondOffset}[step], 1)
+		})
+		k.passWeights(2)
 	default:
 		k.step(height)
 	}
@@ -234,7 +241,7 @@ const roundSteps = 4
 
 // unrolls holds for the heights that most tiles have.
 func (k kernel) unrolls(height int) bool {
-	return !k.evex && !k.perColumn() && k.kind != guarded && k.vectors > 1 && height >= k.rows-2
+	return !k.evex && !k.perColumn() && !k.takesTwoSteps() && k.vectors > 1 && height >= k.rows-2
 }
 
 // rounds takes as many steps as it can in an unrolled loop.
@@ -353,6 +360,19 @@ func (k kernel) interleave(taps []reg.Physical, free reg.Physical) []reg.Physica
 	return append(low, zip(k.VPUNPCKLWD, k.VPUNPCKHWD, ab[1], cd[1])...)
 }
 
+// multiplyOnto is multiplyAdd for a sum that starts from another.
+func (k kernel) multiplyOnto(sum reg.Physical, start operand.Op, x reg.Physical, w operand.Op, product reg.Physical) {
+	if k.addsApart() {
+		k.multiply(product, x, w)
+		k.addTo(sum, product, start)
+		return
+	}
+	if start != operand.Op(sum) {
+		k.VMOVUPS(start, sum)
+	}
+	k.multiplyAdd(sum, x, w, product)
+}
+
 // multiplyAdd adds the dot product of x and w to each lane of sum. It may overwrite product.
 func (k kernel) multiplyAdd(sum, x reg.Physical, w operand.Op, product reg.Physical) {
 	switch {
@@ -388,11 +408,13 @@ func (k kernel) multiply(product, x reg.Physical, w operand.Op) {
 	}
 }
 
-func (k kernel) add(sum, product reg.Physical) {
+func (k kernel) add(sum, product reg.Physical) { k.addTo(sum, sum, product) }
+
+func (k kernel) addTo(sum, a reg.Physical, b operand.Op) {
 	if k.staysShort() {
-		k.VPADDW(product, sum, sum)
+		k.VPADDW(b, a, sum)
 	} else {
-		k.VPADDD(product, sum, sum)
+		k.VPADDD(b, a, sum)
 	}
 }
 

@@ -56,15 +56,18 @@ const (
 	depthwise kind = "depthwise"
 	// wordProducts is dense on words where the CPU has dot products of bytes too.
 	wordProducts kind = "words"
-	// Without dot products, bytes are summed in 16 bits: two products at a time, or all of them.
+	// Without dot products, bytes are summed in 16 bits: two products at a time, four, or all of them.
 	shortPairs kind = "pairs"
+	shortQuads kind = "quads"
 	shortSums  kind = "short"
 	// guarded kernels sum four products at a time, and check their inputs first.
 	guarded kind = "guarded"
-	// These slide a 3×3 depthwise window by one pixel, and by two.
-	slide1 kind = "slide1"
-	slide2 kind = "slide2"
-	// These do so with shortSums.
+	// These slide a depthwise window by one pixel, and by two. It is 3×3, or 5×5 for the wide ones.
+	slide1     kind = "slide1"
+	slide2     kind = "slide2"
+	wideSlide1 kind = "wideslide1"
+	wideSlide2 kind = "wideslide2"
+	// These slide 3×3 with shortSums.
 	shortSlide1 kind = "shortslide1"
 	shortSlide2 kind = "shortslide2"
 )
@@ -83,9 +86,13 @@ type family struct {
 var (
 	wide   = []shape{{6, 4, 64}, {8, 3, 64}, {8, 2, 64}, {8, 1, 64}}
 	narrow = []shape{{6, 2, 32}, {8, 1, 32}}
-	// A sliding kernel's rows are the three outputs that an input reaches.
+	// Taking two steps at once needs twice the weights and inputs.
+	twoAtOnce = []shape{{4, 2, 32}, {6, 1, 32}}
+	// A sliding kernel's rows are the outputs that an input reaches.
 	slidingWords = []shape{{3, 2, 32}}
 	slidingBytes = []shape{{3, 4, 64}, {3, 4, 32}, {3, 4, 16}}
+	wideWords    = []shape{{5, 2, 32}}
+	wideBytes    = []shape{{5, 4, 64}, {5, 4, 32}, {5, 4, 16}}
 
 	// The first family of each target is its dense integer one.
 	families = []family{
@@ -93,9 +100,12 @@ var (
 		{avx2, words, depthwise, []shape{{4, 2, 32}}},
 		{avx2, bytes, shortPairs, narrow},
 		{avx2, bytes, shortSums, narrow},
-		{avx2, bytes, guarded, []shape{{4, 2, 32}, {6, 1, 32}}},
+		{avx2, bytes, shortQuads, twoAtOnce},
+		{avx2, bytes, guarded, twoAtOnce},
 		{avx2, words, slide1, slidingWords},
 		{avx2, words, slide2, slidingWords},
+		{avx2, words, wideSlide1, wideWords},
+		{avx2, words, wideSlide2, wideWords},
 		{avx2, bytes, shortSlide1, []shape{{3, 4, 32}}},
 		{avx2, bytes, shortSlide2, []shape{{3, 4, 32}}},
 		{avx2, floats, dense, narrow},
@@ -105,11 +115,15 @@ var (
 		{avxVNNI, bytes, depthwise, []shape{{2, 4, 32}, {2, 4, 16}}},
 		{avxVNNI, words, slide1, slidingWords},
 		{avxVNNI, words, slide2, slidingWords},
+		{avxVNNI, words, wideSlide1, wideWords},
+		{avxVNNI, words, wideSlide2, wideWords},
 		{avx512VNNI, bytes, dense, wide},
 		{avx512VNNI, words, wordProducts, wide},
 		{avx512VNNI, bytes, depthwise, []shape{{4, 4, 64}, {4, 4, 32}, {4, 4, 16}}},
 		{avx512VNNI, bytes, slide1, slidingBytes},
 		{avx512VNNI, bytes, slide2, slidingBytes},
+		{avx512VNNI, bytes, wideSlide1, wideBytes},
+		{avx512VNNI, bytes, wideSlide2, wideBytes},
 		{avx512VNNI, floats, dense, wide},
 		{avx512VNNI, floats, depthwise, []shape{{6, 4, 64}, {8, 2, 64}, {8, 1, 64}}},
 	}
@@ -119,7 +133,7 @@ func (f family) perColumn() bool { return f.kind == depthwise || f.stride() > 0 
 
 // stride is 0 unless the kernels slide.
 func (f family) stride() int {
-	return map[kind]int{slide1: 1, slide2: 2, shortSlide1: 1, shortSlide2: 2}[f.kind]
+	return map[kind]int{slide1: 1, slide2: 2, wideSlide1: 1, wideSlide2: 2, shortSlide1: 1, shortSlide2: 2}[f.kind]
 }
 
 func (f family) slidesShort() bool { return f.kind == shortSlide1 || f.kind == shortSlide2 }
@@ -135,7 +149,13 @@ func (f family) depth() int {
 	return f.element.depth()
 }
 
-func (f family) short() bool { return f.kind == shortPairs || f.staysShort() }
+// shortSteps gives tile.Short.Steps, and whether the family has short sums.
+func (f family) shortSteps() (steps int, short bool) {
+	steps, short = map[kind]int{shortPairs: 1, shortQuads: 2}[f.kind]
+	return steps, short || f.staysShort()
+}
+
+func (f family) takesTwoSteps() bool { return f.kind == shortQuads || f.kind == guarded }
 
 // unpacks reports whether the kernels interleave taps in registers, which leaves columns out of order.
 func (f family) unpacks() bool { return f.perColumn() && f.element != floats && !f.slidesShort() }
@@ -153,6 +173,8 @@ func (f family) perCycle() int {
 		return perVector
 	case f.kind == guarded:
 		return perVector * 9 / 8
+	case f.kind == shortQuads:
+		return perVector * 21 / 16
 	default:
 		return perVector * 3 / 2
 	}
@@ -171,14 +193,17 @@ func (f family) declare(p *tiles.Package) {
 	}
 	fields := fmt.Sprintf("Element: tile.%s, Depth: %d, Depthwise: %t, Interleave: %d, PerCycle: %d,\n",
 		f.element, f.depth(), f.perColumn(), interleave, f.perCycle())
-	if f.short() {
-		fields += fmt.Sprintf("Short: &tile.Short{Share: 2, AcrossSteps: %t, HighestCode: 255},\n", f.staysShort())
+	if !f.evex && f.element != floats {
+		fields += "Overlaps: true,\n"
+	}
+	if steps, short := f.shortSteps(); short {
+		fields += fmt.Sprintf("Short: &tile.Short{Share: 2, Steps: %d, HighestCode: 255},\n", steps)
 	}
 	if f.kind == guarded {
 		fields += fmt.Sprintf("Guard: %d,\n", guardSteps)
 	}
 	if f.stride() > 0 {
-		fields += fmt.Sprintf("Slides: &tile.Slide{Stride: %d, Taps: %#v},\n", f.stride(), f.slidingTaps())
+		fields += fmt.Sprintf("Slides: &tile.Slide{Size: %d, Stride: %d, Taps: %#v},\n", f.window(), f.stride(), f.slidingTaps())
 	}
 	var kernels []tiles.Kernel
 	for _, s := range f.shapes {

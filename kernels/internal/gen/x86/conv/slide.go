@@ -9,34 +9,50 @@ import (
 
 // The general registers of a sliding kernel, beside those that finish a row.
 var (
-	bias    = offset
-	left    = ahead
-	column  = sources[4]   // the top of the next column of inputs
-	below   = sources[5:7] // the offsets of the other two rows from it
-	filters = sources[7]
+	bias   = offset
+	left   = ahead
+	column = sources[4] // the top of the next column of inputs
+	// The rows of a window are evenly spaced.
+	oneDown, threeDown = sources[5], sources[6]
+	filters            = sources[7]
 )
 
-// slidingSteps gives the taps of each step, for each column of the window. A step of four takes a whole
-// column. A step of two takes its top two taps, or its last with the last of the column before.
-func (f family) slidingSteps() [3][][]int {
-	if f.depth() == 4 {
-		return [3][][]int{{{0, 3, 6, -1}}, {{1, 4, 7, -1}}, {{2, 5, 8, -1}}}
+// window gives the size of a sliding window along both axes.
+func (f family) window() int { return f.shapes[0].rows }
+
+// slidingSteps gives the taps of each step, for each column of the window. Steps go down a column. A step of two
+// takes the last, odd tap with that of the column before, which every other column then does without.
+func (f family) slidingSteps() [][][]int {
+	size, depth := f.window(), f.depth()
+	columns := make([][][]int, size)
+	for place := range columns {
+		for top := 0; top < size; top += depth {
+			taps := slices.Repeat([]int{-1}, depth)
+			for i := range min(depth, size-top) {
+				taps[i] = (top+i)*size + place
+			}
+			if depth == 2 && top == size-1 {
+				if place%2 == 1 {
+					continue
+				}
+				if taps[0], taps[1] = taps[0]-1, taps[0]; place == 0 {
+					taps[0] = -1
+				}
+			}
+			columns[place] = append(columns[place], taps)
+		}
 	}
-	return [3][][]int{{{0, 3}, {-1, 6}}, {{1, 4}}, {{2, 5}, {7, 8}}}
+	return columns
 }
 
-func (f family) slidingTaps() []int {
-	steps := f.slidingSteps()
-	return slices.Concat(slices.Concat(steps[:]...)...)
-}
+func (f family) slidingTaps() []int { return slices.Concat(slices.Concat(f.slidingSteps()...)...) }
 
 func (k kernel) slideAlongLines() {
 	k.MOVQ(field("Weights"), filters)
 	k.MOVQ(field("Bias"), bias)
 	k.MOVQ(field("Steps"), step)
-	for i, row := range below {
-		k.MOVL(at(step, 4*(i+1)), row.As32())
-	}
+	k.MOVL(at(step, 4), oneDown.As32())
+	k.LEAQ(at(oneDown, 0).Idx(oneDown, 2), threeDown)
 	k.eachMode(label("done"), func(m mode) {
 		k.mark(label("%sLine", m.name))
 		k.slide(m)
@@ -50,53 +66,83 @@ func lineField(name string) operand.Mem { return field("Line+Line_" + name) }
 
 // slide computes one line. Row i of the sums is the output that has had i+1 columns of its window.
 func (k kernel) slide(m mode) {
+	size, stride := k.window(), k.stride()
 	k.MOVL(at(pixel, 0), column.As32())
 	k.ADDQ(field("Src"), column)
 	k.MOVL(at(pixel, 4), dst.As32())
 	k.ADDQ(field("Dst"), dst)
 	k.MOVQ(lineField("Count"), left)
-	k.takeColumn(0)
-	if k.stride() == 1 {
-		k.takeColumn(1, 0)
+	for place := range size - stride {
+		k.takeColumn(place, size)
 	}
-	k.mark(label("%sPixel", m.name))
-	if k.stride() == 1 {
-		k.takeColumn(2, 1, 0)
-	} else {
-		k.takeColumn(1)
-		k.takeColumn(2, 0)
+	// The last columns of a line serve fewer outputs, which saves much on a small map.
+	ending := func(outputs int) operand.LabelRef { return label("%sLeft%d", m.name, outputs) }
+	take := func(outputs int) {
+		k.mark(ending(outputs))
+		for place := size - stride; place < size; place++ {
+			k.takeColumn(place, outputs)
+		}
 	}
+	most, summed := (size+stride-1)/stride, label("%sSummed", m.name)
+	k.CMPQ(left, imm(most))
+	k.JGE(ending(most))
+	k.mark(label("%sEnding", m.name))
+	for outputs := most - 1; outputs > 0; outputs-- {
+		if outputs > 1 {
+			k.CMPQ(left, imm(outputs))
+			k.JLT(label("%sFewer%d", m.name, outputs))
+		}
+		take(outputs)
+		k.JMP(summed)
+		k.mark(label("%sFewer%d", m.name, outputs))
+	}
+	take(most)
+	k.mark(summed)
 	if k.slidesShort() {
-		k.lengthenRow(k.row(2))
+		k.lengthenRow(k.row(size - 1))
 	}
-	m.row(label("%sRow", m.name), k.row(2), at(dst, 0))
+	if k.sharesSpares() {
+		m.start()
+	}
+	m.row(label("%sRow", m.name), k.row(size-1), at(dst, 0))
 	k.ADDQ(lineField("DstStep"), dst)
 	k.DECQ(left)
-	k.JNE(label("%sPixel", m.name))
+	k.CMPQ(left, imm(most))
+	k.JGE(ending(most))
+	k.TESTQ(left, left)
+	k.JNE(label("%sEnding", m.name))
 }
 
-// takeColumn loads a column of inputs, and adds it to the outputs in whose windows it has those places.
-func (k kernel) takeColumn(places ...int) {
-	steps, count := k.slidingSteps(), 0
-	for _, place := range places {
-		count = max(count, len(steps[place]))
-	}
-	inputs := k.loadColumn(count)
-	for _, place := range places {
-		first := len(slices.Concat(steps[:place]...))
-		vectors := len(inputs[0])
-		for v, sum := range k.row(place)[:vectors] {
-			switch {
-			case place > 0:
-				k.VMOVUPS(k.sum(place-1, v), sum)
-			case k.slidesShort():
-				k.VPXOR(sum, sum, sum)
-			default:
-				k.VMOVUPS(at(bias, v*k.size), sum)
+// takeColumn loads a column of inputs. It has the given place in the window of the next output, and is added to at
+// most so many.
+func (k kernel) takeColumn(next, outputs int) {
+	steps := k.slidingSteps()
+	for s := range steps[0] {
+		var inputs []reg.Physical
+		for i, place := 0, next; i < outputs && place >= 0; i, place = i+1, place-k.stride() {
+			if s >= len(steps[place]) {
+				continue
 			}
-			for s := range steps[place] {
-				k.multiplyAdd(sum, inputs[s][v], at(filters, ((first+s)*vectors+v)*k.size), k.free(0))
+			if inputs == nil {
+				inputs = k.loadStep(s)
 			}
+			first := len(slices.Concat(steps[:place]...)) + s
+			for v, x := range inputs {
+				sum, w := k.sum(place, v), at(filters, (first*len(inputs)+v)*k.size)
+				switch {
+				case s > 0:
+					k.multiplyAdd(sum, x, w, k.free(0))
+				case place > 0:
+					k.multiplyOnto(sum, k.sum(place-1, v), x, w, k.free(0))
+				case k.slidesShort():
+					k.multiply(sum, x, w)
+				default:
+					k.multiplyOnto(sum, at(bias, v*k.size), x, w, k.free(0))
+				}
+			}
+		}
+		if inputs == nil { // the last tap waits for the next column
+			k.loadTap(k.window()-1, k.free(1))
 		}
 	}
 	k.ADDQ(lineField("SrcStep"), column)
@@ -113,41 +159,59 @@ func (k kernel) lengthenRow(sums []reg.Physical) {
 	}
 }
 
-// free gives the registers that hold neither sums nor what the modes need. The second outlasts a pixel.
+// finishing is the number of spare registers that the modes need.
+const finishing = 4
+
+// sharesSpares reports that the registers are too few for the modes to keep theirs from one pixel to the next.
+func (k kernel) sharesSpares() bool { return !k.evex && k.window() > 3 }
+
+// free gives the registers in which a column is taken. The second outlasts a pixel.
 func (k kernel) free(i int) reg.Physical {
-	if k.slidesShort() {
+	switch {
+	case k.slidesShort():
 		return k.sum(i/2, 2+i%2)
+	case k.sharesSpares() && i != 1:
+		return k.spare(i)
 	}
-	const finishing = 4
 	return k.spare(finishing + i)
 }
 
-// loadColumn gives the inputs of the first count steps of a column.
-func (k kernel) loadColumn(count int) [][]reg.Physical {
-	rows := []operand.Mem{at(column, 0), at(column, 0).Idx(below[0], 1), at(column, 0).Idx(below[1], 1)}
-	free := k.free
+func (k kernel) loadTap(row int, into reg.Physical) {
+	top := at(column, 0)
+	from := []operand.Mem{top, top.Idx(oneDown, 1), top.Idx(oneDown, 2), top.Idx(threeDown, 1), top.Idx(oneDown, 4)}[row]
+	if k.element == words {
+		k.VPMOVZXBW(from, into)
+	} else {
+		k.VMOVUPS(from, into)
+	}
+}
+
+// loadStep gives the inputs of a step of the present column.
+func (k kernel) loadStep(s int) []reg.Physical {
+	free, top := k.free, s*k.depth()
 	if k.depth() == 4 {
-		// The fourth tap has no weight, so whatever its register holds will do.
-		for i, row := range rows {
-			k.VMOVUPS(row, free(i))
+		// A tap past the window has no weight, so whatever its register holds will do.
+		for i := range min(4, k.window()-top) {
+			k.loadTap(top+i, free(i))
 		}
-		return [][]reg.Physical{k.interleave([]reg.Physical{free(0), free(1), free(2), free(3)}, free(4))}
+		return k.interleave([]reg.Physical{free(0), free(1), free(2), free(3)}, free(4))
 	}
-	loaded, lastBefore := free(0), free(1)
-	top, bottom := []reg.Physical{free(2), free(3)}, []reg.Physical{free(4), free(5)}
-	load, low, high := k.VPMOVZXBW, k.VPUNPCKLWD, k.VPUNPCKHWD
+	first, second, inputs := free(1), free(0), []reg.Physical{free(2), free(3)}
+	low, high := k.VPUNPCKLWD, k.VPUNPCKHWD
 	if k.element == bytes {
-		load, low, high = k.VMOVUPS, k.VPUNPCKLBW, k.VPUNPCKHBW
+		low, high = k.VPUNPCKLBW, k.VPUNPCKHBW
 	}
-	load(rows[0], top[1])
-	load(rows[1], loaded)
-	low(loaded, top[1], top[0])
-	high(loaded, top[1], top[1])
-	load(rows[2], loaded)
-	if count > 1 {
-		low(loaded, lastBefore, bottom[0])
-		high(loaded, lastBefore, bottom[1])
+	last := top == k.window()-1
+	if !last {
+		first = inputs[1]
+		k.loadTap(top, first)
+		top++
 	}
-	k.VMOVUPS(loaded, lastBefore)
-	return [][]reg.Physical{top, bottom}
+	k.loadTap(top, second)
+	low(second, first, inputs[0])
+	high(second, first, inputs[1])
+	if last {
+		k.VMOVUPS(second, first)
+	}
+	return inputs
 }
