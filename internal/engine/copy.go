@@ -67,7 +67,7 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 	size := dst.width()
 	run := size
 	if inner := nest[len(nest)-1]; inner.dst == 1 && inner.src == 1 {
-		run, nest = size*inner.size, nest[:len(nest)-1]
+		run, nest = size*inner.size, append([]loop{{size: 1}}, nest[:len(nest)-1]...)
 	}
 	for i := range nest {
 		nest[i].dst, nest[i].src = nest[i].dst*size, nest[i].src*size
@@ -78,9 +78,17 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 			nest[i], nest[last] = nest[last], nest[i]
 		}
 	}
+	middle, inner := nest[last-1], nest[last]
 	return p.spread(positions(nest), 2*run, func(from, to int) {
-		sweep(nest, from, to, func(at, source, count int) {
-			copyRuns(dst.buffer.data, src.buffer.data, dst.start+at, src.start+source, run, loop{count, nest[last].dst, nest[last].src})
+		sweep(nest, from, to, func(at, source, rows, count int) {
+			at, source = dst.start+at, src.start+source
+			if run == 1 && inner.dst == 1 && inner.src == 2 && count >= 8 {
+				copyEvenBytes(dst.buffer.data, src.buffer.data, at, source, count, loop{rows, middle.dst, middle.src})
+				return
+			}
+			for row := range rows {
+				copyRuns(dst.buffer.data, src.buffer.data, at+row*middle.dst, source+row*middle.src, run, loop{count, inner.dst, inner.src})
+			}
 		})
 	})
 }
@@ -90,10 +98,6 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 func copyRuns(dst, src []byte, to, from, run int, l loop) {
 	switch {
 	case run == 1:
-		for ; l.dst == 1 && l.src == 2 && l.size > 8; l.size -= 8 { // as when pixels or channels are dealt out to two branches
-			binary.LittleEndian.PutUint64(dst[to:], evenBytes(src[from:])|evenBytes(src[from+8:])<<32)
-			to, from = to+8, from+16
-		}
 		moveRuns[[1]byte](dst, src, to, from, run, l)
 	case run < 4:
 		moveRuns[[2]byte](dst, src, to, from, run, l)
@@ -103,6 +107,8 @@ func copyRuns(dst, src []byte, to, from, run int, l loop) {
 		moveRuns[[8]byte](dst, src, to, from, run, l)
 	case run <= 32:
 		moveRuns[[16]byte](dst, src, to, from, run, l)
+	case run <= 64:
+		moveRuns[[32]byte](dst, src, to, from, run, l)
 	default:
 		for range l.size {
 			copy(dst[to:to+run], src[from:])
@@ -124,9 +130,22 @@ func moveRuns[Word any](dst, src []byte, to, from, run int, l loop) {
 	}
 }
 
-// evenBytes gives every other one of eight bytes.
-func evenBytes(src []byte) uint64 {
-	x := binary.LittleEndian.Uint64(src) & 0x00ff00ff00ff00ff
+// copyEvenBytes fills runs of at least 8 bytes with every other byte, as when channels are dealt out to two branches.
+func copyEvenBytes(dst, src []byte, to, from, run int, l loop) {
+	for range l.size {
+		out, in := dst[to:][:run], src[from:][:2*run-1]
+		for next := 0; next < run; next += 8 {
+			i := min(next, run-8)
+			part := (*[15]byte)(in[2*i:])
+			low, high := binary.LittleEndian.Uint64(part[:]), binary.LittleEndian.Uint64(part[7:])>>8
+			binary.LittleEndian.PutUint64(out[i:], evenBytes(low)|evenBytes(high)<<32)
+		}
+		to, from = to+l.dst, from+l.src
+	}
+}
+
+func evenBytes(x uint64) uint64 {
+	x &= 0x00ff00ff00ff00ff
 	x = (x | x>>8) & 0x0000ffff0000ffff
 	return uint64(uint32(x | x>>16))
 }

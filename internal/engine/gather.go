@@ -52,6 +52,9 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 	run, parts := strides[o[inner]]*size, stretches(sources[o[inner]])
 	rowBytes, picks := shape[o[inner]]*run, sources[o[inner]]
 	scattered := run == size && len(parts)*shortLoop > len(picks) && slices.Min(picks) >= 0
+	// Short rows that follow each other, as when channels are padded, are taken a stretch at a time.
+	byColumns := rowBytes <= shortRow && !slices.ContainsFunc(outer, func(axis int) bool { return sources[axis] != nil }) &&
+		!slices.ContainsFunc(parts, func(s stretch) bool { return s.first >= 0 && s.count > 1 && s.step != 1 })
 	// rowStart gives the offset in bytes of the row of x that a row of y shows, or -1.
 	rowStart := func(row int) (start int) {
 		for _, axis := range slices.Backward(outer) {
@@ -78,6 +81,10 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 			blank = []byte{y.Codes.Quantize(fill)}
 		}
 		dst, src, previous := y.bytes(), x.bytes(), -1
+		if byColumns {
+			gatherColumns(dst[from*rowBytes:to*rowBytes], src[rowStart(from):], parts, run, loop{to - from, rowBytes, x.shape[o[inner]] * run}, blank)
+			return
+		}
 		for row := from; row < to; row++ {
 			out, start := dst[row*rowBytes:][:rowBytes], rowStart(row)
 			switch {
@@ -115,6 +122,29 @@ func gatherRow(dst, src []byte, parts []stretch, run int, blank []byte) {
 			copyRuns(part, src, 0, s.first*run, run, loop{s.count, run, s.step * run})
 		}
 		dst = dst[s.count*run:]
+	}
+}
+
+// shortRow is the most bytes for which a row costs less to copy than to find.
+const shortRow = 512
+
+// gatherColumns is gatherRow for evenly spaced rows, whose stretches are all contiguous or blank.
+func gatherColumns(dst, src []byte, parts []stretch, run int, rows loop, blank []byte) {
+	const cachedRows = 64
+	for row := 0; row < rows.size; row += cachedRows {
+		count, at := min(cachedRows, rows.size-row), row*rows.dst
+		for _, s := range parts {
+			if s.first >= 0 {
+				copyRuns(dst, src, at, row*rows.src+s.first*run, s.count*run, loop{count, rows.dst, rows.src})
+			} else {
+				first := at - row*rows.dst
+				if row == 0 {
+					simd.Repeat(dst[first:][:s.count*run], blank)
+				}
+				copyRuns(dst, dst, at, first, s.count*run, loop{count, rows.dst, 0})
+			}
+			at += s.count * run
+		}
 	}
 }
 

@@ -188,19 +188,22 @@ func loops(dst, src layout) (nest []loop, ok bool) {
 	return nest, true
 }
 
-// sweep visits positions from..to of a nest. It calls visit once for each stretch of the innermost
-// level, with the offsets of its start and its length.
-func sweep(nest []loop, from, to int, visit func(dst, src, count int)) {
-	outer, inner := nest[:len(nest)-1], nest[len(nest)-1]
+// sweep visits positions from..to of a nest. It calls visit for each rectangle of the two innermost levels, with the
+// offsets of its start and its size.
+func sweep(nest []loop, from, to int, visit func(dst, src, rows, count int)) {
+	outer, middle, inner := nest[:len(nest)-1], nest[len(nest)-2], nest[len(nest)-1]
 	for from < to {
 		rest, at := from/inner.size, from%inner.size
+		rows, count := 1, min(inner.size-at, to-from)
+		if count == inner.size {
+			rows = min((to-from)/count, middle.size-rest%middle.size)
+		}
 		dst, src := at*inner.dst, at*inner.src
 		for _, l := range slices.Backward(outer) {
 			dst, src, rest = dst+rest%l.size*l.dst, src+rest%l.size*l.src, rest/l.size
 		}
-		count := min(inner.size-at, to-from)
-		visit(dst, src, count)
-		from += count
+		visit(dst, src, rows, count)
+		from += rows * count
 	}
 }
 
