@@ -1,9 +1,12 @@
 package kernels
 
 import (
+	"math"
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/qatkit/qatkit/internal/cores"
 )
 
 // Waking a goroutine takes tens of microseconds, longer than many layers, so a worker spins between
@@ -24,7 +27,11 @@ type Team struct {
 	members    []member
 	processors int32
 	_          [64]byte
+	ledger     ledger
+	_          [64]byte
 	unfinished atomic.Int32
+	// pace is the shortest mean time of a task among the threads of this job.
+	pace atomic.Int64
 }
 
 type member struct {
@@ -39,7 +46,7 @@ type member struct {
 
 // NewTeam gives a team of that many threads, or of one per processor if threads is not positive.
 func NewTeam(threads int) *Team {
-	processors := runtime.GOMAXPROCS(0)
+	processors := cores.Count()
 	if threads < 1 {
 		threads = processors
 	}
@@ -66,17 +73,26 @@ func (t *Team) Scratch(thread, size int) []byte {
 //
 // Each thread starts on its own run of consecutive indices, so that successive layers find their
 // part of an image in that core's cache, and then helps the others. Which thread gets which index
-// is not fixed: a result must not depend on it.
+// is not fixed: a result must not depend on it. While sharing loses time, the caller runs them all.
 func (t *Team) Run(count int, task func(thread, index int)) {
 	crowded := callers.Add(1) >= t.processors
 	defer callers.Add(-1)
-	if count < 2 || len(t.members) == 1 || crowded {
-		for i := range count {
-			task(0, i)
+	if count > 1 && len(t.members) > 1 && !crowded {
+		if start := clock(); t.ledger.shares(start) {
+			t.share(count, task)
+			end := clock()
+			t.ledger.enter(end, time.Duration(t.pace.Load())*time.Duration(count)-(end-start))
+			return
 		}
-		return
 	}
+	for i := range count {
+		task(0, i)
+	}
+}
+
+func (t *Team) share(count int, task func(thread, index int)) {
 	t.task = task
+	t.pace.Store(math.MaxInt64)
 	t.unfinished.Store(int32(count))
 	threads := uint64(len(t.members))
 	for i := range threads {
@@ -96,7 +112,7 @@ func (t *Team) Run(count int, task func(thread, index int)) {
 
 // drain runs tasks until none is left to start, and reports whether there was one.
 func (t *Team) drain(thread int) bool {
-	done := int32(0)
+	done, start := int32(0), clock()
 	for i := range t.members {
 		share := &t.members[(thread+i)%len(t.members)].share
 		for s := share.Load(); uint32(s) < uint32(s>>32); s = share.Load() {
@@ -112,16 +128,21 @@ func (t *Team) drain(thread int) bool {
 			}
 		}
 	}
-	if done > 0 {
-		t.unfinished.Add(-done)
+	if done == 0 {
+		return false
 	}
-	return done > 0
+	pace := int64(clock()-start) / int64(done)
+	for least := t.pace.Load(); pace < least && !t.pace.CompareAndSwap(least, pace); {
+		least = t.pace.Load()
+	}
+	t.unfinished.Add(-done)
+	return true
 }
 
 func (t *Team) work(thread int) {
 	m := &t.members[thread]
 	defer m.awake.Store(false)
-	for idle := time.Now(); time.Since(idle) < workerPatience && callers.Load() < t.processors; {
+	for idle := clock(); clock()-idle < workerPatience && callers.Load() < t.processors; {
 		worked := t.drain(thread)
 		for range spinsPerYield {
 			if s := m.share.Load(); uint32(s) < uint32(s>>32) {
@@ -129,7 +150,7 @@ func (t *Team) work(thread int) {
 			}
 		}
 		if worked {
-			idle = time.Now()
+			idle = clock()
 		}
 	}
 }

@@ -11,10 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/cores"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -41,7 +41,7 @@ type Options struct {
 
 func (o Options) resolved() (Options, error) {
 	if o.Threads < 1 {
-		o.Threads = runtime.GOMAXPROCS(0)
+		o.Threads = cores.Count()
 	}
 	if o.MemoryLimit < 1 {
 		o.MemoryLimit = DefaultMemoryLimit
