@@ -72,8 +72,14 @@ func (p Params) Centered(q uint8) int32 { return int32(q) - int32(p.Zero) }
 
 // Out ends every formula: it rounds v half to even, adds the zero point and clamps. NaN gives Lo.
 func (p Params) Out(v float32) uint8 {
-	lo, hi := p.Limits()
-	return uint8(round(v, lo, hi) + int32(p.Zero))
+	if v != v {
+		return p.Lo
+	}
+	// Floats of this size are one apart, so the sum itself rounds half to even. Its bits rise with it, so they
+	// can be clamped without a branch, which a ReLU would make unpredictable.
+	const shift, shiftBits = 3 << 22, 0x4b400000
+	base := shiftBits - int32(p.Zero)
+	return uint8(min(max(int32(math.Float32bits(float32(v)+shift)), base+int32(p.Lo)), base+int32(p.Hi)) - base)
 }
 
 // round clamps before it converts, because on overflow x86 and arm64 give different integers.

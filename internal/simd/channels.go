@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -78,5 +79,13 @@ func (q *Quantizer) Dequantize(dst []float32, src []uint8) {
 // ChannelCode is the code of x in a channel with a scale of its own. Unlike quant.Params.Quantize it multiplies
 // and adds in one step, which takes an epilogue half the time.
 func ChannelCode(x, inverse, zero, hi float32) uint8 {
-	return quant.Params{Hi: uint8(hi)}.Out(function.MulAdd32(x, inverse, zero))
+	// The shift leaves the sum in the low bits, with 16 after the point. Rounding it to float32 first, which is slow
+	// without a fused instruction, can change a code only if it is next to a tie.
+	const shift, shiftBits, half = 3 << 35, 0x4238 << 48, 1 << 15
+	sum := float64(x)*float64(inverse) + float64(zero) + shift
+	fixed := int64(math.Float64bits(sum))
+	if uint16(fixed-half+2) <= 4 || sum != sum {
+		return quant.Params{Hi: uint8(hi)}.Out(function.MulAdd32(x, inverse, zero))
+	}
+	return uint8(min((max(fixed, shiftBits)-shiftBits+half)>>16, int64(int32(hi))))
 }
