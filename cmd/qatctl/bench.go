@@ -17,6 +17,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/cores"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
@@ -99,7 +100,7 @@ func (f *benchFlags) run(c *call) error {
 
 func (f *benchFlags) measure(c *call, g *graph.Graph) (r *benchResult, err error) {
 	isa, _ := kernels.DefaultISA() // define has checked it
-	r = &benchResult{ISA: isa.String(), Threads: cmp.Or(f.threads, runtime.GOMAXPROCS(0)), Train: f.train}
+	r = &benchResult{ISA: isa.String(), Threads: cmp.Or(f.threads, cores.Count()), Train: f.train}
 	if f.input == "" {
 		if r.Shapes, err = f.shapes.resolve(g); err != nil {
 			return nil, err
@@ -205,7 +206,10 @@ func timeLayers(ctx context.Context, g *graph.Graph, named map[string]infer.Tens
 	layers, err := e.Time(ctx, inputs, duration)
 	rows := make([]layerTime, len(layers))
 	for i, l := range layers {
-		rows[i] = layerTime{l.Name, l.Kind, l.Shape, ms(l.Time), l.MACs, float64(l.MACs) / float64(max(l.Time, 1)), l.Kernel}
+		rows[i] = layerTime{l.Name, l.Kind, l.Shape, ms(l.Time), l.MACs, 0, l.Kernel}
+		if l.Kernel != "fused" {
+			rows[i].GMACs = float64(l.MACs) / float64(max(l.Time, 1))
+		}
 	}
 	return rows, err
 }

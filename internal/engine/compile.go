@@ -27,6 +27,8 @@ type unit struct {
 	feedsKernel bool
 	// streams says that a user can take the value as a stream.
 	streams bool
+	// readers counts the operands of other units that are this one.
+	readers int
 	// folded marks a Param that was computed at load.
 	folded bool
 	// channels is the likely number of channels that lie innermost in the value, or 0.
@@ -113,18 +115,17 @@ func cloneStructure(g *graph.Graph) *graph.Graph {
 // markUses tells each unit what its users want of it. A Param that none reads keeps only its shape,
 // so that weights can be collected once they are packed; the others get their own copy.
 func (e *Engine) markUses() {
-	read := map[*unit]bool{}
 	for _, u := range slices.Backward(e.units) {
 		wants := operations[u.node.Op].wants
 		for _, in := range u.operands {
 			if in != nil {
-				read[in], in.live = true, in.live || u.live
+				in.readers, in.live = in.readers+1, in.live || u.live
 				in.feedsKernel = in.feedsKernel || wants == lastChannels || wants == anyOrder && u.feedsKernel
 			}
 		}
 		switch n := u.node; {
 		case n.Op != graph.Param || u.folded:
-		case read[u] || u.output:
+		case u.readers > 0 || u.output:
 			n.Value = n.Value.Clone()
 		default:
 			n.Value = &graph.Tensor{DType: n.Value.DType, Shape: slices.Clone(n.Value.Shape)}

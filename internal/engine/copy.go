@@ -1,9 +1,10 @@
 package engine
 
 import (
-	"encoding/binary"
 	"unsafe"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -78,13 +79,18 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 			nest[i], nest[last] = nest[last], nest[i]
 		}
 	}
-	middle, inner := nest[last-1], nest[last]
+	middle, inner, lowBytes := nest[last-1], nest[last], simd.RowsFor(p.ISA).LowBytes
+	// Every other byte is taken when channels are dealt out to two branches.
+	alternates := run == 1 && inner.dst == 1 && inner.src == 2 && (middle.size == 1 || middle.src > 0 && middle.src%2 == 0)
 	return p.spread(positions(nest), 2*run, func(from, to int) {
 		sweep(nest, from, to, func(at, source, rows, count int) {
 			at, source = dst.start+at, src.start+source
-			if run == 1 && inner.dst == 1 && inner.src == 2 && count >= 8 {
-				copyEvenBytes(dst.buffer.data, src.buffer.data, at, source, count, loop{rows, middle.dst, middle.src})
-				return
+			if alternates { // the last byte may have none after it, so it is left to the loop below
+				words := rawbytes.View[int16](src.buffer.data[source:])
+				lowBytes(dst.buffer.data[at:], words, rows-1, count, middle.dst, middle.src/2)
+				at, source = at+(rows-1)*middle.dst, source+(rows-1)*middle.src
+				lowBytes(dst.buffer.data[at:], words[(rows-1)*middle.src/2:], 1, count-1, 0, 0)
+				at, source, rows, count = at+count-1, source+2*(count-1), 1, 1
 			}
 			for row := range rows {
 				copyRuns(dst.buffer.data, src.buffer.data, at+row*middle.dst, source+row*middle.src, run, loop{count, inner.dst, inner.src})
@@ -128,24 +134,4 @@ func moveRuns[Word any](dst, src []byte, to, from, run int, l loop) {
 		}
 		to, from = to+l.dst, from+l.src
 	}
-}
-
-// copyEvenBytes fills runs of at least 8 bytes with every other byte, as when channels are dealt out to two branches.
-func copyEvenBytes(dst, src []byte, to, from, run int, l loop) {
-	for range l.size {
-		out, in := dst[to:][:run], src[from:][:2*run-1]
-		for next := 0; next < run; next += 8 {
-			i := min(next, run-8)
-			part := (*[15]byte)(in[2*i:])
-			low, high := binary.LittleEndian.Uint64(part[:]), binary.LittleEndian.Uint64(part[7:])>>8
-			binary.LittleEndian.PutUint64(out[i:], evenBytes(low)|evenBytes(high)<<32)
-		}
-		to, from = to+l.dst, from+l.src
-	}
-}
-
-func evenBytes(x uint64) uint64 {
-	x &= 0x00ff00ff00ff00ff
-	x = (x | x>>8) & 0x0000ffff0000ffff
-	return uint64(uint32(x | x>>16))
 }

@@ -14,6 +14,8 @@ type step struct {
 	kernel string
 	// buffers lists all that the step touches. Its result may take the place of one in overwrites.
 	buffers, overwrites []*buffer
+	// convolves is the input of a step that only runs the packed layer of its unit.
+	convolves *value
 }
 
 // plan is a model laid out for fixed shapes. Only one goroutine may run it at a time.

@@ -128,11 +128,13 @@ func (p *planner) emit(kernel string, run func(*worker), touched ...value) {
 	p.plan.steps = append(p.plan.steps, s)
 }
 
+func (p *planner) lastStep() *step { return &p.plan.steps[len(p.plan.steps)-1] }
+
 // mayOverwrite notes that the last step reads each element of v only to write the same one of its
 // result. That is no use if one of its other operands is a different view of the same memory.
 func (p *planner) mayOverwrite(v value, others ...value) {
 	shared := slices.ContainsFunc(others, func(o value) bool { return o.buffer == v.buffer && !o.fills() })
-	if s := &p.plan.steps[len(p.plan.steps)-1]; v.fills() && !shared {
+	if s := p.lastStep(); v.fills() && !shared {
 		s.overwrites = append(s.overwrites, v.buffer)
 	}
 }

@@ -175,10 +175,11 @@ func (p *planner) drain(s stream, y, held value) {
 		if held.buffer == nil && s.layer.weights.integer != nil {
 			conv, err := s.layer.weights.integer.PlanEpilogue(s.input.shape[0], s.input.shape[2:], p.Threads, run)
 			if p.fail(err); conv != nil {
-				p.emit(conv.Kernel()+"+"+name, func(w *worker) {
+				conv, x, kernel := afterFeeder(p, conv, s.input, integerOf)
+				p.emit(kernel+"+"+name, func(w *worker) {
 					on = w.withRooms(2 * chunk)
-					conv.RunFloat(w.team, nil, s.input.bytes())
-				}, append(touched, s.input)...)
+					conv.RunFloat(w.team, nil, x.bytes())
+				}, append(touched, x)...)
 				return
 			}
 		}

@@ -144,14 +144,17 @@ func (p *planner) convolve(y, x value) {
 		return
 	}
 	conv, err := p.unit.weights.integer.Plan(x.shape[0], x.shape[2:], p.Threads)
-	switch {
-	case err != nil:
+	if err != nil {
 		p.fail(err)
-	case y.IsFloat():
-		p.emit(conv.Kernel(), func(w *worker) { conv.RunFloat(w.team, floats(y.bytes()), x.bytes()) }, y, x)
-	default:
-		p.emit(conv.Kernel(), func(w *worker) { conv.Run(w.team, y.bytes(), x.bytes()) }, y, x)
+		return
 	}
+	conv, input, kernel := afterFeeder(p, conv, x, integerOf)
+	if y.IsFloat() {
+		p.emit(kernel, func(w *worker) { conv.RunFloat(w.team, floats(y.bytes()), input.bytes()) }, y, input)
+		return
+	}
+	p.emit(kernel, func(w *worker) { conv.Run(w.team, y.bytes(), input.bytes()) }, y, input)
+	p.lastStep().convolves = &x
 }
 
 func (p *planner) convolveFloats(packed *f32.Conv, y, x value) {
@@ -160,7 +163,33 @@ func (p *planner) convolveFloats(packed *f32.Conv, y, x value) {
 		p.fail(err)
 		return
 	}
-	p.emit(conv.Kernel(), func(w *worker) { conv.Run(w.team, floats(y.bytes()), floats(x.bytes())) }, y, x)
+	conv, input, kernel := afterFeeder(p, conv, x, floatOf)
+	p.emit(kernel, func(w *worker) { conv.Run(w.team, floats(y.bytes()), floats(input.bytes())) }, y, input)
+	p.lastStep().convolves = &x
+}
+
+func integerOf(w *weights) *i8.Conv { return w.integer }
+func floatOf(w *weights) *f32.Conv  { return w.float }
+
+type convPlan[Plan, Conv any] interface {
+	comparable
+	After(*Conv) Plan
+	Kernel() string
+}
+
+// afterFeeder takes over the last step, if that only computes x and the present layer can do so strip by strip.
+// It gives the plan to run, its input and its name.
+func afterFeeder[Conv any, Plan convPlan[Plan, Conv]](p *planner, conv Plan, x value, packed func(*weights) *Conv) (Plan, value, string) {
+	if feeder := p.unit.operands[graph.SlotX]; feeder.readers == 1 && !feeder.output && !p.tapped && len(p.plan.steps) > 0 {
+		var none Plan
+		if last := *p.lastStep(); last.unit == feeder && last.convolves != nil && last.buffers[0] == x.buffer && packed(feeder.weights) != nil {
+			if fed := conv.After(packed(feeder.weights)); fed != none {
+				p.plan.steps, p.plan.streamed[feeder] = p.plan.steps[:len(p.plan.steps)-1], true
+				return fed, *last.convolves, last.kernel + "+" + fed.Kernel()
+			}
+		}
+	}
+	return conv, x, conv.Kernel()
 }
 
 // packEachRun serves float weights that are computed from the model's inputs.

@@ -21,6 +21,7 @@ type Rows struct {
 	AddRow          func(x, row []float32)
 	MulRow          func(x, row []float32)
 	PreluRow        func(x, row []float32)
+	LowBytes        func(dst []uint8, src []int16, rows, width, dstStep, srcStep int)
 	Clamp           func(dst, src []float32, lo, hi float32)
 }
 

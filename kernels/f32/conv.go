@@ -114,5 +114,15 @@ func (p *ConvPlan) Run(team *kernels.Team, dst, src []float32) {
 	p.plan.Run(team, rawbytes.View[byte](dst), rawbytes.View[byte](src))
 }
 
+// After gives a plan that takes the input of the layer before p, and runs both strip by strip. It gives nil where that
+// would not be faster. It is for qatkit's own engine.
+func (p *ConvPlan) After(before *Conv) *ConvPlan {
+	plan := p.plan.After(before.packed)
+	if plan == nil {
+		return nil
+	}
+	return &ConvPlan{p.conv, plan}
+}
+
 // Kernel names the kernel that runs, such as "avx2/dense-f32-6x16".
 func (p *ConvPlan) Kernel() string { return p.conv.packed.Kernel() }

@@ -275,6 +275,16 @@ func (p *ConvPlan) RunFloat(team *kernels.Team, dst []float32, src []uint8) {
 	p.plan.Run(team, rawbytes.View[byte](dst), src)
 }
 
+// After gives a plan that takes the input of the layer before p, and runs both strip by strip. It gives nil where that
+// would not be faster. It is for qatkit's own engine.
+func (p *ConvPlan) After(before *Conv) *ConvPlan {
+	plan := p.plan.After(before.packed)
+	if plan == nil || before.floats {
+		return nil
+	}
+	return &ConvPlan{p.conv, plan}
+}
+
 // Kernel names the kernel that runs, such as "avx512vnni/dense-6x64". The suffix "+zw" marks the
 // extra steps that weights with a zero point take.
 func (p *ConvPlan) Kernel() string {

@@ -1,6 +1,7 @@
 package i8
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
@@ -313,6 +315,17 @@ func TestGuardedSumsAreExactOnBothSidesOfTheirBound(t *testing.T) {
 	}
 }
 
+// The portable kernel has three pixels in one integer, and these sums reach the ends of each one's bits.
+func TestLargestProductsStayInTheirLanes(t *testing.T) {
+	trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Case{Conv: kernels.Conv{In: 100, Out: 2, Groups: 1}, Batch: 7})
+	l := &trial.layer
+	l.Zeros, l.InputChannels, l.Input = nil, nil, quant.Params{Scale: 1, Hi: 255}
+	simd.Repeat(l.Weights, []int8{-128, 127})
+	simd.Repeat(trial.x, []uint8{255})
+	trial.sum()
+	trial.checkFloats(t, kernels.Generic, kernels.NewTeam(1), kerneltest.End, nil)
+}
+
 func TestRepackKeepsPlansAndAllocatesNothing(t *testing.T) {
 	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
 		r, c, team := rand.New(rand.NewPCG(7, 8)), convtest.Square(5, 9, 1, 3, 1, 3), kernels.NewTeam(1)
@@ -352,13 +365,26 @@ func TestPackRefusesABadLayer(t *testing.T) {
 func BenchmarkConv(b *testing.B) {
 	for _, isa := range kerneltest.ISAs(b) {
 		for _, c := range convtest.Benchmarks {
-			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case) })
+			b.Run(isa.String()+"/"+c.Name, func(b *testing.B) { benchmarkConv(b, isa, c.Case, 0) })
 		}
 	}
 }
 
-// benchmarkConv uses bell-shaped weights over the full range, as trained ones are, and inputs like a ReLU's.
-func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case) {
+// BenchmarkGuarded times a layer on usual inputs, and on those that raise the most alarms.
+func BenchmarkGuarded(b *testing.B) {
+	if kernels.AVX2.Check() != nil {
+		b.Skip("only avx2 has guarded kernels")
+	}
+	for _, least := range []uint8{0, 128, 255} {
+		b.Run(fmt.Sprint("codes from ", least), func(b *testing.B) {
+			require.Contains(b, benchmarkConv(b, kernels.AVX2, convtest.Square(512, 128, 1, 1, 1, 28), least), "guarded")
+		})
+	}
+}
+
+// benchmarkConv uses bell-shaped weights over the full range, as trained ones are, and inputs like a ReLU's, but no
+// lower than least. It gives the kernel that ran.
+func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case, least uint8) string {
 	r, team := rand.New(rand.NewPCG(1, 1)), kernels.NewTeam(1)
 	trial := drawConv(r, c)
 	l := trial.layer
@@ -366,10 +392,10 @@ func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case) {
 		l.Weights[i] = int8(min(max(r.NormFloat64()*35, -127), 127))
 	}
 	for i := range trial.x {
-		trial.x[i] = uint8(min(max(r.NormFloat64()*55, 0), 255))
+		trial.x[i] = uint8(min(max(r.NormFloat64()*55, float64(least)), 255))
 	}
 	l.Input = quant.Params{Scale: 0.5, Hi: 255}
-	l.Zeros, l.Mutable, l.Nominal, l.Output = nil, false, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}
+	l.Zeros, l.InputChannels, l.Mutable, l.Nominal, l.Output = nil, nil, false, c.Spatial, &quant.Params{Scale: 1000, Hi: 255}
 	conv, err := Pack(isa, l)
 	require.NoError(b, err)
 	plan, err := conv.Plan(c.Batch, c.Spatial, 1)
@@ -381,4 +407,5 @@ func benchmarkConv(b *testing.B, isa kernels.ISA, c convtest.Case) {
 		plan.Run(team, y, x)
 	}
 	c.ReportRate(b)
+	return plan.Kernel()
 }

@@ -59,12 +59,16 @@ func (j *passJob) quantizeTiles(part simd.Part) {
 
 // squeeze keeps the three low bytes of each word. Vectors take longer over that, since it crosses their lanes.
 func squeeze(dst []uint8, words []int32) {
-	for ; len(words) >= 4 && len(dst) >= 12; dst, words = dst[12:], words[4:] {
-		binary.LittleEndian.PutUint64(dst, uint64(words[0])|uint64(words[1])<<24|uint64(words[2])<<48)
-		binary.LittleEndian.PutUint32(dst[8:], uint32(words[2]>>16|words[3]<<8))
+	i := 0
+	for ; i+8 < len(words); i += 8 { // each store runs two bytes into the next
+		out, w := (*[26]uint8)(dst[3*i:]), (*[8]int32)(words[i:])
+		binary.LittleEndian.PutUint64(out[0:], uint64(w[0])|uint64(w[1])<<24)
+		binary.LittleEndian.PutUint64(out[6:], uint64(w[2])|uint64(w[3])<<24)
+		binary.LittleEndian.PutUint64(out[12:], uint64(w[4])|uint64(w[5])<<24)
+		binary.LittleEndian.PutUint64(out[18:], uint64(w[6])|uint64(w[7])<<24)
 	}
-	for i, word := range words {
-		dst[3*i], dst[3*i+1], dst[3*i+2] = uint8(word), uint8(word>>8), uint8(word>>16)
+	for ; i < len(words); i++ {
+		dst[3*i], dst[3*i+1], dst[3*i+2] = uint8(words[i]), uint8(words[i]>>8), uint8(words[i]>>16)
 	}
 }
 

@@ -115,9 +115,18 @@ func slidingCases() []Case {
 		c.Window = graph.Window{Size: c.Window.Size, Dilation: []int{1, 2 + i%3}, Same: graph.SameUpper}
 		cases = append(cases, c)
 	}
+	for i, channels := range []int{3, 8, 16, 24, 42, 72} { // few enough for several pixels abreast
+		c := Square(channels, channels, channels, 3+i%2*2, 1, 1)
+		c.Batch, c.Spatial = 1+i%3, []int{4 + i, 23 - 3*i}
+		c.Nominal = c.Spatial
+		cases = append(cases, c)
+	}
 	if testing.Short() {
 		return cases
 	}
+	tall, long := Square(24, 24, 24, 3, 1, 75), Square(24, 24, 24, 3, 1, 1) // with blocks that end within the image, and a row
+	tall.Nominal, long.Spatial, long.Nominal = tall.Spatial, []int{2, 2001}, []int{2, 2001}
+	cases = append(cases, tall, long)
 	wide, volume := Square(200, 200, 200, 3, 1, 1), Square(24, 24, 24, 3, 1, 1)
 	wide.Spatial = []int{2, 131}
 	volume.Spatial, volume.Window = []int{4, 3, 5}, graph.Window{Size: []int{3, 1, 3}, Same: graph.SameUpper}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/simd"
 )
 
@@ -73,6 +74,16 @@ func preluRow(x, row []float32) {
 	for x := range slices.Chunk(x, len(row)) {
 		for c, slope := range row {
 			x[c] = function.IfLess32(x[c], 0, x[c]*slope, x[c])
+		}
+	}
+}
+
+// lowBytes takes the first byte in memory of each word, which need not be aligned.
+func lowBytes(dst []uint8, src []int16, rows, width, dstStep, srcStep int) {
+	bytes := rawbytes.View[uint8](src)
+	for r := range rows {
+		for c := range width {
+			dst[r*dstStep+c] = bytes[2*(r*srcStep+c)]
 		}
 	}
 }

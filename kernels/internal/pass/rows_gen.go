@@ -18,6 +18,7 @@ func init() {
 		AddRow:          addRow,
 		MulRow:          mulRow,
 		PreluRow:        preluRow,
+		LowBytes:        lowBytes,
 		Clamp:           clip,
 	}
 }

@@ -21,6 +21,7 @@ func init() {
 		AddRow:          addRowAVX2,
 		MulRow:          mulRowAVX2,
 		PreluRow:        preluRowAVX2,
+		LowBytes:        lowBytesAVX2,
 		Clamp:           clampAVX2,
 	}
 	simd.RowsTables[kernels.AVXVNNI] = simd.RowsTables[kernels.AVX2]
@@ -34,6 +35,7 @@ func init() {
 		AddRow:          addRowAVX512,
 		MulRow:          mulRowAVX512,
 		PreluRow:        preluRowAVX512,
+		LowBytes:        lowBytesAVX512,
 		Clamp:           clampAVX512,
 	}
 }
@@ -66,6 +68,9 @@ func mulRowAVX2(x, row []float32)
 func preluRowAVX2(x, row []float32)
 
 //go:noescape
+func lowBytesAVX2(dst []uint8, src []int16, rows, width, dstStep, srcStep int)
+
+//go:noescape
 func clampAVX2(dst, src []float32, lo, hi float32)
 
 //go:noescape
@@ -94,6 +99,9 @@ func mulRowAVX512(x, row []float32)
 
 //go:noescape
 func preluRowAVX512(x, row []float32)
+
+//go:noescape
+func lowBytesAVX512(dst []uint8, src []int16, rows, width, dstStep, srcStep int)
 
 //go:noescape
 func clampAVX512(dst, src []float32, lo, hi float32)

@@ -282,90 +282,91 @@ DATA constants<>+120(SB)/4, $0x00000005
 DATA constants<>+124(SB)/4, $0x00000004
 DATA constants<>+128(SB)/4, $0x00000007
 DATA constants<>+132(SB)/4, $0x00000006
-DATA constants<>+136(SB)/4, $0x00000000
-DATA constants<>+140(SB)/4, $0x00000004
-DATA constants<>+144(SB)/4, $0x00000008
-DATA constants<>+148(SB)/4, $0x0000000c
-DATA constants<>+152(SB)/4, $0x00000001
-DATA constants<>+156(SB)/4, $0x00000005
-DATA constants<>+160(SB)/4, $0x00000009
-DATA constants<>+164(SB)/4, $0x0000000d
-DATA constants<>+168(SB)/4, $0x00000002
-DATA constants<>+172(SB)/4, $0x00000006
-DATA constants<>+176(SB)/4, $0x0000000a
-DATA constants<>+180(SB)/4, $0x0000000e
-DATA constants<>+184(SB)/4, $0x00000003
-DATA constants<>+188(SB)/4, $0x00000007
-DATA constants<>+192(SB)/4, $0x0000000b
-DATA constants<>+196(SB)/4, $0x0000000f
-DATA constants<>+200(SB)/4, $0x0000ff00
-DATA constants<>+204(SB)/4, $0x0000fff0
-DATA constants<>+208(SB)/4, $0x0000fffe
-DATA constants<>+212(SB)/4, $0x00000008
-DATA constants<>+216(SB)/4, $0x00000009
-DATA constants<>+220(SB)/4, $0x0000000a
-DATA constants<>+224(SB)/4, $0x0000000b
-DATA constants<>+228(SB)/4, $0x0000000c
-DATA constants<>+232(SB)/4, $0x0000000d
-DATA constants<>+236(SB)/4, $0x0000000e
-DATA constants<>+240(SB)/4, $0x0000000f
-DATA constants<>+244(SB)/4, $0x00000000
-DATA constants<>+248(SB)/4, $0x00000001
-DATA constants<>+252(SB)/4, $0x00000002
-DATA constants<>+256(SB)/4, $0x00000003
-DATA constants<>+260(SB)/4, $0x00000004
-DATA constants<>+264(SB)/4, $0x00000005
-DATA constants<>+268(SB)/4, $0x00000006
-DATA constants<>+272(SB)/4, $0x00000007
-DATA constants<>+276(SB)/4, $0x00000004
-DATA constants<>+280(SB)/4, $0x00000005
-DATA constants<>+284(SB)/4, $0x00000006
-DATA constants<>+288(SB)/4, $0x00000007
-DATA constants<>+292(SB)/4, $0x00000000
-DATA constants<>+296(SB)/4, $0x00000001
-DATA constants<>+300(SB)/4, $0x00000002
-DATA constants<>+304(SB)/4, $0x00000003
-DATA constants<>+308(SB)/4, $0x0000000c
-DATA constants<>+312(SB)/4, $0x0000000d
-DATA constants<>+316(SB)/4, $0x0000000e
-DATA constants<>+320(SB)/4, $0x0000000f
-DATA constants<>+324(SB)/4, $0x00000008
-DATA constants<>+328(SB)/4, $0x00000009
-DATA constants<>+332(SB)/4, $0x0000000a
-DATA constants<>+336(SB)/4, $0x0000000b
-DATA constants<>+340(SB)/4, $0x00000002
-DATA constants<>+344(SB)/4, $0x00000003
-DATA constants<>+348(SB)/4, $0x00000000
-DATA constants<>+352(SB)/4, $0x00000001
-DATA constants<>+356(SB)/4, $0x00000006
-DATA constants<>+360(SB)/4, $0x00000007
-DATA constants<>+364(SB)/4, $0x00000004
-DATA constants<>+368(SB)/4, $0x00000005
-DATA constants<>+372(SB)/4, $0x0000000a
-DATA constants<>+376(SB)/4, $0x0000000b
-DATA constants<>+380(SB)/4, $0x00000008
-DATA constants<>+384(SB)/4, $0x00000009
-DATA constants<>+388(SB)/4, $0x0000000e
-DATA constants<>+392(SB)/4, $0x0000000f
-DATA constants<>+396(SB)/4, $0x0000000c
-DATA constants<>+400(SB)/4, $0x0000000d
-DATA constants<>+404(SB)/4, $0x00000001
-DATA constants<>+408(SB)/4, $0x00000000
-DATA constants<>+412(SB)/4, $0x00000003
-DATA constants<>+416(SB)/4, $0x00000002
-DATA constants<>+420(SB)/4, $0x00000005
-DATA constants<>+424(SB)/4, $0x00000004
-DATA constants<>+428(SB)/4, $0x00000007
-DATA constants<>+432(SB)/4, $0x00000006
-DATA constants<>+436(SB)/4, $0x00000009
-DATA constants<>+440(SB)/4, $0x00000008
-DATA constants<>+444(SB)/4, $0x0000000b
-DATA constants<>+448(SB)/4, $0x0000000a
-DATA constants<>+452(SB)/4, $0x0000000d
-DATA constants<>+456(SB)/4, $0x0000000c
-DATA constants<>+460(SB)/4, $0x0000000f
-DATA constants<>+464(SB)/4, $0x0000000e
-GLOBL constants<>(SB), RODATA|NOPTR, $468
+DATA constants<>+136(SB)/4, $0x000000ff
+DATA constants<>+140(SB)/4, $0x00000000
+DATA constants<>+144(SB)/4, $0x00000004
+DATA constants<>+148(SB)/4, $0x00000008
+DATA constants<>+152(SB)/4, $0x0000000c
+DATA constants<>+156(SB)/4, $0x00000001
+DATA constants<>+160(SB)/4, $0x00000005
+DATA constants<>+164(SB)/4, $0x00000009
+DATA constants<>+168(SB)/4, $0x0000000d
+DATA constants<>+172(SB)/4, $0x00000002
+DATA constants<>+176(SB)/4, $0x00000006
+DATA constants<>+180(SB)/4, $0x0000000a
+DATA constants<>+184(SB)/4, $0x0000000e
+DATA constants<>+188(SB)/4, $0x00000003
+DATA constants<>+192(SB)/4, $0x00000007
+DATA constants<>+196(SB)/4, $0x0000000b
+DATA constants<>+200(SB)/4, $0x0000000f
+DATA constants<>+204(SB)/4, $0x0000ff00
+DATA constants<>+208(SB)/4, $0x0000fff0
+DATA constants<>+212(SB)/4, $0x0000fffe
+DATA constants<>+216(SB)/4, $0x00000008
+DATA constants<>+220(SB)/4, $0x00000009
+DATA constants<>+224(SB)/4, $0x0000000a
+DATA constants<>+228(SB)/4, $0x0000000b
+DATA constants<>+232(SB)/4, $0x0000000c
+DATA constants<>+236(SB)/4, $0x0000000d
+DATA constants<>+240(SB)/4, $0x0000000e
+DATA constants<>+244(SB)/4, $0x0000000f
+DATA constants<>+248(SB)/4, $0x00000000
+DATA constants<>+252(SB)/4, $0x00000001
+DATA constants<>+256(SB)/4, $0x00000002
+DATA constants<>+260(SB)/4, $0x00000003
+DATA constants<>+264(SB)/4, $0x00000004
+DATA constants<>+268(SB)/4, $0x00000005
+DATA constants<>+272(SB)/4, $0x00000006
+DATA constants<>+276(SB)/4, $0x00000007
+DATA constants<>+280(SB)/4, $0x00000004
+DATA constants<>+284(SB)/4, $0x00000005
+DATA constants<>+288(SB)/4, $0x00000006
+DATA constants<>+292(SB)/4, $0x00000007
+DATA constants<>+296(SB)/4, $0x00000000
+DATA constants<>+300(SB)/4, $0x00000001
+DATA constants<>+304(SB)/4, $0x00000002
+DATA constants<>+308(SB)/4, $0x00000003
+DATA constants<>+312(SB)/4, $0x0000000c
+DATA constants<>+316(SB)/4, $0x0000000d
+DATA constants<>+320(SB)/4, $0x0000000e
+DATA constants<>+324(SB)/4, $0x0000000f
+DATA constants<>+328(SB)/4, $0x00000008
+DATA constants<>+332(SB)/4, $0x00000009
+DATA constants<>+336(SB)/4, $0x0000000a
+DATA constants<>+340(SB)/4, $0x0000000b
+DATA constants<>+344(SB)/4, $0x00000002
+DATA constants<>+348(SB)/4, $0x00000003
+DATA constants<>+352(SB)/4, $0x00000000
+DATA constants<>+356(SB)/4, $0x00000001
+DATA constants<>+360(SB)/4, $0x00000006
+DATA constants<>+364(SB)/4, $0x00000007
+DATA constants<>+368(SB)/4, $0x00000004
+DATA constants<>+372(SB)/4, $0x00000005
+DATA constants<>+376(SB)/4, $0x0000000a
+DATA constants<>+380(SB)/4, $0x0000000b
+DATA constants<>+384(SB)/4, $0x00000008
+DATA constants<>+388(SB)/4, $0x00000009
+DATA constants<>+392(SB)/4, $0x0000000e
+DATA constants<>+396(SB)/4, $0x0000000f
+DATA constants<>+400(SB)/4, $0x0000000c
+DATA constants<>+404(SB)/4, $0x0000000d
+DATA constants<>+408(SB)/4, $0x00000001
+DATA constants<>+412(SB)/4, $0x00000000
+DATA constants<>+416(SB)/4, $0x00000003
+DATA constants<>+420(SB)/4, $0x00000002
+DATA constants<>+424(SB)/4, $0x00000005
+DATA constants<>+428(SB)/4, $0x00000004
+DATA constants<>+432(SB)/4, $0x00000007
+DATA constants<>+436(SB)/4, $0x00000006
+DATA constants<>+440(SB)/4, $0x00000009
+DATA constants<>+444(SB)/4, $0x00000008
+DATA constants<>+448(SB)/4, $0x0000000b
+DATA constants<>+452(SB)/4, $0x0000000a
+DATA constants<>+456(SB)/4, $0x0000000d
+DATA constants<>+460(SB)/4, $0x0000000c
+DATA constants<>+464(SB)/4, $0x0000000f
+DATA constants<>+468(SB)/4, $0x0000000e
+GLOBL constants<>(SB), RODATA|NOPTR, $472
 
 // func addToCodesAVX2(dst []uint8, src []float32, codes []uint8, scales []float32, zeros []float32, inverses []float32, outZeros []float32, hi float32)
 // Requires: AVX, AVX2, FMA3
@@ -1485,6 +1486,106 @@ at0:
 	VZEROUPPER
 	RET
 
+// func lowBytesAVX2(dst []uint8, src []int16, rows int, width int, dstStep int, srcStep int)
+// Requires: AVX, AVX2
+TEXT ·lowBytesAVX2(SB), NOSPLIT, $0-80
+	MOVQ         rows+48(FP), AX
+	MOVQ         dstStep+64(FP), CX
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         srcStep+72(FP), BX
+	MOVQ         src_base+24(FP), SI
+	MOVQ         width+56(FP), DI
+	VBROADCASTSS constants<>+136(SB), Y0
+	MOVQ         $+0, R8
+	CMPQ         R8, AX
+	JGE          at0
+
+at1:
+	MOVQ  R8, R9
+	IMULQ CX, R9
+	LEAQ  (DX)(R9*1), R9
+	MOVQ  R8, R10
+	IMULQ BX, R10
+	LEAQ  (SI)(R10*2), R10
+	MOVQ  $+0, R11
+	LEAQ  -31(DI), R12
+	CMPQ  R11, R12
+	JGE   at2
+
+at3:
+	VPMOVSXWD (R10)(R11*2), Y1
+	VPMOVSXWD 16(R10)(R11*2), Y2
+	VPMOVSXWD 32(R10)(R11*2), Y3
+	VPMOVSXWD 48(R10)(R11*2), Y4
+	VPAND     Y0, Y1, Y1
+	VPAND     Y0, Y2, Y2
+	VPAND     Y0, Y3, Y3
+	VPAND     Y0, Y4, Y4
+	VPACKSSDW Y2, Y1, Y13
+	VPACKSSDW Y4, Y3, Y14
+	VPACKUSWB Y14, Y13, Y13
+	VMOVUPS   constants<>+0(SB), Y14
+	VPERMD    Y13, Y14, Y13
+	VMOVUPS   Y13, (R9)(R11*1)
+	LEAQ      32(R11), R11
+	CMPQ      R11, R12
+	JLT       at3
+
+at2:
+	CMPQ R11, DI
+	JGE  at4
+	LEAQ -7(DI), R12
+	CMPQ R11, R12
+	JGE  at5
+
+at6:
+	VPMOVSXWD    (R10)(R11*2), Y1
+	VPAND        Y0, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X13
+	VPACKSSDW    X13, X1, X13
+	VPACKUSWB    X13, X13, X13
+	VMOVSD       X13, (R9)(R11*1)
+	LEAQ         8(R11), R11
+	CMPQ         R11, R12
+	JLT          at6
+
+at5:
+	CMPQ      R11, DI
+	JGE       at4
+	LEAQ      -3(DI), R12
+	CMPQ      R11, R12
+	JGE       at7
+	VPMOVSXWD (R10)(R11*2), X1
+	VPAND     Y0, Y1, Y1
+	VPACKSSDW X1, X1, X13
+	VPACKUSWB X13, X13, X13
+	VMOVSS    X13, (R9)(R11*1)
+	LEAQ      4(R11), R11
+
+at7:
+	LEAQ (DI), R12
+	CMPQ R11, R12
+	JGE  at8
+
+at9:
+	VPBROADCASTW (R10)(R11*2), Y1
+	VPSRAD       $0x10, Y1, Y1
+	VPAND        Y0, Y1, Y1
+	VPEXTRB      $0x00, X1, (R9)(R11*1)
+	LEAQ         1(R11), R11
+	CMPQ         R11, R12
+	JLT          at9
+
+at8:
+at4:
+	LEAQ 1(R8), R8
+	CMPQ R8, AX
+	JLT  at1
+
+at0:
+	VZEROUPPER
+	RET
+
 // func clampAVX2(dst []float32, src []float32, lo float32, hi float32)
 // Requires: AVX
 TEXT ·clampAVX2(SB), NOSPLIT, $0-56
@@ -1749,7 +1850,7 @@ at3:
 	VPACKSSDW   Z3, Z2, Z29
 	VPACKSSDW   Z5, Z4, Z30
 	VPACKUSWB   Z30, Z29, Z29
-	VMOVUPS     constants<>+136(SB), Z30
+	VMOVUPS     constants<>+140(SB), Z30
 	VPERMD      Z29, Z30, Z29
 	VMOVUPS     Z29, (R9)(R11*1)
 	LEAQ        64(R11), R11
@@ -1924,7 +2025,7 @@ at3:
 	VPACKSSDW   Z3, Z2, Z29
 	VPACKSSDW   Z5, Z4, Z30
 	VPACKUSWB   Z30, Z29, Z29
-	VMOVUPS     constants<>+136(SB), Z30
+	VMOVUPS     constants<>+140(SB), Z30
 	VPERMD      Z29, Z30, Z29
 	VMOVUPS     Z29, (CX)(SI*1)
 	LEAQ        64(SI), SI
@@ -2150,7 +2251,7 @@ at3:
 	VPACKSSDW   Z3, Z2, Z29
 	VPACKSSDW   Z5, Z4, Z30
 	VPACKUSWB   Z30, Z29, Z29
-	VMOVUPS     constants<>+136(SB), Z30
+	VMOVUPS     constants<>+140(SB), Z30
 	VPERMD      Z29, Z30, Z29
 	VMOVUPS     Z29, (CX)(BX*1)
 	LEAQ        64(BX), BX
@@ -2705,7 +2806,7 @@ at1:
 	VPACKSSDW Z10, Z9, Z29
 	VPACKSSDW Z12, Z11, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+136(SB), Z30
+	VMOVUPS   constants<>+140(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (DX)(BX*1)
 	LEAQ      64(BX), BX
@@ -2744,7 +2845,7 @@ at3:
 	VCMPPS    $0x00, Z9, Z9, K1
 	VBLENDMPS Z6, Z1, K1, Z10
 	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+200(SB), K1
+	KMOVW     constants<>+204(SB), K1
 	VMOVAPS   Z6, K1, Z30
 	VMOVAPS   Z30, Z6
 	VDIVPS    Z2, Z9, Z9
@@ -2764,7 +2865,7 @@ at5:
 	VCMPPS    $0x00, Z9, Z9, K1
 	VBLENDMPS Z6, Z1, K1, Z10
 	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+204(SB), K1
+	KMOVW     constants<>+208(SB), K1
 	VMOVAPS   Z6, K1, Z30
 	VMOVAPS   Z30, Z6
 	VDIVPS    Z2, Z9, Z9
@@ -2785,7 +2886,7 @@ at8:
 	VCMPPS       $0x00, Z9, Z9, K1
 	VBLENDMPS    Z6, Z1, K1, Z10
 	VMOVAPS      Z10, Z30
-	KMOVW        constants<>+208(SB), K1
+	KMOVW        constants<>+212(SB), K1
 	VMOVAPS      Z6, K1, Z30
 	VMOVAPS      Z30, Z6
 	VDIVPS       Z2, Z9, Z9
@@ -2803,19 +2904,19 @@ at2:
 	VPORD   Z7, Z6, Z1
 	VPORD   Z8, Z1, Z1
 	VPORD   Z0, Z1, Z0
-	VMOVUPS constants<>+212(SB), Z29
+	VMOVUPS constants<>+216(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+276(SB), Z29
+	VMOVUPS constants<>+280(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+340(SB), Z29
+	VMOVUPS constants<>+344(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+404(SB), Z29
+	VMOVUPS constants<>+408(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
@@ -3137,6 +3238,113 @@ at9:
 at4:
 	LEAQ (SI)(DX*1), SI
 	CMPQ SI, AX
+	JLT  at1
+
+at0:
+	VZEROUPPER
+	RET
+
+// func lowBytesAVX512(dst []uint8, src []int16, rows int, width int, dstStep int, srcStep int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+TEXT ·lowBytesAVX512(SB), NOSPLIT, $0-80
+	MOVQ         rows+48(FP), AX
+	MOVQ         dstStep+64(FP), CX
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         srcStep+72(FP), BX
+	MOVQ         src_base+24(FP), SI
+	MOVQ         width+56(FP), DI
+	VBROADCASTSS constants<>+136(SB), Z0
+	MOVQ         $+0, R8
+	CMPQ         R8, AX
+	JGE          at0
+
+at1:
+	MOVQ  R8, R9
+	IMULQ CX, R9
+	LEAQ  (DX)(R9*1), R9
+	MOVQ  R8, R10
+	IMULQ BX, R10
+	LEAQ  (SI)(R10*2), R10
+	MOVQ  $+0, R11
+	LEAQ  -63(DI), R12
+	CMPQ  R11, R12
+	JGE   at2
+
+at3:
+	VPMOVSXWD (R10)(R11*2), Z1
+	VPMOVSXWD 32(R10)(R11*2), Z2
+	VPMOVSXWD 64(R10)(R11*2), Z3
+	VPMOVSXWD 96(R10)(R11*2), Z4
+	VPANDD    Z0, Z1, Z1
+	VPANDD    Z0, Z2, Z2
+	VPANDD    Z0, Z3, Z3
+	VPANDD    Z0, Z4, Z4
+	VPACKSSDW Z2, Z1, Z29
+	VPACKSSDW Z4, Z3, Z30
+	VPACKUSWB Z30, Z29, Z29
+	VMOVUPS   constants<>+140(SB), Z30
+	VPERMD    Z29, Z30, Z29
+	VMOVUPS   Z29, (R9)(R11*1)
+	LEAQ      64(R11), R11
+	CMPQ      R11, R12
+	JLT       at3
+
+at2:
+	CMPQ R11, DI
+	JGE  at4
+	LEAQ -15(DI), R12
+	CMPQ R11, R12
+	JGE  at5
+
+at6:
+	VPMOVSXWD (R10)(R11*2), Z1
+	VPANDD    Z0, Z1, Z1
+	VPMOVDB   Z1, X29
+	VMOVUPS   X29, (R9)(R11*1)
+	LEAQ      16(R11), R11
+	CMPQ      R11, R12
+	JLT       at6
+
+at5:
+	CMPQ      R11, DI
+	JGE       at4
+	LEAQ      -7(DI), R12
+	CMPQ      R11, R12
+	JGE       at7
+	VPMOVSXWD (R10)(R11*2), Y1
+	VPANDD    Z0, Z1, Z1
+	VPMOVDB   Y1, X29
+	VMOVSD    X29, (R9)(R11*1)
+	LEAQ      8(R11), R11
+
+at7:
+	LEAQ      -3(DI), R12
+	CMPQ      R11, R12
+	JGE       at8
+	VPMOVSXWD (R10)(R11*2), X1
+	VPANDD    Z0, Z1, Z1
+	VPMOVDB   X1, X29
+	VMOVSS    X29, (R9)(R11*1)
+	LEAQ      4(R11), R11
+
+at8:
+	LEAQ (DI), R12
+	CMPQ R11, R12
+	JGE  at9
+
+at10:
+	VPBROADCASTW (R10)(R11*2), Z1
+	VPSRAD       $0x10, Z1, Z1
+	VPANDD       Z0, Z1, Z1
+	VPEXTRB      $0x00, X1, (R9)(R11*1)
+	LEAQ         1(R11), R11
+	CMPQ         R11, R12
+	JLT          at10
+
+at9:
+at4:
+	LEAQ 1(R8), R8
+	CMPQ R8, AX
 	JLT  at1
 
 at0:

@@ -21,6 +21,7 @@ func init() {
 		AddRow:          addRowNEON,
 		MulRow:          mulRowNEON,
 		PreluRow:        preluRowNEON,
+		LowBytes:        lowBytesNEON,
 		Clamp:           clampNEON,
 	}
 	simd.RowsTables[kernels.DotProd] = simd.RowsTables[kernels.NEON]
@@ -53,6 +54,9 @@ func mulRowNEON(x, row []float32)
 
 //go:noescape
 func preluRowNEON(x, row []float32)
+
+//go:noescape
+func lowBytesNEON(dst []uint8, src []int16, rows, width, dstStep, srcStep int)
 
 //go:noescape
 func clampNEON(dst, src []float32, lo, hi float32)

@@ -1343,6 +1343,100 @@ at4:
 at0:
 	RET
 
+TEXT ·lowBytesNEON(SB), NOSPLIT, $0-80
+	MOVD rows+48(FP), R0
+	MOVD dstStep+64(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD srcStep+72(FP), R3
+	MOVD src_base+24(FP), R4
+	MOVD width+56(FP), R5
+	MOVD $0xff, R17
+	WORD $0x4e040e20 // dup v0.4s, w17
+	MOVD $0, R6
+	CMP R0, R6
+	BGE at0
+
+at1:
+	MUL R1, R6, R7
+	ADD R7<<0, R2, R7
+	MUL R3, R6, R8
+	ADD R8<<1, R4, R8
+	MOVD $0, R9
+	ADD $-15, R5, R10
+	CMP R10, R9
+	BGE at2
+
+at3:
+	ADD R9<<1, R8, R16
+	WORD $0xfd400201 // ldr d1, [x16, #0]
+	WORD $0x0f10a421 // sxtl v1.4s, v1.4h
+	WORD $0xfd400602 // ldr d2, [x16, #8]
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0xfd400a03 // ldr d3, [x16, #16]
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0xfd400e04 // ldr d4, [x16, #24]
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e42183d // uzp1 v29.8h, v1.8h, v2.8h
+	WORD $0x4e44187e // uzp1 v30.8h, v3.8h, v4.8h
+	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
+	ADD R9<<0, R7, R16
+	WORD $0x3d80021d // str q29, [x16, #0]
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLT at3
+
+at2:
+	CMP R5, R9
+	BGE at4
+	ADD $-3, R5, R10
+	CMP R10, R9
+	BGE at5
+
+at6:
+	ADD R9<<1, R8, R16
+	WORD $0xfd400201 // ldr d1, [x16, #0]
+	WORD $0x0f10a421 // sxtl v1.4s, v1.4h
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4e41183d // uzp1 v29.8h, v1.8h, v1.8h
+	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
+	ADD R9<<0, R7, R16
+	WORD $0xbd00021d // str s29, [x16, #0]
+	ADD $4, R9, R9
+	CMP R10, R9
+	BLT at6
+
+at5:
+	CMP R5, R9
+	BGE at4
+	ADD $0, R5, R10
+	CMP R10, R9
+	BGE at7
+
+at8:
+	ADD R9<<1, R8, R16
+	MOVH 0(R16), R17
+	WORD $0x4e040e21 // dup v1.4s, w17
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	ADD R9<<0, R7, R16
+	WORD $0x3d000201 // str b1, [x16, #0]
+	ADD $1, R9, R9
+	CMP R10, R9
+	BLT at8
+
+at7:
+
+at4:
+	ADD $1, R6, R6
+	CMP R0, R6
+	BLT at1
+
+at0:
+	RET
+
 TEXT ·clampNEON(SB), NOSPLIT, $0-56
 	MOVD src_len+32(FP), R0
 	MOVD src_base+24(FP), R1

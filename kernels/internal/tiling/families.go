@@ -58,7 +58,7 @@ func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.P
 }
 
 func (l *Layout) cyclesPerOutput() float64 {
-	return float64(l.steps*l.Family.Depth*l.Slots) / float64(l.Family.PerCycle)
+	return float64(l.steps*l.Family.Depth*l.Slots) / float64(l.Family.PerCycle*l.abreast)
 }
 
 // fits reports whether the weights of one sign that go into any short sum add up to at most limit.

@@ -208,15 +208,6 @@ func (a *axis) listShown(extent int) {
 	}
 }
 
-// lines gives the first pixel of each row of a block.
-func (g *grid) lines() []tile.Pixel {
-	var firsts []tile.Pixel
-	for row := range slices.Chunk(g.pixels, g.axes[len(g.axes)-1].block) {
-		firsts = append(firsts, row[0])
-	}
-	return firsts
-}
-
 // inPlace reports whether a kernel that reads the input's own type can do without staging.
 func (g *grid) inPlace(p *phase) bool {
 	size := float64(g.axes[0].In) * float64(g.axes[0].srcStride) * float64(g.channels*g.element)

@@ -24,6 +24,8 @@ type Layout struct {
 	Slots  int
 	phases []phase
 	steps  int // of all phases
+	// abreast is how many neighbouring pixels the panels cover. Several slide down the image, and one along it.
+	abreast int
 	// winograd is set if the weights are transformed.
 	winograd *winograd
 }
@@ -69,7 +71,7 @@ const maxPhases = 1 << 16
 // NewLayout lays out a valid convolution. Its weights are the sum of `terms` matrices in kernel
 // order, one after the other.
 func NewLayout(c kernels.Conv, f *tile.Family, terms int) (*Layout, error) {
-	l := &Layout{Conv: c, Family: f, phases: []phase{{taps: []int{0}}}}
+	l := &Layout{Conv: c, Family: f, abreast: pixelsAbreast(c, f), phases: []phase{{taps: []int{0}}}}
 	for i := range c.Window.Size {
 		a := c.Window.Axis(i)
 		if c.Transposed && a.Stride > maxPhases/len(l.phases) {
@@ -172,30 +174,21 @@ func (l *Layout) stepAcrossTaps(p *phase, firstRow int) {
 	}
 }
 
-func (l *Layout) stepAsDeclared(p *phase) {
-	p.overreads = true
-	for tap := 0; tap < l.Taps(); tap += l.Family.Slides.Size {
-		p.reads = append(p.reads, read{tap: int32(tap)})
-	}
-	for _, tap := range l.Family.Slides.Taps {
-		p.rows = append(p.rows, int32(tap))
-	}
-}
-
 // cutPanels covers each group with as few panels as it can, and as even: a narrow tile is a slow one.
 func (l *Layout) cutPanels() {
 	groups, tiles := l.Groups, l.Family.Kernels
 	if l.Family.Depthwise {
 		groups = 1
 	}
+	columns := l.abreast * l.Out / groups
 	for group := range groups {
-		for first, end := group*l.Out/groups, (group+1)*l.Out/groups; first < end; {
+		for first, end := group*columns, (group+1)*columns; first < end; {
 			share := ceilDiv(end-first, ceilDiv(end-first, tiles[0].Columns))
 			k := len(tiles) - 1
 			for tiles[k].Columns < share {
 				k--
 			}
-			if l.Family.Overlaps && l.Out/groups >= tiles[k].Columns {
+			if l.Family.Overlaps && columns >= tiles[k].Columns {
 				first = min(first, end-tiles[k].Columns)
 			}
 			p := Panel{&tiles[k], first, min(tiles[k].Columns, end-first), l.Slots, len(l.Panels), group * l.In / groups}
@@ -207,6 +200,14 @@ func (l *Layout) cutPanels() {
 			first += p.Count
 		}
 	}
+}
+
+// channel gives the output channel of a column of a panel.
+func (l *Layout) channel(p *Panel, column int) int {
+	if l.abreast > 1 {
+		return (p.First + column) % l.Out
+	}
+	return p.First + column
 }
 
 // Reads gives the form in which inputs are staged.

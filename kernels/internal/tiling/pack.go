@@ -17,7 +17,7 @@ func Spread[T kernels.Number](l *Layout, slots []T, value func(channel int) T) {
 		p := &l.Panels[i]
 		for position := range p.Kernel.Columns {
 			if column := l.Family.SumOrder(p.Kernel, position); column < p.Count {
-				slots[p.Slot+position] = value(p.First + column)
+				slots[p.Slot+position] = value(l.channel(p, column))
 			}
 		}
 	}
@@ -64,7 +64,7 @@ func (c *Packed) SetBounds(channels []quant.Params) {
 		width := p.Kernel.Columns
 		for position := range width {
 			if column := c.Family.SumOrder(p.Kernel, position); column < p.Count {
-				out, at := channels[p.First+column], c.bounds[3*p.Slot+position:]
+				out, at := channels[c.channel(&p, column)], c.bounds[3*p.Slot+position:]
 				at[0], at[width] = out.Limits()
 				at[2*width] = math.Float32frombits(uint32(out.Zero))
 			}
@@ -105,11 +105,11 @@ func (l *Layout) PackCodes(packed []byte, weights []int8) {
 		l.transformCodes(packed, weights)
 		return
 	}
-	f := l.Family
+	f, inOrder := l.Family, l.Family.Interleave == 0 && l.abreast == 1
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
 		done := 0
 		if f.Element == tile.Words {
-			if f.Depth == 2 && f.Interleave == 0 && min(rows[0], rows[1]) >= 0 {
+			if f.Depth == 2 && inOrder && min(rows[0], rows[1]) >= 0 {
 				done = panel.Count
 				interleaveWords(rawbytes.View[uint32](dst)[:done], weights[int(rows[0])*l.Out+panel.First:], weights[int(rows[1])*l.Out+panel.First:])
 			}
@@ -118,7 +118,7 @@ func (l *Layout) PackCodes(packed []byte, weights []int8) {
 			}
 			return
 		}
-		if (f.Depth == 4 || f.Depth == 8) && f.Interleave == 0 && slices.Min(rows) >= 0 {
+		if (f.Depth == 4 || f.Depth == 8) && inOrder && slices.Min(rows) >= 0 {
 			done = panel.Count &^ 7
 			row := func(i int) []byte { return rawbytes.View[byte](weights[int(rows[i])*l.Out+panel.First:][:done]) }
 			if f.Depth == 4 {
@@ -137,10 +137,10 @@ func interleave[T int8 | int16](l *Layout, dst []T, weights []int8, panel *Panel
 		if row < 0 {
 			continue
 		}
-		src := weights[int(row)*l.Out+panel.First:][:panel.Count]
+		src := weights[int(row)*l.Out:]
 		for position := from; position < panel.Kernel.Columns; position++ {
-			if column := l.Family.Order(panel.Kernel, position); column < len(src) {
-				dst[position*len(rows)+d] = T(src[column])
+			if column := l.Family.Order(panel.Kernel, position); column < panel.Count {
+				dst[position*len(rows)+d] = T(src[l.channel(panel, column)])
 			}
 		}
 	}

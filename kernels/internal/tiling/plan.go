@@ -57,19 +57,30 @@ const (
 	tasksPerThread = 4
 )
 
+// request is what a plan is made for.
+type request struct {
+	batch, dstSize, threads int
+	axes                    []graph.Axis
+	// epilogue, if it is set, takes the results of each block.
+	epilogue simd.Epilogue
+	// fed says that another convolution writes the staged input.
+	fed bool
+}
+
 // Plan runs a convolution on inputs of one shape, for one goroutine at a time.
 type Plan struct {
+	request
 	packed             *Packed
 	parts              []part
 	tasks              int
 	parallel           bool
 	srcCount, dstCount int
-	dstSize            int
 	scratchSize        int
 	winograd           *winogradPlan
-	// epilogue, if it is set, takes the results of each block, which wait in the scratch memory from results on.
-	epilogue simd.Epilogue
-	results  int
+	// feeder is the plan of one row of the convolution that feeds this one.
+	feeder *Plan
+	// results is where those of a block wait for the epilogue, in the scratch memory.
+	results int
 
 	task    func(thread, index int)
 	workers []worker
@@ -84,7 +95,7 @@ type part struct {
 	phase  *phase
 	steps  []int32
 	shares int
-	// lines holds the first pixel of each row of a block, if the family slides.
+	// lines holds the first pixel of each line of a block, if the family slides.
 	lines []tile.Pixel
 }
 
@@ -125,7 +136,7 @@ func shapes(c kernels.Conv, batch int, axes []graph.Axis) (in, out []int) {
 
 // NewPlan plans for a batch whose outputs have dstSize bytes each.
 func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Plan, error) {
-	return newPlan(c, batch, axes, dstSize, threads, maxBlockPixels)
+	return newPlan(c, request{batch: batch, axes: axes, dstSize: dstSize, threads: threads})
 }
 
 // NewEpiloguePlan plans for floats that go to an epilogue while they are in cache, and never to memory. It
@@ -134,41 +145,42 @@ func NewEpiloguePlan(c *Packed, batch int, axes []graph.Axis, threads int, epilo
 	if c.winograd != nil || c.Transposed {
 		return nil, nil
 	}
-	pixels := max(max(c.Bytes(), resultBytes)/(4*c.Out), minBlockPixels)
-	p, err := newPlan(c, batch, axes, 4, threads, min(pixels, maxBlockPixels))
+	p, err := newPlan(c, request{batch: batch, axes: axes, dstSize: 4, threads: threads, epilogue: epilogue})
 	if err != nil || p.parts[0].shares > 1 {
 		return nil, err
 	}
-	p.epilogue, p.dstCount, p.results = epilogue, 0, ceilDiv(p.scratchSize, cacheLine)*cacheLine
-	p.scratchSize = p.results + len(p.parts[0].pixels)*p.parts[0].dstBytes
 	return p, nil
 }
 
-func newPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads, blockPixels int) (*Plan, error) {
-	in, out := shapes(c.Conv, batch, axes)
-	p := &Plan{packed: c, srcCount: graph.Elements(in), dstCount: graph.Elements(out), dstSize: dstSize}
+func newPlan(c *Packed, r request) (*Plan, error) {
+	in, out := shapes(c.Conv, r.batch, r.axes)
+	p := &Plan{packed: c, request: r, srcCount: graph.Elements(in), dstCount: graph.Elements(out)}
 	p.task = p.runTask
 	for i := range c.phases {
 		ph := &c.phases[i]
-		g := newGrid(c.Layout, ph, batch, axes, dstSize)
+		g := newGrid(c.Layout, ph, r.batch, r.axes, r.dstSize)
 		if g == nil {
 			continue
 		}
 		pt := part{grid: g, phase: ph}
-		p.parallel = pt.divide(c.Layout, threads, blockPixels) || p.parallel
-		if err := g.address(c.Source.Convert != nil || !g.inPlace(ph)); err != nil {
+		p.parallel = pt.divide(c.Layout, &r) || p.parallel
+		if err := g.address(c.Source.Convert != nil || r.fed || !g.inPlace(ph)); err != nil {
 			return nil, err
 		}
 		pt.steps = g.offsets(ph)
 		if c.Family.Slides != nil {
-			pt.lines = g.lines()
+			pt.lines = g.lines(c.abreast)
 		}
 		p.scratchSize = max(p.scratchSize, g.stageSize+overreadSlack)
 		if c.winograd != nil {
-			p.winograd = newWinogradPlan(c.Layout, g, axes, &p.scratchSize)
+			p.winograd = newWinogradPlan(c.Layout, g, r.axes, &p.scratchSize)
 		}
 		p.parts = append(p.parts, pt)
 		p.tasks += g.blocks * pt.shares
+	}
+	if r.epilogue != nil {
+		p.dstCount, p.results = 0, ceilDiv(p.scratchSize, cacheLine)*cacheLine
+		p.scratchSize = p.results + len(p.parts[0].pixels)*p.parts[0].dstBytes
 	}
 	return p, nil
 }
@@ -183,26 +195,35 @@ func (g *grid) offsets(p *phase) []int32 {
 
 // divide cuts the work into tasks, and reports whether it is enough for several threads. Threads
 // share out whichever is larger, the weights or the pixels, so that each reads only its part.
-func (pt *part) divide(l *Layout, threads, limit int) bool {
+func (pt *part) divide(l *Layout, r *request) bool {
+	threads := r.threads
 	pixels, weights := pt.outputs(), pt.phase.steps*l.Slots*l.Family.StepBytes()
 	rows := pixels
 	if l.winograd != nil {
 		rows *= l.winograd.dilation
 	}
-	work := float64(ceilDiv(rows, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps))
+	work := float64(ceilDiv(rows, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps)) / float64(l.abreast)
 	tasks := 1
 	if threads > 1 {
 		tasks = int(min(work/minTaskSteps/float64(threads), tasksPerThread)) * threads
 	}
-	budget := min(max(weights, minBlockBytes), maxBlockBytes)
-	if l.winograd != nil {
+	limit, budget := maxBlockPixels, min(max(weights, minBlockBytes), maxBlockBytes)
+	switch {
+	case l.winograd != nil:
 		limit, budget = l.blockPixels(), math.MaxInt32
+	case r.fed:
+		limit, budget = tallBlockPixels, stripBytes
+	case l.abreast > 1:
+		limit, budget = tallBlockPixels, tallBlockBytes
+	}
+	if r.epilogue != nil {
+		limit = min(limit, max(max(l.Bytes(), resultBytes)/(4*l.Out), minBlockPixels))
 	}
 	pt.cutBlocks(limit, budget)
 	pt.shares = 1
 	switch {
 	case pt.blocks >= tasks:
-	case weights/l.In/pt.element > rows && len(l.Panels) >= threads:
+	case weights/l.In/l.abreast/pt.element > rows && len(l.Panels) >= threads:
 		pt.shares = min(ceilDiv(tasks, pt.blocks), len(l.Panels))
 	default:
 		pt.cutBlocks(min(ceilDiv(pixels, tasks), limit), budget)
@@ -218,7 +239,7 @@ func (p *Plan) Run(team *kernels.Team, dst, src []byte) {
 			p.srcCount*p.source.Size, p.dstCount*p.dstSize, len(src), len(dst)))
 	}
 	if len(p.workers) < team.Threads() {
-		p.workers = make([]worker, team.Threads())
+		p.hire(team.Threads())
 	}
 	for i := range p.workers {
 		p.workers[i].part = nil
@@ -233,6 +254,13 @@ func (p *Plan) Run(team *kernels.Team, dst, src []byte) {
 	}
 }
 
+func (p *Plan) hire(threads int) {
+	p.workers = make([]worker, threads)
+	for i := 0; p.feeder != nil && i < threads; i++ {
+		p.workers[i].feed = p.feeder.newFeed()
+	}
+}
+
 func (p *Plan) runTask(thread, index int) {
 	pt := &p.parts[0]
 	for i := 1; index >= pt.blocks*pt.shares; i++ {
@@ -244,6 +272,7 @@ func (p *Plan) runTask(thread, index int) {
 		index, panels = index/pt.shares, panels[share*len(panels)/pt.shares:(share+1)*len(panels)/pt.shares]
 	}
 	if w.part != pt || w.index != index {
+		w.follows = w.part == pt && w.index == index-1
 		pt.locate(&w.block, index)
 		w.part, w.index = pt, index
 		w.scratch = p.team.Scratch(thread, p.scratchSize)
@@ -257,8 +286,10 @@ func (p *Plan) runTask(thread, index int) {
 		switch {
 		case p.winograd != nil:
 			p.runWinogradPanel(w, &panels[i])
+		case p.packed.abreast > 1:
+			p.slideDown(w, &panels[i])
 		case pt.lines != nil:
-			p.slidePanel(w, &panels[i])
+			p.slideAlong(w, &panels[i])
 		default:
 			p.runPanel(w, &panels[i])
 		}
@@ -285,21 +316,6 @@ func (p *Plan) aim(w *worker, panel *Panel) {
 	}
 	if packed.bounds != nil {
 		c.Bounds = &packed.bounds[3*panel.Slot]
-	}
-}
-
-// slidePanel takes a dilated row as several lines, each of which sees an ordinary window.
-func (p *Plan) slidePanel(w *worker, panel *Panel) {
-	c, pt := &w.call, w.part
-	along := &pt.axes[len(pt.axes)-1]
-	width := min(along.block, len(w.pixels))
-	p.aim(w, panel)
-	c.Weights, c.Steps, c.Pixels = unsafe.Pointer(&p.packed.Weights[p.packed.offset(pt.phase, panel)]), pt.steps, pt.lines[:len(w.pixels)/width]
-	c.Line = tile.Line{SrcStep: along.Dilation * pt.channels * pt.element, DstStep: along.Dilation * pt.dstBytes}
-	for first, dst := 0, c.Dst; first < min(along.Dilation, width); first++ {
-		c.Src, c.Dst = unsafe.Add(w.src, (first*pt.channels+panel.sourceChannel)*pt.element), unsafe.Add(dst, first*pt.dstBytes)
-		c.Line.Count = ceilDiv(width-first, along.Dilation)
-		panel.Kernel.Run(c)
 	}
 }
 
@@ -338,7 +354,7 @@ func sweep(c *tile.Call, k *tile.Kernel, pixels []tile.Pixel, weights []byte, st
 	c.Ahead, c.AheadStep = uintptr(c.Weights), 0
 	if len(weights) > steps*stepBytes {
 		c.Ahead += uintptr(steps * stepBytes)
-		c.AheadStep = min(ceilDiv(stepBytes*k.Rows, len(pixels)), cacheLine)
+		c.AheadStep = min(ceilDiv(stepBytes*k.Rows, len(pixels)), max(cacheLine, stepBytes/2))
 	}
 	if len(pixels)*steps > maxCallSteps*k.Rows {
 		tiles := max(maxCallSteps/steps, 1)

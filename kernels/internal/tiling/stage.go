@@ -20,6 +20,10 @@ type stager struct {
 	source *Source
 	dst    []byte
 	filled int
+	// feed, if it is set, computes the rows from the source. Then those of the last block are kept, if this one follows it.
+	feed    *feed
+	follows bool
+	kept    int
 }
 
 // read gives the address from which the offsets of the located block count.
@@ -32,6 +36,9 @@ func (s *stager) read(g *grid, source *Source, scratch []byte) unsafe.Pointer {
 		return unsafe.Pointer(&source.Data[pixel*g.channels*source.Size])
 	}
 	s.grid, s.source, s.dst, s.filled = g, source, scratch, 0
+	if s.feed != nil {
+		s.kept = s.keepRows()
+	}
 	s.copyAxis(0, 0, 0)
 	s.padTo(g.stageSize)
 	return unsafe.Pointer(&scratch[0])
@@ -43,7 +50,7 @@ func (s *stager) copyAxis(i, dst, src int) {
 	a, origin := &g.axes[i], s.origin[i]
 	if i < len(g.axes)-1 {
 		for j, shown := range a.shows {
-			if in := origin + shown; in >= 0 && in < a.In {
+			if in := origin + shown; in >= 0 && in < a.In && (i == 0 || j >= s.kept) {
 				s.copyAxis(i+1, dst+j*a.stagedStride, src+in*a.srcStride)
 			}
 		}
@@ -54,12 +61,18 @@ func (s *stager) copyAxis(i, dst, src int) {
 		return
 	}
 	to, from := g.channels*g.element, g.channels*s.source.Size
+	if s.feed != nil {
+		from = s.feed.plan.packed.In * s.source.Size
+	}
 	s.padTo((dst + first - origin) * to)
 	row, input := s.dst[s.filled:][:(end-first)*to], s.source.Data[(src+first)*from:(src+end)*from]
-	if s.source.Convert == nil {
-		copy(row, input)
-	} else {
+	switch {
+	case s.feed != nil:
+		s.feed.plan.Run(s.feed.team, row, input)
+	case s.source.Convert != nil:
 		s.source.Convert(row, input)
+	default:
+		copy(row, input)
 	}
 	s.filled += len(row)
 }

@@ -83,7 +83,7 @@ func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func(
 		transformed = 2
 	}
 	for _, form := range forms {
-		candidate := &Layout{Conv: l.Conv, Family: form.Products, winograd: &winograd{form, transformed, axes[rank-1].Dilation}}
+		candidate := &Layout{Conv: l.Conv, Family: form.Products, abreast: 1, winograd: &winograd{form, transformed, axes[rank-1].Dilation}}
 		candidate.cutPanels()
 		candidate.steps = candidate.winograd.positions() * candidate.sumLength() / form.Products.Depth
 		candidate.phases = []phase{{rows: l.phases[0].rows, steps: candidate.steps, overreads: true}}

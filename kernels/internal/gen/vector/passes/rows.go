@@ -12,6 +12,7 @@ var rowSet = vector.Set{Dir: "kernels/internal/pass", Name: "Rows", Shared: true
 	row("AddRow", withRow(func(_ *vector.Builder, x, y vector.Value) vector.Value { return x.Add(y) })),
 	row("MulRow", withRow(func(_ *vector.Builder, x, y vector.Value) vector.Value { return x.Mul(y) })),
 	row("PreluRow", withRow(prelu)),
+	row("LowBytes", lowBytes),
 	{Name: "Clamp", Portable: "clip", Build: clip},
 }}
 
@@ -89,5 +90,14 @@ func averageToFloats(b *vector.Builder) {
 			})
 			dst.Store(i.Mul(scales.Len()), sum.Div(divisor))
 		})
+	})
+}
+
+func lowBytes(b *vector.Builder) {
+	dst, src := b.Buffer("dst", vector.U8), b.Buffer("src", vector.I16)
+	rows, width, dstStep, srcStep := b.Int("rows"), b.Int("width"), b.Int("dstStep"), b.Int("srcStep")
+	b.Range(rows, func(r vector.Int) {
+		dst, src := dst.From(r.Mul(dstStep)), src.From(r.Mul(srcStep))
+		b.Each(width, func(c vector.Int) { dst.Store(c, src.Load(c).And(b.ConstInt(0xff))) })
 	})
 }

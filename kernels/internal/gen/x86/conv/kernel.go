@@ -267,7 +267,9 @@ func (k kernel) rounds(height int) {
 
 // prefetch serves dense tiles, which eat weights faster than the hardware fetches them from beyond the second level.
 func (k kernel) prefetch(advance operand.Mem) {
-	k.PREFETCHT1(at(ahead, 0))
+	for line := 0; line < k.vectors*k.size/2; line += 64 { // up to half of a step's weights
+		k.PREFETCHT1(at(ahead, line))
+	}
 	k.ADDQ(advance, ahead)
 }
 

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
+	"github.com/qatkit/qatkit/kernels"
+)
+
+// runsInStrips checks a model against a tapped run, which stores every value, and reports whether a
+// pointwise layer has no step of its own.
+func runsInStrips(t *testing.T, b *builder, n *graph.Node, options Options) bool {
+	t.Helper()
+	e, inputs, stored := load(t, b.g, options), b.tensors(0), map[string]Tensor{}
+	require.NoError(t, e.Tap(t.Context(), inputs, func(node string, v Tensor) error {
+		stored[node] = kept(b.g.Find(node), v)
+		return nil
+	}))
+	run(t, e, b.tensors(0)...)
+	for i, y := range run(t, e, inputs...) {
+		require.True(t, slices.Equal(stored[b.g.Outputs[i].Node.Name].Floats, y.Floats), "output %d with %v", i, options)
+	}
+	layers, err := e.Layers(nil)
+	require.NoError(t, err)
+	return slices.ContainsFunc(layers, func(l Layer) bool { return l.Name == n.Name && !strings.Contains(l.Kernel, "dense") })
+}
+
+func TestExpansionRunsInStripsWithTheDepthwiseLayer(t *testing.T) {
+	dilated := square(3, 1, 2)
+	dilated.Dilation = []int{2, 2}
+	windows := []graph.Window{square(3, 1, 1), square(3, 2, 1), square(5, 1, 2), square(3, 1, 0), dilated}
+	for i, window := range windows[:map[bool]int{true: 2, false: len(windows)}[testing.Short()]] {
+		for _, kind := range []string{"floats", "codes", "epilogue"} {
+			t.Run(fmt.Sprint(kind, i), func(t *testing.T) {
+				b, channels := newBuilder(uint64(i)), 72
+				x := b.input(nil, 1+i%2, 2, 21, 45)
+				if kind != "floats" {
+					x = b.quantize(b.node(graph.Concat, graph.Attrs{Axis: 2}, x, x, x, x))
+				}
+				expanded := b.conv(x, channels, 1, square(1, 1, 0))
+				switch kind {
+				case "floats":
+					b.output(b.conv(expanded, channels, channels, window))
+				case "codes":
+					b.output(b.dequantize(b.conv(expanded, channels, channels, window)))
+				default:
+					operands := b.weights(expanded, append([]int{channels, 1}, window.Size...)...)
+					y := b.add(&graph.Node{Op: graph.Conv, Attrs: graph.Attrs{Window: &window, Groups: channels}, Inputs: operands})
+					b.output(b.dequantize(b.quantizeChannels(b.node(graph.Sigmoid, graph.Attrs{}, y))))
+				}
+				for _, isa := range kerneltest.ISAs(t) {
+					fused := runsInStrips(t, b, expanded, Options{ISA: isa, Threads: 1 + i%3})
+					require.True(t, fused || isa != kernels.Generic, "some sets convert their input, and so cannot")
+				}
+			})
+		}
+	}
+}
+
+func TestExpansionWithAnotherReaderIsStored(t *testing.T) {
+	b := newBuilder(1)
+	expanded := b.conv(b.input(nil, 1, 2, 21, 45), 72, 1, square(1, 1, 0))
+	b.output(b.conv(expanded, 72, 72, square(3, 1, 1)), b.node(graph.GlobalAvgPool, graph.Attrs{}, expanded))
+	require.False(t, runsInStrips(t, b, expanded, Options{Threads: 1}))
+}
+
+func TestChannelsAreDealtOutAndPadded(t *testing.T) {
+	for _, channels := range []int{2, 14, 48, 150} {
+		b := newBuilder(1)
+		x := b.conv(b.quantize(b.input(nil, 2, 3, 9, 8)), channels, 1, square(1, 1, 0))
+		half := func(first int) *graph.Node {
+			return b.move(graph.Slice, graph.Attrs{Spans: []graph.Span{{Axis: 1, Start: first, End: channels, Step: 2}}}, x)
+		}
+		y := b.move(graph.Concat, graph.Attrs{Axis: 1}, half(1), half(0))
+		y = b.move(graph.Pad, graph.Attrs{Pad: &graph.Padding{Before: []int{3, 0, 0}, After: []int{5, 0, 0}, Mode: graph.Constant}}, y)
+		g := b.output(b.conv(y, 4, 1, square(1, 1, 0)))
+		for _, isa := range kerneltest.ISAs(t) {
+			for _, options := range variations {
+				options.ISA = isa
+				requireReference(t, g, load(t, g, options), b.tensors(0))
+			}
+		}
+	}
+}
