@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ import report
 from report import OURS, Table
 
 HERE = Path(__file__).parent
-PARTS = ["int8", "float", "training", "memory"]
+PARTS = ["pretrained", "int8", "float", "training", "memory"]
 BATCHES = {"mnist": 64, "dscnn": 64, "audio1d": 16, "video3d": 2, "mobilenet_v2": 4, "resnet18": 4}
 LAYOUTS = ["channels-first", "channels-last"]
 MEMORY_BATCH = 32
@@ -109,6 +109,35 @@ class Comparison:
             rows[name] = self.take_turns(name, engines)
         return Table(f"{dtype} inference, {on(threads)}", [column for column in peers if column != "ORT non-saturating"], rows)
 
+    @cached_property
+    def calibrated(self) -> list[Path]:
+        """The folder of each pretrained model, with the model as qatctl converts it by default."""
+        folders = [self.scratch / name for name in script("pretrained.py", *self.args.pretrained, "--write", self.scratch)[0].split()]
+        for folder in folders:
+            execute(self.args.qatctl, "convert", folder / "float.onnx", "--calibrate", folder / "calibration.npy", "-qo", folder / "int8")
+        return folders
+
+    def pretrained(self, threads: int) -> Table:
+        """Each peer takes the faster of the float file and the quantized one, however inaccurate that is."""
+        seconds, rows = self.args.seconds, {}
+
+        def peer_ms(engine: str, folder: Path) -> float:
+            command = [sys.executable, "-B", str(HERE / "engines.py"), engine]
+            runs = [subprocess.run([*command, file, "x.npy", str(threads), str(seconds)], cwd=folder, capture_output=True, check=must)
+                    for file, must in (("float.onnx", True), ("qdq.onnx", False))]  # OpenVINO refuses some quantized files
+            return min(float(run.stdout) for run in runs if run.returncode == 0)
+
+        for folder in self.calibrated:
+            rows[folder.name] = self.take_turns(folder.name, {
+                OURS: partial(self.ours_ms, folder / "int8", threads, seconds, "--input", folder / "x.npy"),
+                **{column: partial(peer_ms, engine, folder) for column, (engine, _) in PEERS["float"].items()},
+            })
+        return Table(f"Pretrained models, {on(threads)}", list(PEERS["float"]), rows)
+
+    def table(self, part: str, threads: int) -> Table:
+        measure = {"pretrained": self.pretrained, "training": self.training}.get(part)
+        return measure(threads) if measure else self.inference(part, threads)
+
     def training(self, threads: int) -> Table:
         seconds, rows = 2 * self.args.seconds, {}
         for name in filter(BATCHES.__contains__, self.models):
@@ -150,7 +179,8 @@ def arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = argparse.ArgumentParser("benchmarks/run", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--qatctl", required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="what to measure")
+    parser.add_argument("--only", nargs="+", choices=PARTS, help="what to measure; none means all that can be")
+    parser.add_argument("--pretrained", nargs=2, type=Path, metavar=("MODELS", "PHOTOS"), help="the folders that docs/accuracy.md lists")
     parser.add_argument("--models", nargs="+", default=[], help="models of zoo.py; none means all")
     parser.add_argument("--memory-model", default="resnet18", help="the model whose memory is measured")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="a table for each")
@@ -158,10 +188,13 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="turns of each engine")
     parser.add_argument("--seconds", type=float, default=0.5, help="length of a turn; twice this in training")
     parser.add_argument("--zoo", type=Path, default=cache / "qat-zoo", help="folder for the models; filled on first use")
-    parser.add_argument("--chart", type=Path, default=HERE.parent / "docs/performance.svg", help="where to draw the int8 tables")
+    parser.add_argument("--chart", type=Path, default=HERE.parent / "docs/performance.svg", help="where to draw the first int8 tables")
     args = parser.parse_args()
     if min(args.rounds, args.seconds, *args.threads) <= 0:
         parser.error("--rounds, --seconds and --threads must be positive")
+    args.only = args.only or [part for part in PARTS if args.pretrained or part != "pretrained"]
+    if "pretrained" in args.only and not args.pretrained:
+        parser.error("--only pretrained needs --pretrained MODELS PHOTOS")
     if not args.chart.parent.is_dir():
         parser.error(f"--chart: {args.chart.parent} is not a folder")
     return args
@@ -182,10 +215,10 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
             continue
         tables = []
         for threads in args.threads:
-            tables.append(comparison.training(threads) if part == "training" else comparison.inference(part, threads))
+            tables.append(comparison.table(part, threads))
             if tables[-1].rows:
                 print(tables[-1].markdown(), flush=True)
-        if part == "int8":
+        if part == ("pretrained" if "pretrained" in args.only else "int8"):
             args.chart.write_text(report.chart(tables, machine), encoding="utf-8")
 
 

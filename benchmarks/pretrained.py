@@ -6,6 +6,7 @@ docs/accuracy.md says where to get the models and the photos.
 import argparse
 import json
 import logging
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -129,16 +130,32 @@ def speedup(before: Path, after: Path) -> float:
     return float(np.divide(*np.min(times, axis=0)))
 
 
-def measure(name: str, models: Path, files: list[Path], classes: np.ndarray, work: Path) -> dict[str, float]:
-    task = TASKS[name]
-    model, (seen, unseen) = models / task.file, task.photos
+def draw(task: Task, files: list[Path], classes: np.ndarray, work: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The photos to calibrate on, which it also saves, those to test on, and the classes of the latter."""
+    seen, unseen = task.photos
     classes = np.random.default_rng(0).permutation(classes)[: seen + unseen]
     calibration, test = np.split(load(task, [files[i] for i in classes]), [seen])
     np.save(work / "calibration.npy", calibration)
+    return calibration, test, classes[seen:]
+
+
+def write(name: str, models: Path, files: list[Path], classes: np.ndarray, work: Path) -> None:
+    """What compare.py times: the float file, ONNX Runtime's quantized one, and the samples."""
+    model = models / TASKS[name].file
+    work.mkdir()
+    calibration, test, _ = draw(TASKS[name], files, classes, work)
+    np.save(work / "x.npy", test[:1])
+    shutil.copy(model, work / "float.onnx")
+    quantize_in_onnx_runtime(model, calibration[:8], work / "qdq.onnx")
+
+
+def measure(name: str, models: Path, files: list[Path], classes: np.ndarray, work: Path) -> dict[str, float]:
+    model = models / TASKS[name].file
+    calibration, test, classes = draw(TASKS[name], files, classes, work)
     expected = in_onnx_runtime(model, test)
 
     def percent(found: Outputs) -> float:
-        return 100 * kept(name, list(expected.values()), found, classes[seen:])
+        return 100 * kept(name, list(expected.values()), found, classes)
 
     def converted(source: Path, *flags: object) -> float:
         qatctl("convert", source, *flags, "-o", work / "converted")
@@ -158,6 +175,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, help="the folder of the models")
     parser.add_argument("photos", type=Path, help="the folder of one ImageNet photo for each class")
     parser.add_argument("--only", nargs="+", choices=list(TASKS), default=list(TASKS))
+    parser.add_argument("--write", type=Path, help="only write the files of each model to a new folder in this one")
     args = parser.parse_args()
     ort.set_default_logger_severity(3)
     logging.disable(logging.WARNING)
@@ -167,11 +185,16 @@ def main() -> None:
         parser.error(f"{args.photos} has {len(files)} photos named n*.JPEG, and not one for each of 1,000 classes")
     scores = next(iter(in_onnx_runtime(args.models / faces.file, load(faces, files[ANIMALS:])).values()))
     portraits = ANIMALS + np.flatnonzero(scores[:, :, 1].max(1) > 0.9)
+    chosen = {name: portraits if TASKS[name].photos == PORTRAITS else np.arange(len(files)) for name in args.only}
+    if args.write:
+        for name, classes in chosen.items():
+            write(name, args.models, files, classes, args.write / name)
+        print(*chosen)
+        return
     table = {}
-    for name in args.only:
+    for name, classes in chosen.items():
         with tempfile.TemporaryDirectory() as work:
-            chosen = portraits if TASKS[name].photos == PORTRAITS else np.arange(len(files))
-            table[name] = measure(name, args.models, files, chosen, Path(work))
+            table[name] = measure(name, args.models, files, classes, Path(work))
     columns = list(table[args.only[0]])
     table["Mean"] = {column: float(np.mean([row[column] for row in table.values()])) for column in columns}
     print("| Model |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
