@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
@@ -48,6 +49,10 @@ func TestRowsEqualTheirFormulas(t *testing.T) {
 			p := t.Params(1)
 			k.DivideToCodes(dst, x, p)
 			kerneltest.Equal(t, dst, func(i int) uint8 { return out(x[i]/p.Scale, p) }, "divide to codes")
+
+			words := t.Codes(2 * n)
+			k.LowBytes(dst, rawbytes.View[int16](words), n/width, width, width, width)
+			kerneltest.Equal(t, dst, func(i int) uint8 { return words[2*i] }, "low bytes")
 
 			y := t.Floats(n, 1)
 			k.ToFloats(y, src, scales, zeros)
