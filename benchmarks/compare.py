@@ -123,7 +123,7 @@ class Comparison:
 
         def peer_ms(engine: str, folder: Path) -> float:
             command = [sys.executable, "-B", str(HERE / "engines.py"), engine]
-            runs = [subprocess.run([*command, file, "x.npy", str(threads), str(seconds)], cwd=folder, capture_output=True, check=must)
+            runs = [subprocess.run([*command, file, "x.npy", str(threads), str(seconds)], cwd=folder, stdout=subprocess.PIPE, check=must)
                     for file, must in (("float.onnx", True), ("qdq.onnx", False))]  # OpenVINO refuses some quantized files
             return min(float(run.stdout) for run in runs if run.returncode == 0)
 

@@ -68,7 +68,7 @@ def openvino(path: Path, x: np.ndarray, threads: int) -> Engine:
     request = make("compiled_model_create_infer_request", compiled)
     array(make("infer_request_get_input_tensor", request))[...] = x
     call("infer_request_infer", request)
-    output = array(make("infer_request_get_output_tensor", request))
+    output = array(make("infer_request_get_output_tensor_by_index", request, ctypes.c_size_t(0)))
 
     def run() -> np.ndarray:
         call("infer_request_infer", request)
