@@ -18,6 +18,9 @@ type norm struct {
 	fold fold.Folding
 	// live says that the last forward pass took the batch's statistics.
 	live bool
+	// count is the number of values in a channel of that batch, and sums holds Σ g·x̂ and Σ g for each.
+	count float64
+	sums  []float64
 	// standard gives the normalized value from y, and gains holds γ/√(var+ε).
 	standard   []autograd.Line
 	gains      []float32
@@ -31,6 +34,7 @@ func newNorm(u *autograd.Unit) *norm {
 		bias:     u.Param(graph.SlotBias), gamma: u.Param(graph.SlotGamma), beta: u.Param(graph.SlotBeta),
 		mean: u.Param(graph.SlotMean), variance: u.Param(graph.SlotVariance),
 		standard: make([]autograd.Line, channels), gains: make([]float32, channels), correction: passes.NewAffine(channels),
+		sums: make([]float64, 2*channels),
 	}
 }
 
@@ -50,12 +54,13 @@ func (n *norm) normalize(y []float32, owner *autograd.Buffer[float32], units []f
 }
 
 func (n *norm) takeBatchStatistics(y, units []float32) error {
-	count := float64(len(y) / len(n.gains))
-	if count < 2 {
-		return errors.New("its batch norm sees one value a channel; use a batch of at least two, or freeze it")
-	}
-	if err := n.Measure(y); err != nil {
+	count, err := n.MeasureBatch(y)
+	if err != nil {
 		return err
+	}
+	if n.count = count; count < 2 {
+		n.Measured = false
+		return errors.New("its batch norm sees one value a channel; use a batch of at least two, or freeze it")
 	}
 	for c, unit := range units {
 		u := float64(unit)
@@ -110,15 +115,21 @@ func (n *norm) denormalize(dz []float32) {
 		return
 	}
 	n.Gather(dz)
-	count := float64(len(dz) / len(n.gains))
-	for c, gain := range n.gains {
+	for c := range n.gains {
 		standard, sum := n.standard[c].After(n.Unmark[c]), n.Sums.Plain[c]
 		product := float64(standard.Slope*n.Sums.Marked[c]) + float64(standard.Intercept*sum) // Σ g·x̂
 		n.gamma.Add(c, product)
 		n.beta.Add(c, sum)
+		n.sums[2*c], n.sums[2*c+1] = product, sum
+	}
+	if n.live {
+		n.Ranks().Sum(n.sums)
+	}
+	for c, gain := range n.gains {
+		standard, product, sum := n.standard[c].After(n.Unmark[c]), n.sums[2*c], n.sums[2*c+1]
 		// The batch's statistics take the mean of g and its projection on x̂ out, and the bias with them.
 		var correction autograd.Line
-		if share := -float64(gain) / count; n.live {
+		if share := -float64(gain) / n.count; n.live {
 			correction = autograd.Line{Slope: share * product, Intercept: share * sum}.After(standard)
 		} else {
 			n.bias.Add(c, float64(gain)*sum)

@@ -73,8 +73,11 @@ func Encode(g *graph.Graph) ([]byte, error) {
 func Load(path string) (*graph.Graph, error) { return graphOf(LoadFile(path)) }
 
 // Decode reads the graph in the bytes of a file. The graph shares no memory with them.
-func Decode(content []byte) (*graph.Graph, error) {
-	return graphOf(decode(bytes.NewReader(content), int64(len(content))))
+func Decode(content []byte) (*graph.Graph, error) { return graphOf(DecodeFile(content)) }
+
+// DecodeFile is LoadFile for the bytes of a file.
+func DecodeFile(content []byte) (*File, error) {
+	return decode(bytes.NewReader(content), int64(len(content)))
 }
 
 func graphOf(f *File, err error) (*graph.Graph, error) {

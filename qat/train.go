@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/progress/training"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/train"
 )
@@ -19,10 +21,31 @@ import (
 //
 // Progress says which loss, rate and freezing the run chose, how its start and its end scored, and warns if
 // the end is worse. History gives the same to a program.
+//
+// In a program that was built with the tag mpi and started by mpirun, every rank calls Train alike. They share each batch,
+// and all end with the same model. Rank 0 alone shows progress, calls back and writes the checkpoint.
 func Train(ctx context.Context, model any, set data.Set, options ...Option) error {
+	return ranks.Run(ctx, func(group *ranks.Group) error { return trainAsRank(ctx, group.Rank(), model, set, options) })
+}
+
+// Rank gives the number of this process among those that an MPI launcher started, and otherwise 0. A program that saves or
+// prints after Train does so on rank 0.
+func Rank() int { return ranks.Rank() }
+
+// Join is for a program that calls Train more than once under an MPI launcher, since MPI cannot start twice. Call
+// it before the first Train, and leave after the last. Without a launcher it does nothing.
+func Join() (leave func() error, err error) {
+	_, leave, err = ranks.Join()
+	return leave, err
+}
+
+func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options []Option) error {
 	g, s, err := begin(trainCall, model, options)
 	if err != nil {
 		return err
+	}
+	if rank > 0 {
+		s.progress = io.Discard
 	}
 	if set == nil {
 		return errNoData

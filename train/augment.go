@@ -52,7 +52,8 @@ func takesChannelsLast(g *graph.Graph) bool {
 	return err == nil && settings.ChannelsLast && !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Window != nil && raw[n.Inputs[0]] })
 }
 
-func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
+// apply takes a batch without its first few samples, and moves the rest as it would with them.
+func (a *augmenter) apply(batch *data.Batch, missing int, random *rand.Rand) error {
 	if a.Augmentation == (Augmentation{}) {
 		return nil
 	}
@@ -61,12 +62,15 @@ func (a *augmenter) apply(batch *data.Batch, random *rand.Rand) error {
 		return err
 	}
 	samples := batch.Len()
-	for i := range samples {
+	for i := -missing; i < samples; i++ {
 		a.shift = a.shift[:0]
 		for range size {
 			a.shift = append(a.shift, (random.IntN(2*a.Crop+1)-a.Crop)/a.grain*a.grain)
 		}
 		flip := a.Flip && random.IntN(2) == 1
+		if i < 0 {
+			continue
+		}
 		for _, array := range a.spatial {
 			count := len(array.Floats) / samples
 			a.scaled = a.scaled[:0]

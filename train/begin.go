@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		return nil, err
 	}
 	r := &run{Trainer: t, Loop: loop, began: time.Now(), saved: time.Now()}
-	if r.Checkpoint != "" {
+	if r.writes() {
 		if err := atomicfile.Check(r.Checkpoint); err != nil {
 			return nil, err
 		}
@@ -36,6 +37,9 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		t.defaults, set, r.Validation = 0, unstratified(set), unstratified(r.Validation)
 	}
 	if err := r.plan(ctx, set); err != nil {
+		return nil, err
+	}
+	if err := r.checkRanks(); err != nil {
 		return nil, err
 	}
 	if saved != nil {
@@ -94,13 +98,13 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 		return fmt.Errorf("%d epochs of %d batches are more than the limit of %d batches", r.Epochs, r.feed.perEpoch, math.MaxInt32)
 	}
 	r.steps = r.Epochs * r.perEpoch
-	if r.Checkpoint != "" {
+	if r.Checkpoint != "" || r.group != nil {
 		r.Origin, err = r.fingerprint(ctx)
 	}
 	return err
 }
 
-// fitBatch gives the shapes of a batch. A model that has its batch size written into it takes a batch in
+// fitBatch gives the shapes of a rank's share of a batch. A model that has its batch size written into it takes a batch in
 // parts of that size, whose gradients add up.
 func (r *run) fitBatch(set data.Set) (map[*graph.Node][]int, error) {
 	fit := func(size int) (map[*graph.Node][]int, error) {
@@ -110,20 +114,28 @@ func (r *run) fitBatch(set data.Set) (map[*graph.Node][]int, error) {
 		}
 		return r.graph.Fit(inputs)
 	}
-	size := min(r.Batch, set.Len())
-	shapes, err := fit(size)
-	if dims := r.graph.Inputs()[0].Dims; err != nil && len(dims) > 0 && size%dims[0] == 0 {
-		r.Batch, r.Accumulate = dims[0], r.Accumulate*(size/dims[0])
-		return fit(r.Batch)
+	size, ranks := min(r.Batch, set.Len()), r.group.Size()
+	if size < ranks {
+		return nil, fmt.Errorf("a batch of %d samples leaves some of %d ranks without any; raise the batch, or start fewer ranks", size, ranks)
 	}
-	return shapes, err
+	_, err := fit(size)
+	shapes, errShare := fit((size-1)/ranks + 1)
+	dims := r.graph.Inputs()[0].Dims
+	if err = cmp.Or(err, errShare); err == nil || len(dims) == 0 || size%dims[0] != 0 {
+		return shapes, err
+	}
+	if r.fixedBatch, r.Batch = dims[0], dims[0]*ranks; size%r.Batch != 0 {
+		return nil, fmt.Errorf("the model takes %d samples at a time, so on %d ranks a batch must be a multiple of %d, not %d", dims[0], ranks, r.Batch, size)
+	}
+	r.Accumulate *= size / r.Batch
+	return fit(r.fixedBatch)
 }
 
 // bindTargets finds out now, and not after an epoch, whether a set suits the losses.
 func (r *run) bindTargets(set data.Set) (_ *program, err error) {
 	defer catch(&err)
 	var batch data.Batch
-	if err := batch.Gather(set, make([]int, min(r.feed.size, set.Len()))); err != nil {
+	if err := batch.Gather(set, make([]int, min(r.feed.share(), set.Len()))); err != nil {
 		return nil, err
 	}
 	p, err := r.programFor(batch.Inputs, autograd.Evaluation)

@@ -87,12 +87,16 @@ func newBinaryEntropy(p pairing) (_ criterion, err error) {
 }
 
 func (e *binaryEntropy) measure(dy, y, target []float32, weight float32) (float64, error) {
-	counted, err := e.read(target)
-	if counted == 0 {
+	own, err := e.read(target)
+	if err != nil {
 		return 0, err
 	}
-	e.dy, e.y, e.slope = dy, y, float64(weight)/float64(counted)
-	return e.spans.sum() / float64(counted), nil
+	counted := e.group.Total(float64(own))
+	if counted == 0 {
+		return 0, nil
+	}
+	e.dy, e.y, e.slope = dy, y, float64(weight)/counted
+	return e.spans.sum() / counted, nil
 }
 
 func (e *binaryEntropy) run(from, to int) (sum float64) {

@@ -35,7 +35,8 @@ func (r *run) calibrate(ctx context.Context) error {
 func (r *run) calibrationBatches(yield func([]convert.Input, error) bool) {
 	f := newFeed(r.Trainer, r.feed.set, streamStatistics, r.Batch, Augmentation{})
 	f.shuffle(0)
-	runner.Calibration(f.set, f.order[:min((calibrationSamples-1)/f.size+1, f.perEpoch)*f.size], f.size)(yield)
+	size := f.share() // every rank calibrates on the same samples, and so alike
+	runner.Calibration(f.set, f.order[:min((calibrationSamples-1)/size+1, f.set.Len()/size)*size], size)(yield)
 }
 
 // replace makes the trainer's graph a form of it that has other observers. Nodes that stay keep their

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/qatkit/qatkit/internal/ranks"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
 
 // Custom is a loss written with gorgonia's operations. Build is given float32 nodes for an output and
-// its target, channels-first, and gives a scalar. It is called once for each shape of batch.
+// its target, channels-first, and gives a scalar. It is called once for each shape of batch. On several ranks,
+// each applies it to its own samples, and the loss is the mean of theirs.
 func Custom(build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) Loss {
 	return Loss{name: "custom", bind: func(p pairing) (criterion, error) { return newCustom(p, build) }}
 }
@@ -20,6 +22,7 @@ type custom struct {
 	machine        gorgonia.VM
 	output, target *tensor.Dense
 	cost, gradient gorgonia.Value
+	group          *ranks.Group
 }
 
 func newCustom(p pairing, build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) (_ criterion, err error) {
@@ -30,7 +33,7 @@ func newCustom(p pairing, build func(output, target *gorgonia.Node) (*gorgonia.N
 		return gorgonia.NewTensor(g, tensor.Float32, len(shape),
 			gorgonia.WithName(name), gorgonia.WithShape(shape...), gorgonia.WithValue(value)), value
 	}
-	c := &custom{}
+	c := &custom{group: p.group}
 	var output, target *gorgonia.Node
 	output, c.output = source("qatkit output", p.output)
 	target, c.target = source("qatkit target", p.target)
@@ -63,8 +66,9 @@ func (c *custom) measure(dy, y, target []float32, weight float32) (float64, erro
 	if len(cost) != 1 || len(gradient) != len(dy) {
 		return 0, fmt.Errorf("the custom loss gave %d gradients for %d values", len(gradient), len(dy))
 	}
+	share := float64(len(y)) / c.group.Total(float64(len(y)))
 	for i, slope := range gradient {
-		dy[i] += weight * slope
+		dy[i] += weight * float32(share) * slope
 	}
-	return float64(cost[0]), nil
+	return share * float64(cost[0]), nil
 }

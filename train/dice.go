@@ -56,12 +56,14 @@ func (d *dice) measure(dy, y, target []float32, weight float32) (loss float64, _
 			d.areas[d.class(i)] += d.predicted[i] + float64(wanted)
 		}
 	}
+	d.group.Sum(d.overlap)
+	d.group.Sum(d.areas)
 	for class, area := range d.areas {
 		d.overlap[class] = (2*d.overlap[class] + 1) / (area + 1)
 		loss += (1 - d.overlap[class]) / float64(d.Classes)
 	}
 	d.backward(dy, exclusive, float64(weight)/float64(d.Classes))
-	return loss, nil
+	return loss / float64(d.group.Size()), nil
 }
 
 // backward expects measure to have replaced each overlap by its Dice coefficient.

@@ -72,7 +72,7 @@ func (e *entropy) measure(dy, y, target []float32, weight float32) (float64, err
 			}
 		}
 	}
-	if counted == 0 {
+	if counted = e.group.Total(counted); counted == 0 {
 		return 0, nil
 	}
 	// Scaling by the square of the temperature keeps the size of the gradient.

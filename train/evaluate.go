@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/internal/scores"
 )
@@ -30,17 +31,20 @@ func (t *Trainer) Evaluate(ctx context.Context, set data.Set, batch int) (Score,
 	if err != nil {
 		return Score{}, err
 	}
-	return t.evaluate(ctx, set, batch)
+	return t.evaluate(ctx, nil, set, batch)
 }
 
-func (t *Trainer) evaluate(ctx context.Context, set data.Set, size int) (Score, error) {
+// evaluate gives each rank of a group some of the batches.
+func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set, size int) (Score, error) {
 	batches := slices.Collect(slices.Chunk(runner.Count(set.Len()), size))
+	first, end := group.Share(len(batches))
+	batches = batches[first:end]
 	l := loadAhead(0, len(batches), func(batch *data.Batch, number int) error { return batch.Gather(set, batches[number]) })
 	defer l.stop()
 	var sums Score
 	for range batches {
-		if err := ctx.Err(); err != nil {
-			return Score{}, err
+		if ctx.Err() != nil {
+			break
 		}
 		batch, err := l.next()
 		if err != nil {
@@ -50,7 +54,12 @@ func (t *Trainer) evaluate(ctx context.Context, set data.Set, size int) (Score, 
 			return Score{}, err
 		}
 	}
-	return Score{sums.Loss / float64(set.Len()), sums.Accuracy / float64(max(sums.Labels, 1)), sums.Labels}, nil
+	all := []float64{sums.Loss, sums.Accuracy, float64(sums.Labels)}
+	group.Sum(all)
+	if err := interrupted(ctx, group); err != nil {
+		return Score{}, err
+	}
+	return Score{all[0] / float64(set.Len()), all[1] / max(all[2], 1), int(all[2])}, nil
 }
 
 // judge gives the program that has the outputs and the loss of a batch.

@@ -33,7 +33,9 @@ type feed struct {
 	set            data.Set
 	stream         int
 	size, perEpoch int
-	augmenter      augmenter
+	// Of each batch, this rank reads the samples from first up to end.
+	first, end int
+	augmenter  augmenter
 
 	source rand.PCG
 	random *rand.Rand
@@ -49,8 +51,12 @@ func newFeed(t *Trainer, set data.Set, stream, size int, augmentation Augmentati
 		augmenter: augmenter{Augmentation: augmentation, channelsLast: takesChannelsLast(t.graph)}, order: make([]int, set.Len()), epoch: -1,
 	}
 	f.random = rand.New(&f.source)
+	f.first, f.end = t.group.Share(size)
 	return f
 }
+
+// share gives the most samples that a rank has of a batch.
+func (f *feed) share() int { return (f.size-1)/f.trainer.group.Size() + 1 }
 
 func (f *feed) shuffle(epoch int) {
 	f.epoch = epoch
@@ -66,11 +72,11 @@ func (f *feed) load(batch *data.Batch, number int) error {
 	if epoch := number / f.perEpoch; epoch != f.epoch {
 		f.shuffle(epoch)
 	}
-	if err := batch.Gather(f.set, f.order[number%f.perEpoch*f.size:][:f.size]); err != nil {
+	if err := batch.Gather(f.set, f.order[number%f.perEpoch*f.size:][f.first:f.end]); err != nil {
 		return err
 	}
 	f.source.Seed(f.trainer.seed(streamAugment, number, f.stream), 0)
-	return f.augmenter.apply(batch, f.random)
+	return f.augmenter.apply(batch, f.first, f.random)
 }
 
 // loader fills one batch on a goroutine of its own while the caller works on another.

@@ -113,7 +113,7 @@ func (t *Trainer) reestimate(ctx context.Context, f *feed, batches int) (err err
 	defer func() { undo(err != nil) }()
 	var batch data.Batch
 	for i := range min(batches, f.perEpoch) {
-		if err := ctx.Err(); err != nil {
+		if err := interrupted(ctx, t.group); err != nil {
 			return err
 		}
 		if err := f.load(&batch, i); err != nil {

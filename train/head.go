@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/scores"
 )
 
@@ -17,6 +18,7 @@ type head struct {
 	values, gradient []float32
 	kind             scores.Kind
 	trainer          *Trainer
+	group            *ranks.Group
 	// hint marks a value inside the model, which only the teacher judges.
 	hint bool
 	// truth compares it with its target, and lesson with the teacher's output.
@@ -92,7 +94,7 @@ func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutp
 		return nil
 	}
 	t.criterion, t.loss, t.shape, t.labels = nil, loss.name, slices.Clone(target.Shape), target.Integer
-	p := pairing{output: h.shape, target: t.shape, labels: t.labels, kind: h.kind, teacher: teacher, team: h.trainer.model.Team()}
+	p := pairing{output: h.shape, target: t.shape, labels: t.labels, kind: h.kind, teacher: teacher, team: h.trainer.model.Team(), group: h.group}
 	if teacher == nil {
 		if p.shaping = loss.shaping; loss.classifies {
 			p.output, p.target = scores.Labelled(p.output, p.target)

@@ -34,10 +34,10 @@ func (r *run) fingerprint(ctx context.Context) (o *origin, err error) {
 	if teacher := r.options.Distillation.Teacher; teacher != nil {
 		_, o.Teacher = checksums(teacher)
 	}
-	if o.Data, err = checksum(ctx, r.feed.set, r.feed.size); err != nil {
+	if o.Data, err = checksum(ctx, r.feed.set, r.feed.share()); err != nil {
 		return o, fmt.Errorf("the training data: %w", err)
 	}
-	if o.Validation, err = checksum(ctx, r.Validation, r.feed.size); err != nil {
+	if o.Validation, err = checksum(ctx, r.Validation, r.feed.share()); err != nil {
 		return o, fmt.Errorf("the validation data: %w", err)
 	}
 	return o, nil

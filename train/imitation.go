@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // imitation is the default loss of an output that has a teacher and no target. It has no unit, so that boxes in
@@ -22,7 +23,10 @@ const leastPart = 64
 // relativeError is the mean, over the parts of an output, of log(1 + squared error / the teacher's variance). The
 // logarithm keeps a part that is all but constant from deciding the step. The parts are the indices of the second
 // or of the last axis, whichever differ more in scale.
-type relativeError struct{ cuts []cut }
+type relativeError struct {
+	cuts  []cut
+	group *ranks.Group
+}
 
 // cut divides an output into parts that take turns, with run values each time.
 type cut struct {
@@ -37,7 +41,7 @@ func newRelativeError(p pairing, byParts bool) (criterion, error) {
 	if !p.sameShape() {
 		return nil, fmt.Errorf("the teacher's output has the shape %v, not %v", p.target, shape)
 	}
-	e := &relativeError{}
+	e := &relativeError{group: p.group}
 	for _, axis := range [...]int{1, len(shape) - 1} {
 		if byParts && len(shape) > 2 && graph.Elements(shape[1:])/shape[axis] >= leastPart {
 			e.cuts = append(e.cuts, cut{graph.Elements(shape[axis+1:]), make([]part, shape[axis])})
@@ -64,7 +68,7 @@ func (c cut) runs(length int) iter.Seq2[*part, int] {
 }
 
 // measure fills in the parts, and gives the mean logarithm of their variances, which is lower the more they differ.
-func (c cut) measure(y, target []float32) (evenness float64) {
+func (c cut) measure(y, target []float32, group *ranks.Group) (evenness float64) {
 	clear(c.parts)
 	for p, at := range c.runs(len(y)) {
 		sums := *p
@@ -74,7 +78,8 @@ func (c cut) measure(y, target []float32) (evenness float64) {
 		}
 		*p = sums
 	}
-	count, widest := float64(len(y)/len(c.parts)), 0.0
+	c.pool(group)
+	count, widest := group.Total(float64(len(y)/len(c.parts))), 0.0
 	for i := range c.parts {
 		p := &c.parts[i]
 		p.variance -= p.sum * p.sum / count
@@ -90,13 +95,27 @@ func (c cut) measure(y, target []float32) (evenness float64) {
 	return evenness
 }
 
+func (c cut) pool(group *ranks.Group) {
+	if group == nil {
+		return
+	}
+	var sums []float64
+	for _, p := range c.parts {
+		sums = append(sums, p.sum, p.variance, p.squaredError)
+	}
+	group.Sum(sums)
+	for i := range c.parts {
+		c.parts[i] = part{sums[3*i], sums[3*i+1], sums[3*i+2]}
+	}
+}
+
 // faintest is the least variance of a part, as a share of the greatest.
 const faintest = 1e-6
 
 func (e *relativeError) measure(dy, y, target []float32, weight float32) (loss float64, _ error) {
 	best, least := e.cuts[0], math.Inf(1)
 	for _, c := range e.cuts {
-		if evenness := c.measure(y, target); evenness < least {
+		if evenness := c.measure(y, target, e.group); evenness < least {
 			best, least = c, evenness
 		}
 	}
@@ -110,5 +129,5 @@ func (e *relativeError) measure(dy, y, target []float32, weight float32) (loss f
 			dy[i] += slope * (y[i] - target[i])
 		}
 	}
-	return loss, nil
+	return loss / float64(e.group.Size()), nil
 }

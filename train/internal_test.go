@@ -69,7 +69,7 @@ func TestAugmentationMovesAnImageAndItsMaskAlike(t *testing.T) {
 		},
 	}
 	a := augmenter{Augmentation: Augmentation{Crop: 1, Flip: true}}
-	require.NoError(t, a.apply(&batch, rand.New(rand.NewPCG(1, 2))))
+	require.NoError(t, a.apply(&batch, 0, rand.New(rand.NewPCG(1, 2))))
 	require.Equal(t, slices.Repeat([]float32{1, 2}, samples), batch.Targets[1].Floats)
 
 	moved := func(planes, variant int, fill float32) (sample []float32) {
@@ -101,7 +101,7 @@ func TestAugmentationMovesAnImageAndItsMaskAlike(t *testing.T) {
 	require.Len(t, seen, 18)
 
 	batch.Targets[1] = data.Array{Name: "large", Shape: []int{samples, 1, 2 * height, 3 * width}}
-	require.ErrorContains(t, a.apply(&batch, nil), `"large" has the shape`)
+	require.ErrorContains(t, a.apply(&batch, 0, nil), `"large" has the shape`)
 }
 
 func TestAugmentationMovesLargerAndSmallerTargetsAlike(t *testing.T) {
@@ -116,7 +116,7 @@ func TestAugmentationMovesLargerAndSmallerTargetsAlike(t *testing.T) {
 	}
 	batch := data.Batch{Inputs: []data.Array{cells(2)}, Targets: []data.Array{cells(1), cells(6)}}
 	a := augmenter{Augmentation: Augmentation{Crop: 3, Flip: true}}
-	require.NoError(t, a.apply(&batch, rand.New(rand.NewPCG(1, 1))))
+	require.NoError(t, a.apply(&batch, 0, rand.New(rand.NewPCG(1, 1))))
 	coarse := batch.Targets[0].Floats
 	require.Contains(t, coarse, float32(0), "nothing was cropped")
 	for scale, fine := range map[int]data.Array{2: batch.Inputs[0], 6: batch.Targets[1]} {
@@ -125,5 +125,5 @@ func TestAugmentationMovesLargerAndSmallerTargetsAlike(t *testing.T) {
 		}
 	}
 	a.Crop = 1
-	require.ErrorContains(t, a.apply(&batch, nil), "less than one pixel of a target")
+	require.ErrorContains(t, a.apply(&batch, 0, nil), "less than one pixel of a target")
 }

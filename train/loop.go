@@ -9,6 +9,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // DefaultBatch is the size of a batch in a Loop that sets none.
@@ -17,7 +18,7 @@ const DefaultBatch = 64
 // Loop says how Run goes over the data. The zero value is one epoch on a cosine schedule.
 type Loop struct {
 	Epochs int
-	// Batch is the number of samples in a forward pass, and Accumulate the number of those in a step.
+	// Batch is the number of samples in a forward pass, on all ranks together, and Accumulate the number of those in a step.
 	Batch, Accumulate int
 	// Schedule is Cosine if it is nil, after a warm-up if the run finds its own rate.
 	Schedule Schedule
@@ -99,7 +100,9 @@ type run struct {
 	*Trainer
 	Loop
 	record
-	untrained       bool
+	untrained bool
+	// fixedBatch is the size of the batch that the model has written into it, if the run takes its own in such parts.
+	fixedBatch      int
 	recipe          Recipe
 	feed            *feed
 	steps, perEpoch int
@@ -113,7 +116,22 @@ type run struct {
 //
 // When ctx is cancelled it finishes the step, writes the checkpoint and returns the context's error.
 // After any other error the last checkpoint stays as it was.
+//
+// Under an MPI launcher, every rank calls Run alike and gets the same outcome. Rank 0 alone writes files and calls back.
 func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Result, err error) {
+	err = ranks.Run(ctx, func(group *ranks.Group) (err error) {
+		t.join(group)
+		defer t.join(nil)
+		if group.Rank() > 0 {
+			loop.Log, loop.Progress, loop.Begin = "", nil, nil
+		}
+		result, err = t.run(ctx, set, loop)
+		return err
+	})
+	return result, err
+}
+
+func (t *Trainer) run(ctx context.Context, set data.Set, loop Loop) (result Result, err error) {
 	defer func() {
 		if failed := t.useHints(nil); err == nil {
 			err = failed
@@ -134,7 +152,7 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	}
 	if err = r.train(ctx); err == nil {
 		err = r.finish(context.WithoutCancel(ctx))
-	} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) && t.pending == 0 {
+	} else if r.stoppedBy(ctx, err) {
 		err = errors.Join(err, r.save(), r.keepBest())
 	}
 	if t.pending = 0; !r.Finished {
@@ -144,6 +162,12 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	return r.Result, err
 }
 
+// stoppedBy reports whether err is a cancellation between two steps, which on several ranks may be another's.
+func (r *run) stoppedBy(ctx context.Context, err error) bool {
+	cancelled := ctx.Err() != nil && errors.Is(err, ctx.Err()) || r.group != nil && errors.Is(err, context.Canceled)
+	return cancelled && r.pending == 0 && r.group.Err() == nil
+}
+
 func (r *run) train(ctx context.Context) error {
 	l := loadAhead(r.Result.Steps*r.Accumulate, r.steps*r.Accumulate, r.feed.load)
 	defer l.stop()
@@ -151,7 +175,7 @@ func (r *run) train(ctx context.Context) error {
 		if err := r.validate(ctx); err != nil || r.Result.Steps == r.steps || r.outOfPatience() {
 			return err
 		}
-		if err := ctx.Err(); err != nil {
+		if err := interrupted(ctx, r.group); err != nil {
 			return err
 		}
 		if err := r.freezeOnTime(ctx); err != nil {
@@ -171,12 +195,12 @@ func (r *run) clock(step int) Clock { return Clock{step, r.steps, step / r.perEp
 func (r *run) step(l *loader) error {
 	r.SetRate(r.baseRate * r.Schedule(r.clock(r.Result.Steps)))
 	var loss float64
-	for range r.Accumulate {
+	for i := range r.Accumulate {
 		batch, err := l.next()
 		if err != nil {
 			return r.atStep(err)
 		}
-		part, err := r.backward(batch)
+		part, err := r.backward(batch, i == r.Accumulate-1)
 		if err != nil {
 			return err
 		}
@@ -230,7 +254,7 @@ func (r *run) finish(ctx context.Context) error {
 		}
 	}
 	r.model.Store()
-	if err := r.checkFinite(); err != nil {
+	if err := cmp.Or(r.checkFinite(), r.checkReplicas()); err != nil {
 		return err
 	}
 	if r.defaults > 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/kernels"
 )
@@ -160,6 +161,8 @@ type pairing struct {
 	// teacher is set if the target is a teacher's output.
 	teacher *teacherOutput
 	team    *kernels.Team
+	// group holds the rest of the batch, unless it is nil.
+	group *ranks.Group
 	shaping
 }
 
@@ -180,7 +183,7 @@ type teacherOutput struct {
 
 // criterion is a loss for one pairing.
 type criterion interface {
-	// measure gives the loss of y, and adds its gradient, times weight, to dy.
+	// measure gives the loss of y, and adds its gradient, times weight, to dy. Those of all ranks add up to the whole batch's.
 	measure(dy, y, target []float32, weight float32) (float64, error)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/train/internal/memory"
 )
 
@@ -40,10 +41,10 @@ func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
 		batch += 24 * read * hintedLayers / max(layers, hintedLayers)
 	}
 	batch *= 1.2 // for gaps, and the kernels' own buffers
-	free := float64(memory.Available())
+	free := float64(memory.Available()) / float64(ranks.Neighbours())
 	if fixed+batch <= free {
 		return nil
 	}
 	return fmt.Errorf("%w: %d samples need about %.1f GB, and %.1f GB are free, which would hold about %d", ErrMemory,
-		r.feed.size, (fixed+batch)/1e9, free/1e9, int(max(free-fixed, 0)/batch*float64(r.feed.size)*0.8))
+		r.feed.share(), (fixed+batch)/1e9, free/1e9, int(max(free-fixed, 0)/batch*float64(r.feed.share())*0.8))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // The settings that stand for a zero.
@@ -43,7 +44,7 @@ type Options struct {
 
 	// Seed decides the order of the data, augmentation and dropout.
 	Seed uint64
-	// Threads is how many threads a step uses, or 0 for one per processor.
+	// Threads is how many threads a step uses, or 0 for one per processor. Ranks on one machine divide those.
 	Threads int
 }
 
@@ -64,7 +65,8 @@ type Distillation struct {
 // resolved checks the options against a model and fills in the defaults, all but the rate.
 func (o Options) resolved(outputs []string) (Options, error) {
 	o.Optimizer, o.Losses = o.Optimizer.orDefault(), maps.Clone(o.Losses)
-	o.ScaleRate = cmp.Or(o.ScaleRate, DefaultScaleRate)
+	threads, _ := ranks.Threads()
+	o.ScaleRate, o.Threads = cmp.Or(o.ScaleRate, DefaultScaleRate), cmp.Or(o.Threads, threads)
 	d := &o.Distillation
 	if d.Teacher == nil && *d != (Distillation{}) {
 		return o, errors.New("distillation needs a teacher")

@@ -9,6 +9,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/internal/geometry"
+	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // maxPrograms bounds the batch shapes that a trainer remembers. They share parameters and working
@@ -26,12 +27,15 @@ type program struct {
 	feed    [][]float32
 	heads   []head
 
+	group *ranks.Group
+	sums  gradientSums
 	// loss is that of the last batch.
 	loss float64
 }
 
 // programFor finds or makes the program for inputs of these shapes.
 func (t *Trainer) programFor(inputs []data.Array, mode autograd.Mode) (*program, error) {
+	t.programs = slices.DeleteFunc(t.programs, func(p *program) bool { return p.plan.Stale() })
 	i := slices.IndexFunc(t.programs, func(p *program) bool {
 		return p.mode == mode && slices.EqualFunc(p.shapes, inputs, func(shape []int, in data.Array) bool { return slices.Equal(shape, in.Shape) })
 	})
@@ -50,7 +54,7 @@ func (t *Trainer) programFor(inputs []data.Array, mode autograd.Mode) (*program,
 }
 
 func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program, error) {
-	p := &program{trainer: t, mode: mode, inputs: t.graph.Inputs(), feed: make([][]float32, len(inputs))}
+	p := &program{trainer: t, mode: mode, group: t.groupIn(mode), inputs: t.graph.Inputs(), feed: make([][]float32, len(inputs))}
 	shapes := map[string][]int{}
 	for _, in := range inputs {
 		shapes[in.Name] = slices.Clone(in.Shape)
@@ -69,7 +73,7 @@ func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program,
 	}
 	for i, out := range slices.Concat(t.graph.Outputs, hinted) {
 		p.heads = append(p.heads, newHead(t, out, p.plan.Outputs[i].Shape))
-		p.heads[i].hint = i >= len(t.graph.Outputs)
+		p.heads[i].hint, p.heads[i].group = i >= len(t.graph.Outputs), p.group
 	}
 	return p, nil
 }
@@ -79,7 +83,11 @@ func (p *program) lower() (err error) {
 	var stages []stage
 	index, read, learns := map[*autograd.Unit]int{}, map[int]bool{}, false
 	for i, u := range p.plan.Units {
-		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error { u.Backward(); return nil }}
+		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error {
+			u.Backward()
+			p.sums.after(u)
+			return p.group.Err()
+		}}
 		for _, in := range u.In {
 			if earlier, made := index[in.Unit]; made {
 				s.reads, read[earlier] = append(s.reads, earlier), true
@@ -107,7 +115,8 @@ func (p *program) begin(inputs []data.Array, seed uint64) error {
 	for i, in := range inputs {
 		p.feed[i] = in.Floats
 	}
-	return p.plan.Begin(seed, p.feed...)
+	const apart = 0xd1342543de82ef95 // so that each rank drops other values
+	return p.plan.Begin(seed+uint64(p.group.Rank())*apart, p.feed...)
 }
 
 // forward fills the heads with the outputs.
@@ -128,8 +137,8 @@ func (p *program) readOutputs() {
 	}
 }
 
-// train takes a batch forward and backward.
-func (p *program) train(batch *data.Batch, seed uint64) error {
+// train takes a batch forward and backward. After the last of a step, the gradients are those of all ranks.
+func (p *program) train(batch *data.Batch, seed uint64, last bool) error {
 	if p.tape == nil {
 		if err := p.lower(); err != nil {
 			return err
@@ -141,7 +150,13 @@ func (p *program) train(batch *data.Batch, seed uint64) error {
 	if err := p.begin(batch.Inputs, seed); err != nil {
 		return err
 	}
-	return p.blame(p.tape.run())
+	if p.sums.group = nil; last {
+		p.sums.begin(p.group, p.plan.Units)
+	}
+	if err := p.tape.run(); err != nil {
+		return p.blame(err)
+	}
+	return p.sums.group.FinishSums()
 }
 
 // bind gives each head its targets, before a forward pass has changed anything.
@@ -186,12 +201,13 @@ func (p *program) sumLosses() error {
 			return fmt.Errorf("in the loss or the target of output %q, %w", h.name, ErrNotFinite)
 		}
 	}
-	return nil
+	p.loss = p.group.Total(p.loss)
+	return p.group.Err()
 }
 
 // blame traces values that are not finite from where they were noticed to where they began.
 func (p *program) blame(err error) error {
-	if errors.Is(err, ErrNotFinite) {
+	if errors.Is(err, ErrNotFinite) && p.group.Err() == nil {
 		if n := p.plan.FirstNonFinite(); n != nil {
 			return fmt.Errorf("the first bad layer is %w", n.Wrap(ErrNotFinite))
 		}

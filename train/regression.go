@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -43,7 +44,7 @@ func regression(name string, d distance) Loss {
 		if !p.sameShape() {
 			return nil, fmt.Errorf("%s needs a target of the output's shape %v, not %v", name, p.output, p.target)
 		}
-		e := &meanDistance{distance: d}
+		e := &meanDistance{distance: d, group: p.group}
 		e.spans.cut(p, func(from, to int) float64 { return e.distance(e.dy[from:to], e.y[from:to], e.target[from:to], e.slope) })
 		return e, nil
 	}}
@@ -52,13 +53,15 @@ func regression(name string, d distance) Loss {
 type meanDistance struct {
 	distance      distance
 	spans         spans
+	group         *ranks.Group
 	dy, y, target []float32
 	slope         float32
 }
 
 func (e *meanDistance) measure(dy, y, target []float32, weight float32) (float64, error) {
-	e.dy, e.y, e.target, e.slope = dy, y, target, weight/float32(len(y))
-	return e.spans.sum() / float64(len(y)), nil
+	count := e.group.Total(float64(len(y)))
+	e.dy, e.y, e.target, e.slope = dy, y, target, weight/float32(count)
+	return e.spans.sum() / count, nil
 }
 
 // spans shares the values of an output among threads.

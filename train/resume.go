@@ -67,9 +67,13 @@ func (r *run) settings() map[string]string {
 	if o.Rate == 0 {
 		rate = "the default"
 	}
+	batch, batches := r.feed.size, r.Accumulate
+	if r.fixedBatch > 0 { // as on one rank, so that a run can go on with any number
+		batch, batches = r.fixedBatch, batches*r.group.Size()
+	}
 	settings := map[string]string{}
 	for name, value := range map[string]any{
-		"epochs": r.Epochs, "batch size": r.feed.size, "batches a step": r.Accumulate, settingSamples: r.feed.set.Len(),
+		"epochs": r.Epochs, "batch size": batch, "batches a step": batches, settingSamples: r.feed.set.Len(),
 		settingHeldOut: validation, "keeping of the best": r.KeepBest, settingSchedule: schedule,
 		"freezing": *r.Freezing, "augmentation": r.Augmentation, "seed": o.Seed, "losses": losses, "optimizer": o.Optimizer,
 		"learning rate": rate, "rate of scales": o.ScaleRate, "clipping norm": o.ClipNorm, "distillation": distillation,
@@ -86,15 +90,13 @@ func (r *run) settings() map[string]string {
 }
 
 // earlierRun gives the checkpoint to go on from and its record, or nil.
-func (r *run) earlierRun() (*modelfile.File, *record, error) {
-	if !r.Resume {
-		return nil, nil, nil
+func (r *run) earlierRun() (f *modelfile.File, _ *record, err error) {
+	if r.Resume && r.writes() {
+		if f, err = modelfile.LoadFile(r.Checkpoint); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, nil, err
+		}
 	}
-	f, err := modelfile.LoadFile(r.Checkpoint)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, nil
-	}
-	if err != nil {
+	if f, err = r.shareCheckpoint(f); f == nil || err != nil {
 		return nil, nil, err
 	}
 	saved := &record{}
@@ -183,6 +185,9 @@ func (r *run) checkRecord(saved *record) error {
 	return nil
 }
 
+// writes reports whether the run has a checkpoint, and this rank keeps it.
+func (r *run) writes() bool { return r.Checkpoint != "" && r.group.Rank() == 0 }
+
 func (r *run) saveOnTime() error {
 	due := time.Since(r.saved) >= savePeriod
 	if r.SaveEvery > 0 {
@@ -196,7 +201,7 @@ func (r *run) saveOnTime() error {
 
 // save leaves the optimizer out of a finished run, whose file is then no larger than its model.
 func (r *run) save() (err error) {
-	if r.Checkpoint == "" || !r.Finished && atomicfile.IsStream(r.Checkpoint) {
+	if !r.writes() || !r.Finished && atomicfile.IsStream(r.Checkpoint) {
 		return nil
 	}
 	f := &modelfile.File{Graph: r.graph, State: map[string]string{}}

@@ -41,7 +41,7 @@ func (r *run) scoreNow(ctx context.Context) (_ *Score, err error) {
 			return nil, err
 		}
 	}
-	score, err := r.evaluate(ctx, set, r.feed.size)
+	score, err := r.evaluate(ctx, r.group, set, r.feed.share())
 	switch {
 	case err != nil && r.Result.Steps == 0:
 		return nil, fmt.Errorf("validation before step 1: %w", err)

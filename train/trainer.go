@@ -3,6 +3,8 @@
 // A [Trainer] lowers the model onto gorgonia, one node for each fused layer. [Trainer.Run] is the whole
 // loop, with schedules, validation and checkpoints; [Trainer.Step] is one step of a loop of your own.
 // The same seed and number of threads give the same result, bit for bit, on one kind of CPU.
+//
+// In a program that was built with the tag mpi and started by mpirun, Run shares each batch among the ranks.
 package train
 
 import (
@@ -17,6 +19,7 @@ import (
 	_ "github.com/qatkit/qatkit/fused" // trains the layers that have weights
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 )
@@ -38,6 +41,8 @@ type Trainer struct {
 	// hints names the layers whose inputs are compared with the teacher's.
 	hints []string
 
+	// group holds the ranks that share a run, while it lasts, and is otherwise nil.
+	group *ranks.Group
 	model *autograd.Model
 	// programs holds the plans of recent batch shapes, the latest first.
 	programs []*program
@@ -91,7 +96,7 @@ func (t *Trainer) start() error {
 	if err != nil {
 		return err
 	}
-	t.model, t.programs, t.trained = model, nil, nil
+	t.model, model.Ranks, t.programs, t.trained = model, t.group, nil, nil
 	t.resetOptimizer()
 	return nil
 }
@@ -138,7 +143,7 @@ func (t *Trainer) Backward(inputs, targets Tensors) (float64, error) {
 		t.pending = 0
 		return 0, err
 	}
-	return t.backward(&batch)
+	return t.backward(&batch, true)
 }
 
 func (t *Trainer) batchOf(inputs, targets Tensors) (batch data.Batch, err error) {
@@ -149,7 +154,8 @@ func (t *Trainer) batchOf(inputs, targets Tensors) (batch data.Batch, err error)
 	return batch, err
 }
 
-func (t *Trainer) backward(batch *data.Batch) (float64, error) {
+// backward sums the gradients over the ranks if the batch is the last of its step.
+func (t *Trainer) backward(batch *data.Batch, last bool) (float64, error) {
 	earlier := t.pending
 	if t.pending, t.trained = 0, nil; earlier == 0 {
 		t.model.ClearGradients()
@@ -158,7 +164,7 @@ func (t *Trainer) backward(batch *data.Batch) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := p.train(batch, t.seed(streamDropout, t.Steps(), earlier)); err != nil {
+	if err := p.train(batch, t.seed(streamDropout, t.Steps(), earlier), last); err != nil {
 		return 0, t.atStep(err)
 	}
 	t.pending, t.trained = earlier+1, p

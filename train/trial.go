@@ -62,10 +62,10 @@ func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 	f := newFeed(r.Trainer, r.feed.set, streamTrial, r.Batch, r.Augmentation)
 	var batch data.Batch
 	for i := range r.Accumulate {
-		if err := errors.Join(ctx.Err(), f.load(&batch, i)); err != nil {
+		if err := errors.Join(interrupted(ctx, r.group), f.load(&batch, i)); err != nil {
 			return 0, err
 		}
-		if _, err := r.backward(&batch); err != nil {
+		if _, err := r.backward(&batch, i == r.Accumulate-1); err != nil {
 			return 0, err
 		}
 	}
@@ -94,7 +94,7 @@ func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 			return false, err
 		}
 		after, err := r.trialLoss(ctx, f, &batch)
-		if errors.Is(err, ErrNotFinite) {
+		if err = r.group.Try(err); errors.Is(err, ErrNotFinite) && r.group.Err() == nil {
 			return false, nil
 		}
 		return after <= limit, err
@@ -120,7 +120,7 @@ func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 func (r *run) trialLoss(ctx context.Context, f *feed, batch *data.Batch) (loss float64, err error) {
 	count := (trialSamples-1)/f.size + 1
 	for i := range count {
-		if err := errors.Join(ctx.Err(), f.load(batch, r.Accumulate+i)); err != nil {
+		if err := errors.Join(interrupted(ctx, r.group), f.load(batch, r.Accumulate+i)); err != nil {
 			return 0, err
 		}
 		p, err := r.judge(batch, autograd.Training)

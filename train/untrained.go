@@ -1,6 +1,7 @@
 package train
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
@@ -29,7 +30,7 @@ func (r *run) looksUntrained(held map[string]bool) (bool, error) {
 	start := r.Graph().Clone()
 	// A batch that fails says nothing here, and the run will meet it again.
 	stale := false
-	if r.measureNorms(norms) == nil {
+	if r.group.Try(r.measureNorms(norms)) == nil {
 		for i, n := range norms {
 			for c, variance := range n.Inputs[graph.SlotVariance].Value.Floats {
 				running[i][c] = (running[i][c] + n.Epsilon) / (variance + n.Epsilon)
@@ -39,7 +40,7 @@ func (r *run) looksUntrained(held map[string]bool) (bool, error) {
 			stale = stale || median > staleRatio || median < 1.0/staleRatio
 		}
 	}
-	return stale, r.adopt(start)
+	return stale, errors.Join(r.group.Err(), r.adopt(start))
 }
 
 // measureNorms gives batch norms the statistics of one batch.

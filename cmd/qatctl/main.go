@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/internal/atomicfile"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -45,7 +46,39 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	addHelpers(root)
+	if cmd, _, _ := root.Find(args); cmd != nil && cmd.Name() == "train" {
+		return executeOnRanks(ctx, root, cmd)
+	}
 	cmd, err := root.ExecuteContextC(ctx)
+	return conclude(stderr, cmd, err)
+}
+
+// executeOnRanks has rank 0 speak for all. The ranks join first, so that even a wrong flag on one ends the rest.
+func executeOnRanks(ctx context.Context, root, cmd *cobra.Command) int {
+	code := 0
+	err := ranks.Run(ctx, func(group *ranks.Group) error {
+		if group.Rank() > 0 {
+			root.SetOut(io.Discard)
+			root.SetErr(io.Discard)
+		}
+		own := root.ExecuteContext(context.WithValue(ctx, rankKey{}, group.Rank()))
+		err := group.Agree(own)
+		if err != nil && !errors.Is(err, own) {
+			err = workError{err}
+		}
+		code = conclude(root.ErrOrStderr(), cmd, err)
+		return err
+	})
+	if code == 0 && err != nil {
+		return conclude(root.ErrOrStderr(), cmd, workError{err})
+	}
+	return code
+}
+
+type rankKey struct{}
+
+// conclude prints the error of a command, and gives its exit code.
+func conclude(stderr io.Writer, cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}

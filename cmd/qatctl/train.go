@@ -25,7 +25,9 @@ func trainCommand() *cobra.Command {
 		Long: `Fine-tune a prepared model under quantization, or train a float model in float.
 
 OUT is written about once a minute, on Ctrl-C, and at the end. The same command with --resume goes
-on from it, and ends with the same bytes as a run that was never stopped.`,
+on from it, and ends with the same bytes as a run that was never stopped.
+
+Built with -tags mpi and started by mpirun, it shares each batch among the ranks.`,
 		Example: `  qatctl train prepared.safetensors --data train.npz --val test.npz -o trained.safetensors
   qatctl train prepared.safetensors --data photos/ --val-share 0.1 --keep-best --flip --epochs 10 --resume -o trained.safetensors
   qatctl train model.onnx --data photos/ --new-head --train-only head -o tuned.safetensors
@@ -40,8 +42,10 @@ func (f *trainFlags) run(c *call) error {
 	if err := f.resolve(c); err != nil {
 		return err
 	}
-	if err := f.checkOutputs(c.models[0]); err != nil {
-		return err
+	if c.ctx.Value(rankKey{}) == 0 { // the others may not even have the folder
+		if err := f.checkOutputs(c.models[0]); err != nil {
+			return err
+		}
 	}
 	g, err := f.source.open(c, c.models[0])
 	if err != nil {

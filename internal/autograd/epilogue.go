@@ -17,7 +17,10 @@ type Epilogue struct {
 
 	Moments  passes.Moments
 	Measured bool
-	marks    Buffer[int16]
+	// pooled counts the values of a channel that Moments describes, once MeasureBatch has run.
+	pooled  float64
+	message []float64
+	marks   Buffer[int16]
 	// scaled is real in steps of the quantizer, and mark gives the magnitude of a mark from y.
 	scaled, mark passes.Affine
 	// Unmark undoes mark.
@@ -62,7 +65,7 @@ func (e *Epilogue) Measure(y []float32) error {
 	if !e.Moments.Finite() {
 		return ErrNotFinite
 	}
-	e.Measured = true
+	e.Measured, e.pooled = true, 0
 	for c, lo := range e.Moments.Lo {
 		gain := (passes.MaxMark - 1) / (e.Moments.Hi[c] - lo)
 		offset := 1 - float32(lo*gain)
@@ -151,9 +154,13 @@ func (e *Epilogue) update(y []float32) error {
 		z := m.BorrowFloats(len(y))
 		defer z.Release(&m.Memory)
 		m.Floats.Affine(z.Data, y, e.Real.Gain, e.Real.Offset, e.Node.Clip)
-		return observer.UpdateChannels(z.Data, len(e.observed.Lo), 1)
+		values, err := e.poolValues(z.Data, y)
+		if err != nil {
+			return err
+		}
+		return observer.UpdateChannels(values, len(e.observed.Lo), 1)
 	case observers.Range:
-		if err := e.Measure(y); err != nil {
+		if _, err := e.MeasureBatch(y); err != nil {
 			return err
 		}
 		e.findExtremes()

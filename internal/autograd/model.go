@@ -14,6 +14,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd/passes"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
@@ -51,6 +52,9 @@ type Model struct {
 	ScaleOf map[*graph.Observer]*Param
 	// Shared holds what the units of a node share from plan to plan.
 	Shared map[*graph.Node]any
+	// Ranks, unless it is nil, holds the rest of each batch that is trained on.
+	Ranks          *ranks.Group
+	sample, pooled []float32
 	// NoDropout has dropout pass everything, in the plans that are made from now on.
 	NoDropout bool
 	// Version counts changes, so that evaluation packs weights only when it must.

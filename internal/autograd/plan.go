@@ -8,6 +8,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -25,7 +26,8 @@ const (
 // ErrNotFinite is the cause of a forward pass that stopped at NaN or an infinity.
 var ErrNotFinite = observers.ErrNotFinite
 
-// Plan is a model cut into units for one batch shape. It reads the graph's frozen flags at every step.
+// Plan is a model cut into units for one batch shape. It reads the graph's frozen flags at every step, but
+// see Stale.
 type Plan struct {
 	// Units lists every unit after those of its operands.
 	Units []*Unit
@@ -37,6 +39,13 @@ type Plan struct {
 	seed   uint64
 	inputs []planInput
 	shapes [][]int // of the inputs
+	// frozen holds the learned scales that get no gradient.
+	frozen []*graph.Observer
+}
+
+// Stale reports whether a learned scale has thawed since the plan was made, which then needs making anew.
+func (p *Plan) Stale() bool {
+	return slices.ContainsFunc(p.frozen, func(o *graph.Observer) bool { return !o.Frozen })
 }
 
 type planInput struct {
@@ -163,7 +172,8 @@ func (p *Plan) FirstNonFinite() *graph.Node {
 	for i, in := range p.inputs {
 		inputs[i] = in.values
 	}
-	if p.Begin(p.seed, inputs...) != nil {
+	defer func(group *ranks.Group) { p.model.Ranks = group }(p.model.Ranks)
+	if p.model.Ranks = nil; p.Begin(p.seed, inputs...) != nil { // the other ranks may have seen nothing wrong
 		return nil
 	}
 	notFinite := func(v float32) bool { return !(v >= -math.MaxFloat32 && v <= math.MaxFloat32) }

@@ -1,6 +1,7 @@
 package autograd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -71,9 +72,14 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 	return u, err
 }
 
-// Depend records that the unit reads a parameter, which may be nil or fixed.
+// Depend records that the unit reads a parameter, which may be nil or fixed. Frozen scales count as fixed, or the
+// backward pass would go through every frozen layer for their sake.
 func (u *Unit) Depend(p *Param) {
-	if p.Trainable() && !slices.Contains(u.Params, p) {
+	switch {
+	case !p.Trainable() || slices.Contains(u.Params, p):
+	case p.Scale && p.Node.Observer.Frozen:
+		u.plan.frozen = append(u.plan.frozen, p.Node.Observer)
+	default:
 		u.Params = append(u.Params, p)
 		u.Out.NeedsGradient = u.Training()
 	}
@@ -84,8 +90,8 @@ func (u *Unit) Forward() error {
 	if err := u.layer.Forward(); err != nil {
 		return u.Node.Wrap(err)
 	}
-	if u.fault != nil {
-		return u.fault
+	if err := cmp.Or(u.fault, u.Ranks().Err()); err != nil {
+		return err
 	}
 	if !u.Rereads || !u.Out.NeedsGradient {
 		u.dropOperands()

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/train"
 )
 
 // Begin is a train.Loop's Begin.
 func (d *Display) Begin(r train.Recipe) {
+	_, _ = fmt.Fprint(d.To, ranks.Describe())
 	var losses []string
 	for _, output := range slices.Sorted(maps.Keys(r.Losses)) {
 		losses = append(losses, fmt.Sprintf("%s for %q", r.Losses[output], output))

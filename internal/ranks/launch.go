@@ -1,0 +1,144 @@
+package ranks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+
+	"github.com/qatkit/qatkit/internal/cores"
+)
+
+// setting names the MPI library to load, or is "off" for a process that is to ignore its launcher.
+const setting = "QAT_MPI"
+
+// launcher is a program that starts ranks, known by the variables that it sets.
+type launcher struct {
+	mark, rank, size, localSize string
+	libraries                   []string
+}
+
+var (
+	openMPI = []string{"libmpi.so.40"}
+	mpich   = []string{"libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1"}
+
+	launchers = []launcher{
+		{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", openMPI},
+		{"PMI_SIZE", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", mpich},
+		{"PMIX_RANK", "PMIX_RANK", "SLURM_STEP_NUM_TASKS", "", append(openMPI, mpich...)},
+	}
+)
+
+// launch is what a launcher has told this process.
+type launch struct {
+	rank, size, localSize int
+	libraries             []string
+}
+
+// launched has a size of 1 for a process that is on its own.
+func launched() launch {
+	number := func(variable string, least int) int {
+		n, _ := strconv.Atoi(os.Getenv(variable))
+		return max(n, least)
+	}
+	chosen := os.Getenv(setting)
+	for _, l := range launchers {
+		if os.Getenv(l.mark) == "" || chosen == "off" {
+			continue
+		}
+		if chosen != "" {
+			l.libraries = []string{chosen}
+		}
+		return launch{number(l.rank, 0), number(l.size, 1), number(l.localSize, 1), l.libraries}
+	}
+	return launch{size: 1, localSize: 1}
+}
+
+// Rank gives that of this process, without joining the others.
+func Rank() int { return launched().rank }
+
+// Neighbours gives the number of ranks on this machine, this one included.
+func Neighbours() int { return launched().localSize }
+
+// Threads gives this rank's share of the machine's processors. Idle is how many more it would be if its launcher had not
+// bound it to a few.
+func Threads() (threads, idle int) {
+	l := launched()
+	if l.size == 1 {
+		return cores.Count(), 0
+	}
+	share := max(max(launcherCPUs(), runtime.NumCPU())/l.localSize, 1)
+	return min(share, cores.Count()), max(share-runtime.NumCPU(), 0)
+}
+
+// world is the job that this process was started in. MPI starts and ends once in a process.
+var world struct {
+	sync.Mutex
+	group *Group
+	end   func() error
+	users int
+	ended bool
+}
+
+// Join gives the group of this process, which is nil unless a launcher started it beside others. MPI ends when the
+// last caller leaves.
+func Join() (g *Group, leave func() error, err error) {
+	l := launched()
+	if l.size == 1 {
+		return nil, func() error { return nil }, nil
+	}
+	world.Lock()
+	defer world.Unlock()
+	if world.ended {
+		return nil, nil, errors.New("MPI ended with this program's first run; to train several times, call qat.Join before the first")
+	}
+	if world.group == nil {
+		if world.group, world.end, err = connect(l); err != nil {
+			return nil, nil, fmt.Errorf("it was started as one of %d ranks, but %w", l.size, err)
+		}
+	}
+	world.users++
+	return world.group, sync.OnceValue(leaveWorld), nil
+}
+
+func leaveWorld() error {
+	world.Lock()
+	defer world.Unlock()
+	if world.users--; world.users > 0 {
+		return nil
+	}
+	world.ended = true
+	world.group.exchange(leaving, nil, nil) // in case another rank is still at work
+	return world.end()
+}
+
+type groupKey struct{}
+
+// Run does work as one rank of the job, and gives all ranks the same outcome. Calls may nest.
+func Run(ctx context.Context, work func(*Group) error) error {
+	if g, found := ctx.Value(groupKey{}).(*Group); found {
+		return g.Agree(work(g))
+	}
+	g, leave, err := Join()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(g.Agree(work(g)), leave())
+}
+
+// Describe says how the job is laid out, and is empty for a process on its own.
+func Describe() string {
+	l := launched()
+	if l.size == 1 {
+		return ""
+	}
+	text := fmt.Sprintf("ranks: %d, with %d on this machine\n", l.size, l.localSize)
+	if threads, idle := Threads(); idle > 0 {
+		text += fmt.Sprintf("warning: the launcher has bound this rank to %d of the %d cores that it could have; give it --bind-to none\n", threads, threads+idle)
+	}
+	return text
+}

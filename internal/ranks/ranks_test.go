@@ -1,0 +1,142 @@
+package ranks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func job(t *testing.T, size int, work func(g *Group) error) []error {
+	return InProcess(t.Context(), size, func(ctx context.Context, _ int) error { return Run(ctx, work) })
+}
+
+func TestSumsAreTakenInRankOrder(t *testing.T) {
+	lengths := []int{3, 5 * leastBucket / 2, 1, leastBucket, 77}
+	draw := func(rank int) (all [][]float32) {
+		r := rand.New(rand.NewPCG(1, uint64(rank)))
+		for _, length := range lengths {
+			values := make([]float32, length)
+			for i := range values {
+				values[i] = float32(r.NormFloat64())
+			}
+			all = append(all, values)
+		}
+		return all
+	}
+	for size := 2; size <= 5; size++ {
+		want := slices.Concat(draw(0)...)
+		for rank := 1; rank < size; rank++ {
+			for i, term := range slices.Concat(draw(rank)...) {
+				want[i] += term
+			}
+		}
+		require.NoError(t, errors.Join(job(t, size, func(g *Group) error {
+			for range 2 {
+				own := draw(g.Rank())
+				g.BeginSums(len(want))
+				for _, values := range own {
+					g.Queue(values)
+					assert.InDelta(t, size*(size-1)/2, g.Total(float64(g.Rank())), 0, "between the parts of a sum")
+				}
+				assert.NoError(t, g.FinishSums())
+				assert.True(t, slices.Equal(want, slices.Concat(own...)))
+			}
+			return nil
+		})...))
+	}
+}
+
+func TestSumsMoveOnBeforeTheyAreFinished(t *testing.T) {
+	require.NoError(t, errors.Join(job(t, 2, func(g *Group) error {
+		values := slices.Repeat([]float32{1}, leastBucket)
+		g.BeginSums(len(values))
+		g.Queue(values)
+		for range 2 { // each of which lets both ranks start an operation
+			g.Total(0)
+			g.Queue()
+		}
+		assert.InDelta(t, 2, values[0], 0)
+		return g.FinishSums()
+	})...))
+}
+
+func TestSharesCoverABatch(t *testing.T) {
+	var cuts []int
+	for rank := range 3 {
+		from, to := (&Group{rank: rank, size: 3}).Share(64)
+		cuts = append(cuts, from, to)
+	}
+	require.Equal(t, []int{0, 22, 22, 43, 43, 64}, cuts)
+}
+
+func TestAFailureAnywhereEndsEveryRank(t *testing.T) {
+	calls := []func(g *Group){
+		func(g *Group) { g.Total(1) },
+		func(g *Group) { g.Broadcast([]byte("text")) },
+		func(g *Group) { g.BeginSums(1); g.Queue(make([]float32, 3*leastBucket)) },
+		func(g *Group) { _ = g.Try(nil) },
+		func(g *Group) { _ = g.FinishSums() },
+		func(*Group) {},
+	}
+	for at := range calls {
+		for _, err := range job(t, 3, func(g *Group) error {
+			for i, call := range calls {
+				if i == at && g.Rank() == 1 {
+					return fmt.Errorf("call %d: %w", at, context.Canceled)
+				}
+				call(g)
+			}
+			return nil
+		}) {
+			require.EqualError(t, err, fmt.Sprintf("rank 1: call %d: context canceled", at))
+			require.ErrorIs(t, err, context.Canceled)
+		}
+	}
+}
+
+func TestRanksGoOnAfterATry(t *testing.T) {
+	require.NoError(t, errors.Join(job(t, 3, func(g *Group) error {
+		var err error
+		if g.Rank() == 2 {
+			err = errors.New("too high")
+		} else {
+			g.Total(1)
+		}
+		assert.EqualError(t, g.Try(err), "rank 2: too high")
+		assert.Equal(t, "0", string(g.Broadcast(fmt.Append(nil, g.Rank()))))
+		return nil
+	})...))
+}
+
+func TestRanksOutOfStepGetAnError(t *testing.T) {
+	for _, err := range job(t, 2, func(g *Group) error {
+		if g.Rank() == 0 {
+			g.Total(1)
+		}
+		return nil
+	}) {
+		require.ErrorIs(t, err, errOutOfStep)
+	}
+}
+
+func TestLaunchersAreKnownByTheirVariables(t *testing.T) {
+	require.Equal(t, 1, launched().size)
+	t.Setenv("SLURM_STEP_NUM_TASKS", "8")
+	require.Equal(t, 1, launched().size, "tasks that have no MPI")
+	t.Setenv("PMIX_RANK", "5")
+	require.Equal(t, launch{5, 8, 1, slices.Concat(openMPI, mpich)}, launched())
+	t.Setenv("PMI_SIZE", "4")
+	t.Setenv("PMI_RANK", "3")
+	t.Setenv("MPI_LOCALNRANKS", "2")
+	require.Equal(t, launch{3, 4, 2, mpich}, launched())
+	t.Setenv(setting, "libother.so")
+	require.Equal(t, []string{"libother.so"}, launched().libraries)
+	t.Setenv(setting, "off")
+	require.Equal(t, 1, launched().size)
+}
