@@ -8,7 +8,6 @@ import (
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32/internal/tiles"
-	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
 )
 
@@ -44,14 +43,6 @@ func layout(isa kernels.ISA, c kernels.Conv) (*tiling.Layout, error) {
 	return tiling.NewLayout(c, tiles.Sets[isa].Dense, 1)
 }
 
-func newPacked(l *tiling.Layout) *tiling.Packed {
-	p := tiling.NewPacked(l)
-	p.Source.Size = 4
-	p.Finish.Mode = tile.Store
-	p.Finish.Lo, p.Finish.Hi = (*graph.Bounds)(nil).Limits()
-	return p
-}
-
 // Pack prepares a layer for an instruction set. It keeps none of the layer's slices.
 func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	form, err := layout(isa, l.Conv)
@@ -64,7 +55,7 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if !l.Mutable && !l.Exact {
 		form = form.Fastest(tiles.Sets[isa].Winograd, l.Nominal, nil)
 	}
-	c := &Conv{newPacked(form), l.Mutable}
+	c := &Conv{tiling.NewFloatPacked(form), l.Mutable}
 	c.packed.Unbroken = l.Exact
 	return c, c.fill(l)
 }

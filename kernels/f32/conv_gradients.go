@@ -3,9 +3,9 @@ package f32
 import (
 	"fmt"
 
-	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/f32/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
 	"github.com/qatkit/qatkit/quant"
@@ -17,9 +17,7 @@ import (
 // Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type ConvGradients struct {
 	weights *tiling.WeightGradient
-	// The input's gradient is the adjoint convolution of the output's.
-	adjoint *tiling.Packed
-	input   *tiling.Plan
+	input   *tiling.InputGradient
 
 	xCount, yCount, weightCount int
 	codes                       quant.Params
@@ -39,21 +37,13 @@ func PlanGradients(isa kernels.ISA, c kernels.Conv, batch int, spatial []int, th
 	g := &ConvGradients{xCount: batch * c.In, yCount: batch * c.Out, weightCount: c.FanIn() * c.Out}
 	dequantize := pass.CodesFor(isa).Dequantize
 	g.dequantize = func(dst, src []byte) { dequantize(rawbytes.View[float32](dst), src, g.codes) }
-	if g.weights, err = tiling.NewWeightGradient(l, batch, axes, threads); err != nil {
+	if g.weights, err = tiling.NewWeightGradient(l, tiles.Sets[isa], pass.FloatsFor(isa), batch, axes, threads); err != nil {
 		return nil, err
 	}
-	back := make([]graph.Axis, len(axes))
-	for i, a := range axes {
+	for _, a := range axes {
 		g.xCount, g.yCount = g.xCount*a.In, g.yCount*a.Out
-		a.In, a.Out = a.Out, a.In
-		back[i] = a
 	}
-	c.In, c.Out, c.Transposed = c.Out, c.In, !c.Transposed
-	if l, err = layout(isa, c); err != nil {
-		return nil, err
-	}
-	g.adjoint = newPacked(l)
-	if g.input, err = tiling.NewPlan(g.adjoint, batch, back, 4, threads); err != nil {
+	if g.input, err = tiling.NewInputGradient(l, tiles.Sets[isa], pass.FloatsFor(isa), batch, axes, threads); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -69,8 +59,7 @@ func (g *ConvGradients) check(x, y, weights int) {
 // Input overwrites dx with the gradient of the input. Weights are in kernel order.
 func (g *ConvGradients) Input(team *kernels.Team, dx, dy, weights []float32) {
 	g.check(len(dx), len(dy), len(weights))
-	g.adjoint.PackAdjoint(g.adjoint.Weights, weights)
-	g.input.Run(team, rawbytes.View[byte](dx), rawbytes.View[byte](dy))
+	g.input.Run(team, dx, dy, weights)
 }
 
 // Weights overwrites dw with the gradient of the weights, in kernel order. The result depends on the

@@ -41,8 +41,29 @@ func requireSums(t *testing.T, sums []float64, clip *graph.Bounds, got []float32
 }
 
 func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
+	checkConvs(t, convtest.Cases(), func(kernels.ISA, *ConvGradients) {})
+}
+
+// These end in the middle of a tile and of a panel, and have several blocks, which threads share in both ways.
+func TestWinogradGradientsEqualAPlainLoop(t *testing.T) {
+	cases := []convtest.Case{convtest.Square(64, 32, 1, 3, 1, 23)}
+	if cases[0].Batch = 3; !testing.Short() {
+		wide, unpadded, volume, dilated := convtest.Square(96, 224, 1, 3, 1, 11), convtest.Square(32, 96, 1, 3, 1, 30), cases[0], convtest.Square(128, 96, 1, 3, 1, 1)
+		wide.Batch, unpadded.Window.Before, unpadded.Window.After = 3, nil, []int{0, 2}
+		volume.Batch, volume.Spatial, volume.Window = 1, []int{3, 15, 16}, graph.Window{Size: []int{2, 3, 3}, Same: graph.SameUpper}
+		dilated.Batch, dilated.Spatial, dilated.Window = 2, []int{501}, graph.Window{Size: []int{3}, Dilation: []int{5}, Before: []int{10}, After: []int{0}}
+		cases = append(cases, wide, unpadded, volume, dilated)
+	}
+	checkConvs(t, cases, func(isa kernels.ISA, g *ConvGradients) {
+		for _, kernel := range []string{g.input.Kernel(), g.weights.Kernel()} {
+			require.Equal(t, isa != kernels.Generic, strings.HasSuffix(kernel, "winograd4"), "%s for %d weights", kernel, g.weightCount)
+		}
+	})
+}
+
+func checkConvs(t *testing.T, cases []convtest.Case, planned func(kernels.ISA, *ConvGradients)) {
 	r, teams := rand.New(rand.NewPCG(3, 4)), []*kernels.Team{kernels.NewTeam(1), kernels.NewTeam(3)}
-	for i, c := range convtest.Cases() {
+	for i, c := range cases {
 		inputs, weights, outputs := c.Sizes()
 		l := Layer{Conv: c.Conv, Nominal: c.Nominal, Weights: uniform(r, weights), Bias: uniform(r, c.Out), Clip: [...]*graph.Bounds{nil, {Lo: -1, Hi: 2}}[r.IntN(2)]}
 		p, codes, x, dy := quant.Params{Scale: 0.01, Zero: 100, Hi: 255}, make([]uint8, inputs), make([]float32, inputs), uniform(r, outputs)
@@ -59,7 +80,7 @@ func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
 		for o := range y {
 			y[o] += float64(l.Bias[o%c.Out])
 		}
-		team, edge := teams[r.IntN(2)], kerneltest.Edges[i/2%2]
+		team, edge := teams[(i+1)%2], kerneltest.Edges[i/2%2]
 		x, dy, codes = kerneltest.Guarded(t, edge, x), kerneltest.Guarded(t, edge, dy), kerneltest.Guarded(t, edge, codes)
 		for _, isa := range kerneltest.ISAs(t) {
 			check := func(what string, want []float64, clip *graph.Bounds, run func(dst []float32)) {
@@ -74,6 +95,7 @@ func TestConvAndItsGradientsEqualAPlainLoop(t *testing.T) {
 			require.Equal(t, isa == kernels.Generic, strings.HasPrefix(plan.Kernel(), "generic/"))
 			g, err := PlanGradients(isa, c.Conv, c.Batch, c.Spatial, team.Threads())
 			require.NoError(t, err)
+			planned(isa, g)
 			check("output", y, l.Clip, func(dst []float32) { plan.Run(team, dst, x) })
 			check("input gradient", dx, nil, func(dst []float32) { g.Input(team, dst, dy, l.Weights) })
 			check("weight gradient", dw, nil, func(dst []float32) { g.Weights(team, dst, dy, x) })

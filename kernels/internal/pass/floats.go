@@ -114,3 +114,25 @@ func blendPixels(dst, src []float32, lows, highs []int, weights []float32, chann
 		blend(dst[i*channels:][:channels], src[lows[i]:], src[highs[i]:], w)
 	}
 }
+
+// mixer gives the kernel that multiplies so many runs by a matrix, which has a row for each result. Dst may be src.
+func mixer(ins, outs int, adds bool) func(dst, src, matrix []float32, run, dstStep, srcStep int) {
+	return func(dst, src, matrix []float32, run, dstStep, srcStep int) {
+		var terms [6]float32
+		for c := range run {
+			for i := range ins {
+				terms[i] = src[c+i*srcStep]
+			}
+			for o := range outs {
+				sum := terms[0] * matrix[o*ins]
+				for i := 1; i < ins; i++ {
+					sum = function.MulAdd32(terms[i], matrix[o*ins+i], sum)
+				}
+				if adds {
+					sum += dst[c+o*dstStep]
+				}
+				dst[c+o*dstStep] = sum
+			}
+		}
+	}
+}

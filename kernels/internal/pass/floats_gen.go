@@ -24,6 +24,10 @@ type Floats struct {
 	DivideRows          func(dst, sums []float32, width int)
 	Blend               func(dst, a, b []float32, w float32)
 	BlendPixels         func(dst, src []float32, lows, highs []int, weights []float32, channels int)
+	Mix3To6             func(dst, src, matrix []float32, run, dstStep, srcStep int)
+	Mix4To6             func(dst, src, matrix []float32, run, dstStep, srcStep int)
+	Mix6To3             func(dst, src, matrix []float32, run, dstStep, srcStep int)
+	Mix6Onto3           func(dst, src, matrix []float32, run, dstStep, srcStep int)
 	MaxPoolFloats       func(dst, src []float32, offsets []int, pixels, step, channels int)
 	AvgPoolFloats       func(dst, src []float32, offsets []int, pixels, step, channels int, divisor float32)
 	TransposeFloats     func(dst, src []float32, rows, cols, dstStride, srcStride int)
@@ -56,6 +60,10 @@ func init() {
 		DivideRows:          divideRows,
 		Blend:               blend,
 		BlendPixels:         blendPixels,
+		Mix3To6:             mixer(3, 6, false),
+		Mix4To6:             mixer(4, 6, false),
+		Mix6To3:             mixer(6, 3, false),
+		Mix6Onto3:           mixer(6, 3, true),
 		MaxPoolFloats:       maxPoolFloats,
 		AvgPoolFloats:       avgPoolFloats,
 		TransposeFloats:     transpose[float32],

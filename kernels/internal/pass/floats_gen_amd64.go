@@ -23,6 +23,10 @@ func init() {
 		DivideRows:          divideRowsAVX2,
 		Blend:               blendAVX2,
 		BlendPixels:         blendPixelsAVX2,
+		Mix3To6:             mix3To6AVX2,
+		Mix4To6:             mix4To6AVX2,
+		Mix6To3:             mix6To3AVX2,
+		Mix6Onto3:           mix6Onto3AVX2,
 		MaxPoolFloats:       maxPoolFloatsAVX2,
 		AvgPoolFloats:       avgPoolFloatsAVX2,
 		TransposeFloats:     transposeFloatsAVX2,
@@ -48,6 +52,10 @@ func init() {
 		DivideRows:          divideRowsAVX512,
 		Blend:               blendAVX512,
 		BlendPixels:         blendPixelsAVX512,
+		Mix3To6:             mix3To6AVX512,
+		Mix4To6:             mix4To6AVX512,
+		Mix6To3:             mix6To3AVX512,
+		Mix6Onto3:           mix6Onto3AVX512,
 		MaxPoolFloats:       maxPoolFloatsAVX512,
 		AvgPoolFloats:       avgPoolFloatsAVX512,
 		TransposeFloats:     transposeFloatsAVX512,
@@ -98,6 +106,18 @@ func blendAVX2(dst, a, b []float32, w float32)
 
 //go:noescape
 func blendPixelsAVX2(dst, src []float32, lows, highs []int, weights []float32, channels int)
+
+//go:noescape
+func mix3To6AVX2(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix4To6AVX2(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix6To3AVX2(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix6Onto3AVX2(dst, src, matrix []float32, run, dstStep, srcStep int)
 
 //go:noescape
 func maxPoolFloatsAVX2(dst, src []float32, offsets []int, pixels, step, channels int)
@@ -164,6 +184,18 @@ func blendAVX512(dst, a, b []float32, w float32)
 
 //go:noescape
 func blendPixelsAVX512(dst, src []float32, lows, highs []int, weights []float32, channels int)
+
+//go:noescape
+func mix3To6AVX512(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix4To6AVX512(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix6To3AVX512(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix6Onto3AVX512(dst, src, matrix []float32, run, dstStep, srcStep int)
 
 //go:noescape
 func maxPoolFloatsAVX512(dst, src []float32, offsets []int, pixels, step, channels int)

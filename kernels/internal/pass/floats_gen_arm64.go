@@ -23,6 +23,10 @@ func init() {
 		DivideRows:          divideRowsNEON,
 		Blend:               blendNEON,
 		BlendPixels:         blendPixelsNEON,
+		Mix3To6:             mix3To6NEON,
+		Mix4To6:             mix4To6NEON,
+		Mix6To3:             mix6To3NEON,
+		Mix6Onto3:           mix6Onto3NEON,
 		MaxPoolFloats:       maxPoolFloatsNEON,
 		AvgPoolFloats:       avgPoolFloatsNEON,
 		TransposeFloats:     transposeFloatsNEON,
@@ -75,6 +79,18 @@ func blendNEON(dst, a, b []float32, w float32)
 
 //go:noescape
 func blendPixelsNEON(dst, src []float32, lows, highs []int, weights []float32, channels int)
+
+//go:noescape
+func mix3To6NEON(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix4To6NEON(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix6To3NEON(dst, src, matrix []float32, run, dstStep, srcStep int)
+
+//go:noescape
+func mix6Onto3NEON(dst, src, matrix []float32, run, dstStep, srcStep int)
 
 //go:noescape
 func maxPoolFloatsNEON(dst, src []float32, offsets []int, pixels, step, channels int)

@@ -1636,6 +1636,1500 @@ at9:
 at4:
 	RET
 
+TEXT ·mix3To6NEON(SB), NOSPLIT, $0-96
+	MOVD run+72(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD srcStep+88(FP), R2
+	MOVD matrix_base+48(FP), R3
+	MOVD dst_base+0(FP), R4
+	MOVD dstStep+80(FP), R5
+	MOVD $0, R6
+	ADD $-15, R0, R7
+	CMP R7, R6
+	BGE at0
+
+at1:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cc8d // fmla v13.4s, v4.4s, v16.4s
+	WORD $0x4e30ccae // fmla v14.4s, v5.4s, v16.4s
+	WORD $0x4e30cccf // fmla v15.4s, v6.4s, v16.4s
+	WORD $0x4e30ccec // fmla v12.4s, v7.4s, v16.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cd0d // fmla v13.4s, v8.4s, v16.4s
+	WORD $0x4e30cd2e // fmla v14.4s, v9.4s, v16.4s
+	WORD $0x4e30cd4f // fmla v15.4s, v10.4s, v16.4s
+	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
+	ADD R5, R6, R8
+	ADD $12, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cc8d // fmla v13.4s, v4.4s, v16.4s
+	WORD $0x4e30ccae // fmla v14.4s, v5.4s, v16.4s
+	WORD $0x4e30cccf // fmla v15.4s, v6.4s, v16.4s
+	WORD $0x4e30ccec // fmla v12.4s, v7.4s, v16.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cd0d // fmla v13.4s, v8.4s, v16.4s
+	WORD $0x4e30cd2e // fmla v14.4s, v9.4s, v16.4s
+	WORD $0x4e30cd4f // fmla v15.4s, v10.4s, v16.4s
+	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
+	ADD R5, R8, R8
+	ADD $24, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cc8d // fmla v13.4s, v4.4s, v16.4s
+	WORD $0x4e30ccae // fmla v14.4s, v5.4s, v16.4s
+	WORD $0x4e30cccf // fmla v15.4s, v6.4s, v16.4s
+	WORD $0x4e30ccec // fmla v12.4s, v7.4s, v16.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cd0d // fmla v13.4s, v8.4s, v16.4s
+	WORD $0x4e30cd2e // fmla v14.4s, v9.4s, v16.4s
+	WORD $0x4e30cd4f // fmla v15.4s, v10.4s, v16.4s
+	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
+	ADD R5, R8, R8
+	ADD $36, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cc8d // fmla v13.4s, v4.4s, v16.4s
+	WORD $0x4e30ccae // fmla v14.4s, v5.4s, v16.4s
+	WORD $0x4e30cccf // fmla v15.4s, v6.4s, v16.4s
+	WORD $0x4e30ccec // fmla v12.4s, v7.4s, v16.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cd0d // fmla v13.4s, v8.4s, v16.4s
+	WORD $0x4e30cd2e // fmla v14.4s, v9.4s, v16.4s
+	WORD $0x4e30cd4f // fmla v15.4s, v10.4s, v16.4s
+	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cc8d // fmla v13.4s, v4.4s, v16.4s
+	WORD $0x4e30ccae // fmla v14.4s, v5.4s, v16.4s
+	WORD $0x4e30cccf // fmla v15.4s, v6.4s, v16.4s
+	WORD $0x4e30ccec // fmla v12.4s, v7.4s, v16.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cd0d // fmla v13.4s, v8.4s, v16.4s
+	WORD $0x4e30cd2e // fmla v14.4s, v9.4s, v16.4s
+	WORD $0x4e30cd4f // fmla v15.4s, v10.4s, v16.4s
+	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
+	ADD R5, R8, R8
+	ADD $60, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc21 // fmul v1.4s, v1.4s, v12.4s
+	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cd00 // fmla v0.4s, v8.4s, v4.4s
+	WORD $0x4e24cd21 // fmla v1.4s, v9.4s, v4.4s
+	WORD $0x4e24cd42 // fmla v2.4s, v10.4s, v4.4s
+	WORD $0x4e24cd63 // fmla v3.4s, v11.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLT at1
+
+at0:
+	CMP R0, R6
+	BGE at2
+	ADD $-3, R0, R7
+	CMP R7, R6
+	BGE at3
+
+at4:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD R5, R6, R8
+	ADD $12, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD R5, R8, R8
+	ADD $24, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD R5, R8, R8
+	ADD $36, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	ADD R5, R8, R8
+	ADD $60, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x4e23cc20 // fmla v0.4s, v1.4s, v3.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R6, R6
+	CMP R7, R6
+	BLT at4
+
+at3:
+	CMP R0, R6
+	BGE at2
+	CMP R0, R6
+	BGE at5
+
+at6:
+	ADD R6<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	ADD R2, R6, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R6<<2, R4, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD R5, R6, R7
+	ADD $12, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD R5, R7, R7
+	ADD $24, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD R5, R7, R7
+	ADD $36, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD R5, R7, R7
+	ADD $48, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc23 // fmla v3.4s, v1.4s, v4.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000203 // str s3, [x16, #0]
+	ADD R5, R7, R7
+	ADD $60, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca23 // ld1r {v3.4s}, [x17]
+	WORD $0x4e23cc20 // fmla v0.4s, v1.4s, v3.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R6, R6
+	CMP R0, R6
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·mix4To6NEON(SB), NOSPLIT, $0-96
+	MOVD run+72(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD srcStep+88(FP), R2
+	MOVD matrix_base+48(FP), R3
+	MOVD dst_base+0(FP), R4
+	MOVD dstStep+80(FP), R5
+	MOVD $0, R6
+	ADD $-15, R0, R7
+	CMP R7, R6
+	BGE at0
+
+at1:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x3dc0060d // ldr q13, [x16, #16]
+	WORD $0x3dc00a0e // ldr q14, [x16, #32]
+	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	WORD $0x4d40c870 // ld1r {v16.4s}, [x3]
+	WORD $0x6e30dc11 // fmul v17.4s, v0.4s, v16.4s
+	WORD $0x6e30dc32 // fmul v18.4s, v1.4s, v16.4s
+	WORD $0x6e30dc53 // fmul v19.4s, v2.4s, v16.4s
+	WORD $0x6e30dc70 // fmul v16.4s, v3.4s, v16.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cc91 // fmla v17.4s, v4.4s, v20.4s
+	WORD $0x4e34ccb2 // fmla v18.4s, v5.4s, v20.4s
+	WORD $0x4e34ccd3 // fmla v19.4s, v6.4s, v20.4s
+	WORD $0x4e34ccf0 // fmla v16.4s, v7.4s, v20.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd11 // fmla v17.4s, v8.4s, v20.4s
+	WORD $0x4e34cd32 // fmla v18.4s, v9.4s, v20.4s
+	WORD $0x4e34cd53 // fmla v19.4s, v10.4s, v20.4s
+	WORD $0x4e34cd70 // fmla v16.4s, v11.4s, v20.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd91 // fmla v17.4s, v12.4s, v20.4s
+	WORD $0x4e34cdb2 // fmla v18.4s, v13.4s, v20.4s
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3d800211 // str q17, [x16, #0]
+	WORD $0x3d800612 // str q18, [x16, #16]
+	WORD $0x3d800a13 // str q19, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	ADD R5, R6, R8
+	ADD $16, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x6e30dc11 // fmul v17.4s, v0.4s, v16.4s
+	WORD $0x6e30dc32 // fmul v18.4s, v1.4s, v16.4s
+	WORD $0x6e30dc53 // fmul v19.4s, v2.4s, v16.4s
+	WORD $0x6e30dc70 // fmul v16.4s, v3.4s, v16.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cc91 // fmla v17.4s, v4.4s, v20.4s
+	WORD $0x4e34ccb2 // fmla v18.4s, v5.4s, v20.4s
+	WORD $0x4e34ccd3 // fmla v19.4s, v6.4s, v20.4s
+	WORD $0x4e34ccf0 // fmla v16.4s, v7.4s, v20.4s
+	ADD $24, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd11 // fmla v17.4s, v8.4s, v20.4s
+	WORD $0x4e34cd32 // fmla v18.4s, v9.4s, v20.4s
+	WORD $0x4e34cd53 // fmla v19.4s, v10.4s, v20.4s
+	WORD $0x4e34cd70 // fmla v16.4s, v11.4s, v20.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd91 // fmla v17.4s, v12.4s, v20.4s
+	WORD $0x4e34cdb2 // fmla v18.4s, v13.4s, v20.4s
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800211 // str q17, [x16, #0]
+	WORD $0x3d800612 // str q18, [x16, #16]
+	WORD $0x3d800a13 // str q19, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	ADD R5, R8, R8
+	ADD $32, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x6e30dc11 // fmul v17.4s, v0.4s, v16.4s
+	WORD $0x6e30dc32 // fmul v18.4s, v1.4s, v16.4s
+	WORD $0x6e30dc53 // fmul v19.4s, v2.4s, v16.4s
+	WORD $0x6e30dc70 // fmul v16.4s, v3.4s, v16.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cc91 // fmla v17.4s, v4.4s, v20.4s
+	WORD $0x4e34ccb2 // fmla v18.4s, v5.4s, v20.4s
+	WORD $0x4e34ccd3 // fmla v19.4s, v6.4s, v20.4s
+	WORD $0x4e34ccf0 // fmla v16.4s, v7.4s, v20.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd11 // fmla v17.4s, v8.4s, v20.4s
+	WORD $0x4e34cd32 // fmla v18.4s, v9.4s, v20.4s
+	WORD $0x4e34cd53 // fmla v19.4s, v10.4s, v20.4s
+	WORD $0x4e34cd70 // fmla v16.4s, v11.4s, v20.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd91 // fmla v17.4s, v12.4s, v20.4s
+	WORD $0x4e34cdb2 // fmla v18.4s, v13.4s, v20.4s
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800211 // str q17, [x16, #0]
+	WORD $0x3d800612 // str q18, [x16, #16]
+	WORD $0x3d800a13 // str q19, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x6e30dc11 // fmul v17.4s, v0.4s, v16.4s
+	WORD $0x6e30dc32 // fmul v18.4s, v1.4s, v16.4s
+	WORD $0x6e30dc53 // fmul v19.4s, v2.4s, v16.4s
+	WORD $0x6e30dc70 // fmul v16.4s, v3.4s, v16.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cc91 // fmla v17.4s, v4.4s, v20.4s
+	WORD $0x4e34ccb2 // fmla v18.4s, v5.4s, v20.4s
+	WORD $0x4e34ccd3 // fmla v19.4s, v6.4s, v20.4s
+	WORD $0x4e34ccf0 // fmla v16.4s, v7.4s, v20.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd11 // fmla v17.4s, v8.4s, v20.4s
+	WORD $0x4e34cd32 // fmla v18.4s, v9.4s, v20.4s
+	WORD $0x4e34cd53 // fmla v19.4s, v10.4s, v20.4s
+	WORD $0x4e34cd70 // fmla v16.4s, v11.4s, v20.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd91 // fmla v17.4s, v12.4s, v20.4s
+	WORD $0x4e34cdb2 // fmla v18.4s, v13.4s, v20.4s
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800211 // str q17, [x16, #0]
+	WORD $0x3d800612 // str q18, [x16, #16]
+	WORD $0x3d800a13 // str q19, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	ADD R5, R8, R8
+	ADD $64, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x6e30dc11 // fmul v17.4s, v0.4s, v16.4s
+	WORD $0x6e30dc32 // fmul v18.4s, v1.4s, v16.4s
+	WORD $0x6e30dc53 // fmul v19.4s, v2.4s, v16.4s
+	WORD $0x6e30dc70 // fmul v16.4s, v3.4s, v16.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cc91 // fmla v17.4s, v4.4s, v20.4s
+	WORD $0x4e34ccb2 // fmla v18.4s, v5.4s, v20.4s
+	WORD $0x4e34ccd3 // fmla v19.4s, v6.4s, v20.4s
+	WORD $0x4e34ccf0 // fmla v16.4s, v7.4s, v20.4s
+	ADD $72, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd11 // fmla v17.4s, v8.4s, v20.4s
+	WORD $0x4e34cd32 // fmla v18.4s, v9.4s, v20.4s
+	WORD $0x4e34cd53 // fmla v19.4s, v10.4s, v20.4s
+	WORD $0x4e34cd70 // fmla v16.4s, v11.4s, v20.4s
+	ADD $76, R3, R17
+	WORD $0x4d40ca34 // ld1r {v20.4s}, [x17]
+	WORD $0x4e34cd91 // fmla v17.4s, v12.4s, v20.4s
+	WORD $0x4e34cdb2 // fmla v18.4s, v13.4s, v20.4s
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x4e34cdf0 // fmla v16.4s, v15.4s, v20.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800211 // str q17, [x16, #0]
+	WORD $0x3d800612 // str q18, [x16, #16]
+	WORD $0x3d800a13 // str q19, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	ADD R5, R8, R8
+	ADD $80, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
+	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
+	ADD $84, R3, R17
+	WORD $0x4d40ca30 // ld1r {v16.4s}, [x17]
+	WORD $0x4e30cc80 // fmla v0.4s, v4.4s, v16.4s
+	WORD $0x4e30cca1 // fmla v1.4s, v5.4s, v16.4s
+	WORD $0x4e30ccc2 // fmla v2.4s, v6.4s, v16.4s
+	WORD $0x4e30cce3 // fmla v3.4s, v7.4s, v16.4s
+	ADD $88, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cd00 // fmla v0.4s, v8.4s, v4.4s
+	WORD $0x4e24cd21 // fmla v1.4s, v9.4s, v4.4s
+	WORD $0x4e24cd42 // fmla v2.4s, v10.4s, v4.4s
+	WORD $0x4e24cd63 // fmla v3.4s, v11.4s, v4.4s
+	ADD $92, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
+	WORD $0x4e24cda1 // fmla v1.4s, v13.4s, v4.4s
+	WORD $0x4e24cdc2 // fmla v2.4s, v14.4s, v4.4s
+	WORD $0x4e24cde3 // fmla v3.4s, v15.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLT at1
+
+at0:
+	CMP R0, R6
+	BGE at2
+	ADD $-3, R0, R7
+	CMP R7, R6
+	BGE at3
+
+at4:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	WORD $0x4d40c864 // ld1r {v4.4s}, [x3]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	ADD R5, R6, R8
+	ADD $16, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $24, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	ADD R5, R8, R8
+	ADD $32, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	ADD R5, R8, R8
+	ADD $64, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $72, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $76, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800204 // str q4, [x16, #0]
+	ADD R5, R8, R8
+	ADD $80, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	ADD $84, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc20 // fmla v0.4s, v1.4s, v4.4s
+	ADD $88, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD $92, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc60 // fmla v0.4s, v3.4s, v1.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R6, R6
+	CMP R7, R6
+	BLT at4
+
+at3:
+	CMP R0, R6
+	BGE at2
+	CMP R0, R6
+	BGE at5
+
+at6:
+	ADD R6<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	ADD R2, R6, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	WORD $0x4d40c864 // ld1r {v4.4s}, [x3]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R6<<2, R4, R16
+	WORD $0xbd000204 // str s4, [x16, #0]
+	ADD R5, R6, R7
+	ADD $16, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $24, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000204 // str s4, [x16, #0]
+	ADD R5, R7, R7
+	ADD $32, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000204 // str s4, [x16, #0]
+	ADD R5, R7, R7
+	ADD $48, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000204 // str s4, [x16, #0]
+	ADD R5, R7, R7
+	ADD $64, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	ADD $72, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	ADD $76, R3, R17
+	WORD $0x4d40ca25 // ld1r {v5.4s}, [x17]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000204 // str s4, [x16, #0]
+	ADD R5, R7, R7
+	ADD $80, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	ADD $84, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cc20 // fmla v0.4s, v1.4s, v4.4s
+	ADD $88, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD $92, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc60 // fmla v0.4s, v3.4s, v1.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R6, R6
+	CMP R0, R6
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·mix6To3NEON(SB), NOSPLIT, $0-96
+	MOVD run+72(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD srcStep+88(FP), R2
+	MOVD matrix_base+48(FP), R3
+	MOVD dst_base+0(FP), R4
+	MOVD dstStep+80(FP), R5
+	MOVD $0, R6
+	ADD $-15, R0, R7
+	CMP R7, R6
+	BGE at0
+
+at1:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00a06 // ldr q6, [x16, #32]
+	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	WORD $0x3dc00a0a // ldr q10, [x16, #32]
+	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x3dc0060d // ldr q13, [x16, #16]
+	WORD $0x3dc00a0e // ldr q14, [x16, #32]
+	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00210 // ldr q16, [x16, #0]
+	WORD $0x3dc00611 // ldr q17, [x16, #16]
+	WORD $0x3dc00a12 // ldr q18, [x16, #32]
+	WORD $0x3dc00e13 // ldr q19, [x16, #48]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00214 // ldr q20, [x16, #0]
+	WORD $0x3dc00615 // ldr q21, [x16, #16]
+	WORD $0x3dc00a16 // ldr q22, [x16, #32]
+	WORD $0x3dc00e17 // ldr q23, [x16, #48]
+	WORD $0x4d40c878 // ld1r {v24.4s}, [x3]
+	WORD $0x6e38dc19 // fmul v25.4s, v0.4s, v24.4s
+	WORD $0x6e38dc3a // fmul v26.4s, v1.4s, v24.4s
+	WORD $0x6e38dc5b // fmul v27.4s, v2.4s, v24.4s
+	WORD $0x6e38dc78 // fmul v24.4s, v3.4s, v24.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3ccc99 // fmla v25.4s, v4.4s, v28.4s
+	WORD $0x4e3cccba // fmla v26.4s, v5.4s, v28.4s
+	WORD $0x4e3cccdb // fmla v27.4s, v6.4s, v28.4s
+	WORD $0x4e3cccf8 // fmla v24.4s, v7.4s, v28.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3ccd19 // fmla v25.4s, v8.4s, v28.4s
+	WORD $0x4e3ccd3a // fmla v26.4s, v9.4s, v28.4s
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x4e3ccd78 // fmla v24.4s, v11.4s, v28.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3ccd99 // fmla v25.4s, v12.4s, v28.4s
+	WORD $0x4e3ccdba // fmla v26.4s, v13.4s, v28.4s
+	WORD $0x4e3ccddb // fmla v27.4s, v14.4s, v28.4s
+	WORD $0x4e3ccdf8 // fmla v24.4s, v15.4s, v28.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3cce19 // fmla v25.4s, v16.4s, v28.4s
+	WORD $0x4e3cce3a // fmla v26.4s, v17.4s, v28.4s
+	WORD $0x4e3cce5b // fmla v27.4s, v18.4s, v28.4s
+	WORD $0x4e3cce78 // fmla v24.4s, v19.4s, v28.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3cce99 // fmla v25.4s, v20.4s, v28.4s
+	WORD $0x4e3cceba // fmla v26.4s, v21.4s, v28.4s
+	WORD $0x4e3ccedb // fmla v27.4s, v22.4s, v28.4s
+	WORD $0x4e3ccef8 // fmla v24.4s, v23.4s, v28.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3d800219 // str q25, [x16, #0]
+	WORD $0x3d80061a // str q26, [x16, #16]
+	WORD $0x3d800a1b // str q27, [x16, #32]
+	WORD $0x3d800e18 // str q24, [x16, #48]
+	ADD R5, R6, R8
+	ADD $24, R3, R17
+	WORD $0x4d40ca38 // ld1r {v24.4s}, [x17]
+	WORD $0x6e38dc19 // fmul v25.4s, v0.4s, v24.4s
+	WORD $0x6e38dc3a // fmul v26.4s, v1.4s, v24.4s
+	WORD $0x6e38dc5b // fmul v27.4s, v2.4s, v24.4s
+	WORD $0x6e38dc78 // fmul v24.4s, v3.4s, v24.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3ccc99 // fmla v25.4s, v4.4s, v28.4s
+	WORD $0x4e3cccba // fmla v26.4s, v5.4s, v28.4s
+	WORD $0x4e3cccdb // fmla v27.4s, v6.4s, v28.4s
+	WORD $0x4e3cccf8 // fmla v24.4s, v7.4s, v28.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3ccd19 // fmla v25.4s, v8.4s, v28.4s
+	WORD $0x4e3ccd3a // fmla v26.4s, v9.4s, v28.4s
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x4e3ccd78 // fmla v24.4s, v11.4s, v28.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3ccd99 // fmla v25.4s, v12.4s, v28.4s
+	WORD $0x4e3ccdba // fmla v26.4s, v13.4s, v28.4s
+	WORD $0x4e3ccddb // fmla v27.4s, v14.4s, v28.4s
+	WORD $0x4e3ccdf8 // fmla v24.4s, v15.4s, v28.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3cce19 // fmla v25.4s, v16.4s, v28.4s
+	WORD $0x4e3cce3a // fmla v26.4s, v17.4s, v28.4s
+	WORD $0x4e3cce5b // fmla v27.4s, v18.4s, v28.4s
+	WORD $0x4e3cce78 // fmla v24.4s, v19.4s, v28.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca3c // ld1r {v28.4s}, [x17]
+	WORD $0x4e3cce99 // fmla v25.4s, v20.4s, v28.4s
+	WORD $0x4e3cceba // fmla v26.4s, v21.4s, v28.4s
+	WORD $0x4e3ccedb // fmla v27.4s, v22.4s, v28.4s
+	WORD $0x4e3ccef8 // fmla v24.4s, v23.4s, v28.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800219 // str q25, [x16, #0]
+	WORD $0x3d80061a // str q26, [x16, #16]
+	WORD $0x3d800a1b // str q27, [x16, #32]
+	WORD $0x3d800e18 // str q24, [x16, #48]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca38 // ld1r {v24.4s}, [x17]
+	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
+	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
+	WORD $0x6e38dc42 // fmul v2.4s, v2.4s, v24.4s
+	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca38 // ld1r {v24.4s}, [x17]
+	WORD $0x4e38cc80 // fmla v0.4s, v4.4s, v24.4s
+	WORD $0x4e38cca1 // fmla v1.4s, v5.4s, v24.4s
+	WORD $0x4e38ccc2 // fmla v2.4s, v6.4s, v24.4s
+	WORD $0x4e38cce3 // fmla v3.4s, v7.4s, v24.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cd00 // fmla v0.4s, v8.4s, v4.4s
+	WORD $0x4e24cd21 // fmla v1.4s, v9.4s, v4.4s
+	WORD $0x4e24cd42 // fmla v2.4s, v10.4s, v4.4s
+	WORD $0x4e24cd63 // fmla v3.4s, v11.4s, v4.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
+	WORD $0x4e24cda1 // fmla v1.4s, v13.4s, v4.4s
+	WORD $0x4e24cdc2 // fmla v2.4s, v14.4s, v4.4s
+	WORD $0x4e24cde3 // fmla v3.4s, v15.4s, v4.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24ce00 // fmla v0.4s, v16.4s, v4.4s
+	WORD $0x4e24ce21 // fmla v1.4s, v17.4s, v4.4s
+	WORD $0x4e24ce42 // fmla v2.4s, v18.4s, v4.4s
+	WORD $0x4e24ce63 // fmla v3.4s, v19.4s, v4.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca24 // ld1r {v4.4s}, [x17]
+	WORD $0x4e24ce80 // fmla v0.4s, v20.4s, v4.4s
+	WORD $0x4e24cea1 // fmla v1.4s, v21.4s, v4.4s
+	WORD $0x4e24cec2 // fmla v2.4s, v22.4s, v4.4s
+	WORD $0x4e24cee3 // fmla v3.4s, v23.4s, v4.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	WORD $0x3d800a02 // str q2, [x16, #32]
+	WORD $0x3d800e03 // str q3, [x16, #48]
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLT at1
+
+at0:
+	CMP R0, R6
+	BGE at2
+	ADD $-3, R0, R7
+	CMP R7, R6
+	BGE at3
+
+at4:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x4d40c866 // ld1r {v6.4s}, [x3]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3d800206 // str q6, [x16, #0]
+	ADD R5, R6, R8
+	ADD $24, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800206 // str q6, [x16, #0]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x4e26cc20 // fmla v0.4s, v1.4s, v6.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc60 // fmla v0.4s, v3.4s, v1.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc80 // fmla v0.4s, v4.4s, v1.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cca0 // fmla v0.4s, v5.4s, v1.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R6, R6
+	CMP R7, R6
+	BLT at4
+
+at3:
+	CMP R0, R6
+	BGE at2
+	CMP R0, R6
+	BGE at5
+
+at6:
+	ADD R6<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	ADD R2, R6, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
+	WORD $0x4d40c866 // ld1r {v6.4s}, [x3]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R6<<2, R4, R16
+	WORD $0xbd000206 // str s6, [x16, #0]
+	ADD R5, R6, R7
+	ADD $24, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000206 // str s6, [x16, #0]
+	ADD R5, R7, R7
+	ADD $48, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x4e26cc20 // fmla v0.4s, v1.4s, v6.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc60 // fmla v0.4s, v3.4s, v1.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc80 // fmla v0.4s, v4.4s, v1.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cca0 // fmla v0.4s, v5.4s, v1.4s
+	ADD R7<<2, R4, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R6, R6
+	CMP R0, R6
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
+TEXT ·mix6Onto3NEON(SB), NOSPLIT, $0-96
+	MOVD run+72(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD srcStep+88(FP), R2
+	MOVD matrix_base+48(FP), R3
+	MOVD dst_base+0(FP), R4
+	MOVD dstStep+80(FP), R5
+	MOVD $0, R6
+	ADD $-7, R0, R7
+	CMP R7, R6
+	BGE at0
+
+at1:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x3dc00609 // ldr q9, [x16, #16]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2c // fmul v12.4s, v1.4s, v12.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecc4d // fmla v13.4s, v2.4s, v14.4s
+	WORD $0x4e2ecc6c // fmla v12.4s, v3.4s, v14.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecc8d // fmla v13.4s, v4.4s, v14.4s
+	WORD $0x4e2eccac // fmla v12.4s, v5.4s, v14.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecccd // fmla v13.4s, v6.4s, v14.4s
+	WORD $0x4e2eccec // fmla v12.4s, v7.4s, v14.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecd0d // fmla v13.4s, v8.4s, v14.4s
+	WORD $0x4e2ecd2c // fmla v12.4s, v9.4s, v14.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecd4d // fmla v13.4s, v10.4s, v14.4s
+	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x3dc0060f // ldr q15, [x16, #16]
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060c // str q12, [x16, #16]
+	ADD R5, R6, R8
+	ADD $24, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc2c // fmul v12.4s, v1.4s, v12.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecc4d // fmla v13.4s, v2.4s, v14.4s
+	WORD $0x4e2ecc6c // fmla v12.4s, v3.4s, v14.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecc8d // fmla v13.4s, v4.4s, v14.4s
+	WORD $0x4e2eccac // fmla v12.4s, v5.4s, v14.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecccd // fmla v13.4s, v6.4s, v14.4s
+	WORD $0x4e2eccec // fmla v12.4s, v7.4s, v14.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecd0d // fmla v13.4s, v8.4s, v14.4s
+	WORD $0x4e2ecd2c // fmla v12.4s, v9.4s, v14.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca2e // ld1r {v14.4s}, [x17]
+	WORD $0x4e2ecd4d // fmla v13.4s, v10.4s, v14.4s
+	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x3dc0060f // ldr q15, [x16, #16]
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060c // str q12, [x16, #16]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e2cdc21 // fmul v1.4s, v1.4s, v12.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca2c // ld1r {v12.4s}, [x17]
+	WORD $0x4e2ccc40 // fmla v0.4s, v2.4s, v12.4s
+	WORD $0x4e2ccc61 // fmla v1.4s, v3.4s, v12.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca22 // ld1r {v2.4s}, [x17]
+	WORD $0x4e22cc80 // fmla v0.4s, v4.4s, v2.4s
+	WORD $0x4e22cca1 // fmla v1.4s, v5.4s, v2.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca22 // ld1r {v2.4s}, [x17]
+	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
+	WORD $0x4e22cce1 // fmla v1.4s, v7.4s, v2.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca22 // ld1r {v2.4s}, [x17]
+	WORD $0x4e22cd00 // fmla v0.4s, v8.4s, v2.4s
+	WORD $0x4e22cd21 // fmla v1.4s, v9.4s, v2.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca22 // ld1r {v2.4s}, [x17]
+	WORD $0x4e22cd40 // fmla v0.4s, v10.4s, v2.4s
+	WORD $0x4e22cd61 // fmla v1.4s, v11.4s, v2.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3d800200 // str q0, [x16, #0]
+	WORD $0x3d800601 // str q1, [x16, #16]
+	ADD $8, R6, R6
+	CMP R7, R6
+	BLT at1
+
+at0:
+	CMP R0, R6
+	BGE at2
+	ADD $-3, R0, R7
+	CMP R7, R6
+	BGE at3
+
+at4:
+	ADD R6<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	ADD R2, R6, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00203 // ldr q3, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	ADD R2, R8, R8
+	ADD R8<<2, R1, R16
+	WORD $0x3dc00205 // ldr q5, [x16, #0]
+	WORD $0x4d40c866 // ld1r {v6.4s}, [x3]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R6<<2, R4, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x3d800206 // str q6, [x16, #0]
+	ADD R5, R6, R8
+	ADD $24, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3dc00207 // ldr q7, [x16, #0]
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x3d800206 // str q6, [x16, #0]
+	ADD R5, R8, R8
+	ADD $48, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x4e26cc20 // fmla v0.4s, v1.4s, v6.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc60 // fmla v0.4s, v3.4s, v1.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc80 // fmla v0.4s, v4.4s, v1.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cca0 // fmla v0.4s, v5.4s, v1.4s
+	ADD R8<<2, R4, R16
+	WORD $0x3dc00201 // ldr q1, [x16, #0]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3d800200 // str q0, [x16, #0]
+	ADD $4, R6, R6
+	CMP R7, R6
+	BLT at4
+
+at3:
+	CMP R0, R6
+	BGE at2
+	CMP R0, R6
+	BGE at5
+
+at6:
+	ADD R6<<2, R1, R16
+	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
+	ADD R2, R6, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca02 // ld1r {v2.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	ADD R2, R7, R7
+	ADD R7<<2, R1, R16
+	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
+	WORD $0x4d40c866 // ld1r {v6.4s}, [x3]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $4, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $8, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $12, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $16, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $20, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R6<<2, R4, R16
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0xbd000206 // str s6, [x16, #0]
+	ADD R5, R6, R7
+	ADD $24, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
+	ADD $28, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
+	ADD $32, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	ADD $36, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	ADD $40, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
+	ADD $44, R3, R17
+	WORD $0x4d40ca27 // ld1r {v7.4s}, [x17]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	ADD R7<<2, R4, R16
+	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0xbd000206 // str s6, [x16, #0]
+	ADD R5, R7, R7
+	ADD $48, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
+	ADD $52, R3, R17
+	WORD $0x4d40ca26 // ld1r {v6.4s}, [x17]
+	WORD $0x4e26cc20 // fmla v0.4s, v1.4s, v6.4s
+	ADD $56, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD $60, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc60 // fmla v0.4s, v3.4s, v1.4s
+	ADD $64, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cc80 // fmla v0.4s, v4.4s, v1.4s
+	ADD $68, R3, R17
+	WORD $0x4d40ca21 // ld1r {v1.4s}, [x17]
+	WORD $0x4e21cca0 // fmla v0.4s, v5.4s, v1.4s
+	ADD R7<<2, R4, R16
+	WORD $0x4d40ca01 // ld1r {v1.4s}, [x16]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0xbd000200 // str s0, [x16, #0]
+	ADD $1, R6, R6
+	CMP R0, R6
+	BLT at6
+
+at5:
+
+at2:
+	RET
+
 TEXT ·maxPoolFloatsNEON(SB), NOSPLIT, $0-96
 	MOVD channels+88(FP), R0
 	MOVD dst_base+0(FP), R1

@@ -7,6 +7,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
 
@@ -16,6 +17,9 @@ import (
 type WeightGradient struct {
 	layout *Layout
 	parts  []gradientPart
+	// winograd is set, in place of the tables of the parts, if the layout is in that form.
+	winograd *winogradGradient
+	floats   *pass.Floats
 	// Threads take shares of the panels or, when the weights are few, shares of the blocks, which
 	// they sum apart. Either way the order of every sum is fixed.
 	panelShares int
@@ -41,12 +45,13 @@ const (
 	depthwiseGradientBytes = 64 << 10
 )
 
-// NewWeightGradient plans for a batch. The layout is that of a float family.
-func NewWeightGradient(l *Layout, batch int, axes []graph.Axis, threads int) (*WeightGradient, error) {
+// NewWeightGradient plans for a batch. The layout is in a float family of the set.
+func NewWeightGradient(l *Layout, set *tile.Set, floats *pass.Floats, batch int, axes []graph.Axis, threads int) (*WeightGradient, error) {
 	if l.FanIn()*l.Out > math.MaxInt32/4 {
 		return nil, errTooLarge
 	}
-	w := &WeightGradient{layout: l, panelShares: 1}
+	l = l.fastestForWeights(set, batch, axes)
+	w := &WeightGradient{layout: l, floats: floats, panelShares: 1}
 	w.task = w.runTask
 	budget, pixels := maxBlockBytes, 0
 	if l.Family.Depthwise {
@@ -58,9 +63,17 @@ func NewWeightGradient(l *Layout, batch int, axes []graph.Axis, threads int) (*W
 		if g == nil || p.steps == 0 {
 			continue
 		}
-		g.cutBlocks(gradientPixels, budget)
+		if l.winograd != nil {
+			most := gradientTiles / l.winograd.dilation
+			g.cutBlocks(min(most, max(ceilDiv(g.outputs(), max(threads, 1)), most/2)), math.MaxInt32)
+		} else {
+			g.cutBlocks(gradientPixels, budget)
+		}
 		if err := g.address(true); err != nil {
 			return nil, err
+		}
+		if l.winograd != nil {
+			w.winograd = newWinogradGradient(l, g, axes)
 		}
 		part := gradientPart{grid: g}
 		for step, offset := range g.offsets(p) {
@@ -81,6 +94,9 @@ func NewWeightGradient(l *Layout, batch int, axes []graph.Axis, threads int) (*W
 	}
 	return w, nil
 }
+
+// Kernel names the kernel that does most of the work.
+func (w *WeightGradient) Kernel() string { return w.layout.Kernel() }
 
 // Run overwrites dw, in kernel order. The caller has checked the sizes.
 func (w *WeightGradient) Run(team *kernels.Team, dw, dy []float32, x Source) {
@@ -116,7 +132,12 @@ func (w *WeightGradient) runTask(thread, index int) {
 		panelBytes := len(pt.pixels) * len(noBias) * 4
 		scratch := w.team.Scratch(thread, panelBytes+pt.stageSize+overreadSlack)
 		for b := blockShare * pt.blocks / blockShares; b < (blockShare+1)*pt.blocks/blockShares; b++ {
-			pt.locate(&wk.block, b)
+			if pt.locate(&wk.block, b); w.winograd != nil {
+				wk.part, wk.scratch = &w.winograd.part, w.team.Scratch(thread, w.winograd.size)
+				wk.src = wk.read(pt.grid, &w.source, wk.scratch)
+				w.addTiles(wk, dw, panels, c.Mode == tile.Store)
+				continue
+			}
 			src := wk.read(pt.grid, &w.source, scratch[panelBytes:])
 			c.Steps = pt.pixels[:len(wk.pixels)]
 			for j := range panels {

@@ -200,32 +200,3 @@ func interleaveEight(dst []byte, rows *[8][]byte) {
 		}
 	}
 }
-
-// PackAdjoint is PackFloats for weights in the kernel order of the adjoint convolution, in which
-// this one's inputs and outputs have changed places.
-func (l *Layout) PackAdjoint(packed []byte, weights []float32) {
-	if l.Family.Depthwise {
-		l.PackFloats(packed, weights)
-		return
-	}
-	inputs, outputs := l.In/l.Groups, l.Out/l.Groups
-	for j := range l.Panels {
-		panel := &l.Panels[j]
-		for i := range l.phases {
-			p, width := &l.phases[i], panel.Kernel.Columns
-			dst := rawbytes.View[float32](packed[l.offset(p, panel):])
-			for step := 0; step < len(p.rows); step += inputs { // a tap's rows are consecutive
-				src := weights[(int(p.rows[step])/inputs*outputs+panel.First%outputs)*l.In+panel.sourceChannel:]
-				for column := range panel.Count {
-					scatter(dst[step*width+column:], width, src[column*l.In:][:inputs])
-				}
-			}
-		}
-	}
-}
-
-func scatter(dst []float32, stride int, src []float32) {
-	for i, value := range src {
-		dst[i*stride] = value
-	}
-}

@@ -35,6 +35,14 @@ func NewPacked(l *Layout) *Packed {
 	return &Packed{Layout: l, Weights: kernels.Aligned[byte](l.Bytes()), Bias: kernels.Aligned[byte](4 * l.Slots * len(l.phases))}
 }
 
+// NewFloatPacked is NewPacked for floats that are stored as they come.
+func NewFloatPacked(l *Layout) *Packed {
+	p := NewPacked(l)
+	p.Source.Size, p.Finish.Mode = 4, tile.Store
+	p.Finish.Lo, p.Finish.Hi = (*graph.Bounds)(nil).Limits()
+	return p
+}
+
 const (
 	// A block's input is read once per panel and the weights once per block, so a block is about as
 	// large as the weights: between a small and a large share of the second-level cache.

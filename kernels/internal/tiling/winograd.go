@@ -64,35 +64,41 @@ const (
 // Fastest gives whichever of l and its Winograd forms should take the least time on one input of the
 // nominal spatial size. For integers, largestSum bounds the magnitude of every sum.
 func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func() int) *Layout {
-	rank := len(l.Window.Size)
-	if rank == 0 || l.Transposed || l.Groups > 1 || l.In%winogradChannels != 0 {
-		return l
-	}
 	if nominal == nil {
-		nominal = slices.Repeat([]int{usualSize}, rank)
+		nominal = slices.Repeat([]int{usualSize}, len(l.Window.Size))
 	}
 	axes, err := l.Window.Axes(nominal, false)
-	serves := func(axis, dilation int) bool {
-		return axis >= 0 && axes[axis].Size == 3 && axes[axis].Stride == 1 && axes[axis].Dilation <= dilation
-	}
-	if err != nil || !serves(rank-1, maxDilation) {
+	if err != nil {
 		return l
 	}
-	best, transformed := l, 1
-	if serves(rank-1, 1) && serves(rank-2, 1) {
-		transformed = 2
-	}
+	best := l
 	for _, form := range forms {
-		candidate := &Layout{Conv: l.Conv, Family: form.Products, abreast: 1, winograd: &winograd{form, transformed, axes[rank-1].Dilation}}
-		candidate.cutPanels()
-		candidate.steps = candidate.winograd.positions() * candidate.sumLength() / form.Products.Depth
-		candidate.phases = []phase{{rows: l.phases[0].rows, steps: candidate.steps, overreads: true}}
+		candidate := l.transformed(form, axes)
 		surely := largestSum == nil || l.FanIn() < sumLimits[form.Size]/largestProduct
-		if candidate.cycles(axes) < best.cycles(axes) && (surely || largestSum() < sumLimits[form.Size]) {
+		if candidate != nil && candidate.cycles(axes) < best.cycles(axes) && (surely || largestSum() < sumLimits[form.Size]) {
 			best = candidate
 		}
 	}
 	return best
+}
+
+// transformed gives l in a form of Winograd's, or nil if that cannot take it.
+func (l *Layout) transformed(form *tile.Winograd, axes []graph.Axis) *Layout {
+	rank := len(axes)
+	serves := func(axis, dilation int) bool {
+		return axis >= 0 && axes[axis].Size == 3 && axes[axis].Stride == 1 && axes[axis].Dilation <= dilation
+	}
+	if l.Transposed || l.Groups > 1 || l.In%winogradChannels != 0 || !serves(rank-1, maxDilation) {
+		return nil
+	}
+	t := &Layout{Conv: l.Conv, Family: form.Products, abreast: 1, winograd: &winograd{form, 1, axes[rank-1].Dilation}}
+	if serves(rank-1, 1) && serves(rank-2, 1) {
+		t.winograd.axes = 2
+	}
+	t.cutPanels()
+	t.steps = t.winograd.positions() * t.sumLength() / form.Products.Depth
+	t.phases = []phase{{rows: l.phases[0].rows, steps: t.steps, overreads: true}}
+	return t
 }
 
 // sumLength gives the number of products in the sum at one position of a tile.
@@ -100,6 +106,11 @@ func (l *Layout) sumLength() int { return l.FanIn() / l.winograd.taps() }
 
 // cycles estimates the time of a layout that is not transposed.
 func (l *Layout) cycles(axes []graph.Axis) float64 {
+	return max(l.arithmetic(axes), float64(l.Bytes()-cachedBytes)/bytesPerCycle)
+}
+
+// arithmetic is cycles for weights that are in cache.
+func (l *Layout) arithmetic(axes []graph.Axis) float64 {
 	rows, perRow := 1.0, l.steps*l.Family.Depth*l.Slots
 	for i, a := range axes {
 		if l.winograd != nil && i >= len(axes)-l.winograd.axes {
@@ -110,7 +121,7 @@ func (l *Layout) cycles(axes []graph.Axis) float64 {
 	if l.winograd != nil {
 		perRow += l.winograd.positions() * (l.sumLength() + l.Slots) * l.winograd.axes * transformProducts
 	}
-	return max(rows*float64(perRow)/float64(l.Family.PerCycle), float64(l.Bytes()-cachedBytes)/bytesPerCycle)
+	return rows * float64(perRow) / float64(l.Family.PerCycle)
 }
 
 // pitches gives the bytes of a tile's transformed inputs and of its products for one panel. A cache

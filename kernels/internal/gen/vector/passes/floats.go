@@ -20,6 +20,10 @@ var floatSet = vector.Set{Dir: "kernels/internal/pass", Name: "Floats", Passes: 
 	row("DivideRows", divideRows),
 	row("Blend", blend),
 	row("BlendPixels", blendPixels),
+	{Name: "Mix3To6", Portable: "mixer(3, 6, false)", Build: mix(3, 6, false)},
+	{Name: "Mix4To6", Portable: "mixer(4, 6, false)", Build: mix(4, 6, false)},
+	{Name: "Mix6To3", Portable: "mixer(6, 3, false)", Build: mix(6, 3, false)},
+	{Name: "Mix6Onto3", Portable: "mixer(6, 3, true)", Build: mix(6, 3, true)},
 	row("MaxPoolFloats", maxPoolFloats),
 	row("AvgPoolFloats", avgPoolFloats),
 }, transposes("Floats", vector.F32)...)}
@@ -115,4 +119,27 @@ func blendPixels(b *vector.Builder) {
 			dst.Store(i.Mul(channels), v)
 		})
 	})
+}
+
+func mix(ins, outs int, adds bool) func(*vector.Builder) {
+	return func(b *vector.Builder) {
+		dst, src, matrix := b.Buffer("dst", vector.F32), b.Buffer("src", vector.F32), b.Buffer("matrix", vector.F32)
+		run, dstStep, srcStep := b.Int("run"), b.Int("dstStep"), b.Int("srcStep")
+		b.Each(run, func(c vector.Int) {
+			var terms []vector.Value
+			for i, at := 0, c; i < ins; i, at = i+1, at.Add(srcStep) {
+				terms = append(terms, src.Load(at))
+			}
+			for o, at := 0, c; o < outs; o, at = o+1, at.Add(dstStep) {
+				sum := terms[0].Mul(matrix.Splat(b.Index(o * ins)))
+				for i := 1; i < ins; i++ {
+					sum = terms[i].MulAdd(matrix.Splat(b.Index(o*ins+i)), sum)
+				}
+				if adds {
+					sum = sum.Add(dst.Load(at))
+				}
+				dst.Store(at, sum)
+			}
+		})
+	}
 }
