@@ -26,6 +26,7 @@ type weightQuantizer struct {
 	// shares, which is in scratch unless there is neither.
 	inputs                         fold.Inputs
 	weights, compensation, scratch []float32
+	factors                        []float32
 
 	fold  fold.Folding
 	codes []int8
@@ -120,12 +121,14 @@ func (q *weightQuantizer) takeInputs(u *autograd.Unit) {
 // scaleByInput multiplies each of some weights, in kernel order, by the factor of the channel that it reads.
 func (q *weightQuantizer) scaleByInput(weights, factors []float32) {
 	inputs, outputs := q.conv.In/q.conv.Groups, q.conv.Out/q.conv.Groups
-	for i := 0; q.inputs.Shares != nil && i < len(weights)/outputs; i++ {
-		run, factor := weights[i*outputs:][:outputs], factors[i%q.conv.Groups*inputs+i/q.conv.Groups%inputs]
-		for j := range run {
-			run[j] *= factor
-		}
+	if q.inputs.Shares == nil {
+		return
 	}
+	q.factors = q.factors[:0]
+	for i := range len(weights) / outputs {
+		q.factors = append(q.factors, factors[i%q.conv.Groups*inputs+i/q.conv.Groups%inputs])
+	}
+	q.model.Floats.Mul(weights, weights, q.factors, kernels.Shape{Batch: len(q.factors), Pixels: outputs, Channels: 1}, nil)
 }
 
 // unshare undoes the shares of the inputs.

@@ -44,18 +44,26 @@ func cumSumGradient(f *formula, _ int) *expr {
 	return f.node(graph.Slice, backward, f.node(graph.CumSum, graph.Attrs{Axis: f.Node.Axis}, f.node(graph.Slice, backward, f.dy)))
 }
 
-func layerNormGradient(f *formula, _ int) *expr { return f.throughNorm(f.dy, f.x[0], f.y, f.Node.Dims) }
+func layerNormGradient(f *formula, _ int) *expr {
+	return f.throughNorm(func(t *expr) *expr { return f.node(graph.ReduceMean, graph.Attrs{Dims: f.Node.Dims}, t) })
+}
 
+// groupNormGradient takes the mean of each channel first, and of its group from those, so that nothing large is transposed.
 func groupNormGradient(f *formula, _ int) *expr {
 	shape := f.x[0].shape
 	groups := shape[0] * cmp.Or(f.Node.Groups, shape[1])
-	rows := func(t *expr) *expr { return f.reshaped(t, []int{groups, graph.Elements(shape) / groups}) }
-	return f.reshaped(f.throughNorm(rows(f.dy), rows(f.x[0]), rows(f.y), []int{1}), shape)
+	return f.throughNorm(func(t *expr) *expr {
+		if len(shape) > 2 {
+			t = f.apply(graph.GlobalAvgPool, t)
+		}
+		rows := f.reshaped(t, []int{groups, shape[0] * shape[1] / groups})
+		return f.reshaped(f.expanded(f.node(graph.ReduceMean, graph.Attrs{Dims: []int{1}}, rows), rows.shape), t.shape)
+	})
 }
 
 // throughNorm is (dy − mean(dy) − y·mean(dy·y))/σ.
-func (f *formula) throughNorm(dy, x, y *expr, axes []int) *expr {
-	mean := func(t *expr) *expr { return f.node(graph.ReduceMean, graph.Attrs{Dims: axes}, t) }
+func (f *formula) throughNorm(mean func(*expr) *expr) *expr {
+	dy, x, y := f.dy, f.x[0], f.y
 	centered := f.apply(graph.Sub, x, mean(x))
 	squares := f.elementwise(simd.Grain, func(_ int, dst []float32, in [3][]float32) {
 		copy(dst, in[0])

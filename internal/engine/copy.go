@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
@@ -38,6 +39,9 @@ func (p *planner) copy(dst, src value) {
 	}
 	name, run := p.pass("transpose"), transposition(dst, src, nest)
 	if run == nil {
+		run = p.nestedTransposition(dst, src, nest)
+	}
+	if run == nil {
 		name, run = "copy", p.stridedCopy(dst, src, nest)
 	}
 	if dst.buffer.home == inModel {
@@ -59,6 +63,26 @@ func transposition(dst, src value, nest []loop) func(*worker) {
 		return func(w *worker) { w.floats.Transpose(floats(dst.bytes()), floats(src.bytes()), batch, rows, cols) }
 	}
 	return func(w *worker) { w.codes.Transpose(dst.bytes(), src.bytes(), batch, rows, cols) }
+}
+
+// nestedTransposition serves a nest in which each side is contiguous along another level, as when attention splits
+// its heads. It gives nil for any other, and where those levels are too short for vectors.
+func (p *planner) nestedTransposition(dst, src value, nest []loop) func(*worker) {
+	const strip = 64 // rows, which keep their lines in the cache from one column to the next
+	last, at := len(nest)-1, slices.IndexFunc(nest, func(l loop) bool { return l.src == 1 })
+	if at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 1 || min(nest[at].size, nest[last].size) < shortLoop {
+		return nil
+	}
+	rows, cols, size, kernel := nest[last], nest[at], dst.width(), simd.RectangleFor(p.ISA, dst.IsFloat())
+	outer := slices.Concat([]loop{{size: 1}}, nest[:at], nest[at+1:last], []loop{{(rows.size-1)/strip + 1, strip, strip * rows.src}})
+	strips := outer[len(outer)-1].size
+	return p.spread(positions(outer), 2*size*cols.size*min(strip, rows.size), func(from, to int) {
+		for i := from; i < to; i++ {
+			sweep(outer, i, i+1, func(at, source, _, _ int) {
+				kernel(dst.buffer.data[dst.start+size*at:], src.buffer.data[src.start+size*source:], min(strip, rows.size-i%strips*strip), cols.size, cols.dst, rows.src)
+			})
+		}
+	})
 }
 
 // shortLoop is the length below which a loop costs less than finding its start.

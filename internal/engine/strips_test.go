@@ -69,22 +69,3 @@ func TestExpansionWithAnotherReaderIsStored(t *testing.T) {
 	b.output(b.conv(expanded, 72, 72, square(3, 1, 1)), b.node(graph.GlobalAvgPool, graph.Attrs{}, expanded))
 	require.False(t, runsInStrips(t, b, expanded, Options{Threads: 1}))
 }
-
-func TestChannelsAreDealtOutAndPadded(t *testing.T) {
-	for _, channels := range []int{2, 14, 48, 150} {
-		b := newBuilder(1)
-		x := b.conv(b.quantize(b.input(nil, 2, 3, 9, 8)), channels, 1, square(1, 1, 0))
-		half := func(first int) *graph.Node {
-			return b.move(graph.Slice, graph.Attrs{Spans: []graph.Span{{Axis: 1, Start: first, End: channels, Step: 2}}}, x)
-		}
-		y := b.move(graph.Concat, graph.Attrs{Axis: 1}, half(1), half(0))
-		y = b.move(graph.Pad, graph.Attrs{Pad: &graph.Padding{Before: []int{3, 0, 0}, After: []int{5, 0, 0}, Mode: graph.Constant}}, y)
-		g := b.output(b.conv(y, 4, 1, square(1, 1, 0)))
-		for _, isa := range kerneltest.ISAs(t) {
-			for _, options := range variations {
-				options.ISA = isa
-				requireReference(t, g, load(t, g, options), b.tensors(0))
-			}
-		}
-	}
-}

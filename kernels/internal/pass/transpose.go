@@ -1,6 +1,7 @@
 package pass
 
 import (
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 )
@@ -69,6 +70,19 @@ func (k *Floats) Transposer() Transposer[float32] {
 		[...]kernel{k.InterleaveFloats2, k.InterleaveFloats3, k.InterleaveFloats4},
 		[...]kernel{k.DeinterleaveFloats2, k.DeinterleaveFloats3, k.DeinterleaveFloats4},
 	}
+}
+
+func init() {
+	simd.RectangleFor = func(isa kernels.ISA, floats bool) simd.Rectangle {
+		if floats {
+			return FloatsFor(isa).Transposer().onBytes
+		}
+		return CodesFor(isa).Transposer().onBytes
+	}
+}
+
+func (k Transposer[T]) onBytes(dst, src []byte, rows, cols, dstStride, srcStride int) {
+	k.Rectangle(rawbytes.View[T](dst), rawbytes.View[T](src), rows, cols, dstStride, srcStride)
 }
 
 // Tiles transposes a part of the tiles of m.
