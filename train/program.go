@@ -151,7 +151,7 @@ func (p *program) train(batch *data.Batch, seed uint64, last bool) error {
 		return err
 	}
 	if p.sums.group = nil; last {
-		p.sums.begin(p.group, p.plan.Units)
+		p.sums.begin(p.group, p.plan.Units, p.trainer.model.Team())
 	}
 	if err := p.tape.run(); err != nil {
 		return p.blame(err)

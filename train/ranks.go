@@ -14,6 +14,7 @@ import (
 	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
@@ -151,7 +152,7 @@ type gradientSums struct {
 	left map[*autograd.Param]int
 }
 
-func (s *gradientSums) begin(group *ranks.Group, units []*autograd.Unit) {
+func (s *gradientSums) begin(group *ranks.Group, units []*autograd.Unit, team *kernels.Team) {
 	if s.group = group; group == nil {
 		return
 	}
@@ -162,7 +163,7 @@ func (s *gradientSums) begin(group *ranks.Group, units []*autograd.Unit) {
 			s.left[p], floats = s.left[p]+1, floats+len(p.Values)
 		}
 	}
-	group.BeginSums(floats)
+	group.BeginSums(floats, team)
 }
 
 func (s *gradientSums) after(u *autograd.Unit) {

@@ -52,8 +52,8 @@ func jobSucceeds(t *testing.T, format string, args ...any) string {
 	return output.String()
 }
 
-// jobKilled kills one rank at a random moment after a checkpoint, and leaves that in a file.
-func jobKilled(t *testing.T, random *rand.Rand, launcher string, size int, out string) {
+// jobSignalled sends a signal to one rank at a random moment after the first checkpoint, and gives what the job printed.
+func jobSignalled(t *testing.T, random *rand.Rand, signal syscall.Signal, launcher string, size int, out string) string {
 	t.Helper()
 	cmd, output := job(t, `%s -np %d sh -c 'echo $$ >>%[4]s.pids; exec qatctl %[3]s --save-every 2 --log %[4]s.log -o %[4]s'`, launcher, size, sharedRun, out)
 	require.NoError(t, cmd.Start())
@@ -61,12 +61,13 @@ func jobKilled(t *testing.T, random *rand.Rand, launcher string, size int, out s
 	require.Eventually(t, func() bool {
 		log, _ := os.ReadFile(out + ".log")
 		return bytes.Count(log, []byte("\n")) >= steps
-	}, time.Minute, 100*time.Microsecond, "%s", output)
+	}, time.Minute, 100*time.Microsecond)
 	pid, err := strconv.Atoi(strings.Fields(string(contentOf(t, out+".pids")))[random.IntN(size)])
 	require.NoError(t, err)
-	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+	require.NoError(t, syscall.Kill(pid, signal))
 	require.Error(t, cmd.Wait(), "%s", output)
 	require.NotContains(t, string(contentOf(t, out)), `\"finished\":true`)
+	return output.String()
 }
 
 func TestMPIGivesTheSameBytesOnBothLibrariesAndAfterAKill(t *testing.T) {
@@ -82,7 +83,7 @@ func TestMPIGivesTheSameBytesOnBothLibrariesAndAfterAKill(t *testing.T) {
 
 		for i, launcher := range []string{openMPI, mpich} {
 			broken := fmt.Sprint("broken", size, "-", i)
-			jobKilled(t, random, launcher, size, broken)
+			jobSignalled(t, random, syscall.SIGKILL, launcher, size, broken)
 			jobSucceeds(t, "%s -np %d qatctl %s -o %s", launcher, size, sharedRun, broken)
 			requireSameFiles(t, whole, broken)
 		}
@@ -95,7 +96,7 @@ func TestMPIGivesTheSameBytesOnBothLibrariesAndAfterAKill(t *testing.T) {
 
 func TestMPIResumesWithAnotherNumberOfRanks(t *testing.T) {
 	enterWorkspace(t)
-	jobKilled(t, rand.New(rand.NewPCG(2, 2)), mpich, 2, "out")
+	jobSignalled(t, rand.New(rand.NewPCG(2, 2)), syscall.SIGKILL, mpich, 2, "out")
 	writeText(t, "copy", string(contentOf(t, "out")))
 	jobSucceeds(t, "%s -np 3 qatctl %s -o out", openMPI, sharedRun)
 	succeeds(t, sharedRun+" -o copy")
@@ -121,6 +122,15 @@ func TestMPIEndsAllRanksWithOneMessage(t *testing.T) {
 	require.Contains(t, output.String(), "that library's own launcher")
 }
 
+func TestMPISavesWhenOneRankIsInterrupted(t *testing.T) {
+	enterWorkspace(t)
+	jobSucceeds(t, "%s -np 2 qatctl %s -o whole", mpich, sharedRun)
+	output := jobSignalled(t, rand.New(rand.NewPCG(3, 3)), syscall.SIGINT, openMPI, 2, "out")
+	require.Equal(t, 1, strings.Count(output, "the same command with --resume goes on"), output)
+	jobSucceeds(t, "%s -np 2 qatctl %s -o out", mpich, sharedRun)
+	requireSameFiles(t, "whole", "out")
+}
+
 func TestMPIFromAGoProgram(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "ranks")
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-tags", "mpi", "-o", program, "../../examples/ranks").CombinedOutput()
@@ -129,7 +139,7 @@ func TestMPIFromAGoProgram(t *testing.T) {
 	for name, launcher := range launchers {
 		jobSucceeds(t, "%s -np 2 %s untrained.safetensors train.npz '%s'", launcher, program, name)
 	}
-	require.Equal(t, len(outputsOf(t, "int8.safetensors")), len(outputsOf(t, "MPICH")))
+	requireSameFiles(t, "Open MPI", "MPICH")
 }
 
 func TestMPIOverTCP(t *testing.T) {
@@ -140,7 +150,7 @@ func TestMPIOverTCP(t *testing.T) {
 	require.NoError(t, err)
 	enterWorkspace(t)
 	output := jobSucceeds(t, "%s -x %s qatctl %s -o remote", script, asChild, sharedRun)
-	require.Regexp(t, `with 1 on this machine(?s:.*)bytes over TCP: \d{6,}`, output)
+	require.Regexp(t, `ranks: 2(?s:.*)bytes over TCP: \d{6,}`, output)
 	jobSucceeds(t, "%s -np 2 qatctl %s -o local", mpich, sharedRun)
 	requireSameFiles(t, "local", "remote")
 }

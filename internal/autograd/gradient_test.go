@@ -16,6 +16,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -275,4 +276,22 @@ func norm(values []float32) (length float64) {
 		length = math.Hypot(length, float64(v))
 	}
 	return length
+}
+
+func TestFrozenLayersNeedNoGradient(t *testing.T) {
+	width := prepare.Quantizer{Bits: 4} // whose scales are learned
+	g := prepared(t, traced(t, nn.Sequential(nn.Conv2d(2, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 3)), 2, 2, 4, 4),
+		prepare.Config{Weights: width, Activations: width, EdgeBits: 4})
+	s := open(t, g, 2, 2, 4, 4)
+	s.step(s.randomBatch(1))
+	s.Store()
+	freezeAll(g)
+	g.Find("0.weight").Trainable, g.Find("0.bias").Trainable = false, false
+	plan := open(t, g, 2, 2, 4, 4).plans[autograd.Training]
+	for _, u := range plan.Units {
+		require.Equal(t, u.Node.Name == "3", u.Out.NeedsGradient, u.Node.Name)
+	}
+	require.False(t, plan.Stale())
+	observers.SetFrozen(g, false)
+	require.True(t, plan.Stale())
 }

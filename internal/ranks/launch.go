@@ -33,7 +33,7 @@ var (
 	}
 )
 
-// launch is what a launcher has told this process.
+// launch is what a launcher has told this process. Its localSize is 0 if it was not told.
 type launch struct {
 	rank, size, localSize int
 	libraries             []string
@@ -53,22 +53,22 @@ func launched() launch {
 		if chosen != "" {
 			l.libraries = []string{chosen}
 		}
-		return launch{number(l.rank, 0), number(l.size, 1), number(l.localSize, 1), l.libraries}
+		return launch{number(l.rank, 0), number(l.size, 1), number(l.localSize, 0), l.libraries}
 	}
-	return launch{size: 1, localSize: 1}
+	return launch{size: 1}
 }
 
 // Rank gives that of this process, without joining the others.
 func Rank() int { return launched().rank }
 
 // Neighbours gives the number of ranks on this machine, this one included.
-func Neighbours() int { return launched().localSize }
+func Neighbours() int { return max(launched().localSize, 1) }
 
 // Threads gives this rank's share of the machine's processors. Idle is how many more it would be if its launcher had not
 // bound it to a few.
 func Threads() (threads, idle int) {
 	l := launched()
-	if l.size == 1 {
+	if l.size == 1 || l.localSize == 0 {
 		return cores.Count(), 0
 	}
 	share := max(max(launcherCPUs(), runtime.NumCPU())/l.localSize, 1)
@@ -136,7 +136,7 @@ func Describe() string {
 	if l.size == 1 {
 		return ""
 	}
-	text := fmt.Sprintf("ranks: %d, with %d on this machine\n", l.size, l.localSize)
+	text := fmt.Sprintf("ranks: %d\n", l.size)
 	if threads, idle := Threads(); idle > 0 {
 		text += fmt.Sprintf("warning: the launcher has bound this rank to %d of the %d cores that it could have; give it --bind-to none\n", threads, threads+idle)
 	}

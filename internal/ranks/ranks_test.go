@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/qatkit/qatkit/kernels"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -39,7 +40,7 @@ func TestSumsAreTakenInRankOrder(t *testing.T) {
 		require.NoError(t, errors.Join(job(t, size, func(g *Group) error {
 			for range 2 {
 				own := draw(g.Rank())
-				g.BeginSums(len(want))
+				g.BeginSums(len(want), kernels.NewTeam(2))
 				for _, values := range own {
 					g.Queue(values)
 					assert.InDelta(t, size*(size-1)/2, g.Total(float64(g.Rank())), 0, "between the parts of a sum")
@@ -55,7 +56,7 @@ func TestSumsAreTakenInRankOrder(t *testing.T) {
 func TestSumsMoveOnBeforeTheyAreFinished(t *testing.T) {
 	require.NoError(t, errors.Join(job(t, 2, func(g *Group) error {
 		values := slices.Repeat([]float32{1}, leastBucket)
-		g.BeginSums(len(values))
+		g.BeginSums(len(values), kernels.NewTeam(2))
 		g.Queue(values)
 		for range 2 { // each of which lets both ranks start an operation
 			g.Total(0)
@@ -79,7 +80,7 @@ func TestAFailureAnywhereEndsEveryRank(t *testing.T) {
 	calls := []func(g *Group){
 		func(g *Group) { g.Total(1) },
 		func(g *Group) { g.Broadcast([]byte("text")) },
-		func(g *Group) { g.BeginSums(1); g.Queue(make([]float32, 3*leastBucket)) },
+		func(g *Group) { g.BeginSums(1, kernels.NewTeam(2)); g.Queue(make([]float32, 3*leastBucket)) },
 		func(g *Group) { _ = g.Try(nil) },
 		func(g *Group) { _ = g.FinishSums() },
 		func(*Group) {},
@@ -130,7 +131,7 @@ func TestLaunchersAreKnownByTheirVariables(t *testing.T) {
 	t.Setenv("SLURM_STEP_NUM_TASKS", "8")
 	require.Equal(t, 1, launched().size, "tasks that have no MPI")
 	t.Setenv("PMIX_RANK", "5")
-	require.Equal(t, launch{5, 8, 1, slices.Concat(openMPI, mpich)}, launched())
+	require.Equal(t, launch{5, 8, 0, slices.Concat(openMPI, mpich)}, launched())
 	t.Setenv("PMI_SIZE", "4")
 	t.Setenv("PMI_RANK", "3")
 	t.Setenv("MPI_LOCALNRANKS", "2")

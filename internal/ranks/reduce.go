@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels"
 )
 
 // A step's gradients go in about so many buckets, within these bounds of floats.
@@ -13,6 +15,7 @@ const buckets, leastBucket, mostBucket = 8, 16 << 10, 1 << 20
 // those in rank order, and sends the sums back. There is no goroutine, which would have to share a core with the caller.
 type reduction struct {
 	bucket int
+	loop   simd.Loop
 	// waiting holds what has not been summed yet, and queued its number of floats. The first count of them are under way.
 	waiting       [][]float32
 	queued, count int
@@ -20,10 +23,11 @@ type reduction struct {
 	whole, terms  []float32
 }
 
-// BeginSums starts a round of Queue and FinishSums, of about so many floats.
-func (g *Group) BeginSums(floats int) {
+// BeginSums starts a round of Queue and FinishSums, of about so many floats. The team, which may be nil,
+// shares their copying and adding.
+func (g *Group) BeginSums(floats int, team *kernels.Team) {
 	if g != nil {
-		g.bucket = min(max(floats/buckets, leastBucket), mostBucket)
+		g.bucket, g.loop = min(max(floats/buckets, leastBucket), mostBucket), simd.NewLoop(team)
 	}
 }
 
@@ -78,7 +82,7 @@ func (g *Group) scatter() error {
 	padded := (g.count + g.size - 1) / g.size * g.size
 	g.whole, g.terms = slices.Grow(g.whole[:0], padded)[:padded], slices.Grow(g.terms[:0], padded)[:padded]
 	for at, i := 0, 0; at < g.count; i++ {
-		at += copy(g.whole[at:g.count], g.waiting[i])
+		at += g.copy(g.whole[at:g.count], g.waiting[i])
 	}
 	clear(g.whole[g.count:])
 	return g.net.start(bulk, allToAll, rawbytes.View[byte](g.terms), rawbytes.View[byte](g.whole))
@@ -91,19 +95,28 @@ func (g *Group) next() error {
 		return nil
 	}
 	sums := g.terms[:len(g.terms)/g.size]
-	for terms := range slices.Chunk(g.terms[len(sums):], len(sums)) {
-		for i, term := range terms[:len(sums)] {
-			sums[i] += term
+	g.loop.For(len(sums), simd.Grain, func(p simd.Part) {
+		for terms := range slices.Chunk(g.terms[len(sums):], len(sums)) {
+			sums := sums[p.Lo:p.Hi]
+			for i, term := range terms[p.Lo:][:len(sums)] {
+				sums[i] += term
+			}
 		}
-	}
+	})
 	g.returning = true
 	return g.net.start(bulk, allGather, rawbytes.View[byte](g.whole), rawbytes.View[byte](sums))
+}
+
+func (g *Group) copy(dst, src []float32) int {
+	count := min(len(dst), len(src))
+	g.loop.For(count, simd.Grain, func(p simd.Part) { copy(dst[p.Lo:p.Hi], src[p.Lo:]) })
+	return count
 }
 
 func (g *Group) deliver() {
 	filled := 0
 	for sums := g.whole[:g.count]; len(sums) > 0; {
-		n := copy(g.waiting[filled], sums)
+		n := g.copy(g.waiting[filled], sums)
 		if sums, g.waiting[filled] = sums[n:], g.waiting[filled][n:]; len(g.waiting[filled]) == 0 {
 			filled++
 		}
