@@ -119,6 +119,26 @@ func TestRanksTrainAsOneProcessDoes(t *testing.T) {
 	}
 }
 
+// The first layer has more values than the ranks show each other.
+func TestObserversSampleALargeBatchFromAllRanks(t *testing.T) {
+	scales := func(size int) (all []float32) {
+		trainers, _, errs := onRanks(t.Context(), size, func(_ int, s *setup) {
+			s.model = must(prepare.Graph(s.model, prepare.Config{Activations: prepare.Quantizer{Observer: observers.Percentile}}))
+			s.set, s.loop = barSet(8192, 0), train.Loop{Batch: 8192}
+		})
+		require.NoError(t, errors.Join(errs...))
+		for _, n := range trainers[size-1].Graph().Nodes {
+			if n.Observer != nil && !n.Observer.Weight {
+				all = append(all, n.Observer.Scales...)
+			}
+		}
+		return all
+	}
+	want, got := scales(1), scales(3)
+	require.NotEqual(t, want, got)
+	requireClose(t, want, got, 0.02, "the scales")
+}
+
 func TestRanksFindTheRateOfOneProcess(t *testing.T) {
 	start := pretrained(t)
 	change := func(_ int, s *setup) { s.model, s.options = start.Clone(), train.Options{Threads: 1} }

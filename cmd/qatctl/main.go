@@ -63,7 +63,7 @@ func executeOnRanks(ctx context.Context, root, cmd *cobra.Command) int {
 		}
 		own := root.ExecuteContext(context.WithValue(ctx, rankKey{}, group.Rank()))
 		err := group.Agree(own)
-		if err != nil && !errors.Is(err, own) {
+		if err != nil && own == nil {
 			err = workError{err}
 		}
 		code = conclude(root.ErrOrStderr(), cmd, err)

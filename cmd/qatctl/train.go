@@ -42,7 +42,7 @@ func (f *trainFlags) run(c *call) error {
 	if err := f.resolve(c); err != nil {
 		return err
 	}
-	if c.ctx.Value(rankKey{}) == 0 { // the others may not even have the folder
+	if rank, _ := c.ctx.Value(rankKey{}).(int); rank == 0 { // the others may not even have the folder
 		if err := f.checkOutputs(c.models[0]); err != nil {
 			return err
 		}
