@@ -55,7 +55,7 @@ func TestExpansionRunsInStripsWithTheDepthwiseLayer(t *testing.T) {
 					b.output(b.dequantize(b.quantizeChannels(b.node(graph.Sigmoid, graph.Attrs{}, y))))
 				}
 				for _, isa := range kerneltest.ISAs(t) {
-					fused := runsInStrips(t, b, expanded, Options{ISA: isa, Threads: 1 + i%3})
+					fused := runsInStrips(t, b, expanded, Options{ISA: isa, Threads: 1 + i%3, groupBytes: 1 << 30})
 					require.True(t, fused || isa != kernels.Generic, "some sets convert their input, and so cannot")
 				}
 			})

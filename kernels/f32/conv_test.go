@@ -13,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
+	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -59,6 +60,32 @@ func TestWinogradGradientsEqualAPlainLoop(t *testing.T) {
 			require.Equal(t, isa != kernels.Generic, strings.HasSuffix(kernel, "winograd4"), "%s for %d weights", kernel, g.weightCount)
 		}
 	})
+}
+
+func TestMixesEqualAProductOfMatrices(t *testing.T) {
+	const run, dstStep, srcStep = 91, 100, 95
+	r := rand.New(rand.NewPCG(1, 2))
+	for _, isa := range kerneltest.ISAs(t) {
+		k := pass.FloatsFor(isa)
+		for _, c := range []struct {
+			ins, outs int
+			kept      float64
+			mix       func(dst, src, matrix []float32, run, dstStep, srcStep int)
+		}{{3, 6, 0, k.Mix3To6}, {4, 6, 0, k.Mix4To6}, {6, 3, 0, k.Mix6To3}, {6, 3, 1, k.Mix6Onto3}} {
+			dst, src, matrix := uniform(r, c.outs*dstStep), uniform(r, c.ins*srcStep), uniform(r, c.ins*c.outs)
+			want := make([]float64, len(dst))
+			for at, was := range dst {
+				if want[at] = float64(was); at%dstStep < run {
+					want[at] *= c.kept
+					for i := range c.ins {
+						want[at] += float64(matrix[at/dstStep*c.ins+i]) * float64(src[i*srcStep+at%dstStep])
+					}
+				}
+			}
+			c.mix(dst, src, matrix, run, dstStep, srcStep)
+			requireSums(t, want, nil, dst, isa.String()+" mix", convtest.Case{})
+		}
+	}
 }
 
 func checkConvs(t *testing.T, cases []convtest.Case, planned func(kernels.ISA, *ConvGradients)) {
