@@ -218,7 +218,12 @@ func TestDefaultsKeepAPublicModelsAnswers(t *testing.T) {
 	succeeds(t, "convert "+model+" -o converted")
 	succeeds(t, "export converted -o folded.onnx")
 	succeeds(t, "prepare folded.onnx --calibrate set.npz -o prepared")
-	r := jsonOf[struct{ Start, End struct{ Loss float64 } }](t, "train prepared --data set.npz --val-share 0.25 -o trained")
-	require.Less(t, r.End.Loss, r.Start.Loss*1.1)
-	require.Greater(t, accuracyOf(t, "trained", "set.npz"), 0.9)
+	// Rounding alone, as with another number of threads, moves the loss after so short a run by 2%.
+	var start, end float64
+	for seed := range 3 {
+		r := jsonOf[struct{ Start, End struct{ Loss float64 } }](t, fmt.Sprint("train prepared --data set.npz --val-share 0.25 -o trained --seed ", seed))
+		start, end = start+r.Start.Loss, end+r.End.Loss
+		require.Greater(t, accuracyOf(t, "trained", "set.npz"), 0.9)
+	}
+	require.Less(t, end, start*1.1)
 }
