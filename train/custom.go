@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/ranks"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // Custom is a loss written with gorgonia's operations. Build is given float32 nodes for an output and

@@ -139,7 +139,9 @@ func stateChecksum(g *graph.Graph) uint32 {
 	for _, n := range g.Nodes {
 		_, _ = fmt.Fprint(sum, n.Frozen)
 		if o := n.Observer; o != nil {
-			_, _ = fmt.Fprint(sum, o.Frozen, o.Split, o.Scales, o.Zero, o.Zeros, o.State, o.Shifts, crc32.ChecksumIEEE(rawbytes.View[byte](o.Compensation)))
+			_, _ = fmt.Fprint(sum, o.Frozen, o.Split, o.Scales, o.Zero, o.State, o.Shifts)
+			_, _ = sum.Write(o.Zeros)
+			_, _ = sum.Write(rawbytes.View[byte](o.Compensation))
 		}
 	}
 	return sum.Sum32()

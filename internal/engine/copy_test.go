@@ -3,9 +3,10 @@ package engine
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
-	"github.com/stretchr/testify/require"
 )
 
 func TestChannelsAreDealtOutAndPadded(t *testing.T) {

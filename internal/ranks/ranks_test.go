@@ -8,9 +8,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/qatkit/qatkit/kernels"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/kernels"
 )
 
 func job(t *testing.T, size int, work func(g *Group) error) []error {
