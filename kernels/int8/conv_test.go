@@ -252,8 +252,8 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 				code = 127
 			}
 			largest := math.MaxInt16 / int(code) // the sum of weights of one sign
-			for _, total := range []int{largest, largest + 1, -largest, -largest - 1} {
-				c := convtest.Square(24, 16, 1, 1, 1, 1)
+			for i, total := range []int{largest, largest + 1, -largest, -largest - 1} {
+				c := convtest.Square(24, 16>>(i/2), 1, 1, 1, 1) // on both widths of tile
 				if family.Slides != nil {
 					c = convtest.Square(56, 56, 56, 3, family.Slides.Stride, 5)
 				}
