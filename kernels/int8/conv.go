@@ -278,8 +278,11 @@ func (p *ConvPlan) RunFloat(team *kernels.Team, dst []float32, src []uint8) {
 // After gives a plan that takes the input of the layer before p, and runs both strip by strip. It gives nil where that
 // would not be faster. It is for qatkit's own engine.
 func (p *ConvPlan) After(before *Conv) *ConvPlan {
+	if before.floats {
+		return nil
+	}
 	plan := p.plan.After(before.packed)
-	if plan == nil || before.floats {
+	if plan == nil {
 		return nil
 	}
 	return &ConvPlan{p.conv, plan}
