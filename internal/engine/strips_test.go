@@ -63,6 +63,22 @@ func TestExpansionRunsInStripsWithTheDepthwiseLayer(t *testing.T) {
 	}
 }
 
+func TestExpansionThatIsAnOutputIsStored(t *testing.T) {
+	b := newBuilder(1)
+	expanded := b.conv(b.input(nil, 1, 2, 21, 45), 72, 1, square(1, 1, 0))
+	b.output(b.conv(expanded, 72, 72, square(3, 1, 1)), expanded)
+	require.False(t, runsInStrips(t, b, expanded, Options{Threads: 1}))
+}
+
+func TestStridedExpansionIsStored(t *testing.T) {
+	for _, stride := range [][]int{{2, 2}, {2, 1}, {1, 2}} {
+		b := newBuilder(1)
+		expanded := b.conv(b.input(nil, 1, 2, 21*stride[0], 45*stride[1]), 72, 1, graph.Window{Size: []int{1, 1}, Stride: stride})
+		b.output(b.conv(expanded, 72, 72, square(3, 1, 1)))
+		require.False(t, runsInStrips(t, b, expanded, Options{Threads: 1}), stride)
+	}
+}
+
 func TestExpansionWithAnotherReaderIsStored(t *testing.T) {
 	b := newBuilder(1)
 	expanded := b.conv(b.input(nil, 1, 2, 21, 45), 72, 1, square(1, 1, 0))
