@@ -12,6 +12,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/op"
 	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/preprocess"
 )
@@ -32,12 +33,33 @@ type Prediction struct {
 type classifier struct {
 	classes []string
 	kind    scores.Kind
-	err     error
+	// saturates is set if an infinite input only gives the largest or the least code.
+	saturates bool
+	err       error
 }
 
 func classifierOf(g *graph.Graph) classifier {
 	classes, err := preprocess.Classes(g)
-	return classifier{classes, scores.KindOf(g.Outputs[0].Node), err}
+	return classifier{classes, scores.KindOf(g.Outputs[0].Node), saturates(g), err}
+}
+
+// saturates reports whether the inputs are quantized before any output, or any operation that combines their values.
+func saturates(g *graph.Graph) bool {
+	unbounded := map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		operands := 0
+		for _, x := range n.Inputs {
+			if unbounded[x] {
+				operands++
+			}
+		}
+		keepsApart := n.Traits().Reach == op.Copy || n.Op == graph.Pad || operands == 1 && (n.Traits().Reach == op.Value || n.Traits().Reach == op.Channel)
+		if operands > 0 && !keepsApart {
+			return false
+		}
+		unbounded[n] = n.Type().IsFloat() && (n.Op == graph.Input || operands > 0)
+	}
+	return !slices.ContainsFunc(g.Outputs, func(out graph.Output) bool { return unbounded[out.Node] })
 }
 
 // Classes gives the class names that the model carries, by index, or nil.
@@ -64,6 +86,8 @@ func (m *Model) checkClassifier() error {
 
 // Predict gives every class for a batch of one, the likeliest first. It takes the softmax of the output unless the
 // model ends in a softmax or a sigmoid. One score for two named classes is that of the second.
+//
+// An infinite value is an [*InputError] unless the model quantizes its input, and so is one that makes the scores NaN.
 func (m *Model) Predict(x Tensor) ([]Prediction, error) {
 	if err := m.checkClassifier(); err != nil {
 		return nil, err
@@ -72,12 +96,21 @@ func (m *Model) Predict(x Tensor) ([]Prediction, error) {
 	if err != nil {
 		return nil, err
 	}
+	input := m.engine.Inputs()[0].Name
+	if !m.classifier.saturates { // the scores may not show it, since a ReLU makes 0 of NaN
+		if at := slices.IndexFunc(x.Floats, func(v float32) bool { return math.IsInf(float64(v), 0) }); at >= 0 {
+			return nil, &InputError{fmt.Errorf("input %q: the value at index %d is %v; replace it with a finite number", input, at, x.Floats[at])}
+		}
+	}
 	values, classes := (*engine.Tensor)(&y).AppendValues(nil, m.engine.Outputs()[0].Codes), m.classifier.classes
 	if len(values) > 1 && !slices.Contains(y.Shape, len(values)) {
 		return nil, fmt.Errorf("%w: its output has shape %v, not one score for each class", ErrNotClassifier, y.Shape)
 	}
 	if values, err = m.classifier.probabilities(values); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) }) {
+		return nil, &InputError{fmt.Errorf("input %q: the model's scores for it are NaN; scale its values as those of the training data were", input)}
 	}
 	predictions := make([]Prediction, len(values))
 	for class, score := range values {
