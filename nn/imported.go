@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
@@ -171,26 +172,32 @@ func (r renaming) Replace(expression string) string {
 	return axisName.ReplaceAllStringFunc(expression, func(axis string) string { return r[axis] })
 }
 
+// axesRead marks the axes of its inputs that a model computes with, or has conditions on.
+func axesRead(g *graph.Graph) map[string]bool {
+	read := map[string]bool{}
+	for _, n := range g.Nodes {
+		expressions := slices.Clone(n.Sizes)
+		for _, condition := range n.Requires {
+			expressions = append(expressions, condition.Holds)
+		}
+		for _, axis := range axisName.FindAllString(strings.Join(expressions, " "), -1) {
+			read[axis] = true
+		}
+	}
+	return read
+}
+
 // connect lets inputs of the trace take on what the model says of its own. The sizes of any other value have no names,
-// so a model that computes with its sizes takes that at its nominal ones.
+// so a model that reads some of its sizes takes that with the nominal ones there.
 func (m *Imported) connect(c *call, path string, inputs []*Value) ([]*Value, renaming, error) {
 	outer := slices.DeleteFunc(slices.Clone(c.symbols), func(v *Value) bool { return v.node.Op != graph.Input })
-	sized := slices.ContainsFunc(m.graph.Nodes, func(n *graph.Node) bool { return n.Sizes != nil || n.Requires != nil })
-	axes, inputs := renaming{}, slices.Clone(inputs)
+	read, axes, inputs := axesRead(m.graph), renaming{}, slices.Clone(inputs)
 	for i, in := range m.graph.Inputs() {
 		x, at := inputs[i], slices.Index(outer, inputs[i])
 		if at >= 0 {
 			if x.node.Whole, x.node.Axis = in.Whole, in.Axis; x.node.Dims == nil {
 				x.node.Dims = slices.Clone(in.Dims)
 				x.shape = x.node.Dims
-			}
-		} else if sized {
-			dims := slices.Clone(in.Dims)
-			if in.Axis < len(dims) {
-				dims[in.Axis] = 0
-			}
-			if inputs[i] = apply(graph.Node{Name: join(path, in.Name), Op: graph.Reshape, Attrs: graph.Attrs{Dims: dims}}, x); inputs[i].err != nil {
-				return nil, nil, inputs[i].err
 			}
 		}
 		for axis, size := range in.Dims {
@@ -199,6 +206,12 @@ func (m *Imported) connect(c *call, path string, inputs []*Value) ([]*Value, ren
 				axes[name] = fmt.Sprintf("x%d.%d", at, axis)
 			} else if axis == in.Axis {
 				axes[name] = fmt.Sprintf("x0.%d", outer[0].node.Axis)
+			} else if read[name] { // a reshape that copies every other axis fails unless this one has its size
+				dims := make([]int, len(in.Dims))
+				dims[axis] = size
+				if inputs[i] = apply(graph.Node{Name: join(path, in.Name+".fixed_size"), Op: graph.Reshape, Attrs: graph.Attrs{Dims: dims}}, inputs[i]); inputs[i].err != nil {
+					return nil, nil, inputs[i].err
+				}
 			}
 		}
 	}

@@ -102,7 +102,7 @@ func TestExportsComeBackWithTheSameBits(t *testing.T) {
 
 func TestExportLeavesFreeSizesDynamic(t *testing.T) {
 	for path, want := range map[string]string{"float/channels_last": "batch x_1 x_2 3", "quantized/integer_forms": "batch 4 x_2 x_3"} {
-		model, err := exporter.Export(load(t, filepath.Join("testdata", path+".onnx")))
+		model, err := exporter.Export(load(t, filepath.Join("testdata", path+".onnx"), FreeSizes()))
 		require.NoError(t, err)
 		var dims []string
 		for _, dim := range model.Graph.Inputs[0].Type.Tensor.Shape.Dims {

@@ -202,9 +202,9 @@ func compare(t *testing.T, g *graph.Graph, runs []recording) agreement {
 }
 
 // requireAgreement checks a model against the results that are stored in it.
-func requireAgreement(t *testing.T, path string) agreement {
+func requireAgreement(t *testing.T, path string, opts ...Option) agreement {
 	t.Helper()
-	g, least := load(t, path), float64(floatDecibels)
+	g, least := load(t, path, opts...), float64(floatDecibels)
 	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op.Recurrent() && n.Bits > 0 }) {
 		least = roundedStateDecibels
 	}

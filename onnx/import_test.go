@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,7 +60,11 @@ func fixture(name string) string { return filepath.Join("testdata", name+".onnx"
 
 func TestFixturesAgreeWithONNXRuntime(t *testing.T) {
 	for _, path := range glob(t, "testdata", "*", "*.onnx") {
-		t.Run(stem(path), func(t *testing.T) { requireAgreement(t, path) })
+		var opts []Option
+		if strings.HasPrefix(stem(path), "fixed_") { // recorded at other sizes too
+			opts = append(opts, FreeSizes())
+		}
+		t.Run(stem(path), func(t *testing.T) { requireAgreement(t, path, opts...) })
 	}
 }
 

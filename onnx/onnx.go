@@ -28,10 +28,14 @@ type options importer.Options
 
 // InputShape gives an input its nominal shape, in place of the one in the file. A model needs it if
 // the file leaves open a size that is not free, or computes with sizes in a way that no operation
-// can follow.
+// can follow. Another size than the file fixes frees that axis, as [FreeSizes] does.
 func InputShape(name string, shape ...int) Option {
 	return func(o *options) { o.Shapes[name] = slices.Clone(shape) }
 }
+
+// FreeSizes lets the model run at other sizes than the file fixes, as far as its layers allow. Without it only the batch
+// is free. The results are wrong if the exporter wrote a size into the arithmetic, as it does for x.sum((2, 3)) / (h * w).
+func FreeSizes() Option { return func(o *options) { o.FreeSizes = true } }
 
 // InputValue makes a constant of a scalar input, such as one that picks a branch. The model then has no such input.
 func InputValue(name string, value float64) Option {

@@ -80,18 +80,18 @@ func TestSizesOfAnOddImage(t *testing.T) {
 	}
 }
 
-func TestFixedSizesRefuseWhatCannotBeRight(t *testing.T) {
+func TestFreedSizesRefuseWhatCannotBeRight(t *testing.T) {
 	d := newDraft(wire.F32, 1, 2, 4, 4)
 	tokens := d.op("Reshape", "x", d.store(wire.IntVector(1, 2, 16)))
-	require.NoError(t, fits(d.graph(t, tokens), 3, 2, 5, 7))
-	g := d.graph(t, d.op("Reshape", d.op("Relu", tokens), d.store(wire.IntVector(1, 2, 4, 4))))
+	require.NoError(t, fits(d.graph(t, tokens, FreeSizes()), 3, 2, 5, 7))
+	g := d.graph(t, d.op("Reshape", d.op("Relu", tokens), d.store(wire.IntVector(1, 2, 4, 4))), FreeSizes())
 	require.NoError(t, fits(g, 3, 2, 4, 4))
 	require.ErrorContains(t, fits(g, 1, 2, 2, 8), `node "Reshape@2" has the shape [1 2 4 4] written into it`)
 
 	d = newDraft(wire.F32, 1, 2, 4, 4)
 	small := d.Emit("small", "MaxPool", []string{"x"}, wire.IntsAttribute("kernel_shape", []int{2, 2}))
 	resized := func(sizes ...int) *graph.Graph {
-		return d.graph(t, d.op("Resize", small, "", "", d.store(wire.IntVector(sizes...))))
+		return d.graph(t, d.op("Resize", small, "", "", d.store(wire.IntVector(sizes...))), FreeSizes())
 	}
 	require.NoError(t, fits(resized(1, 2, 7, 7), 1, 2, 5, 6))
 	require.ErrorContains(t, fits(resized(1, 2, 4, 4), 1, 2, 5, 6), "has the size [4 4] written into it")
@@ -203,7 +203,7 @@ func TestTransposedSamePaddingWithAKernelBelowTheStride(t *testing.T) {
 	d := newDraft(wire.F32, 1, 1, 2)
 	y := d.Emit("y", "ConvTranspose", []string{"x", d.store(wire.ArrayOf(wire.F32, []int{1, 2}, 1, 1, 2)), d.store(wire.FloatVector(5))},
 		wire.IntsAttribute("strides", []int{3}), wire.TextAttribute("auto_pad", "SAME_UPPER"))
-	g := d.graph(t, y)
+	g := d.graph(t, y, FreeSizes())
 	assert.Equal(t, []float32{5, 5, 5, 6, 7, 5}, run(t, g, tensors{"x": ramp(1, 1, 2)})[y].Floats)
 	requireRoundTrip(t, g, tensors{"x": ramp(1, 1, 3)})
 }

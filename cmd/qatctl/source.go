@@ -19,6 +19,7 @@ type sourceFlags struct {
 	shapes          []namedShape
 	values          []namedNumber
 	inputs, outputs []string
+	freeSizes       bool
 	samples         sampleFlags
 	// teacher is the path of one more model, if the command takes that.
 	teacher string
@@ -30,7 +31,8 @@ type namedNumber struct {
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
-	shapesFlag(cmd, &f.shapes, "onnx-shape", "shape with which to import an ONNX input, if the file leaves it open")
+	shapesFlag(cmd, &f.shapes, "onnx-shape", "shape with which to import an ONNX input, if the file leaves it open or fixes another")
+	cmd.Flags().BoolVar(&f.freeSizes, "free-sizes", false, "let an ONNX model run at other sizes than its file fixes")
 	cmd.Flags().Var(parsed[[]namedNumber]{&f.values, "NAME=NUMBER", func(text string) ([]namedNumber, error) {
 		at := strings.LastIndex(text, "=")
 		number, err := strconv.ParseFloat(text[at+1:], 64)
@@ -74,9 +76,12 @@ func (f *sourceFlags) load(c *call, path string) (*graph.Graph, error) {
 	for _, v := range f.values {
 		options = append(options, onnx.InputValue(v.name, v.number))
 	}
-	if len(f.inputs)+len(f.outputs)+len(f.values) > 0 {
+	if f.freeSizes {
+		options = append(options, onnx.FreeSizes())
+	}
+	if len(f.inputs)+len(f.outputs)+len(f.values) > 0 || f.freeSizes {
 		if !slices.ContainsFunc(append([]string{f.teacher}, c.models...), isONNX) {
-			return nil, wrongCallf("%s is not an ONNX file, so it takes no --inputs, --outputs or --onnx-value; give them where it is imported", path)
+			return nil, wrongCallf("%s is not an ONNX file, so it takes no --free-sizes, --inputs, --outputs or --onnx-value; give them where it is imported", path)
 		}
 		options = append(options, onnx.Inputs(f.inputs...), onnx.Outputs(f.outputs...))
 	}

@@ -272,6 +272,9 @@ func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *val
 	if result.shape, err = shapeOf(n, c.inputs, shapes); err != nil {
 		return nil, err
 	}
+	if op.Weighted() && len(shapes[graph.SlotX]) > 1 && !shapes[graph.SlotWeight].Varies() && len(c.branches) == 0 {
+		c.channelAxes[shapes[graph.SlotX][1].String()] = true
+	}
 	if result.rank() == 0 && op != graph.Quantize && slices.ContainsFunc(operands, (*value).isConstant) { // since a Param has at least one axis
 		return c.helper("scalar").move(graph.Reshape, graph.Attrs{}, result)
 	}

@@ -48,6 +48,10 @@ type importer struct {
 	requires []graph.Condition
 	required map[string]bool
 	branches []size.Expr
+	// declared has the conditions that hold the inputs to the sizes in the file, and channelAxes marks the sizes that
+	// some layer's weights hold already.
+	declared    []declaredSize
+	channelAxes map[string]bool
 
 	graph        *graph.Graph
 	namer        *namer
@@ -68,6 +72,8 @@ type Options struct {
 	// Shapes has the nominal shapes of inputs, and Values the constants that stand for some.
 	Shapes map[string][]int
 	Values map[string]float64
+	// FreeSizes lets the model take other sizes than the file fixes.
+	FreeSizes bool
 	// Inputs and Outputs name the tensors at which to cut the graph.
 	Inputs, Outputs []string
 }
@@ -75,7 +81,7 @@ type Options struct {
 func newImporter(model *pb.Model, bytes int, options Options, way reading) (*importer, error) {
 	im := &importer{
 		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, opened: map[string]bool{}}, reading: way, options: options,
-		batched: map[*graph.Node]bool{}, fixedAxes: map[string]bool{}, batchAxes: map[string]bool{}, required: map[string]bool{},
+		batched: map[*graph.Node]bool{}, fixedAxes: map[string]bool{}, batchAxes: map[string]bool{}, required: map[string]bool{}, channelAxes: map[string]bool{},
 		graph:        &graph.Graph{Stage: graph.Float},
 		initializers: map[string]*pb.Tensor{}, values: map[string]*value{},
 		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{}, initializerOf: map[string]string{},

@@ -105,6 +105,10 @@ func (im *importer) declare(in *pb.Value) error {
 	v := &value{node: n, element: element}
 	for axis, dim := range dims {
 		v.shape = append(v.shape, im.sizeOf(name, dim, axis, len(dims), axis == batch))
+		// An input that has no batch is still given one sample after another along an axis 0 of the size 1.
+		if !isFree(dim) && axis != batch && (axis != n.Axis || dim.GetSize() > 1) {
+			im.declareSize(name, axis, wire.Narrow(dim.GetSize()))
+		}
 	}
 	if len(dims) == 0 {
 		v.shape = size.Shape{one}
@@ -178,6 +182,43 @@ func (c *call) hold(e size.Expr, why string) error {
 	return nil
 }
 
+// declaredSize is a size that the file fixes. An exporter takes such a size for a number wherever the model computes with it,
+// as in the divisor of a mean, and nothing in the file tells which numbers those are.
+type declaredSize struct {
+	graph.Condition
+	axis string
+	// freed is set if the caller asked for other sizes.
+	freed bool
+}
+
+// declareSize records one of the next input.
+func (im *importer) declareSize(name string, axis, length int) {
+	e, given := size.Axis(len(im.inputs), axis, length), im.options.Shapes[name]
+	im.declared = append(im.declared, declaredSize{
+		Condition: graph.Condition{
+			Holds: size.Equal(e, size.Of(length)).String(),
+			Otherwise: fmt.Sprintf("the ONNX file fixes axis %d of input %q at %d; give it that size, or, if the model is right at others too, "+
+				"import the file with --free-sizes or onnx.FreeSizes", axis, name, length),
+		},
+		axis: e.String(), freed: im.options.FreeSizes || given != nil && given[axis] != length,
+	})
+}
+
+// conditions gives those of the model. The declared sizes come last, since freeing them is no remedy where another fails too.
+func (im *importer) conditions() []graph.Condition {
+	all := slices.Concat(im.notes.Requires, im.requires)
+	for _, d := range im.declared {
+		all = slices.DeleteFunc(all, func(c graph.Condition) bool { return c == d.Condition }) // as one of our own files notes it
+		if !d.freed && !im.channelAxes[d.axis] && !im.required[d.Holds] {
+			all = append(all, d.Condition)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return all
+}
+
 // finishInputs gives the inputs their conditions, and the nominal shapes that the caller wants.
 func (im *importer) finishInputs() {
 	for i, in := range im.graph.Inputs() {
@@ -185,7 +226,7 @@ func (im *importer) finishInputs() {
 			in.Dims = slices.Clone(given)
 		}
 		if i == 0 {
-			in.Requires = slices.Concat(im.notes.Requires, im.requires)
+			in.Requires = im.conditions()
 		}
 	}
 }
