@@ -223,6 +223,32 @@ func TestExternalDataComesOnlyFromBesideTheModel(t *testing.T) {
 	}
 }
 
+func TestOnReadIsToldOfEachExternalFileAndCanRefuseIt(t *testing.T) {
+	folder, d := t.TempDir(), newDraft(wire.F32, 1, 2)
+	path, first, second := filepath.Join(folder, "model.onnx"), filepath.Join(folder, "first"), filepath.Join(folder, "second")
+	times := func(x, file string) string {
+		require.NoError(t, os.WriteFile(file, wire.FloatVector(2, 3).Data, 0o600))
+		y := d.op("Mul", x, d.store(wire.FloatVector(0, 0)))
+		stored := d.Model.Initializers[len(d.Model.Initializers)-1]
+		stored.Raw, stored.Location, stored.External = nil, new(int32(1)), []*pb.Entry{{Key: new("location"), Value: new(filepath.Base(file))}}
+		return y
+	}
+	middle := times("x", first)
+	require.NoError(t, os.WriteFile(path, d.bytes(t, times(times(middle, second), second)), 0o600))
+	// A cut reads the first file only to learn a shape.
+	for _, cut := range []Option{Inputs(), Inputs(middle)} {
+		var told []string
+		load(t, path, cut, OnRead(func(file string) error { told = append(told, file); return nil }))
+		assert.Equal(t, []string{first, second}, told)
+
+		told = nil
+		refusal := errors.New("it is the output")
+		_, err := Load(path, cut, OnRead(func(file string) error { told = append(told, file); return refusal }))
+		require.ErrorIs(t, err, refusal)
+		assert.Equal(t, []string{first}, told)
+	}
+}
+
 func TestBadFilesAreNamed(t *testing.T) {
 	whole, err := os.ReadFile(fixture("float/matrices"))
 	require.NoError(t, err)

@@ -37,6 +37,10 @@ func InputShape(name string, shape ...int) Option {
 // is free. The results are wrong if the exporter wrote a size into the arithmetic, as it does for x.sum((2, 3)) / (h * w).
 func FreeSizes() Option { return func(o *options) { o.FreeSizes = true } }
 
+// OnRead has [Load] call a function with the path of each file of external data, once, before it reads that file. An error
+// from the function ends the load.
+func OnRead(tell func(path string) error) Option { return func(o *options) { o.OnRead = tell } }
+
 // InputValue makes a constant of a scalar input, such as one that picks a branch. The model then has no such input.
 func InputValue(name string, value float64) Option {
 	return func(o *options) { o.Values[name] = value }
@@ -96,7 +100,20 @@ func decode(data []byte, folder string, opts []Option) (*graph.Graph, error) {
 	for _, apply := range opts {
 		apply(&o)
 	}
+	// The importer reads a file many times, and goes on after some errors.
+	var refusal error
+	if tell, told := o.OnRead, map[string]bool{}; tell != nil {
+		o.OnRead = func(path string) error {
+			if refusal == nil && !told[path] {
+				told[path], refusal = true, tell(path)
+			}
+			return refusal
+		}
+	}
 	g, err := importer.Import(data, importer.Options(o))
+	if refusal != nil {
+		return nil, refusal
+	}
 	if e, is := errors.AsType[importer.UnsupportedError](err); is {
 		return nil, &UnsupportedError{e.Nodes, e.Inputs, e.Outputs}
 	}

@@ -69,6 +69,8 @@ type importer struct {
 type Options struct {
 	// Folder holds the external data. It is empty for a model that came as bytes.
 	Folder string
+	// OnRead, unless nil, is given the path of such a file before each read from it.
+	OnRead func(path string) error
 	// Shapes has the nominal shapes of inputs, and Values the constants that stand for some.
 	Shapes map[string][]int
 	Values map[string]float64
@@ -80,7 +82,7 @@ type Options struct {
 
 func newImporter(model *pb.Model, bytes int, options Options, way reading) (*importer, error) {
 	im := &importer{
-		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, opened: map[string]bool{}}, reading: way, options: options,
+		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, onRead: options.OnRead, opened: map[string]bool{}}, reading: way, options: options,
 		batched: map[*graph.Node]bool{}, fixedAxes: map[string]bool{}, batchAxes: map[string]bool{}, required: map[string]bool{}, channelAxes: map[string]bool{},
 		graph:        &graph.Graph{Stage: graph.Float},
 		initializers: map[string]*pb.Tensor{}, values: map[string]*value{},

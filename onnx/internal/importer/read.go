@@ -99,6 +99,7 @@ type reader struct {
 	wire.Budget
 	// folder holds the external data; it is empty for a model that came as bytes.
 	folder string
+	onRead func(path string) error
 	opened map[string]bool
 }
 
@@ -215,6 +216,11 @@ func (r *reader) external(t *pb.Tensor, size int64) ([]byte, error) {
 	}
 	if err := r.Spend(size); err != nil {
 		return nil, err
+	}
+	if r.onRead != nil {
+		if err := r.onRead(filepath.Join(r.folder, name)); err != nil {
+			return nil, err
+		}
 	}
 	file, err := root.Open(name)
 	if err != nil {
