@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -51,8 +52,8 @@ func (p *preparation) configure(g *graph.Graph) error {
 		if len(matched) == 0 {
 			return rule.wrap(i, p.noMatch(rule, layers))
 		}
-		if rule.Float != nil && !slices.ContainsFunc(matched, func(n *graph.Node) bool { return n.Op != graph.Input }) {
-			_ = p.apply(Rule{Float: rule.Float}, firstLayers(g, matched)) // which sets no weights
+		if inputs := slices.DeleteFunc(slices.Clone(matched), func(n *graph.Node) bool { return n.Op != graph.Input }); rule.Float != nil && len(inputs) > 0 {
+			_ = p.apply(Rule{Float: rule.Float}, firstLayers(g, inputs)) // which sets no weights
 		}
 		if err := p.apply(rule, matched); err != nil {
 			return rule.wrap(i, err)
@@ -66,7 +67,7 @@ func firstLayers(g *graph.Graph, inputs []*graph.Node) (layers []*graph.Node) {
 	reached := map[*graph.Node]bool{}
 	for _, n := range g.Nodes {
 		reads := slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return reached[x] })
-		if reached[n] = slices.Contains(inputs, n) || reads && !n.Op.Weighted(); reads && n.Op.Weighted() {
+		if reached[n] = slices.Contains(inputs, n) || reads && !lowering.IsLayer(n); reads && lowering.IsLayer(n) {
 			layers = append(layers, n)
 		}
 	}

@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -92,8 +93,9 @@ func carriedValues(g *graph.Graph) map[*graph.Node]bool {
 	return carried
 }
 
-// exactValues marks whole numbers, states, and all that follows an operation with no integer form, up to the next
-// layer with weights. Rounding there would save little, and the layer rounds best by its own channels.
+// exactValues marks whole numbers, and all that follows an operation with no integer form or an input whose batch is
+// not on axis 0, up to the next layer with weights. Rounding there would save little, and the layer rounds best by its
+// own channels.
 func exactValues(g *graph.Graph) map[*graph.Node]bool {
 	exact, constant := map[*graph.Node]bool{}, constants(g)
 	starts := func(x *graph.Node) bool {
@@ -101,12 +103,25 @@ func exactValues(g *graph.Graph) map[*graph.Node]bool {
 		return exact[x] || !constant[x] && (x.Whole != "" || x.Op == graph.Input && x.Axis != 0 || x.Op != graph.Input && x.Op != graph.Dequantize && !divides && !lowering.HasIntegerForm(x))
 	}
 	for _, n := range g.Nodes {
-		exact[n] = n.Op != graph.Input && !n.Op.Weighted() && !n.Op.Recurrent() && (n.Whole != "" || slices.ContainsFunc(n.Activations(), starts))
+		exact[n] = n.Op != graph.Input && !lowering.IsLayer(n) && (n.Whole != "" || slices.ContainsFunc(n.Activations(), starts))
 	}
-	for n := range spectralFrontEnd(g) {
-		exact[n] = true
-	}
+	maps.Copy(exact, spectralFrontEnd(g))
+	maps.Copy(exact, statefulValues(g))
 	return exact
+}
+
+// statefulValues marks the layers that update a fed-back state, and all that depends on one but the other layers.
+// Errors in a state add up from step to step, and calibration seldom sees the range that it reaches in a long run.
+func statefulValues(g *graph.Graph) map[*graph.Node]bool {
+	marked, stateful := lowering.StateReaders(g), lowering.States(g)
+	for _, n := range g.Nodes {
+		if slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return stateful[x] }) {
+			if stateful[n] = true; !lowering.IsLayer(n) {
+				marked[n] = true
+			}
+		}
+	}
+	return marked
 }
 
 // isMagnitude holds for √(a² + b²).
