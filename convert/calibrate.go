@@ -159,11 +159,13 @@ type calibrator struct {
 	means       map[*graph.Node]*channelMeans
 	twins       map[*graph.Node]*twin
 	covariances map[*graph.Node]*gptq.Covariance
+	states      map[*graph.Node]bool
 	started     bool
 }
 
 func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}, twins: map[*graph.Node]*twin{}}
+	c.states = lowering.States(g)
 	handles, err := observers.Attach(g)
 	if err != nil {
 		return nil, err
@@ -240,17 +242,25 @@ func (c *calibrator) run(ctx context.Context, batch []Input) error {
 		}
 		inputs[i], shapes[i] = c.engine.Inputs()[i].Encode(batch[at].Shape, batch[at].Floats), batch[at].Shape
 	}
-	err := c.engine.Tap(ctx, inputs, func(node string, value engine.Tensor) error {
-		for _, w := range c.watches[node] {
-			if err := w.see(value.Floats, value.Shape...); err != nil {
-				return w.value.Wrap(err)
-			}
-		}
-		return nil
-	})
-	if err == nil && !c.started {
+	if err := c.engine.Tap(ctx, inputs, c.show); err != nil {
+		return err
+	}
+	if !c.started {
 		geometry.Remember(c.graph, shapes)
 		c.started = true
 	}
-	return err
+	warm, err := c.warmedUp(ctx, inputs)
+	if warm == nil {
+		return err
+	}
+	return c.engine.Tap(ctx, warm, c.show)
+}
+
+func (c *calibrator) show(node string, value engine.Tensor) error {
+	for _, w := range c.watches[node] {
+		if err := w.see(value.Floats, value.Shape...); err != nil {
+			return w.value.Wrap(err)
+		}
+	}
+	return nil
 }

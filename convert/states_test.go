@@ -162,6 +162,19 @@ func TestAStateIsFoundAndNotRoundedHoweverItsCellIsSpelled(t *testing.T) {
 	}
 }
 
+func TestStatesOfZerosAreWarmedUpForCalibration(t *testing.T) {
+	signal := newBuilder().noise(0, 1, 100*units)
+	for _, name := range []string{"separate LSTM", "running sum"} {
+		g := cells()[name]
+		want, batch := stream(t, g, signal)
+		for _, state := range batch[1:] {
+			clear(state.Floats)
+		}
+		got, _ := stream(t, calibrated(t, g, prepare.Config{}, batch...), signal)
+		assert.Greater(t, decibels(want, got), 35.0, name)
+	}
+}
+
 func TestStatesAreToldFromSignals(t *testing.T) {
 	for name, c := range map[string]struct {
 		build func(b *builder) *graph.Graph
