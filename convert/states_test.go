@@ -202,13 +202,20 @@ func TestStatesAreToldFromSignals(t *testing.T) {
 }
 
 func TestALayerThatReadsACacheStaysInIntegers(t *testing.T) {
-	b := newBuilder()
-	x := b.conv(b.named("x", 2, 1), b.weights(4, 2, 1))
-	window := b.concat(2, b.named("cache", 4, 2), x)
-	g := b.done(b.conv(window, b.weights(2, 4, 3)), b.node(graph.Slice, graph.Attrs{Spans: []graph.Span{{Axis: 2, Start: 1, End: 3, Step: 1}}}, window))
-	require.Equal(t, []string{"cache"}, stateNames(g))
-	q := calibrated(t, g, prepare.Config{}, b.samples(g)...)
-	assert.Equal(t, []string{"quantize", "conv*", "concat", "quantize", "conv*", "slice"}, kinds(converted(t, q, convert.Options{})))
+	for _, fromWindow := range []bool{true, false} {
+		b := newBuilder()
+		x, cache := b.conv(b.named("x", 2, 1), b.weights(4, 2, 1)), b.named("cache", 4, 2)
+		window, dropFirst := b.concat(2, cache, x), graph.Attrs{Spans: []graph.Span{{Axis: 2, Start: 1, End: graph.ToEnd, Step: 1}}}
+		next := b.node(graph.Slice, dropFirst, window)
+		if !fromWindow {
+			next = b.concat(2, b.node(graph.Slice, dropFirst, cache), x)
+		}
+		g := b.done(b.conv(window, b.weights(2, 4, 3)), next)
+		require.Equal(t, []string{"cache"}, stateNames(g))
+		q := converted(t, calibrated(t, g, prepare.Config{}, b.samples(g)...), convert.Options{})
+		assert.NotContains(t, kinds(q), "conv")
+		assert.False(t, roundsItself(q, "cache", func(n *graph.Node) bool { return n.Op == graph.Concat }))
+	}
 }
 
 // samples gives noise for each input, in its nominal shape.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
 )
@@ -155,6 +156,20 @@ func TestPretrainedModelsAgreeAndConvert(t *testing.T) {
 			requireRoundTrip(t, g, runs[0].in)
 			requireRoundTrip(t, quantize(t, g, prepare.Config{}, runs[0].in), runs[0].in)
 		})
+	}
+}
+
+func TestPretrainedModelsHaveTheirStatesFound(t *testing.T) {
+	states := map[string][]string{"dtln/stage1": {"input_3"}, "gtcrn/stream": {"conv_cache", "tra_cache", "inter_cache"}, "silero/vad": {"state"}}
+	for name, want := range states {
+		float := load(t, filepath.Join(testkit.Setting(t, "QAT_SHARED"), "pretrained", name+".onnx"))
+		for _, g := range []*graph.Graph{float, quantize(t, float, prepare.Config{}, randomFeeds(float))} {
+			var got []string
+			for in := range lowering.States(g) {
+				got = append(got, in.Name)
+			}
+			assert.ElementsMatch(t, want, got, "%s, %s", name, g.Stage)
+		}
 	}
 }
 
