@@ -1,14 +1,21 @@
 package fused
 
-import "github.com/qatkit/qatkit/internal/autograd"
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/internal/autograd"
+)
 
 func (l *weighted) Backward(gradient *autograd.Buffer[float32]) {
 	dy, q := gradient.Data, l.quantizer
-	folded := q != nil && !l.live
-	if folded {
-		l.maskWithOffsets(dy, q.fold.Gains)
-	} else {
+	folded := l.folds()
+	switch {
+	case !folded:
 		l.denormalize(dy)
+	case q != nil:
+		l.maskWithOffsets(dy, q.fold.Gains)
+	default:
+		l.maskWithOffsets(dy, l.fold.Gains)
 	}
 	if l.master.Trainable() || folded && l.gamma.Trainable() || q != nil && l.Model.LearnedScale(q.observe) != nil {
 		l.weightGradient(dy)
@@ -40,21 +47,34 @@ func (l *weighted) weightGradient(dy []float32) {
 	}
 	if l.quantizer != nil {
 		l.quantizer.backward(dw, l.norm)
+	} else if l.gamma != nil && l.folds() {
+		l.unfold(dw)
 	}
 	if total != nil && !fresh {
 		m.AddTo(total, dw)
 	}
 }
 
-func (l *weighted) inputGradient(dy []float32) {
-	m, weights := l.Model, l.master.Values
-	if q := l.quantizer; q != nil {
-		loan := m.BorrowFloats(len(weights))
-		defer loan.Release(&m.Memory)
-		m.Passes.DequantizeWeights(loan.Data, q.codes, q.units)
-		q.unshare(loan.Data)
-		weights = loan.Data
+// unfold makes the gradient of the float weights W·k that of W, in place, and adds to that of γ.
+func (l *weighted) unfold(dw []float32) {
+	products, weights := l.products, l.master.Values
+	clear(products)
+	for row := range slices.Chunk(dw, len(products)) {
+		for c, gradient := range row {
+			products[c] += float64(gradient * weights[c])
+		}
+		weights = weights[len(row):]
 	}
+	for c, product := range products {
+		l.addFoldedGamma(c, product)
+	}
+	l.timesGains(dw, dw)
+}
+
+func (l *weighted) inputGradient(dy []float32) {
+	m := l.Model
+	weights, loan := l.effectiveWeights()
+	defer loan.Release(&m.Memory)
 	dx := m.BorrowFloats(l.In[0].Size())
 	l.gradients.Input(m.Team(), dx.Data, dy, weights)
 	l.In[0].GiveGradient(&dx)

@@ -1,6 +1,7 @@
 package fused
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -28,13 +29,15 @@ type weighted struct {
 	gradients  *f32.ConvGradients
 	// units holds the real value of one in each channel's accumulator.
 	units []float32
+	// products is scratch for unfold.
+	products []float64
 	// output is where an evaluated layer keeps the parameters of its codes.
 	output graph.Type
 }
 
 func newWeighted(u *autograd.Unit) (autograd.Layer, error) {
 	l := &weighted{norm: newNorm(u), weights: u.Model.Shared[u.Node].(*weights), units: make([]float32, u.Out.Shape[1])}
-	u.Rereads = true
+	l.products, u.Rereads = make([]float64, len(l.units)), true
 	u.Depend(l.master)
 	if l.quantizer != nil {
 		u.Depend(u.Model.ScaleOf[l.quantizer.observe.Observer])
@@ -48,7 +51,7 @@ func newWeighted(u *autograd.Unit) (autograd.Layer, error) {
 
 func (l *weighted) Forward() error {
 	switch {
-	case l.quantizer == nil && l.Model.Exact() && l.convertedAlready():
+	case l.quantizer == nil && l.folds():
 		return l.forwardFolded()
 	case l.quantizer == nil:
 		return l.forwardFloats()
@@ -58,6 +61,9 @@ func (l *weighted) Forward() error {
 		return l.forwardCodes()
 	}
 }
+
+// folds reports whether the convolution includes the bias and any batch norm, as the converted model's does.
+func (l *weighted) folds() bool { return l.Model.Exact() && !l.UsesBatchStatistics() }
 
 // convertedAlready reports whether the kernel can finish the layer, with nothing to observe or keep.
 func (l *weighted) convertedAlready() bool { return !l.Training() && !l.UsesBatchStatistics() }
@@ -71,21 +77,52 @@ func (l *weighted) forwardFloats() error {
 	return l.normalize(y.Data, &y, l.Identity.Gain)
 }
 
-// forwardFolded evaluates a float layer among quantized ones as the converted model does.
+// forwardFolded computes a float layer among quantized ones as the converted model does.
 func (l *weighted) forwardFolded() error {
-	m, f := l.Model, &l.fold
-	if err := f.Fold(l.Node, l.conv.Out); err != nil {
+	m := l.Model
+	if err := l.fold.Fold(l.Node, l.conv.Out); err != nil {
+		return errors.Join(autograd.ErrNotFinite, err)
+	}
+	weights, loan := l.effectiveWeights()
+	defer loan.Release(&m.Memory)
+	layer := f32.Layer{Weights: weights, Bias: l.fold.Offsets}
+	if l.convertedAlready() {
+		layer.Clip = l.Node.Clip
+		return l.convolveFloats(l.Out.NewFloats(), layer)
+	}
+	y := m.BorrowFloats(l.Out.Size())
+	defer y.Release(&m.Memory)
+	if err := l.convolveFloats(y.Data, layer); err != nil {
 		return err
 	}
-	folded := m.BorrowFloats(len(l.master.Values))
-	defer folded.Release(&m.Memory)
-	m.Floats.Mul(folded.Data, l.master.Values, f.Gains, simd.Channelwise(len(folded.Data), l.conv.Out), nil)
-	return l.convolveFloats(l.Out.NewFloats(), f32.Layer{Weights: folded.Data, Bias: f.Offsets, Clip: l.Node.Clip, Exact: true})
+	l.live = false
+	l.ResetReal()
+	return l.Finish(y.Data, &y)
+}
+
+// effectiveWeights gives the real values that the convolution multiplies by. The caller releases the loan.
+func (l *weighted) effectiveWeights() (weights []float32, loan autograd.Buffer[float32]) {
+	m, q := l.Model, l.quantizer
+	if q == nil && (l.gamma == nil || !l.folds()) {
+		return l.master.Values, loan
+	}
+	if loan = m.BorrowFloats(len(l.master.Values)); q == nil {
+		l.timesGains(loan.Data, l.master.Values)
+	} else {
+		m.Passes.DequantizeWeights(loan.Data, q.codes, q.units)
+		q.unshare(loan.Data)
+	}
+	return loan.Data, loan
+}
+
+// timesGains multiplies weights, in kernel order, by the k of their output channel.
+func (l *weighted) timesGains(dst, weights []float32) {
+	l.Model.Floats.Mul(dst, weights, l.fold.Gains, simd.Channelwise(len(weights), l.conv.Out), nil)
 }
 
 func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {
 	m, in, packed := l.Model, l.In[0], &l.packed[l.Mode()]
-	if layer.Conv, layer.Mutable = l.conv, true; packed.version != m.Version {
+	if layer.Conv, layer.Mutable, layer.Exact = l.conv, true, m.Exact(); packed.version != m.Version {
 		if err := packed.setFloats(m, layer); err != nil {
 			return err
 		}

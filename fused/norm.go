@@ -152,6 +152,13 @@ func (n *norm) maskWithOffsets(dz, gains []float32) {
 	}
 }
 
+// addFoldedGamma follows maskWithOffsets. The product is Σ gradient·weight over the channel, which equals
+// Σ dz·y, so γ needs nothing kept of y, and still moves when it is 0.
+func (n *norm) addFoldedGamma(c int, product float64) {
+	standard := n.runningStandard(c)
+	n.gamma.Add(c, float64(product*standard.Slope)+float64(n.Sums.Plain[c]*standard.Intercept))
+}
+
 // batchNorm is a batch norm that stands alone.
 type batchNorm struct {
 	*norm

@@ -193,12 +193,10 @@ func (q *weightQuantizer) backward(gradient []float32, n *norm) {
 		if !folded {
 			continue
 		}
-		// Σ dz·y is Σ gradient·weight, so γ needs nothing kept of y, and still moves when it is 0.
 		product := q.sums.Weights[c]
 		if follows && state.PerChannel {
 			product = q.sums.Codes[c] * float64(step)
 		}
-		standard := n.runningStandard(c)
-		n.gamma.Add(c, float64(product*standard.Slope)+float64(n.Sums.Plain[c]*standard.Intercept))
+		n.addFoldedGamma(c, product)
 	}
 }

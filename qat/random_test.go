@@ -241,10 +241,8 @@ func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
 
 			trainer := must(train.New(prepared.Graph().Clone(), train.Options{Threads: 1}))
 			want := bits(must(trainer.Forward(train.Only(unseen))).Only().Float32s())
-			if floats == nil { // a float layer that is being trained adds its bias last
-				must(trainer.Backward(train.Only(unseen), train.Only(unseen)))
-				sameBits(r, want, trainer.Outputs().Only().Float32s(), "training", about)
-			}
+			must(trainer.Backward(train.Only(unseen), train.Only(unseen)))
+			sameBits(r, want, trainer.Outputs().Only().Float32s(), "training", about)
 			sameBits(r, want, must(converted.Run(t.Context(), unseen)).Float32s(), "converted", about)
 			for i, isa := range kerneltest.ISAs(t) {
 				if width != 4 && width != 8 && i > 0 {

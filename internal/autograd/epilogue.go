@@ -52,8 +52,14 @@ func NewEpilogue(u *Unit, channels int) *Epilogue {
 		scaled: passes.NewAffine(channels), mark: passes.NewAffine(channels), Unmark: make([]Line, channels),
 		learning: passes.Learning{Value: passes.NewAffine(channels), Grid: passes.NewGrid(scales)}, Sums: passes.NewSums(channels), Identity: passes.NewAffine(channels),
 	}
-	simd.Repeat(e.Real.Offset, []float32{float32(math.Copysign(0, -1))}) // adding which changes no bit, even of −0
+	e.ResetReal()
 	return e
+}
+
+// ResetReal makes Real the identity.
+func (e *Epilogue) ResetReal() {
+	copy(e.Real.Gain, e.Identity.Gain)
+	simd.Repeat(e.Real.Offset, []float32{float32(math.Copysign(0, -1))}) // adding which changes no bit, even of −0
 }
 
 // Measure takes the moments of y, unless this step has, and spreads the marks over each channel's range.
