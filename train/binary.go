@@ -112,12 +112,15 @@ func (e *binaryEntropy) run(from, to int) (sum float64) {
 			e.dy[i] += float32(((yes+no)/(1+math.Exp(-max(score, leastLogit))) - yes) * e.slope)
 			continue
 		}
-		p, q := max(score, leastOdds), max(1-score, leastOdds)
-		sum -= yes*math.Log(p) + no*math.Log(q)
-		e.dy[i] += float32((no/q - yes/p) * e.slope)
+		p := min(max(score, 0), 1) // a quantized sigmoid may round to just beyond
+		sum -= yes*max(math.Log(p), leastLog) + no*max(math.Log1p(-p), leastLog)
+		e.dy[i] += float32((no*p - yes*(1-p)) / max(p*(1-p), leastVariance) * e.slope)
 	}
 	return sum
 }
 
-// leastOdds bounds the gradient of a sigmoid that has rounded to 0 or 1.
-const leastOdds = 1e-7
+// PyTorch's bounds on the loss and the gradient of a probability that has rounded to 0 or 1.
+const (
+	leastLog      = -100
+	leastVariance = 1e-12
+)
