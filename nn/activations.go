@@ -12,7 +12,8 @@ func ReLU() *Layer { return newLayer(graph.Clip, graph.Attrs{Clip: graph.ReLU()}
 // ReLU6 clamps to [0, 6].
 func ReLU6() *Layer { return newLayer(graph.Clip, graph.Attrs{Clip: graph.ReLU6()}) }
 
-// Clamp clamps to [lo, hi]. Either may be infinite.
+// Clamp clamps to [lo, hi]. Either may be infinite. The gradient passes at the bounds too, as in PyTorch's clamp,
+// unless they are those of ReLU or ReLU6.
 func Clamp(lo, hi float32) *Layer {
 	const open = math.MaxFloat32
 	return newLayer(graph.Clip, graph.Attrs{Clip: &graph.Bounds{Lo: max(lo, -open), Hi: min(hi, open)}})

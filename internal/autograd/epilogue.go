@@ -3,6 +3,7 @@ package autograd
 import (
 	"math"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd/passes"
 	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/observers"
@@ -98,9 +99,20 @@ func (e *Epilogue) Finish(y []float32, owner *Buffer[float32]) error {
 	if out.Floats = owner.take(); out.Floats.Data == nil {
 		out.NewFloats()
 	}
-	lo, hi := e.Node.Clip.Limits()
-	m.Passes.ToFloats(out.Floats.Data, e.marks.Data, y, e.Real, e.mark, passes.Interval{Lo: lo, Hi: hi})
+	clip := passing(e.Node.Clip)
+	lo, hi := clip.Open()
+	m.Passes.ToFloats(out.Floats.Data, e.marks.Data, y, e.Real, e.mark, lo, hi)
+	if clip.Closed { // so that pass has clamped one float too wide
+		m.Floats.Clip(out.Floats.Data, out.Floats.Data, e.Node.Clip)
+	}
 	return nil
+}
+
+// passing gives the values at which a clip passes the gradient. PyTorch's clamp passes it at the bounds, and its ReLU
+// and ReLU6 do not. Only the bounds tell them apart, in ONNX as here.
+func passing(clip *graph.Bounds) passes.Interval {
+	lo, hi := clip.Limits()
+	return passes.Interval{Lo: lo, Hi: hi, Closed: clip != nil && *clip != *graph.ReLU() && *clip != *graph.ReLU6()}
 }
 
 // newCodes shows y to the observer, if it is live, and gives the unit's value its type and its memory.
@@ -130,12 +142,12 @@ func (e *Epilogue) quantize(y []float32) error {
 	for c, gain := range e.Real.Gain {
 		e.scaled.Gain[c], e.scaled.Offset[c] = gain/t.At(c).Scale, e.Real.Offset[c]/t.At(c).Scale
 	}
-	clipLo, clipHi := e.Node.Clip.Limits()
+	clip := passing(e.Node.Clip)
 	for c, all := range t.Channels {
-		l.Grid.Set(c, all, all.Clip(clipLo, clipHi), clipLo, clipHi)
+		l.Grid.Set(c, all, all.Clip(clip.Lo, clip.Hi), clip)
 	}
 	if !t.IsPerChannel() {
-		l.Grid.Set(0, e.Observe.Observer.Params(), *t.Codes, clipLo, clipHi)
+		l.Grid.Set(0, e.Observe.Observer.Params(), *t.Codes, clip)
 	}
 	if e.Out.NeedsGradient && e.Model.LearnedScale(e.Observe) != nil {
 		if err := e.Measure(y); err != nil {

@@ -23,8 +23,19 @@ func NewAffine(channels int) Affine {
 	return a
 }
 
-// Interval is the values above Lo and below Hi.
-type Interval struct{ Lo, Hi float32 }
+// Interval is the values above Lo and below Hi, and those two as well if it is Closed.
+type Interval struct {
+	Lo, Hi float32
+	Closed bool
+}
+
+// Open gives the ends of the open interval that holds the same floats, which is what the kernels test for.
+func (i Interval) Open() (lo, hi float32) {
+	if i.Closed {
+		return math.Nextafter32(i.Lo, -infinity), math.Nextafter32(i.Hi, infinity)
+	}
+	return i.Lo, i.Hi
+}
 
 // Moments describes each channel of a tensor. Variance is the biased one. The mean of a channel that
 // holds a NaN or an infinity is not finite, and its other figures mean nothing.
@@ -87,7 +98,7 @@ type Grid struct {
 	Clip, Range, Open, Codes Intervals
 }
 
-// Intervals holds an Interval for each channel.
+// Intervals holds an open Interval for each channel.
 type Intervals struct{ Lo, Hi []float32 }
 
 // NewGrid gives room for that many channels.
@@ -97,10 +108,12 @@ func NewGrid(channels int) Grid {
 }
 
 // Set describes one channel, whose observer has the codes all, of which the clip leaves out.
-func (g *Grid) Set(c int, all, out quant.Params, clipLo, clipHi float32) {
+func (g *Grid) Set(c int, all, out quant.Params, clip Interval) {
 	lo, hi := all.Limits()
-	g.Clip.Lo[c], g.Clip.Hi[c], g.Range.Lo[c], g.Range.Hi[c] = clipLo/all.Scale, clipHi/all.Scale, lo-0.5, hi+0.5
-	g.Open.Lo[c], g.Open.Hi[c], g.Zero[c] = max(g.Clip.Lo[c], lo-0.5), min(g.Clip.Hi[c], hi+0.5), float32(all.Zero)
+	clip.Lo, clip.Hi = clip.Lo/all.Scale, clip.Hi/all.Scale
+	g.Clip.Lo[c], g.Clip.Hi[c], g.Range.Lo[c], g.Range.Hi[c] = clip.Lo, clip.Hi, lo-0.5, hi+0.5
+	passLo, passHi := clip.Open()
+	g.Open.Lo[c], g.Open.Hi[c], g.Zero[c] = max(passLo, lo-0.5), min(passHi, hi+0.5), float32(all.Zero)
 	g.Codes.Lo[c], g.Codes.Hi[c] = out.Limits()
 }
 
@@ -129,12 +142,12 @@ func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark 
 	})
 }
 
-// ToFloats gives value(y) clamped to clip, and marks as ToCodes does. NaN stays NaN, and z may be y.
-func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark Affine, clip Interval) {
+// ToFloats gives value(y) clamped to lo and hi, and marks that are positive between them. NaN stays NaN, and z may be y.
+func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark Affine, lo, hi float32) {
 	simd.Need(len(y), len(z), len(marks))
 	j := job{
 		dst: z, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset},
-		scalars: [4]float32{clip.Lo, clip.Hi},
+		scalars: [4]float32{lo, hi},
 	}
 	s.run(len(y), len(value.Gain), j, func(j *job, b block) {
 		c := &j.columns

@@ -61,7 +61,7 @@ func TestCodesAreThoseOfPackageQuant(t *testing.T) {
 		y, value := normal(size.pixels*size.channels, 1), Affine{normal(size.channels, 3), normal(size.channels, 0)}
 		codes, marks, signed := make([]uint8, len(y)), make([]int16, len(y)), make([]int8, len(y))
 		grid := NewGrid(1)
-		grid.Set(0, out, out, -1, 2)
+		grid.Set(0, out, out, Interval{Lo: -1, Hi: 2})
 		s.ToCodes(codes, marks, y, value, NewAffine(size.channels), grid)
 		s.QuantizeWeights(signed, y, value.Offset, -7, 7)
 		for i, x := range y {
