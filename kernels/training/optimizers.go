@@ -9,16 +9,24 @@ package training
 import "math"
 
 // floor keeps a moment from decaying into subnormal numbers, each of which costs a hundred cycles, once
-// its gradient is zero for good. It is far too small to move a weight.
+// its gradient is zero for good. It is far too small to move any weight but 0.
 const floor = 0x1p-80
+
+// floored leaves a moment of zero alone, so that a weight that never has a gradient, such as padding, never moves.
+func floored(moment float32) float32 {
+	if moment == 0 {
+		return moment
+	}
+	return moment + floor
+}
 
 // adam takes a step for the gradient g·scale + w·decay, at rate times each weight's unit. The bias corrections are
 // part of rate and epsilon.
 func adam(w, g, mean, square, unit []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32) {
 	for i := range w {
 		slope := float32(g[i]*scale) + float32(w[i]*decay)
-		mean[i] = mean[i] + float32((slope-mean[i])*meanRate) + floor
-		square[i] = square[i] + float32((float32(slope*slope)-square[i])*squareRate) + floor
+		mean[i] = floored(mean[i] + float32((slope-mean[i])*meanRate))
+		square[i] = floored(square[i] + float32((float32(slope*slope)-square[i])*squareRate))
 		w[i] = float32(w[i]*keep) - float32(float32(mean[i]*rate)*unit[i])/(float32(math.Sqrt(float64(square[i])))+epsilon)
 	}
 }
@@ -27,7 +35,7 @@ func adam(w, g, mean, square, unit []float32, scale, decay, meanRate, squareRate
 func momentum(w, g, velocity []float32, scale, decay, inertia, rate float32) {
 	for i := range w {
 		slope := float32(g[i]*scale) + float32(w[i]*decay)
-		velocity[i] = float32(velocity[i]*inertia) + slope + floor
+		velocity[i] = floored(float32(velocity[i]*inertia) + slope)
 		w[i] -= float32(velocity[i] * rate)
 	}
 }

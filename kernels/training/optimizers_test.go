@@ -82,6 +82,18 @@ func TestMomentsNeverBecomeSubnormal(t *testing.T) {
 	}
 }
 
+func TestAZeroWithNoGradientStaysZero(t *testing.T) {
+	kerneltest.Each(t, func(t kerneltest.Trial) {
+		for _, n := range kerneltest.Lengths() {
+			k, zeros := simd.TrainingFor(t.ISA), func() []float32 { return make([]float32, n) }
+			w := zeros()
+			k.Adam(w, zeros(), zeros(), zeros(), slices.Repeat([]float32{1}, n), 1, 0.01, 0.1, 0.001, 0.99, 0.03, 1e-8)
+			k.Momentum(w, zeros(), zeros(), 1, 0.01, 0.9, 0.03)
+			require.Equal(t, zeros(), w)
+		}
+	})
+}
+
 func BenchmarkAdam(b *testing.B) {
 	kerneltest.Benchmark(b, "adam", simd.Grain, func(isa kernels.ISA) func() {
 		k, v := simd.TrainingFor(isa), slices.Repeat([]float32{1}, 4*simd.Grain)

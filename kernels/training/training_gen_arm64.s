@@ -3387,16 +3387,18 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-148
 	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0x17800000, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD square_base+72(FP), R4
 	MOVW squareRate+132(FP), R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	MOVW keep+136(FP), R17
 	WORD $0x4e040e25 // dup v5.4s, w17
-	MOVW rate+140(FP), R17
+	MOVW keep+136(FP), R17
 	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVW rate+140(FP), R17
+	WORD $0x4e040e27 // dup v7.4s, w17
 	MOVD unit_base+96(FP), R5
 	MOVW epsilon+144(FP), R17
-	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4e040e28 // dup v8.4s, w17
 	MOVD $0, R6
 	ADD $-15, R0, R7
 	CMP R7, R6
@@ -3404,119 +3406,135 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-148
 
 at1:
 	ADD R6<<2, R1, R16
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
+	WORD $0x3dc00209 // ldr q9, [x16, #0]
+	WORD $0x3dc0060a // ldr q10, [x16, #16]
+	WORD $0x3dc00a0b // ldr q11, [x16, #32]
+	WORD $0x3dc00e0c // ldr q12, [x16, #48]
 	ADD R6<<2, R2, R16
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x3dc0020d // ldr q13, [x16, #0]
+	WORD $0x3dc0060e // ldr q14, [x16, #16]
+	WORD $0x3dc00a0f // ldr q15, [x16, #32]
+	WORD $0x3dc00e10 // ldr q16, [x16, #48]
 	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
 	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
 	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	WORD $0x6e21dd10 // fmul v16.4s, v8.4s, v1.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
 	WORD $0x6e21dd31 // fmul v17.4s, v9.4s, v1.4s
 	WORD $0x6e21dd52 // fmul v18.4s, v10.4s, v1.4s
 	WORD $0x6e21dd73 // fmul v19.4s, v11.4s, v1.4s
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x6e21dd94 // fmul v20.4s, v12.4s, v1.4s
 	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
 	ADD R6<<2, R3, R16
-	WORD $0x3dc00210 // ldr q16, [x16, #0]
-	WORD $0x3dc00611 // ldr q17, [x16, #16]
-	WORD $0x3dc00a12 // ldr q18, [x16, #32]
-	WORD $0x3dc00e13 // ldr q19, [x16, #48]
-	WORD $0x4eb0d594 // fsub v20.4s, v12.4s, v16.4s
+	WORD $0x3dc00211 // ldr q17, [x16, #0]
+	WORD $0x3dc00612 // ldr q18, [x16, #16]
+	WORD $0x3dc00a13 // ldr q19, [x16, #32]
+	WORD $0x3dc00e14 // ldr q20, [x16, #48]
 	WORD $0x4eb1d5b5 // fsub v21.4s, v13.4s, v17.4s
 	WORD $0x4eb2d5d6 // fsub v22.4s, v14.4s, v18.4s
 	WORD $0x4eb3d5f7 // fsub v23.4s, v15.4s, v19.4s
-	WORD $0x6e22de94 // fmul v20.4s, v20.4s, v2.4s
+	WORD $0x4eb4d618 // fsub v24.4s, v16.4s, v20.4s
 	WORD $0x6e22deb5 // fmul v21.4s, v21.4s, v2.4s
 	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
 	WORD $0x6e22def7 // fmul v23.4s, v23.4s, v2.4s
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x6e22df18 // fmul v24.4s, v24.4s, v2.4s
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
 	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
 	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
-	WORD $0x4e23d610 // fadd v16.4s, v16.4s, v3.4s
-	WORD $0x4e23d631 // fadd v17.4s, v17.4s, v3.4s
-	WORD $0x4e23d652 // fadd v18.4s, v18.4s, v3.4s
-	WORD $0x4e23d673 // fadd v19.4s, v19.4s, v3.4s
-	WORD $0x3d800210 // str q16, [x16, #0]
-	WORD $0x3d800611 // str q17, [x16, #16]
-	WORD $0x3d800a12 // str q18, [x16, #32]
-	WORD $0x3d800e13 // str q19, [x16, #48]
-	WORD $0x6e2cdd8c // fmul v12.4s, v12.4s, v12.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e23d635 // fadd v21.4s, v17.4s, v3.4s
+	WORD $0x4e23d656 // fadd v22.4s, v18.4s, v3.4s
+	WORD $0x4e23d677 // fadd v23.4s, v19.4s, v3.4s
+	WORD $0x4e23d698 // fadd v24.4s, v20.4s, v3.4s
+	WORD $0x4e31e49d // fcmeq v29.4s, v4.4s, v17.4s
+	WORD $0x6efd1eb1 // bif v17.16b, v21.16b, v29.16b
+	WORD $0x4e32e49d // fcmeq v29.4s, v4.4s, v18.4s
+	WORD $0x6efd1ed2 // bif v18.16b, v22.16b, v29.16b
+	WORD $0x4e33e49d // fcmeq v29.4s, v4.4s, v19.4s
+	WORD $0x6efd1ef3 // bif v19.16b, v23.16b, v29.16b
+	WORD $0x4e34e49d // fcmeq v29.4s, v4.4s, v20.4s
+	WORD $0x6efd1f14 // bif v20.16b, v24.16b, v29.16b
+	WORD $0x3d800211 // str q17, [x16, #0]
+	WORD $0x3d800612 // str q18, [x16, #16]
+	WORD $0x3d800a13 // str q19, [x16, #32]
+	WORD $0x3d800e14 // str q20, [x16, #48]
 	WORD $0x6e2dddad // fmul v13.4s, v13.4s, v13.4s
 	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
 	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
 	ADD R6<<2, R4, R16
-	WORD $0x3dc00214 // ldr q20, [x16, #0]
-	WORD $0x3dc00615 // ldr q21, [x16, #16]
-	WORD $0x3dc00a16 // ldr q22, [x16, #32]
-	WORD $0x3dc00e17 // ldr q23, [x16, #48]
-	WORD $0x4eb4d58c // fsub v12.4s, v12.4s, v20.4s
+	WORD $0x3dc00215 // ldr q21, [x16, #0]
+	WORD $0x3dc00616 // ldr q22, [x16, #16]
+	WORD $0x3dc00a17 // ldr q23, [x16, #32]
+	WORD $0x3dc00e18 // ldr q24, [x16, #48]
 	WORD $0x4eb5d5ad // fsub v13.4s, v13.4s, v21.4s
 	WORD $0x4eb6d5ce // fsub v14.4s, v14.4s, v22.4s
 	WORD $0x4eb7d5ef // fsub v15.4s, v15.4s, v23.4s
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
-	WORD $0x4e2cd68c // fadd v12.4s, v20.4s, v12.4s
+	WORD $0x4eb8d610 // fsub v16.4s, v16.4s, v24.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
 	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
 	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
 	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
-	WORD $0x4e23d58c // fadd v12.4s, v12.4s, v3.4s
-	WORD $0x4e23d5ad // fadd v13.4s, v13.4s, v3.4s
-	WORD $0x4e23d5ce // fadd v14.4s, v14.4s, v3.4s
-	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
-	WORD $0x3d80020c // str q12, [x16, #0]
-	WORD $0x3d80060d // str q13, [x16, #16]
-	WORD $0x3d800a0e // str q14, [x16, #32]
-	WORD $0x3d800e0f // str q15, [x16, #48]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
-	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
-	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e23d5b5 // fadd v21.4s, v13.4s, v3.4s
+	WORD $0x4e23d5d6 // fadd v22.4s, v14.4s, v3.4s
+	WORD $0x4e23d5f7 // fadd v23.4s, v15.4s, v3.4s
+	WORD $0x4e23d618 // fadd v24.4s, v16.4s, v3.4s
+	WORD $0x4e2de49d // fcmeq v29.4s, v4.4s, v13.4s
+	WORD $0x6efd1ead // bif v13.16b, v21.16b, v29.16b
+	WORD $0x4e2ee49d // fcmeq v29.4s, v4.4s, v14.4s
+	WORD $0x6efd1ece // bif v14.16b, v22.16b, v29.16b
+	WORD $0x4e2fe49d // fcmeq v29.4s, v4.4s, v15.4s
+	WORD $0x6efd1eef // bif v15.16b, v23.16b, v29.16b
+	WORD $0x4e30e49d // fcmeq v29.4s, v4.4s, v16.4s
+	WORD $0x6efd1f10 // bif v16.16b, v24.16b, v29.16b
+	WORD $0x3d80020d // str q13, [x16, #0]
+	WORD $0x3d80060e // str q14, [x16, #16]
+	WORD $0x3d800a0f // str q15, [x16, #32]
+	WORD $0x3d800e10 // str q16, [x16, #48]
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e26dd6b // fmul v11.4s, v11.4s, v6.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	WORD $0x6e27de52 // fmul v18.4s, v18.4s, v7.4s
+	WORD $0x6e27de73 // fmul v19.4s, v19.4s, v7.4s
+	WORD $0x6e27de94 // fmul v20.4s, v20.4s, v7.4s
 	ADD R6<<2, R5, R16
-	WORD $0x3dc00214 // ldr q20, [x16, #0]
-	WORD $0x3dc00615 // ldr q21, [x16, #16]
-	WORD $0x3dc00a16 // ldr q22, [x16, #32]
-	WORD $0x3dc00e17 // ldr q23, [x16, #48]
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x3dc00215 // ldr q21, [x16, #0]
+	WORD $0x3dc00616 // ldr q22, [x16, #16]
+	WORD $0x3dc00a17 // ldr q23, [x16, #32]
+	WORD $0x3dc00e18 // ldr q24, [x16, #48]
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
 	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
 	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
 	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
-	WORD $0x4e27d5ce // fadd v14.4s, v14.4s, v7.4s
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x6e2cfe0c // fdiv v12.4s, v16.4s, v12.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x4e28d5ad // fadd v13.4s, v13.4s, v8.4s
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x4e28d5ef // fadd v15.4s, v15.4s, v8.4s
+	WORD $0x4e28d610 // fadd v16.4s, v16.4s, v8.4s
 	WORD $0x6e2dfe2d // fdiv v13.4s, v17.4s, v13.4s
 	WORD $0x6e2efe4e // fdiv v14.4s, v18.4s, v14.4s
 	WORD $0x6e2ffe6f // fdiv v15.4s, v19.4s, v15.4s
-	WORD $0x4eacd508 // fsub v8.4s, v8.4s, v12.4s
+	WORD $0x6e30fe90 // fdiv v16.4s, v20.4s, v16.4s
 	WORD $0x4eadd529 // fsub v9.4s, v9.4s, v13.4s
 	WORD $0x4eaed54a // fsub v10.4s, v10.4s, v14.4s
 	WORD $0x4eafd56b // fsub v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
 	ADD R6<<2, R1, R16
-	WORD $0x3d800208 // str q8, [x16, #0]
-	WORD $0x3d800609 // str q9, [x16, #16]
-	WORD $0x3d800a0a // str q10, [x16, #32]
-	WORD $0x3d800e0b // str q11, [x16, #48]
+	WORD $0x3d800209 // str q9, [x16, #0]
+	WORD $0x3d80060a // str q10, [x16, #16]
+	WORD $0x3d800a0b // str q11, [x16, #32]
+	WORD $0x3d800e0c // str q12, [x16, #48]
 	ADD $16, R6, R6
 	CMP R7, R6
 	BLT at1
@@ -3530,38 +3548,42 @@ at0:
 
 at4:
 	ADD R6<<2, R1, R16
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	ADD R6<<2, R2, R16
 	WORD $0x3dc00209 // ldr q9, [x16, #0]
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e21dd0a // fmul v10.4s, v8.4s, v1.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	ADD R6<<2, R3, R16
+	ADD R6<<2, R2, R16
 	WORD $0x3dc0020a // ldr q10, [x16, #0]
-	WORD $0x4eaad52b // fsub v11.4s, v9.4s, v10.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e21dd2b // fmul v11.4s, v9.4s, v1.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
-	WORD $0x3d80020a // str q10, [x16, #0]
-	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
+	ADD R6<<2, R3, R16
+	WORD $0x3dc0020b // ldr q11, [x16, #0]
+	WORD $0x4eabd54c // fsub v12.4s, v10.4s, v11.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e23d56c // fadd v12.4s, v11.4s, v3.4s
+	WORD $0x4e2be49d // fcmeq v29.4s, v4.4s, v11.4s
+	WORD $0x6efd1d8b // bif v11.16b, v12.16b, v29.16b
+	WORD $0x3d80020b // str q11, [x16, #0]
+	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
 	ADD R6<<2, R4, R16
-	WORD $0x3dc0020b // ldr q11, [x16, #0]
-	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
-	WORD $0x4e23d529 // fadd v9.4s, v9.4s, v3.4s
-	WORD $0x3d800209 // str q9, [x16, #0]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x4e23d54c // fadd v12.4s, v10.4s, v3.4s
+	WORD $0x4e2ae49d // fcmeq v29.4s, v4.4s, v10.4s
+	WORD $0x6efd1d8a // bif v10.16b, v12.16b, v29.16b
+	WORD $0x3d80020a // str q10, [x16, #0]
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
 	ADD R6<<2, R5, R16
-	WORD $0x3dc0020b // ldr q11, [x16, #0]
-	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
-	WORD $0x6e29fd49 // fdiv v9.4s, v10.4s, v9.4s
-	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0020c // ldr q12, [x16, #0]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
+	WORD $0x4e28d54a // fadd v10.4s, v10.4s, v8.4s
+	WORD $0x6e2afd6a // fdiv v10.4s, v11.4s, v10.4s
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
 	ADD R6<<2, R1, R16
-	WORD $0x3d800208 // str q8, [x16, #0]
+	WORD $0x3d800209 // str q9, [x16, #0]
 	ADD $4, R6, R6
 	CMP R7, R6
 	BLT at4
@@ -3574,38 +3596,42 @@ at3:
 
 at6:
 	ADD R6<<2, R1, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	ADD R6<<2, R2, R16
 	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e21dd0a // fmul v10.4s, v8.4s, v1.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	ADD R6<<2, R3, R16
+	ADD R6<<2, R2, R16
 	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
-	WORD $0x4eaad52b // fsub v11.4s, v9.4s, v10.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e21dd2b // fmul v11.4s, v9.4s, v1.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
-	WORD $0xbd00020a // str s10, [x16, #0]
-	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
+	ADD R6<<2, R3, R16
+	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	WORD $0x4eabd54c // fsub v12.4s, v10.4s, v11.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e23d56c // fadd v12.4s, v11.4s, v3.4s
+	WORD $0x4e2be49d // fcmeq v29.4s, v4.4s, v11.4s
+	WORD $0x6efd1d8b // bif v11.16b, v12.16b, v29.16b
+	WORD $0xbd00020b // str s11, [x16, #0]
+	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
 	ADD R6<<2, R4, R16
-	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
-	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
-	WORD $0x4e23d529 // fadd v9.4s, v9.4s, v3.4s
-	WORD $0xbd000209 // str s9, [x16, #0]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x4e23d54c // fadd v12.4s, v10.4s, v3.4s
+	WORD $0x4e2ae49d // fcmeq v29.4s, v4.4s, v10.4s
+	WORD $0x6efd1d8a // bif v10.16b, v12.16b, v29.16b
+	WORD $0xbd00020a // str s10, [x16, #0]
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
 	ADD R6<<2, R5, R16
-	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
-	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
-	WORD $0x6e29fd49 // fdiv v9.4s, v10.4s, v9.4s
-	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
+	WORD $0x4e28d54a // fadd v10.4s, v10.4s, v8.4s
+	WORD $0x6e2afd6a // fdiv v10.4s, v11.4s, v10.4s
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
 	ADD R6<<2, R1, R16
-	WORD $0xbd000208 // str s8, [x16, #0]
+	WORD $0xbd000209 // str s9, [x16, #0]
 	ADD $1, R6, R6
 	CMP R0, R6
 	BLT at6
@@ -3628,8 +3654,10 @@ TEXT ·momentumNEON(SB), NOSPLIT, $0-88
 	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0x17800000, R17
 	WORD $0x4e040e23 // dup v3.4s, w17
-	MOVW rate+84(FP), R17
+	MOVD $0x0, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVW rate+84(FP), R17
+	WORD $0x4e040e25 // dup v5.4s, w17
 	MOVD $0, R4
 	ADD $-15, R0, R5
 	CMP R5, R4
@@ -3637,61 +3665,69 @@ TEXT ·momentumNEON(SB), NOSPLIT, $0-88
 
 at1:
 	ADD R4<<2, R1, R16
-	WORD $0x3dc00205 // ldr q5, [x16, #0]
-	WORD $0x3dc00606 // ldr q6, [x16, #16]
-	WORD $0x3dc00a07 // ldr q7, [x16, #32]
-	WORD $0x3dc00e08 // ldr q8, [x16, #48]
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x3dc00a08 // ldr q8, [x16, #32]
+	WORD $0x3dc00e09 // ldr q9, [x16, #48]
 	ADD R4<<2, R2, R16
-	WORD $0x3dc00209 // ldr q9, [x16, #0]
-	WORD $0x3dc0060a // ldr q10, [x16, #16]
-	WORD $0x3dc00a0b // ldr q11, [x16, #32]
-	WORD $0x3dc00e0c // ldr q12, [x16, #48]
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x3dc0020a // ldr q10, [x16, #0]
+	WORD $0x3dc0060b // ldr q11, [x16, #16]
+	WORD $0x3dc00a0c // ldr q12, [x16, #32]
+	WORD $0x3dc00e0d // ldr q13, [x16, #48]
 	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
 	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
 	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21dcad // fmul v13.4s, v5.4s, v1.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
 	WORD $0x6e21dcce // fmul v14.4s, v6.4s, v1.4s
 	WORD $0x6e21dcef // fmul v15.4s, v7.4s, v1.4s
 	WORD $0x6e21dd10 // fmul v16.4s, v8.4s, v1.4s
-	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x6e21dd31 // fmul v17.4s, v9.4s, v1.4s
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
 	ADD R4<<2, R3, R16
-	WORD $0x3dc0020d // ldr q13, [x16, #0]
-	WORD $0x3dc0060e // ldr q14, [x16, #16]
-	WORD $0x3dc00a0f // ldr q15, [x16, #32]
-	WORD $0x3dc00e10 // ldr q16, [x16, #48]
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	WORD $0x3dc0020e // ldr q14, [x16, #0]
+	WORD $0x3dc0060f // ldr q15, [x16, #16]
+	WORD $0x3dc00a10 // ldr q16, [x16, #32]
+	WORD $0x3dc00e11 // ldr q17, [x16, #48]
 	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
 	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
 	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
-	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
 	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
 	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
 	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
-	WORD $0x4e23d529 // fadd v9.4s, v9.4s, v3.4s
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
-	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
-	WORD $0x4e23d58c // fadd v12.4s, v12.4s, v3.4s
-	WORD $0x3d800209 // str q9, [x16, #0]
-	WORD $0x3d80060a // str q10, [x16, #16]
-	WORD $0x3d800a0b // str q11, [x16, #32]
-	WORD $0x3d800e0c // str q12, [x16, #48]
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4e2dd62d // fadd v13.4s, v17.4s, v13.4s
+	WORD $0x4e23d54e // fadd v14.4s, v10.4s, v3.4s
+	WORD $0x4e23d56f // fadd v15.4s, v11.4s, v3.4s
+	WORD $0x4e23d590 // fadd v16.4s, v12.4s, v3.4s
+	WORD $0x4e23d5b1 // fadd v17.4s, v13.4s, v3.4s
+	WORD $0x4e2ae49d // fcmeq v29.4s, v4.4s, v10.4s
+	WORD $0x6efd1dca // bif v10.16b, v14.16b, v29.16b
+	WORD $0x4e2be49d // fcmeq v29.4s, v4.4s, v11.4s
+	WORD $0x6efd1deb // bif v11.16b, v15.16b, v29.16b
+	WORD $0x4e2ce49d // fcmeq v29.4s, v4.4s, v12.4s
+	WORD $0x6efd1e0c // bif v12.16b, v16.16b, v29.16b
+	WORD $0x4e2de49d // fcmeq v29.4s, v4.4s, v13.4s
+	WORD $0x6efd1e2d // bif v13.16b, v17.16b, v29.16b
+	WORD $0x3d80020a // str q10, [x16, #0]
+	WORD $0x3d80060b // str q11, [x16, #16]
+	WORD $0x3d800a0c // str q12, [x16, #32]
+	WORD $0x3d800e0d // str q13, [x16, #48]
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
 	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
 	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
 	WORD $0x4eacd508 // fsub v8.4s, v8.4s, v12.4s
+	WORD $0x4eadd529 // fsub v9.4s, v9.4s, v13.4s
 	ADD R4<<2, R1, R16
-	WORD $0x3d800205 // str q5, [x16, #0]
-	WORD $0x3d800606 // str q6, [x16, #16]
-	WORD $0x3d800a07 // str q7, [x16, #32]
-	WORD $0x3d800e08 // str q8, [x16, #48]
+	WORD $0x3d800206 // str q6, [x16, #0]
+	WORD $0x3d800607 // str q7, [x16, #16]
+	WORD $0x3d800a08 // str q8, [x16, #32]
+	WORD $0x3d800e09 // str q9, [x16, #48]
 	ADD $16, R4, R4
 	CMP R5, R4
 	BLT at1
@@ -3705,22 +3741,24 @@ at0:
 
 at4:
 	ADD R4<<2, R1, R16
-	WORD $0x3dc00205 // ldr q5, [x16, #0]
-	ADD R4<<2, R2, R16
 	WORD $0x3dc00206 // ldr q6, [x16, #0]
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	ADD R4<<2, R3, R16
+	ADD R4<<2, R2, R16
 	WORD $0x3dc00207 // ldr q7, [x16, #0]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
-	WORD $0x4e23d4c6 // fadd v6.4s, v6.4s, v3.4s
-	WORD $0x3d800206 // str q6, [x16, #0]
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e21dcc8 // fmul v8.4s, v6.4s, v1.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	ADD R4<<2, R3, R16
+	WORD $0x3dc00208 // ldr q8, [x16, #0]
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x4e27d507 // fadd v7.4s, v8.4s, v7.4s
+	WORD $0x4e23d4e8 // fadd v8.4s, v7.4s, v3.4s
+	WORD $0x4e27e49d // fcmeq v29.4s, v4.4s, v7.4s
+	WORD $0x6efd1d07 // bif v7.16b, v8.16b, v29.16b
+	WORD $0x3d800207 // str q7, [x16, #0]
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	ADD R4<<2, R1, R16
-	WORD $0x3d800205 // str q5, [x16, #0]
+	WORD $0x3d800206 // str q6, [x16, #0]
 	ADD $4, R4, R4
 	CMP R5, R4
 	BLT at4
@@ -3733,22 +3771,24 @@ at3:
 
 at6:
 	ADD R4<<2, R1, R16
-	WORD $0x4d40ca05 // ld1r {v5.4s}, [x16]
-	ADD R4<<2, R2, R16
 	WORD $0x4d40ca06 // ld1r {v6.4s}, [x16]
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	ADD R4<<2, R3, R16
+	ADD R4<<2, R2, R16
 	WORD $0x4d40ca07 // ld1r {v7.4s}, [x16]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
-	WORD $0x4e23d4c6 // fadd v6.4s, v6.4s, v3.4s
-	WORD $0xbd000206 // str s6, [x16, #0]
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e21dcc8 // fmul v8.4s, v6.4s, v1.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	ADD R4<<2, R3, R16
+	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x4e27d507 // fadd v7.4s, v8.4s, v7.4s
+	WORD $0x4e23d4e8 // fadd v8.4s, v7.4s, v3.4s
+	WORD $0x4e27e49d // fcmeq v29.4s, v4.4s, v7.4s
+	WORD $0x6efd1d07 // bif v7.16b, v8.16b, v29.16b
+	WORD $0xbd000207 // str s7, [x16, #0]
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	ADD R4<<2, R1, R16
-	WORD $0xbd000205 // str s5, [x16, #0]
+	WORD $0xbd000206 // str s6, [x16, #0]
 	ADD $1, R4, R4
 	CMP R0, R4
 	BLT at6

@@ -5,6 +5,11 @@ import "github.com/qatkit/qatkit/kernels/internal/gen/vector"
 // momentFloor is the floor of package training.
 const momentFloor = 0x1p-80
 
+// floored adds that floor to a moment that is not zero.
+func floored(b *vector.Builder, moment vector.Value) vector.Value {
+	return moment.Equal(b.Const(0)).Select(moment, moment.Add(b.Const(momentFloor)))
+}
+
 func adam(b *vector.Builder) {
 	// The letter g names a register in Go's assembly.
 	weights, gradient := b.Buffer("w", vector.F32), b.Buffer("dw", vector.F32)
@@ -17,7 +22,7 @@ func adam(b *vector.Builder) {
 		slope := gradient.Load(i).Mul(scale).Add(w.Mul(decay))
 		approach := func(moments vector.Buffer, goal, rate vector.Value) vector.Value {
 			moment := moments.Load(i)
-			moment = moment.Add(goal.Sub(moment).Mul(rate)).Add(b.Const(momentFloor))
+			moment = floored(b, moment.Add(goal.Sub(moment).Mul(rate)))
 			moments.Store(i, moment)
 			return moment
 		}
@@ -32,7 +37,7 @@ func momentum(b *vector.Builder) {
 	b.Each(weights.Len(), func(i vector.Int) {
 		w := weights.Load(i)
 		slope := gradient.Load(i).Mul(scale).Add(w.Mul(decay))
-		velocity := velocities.Load(i).Mul(inertia).Add(slope).Add(b.Const(momentFloor))
+		velocity := floored(b, velocities.Load(i).Mul(inertia).Add(slope))
 		velocities.Store(i, velocity)
 		weights.Store(i, w.Sub(velocity.Mul(rate)))
 	})
