@@ -67,6 +67,9 @@ func takeShape(n *Node, in [][]int) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
+	if rows := in[0][axis]; slices.ContainsFunc(n.Dims, func(row int) bool { return row < 0 || row >= rows }) {
+		return nil, fmt.Errorf("the padding indices %v are not among its %d rows", n.Dims, rows)
+	}
 	return slices.Concat(in[0][:axis], in[1], in[0][axis+1:]), nil
 }
 

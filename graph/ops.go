@@ -133,6 +133,7 @@ const (
 	// MatMul multiplies the matrices in the last two axes of its operands. The axes before them broadcast.
 	MatMul Op = "matmul"
 	// Take is a Gather whose indices are its second operand, rounded toward zero. Their axes take the place of Axis.
+	// Dims lists the indices that are padding: what they take gets no gradient.
 	Take Op = "take"
 	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.
 	Choose Op = "choose"
