@@ -30,6 +30,7 @@ type settings struct {
 	epsilon, momentum    float32
 	norm, affine, twoWay bool
 	layers               int
+	paddingIndex         *int
 	clip                 *graph.Bounds
 }
 
@@ -167,6 +168,12 @@ func Layers(count int) Option { return Option{"Layers", func(s *settings) { s.la
 
 // Bidirectional has an LSTM or a GRU read its sequence backward too.
 func Bidirectional() Option { return Option{"Bidirectional", func(s *settings) { s.twoWay = true }} }
+
+// PaddingIndex names the row of an Embedding that starts as zeros and gets no gradient from it, as PyTorch's padding_idx
+// does. A negative index counts from the end.
+func PaddingIndex(index int) Option {
+	return Option{"PaddingIndex", func(s *settings) { s.paddingIndex = &index }}
+}
 
 // WithBatchNorm fuses a batch norm into a convolution or a linear layer, which then takes Epsilon and
 // Momentum too. Package fused has constructors for the common combinations.

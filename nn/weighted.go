@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -68,13 +69,26 @@ func (l *Layer) alongLastAxis(n graph.Node, x *Value) *Value {
 	return moved(l.applied(n, moved(x, "channels_first", there)), "channels_last", append(back, 1))
 }
 
-// Embedding gives a learned vector of a size for each of count indices, along a new last axis.
-func Embedding(count, size int) *Layer {
-	if err := graph.CheckShape([]int{count, size}); err != nil {
+// Embedding gives a learned vector of a size for each of count indices, along a new last axis. It takes PaddingIndex.
+func Embedding(count, size int, options ...Option) *Layer {
+	s, err := configure(options, "PaddingIndex")
+	if err = cmp.Or(err, graph.CheckShape([]int{count, size})); err != nil {
 		return broken(graph.Take, "Embedding", err)
 	}
-	l := newLayer(graph.Take, graph.Attrs{})
-	l.Weight = newParameter(normal, count, size)
+	var padding []int
+	if index := s.paddingIndex; index != nil {
+		if *index < -count || *index >= count {
+			return broken(graph.Take, "Embedding", fmt.Errorf("the padding index %d is not among its %d rows", *index, count))
+		}
+		padding = []int{(*index + count) % count}
+	}
+	l := newLayer(graph.Take, graph.Attrs{Dims: padding})
+	l.Weight = newParameter(func(values []float32, random *rand.Rand) {
+		normal(values, random)
+		for _, row := range padding {
+			clear(values[row*size:][:size])
+		}
+	}, count, size)
 	return l
 }
 

@@ -101,6 +101,9 @@ func takeGradient(f *formula, slot int) *expr {
 				f.kernels.AddScaled(block[(int(index)+rows)%rows*width:][:width], dy[:width], 1)
 				dy = dy[width:]
 			}
+			for _, padding := range f.Node.Dims {
+				clear(block[padding*width:][:width])
+			}
 		}
 	}, flat(f.dy), flat(f.x[1])), shape)
 }
