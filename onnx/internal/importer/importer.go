@@ -304,6 +304,7 @@ func (im *importer) finish() (*graph.Graph, error) {
 	if err := im.fillParams(); err != nil {
 		return nil, err
 	}
+	markPaddingRows(im.graph)
 	im.finishInputs()
 	settleNames(im.graph)
 	if im.quantized {
