@@ -59,11 +59,20 @@ func (t *Trainer) checkpoint() (*modelfile.File, error) {
 	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, record))
 }
 
-// checkFinite keeps a ruined model from replacing a good checkpoint.
+// checkFinite keeps a ruined model from replacing a good checkpoint. Only what training changes counts, since a
+// constant may be a mask of −∞.
 func (t *Trainer) checkFinite() error {
 	for _, n := range t.graph.Nodes {
-		if n.Op == graph.Param && slices.ContainsFunc(n.Value.Floats, func(x float32) bool { return x-x != 0 }) {
-			return fmt.Errorf("after step %d: %w", t.Steps(), n.Wrap(ErrNotFinite))
+		var changed []*graph.Node
+		if n.Op == graph.Param && n.Trainable {
+			changed = []*graph.Node{n}
+		} else if keepsStatistics(n) {
+			changed = n.Inputs[graph.SlotMean:]
+		}
+		for _, p := range changed {
+			if slices.ContainsFunc(p.Value.Floats, func(x float32) bool { return x-x != 0 }) {
+				return fmt.Errorf("after step %d: %w", t.Steps(), p.Wrap(ErrNotFinite))
+			}
 		}
 	}
 	return nil
