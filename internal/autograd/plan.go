@@ -2,13 +2,11 @@ package autograd
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -162,26 +160,4 @@ func (p *Plan) AddGradient(i int, gradient []float32) {
 	term := p.model.BorrowFloats(v.Size())
 	p.model.toChannelsLast(term.Data, gradient, v.Shape)
 	v.GiveGradient(&term)
-}
-
-// FirstNonFinite names the first unit whose parameters or result are not all finite, or gives nil.
-// It runs the forward pass again, on the inputs and the seed of the last Begin, so it moves
-// statistics as a step does: it is for a run that has failed.
-func (p *Plan) FirstNonFinite() *graph.Node {
-	inputs := make([][]float32, len(p.inputs))
-	for i, in := range p.inputs {
-		inputs[i] = in.values
-	}
-	defer func(group *ranks.Group) { p.model.Ranks = group }(p.model.Ranks)
-	if p.model.Ranks = nil; p.Begin(p.seed, inputs...) != nil { // the other ranks may have seen nothing wrong
-		return nil
-	}
-	notFinite := func(v float32) bool { return !(v >= -math.MaxFloat32 && v <= math.MaxFloat32) }
-	for _, u := range p.Units {
-		if slices.ContainsFunc(u.Params, func(p *Param) bool { return slices.ContainsFunc(p.Values, notFinite) }) ||
-			u.Forward() != nil || slices.ContainsFunc(u.Out.Floats.Data, notFinite) {
-			return u.Node
-		}
-	}
-	return nil
 }

@@ -91,9 +91,20 @@ func quotientGradient(f *formula, slot int) *expr {
 	return f.negated(f.apply(graph.Div, f.summed(f.apply(graph.Mul, f.dy, f.y), divisor.shape), divisor))
 }
 
+// softmaxGradient gives none to a row that is masked whole. Its result is NaN, which PyTorch's attention replaces by zeros.
 func softmaxGradient(f *formula, _ int) *expr {
 	mean := f.summedAlong(f.apply(graph.Mul, f.dy, f.y), f.Node.Axis)
-	return f.apply(graph.Mul, f.apply(graph.Sub, f.dy, mean), f.y)
+	gradient := f.apply(graph.Mul, f.apply(graph.Sub, f.dy, mean), f.y)
+	return newExpr(gradient.shape, func(dx []float32, _ [][]float32) {
+		if gradient.evaluate(f.Model, dx); !f.Model.Floats.HasNaN(f.y.values) {
+			return
+		}
+		for i, y := range f.y.values {
+			if math.IsNaN(float64(y)) {
+				dx[i] = 0
+			}
+		}
+	})
 }
 
 func logSoftmaxGradient(f *formula, _ int) *expr {
