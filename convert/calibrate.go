@@ -16,6 +16,7 @@ import (
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/internal/ranges"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 )
@@ -45,7 +46,7 @@ type Calibration struct {
 
 // Calibrate gives a copy of a prepared graph whose observers have seen the float model run on the
 // batches, and nothing else. Frozen observers keep their scales. It reads the batches once, and
-// holds one at a time.
+// holds one at a time. The copy carries the range of its inputs.
 func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Calibration) (*graph.Graph, error) {
 	g, err := graph.Apply(g, graph.Pass{Name: "reset observers", Run: resetObservers})
 	if err != nil {
@@ -80,6 +81,7 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	if err := c.roundWeights(ctx, kernels.NewTeam(max(options.Threads, 0))); err != nil {
 		return nil, err
 	}
+	c.ranges.Store(g)
 	return g, g.Verify()
 }
 
@@ -160,12 +162,13 @@ type calibrator struct {
 	twins       map[*graph.Node]*twin
 	covariances map[*graph.Node]*gptq.Covariance
 	states      map[*graph.Node]bool
+	ranges      ranges.Meter
 	started     bool
 }
 
 func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}, twins: map[*graph.Node]*twin{}}
-	c.states = lowering.States(g)
+	c.states, c.ranges = lowering.States(g), ranges.NewMeter(g)
 	handles, err := observers.Attach(g)
 	if err != nil {
 		return nil, err
@@ -241,6 +244,7 @@ func (c *calibrator) run(ctx context.Context, batch []Input) error {
 			return fmt.Errorf("the batch has no input %q", n.Name)
 		}
 		inputs[i], shapes[i] = c.engine.Inputs()[i].Encode(batch[at].Shape, batch[at].Floats), batch[at].Shape
+		c.ranges.Add(n.Name, batch[at].Shape, batch[at].Floats)
 	}
 	if err := c.engine.Tap(ctx, inputs, c.show); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/preprocess"
 )
 
 // The names of an input and a target that are not named after the model's.
@@ -19,6 +20,9 @@ const (
 	inputName  = "x"
 	targetName = "y"
 )
+
+// ErrMisfit is the cause when data is evidently not what a model was made for, as when its images are normalized otherwise.
+var ErrMisfit = errors.New("the data does not fit the model")
 
 // Set is a numbered collection of samples. Implement it to stream data from elsewhere.
 type Set interface {
@@ -44,6 +48,11 @@ type Field struct {
 	Axis int
 	// Peak is the span from black to white of a target that is a picture, and otherwise 0.
 	Peak float32
+	// Settings, unless it is nil, made this input from an image, a sound or a table. A model that is calibrated or
+	// trained on the set carries them from then on.
+	Settings preprocess.FrontEnd
+	// Overlap is how many of the next samples share values with each, as the windows of a recording may.
+	Overlap int
 }
 
 // BatchShape gives the shape of so many samples.

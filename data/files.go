@@ -26,11 +26,11 @@ type fileSample struct {
 }
 
 func newFileSet(paths []string, m *medium, o options) (*fileSet, error) {
-	shape, input, err := m.input(o)
+	settings, input, err := m.input(o)
 	if err != nil {
 		return nil, err
 	}
-	s := &fileSet{fields: []Field{{Name: inputName, Shape: shape}}, input: input}
+	s := &fileSet{fields: []Field{{Name: inputName, Shape: settings.Shape(), Settings: settings}}, input: input}
 	for _, path := range paths {
 		s.samples = append(s.samples, fileSample{input: path})
 	}

@@ -67,8 +67,7 @@ func Files(path string, opts ...Option) ([]string, error) {
 	if len(files) == 0 {
 		return nil, inFile(path, errNoSamples)
 	}
-	t.notePassedOver(o, files)
-	return files, nil
+	return files, t.report(o, files)
 }
 
 var errNoSamples = errors.New("the folder holds no IDX files, no images (PNG, JPEG, BMP, WebP or TIFF) and no WAV sounds")
@@ -89,16 +88,22 @@ func openTree(root string, o options) (Set, error) {
 	for _, sample := range s.samples {
 		used = append(used, sample.input, sample.target)
 	}
-	if t.notePassedOver(o, used); o.skipping != nil {
+	if err = t.report(o, used); err == nil && o.skipping != nil {
 		err = s.dropBroken(o)
 	}
 	return s, err
 }
 
-func (t *tree) notePassedOver(o options, used []string) {
+// report tells of the files that are used, and counts the others.
+func (t *tree) report(o options, used []string) error {
 	taken := make(map[string]bool, len(used))
 	for _, path := range used {
-		taken[path] = true
+		if taken[path] = true; path == "" {
+			continue
+		}
+		if err := o.onRead(path); err != nil {
+			return err
+		}
 	}
 	all := t.files()
 	if count := len(all); count > 0 {
@@ -106,6 +111,7 @@ func (t *tree) notePassedOver(o options, used []string) {
 			o.note("%s: %d of %d files are no samples, and are passed over, such as %q", t.root, len(others), count, others[:min(len(others), 3)])
 		}
 	}
+	return nil
 }
 
 func (t *tree) openClasses(o options) (*fileSet, error) {

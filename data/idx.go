@@ -2,6 +2,7 @@ package data
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -101,8 +102,8 @@ func openIDX(path string, o options) (Set, error) {
 	if x.Name = inputName; len(x.Shape) == 3 {
 		x.Shape = slices.Insert(x.Shape, 1, 1)
 	}
-	targets, err := readIDXLabels(path)
-	if err != nil {
+	targets, err := readIDXLabels(path, o)
+	if err = cmp.Or(err, o.onRead(path)); err != nil {
 		return nil, err
 	}
 	set, err := FromArrays([]Array{x}, targets)
@@ -112,7 +113,7 @@ func openIDX(path string, o options) (Set, error) {
 	return set, inFile(path, err)
 }
 
-func readIDXLabels(imagesPath string) ([]Array, error) {
+func readIDXLabels(imagesPath string, o options) ([]Array, error) {
 	name := idxName.FindStringSubmatch(filepath.Base(imagesPath))
 	if name == nil {
 		return nil, nil
@@ -127,7 +128,7 @@ func readIDXLabels(imagesPath string) ([]Array, error) {
 	}
 	y, err := withFile(path, readIDX)
 	y.Name = targetName
-	return []Array{y}, err
+	return []Array{y}, cmp.Or(err, o.onRead(path))
 }
 
 // pixelSet keeps its input as bytes, and reads them as pixels: divided by 255, or by its settings.
@@ -139,14 +140,18 @@ type pixelSet struct {
 func newPixelSet(set *arraySet, o options) (Set, error) {
 	s, input := &pixelSet{arraySet: set}, &set.fields[0]
 	input.Integer = false
+	grey := len(input.Shape) == 3 && input.Shape[0] == 1
 	if o.settings == nil && (o.model == nil || !preprocess.Stored(o.model)) {
+		if grey {
+			input.Settings = preprocess.Settings{Channels: 1, Height: input.Shape[1], Width: input.Shape[2]}
+		}
 		return s, nil
 	}
-	if len(input.Shape) != 3 || input.Shape[0] != 1 {
+	if !grey {
 		return nil, fmt.Errorf("the image settings need grey images, not samples of the shape %v", input.Shape)
 	}
 	settings, err := o.imageSettings()
-	s.settings, input.Shape = &settings, settings.Shape()
+	s.settings, input.Shape, input.Settings = &settings, settings.Shape(), settings
 	return s, err
 }
 

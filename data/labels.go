@@ -74,6 +74,38 @@ func Classes(path string, opts ...Option) ([]string, error) {
 	return scores.Numbers(int(slices.Max(labels)) + 1), nil
 }
 
+// ClassOf gives the class of each sample by the first target: its label, or the rarest of the classes that a list marks
+// with 1. A sample with neither has a negative one. The result is nil if that target is a mask, or values to regress.
+func ClassOf(set Set) (classes []int, err error) {
+	field := firstTarget(set)
+	if field < 0 || len(set.Fields()[field].Shape) > 1 {
+		return nil, nil
+	}
+	size, labelled := graph.Elements(set.Fields()[field].Shape), true
+	marked := make([]float32, size)
+	err = scan(set, field, func(values []float32) {
+		for class, v := range values {
+			labelled = labelled && (v == scores.Unlabeled || scores.IsLabel(v, 2) || size == 1 && scores.IsLabel(v, MaxClasses))
+			marked[class] += max(v, 0)
+		}
+	})
+	if err != nil || !labelled {
+		return nil, err
+	}
+	err = scan(set, field, func(values []float32) {
+		rarest := -1
+		for class, v := range values {
+			if size == 1 {
+				rarest = int(v)
+			} else if v == 1 && (rarest < 0 || marked[class] < marked[rarest]) {
+				rarest = class
+			}
+		}
+		classes = append(classes, rarest)
+	})
+	return classes, err
+}
+
 func firstTarget(set Set) int {
 	return slices.IndexFunc(set.Fields(), func(f Field) bool { return f.Target })
 }

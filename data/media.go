@@ -17,8 +17,8 @@ type medium struct {
 	// Files with the foreign extensions are of the kind, but cannot be read.
 	extensions, foreign []string
 	recognize           func(start []byte) bool
-	// input gives the shape of a sample, and the function that reads one.
-	input func(options) ([]int, decoder, error)
+	// input gives the settings of a sample, and the function that reads one.
+	input func(options) (preprocess.FrontEnd, decoder, error)
 }
 
 type decoder func(dst []float32, path string) error
@@ -48,9 +48,9 @@ func (o options) imageSettings() (preprocess.Settings, error) {
 	}
 }
 
-func (o options) imageInput() ([]int, decoder, error) {
+func (o options) imageInput() (preprocess.FrontEnd, decoder, error) {
 	settings, err := o.imageSettings()
-	return settings.Shape(), imageDecoder(settings), err
+	return settings, imageDecoder(settings), err
 }
 
 func imageDecoder(settings preprocess.Settings) decoder {
@@ -63,7 +63,7 @@ func imageDecoder(settings preprocess.Settings) decoder {
 	}
 }
 
-func (o options) soundInput() (_ []int, _ decoder, err error) {
+func (o options) soundInput() (_ preprocess.FrontEnd, _ decoder, err error) {
 	var settings *preprocess.Sound
 	if o.model != nil {
 		if settings, err = preprocess.SoundOf(o.model); err != nil {
@@ -73,7 +73,7 @@ func (o options) soundInput() (_ []int, _ decoder, err error) {
 	if settings == nil {
 		return nil, nil, errors.New("sound needs a model that has settings for it; give --sample-rate, or store a preprocess.Sound")
 	}
-	return settings.Shape(), func(dst []float32, path string) error {
+	return *settings, func(dst []float32, path string) error {
 		sound, rate, err := soundfile.Load(path)
 		if err != nil {
 			return err

@@ -26,10 +26,11 @@ type options struct {
 	ignored  *int
 	// ownClasses has the data keep its classes, whichever the model has.
 	ownClasses bool
+	onRead     func(path string) error
 }
 
 func newOptions(opts []Option) options {
-	o := options{notes: io.Discard}
+	o := options{notes: io.Discard, onRead: func(string) error { return nil }}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -56,6 +57,9 @@ func SkipBroken(ctx context.Context) Option { return func(o *options) { o.skippi
 
 // IgnoreLabel has Open give a set that is Ignoring a label.
 func IgnoreLabel(label int) Option { return func(o *options) { o.ignored = &label } }
+
+// OnRead has Open and Files tell of each file that they find in a folder or beside another, and end with an error from that.
+func OnRead(tell func(path string) error) Option { return func(o *options) { o.onRead = tell } }
 
 // Open reads a set, which it tells by content: an NPZ or NPY file; a folder of IDX files, or the images file of one; a folder of
 // images or sounds, with a folder for each class if they have labels; a pair of folders such as images and masks; one image or

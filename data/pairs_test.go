@@ -148,5 +148,5 @@ func TestASplitRemembersThatOfTheRelease(t *testing.T) {
 	for _, i := range rand.New(rand.NewPCG(7, 0)).Perm(10)[:3] {
 		want = append(want, float32(i))
 	}
-	assert.ElementsMatch(t, want, everything(t, held.(part).Unstratified()).Inputs[0].Floats)
+	assert.ElementsMatch(t, want, everything(t, held.(*part).AsOf(0)).Inputs[0].Floats)
 }

@@ -1,43 +1,44 @@
 package data
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
+
+	"github.com/qatkit/qatkit/internal/sampling"
 )
 
 // Split holds out a share of set, picked at random by seed, as for validation. It is stratified: each class
 // gives that share of its samples, to within one. Both parts keep the order of set.
+//
+// Of windows that overlap, it holds out the last of each class, and the rest has none that shares a row with those.
 func Split(set Set, share float64, seed uint64) (rest, heldOut Set, err error) {
-	count := math.Round(share * float64(set.Len()))
-	if !(count >= 1 && count < float64(set.Len())) {
-		return nil, nil, fmt.Errorf("holding out a share of %v of %d samples leaves one part empty", share, set.Len())
+	n, count := set.Len(), math.Round(share*float64(set.Len()))
+	empty := fmt.Errorf("holding out a share of %v of %d samples leaves one part empty", share, n)
+	if !(count >= 1 && count < float64(n)) {
+		return nil, nil, empty
 	}
 	strata, err := strataOf(set)
 	if err != nil {
 		return nil, nil, err
 	}
-	order := rand.New(rand.NewPCG(seed, 0)).Perm(set.Len())
-	plainHeld, plainKept := sorted(set, order[:int(count)]), sorted(set, order[int(count):])
-	held, kept := plainHeld, plainKept
-	if strata != nil {
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(strata[a], strata[b]) })
-		var taken, left []int
-		for i, index := range order {
-			if float64(len(taken)) < math.Round(float64(i+1)*count/float64(len(order))) {
-				taken = append(taken, index)
-			} else {
-				left = append(left, index)
-			}
-		}
-		held, kept = sorted(set, taken), sorted(set, left)
+	kept, held := part{subset: subset{Set: set}}, part{subset: subset{Set: set}}
+	for edition, strata := range [...][]float32{nil, strata} {
+		kept.earlier[edition], held.earlier[edition] = sampling.Split(n, int(count), strata, seed)
 	}
-	return part{kept, plainKept}, part{held, plainHeld}, nil
+	kept.indices, held.indices = kept.earlier[1], held.earlier[1]
+	if overlap := set.Fields()[0].Overlap; overlap > 0 {
+		classes, err := ClassOf(set)
+		if err != nil {
+			return nil, nil, err
+		}
+		kept.indices, held.indices = sampling.SplitWindows(n, int(count), classes, overlap)
+	}
+	if kept.Len() == 0 || held.Len() == 0 {
+		return nil, nil, empty
+	}
+	return &kept, &held, nil
 }
-
-func sorted(set Set, indices []int) Set { return &subset{set, slices.Sorted(slices.Values(indices))} }
 
 // strataOf gives the first target of each sample if that is a number, the place of its highest value if it is a list, or nil.
 func strataOf(set Set) (strata []float32, err error) {
@@ -57,9 +58,9 @@ func strataOf(set Set) (strata []float32, err error) {
 
 // part is one side of a split.
 type part struct {
-	Set
-	plain Set
+	subset
+	earlier [2][]int
 }
 
-// Unstratified gives the side that release 0a8e827 gave, with which package train resumes a run of that release.
-func (p part) Unstratified() Set { return p.plain }
+// AsOf gives the side that an earlier edition of package train's defaults had, with which it resumes such a run.
+func (p *part) AsOf(edition int) Set { return &subset{p.Set, p.earlier[edition]} }

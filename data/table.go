@@ -196,8 +196,9 @@ func newTableSet(text string, t preprocess.Table, o options) (Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &tableSet{table: t, readings: rows.readings, window: max(t.Window, 1), fields: []Field{{Name: inputName, Shape: t.Shape()}}}
-	if s.step = cmp.Or(t.Step, s.window); rows.labels != nil {
+	s := &tableSet{table: t, readings: rows.readings, window: max(t.Window, 1), step: cmp.Or(t.Step, t.Window, 1)}
+	s.fields = []Field{{Name: inputName, Shape: t.Shape(), Settings: t, Overlap: (s.window - 1) / s.step}}
+	if rows.labels != nil {
 		target := Field{Name: targetName, Target: true}
 		if s.labels, err = rows.targets(&target, t, o); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
@@ -35,10 +36,29 @@ func ForModel(g *graph.Graph) (Settings, error) {
 // the model's input.
 func (s Settings) Store(g *graph.Graph) error {
 	s, err := s.completed(g)
-	if err != nil {
+	if err = cmp.Or(err, s.checkUnits()); err != nil {
 		return err
 	}
 	return store(g, settingsKey, s)
+}
+
+// mostUnits is the greatest mean or deviation that pixels from 0 to 1 could have, with room to spare.
+const mostUnits = 2
+
+// checkUnits refuses a mean or a deviation that was meant for pixels from 0 to 255.
+func (s Settings) checkUnits() error {
+	if !slices.ContainsFunc(slices.Concat(s.Mean, s.Deviation), func(v float32) bool { return max(v, -v) > mostUnits }) {
+		return nil
+	}
+	text := func(values []float32, otherwise, unit float32) string {
+		var words []string
+		for i := range max(len(values), 1) {
+			words = append(words, fmt.Sprintf("%.4g", pick(values, i, otherwise)/unit))
+		}
+		return strings.Join(words, ",")
+	}
+	return fmt.Errorf("the mean %s and the deviation %s are for pixels from 0 to 255, but pixels are divided by 255 first; give the mean %s and the deviation %s",
+		text(s.Mean, 0, 1), text(s.Deviation, 1, 1), text(s.Mean, 0, 255), text(s.Deviation, 1, 255))
 }
 
 func (s Settings) completed(g *graph.Graph) (Settings, error) {
@@ -68,13 +88,14 @@ func SoundOf(g *graph.Graph) (*Sound, error) { return carried[Sound](g, soundKey
 // TableOf gives the settings for tables that g carries, or nil.
 func TableOf(g *graph.Graph) (*Table, error) { return carried[Table](g, tableKey) }
 
-// frontEnd is any kind of settings.
-type frontEnd interface {
+// FrontEnd is any kind of settings: Settings, a Sound or a Table.
+type FrontEnd interface {
 	Validate() error
 	Shape() []int
+	Store(g *graph.Graph) error
 }
 
-func carried[T frontEnd](g *graph.Graph, key string) (*T, error) {
+func carried[T FrontEnd](g *graph.Graph, key string) (*T, error) {
 	if g.Meta[key] == "" {
 		return nil, nil
 	}
@@ -97,7 +118,7 @@ func onlyInput(g *graph.Graph, what string) (*graph.Node, error) {
 }
 
 // fit checks that the only input of g takes the samples of s.
-func fit(g *graph.Graph, s frontEnd) error {
+func fit(g *graph.Graph, s FrontEnd) error {
 	in := g.Inputs()[0]
 	if err := s.Validate(); err != nil {
 		return in.Wrap(err)

@@ -99,3 +99,13 @@ func Calibration(set data.Set, indices []int, size int) convert.Batches {
 		}
 	}
 }
+
+// Carry gives a model the settings that a matched set was prepared with, so that a service prepares its inputs alike.
+func Carry(g *graph.Graph, set data.Set) error {
+	for _, f := range set.Fields() {
+		if f.Settings != nil && !f.Target && len(g.Inputs()) == 1 {
+			return f.Settings.Store(g)
+		}
+	}
+	return nil
+}

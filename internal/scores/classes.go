@@ -55,3 +55,26 @@ func Labelled(output, labels []int) (_, _ []int) {
 func LabelsFit(output, labels []int) bool {
 	return len(output) > 1 && slices.Equal(geometry.Squeezed(slices.Concat(output[:1], output[2:])), geometry.Squeezed(labels))
 }
+
+// Choices is a Table of scores of a known Kind.
+type Choices struct {
+	Table
+	Kind Kind
+}
+
+// ForLabels reads an output as a choice among classes for each of the labels of a shape, if it is one. A score that
+// stands alone chooses between no and yes.
+func ForLabels(values []float32, output, labels []int, kind Kind) (Choices, bool) {
+	if output, labels = Labelled(output, labels); !Alone(output) && LabelsFit(output, labels) {
+		return Choices{Of(values, output), kind}, true
+	}
+	if !Alone(output) || graph.Elements(labels) != len(values) {
+		return Choices{}, false
+	}
+	pairs := make([]float32, 2*len(values))
+	for i, score := range values {
+		yes := float32(kind.Probability(score))
+		pairs[2*i], pairs[2*i+1] = 1-yes, yes
+	}
+	return Choices{Table{pairs, 2, 1}, Probabilities}, true
+}
