@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/misfit"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -34,6 +35,8 @@ type Options struct {
 	// Samples is the number, picked at random, on which models are calibrated and layers are tried;
 	// DefaultSamples if 0. Whole models are scored on up to four times as many.
 	Samples int
+	// Force takes data that does not seem to fit the model, which is otherwise a data.ErrMisfit.
+	Force bool
 	// Threads is one per processor if it is not positive.
 	Threads int
 	// Progress, unless nil, is told as each stage of the work begins and as it advances.
@@ -176,6 +179,11 @@ func (s *study) each(ctx context.Context, stage string, steps int, step func(i i
 func (s *study) readSamples(ctx context.Context, set data.Set) (err error) {
 	if s.samples, err = newSamples(s.float, set, s.Samples, s.Threads); err != nil {
 		return err
+	}
+	if !s.Force {
+		if err := misfit.Check(ctx, s.float, s.samples.set, len(s.samples.batches[0]), s.Threads); err != nil {
+			return err
+		}
 	}
 	s.samples.byValues = s.Budget != nil && s.Budget.byValues
 	s.found.Samples, s.found.ScoredSamples = s.samples.few.Len(), s.samples.total

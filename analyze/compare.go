@@ -85,7 +85,7 @@ func Compare(ctx context.Context, reference, other *graph.Graph, set data.Set, o
 	samples := 0
 	for batch, err := range runner.Batches(set, runner.Count(set.Len()), size) {
 		if err == nil {
-			err = c.add(ctx, batch.Inputs)
+			err = c.add(ctx, batch)
 		}
 		if err != nil {
 			return nil, err
@@ -101,10 +101,10 @@ func Compare(ctx context.Context, reference, other *graph.Graph, set data.Set, o
 type comparer struct {
 	reference, other *subject
 	// layers goes by the name that both models give a value.
-	layers  map[string]*layerTally
-	order   []*layerTally
-	outputs []OutputDifference
-	spreads []spread
+	layers   map[string]*layerTally
+	order    []*layerTally
+	outputs  []OutputDifference
+	evidence []evidence
 	// inputs holds the least and the greatest value of each, and counts how many it had.
 	inputs  []graph.Bounds
 	counts  []int
@@ -121,11 +121,13 @@ type layerTally struct {
 func newComparer(a, b *subject) *comparer {
 	inputs := len(a.Graph.Inputs())
 	c := &comparer{
-		reference: a, other: b, layers: map[string]*layerTally{}, spreads: make([]spread, len(a.Graph.Outputs)),
+		reference: a, other: b, layers: map[string]*layerTally{},
 		inputs: slices.Repeat([]graph.Bounds{{Lo: math.MaxFloat32, Hi: -math.MaxFloat32}}, inputs), counts: make([]int, inputs),
 	}
-	for _, port := range a.Graph.Outputs {
+	for i, port := range a.Graph.Outputs {
+		kind := scores.KindOf(port.Node)
 		c.outputs = append(c.outputs, OutputDifference{Name: port.Name})
+		c.evidence = append(c.evidence, evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits || i == 0 && a.named}})
 	}
 	for _, n := range b.Graph.Nodes {
 		name := valueName(n)
@@ -156,8 +158,11 @@ func pairNames(what string, second, first []string) ([]int, error) {
 	return places, nil
 }
 
-func (c *comparer) add(ctx context.Context, inputs []data.Array) error {
-	want, err := c.reference.run(ctx, inputs, func(n *graph.Node) *data.Array {
+func (c *comparer) add(ctx context.Context, batch *data.Batch) error {
+	if err := c.reference.padding.Find(ctx, batch.Inputs); err != nil {
+		return err
+	}
+	want, err := c.reference.run(ctx, batch.Inputs, func(n *graph.Node) *data.Array {
 		if layer := c.layers[valueName(n)]; layer != nil && layer.reference == n {
 			return &layer.want
 		}
@@ -166,36 +171,51 @@ func (c *comparer) add(ctx context.Context, inputs []data.Array) error {
 	if err != nil {
 		return err
 	}
-	got, err := c.other.run(ctx, inputs, func(n *graph.Node) *data.Array {
+	got, err := c.other.run(ctx, batch.Inputs, func(n *graph.Node) *data.Array {
 		if layer := c.layers[valueName(n)]; layer != nil && layer.other == n {
 			return &c.scratch
 		}
 		return nil
-	}, func(n *graph.Node) { c.layers[valueName(n)].add(&c.scratch) })
+	}, func(n *graph.Node) { c.layers[valueName(n)].add(&c.scratch, c.reference.padding) })
 	if err != nil {
 		return err
 	}
-	return c.addOutputs(inputs, want, got)
+	return c.addOutputs(batch, want, got)
 }
 
-func (c *comparer) addOutputs(inputs, want, got []data.Array) error {
-	for i, in := range inputs {
+// addOutputs expects the reference's padding to have seen the batch.
+func (c *comparer) addOutputs(batch *data.Batch, want, got []data.Array) error {
+	for i, in := range batch.Inputs {
 		values := in.AsFloats()
 		c.inputs[i].Lo, c.inputs[i].Hi = min(c.inputs[i].Lo, slices.Min(values)), max(c.inputs[i].Hi, slices.Max(values))
 		c.counts[i] += len(values)
 	}
 	for i := range c.outputs {
-		if err := c.outputs[i].add(&want[i], &got[i]); err != nil {
-			return err
+		if !slices.Equal(want[i].Shape, got[i].Shape) {
+			return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", c.outputs[i].Name, want[i].Shape, got[i].Shape)
 		}
-		c.spreads[i].add(&want[i], &got[i])
+		var labels *data.Array
+		if at := slices.IndexFunc(batch.Targets, func(a data.Array) bool { return a.Name == c.outputs[i].Name && a.Integer }); at >= 0 {
+			_, stripped := c.reference.padding.Strip(want[i], batch.Targets[at])
+			labels = &stripped
+		}
+		wanted, found := c.reference.padding.Strip(want[i], got[i])
+		c.outputs[i].add(&wanted, &found)
+		c.evidence[i].spread.add(&wanted, &found)
+		c.evidence[i].agreement.add(&wanted, &found, labels)
 	}
 	return nil
 }
 
-func (l *layerTally) add(got *data.Array) {
+func (l *layerTally) add(got *data.Array, padding *runner.Padding) {
 	if !slices.Equal(l.want.Shape, got.Shape) {
 		return
+	}
+	if axis := padding.Axis(got.Shape, true); axis > 1 && len(got.Shape) == 3 { // as a layer gives it
+		var wanted, found data.Array
+		padding.Rows(&wanted, &l.want, axis)
+		padding.Rows(&found, got, axis)
+		l.want, got = wanted, &found
 	}
 	// A ReLU that is fused into the layer in one model may come after it in the other.
 	for _, n := range []*graph.Node{l.reference, l.other} {
@@ -210,10 +230,7 @@ func (l *layerTally) add(got *data.Array) {
 	l.clipped += countBeyond(&l.want, codesOf(l.other)) + countBeyond(got, codesOf(l.reference))
 }
 
-func (o *OutputDifference) add(want, got *data.Array) error {
-	if !slices.Equal(want.Shape, got.Shape) {
-		return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", o.Name, want.Shape, got.Shape)
-	}
+func (o *OutputDifference) add(want, got *data.Array) {
 	o.Difference.add(want.Floats, got.Floats)
 	expected, found := scores.Of(want.Floats, want.Shape), scores.Of(got.Floats, got.Shape)
 	o.Predictions += expected.Positions()
@@ -222,7 +239,6 @@ func (o *OutputDifference) add(want, got *data.Array) error {
 			o.Changed++
 		}
 	}
-	return nil
 }
 
 func (c *comparer) result(samples int) *Comparison {

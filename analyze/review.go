@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -31,6 +31,8 @@ const (
 	// and if they have at most maxShare of the multiplications or the output is not even close.
 	wantedMargin, leastGain  Decibels = 5, 4
 	maxShare, maxShareInNeed          = 0.05, 0.25
+	// A model that stays below usableMargin has another fault, which promotion would only hide.
+	usableMargin = 2*collapsedSNR - closeSNR
 	// A run of layers is searched if its rounding alone makes suspectShare of the noise, and as many
 	// as maxTrials are tried.
 	suspectShare, maxTrials = 0.2, 80
@@ -58,7 +60,7 @@ func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOpt
 		if err != nil {
 			return nil, nil, err
 		}
-		if after.margin() >= before+leastGain && (promotion.Share <= maxShare || before < 0 && promotion.Share <= maxShareInNeed || before < collapsedSNR-closeSNR) {
+		if after.margin() >= max(before+leastGain, usableMargin) && (promotion.Share <= maxShare || before < 0 && promotion.Share <= maxShareInNeed || before < collapsedSNR-closeSNR) {
 			g, c = promoted, after
 		} else {
 			promotion = Verdict{}
@@ -75,8 +77,9 @@ func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOpt
 type reviewer struct {
 	options CompareOptions
 	float   *subject
-	// inputs and outputs hold those of each batch.
-	inputs, outputs        [][]data.Array
+	// inputs holds the batches, and outputs those of the float model.
+	inputs                 []data.Batch
+	outputs                [][]data.Array
 	samples, batch, trials int
 }
 
@@ -96,7 +99,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 	r.batch = min(size, set.Len())
 	keep := func(arrays []data.Array) (kept []data.Array) {
 		for _, a := range arrays {
-			kept, bytes = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats)}), bytes+4*len(a.Floats)
+			kept, bytes = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats), Integer: a.Integer}), bytes+4*len(a.Floats)
 		}
 		return kept
 	}
@@ -108,7 +111,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 		if err != nil {
 			return err
 		}
-		r.inputs, r.outputs = append(r.inputs, keep(batch.Inputs)), append(r.outputs, keep(outputs))
+		r.inputs, r.outputs = append(r.inputs, data.Batch{Inputs: keep(batch.Inputs), Targets: keep(batch.Targets)}), append(r.outputs, keep(outputs))
 		if r.samples += batch.Len(); bytes > reviewBytes {
 			break
 		}
@@ -123,15 +126,15 @@ func (r *reviewer) batches(samples int) int {
 
 // compare looks only at the outputs.
 func (r *reviewer) compare(ctx context.Context, g *graph.Graph, samples int) (*comparer, error) {
-	s, err := newSubject("the quantized model", g, g, r.options.Threads)
+	s, err := newSubject("the quantized model", g, r.float.Graph, r.options.Threads)
 	if err != nil {
 		return nil, err
 	}
 	c := newComparer(r.float, s)
-	for i, inputs := range r.inputs[:r.batches(samples)] {
-		got, err := s.run(ctx, inputs, nil, nil)
-		if err == nil {
-			err = c.addOutputs(inputs, r.outputs[i], got)
+	for i, batch := range r.inputs[:r.batches(samples)] {
+		got, err := s.run(ctx, batch.Inputs, nil, nil)
+		if err = cmp.Or(err, r.float.padding.Find(ctx, batch.Inputs)); err == nil {
+			err = c.addOutputs(&batch, r.outputs[i], got)
 		}
 		if err != nil {
 			return nil, err
@@ -143,8 +146,8 @@ func (r *reviewer) compare(ctx context.Context, g *graph.Graph, samples int) (*c
 // locate looks at every layer on a few samples, to say where the harm to each output begins.
 func (r *reviewer) locate(ctx context.Context, s *subject, v *Verdict) error {
 	c := newComparer(r.float, s)
-	for _, inputs := range r.inputs[:r.batches(trialSamples)] {
-		if err := c.add(ctx, inputs); err != nil {
+	for _, batch := range r.inputs[:r.batches(trialSamples)] {
+		if err := c.add(ctx, &batch); err != nil {
 			return err
 		}
 	}
@@ -158,10 +161,8 @@ func (r *reviewer) locate(ctx context.Context, s *subject, v *Verdict) error {
 // margin gives how far the worst output is above the least that is close.
 func (c *comparer) margin() Decibels {
 	least := Decibels(math.MaxFloat32)
-	for i := range c.spreads {
-		if least = min(least, c.spreads[i].margin(scores.KindOf(c.reference.Graph.Outputs[i].Node))); c.spreads[i].collapsedPart() != "" {
-			least = min(least, collapsedSNR-closeSNR-1)
-		}
+	for i := range c.evidence {
+		least = min(least, c.evidence[i].judge(&OutputVerdict{}))
 	}
 	return least
 }

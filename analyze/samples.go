@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,7 +107,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 		if err != nil {
 			return Point{}, err
 		}
-		if err := t.add(b, got); err != nil {
+		if err := cmp.Or(s.reference.padding.Find(ctx, b.Inputs), t.add(b, got, s.reference.padding)); err != nil {
 			return Point{}, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/preprocess"
 )
 
 // subject is a model ready to be measured.
@@ -17,6 +18,9 @@ type subject struct {
 	values map[string]*graph.Node
 	// inputs and outputs give the place of each port among those of the reference.
 	inputs, outputs []int
+	// named says that it has class names. Only a reference has a padding.
+	named   bool
+	padding *runner.Padding
 }
 
 // newSubject pairs the inputs and outputs of g with those of a reference, which may be g.
@@ -24,6 +28,12 @@ func newSubject(role string, g, reference *graph.Graph, threads int) (s *subject
 	s = &subject{role: role, values: map[string]*graph.Node{}}
 	if s.Runner, err = runner.New(g, threads); err != nil {
 		return nil, fmt.Errorf("%s: %w", role, err)
+	}
+	if classes, _ := preprocess.Classes(g); g == reference {
+		s.named = classes != nil
+		if s.padding, err = runner.NewPadding(g); err != nil {
+			return nil, fmt.Errorf("%s: %w", role, err)
+		}
 	}
 	for _, n := range s.Graph.Nodes {
 		if n.Op != graph.Param && n.Op != graph.Dequantize {

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/internal/scores"
 )
 
@@ -28,14 +30,17 @@ func newTally(float *graph.Graph) (t tally) {
 	return t
 }
 
-func (t tally) add(b *batch, got []data.Array) error {
+func (t tally) add(b *batch, got []data.Array, padding *runner.Padding) error {
 	for i := range t {
-		if err := t[i].add(&b.want[i], &got[i]); err != nil {
-			return err
+		if !slices.Equal(b.want[i].Shape, got[i].Shape) {
+			return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", t[i].Name, b.want[i].Shape, got[i].Shape)
 		}
+		wanted, found := padding.Strip(b.want[i], got[i])
+		t[i].add(&wanted, &found)
 		for _, target := range b.Targets {
 			if target.Name == t[i].Name && target.Integer {
-				if err := t[i].addLabels(target, &b.want[i], &got[i]); err != nil {
+				_, labels := padding.Strip(b.want[i], target)
+				if err := t[i].addLabels(labels, &wanted, &found); err != nil {
 					return err
 				}
 			}

@@ -30,6 +30,12 @@ func (d Decibels) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(d))
 }
 
+// UnmarshalJSON implements json.Unmarshaler. It reads null as +Inf.
+func (d *Decibels) UnmarshalJSON(text []byte) error {
+	*d = Decibels(math.Inf(1))
+	return json.Unmarshal(text, (*float64)(d))
+}
+
 func (d *Difference) add(want, got []float32) {
 	signal, noise, largest := d.signal, d.noise, d.MaxError
 	for i, w := range want {

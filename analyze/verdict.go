@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -23,21 +24,29 @@ const (
 )
 
 const (
-	// These are ratios of an output's variance to its noise. On the pretrained models of docs/accuracy.md,
-	// outputs above closeSNR keep about nine answers in ten, and those below collapsedSNR fewer than half.
-	closeSNR, collapsedSNR Decibels = 15, 8
-	// A softmax or a sigmoid magnifies small errors, so probabilities are graded more mildly.
-	probabilityAllowance Decibels = 6
+	// These are ratios of an output's variance between samples to its noise. On the pretrained models of
+	// docs/accuracy.md, outputs above closeSNR keep about nine answers in ten, and those below collapsedSNR fewer than half.
+	closeSNR, collapsedSNR Decibels = 15, 3
+	// partAllowance is how much noisier than that the mean part of an output may be.
+	partAllowance Decibels = 3
+	// A softmax or a sigmoid magnifies small errors, so scores may be decisionAllowance noisier if closeKept of their decisions stand.
+	decisionAllowance Decibels = 6
+	// Whatever its noise, an output has not collapsed with usableKept of its decisions, and has with less than collapsedKept.
+	closeKept, usableKept, collapsedKept = 0.95, 2. / 3, 1. / 3
 	// faithfulSNR stands for any better one when the drops between layers are compared.
 	faithfulSNR Decibels = 30
 )
+
+// ErrCollapsed is the cause when a model is refused since it has lost the answers of its float form.
+var ErrCollapsed = errors.New("the quantized model has collapsed")
 
 // Verdict says whether a model has kept the answers of its reference.
 type Verdict struct {
 	Samples int             `json:"samples"`
 	Outputs []OutputVerdict `json:"outputs"`
-	// Warnings is about the data.
+	// Warnings is about the data. Blank says that every input is the same throughout, so that no grade means anything.
 	Warnings []string `json:"warnings,omitempty"`
+	Blank    bool     `json:"blank,omitempty"`
 	// Promoted names the layers that Review moved to float, and Share is their part of the multiplications.
 	Promoted []string `json:"promoted,omitempty"`
 	Share    float64  `json:"promoted_share,omitempty"`
@@ -45,8 +54,12 @@ type Verdict struct {
 
 // OutputVerdict is about one output.
 type OutputVerdict struct {
-	Name  string   `json:"name"`
-	SNR   Decibels `json:"snr_db"`
+	Name string `json:"name"`
+	// SNR is as in a Difference. The grade goes by Signal, which counts only what varies between samples.
+	SNR    Decibels `json:"snr_db"`
+	Signal Decibels `json:"signal_db"`
+	// Kept is the share of its decisions that stand, if the output is known to hold scores.
+	Kept  *float64 `json:"kept,omitempty"`
 	Grade Grade    `json:"grade"`
 	// Part says which indices have collapsed, if the output as a whole has not.
 	Part string `json:"part,omitempty"`
@@ -60,6 +73,19 @@ func (v *Verdict) Good() bool {
 	return len(v.Warnings) == 0 && !slices.ContainsFunc(v.Outputs, func(o OutputVerdict) bool { return o.Grade != Close })
 }
 
+// Err gives an ErrCollapsed that says why, if an output has collapsed or the data was blank, and otherwise nil.
+func (v *Verdict) Err() error {
+	if v.Blank {
+		return fmt.Errorf("%w: %s", ErrCollapsed, v.Warnings[0])
+	}
+	for _, o := range v.Outputs {
+		if o.Grade == Collapsed {
+			return fmt.Errorf("%w: %s", ErrCollapsed, o.describe(v.Samples))
+		}
+	}
+	return nil
+}
+
 // Lines gives the verdict as sentences. Those that call for attention begin with "warning:".
 func (v *Verdict) Lines() (lines []string) {
 	for _, warning := range v.Warnings {
@@ -70,51 +96,83 @@ func (v *Verdict) Lines() (lines []string) {
 			v.Promoted, 100*v.Share))
 	}
 	for _, o := range v.Outputs {
-		figure := fmt.Sprintf("%.1f dB", o.SNR)
-		if math.IsInf(float64(o.SNR), 1) {
-			figure = "identical"
-		}
-		state := map[Grade]string{Close: "is close to float", Degraded: "is degraded", Collapsed: "has collapsed"}[o.Grade]
-		if o.Part != "" {
-			state += " at " + o.Part
-		}
-		line := fmt.Sprintf("output %q %s (%s on %d samples)", o.Name, state, figure, v.Samples)
+		line := o.describe(v.Samples)
 		if o.Grade != Close {
-			line = fmt.Sprintf("warning: %s; the harm begins at %q; %s", line, o.Layer, o.Advice)
+			line = "warning: " + line
 		}
 		lines = append(lines, line)
 	}
 	return lines
 }
 
+func (o OutputVerdict) describe(samples int) string {
+	figure := fmt.Sprintf("%.1f dB", o.Signal)
+	if math.IsInf(float64(o.Signal), 1) {
+		figure = "identical"
+	}
+	state := map[Grade]string{Close: "is close to float", Degraded: "is degraded", Collapsed: "has collapsed"}[o.Grade]
+	if o.Part != "" {
+		state += " at " + o.Part
+	}
+	text := fmt.Sprintf("output %q %s (%s on %d samples)", o.Name, state, figure, samples)
+	if o.Kept != nil {
+		text += fmt.Sprintf(", and keeps %.0f%% of its answers", 100**o.Kept)
+	}
+	if o.Grade != Close {
+		text += fmt.Sprintf("; the harm begins at %q; %s", o.Layer, o.Advice)
+	}
+	return text
+}
+
 // String gives the Lines.
 func (v *Verdict) String() string { return strings.Join(v.Lines(), "\n") }
 
-// margin gives how far an output is above the least that is close.
-func (s *spread) margin(kind scores.Kind) Decibels {
-	if kind != scores.Logits {
-		return s.snr() + probabilityAllowance - closeSNR
+// evidence is what the grade of an output rests on.
+type evidence struct {
+	spread
+	agreement
+}
+
+// judge fills in the grade and its figures. It gives how far the output's noise is below the most that is close.
+func (e *evidence) judge(o *OutputVerdict) (margin Decibels) {
+	whole := e.whole()
+	parts, lost := e.byParts(e.kind != scores.Logits)
+	kept, telling := e.kept()
+	if o.Signal = min(whole.snr(), parts+partAllowance); e.certain {
+		o.Kept = &kept
 	}
-	return s.snr() - closeSNR
+	margin = o.Signal - closeSNR
+	switch {
+	case lost != "" && whole.snr() >= closeSNR:
+		o.Grade, o.Part = Collapsed, lost
+	case !(o.Signal >= collapsedSNR) && kept < usableKept, telling && kept < collapsedKept:
+		o.Grade = Collapsed
+	case telling && kept < usableKept:
+		o.Grade = Degraded
+	case margin >= 0, e.certain && kept >= closeKept && margin >= -decisionAllowance:
+		o.Grade = Close
+	default:
+		o.Grade = Degraded
+	}
+	if o.Grade == Collapsed {
+		return min(margin, collapsedSNR-closeSNR-1)
+	}
+	return margin
 }
 
 func (c *comparer) verdict(samples int) *Verdict {
-	v := &Verdict{Samples: samples}
+	v, states := &Verdict{Samples: samples, Blank: true}, lowering.States(c.reference.Graph)
 	for i, in := range c.reference.Graph.Inputs() {
-		if seen := c.inputs[i]; seen.Lo == seen.Hi && c.counts[i] > 1 {
+		seen := c.inputs[i]
+		constant := seen.Lo == seen.Hi && c.counts[i] > 1
+		if v.Blank = v.Blank && constant; constant && in.Whole == "" && !states[in] {
 			v.Warnings = append(v.Warnings, fmt.Sprintf("input %q is %v throughout the data, which cannot stand for real inputs; give typical samples", in.Name, seen.Lo))
 		}
 	}
+	v.Blank = v.Blank && v.Warnings != nil
 	for i, o := range c.outputs {
-		judged := OutputVerdict{Name: o.Name, SNR: o.SNR, Grade: Close}
-		switch margin := c.spreads[i].margin(scores.KindOf(c.reference.Graph.Outputs[i].Node)); {
-		case !(margin >= collapsedSNR-closeSNR):
-			judged.Grade = Collapsed
-		case c.spreads[i].collapsedPart() != "":
-			judged.Grade, judged.Part = Collapsed, c.spreads[i].collapsedPart()
-		case margin < 0:
-			judged.Grade = Degraded
-		}
+		judged := OutputVerdict{Name: o.Name, SNR: o.SNR}
+		c.evidence[i].judge(&judged)
 		c.blame(&judged, i)
 		v.Outputs = append(v.Outputs, judged)
 	}
