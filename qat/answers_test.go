@@ -22,12 +22,16 @@ type outcome struct {
 	want, got []float32
 	verdict   analyze.Verdict
 	model     *qat.Model
+	refusal   error
 }
 
 func quantizeAndRun(t *testing.T, module any, config prepare.Config, seen, unseen *tensor.Dense, options ...qat.Option) (o outcome) {
 	prepared := must(qat.Prepare(module, qat.Config(config)))
 	require.NoError(t, qat.Calibrate(t.Context(), prepared, must(data.FromTensors(seen, nil)), append(options, qat.Verdict(&o.verdict))...))
-	o.model = must(qat.Convert(prepared))
+	if _, o.refusal = qat.Convert(prepared); o.verdict.Err() == nil {
+		require.NoError(t, o.refusal)
+	}
+	o.model = must(qat.Convert(prepared, qat.Force()))
 	o.want, o.got = must(nn.Run(module, unseen))[0].Float32s(), must(o.model.Run(t.Context(), unseen)).Float32s()
 	return o
 }
@@ -140,10 +144,11 @@ func TestAnInputLeftInFloatIsNotRounded(t *testing.T) {
 	assert.Equal(t, []string{"0"}, floatLayers(o.model))
 }
 
-func TestCalibrationOnZerosIsWarnedOf(t *testing.T) {
+func TestCalibrationOnZerosIsRefused(t *testing.T) {
 	o := byDefault(t, loud(), evenNoise(0, 8, 8, 8, 8), noise(2, 1, 8, 8, 8))
 	assert.False(t, o.verdict.Good())
 	assert.Contains(t, o.verdict.String(), `warning: input "x" is 0 throughout the data`)
+	assert.ErrorContains(t, o.refusal, "give typical samples")
 }
 
 func TestVerdictNamesWhereACollapseBegins(t *testing.T) {
@@ -152,6 +157,7 @@ func TestVerdictNamesWhereACollapseBegins(t *testing.T) {
 	assert.Equal(t, analyze.Collapsed, judged.Grade)
 	assert.InDelta(t, decibels(o.want, o.got), float64(judged.SNR), 1)
 	assert.Equal(t, "2", judged.Layer)
+	assert.ErrorIs(t, o.refusal, analyze.ErrCollapsed)
 	assert.Contains(t, judged.Advice, "a scale for each channel")
 }
 
@@ -162,14 +168,19 @@ func TestVerdictFindsAPartThatHasCollapsed(t *testing.T) {
 	assert.Regexp(t, `^warning: output "y" has collapsed at .*4.*5`, o.verdict.String())
 }
 
-func TestTheFewLayersThatDoTheHarmAreLeftInFloat(t *testing.T) {
-	// The middle layer takes the difference of two large values that are nearly the same.
+// cancelling has a middle layer that takes the difference of two large values that are nearly the same.
+func cancelling() nn.Module {
 	module := initialized(nn.Sequential(
 		nn.Conv2d(16, 32, 3), nn.ReLU(), nn.Conv2d(32, 2, 1, nn.Bias(false)), nn.Conv2d(2, 1, 1, nn.Bias(false)), nn.Conv2d(1, 8, 1, nn.Bias(false))))
 	twins := parameter(module, "2.weight")
 	copy(twins[32:], twins)
 	twins[32] += 0.01
 	copy(parameter(module, "3.weight"), []float32{100, -100})
+	return module
+}
+
+func TestTheFewLayersThatDoTheHarmAreLeftInFloat(t *testing.T) {
+	module := cancelling()
 	seen, unseen := noise(1, 64, 16, 8, 8), noise(2, 8, 16, 8, 8)
 	before := quantizeAndRun(t, module, prepare.Config{}, seen, unseen, qat.Promote(false))
 	assert.False(t, before.verdict.Good())

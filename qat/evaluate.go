@@ -1,6 +1,7 @@
 package qat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/misfit"
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/internal/scores"
@@ -33,7 +35,8 @@ func (e *Evaluation) Accuracy() float64 {
 }
 
 // Evaluate scores a model of any stage on a set with targets, and changes nothing. It runs the model
-// as it would be shipped: float layers in float, and quantized ones in integers.
+// as it would be shipped: float layers in float, and quantized ones in integers. Padded positions do not count.
+// A set that is far from the range of the model's calibration is a data.ErrMisfit.
 func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (*Evaluation, error) {
 	g, s, err := begin(evaluateCall, model, options)
 	if err != nil {
@@ -54,6 +57,13 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	if err != nil {
 		return nil, err
 	}
+	padding, err := runner.NewPadding(r.Graph)
+	if err == nil && !s.force {
+		err = misfit.CheckRanges(ctx, g, set, size)
+	}
+	if err != nil {
+		return nil, err
+	}
 	bar := progress.New(s.progress, "evaluate", set.Len())
 	defer bar.Close()
 	e := &Evaluation{}
@@ -61,7 +71,7 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 		if err != nil {
 			return nil, err
 		}
-		if err := scoreBatch(ctx, r, batch, tallies); err != nil {
+		if err := scoreBatch(ctx, r, padding, batch, tallies); err != nil {
 			return nil, fmt.Errorf("evaluation, after %d samples: %w", e.Samples, err)
 		}
 		e.Samples += batch.Len()
@@ -90,13 +100,13 @@ func talliesFor(set data.Set, g *graph.Graph) []*tally {
 	return tallies
 }
 
-func scoreBatch(ctx context.Context, r *runner.Runner, batch *data.Batch, tallies []*tally) error {
+func scoreBatch(ctx context.Context, r *runner.Runner, padding *runner.Padding, batch *data.Batch, tallies []*tally) error {
 	outputs, err := r.Run(ctx, batch.Inputs)
-	if err != nil {
+	if err = cmp.Or(err, padding.Find(ctx, batch.Inputs)); err != nil {
 		return err
 	}
 	for i, t := range tallies {
-		if err := t.add(outputs[t.output], batch.Targets[i]); err != nil {
+		if err := t.add(padding.Strip(outputs[t.output], batch.Targets[i])); err != nil {
 			return fmt.Errorf("output %q: %w", t.name, err)
 		}
 	}

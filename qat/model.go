@@ -6,7 +6,6 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/runner"
@@ -14,12 +13,15 @@ import (
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/qat/internal/stock"
+	"github.com/qatkit/qatkit/train"
 )
 
 // Model is a float, prepared or converted network. Several goroutines may use one at once, unless it
 // is being trained or calibrated.
 type Model struct {
 	graph *graph.Graph
+	// unfinished says so if it was loaded from a run that had not ended.
+	unfinished string
 }
 
 // Trace gives the float model of a module, with which it shares its parameters. The other calls trace
@@ -42,10 +44,18 @@ func Load(path string, options ...onnx.Option) (*Model, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case ours:
-		return wrap(modelfile.Load(path))
+	case !ours:
+		return wrap(onnx.Load(path, options...))
 	}
-	return wrap(onnx.Load(path, options...))
+	f, err := modelfile.LoadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{graph: f.Graph}
+	if last, is := train.Unfinished(f); is {
+		m.unfinished = fmt.Sprintf("%s is an unfinished run, which stopped after step %d of %d; train with --resume, or Resume in Go, goes on with it", path, last.Step, last.Steps)
+	}
+	return m, nil
 }
 
 // Graph gives the model's own graph, not a copy.
@@ -58,15 +68,14 @@ func (m *Model) String() string { return m.graph.String() }
 func (m *Model) Save(path string) error { return modelfile.Save(path, m.graph) }
 
 // Export writes the model as an ONNX file, with quantized layers in QDQ form. A prepared model is
-// written as it would be converted.
+// written as Convert would give it.
 func (m *Model) Export(path string) (err error) {
-	g := m.graph
-	if g.Stage == graph.Prepared {
-		if g, err = convert.Graph(g, convert.Options{}); err != nil {
+	if m.graph.Stage == graph.Prepared {
+		if m, err = Convert(m); err != nil {
 			return err
 		}
 	}
-	return onnx.Save(path, g)
+	return onnx.Save(path, m.graph)
 }
 
 // Compile packs the model as it is now, to be run many times: float layers in float, and quantized
@@ -83,7 +92,7 @@ func wrap(g *graph.Graph, err error) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{g}, nil
+	return &Model{graph: g}, nil
 }
 
 // graphOf gives the graph that a model is or holds, or that of a module. Training it trains the model.

@@ -3,6 +3,7 @@ package qat
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/calibration"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
 )
@@ -30,14 +32,13 @@ const (
 )
 
 // DefaultSamples is the most samples that Calibrate looks at unless it is told otherwise.
-const DefaultSamples = 1024
+const DefaultSamples = calibration.DefaultSamples
 
 type settings struct {
 	config                     prepare.Config
 	weightBits, activationBits int
-	samples                    int
-	correctBias, promote       bool
-	rounding                   convert.Rounding
+	calibration                calibration.Options
+	force                      bool
 	verdict                    *analyze.Verdict
 	training                   train.Options
 	loop                       train.Loop
@@ -48,6 +49,8 @@ type settings struct {
 	batch, threads             int
 	seed                       uint64
 	progress                   io.Writer
+	// silent is set if the caller has taken charge of the warnings.
+	silent bool
 }
 
 func option(name string, set func(*settings), calls ...string) Option {
@@ -56,7 +59,7 @@ func option(name string, set func(*settings), calls ...string) Option {
 
 // begin gives the graph and the settings of a call.
 func begin(call string, model any, options []Option) (*graph.Graph, *settings, error) {
-	s := &settings{samples: DefaultSamples, correctBias: true, promote: true, loop: train.Loop{Epochs: 1}, progress: io.Discard}
+	s := &settings{calibration: calibration.Defaults(), loop: train.Loop{Epochs: 1}, progress: io.Discard}
 	for _, o := range options {
 		if o.set == nil {
 			continue
@@ -66,14 +69,31 @@ func begin(call string, model any, options []Option) (*graph.Graph, *settings, e
 		}
 		o.set(s)
 	}
-	if min(s.batch, s.threads, s.samples) < 0 {
-		return nil, nil, fmt.Errorf("a batch of %d, %d threads and %d samples must not be negative", s.batch, s.threads, s.samples)
+	if min(s.batch, s.threads, s.calibration.Samples) < 0 {
+		return nil, nil, fmt.Errorf("a batch of %d, %d threads and %d samples must not be negative", s.batch, s.threads, s.calibration.Samples)
 	}
 	if err := checkInPlace(call, model); err != nil {
 		return nil, nil, err
 	}
 	g, err := graphOf(model)
 	return g, s, err
+}
+
+// tell writes lines to Progress. If there is none, those that begin with "warning:" go to package slog.
+func (s *settings) tell(lines ...string) {
+	for _, line := range lines {
+		if warning, is := strings.CutPrefix(line, "warning: "); is && s.progress == io.Discard && !s.silent {
+			slog.Warn("qat: " + warning)
+		} else if line != "" {
+			_, _ = fmt.Fprintln(s.progress, line)
+		}
+	}
+}
+
+// Force has Calibrate, Train and Evaluate take data that does not seem to fit the model, as when that is to move
+// to a new domain. It has Convert take a model that has collapsed.
+func Force() Option {
+	return option("Force", func(s *settings) { s.force = true }, calibrateCall, trainCall, evaluateCall, convertCall)
 }
 
 // Config has Prepare follow a configuration, which can set widths and observers layer by layer.
@@ -93,24 +113,24 @@ func ActivationBits(bits int) Option {
 
 // Samples has Calibrate look at no more than that many samples, picked at random, or at all for 0.
 func Samples(count int) Option {
-	return option("Samples", func(s *settings) { s.samples = count }, calibrateCall)
+	return option("Samples", func(s *settings) { s.calibration.Samples = count }, calibrateCall)
 }
 
 // CorrectBias says whether Calibrate takes out of each layer the mean error of rounding its weights.
 // By default it does.
 func CorrectBias(correct bool) Option {
-	return option("CorrectBias", func(s *settings) { s.correctBias = correct }, calibrateCall)
+	return option("CorrectBias", func(s *settings) { s.calibration.CorrectBias = correct }, calibrateCall)
 }
 
 // Rounding says how Calibrate chooses the codes of weights. The default is GPTQ below 8 bits.
 func Rounding(rounding convert.Rounding) Option {
-	return option("Rounding", func(s *settings) { s.rounding = rounding }, calibrateCall)
+	return option("Rounding", func(s *settings) { s.calibration.Rounding = rounding }, calibrateCall)
 }
 
 // Promote says whether Calibrate may leave in float a few layers of an 8-bit model that cause most of its
 // error. By default it may.
 func Promote(promote bool) Option {
-	return option("Promote", func(s *settings) { s.promote = promote }, calibrateCall)
+	return option("Promote", func(s *settings) { s.calibration.Promote = promote }, calibrateCall)
 }
 
 // Verdict has Calibrate store how close the model is to float, which it otherwise writes to Progress.
@@ -174,10 +194,15 @@ func Distill(teacher any) Option {
 	return option("Distill", func(s *settings) { s.teachers = []any{teacher} }, trainCall)
 }
 
-// Validation has Train score the model on a set at the start and after each epoch, and end with the one that
-// did best.
+// Validation gives Train the set on which it scores the start and each epoch, to end with the best. Without one,
+// it holds out a share of its data for that, unless the model is trained from scratch.
 func Validation(set data.Set) Option {
-	return option("Validation", func(s *settings) { s.loop.Validation, s.loop.KeepBest = set, true }, trainCall)
+	return option("Validation", func(s *settings) { s.loop.Validation = set }, trainCall)
+}
+
+// KeepLast has Train hold nothing out, and end with its last step even if that is worse than its start.
+func KeepLast() Option {
+	return option("KeepLast", func(s *settings) { s.loop.KeepLast = true }, trainCall)
 }
 
 // Metric says which of the scores of Validation is best.
@@ -205,7 +230,7 @@ func Checkpoint(path string) Option {
 	return option("Checkpoint", func(s *settings) { s.loop.Checkpoint = path }, trainCall)
 }
 
-// Resume has Train go on from its Checkpoint, if that file exists.
+// Resume has Train go on from its Checkpoint, if that file exists. Without it, an unfinished run there is an error.
 func Resume() Option {
 	return option("Resume", func(s *settings) { s.loop.Resume = true }, trainCall)
 }
@@ -242,11 +267,11 @@ func Threads(count int) Option {
 }
 
 // Progress has Calibrate, Train and Evaluate show how far they have come: as a bar if w is a
-// terminal, and otherwise as a few lines.
+// terminal, and otherwise as a few lines. Warnings go there too, and without it to package slog.
 func Progress(w io.Writer) Option {
 	return option("Progress", func(s *settings) {
-		if s.progress = w; w == nil {
+		if s.progress, s.silent = w, true; w == nil {
 			s.progress = io.Discard
 		}
-	}, calibrateCall, trainCall, evaluateCall)
+	}, calibrateCall, trainCall, evaluateCall, convertCall)
 }

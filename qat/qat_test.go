@@ -116,8 +116,8 @@ func (w *watched) Read(dst []float32, field int, indices []int) error {
 	if field == 0 && w.read.Add(int64(len(indices))) > w.limit {
 		w.stop()
 	}
-	for _, i := range indices {
-		w.seen.Store(i, true)
+	for i := 0; field == 0 && i < len(indices); i++ {
+		w.seen.Store(indices[i], true)
 	}
 	return w.Set.Read(dst, field, indices)
 }

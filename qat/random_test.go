@@ -231,8 +231,8 @@ func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
 			if distills {
 				samples, teacher = must(data.FromTensors(uneven(1, shape...), nil)), qat.Distill(module)
 			}
-			require.NoError(r, qat.Train(t.Context(), prepared, samples, teacher, qat.Batch(4), qat.Threads(1)))
-			converted := must(qat.Convert(prepared))
+			require.NoError(r, qat.Train(t.Context(), prepared, samples, teacher, qat.KeepLast(), qat.Batch(4), qat.Threads(1)))
+			converted := must(qat.Convert(prepared, qat.Force()))
 			about := fmt.Sprintf("%d bits\n%s", width, converted)
 			require.Equal(r, floats, floatLayers(converted), about)
 			if !slices.ContainsFunc(converted.Graph().Nodes, func(n *graph.Node) bool { return n.Codes != nil }) {

@@ -2,8 +2,10 @@ package qat
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/internal/calibration"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -21,10 +23,21 @@ func Prepare(model any, options ...Option) (*Model, error) {
 
 // Convert gives a copy of a model that package infer runs, with batch norms folded. A prepared model,
 // which must have been trained or calibrated, becomes an integer one. A float model stays float.
+//
+// A model that calibration found collapsed, and that training has not mended, is an analyze.ErrCollapsed.
 func Convert(model any, options ...Option) (*Model, error) {
 	g, s, err := begin(convertCall, model, options)
 	if err != nil {
 		return nil, err
 	}
-	return wrap(convert.Graph(g, s.conversion))
+	if m, is := model.(*Model); is && m.unfinished != "" {
+		s.tell("warning: " + m.unfinished)
+	}
+	if err := calibration.Collapsed(g); err != nil && !s.force && !s.conversion.Unquantized {
+		return nil, fmt.Errorf("%w. To have it all the same, give --force, or Force in Go", err)
+	}
+	if g, err = convert.Graph(g, s.conversion); err == nil {
+		calibration.Mark(g, nil)
+	}
+	return wrap(g, err)
 }

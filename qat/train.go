@@ -19,8 +19,9 @@ import (
 // A prepared model spends the last part of the run with its batch norms and observers frozen, doing
 // the arithmetic of the converted model. It stays frozen, so training it again moves only its weights.
 //
-// Progress says which loss, rate and freezing the run chose, how its start and its end scored, and warns if
-// the end is worse. History gives the same to a program.
+// A trained model is judged on samples that the run does not learn from, and ends no worse than it began. Progress says
+// which loss, rate and freezing the run chose and how its start and its end scored, and warns if it keeps the start.
+// History gives the same to a program. The model carries the set's settings from then on.
 //
 // In a program that was built with the tag mpi and started by mpirun, every rank calls Train alike. They share each batch,
 // and all end with the same model. Rank 0 alone shows progress, calls back and writes the checkpoint.
@@ -45,7 +46,7 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 		return err
 	}
 	if rank > 0 {
-		s.progress = io.Discard
+		s.progress, s.silent = io.Discard, true
 	}
 	if set == nil {
 		return errNoData
@@ -58,7 +59,8 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 			return fmt.Errorf("the teacher: %w", err)
 		}
 	}
-	s.training.Seed, s.training.Threads = s.seed, s.threads
+	s.training.Seed, s.training.Threads, s.training.Force = s.seed, s.threads, s.force
+	s.loop.KeepBest, s.silent = s.loop.Validation != nil && !s.loop.KeepLast, s.silent || s.history != nil
 	trainer, err := train.New(g, s.training)
 	if err != nil {
 		return err
@@ -78,7 +80,7 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 }
 
 func (s *settings) run(ctx context.Context, trainer *train.Trainer, set data.Set, prepared bool) (train.Result, error) {
-	display := training.Display{To: s.progress, Prepared: prepared}
+	display := training.Display{To: s.progress, Prepared: prepared, Tell: s.tell}
 	s.loop.Batch, s.loop.Begin = s.batch, display.Begin
 	s.loop.Progress = func(p train.Progress) {
 		if display.Show(p); s.callback != nil {
@@ -86,12 +88,8 @@ func (s *settings) run(ctx context.Context, trainer *train.Trainer, set data.Set
 		}
 	}
 	result, err := trainer.Run(ctx, set, s.loop)
-	display.Close()
-	remedies := training.Remedies{Rate: "qat.Rate(%s)", KeepBest: "qat.Validation"}
-	for _, line := range []string{training.Outcome(result), training.Warning(result, remedies)} {
-		if err == nil && line != "" {
-			_, _ = fmt.Fprintln(s.progress, line)
-		}
+	if display.Close(); err == nil {
+		s.tell(training.Outcome(result), training.Warning(result, "qat.Rate(%s)"))
 	}
 	return result, err
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
@@ -24,17 +23,19 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		return nil, err
 	}
 	r := &run{Trainer: t, Loop: loop, began: time.Now(), saved: time.Now()}
-	if r.writes() {
-		if err := atomicfile.Check(r.Checkpoint); err != nil {
-			return nil, err
-		}
-	}
 	f, saved, err := r.earlierRun()
 	if err != nil {
 		return nil, err
 	}
-	if t.defaults = currentDefaults; saved != nil && saved.Recipe == nil {
-		t.defaults, set, r.Validation = 0, unstratified(set), unstratified(r.Validation)
+	if t.defaults, t.own = currentDefaults, (ownLoop{}); saved != nil {
+		t.defaults, r.recipe = saved.edition(), *cmp.Or(saved.Recipe, &Recipe{})
+		set, r.Validation = asOf(set, t.defaults), asOf(r.Validation, t.defaults)
+	}
+	if set, err = r.match(set); err != nil {
+		return nil, fmt.Errorf("the training data: %w", err)
+	}
+	if err := r.prepare(ctx, set, saved == nil); err != nil {
+		return nil, err
 	}
 	if err := r.plan(ctx, set); err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		return nil, err
 	}
 	if saved != nil {
-		err = r.cannotResume(r.resume(f, saved))
+		err = r.cannotResume(r.resume(ctx, f, saved))
 	} else {
 		err = r.startAfresh(ctx)
 	}
@@ -58,17 +59,40 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 	return r, err
 }
 
-// unstratified gives a side of data.Split as release 0a8e827 made it, and any other set as it is.
-func unstratified(set data.Set) data.Set {
-	if side, ok := set.(interface{ Unstratified() data.Set }); ok {
-		return side.Unstratified()
+// asOf gives a side of data.Split as an edition of the defaults had it, and any other set as it is.
+func asOf(set data.Set, edition int) data.Set {
+	if side, ok := set.(interface{ AsOf(edition int) data.Set }); ok && edition < currentDefaults {
+		return side.AsOf(edition)
 	}
 	return set
 }
 
+// prepare has the model carry what its data was prepared with, and at the start of a run checks that they fit.
+func (r *run) prepare(ctx context.Context, set data.Set, afresh bool) (err error) {
+	if err := runner.Carry(r.graph, set); err != nil {
+		return fmt.Errorf("the training data: %w", err)
+	}
+	if teacher := r.options.Distillation.Teacher; teacher != nil {
+		preprocess.Borrow(r.graph, teacher)
+	}
+	if !afresh {
+		return nil
+	}
+	if _, err := runner.Classes(set, r.graph); err != nil {
+		return err
+	}
+	if r.held, err = r.chooseHeld(); err != nil {
+		return err
+	}
+	if err := r.examine(ctx, set, true); err != nil {
+		return fmt.Errorf("the training data: %w", err)
+	}
+	return nil
+}
+
 // plan checks the data and counts the steps.
 func (r *run) plan(ctx context.Context, set data.Set) (err error) {
-	if set, err = r.match(set); err != nil {
+	if set, err = r.holdOut(set); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
 	shapes, err := r.fitBatch(set)
@@ -82,7 +106,7 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 	if err := r.balanceClasses(ctx, set); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
-	if r.Validation != nil {
+	if r.Validation != nil && r.recipe.HeldOut == 0 {
 		if r.Validation, err = r.match(r.Validation); err == nil {
 			_, err = r.bindTargets(r.Validation)
 		}
@@ -98,6 +122,9 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 		return fmt.Errorf("%d epochs of %d batches are more than the limit of %d batches", r.Epochs, r.feed.perEpoch, math.MaxInt32)
 	}
 	r.steps = r.Epochs * r.perEpoch
+	if r.judged, err = r.chooseJudged(); err != nil {
+		return err
+	}
 	if r.Checkpoint != "" || r.group != nil {
 		r.Origin, err = r.fingerprint(ctx)
 	}
@@ -107,13 +134,7 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 // fitBatch gives the shapes of a rank's share of a batch. A model that has its batch size written into it takes a batch in
 // parts of that size, whose gradients add up.
 func (r *run) fitBatch(set data.Set) (map[*graph.Node][]int, error) {
-	fit := func(size int) (map[*graph.Node][]int, error) {
-		inputs := map[string][]int{}
-		for i, name := range r.inputs {
-			inputs[name] = set.Fields()[i].BatchShape(size)
-		}
-		return r.graph.Fit(inputs)
-	}
+	fit := func(size int) (map[*graph.Node][]int, error) { return r.shapesFor(set, size) }
 	size, ranks := min(r.Batch, set.Len()), r.group.Size()
 	if size < ranks {
 		return nil, fmt.Errorf("a batch of %d samples leaves some of %d ranks without any; raise the batch, or start fewer ranks", size, ranks)
@@ -138,11 +159,15 @@ func (r *run) bindTargets(set data.Set) (_ *program, err error) {
 	if err := batch.Gather(set, make([]int, min(r.feed.share(), set.Len()))); err != nil {
 		return nil, err
 	}
-	p, err := r.programFor(batch.Inputs, autograd.Evaluation)
+	return r.bindTargetsOf(&batch)
+}
+
+func (t *Trainer) bindTargetsOf(batch *data.Batch) (*program, error) {
+	p, err := t.programFor(batch.Inputs, autograd.Evaluation)
 	if err != nil {
 		return nil, err
 	}
-	return p, p.bind(&batch)
+	return p, p.bind(batch)
 }
 
 func (r *run) startAfresh(ctx context.Context) error {
@@ -150,16 +175,9 @@ func (r *run) startAfresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	held, err := r.chooseHeld()
-	if err != nil {
-		return err
-	}
-	if r.untrained, err = r.looksUntrained(held); err != nil {
-		return err
-	}
 	chosen := r.Freezing == nil
 	r.follow(r.chooseRecipe())
-	r.Settings = r.settings()
+	r.Settings, r.Defaults = r.settings(), r.defaults
 	p, err := r.bindTargets(r.feed.set)
 	if err != nil {
 		return fmt.Errorf("the training data: %w", err)
@@ -178,13 +196,13 @@ func (r *run) startAfresh(ctx context.Context) error {
 	}
 	p.recordShapes()
 	preprocess.SetClasses(r.graph, classes)
-	if err := r.hold(held); err != nil {
+	if err := r.hold(r.held); err != nil {
 		return err
 	}
 	if r.resetOptimizer(); r.graph.Stage == graph.Float && r.recipe.Freezing.Norms == 0 {
 		r.holdNorms()
 	}
-	if chosen && r.graph.Stage == graph.Prepared && r.unobserved() == nil && (!r.labelled() || r.compensated() && !r.normsMove()) {
+	if chosen && r.spareRanges() {
 		r.freezeRanges()
 		r.recipe.RangesFrozen = true
 	}

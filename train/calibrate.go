@@ -4,23 +4,63 @@ import (
 	"context"
 	"slices"
 
-	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/calibration"
+	"github.com/qatkit/qatkit/internal/misfit"
+	"github.com/qatkit/qatkit/internal/ranges"
 	"github.com/qatkit/qatkit/internal/runner"
 )
 
-// calibrationSamples is about how many a run calibrates on, if its model comes to it uncalibrated.
-const calibrationSamples = 256
+// examine holds a matched set against the model, before anything is learned from it. Unless it is strict, a misfit is no error.
+func (r *run) examine(ctx context.Context, set data.Set, strict bool) (err error) {
+	defer catch(&err)
+	_, batch, err := runner.Match(set, r.graph, 0)
+	if err != nil {
+		return err
+	}
+	probe, err := misfit.NewProbe(ctx, r.Graph(), set, batch, r.options.Threads)
+	if err != nil {
+		return err
+	}
+	if r.newNorms = misfit.NewNorms(r.graph, r.held); strict && !r.options.Force {
+		err = probe.Check(ctx, true)
+	}
+	if err == nil && !r.newNorms {
+		r.newNorms, err = probe.StaleNorms(ctx, r.held)
+	}
+	if r.recipe.FromScratch = r.newNorms; err == nil && !r.newNorms && r.teacher == nil {
+		r.recipe.FromScratch, err = probe.NewHead(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	known, _ := ranges.Of(r.graph) // those that cannot be read are replaced
+	if r.moved = probe.Ranges.Check(r.graph) != nil; known == nil || strict && (r.moved || r.graph.Stage == graph.Float || r.unobserved() != nil) {
+		probe.Ranges.Store(r.graph)
+	}
+	return nil
+}
 
-// calibrate gives scales to a model that has none, so that its start can be scored. A network whose batch norms
-// are new gets them from its first step instead. Its channels are all alike, so it keeps one scale a tensor
-// unless it was told otherwise.
+// calibrate gives scales to a model that has none for this data, as qat.Calibrate does, so that its start can be scored. A
+// network whose batch norms are new gets them from its first step instead. Its channels are all alike, so it keeps one
+// scale a tensor unless it was told otherwise.
 func (r *run) calibrate(ctx context.Context) error {
-	mustSplit := slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && n.Observer.Split == graph.SplitAlways })
-	if mustSplit || !r.untrained && r.unobserved() != nil {
-		calibrated, err := convert.Calibrate(ctx, r.Graph(), r.calibrationBatches, convert.Calibration{CorrectBias: true, Threads: r.options.Threads})
+	has := func(is func(*graph.Observer) bool) bool {
+		return slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && is(n.Observer) })
+	}
+	mustSplit, live := has(func(o *graph.Observer) bool { return o.Split == graph.SplitAlways }), has(func(o *graph.Observer) bool { return !o.Frozen })
+	if mustSplit || !r.newNorms && (r.unobserved() != nil || r.moved && live) {
+		options := calibration.Defaults()
+		options.Seed, options.Threads, options.Promote = r.options.Seed, r.options.Threads, !r.recipe.FromScratch
+		_, options.Batch, _ = runner.Match(r.feed.set, r.graph, 0) // it has been matched before
+		calibrated, verdict, err := calibration.Run(ctx, r.Graph(), r.feed.set, options)
 		if err != nil {
 			return err
+		}
+		if r.recipe.Verdict = verdict; r.recipe.FromScratch {
+			r.recipe.Verdict = nil
+			calibration.Mark(calibrated, nil)
 		}
 		return r.replace(calibrated)
 	}
@@ -32,11 +72,18 @@ func (r *run) calibrate(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) calibrationBatches(yield func([]convert.Input, error) bool) {
-	f := newFeed(r.Trainer, r.feed.set, streamStatistics, r.Batch, Augmentation{})
-	f.shuffle(0)
-	size := f.share() // every rank calibrates on the same samples, and so alike
-	runner.Calibration(f.set, f.order[:min((calibrationSamples-1)/size+1, f.set.Len()/size)*size], size)(yield)
+// reviewCollapse judges anew a model that calibration found collapsed, against its teacher, or else by its labels.
+// Values to regress give no verdict, since the float form of a trained model is no reference.
+func (r *run) reviewCollapse(ctx context.Context) error {
+	if calibration.Collapsed(r.graph) == nil {
+		return nil
+	}
+	labelled := slices.ContainsFunc(r.judged.Fields(), func(f data.Field) bool { return f.Target && f.Integer })
+	if r.recipe.FromScratch || !labelled && r.labelled() {
+		calibration.Mark(r.graph, nil)
+		return nil
+	}
+	return calibration.Review(ctx, r.Graph(), r.options.Distillation.Teacher, r.judged, r.options.Threads)
 }
 
 // replace makes the trainer's graph a form of it that has other observers. Nodes that stay keep their

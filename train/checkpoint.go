@@ -30,6 +30,7 @@ type optimizerRecord struct {
 	BaseRate  float64 `json:"base_rate"`
 	ScaleRate float64 `json:"scale_rate,omitempty"`
 	Defaults  int     `json:"defaults,omitempty"`
+	Own       ownLoop `json:"own_loop,omitzero"`
 }
 
 // Save writes a checkpoint: the model, which loads like any other, and the state of the optimizer.
@@ -55,7 +56,7 @@ func (t *Trainer) checkpoint() (*modelfile.File, error) {
 			f.Tensors[prefixUnits+p.Node.Name] = graph.Floats(units, len(units))
 		}
 	}
-	record := optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate, t.baseRate, t.scaleRate, t.defaults}
+	record := optimizerRecord{t.solver.rule.Kind, t.Steps(), t.solver.Rate, t.baseRate, t.scaleRate, t.defaults, t.own}
 	return f, errors.Join(t.checkFinite(), putRecord(f, keyOptimizer, record))
 }
 
@@ -147,8 +148,8 @@ func (t *Trainer) restoreOptimizer(f *modelfile.File) error {
 		}
 	}
 	t.solver.steps, t.scales.steps, t.defaults = record.Steps, record.Steps, record.Defaults
-	if t.options.Rate == 0 && record.BaseRate > 0 {
-		t.baseRate = record.BaseRate
+	if t.own.Begun, t.own.HoldsNorms = record.Steps > 0, record.Own.HoldsNorms; t.options.Rate == 0 && record.BaseRate > 0 {
+		t.baseRate, t.own.MostRate = record.BaseRate, record.Own.MostRate
 	}
 	if !t.scaleRateGiven && record.ScaleRate > 0 {
 		t.scaleRate = record.ScaleRate

@@ -15,7 +15,7 @@ import (
 // its target, channels-first, and gives a scalar. It is called once for each shape of batch. On several ranks,
 // each applies it to its own samples, and the loss is the mean of theirs.
 func Custom(build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) Loss {
-	return Loss{name: "custom", bind: func(p pairing) (criterion, error) { return newCustom(p, build) }}
+	return Loss{name: "custom", custom: true, bind: func(p pairing) (criterion, error) { return newCustom(p, build) }}
 }
 
 // custom runs in a graph of its own and on copies, because stock operations overwrite their operands.

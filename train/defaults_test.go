@@ -66,7 +66,7 @@ func TestDefaultsImproveAModelThatTheirCeilingWouldRuin(t *testing.T) {
 
 		result, _ = run(0.1)
 		require.Equal(t, []any{0.1, false, 0.0}, []any{result.Recipe.Rate, result.Recipe.Found, result.Recipe.Warmup})
-		require.True(t, result.Worse)
+		require.True(t, result.KeptStart)
 	}
 }
 
@@ -84,7 +84,7 @@ func TestOnlyAFoundRateMovesEachChannelByAShareOfItself(t *testing.T) {
 	float := pretrained(t)
 	for rate, want := range map[float64]float64{0: 100, 1e-3: 1} {
 		g := float.Clone()
-		must(trainer(g, train.Options{Rate: rate}).Run(t.Context(), contrarySet(), train.Loop{}))
+		must(trainer(g, train.Options{Rate: rate, Force: true}).Run(t.Context(), contrarySet(), train.Loop{KeepLast: true}))
 		var most [2]float64
 		for i, w := range g.Find("0.weight").Value.Floats {
 			most[i/9%2] = max(most[i/9%2], math.Abs(float64(w-float.Find("0.weight").Value.Floats[i])))
@@ -127,7 +127,7 @@ func TestTrainedNormsStandStillInSmallBatches(t *testing.T) {
 	float := trainedBars(t)
 	for batch, still := range map[int]bool{1: true, 16: false} {
 		for _, g := range []*graph.Graph{float.Clone(), must(prepare.Graph(float, prepare.Config{}))} {
-			must(trainer(g, train.Options{}).Run(t.Context(), barSet(64, 1), train.Loop{Batch: batch}))
+			must(trainer(g, train.Options{}).Run(t.Context(), barSet(64, 1), train.Loop{Batch: batch, KeepLast: true}))
 			require.Equal(t, still, slices.Equal(float.Find("1.running_mean").Value.Floats, g.Find("1.running_mean").Value.Floats))
 			requireFrozen(t, g, g.Stage == graph.Prepared)
 		}
@@ -139,7 +139,7 @@ func TestKeepBestCountsTheStartEvenIfCancelled(t *testing.T) {
 	for _, cancelAt := range []int{0, 7} {
 		ctx, cancel := context.WithCancel(t.Context())
 		path := filepath.Join(t.TempDir(), "model")
-		tr := trainer(must(prepare.Graph(float, prepare.Config{})), train.Options{Rate: 0.1})
+		tr := trainer(must(prepare.Graph(float, prepare.Config{})), train.Options{Rate: 0.1, Force: true})
 		result, err := tr.Run(ctx, contrarySet(), train.Loop{
 			Epochs: 9, Batch: 6, Validation: held, Patience: 2, Checkpoint: path, Progress: func(p train.Progress) {
 				if p.Step == cancelAt {

@@ -63,6 +63,7 @@ func (t *Trainer) FreezeObservers() error {
 
 // Thaw makes all batch norms and observers live, as for another run of a model that ended frozen.
 func (t *Trainer) Thaw() {
+	t.own.thawed = true
 	observers.SetFrozen(t.graph, false)
 	setNorms(t.graph, false)
 	t.model.Changed()

@@ -13,9 +13,15 @@ import (
 
 // head is an output of a program, and what it is judged against.
 type head struct {
-	name             string
+	name string
+	// output is the model's. Its padded positions, if they lie along an axis other than 0, are left out of the values that
+	// the losses see, and of their shape and gradient.
+	output           data.Array
+	axis             int
 	shape            []int
 	values, gradient []float32
+	rows             struct{ output, truth, lesson data.Array }
+	restored         []float32
 	kind             scores.Kind
 	trainer          *Trainer
 	group            *ranks.Group
@@ -41,7 +47,49 @@ type term struct {
 }
 
 func newHead(t *Trainer, out graph.Output, shape []int) head {
-	return head{name: out.Name, shape: shape, values: make([]float32, graph.Elements(shape)), kind: scores.KindOf(out.Node), trainer: t}
+	return head{name: out.Name, output: data.Array{Shape: shape, Floats: make([]float32, graph.Elements(shape))}, kind: scores.KindOf(out.Node), trainer: t}
+}
+
+// strip leaves the padding of the batch out of the output, and gives the target and the lesson without it.
+func (h *head) strip(loss Loss, target *data.Array, taught *lesson) (*data.Array, *lesson) {
+	padding, targetAxis := h.trainer.padding, 0
+	if h.axis = padding.Axis(h.output.Shape, h.hint); target != nil {
+		targetAxis = padding.TargetAxis(target.Shape, h.output.Shape, h.axis)
+	}
+	choosesPosition := target == nil && loss.entropic && len(h.output.Shape) == 2
+	if h.axis == 0 || target != nil && targetAxis == 0 || choosesPosition || loss.custom || h.trainer.defaults < currentDefaults ||
+		taught != nil && !slices.Equal(taught.Shape, h.output.Shape) {
+		h.axis, h.shape, h.values = 0, h.output.Shape, h.output.Floats
+		return target, taught
+	}
+	if target != nil {
+		padding.Rows(&h.rows.truth, target, targetAxis)
+		target = &h.rows.truth
+	}
+	if taught != nil {
+		padding.Rows(&h.rows.lesson, &taught.Array, h.axis)
+		taught = &lesson{h.rows.lesson, taught.teacherOutput}
+	}
+	h.read()
+	return target, taught
+}
+
+// read follows a new output.
+func (h *head) read() {
+	if h.axis > 0 {
+		h.trainer.padding.Rows(&h.rows.output, &h.output, h.axis)
+		h.shape, h.values = h.rows.output.Shape, h.rows.output.Floats
+	}
+}
+
+// outputGradient gives the gradient in the shape of the output.
+func (h *head) outputGradient() []float32 {
+	if h.axis == 0 {
+		return h.gradient
+	}
+	h.restored = slices.Grow(h.restored[:0], len(h.output.Floats))[:len(h.output.Floats)]
+	h.trainer.padding.Restore(h.restored, h.gradient, h.output.Shape, h.axis)
+	return h.restored
 }
 
 // bind sets the target and the teacher's lesson for a batch. Either may be nil.
@@ -54,7 +102,7 @@ func (h *head) bind(target *data.Array, taught *lesson) error {
 	case loss.bind == nil && target == nil && taught != nil && h.trainer.defaults > 0:
 		loss = imitation(true).Times(loss.factor())
 	}
-	switch {
+	switch target, taught = h.strip(loss, target, taught); {
 	case target == nil:
 		loss = loss.orDefault(pairing{})
 	case h.truth.serves(target): // choosing allocates
@@ -132,9 +180,8 @@ func (h *head) measure() (float64, error) {
 	if !h.judged() {
 		return 0, nil
 	}
-	if h.gradient == nil {
-		h.gradient = make([]float32, len(h.values))
-	}
+	h.read()
+	h.gradient = slices.Grow(h.gradient[:0], len(h.values))[:len(h.values)]
 	clear(h.gradient)
 	var sum float64
 	for _, t := range [...]*term{&h.truth, &h.lesson} {

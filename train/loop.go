@@ -9,6 +9,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/ranks"
 )
 
@@ -29,16 +30,20 @@ type Loop struct {
 	// If TrainOnly names any, it leaves all others too.
 	Freeze, TrainOnly []string
 
-	// Validation, if it is not nil, is scored at the start and after each epoch. With KeepBest, the run
-	// ends with the model that scored best by Metric, even if that is the start or the run is cancelled.
+	// Validation is scored at the start and after each epoch. If it is nil and the model is a trained one, the run holds
+	// out a share of its set for that. It then ends with the best of its start and its epochs by Metric, even if it is
+	// cancelled. An epoch replaces a trained start only if it gains more than noise.
 	Validation data.Set
-	KeepBest   bool
 	Metric     Metric
+	// KeepBest holds out a share for a model that is trained from scratch too. KeepLast holds out none, and ends with
+	// the last step however that scores.
+	KeepBest, KeepLast bool
 	// Patience, if it is positive, ends the run after that many epochs without a better score. It implies KeepBest.
 	Patience int
 
 	// Checkpoint is the file that receives the state of the run now and then and on cancellation,
-	// and the trained model at the end.
+	// and the trained model at the end. If it exists already, it stays until the end, and the run is kept beside it
+	// with UnfinishedSuffix. Without Resume, an unfinished run in either is an error.
 	Checkpoint string
 	// SaveEvery is the number of steps between checkpoints, or 0 for about one a minute.
 	SaveEvery int
@@ -64,13 +69,19 @@ type Result struct {
 	// Best is the index of the best of the Scores.
 	Best int `json:"best"`
 	// Start and End score the model before and after the run, on the validation data or else on up to 512
-	// training samples. A model that had no scales yet has no Start. Worse is set if Start is the better one.
+	// training samples. A model that had no scales yet has no Start. Worse is set if Start is the better one, which it
+	// can be only with KeepLast or from scratch.
 	Start *Score `json:"start,omitempty"`
 	End   *Score `json:"end,omitempty"`
 	Worse bool   `json:"worse,omitempty"`
-	// KeptStart says that no epoch beat the start, so that KeepBest kept that.
+	// Flattered says that Start and End are scores on training samples, since the held-out ones favoured a start that seems
+	// to have been trained on them, and the end does about as well on both.
+	Flattered bool `json:"flattered,omitempty"`
+	// KeptStart says that no epoch beat the start, which the run ended with.
 	KeptStart bool    `json:"kept_start,omitempty"`
 	Recipe    *Recipe `json:"recipe,omitempty"`
+	// Saved names the file from which the run can go on, if it was saved as it stopped.
+	Saved string `json:"-"`
 }
 
 func (l Loop) resolved() (Loop, error) {
@@ -85,8 +96,8 @@ func (l Loop) resolved() (Loop, error) {
 		return l, fmt.Errorf("a patience of %d epochs must not be negative", l.Patience)
 	case l.Metric != "" && l.Metric != ByAccuracy && l.Metric != ByLoss:
 		return l, fmt.Errorf("the metric %q is neither %s nor %s", l.Metric, ByAccuracy, ByLoss)
-	case l.KeepBest && l.Validation == nil:
-		return l, errors.New("keeping the best model needs validation data")
+	case l.KeepBest && l.KeepLast:
+		return l, errors.New("a run cannot keep both its best model and its last")
 	case l.Checkpoint == "" && (l.Resume || l.SaveEvery > 0):
 		return l, errors.New("saving and resuming need the path of a checkpoint")
 	case l.Checkpoint != "" && l.Checkpoint == l.Log:
@@ -100,7 +111,17 @@ type run struct {
 	*Trainer
 	Loop
 	record
-	untrained bool
+	// newNorms says that some batch norm has yet to learn the statistics of this data, and moved that the data is far
+	// from the model's calibration.
+	newNorms, moved bool
+	held            map[string]bool
+	// judged holds the samples that score the model, and rare the training samples of classes that those cannot speak for,
+	// and learned others to compare with those that are held out.
+	judged, rare, learned data.Set
+	// file is where the run is kept until it ends.
+	file string
+	// inStep is set while the model is partly through a step.
+	inStep bool
 	// fixedBatch is the size of the batch that the model has written into it, if the run takes its own in such parts.
 	fixedBatch      int
 	recipe          Recipe
@@ -114,8 +135,8 @@ type run struct {
 // Run trains the model on a set, with a new optimizer unless it resumes. It leaves the result in the
 // graph, and a prepared model frozen.
 //
-// When ctx is cancelled it finishes the step, writes the checkpoint and returns the context's error.
-// After any other error the last checkpoint stays as it was.
+// When ctx is cancelled it finishes the step, writes the checkpoint and returns the context's error. So it does
+// after any other error between two steps. After one within a step, the last checkpoint stays as it was.
 //
 // Under an MPI launcher, every rank calls Run alike and gets the same outcome. Rank 0 alone writes files and calls back.
 func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Result, err error) {
@@ -152,20 +173,21 @@ func (t *Trainer) run(ctx context.Context, set data.Set, loop Loop) (result Resu
 	}
 	if err = r.train(ctx); err == nil {
 		err = r.finish(context.WithoutCancel(ctx))
-	} else if r.stoppedBy(ctx, err) {
-		err = errors.Join(err, r.save(), r.keepBest())
+	} else {
+		if !r.inStep && r.group.Err() == nil && (r.Result.Steps > 0 || errors.Is(err, context.Canceled) || ctx.Err() != nil) {
+			if failed := r.save(); failed != nil {
+				err = errors.Join(err, failed)
+			} else if !atomicfile.IsStream(r.file) {
+				r.Saved = r.file
+			}
+		}
+		err = errors.Join(err, r.keepBest())
 	}
 	if t.pending = 0; !r.Finished {
 		err = errors.Join(err, r.release())
 	}
 	t.model.Store()
 	return r.Result, err
-}
-
-// stoppedBy reports whether err is a cancellation between two steps, which on several ranks may be another's.
-func (r *run) stoppedBy(ctx context.Context, err error) bool {
-	cancelled := ctx.Err() != nil && errors.Is(err, ctx.Err()) || r.group != nil && errors.Is(err, context.Canceled)
-	return cancelled && r.pending == 0 && r.group.Err() == nil
 }
 
 func (r *run) train(ctx context.Context) error {
@@ -200,16 +222,17 @@ func (r *run) step(l *loader) error {
 		if err != nil {
 			return r.atStep(err)
 		}
+		r.inStep = true
 		part, err := r.backward(batch, i == r.Accumulate-1)
 		if err != nil {
 			return err
 		}
 		loss += part / float64(r.Accumulate)
 	}
-	if err := r.Update(); err != nil {
+	if err := r.update(); err != nil {
 		return err
 	}
-	r.Result.Steps++
+	r.Result.Steps, r.inStep = r.Result.Steps+1, false
 	if r.LossSum += loss; r.Result.Steps%r.perEpoch == 0 {
 		r.Losses, r.LossSum = append(r.Losses, r.LossSum/float64(r.perEpoch)), 0
 	}
@@ -257,11 +280,9 @@ func (r *run) finish(ctx context.Context) error {
 	if err := cmp.Or(r.checkFinite(), r.checkReplicas()); err != nil {
 		return err
 	}
-	if r.defaults > 0 {
-		if err := r.scoreEnd(ctx); err != nil {
-			return err
-		}
+	if err := r.scoreEnd(ctx); err != nil {
+		return err
 	}
-	r.Finished, r.best = true, nil
+	r.Finished, r.best, r.Standing, r.StartLearned = true, nil, nil, nil
 	return r.save()
 }

@@ -242,7 +242,7 @@ func TestBadLoopsFailBeforeTraining(t *testing.T) {
 		{missing, train.Loop{Log: missing}},
 		{"the file holds something else", train.Loop{Log: notes}},
 		{"must all be positive", train.Loop{Epochs: -1}},
-		{"needs validation data", train.Loop{KeepBest: true}},
+		{"both its best model and its last", train.Loop{KeepBest: true, KeepLast: true}},
 		{"need the path of a checkpoint", train.Loop{Resume: true}},
 		{"8 samples do not fill one step", train.Loop{Batch: 4, Accumulate: 3}},
 		{"the validation data: none of the outputs", train.Loop{Validation: must(data.FromTensors(x, nil))}},
@@ -260,7 +260,7 @@ func TestBadLoopsFailBeforeTraining(t *testing.T) {
 
 func TestFailuresOfTheDataEndTheRun(t *testing.T) {
 	for message, read := range map[string]func(int, []int) error{
-		"step 3: the disk is gone":     failAt(1 + 3), // the first read checks the targets
+		"step 3: the disk is gone":     failAt(2 + 3), // the first two reads check the data and the targets
 		"the training data: panic: oh": func(int, []int) error { panic("oh") },
 	} {
 		_, err := trainer(floatBars(), train.Options{}).Run(t.Context(), &watchedSet{Set: barSet(16, 0), read: read}, train.Loop{Batch: 4, Validation: barSet(4, 0)})

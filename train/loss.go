@@ -26,6 +26,8 @@ type Loss struct {
 	classifies, entropic bool
 	// binary says that it reads a target of the output's shape as a yes or a no for each score, and not as one distribution.
 	binary bool
+	// custom says that it is the user's, and sees an output in its own shape.
+	custom bool
 	shaping
 }
 
@@ -69,7 +71,7 @@ func (l Loss) Plus(other Loss) Loss {
 	first := l
 	first.shaping = shaping{}
 	both := Loss{name: first.String() + " + " + other.String(), classifies: l.classifies || other.classifies, entropic: l.bind == nil || l.entropic, shaping: l.shaping}
-	both.binary = l.binary || !l.classifies && other.binary
+	both.binary, both.custom = l.binary || !l.classifies && other.binary, l.custom || other.custom
 	both.bind = func(p pairing) (criterion, error) {
 		var sum sumOfLosses
 		for _, part := range []Loss{first, other} {

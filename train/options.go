@@ -33,8 +33,8 @@ type Options struct {
 
 	Optimizer Optimizer
 	// Rate is the learning rate, and ScaleRate that of the logarithms of learned scales. On a prepared
-	// model, Adam's default Rate is 1.5% of the mean magnitude of the weights. Run lowers both defaults
-	// to what the model can bear.
+	// model, Adam's default Rate is 1.5% of the mean magnitude of the weights. The first step lowers both
+	// defaults to what a trained model can bear.
 	Rate, ScaleRate float64
 	// ClipNorm, if it is positive, scales down gradients whose joint Euclidean norm is above it.
 	ClipNorm float64
@@ -42,6 +42,9 @@ type Options struct {
 	// Distillation adds a teacher, if it has one.
 	Distillation Distillation
 
+	// Force trains on data that does not seem to fit the model, as when the model is to move to a new domain.
+	// Without it that is a data.ErrMisfit.
+	Force bool
 	// Seed decides the order of the data, augmentation and dropout.
 	Seed uint64
 	// Threads is how many threads a step uses, or 0 for one per processor. Ranks on one machine divide those.

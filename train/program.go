@@ -1,6 +1,7 @@
 package train
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -133,7 +134,7 @@ func (p *program) forward(inputs []data.Array, seed uint64) error {
 
 func (p *program) readOutputs() {
 	for i := range p.heads {
-		p.plan.Output(i, p.heads[i].values)
+		p.plan.Output(i, p.heads[i].output.Floats)
 	}
 }
 
@@ -161,6 +162,9 @@ func (p *program) train(batch *data.Batch, seed uint64, last bool) error {
 
 // bind gives each head its targets, before a forward pass has changed anything.
 func (p *program) bind(batch *data.Batch) error {
+	if err := p.trainer.padding.Find(context.Background(), batch.Inputs); err != nil {
+		return err
+	}
 	teacher, judged := p.trainer.teacher, false
 	if teacher != nil {
 		if err := teacher.run(batch.Inputs); err != nil {
@@ -218,7 +222,7 @@ func (p *program) blame(err error) error {
 func (p *program) seedGradients() error {
 	for i := range p.heads {
 		if h := &p.heads[i]; h.judged() {
-			p.plan.AddGradient(i, h.gradient)
+			p.plan.AddGradient(i, h.outputGradient())
 		}
 	}
 	return nil
@@ -237,7 +241,7 @@ func (p *program) recordShapes() {
 func (p *program) tensors() Tensors {
 	outputs := Tensors{}
 	for _, h := range p.heads[:len(p.trainer.outputs)] {
-		outputs[h.name] = dense(h.values, h.shape)
+		outputs[h.name] = dense(h.output.Floats, h.output.Shape)
 	}
 	return outputs
 }

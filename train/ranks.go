@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/internal/ranks"
@@ -18,7 +19,7 @@ import (
 	"github.com/qatkit/qatkit/modelfile"
 )
 
-func init() { ranks.Causes = append(ranks.Causes, ErrNotFinite, ErrMemory) }
+func init() { ranks.Causes = append(ranks.Causes, ErrNotFinite, ErrMemory, data.ErrMisfit) }
 
 // join has the batches that are trained on shared among some ranks, or with nil among none.
 func (t *Trainer) join(group *ranks.Group) {
@@ -51,7 +52,7 @@ func interrupted(ctx context.Context, group *ranks.Group) error {
 func (r *run) shareCheckpoint(f *modelfile.File) (_ *modelfile.File, err error) {
 	var content []byte
 	if r.group != nil && f != nil {
-		if content, err = os.ReadFile(r.Checkpoint); err != nil {
+		if content, err = os.ReadFile(r.file); err != nil {
 			return nil, err
 		}
 	}

@@ -52,7 +52,11 @@ func (t *Trainer) meanWeight() float64 {
 // Rate gives the learning rate of the next step.
 func (t *Trainer) Rate() float64 { return t.solver.Rate }
 
-// SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion.
+// SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion. If the first
+// step has found the rate, that stays the limit; for a higher one, give Options.Rate.
 func (t *Trainer) SetRate(rate float64) {
+	if t.own.MostRate > 0 {
+		rate = min(rate, t.own.MostRate)
+	}
 	t.solver.Rate, t.scales.Rate = rate, rate/t.baseRate*t.scaleRate
 }

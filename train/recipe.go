@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 )
@@ -32,6 +33,12 @@ type Recipe struct {
 	Freezing Freezing `json:"freezing"`
 	// RangesFrozen says that activations whose scales are not learned keep those of their calibration.
 	RangesFrozen bool `json:"ranges_frozen"`
+	// FromScratch says that the model, or its head, has no answers to keep. HeldOut counts the samples that the run took
+	// from its set to be judged on.
+	FromScratch bool `json:"from_scratch,omitempty"`
+	HeldOut     int  `json:"held_out,omitempty"`
+	// Verdict is that of the calibration, if the model came without scales.
+	Verdict *analyze.Verdict `json:"verdict,omitempty"`
 	// Trained counts the values that the run moves, and Frozen those that Loop.Freeze or TrainOnly holds. Both are 0 without those.
 	Trained int `json:"trained,omitempty"`
 	Frozen  int `json:"frozen,omitempty"`
@@ -42,7 +49,8 @@ type Recipe struct {
 
 // chooseRecipe settles all but the rate and the losses.
 func (r *run) chooseRecipe() Recipe {
-	recipe := Recipe{Freezing: *DefaultFreezing(), Found: r.options.Rate == 0 && !r.untrained, Batch: r.feed.size, Accumulate: r.Accumulate}
+	recipe := r.recipe
+	recipe.Freezing, recipe.Found, recipe.Batch, recipe.Accumulate = *DefaultFreezing(), r.options.Rate == 0 && !r.newNorms, r.feed.size, r.Accumulate
 	if recipe.Found && r.Schedule == nil {
 		recipe.Warmup = warmupShare
 	}
@@ -51,17 +59,26 @@ func (r *run) chooseRecipe() Recipe {
 		return recipe
 	}
 	// Statistics of a few samples are noise, and a teacher gives its outputs with the running ones.
-	if !r.untrained && (!r.labelled() || r.feed.size < leastNormBatch) {
+	if !r.newNorms && (!r.labelled() || r.feed.size < leastNormBatch) {
 		recipe.Freezing.Norms = 0
 	}
-	if !r.untrained && !r.labelled() {
+	if !r.newNorms && !r.labelled() {
 		recipe.Freezing.Observers = 0
 	}
 	return recipe
 }
 
 func (r *run) labelled() bool {
-	return slices.ContainsFunc(r.feed.set.Fields(), func(f data.Field) bool { return f.Target })
+	return slices.ContainsFunc(r.feed.set.Fields(), isTarget)
+}
+
+func isTarget(f data.Field) bool { return f.Target }
+
+// spareRanges reports whether the ranges of activations had better stay as they were calibrated. The batches would
+// move them for no gain without labels, and would soon forget a rare class.
+func (r *run) spareRanges() bool {
+	return r.graph.Stage == graph.Prepared && r.unobserved() == nil &&
+		(!r.labelled() || !r.normsMove() && (r.compensated() || r.rare != nil && !r.recipe.FromScratch))
 }
 
 // compensated reports whether weights were rounded by GPTQ. A drift of 1% in the scales of their inputs would undo that.

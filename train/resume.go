@@ -2,15 +2,16 @@ package train
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
+	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
@@ -42,8 +43,38 @@ type record struct {
 	BestObservers   map[string]*graph.Observer `json:"best_observers"`
 	LatestObservers map[string]*graph.Observer `json:"latest_observers,omitempty"`
 	Origin          *origin                    `json:"origin,omitempty"`
+	// Defaults is their edition, Standing the score of the model that the run would end with, and StartLearned the start's
+	// on training samples.
+	Defaults     int       `json:"defaults,omitempty"`
+	Standing     *standing `json:"standing,omitempty"`
+	StartLearned *Score    `json:"start_learned,omitempty"`
 	// Held names the parameters and batch norms that are frozen until the run ends.
 	Held []string `json:"held,omitempty"`
+}
+
+func (saved *record) edition() int {
+	if saved.Defaults == 0 && saved.Recipe != nil {
+		return 1
+	}
+	return saved.Defaults
+}
+
+// migrate gives the record of an earlier edition the scores that today's run compares.
+func (saved *record) migrate(validated bool) {
+	if !validated { // its start was scored on other samples
+		saved.Start = nil
+	}
+	for i := range saved.Scores {
+		saved.Scores[i].Balanced = saved.Scores[i].Accuracy
+	}
+	if saved.Start != nil {
+		saved.Start.Balanced = saved.Start.Accuracy
+	}
+	if saved.KeptStart {
+		saved.Standing = &standing{measurement: measurement{Score: *saved.Start}}
+	} else if len(saved.Scores) > 0 {
+		saved.Standing = &standing{measurement: measurement{Score: saved.Scores[saved.Best]}}
+	}
 }
 
 func (r *run) settings() map[string]string {
@@ -83,6 +114,9 @@ func (r *run) settings() map[string]string {
 	if r.Patience > 0 || r.Metric != "" {
 		settings[settingBest] = fmt.Sprintf("metric %q, patience %d", r.Metric, r.Patience)
 	}
+	if r.KeepLast {
+		settings[settingBest] = "the last step"
+	}
 	if len(r.Loop.Freeze)+len(r.TrainOnly) > 0 {
 		settings[settingFrozen] = fmt.Sprintf("%q, training only %q", r.Loop.Freeze, r.TrainOnly)
 	}
@@ -91,10 +125,8 @@ func (r *run) settings() map[string]string {
 
 // earlierRun gives the checkpoint to go on from and its record, or nil.
 func (r *run) earlierRun() (f *modelfile.File, _ *record, err error) {
-	if r.Resume && r.writes() {
-		if f, err = modelfile.LoadFile(r.Checkpoint); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, nil, err
-		}
+	if f, err = r.findCheckpoint(); err != nil {
+		return nil, nil, err
 	}
 	if f, err = r.shareCheckpoint(f); f == nil || err != nil {
 		return nil, nil, err
@@ -107,15 +139,19 @@ func (r *run) cannotResume(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot resume from %s: %w", r.Checkpoint, err)
+	return fmt.Errorf("cannot resume from %s: %w", r.file, err)
 }
 
 // resume puts the run where its checkpoint left it.
-func (r *run) resume(f *modelfile.File, saved *record) error {
+func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) error {
 	r.follow(*cmp.Or(saved.Recipe, &Recipe{Freezing: *DefaultFreezing(), Batch: r.feed.size, Accumulate: r.Accumulate}))
 	r.Settings = r.settings()
+	judgedAnew := r.NewData && saved.Origin != nil && (saved.Origin.Data != r.Origin.Data || saved.Origin.Validation != r.Origin.Validation)
 	if r.NewData {
 		r.moveToNewData(saved)
+	}
+	if r.defaults < currentDefaults {
+		r.importAsBefore(f.Graph)
 	}
 	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved, f.Graph)); err != nil {
 		return err
@@ -127,10 +163,49 @@ func (r *run) resume(f *modelfile.File, saved *record) error {
 	if err := errors.Join(r.replace(latest), r.useHints(r.recipe.Hints)); err != nil {
 		return err
 	}
+	if r.defaults < currentDefaults && !saved.Finished {
+		saved.migrate(r.Validation != nil)
+	}
 	if r.record, r.best = *saved, best; r.Finished {
 		return nil
 	}
+	if err := runner.Carry(r.graph, r.feed.set); err != nil { // which an earlier release did not
+		return err
+	}
+	if judgedAnew && best != nil {
+		if err := r.measureBestAgain(ctx); err != nil {
+			return err
+		}
+	}
 	return r.restoreOptimizer(f)
+}
+
+// importAsBefore takes from a model what earlier releases did not read from its ONNX file: its fixed sizes and its padding rows.
+func (r *run) importAsBefore(saved *graph.Graph) {
+	for _, n := range r.graph.Nodes {
+		if n.Op != graph.Input && n.Op != graph.Take {
+			continue
+		}
+		if was := saved.Find(n.Name); was != nil && n.Op == graph.Input {
+			n.Requires = was.Requires
+		} else if was != nil {
+			n.Dims = was.Dims
+		}
+	}
+	r.Origin.Layers, _ = checksums(r.graph)
+}
+
+// measureBestAgain scores the best model so far on new data, as the epochs to come will be.
+func (r *run) measureBestAgain(ctx context.Context) error {
+	latest := r.Graph().Clone()
+	if err := r.adopt(r.best); err != nil {
+		return err
+	}
+	best, err := r.measure(ctx)
+	if r.Standing = &best; r.KeptStart {
+		r.Start = new(best.Score)
+	}
+	return errors.Join(err, r.adopt(latest))
 }
 
 // moveToNewData makes a record that of a run on today's data, at the same place in the same epoch.
@@ -156,7 +231,7 @@ func (r *run) moveToNewData(saved *record) {
 // models gives a checkpoint's model as the last step left it, and the best one, if that is kept.
 func (saved *record) models(f *modelfile.File) (latest, best *graph.Graph, err error) {
 	switch {
-	case saved.LatestObservers != nil:
+	case hasTwin(f, prefixLatest):
 		if latest, err = loadTwin(f, prefixLatest, saved.LatestObservers); err == nil && saved.NormsFrozen {
 			setNorms(latest, true)
 		}
@@ -179,7 +254,8 @@ func (r *run) checkRecord(saved *record) error {
 	}
 	epochs, scores := len(saved.Losses), len(saved.Scores)
 	if saved.Steps < 0 || saved.Steps > r.steps || epochs != saved.Steps/r.perEpoch ||
-		scores > epochs || saved.Best < 0 || saved.Best >= max(scores, 1) || saved.KeptStart && saved.Start == nil {
+		scores > epochs || saved.Best < 0 || saved.Best >= max(scores, 1) || saved.KeptStart && saved.Start == nil ||
+		!saved.Finished && r.defaults == currentDefaults && r.keepsBest() && saved.Standing == nil && (scores > 0 || saved.KeptStart) {
 		return errors.New("the record of its run does not add up")
 	}
 	return nil
@@ -217,7 +293,10 @@ func (r *run) save() (err error) {
 	if err := putRecord(f, keyRun, r.record); err != nil {
 		return err
 	}
-	err = f.Save(r.Checkpoint)
+	if r.Finished {
+		return r.saveFinished(f)
+	}
+	err = f.Save(r.file)
 	r.saved = time.Now()
 	return err
 }

@@ -1,13 +1,15 @@
 package train
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/runner"
 )
 
 // Metric says which of two scores is better. The zero value is ByAccuracy if the validation data has labels, and
@@ -16,52 +18,119 @@ type Metric string
 
 // The metrics.
 const (
-	// ByAccuracy prefers the higher accuracy, and then the lower loss.
+	// ByAccuracy prefers the higher balanced accuracy, and then the lower loss.
 	ByAccuracy Metric = "accuracy"
 	ByLoss     Metric = "loss"
 )
 
+// tie is the difference of accuracies that is only the rounding of their sums.
+const tie = 1e-12
+
 func (m Metric) prefers(a, b Score) bool {
-	if m != ByLoss && a.Accuracy != b.Accuracy {
-		return a.Accuracy > b.Accuracy
+	if m != ByLoss && math.Abs(a.Balanced-b.Balanced) > tie {
+		return a.Balanced > b.Balanced
 	}
 	return a.Loss < b.Loss
 }
 
-// A run without validation data scores its start and its end on an eighth as many samples as it trains on, within these.
-const leastScored, mostScored = 32, 512
+// beats reports whether a is preferred to b by more than noise. A gain in accuracy takes many samples to
+// show, so a clear gain in the loss is enough where the accuracy has not fallen. The more tries a run has, the clearer each must be.
+func (m Metric) beats(a, b measurement, tries int) bool {
+	risk := falseGains / float64(tries)
+	return m.prefers(a.Score, b.Score) && (exceeds(b.Losses, a.Losses, risk) || m != ByLoss && exceeds(a.Rights, b.Rights, risk))
+}
 
-// scoreNow scores the model on the validation data, or else on some whole batches of the training data.
-func (r *run) scoreNow(ctx context.Context) (_ *Score, err error) {
-	set := r.Validation
-	if set == nil {
-		size := r.feed.size
-		batches := min(max(min(r.steps*r.Accumulate/8, mostScored/size), leastScored/size, 1), r.feed.perEpoch)
-		if set, err = data.Subset(r.feed.set, runner.Spread(batches*size, r.feed.set.Len())); err != nil {
-			return nil, err
-		}
+// falseGains is the chance that noise passes for a gain in some epoch of a run.
+const falseGains = 0.05
+
+// gain gives the sum of a less that of b, and its standard error.
+func gain(a, b []float64) (sum, noise float64) {
+	if len(a) < 2 || len(a) != len(b) {
+		return 0, math.Inf(1)
 	}
-	score, err := r.evaluate(ctx, r.group, set, r.feed.share())
+	gains, blocks := make([]float64, len(a)), float64(len(a))
+	for i := range gains {
+		gains[i] = a[i] - b[i]
+	}
+	mean, deviation := stat.MeanStdDev(gains, nil)
+	return mean * blocks, deviation * math.Sqrt(blocks)
+}
+
+// exceeds is Student's paired, one-sided test that the sum of a is above that of b.
+func exceeds(a, b []float64, risk float64) bool {
+	sum, noise := gain(a, b)
+	return sum > distuv.StudentsT{Sigma: 1, Nu: max(float64(len(a)-1), 1)}.Quantile(1-risk)*noise
+}
+
+// An epoch generalizes if the share of the loss that it gains on training samples is at most mostGap above that on
+// held-out ones, with two standard errors to spare, and if it loses at most mostDrop of accuracy on those.
+const mostGap, mostDrop = 0.2, 0.02
+
+// gainsWhereBothLearned is for a start that may have been trained on the very set of this run. Held-out samples then
+// flatter it, by as much as an epoch forgets of them. Training samples are fair to both, as long as the epoch generalizes.
+func gainsWhereBothLearned(epoch, start standing, tries int) bool {
+	if epoch.Learned == nil || start.Learned == nil || min(start.Loss, start.Learned.Loss) <= 0 {
+		return false
+	}
+	held, heldNoise := gain(start.Losses, epoch.Losses)
+	learned, learnedNoise := gain(start.Learned.Losses, epoch.Learned.Losses)
+	gap := learned/start.Learned.Loss - held/start.Loss + 2*math.Hypot(learnedNoise/start.Learned.Loss, heldNoise/start.Loss)
+	return gap <= mostGap && epoch.Balanced >= start.Balanced-mostDrop &&
+		exceeds(start.Learned.Losses, epoch.Learned.Losses, falseGains/float64(tries)) && !exceeds(start.Learned.Rights, epoch.Learned.Rights, falseGains)
+}
+
+// standing is how the model that a run would end with has scored.
+type standing struct {
+	measurement
+	// Rare is its balanced accuracy on the training samples of rare classes.
+	Rare float64 `json:"rare"`
+	// Learned is its score on as many training samples as the run holds out, if those are many.
+	Learned *measurement `json:"learned,omitempty"`
+}
+
+// measure scores the model as it is now.
+func (r *run) measure(ctx context.Context) (s standing, err error) {
+	on := func(set data.Set) (measurement, error) { return r.evaluate(ctx, r.group, set, r.feed.share()) }
+	if s.measurement, err = on(r.judged); err == nil && r.rare != nil {
+		var rare measurement
+		rare, err = on(r.rare)
+		s.Rare = rare.Balanced
+	}
+	if err == nil && r.learned != nil {
+		s.Learned = &measurement{}
+		*s.Learned, err = on(r.learned)
+	}
 	switch {
 	case err != nil && r.Result.Steps == 0:
-		return nil, fmt.Errorf("validation before step 1: %w", err)
+		return s, fmt.Errorf("validation before step 1: %w", err)
 	case err != nil:
-		return nil, fmt.Errorf("validation after step %d: %w", r.Result.Steps, err)
-	case r.Metric == ByAccuracy && score.Labels == 0:
-		return nil, errors.New("the metric is accuracy, but the data has no class labels; choose the loss")
+		return s, fmt.Errorf("validation after step %d: %w", r.Result.Steps, err)
+	case r.Metric == ByAccuracy && s.Labels == 0:
+		return s, errors.New("the metric is accuracy, but the data has no class labels; choose the loss")
+	case r.defaults < currentDefaults: // whose scores went by the plain one
+		s.Balanced = s.Accuracy
 	}
-	return &score, nil
+	return s, nil
 }
 
 // scoreStart makes the model as it came the best so far. One without scales has no score.
-func (r *run) scoreStart(ctx context.Context) (err error) {
+func (r *run) scoreStart(ctx context.Context) error {
 	if r.unobserved() != nil {
 		return nil
 	}
-	if r.Start, err = r.scoreNow(ctx); err == nil && r.KeepBest {
+	start, err := r.measure(ctx)
+	if r.Start, r.Standing = new(start.Score), &start; r.keepsBest() {
 		r.best, r.KeptStart = r.Graph().Clone(), true
 	}
+	if start.Learned != nil {
+		r.StartLearned = &start.Learned.Score
+	}
 	return err
+}
+
+// keepsBest reports whether the run ends with the best of its start and its epochs, and not with its last step.
+func (r *run) keepsBest() bool {
+	return r.KeepBest || r.Validation != nil && !r.KeepLast && r.defaults == currentDefaults
 }
 
 // validate scores an epoch that has ended and has no score yet.
@@ -69,20 +138,43 @@ func (r *run) validate(ctx context.Context) error {
 	if r.Validation == nil || len(r.Scores) == len(r.Losses) {
 		return nil
 	}
-	score, err := r.scoreNow(ctx)
+	epoch, err := r.measure(ctx)
 	if err != nil {
 		return err
 	}
-	if len(r.Scores) == 0 || r.Metric.prefers(*score, r.Scores[r.Best]) {
-		r.Best = len(r.Scores)
-		if r.KeptStart = r.KeptStart && !r.Metric.prefers(*score, *r.Start); !r.KeptStart {
-			if r.best = nil; r.KeepBest && r.Result.Steps < r.steps {
-				r.best = r.Graph().Clone()
-			}
+	if r.improves(epoch) {
+		if err := r.reviewCollapse(ctx); err != nil {
+			return err
 		}
+		r.Best, r.KeptStart, r.best = len(r.Scores), false, nil
+		if r.keepsBest() {
+			r.Standing = &epoch
+		}
+		if r.keepsBest() && r.Result.Steps < r.steps {
+			r.best = r.Graph().Clone()
+		}
+	} else if len(r.Scores) > 0 && r.KeptStart && r.Metric.prefers(epoch.Score, r.Scores[r.Best]) {
+		r.Best = len(r.Scores)
 	}
-	r.Scores = append(r.Scores, *score)
-	return r.report(score)
+	r.Scores = append(r.Scores, epoch.Score)
+	return r.report(&epoch.Score)
+}
+
+// improves reports whether an epoch takes the place of the best model so far. The burden of proof is on the epoch if
+// the start has answers to keep, and otherwise on the start.
+func (r *run) improves(epoch standing) bool {
+	switch best := r.Standing; {
+	case !r.keepsBest() || best == nil:
+		return len(r.Scores) == 0 || r.Metric.prefers(epoch.Score, r.Scores[r.Best])
+	case r.KeptStart && r.recipe.FromScratch:
+		return !r.Metric.beats(best.measurement, epoch.measurement, r.Epochs)
+	case epoch.Rare < best.Rare-tie:
+		return false
+	case r.KeptStart && r.defaults == currentDefaults:
+		return r.Metric.beats(epoch.measurement, best.measurement, r.Epochs) || gainsWhereBothLearned(epoch, *best, r.Epochs)
+	default:
+		return r.Metric.prefers(epoch.Score, best.Score)
+	}
 }
 
 // outOfPatience reports whether the run should stop early.
@@ -95,19 +187,26 @@ func (r *run) outOfPatience() bool {
 }
 
 // scoreEnd scores the model that the run ends with, as its start was scored.
-func (r *run) scoreEnd(ctx context.Context) (err error) {
+func (r *run) scoreEnd(ctx context.Context) error {
 	metric := r.Metric
 	switch {
-	case r.KeptStart:
-		r.End = new(*r.Start)
-	case r.KeepBest:
-		r.End = new(r.Scores[r.Best])
+	case r.keepsBest() && r.StartLearned != nil && r.Standing.Learned != nil && metric.prefers(*r.Start, r.Standing.Score):
+		r.Start, r.End, r.Flattered = r.StartLearned, &r.Standing.Learned.Score, true
+		return nil
+	case r.keepsBest():
+		r.End = new(r.Standing.Score)
+		return nil
 	case r.Validation != nil:
 		r.End = new(r.Scores[len(r.Scores)-1])
 	default:
-		r.End, err = r.scoreNow(ctx)
-		metric = cmp.Or(metric, ByLoss) // so few samples say little of the accuracy
+		end, err := r.measure(ctx)
+		if err != nil {
+			return err
+		}
+		if r.End = &end.Score; metric == "" { // so few samples say little of the accuracy
+			metric = ByLoss
+		}
 	}
-	r.Worse = err == nil && r.Start != nil && metric.prefers(*r.Start, *r.End)
-	return err
+	r.Worse = r.Start != nil && metric.prefers(*r.Start, *r.End)
+	return r.reviewCollapse(ctx)
 }

@@ -79,6 +79,10 @@ func storeTwin(f *modelfile.File, prefix string, twin *graph.Graph) map[string]*
 	return observers
 }
 
+func hasTwin(f *modelfile.File, prefix string) bool {
+	return slices.ContainsFunc(f.Graph.Nodes, func(n *graph.Node) bool { return f.Tensors[prefix+n.Name] != nil })
+}
+
 // loadTwin undoes storeTwin.
 func loadTwin(f *modelfile.File, prefix string, observers map[string]*graph.Observer) (*graph.Graph, error) {
 	twin := f.Graph.Clone()

@@ -27,7 +27,9 @@ import (
 // ErrNotFinite is the cause of a step that met NaN or an infinity. Such a step moves no parameter.
 var ErrNotFinite = autograd.ErrNotFinite
 
-const currentDefaults = 1
+// currentDefaults is the edition of the defaults. A run goes on with the one that it began with: 0 for release
+// 0a8e827, and 1 for eb7e470, which held nothing out and took any gain for one.
+const currentDefaults = 2
 
 // Trainer trains one graph in place. It is for one goroutine at a time.
 type Trainer struct {
@@ -36,6 +38,8 @@ type Trainer struct {
 	isa             kernels.ISA
 	inputs, outputs []string
 	teacher         *teacher
+	padding         *runner.Padding
+	own             ownLoop
 	// balance holds the class weights that a run has found, by output.
 	balance map[string][]float64
 	// hints names the layers whose inputs are compared with the teacher's.
@@ -56,7 +60,7 @@ type Trainer struct {
 	// baseRate and scaleRate are the learning rates before any schedule.
 	baseRate, scaleRate float64
 	scaleRateGiven      bool
-	// defaults is the edition of them that the trainer follows. It is 0 for a checkpoint of release 0a8e827.
+	// defaults is the edition of them that the trainer follows.
 	defaults int
 
 	// pending counts the batches whose gradients wait for an update.
@@ -80,6 +84,9 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 		return nil, err
 	}
 	if err := t.start(); err != nil {
+		return nil, err
+	}
+	if t.padding, err = runner.NewPadding(g); err != nil {
 		return nil, err
 	}
 	if g := t.options.Distillation.Teacher; g != nil {
@@ -115,8 +122,7 @@ func (t *Trainer) resetOptimizer() {
 	}
 }
 
-// Graph writes the weights into the graph that New was given, and returns it. Steps keep them in
-// another order, so call it before you save, convert or otherwise use the model. Run and Save do.
+// Graph gives the graph that New was given, which Update and Run keep up to date. In a callback of Run, it does that itself.
 func (t *Trainer) Graph() *graph.Graph {
 	t.model.Store()
 	return t.graph
@@ -124,35 +130,6 @@ func (t *Trainer) Graph() *graph.Graph {
 
 // Steps gives the number of updates so far.
 func (t *Trainer) Steps() int { return t.solver.steps }
-
-// Step is Backward and then Update. It gives the loss of the batch before the update.
-func (t *Trainer) Step(inputs, targets Tensors) (float64, error) {
-	loss, err := t.Backward(inputs, targets)
-	if err != nil {
-		return loss, err
-	}
-	return loss, t.Update()
-}
-
-// Backward runs a batch forward, with batch norms and observers live unless they are frozen, and
-// adds its gradients to those that wait for Update. Targets go by output name. An error drops all
-// the gradients that were waiting.
-func (t *Trainer) Backward(inputs, targets Tensors) (float64, error) {
-	batch, err := t.batchOf(inputs, targets)
-	if err != nil {
-		t.pending = 0
-		return 0, err
-	}
-	return t.backward(&batch, true)
-}
-
-func (t *Trainer) batchOf(inputs, targets Tensors) (batch data.Batch, err error) {
-	if batch.Inputs, err = inputs.arrays("inputs", t.inputs); err != nil {
-		return batch, err
-	}
-	batch.Targets, err = targets.arrays("outputs", t.outputs)
-	return batch, err
-}
 
 // backward sums the gradients over the ranks if the batch is the last of its step.
 func (t *Trainer) backward(batch *data.Batch, last bool) (float64, error) {
@@ -179,11 +156,8 @@ func (t *Trainer) atStep(err error) error {
 	return fmt.Errorf("step %d: %w", t.Steps()+1, err)
 }
 
-// Update moves the parameters by the mean gradient of the batches since the last update.
-func (t *Trainer) Update() error {
-	if t.pending == 0 {
-		return errors.New("there is no gradient to update with; call Backward first")
-	}
+// update moves the parameters by the mean gradient of the batches that are waiting.
+func (t *Trainer) update() error {
 	scale := 1 / float64(t.pending)
 	t.pending = 0
 	if err := checkAmount("the learning rate", t.solver.Rate); err != nil {

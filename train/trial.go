@@ -50,11 +50,48 @@ func (r *run) trainsOnlyHead() bool {
 		!slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Trainable && !head[n] })
 }
 
-func (r *run) lowerRates(rate, scaleRate, octaves float64) {
-	if r.baseRate = rate * math.Exp2(-octaves); !r.scaleRateGiven {
-		r.scaleRate = scaleRate * math.Exp2(-octaves)
+func (t *Trainer) lowerRates(rate, scaleRate, octaves float64) {
+	if t.baseRate = rate * math.Exp2(-octaves); !t.scaleRateGiven {
+		t.scaleRate = scaleRate * math.Exp2(-octaves)
 	}
-	r.SetRate(r.baseRate)
+	t.SetRate(t.baseRate)
+}
+
+// trial takes the step whose gradients are waiting again and again, from the same parameters.
+type trial struct {
+	*Trainer
+	values          [][]float32
+	batches         int
+	rate, scaleRate float64
+}
+
+func (t *Trainer) newTrial() *trial {
+	try := &trial{Trainer: t, batches: t.pending, rate: t.baseRate, scaleRate: t.scaleRate}
+	for _, p := range t.model.Params() {
+		try.values = append(try.values, slices.Clone(p.Values))
+	}
+	return try
+}
+
+// undo has the gradients wait again.
+func (t *trial) undo() {
+	for i, p := range t.model.Params() {
+		copy(p.Values, t.values[i])
+	}
+	t.solver.restart()
+	t.scales.restart()
+	t.pending = t.batches
+	t.model.Changed()
+}
+
+// step takes it at so many octaves below the first rates.
+func (t *trial) step(octaves float64) error {
+	t.undo()
+	t.lowerRates(t.rate, t.scaleRate, octaves)
+	if rule := t.options.Optimizer; rule.Kind == kindSGD { // whose steps grow to this
+		t.solver.Rate /= 1 - rule.Momentum
+	}
+	return t.update()
 }
 
 // searchRate takes the same first step at several rates, and gives by how many octaves the default is too high.
@@ -73,24 +110,10 @@ func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	var values [][]float32
-	for _, p := range r.model.Params() {
-		values = append(values, slices.Clone(p.Values))
-	}
 	harm := min(harmAllowed*max(float64(r.steps)/shortRun, 1), mostHarm)
-	rate, scaleRate, limit := r.baseRate, r.scaleRate, before+harm*max(math.Abs(before), math.Abs(r.Start.Loss))
-	bears := func(octaves float64) (bool, error) {
-		for i, p := range r.model.Params() {
-			copy(p.Values, values[i])
-		}
-		r.solver.restart()
-		r.scales.restart()
-		r.lowerRates(rate, scaleRate, octaves)
-		if rule := r.options.Optimizer; rule.Kind == kindSGD { // whose steps grow to this
-			r.solver.Rate /= 1 - rule.Momentum
-		}
-		r.pending = r.Accumulate
-		if err := r.Update(); err != nil {
+	trial, limit := r.newTrial(), before+harm*max(math.Abs(before), math.Abs(r.Start.Loss))
+	return leastSafe(func(octaves float64) (bool, error) {
+		if err := trial.step(octaves); err != nil {
 			return false, err
 		}
 		after, err := r.trialLoss(ctx, f, &batch)
@@ -98,7 +121,11 @@ func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 			return false, nil
 		}
 		return after <= limit, err
-	}
+	})
+}
+
+// leastSafe finds by bisection the fewest octaves that a model bears.
+func leastSafe(bears func(octaves float64) (bool, error)) (float64, error) {
 	if ok, err := bears(0); ok || err != nil {
 		return 0, err
 	}

@@ -59,6 +59,7 @@ Models are calibrated, not trained. Give training data, since the choice is fitt
 	intFlag(cmd, &f.config.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
 	intFlag(cmd, &f.config.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
 	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "try layers on this many samples, and whole models on four times as many")
+	cmd.Flags().BoolVar(&f.options.Force, "force", false, forceMisfit)
 	threadsFlag(cmd, &f.options.Threads)
 	f.source.samples.registerIgnoring(cmd)
 	f.source.registerWithSamples(cmd)
@@ -96,7 +97,7 @@ func (f *analyzeFlags) check(c *call) error {
 	taken := []string{c.models[0], f.data, f.config.file, f.trained, f.metrics, f.source.samples.classes}
 	for _, path := range []string{f.output, f.report} {
 		if err == nil && path != "" {
-			err, taken = checkOutput(path, taken...), append(taken, path)
+			err = c.willReplace(path, taken...)
 		}
 	}
 	return err

@@ -43,7 +43,7 @@ func (f *calibrationFlags) calibrate(c *call, g *graph.Graph, samples *sampleFla
 		return err
 	}
 	c.verdict = &analyze.Verdict{}
-	err = qat.Calibrate(c.ctx, g, set, qat.Promote(f.promote), qat.Verdict(c.verdict), qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
-		qat.CorrectBias(f.correctBias), qat.Rounding(convert.Rounding(f.rounding)), qat.Threads(f.threads), qat.Progress(c.log))
+	err = qat.Calibrate(c.ctx, g, set, c.options(qat.Promote(f.promote), qat.Verdict(c.verdict), qat.Samples(f.samples), qat.Seed(f.seed), qat.Batch(f.batch),
+		qat.CorrectBias(f.correctBias), qat.Rounding(convert.Rounding(f.rounding)), qat.Threads(f.threads), qat.Progress(c.log))...)
 	return about(c.models[0]+" on "+f.data, err)
 }

@@ -5,11 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/qatkit/qatkit/analyze"
-	"github.com/qatkit/qatkit/internal/atomicfile"
+	"github.com/qatkit/qatkit/qat"
 )
 
 // call is one run of a command.
@@ -17,8 +16,10 @@ type call struct {
 	ctx    context.Context
 	models []string
 	// given reports whether a flag is on the command line.
-	given func(flag string) bool
-	json  bool
+	given       func(flag string) bool
+	json, force bool
+	// outputs lists the files that the call will write.
+	outputs []string
 	// log is stderr, unless the call is quiet.
 	out, log, stderr io.Writer
 	// verdict is that of the calibration, if there was one.
@@ -33,6 +34,25 @@ func (c *call) note(format string, args ...any) {
 // warn is note for what even a quiet call must say.
 func (c *call) warn(format string, args ...any) {
 	_, _ = fmt.Fprintf(c.stderr, format+"\n", args...)
+}
+
+// tell is note for each line, or warn for one that begins with "warning:".
+func (c *call) tell(lines ...string) {
+	for _, line := range lines {
+		if strings.HasPrefix(line, "warning:") {
+			c.warn("%s", line)
+		} else if line != "" {
+			c.note("%s", line)
+		}
+	}
+}
+
+// options gives those of package qat that every call shares.
+func (c *call) options(more ...qat.Option) []qat.Option {
+	if c.force {
+		more = append(more, qat.Force())
+	}
+	return more
 }
 
 // result is what a command came to. It is marshalled as JSON, or else written as text.
@@ -61,30 +81,6 @@ func (c *call) requires(what string, present bool, flags ...string) error {
 		}
 	}
 	return nil
-}
-
-// checkOutput finds out before the work whether path can be written, and that it is none of the inputs.
-func checkOutput(path string, inputs ...string) error {
-	for _, input := range inputs {
-		if input != "" && sameFile(path, input) {
-			return wrongCallf("the output %s would replace %s; give it another name", path, input)
-		}
-	}
-	return atomicfile.Check(path)
-}
-
-// sameFile also knows two names of a file that is yet to be written.
-func sameFile(a, b string) bool {
-	if filepath.Base(a) == filepath.Base(b) && sameExisting(filepath.Dir(a), filepath.Dir(b)) {
-		return true
-	}
-	return sameExisting(a, b)
-}
-
-func sameExisting(a, b string) bool {
-	first, errFirst := os.Stat(a)
-	second, errSecond := os.Stat(b)
-	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }
 
 // about puts the name of a file in front of an error, unless that is nil.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/qat"
 )
 
 type convertFlags struct {
@@ -28,7 +28,8 @@ func convertCommand() *cobra.Command {
 		Long: `Fold batch norms and write the model that package infer loads.
 
 A checkpoint becomes int8, and gives the bits that it gave at the end of training.
-A float model stays float, unless --calibrate quantizes it without training.`,
+A float model stays float, unless --calibrate quantizes it without training.
+A model that has lost its answers is an error, and nothing is written.`,
 		Example: `  qatctl convert trained.safetensors -o int8.safetensors
   qatctl convert model.onnx --calibrate photos/ --classes names.txt -o int8.safetensors
   qatctl convert model.onnx --dtype bf16 -o half.safetensors`,
@@ -38,6 +39,7 @@ A float model stays float, unless --calibrate quantizes it without training.`,
 	outputFlag(cmd, &f.output, "model to write")
 	choiceFlag(cmd, &f.dtype, "dtype", append([]graph.DType{graph.I8}, floats...), "type of the weights")
 	choiceFlag(cmd, &f.floatDType, "float-dtype", floats, "type of the layers that an int8 model leaves in float")
+	forceFlag(cmd, "write the model although it has collapsed, or the data does not seem to fit it")
 	f.calibration.register(cmd)
 	f.config.register(cmd)
 	f.source.registerWithSamples(cmd)
@@ -54,13 +56,14 @@ func (f *convertFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := checkOutput(f.output, path, f.config.file, f.calibration.data, f.source.samples.classes); err != nil {
+	if err := c.willReplace(f.output, path, f.config.file, f.calibration.data, f.source.samples.classes); err != nil {
 		return err
 	}
-	g, err := f.source.open(c, path)
+	m, err := f.source.openModel(c, path)
 	if err != nil {
 		return err
 	}
+	g := m.Graph()
 	if calibrates && (g.Stage != graph.Prepared || slices.ContainsFunc(configFlagNames, c.given)) {
 		if g, err = f.config.prepare(c, g); err != nil {
 			return err
@@ -69,23 +72,35 @@ func (f *convertFlags) run(c *call) error {
 	if err := f.calibration.calibrate(c, g, &f.source.samples); err != nil {
 		return err
 	}
-	if g, err = f.convert(c, g); err != nil {
+	var model any = g
+	if g == m.Graph() { // which knows whether its run had ended
+		model = m
+	}
+	options, err := f.options(c, g)
+	if err == nil {
+		m, err = c.convert(model, options...)
+	}
+	if err != nil {
 		return about(path, err)
 	}
-	return c.save(f.output, g, modelfile.Save)
+	return c.save(f.output, m.Graph(), modelfile.Save)
 }
 
-func (f *convertFlags) convert(c *call, g *graph.Graph) (*graph.Graph, error) {
+func (c *call) convert(model any, options ...qat.Option) (*qat.Model, error) {
+	return qat.Convert(model, c.options(append(options, qat.Progress(c.stderr))...)...)
+}
+
+func (f *convertFlags) options(c *call, g *graph.Graph) ([]qat.Option, error) {
 	holdsCodes := slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() })
 	switch isFloat := g.Stage != graph.Prepared && !holdsCodes; {
 	case f.dtype.IsFloat() && holdsCodes:
 		return nil, fmt.Errorf("it is quantized already; for --dtype %s, convert its checkpoint or its float model", f.dtype)
 	case f.dtype.IsFloat():
-		return convert.Graph(g, convert.Options{DType: f.dtype, Unquantized: true})
+		return []qat.Option{qat.DType(f.dtype), qat.Unquantized()}, nil
 	case isFloat && (f.dtype == graph.I8 || f.floatDType != ""):
 		return nil, errors.New("it is a float model, with no scales for int8; add --calibrate DATA, or prepare and train it")
 	case isFloat:
 		c.note("%s is a float model and stays float; --calibrate DATA would make it int8", c.models[0])
 	}
-	return convert.Graph(g, convert.Options{DType: f.floatDType})
+	return []qat.Option{qat.DType(f.floatDType)}, nil
 }

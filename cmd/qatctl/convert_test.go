@@ -181,7 +181,7 @@ func TestCalibrationEndsWithAVerdict(t *testing.T) {
 
 	writeText(t, "coarse.yaml", "activations: {observer: fixed, options: {max: 3000}}")
 	warning := `warning: output ".*" has collapsed .* the harm begins at ".+"; .*--keep-float`
-	for _, command := range []string{convert, "prepare model.onnx --calibrate train.npz -o int8.safetensors"} {
+	for _, command := range []string{convert + " --force", "prepare model.onnx --calibrate train.npz -o int8.safetensors"} {
 		require.Regexp(t, warning, succeeds(t, command+" --config coarse.yaml --promote=false --quiet").stderr)
 	}
 	require.Regexp(t, warning, succeeds(t, "compare model.onnx int8.safetensors --data test.npz").stdout)

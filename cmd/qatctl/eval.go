@@ -34,6 +34,7 @@ Of a folder that holds IDX files for training and for testing, the test files ar
 	dataFlag(cmd, &f.data, "DATA with targets")
 	intFlag(cmd, &f.samples, "samples", 0, unbounded, "use this many samples, picked at random (default all)")
 	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to run at once")
+	forceFlag(cmd, forceMisfit)
 	threadsFlag(cmd, &f.threads)
 	f.source.samples.registerIgnoring(cmd)
 	f.source.registerWithSamples(cmd)
@@ -56,7 +57,7 @@ func (f *evalFlags) run(c *call) error {
 		return err
 	}
 	c.nameClasses(g, set)
-	e, err := qat.Evaluate(c.ctx, g, set, qat.Batch(f.batch), qat.Threads(f.threads), qat.Progress(c.log))
+	e, err := qat.Evaluate(c.ctx, g, set, c.options(qat.Batch(f.batch), qat.Threads(f.threads), qat.Progress(c.log))...)
 	if err != nil {
 		return about(c.models[0]+" on "+f.data, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/onnx"
 )
 
@@ -22,22 +21,23 @@ func exportCommand() *cobra.Command {
 	}
 	var f exportFlags
 	outputFlag(cmd, &f.output, "ONNX file to write")
+	forceFlag(cmd, "write the model although it has collapsed")
 	f.source.register(cmd)
 	return define(cmd, 1, f.run)
 }
 
 func (f *exportFlags) run(c *call) error {
-	if err := checkOutput(f.output, c.models[0]); err != nil {
+	if err := c.willReplace(f.output, c.models[0]); err != nil {
 		return err
 	}
-	g, err := f.source.open(c, c.models[0])
+	m, err := f.source.openModel(c, c.models[0])
 	if err != nil {
 		return err
 	}
-	if g.Stage == graph.Prepared {
-		if g, err = runner.Converted(g); err != nil {
+	if m.Graph().Stage == graph.Prepared {
+		if m, err = c.convert(m); err != nil {
 			return about(c.models[0], err)
 		}
 	}
-	return c.save(f.output, g, onnx.Save)
+	return c.save(f.output, m.Graph(), onnx.Save)
 }

@@ -105,6 +105,10 @@ func dataFlag(cmd *cobra.Command, path *string, usage string) {
 	must(cmd.MarkFlagRequired("data"))
 }
 
+func forceFlag(cmd *cobra.Command, usage string) { cmd.Flags().Bool("force", false, usage) }
+
+const forceMisfit = "go on although the data does not seem to fit the model"
+
 func threadsFlag(cmd *cobra.Command, threads *int) {
 	intFlag(cmd, threads, "threads", 0, engine.MaxThreads, "threads to use (default one per processor)")
 }

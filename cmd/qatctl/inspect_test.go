@@ -132,7 +132,7 @@ func TestCompareAgreesWithRun(t *testing.T) {
 
 func TestCompareGivesAnONNXFileTheImageSettingsOfTheOther(t *testing.T) {
 	enterWorkspace(t)
-	succeeds(t, "convert model.onnx --std 0.25 --calibrate photos -o scaled")
+	succeeds(t, "convert model.onnx --std 0.25 --calibrate photos --force -o scaled")
 	succeeds(t, "convert model.onnx --std 0.25 -o reference")
 	require.Equal(t, succeeds(t, "compare reference scaled --data photos").stdout, succeeds(t, "compare model.onnx scaled --data photos").stdout)
 }

@@ -29,11 +29,17 @@ const (
 	exitUsage   = 2
 )
 
+// hangup is SIGHUP, which package syscall lacks on some platforms.
+const hangup = syscall.Signal(1)
+
 // version is set by the linker in a release.
 var version string
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(hangup) { // as under nohup
+		ctx, _ = signal.NotifyContext(ctx, hangup) //nolint:govet // never stopped, since a closing terminal sends it twice
+	}
 	signal.Ignore(syscall.SIGPIPE) // a reader that leaves must not cost the work
 	context.AfterFunc(ctx, stop)   // a second signal ends the program at once
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
@@ -175,6 +181,7 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 		if quiet, _ := cmd.Flags().GetBool("quiet"); quiet {
 			c.log = io.Discard
 		}
+		c.force, _ = cmd.Flags().GetBool("force") // which not every command has
 		if output := cmd.Flags().Lookup("output"); output != nil && atomicfile.IsStdout(output.Value.String()) {
 			c.out = c.stderr // which leaves the file whole
 		}

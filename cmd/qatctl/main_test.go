@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/nn"
 )
 
 func TestExamplesOfTheHelpRun(t *testing.T) {
@@ -32,6 +33,8 @@ func TestCommandsOfTheManualRun(t *testing.T) {
 	for _, name := range []string{"unet", "spotter", "sensor"} {
 		succeeds(t, "export "+name+".safetensors -o "+name+".onnx")
 	}
+	saveModule(t, "yolox.safetensors", nn.Conv2d(3, 6, 3), nn.Input("image", 1, 3, side, side))
+	succeeds(t, "export yolox.safetensors -o yolox.onnx")
 	commands := 0
 	for i, part := range strings.Split(manual, "```") {
 		switch language, block, _ := strings.Cut(part, "\n"); {
@@ -125,7 +128,7 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 
 		training + "--epochs 0":                     "at least 1",
 		training + "--lr NaN":                       "a number above 0",
-		training + "--keep-best":                    "--keep-best needs --val",
+		training + "--keep-best --keep-last":        "[keep-best keep-last]",
 		training + "--temperature 3":                "--temperature needs --teacher",
 		training + "--step-factor 0.5":              "--step-factor needs --schedule step",
 		training + "--val test.npz --val-share 0.1": "[val val-share]",

@@ -27,6 +27,7 @@ Class names and the settings for images, sound and tables are saved in the model
 	}
 	var f prepareFlags
 	outputFlag(cmd, &f.output, "checkpoint to write")
+	forceFlag(cmd, forceMisfit)
 	f.config.register(cmd)
 	f.calibration.register(cmd)
 	f.source.registerWithSamples(cmd)
@@ -37,7 +38,7 @@ func (f *prepareFlags) run(c *call) error {
 	if err := f.calibration.check(c); err != nil {
 		return err
 	}
-	if err := checkOutput(f.output, c.models[0], f.config.file, f.calibration.data, f.source.samples.classes); err != nil {
+	if err := c.willReplace(f.output, c.models[0], f.config.file, f.calibration.data, f.source.samples.classes); err != nil {
 		return err
 	}
 	g, err := f.source.open(c, c.models[0])

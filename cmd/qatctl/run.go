@@ -43,6 +43,7 @@ OUT.png gets the mask or the picture that the model gives, and a folder one for 
 	choiceFlag(cmd, &f.as, "as", []string{asMask, asImage}, "what a PNG shows (default a mask if the model has classes)")
 	intFlag(cmd, &f.top, "top", 1, unbounded, "how many of a sample's likeliest classes to print")
 	cmd.MarkFlagsMutuallyExclusive("top", "output")
+	forceFlag(cmd, forceMisfit+", and replace PNG files of others in a FOLDER")
 	threadsFlag(cmd, &f.threads)
 	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
@@ -57,7 +58,7 @@ func (f *runFlags) check(c *call) error {
 	case slices.Contains(strings.Fields(".jpg .jpeg .bmp .webp .tif .tiff .gif .wav .csv"), extension):
 		return wrongCallf("it writes .npz, .npy and .png files, not %s", extension)
 	}
-	return checkOutput(f.output, c.models[0], f.input, f.source.samples.classes)
+	return c.willReplace(f.output, c.models[0], f.input, f.source.samples.classes)
 }
 
 func isFolder(path string) bool {
@@ -81,6 +82,9 @@ func (f *runFlags) run(c *call) error {
 		return about(c.models[0], err)
 	}
 	in, err := f.source.openInput(c, f.input, g, m)
+	if err == nil && !c.force {
+		err = in.checkRanges(c, g)
+	}
 	switch {
 	case err != nil:
 		return err

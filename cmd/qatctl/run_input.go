@@ -16,7 +16,9 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/misfit"
 	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/ranges"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
@@ -30,6 +32,8 @@ type runInput struct {
 	read  func(i int) (sample, error)
 	// many is set for a folder or a table, and arrays for a file of them.
 	many, arrays, skipBroken bool
+	// files lists the images or sounds.
+	files []string
 }
 
 // sample is a batch of one, unless it came as arrays. It has a file, or the number of its last row in a table. An image has a size.
@@ -41,7 +45,7 @@ type sample struct {
 }
 
 func (f *sourceFlags) openInput(c *call, path string, g *graph.Graph, m *infer.Model) (*runInput, error) {
-	in, files, start := &runInput{path: path, count: 1}, []string{path}, startOf(path)
+	in, files, start := &runInput{path: path, count: 1}, []string{path}, startOf(path, magicBytes)
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
@@ -51,19 +55,22 @@ func (f *sourceFlags) openInput(c *call, path string, g *graph.Graph, m *infer.M
 	switch {
 	case isFolder(path):
 		var err error
-		if files, err = data.Files(path, data.ForModel(g), data.Notes(c.log)); err != nil {
+		if files, err = data.Files(path, data.ForModel(g), data.Notes(c.log), data.OnRead(c.willRead)); err != nil {
 			return nil, err
 		}
 		in.count, in.many, in.skipBroken = len(files), true, f.samples.skipBroken
 	case !imagefile.Recognize(start) && !soundfile.Recognize(start):
 		return in, f.openOther(c, g, m, in, start)
 	}
-	in.read = func(i int) (sample, error) { return readFile(m, files[i]) }
+	in.files, in.read = files, func(i int) (sample, error) { return readFile(m, files[i]) }
 	return in, nil
 }
 
+// magicBytes tell the format of a file.
+const magicBytes = 12
+
 // startOf leaves a file that cannot be read for the reader of arrays to report.
-func startOf(path string) []byte {
+func startOf(path string, count int) []byte {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
@@ -72,7 +79,7 @@ func startOf(path string) []byte {
 		return nil
 	}
 	defer func() { _ = file.Close() }()
-	start, _ := io.ReadAll(io.LimitReader(file, 12))
+	start, _ := io.ReadAll(io.LimitReader(file, int64(count)))
 	return start
 }
 
@@ -117,7 +124,7 @@ func only(m *infer.Model, x infer.Tensor) map[string]infer.Tensor {
 }
 
 func readFile(m *infer.Model, path string) (sample, error) {
-	if soundfile.Recognize(startOf(path)) || strings.EqualFold(filepath.Ext(path), ".wav") {
+	if soundfile.Recognize(startOf(path, magicBytes)) || strings.EqualFold(filepath.Ext(path), ".wav") {
 		sound, rate, err := soundfile.Load(path)
 		if err != nil {
 			return sample{}, err
@@ -164,6 +171,23 @@ func readArrays(g *graph.Graph, m *infer.Model, path string) (map[string]infer.T
 		inputs[port.Name] = infer.Tensor(x)
 	}
 	return inputs, nil
+}
+
+// checkRanges holds some samples against the range that the model carries. One file that the model's own settings
+// prepare is like a request to a service, where an outlier just saturates.
+func (in *runInput) checkRanges(c *call, g *graph.Graph) error {
+	const probed = 32
+	if known, err := ranges.Of(g); known == nil || !in.many && !in.arrays && !slices.ContainsFunc(imageSettingNames, c.given) {
+		return about(c.models[0], err)
+	}
+	meter := ranges.NewMeter(g)
+	for _, i := range runner.Spread(probed, in.count) {
+		s, _ := in.read(i) // each will speak of a broken one
+		for name, x := range s.inputs {
+			meter.Add(name, x.Shape, x.Floats)
+		}
+	}
+	return about(c.models[0]+" on "+in.path, misfit.Error(meter.Check(g)))
 }
 
 // each calls use for every sample that can be read.

@@ -1,15 +1,18 @@
 package main
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"image"
 	"image/color"
 	"image/png"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
@@ -47,8 +50,11 @@ func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) e
 		return wrongCallf("%s holds many samples, so -o names a folder for their PNG files, such as masks/", f.input)
 	}
 	var r drawn
-	taken := map[string]bool{}
-	err := in.each(c, func(s sample) error {
+	places, err := f.placesFor(c, in)
+	if err != nil {
+		return err
+	}
+	err = in.each(c, func(s sample) error {
 		outputs, err := m.RunNamed(c.ctx, s.inputs)
 		if err != nil {
 			return err
@@ -60,12 +66,13 @@ func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) e
 		}
 		path := f.output
 		if in.many {
-			if path, err = f.placeFor(s.file, taken); err != nil {
+			path = places[s.file]
+			if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 				return err
 			}
 		}
 		r.Pictures = append(r.Pictures, picture{path, kind, img.Bounds().Dx(), img.Bounds().Dy()})
-		return atomicfile.Write(path, func(w io.Writer) error { return png.Encode(w, img) })
+		return savePNG(path, img)
 	})
 	if err != nil {
 		return err
@@ -73,21 +80,52 @@ func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) e
 	return c.print(r)
 }
 
-// placeFor gives an image's path in the folder of the input the same one in that of the output.
-func (f *runFlags) placeFor(file string, taken map[string]bool) (string, error) {
-	inside, err := filepath.Rel(f.input, file)
-	if err != nil {
-		return "", err
+// placesFor gives each image of a folder the same path in the folder of the output, before anything is written there.
+func (f *runFlags) placesFor(c *call, in *runInput) (map[string]string, error) {
+	places, taken := map[string]string{}, map[string]bool{}
+	if in.many && in.files == nil {
+		return nil, wrongCallf("%s holds no images, so there is nothing to draw; write OUT.npz", f.input)
 	}
-	path := filepath.Join(f.output, strings.TrimSuffix(inside, filepath.Ext(inside))+".png")
-	if sameExisting(filepath.Dir(path), filepath.Dir(file)) {
-		return "", errors.New("its PNG file would lie among the images, and could replace one; give -o another folder")
+	for i := 0; in.many && i < len(in.files); i++ {
+		file := in.files[i]
+		inside, err := filepath.Rel(f.input, file)
+		if err != nil {
+			return nil, err
+		}
+		path := filepath.Join(f.output, strings.TrimSuffix(inside, filepath.Ext(inside))+".png")
+		switch {
+		case sameExisting(filepath.Dir(path), filepath.Dir(file)):
+			return nil, about(file, errors.New("its PNG file would lie among the images, and could replace one; give -o another folder"))
+		case taken[path]:
+			return nil, fmt.Errorf("%s: %s is that of another image already; give the two different names", file, path)
+		case !c.force && isForeign(path):
+			return nil, wrongCallf("the output would replace %s, which qatctl did not draw and may be a true mask; give -o another folder, or --force", path)
+		}
+		places[file], taken[path] = path, true
 	}
-	if taken[path] {
-		return "", fmt.Errorf("%s is that of another image already; give the two different names", path)
+	return places, nil
+}
+
+// Our PNG files have the chunk signature right after their header, which has headerBytes.
+const headerBytes = 33
+
+var signature = func() []byte {
+	const chunk = "tEXtSoftware\x00qatctl"
+	return binary.BigEndian.AppendUint32(append(binary.BigEndian.AppendUint32(nil, uint32(len(chunk)-4)), chunk...), crc32.ChecksumIEEE([]byte(chunk)))
+}()
+
+func savePNG(path string, img image.Image) error {
+	var file bytes.Buffer
+	if err := png.Encode(&file, img); err != nil {
+		return err
 	}
-	taken[path] = true
-	return path, os.MkdirAll(filepath.Dir(path), 0o777)
+	return atomicfile.WriteBytes(path, slices.Insert(file.Bytes(), headerBytes, signature...))
+}
+
+// isForeign reports whether a file exists that savePNG did not write.
+func isForeign(path string) bool {
+	start := startOf(path, headerBytes+len(signature))
+	return len(start) > 0 && !bytes.HasSuffix(start, signature)
 }
 
 // render gives a picture at the size of the output, and a mask at that of its image, if there was one.

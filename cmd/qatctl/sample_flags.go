@@ -81,7 +81,7 @@ func readClasses(path string) ([]string, error) {
 
 // options gives those with which to open the data at path for g, which gets the settings of a table if it is one.
 func (f *sampleFlags) options(c *call, path string, g *graph.Graph) ([]data.Option, error) {
-	options := []data.Option{data.ForModel(g), data.Notes(c.log)}
+	options := []data.Option{data.ForModel(g), data.Notes(c.log), data.OnRead(c.willRead)}
 	if f.skipBroken {
 		options = append(options, data.SkipBroken(c.ctx))
 	}

@@ -72,10 +72,10 @@ func TestAKilledRunResumesToTheSameBytes(t *testing.T) {
 }
 
 func TestASignalWritesACheckpoint(t *testing.T) {
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		t.Run(signal.String(), func(t *testing.T) {
 			enterWorkspace(t)
-			const line = "train prepared.safetensors --data train.npz --epochs 1000000 --save-every 1000000 --resume --log log -o out"
+			const line = "train prepared.safetensors --data train.npz --epochs 1000000 --save-every 1000000 --keep-last --resume --log log -o out"
 			o := signalled(t, line, 3, 0, signal)
 			require.Equal(t, exitFailure, o.code, o.stderr)
 			require.Empty(t, o.stdout)

@@ -52,11 +52,19 @@ func (f *sourceFlags) registerWithSamples(cmd *cobra.Command) {
 
 // open reads a model, and gives it the settings of the flags.
 func (f *sourceFlags) open(c *call, path string) (*graph.Graph, error) {
-	g, err := f.load(c, path)
+	m, err := f.openModel(c, path)
 	if err != nil {
 		return nil, err
 	}
-	return g, about(path, f.samples.apply(c, g))
+	return m.Graph(), nil
+}
+
+func (f *sourceFlags) openModel(c *call, path string) (*qat.Model, error) {
+	m, err := f.load(c, path)
+	if err != nil {
+		return nil, err
+	}
+	return m, about(path, f.samples.apply(c, m.Graph()))
 }
 
 func isONNX(path string) bool {
@@ -65,8 +73,8 @@ func isONNX(path string) bool {
 }
 
 // load imports every ONNX file of a call alike.
-func (f *sourceFlags) load(c *call, path string) (*graph.Graph, error) {
-	var options []onnx.Option
+func (f *sourceFlags) load(c *call, path string) (*qat.Model, error) {
+	options := []onnx.Option{onnx.OnRead(c.willRead)}
 	for _, s := range f.shapes {
 		if s.name == "" {
 			return nil, wrongCallf("--onnx-shape needs the name of the input: --onnx-shape NAME=%s", shapeText(s.shape))
@@ -85,9 +93,5 @@ func (f *sourceFlags) load(c *call, path string) (*graph.Graph, error) {
 		}
 		options = append(options, onnx.Inputs(f.inputs...), onnx.Outputs(f.outputs...))
 	}
-	m, err := qat.Load(path, options...)
-	if err != nil {
-		return nil, err
-	}
-	return m.Graph(), nil
+	return qat.Load(path, options...)
 }

@@ -11,9 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/progress/training"
-	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
 )
@@ -24,12 +22,14 @@ func trainCommand() *cobra.Command {
 		Short: "Fine-tune a prepared model, or train a float one",
 		Long: `Fine-tune a prepared model under quantization, or train a float model in float.
 
-OUT is written about once a minute, on Ctrl-C, and at the end. The same command with --resume goes
-on from it, and ends with the same bytes as a run that was never stopped.
+A trained model is judged on samples that the run does not learn from, and ends no worse than it began.
+
+The run is saved about once a minute and on Ctrl-C: to OUT, or to OUT.unfinished if OUT holds a model
+already. The same command with --resume goes on, and ends with the bytes of a run that was never stopped.
 
 Built with -tags mpi and started by mpirun, it shares each batch among the ranks.`,
 		Example: `  qatctl train prepared.safetensors --data train.npz --val test.npz -o trained.safetensors
-  qatctl train prepared.safetensors --data photos/ --val-share 0.1 --keep-best --flip --epochs 10 --resume -o trained.safetensors
+  qatctl train prepared.safetensors --data photos/ --flip --epochs 10 --resume -o trained.safetensors
   qatctl train model.onnx --data photos/ --new-head --train-only head -o tuned.safetensors
   qatctl train prepared.safetensors --data unlabelled.npy --teacher model.onnx -o trained.safetensors`,
 	}
@@ -43,7 +43,7 @@ func (f *trainFlags) run(c *call) error {
 		return err
 	}
 	if rank, _ := c.ctx.Value(rankKey{}).(int); rank == 0 { // the others may not even have the folder
-		if err := f.checkOutputs(c.models[0]); err != nil {
+		if err := f.checkOutputs(c); err != nil {
 			return err
 		}
 	}
@@ -68,7 +68,7 @@ func (f *trainFlags) run(c *call) error {
 	if g.Stage == graph.Float {
 		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
 	}
-	display := training.Display{To: c.log, Prepared: g.Stage == graph.Prepared}
+	display := training.Display{To: c.log, Prepared: g.Stage == graph.Prepared, Tell: c.tell}
 	f.loop.Progress, f.loop.Begin = display.Show, display.Begin
 	result, err := t.Run(c.ctx, set, f.loop)
 	stepped := display.Close()
@@ -77,16 +77,19 @@ func (f *trainFlags) run(c *call) error {
 		if !stepped {
 			c.note("the run in %s was complete already", f.loop.Checkpoint)
 		}
-		if warning := training.Warning(result, training.Remedies{Rate: "--lr %s", KeepBest: "--keep-best"}); warning != "" {
-			defer c.warn("%s", warning)
+		defer c.tell(training.Warning(result, "--lr %s"))
+		if result.Recipe != nil {
+			c.verdict = result.Recipe.Verdict
 		}
-		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepBest, f.loop.Epochs})
+		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepLast, f.loop.Epochs})
 	case errors.Is(err, train.ErrMemory):
 		return fmt.Errorf("%s: %w; lower --batch, and raise --accumulate to keep the size of a step", c.models[0], err)
-	case onlyCancelled(err) && (result.Steps == 0 && result.Recipe == nil || atomicfile.IsStream(f.loop.Checkpoint)):
+	case onlyCancelled(err) && result.Saved == "":
 		return err // it had not begun, or has no file to go on from
 	case onlyCancelled(err):
-		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, f.loop.Checkpoint)
+		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, result.Saved)
+	case result.Saved != "":
+		return fmt.Errorf("%s on %s: %s; %s holds the run up to step %d, and --resume goes on", c.models[0], f.data, err.Error(), result.Saved, result.Steps)
 	default: // not wrapped: a checkpoint that failed after Ctrl-C is more than an interruption
 		return fmt.Errorf("%s on %s: %s", c.models[0], f.data, err.Error())
 	}
@@ -101,17 +104,20 @@ func onlyCancelled(err error) bool {
 }
 
 // checkOutputs lets a checkpoint be trained in place, unless it is its own teacher.
-func (f *trainFlags) checkOutputs(model string) error {
-	inputs := []string{f.data, f.validation, f.source.teacher, f.source.samples.classes}
+func (f *trainFlags) checkOutputs(c *call) error {
+	model, inputs := c.models[0], []string{f.data, f.validation, f.source.teacher, f.source.samples.classes}
 	if f.loop.Log != "" {
-		if err := checkOutput(f.loop.Log, append(inputs, model, f.loop.Checkpoint)...); err != nil {
+		if err := c.willWrite(f.loop.Log, append(inputs, model, f.loop.Checkpoint)...); err != nil {
 			return err
 		}
+	}
+	if beside := f.loop.Checkpoint + train.UnfinishedSuffix; slices.ContainsFunc(append(inputs, f.loop.Log), func(path string) bool { return sameFile(path, beside) }) {
+		return wrongCallf("the run would be saved to %s; give the output another name", beside)
 	}
 	if isONNX(model) || f.distill {
 		inputs = append(inputs, model)
 	}
-	return checkOutput(f.loop.Checkpoint, inputs...)
+	return c.willWrite(f.loop.Checkpoint, inputs...)
 }
 
 // withHead gives the model that is to be trained.
@@ -140,12 +146,13 @@ func (f *trainFlags) withHead(c *call, g *graph.Graph) (*graph.Graph, error) {
 func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err error) {
 	switch teacher := &f.options.Distillation.Teacher; {
 	case f.source.teacher != "":
-		if *teacher, err = f.source.load(c, f.source.teacher); err != nil {
+		m, err := f.source.load(c, f.source.teacher)
+		if err != nil {
 			return nil, err
 		}
-	case f.distill && endedFrozen(g):
-		c.warn("warning: %s has been trained, so its float form is no longer the float model; give that as --teacher", c.models[0])
-		fallthrough
+		*teacher = m.Graph()
+	case f.distill && endedFrozen(g) && !c.force:
+		return nil, fmt.Errorf("%s has been trained, so its float form is no longer the float model; give that as --teacher, or --force", c.models[0])
 	case f.distill:
 		if *teacher, err = convert.Graph(g, convert.Options{Unquantized: true}); err != nil {
 			return nil, about(c.models[0], err)
@@ -179,9 +186,6 @@ func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
 	case f.validation != "":
 		f.loop.Validation, err = f.source.samples.open(c, f.validation, g, 0, data.TestSplit())
 	case f.heldOut > 0:
-		if t, _ := preprocess.TableOf(g); t != nil && t.Step > 0 && t.Step < t.Window {
-			c.warn("warning: the windows overlap, so those held out share rows with the others and score too well; give a later recording as --val")
-		}
 		set, f.loop.Validation, err = data.Split(set, f.heldOut, f.options.Seed)
 		err = about(f.data, err)
 	}
@@ -191,14 +195,14 @@ func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
 type trainResult struct {
 	written
 	train.Result
-	keptBest bool
+	keptLast bool
 	epochs   int
 }
 
 func (r trainResult) write(p *page) {
 	r.written.write(p)
 	epoch := len(r.Losses) - 1
-	if r.keptBest {
+	if len(r.Scores) > 0 && !r.keptLast {
 		epoch = r.Best
 	}
 	text := fmt.Sprintf("%s; epoch %d has loss %.4f", counted(r.Steps, "step"), epoch+1, r.Losses[epoch])

@@ -41,9 +41,11 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	dataFlag(cmd, &f.data, "DATA to train on")
 	outputFlag(cmd, &l.Checkpoint, "checkpoint to write, during the run and at its end")
 	pathFlag(cmd, &f.validation, "val", "", "DATA to score at the start and after each epoch")
-	floatFlag(cmd, &f.heldOut, "val-share", belowOne, "or hold out this share of --data for that")
-	flags.BoolVar(&l.KeepBest, "keep-best", false, "end with the model that scored best, which may be the start")
-	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default accuracy, if there are labels)")
+	floatFlag(cmd, &f.heldOut, "val-share", belowOne, "or hold out this share of --data for that (default 0.1 to 0.2 for a trained model)")
+	flags.BoolVar(&l.KeepBest, "keep-best", false, "hold out a share for a model that is trained from scratch too")
+	flags.BoolVar(&l.KeepLast, "keep-last", false, "end with the last step, even if the start or an earlier epoch scored better")
+	flags.BoolVar(&o.Force, "force", false, forceMisfit+", as for a new domain")
+	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default balanced accuracy, if there are labels)")
 	intFlag(cmd, &l.Patience, "patience", 1, unbounded, "stop after this many epochs without a better score, and keep the best")
 	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
 	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch")
@@ -86,6 +88,8 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 
 	f.source.registerWithSamples(cmd)
 	cmd.MarkFlagsMutuallyExclusive("val", "val-share")
+	cmd.MarkFlagsMutuallyExclusive("keep-last", "keep-best")
+	cmd.MarkFlagsMutuallyExclusive("keep-last", "patience")
 	cmd.MarkFlagsMutuallyExclusive("teacher", "distill")
 }
 
@@ -115,13 +119,12 @@ func (f *trainFlags) resolve(c *call) error {
 	if !slices.ContainsFunc([]string{"freeze-norms", "freeze-observers", "reestimate"}, c.given) {
 		f.loop.Freezing = nil
 	}
-	f.loop.Metric, f.loop.KeepBest = train.Metric(f.metric), f.loop.KeepBest || f.loop.Patience > 0
+	f.loop.Metric = train.Metric(f.metric)
 	distills := f.source.teacher != "" || f.distill
 	if !distills {
 		f.options.Distillation = train.Distillation{}
 	}
 	return cmp.Or(
-		c.requires("--val or --val-share", f.validation != "" || f.heldOut > 0, "keep-best", "patience", "metric"),
 		c.requires("--resume", f.loop.Resume, "new-data"),
 		c.requires("--schedule step", f.schedule == "step", "step-epochs", "step-factor"),
 		c.requires("--teacher or --distill", distills, "teacher-share", "temperature"),

@@ -72,7 +72,7 @@ func TestAnInterruptedRunResumes(t *testing.T) {
 func TestProgressIsPlainLinesOnStandardError(t *testing.T) {
 	enterWorkspace(t)
 	o := succeeds(t, "train prepared.safetensors --data train.npz --val test.npz -o out")
-	require.Regexp(t, `^out: prepared model.*\n4 steps; epoch 2 has loss [\d.]+, validation loss [\d.]+, accuracy [\d.]+%\n`+
+	require.Regexp(t, `^out: prepared model.*\n4 steps; epoch \d has loss [\d.]+, validation loss [\d.]+, accuracy [\d.]+%\n`+
 		`on the validation data, the start has loss .*; the end has loss .*\n$`, o.stdout)
 	require.Regexp(t, `^loss: cross-entropy for "scores"\nrate: .*, found by trial, .*\nfreezing: batch norms after 75%`, o.stderr)
 	require.Regexp(t, `(?m)^epoch 1/2: loss .*\nepoch 1/2: validation loss`, o.stderr)
@@ -90,7 +90,7 @@ func TestEachTrainingFlagChangesTheModel(t *testing.T) {
 		"--freeze-norms 0", "--freeze-observers 0", "--reestimate 0", "--val-share 0.4", "--distill", "--teacher untrained.safetensors",
 		"--distill --teacher-share 1", "--distill --temperature 5",
 	} {
-		succeeds(t, "train low --data test.npz --batch 16 --reestimate 1 -o out "+flags)
+		succeeds(t, "train low --data test.npz --batch 16 --reestimate 1 --keep-last -o out "+flags)
 		outputs := string(outputsOf(t, "out"))
 		earlier, same := seen[outputs]
 		require.False(t, same, "%q trains as %q does", flags, earlier)
@@ -101,9 +101,9 @@ func TestEachTrainingFlagChangesTheModel(t *testing.T) {
 func TestThawFreesATrainedModel(t *testing.T) {
 	enterWorkspace(t)
 	scale := func(model string) float64 { return jsonOf[inspected](t, "inspect "+model).Layers[2].Scale }
-	succeeds(t, "train trained.safetensors --data train.npz -o frozen")
+	succeeds(t, "train trained.safetensors --data train.npz --keep-last -o frozen")
 	require.Equal(t, scale("trained.safetensors"), scale("frozen"))
-	succeeds(t, "train frozen --data train.npz --thaw -o frozen") // in place
+	succeeds(t, "train frozen --data train.npz --thaw --keep-last -o frozen") // in place
 	require.NotEqual(t, scale("trained.safetensors"), scale("frozen"))
 }
 
@@ -112,7 +112,7 @@ func TestMetricsLog(t *testing.T) {
 	r := jsonOf[struct {
 		Steps  int
 		Losses []float64
-	}](t, "train prepared.safetensors --data train.npz --batch 16 --accumulate 2 --lr 0.002 --schedule step --log log -o out")
+	}](t, "train prepared.safetensors --data train.npz --batch 16 --accumulate 2 --lr 0.002 --schedule step --keep-last --log log -o out")
 	records := metricsOf(t, "log")
 	require.Equal(t, 8, r.Steps)
 	require.Len(t, records, r.Steps)
@@ -134,12 +134,12 @@ func TestKeepBest(t *testing.T) {
 		set["y"].Uint8s[i] = (label + 1) % 3 // so that training does harm
 	}
 	require.NoError(t, data.WriteArrays("wrong.npz", set["x"], set["y"]))
-	const line = "train prepared.safetensors --data wrong.npz --val test.npz --epochs 8 --batch 32 --lr 0.02 "
+	const line = "train prepared.safetensors --data wrong.npz --val test.npz --epochs 8 --batch 32 --lr 0.02 --force "
 	r := jsonOf[struct {
 		Start  struct{ Accuracy float64 }
 		Scores []struct{ Accuracy float64 }
-	}](t, line+"--keep-best -o best")
-	require.Regexp(t, `^warning: the model is worse than at the start; try a lower rate, as with --lr 0.002`, succeeds(t, line+"-q -o last").stderr)
+	}](t, line+"-o best")
+	require.Regexp(t, `^warning: the model is worse than at the start; try a lower rate, as with --lr 0.002`, succeeds(t, line+"--keep-last -q -o last").stderr)
 	require.Contains(t, succeeds(t, line+"--patience 3 --metric loss -o early").stdout, "stopped early, after epoch 3")
 	require.Equal(t, outputsOf(t, "prepared.safetensors"), outputsOf(t, "best"))
 	require.Equal(t, outputsOf(t, "prepared.safetensors"), outputsOf(t, "early"))
@@ -188,10 +188,10 @@ func TestTheFloatModelSurvivesCalibration(t *testing.T) {
 	require.NotEqual(t, outputsOf(t, "nearest"), outputsOf(t, "gptq"))
 	require.Equal(t, outputsOf(t, "plain.float"), outputsOf(t, "nearest.float"))
 	require.Equal(t, outputsOf(t, "plain.float"), outputsOf(t, "gptq.float"))
-	succeeds(t, "train gptq --data unlabelled.npy --distill -o distilled")
-	succeeds(t, "train gptq --data unlabelled.npy --teacher plain.float -o taught")
+	succeeds(t, "train gptq --data unlabelled.npy --distill --keep-last -o distilled")
+	succeeds(t, "train gptq --data unlabelled.npy --teacher plain.float --keep-last -o taught")
 	require.Equal(t, outputsOf(t, "taught"), outputsOf(t, "distilled"))
-	require.Contains(t, succeeds(t, "train distilled --data unlabelled.npy --distill -q -o again").stderr, "no longer the float model")
+	failsWith(t, exitFailure, "train distilled --data unlabelled.npy --distill -o again", "no longer the float model", "--teacher")
 }
 
 // Its batch norms are folded, and the public ResNet-20 is its own judge on smooth random images.

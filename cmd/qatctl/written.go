@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/graph"
@@ -54,20 +53,6 @@ func (w written) write(p *page) {
 	p.line("%s: %s", w.File, summary(w.Stage, w.Layers, w.Quantized, w.Bytes))
 }
 
-// tellVerdict passes on what calibration found, if there was any.
-func (c *call) tellVerdict() {
-	if c.verdict == nil {
-		return
-	}
-	for _, line := range c.verdict.Lines() {
-		if strings.HasPrefix(line, "warning:") {
-			c.warn("%s", line)
-		} else {
-			c.note("%s", line)
-		}
-	}
-}
-
 func summary(stage graph.Stage, layers, quantized int, bytes int64) string {
 	return fmt.Sprintf("%s model, %d of %s quantized, %d bytes", stage, quantized, counted(layers, "weighted layer"), bytes)
 }
@@ -80,6 +65,8 @@ func (c *call) save(path string, g *graph.Graph, write func(string, *graph.Graph
 	if err := write(path, g); err != nil {
 		return err
 	}
-	c.tellVerdict()
+	if c.verdict != nil {
+		c.tell(c.verdict.Lines()...)
+	}
 	return c.print(c.describeWritten(path, g))
 }

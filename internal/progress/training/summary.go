@@ -13,6 +13,9 @@ import (
 // Begin is a train.Loop's Begin.
 func (d *Display) Begin(r train.Recipe) {
 	_, _ = fmt.Fprint(d.To, ranks.Describe())
+	if r.Verdict != nil {
+		d.Tell(r.Verdict.Lines()...)
+	}
 	var losses []string
 	for _, output := range slices.Sorted(maps.Keys(r.Losses)) {
 		losses = append(losses, fmt.Sprintf("%s for %q", r.Losses[output], output))
@@ -46,6 +49,9 @@ func (d *Display) Begin(r train.Recipe) {
 		freezing = strings.TrimSuffix(fmt.Sprintf("all but %d of %d parameters; %s", r.Trained, r.Trained+r.Frozen, freezing), "; none")
 	}
 	_, _ = fmt.Fprintf(d.To, "%s\nfreezing: %s\n", rate, freezing)
+	if r.HeldOut > 0 {
+		_, _ = fmt.Fprintf(d.To, "validation: %d samples are held out\n", r.HeldOut)
+	}
 }
 
 func when(share float64) string {
@@ -61,7 +67,9 @@ func Outcome(r train.Result) string {
 		return ""
 	}
 	samples, start := "training samples", "no score, since it had no scales"
-	if len(r.Scores) > 0 {
+	if r.Flattered {
+		samples = "training samples, since the start seems to have been trained on the held-out ones"
+	} else if len(r.Scores) > 0 {
 		samples = "the validation data"
 	}
 	if r.Start != nil {
@@ -70,17 +78,14 @@ func Outcome(r train.Result) string {
 	return fmt.Sprintf("on %s, the start has %s; the end has %s", samples, start, scoreText(*r.End))
 }
 
-// Remedies spells the settings that a warning suggests.
-type Remedies struct{ Rate, KeepBest string }
-
-// Warning says what to try if a run did not improve its model, and is otherwise empty.
-func Warning(r train.Result, remedies Remedies) string {
+// Warning says what to try if a run did not improve its model, and is otherwise empty. The format spells a rate as a setting.
+func Warning(r train.Result, rateFormat string) string {
 	if !r.Worse && !r.KeptStart || r.Recipe == nil {
 		return ""
 	}
-	advice := fmt.Sprintf("try a lower rate, as with %s, or more data", fmt.Sprintf(remedies.Rate, fmt.Sprintf("%.1g", r.Recipe.Rate/10)))
+	advice := fmt.Sprintf("try a lower rate, as with %s, or more data", fmt.Sprintf(rateFormat, fmt.Sprintf("%.1g", r.Recipe.Rate/10)))
 	if r.KeptStart {
-		return "warning: no epoch beat the start, which is kept; " + advice
+		return "warning: no epoch beat the start by more than noise, so the start is kept; " + advice
 	}
-	return fmt.Sprintf("warning: the model is worse than at the start; %s; %s keeps the start unless an epoch beats it", advice, remedies.KeepBest)
+	return "warning: the model is worse than at the start; " + advice
 }

@@ -4,6 +4,7 @@ package training
 import (
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/train"
@@ -14,7 +15,9 @@ type Display struct {
 	To io.Writer
 	// Prepared says that the model is, so that the run freezes it.
 	Prepared bool
-	bar      *progress.Bar
+	// Tell receives the lines of a verdict.
+	Tell func(lines ...string)
+	bar  *progress.Bar
 	// sum adds up the losses of the steps of this epoch that have been seen.
 	sum   float64
 	steps int
@@ -54,6 +57,9 @@ func scoreText(s train.Score) string {
 	text := fmt.Sprintf("loss %.4g", s.Loss)
 	if s.Labels > 0 {
 		text += fmt.Sprintf(", accuracy %.2f%%", 100*s.Accuracy)
+	}
+	if math.Abs(s.Balanced-s.Accuracy) >= 0.005 {
+		text += fmt.Sprintf(", balanced %.2f%%", 100*s.Balanced)
 	}
 	return text
 }
