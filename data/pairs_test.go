@@ -150,3 +150,22 @@ func TestASplitRemembersThatOfTheRelease(t *testing.T) {
 	}
 	assert.ElementsMatch(t, want, everything(t, held.(*part).AsOf(0)).Inputs[0].Floats)
 }
+
+func TestTheClassOfASampleIsItsRarestLabel(t *testing.T) {
+	x := Array{Name: "x", Shape: []int{4, 1}, Floats: make([]float32, 4)}
+	for _, c := range []struct {
+		y    Array
+		want []int
+	}{
+		{Array{Shape: []int{4}, Floats: []float32{2, 0, 2, 1}}, []int{2, 0, 2, 1}},
+		{Array{Shape: []int{4, 2}, Floats: []float32{1, 0, 1, 1, 0, 0, 1, 0}}, []int{0, 1, -1, 0}},
+		{Array{Shape: []int{4}, Floats: []float32{2, 0, 2, 1.5}}, nil},
+	} {
+		c.y.Name = "y"
+		set, err := FromArrays([]Array{x}, []Array{c.y})
+		require.NoError(t, err)
+		got, err := ClassOf(set)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, got)
+	}
+}

@@ -183,3 +183,20 @@ func TestAClassMayBeNamedLikeARowOfTotals(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []float32{0, 1, 0}, everything(t, set).Targets[0].Floats)
 }
+
+func TestASplitOfWindowsSharesNoRow(t *testing.T) {
+	text := "row,label\n"
+	for i := range 60 {
+		text += fmt.Sprintf("%d,%d\n", i, i/10%2)
+	}
+	set, err := readTable(t, text, preprocess.Table{Window: 4, Step: 1}, scoring(2, 1, 1, 4))
+	require.NoError(t, err)
+	rest, held, err := Split(set, 0.2, 1)
+	require.NoError(t, err)
+	assert.Subset(t, everything(t, held).Targets[0].Floats, []float32{0, 1})
+	learned := everything(t, rest).Inputs[0].Floats
+	assert.Greater(t, rest.Len(), 30)
+	for _, row := range everything(t, held).Inputs[0].Floats {
+		assert.NotContains(t, learned, row)
+	}
+}

@@ -1,0 +1,59 @@
+"""Has a release's qatctl stop some runs part-way, and finish them: record.py QATCTL RELEASE.
+
+The model and the data are written only if they are missing, since the runs of all releases share them.
+"""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+HERE = Path(__file__).parent
+COMMON = "--data data.npz --epochs 60 --batch 8 --lr 0.003 --threads 1 --resume --json"
+RUNS = {"split": "--val-share 0.25 --keep-best", "plain": ""}
+
+
+def write_inputs() -> None:
+    random = np.random.default_rng(1)
+    y = np.arange(32) % 2
+    x = random.normal(size=(32, 1, 3, 3)) + y[:, None, None, None] - 0.5
+    np.savez(HERE / "data.npz", x=x.astype(np.float32), y=y)
+    weights = [numpy_helper.from_array(random.normal(size=(2, 1, 2, 2)).astype(np.float32), "w")]
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["c"], "conv"),
+        helper.make_node("GlobalAveragePool", ["c"], ["p"], "pool"),
+        helper.make_node("Flatten", ["p"], ["y"], "flatten"),
+    ]
+    x_info = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 1, 3, 3])
+    y_info = helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 2])
+    graph = helper.make_graph(nodes, "tiny", [x_info], [y_info], weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, HERE / "model.onnx", save_as_external_data=True, location="model.onnx.data", size_threshold=0)
+
+
+def record(qatctl: str, name: str, flags: str) -> None:
+    line = f"train model.onnx {COMMON} {flags}".split()
+    with tempfile.TemporaryDirectory() as folder:
+        result = json.loads(subprocess.check_output([qatctl, *line, "-o", f"{folder}/whole"], cwd=HERE))
+    command = [qatctl, *line, "--save-every", "1", "-o", f"{name}.safetensors"]
+    with subprocess.Popen(command, cwd=HERE, stderr=subprocess.PIPE, text=True) as child:
+        assert child.stderr
+        for text in child.stderr:
+            if text.startswith("epoch 2/"):
+                child.send_signal(signal.SIGINT)
+    assert child.returncode == 1, "the run ended before it was stopped"
+    whole = {"line": " ".join(line), "steps": result["steps"], "losses": [round(v, 6) for v in result["losses"][9::10]]}
+    (HERE / f"{name}.json").write_text(json.dumps(whole) + "\n")
+
+
+if __name__ == "__main__":
+    if not (HERE / "model.onnx").exists():
+        write_inputs()
+    for kind, more in RUNS.items():
+        record(sys.argv[1], f"{sys.argv[2]}-{kind}", more)
