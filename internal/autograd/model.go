@@ -119,9 +119,22 @@ func (m *Model) Changed() { m.Version++ }
 func (m *Model) Store() {
 	for _, p := range m.params {
 		if p.layout != nil {
-			kernels.FromKernelOrder(*p.layout, p.stored, p.Values)
+			m.fromKernelOrder(*p.layout, p.stored, p.Values)
 		}
 	}
+}
+
+// fromKernelOrder is kernels.FromKernelOrder on the team and its vector kernels, since it may follow every step.
+func (m *Model) fromKernelOrder(c kernels.Conv, dst, src []float32) {
+	taps, inputs := c.Taps(), c.In/c.Groups
+	if taps == 1 || inputs == 1 {
+		m.Floats.Transpose(dst, src, 1, c.FanIn(), c.Out)
+		return
+	}
+	loan := m.BorrowFloats(len(src))
+	defer loan.Release(&m.Memory)
+	m.Floats.Transpose(loan.Data, src, 1, c.FanIn(), c.Out)
+	m.Floats.Transpose(dst, loan.Data, c.Out, taps, inputs)
 }
 
 // Load reads the parameters from the graph, whose tensors must have been changed in place.

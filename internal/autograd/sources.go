@@ -65,7 +65,7 @@ func (c *constant) Forward() error {
 	if p.layout != nil {
 		loan := m.BorrowFloats(len(stored))
 		defer loan.Release(&m.Memory)
-		kernels.FromKernelOrder(*p.layout, loan.Data, p.Values)
+		m.fromKernelOrder(*p.layout, loan.Data, p.Values)
 		stored = loan.Data
 	}
 	m.toChannelsLast(c.Out.NewFloats(), stored, c.Out.Shape)
