@@ -10,6 +10,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/internal/scores"
 )
@@ -124,10 +125,11 @@ func newComparer(a, b *subject) *comparer {
 		reference: a, other: b, layers: map[string]*layerTally{},
 		inputs: slices.Repeat([]graph.Bounds{{Lo: math.MaxFloat32, Hi: -math.MaxFloat32}}, inputs), counts: make([]int, inputs),
 	}
+	next := lowering.NextStates(a.Graph)
 	for i, port := range a.Graph.Outputs {
 		kind := scores.KindOf(port.Node)
 		c.outputs = append(c.outputs, OutputDifference{Name: port.Name})
-		c.evidence = append(c.evidence, evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits || i == 0 && a.named}})
+		c.evidence = append(c.evidence, evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits || i == 0 && a.named}, state: next[port.Node]})
 	}
 	for _, n := range b.Graph.Nodes {
 		name := valueName(n)

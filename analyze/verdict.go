@@ -131,6 +131,8 @@ func (v *Verdict) String() string { return strings.Join(v.Lines(), "\n") }
 type evidence struct {
 	spread
 	agreement
+	// state marks an output that is only fed back. Its units are no answers, and a model can lose some.
+	state bool
 }
 
 // judge fills in the grade and its figures. It gives how far the output's noise is below the most that is close.
@@ -143,7 +145,7 @@ func (e *evidence) judge(o *OutputVerdict) (margin Decibels) {
 	}
 	margin = o.Signal - closeSNR
 	switch {
-	case lost != "" && whole.snr() >= closeSNR:
+	case lost != "" && !e.state && whole.snr() >= closeSNR:
 		o.Grade, o.Part = Collapsed, lost
 	case !(o.Signal >= collapsedSNR) && kept < usableKept, telling && kept < collapsedKept:
 		o.Grade = Collapsed

@@ -13,13 +13,16 @@ import (
 )
 
 // graded judges an output of a shape whose values, and those of the other model, come from a function of their index.
-func graded(kind scores.Kind, shape []int, values func(i int) (want, got float64)) (o OutputVerdict) {
+func graded(kind scores.Kind, shape []int, values func(i int) (want, got float64)) OutputVerdict {
+	return judged(evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits}}, shape, values)
+}
+
+func judged(e evidence, shape []int, values func(i int) (want, got float64)) (o OutputVerdict) {
 	want, got := data.Array{Shape: shape}, data.Array{Shape: shape}
 	for i := range graph.Elements(shape) {
 		w, g := values(i)
 		want.Floats, got.Floats = append(want.Floats, float32(w)), append(got.Floats, float32(g))
 	}
-	e := evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits}}
 	e.spread.add(&want, &got)
 	e.agreement.add(&want, &got, nil)
 	e.judge(&o)
@@ -57,6 +60,19 @@ func TestALargeChannelHidesNoOthers(t *testing.T) {
 	assert.Equal(t, Degraded, features(0, sizes, []float64{40, 1.5, 40}).Grade)
 	lost := features(0, sizes, []float64{40, 0.5, 40})
 	assert.Equal(t, []any{Collapsed, "index 1 of axis 1"}, []any{lost.Grade, lost.Part})
+}
+
+func TestAStateMayLoseUnitsWhereAnAnswerMayNot(t *testing.T) {
+	for state, want := range map[bool]Grade{true: Degraded, false: Collapsed} {
+		o := judged(evidence{state: state}, []int{100, 4}, func(i int) (float64, float64) {
+			v := math.Sin(float64(i))
+			if i%4 == 0 {
+				return v, 0
+			}
+			return 100 * v, 100 * v
+		})
+		assert.Equal(t, want, o.Grade)
+	}
 }
 
 // detections has a high score at a tenth of its places. The other model misses a share of those, and shrinks the rest toward even odds.

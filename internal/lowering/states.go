@@ -1,6 +1,7 @@
 package lowering
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -18,6 +19,15 @@ func States(g *graph.Graph) map[*graph.Node]bool {
 		states[c.state] = true
 	}
 	return states
+}
+
+// NextStates marks the values that a state is updated to.
+func NextStates(g *graph.Graph) map[*graph.Node]bool {
+	next := map[*graph.Node]bool{}
+	for _, c := range findCells(g) {
+		maps.Copy(next, c.updates)
+	}
+	return next
 }
 
 // StateReaders marks the layers with weights that update a state from its old value.
