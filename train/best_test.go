@@ -131,3 +131,18 @@ func TestRangesStayAsCalibratedWhereTheWeightsWereRoundedForThem(t *testing.T) {
 		assert.Equal(t, []bool{still, still}, []bool{result.Recipe.RangesFrozen, slices.Equal(before, activationScales(g))}, bits)
 	}
 }
+
+// The running variances of a short run lag, and the error grows with depth, though the first batch norm hardly shows it.
+func TestADeepModelIsUntrainedUntilItsBatchNormsHaveCaughtUp(t *testing.T) {
+	for epochs, untrained := range map[int]bool{1: true, 30: false} {
+		var layers []nn.Module
+		for range 5 {
+			layers = append(layers, nn.Linear(24, 24), nn.BatchNorm1d(24), nn.ReLU())
+		}
+		m, set := nn.Sequential(append(layers, nn.Linear(24, 2))...), blurred(128, 0)
+		g := must(nn.Trace(must(m, nn.Initialize(m, 1))))
+		must(trainer(g, train.Options{Rate: 0.003}).Run(t.Context(), set, train.Loop{Epochs: epochs}))
+		again := must(trainer(g, train.Options{Distillation: train.Distillation{Teacher: g.Clone()}}).Run(t.Context(), set, train.Loop{}))
+		assert.Equal(t, untrained, again.Recipe.FromScratch, epochs)
+	}
+}

@@ -22,14 +22,9 @@ const (
 	leastValues = 64
 )
 
-// firstNorm gives the model up to the operand of its first batch norm, and that norm. Both are nil if it has none that has seen data.
-func (p *Probe) firstNorm() (*runner.Runner, *graph.Node, error) {
-	at := slices.IndexFunc(p.model.Nodes, func(n *graph.Node) bool { return n.Normalizes() && n.Input(graph.SlotMean) != nil })
-	if at < 0 || isNew(p.model.Nodes[at]) {
-		return nil, nil, nil
-	}
-	r, err := p.upTo(p.model.Nodes[at])
-	return r, p.model.Nodes[at], err
+// norms gives the batch norms that keep statistics.
+func (p *Probe) norms() []*graph.Node {
+	return slices.DeleteFunc(slices.Clone(p.model.Nodes), func(n *graph.Node) bool { return !n.Normalizes() || n.Input(graph.SlotMean) == nil })
 }
 
 // upTo gives the float model that ends ahead of the batch norm and the activation of a node.
@@ -89,26 +84,39 @@ func (p *Probe) drift(ctx context.Context, r *runner.Runner, norm *graph.Node, c
 	return median(ratios), nil
 }
 
-// StaleNorms reports whether the first batch norm has statistics that are far from those of the data, unless it is frozen or named.
+// StaleNorms reports whether a live batch norm, apart from those that are named, has statistics that are far from those of
+// the data. Other data shows at the first norm. After a short run the error grows with depth, so it looks at all that lag too.
 func (p *Probe) StaleNorms(ctx context.Context, apart map[string]bool) (bool, error) {
-	r, norm, err := p.firstNorm()
-	if r == nil || err != nil || norm.Frozen || apart[norm.Name] {
-		return false, err
+	for i, norm := range slices.Backward(p.norms()) {
+		if norm.Frozen || apart[norm.Name] || isNew(norm) || i > 0 && !lags(norm) {
+			continue
+		}
+		r, err := p.upTo(norm)
+		if err != nil {
+			return false, err
+		}
+		if drift, err := p.drift(ctx, r, norm, nil); err != nil || drift > staleRatio {
+			return err == nil, err
+		}
 	}
-	drift, err := p.drift(ctx, r, norm, nil)
-	return drift > staleRatio, err
+	return false, nil
 }
 
 // checkNorm lets a model with a new head move to new data, unless that data only seems to be scaled wrongly.
 func (p *Probe) checkNorm(ctx context.Context, newHead bool) error {
-	r, norm, err := p.firstNorm()
+	norms := p.norms()
 	switch {
-	case err != nil || p.familiar():
-		return err
-	case r == nil:
-		return p.checkBias(ctx)
-	case lags(norm):
+	case p.familiar():
 		return nil
+	case len(norms) == 0 || isNew(norms[0]):
+		return p.checkBias(ctx)
+	case lags(norms[0]):
+		return nil
+	}
+	norm := norms[0]
+	r, err := p.upTo(norm)
+	if err != nil {
+		return err
 	}
 	own, err := p.drift(ctx, r, norm, nil)
 	if err != nil || !(own > staleRatio) {
