@@ -77,7 +77,7 @@ func fit(t *testing.T, g *graph.Graph, set data.Set) {
 	trainer, err := train.New(g, train.Options{Optimizer: train.Adam(), Rate: 1e-3, ScaleRate: 1e-2, Seed: 1, Threads: 2})
 	require.NoError(t, err)
 	_, err = trainer.Run(t.Context(), set, train.Loop{
-		Epochs: 2, Batch: 4, Schedule: train.Cosine(), Freezing: &train.Freezing{Norms: 0.5, Observers: 0.5, Reestimate: 2},
+		Epochs: 2, Batch: 4, KeepLast: true, Schedule: train.Cosine(), Freezing: &train.Freezing{Norms: 0.5, Observers: 0.5, Reestimate: 2},
 	})
 	require.NoError(t, err)
 }
