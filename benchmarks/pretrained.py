@@ -164,7 +164,7 @@ def measure(name: str, models: Path, files: list[Path], classes: np.ndarray, wor
     calibrate = ("--calibrate", work / "calibration.npy")
     return {
         "ONNX Runtime": percent(list(in_onnx_runtime(quantize_in_onnx_runtime(model, calibration, work / "peer.onnx"), test).values())),
-        "qatkit, one scale a tensor": converted(model, *calibrate, "--act-per-tensor", "--promote=false"),
+        "qatkit, one scale a tensor": converted(model, *calibrate, "--act-per-tensor", "--promote=false", "--force"),
         "qatkit": converted(model, *calibrate),
         "Speed over float": speedup(model, work / "converted"),
     }

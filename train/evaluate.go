@@ -126,7 +126,8 @@ func (c labelCounts) add(block int, heads []head) {
 		h := &heads[output]
 		table, seen := scores.Of(h.values, h.scored), map[int]*[2]float64{}
 		for position, label := range h.truth.target {
-			class, right := int(label), false
+			class := int(label)
+			var right bool
 			switch {
 			case h.truth.labels && len(h.truth.target) == table.Positions() && label != Unlabeled:
 				right = table.Best(position) == class

@@ -38,7 +38,7 @@ var version string
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(hangup) { // as under nohup
-		ctx, _ = signal.NotifyContext(ctx, hangup) //nolint:govet // never stopped, since a closing terminal sends it twice
+		ctx, _ = signal.NotifyContext(ctx, hangup) // never stopped, since a closing terminal sends it twice
 	}
 	signal.Ignore(syscall.SIGPIPE) // a reader that leaves must not cost the work
 	context.AfterFunc(ctx, stop)   // a second signal ends the program at once

@@ -120,7 +120,8 @@ func (p *Probe) bestRescaling(least float64, colours bool, merit func(*rescaling
 		if err != nil {
 			return
 		}
-		other, value := &rescaling{r.from, to, r.colourAxis, r.ofFiles}, 0.0
+		other := &rescaling{r.from, to, r.colourAxis, r.ofFiles}
+		var value float64
 		if value, err = merit(other); value > least {
 			best, least, r.to = other, value, to
 		}
