@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"os/signal"
 	"regexp"
 	"strconv"
 	"strings"
@@ -72,6 +73,10 @@ func TestAKilledRunResumesToTheSameBytes(t *testing.T) {
 }
 
 func TestASignalWritesACheckpoint(t *testing.T) {
+	// Under nohup, a child would inherit an ignored SIGHUP unless this process handles it.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		t.Run(signal.String(), func(t *testing.T) {
 			enterWorkspace(t)
