@@ -112,7 +112,7 @@ func TestEqualParametersTrainApart(t *testing.T) {
 // PyTorch's exporter stores the equal γ of an untrained network once.
 func TestEqualImportedParametersTrainApart(t *testing.T) {
 	zoo := testkit.Setting(t, "QAT_ZOO")
-	g := must(onnx.Load(filepath.Join(zoo, "resnet18.onnx")))
+	g := must(onnx.Load(filepath.Join(zoo, "resnet18.onnx"), onnx.FreeSizes()))
 	distinct := func() (norms, values int) {
 		seen := map[string]bool{}
 		for _, n := range g.Nodes {
