@@ -35,6 +35,14 @@ type Graph struct {
 	Meta map[string]string
 }
 
+// SetMeta sets an entry of Meta, which may be nil.
+func (g *Graph) SetMeta(key, value string) {
+	if g.Meta == nil {
+		g.Meta = map[string]string{}
+	}
+	g.Meta[key] = value
+}
+
 // Output names a result of a model.
 type Output struct {
 	Name string

@@ -126,10 +126,7 @@ type Fixed struct {
 
 // Fix records one.
 func (g *Graph) Fix(f Fixed) {
-	if g.Meta == nil {
-		g.Meta = map[string]string{}
-	}
-	g.Meta[fixedPrefix+f.Name] = strconv.FormatFloat(float64(f.Value), 'g', -1, 32)
+	g.SetMeta(fixedPrefix+f.Name, strconv.FormatFloat(float64(f.Value), 'g', -1, 32))
 }
 
 // Fixed lists them by name. They need not be given, and must have their value if they are.

@@ -176,3 +176,6 @@ func (n *Node) Activations() []*Node {
 func (n *Node) Normalizes() bool {
 	return n.Op == BatchNorm || n.Op.Weighted() && n.Input(SlotGamma) != nil
 }
+
+// KeepsStatistics reports whether n Normalizes, and has a running mean and variance.
+func (n *Node) KeepsStatistics() bool { return n.Normalizes() && n.Input(SlotMean) != nil }

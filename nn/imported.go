@@ -149,7 +149,7 @@ func (m *Imported) trace(c *call, inputs []*Value) (outputs []*Value, _ error) {
 		for i, text := range n.Sizes {
 			v.node.Sizes[i] = axes.Replace(text)
 		}
-		if gamma := n.Input(graph.SlotGamma); n.Normalizes() && n.Input(graph.SlotMean) != nil && gamma.Trainable && !m.byName[gamma.Name].trainable {
+		if gamma := n.Input(graph.SlotGamma); n.KeepsStatistics() && gamma.Trainable && !m.byName[gamma.Name].trainable {
 			v.node.Frozen = true
 		}
 		if known {

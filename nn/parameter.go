@@ -149,7 +149,7 @@ func Initialize(model any, seed uint64) error {
 func Freeze(part any) error {
 	if g, ok := graphIn(part); ok {
 		for _, n := range g.Nodes {
-			n.Trainable, n.Frozen = false, n.Normalizes() && n.Input(graph.SlotMean) != nil
+			n.Trainable, n.Frozen = false, n.KeepsStatistics()
 		}
 		return nil
 	}

@@ -76,7 +76,7 @@ func firstLayers(g *graph.Graph, inputs []*graph.Node) (layers []*graph.Node) {
 
 func (p *preparation) apply(r Rule, layers []*graph.Node) error {
 	setsWeights := r.Weights.Bits != 0 || r.Weights.Observer != "" || r.Weights.PerChannel != nil
-	if setsWeights && !slices.ContainsFunc(layers, func(n *graph.Node) bool { return n.Op.Weighted() || n.Op.Recurrent() }) {
+	if setsWeights && !slices.ContainsFunc(layers, lowering.IsLayer) {
 		return fmt.Errorf("it sets weights, but matches only layers that have none to quantize, such as %q", layers[0].Name)
 	}
 	for _, n := range layers {

@@ -160,10 +160,7 @@ func store(g *graph.Graph, key string, value any) error {
 	if err != nil {
 		return err
 	}
-	if g.Meta == nil {
-		g.Meta = map[string]string{}
-	}
-	g.Meta[key] = string(text)
+	g.SetMeta(key, string(text))
 	return nil
 }
 

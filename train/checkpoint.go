@@ -67,7 +67,7 @@ func (t *Trainer) checkFinite() error {
 		var changed []*graph.Node
 		if n.Op == graph.Param && n.Trainable {
 			changed = []*graph.Node{n}
-		} else if keepsStatistics(n) {
+		} else if n.KeepsStatistics() {
 			changed = n.Inputs[graph.SlotMean:]
 		}
 		for _, p := range changed {

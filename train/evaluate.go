@@ -92,7 +92,7 @@ func (t *Trainer) batchesOf(set data.Set, size int) [][]int {
 // takesBatch reports whether the model gives a sample in a batch of this size what it gives it in any other.
 func (t *Trainer) takesBatch(set data.Set, size int) bool {
 	_, err := t.shapesFor(set, size)
-	return err == nil && !slices.ContainsFunc(t.graph.Nodes, func(n *graph.Node) bool { return n.Normalizes() && !keepsStatistics(n) })
+	return err == nil && !slices.ContainsFunc(t.graph.Nodes, func(n *graph.Node) bool { return n.Normalizes() && !n.KeepsStatistics() })
 }
 
 func (t *Trainer) shapesFor(set data.Set, size int) (map[*graph.Node][]int, error) {

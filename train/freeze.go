@@ -71,13 +71,11 @@ func (t *Trainer) Thaw() {
 
 func setNorms(g *graph.Graph, frozen bool) {
 	for _, n := range g.Nodes {
-		if keepsStatistics(n) {
+		if n.KeepsStatistics() {
 			n.Frozen = frozen
 		}
 	}
 }
-
-func keepsStatistics(n *graph.Node) bool { return n.Normalizes() && n.Input(graph.SlotMean) != nil }
 
 // unobserved gives an Observe node that has no scale yet, or nil.
 func (t *Trainer) unobserved() *graph.Node {
@@ -103,7 +101,7 @@ func (t *Trainer) Reestimate(ctx context.Context, set data.Set, batch, batches i
 }
 
 func (t *Trainer) reestimate(ctx context.Context, f *feed, batches int) (err error) {
-	norms := slices.DeleteFunc(slices.Clone(t.graph.Nodes), func(n *graph.Node) bool { return !keepsStatistics(n) || n.Frozen })
+	norms := slices.DeleteFunc(slices.Clone(t.graph.Nodes), func(n *graph.Node) bool { return !n.KeepsStatistics() || n.Frozen })
 	if len(norms) == 0 {
 		return nil
 	}

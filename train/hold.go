@@ -28,7 +28,7 @@ func (r *run) chooseHeld() (map[string]bool, error) {
 	}
 	held, learns := map[string]bool{}, false
 	for _, n := range r.graph.Nodes {
-		held[n.Name] = n.Trainable && (frozen[n] || len(r.TrainOnly) > 0 && !free[n]) || keepsStatistics(n) && !n.Frozen && held[n.Inputs[graph.SlotGamma].Name]
+		held[n.Name] = n.Trainable && (frozen[n] || len(r.TrainOnly) > 0 && !free[n]) || n.KeepsStatistics() && !n.Frozen && held[n.Inputs[graph.SlotGamma].Name]
 		learns = learns || n.Trainable && !held[n.Name]
 	}
 	if !learns {
@@ -113,7 +113,7 @@ func (r *run) hold(held map[string]bool) error {
 // holdNorms freezes the live batch norms of a float model until release.
 func (r *run) holdNorms() {
 	for _, n := range r.graph.Nodes {
-		if keepsStatistics(n) && !n.Frozen {
+		if n.KeepsStatistics() && !n.Frozen {
 			n.Frozen, r.Held = true, append(r.Held, n.Name)
 		}
 	}

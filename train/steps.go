@@ -54,7 +54,7 @@ func (t *Trainer) Backward(inputs, targets Tensors) (float64, error) {
 	}
 	if t.own.HoldsNorms && !t.own.thawed && (t.options.Rate == 0 || len(batch.Targets) == 0 || t.samplesIn(&batch) < leastNormBatch) {
 		for _, n := range t.graph.Nodes {
-			if keepsStatistics(n) && !n.Frozen {
+			if n.KeepsStatistics() && !n.Frozen {
 				n.Frozen = true
 				defer func() { n.Frozen = false }()
 			}

@@ -100,10 +100,7 @@ func Mark(g *graph.Graph, v *analyze.Verdict) {
 	if delete(g.Meta, collapsedKey); v == nil || v.Err() == nil {
 		return
 	}
-	if g.Meta == nil {
-		g.Meta = map[string]string{}
-	}
-	g.Meta[collapsedKey] = strings.TrimPrefix(v.Err().Error(), analyze.ErrCollapsed.Error()+": ")
+	g.SetMeta(collapsedKey, strings.TrimPrefix(v.Err().Error(), analyze.ErrCollapsed.Error()+": "))
 }
 
 // Collapsed gives an analyze.ErrCollapsed if a prepared model carries such a verdict.

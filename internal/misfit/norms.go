@@ -24,7 +24,7 @@ const (
 
 // norms gives the batch norms that keep statistics.
 func (p *Probe) norms() []*graph.Node {
-	return slices.DeleteFunc(slices.Clone(p.model.Nodes), func(n *graph.Node) bool { return !n.Normalizes() || n.Input(graph.SlotMean) == nil })
+	return slices.DeleteFunc(slices.Clone(p.model.Nodes), func(n *graph.Node) bool { return !n.KeepsStatistics() })
 }
 
 // upTo gives the float model that ends ahead of the batch norm and the activation of a node.

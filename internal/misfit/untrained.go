@@ -15,7 +15,7 @@ func NewNorms(g *graph.Graph, apart map[string]bool) bool {
 
 func isNew(n *graph.Node) bool {
 	variances := n.Input(graph.SlotVariance)
-	return n.Normalizes() && variances != nil && slices.Min(variances.Value.Floats) == 1 && slices.Max(variances.Value.Floats) == 1
+	return n.KeepsStatistics() && slices.Min(variances.Value.Floats) == 1 && slices.Max(variances.Value.Floats) == 1
 }
 
 // NewHead reports whether the last layers still have their first weights.

@@ -104,11 +104,8 @@ func (m Meter) Store(g *graph.Graph) {
 	if delete(g.Meta, key); len(found) == 0 {
 		return
 	}
-	if g.Meta == nil {
-		g.Meta = map[string]string{}
-	}
 	text, _ := json.Marshal(found) // the numbers are finite
-	g.Meta[key] = string(text)
+	g.SetMeta(key, string(text))
 }
 
 const (
