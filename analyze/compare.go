@@ -193,16 +193,15 @@ func (c *comparer) addOutputs(batch *data.Batch, want, got []data.Array) error {
 		c.counts[i] += len(values)
 	}
 	for i := range c.outputs {
-		if !slices.Equal(want[i].Shape, got[i].Shape) {
-			return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", c.outputs[i].Name, want[i].Shape, got[i].Shape)
+		wanted, found, err := c.outputs[i].add(want[i], got[i], c.reference.padding)
+		if err != nil {
+			return err
 		}
 		var labels *data.Array
 		if at := slices.IndexFunc(batch.Targets, func(a data.Array) bool { return a.Name == c.outputs[i].Name && a.Integer }); at >= 0 {
 			_, stripped := c.reference.padding.Strip(want[i], batch.Targets[at])
 			labels = &stripped
 		}
-		wanted, found := c.reference.padding.Strip(want[i], got[i])
-		c.outputs[i].add(&wanted, &found)
 		c.evidence[i].spread.add(&wanted, &found)
 		c.evidence[i].agreement.add(&wanted, &found, labels)
 	}
@@ -232,7 +231,12 @@ func (l *layerTally) add(got *data.Array, padding *runner.Padding) {
 	l.clipped += countBeyond(&l.want, codesOf(l.other)) + countBeyond(got, codesOf(l.reference))
 }
 
-func (o *OutputDifference) add(want, got *data.Array) {
+// add gives what it has counted: both arrays without their padding.
+func (o *OutputDifference) add(want, got data.Array, padding *runner.Padding) (_, _ data.Array, _ error) {
+	if !slices.Equal(want.Shape, got.Shape) {
+		return want, got, fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", o.Name, want.Shape, got.Shape)
+	}
+	want, got = padding.Strip(want, got)
 	o.Difference.add(want.Floats, got.Floats)
 	expected, found := scores.Of(want.Floats, want.Shape), scores.Of(got.Floats, got.Shape)
 	o.Predictions += expected.Positions()
@@ -241,6 +245,7 @@ func (o *OutputDifference) add(want, got *data.Array) {
 			o.Changed++
 		}
 	}
+	return want, got, nil
 }
 
 func (c *comparer) result(samples int) *Comparison {

@@ -97,11 +97,11 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 	}
 	bytes := 0
 	r.batch = min(size, set.Len())
-	keep := func(arrays []data.Array) (kept []data.Array) {
+	keep := func(arrays []data.Array) []data.Array {
 		for _, a := range arrays {
-			kept, bytes = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats), Integer: a.Integer}), bytes+4*len(a.Floats)
+			bytes += 4 * len(a.Floats)
 		}
-		return kept
+		return runner.Keep(arrays)
 	}
 	for batch, err := range runner.Batches(set, runner.Count(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
 		if err != nil {

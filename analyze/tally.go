@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
@@ -32,11 +31,10 @@ func newTally(float *graph.Graph) (t tally) {
 
 func (t tally) add(b *batch, got []data.Array, padding *runner.Padding) error {
 	for i := range t {
-		if !slices.Equal(b.want[i].Shape, got[i].Shape) {
-			return fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", t[i].Name, b.want[i].Shape, got[i].Shape)
+		wanted, found, err := t[i].add(b.want[i], got[i], padding)
+		if err != nil {
+			return err
 		}
-		wanted, found := padding.Strip(b.want[i], got[i])
-		t[i].add(&wanted, &found)
 		for _, target := range b.Targets {
 			if target.Name == t[i].Name && target.Integer {
 				_, labels := padding.Strip(b.want[i], target)

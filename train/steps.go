@@ -120,9 +120,7 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 		t.freezeRanges()
 	}
 	if t.own.Begun, t.own.HoldsNorms = true, !r.newNorms; t.options.Rate == 0 && !r.newNorms {
-		for _, in := range batch.Inputs {
-			t.own.sample = append(t.own.sample, data.Array{Name: in.Name, Shape: slices.Clone(in.Shape), Floats: slices.Clone(in.Floats)})
-		}
+		t.own.sample = runner.Keep(batch.Inputs)
 	}
 	return nil
 }

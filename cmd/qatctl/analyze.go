@@ -59,7 +59,7 @@ Models are calibrated, not trained. Give training data, since the choice is fitt
 	intFlag(cmd, &f.config.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
 	intFlag(cmd, &f.config.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
 	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "try layers on this many samples, and whole models on four times as many")
-	cmd.Flags().BoolVar(&f.options.Force, "force", false, forceMisfit)
+	forceFlag(cmd, forceMisfit)
 	threadsFlag(cmd, &f.options.Threads)
 	f.source.samples.registerIgnoring(cmd)
 	f.source.registerWithSamples(cmd)
@@ -105,6 +105,7 @@ func (f *analyzeFlags) check(c *call) error {
 
 // read fills in the options from their flags and files, and gives the metrics.
 func (f *analyzeFlags) read(c *call) (_ []train.Progress, err error) {
+	f.options.Force = c.force
 	if f.options.Config, err = f.config.load(); err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	floatFlag(cmd, &f.heldOut, "val-share", belowOne, "or hold out this share of --data for that (default 0.1 to 0.2 for a trained model)")
 	flags.BoolVar(&l.KeepBest, "keep-best", false, "hold out a share for a model that is trained from scratch too")
 	flags.BoolVar(&l.KeepLast, "keep-last", false, "end with the last step, even if the start or an earlier epoch scored better")
-	flags.BoolVar(&o.Force, "force", false, forceMisfit+", as for a new domain")
+	forceFlag(cmd, forceMisfit+", as for a new domain")
 	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default balanced accuracy, if there are labels)")
 	intFlag(cmd, &l.Patience, "patience", 1, unbounded, "stop after this many epochs without a better score, and keep the best")
 	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
@@ -119,7 +119,7 @@ func (f *trainFlags) resolve(c *call) error {
 	if !slices.ContainsFunc([]string{"freeze-norms", "freeze-observers", "reestimate"}, c.given) {
 		f.loop.Freezing = nil
 	}
-	f.loop.Metric = train.Metric(f.metric)
+	f.loop.Metric, f.options.Force = train.Metric(f.metric), c.force
 	distills := f.source.teacher != "" || f.distill
 	if !distills {
 		f.options.Distillation = train.Distillation{}

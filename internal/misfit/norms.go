@@ -6,10 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/ranges"
 	"github.com/qatkit/qatkit/internal/runner"
 )
@@ -34,13 +32,7 @@ func (p *Probe) upTo(n *graph.Node) (*runner.Runner, error) {
 		last = &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Inputs: n.Inputs[:min(len(n.Inputs), graph.SlotGamma)]}
 		last.Clip = nil
 	}
-	start := &graph.Graph{Stage: p.model.Stage, Nodes: append(p.model.Inputs(), last), Outputs: []graph.Output{{Name: last.Name, Node: last}}}
-	lowering.Sort(start)
-	start, err := convert.Graph(start, convert.Options{Unquantized: true})
-	if err != nil {
-		return nil, err
-	}
-	return runner.New(start, p.threads)
+	return runner.FloatUpTo(p.model, last, p.threads)
 }
 
 // moments gives the variance of each channel of what a model gives, and its mean square about a centre. Both are nil

@@ -109,3 +109,11 @@ func Carry(g *graph.Graph, set data.Set) error {
 	}
 	return nil
 }
+
+// Keep copies arrays of floats whose memory the next batch or run will reuse.
+func Keep(arrays []data.Array) (kept []data.Array) {
+	for _, a := range arrays {
+		kept = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats), Integer: a.Integer})
+	}
+	return kept
+}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/lowering"
 )
 
 // masked is the greatest term that hides a key from a softmax. Models add −10⁴, −10⁹, the least float or −∞.
@@ -29,26 +27,25 @@ type Padding struct {
 
 // NewPadding gives that of a model of any stage, or nil.
 func NewPadding(g *graph.Graph) (*Padding, error) {
-	mask := maskGraph(g)
-	if mask == nil {
+	term := maskTerm(g)
+	if term == nil {
 		return nil, nil
 	}
-	mask, err := convert.Graph(mask, convert.Options{Unquantized: true})
+	mask, err := FloatUpTo(g, term, 1)
 	if err != nil {
 		return nil, err
 	}
-	p := &Padding{widths: map[int]bool{}}
+	p := &Padding{mask: mask, widths: map[int]bool{}}
 	for _, n := range g.Nodes {
 		if n.Value != nil && len(n.Value.Shape) == 2 {
 			p.widths[n.Value.Shape[0]] = true
 		}
 	}
-	p.mask, err = New(mask, 1)
-	return p, err
+	return p, nil
 }
 
-// maskGraph gives the part of g that computes what its first masked softmax adds to the scores, or nil.
-func maskGraph(g *graph.Graph) *graph.Graph {
+// maskTerm gives a node that computes what the first masked softmax of g adds to its scores, or nil.
+func maskTerm(g *graph.Graph) *graph.Node {
 	learned, given := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	anyOf := func(marked map[*graph.Node]bool, n *graph.Node) bool {
 		return slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return marked[in] })
@@ -58,7 +55,7 @@ func maskGraph(g *graph.Graph) *graph.Graph {
 		given[n] = !learned[n] && (n.Op == graph.Input || anyOf(given, n))
 		for x := n.Input(0); n.Op == graph.Softmax && learned[x] && !x.Op.Weighted() && x.Op != graph.MatMul && len(x.Inputs) > 0; {
 			if (x.Op == graph.Add || x.Op == graph.Sub || x.Op == graph.Where) && anyOf(given, x) && x.Type().IsFloat() {
-				return withoutScores(g, x, learned)
+				return withoutScores(x, learned)
 			}
 			x = x.Inputs[slices.IndexFunc(x.Inputs, func(in *graph.Node) bool { return learned[in] })]
 		}
@@ -66,17 +63,15 @@ func maskGraph(g *graph.Graph) *graph.Graph {
 	return nil
 }
 
-// withoutScores gives a graph whose output is n, with 0 for its learned operands.
-func withoutScores(g *graph.Graph, n *graph.Node, learned map[*graph.Node]bool) *graph.Graph {
+// withoutScores gives a copy of n with 0 for its learned operands.
+func withoutScores(n *graph.Node, learned map[*graph.Node]bool) *graph.Node {
 	term := &graph.Node{Name: n.Name, Op: n.Op, Inputs: slices.Clone(n.Inputs)}
 	for i, in := range term.Inputs {
 		if learned[in] {
 			term.Inputs[i] = &graph.Node{Name: in.Name, Op: graph.Param, Value: graph.Floats([]float32{0}, 1)}
 		}
 	}
-	mask := &graph.Graph{Stage: g.Stage, Nodes: append(g.Inputs(), term), Outputs: []graph.Output{{Name: term.Name, Node: term}}}
-	lowering.Sort(mask)
-	return mask
+	return term
 }
 
 // Find looks at the inputs of a batch, which are in the model's order.

@@ -9,6 +9,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/internal/lowering"
 )
 
 // Runner is for one goroutine at a time.
@@ -44,6 +45,22 @@ func New(g *graph.Graph, threads int) (*Runner, error) {
 	}
 	r.engine, err = engine.Fastest(g, engine.Options{Threads: threads})
 	return r, err
+}
+
+// Float is New for the float form of a float or prepared model.
+func Float(g *graph.Graph, threads int) (*Runner, error) {
+	float, err := convert.Graph(g, convert.Options{Unquantized: true})
+	if err != nil {
+		return nil, err
+	}
+	return New(float, threads)
+}
+
+// FloatUpTo is Float for the part of g that computes one value, whose node need not be in g. It takes all of g's inputs.
+func FloatUpTo(g *graph.Graph, last *graph.Node, threads int) (*Runner, error) {
+	part := &graph.Graph{Stage: g.Stage, Nodes: append(g.Inputs(), last), Outputs: []graph.Output{{Name: last.Name, Node: last}}}
+	lowering.Sort(part)
+	return Float(part, threads)
 }
 
 // Names gives those of the inputs and of the outputs of a model.
