@@ -49,7 +49,7 @@ type settings struct {
 	batch, threads             int
 	seed                       uint64
 	progress                   io.Writer
-	// silent is set if the caller has taken charge of the warnings.
+	// silent is set if the caller has taken charge of the warnings, as by Progress.
 	silent bool
 }
 
@@ -82,7 +82,7 @@ func begin(call string, model any, options []Option) (*graph.Graph, *settings, e
 // tell writes lines to Progress. If there is none, those that begin with "warning:" go to package slog.
 func (s *settings) tell(lines ...string) {
 	for _, line := range lines {
-		if warning, is := strings.CutPrefix(line, "warning: "); is && s.progress == io.Discard && !s.silent {
+		if warning, is := strings.CutPrefix(line, "warning: "); is && !s.silent {
 			slog.Warn("qat: " + warning)
 		} else if line != "" {
 			_, _ = fmt.Fprintln(s.progress, line)

@@ -148,7 +148,7 @@ func (t *Trainer) restoreOptimizer(f *modelfile.File) error {
 		}
 	}
 	t.solver.steps, t.scales.steps, t.defaults = record.Steps, record.Steps, record.Defaults
-	if t.own.Begun, t.own.HoldsNorms = record.Steps > 0, record.Own.HoldsNorms; t.options.Rate == 0 && record.BaseRate > 0 {
+	if t.own.begun, t.own.HoldsNorms = record.Steps > 0, record.Own.HoldsNorms; t.options.Rate == 0 && record.BaseRate > 0 {
 		t.baseRate, t.own.MostRate = record.BaseRate, record.Own.MostRate
 	}
 	if !t.scaleRateGiven && record.ScaleRate > 0 {

@@ -44,9 +44,11 @@ func (r *run) holdOut(set data.Set) (data.Set, error) {
 	if r.Validation != nil {
 		return set, nil
 	}
-	kept, held := sampling.Split(set.Len(), count, classes, r.options.Seed)
+	var kept, held []int
 	if overlap := set.Fields()[0].Overlap; overlap > 0 {
 		kept, held = sampling.SplitWindows(set.Len(), count, classes, overlap)
+	} else {
+		kept, held = sampling.Split(set.Len(), count, classes, r.options.Seed)
 	}
 	held = slices.DeleteFunc(held, func(i int) bool { _, is := slices.BinarySearch(rare, i); return is })
 	held, kept = held[:len(held)/unit*unit], slices.Concat(kept, rare, held[len(held)/unit*unit:])

@@ -17,13 +17,12 @@ import (
 
 // ownLoop is what a trainer has settled for the steps that its user takes.
 type ownLoop struct {
-	Begun bool `json:"begun"`
 	// HoldsNorms is set if the batch norms are trained ones. No re-estimation would make up for their lag.
 	HoldsNorms bool `json:"holds_norms,omitempty"`
 	// MostRate, unless it is 0, is the rate that the first step found.
 	MostRate float64 `json:"most_rate,omitempty"`
 
-	thawed bool
+	begun, thawed bool
 	// sample holds the inputs of the first batch, until the first update has found a rate on them.
 	sample []data.Array
 }
@@ -45,7 +44,7 @@ func (t *Trainer) Step(inputs, targets Tensors) (float64, error) {
 // its batch norms stand still. With a rate of your own they do so only without labels, or for fewer than 16 samples.
 func (t *Trainer) Backward(inputs, targets Tensors) (float64, error) {
 	batch, err := t.batchOf(inputs, targets)
-	if err == nil && !t.own.Begun {
+	if err == nil && !t.own.begun {
 		err = t.beginSteps(context.Background(), &batch)
 	}
 	if err != nil {
@@ -91,7 +90,7 @@ func (t *Trainer) samplesIn(batch *data.Batch) (samples int) {
 func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 	r := &run{Trainer: t, Loop: Loop{Batch: t.samplesIn(batch)}}
 	if r.Batch == 0 || misfit.NewNorms(t.graph, nil) || misfit.Untrained(t.graph) && t.teacher == nil {
-		t.own.Begun = true
+		t.own.begun = true
 		return nil
 	}
 	set, err := t.match(newBatchSet(batch, t.graph.Inputs(), r.Batch))
@@ -119,7 +118,7 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 	case r.spareRanges():
 		t.freezeRanges()
 	}
-	if t.own.Begun, t.own.HoldsNorms = true, !r.newNorms; t.options.Rate == 0 && !r.newNorms {
+	if t.own.begun, t.own.HoldsNorms = true, !r.newNorms; t.options.Rate == 0 && !r.newNorms {
 		t.own.sample = runner.Keep(batch.Inputs)
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/runner"
@@ -23,22 +22,19 @@ type answers struct {
 	confidence, credit, labels float64
 }
 
-// floatAnswers gives the float model and its answers, if the probe has targets.
-func (p *Probe) floatAnswers(ctx context.Context) (r *runner.Runner, own answers, _ error) {
-	if p.batches == nil || len(p.batches[0].Targets) == 0 {
-		return nil, own, nil
+// ownAnswers gives those of the float model on the data as it is, if the probe has targets. It runs the model only once.
+func (p *Probe) ownAnswers(ctx context.Context) (_ answers, err error) {
+	if p.float != nil || p.batches == nil || len(p.batches[0].Targets) == 0 {
+		return p.own, nil
 	}
-	float, err := convert.Graph(p.model, convert.Options{Unquantized: true})
-	if err == nil {
-		r, err = runner.New(float, p.threads)
+	if p.float, err = runner.Float(p.model, p.threads); err == nil {
+		p.own, err = p.answer(ctx, nil)
 	}
-	if err == nil {
-		own, err = p.answer(ctx, r, nil)
-	}
-	return r, own, err
+	return p.own, err
 }
 
-func (p *Probe) answer(ctx context.Context, r *runner.Runner, change *rescaling) (a answers, err error) {
+func (p *Probe) answer(ctx context.Context, change *rescaling) (a answers, err error) {
+	r := p.float
 	err = p.each(ctx, r, change, func(b *data.Batch, outputs []data.Array) {
 		for _, target := range b.Targets {
 			at := slices.IndexFunc(r.Graph.Outputs, func(out graph.Output) bool { return out.Name == target.Name })
@@ -132,13 +128,13 @@ func (a *answers) beats(other answers) bool {
 }
 
 // checkOtherScalings tries the usual ways to prepare an image, if the model has room to do better.
-func (p *Probe) checkOtherScalings(ctx context.Context, r *runner.Runner, own answers) error {
+func (p *Probe) checkOtherScalings(ctx context.Context, own answers) error {
 	if own.labels == 0 || own.accuracy() > 1-leastGain {
 		return nil
 	}
 	found := map[*rescaling]answers{}
 	best, err := p.bestRescaling(own.credit, true, func(change *rescaling) (credit float64, err error) {
-		found[change], err = p.answer(ctx, r, change)
+		found[change], err = p.answer(ctx, change)
 		return found[change].credit, err
 	})
 	if other := found[best]; err == nil && best != nil && other.beats(own) {

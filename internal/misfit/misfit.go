@@ -23,6 +23,9 @@ type Probe struct {
 	field   data.Field
 	batches []data.Batch
 	threads int
+	// float is nil until ownAnswers has found own.
+	float *runner.Runner
+	own   answers
 	// Ranges holds those of its inputs.
 	Ranges ranges.Meter
 }
@@ -92,15 +95,15 @@ func (p *Probe) Check(ctx context.Context, toTrain bool) error {
 	if err := p.Ranges.Check(p.model); err != nil || p.batches == nil || NewNorms(p.model, nil) {
 		return Error(err)
 	}
-	r, own, err := p.floatAnswers(ctx)
+	newHead, err := p.NewHead(ctx)
+	var own answers
+	if err == nil && !newHead {
+		own, err = p.ownAnswers(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	newHead := NewHead(p.model) && !own.skilled()
-	if newHead {
-		own = answers{}
-	}
-	if err := p.checkOtherScalings(ctx, r, own); err != nil || own.skilled() {
+	if err := p.checkOtherScalings(ctx, own); err != nil || own.skilled() {
 		return err
 	}
 	if err := p.checkNorm(ctx, newHead); err != nil {
@@ -119,7 +122,7 @@ func (p *Probe) NewHead(ctx context.Context) (bool, error) {
 	if !NewHead(p.model) {
 		return false, nil
 	}
-	_, own, err := p.floatAnswers(ctx)
+	own, err := p.ownAnswers(ctx)
 	return !own.skilled(), err
 }
 
