@@ -2,6 +2,7 @@ package qat_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"image"
 	"image/png"
@@ -180,4 +181,20 @@ func TestAModelCarriesTheSettingsOfItsData(t *testing.T) {
 	for i, img := range images {
 		assert.Equal(t, i%3, must(served.Classify(img))[0].Class)
 	}
+}
+
+func TestAnUnfinishedRunIsWarnedOfUntilItHasEnded(t *testing.T) {
+	path, set, log := filepath.Join(t.TempDir(), "model"), barSet(64), logged(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	options := []qat.Option{qat.Batch(8), qat.Checkpoint(path), qat.Resume()}
+	require.ErrorIs(t, qat.Train(ctx, preparedBars(), set, append(options, qat.Callback(func(train.Progress) { cancel() }))...), context.Canceled)
+	m := must(qat.Load(path))
+	must(qat.Convert(m))
+	assert.Contains(t, log.String(), "is an unfinished run")
+
+	require.NoError(t, qat.Train(t.Context(), m, set, options...))
+	log.Reset()
+	must(qat.Convert(m))
+	assert.Empty(t, log.String())
 }

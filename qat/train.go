@@ -69,8 +69,13 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 	if s.history != nil {
 		*s.history = result
 	}
-	switch model.(type) {
-	case *Model, *graph.Graph:
+	switch m := model.(type) {
+	case *Model:
+		if err == nil {
+			m.unfinished = ""
+		}
+		return err
+	case *graph.Graph:
 		return err
 	}
 	if lost := nn.Remember(model, g); err == nil { // the graph was traced for this call alone
