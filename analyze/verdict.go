@@ -24,8 +24,8 @@ const (
 )
 
 const (
-	// These are ratios of an output's variance between samples to its noise. On the pretrained models of
-	// docs/accuracy.md, outputs above closeSNR keep about nine answers in ten, and those below collapsedSNR fewer than half.
+	// These are ratios of an output's variance between samples to its noise. docs/accuracy.md has what
+	// pretrained models keep at each grade.
 	closeSNR, collapsedSNR Decibels = 15, 3
 	// partAllowance is how much noisier than that the mean part of an output may be.
 	partAllowance Decibels = 3
