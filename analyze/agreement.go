@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
 // agreement reads an output as decisions, among classes or between yes and no, and counts those that another model keeps.

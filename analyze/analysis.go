@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/misfit"
 	"github.com/qatkit/qatkit/prepare"
 )
 

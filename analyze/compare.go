@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // CompareOptions says how Compare goes over the data.
@@ -79,12 +79,12 @@ func Compare(ctx context.Context, reference, other *graph.Graph, set data.Set, o
 		return nil, err
 	}
 	c := newComparer(first, second)
-	set, size, err := runner.Match(set, c.reference.Graph, options.Batch)
+	set, size, err := eval.Match(set, c.reference.Graph, options.Batch)
 	if err != nil {
 		return nil, err
 	}
 	samples := 0
-	for batch, err := range runner.Batches(set, runner.Count(set.Len()), size) {
+	for batch, err := range eval.Batches(set, eval.Count(set.Len()), size) {
 		if err == nil {
 			err = c.add(ctx, batch)
 		}
@@ -154,7 +154,7 @@ func pairNames(what string, second, first []string) ([]int, error) {
 	places := make([]int, len(second))
 	for i, name := range second {
 		if places[i] = slices.Index(first, name); places[i] < 0 {
-			return runner.Count(len(second)), nil
+			return eval.Count(len(second)), nil
 		}
 	}
 	return places, nil
@@ -208,7 +208,7 @@ func (c *comparer) addOutputs(batch *data.Batch, want, got []data.Array) error {
 	return nil
 }
 
-func (l *layerTally) add(got *data.Array, padding *runner.Padding) {
+func (l *layerTally) add(got *data.Array, padding *eval.Padding) {
 	if !slices.Equal(l.want.Shape, got.Shape) {
 		return
 	}
@@ -232,7 +232,7 @@ func (l *layerTally) add(got *data.Array, padding *runner.Padding) {
 }
 
 // add gives what it has counted: both arrays without their padding.
-func (o *OutputDifference) add(want, got data.Array, padding *runner.Padding) (_, _ data.Array, _ error) {
+func (o *OutputDifference) add(want, got data.Array, padding *eval.Padding) (_, _ data.Array, _ error) {
 	if !slices.Equal(want.Shape, got.Shape) {
 		return want, got, fmt.Errorf("output %q has the shape %v in the first model, and %v in the second", o.Name, want.Shape, got.Shape)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // The search sees only training images. Every configuration is then calibrated in the same way, and

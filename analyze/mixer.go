@@ -2,7 +2,7 @@ package analyze
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/kernels/geometry"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -91,7 +91,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 	if r.float, err = newSubject("the float model", float, float, r.options.Threads); err != nil {
 		return err
 	}
-	set, size, err := runner.Match(set, g, r.options.Batch)
+	set, size, err := eval.Match(set, g, r.options.Batch)
 	if err != nil {
 		return err
 	}
@@ -101,9 +101,9 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 		for _, a := range arrays {
 			bytes += 4 * len(a.Floats)
 		}
-		return runner.Keep(arrays)
+		return eval.Keep(arrays)
 	}
-	for batch, err := range runner.Batches(set, runner.Count(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
+	for batch, err := range eval.Batches(set, eval.Count(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
@@ -49,7 +49,7 @@ func newSamples(float *graph.Graph, set data.Set, few, threads int) (s *samples,
 		return nil, err
 	}
 	var size int
-	if s.set, size, err = runner.Match(set, s.reference.Graph, 0); err != nil {
+	if s.set, size, err = eval.Match(set, s.reference.Graph, 0); err != nil {
 		return nil, err
 	}
 	few = min(few, set.Len())

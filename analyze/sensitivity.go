@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -68,7 +68,7 @@ func (s *study) calibrated(ctx context.Context, config prepare.Config) (*graph.G
 	if err != nil {
 		return nil, err
 	}
-	return convert.Calibrate(ctx, g, runner.Calibration(s.samples.few, runner.Count(s.samples.few.Len()), len(s.samples.batches[0])), convert.Calibration{CorrectBias: true, Threads: s.Threads})
+	return convert.Calibrate(ctx, g, eval.Calibration(s.samples.few, eval.Count(s.samples.few.Len()), len(s.samples.batches[0])), convert.Calibration{CorrectBias: true, Threads: s.Threads})
 }
 
 func (s *study) calibrateWidths(ctx context.Context) error {

@@ -5,14 +5,14 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
 // subject is a model ready to be measured.
 type subject struct {
-	*runner.Runner
+	*eval.Runner
 	role string
 	// values goes by valueName.
 	values map[string]*graph.Node
@@ -20,18 +20,18 @@ type subject struct {
 	inputs, outputs []int
 	// named says that it has class names. Only a reference has a padding.
 	named   bool
-	padding *runner.Padding
+	padding *eval.Padding
 }
 
 // newSubject pairs the inputs and outputs of g with those of a reference, which may be g.
 func newSubject(role string, g, reference *graph.Graph, threads int) (s *subject, err error) {
 	s = &subject{role: role, values: map[string]*graph.Node{}}
-	if s.Runner, err = runner.New(g, threads); err != nil {
+	if s.Runner, err = eval.New(g, threads); err != nil {
 		return nil, fmt.Errorf("%s: %w", role, err)
 	}
 	if classes, _ := preprocess.Classes(g); g == reference {
 		s.named = classes != nil
-		if s.padding, err = runner.NewPadding(g); err != nil {
+		if s.padding, err = eval.NewPadding(g); err != nil {
 			return nil, fmt.Errorf("%s: %w", role, err)
 		}
 	}
@@ -40,8 +40,8 @@ func newSubject(role string, g, reference *graph.Graph, threads int) (s *subject
 			s.values[valueName(n)] = n
 		}
 	}
-	inputs, outputs := runner.Names(g)
-	theirInputs, theirOutputs := runner.Names(reference)
+	inputs, outputs := eval.Names(g)
+	theirInputs, theirOutputs := eval.Names(reference)
 	if s.inputs, err = pairNames("inputs", inputs, theirInputs); err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func valueName(n *graph.Node) string {
 }
 
 // run takes and gives arrays in the reference's order. The results are valid until the next call. With
-// a place it taps the model, as runner.Tap does.
+// a place it taps the model, as eval.Tap does.
 func (s *subject) run(ctx context.Context, arrays []data.Array, place func(*graph.Node) *data.Array, placed func(*graph.Node)) (_ []data.Array, err error) {
 	var inputs, outputs []data.Array
 	for _, at := range s.inputs {

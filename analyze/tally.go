@@ -6,9 +6,9 @@ import (
 	"math"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // tally adds up the quality of a model's outputs.
@@ -29,7 +29,7 @@ func newTally(float *graph.Graph) (t tally) {
 	return t
 }
 
-func (t tally) add(b *batch, got []data.Array, padding *runner.Padding) error {
+func (t tally) add(b *batch, got []data.Array, padding *eval.Padding) error {
 	for i := range t {
 		wanted, found, err := t[i].add(b.want[i], got[i], padding)
 		if err != nil {

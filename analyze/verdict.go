@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // graded judges an output of a shape whose values, and those of the other model, come from a function of their index.

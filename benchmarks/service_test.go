@@ -15,8 +15,8 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func zoo(b *testing.B, file string) string {

@@ -2,8 +2,8 @@ package convert
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // correctedKey marks, in the Meta of a file of format version 1, biases that hold a correction already.

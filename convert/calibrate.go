@@ -10,15 +10,15 @@ import (
 	"strconv"
 
 	"github.com/qatkit/qatkit/convert/internal/gptq"
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
-	"github.com/qatkit/qatkit/internal/ranges"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
+	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
 // Input is one input of a model for a batch of samples, channels-first.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // Options says how to convert. The zero value quantizes what was prepared, and no more.

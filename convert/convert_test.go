@@ -13,9 +13,9 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // classifier has a residual block, squeeze-and-excite, a lone batch norm and a concatenation.

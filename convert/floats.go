@@ -6,12 +6,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/engine/recurrent"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/internal/half"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/recurrent"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // foldFloats leaves only what the engine runs. It does layers and constants in one sweep, since a

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/kernels/geometry"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // margin gives the least headroom of a channel. The fewer values calibration saw, the further the next

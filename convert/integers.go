@@ -2,8 +2,8 @@ package convert
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // integers carries out the plan of a prepared graph.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 type nodes = []*graph.Node

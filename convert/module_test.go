@@ -10,9 +10,9 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit/reference"
 )
 
 func TestModuleAloneGivesTheBitsOfTheModel(t *testing.T) {

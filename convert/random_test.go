@@ -10,9 +10,9 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/testkit/reference"
 )
 
 // tangle gives a graph over values of shape (N, 3, 6) in which any value may have several users,

@@ -8,10 +8,10 @@ import (
 
 	"github.com/qatkit/qatkit/convert/internal/gptq"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/kernels/geometry"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // maxShuffle is the most reshapes, transposes and slices that one shuffle is spelled in.

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
 	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // twin is the per-channel observer that calibration tries beside one that may split.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
 )
 
 // warmUpSteps lets the states of DTLN, GTCRN and Silero VAD come near the ranges that they have in a stream.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 const units = 8

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/preprocess"
 )
 

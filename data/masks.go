@@ -7,7 +7,7 @@ import (
 	"image/color"
 	"math"
 
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )

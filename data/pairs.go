@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/qatkit/qatkit/data/internal/sheet"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/preprocess"
 )
 

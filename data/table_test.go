@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 const cleanTable = "time,heat,light,state\n08:00,21.5,1200.25,off\n08:01,-0.5,30,on\n08:02,19,0.125,off\n"

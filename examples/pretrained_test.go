@@ -13,8 +13,8 @@ import (
 
 	"github.com/qatkit/qatkit/examples/internal/mnist"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func output(t *testing.T, program string, args ...string) []byte {

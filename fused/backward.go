@@ -3,7 +3,7 @@ package fused
 import (
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/autograd"
 )
 
 func (l *weighted) Backward(gradient *autograd.Buffer[float32]) {

@@ -2,7 +2,7 @@ package fused
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
+	"github.com/qatkit/qatkit/prepare/fold"
 )
 
 // Folding is a layer with its batch norm folded in.

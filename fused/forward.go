@@ -4,12 +4,12 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels/f32"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
+	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 // Package train imports this one for its layers, which are not exported.

@@ -11,9 +11,9 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func TestModulesAreTheirPartsInOne(t *testing.T) {

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"math"
 
+	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/passes"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/autograd/passes"
-	"github.com/qatkit/qatkit/internal/fold"
+	"github.com/qatkit/qatkit/prepare/fold"
 )
 
 // norm is the epilogue of a layer with a bias, a batch norm, both or neither.

@@ -3,12 +3,12 @@ package fused
 import (
 	"fmt"
 
+	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/passes"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/autograd/passes"
-	"github.com/qatkit/qatkit/internal/fold"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/fold"
 	"github.com/qatkit/qatkit/quant"
 )
 

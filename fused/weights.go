@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // weights is what the plans of a model share of a convolution or a linear layer.

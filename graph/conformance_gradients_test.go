@@ -8,12 +8,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/autograd"
 	_ "github.com/qatkit/qatkit/fused" // trains the layers that have weights
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // training takes a graph without inputs forward and backward.

@@ -13,14 +13,14 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/graph/op"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/op"
-	"github.com/qatkit/qatkit/internal/testkit"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
-	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/onnx"
+	"github.com/qatkit/qatkit/testkit"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
+	"github.com/qatkit/qatkit/testkit/reference"
 )
 
 // example is one node, and what PyTorch made of it in testdata/operations.py.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
 )
 
 // Kind names the operation of n together with what is fused into it: "conv_bn_relu".

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/graph/size"
 )
 
 // Condition is something that the sizes of a model's inputs must meet.

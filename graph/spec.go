@@ -1,8 +1,8 @@
 package graph
 
 import (
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // spec is all that is true of an operation on every back end. Rows name no fields, so that one with a

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
 )
 
 // Wrap puts the name and the operation of n in front of an error.

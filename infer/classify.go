@@ -10,10 +10,10 @@ import (
 	"sort"
 	"strconv"
 
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/op"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/graph/op"
 	"github.com/qatkit/qatkit/preprocess"
 )
 

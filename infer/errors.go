@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/engine"
 )
 
 // InputError says that the fault lies with what a model was given: a tensor's shape, size or values, an image, a sound

@@ -12,8 +12,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/quant"

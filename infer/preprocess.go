@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/preprocess"
 )
 

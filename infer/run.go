@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/engine"
+	"github.com/qatkit/qatkit/engine"
 )
 
 // Tensor is a row-major array, batch first and channels second, as in PyTorch and ONNX.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/testkit/mutate"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/testkit/mutate"
 )
 
 // wave gives another input, of another shape, for each number.

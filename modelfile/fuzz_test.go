@@ -10,10 +10,10 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/testkit/mutate"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit/mutate"
 )
 
 // seeds gives the saved files, and the ONNX fixtures for the operations that those lack.

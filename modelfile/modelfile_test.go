@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func encoded(t testing.TB, f *File) []byte {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
 )
 
 // compute runs the operation of v on the kernels that serve converted models.

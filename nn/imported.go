@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
 )
 
 // Imported is a float model, such as one from an ONNX file, as a module. Its parameters and layers keep their names, below its path.

@@ -16,8 +16,8 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/testkit/reference"
 )
 
 // fillPattern is the function pattern of testdata/record.py.

@@ -2,7 +2,7 @@ package nn
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
 )
 
 // rank gives the number of axes of v, or 0 if it is unknown.

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func stateModel(last string, channels int) nn.Module {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/qatkit/qatkit/fused"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func dense(values []float32, shape ...int) *tensor.Dense {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // FakeQuantize sets dst to the values that the codes of x stand for. The two may be one slice. The

@@ -11,14 +11,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/testkit/mutate"
 	"github.com/qatkit/qatkit/onnx/internal/exporter"
 	"github.com/qatkit/qatkit/onnx/internal/importer"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit/mutate"
 )
 
 // seeds gives the fixtures with small sizes, and without their recordings.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/prepare/lowering"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 const customOperatorModel = "subpixel_quant_model"

@@ -13,14 +13,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/onnx/internal/exporter"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // Cases 47 to 54 and 60 are the models in testdata/sizes, which TestFixturesAgreeWithONNXRuntime runs.

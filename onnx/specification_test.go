@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/onnx/internal/importer"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // disputed matches the examples that ONNX Runtime fails too, and on which we side with it: the int8

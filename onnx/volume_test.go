@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // The model is calibrated on a small volume. A process of its own then runs the whole one, so that

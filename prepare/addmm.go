@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // spellLinear writes every linear layer as tracing does: an AddMM of its transposed weight. A matrix

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 

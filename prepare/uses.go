@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // demand says what a value is for, looking ahead as far as the next weighted or float node.

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func apply(t testing.TB, s preprocess.Settings, img image.Image) []float32 {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // chirp is the function of that name in testdata/sounds.py.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // outcome is what a float module and its int8 model give for data that calibration did not see.

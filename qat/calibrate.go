@@ -3,9 +3,9 @@ package qat
 import (
 	"context"
 
+	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/calibration"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -21,7 +21,7 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 		return err
 	}
 	o := s.calibration
-	if set, o.Batch, err = runner.Match(set, g, s.batch); err != nil {
+	if set, o.Batch, err = eval.Match(set, g, s.batch); err != nil {
 		return err
 	}
 	o.Seed, o.Threads, o.Show, o.CheckFit = s.seed, s.threads, s.progress, !s.force
@@ -29,10 +29,10 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 	if err != nil {
 		return err
 	}
-	if err := runner.Carry(calibrated, set); err != nil {
+	if err := eval.Carry(calibrated, set); err != nil {
 		return err
 	}
-	if names, err := runner.Classes(set, g); err == nil { // calibration needs no labels, so they may be of other classes
+	if names, err := eval.Classes(set, g); err == nil { // calibration needs no labels, so they may be of other classes
 		preprocess.SetClasses(calibrated, names)
 	}
 	if *g = *calibrated; s.verdict != nil {

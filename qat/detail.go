@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/engine/scores"
 )
 
 // MaxConfusion is the most classes that get a confusion matrix.

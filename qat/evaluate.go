@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
+	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/misfit"
 	"github.com/qatkit/qatkit/internal/progress"
-	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -42,22 +42,22 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	if err != nil {
 		return nil, err
 	}
-	set, size, err := runner.Match(set, g, s.batch)
+	set, size, err := eval.Match(set, g, s.batch)
 	if err != nil {
 		return nil, err
 	}
-	if set, err = runner.Labels(set, g, func(string) bool { return true }); err != nil {
+	if set, err = eval.Labels(set, g, func(string) bool { return true }); err != nil {
 		return nil, err
 	}
 	tallies := talliesFor(set, g)
 	if len(tallies) == 0 {
 		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model")
 	}
-	r, err := runner.New(g, s.threads)
+	r, err := eval.New(g, s.threads)
 	if err != nil {
 		return nil, err
 	}
-	padding, err := runner.NewPadding(r.Graph)
+	padding, err := eval.NewPadding(r.Graph)
 	if err == nil && !s.force {
 		err = misfit.CheckRanges(ctx, g, set, size)
 	}
@@ -67,7 +67,7 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	bar := progress.New(s.progress, "evaluate", set.Len())
 	defer bar.Close()
 	e := &Evaluation{}
-	for batch, err := range runner.Batches(set, runner.Count(set.Len()), size) {
+	for batch, err := range eval.Batches(set, eval.Count(set.Len()), size) {
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +100,7 @@ func talliesFor(set data.Set, g *graph.Graph) []*tally {
 	return tallies
 }
 
-func scoreBatch(ctx context.Context, r *runner.Runner, padding *runner.Padding, batch *data.Batch, tallies []*tally) error {
+func scoreBatch(ctx context.Context, r *eval.Runner, padding *eval.Padding, batch *data.Batch, tallies []*tally) error {
 	outputs, err := r.Run(ctx, batch.Inputs)
 	if err = cmp.Or(err, padding.Find(ctx, batch.Inputs)); err != nil {
 		return err

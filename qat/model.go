@@ -6,9 +6,9 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
@@ -81,7 +81,7 @@ func (m *Model) Export(path string) (err error) {
 // Compile packs the model as it is now, to be run many times: float layers in float, and quantized
 // ones in integers. The result is what infer.Load would give for the converted model's file.
 func (m *Model) Compile(options ...infer.Option) (*infer.Model, error) {
-	g, err := runner.Converted(m.graph)
+	g, err := eval.Converted(m.graph)
 	if err != nil {
 		return nil, err
 	}

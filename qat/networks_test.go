@@ -8,11 +8,11 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/networks"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit/networks"
 	"github.com/qatkit/qatkit/train"
 )
 

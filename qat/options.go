@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/analyze"
+	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/calibration"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
 )

@@ -8,7 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -44,7 +44,7 @@ func (m *Model) RunKeyed(ctx context.Context, dst, src nn.Dict) error {
 		}
 		inputs = append(inputs, array)
 	}
-	r, err := runner.New(m.graph, 0)
+	r, err := eval.New(m.graph, 0)
 	if err != nil {
 		return err
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/train"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/convert"
-	"github.com/qatkit/qatkit/internal/calibration"
 	"github.com/qatkit/qatkit/prepare"
 )
 

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/progress/training"
-	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/train"
+	"github.com/qatkit/qatkit/train/display"
 )
 
 // Train fits a float or prepared model to a set, in place.
@@ -85,16 +85,16 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 }
 
 func (s *settings) run(ctx context.Context, trainer *train.Trainer, set data.Set, prepared bool) (train.Result, error) {
-	display := training.Display{To: s.progress, Prepared: prepared, Tell: s.tell}
-	s.loop.Batch, s.loop.Begin = s.batch, display.Begin
+	lines := display.Display{To: s.progress, Prepared: prepared, Tell: s.tell}
+	s.loop.Batch, s.loop.Begin = s.batch, lines.Begin
 	s.loop.Progress = func(p train.Progress) {
-		if display.Show(p); s.callback != nil {
+		if lines.Show(p); s.callback != nil {
 			s.callback(p)
 		}
 	}
 	result, err := trainer.Run(ctx, set, s.loop)
-	if display.Close(); err == nil {
-		s.tell(training.Outcome(result), training.Warning(result, "qat.Rate(%s)"))
+	if lines.Close(); err == nil {
+		s.tell(display.Outcome(result), display.Warning(result, "qat.Rate(%s)"))
 	}
 	return result, err
 }

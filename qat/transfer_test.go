@@ -13,10 +13,10 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 	"github.com/qatkit/qatkit/train"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // balanceValues bounds how much of a target is read to count its classes.
@@ -30,7 +30,7 @@ func (t *Trainer) balanceClasses(ctx context.Context, set data.Set) error {
 		if !f.Target || !loss.balanced {
 			continue
 		}
-		p := pairing{output: slices.Clone(runner.OutputShape(set, t.graph, f.Name)), target: f.BatchShape(1), labels: f.Integer}
+		p := pairing{output: slices.Clone(eval.OutputShape(set, t.graph, f.Name)), target: f.BatchShape(1), labels: f.Integer}
 		if len(p.output) > 0 {
 			p.output[0] = 1
 		}
@@ -40,7 +40,7 @@ func (t *Trainer) balanceClasses(ctx context.Context, set data.Set) error {
 			return err
 		}
 		yes, all, target := make([]float64, o.Classes), make([]float64, o.Classes), make([]float32, graph.Elements(f.Shape))
-		for _, sample := range runner.Spread(max(balanceValues/len(target), 1), set.Len()) {
+		for _, sample := range eval.Spread(max(balanceValues/len(target), 1), set.Len()) {
 			if err := cmp.Or(ctx.Err(), set.Read(target, i, []int{sample})); err != nil {
 				return err
 			}

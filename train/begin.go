@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -69,7 +69,7 @@ func asOf(set data.Set, edition int) data.Set {
 
 // prepare has the model carry what its data was prepared with, and at the start of a run checks that they fit.
 func (r *run) prepare(ctx context.Context, set data.Set, afresh bool) (err error) {
-	if err := runner.Carry(r.graph, set); err != nil {
+	if err := eval.Carry(r.graph, set); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
 	if teacher := r.options.Distillation.Teacher; teacher != nil {
@@ -78,7 +78,7 @@ func (r *run) prepare(ctx context.Context, set data.Set, afresh bool) (err error
 	if !afresh {
 		return nil
 	}
-	if _, err := runner.Classes(set, r.graph); err != nil {
+	if _, err := eval.Classes(set, r.graph); err != nil {
 		return err
 	}
 	if r.held, err = r.chooseHeld(); err != nil {
@@ -171,7 +171,7 @@ func (t *Trainer) bindTargetsOf(batch *data.Batch) (*program, error) {
 }
 
 func (r *run) startAfresh(ctx context.Context) error {
-	classes, err := runner.Classes(r.feed.set, r.graph)
+	classes, err := eval.Classes(r.feed.set, r.graph)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
@@ -41,7 +41,7 @@ func trainedOnBlurred(t *testing.T, samples int) *graph.Graph {
 
 func calibrated(t *testing.T, float *graph.Graph, set data.Set, config prepare.Config) *graph.Graph {
 	g := must(prepare.Graph(float, config))
-	return must(convert.Calibrate(t.Context(), g, runner.Calibration(must(data.Match(set, g)), runner.Count(set.Len()), 32), convert.Calibration{}))
+	return must(convert.Calibrate(t.Context(), g, eval.Calibration(must(data.Match(set, g)), eval.Count(set.Len()), 32), convert.Calibration{}))
 }
 
 func accuracyOf(t *testing.T, g *graph.Graph, set data.Set) float64 {

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // BinaryCrossEntropy is the mean cross-entropy of scores that each say yes or no: of one class, or of several that a

@@ -4,18 +4,18 @@ import (
 	"context"
 	"slices"
 
+	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
+	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/calibration"
-	"github.com/qatkit/qatkit/internal/misfit"
-	"github.com/qatkit/qatkit/internal/ranges"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
 // examine holds a matched set against the model, before anything is learned from it. Unless it is strict, a misfit is no error.
 func (r *run) examine(ctx context.Context, set data.Set, strict bool) (err error) {
 	defer catch(&err)
-	_, batch, err := runner.Match(set, r.graph, 0)
+	_, batch, err := eval.Match(set, r.graph, 0)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (r *run) calibrate(ctx context.Context) error {
 	if mustSplit || !r.newNorms && (r.unobserved() != nil || r.moved && live) {
 		options := calibration.Defaults()
 		options.Seed, options.Threads, options.Promote = r.options.Seed, r.options.Threads, !r.recipe.FromScratch
-		_, options.Batch, _ = runner.Match(r.feed.set, r.graph, 0) // it has been matched before
+		_, options.Batch, _ = eval.Match(r.feed.set, r.graph, 0) // it has been matched before
 		calibrated, verdict, err := calibration.Run(ctx, r.Graph(), r.feed.set, options)
 		if err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/qatkit/qatkit/internal/ranks"
+	"github.com/qatkit/qatkit/autograd/ranks"
 )
 
 // Custom is a loss written with gorgonia's operations. Build is given float32 nodes for an output and

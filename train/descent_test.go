@@ -9,7 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/testkit"
 	"github.com/qatkit/qatkit/train"
 )
 

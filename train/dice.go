@@ -3,7 +3,7 @@ package train
 import (
 	"math"
 
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/engine/scores"
 )
 
 // Dice is one minus the mean, over the classes, of (2·overlap + 1)/(predicted + wanted + 1), with those areas summed over

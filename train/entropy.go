@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // Unlabeled is the label of a sample or pixel that cross-entropy and accuracy leave out.

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/ranks"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // Score is how well a model does on a set.

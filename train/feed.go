@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/eval"
 )
 
 // match lines a set up with the model.
@@ -18,7 +18,7 @@ func (t *Trainer) match(set data.Set) (data.Set, error) {
 	if err != nil || t.defaults == 0 {
 		return set, err
 	}
-	return runner.Labels(set, t.graph, func(output string) bool {
+	return eval.Labels(set, t.graph, func(output string) bool {
 		loss := t.options.lossOf(output)
 		return loss.name == "" || loss.classifies && !strings.HasPrefix(loss.name, binaryName)
 	})

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
 	"github.com/qatkit/qatkit/observers"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/mutate"
 	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/testkit/mutate"
 	"github.com/qatkit/qatkit/train"
 )
 

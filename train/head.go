@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/ranks"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // head is an output of a program, and what it is judged against.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/testkit"
 	"github.com/qatkit/qatkit/train"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // hintedLayers is how many layers, besides the last ones, have their inputs compared with the teacher's.
@@ -82,7 +82,7 @@ func (t *Trainer) useHints(layers []string) (err error) {
 		tapped.Outputs = append(tapped.Outputs, graph.Output{Name: hintName(name), Node: taught[name].Inputs[graph.SlotX]})
 	}
 	t.hints, t.programs = layers, nil
-	t.teacher.runner, err = runner.New(&tapped, t.options.Threads)
+	t.teacher.runner, err = eval.New(&tapped, t.options.Threads)
 	return err
 }
 

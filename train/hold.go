@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // Head stands, in Loop.Freeze and Loop.TrainOnly, for the last weighted layers and what follows them, unless a module has that name.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/internal/sampling"
 )
 
@@ -62,7 +62,7 @@ func (r *run) holdOut(set data.Set) (data.Set, error) {
 	}
 	r.recipe.HeldOut = len(held)
 	if count := min(len(held), len(kept)/unit*unit); count >= leastCompared && slices.ContainsFunc(set.Fields(), isTarget) && !r.recipe.FromScratch {
-		learned := runner.Spread(count, len(kept))
+		learned := eval.Spread(count, len(kept))
 		for i, at := range learned {
 			learned[i] = kept[at]
 		}
@@ -91,5 +91,5 @@ func (r *run) chooseJudged() (data.Set, error) {
 	}
 	size := r.feed.size
 	batches := min(max(min(r.steps*r.Accumulate/8, mostScored/size), leastScored/size, 1), r.feed.perEpoch)
-	return data.Subset(r.feed.set, runner.Spread(batches*size, r.feed.set.Len()))
+	return data.Subset(r.feed.set, eval.Spread(batches*size, r.feed.set.Len()))
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -63,7 +63,7 @@ func checksum(ctx context.Context, set data.Set, batch int) (sum uint32, err err
 	for i, field := range set.Fields() {
 		size := graph.Elements(field.Shape)
 		values := make([]float32, batch*size)
-		for indices := range slices.Chunk(runner.Spread(max(fingerprintValues/max(size, 1), 2), set.Len()), batch) {
+		for indices := range slices.Chunk(eval.Spread(max(fingerprintValues/max(size, 1), 2), set.Len()), batch) {
 			if err := cmp.Or(set.Read(values[:len(indices)*size], i, indices), ctx.Err()); err != nil {
 				return 0, err
 			}

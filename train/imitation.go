@@ -5,8 +5,8 @@ import (
 	"iter"
 	"math"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // imitation is the default loss of an output that has a teacher and no target. It has no unit, so that boxes in

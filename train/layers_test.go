@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/testkit"
 	"github.com/qatkit/qatkit/train"
 )
 

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
-	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // DefaultBatch is the size of a batch in a Loop that sets none.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/ranks"
-	"github.com/qatkit/qatkit/internal/scores"
+	"github.com/qatkit/qatkit/autograd/ranks"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
 // Loss says how far an output is from its target.

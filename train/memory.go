@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/train/internal/memory"
 )
 

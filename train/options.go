@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/ranks"
 )
 
 // The settings that stand for a zero.

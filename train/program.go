@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/ranks"
+	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
 // maxPrograms bounds the batch shapes that a trainer remembers. They share parameters and working

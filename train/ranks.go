@@ -10,10 +10,10 @@ import (
 	"os"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/modelfile"

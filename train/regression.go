@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/kernels"
 )
 

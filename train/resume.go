@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
@@ -169,7 +169,7 @@ func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) erro
 	if r.record, r.best = *saved, best; r.Finished {
 		return nil
 	}
-	if err := runner.Carry(r.graph, r.feed.set); err != nil { // which an earlier release did not
+	if err := eval.Carry(r.graph, r.feed.set); err != nil { // which an earlier release did not
 		return err
 	}
 	if judgedAnew && best != nil {

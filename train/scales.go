@@ -1,7 +1,7 @@
 package train
 
 import (
-	"github.com/qatkit/qatkit/internal/autograd"
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/quant"
 )
 

@@ -6,13 +6,13 @@ import (
 	"math"
 	"slices"
 
+	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
+	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/calibration"
-	"github.com/qatkit/qatkit/internal/lowering"
-	"github.com/qatkit/qatkit/internal/misfit"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // ownLoop is what a trainer has settled for the steps that its user takes.
@@ -119,7 +119,7 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 		t.freezeRanges()
 	}
 	if t.own.begun, t.own.HoldsNorms = true, !r.newNorms; t.options.Rate == 0 && !r.newNorms {
-		t.own.sample = runner.Keep(batch.Inputs)
+		t.own.sample = eval.Keep(batch.Inputs)
 	}
 	return nil
 }
@@ -194,7 +194,7 @@ func (t *Trainer) floatFeatures(inputs []data.Array) ([]data.Array, error) {
 			float.Outputs = append(float.Outputs, graph.Output{Name: hintName(n.Name), Node: n.Inputs[graph.SlotX]})
 		}
 	}
-	r, err := runner.New(float, t.options.Threads)
+	r, err := eval.New(float, t.options.Threads)
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/train"
 )
@@ -89,7 +89,7 @@ func TestTheGraphHasTheWeightsAfterEveryStep(t *testing.T) {
 	tr := trainer(g, train.Options{Rate: 0.05})
 	takeSteps(tr, 0, 3, 16)
 	x, _ := bars(4, 0)
-	converted := must(runner.New(must(convert.Graph(g, convert.Options{})), 1))
+	converted := must(eval.New(must(convert.Graph(g, convert.Options{})), 1))
 	got := must(converted.Run(t.Context(), []data.Array{must(data.FromTensor("x", x))}))
 	assert.Equal(t, must(tr.Forward(train.Only(x))).Only().Float32s(), got[0].Floats)
 }

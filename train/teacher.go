@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
 )
 
 // teacher runs the model of a distillation on the inference engine.
 type teacher struct {
-	runner *runner.Runner
+	runner *eval.Runner
 	inputs []data.Array
 	// inputOf gives the student's input for each of the teacher's, and outputOf the teacher's output
 	// for each of the student's.
@@ -29,10 +29,10 @@ type lesson struct {
 
 func newTeacher(g *graph.Graph, student *Trainer) (_ *teacher, err error) {
 	t := &teacher{}
-	if t.runner, err = runner.New(g, student.options.Threads); err != nil {
+	if t.runner, err = eval.New(g, student.options.Threads); err != nil {
 		return nil, err
 	}
-	inputs, outputs := runner.Names(g)
+	inputs, outputs := eval.Names(g)
 	if t.inputOf, err = positions("inputs", inputs, student.inputs); err != nil {
 		return nil, err
 	}

@@ -15,12 +15,12 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	_ "github.com/qatkit/qatkit/fused" // trains the layers that have weights
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/ranks"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -38,7 +38,7 @@ type Trainer struct {
 	isa             kernels.ISA
 	inputs, outputs []string
 	teacher         *teacher
-	padding         *runner.Padding
+	padding         *eval.Padding
 	own             ownLoop
 	// balance holds the class weights that a run has found, by output.
 	balance map[string][]float64
@@ -75,7 +75,7 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 		return nil, errors.New("there is no model to train")
 	}
 	t := &Trainer{graph: g, defaults: currentDefaults, balance: map[string][]float64{}, scaleRateGiven: options.ScaleRate > 0}
-	t.inputs, t.outputs = runner.Names(g)
+	t.inputs, t.outputs = eval.Names(g)
 	var err error
 	if t.options, err = options.resolved(t.outputs); err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 	if err := t.start(); err != nil {
 		return nil, err
 	}
-	if t.padding, err = runner.NewPadding(g); err != nil {
+	if t.padding, err = eval.NewPadding(g); err != nil {
 		return nil, err
 	}
 	if g := t.options.Distillation.Teacher; g != nil {

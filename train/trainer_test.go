@@ -17,11 +17,11 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/testkit"
 	"github.com/qatkit/qatkit/train"
 )
 

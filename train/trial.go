@@ -7,10 +7,10 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/autograd"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 const (

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/cores"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -113,7 +113,7 @@ func (f *benchFlags) measure(c *call, g *graph.Graph) (r *benchResult, err error
 		}
 		return r, r.time(c.ctx, g, f.duration, step)
 	}
-	if g, err = runner.Converted(g); err != nil {
+	if g, err = eval.Converted(g); err != nil {
 		return nil, err
 	}
 	m, err := infer.New(g, infer.Threads(r.Threads))
@@ -219,7 +219,7 @@ func randomInput(port engine.Port, shape []int) engine.Tensor {
 	for i := 0; port.Whole != "" && i < len(values); i++ { // 0 and 1 suit truths, and nearly every table of tokens
 		values[i] = float32(math.Float32bits(values[i]) >> 31)
 	}
-	t, _ := runner.Encode(port, data.Array{Shape: shape, Floats: values}) // finite floats suit every port
+	t, _ := eval.Encode(port, data.Array{Shape: shape, Floats: values}) // finite floats suit every port
 	return t
 }
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func TestTrainedConvertedAndExportedGiveTheSameBits(t *testing.T) {

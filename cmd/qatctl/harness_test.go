@@ -21,9 +21,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // asChild makes the test binary act as qatctl, for tests that need a real process.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/runner"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/preprocess"
@@ -116,7 +116,7 @@ func (f *inspectFlags) inspect(c *call, g *graph.Graph) (r *inspection, err erro
 	for _, n := range g.Nodes {
 		modules[n.Name] = n.Module()
 	}
-	if g, err = runner.Converted(g); err != nil {
+	if g, err = eval.Converted(g); err != nil {
 		return nil, err
 	}
 	e, err := engine.Fastest(g, engine.Options{MemoryLimit: math.MaxInt})

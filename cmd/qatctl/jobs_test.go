@@ -17,11 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func writePNG(t *testing.T, path string, img image.Image) {

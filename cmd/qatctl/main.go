@@ -19,8 +19,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/internal/atomicfile"
-	"github.com/qatkit/qatkit/internal/ranks"
 	"github.com/qatkit/qatkit/kernels"
 )
 

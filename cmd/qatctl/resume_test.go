@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func TestRunsThatAReleaseStoppedEndAsTheyWouldHave(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/runner"
 )
 
 type runFlags struct {
@@ -74,7 +74,7 @@ func (f *runFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	if g, err = runner.Converted(g); err != nil {
+	if g, err = eval.Converted(g); err != nil {
 		return about(c.models[0], err)
 	}
 	m, err := infer.New(g, infer.Threads(f.threads))

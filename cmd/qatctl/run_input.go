@@ -13,13 +13,13 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/eval"
+	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/misfit"
 	"github.com/qatkit/qatkit/internal/progress"
-	"github.com/qatkit/qatkit/internal/ranges"
-	"github.com/qatkit/qatkit/internal/runner"
+	"github.com/qatkit/qatkit/prepare/ranges"
 	"github.com/qatkit/qatkit/preprocess"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 	"github.com/qatkit/qatkit/preprocess/soundfile"
@@ -113,7 +113,7 @@ func (f *sourceFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *run
 		if err := batch.Gather(set, []int{i}); err != nil {
 			return sample{}, err
 		}
-		x, err := runner.Encode(engine.Port(m.Inputs()[0]), batch.Inputs[0])
+		x, err := eval.Encode(engine.Port(m.Inputs()[0]), batch.Inputs[0])
 		return sample{inputs: only(m, infer.Tensor(x)), row: i*cmp.Or(t.Step, t.Window, 1) + max(t.Window, 1)}, err
 	}
 	return nil
@@ -164,7 +164,7 @@ func readArrays(g *graph.Graph, m *infer.Model, path string) (map[string]infer.T
 		if i < 0 {
 			return nil, fmt.Errorf("%s holds %q, but nothing for the input %q; name an array after each input", path, names, port.Name)
 		}
-		x, err := runner.Encode(engine.Port(port), arrays[i])
+		x, err := eval.Encode(engine.Port(port), arrays[i])
 		if err != nil {
 			return nil, about(path, err)
 		}
@@ -181,7 +181,7 @@ func (in *runInput) checkRanges(c *call, g *graph.Graph) error {
 		return about(c.models[0], err)
 	}
 	meter := ranges.NewMeter(g)
-	for _, i := range runner.Spread(probed, in.count) {
+	for _, i := range eval.Spread(probed, in.count) {
 		s, _ := in.read(i) // each will speak of a broken one
 		for name, x := range s.inputs {
 			meter.Add(name, x.Shape, x.Floats)

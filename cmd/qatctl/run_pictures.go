@@ -15,11 +15,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/atomicfile"
-	"github.com/qatkit/qatkit/internal/engine"
-	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/preprocess"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/runner"
-	"github.com/qatkit/qatkit/internal/scores"
 	"github.com/qatkit/qatkit/internal/textfile"
 	"github.com/qatkit/qatkit/preprocess"
 )
@@ -115,6 +115,6 @@ func (c *call) nameClasses(g *graph.Graph, set data.Set) {
 			c.note("%s has no class names, so the classes are numbered in the order of their names; --classes FILE gives another order", c.models[0])
 		}
 	}
-	names, _ := runner.Classes(set, g) // training refuses another number
+	names, _ := eval.Classes(set, g) // training refuses another number
 	preprocess.SetClasses(g, names)
 }

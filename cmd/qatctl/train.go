@@ -11,9 +11,9 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/progress/training"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
+	"github.com/qatkit/qatkit/train/display"
 )
 
 func trainCommand() *cobra.Command {
@@ -68,16 +68,16 @@ func (f *trainFlags) run(c *call) error {
 	if g.Stage == graph.Float {
 		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
 	}
-	display := training.Display{To: c.log, Prepared: g.Stage == graph.Prepared, Tell: c.tell}
-	f.loop.Progress, f.loop.Begin = display.Show, display.Begin
+	lines := display.Display{To: c.log, Prepared: g.Stage == graph.Prepared, Tell: c.tell}
+	f.loop.Progress, f.loop.Begin = lines.Show, lines.Begin
 	result, err := t.Run(c.ctx, set, f.loop)
-	stepped := display.Close()
+	stepped := lines.Close()
 	switch {
 	case err == nil:
 		if !stepped {
 			c.note("the run in %s was complete already", f.loop.Checkpoint)
 		}
-		defer c.tell(training.Warning(result, "--lr %s"))
+		defer c.tell(display.Warning(result, "--lr %s"))
 		if result.Recipe != nil {
 			c.verdict = result.Recipe.Verdict
 		}
@@ -207,7 +207,7 @@ func (r trainResult) write(p *page) {
 	}
 	text := fmt.Sprintf("%s; epoch %d has loss %.4f", counted(r.Steps, "step"), epoch+1, r.Losses[epoch])
 	if epoch < len(r.Scores) {
-		text += ", " + training.ScoreText(r.Scores[epoch])
+		text += ", " + display.ScoreText(r.Scores[epoch])
 	}
 	if r.KeptStart {
 		text = counted(r.Steps, "step") + "; the start is kept"
@@ -216,7 +216,7 @@ func (r trainResult) write(p *page) {
 		text += fmt.Sprintf("; stopped early, after epoch %d", len(r.Losses))
 	}
 	p.line("%s", text)
-	if outcome := training.Outcome(r.Result); outcome != "" {
+	if outcome := display.Outcome(r.Result); outcome != "" {
 		p.line("%s", outcome)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 type logRecord struct {

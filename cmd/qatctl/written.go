@@ -7,8 +7,8 @@ import (
 
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // written describes a model that a command has saved.

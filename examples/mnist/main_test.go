@@ -17,9 +17,9 @@ import (
 	"github.com/qatkit/qatkit/examples/internal/mnist"
 	"github.com/qatkit/qatkit/examples/internal/mnist/mnisttest"
 	"github.com/qatkit/qatkit/infer"
-	"github.com/qatkit/qatkit/internal/testkit"
-	"github.com/qatkit/qatkit/internal/testkit/reference"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
+	"github.com/qatkit/qatkit/testkit/reference"
 	"github.com/qatkit/qatkit/train"
 )
 

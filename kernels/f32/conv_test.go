@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func uniform(r *rand.Rand, count int) []float32 {

@@ -3,11 +3,11 @@ package f32
 import (
 	"testing"
 
-	"github.com/qatkit/qatkit/internal/simd"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func TestMain(m *testing.M) {

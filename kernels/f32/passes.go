@@ -4,9 +4,9 @@ import (
 	"sync/atomic"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
+	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 // Passes runs the operations on floats other than convolution, for one goroutine at a time.

@@ -2,8 +2,8 @@ package f32
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // Clip clamps to bounds.

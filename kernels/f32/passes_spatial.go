@@ -1,9 +1,9 @@
 package f32
 
 import (
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
+	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 // MaxPool gives the largest value under each window, and −Inf where a window covers only padding.

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/simd"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/quant/function"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func eachPasses(t *testing.T, test func(kerneltest.Trial, *f32.Passes)) {

@@ -9,13 +9,13 @@ import (
 	"sync"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
+	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant"
 )
 

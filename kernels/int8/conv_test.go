@@ -13,13 +13,13 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/simd"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 // convTrial is a layer, an input, and the sums that a plain loop in int64 makes of them.

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
+	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant"
 )
 

@@ -1,9 +1,9 @@
 package i8
 
 import (
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/pass"
+	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant"
 )
 

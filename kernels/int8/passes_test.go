@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func eachPasses(t *testing.T, test func(kerneltest.Trial, *i8.Passes)) {

@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/simd"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 // columns draws a row of scales, or their inverses, and one of zero points.

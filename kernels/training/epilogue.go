@@ -3,7 +3,7 @@ package training
 import (
 	"math"
 
-	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 // These are the portable kernels, and the definition of the generated ones, bit for bit. Tensors are

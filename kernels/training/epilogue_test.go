@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/simd"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func TestMain(m *testing.M) {

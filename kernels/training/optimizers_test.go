@@ -7,10 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/simd"
-	"github.com/qatkit/qatkit/internal/testkit/kerneltest"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/quant/function"
+	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 // The Go loops are checked against PyTorch by the conformance test of package graph, and by package train.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func fixture(t testing.TB, name string) []byte {

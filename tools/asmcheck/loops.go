@@ -104,7 +104,7 @@ func disassemble(root, arch string) (map[string][]instruction, error) {
 	}
 	defer os.RemoveAll(folder)
 	binary := filepath.Join(folder, "kernels")
-	build := exec.Command("go", "test", "-C", root, "-c", "-o", binary, "./internal/engine")
+	build := exec.Command("go", "test", "-C", root, "-c", "-o", binary, "./engine")
 	build.Env, build.Stderr = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "CGO_ENABLED=0"), os.Stderr
 	if err := build.Run(); err != nil {
 		return nil, fmt.Errorf("building for %s: %w", arch, err)

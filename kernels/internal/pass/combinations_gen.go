@@ -3,9 +3,9 @@
 package pass
 
 import (
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 func init() {

@@ -3,8 +3,8 @@ package pass
 import (
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 func clip(dst, src []float32, lo, hi float32) {

@@ -1,6 +1,6 @@
 package pass
 
-import "github.com/qatkit/qatkit/internal/function"
+import "github.com/qatkit/qatkit/quant/function"
 
 // These fold into dst the rows that start within src, a stride apart. The last may end past its length.
 

@@ -1,8 +1,8 @@
 package pass
 
 import (
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 // ResizeTasks checks the buffers of a resize, and gives the number of output pixels and how many

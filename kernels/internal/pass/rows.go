@@ -3,9 +3,9 @@ package pass
 import (
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/simd"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // These take a whole number of rows, each as wide as the first operand that has a value for each column.

@@ -2,8 +2,8 @@ package pass
 
 import (
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/internal/simd"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 const (

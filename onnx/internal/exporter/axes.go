@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // The operations along any axes. Whole numbers are floats in the file too, but where an operator insists.

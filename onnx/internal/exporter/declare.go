@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // window gives the attributes for the geometry of n.

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // writer emits the float operator of a node, given the names of its activations.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/qatkit/qatkit/engine/recurrent"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/recurrent"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )

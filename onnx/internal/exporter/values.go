@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/prepare/lowering"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 func codeType(signed bool) wire.Element {

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 

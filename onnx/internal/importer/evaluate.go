@@ -1,8 +1,8 @@
 package importer
 
 import (
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/engine"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 

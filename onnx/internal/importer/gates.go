@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // gates are the functions that exporters spell out as arithmetic.

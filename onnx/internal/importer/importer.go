@@ -11,7 +11,7 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/fold"
-	"github.com/qatkit/qatkit/internal/lowering"
+	"github.com/qatkit/qatkit/prepare/fold"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 

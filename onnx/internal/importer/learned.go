@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/internal/naming"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // markLearnedFactors makes layer scales, and the scales and shifts of norms, trainable, under the names of their initializers.

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 

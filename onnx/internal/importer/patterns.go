@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/geometry"
-	"github.com/qatkit/qatkit/internal/op"
+	"github.com/qatkit/qatkit/graph/op"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/function"
-	"github.com/qatkit/qatkit/internal/size"
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // activation imports an operator that is a function of one value.

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/lowering"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // rule gives the node that is to stand for n, or nil. It changes no node, and makes new ones with add.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/qatkit/qatkit/internal/testkit"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func TestTurnAndLogAgreeWithPackageMath(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/quant"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // Sets holds the kernels of each instruction set in this build.

@@ -84,7 +84,7 @@ func Generate(root string, set Set, backend Backend) error {
 	portable := []string{"table", "portable"}
 	if set.Shared {
 		portable, data["Type"] = portable[1:], "simd."+set.Name
-		if err := writeGo(filepath.Join(root, "internal/simd", stem+".go"), "", data, "table"); err != nil {
+		if err := writeGo(filepath.Join(root, "kernels/simd", stem+".go"), "", data, "table"); err != nil {
 			return err
 		}
 	}
@@ -159,7 +159,7 @@ func writeGo(name, constraint string, data any, parts ...string) error {
 // WriteGo writes a generated file of the package whose folder it is in, with the imports that it needs.
 func WriteGo(name, constraint, text string) error {
 	var imports string
-	for _, dir := range []string{"internal/function", "internal/simd", "kernels", "kernels/internal/tile", "quant"} {
+	for _, dir := range []string{"quant/function", "kernels/simd", "kernels", "kernels/internal/tile", "quant"} {
 		if regexp.MustCompile(`\b` + path.Base(dir) + `\.[A-Z]`).MatchString(text) {
 			imports += fmt.Sprintf("%q\n", "github.com/qatkit/qatkit/"+dir)
 		}

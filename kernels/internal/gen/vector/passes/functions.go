@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/qatkit/qatkit/internal/function"
 	"github.com/qatkit/qatkit/kernels/internal/gen/vector"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // functionSet has a pass for each function of one value, in vectors and in Go.

@@ -1,0 +1,112 @@
+// Package calibration gives a prepared model its scales from a set and judges the result, for qat.Calibrate and
+// for training alike.
+package calibration
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/qatkit/qatkit/analyze"
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
+	"github.com/qatkit/qatkit/eval/misfit"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/internal/sampling"
+)
+
+// DefaultSamples is the most samples that calibration looks at unless it is told otherwise.
+const DefaultSamples = 1024
+
+// Options says how to calibrate.
+type Options struct {
+	convert.Calibration
+	// Samples is 0 for all. Batch must be positive.
+	Samples, Batch int
+	Seed           uint64
+	Promote        bool
+	// CheckFit has the samples held against the model first.
+	CheckFit bool
+	// Show receives a bar.
+	Show io.Writer
+}
+
+// Defaults gives the options that no user has changed.
+func Defaults() Options {
+	return Options{Calibration: convert.Calibration{CorrectBias: true}, Samples: DefaultSamples, Promote: true, Show: io.Discard}
+}
+
+// Run gives a copy of g that is calibrated on a matched set, and marked with its verdict.
+func Run(ctx context.Context, g *graph.Graph, set data.Set, o Options) (*graph.Graph, *analyze.Verdict, error) {
+	classes, err := data.ClassOf(set)
+	if err != nil {
+		return nil, nil, err
+	}
+	indices := sampling.Pick(set.Len(), o.Samples, classes, o.Seed)
+	if classes != nil { // GPTQ looks closest at the first samples, which in a sorted set would all be of one class
+		indices = sampling.Interleave(indices, classes, o.Seed)
+	}
+	shuffled, err := data.Subset(set, sampling.Interleave(indices, classes, o.Seed))
+	if err == nil && o.CheckFit && g.Stage == graph.Prepared {
+		err = misfit.Check(ctx, g, shuffled, o.Batch, o.Threads)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	bar := progress.New(o.Show, "calibrate", len(indices))
+	o.Progress = func(samples int) { bar.Set(samples, "") }
+	g, err = convert.Calibrate(ctx, g, eval.Calibration(set, indices, o.Batch), o.Calibration)
+	if bar.Close(); err != nil {
+		return nil, nil, err
+	}
+	g, verdict, err := analyze.Review(ctx, g, shuffled, analyze.ReviewOptions{CompareOptions: analyze.CompareOptions{Batch: o.Batch, Threads: o.Threads}, Promote: o.Promote})
+	if err != nil {
+		return nil, nil, err
+	}
+	Mark(g, verdict)
+	return g, verdict, nil
+}
+
+// reviewed is how many samples Review looks at.
+const reviewed = 64
+
+// Review marks a trained model with its verdict against a reference, or against its float form if that is nil.
+func Review(ctx context.Context, g, reference *graph.Graph, set data.Set, threads int) error {
+	classes, err := data.ClassOf(set)
+	if err == nil && reference == nil {
+		reference, err = convert.Graph(g, convert.Options{Unquantized: true})
+	}
+	if err != nil {
+		return err
+	}
+	if set, err = data.Subset(set, sampling.Pick(set.Len(), reviewed, classes, 0)); err != nil {
+		return err
+	}
+	c, err := analyze.Compare(ctx, reference, g, set, analyze.CompareOptions{Threads: threads})
+	if err == nil {
+		Mark(g, c.Verdict)
+	}
+	return err
+}
+
+// collapsedKey is that of graph.Meta which says why a prepared model must not be shipped as it is.
+const collapsedKey = "collapsed"
+
+// Mark has a model carry a verdict if that is a collapse, and otherwise none. The verdict may be nil.
+func Mark(g *graph.Graph, v *analyze.Verdict) {
+	if delete(g.Meta, collapsedKey); v == nil || v.Err() == nil {
+		return
+	}
+	g.SetMeta(collapsedKey, strings.TrimPrefix(v.Err().Error(), analyze.ErrCollapsed.Error()+": "))
+}
+
+// Collapsed gives an analyze.ErrCollapsed if a prepared model carries such a verdict.
+func Collapsed(g *graph.Graph) error {
+	if why := g.Meta[collapsedKey]; why != "" && g.Stage == graph.Prepared {
+		return fmt.Errorf("%w: %s", analyze.ErrCollapsed, why)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package autograd
+
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/quant/function"
+)
+
+// Layer is the arithmetic of a unit, in floats and in codes.
+type Layer interface {
+	// Forward sets the unit's Out.
+	Forward() error
+	// Backward may overwrite or take the gradient of Out, and gives one to each operand that needs it.
+	Backward(gradient *Buffer[float32])
+}
+
+// Layers makes the layer of each operation that can be trained. Package fused adds those that have
+// weights or a batch norm.
+var Layers = map[graph.Op]func(*Unit) (Layer, error){
+	graph.Input: newInput, graph.Param: newConstant, graph.Observe: newEpilogueOnly, graph.Clip: newEpilogueOnly,
+	graph.Add: newSum, graph.Sub: newSum, graph.MaxPool: newMaxPool, graph.GlobalMaxPool: newMaxPool,
+
+	graph.Dropout: inFloat(newDropout),
+
+	graph.PReLU:      nonlinear(preluGradient),
+	graph.Affine:     nonlinear(affineGradient),
+	graph.Mul:        nonlinear(productGradient),
+	graph.Div:        nonlinear(quotientGradient),
+	graph.Softmax:    nonlinear(softmaxGradient),
+	graph.LogSoftmax: nonlinear(logSoftmaxGradient),
+
+	graph.AvgPool:       linearMap(averageGradient),
+	graph.GlobalAvgPool: linearMap(globalAverageGradient),
+	graph.Reshape:       linearMap(reshapeGradient),
+	graph.Flatten:       linearMap(reshapeGradient),
+	graph.Resize:        linearMap(resizeGradient),
+	graph.PixelShuffle:  linearMap(shuffleGradient),
+	graph.Concat:        linearMap(concatGradient),
+	graph.Slice:         linearMap(sliceGradient),
+	graph.Gather:        linearMap(gatherGradient),
+	graph.Pad:           linearMap(padGradient),
+	graph.Transpose:     linearMap(transposeGradient),
+
+	graph.Size: newSize, graph.LSTM: inFloat(newSequence), graph.GRU: inFloat(newSequence), graph.Dequantize: inFloat(newDecoded),
+
+	graph.ReduceMin: nonlinear(extremeGradient),
+	graph.ReduceMax: nonlinear(extremeGradient),
+	graph.LayerNorm: nonlinear(layerNormGradient),
+	graph.GroupNorm: nonlinear(groupNormGradient),
+	graph.MatMul:    nonlinear(matMulGradient),
+	graph.Take:      nonlinear(takeGradient),
+
+	graph.ArgMax:         linearMap(nil),
+	graph.ReduceSum:      linearMap(reduceSumGradient),
+	graph.ReduceMean:     linearMap(reduceMeanGradient),
+	graph.CumSum:         linearMap(cumSumGradient),
+	graph.Expand:         linearMap(expandGradient),
+	graph.Choose:         linearMap(choiceGradient),
+	graph.PixelUnshuffle: linearMap(unshuffleGradient),
+}
+
+func init() {
+	for _, f := range function.All {
+		Layers[graph.Op(f.Name)] = nonlinear(functionGradient)
+	}
+	for _, f := range function.Combinations {
+		Layers[graph.Op(f.Name)] = nonlinear(combinationGradient)
+	}
+}
+
+// ShareWeights readies the weights of a node before its model has a plan. Package fused sets it.
+var ShareWeights func(m *Model, n *graph.Node) error

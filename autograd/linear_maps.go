@@ -1,0 +1,254 @@
+package autograd
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/simd"
+)
+
+// Broadcasting, slicing, joining, padding, resizing and average pooling are all linear, and treat one
+// axis after another. So their gradients are one thing: along each axis, a list of which outputs
+// took how much of which inputs, followed backward.
+
+// link says that the outputs from out on took weight times the inputs from in on.
+type link struct {
+	in, out, length int
+	weight          float32
+}
+
+// links is the map of one axis.
+type links []link
+
+// with adds one position, as part of the last link if it can.
+func (l links) with(in, out int, weight float32) links {
+	if len(l) > 0 {
+		if last := &l[len(l)-1]; last.in+last.length == in && last.out+last.length == out && last.weight == weight {
+			last.length++
+			return l
+		}
+	}
+	return append(l, link{in, out, 1, weight})
+}
+
+// pulledBack takes the gradient t back along an axis, which had a size before the map.
+func (f *formula) pulledBack(t *expr, axis, size int, through links) *expr {
+	if size == t.shape[axis] && slices.Equal(through, links{{0, 0, size, 1}}) {
+		return t
+	}
+	shape := slices.Clone(t.shape)
+	shape[axis] = size
+	stored, at := inMemory(t.shape), storedAxis(axis, len(shape))
+	p := &pullback{
+		links: through, add: f.kernels.AddScaled,
+		outer: graph.Elements(stored[:at]), in: size, out: stored[at], inner: graph.Elements(stored[at+1:]),
+	}
+	grain, task := max(simd.Grain/(max(p.in, p.out)*p.inner), 1), p.run
+	return newExpr(shape, func(dx []float32, dy [][]float32) {
+		p.dx, p.dy = dx, dy[0]
+		f.Model.loop.For(p.outer, grain, task)
+	}, t)
+}
+
+// pullback follows links from dy, stored as (outer, out, inner), to dx, stored as (outer, in, inner).
+type pullback struct {
+	links                 links
+	add                   func(dst, src []float32, weight float32)
+	outer, in, out, inner int
+	dx, dy                []float32
+}
+
+func (p *pullback) run(part simd.Part) {
+	for row := part.Lo; row < part.Hi; row++ {
+		dx, dy := p.dx[row*p.in*p.inner:][:p.in*p.inner], p.dy[row*p.out*p.inner:]
+		clear(dx)
+		for _, l := range p.links {
+			if l.length*p.inner == 1 { // not worth a call
+				dx[l.in] += float32(dy[l.out] * l.weight)
+				continue
+			}
+			dst, src := dx[l.in*p.inner:][:l.length*p.inner], dy[l.out*p.inner:]
+			for from := 0; from < len(dst); from += simd.Grain {
+				to := min(from+simd.Grain, len(dst))
+				p.add(dst[from:to], src[from:to], l.weight)
+			}
+		}
+	}
+}
+
+// summed undoes the broadcasting of a shape to that of t.
+func (f *formula) summed(t *expr, shape []int) *expr {
+	rank := len(t.shape)
+	padded := append(slices.Repeat([]int{1}, rank-len(shape)), shape...)
+	// The spatial axes go first, which have long runs and a batch to share between threads.
+	for i := range rank {
+		if axis := (i + 2) % rank; padded[axis] == 1 {
+			t = f.summedAlong(t, axis)
+		}
+	}
+	return f.reshaped(t, shape)
+}
+
+func (f *formula) summedAlong(t *expr, axis int) *expr {
+	axis = (axis + len(t.shape)) % len(t.shape)
+	var through links
+	for out := range t.shape[axis] {
+		through = through.with(0, out, 1)
+	}
+	return f.pulledBack(t, axis, 1, through)
+}
+
+func concatGradient(f *formula, slot int) *expr {
+	axis, start := (f.Node.Axis+len(f.dy.shape))%len(f.dy.shape), 0
+	for _, earlier := range f.x[:slot] {
+		start += earlier.shape[axis]
+	}
+	span := graph.Span{Axis: axis, Start: start, End: start + f.x[slot].shape[axis], Step: 1}
+	return f.node(graph.Slice, graph.Attrs{Spans: []graph.Span{span}}, f.dy)
+}
+
+func sliceGradient(f *formula, _ int) *expr {
+	t, shape := f.dy, f.x[0].shape
+	for _, span := range f.sized.Spans {
+		axis := (span.Axis + len(shape)) % len(shape)
+		first, count := span.Resolve(shape[axis])
+		var through links
+		for out := range count {
+			through = through.with(first+out*span.Step, out, 1)
+		}
+		t = f.pulledBack(t, axis, shape[axis], through)
+	}
+	return t
+}
+
+func gatherGradient(f *formula, _ int) *expr {
+	shape := f.x[0].shape
+	axis := (f.Node.Axis + len(shape)) % len(shape)
+	var through links
+	for out, in := range f.Node.Dims {
+		through = through.with((in+shape[axis])%shape[axis], out, 1)
+	}
+	return f.pulledBack(f.dy, axis, shape[axis], through)
+}
+
+func padGradient(f *formula, _ int) *expr {
+	t, shape, pad := f.dy, f.x[0].shape, f.sized.Pad
+	for i, before := range pad.Before {
+		axis := len(shape) - len(pad.Before) + i
+		var through links
+		for out := range t.shape[axis] {
+			if in := pad.Mode.Source(out-before, shape[axis]); in >= 0 {
+				through = through.with(in, out, 1)
+			}
+		}
+		t = f.pulledBack(t, axis, shape[axis], through)
+	}
+	return t
+}
+
+func resizeGradient(f *formula, _ int) *expr {
+	t := f.dy
+	for i, size := range f.x[0].shape[2:] {
+		var through links
+		for out, sample := range f.sized.Resize.Samples(i, size) {
+			if through = through.with(sample.Low, out, 1-sample.Weight); sample.Weight != 0 {
+				through = through.with(sample.High, out, sample.Weight)
+			}
+		}
+		t = f.pulledBack(t, 2+i, size, through)
+	}
+	return t
+}
+
+// averageGradient rests on the divisor of a window being the product of one count for each axis.
+func averageGradient(f *formula, _ int) *expr {
+	t := f.dy
+	axes, err := f.Node.Window.Axes(f.x[0].shape[2:], false)
+	if err != nil {
+		f.err = err
+	}
+	for i, a := range axes {
+		shares := windowShares(a, f.Node.CountPad)
+		var through links
+		for tap := range a.Size { // outermost, so that with a stride of 1 a tap is one long link
+			for out, share := range shares {
+				if in := out*a.Stride + tap*a.Dilation - a.Before; in >= 0 && in < a.In {
+					through = through.with(in, out, share)
+				}
+			}
+		}
+		t = f.pulledBack(t, 2+i, a.In, through)
+	}
+	return t
+}
+
+// windowShares gives the weight of a tap in each window along an axis.
+func windowShares(a graph.Axis, countPad bool) []float32 {
+	lo, hi := 0, a.In
+	if countPad {
+		lo, hi = -a.Before, a.In+a.After
+	}
+	shares := make([]float32, a.Out)
+	for out := range shares {
+		_, count := simd.Inside(&a, out, lo, hi)
+		shares[out] = 1 / float32(max(count, 1))
+	}
+	return shares
+}
+
+func globalAverageGradient(f *formula, _ int) *expr {
+	spatial := f.x[0].shape[2:]
+	share := f.apply(graph.Div, f.dy, scalar(float32(graph.Elements(spatial))))
+	return f.node(graph.Resize, graph.Attrs{Resize: &graph.Resampling{Sizes: spatial, Sampling: graph.Floor, Alignment: graph.Asymmetric}}, share)
+}
+
+func reshapeGradient(f *formula, _ int) *expr { return f.reshaped(f.dy, f.x[0].shape) }
+
+func expandGradient(f *formula, _ int) *expr { return f.summed(f.dy, f.x[0].shape) }
+
+func unshuffleGradient(f *formula, _ int) *expr {
+	return f.node(graph.PixelShuffle, graph.Attrs{Block: f.Node.Block, BlocksFirst: f.Node.BlocksFirst}, f.dy)
+}
+
+func choiceGradient(f *formula, slot int) *expr {
+	if slot == f.sized.Axis {
+		return f.dy
+	}
+	return zeros(f.x[slot].shape)
+}
+
+func transposeGradient(f *formula, _ int) *expr {
+	inverse := make([]int, len(f.Node.Dims))
+	for i, axis := range f.Node.Dims {
+		inverse[axis] = i
+	}
+	return f.node(graph.Transpose, graph.Attrs{Dims: inverse}, f.dy)
+}
+
+// shuffleGradient sees a pixel shuffle as the transposition of a tensor with an axis for each block.
+// Both sides of it are the memory of channels-last values as it lies, with no copy.
+func shuffleGradient(f *formula, _ int) *expr {
+	x, block := f.x[0].shape, f.Node.Block
+	spatial := len(x) - 2
+	// The stored axes of dy are (N, size, block, size, block..., C). Those of dx take them in this order.
+	stored, sizes, blocks := []int{x[0]}, []int{0}, []int{}
+	for i, size := range x[2:] {
+		stored, sizes, blocks = append(stored, size, block), append(sizes, 1+2*i), append(blocks, 2+2*i)
+	}
+	stored = append(stored, f.dy.shape[1])
+	order := slices.Concat(sizes, []int{1 + 2*spatial}, blocks)
+	if f.Node.BlocksFirst {
+		order = slices.Concat(sizes, blocks, []int{1 + 2*spatial})
+	}
+	rank := len(stored)
+	shape, dims := make([]int, rank), make([]int, rank)
+	axisOf := make([]int, rank)
+	for axis := range rank {
+		shape[axis], axisOf[storedAxis(axis, rank)] = stored[storedAxis(axis, rank)], axis
+	}
+	for axis := range rank {
+		dims[axis] = axisOf[order[storedAxis(axis, rank)]]
+	}
+	moved := f.node(graph.Transpose, graph.Attrs{Dims: dims}, &expr{shape: shape})
+	return newExpr(x, moved.compute, f.dy)
+}

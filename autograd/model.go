@@ -1,0 +1,151 @@
+// Package autograd is the forward and backward arithmetic of training.
+//
+// A Model holds the parameters of a Float or Prepared graph. A Plan cuts the graph into units for
+// one batch shape: one for each fused layer, with the observers of its weights and of its result.
+// The caller runs the units forward in any order that follows the graph, then backward.
+//
+// Shapes are channels-first, as everywhere, but memory is channels-last: a value of the shape
+// (N, C, spatial...) is stored as (N, spatial..., C).
+package autograd
+
+import (
+	"fmt"
+
+	"github.com/qatkit/qatkit/autograd/passes"
+	"github.com/qatkit/qatkit/autograd/ranks"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/f32"
+	i8 "github.com/qatkit/qatkit/kernels/int8"
+	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/lowering"
+)
+
+// Options says how a model computes.
+type Options struct {
+	ISA kernels.ISA
+	// Threads is the size of the team, or 0 for one thread per processor.
+	Threads int
+}
+
+// Model is what the plans of one graph share: parameters, packed weights, threads and memory. It
+// serves one goroutine, and one of its plans at a time.
+//
+// Training changes the graph in place. Only the weights of convolutions and linear layers are kept
+// apart, in kernel order, until Store.
+type Model struct {
+	graph     *graph.Graph
+	Lowering  *lowering.Plan
+	Observers map[*graph.Node]*observers.Observer
+
+	ISA    kernels.ISA
+	team   *kernels.Team
+	codes  *i8.Passes
+	Floats *f32.Passes
+	Passes *passes.Passes
+	loop   simd.Loop
+	Memory arena
+
+	params  []*Param
+	ParamOf map[*graph.Node]*Param
+	ScaleOf map[*graph.Observer]*Param
+	// Shared holds what the units of a node share from plan to plan.
+	Shared map[*graph.Node]any
+	// Ranks, unless it is nil, holds the rest of each batch that is trained on.
+	Ranks          *ranks.Group
+	sample, pooled []float32
+	// NoDropout has dropout pass everything, in the plans that are made from now on.
+	NoDropout bool
+	// Version counts changes, so that evaluation packs weights only when it must.
+	Version int
+}
+
+// New takes charge of a Float or Prepared graph.
+func New(g *graph.Graph, options Options) (*Model, error) {
+	if g.Stage == graph.Converted {
+		return nil, fmt.Errorf("a %s model cannot be trained; start from its float model or its checkpoint", g.Stage)
+	}
+	if err := g.Verify(); err != nil {
+		return nil, err
+	}
+	m := &Model{
+		graph: g, ISA: options.ISA, team: kernels.NewTeam(options.Threads), Version: 1,
+		ParamOf: map[*graph.Node]*Param{}, ScaleOf: map[*graph.Observer]*Param{}, Shared: map[*graph.Node]any{},
+	}
+	var err error
+	if m.codes, err = i8.NewPasses(m.ISA, m.team); err != nil {
+		return nil, err
+	}
+	if m.Floats, err = f32.NewPasses(m.ISA, m.team); err != nil {
+		return nil, err
+	}
+	m.Passes, m.loop = passes.New(m.ISA, m.team), simd.NewLoop(m.team)
+	if m.Lowering, err = lowering.Analyze(g); err != nil {
+		return nil, err
+	}
+	if m.Observers, err = observers.Attach(g); err != nil {
+		return nil, err
+	}
+	for _, n := range g.Nodes {
+		if err := m.addParams(n); err != nil {
+			return nil, n.Wrap(err)
+		}
+	}
+	return m, nil
+}
+
+// Exact reports whether float layers must give the bits that they give in the converted model.
+func (m *Model) Exact() bool { return len(m.Observers) > 0 }
+
+// Team gives the threads of the model, which are free between the calls of its plans.
+func (m *Model) Team() *kernels.Team { return m.team }
+
+// Params lists what an optimizer changes, in an order that depends on the graph alone.
+func (m *Model) Params() []*Param { return m.params }
+
+// ClearGradients starts a new sum of gradients. It touches no memory.
+func (m *Model) ClearGradients() {
+	for _, p := range m.params {
+		p.summing = false
+	}
+}
+
+// Changed tells evaluation that the parameters or the graph's state have changed since it last
+// ran. A training step and Load say so themselves.
+func (m *Model) Changed() { m.Version++ }
+
+// Store writes the parameters into the graph.
+func (m *Model) Store() {
+	for _, p := range m.params {
+		if p.layout != nil {
+			m.fromKernelOrder(*p.layout, p.stored, p.Values)
+		}
+	}
+}
+
+// fromKernelOrder is kernels.FromKernelOrder on the team and its vector kernels, since it may follow every step.
+func (m *Model) fromKernelOrder(c kernels.Conv, dst, src []float32) {
+	taps, inputs := c.Taps(), c.In/c.Groups
+	if taps == 1 || inputs == 1 {
+		m.Floats.Transpose(dst, src, 1, c.FanIn(), c.Out)
+		return
+	}
+	loan := m.BorrowFloats(len(src))
+	defer loan.Release(&m.Memory)
+	m.Floats.Transpose(loan.Data, src, 1, c.FanIn(), c.Out)
+	m.Floats.Transpose(dst, loan.Data, c.Out, taps, inputs)
+}
+
+// Load reads the parameters from the graph, whose tensors must have been changed in place.
+func (m *Model) Load() {
+	for _, p := range m.ParamOf {
+		if p.layout != nil {
+			kernels.ToKernelOrder(*p.layout, p.Values, p.stored)
+		}
+	}
+	for o := range m.ScaleOf {
+		m.followScales(o)
+	}
+	m.Changed()
+}

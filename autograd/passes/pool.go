@@ -1,0 +1,141 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/simd"
+)
+
+// Pool is a max pooling laid over one sample. It remembers which tap won each output: the first of
+// the largest, as in PyTorch.
+type Pool struct {
+	batch, channels int
+	in, out         int // values in a sample
+	step            int // from one window of a strip to the next
+	strips          []strip
+	// wide says that a window has more taps than a byte can number.
+	wide bool
+}
+
+// strip is consecutive outputs along the last axis whose windows have the same taps off the padding.
+type strip struct {
+	dst, src, pixels int
+	offsets          []int // from src, in rising order
+}
+
+// poolJob holds the arguments of the pooling that is running.
+type poolJob struct {
+	*Pool
+	task    func(simd.Part)
+	body    func(j *poolJob, k *simd.Training, st *strip, in, out int)
+	parts   int // tasks to a sample
+	winners []byte
+
+	codesIn, codesOut   []uint8
+	floatsIn, floatsOut []float32
+	cleared             []int // by sample, how much of the gradient has been zeroed
+}
+
+// NewPool plans a pooling.
+func NewPool(g kernels.Pool) *Pool {
+	in, out := g.Shapes()
+	p := &Pool{batch: g.Batch, channels: g.Channels, in: in.Pixels * g.Channels, out: out.Pixels * g.Channels}
+	simd.NewLoop(nil).For(out.Pixels, max(simd.Grain/g.Channels, 1), func(part simd.Part) {
+		simd.EachWindows(part, &g, func(w simd.Windows) {
+			p.strips = append(p.strips, strip{w.Dst, w.Src, w.Pixels, slices.Clone(w.Offsets())})
+			p.step, p.wide = w.Step, p.wide || w.Taps > 256
+		})
+	})
+	return p
+}
+
+// WinnerBytes gives the size of the record of winners.
+func (p *Pool) WinnerBytes() int {
+	if p.wide {
+		return 4 * p.batch * p.out
+	}
+	return p.batch * p.out
+}
+
+func (j *poolJob) wideWinners(from int) []int32 { return rawbytes.View[int32](j.winners)[from:] }
+
+// PoolCodes gives the largest code under each window, and 0 where a window covers only padding.
+func (s *Passes) PoolCodes(p *Pool, dst, winners, src []uint8) {
+	s.pooling.codesOut, s.pooling.codesIn = dst, src
+	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *simd.Training, st *strip, in, out int) {
+		switch dst, src := j.codesOut[out:][:st.pixels*j.channels], j.codesIn[in:]; {
+		case len(st.offsets) == 0:
+			clear(dst)
+		case j.wide:
+			simd.ArgMaxPool(dst, j.wideWinners(out), src, st.offsets, st.pixels, j.step, j.channels)
+		default:
+			k.PoolCodes(dst, j.winners[out:], src, st.offsets, st.pixels, j.step, j.channels)
+		}
+	})
+}
+
+// PoolFloats gives the largest value under each window, and −Inf where a window covers only padding.
+func (s *Passes) PoolFloats(p *Pool, dst []float32, winners []byte, src []float32) {
+	s.pooling.floatsOut, s.pooling.floatsIn = dst, src
+	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *simd.Training, st *strip, in, out int) {
+		switch dst, src := j.floatsOut[out:][:st.pixels*j.channels], j.floatsIn[in:]; {
+		case len(st.offsets) == 0:
+			simd.Repeat(dst, []float32{-infinity})
+		case j.wide:
+			simd.ArgMaxPool(dst, j.wideWinners(out), src, st.offsets, st.pixels, j.step, j.channels)
+		default:
+			k.PoolFloats(dst, j.winners[out:], src, st.offsets, st.pixels, j.step, j.channels)
+		}
+	})
+}
+
+// Unpool overwrites dx with the gradient of a pooling.
+func (s *Passes) Unpool(p *Pool, dx, dy []float32, winners []byte) {
+	j := &s.pooling
+	j.floatsIn, j.floatsOut, j.cleared = dx, dy, j.cleared[:0]
+	for sample := range p.batch {
+		j.cleared = append(j.cleared, sample*p.in)
+	}
+	// Windows may overlap, so a sample is one task. It is zeroed just ahead of its use, in the cache.
+	s.runPool(p, len(dx), len(dy), winners, false, func(j *poolJob, k *simd.Training, st *strip, in, out int) {
+		if len(st.offsets) == 0 {
+			return
+		}
+		cleared := &j.cleared[out/j.out]
+		if end := in + (st.pixels-1)*j.step + st.offsets[len(st.offsets)-1] + j.channels; end > *cleared {
+			clear(j.floatsIn[*cleared:end])
+			*cleared = end
+		}
+		if j.wide {
+			simd.Unpool(j.floatsIn[in:], j.floatsOut[out:], j.wideWinners(out), st.offsets, st.pixels, j.step, j.channels)
+		} else {
+			k.Unpool(j.floatsIn[in:], j.floatsOut[out:], j.winners[out:], st.offsets, st.pixels, j.step, j.channels)
+		}
+	})
+	for sample, cleared := range j.cleared {
+		clear(dx[cleared : (sample+1)*p.in])
+	}
+}
+
+func (s *Passes) runPool(p *Pool, in, out int, winners []byte, splitSamples bool, body func(*poolJob, *simd.Training, *strip, int, int)) {
+	simd.Need(p.batch*p.in, in)
+	simd.Need(p.batch*p.out, out)
+	simd.Need(p.WinnerBytes(), len(winners))
+	j := &s.pooling
+	j.Pool, j.winners, j.body, j.parts = p, winners, body, 1
+	if splitSamples {
+		j.parts = min(1+p.in/(tasksPerThread*simd.Grain), len(p.strips))
+	}
+	s.loop.For(p.batch*j.parts, 1, j.task)
+}
+
+func (s *Passes) runPoolTask(task simd.Part) {
+	j := &s.pooling
+	sample, part := task.Lo/j.parts, task.Lo%j.parts
+	for i := share(len(j.strips), part, j.parts); i < share(len(j.strips), part+1, j.parts); i++ {
+		st := &j.strips[i]
+		j.body(j, s.kernels, st, sample*j.in+st.src, sample*j.out+st.dst)
+	}
+}

@@ -1,0 +1,163 @@
+package autograd
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/observers"
+	"github.com/qatkit/qatkit/prepare/lowering"
+)
+
+// Mode says what a plan is for.
+type Mode int
+
+// The modes.
+const (
+	// Training updates the batch norms and observers that are not frozen, and can run backward.
+	Training Mode = iota
+	// Evaluation changes no state, and gives the bits of the converted model.
+	Evaluation
+)
+
+// ErrNotFinite is the cause of a forward pass that stopped at NaN or an infinity.
+var ErrNotFinite = observers.ErrNotFinite
+
+// Plan is a model cut into units for one batch shape. It reads the graph's frozen flags at every step, but
+// see Stale.
+type Plan struct {
+	// Units lists every unit after those of its operands.
+	Units []*Unit
+	// Outputs is in the order of the graph's.
+	Outputs []*Value
+
+	model  *Model
+	mode   Mode
+	seed   uint64
+	inputs []planInput
+	shapes [][]int // of the inputs
+	// frozen holds the learned scales that get no gradient.
+	frozen []*graph.Observer
+}
+
+// Stale reports whether a learned scale has thawed since the plan was made, which then needs making anew.
+func (p *Plan) Stale() bool {
+	return slices.ContainsFunc(p.frozen, func(o *graph.Observer) bool { return !o.Frozen })
+}
+
+type planInput struct {
+	node   *graph.Node
+	size   int
+	values []float32
+}
+
+// Plan gives a plan for inputs of the given shapes. It may have more outputs than the graph.
+func (m *Model) Plan(inputs map[string][]int, mode Mode, more ...graph.Output) (*Plan, error) {
+	shapes, err := m.graph.Fit(inputs)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{model: m, mode: mode, shapes: m.graph.InputShapes(shapes)}
+	for _, n := range m.graph.Inputs() {
+		p.inputs = append(p.inputs, planInput{node: n, size: graph.Elements(shapes[n])})
+	}
+	flows, values := flowingNodes(m.graph), map[*graph.Node]*Value{}
+	for _, n := range m.graph.Nodes {
+		if !flows[n] {
+			continue
+		}
+		if m.Lowering.Role(n) == lowering.Absorbed {
+			values[n] = values[n.Inputs[0]]
+			continue
+		}
+		u, err := p.newUnit(n, shapes[n], values)
+		if err != nil {
+			return nil, n.Wrap(err)
+		}
+		p.Units, values[n] = append(p.Units, u), u.Out
+	}
+	for _, out := range slices.Concat(m.graph.Outputs, more) {
+		values[out.Node].users++
+		p.Outputs = append(p.Outputs, values[out.Node])
+	}
+	return p, nil
+}
+
+// flowingNodes gives the nodes that reach an output as activations, not as parameters of a layer.
+func flowingNodes(g *graph.Graph) map[*graph.Node]bool {
+	flows := make(map[*graph.Node]bool, len(g.Nodes))
+	for _, out := range g.Outputs {
+		flows[out.Node] = true
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, in := range n.Activations() {
+			flows[in] = flows[in] || flows[n]
+		}
+	}
+	return flows
+}
+
+// Begin starts a step, and ends any other of the same model. The inputs are channels-first, in the
+// graph's order, and are read by the forward pass. The seed decides all that is random in the step.
+func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
+	if len(inputs) != len(p.inputs) {
+		return fmt.Errorf("the model takes %d inputs, not %d", len(p.inputs), len(inputs))
+	}
+	for i, values := range inputs {
+		in := &p.inputs[i]
+		if len(values) != in.size {
+			return in.node.Wrap(fmt.Errorf("it was planned for %d values, not %d", in.size, len(values)))
+		}
+		if in.node.Whole != "" {
+			if err := engine.CheckWhole(in.node.Whole, values); err != nil {
+				return in.node.Wrap(err)
+			}
+		}
+		in.values = values
+	}
+	if p.mode == Training {
+		p.model.Changed()
+	}
+	p.seed = seed
+	p.model.Memory.reset()
+	for _, u := range p.Units {
+		u.Out.holds, u.fault = u.Out.users, nil
+		u.Out.Codes.take()
+		u.Out.Floats.take()
+		u.Out.gradient.take()
+	}
+	return nil
+}
+
+// Forward runs every unit.
+func (p *Plan) Forward() error {
+	for _, u := range p.Units {
+		if err := u.Forward(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Backward runs every unit backward.
+func (p *Plan) Backward() {
+	for _, u := range slices.Backward(p.Units) {
+		u.Backward()
+	}
+}
+
+// Output copies an output into dst, channels-first. It stays until the next Begin.
+func (p *Plan) Output(i int, dst []float32) {
+	values, loan := p.Outputs[i].Real()
+	p.model.toChannelsFirst(dst, values, p.Outputs[i].Shape)
+	loan.Release(&p.model.Memory)
+}
+
+// AddGradient adds a channels-first term to the gradient of an output.
+func (p *Plan) AddGradient(i int, gradient []float32) {
+	v := p.Outputs[i]
+	term := p.model.BorrowFloats(v.Size())
+	p.model.toChannelsLast(term.Data, gradient, v.Shape)
+	v.GiveGradient(&term)
+}

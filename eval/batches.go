@@ -1,0 +1,119 @@
+package eval
+
+import (
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
+)
+
+const (
+	// The default batch is as large as keeps all the values of a model to about batchElements, so
+	// that volumes go one at a time.
+	maxBatch      = 64
+	batchElements = 16 << 20
+)
+
+// Match lines a set up with a model, and gives the size of batch in which to run it, if size is 0.
+func Match(set data.Set, g *graph.Graph, size int) (data.Set, int, error) {
+	if set == nil {
+		return nil, 0, errors.New("the data set is nil")
+	}
+	set, err := data.Match(set, g)
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case set.Len() == 0:
+		return nil, 0, errors.New("the data set is empty")
+	case size == 0:
+		size = defaultBatch(set, g)
+	}
+	return set, size, nil
+}
+
+func defaultBatch(set data.Set, g *graph.Graph) int {
+	inputs, shapes := g.Inputs(), map[string][]int{}
+	for i, in := range inputs {
+		shapes[in.Name] = set.Fields()[i].BatchShape(maxBatch)
+	}
+	all, err := g.Shapes(shapes)
+	if err != nil { // as when the batch size is written into a reshape
+		return slices.Concat(inputs[0].Dims, []int{1})[inputs[0].Axis]
+	}
+	elements, constant := int64(1), map[*graph.Node]bool{}
+	for _, n := range g.Nodes {
+		constant[n] = n.Op != graph.Input && !slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return !constant[x] })
+	}
+	for n, shape := range all {
+		if !constant[n] {
+			elements += int64(graph.Elements(shape) / maxBatch)
+		}
+	}
+	return int(min(max(batchElements/elements, 1), maxBatch))
+}
+
+// Batches yields the samples at indices, in one batch that it reuses.
+func Batches(set data.Set, indices []int, size int) iter.Seq2[*data.Batch, error] {
+	return func(yield func(*data.Batch, error) bool) {
+		var batch data.Batch
+		for chunk := range slices.Chunk(indices, size) {
+			if !yield(&batch, batch.Gather(set, chunk)) {
+				return
+			}
+		}
+	}
+}
+
+// Count gives 0, 1, ... up to n − 1.
+func Count(n int) []int {
+	indices := make([]int, n)
+	for i := range indices {
+		indices[i] = i
+	}
+	return indices
+}
+
+// Spread gives up to count indices, evenly over a length.
+func Spread(count, length int) []int {
+	indices := make([]int, min(count, length))
+	for i := range indices {
+		indices[i] = int(int64(i) * int64(length) / int64(len(indices)))
+	}
+	return indices
+}
+
+// Calibration gives Batches as convert.Calibrate takes them.
+func Calibration(set data.Set, indices []int, size int) convert.Batches {
+	return func(yield func([]convert.Input, error) bool) {
+		for batch, err := range Batches(set, indices, size) {
+			var inputs []convert.Input
+			for _, a := range batch.Inputs {
+				inputs = append(inputs, convert.Input{Name: a.Name, Shape: a.Shape, Floats: a.Floats})
+			}
+			if !yield(inputs, err) {
+				return
+			}
+		}
+	}
+}
+
+// Carry gives a model the settings that a matched set was prepared with, so that a service prepares its inputs alike.
+func Carry(g *graph.Graph, set data.Set) error {
+	for _, f := range set.Fields() {
+		if f.Settings != nil && !f.Target && len(g.Inputs()) == 1 {
+			return f.Settings.Store(g)
+		}
+	}
+	return nil
+}
+
+// Keep copies arrays of floats whose memory the next batch or run will reuse.
+func Keep(arrays []data.Array) (kept []data.Array) {
+	for _, a := range arrays {
+		kept = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats), Integer: a.Integer})
+	}
+	return kept
+}

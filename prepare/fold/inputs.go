@@ -1,0 +1,78 @@
+package fold
+
+import (
+	"slices"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/geometry"
+)
+
+// Inputs is how a layer sees the scales of its input. Its sums take every channel of a group at the
+// group's largest scale, so the weights of each are first multiplied by the share that its own is of that.
+type Inputs struct {
+	// Scales holds sx for each group, or one for all.
+	Scales []float32
+	// Shares has one for each input channel, or is nil if all are 1.
+	Shares []float32
+}
+
+// InputsOf gives the Inputs of a layer whose input has this type.
+func InputsOf(layer *graph.Node, t graph.Type) (in Inputs) {
+	in.Set(layer, t)
+	return in
+}
+
+// Set is InputsOf in place. For an input with one scale, a second call allocates nothing.
+func (in *Inputs) Set(layer *graph.Node, t graph.Type) {
+	if in.Scales, in.Shares = append(in.Scales[:0], t.Codes.Scale), nil; !t.IsPerChannel() {
+		return
+	}
+	in.Scales = geometry.GroupScales(t.Channels, max(layer.Groups, 1))
+	size := len(t.Channels) / len(in.Scales)
+	for c := 0; size > 1 && c < len(t.Channels); c++ {
+		in.Shares = append(in.Shares, t.Channels[c].Scale/in.Scales[c/size])
+	}
+}
+
+// Scale gives the sx of one of so many output channels.
+func (in Inputs) Scale(channel, channels int) float32 {
+	return in.Scales[channel/(channels/len(in.Scales))]
+}
+
+// Inverses gives the reciprocal of the share of each of so many channels.
+func (in Inputs) Inverses(channels int) []float32 {
+	inverses := slices.Repeat([]float32{1}, channels)
+	for c, share := range in.Shares {
+		inverses[c] = 1 / share
+	}
+	return inverses
+}
+
+// Weights gives the values of a tensor of (out, in/groups, kernel...), times their shares.
+func (in Inputs) Weights(w *graph.Tensor) []float32 {
+	if in.Shares == nil {
+		return w.Floats
+	}
+	values, taps := make([]float32, len(w.Floats)), graph.Elements(w.Shape[2:])
+	for i, value := range w.Floats {
+		values[i] = value * in.Shares[InputChannel(w.Shape, len(in.Scales), i/taps)]
+	}
+	return values
+}
+
+// InputChannel gives the input channel that filter i of a tensor of (out, in/groups, kernel...) reads.
+func InputChannel(shape []int, groups, i int) int {
+	return i/shape[1]/(shape[0]/groups)*shape[1] + i%shape[1]
+}
+
+// Compensated gives the weights that an observer rounds.
+func Compensated(w *graph.Tensor, o *graph.Observer) *graph.Tensor {
+	if len(o.Compensation) == 0 {
+		return w
+	}
+	sums := slices.Clone(w.Floats)
+	for i := range min(len(sums), len(o.Compensation)) {
+		sums[i] += o.Compensation[i]
+	}
+	return graph.Floats(sums, w.Shape...)
+}
