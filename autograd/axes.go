@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // The derivatives of reductions, norms and products of matrices.
@@ -65,9 +65,9 @@ func groupNormGradient(f *formula, _ int) *expr {
 func (f *formula) throughNorm(mean func(*expr) *expr) *expr {
 	dy, x, y := f.dy, f.x[0], f.y
 	centered := f.apply(graph.Sub, x, mean(x))
-	squares := f.elementwise(simd.Grain, func(_ int, dst []float32, in [3][]float32) {
+	squares := f.elementwise(pass.Grain, func(_ int, dst []float32, in [3][]float32) {
 		copy(dst, in[0])
-		simd.RowsFor(f.isa()).MulRow(dst, in[0])
+		pass.RowsFor(f.isa()).MulRow(dst, in[0])
 	}, centered)
 	deviation := f.apply(graph.Sqrt, f.apply(graph.Add, mean(squares), scalar(f.Node.Epsilon)))
 	return f.apply(graph.Div, f.apply(graph.Sub, f.apply(graph.Sub, dy, mean(dy)), f.apply(graph.Mul, y, mean(f.apply(graph.Mul, dy, y)))), deviation)

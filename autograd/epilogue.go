@@ -5,7 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/autograd/passes"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/observers"
 )
 
@@ -60,7 +60,7 @@ func NewEpilogue(u *Unit, channels int) *Epilogue {
 // ResetReal makes Real the identity.
 func (e *Epilogue) ResetReal() {
 	copy(e.Real.Gain, e.Identity.Gain)
-	simd.Repeat(e.Real.Offset, []float32{float32(math.Copysign(0, -1))}) // adding which changes no bit, even of −0
+	pass.Repeat(e.Real.Offset, []float32{float32(math.Copysign(0, -1))}) // adding which changes no bit, even of −0
 }
 
 // Measure takes the moments of y, unless this step has, and spreads the marks over each channel's range.

@@ -6,7 +6,7 @@ import (
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // expr is an expression over channels-last floats. It either names values that exist, or computes
@@ -101,7 +101,7 @@ type spanKernel func(from int, dst []float32, operands [3][]float32)
 func (f *formula) elementwise(span int, kernel spanKernel, operands ...*expr) *expr {
 	var dst []float32
 	var t *expr
-	task := func(p simd.Part) {
+	task := func(p pass.Part) {
 		var parts [3][]float32
 		for i, values := range t.inputs {
 			parts[i] = values[p.Lo:p.Hi]

@@ -2,13 +2,13 @@ package autograd
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/training"
 )
 
 // formula is an operation whose forward pass is the engine's, and whose gradients are terms.
 type formula struct {
 	*Unit
-	kernels *simd.Training
+	kernels *training.Kernels
 	// x has a leaf for each slot of the node: the activations, and then the parameters.
 	x     []*expr
 	y, dy *expr
@@ -41,7 +41,7 @@ func linearMap(d derivative) func(*Unit) (Layer, error) {
 }
 
 func newFormula(u *Unit) *formula {
-	f := &formula{Unit: u, kernels: simd.TrainingFor(u.isa()), y: &expr{shape: u.Out.Shape}, dy: &expr{shape: u.Out.Shape}}
+	f := &formula{Unit: u, kernels: training.KernelsFor(u.isa()), y: &expr{shape: u.Out.Shape}, dy: &expr{shape: u.Out.Shape}}
 	for slot, in := range u.Node.Inputs {
 		if slot < len(u.In) {
 			f.x = append(f.x, &expr{shape: u.In[slot].Shape})

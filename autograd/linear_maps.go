@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // Broadcasting, slicing, joining, padding, resizing and average pooling are all linear, and treat one
@@ -43,7 +43,7 @@ func (f *formula) pulledBack(t *expr, axis, size int, through links) *expr {
 		links: through, add: f.kernels.AddScaled,
 		outer: graph.Elements(stored[:at]), in: size, out: stored[at], inner: graph.Elements(stored[at+1:]),
 	}
-	grain, task := max(simd.Grain/(max(p.in, p.out)*p.inner), 1), p.run
+	grain, task := max(pass.Grain/(max(p.in, p.out)*p.inner), 1), p.run
 	return newExpr(shape, func(dx []float32, dy [][]float32) {
 		p.dx, p.dy = dx, dy[0]
 		f.Model.loop.For(p.outer, grain, task)
@@ -58,7 +58,7 @@ type pullback struct {
 	dx, dy                []float32
 }
 
-func (p *pullback) run(part simd.Part) {
+func (p *pullback) run(part pass.Part) {
 	for row := part.Lo; row < part.Hi; row++ {
 		dx, dy := p.dx[row*p.in*p.inner:][:p.in*p.inner], p.dy[row*p.out*p.inner:]
 		clear(dx)
@@ -68,8 +68,8 @@ func (p *pullback) run(part simd.Part) {
 				continue
 			}
 			dst, src := dx[l.in*p.inner:][:l.length*p.inner], dy[l.out*p.inner:]
-			for from := 0; from < len(dst); from += simd.Grain {
-				to := min(from+simd.Grain, len(dst))
+			for from := 0; from < len(dst); from += pass.Grain {
+				to := min(from+pass.Grain, len(dst))
 				p.add(dst[from:to], src[from:to], l.weight)
 			}
 		}
@@ -190,7 +190,7 @@ func windowShares(a graph.Axis, countPad bool) []float32 {
 	}
 	shares := make([]float32, a.Out)
 	for out := range shares {
-		_, count := simd.Inside(&a, out, lo, hi)
+		_, count := pass.Inside(&a, out, lo, hi)
 		shares[out] = 1 / float32(max(count, 1))
 	}
 	return shares

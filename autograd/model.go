@@ -17,7 +17,7 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
@@ -44,7 +44,7 @@ type Model struct {
 	codes  *i8.Passes
 	Floats *f32.Passes
 	Passes *passes.Passes
-	loop   simd.Loop
+	loop   pass.Loop
 	Memory arena
 
 	params  []*Param
@@ -80,7 +80,7 @@ func New(g *graph.Graph, options Options) (*Model, error) {
 	if m.Floats, err = f32.NewPasses(m.ISA, m.team); err != nil {
 		return nil, err
 	}
-	m.Passes, m.loop = passes.New(m.ISA, m.team), simd.NewLoop(m.team)
+	m.Passes, m.loop = passes.New(m.ISA, m.team), pass.NewLoop(m.team)
 	if m.Lowering, err = lowering.Analyze(g); err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func (s *session) converted(x []float32) []float32 {
 	return outputs["y"].Floats()
 }
 
-// descend takes one step of gradient simd.
+// descend takes one step of gradient descent.
 func (s *session) descend(seed uint64) {
 	s.step(s.randomBatch(seed))
 	for _, p := range s.Params() {

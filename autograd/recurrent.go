@@ -5,7 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/engine/recurrent"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
@@ -42,7 +42,7 @@ func (s *sequence) forward(y []float32, x [][]float32) {
 	if s.version != s.Model.Version {
 		s.cell, s.version = recurrent.Pack(s.Node, s.isa()), s.Model.Version
 	}
-	s.Model.loop.For(s.samples, 1, func(p simd.Part) {
+	s.Model.loop.For(s.samples, 1, func(p pass.Part) {
 		for at := p.Lo * s.steps; at < p.Hi*s.steps; at++ {
 			s.cell.Step(y[at*s.width:], s.record(at), s.before(at, x[graph.SlotState], y), x[graph.SlotX][at*s.inputs:])
 		}
@@ -54,13 +54,13 @@ func (s *sequence) backward(dx [][]float32, dy []float32, x [][]float32, y []flo
 	// The gradients of the input, of the product of the weights with the state, and of each sample's first state.
 	dInput, dProduct, dFirst := m.BorrowFloats(count*s.inputs), m.BorrowFloats(count*s.inputs), m.BorrowFloats(s.samples*s.width)
 	clear(dFirst.Data)
-	m.loop.For(s.samples, 1, func(p simd.Part) {
-		b := backstep{simd.MatricesFor(s.isa()), weights, units, make([]float32, units)}
+	m.loop.For(s.samples, 1, func(p pass.Part) {
+		b := backstep{pass.MatricesFor(s.isa()), weights, units, make([]float32, units)}
 		for at := p.Hi*s.steps - 1; at >= p.Lo*s.steps; at-- {
 			di, dp := dInput.Data[at*s.inputs:][:s.inputs], dProduct.Data[at*s.inputs:][:s.inputs]
 			state, dState, dNext := s.before(at, x[graph.SlotState], y), s.before(at, dFirst.Data, dy), dy[at*s.width:]
 			if s.Node.Op == graph.LSTM {
-				b.lstm(dp, dState, dNext, s.record(at), state, y[at*s.width:], simd.FunctionsFor(s.isa()))
+				b.lstm(dp, dState, dNext, s.record(at), state, y[at*s.width:], pass.FunctionsFor(s.isa()))
 				copy(di, dp)
 			} else {
 				b.gru(di, dp, dState, dNext, s.record(at), state, s.Node.ResetFirst)
@@ -93,7 +93,7 @@ func (s *sequence) weights() []float32 {
 func (s *sequence) learn(dProduct, first, y []float32) {
 	m, count, units := s.Model, s.samples*s.steps, s.cell.Units
 	if bias := s.Param(graph.SlotRecurrentBias); bias.Trainable() {
-		simd.MatricesFor(s.isa()).SumColumns(bias.Gradient(), dProduct, s.inputs)
+		pass.MatricesFor(s.isa()).SumColumns(bias.Gradient(), dProduct, s.inputs)
 	}
 	weights := s.Param(graph.SlotRecurrentWeight)
 	if !weights.Trainable() {
@@ -109,9 +109,9 @@ func (s *sequence) learn(dProduct, first, y []float32) {
 			}
 			copy(operands.Data[at*units:][:units], operand)
 		}
-		m.loop.For(units, 16, func(p simd.Part) {
+		m.loop.For(units, 16, func(p pass.Part) {
 			row := gate*units + p.Lo
-			simd.MatricesFor(s.isa()).Multiply(term.Data[row*units:][:(p.Hi-p.Lo)*units], byGate.Data[row*count:], operands.Data, units)
+			pass.MatricesFor(s.isa()).Multiply(term.Data[row*units:][:(p.Hi-p.Lo)*units], byGate.Data[row*count:], operands.Data, units)
 		})
 	}
 	m.AddTo(weights.Gradient(), term.Data)
@@ -122,7 +122,7 @@ func (s *sequence) learn(dProduct, first, y []float32) {
 
 // backstep takes gradients back through one step. Its methods add to dState.
 type backstep struct {
-	*simd.Matrices
+	*pass.Matrices
 	weights []float32
 	units   int
 	room    []float32
@@ -138,7 +138,7 @@ func sigmoidSlope(y float32) float32 { return y * (1 - y) }
 
 func tanhSlope(y float32) float32 { return 1 - float32(y*y) }
 
-func (b backstep) lstm(dGates, dState, dNext, record, state, next []float32, functions *simd.Functions) {
+func (b backstep) lstm(dGates, dState, dNext, record, state, next []float32, functions *pass.Functions) {
 	n := b.units
 	functions.Kernels[function.Index(graph.Tanh)](b.room, next[n:2*n], 0, 0)
 	for u, squashed := range b.room {

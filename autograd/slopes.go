@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/training"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
 // The derivatives of operations that work element by element, or along one axis.
 
 func functionGradient(f *formula, _ int) *expr {
-	slope, n := simd.SlopesFor(f.isa()).Kernels[function.Index(f.Node.Op)], f.Node
-	return f.elementwise(simd.Grain, func(_ int, dx []float32, in [3][]float32) { slope(dx, in[0], in[1], in[2], n.Alpha, n.Beta) }, f.dy, f.x[0], f.y)
+	slope, n := training.SlopesFor(f.isa()).Kernels[function.Index(f.Node.Op)], f.Node
+	return f.elementwise(pass.Grain, func(_ int, dx []float32, in [3][]float32) { slope(dx, in[0], in[1], in[2], n.Alpha, n.Beta) }, f.dy, f.x[0], f.y)
 }
 
 func combinationGradient(f *formula, slot int) *expr {
@@ -25,8 +26,8 @@ func combinationGradient(f *formula, slot int) *expr {
 	for _, x := range f.x {
 		operands = append(operands, f.expanded(x, f.y.shape))
 	}
-	partial, last := simd.PartialsFor(f.isa()).Kernels[function.SlopeIndex(index, slot)], len(operands)-1
-	slope := f.elementwise(simd.Grain, func(_ int, dst []float32, in [3][]float32) { partial(dst, in[0], in[1], in[last]) }, operands...)
+	partial, last := training.PartialsFor(f.isa()).Kernels[function.SlopeIndex(index, slot)], len(operands)-1
+	slope := f.elementwise(pass.Grain, func(_ int, dst []float32, in [3][]float32) { partial(dst, in[0], in[1], in[last]) }, operands...)
 	return f.summed(f.apply(graph.Mul, f.dy, slope), f.x[slot].shape)
 }
 
@@ -37,13 +38,13 @@ func preluGradient(f *formula, slot int) *expr {
 	slopes := f.x[graph.SlotWeight].values
 	if slot == graph.SlotWeight {
 		product := func(_ int, dst []float32, in [3][]float32) { f.kernels.NegativeProduct(dst, in[0], in[1]) }
-		return f.perChannel(f.elementwise(simd.Grain, product, f.dy, f.x[0]), len(slopes))
+		return f.perChannel(f.elementwise(pass.Grain, product, f.dy, f.x[0]), len(slopes))
 	}
 	repeated := slices.Repeat(slopes, max(slopesSpan/len(slopes), 1))
 	t := f.elementwise(len(repeated), func(_ int, dx []float32, in [3][]float32) { f.kernels.PreluSlope(dx, in[0], in[1], repeated) }, f.dy, f.x[0])
 	run := t.compute
 	t.compute = func(dx []float32, operands [][]float32) {
-		simd.Repeat(repeated, slopes)
+		pass.Repeat(repeated, slopes)
 		run(dx, operands)
 	}
 	return t
@@ -127,8 +128,8 @@ func (f *formula) dropped(t *expr) *expr {
 		rate = 0
 	}
 	threshold := int32(int64(float64(rate)*(1<<32)) + math.MinInt32)
-	return f.elementwise(simd.Grain, func(from int, dst []float32, in [3][]float32) {
+	return f.elementwise(pass.Grain, func(from int, dst []float32, in [3][]float32) {
 		key := (f.seed() + uint64(from)) * (f.seed() | 1) >> 32
-		f.kernels.Dropout(dst, in[0], simd.Counters(), int32(key), threshold, 1/(1-rate))
+		f.kernels.Dropout(dst, in[0], training.Counters(), int32(key), threshold, 1/(1-rate))
 	}, t)
 }

@@ -3,7 +3,7 @@ package autograd
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/geometry"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -21,7 +21,7 @@ type Value struct {
 	// Params and Channels are those with which codes were made. A shared observer may have moved since.
 	Params    quant.Params
 	Channels  []quant.Params
-	quantizer simd.Quantizer
+	quantizer pass.Quantizer
 	Codes     Buffer[uint8]
 	Floats    Buffer[float32]
 	gradient  Buffer[float32]
@@ -47,7 +47,7 @@ func (v *Value) Type() graph.Type { return graph.Type{Codes: &v.Params, Channels
 // NewCodesOf is NewCodes for any type.
 func (v *Value) NewCodesOf(t graph.Type) []uint8 {
 	if v.Channels = t.Channels; t.IsPerChannel() {
-		v.quantizer.Set(simd.RowsFor(v.model.ISA), t, len(t.Channels))
+		v.quantizer.Set(pass.RowsFor(v.model.ISA), t, len(t.Channels))
 	}
 	return v.NewCodes(*t.Codes)
 }
@@ -57,13 +57,13 @@ func (v *Value) quantize(x []float32) bool {
 	if v.Channels == nil {
 		return v.model.codes.Quantize(v.Codes.Data, x, v.Params)
 	}
-	v.eachRows(func(t simd.Part) { v.quantizer.Quantize(v.Codes.Data[t.Lo:], x[t.Lo:t.Hi]) })
+	v.eachRows(func(t pass.Part) { v.quantizer.Quantize(v.Codes.Data[t.Lo:], x[t.Lo:t.Hi]) })
 	return !v.model.Floats.HasNaN(x)
 }
 
-func (v *Value) eachRows(body func(simd.Part)) {
+func (v *Value) eachRows(body func(pass.Part)) {
 	width := len(v.quantizer.Zeros)
-	v.model.loop.For(v.Size(), max(simd.Grain/width, 1)*width, body)
+	v.model.loop.For(v.Size(), max(pass.Grain/width, 1)*width, body)
 }
 
 // NewFloats gives the memory for the value's floats.
@@ -79,7 +79,7 @@ func (v *Value) Real() (values []float32, loan Buffer[float32]) {
 	}
 	loan = v.model.BorrowFloats(v.Size())
 	if floats := loan.Data; v.Channels != nil {
-		v.eachRows(func(t simd.Part) { v.quantizer.Dequantize(floats[t.Lo:t.Hi], v.Codes.Data[t.Lo:]) })
+		v.eachRows(func(t pass.Part) { v.quantizer.Dequantize(floats[t.Lo:t.Hi], v.Codes.Data[t.Lo:]) })
 	} else {
 		v.model.codes.Dequantize(floats, v.Codes.Data, v.Params)
 	}

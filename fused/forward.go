@@ -9,7 +9,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/f32"
 	"github.com/qatkit/qatkit/kernels/geometry"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // Package train imports this one for its layers, which are not exported.
@@ -117,7 +117,7 @@ func (l *weighted) effectiveWeights() (weights []float32, loan autograd.Buffer[f
 
 // timesGains multiplies weights, in kernel order, by the k of their output channel.
 func (l *weighted) timesGains(dst, weights []float32) {
-	l.Model.Floats.Mul(dst, weights, l.fold.Gains, simd.Channelwise(len(weights), l.conv.Out), nil)
+	l.Model.Floats.Mul(dst, weights, l.fold.Gains, pass.Channelwise(len(weights), l.conv.Out), nil)
 }
 
 func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {

@@ -3,7 +3,8 @@ package passes
 import (
 	"math"
 
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/training"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -11,7 +12,7 @@ import (
 //
 // A mark is all that the backward pass keeps of a value. It is positive if the gradient passes the
 // clip and the quantizer, and its magnitude, from 1 up, places the value within its channel's range.
-const MaxMark = simd.MaxMark
+const MaxMark = training.MaxMark
 
 // Affine is y·Gain + Offset, by channel.
 type Affine struct{ Gain, Offset []float32 }
@@ -19,7 +20,7 @@ type Affine struct{ Gain, Offset []float32 }
 // NewAffine gives the identity.
 func NewAffine(channels int) Affine {
 	a := Affine{make([]float32, channels), make([]float32, channels)}
-	simd.Repeat(a.Gain, []float32{1})
+	pass.Repeat(a.Gain, []float32{1})
 	return a
 }
 
@@ -129,7 +130,7 @@ func (g *Grid) bind(j *job, a, b Intervals) {
 // ToCodes gives out(v) for v = value(y), and marks of the magnitude mark(y) that are positive where
 // gradients pass.
 func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark Affine, grid Grid) {
-	simd.Need(len(y), len(codes), len(marks))
+	pass.Need(len(y), len(codes), len(marks))
 	j := job{codes: codes, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset}}
 	grid.bind(&j, grid.Open, grid.Codes)
 	s.run(len(y), len(value.Gain), j, func(j *job, b block) {
@@ -144,7 +145,7 @@ func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark 
 
 // ToFloats gives value(y) clamped to lo and hi, and marks that are positive between them. NaN stays NaN, and z may be y.
 func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark Affine, lo, hi float32) {
-	simd.Need(len(y), len(z), len(marks))
+	pass.Need(len(y), len(z), len(marks))
 	j := job{
 		dst: z, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset},
 		scalars: [4]float32{lo, hi},
@@ -157,7 +158,7 @@ func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark A
 
 // AddCodes gives the sum of the real values of a and b. A negative scale subtracts.
 func (s *Passes) AddCodes(y []float32, a, b []uint8, pa, pb quant.Params) {
-	simd.Need(len(y), len(a), len(b))
+	pass.Need(len(y), len(a), len(b))
 	j := job{dst: y, codes: a, others: b, scalars: [4]float32{float32(pa.Zero), pa.Scale, float32(pb.Zero), pb.Scale}}
 	s.run(len(y), 1, j, func(j *job, b block) {
 		v := &j.scalars
@@ -189,10 +190,10 @@ type Learning struct {
 
 // Gather sets the sums of a gradient. Scale is set only if learning has Codes.
 func (s *Passes) Gather(sums Sums, dz []float32, marks []int16, learning Learning) {
-	simd.Need(len(dz), len(marks))
+	pass.Need(len(dz), len(marks))
 	j := job{src: dz, marks: marks, starts: zeros[:2]}
 	if l := learning; l.Codes != nil {
-		simd.Need(len(dz), len(l.Codes))
+		pass.Need(len(dz), len(l.Codes))
 		j.codes, j.starts, j.columns = l.Codes, zeros[:3], columns{l.Value.Gain, l.Value.Offset}
 		l.Grid.bind(&j, l.Grid.Clip, l.Grid.Range)
 	}
@@ -214,7 +215,7 @@ func (s *Passes) Gather(sums Sums, dz []float32, marks []int16, learning Learnin
 
 // Propagate is the second backward pass. It replaces the gradient by g·gains + correction(|mark|).
 func (s *Passes) Propagate(dz []float32, marks []int16, gains []float32, correction Affine) {
-	simd.Need(len(dz), len(marks))
+	pass.Need(len(dz), len(marks))
 	j := job{dst: dz, marks: marks, columns: columns{gains, correction.Gain, correction.Offset}}
 	s.run(len(dz), len(gains), j, func(j *job, b block) {
 		j.Propagate(j.dst[b.lo:b.hi], j.marks[b.lo:b.hi], j.columns[0], j.columns[1], j.columns[2], b.rows, b.width)

@@ -10,8 +10,8 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
-	_ "github.com/qatkit/qatkit/kernels/training" // fills in the tables
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/training"
 )
 
 const (
@@ -34,9 +34,9 @@ const (
 // methods panic on a slice of the wrong length.
 type Passes struct {
 	team    *kernels.Team
-	kernels *simd.Training
-	loop    simd.Loop
-	task    func(simd.Part)
+	kernels *training.Kernels
+	loop    pass.Loop
+	task    func(pass.Part)
 
 	job  job
 	body func(*job, block)
@@ -48,7 +48,7 @@ type Passes struct {
 
 // job holds the arguments of the pass that is running.
 type job struct {
-	*simd.Training
+	*training.Kernels
 	dst, src, weights []float32
 	codes, others     []uint8
 	signed            []int8
@@ -70,7 +70,7 @@ type block struct {
 
 // New gives the passes for an instruction set that is available.
 func New(isa kernels.ISA, team *kernels.Team) *Passes {
-	s := &Passes{team: team, kernels: simd.TrainingFor(isa), loop: simd.NewLoop(team)}
+	s := &Passes{team: team, kernels: training.KernelsFor(isa), loop: pass.NewLoop(team)}
 	s.task, s.pooling.task = s.runTask, s.runPoolTask
 	return s
 }
@@ -82,17 +82,17 @@ func (s *Passes) run(total, channels int, j job, body func(*job, block)) {
 	}
 	s.total, s.channels, s.width = total, channels, rowWidth(channels)
 	rows := (total + s.width - 1) / s.width
-	s.tasks = max(min(total/simd.Grain, rows, s.taskLimit()), 1+rows/maxRowsPerTask)
+	s.tasks = max(min(total/pass.Grain, rows, s.taskLimit()), 1+rows/maxRowsPerTask)
 	s.widened = grown(s.widened, len(j.columns)*s.stride())
 	s.partial = grown(s.partial, s.tasks*len(j.starts)*s.stride())
 	for i, column := range j.columns {
 		if column != nil {
-			simd.Need(channels, len(column))
+			pass.Need(channels, len(column))
 			j.columns[i] = s.widened[i*s.stride():][:s.width]
-			simd.Repeat(j.columns[i], column)
+			pass.Repeat(j.columns[i], column)
 		}
 	}
-	j.Training = s.kernels
+	j.Kernels = s.kernels
 	s.job, s.body = j, body
 	s.loop.For(s.tasks, 1, s.task)
 }
@@ -120,11 +120,11 @@ func (s *Passes) sums(task, sum int) []float32 {
 	return s.partial[(task*len(s.job.starts)+sum)*s.stride():][:s.width]
 }
 
-func (s *Passes) runTask(part simd.Part) {
+func (s *Passes) runTask(part pass.Part) {
 	task, b := part.Lo, block{width: s.width}
 	for i := range s.job.starts {
 		b.sums[i] = s.sums(task, i)
-		simd.Repeat(b.sums[i], s.job.starts[i:i+1])
+		pass.Repeat(b.sums[i], s.job.starts[i:i+1])
 	}
 	rows, step := s.total/s.width, max(blockSize/s.width, minBlockRows)
 	row, end := share(rows, task, s.tasks), share(rows, task+1, s.tasks)

@@ -5,7 +5,8 @@ import (
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/training"
 )
 
 // Pool is a max pooling laid over one sample. It remembers which tap won each output: the first of
@@ -28,8 +29,8 @@ type strip struct {
 // poolJob holds the arguments of the pooling that is running.
 type poolJob struct {
 	*Pool
-	task    func(simd.Part)
-	body    func(j *poolJob, k *simd.Training, st *strip, in, out int)
+	task    func(pass.Part)
+	body    func(j *poolJob, k *training.Kernels, st *strip, in, out int)
 	parts   int // tasks to a sample
 	winners []byte
 
@@ -42,8 +43,8 @@ type poolJob struct {
 func NewPool(g kernels.Pool) *Pool {
 	in, out := g.Shapes()
 	p := &Pool{batch: g.Batch, channels: g.Channels, in: in.Pixels * g.Channels, out: out.Pixels * g.Channels}
-	simd.NewLoop(nil).For(out.Pixels, max(simd.Grain/g.Channels, 1), func(part simd.Part) {
-		simd.EachWindows(part, &g, func(w simd.Windows) {
+	pass.NewLoop(nil).For(out.Pixels, max(pass.Grain/g.Channels, 1), func(part pass.Part) {
+		pass.EachWindows(part, &g, func(w pass.Windows) {
 			p.strips = append(p.strips, strip{w.Dst, w.Src, w.Pixels, slices.Clone(w.Offsets())})
 			p.step, p.wide = w.Step, p.wide || w.Taps > 256
 		})
@@ -64,12 +65,12 @@ func (j *poolJob) wideWinners(from int) []int32 { return rawbytes.View[int32](j.
 // PoolCodes gives the largest code under each window, and 0 where a window covers only padding.
 func (s *Passes) PoolCodes(p *Pool, dst, winners, src []uint8) {
 	s.pooling.codesOut, s.pooling.codesIn = dst, src
-	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *simd.Training, st *strip, in, out int) {
+	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *training.Kernels, st *strip, in, out int) {
 		switch dst, src := j.codesOut[out:][:st.pixels*j.channels], j.codesIn[in:]; {
 		case len(st.offsets) == 0:
 			clear(dst)
 		case j.wide:
-			simd.ArgMaxPool(dst, j.wideWinners(out), src, st.offsets, st.pixels, j.step, j.channels)
+			training.ArgMaxPool(dst, j.wideWinners(out), src, st.offsets, st.pixels, j.step, j.channels)
 		default:
 			k.PoolCodes(dst, j.winners[out:], src, st.offsets, st.pixels, j.step, j.channels)
 		}
@@ -79,12 +80,12 @@ func (s *Passes) PoolCodes(p *Pool, dst, winners, src []uint8) {
 // PoolFloats gives the largest value under each window, and −Inf where a window covers only padding.
 func (s *Passes) PoolFloats(p *Pool, dst []float32, winners []byte, src []float32) {
 	s.pooling.floatsOut, s.pooling.floatsIn = dst, src
-	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *simd.Training, st *strip, in, out int) {
+	s.runPool(p, len(src), len(dst), winners, true, func(j *poolJob, k *training.Kernels, st *strip, in, out int) {
 		switch dst, src := j.floatsOut[out:][:st.pixels*j.channels], j.floatsIn[in:]; {
 		case len(st.offsets) == 0:
-			simd.Repeat(dst, []float32{-infinity})
+			pass.Repeat(dst, []float32{-infinity})
 		case j.wide:
-			simd.ArgMaxPool(dst, j.wideWinners(out), src, st.offsets, st.pixels, j.step, j.channels)
+			training.ArgMaxPool(dst, j.wideWinners(out), src, st.offsets, st.pixels, j.step, j.channels)
 		default:
 			k.PoolFloats(dst, j.winners[out:], src, st.offsets, st.pixels, j.step, j.channels)
 		}
@@ -99,7 +100,7 @@ func (s *Passes) Unpool(p *Pool, dx, dy []float32, winners []byte) {
 		j.cleared = append(j.cleared, sample*p.in)
 	}
 	// Windows may overlap, so a sample is one task. It is zeroed just ahead of its use, in the cache.
-	s.runPool(p, len(dx), len(dy), winners, false, func(j *poolJob, k *simd.Training, st *strip, in, out int) {
+	s.runPool(p, len(dx), len(dy), winners, false, func(j *poolJob, k *training.Kernels, st *strip, in, out int) {
 		if len(st.offsets) == 0 {
 			return
 		}
@@ -109,7 +110,7 @@ func (s *Passes) Unpool(p *Pool, dx, dy []float32, winners []byte) {
 			*cleared = end
 		}
 		if j.wide {
-			simd.Unpool(j.floatsIn[in:], j.floatsOut[out:], j.wideWinners(out), st.offsets, st.pixels, j.step, j.channels)
+			training.Unpool(j.floatsIn[in:], j.floatsOut[out:], j.wideWinners(out), st.offsets, st.pixels, j.step, j.channels)
 		} else {
 			k.Unpool(j.floatsIn[in:], j.floatsOut[out:], j.winners[out:], st.offsets, st.pixels, j.step, j.channels)
 		}
@@ -119,19 +120,19 @@ func (s *Passes) Unpool(p *Pool, dx, dy []float32, winners []byte) {
 	}
 }
 
-func (s *Passes) runPool(p *Pool, in, out int, winners []byte, splitSamples bool, body func(*poolJob, *simd.Training, *strip, int, int)) {
-	simd.Need(p.batch*p.in, in)
-	simd.Need(p.batch*p.out, out)
-	simd.Need(p.WinnerBytes(), len(winners))
+func (s *Passes) runPool(p *Pool, in, out int, winners []byte, splitSamples bool, body func(*poolJob, *training.Kernels, *strip, int, int)) {
+	pass.Need(p.batch*p.in, in)
+	pass.Need(p.batch*p.out, out)
+	pass.Need(p.WinnerBytes(), len(winners))
 	j := &s.pooling
 	j.Pool, j.winners, j.body, j.parts = p, winners, body, 1
 	if splitSamples {
-		j.parts = min(1+p.in/(tasksPerThread*simd.Grain), len(p.strips))
+		j.parts = min(1+p.in/(tasksPerThread*pass.Grain), len(p.strips))
 	}
 	s.loop.For(p.batch*j.parts, 1, j.task)
 }
 
-func (s *Passes) runPoolTask(task simd.Part) {
+func (s *Passes) runPoolTask(task pass.Part) {
 	j := &s.pooling
 	sample, part := task.Lo/j.parts, task.Lo%j.parts
 	for i := share(len(j.strips), part, j.parts); i < share(len(j.strips), part+1, j.parts); i++ {

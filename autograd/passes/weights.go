@@ -1,12 +1,12 @@
 package passes
 
 import (
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // QuantizeWeights gives the code of each weight, from lo to hi, at the step of its channel.
 func (s *Passes) QuantizeWeights(codes []int8, weights, steps []float32, lo, hi int8) {
-	simd.Need(len(weights), len(codes))
+	pass.Need(len(weights), len(codes))
 	j := job{signed: codes, weights: weights, columns: columns{steps}, scalars: [4]float32{float32(lo), float32(hi)}}
 	s.run(len(weights), len(steps), j, func(j *job, b block) {
 		j.QuantizeWeights(j.signed[b.lo:b.hi], j.weights[b.lo:b.hi], j.columns[0], b.rows, b.width, j.scalars[0], j.scalars[1])
@@ -15,7 +15,7 @@ func (s *Passes) QuantizeWeights(codes []int8, weights, steps []float32, lo, hi 
 
 // DequantizeWeights multiplies each code by the scale of its channel.
 func (s *Passes) DequantizeWeights(weights []float32, codes []int8, scales []float32) {
-	simd.Need(len(weights), len(codes))
+	pass.Need(len(weights), len(codes))
 	s.run(len(weights), len(scales), job{dst: weights, signed: codes, columns: columns{scales}}, func(j *job, b block) {
 		j.DequantizeWeights(j.dst[b.lo:b.hi], j.signed[b.lo:b.hi], j.columns[0], b.rows, b.width)
 	})
@@ -30,7 +30,7 @@ type WeightSums struct {
 // ThroughWeights takes a gradient back through QuantizeWeights, in place: it becomes 0 where the
 // weight was clamped, and is multiplied by the gain of its channel elsewhere.
 func (s *Passes) ThroughWeights(sums WeightSums, gradient, weights []float32, codes []int8, steps, gains []float32, lo, hi int8) {
-	simd.Need(len(weights), len(gradient), len(codes))
+	pass.Need(len(weights), len(gradient), len(codes))
 	j := job{
 		dst: gradient, weights: weights, signed: codes, starts: zeros[:2],
 		columns: columns{steps, gains}, scalars: [4]float32{(float32(hi) + float32(lo)) / 2, (float32(hi) - float32(lo) + 1) / 2},

@@ -5,7 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // A step's gradients go in about so many buckets, within these bounds of floats.
@@ -15,7 +15,7 @@ const buckets, leastBucket, mostBucket = 8, 16 << 10, 1 << 20
 // those in rank order, and sends the sums back. There is no goroutine, which would have to share a core with the caller.
 type reduction struct {
 	bucket int
-	loop   simd.Loop
+	loop   pass.Loop
 	// waiting holds what has not been summed yet, and queued its number of floats. The first count of them are under way.
 	waiting       [][]float32
 	queued, count int
@@ -27,7 +27,7 @@ type reduction struct {
 // shares their copying and adding.
 func (g *Group) BeginSums(floats int, team *kernels.Team) {
 	if g != nil {
-		g.bucket, g.loop = min(max(floats/buckets, leastBucket), mostBucket), simd.NewLoop(team)
+		g.bucket, g.loop = min(max(floats/buckets, leastBucket), mostBucket), pass.NewLoop(team)
 	}
 }
 
@@ -95,7 +95,7 @@ func (g *Group) next() error {
 		return nil
 	}
 	sums := g.terms[:len(g.terms)/g.size]
-	g.loop.For(len(sums), simd.Grain, func(p simd.Part) {
+	g.loop.For(len(sums), pass.Grain, func(p pass.Part) {
 		for terms := range slices.Chunk(g.terms[len(sums):], len(sums)) {
 			sums := sums[p.Lo:p.Hi]
 			for i, term := range terms[p.Lo:][:len(sums)] {
@@ -109,7 +109,7 @@ func (g *Group) next() error {
 
 func (g *Group) copy(dst, src []float32) int {
 	count := min(len(dst), len(src))
-	g.loop.For(count, simd.Grain, func(p simd.Part) { copy(dst[p.Lo:p.Hi], src[p.Lo:]) })
+	g.loop.For(count, pass.Grain, func(p pass.Part) { copy(dst[p.Lo:p.Hi], src[p.Lo:]) })
 	return count
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32/internal/tiles"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 

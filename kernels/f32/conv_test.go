@@ -12,7 +12,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )

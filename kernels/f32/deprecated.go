@@ -2,7 +2,7 @@ package f32
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
@@ -46,7 +46,7 @@ func (p *Passes) SiLU(dst, src []float32) { p.apply(graph.SiLU, dst, src, 0, 0) 
 func (p *Passes) Tanh(dst, src []float32) { p.apply(graph.Tanh, dst, src, 0, 0) }
 
 func (p *Passes) apply(op graph.Op, dst, src []float32, alpha, beta float32) {
-	simd.Need(len(dst), len(src))
-	job := passJob{unary: simd.FunctionsFor(p.floats.ISA).Kernels[function.Index(op)], dst: dst, src: src, u: alpha, v: beta}
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) { j.unary(j.dst[t.Lo:t.Hi], j.src[t.Lo:t.Hi], j.u, j.v) })
+	pass.Need(len(dst), len(src))
+	job := passJob{unary: pass.FunctionsFor(p.floats.ISA).Kernels[function.Index(op)], dst: dst, src: src, u: alpha, v: beta}
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) { j.unary(j.dst[t.Lo:t.Hi], j.src[t.Lo:t.Hi], j.u, j.v) })
 }

@@ -5,8 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // Passes runs the operations on floats other than convolution, for one goroutine at a time.
@@ -18,20 +17,20 @@ import (
 // Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Passes struct {
 	floats *pass.Floats
-	runner *simd.Runner[passJob]
+	runner *pass.Runner[passJob]
 	sawNaN atomic.Bool
 }
 
 // passJob holds the arguments of the pass that is running.
 type passJob struct {
-	epilogue simd.Epilogue
+	epilogue pass.Epilogue
 	*Passes
 	dst, src, a, b []float32
 	u, v           float32 // bounds or coefficients
 	unary          func(dst, src []float32, alpha, beta float32)
 	binary         func(dst, a, b []float32, lo, hi float32)
 	shape          kernels.Shape
-	matrices       pass.Matrices
+	matrices       pass.Transposition
 	pool           kernels.Pool
 	resize         *kernels.Resize
 }
@@ -41,14 +40,14 @@ func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
 	if err := isa.Check(); err != nil {
 		return nil, err
 	}
-	return &Passes{floats: pass.FloatsFor(isa), runner: simd.NewRunner[passJob](team)}, nil
+	return &Passes{floats: pass.FloatsFor(isa), runner: pass.NewRunner[passJob](team)}, nil
 }
 
 // Kernel names the kernel that runs an operation, such as "avx2/add". An instruction set that has
 // nothing to add to these passes uses those of a lower one.
 func (p *Passes) Kernel(operation string) string { return p.floats.ISA.String() + "/" + operation }
 
-func (p *Passes) split(total, grain int, job passJob, body func(*passJob, simd.Part)) {
+func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.Part)) {
 	job.Passes = p
 	p.runner.Job = job
 	p.runner.Split(total, grain, body)
@@ -76,23 +75,23 @@ func (p *Passes) Div(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
 }
 
 func (p *Passes) broadcast(kernel func(dst, a, b []float32, lo, hi float32), dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
-	simd.Need(s.Elements(), len(dst))
-	simd.NeedOperands(s, len(a), len(b))
+	pass.Need(s.Elements(), len(dst))
+	pass.NeedOperands(s, len(a), len(b))
 	job := passJob{binary: kernel, dst: dst, a: a, b: b, shape: s}
 	job.u, job.v = clip.Limits()
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) { j.binary(j.dst[lo:hi], a, b, j.u, j.v) })
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) { j.binary(j.dst[lo:hi], a, b, j.u, j.v) })
 	})
 }
 
 // Affine gives x·a + b, clipped, with one a and b a channel.
 func (p *Passes) Affine(dst, src, a, b []float32, clip *graph.Bounds) {
-	job := passJob{dst: dst, src: src, a: a, b: b, shape: simd.Channelwise(len(dst), len(a))}
+	job := passJob{dst: dst, src: src, a: a, b: b, shape: pass.Channelwise(len(dst), len(a))}
 	job.u, job.v = clip.Limits()
-	simd.Need(job.shape.Elements(), len(dst), len(src))
-	simd.Need(len(a), len(b))
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) {
+	pass.Need(job.shape.Elements(), len(dst), len(src))
+	pass.Need(len(a), len(b))
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) {
 			j.floats.AffineFloats(j.dst[lo:hi], j.src[lo:hi], a, b, j.u, j.v)
 		})
 	})
@@ -100,17 +99,17 @@ func (p *Passes) Affine(dst, src, a, b []float32, clip *graph.Bounds) {
 
 // Transpose turns (batch, rows, cols) into (batch, cols, rows), which changes either layout into the other.
 func (p *Passes) Transpose(dst, src []float32, batch, rows, cols int) {
-	m := pass.Matrices{Count: batch, Rows: rows, Cols: cols}
-	simd.Need(m.Elements(), len(dst), len(src))
+	m := pass.Transposition{Count: batch, Rows: rows, Cols: cols}
+	pass.Need(m.Elements(), len(dst), len(src))
 	tiles, grain := m.Tiles()
-	p.split(tiles, grain, passJob{dst: dst, src: src, matrices: m}, func(j *passJob, t simd.Part) {
+	p.split(tiles, grain, passJob{dst: dst, src: src, matrices: m}, func(j *passJob, t pass.Part) {
 		j.floats.Transposer().Tiles(t, j.dst, j.src, j.matrices)
 	})
 }
 
 // HasNaN reports whether src holds a NaN.
 func (p *Passes) HasNaN(src []float32) bool {
-	p.split(len(src), 4*simd.Grain, passJob{src: src}, func(j *passJob, t simd.Part) {
+	p.split(len(src), 4*pass.Grain, passJob{src: src}, func(j *passJob, t pass.Part) {
 		if j.floats.FindNaN(j.src[t.Lo:t.Hi]) != 0 {
 			j.sawNaN.Store(true)
 		}

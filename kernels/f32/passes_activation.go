@@ -2,26 +2,26 @@ package f32
 
 import (
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
 // Clip clamps to bounds.
 func (p *Passes) Clip(dst, src []float32, clip *graph.Bounds) {
-	simd.Need(len(dst), len(src))
+	pass.Need(len(dst), len(src))
 	job := passJob{dst: dst, src: src}
 	job.u, job.v = clip.Limits()
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		j.floats.Clip(j.dst[t.Lo:t.Hi], j.src[t.Lo:t.Hi], j.u, j.v)
 	})
 }
 
 // PReLU multiplies negative values by a slope: one a channel, or one in all.
 func (p *Passes) PReLU(dst, src, slopes []float32) {
-	job := passJob{dst: dst, src: src, a: slopes, shape: simd.Channelwise(len(dst), len(slopes))}
-	simd.Need(job.shape.Elements(), len(dst), len(src))
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.src, j.a, func(lo, hi int, src, slopes []float32) {
+	job := passJob{dst: dst, src: src, a: slopes, shape: pass.Channelwise(len(dst), len(slopes))}
+	pass.Need(job.shape.Elements(), len(dst), len(src))
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.src, j.a, func(lo, hi int, src, slopes []float32) {
 			j.floats.PreluFloats(j.dst[lo:hi], src, slopes)
 		})
 	})
@@ -29,7 +29,7 @@ func (p *Passes) PReLU(dst, src, slopes []float32) {
 
 // Softmax normalizes each run of width values.
 func (p *Passes) Softmax(dst, src []float32, width int) {
-	p.splitRows(dst, src, width, func(j *passJob, t simd.Part) {
+	p.splitRows(dst, src, width, func(j *passJob, t pass.Part) {
 		rows, width := t.Hi-t.Lo, j.shape.Channels
 		dst, room := j.dst[t.Lo*width:], t.Floats(2*rows)
 		j.expRows(dst, j.src[t.Lo*width:], room[:rows], width)
@@ -40,7 +40,7 @@ func (p *Passes) Softmax(dst, src []float32, width int) {
 
 // LogSoftmax gives the logarithm of Softmax, which stays finite where that rounds to 0.
 func (p *Passes) LogSoftmax(dst, src []float32, width int) {
-	p.splitRows(dst, src, width, func(j *passJob, t simd.Part) {
+	p.splitRows(dst, src, width, func(j *passJob, t pass.Part) {
 		rows, width := t.Hi-t.Lo, j.shape.Channels
 		src, room := j.src[t.Lo*width:], t.Floats((2+width)*rows)
 		peaks, sums := room[:rows], room[rows:2*rows]
@@ -74,7 +74,7 @@ func (j *passJob) expRows(dst, src, peaks []float32, width int) {
 		peaks[r] = peak
 	}
 	dst = dst[:len(peaks)*width]
-	simd.FunctionsFor(j.floats.ISA).Kernels[function.Index(graph.Exp)](dst, dst, 0, 0)
+	pass.FunctionsFor(j.floats.ISA).Kernels[function.Index(graph.Exp)](dst, dst, 0, 0)
 }
 
 // sumRows adds in one order, whatever the width of the CPU's vectors.
@@ -92,9 +92,9 @@ func sumRows(sums, x []float32, width int) {
 	}
 }
 
-func (p *Passes) splitRows(dst, src []float32, width int, body func(*passJob, simd.Part)) {
-	s := simd.Channelwise(len(dst), width)
-	simd.Need(s.Elements(), len(dst), len(src))
+func (p *Passes) splitRows(dst, src []float32, width int, body func(*passJob, pass.Part)) {
+	s := pass.Channelwise(len(dst), width)
+	pass.Need(s.Elements(), len(dst), len(src))
 	const rowCost = 64 // of the two reductions, in elements
-	p.split(s.Pixels, max(simd.Grain/(width+rowCost), 1), passJob{dst: dst, src: src, shape: s}, body)
+	p.split(s.Pixels, max(pass.Grain/(width+rowCost), 1), passJob{dst: dst, src: src, shape: s}, body)
 }

@@ -2,23 +2,22 @@ package f32
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // MaxPool gives the largest value under each window, and −Inf where a window covers only padding.
 func (p *Passes) MaxPool(dst, src []float32, g kernels.Pool) {
-	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t simd.Part) {
-		simd.MaxPool(t, &j.pool, j.dst, j.src, j.floats.MaxPoolFloats)
+	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
+		pass.MaxPool(t, &j.pool, j.dst, j.src, j.floats.MaxPoolFloats)
 	})
 }
 
 // AvgPool gives the mean of each window, and 0 where a window covers only padding.
 func (p *Passes) AvgPool(dst, src []float32, g kernels.Pool) {
-	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t simd.Part) {
-		simd.AvgPool(t, &j.pool, j.dst, func(dst []float32, from int, offsets []int, pixels, step int, divisor float32) {
+	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {
+		pass.AvgPool(t, &j.pool, j.dst, func(dst []float32, from int, offsets []int, pixels, step int, divisor float32) {
 			j.floats.AvgPoolFloats(dst, j.src[from:], offsets, pixels, step, j.pool.Channels, divisor)
 		})
 	})
@@ -27,7 +26,7 @@ func (p *Passes) AvgPool(dst, src []float32, g kernels.Pool) {
 // Resize interpolates linearly, by quant.Blend.
 func (p *Passes) Resize(dst, src []float32, g *kernels.Resize) {
 	pixels, grain := pass.ResizeTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, src: src, resize: g}, func(j *passJob, t simd.Part) {
+	p.split(pixels, grain, passJob{dst: dst, src: src, resize: g}, func(j *passJob, t pass.Part) {
 		j.floats.Resize(t, j.resize,
 			func(at int, room []float32) []float32 { return j.src[at:][:len(room)] },
 			func(at int, room []float32) []float32 { return j.dst[at:][:len(room)] },
@@ -36,9 +35,9 @@ func (p *Passes) Resize(dst, src []float32, g *kernels.Resize) {
 }
 
 // ResizeTo is Resize with an epilogue in place of a dst. It is for qatkit's own engine.
-func (p *Passes) ResizeTo(epilogue simd.Epilogue, src []float32, g *kernels.Resize) {
+func (p *Passes) ResizeTo(epilogue pass.Epilogue, src []float32, g *kernels.Resize) {
 	pixels, grain := pass.ResizeTasks(g, g.Out.Elements(), len(src))
-	p.split(pixels, grain, passJob{src: src, resize: g, epilogue: epilogue}, func(j *passJob, t simd.Part) {
+	p.split(pixels, grain, passJob{src: src, resize: g, epilogue: epilogue}, func(j *passJob, t pass.Part) {
 		j.floats.Resize(t, j.resize,
 			func(at int, room []float32) []float32 { return j.src[at:][:len(room)] },
 			func(_ int, room []float32) []float32 { return room },

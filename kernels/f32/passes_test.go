@@ -12,7 +12,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
@@ -63,8 +63,8 @@ func TestFunctionsGiveTheSameBitsOnEverySet(t *testing.T) {
 		for i, f := range function.All {
 			for _, limit := range []float32{1e4, 110, 10, 1, 0.001} {
 				dst, want, x := t.Floats(383, 1), make([]float32, 383), t.Extremes(383, limit)
-				simd.FunctionsFor(t.ISA).Kernels[i](dst, x, 0.2, 0.4)
-				simd.FunctionsFor(kernels.Generic).Kernels[i](want, x, 0.2, 0.4)
+				pass.FunctionsFor(t.ISA).Kernels[i](dst, x, 0.2, 0.4)
+				pass.FunctionsFor(kernels.Generic).Kernels[i](want, x, 0.2, 0.4)
 				kerneltest.Equal(t, dst, func(i int) float32 { return want[i] }, f.Name)
 			}
 		}
@@ -266,7 +266,7 @@ func TestGELUAndErfErrByLessThanAMillionth(t *testing.T) {
 	for name, want := range map[string]func(float64) float64{
 		"erf": math.Erf, "gelu": func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
 	} {
-		simd.FunctionsFor(kernels.Generic).Kernels[function.Index(name)](dst, x, 0, 0)
+		pass.FunctionsFor(kernels.Generic).Kernels[function.Index(name)](dst, x, 0, 0)
 		kerneltest.Close(t, dst, func(i int) float64 { return want(float64(x[i])) }, 1e-6, 0.25, name)
 	}
 }

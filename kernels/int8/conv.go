@@ -15,7 +15,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 	"github.com/qatkit/qatkit/kernels/internal/tiling"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -187,7 +187,7 @@ func (c *Conv) fillBorder() {
 	pixel := len(border)
 	length := (borderBytes + pixel - 1) / pixel * pixel
 	border = slices.Grow(border, length)[:length]
-	simd.Repeat(border, border[:pixel])
+	pass.Repeat(border, border[:pixel])
 	c.packed.Source.Border = border
 }
 
@@ -255,7 +255,7 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 
 // PlanEpilogue is Plan for a layer that gives floats, which RunFloat then hands to an epilogue in place of a
 // dst. It gives nil if the layer cannot do that. It is for qatkit's own engine.
-func (c *Conv) PlanEpilogue(batch int, spatial []int, threads int, epilogue simd.Epilogue) (*ConvPlan, error) {
+func (c *Conv) PlanEpilogue(batch int, spatial []int, threads int, epilogue pass.Epilogue) (*ConvPlan, error) {
 	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
 	"github.com/qatkit/qatkit/kernels/internal/convtest"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
@@ -320,8 +320,8 @@ func TestLargestProductsStayInTheirLanes(t *testing.T) {
 	trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Case{Conv: kernels.Conv{In: 100, Out: 2, Groups: 1}, Batch: 7})
 	l := &trial.layer
 	l.Zeros, l.InputChannels, l.Input = nil, nil, quant.Params{Scale: 1, Hi: 255}
-	simd.Repeat(l.Weights, []int8{-128, 127})
-	simd.Repeat(trial.x, []uint8{255})
+	pass.Repeat(l.Weights, []int8{-128, 127})
+	pass.Repeat(trial.x, []uint8{255})
 	trial.sum()
 	trial.checkFloats(t, kernels.Generic, kernels.NewTeam(1), kerneltest.End, nil)
 }

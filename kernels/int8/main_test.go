@@ -5,14 +5,13 @@ import (
 
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/int8/internal/tiles"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
-		tables := []any{pass.CodesFor(isa), simd.RowsFor(isa)}
+		tables := []any{pass.CodesFor(isa), pass.RowsFor(isa)}
 		if set := tiles.Sets[isa]; isa != kernels.Generic {
 			tables = append(tables, set.Dense, set.Depthwise, set.Special, set.Winograd, &set.Stage)
 		}

@@ -5,8 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -19,7 +18,7 @@ import (
 type Passes struct {
 	codes       *pass.Codes
 	floats      *pass.Floats
-	runner      *simd.Runner[passJob]
+	runner      *pass.Runner[passJob]
 	sawNaN      atomic.Bool
 	multipliers []float32
 }
@@ -32,7 +31,7 @@ type passJob struct {
 	pa, pb, out quant.Params
 	ma, mb      float32
 	shape       kernels.Shape
-	matrices    pass.Matrices
+	matrices    pass.Transposition
 	pool        kernels.Pool
 	resize      *kernels.Resize
 }
@@ -48,14 +47,14 @@ func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
 	if err := isa.Check(); err != nil {
 		return nil, err
 	}
-	return &Passes{codes: pass.CodesFor(isa), floats: pass.FloatsFor(isa), runner: simd.NewRunner[passJob](team)}, nil
+	return &Passes{codes: pass.CodesFor(isa), floats: pass.FloatsFor(isa), runner: pass.NewRunner[passJob](team)}, nil
 }
 
 // Kernel names the kernel that runs an operation, such as "avx2/add". An instruction set that has
 // nothing to add to these passes uses those of a lower one.
 func (p *Passes) Kernel(operation string) string { return p.codes.ISA.String() + "/" + operation }
 
-func (p *Passes) split(total, grain int, job passJob, body func(*passJob, simd.Part)) {
+func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.Part)) {
 	job.Passes = p
 	p.runner.Job = job
 	p.runner.Split(total, grain, body)
@@ -63,17 +62,17 @@ func (p *Passes) split(total, grain int, job passJob, body func(*passJob, simd.P
 
 // Requantize gives codes another scale or range: out((x − zx)·(sx/sy)).
 func (p *Passes) Requantize(dst, src []uint8, in, out quant.Params) {
-	simd.Need(len(dst), len(src))
-	p.split(len(dst), simd.Grain, passJob{dst: dst, a: src, pa: in, out: out}, func(j *passJob, t simd.Part) {
+	pass.Need(len(dst), len(src))
+	p.split(len(dst), pass.Grain, passJob{dst: dst, a: src, pa: in, out: out}, func(j *passJob, t pass.Part) {
 		j.codes.Requantize(j.dst[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.pa.Scale/j.out.Scale, j.pa, j.out)
 	})
 }
 
 // Lookup maps codes through a table of 256.
 func (p *Passes) Lookup(dst, src, table []uint8) {
-	simd.Need(len(dst), len(src))
-	simd.Need(256, len(table))
-	p.split(len(dst), simd.Grain, passJob{dst: dst, a: src, b: table}, func(j *passJob, t simd.Part) {
+	pass.Need(len(dst), len(src))
+	pass.Need(256, len(table))
+	p.split(len(dst), pass.Grain, passJob{dst: dst, a: src, b: table}, func(j *passJob, t pass.Part) {
 		j.codes.Lookup(j.dst[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.b)
 	})
 }
@@ -92,8 +91,8 @@ func (p *Passes) Sub(dst []uint8, a, b Operand, s kernels.Shape, out quant.Param
 func (p *Passes) addScaled(dst []uint8, a, b Operand, sign float32, s kernels.Shape, out quant.Params) {
 	job := binaryJob(dst, a, b, s, out)
 	job.ma, job.mb = a.Params.Scale/out.Scale, sign*(b.Params.Scale/out.Scale)
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []uint8) {
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []uint8) {
 			j.codes.AddCodes(j.dst[lo:hi], a, b, j.ma, j.mb, j.pa, j.pb, j.out)
 		})
 	})
@@ -103,26 +102,26 @@ func (p *Passes) addScaled(dst []uint8, a, b Operand, sign float32, s kernels.Sh
 func (p *Passes) Mul(dst []uint8, a, b Operand, s kernels.Shape, out quant.Params) {
 	job := binaryJob(dst, a, b, s, out)
 	job.ma = quant.ProductMultiplier(a.Params.Scale, b.Params.Scale, out.Scale)
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []uint8) {
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []uint8) {
 			j.codes.MulCodes(j.dst[lo:hi], a, b, j.ma, j.pa, j.pb, j.out)
 		})
 	})
 }
 
 func binaryJob(dst []uint8, a, b Operand, s kernels.Shape, out quant.Params) passJob {
-	simd.Need(s.Elements(), len(dst))
-	simd.NeedOperands(s, len(a.Codes), len(b.Codes))
+	pass.Need(s.Elements(), len(dst))
+	pass.NeedOperands(s, len(a.Codes), len(b.Codes))
 	return passJob{dst: dst, a: a.Codes, b: b.Codes, pa: a.Params, pb: b.Params, out: out, shape: s}
 }
 
 // Affine gives out((x − zx)·a + b), with one a and b a channel.
 func (p *Passes) Affine(dst, src []uint8, a, b []float32, in, out quant.Params) {
-	job := passJob{dst: dst, a: src, fa: a, fb: b, pa: in, out: out, shape: simd.Channelwise(len(dst), len(a))}
-	simd.Need(job.shape.Elements(), len(dst), len(src))
-	simd.Need(len(a), len(b))
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.fa, j.fb, func(lo, hi int, a, b []float32) {
+	job := passJob{dst: dst, a: src, fa: a, fb: b, pa: in, out: out, shape: pass.Channelwise(len(dst), len(a))}
+	pass.Need(job.shape.Elements(), len(dst), len(src))
+	pass.Need(len(a), len(b))
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.fa, j.fb, func(lo, hi int, a, b []float32) {
 			j.codes.AffineCodes(j.dst[lo:hi], j.a[lo:hi], a, b, j.pa, j.out)
 		})
 	})
@@ -135,10 +134,10 @@ func (p *Passes) PReLU(dst, src []uint8, slopes []float32, in, out quant.Params)
 	for _, slope := range slopes {
 		p.multipliers = append(p.multipliers, quant.ProductMultiplier(in.Scale, slope, out.Scale))
 	}
-	job := passJob{dst: dst, a: src, fa: p.multipliers, pa: in, out: out, shape: simd.Channelwise(len(dst), len(slopes))}
-	simd.Need(job.shape.Elements(), len(dst), len(src))
-	p.split(len(dst), simd.Grain, job, func(j *passJob, t simd.Part) {
-		simd.Broadcast(t, j.shape, j.fa, j.fa, func(lo, hi int, below, _ []float32) {
+	job := passJob{dst: dst, a: src, fa: p.multipliers, pa: in, out: out, shape: pass.Channelwise(len(dst), len(slopes))}
+	pass.Need(job.shape.Elements(), len(dst), len(src))
+	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
+		pass.Broadcast(t, j.shape, j.fa, j.fa, func(lo, hi int, below, _ []float32) {
 			j.codes.PreluCodes(j.dst[lo:hi], j.a[lo:hi], below, j.pa.Scale/j.out.Scale, j.pa, j.out)
 		})
 	})

@@ -4,16 +4,15 @@ import (
 	"encoding/binary"
 
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 
 // Quantize gives the codes of src, by a true division. It returns false if src holds a NaN, whose
 // code is out.Lo.
 func (p *Passes) Quantize(dst []uint8, src []float32, out quant.Params) (ok bool) {
-	simd.Need(len(dst), len(src))
-	p.split(len(dst), simd.Grain, passJob{dst: dst, fa: src, out: out}, func(j *passJob, t simd.Part) {
+	pass.Need(len(dst), len(src))
+	p.split(len(dst), pass.Grain, passJob{dst: dst, fa: src, out: out}, func(j *passJob, t pass.Part) {
 		j.note(j.codes.Quantize(j.dst[t.Lo:t.Hi], j.fa[t.Lo:t.Hi], j.out))
 	})
 	return !p.sawNaN.Swap(false)
@@ -27,23 +26,23 @@ func (p *Passes) note(nan int32) {
 
 // QuantizeChannelsLast is Quantize from channels-first floats to channels-last codes.
 func (p *Passes) QuantizeChannelsLast(dst []uint8, src []float32, s kernels.Shape, out quant.Params) (ok bool) {
-	simd.Need(s.Elements(), len(dst), len(src))
+	pass.Need(s.Elements(), len(dst), len(src))
 	if s.Channels == 1 || s.Pixels == 1 {
 		return p.Quantize(dst, src, out)
 	}
-	m := pass.Matrices{Count: s.Batch, Rows: s.Channels, Cols: s.Pixels}
+	m := pass.Transposition{Count: s.Batch, Rows: s.Channels, Cols: s.Pixels}
 	tiles, grain := m.Tiles()
 	p.split(tiles, grain, passJob{dst: dst, fa: src, out: out, matrices: m}, (*passJob).quantizeTiles)
 	return !p.sawNaN.Swap(false)
 }
 
-func (j *passJob) quantizeTiles(part simd.Part) {
+func (j *passJob) quantizeTiles(part pass.Part) {
 	channels, pixels := j.matrices.Rows, j.matrices.Cols
 	for i := part.Lo; i < part.Hi; i++ {
 		t := j.matrices.Tile(i)
 		dst, src := j.dst[t.Dst:], j.fa[t.Src:]
 		if channels == 3 {
-			words, _ := simd.Scratch[int32, uint8](part, t.Cols, 0)
+			words, _ := pass.Scratch[int32, uint8](part, t.Cols, 0)
 			j.note(j.codes.QuantizePlanes3(words, src, pixels, j.out))
 			squeeze(dst, words)
 			continue
@@ -82,25 +81,25 @@ func contiguousRuns(pixels, width, channels int) (runs, length int) {
 
 // Dequantize gives the real values of codes.
 func (p *Passes) Dequantize(dst []float32, src []uint8, in quant.Params) {
-	simd.Need(len(dst), len(src))
-	p.split(len(dst), simd.Grain, passJob{fa: dst, a: src, pa: in}, func(j *passJob, t simd.Part) {
+	pass.Need(len(dst), len(src))
+	p.split(len(dst), pass.Grain, passJob{fa: dst, a: src, pa: in}, func(j *passJob, t pass.Part) {
 		j.codes.Dequantize(j.fa[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.pa)
 	})
 }
 
 // DequantizeChannelsFirst is Dequantize from channels-last codes to channels-first floats.
 func (p *Passes) DequantizeChannelsFirst(dst []float32, src []uint8, s kernels.Shape, in quant.Params) {
-	simd.Need(s.Elements(), len(dst), len(src))
+	pass.Need(s.Elements(), len(dst), len(src))
 	if s.Channels == 1 || s.Pixels == 1 {
 		p.Dequantize(dst, src, in)
 		return
 	}
-	m := pass.Matrices{Count: s.Batch, Rows: s.Pixels, Cols: s.Channels}
+	m := pass.Transposition{Count: s.Batch, Rows: s.Pixels, Cols: s.Channels}
 	tiles, grain := m.Tiles()
 	p.split(tiles, grain, passJob{fa: dst, a: src, pa: in, matrices: m}, (*passJob).dequantizeTiles)
 }
 
-func (j *passJob) dequantizeTiles(part simd.Part) {
+func (j *passJob) dequantizeTiles(part pass.Part) {
 	pixels, channels := j.matrices.Rows, j.matrices.Cols
 	for i := part.Lo; i < part.Hi; i++ {
 		t := j.matrices.Tile(i)
@@ -115,10 +114,10 @@ func (j *passJob) dequantizeTiles(part simd.Part) {
 
 // Transpose turns (batch, rows, cols) into (batch, cols, rows), which changes either layout into the other.
 func (p *Passes) Transpose(dst, src []uint8, batch, rows, cols int) {
-	m := pass.Matrices{Count: batch, Rows: rows, Cols: cols}
-	simd.Need(m.Elements(), len(dst), len(src))
+	m := pass.Transposition{Count: batch, Rows: rows, Cols: cols}
+	pass.Need(m.Elements(), len(dst), len(src))
 	tiles, grain := m.Tiles()
-	p.split(tiles, grain, passJob{dst: dst, a: src, matrices: m}, func(j *passJob, t simd.Part) {
+	p.split(tiles, grain, passJob{dst: dst, a: src, matrices: m}, func(j *passJob, t pass.Part) {
 		j.codes.Transposer().Tiles(t, j.dst, j.a, j.matrices)
 	})
 }

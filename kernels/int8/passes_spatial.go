@@ -2,28 +2,27 @@ package i8
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 )
 
 // MaxPool gives the largest code under each window, and 0 where a window covers only padding.
 func (p *Passes) MaxPool(dst, src []uint8, g kernels.Pool) {
-	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, a: src, pool: g}, func(j *passJob, t simd.Part) {
-		simd.MaxPool(t, &j.pool, j.dst, j.a, j.codes.MaxPoolCodes)
+	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, a: src, pool: g}, func(j *passJob, t pass.Part) {
+		pass.MaxPool(t, &j.pool, j.dst, j.a, j.codes.MaxPoolCodes)
 	})
 }
 
 // AvgPool gives out(f32(Σ (x − zx))·M) over each window, with M = sx/(sy·count).
 func (p *Passes) AvgPool(dst, src []uint8, g kernels.Pool, in, out quant.Params) {
-	pixels, grain := simd.PoolTasks(g, len(dst), len(src))
-	p.split(pixels, grain, passJob{dst: dst, a: src, pool: g, pa: in, out: out}, func(j *passJob, t simd.Part) {
-		simd.EachWindows(t, &j.pool, j.average)
+	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
+	p.split(pixels, grain, passJob{dst: dst, a: src, pool: g, pa: in, out: out}, func(j *passJob, t pass.Part) {
+		pass.EachWindows(t, &j.pool, j.average)
 	})
 }
 
-func (j *passJob) average(w simd.Windows) {
+func (j *passJob) average(w pass.Windows) {
 	dst, src := j.dst[w.Dst:], j.a[w.Src:]
 	m := quant.MeanMultiplier(j.pa.Scale, j.out.Scale, w.Divisor)
 	start := -int64(w.Taps) * int64(j.pa.Zero)
@@ -31,7 +30,7 @@ func (j *passJob) average(w simd.Windows) {
 		j.codes.AvgPoolCodes(dst, src, w.Offsets(), w.Pixels, w.Step, j.pool.Channels, int32(start), m, j.out)
 		return
 	}
-	sums := simd.InPieces(&w, false, func(dst []int32, offsets []int) { j.codes.SumCodes(dst, src, offsets) })
+	sums := pass.InPieces(&w, false, func(dst []int32, offsets []int) { j.codes.SumCodes(dst, src, offsets) })
 	for c, sum := range sums {
 		dst[c] = j.out.Out(float32(float32(sum+float64(start)) * m))
 	}
@@ -41,7 +40,7 @@ func (j *passJob) average(w simd.Windows) {
 func (p *Passes) Resize(dst, src []uint8, g *kernels.Resize, in, out quant.Params) {
 	pixels, grain := pass.ResizeTasks(g, len(dst), len(src))
 	job := passJob{dst: dst, a: src, resize: g, pa: quant.Params{Scale: 1, Zero: in.Zero}, ma: in.Scale / out.Scale, out: out}
-	p.split(pixels, grain, job, func(j *passJob, t simd.Part) {
+	p.split(pixels, grain, job, func(j *passJob, t pass.Part) {
 		j.floats.Resize(t, j.resize,
 			func(at int, room []float32) []float32 {
 				j.codes.Dequantize(room, j.a[at:][:len(room)], j.pa)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
@@ -25,7 +25,7 @@ func columns(t kerneltest.Trial, width int) (scales, zeros []float32) {
 
 func TestRowsEqualTheirFormulas(t *testing.T) {
 	kerneltest.Each(t, func(t kerneltest.Trial) {
-		k := simd.RowsFor(t.ISA)
+		k := pass.RowsFor(t.ISA)
 		require.Equal(t, t.ISA == kernels.Generic, k.ISA == kernels.Generic, "assembly must serve every other set")
 		for _, width := range kerneltest.Lengths() {
 			if width == 0 {

@@ -1,5 +1,11 @@
 package training
 
+import (
+	"sync"
+
+	"github.com/qatkit/qatkit/kernels/pass"
+)
+
 func preluSlope(dx, dy, x, slopes []float32) {
 	for i := range dx {
 		if dx[i] = dy[i]; !(x[i] > 0) {
@@ -16,6 +22,15 @@ func negativeProduct(dst, dy, x []float32) {
 		}
 	}
 }
+
+// Counters gives the pass.Grain numbers from which Kernels.Dropout draws. The caller does not change them.
+var Counters = sync.OnceValue(func() []int32 {
+	counters := make([]int32, pass.Grain)
+	for i := range counters {
+		counters[i] = int32(uint32(i) * 0x9e3779b9)
+	}
+	return counters
+})
 
 // dropout zeroes the values whose hash of counter and key is below threshold, and multiplies the
 // others by gain. A hash is uniform over int32, and the same key gives the same mask again.

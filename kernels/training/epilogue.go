@@ -2,12 +2,13 @@ package training
 
 import (
 	"math"
-
-	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 // These are the portable kernels, and the definition of the generated ones, bit for bit. Tensors are
 // rows of width values, and per-channel operands and sums are one such row.
+
+// MaxMark is the largest magnitude of a mark, which package passes explains.
+const MaxMark = math.MaxInt16
 
 // atLeast gives lo for NaN.
 func atLeast(v, lo float32) float32 {
@@ -32,7 +33,7 @@ func rounded(v, lo, hi float32) float32 {
 }
 
 func markOf(magnitude, v, lo, hi float32) int16 {
-	mark := int16(rounded(magnitude, 1, simd.MaxMark))
+	mark := int16(rounded(magnitude, 1, MaxMark))
 	if v > lo && v < hi {
 		return mark
 	}

@@ -10,12 +10,11 @@ import (
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 func TestMain(m *testing.M) {
-	kerneltest.Main(m, func(isa kernels.ISA) []any { return []any{simd.TrainingFor(isa), simd.SlopesFor(isa)} })
+	kerneltest.Main(m, func(isa kernels.ISA) []any { return []any{KernelsFor(isa), SlopesFor(isa)} })
 }
 
 // trial makes the buffers of one call, each against a guard page, and remembers them.
@@ -79,53 +78,53 @@ func (tr *trial) windows() (offsets []int, step, size int) {
 	return []int{0, tr.width, 2 * tr.width}, 2 * tr.width, (2*tr.rows + 1) * tr.width
 }
 
-var calls = map[string]func(k *simd.Training, tr *trial){
-	"Moments": func(k *simd.Training, tr *trial) {
+var calls = map[string]func(k *Kernels, tr *trial){
+	"Moments": func(k *Kernels, tr *trial) {
 		k.Moments(tr.row(1), tr.row(1), tr.row(9), tr.row(9), tr.matrix(9), tr.row(1), tr.rows, tr.width)
 	},
-	"ToCodes": func(k *simd.Training, tr *trial) {
+	"ToCodes": func(k *Kernels, tr *trial) {
 		k.ToCodes(tr.codes(), tr.marks(), tr.wild(50), tr.row(2), tr.row(9), tr.row(300), tr.row(9000), tr.rows, tr.width, -20.5, 90, -100, 155, 100)
 	},
-	"ToChannelCodes": func(k *simd.Training, tr *trial) {
+	"ToChannelCodes": func(k *Kernels, tr *trial) {
 		k.ToChannelCodes(tr.codes(), tr.marks(), tr.wild(50), tr.row(2), tr.row(9), tr.row(300), tr.row(9000), tr.rows, tr.width,
 			tr.cycle(-20.5, -9), tr.cycle(90, 70, 80), tr.cycle(-100, -20, 0), tr.cycle(155, 235, 15), tr.cycle(100, 20, 0))
 	},
-	"ChannelScaleSums": func(k *simd.Training, tr *trial) {
+	"ChannelScaleSums": func(k *Kernels, tr *trial) {
 		k.ChannelScaleSums(tr.row(1), tr.matrix(1), tr.marks(), tr.codes(), tr.row(1e-3), tr.row(3), tr.rows, tr.width,
 			tr.cycle(-2, 0), tr.cycle(12, 6, 9), tr.cycle(-3.5, -0.5), tr.cycle(9.5, 12.5), tr.cycle(3, 0))
 	},
-	"ToFloats": func(k *simd.Training, tr *trial) {
+	"ToFloats": func(k *Kernels, tr *trial) {
 		k.ToFloats(tr.matrix(1), tr.marks(), tr.wild(5), tr.row(2), tr.row(2), tr.row(3000), tr.row(9000), tr.rows, tr.width, -1, 6)
 	},
-	"AddCodes": func(k *simd.Training, tr *trial) { k.AddCodes(tr.matrix(1), tr.codes(), tr.codes(), 3, 0.1, 200, -0.7) },
-	"MaskedSums": func(k *simd.Training, tr *trial) {
+	"AddCodes": func(k *Kernels, tr *trial) { k.AddCodes(tr.matrix(1), tr.codes(), tr.codes(), 3, 0.1, 200, -0.7) },
+	"MaskedSums": func(k *Kernels, tr *trial) {
 		k.MaskedSums(tr.row(1), tr.row(1), tr.matrix(1), tr.marks(), tr.rows, tr.width)
 	},
-	"ScaleSums": func(k *simd.Training, tr *trial) {
+	"ScaleSums": func(k *Kernels, tr *trial) {
 		k.ScaleSums(tr.row(1), tr.matrix(1), tr.marks(), tr.codes(), tr.row(1e-3), tr.row(3), tr.rows, tr.width, -2, 12, -3.5, 9.5, 3)
 	},
-	"Propagate": func(k *simd.Training, tr *trial) {
+	"Propagate": func(k *Kernels, tr *trial) {
 		k.Propagate(tr.matrix(1), tr.marks(), tr.row(1), tr.row(1e-4), tr.row(1), tr.rows, tr.width)
 	},
-	"QuantizeWeights": func(k *simd.Training, tr *trial) {
+	"QuantizeWeights": func(k *Kernels, tr *trial) {
 		k.QuantizeWeights(tr.signed(), tr.wild(60), tr.row(2), tr.rows, tr.width, -127, 127)
 	},
-	"DequantizeWeights": func(k *simd.Training, tr *trial) {
+	"DequantizeWeights": func(k *Kernels, tr *trial) {
 		k.DequantizeWeights(tr.matrix(1), tr.signed(), tr.row(1), tr.rows, tr.width)
 	},
-	"ThroughWeights": func(k *simd.Training, tr *trial) {
+	"ThroughWeights": func(k *Kernels, tr *trial) {
 		k.ThroughWeights(tr.row(1), tr.row(1), tr.matrix(1), tr.matrix(9), tr.signed(), tr.row(2), tr.row(1), tr.rows, tr.width, -0.5, 7.5)
 	},
-	"PoolCodes": func(k *simd.Training, tr *trial) {
+	"PoolCodes": func(k *Kernels, tr *trial) {
 		offsets, step, size := tr.windows()
 		src := integers[uint8](tr, size, func() int { return 85 * tr.random.IntN(4) })
 		k.PoolCodes(tr.codes(), tr.codes(), src, offsets, tr.rows, step, tr.width)
 	},
-	"PoolFloats": func(k *simd.Training, tr *trial) {
+	"PoolFloats": func(k *Kernels, tr *trial) {
 		offsets, step, size := tr.windows()
 		k.PoolFloats(tr.matrix(1), tr.codes(), tr.values(size, 2, true), offsets, tr.rows, step, tr.width)
 	},
-	"Unpool": func(k *simd.Training, tr *trial) {
+	"Unpool": func(k *Kernels, tr *trial) {
 		offsets, step, size := tr.windows()
 		winners := integers[uint8](tr, tr.rows*tr.width, func() int { return tr.random.IntN(len(offsets)) })
 		k.Unpool(tr.values(size, 1, false), tr.matrix(1), winners, offsets, tr.rows, step, tr.width)
@@ -135,18 +134,18 @@ var calls = map[string]func(k *simd.Training, tr *trial){
 func TestKernelsEqualTheirPortableTwins(t *testing.T) {
 	kerneltest.EachISA(t, func(t *testing.T, isa kernels.ISA) {
 		if isa != kernels.Generic {
-			require.NotEqual(t, kernels.Generic, simd.TrainingFor(isa).ISA, "no assembly serves this set")
+			require.NotEqual(t, kernels.Generic, KernelsFor(isa).ISA, "no assembly serves this set")
 		}
 		for name, call := range calls {
 			t.Run(name, func(t *testing.T) {
 				for _, width := range []int{1, 3, 4, 8, 15, 16, 31, 32, 64, 95, 191} {
 					for _, edge := range kerneltest.Edges {
-						run := func(k *simd.Training) *trial {
+						run := func(k *Kernels) *trial {
 							tr := &trial{t: t, edge: edge, random: rand.New(rand.NewPCG(1, uint64(width))), rows: 1 + width%5, width: width}
 							call(k, tr)
 							return tr
 						}
-						want, got := run(simd.TrainingFor(kernels.Generic)), run(simd.TrainingFor(isa))
+						want, got := run(KernelsFor(kernels.Generic)), run(KernelsFor(isa))
 						require.Equal(t, want.buffers, got.buffers, "width %d", width)
 						require.Equal(t, bitsOf(want.floats), bitsOf(got.floats), "width %d", width)
 					}

@@ -8,33 +8,33 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 	"github.com/qatkit/qatkit/testkit/kerneltest"
 )
 
 // The Go loops are checked against PyTorch by the conformance test of package graph, and by package train.
 func TestKernelsEqualTheirLoops(t *testing.T) {
-	calls := map[string]func(k *simd.Training, v [][]float32){
-		"adam": func(k *simd.Training, v [][]float32) {
+	calls := map[string]func(k *Kernels, v [][]float32){
+		"adam": func(k *Kernels, v [][]float32) {
 			for i, square := range v[3] {
 				v[3][i] = max(square, -square)
 			}
 			k.Adam(v[0], v[1], v[2], v[3], v[1], 0.7, 0.01, 0.1, 0.001, 0.99, 0.03, 1e-3)
 		},
-		"momentum":         func(k *simd.Training, v [][]float32) { k.Momentum(v[0], v[1], v[2], 0.7, 0.01, 0.9, 0.03) },
-		"add scaled":       func(k *simd.Training, v [][]float32) { k.AddScaled(v[0], v[1], 0.3) },
-		"dropout":          func(k *simd.Training, v [][]float32) { k.Dropout(v[0], v[1], simd.Counters(), -12345, -1<<29, 1.6) },
-		"prelu":            func(k *simd.Training, v [][]float32) { k.PreluSlope(v[0], v[1], v[2], v[3]) },
-		"negative product": func(k *simd.Training, v [][]float32) { k.NegativeProduct(v[0], v[1], v[2]) },
+		"momentum":         func(k *Kernels, v [][]float32) { k.Momentum(v[0], v[1], v[2], 0.7, 0.01, 0.9, 0.03) },
+		"add scaled":       func(k *Kernels, v [][]float32) { k.AddScaled(v[0], v[1], 0.3) },
+		"dropout":          func(k *Kernels, v [][]float32) { k.Dropout(v[0], v[1], Counters(), -12345, -1<<29, 1.6) },
+		"prelu":            func(k *Kernels, v [][]float32) { k.PreluSlope(v[0], v[1], v[2], v[3]) },
+		"negative product": func(k *Kernels, v [][]float32) { k.NegativeProduct(v[0], v[1], v[2]) },
 	}
 	for i, f := range function.All {
-		calls[f.Name] = func(k *simd.Training, v [][]float32) {
-			simd.SlopesFor(k.ISA).Kernels[i](v[0], v[1], v[2], v[3], 0.2, 0.4)
+		calls[f.Name] = func(k *Kernels, v [][]float32) {
+			SlopesFor(k.ISA).Kernels[i](v[0], v[1], v[2], v[3], 0.2, 0.4)
 		}
 	}
 	kerneltest.Each(t, func(t kerneltest.Trial) {
-		k := simd.TrainingFor(t.ISA)
+		k := KernelsFor(t.ISA)
 		require.Equal(t, t.ISA == kernels.Generic, k.ISA == kernels.Generic, "assembly serves every other set")
 		for _, n := range kerneltest.Lengths() {
 			got := [][]float32{t.Extremes(n, 4), t.Extremes(n, 4), t.Extremes(n, 4), t.Extremes(n, 4)}
@@ -49,7 +49,7 @@ func TestKernelsEqualTheirLoops(t *testing.T) {
 					want[i] = slices.Clone(start[i])
 				}
 				call(k, got)
-				call(simd.TrainingFor(kernels.Generic), want[:])
+				call(KernelsFor(kernels.Generic), want[:])
 				for i := range got {
 					kerneltest.Equal(t, got[i], func(at int) float32 { return want[i][at] }, name, n)
 				}
@@ -66,7 +66,7 @@ func TestDot(t *testing.T) {
 			for i := range a {
 				want += float64(a[i]) * float64(b[i])
 			}
-			require.InDelta(t, want, simd.TrainingFor(t.ISA).Dot(a, b), 1e-4)
+			require.InDelta(t, want, KernelsFor(t.ISA).Dot(a, b), 1e-4)
 		}
 	})
 }
@@ -85,7 +85,7 @@ func TestMomentsNeverBecomeSubnormal(t *testing.T) {
 func TestAZeroWithNoGradientStaysZero(t *testing.T) {
 	kerneltest.Each(t, func(t kerneltest.Trial) {
 		for _, n := range kerneltest.Lengths() {
-			k, zeros := simd.TrainingFor(t.ISA), func() []float32 { return make([]float32, n) }
+			k, zeros := KernelsFor(t.ISA), func() []float32 { return make([]float32, n) }
 			w := zeros()
 			k.Adam(w, zeros(), zeros(), zeros(), slices.Repeat([]float32{1}, n), 1, 0.01, 0.1, 0.001, 0.99, 0.03, 1e-8)
 			k.Momentum(w, zeros(), zeros(), 1, 0.01, 0.9, 0.03)
@@ -95,10 +95,10 @@ func TestAZeroWithNoGradientStaysZero(t *testing.T) {
 }
 
 func BenchmarkAdam(b *testing.B) {
-	kerneltest.Benchmark(b, "adam", simd.Grain, func(isa kernels.ISA) func() {
-		k, v := simd.TrainingFor(isa), slices.Repeat([]float32{1}, 4*simd.Grain)
+	kerneltest.Benchmark(b, "adam", pass.Grain, func(isa kernels.ISA) func() {
+		k, v := KernelsFor(isa), slices.Repeat([]float32{1}, 4*pass.Grain)
 		return func() {
-			k.Adam(v[:simd.Grain], v[simd.Grain:], v[2*simd.Grain:], v[3*simd.Grain:], v[simd.Grain:], 1, 0, 0.1, 0.001, 1, 1e-6, 1e-8)
+			k.Adam(v[:pass.Grain], v[pass.Grain:], v[2*pass.Grain:], v[3*pass.Grain:], v[pass.Grain:], 1, 0, 0.1, 0.001, 1, 1e-6, 1e-8)
 		}
 	})
 }

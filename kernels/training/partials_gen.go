@@ -4,12 +4,23 @@ package training
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-func init() {
-	simd.PartialsTables[kernels.Generic] = &simd.Partials{Kernels: []func(dst, a, b, c []float32){
+// Partials holds the kernels of one instruction set.
+type Partials struct {
+	// ISA is the set that they were written for, which may be below the one asked for.
+	ISA kernels.ISA
+
+	Kernels []func(dst, a, b, c []float32)
+}
+
+// PartialsFor gives the kernels of an instruction set, which must be available.
+func PartialsFor(isa kernels.ISA) *Partials { return partialsByISA[isa] }
+
+// partialsByISA starts with the portable kernels. Each architecture's file adds its own.
+var partialsByISA = map[kernels.ISA]*Partials{
+	kernels.Generic: {Kernels: []func(dst, a, b, c []float32){
 		// powSlope0
 		func(dst, a, b, c []float32) {
 			for i := range dst {
@@ -173,5 +184,5 @@ func init() {
 				dst[i] = v7
 			}
 		},
-	}}
+	}},
 }

@@ -6,11 +6,10 @@ package training
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 func init() {
-	simd.PartialsTables[kernels.AVX2] = &simd.Partials{ISA: kernels.AVX2, Kernels: []func(dst, a, b, c []float32){
+	partialsByISA[kernels.AVX2] = &Partials{ISA: kernels.AVX2, Kernels: []func(dst, a, b, c []float32){
 		powSlope0AVX2,
 		powSlope1AVX2,
 		minimumSlope0AVX2,
@@ -20,8 +19,8 @@ func init() {
 		whereSlope1AVX2,
 		whereSlope2AVX2,
 	}}
-	simd.PartialsTables[kernels.AVXVNNI] = simd.PartialsTables[kernels.AVX2]
-	simd.PartialsTables[kernels.AVX512VNNI] = &simd.Partials{ISA: kernels.AVX512VNNI, Kernels: []func(dst, a, b, c []float32){
+	partialsByISA[kernels.AVXVNNI] = partialsByISA[kernels.AVX2]
+	partialsByISA[kernels.AVX512VNNI] = &Partials{ISA: kernels.AVX512VNNI, Kernels: []func(dst, a, b, c []float32){
 		powSlope0AVX512,
 		powSlope1AVX512,
 		minimumSlope0AVX512,

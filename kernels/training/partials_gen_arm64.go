@@ -6,11 +6,10 @@ package training
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 func init() {
-	simd.PartialsTables[kernels.NEON] = &simd.Partials{ISA: kernels.NEON, Kernels: []func(dst, a, b, c []float32){
+	partialsByISA[kernels.NEON] = &Partials{ISA: kernels.NEON, Kernels: []func(dst, a, b, c []float32){
 		powSlope0NEON,
 		powSlope1NEON,
 		minimumSlope0NEON,
@@ -20,8 +19,8 @@ func init() {
 		whereSlope1NEON,
 		whereSlope2NEON,
 	}}
-	simd.PartialsTables[kernels.DotProd] = simd.PartialsTables[kernels.NEON]
-	simd.PartialsTables[kernels.I8MM] = simd.PartialsTables[kernels.NEON]
+	partialsByISA[kernels.DotProd] = partialsByISA[kernels.NEON]
+	partialsByISA[kernels.I8MM] = partialsByISA[kernels.NEON]
 }
 
 //go:noescape

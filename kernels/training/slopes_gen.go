@@ -4,12 +4,23 @@ package training
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-func init() {
-	simd.SlopesTables[kernels.Generic] = &simd.Slopes{Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
+// Slopes holds the kernels of one instruction set.
+type Slopes struct {
+	// ISA is the set that they were written for, which may be below the one asked for.
+	ISA kernels.ISA
+
+	Kernels []func(dx, dy, xs, ys []float32, alpha, beta float32)
+}
+
+// SlopesFor gives the kernels of an instruction set, which must be available.
+func SlopesFor(isa kernels.ISA) *Slopes { return slopesByISA[isa] }
+
+// slopesByISA starts with the portable kernels. Each architecture's file adds its own.
+var slopesByISA = map[kernels.ISA]*Slopes{
+	kernels.Generic: {Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
 		// leaky_relu
 		func(dx, dy, xs, ys []float32, alpha, beta float32) {
 			for i := range dx {
@@ -307,5 +318,5 @@ func init() {
 				dx[i] = dy[i] * float32(0)
 			}
 		},
-	}}
+	}},
 }

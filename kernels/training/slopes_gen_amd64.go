@@ -6,11 +6,10 @@ package training
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 func init() {
-	simd.SlopesTables[kernels.AVX2] = &simd.Slopes{ISA: kernels.AVX2, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
+	slopesByISA[kernels.AVX2] = &Slopes{ISA: kernels.AVX2, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
 		leaky_reluSlopeAVX2,
 		hard_sigmoidSlopeAVX2,
 		hard_swishSlopeAVX2,
@@ -35,8 +34,8 @@ func init() {
 		roundSlopeAVX2,
 		signSlopeAVX2,
 	}}
-	simd.SlopesTables[kernels.AVXVNNI] = simd.SlopesTables[kernels.AVX2]
-	simd.SlopesTables[kernels.AVX512VNNI] = &simd.Slopes{ISA: kernels.AVX512VNNI, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
+	slopesByISA[kernels.AVXVNNI] = slopesByISA[kernels.AVX2]
+	slopesByISA[kernels.AVX512VNNI] = &Slopes{ISA: kernels.AVX512VNNI, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
 		leaky_reluSlopeAVX512,
 		hard_sigmoidSlopeAVX512,
 		hard_swishSlopeAVX512,

@@ -6,11 +6,10 @@ package training
 
 import (
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
 )
 
 func init() {
-	simd.SlopesTables[kernels.NEON] = &simd.Slopes{ISA: kernels.NEON, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
+	slopesByISA[kernels.NEON] = &Slopes{ISA: kernels.NEON, Kernels: []func(dx, dy, xs, ys []float32, alpha, beta float32){
 		leaky_reluSlopeNEON,
 		hard_sigmoidSlopeNEON,
 		hard_swishSlopeNEON,
@@ -35,8 +34,8 @@ func init() {
 		roundSlopeNEON,
 		signSlopeNEON,
 	}}
-	simd.SlopesTables[kernels.DotProd] = simd.SlopesTables[kernels.NEON]
-	simd.SlopesTables[kernels.I8MM] = simd.SlopesTables[kernels.NEON]
+	slopesByISA[kernels.DotProd] = slopesByISA[kernels.NEON]
+	slopesByISA[kernels.I8MM] = slopesByISA[kernels.NEON]
 }
 
 //go:noescape

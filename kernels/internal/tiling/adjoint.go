@@ -6,8 +6,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // InputGradient computes the gradient of a float convolution's input, as the adjoint convolution of the output's.

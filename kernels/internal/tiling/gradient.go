@@ -7,8 +7,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/internal/pass"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // WeightGradient computes the gradient of a float convolution's weights. It is the convolution

@@ -9,7 +9,7 @@ import (
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/internal/tile"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // Packed is a convolution ready to run.
@@ -70,7 +70,7 @@ type request struct {
 	batch, dstSize, threads int
 	axes                    []graph.Axis
 	// epilogue, if it is set, takes the results of each block.
-	epilogue simd.Epilogue
+	epilogue pass.Epilogue
 	// fed says that another convolution writes the staged input.
 	fed bool
 }
@@ -149,7 +149,7 @@ func NewPlan(c *Packed, batch int, axes []graph.Axis, dstSize, threads int) (*Pl
 
 // NewEpiloguePlan plans for floats that go to an epilogue while they are in cache, and never to memory. It
 // gives nil if a task would not compute whole pixels that follow each other.
-func NewEpiloguePlan(c *Packed, batch int, axes []graph.Axis, threads int, epilogue simd.Epilogue) (*Plan, error) {
+func NewEpiloguePlan(c *Packed, batch int, axes []graph.Axis, threads int, epilogue pass.Epilogue) (*Plan, error) {
 	if c.winograd != nil || c.Transposed {
 		return nil, nil
 	}

@@ -22,8 +22,6 @@ type Set struct {
 	// Dir is the folder of the kernels, from the root of the project.
 	Dir  string
 	Name string
-	// Shared puts the table into package simd, for callers outside kernels. The kernels fill it in.
-	Shared bool
 	// List makes the table one slice, Kernels, of passes that all have the same signature.
 	List   bool
 	Passes []Pass
@@ -79,25 +77,17 @@ func Generate(root string, set Set, backend Backend) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", set.Name, err)
 	}
-	stem := strings.ToLower(set.Name) + "_gen"
-	data := map[string]any{"Set": set, "Tables": tables, "Type": set.Name, "First": tables[0]}
-	portable := []string{"table", "portable"}
-	if set.Shared {
-		portable, data["Type"] = portable[1:], "simd."+set.Name
-		if err := writeGo(filepath.Join(root, "kernels/simd", stem+".go"), "", data, "table"); err != nil {
-			return err
-		}
-	}
-	stem = filepath.Join(root, set.Dir, stem)
+	stem := filepath.Join(root, set.Dir, strings.ToLower(set.Name)+"_gen")
+	data := map[string]any{"Set": set, "Tables": tables, "First": tables[0], "ByISA": strings.ToLower(set.Name) + "ByISA"}
 	return cmp.Or(
-		writeGo(stem+".go", "", data, portable...),
+		writeGo(stem+".go", "", data, "portable"),
 		writeGo(stem+"_"+backend.Arch+".go", AssemblyOnly, data, "assembly"),
 		os.WriteFile(stem+"_"+backend.Arch+".s", append([]byte(Header+AssemblyOnly), assembly...), 0o644),
 	)
 }
 
 var templates = template.Must(template.New("").Parse(`
-{{define "table"}}{{$name := .Set.Name}}
+{{define "portable"}}{{$name := .Set.Name}}
 // {{$name}} holds the kernels of one instruction set.
 type {{$name}} struct {
 	// ISA is the set that they were written for, which may be below the one asked for.
@@ -109,35 +99,31 @@ type {{$name}} struct {
 {{- end}}{{end}}
 }
 
-// {{$name}}Tables holds the kernels of each instruction set in this build.
-var {{$name}}Tables = map[kernels.ISA]*{{$name}}{}
-
 // {{$name}}For gives the kernels of an instruction set, which must be available.
-func {{$name}}For(isa kernels.ISA) *{{$name}} { return {{$name}}Tables[isa] }
-{{end}}
+func {{$name}}For(isa kernels.ISA) *{{$name}} { return {{.ByISA}}[isa] }
 
-{{define "portable"}}
-func init() {
-	{{.Type}}Tables[kernels.Generic] = &{{.Type}}{
+// {{.ByISA}} starts with the portable kernels. Each architecture's file adds its own.
+var {{.ByISA}} = map[kernels.ISA]*{{$name}}{
+	kernels.Generic: {
 	{{- if .Set.List}}Kernels: []{{(index .First 0).Signature}}{ {{- end}}
 	{{- range .First}}
 		{{if not $.Set.List}}{{.Pass.Name}}: {{end}}{{.Portable}},
 	{{- end}}
-	{{if .Set.List}} } {{end}} }
+	{{if .Set.List}} } {{end}} },
 }
 {{end}}
 
 {{define "assembly"}}
 func init() {
 {{- range .Tables}}{{$sets := (index . 0).Target.ISAs}}{{$first := index $sets 0}}
-	{{$.Type}}Tables[kernels.{{$first}}] = &{{$.Type}}{ISA: kernels.{{$first}},
+	{{$.ByISA}}[kernels.{{$first}}] = &{{$.Set.Name}}{ISA: kernels.{{$first}},
 	{{- if $.Set.List}}Kernels: []{{(index . 0).Signature}}{ {{- end}}
 	{{- range .}}
 		{{if not $.Set.List}}{{.Pass.Name}}: {{end}}{{.Func.Name}},
 	{{- end}}
 	{{if $.Set.List}} } {{end}} }
 	{{- range slice $sets 1}}
-	{{$.Type}}Tables[kernels.{{.}}] = {{$.Type}}Tables[kernels.{{$first}}]
+	{{$.ByISA}}[kernels.{{.}}] = {{$.ByISA}}[kernels.{{$first}}]
 	{{- end}}
 {{- end}}
 }
@@ -146,12 +132,10 @@ func init() {
 func {{.Func.Name}}{{slice .Signature 4}}
 {{end}}{{end}}{{end}}`))
 
-func writeGo(name, constraint string, data any, parts ...string) error {
+func writeGo(name, constraint string, data any, part string) error {
 	var text strings.Builder
-	for _, part := range parts {
-		if err := templates.ExecuteTemplate(&text, part, data); err != nil {
-			return err
-		}
+	if err := templates.ExecuteTemplate(&text, part, data); err != nil {
+		return err
 	}
 	return WriteGo(name, constraint, text.String())
 }
@@ -159,7 +143,7 @@ func writeGo(name, constraint string, data any, parts ...string) error {
 // WriteGo writes a generated file of the package whose folder it is in, with the imports that it needs.
 func WriteGo(name, constraint, text string) error {
 	var imports string
-	for _, dir := range []string{"quant/function", "kernels/simd", "kernels", "kernels/internal/tile", "quant"} {
+	for _, dir := range []string{"quant/function", "kernels", "kernels/internal/tile", "quant"} {
 		if regexp.MustCompile(`\b` + path.Base(dir) + `\.[A-Z]`).MatchString(text) {
 			imports += fmt.Sprintf("%q\n", "github.com/qatkit/qatkit/"+dir)
 		}

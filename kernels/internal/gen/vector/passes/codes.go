@@ -2,7 +2,7 @@ package passes
 
 import "github.com/qatkit/qatkit/kernels/internal/gen/vector"
 
-var codeSet = vector.Set{Dir: "kernels/internal/pass", Name: "Codes", Passes: append([]vector.Pass{
+var codeSet = vector.Set{Dir: "kernels/pass", Name: "Codes", Passes: append([]vector.Pass{
 	row("Quantize", quantize),
 	row("QuantizePlanes3", quantizePlanes3),
 	row("Dequantize", dequantize),

@@ -6,7 +6,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/internal/gen/vector"
 )
 
-var trainingSet = vector.Set{Dir: "kernels/training", Name: "Training", Shared: true, Passes: []vector.Pass{
+var trainingSet = vector.Set{Dir: "kernels/training", Name: "Kernels", Passes: []vector.Pass{
 	row("Moments", moments),
 	row("ToCodes", toCodes(false)),
 	row("ToChannelCodes", toCodes(true)),
@@ -19,9 +19,9 @@ var trainingSet = vector.Set{Dir: "kernels/training", Name: "Training", Shared: 
 	row("QuantizeWeights", quantizeWeights),
 	row("DequantizeWeights", dequantizeWeights),
 	row("ThroughWeights", throughWeights),
-	{Name: "PoolCodes", Portable: "simd.ArgMaxPool[uint8, uint8]", Build: poolCodes},
-	{Name: "PoolFloats", Portable: "simd.ArgMaxPool[float32, uint8]", Build: poolFloats},
-	{Name: "Unpool", Portable: "simd.Unpool[uint8]", Build: unpool},
+	{Name: "PoolCodes", Portable: "ArgMaxPool[uint8, uint8]", Build: poolCodes},
+	{Name: "PoolFloats", Portable: "ArgMaxPool[float32, uint8]", Build: poolFloats},
+	{Name: "Unpool", Portable: "Unpool[uint8]", Build: unpool},
 	row("Adam", adam),
 	row("Momentum", momentum),
 	row("Dot", dot),

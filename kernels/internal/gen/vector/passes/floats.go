@@ -6,7 +6,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/internal/gen/vector"
 )
 
-var floatSet = vector.Set{Dir: "kernels/internal/pass", Name: "Floats", Passes: append([]vector.Pass{
+var floatSet = vector.Set{Dir: "kernels/pass", Name: "Floats", Passes: append([]vector.Pass{
 	row("FindNaN", findNaN),
 	row("Clip", clip),
 	row("AddFloats", arithmetic(vector.Value.Add)),

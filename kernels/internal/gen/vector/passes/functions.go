@@ -10,7 +10,7 @@ import (
 
 // functionSet has a pass for each function of one value, in vectors and in Go.
 func functionSet(dir, name string, pass func(function.Function) vector.Pass) vector.Set {
-	set := vector.Set{Dir: dir, Name: name, Shared: true, List: true}
+	set := vector.Set{Dir: dir, Name: name, List: true}
 	for _, f := range function.All {
 		set.Passes = append(set.Passes, pass(f))
 	}
@@ -43,8 +43,8 @@ func slopePass(f function.Function) vector.Pass {
 
 // combinationSets has a pass for each combination, and one for each of their derivatives.
 func combinationSets() []vector.Set {
-	values := vector.Set{Dir: "kernels/internal/pass", Name: "Combinations", Shared: true, List: true}
-	slopes := vector.Set{Dir: "kernels/training", Name: "Partials", Shared: true, List: true}
+	values := vector.Set{Dir: "kernels/pass", Name: "Combinations", List: true}
+	slopes := vector.Set{Dir: "kernels/training", Name: "Partials", List: true}
 	for _, f := range function.Combinations {
 		values.Passes = append(values.Passes, combinationPass(f.Name, f.Value))
 		for slot, slope := range f.Slopes {

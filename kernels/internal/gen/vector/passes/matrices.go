@@ -3,7 +3,7 @@ package passes
 import "github.com/qatkit/qatkit/kernels/internal/gen/vector"
 
 // Each of these works down the columns of a matrix, so that no sum depends on the width of a vector.
-var matrixSet = vector.Set{Dir: "kernels/internal/pass", Name: "Matrices", Shared: true, Passes: []vector.Pass{
+var matrixSet = vector.Set{Dir: "kernels/pass", Name: "Matrices", Passes: []vector.Pass{
 	row("SumColumns", foldColumns(vector.Value.Add)),
 	row("MinColumns", foldColumns(vector.Value.Min)),
 	row("MaxColumns", foldColumns(vector.Value.Max)),

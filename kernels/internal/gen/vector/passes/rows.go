@@ -2,7 +2,7 @@ package passes
 
 import "github.com/qatkit/qatkit/kernels/internal/gen/vector"
 
-var rowSet = vector.Set{Dir: "kernels/internal/pass", Name: "Rows", Shared: true, Passes: []vector.Pass{
+var rowSet = vector.Set{Dir: "kernels/pass", Name: "Rows", Passes: []vector.Pass{
 	row("ToFloats", rowsToFloats),
 	row("ToCodes", rowsToCodes),
 	row("AddToCodes", addToCodes),
@@ -39,7 +39,7 @@ func dequantizer(b *vector.Builder) (vector.Buffer, func(codes vector.Buffer, c 
 	}
 }
 
-// quantizer declares the rows of simd.ChannelCode, and the highest code.
+// quantizer declares the rows of pass.ChannelCode, and the highest code.
 func quantizer(b *vector.Builder) (vector.Buffer, func(x vector.Value, c vector.Int) vector.Value) {
 	inverses, zeros, hi := b.Buffer("inverses", vector.F32), b.Buffer("outZeros", vector.F32), b.Float("hi")
 	return inverses, func(x vector.Value, c vector.Int) vector.Value {

@@ -13,7 +13,7 @@ var sets = append([]vector.Set{
 	rowSet,
 	matrixSet,
 	trainingSet,
-	functionSet("kernels/internal/pass", "Functions", valuePass),
+	functionSet("kernels/pass", "Functions", valuePass),
 	functionSet("kernels/training", "Slopes", slopePass),
 }, combinationSets()...)
 
