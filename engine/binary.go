@@ -7,7 +7,7 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/quant/function"
 )
@@ -111,7 +111,7 @@ func lowerCombination(p *planner, in []value, shape []int) value {
 			operands[slot] = p.conform(p.expand(withRank(in[slot], len(shape)), shape), l)
 		}
 	}
-	kernel, y := simd.CombinationsFor(p.ISA).Kernels[function.CombinationIndex(n.Op)], fresh(shape, l, graph.Type{})
+	kernel, y := pass.CombinationsFor(p.ISA).Kernels[function.CombinationIndex(n.Op)], fresh(shape, l, graph.Type{})
 	p.emit(p.pass(string(n.Op)), p.spread(y.count(), 4*(len(in)+1), func(from, to int) {
 		part := func(v *value) []float32 { return floats(v.bytes())[from:to] }
 		kernel(part(&y), part(&operands[0]), part(&operands[1]), part(&operands[2]))

@@ -6,7 +6,7 @@ import (
 
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // conform gives v in a gapless layout, by a copy only if it has another.
@@ -73,7 +73,7 @@ func (p *planner) nestedTransposition(dst, src value, nest []loop) func(*worker)
 	if at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 1 || min(nest[at].size, nest[last].size) < shortLoop {
 		return nil
 	}
-	rows, cols, size, kernel := nest[last], nest[at], dst.width(), simd.RectangleFor(p.ISA, dst.IsFloat())
+	rows, cols, size, kernel := nest[last], nest[at], dst.width(), pass.RectangleFor(p.ISA, dst.IsFloat())
 	outer := slices.Concat([]loop{{size: 1}}, nest[:at], nest[at+1:last], []loop{{(rows.size-1)/strip + 1, strip, strip * rows.src}})
 	strips := outer[len(outer)-1].size
 	return p.spread(positions(outer), 2*size*cols.size*min(strip, rows.size), func(from, to int) {
@@ -103,7 +103,7 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 			nest[i], nest[last] = nest[last], nest[i]
 		}
 	}
-	middle, inner, lowBytes := nest[last-1], nest[last], simd.RowsFor(p.ISA).LowBytes
+	middle, inner, lowBytes := nest[last-1], nest[last], pass.RowsFor(p.ISA).LowBytes
 	// Every other byte is taken when channels are dealt out to two branches.
 	alternates := run == 1 && inner.dst == 1 && inner.src == 2 && (middle.size == 1 || middle.src > 0 && middle.src%2 == 0)
 	return p.spread(positions(nest), 2*run, func(from, to int) {

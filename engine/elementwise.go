@@ -3,7 +3,7 @@ package engine
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/f32"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
@@ -34,9 +34,9 @@ func lowerClip(p *planner, in []value, _ []int) value { return p.clip(in[0]) }
 
 func lowerFunction(p *planner, in []value, _ []int) value {
 	n, x := p.unit.node, p.compact(in[0])
-	kernel, y := simd.FunctionsFor(p.ISA).Kernels[function.Index(n.Op)], fresh(x.shape, x.layout, x.Type)
-	task := func(t simd.Part) { kernel(floats(y.bytes())[t.Lo:t.Hi], floats(x.bytes())[t.Lo:t.Hi], n.Alpha, n.Beta) }
-	p.emit(p.pass(string(n.Op)), func(w *worker) { w.loop.For(x.count(), simd.Grain, task) }, y, x)
+	kernel, y := pass.FunctionsFor(p.ISA).Kernels[function.Index(n.Op)], fresh(x.shape, x.layout, x.Type)
+	task := func(t pass.Part) { kernel(floats(y.bytes())[t.Lo:t.Hi], floats(x.bytes())[t.Lo:t.Hi], n.Alpha, n.Beta) }
+	p.emit(p.pass(string(n.Op)), func(w *worker) { w.loop.For(x.count(), pass.Grain, task) }, y, x)
 	p.mayOverwrite(x)
 	return y
 }

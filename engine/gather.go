@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // stretch is a part of an axis whose sources are evenly spaced, or all outside the input if first is negative.
@@ -89,7 +89,7 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 			out, start := dst[row*rowBytes:][:rowBytes], rowStart(row)
 			switch {
 			case start < 0:
-				simd.Repeat(out, blank)
+				pass.Repeat(out, blank)
 			case start == previous:
 				copy(out, dst[(row-1)*rowBytes:])
 			case scattered && size == 1:
@@ -115,7 +115,7 @@ func gatherRow(dst, src []byte, parts []stretch, run int, blank []byte) {
 	for _, s := range parts {
 		switch part := dst[:s.count*run]; {
 		case s.first < 0:
-			simd.Repeat(part, blank)
+			pass.Repeat(part, blank)
 		case s.step == 1:
 			copy(part, src[s.first*run:])
 		default:
@@ -139,7 +139,7 @@ func gatherColumns(dst, src []byte, parts []stretch, run int, rows loop, blank [
 			} else {
 				first := at - row*rows.dst
 				if row == 0 {
-					simd.Repeat(dst[first:][:s.count*run], blank)
+					pass.Repeat(dst[first:][:s.count*run], blank)
 				}
 				copyRuns(dst, dst, at, first, s.count*run, loop{count, rows.dst, 0})
 			}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 func lowerLayerNorm(p *planner, in []value, shape []int) value {
@@ -24,7 +24,7 @@ func lowerGroupNorm(p *planner, in []value, shape []int) value {
 // normalize standardizes each run of a length in the memory of x.
 func (p *planner) normalize(x value, length int) value {
 	y, standardize := fresh(x.shape, x.layout, graph.Type{}), p.standardizer(length)
-	p.emit(p.pass(string(p.unit.node.Op)), p.spreadWithRoom(x.count()/length, 8*length, simd.Strands, func(from, to int, room []float32) {
+	p.emit(p.pass(string(p.unit.node.Op)), p.spreadWithRoom(x.count()/length, 8*length, pass.Strands, func(from, to int, room []float32) {
 		standardize(floats(y.bytes())[from*length:to*length], floats(x.bytes())[from*length:], room)
 	}), y, x)
 	p.mayOverwrite(x)
@@ -32,7 +32,7 @@ func (p *planner) normalize(x value, length int) value {
 }
 
 func (p *planner) standardizer(length int) func(dst, src, room []float32) {
-	m, epsilon := simd.MatricesFor(p.ISA), p.unit.node.Epsilon
+	m, epsilon := pass.MatricesFor(p.ISA), p.unit.node.Epsilon
 	return func(dst, src, room []float32) {
 		for at := 0; at < len(dst); at += length {
 			mean, scale := m.Moments(src[at:][:length], epsilon, room)

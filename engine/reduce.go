@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // lines is a value as blocks of rows, in which each column is a line along one axis.
@@ -33,7 +33,7 @@ const reducedColumns = 128
 
 // lowerReduce takes one axis after another, from the last to the first.
 func lowerReduce(p *planner, in []value, shape []int) value {
-	n, v, m := p.unit.node, in[0], simd.MatricesFor(p.ISA)
+	n, v, m := p.unit.node, in[0], pass.MatricesFor(p.ISA)
 	kernel := m.SumColumns
 	switch n.Op {
 	case graph.ReduceMin:
@@ -48,8 +48,8 @@ func lowerReduce(p *planner, in []value, shape []int) value {
 		}
 		x := p.along(v, axis)
 		y, parts := x.result(axis, 1), (x.stride-1)/reducedColumns+1
-		reduction := simd.Reduction{Kernel: kernel, Length: x.length, Stride: x.stride}
-		p.emit(p.pass(string(n.Op)), p.spreadWithRoom(x.blocks*parts, 4*x.length*x.stride/parts, simd.Strands*reducedColumns, func(from, to int, room []float32) {
+		reduction := pass.Reduction{Kernel: kernel, Length: x.length, Stride: x.stride}
+		p.emit(p.pass(string(n.Op)), p.spreadWithRoom(x.blocks*parts, 4*x.length*x.stride/parts, pass.Strands*reducedColumns, func(from, to int, room []float32) {
 			for task := from; task < to; task++ {
 				block, column := task/parts, task%parts*reducedColumns
 				dst := floats(y.bytes())[block*x.stride+column:][:min(reducedColumns, x.stride-column)]

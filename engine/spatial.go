@@ -6,7 +6,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/geometry"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 func lowerPool(p *planner, in []value, shape []int) value {
@@ -45,12 +45,12 @@ func averages(n *graph.Node) bool { return n.Op == graph.AvgPool || n.Op == grap
 // averageCodes dequantizes as it sums.
 func (p *planner) averageCodes(codes *dequantized, shape []int) value {
 	y, pool := fresh(shape, channelsLast(len(shape)).layout(shape), graph.Type{}), geometry.Pool(p.unit.node, codes.shape)
-	kernel, scales := simd.RowsFor(p.ISA).AverageToFloats, codes.Scales[:pool.Channels]
+	kernel, scales := pass.RowsFor(p.ISA).AverageToFloats, codes.Scales[:pool.Channels]
 	average := func(dst []float32, from int, offsets []int, pixels, step int, divisor float32) {
 		kernel(dst, codes.bytes()[from:], offsets, scales, codes.Zeros, pixels, step, divisor)
 	}
-	pixels, grain := simd.PoolTasks(pool, y.count(), codes.count())
-	task := func(t simd.Part) { simd.AvgPool(t, &pool, floats(y.bytes()), average) }
+	pixels, grain := pass.PoolTasks(pool, y.count(), codes.count())
+	task := func(t pass.Part) { pass.AvgPool(t, &pool, floats(y.bytes()), average) }
 	p.emit(p.pass("dequantize+avg_pool"), func(w *worker) { w.loop.For(pixels, grain, task) }, y, codes.value)
 	return y
 }
@@ -58,7 +58,7 @@ func (p *planner) averageCodes(codes *dequantized, shape []int) value {
 // missesInput reports whether some window covers only padding.
 func missesInput(a graph.Axis) bool {
 	for out := range a.Out {
-		if _, taps := simd.Inside(&a, out, 0, a.In); taps == 0 {
+		if _, taps := pass.Inside(&a, out, 0, a.In); taps == 0 {
 			return true
 		}
 	}

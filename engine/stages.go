@@ -6,7 +6,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/geometry"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
@@ -39,7 +39,7 @@ func startDequantize(p *planner, in []value, shape []int) *stream {
 
 func (p *planner) dequantized(v value) *stream {
 	codes := &dequantized{value: p.channelsLast(v)}
-	codes.Set(simd.RowsFor(p.ISA), v.Type, geometry.Batch(v.shape).Channels)
+	codes.Set(pass.RowsFor(p.ISA), v.Type, geometry.Batch(v.shape).Channels)
 	s := p.then(stream{}, "dequantize", func(x, _ []float32, at int) { codes.Dequantize(x, codes.bytes()[at:]) }, codes.value)
 	s.codes = codes
 	return &s
@@ -62,15 +62,15 @@ var (
 	})
 	streamFunction = unary(func(p *planner, s stream, _ []value) stream {
 		n := p.unit.node
-		kernel := simd.FunctionsFor(p.ISA).Kernels[function.Index(n.Op)]
+		kernel := pass.FunctionsFor(p.ISA).Kernels[function.Index(n.Op)]
 		return p.then(s, string(n.Op), func(x, _ []float32, _ int) { kernel(x, x, n.Alpha, n.Beta) })
 	})
 	streamPReLU = unary(func(p *planner, s stream, in []value) stream {
-		return p.withRow(s, "prelu", simd.RowsFor(p.ISA).PreluRow, p.rowOf(in[graph.SlotWeight], in[0].shape, false))
+		return p.withRow(s, "prelu", pass.RowsFor(p.ISA).PreluRow, p.rowOf(in[graph.SlotWeight], in[0].shape, false))
 	})
 	streamAffine = unary(func(p *planner, s stream, in []value) stream {
-		s = p.withRow(s, "mul", simd.RowsFor(p.ISA).MulRow, p.rowOf(in[graph.SlotWeight], in[0].shape, false))
-		return p.withRow(s, "add", simd.RowsFor(p.ISA).AddRow, p.rowOf(in[graph.SlotBias], in[0].shape, false))
+		s = p.withRow(s, "mul", pass.RowsFor(p.ISA).MulRow, p.rowOf(in[graph.SlotWeight], in[0].shape, false))
+		return p.withRow(s, "add", pass.RowsFor(p.ISA).AddRow, p.rowOf(in[graph.SlotBias], in[0].shape, false))
 	})
 )
 
@@ -84,9 +84,9 @@ func streamBinary(p *planner, in []value, shape []int) *stream {
 	if !leads(lead) {
 		return nil
 	}
-	name, kernel := string(p.unit.node.Op), simd.RowsFor(p.ISA).AddRow
+	name, kernel := string(p.unit.node.Op), pass.RowsFor(p.ISA).AddRow
 	if p.unit.node.Op == graph.Mul {
-		kernel = simd.RowsFor(p.ISA).MulRow
+		kernel = pass.RowsFor(p.ISA).MulRow
 	}
 	sizes := append(slices.Repeat([]int{1}, len(shape)-len(other.shape)), other.shape...)
 	switch batch := geometry.Batch(sizes); {
@@ -117,17 +117,17 @@ func streamBinary(p *planner, in []value, shape []int) *stream {
 }
 
 func (p *planner) addShortcut(codes *dequantized) *shortcut {
-	kernel := simd.RowsFor(p.ISA).AddToCodes
-	return &shortcut{1, func(dst []uint8, q *simd.Quantizer, x, _ []float32, at int) {
-		simd.EachRows(len(x), len(q.Zeros), func(lo, hi, width int) {
+	kernel := pass.RowsFor(p.ISA).AddToCodes
+	return &shortcut{1, func(dst []uint8, q *pass.Quantizer, x, _ []float32, at int) {
+		pass.EachRows(len(x), len(q.Zeros), func(lo, hi, width int) {
 			kernel(dst[lo:hi], x[lo:hi], codes.bytes()[at+lo:], codes.Scales, codes.Zeros, q.Inverses[:width], q.Zeros, q.Hi)
 		})
 	}}
 }
 
 func (p *planner) gateShortcut(codes *dequantized, gates *row) *shortcut {
-	kernel := simd.RowsFor(p.ISA).GateToCodes
-	return &shortcut{2, func(dst []uint8, q *simd.Quantizer, x, spare []float32, at int) {
+	kernel := pass.RowsFor(p.ISA).GateToCodes
+	return &shortcut{2, func(dst []uint8, q *pass.Quantizer, x, spare []float32, at int) {
 		gates.each(len(x), spare, at, func(lo, hi int, gates []float32) {
 			kernel(dst[lo:hi], codes.bytes()[at+lo:], gates, codes.Scales, codes.Zeros, q.Inverses[:len(gates)], q.Zeros, q.Hi)
 		})
@@ -143,7 +143,7 @@ type row struct {
 
 func (p *planner) rowOf(operand value, shape []int, bySample bool) *row {
 	operand = p.store(operand)
-	r := &row{p.conform(operand, rowMajor(operand.shape)), operand.count(), graph.Elements(shape), simd.RowWidth(geometry.Batch(shape).Channels)}
+	r := &row{p.conform(operand, rowMajor(operand.shape)), operand.count(), graph.Elements(shape), pass.RowWidth(geometry.Batch(shape).Channels)}
 	if bySample {
 		r.period, r.span = r.period/shape[0], r.span/shape[0]
 	}
@@ -154,8 +154,8 @@ func (p *planner) rowOf(operand value, shape []int, bySample bool) *row {
 func (r *row) each(count int, spare []float32, at int, run func(lo, hi int, row []float32)) {
 	for done := 0; done < count; {
 		length := min(count-done, r.span-(at+done)%r.span)
-		simd.Repeat(spare[:min(r.width, length)], floats(r.bytes())[(at+done)/r.span*r.period:][:r.period])
-		simd.EachRows(length, r.width, func(lo, hi, width int) { run(done+lo, done+hi, spare[:width]) })
+		pass.Repeat(spare[:min(r.width, length)], floats(r.bytes())[(at+done)/r.span*r.period:][:r.period])
+		pass.EachRows(length, r.width, func(lo, hi, width int) { run(done+lo, done+hi, spare[:width]) })
 		done += length
 	}
 }

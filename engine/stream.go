@@ -7,7 +7,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/geometry"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // stream is a float value on its way to a quantizer, which is computed a chunk at a time and never
@@ -40,12 +40,12 @@ type stage func(x, spare []float32, at int)
 
 type dequantized struct {
 	value
-	simd.Quantizer
+	pass.Quantizer
 }
 
 type shortcut struct {
 	stages int
-	run    func(dst []uint8, q *simd.Quantizer, x, spare []float32, at int)
+	run    func(dst []uint8, q *pass.Quantizer, x, spare []float32, at int)
 }
 
 // chunkFloats stay in the first-level cache from one stage to the next.
@@ -88,7 +88,7 @@ func (p *planner) clipped(s stream) stream {
 	if s.clip == nil {
 		return s
 	}
-	clamp := simd.RowsFor(p.ISA).Clamp
+	clamp := pass.RowsFor(p.ISA).Clamp
 	lo, hi := s.clip.Limits()
 	s.clip = nil
 	return p.then(s, "clip", func(x, _ []float32, _ int) { clamp(x, x, lo, hi) })
@@ -124,13 +124,13 @@ func (p *planner) quantizeStream(s stream, floats value, shape []int) value {
 
 // quantizing gives s with a last stage that writes the codes y.
 func (p *planner) quantizing(s stream, y value) stream {
-	rows := simd.RowsFor(p.ISA)
+	rows := pass.RowsFor(p.ISA)
 	if !y.IsPerChannel() {
 		out := y.Codes.Clip(s.clip.Limits())
 		s.clip = nil
 		return p.then(s, "quantize", func(x, _ []float32, at int) { rows.DivideToCodes(y.bytes()[at:], x, out) })
 	}
-	q := new(simd.Quantizer)
+	q := new(pass.Quantizer)
 	if q.Set(rows, y.Type, len(y.Channels)); q.Clips(s.clip) {
 		s.clip = nil
 	}
@@ -144,7 +144,7 @@ func (p *planner) quantizing(s stream, y value) stream {
 
 // drain adds the steps that run s for the sake of y. Its stages work on held, if that has a buffer.
 func (p *planner) drain(s stream, y, held value) {
-	width := simd.RowWidth(geometry.Batch(y.shape).Channels)
+	width := pass.RowWidth(geometry.Batch(y.shape).Channels)
 	chunk := max(chunkFloats/width, 1) * width
 	var on *worker
 	run := func(thread, at int, floats []float32) {
@@ -190,7 +190,7 @@ func (p *planner) drain(s stream, y, held value) {
 			return
 		}
 	}
-	task := func(t simd.Part) {
+	task := func(t pass.Part) {
 		for at := t.Lo; at < t.Hi; at += chunk {
 			x := on.rooms[t.Thread()][:min(chunk, t.Hi-at)]
 			if held.buffer != nil {
@@ -202,7 +202,7 @@ func (p *planner) drain(s stream, y, held value) {
 	count := y.count()
 	p.emit(name, func(w *worker) {
 		on = w.withRooms(2 * chunk)
-		w.loop.For(count, max(simd.Grain/chunk, 1)*chunk, task)
+		w.loop.For(count, max(pass.Grain/chunk, 1)*chunk, task)
 	}, append(touched, held)...)
 }
 

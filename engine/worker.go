@@ -4,7 +4,7 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 )
 
 // worker is what steps run on: a team, and the passes that share their work with it.
@@ -12,7 +12,7 @@ type worker struct {
 	team   *kernels.Team
 	codes  *i8.Passes
 	floats *f32.Passes
-	loop   simd.Loop
+	loop   pass.Loop
 	// rooms holds what each thread needs for streams.
 	rooms [][]float32
 }
@@ -21,7 +21,7 @@ type worker struct {
 func newWorker(isa kernels.ISA, team *kernels.Team) *worker {
 	codes, _ := i8.NewPasses(isa, team)
 	floats, _ := f32.NewPasses(isa, team)
-	return &worker{team: team, codes: codes, floats: floats, loop: simd.NewLoop(team)}
+	return &worker{team: team, codes: codes, floats: floats, loop: pass.NewLoop(team)}
 }
 
 // taskBytes is the least memory that a task should touch. Below it, handing the task to another
@@ -31,14 +31,14 @@ const taskBytes = 32 << 10
 // spread gives a run that calls work on ranges that cover count items, each of which touches about
 // so many bytes.
 func (p *planner) spread(count, bytes int, work func(from, to int)) func(*worker) {
-	grain, task := p.grain(count, bytes), func(t simd.Part) { work(t.Lo, t.Hi) }
+	grain, task := p.grain(count, bytes), func(t pass.Part) { work(t.Lo, t.Hi) }
 	return func(w *worker) { w.loop.For(count, grain, task) }
 }
 
 // spreadWithRoom is spread for work that needs room for so many floats.
 func (p *planner) spreadWithRoom(count, bytes, room int, work func(from, to int, room []float32)) func(*worker) {
 	var on *worker
-	grain, task := p.grain(count, bytes), func(t simd.Part) { work(t.Lo, t.Hi, on.rooms[t.Thread()]) }
+	grain, task := p.grain(count, bytes), func(t pass.Part) { work(t.Lo, t.Hi, on.rooms[t.Thread()]) }
 	return func(w *worker) {
 		on = w.withRooms(room)
 		w.loop.For(count, grain, task)

@@ -12,7 +12,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/training"
 )
 
 // Optimizer is a rule that moves parameters, with the meaning that it has in PyTorch. Start from
@@ -88,7 +89,7 @@ type Solver struct {
 	Rate float64
 
 	rule    Optimizer
-	kernels *simd.Training
+	kernels *training.Kernels
 	team    *kernels.Team
 	steps   int
 	slots   []slot
@@ -105,7 +106,7 @@ var _ gorgonia.Solver = (*Solver)(nil)
 // slot is one parameter. Its moments lie one after the other. Its units, if it has any, multiply Adam's rate.
 type slot struct{ values, gradient, moments, units []float32 }
 
-var ones = sync.OnceValue(func() []float32 { return slices.Repeat([]float32{1}, simd.Grain) })
+var ones = sync.OnceValue(func() []float32 { return slices.Repeat([]float32{1}, pass.Grain) })
 
 // piece is a part of a slot that one task takes.
 type piece struct{ slot, from, to int }
@@ -120,7 +121,7 @@ func (o Optimizer) Solver(rate float64) (*Solver, error) {
 }
 
 func newSolver(rule Optimizer, rate float64, isa kernels.ISA, team *kernels.Team) *Solver {
-	s := &Solver{Rate: rate, rule: rule, kernels: simd.TrainingFor(isa), team: team}
+	s := &Solver{Rate: rate, rule: rule, kernels: training.KernelsFor(isa), team: team}
 	s.move, s.measure = s.movePiece, s.measurePiece
 	return s
 }
@@ -168,8 +169,8 @@ func floatsOf(v gorgonia.Value) []float32 {
 }
 
 func (s *Solver) add(values []float32) {
-	for from := 0; from < len(values); from += simd.Grain {
-		s.pieces = append(s.pieces, piece{len(s.slots), from, min(from+simd.Grain, len(values))})
+	for from := 0; from < len(values); from += pass.Grain {
+		s.pieces = append(s.pieces, piece{len(s.slots), from, min(from+pass.Grain, len(values))})
 		s.squares = append(s.squares, 0)
 	}
 	s.slots = append(s.slots, slot{values: values})

@@ -8,7 +8,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/kernels/simd"
+	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/quant/function"
 )
@@ -24,7 +24,7 @@ type Cell struct {
 	lstm, resetFirst bool
 	// late holds the weights that must wait for the reset gate, and early all others.
 	early, late   product
-	matrices      *simd.Matrices
+	matrices      *pass.Matrices
 	add           func(x, row []float32)
 	sigmoid, tanh func(dst, src []float32, alpha, beta float32)
 }
@@ -68,13 +68,13 @@ func largest(x []float32) float32 {
 
 // Pack gives the cell of a node whose shapes have been checked, with the present values of its parameters.
 func Pack(n *graph.Node, isa kernels.ISA) *Cell {
-	w, functions := n.Inputs[graph.SlotRecurrentWeight].Value, simd.FunctionsFor(isa).Kernels
+	w, functions := n.Inputs[graph.SlotRecurrentWeight].Value, pass.FunctionsFor(isa).Kernels
 	if n.Bits > 0 && w.DType.IsFloat() {
 		w = Quantize(w, n.Bits)
 	}
 	c := &Cell{
 		Units: w.Shape[1], lstm: n.Op == graph.LSTM, resetFirst: n.Op == graph.GRU && n.ResetFirst,
-		matrices: simd.MatricesFor(isa), add: simd.RowsFor(isa).AddRow,
+		matrices: pass.MatricesFor(isa), add: pass.RowsFor(isa).AddRow,
 		sigmoid: functions[function.Index(graph.Sigmoid)], tanh: functions[function.Index(graph.Tanh)],
 	}
 	bias, early := make([]float32, w.Shape[0]), w.Shape[0]
