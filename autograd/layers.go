@@ -13,9 +13,11 @@ type Layer interface {
 	Backward(gradient *Buffer[float32])
 }
 
-// Layers makes the layer of each operation that can be trained. Package fused adds those that have
-// weights or a batch norm.
-var Layers = map[graph.Op]func(*Unit) (Layer, error){
+// constructors has the layer of each operation that can be trained, apart from those of package function.
+var constructors = map[graph.Op]func(*Unit) (Layer, error){
+	graph.Conv: newWeighted, graph.ConvTranspose: newWeighted, graph.AddMM: newWeighted, graph.Linear: newWeighted,
+	graph.BatchNorm: newBatchNorm,
+
 	graph.Input: newInput, graph.Param: newConstant, graph.Observe: newEpilogueOnly, graph.Clip: newEpilogueOnly,
 	graph.Add: newSum, graph.Sub: newSum, graph.MaxPool: newMaxPool, graph.GlobalMaxPool: newMaxPool,
 
@@ -58,14 +60,14 @@ var Layers = map[graph.Op]func(*Unit) (Layer, error){
 	graph.PixelUnshuffle: linearMap(unshuffleGradient),
 }
 
-func init() {
-	for _, f := range function.All {
-		Layers[graph.Op(f.Name)] = nonlinear(functionGradient)
-	}
-	for _, f := range function.Combinations {
-		Layers[graph.Op(f.Name)] = nonlinear(combinationGradient)
+// constructorOf gives nil for an operation that cannot be trained.
+func constructorOf(op graph.Op) func(*Unit) (Layer, error) {
+	switch {
+	case function.Index(op) >= 0:
+		return nonlinear(functionGradient)
+	case function.CombinationIndex(op) >= 0:
+		return nonlinear(combinationGradient)
+	default:
+		return constructors[op]
 	}
 }
-
-// ShareWeights readies the weights of a node before its model has a plan. Package fused sets it.
-var ShareWeights func(m *Model, n *graph.Node) error

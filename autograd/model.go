@@ -50,8 +50,8 @@ type Model struct {
 	params  []*Param
 	ParamOf map[*graph.Node]*Param
 	ScaleOf map[*graph.Observer]*Param
-	// Shared holds what the units of a node share from plan to plan.
-	Shared map[*graph.Node]any
+	// weightsOf holds the weights of each convolution and linear layer, which all plans share.
+	weightsOf map[*graph.Node]*weights
 	// Ranks, unless it is nil, holds the rest of each batch that is trained on.
 	Ranks          *ranks.Group
 	sample, pooled []float32
@@ -71,7 +71,7 @@ func New(g *graph.Graph, options Options) (*Model, error) {
 	}
 	m := &Model{
 		graph: g, ISA: options.ISA, team: kernels.NewTeam(options.Threads), Version: 1,
-		ParamOf: map[*graph.Node]*Param{}, ScaleOf: map[*graph.Observer]*Param{}, Shared: map[*graph.Node]any{},
+		ParamOf: map[*graph.Node]*Param{}, ScaleOf: map[*graph.Observer]*Param{}, weightsOf: map[*graph.Node]*weights{},
 	}
 	var err error
 	if m.codes, err = i8.NewPasses(m.ISA, m.team); err != nil {

@@ -68,7 +68,7 @@ func (m *Model) addParams(n *graph.Node) error {
 		}
 		m.ScaleOf[n.Observer] = m.register(p)
 	case n.Op.Weighted():
-		return ShareWeights(m, n)
+		return m.addWeights(n)
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 	if n.Codes != nil && n.Op != graph.Input && !lowering.MovesCodes(n) { // raw inputs are trained on as real values
 		return nil, errors.New("it is already in integers, and cannot be trained; start from the float model")
 	}
-	construct := Layers[n.Op]
+	construct := constructorOf(n.Op)
 	if construct == nil {
 		return nil, errors.New("this operation cannot be trained; start from the float model")
 	}

@@ -1,9 +1,8 @@
-package fused
+package autograd
 
 import (
 	"fmt"
 
-	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/passes"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
@@ -18,8 +17,8 @@ import (
 // Under a live batch norm the codes stand for W, and the normalization follows the convolution.
 // Otherwise they stand for W·k, with an int32 bias, and the layer is the converted one.
 type weightQuantizer struct {
-	model   *autograd.Model
-	master  *autograd.Param
+	model   *Model
+	master  *Param
 	observe *graph.Node
 	conv    kernels.Conv
 	// inputs describes those of the last step. weights holds the master weights, compensated and times their
@@ -44,7 +43,7 @@ type weightQuantizer struct {
 // bare stands for a layer with nothing to fold.
 var bare = &graph.Node{}
 
-func newWeightQuantizer(m *autograd.Model, w *weights, observe *graph.Node) *weightQuantizer {
+func newWeightQuantizer(m *Model, w *weights, observe *graph.Node) *weightQuantizer {
 	channels := w.conv.Out
 	var compensation []float32
 	if stored := observe.Observer.Compensation; len(stored) == len(w.master.Values) {
@@ -60,7 +59,7 @@ func newWeightQuantizer(m *autograd.Model, w *weights, observe *graph.Node) *wei
 }
 
 // quantize updates the observer if it is live, and sets the codes for the unit's input.
-func (q *weightQuantizer) quantize(u *autograd.Unit) error {
+func (q *weightQuantizer) quantize(u *Unit) error {
 	q.takeInputs(u)
 	f, state, live := &q.fold, q.observe.Observer, u.UsesBatchStatistics()
 	folded := u.Node
@@ -68,7 +67,7 @@ func (q *weightQuantizer) quantize(u *autograd.Unit) error {
 		folded = bare
 	}
 	if err := f.Fold(folded, len(q.moments.Lo)); err != nil {
-		return fmt.Errorf("%w: %w", autograd.ErrNotFinite, err)
+		return fmt.Errorf("%w: %w", ErrNotFinite, err)
 	}
 	needs := observers.Nothing
 	if u.Training() {
@@ -78,7 +77,7 @@ func (q *weightQuantizer) quantize(u *autograd.Unit) error {
 	measured := needs == observers.Range || mayVanish
 	if measured {
 		if q.model.Passes.Measure(q.moments, q.weights); !q.moments.Finite() {
-			return fmt.Errorf("its weights %q: %w", q.master.Node.Name, autograd.ErrNotFinite)
+			return fmt.Errorf("its weights %q: %w", q.master.Node.Name, ErrNotFinite)
 		}
 	}
 	if err := q.update(needs); err != nil {
@@ -107,7 +106,7 @@ func (q *weightQuantizer) quantize(u *autograd.Unit) error {
 	return nil
 }
 
-func (q *weightQuantizer) takeInputs(u *autograd.Unit) {
+func (q *weightQuantizer) takeInputs(u *Unit) {
 	q.inputs.Set(u.Node, u.In[0].Type())
 	if q.weights = q.master.Values; q.inputs.Shares != nil || q.compensation != nil {
 		q.scratch = append(q.scratch[:0], q.master.Values...)

@@ -1,12 +1,10 @@
-package fused
+package autograd
 
 import (
 	"slices"
-
-	"github.com/qatkit/qatkit/autograd"
 )
 
-func (l *weighted) Backward(gradient *autograd.Buffer[float32]) {
+func (l *weighted) Backward(gradient *Buffer[float32]) {
 	dy, q := gradient.Data, l.quantizer
 	folded := l.folds()
 	switch {

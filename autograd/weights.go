@@ -1,10 +1,9 @@
-package fused
+package autograd
 
 import (
 	"fmt"
 	"slices"
 
-	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
@@ -15,10 +14,10 @@ import (
 // weights is what the plans of a model share of a convolution or a linear layer.
 type weights struct {
 	conv   kernels.Conv
-	master *autograd.Param
+	master *Param
 	// quantizer is nil for a layer in float.
 	quantizer *weightQuantizer
-	packed    [autograd.Evaluation + 1]packedWeights
+	packed    [Evaluation + 1]packedWeights
 }
 
 // packedWeights holds the weights as they were at a version of the model.
@@ -28,8 +27,8 @@ type packedWeights struct {
 	version int
 }
 
-// shareWeights finds the parameter of a weighted node and brings it into kernel order.
-func shareWeights(m *autograd.Model, n *graph.Node) error {
+// addWeights finds the parameter of a weighted node and brings it into kernel order.
+func (m *Model) addWeights(n *graph.Node) error {
 	param, observe := lowering.Weights(n)
 	if param == nil {
 		param = lowering.OutputMajor(n)
@@ -56,11 +55,11 @@ func shareWeights(m *autograd.Model, n *graph.Node) error {
 	if observe != nil {
 		w.quantizer = newWeightQuantizer(m, w, observe)
 	}
-	m.Shared[n] = w
+	m.weightsOf[n] = w
 	return w.master.UseKernelOrder(w.conv, inKernelOrder)
 }
 
-func (p *packedWeights) setCodes(m *autograd.Model, l i8.Layer) (err error) {
+func (p *packedWeights) setCodes(m *Model, l i8.Layer) (err error) {
 	if p.codes != nil {
 		err = p.codes.Repack(l)
 	} else if p.codes, err = i8.Pack(m.ISA, l); err != nil {
@@ -72,7 +71,7 @@ func (p *packedWeights) setCodes(m *autograd.Model, l i8.Layer) (err error) {
 	return err
 }
 
-func (p *packedWeights) setFloats(m *autograd.Model, l f32.Layer) (err error) {
+func (p *packedWeights) setFloats(m *Model, l f32.Layer) (err error) {
 	if p.floats != nil {
 		err = p.floats.Repack(l)
 	} else if p.floats, err = f32.Pack(m.ISA, l); err != nil {

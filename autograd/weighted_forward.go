@@ -1,24 +1,15 @@
-package fused
+package autograd
 
 import (
 	"errors"
 	"slices"
 
-	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/f32"
 	"github.com/qatkit/qatkit/kernels/geometry"
 	i8 "github.com/qatkit/qatkit/kernels/int8"
 	"github.com/qatkit/qatkit/kernels/pass"
 )
-
-// Package train imports this one for its layers, which are not exported.
-func init() {
-	for _, op := range []graph.Op{graph.Conv, graph.ConvTranspose, graph.AddMM, graph.Linear} {
-		autograd.Layers[op] = newWeighted
-	}
-	autograd.Layers[graph.BatchNorm], autograd.ShareWeights = newBatchNorm, shareWeights
-}
 
 // weighted is a convolution or a linear layer, with its batch norm, Clip and observers.
 type weighted struct {
@@ -35,8 +26,8 @@ type weighted struct {
 	output graph.Type
 }
 
-func newWeighted(u *autograd.Unit) (autograd.Layer, error) {
-	l := &weighted{norm: newNorm(u), weights: u.Model.Shared[u.Node].(*weights), units: make([]float32, u.Out.Shape[1])}
+func newWeighted(u *Unit) (Layer, error) {
+	l := &weighted{norm: newNorm(u), weights: u.Model.weightsOf[u.Node], units: make([]float32, u.Out.Shape[1])}
 	l.products, u.Rereads = make([]float64, len(l.units)), true
 	u.Depend(l.master)
 	if l.quantizer != nil {
@@ -81,7 +72,7 @@ func (l *weighted) forwardFloats() error {
 func (l *weighted) forwardFolded() error {
 	m := l.Model
 	if err := l.fold.Fold(l.Node, l.conv.Out); err != nil {
-		return errors.Join(autograd.ErrNotFinite, err)
+		return errors.Join(ErrNotFinite, err)
 	}
 	weights, loan := l.effectiveWeights()
 	defer loan.Release(&m.Memory)
@@ -101,7 +92,7 @@ func (l *weighted) forwardFolded() error {
 }
 
 // effectiveWeights gives the real values that the convolution multiplies by. The caller releases the loan.
-func (l *weighted) effectiveWeights() (weights []float32, loan autograd.Buffer[float32]) {
+func (l *weighted) effectiveWeights() (weights []float32, loan Buffer[float32]) {
 	m, q := l.Model, l.quantizer
 	if q == nil && (l.gamma == nil || !l.folds()) {
 		return l.master.Values, loan

@@ -1,10 +1,9 @@
-package fused
+package autograd
 
 import (
 	"errors"
 	"math"
 
-	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/passes"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/prepare/fold"
@@ -12,8 +11,8 @@ import (
 
 // norm is the epilogue of a layer with a bias, a batch norm, both or neither.
 type norm struct {
-	*autograd.Epilogue
-	bias, gamma, beta, mean, variance *autograd.Param
+	*Epilogue
+	bias, gamma, beta, mean, variance *Param
 
 	fold fold.Folding
 	// live says that the last forward pass took the batch's statistics.
@@ -22,25 +21,25 @@ type norm struct {
 	count float64
 	sums  []float64
 	// standard gives the normalized value from y, and gains holds γ/√(var+ε).
-	standard   []autograd.Line
+	standard   []Line
 	gains      []float32
 	correction passes.Affine
 }
 
-func newNorm(u *autograd.Unit) *norm {
+func newNorm(u *Unit) *norm {
 	channels := u.Out.Shape[1]
 	return &norm{
-		Epilogue: autograd.NewEpilogue(u, channels),
+		Epilogue: NewEpilogue(u, channels),
 		bias:     u.Param(graph.SlotBias), gamma: u.Param(graph.SlotGamma), beta: u.Param(graph.SlotBeta),
 		mean: u.Param(graph.SlotMean), variance: u.Param(graph.SlotVariance),
-		standard: make([]autograd.Line, channels), gains: make([]float32, channels), correction: passes.NewAffine(channels),
+		standard: make([]Line, channels), gains: make([]float32, channels), correction: passes.NewAffine(channels),
 		sums: make([]float64, 2*channels),
 	}
 }
 
 // normalize sets the unit's value from a y that lacks the bias. If the statistics are the batch's,
 // y may be in other units than the real ones: one of y is then units[channel].
-func (n *norm) normalize(y []float32, owner *autograd.Buffer[float32], units []float32) error {
+func (n *norm) normalize(y []float32, owner *Buffer[float32], units []float32) error {
 	var err error
 	if n.live = n.UsesBatchStatistics(); n.live {
 		err = n.takeBatchStatistics(y, units)
@@ -66,12 +65,12 @@ func (n *norm) takeBatchStatistics(y, units []float32) error {
 		u := float64(unit)
 		mean, variance := n.Moments.Mean[c]*u, n.Moments.Variance[c]*u*u
 		inverse := 1 / math.Sqrt(float64(variance)+float64(n.Node.Epsilon))
-		n.standard[c] = autograd.Line{Slope: u * inverse, Intercept: -mean * inverse}
-		z := autograd.Line{Slope: n.gamma.At(c), Intercept: n.beta.At(c)}.After(n.standard[c])
+		n.standard[c] = Line{Slope: u * inverse, Intercept: -mean * inverse}
+		z := Line{Slope: n.gamma.At(c), Intercept: n.beta.At(c)}.After(n.standard[c])
 		n.Real.Gain[c], n.Real.Offset[c], n.gains[c] = float32(z.Slope), float32(z.Intercept), float32(n.gamma.At(c)*inverse)
 		if !(math.Abs(z.Slope)+math.Abs(z.Intercept)+float64(variance) <= math.MaxFloat32) {
 			n.Measured = false
-			return autograd.ErrNotFinite
+			return ErrNotFinite
 		}
 		if n.mean != nil {
 			n.track(n.mean, c, float64(mean)+n.bias.At(c))
@@ -81,13 +80,13 @@ func (n *norm) takeBatchStatistics(y, units []float32) error {
 	return nil
 }
 
-func (n *norm) track(running *autograd.Param, c int, batch float64) {
+func (n *norm) track(running *Param, c int, batch float64) {
 	running.Values[c] = float32(running.At(c) + float64(float64(n.Node.Momentum)*(batch-running.At(c))))
 }
 
 func (n *norm) takeRunningStatistics(y []float32) error {
 	if err := n.fold.Fold(n.Node, len(n.gains)); err != nil {
-		return errors.Join(autograd.ErrNotFinite, err)
+		return errors.Join(ErrNotFinite, err)
 	}
 	copy(n.gains, n.fold.Gains)
 	copy(n.Real.Gain, n.fold.Gains)
@@ -102,9 +101,9 @@ func (n *norm) takeRunningStatistics(y []float32) error {
 }
 
 // runningStandard normalizes a real y that lacks the bias, by the running statistics.
-func (n *norm) runningStandard(c int) autograd.Line {
+func (n *norm) runningStandard(c int) Line {
 	inverse := 1 / math.Sqrt(n.variance.At(c)+float64(n.Node.Epsilon))
-	return autograd.Line{Slope: inverse, Intercept: (n.bias.At(c) - n.mean.At(c)) * inverse}
+	return Line{Slope: inverse, Intercept: (n.bias.At(c) - n.mean.At(c)) * inverse}
 }
 
 // denormalize makes the gradient of the value that of the real y, in place, and adds to those of the
@@ -128,9 +127,9 @@ func (n *norm) denormalize(dz []float32) {
 	for c, gain := range n.gains {
 		standard, product, sum := n.standard[c].After(n.Unmark[c]), n.sums[2*c], n.sums[2*c+1]
 		// The batch's statistics take the mean of g and its projection on x̂ out, and the bias with them.
-		var correction autograd.Line
+		var correction Line
 		if share := -float64(gain) / n.count; n.live {
-			correction = autograd.Line{Slope: share * product, Intercept: share * sum}.After(standard)
+			correction = Line{Slope: share * product, Intercept: share * sum}.After(standard)
 		} else {
 			n.bias.Add(c, float64(gain)*sum)
 		}
@@ -162,10 +161,10 @@ func (n *norm) addFoldedGamma(c int, product float64) {
 // batchNorm is a batch norm that stands alone.
 type batchNorm struct {
 	*norm
-	exact autograd.Frozen
+	exact Frozen
 }
 
-func newBatchNorm(u *autograd.Unit) (autograd.Layer, error) { return &batchNorm{norm: newNorm(u)}, nil }
+func newBatchNorm(u *Unit) (Layer, error) { return &batchNorm{norm: newNorm(u)}, nil }
 
 func (b *batchNorm) Forward() error {
 	return b.exact.Around(b.Unit, func() error {
@@ -175,7 +174,7 @@ func (b *batchNorm) Forward() error {
 	})
 }
 
-func (b *batchNorm) Backward(gradient *autograd.Buffer[float32]) {
+func (b *batchNorm) Backward(gradient *Buffer[float32]) {
 	b.denormalize(gradient.Data)
 	b.In[0].GiveGradient(gradient)
 }
