@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/autograd"
-	_ "github.com/qatkit/qatkit/fused" // trains the layers that have weights
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"

@@ -19,7 +19,6 @@ import (
 	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
-	_ "github.com/qatkit/qatkit/fused" // trains the layers that have weights
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 )
