@@ -12,14 +12,11 @@ import (
 
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/ranks"
-	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/modelfile"
 )
-
-func init() { ranks.Causes = append(ranks.Causes, ErrNotFinite, ErrMemory, data.ErrMisfit) }
 
 // join has the batches that are trained on shared among some ranks, or with nil among none.
 func (t *Trainer) join(group *ranks.Group) {

@@ -6,7 +6,6 @@ package ranks
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -175,29 +174,6 @@ func (g *Group) blame(failed []int, own error) error {
 	}
 	return fmt.Errorf("rank %d: %w", failed[0], own)
 }
-
-// Causes lists the errors that errors.Is can still find in the failure of another rank.
-var Causes = []error{context.Canceled}
-
-func encodeFailure(err error) []byte {
-	return append([]byte{byte(1 + slices.IndexFunc(Causes, func(cause error) bool { return errors.Is(err, cause) }))}, err.Error()...)
-}
-
-func decodeFailure(message []byte) error {
-	e := &remoteError{text: string(message[1:])}
-	if i := int(message[0]) - 1; i >= 0 && i < len(Causes) {
-		e.cause = Causes[i]
-	}
-	return e
-}
-
-type remoteError struct {
-	text  string
-	cause error
-}
-
-func (e *remoteError) Error() string { return e.text }
-func (e *remoteError) Unwrap() error { return e.cause }
 
 // Agree ends a piece of work, and gives every rank the error of the first that failed in it. A rank may come here early.
 func (g *Group) Agree(err error) error {

@@ -102,6 +102,21 @@ func TestAFailureAnywhereEndsEveryRank(t *testing.T) {
 	}
 }
 
+func TestEveryRankFindsTheCausesOfAFailure(t *testing.T) {
+	first, second := errors.New("first"), errors.New("second\nline")
+	for _, err := range job(t, 2, func(g *Group) error {
+		if g.Rank() == 0 {
+			return nil
+		}
+		return fmt.Errorf("%w: %w", fmt.Errorf("file \xff: %w", first), second)
+	}) {
+		require.EqualError(t, err, "rank 1: file \xff: first: second\nline")
+		require.ErrorIs(t, err, first)
+		require.ErrorIs(t, err, second)
+		require.NotErrorIs(t, err, context.Canceled)
+	}
+}
+
 func TestRanksGoOnAfterATry(t *testing.T) {
 	require.NoError(t, errors.Join(job(t, 3, func(g *Group) error {
 		var err error
