@@ -38,10 +38,6 @@ linters:
   exclusions:
     presets:
       - std-error-handling
-    rules:
-      # These names are deprecated for other programs, not for this one.
-      - linters: [staticcheck]
-        text: it serves qatkit itself
 
 formatters:
   enable:

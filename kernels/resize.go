@@ -3,8 +3,6 @@ package kernels
 import "github.com/qatkit/qatkit/graph"
 
 // Resize is the geometry of a linear resize of any spatial rank.
-//
-// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Resize struct {
 	In, Out Shape
 	Axes    []ResizeAxis

@@ -9,8 +9,6 @@ type Shape struct{ Batch, Pixels, Channels int }
 func (s Shape) Elements() int { return s.Batch * s.Pixels * s.Channels }
 
 // Pool is the geometry of a pooling of any spatial rank.
-//
-// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Pool struct {
 	Batch, Channels int
 	// Axes is what graph.Window.Axes gives, with at least one axis.

@@ -106,7 +106,7 @@ func (p *ConvPlan) Run(team *kernels.Team, dst, src []float32) {
 }
 
 // After gives a plan that takes the input of the layer before p, and runs both strip by strip. It gives nil where that
-// would not be faster. It is for qatkit's own engine.
+// would not be faster.
 func (p *ConvPlan) After(before *Conv) *ConvPlan {
 	plan := p.plan.After(before.packed)
 	if plan == nil {

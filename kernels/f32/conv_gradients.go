@@ -13,8 +13,6 @@ import (
 
 // ConvGradients computes the gradients of a convolution for inputs of one shape, for one goroutine
 // at a time. Its methods panic unless their slices have the planned sizes.
-//
-// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type ConvGradients struct {
 	weights *tiling.WeightGradient
 	input   *tiling.InputGradient

@@ -13,8 +13,6 @@ import (
 // Its methods allocate nothing once warm, and panic on a buffer of the wrong length. Those that work
 // element by element may write over an operand of the same length. Bounds may be nil, and NaN
 // passes through everything. All give the same bits on every instruction set.
-//
-// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Passes struct {
 	floats *pass.Floats
 	runner *pass.Runner[passJob]
@@ -26,8 +24,7 @@ type passJob struct {
 	epilogue pass.Epilogue
 	*Passes
 	dst, src, a, b []float32
-	u, v           float32 // bounds or coefficients
-	unary          func(dst, src []float32, alpha, beta float32)
+	u, v           float32 // the bounds of a clip
 	binary         func(dst, a, b []float32, lo, hi float32)
 	shape          kernels.Shape
 	matrices       pass.Transposition
@@ -42,10 +39,6 @@ func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
 	}
 	return &Passes{floats: pass.FloatsFor(isa), runner: pass.NewRunner[passJob](team)}, nil
 }
-
-// Kernel names the kernel that runs an operation, such as "avx2/add". An instruction set that has
-// nothing to add to these passes uses those of a lower one.
-func (p *Passes) Kernel(operation string) string { return p.floats.ISA.String() + "/" + operation }
 
 func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.Part)) {
 	job.Passes = p

@@ -34,7 +34,7 @@ func (p *Passes) Resize(dst, src []float32, g *kernels.Resize) {
 	})
 }
 
-// ResizeTo is Resize with an epilogue in place of a dst. It is for qatkit's own engine.
+// ResizeTo is Resize with an epilogue in place of a dst.
 func (p *Passes) ResizeTo(epilogue pass.Epilogue, src []float32, g *kernels.Resize) {
 	pixels, grain := pass.ResizeTasks(g, g.Out.Elements(), len(src))
 	p.split(pixels, grain, passJob{src: src, resize: g, epilogue: epilogue}, func(j *passJob, t pass.Part) {

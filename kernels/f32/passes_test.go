@@ -21,7 +21,7 @@ func eachPasses(t *testing.T, test func(kerneltest.Trial, *f32.Passes)) {
 	kerneltest.Each(t, func(t kerneltest.Trial) {
 		p, err := f32.NewPasses(t.ISA, t.Team)
 		require.NoError(t, err)
-		require.Equal(t, t.ISA == kernels.Generic, p.Kernel("add") == "generic/add", "assembly must serve every other set")
+		require.Equal(t, t.ISA == kernels.Generic, pass.FloatsFor(t.ISA).ISA == kernels.Generic, "assembly must serve every other set")
 		test(t, p)
 	})
 }
@@ -33,6 +33,10 @@ func someBounds(t kerneltest.Trial) *graph.Bounds {
 func clipped(x float32, b *graph.Bounds) float32 {
 	lo, hi := b.Limits()
 	return min(max(x, lo), hi)
+}
+
+func kernelOf(isa kernels.ISA, op graph.Op) func(dst, src []float32, alpha, beta float32) {
+	return pass.FunctionsFor(isa).Kernels[function.Index(op)]
 }
 
 func leaky(x, slope float32) float32 {
@@ -48,11 +52,11 @@ func TestPiecewiseActivationsEqualTheirFormulas(t *testing.T) {
 			dst, x, bounds := t.Floats(n, 1), t.Extremes(n, 8), someBounds(t)
 			p.Clip(dst, x, bounds)
 			kerneltest.Equal(t, dst, func(i int) float32 { return clipped(x[i], bounds) }, "clip")
-			p.LeakyReLU(dst, x, 0.1)
+			kernelOf(t.ISA, graph.LeakyReLU)(dst, x, 0.1, 0)
 			kerneltest.Equal(t, dst, func(i int) float32 { return leaky(x[i], 0.1) }, "leaky ReLU")
-			p.HardSigmoid(dst, x, 0.2, 0.4)
+			kernelOf(t.ISA, graph.HardSigmoid)(dst, x, 0.2, 0.4)
 			kerneltest.Equal(t, dst, func(i int) float32 { return min(max(float32(x[i]*0.2)+0.4, 0), 1) }, "hard sigmoid")
-			p.HardSwish(dst, x)
+			kernelOf(t.ISA, graph.HardSwish)(dst, x, 0, 0)
 			kerneltest.Equal(t, dst, func(i int) float32 { return x[i] * min(max(float32(x[i]*(1.0/6))+0.5, 0), 1) }, "hard swish")
 		}
 	})
@@ -72,24 +76,23 @@ func TestFunctionsGiveTheSameBitsOnEverySet(t *testing.T) {
 }
 
 func TestSmoothActivationsAreRightToRounding(t *testing.T) {
-	eachPasses(t, func(t kerneltest.Trial, p *f32.Passes) {
+	kerneltest.Each(t, func(t kerneltest.Trial) {
 		for _, f := range []struct {
-			name string
-			pass func(dst, src []float32)
+			op   graph.Op
 			want func(float64) float64
 		}{
-			{"exp", p.Exp, math.Exp},
-			{"sigmoid", p.Sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
-			{"silu", p.SiLU, func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
-			{"tanh", p.Tanh, math.Tanh},
+			{graph.Exp, math.Exp},
+			{graph.Sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
+			{graph.SiLU, func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
+			{graph.Tanh, math.Tanh},
 		} {
 			// A length of 95 takes every width of loop, so each meets every magnitude.
 			limits := []float32{1e4, 110, 10, 1, 0.001}
 			for k, n := range append(kerneltest.Lengths(), slices.Repeat([]int{95}, 2*len(limits))...) {
 				dst, x := t.Floats(n, 1), t.Extremes(n, limits[k%len(limits)])
-				f.pass(dst, x)
+				kernelOf(t.ISA, f.op)(dst, x, 0, 0)
 				// Four roundings, and results near the smallest float may be flushed.
-				kerneltest.Close(t, dst, func(i int) float64 { return f.want(float64(x[i])) }, 0x1p-22, 1e-29, f.name)
+				kerneltest.Close(t, dst, func(i int) float64 { return f.want(float64(x[i])) }, 0x1p-22, 1e-29, f.op)
 			}
 		}
 	})
@@ -225,8 +228,6 @@ func workloads(t testing.TB, side, channels int) map[string]func(*f32.Passes) {
 		"transpose":  func(p *f32.Passes) { p.Transpose(dst, x, 1, channels, s.Pixels) },
 		"add":        func(p *f32.Passes) { p.Add(dst, x, x, s, graph.ReLU()) },
 		"affine":     func(p *f32.Passes) { p.Affine(dst, x, x[:channels], x[:channels], nil) },
-		"leaky":      func(p *f32.Passes) { p.LeakyReLU(dst, x, 0.1) },
-		"silu":       func(p *f32.Passes) { p.SiLU(dst, x) },
 		"logsoftmax": func(p *f32.Passes) { p.LogSoftmax(dst, x, channels) },
 		"max":        func(p *f32.Passes) { p.MaxPool(dst[:len(dst)/4], x, pool) },
 		"global":     func(p *f32.Passes) { p.AvgPool(dst[:channels], x, global) },
@@ -255,6 +256,16 @@ func BenchmarkPasses(b *testing.B) {
 				return func() { run(p) }
 			})
 		}
+	}
+}
+
+func BenchmarkFunctions(b *testing.B) {
+	dst, x := kernels.Aligned[float32](pass.Grain), kernels.Aligned[float32](pass.Grain)
+	for _, op := range []graph.Op{graph.LeakyReLU, graph.SiLU} {
+		kerneltest.Benchmark(b, string(op), len(x), func(isa kernels.ISA) func() {
+			kernel := kernelOf(isa, op)
+			return func() { kernel(dst, x, 0.1, 0) }
+		})
 	}
 }
 

@@ -254,7 +254,7 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 }
 
 // PlanEpilogue is Plan for a layer that gives floats, which RunFloat then hands to an epilogue in place of a
-// dst. It gives nil if the layer cannot do that. It is for qatkit's own engine.
+// dst. It gives nil if the layer cannot do that.
 func (c *Conv) PlanEpilogue(batch int, spatial []int, threads int, epilogue pass.Epilogue) (*ConvPlan, error) {
 	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
 	if err != nil {
@@ -276,7 +276,7 @@ func (p *ConvPlan) RunFloat(team *kernels.Team, dst []float32, src []uint8) {
 }
 
 // After gives a plan that takes the input of the layer before p, and runs both strip by strip. It gives nil where that
-// would not be faster. It is for qatkit's own engine.
+// would not be faster.
 func (p *ConvPlan) After(before *Conv) *ConvPlan {
 	if before.floats {
 		return nil

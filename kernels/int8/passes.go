@@ -13,8 +13,6 @@ import (
 //
 // Its methods allocate nothing once warm, and panic on a buffer of the wrong length. Those that work
 // element by element may write over an operand of the same length.
-//
-// Deprecated: it serves qatkit itself, and gains nothing new. Run a model instead.
 type Passes struct {
 	codes       *pass.Codes
 	floats      *pass.Floats
