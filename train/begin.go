@@ -13,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -154,7 +155,7 @@ func (r *run) fitBatch(set data.Set) (map[*graph.Node][]int, error) {
 
 // bindTargets finds out now, and not after an epoch, whether a set suits the losses.
 func (r *run) bindTargets(set data.Set) (_ *program, err error) {
-	defer catch(&err)
+	defer panics.Catch(&err)
 	var batch data.Batch
 	if err := batch.Gather(set, make([]int, min(r.feed.share(), set.Len()))); err != nil {
 		return nil, err

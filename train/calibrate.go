@@ -9,12 +9,13 @@ import (
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
 // examine holds a matched set against the model, before anything is learned from it. Unless it is strict, a misfit is no error.
 func (r *run) examine(ctx context.Context, set data.Set, strict bool) (err error) {
-	defer catch(&err)
+	defer panics.Catch(&err)
 	_, batch, err := eval.Match(set, r.graph, 0)
 	if err != nil {
 		return err

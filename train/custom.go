@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/autograd/ranks"
+	"github.com/qatkit/qatkit/internal/panics"
 )
 
 // Custom is a loss written with gorgonia's operations. Build is given float32 nodes for an output and
@@ -27,7 +28,7 @@ type custom struct {
 }
 
 func newCustom(p pairing, build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) (_ criterion, err error) {
-	defer catch(&err)
+	defer panics.Catch(&err)
 	g := gorgonia.NewGraph()
 	source := func(name string, shape []int) (*gorgonia.Node, *tensor.Dense) {
 		value := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(slices.Clone(shape)...))

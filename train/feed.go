@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
+	"github.com/qatkit/qatkit/internal/panics"
 )
 
 // match lines a set up with the model.
@@ -99,7 +100,7 @@ func loadAhead(first, end int, load func(batch *data.Batch, number int) error) *
 		l.empty <- &delivery{}
 	}
 	fill := func(d *delivery, number int) (err error) {
-		defer catch(&err) // nobody else could recover from a panic in a user's set
+		defer panics.Catch(&err) // nobody else could recover from a panic in a user's set
 		return load(&d.Batch, number)
 	}
 	go func() {

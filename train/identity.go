@@ -12,6 +12,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/preprocess"
 )
@@ -59,7 +60,7 @@ func checksum(ctx context.Context, set data.Set, batch int) (sum uint32, err err
 	if set == nil {
 		return 0, nil
 	}
-	defer catch(&err)
+	defer panics.Catch(&err)
 	for i, field := range set.Fields() {
 		size := graph.Elements(field.Shape)
 		values := make([]float32, batch*size)
