@@ -244,9 +244,7 @@ func TestGradientsAddUpUntilCleared(t *testing.T) {
 	for _, p := range s.Params() {
 		once = append(once, slices.Clone(p.Gradient()))
 	}
-	s.forward(autograd.Training, x)
-	s.plans[autograd.Training].AddGradient(0, dy)
-	s.plans[autograd.Training].Backward()
+	require.NoError(t, s.accumulate(x, dy))
 	for i, p := range s.Params() {
 		for j, gradient := range p.Gradient() {
 			assert.InDelta(t, 2*once[i][j], gradient, 1e-4, p.Node.Name)

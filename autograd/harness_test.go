@@ -23,6 +23,9 @@ type session struct {
 	graph *graph.Graph
 	shape []int
 	plans map[autograd.Mode]*autograd.Plan
+	// tape trains on the loss Σ y·dy.
+	tape  *autograd.Tape
+	y, dy []float32
 }
 
 func open(t testing.TB, g *graph.Graph, shape ...int) *session {
@@ -31,11 +34,18 @@ func open(t testing.TB, g *graph.Graph, shape ...int) *session {
 	require.NoError(t, err)
 	m, err := autograd.New(g, autograd.Options{ISA: isa, Threads: 2})
 	require.NoError(t, err)
-	s := &session{m, t, g, shape, map[autograd.Mode]*autograd.Plan{}}
+	s := &session{Model: m, t: t, graph: g, shape: shape, plans: map[autograd.Mode]*autograd.Plan{}}
 	for _, mode := range []autograd.Mode{autograd.Training, autograd.Evaluation} {
 		s.plans[mode], err = m.Plan(map[string][]int{"x": shape}, mode)
 		require.NoError(t, err)
 	}
+	p := s.plans[autograd.Training]
+	s.y = make([]float32, graph.Elements(p.Outputs[0].Shape))
+	s.tape, err = p.Tape(autograd.Loss{
+		Forward:  func() error { p.Output(0, s.y); return nil },
+		Backward: func() error { p.AddGradient(0, s.dy); return nil },
+	}, nil)
+	require.NoError(t, err)
 	return s
 }
 
@@ -61,10 +71,17 @@ func (s *session) forward(mode autograd.Mode, x []float32) []float32 {
 func (s *session) step(x, dy []float32) []float32 {
 	s.t.Helper()
 	s.ClearGradients()
-	y := s.forward(autograd.Training, x)
-	s.plans[autograd.Training].AddGradient(0, dy)
-	s.plans[autograd.Training].Backward()
-	return y
+	require.NoError(s.t, s.accumulate(x, dy))
+	return slices.Clone(s.y)
+}
+
+// accumulate runs the tape, which adds to the gradients.
+func (s *session) accumulate(x, dy []float32) error {
+	if err := s.plans[autograd.Training].Begin(1, x); err != nil {
+		return err
+	}
+	s.dy = dy
+	return s.tape.Run()
 }
 
 func (s *session) randomBatch(seed uint64) (x, dy []float32) {

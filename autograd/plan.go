@@ -130,7 +130,7 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 	return nil
 }
 
-// Forward runs every unit.
+// Forward runs every unit, for a step that needs no gradients. Tape gives those.
 func (p *Plan) Forward() error {
 	for _, u := range p.Units {
 		if err := u.Forward(); err != nil {
@@ -138,13 +138,6 @@ func (p *Plan) Forward() error {
 		}
 	}
 	return nil
-}
-
-// Backward runs every unit backward.
-func (p *Plan) Backward() {
-	for _, u := range slices.Backward(p.Units) {
-		u.Backward()
-	}
 }
 
 // Output copies an output into dst, channels-first. It stays until the next Begin.

@@ -129,7 +129,7 @@ func TestTrainingIsDeterministic(t *testing.T) {
 	assert.Equal(t, train(), train())
 }
 
-func TestAWarmStepAllocatesNothing(t *testing.T) {
+func TestAWarmStepAllocatesOnlyInGorgonia(t *testing.T) {
 	for name, model := range models {
 		for _, quantized := range []bool{false, true} {
 			g := traced(t, model.build(), model.shape...)
@@ -140,15 +140,16 @@ func TestAWarmStepAllocatesNothing(t *testing.T) {
 			x, dy := s.randomBatch(1)
 			s.step(x, dy)
 			s.step(x, dy)
-			p := s.plans[autograd.Training]
-			assert.Zero(t, testing.AllocsPerRun(5, func() {
+			idle, err := s.tape.Idle()
+			require.NoError(t, err)
+			want := testing.AllocsPerRun(5, func() { err = idle.Run() })
+			require.NoError(t, err)
+			got := testing.AllocsPerRun(5, func() {
 				s.ClearGradients()
-				if p.Begin(1, x) != nil || p.Forward() != nil {
-					t.Fail()
-				}
-				p.AddGradient(0, dy)
-				p.Backward()
-			}), "%s, quantized %v", name, quantized)
+				err = s.accumulate(x, dy)
+			})
+			require.NoError(t, err)
+			assert.Zero(t, got-want, "%s, quantized %v", name, quantized)
 		}
 	}
 }

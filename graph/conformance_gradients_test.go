@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/autograd"
@@ -39,15 +40,22 @@ func (t training) forward() []float32 {
 	return y
 }
 
-// backward gives the gradient of each parameter and learned scale by name.
-func (t training) backward(dy []float32) map[string][]float32 {
-	t.plan.AddGradient(0, dy)
-	t.plan.Backward()
+// step runs the tape, with the gradient that loss gives for the output. It gives the output, and the gradient of each
+// parameter and learned scale by name.
+func (t training) step(loss func(y []float32) (dy []float32)) ([]float32, map[string][]float32) {
+	y := make([]float32, graph.Elements(t.plan.Outputs[0].Shape))
+	tape, err := t.plan.Tape(autograd.Loss{
+		Forward:  func() error { t.plan.Output(0, y); return nil },
+		Backward: func() error { t.plan.AddGradient(0, loss(y)); return nil },
+	}, nil)
+	require.NoError(t, err)
+	require.NoError(t, t.plan.Begin(0))
+	require.NoError(t, tape.Run())
 	gradients := map[string][]float32{}
 	for _, p := range t.model.Params() {
 		gradients[p.Node.Name] = p.StoredGradient()
 	}
-	return gradients
+	return y, gradients
 }
 
 // squaredError gives the loss of testdata/operations.py, and its gradient.
@@ -59,17 +67,19 @@ func squaredError(y []float32) (loss float64, dy []float32) {
 	return loss, dy
 }
 
+func squaredErrorGradient(y []float32) []float32 {
+	_, dy := squaredError(y)
+	return dy
+}
+
 func (e example) matchesPyTorch(t *testing.T) {
 	g := e.float()
-	step := newTraining(t, g)
-	y := step.forward()
+	y, got := newTraining(t, g).step(squaredErrorGradient)
 	requireClose(t, e.Y, y, 2e-5, "output")
 	share := 2e-5
 	if len(e.Statistics) > 0 && !e.Attrs.Frozen {
 		share = 3e-4 // a live batch norm keeps its input for the backward pass in 16 bits
 	}
-	_, dy := squaredError(y)
-	got := step.backward(dy)
 	for slot, want := range e.Gradients {
 		if want != nil {
 			requireClose(t, want, got[strconv.Itoa(slot)], share, "gradient of slot "+strconv.Itoa(slot))
@@ -81,9 +91,8 @@ func (e example) matchesPyTorch(t *testing.T) {
 }
 
 func (e example) matchesDifferences(t *testing.T) {
-	step := newTraining(t, e.float())
-	_, dy := squaredError(step.forward())
-	for name, gradient := range step.backward(dy) {
+	_, gradients := newTraining(t, e.float()).step(squaredErrorGradient)
+	for name, gradient := range gradients {
 		size := max(slices.Max(gradient), -slices.Min(gradient))
 		for _, i := range []int{0, len(gradient) / 2, len(gradient) - 1, slices.Index(gradient, slices.Max(gradient))} {
 			const h = 0x1p-8
@@ -114,16 +123,16 @@ func (e example) matchesFakeQuantization(t *testing.T) {
 		}
 		return n.Inputs[0], nil
 	}))
-	plain, step := newTraining(t, float), newTraining(t, g.Clone())
-	z, y := plain.forward(), step.forward()
+	y, got := newTraining(t, g.Clone()).step(squaredErrorGradient)
+	dy, dz, dScale := squaredErrorGradient(y), make([]float32, len(y)), []float32{0}
+	z, want := newTraining(t, float).step(func(z []float32) []float32 {
+		assert.NoError(t, quantizer("layer").Gradient(dz, dScale, dy, z)) // not require: the tape has its own goroutine
+		return dz
+	})
 	wantY := make([]float32, len(z))
 	require.NoError(t, quantizer("layer").FakeQuantize(wantY, z))
 	requireClose(t, wantY, y, 1e-6, "output")
 
-	_, dy := squaredError(y)
-	dz, dScale := make([]float32, len(z)), []float32{0}
-	require.NoError(t, quantizer("layer").Gradient(dz, dScale, dy, z))
-	want, got := plain.backward(dz), step.backward(dy)
 	want["layer.observer"] = dScale
 	slack := map[string]float64{"layer.observer": markError(dy)}
 	for name, x := range rounded {

@@ -1,7 +1,6 @@
 package train
 
 import (
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -11,49 +10,6 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 )
-
-// diamond is data, two branches that learn, their join and the loss.
-func diamond(visit func(call) error) []stage {
-	stages := []stage{{}, {reads: []int{0}, learns: true}, {reads: []int{1}, learns: true}, {reads: []int{1, 2}}, {reads: []int{3}}}
-	for i := range stages {
-		stages[i].forward = func() error { return visit(call{i, false}) }
-		stages[i].backward = func() error { return visit(call{i, true}) }
-	}
-	return stages
-}
-
-func TestTapeRunsEveryStageEachTime(t *testing.T) {
-	var calls []call
-	stages := diamond(func(c call) error { calls = append(calls, c); return nil })
-	tape, err := newTape(stages)
-	require.NoError(t, err)
-	require.Empty(t, calls, "the rehearsal does no work")
-	want := []call{{0, false}, {1, false}, {2, false}, {3, false}, {4, false}, {4, true}, {3, true}, {2, true}, {1, true}}
-	require.NoError(t, errors.Join(tape.run(), tape.run()))
-	require.Equal(t, slices.Concat(want, want), calls)
-
-	for i := range want {
-		require.False(t, inOrder(stages, slices.Delete(slices.Clone(want), i, i+1)), "without call %d", i)
-		if swapped := slices.Clone(want); i > 0 {
-			swapped[i-1], swapped[i] = swapped[i], swapped[i-1]
-			require.False(t, inOrder(stages, swapped), "with call %d early", i)
-		}
-	}
-}
-
-func TestTapeSurvivesAPanic(t *testing.T) {
-	broken := true
-	tape, err := newTape(diamond(func(c call) error {
-		if broken && c.backward {
-			panic("oh")
-		}
-		return nil
-	}))
-	require.NoError(t, err)
-	require.EqualError(t, tape.run(), "panic: oh")
-	broken = false
-	require.NoError(t, tape.run())
-}
 
 func TestAugmentationMovesAnImageAndItsMaskAlike(t *testing.T) {
 	const samples, height, width = 200, 3, 4

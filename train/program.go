@@ -22,7 +22,7 @@ type program struct {
 	trainer *Trainer
 	mode    autograd.Mode
 	plan    *autograd.Plan
-	tape    *tape
+	tape    *autograd.Tape
 	inputs  []*graph.Node
 	shapes  [][]int
 	feed    [][]float32
@@ -79,36 +79,11 @@ func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program,
 	return p, nil
 }
 
-// lower gives gorgonia one stage for each unit, and a last one for the loss.
-func (p *program) lower() (err error) {
-	var stages []stage
-	index, read, learns := map[*autograd.Unit]int{}, map[int]bool{}, false
-	for i, u := range p.plan.Units {
-		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error {
-			u.Backward()
-			p.sums.after(u)
-			return p.group.Err()
-		}}
-		for _, in := range u.In {
-			if earlier, made := index[in.Unit]; made {
-				s.reads, read[earlier] = append(s.reads, earlier), true
-			}
-		}
-		slices.Sort(s.reads)
-		s.reads = slices.Compact(s.reads)
-		stages, index[u], learns = append(stages, s), i, learns || s.learns
-	}
-	if !learns {
-		return errors.New("the model has no trainable parameter")
-	}
-	// Reading every loose end puts the loss after all forward work, and before all backward work.
-	loss := stage{name: "loss", forward: p.measureLoss, backward: p.seedGradients}
-	for i := range stages {
-		if !read[i] {
-			loss.reads = append(loss.reads, i)
-		}
-	}
-	p.tape, err = newTape(append(stages, loss))
+func (p *program) compileTape() (err error) {
+	p.tape, err = p.plan.Tape(autograd.Loss{Forward: p.measureLoss, Backward: p.seedGradients}, func(u *autograd.Unit) error {
+		p.sums.after(u)
+		return p.group.Err()
+	})
 	return err
 }
 
@@ -141,7 +116,7 @@ func (p *program) readOutputs() {
 // train takes a batch forward and backward. After the last of a step, the gradients are those of all ranks.
 func (p *program) train(batch *data.Batch, seed uint64, last bool) error {
 	if p.tape == nil {
-		if err := p.lower(); err != nil {
+		if err := p.compileTape(); err != nil {
 			return err
 		}
 	}
@@ -154,7 +129,7 @@ func (p *program) train(batch *data.Batch, seed uint64, last bool) error {
 	if p.sums.group = nil; last {
 		p.sums.begin(p.group, p.plan.Units, p.trainer.model.Team())
 	}
-	if err := p.tape.run(); err != nil {
+	if err := p.tape.Run(); err != nil {
 		return p.blame(err)
 	}
 	return p.sums.group.FinishSums()

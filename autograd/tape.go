@@ -1,4 +1,4 @@
-package train
+package autograd
 
 import (
 	"encoding/binary"
@@ -11,7 +11,48 @@ import (
 	"github.com/chewxy/hm"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/qatkit/qatkit/internal/panics"
 )
+
+// Loss is the last stage of a tape.
+type Loss struct {
+	// Forward reads the outputs of the plan, and Backward adds to their gradients.
+	Forward, Backward func() error
+}
+
+// Tape compiles a training plan and its loss. Unless it is nil, afterBackward is called once a unit has run backward.
+func (p *Plan) Tape(loss Loss, afterBackward func(*Unit) error) (*Tape, error) {
+	var stages []stage
+	index, read, learns := map[*Unit]int{}, map[int]bool{}, false
+	for i, u := range p.Units {
+		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error {
+			if u.Backward(); afterBackward == nil {
+				return nil
+			}
+			return afterBackward(u)
+		}}
+		for _, in := range u.In {
+			if earlier, made := index[in.Unit]; made {
+				s.reads, read[earlier] = append(s.reads, earlier), true
+			}
+		}
+		slices.Sort(s.reads)
+		s.reads = slices.Compact(s.reads)
+		stages, index[u], learns = append(stages, s), i, learns || s.learns
+	}
+	if !learns {
+		return nil, errors.New("the model has no trainable parameter")
+	}
+	// Reading every unit that no other reads puts the loss after all forward work, and before all backward work.
+	last := stage{name: "loss", forward: loss.Forward, backward: loss.Backward}
+	for i := range stages {
+		if !read[i] {
+			last.reads = append(last.reads, i)
+		}
+	}
+	return newTape(append(stages, last))
+}
 
 // stage is one node of a tape: a fused layer or, last of all, the loss.
 type stage struct {
@@ -23,18 +64,18 @@ type stage struct {
 	forward, backward func() error
 }
 
-// tape has gorgonia differentiate and schedule a list of stages.
+// Tape runs a training step forward and backward, in the order that gorgonia gives its stages.
 //
 // The stages own their memory, in which a value may be codes and a gradient is summed in place, so
 // what passes between gorgonia's nodes is a scalar token. Its stock Add, which joins the gradients of
 // a value with several users, thus only orders them.
-type tape struct {
+type Tape struct {
 	stages  []stage
 	machine gorgonia.VM
 	token   *gorgonia.F32
-	// rehearsal, if it is not nil, collects the calls of a run instead of making them.
-	rehearsal []call
-	failure   error
+	// dryRun, if it is not nil, collects the calls of a run instead of making them.
+	dryRun  []call
+	failure error
 }
 
 type call struct {
@@ -49,8 +90,8 @@ const salts = 8
 var errCollision = errors.New("gorgonia took two operations for one")
 
 // newTape compiles stages, each of which comes after those it reads and leads to the last.
-func newTape(stages []stage) (*tape, error) {
-	t := &tape{stages: stages, token: gorgonia.NewF32(0)}
+func newTape(stages []stage) (*Tape, error) {
+	t := &Tape{stages: stages, token: gorgonia.NewF32(0)}
 	for salt := range uint32(salts) {
 		if err := t.compile(salt); !errors.Is(err, errCollision) {
 			return t, err
@@ -59,8 +100,8 @@ func newTape(stages []stage) (*tape, error) {
 	return nil, errCollision
 }
 
-func (t *tape) compile(salt uint32) (err error) {
-	defer catch(&err)
+func (t *Tape) compile(salt uint32) (err error) {
+	defer panics.Catch(&err)
 	g := gorgonia.NewGraph()
 	source := func(kind string, i int) *gorgonia.Node {
 		name := fmt.Sprintf("%s %d/%d", kind, i, salt) // inputs of one name would merge
@@ -95,17 +136,17 @@ func (t *tape) compile(salt uint32) (err error) {
 		hashes[n.Hashcode()] = true
 	}
 	t.machine = gorgonia.NewTapeMachine(g)
-	return t.rehearse()
+	return t.checkOrder()
 }
 
-// rehearse catches what distinct hashes cannot: nodes that had merged before they were compared.
-func (t *tape) rehearse() error {
-	t.rehearsal = []call{}
-	defer func() { t.rehearsal = nil }()
-	if err := t.run(); err != nil {
+// checkOrder makes a dry run, which catches what distinct hashes cannot: nodes that had merged before they were compared.
+func (t *Tape) checkOrder() error {
+	t.dryRun = []call{}
+	defer func() { t.dryRun = nil }()
+	if err := t.Run(); err != nil {
 		return err
 	}
-	if !inOrder(t.stages, t.rehearsal) {
+	if !inOrder(t.stages, t.dryRun) {
 		return errCollision
 	}
 	return nil
@@ -135,8 +176,8 @@ func inOrder(stages []stage, calls []call) bool {
 	return len(turn) == len(calls)
 }
 
-// run takes every stage forward and then backward.
-func (t *tape) run() error {
+// Run takes every stage forward and then backward. It follows Plan.Begin.
+func (t *Tape) Run() error {
 	t.failure = nil
 	t.machine.Reset() // without which it would run nothing, and report success
 	if err := t.machine.RunAll(); t.failure == nil {
@@ -145,11 +186,11 @@ func (t *tape) run() error {
 	return t.failure // as the stage gave it, without the machine's registers
 }
 
-func (t *tape) make(c call) (err error) {
-	defer catch(&err) // the machine calls on a goroutine of its own, where a panic ends the process
+func (t *Tape) invoke(c call) (err error) {
+	defer panics.Catch(&err) // the machine calls on a goroutine of its own, where a panic ends the process
 	switch {
-	case t.rehearsal != nil:
-		t.rehearsal = append(t.rehearsal, c)
+	case t.dryRun != nil:
+		t.dryRun = append(t.dryRun, c)
 		return nil
 	case c.backward:
 		return t.stages[c.stage].backward()
@@ -158,16 +199,9 @@ func (t *tape) make(c call) (err error) {
 	}
 }
 
-// catch turns a panic, which is how gorgonia reports many mistakes, into an error.
-func catch(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("panic: %v", cause)
-	}
-}
-
 // tapeOp is one direction of a stage, as a gorgonia.SDOp.
 type tapeOp struct {
-	tape *tape
+	tape *Tape
 	call
 	salt  uint32
 	arity int
@@ -209,7 +243,7 @@ func (op *tapeOp) Hashcode() uint32 {
 }
 
 func (op *tapeOp) Do(...gorgonia.Value) (gorgonia.Value, error) {
-	op.tape.failure = op.tape.make(op.call)
+	op.tape.failure = op.tape.invoke(op.call)
 	return op.tape.token, op.tape.failure
 }
 
