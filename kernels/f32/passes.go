@@ -12,7 +12,7 @@ import (
 //
 // Its methods allocate nothing once warm, and panic on a buffer of the wrong length. Those that work
 // element by element may write over an operand of the same length. Bounds may be nil, and NaN
-// passes through everything. All give the same bits on every instruction set.
+// passes through everything. All give the same bits on every instruction set, but for the sign and payload of a NaN.
 type Passes struct {
 	floats *pass.Floats
 	runner *pass.Runner[passJob]

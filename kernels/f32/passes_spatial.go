@@ -5,7 +5,8 @@ import (
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
-// MaxPool gives the largest value under each window, and −Inf where a window covers only padding.
+// MaxPool gives the largest value under each window, and −Inf where a window covers only padding. Of +0 and −0 it
+// keeps the first.
 func (p *Passes) MaxPool(dst, src []float32, g kernels.Pool) {
 	pixels, grain := pass.PoolTasks(g, len(dst), len(src))
 	p.split(pixels, grain, passJob{dst: dst, src: src, pool: g}, func(j *passJob, t pass.Part) {

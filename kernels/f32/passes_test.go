@@ -207,6 +207,24 @@ func TestPoolingEqualsAPlainLoop(t *testing.T) {
 	})
 }
 
+func TestMaxPoolKeepsTheFirstOfTwoZeros(t *testing.T) {
+	eachPasses(t, func(t kerneltest.Trial, p *f32.Passes) {
+		for _, g := range t.Pools() {
+			from, to := g.Shapes()
+			largest, x := t.Floats(to.Elements(), 1), t.Floats(from.Elements(), 1)
+			for i := range x {
+				x[i] *= 0 // which keeps its sign
+			}
+			p.MaxPool(largest, x, g)
+			for i, got := range largest {
+				if inputs, _ := kerneltest.Window(g, i); len(inputs) > 0 && math.Float32bits(got) != math.Float32bits(x[inputs[0]]) {
+					t.Fatalf("%+v: output %d is %v instead of %v", g, i, got, x[inputs[0]])
+				}
+			}
+		}
+	})
+}
+
 func TestResizeEqualsAPlainLoop(t *testing.T) {
 	eachPasses(t, func(t kerneltest.Trial, p *f32.Passes) {
 		for _, r := range t.Resizes() {

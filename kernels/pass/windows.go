@@ -133,8 +133,8 @@ func InPieces[T kernels.Number](w *Windows, maximum bool, kernel func(dst []T, o
 			switch {
 			case tap == 0:
 				totals[c] = float64(x)
-			case maximum:
-				totals[c] = max(totals[c], float64(x))
+			case maximum: // of codes or floats, which a float32 holds exactly
+				totals[c] = float64(larger(float32(totals[c]), float32(x)))
 			default:
 				totals[c] += float64(x)
 			}
