@@ -98,6 +98,9 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 		}
 		p.unbind()
 	}
+	if err == nil && e.options.Exact {
+		e.canonicalizeNaNs(s.worker, outputs)
+	}
 	return err
 }
 
