@@ -8,8 +8,8 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 )
 
-// arena lends the memory of values and gradients. Their lifetimes follow the order in which the
-// caller runs the units, so it is found as the step goes; a step like the last allocates nothing.
+// arena allocates the memory of values and gradients. Lifetimes depend on the order in which units run, so blocks are
+// assigned during the step. A step with the shapes of the last one allocates nothing from Go.
 type arena struct {
 	chunks [][]byte
 	free   gaps.List
@@ -18,13 +18,13 @@ type arena struct {
 // chunkSpacing sets the addresses of chunks so far apart that their gaps never join.
 const chunkSpacing int64 = 1 << 40
 
-// Buffer is a loan from an arena. The zero value holds nothing.
-type Buffer[T kernels.Number] struct {
-	Data    []T
+// buffer is a block of an arena. The zero value is empty.
+type buffer[T kernels.Number] struct {
+	data    []T
 	address int64
 }
 
-// reset ends every loan.
+// reset frees every buffer.
 func (a *arena) reset() {
 	a.free = a.free[:0]
 	for i, chunk := range a.chunks {
@@ -32,27 +32,27 @@ func (a *arena) reset() {
 	}
 }
 
-// borrow gives count elements with any content.
-func borrow[T kernels.Number](a *arena, count int) Buffer[T] {
+// allocate gives count uninitialized elements.
+func allocate[T kernels.Number](a *arena, count int) buffer[T] {
 	bytes := count * int(unsafe.Sizeof(T(0)))
 	address, found := a.free.Take(bytes)
 	if !found {
 		address = int64(len(a.chunks)) * chunkSpacing
 		a.chunks = append(a.chunks, kernels.Aligned[byte](int(gaps.Rounded(bytes))))
 	}
-	return Buffer[T]{rawbytes.View[T](a.chunks[address/chunkSpacing][address%chunkSpacing:][:bytes]), address}
+	return buffer[T]{rawbytes.View[T](a.chunks[address/chunkSpacing][address%chunkSpacing:][:bytes]), address}
 }
 
-// Release ends the loan, if there is one.
-func (b *Buffer[T]) Release(a *arena) {
-	if loan := b.take(); loan.Data != nil {
-		a.free.Release(loan.address, len(loan.Data)*int(unsafe.Sizeof(T(0))))
+// release frees the buffer, unless it is empty.
+func (b *buffer[T]) release(a *arena) {
+	if temp := b.take(); temp.data != nil {
+		a.free.Release(temp.address, len(temp.data)*int(unsafe.Sizeof(T(0))))
 	}
 }
 
-// take moves the loan to the caller.
-func (b *Buffer[T]) take() Buffer[T] {
-	loan := *b
-	*b = Buffer[T]{}
-	return loan
+// take transfers ownership to the caller, and leaves b empty.
+func (b *buffer[T]) take() buffer[T] {
+	temp := *b
+	*b = buffer[T]{}
+	return temp
 }

@@ -17,8 +17,8 @@ func (f *formula) expanded(t *expr, shape []int) *expr {
 	return f.node(graph.Expand, graph.Attrs{Dims: shape}, t)
 }
 
-// kept gives a result of the node's reduction with the axes that it may have dropped.
-func (f *formula) kept(t *expr) *expr {
+// keepDims reshapes a result of the node's reduction as if keepdim had been set.
+func (f *formula) keepDims(t *expr) *expr {
 	shape := slices.Clone(f.x[0].shape)
 	for _, axis := range f.Node.Dims {
 		shape[(axis+len(shape))%len(shape)] = 1
@@ -26,17 +26,17 @@ func (f *formula) kept(t *expr) *expr {
 	return f.reshaped(t, shape)
 }
 
-func reduceSumGradient(f *formula, _ int) *expr { return f.expanded(f.kept(f.dy), f.x[0].shape) }
+func reduceSumGradient(f *formula, _ int) *expr { return f.expanded(f.keepDims(f.dy), f.x[0].shape) }
 
 func reduceMeanGradient(f *formula, _ int) *expr {
 	count := graph.Elements(f.x[0].shape) / graph.Elements(f.dy.shape)
-	return f.expanded(f.apply(graph.Div, f.kept(f.dy), scalar(float32(count))), f.x[0].shape)
+	return f.expanded(f.apply(graph.Div, f.keepDims(f.dy), scalar(float32(count))), f.x[0].shape)
 }
 
 // extremeGradient shares the gradient among ties, as PyTorch's amax does.
 func extremeGradient(f *formula, _ int) *expr {
-	wins := f.apply(graph.Equal, f.x[0], f.kept(f.y))
-	return f.apply(graph.Mul, wins, f.apply(graph.Div, f.kept(f.dy), f.node(graph.ReduceSum, graph.Attrs{Dims: f.Node.Dims}, wins)))
+	wins := f.apply(graph.Equal, f.x[0], f.keepDims(f.y))
+	return f.apply(graph.Mul, wins, f.apply(graph.Div, f.keepDims(f.dy), f.node(graph.ReduceSum, graph.Attrs{Dims: f.Node.Dims}, wins)))
 }
 
 func cumSumGradient(f *formula, _ int) *expr {
@@ -45,14 +45,14 @@ func cumSumGradient(f *formula, _ int) *expr {
 }
 
 func layerNormGradient(f *formula, _ int) *expr {
-	return f.throughNorm(func(t *expr) *expr { return f.node(graph.ReduceMean, graph.Attrs{Dims: f.Node.Dims}, t) })
+	return f.normGradient(func(t *expr) *expr { return f.node(graph.ReduceMean, graph.Attrs{Dims: f.Node.Dims}, t) })
 }
 
 // groupNormGradient takes the mean of each channel first, and of its group from those, so that nothing large is transposed.
 func groupNormGradient(f *formula, _ int) *expr {
 	shape := f.x[0].shape
 	groups := shape[0] * cmp.Or(f.Node.Groups, shape[1])
-	return f.throughNorm(func(t *expr) *expr {
+	return f.normGradient(func(t *expr) *expr {
 		if len(shape) > 2 {
 			t = f.apply(graph.GlobalAvgPool, t)
 		}
@@ -61,8 +61,8 @@ func groupNormGradient(f *formula, _ int) *expr {
 	})
 }
 
-// throughNorm is (dy − mean(dy) − y·mean(dy·y))/σ.
-func (f *formula) throughNorm(mean func(*expr) *expr) *expr {
+// normGradient is (dy − mean(dy) − y·mean(dy·y))/σ.
+func (f *formula) normGradient(mean func(*expr) *expr) *expr {
 	dy, x, y := f.dy, f.x[0], f.y
 	centered := f.apply(graph.Sub, x, mean(x))
 	squares := f.elementwise(pass.Grain, func(_ int, dst []float32, in [3][]float32) {
@@ -82,7 +82,7 @@ func matMulGradient(f *formula, slot int) *expr {
 	slices.Reverse(order[len(order)-2:])
 	operands := []*expr{f.dy, f.dy}
 	operands[1-slot] = f.node(graph.Transpose, graph.Attrs{Dims: order}, other)
-	return f.summed(f.apply(graph.MatMul, operands...), f.x[slot].shape)
+	return f.sumTo(f.apply(graph.MatMul, operands...), f.x[slot].shape)
 }
 
 func takeGradient(f *formula, slot int) *expr {

@@ -32,7 +32,7 @@ func severityOf(values []float32) (worst severity) {
 	return worst
 }
 
-// taint says how bad a value is, and at which node that began.
+// taint is the severity of a value, and the node where that originated.
 type taint struct {
 	severity severity
 	origin   *graph.Node
@@ -48,8 +48,8 @@ func worstTaint(taints map[*Value]taint, values []*Value) (worst taint) {
 	return worst
 }
 
-// FirstNonFinite names the unit that began the NaN or the infinity which stops the forward pass or reaches an
-// output, or gives nil. One that vanishes on the way, as a mask does in its softmax, is not to blame.
+// FirstNonFinite gives the node where the NaN or infinity that stops the forward pass or reaches an output originated,
+// or nil. It ignores one that disappears on the way, as a mask does in its softmax.
 //
 // It runs the forward pass again, on the inputs and the seed of the last Begin, so it moves
 // statistics as a step does: it is for a run that has failed.
@@ -75,7 +75,7 @@ func (p *Plan) FirstNonFinite() *graph.Node {
 		if u.Forward() != nil {
 			return cause.origin
 		}
-		taints[u.Out] = taint{severityOf(u.Out.Floats.Data), cause.origin}
+		taints[u.Out] = taint{severityOf(u.Out.floats.data), cause.origin}
 	}
 	return worstTaint(taints, p.Outputs).origin
 }

@@ -9,176 +9,176 @@ import (
 	"github.com/qatkit/qatkit/observers"
 )
 
-// Epilogue takes the raw result y of a unit to its value: z = y·A + B by channel, the node's Clip, and
-// the observer if there is one. It reads y at most twice, and keeps two bytes of each element.
-type Epilogue struct {
+// epilogue turns the raw result y of a unit into its value: z = y·A + B per channel, then the node's Clip, then the
+// quantizer if there is one. It reads y at most twice, and saves an int16 mark of each element for the backward pass.
+type epilogue struct {
 	*Unit
-	// Real holds A and B. It is the identity until the layer sets it.
-	Real passes.Affine
+	// toReal holds A and B. It is the identity until the layer sets it.
+	toReal passes.Affine
 
-	Moments  passes.Moments
-	Measured bool
-	// pooled counts the values of a channel that Moments describes, once MeasureBatch has run.
-	pooled  float64
-	message []float64
-	marks   Buffer[int16]
-	// scaled is real in steps of the quantizer, and mark gives the magnitude of a mark from y.
+	moments  passes.Moments
+	measured bool
+	// batchCount is the number of values per channel over all ranks, once measureAllRanks has run.
+	batchCount float64
+	message    []float64
+	marks      buffer[int16]
+	// scaled is toReal divided by the quantizer's scale, and mark maps y to the magnitude of its mark.
 	scaled, mark passes.Affine
-	// Unmark undoes mark.
-	Unmark   []Line
-	learning passes.Learning
-	Sums     passes.Sums
-	Identity passes.Affine
+	// unmark undoes mark.
+	unmark       []affine
+	learned      passes.LearnedScale
+	gradientSums passes.Sums
+	identity     passes.Affine
 	// observed holds the ranges shown to the observer.
 	observed passes.Intervals
 }
 
-// Line is x·slope + intercept.
-type Line struct{ Slope, Intercept float64 }
+// affine is x·slope + intercept.
+type affine struct{ slope, intercept float64 }
 
-// After gives the line that applies inner, and then l.
-func (l Line) After(inner Line) Line {
-	return Line{inner.Slope * l.Slope, float64(inner.Intercept*l.Slope) + l.Intercept}
+// after gives the line that applies inner, and then l.
+func (l affine) after(inner affine) affine {
+	return affine{inner.slope * l.slope, float64(inner.intercept*l.slope) + l.intercept}
 }
 
-// NewEpilogue gives the epilogue of a unit, with an A and a B for so many channels.
-func NewEpilogue(u *Unit, channels int) *Epilogue {
+// newEpilogue gives the epilogue of a unit. channels is the length of A and B.
+func newEpilogue(u *Unit, channels int) *epilogue {
 	scales := 1
-	if u.Observe != nil && u.Observe.Observer.PerChannel {
+	if u.observe != nil && u.observe.Observer.PerChannel {
 		channels, scales = u.Out.Shape[1], u.Out.Shape[1]
 	}
-	e := &Epilogue{
+	e := &epilogue{
 		observed: passes.Intervals{Lo: make([]float32, scales), Hi: make([]float32, scales)},
-		Unit:     u, Real: passes.NewAffine(channels), Moments: passes.NewMoments(channels),
-		scaled: passes.NewAffine(channels), mark: passes.NewAffine(channels), Unmark: make([]Line, channels),
-		learning: passes.Learning{Value: passes.NewAffine(channels), Grid: passes.NewGrid(scales)}, Sums: passes.NewSums(channels), Identity: passes.NewAffine(channels),
+		Unit:     u, toReal: passes.NewAffine(channels), moments: passes.NewMoments(channels),
+		scaled: passes.NewAffine(channels), mark: passes.NewAffine(channels), unmark: make([]affine, channels),
+		learned: passes.LearnedScale{Value: passes.NewAffine(channels), Grid: passes.NewGrid(scales)}, gradientSums: passes.NewSums(channels), identity: passes.NewAffine(channels),
 	}
-	e.ResetReal()
+	e.resetToReal()
 	return e
 }
 
-// ResetReal makes Real the identity.
-func (e *Epilogue) ResetReal() {
-	copy(e.Real.Gain, e.Identity.Gain)
-	pass.Repeat(e.Real.Offset, []float32{float32(math.Copysign(0, -1))}) // adding which changes no bit, even of −0
+// resetToReal makes toReal the identity.
+func (e *epilogue) resetToReal() {
+	copy(e.toReal.Gain, e.identity.Gain)
+	pass.Repeat(e.toReal.Offset, []float32{float32(math.Copysign(0, -1))}) // adding −0 changes no bit, even of −0
 }
 
-// Measure takes the moments of y, unless this step has, and spreads the marks over each channel's range.
-func (e *Epilogue) Measure(y []float32) error {
-	if e.Measured {
+// measure computes the moments of y, at most once a step, and scales the marks to each channel's range.
+func (e *epilogue) measure(y []float32) error {
+	if e.measured {
 		return nil
 	}
-	e.Model.Passes.Measure(e.Moments, y)
-	if !e.Moments.Finite() {
+	e.model.passes.Measure(e.moments, y)
+	if !e.moments.Finite() {
 		return ErrNotFinite
 	}
-	e.Measured, e.pooled = true, 0
-	for c, lo := range e.Moments.Lo {
-		gain := (passes.MaxMark - 1) / (e.Moments.Hi[c] - lo)
+	e.measured, e.batchCount = true, 0
+	for c, lo := range e.moments.Lo {
+		gain := (passes.MaxMark - 1) / (e.moments.Hi[c] - lo)
 		offset := 1 - float32(lo*gain)
-		e.Unmark[c] = Line{1 / float64(gain), -float64(offset) / float64(gain)}
+		e.unmark[c] = affine{1 / float64(gain), -float64(offset) / float64(gain)}
 		if !(gain > 0 && gain <= math.MaxFloat32) {
-			gain, offset, e.Unmark[c] = 0, 1, Line{0, float64(lo)}
+			gain, offset, e.unmark[c] = 0, 1, affine{0, float64(lo)}
 		}
 		e.mark.Gain[c], e.mark.Offset[c] = gain, offset
 	}
 	return nil
 }
 
-// Finish sets the unit's value from y. If owner is the loan that holds y, floats are made in place.
-func (e *Epilogue) Finish(y []float32, owner *Buffer[float32]) error {
-	defer func() { e.Measured = false }()
-	m, out := e.Model, e.Out
-	e.marks, e.learning.Codes = borrow[int16](&m.Memory, len(y)), nil
+// finish sets the unit's value from y. If owner is the buffer that holds y, a float result is computed in place.
+func (e *epilogue) finish(y []float32, owner *buffer[float32]) error {
+	defer func() { e.measured = false }()
+	m, out := e.model, e.Out
+	e.marks, e.learned.Codes = allocate[int16](&m.memory, len(y)), nil
 	if !out.NeedsGradient {
-		defer e.marks.Release(&m.Memory)
+		defer e.marks.release(&m.memory)
 	}
-	if e.Observe != nil {
+	if e.observe != nil {
 		return e.quantize(y)
 	}
-	if out.Floats = owner.take(); out.Floats.Data == nil {
-		out.NewFloats()
+	if out.floats = owner.take(); out.floats.data == nil {
+		out.allocFloats()
 	}
-	clip := passing(e.Node.Clip)
+	clip := gradientInterval(e.Node.Clip)
 	lo, hi := clip.Open()
-	m.Passes.ToFloats(out.Floats.Data, e.marks.Data, y, e.Real, e.mark, lo, hi)
-	if clip.Closed { // so that pass has clamped one float too wide
-		m.Floats.Clip(out.Floats.Data, out.Floats.Data, e.Node.Clip)
+	m.passes.ToFloats(out.floats.data, e.marks.data, y, e.toReal, e.mark, lo, hi)
+	if clip.Closed { // ToFloats has clamped to bounds that are one ulp too wide
+		m.floats.Clip(out.floats.data, out.floats.data, e.Node.Clip)
 	}
 	return nil
 }
 
-// passing gives the values at which a clip passes the gradient. PyTorch's clamp passes it at the bounds, and its ReLU
+// gradientInterval gives the values at which a clip passes the gradient. PyTorch's clamp passes it at the bounds, and its ReLU
 // and ReLU6 do not. Only the bounds tell them apart, in ONNX as here.
-func passing(clip *graph.Bounds) passes.Interval {
+func gradientInterval(clip *graph.Bounds) passes.Interval {
 	lo, hi := clip.Limits()
 	return passes.Interval{Lo: lo, Hi: hi, Closed: clip != nil && *clip != *graph.ReLU() && *clip != *graph.ReLU6()}
 }
 
-// newCodes shows y to the observer, if it is live, and gives the unit's value its type and its memory.
-func (e *Epilogue) newCodes(y []float32) error {
-	if e.Training() {
-		if err := e.update(y); err != nil {
+// newCodes updates the observer with y, unless it is frozen, and allocates the unit's codes.
+func (e *epilogue) newCodes(y []float32) error {
+	if e.training() {
+		if err := e.updateObserver(y); err != nil {
 			return err
 		}
 	}
-	params, err := e.Model.Lowering.Codes(e.Observe)
+	params, err := e.model.Lowering.Codes(e.observe)
 	switch {
 	case err != nil:
-	case e.Observe.Observer.PerChannel:
-		e.Out.NewCodesOf(e.Observe.Observer.Type())
+	case e.observe.Observer.PerChannel:
+		e.Out.allocCodesOf(e.observe.Observer.Type())
 	default:
-		e.Out.NewCodes(params)
+		e.Out.allocCodes(params)
 	}
 	return err
 }
 
-func (e *Epilogue) quantize(y []float32) error {
+func (e *epilogue) quantize(y []float32) error {
 	if err := e.newCodes(y); err != nil {
 		return err
 	}
-	l, t := &e.learning, e.Out.Type()
+	l, t := &e.learned, e.Out.Type()
 	// With A = sx·sw this is the converted layer's multiplier, to the bit.
-	for c, gain := range e.Real.Gain {
-		e.scaled.Gain[c], e.scaled.Offset[c] = gain/t.At(c).Scale, e.Real.Offset[c]/t.At(c).Scale
+	for c, gain := range e.toReal.Gain {
+		e.scaled.Gain[c], e.scaled.Offset[c] = gain/t.At(c).Scale, e.toReal.Offset[c]/t.At(c).Scale
 	}
-	clip := passing(e.Node.Clip)
+	clip := gradientInterval(e.Node.Clip)
 	for c, all := range t.Channels {
 		l.Grid.Set(c, all, all.Clip(clip.Lo, clip.Hi), clip)
 	}
 	if !t.IsPerChannel() {
-		l.Grid.Set(0, e.Observe.Observer.Params(), *t.Codes, clip)
+		l.Grid.Set(0, e.observe.Observer.Params(), *t.Codes, clip)
 	}
-	if e.Out.NeedsGradient && e.Model.LearnedScale(e.Observe) != nil {
-		if err := e.Measure(y); err != nil {
+	if e.Out.NeedsGradient && e.model.learnedScale(e.observe) != nil {
+		if err := e.measure(y); err != nil {
 			return err
 		}
-		for c, unmark := range e.Unmark {
-			v := Line{float64(e.scaled.Gain[c]), float64(e.scaled.Offset[c])}.After(unmark)
-			l.Value.Gain[c], l.Value.Offset[c] = float32(v.Slope), float32(v.Intercept)
+		for c, unmark := range e.unmark {
+			v := affine{float64(e.scaled.Gain[c]), float64(e.scaled.Offset[c])}.after(unmark)
+			l.Value.Gain[c], l.Value.Offset[c] = float32(v.slope), float32(v.intercept)
 		}
-		l.Codes = e.Out.Codes.Data
-		e.Out.holds++
+		l.Codes = e.Out.codes.data
+		e.Out.refs++
 	}
-	e.Model.Passes.ToCodes(e.Out.Codes.Data, e.marks.Data, y, e.scaled, e.mark, l.Grid)
+	e.model.passes.ToCodes(e.Out.codes.data, e.marks.data, y, e.scaled, e.mark, l.Grid)
 	return nil
 }
 
-func (e *Epilogue) update(y []float32) error {
-	m := e.Model
-	defer m.followScales(e.Observe.Observer)
-	switch observer := m.Observers[e.Observe]; observer.Needs() {
+func (e *epilogue) updateObserver(y []float32) error {
+	m := e.model
+	defer m.followScales(e.observe.Observer)
+	switch observer := m.observers[e.observe]; observer.Needs() {
 	case observers.Values:
-		z := m.BorrowFloats(len(y))
-		defer z.Release(&m.Memory)
-		m.Floats.Affine(z.Data, y, e.Real.Gain, e.Real.Offset, e.Node.Clip)
-		values, err := e.poolValues(z.Data, y)
+		z := m.tempFloats(len(y))
+		defer z.release(&m.memory)
+		m.floats.Affine(z.data, y, e.toReal.Gain, e.toReal.Offset, e.Node.Clip)
+		values, err := e.gatherValues(z.data, y)
 		if err != nil {
 			return err
 		}
 		return observer.UpdateChannels(values, len(e.observed.Lo), 1)
 	case observers.Range:
-		if _, err := e.MeasureBatch(y); err != nil {
+		if _, err := e.measureAllRanks(y); err != nil {
 			return err
 		}
 		e.findExtremes()
@@ -189,10 +189,10 @@ func (e *Epilogue) update(y []float32) error {
 }
 
 // findExtremes gives the range of z without a pass over it: within a channel, z is monotonic in y.
-func (e *Epilogue) findExtremes() {
+func (e *epilogue) findExtremes() {
 	floor, ceiling := e.Node.Clip.Limits()
-	for c, gain := range e.Real.Gain {
-		a, b := float32(e.Moments.Lo[c]*gain)+e.Real.Offset[c], float32(e.Moments.Hi[c]*gain)+e.Real.Offset[c]
+	for c, gain := range e.toReal.Gain {
+		a, b := float32(e.moments.Lo[c]*gain)+e.toReal.Offset[c], float32(e.moments.Hi[c]*gain)+e.toReal.Offset[c]
 		lo, hi, at := min(max(min(a, b), floor), ceiling), min(max(a, b, floor), ceiling), c%len(e.observed.Lo)
 		if at < c {
 			lo, hi = min(lo, e.observed.Lo[at]), max(hi, e.observed.Hi[at])
@@ -201,37 +201,37 @@ func (e *Epilogue) findExtremes() {
 	}
 }
 
-// Gather is the first backward pass. It sets sums, and adds to the gradient of a learned scale.
-func (e *Epilogue) Gather(dz []float32) {
-	e.Model.Passes.Gather(e.Sums, dz, e.marks.Data, e.learning)
-	if e.learning.Codes == nil {
+// sumGradient is the first backward pass. It sets gradientSums, and adds to the gradient of a learned scale.
+func (e *epilogue) sumGradient(dz []float32) {
+	e.model.passes.SumGradient(e.gradientSums, dz, e.marks.data, e.learned)
+	if e.learned.Codes == nil {
 		return
 	}
-	sums := e.Sums.Scale
+	sums := e.gradientSums.Scale
 	for c := len(e.observed.Lo); c < len(sums); c++ { // where all channels have one scale
 		sums[0] += sums[c]
 	}
 	for c := range e.observed.Lo {
-		e.Model.ScaleOf[e.Observe.Observer].Add(c, sums[c])
+		e.model.scaleOf[e.observe.Observer].addGradient(c, sums[c])
 	}
-	e.learning.Codes = nil
-	e.Out.drop()
+	e.learned.Codes = nil
+	e.Out.unref()
 }
 
-// Propagate is the second backward pass, and the last use of the marks.
-func (e *Epilogue) Propagate(dz, gains []float32, correction passes.Affine) {
-	e.Model.Passes.Propagate(dz, e.marks.Data, gains, correction)
-	e.marks.Release(&e.Model.Memory)
+// propagate is the second backward pass, and the last use of the marks.
+func (e *epilogue) propagate(dz, gains []float32, correction passes.Affine) {
+	e.model.passes.Propagate(dz, e.marks.data, gains, correction)
+	e.marks.release(&e.model.memory)
 }
 
-// Mask makes the gradient of the value that of z, in place, and sets sums if they are wanted.
-func (e *Epilogue) Mask(dz []float32, wantSums bool) {
-	if wantSums || e.learning.Codes != nil {
-		e.Gather(dz)
+// mask backpropagates through the quantizer and the clip, in place. It sets gradientSums if they are wanted.
+func (e *epilogue) mask(dz []float32, wantSums bool) {
+	if wantSums || e.learned.Codes != nil {
+		e.sumGradient(dz)
 	}
 	if !e.hasEpilogue() {
-		e.marks.Release(&e.Model.Memory)
+		e.marks.release(&e.model.memory)
 		return
 	}
-	e.Propagate(dz, e.Identity.Gain, passes.Affine{Gain: e.Identity.Offset, Offset: e.Identity.Offset})
+	e.propagate(dz, e.identity.Gain, passes.Affine{Gain: e.identity.Offset, Offset: e.identity.Offset})
 }

@@ -4,37 +4,37 @@ import "github.com/qatkit/qatkit/graph"
 
 // epilogueOnly is a Clip or an Observe that follows no layer of its own.
 type epilogueOnly struct {
-	*Epilogue
-	exact Frozen
+	*epilogue
+	converted converted
 }
 
-func newEpilogueOnly(u *Unit) (Layer, error) {
-	return &epilogueOnly{Epilogue: NewEpilogue(u, 1)}, nil
+func newEpilogueOnly(u *Unit) (layer, error) {
+	return &epilogueOnly{epilogue: newEpilogue(u, 1)}, nil
 }
 
 func (l *epilogueOnly) Forward() error {
-	if l.Node.Op == graph.Observe && (!l.In[0].Quantized || l.In[0].Channels != nil || l.Node.Observer.PerChannel) {
+	if l.Node.Op == graph.Observe && (!l.In[0].quantized || l.In[0].channels != nil || l.Node.Observer.PerChannel) {
 		return l.quantizeFloats()
 	}
-	return l.exact.Around(l.Unit, func() error {
-		x, loan := l.In[0].Real()
-		defer loan.Release(&l.Model.Memory)
-		return l.Finish(x, &loan)
+	return l.converted.run(l.Unit, func() error {
+		x, temp := l.In[0].asFloats()
+		defer temp.release(&l.model.memory)
+		return l.finish(x, &temp)
 	})
 }
 
 // quantizeFloats rounds as the converted model does. The epilogue rounds otherwise, so here
 // it serves only the backward pass.
 func (l *epilogueOnly) quantizeFloats() error {
-	x, loan := l.In[0].Real()
-	defer loan.Release(&l.Model.Memory)
+	x, temp := l.In[0].asFloats()
+	defer temp.release(&l.model.memory)
 	if l.Out.NeedsGradient {
-		if err := l.Finish(x, nil); err != nil {
+		if err := l.finish(x, nil); err != nil {
 			return err
 		}
 	} else {
 		err := l.newCodes(x)
-		if l.Measured = false; err != nil {
+		if l.measured = false; err != nil {
 			return err
 		}
 	}
@@ -44,7 +44,7 @@ func (l *epilogueOnly) quantizeFloats() error {
 	return nil
 }
 
-func (l *epilogueOnly) Backward(gradient *Buffer[float32]) {
-	l.Mask(gradient.Data, false)
-	l.In[0].GiveGradient(gradient)
+func (l *epilogueOnly) Backward(gradient *buffer[float32]) {
+	l.mask(gradient.data, false)
+	l.In[0].giveGradient(gradient)
 }

@@ -9,27 +9,27 @@ import (
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
-// expr is an expression over channels-last floats. It either names values that exist, or computes
-// them from other terms.
+// expr is an expression over channels-last floats: a leaf that refers to existing values, or a function of other
+// expressions.
 type expr struct {
 	shape []int
-	// values is set in a leaf, for the length of a call.
+	// values is set in a leaf, for the duration of a call.
 	values []float32
 
 	compute  func(dst []float32, operands [][]float32)
 	operands []*expr
 	inputs   [][]float32
-	loans    []Buffer[float32]
+	temps    []buffer[float32]
 }
 
 func newExpr(shape []int, compute func(dst []float32, operands [][]float32), operands ...*expr) *expr {
 	return &expr{
 		shape: shape, compute: compute, operands: operands,
-		inputs: make([][]float32, len(operands)), loans: make([]Buffer[float32], len(operands)),
+		inputs: make([][]float32, len(operands)), temps: make([]buffer[float32], len(operands)),
 	}
 }
 
-// evaluate overwrites dst, and borrows memory for what lies between the leaves and it.
+// evaluate overwrites dst. Intermediate results go into temporary buffers.
 func (t *expr) evaluate(m *Model, dst []float32) {
 	if t.compute == nil {
 		copy(dst, t.values)
@@ -37,25 +37,25 @@ func (t *expr) evaluate(m *Model, dst []float32) {
 	}
 	for i, operand := range t.operands {
 		if t.inputs[i] = operand.values; operand.compute != nil {
-			t.loans[i] = m.BorrowFloats(graph.Elements(operand.shape))
-			t.inputs[i] = t.loans[i].Data
+			t.temps[i] = m.tempFloats(graph.Elements(operand.shape))
+			t.inputs[i] = t.temps[i].data
 			operand.evaluate(m, t.inputs[i])
 		}
 	}
 	t.compute(dst, t.inputs)
-	for i := range t.loans {
-		t.loans[i].Release(&m.Memory)
+	for i := range t.temps {
+		t.temps[i].release(&m.memory)
 	}
 }
 
-// node gives the term of a float operation, which the engine runs. A failure to plan it is kept in f.
+// node gives the expression of a float operation, which the engine runs. A planning error is stored in f.err.
 func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*expr) *expr {
 	n := &graph.Node{Name: f.Node.Name, Op: op, Attrs: attrs}
 	var shapes [][]int
 	for _, operand := range operands {
 		n.Inputs, shapes = append(n.Inputs, &graph.Node{Op: graph.Input}), append(shapes, operand.shape)
 	}
-	step, err := engine.PlanNode(n, shapes, engine.Options{ISA: f.isa(), Threads: f.Team().Threads()})
+	step, err := engine.PlanNode(n, shapes, engine.Options{ISA: f.isa(), Threads: f.team().Threads()})
 	if err != nil {
 		f.err = err
 		return operands[0]
@@ -65,8 +65,8 @@ func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*expr) *expr 
 		for i, values := range operands {
 			bytes[i] = rawbytes.View[byte](values)
 		}
-		if step.Run(f.Team(), rawbytes.View[byte](dst), bytes...); step.Err != nil {
-			f.fault = step.Err
+		if step.Run(f.team(), rawbytes.View[byte](dst), bytes...); step.Err != nil {
+			f.runErr = step.Err
 		}
 	}, operands...)
 }
@@ -97,7 +97,7 @@ func (f *formula) reshaped(t *expr, shape []int) *expr {
 // spanKernel computes the part of an expr that starts at an index.
 type spanKernel func(from int, dst []float32, operands [3][]float32)
 
-// elementwise runs a kernel on up to three terms of one shape, in spans of a length.
+// elementwise runs a kernel on up to three expressions of one shape, span elements at a time.
 func (f *formula) elementwise(span int, kernel spanKernel, operands ...*expr) *expr {
 	var dst []float32
 	var t *expr
@@ -110,7 +110,7 @@ func (f *formula) elementwise(span int, kernel spanKernel, operands ...*expr) *e
 	}
 	t = newExpr(operands[0].shape, func(into []float32, _ [][]float32) {
 		dst = into
-		f.Model.loop.For(len(dst), span, task)
+		f.model.loop.For(len(dst), span, task)
 	}, operands...)
 	return t
 }

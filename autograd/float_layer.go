@@ -28,78 +28,78 @@ type linear interface{ linear() }
 
 // floatLayer makes a layer of an operation that is written in float alone.
 type floatLayer struct {
-	*Epilogue
-	op    operation
-	exact Frozen
-	mover *engine.Step
+	*epilogue
+	op        operation
+	converted converted
+	moveStep  *engine.Step
 	// y is the raw result, kept for the backward pass unless it is the value itself.
-	y     Buffer[float32]
+	y     buffer[float32]
 	x, dx [][]float32
-	// loans holds the dequantized operands, and terms their gradients.
-	loans, terms []Buffer[float32]
+	// temps holds the dequantized inputs.
+	temps, inputGradients []buffer[float32]
 }
 
 // inFloat gives the constructor of a layer from that of its operation.
-func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (Layer, error) {
-	return func(u *Unit) (Layer, error) {
+func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (layer, error) {
+	return func(u *Unit) (layer, error) {
 		op, err := construct(u)
 		_, isLinear := op.(linear)
-		u.Rereads = !isLinear
+		u.savesInputs = !isLinear
 		count := len(u.In)
 		return &floatLayer{
-			Epilogue: NewEpilogue(u, 1), op: op, x: make([][]float32, count), dx: make([][]float32, count),
-			loans: make([]Buffer[float32], count), terms: make([]Buffer[float32], count),
+			epilogue: newEpilogue(u, 1), op: op, x: make([][]float32, count), dx: make([][]float32, count),
+			temps: make([]buffer[float32], count), inputGradients: make([]buffer[float32], count),
 		}, err
 	}
 }
 
 func (g *floatLayer) Forward() (err error) {
-	if g.role != lowering.Moves || g.Node.Op == graph.Dropout || g.Model.Lowering.PerChannel(g.Node) {
-		return g.exact.Around(g.Unit, g.inFloat)
+	if g.role != lowering.Moves || g.Node.Op == graph.Dropout || g.model.Lowering.PerChannel(g.Node) {
+		return g.converted.run(g.Unit, g.inFloat)
 	}
-	// Codes move as they are: the operand of the engine's step has the very parameters of its result.
-	if g.mover == nil {
-		x := &graph.Node{Op: graph.Input, Codes: &g.Out.Params}
+	// Codes are copied unchanged, since the input and the output of the engine's step share their parameters.
+	if g.moveStep == nil {
+		x := &graph.Node{Op: graph.Input, Codes: &g.Out.params}
 		n := &graph.Node{Name: g.Node.Name, Op: g.Node.Op, Attrs: g.sized.Attrs, Codes: x.Codes, Inputs: []*graph.Node{x}}
-		if g.mover, err = engine.PlanNode(n, [][]int{g.In[0].Shape}, engine.Options{ISA: g.isa(), Threads: g.Team().Threads()}); err != nil {
+		if g.moveStep, err = engine.PlanNode(n, [][]int{g.In[0].Shape}, engine.Options{ISA: g.isa(), Threads: g.team().Threads()}); err != nil {
 			return err
 		}
 	}
-	g.mover.Run(g.Team(), g.Out.NewCodes(g.movedParams()), g.In[0].Codes.Data)
+	g.moveStep.Run(g.team(), g.Out.allocCodes(g.movedParams()), g.In[0].codes.data)
 	return nil
 }
 
 func (g *floatLayer) inFloat() error {
-	m, keep := g.Model, g.Rereads && g.Out.NeedsGradient
-	g.y = m.BorrowFloats(g.Out.Size())
+	m, keep := g.model, g.savesInputs && g.Out.NeedsGradient
+	g.y = m.tempFloats(g.Out.Size())
 	g.readOperands()
-	g.op.forward(g.y.Data, g.x)
+	g.op.forward(g.y.data, g.x)
 	g.releaseOperands()
 	if !keep {
-		defer g.y.Release(&m.Memory)
+		defer g.y.release(&m.memory)
 	}
 	switch {
 	case g.role == lowering.Moves && m.Lowering.PerChannel(g.Node):
 		return g.moveChannels()
 	case g.role == lowering.Moves:
-		g.Out.NewCodes(g.movedParams())
-		g.Out.quantize(g.y.Data)
+		g.Out.allocCodes(g.movedParams())
+		g.Out.quantize(g.y.data)
 	case g.hasEpilogue() && keep:
-		return g.Finish(g.y.Data, &Buffer[float32]{})
+		return g.finish(g.y.data, &buffer[float32]{})
 	case g.hasEpilogue():
-		return g.Finish(g.y.Data, &g.y)
+		return g.finish(g.y.data, &g.y)
 	default:
-		if g.Out.Floats = g.y.take(); keep {
-			g.Out.holds++
+		if g.Out.floats = g.y.take(); keep {
+			g.Out.refs++
 		}
 	}
 	return nil
 }
 
-// movedParams gives the parameters on which every result of an operation that moves codes has a code.
+// movedParams gives quantization parameters that represent every result of a data movement exactly.
 func (g *floatLayer) movedParams() quant.Params {
-	p := g.In[0].Params
-	dropping := g.Node.Op == graph.Dropout && g.Training()
+	p := g.In[0].params
+	dropping := g.Node.Op == graph.Dropout && g.training()
 	if dropping {
 		p.Scale /= 1 - g.Node.Alpha
 	}
@@ -109,7 +109,7 @@ func (g *floatLayer) movedParams() quant.Params {
 	return p
 }
 
-// moveChannels gives the moved values their codes back.
+// moveChannels requantizes the result of a data movement, with the scale that each channel had before.
 func (g *floatLayer) moveChannels() error {
 	var shapes [][]int
 	var types []graph.Type
@@ -120,49 +120,49 @@ func (g *floatLayer) moveChannels() error {
 	if !kept {
 		return errors.New("at this size its channels do not keep their scales; train on inputs of the size that it was calibrated on")
 	}
-	for c := 0; g.Node.Op == graph.Dropout && g.Training() && c < len(t.Channels); c++ {
+	for c := 0; g.Node.Op == graph.Dropout && g.training() && c < len(t.Channels); c++ {
 		t.Channels[c].Scale /= 1 - g.Node.Alpha
 	}
-	g.Out.NewCodesOf(graph.PerChannel(t.Channels))
-	g.Out.quantize(g.y.Data)
+	g.Out.allocCodesOf(graph.PerChannel(t.Channels))
+	g.Out.quantize(g.y.data)
 	return nil
 }
 
 func (g *floatLayer) readOperands() {
 	for i, v := range g.In {
-		g.x[i], g.loans[i] = v.Real()
+		g.x[i], g.temps[i] = v.asFloats()
 	}
 }
 
 func (g *floatLayer) releaseOperands() {
 	for i := range g.In {
 		g.x[i] = nil
-		g.loans[i].Release(&g.Model.Memory)
+		g.temps[i].release(&g.model.memory)
 	}
 }
 
-func (g *floatLayer) Backward(gradient *Buffer[float32]) {
-	m, y := g.Model, g.y.Data
+func (g *floatLayer) Backward(gradient *buffer[float32]) {
+	m, y := g.model, g.y.data
 	if g.hasEpilogue() {
-		g.Mask(gradient.Data, false)
+		g.mask(gradient.data, false)
 	}
-	if g.Rereads {
+	if g.savesInputs {
 		g.readOperands()
 		if y == nil {
-			y = g.Out.Floats.Data
-			defer g.Out.drop()
+			y = g.Out.floats.data
+			defer g.Out.unref()
 		}
 	}
 	for i, v := range g.In {
 		if v.NeedsGradient {
-			g.terms[i] = m.BorrowFloats(v.Size())
+			g.inputGradients[i] = m.tempFloats(v.Size())
 		}
-		g.dx[i] = g.terms[i].Data
+		g.dx[i] = g.inputGradients[i].data
 	}
-	g.op.backward(g.dx, gradient.Data, g.x, y)
+	g.op.backward(g.dx, gradient.data, g.x, y)
 	g.releaseOperands()
-	g.y.Release(&m.Memory)
+	g.y.release(&m.memory)
 	for i, v := range g.In {
-		v.GiveGradient(&g.terms[i])
+		v.giveGradient(&g.inputGradients[i])
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/training"
 )
 
-// formula is an operation whose forward pass is the engine's, and whose gradients are terms.
+// formula is an operation whose forward pass is the engine's, and whose gradients are expressions.
 type formula struct {
 	*Unit
 	kernels *training.Kernels
@@ -28,12 +28,12 @@ type linearFormula struct{ *formula }
 func (linearFormula) linear() {}
 
 // nonlinear gives the layer of an operation whose gradient may read x and y.
-func nonlinear(d derivative) func(*Unit) (Layer, error) {
+func nonlinear(d derivative) func(*Unit) (layer, error) {
 	return inFloat(func(u *Unit) (operation, error) { return newFormula(u).derive(d) })
 }
 
 // linearMap gives the layer of an operation whose gradient reads neither.
-func linearMap(d derivative) func(*Unit) (Layer, error) {
+func linearMap(d derivative) func(*Unit) (layer, error) {
 	return inFloat(func(u *Unit) (operation, error) {
 		f, err := newFormula(u).derive(d)
 		return linearFormula{f}, err
@@ -46,7 +46,7 @@ func newFormula(u *Unit) *formula {
 		if slot < len(u.In) {
 			f.x = append(f.x, &expr{shape: u.In[slot].Shape})
 		} else {
-			f.x = append(f.x, &expr{shape: in.Value.Shape, values: u.Param(slot).Values})
+			f.x = append(f.x, &expr{shape: in.Value.Shape, values: u.param(slot).Values})
 		}
 	}
 	return f
@@ -61,7 +61,7 @@ func (f *formula) derive(d derivative) (*formula, error) {
 	}
 	f.gradients = make([]*expr, len(f.x))
 	for slot := range f.x {
-		if slot < len(f.In) && f.In[slot].NeedsGradient && f.Out.NeedsGradient || slot >= len(f.In) && f.Training() && f.Param(slot).Trainable() {
+		if slot < len(f.In) && f.In[slot].NeedsGradient && f.Out.NeedsGradient || slot >= len(f.In) && f.training() && f.param(slot).Trainable() {
 			f.gradients[slot] = d(f, slot)
 		}
 	}
@@ -76,11 +76,11 @@ func (f *formula) bind(x [][]float32) {
 
 func (f *formula) forward(y []float32, x [][]float32) {
 	f.bind(x)
-	f.result.evaluate(f.Model, y)
+	f.result.evaluate(f.model, y)
 }
 
 func (f *formula) backward(dx [][]float32, dy []float32, x [][]float32, y []float32) {
-	m := f.Model
+	m := f.model
 	f.bind(x)
 	f.y.values, f.dy.values = y, dy
 	for slot, gradient := range f.gradients {
@@ -89,10 +89,10 @@ func (f *formula) backward(dx [][]float32, dy []float32, x [][]float32, y []floa
 		case slot < len(dx):
 			gradient.evaluate(m, dx[slot])
 		default:
-			sum := m.BorrowFloats(graph.Elements(gradient.shape))
-			gradient.evaluate(m, sum.Data)
-			m.AddTo(f.Param(slot).Gradient(), sum.Data)
-			sum.Release(&m.Memory)
+			sum := m.tempFloats(graph.Elements(gradient.shape))
+			gradient.evaluate(m, sum.data)
+			m.addTo(f.param(slot).Gradient(), sum.data)
+			sum.release(&m.memory)
 		}
 	}
 }

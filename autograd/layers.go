@@ -5,16 +5,16 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// Layer is the arithmetic of a unit, in floats and in codes.
-type Layer interface {
+// layer is the arithmetic of a unit, in floats and in codes.
+type layer interface {
 	// Forward sets the unit's Out.
 	Forward() error
 	// Backward may overwrite or take the gradient of Out, and gives one to each operand that needs it.
-	Backward(gradient *Buffer[float32])
+	Backward(gradient *buffer[float32])
 }
 
 // constructors has the layer of each operation that can be trained, apart from those of package function.
-var constructors = map[graph.Op]func(*Unit) (Layer, error){
+var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.Conv: newWeighted, graph.ConvTranspose: newWeighted, graph.AddMM: newWeighted, graph.Linear: newWeighted,
 	graph.BatchNorm: newBatchNorm,
 
@@ -42,7 +42,7 @@ var constructors = map[graph.Op]func(*Unit) (Layer, error){
 	graph.Pad:           linearMap(padGradient),
 	graph.Transpose:     linearMap(transposeGradient),
 
-	graph.Size: newSize, graph.LSTM: inFloat(newSequence), graph.GRU: inFloat(newSequence), graph.Dequantize: inFloat(newDecoded),
+	graph.Size: newSize, graph.LSTM: inFloat(newRNN), graph.GRU: inFloat(newRNN), graph.Dequantize: inFloat(newDequantize),
 
 	graph.ReduceMin: nonlinear(extremeGradient),
 	graph.ReduceMax: nonlinear(extremeGradient),
@@ -61,7 +61,7 @@ var constructors = map[graph.Op]func(*Unit) (Layer, error){
 }
 
 // constructorOf gives nil for an operation that cannot be trained.
-func constructorOf(op graph.Op) func(*Unit) (Layer, error) {
+func constructorOf(op graph.Op) func(*Unit) (layer, error) {
 	switch {
 	case function.Index(op) >= 0:
 		return nonlinear(functionGradient)

@@ -7,17 +7,16 @@ import (
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
-// Broadcasting, slicing, joining, padding, resizing and average pooling are all linear, and treat one
-// axis after another. So their gradients are one thing: along each axis, a list of which outputs
-// took how much of which inputs, followed backward.
+// Broadcasting, slicing, concatenation, padding, resizing and average pooling are linear and separable. Along each axis
+// they multiply by a sparse matrix, so their gradients all multiply by its transpose.
 
-// link says that the outputs from out on took weight times the inputs from in on.
+// link is a diagonal run of that matrix: y[out+i] += weight·x[in+i] for i below length.
 type link struct {
 	in, out, length int
 	weight          float32
 }
 
-// links is the map of one axis.
+// links is the sparse matrix of one axis.
 type links []link
 
 // with adds one position, as part of the last link if it can.
@@ -31,8 +30,8 @@ func (l links) with(in, out int, weight float32) links {
 	return append(l, link{in, out, 1, weight})
 }
 
-// pulledBack takes the gradient t back along an axis, which had a size before the map.
-func (f *formula) pulledBack(t *expr, axis, size int, through links) *expr {
+// backwardAlong multiplies the gradient t by the transposed matrix of an axis. size is the input's size on that axis.
+func (f *formula) backwardAlong(t *expr, axis, size int, through links) *expr {
 	if size == t.shape[axis] && slices.Equal(through, links{{0, 0, size, 1}}) {
 		return t
 	}
@@ -46,7 +45,7 @@ func (f *formula) pulledBack(t *expr, axis, size int, through links) *expr {
 	grain, task := max(pass.Grain/(max(p.in, p.out)*p.inner), 1), p.run
 	return newExpr(shape, func(dx []float32, dy [][]float32) {
 		p.dx, p.dy = dx, dy[0]
-		f.Model.loop.For(p.outer, grain, task)
+		f.model.loop.For(p.outer, grain, task)
 	}, t)
 }
 
@@ -76,26 +75,26 @@ func (p *pullback) run(part pass.Part) {
 	}
 }
 
-// summed undoes the broadcasting of a shape to that of t.
-func (f *formula) summed(t *expr, shape []int) *expr {
+// sumTo reduces t to a shape that was broadcast to it, like PyTorch's sum_to_size.
+func (f *formula) sumTo(t *expr, shape []int) *expr {
 	rank := len(t.shape)
 	padded := append(slices.Repeat([]int{1}, rank-len(shape)), shape...)
 	// The spatial axes go first, which have long runs and a batch to share between threads.
 	for i := range rank {
 		if axis := (i + 2) % rank; padded[axis] == 1 {
-			t = f.summedAlong(t, axis)
+			t = f.sumAlong(t, axis)
 		}
 	}
 	return f.reshaped(t, shape)
 }
 
-func (f *formula) summedAlong(t *expr, axis int) *expr {
+func (f *formula) sumAlong(t *expr, axis int) *expr {
 	axis = (axis + len(t.shape)) % len(t.shape)
 	var through links
 	for out := range t.shape[axis] {
 		through = through.with(0, out, 1)
 	}
-	return f.pulledBack(t, axis, 1, through)
+	return f.backwardAlong(t, axis, 1, through)
 }
 
 func concatGradient(f *formula, slot int) *expr {
@@ -116,7 +115,7 @@ func sliceGradient(f *formula, _ int) *expr {
 		for out := range count {
 			through = through.with(first+out*span.Step, out, 1)
 		}
-		t = f.pulledBack(t, axis, shape[axis], through)
+		t = f.backwardAlong(t, axis, shape[axis], through)
 	}
 	return t
 }
@@ -128,7 +127,7 @@ func gatherGradient(f *formula, _ int) *expr {
 	for out, in := range f.Node.Dims {
 		through = through.with((in+shape[axis])%shape[axis], out, 1)
 	}
-	return f.pulledBack(f.dy, axis, shape[axis], through)
+	return f.backwardAlong(f.dy, axis, shape[axis], through)
 }
 
 func padGradient(f *formula, _ int) *expr {
@@ -141,7 +140,7 @@ func padGradient(f *formula, _ int) *expr {
 				through = through.with(in, out, 1)
 			}
 		}
-		t = f.pulledBack(t, axis, shape[axis], through)
+		t = f.backwardAlong(t, axis, shape[axis], through)
 	}
 	return t
 }
@@ -155,12 +154,12 @@ func resizeGradient(f *formula, _ int) *expr {
 				through = through.with(sample.High, out, sample.Weight)
 			}
 		}
-		t = f.pulledBack(t, 2+i, size, through)
+		t = f.backwardAlong(t, 2+i, size, through)
 	}
 	return t
 }
 
-// averageGradient rests on the divisor of a window being the product of one count for each axis.
+// averageGradient relies on a window's divisor being the product of one count per axis.
 func averageGradient(f *formula, _ int) *expr {
 	t := f.dy
 	axes, err := f.Node.Window.Axes(f.x[0].shape[2:], false)
@@ -168,7 +167,7 @@ func averageGradient(f *formula, _ int) *expr {
 		f.err = err
 	}
 	for i, a := range axes {
-		shares := windowShares(a, f.Node.CountPad)
+		shares := tapWeights(a, f.Node.CountPad)
 		var through links
 		for tap := range a.Size { // outermost, so that with a stride of 1 a tap is one long link
 			for out, share := range shares {
@@ -177,13 +176,13 @@ func averageGradient(f *formula, _ int) *expr {
 				}
 			}
 		}
-		t = f.pulledBack(t, 2+i, a.In, through)
+		t = f.backwardAlong(t, 2+i, a.In, through)
 	}
 	return t
 }
 
-// windowShares gives the weight of a tap in each window along an axis.
-func windowShares(a graph.Axis, countPad bool) []float32 {
+// tapWeights gives the weight of a tap in each window along an axis.
+func tapWeights(a graph.Axis, countPad bool) []float32 {
 	lo, hi := 0, a.In
 	if countPad {
 		lo, hi = -a.Before, a.In+a.After
@@ -204,7 +203,7 @@ func globalAverageGradient(f *formula, _ int) *expr {
 
 func reshapeGradient(f *formula, _ int) *expr { return f.reshaped(f.dy, f.x[0].shape) }
 
-func expandGradient(f *formula, _ int) *expr { return f.summed(f.dy, f.x[0].shape) }
+func expandGradient(f *formula, _ int) *expr { return f.sumTo(f.dy, f.x[0].shape) }
 
 func unshuffleGradient(f *formula, _ int) *expr {
 	return f.node(graph.PixelShuffle, graph.Attrs{Block: f.Node.Block, BlocksFirst: f.Node.BlocksFirst}, f.dy)

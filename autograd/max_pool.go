@@ -8,15 +8,15 @@ import (
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
-// maxPool keeps only which tap won each output, so its operand is free as soon as it has run.
+// maxPool saves only the index of each maximum, so its input is freed as soon as it has run.
 type maxPool struct {
 	*Unit
 	geometry kernels.Pool
 	pool     *passes.Pool // nil if no gradient is needed
-	winners  Buffer[byte]
+	winners  buffer[byte]
 }
 
-func newMaxPool(u *Unit) (Layer, error) {
+func newMaxPool(u *Unit) (layer, error) {
 	if u.Node.Clip != nil {
 		return nil, errors.New("it cannot clip; put a Clip node after it")
 	}
@@ -28,26 +28,26 @@ func newMaxPool(u *Unit) (Layer, error) {
 }
 
 func (p *maxPool) Forward() error {
-	m, in := p.Model, p.In[0]
+	m, in := p.model, p.In[0]
 	if p.pool != nil {
-		p.winners = borrow[byte](&m.Memory, p.pool.WinnerBytes())
+		p.winners = allocate[byte](&m.memory, p.pool.WinnerBytes())
 	}
 	switch {
-	case in.Quantized && p.pool != nil:
-		m.Passes.PoolCodes(p.pool, p.Out.NewCodesOf(in.Type()), p.winners.Data, in.Codes.Data)
-	case in.Quantized:
-		m.codes.MaxPool(p.Out.NewCodesOf(in.Type()), in.Codes.Data, p.geometry)
+	case in.quantized && p.pool != nil:
+		m.passes.PoolCodes(p.pool, p.Out.allocCodesOf(in.Type()), p.winners.data, in.codes.data)
+	case in.quantized:
+		m.codes.MaxPool(p.Out.allocCodesOf(in.Type()), in.codes.data, p.geometry)
 	case p.pool != nil:
-		m.Passes.PoolFloats(p.pool, p.Out.NewFloats(), p.winners.Data, in.Floats.Data)
+		m.passes.PoolFloats(p.pool, p.Out.allocFloats(), p.winners.data, in.floats.data)
 	default:
-		m.Floats.MaxPool(p.Out.NewFloats(), in.Floats.Data, p.geometry)
+		m.floats.MaxPool(p.Out.allocFloats(), in.floats.data, p.geometry)
 	}
 	return nil
 }
 
-func (p *maxPool) Backward(gradient *Buffer[float32]) {
-	dx := p.Model.BorrowFloats(p.In[0].Size())
-	p.Model.Passes.Unpool(p.pool, dx.Data, gradient.Data, p.winners.Data)
-	p.winners.Release(&p.Model.Memory)
-	p.In[0].GiveGradient(&dx)
+func (p *maxPool) Backward(gradient *buffer[float32]) {
+	dx := p.model.tempFloats(p.In[0].Size())
+	p.model.passes.Unpool(p.pool, dx.data, gradient.data, p.winners.data)
+	p.winners.release(&p.model.memory)
+	p.In[0].giveGradient(&dx)
 }

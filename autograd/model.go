@@ -37,31 +37,31 @@ type Options struct {
 type Model struct {
 	graph     *graph.Graph
 	Lowering  *lowering.Plan
-	Observers map[*graph.Node]*observers.Observer
+	observers map[*graph.Node]*observers.Observer
 
-	ISA    kernels.ISA
+	isa    kernels.ISA
 	team   *kernels.Team
 	codes  *i8.Passes
-	Floats *f32.Passes
-	Passes *passes.Passes
+	floats *f32.Passes
+	passes *passes.Passes
 	loop   pass.Loop
-	Memory arena
+	memory arena
 
 	params  []*Param
-	ParamOf map[*graph.Node]*Param
-	ScaleOf map[*graph.Observer]*Param
+	paramOf map[*graph.Node]*Param
+	scaleOf map[*graph.Observer]*Param
 	// weightsOf holds the weights of each convolution and linear layer, which all plans share.
 	weightsOf map[*graph.Node]*weights
-	// Ranks, unless it is nil, holds the rest of each batch that is trained on.
-	Ranks          *ranks.Group
-	sample, pooled []float32
-	// NoDropout has dropout pass everything, in the plans that are made from now on.
+	// Ranks, unless it is nil, is the processes that share each training batch.
+	Ranks            *ranks.Group
+	sample, gathered []float32
+	// NoDropout turns dropout off in the plans that are made from now on.
 	NoDropout bool
-	// Version counts changes, so that evaluation packs weights only when it must.
-	Version int
+	// version counts changes, so that evaluation packs weights only when it must.
+	version int
 }
 
-// New takes charge of a Float or Prepared graph.
+// New takes ownership of a Float or Prepared graph.
 func New(g *graph.Graph, options Options) (*Model, error) {
 	if g.Stage == graph.Converted {
 		return nil, fmt.Errorf("a %s model cannot be trained; start from its float model or its checkpoint", g.Stage)
@@ -70,21 +70,21 @@ func New(g *graph.Graph, options Options) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{
-		graph: g, ISA: options.ISA, team: kernels.NewTeam(options.Threads), Version: 1,
-		ParamOf: map[*graph.Node]*Param{}, ScaleOf: map[*graph.Observer]*Param{}, weightsOf: map[*graph.Node]*weights{},
+		graph: g, isa: options.ISA, team: kernels.NewTeam(options.Threads), version: 1,
+		paramOf: map[*graph.Node]*Param{}, scaleOf: map[*graph.Observer]*Param{}, weightsOf: map[*graph.Node]*weights{},
 	}
 	var err error
-	if m.codes, err = i8.NewPasses(m.ISA, m.team); err != nil {
+	if m.codes, err = i8.NewPasses(m.isa, m.team); err != nil {
 		return nil, err
 	}
-	if m.Floats, err = f32.NewPasses(m.ISA, m.team); err != nil {
+	if m.floats, err = f32.NewPasses(m.isa, m.team); err != nil {
 		return nil, err
 	}
-	m.Passes, m.loop = passes.New(m.ISA, m.team), pass.NewLoop(m.team)
+	m.passes, m.loop = passes.New(m.isa, m.team), pass.NewLoop(m.team)
 	if m.Lowering, err = lowering.Analyze(g); err != nil {
 		return nil, err
 	}
-	if m.Observers, err = observers.Attach(g); err != nil {
+	if m.observers, err = observers.Attach(g); err != nil {
 		return nil, err
 	}
 	for _, n := range g.Nodes {
@@ -96,7 +96,7 @@ func New(g *graph.Graph, options Options) (*Model, error) {
 }
 
 // Exact reports whether float layers must give the bits that they give in the converted model.
-func (m *Model) Exact() bool { return len(m.Observers) > 0 }
+func (m *Model) Exact() bool { return len(m.observers) > 0 }
 
 // Team gives the threads of the model, which are free between the calls of its plans.
 func (m *Model) Team() *kernels.Team { return m.team }
@@ -107,13 +107,13 @@ func (m *Model) Params() []*Param { return m.params }
 // ClearGradients starts a new sum of gradients. It touches no memory.
 func (m *Model) ClearGradients() {
 	for _, p := range m.params {
-		p.summing = false
+		p.hasGradient = false
 	}
 }
 
 // Changed tells evaluation that the parameters or the graph's state have changed since it last
 // ran. A training step and Load say so themselves.
-func (m *Model) Changed() { m.Version++ }
+func (m *Model) Changed() { m.version++ }
 
 // Store writes the parameters into the graph.
 func (m *Model) Store() {
@@ -128,23 +128,23 @@ func (m *Model) Store() {
 func (m *Model) fromKernelOrder(c kernels.Conv, dst, src []float32) {
 	taps, inputs := c.Taps(), c.In/c.Groups
 	if taps == 1 || inputs == 1 {
-		m.Floats.Transpose(dst, src, 1, c.FanIn(), c.Out)
+		m.floats.Transpose(dst, src, 1, c.FanIn(), c.Out)
 		return
 	}
-	loan := m.BorrowFloats(len(src))
-	defer loan.Release(&m.Memory)
-	m.Floats.Transpose(loan.Data, src, 1, c.FanIn(), c.Out)
-	m.Floats.Transpose(dst, loan.Data, c.Out, taps, inputs)
+	temp := m.tempFloats(len(src))
+	defer temp.release(&m.memory)
+	m.floats.Transpose(temp.data, src, 1, c.FanIn(), c.Out)
+	m.floats.Transpose(dst, temp.data, c.Out, taps, inputs)
 }
 
 // Load reads the parameters from the graph, whose tensors must have been changed in place.
 func (m *Model) Load() {
-	for _, p := range m.ParamOf {
+	for _, p := range m.paramOf {
 		if p.layout != nil {
 			kernels.ToKernelOrder(*p.layout, p.Values, p.stored)
 		}
 	}
-	for o := range m.ScaleOf {
+	for o := range m.scaleOf {
 		m.followScales(o)
 	}
 	m.Changed()

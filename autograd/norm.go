@@ -11,7 +11,7 @@ import (
 
 // norm is the epilogue of a layer with a bias, a batch norm, both or neither.
 type norm struct {
-	*Epilogue
+	*epilogue
 	bias, gamma, beta, mean, variance *Param
 
 	fold fold.Folding
@@ -20,8 +20,8 @@ type norm struct {
 	// count is the number of values in a channel of that batch, and sums holds Σ g·x̂ and Σ g for each.
 	count float64
 	sums  []float64
-	// standard gives the normalized value from y, and gains holds γ/√(var+ε).
-	standard   []Line
+	// normalized maps y to x̂, and gains holds γ/√(var+ε).
+	normalized []affine
 	gains      []float32
 	correction passes.Affine
 }
@@ -29,152 +29,152 @@ type norm struct {
 func newNorm(u *Unit) *norm {
 	channels := u.Out.Shape[1]
 	return &norm{
-		Epilogue: NewEpilogue(u, channels),
-		bias:     u.Param(graph.SlotBias), gamma: u.Param(graph.SlotGamma), beta: u.Param(graph.SlotBeta),
-		mean: u.Param(graph.SlotMean), variance: u.Param(graph.SlotVariance),
-		standard: make([]Line, channels), gains: make([]float32, channels), correction: passes.NewAffine(channels),
+		epilogue: newEpilogue(u, channels),
+		bias:     u.param(graph.SlotBias), gamma: u.param(graph.SlotGamma), beta: u.param(graph.SlotBeta),
+		mean: u.param(graph.SlotMean), variance: u.param(graph.SlotVariance),
+		normalized: make([]affine, channels), gains: make([]float32, channels), correction: passes.NewAffine(channels),
 		sums: make([]float64, 2*channels),
 	}
 }
 
-// normalize sets the unit's value from a y that lacks the bias. If the statistics are the batch's,
-// y may be in other units than the real ones: one of y is then units[channel].
-func (n *norm) normalize(y []float32, owner *Buffer[float32], units []float32) error {
+// normalize sets the unit's value from y, which lacks the bias. With batch statistics y may be a raw accumulator, whose
+// real value is y·units[channel].
+func (n *norm) normalize(y []float32, owner *buffer[float32], units []float32) error {
 	var err error
-	if n.live = n.UsesBatchStatistics(); n.live {
-		err = n.takeBatchStatistics(y, units)
+	if n.live = n.usesBatchStatistics(); n.live {
+		err = n.useBatchStatistics(y, units)
 	} else {
-		err = n.takeRunningStatistics(y)
+		err = n.useRunningStatistics(y)
 	}
 	if err != nil {
 		return err
 	}
-	return n.Finish(y, owner)
+	return n.finish(y, owner)
 }
 
-func (n *norm) takeBatchStatistics(y, units []float32) error {
-	count, err := n.MeasureBatch(y)
+func (n *norm) useBatchStatistics(y, units []float32) error {
+	count, err := n.measureAllRanks(y)
 	if err != nil {
 		return err
 	}
 	if n.count = count; count < 2 {
-		n.Measured = false
+		n.measured = false
 		return errors.New("its batch norm sees one value a channel; use a batch of at least two, or freeze it")
 	}
 	for c, unit := range units {
 		u := float64(unit)
-		mean, variance := n.Moments.Mean[c]*u, n.Moments.Variance[c]*u*u
+		mean, variance := n.moments.Mean[c]*u, n.moments.Variance[c]*u*u
 		inverse := 1 / math.Sqrt(float64(variance)+float64(n.Node.Epsilon))
-		n.standard[c] = Line{Slope: u * inverse, Intercept: -mean * inverse}
-		z := Line{Slope: n.gamma.At(c), Intercept: n.beta.At(c)}.After(n.standard[c])
-		n.Real.Gain[c], n.Real.Offset[c], n.gains[c] = float32(z.Slope), float32(z.Intercept), float32(n.gamma.At(c)*inverse)
-		if !(math.Abs(z.Slope)+math.Abs(z.Intercept)+float64(variance) <= math.MaxFloat32) {
-			n.Measured = false
+		n.normalized[c] = affine{slope: u * inverse, intercept: -mean * inverse}
+		z := affine{slope: n.gamma.at(c), intercept: n.beta.at(c)}.after(n.normalized[c])
+		n.toReal.Gain[c], n.toReal.Offset[c], n.gains[c] = float32(z.slope), float32(z.intercept), float32(n.gamma.at(c)*inverse)
+		if !(math.Abs(z.slope)+math.Abs(z.intercept)+float64(variance) <= math.MaxFloat32) {
+			n.measured = false
 			return ErrNotFinite
 		}
 		if n.mean != nil {
-			n.track(n.mean, c, float64(mean)+n.bias.At(c))
-			n.track(n.variance, c, variance*count/(count-1))
+			n.updateRunning(n.mean, c, float64(mean)+n.bias.at(c))
+			n.updateRunning(n.variance, c, variance*count/(count-1))
 		}
 	}
 	return nil
 }
 
-func (n *norm) track(running *Param, c int, batch float64) {
-	running.Values[c] = float32(running.At(c) + float64(float64(n.Node.Momentum)*(batch-running.At(c))))
+func (n *norm) updateRunning(running *Param, c int, batch float64) {
+	running.Values[c] = float32(running.at(c) + float64(float64(n.Node.Momentum)*(batch-running.at(c))))
 }
 
-func (n *norm) takeRunningStatistics(y []float32) error {
+func (n *norm) useRunningStatistics(y []float32) error {
 	if err := n.fold.Fold(n.Node, len(n.gains)); err != nil {
 		return errors.Join(ErrNotFinite, err)
 	}
 	copy(n.gains, n.fold.Gains)
-	copy(n.Real.Gain, n.fold.Gains)
-	copy(n.Real.Offset, n.fold.Offsets)
-	if !n.gamma.Trainable() || !n.Training() {
+	copy(n.toReal.Gain, n.fold.Gains)
+	copy(n.toReal.Offset, n.fold.Offsets)
+	if !n.gamma.Trainable() || !n.training() {
 		return nil
 	}
-	for c := range n.standard {
-		n.standard[c] = n.runningStandard(c)
+	for c := range n.normalized {
+		n.normalized[c] = n.runningNormalized(c)
 	}
-	return n.Measure(y)
+	return n.measure(y)
 }
 
-// runningStandard normalizes a real y that lacks the bias, by the running statistics.
-func (n *norm) runningStandard(c int) Line {
-	inverse := 1 / math.Sqrt(n.variance.At(c)+float64(n.Node.Epsilon))
-	return Line{Slope: inverse, Intercept: (n.bias.At(c) - n.mean.At(c)) * inverse}
+// runningNormalized maps a real y without the bias to x̂, by the running statistics.
+func (n *norm) runningNormalized(c int) affine {
+	inverse := 1 / math.Sqrt(n.variance.at(c)+float64(n.Node.Epsilon))
+	return affine{slope: inverse, intercept: (n.bias.at(c) - n.mean.at(c)) * inverse}
 }
 
-// denormalize makes the gradient of the value that of the real y, in place, and adds to those of the
-// bias, γ and β.
-func (n *norm) denormalize(dz []float32) {
+// backwardNorm backpropagates through the epilogue and the batch norm, in place, and adds to the gradients of the bias,
+// γ and β.
+func (n *norm) backwardNorm(dz []float32) {
 	if n.gamma == nil {
-		n.maskWithOffsets(dz, n.gains)
+		n.backwardFolded(dz, n.gains)
 		return
 	}
-	n.Gather(dz)
+	n.sumGradient(dz)
 	for c := range n.gains {
-		standard, sum := n.standard[c].After(n.Unmark[c]), n.Sums.Plain[c]
-		product := float64(standard.Slope*n.Sums.Marked[c]) + float64(standard.Intercept*sum) // Σ g·x̂
-		n.gamma.Add(c, product)
-		n.beta.Add(c, sum)
+		normalized, sum := n.normalized[c].after(n.unmark[c]), n.gradientSums.Plain[c]
+		product := float64(normalized.slope*n.gradientSums.Marked[c]) + float64(normalized.intercept*sum) // Σ g·x̂
+		n.gamma.addGradient(c, product)
+		n.beta.addGradient(c, sum)
 		n.sums[2*c], n.sums[2*c+1] = product, sum
 	}
 	if n.live {
-		n.Ranks().Sum(n.sums)
+		n.ranks().Sum(n.sums)
 	}
 	for c, gain := range n.gains {
-		standard, product, sum := n.standard[c].After(n.Unmark[c]), n.sums[2*c], n.sums[2*c+1]
-		// The batch's statistics take the mean of g and its projection on x̂ out, and the bias with them.
-		var correction Line
+		normalized, product, sum := n.normalized[c].after(n.unmark[c]), n.sums[2*c], n.sums[2*c+1]
+		// Batch statistics remove the mean of g and its projection on x̂, so the bias gets no gradient.
+		var correction affine
 		if share := -float64(gain) / n.count; n.live {
-			correction = Line{Slope: share * product, Intercept: share * sum}.After(standard)
+			correction = affine{slope: share * product, intercept: share * sum}.after(normalized)
 		} else {
-			n.bias.Add(c, float64(gain)*sum)
+			n.bias.addGradient(c, float64(gain)*sum)
 		}
-		n.correction.Gain[c], n.correction.Offset[c] = float32(correction.Slope), float32(correction.Intercept)
+		n.correction.Gain[c], n.correction.Offset[c] = float32(correction.slope), float32(correction.intercept)
 	}
-	n.Propagate(dz, n.gains, n.correction)
+	n.propagate(dz, n.gains, n.correction)
 }
 
-// maskWithOffsets makes the gradient of the value that of z, and adds to those of the bias and β,
-// for a layer whose batch norm is folded into these gains.
-func (n *norm) maskWithOffsets(dz, gains []float32) {
+// backwardFolded backpropagates through the quantizer and the clip, and adds to the gradients of the bias and β, for a
+// layer whose batch norm is folded into gains.
+func (n *norm) backwardFolded(dz, gains []float32) {
 	wanted := n.bias.Trainable() || n.gamma.Trainable() || n.beta.Trainable()
-	if n.Mask(dz, wanted); !wanted {
+	if n.mask(dz, wanted); !wanted {
 		return
 	}
-	for c, sum := range n.Sums.Plain {
-		n.bias.Add(c, float64(gains[c])*sum)
-		n.beta.Add(c, sum)
+	for c, sum := range n.gradientSums.Plain {
+		n.bias.addGradient(c, float64(gains[c])*sum)
+		n.beta.addGradient(c, sum)
 	}
 }
 
-// addFoldedGamma follows maskWithOffsets. The product is Σ gradient·weight over the channel, which equals
-// Σ dz·y, so γ needs nothing kept of y, and still moves when it is 0.
+// addFoldedGamma follows backwardFolded. The product is Σ gradient·weight over the channel, which equals Σ dz·y, so y
+// need not be saved, and γ still gets a gradient when it is 0.
 func (n *norm) addFoldedGamma(c int, product float64) {
-	standard := n.runningStandard(c)
-	n.gamma.Add(c, float64(product*standard.Slope)+float64(n.Sums.Plain[c]*standard.Intercept))
+	normalized := n.runningNormalized(c)
+	n.gamma.addGradient(c, float64(product*normalized.slope)+float64(n.gradientSums.Plain[c]*normalized.intercept))
 }
 
 // batchNorm is a batch norm that stands alone.
 type batchNorm struct {
 	*norm
-	exact Frozen
+	converted converted
 }
 
-func newBatchNorm(u *Unit) (Layer, error) { return &batchNorm{norm: newNorm(u)}, nil }
+func newBatchNorm(u *Unit) (layer, error) { return &batchNorm{norm: newNorm(u)}, nil }
 
 func (b *batchNorm) Forward() error {
-	return b.exact.Around(b.Unit, func() error {
-		x, loan := b.In[0].Real()
-		defer loan.Release(&b.Model.Memory)
-		return b.normalize(x, &loan, b.Identity.Gain)
+	return b.converted.run(b.Unit, func() error {
+		x, temp := b.In[0].asFloats()
+		defer temp.release(&b.model.memory)
+		return b.normalize(x, &temp, b.identity.Gain)
 	})
 }
 
-func (b *batchNorm) Backward(gradient *Buffer[float32]) {
-	b.denormalize(gradient.Data)
-	b.In[0].GiveGradient(gradient)
+func (b *batchNorm) Backward(gradient *buffer[float32]) {
+	b.backwardNorm(gradient.data)
+	b.In[0].giveGradient(gradient)
 }

@@ -20,45 +20,45 @@ type Param struct {
 	// Scale marks the scales of a learned observer. Their gradient is zero while it is frozen.
 	Scale bool
 
-	trainable bool
-	gradient  []float32
-	summing   bool // gradient has been written since ClearGradients
+	trainable   bool
+	gradient    []float32
+	hasGradient bool // gradient has been written since ClearGradients
 
-	// layout reorders stored into Values. It is nil if they are one.
+	// layout reorders stored into Values. It is nil if they are the same slice.
 	layout *kernels.Conv
 	stored []float32
 }
 
 // Gradient gives the sum since ClearGradients, in the order of Values. A layer adds to it.
 func (p *Param) Gradient() []float32 {
-	gradient, fresh := p.ClaimGradient()
+	gradient, fresh := p.claimGradient()
 	if fresh {
 		clear(gradient)
 	}
 	return gradient
 }
 
-// ClaimGradient spares the first user of a step the clearing: if fresh, it must overwrite the gradient.
-func (p *Param) ClaimGradient() (gradient []float32, fresh bool) {
+// claimGradient is Gradient without the zeroing: if fresh is set, the caller must overwrite the gradient.
+func (p *Param) claimGradient() (gradient []float32, fresh bool) {
 	if p.gradient == nil {
 		p.gradient = kernels.Aligned[float32](len(p.Values))
 	}
-	fresh, p.summing = !p.summing, true
+	fresh, p.hasGradient = !p.hasGradient, true
 	return p.gradient, fresh
 }
 
 // Trainable reports whether the parameter is among those of Model.Params.
 func (p *Param) Trainable() bool { return p != nil && p.trainable }
 
-// addParams registers the parameters that n brings.
+// addParams registers the parameters that n introduces.
 func (m *Model) addParams(n *graph.Node) error {
 	switch {
 	case n.Op == graph.Param:
 		if !n.Value.DType.IsFloat() {
 			return fmt.Errorf("a parameter of %s cannot be trained; start from the float model", n.Value.DType)
 		}
-		m.ParamOf[n] = m.register(&Param{Node: n, Values: n.Value.Floats, trainable: n.Trainable})
-	case n.Op == graph.Observe && n.Observer.Kind == observers.Learned && m.ScaleOf[n.Observer] == nil:
+		m.paramOf[n] = m.register(&Param{Node: n, Values: n.Value.Floats, trainable: n.Trainable})
+	case n.Op == graph.Observe && n.Observer.Kind == observers.Learned && m.scaleOf[n.Observer] == nil:
 		p := &Param{Node: n, Values: n.Observer.Scales, Scale: true, trainable: true}
 		if len(p.Values) == 0 {
 			if n.Observer.Weight || n.Observer.PerChannel {
@@ -66,7 +66,7 @@ func (m *Model) addParams(n *graph.Node) error {
 			}
 			p.Values = make([]float32, 1)
 		}
-		m.ScaleOf[n.Observer] = m.register(p)
+		m.scaleOf[n.Observer] = m.register(p)
 	case n.Op.Weighted():
 		return m.addWeights(n)
 	}
@@ -80,30 +80,30 @@ func (m *Model) register(p *Param) *Param {
 	return p
 }
 
-// followScales keeps the parameter of a learned observer on its scales, which it makes when it first sees data.
+// followScales points the parameter of a learned observer at its scales, which it allocates when it first sees data.
 func (m *Model) followScales(o *graph.Observer) {
-	if p := m.ScaleOf[o]; p != nil && len(o.Scales) > 0 {
+	if p := m.scaleOf[o]; p != nil && len(o.Scales) > 0 {
 		p.Values = o.Scales
 	}
 }
 
-// LearnedScale gives the parameter of an Observe node whose scales need a gradient now, or nil.
-func (m *Model) LearnedScale(observe *graph.Node) *Param {
+// learnedScale gives the parameter of an Observe node whose scales need a gradient now, or nil.
+func (m *Model) learnedScale(observe *graph.Node) *Param {
 	if observe == nil || observe.Observer.Frozen {
 		return nil
 	}
-	return m.ScaleOf[observe.Observer]
+	return m.scaleOf[observe.Observer]
 }
 
-// Add adds to one element of the gradient of a parameter that may be absent or fixed.
-func (p *Param) Add(i int, gradient float64) {
+// addGradient adds to one element of the gradient of a parameter that may be absent or fixed.
+func (p *Param) addGradient(i int, gradient float64) {
 	if p.Trainable() {
 		p.Gradient()[i] += float32(gradient)
 	}
 }
 
-// At gives one value of a parameter, or 0 if it is absent.
-func (p *Param) At(i int) float64 {
+// at gives one value of a parameter, or 0 if it is absent.
+func (p *Param) at(i int) float64 {
 	if p == nil {
 		return 0
 	}
@@ -119,7 +119,7 @@ func (p *Param) StoredGradient() []float32 {
 	return gradient
 }
 
-// Reordered gives values that are in the order of the graph's tensor in that of Values.
+// Reordered copies values from the layout of the graph's tensor to the layout of Values.
 func (p *Param) Reordered(stored []float32) []float32 {
 	values := slices.Clone(stored)
 	if p.layout != nil {
@@ -128,8 +128,8 @@ func (p *Param) Reordered(stored []float32) []float32 {
 	return values
 }
 
-// UseKernelOrder brings the parameter into kernel order, unless an earlier layer has.
-func (p *Param) UseKernelOrder(conv kernels.Conv, already bool) error {
+// useKernelOrder brings the parameter into kernel order, unless an earlier layer has.
+func (p *Param) useKernelOrder(conv kernels.Conv, already bool) error {
 	switch {
 	case p.stored != nil && already != (p.layout == nil):
 		return errors.New("its weights are also read transposed by another layer; give each layer its own")

@@ -41,7 +41,7 @@ type Plan struct {
 	frozen []*graph.Observer
 }
 
-// Stale reports whether a learned scale has thawed since the plan was made, which then needs making anew.
+// Stale reports whether a learned scale was unfrozen after the plan was made. The caller must then make a new plan.
 func (p *Plan) Stale() bool {
 	return slices.ContainsFunc(p.frozen, func(o *graph.Observer) bool { return !o.Frozen })
 }
@@ -62,9 +62,9 @@ func (m *Model) Plan(inputs map[string][]int, mode Mode, more ...graph.Output) (
 	for _, n := range m.graph.Inputs() {
 		p.inputs = append(p.inputs, planInput{node: n, size: graph.Elements(shapes[n])})
 	}
-	flows, values := flowingNodes(m.graph), map[*graph.Node]*Value{}
+	isActivation, values := activationNodes(m.graph), map[*graph.Node]*Value{}
 	for _, n := range m.graph.Nodes {
-		if !flows[n] {
+		if !isActivation[n] {
 			continue
 		}
 		if m.Lowering.Role(n) == lowering.Absorbed {
@@ -78,24 +78,24 @@ func (m *Model) Plan(inputs map[string][]int, mode Mode, more ...graph.Output) (
 		p.Units, values[n] = append(p.Units, u), u.Out
 	}
 	for _, out := range slices.Concat(m.graph.Outputs, more) {
-		values[out.Node].users++
+		values[out.Node].readers++
 		p.Outputs = append(p.Outputs, values[out.Node])
 	}
 	return p, nil
 }
 
-// flowingNodes gives the nodes that reach an output as activations, not as parameters of a layer.
-func flowingNodes(g *graph.Graph) map[*graph.Node]bool {
-	flows := make(map[*graph.Node]bool, len(g.Nodes))
+// activationNodes gives the nodes that reach an output as activations, not as parameters of a layer.
+func activationNodes(g *graph.Graph) map[*graph.Node]bool {
+	isActivation := make(map[*graph.Node]bool, len(g.Nodes))
 	for _, out := range g.Outputs {
-		flows[out.Node] = true
+		isActivation[out.Node] = true
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		for _, in := range n.Activations() {
-			flows[in] = flows[in] || flows[n]
+			isActivation[in] = isActivation[in] || isActivation[n]
 		}
 	}
-	return flows
+	return isActivation
 }
 
 // Begin starts a step, and ends any other of the same model. The inputs are channels-first, in the
@@ -120,11 +120,11 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 		p.model.Changed()
 	}
 	p.seed = seed
-	p.model.Memory.reset()
+	p.model.memory.reset()
 	for _, u := range p.Units {
-		u.Out.holds, u.fault = u.Out.users, nil
-		u.Out.Codes.take()
-		u.Out.Floats.take()
+		u.Out.refs, u.runErr = u.Out.readers, nil
+		u.Out.codes.take()
+		u.Out.floats.take()
 		u.Out.gradient.take()
 	}
 	return nil
@@ -142,15 +142,15 @@ func (p *Plan) Forward() error {
 
 // Output copies an output into dst, channels-first. It stays until the next Begin.
 func (p *Plan) Output(i int, dst []float32) {
-	values, loan := p.Outputs[i].Real()
+	values, temp := p.Outputs[i].asFloats()
 	p.model.toChannelsFirst(dst, values, p.Outputs[i].Shape)
-	loan.Release(&p.model.Memory)
+	temp.release(&p.model.memory)
 }
 
 // AddGradient adds a channels-first term to the gradient of an output.
 func (p *Plan) AddGradient(i int, gradient []float32) {
 	v := p.Outputs[i]
-	term := p.model.BorrowFloats(v.Size())
-	p.model.toChannelsLast(term.Data, gradient, v.Shape)
-	v.GiveGradient(&term)
+	term := p.model.tempFloats(v.Size())
+	p.model.toChannelsLast(term.data, gradient, v.Shape)
+	v.giveGradient(&term)
 }

@@ -7,36 +7,37 @@ import (
 	"github.com/qatkit/qatkit/autograd/ranks"
 )
 
-// Ranks gives those that hold the rest of the unit's batch. In evaluation there are none.
-func (u *Unit) Ranks() *ranks.Group {
-	if !u.Training() {
+// ranks gives the processes that share the unit's batch, or nil in evaluation.
+func (u *Unit) ranks() *ranks.Group {
+	if !u.training() {
 		return nil
 	}
-	return u.Model.Ranks
+	return u.model.Ranks
 }
 
-// MeasureBatch is Measure, but leaves the Moments of all ranks' y together. It gives the number of values in a channel.
-func (e *Epilogue) MeasureBatch(y []float32) (count float64, err error) {
-	if err := e.Measure(y); err != nil || e.pooled > 0 {
-		return e.pooled, err
+// measureAllRanks is measure over the batch of all ranks, as in SyncBatchNorm. It gives the number of values per
+// channel.
+func (e *epilogue) measureAllRanks(y []float32) (count float64, err error) {
+	if err := e.measure(y); err != nil || e.batchCount > 0 {
+		return e.batchCount, err
 	}
-	m, group := e.Moments, e.Ranks()
-	if e.pooled = float64(len(y) / len(m.Mean)); group == nil {
-		return e.pooled, nil
+	m, group := e.moments, e.ranks()
+	if e.batchCount = float64(len(y) / len(m.Mean)); group == nil {
+		return e.batchCount, nil
 	}
-	e.message = append(e.message[:0], e.pooled)
+	e.message = append(e.message[:0], e.batchCount)
 	for c, mean := range m.Mean {
 		e.message = append(e.message, mean, m.Variance[c], float64(m.Lo[c]), float64(m.Hi[c]))
 	}
-	e.pooled = 0
+	e.batchCount = 0
 	ranks.Gather(group, e.message, func(theirs []float64) {
-		e.pooled += theirs[0]
-		merge(m, theirs[1:], theirs[0]/e.pooled)
+		e.batchCount += theirs[0]
+		merge(m, theirs[1:], theirs[0]/e.batchCount)
 	})
-	return e.pooled, nil
+	return e.batchCount, nil
 }
 
-// merge adds the moments of more values, which are a share of all so far (Chan et al., 1979).
+// merge adds the moments of more values. share is their fraction of all values so far (Chan et al., 1979).
 func merge(m passes.Moments, more []float64, share float64) {
 	for c := range m.Mean {
 		mean, variance, lo, hi := more[4*c], more[4*c+1], float32(more[4*c+2]), float32(more[4*c+3])
@@ -49,30 +50,31 @@ func merge(m passes.Moments, more []float64, share float64) {
 	}
 }
 
-// mostPooled bounds the values that all ranks together show to an observer that needs more than their range.
-const mostPooled = 1 << 19
+// maxGathered bounds the values that are gathered from all ranks for an observer that needs more than their range.
+const maxGathered = 1 << 19
 
-// poolValues gives the z of all ranks. If that is too many, each gives its extremes and pixels from all over its part.
-func (e *Epilogue) poolValues(z, y []float32) ([]float32, error) {
-	group := e.Ranks()
+// gatherValues gives the z of all ranks. If that is too much, each rank sends its minimum, its maximum and a sample of
+// its pixels.
+func (e *epilogue) gatherValues(z, y []float32) ([]float32, error) {
+	group := e.ranks()
 	if group == nil {
 		return z, nil
 	}
-	if _, err := e.MeasureBatch(y); err != nil {
+	if _, err := e.measureAllRanks(y); err != nil {
 		return nil, err
 	}
 	width := len(e.observed.Lo)
-	if pixels, most := len(z)/width, max(mostPooled/width/group.Size(), 1); pixels > most {
+	if pixels, most := len(z)/width, max(maxGathered/width/group.Size(), 1); pixels > most {
 		e.findExtremes()
-		e.Model.sample = append(append(e.Model.sample[:0], e.observed.Lo...), e.observed.Hi...)
+		e.model.sample = append(append(e.model.sample[:0], e.observed.Lo...), e.observed.Hi...)
 		for i := range most {
 			_, place := math.Modf(float64(i) * math.Phi) // an even step could fall on the same few channels
-			e.Model.sample = append(e.Model.sample, z[int(place*float64(pixels))*width:][:width]...)
+			e.model.sample = append(e.model.sample, z[int(place*float64(pixels))*width:][:width]...)
 		}
-		z = e.Model.sample
+		z = e.model.sample
 	}
-	m := e.Model
-	m.pooled = m.pooled[:0]
-	ranks.Gather(group, z, func(theirs []float32) { m.pooled = append(m.pooled, theirs...) })
-	return m.pooled, nil
+	m := e.model
+	m.gathered = m.gathered[:0]
+	ranks.Gather(group, z, func(theirs []float32) { m.gathered = append(m.gathered, theirs...) })
+	return m.gathered, nil
 }

@@ -9,79 +9,80 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// sequence is an LSTM or a GRU. Its gradient passes straight through the rounding of the weights and of the state.
-type sequence struct {
+// rnn is an LSTM or a GRU. Its gradient passes straight through the rounding of the weights and of the state.
+type rnn struct {
 	*Unit
 	cell    *recurrent.Cell
-	version int // of the model when the cell was packed
-	// samples sequences of so many steps take inputs floats a step, and have a state of width floats.
-	samples, steps, inputs, width int
-	// records holds what each step has left for the backward pass.
-	records []float32
+	version int // the model's version when the cell was packed
+	// inputWidth is the width of a step's projected input, and stateWidth that of h, or of h and c.
+	batchSize, seqLen, inputWidth, stateWidth int
+	// saved holds the gate activations of each step, for the backward pass.
+	saved []float32
 }
 
-func newSequence(u *Unit) (operation, error) {
-	s := &sequence{Unit: u, samples: u.Out.Shape[0], width: u.Out.Shape[1], steps: u.Out.Shape[2], inputs: u.In[0].Shape[1]}
-	s.records = make([]float32, s.samples*s.steps*recurrent.Gates*(s.inputs-s.width)/2) // which is the number of units
+func newRNN(u *Unit) (operation, error) {
+	s := &rnn{Unit: u, batchSize: u.Out.Shape[0], stateWidth: u.Out.Shape[1], seqLen: u.Out.Shape[2], inputWidth: u.In[0].Shape[1]}
+	s.saved = make([]float32, s.batchSize*s.seqLen*recurrent.Gates*(s.inputWidth-s.stateWidth)/2) // which is the number of units
 	return s, nil
 }
 
-func (s *sequence) record(at int) []float32 {
-	return s.records[at*recurrent.Gates*s.cell.Units:][:recurrent.Gates*s.cell.Units]
+func (s *rnn) savedAt(at int) []float32 {
+	return s.saved[at*recurrent.Gates*s.cell.Units:][:recurrent.Gates*s.cell.Units]
 }
 
-// before gives the place of the state ahead of a step, among the first states or the results, or their gradients.
-func (s *sequence) before(at int, first, results []float32) []float32 {
-	if at%s.steps == 0 {
-		return first[at/s.steps*s.width%len(first):][:s.width]
+// previousState gives the state that enters a step: an initial state, or the result of the step before. It indexes
+// their gradients in the same way.
+func (s *rnn) previousState(at int, first, results []float32) []float32 {
+	if at%s.seqLen == 0 {
+		return first[at/s.seqLen*s.stateWidth%len(first):][:s.stateWidth]
 	}
-	return results[(at-1)*s.width:][:s.width]
+	return results[(at-1)*s.stateWidth:][:s.stateWidth]
 }
 
-func (s *sequence) forward(y []float32, x [][]float32) {
-	if s.version != s.Model.Version {
-		s.cell, s.version = recurrent.Pack(s.Node, s.isa()), s.Model.Version
+func (s *rnn) forward(y []float32, x [][]float32) {
+	if s.version != s.model.version {
+		s.cell, s.version = recurrent.Pack(s.Node, s.isa()), s.model.version
 	}
-	s.Model.loop.For(s.samples, 1, func(p pass.Part) {
-		for at := p.Lo * s.steps; at < p.Hi*s.steps; at++ {
-			s.cell.Step(y[at*s.width:], s.record(at), s.before(at, x[graph.SlotState], y), x[graph.SlotX][at*s.inputs:])
+	s.model.loop.For(s.batchSize, 1, func(p pass.Part) {
+		for at := p.Lo * s.seqLen; at < p.Hi*s.seqLen; at++ {
+			s.cell.Step(y[at*s.stateWidth:], s.savedAt(at), s.previousState(at, x[graph.SlotState], y), x[graph.SlotX][at*s.inputWidth:])
 		}
 	})
 }
 
-func (s *sequence) backward(dx [][]float32, dy []float32, x [][]float32, y []float32) {
-	m, count, units, weights := s.Model, s.samples*s.steps, s.cell.Units, s.weights()
+func (s *rnn) backward(dx [][]float32, dy []float32, x [][]float32, y []float32) {
+	m, count, units, weights := s.model, s.batchSize*s.seqLen, s.cell.Units, s.weights()
 	// The gradients of the input, of the product of the weights with the state, and of each sample's first state.
-	dInput, dProduct, dFirst := m.BorrowFloats(count*s.inputs), m.BorrowFloats(count*s.inputs), m.BorrowFloats(s.samples*s.width)
-	clear(dFirst.Data)
-	m.loop.For(s.samples, 1, func(p pass.Part) {
-		b := backstep{pass.MatricesFor(s.isa()), weights, units, make([]float32, units)}
-		for at := p.Hi*s.steps - 1; at >= p.Lo*s.steps; at-- {
-			di, dp := dInput.Data[at*s.inputs:][:s.inputs], dProduct.Data[at*s.inputs:][:s.inputs]
-			state, dState, dNext := s.before(at, x[graph.SlotState], y), s.before(at, dFirst.Data, dy), dy[at*s.width:]
+	dInput, dProduct, dFirst := m.tempFloats(count*s.inputWidth), m.tempFloats(count*s.inputWidth), m.tempFloats(s.batchSize*s.stateWidth)
+	clear(dFirst.data)
+	m.loop.For(s.batchSize, 1, func(p pass.Part) {
+		b := cellBackward{pass.MatricesFor(s.isa()), weights, units, make([]float32, units)}
+		for at := p.Hi*s.seqLen - 1; at >= p.Lo*s.seqLen; at-- {
+			di, dp := dInput.data[at*s.inputWidth:][:s.inputWidth], dProduct.data[at*s.inputWidth:][:s.inputWidth]
+			state, dState, dNext := s.previousState(at, x[graph.SlotState], y), s.previousState(at, dFirst.data, dy), dy[at*s.stateWidth:]
 			if s.Node.Op == graph.LSTM {
-				b.lstm(dp, dState, dNext, s.record(at), state, y[at*s.width:], pass.FunctionsFor(s.isa()))
+				b.lstm(dp, dState, dNext, s.savedAt(at), state, y[at*s.stateWidth:], pass.FunctionsFor(s.isa()))
 				copy(di, dp)
 			} else {
-				b.gru(di, dp, dState, dNext, s.record(at), state, s.Node.ResetFirst)
+				b.gru(di, dp, dState, dNext, s.savedAt(at), state, s.Node.ResetFirst)
 			}
 		}
 	})
-	copy(dx[graph.SlotX], dInput.Data)
+	copy(dx[graph.SlotX], dInput.data)
 	if first := dx[graph.SlotState]; first != nil {
 		clear(first)
-		for term := range slices.Chunk(dFirst.Data, len(first)) { // all samples may have had one
-			m.AddTo(first, term)
+		for term := range slices.Chunk(dFirst.data, len(first)) { // one initial state may be broadcast over the batch
+			m.addTo(first, term)
 		}
 	}
-	s.learn(dProduct.Data, x[graph.SlotState], y)
-	dInput.Release(&m.Memory)
-	dProduct.Release(&m.Memory)
-	dFirst.Release(&m.Memory)
+	s.parameterGradients(dProduct.data, x[graph.SlotState], y)
+	dInput.release(&m.memory)
+	dProduct.release(&m.memory)
+	dFirst.release(&m.memory)
 }
 
-// weights gives those that the forward pass multiplied by.
-func (s *sequence) weights() []float32 {
+// weights gives the weights as the forward pass used them: fake-quantized, if the layer is quantized.
+func (s *rnn) weights() []float32 {
 	w := s.Node.Inputs[graph.SlotRecurrentWeight].Value
 	if s.Node.Bits == 0 {
 		return w.Floats
@@ -89,47 +90,47 @@ func (s *sequence) weights() []float32 {
 	return recurrent.Dequantize(recurrent.Quantize(w, s.Node.Bits))
 }
 
-// learn adds to the gradients of the weights and the bias.
-func (s *sequence) learn(dProduct, first, y []float32) {
-	m, count, units := s.Model, s.samples*s.steps, s.cell.Units
-	if bias := s.Param(graph.SlotRecurrentBias); bias.Trainable() {
-		pass.MatricesFor(s.isa()).SumColumns(bias.Gradient(), dProduct, s.inputs)
+// parameterGradients adds to the gradients of the weights and the bias.
+func (s *rnn) parameterGradients(dProduct, first, y []float32) {
+	m, count, units := s.model, s.batchSize*s.seqLen, s.cell.Units
+	if bias := s.param(graph.SlotRecurrentBias); bias.Trainable() {
+		pass.MatricesFor(s.isa()).SumColumns(bias.Gradient(), dProduct, s.inputWidth)
 	}
-	weights := s.Param(graph.SlotRecurrentWeight)
+	weights := s.param(graph.SlotRecurrentWeight)
 	if !weights.Trainable() {
 		return
 	}
-	byGate, operands, term := m.BorrowFloats(len(dProduct)), m.BorrowFloats(count*units), m.BorrowFloats(s.inputs*units)
-	m.Floats.Transpose(byGate.Data, dProduct, 1, count, s.inputs)
-	for gate := range s.inputs / units {
+	byGate, operands, term := m.tempFloats(len(dProduct)), m.tempFloats(count*units), m.tempFloats(s.inputWidth*units)
+	m.floats.Transpose(byGate.data, dProduct, 1, count, s.inputWidth)
+	for gate := range s.inputWidth / units {
 		for at := range count {
-			operand := s.before(at, first, y)
+			operand := s.previousState(at, first, y)
 			if s.Node.Op == graph.GRU && s.Node.ResetFirst && gate == 2 {
-				operand = s.record(at)[3*units:]
+				operand = s.savedAt(at)[3*units:]
 			}
-			copy(operands.Data[at*units:][:units], operand)
+			copy(operands.data[at*units:][:units], operand)
 		}
 		m.loop.For(units, 16, func(p pass.Part) {
 			row := gate*units + p.Lo
-			pass.MatricesFor(s.isa()).Multiply(term.Data[row*units:][:(p.Hi-p.Lo)*units], byGate.Data[row*count:], operands.Data, units)
+			pass.MatricesFor(s.isa()).Multiply(term.data[row*units:][:(p.Hi-p.Lo)*units], byGate.data[row*count:], operands.data, units)
 		})
 	}
-	m.AddTo(weights.Gradient(), term.Data)
-	byGate.Release(&m.Memory)
-	operands.Release(&m.Memory)
-	term.Release(&m.Memory)
+	m.addTo(weights.Gradient(), term.data)
+	byGate.release(&m.memory)
+	operands.release(&m.memory)
+	term.release(&m.memory)
 }
 
-// backstep takes gradients back through one step. Its methods add to dState.
-type backstep struct {
+// cellBackward backpropagates through one time step. Its methods add to dState.
+type cellBackward struct {
 	*pass.Matrices
 	weights []float32
 	units   int
 	room    []float32
 }
 
-// through gives the gradient of what some gates' weights were multiplied by.
-func (b backstep) through(dProduct []float32, from, to int) []float32 {
+// stateGradient backpropagates through the recurrent weights of the gates in [from, to).
+func (b cellBackward) stateGradient(dProduct []float32, from, to int) []float32 {
 	b.MultiplyRow(b.room, dProduct[from*b.units:], b.weights[from*b.units*b.units:], (to-from)*b.units, b.units)
 	return b.room
 }
@@ -138,43 +139,43 @@ func sigmoidSlope(y float32) float32 { return y * (1 - y) }
 
 func tanhSlope(y float32) float32 { return 1 - float32(y*y) }
 
-func (b backstep) lstm(dGates, dState, dNext, record, state, next []float32, functions *pass.Functions) {
+func (b cellBackward) lstm(dGates, dState, dNext, saved, state, next []float32, functions *pass.Functions) {
 	n := b.units
 	functions.Kernels[function.Index(graph.Tanh)](b.room, next[n:2*n], 0, 0)
-	for u, squashed := range b.room {
-		in, forget, fresh, out := record[u], record[n+u], record[2*n+u], record[3*n+u]
-		dCell := dNext[n+u] + float32(dNext[u]*out*tanhSlope(squashed))
+	for u, tanhCell := range b.room {
+		in, forget, fresh, out := saved[u], saved[n+u], saved[2*n+u], saved[3*n+u]
+		dCell := dNext[n+u] + float32(dNext[u]*out*tanhSlope(tanhCell))
 		dGates[u], dGates[n+u] = dCell*fresh*sigmoidSlope(in), dCell*state[n+u]*sigmoidSlope(forget)
-		dGates[2*n+u], dGates[3*n+u] = dCell*in*tanhSlope(fresh), dNext[u]*squashed*sigmoidSlope(out)
+		dGates[2*n+u], dGates[3*n+u] = dCell*in*tanhSlope(fresh), dNext[u]*tanhCell*sigmoidSlope(out)
 		dState[n+u] += float32(dCell * forget)
 	}
-	for u, d := range b.through(dGates, 0, 4) {
+	for u, d := range b.stateGradient(dGates, 0, 4) {
 		dState[u] += d
 	}
 }
 
-func (b backstep) gru(dInput, dProduct, dState, dNext, record, state []float32, resetFirst bool) {
+func (b cellBackward) gru(dInput, dProduct, dState, dNext, saved, state []float32, resetFirst bool) {
 	n, gates := b.units, 3
 	for u, h := range state {
-		update, fresh := record[n+u], record[2*n+u]
+		update, fresh := saved[n+u], saved[2*n+u]
 		dInput[n+u], dInput[2*n+u] = dNext[u]*(h-fresh)*sigmoidSlope(update), dNext[u]*(1-update)*tanhSlope(fresh)
 		dState[u] += float32(dNext[u] * update)
 	}
 	if copy(dProduct, dInput); resetFirst {
 		gates = 2
-		b.through(dProduct, 2, 3)
+		b.stateGradient(dProduct, 2, 3)
 	}
-	for u, reset := range record[:n] {
+	for u, reset := range saved[:n] {
 		if resetFirst {
 			dInput[u] = b.room[u] * state[u] * sigmoidSlope(reset)
 			dState[u] += float32(b.room[u] * reset)
 		} else {
-			dInput[u] = dInput[2*n+u] * record[3*n+u] * sigmoidSlope(reset)
+			dInput[u] = dInput[2*n+u] * saved[3*n+u] * sigmoidSlope(reset)
 			dProduct[2*n+u] *= reset
 		}
 		dProduct[u] = dInput[u]
 	}
-	for u, d := range b.through(dProduct, 0, gates) {
+	for u, d := range b.stateGradient(dProduct, 0, gates) {
 		dState[u] += d
 	}
 }

@@ -28,10 +28,10 @@ func combinationGradient(f *formula, slot int) *expr {
 	}
 	partial, last := training.PartialsFor(f.isa()).Kernels[function.SlopeIndex(index, slot)], len(operands)-1
 	slope := f.elementwise(pass.Grain, func(_ int, dst []float32, in [3][]float32) { partial(dst, in[0], in[1], in[last]) }, operands...)
-	return f.summed(f.apply(graph.Mul, f.dy, slope), f.x[slot].shape)
+	return f.sumTo(f.apply(graph.Mul, f.dy, slope), f.x[slot].shape)
 }
 
-// slopesSpan is about how far the slopes of a PReLU are written out, so that few channels still fill vectors.
+// slopesSpan is about the length to which a PReLU's slopes are repeated, so that few channels still fill vectors.
 const slopesSpan = 2048
 
 func preluGradient(f *formula, slot int) *expr {
@@ -69,11 +69,11 @@ func (f *formula) perChannel(t *expr, channels int) *expr {
 	if channels > 1 {
 		shape[1] = channels
 	}
-	return f.summed(t, shape)
+	return f.sumTo(t, shape)
 }
 
 func sumGradient(f *formula, slot int) *expr {
-	sum := f.summed(f.dy, f.x[slot].shape)
+	sum := f.sumTo(f.dy, f.x[slot].shape)
 	if f.Node.Op == graph.Sub && slot == 1 {
 		return f.negated(sum)
 	}
@@ -81,23 +81,24 @@ func sumGradient(f *formula, slot int) *expr {
 }
 
 func productGradient(f *formula, slot int) *expr {
-	return f.summed(f.apply(graph.Mul, f.dy, f.x[1-slot]), f.x[slot].shape)
+	return f.sumTo(f.apply(graph.Mul, f.dy, f.x[1-slot]), f.x[slot].shape)
 }
 
 func quotientGradient(f *formula, slot int) *expr {
 	divisor := f.x[1]
 	if slot == 0 {
-		return f.summed(f.apply(graph.Div, f.dy, divisor), f.x[0].shape)
+		return f.sumTo(f.apply(graph.Div, f.dy, divisor), f.x[0].shape)
 	}
-	return f.negated(f.apply(graph.Div, f.summed(f.apply(graph.Mul, f.dy, f.y), divisor.shape), divisor))
+	return f.negated(f.apply(graph.Div, f.sumTo(f.apply(graph.Mul, f.dy, f.y), divisor.shape), divisor))
 }
 
-// softmaxGradient gives none to a row that is masked whole. Its result is NaN, which PyTorch's attention replaces by zeros.
+// softmaxGradient gives a zero gradient to a fully masked row. Its result is NaN, which PyTorch's attention replaces by
+// zeros.
 func softmaxGradient(f *formula, _ int) *expr {
-	mean := f.summedAlong(f.apply(graph.Mul, f.dy, f.y), f.Node.Axis)
+	mean := f.sumAlong(f.apply(graph.Mul, f.dy, f.y), f.Node.Axis)
 	gradient := f.apply(graph.Mul, f.apply(graph.Sub, f.dy, mean), f.y)
 	return newExpr(gradient.shape, func(dx []float32, _ [][]float32) {
-		if gradient.evaluate(f.Model, dx); !f.Model.Floats.HasNaN(f.y.values) {
+		if gradient.evaluate(f.model, dx); !f.model.floats.HasNaN(f.y.values) {
 			return
 		}
 		for i, y := range f.y.values {
@@ -109,22 +110,22 @@ func softmaxGradient(f *formula, _ int) *expr {
 }
 
 func logSoftmaxGradient(f *formula, _ int) *expr {
-	return f.apply(graph.Sub, f.dy, f.apply(graph.Mul, f.apply(graph.Exp, f.y), f.summedAlong(f.dy, f.Node.Axis)))
+	return f.apply(graph.Sub, f.dy, f.apply(graph.Mul, f.apply(graph.Exp, f.y), f.sumAlong(f.dy, f.Node.Axis)))
 }
 
 // newDropout keeps no mask: the backward pass draws the same one again from the seed.
 func newDropout(u *Unit) (operation, error) {
 	f := newFormula(u)
-	if f.result = f.x[0]; u.Training() {
-		f.result = f.dropped(f.x[0])
+	if f.result = f.x[0]; u.training() {
+		f.result = f.dropout(f.x[0])
 	}
-	f, err := f.derive(func(f *formula, _ int) *expr { return f.dropped(f.dy) })
+	f, err := f.derive(func(f *formula, _ int) *expr { return f.dropout(f.dy) })
 	return linearFormula{f}, err
 }
 
-func (f *formula) dropped(t *expr) *expr {
+func (f *formula) dropout(t *expr) *expr {
 	rate := f.Node.Alpha
-	if f.Model.NoDropout {
+	if f.model.NoDropout {
 		rate = 0
 	}
 	threshold := int32(int64(float64(rate)*(1<<32)) + math.MinInt32)

@@ -12,24 +12,24 @@ type input struct {
 	source *planInput
 }
 
-func newInput(u *Unit) (Layer, error) {
+func newInput(u *Unit) (layer, error) {
 	i := slices.IndexFunc(u.plan.inputs, func(in planInput) bool { return in.node == u.Node })
 	return &input{u, &u.plan.inputs[i]}, nil
 }
 
 func (in *input) Forward() error {
-	values := in.Out.NewFloats()
-	in.Model.toChannelsLast(values, in.source.values, in.Out.Shape)
+	values := in.Out.allocFloats()
+	in.model.toChannelsLast(values, in.source.values, in.Out.Shape)
 	for i := 0; in.Node.Codes != nil && i < len(values); i++ {
 		values[i] = in.Node.Codes.Dequantize(in.Node.Codes.Quantize(values[i]))
 	}
 	return nil
 }
 
-func (*input) Backward(*Buffer[float32]) {}
+func (*input) Backward(*buffer[float32]) {}
 
-// newDecoded passes a raw input on, which is real values already.
-func newDecoded(u *Unit) (operation, error) {
+// newDequantize is the identity, since training feeds a quantized input as floats.
+func newDequantize(u *Unit) (operation, error) {
 	f := newFormula(u)
 	f.result = f.x[0]
 	f, err := f.derive(reshapeGradient)
@@ -39,14 +39,14 @@ func newDecoded(u *Unit) (operation, error) {
 // sizeValue is a number that the shapes of the inputs decide.
 type sizeValue struct{ *Unit }
 
-func newSize(u *Unit) (Layer, error) { return sizeValue{u}, nil }
+func newSize(u *Unit) (layer, error) { return sizeValue{u}, nil }
 
 func (s sizeValue) Forward() error {
-	s.Out.NewFloats()[0] = s.sized.Alpha
+	s.Out.allocFloats()[0] = s.sized.Alpha
 	return nil
 }
 
-func (sizeValue) Backward(*Buffer[float32]) {}
+func (sizeValue) Backward(*buffer[float32]) {}
 
 // constant is a parameter that is read as an activation.
 type constant struct {
@@ -54,33 +54,33 @@ type constant struct {
 	source *Param
 }
 
-func newConstant(u *Unit) (Layer, error) {
-	c := &constant{u, u.Model.ParamOf[u.Node]}
-	u.Depend(c.source)
+func newConstant(u *Unit) (layer, error) {
+	c := &constant{u, u.model.paramOf[u.Node]}
+	u.dependOn(c.source)
 	return c, nil
 }
 
 func (c *constant) Forward() error {
-	m, p, stored := c.Model, c.source, c.source.Values
+	m, p, stored := c.model, c.source, c.source.Values
 	if p.layout != nil {
-		loan := m.BorrowFloats(len(stored))
-		defer loan.Release(&m.Memory)
-		m.fromKernelOrder(*p.layout, loan.Data, p.Values)
-		stored = loan.Data
+		temp := m.tempFloats(len(stored))
+		defer temp.release(&m.memory)
+		m.fromKernelOrder(*p.layout, temp.data, p.Values)
+		stored = temp.data
 	}
-	m.toChannelsLast(c.Out.NewFloats(), stored, c.Out.Shape)
+	m.toChannelsLast(c.Out.allocFloats(), stored, c.Out.Shape)
 	return nil
 }
 
-func (c *constant) Backward(gradient *Buffer[float32]) {
-	m, p := c.Model, c.source
-	loan := m.BorrowFloats(len(p.Values))
-	defer loan.Release(&m.Memory)
-	term := loan.Data
-	m.toChannelsFirst(term, gradient.Data, c.Out.Shape)
+func (c *constant) Backward(gradient *buffer[float32]) {
+	m, p := c.model, c.source
+	temp := m.tempFloats(len(p.Values))
+	defer temp.release(&m.memory)
+	term := temp.data
+	m.toChannelsFirst(term, gradient.data, c.Out.Shape)
 	if p.layout != nil {
-		kernels.ToKernelOrder(*p.layout, gradient.Data, term)
-		term = gradient.Data
+		kernels.ToKernelOrder(*p.layout, gradient.data, term)
+		term = gradient.data
 	}
-	m.AddTo(p.Gradient(), term)
+	m.addTo(p.Gradient(), term)
 }

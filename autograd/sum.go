@@ -9,60 +9,60 @@ import (
 
 // sum is an Add or a Sub of two values of one shape, such as the end of a residual block.
 type sum struct {
-	*Epilogue
-	exact Frozen
+	*epilogue
+	converted converted
 }
 
 var minusOne = []float32{-1}
 
-func newSum(u *Unit) (Layer, error) {
+func newSum(u *Unit) (layer, error) {
 	if !slices.Equal(u.In[0].Shape, u.In[1].Shape) {
 		return linearMap(sumGradient)(u)
 	}
-	return &sum{Epilogue: NewEpilogue(u, 1)}, nil
+	return &sum{epilogue: newEpilogue(u, 1)}, nil
 }
 
 func (s *sum) Forward() error {
-	return s.exact.Around(s.Unit, func() error {
-		y := s.Model.BorrowFloats(s.Out.Size())
-		defer y.Release(&s.Model.Memory)
-		s.combine(y.Data)
+	return s.converted.run(s.Unit, func() error {
+		y := s.model.tempFloats(s.Out.Size())
+		defer y.release(&s.model.memory)
+		s.combine(y.data)
 		if s.hasEpilogue() {
-			return s.Finish(y.Data, &y)
+			return s.finish(y.data, &y)
 		}
-		s.Out.Floats = y.take()
+		s.Out.floats = y.take()
 		return nil
 	})
 }
 
 func (s *sum) combine(y []float32) {
-	m, a, b := s.Model, s.In[0], s.In[1]
-	if a.Quantized && b.Quantized && a.Channels == nil && b.Channels == nil {
-		second := b.Params
+	m, a, b := s.model, s.In[0], s.In[1]
+	if a.quantized && b.quantized && a.channels == nil && b.channels == nil {
+		second := b.params
 		if s.Node.Op == graph.Sub {
 			second.Scale = -second.Scale
 		}
-		m.Passes.AddCodes(y, a.Codes.Data, b.Codes.Data, a.Params, second)
+		m.passes.AddCodes(y, a.codes.data, b.codes.data, a.params, second)
 		return
 	}
-	first, firstLoan := a.Real()
-	second, secondLoan := b.Real()
+	first, firstTemp := a.asFloats()
+	second, secondTemp := b.asFloats()
 	if s.Node.Op == graph.Sub {
-		m.Floats.Sub(y, first, second, geometry.Batch(a.Shape), nil)
+		m.floats.Sub(y, first, second, geometry.Batch(a.Shape), nil)
 	} else {
-		m.Floats.Add(y, first, second, geometry.Batch(a.Shape), nil)
+		m.floats.Add(y, first, second, geometry.Batch(a.Shape), nil)
 	}
-	firstLoan.Release(&m.Memory)
-	secondLoan.Release(&m.Memory)
+	firstTemp.release(&m.memory)
+	secondTemp.release(&m.memory)
 }
 
-func (s *sum) Backward(gradient *Buffer[float32]) {
+func (s *sum) Backward(gradient *buffer[float32]) {
 	if s.hasEpilogue() {
-		s.Mask(gradient.Data, false)
+		s.mask(gradient.data, false)
 	}
-	s.In[0].addGradient(gradient.Data)
+	s.In[0].addGradient(gradient.data)
 	if s.Node.Op == graph.Sub {
-		s.Model.Floats.Mul(gradient.Data, gradient.Data, minusOne, geometry.Batch(s.Out.Shape), nil)
+		s.model.floats.Mul(gradient.data, gradient.data, minusOne, geometry.Batch(s.Out.Shape), nil)
 	}
-	s.In[1].GiveGradient(gradient)
+	s.In[1].giveGradient(gradient)
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Unit is a node, together with the observers of its weights and its result if it works in integers.
+// Unit is a node, together with the observers of its weights and its result if it is quantized.
 type Unit struct {
 	Node *graph.Node
-	// sized is Node with its settings for the plan's shapes.
+	// sized is Node with its size expressions evaluated for the plan's shapes.
 	sized *graph.Node
 	// In has one value for each of Node.Activations.
 	In  []*Value
@@ -23,37 +23,37 @@ type Unit struct {
 	Params []*Param
 
 	plan  *Plan
-	Model *Model
+	model *Model
 	index int
 	role  lowering.Role
-	// Observe is the Observe node that the unit updates and quantizes by, if any.
-	Observe *graph.Node
-	layer   Layer
-	// Rereads says that the layer's backward pass reads the operands.
-	Rereads bool
-	// fault is set by a forward pass that has met a value which it cannot take.
-	fault error
+	// observe is the Observe node that the unit updates and quantizes by, if any.
+	observe *graph.Node
+	layer   layer
+	// savesInputs keeps the inputs alive for the backward pass.
+	savesInputs bool
+	// runErr is set by a forward pass that has met an invalid value, such as an index out of range.
+	runErr error
 }
 
 func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value) (*Unit, error) {
 	m := p.model
-	u := &Unit{Node: n, plan: p, Model: m, index: len(p.Units), role: m.Lowering.Role(n)}
-	u.Out = &Value{Shape: shape, Unit: u, model: m, Quantized: m.Lowering.Grid(n) != nil}
+	u := &Unit{Node: n, plan: p, model: m, index: len(p.Units), role: m.Lowering.Role(n)}
+	u.Out = &Value{Shape: shape, Unit: u, model: m, quantized: m.Lowering.Grid(n) != nil}
 	if u.role == lowering.Computes || u.role == lowering.Quantizes {
-		u.Observe = m.Lowering.Grid(n)
-		u.Depend(m.ScaleOf[u.Observe.Observer])
+		u.observe = m.Lowering.Grid(n)
+		u.dependOn(m.scaleOf[u.observe.Observer])
 	}
 	for slot, in := range n.Inputs {
 		switch {
 		case slot < len(n.Activations()):
 			u.In = append(u.In, values[in])
-			values[in].users++
+			values[in].readers++
 			u.Out.NeedsGradient = u.Out.NeedsGradient || values[in].NeedsGradient
 		case in == nil, n.Op.Weighted() && slot == graph.SlotWeight:
 		case in.Op != graph.Param:
 			return nil, fmt.Errorf("its operand %q must be a parameter", in.Name)
 		default:
-			u.Depend(m.ParamOf[in])
+			u.dependOn(m.paramOf[in])
 		}
 	}
 	if n.Codes != nil && n.Op != graph.Input && !lowering.MovesCodes(n) { // raw inputs are trained on as real values
@@ -72,16 +72,16 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 	return u, err
 }
 
-// Depend records that the unit reads a parameter, which may be nil or fixed. Frozen scales count as fixed, or the
+// dependOn records that the unit reads a parameter, which may be nil or fixed. Frozen scales count as fixed, or the
 // backward pass would go through every frozen layer for their sake.
-func (u *Unit) Depend(p *Param) {
+func (u *Unit) dependOn(p *Param) {
 	switch {
 	case !p.Trainable() || slices.Contains(u.Params, p):
 	case p.Scale && p.Node.Observer.Frozen:
 		u.plan.frozen = append(u.plan.frozen, p.Node.Observer)
 	default:
 		u.Params = append(u.Params, p)
-		u.Out.NeedsGradient = u.Training()
+		u.Out.NeedsGradient = u.training()
 	}
 }
 
@@ -90,11 +90,11 @@ func (u *Unit) Forward() error {
 	if err := u.layer.Forward(); err != nil {
 		return u.Node.Wrap(err)
 	}
-	if err := cmp.Or(u.fault, u.Ranks().Err()); err != nil {
+	if err := cmp.Or(u.runErr, u.ranks().Err()); err != nil {
 		return err
 	}
-	if !u.Rereads || !u.Out.NeedsGradient {
-		u.dropOperands()
+	if !u.savesInputs || !u.Out.NeedsGradient {
+		u.releaseInputs()
 	}
 	return nil
 }
@@ -103,32 +103,32 @@ func (u *Unit) Forward() error {
 // It does nothing if no gradient has reached Out.
 func (u *Unit) Backward() {
 	gradient := &u.Out.gradient
-	if gradient.Data == nil {
+	if gradient.data == nil {
 		return
 	}
 	u.layer.Backward(gradient)
-	gradient.Release(&u.Model.Memory)
-	if u.Rereads {
-		u.dropOperands()
+	gradient.release(&u.model.memory)
+	if u.savesInputs {
+		u.releaseInputs()
 	}
 }
 
-func (u *Unit) dropOperands() {
+func (u *Unit) releaseInputs() {
 	for _, v := range u.In {
-		v.drop()
+		v.unref()
 	}
 }
 
-// Team gives the threads of the model.
-func (u *Unit) Team() *kernels.Team { return u.Model.team }
+// team gives the threads of the model.
+func (u *Unit) team() *kernels.Team { return u.model.team }
 
-// Mode gives that of the unit's plan.
-func (u *Unit) Mode() Mode { return u.plan.mode }
+// mode gives the mode of the unit's plan.
+func (u *Unit) mode() Mode { return u.plan.mode }
 
-func (u *Unit) isa() kernels.ISA { return u.Model.ISA }
+func (u *Unit) isa() kernels.ISA { return u.model.isa }
 
-// Training reports whether the unit's plan trains.
-func (u *Unit) Training() bool { return u.plan.mode == Training }
+// training reports whether the unit's plan trains.
+func (u *Unit) training() bool { return u.plan.mode == Training }
 
 // seed differs from step to step and from unit to unit. It is SplitMix64's output number index.
 func (u *Unit) seed() uint64 {
@@ -138,14 +138,14 @@ func (u *Unit) seed() uint64 {
 	return z ^ z>>31
 }
 
-// Param gives the parameter in a slot of the node, or nil.
-func (u *Unit) Param(slot int) *Param { return u.Model.ParamOf[u.Node.Input(slot)] }
+// param gives the parameter in a slot of the node, or nil.
+func (u *Unit) param(slot int) *Param { return u.model.paramOf[u.Node.Input(slot)] }
 
-// UsesBatchStatistics reports whether the unit has a batch norm that is live in this step.
-func (u *Unit) UsesBatchStatistics() bool {
+// usesBatchStatistics reports whether the unit has a batch norm that is live in this step.
+func (u *Unit) usesBatchStatistics() bool {
 	n := u.Node
-	return n.Normalizes() && (u.Training() && !n.Frozen || n.Input(graph.SlotMean) == nil)
+	return n.Normalizes() && (u.training() && !n.Frozen || n.Input(graph.SlotMean) == nil)
 }
 
 // hasEpilogue reports whether the raw result is clipped or observed.
-func (u *Unit) hasEpilogue() bool { return u.Observe != nil || u.Node.Clip != nil }
+func (u *Unit) hasEpilogue() bool { return u.observe != nil || u.Node.Clip != nil }

@@ -7,7 +7,7 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Value is the result of a unit: codes if it is on a grid, and otherwise floats.
+// Value is the result of a unit: codes if it is quantized, and otherwise floats.
 type Value struct {
 	// Shape is channels-first.
 	Shape []int
@@ -17,48 +17,48 @@ type Value struct {
 	NeedsGradient bool
 
 	model     *Model
-	Quantized bool
-	// Params and Channels are those with which codes were made. A shared observer may have moved since.
-	Params    quant.Params
-	Channels  []quant.Params
+	quantized bool
+	// params and channels are the quantization of the codes. A shared observer may have changed since.
+	params    quant.Params
+	channels  []quant.Params
 	quantizer pass.Quantizer
-	Codes     Buffer[uint8]
-	Floats    Buffer[float32]
-	gradient  Buffer[float32]
-	// users counts the readers in a step, and holds those that are not done.
-	users, holds int
+	codes     buffer[uint8]
+	floats    buffer[float32]
+	gradient  buffer[float32]
+	// readers counts the consumers of the value in a step. refs counts those that still need its memory.
+	readers, refs int
 }
 
 // Size gives the number of elements.
 func (v *Value) Size() int { return graph.Elements(v.Shape) }
 
-// BorrowFloats gives floats with any content, which the caller releases.
-func (m *Model) BorrowFloats(count int) Buffer[float32] { return borrow[float32](&m.Memory, count) }
+// tempFloats gives an uninitialized temporary buffer, which the caller releases.
+func (m *Model) tempFloats(count int) buffer[float32] { return allocate[float32](&m.memory, count) }
 
-// NewCodes gives the memory for the value's codes.
-func (v *Value) NewCodes(params quant.Params) []uint8 {
-	v.Params, v.Codes = params, borrow[uint8](&v.model.Memory, v.Size())
-	return v.Codes.Data
+// allocCodes allocates the value's codes.
+func (v *Value) allocCodes(params quant.Params) []uint8 {
+	v.params, v.codes = params, allocate[uint8](&v.model.memory, v.Size())
+	return v.codes.data
 }
 
-// Type gives that of a value that is Quantized. It points into the value.
-func (v *Value) Type() graph.Type { return graph.Type{Codes: &v.Params, Channels: v.Channels} }
+// Type gives the quantization of a quantized value. It points into the value.
+func (v *Value) Type() graph.Type { return graph.Type{Codes: &v.params, Channels: v.channels} }
 
-// NewCodesOf is NewCodes for any type.
-func (v *Value) NewCodesOf(t graph.Type) []uint8 {
-	if v.Channels = t.Channels; t.IsPerChannel() {
-		v.quantizer.Set(pass.RowsFor(v.model.ISA), t, len(t.Channels))
+// allocCodesOf is allocCodes for a per-tensor or a per-channel type.
+func (v *Value) allocCodesOf(t graph.Type) []uint8 {
+	if v.channels = t.Channels; t.IsPerChannel() {
+		v.quantizer.Set(pass.RowsFor(v.model.isa), t, len(t.Channels))
 	}
-	return v.NewCodes(*t.Codes)
+	return v.allocCodes(*t.Codes)
 }
 
 // quantize fills the value's codes as the converted model does, and reports whether x holds no NaN.
 func (v *Value) quantize(x []float32) bool {
-	if v.Channels == nil {
-		return v.model.codes.Quantize(v.Codes.Data, x, v.Params)
+	if v.channels == nil {
+		return v.model.codes.Quantize(v.codes.data, x, v.params)
 	}
-	v.eachRows(func(t pass.Part) { v.quantizer.Quantize(v.Codes.Data[t.Lo:], x[t.Lo:t.Hi]) })
-	return !v.model.Floats.HasNaN(x)
+	v.eachRows(func(t pass.Part) { v.quantizer.Quantize(v.codes.data[t.Lo:], x[t.Lo:t.Hi]) })
+	return !v.model.floats.HasNaN(x)
 }
 
 func (v *Value) eachRows(body func(pass.Part)) {
@@ -66,69 +66,69 @@ func (v *Value) eachRows(body func(pass.Part)) {
 	v.model.loop.For(v.Size(), max(pass.Grain/width, 1)*width, body)
 }
 
-// NewFloats gives the memory for the value's floats.
-func (v *Value) NewFloats() []float32 {
-	v.Floats = v.model.BorrowFloats(v.Size())
-	return v.Floats.Data
+// allocFloats allocates the value's floats.
+func (v *Value) allocFloats() []float32 {
+	v.floats = v.model.tempFloats(v.Size())
+	return v.floats.data
 }
 
-// Real gives the value as floats. Those of codes are in a loan, which the caller releases.
-func (v *Value) Real() (values []float32, loan Buffer[float32]) {
-	if !v.Quantized {
-		return v.Floats.Data, loan
+// asFloats gives the value as floats. It dequantizes codes into a temporary buffer, which the caller releases.
+func (v *Value) asFloats() (values []float32, temp buffer[float32]) {
+	if !v.quantized {
+		return v.floats.data, temp
 	}
-	loan = v.model.BorrowFloats(v.Size())
-	if floats := loan.Data; v.Channels != nil {
-		v.eachRows(func(t pass.Part) { v.quantizer.Dequantize(floats[t.Lo:t.Hi], v.Codes.Data[t.Lo:]) })
+	temp = v.model.tempFloats(v.Size())
+	if floats := temp.data; v.channels != nil {
+		v.eachRows(func(t pass.Part) { v.quantizer.Dequantize(floats[t.Lo:t.Hi], v.codes.data[t.Lo:]) })
 	} else {
-		v.model.codes.Dequantize(floats, v.Codes.Data, v.Params)
+		v.model.codes.Dequantize(floats, v.codes.data, v.params)
 	}
-	return loan.Data, loan
+	return temp.data, temp
 }
 
-// drop ends one reader's hold on the value.
-func (v *Value) drop() {
-	if v.holds--; v.holds == 0 {
-		v.Codes.Release(&v.model.Memory)
-		v.Floats.Release(&v.model.Memory)
+// unref drops one reference, and frees the value with the last.
+func (v *Value) unref() {
+	if v.refs--; v.refs == 0 {
+		v.codes.release(&v.model.memory)
+		v.floats.release(&v.model.memory)
 	}
 }
 
-// GiveGradient hands over a term of the value's gradient. The first becomes the sum, with no copy.
-func (v *Value) GiveGradient(term *Buffer[float32]) {
+// giveGradient accumulates term into the value's gradient, and takes ownership of it. The first term is not copied.
+func (v *Value) giveGradient(term *buffer[float32]) {
 	switch {
 	case !v.NeedsGradient:
-	case v.gradient.Data == nil:
+	case v.gradient.data == nil:
 		v.gradient = term.take()
 	default:
-		v.model.AddTo(v.gradient.Data, term.Data)
+		v.model.addTo(v.gradient.data, term.data)
 	}
-	term.Release(&v.model.Memory)
+	term.release(&v.model.memory)
 }
 
-// addGradient adds a term that stays the caller's.
+// addGradient is giveGradient for a term that the caller keeps.
 func (v *Value) addGradient(term []float32) {
 	switch {
 	case !v.NeedsGradient:
-	case v.gradient.Data == nil:
-		v.gradient = v.model.BorrowFloats(len(term))
-		v.model.Floats.Clip(v.gradient.Data, term, nil) // a copy on all threads
+	case v.gradient.data == nil:
+		v.gradient = v.model.tempFloats(len(term))
+		v.model.floats.Clip(v.gradient.data, term, nil) // a copy on all threads
 	default:
-		v.model.AddTo(v.gradient.Data, term)
+		v.model.addTo(v.gradient.data, term)
 	}
 }
 
-// AddTo adds a term to a sum.
-func (m *Model) AddTo(sum, term []float32) {
-	m.Floats.Add(sum, sum, term, geometry.Batch([]int{len(sum)}), nil)
+// addTo adds a term to a sum.
+func (m *Model) addTo(sum, term []float32) {
+	m.floats.Add(sum, sum, term, geometry.Batch([]int{len(sum)}), nil)
 }
 
 func (m *Model) toChannelsLast(dst, src []float32, shape []int) {
 	s := geometry.Batch(shape)
-	m.Floats.Transpose(dst, src, s.Batch, s.Channels, s.Pixels)
+	m.floats.Transpose(dst, src, s.Batch, s.Channels, s.Pixels)
 }
 
 func (m *Model) toChannelsFirst(dst, src []float32, shape []int) {
 	s := geometry.Batch(shape)
-	m.Floats.Transpose(dst, src, s.Batch, s.Pixels, s.Channels)
+	m.floats.Transpose(dst, src, s.Batch, s.Pixels, s.Channels)
 }

@@ -21,16 +21,16 @@ type weightQuantizer struct {
 	master  *Param
 	observe *graph.Node
 	conv    kernels.Conv
-	// inputs describes those of the last step. weights holds the master weights, compensated and times their
-	// shares, which is in scratch unless there is neither.
+	// inputs describes the input's scales at the last step. weights is what gets quantized: the master weights plus
+	// their compensation, times each input channel's relative scale. It is in scratch, unless neither applies.
 	inputs                         fold.Inputs
 	weights, compensation, scratch []float32
 	factors                        []float32
 
 	fold  fold.Folding
 	codes []int8
-	// units holds the real value of one code of each channel.
-	units []float32
+	// codeScales holds the dequantization scale of each channel.
+	codeScales []float32
 	// clamps says that some weight may lie beyond the last code.
 	clamps bool
 
@@ -40,8 +40,8 @@ type weightQuantizer struct {
 	observed [2]float32
 }
 
-// bare stands for a layer with nothing to fold.
-var bare = &graph.Node{}
+// noBatchNorm stands for a layer with nothing to fold.
+var noBatchNorm = &graph.Node{}
 
 func newWeightQuantizer(m *Model, w *weights, observe *graph.Node) *weightQuantizer {
 	channels := w.conv.Out
@@ -61,26 +61,26 @@ func newWeightQuantizer(m *Model, w *weights, observe *graph.Node) *weightQuanti
 // quantize updates the observer if it is live, and sets the codes for the unit's input.
 func (q *weightQuantizer) quantize(u *Unit) error {
 	q.takeInputs(u)
-	f, state, live := &q.fold, q.observe.Observer, u.UsesBatchStatistics()
+	f, state, live := &q.fold, q.observe.Observer, u.usesBatchStatistics()
 	folded := u.Node
 	if live && (state.PerChannel || u.Node.Input(graph.SlotMean) == nil) {
-		folded = bare
+		folded = noBatchNorm
 	}
 	if err := f.Fold(folded, len(q.moments.Lo)); err != nil {
 		return fmt.Errorf("%w: %w", ErrNotFinite, err)
 	}
 	needs := observers.Nothing
-	if u.Training() {
-		needs = q.model.Observers[q.observe].Needs()
+	if u.training() {
+		needs = q.model.observers[q.observe].Needs()
 	}
 	mayVanish := live && !state.PerChannel
 	measured := needs == observers.Range || mayVanish
 	if measured {
-		if q.model.Passes.Measure(q.moments, q.weights); !q.moments.Finite() {
+		if q.model.passes.Measure(q.moments, q.weights); !q.moments.Finite() {
 			return fmt.Errorf("its weights %q: %w", q.master.Node.Name, ErrNotFinite)
 		}
 	}
-	if err := q.update(needs); err != nil {
+	if err := q.updateObserver(needs); err != nil {
 		return fmt.Errorf("its weights %q: %w", q.master.Node.Name, err)
 	}
 	if live {
@@ -90,8 +90,8 @@ func (q *weightQuantizer) quantize(u *Unit) error {
 	if err := f.Quantize(state, q.conv.FanIn(), q.inputs.Scales...); err != nil {
 		return err
 	}
-	if q.units, q.clamps = f.Scales, !measured; live {
-		q.units = f.Steps
+	if q.codeScales, q.clamps = f.Scales, !measured; live {
+		q.codeScales = f.Steps
 	}
 	for c := 0; measured && c < len(f.Steps); c++ {
 		magnitude, step := q.magnitude(c), abs(f.Steps[c])
@@ -102,7 +102,7 @@ func (q *weightQuantizer) quantize(u *Unit) error {
 			q.clamps = true
 		}
 	}
-	q.model.Passes.QuantizeWeights(q.codes, q.weights, f.Steps, f.Lowest, f.Limit)
+	q.model.passes.QuantizeWeights(q.codes, q.weights, f.Steps, f.Lowest, f.Limit)
 	return nil
 }
 
@@ -111,7 +111,7 @@ func (q *weightQuantizer) takeInputs(u *Unit) {
 	if q.weights = q.master.Values; q.inputs.Shares != nil || q.compensation != nil {
 		q.scratch = append(q.scratch[:0], q.master.Values...)
 		if q.weights = q.scratch; q.compensation != nil {
-			q.model.AddTo(q.weights, q.compensation)
+			q.model.addTo(q.weights, q.compensation)
 		}
 		q.scaleByInput(q.weights, q.inputs.Shares)
 	}
@@ -127,11 +127,11 @@ func (q *weightQuantizer) scaleByInput(weights, factors []float32) {
 	for i := range len(weights) / outputs {
 		q.factors = append(q.factors, factors[i%q.conv.Groups*inputs+i/q.conv.Groups%inputs])
 	}
-	q.model.Floats.Mul(weights, weights, q.factors, kernels.Shape{Batch: len(q.factors), Pixels: outputs, Channels: 1}, nil)
+	q.model.floats.Mul(weights, weights, q.factors, kernels.Shape{Batch: len(q.factors), Pixels: outputs, Channels: 1}, nil)
 }
 
-// unshare undoes the shares of the inputs.
-func (q *weightQuantizer) unshare(weights []float32) {
+// undoInputScales divides the relative scales of the input channels out again.
+func (q *weightQuantizer) undoInputScales(weights []float32) {
 	if q.inputs.Shares != nil {
 		q.scaleByInput(weights, q.inputs.Inverses(q.conv.In))
 	}
@@ -141,10 +141,10 @@ func (q *weightQuantizer) magnitude(c int) float32 { return max(-q.moments.Lo[c]
 
 func abs(x float32) float32 { return max(x, -x) }
 
-// update shows W to a per-channel observer, and W·k to a per-tensor one.
-func (q *weightQuantizer) update(needs observers.Need) error {
+// updateObserver feeds W to a per-channel observer, and W·k to a per-tensor one.
+func (q *weightQuantizer) updateObserver(needs observers.Need) error {
 	m, values := q.model, q.weights
-	observer, perChannel := m.Observers[q.observe], q.observe.Observer.PerChannel
+	observer, perChannel := m.observers[q.observe], q.observe.Observer.PerChannel
 	switch {
 	case needs == observers.Nothing:
 		return nil
@@ -158,27 +158,27 @@ func (q *weightQuantizer) update(needs observers.Need) error {
 		q.observed = [2]float32{-largest, largest}
 		return observer.UpdateRange(q.observed[:1], q.observed[1:])
 	case !perChannel:
-		folded := m.BorrowFloats(len(values))
-		defer folded.Release(&m.Memory)
-		m.Floats.Affine(folded.Data, values, q.fold.Gains, q.identity.Offset, nil)
-		values = folded.Data
+		folded := m.tempFloats(len(values))
+		defer folded.release(&m.memory)
+		m.floats.Affine(folded.data, values, q.fold.Gains, q.identity.Offset, nil)
+		values = folded.data
 	}
 	return observer.UpdateChannels(values, len(q.fold.Gains), 1)
 }
 
-// backward makes the gradient of the dequantized weights that of the master weights, in place. It
-// adds to those of a learned scale and of a folded γ, for which n must have its sums.
+// backward is the straight-through estimator: it turns the gradient of the dequantized weights into that of the master
+// weights, in place. It adds to the gradients of a learned scale and of a folded γ, which needs n's gradientSums.
 func (q *weightQuantizer) backward(gradient []float32, n *norm) {
-	f, state, scales := &q.fold, q.observe.Observer, q.model.LearnedScale(q.observe)
+	f, state, scales := &q.fold, q.observe.Observer, q.model.learnedScale(q.observe)
 	gains, folded := q.identity.Gain, !n.live && n.gamma != nil
 	if folded {
 		gains = f.Gains
 	} else if !q.clamps && scales == nil {
 		return
 	}
-	q.unshare(gradient)
+	q.undoInputScales(gradient)
 	defer q.scaleByInput(gradient, q.inputs.Shares)
-	q.model.Passes.ThroughWeights(q.sums, gradient, q.weights, q.codes, f.Steps, gains, f.Lowest, f.Limit)
+	q.model.passes.QuantizeWeightsBackward(q.sums, gradient, q.weights, q.codes, f.Steps, gains, f.Lowest, f.Limit)
 	for c, step := range f.Steps {
 		// A channel whose scale was widened, as where k vanishes, does not follow its observer.
 		i, follows := 0, step == state.Scales[0]/f.Gains[c] && f.Gains[c] != 0
@@ -187,7 +187,7 @@ func (q *weightQuantizer) backward(gradient []float32, n *norm) {
 		}
 		if follows {
 			rounding := q.sums.Codes[c] - q.sums.Weights[c]/float64(step)
-			scales.Add(i, rounding*float64(q.units[c])/float64(state.Scales[i]))
+			scales.addGradient(i, rounding*float64(q.codeScales[c])/float64(state.Scales[i]))
 		}
 		if !folded {
 			continue

@@ -4,18 +4,18 @@ import (
 	"slices"
 )
 
-func (l *weighted) Backward(gradient *Buffer[float32]) {
-	dy, q := gradient.Data, l.quantizer
+func (l *weighted) Backward(gradient *buffer[float32]) {
+	dy, q := gradient.data, l.quantizer
 	folded := l.folds()
 	switch {
 	case !folded:
-		l.denormalize(dy)
+		l.backwardNorm(dy)
 	case q != nil:
-		l.maskWithOffsets(dy, q.fold.Gains)
+		l.backwardFolded(dy, q.fold.Gains)
 	default:
-		l.maskWithOffsets(dy, l.fold.Gains)
+		l.backwardFolded(dy, l.fold.Gains)
 	}
-	if l.master.Trainable() || folded && l.gamma.Trainable() || q != nil && l.Model.LearnedScale(q.observe) != nil {
+	if l.master.Trainable() || folded && l.gamma.Trainable() || q != nil && l.model.learnedScale(q.observe) != nil {
 		l.weightGradient(dy)
 	}
 	if l.In[0].NeedsGradient {
@@ -24,37 +24,37 @@ func (l *weighted) Backward(gradient *Buffer[float32]) {
 }
 
 func (l *weighted) weightGradient(dy []float32) {
-	m, in := l.Model, l.In[0]
+	m, in := l.model, l.In[0]
 	var total []float32
 	fresh := false
 	if l.master.Trainable() {
-		total, fresh = l.master.ClaimGradient()
+		total, fresh = l.master.claimGradient()
 	}
 	dw := total
 	if !fresh {
-		loan := m.BorrowFloats(len(l.master.Values))
-		defer loan.Release(&m.Memory)
-		dw = loan.Data
+		temp := m.tempFloats(len(l.master.Values))
+		defer temp.release(&m.memory)
+		dw = temp.data
 	}
-	if in.Quantized && in.Channels == nil {
-		l.gradients.WeightsFromCodes(m.Team(), dw, dy, in.Codes.Data, in.Params)
+	if in.quantized && in.channels == nil {
+		l.gradients.WeightsFromCodes(m.Team(), dw, dy, in.codes.data, in.params)
 	} else {
-		x, loan := in.Real()
+		x, temp := in.asFloats()
 		l.gradients.Weights(m.Team(), dw, dy, x)
-		loan.Release(&m.Memory)
+		temp.release(&m.memory)
 	}
 	if l.quantizer != nil {
 		l.quantizer.backward(dw, l.norm)
 	} else if l.gamma != nil && l.folds() {
-		l.unfold(dw)
+		l.unfoldGradient(dw)
 	}
 	if total != nil && !fresh {
-		m.AddTo(total, dw)
+		m.addTo(total, dw)
 	}
 }
 
-// unfold makes the gradient of the float weights W·k that of W, in place, and adds to that of γ.
-func (l *weighted) unfold(dw []float32) {
+// unfoldGradient turns the gradient of the folded weights W·k into that of W, in place, and adds to the gradient of γ.
+func (l *weighted) unfoldGradient(dw []float32) {
 	products, weights := l.products, l.master.Values
 	clear(products)
 	for row := range slices.Chunk(dw, len(products)) {
@@ -70,10 +70,10 @@ func (l *weighted) unfold(dw []float32) {
 }
 
 func (l *weighted) inputGradient(dy []float32) {
-	m := l.Model
-	weights, loan := l.effectiveWeights()
-	defer loan.Release(&m.Memory)
-	dx := m.BorrowFloats(l.In[0].Size())
-	l.gradients.Input(m.Team(), dx.Data, dy, weights)
-	l.In[0].GiveGradient(&dx)
+	m := l.model
+	weights, temp := l.effectiveWeights()
+	defer temp.release(&m.memory)
+	dx := m.tempFloats(l.In[0].Size())
+	l.gradients.Input(m.Team(), dx.data, dy, weights)
+	l.In[0].giveGradient(&dx)
 }

@@ -18,24 +18,24 @@ type weighted struct {
 	codesPlan  *i8.ConvPlan
 	floatsPlan *f32.ConvPlan
 	gradients  *f32.ConvGradients
-	// units holds the real value of one in each channel's accumulator.
-	units []float32
-	// products is scratch for unfold.
+	// accumulatorScales holds sx·sw for each channel.
+	accumulatorScales []float32
+	// products is scratch for unfoldGradient.
 	products []float64
-	// output is where an evaluated layer keeps the parameters of its codes.
+	// output holds the quantization of the result in evaluation.
 	output graph.Type
 }
 
-func newWeighted(u *Unit) (Layer, error) {
-	l := &weighted{norm: newNorm(u), weights: u.Model.weightsOf[u.Node], units: make([]float32, u.Out.Shape[1])}
-	l.products, u.Rereads = make([]float64, len(l.units)), true
-	u.Depend(l.master)
+func newWeighted(u *Unit) (layer, error) {
+	l := &weighted{norm: newNorm(u), weights: u.model.weightsOf[u.Node], accumulatorScales: make([]float32, u.Out.Shape[1])}
+	l.products, u.savesInputs = make([]float64, len(l.accumulatorScales)), true
+	u.dependOn(l.master)
 	if l.quantizer != nil {
-		u.Depend(u.Model.ScaleOf[l.quantizer.observe.Observer])
+		u.dependOn(u.model.scaleOf[l.quantizer.observe.Observer])
 	}
 	var err error
 	if x := u.In[0].Shape; u.Out.NeedsGradient {
-		l.gradients, err = f32.PlanGradients(u.Model.ISA, l.conv, x[0], x[2:], u.Team().Threads())
+		l.gradients, err = f32.PlanGradients(u.model.isa, l.conv, x[0], x[2:], u.team().Threads())
 	}
 	return l, err
 }
@@ -46,7 +46,7 @@ func (l *weighted) Forward() error {
 		return l.forwardFolded()
 	case l.quantizer == nil:
 		return l.forwardFloats()
-	case l.convertedAlready():
+	case l.runsAsConverted():
 		return l.forwardConverted()
 	default:
 		return l.forwardCodes()
@@ -54,66 +54,67 @@ func (l *weighted) Forward() error {
 }
 
 // folds reports whether the convolution includes the bias and any batch norm, as the converted model's does.
-func (l *weighted) folds() bool { return l.Model.Exact() && !l.UsesBatchStatistics() }
+func (l *weighted) folds() bool { return l.model.Exact() && !l.usesBatchStatistics() }
 
-// convertedAlready reports whether the kernel can finish the layer, with nothing to observe or keep.
-func (l *weighted) convertedAlready() bool { return !l.Training() && !l.UsesBatchStatistics() }
+// runsAsConverted reports whether the kernel can requantize by itself, since nothing is observed or saved for a
+// backward pass.
+func (l *weighted) runsAsConverted() bool { return !l.training() && !l.usesBatchStatistics() }
 
 func (l *weighted) forwardFloats() error {
-	y := l.Model.BorrowFloats(l.Out.Size())
-	defer y.Release(&l.Model.Memory)
-	if err := l.convolveFloats(y.Data, f32.Layer{Weights: l.master.Values}); err != nil {
+	y := l.model.tempFloats(l.Out.Size())
+	defer y.release(&l.model.memory)
+	if err := l.convolveFloats(y.data, f32.Layer{Weights: l.master.Values}); err != nil {
 		return err
 	}
-	return l.normalize(y.Data, &y, l.Identity.Gain)
+	return l.normalize(y.data, &y, l.identity.Gain)
 }
 
 // forwardFolded computes a float layer among quantized ones as the converted model does.
 func (l *weighted) forwardFolded() error {
-	m := l.Model
+	m := l.model
 	if err := l.fold.Fold(l.Node, l.conv.Out); err != nil {
 		return errors.Join(ErrNotFinite, err)
 	}
-	weights, loan := l.effectiveWeights()
-	defer loan.Release(&m.Memory)
+	weights, temp := l.effectiveWeights()
+	defer temp.release(&m.memory)
 	layer := f32.Layer{Weights: weights, Bias: l.fold.Offsets}
-	if l.convertedAlready() {
+	if l.runsAsConverted() {
 		layer.Clip = l.Node.Clip
-		return l.convolveFloats(l.Out.NewFloats(), layer)
+		return l.convolveFloats(l.Out.allocFloats(), layer)
 	}
-	y := m.BorrowFloats(l.Out.Size())
-	defer y.Release(&m.Memory)
-	if err := l.convolveFloats(y.Data, layer); err != nil {
+	y := m.tempFloats(l.Out.Size())
+	defer y.release(&m.memory)
+	if err := l.convolveFloats(y.data, layer); err != nil {
 		return err
 	}
 	l.live = false
-	l.ResetReal()
-	return l.Finish(y.Data, &y)
+	l.resetToReal()
+	return l.finish(y.data, &y)
 }
 
-// effectiveWeights gives the real values that the convolution multiplies by. The caller releases the loan.
-func (l *weighted) effectiveWeights() (weights []float32, loan Buffer[float32]) {
-	m, q := l.Model, l.quantizer
+// effectiveWeights gives the real values that the convolution multiplies by. The caller releases temp.
+func (l *weighted) effectiveWeights() (weights []float32, temp buffer[float32]) {
+	m, q := l.model, l.quantizer
 	if q == nil && (l.gamma == nil || !l.folds()) {
-		return l.master.Values, loan
+		return l.master.Values, temp
 	}
-	if loan = m.BorrowFloats(len(l.master.Values)); q == nil {
-		l.timesGains(loan.Data, l.master.Values)
+	if temp = m.tempFloats(len(l.master.Values)); q == nil {
+		l.timesGains(temp.data, l.master.Values)
 	} else {
-		m.Passes.DequantizeWeights(loan.Data, q.codes, q.units)
-		q.unshare(loan.Data)
+		m.passes.DequantizeWeights(temp.data, q.codes, q.codeScales)
+		q.undoInputScales(temp.data)
 	}
-	return loan.Data, loan
+	return temp.data, temp
 }
 
 // timesGains multiplies weights, in kernel order, by the k of their output channel.
 func (l *weighted) timesGains(dst, weights []float32) {
-	l.Model.Floats.Mul(dst, weights, l.fold.Gains, pass.Channelwise(len(weights), l.conv.Out), nil)
+	l.model.floats.Mul(dst, weights, l.fold.Gains, pass.Channelwise(len(weights), l.conv.Out), nil)
 }
 
 func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {
-	m, in, packed := l.Model, l.In[0], &l.packed[l.Mode()]
-	if layer.Conv, layer.Mutable, layer.Exact = l.conv, true, m.Exact(); packed.version != m.Version {
+	m, in, packed := l.model, l.In[0], &l.packed[l.mode()]
+	if layer.Conv, layer.Mutable, layer.Exact = l.conv, true, m.Exact(); packed.version != m.version {
 		if err := packed.setFloats(m, layer); err != nil {
 			return err
 		}
@@ -123,8 +124,8 @@ func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {
 			return err
 		}
 	}
-	x, loan := in.Real()
-	defer loan.Release(&m.Memory)
+	x, temp := in.asFloats()
+	defer temp.release(&m.memory)
 	l.floatsPlan.Run(m.Team(), y, x)
 	return nil
 }
@@ -132,57 +133,57 @@ func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {
 // forwardCodes has the int8 kernel give f32(acc), and leaves the multiplier to the epilogue, since it
 // depends on statistics of that very result.
 func (l *weighted) forwardCodes() error {
-	m, in, q := l.Model, l.In[0], l.quantizer
+	m, in, q := l.model, l.In[0], l.quantizer
 	if err := l.pack(); err != nil {
 		return err
 	}
-	y := m.BorrowFloats(l.Out.Size())
-	defer y.Release(&m.Memory)
-	l.codesPlan.RunFloat(m.Team(), y.Data, in.Codes.Data)
-	for c, unit := range q.units {
-		l.units[c] = q.inputs.Scale(c, len(q.units)) * unit
+	y := m.tempFloats(l.Out.Size())
+	defer y.release(&m.memory)
+	l.codesPlan.RunFloat(m.Team(), y.data, in.codes.data)
+	for c, unit := range q.codeScales {
+		l.accumulatorScales[c] = q.inputs.Scale(c, len(q.codeScales)) * unit
 	}
-	if l.UsesBatchStatistics() {
-		return l.normalize(y.Data, &y, l.units)
+	if l.usesBatchStatistics() {
+		return l.normalize(y.data, &y, l.accumulatorScales)
 	}
 	l.live = false
-	copy(l.Real.Gain, l.units)
-	clear(l.Real.Offset)
-	return l.Finish(y.Data, &y)
+	copy(l.toReal.Gain, l.accumulatorScales)
+	clear(l.toReal.Offset)
+	return l.finish(y.data, &y)
 }
 
 func (l *weighted) forwardConverted() (err error) {
-	if l.Observe != nil {
-		if l.output, err = l.Model.Lowering.Type(l.Observe); err != nil {
+	if l.observe != nil {
+		if l.output, err = l.model.Lowering.Type(l.observe); err != nil {
 			return err
 		}
 	}
 	if err := l.pack(); err != nil {
 		return err
 	}
-	if x := l.In[0].Codes.Data; l.Observe != nil {
-		l.codesPlan.Run(l.Team(), l.Out.NewCodesOf(l.output), x)
+	if x := l.In[0].codes.data; l.observe != nil {
+		l.codesPlan.Run(l.team(), l.Out.allocCodesOf(l.output), x)
 	} else {
-		l.codesPlan.RunFloat(l.Team(), l.Out.NewFloats(), x)
+		l.codesPlan.RunFloat(l.team(), l.Out.allocFloats(), x)
 	}
 	return nil
 }
 
 // pack quantizes and packs the weights, unless they are as they were at the last evaluation.
 func (l *weighted) pack() (err error) {
-	m, in, q, packed := l.Model, l.In[0], l.quantizer, &l.packed[l.Mode()]
-	if packed.version != m.Version {
+	m, in, q, packed := l.model, l.In[0], l.quantizer, &l.packed[l.mode()]
+	if packed.version != m.version {
 		if err := q.quantize(l.Unit); err != nil {
 			return err
 		}
-		layer := i8.Layer{Conv: l.conv, Weights: q.codes, Bias: q.fold.Bias, Scales: q.fold.Scales, Input: in.Params, InputChannels: in.Channels, Mutable: true}
+		layer := i8.Layer{Conv: l.conv, Weights: q.codes, Bias: q.fold.Bias, Scales: q.fold.Scales, Input: in.params, InputChannels: in.channels, Mutable: true}
 		switch {
-		case !l.convertedAlready():
-			layer.Input.Scale, layer.InputChannels, layer.Scales = 1, slices.Clone(in.Channels), l.Identity.Gain
+		case !l.runsAsConverted():
+			layer.Input.Scale, layer.InputChannels, layer.Scales = 1, slices.Clone(in.channels), l.identity.Gain
 			for c := range layer.InputChannels {
 				layer.InputChannels[c].Scale = 1
 			}
-		case l.Observe != nil:
+		case l.observe != nil:
 			layer.Output, layer.OutputChannels = l.output.Codes, geometry.Clipped(l.output.Channels, l.Node.Clip)
 		default:
 			layer.Clip = l.Node.Clip

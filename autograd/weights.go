@@ -48,7 +48,7 @@ func (m *Model) addWeights(n *graph.Node) error {
 	if inKernelOrder {
 		slices.Reverse(shape)
 	}
-	w := &weights{conv: kernels.ConvOf(n, shape), master: m.ParamOf[param]}
+	w := &weights{conv: kernels.ConvOf(n, shape), master: m.paramOf[param]}
 	if w.conv.FanIn()*w.conv.Out != len(w.master.Values) {
 		return fmt.Errorf("weights of the shape %v do not fit the kernel %v", shape, w.conv.Window.Size)
 	}
@@ -56,17 +56,17 @@ func (m *Model) addWeights(n *graph.Node) error {
 		w.quantizer = newWeightQuantizer(m, w, observe)
 	}
 	m.weightsOf[n] = w
-	return w.master.UseKernelOrder(w.conv, inKernelOrder)
+	return w.master.useKernelOrder(w.conv, inKernelOrder)
 }
 
 func (p *packedWeights) setCodes(m *Model, l i8.Layer) (err error) {
 	if p.codes != nil {
 		err = p.codes.Repack(l)
-	} else if p.codes, err = i8.Pack(m.ISA, l); err != nil {
+	} else if p.codes, err = i8.Pack(m.isa, l); err != nil {
 		p.codes = nil
 	}
 	if err == nil {
-		p.version = m.Version
+		p.version = m.version
 	}
 	return err
 }
@@ -74,11 +74,11 @@ func (p *packedWeights) setCodes(m *Model, l i8.Layer) (err error) {
 func (p *packedWeights) setFloats(m *Model, l f32.Layer) (err error) {
 	if p.floats != nil {
 		err = p.floats.Repack(l)
-	} else if p.floats, err = f32.Pack(m.ISA, l); err != nil {
+	} else if p.floats, err = f32.Pack(m.isa, l); err != nil {
 		p.floats = nil
 	}
 	if err == nil {
-		p.version = m.Version
+		p.version = m.version
 	}
 	return err
 }

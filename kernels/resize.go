@@ -15,7 +15,7 @@ type ResizeAxis struct {
 	Weights     []float32
 }
 
-// NewResize lays a valid resampling over an input with at least one spatial axis.
+// NewResize computes the source offsets and weights of a valid resampling, for an input with at least one spatial axis.
 func NewResize(r *graph.Resampling, batch int, spatial []int, channels int) *Resize {
 	g := &Resize{In: Shape{batch, graph.Elements(spatial), channels}, Out: Shape{batch, 1, channels}}
 	for i, size := range spatial {

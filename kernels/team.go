@@ -11,7 +11,7 @@ import (
 
 // Waking a goroutine takes tens of microseconds, longer than many layers, so a worker spins between
 // jobs. It leaves after this long without one, which is why an idle team costs nothing and needs no Close.
-const workerPatience = 300 * time.Microsecond
+const workerIdleTimeout = 300 * time.Microsecond
 
 // spinsPerYield keeps a spinning goroutine from holding its processor for more than a few microseconds.
 const spinsPerYield = 2048
@@ -24,19 +24,19 @@ var callers atomic.Int32
 // one of them, and only one goroutine may use a team at a time.
 type Team struct {
 	task       func(thread, index int)
-	members    []member
+	workers    []worker
 	processors int32
 	_          [64]byte
-	ledger     ledger
+	backoff    backoff
 	_          [64]byte
 	unfinished atomic.Int32
-	// pace is the shortest mean time of a task among the threads of this job.
-	pace atomic.Int64
+	// taskTime is the shortest mean time of a task among the threads of this job.
+	taskTime atomic.Int64
 }
 
-type member struct {
-	// share holds the next task of this thread in its low half, and the end of its tasks in the high.
-	share   atomic.Uint64
+type worker struct {
+	// tasks is this thread's queue: the next index in the low half, and the end in the high half.
+	tasks   atomic.Uint64
 	_       [56]byte // a cache line of its own
 	awake   atomic.Bool
 	work    func()
@@ -50,19 +50,19 @@ func NewTeam(threads int) *Team {
 	if threads < 1 {
 		threads = processors
 	}
-	t := &Team{members: make([]member, threads), processors: int32(processors)}
-	for i := range t.members {
-		t.members[i].work = func() { t.work(i) }
+	t := &Team{workers: make([]worker, threads), processors: int32(processors)}
+	for i := range t.workers {
+		t.workers[i].work = func() { t.work(i) }
 	}
 	return t
 }
 
 // Threads gives the size of the team.
-func (t *Team) Threads() int { return len(t.members) }
+func (t *Team) Threads() int { return len(t.workers) }
 
 // Scratch gives size bytes, aligned to a cache line, that belong to a thread until its task ends.
 func (t *Team) Scratch(thread, size int) []byte {
-	m := &t.members[thread]
+	m := &t.workers[thread]
 	if len(m.scratch) < size {
 		m.scratch = Aligned[byte](size)
 	}
@@ -75,13 +75,13 @@ func (t *Team) Scratch(thread, size int) []byte {
 // part of an image in that core's cache, and then helps the others. Which thread gets which index
 // is not fixed: a result must not depend on it. While sharing loses time, the caller runs them all.
 func (t *Team) Run(count int, task func(thread, index int)) {
-	crowded := callers.Add(1) >= t.processors
+	saturated := callers.Add(1) >= t.processors
 	defer callers.Add(-1)
-	if count > 1 && len(t.members) > 1 && !crowded {
-		if start := clock(); t.ledger.shares(start) {
-			t.share(count, task)
+	if count > 1 && len(t.workers) > 1 && !saturated {
+		if start := clock(); t.backoff.allowsParallel(start) {
+			t.runParallel(count, task)
 			end := clock()
-			t.ledger.enter(end, time.Duration(t.pace.Load())*time.Duration(count)-(end-start))
+			t.backoff.record(end, time.Duration(t.taskTime.Load())*time.Duration(count)-(end-start))
 			return
 		}
 	}
@@ -90,14 +90,14 @@ func (t *Team) Run(count int, task func(thread, index int)) {
 	}
 }
 
-func (t *Team) share(count int, task func(thread, index int)) {
+func (t *Team) runParallel(count int, task func(thread, index int)) {
 	t.task = task
-	t.pace.Store(math.MaxInt64)
+	t.taskTime.Store(math.MaxInt64)
 	t.unfinished.Store(int32(count))
-	threads := uint64(len(t.members))
+	threads := uint64(len(t.workers))
 	for i := range threads {
-		m := &t.members[i]
-		m.share.Store(uint64(count)*(i+1)/threads<<32 | uint64(count)*i/threads)
+		m := &t.workers[i]
+		m.tasks.Store(uint64(count)*(i+1)/threads<<32 | uint64(count)*i/threads)
 		if i > 0 && !m.awake.Load() && m.awake.CompareAndSwap(false, true) {
 			go m.work()
 		}
@@ -113,8 +113,8 @@ func (t *Team) share(count int, task func(thread, index int)) {
 // drain runs tasks until none is left to start, and reports whether there was one.
 func (t *Team) drain(thread int) bool {
 	done, start := int32(0), clock()
-	for i := range t.members {
-		share := &t.members[(thread+i)%len(t.members)].share
+	for i := range t.workers {
+		share := &t.workers[(thread+i)%len(t.workers)].tasks
 		for s := share.Load(); uint32(s) < uint32(s>>32); s = share.Load() {
 			// The owner takes from the front and helpers from the back. A job cannot end while a
 			// task is claimed, so t.task is that task's.
@@ -131,21 +131,21 @@ func (t *Team) drain(thread int) bool {
 	if done == 0 {
 		return false
 	}
-	pace := int64(clock()-start) / int64(done)
-	for least := t.pace.Load(); pace < least && !t.pace.CompareAndSwap(least, pace); {
-		least = t.pace.Load()
+	taskTime := int64(clock()-start) / int64(done)
+	for least := t.taskTime.Load(); taskTime < least && !t.taskTime.CompareAndSwap(least, taskTime); {
+		least = t.taskTime.Load()
 	}
 	t.unfinished.Add(-done)
 	return true
 }
 
 func (t *Team) work(thread int) {
-	m := &t.members[thread]
+	m := &t.workers[thread]
 	defer m.awake.Store(false)
-	for idle := clock(); clock()-idle < workerPatience && callers.Load() < t.processors; {
+	for idle := clock(); clock()-idle < workerIdleTimeout && callers.Load() < t.processors; {
 		worked := t.drain(thread)
 		for range spinsPerYield {
-			if s := m.share.Load(); uint32(s) < uint32(s>>32) {
+			if s := m.tasks.Load(); uint32(s) < uint32(s>>32) {
 				worked = t.drain(thread) || worked
 			}
 		}

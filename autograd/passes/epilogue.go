@@ -24,7 +24,7 @@ func NewAffine(channels int) Affine {
 	return a
 }
 
-// Interval is the values above Lo and below Hi, and those two as well if it is Closed.
+// Interval is (Lo, Hi), or [Lo, Hi] if it is Closed.
 type Interval struct {
 	Lo, Hi float32
 	Closed bool
@@ -45,7 +45,7 @@ type Moments struct {
 	Lo, Hi         []float32
 }
 
-// NewMoments gives room for that many channels.
+// NewMoments allocates for a number of channels.
 func NewMoments(channels int) Moments {
 	return Moments{make([]float64, channels), make([]float64, channels), make([]float32, channels), make([]float32, channels)}
 }
@@ -68,13 +68,13 @@ var (
 
 // Measure sets m from y, in one pass.
 func (s *Passes) Measure(m Moments, y []float32) {
-	// Sums are taken about the first pixel, so that a large mean cannot cancel the variance.
+	// Values are shifted by the first pixel, which avoids cancellation when the mean is large.
 	pivots := y[:len(m.Mean)]
-	s.run(len(y), len(pivots), job{src: y, columns: columns{pivots}, starts: momentStarts}, func(j *job, b block) {
+	s.run(len(y), len(pivots), job{src: y, columns: columns{pivots}, initialSums: momentStarts}, func(j *job, b block) {
 		j.Moments(b.sums[0], b.sums[1], b.sums[2], b.sums[3], j.src[b.lo:b.hi], j.columns[0], b.rows, b.width)
 	})
-	s.join(m.Mean, 0)
-	s.join(m.Variance, 1)
+	s.reduceSums(m.Mean, 0)
+	s.reduceSums(m.Variance, 1)
 	count := float64(len(y) / len(pivots))
 	for c, pivot := range pivots {
 		shift := m.Mean[c] / count
@@ -91,24 +91,24 @@ func (s *Passes) Measure(m Moments, y []float32) {
 	}
 }
 
-// Grid describes a quantizer in its own steps, from its zero point: for each channel, or once for all.
+// Grid describes a quantizer in units of its scale, relative to its zero point: per channel, or per tensor.
 type Grid struct {
 	Zero []float32
-	// Clip is that of the node. The quantizer clamps what is not in Range, so gradients pass in Open,
-	// which is what the two share. Codes holds the lowest and the highest code.
+	// Clip is the node's clip, and Range is where the quantizer does not saturate. Gradients pass in Open, their
+	// intersection. Codes holds the lowest and the highest code.
 	Clip, Range, Open, Codes Intervals
 }
 
 // Intervals holds an open Interval for each channel.
 type Intervals struct{ Lo, Hi []float32 }
 
-// NewGrid gives room for that many channels.
+// NewGrid allocates for a number of channels.
 func NewGrid(channels int) Grid {
 	row := func() []float32 { return make([]float32, channels) }
 	return Grid{row(), Intervals{row(), row()}, Intervals{row(), row()}, Intervals{row(), row()}, Intervals{row(), row()}}
 }
 
-// Set describes one channel, whose observer has the codes all, of which the clip leaves out.
+// Set describes one channel. all is the observer's full range of codes, and out is that range after the clip.
 func (g *Grid) Set(c int, all, out quant.Params, clip Interval) {
 	lo, hi := all.Limits()
 	clip.Lo, clip.Hi = clip.Lo/all.Scale, clip.Hi/all.Scale
@@ -130,7 +130,7 @@ func (g *Grid) bind(j *job, a, b Intervals) {
 // ToCodes gives out(v) for v = value(y), and marks of the magnitude mark(y) that are positive where
 // gradients pass.
 func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark Affine, grid Grid) {
-	pass.Need(len(y), len(codes), len(marks))
+	pass.CheckLengths(len(y), len(codes), len(marks))
 	j := job{codes: codes, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset}}
 	grid.bind(&j, grid.Open, grid.Codes)
 	s.run(len(y), len(value.Gain), j, func(j *job, b block) {
@@ -145,7 +145,7 @@ func (s *Passes) ToCodes(codes []uint8, marks []int16, y []float32, value, mark 
 
 // ToFloats gives value(y) clamped to lo and hi, and marks that are positive between them. NaN stays NaN, and z may be y.
 func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark Affine, lo, hi float32) {
-	pass.Need(len(y), len(z), len(marks))
+	pass.CheckLengths(len(y), len(z), len(marks))
 	j := job{
 		dst: z, marks: marks, src: y, columns: columns{value.Gain, value.Offset, mark.Gain, mark.Offset},
 		scalars: [4]float32{lo, hi},
@@ -158,7 +158,7 @@ func (s *Passes) ToFloats(z []float32, marks []int16, y []float32, value, mark A
 
 // AddCodes gives the sum of the real values of a and b. A negative scale subtracts.
 func (s *Passes) AddCodes(y []float32, a, b []uint8, pa, pb quant.Params) {
-	pass.Need(len(y), len(a), len(b))
+	pass.CheckLengths(len(y), len(a), len(b))
 	j := job{dst: y, codes: a, others: b, scalars: [4]float32{float32(pa.Zero), pa.Scale, float32(pb.Zero), pb.Scale}}
 	s.run(len(y), 1, j, func(j *job, b block) {
 		v := &j.scalars
@@ -175,26 +175,26 @@ type Sums struct {
 	Scale []float64
 }
 
-// NewSums gives room for that many channels.
+// NewSums allocates for a number of channels.
 func NewSums(channels int) Sums {
 	return Sums{make([]float64, channels), make([]float64, channels), make([]float64, channels)}
 }
 
-// Learning describes a quantizer whose scale is learned.
-type Learning struct {
+// LearnedScale describes a quantizer whose scale is learned.
+type LearnedScale struct {
 	Codes []uint8
-	// Value gives what was quantized, in steps, from the magnitude of its mark.
+	// Value recovers x/scale from the magnitude of a mark.
 	Value Affine
 	Grid  Grid
 }
 
-// Gather sets the sums of a gradient. Scale is set only if learning has Codes.
-func (s *Passes) Gather(sums Sums, dz []float32, marks []int16, learning Learning) {
-	pass.Need(len(dz), len(marks))
-	j := job{src: dz, marks: marks, starts: zeros[:2]}
+// SumGradient sets the sums of a gradient. Scale is set only if learning has Codes.
+func (s *Passes) SumGradient(sums Sums, dz []float32, marks []int16, learning LearnedScale) {
+	pass.CheckLengths(len(dz), len(marks))
+	j := job{src: dz, marks: marks, initialSums: zeros[:2]}
 	if l := learning; l.Codes != nil {
-		pass.Need(len(dz), len(l.Codes))
-		j.codes, j.starts, j.columns = l.Codes, zeros[:3], columns{l.Value.Gain, l.Value.Offset}
+		pass.CheckLengths(len(dz), len(l.Codes))
+		j.codes, j.initialSums, j.columns = l.Codes, zeros[:3], columns{l.Value.Gain, l.Value.Offset}
 		l.Grid.bind(&j, l.Grid.Clip, l.Grid.Range)
 	}
 	s.run(len(dz), len(sums.Plain), j, func(j *job, b block) {
@@ -206,16 +206,16 @@ func (s *Passes) Gather(sums Sums, dz []float32, marks []int16, learning Learnin
 			j.ScaleSums(b.sums[2], dz, marks, j.codes[b.lo:b.hi], j.columns[0], j.columns[1], b.rows, b.width, v[0], v[1], v[2], v[3], j.zero)
 		}
 	})
-	s.join(sums.Plain, 0)
-	s.join(sums.Marked, 1)
+	s.reduceSums(sums.Plain, 0)
+	s.reduceSums(sums.Marked, 1)
 	if learning.Codes != nil {
-		s.join(sums.Scale, 2)
+		s.reduceSums(sums.Scale, 2)
 	}
 }
 
 // Propagate is the second backward pass. It replaces the gradient by g·gains + correction(|mark|).
 func (s *Passes) Propagate(dz []float32, marks []int16, gains []float32, correction Affine) {
-	pass.Need(len(dz), len(marks))
+	pass.CheckLengths(len(dz), len(marks))
 	j := job{dst: dz, marks: marks, columns: columns{gains, correction.Gain, correction.Offset}}
 	s.run(len(dz), len(gains), j, func(j *job, b block) {
 		j.Propagate(j.dst[b.lo:b.hi], j.marks[b.lo:b.hi], j.columns[0], j.columns[1], j.columns[2], b.rows, b.width)

@@ -19,7 +19,7 @@ const (
 	lanes = 16
 	// minWidth is the shortest row, and maxWidth the longest that is made only to fill vectors.
 	minWidth, maxWidth = 64, 2048
-	// tasksPerThread lets a thread that started late be helped. Each task has sums to be joined.
+	// tasksPerThread allows some load balancing. Each task adds partial sums to reduce.
 	tasksPerThread = 2
 	// maxRowsPerTask keeps float32 sums accurate; they are joined in float64.
 	maxRowsPerTask = 1 << 12
@@ -55,9 +55,9 @@ type job struct {
 	marks             []int16
 	scalars           [4]float32
 	zero              int32
-	// columns holds the per-channel operands, and starts the first values of the sums.
-	columns columns
-	starts  []float32
+	// columns holds the per-channel operands.
+	columns     columns
+	initialSums []float32
 }
 
 type columns = [9][]float32
@@ -84,10 +84,10 @@ func (s *Passes) run(total, channels int, j job, body func(*job, block)) {
 	rows := (total + s.width - 1) / s.width
 	s.tasks = max(min(total/pass.Grain, rows, s.taskLimit()), 1+rows/maxRowsPerTask)
 	s.widened = grown(s.widened, len(j.columns)*s.stride())
-	s.partial = grown(s.partial, s.tasks*len(j.starts)*s.stride())
+	s.partial = grown(s.partial, s.tasks*len(j.initialSums)*s.stride())
 	for i, column := range j.columns {
 		if column != nil {
-			pass.Need(channels, len(column))
+			pass.CheckLengths(channels, len(column))
 			j.columns[i] = s.widened[i*s.stride():][:s.width]
 			pass.Repeat(j.columns[i], column)
 		}
@@ -117,17 +117,17 @@ func (s *Passes) stride() int { return (s.width + lanes - 1) / lanes * lanes }
 
 // sums gives one task's row of a sum.
 func (s *Passes) sums(task, sum int) []float32 {
-	return s.partial[(task*len(s.job.starts)+sum)*s.stride():][:s.width]
+	return s.partial[(task*len(s.job.initialSums)+sum)*s.stride():][:s.width]
 }
 
 func (s *Passes) runTask(part pass.Part) {
 	task, b := part.Lo, block{width: s.width}
-	for i := range s.job.starts {
+	for i := range s.job.initialSums {
 		b.sums[i] = s.sums(task, i)
-		pass.Repeat(b.sums[i], s.job.starts[i:i+1])
+		pass.Repeat(b.sums[i], s.job.initialSums[i:i+1])
 	}
 	rows, step := s.total/s.width, max(blockSize/s.width, minBlockRows)
-	row, end := share(rows, task, s.tasks), share(rows, task+1, s.tasks)
+	row, end := splitPoint(rows, task, s.tasks), splitPoint(rows, task+1, s.tasks)
 	for ; row < end; row += step {
 		b.rows = min(step, end-row)
 		b.lo, b.hi = row*s.width, (row+b.rows)*s.width
@@ -139,11 +139,11 @@ func (s *Passes) runTask(part pass.Part) {
 	}
 }
 
-// share gives the start of part i of n.
-func share(total, i, n int) int { return int(int64(total) * int64(i) / int64(n)) }
+// splitPoint gives the start of part i of n.
+func splitPoint(total, i, n int) int { return int(int64(total) * int64(i) / int64(n)) }
 
-// join adds up one sum of the last pass, by channel.
-func (s *Passes) join(totals []float64, sum int) {
+// reduceSums adds up one sum of the last pass, by channel.
+func (s *Passes) reduceSums(totals []float64, sum int) {
 	clear(totals)
 	for task := range s.tasks {
 		for row := s.sums(task, sum); len(row) > 0; row = row[len(totals):] {

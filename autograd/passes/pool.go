@@ -9,18 +9,18 @@ import (
 	"github.com/qatkit/qatkit/kernels/training"
 )
 
-// Pool is a max pooling laid over one sample. It remembers which tap won each output: the first of
-// the largest, as in PyTorch.
+// Pool is the plan of a max pooling for one sample. It records the argmax of each window: the first of the largest, as
+// in PyTorch.
 type Pool struct {
 	batch, channels int
 	in, out         int // values in a sample
 	step            int // from one window of a strip to the next
 	strips          []strip
-	// wide says that a window has more taps than a byte can number.
+	// wide is set if a window has more than 256 taps, so that an argmax needs an int32.
 	wide bool
 }
 
-// strip is consecutive outputs along the last axis whose windows have the same taps off the padding.
+// strip is a run of outputs along the last axis whose windows overlap the padding in the same way.
 type strip struct {
 	dst, src, pixels int
 	offsets          []int // from src, in rising order
@@ -29,10 +29,10 @@ type strip struct {
 // poolJob holds the arguments of the pooling that is running.
 type poolJob struct {
 	*Pool
-	task    func(pass.Part)
-	body    func(j *poolJob, k *training.Kernels, st *strip, in, out int)
-	parts   int // tasks to a sample
-	winners []byte
+	task           func(pass.Part)
+	body           func(j *poolJob, k *training.Kernels, st *strip, in, out int)
+	tasksPerSample int
+	winners        []byte
 
 	codesIn, codesOut   []uint8
 	floatsIn, floatsOut []float32
@@ -52,7 +52,7 @@ func NewPool(g kernels.Pool) *Pool {
 	return p
 }
 
-// WinnerBytes gives the size of the record of winners.
+// WinnerBytes gives the size of the argmax buffer.
 func (p *Pool) WinnerBytes() int {
 	if p.wide {
 		return 4 * p.batch * p.out
@@ -121,21 +121,21 @@ func (s *Passes) Unpool(p *Pool, dx, dy []float32, winners []byte) {
 }
 
 func (s *Passes) runPool(p *Pool, in, out int, winners []byte, splitSamples bool, body func(*poolJob, *training.Kernels, *strip, int, int)) {
-	pass.Need(p.batch*p.in, in)
-	pass.Need(p.batch*p.out, out)
-	pass.Need(p.WinnerBytes(), len(winners))
+	pass.CheckLengths(p.batch*p.in, in)
+	pass.CheckLengths(p.batch*p.out, out)
+	pass.CheckLengths(p.WinnerBytes(), len(winners))
 	j := &s.pooling
-	j.Pool, j.winners, j.body, j.parts = p, winners, body, 1
+	j.Pool, j.winners, j.body, j.tasksPerSample = p, winners, body, 1
 	if splitSamples {
-		j.parts = min(1+p.in/(tasksPerThread*pass.Grain), len(p.strips))
+		j.tasksPerSample = min(1+p.in/(tasksPerThread*pass.Grain), len(p.strips))
 	}
-	s.loop.For(p.batch*j.parts, 1, j.task)
+	s.loop.For(p.batch*j.tasksPerSample, 1, j.task)
 }
 
 func (s *Passes) runPoolTask(task pass.Part) {
 	j := &s.pooling
-	sample, part := task.Lo/j.parts, task.Lo%j.parts
-	for i := share(len(j.strips), part, j.parts); i < share(len(j.strips), part+1, j.parts); i++ {
+	sample, part := task.Lo/j.tasksPerSample, task.Lo%j.tasksPerSample
+	for i := splitPoint(len(j.strips), part, j.tasksPerSample); i < splitPoint(len(j.strips), part+1, j.tasksPerSample); i++ {
 		st := &j.strips[i]
 		j.body(j, s.kernels, st, sample*j.in+st.src, sample*j.out+st.dst)
 	}

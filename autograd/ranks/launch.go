@@ -58,7 +58,7 @@ func launched() launch {
 	return launch{size: 1}
 }
 
-// Rank gives that of this process, without joining the others.
+// Rank gives the rank of this process, without joining the job.
 func Rank() int { return launched().rank }
 
 // Neighbours gives the number of ranks on this machine, this one included.

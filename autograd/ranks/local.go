@@ -29,9 +29,9 @@ type turn struct {
 	number int
 }
 
-// round is one operation. Full is closed once every rank has brought its bytes.
+// round is one collective operation. full is closed once every rank has sent its bytes.
 type round struct {
-	brought [][]byte
+	sent    [][]byte
 	missing int
 	full    chan struct{}
 }
@@ -59,7 +59,7 @@ func (e *endpoint) start(l lane, op operation, dst, src []byte) error {
 		src = dst
 	}
 	p.round, p.started, p.op, p.dst = e.rounds[at], p.started+1, op, dst
-	p.brought[e.rank] = slices.Clone(src)
+	p.sent[e.rank] = slices.Clone(src)
 	if p.missing--; p.missing == 0 {
 		delete(e.rounds, at)
 		close(p.full)
@@ -80,7 +80,7 @@ func (e *endpoint) wait(l lane) error {
 	p := &e.pending[l]
 	<-p.full
 	dst := p.dst
-	for _, src := range p.brought {
+	for _, src := range p.sent {
 		if p.op == allToAll {
 			src = src[e.rank*len(src)/e.size:][:len(src)/e.size]
 		}

@@ -157,7 +157,7 @@ func (m *mpi) done(l lane) (bool, error) {
 	return !m.busy[l], err
 }
 
-// wait gives way, since MPI_Wait spins: on a core that ranks share, it would hold up the one that it waits for.
+// wait polls and yields, since MPI_Wait spins: on a shared core it would hold up the rank that it waits for.
 func (m *mpi) wait(l lane) error {
 	const patience, idle = 50 * time.Microsecond, 100 * time.Millisecond
 	for start := time.Now(); ; {
@@ -173,7 +173,7 @@ func (m *mpi) wait(l lane) error {
 }
 
 func (m *mpi) finalize() error {
-	// No rank leaves before all have said what they have to, since a launcher ends a job at the first failure.
+	// No rank exits before all have printed their errors, since a launcher kills the job at the first failure.
 	busy := make([]byte, m.size+1)
 	if m.busy[bulk] {
 		busy[m.size] = 1

@@ -76,7 +76,7 @@ func (g *Group) Size() int {
 	return g.size
 }
 
-// Share gives the part of so many items that is this rank's.
+// Share gives this rank's range of count items.
 func (g *Group) Share(count int) (from, to int) {
 	cut := func(rank int) int { return count/g.Size()*rank + min(rank, count%g.Size()) }
 	return cut(g.Rank()), cut(g.Rank() + 1)
@@ -121,7 +121,7 @@ func (g *Group) gatherPadded(own []byte, size int) {
 	g.run(allGather, g.received, g.sent)
 }
 
-// exchange gives what each rank has to say, until the next call, or nil after a failure.
+// exchange all-gathers one message from each rank. The result is valid until the next call, and nil after a failure.
 func (g *Group) exchange(c call, own []byte, failure error) [][]byte {
 	if g.err != nil {
 		return nil
@@ -155,7 +155,7 @@ func (g *Group) exchange(c call, own []byte, failure error) [][]byte {
 		g.parts = append(g.parts, g.received[rank*longest:][:size])
 	}
 	if failed != nil {
-		g.err, g.final = g.blame(failed, failure), final
+		g.err, g.final = g.firstFailure(failed, failure), final
 		return nil
 	}
 	return g.parts
@@ -163,8 +163,8 @@ func (g *Group) exchange(c call, own []byte, failure error) [][]byte {
 
 var errOutOfStep = errors.New("the ranks are at different points of the run; give them all the same program and arguments")
 
-// blame names the first rank that failed, unless all did in the same words.
-func (g *Group) blame(failed []int, own error) error {
+// firstFailure names the first rank that failed, unless all failed with the same message.
+func (g *Group) firstFailure(failed []int, own error) error {
 	first := g.parts[failed[0]]
 	switch {
 	case len(failed) == g.size && !slices.ContainsFunc(g.parts, func(p []byte) bool { return !bytes.Equal(p, first) }):
@@ -180,7 +180,7 @@ func (g *Group) Agree(err error) error {
 	if g == nil {
 		return err
 	}
-	if g.agreed && err != nil { // then it is the agreed one, in a caller's words
+	if g.agreed && err != nil { // it is the agreed error, wrapped by a caller
 		return err
 	}
 	g.exchange(agreeing, nil, err)
@@ -200,7 +200,8 @@ func (g *Group) Try(err error) error {
 	return err
 }
 
-// Gather shows the values of each rank in turn, which must not be kept. After a failure it shows this rank's alone.
+// Gather calls each with the values of every rank in order, which it must not keep. After a failure it passes only this
+// rank's.
 func Gather[T byte | float32 | float64](g *Group, own []T, each func(values []T)) {
 	const mostBytes = 1 << 30
 	size := int(unsafe.Sizeof(T(0)))

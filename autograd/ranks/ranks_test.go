@@ -19,7 +19,7 @@ func job(t *testing.T, size int, work func(g *Group) error) []error {
 }
 
 func TestSumsAreTakenInRankOrder(t *testing.T) {
-	lengths := []int{3, 5 * leastBucket / 2, 1, leastBucket, 77}
+	lengths := []int{3, 5 * minBucket / 2, 1, minBucket, 77}
 	draw := func(rank int) (all [][]float32) {
 		r := rand.New(rand.NewPCG(1, uint64(rank)))
 		for _, length := range lengths {
@@ -56,7 +56,7 @@ func TestSumsAreTakenInRankOrder(t *testing.T) {
 
 func TestSumsMoveOnBeforeTheyAreFinished(t *testing.T) {
 	require.NoError(t, errors.Join(job(t, 2, func(g *Group) error {
-		values := slices.Repeat([]float32{1}, leastBucket)
+		values := slices.Repeat([]float32{1}, minBucket)
 		g.BeginSums(len(values), kernels.NewTeam(2))
 		g.Queue(values)
 		for range 2 { // each of which lets both ranks start an operation
@@ -81,7 +81,7 @@ func TestAFailureAnywhereEndsEveryRank(t *testing.T) {
 	calls := []func(g *Group){
 		func(g *Group) { g.Total(1) },
 		func(g *Group) { g.Broadcast([]byte("text")) },
-		func(g *Group) { g.BeginSums(1, kernels.NewTeam(2)); g.Queue(make([]float32, 3*leastBucket)) },
+		func(g *Group) { g.BeginSums(1, kernels.NewTeam(2)); g.Queue(make([]float32, 3*minBucket)) },
 		func(g *Group) { _ = g.Try(nil) },
 		func(g *Group) { _ = g.FinishSums() },
 		func(*Group) {},

@@ -8,11 +8,11 @@ import (
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
-// A step's gradients go in about so many buckets, within these bounds of floats.
-const buckets, leastBucket, mostBucket = 8, 16 << 10, 1 << 20
+// A step's gradients are split into about this number of buckets, each of minBucket to maxBucket floats.
+const buckets, minBucket, maxBucket = 8, 16 << 10, 1 << 20
 
-// reduction sums floats over the ranks while the caller computes. Each rank receives one part of a bucket from all, adds
-// those in rank order, and sends the sums back. There is no goroutine, which would have to share a core with the caller.
+// reduction is an all-reduce that overlaps with the caller's work: a reduce-scatter that adds in rank order, and then
+// an all-gather. There is no goroutine, which would have to share a core with the caller.
 type reduction struct {
 	bucket int
 	loop   pass.Loop
@@ -23,16 +23,16 @@ type reduction struct {
 	whole, terms  []float32
 }
 
-// BeginSums starts a round of Queue and FinishSums, of about so many floats. The team, which may be nil,
-// shares their copying and adding.
+// BeginSums starts a round of Queue and FinishSums. floats estimates its total size. The team, which may be nil, does
+// the copying and adding.
 func (g *Group) BeginSums(floats int, team *kernels.Team) {
 	if g != nil {
-		g.bucket, g.loop = min(max(floats/buckets, leastBucket), mostBucket), pass.NewLoop(team)
+		g.bucket, g.loop = min(max(floats/buckets, minBucket), maxBucket), pass.NewLoop(team)
 	}
 }
 
-// Queue has values replaced by their sums over the ranks, by the time that FinishSums returns. With none, it only moves
-// the earlier ones on.
+// Queue starts an in-place sum of values over the ranks, which is complete when FinishSums returns. With no arguments
+// it only makes progress on earlier ones.
 func (g *Group) Queue(values ...[]float32) {
 	if g == nil || g.err != nil {
 		return

@@ -56,7 +56,7 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 		form = form.Fastest(tiles.Sets[isa].Winograd, l.Nominal, nil)
 	}
 	c := &Conv{tiling.NewFloatPacked(form), l.Mutable}
-	c.packed.Unbroken = l.Exact
+	c.packed.SinglePass = l.Exact
 	return c, c.fill(l)
 }
 

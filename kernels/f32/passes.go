@@ -24,7 +24,7 @@ type passJob struct {
 	epilogue pass.Epilogue
 	*Passes
 	dst, src, a, b []float32
-	u, v           float32 // the bounds of a clip
+	lo, hi         float32 // the bounds of a clip
 	binary         func(dst, a, b []float32, lo, hi float32)
 	shape          kernels.Shape
 	matrices       pass.Transposition
@@ -68,24 +68,24 @@ func (p *Passes) Div(dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
 }
 
 func (p *Passes) broadcast(kernel func(dst, a, b []float32, lo, hi float32), dst, a, b []float32, s kernels.Shape, clip *graph.Bounds) {
-	pass.Need(s.Elements(), len(dst))
-	pass.NeedOperands(s, len(a), len(b))
+	pass.CheckLengths(s.Elements(), len(dst))
+	pass.CheckOperands(s, len(a), len(b))
 	job := passJob{binary: kernel, dst: dst, a: a, b: b, shape: s}
-	job.u, job.v = clip.Limits()
+	job.lo, job.hi = clip.Limits()
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
-		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) { j.binary(j.dst[lo:hi], a, b, j.u, j.v) })
+		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) { j.binary(j.dst[lo:hi], a, b, j.lo, j.hi) })
 	})
 }
 
 // Affine gives x·a + b, clipped, with one a and b a channel.
 func (p *Passes) Affine(dst, src, a, b []float32, clip *graph.Bounds) {
 	job := passJob{dst: dst, src: src, a: a, b: b, shape: pass.Channelwise(len(dst), len(a))}
-	job.u, job.v = clip.Limits()
-	pass.Need(job.shape.Elements(), len(dst), len(src))
-	pass.Need(len(a), len(b))
+	job.lo, job.hi = clip.Limits()
+	pass.CheckLengths(job.shape.Elements(), len(dst), len(src))
+	pass.CheckLengths(len(a), len(b))
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		pass.Broadcast(t, j.shape, j.a, j.b, func(lo, hi int, a, b []float32) {
-			j.floats.AffineFloats(j.dst[lo:hi], j.src[lo:hi], a, b, j.u, j.v)
+			j.floats.AffineFloats(j.dst[lo:hi], j.src[lo:hi], a, b, j.lo, j.hi)
 		})
 	})
 }
@@ -93,7 +93,7 @@ func (p *Passes) Affine(dst, src, a, b []float32, clip *graph.Bounds) {
 // Transpose turns (batch, rows, cols) into (batch, cols, rows), which changes either layout into the other.
 func (p *Passes) Transpose(dst, src []float32, batch, rows, cols int) {
 	m := pass.Transposition{Count: batch, Rows: rows, Cols: cols}
-	pass.Need(m.Elements(), len(dst), len(src))
+	pass.CheckLengths(m.Elements(), len(dst), len(src))
 	tiles, grain := m.Tiles()
 	p.split(tiles, grain, passJob{dst: dst, src: src, matrices: m}, func(j *passJob, t pass.Part) {
 		j.floats.Transposer().Tiles(t, j.dst, j.src, j.matrices)

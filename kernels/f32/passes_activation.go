@@ -8,18 +8,18 @@ import (
 
 // Clip clamps to bounds.
 func (p *Passes) Clip(dst, src []float32, clip *graph.Bounds) {
-	pass.Need(len(dst), len(src))
+	pass.CheckLengths(len(dst), len(src))
 	job := passJob{dst: dst, src: src}
-	job.u, job.v = clip.Limits()
+	job.lo, job.hi = clip.Limits()
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
-		j.floats.Clip(j.dst[t.Lo:t.Hi], j.src[t.Lo:t.Hi], j.u, j.v)
+		j.floats.Clip(j.dst[t.Lo:t.Hi], j.src[t.Lo:t.Hi], j.lo, j.hi)
 	})
 }
 
 // PReLU multiplies negative values by a slope: one a channel, or one in all.
 func (p *Passes) PReLU(dst, src, slopes []float32) {
 	job := passJob{dst: dst, src: src, a: slopes, shape: pass.Channelwise(len(dst), len(slopes))}
-	pass.Need(job.shape.Elements(), len(dst), len(src))
+	pass.CheckLengths(job.shape.Elements(), len(dst), len(src))
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		pass.Broadcast(t, j.shape, j.src, j.a, func(lo, hi int, src, slopes []float32) {
 			j.floats.PreluFloats(j.dst[lo:hi], src, slopes)
@@ -31,10 +31,10 @@ func (p *Passes) PReLU(dst, src, slopes []float32) {
 func (p *Passes) Softmax(dst, src []float32, width int) {
 	p.splitRows(dst, src, width, func(j *passJob, t pass.Part) {
 		rows, width := t.Hi-t.Lo, j.shape.Channels
-		dst, room := j.dst[t.Lo*width:], t.Floats(2*rows)
-		j.expRows(dst, j.src[t.Lo*width:], room[:rows], width)
-		sumRows(room[rows:], dst, width)
-		j.floats.DivideRows(dst, room[rows:], width)
+		dst, scratch := j.dst[t.Lo*width:], t.Floats(2*rows)
+		j.expRows(dst, j.src[t.Lo*width:], scratch[:rows], width)
+		sumRows(scratch[rows:], dst, width)
+		j.floats.DivideRows(dst, scratch[rows:], width)
 	})
 }
 
@@ -42,10 +42,10 @@ func (p *Passes) Softmax(dst, src []float32, width int) {
 func (p *Passes) LogSoftmax(dst, src []float32, width int) {
 	p.splitRows(dst, src, width, func(j *passJob, t pass.Part) {
 		rows, width := t.Hi-t.Lo, j.shape.Channels
-		src, room := j.src[t.Lo*width:], t.Floats((2+width)*rows)
-		peaks, sums := room[:rows], room[rows:2*rows]
-		j.expRows(room[2*rows:], src, peaks, width)
-		sumRows(sums, room[2*rows:], width)
+		src, scratch := j.src[t.Lo*width:], t.Floats((2+width)*rows)
+		peaks, sums := scratch[:rows], scratch[rows:2*rows]
+		j.expRows(scratch[2*rows:], src, peaks, width)
+		sumRows(sums, scratch[2*rows:], width)
 		for r, sum := range sums {
 			sums[r] = function.Log32(sum)
 		}
@@ -63,13 +63,13 @@ func (j *passJob) expRows(dst, src, peaks []float32, width int) {
 		return
 	}
 	for r := range peaks {
-		row, less := src[r*width:][:width], dst[r*width:][:width]
+		row, shifted := src[r*width:][:width], dst[r*width:][:width]
 		peak := row[0]
 		for _, x := range row[1:] {
 			peak = max(peak, x)
 		}
 		for i, x := range row {
-			less[i] = x - peak
+			shifted[i] = x - peak
 		}
 		peaks[r] = peak
 	}
@@ -94,7 +94,7 @@ func sumRows(sums, x []float32, width int) {
 
 func (p *Passes) splitRows(dst, src []float32, width int, body func(*passJob, pass.Part)) {
 	s := pass.Channelwise(len(dst), width)
-	pass.Need(s.Elements(), len(dst), len(src))
+	pass.CheckLengths(s.Elements(), len(dst), len(src))
 	const rowCost = 64 // of the two reductions, in elements
 	p.split(s.Pixels, max(pass.Grain/(width+rowCost), 1), passJob{dst: dst, src: src, shape: s}, body)
 }

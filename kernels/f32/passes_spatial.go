@@ -29,8 +29,8 @@ func (p *Passes) Resize(dst, src []float32, g *kernels.Resize) {
 	pixels, grain := pass.ResizeTasks(g, len(dst), len(src))
 	p.split(pixels, grain, passJob{dst: dst, src: src, resize: g}, func(j *passJob, t pass.Part) {
 		j.floats.Resize(t, j.resize,
-			func(at int, room []float32) []float32 { return j.src[at:][:len(room)] },
-			func(at int, room []float32) []float32 { return j.dst[at:][:len(room)] },
+			func(at int, scratch []float32) []float32 { return j.src[at:][:len(scratch)] },
+			func(at int, scratch []float32) []float32 { return j.dst[at:][:len(scratch)] },
 			func(int, []float32) {})
 	})
 }
@@ -40,8 +40,8 @@ func (p *Passes) ResizeTo(epilogue pass.Epilogue, src []float32, g *kernels.Resi
 	pixels, grain := pass.ResizeTasks(g, g.Out.Elements(), len(src))
 	p.split(pixels, grain, passJob{src: src, resize: g, epilogue: epilogue}, func(j *passJob, t pass.Part) {
 		j.floats.Resize(t, j.resize,
-			func(at int, room []float32) []float32 { return j.src[at:][:len(room)] },
-			func(_ int, room []float32) []float32 { return room },
+			func(at int, scratch []float32) []float32 { return j.src[at:][:len(scratch)] },
+			func(_ int, scratch []float32) []float32 { return scratch },
 			func(at int, floats []float32) { j.epilogue(t.Thread(), at, floats) })
 	})
 }

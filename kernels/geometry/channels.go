@@ -7,9 +7,9 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// MoveChannels follows a label on each channel through a move or a concatenation, given the shapes of
-// its operands and of its result. New channels get the label blank. It gives nil if a channel of the
-// result would mix several labels.
+// MoveChannels propagates a per-channel label through a data movement or a concatenation, given the shapes of its
+// operands and of its result. New channels get the label blank. It gives nil if a channel of the result would mix
+// several labels.
 func MoveChannels[T any](n *graph.Node, operands [][]int, result []int, labels [][]T, blank T) []T {
 	x, rank := operands[0], len(result)
 	if rank < 2 || len(x) < 2 {
@@ -70,14 +70,14 @@ func pick[T any](labels []T, count int, blank T, source func(channel int) int) [
 	return picked
 }
 
-// MovedType gives the type, with a scale for each channel, in which a move keeps the codes of its
-// operands, or false if there is none.
+// MovedType gives the per-channel type in which a data movement leaves the codes of its operands unchanged, or false if
+// there is none.
 func MovedType(n *graph.Node, operands [][]int, result []int, types []graph.Type) (graph.Type, bool) {
 	labels := make([][]quant.Params, len(types))
 	for i, t := range types {
 		labels[i] = Channels(t, Batch(operands[i]).Channels)
 	}
-	// Channels of zeros get the least scale, so that their weights widen no other's steps.
+	// Channels of zeros get the smallest scale, so that their weights do not coarsen the quantization of the others.
 	blank := quant.Params{Scale: types[0].Codes.Scale}
 	for _, p := range labels[0] {
 		blank.Scale = min(blank.Scale, p.Scale)
@@ -86,7 +86,7 @@ func MovedType(n *graph.Node, operands [][]int, result []int, types []graph.Type
 	return graph.PerChannel(moved), moved != nil
 }
 
-// Channels gives a new slice with the meaning of the codes of each channel.
+// Channels gives a new slice with the quantization parameters of each channel.
 func Channels(t graph.Type, count int) []quant.Params {
 	channels := make([]quant.Params, count)
 	for c := range channels {

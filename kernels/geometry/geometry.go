@@ -90,8 +90,8 @@ func Remember(g *graph.Graph, shapes [][]int) {
 	}
 }
 
-// Select gives the operation that keeps some indices of an axis: a Slice if they lie at even steps, since
-// that costs nothing, and otherwise a Gather.
+// Select gives the operation that keeps some indices of an axis: a Slice if they are evenly spaced, since that costs
+// nothing, and otherwise a Gather.
 func Select(axis int, indices []int) (graph.Op, graph.Attrs) {
 	span, last := graph.Span{Axis: axis, Start: indices[0], Step: 1}, indices[len(indices)-1]
 	if len(indices) > 1 {

@@ -33,8 +33,8 @@ type Layer struct {
 	// Output is nil for a layer that gives the floats f32(acc)·(sx·sw), clamped to Clip.
 	Output *quant.Params
 	Clip   *graph.Bounds
-	// InputChannels and OutputChannels, unless they are nil, refine Input and Output for each channel.
-	// The sx of a group is then the largest scale among its inputs.
+	// InputChannels and OutputChannels, unless they are nil, hold per-channel parameters for Input and Output. The sx
+	// of a group is then the largest scale among its inputs.
 	InputChannels, OutputChannels []quant.Params
 	// Mutable allows Repack. It rules out the kernels that are exact only for the weights at hand.
 	Mutable bool
@@ -91,7 +91,7 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 		layout = layout.Sliding(set.Special)
 	}
 	if terms == 1 && !l.Mutable {
-		layout = layout.Shortest(set.Special, weights, l.typicalInput())
+		layout = layout.FastestShort(set.Special, weights, l.typicalInput())
 		layout = layout.Fastest(set.Winograd, l.Nominal, sync.OnceValue(func() int { return largestSum(weights, l.Out) }))
 	}
 	p := tiling.NewPacked(layout)

@@ -262,7 +262,7 @@ func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 				l.Zeros, l.InputChannels, l.Input = nil, nil, quant.Params{Scale: 1, Hi: code}
 				clear(l.Weights)
 				for in, rest := 0, total; rest != 0; in++ {
-					if in%family.Depth < family.Short.Share && (family.Short.Steps != 2 || in%2 == 0) { // in both steps of a quad
+					if in%family.Depth < family.Short.Products && (family.Short.Steps != 2 || in%2 == 0) { // in both steps of a quad
 						l.Weights[in*l.Out] = int8(min(max(rest, -100), 100))
 						rest -= int(l.Weights[in*l.Out])
 					}
@@ -370,7 +370,7 @@ func BenchmarkConv(b *testing.B) {
 	}
 }
 
-// BenchmarkGuarded times a layer on usual inputs, and on those that raise the most alarms.
+// BenchmarkGuarded times a layer on usual inputs, and on those that fail the most overflow checks.
 func BenchmarkGuarded(b *testing.B) {
 	if kernels.AVX2.Check() != nil {
 		b.Skip("only avx2 has guarded kernels")

@@ -34,7 +34,7 @@ type passJob struct {
 	resize      *kernels.Resize
 }
 
-// Operand is codes and their meaning.
+// Operand is codes and their quantization parameters.
 type Operand struct {
 	Codes  []uint8
 	Params quant.Params
@@ -60,7 +60,7 @@ func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.P
 
 // Requantize gives codes another scale or range: out((x − zx)·(sx/sy)).
 func (p *Passes) Requantize(dst, src []uint8, in, out quant.Params) {
-	pass.Need(len(dst), len(src))
+	pass.CheckLengths(len(dst), len(src))
 	p.split(len(dst), pass.Grain, passJob{dst: dst, a: src, pa: in, out: out}, func(j *passJob, t pass.Part) {
 		j.codes.Requantize(j.dst[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.pa.Scale/j.out.Scale, j.pa, j.out)
 	})
@@ -68,8 +68,8 @@ func (p *Passes) Requantize(dst, src []uint8, in, out quant.Params) {
 
 // Lookup maps codes through a table of 256.
 func (p *Passes) Lookup(dst, src, table []uint8) {
-	pass.Need(len(dst), len(src))
-	pass.Need(256, len(table))
+	pass.CheckLengths(len(dst), len(src))
+	pass.CheckLengths(256, len(table))
 	p.split(len(dst), pass.Grain, passJob{dst: dst, a: src, b: table}, func(j *passJob, t pass.Part) {
 		j.codes.Lookup(j.dst[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.b)
 	})
@@ -108,16 +108,16 @@ func (p *Passes) Mul(dst []uint8, a, b Operand, s kernels.Shape, out quant.Param
 }
 
 func binaryJob(dst []uint8, a, b Operand, s kernels.Shape, out quant.Params) passJob {
-	pass.Need(s.Elements(), len(dst))
-	pass.NeedOperands(s, len(a.Codes), len(b.Codes))
+	pass.CheckLengths(s.Elements(), len(dst))
+	pass.CheckOperands(s, len(a.Codes), len(b.Codes))
 	return passJob{dst: dst, a: a.Codes, b: b.Codes, pa: a.Params, pb: b.Params, out: out, shape: s}
 }
 
 // Affine gives out((x − zx)·a + b), with one a and b a channel.
 func (p *Passes) Affine(dst, src []uint8, a, b []float32, in, out quant.Params) {
 	job := passJob{dst: dst, a: src, fa: a, fb: b, pa: in, out: out, shape: pass.Channelwise(len(dst), len(a))}
-	pass.Need(job.shape.Elements(), len(dst), len(src))
-	pass.Need(len(a), len(b))
+	pass.CheckLengths(job.shape.Elements(), len(dst), len(src))
+	pass.CheckLengths(len(a), len(b))
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		pass.Broadcast(t, j.shape, j.fa, j.fb, func(lo, hi int, a, b []float32) {
 			j.codes.AffineCodes(j.dst[lo:hi], j.a[lo:hi], a, b, j.pa, j.out)
@@ -133,7 +133,7 @@ func (p *Passes) PReLU(dst, src []uint8, slopes []float32, in, out quant.Params)
 		p.multipliers = append(p.multipliers, quant.ProductMultiplier(in.Scale, slope, out.Scale))
 	}
 	job := passJob{dst: dst, a: src, fa: p.multipliers, pa: in, out: out, shape: pass.Channelwise(len(dst), len(slopes))}
-	pass.Need(job.shape.Elements(), len(dst), len(src))
+	pass.CheckLengths(job.shape.Elements(), len(dst), len(src))
 	p.split(len(dst), pass.Grain, job, func(j *passJob, t pass.Part) {
 		pass.Broadcast(t, j.shape, j.fa, j.fa, func(lo, hi int, below, _ []float32) {
 			j.codes.PreluCodes(j.dst[lo:hi], j.a[lo:hi], below, j.pa.Scale/j.out.Scale, j.pa, j.out)

@@ -11,14 +11,14 @@ import (
 // Quantize gives the codes of src, by a true division. It returns false if src holds a NaN, whose
 // code is out.Lo.
 func (p *Passes) Quantize(dst []uint8, src []float32, out quant.Params) (ok bool) {
-	pass.Need(len(dst), len(src))
+	pass.CheckLengths(len(dst), len(src))
 	p.split(len(dst), pass.Grain, passJob{dst: dst, fa: src, out: out}, func(j *passJob, t pass.Part) {
-		j.note(j.codes.Quantize(j.dst[t.Lo:t.Hi], j.fa[t.Lo:t.Hi], j.out))
+		j.recordNaN(j.codes.Quantize(j.dst[t.Lo:t.Hi], j.fa[t.Lo:t.Hi], j.out))
 	})
 	return !p.sawNaN.Swap(false)
 }
 
-func (p *Passes) note(nan int32) {
+func (p *Passes) recordNaN(nan int32) {
 	if nan != 0 {
 		p.sawNaN.Store(true)
 	}
@@ -26,7 +26,7 @@ func (p *Passes) note(nan int32) {
 
 // QuantizeChannelsLast is Quantize from channels-first floats to channels-last codes.
 func (p *Passes) QuantizeChannelsLast(dst []uint8, src []float32, s kernels.Shape, out quant.Params) (ok bool) {
-	pass.Need(s.Elements(), len(dst), len(src))
+	pass.CheckLengths(s.Elements(), len(dst), len(src))
 	if s.Channels == 1 || s.Pixels == 1 {
 		return p.Quantize(dst, src, out)
 	}
@@ -43,21 +43,21 @@ func (j *passJob) quantizeTiles(part pass.Part) {
 		dst, src := j.dst[t.Dst:], j.fa[t.Src:]
 		if channels == 3 {
 			words, _ := pass.Scratch[int32, uint8](part, t.Cols, 0)
-			j.note(j.codes.QuantizePlanes3(words, src, pixels, j.out))
-			squeeze(dst, words)
+			j.recordNaN(j.codes.QuantizePlanes3(words, src, pixels, j.out))
+			packThreeBytes(dst, words)
 			continue
 		}
 		floats := part.Floats(t.Rows * t.Cols)
 		j.floats.Transposer().Rectangle(floats, src, t.Rows, t.Cols, t.Rows, pixels)
 		runs, length := contiguousRuns(t.Cols, t.Rows, channels)
 		for r := range runs {
-			j.note(j.codes.Quantize(dst[r*channels:][:length], floats[r*length:][:length], j.out))
+			j.recordNaN(j.codes.Quantize(dst[r*channels:][:length], floats[r*length:][:length], j.out))
 		}
 	}
 }
 
-// squeeze keeps the three low bytes of each word. Vectors take longer over that, since it crosses their lanes.
-func squeeze(dst []uint8, words []int32) {
+// packThreeBytes keeps the three low bytes of each word. Vectors take longer over that, since it crosses their lanes.
+func packThreeBytes(dst []uint8, words []int32) {
 	i := 0
 	for ; i+8 < len(words); i += 8 { // each store runs two bytes into the next
 		out, w := (*[26]uint8)(dst[3*i:]), (*[8]int32)(words[i:])
@@ -81,7 +81,7 @@ func contiguousRuns(pixels, width, channels int) (runs, length int) {
 
 // Dequantize gives the real values of codes.
 func (p *Passes) Dequantize(dst []float32, src []uint8, in quant.Params) {
-	pass.Need(len(dst), len(src))
+	pass.CheckLengths(len(dst), len(src))
 	p.split(len(dst), pass.Grain, passJob{fa: dst, a: src, pa: in}, func(j *passJob, t pass.Part) {
 		j.codes.Dequantize(j.fa[t.Lo:t.Hi], j.a[t.Lo:t.Hi], j.pa)
 	})
@@ -89,7 +89,7 @@ func (p *Passes) Dequantize(dst []float32, src []uint8, in quant.Params) {
 
 // DequantizeChannelsFirst is Dequantize from channels-last codes to channels-first floats.
 func (p *Passes) DequantizeChannelsFirst(dst []float32, src []uint8, s kernels.Shape, in quant.Params) {
-	pass.Need(s.Elements(), len(dst), len(src))
+	pass.CheckLengths(s.Elements(), len(dst), len(src))
 	if s.Channels == 1 || s.Pixels == 1 {
 		p.Dequantize(dst, src, in)
 		return
@@ -115,7 +115,7 @@ func (j *passJob) dequantizeTiles(part pass.Part) {
 // Transpose turns (batch, rows, cols) into (batch, cols, rows), which changes either layout into the other.
 func (p *Passes) Transpose(dst, src []uint8, batch, rows, cols int) {
 	m := pass.Transposition{Count: batch, Rows: rows, Cols: cols}
-	pass.Need(m.Elements(), len(dst), len(src))
+	pass.CheckLengths(m.Elements(), len(dst), len(src))
 	tiles, grain := m.Tiles()
 	p.split(tiles, grain, passJob{dst: dst, a: src, matrices: m}, func(j *passJob, t pass.Part) {
 		j.codes.Transposer().Tiles(t, j.dst, j.a, j.matrices)

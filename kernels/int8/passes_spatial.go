@@ -42,11 +42,11 @@ func (p *Passes) Resize(dst, src []uint8, g *kernels.Resize, in, out quant.Param
 	job := passJob{dst: dst, a: src, resize: g, pa: quant.Params{Scale: 1, Zero: in.Zero}, ma: in.Scale / out.Scale, out: out}
 	p.split(pixels, grain, job, func(j *passJob, t pass.Part) {
 		j.floats.Resize(t, j.resize,
-			func(at int, room []float32) []float32 {
-				j.codes.Dequantize(room, j.a[at:][:len(room)], j.pa)
-				return room
+			func(at int, scratch []float32) []float32 {
+				j.codes.Dequantize(scratch, j.a[at:][:len(scratch)], j.pa)
+				return scratch
 			},
-			func(_ int, room []float32) []float32 { return room },
+			func(_ int, scratch []float32) []float32 { return scratch },
 			func(at int, floats []float32) { j.codes.ScaleToCodes(j.dst[at:][:len(floats)], floats, j.ma, j.out) })
 	})
 }

@@ -6,13 +6,12 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 )
 
-// stretch is how far a repeating operand is written out. Kernels then see only flat arrays, and run
-// on full vectors whatever the number of channels. Two stretches of floats stay in the first-level cache.
-const stretch = 2048
+// repeatLength is the length to which a broadcast operand is repeated. Kernels then see only flat arrays, and run on
+// full vectors whatever the number of channels. Two such buffers of floats fit the first-level cache.
+const repeatLength = 2048
 
-// NeedOperands panics unless each length is that of a whole batch, of one pixel a sample, of one
-// pixel, or 1.
-func NeedOperands(s kernels.Shape, lengths ...int) {
+// CheckOperands panics unless each length is that of the shape (N, pixels, C), (N, 1, C), (1, 1, C) or a scalar.
+func CheckOperands(s kernels.Shape, lengths ...int) {
 	for _, n := range lengths {
 		if n != s.Elements() && n != s.Batch*s.Channels && n != s.Channels && n != 1 {
 			panic(fmt.Sprintf("kernels: an operand of %d elements does not broadcast to %+v", n, s))
@@ -29,8 +28,8 @@ func Channelwise(elements, channels int) kernels.Shape {
 // operands a and b have there.
 func Broadcast[T kernels.Number](p Part, s kernels.Shape, a, b []T, run func(lo, hi int, a, b []T)) {
 	x, y := operand[T]{values: a, shape: s}, operand[T]{values: b, shape: s}
-	if !x.whole() || !y.whole() {
-		x.repeated, y.repeated = Scratch[T, T](p, 2*stretch, 2*stretch)
+	if !x.isFull() || !y.isFull() {
+		x.repeated, y.repeated = Scratch[T, T](p, 2*repeatLength, 2*repeatLength)
 	}
 	for lo := p.Lo; lo < p.Hi; {
 		a, b := x.from(lo, p.Hi), y.from(lo, p.Hi)
@@ -47,11 +46,11 @@ type operand[T kernels.Number] struct {
 	until    int // the position in the batch up to which repeated is valid
 }
 
-func (o *operand[T]) whole() bool { return len(o.values) == o.shape.Elements() }
+func (o *operand[T]) isFull() bool { return len(o.values) == o.shape.Elements() }
 
 // from gives the operand's values from position lo on: at least one, and none past hi.
 func (o *operand[T]) from(lo, hi int) []T {
-	if o.whole() {
+	if o.isFull() {
 		return o.values[lo:hi]
 	}
 	period := o.values
@@ -61,10 +60,10 @@ func (o *operand[T]) from(lo, hi int) []T {
 		period, hi = period[sample*channels:][:channels], min(hi, (sample+1)*size)
 	}
 	phase := lo % len(period)
-	if rest := period[phase:]; len(period) > stretch || hi-lo <= len(rest) {
+	if rest := period[phase:]; len(period) > repeatLength || hi-lo <= len(rest) {
 		return rest[:min(len(rest), hi-lo)]
 	}
-	n := min(stretch, hi-lo)
+	n := min(repeatLength, hi-lo)
 	if lo >= o.until {
 		Repeat(o.repeated[:n+len(period)], period)
 		o.until = hi

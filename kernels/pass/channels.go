@@ -13,8 +13,8 @@ import (
 // Epilogue takes whole pixels of a channels-last value, from element at on. It may overwrite them.
 type Epilogue func(thread, at int, floats []float32)
 
-// RowWidth gives the length to which an operand with a value for each channel is written out, so that
-// the kernels of Rows run on full vectors.
+// RowWidth gives the length to which a per-channel operand is repeated, so that the kernels of Rows run on full
+// vectors.
 func RowWidth(channels int) int {
 	const unrolled, least, most = 32, 128, 1024
 	unit := channels
@@ -44,7 +44,7 @@ type Quantizer struct {
 	rows *Rows
 }
 
-// Set readies q for a type of codes with so many channels. It reuses its memory.
+// Set prepares q for a quantized type and a number of channels. It reuses its memory.
 func (q *Quantizer) Set(rows *Rows, t graph.Type, channels int) {
 	if width := RowWidth(channels); len(q.Zeros) != width {
 		q.Scales, q.Inverses, q.Zeros = kernels.Aligned[float32](width), kernels.Aligned[float32](width), kernels.Aligned[float32](width)

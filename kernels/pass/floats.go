@@ -115,7 +115,7 @@ func blendPixels(dst, src []float32, lows, highs []int, weights []float32, chann
 	}
 }
 
-// mixer gives the kernel that multiplies so many runs by a matrix, which has a row for each result. Dst may be src.
+// mixer gives the kernel that multiplies an outs×ins matrix by ins vectors of length run. dst may be src.
 func mixer(ins, outs int, adds bool) func(dst, src, matrix []float32, run, dstStep, srcStep int) {
 	return func(dst, src, matrix []float32, run, dstStep, srcStep int) {
 		var terms [6]float32

@@ -2,9 +2,9 @@ package pass
 
 import "github.com/qatkit/qatkit/quant/function"
 
-// Strands is the number of partial results of a long reduction: element i goes to strand i mod Strands,
-// and the strands are then combined by halves. That order is the same for every CPU and every layout.
-const Strands = 32
+// Accumulators is the number of partial results of a long reduction: element i goes to accumulator i mod Accumulators,
+// and those are then combined pairwise. That order is the same for every CPU and every layout.
+const Accumulators = 32
 
 // Reduction combines the values along an axis.
 type Reduction struct {
@@ -14,53 +14,53 @@ type Reduction struct {
 	Length, Stride int
 }
 
-// Run reduces the first len(dst) columns of src. Room holds Strands times as many floats.
-func (r Reduction) Run(dst, src, room []float32) {
+// Run reduces the first len(dst) columns of src. scratch holds Accumulators·len(dst) floats.
+func (r Reduction) Run(dst, src, scratch []float32) {
 	width := len(dst)
-	if r.Length < Strands {
+	if r.Length < Accumulators {
 		copy(dst, src)
 		r.Kernel(dst, src[min(r.Stride, len(src)):][:max((r.Length-2)*r.Stride+1, 0)], r.Stride)
 		return
 	}
-	if width == r.Stride { // all strands lie side by side
-		whole, strands := r.Length/Strands*Strands*width, room[:Strands*width]
-		copy(strands, src)
-		r.Kernel(strands, src[len(strands):whole], len(strands))
+	if width == r.Stride { // the accumulators are contiguous
+		whole, partials := r.Length/Accumulators*Accumulators*width, scratch[:Accumulators*width]
+		copy(partials, src)
+		r.Kernel(partials, src[len(partials):whole], len(partials))
 		if rest := src[whole : r.Length*width]; len(rest) > 0 {
-			r.Kernel(strands[:len(rest)], rest, len(rest))
+			r.Kernel(partials[:len(rest)], rest, len(rest))
 		}
 	} else {
-		for s := range Strands {
-			strand := room[s*width:][:width]
-			copy(strand, src[s*r.Stride:])
-			if s+Strands < r.Length {
-				r.Kernel(strand, src[(s+Strands)*r.Stride:(r.Length-1)*r.Stride+1], Strands*r.Stride)
+		for s := range Accumulators {
+			partial := scratch[s*width:][:width]
+			copy(partial, src[s*r.Stride:])
+			if s+Accumulators < r.Length {
+				r.Kernel(partial, src[(s+Accumulators)*r.Stride:(r.Length-1)*r.Stride+1], Accumulators*r.Stride)
 			}
 		}
 	}
-	for half := Strands / 2 * width; half >= width; half /= 2 {
-		r.Kernel(room[:half], room[half:2*half], half)
+	for half := Accumulators / 2 * width; half >= width; half /= 2 {
+		r.Kernel(scratch[:half], scratch[half:2*half], half)
 	}
-	copy(dst, room)
+	copy(dst, scratch)
 }
 
-// Moments gives the mean of x, and one over the root of its variance plus epsilon. Room holds Strands floats.
-func (m *Matrices) Moments(x []float32, epsilon float32, room []float32) (mean, scale float32) {
-	whole, strands := len(x)/Strands*Strands, (*[Strands]float32)(room)
+// Moments gives the mean of x, and 1/√(variance + epsilon). scratch holds Accumulators floats.
+func (m *Matrices) Moments(x []float32, epsilon float32, scratch []float32) (mean, scale float32) {
+	whole, partials := len(x)/Accumulators*Accumulators, (*[Accumulators]float32)(scratch)
 	rest := x[whole:]
-	clear(strands[:])
-	if m.SumColumns(strands[:], x[:whole], Strands); len(rest) > 0 {
-		m.SumColumns(strands[:len(rest)], rest, Strands)
+	clear(partials[:])
+	if m.SumColumns(partials[:], x[:whole], Accumulators); len(rest) > 0 {
+		m.SumColumns(partials[:len(rest)], rest, Accumulators)
 	}
-	mean = total(strands) / float32(len(x))
-	clear(strands[:])
-	if m.SquareColumns(strands[:], x[:whole], mean); len(rest) > 0 {
-		m.SquareColumns(strands[:len(rest)], rest, mean)
+	mean = sumByHalves(partials) / float32(len(x))
+	clear(partials[:])
+	if m.SquareColumns(partials[:], x[:whole], mean); len(rest) > 0 {
+		m.SquareColumns(partials[:len(rest)], rest, mean)
 	}
-	return mean, 1 / function.Sqrt32(total(strands)/float32(len(x))+epsilon)
+	return mean, 1 / function.Sqrt32(sumByHalves(partials)/float32(len(x))+epsilon)
 }
 
-func total(s *[Strands]float32) float32 {
+func sumByHalves(s *[Accumulators]float32) float32 {
 	quarter := func(i int) float32 {
 		return (s[i] + s[i+16] + (s[i+8] + s[i+24])) + (s[i+4] + s[i+20] + (s[i+12] + s[i+28]))
 	}

@@ -12,8 +12,9 @@ import (
 // handing it out, and short enough for assembly, which cannot be preempted.
 const Grain = 16 << 10
 
-// fewTasks is the most tasks of a Grain that the caller runs alone, since sharing them would gain less than it costs.
-const fewTasks = 2
+// maxSerialTasks is the most tasks that the caller runs alone, since waking other threads would cost more than it
+// saves.
+const maxSerialTasks = 2
 
 // Part is the share of a job that one task does.
 type Part struct {
@@ -49,10 +50,11 @@ func NewRunner[J any](team *kernels.Team) *Runner[J] {
 	return r
 }
 
-// Split calls body on parts of [0, total) that are grain long, and then lets go of the job's buffers.
+// Split calls body on parts of [0, total) that are grain long, and then clears Job so that its buffers can be
+// collected.
 func (r *Runner[J]) Split(total, grain int, body func(*J, Part)) {
 	r.body, r.total, r.grain = body, total, grain
-	if tasks := ceilDiv(total, grain); tasks > fewTasks || grain == 1 {
+	if tasks := ceilDiv(total, grain); tasks > maxSerialTasks || grain == 1 {
 		r.team.Run(tasks, r.task)
 	} else {
 		for i := range tasks {
@@ -65,7 +67,7 @@ func (r *Runner[J]) Split(total, grain int, body func(*J, Part)) {
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
-// Scratch gives two buffers that belong to a part until it asks again.
+// Scratch gives two buffers of the part's thread, valid until its next call.
 func Scratch[A, B kernels.Number](p Part, as, bs int) ([]A, []B) {
 	const cacheLine = 64
 	first := ceilDiv(as*int(unsafe.Sizeof(A(0))), cacheLine) * cacheLine
@@ -73,15 +75,15 @@ func Scratch[A, B kernels.Number](p Part, as, bs int) ([]A, []B) {
 	return rawbytes.View[A](block[:first])[:as], rawbytes.View[B](block[first:])
 }
 
-// Floats gives room that belongs to a part until it asks again.
+// Floats is Scratch for one buffer of floats.
 func (p Part) Floats(count int) []float32 {
 	floats, _ := Scratch[float32, uint8](p, count, 0)
 	return floats
 }
 
-// Need panics unless every length is want. A wrong length is a bug in the caller, and assembly would
+// CheckLengths panics unless every length is want. A wrong length is a bug in the caller, and assembly would
 // run past the buffer.
-func Need(want int, lengths ...int) {
+func CheckLengths(want int, lengths ...int) {
 	for _, length := range lengths {
 		if length != want {
 			panic(fmt.Sprintf("kernels: a buffer has %d elements instead of %d", length, want))
@@ -92,11 +94,11 @@ func Need(want int, lengths ...int) {
 const intSize = int(unsafe.Sizeof(0))
 
 // view is rawbytes.View for the types that no tensor has.
-func view[T int | float64](room []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(room))), len(room)/int(unsafe.Sizeof(T(0))))
+func view[T int | float64](scratch []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(scratch))), len(scratch)/int(unsafe.Sizeof(T(0))))
 }
 
-// Loop is a Runner for work that is a function already.
+// Loop is a Runner whose job is a closure: a parallel for.
 type Loop struct{ *Runner[func(Part)] }
 
 // NewLoop gives a loop on a team.

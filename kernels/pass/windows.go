@@ -31,8 +31,8 @@ type Windows struct {
 // make a task.
 func PoolTasks(g kernels.Pool, dst, src int) (total, grain int) {
 	in, out := g.Shapes()
-	Need(in.Elements(), src)
-	Need(out.Elements(), dst)
+	CheckLengths(in.Elements(), src)
+	CheckLengths(out.Elements(), dst)
 	grain = poolGrain / max(g.Channels, 1)
 	for _, a := range g.Axes {
 		grain /= min(a.Size, a.In)
@@ -94,8 +94,8 @@ func (w *Windows) Large() bool { return w.Taps > w.perCall }
 
 // Offsets lists the distances of the taps from Src.
 func (w *Windows) Offsets() []int {
-	room, _ := Scratch[uint8, uint8](w.part, w.Taps*intSize, 0)
-	return w.list(view[int](room), 0)
+	scratch, _ := Scratch[uint8, uint8](w.part, w.Taps*intSize, 0)
+	return w.list(view[int](scratch), 0)
 }
 
 // list fills offsets with those of the taps from the given one on.
@@ -121,12 +121,12 @@ func (w *Windows) list(offsets []int, tap int) []int {
 	return offsets
 }
 
-// InPieces reduces a large window. The kernel reduces some of its taps, and the result holds, for
-// each channel, the sum of what it gave or else the maximum. A float64 holds any sum of codes exactly.
+// InPieces reduces a large window in chunks of taps. It gives, per channel, the sum or the maximum of the kernel's
+// results. A float64 holds any sum of codes exactly.
 func InPieces[T kernels.Number](w *Windows, maximum bool, kernel func(dst []T, offsets []int)) []float64 {
 	channels := w.pool.Channels
-	room, piece := Scratch[uint8, T](w.part, 8*channels+w.perCall*intSize, channels)
-	totals, offsets := view[float64](room[:8*channels]), view[int](room[8*channels:])
+	scratch, piece := Scratch[uint8, T](w.part, 8*channels+w.perCall*intSize, channels)
+	totals, offsets := view[float64](scratch[:8*channels]), view[int](scratch[8*channels:])
 	for tap := 0; tap < w.Taps; tap += len(offsets) {
 		kernel(piece, w.list(offsets[:min(len(offsets), w.Taps-tap)], tap))
 		for c, x := range piece {

@@ -2,8 +2,8 @@ package training
 
 import "math"
 
-// floor keeps a moment from decaying into subnormal numbers, each of which costs a hundred cycles, once
-// its gradient is zero for good. It is far too small to move any weight but 0.
+// floor keeps a moment from decaying into subnormal numbers, each of which costs a hundred cycles, once its gradient
+// stays zero. It is far too small to change any weight but 0.
 const floor = 0x1p-80
 
 // floored leaves a moment of zero alone, so that a weight that never has a gradient, such as padding, never moves.
@@ -14,8 +14,8 @@ func floored(moment float32) float32 {
 	return moment + floor
 }
 
-// adam takes a step for the gradient g·scale + w·decay, at rate times each weight's unit. The bias corrections are
-// part of rate and epsilon.
+// adam takes a step for the gradient g·scale + w·decay. unit scales the learning rate of each weight. The bias
+// corrections are part of rate and epsilon.
 func adam(w, g, mean, square, unit []float32, scale, decay, meanRate, squareRate, keep, rate, epsilon float32) {
 	for i := range w {
 		slope := float32(g[i]*scale) + float32(w[i]*decay)

@@ -1,7 +1,6 @@
 package training
 
-// ArgMaxPool is the loop of max pooling in training, for winners of any width. It numbers
-// them by their place in offsets. A NaN wins.
+// ArgMaxPool is max pooling that also stores each argmax in winners, as an index into offsets. A NaN wins.
 func ArgMaxPool[T uint8 | float32, W uint8 | int32](dst []T, winners []W, src []T, offsets []int, pixels, step, channels int) {
 	for p := range pixels {
 		best, winner := dst[p*channels:][:channels], winners[p*channels:][:channels]

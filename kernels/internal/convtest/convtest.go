@@ -115,7 +115,7 @@ func slidingCases() []Case {
 		c.Window = graph.Window{Size: c.Window.Size, Dilation: []int{1, 2 + i%3}, Same: graph.SameUpper}
 		cases = append(cases, c)
 	}
-	for i, channels := range []int{3, 8, 16, 24, 42, 72} { // few enough for several pixels abreast
+	for i, channels := range []int{3, 8, 16, 24, 42, 72} { // few enough for several pixels in a vector
 		c := Square(channels, channels, channels, 3+i%2*2, 1, 1)
 		c.Batch, c.Spatial = 1+i%3, []int{4 + i, 23 - 3*i}
 		c.Nominal = c.Spatial

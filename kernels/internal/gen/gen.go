@@ -3,7 +3,7 @@
 //	go generate ./kernels/internal/gen
 //
 // The generators are modules of their own, so that users never download what they need. Module
-// vector is the language of the passes, and each architecture's module spells it and adds the
+// vector is the language of the passes, and each architecture's module emits it and adds the
 // convolution tiles.
 package gen
 

@@ -128,11 +128,11 @@ type Family struct {
 	Kernels []Kernel
 }
 
-// Short describes sums that a family takes in 16 bits. They must fit for every input.
+// Short describes the int16 accumulators of a family. They must not overflow for any input.
 type Short struct {
-	// Share consecutive elements of a step go into one sum, which lasts for so many Steps, or for all if that is 0.
-	// A call has a whole number of them.
-	Share, Steps int
+	// Each int16 accumulator adds Products products a step, and is widened every Steps steps, or only at the end if
+	// that is 0. A call has a multiple of Steps steps.
+	Products, Steps int
 	// HighestCode is the highest that the kernels can read.
 	HighestCode uint8
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// suits reports whether a special family can take the geometry of l.
-func (l *Layout) suits(f *tile.Family) bool {
+// supports reports whether a special family can take the geometry of l.
+func (l *Layout) supports(f *tile.Family) bool {
 	if f.Slides == nil {
 		return !l.Family.Depthwise
 	}
@@ -26,7 +26,7 @@ const maxSlideDilation = 8
 // Sliding gives the layout of a family that slides this window for any weights, or else l.
 func (l *Layout) Sliding(families []*tile.Family) *Layout {
 	for _, f := range families {
-		if f.Slides != nil && f.Short == nil && l.suits(f) {
+		if f.Slides != nil && f.Short == nil && l.supports(f) {
 			if sliding, err := NewLayout(l.Conv, f, 1); err == nil {
 				return sliding
 			}
@@ -35,11 +35,11 @@ func (l *Layout) Sliding(families []*tile.Family) *Layout {
 	return l
 }
 
-// Shortest gives the fastest of l and the layouts whose 16-bit sums are exact for these weights and inputs.
-func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.Params) *Layout {
+// FastestShort gives the fastest of l and the layouts whose 16-bit sums are exact for these weights and inputs.
+func (l *Layout) FastestShort(families []*tile.Family, weights []int8, input quant.Params) *Layout {
 	highest, best, least := max(input.Hi, input.Zero, 1), l, l.cyclesPerOutput()
 	for _, f := range families {
-		if !l.suits(f) {
+		if !l.supports(f) {
 			continue
 		}
 		short, err := NewLayout(l.Conv, f, 1)
@@ -48,7 +48,7 @@ func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.P
 		}
 		cycles := short.cyclesPerOutput()
 		if f.Guard > 0 {
-			cycles *= short.alarmCost(weights, input)
+			cycles *= short.fallbackCost(weights, input)
 		}
 		if cycles < least && (f.Short == nil || highest <= f.Short.HighestCode && short.fits(weights, math.MaxInt16/int32(highest))) {
 			best, least = short, cycles
@@ -58,13 +58,13 @@ func (l *Layout) Shortest(families []*tile.Family, weights []int8, input quant.P
 }
 
 func (l *Layout) cyclesPerOutput() float64 {
-	return float64(l.steps*l.Family.Depth*l.Slots) / float64(l.Family.PerCycle*l.abreast)
+	return float64(l.steps*l.Family.Depth*l.Slots) / float64(l.Family.PerCycle*l.pixelsPerVector)
 }
 
 // fits reports whether the weights of one sign that go into any short sum add up to at most limit.
 func (l *Layout) fits(weights []int8, limit int32) bool {
 	depth, short := l.Family.Depth, l.Family.Short
-	totals := make([][2]int32, depth/short.Share*l.Out)
+	totals := make([][2]int32, depth/short.Products*l.Out)
 	for _, p := range l.phases {
 		for i, row := range p.rows {
 			if i == 0 || short.Steps > 0 && i%(depth*short.Steps) == 0 {
@@ -73,7 +73,7 @@ func (l *Layout) fits(weights []int8, limit int32) bool {
 			if row < 0 {
 				continue
 			}
-			sums := totals[i%depth/short.Share*l.Out:][:l.Out]
+			sums := totals[i%depth/short.Products*l.Out:][:l.Out]
 			for channel, w := range weights[int(row)*l.Out:][:l.Out] {
 				s := &sums[channel]
 				s[0], s[1] = s[0]+max(int32(w), 0), s[1]-min(int32(w), 0)

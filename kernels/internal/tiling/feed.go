@@ -25,7 +25,7 @@ type feed struct {
 func (p *Plan) newFeed() *feed {
 	own := &Plan{request: p.request, packed: p.packed, parts: p.parts, tasks: p.tasks, srcCount: p.srcCount, dstCount: p.dstCount, scratchSize: p.scratchSize}
 	f := &feed{own, kernels.NewTeam(1)}
-	own.hire(1)
+	own.newWorkers(1)
 	f.team.Scratch(0, p.scratchSize) // which thread gets a block is not fixed, and a warm run must not allocate
 	return f
 }
@@ -69,7 +69,7 @@ func (g *grid) stagesWholeRows() bool {
 		return false
 	}
 	down, along := &g.axes[1], &g.axes[2]
-	return along.block == along.Out && along.Before >= 0 && along.span(along.Out)-along.Before >= along.In && len(down.shows) == down.span(down.block)
+	return along.block == along.Out && along.Before >= 0 && along.span(along.Out)-along.Before >= along.In && len(down.stagedInputs) == down.span(down.block)
 }
 
 // keepRows moves the rows that a block shares with the one above it to the top, and gives their number.
@@ -79,7 +79,7 @@ func (s *stager) keepRows() int {
 	if !s.follows || s.origin[1] == -down.Before {
 		return 0
 	}
-	rowBytes, passed := down.stagedStride*g.channels*g.element, min(down.block*down.Stride, len(down.shows))
+	rowBytes, passed := down.stagedStride*g.channels*g.element, min(down.block*down.Stride, len(down.stagedInputs))
 	s.filled = copy(s.dst, s.dst[passed*rowBytes:g.stageSize])
 	return s.filled / rowBytes
 }

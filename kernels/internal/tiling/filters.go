@@ -9,8 +9,9 @@ var (
 		4: {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 12}},
 	}
 	filterScales = map[int]float32{2: 2, 4: 24}
-	// loneFactors stand in for a second axis, so that integer weights carry the power of two that kernels expect.
-	loneFactors = map[int]uint64{2: 2, 4: 8}
+	// oneAxisFactors replace the factor of the second axis, so that integer weights carry the power of two that kernels
+	// expect.
+	oneAxisFactors = map[int]uint64{2: 2, 4: 8}
 	// inverses undo, modulo 2^32, the factor of 3 that each axis of F(4, 3) leaves.
 	inverses = map[int]uint32{1: 0xaaaa_aaab, 2: 0x38e3_8e39}
 )
@@ -22,11 +23,11 @@ func (l *Layout) transformFloats(packed, weights []float32) {
 	})
 }
 
-// transformCodes works on four words at once: two columns of a step. Until the end, a negative word
-// borrows from the next, which a linear map does not mind.
+// transformCodes works on four int16 in a uint64: two columns of a step. A negative one borrows from the next, which is
+// harmless in a linear map and is undone at the end.
 func (l *Layout) transformCodes(packed []byte, weights []int8) {
 	fours := unsafe.Slice((*uint64)(unsafe.Pointer(&packed[0])), len(packed)/8)
-	transformFilters(l, fours, func(g int) uint64 { return uint64(g) }, loneFactors[l.winograd.Size], func(dst []uint64, row int, p *Panel) {
+	transformFilters(l, fours, func(g int) uint64 { return uint64(g) }, oneAxisFactors[l.winograd.Size], func(dst []uint64, row int, p *Panel) {
 		first, second := weights[row*l.Out+p.First:][:p.Count], weights[(row+1)*l.Out+p.First:][:p.Count]
 		for i := range dst {
 			var four uint64
@@ -45,16 +46,16 @@ func (l *Layout) transformCodes(packed []byte, weights []int8) {
 	}
 }
 
-// transformFilters packs G·g·Gᵀ for every 3×3 filter g, or lone·g·Gᵀ for every row of three: by panel, by
-// position, and then by step. Gather gives the step of a panel that starts at a row of the weights.
-func transformFilters[T uint64 | float32](l *Layout, packed []T, factor func(int) T, lone T, gather func(dst []T, row int, p *Panel)) {
+// transformFilters packs G·g·Gᵀ for every 3×3 filter g, or oneAxis·g·Gᵀ for every row of three: by panel, by position,
+// and then by step. gather gives the step of a panel that starts at a row of the weights.
+func transformFilters[T uint64 | float32](l *Layout, packed []T, factor func(int) T, oneAxis T, gather func(dst []T, row int, p *Panel)) {
 	var matrix [][3]T
 	for _, row := range filters[l.winograd.Size] {
 		matrix = append(matrix, [3]T{factor(row[0]), factor(row[1]), factor(row[2])})
 	}
 	depth, length, count, downs := l.Family.Depth, l.sumLength(), l.winograd.taps(), matrix
 	if l.winograd.axes == 1 {
-		downs = [][3]T{{lone}}
+		downs = [][3]T{{oneAxis}}
 	}
 	for i := range l.Panels {
 		p := &l.Panels[i]

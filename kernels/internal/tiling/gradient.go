@@ -39,7 +39,7 @@ type gradientPart struct {
 }
 
 const (
-	// gradientPixels is the length of a sum between two visits to the gradient in memory.
+	// gradientPixels is the number of pixels that are summed in registers before the gradient in memory is updated.
 	gradientPixels = 256
 	// A depthwise sum uses each input only a few times, so its blocks stay near the first-level cache.
 	depthwiseGradientBytes = 64 << 10

@@ -15,15 +15,15 @@ import (
 const (
 	// Gradients use F(4, 3), whose tiles span 6 inputs.
 	gradientSize, gradientSpan = 4, 6
-	// gradientTiles is the length of a sum between two visits to the gradient in memory.
+	// gradientTiles is the number of tiles that are summed before the gradient in memory is updated.
 	gradientTiles = 96
-	// visitProducts is what such a visit costs for each transformed weight, in products.
+	// visitProducts is the cost of that update for each transformed weight, in products.
 	visitProducts = 10
 )
 
 var (
-	// filterMatrix is G, and returnMatrix its transpose. Half of the last row's factor is in outputMatrix, which is A.
-	filterMatrix, returnMatrix = func() (g, transposed []float32) {
+	// filterMatrix is G, and filterMatrixT its transpose. Half of the last row's factor is in outputMatrix, which is A.
+	filterMatrix, filterMatrixT = func() (g, transposed []float32) {
 		transposed = make([]float32, 3*gradientSpan)
 		for i, row := range filters[gradientSize] {
 			for j, factor := range row {
@@ -101,13 +101,13 @@ func (w *WeightGradient) addTiles(wk *worker, dw []float32, panels []Panel, firs
 				c.Src, c.Dst, c.Columns = unsafe.Pointer(&inputs[position*p.channelBytes]), unsafe.Pointer(&sums[position*run]), width
 				sweep(c, panel.Kernel, p.rows[width], wk.scratch[p.products+4*position*pitch:], len(c.Steps), 4*width)
 			}
-			w.returnFilters(dw[(k/l.In*p.taps()*l.In+k%l.In)*l.Out+panel.First:], sums, panel, first)
+			w.untransformFilters(dw[(k/l.In*p.taps()*l.In+k%l.In)*l.Out+panel.First:], sums, panel, first)
 		}
 	}
 }
 
 // transformOutputs leaves A·dy of each tile among the products, as weights for each position that are pitch floats apart.
-func (w *WeightGradient) transformOutputs(wk *worker, panel *Panel, room []float32, pitch int) {
+func (w *WeightGradient) transformOutputs(wk *worker, panel *Panel, scratch []float32, pitch int) {
 	p, width, list := w.winograd, panel.Kernel.Columns, &wk.outputs
 	if list.columnBytes != 4*width {
 		p.listOutputs(wk, 4*width)
@@ -117,33 +117,33 @@ func (w *WeightGradient) transformOutputs(wk *worker, panel *Panel, room []float
 	for t := range len(wk.pixels) * p.dilation {
 		pixels := list.pixels[list.starts[t]:list.starts[t+1]]
 		if len(pixels) < gradientSize*p.down(gradientSize) || panel.Count < width {
-			clear(room[:p.down(gradientSize)*row])
+			clear(scratch[:p.down(gradientSize)*row])
 		}
 		for _, pixel := range pixels {
-			copy(room[(pixel.Src-p.tiles[t].Dst)/4:][:panel.Count], dy[pixel.Dst/4:])
+			copy(scratch[(pixel.Src-p.tiles[t].Dst)/4:][:panel.Count], dy[pixel.Dst/4:])
 		}
 		if p.axes == 2 {
-			w.floats.Mix4To6(room, room, outputMatrix, gradientSize*width, row, row)
+			w.floats.Mix4To6(scratch, scratch, outputMatrix, gradientSize*width, row, row)
 		}
 		for y := range p.down(gradientSpan) {
-			w.floats.Mix4To6(products[y*gradientSpan*pitch+t*width:], room[y*row:], outputMatrix, width, pitch, width)
+			w.floats.Mix4To6(products[y*gradientSpan*pitch+t*width:], scratch[y*row:], outputMatrix, width, pitch, width)
 		}
 	}
 }
 
-// returnFilters applies Gᵀ to the sums of some input channels, and puts the result in dw.
-func (w *WeightGradient) returnFilters(dw, sums []float32, panel *Panel, first bool) {
+// untransformFilters applies Gᵀ to the sums of some input channels, and puts the result in dw.
+func (w *WeightGradient) untransformFilters(dw, sums []float32, panel *Panel, first bool) {
 	p, width, tap := w.winograd, panel.Kernel.Columns, w.layout.In*w.layout.Out
 	run, last := winogradChannels*width, w.floats.Mix6Onto3
 	if first {
 		last = w.floats.Mix6To3
 	}
 	if row := gradientSpan * run; p.axes == 2 {
-		w.floats.Mix6To3(sums, sums, returnMatrix, row, row, row)
+		w.floats.Mix6To3(sums, sums, filterMatrixT, row, row, row)
 	}
 	for y := range p.down(3) {
 		for i := range winogradChannels {
-			last(dw[3*y*tap+i*w.layout.Out:], sums[y*gradientSpan*run+i*width:], returnMatrix, panel.Count, tap, run)
+			last(dw[3*y*tap+i*w.layout.Out:], sums[y*gradientSpan*run+i*width:], filterMatrixT, panel.Count, tap, run)
 		}
 	}
 }

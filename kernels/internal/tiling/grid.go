@@ -30,9 +30,9 @@ type axis struct {
 	graph.Axis
 	srcStride, dstStride int
 	block                int
-	// A staged block shows input shows[j], counted from the first that the block reads, at index j.
-	// Output o finds its tap k at o·outStep + k·tapStep.
-	shows            []int
+	// Index j of a staged block holds input stagedInputs[j], counted from the first that the block reads. Output o
+	// finds its tap k at o·outStep + k·tapStep.
+	stagedInputs     []int
 	outStep, tapStep int
 	stagedStride     int
 }
@@ -168,7 +168,7 @@ func (g *grid) address(staged bool) error {
 		a.stagedStride, stride = stride, stride*extent
 		g.stageSize = stride * pixelBytes
 		if i < len(g.axes)-1 {
-			a.listShown(extent)
+			a.listStagedInputs(extent)
 		}
 	}
 	g.pixels, g.taps = []tile.Pixel{{}}, []int32{0}
@@ -195,15 +195,15 @@ func (g *grid) address(staged bool) error {
 	return nil
 }
 
-func (a *axis) listShown(extent int) {
-	a.shows = make([]int, extent)
-	for j := range a.shows {
-		a.shows[j] = j
+func (a *axis) listStagedInputs(extent int) {
+	a.stagedInputs = make([]int, extent)
+	for j := range a.stagedInputs {
+		a.stagedInputs[j] = j
 	}
 	if extent < a.span(a.block) {
 		a.outStep, a.tapStep = 1, a.block
-		for j := range a.shows {
-			a.shows[j] = j%a.block*a.Stride + j/a.block*a.Dilation
+		for j := range a.stagedInputs {
+			a.stagedInputs[j] = j%a.block*a.Stride + j/a.block*a.Dilation
 		}
 	}
 }

@@ -68,21 +68,21 @@ func (c *Packed) guardsOf(p *phase, panel *Panel) []int8 {
 }
 
 const (
-	// alarmSteps is the time that an alarm takes, with its mispredicted branches.
-	alarmSteps = 6
+	// fallbackSteps is the cost of the slow path after a failed overflow check, with its mispredicted branches.
+	fallbackSteps = 6
 	// likelyCodes is about how far above the zero point the largest codes of a tile lie.
 	likelyCodes = 40
 )
 
-// alarmCost estimates the factor by which alarms slow a guarded layout, from its first panel.
-func (l *Layout) alarmCost(weights []int8, input quant.Params) float64 {
-	code, alarms := min(int(input.Zero)+likelyCodes, int(input.Hi)), 0
+// fallbackCost estimates the factor by which failed overflow checks slow a guarded layout, from its first panel.
+func (l *Layout) fallbackCost(weights []int8, input quant.Params) float64 {
+	code, fallbacks := min(int(input.Zero)+likelyCodes, int(input.Hi)), 0
 	for i := range l.phases {
 		for q := range l.phases[i].quads {
 			if b := l.guard(weights, &l.phases[i], &l.Panels[0], q); code*(b[0]+b[1]+b[2]+b[3]) > math.MaxInt16 {
-				alarms++
+				fallbacks++
 			}
 		}
 	}
-	return 1 + alarmSteps*float64(alarms)/float64(l.steps)
+	return 1 + fallbackSteps*float64(fallbacks)/float64(l.steps)
 }

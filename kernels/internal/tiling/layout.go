@@ -24,8 +24,9 @@ type Layout struct {
 	Slots  int
 	phases []phase
 	steps  int // of all phases
-	// abreast is how many neighbouring pixels the panels cover. Several slide down the image, and one along it.
-	abreast int
+	// pixelsPerVector is how many neighbouring pixels the panels cover. A kernel slides down the image with several,
+	// and along a row with one.
+	pixelsPerVector int
 	// winograd is set if the weights are transformed.
 	winograd *winograd
 }
@@ -71,7 +72,7 @@ const maxPhases = 1 << 16
 // NewLayout lays out a valid convolution. Its weights are the sum of `terms` matrices in kernel
 // order, one after the other.
 func NewLayout(c kernels.Conv, f *tile.Family, terms int) (*Layout, error) {
-	l := &Layout{Conv: c, Family: f, abreast: pixelsAbreast(c, f), phases: []phase{{taps: []int{0}}}}
+	l := &Layout{Conv: c, Family: f, pixelsPerVector: choosePixelsPerVector(c, f), phases: []phase{{taps: []int{0}}}}
 	for i := range c.Window.Size {
 		a := c.Window.Axis(i)
 		if c.Transposed && a.Stride > maxPhases/len(l.phases) {
@@ -180,7 +181,7 @@ func (l *Layout) cutPanels() {
 	if l.Family.Depthwise {
 		groups = 1
 	}
-	columns := l.abreast * l.Out / groups
+	columns := l.pixelsPerVector * l.Out / groups
 	for group := range groups {
 		for first, end := group*columns, (group+1)*columns; first < end; {
 			share := ceilDiv(end-first, ceilDiv(end-first, tiles[0].Columns))
@@ -204,7 +205,7 @@ func (l *Layout) cutPanels() {
 
 // channel gives the output channel of a column of a panel.
 func (l *Layout) channel(p *Panel, column int) int {
-	if l.abreast > 1 {
+	if l.pixelsPerVector > 1 {
 		return (p.First + column) % l.Out
 	}
 	return p.First + column

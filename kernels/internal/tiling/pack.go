@@ -31,9 +31,9 @@ func (c *Packed) SetBias(bias []float32) {
 	}
 }
 
-// FoldBias packs bias − Σ zero·w, so that kernels need not center their inputs. The bias may be nil.
-// There is a zero for each input channel, or one for all. Sums is room for one value per output
-// channel. They may wrap, as the kernels' own do: only the final one has to fit.
+// FoldBias packs bias − Σ zero·w, so that kernels need not center their inputs. The bias may be nil. There is a zero
+// point for each input channel, or one for all. sums is scratch for one value per output channel. The sums may wrap, as
+// the kernels' own do: only the final one has to fit.
 func (c *Packed) FoldBias(weights []int8, bias, zeros, sums []int32) {
 	inputs, outputs := c.In/c.Groups, c.Out/c.Groups
 	if len(zeros) == 1 {
@@ -105,7 +105,7 @@ func (l *Layout) PackCodes(packed []byte, weights []int8) {
 		l.transformCodes(packed, weights)
 		return
 	}
-	f, inOrder := l.Family, l.Family.Interleave == 0 && l.abreast == 1
+	f, inOrder := l.Family, l.Family.Interleave == 0 && l.pixelsPerVector == 1
 	l.eachStep(packed, func(dst []byte, panel *Panel, rows []int32) {
 		done := 0
 		if f.Element == tile.Words {

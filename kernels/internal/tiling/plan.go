@@ -22,8 +22,8 @@ type Packed struct {
 	bounds []float32
 	// guards holds one column for each panel, if the family has a Guard.
 	guards []int8
-	// Unbroken keeps long float sums from being taken in pieces, whose length depends on the kernel.
-	Unbroken bool
+	// SinglePass keeps a long float sum from being split into chunks, whose length depends on the kernel.
+	SinglePass bool
 	// Finish holds the mode and the bounds of every call.
 	Finish tile.Call
 	// Source describes the inputs, but for their Data.
@@ -51,7 +51,8 @@ const (
 	cacheLine     = 64
 	// maxBlockPixels bounds the tables of a plan.
 	maxBlockPixels = 1024
-	// resultBytes of floats wait for an epilogue. Smaller blocks stage more borders than they save.
+	// resultBytes is the size of the block of floats that an epilogue gets. Smaller blocks stage more borders than they
+	// save.
 	resultBytes = 192 << 10
 	// maxPanelBytes of float weights are used on a whole block before the next are: they stay cached.
 	maxPanelBytes = 128 << 10
@@ -61,7 +62,7 @@ const (
 	minTaskSteps = 512
 	// finishSteps is what finishing a tile costs, counted in steps.
 	finishSteps = 5
-	// tasksPerThread lets threads even out.
+	// tasksPerThread allows some load balancing.
 	tasksPerThread = 4
 )
 
@@ -87,7 +88,7 @@ type Plan struct {
 	winograd           *winogradPlan
 	// feeder is the plan of one row of the convolution that feeds this one.
 	feeder *Plan
-	// results is where those of a block wait for the epilogue, in the scratch memory.
+	// results is the offset in the scratch memory of a block's floats for the epilogue.
 	results int
 
 	task    func(thread, index int)
@@ -177,7 +178,7 @@ func newPlan(c *Packed, r request) (*Plan, error) {
 		}
 		pt.steps = g.offsets(ph)
 		if c.Family.Slides != nil {
-			pt.lines = g.lines(c.abreast)
+			pt.lines = g.lines(c.pixelsPerVector)
 		}
 		p.scratchSize = max(p.scratchSize, g.stageSize+overreadSlack)
 		if c.winograd != nil {
@@ -210,7 +211,7 @@ func (pt *part) divide(l *Layout, r *request) bool {
 	if l.winograd != nil {
 		rows *= l.winograd.dilation
 	}
-	work := float64(ceilDiv(rows, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps)) / float64(l.abreast)
+	work := float64(ceilDiv(rows, l.Panels[0].Kernel.Rows)) * float64(len(l.Panels)*(pt.phase.steps+finishSteps)) / float64(l.pixelsPerVector)
 	tasks := 1
 	if threads > 1 {
 		tasks = int(min(work/minTaskSteps/float64(threads), tasksPerThread)) * threads
@@ -221,7 +222,7 @@ func (pt *part) divide(l *Layout, r *request) bool {
 		limit, budget = l.blockPixels(), math.MaxInt32
 	case r.fed:
 		limit, budget = tallBlockPixels, stripBytes
-	case l.abreast > 1:
+	case l.pixelsPerVector > 1:
 		limit, budget = tallBlockPixels, tallBlockBytes
 	}
 	if r.epilogue != nil {
@@ -231,7 +232,7 @@ func (pt *part) divide(l *Layout, r *request) bool {
 	pt.shares = 1
 	switch {
 	case pt.blocks >= tasks:
-	case weights/l.In/l.abreast/pt.element > rows && len(l.Panels) >= threads:
+	case weights/l.In/l.pixelsPerVector/pt.element > rows && len(l.Panels) >= threads:
 		pt.shares = min(ceilDiv(tasks, pt.blocks), len(l.Panels))
 	default:
 		pt.cutBlocks(min(ceilDiv(pixels, tasks), limit), budget)
@@ -247,7 +248,7 @@ func (p *Plan) Run(team *kernels.Team, dst, src []byte) {
 			p.srcCount*p.source.Size, p.dstCount*p.dstSize, len(src), len(dst)))
 	}
 	if len(p.workers) < team.Threads() {
-		p.hire(team.Threads())
+		p.newWorkers(team.Threads())
 	}
 	for i := range p.workers {
 		p.workers[i].part = nil
@@ -262,7 +263,7 @@ func (p *Plan) Run(team *kernels.Team, dst, src []byte) {
 	}
 }
 
-func (p *Plan) hire(threads int) {
+func (p *Plan) newWorkers(threads int) {
 	p.workers = make([]worker, threads)
 	for i := 0; p.feeder != nil && i < threads; i++ {
 		p.workers[i].feed = p.feeder.newFeed()
@@ -294,7 +295,7 @@ func (p *Plan) runTask(thread, index int) {
 		switch {
 		case p.winograd != nil:
 			p.runWinogradPanel(w, &panels[i])
-		case p.packed.abreast > 1:
+		case p.packed.pixelsPerVector > 1:
 			p.slideDown(w, &panels[i])
 		case pt.lines != nil:
 			p.slideAlong(w, &panels[i])
@@ -310,8 +311,8 @@ func (p *Plan) runTask(thread, index int) {
 // noBias is as wide as the widest kernel.
 var noBias [64]float32
 
-// aim points a worker's call at the outputs of a panel in its block.
-func (p *Plan) aim(w *worker, panel *Panel) {
+// setOutputs points a worker's call at the outputs of a panel in its block.
+func (p *Plan) setOutputs(w *worker, panel *Panel) {
 	c, packed := &w.call, p.packed
 	dst, at := p.dst, w.block.dst
 	if p.epilogue != nil {
@@ -330,10 +331,10 @@ func (p *Plan) aim(w *worker, panel *Panel) {
 func (p *Plan) runPanel(w *worker, panel *Panel) {
 	c, packed, pt, pixels := &w.call, p.packed, w.part, w.pixels
 	c.Src = unsafe.Add(w.src, panel.sourceChannel*pt.element)
-	p.aim(w, panel)
+	p.setOutputs(w, panel)
 	weights := packed.Weights[packed.offset(pt.phase, panel):]
 	stepBytes := panel.Kernel.Columns * packed.Family.StepBytes()
-	if packed.Scales != nil || packed.Unbroken {
+	if packed.Scales != nil || packed.SinglePass {
 		if packed.guards != nil {
 			c.Guards = unsafe.SliceData(packed.guardsOf(pt.phase, panel))
 		}
@@ -341,7 +342,8 @@ func (p *Plan) runPanel(w *worker, panel *Panel) {
 		sweep(c, panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)
 		return
 	}
-	// Float sums can rest in the output, so a long one is taken in pieces that stay in the cache.
+	// Float partial sums can be stored in the output, so a long sum is split into chunks whose weights stay in the
+	// cache.
 	steps := pt.steps
 	c.Mode, c.Lo, c.Hi = tile.Store, float32(math.Inf(-1)), float32(math.Inf(1))
 	for pieces := max(ceilDiv(len(steps)*stepBytes, maxPanelBytes), 1); pieces > 0; pieces-- {

@@ -8,20 +8,20 @@ import (
 	"github.com/qatkit/qatkit/kernels/internal/tile"
 )
 
-// A sliding kernel moves along a row, with a channel in each lane. Where few channels would leave lanes idle, it
-// moves down the image instead: its lanes then hold several pixels abreast, and it sees the window transposed.
+// A sliding kernel moves along a row, with a channel in each lane. Where few channels would leave lanes idle, it moves
+// down the image instead: its lanes then hold several neighbouring pixels, and it sees the window transposed.
 
 const (
-	// abreastCost is what sliding down costs beside sliding along, since its lines are shorter.
-	abreastCost = 1.25
-	// maxAbreastColumns bounds the copies of the weights.
-	maxAbreastColumns = 512
+	// slideDownCost is the time of sliding down relative to sliding along a row, since its lines are shorter.
+	slideDownCost = 1.25
+	// maxSlideDownColumns bounds the copies of the weights.
+	maxSlideDownColumns = 512
 	// A block that slides down needs rows enough to pay for the start of each line.
 	tallBlockBytes, tallBlockPixels = 128 << 10, 4096
 )
 
-// pixelsAbreast gives the number of pixels that takes the fewest panels for each.
-func pixelsAbreast(c kernels.Conv, f *tile.Family) int {
+// choosePixelsPerVector gives the number of pixels that needs the fewest panels per pixel.
+func choosePixelsPerVector(c kernels.Conv, f *tile.Family) int {
 	ordinary := func(axis int) bool { return c.Window.Axis(axis).Stride == 1 && c.Window.Axis(axis).Dilation == 1 }
 	if f.Slides == nil || len(c.Window.Size) != 2 || !ordinary(0) || !ordinary(1) {
 		return 1
@@ -30,8 +30,8 @@ func pixelsAbreast(c kernels.Conv, f *tile.Family) int {
 		return float64(ceilDiv(pixels*c.Out, f.Kernels[0].Columns)) / float64(pixels)
 	}
 	best, least := 1, panels(1)
-	for pixels := 2; pixels <= maxAbreastColumns/c.Out; pixels++ {
-		if cost := abreastCost * panels(pixels); cost < 0.95*least { // a small gain is lost at the end of a row
+	for pixels := 2; pixels <= maxSlideDownColumns/c.Out; pixels++ {
+		if cost := slideDownCost * panels(pixels); cost < 0.95*least { // a small gain is lost at the end of a row
 			best, least = pixels, cost
 		}
 	}
@@ -40,7 +40,7 @@ func pixelsAbreast(c kernels.Conv, f *tile.Family) int {
 
 func (l *Layout) stepAsDeclared(p *phase) {
 	size, apart := l.Family.Slides.Size, l.Family.Slides.Size
-	if l.abreast > 1 {
+	if l.pixelsPerVector > 1 {
 		apart = 1
 	}
 	p.overreads = true
@@ -48,7 +48,7 @@ func (l *Layout) stepAsDeclared(p *phase) {
 		p.reads = append(p.reads, read{tap: int32(row * apart)})
 	}
 	for _, tap := range l.Family.Slides.Taps {
-		if l.abreast > 1 && tap >= 0 {
+		if l.pixelsPerVector > 1 && tap >= 0 {
 			tap = tap%size*size + tap/size
 		}
 		p.rows = append(p.rows, int32(tap))
@@ -56,10 +56,10 @@ func (l *Layout) stepAsDeclared(p *phase) {
 }
 
 // lines gives the first pixel of each line of a block.
-func (g *grid) lines(abreast int) []tile.Pixel {
+func (g *grid) lines(pixelsPerVector int) []tile.Pixel {
 	pixels, apart := g.pixels, g.axes[len(g.axes)-1].block
-	if abreast > 1 {
-		pixels, apart = pixels[:apart], abreast
+	if pixelsPerVector > 1 {
+		pixels, apart = pixels[:apart], pixelsPerVector
 	}
 	var firsts []tile.Pixel
 	for line := range slices.Chunk(pixels, apart) {
@@ -68,8 +68,8 @@ func (g *grid) lines(abreast int) []tile.Pixel {
 	return firsts
 }
 
-func (p *Plan) aimSliding(w *worker, panel *Panel) {
-	p.aim(w, panel)
+func (p *Plan) setSlidingOperands(w *worker, panel *Panel) {
+	p.setOutputs(w, panel)
 	w.call.Weights, w.call.Steps = unsafe.Pointer(&p.packed.Weights[p.packed.offset(w.part.phase, panel)]), w.part.steps
 }
 
@@ -78,7 +78,7 @@ func (p *Plan) slideAlong(w *worker, panel *Panel) {
 	c, pt := &w.call, w.part
 	along := &pt.axes[len(pt.axes)-1]
 	width := min(along.block, len(w.pixels))
-	p.aimSliding(w, panel)
+	p.setSlidingOperands(w, panel)
 	c.Pixels = pt.lines[:len(w.pixels)/width]
 	c.Line = tile.Line{SrcStep: along.Dilation * pt.channels * pt.element, DstStep: along.Dilation * pt.dstBytes}
 	for first, dst := 0, c.Dst; first < min(along.Dilation, width); first++ {
@@ -91,12 +91,12 @@ func (p *Plan) slideAlong(w *worker, panel *Panel) {
 func (p *Plan) slideDown(w *worker, panel *Panel) {
 	c, pt := &w.call, w.part
 	down, width := &pt.axes[1], min(pt.axes[2].block, len(w.pixels))
-	height, pitch, columns := min(down.block, len(w.pixels)/width), p.packed.abreast*pt.channels, width*pt.channels-panel.First
+	height, pitch, columns := min(down.block, len(w.pixels)/width), p.packed.pixelsPerVector*pt.channels, width*pt.channels-panel.First
 	if columns <= 0 {
 		return
 	}
 	whole := (columns - panel.Count + pitch) / pitch
-	p.aimSliding(w, panel)
+	p.setSlidingOperands(w, panel)
 	c.Line = tile.Line{Count: height, SrcStep: down.stagedStride * pt.channels * pt.element, DstStep: down.dstStride * pt.dstBytes}
 	for sample, dst := 0, c.Dst; sample < len(w.pixels); sample += height * width {
 		corner := w.pixels[sample]

@@ -49,8 +49,8 @@ func (s *stager) copyAxis(i, dst, src int) {
 	g := s.grid
 	a, origin := &g.axes[i], s.origin[i]
 	if i < len(g.axes)-1 {
-		for j, shown := range a.shows {
-			if in := origin + shown; in >= 0 && in < a.In && (i == 0 || j >= s.kept) {
+		for j, input := range a.stagedInputs {
+			if in := origin + input; in >= 0 && in < a.In && (i == 0 || j >= s.kept) {
 				s.copyAxis(i+1, dst+j*a.stagedStride, src+in*a.srcStride)
 			}
 		}

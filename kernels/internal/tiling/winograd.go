@@ -53,8 +53,8 @@ const (
 	transformProducts = 7
 	// maxDilation keeps the tiles of one pixel of the grid from overflowing a block.
 	maxDilation = 32
-	// usualSize stands for the size of an axis that is not known.
-	usualSize = 32
+	// defaultSize is assumed for an axis whose size is not known.
+	defaultSize = 32
 	// These bound the transformed inputs and products of a block. A small one leaves the second-level
 	// cache to the weights, but every block reads all of them, so large weights want a large one.
 	minWinogradBytes = 200 << 10
@@ -65,7 +65,7 @@ const (
 // nominal spatial size. For integers, largestSum bounds the magnitude of every sum.
 func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func() int) *Layout {
 	if nominal == nil {
-		nominal = slices.Repeat([]int{usualSize}, len(l.Window.Size))
+		nominal = slices.Repeat([]int{defaultSize}, len(l.Window.Size))
 	}
 	axes, err := l.Window.Axes(nominal, false)
 	if err != nil {
@@ -74,8 +74,8 @@ func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func(
 	best := l
 	for _, form := range forms {
 		candidate := l.transformed(form, axes)
-		surely := largestSum == nil || l.FanIn() < sumLimits[form.Size]/largestProduct
-		if candidate != nil && candidate.cycles(axes) < best.cycles(axes) && (surely || largestSum() < sumLimits[form.Size]) {
+		alwaysFits := largestSum == nil || l.FanIn() < sumLimits[form.Size]/largestProduct
+		if candidate != nil && candidate.cycles(axes) < best.cycles(axes) && (alwaysFits || largestSum() < sumLimits[form.Size]) {
 			best = candidate
 		}
 	}
@@ -91,7 +91,7 @@ func (l *Layout) transformed(form *tile.Winograd, axes []graph.Axis) *Layout {
 	if l.Transposed || l.Groups > 1 || l.In%winogradChannels != 0 || !serves(rank-1, maxDilation) {
 		return nil
 	}
-	t := &Layout{Conv: l.Conv, Family: form.Products, abreast: 1, winograd: &winograd{form, 1, axes[rank-1].Dilation}}
+	t := &Layout{Conv: l.Conv, Family: form.Products, pixelsPerVector: 1, winograd: &winograd{form, 1, axes[rank-1].Dilation}}
 	if serves(rank-1, 1) && serves(rank-2, 1) {
 		t.winograd.axes = 2
 	}

@@ -77,7 +77,7 @@ func (p *Plan) runWinogradPanel(w *worker, panel *Panel) {
 		c.Src, c.Dst = unsafe.Pointer(&w.scratch[wp.inputs+position*wp.channelBytes]), unsafe.Add(products, position*columnBytes)
 		sweep(c, panel.Kernel, tiles, weights[position*len(wp.steps)*columnBytes:], len(wp.steps), columnBytes)
 	}
-	p.aim(w, panel)
+	p.setOutputs(w, panel)
 	c.Src, c.Steps, c.Mode, c.Resume = products, nil, p.packed.Finish.Mode, true
 	if w.outputs.columnBytes != columnBytes {
 		wp.listOutputs(w, columnBytes)

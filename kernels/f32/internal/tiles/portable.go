@@ -22,7 +22,7 @@ var Fused = map[bool]*tile.Family{
 	true:  tile.Portable("depthwise-f32-fused", tile.Floats, 1, true, func(c *tile.Call) { fused(c, 4) }),
 }
 
-// fused reads the inputs of neighbouring columns so many bytes apart.
+// fused uses fused multiply-adds. apart is the distance in bytes between the inputs of neighbouring columns.
 func fused(c *tile.Call, apart int32) {
 	steps := tile.WeightsOf[[tile.PortableWidth]float32](c)
 	for _, p := range c.Pixels {

@@ -21,7 +21,8 @@ var Sets = map[kernels.ISA]*tile.Set{kernels.Generic: {
 // The dense kernel keeps three pixels in the lanes of an int64, so that one multiplication serves them all.
 const (
 	lanes, laneBits = 3, 21
-	// laneSteps of four products each stay within ±laneMiddle, from which a lane starts so as never to borrow.
+	// The sum of laneSteps steps stays within ±laneMiddle. A lane starts at laneMiddle, so it never borrows from the
+	// next.
 	laneSteps  = 8
 	laneMiddle = 1 << (laneBits - 1)
 	laneMask   = 1<<laneBits - 1
@@ -62,7 +63,7 @@ func dense(c *tile.Call, columns int) {
 	}
 }
 
-// multiply is unrolled by hand, since every round of a loop is dear in WebAssembly.
+// multiply is unrolled by hand, since loop overhead is high in WebAssembly.
 func multiply(packed []int64, src unsafe.Pointer, rows *[lanes]int32, steps []int32, weights unsafe.Pointer) {
 	for s, offset := range steps {
 		a, b, c := tile.At[[4]uint8](src, rows[0]+offset), tile.At[[4]uint8](src, rows[1]+offset), tile.At[[4]uint8](src, rows[2]+offset)

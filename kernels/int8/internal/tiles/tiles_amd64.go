@@ -54,7 +54,7 @@ func depthwiseAVX2Tile4x16(c *Call)
 var pairsAVX2 = tile.Family{
 	Name: "avx2/pairs", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 32,
 	Overlaps: true,
-	Short:    &tile.Short{Share: 2, Steps: 1, HighestCode: 255},
+	Short:    &tile.Short{Products: 2, Steps: 1, HighestCode: 255},
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: pairsAVX2Tile6x16},
 		{Rows: 8, Columns: 8, Run: pairsAVX2Tile8x8},
@@ -70,7 +70,7 @@ func pairsAVX2Tile8x8(c *Call)
 var shortAVX2 = tile.Family{
 	Name: "avx2/short", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 48,
 	Overlaps: true,
-	Short:    &tile.Short{Share: 2, Steps: 0, HighestCode: 255},
+	Short:    &tile.Short{Products: 2, Steps: 0, HighestCode: 255},
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: shortAVX2Tile6x16},
 		{Rows: 8, Columns: 8, Run: shortAVX2Tile8x8},
@@ -86,7 +86,7 @@ func shortAVX2Tile8x8(c *Call)
 var quadsAVX2 = tile.Family{
 	Name: "avx2/quads", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 42,
 	Overlaps: true,
-	Short:    &tile.Short{Share: 2, Steps: 2, HighestCode: 255},
+	Short:    &tile.Short{Products: 2, Steps: 2, HighestCode: 255},
 	Kernels: []tile.Kernel{
 		{Rows: 4, Columns: 16, Run: quadsAVX2Tile4x16},
 		{Rows: 6, Columns: 8, Run: quadsAVX2Tile6x8},
@@ -166,7 +166,7 @@ func wideslide2AVX2Tile1x16(c *Call)
 var shortslide1AVX2 = tile.Family{
 	Name: "avx2/shortslide1", Element: tile.Bytes, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 48,
 	Overlaps: true,
-	Short:    &tile.Short{Share: 2, Steps: 0, HighestCode: 255},
+	Short:    &tile.Short{Products: 2, Steps: 0, HighestCode: 255},
 	Slides:   &tile.Slide{Size: 3, Stride: 1, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 32, Run: shortslide1AVX2Tile1x32},
@@ -179,7 +179,7 @@ func shortslide1AVX2Tile1x32(c *Call)
 var shortslide2AVX2 = tile.Family{
 	Name: "avx2/shortslide2", Element: tile.Bytes, Depth: 2, Depthwise: true, Interleave: 2, PerCycle: 48,
 	Overlaps: true,
-	Short:    &tile.Short{Share: 2, Steps: 0, HighestCode: 255},
+	Short:    &tile.Short{Products: 2, Steps: 0, HighestCode: 255},
 	Slides:   &tile.Slide{Size: 3, Stride: 2, Taps: []int{0, 3, -1, 6, 1, 4, 2, 5, 7, 8}},
 	Kernels: []tile.Kernel{
 		{Rows: 1, Columns: 32, Run: shortslide2AVX2Tile1x32},

@@ -61,7 +61,7 @@ func depthwiseNEONTile8x8(c *Call)
 var shortNEON = tile.Family{
 	Name: "neon/short", Element: tile.Bytes, Depth: 2, Depthwise: false, PerCycle: 8,
 	Overlaps: true,
-	Short:    &tile.Short{Share: 1, HighestCode: 127},
+	Short:    &tile.Short{Products: 1, HighestCode: 127},
 	Kernels: []tile.Kernel{
 		{Rows: 6, Columns: 16, Run: shortNEONTile6x16},
 		{Rows: 8, Columns: 8, Run: shortNEONTile8x8},

@@ -16,7 +16,7 @@ const (
 	scratchScalar asm.R = 17
 )
 
-// function spells one pass.
+// function emits one pass.
 type function struct {
 	*vector.Func
 	*asm.File
@@ -31,11 +31,11 @@ func (f *function) assemble() {
 		f.setSpreader()
 	}
 	for _, in := range f.Code {
-		spell, ok := spellings[in.Op]
+		emit, ok := emitters[in.Op]
 		if !ok {
-			spell = (*function).arithmetic
+			emit = (*function).arithmetic
 		}
-		spell(f, in)
+		emit(f, in)
 		if in.Op == vector.OpLabel || in.Dst == f.indexed.Base || in.Dst == f.indexed.Index {
 			f.indexed = vector.Mem{}
 		}
@@ -43,8 +43,8 @@ func (f *function) assemble() {
 	f.Go("RET")
 }
 
-// spellings holds the operations that are more than one mnemonic on vectors.
-var spellings = map[vector.Op]func(*function, vector.Instr){
+// emitters holds the operations that are more than one mnemonic on vectors.
+var emitters = map[vector.Op]func(*function, vector.Instr){
 	vector.OpSetInt:  func(f *function, in vector.Instr) { f.Go("MOVD $%d, %s", in.Imm, scalar(in.Dst)) },
 	vector.OpLoadInt: func(f *function, in vector.Instr) { f.Go("MOVD %s, %s", f.operand(in.Mem), scalar(in.Dst)) },
 	vector.OpAddress: (*function).takeAddress,

@@ -1,5 +1,4 @@
-// Command arm64 spells the passes of the vector language in NEON. Its arguments name the sets of
-// passes to generate; without any it generates all.
+// Command arm64 generates the passes of the vector language for NEON.
 package main
 
 import (

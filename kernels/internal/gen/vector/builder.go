@@ -133,7 +133,7 @@ func (b *Builder) Return(name string, v Value) {
 	b.emit(Instr{Op: OpStore, Kind: v.kind, Args: v.registers()[:1], Mem: Mem{Arg: name, Offset: b.place(4, 8), Elem: e}, Lanes: 1})
 }
 
-// signature spells the function's type, with each argument's type as typeOf gives it.
+// signature gives the function's type, with each argument's type as typeOf gives it.
 func (b *Builder) signature(typeOf func(param) string) string {
 	var list []string
 	for i, p := range b.params {

@@ -37,7 +37,7 @@ type Pass struct {
 	Build    func(*Builder)
 }
 
-// Backend spells passes for one architecture.
+// Backend emits passes for one architecture.
 type Backend struct {
 	// Arch is a GOARCH.
 	Arch    string

@@ -1,7 +1,7 @@
 package vector
 
 // This file is the contract between the language and a back end, which gets each pass as a list of
-// instructions over numbered registers and only has to spell them.
+// instructions over numbered registers and only has to emit them.
 
 // Target describes a family of instruction sets to the language.
 type Target struct {

@@ -18,7 +18,7 @@ var (
 	scratchScalar = reg.R14
 )
 
-// function spells one pass. Operands are in Go's order: the destination comes last.
+// function emits one pass. Operands are in Go's order: the destination comes last.
 type function struct {
 	*vector.Func
 	ctx       *build.Context
@@ -35,18 +35,18 @@ func (f *function) assemble() {
 	f.ctx.SignatureExpr(f.Layout)
 	f.slots, f.labels = f.ctx.AllocLocal((f.Slots+1)/2*8), map[int]operand.LabelRef{}
 	for _, in := range f.Code {
-		spell, ok := spellings[in.Op]
+		emit, ok := emitters[in.Op]
 		if !ok {
-			spell = (*function).arithmetic
+			emit = (*function).arithmetic
 		}
-		spell(f, in)
+		emit(f, in)
 	}
 	f.emit("VZEROUPPER")
 	f.emit("RET")
 }
 
-// spellings holds the operations that are more than one mnemonic.
-var spellings = map[vector.Op]func(*function, vector.Instr){
+// emitters holds the operations that are more than one mnemonic.
+var emitters = map[vector.Op]func(*function, vector.Instr){
 	vector.OpSetInt:  func(f *function, in vector.Instr) { f.emit("MOVQ", operand.I32(in.Imm), f.reg(in.Dst)) },
 	vector.OpLoadInt: func(f *function, in vector.Instr) { f.emit("MOVQ", f.mem(in.Mem), f.reg(in.Dst)) },
 	vector.OpAddress: func(f *function, in vector.Instr) { f.emit("LEAQ", f.mem(in.Mem), f.reg(in.Dst)) },
@@ -94,7 +94,7 @@ func (f *function) emit(mnemonic string, operands ...operand.Op) {
 	method.Call(args)
 }
 
-// sized gives vector register n, in the smallest size that holds so many bytes.
+// sized gives vector register n, in the smallest size that holds the given number of bytes.
 func sized(n, bytes int) reg.Register {
 	spec := map[int]reg.Spec{32: reg.S256, 64: reg.S512}[bytes]
 	if bytes <= 16 {
@@ -141,7 +141,7 @@ func (f *function) jump(mnemonic string, in vector.Instr) {
 	f.emit(mnemonic, f.label(in.Imm))
 }
 
-// inPlace spells a scalar instruction that overwrites its first operand.
+// inPlace emits a scalar instruction that overwrites its first operand.
 func (f *function) inPlace(mnemonic string, in vector.Instr) {
 	work := f.reg(in.Dst)
 	if in.Dst == in.Args[1] {

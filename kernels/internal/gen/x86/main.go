@@ -1,5 +1,4 @@
-// Command x86 spells the passes of the vector language in AVX2 and AVX-512. Its arguments name the
-// sets of passes to generate; without any it generates all.
+// Command x86 generates the passes of the vector language for AVX2 and AVX-512.
 package main
 
 import (

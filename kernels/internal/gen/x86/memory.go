@@ -20,7 +20,7 @@ var conversions = map[vector.Elem]struct{ broadcast, shift, widen, truncate, pac
 // converts reports whether an instruction moves small elements to or from 32-bit lanes.
 func converts(in vector.Instr) bool { return in.Mem.Elem.Size() < 4 && in.Kind != vector.Bytes }
 
-// moveOf gives the instruction that moves exactly so many bytes between memory and a vector.
+// moveOf gives the instruction that moves exactly the given number of bytes between memory and a vector.
 func moveOf(bytes int) string {
 	switch bytes {
 	case 4:

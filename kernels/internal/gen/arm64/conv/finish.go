@@ -82,9 +82,9 @@ func (k *kernel) prepareFinish() {
 func (k *kernel) finish() {
 	k.Label("finish")
 	if k.pairsRows() {
-		k.partRows()
+		k.unzipRows()
 	} else if k.short() {
-		k.lengthenSums()
+		k.widenSums()
 	}
 	k.field("Dst", dst)
 	k.Go("MOVD %s, %s", pixel, dstPixels)

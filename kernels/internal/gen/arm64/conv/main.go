@@ -156,7 +156,7 @@ func (o output) family(f family) {
 		fields += "Overlaps: true,\n"
 	}
 	if f.short() {
-		fields += "Short: &tile.Short{Share: 1, HighestCode: 127},\n" // the multiplication is signed
+		fields += "Short: &tile.Short{Products: 1, HighestCode: 127},\n" // the multiplication is signed
 	}
 	if f.stride > 0 {
 		fields += fmt.Sprintf("Slides: &tile.Slide{Size: 3, Stride: %d, Taps: %#v},\n", f.stride, slidingTaps)

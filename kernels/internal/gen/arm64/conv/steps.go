@@ -25,7 +25,7 @@ func (k *kernel) byLane(height int) {
 	lanes := len(k.product)
 	k.nextOffset()
 	if k.element == words {
-		// This parts the two weights of each column: a vector has eight columns for one lane.
+		// This deinterleaves the two weights of each column: a vector has eight columns for one lane.
 		for pair := range slices.Chunk(w, 2) {
 			k.Word("ld2 {vD.8h, vE.8h}, [xN], #32", pair[0], pair[1], int(weights))
 		}
@@ -73,8 +73,8 @@ func (k *kernel) byPairs(height int) {
 	}
 }
 
-// lengthenSums adds the two short sums of each column, and the bias.
-func (k *kernel) lengthenSums() {
+// widenSums adds the two short sums of each column, and the bias.
+func (k *kernel) widenSums() {
 	bias := k.loadBias()
 	for _, sums := range k.sums {
 		for v, sum := range sums {
@@ -85,7 +85,7 @@ func (k *kernel) lengthenSums() {
 }
 
 // byMatrix is the dense step that multiplies 8 bytes of two rows by those of two columns. Until
-// partRows, the accumulators of an even row hold the first two of every four columns, for that row and
+// unzipRows, the accumulators of an even row hold the first two of every four columns, for that row and
 // the next, and those of an odd row the last two.
 func (k *kernel) byMatrix(height int) {
 	pairs := (height + 1) / 2
@@ -110,8 +110,8 @@ func (k *kernel) byMatrix(height int) {
 	k.passWeights()
 }
 
-// partRows turns the accumulators of byMatrix into plain rows, which end up in other registers.
-func (k *kernel) partRows() {
+// unzipRows turns the accumulators of byMatrix into plain rows, which end up in other registers.
+func (k *kernel) unzipRows() {
 	for rows := range slices.Chunk(k.sums, 2) {
 		for v := range k.vectors {
 			rows[0][v], rows[1][v] = k.zip("2d", rows[0][v], rows[1][v], &k.spare[0])

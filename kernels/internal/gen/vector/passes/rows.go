@@ -31,7 +31,7 @@ func withRow(op func(b *vector.Builder, x, y vector.Value) vector.Value) func(*v
 	}
 }
 
-// dequantizer declares the rows that give codes their meaning.
+// dequantizer declares the rows of scales and zero points.
 func dequantizer(b *vector.Builder) (vector.Buffer, func(codes vector.Buffer, c vector.Int) vector.Value) {
 	scales, zeros := b.Buffer("scales", vector.F32), b.Buffer("zeros", vector.F32)
 	return scales, func(codes vector.Buffer, c vector.Int) vector.Value {

@@ -117,7 +117,7 @@ func (c constant) Asm() string { return "$const_" + c.name }
 func (k kernel) finish() {
 	k.Label("finish")
 	if k.kind == shortSums {
-		k.lengthenSums()
+		k.widenSums()
 	}
 	k.MOVQ(field("Dst"), dst)
 	k.eachMode(label("next"), func(m mode) {
@@ -188,8 +188,8 @@ func (k kernel) skipUnless(mode string, to operand.LabelRef) {
 	k.JNE(to)
 }
 
-// lengthenSums adds the two 16-bit sums of each column, and its bias.
-func (k kernel) lengthenSums() {
+// widenSums adds the two 16-bit sums of each column, and its bias.
+func (k kernel) widenSums() {
 	k.MOVQ(field("Bias"), weights)
 	for row := range k.rows {
 		for v := range k.vectors {

@@ -12,8 +12,8 @@ const guardSteps = 8
 var (
 	secondOffset = sources[6]
 	guards       = sources[6]
-	// alarms has four bits for each step that is left, and then one that marks the end.
-	alarms = sources[7]
+	// overflows has four bits for each step that is left, and then one that marks the end.
+	overflows = sources[7]
 )
 
 // guardedSteps takes the steps of one entry, as tile.Family.Guard says.
@@ -30,8 +30,8 @@ func (k kernel) guardedSteps(height int) {
 	k.ADDQ(imm(4*guardSteps), guards)
 	k.VPSHUFD(imm(0b10_11_00_01), lowest, product)
 	k.VPADDSW(product, lowest, product)
-	k.findAlarms(product)
-	k.TESTL(alarms.As32(), alarms.As32())
+	k.findOverflows(product)
+	k.TESTL(overflows.As32(), overflows.As32())
 	k.JNE(label("alarmed%d", height))
 	for step := 0; step < guardSteps; step += 2 {
 		k.twoSteps(height, step, func(row, next int) operand.Mem { return at(sources[row], 4*(step+next)).Idx(offset, 1) })
@@ -40,9 +40,9 @@ func (k kernel) guardedSteps(height int) {
 	k.mark(label("guarded%d", height))
 }
 
-func (k kernel) findAlarms(bounds reg.Physical) {
+func (k kernel) findOverflows(bounds reg.Physical) {
 	k.VPCMPEQW(k.lowestWords, bounds, bounds)
-	k.VPMOVMSKB(bounds, alarms.As32())
+	k.VPMOVMSKB(bounds, overflows.As32())
 }
 
 // twoSteps adds the products of two steps in 16 bits, and only then widens them.
@@ -77,15 +77,15 @@ func (k kernel) twoSteps(height, first int, input func(row, step int) operand.Me
 	}
 }
 
-// carefulSteps is guardedSteps after an alarm, which sums only two products in 16 bits. A step in which
-// even those could overflow is taken twice, each time with one weight of every pair.
+// carefulSteps is the slow path of guardedSteps, which sums only two products in 16 bits. A step in which even those
+// could overflow is taken twice, each time with one weight of every pair.
 func (k kernel) carefulSteps(height int) {
 	k.mark(label("alarmed%d", height))
-	k.findAlarms(k.spare(0))
-	k.BTSQ(imm(4*guardSteps), alarms)
+	k.findOverflows(k.spare(0))
+	k.BTSQ(imm(4*guardSteps), overflows)
 	k.mark(label("careful%d", height))
 	k.loadWeights(0)
-	k.TESTB(imm(0b1111), alarms.As8())
+	k.TESTB(imm(0b1111), overflows.As8())
 	k.JEQ(label("safe%d", height))
 	k.eachWeight(func(w reg.Physical, _ operand.Mem) { k.VPAND(k.lowBytes, w, w) })
 	k.multiplyRows(height)
@@ -94,8 +94,8 @@ func (k kernel) carefulSteps(height int) {
 	k.multiplyRows(height)
 	k.passWeights(1)
 	k.ADDQ(imm(4), offset)
-	k.SHRQ(imm(4), alarms)
-	k.CMPQ(alarms, imm(1))
+	k.SHRQ(imm(4), overflows)
+	k.CMPQ(overflows, imm(1))
 	k.JNE(label("careful%d", height))
 	k.JMP(label("guarded%d", height))
 }

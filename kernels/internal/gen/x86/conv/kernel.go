@@ -236,7 +236,7 @@ func (k kernel) resume(height int) {
 	k.JMP(label("summed%d", height))
 }
 
-// roundSteps are taken in one round of an unrolled loop. A step of 256-bit vectors is so short that counting it shows.
+// roundSteps is the unroll factor. A step of 256-bit vectors is so short that the loop overhead is measurable.
 const roundSteps = 4
 
 // unrolls holds for the heights that most tiles have.
@@ -265,7 +265,8 @@ func (k kernel) rounds(height int) {
 	k.JEQ(label("summed%d", height))
 }
 
-// prefetch serves dense tiles, which eat weights faster than the hardware fetches them from beyond the second level.
+// prefetch serves dense tiles, which consume weights faster than the hardware fetches them from beyond the second-level
+// cache.
 func (k kernel) prefetch(advance operand.Mem) {
 	for line := 0; line < k.vectors*k.size/2; line += 64 { // up to half of a step's weights
 		k.PREFETCHT1(at(ahead, line))
@@ -420,7 +421,7 @@ func (k kernel) addTo(sum, a reg.Physical, b operand.Op) {
 	}
 }
 
-// vexDotProduct spells out VEX.66.0F38.W0 50 or 52 /r. The assembler only knows the EVEX form, which
+// vexDotProduct encodes VEX.66.0F38.W0 50 or 52 /r. The assembler only knows the EVEX form, which
 // faults without AVX-512.
 func (k kernel) vexDotProduct(sum, x, w reg.Physical) {
 	d, v, m := uint32(sum.PhysicalIndex()), uint32(x.PhysicalIndex()), uint32(w.PhysicalIndex())

@@ -197,7 +197,7 @@ func (f family) declare(p *tiles.Package) {
 		fields += "Overlaps: true,\n"
 	}
 	if steps, short := f.shortSteps(); short {
-		fields += fmt.Sprintf("Short: &tile.Short{Share: 2, Steps: %d, HighestCode: 255},\n", steps)
+		fields += fmt.Sprintf("Short: &tile.Short{Products: 2, Steps: %d, HighestCode: 255},\n", steps)
 	}
 	if f.kind == guarded {
 		fields += fmt.Sprintf("Guard: %d,\n", guardSteps)

@@ -99,7 +99,7 @@ func (k kernel) slide(m mode) {
 	take(most)
 	k.mark(summed)
 	if k.slidesShort() {
-		k.lengthenRow(k.row(size - 1))
+		k.widenRow(k.row(size - 1))
 	}
 	if k.sharesSpares() {
 		m.start()
@@ -113,8 +113,8 @@ func (k kernel) slide(m mode) {
 	k.JNE(label("%sEnding", m.name))
 }
 
-// takeColumn loads a column of inputs. It has the given place in the window of the next output, and is added to at
-// most so many.
+// takeColumn loads a column of inputs. next is its place in the window of the next output, and outputs is the
+// most outputs that it is added to.
 func (k kernel) takeColumn(next, outputs int) {
 	steps := k.slidingSteps()
 	for s := range steps[0] {
@@ -148,8 +148,8 @@ func (k kernel) takeColumn(next, outputs int) {
 	k.ADDQ(lineField("SrcStep"), column)
 }
 
-// lengthenRow turns the short sums in the first half of a row into all of it, in order, and adds the bias.
-func (k kernel) lengthenRow(sums []reg.Physical) {
+// widenRow turns the short sums in the first half of a row into all of it, in order, and adds the bias.
+func (k kernel) widenRow(sums []reg.Physical) {
 	for v, short := range sums[:2] {
 		k.VEXTRACTI128(imm(1), short, resized(sums[2+v], 16))
 	}

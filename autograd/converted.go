@@ -1,0 +1,96 @@
+package autograd
+
+import (
+	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/prepare/lowering"
+	"github.com/qatkit/qatkit/quant"
+)
+
+// converted runs a frozen unit that has no weights on the inference engine, so that it cannot differ from the converted
+// model. The zero value is ready.
+type converted struct {
+	step *engine.Step
+	// node is what step was planned for. Its quantization parameters are updated in place.
+	node *graph.Node
+	// in, out and version are what the operands were last lowered for.
+	in       []quant.Params
+	out      quant.Params
+	version  int
+	operands [][]byte
+}
+
+// run sets the unit's value. Until the unit is frozen, inFloat does that. Afterwards the engine gives the codes, and
+// inFloat runs only to save what the backward pass needs.
+func (c *converted) run(u *Unit, inFloat func() error) error {
+	frozen := u.observe != nil && u.In[0].quantized && !u.usesBatchStatistics() && (!u.training() || u.observe.Observer.Frozen)
+	if !frozen || u.Out.NeedsGradient {
+		if err := inFloat(); err != nil || !frozen {
+			return err
+		}
+	}
+	out, err := u.model.Lowering.Codes(u.observe)
+	if err != nil {
+		return err
+	}
+	if c.stale(u, out) {
+		if err := c.lower(u, out); err != nil {
+			c.step = nil
+			return err
+		}
+	}
+	if u.Out.codes.data == nil {
+		u.Out.allocCodes(out)
+	}
+	for i, v := range u.In {
+		c.operands[i] = v.codes.data
+	}
+	c.step.Run(u.team(), u.Out.codes.data, c.operands...)
+	return nil
+}
+
+func (c *converted) stale(u *Unit, out quant.Params) bool {
+	if c.step == nil || c.out != out || len(u.Node.Inputs) > len(u.In) && c.version != u.model.version {
+		return true
+	}
+	for i, v := range u.In {
+		if c.in[i] != v.params {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *converted) lower(u *Unit, out quant.Params) error {
+	c.in, c.out, c.version = c.in[:0], out, u.model.version
+	for _, v := range u.In {
+		c.in = append(c.in, v.params)
+	}
+	n, err := lowering.Node(u.sized, c.in, &out)
+	if err != nil {
+		return err
+	}
+	shapes := make([][]int, len(n.Inputs))
+	c.operands = make([][]byte, len(n.Inputs))
+	for slot, in := range n.Inputs {
+		switch {
+		case slot < len(u.In):
+			shapes[slot] = u.In[slot].Shape
+		case in.Value.DType == graph.U8:
+			shapes[slot], c.operands[slot] = in.Value.Shape, in.Value.Uint8s
+		default:
+			shapes[slot], c.operands[slot] = in.Value.Shape, rawbytes.View[byte](in.Value.Floats)
+		}
+	}
+	if c.step == nil {
+		c.node = n
+		c.step, err = engine.PlanNode(n, shapes, engine.Options{ISA: u.isa(), Threads: u.team().Threads()})
+		return err
+	}
+	*c.node.Codes = *n.Codes
+	for i, params := range c.in {
+		*c.node.Inputs[i].Codes = params
+	}
+	return nil
+}
