@@ -24,7 +24,7 @@ func lowerGroupNorm(p *planner, in []value, shape []int) value {
 // normalize standardizes each run of a length in the memory of x.
 func (p *planner) normalize(x value, length int) value {
 	y, standardize := fresh(x.shape, x.layout, graph.Type{}), p.standardizer(length)
-	p.emit(p.pass(string(p.unit.node.Op)), p.spreadWithRoom(x.count()/length, 8*length, pass.Strands, func(from, to int, room []float32) {
+	p.emit(p.pass(string(p.unit.node.Op)), p.spreadWithRoom(x.count()/length, 8*length, pass.Accumulators, func(from, to int, room []float32) {
 		standardize(floats(y.bytes())[from*length:to*length], floats(x.bytes())[from*length:], room)
 	}), y, x)
 	p.mayOverwrite(x)

@@ -49,7 +49,7 @@ func lowerReduce(p *planner, in []value, shape []int) value {
 		x := p.along(v, axis)
 		y, parts := x.result(axis, 1), (x.stride-1)/reducedColumns+1
 		reduction := pass.Reduction{Kernel: kernel, Length: x.length, Stride: x.stride}
-		p.emit(p.pass(string(n.Op)), p.spreadWithRoom(x.blocks*parts, 4*x.length*x.stride/parts, pass.Strands*reducedColumns, func(from, to int, room []float32) {
+		p.emit(p.pass(string(n.Op)), p.spreadWithRoom(x.blocks*parts, 4*x.length*x.stride/parts, pass.Accumulators*reducedColumns, func(from, to int, room []float32) {
 			for task := from; task < to; task++ {
 				block, column := task/parts, task%parts*reducedColumns
 				dst := floats(y.bytes())[block*x.stride+column:][:min(reducedColumns, x.stride-column)]
