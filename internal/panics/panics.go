@@ -3,7 +3,7 @@ package panics
 
 import "fmt"
 
-// Catch, when deferred, stores a panic in err. Gorgonia reports many mistakes by panicking.
+// Catch stores a panic in err, and must be deferred. Gorgonia reports many mistakes by panicking.
 func Catch(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("panic: %v", cause)
