@@ -2,33 +2,35 @@ package analyze
 
 import (
 	"math"
-	"slices"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
-// agreement reads an output as decisions, among classes or between yes and no, and counts those that another model keeps.
+// agreement reads an output as predictions, of a class or of yes or no, and counts those that another model keeps.
 type agreement struct {
 	kind scores.Kind
 	// certain is set if the output is known to hold scores. Otherwise it may be features, which only look like them.
 	certain bool
-	// By class: the reference's decisions, the other's, those that they share, and those of which the reference is sure.
-	wanted, found, shared, sure []int
-	// Of the labels, if there are any, the reference and the other model get so many.
-	wantedRight, foundRight int
+	// counts takes the reference's predictions as the labels of the other model.
+	counts eval.Counts
+	// confident counts, by class, the reference's predictions that have at least minConfidence.
+	confident []int
+	// referenceCorrect and otherCorrect count the true labels that each model predicts, if the data has any.
+	referenceCorrect, otherCorrect int
 }
 
 const (
-	// sureOf is the probability of a decision that is not a near tie.
-	sureOf = 0.7
-	// leastAnswers are needed to speak of a share of them.
-	leastAnswers = 5
+	// minConfidence is the probability of a prediction that is not a near tie.
+	minConfidence = 0.7
+	// minPredictions are needed for a fraction of them to mean anything.
+	minPredictions = 5
 )
 
-// choices reads an output with a decision for each sample or pixel, if it has one. Without labels, the classes are on
-// the shorter of the second and the last axis. Logits with several of those could as well be boxes, and decide nothing.
+// choices reads an output with a prediction for each sample or pixel, if it has one. Without labels, the classes are on
+// the shorter of the second and the last axis. Logits with several of those could as well be boxes, and predict nothing.
 func (a *agreement) choices(y *data.Array, labels *data.Array) (scores.Choices, bool) {
 	last := len(y.Shape) - 1
 	switch {
@@ -54,57 +56,53 @@ func (a *agreement) add(want, got, labels *data.Array) {
 		}
 	}
 	found, _ := a.choices(got, labels)
-	if a.certain = a.certain || labels != nil; a.wanted == nil {
-		a.wanted, a.found, a.shared, a.sure = make([]int, wanted.Classes), make([]int, wanted.Classes), make([]int, wanted.Classes), make([]int, wanted.Classes)
+	if a.certain = a.certain || labels != nil; a.confident == nil {
+		a.confident = make([]int, wanted.Classes)
 	}
-	if wanted.Classes != len(a.wanted) {
+	if wanted.Classes != len(a.confident) {
 		return
 	}
 	logs := make([]float64, wanted.Classes)
 	for position := range wanted.Positions() {
-		w, f := wanted.Best(position), found.Best(position)
-		a.wanted[w]++
-		a.found[f]++
-		if w == f {
-			a.shared[w]++
-		}
-		if a.certain && a.sure[w] < leastAnswers {
-			if wanted.LogSoftmax(logs, position, wanted.Kind, 1); logs[w] >= math.Log(sureOf) {
-				a.sure[w]++
+		class := wanted.Best(position)
+		a.counts.Record(class, found.Best(position), wanted.Classes)
+		if a.certain && a.confident[class] < minPredictions {
+			if wanted.LogSoftmax(logs, position, wanted.Kind, 1); logs[class] >= math.Log(minConfidence) {
+				a.confident[class]++
 			}
 		}
-		if labels != nil && float32(w) == labels.Floats[position] {
-			a.wantedRight++
-		}
-		if labels != nil && float32(f) == labels.Floats[position] {
-			a.foundRight++
-		}
+	}
+	if labels != nil {
+		a.referenceCorrect += a.correct(want, labels)
+		a.otherCorrect += a.correct(got, labels)
 	}
 }
 
-// kept gives the share of the decisions that are kept, as an F1 score. A class that has most of them is the
-// background, and does not count if others occur. It also reports whether the share can speak against the model.
+func (a *agreement) correct(y, labels *data.Array) int {
+	scorer := eval.Scorer{Kind: a.kind, Binary: true, CountsOnly: true}
+	scorer.Add(*y, *labels)
+	return scorer.Total.Correct
+}
+
+// kept gives the fraction of the predictions that are kept, as an F1 score. A class that has most of them is the
+// background, and does not count if others occur. It also reports whether enough are confident to count against the model.
 func (a *agreement) kept() (share float64, telling bool) {
-	if a.wanted == nil {
+	if a.counts.Classes == nil {
 		return 0, false
 	}
-	sum := func(counts []int, but int) (total int) {
-		for class, count := range counts {
-			if class != but {
-				total += count
-			}
+	total, confident := a.counts.Total, 0
+	for class, n := range a.counts.Classes {
+		if others := a.counts.Total.Labels - n.Labels; others < n.Labels && others >= minPredictions {
+			total = eval.Count{Labels: others, Predicted: total.Predicted - n.Predicted, Correct: total.Correct - n.Correct}
+		} else {
+			confident += a.confident[class]
 		}
-		return total
 	}
-	background := slices.Index(a.wanted, slices.Max(a.wanted))
-	if others := sum(a.wanted, background); others >= a.wanted[background] || others < leastAnswers {
-		background = -1
-	}
-	share = 2 * float64(sum(a.shared, background)) / float64(max(sum(a.wanted, background)+sum(a.found, background), 1))
-	if a.wantedRight >= leastAnswers && a.foundRight >= a.wantedRight { // a trained model may differ by being better
+	share = total.F1()
+	if a.referenceCorrect >= minPredictions && a.otherCorrect >= a.referenceCorrect { // a trained model may differ by being better
 		share = 1
-	} else if background < 0 && a.wantedRight >= leastAnswers {
-		share = max(share, float64(a.foundRight)/float64(a.wantedRight))
+	} else if noBackground := total == a.counts.Total; noBackground && a.referenceCorrect >= minPredictions {
+		share = max(share, float64(a.otherCorrect)/float64(a.referenceCorrect))
 	}
-	return share, sum(a.sure, background) >= leastAnswers
+	return share, confident >= minPredictions
 }

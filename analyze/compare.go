@@ -84,7 +84,7 @@ func Compare(ctx context.Context, reference, other *graph.Graph, set data.Set, o
 		return nil, err
 	}
 	samples := 0
-	for batch, err := range eval.Batches(set, eval.Count(set.Len()), size) {
+	for batch, err := range eval.Batches(set, eval.Indices(set.Len()), size) {
 		if err == nil {
 			err = c.add(ctx, batch)
 		}
@@ -154,7 +154,7 @@ func pairNames(what string, second, first []string) ([]int, error) {
 	places := make([]int, len(second))
 	for i, name := range second {
 		if places[i] = slices.Index(first, name); places[i] < 0 {
-			return eval.Count(len(second)), nil
+			return eval.Indices(len(second)), nil
 		}
 	}
 	return places, nil

@@ -103,7 +103,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 		}
 		return eval.Keep(arrays)
 	}
-	for batch, err := range eval.Batches(set, eval.Count(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
+	for batch, err := range eval.Batches(set, eval.Indices(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
 		if err != nil {
 			return err
 		}

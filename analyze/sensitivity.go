@@ -68,7 +68,7 @@ func (s *study) calibrated(ctx context.Context, config prepare.Config) (*graph.G
 	if err != nil {
 		return nil, err
 	}
-	return convert.Calibrate(ctx, g, eval.Calibration(s.samples.few, eval.Count(s.samples.few.Len()), len(s.samples.batches[0])), convert.Calibration{CorrectBias: true, Threads: s.Threads})
+	return convert.Calibrate(ctx, g, eval.Calibration(s.samples.few, eval.Indices(s.samples.few.Len()), len(s.samples.batches[0])), convert.Calibration{CorrectBias: true, Threads: s.Threads})
 }
 
 func (s *study) calibrateWidths(ctx context.Context) error {

@@ -11,20 +11,19 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// tally adds up the quality of a model's outputs.
+// tally accumulates the error of a model's outputs against the float model's, and their accuracy.
 type tally []outputTally
 
 type outputTally struct {
 	OutputDifference
-	kind            scores.Kind
-	labels, correct int
-	// distance is the sum of squared Hellinger distances, if the output has labels.
+	scorer eval.Scorer
+	// distance is the sum of the squared Hellinger distances at the labelled positions.
 	distance float64
 }
 
 func newTally(float *graph.Graph) (t tally) {
 	for _, out := range float.Outputs {
-		t = append(t, outputTally{OutputDifference: OutputDifference{Name: out.Name}, kind: scores.KindOf(out.Node)})
+		t = append(t, outputTally{OutputDifference: OutputDifference{Name: out.Name}, scorer: eval.Scorer{Kind: scores.KindOf(out.Node), Binary: true, CountsOnly: true}})
 	}
 	return t
 }
@@ -38,7 +37,7 @@ func (t tally) add(b *batch, got []data.Array, padding *eval.Padding) error {
 		for _, target := range b.Targets {
 			if target.Name == t[i].Name && target.Integer {
 				_, labels := padding.Strip(b.want[i], target)
-				if err := t[i].addLabels(labels, &wanted, &found); err != nil {
+				if err := t[i].addLabels(labels, wanted, found); err != nil {
 					return err
 				}
 			}
@@ -47,33 +46,29 @@ func (t tally) add(b *batch, got []data.Array, padding *eval.Padding) error {
 	return nil
 }
 
-// addLabels leaves out negative labels, and integers that are not one for each prediction.
-func (o *outputTally) addLabels(target data.Array, want, got *data.Array) error {
-	expected, found := scores.Of(want.Floats, want.Shape), scores.Of(got.Floats, got.Shape)
-	if found.Positions() != len(target.Floats) {
+// addLabels skips negative labels, and a target that does not have one label for each prediction.
+func (o *outputTally) addLabels(target, want, got data.Array) error {
+	expected, isClassifier := scores.ForLabels(want.Floats, want.Shape, target.Shape, o.scorer.Kind)
+	if !isClassifier {
 		return nil
 	}
-	classes := found.Classes
-	p, q := make([]float64, classes), make([]float64, classes)
+	found, _ := scores.ForLabels(got.Floats, got.Shape, target.Shape, o.scorer.Kind)
+	o.scorer.Add(got, target)
+	p, q := make([]float64, found.Classes), make([]float64, found.Classes)
 	for i, label := range target.Floats {
-		if label >= float32(classes) {
-			return fmt.Errorf("the data has the label %v, but output %q has only %d classes, counted from 0", label, o.Name, classes)
+		if scores.IsLabel(label, found.Classes) {
+			expected.LogSoftmax(p, i, expected.Kind, 1)
+			found.LogSoftmax(q, i, found.Kind, 1)
+			o.distance += squaredHellinger(p, q)
+		} else if label > 0 && len(got.Floats) > len(target.Floats) { // a single score may be a regression to integers
+			return fmt.Errorf("the data has the label %v, but output %q has only %d classes, counted from 0", label, o.Name, found.Classes)
 		}
-		if label < 0 {
-			continue
-		}
-		if o.labels++; int(label) == found.Best(i) {
-			o.correct++
-		}
-		expected.LogSoftmax(p, i, o.kind, 1)
-		found.LogSoftmax(q, i, o.kind, 1)
-		o.distance += squaredHellinger(p, q)
 	}
 	return nil
 }
 
 // squaredHellinger takes logarithms, and is from 0 to 1. Unlike the error of logits, it ignores classes
-// that are out of the running; unlike the Kullback-Leibler divergence, it lets no single sample
+// of negligible probability; unlike the Kullback-Leibler divergence, it lets no single sample
 // outweigh the others.
 func squaredHellinger(p, q []float64) (sum float64) {
 	for class := range p {
@@ -90,13 +85,14 @@ func (t tally) point(bytes int64, byValues bool) (Point, error) {
 	var noise, squares, outputs float64
 	var labels, correct int
 	for _, o := range t {
-		labels, correct = labels+o.labels, correct+o.correct
+		score, _ := o.scorer.Result()
+		labels, correct = labels+score.Labels, correct+score.Correct
 		if o.signal == 0 {
 			continue
 		}
 		noise, outputs = noise+o.noise/o.signal, outputs+1
-		if o.labels > 0 && !byValues {
-			squares += o.distance / float64(o.labels)
+		if score.Labels > 0 && !byValues {
+			squares += o.distance / float64(score.Labels)
 		} else {
 			squares += o.noise / o.signal
 		}

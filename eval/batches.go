@@ -67,8 +67,8 @@ func Batches(set data.Set, indices []int, size int) iter.Seq2[*data.Batch, error
 	}
 }
 
-// Count gives 0, 1, ... up to n − 1.
-func Count(n int) []int {
+// Indices gives 0, 1, ... up to n − 1.
+func Indices(n int) []int {
 	indices := make([]int, n)
 	for i := range indices {
 		indices[i] = i

@@ -19,7 +19,6 @@ const oneHotValues = 1 << 22
 func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.Set, error) {
 	s := &labelled{Set: set, fields: slices.Clone(set.Fields())}
 	for i, f := range s.fields {
-		at := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == f.Name })
 		if !f.Target || !wants(f.Name) {
 			continue
 		}
@@ -30,7 +29,7 @@ func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.
 		if slices.Equal(geometry.Squeezed(shape[2:]), geometry.Squeezed(f.Shape)) {
 			s.fields[i].Integer = true
 		}
-		if scores.KindOf(g.Outputs[at].Node) == scores.Independent || !slices.Equal(shape[1:], f.Shape) {
+		if scores.KindOf(g.Outputs[OutputIndex(g, f.Name)].Node) == scores.Independent || !slices.Equal(shape[1:], f.Shape) {
 			continue
 		}
 		size := graph.Elements(f.Shape)
@@ -53,7 +52,7 @@ func OutputShape(set data.Set, g *graph.Graph, name string) []int {
 		inputs[in.Name] = set.Fields()[i].BatchShape(slices.Concat(in.Dims, []int{1})[in.Axis])
 	}
 	shapes, _ := g.Shapes(inputs)
-	return shapes[g.Outputs[slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == name })].Node]
+	return shapes[g.Outputs[OutputIndex(g, name)].Node]
 }
 
 // Classes gives the names that a matched set has for the classes of the model's first output, or else the model's own. It

@@ -1,5 +1,3 @@
-// Package eval runs a model of any stage on data, as it would be shipped: float layers in float, and
-// quantized ones in integers. It deals in real values, even where a model takes or gives raw codes.
 package eval
 
 import (

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
@@ -20,9 +18,9 @@ import (
 type Evaluation struct {
 	Samples int `json:"samples"`
 	// Outputs has a score for each output that has a target, in the model's order.
-	Outputs []Score `json:"outputs"`
+	Outputs []eval.Score `json:"outputs"`
 	// Details has more on each of those.
-	Details []Detail `json:"details"`
+	Details []eval.Detail `json:"details"`
 }
 
 // Accuracy gives the share of the labels of all outputs that the model got right, or 0 without any.
@@ -49,8 +47,8 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	if set, err = eval.Labels(set, g, func(string) bool { return true }); err != nil {
 		return nil, err
 	}
-	tallies := talliesFor(set, g)
-	if len(tallies) == 0 {
+	scorers := scorersFor(set, g)
+	if len(scorers) == 0 {
 		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model")
 	}
 	r, err := eval.New(g, s.threads)
@@ -67,48 +65,48 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 	bar := progress.New(s.progress, "evaluate", set.Len())
 	defer bar.Close()
 	e := &Evaluation{}
-	for batch, err := range eval.Batches(set, eval.Count(set.Len()), size) {
+	for batch, err := range eval.Batches(set, eval.Indices(set.Len()), size) {
 		if err != nil {
 			return nil, err
 		}
-		if err := scoreBatch(ctx, r, padding, batch, tallies); err != nil {
+		if err := scoreBatch(ctx, r, padding, batch, scorers); err != nil {
 			return nil, fmt.Errorf("evaluation, after %d samples: %w", e.Samples, err)
 		}
 		e.Samples += batch.Len()
 		bar.Set(e.Samples, "")
 	}
-	for _, t := range tallies {
-		score, detail := t.score()
+	for _, scorer := range scorers {
+		score, detail := scorer.Result()
 		e.Outputs, e.Details = append(e.Outputs, score), append(e.Details, detail)
 	}
 	return e, nil
 }
 
-// talliesFor gives a tally for each target of a matched set.
-func talliesFor(set data.Set, g *graph.Graph) []*tally {
-	var tallies []*tally
+// scorersFor gives a scorer for each target of a matched set.
+func scorersFor(set data.Set, g *graph.Graph) (scorers []*eval.Scorer) {
 	for _, field := range set.Fields() {
-		if field.Target {
-			i := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == field.Name })
-			t := &tally{name: field.Name, output: i, kind: scores.KindOf(g.Outputs[i].Node), field: field, classes: field.Classes}
-			if t.binary = field.Peak == 0 && (field.Integer || t.kind == scores.Independent); i == 0 && t.classes == nil {
-				t.classes, _ = preprocess.Classes(g) // without them the classes are numbered
-			}
-			tallies = append(tallies, t)
+		if !field.Target {
+			continue
 		}
+		if field.Name == g.Outputs[0].Name && field.Classes == nil {
+			field.Classes, _ = preprocess.Classes(g) // without them the classes are numbered
+		}
+		scorers = append(scorers, eval.NewScorer(g, field))
 	}
-	return tallies
+	return scorers
 }
 
-func scoreBatch(ctx context.Context, r *eval.Runner, padding *eval.Padding, batch *data.Batch, tallies []*tally) error {
+func scoreBatch(ctx context.Context, r *eval.Runner, padding *eval.Padding, batch *data.Batch, scorers []*eval.Scorer) error {
 	outputs, err := r.Run(ctx, batch.Inputs)
 	if err = cmp.Or(err, padding.Find(ctx, batch.Inputs)); err != nil {
 		return err
 	}
-	for i, t := range tallies {
-		if err := t.add(padding.Strip(outputs[t.output], batch.Targets[i])); err != nil {
-			return fmt.Errorf("output %q: %w", t.name, err)
+	for i, scorer := range scorers {
+		output, target := padding.Strip(outputs[eval.OutputIndex(r.Graph, scorer.Target.Name)], batch.Targets[i])
+		if err := eval.Check(output, target); err != nil {
+			return fmt.Errorf("output %q: %w", scorer.Target.Name, err)
 		}
+		scorer.Add(output, target)
 	}
 	return nil
 }

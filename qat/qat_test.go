@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/qat"
@@ -92,7 +93,7 @@ func TestEvaluateMatchesScoresWorkedByHand(t *testing.T) {
 		score := e.Outputs[0]
 		assert.InDelta(t, math.Log(2*40*6)/3, score.CrossEntropy, 1e-6)
 		score.CrossEntropy = 0
-		assert.Equal(t, qat.Score{Name: "y", Labels: 3, Correct: 1, Accuracy: 1.0 / 3, Top5: 2.0 / 3}, score)
+		assert.Equal(t, eval.Score{Name: "y", Labels: 3, Correct: 1, Accuracy: 1.0 / 3, Top5: 2.0 / 3}, score)
 		assert.Equal(t, 4, e.Samples)
 	}
 

@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/preprocess"
@@ -131,14 +132,14 @@ func TestBalancedWeightsAreInInverseProportion(t *testing.T) {
 }
 
 func TestDetailsMatchFiguresWorkedByHand(t *testing.T) {
-	detail := func(y, target *tensor.Dense) qat.Detail {
+	detail := func(y, target *tensor.Dense) eval.Detail {
 		return must(qat.Evaluate(t.Context(), nn.Sequential(nn.Dropout(0)), must(data.FromTensors(y, target)))).Details[0]
 	}
 	// The predictions are 0, 0, 1 and 1.
 	mask := detail(dense([]float32{1, 1, 0, 0, 0, 0, 1, 1, -1, -1, -1, -1}, 1, 3, 2, 2), dense([]int{0, 1, 1, train.Unlabeled}, 1, 2, 2))
 	assert.Equal(t, [][]int{{1, 0, 0}, {1, 1, 0}, {0, 0, 0}}, mask.Confusion)
-	assert.Equal(t, qat.ClassScore{Name: "1", Labels: 2, Predicted: 1, Correct: 1, Precision: 1, Recall: 0.5, F1: 2.0 / 3, IoU: 0.5}, mask.Classes[1])
-	assert.Equal(t, qat.Detail{Name: "y", Classes: mask.Classes, Confusion: mask.Confusion, MeanF1: new(2.0 / 3), MeanIoU: new(0.5)}, mask)
+	assert.Equal(t, eval.ClassScore{Name: "1", Labels: 2, Predicted: 1, Correct: 1, Precision: 1, Recall: 0.5, F1: 2.0 / 3, IoU: 0.5}, mask.Classes[1])
+	assert.Equal(t, eval.Detail{Name: "y", Classes: mask.Classes, Confusion: mask.Confusion, MeanF1: new(2.0 / 3), MeanIoU: new(0.5)}, mask)
 
 	yesOrNo := detail(dense([]float32{2, -1, 0.1}, 3, 1), dense([]int{1, 0, 0}, 3))
 	assert.Equal(t, [][]int{{1, 1}, {0, 1}}, yesOrNo.Confusion)
@@ -162,7 +163,7 @@ func TestClassesOnTheLastAxisTrainAndScoreAsOnTheFirst(t *testing.T) {
 	}
 	set := must(data.FromTensors(noise(1, 4, 2, 2, 5), dense(labels, 4, 2, 5)))
 	var results [2]train.Result
-	var details [2]qat.Detail
+	var details [2]eval.Detail
 	for i, order := range [][]int{{0, 1, 2, 3}, {0, 2, 3, 1}} {
 		m := initialized(nn.Sequential(nn.Conv2d(2, 3, 1), nn.Transpose(order...)))
 		require.NoError(t, qat.Train(t.Context(), m, set, qat.Epochs(3), qat.Rate(0.1), qat.Loss(train.Loss{}.Plus(train.Dice()).Balanced()), qat.History(&results[i])))

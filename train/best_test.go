@@ -41,7 +41,7 @@ func trainedOnBlurred(t *testing.T, samples int) *graph.Graph {
 
 func calibrated(t *testing.T, float *graph.Graph, set data.Set, config prepare.Config) *graph.Graph {
 	g := must(prepare.Graph(float, config))
-	return must(convert.Calibrate(t.Context(), g, eval.Calibration(must(data.Match(set, g)), eval.Count(set.Len()), 32), convert.Calibration{}))
+	return must(convert.Calibrate(t.Context(), g, eval.Calibration(must(data.Match(set, g)), eval.Indices(set.Len()), 32), convert.Calibration{}))
 }
 
 func accuracyOf(t *testing.T, g *graph.Graph, set data.Set) float64 {

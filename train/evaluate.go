@@ -9,7 +9,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 )
 
@@ -53,7 +53,7 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 	first, end := group.Share(len(batches))
 	l := loadAhead(first, end, func(batch *data.Batch, number int) error { return batch.Gather(set, batches[number]) })
 	defer l.stop()
-	m, counts := measurement{Losses: make([]float64, min(len(batches), mostBlocks))}, labelCounts{}
+	m, counts := measurement{Losses: make([]float64, min(len(batches), mostBlocks))}, blockCounts{}
 	for number := first; number < end && ctx.Err() == nil; number++ {
 		batch, err := l.next()
 		if err != nil {
@@ -64,7 +64,7 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 			return m, err
 		}
 		m.Losses[number%mostBlocks] += p.loss * float64(batch.Len()) / float64(set.Len())
-		counts.add(number%mostBlocks, p.heads)
+		counts.addBatch(number%mostBlocks, p.heads)
 	}
 	group.Sum(m.Losses)
 	m.Loss = total(m.Losses)
@@ -118,57 +118,47 @@ func (t *Trainer) judge(batch *data.Batch, mode autograd.Mode) (*program, error)
 	return p, p.blame(p.sumLosses())
 }
 
-// labelCounts holds the labels and the right answers of each block, output and class.
-type labelCounts map[[3]int][2]float64
+// blockCounts holds the labels and the correct predictions of each block, output and class.
+type blockCounts map[[3]int][2]float64
 
-func (c labelCounts) add(block int, heads []head) {
+func (c blockCounts) add(key [3]int, labels, correct float64) {
+	c[key] = [2]float64{c[key][0] + labels, c[key][1] + correct}
+}
+
+// addBatch scores the outputs whose targets are class labels, or that have a binary loss.
+func (c blockCounts) addBatch(block int, heads []head) {
 	for output := range heads {
 		h := &heads[output]
-		table, seen := scores.Of(h.values, h.scored), map[int]*[2]float64{}
-		for position, label := range h.truth.target {
-			class := int(label)
-			var right bool
-			switch {
-			case h.truth.labels && len(h.truth.target) == table.Positions() && label != Unlabeled:
-				right = table.Best(position) == class
-			case h.chosen.binary && len(h.truth.target) == len(h.values) && (label == 0 || label == 1):
-				if right = h.kind.Yes(h.values[position]) == (label == 1); !scores.Alone(h.scored) {
-					class += 2 * (position / table.Pixels % table.Classes)
-				}
-			default:
-				continue
-			}
-			if seen[class] == nil {
-				seen[class] = new(c[[3]int{block, output, class}])
-			}
-			if seen[class][0]++; right {
-				seen[class][1]++
-			}
+		if h.truth.target == nil || !h.truth.labels && !h.chosen.binary {
+			continue
 		}
-		for class, count := range seen {
-			c[[3]int{block, output, class}] = *count
+		scorer := eval.Scorer{Kind: h.kind, Binary: h.chosen.binary, CountsOnly: true}
+		scorer.Add(data.Array{Shape: h.shape, Floats: h.values}, data.Array{Shape: h.truth.shape, Floats: h.truth.target})
+		for class, count := range scorer.Classes {
+			if count.Labels > 0 {
+				c.add([3]int{block, output, class}, float64(count.Labels), float64(count.Correct))
+			}
 		}
 	}
 }
 
 // pooled gives the counts of all ranks together.
-func (c labelCounts) pooled(group *ranks.Group) labelCounts {
+func (c blockCounts) pooled(group *ranks.Group) blockCounts {
 	var own []float64
 	for key, count := range c {
 		own = append(own, float64(key[0]), float64(key[1]), float64(key[2]), count[0], count[1])
 	}
-	all := labelCounts{}
+	all := blockCounts{}
 	ranks.Gather(group, own, func(theirs []float64) {
 		for entry := range slices.Chunk(theirs, 5) {
-			key := [3]int{int(entry[0]), int(entry[1]), int(entry[2])}
-			all[key] = [2]float64{all[key][0] + entry[3], all[key][1] + entry[4]}
+			all.add([3]int{int(entry[0]), int(entry[1]), int(entry[2])}, entry[3], entry[4])
 		}
 	})
 	return all
 }
 
 // fill sets the accuracies of a measurement. It adds in one order, so that equal counts give equal bits.
-func (c labelCounts) fill(m *measurement) {
+func (c blockCounts) fill(m *measurement) {
 	byClass, right := map[[2]int][2]float64{}, 0.0
 	for key, count := range c {
 		class := [2]int(key[1:])

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/qat"
 )
 
@@ -82,7 +83,7 @@ func (r evalResult) write(p *page) {
 	}
 }
 
-func scoreText(s qat.Score, d qat.Detail) string {
+func scoreText(s eval.Score, d eval.Detail) string {
 	if d.Classes == nil {
 		text := fmt.Sprintf("mean squared error %.6g, mean absolute error %.6g", s.MeanSquaredError, *d.MeanAbsoluteError)
 		if d.PSNR != nil {
@@ -103,14 +104,14 @@ func scoreText(s qat.Score, d qat.Detail) string {
 	return fmt.Sprintf("%s, cross-entropy %.4f, mean F1 %s", text, s.CrossEntropy, percent(*d.MeanF1))
 }
 
-func writeClasses(p *page, b qat.Detail) {
+func writeClasses(p *page, b eval.Detail) {
 	titles, rows, listed := []string{"class", ">labels", ">precision", ">recall", ">F1"}, [][]string{}, b.Classes
 	if b.MeanIoU != nil {
 		titles = append(titles, ">IoU")
 	}
 	if len(listed) > mostListed {
-		listed = slices.DeleteFunc(slices.Clone(listed), func(c qat.ClassScore) bool { return c.Labels == 0 })
-		slices.SortStableFunc(listed, func(a, b qat.ClassScore) int { return cmp.Compare(a.F1, b.F1) })
+		listed = slices.DeleteFunc(slices.Clone(listed), func(c eval.ClassScore) bool { return c.Labels == 0 })
+		slices.SortStableFunc(listed, func(a, b eval.ClassScore) int { return cmp.Compare(a.F1, b.F1) })
 		listed = listed[:min(len(listed), 10)]
 		p.line("the worst of %d classes; --json has them all:", len(b.Classes))
 	}

@@ -65,7 +65,7 @@ type Choices struct {
 // ForLabels reads an output as a choice among classes for each of the labels of a shape, if it is one. A score that
 // stands alone chooses between no and yes.
 func ForLabels(values []float32, output, labels []int, kind Kind) (Choices, bool) {
-	if output, labels = Labelled(output, labels); !Alone(output) && LabelsFit(output, labels) {
+	if output, labels = Labelled(output, labels); LabelsFit(output, labels) && output[1] > 1 {
 		return Choices{Of(values, output), kind}, true
 	}
 	if !Alone(output) || graph.Elements(labels) != len(values) {

@@ -23,9 +23,9 @@ type Probe struct {
 	field   data.Field
 	batches []data.Batch
 	threads int
-	// float is nil until ownAnswers has found own.
-	float *eval.Runner
-	own   answers
+	// float and unscaled are set by the first call of baseline.
+	float    *eval.Runner
+	unscaled predictions
 	// Ranges holds those of its inputs.
 	Ranges ranges.Meter
 }
@@ -39,7 +39,7 @@ func NewProbe(ctx context.Context, g *graph.Graph, set data.Set, batch, threads 
 	p := &Probe{model: g, field: set.Fields()[0], threads: threads, Ranges: ranges.NewMeter(g)}
 	size := max(graph.Elements(p.field.Shape), 1)
 	count := min(max(probeValues/size, leastProbed), mostProbed, max(8*probeValues/size, 1))
-	order := sampling.Interleave(eval.Count(set.Len()), classes, 0)
+	order := sampling.Interleave(eval.Indices(set.Len()), classes, 0)
 	for indices := range slices.Chunk(order[:min(max(count/batch, 1), max(len(order)/batch, 1))*min(batch, len(order))], batch) {
 		var b data.Batch
 		if err := b.Gather(set, indices); err != nil {
@@ -96,23 +96,23 @@ func (p *Probe) Check(ctx context.Context, toTrain bool) error {
 		return Error(err)
 	}
 	newHead, err := p.NewHead(ctx)
-	var own answers
+	var baseline predictions
 	if err == nil && !newHead {
-		own, err = p.ownAnswers(ctx)
+		baseline, err = p.baseline(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if err := p.checkOtherScalings(ctx, own); err != nil || own.skilled() {
+	if err := p.checkOtherScalings(ctx, baseline); err != nil || baseline.accurate() {
 		return err
 	}
 	if err := p.checkNorm(ctx, newHead); err != nil {
 		return err
 	}
-	if own.nearChance() && (!toTrain || own.varied()) {
+	if baseline.nearChance() && (!toTrain || baseline.varied()) {
 		return Error(fmt.Errorf("the float model gets %s of the labels of %d samples right, which is no better than chance; check that the classes "+
 			"are in the model's order (--classes) and that the inputs, which go from %s, are prepared as in its training, or give it a --new-head",
-			percent(own.accuracy()), len(own.right), p.span()))
+			percent(baseline.accuracy()), baseline.samples(), p.span()))
 	}
 	return nil
 }
@@ -122,8 +122,8 @@ func (p *Probe) NewHead(ctx context.Context) (bool, error) {
 	if !NewHead(p.model) {
 		return false, nil
 	}
-	own, err := p.ownAnswers(ctx)
-	return !own.skilled(), err
+	baseline, err := p.baseline(ctx)
+	return !baseline.accurate(), err
 }
 
 // span describes the range of the first input.

@@ -1,0 +1,161 @@
+package eval
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/geometry"
+)
+
+// Score holds the main metrics of one output.
+type Score struct {
+	Name string `json:"name"`
+	// Labels counts the samples, or pixels, that have a label, and Correct those whose label has the
+	// highest score. Of equal scores, the first wins.
+	Labels  int `json:"labels"`
+	Correct int `json:"correct"`
+	// Accuracy is Correct/Labels, and Top5 the fraction of labels among the five highest scores.
+	Accuracy float64 `json:"accuracy"`
+	Top5     float64 `json:"top5"`
+	// CrossEntropy takes the scores as logits, unless the model ends in a softmax or a sigmoid.
+	CrossEntropy float64 `json:"cross_entropy"`
+	// MeanSquaredError is set for a target of the output's own shape.
+	MeanSquaredError float64 `json:"mean_squared_error"`
+}
+
+// Detail holds the metrics that apply to an output's task, and leaves the others empty.
+type Detail struct {
+	Name string `json:"name"`
+	// Classes is set if the target has labels.
+	Classes []ClassScore `json:"classes,omitempty"`
+	// Confusion has a row for each label and a column for each predicted class. A multi-label output
+	// has none, nor has one of more than 256 classes.
+	Confusion [][]int `json:"confusion,omitempty"`
+	// MeanF1 and, for a mask, MeanIoU are means over the classes that occur among the labels or the predictions.
+	MeanF1  *float64 `json:"mean_f1,omitempty"`
+	MeanIoU *float64 `json:"mean_iou,omitempty"`
+	// MeanAbsoluteError is set for any other target, and PSNR if that is an image: the mean over the samples, in dB, of at most 100 each.
+	MeanAbsoluteError *float64 `json:"mean_absolute_error,omitempty"`
+	PSNR              *float64 `json:"psnr,omitempty"`
+}
+
+// Scorer accumulates the metrics of one output over batches. The shape of the target chooses the task:
+//
+//   - Without the output's class axis, which is axis 1 or else the last, it holds class labels.
+//   - With the output's own shape it is a regression, and if Binary is set also a yes or a no for each score.
+//
+// The zero value scores logits.
+type Scorer struct {
+	Kind scores.Kind
+	// Target describes the target. Only Result reads it.
+	Target data.Field
+	// Binary reads the targets 0 and 1 as labels. Result ignores them if other values occur too.
+	Binary bool
+	// CountsOnly skips all but the Counts, which is much faster.
+	CountsOnly bool
+
+	// Counts has an entry for each class. A binary output has two for each score: its no, then its yes.
+	Counts
+
+	classification classification
+	regression     regression
+}
+
+// NewScorer gives the Scorer for the output that a target of a matched set is named after.
+func NewScorer(g *graph.Graph, target data.Field) *Scorer {
+	kind := scores.KindOf(g.Outputs[OutputIndex(g, target.Name)].Node)
+	return &Scorer{Kind: kind, Target: target, Binary: target.Peak == 0 && (target.Integer || kind == scores.Independent)}
+}
+
+// OutputIndex gives the index of a model's output, or −1.
+func OutputIndex(g *graph.Graph, name string) int {
+	return slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == name })
+}
+
+type task int
+
+const (
+	noTask task = iota
+	// byPosition has a label for each sample or pixel, and byElement a target for each value of the output.
+	byPosition
+	byElement
+)
+
+// taskOf tells how an output pairs with a target of a shape, and where its classes are.
+func taskOf(output data.Array, target []int) (task, scores.Table) {
+	shape, labels := scores.Labelled(output.Shape, target)
+	switch sameShape := slices.Equal(geometry.Squeezed(shape), geometry.Squeezed(labels)); {
+	case len(target) == 0 || len(output.Floats) == 0:
+	case sameShape && scores.Alone(shape):
+		return byElement, scores.Table{Values: output.Floats, Classes: 1, Pixels: len(output.Floats) / target[0]}
+	case sameShape:
+		return byElement, scores.Of(output.Floats, shape)
+	case scores.LabelsFit(shape, labels):
+		return byPosition, scores.Of(output.Floats, shape)
+	}
+	return noTask, scores.Table{}
+}
+
+// Add scores a batch of floats. It skips a target whose shape fits no task, and each label that is not
+// a class, such as scores.Unlabeled. Use Check to refuse those.
+func (s *Scorer) Add(output, target data.Array) {
+	task, table := taskOf(output, target.Shape)
+	if task == noTask {
+		return
+	}
+	size := len(target.Floats) / target.Shape[0]
+	for first := 0; first < len(target.Floats); first += size {
+		before, targets := s.Total, target.Floats[first:][:size]
+		if task == byPosition {
+			s.addLabels(table, first, targets)
+		} else if s.Binary {
+			s.addBinary(table, first, targets)
+		}
+		if s.CountsOnly {
+			continue
+		}
+		s.classification.endSample(s.Total.Correct-before.Correct, s.Total.Labels-before.Labels)
+		if task == byElement {
+			s.regression.addSample(output.Floats[first:][:size], targets, isImage(target.Shape), s.Binary && !s.classification.soft)
+		}
+	}
+	s.classification.mask = table.Pixels > 1 || task == byPosition && size > 1
+}
+
+// Check reports what Add would skip in a batch, apart from scores.Unlabeled, and values that are not finite.
+func Check(output, target data.Array) error {
+	task, table := taskOf(output, target.Shape)
+	switch {
+	case slices.ContainsFunc(output.Floats, notFinite):
+		return errors.New("it holds NaN or an infinity")
+	case task == noTask:
+		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", output.Shape, target.Shape)
+	case task == byElement && slices.ContainsFunc(target.Floats, notFinite):
+		return errors.New("its target holds NaN or an infinity")
+	case task == byPosition:
+		for _, label := range target.Floats {
+			if err := scores.CheckLabel(label, table.Classes); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Result gives the metrics so far. With CountsOnly, those that do not follow from the Counts are 0.
+func (s *Scorer) Result() (Score, Detail) {
+	score, detail := Score{Name: s.Target.Name}, Detail{Name: s.Target.Name}
+	score.MeanSquaredError = s.regression.mean(s.regression.squared)
+	if s.Total.Labels > 0 && !s.classification.soft {
+		s.reportClasses(&score, &detail)
+	} else {
+		detail.MeanAbsoluteError, detail.PSNR = new(s.regression.mean(s.regression.absolute)), s.regression.psnr(s.Target)
+	}
+	return score, detail
+}
+
+func notFinite(v float32) bool { return v-v != 0 }
