@@ -39,9 +39,6 @@ func expMinusOne(x float64) float64 {
 	return sum
 }
 
-// Sigmoid gives 1/(1 + e⁻ˣ), the same on every architecture.
-func Sigmoid(x float64) float64 { return 1 / (1 + Exp(-x)) }
-
 // Tanh gives the hyperbolic tangent, the same on every architecture.
 func Tanh(x float64) float64 {
 	twice := float64(2 * x)

@@ -17,9 +17,8 @@ func TestPortableFunctionsAreAccurateAndFixed(t *testing.T) {
 	for i := -4000; i <= 4000; i++ {
 		for _, x := range []float64{float64(i) / 7, float64(i) / 997, float64(i) / 1e12} {
 			require.InEpsilon(t, math.Exp(x), quant.Exp(x), 1e-15, "exp(%v)", x)
-			require.InEpsilon(t, 1/(1+math.Exp(-x)), quant.Sigmoid(x), 1e-15, "sigmoid(%v)", x)
 			require.InDelta(t, math.Tanh(x), quant.Tanh(x), 4e-15*math.Abs(math.Tanh(x)), "tanh(%v)", x)
-			for _, y := range []float64{quant.Exp(x), quant.Sigmoid(x), quant.Tanh(x)} {
+			for _, y := range []float64{quant.Exp(x), 1 / (1 + quant.Exp(-x)), quant.Tanh(x)} {
 				bits = binary.LittleEndian.AppendUint64(bits, math.Float64bits(y))
 			}
 		}
