@@ -75,6 +75,9 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	if samples == 0 {
 		return nil, errors.New("calibration needs at least one sample")
 	}
+	for _, o := range c.observers {
+		o.SetScales()
+	}
 	if err := splitObservers(g, c.twins); err != nil {
 		return nil, err
 	}
@@ -121,13 +124,13 @@ func (c *calibrator) roundWeights(ctx context.Context, team *kernels.Team) error
 	if err != nil {
 		return err
 	}
+	types, err := plan.Types(c.graph)
+	if err != nil {
+		return err
+	}
 	for _, n := range c.graph.Nodes {
 		if weights, _ := lowering.Weights(n); weights != nil {
-			in, err := plan.Type(n.Inputs[graph.SlotX])
-			if err == nil {
-				err = c.roundLayer(ctx, n, fold.InputsOf(n, in), team)
-			}
-			if err != nil {
+			if err := c.roundLayer(ctx, n, fold.InputsOf(n, types[n.Inputs[graph.SlotX]]), team); err != nil {
 				return cmp.Or(ctx.Err(), n.Wrap(err))
 			}
 		}
@@ -157,7 +160,8 @@ type calibrator struct {
 	graph       *graph.Graph
 	inputs      []*graph.Node
 	engine      *engine.Engine
-	watches     map[string][]watch // by the name of the value in the float form
+	watches     map[string][]watch                      // by the name of the value in the float form
+	observers   map[*graph.Observer]*observers.Observer // one handle for each, however many nodes share it
 	means       map[*graph.Node]*channelMeans
 	twins       map[*graph.Node]*twin
 	covariances map[*graph.Node]*gptq.Covariance
@@ -168,7 +172,7 @@ type calibrator struct {
 
 func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	c := &calibrator{graph: g, inputs: g.Inputs(), watches: map[string][]watch{}, means: map[*graph.Node]*channelMeans{}, twins: map[*graph.Node]*twin{}}
-	c.states, c.ranges = lowering.States(g), ranges.NewMeter(g)
+	c.states, c.ranges, c.observers = lowering.States(g), ranges.NewMeter(g), map[*graph.Observer]*observers.Observer{}
 	handles, err := observers.Attach(g)
 	if err != nil {
 		return nil, err
@@ -179,7 +183,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	var watches []watch
 	for _, n := range g.Nodes {
 		if n.Op == graph.Observe && !n.Observer.Weight {
-			watches = append(watches, watch{n.Inputs[0], handles[n].Calibrate})
+			watches, c.observers[n.Observer] = append(watches, watch{n.Inputs[0], handles[n].Record}), handles[n]
 		}
 		if n.Op == graph.Observe && n.Observer.Split != "" && !n.Observer.Frozen {
 			if c.twins[n], err = newTwin(n.Observer); err != nil {

@@ -24,6 +24,10 @@ func leaveHeadroom(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*grap
 	if err != nil {
 		return err
 	}
+	types, err := plan.Types(g)
+	if err != nil {
+		return err
+	}
 	// asked holds a place for each channel of each value on a grid, which moves pass on. 0 is no request.
 	asked, unheard := map[*graph.Node][]*float32{}, new(float32)
 	for _, n := range g.Nodes {
@@ -35,11 +39,7 @@ func leaveHeadroom(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*grap
 			}
 			asked[n] = geometry.MoveChannels(n, lowering.OperandShapes(n, shapes), shapes[n], places, unheard)
 		case weights != nil && plan.PerChannel(n.Inputs[graph.SlotX]):
-			in, err := plan.Type(n.Inputs[graph.SlotX])
-			if err != nil {
-				return err
-			}
-			for c, room := range headroom(weights.Value, max(n.Groups, 1), in) {
+			for c, room := range headroom(weights.Value, max(n.Groups, 1), types[n.Inputs[graph.SlotX]]) {
 				if place := asked[n.Inputs[graph.SlotX]][c]; *place == 0 || room < *place {
 					*place = room
 				}

@@ -19,12 +19,11 @@ func lowerIntegers(g *graph.Graph) error {
 	if err != nil {
 		return err
 	}
-	s := integers{plan, map[*graph.Node]graph.Type{}, map[*graph.Node]*graph.Node{}}
-	for _, n := range g.Nodes {
-		if s.types[n], err = plan.Type(n); err != nil {
-			return err
-		}
+	types, err := plan.Types(g)
+	if err != nil {
+		return err
 	}
+	s := integers{plan, types, map[*graph.Node]*graph.Node{}}
 	if err := g.Rewrite(s.visit); err != nil {
 		return err
 	}

@@ -25,6 +25,8 @@ type Observer struct {
 	statistic       Statistic
 	site, sites     int
 	channel, lo, hi []float32
+	// deferring is set during Record.
+	deferring bool
 }
 
 // A track starts with the number of batches that it has seen and its range. The memory of the
@@ -164,6 +166,21 @@ func (o *Observer) Calibrate(values []float32, shape ...int) error {
 	return o.update(values, channels, run, true)
 }
 
+// Record is Calibrate that leaves the scales of activations to SetScales. Setting a shared scale reads the
+// tracks of all the nodes that share it, so doing that after each would take quadratic time.
+func (o *Observer) Record(values []float32, shape ...int) error {
+	o.deferring = !o.state.Weight
+	defer func() { o.deferring = false }()
+	return o.Calibrate(values, shape...)
+}
+
+// SetScales sets the scales of activations from all that was recorded, through this handle or any that shares its state.
+func (o *Observer) SetScales() {
+	if s := o.state; !s.Weight && !s.Frozen && len(s.State) > 0 {
+		o.rescale(0, s.State)
+	}
+}
+
 // Reset forgets all the data that an observer has seen, unless it is frozen.
 func (o *Observer) Reset() {
 	if !o.state.Frozen {
@@ -245,11 +262,17 @@ func (o *Observer) advance(channel int, b Batch) {
 	lo, hi := o.statistic.Update(track[trackMemory:], b)
 	track[trackCount]++
 	track[trackLo], track[trackHi] = float64(lo), float64(hi)
+	if !o.deferring {
+		o.rescale(channel, tracks)
+	}
+}
+
+func (o *Observer) rescale(channel int, tracks []float64) {
 	if o.splitsChannels() {
 		o.setChannels()
 		return
 	}
-	lo, hi = o.covered(tracks)
+	lo, hi := o.covered(tracks)
 	o.setScale(channel, lo, hi)
 }
 

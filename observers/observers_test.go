@@ -117,6 +117,26 @@ func TestSharedObserverCoversEveryNode(t *testing.T) {
 	assert.EqualValues(t, 5, state.Zero)
 }
 
+func TestRecordingAndThenSettingScalesEqualsCalibrating(t *testing.T) {
+	for _, kind := range watching {
+		for _, perChannel := range []bool{false, true} {
+			calibrated := func(see func(*observers.Observer, []float32, ...int) error, finish func(*observers.Observer)) *graph.Observer {
+				state := &graph.Observer{Kind: kind, Bits: 8, PerChannel: perChannel, Axis: 1}
+				nodes := []*graph.Node{{Op: graph.Observe, Observer: state}, {Op: graph.Observe, Observer: state}}
+				handles, err := observers.Attach(&graph.Graph{Nodes: nodes})
+				require.NoError(t, err)
+				for i, x := range [][]float32{{-2, 1, 0, 3}, {0, 9, 1, 4}, {-1, 2, -3, 1}, {1, 5, 0, 7}} {
+					require.NoError(t, see(handles[nodes[i%2]], x, 2, 2))
+				}
+				finish(handles[nodes[0]])
+				return state
+			}
+			want := calibrated((*observers.Observer).Calibrate, func(*observers.Observer) {})
+			assert.Equal(t, want, calibrated((*observers.Observer).Record, (*observers.Observer).SetScales), kind)
+		}
+	}
+}
+
 func TestLearnedStartsFromLeastSquaresAndThenLeavesItsScales(t *testing.T) {
 	w, shape := batch(3, 2, false)[:600], []int{3, 200}
 	errors := map[string]float64{}

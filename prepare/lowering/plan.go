@@ -132,7 +132,28 @@ func (p *Plan) Grid(n *graph.Node) *graph.Node { return p.grids[n].observe }
 // PerChannel reports whether the value of n is on a grid with a scale for each channel.
 func (p *Plan) PerChannel(n *graph.Node) bool { return p.grids[n].perChannel }
 
-// Type gives the present type of the value of n.
+// Types gives the type of every value of the planned graph under the current scales.
+func (p *Plan) Types(g *graph.Graph) (map[*graph.Node]graph.Type, error) {
+	types := make(map[*graph.Node]graph.Type, len(g.Nodes))
+	for _, n := range g.Nodes {
+		var err error
+		if p.roles[n] != Moves || !p.PerChannel(n) {
+			if types[n], err = p.Type(n); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		operands := make([]graph.Type, len(n.Inputs))
+		for i, in := range n.Inputs {
+			operands[i] = types[in]
+		}
+		types[n], _ = geometry.MovedType(n, OperandShapes(n, p.shapes), p.shapes[n], operands)
+	}
+	return types, nil
+}
+
+// Type gives the type of one value under the current scales. That of a per-channel move depends on all
+// the moves before it, so only Types gives it.
 func (p *Plan) Type(n *graph.Node) (graph.Type, error) {
 	if p.Grid(n) == nil {
 		return graph.Type{}, nil
@@ -141,17 +162,10 @@ func (p *Plan) Type(n *graph.Node) (graph.Type, error) {
 	switch {
 	case err != nil || !p.PerChannel(n):
 		return graph.Type{Codes: &codes}, err
-	case p.roles[n] != Moves:
-		return p.Grid(n).Observer.Type(), nil
+	case p.roles[n] == Moves:
+		return graph.Type{}, errors.New("the type of a per-channel move needs those of its operands")
 	}
-	types := make([]graph.Type, len(n.Inputs))
-	for i, in := range n.Inputs {
-		if types[i], err = p.Type(in); err != nil {
-			return graph.Type{}, err
-		}
-	}
-	moved, _ := geometry.MovedType(n, OperandShapes(n, p.shapes), p.shapes[n], types)
-	return moved, nil
+	return p.Grid(n).Observer.Type(), nil
 }
 
 // Codes gives the present parameters of a value on a grid with one scale.

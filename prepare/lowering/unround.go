@@ -44,10 +44,13 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 		}
 		return floats[x]
 	}
-	sites := countSites(g)
+	sites, named := countSites(g), map[string]bool{}
+	for _, name := range names {
+		named[name] = true
+	}
 	err = g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		for slot, in := range n.Inputs {
-			if slices.Contains(names, n.Name) && (slot < len(n.Activations()) || n.Op.Weighted() && slot == graph.SlotWeight) {
+			if named[n.Name] && (slot < len(n.Activations()) || n.Op.Weighted() && slot == graph.SlotWeight) {
 				n.Inputs[slot], n.Bits = unrounded(in), 0
 			}
 		}
