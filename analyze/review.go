@@ -101,7 +101,7 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 		for _, a := range arrays {
 			bytes += 4 * len(a.Floats)
 		}
-		return eval.Keep(arrays)
+		return eval.CloneArrays(arrays)
 	}
 	for batch, err := range eval.Batches(set, eval.Indices(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
 		if err != nil {

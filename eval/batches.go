@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// The default batch is as large as keeps all the values of a model to about batchElements, so
-	// that volumes go one at a time.
+	// The default batch is the largest that keeps a model's activations within about batchElements,
+	// so that 3D volumes run one at a time.
 	maxBatch      = 64
 	batchElements = 16 << 20
 )
 
-// Match lines a set up with a model, and gives the size of batch in which to run it, if size is 0.
+// Match pairs the fields of a set with a model's inputs and outputs. It also gives the batch size: size, or a default for 0.
 func Match(set data.Set, g *graph.Graph, size int) (data.Set, int, error) {
 	if set == nil {
 		return nil, 0, errors.New("the data set is nil")
@@ -76,7 +76,7 @@ func Indices(n int) []int {
 	return indices
 }
 
-// Spread gives up to count indices, evenly over a length.
+// Spread gives up to count evenly spaced indices below length.
 func Spread(count, length int) []int {
 	indices := make([]int, min(count, length))
 	for i := range indices {
@@ -100,8 +100,8 @@ func Calibration(set data.Set, indices []int, size int) convert.Batches {
 	}
 }
 
-// Carry gives a model the settings that a matched set was prepared with, so that a service prepares its inputs alike.
-func Carry(g *graph.Graph, set data.Set) error {
+// StorePreprocessing saves the preprocessing settings of a matched set in a model, so that inference can repeat them.
+func StorePreprocessing(g *graph.Graph, set data.Set) error {
 	for _, f := range set.Fields() {
 		if f.Settings != nil && !f.Target && len(g.Inputs()) == 1 {
 			return f.Settings.Store(g)
@@ -110,8 +110,8 @@ func Carry(g *graph.Graph, set data.Set) error {
 	return nil
 }
 
-// Keep copies arrays of floats whose memory the next batch or run will reuse.
-func Keep(arrays []data.Array) (kept []data.Array) {
+// CloneArrays copies arrays of floats whose memory the next batch or run will reuse.
+func CloneArrays(arrays []data.Array) (kept []data.Array) {
 	for _, a := range arrays {
 		kept = append(kept, data.Array{Name: a.Name, Shape: slices.Clone(a.Shape), Floats: slices.Clone(a.Floats), Integer: a.Integer})
 	}

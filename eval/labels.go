@@ -14,7 +14,7 @@ import (
 // oneHotValues bounds how much of a target is read to tell whether it is one-hot.
 const oneHotValues = 1 << 22
 
-// Labels gives a matched set with class labels in place of one-hot targets, or of floats that can only be labels, for the
+// Labels converts the targets of a matched set to class labels, if they are one-hot or floats in the shape of labels, for the
 // outputs that want them. An output that ends in a sigmoid has no one-hot targets.
 func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.Set, error) {
 	s := &labelled{Set: set, fields: slices.Clone(set.Fields())}
@@ -45,7 +45,7 @@ func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.
 	return s, nil
 }
 
-// OutputShape gives that of an output for the samples of a matched set, or nil.
+// OutputShape gives the shape of an output for the samples of a matched set, or nil.
 func OutputShape(set data.Set, g *graph.Graph, name string) []int {
 	inputs := map[string][]int{}
 	for i, in := range g.Inputs() {
@@ -55,8 +55,8 @@ func OutputShape(set data.Set, g *graph.Graph, name string) []int {
 	return shapes[g.Outputs[OutputIndex(g, name)].Node]
 }
 
-// Classes gives the names that a matched set has for the classes of the model's first output, or else the model's own. It
-// is an error if the output scores another number.
+// Classes gives the class names of the model's first output: those of a matched set, or else the model's own. It
+// is an error if the output has another number of classes.
 func Classes(set data.Set, g *graph.Graph) ([]string, error) {
 	names, err := preprocess.Classes(g)
 	output, source := g.Outputs[0].Name, "the model has names for"

@@ -9,23 +9,23 @@ import (
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
-// masked is the greatest term that hides a key from a softmax. Models add −10⁴, −10⁹, the least float or −∞.
+// masked is the largest additive mask value that hides a key from a softmax. Models add −10⁴, −10⁹, the least float or −∞.
 const masked = -1e3
 
 // Padding finds the padded positions of a batch of sequences: those that the model's attention mask hides from
 // every query. It computes that mask, so it does not matter how the model spells it or from which input.
 //
-// A nil Padding, which is that of a model without such a mask, finds none.
+// A model without such a mask has a nil Padding, which finds none.
 type Padding struct {
 	mask *Runner
-	// widths holds those of the model's layers.
+	// widths holds the output widths of the model's linear layers.
 	widths map[int]bool
 	// kept has a row of length entries for each sample.
 	kept          []bool
 	length, count int
 }
 
-// NewPadding gives that of a model of any stage, or nil.
+// NewPadding gives the Padding of a model of any stage, or nil.
 func NewPadding(g *graph.Graph) (*Padding, error) {
 	term := maskTerm(g)
 	if term == nil {
@@ -46,15 +46,15 @@ func NewPadding(g *graph.Graph) (*Padding, error) {
 
 // maskTerm gives a node that computes what the first masked softmax of g adds to its scores, or nil.
 func maskTerm(g *graph.Graph) *graph.Node {
-	learned, given := map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	learned, fromInputs := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	anyOf := func(marked map[*graph.Node]bool, n *graph.Node) bool {
 		return slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return marked[in] })
 	}
 	for _, n := range g.Nodes {
 		learned[n] = n.Op.Weighted() || n.Op == graph.MatMul || n.Trainable || anyOf(learned, n)
-		given[n] = !learned[n] && (n.Op == graph.Input || anyOf(given, n))
+		fromInputs[n] = !learned[n] && (n.Op == graph.Input || anyOf(fromInputs, n))
 		for x := n.Input(0); n.Op == graph.Softmax && learned[x] && !x.Op.Weighted() && x.Op != graph.MatMul && len(x.Inputs) > 0; {
-			if (x.Op == graph.Add || x.Op == graph.Sub || x.Op == graph.Where) && anyOf(given, x) && x.Type().IsFloat() {
+			if (x.Op == graph.Add || x.Op == graph.Sub || x.Op == graph.Where) && anyOf(fromInputs, x) && x.Type().IsFloat() {
 				return withoutScores(x, learned)
 			}
 			x = x.Inputs[slices.IndexFunc(x.Inputs, func(in *graph.Node) bool { return learned[in] })]
@@ -74,7 +74,7 @@ func withoutScores(n *graph.Node, learned map[*graph.Node]bool) *graph.Node {
 	return term
 }
 
-// Find looks at the inputs of a batch, which are in the model's order.
+// Find computes the mask for the inputs of a batch, which are in the model's order.
 func (p *Padding) Find(ctx context.Context, inputs []data.Array) error {
 	if p == nil {
 		return nil
@@ -88,7 +88,7 @@ func (p *Padding) Find(ctx context.Context, inputs []data.Array) error {
 		return nil
 	}
 	samples, axes := inputs[0].Shape[first.Axis], geometry.Squeezed(mask.Shape[1:])
-	if mask.Shape[0]%samples != 0 { // which may count the heads too
+	if mask.Shape[0]%samples != 0 { // axis 0 may be batch × heads
 		return nil
 	}
 	p.length = axes[len(axes)-1]
@@ -101,8 +101,8 @@ func (p *Padding) Find(ctx context.Context, inputs []data.Array) error {
 	return nil
 }
 
-// Axis gives the one along which a value of a shape holds the positions of the last batch, or 0 if none does, as after
-// pooling. Where the features are as many as the positions, they are taken to come last unless channelsFirst is set.
+// Axis gives the sequence axis of a value of the last batch, or 0 if it has none, as after pooling. If the feature
+// width equals the sequence length, the features are taken to come last unless channelsFirst is set.
 func (p *Padding) Axis(shape []int, channelsFirst bool) (axis int) {
 	if p == nil || p.count == 0 || len(shape) < 2 || shape[0]*p.length != len(p.kept) {
 		return 0
@@ -152,7 +152,7 @@ func (p *Padding) TargetAxis(target, output []int, axis int) int {
 	return slices.Index(target[1:], p.length) + 1
 }
 
-// Strip gives an output and what it is held against, which is a target or another model's output, without their padding.
+// Strip removes the padded positions from an output, and from its target or another model's output.
 func (p *Padding) Strip(output, other data.Array) (data.Array, data.Array) {
 	axis := p.Axis(output.Shape, false)
 	otherAxis := p.TargetAxis(other.Shape, output.Shape, axis)

@@ -61,7 +61,7 @@ func FloatUpTo(g *graph.Graph, last *graph.Node, threads int) (*Runner, error) {
 	return Float(part, threads)
 }
 
-// Names gives those of the inputs and of the outputs of a model.
+// Names gives the names of a model's inputs and outputs.
 func Names(g *graph.Graph) (inputs, outputs []string) {
 	for _, in := range g.Inputs() {
 		inputs = append(inputs, in.Name)

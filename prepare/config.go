@@ -37,7 +37,7 @@ type Quantizer struct {
 	// Options belongs to the Observer beside it.
 	Options map[string]float64 `yaml:"options,omitempty"`
 	// PerChannel, if false, gives one scale to the whole tensor, as other runtimes need of activations; those
-	// are then rounded ahead of each activation function too. If it is nil, weights have a scale for each
+	// are then quantized before each activation function too. If it is nil, weights have a scale for each
 	// output channel, and activations have one for each channel where calibration finds them uneven.
 	PerChannel *bool `yaml:"per_channel,omitempty"`
 }

@@ -29,7 +29,7 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 	if err != nil {
 		return err
 	}
-	if err := eval.Carry(calibrated, set); err != nil {
+	if err := eval.StorePreprocessing(calibrated, set); err != nil {
 		return err
 	}
 	if names, err := eval.Classes(set, g); err == nil { // calibration needs no labels, so they may be of other classes

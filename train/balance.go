@@ -35,7 +35,7 @@ func (t *Trainer) balanceClasses(ctx context.Context, set data.Set) error {
 			p.output[0] = 1
 		}
 		p.output, p.target = scores.Labelled(p.output, p.target)
-		o, err := newOdds(p, "a balanced loss")
+		o, err := newBinaryTargets(p, "a balanced loss")
 		if err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func asOf(set data.Set, edition int) data.Set {
 
 // prepare has the model carry what its data was prepared with, and at the start of a run checks that they fit.
 func (r *run) prepare(ctx context.Context, set data.Set, afresh bool) (err error) {
-	if err := eval.Carry(r.graph, set); err != nil {
+	if err := eval.StorePreprocessing(r.graph, set); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
 	if teacher := r.options.Distillation.Teacher; teacher != nil {
@@ -85,7 +85,7 @@ func (r *run) prepare(ctx context.Context, set data.Set, afresh bool) (err error
 	if r.held, err = r.chooseHeld(); err != nil {
 		return err
 	}
-	if err := r.examine(ctx, set, true); err != nil {
+	if err := r.checkFit(ctx, set, true); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
 	return nil
@@ -123,7 +123,7 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 		return fmt.Errorf("%d epochs of %d batches are more than the limit of %d batches", r.Epochs, r.feed.perEpoch, math.MaxInt32)
 	}
 	r.steps = r.Epochs * r.perEpoch
-	if r.judged, err = r.chooseJudged(); err != nil {
+	if r.scoredSet, err = r.chooseScoredSet(); err != nil {
 		return err
 	}
 	if r.Checkpoint != "" || r.group != nil {
@@ -184,7 +184,7 @@ func (r *run) startAfresh(ctx context.Context) error {
 		return fmt.Errorf("the training data: %w", err)
 	}
 	r.recipe.Losses = nameLosses(p)
-	if r.teacher != nil && !slices.ContainsFunc(p.heads, func(h head) bool { return h.lesson.loss != imitationName }) {
+	if r.teacher != nil && !slices.ContainsFunc(p.heads, func(h head) bool { return h.distilled.loss != imitationName }) {
 		if r.recipe.Hints, err = r.chooseHints(); err != nil {
 			return err
 		}

@@ -19,14 +19,14 @@ func BinaryCrossEntropy() Loss {
 
 const binaryName = "binary cross-entropy"
 
-// odds reads a target as the probability of each value of an output.
-type odds struct {
+// binaryTargets reads a target as the probability of each value of an output.
+type binaryTargets struct {
 	pairing
 	scores.Table
 }
 
-func newOdds(p pairing, loss string) (odds, error) {
-	o := odds{p, scores.Table{Values: make([]float32, graph.Elements(p.output)), Classes: 1, Pixels: 1}}
+func newBinaryTargets(p pairing, loss string) (binaryTargets, error) {
+	o := binaryTargets{p, scores.Table{Values: make([]float32, graph.Elements(p.output)), Classes: 1, Pixels: 1}}
 	if p.labelsFit() && !p.sameShape() || !scores.Alone(p.output) {
 		o.Classes, o.Pixels = p.output[1], graph.Elements(p.output[2:])
 	}
@@ -36,10 +36,10 @@ func newOdds(p pairing, loss string) (odds, error) {
 	return o, nil
 }
 
-func (o *odds) class(index int) int { return index / o.Pixels % o.Classes }
+func (o *binaryTargets) class(index int) int { return index / o.Pixels % o.Classes }
 
 // read fills Values, and counts those that are not Unlabeled.
-func (o *odds) read(target []float32) (counted int, _ error) {
+func (o *binaryTargets) read(target []float32) (counted int, _ error) {
 	for i := range o.Values {
 		if len(target) < len(o.Values) {
 			label := target[i/(o.Classes*o.Pixels)*o.Pixels+i%o.Pixels]
@@ -62,7 +62,7 @@ func (o *odds) read(target []float32) (counted int, _ error) {
 }
 
 type binaryEntropy struct {
-	odds
+	binaryTargets
 	spans spans
 	// no weighs that answer, and yes the other for each class.
 	no    float64
@@ -73,7 +73,7 @@ type binaryEntropy struct {
 
 func newBinaryEntropy(p pairing) (_ criterion, err error) {
 	e := &binaryEntropy{no: 1, yes: p.classWeights}
-	if e.odds, err = newOdds(p, binaryName); err != nil {
+	if e.binaryTargets, err = newBinaryTargets(p, binaryName); err != nil {
 		return nil, err
 	}
 	switch {

@@ -13,8 +13,8 @@ import (
 	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
-// examine holds a matched set against the model, before anything is learned from it. Unless it is strict, a misfit is no error.
-func (r *run) examine(ctx context.Context, set data.Set, strict bool) (err error) {
+// checkFit checks that a matched set suits the model, before training on it. Unless it is strict, a misfit is no error.
+func (r *run) checkFit(ctx context.Context, set data.Set, strict bool) (err error) {
 	defer panics.Catch(&err)
 	_, batch, err := eval.Match(set, r.graph, 0)
 	if err != nil {
@@ -79,12 +79,12 @@ func (r *run) reviewCollapse(ctx context.Context) error {
 	if calibration.Collapsed(r.graph) == nil {
 		return nil
 	}
-	labelled := slices.ContainsFunc(r.judged.Fields(), func(f data.Field) bool { return f.Target && f.Integer })
+	labelled := slices.ContainsFunc(r.scoredSet.Fields(), func(f data.Field) bool { return f.Target && f.Integer })
 	if r.recipe.FromScratch || !labelled && r.labelled() {
 		calibration.Mark(r.graph, nil)
 		return nil
 	}
-	return calibration.Review(ctx, r.Graph(), r.options.Distillation.Teacher, r.judged, r.options.Threads)
+	return calibration.Review(ctx, r.Graph(), r.options.Distillation.Teacher, r.scoredSet, r.options.Threads)
 }
 
 // replace makes the trainer's graph a form of it that has other observers. Nodes that stay keep their

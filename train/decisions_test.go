@@ -14,7 +14,7 @@ import (
 
 // scored has 16 blocks, whose losses lie that far to either side of their mean, so its loss has a standard error of spread/√15.
 func scored(loss, spread, accuracy float64) measurement {
-	m := measurement{Score: Score{Loss: loss, Balanced: accuracy}, Rights: slices.Repeat([]float64{accuracy / 16}, 16)}
+	m := measurement{Score: Score{Loss: loss, Balanced: accuracy}, Accuracies: slices.Repeat([]float64{accuracy / 16}, 16)}
 	for i := range 16 {
 		m.Losses = append(m.Losses, (loss+spread*float64(1-i%2*2))/16)
 	}
@@ -38,7 +38,7 @@ func TestAGainCountsOnlyBeyondNoise(t *testing.T) {
 func TestTrainingSamplesDecideOnlyForAnEpochThatGeneralizes(t *testing.T) {
 	wins := func(heldLoss, heldAccuracy, learnedLoss float64) bool {
 		start := standing{measurement: scored(1, 0, 0.9), Learned: new(scored(1, 0, 0.9))}
-		return gainsWhereBothLearned(standing{measurement: scored(heldLoss, 0.01, heldAccuracy), Learned: new(scored(learnedLoss, 0.01, 0.9))}, start, 2)
+		return improvesOnTrainingSamples(standing{measurement: scored(heldLoss, 0.01, heldAccuracy), Learned: new(scored(learnedLoss, 0.01, 0.9))}, start, 2)
 	}
 	assert.True(t, wins(1.09, 0.885, 0.9))
 	assert.False(t, wins(1.1, 0.885, 0.9), "the gap, with its noise, is over a fifth")

@@ -12,12 +12,12 @@ import (
 func Dice() Loss { return Loss{name: "Dice", bind: newDice, classifies: true, binary: true} }
 
 type dice struct {
-	odds
+	binaryTargets
 	predicted, logs, overlap, areas []float64
 }
 
 func newDice(p pairing) (criterion, error) {
-	o, err := newOdds(p, "Dice")
+	o, err := newBinaryTargets(p, "Dice")
 	return &dice{o, make([]float64, len(o.Values)), make([]float64, o.Classes), make([]float64, o.Classes), make([]float64, o.Classes)}, err
 }
 

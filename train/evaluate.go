@@ -24,14 +24,14 @@ type Score struct {
 	Labels   int     `json:"labels"`
 }
 
-// A set is scored in at least leastBlocks parts, if it has so many samples, and in at most mostBlocks.
-const leastBlocks, mostBlocks = 16, 64
+// A set is scored in minBlocks to maxBlocks blocks, or fewer if it has fewer samples.
+const minBlocks, maxBlocks = 16, 64
 
-// measurement is a Score with what each block of the set adds to its Loss and to Balanced. How those vary shows its noise.
+// measurement is a Score with each block's contribution to Loss and to Balanced. Their variance estimates its noise.
 type measurement struct {
 	Score
-	Losses []float64 `json:"losses"`
-	Rights []float64 `json:"rights"`
+	Losses     []float64 `json:"losses"`
+	Accuracies []float64 `json:"rights"`
 }
 
 // Evaluate scores the model on every sample of a set, in batches of at most a size, as Forward runs it.
@@ -53,18 +53,18 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 	first, end := group.Share(len(batches))
 	l := loadAhead(first, end, func(batch *data.Batch, number int) error { return batch.Gather(set, batches[number]) })
 	defer l.stop()
-	m, counts := measurement{Losses: make([]float64, min(len(batches), mostBlocks))}, blockCounts{}
+	m, counts := measurement{Losses: make([]float64, min(len(batches), maxBlocks))}, blockCounts{}
 	for number := first; number < end && ctx.Err() == nil; number++ {
 		batch, err := l.next()
 		if err != nil {
 			return m, err
 		}
-		p, err := t.judge(batch, autograd.Evaluation)
+		p, err := t.forwardLoss(batch, autograd.Evaluation)
 		if err != nil {
 			return m, err
 		}
-		m.Losses[number%mostBlocks] += p.loss * float64(batch.Len()) / float64(set.Len())
-		counts.addBatch(number%mostBlocks, p.heads)
+		m.Losses[number%maxBlocks] += p.loss * float64(batch.Len()) / float64(set.Len())
+		counts.addBatch(number%maxBlocks, p.heads)
 	}
 	group.Sum(m.Losses)
 	m.Loss = total(m.Losses)
@@ -72,9 +72,9 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 	return m, interrupted(ctx, group)
 }
 
-// batchesOf deals the samples out, so that the batches of a sorted set are alike.
+// batchesOf assigns the samples round-robin, so that the batches of a sorted set have the same mix of classes.
 func (t *Trainer) batchesOf(set data.Set, size int) [][]int {
-	if smaller := max(set.Len()/leastBlocks, 1); smaller < size && t.takesBatch(set, smaller) {
+	if smaller := max(set.Len()/minBlocks, 1); smaller < size && t.takesBatch(set, smaller) {
 		size = smaller
 	}
 	full := set.Len() / size
@@ -89,7 +89,7 @@ func (t *Trainer) batchesOf(set data.Set, size int) [][]int {
 	return batches
 }
 
-// takesBatch reports whether the model gives a sample in a batch of this size what it gives it in any other.
+// takesBatch reports whether the model runs at this batch size, and its outputs do not depend on the batch.
 func (t *Trainer) takesBatch(set data.Set, size int) bool {
 	_, err := t.shapesFor(set, size)
 	return err == nil && !slices.ContainsFunc(t.graph.Nodes, func(n *graph.Node) bool { return n.Normalizes() && !n.KeepsStatistics() })
@@ -103,8 +103,8 @@ func (t *Trainer) shapesFor(set data.Set, size int) (map[*graph.Node][]int, erro
 	return t.graph.Fit(inputs)
 }
 
-// judge gives the program that has the outputs and the loss of a batch.
-func (t *Trainer) judge(batch *data.Batch, mode autograd.Mode) (*program, error) {
+// forwardLoss runs a batch forward, and gives the program that holds its outputs and loss.
+func (t *Trainer) forwardLoss(batch *data.Batch, mode autograd.Mode) (*program, error) {
 	p, err := t.programFor(batch.Inputs, mode)
 	if err != nil {
 		return nil, err
@@ -129,11 +129,11 @@ func (c blockCounts) add(key [3]int, labels, correct float64) {
 func (c blockCounts) addBatch(block int, heads []head) {
 	for output := range heads {
 		h := &heads[output]
-		if h.truth.target == nil || !h.truth.labels && !h.chosen.binary {
+		if h.supervised.target == nil || !h.supervised.labels && !h.cachedLoss.binary {
 			continue
 		}
-		scorer := eval.Scorer{Kind: h.kind, Binary: h.chosen.binary, CountsOnly: true}
-		scorer.Add(data.Array{Shape: h.shape, Floats: h.values}, data.Array{Shape: h.truth.shape, Floats: h.truth.target})
+		scorer := eval.Scorer{Kind: h.kind, Binary: h.cachedLoss.binary, CountsOnly: true}
+		scorer.Add(data.Array{Shape: h.shape, Floats: h.values}, data.Array{Shape: h.supervised.shape, Floats: h.supervised.target})
 		for class, count := range scorer.Classes {
 			if count.Labels > 0 {
 				c.add([3]int{block, output, class}, float64(count.Labels), float64(count.Correct))
@@ -165,12 +165,12 @@ func (c blockCounts) fill(m *measurement) {
 		byClass[class] = [2]float64{byClass[class][0] + count[0], byClass[class][1] + count[1]}
 		m.Labels, right = m.Labels+int(count[0]), right+count[1]
 	}
-	m.Accuracy, m.Rights = right/float64(max(m.Labels, 1)), make([]float64, len(m.Losses))
+	m.Accuracy, m.Accuracies = right/float64(max(m.Labels, 1)), make([]float64, len(m.Losses))
 	for _, class := range slices.SortedFunc(maps.Keys(byClass), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
 		share := byClass[class][0] * float64(len(byClass))
 		m.Balanced += byClass[class][1] / share
-		for block := range m.Rights {
-			m.Rights[block] += c[[3]int{block, class[0], class[1]}][1] / share
+		for block := range m.Accuracies {
+			m.Accuracies[block] += c[[3]int{block, class[0], class[1]}][1] / share
 		}
 	}
 }

@@ -11,33 +11,32 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// head is an output of a program, and what it is judged against.
+// head is an output of a program, with its targets and losses.
 type head struct {
 	name string
-	// output is the model's. Its padded positions, if they lie along an axis other than 0, are left out of the values that
-	// the losses see, and of their shape and gradient.
+	// output is the model's. If it has padded positions, axis is theirs, and shape, values and gradient leave them out.
 	output           data.Array
 	axis             int
 	shape            []int
 	values, gradient []float32
-	rows             struct{ output, truth, lesson data.Array }
+	rows             struct{ output, target, teacher data.Array }
 	restored         []float32
 	kind             scores.Kind
 	trainer          *Trainer
 	group            *ranks.Group
-	// hint marks a value inside the model, which only the teacher judges.
+	// hint marks an intermediate feature, which is compared only with the teacher's.
 	hint bool
-	// truth compares it with its target, and lesson with the teacher's output.
-	truth, lesson term
-	// chosen is the loss that truth was last bound with, and scored the shape under which that reads the values.
-	chosen Loss
-	scored []int
+	// supervised is the loss against the target, and distilled the loss against the teacher's output.
+	supervised, distilled term
+	// cachedLoss caches the supervised loss, and lossShape is the shape in which that reads the values.
+	cachedLoss Loss
+	lossShape  []int
 }
 
-// term is one part of the loss. Its criterion is kept for as long as targets keep their form.
+// term is one part of the loss. Its criterion is reused while the targets keep their shape and type.
 type term struct {
 	criterion criterion
-	// loss is its name, and text has its shaping too.
+	// loss is its name, and text also gives its class weights and smoothing.
 	loss, text string
 	shape      []int
 	labels     bool
@@ -50,31 +49,31 @@ func newHead(t *Trainer, out graph.Output, shape []int) head {
 	return head{name: out.Name, output: data.Array{Shape: shape, Floats: make([]float32, graph.Elements(shape))}, kind: scores.KindOf(out.Node), trainer: t}
 }
 
-// strip leaves the padding of the batch out of the output, and gives the target and the lesson without it.
-func (h *head) strip(loss Loss, target *data.Array, taught *lesson) (*data.Array, *lesson) {
+// strip leaves the padding of the batch out of the output, and gives both targets without it.
+func (h *head) strip(loss Loss, target *data.Array, fromTeacher *teacherTarget) (*data.Array, *teacherTarget) {
 	padding, targetAxis := h.trainer.padding, 0
 	if h.axis = padding.Axis(h.output.Shape, h.hint); target != nil {
 		targetAxis = padding.TargetAxis(target.Shape, h.output.Shape, h.axis)
 	}
 	choosesPosition := target == nil && loss.entropic && len(h.output.Shape) == 2
 	if h.axis == 0 || target != nil && targetAxis == 0 || choosesPosition || loss.custom || h.trainer.defaults < currentDefaults ||
-		taught != nil && !slices.Equal(taught.Shape, h.output.Shape) {
+		fromTeacher != nil && !slices.Equal(fromTeacher.Shape, h.output.Shape) {
 		h.axis, h.shape, h.values = 0, h.output.Shape, h.output.Floats
-		return target, taught
+		return target, fromTeacher
 	}
 	if target != nil {
-		padding.Rows(&h.rows.truth, target, targetAxis)
-		target = &h.rows.truth
+		padding.Rows(&h.rows.target, target, targetAxis)
+		target = &h.rows.target
 	}
-	if taught != nil {
-		padding.Rows(&h.rows.lesson, &taught.Array, h.axis)
-		taught = &lesson{h.rows.lesson, taught.teacherOutput}
+	if fromTeacher != nil {
+		padding.Rows(&h.rows.teacher, &fromTeacher.Array, h.axis)
+		fromTeacher = &teacherTarget{h.rows.teacher, fromTeacher.teacherOutput}
 	}
 	h.read()
-	return target, taught
+	return target, fromTeacher
 }
 
-// read follows a new output.
+// read refreshes shape and values from the output.
 func (h *head) read() {
 	if h.axis > 0 {
 		h.trainer.padding.Rows(&h.rows.output, &h.output, h.axis)
@@ -92,53 +91,53 @@ func (h *head) outputGradient() []float32 {
 	return h.restored
 }
 
-// bind sets the target and the teacher's lesson for a batch. Either may be nil.
-func (h *head) bind(target *data.Array, taught *lesson) error {
+// bind sets the target and the teacher's target for a batch. Either may be nil.
+func (h *head) bind(target *data.Array, fromTeacher *teacherTarget) error {
 	options := &h.trainer.options
 	loss := options.lossOf(h.name)
 	switch {
 	case h.hint:
 		loss = imitation(false).Times(hintWeight / float64(len(h.trainer.hints)))
-	case loss.bind == nil && target == nil && taught != nil && h.trainer.defaults > 0:
+	case loss.bind == nil && target == nil && fromTeacher != nil && h.trainer.defaults > 0:
 		loss = imitation(true).Times(loss.factor())
 	}
-	switch target, taught = h.strip(loss, target, taught); {
+	switch target, fromTeacher = h.strip(loss, target, fromTeacher); {
 	case target == nil:
 		loss = loss.orDefault(pairing{})
-	case h.truth.serves(target): // choosing allocates
-		loss = h.chosen
+	case h.supervised.matches(target): // resolving the default allocates
+		loss = h.cachedLoss
 	default:
 		loss = loss.orDefault(pairing{output: h.shape, target: target.Shape, labels: target.Integer})
-		h.chosen = loss
+		h.cachedLoss = loss
 	}
-	h.truth.weight, h.lesson.weight, h.truth.target = 0, 0, nil
+	h.supervised.weight, h.distilled.weight, h.supervised.target = 0, 0, nil
 	switch _, own := options.Losses[h.name]; {
 	case loss.factor() == 0:
 		return nil
-	case target != nil && taught != nil:
-		h.lesson.weight = loss.factor() * options.Distillation.Share
-		h.truth.weight = loss.factor() - h.lesson.weight
+	case target != nil && fromTeacher != nil:
+		h.distilled.weight = loss.factor() * options.Distillation.Share
+		h.supervised.weight = loss.factor() - h.distilled.weight
 	case target != nil:
-		h.truth.weight = loss.factor()
-	case taught != nil:
-		h.lesson.weight = loss.factor()
+		h.supervised.weight = loss.factor()
+	case fromTeacher != nil:
+		h.distilled.weight = loss.factor()
 	case own:
 		return errors.New("it has a loss but no target; name an array after it")
 	}
 	if target != nil {
-		if err := h.truth.bind(h, loss, target, nil); err != nil {
+		if err := h.supervised.bind(h, loss, target, nil); err != nil {
 			return err
 		}
 	}
-	if taught != nil {
-		return h.lesson.bind(h, loss, &taught.Array, &taught.teacherOutput)
+	if fromTeacher != nil {
+		return h.distilled.bind(h, loss, &fromTeacher.Array, &fromTeacher.teacherOutput)
 	}
 	return nil
 }
 
 func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutput) error {
 	t.target = target.Floats
-	if t.loss == loss.name && t.serves(target) {
+	if t.loss == loss.name && t.matches(target) {
 		return nil
 	}
 	t.criterion, t.loss, t.shape, t.labels = nil, loss.name, slices.Clone(target.Shape), target.Integer
@@ -147,9 +146,9 @@ func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutp
 		if p.shaping = loss.shaping; loss.classifies {
 			p.output, p.target = scores.Labelled(p.output, p.target)
 		}
-		h.scored = p.output
-	} else if h.truth.target != nil && len(h.scored) < len(h.shape) {
-		p.output, p.target = h.scored, h.scored
+		h.lossShape = p.output
+	} else if h.supervised.target != nil && len(h.lossShape) < len(h.shape) {
+		p.output, p.target = h.lossShape, h.lossShape
 	}
 	if p.balanced {
 		p.classWeights = h.trainer.balance[h.name]
@@ -169,22 +168,22 @@ func (t *term) bind(h *head, loss Loss, target *data.Array, teacher *teacherOutp
 	return err
 }
 
-func (t *term) serves(target *data.Array) bool {
+func (t *term) matches(target *data.Array) bool {
 	return t.criterion != nil && t.labels == target.Integer && slices.Equal(t.shape, target.Shape)
 }
 
-func (h *head) judged() bool { return h.truth.weight > 0 || h.lesson.weight > 0 }
+func (h *head) hasLoss() bool { return h.supervised.weight > 0 || h.distilled.weight > 0 }
 
 // measure gives the loss of the values, and sets the gradient.
 func (h *head) measure() (float64, error) {
-	if !h.judged() {
+	if !h.hasLoss() {
 		return 0, nil
 	}
 	h.read()
 	h.gradient = slices.Grow(h.gradient[:0], len(h.values))[:len(h.values)]
 	clear(h.gradient)
 	var sum float64
-	for _, t := range [...]*term{&h.truth, &h.lesson} {
+	for _, t := range [...]*term{&h.supervised, &h.distilled} {
 		if t.weight == 0 {
 			continue
 		}

@@ -13,29 +13,29 @@ import (
 // hintedLayers is how many layers, besides the last ones, have their inputs compared with the teacher's.
 const hintedLayers = 16
 
-// hintWeight is that of all hints together, where an output has 1.
+// hintWeight is the loss weight of all hints together. An output has 1.
 const hintWeight = 4
 
-// chooseHints names layers whose inputs the student is to learn too (Romero et al., 2015). A few hundred outputs
-// are soon learned by heart, and features are not. That takes a teacher which is the student's own float model.
+// chooseHints names layers whose inputs the student is to learn too (Romero et al., 2015). A model soon overfits
+// a few hundred outputs, but not their features. The teacher must be the student's own float model.
 func (r *run) chooseHints() ([]string, error) {
 	student, err := convert.Graph(r.Graph(), convert.Options{Unquantized: true})
 	if err != nil {
 		return nil, err
 	}
-	taught, names := layersOf(r.teacher.runner.Graph), []string{}
+	teacherLayers, names := layersOf(r.teacher.runner.Graph), []string{}
 	_, beforeLayer := lowering.AroundLayers(student)
-	stride, count := max(len(taught)/(hintedLayers+1), 1), 0
+	stride, count := max(len(teacherLayers)/(hintedLayers+1), 1), 0
 	seen := map[*graph.Node]bool{}
 	for _, n := range slices.Backward(student.Nodes) {
 		if !n.Op.Weighted() {
 			continue
 		}
-		if !alike(n, taught[n.Name]) {
+		if !similarWeights(n, teacherLayers[n.Name]) {
 			return nil, nil
 		}
 		count++
-		if x := n.Inputs[graph.SlotX]; (!beforeLayer[n] || count%stride == 0 && count/stride <= hintedLayers) && count < len(taught) && !seen[x] {
+		if x := n.Inputs[graph.SlotX]; (!beforeLayer[n] || count%stride == 0 && count/stride <= hintedLayers) && count < len(teacherLayers) && !seen[x] {
 			names, seen[x] = append(names, n.Name), true
 		}
 	}
@@ -52,8 +52,8 @@ func layersOf(g *graph.Graph) map[string]*graph.Node {
 	return layers
 }
 
-// alike reports whether two converted layers have weights that differ by less than half their size.
-func alike(a, b *graph.Node) bool {
+// similarWeights reports whether two converted layers have weights that differ by less than half their size.
+func similarWeights(a, b *graph.Node) bool {
 	if b == nil {
 		return false
 	}
@@ -72,14 +72,14 @@ func (t *Trainer) useHints(layers []string) (err error) {
 	}
 	tapped := *t.teacher.runner.Graph
 	tapped.Outputs = slices.Clone(tapped.Outputs[:len(tapped.Outputs)-len(t.hints)])
-	t.teacher.outputOf, t.teacher.lessons = t.teacher.outputOf[:len(t.outputs)], t.teacher.lessons[:len(t.outputs)]
-	taught, own := layersOf(&tapped), layersOf(t.graph)
+	t.teacher.outputOf, t.teacher.targets = t.teacher.outputOf[:len(t.outputs)], t.teacher.targets[:len(t.outputs)]
+	teacherLayers, own := layersOf(&tapped), layersOf(t.graph)
 	for _, name := range layers {
-		if taught[name] == nil || own[name] == nil {
+		if teacherLayers[name] == nil || own[name] == nil {
 			return fmt.Errorf("the model and its teacher do not both have the layer %q", name)
 		}
-		t.teacher.outputOf, t.teacher.lessons = append(t.teacher.outputOf, len(tapped.Outputs)), append(t.teacher.lessons, lesson{})
-		tapped.Outputs = append(tapped.Outputs, graph.Output{Name: hintName(name), Node: taught[name].Inputs[graph.SlotX]})
+		t.teacher.outputOf, t.teacher.targets = append(t.teacher.outputOf, len(tapped.Outputs)), append(t.teacher.targets, teacherTarget{})
+		tapped.Outputs = append(tapped.Outputs, graph.Output{Name: hintName(name), Node: teacherLayers[name].Inputs[graph.SlotX]})
 	}
 	t.hints, t.programs = layers, nil
 	t.teacher.runner, err = eval.New(&tapped, t.options.Threads)

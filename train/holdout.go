@@ -84,8 +84,8 @@ func (r *run) batchUnit(set data.Set) int {
 	return 1
 }
 
-// chooseJudged gives the samples on which the start and the end are scored: the validation data, or else some whole batches of the training data.
-func (r *run) chooseJudged() (data.Set, error) {
+// chooseScoredSet gives the samples on which the start and the end are scored: the validation data, or else some whole batches of the training data.
+func (r *run) chooseScoredSet() (data.Set, error) {
 	if r.Validation != nil {
 		return r.Validation, nil
 	}

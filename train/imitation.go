@@ -28,7 +28,7 @@ type relativeError struct {
 	group *ranks.Group
 }
 
-// cut divides an output into parts that take turns, with run values each time.
+// cut divides an output into interleaved parts, in runs of run values.
 type cut struct {
 	run   int
 	parts []part
@@ -87,7 +87,7 @@ func (c cut) measure(y, target []float32, group *ranks.Group) (evenness float64)
 	}
 	for i := range c.parts {
 		p := &c.parts[i]
-		if p.variance = max(p.variance, widest*faintest); widest == 0 { // as for one value
+		if p.variance = max(p.variance, widest*minVariance); widest == 0 { // as for one value
 			p.variance = count
 		}
 		evenness += math.Log(p.variance/count) / float64(len(c.parts))
@@ -109,8 +109,8 @@ func (c cut) pool(group *ranks.Group) {
 	}
 }
 
-// faintest is the least variance of a part, as a share of the greatest.
-const faintest = 1e-6
+// minVariance is the least variance of a part, as a share of the greatest.
+const minVariance = 1e-6
 
 func (e *relativeError) measure(dy, y, target []float32, weight float32) (loss float64, _ error) {
 	best, least := e.cuts[0], math.Inf(1)

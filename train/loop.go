@@ -115,9 +115,9 @@ type run struct {
 	// from the model's calibration.
 	newNorms, moved bool
 	held            map[string]bool
-	// judged holds the samples that score the model, and rare the training samples of classes that those cannot speak for,
-	// and learned others to compare with those that are held out.
-	judged, rare, learned data.Set
+	// scoredSet holds the samples that score the model. rare holds the training samples of classes too rare to hold out,
+	// and learned other training samples, to compare with the held-out ones.
+	scoredSet, rare, learned data.Set
 	// file is where the run is kept until it ends.
 	file string
 	// inStep is set while the model is partly through a step.

@@ -141,17 +141,17 @@ func (l Loss) String() string {
 
 // orDefault resolves the zero value.
 func (l Loss) orDefault(p pairing) Loss {
-	chosen := MeanSquaredError()
+	resolved := MeanSquaredError()
 	switch {
 	case l.bind != nil:
 		return l
 	case p.labels && p.sameShape():
-		chosen = BinaryCrossEntropy()
+		resolved = BinaryCrossEntropy()
 	case p.labels:
-		chosen = CrossEntropy()
+		resolved = CrossEntropy()
 	}
-	chosen.shaping = l.shaping
-	return chosen.Times(l.factor())
+	resolved.shaping = l.shaping
+	return resolved.Times(l.factor())
 }
 
 // pairing is what a loss is told of an output and its target.

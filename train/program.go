@@ -140,7 +140,7 @@ func (p *program) bind(batch *data.Batch) error {
 	if err := p.trainer.padding.Find(context.Background(), batch.Inputs); err != nil {
 		return err
 	}
-	teacher, judged := p.trainer.teacher, false
+	teacher, anyLoss := p.trainer.teacher, false
 	if teacher != nil {
 		if err := teacher.run(batch.Inputs); err != nil {
 			return fmt.Errorf("the teacher: %w", err)
@@ -152,12 +152,12 @@ func (p *program) bind(batch *data.Batch) error {
 		if at := slices.IndexFunc(batch.Targets, func(a data.Array) bool { return a.Name == h.name }); at >= 0 {
 			target = &batch.Targets[at]
 		}
-		if err := h.bind(target, teacher.lesson(i)); err != nil {
+		if err := h.bind(target, teacher.target(i)); err != nil {
 			return fmt.Errorf("output %q: %w", h.name, err)
 		}
-		judged = judged || h.judged()
+		anyLoss = anyLoss || h.hasLoss()
 	}
-	if !judged {
+	if !anyLoss {
 		return fmt.Errorf("none of the outputs %q has a target and a loss; give labels, or a teacher to distill from", p.trainer.outputs)
 	}
 	return nil
@@ -196,7 +196,7 @@ func (p *program) blame(err error) error {
 
 func (p *program) seedGradients() error {
 	for i := range p.heads {
-		if h := &p.heads[i]; h.judged() {
+		if h := &p.heads[i]; h.hasLoss() {
 			p.plan.AddGradient(i, h.outputGradient())
 		}
 	}

@@ -24,7 +24,7 @@ type Recipe struct {
 	// Hints names the layers whose inputs are compared with the teacher's too.
 	Hints []string `json:"hints,omitempty"`
 	// Rate is the highest learning rate. If it was Found by trial, it is Adam's for a weight of the model's mean
-	// magnitude, and each parameter has one in proportion to the size of its like.
+	// magnitude, and each parameter's rate scales with the magnitude of its channel.
 	Rate  float64 `json:"rate"`
 	Found bool    `json:"found"`
 	// Warmup is the share of the run over which the default schedule first raises the rate.
@@ -106,11 +106,11 @@ func nameLosses(p *program) map[string]string {
 	names := map[string]string{}
 	for _, h := range p.heads {
 		var terms []string
-		if h.truth.weight > 0 {
-			terms = append(terms, h.truth.text)
+		if h.supervised.weight > 0 {
+			terms = append(terms, h.supervised.text)
 		}
-		if h.lesson.weight > 0 {
-			terms = append(terms, fmt.Sprint(h.lesson.loss, " against the teacher"))
+		if h.distilled.weight > 0 {
+			terms = append(terms, fmt.Sprint(h.distilled.loss, " against the teacher"))
 		}
 		if len(terms) > 0 {
 			names[h.name] = strings.Join(terms, " and ")

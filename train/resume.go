@@ -146,7 +146,7 @@ func (r *run) cannotResume(err error) error {
 func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) error {
 	r.follow(*cmp.Or(saved.Recipe, &Recipe{Freezing: *DefaultFreezing(), Batch: r.feed.size, Accumulate: r.Accumulate}))
 	r.Settings = r.settings()
-	judgedAnew := r.NewData && saved.Origin != nil && (saved.Origin.Data != r.Origin.Data || saved.Origin.Validation != r.Origin.Validation)
+	rescore := r.NewData && saved.Origin != nil && (saved.Origin.Data != r.Origin.Data || saved.Origin.Validation != r.Origin.Validation)
 	if r.NewData {
 		r.moveToNewData(saved)
 	}
@@ -169,10 +169,10 @@ func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) erro
 	if r.record, r.best = *saved, best; r.Finished {
 		return nil
 	}
-	if err := eval.Carry(r.graph, r.feed.set); err != nil { // which an earlier release did not
+	if err := eval.StorePreprocessing(r.graph, r.feed.set); err != nil { // which an earlier release did not
 		return err
 	}
-	if judgedAnew && best != nil {
+	if rescore && best != nil {
 		if err := r.measureBestAgain(ctx); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ const (
 	ByLoss     Metric = "loss"
 )
 
-// tie is the difference of accuracies that is only the rounding of their sums.
+// tie is the largest difference of accuracies that counts as rounding error.
 const tie = 1e-12
 
 func (m Metric) prefers(a, b Score) bool {
@@ -36,14 +36,14 @@ func (m Metric) prefers(a, b Score) bool {
 // beats reports whether a is preferred to b by more than noise. A gain in accuracy takes many samples to
 // show, so a clear gain in the loss is enough where the accuracy has not fallen. The more tries a run has, the clearer each must be.
 func (m Metric) beats(a, b measurement, tries int) bool {
-	risk := falseGains / float64(tries)
-	return m.prefers(a.Score, b.Score) && (exceeds(b.Losses, a.Losses, risk) || m != ByLoss && exceeds(a.Rights, b.Rights, risk))
+	risk := significance / float64(tries)
+	return m.prefers(a.Score, b.Score) && (exceeds(b.Losses, a.Losses, risk) || m != ByLoss && exceeds(a.Accuracies, b.Accuracies, risk))
 }
 
-// falseGains is the chance that noise passes for a gain in some epoch of a run.
-const falseGains = 0.05
+// significance is the probability that noise passes for a gain in any epoch of a run.
+const significance = 0.05
 
-// gain gives the sum of a less that of b, and its standard error.
+// gain gives the sum of a minus that of b, and its standard error.
 func gain(a, b []float64) (sum, noise float64) {
 	if len(a) < 2 || len(a) != len(b) {
 		return 0, math.Inf(1)
@@ -62,21 +62,21 @@ func exceeds(a, b []float64, risk float64) bool {
 	return sum > distuv.StudentsT{Sigma: 1, Nu: max(float64(len(a)-1), 1)}.Quantile(1-risk)*noise
 }
 
-// An epoch generalizes if the share of the loss that it gains on training samples is at most mostGap above that on
-// held-out ones, with two standard errors to spare, and if it loses at most mostDrop of accuracy on those.
-const mostGap, mostDrop = 0.2, 0.02
+// An epoch generalizes if its relative gain in loss on training samples exceeds that on held-out ones by at most maxGap,
+// with two standard errors to spare, and its held-out accuracy falls by at most maxDrop.
+const maxGap, maxDrop = 0.2, 0.02
 
-// gainsWhereBothLearned is for a start that may have been trained on the very set of this run. Held-out samples then
-// flatter it, by as much as an epoch forgets of them. Training samples are fair to both, as long as the epoch generalizes.
-func gainsWhereBothLearned(epoch, start standing, tries int) bool {
+// improvesOnTrainingSamples is for a start that may have been trained on the very set of this run. The held-out samples
+// have then leaked into it, and favour it. Training samples are fair to both, as long as the epoch generalizes.
+func improvesOnTrainingSamples(epoch, start standing, tries int) bool {
 	if epoch.Learned == nil || start.Learned == nil || min(start.Loss, start.Learned.Loss) <= 0 {
 		return false
 	}
 	held, heldNoise := gain(start.Losses, epoch.Losses)
 	learned, learnedNoise := gain(start.Learned.Losses, epoch.Learned.Losses)
 	gap := learned/start.Learned.Loss - held/start.Loss + 2*math.Hypot(learnedNoise/start.Learned.Loss, heldNoise/start.Loss)
-	return gap <= mostGap && epoch.Balanced >= start.Balanced-mostDrop &&
-		exceeds(start.Learned.Losses, epoch.Learned.Losses, falseGains/float64(tries)) && !exceeds(start.Learned.Rights, epoch.Learned.Rights, falseGains)
+	return gap <= maxGap && epoch.Balanced >= start.Balanced-maxDrop &&
+		exceeds(start.Learned.Losses, epoch.Learned.Losses, significance/float64(tries)) && !exceeds(start.Learned.Accuracies, epoch.Learned.Accuracies, significance)
 }
 
 // standing is how the model that a run would end with has scored.
@@ -91,7 +91,7 @@ type standing struct {
 // measure scores the model as it is now.
 func (r *run) measure(ctx context.Context) (s standing, err error) {
 	on := func(set data.Set) (measurement, error) { return r.evaluate(ctx, r.group, set, r.feed.share()) }
-	if s.measurement, err = on(r.judged); err == nil && r.rare != nil {
+	if s.measurement, err = on(r.scoredSet); err == nil && r.rare != nil {
 		var rare measurement
 		rare, err = on(r.rare)
 		s.Rare = rare.Balanced
@@ -107,7 +107,7 @@ func (r *run) measure(ctx context.Context) (s standing, err error) {
 		return s, fmt.Errorf("validation after step %d: %w", r.Result.Steps, err)
 	case r.Metric == ByAccuracy && s.Labels == 0:
 		return s, errors.New("the metric is accuracy, but the data has no class labels; choose the loss")
-	case r.defaults < currentDefaults: // whose scores went by the plain one
+	case r.defaults < currentDefaults: // earlier releases compared plain accuracy
 		s.Balanced = s.Accuracy
 	}
 	return s, nil
@@ -171,7 +171,7 @@ func (r *run) improves(epoch standing) bool {
 	case epoch.Rare < best.Rare-tie:
 		return false
 	case r.KeptStart && r.defaults == currentDefaults:
-		return r.Metric.beats(epoch.measurement, best.measurement, r.Epochs) || gainsWhereBothLearned(epoch, *best, r.Epochs)
+		return r.Metric.beats(epoch.measurement, best.measurement, r.Epochs) || improvesOnTrainingSamples(epoch, *best, r.Epochs)
 	default:
 		return r.Metric.prefers(epoch.Score, best.Score)
 	}

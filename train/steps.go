@@ -102,7 +102,7 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 	}
 	r.feed = newFeed(t, set, streamOrder, r.Batch, Augmentation{})
 	// One batch says too little of the labels, and whoever gives a rate has taken charge.
-	if err := r.examine(ctx, newBatchSet(&data.Batch{Inputs: batch.Inputs}, t.graph.Inputs(), r.Batch), t.options.Rate == 0); err != nil {
+	if err := r.checkFit(ctx, newBatchSet(&data.Batch{Inputs: batch.Inputs}, t.graph.Inputs(), r.Batch), t.options.Rate == 0); err != nil {
 		return err
 	}
 	if r.follow(r.chooseRecipe()); t.options.Rate == 0 {
@@ -119,7 +119,7 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 		t.freezeRanges()
 	}
 	if t.own.begun, t.own.HoldsNorms = true, !r.newNorms; t.options.Rate == 0 && !r.newNorms {
-		t.own.sample = eval.Keep(batch.Inputs)
+		t.own.sample = eval.CloneArrays(batch.Inputs)
 	}
 	return nil
 }

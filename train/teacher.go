@@ -18,11 +18,11 @@ type teacher struct {
 	// inputOf gives the student's input for each of the teacher's, and outputOf the teacher's output
 	// for each of the student's.
 	inputOf, outputOf []int
-	lessons           []lesson
+	targets           []teacherTarget
 }
 
-// lesson is what the teacher gave for an output of the student.
-type lesson struct {
+// teacherTarget is the teacher's output that one of the student's learns from.
+type teacherTarget struct {
 	data.Array
 	teacherOutput
 }
@@ -40,12 +40,12 @@ func newTeacher(g *graph.Graph, student *Trainer) (_ *teacher, err error) {
 		return nil, err
 	}
 	for _, i := range t.outputOf {
-		t.lessons = append(t.lessons, lesson{teacherOutput: teacherOutput{scores.KindOf(g.Outputs[i].Node), student.options.Distillation.Temperature}})
+		t.targets = append(t.targets, teacherTarget{teacherOutput: teacherOutput{scores.KindOf(g.Outputs[i].Node), student.options.Distillation.Temperature}})
 	}
 	return t, nil
 }
 
-// positions finds each name among those of the other model. Two that stand alone match by any name.
+// positions finds each name among those of the other model. If each has only one, the names need not match.
 func positions(kind string, names, others []string) ([]int, error) {
 	if len(names) == 1 && len(others) == 1 {
 		return []int{0}, nil
@@ -66,16 +66,16 @@ func (t *teacher) run(inputs []data.Array) error {
 		t.inputs = append(t.inputs, inputs[at])
 	}
 	outputs, err := t.runner.Run(context.Background(), t.inputs)
-	for i := 0; err == nil && i < len(t.lessons); i++ {
-		t.lessons[i].Array = outputs[t.outputOf[i]]
+	for i := 0; err == nil && i < len(t.targets); i++ {
+		t.targets[i].Array = outputs[t.outputOf[i]]
 	}
 	return err
 }
 
-// lesson gives the last result for an output of the student, or nil if there is no teacher.
-func (t *teacher) lesson(output int) *lesson {
+// target gives the latest one for an output of the student, or nil if there is no teacher.
+func (t *teacher) target(output int) *teacherTarget {
 	if t == nil {
 		return nil
 	}
-	return &t.lessons[output]
+	return &t.targets[output]
 }

@@ -150,7 +150,7 @@ func (r *run) trialLoss(ctx context.Context, f *feed, batch *data.Batch) (loss f
 		if err := errors.Join(interrupted(ctx, r.group), f.load(batch, r.Accumulate+i)); err != nil {
 			return 0, err
 		}
-		p, err := r.judge(batch, autograd.Training)
+		p, err := r.forwardLoss(batch, autograd.Training)
 		if err != nil {
 			return 0, err
 		}

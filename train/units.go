@@ -7,10 +7,10 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// leastUnit keeps a weight that is small among its like from standing still.
+// leastUnit keeps the weights of a small input channel from standing still.
 const leastUnit = 0.1
 
-// measureUnits has Adam move each parameter in proportion to the size of its like. Once batch norms are folded,
+// measureUnits scales each parameter's learning rate in Adam by the magnitude of its channel. Once batch norms are folded,
 // channels differ a hundredfold, and a step that the large ones need would wipe out the small.
 func (t *Trainer) measureUnits() {
 	mean := t.meanWeight()

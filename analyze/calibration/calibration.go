@@ -28,13 +28,13 @@ type Options struct {
 	Samples, Batch int
 	Seed           uint64
 	Promote        bool
-	// CheckFit has the samples held against the model first.
+	// CheckFit first checks that the samples suit the model.
 	CheckFit bool
-	// Show receives a bar.
+	// Show receives a progress bar.
 	Show io.Writer
 }
 
-// Defaults gives the options that no user has changed.
+// Defaults gives the default options.
 func Defaults() Options {
 	return Options{Calibration: convert.Calibration{CorrectBias: true}, Samples: DefaultSamples, Promote: true, Show: io.Discard}
 }
@@ -70,8 +70,8 @@ func Run(ctx context.Context, g *graph.Graph, set data.Set, o Options) (*graph.G
 	return g, verdict, nil
 }
 
-// reviewed is how many samples Review looks at.
-const reviewed = 64
+// reviewSamples is how many samples Review looks at.
+const reviewSamples = 64
 
 // Review marks a trained model with its verdict against a reference, or against its float form if that is nil.
 func Review(ctx context.Context, g, reference *graph.Graph, set data.Set, threads int) error {
@@ -82,7 +82,7 @@ func Review(ctx context.Context, g, reference *graph.Graph, set data.Set, thread
 	if err != nil {
 		return err
 	}
-	if set, err = data.Subset(set, sampling.Pick(set.Len(), reviewed, classes, 0)); err != nil {
+	if set, err = data.Subset(set, sampling.Pick(set.Len(), reviewSamples, classes, 0)); err != nil {
 		return err
 	}
 	c, err := analyze.Compare(ctx, reference, g, set, analyze.CompareOptions{Threads: threads})
@@ -92,10 +92,10 @@ func Review(ctx context.Context, g, reference *graph.Graph, set data.Set, thread
 	return err
 }
 
-// collapsedKey is that of graph.Meta which says why a prepared model must not be shipped as it is.
+// collapsedKey is the key in graph.Meta that says why a prepared model must not be shipped as it is.
 const collapsedKey = "collapsed"
 
-// Mark has a model carry a verdict if that is a collapse, and otherwise none. The verdict may be nil.
+// Mark stores a verdict of collapse in a model, and for any other clears the stored one. The verdict may be nil.
 func Mark(g *graph.Graph, v *analyze.Verdict) {
 	if delete(g.Meta, collapsedKey); v == nil || v.Err() == nil {
 		return
@@ -103,7 +103,7 @@ func Mark(g *graph.Graph, v *analyze.Verdict) {
 	g.SetMeta(collapsedKey, strings.TrimPrefix(v.Err().Error(), analyze.ErrCollapsed.Error()+": "))
 }
 
-// Collapsed gives an analyze.ErrCollapsed if a prepared model carries such a verdict.
+// Collapsed gives an analyze.ErrCollapsed if a prepared model has such a verdict stored.
 func Collapsed(g *graph.Graph) error {
 	if why := g.Meta[collapsedKey]; why != "" && g.Stage == graph.Prepared {
 		return fmt.Errorf("%w: %s", analyze.ErrCollapsed, why)

@@ -9,7 +9,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
-// Fits reports whether an output of a shape scores so many classes: one by one, or two of them with one score.
+// Fits reports whether an output of a shape has that many classes: a score for each, or a single score for two.
 func Fits(shape []int, classes int) bool {
 	return len(shape) > 1 && slices.Contains(shape[1:], classes) || classes == 2 && Alone(shape)
 }
@@ -19,7 +19,7 @@ func Alone(shape []int) bool {
 	return len(shape) < 2 || slices.Max(shape[1:]) == 1 || len(shape) > 2 && (shape[1] == 1 || len(shape) == 4 && shape[3] == 1 && shape[2] > 1)
 }
 
-// Numbers names classes that have no other names.
+// Numbers gives the class names "0", "1" and so on.
 func Numbers(classes int) []string {
 	names := make([]string, classes)
 	for i := range names {
@@ -36,7 +36,7 @@ func CheckLabel(label float32, classes int) error {
 	return fmt.Errorf("the label %v is not one of the %d classes, which count from 0; if it marks what has no class, leave it out with --ignore-label or data.Ignoring", label, classes)
 }
 
-// IsLabel reports whether a value is the number of one of so many classes.
+// IsLabel reports whether a value is a class index below classes.
 func IsLabel(value float32, classes int) bool {
 	return value >= 0 && value < float32(classes) && value == float32(int(value))
 }

@@ -34,7 +34,7 @@ func KindOf(n *graph.Node) Kind {
 	return Logits
 }
 
-// Probability reads a score that stands alone, for yes or no.
+// Probability gives the probability of yes for a binary score.
 func (k Kind) Probability(score float32) float64 {
 	if k == Logits {
 		return 1 / (1 + math.Exp(-float64(score)))
@@ -42,10 +42,10 @@ func (k Kind) Probability(score float32) float64 {
 	return float64(score)
 }
 
-// Yes reports whether such a score is above even odds.
+// Yes reports whether that probability is above 0.5.
 func (k Kind) Yes(score float32) bool { return score > 0.5 || k == Logits && score > 0 }
 
-// Unlabeled is the label of a sample or pixel that losses and figures leave out.
+// Unlabeled is the label of a sample or pixel that losses and metrics leave out.
 const Unlabeled = -100
 
 // LeastProbability keeps the logarithm and the reciprocal of a probability finite.
@@ -65,7 +65,7 @@ func Of(values []float32, shape []int) Table {
 	return Table{values, shape[1], graph.Elements(shape[2:])}
 }
 
-// Positions counts them.
+// Positions gives the number of samples times pixels.
 func (t Table) Positions() int { return len(t.Values) / t.Classes }
 
 // Index gives the place of a score among the values.

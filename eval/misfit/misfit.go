@@ -14,10 +14,10 @@ import (
 	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
-// A probe holds about probeValues input values, in so many samples.
-const probeValues, leastProbed, mostProbed = 1 << 22, 48, 256
+// A probe holds about probeValues input values, in minSamples to maxSamples samples.
+const probeValues, minSamples, maxSamples = 1 << 22, 48, 256
 
-// Probe holds some samples of a set, in which the classes take turns.
+// Probe holds a class-balanced sample of a set.
 type Probe struct {
 	model   *graph.Graph
 	field   data.Field
@@ -26,11 +26,11 @@ type Probe struct {
 	// float and unscaled are set by the first call of baseline.
 	float    *eval.Runner
 	unscaled predictions
-	// Ranges holds those of its inputs.
+	// Ranges holds the ranges of its inputs.
 	Ranges ranges.Meter
 }
 
-// NewProbe reads them from a matched set, in batches of a size.
+// NewProbe samples a matched set, in batches of a size.
 func NewProbe(ctx context.Context, g *graph.Graph, set data.Set, batch, threads int) (*Probe, error) {
 	classes, err := data.ClassOf(set)
 	if err != nil {
@@ -38,14 +38,14 @@ func NewProbe(ctx context.Context, g *graph.Graph, set data.Set, batch, threads 
 	}
 	p := &Probe{model: g, field: set.Fields()[0], threads: threads, Ranges: ranges.NewMeter(g)}
 	size := max(graph.Elements(p.field.Shape), 1)
-	count := min(max(probeValues/size, leastProbed), mostProbed, max(8*probeValues/size, 1))
+	count := min(max(probeValues/size, minSamples), maxSamples, max(8*probeValues/size, 1))
 	order := sampling.Interleave(eval.Indices(set.Len()), classes, 0)
 	for indices := range slices.Chunk(order[:min(max(count/batch, 1), max(len(order)/batch, 1))*min(batch, len(order))], batch) {
 		var b data.Batch
 		if err := b.Gather(set, indices); err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(b.Inputs, holdsNaN) { // the work itself will say where
+		if slices.ContainsFunc(b.Inputs, holdsNaN) { // calibration or training will report where
 			continue
 		}
 		for _, in := range b.Inputs {
@@ -60,7 +60,7 @@ func holdsNaN(a data.Array) bool {
 	return slices.ContainsFunc(a.Floats, func(v float32) bool { return math.IsNaN(float64(v)) })
 }
 
-// Error makes a cause a data.ErrMisfit, unless it is nil.
+// Error wraps a cause in data.ErrMisfit, unless it is nil.
 func Error(cause error) error {
 	if cause == nil {
 		return nil
@@ -77,7 +77,7 @@ func Check(ctx context.Context, g *graph.Graph, set data.Set, batch, threads int
 	return p.Check(ctx, false)
 }
 
-// CheckRanges is the part of Check that holds a matched set against the ranges that a model carries.
+// CheckRanges is the part of Check that compares a matched set with the input ranges stored in a model.
 func CheckRanges(ctx context.Context, g *graph.Graph, set data.Set, batch int) error {
 	if known, err := ranges.Of(g); known == nil {
 		return err
@@ -89,8 +89,8 @@ func CheckRanges(ctx context.Context, g *graph.Graph, set data.Set, batch int) e
 	return Error(p.Ranges.Check(g))
 }
 
-// Check gives a data.ErrMisfit if the ranges that the model carries, its answers or its batch norms speak against the data.
-// A model that is yet to train may have random weights of any kind, so more is needed to hold its answers against it.
+// Check gives a data.ErrMisfit if the data contradicts the model's stored input ranges, predictions or batch norm statistics.
+// A model that is about to be trained may have random weights, so its wrong predictions need more evidence to count.
 func (p *Probe) Check(ctx context.Context, toTrain bool) error {
 	if err := p.Ranges.Check(p.model); err != nil || p.batches == nil || NewNorms(p.model, nil) {
 		return Error(err)
@@ -117,7 +117,7 @@ func (p *Probe) Check(ctx context.Context, toTrain bool) error {
 	return nil
 }
 
-// NewHead reports whether the last layers have their first weights. A small one may only look so, but then it knows the labels.
+// NewHead reports whether the last layers have their initial weights. A small trained head may look so too, but is accurate.
 func (p *Probe) NewHead(ctx context.Context) (bool, error) {
 	if !NewHead(p.model) {
 		return false, nil
@@ -136,7 +136,7 @@ func (p *Probe) span() string {
 	return fmt.Sprintf("%.4g to %.4g", r.Lo, r.Hi)
 }
 
-// each runs a model on every batch. A change, unless it is nil, scales the first input anew.
+// each runs a model on every batch. A change, unless it is nil, rescales the first input.
 func (p *Probe) each(ctx context.Context, r *eval.Runner, change *rescaling, see func(b *data.Batch, outputs []data.Array)) error {
 	for i := range p.batches {
 		inputs := slices.Clone(p.batches[i].Inputs)

@@ -16,8 +16,8 @@ const (
 	// A batch norm is stale if the second moment of its median channel, about the running mean, is this many times its
 	// running variance, or the variance that many times less. Data that fits is within closeRatio.
 	staleRatio, closeRatio = 10, 3
-	// leastValues of each channel are needed to tell.
-	leastValues = 64
+	// minValues of each channel are needed to tell.
+	minValues = 64
 )
 
 // norms gives the batch norms that keep statistics.
@@ -25,7 +25,7 @@ func (p *Probe) norms() []*graph.Node {
 	return slices.DeleteFunc(slices.Clone(p.model.Nodes), func(n *graph.Node) bool { return !n.KeepsStatistics() })
 }
 
-// upTo gives the float model that ends ahead of the batch norm and the activation of a node.
+// upTo gives the float model that ends before the batch norm and the activation of a node.
 func (p *Probe) upTo(n *graph.Node) (*eval.Runner, error) {
 	last := n.Inputs[graph.SlotX]
 	if n.Op.Weighted() {
@@ -35,7 +35,7 @@ func (p *Probe) upTo(n *graph.Node) (*eval.Runner, error) {
 	return eval.FloatUpTo(p.model, last, p.threads)
 }
 
-// moments gives the variance of each channel of what a model gives, and its mean square about a centre. Both are nil
+// moments gives the variance of each channel of a model's output, and its mean square about a centre. Both are nil
 // if there are too few values.
 func (p *Probe) moments(ctx context.Context, r *eval.Runner, centres []float32, change *rescaling) (variances, squares []float64, _ error) {
 	sums, squares, count := make([]float64, len(centres)), make([]float64, len(centres)), 0.0
@@ -51,7 +51,7 @@ func (p *Probe) moments(ctx context.Context, r *eval.Runner, centres []float32, 
 		}
 		count += float64(len(y) / len(centres))
 	})
-	if err != nil || count < leastValues {
+	if err != nil || count < minValues {
 		return nil, nil, err
 	}
 	for c, sum := range sums {
@@ -76,11 +76,11 @@ func (p *Probe) drift(ctx context.Context, r *eval.Runner, norm *graph.Node, cha
 	return median(ratios), nil
 }
 
-// StaleNorms reports whether a live batch norm, apart from those that are named, has statistics that are far from those of
-// the data. Other data shows at the first norm. After a short run the error grows with depth, so it looks at all that lag too.
-func (p *Probe) StaleNorms(ctx context.Context, apart map[string]bool) (bool, error) {
+// StaleNorms reports whether an unfrozen batch norm, except those named, has running statistics far from the data's.
+// A change of data shows at the first norm. After a short run the error grows with depth, so it checks the barely updated too.
+func (p *Probe) StaleNorms(ctx context.Context, except map[string]bool) (bool, error) {
 	for i, norm := range slices.Backward(p.norms()) {
-		if norm.Frozen || apart[norm.Name] || isNew(norm) || i > 0 && !lags(norm) {
+		if norm.Frozen || except[norm.Name] || isNew(norm) || i > 0 && !barelyUpdated(norm) {
 			continue
 		}
 		r, err := p.upTo(norm)
@@ -98,11 +98,11 @@ func (p *Probe) StaleNorms(ctx context.Context, apart map[string]bool) (bool, er
 func (p *Probe) checkNorm(ctx context.Context, newHead bool) error {
 	norms := p.norms()
 	switch {
-	case p.familiar():
+	case p.matchesStoredRange():
 		return nil
 	case len(norms) == 0 || isNew(norms[0]):
 		return p.checkBias(ctx)
-	case lags(norms[0]):
+	case barelyUpdated(norms[0]):
 		return nil
 	}
 	norm := norms[0]
@@ -129,21 +129,21 @@ func (p *Probe) checkNorm(ctx context.Context, newHead bool) error {
 	return Error(fmt.Errorf("with inputs from %s, the variance at the batch norm of %q is %.3g times off its statistics; %s", p.span(), norm.Name, own, remedy))
 }
 
-// A first convolution of at least leastChannels is starved if the square of its median bias is starvedRatio times the
-// variance of its result. In the pretrained models of docs/accuracy.md it is 0.08 to 24 times.
-const starvedRatio, leastChannels = 2000, 8
+// The bias dominates a first convolution of at least minChannels if, in the median channel, its square is biasRatio times
+// the variance of the output. In the pretrained models of docs/accuracy.md it is 0.08 to 24 times.
+const biasRatio, minChannels = 2000, 8
 
-// checkBias reads the statistics of a batch norm that was folded into the first convolution off its bias. They tell
-// only of images that are far too faint.
+// checkBias stands in for checkNorm where the batch norm was folded into the first convolution. The bias
+// reveals only images whose values are far too small.
 func (p *Probe) checkBias(ctx context.Context) error {
-	change, images := p.present()
+	change, images := p.currentScaling()
 	at := slices.IndexFunc(p.model.Nodes, func(n *graph.Node) bool { return n.Op.Weighted() })
 	if !images || change.from.deviation[0] < centred.deviation[0] || at < 0 || len(p.field.Shape) != 3 {
 		return nil
 	}
 	layer := p.model.Nodes[at]
 	bias := layer.Input(graph.SlotBias)
-	if layer.Op != graph.Conv || bias == nil || bias.Value == nil || len(bias.Value.Floats) < leastChannels {
+	if layer.Op != graph.Conv || bias == nil || bias.Value == nil || len(bias.Value.Floats) < minChannels {
 		return nil
 	}
 	r, err := p.upTo(layer)
@@ -154,24 +154,24 @@ func (p *Probe) checkBias(ctx context.Context) error {
 	for c, variance := range ratios {
 		ratios[c] = float64(bias.Value.Floats[c]) * float64(bias.Value.Floats[c]) / variance
 	}
-	if ratios == nil || !(median(ratios) > starvedRatio) || math.IsInf(median(ratios), 1) { // as for blank images, which the verdict names
+	if ratios == nil || !(median(ratios) > biasRatio) || math.IsInf(median(ratios), 1) { // as for blank images, which the verdict names
 		return err
 	}
 	change.to = scaling{bytes.mean, bytes.deviation, change.from.bgr}
 	return Error(fmt.Errorf("with inputs from %s, the first layer, %q, gives little but its bias; the model seems to take %s", p.span(), layer.Name, &change))
 }
 
-// familiar reports whether the model carries a range like the data's. Its statistics can then be off only because
+// matchesStoredRange reports whether the model's stored input range is like the data's. Its statistics can then be off only because
 // they lag behind a short run.
-func (p *Probe) familiar() bool {
+func (p *Probe) matchesStoredRange() bool {
 	known, _ := ranges.Of(p.model) // Check has read them
 	was, carried := known[p.field.Name]
 	is, _ := p.Ranges.Range(p.field.Name)
 	return carried && max(is.Typical, was.Typical) < 1.5*min(is.Typical, was.Typical)
 }
 
-// lags reports whether the variances of a norm have yet to forget that they all began at 1, and so say nothing of any data.
-func lags(norm *graph.Node) bool {
+// barelyUpdated reports whether the variances of a norm are still dominated by their initial value of 1, and so say nothing of any data.
+func barelyUpdated(norm *graph.Node) bool {
 	variances := norm.Inputs[graph.SlotVariance].Value.Floats
 	return len(variances) > 3 && slices.Max(variances) <= min(1.5*slices.Min(variances), 1)
 }

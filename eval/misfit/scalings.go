@@ -10,13 +10,13 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
-// scaling makes a value of a pixel from 0 to 1, as (pixel − mean)/deviation. Each list has one entry, or three.
+// scaling normalizes a pixel from 0 to 1, as (pixel − mean)/deviation. Each list has one entry, or three.
 type scaling struct {
 	mean, deviation []float32
 	bgr             bool
 }
 
-// The usual ones.
+// The common normalizations.
 var (
 	unit      = scaling{mean: []float32{0}, deviation: []float32{1}}
 	centred   = scaling{mean: []float32{0.5}, deviation: []float32{0.5}}
@@ -35,8 +35,8 @@ type rescaling struct {
 	from, to scaling
 	// colourAxis is 0 for grey images.
 	colourAxis int
-	// ofFiles is set if they are prepared by settings, and do not come as arrays.
-	ofFiles bool
+	// fromFiles is set for image files with preprocessing settings, as opposed to arrays.
+	fromFiles bool
 }
 
 func (r *rescaling) apply(x data.Array) []float32 {
@@ -64,7 +64,7 @@ func (r *rescaling) String() string {
 	list := func(values []float32) string {
 		return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%.7g", values), "[]"), " ", ",")
 	}
-	if r.ofFiles {
+	if r.fromFiles {
 		flag := map[bool]string{true: " --bgr", false: " --bgr=false"}[r.to.bgr]
 		if r.from.bgr == r.to.bgr && !r.to.bgr {
 			flag = ""
@@ -81,8 +81,8 @@ func (r *rescaling) String() string {
 	return text
 }
 
-// present gives a rescaling that changes nothing, if the first input could be images. That of arrays is told by their range.
-func (p *Probe) present() (r rescaling, images bool) {
+// currentScaling gives a rescaling that changes nothing, if the first input could be images. An array's is guessed from its range.
+func (p *Probe) currentScaling() (r rescaling, images bool) {
 	if shape := p.field.Shape; len(shape) == 3 && shape[0] == 3 {
 		r.colourAxis = 1
 	} else if len(shape) == 3 && shape[2] == 3 {
@@ -91,7 +91,7 @@ func (p *Probe) present() (r rescaling, images bool) {
 	seen, has := p.Ranges.Range(p.field.Name)
 	switch s, prepared := p.field.Settings.(preprocess.Settings); {
 	case prepared:
-		r.from, r.ofFiles = scaling{append(slices.Clone(s.Mean), 0)[:max(len(s.Mean), 1)], append(slices.Clone(s.Deviation), 1)[:max(len(s.Deviation), 1)], s.BGR}, true
+		r.from, r.fromFiles = scaling{append(slices.Clone(s.Mean), 0)[:max(len(s.Mean), 1)], append(slices.Clone(s.Deviation), 1)[:max(len(s.Deviation), 1)], s.BGR}, true
 	case !has || p.field.Settings != nil:
 		return r, false
 	case seen.Bytes():
@@ -109,10 +109,10 @@ func (p *Probe) present() (r rescaling, images bool) {
 	return r, true
 }
 
-// bestRescaling gives the usual scaling with the highest merit, or nil if none has more than least. If the merit tells
-// colours apart, it tries their other order on the best alone, and takes that only for a tenth more.
-func (p *Probe) bestRescaling(least float64, colours bool, merit func(*rescaling) (float64, error)) (best *rescaling, err error) {
-	r, images := p.present()
+// bestRescaling gives the usual scaling with the highest score, or nil if none exceeds least. With colours, it also
+// tries the best one with red and blue swapped, which must score a tenth more.
+func (p *Probe) bestRescaling(least float64, colours bool, score func(*rescaling) (float64, error)) (best *rescaling, err error) {
+	r, images := p.currentScaling()
 	if !images {
 		return nil, nil
 	}
@@ -120,9 +120,9 @@ func (p *Probe) bestRescaling(least float64, colours bool, merit func(*rescaling
 		if err != nil {
 			return
 		}
-		other := &rescaling{r.from, to, r.colourAxis, r.ofFiles}
+		other := &rescaling{r.from, to, r.colourAxis, r.fromFiles}
 		var value float64
-		if value, err = merit(other); value > least {
+		if value, err = score(other); value > least {
 			best, least, r.to = other, value, to
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// NewNorms reports whether some live batch norm, apart from those that are named, has never seen data.
-func NewNorms(g *graph.Graph, apart map[string]bool) bool {
-	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return isNew(n) && !n.Frozen && !apart[n.Name] })
+// NewNorms reports whether some unfrozen batch norm, except those named, has never seen data.
+func NewNorms(g *graph.Graph, except map[string]bool) bool {
+	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return isNew(n) && !n.Frozen && !except[n.Name] })
 }
 
 func isNew(n *graph.Node) bool {
@@ -18,20 +18,20 @@ func isNew(n *graph.Node) bool {
 	return n.KeepsStatistics() && slices.Min(variances.Value.Floats) == 1 && slices.Max(variances.Value.Floats) == 1
 }
 
-// NewHead reports whether the last layers still have their first weights.
+// NewHead reports whether the last layers still have their initial weights.
 func NewHead(g *graph.Graph) bool {
 	_, beforeLayer := lowering.AroundLayers(g)
 	return allNew(g, beforeLayer)
 }
 
-// Untrained reports whether all layers still have their first weights.
+// Untrained reports whether all layers still have their initial weights.
 func Untrained(g *graph.Graph) bool { return allNew(g, nil) }
 
-// allNew reports whether the layers, apart from some, have the weights that package nn and PyTorch start them with:
+// allNew reports whether the layers, except some, have the weights that package nn and PyTorch start them with:
 // uniform within ±1/√fan-in. A few steps of training take some weight past that bound.
-func allNew(g *graph.Graph, apart map[*graph.Node]bool) (fresh bool) {
+func allNew(g *graph.Graph, except map[*graph.Node]bool) (fresh bool) {
 	for _, n := range g.Nodes {
-		if !n.Op.Weighted() || apart[n] {
+		if !n.Op.Weighted() || except[n] {
 			continue
 		}
 		w, transposed := n.Inputs[graph.SlotWeight], n.Op == graph.AddMM
@@ -54,7 +54,7 @@ func allNew(g *graph.Graph, apart map[*graph.Node]bool) (fresh bool) {
 	return fresh
 }
 
-// isUniform allows the mean magnitude four standard errors.
+// isUniform tests for a uniform distribution within ±bound. The mean magnitude may be four standard errors off.
 func isUniform(weights []float32, bound float64) bool {
 	var sum, most float64
 	for _, w := range weights {

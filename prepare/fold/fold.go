@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// widestInput bounds a code less its zero point.
+	// widestInput bounds |code − zero point|.
 	widestInput = 255
 	// sumBudget is how much of an int32 the products may fill; the bias always has the rest.
 	sumBudget = math.MaxInt32 - 1<<26
-	// biasMargin outweighs the roundings of sw and of sx·sw, so that a widened bias does fit.
+	// biasMargin covers the rounding errors of sw and sx·sw, so that the bias fits once sw is widened.
 	biasMargin = 1 + 0x1p-20
 )
 
@@ -80,7 +80,7 @@ func (f *Folding) Fold(n *graph.Node, channels int) error {
 	return nil
 }
 
-// Quantize follows Fold and sets the other fields, for fanIn weights a channel and inputs at the scale sx:
+// Quantize sets the other fields after Fold, for fanIn weights a channel and inputs at the scale sx:
 // one for each group of the layer, or one for all.
 //
 // A per-channel observer has seen W, and the codes are those of W times the sign of k, at sw = |k|·s.
@@ -132,7 +132,7 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32
 	return nil
 }
 
-// Codes follows Quantize and gives the codes of weights whose first axis is the output channel.
+// Codes gives, after Quantize, the codes of weights whose first axis is the output channel.
 func (f *Folding) Codes(weights []float32) []int8 {
 	codes, fanIn := make([]int8, len(weights)), len(weights)/len(f.Steps)
 	for c, step := range f.Steps {
@@ -143,7 +143,7 @@ func (f *Folding) Codes(weights []float32) []int8 {
 	return codes
 }
 
-// Floats follows Fold and gives W·k for weights whose first axis is the output channel.
+// Floats gives, after Fold, W·k for weights whose first axis is the output channel.
 func (f *Folding) Floats(weights []float32) []float32 {
 	folded, fanIn := make([]float32, len(weights)), len(weights)/len(f.Gains)
 	for c, gain := range f.Gains {

@@ -7,12 +7,12 @@ import (
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
-// Inputs is how a layer sees the scales of its input. Its sums take every channel of a group at the
-// group's largest scale, so the weights of each are first multiplied by the share that its own is of that.
+// Inputs folds the per-channel scales of a layer's input into its weights. The accumulator takes every channel of a
+// group at the group's largest scale, so each channel's weights are first multiplied by its share of that scale.
 type Inputs struct {
 	// Scales holds sx for each group, or one for all.
 	Scales []float32
-	// Shares has one for each input channel, or is nil if all are 1.
+	// Shares holds scale/sx for each input channel, or is nil if all are 1.
 	Shares []float32
 }
 
@@ -34,12 +34,12 @@ func (in *Inputs) Set(layer *graph.Node, t graph.Type) {
 	}
 }
 
-// Scale gives the sx of one of so many output channels.
+// Scale gives sx for an output channel of a layer with that many channels.
 func (in Inputs) Scale(channel, channels int) float32 {
 	return in.Scales[channel/(channels/len(in.Scales))]
 }
 
-// Inverses gives the reciprocal of the share of each of so many channels.
+// Inverses gives 1/share for each input channel.
 func (in Inputs) Inverses(channels int) []float32 {
 	inverses := slices.Repeat([]float32{1}, channels)
 	for c, share := range in.Shares {
@@ -65,7 +65,7 @@ func InputChannel(shape []int, groups, i int) int {
 	return i/shape[1]/(shape[0]/groups)*shape[1] + i%shape[1]
 }
 
-// Compensated gives the weights that an observer rounds.
+// Compensated gives the weights plus GPTQ's error compensation, which is what the observer quantizes.
 func Compensated(w *graph.Tensor, o *graph.Observer) *graph.Tensor {
 	if len(o.Compensation) == 0 {
 		return w

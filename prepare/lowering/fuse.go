@@ -14,15 +14,15 @@ import (
 // called twice, or shares its weights, means what it did.
 func Fuse(g *graph.Graph) (map[string]string, error) {
 	users, hosts := g.Users(), map[string]string{}
-	private := func(n *graph.Node) bool { return len(users[n]) == 1 }
+	singleUse := func(n *graph.Node) bool { return len(users[n]) == 1 }
 	walked := map[walk]*graph.Node{}
 	err := g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		var host *graph.Node
 		switch n.Op {
 		case graph.BatchNorm:
-			host = fuseNorm(n, private)
+			host = fuseNorm(n, singleUse)
 		case graph.Clip:
-			host = fuseClip(n, private, walked)
+			host = fuseClip(n, singleUse, walked)
 		default:
 		}
 		if host == nil {
@@ -31,13 +31,13 @@ func Fuse(g *graph.Graph) (map[string]string, error) {
 		hosts[n.Name], users[n.Inputs[0]] = host.Name, users[n]
 		return n.Inputs[0], nil
 	})
-	Sort(g) // the parameters of fused batch norms must come ahead of their new users
+	Sort(g) // the parameters of fused batch norms must come before their new users
 	return hosts, err
 }
 
-func fuseNorm(norm *graph.Node, private func(*graph.Node) bool) *graph.Node {
+func fuseNorm(norm *graph.Node, singleUse func(*graph.Node) bool) *graph.Node {
 	layer := norm.Inputs[graph.SlotX]
-	if !layer.Op.Weighted() || layer.Op == graph.Linear || !private(layer) ||
+	if !layer.Op.Weighted() || layer.Op == graph.Linear || !singleUse(layer) ||
 		layer.Normalizes() || layer.Clip != nil || layer.Inputs[graph.SlotX].Type().IsCodes() {
 		return nil
 	}
@@ -54,7 +54,7 @@ func fuseNorm(norm *graph.Node, private func(*graph.Node) bool) *graph.Node {
 	return layer
 }
 
-// walk is the start of a search for a clip's host. Its end is remembered, or a long chain of pools
+// walk is the start of a search for the node that a clip fuses into. The result is cached, or a long chain of pools
 // and clips would take quadratic time.
 type walk struct {
 	from *graph.Node
@@ -62,15 +62,15 @@ type walk struct {
 }
 
 // fuseClip looks past max pools and reshapes, since convolution, pool, ReLU is a common order.
-func fuseClip(clip *graph.Node, private func(*graph.Node) bool, walked map[walk]*graph.Node) *graph.Node {
+func fuseClip(clip *graph.Node, singleUse func(*graph.Node) bool, walked map[walk]*graph.Node) *graph.Node {
 	host, relu := clip.Inputs[0], *clip.Clip == *graph.ReLU()
-	for private(host) && commutes(host, relu) {
+	for singleUse(host) && commutes(host, relu) {
 		host = cmp.Or(walked[walk{host, relu}], host.Inputs[0])
 	}
 	if host != clip.Inputs[0] {
 		walked[walk{clip.Inputs[0], relu}] = host
 	}
-	if !private(host) || host.Traits().Clip != op.Fused {
+	if !singleUse(host) || host.Traits().Clip != op.Fused {
 		return nil
 	}
 	bounds := *clip.Clip

@@ -12,7 +12,7 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// forms finishes the integer node of n. That arrives as a copy of n with its activations and Codes.
+// forms completes the lowered node for each integer form. It starts as a copy of n with its activations and Codes.
 var forms = map[op.Form]func(lowered, n *graph.Node) error{
 	op.Moves: unchanged, op.Rounds: unchanged, op.Requantize: quantize, op.Table: lookup, op.Affine: affine, op.Layer: layer,
 }
@@ -65,7 +65,7 @@ func quantize(lowered, _ *graph.Node) error {
 func lookup(lowered, n *graph.Node) error {
 	f, alpha, beta := function.All[function.Index(n.Op)].At, float64(n.Alpha), float64(n.Beta)
 	table := quant.Table(*lowered.Inputs[0].Codes, *lowered.Codes, func(x float64) float64 { return f(x, alpha, beta) })
-	lowered.Op, lowered.Attrs = graph.Lookup, graph.Attrs{Alpha: n.Alpha, Beta: n.Beta} // by which an export tells the function
+	lowered.Op, lowered.Attrs = graph.Lookup, graph.Attrs{Alpha: n.Alpha, Beta: n.Beta} // so that export can recognize the function
 	attach(lowered, "table", &graph.Tensor{DType: graph.U8, Shape: []int{len(table)}, Uint8s: table})
 	return nil
 }

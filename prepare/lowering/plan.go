@@ -44,7 +44,7 @@ const (
 type Plan struct {
 	roles map[*graph.Node]Role
 	grids map[*graph.Node]grid
-	// shapes holds the nominal ones, which say where moves take each channel. It is nil if none has a scale of its own.
+	// shapes holds the nominal shapes, to follow channels through moves. It is nil without per-channel activations.
 	shapes map[*graph.Node][]int
 }
 
@@ -168,7 +168,7 @@ func (p *Plan) Type(n *graph.Node) (graph.Type, error) {
 	return p.Grid(n).Observer.Type(), nil
 }
 
-// Codes gives the present parameters of a value on a grid with one scale.
+// Codes gives the current parameters of a value on a grid with one scale.
 func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 	g := p.grids[n]
 	if len(g.observe.Observer.Scales) == 0 {
@@ -195,7 +195,7 @@ func KeepsChannels(n *graph.Node, shapes map[*graph.Node][]int) bool {
 	return geometry.MoveChannels(n, OperandShapes(n, shapes), shapes[n], labels, struct{}{}) != nil
 }
 
-// OperandShapes picks those of the operands of n.
+// OperandShapes gives the shapes of n's operands.
 func OperandShapes(n *graph.Node, shapes map[*graph.Node][]int) (operands [][]int) {
 	for _, in := range n.Inputs {
 		operands = append(operands, shapes[in])

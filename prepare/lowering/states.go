@@ -10,9 +10,9 @@ import (
 
 // States marks the inputs of a graph of any stage that are fed back from its outputs.
 //
-// No file says which those are, so the graph has to. A state is updated: together with another input it makes a
-// value that is copied into an output of its own shape, and every layer on the way reads the state itself, as
-// recurrent weights do. An image on its way to an image passes layers that read only other layers.
+// No file marks them, so they are inferred. A state and another input together compute a value that is copied into
+// an output of the state's shape, and every layer on the way reads the state directly, as recurrent weights do.
+// That rules out image-to-image models, whose deeper layers read only other layers.
 func States(g *graph.Graph) map[*graph.Node]bool {
 	states := map[*graph.Node]bool{}
 	for _, c := range findCells(g) {
@@ -46,7 +46,7 @@ type cell struct {
 	state *graph.Node
 	// updates marks the new values of the state.
 	updates map[*graph.Node]bool
-	// carried is set if the state reaches its first update past all layers, as the c of an LSTM does.
+	// carried is set if the state reaches its first update through no layer, as the c of an LSTM does.
 	carried bool
 }
 
@@ -69,14 +69,14 @@ func findCells(g *graph.Graph) (cells []cell) {
 			cells = append(cells, c)
 		}
 	}
-	if len(cells) == len(inputs) { // the signal has the shape of a state, and by custom comes first
+	if len(cells) == len(inputs) { // the signal has the shape of a state, and by convention comes first
 		signal := max(slices.IndexFunc(cells, func(c cell) bool { return !c.carried }), 0)
 		return slices.Delete(cells, signal, signal+1)
 	}
 	return cells
 }
 
-// jointValues marks those that depend on two inputs or more.
+// jointValues marks the values that depend on two inputs or more.
 func jointValues(g *graph.Graph) map[*graph.Node]bool {
 	joint, source := map[*graph.Node]bool{}, map[*graph.Node]*graph.Node{}
 	for _, n := range g.Nodes {

@@ -6,8 +6,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Readers lists the nodes of a prepared graph that compute on codes. Every rounding reaches an output
-// through one of them.
+// Readers lists the nodes of a prepared graph that compute on codes. All quantization error reaches
+// the outputs through them.
 func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	plan, err := Analyze(g)
 	if err != nil {
@@ -19,8 +19,8 @@ func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	}), nil
 }
 
-// Unround gives a copy of a prepared graph in which the named Readers compute in float, from operands
-// that nothing has rounded.
+// Unround gives a copy of a prepared graph in which the named Readers compute in float, from
+// unquantized operands.
 func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 	g = g.Clone()
 	plan, err := Analyze(g)
@@ -59,7 +59,7 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 	g.RemoveDeadCode()
 	for o, count := range countSites(g) {
 		if o != nil && count != sites[o] {
-			o.State = nil // which had a part for each node
+			o.State = nil // it had a track for each node that shared it
 		}
 	}
 	return g, err

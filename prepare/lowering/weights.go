@@ -34,7 +34,7 @@ func Quantized(n *graph.Node) bool {
 	return param != nil || n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsCodes()
 }
 
-// AroundLayers marks the nodes that some layer with weights leads to, and those that lead to one.
+// AroundLayers marks the nodes downstream of some layer with weights, and those upstream of one.
 func AroundLayers(g *graph.Graph) (after, before map[*graph.Node]bool) {
 	after, before = map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, n := range g.Nodes {
@@ -64,7 +64,7 @@ func OutputMajor(n *graph.Node) *graph.Node {
 
 // ObserveWeights starts the weight observer of a quantized layer afresh, unless it is frozen. A
 // per-channel observer sees the weights, and a per-tensor one sees them with batch norm folded in.
-// Both see them times the shares of their inputs.
+// Both see them with per-channel input scales folded in.
 func ObserveWeights(n *graph.Node, inputs fold.Inputs) error {
 	param, observe := Weights(n)
 	o, err := observers.New(observe.Observer)

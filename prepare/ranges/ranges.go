@@ -1,4 +1,4 @@
-// Package ranges records in a model the range of the inputs that it was calibrated on, and holds other data against that.
+// Package ranges records in a model the range of the inputs that it was calibrated on, and checks other data against it.
 package ranges
 
 import (
@@ -11,10 +11,10 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// key is that of graph.Meta, whose value is a Range for each input, as JSON.
+// key is the key in graph.Meta of a Range for each input, as JSON.
 const key = "input_ranges"
 
-// Range holds the finite values of an input. Typical is the greatest magnitude in its median sample.
+// Range bounds the finite values of an input. Typical is the median of its samples' peak magnitudes.
 type Range struct {
 	Lo      float32 `json:"lo"`
 	Hi      float32 `json:"hi"`
@@ -23,7 +23,7 @@ type Range struct {
 	Float bool `json:"float,omitempty"`
 }
 
-// Of gives those that a model carries, by input.
+// Of gives the ranges stored in a model, by input.
 func Of(g *graph.Graph) (known map[string]Range, err error) {
 	if text := g.Meta[key]; text != "" {
 		if err := json.Unmarshal([]byte(text), &known); err != nil {
@@ -33,7 +33,7 @@ func Of(g *graph.Graph) (known map[string]Range, err error) {
 	return known, nil
 }
 
-// Meter measures the samples of the inputs that hold real values. Tokens have no scale, and a state is the model's own.
+// Meter measures the ranges of real-valued inputs. It skips tokens, which have no scale, and recurrent states.
 type Meter map[string]*samples
 
 type samples struct {
@@ -41,7 +41,7 @@ type samples struct {
 	images bool
 }
 
-// NewMeter gives one for the inputs of a model.
+// NewMeter gives a Meter for the inputs of a model.
 func NewMeter(g *graph.Graph) Meter {
 	m, states := Meter{}, lowering.States(g)
 	for _, in := range g.Inputs() {
@@ -74,7 +74,7 @@ func (m Meter) Add(input string, shape []int, values []float32) {
 	}
 }
 
-// Range gives that of an input so far, and whether it has one.
+// Range gives the range of an input so far, and whether it has one.
 func (m Meter) Range(input string) (Range, bool) {
 	s := m[input]
 	if s == nil || s.lo == nil {
@@ -92,7 +92,7 @@ func (s *samples) median(of func(lo, hi float32) float32) float32 {
 	return values[(len(values)-1)/2]
 }
 
-// Store has a model carry the ranges so far, in place of any others.
+// Store saves the ranges so far in a model, in place of any others.
 func (m Meter) Store(g *graph.Graph) {
 	found := map[string]Range{}
 	for input := range m {
@@ -109,44 +109,44 @@ func (m Meter) Store(g *graph.Graph) {
 }
 
 const (
-	// A set is too large if most samples go beyond the range by this share of its width, as −1 to 1 does beyond 0 to 1.
-	// One of fewer than manySamples may be all outliers, and must go further in proportion.
-	beyond, manySamples = 0.75, 16
+	// Values are too large if most samples exceed the range by maxExcess of its width, as −1 to 1 exceeds 0 to 1.
+	// Fewer than manySamples may all be outliers, so they must exceed it by proportionally more.
+	maxExcess, manySamples = 0.75, 16
 	// A float model clips nothing, and is given floatSlack times as much.
 	floatSlack = 16
-	// It is too small if no sample reaches this share of the typical magnitude, which leaves it a few codes.
-	within = 1. / 32
+	// Values are too small if no sample reaches minPeak of the typical magnitude, which leaves them only a few codes.
+	minPeak = 1. / 32
 )
 
-// Check reports an input whose samples, as a whole, are far from the range that a model carries.
+// Check reports an input whose samples, as a whole, are far from the range stored in a model.
 func (m Meter) Check(g *graph.Graph) error {
 	known, err := Of(g)
 	for _, in := range g.Inputs() {
-		was := known[in.Name]
-		is, has := m.Range(in.Name)
-		if !has || was.Lo >= was.Hi {
+		stored := known[in.Name]
+		seen, has := m.Range(in.Name)
+		if !has || stored.Lo >= stored.Hi {
 			continue
 		}
-		s, peak := m[in.Name], max(-is.Lo, is.Hi)
-		excess := s.median(func(lo, hi float32) float32 { return max(was.Lo-lo, hi-was.Hi) })
-		if was.Float {
+		s, peak := m[in.Name], max(-seen.Lo, seen.Hi)
+		excess := s.median(func(lo, hi float32) float32 { return max(stored.Lo-lo, hi-stored.Hi) })
+		if stored.Float {
 			excess /= floatSlack
 		}
-		tooLarge := excess > (was.Hi-was.Lo)*beyond*max(manySamples/float32(len(s.lo)), 1)
-		tooSmall := is.Lo < is.Hi && peak < within*was.Typical && (s.images || len(s.lo) >= manySamples)
+		tooLarge := excess > (stored.Hi-stored.Lo)*maxExcess*max(manySamples/float32(len(s.lo)), 1)
+		tooSmall := seen.Lo < seen.Hi && peak < minPeak*stored.Typical && (s.images || len(s.lo) >= manySamples)
 		if tooLarge || tooSmall {
 			return fmt.Errorf("input %q goes from %.4g to %.4g, but the model was calibrated or trained on %.4g to %.4g; %s",
-				in.Name, is.Lo, is.Hi, was.Lo, was.Hi, remedy(is, was))
+				in.Name, seen.Lo, seen.Hi, stored.Lo, stored.Hi, remedy(seen, stored))
 		}
 	}
 	return err
 }
 
-func remedy(is, was Range) string {
+func remedy(seen, stored Range) string {
 	switch {
-	case is.Bytes() && !was.Bytes():
+	case seen.Bytes() && !stored.Bytes():
 		return "these look like bytes, so divide them by 255 and normalize them as the model's data was"
-	case was.Bytes() && !is.Bytes():
+	case stored.Bytes() && !seen.Bytes():
 		return "the model seems to take pixels from 0 to 255"
 	}
 	return "scale and normalize the data as the model's was"

@@ -10,7 +10,7 @@ import (
 	"github.com/qatkit/qatkit/train"
 )
 
-// Begin is a train.Loop's Begin.
+// Begin prints the settings that a run has chosen. It is a callback for train.Loop.Begin.
 func (d *Display) Begin(r train.Recipe) {
 	_, _ = fmt.Fprint(d.To, ranks.Describe())
 	if r.Verdict != nil {
@@ -78,7 +78,7 @@ func Outcome(r train.Result) string {
 	return fmt.Sprintf("on %s, the start has %s; the end has %s", samples, start, scoreText(*r.End))
 }
 
-// Warning says what to try if a run did not improve its model, and is otherwise empty. The format spells a rate as a setting.
+// Warning says what to try if a run did not improve its model, and is otherwise empty. rateFormat spells the flag or option that sets a rate.
 func Warning(r train.Result, rateFormat string) string {
 	if !r.Worse && !r.KeptStart || r.Recipe == nil {
 		return ""

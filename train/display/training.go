@@ -1,4 +1,4 @@
-// Package display shows a run of package train.
+// Package display prints the settings, progress and outcome of a training run.
 package display
 
 import (
@@ -13,17 +13,17 @@ import (
 // Display shows the steps on a bar, and leaves a line for each epoch.
 type Display struct {
 	To io.Writer
-	// Prepared says that the model is, so that the run freezes it.
+	// Prepared is set for a prepared model, whose batch norms and observers the run freezes.
 	Prepared bool
 	// Tell receives the lines of a verdict.
 	Tell func(lines ...string)
 	bar  *progress.Bar
-	// sum adds up the losses of the steps of this epoch that have been seen.
+	// sum is the total loss of the steps shown in this epoch.
 	sum   float64
 	steps int
 }
 
-// Show is a train.Loop's Progress.
+// Show is a callback for train.Loop.Progress.
 func (d *Display) Show(p train.Progress) {
 	if d.bar == nil {
 		d.bar = progress.New(d.To, "train", p.Steps)

@@ -11,11 +11,11 @@ import (
 const spaces = " \u00a0\u202f"
 
 var (
-	// grouped is a number with its thousands parted by one mark, and its decimals by the other.
+	// grouped matches "1,234.5" and "1.234,5".
 	grouped = regexp.MustCompile(`^[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+$`)
 	spaced  = regexp.MustCompile(`^[-+]?\d{1,3}([` + spaces + `]\d{3})+([.,]\d+)?$`)
-	// twoFaced has a comma that may part either.
-	twoFaced = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
+	// ambiguousComma matches "1,234", whose comma may separate thousands or decimals.
+	ambiguousComma = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
 )
 
 // parse gives a finite number, and its decimal mark or 0.
@@ -59,7 +59,7 @@ func (n *Numbers) Read(cell string, line int) (float32, error) {
 	case mark == '.' && n.point == "":
 		n.point = fmt.Sprintf("line %d has %q", line, cell)
 	case mark == ',' && !n.certain:
-		n.comma, n.certain = cmp.Or(n.comma, fmt.Sprintf("line %d has %q", line, cell)), !twoFaced.MatchString(cell)
+		n.comma, n.certain = cmp.Or(n.comma, fmt.Sprintf("line %d has %q", line, cell)), !ambiguousComma.MatchString(cell)
 	}
 	return value, nil
 }
