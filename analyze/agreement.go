@@ -18,8 +18,8 @@ type agreement struct {
 	counts eval.Counts
 	// confident counts, by class, the reference's predictions that have at least minConfidence.
 	confident []int
-	// referenceCorrect and otherCorrect count the true labels that each model predicts, if the data has any.
-	referenceCorrect, otherCorrect int
+	// reference and other score each model on the true labels, if the data has any.
+	reference, other eval.Scorer
 }
 
 const (
@@ -37,7 +37,7 @@ func (a *agreement) choices(y *data.Array, labels *data.Array) (scores.Choices, 
 	case labels != nil:
 		return scores.ForLabels(y.Floats, y.Shape, labels.Shape, a.kind)
 	case a.kind == scores.Independent || scores.Alone(y.Shape) || y.Shape[last] == 1 && last == 2:
-		return scores.ForLabels(y.Floats, []int{len(y.Floats)}, []int{len(y.Floats)}, a.kind)
+		return scores.Binary(y.Floats, a.kind), true
 	case !a.certain && len(geometry.Squeezed(y.Shape[1:])) > 1:
 		return scores.Choices{}, false
 	case y.Shape[last] < y.Shape[1] && y.Shape[last] > 1 && (last == 2 || y.Shape[last] != y.Shape[last-1]):
@@ -57,7 +57,8 @@ func (a *agreement) add(want, got, labels *data.Array) {
 	}
 	found, _ := a.choices(got, labels)
 	if a.certain = a.certain || labels != nil; a.confident == nil {
-		a.confident = make([]int, wanted.Classes)
+		scorer := eval.Scorer{Kind: a.kind, Binary: true, CountsOnly: true}
+		a.confident, a.reference, a.other = make([]int, wanted.Classes), scorer, scorer
 	}
 	if wanted.Classes != len(a.confident) {
 		return
@@ -73,15 +74,9 @@ func (a *agreement) add(want, got, labels *data.Array) {
 		}
 	}
 	if labels != nil {
-		a.referenceCorrect += a.correct(want, labels)
-		a.otherCorrect += a.correct(got, labels)
+		a.reference.Add(*want, *labels)
+		a.other.Add(*got, *labels)
 	}
-}
-
-func (a *agreement) correct(y, labels *data.Array) int {
-	scorer := eval.Scorer{Kind: a.kind, Binary: true, CountsOnly: true}
-	scorer.Add(*y, *labels)
-	return scorer.Total.Correct
 }
 
 // kept gives the fraction of the predictions that are kept, as an F1 score. A class that has most of them is the
@@ -99,10 +94,10 @@ func (a *agreement) kept() (share float64, telling bool) {
 		}
 	}
 	share = total.F1()
-	if a.referenceCorrect >= minPredictions && a.otherCorrect >= a.referenceCorrect { // a trained model may differ by being better
+	if a.reference.Total.Correct >= minPredictions && a.other.Total.Correct >= a.reference.Total.Correct { // a trained model may differ by being better
 		share = 1
-	} else if noBackground := total == a.counts.Total; noBackground && a.referenceCorrect >= minPredictions {
-		share = max(share, float64(a.otherCorrect)/float64(a.referenceCorrect))
+	} else if noBackground := total == a.counts.Total; noBackground && a.reference.Total.Correct >= minPredictions {
+		share = max(share, float64(a.other.Total.Correct)/float64(a.reference.Total.Correct))
 	}
 	return share, confident >= minPredictions
 }

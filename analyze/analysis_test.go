@@ -62,6 +62,14 @@ func TestLabelsOfPixels(t *testing.T) {
 	assert.Less(t, a.Result.Error, 0.01)
 }
 
+func TestOneScoreStandsForTwoClasses(t *testing.T) {
+	g, x := dense([][]float32{{1, -1}}), rows([]float32{1, 5}, []float32{5, 1}, []float32{4, 1}, []float32{1, 3})
+	a := analysis(t, g, setOf(t, x, 0, 1, 0, 0), analyze.Options{})
+	assert.True(t, a.ByProbabilities)
+	assert.Equal(t, new(0.75), a.Result.Accuracy)
+	assert.Nil(t, analysis(t, g, setOf(t, x, 0, 1, 3, 0), analyze.Options{}).Result.Accuracy, "a regression to integers")
+}
+
 // Trials and mixtures are put together from four calibrations. Each must be the model that its own
 // configuration and calibration would give.
 func TestMixturesAreTheModelsThatTheyStandFor(t *testing.T) {

@@ -24,16 +24,7 @@ func (c *Counts) Record(label, predicted, classes int) {
 	}
 }
 
-// Precision is Correct/Predicted. Like the other ratios, it is 0 if there is nothing to divide by.
-func (c Count) Precision() float64 { return ratio(c.Correct, c.Predicted) }
-
-// Recall is Correct/Labels. That of a Total is the accuracy.
-func (c Count) Recall() float64 { return ratio(c.Correct, c.Labels) }
-
 // F1 is the harmonic mean of precision and recall.
 func (c Count) F1() float64 { return ratio(2*c.Correct, c.Labels+c.Predicted) }
-
-// IoU is the intersection over the union of what is labelled and what is predicted.
-func (c Count) IoU() float64 { return ratio(c.Correct, c.Labels+c.Predicted-c.Correct) }
 
 func ratio(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }

@@ -45,6 +45,11 @@ func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.
 	return s, nil
 }
 
+// OutputIndex gives the index of a model's output, or −1.
+func OutputIndex(g *graph.Graph, name string) int {
+	return slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == name })
+}
+
 // OutputShape gives the shape of an output for the samples of a matched set, or nil.
 func OutputShape(set data.Set, g *graph.Graph, name string) []int {
 	inputs := map[string][]int{}

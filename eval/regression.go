@@ -6,6 +6,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/graph"
 )
 
 // maxPSNR is that of an image without any error.
@@ -15,29 +16,26 @@ const maxPSNR = 100
 type regression struct {
 	squared, absolute float64
 	elements          int64
-	// imageErrors holds the mean squared error of each sample, and lo and hi the range of the targets, if those could be images.
+	// imageErrors holds the mean squared error of each sample, if the targets could be images. lo and hi are their range.
 	imageErrors []float64
 	lo, hi      float32
 }
 
-func isImage(shape []int) bool {
-	return len(shape) == 4 && (shape[1] == 1 || shape[1] == 3 || shape[3] == 1 || shape[3] == 3)
-}
-
-// addSample skips scores.Unlabeled only among binary targets, since in others it is a value like any.
-func (r *regression) addSample(values, targets []float32, image, binary bool) {
-	var squared float64
-	for i, target := range targets {
-		if binary && target == scores.Unlabeled {
-			continue
+// addValues skips scores.Unlabeled only among binary targets, since in others it is a value like any.
+func (r *regression) addValues(output, target data.Array, binary bool) {
+	shape, size := target.Shape, graph.Elements(target.Shape[1:])
+	for sample := range shape[0] {
+		var squared float64
+		for i := sample * size; i < (sample+1)*size; i++ {
+			if d := float64(output.Floats[i]) - float64(target.Floats[i]); !binary || target.Floats[i] != scores.Unlabeled {
+				squared, r.squared, r.absolute, r.elements = squared+d*d, r.squared+d*d, r.absolute+math.Abs(d), r.elements+1
+			}
 		}
-		d := float64(values[i]) - float64(target)
-		squared, r.squared, r.absolute, r.elements = squared+d*d, r.squared+d*d, r.absolute+math.Abs(d), r.elements+1
+		if len(shape) == 4 && (shape[1] == 1 || shape[1] == 3 || shape[3] == 1 || shape[3] == 3) {
+			r.imageErrors = append(r.imageErrors, squared/float64(size))
+		}
 	}
-	if image {
-		r.imageErrors = append(r.imageErrors, squared/float64(len(targets)))
-		r.lo, r.hi = min(r.lo, slices.Min(targets)), max(r.hi, slices.Max(targets))
-	}
+	r.lo, r.hi = min(r.lo, slices.Min(target.Floats)), max(r.hi, slices.Max(target.Floats))
 }
 
 func (r *regression) mean(sum float64) float64 { return sum / float64(max(r.elements, 1)) }

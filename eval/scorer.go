@@ -46,7 +46,7 @@ type Detail struct {
 // Scorer accumulates the metrics of one output over batches. The shape of the target chooses the task:
 //
 //   - Without the output's class axis, which is axis 1 or else the last, it holds class labels.
-//   - With the output's own shape it is a regression, and if Binary is set also a yes or a no for each score.
+//   - With a value for each of the output's it is a regression, and if Binary is set also a yes or a no for each score.
 //
 // The zero value scores logits.
 type Scorer struct {
@@ -60,9 +60,13 @@ type Scorer struct {
 
 	// Counts has an entry for each class. A binary output has two for each score: its no, then its yes.
 	Counts
+	// SampleAccuracies has one for each sample with labels. A test of significance needs them, since pixels are not independent.
+	SampleAccuracies []float64
+	// Confidence sums the probabilities of the predicted classes, and Likelihood those of the labels.
+	Confidence, Likelihood float64
 
-	classification classification
-	regression     regression
+	classification
+	regression
 }
 
 // NewScorer gives the Scorer for the output that a target of a matched set is named after.
@@ -71,76 +75,37 @@ func NewScorer(g *graph.Graph, target data.Field) *Scorer {
 	return &Scorer{Kind: kind, Target: target, Binary: target.Peak == 0 && (target.Integer || kind == scores.Independent)}
 }
 
-// OutputIndex gives the index of a model's output, or −1.
-func OutputIndex(g *graph.Graph, name string) int {
-	return slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == name })
-}
-
-type task int
-
-const (
-	noTask task = iota
-	// byPosition has a label for each sample or pixel, and byElement a target for each value of the output.
-	byPosition
-	byElement
-)
-
-// taskOf tells how an output pairs with a target of a shape, and where its classes are.
-func taskOf(output data.Array, target []int) (task, scores.Table) {
-	shape, labels := scores.Labelled(output.Shape, target)
-	switch sameShape := slices.Equal(geometry.Squeezed(shape), geometry.Squeezed(labels)); {
-	case len(target) == 0 || len(output.Floats) == 0:
-	case sameShape && scores.Alone(shape):
-		return byElement, scores.Table{Values: output.Floats, Classes: 1, Pixels: len(output.Floats) / target[0]}
-	case sameShape:
-		return byElement, scores.Of(output.Floats, shape)
-	case scores.LabelsFit(shape, labels):
-		return byPosition, scores.Of(output.Floats, shape)
-	}
-	return noTask, scores.Table{}
-}
-
-// Add scores a batch of floats. It skips a target whose shape fits no task, and each label that is not
+// Add scores a batch of floats, with the samples on axis 0. It skips a target whose shape fits no task, and each label that is not
 // a class, such as scores.Unlabeled. Use Check to refuse those.
 func (s *Scorer) Add(output, target data.Array) {
-	task, table := taskOf(output, target.Shape)
-	if task == noTask {
-		return
+	if len(output.Floats) == len(target.Floats) {
+		if s.Binary {
+			s.addBinary(output, target)
+		}
+		if !s.CountsOnly && len(target.Floats) > 0 {
+			s.addValues(output, target, s.Binary && !s.soft)
+		}
+	} else if choices, fit := scores.ForLabels(output.Floats, output.Shape, target.Shape, s.Kind); fit {
+		s.addLabels(choices, target, 1, 1)
 	}
-	size := len(target.Floats) / target.Shape[0]
-	for first := 0; first < len(target.Floats); first += size {
-		before, targets := s.Total, target.Floats[first:][:size]
-		if task == byPosition {
-			s.addLabels(table, first, targets)
-		} else if s.Binary {
-			s.addBinary(table, first, targets)
-		}
-		if s.CountsOnly {
-			continue
-		}
-		s.classification.endSample(s.Total.Correct-before.Correct, s.Total.Labels-before.Labels)
-		if task == byElement {
-			s.regression.addSample(output.Floats[first:][:size], targets, isImage(target.Shape), s.Binary && !s.classification.soft)
-		}
-	}
-	s.classification.mask = table.Pixels > 1 || task == byPosition && size > 1
 }
 
 // Check reports what Add would skip in a batch, apart from scores.Unlabeled, and values that are not finite.
 func Check(output, target data.Array) error {
-	task, table := taskOf(output, target.Shape)
-	switch {
+	shape, labels := scores.Labelled(output.Shape, target.Shape)
+	switch sameShape := slices.Equal(geometry.Squeezed(shape), geometry.Squeezed(labels)); {
 	case slices.ContainsFunc(output.Floats, notFinite):
 		return errors.New("it holds NaN or an infinity")
-	case task == noTask:
-		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", output.Shape, target.Shape)
-	case task == byElement && slices.ContainsFunc(target.Floats, notFinite):
+	case sameShape && slices.ContainsFunc(target.Floats, notFinite):
 		return errors.New("its target holds NaN or an infinity")
-	case task == byPosition:
-		for _, label := range target.Floats {
-			if err := scores.CheckLabel(label, table.Classes); err != nil {
-				return err
-			}
+	case sameShape:
+		return nil
+	case !scores.LabelsFit(shape, labels):
+		return fmt.Errorf("it has the shape %v, so its target of shape %v holds neither its values nor labels for axis 1", output.Shape, target.Shape)
+	}
+	for _, label := range target.Floats {
+		if err := scores.CheckLabel(label, shape[1]); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -149,11 +114,11 @@ func Check(output, target data.Array) error {
 // Result gives the metrics so far. With CountsOnly, those that do not follow from the Counts are 0.
 func (s *Scorer) Result() (Score, Detail) {
 	score, detail := Score{Name: s.Target.Name}, Detail{Name: s.Target.Name}
-	score.MeanSquaredError = s.regression.mean(s.regression.squared)
-	if s.Total.Labels > 0 && !s.classification.soft {
+	score.MeanSquaredError = s.mean(s.squared)
+	if s.Total.Labels > 0 && !s.soft {
 		s.reportClasses(&score, &detail)
 	} else {
-		detail.MeanAbsoluteError, detail.PSNR = new(s.regression.mean(s.regression.absolute)), s.regression.psnr(s.Target)
+		detail.MeanAbsoluteError, detail.PSNR = new(s.mean(s.absolute)), s.psnr(s.Target)
 	}
 	return score, detail
 }

@@ -95,10 +95,9 @@ func TestClassMetricsMatchPlainLoops(t *testing.T) {
 
 			s := scored(t, eval.Scorer{}, output, target)
 			score, detail := s.Result()
-			predicted, label := s.MeanProbabilities()
-			assert.InDeltaSlice(t, []float64{labels, correct / labels, top5 / labels, entropy / labels, confidence / labels, likelihood / labels},
-				[]float64{float64(score.Labels), score.Accuracy, score.Top5, score.CrossEntropy, predicted, label}, 1e-12)
-			assert.Equal(t, accuracies, s.SampleAccuracies())
+			assert.InDeltaSlice(t, []float64{labels, correct / labels, top5 / labels, entropy / labels, confidence, likelihood},
+				[]float64{float64(score.Labels), score.Accuracy, score.Top5, score.CrossEntropy, s.Confidence, s.Likelihood}, 1e-12)
+			assert.Equal(t, accuracies, s.SampleAccuracies)
 			assert.Equal(t, s.Counts, scored(t, eval.Scorer{CountsOnly: true}, output, target).Counts)
 			var meanF1, meanIoU float64
 			for class, row := range confusion {
@@ -148,6 +147,7 @@ func TestBinaryMetricsMatchPlainLoops(t *testing.T) {
 			score, detail := scored(t, eval.Scorer{Binary: true}, output, target).Result()
 			assert.InDeltaSlice(t, []float64{labels, correct / labels, entropy / labels, squares / labels},
 				[]float64{float64(score.Labels), score.Accuracy, score.CrossEntropy, score.MeanSquaredError}, 1e-12)
+			assert.Equal(t, len(shape) > 2, detail.MeanIoU != nil)
 			if shape[1] == 1 {
 				assert.Equal(t, [][]int{confusion[0][0][:], confusion[0][1][:]}, detail.Confusion)
 				return

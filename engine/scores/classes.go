@@ -71,10 +71,19 @@ func ForLabels(values []float32, output, labels []int, kind Kind) (Choices, bool
 	if !Alone(output) || graph.Elements(labels) != len(values) {
 		return Choices{}, false
 	}
+	return Binary(values, kind), true
+}
+
+// Binary reads each score as a choice between two classes, no and yes.
+func Binary(values []float32, kind Kind) Choices {
 	pairs := make([]float32, 2*len(values))
 	for i, score := range values {
-		yes := float32(kind.Probability(score))
-		pairs[2*i], pairs[2*i+1] = 1-yes, yes
+		if pairs[2*i+1] = score; kind != Logits {
+			pairs[2*i] = 1 - score
+		}
 	}
-	return Choices{Table{pairs, 2, 1}, Probabilities}, true
+	if kind == Independent {
+		kind = Probabilities
+	}
+	return Choices{Table{pairs, 2, 1}, kind}
 }

@@ -112,7 +112,7 @@ func (p *Probe) Check(ctx context.Context, toTrain bool) error {
 	if baseline.nearChance() && (!toTrain || baseline.varied()) {
 		return Error(fmt.Errorf("the float model gets %s of the labels of %d samples right, which is no better than chance; check that the classes "+
 			"are in the model's order (--classes) and that the inputs, which go from %s, are prepared as in its training, or give it a --new-head",
-			percent(baseline.accuracy()), baseline.samples(), p.span()))
+			percent(baseline.accuracy()), len(baseline.SampleAccuracies), p.span()))
 	}
 	return nil
 }

@@ -40,12 +40,10 @@ func (p *Probe) predict(ctx context.Context, change *rescaling) (s predictions, 
 	return s, err
 }
 
-func (s *predictions) samples() int { return len(s.SampleAccuracies()) }
-
 // accuracy weighs every sample alike, however many labels it has.
 func (s *predictions) accuracy() (mean float64) {
-	for _, accuracy := range s.SampleAccuracies() {
-		mean += accuracy / float64(s.samples())
+	for _, accuracy := range s.SampleAccuracies {
+		mean += accuracy / float64(len(s.SampleAccuracies))
 	}
 	return mean
 }
@@ -59,16 +57,10 @@ func (s *predictions) chance() (accuracy float64) {
 	return accuracy
 }
 
-// likelihood is the mean probability that the model gives the labels.
-func (s *predictions) likelihood() float64 {
-	_, label := s.MeanProbabilities()
-	return label
-}
-
 // accurate reports whether the model gets at least halfway from chance to 100%, and is confident too. An
 // untrained one may be right by luck, but is not confident.
 func (s *predictions) accurate() bool {
-	return s.Total.Labels > 0 && min(s.accuracy(), s.likelihood()+0.1) >= (1+s.chance())/2
+	return s.Total.Labels > 0 && min(s.accuracy(), s.Likelihood/float64(s.Total.Labels)+0.1) >= (1+s.chance())/2
 }
 
 const (
@@ -82,9 +74,8 @@ const (
 )
 
 func (s *predictions) nearChance() bool {
-	count, chance := float64(s.samples()), s.chance()
-	confidence, _ := s.MeanProbabilities()
-	return count >= minLabelled && confidence-s.accuracy() >= overconfidence &&
+	count, chance := float64(len(s.SampleAccuracies)), s.chance()
+	return count >= minLabelled && s.Confidence/float64(s.Total.Labels)-s.accuracy() >= overconfidence &&
 		s.accuracy() <= chance+max(chanceMargin*(1-chance), 3*math.Sqrt(chance*(1-chance)/count))
 }
 
@@ -99,11 +90,11 @@ func (s *predictions) varied() bool {
 
 func (s *predictions) beats(other predictions) bool {
 	var squares float64
-	for i, accuracy := range s.SampleAccuracies() {
-		gain := accuracy - other.SampleAccuracies()[i]
+	for i, accuracy := range s.SampleAccuracies {
+		gain := accuracy - other.SampleAccuracies[i]
 		squares += gain * gain
 	}
-	return s.accurate() && s.accuracy()-other.accuracy() >= max(minGain, 3*math.Sqrt(squares)/float64(s.samples()))
+	return s.accurate() && s.accuracy()-other.accuracy() >= max(minGain, 3*math.Sqrt(squares)/float64(len(s.SampleAccuracies)))
 }
 
 // checkOtherScalings tries the usual normalizations of an image, if the model has room to do better.
@@ -112,14 +103,13 @@ func (p *Probe) checkOtherScalings(ctx context.Context, baseline predictions) er
 		return nil
 	}
 	found := map[*rescaling]predictions{}
-	best, err := p.bestRescaling(baseline.likelihood(), true, func(change *rescaling) (float64, error) {
-		s, err := p.predict(ctx, change)
-		found[change] = s
-		return s.likelihood(), err
+	best, err := p.bestRescaling(baseline.Likelihood, true, func(change *rescaling) (_ float64, err error) {
+		found[change], err = p.predict(ctx, change)
+		return found[change].Likelihood, err
 	})
 	if other := found[best]; err == nil && best != nil && other.beats(baseline) {
 		return Error(fmt.Errorf("with inputs from %s, the float model gets %s of the labels of %d samples right, but %s with %s",
-			p.span(), percent(baseline.accuracy()), baseline.samples(), percent(other.accuracy()), best))
+			p.span(), percent(baseline.accuracy()), len(baseline.SampleAccuracies), percent(other.accuracy()), best))
 	}
 	return err
 }
