@@ -14,6 +14,7 @@ import (
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // randomArray holds integers from lo to hi, so that scores often tie.
@@ -95,7 +96,7 @@ func TestClassMetricsMatchPlainLoops(t *testing.T) {
 
 			s := scored(t, eval.Scorer{}, output, target)
 			score, detail := s.Result()
-			assert.InDeltaSlice(t, []float64{labels, correct / labels, top5 / labels, entropy / labels, confidence, likelihood},
+			testkit.Close(t, []float64{labels, correct / labels, top5 / labels, entropy / labels, confidence, likelihood},
 				[]float64{float64(score.Labels), score.Accuracy, score.Top5, score.CrossEntropy, s.Confidence, s.Likelihood}, 1e-12)
 			assert.Equal(t, accuracies, s.SampleAccuracies)
 			assert.Equal(t, s.Counts, scored(t, eval.Scorer{CountsOnly: true}, output, target).Counts)
@@ -109,7 +110,7 @@ func TestClassMetricsMatchPlainLoops(t *testing.T) {
 				}
 				hits, got := float64(row[class]), detail.Classes[class]
 				assert.Equal(t, row[:], detail.Confusion[class])
-				assert.InDeltaSlice(t, []float64{hits / max(hits+extra, 1), hits / max(hits+missed, 1)}, []float64{got.Precision, got.Recall}, 1e-12)
+				testkit.Close(t, []float64{hits / max(hits+extra, 1), hits / max(hits+missed, 1)}, []float64{got.Precision, got.Recall}, 1e-12)
 				meanF1, meanIoU = meanF1+2*hits/(2*hits+missed+extra)/classes, meanIoU+hits/(hits+missed+extra)/classes
 			}
 			assert.InDelta(t, meanF1, *detail.MeanF1, 1e-12)
@@ -145,7 +146,7 @@ func TestBinaryMetricsMatchPlainLoops(t *testing.T) {
 			}
 
 			score, detail := scored(t, eval.Scorer{Binary: true}, output, target).Result()
-			assert.InDeltaSlice(t, []float64{labels, correct / labels, entropy / labels, squares / labels},
+			testkit.Close(t, []float64{labels, correct / labels, entropy / labels, squares / labels},
 				[]float64{float64(score.Labels), score.Accuracy, score.CrossEntropy, score.MeanSquaredError}, 1e-12)
 			assert.Equal(t, len(shape) > 2, detail.MeanIoU != nil)
 			if shape[1] == 1 {
@@ -177,7 +178,7 @@ func TestRegressionMetricsMatchPlainLoops(t *testing.T) {
 	// Some targets are 0 or 1, but not all, so none is a label.
 	score, detail := scored(t, eval.Scorer{Binary: true, Target: data.Field{Integer: true}}, output, target).Result()
 	require.Zero(t, score.Labels)
-	assert.InDeltaSlice(t, []float64{squared, absolute, psnr}, []float64{score.MeanSquaredError, *detail.MeanAbsoluteError, *detail.PSNR}, 1e-12)
+	testkit.Close(t, []float64{squared, absolute, psnr}, []float64{score.MeanSquaredError, *detail.MeanAbsoluteError, *detail.PSNR}, 1e-12)
 }
 
 func TestAddSkipsWhatCheckRefuses(t *testing.T) {
