@@ -167,7 +167,7 @@ func (c *comparer) verdict(samples int) *Verdict {
 	for i, in := range c.reference.Graph.Inputs() {
 		seen := c.inputs[i]
 		constant := seen.Lo == seen.Hi && c.counts[i] > 1
-		if v.Blank = v.Blank && constant; constant && in.Whole == "" && !states[in] {
+		if v.Blank = v.Blank && constant; constant && !in.Type().IsInteger() && !states[in] {
 			v.Warnings = append(v.Warnings, fmt.Sprintf("input %q is %v throughout the data, which cannot stand for real inputs; give typical samples", in.Name, seen.Lo))
 		}
 	}

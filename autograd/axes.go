@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
@@ -85,25 +86,22 @@ func matMulGradient(f *formula, slot int) *expr {
 	return f.sumTo(f.apply(graph.MatMul, operands...), f.x[slot].shape)
 }
 
-func takeGradient(f *formula, slot int) *expr {
-	shape := f.x[slot].shape
-	if slot == 1 {
-		return zeros(shape)
-	}
-	axis := (f.Node.Axis + len(shape)) % len(shape)
-	rows, width := shape[axis], graph.Elements(shape[axis+1:])
-	flat := func(t *expr) *expr { return f.reshaped(t, []int{graph.Elements(t.shape)}) }
+// indexingGradient adds each run of dy to the place in the table that it was copied from.
+func indexingGradient(f *formula, _ int) *expr {
+	shape := f.x[0].shape
+	indexing := geometry.IndexingOf(f.Node, shape, f.x[1].shape)
+	width := indexing.Width
 	return f.reshaped(newExpr([]int{graph.Elements(shape)}, func(dx []float32, in [][]float32) {
 		clear(dx)
 		dy := in[0]
-		for block := range slices.Chunk(dx, rows*width) {
-			for _, index := range in[1] {
-				f.kernels.AddScaled(block[(int(index)+rows)%rows*width:][:width], dy[:width], 1)
-				dy = dy[width:]
-			}
-			for _, padding := range f.Node.Dims {
+		_ = indexing.Each(asIntegers(in[1]), func(source int) { // the forward pass has checked them
+			f.kernels.AddScaled(dx[source:][:width], dy[:width], 1)
+			dy = dy[width:]
+		})
+		for _, padding := range f.Node.Dims {
+			for block := range slices.Chunk(dx, shape[(f.Node.Axis+len(shape))%len(shape)]*width) {
 				clear(block[padding*width:][:width])
 			}
 		}
-	}, flat(f.dy), flat(f.x[1])), shape)
+	}, f.flat(f.dy), f.flat(f.x[1])), shape)
 }

@@ -75,7 +75,9 @@ func (p *Plan) FirstNonFinite() *graph.Node {
 		if u.Forward() != nil {
 			return cause.origin
 		}
-		taints[u.Out] = taint{severityOf(u.Out.floats.data), cause.origin}
+		if u.Out.integer == "" {
+			taints[u.Out] = taint{severityOf(u.Out.floats.data), cause.origin}
+		}
 	}
 	return worstTaint(taints, p.Outputs).origin
 }

@@ -13,6 +13,8 @@ import (
 // expressions.
 type expr struct {
 	shape []int
+	// integer is as in Value.
+	integer graph.DType
 	// values is set in a leaf, for the duration of a call.
 	values []float32
 
@@ -37,7 +39,7 @@ func (t *expr) evaluate(m *Model, dst []float32) {
 	}
 	for i, operand := range t.operands {
 		if t.inputs[i] = operand.values; operand.compute != nil {
-			t.temps[i] = m.tempFloats(graph.Elements(operand.shape))
+			t.temps[i] = m.tempFloats(words(operand.shape, operand.integer))
 			t.inputs[i] = t.temps[i].data
 			operand.evaluate(m, t.inputs[i])
 		}
@@ -48,12 +50,16 @@ func (t *expr) evaluate(m *Model, dst []float32) {
 	}
 }
 
-// node gives the expression of a float operation, which the engine runs. A planning error is stored in f.err.
+// node gives the expression of an operation that keeps the type of its first operand.
 func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*expr) *expr {
-	n := &graph.Node{Name: f.Node.Name, Op: op, Attrs: attrs}
+	return f.planned(&graph.Node{Name: f.Node.Name, Op: op, Attrs: attrs, Element: operands[0].integer}, operands)
+}
+
+// planned has the engine run n. A planning error is stored in f.err.
+func (f *formula) planned(n *graph.Node, operands []*expr) *expr {
 	var shapes [][]int
 	for _, operand := range operands {
-		n.Inputs, shapes = append(n.Inputs, &graph.Node{Op: graph.Input}), append(shapes, operand.shape)
+		n.Inputs, shapes = append(n.Inputs, &graph.Node{Op: graph.Input, Element: operand.integer}), append(shapes, operand.shape)
 	}
 	step, err := engine.PlanNode(n, shapes, engine.Options{ISA: f.isa(), Threads: f.team().Threads()})
 	if err != nil {
@@ -61,7 +67,7 @@ func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*expr) *expr 
 		return operands[0]
 	}
 	bytes := make([][]byte, len(operands))
-	return newExpr(step.Shape, func(dst []float32, operands [][]float32) {
+	t := newExpr(step.Shape, func(dst []float32, operands [][]float32) {
 		for i, values := range operands {
 			bytes[i] = rawbytes.View[byte](values)
 		}
@@ -69,6 +75,8 @@ func (f *formula) node(op graph.Op, attrs graph.Attrs, operands ...*expr) *expr 
 			f.runErr = step.Err
 		}
 	}, operands...)
+	t.integer = integerOf(n)
+	return t
 }
 
 // apply is node for an operation without attributes.
@@ -93,6 +101,9 @@ func (f *formula) reshaped(t *expr, shape []int) *expr {
 	}
 	return f.node(graph.Reshape, graph.Attrs{Dims: shape}, t)
 }
+
+// flat gives the values of t in their channels-first order.
+func (f *formula) flat(t *expr) *expr { return f.reshaped(t, []int{graph.Elements(t.shape)}) }
 
 // spanKernel computes the part of an expr that starts at an index.
 type spanKernel func(from int, dst []float32, operands [3][]float32)

@@ -71,7 +71,7 @@ func (g *floatLayer) Forward() (err error) {
 
 func (g *floatLayer) inFloat() error {
 	m, keep := g.model, g.savesInputs && g.Out.NeedsGradient
-	g.y = m.tempFloats(g.Out.Size())
+	g.y = m.tempFloats(words(g.Out.Shape, g.Out.integer))
 	g.readOperands()
 	g.op.forward(g.y.data, g.x)
 	g.releaseOperands()

@@ -44,7 +44,7 @@ func newFormula(u *Unit) *formula {
 	f := &formula{Unit: u, kernels: training.KernelsFor(u.isa()), y: &expr{shape: u.Out.Shape}, dy: &expr{shape: u.Out.Shape}}
 	for slot, in := range u.Node.Inputs {
 		if slot < len(u.In) {
-			f.x = append(f.x, &expr{shape: u.In[slot].Shape})
+			f.x = append(f.x, &expr{shape: u.In[slot].Shape, integer: u.In[slot].integer})
 		} else {
 			f.x = append(f.x, &expr{shape: in.Value.Shape, values: u.param(slot).Values})
 		}
@@ -57,7 +57,7 @@ func (f *formula) derive(d derivative) (*formula, error) {
 	if f.result == nil {
 		attrs := f.sized.Attrs
 		attrs.Clip = nil // the unit's to apply
-		f.result = f.node(f.Node.Op, attrs, f.x...)
+		f.result = f.planned(&graph.Node{Name: f.Node.Name, Op: f.Node.Op, Attrs: attrs, Element: f.Node.Element}, f.x)
 	}
 	f.gradients = make([]*expr, len(f.x))
 	for slot := range f.x {

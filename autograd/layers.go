@@ -27,6 +27,8 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.Affine:     nonlinear(affineGradient),
 	graph.Mul:        nonlinear(productGradient),
 	graph.Div:        nonlinear(quotientGradient),
+	graph.Remainder:  nonlinear(moduloGradient),
+	graph.FMod:       nonlinear(moduloGradient),
 	graph.Softmax:    nonlinear(softmaxGradient),
 	graph.LogSoftmax: nonlinear(logSoftmaxGradient),
 
@@ -49,9 +51,9 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.LayerNorm: nonlinear(layerNormGradient),
 	graph.GroupNorm: nonlinear(groupNormGradient),
 	graph.MatMul:    nonlinear(matMulGradient),
-	graph.Take:      nonlinear(takeGradient),
+	graph.Take:      nonlinear(indexingGradient),
 
-	graph.ArgMax:         linearMap(nil),
+	graph.Cast:           linearMap(reshapeGradient),
 	graph.ReduceSum:      linearMap(reduceSumGradient),
 	graph.ReduceMean:     linearMap(reduceMeanGradient),
 	graph.CumSum:         linearMap(cumSumGradient),
@@ -61,13 +63,17 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 }
 
 // constructorOf gives nil for an operation that cannot be trained.
-func constructorOf(op graph.Op) func(*Unit) (layer, error) {
+func constructorOf(n *graph.Node) func(*Unit) (layer, error) {
 	switch {
-	case function.Index(op) >= 0:
+	case n.Op == graph.Param && integerOf(n) != "":
+		return newIntegerConstant
+	case n.Type().IsInteger() && len(n.Inputs) > 0:
+		return linearMap(nil) // which has no gradient
+	case function.Index(n.Op) >= 0:
 		return nonlinear(functionGradient)
-	case function.CombinationIndex(op) >= 0:
+	case function.CombinationIndex(n.Op) >= 0:
 		return nonlinear(combinationGradient)
 	default:
-		return constructors[op]
+		return constructors[n.Op]
 	}
 }

@@ -53,7 +53,7 @@ func (p *Param) Trainable() bool { return p != nil && p.trainable }
 // addParams registers the parameters that n introduces.
 func (m *Model) addParams(n *graph.Node) error {
 	switch {
-	case n.Op == graph.Param:
+	case n.Op == graph.Param && integerOf(n) == "":
 		if !n.Value.DType.IsFloat() {
 			return fmt.Errorf("a parameter of %s cannot be trained; start from the float model", n.Value.DType)
 		}

@@ -50,6 +50,8 @@ type planInput struct {
 	node   *graph.Node
 	size   int
 	values []float32
+	// integers has the values of an input of integers, converted.
+	integers engine.Tensor
 }
 
 // Plan gives a plan for inputs of the given shapes. It may have more outputs than the graph.
@@ -109,8 +111,8 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 		if len(values) != in.size {
 			return in.node.Wrap(fmt.Errorf("it was planned for %d values, not %d", in.size, len(values)))
 		}
-		if in.node.Whole != "" {
-			if err := engine.CheckWhole(in.node.Whole, values); err != nil {
+		if port := (engine.Port{Type: in.node.Element}); in.node.Type().IsInteger() {
+			if _, err := port.Accept(engine.Tensor{Shape: p.shapes[i], Floats: values}, &in.integers); err != nil {
 				return in.node.Wrap(err)
 			}
 		}
@@ -142,6 +144,10 @@ func (p *Plan) Forward() error {
 
 // Output copies an output into dst, channels-first. It stays until the next Begin.
 func (p *Plan) Output(i int, dst []float32) {
+	if v := p.Outputs[i]; v.integer != "" {
+		v.integersToFloats(dst)
+		return
+	}
 	values, temp := p.Outputs[i].asFloats()
 	p.model.toChannelsFirst(dst, values, p.Outputs[i].Shape)
 	temp.release(&p.model.memory)

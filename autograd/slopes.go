@@ -92,6 +92,15 @@ func quotientGradient(f *formula, slot int) *expr {
 	return f.negated(f.apply(graph.Div, f.sumTo(f.apply(graph.Mul, f.dy, f.y), divisor.shape), divisor))
 }
 
+// moduloGradient sees y as a − q·b, where the integer q is constant.
+func moduloGradient(f *formula, slot int) *expr {
+	if slot == 0 {
+		return f.sumTo(f.dy, f.x[0].shape)
+	}
+	minusQ := f.apply(graph.RoundToEven, f.apply(graph.Div, f.apply(graph.Sub, f.y, f.x[0]), f.x[1]))
+	return f.sumTo(f.apply(graph.Mul, f.dy, minusQ), f.x[1].shape)
+}
+
 // softmaxGradient gives a zero gradient to a fully masked row. Its result is NaN, which PyTorch's attention replaces by
 // zeros.
 func softmaxGradient(f *formula, _ int) *expr {

@@ -18,6 +18,10 @@ func newInput(u *Unit) (layer, error) {
 }
 
 func (in *input) Forward() error {
+	if in.Out.integer != "" {
+		in.Out.setIntegers(in.source.integers.Int64s)
+		return nil
+	}
 	values := in.Out.allocFloats()
 	in.model.toChannelsLast(values, in.source.values, in.Out.Shape)
 	for i := 0; in.Node.Codes != nil && i < len(values); i++ {
@@ -42,7 +46,11 @@ type sizeValue struct{ *Unit }
 func newSize(u *Unit) (layer, error) { return sizeValue{u}, nil }
 
 func (s sizeValue) Forward() error {
-	s.Out.allocFloats()[0] = s.sized.Alpha
+	if integer := s.Out.integer; integer != "" {
+		asIntegers(s.Out.allocFloats())[0] = integer.FromFloat(s.sized.Number)
+	} else {
+		s.Out.allocFloats()[0] = float32(s.sized.Number)
+	}
 	return nil
 }
 

@@ -38,7 +38,7 @@ type Unit struct {
 func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value) (*Unit, error) {
 	m := p.model
 	u := &Unit{Node: n, plan: p, model: m, index: len(p.Units), role: m.Lowering.Role(n)}
-	u.Out = &Value{Shape: shape, Unit: u, model: m, quantized: m.Lowering.Grid(n) != nil}
+	u.Out = &Value{Shape: shape, Unit: u, model: m, integer: integerOf(n), quantized: m.Lowering.Grid(n) != nil}
 	if u.role == lowering.Computes || u.role == lowering.Quantizes {
 		u.observe = m.Lowering.Grid(n)
 		u.dependOn(m.scaleOf[u.observe.Observer])
@@ -59,11 +59,11 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 	if n.Codes != nil && n.Op != graph.Input && !lowering.MovesCodes(n) { // raw inputs are trained on as real values
 		return nil, errors.New("it is already in integers, and cannot be trained; start from the float model")
 	}
-	construct := constructorOf(n.Op)
+	construct := constructorOf(n)
 	if construct == nil {
 		return nil, errors.New("this operation cannot be trained; start from the float model")
 	}
-	u.Out.NeedsGradient = u.Out.NeedsGradient && n.Whole == "" && n.Op != graph.ArgMax
+	u.Out.NeedsGradient = u.Out.NeedsGradient && !n.Type().IsInteger()
 	var err error
 	if u.sized, err = n.At(p.shapes); err != nil {
 		return nil, err

@@ -16,7 +16,9 @@ type Value struct {
 	// NeedsGradient says that the plan trains, and that the value depends on a parameter.
 	NeedsGradient bool
 
-	model     *Model
+	model *Model
+	// integer is the type of a value that is held as int64. Its floats are then only the memory for those: see words.
+	integer   graph.DType
 	quantized bool
 	// params and channels are the quantization of the codes. A shared observer may have changed since.
 	params    quant.Params
@@ -68,7 +70,7 @@ func (v *Value) eachRows(body func(pass.Part)) {
 
 // allocFloats allocates the value's floats.
 func (v *Value) allocFloats() []float32 {
-	v.floats = v.model.tempFloats(v.Size())
+	v.floats = v.model.tempFloats(words(v.Shape, v.integer))
 	return v.floats.data
 }
 

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,23 +9,26 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Array is a named, row-major array. Exactly one of its slices holds the elements.
+// Array is a named, row-major array. One of its slices holds the elements, but Floats may repeat Int64s.
 type Array struct {
 	Name   string
 	Shape  []int
 	Floats []float32
 	Uint8s []uint8
 	Int8s  []int8
+	// Int64s holds integers exactly, and a uint64 by its bits. Type is what a file has them as, int64 if it is empty.
+	Int64s []int64
+	Type   graph.DType
 	// Integer says that the elements are, or were stored as, integers.
 	Integer bool
 }
 
-// AsFloats gives the elements as float32: Floats itself, or a converted copy of the bytes.
+// AsFloats gives the elements as float32: Floats itself, or a converted copy.
 func (a Array) AsFloats() []float32 {
 	if a.Floats != nil {
 		return a.Floats
 	}
-	floats := make([]float32, len(a.Uint8s)+len(a.Int8s))
+	floats := make([]float32, len(a.Uint8s)+len(a.Int8s)+len(a.Int64s))
 	a.copyTo(floats, 0)
 	return floats
 }
@@ -36,6 +40,10 @@ func (a *Array) copyTo(dst []float32, first int) {
 		toFloats(dst, a.Uint8s[first:])
 	case len(a.Int8s) > 0:
 		toFloats(dst, a.Int8s[first:])
+	case len(a.Floats) == 0:
+		for i := range dst {
+			dst[i] = a.Type.ToFloat(a.Int64s[first+i])
+		}
 	default:
 		copy(dst, a.Floats[first:])
 	}
@@ -55,9 +63,9 @@ func (a *Array) validate() error {
 	if err := graph.CheckShape(a.Shape); err != nil {
 		return fmt.Errorf("array %q: %w", a.Name, err)
 	}
-	count, lengths := graph.Elements(a.Shape), []int{len(a.Floats), len(a.Uint8s), len(a.Int8s)}
-	if slices.Sort(lengths); !slices.Equal(lengths, []int{0, 0, count}) {
-		return fmt.Errorf("array %q: the shape %v needs %d elements, in just one of Floats, Uint8s and Int8s", a.Name, a.Shape, count)
+	count, lengths := graph.Elements(a.Shape), []int{cmp.Or(len(a.Int64s), len(a.Floats)), len(a.Uint8s), len(a.Int8s)}
+	if slices.Sort(lengths); !slices.Equal(lengths, []int{0, 0, count}) || len(a.Floats) > 0 && len(a.Floats) != count {
+		return fmt.Errorf("array %q: the shape %v needs %d elements, in just one of Floats, Uint8s, Int8s and Int64s", a.Name, a.Shape, count)
 	}
 	return nil
 }

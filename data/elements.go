@@ -19,25 +19,26 @@ const maxInflation = 1032
 
 // elementType reads elements that are stored in `size` bytes each.
 type elementType struct {
-	size    int
-	integer bool
+	size int
+	// integer is empty for floats.
+	integer graph.DType
 	read    func(a *Array, r io.Reader, count int, order rawbytes.Order) error
 }
 
 // elementTypes is keyed by NumPy's codes. Bytes stay bytes, and all else becomes float32.
 var elementTypes = map[string]elementType{
-	"b1": {1, true, readUint8s},
-	"u1": {1, true, readUint8s},
-	"i1": {1, true, readInt8s},
-	"u2": convertedBy(true, toFloats[uint16]),
-	"i2": convertedBy(true, toFloats[int16]),
-	"u4": convertedBy(true, toFloats[uint32]),
-	"i4": convertedBy(true, toFloats[int32]),
-	"u8": convertedBy(true, toFloats[uint64]),
-	"i8": convertedBy(true, toFloats[int64]),
-	"f2": convertedBy(false, halvesToFloats),
-	"f4": {4, false, readFloats},
-	"f8": convertedBy(false, toFloats[float64]),
+	"b1": {1, graph.Bool, readUint8s},
+	"u1": {1, graph.U8, readUint8s},
+	"i1": {1, graph.I8, readInt8s},
+	"u2": convertedBy(graph.U16, toFloats[uint16]),
+	"i2": convertedBy(graph.I16, toFloats[int16]),
+	"u4": convertedBy(graph.U32, toFloats[uint32]),
+	"i4": convertedBy(graph.I32, toFloats[int32]),
+	"u8": convertedBy(graph.U64, toFloats[uint64]),
+	"i8": convertedBy(graph.I64, toFloats[int64]),
+	"f2": convertedBy("", halvesToFloats),
+	"f4": {4, "", readFloats},
+	"f8": convertedBy("", toFloats[float64]),
 }
 
 func readUint8s(a *Array, r io.Reader, count int, order rawbytes.Order) error {
@@ -61,8 +62,8 @@ func halvesToFloats(dst []float32, src []uint16) {
 	}
 }
 
-// convertedBy reads in small pieces, so that the stored form is never in memory as a whole.
-func convertedBy[T rawbytes.Number](integer bool, convert func([]float32, []T)) elementType {
+// convertedBy reads in small pieces, so that the stored form is never in memory as a whole. It fills Int64s too, if that has room.
+func convertedBy[T rawbytes.Number](integer graph.DType, convert func([]float32, []T)) elementType {
 	return elementType{rawbytes.Size[T](), integer, func(a *Array, r io.Reader, count int, order rawbytes.Order) error {
 		a.Floats = make([]float32, count)
 		piece := make([]T, min(count, 1<<13))
@@ -72,6 +73,9 @@ func convertedBy[T rawbytes.Number](integer bool, convert func([]float32, []T)) 
 				return err
 			}
 			convert(rest[:len(piece)], piece)
+			for i := 0; a.Int64s != nil && i < len(piece); i++ {
+				a.Int64s[count-len(rest)+i] = int64(piece[i])
+			}
 		}
 		return nil
 	}}
@@ -83,6 +87,8 @@ type storedArray struct {
 	order       rawbytes.Order
 	shape       []int
 	columnMajor bool
+	// exact keeps wide integers as they are too, and not only as floats.
+	exact bool
 }
 
 // memory gives the bytes that the array takes once it is read.
@@ -90,8 +96,13 @@ func (s storedArray) memory() int64 {
 	if s.element.size == 1 {
 		return int64(graph.Elements(s.shape))
 	}
+	if s.keepsIntegers() {
+		return (4 + 8) * int64(graph.Elements(s.shape))
+	}
 	return 4 * int64(graph.Elements(s.shape))
 }
+
+func (s storedArray) keepsIntegers() bool { return s.exact && s.element.integer.Size() > 1 }
 
 // check refuses an array that is past the limits, or that `available` bytes cannot hold.
 func (s storedArray) check(available int64) error {
@@ -125,7 +136,10 @@ func orTruncated(err error) error {
 
 // read takes the rest of r. Reaching its end is what makes zip and gzip test their checksums.
 func (s storedArray) read(r io.Reader, name string) (Array, error) {
-	a := Array{Name: name, Shape: s.shape, Integer: s.element.integer}
+	a := Array{Name: name, Shape: s.shape, Type: s.element.integer, Integer: s.element.integer != ""}
+	if s.keepsIntegers() {
+		a.Int64s = make([]int64, graph.Elements(s.shape))
+	}
 	if err := s.element.read(&a, r, graph.Elements(s.shape), s.order); err != nil {
 		return Array{}, orTruncated(err)
 	}

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 )
 
@@ -105,10 +107,18 @@ func describeType(code string) string {
 
 func writeNPY(w io.Writer, a Array) error {
 	descr, elements := "<f4", rawbytes.LittleEndian(a.Floats)
-	if len(a.Uint8s) > 0 {
+	switch {
+	case len(a.Uint8s) > 0 && a.Type == graph.Bool:
+		descr, elements = "|b1", a.Uint8s
+	case len(a.Uint8s) > 0:
 		descr, elements = "|u1", a.Uint8s
-	} else if len(a.Int8s) > 0 {
+	case len(a.Int8s) > 0:
 		descr, elements = "|i1", rawbytes.LittleEndian(a.Int8s)
+	case len(a.Int64s) > 0:
+		var err error
+		if descr, elements, err = narrowed(a.Int64s, cmp.Or(a.Type, graph.I64)); err != nil {
+			return fmt.Errorf("array %q: %w", a.Name, err)
+		}
 	}
 	var shape string
 	for _, size := range a.Shape {
@@ -123,4 +133,20 @@ func writeNPY(w io.Writer, a Array) error {
 	}
 	_, err := w.Write(elements)
 	return err
+}
+
+// narrowed gives the description and the bytes of integers of a type.
+func narrowed(values []int64, to graph.DType) (descr string, elements []byte, _ error) {
+	for code, e := range elementTypes {
+		if e.integer == to {
+			descr = "<" + code
+		}
+	}
+	for _, v := range values {
+		if descr == "" || to.Wrap(v) != v {
+			return "", nil, fmt.Errorf("the value %d is not one of the type %q", v, to)
+		}
+		elements = binary.LittleEndian.AppendUint64(elements, uint64(v))[:len(elements)+to.Size()]
+	}
+	return descr, elements, nil
 }

@@ -19,7 +19,7 @@ import (
 const MaxArrays = 10_000
 
 // ReadArrays gives the arrays of an NPZ file in order, or the one of an NPY file under the name x.
-// Bytes and booleans stay bytes, and other numbers become float32.
+// Bytes and booleans stay bytes, and other numbers become float32. Wider integers are in Int64s too, exactly.
 func ReadArrays(path string) ([]Array, error) { return readArrays(path, nil) }
 
 // ReadInputs is ReadArrays for those that a model may take: x, the ones named after its inputs, or the only one.
@@ -44,7 +44,7 @@ func readArrays(path string, names []string) ([]Array, error) {
 		if named := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !slices.Contains(names, m.name) }); len(named) > 0 {
 			members = named
 		}
-		return readMembers(members)
+		return readMembers(members, true)
 	})
 }
 
@@ -164,10 +164,11 @@ func (f file) archive() (*zip.Reader, error) {
 }
 
 // readMembers goes over the headers first, so that it allocates nothing for a file that is too large.
-func readMembers(members []member) ([]Array, error) {
+func readMembers(members []member, exact bool) ([]Array, error) {
 	var memory int64
 	for _, m := range members {
 		if err := m.visit(func(s storedArray, _ io.Reader) error {
+			s.exact = exact
 			memory += s.memory()
 			return checkMemory(memory)
 		}); err != nil {
@@ -177,6 +178,7 @@ func readMembers(members []member) ([]Array, error) {
 	arrays := make([]Array, len(members))
 	for i, m := range members {
 		if err := m.visit(func(s storedArray, r io.Reader) (err error) {
+			s.exact = exact
 			arrays[i], err = s.read(r, m.name)
 			return err
 		}); err != nil {
@@ -225,7 +227,7 @@ func openNumPy(f file, o options) (Set, error) {
 			inputs++
 		}
 	}
-	arrays, err := readMembers(chosen)
+	arrays, err := readMembers(chosen, false)
 	if err != nil {
 		return nil, err
 	}
@@ -245,7 +247,7 @@ func fitArrays(inputs []Array, members []member, g *graph.Graph) error {
 		}
 	}
 	for _, fixed := range g.Fixed() {
-		arrays, err := readMembers(slices.DeleteFunc(slices.Clone(members), func(m member) bool { return m.name != fixed.Name }))
+		arrays, err := readMembers(slices.DeleteFunc(slices.Clone(members), func(m member) bool { return m.name != fixed.Name }), false)
 		if len(arrays) > 0 {
 			err = fixed.Check(arrays[0].AsFloats())
 		}

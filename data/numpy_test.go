@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/testkit"
 )
 
@@ -32,7 +33,7 @@ func decodeArrays(t testing.TB, content []byte) ([]Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readMembers(members)
+	return readMembers(members, true)
 }
 
 func TestEveryTypeByteOrderAndLayout(t *testing.T) {
@@ -121,8 +122,8 @@ func TestClaimedSizesAreCheckedFirst(t *testing.T) {
 func TestWrittenArraysReadBack(t *testing.T) {
 	arrays := []Array{
 		{Name: "head/scores:0", Shape: []int{2, 2}, Floats: []float32{0.5, -1, 2, 3}},
-		{Name: "codes", Shape: []int{2}, Uint8s: []uint8{0, 255}, Integer: true},
-		{Name: "signé", Int8s: []int8{-128}, Integer: true},
+		{Name: "codes", Shape: []int{2}, Uint8s: []uint8{0, 255}, Type: graph.U8, Integer: true},
+		{Name: "signé", Int8s: []int8{-128}, Type: graph.I8, Integer: true},
 	}
 	npz, npy := filepath.Join(t.TempDir(), "out.npz"), filepath.Join(t.TempDir(), "out.npy")
 	require.NoError(t, WriteArrays(npz, arrays...))

@@ -26,6 +26,7 @@ func columnMajorStrides(shape []int) []int {
 func (a *Array) straighten(strides []int) {
 	a.Floats = rowMajor(a.Floats, a.Shape, strides)
 	a.Uint8s = rowMajor(a.Uint8s, a.Shape, strides)
+	a.Int64s = rowMajor(a.Int64s, a.Shape, strides)
 	a.Int8s = rowMajor(a.Int8s, a.Shape, strides)
 }
 

@@ -12,7 +12,7 @@ import (
 type Step struct {
 	// Shape is that of the result, channels-first.
 	Shape []int
-	// Err says why the last run gave no result. Only a Take can fail.
+	// Err says why the last run gave no result. Only an index or an integer divisor can fail.
 	Err    error
 	plan   *plan
 	slots  []int // of the plan's inputs
@@ -38,8 +38,7 @@ func PlanNode(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 }
 
 func planAlone(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
-	lower := operations[n.Op].lower
-	if lower == nil || n.Op.Weighted() || n.Op.Recurrent() || len(n.Inputs) == 0 {
+	if operations[n.Op].lower == nil || n.Op.Weighted() || n.Op.Recurrent() || len(n.Inputs) == 0 {
 		return nil, errors.New("it cannot run alone")
 	}
 	if len(shapes) != len(n.Inputs) {
@@ -60,7 +59,7 @@ func planAlone(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 		}
 	}
 	want := channelsLast(len(shape)).layout(shape)
-	v, err := p.lower(&unit{node: n, lower: lower, feedsKernel: !want.matches(rowMajor(shape))}, in, shape)
+	v, err := p.lower(&unit{node: n, lower: loweringOf(n), feedsKernel: !want.matches(rowMajor(shape))}, in, shape)
 	if err != nil {
 		return nil, err
 	}

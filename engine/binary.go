@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -101,20 +102,42 @@ func repetition(o order, part, whole []int) (s kernels.Shape, ok bool) {
 	return s, true
 }
 
-// lowerCombination has all operands written out in full, in the layout of the largest.
-func lowerCombination(p *planner, in []value, shape []int) value {
-	n, lead := p.unit.node, slices.MaxFunc(in, func(a, b value) int { return a.count() - b.count() })
+// alike has all operands written out in full, in the layout of the largest, and gives a new result in that layout too.
+func (p *planner) alike(in []value, shape []int) (y value, operands []value) {
+	lead := slices.MaxFunc(in, func(a, b value) int { return a.count() - b.count() })
 	l := p.orderFor(p.expand(withRank(lead, len(shape)), shape)).layout(shape)
-	var operands [3]value
-	for slot := range operands {
-		if operands[slot] = operands[0]; slot < len(in) {
-			operands[slot] = p.conform(p.expand(withRank(in[slot], len(shape)), shape), l)
-		}
+	for _, v := range in {
+		operands = append(operands, p.conform(p.expand(withRank(v, len(shape)), shape), l))
 	}
-	kernel, y := pass.CombinationsFor(p.ISA).Kernels[function.CombinationIndex(n.Op)], fresh(shape, l, graph.Type{})
-	p.emit(p.pass(string(n.Op)), p.spread(y.count(), 4*(len(in)+1), func(from, to int) {
-		part := func(v *value) []float32 { return floats(v.bytes())[from:to] }
-		kernel(part(&y), part(&operands[0]), part(&operands[1]), part(&operands[2]))
-	}), append(operands[:], y)...)
+	return fresh(shape, l, p.unit.node.Type()), operands
+}
+
+// eachAlike adds a step that works on ranges of values that are alike.
+func (p *planner) eachAlike(name string, y value, operands []value, work func(from, to int)) value {
+	p.emit(name, p.spread(y.count(), operands[0].width()*(len(operands)+1), work), append(slices.Clip(operands), y)...)
 	return y
+}
+
+func lowerCombination(p *planner, in []value, shape []int) value {
+	n := p.unit.node
+	y, x := p.alike(in, shape)
+	kernel := pass.CombinationsFor(p.ISA).Kernels[function.CombinationIndex(n.Op)]
+	return p.eachAlike(p.pass(string(n.Op)), y, x, func(from, to int) {
+		part := func(v *value) []float32 { return floats(v.bytes())[from:to] }
+		kernel(part(&y), part(&x[0]), part(&x[1]), part(&x[len(x)-1]))
+	})
+}
+
+func lowerModulo(p *planner, in []value, shape []int) value {
+	n, modulo := p.unit.node, math.Mod
+	if n.Op == graph.Remainder {
+		modulo = function.Remainder
+	}
+	y, x := p.alike(in, shape)
+	return p.eachAlike(string(n.Op), y, x, func(from, to int) {
+		dst, a, b := floats(y.bytes()), floats(x[0].bytes()), floats(x[1].bytes())
+		for i := from; i < to; i++ {
+			dst[i] = float32(modulo(float64(a[i]), float64(b[i])))
+		}
+	})
 }

@@ -83,6 +83,8 @@ func valueOf(t Tensor) reference.Value {
 	switch {
 	case t.Floats != nil:
 		return reference.Of(t.Floats, t.Shape...)
+	case t.Int64s != nil:
+		return reference.Of(t.Int64s, t.Shape...)
 	case t.Int8s != nil:
 		return reference.Of(t.Int8s, t.Shape...)
 	default:
@@ -91,7 +93,7 @@ func valueOf(t Tensor) reference.Value {
 }
 
 func (b *builder) keep(n *graph.Node, v reference.Value) *graph.Node {
-	if n.Name == "" {
+	if n.Name == "" || n.Op == graph.Cast {
 		n.Name = fmt.Sprint(n.Op, len(b.g.Nodes))
 	}
 	b.values[n] = v
@@ -144,14 +146,31 @@ func (b *builder) node(op graph.Op, attrs graph.Attrs, in ...*graph.Node) *graph
 	if in[0].Codes != nil && op != graph.Dequantize {
 		n.Codes = new(*in[0].Codes)
 	}
-	return b.add(n)
+	return b.typed(n)
+}
+
+// typed appends an operation on floats, with the casts that it needs before and after it.
+func (b *builder) typed(n *graph.Node) *graph.Node {
+	switch n.Op {
+	case graph.Where:
+		n.Inputs[0] = b.add(graph.CastOf(n.Inputs[0], graph.Bool))
+	case graph.Take:
+		n.Inputs[1] = b.add(graph.CastOf(n.Inputs[1], graph.I64))
+	}
+	if n.Element, _ = n.ResultElement(); b.add(n) == nil {
+		return nil
+	}
+	if n.Element != "" {
+		return b.add(graph.CastOf(n, ""))
+	}
+	return n
 }
 
 // scaled appends an operation. If it gives codes, they have a scale that just covers its result.
 func (b *builder) scaled(op graph.Op, attrs graph.Attrs, in ...*graph.Node) *graph.Node {
 	n := &graph.Node{Op: op, Attrs: attrs, Inputs: in}
 	if in[0].Codes == nil && op != graph.Quantize {
-		return b.add(n)
+		return b.typed(n)
 	}
 	// The range is that of the same operation on real values.
 	twin := graph.Node{Op: op, Attrs: attrs, Inputs: slices.Clone(in)}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/qatkit/qatkit/engine/recurrent"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -41,7 +40,7 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 	units := make(map[*graph.Node]*unit, len(e.graph.Nodes))
 	var constantBytes int64
 	for _, n := range e.graph.Nodes {
-		u := &unit{node: n, lower: operations[n.Op].lower}
+		u := &unit{node: n, lower: loweringOf(n)}
 		for _, in := range n.Inputs {
 			u.operands = append(u.operands, units[in])
 		}
@@ -94,7 +93,7 @@ func cloneStructure(g *graph.Graph) *graph.Graph {
 	bare := &graph.Graph{Stage: g.Stage, Outputs: slices.Clone(g.Outputs)}
 	twins := make(map[*graph.Node]*graph.Node, len(g.Nodes))
 	for _, n := range g.Nodes {
-		twin := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Channels: n.Channels}
+		twin := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Element: n.Element, Codes: n.Codes, Channels: n.Channels}
 		for _, in := range n.Inputs {
 			twin.Inputs = append(twin.Inputs, twins[in])
 		}
@@ -144,10 +143,7 @@ func (u *unit) fold(options Options, total *int64) error {
 }
 
 func bytesIn(t *graph.Tensor) []byte {
-	if t.DType == graph.U8 {
-		return t.Uint8s
-	}
-	return rawbytes.View[byte](t.Floats)
+	return (&Tensor{Floats: t.Floats, Uint8s: t.Uint8s, Int64s: t.Int64s}).bytes(t.DType)
 }
 
 // likelyChannels guesses without shapes, for the order in which a linear layer packs its weights.

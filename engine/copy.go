@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/pass"
@@ -55,11 +56,11 @@ func (p *planner) copy(dst, src value) {
 func transposition(dst, src value, nest []loop) func(*worker) {
 	rows, cols, batch := nest[len(nest)-1].size, nest[len(nest)-2].size, dst.count()
 	batch /= rows * cols
-	if len(nest) > 3 || nest[len(nest)-1] != (loop{rows, 1, cols}) || nest[len(nest)-2] != (loop{cols, rows, 1}) ||
+	if dst.DType() == graph.I64 || len(nest) > 3 || nest[len(nest)-1] != (loop{rows, 1, cols}) || nest[len(nest)-2] != (loop{cols, rows, 1}) ||
 		len(nest) == 3 && nest[0] != (loop{batch, rows * cols, rows * cols}) {
 		return nil
 	}
-	if dst.IsFloat() {
+	if !dst.IsCodes() {
 		return func(w *worker) { w.floats.Transpose(floats(dst.bytes()), floats(src.bytes()), batch, rows, cols) }
 	}
 	return func(w *worker) { w.codes.Transpose(dst.bytes(), src.bytes(), batch, rows, cols) }
@@ -70,10 +71,10 @@ func transposition(dst, src value, nest []loop) func(*worker) {
 func (p *planner) nestedTransposition(dst, src value, nest []loop) func(*worker) {
 	const strip = 64 // rows, which keep their lines in the cache from one column to the next
 	last, at := len(nest)-1, slices.IndexFunc(nest, func(l loop) bool { return l.src == 1 })
-	if at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 1 || min(nest[at].size, nest[last].size) < shortLoop {
+	if dst.DType() == graph.I64 || at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 1 || min(nest[at].size, nest[last].size) < shortLoop {
 		return nil
 	}
-	rows, cols, size, kernel := nest[last], nest[at], dst.width(), pass.RectangleFor(p.ISA, dst.IsFloat())
+	rows, cols, size, kernel := nest[last], nest[at], dst.width(), pass.RectangleFor(p.ISA, !dst.IsCodes())
 	outer := slices.Concat([]loop{{size: 1}}, nest[:at], nest[at+1:last], []loop{{(rows.size-1)/strip + 1, strip, strip * rows.src}})
 	strips := outer[len(outer)-1].size
 	return p.spread(positions(outer), 2*size*cols.size*min(strip, rows.size), func(from, to int) {

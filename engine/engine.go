@@ -16,7 +16,6 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/cores"
 	"github.com/qatkit/qatkit/kernels"
-	"github.com/qatkit/qatkit/quant"
 )
 
 // DefaultMemoryLimit is 4 GiB, or 1 GiB in a 32-bit program.
@@ -62,30 +61,6 @@ func (o Options) admit(what string, bytes int64) error {
 	}
 	return fmt.Errorf("%s needs %d bytes, more than the memory limit of %d; give a smaller input or raise the limit",
 		what, bytes, o.MemoryLimit)
-}
-
-// Port describes an input or an output.
-type Port struct {
-	Name string
-	// Shape is nominal, and nil if the model has seen no data.
-	Shape []int
-	// Type is graph.F32, or graph.U8 or graph.I8 for raw codes.
-	Type graph.DType
-	// Codes gives raw codes their meaning. An int8 code is 128 below the code that it describes.
-	Codes *quant.Params
-	// Whole is set if the floats are integers or truths.
-	Whole graph.Whole
-}
-
-func portOf(name string, n *graph.Node, shape []int, signed bool) Port {
-	p := Port{Name: name, Shape: shape, Type: graph.F32, Codes: n.Codes, Whole: n.Whole}
-	if n.Type().IsCodes() {
-		p.Type = graph.U8
-		if signed {
-			p.Type = graph.I8
-		}
-	}
-	return p
 }
 
 // Engine is a model ready to run. It is safe for concurrent use.
@@ -165,7 +140,7 @@ func (e *Engine) Run(ctx context.Context, outputs, inputs []Tensor) error {
 }
 
 // Tap runs the whole batch at once and shows visit the value of every node that is not a Param, in
-// order: codes that have one scale, or else floats, channels-first. A value is read-only, and valid until visit returns.
+// order: codes that have one scale, integers, or else floats, channels-first. A value is read-only, and valid until visit returns.
 // An error from visit ends the run and is returned as it is.
 func (e *Engine) Tap(ctx context.Context, inputs []Tensor, visit func(node string, value Tensor) error) error {
 	return e.run(ctx, nil, inputs, watcher{visit: visit})

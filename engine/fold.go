@@ -10,16 +10,16 @@ import (
 // Fold makes a Param of a node whose operands all are.
 func Fold(n *graph.Node, options Options) error {
 	alone := &graph.Graph{Stage: graph.Converted}
-	step := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Inputs: make([]*graph.Node, len(n.Inputs))}
+	step := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Element: n.Element, Codes: n.Codes, Inputs: make([]*graph.Node, len(n.Inputs))}
 	var inputs []Tensor
 	for slot, in := range n.Inputs {
 		if in == nil {
 			continue
 		}
-		operand := &graph.Node{Name: n.Name + "." + strconv.Itoa(slot), Op: graph.Param, Value: in.Value, Codes: in.Codes}
+		operand := &graph.Node{Name: n.Name + "." + strconv.Itoa(slot), Op: graph.Param, Value: in.Value, Element: in.Element, Codes: in.Codes}
 		if slot < len(n.Activations()) {
 			operand.Op, operand.Value = graph.Input, nil
-			inputs = append(inputs, Tensor{Shape: in.Value.Shape, Floats: in.Value.Floats, Uint8s: in.Value.Uint8s})
+			inputs = append(inputs, Tensor{Shape: in.Value.Shape, Floats: in.Value.Floats, Uint8s: in.Value.Uint8s, Int64s: in.Value.Int64s})
 		}
 		step.Inputs[slot] = alone.Add(operand)
 	}
@@ -32,7 +32,12 @@ func Fold(n *graph.Node, options Options) error {
 	if err := e.Run(context.Background(), result, inputs); err != nil {
 		return err
 	}
-	value := &graph.Tensor{DType: e.Outputs()[0].Type, Shape: result[0].Shape, Floats: result[0].Floats, Uint8s: result[0].Uint8s}
-	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: value, Codes: n.Codes, Attrs: graph.Attrs{Whole: n.Whole}}
+	value := &graph.Tensor{DType: n.Type().DType(), Shape: result[0].Shape, Uint8s: result[0].Uint8s}
+	if value.DType == graph.I64 {
+		value.Int64s = result[0].Int64s
+	} else {
+		value.Floats = result[0].Floats
+	}
+	*n = graph.Node{Name: n.Name, Op: graph.Param, Value: value, Element: n.Element, Codes: n.Codes}
 	return nil
 }

@@ -2,11 +2,11 @@ package engine
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
@@ -68,7 +68,10 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 		}
 		return start
 	}
-	blank := binary.NativeEndian.AppendUint32(nil, math.Float32bits(fill))[:size]
+	blank := binary.NativeEndian.AppendUint32(nil, math.Float32bits(fill))
+	if y.DType() == graph.I64 {
+		blank = binary.NativeEndian.AppendUint64(nil, uint64(y.Element.FromFloat(float64(fill))))
+	}
 	if y.IsPerChannel() && sources[1] == nil {
 		blank = blank[:0]
 		for _, codes := range y.Channels {
@@ -94,7 +97,7 @@ func (p *planner) gather(name string, x value, shape []int, sources [][]int32, f
 				copy(out, dst[(row-1)*rowBytes:])
 			case scattered && size == 1:
 				pickEach(out, src[start:], picks)
-			case scattered:
+			case scattered && size == 4:
 				pickEach(floats(out), floats(src[start:]), picks)
 			default:
 				gatherRow(out, src[start:], parts, run, blank)
@@ -148,22 +151,15 @@ func gatherColumns(dst, src []byte, parts []stretch, run int, rows loop, blank [
 	}
 }
 
-func lowerTake(p *planner, in []value, shape []int) value {
+func lowerIndexing(p *planner, in []value, shape []int) value {
 	table, indices := p.conform(in[0], rowMajor(in[0].shape)), p.conform(in[1], rowMajor(in[1].shape))
-	n, plan, y := p.unit.node, p.plan, fresh(shape, rowMajor(shape), graph.Type{})
-	axis := axisOf(n.Axis, table.shape)
-	rows, width := table.shape[axis], graph.Elements(table.shape[axis+1:])
-	p.emit("take", func(*worker) {
-		dst := floats(y.bytes())
-		for block := range slices.Chunk(floats(table.bytes()), rows*width) {
-			for _, index := range floats(indices.bytes()) {
-				if !(float64(index) > float64(-rows-1) && float64(index) < float64(rows)) {
-					plan.err = n.Wrap(fmt.Errorf("the index %v is outside its table of %d entries", index, rows))
-					return
-				}
-				dst = dst[copy(dst, block[(int(index)+rows)%rows*width:][:width]):]
-			}
+	n, plan, y := p.unit.node, p.plan, fresh(shape, rowMajor(shape), table.Type)
+	indexing, size := geometry.IndexingOf(n, table.shape, indices.shape), y.width()
+	p.emit(string(n.Op), func(*worker) {
+		dst, src := y.bytes(), table.bytes()
+		if err := indexing.Each(integers(indices.bytes()), func(source int) { dst = dst[copy(dst, src[size*source:][:size*indexing.Width]):] }); err != nil {
+			plan.fail(n.Wrap(err))
 		}
 	}, y, table, indices)
-	return y
+	return p.recode(y)
 }

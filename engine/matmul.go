@@ -10,18 +10,24 @@ import (
 const rowsPerTask = 16
 
 func lowerMatMul(p *planner, in []value, shape []int) value {
+	m := pass.MatricesFor(p.ISA)
+	return p.multiply(p.pass("matmul"), in, shape, func(dst, a, b []byte, width int) { m.Multiply(floats(dst), floats(a), floats(b), width) })
+}
+
+// multiply calls a kernel on some rows of one product at a time.
+func (p *planner) multiply(name string, in []value, shape []int, kernel func(dst, a, b []byte, width int)) value {
 	rank := len(shape)
 	a, b := withRank(p.conform(in[0], rowMajor(in[0].shape)), rank), withRank(p.conform(in[1], rowMajor(in[1].shape)), rank)
-	y, m := fresh(shape, rowMajor(shape), graph.Type{}), pass.MatricesFor(p.ISA)
-	rows, depth, width := shape[rank-2], a.shape[rank-1], shape[rank-1]
+	y := fresh(shape, rowMajor(shape), p.unit.node.Type())
+	rows, depth, width, size := shape[rank-2], a.shape[rank-1], shape[rank-1], y.width()
 	batch, parts := shape[:rank-2], (rows-1)/rowsPerTask+1
-	p.emit(p.pass("matmul"), p.spread(graph.Elements(batch)*parts, 4*depth*width, func(from, to int) {
+	p.emit(name, p.spread(graph.Elements(batch)*parts, size*depth*width, func(from, to int) {
 		for task := from; task < to; task++ {
 			matrix, row := task/parts, task%parts*rowsPerTask
-			m.Multiply(
-				floats(y.bytes())[(matrix*rows+row)*width:][:min(rowsPerTask, rows-row)*width],
-				floats(a.bytes())[(geometry.Unbroadcast(matrix, batch, a.shape)*rows+row)*depth:],
-				floats(b.bytes())[geometry.Unbroadcast(matrix, batch, b.shape)*depth*width:][:depth*width], width)
+			kernel(
+				y.bytes()[size*(matrix*rows+row)*width:][:size*min(rowsPerTask, rows-row)*width],
+				a.bytes()[size*(geometry.Unbroadcast(matrix, batch, a.shape)*rows+row)*depth:],
+				b.bytes()[size*geometry.Unbroadcast(matrix, batch, b.shape)*depth*width:][:size*depth*width], width)
 		}
 	}), y, a, b)
 	return y

@@ -30,6 +30,7 @@ var operations = map[graph.Op]operation{
 	graph.Param:         {lowerParam, noPreference, nil},
 	graph.Quantize:      {lowerQuantize, anyOrder, nil},
 	graph.Dequantize:    {lowerDequantize, anyOrder, startDequantize},
+	graph.Cast:          {lowerCast, anyOrder, nil},
 	graph.Conv:          {lowerWeighted, lastChannels, startLayer},
 	graph.ConvTranspose: {lowerWeighted, lastChannels, startLayer},
 	graph.Linear:        {lowerWeighted, noPreference, startLayer},
@@ -41,6 +42,8 @@ var operations = map[graph.Op]operation{
 	graph.Sub:           {lowerBinary, anyOrder, nil},
 	graph.Mul:           {lowerBinary, anyOrder, streamBinary},
 	graph.Div:           {lowerBinary, anyOrder, nil},
+	graph.Remainder:     {lowerModulo, anyOrder, nil},
+	graph.FMod:          {lowerModulo, anyOrder, nil},
 	graph.MaxPool:       {lowerPool, lastChannels, nil},
 	graph.AvgPool:       {lowerPool, lastChannels, nil},
 	graph.GlobalMaxPool: {lowerPool, lastChannels, nil},
@@ -61,7 +64,7 @@ var operations = map[graph.Op]operation{
 	graph.PixelUnshuffle: {lowerPixelUnshuffle, noPreference, nil},
 	graph.Expand:         {lowerExpand, noPreference, nil},
 	graph.Choose:         {lowerChoose, anyOrder, nil},
-	graph.Take:           {lowerTake, noPreference, nil},
+	graph.Take:           {lowerIndexing, noPreference, nil},
 	graph.ReduceSum:      {lowerReduce, noPreference, nil},
 	graph.ReduceMean:     {lowerReduce, noPreference, nil},
 	graph.ReduceMin:      {lowerReduce, noPreference, nil},
@@ -82,4 +85,23 @@ func init() {
 	for _, f := range function.Combinations {
 		operations[graph.Op(f.Name)] = operation{lowerCombination, anyOrder, nil}
 	}
+	for name := range function.Integers {
+		integerLowerings[graph.Op(name)] = lowerIntegerFunction
+		if _, onFloats := operations[graph.Op(name)]; !onFloats {
+			operations[graph.Op(name)] = operation{lowerIntegerFunction, anyOrder, nil}
+		}
+	}
+}
+
+// integerLowerings has the operations that compute on integers. Those that only move them need none.
+var integerLowerings = map[graph.Op]lowering{
+	graph.Where: lowerIntegerWhere, graph.MatMul: lowerIntegerMatMul, graph.CumSum: lowerIntegerScan,
+	graph.ReduceSum: lowerIntegerScan, graph.ReduceMin: lowerIntegerScan, graph.ReduceMax: lowerIntegerScan,
+}
+
+func loweringOf(n *graph.Node) lowering {
+	if lower := integerLowerings[n.Op]; lower != nil && n.Inputs[len(n.Inputs)-1].Type().DType() == graph.I64 {
+		return lower
+	}
+	return operations[n.Op].lower
 }

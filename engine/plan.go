@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,6 +34,9 @@ type plan struct {
 	// err is that of the visitor, or of a step that has met a value which it cannot take.
 	err error
 }
+
+// fail keeps the first error of a run, since later steps may stumble over what that left.
+func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
 
 func (p *plan) settle(arena []byte) {
 	for _, b := range p.buffers {
@@ -124,10 +128,13 @@ func (p *planner) tap(v value) {
 	plan, name := p.plan, p.unit.node.Name
 	p.emit("tap", func(*worker) {
 		t := Tensor{Shape: v.shape}
-		if v.IsFloat() {
-			t.Floats = floats(v.bytes())
-		} else {
+		switch v.DType() {
+		case graph.U8:
 			t.Uint8s = v.bytes()
+		case graph.I64:
+			t.Int64s = integers(v.bytes())
+		default:
+			t.Floats = floats(v.bytes())
 		}
 		plan.err = plan.visit(name, t)
 	}, v)

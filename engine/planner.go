@@ -185,7 +185,7 @@ func lowerInput(p *planner, _ []value, shape []int) value {
 	v.unit = p.unit
 	if n.Type().IsFloat() {
 		p.unchecked[v.buffer] = floatInput{v, len(p.plan.inputs)}
-	} else if n.Signed {
+	} else if n.Signed && v.IsCodes() {
 		v = p.flipSign(v)
 	}
 	return v
@@ -198,8 +198,9 @@ func lowerParam(p *planner, _ []value, shape []int) value {
 }
 
 func lowerSize(p *planner, _ []value, shape []int) value {
-	data := bytesIn(graph.Floats([]float32{p.sized.Alpha}))
-	return value{buffer: &buffer{home: inModel, size: len(data), data: data}}.view(shape, rowMajor(shape))
+	t := p.unit.node.Type()
+	data := bytesIn(graph.Scalar(t.Element, p.sized.Number))
+	return value{buffer: &buffer{home: inModel, size: len(data), data: data}, Type: t}.view(shape, rowMajor(shape))
 }
 
 // typeOf treats a table as codes, although it has no scale of its own.

@@ -119,7 +119,7 @@ func growFunction(b *builder, x *graph.Node, shape []int) *graph.Node {
 // peer gives an earlier value of the same kind as x that the test accepts, or x.
 func (b *builder) peer(x *graph.Node, accept func(shape []int) bool) *graph.Node {
 	peers := slices.DeleteFunc(slices.Clone(b.g.Nodes), func(n *graph.Node) bool {
-		return n.Op == graph.Param || n.Type().IsCodes() != x.Type().IsCodes() || !accept(b.shape(n))
+		return n.Type().IsInteger() || n.Op == graph.Param || n.Type().IsCodes() != x.Type().IsCodes() || !accept(b.shape(n))
 	})
 	return pick(b, append(peers, x)...)
 }
@@ -287,7 +287,7 @@ func growSteep(b *builder, x *graph.Node, _ []int) *graph.Node {
 func growCombination(b *builder, x *graph.Node, shape []int) *graph.Node {
 	other := b.constant(x, shape[b.IntN(len(shape)):]...)
 	y := b.node(pick(b, graph.Minimum, graph.Maximum, graph.Equal, graph.Less, graph.LessOrEqual), graph.Attrs{}, x, other)
-	batch := b.add(&graph.Node{Op: graph.Size, Attrs: graph.Attrs{Alpha: float32(b.g.Inputs()[0].Dims[0]), Sizes: []string{"x0.0"}}})
+	batch := b.add(&graph.Node{Op: graph.Size, Attrs: graph.Attrs{Number: float64(b.g.Inputs()[0].Dims[0]), Sizes: []string{"x0.0"}}})
 	return pick(b, y, b.node(graph.Where, graph.Attrs{}, b.node(graph.Less, graph.Attrs{}, x, batch), other, y))
 }
 

@@ -22,11 +22,14 @@ func (p *planner) along(v value, axis int) lines {
 }
 
 // result gives a new value that has so many places on the axis.
-func (l lines) result(axis, length int) value {
+func (l lines) result(axis, length int, t graph.Type) value {
 	shape := slices.Clone(l.shape)
 	shape[axis] = length
-	return fresh(shape, l.order.layout(shape), graph.Type{})
+	return fresh(shape, l.order.layout(shape), t)
 }
+
+// first gives the place where a line starts in a value that has so many places on the axis.
+func (l *lines) first(line, length int) int { return line/l.stride*length*l.stride + line%l.stride }
 
 // reducedColumns is how many columns are reduced side by side.
 const reducedColumns = 128
@@ -47,7 +50,7 @@ func lowerReduce(p *planner, in []value, shape []int) value {
 			continue
 		}
 		x := p.along(v, axis)
-		y, parts := x.result(axis, 1), (x.stride-1)/reducedColumns+1
+		y, parts := x.result(axis, 1, graph.Type{}), (x.stride-1)/reducedColumns+1
 		reduction := pass.Reduction{Kernel: kernel, Length: x.length, Stride: x.stride}
 		p.emit(p.pass(string(n.Op)), p.spreadWithRoom(x.blocks*parts, 4*x.length*x.stride/parts, pass.Accumulators*reducedColumns, func(from, to int, room []float32) {
 			for task := from; task < to; task++ {
@@ -64,28 +67,10 @@ func lowerReduce(p *planner, in []value, shape []int) value {
 	return v.view(shape, v.layout)
 }
 
-func lowerArgMax(p *planner, in []value, shape []int) value {
-	axis := axisOf(p.unit.node.Dims[0], in[0].shape)
-	x := p.along(in[0], axis)
-	y := x.result(axis, 1)
-	p.emit("arg_max", p.spread(y.count(), 4*x.length, func(from, to int) {
-		for at := from; at < to; at++ {
-			line, best := floats(x.bytes())[at/x.stride*x.length*x.stride+at%x.stride:], 0
-			for i := range x.length {
-				if line[i*x.stride] > line[best*x.stride] {
-					best = i
-				}
-			}
-			floats(y.bytes())[at] = float32(best)
-		}
-	}), y, x.value)
-	return y.view(shape, y.layout)
-}
-
 func lowerCumSum(p *planner, in []value, shape []int) value {
 	axis := axisOf(p.unit.node.Axis, shape)
 	x := p.along(in[0], axis)
-	y, size := x.result(axis, x.length), x.length*x.stride
+	y, size := x.result(axis, x.length, graph.Type{}), x.length*x.stride
 	p.emit("cum_sum", p.spread(x.blocks, 8*size, func(from, to int) {
 		for block := from; block < to; block++ {
 			sums := floats(y.bytes())[block*size:][:size]

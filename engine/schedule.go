@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/graph/op"
 )
 
 // groupBytes is the most that the largest layer of a group of samples should read and write on each
@@ -129,8 +128,6 @@ func (e *Engine) sampleShapes(inputs [][]int, whole map[*graph.Node][]int) map[*
 
 // mixesSamples reports whether a node whose shape follows the batch, on axis 0 alone, still reads across it.
 func mixesSamples(n *graph.Node, shapes map[*graph.Node][]int) bool {
-	rank, traits := len(shapes[n]), n.Traits()
-	broadcasts := traits.Reach == op.Value || n.Op == graph.MatMul || n.Op == graph.Expand
 	if n.Op == graph.Input {
 		return n.Axis != 0 || slices.ContainsFunc(n.Requires, func(c graph.Condition) bool { return readsBatch(c.Holds) })
 	}
@@ -138,11 +135,11 @@ func mixesSamples(n *graph.Node, shapes map[*graph.Node][]int) bool {
 		return true
 	}
 	for slot, in := range n.Inputs {
-		if varies(in) && (slot >= len(n.Activations()) || broadcasts && len(shapes[in]) != rank) {
+		if varies(in) && n.ResultAxis(slot, 0, shapes[in], shapes[n]) != 0 {
 			return true
 		}
 	}
-	return slices.ContainsFunc(traits.Along, func(axis int) bool { return axis%rank == 0 })
+	return false
 }
 
 // readsBatch reports whether a size expression reads axis 0 of an input.

@@ -22,6 +22,8 @@ type session struct {
 	worker    *worker
 	arena     []byte
 	schedules []*schedule // the latest used first
+	// accepted has the inputs of a run as its plan reads them, and spares the memory of those that were converted.
+	accepted, spares []Tensor
 }
 
 // pool keeps idle sessions. Unlike a sync.Pool it survives garbage collection, so a warm model stays warm.
@@ -62,15 +64,24 @@ func (e *Engine) run(ctx context.Context, outputs, inputs []Tensor, w watcher) e
 	if len(inputs) != len(e.inputs) {
 		return fmt.Errorf("the model has %d inputs, not %d", len(e.inputs), len(inputs))
 	}
-	for i := range inputs {
-		if err := e.inputs[i].check(&inputs[i]); err != nil {
-			return fmt.Errorf("input %q: %w", e.inputs[i].Name, err)
-		}
-	}
 	s := e.idle.take(e.options)
-	err := s.run(ctx, e, outputs, inputs, w)
+	err := s.accept(e.inputs, inputs)
+	if err == nil {
+		err = s.run(ctx, e, outputs, s.accepted, w)
+	}
+	clear(s.accepted)
 	e.idle.put(s)
 	return err
+}
+
+func (s *session) accept(ports []Port, inputs []Tensor) (err error) {
+	s.accepted, s.spares = resized(s.accepted, len(inputs)), resized(s.spares, len(inputs))
+	for i := range inputs {
+		if s.accepted[i], err = ports[i].Accept(inputs[i], &s.spares[i]); err != nil {
+			return fmt.Errorf("input %q: %w", ports[i].Name, err)
+		}
+	}
+	return nil
 }
 
 func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, w watcher) error {
@@ -79,7 +90,7 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 		return err
 	}
 	for i := range outputs {
-		outputs[i].resize(e.outputs[i].Type, sched.outputs[i])
+		outputs[i].resize(&e.outputs[i], sched.outputs[i])
 	}
 	if err := e.checkDisjoint(outputs, inputs); err != nil {
 		return err
@@ -98,6 +109,9 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 		}
 		p.unbind()
 	}
+	for i := range outputs {
+		e.outputs[i].complete(&outputs[i])
+	}
 	if err == nil && e.options.Exact {
 		e.canonicalizeNaNs(s.worker, outputs)
 	}
@@ -107,7 +121,7 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 // bind points buffers at the samples of the caller's tensors from first on.
 func bind(buffers []*buffer, ports []Port, tensors []Tensor, first, batch int) {
 	for i, b := range buffers {
-		data := tensors[i].bytes(ports[i].Type)
+		data := tensors[i].bytes(ports[i].Storage())
 		if first > 0 {
 			data = data[len(data)/batch*first:]
 		}
@@ -117,14 +131,14 @@ func bind(buffers []*buffer, ports []Port, tensors []Tensor, first, batch int) {
 
 func (e *Engine) checkDisjoint(outputs, inputs []Tensor) error {
 	for i := range outputs {
-		data := outputs[i].bytes(e.outputs[i].Type)
+		data := outputs[i].bytes(e.outputs[i].Storage())
 		for j := range inputs {
-			if overlap(data, inputs[j].bytes(e.inputs[j].Type)) {
+			if overlap(data, inputs[j].bytes(e.inputs[j].Storage())) {
 				return fmt.Errorf("output %q %w with input %q; give it its own", e.outputs[i].Name, ErrSharedMemory, e.inputs[j].Name)
 			}
 		}
 		for j := range i {
-			if overlap(data, outputs[j].bytes(e.outputs[j].Type)) {
+			if overlap(data, outputs[j].bytes(e.outputs[j].Storage())) {
 				return fmt.Errorf("output %q %w with output %q; give it its own", e.outputs[i].Name, ErrSharedMemory, e.outputs[j].Name)
 			}
 		}

@@ -3,6 +3,7 @@ package eval
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine"
@@ -13,6 +14,12 @@ import (
 // Encode gives an array in the form that a port takes. To a port of raw codes, integers are codes
 // already, and floats are real values, which it quantizes. The result may share the array's memory.
 func Encode(port engine.Port, a data.Array) (engine.Tensor, error) {
+	if port.IsInteger() && len(a.Int64s) > 0 {
+		if at := slices.IndexFunc(a.Int64s, func(v int64) bool { return v < 0 }); at >= 0 && (a.Type == graph.U64) != (port.Type == graph.U64) {
+			return engine.Tensor{}, fmt.Errorf("input %q is of %s, which cannot hold the value at index %d", port.Name, port.Type, at)
+		}
+		return engine.Tensor{Shape: a.Shape, Int64s: a.Int64s}, nil
+	}
 	values, integers := a.AsFloats(), a.Integer || a.Floats == nil
 	lowest := map[graph.DType]float32{graph.I8: math.MinInt8}[port.Type]
 	for i := 0; port.Codes != nil && i < len(values); i++ {
@@ -22,7 +29,7 @@ func Encode(port engine.Port, a data.Array) (engine.Tensor, error) {
 			return engine.Tensor{}, fmt.Errorf("input %q takes %s codes, but is given the integer %v; real values must be floats", port.Name, port.Type, v)
 		}
 	}
-	if integers {
+	if integers && port.Codes != nil {
 		port.Codes = &quant.Params{Scale: 1, Zero: uint8(-lowest), Hi: math.MaxUint8}
 	}
 	return port.Encode(a.Shape, values), nil

@@ -43,8 +43,8 @@ type Attrs struct {
 	Bits int `json:"bits,omitempty"`
 	// ResetFirst has a GRU apply its reset gate to the state, and not, as PyTorch does, to the state's product with the weights.
 	ResetFirst bool `json:"reset_first,omitempty"`
-	// Whole marks floats that stand for integers or truths, and gives their type in ONNX. They are never quantized.
-	Whole Whole `json:"whole,omitempty"`
+	// Number is the value of a Size.
+	Number float64 `json:"number,omitempty"`
 
 	// Sizes, unless it is nil, has an entry for each of the Dims of a Reshape or an Expand, for the Start and End of each
 	// span, for the amounts Before and then After of a Pad, for the Sizes or Factors of a Resize, or for the one setting of a Size or a
@@ -71,19 +71,6 @@ func (a Attrs) clone() Attrs {
 	}
 	return a
 }
-
-// Whole is a type of whole numbers, which a model holds as floats. They are exact up to MaxWhole.
-type Whole string
-
-// The types. Truth is 1, and falsehood 0.
-const (
-	Bool  Whole = "bool"
-	Int32 Whole = "int32"
-	Int64 Whole = "int64"
-)
-
-// MaxWhole is 2²⁴.
-const MaxWhole = 1 << 24
 
 // Bounds is a closed interval. An open side is ±math.MaxFloat32.
 type Bounds struct {

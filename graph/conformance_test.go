@@ -45,8 +45,11 @@ var parts = []struct {
 	{"file and ONNX", example.travels},
 }
 
-// plumbing has no examples of its own, since the others cannot do without it. Sizes have tests in package onnx.
-var plumbing = []graph.Op{graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup}
+// plumbing has no examples of its own, since the others cannot do without it. Sizes and integers have tests in package onnx.
+var plumbing = []graph.Op{
+	graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup,
+	graph.Cast, graph.BitwiseAnd, graph.BitwiseOr, graph.BitwiseXor, graph.ShiftLeft, graph.ShiftRight,
+}
 
 func TestConformance(t *testing.T) {
 	var examples []example
@@ -88,7 +91,11 @@ func requireClose(t *testing.T, want, got []float32, share float64, what string)
 }
 
 // float makes every operand a parameter named by its slot, so that all have gradients to read.
-func (e example) float() *graph.Graph {
+func (e example) float() *graph.Graph { return typed(e.untyped()) }
+
+func typed(g *graph.Graph) *graph.Graph { return must(g, g.InsertCasts()) }
+
+func (e example) untyped() *graph.Graph {
 	g, n := &graph.Graph{Stage: graph.Float}, &graph.Node{Name: "layer", Op: e.Op, Attrs: e.Attrs}
 	for slot, shape := range e.Shapes {
 		if n.Inputs = append(n.Inputs, nil); shape == nil {
@@ -98,7 +105,7 @@ func (e example) float() *graph.Graph {
 		for i := range values {
 			if slot == 0 {
 				values[i] *= 4
-			} else if slot == graph.SlotVariance || e.Op == graph.Div {
+			} else if slot == graph.SlotVariance || slices.Contains([]graph.Op{graph.Div, graph.Remainder, graph.FMod}, e.Op) {
 				values[i] += 2
 			}
 			if slot == 0 && slices.Contains([]graph.Op{graph.Sqrt, graph.Log, graph.Reciprocal, graph.Pow}, e.Op) {
@@ -116,7 +123,7 @@ func (e example) float() *graph.Graph {
 
 // quantized puts learned quantizers around the layer, and on its weights. Each clamps some values.
 func (e example) quantized() *graph.Graph {
-	g := e.float()
+	g := e.untyped()
 	layer := g.Find("layer")
 	g.Stage, g.Nodes = graph.Prepared, g.Nodes[:len(g.Nodes)-1]
 	observe := func(n *graph.Node, values []float32, o *graph.Observer) *graph.Node {
@@ -147,7 +154,7 @@ func (e example) quantized() *graph.Graph {
 		}
 	}
 	g.Outputs[0].Node = observe(g.Add(layer), e.Y, &graph.Observer{Zero: 9})
-	return g
+	return typed(g)
 }
 
 // withInputs turns the parameters that the layer reads as activations into inputs, and gives their values.

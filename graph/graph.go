@@ -65,6 +65,8 @@ type Node struct {
 	Value *Tensor
 	// Observer is the state of an Observe. Nodes that must have one scale share it.
 	Observer *Observer
+	// Element is set when the node gives integers or booleans instead of floats.
+	Element DType
 	// Codes is set when the node gives uint8 codes instead of floats.
 	Codes *quant.Params
 	// Channels is set too if each channel of the codes has its own scale and zero point. See Type.
@@ -132,7 +134,7 @@ func (g *Graph) Clone() *Graph {
 		}
 		twin := &Node{
 			Name: n.Name, Op: n.Op, Attrs: n.Attrs.clone(), //nolint:staticcheck // n.clone would read as a copy of the node
-			Value: n.Value.Clone(), Observer: observers[n.Observer], Codes: clonePointer(n.Codes), Channels: slices.Clone(n.Channels),
+			Value: n.Value.Clone(), Observer: observers[n.Observer], Element: n.Element, Codes: clonePointer(n.Codes), Channels: slices.Clone(n.Channels),
 		}
 		for _, in := range n.Inputs {
 			twin.Inputs = append(twin.Inputs, nodes[in])

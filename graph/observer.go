@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -114,14 +115,13 @@ func checkObserve(n *Node) error {
 	return checkScales(o.Bits, o.Scales)
 }
 
-func observeShape(n *Node, in [][]int) ([]int, error) {
-	if o := n.Observer; o.PerChannel {
-		if o.Axis < 0 || o.Axis >= len(in[0]) || len(o.Scales) > 0 && len(o.Scales) != in[0][o.Axis] {
-			return nil, fmt.Errorf("%d scales do not fit axis %d of %v", len(o.Scales), o.Axis, in[0])
-		}
+func observeShape(c shapeCall) (size.Shape, error) {
+	o, x := c.Observer, c.in[0].Ints()
+	if o.PerChannel && (o.Axis < 0 || o.Axis >= len(x) || len(o.Scales) > 0 && len(o.Scales) != x[o.Axis]) {
+		return nil, fmt.Errorf("%d scales do not fit axis %d of %v", len(o.Scales), o.Axis, x)
 	}
-	if count := len(n.Observer.Compensation); count > 0 && (!n.Observer.Weight || count != Elements(in[0])) {
-		return nil, fmt.Errorf("a compensation for %d weights does not fit %v", count, in[0])
+	if count := len(o.Compensation); count > 0 && (!o.Weight || count != Elements(x)) {
+		return nil, fmt.Errorf("a compensation for %d weights does not fit %v", count, x)
 	}
-	return in[0], nil
+	return c.in[0], nil
 }

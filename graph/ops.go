@@ -2,8 +2,10 @@ package graph
 
 // Op is an operation. Its value is its name in tables and files.
 //
-// In a converted model an operation works in integers when its first operand gives codes, by the
+// In a converted model an operation is quantized when its first operand gives codes, by the
 // formulas of package quant, and in float otherwise.
+//
+// On integers, arithmetic is exact and wraps around at their width, as in ONNX. Operands must have one type: see Cast.
 type Op string
 
 // Sources, and the borders between floats and codes.
@@ -13,7 +15,7 @@ const (
 	Input Op = "input"
 	// Param is a stored tensor, which training changes if it is Trainable.
 	Param Op = "param"
-	// Size is the one number Alpha, of the shape (1), for Sizes to replace.
+	// Size is the one Number, of the shape (1), for Sizes to replace.
 	Size Op = "size"
 	// Observe gathers statistics of its operand and fake-quantizes it.
 	Observe Op = "observe"
@@ -21,6 +23,8 @@ const (
 	Quantize Op = "quantize"
 	// Dequantize gives floats from codes.
 	Dequantize Op = "dequantize"
+	// Cast gives its operand as the Element of the node, or as floats if that is empty. See DType.FromFloat.
+	Cast Op = "cast"
 )
 
 // Layers. Their operands stand in the slots below. A weighted layer that fills the slots of batch
@@ -96,7 +100,8 @@ const (
 	Dropout Op = "dropout"
 )
 
-// Functions of two values, which broadcast as in NumPy and may have Clip. Div is float only.
+// Functions of two values, which broadcast as in NumPy and may have Clip. Div has no form on codes. On integers it
+// rounds toward zero, and a divisor of 0 is an error.
 const (
 	Add Op = "add"
 	Sub Op = "sub"
@@ -104,7 +109,7 @@ const (
 	Div Op = "div"
 )
 
-// More functions of values that broadcast, which are float only. Comparisons give 1 or 0.
+// More functions of values that broadcast, which have no form on codes. Comparisons give Bool.
 const (
 	Pow         Op = "pow"
 	Minimum     Op = "minimum"
@@ -112,11 +117,23 @@ const (
 	Equal       Op = "equal"
 	Less        Op = "less"
 	LessOrEqual Op = "less_or_equal"
-	// Where gives its third operand where its first is 0, and elsewhere its second.
+	// Remainder has the sign of the divisor, and FMod that of the dividend. Both are exact.
+	Remainder Op = "remainder"
+	FMod      Op = "fmod"
+	// Where gives its second operand where its first is true, and elsewhere its third.
 	Where Op = "where"
 )
 
-// Operations along any axes, which are float only.
+// Functions of the bits of two integers, which broadcast.
+const (
+	BitwiseAnd Op = "bitwise_and"
+	BitwiseOr  Op = "bitwise_or"
+	BitwiseXor Op = "bitwise_xor"
+	ShiftLeft  Op = "shift_left"
+	ShiftRight Op = "shift_right"
+)
+
+// Operations along any axes, which have no form on codes.
 const (
 	// The reductions leave the axes Dims with the size 1, or Drop them. ArgMax has one, and gives the first index.
 	ReduceSum  Op = "reduce_sum"
@@ -132,7 +149,7 @@ const (
 	GroupNorm Op = "group_norm"
 	// MatMul multiplies the matrices in the last two axes of its operands. The axes before them broadcast.
 	MatMul Op = "matmul"
-	// Take is a Gather whose indices are its second operand, rounded toward zero. Their axes take the place of Axis.
+	// Take is a Gather whose indices are its second operand, and may count from the end. Their axes take the place of Axis.
 	// Dims lists the indices that are padding: what they take gets no gradient.
 	Take Op = "take"
 	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.

@@ -3,7 +3,6 @@ package graph
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 
@@ -37,7 +36,7 @@ func (n *Node) Kind() string {
 // Module names n as PyTorch would, with all that is fused into it: "ConvBnReLU2d", "QuantizedAddReLU".
 func (n *Node) Module() string {
 	kind, name := n.Kind(), ""
-	takesCodes := len(n.Inputs) > 0 && n.Inputs[0].Type().IsCodes() && specs[n.Op].domain != fromCodes
+	takesCodes := len(n.Inputs) > 0 && n.Inputs[0].Type().IsCodes() && n.Op != Dequantize
 	if takesCodes && n.Op != Quantize {
 		name = "Quantized"
 	}
@@ -91,7 +90,11 @@ func (g *Graph) String() string {
 		fmt.Fprintf(table, "%s\tOutput(%s)\t\t\n", out.Name, out.Node.Name)
 	}
 	_ = table.Flush() // a strings.Builder takes every write
-	return regexp.MustCompile(` +\n`).ReplaceAllString(text.String(), "\n")
+	var trimmed strings.Builder
+	for line := range strings.Lines(text.String()) { // package regexp would add 300 kB to a program that only infers
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return trimmed.String()
 }
 
 // holdsWeights reports whether n only passes a parameter on to its layer.

@@ -1,6 +1,10 @@
 package graph
 
-import "math"
+import (
+	"math"
+
+	"github.com/qatkit/qatkit/graph/size"
+)
 
 // Alignment maps the positions of a resized axis to those of its source. The names are ONNX's.
 type Alignment string
@@ -39,13 +43,22 @@ type Sample struct {
 	Weight    float32
 }
 
-// scaled gives the size of a spatial axis after resizing, and its ratio to the size before.
-func (r *Resampling) scaled(axis, size int) (int, float64) {
-	if r.Sizes != nil {
-		return r.Sizes[axis], float64(r.Sizes[axis]) / float64(size)
+// Scaled gives the size of an axis that is resized by a factor. Runtimes find it in float32.
+func Scaled(axis, factor size.Expr) size.Expr {
+	product := size.Apply("*", axis, factor)
+	if !product.IsWhole() {
+		product = size.Apply("f32", product)
 	}
-	factor := r.Factors[min(axis, len(r.Factors)-1)]
-	return int(min(float64(float32(size)*factor), math.MaxInt32)), float64(factor)
+	return size.Apply("floor", product)
+}
+
+// scaled gives the size of a spatial axis after resizing, and its ratio to the size before.
+func (r *Resampling) scaled(axis, before int) (int, float64) {
+	if r.Sizes != nil {
+		return r.Sizes[axis], float64(r.Sizes[axis]) / float64(before)
+	}
+	factor := float64(r.Factors[min(axis, len(r.Factors)-1)])
+	return Scaled(size.Of(before), size.Of(factor)).Int(), factor
 }
 
 // Samples lists the positions of a spatial axis whose input has the given size.

@@ -1,10 +1,11 @@
 package graph
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/qatkit/qatkit/graph/size"
 )
 
 // Limits on one tensor, far above real use. They keep index arithmetic from overflowing.
@@ -72,150 +73,77 @@ func (g *Graph) Shapes(inputs map[string][]int) (map[*Node][]int, error) {
 // Shape gives the shape of a verified node from those of its operands, slot by slot. It takes the settings as they
 // are: see At.
 func (n *Node) Shape(operands ...[]int) ([]int, error) {
-	shape, err := specs[n.Op].shape(n, operands)
+	in := make([]size.Shape, len(operands))
+	for slot, shape := range operands {
+		in[slot] = size.Fixed(shape...)
+	}
+	shape, err := shapeCall{Node: n, in: in}.shape()
 	if err != nil {
 		return nil, err
 	}
-	if n.Type().IsPerChannel() && (len(shape) < 2 || shape[1] != len(n.Channels)) {
-		return nil, fmt.Errorf("%d scales do not fit axis 1 of %v", len(n.Channels), shape)
+	return shape.Ints(), nil
+}
+
+// SymbolicShape is Shape for sizes that are expressions over those of the model's inputs. It checks their nominal values.
+func (n *Node) SymbolicShape(inputs []size.Shape, operands ...size.Shape) (size.Shape, error) {
+	nominal := make([][]int, len(inputs))
+	for i, shape := range inputs {
+		nominal[i] = shape.Ints()
 	}
-	return shape, CheckShape(shape)
-}
-
-// ResolveAxis turns an axis that may count from the end into an index of a shape.
-func ResolveAxis(axis int, shape []int) (int, error) {
-	if axis < -len(shape) || axis >= len(shape) {
-		return 0, fmt.Errorf("shape %v has no axis %d", shape, axis)
-	}
-	return (axis + len(shape)) % len(shape), nil
-}
-
-func inputShape(n *Node, _ [][]int) ([]int, error) {
-	if n.Dims == nil {
-		return nil, errors.New("the model has seen no data, so give this input a shape")
-	}
-	return n.Dims, nil
-}
-
-func paramShape(n *Node, _ [][]int) ([]int, error) { return n.Value.Shape, nil }
-
-func sameShape(_ *Node, in [][]int) ([]int, error) { return in[0], nil }
-
-func softmaxShape(n *Node, in [][]int) ([]int, error) {
-	_, err := ResolveAxis(n.Axis, in[0])
-	return in[0], err
-}
-
-func sizeShape(*Node, [][]int) ([]int, error) { return []int{1}, nil }
-
-func expandShape(n *Node, in [][]int) ([]int, error) {
-	return broadcastShape(n, [][]int{in[0], n.Dims})
-}
-
-func broadcastShape(_ *Node, in [][]int) (shape []int, _ error) {
-	for _, next := range in {
-		shape = append(slices.Repeat([]int{1}, max(len(next)-len(shape), 0)), shape...)
-		tail := shape[len(shape)-len(next):]
-		for i, size := range next {
-			if size != tail[i] && size != 1 && tail[i] != 1 {
-				return nil, fmt.Errorf("shapes %v and %v do not broadcast", in[0], next)
-			}
-			tail[i] = max(tail[i], size)
-		}
-	}
-	return shape, nil
-}
-
-func concatShape(n *Node, in [][]int) ([]int, error) {
-	axis, err := ResolveAxis(n.Axis, in[0])
+	sized, err := n.At(nominal)
 	if err != nil {
 		return nil, err
 	}
-	shape := slices.Clone(in[0])
-	for _, next := range in[1:] {
-		if len(next) != len(shape) || !slices.Equal(next[:axis], shape[:axis]) || !slices.Equal(next[axis+1:], shape[axis+1:]) {
-			return nil, fmt.Errorf("shapes %v and %v may differ only along axis %d", in[0], next, axis)
+	c := shapeCall{Node: sized, in: operands, settings: map[int]size.Expr{}}
+	for i, text := range n.Sizes {
+		if text != "" {
+			c.settings[i], _ = size.Parse(text, inputs) // which At has read
 		}
-		shape[axis] += next[axis]
 	}
-	return shape, nil
+	shape, err := c.shape()
+	shape = slices.Clone(shape)
+	for axis := range shape {
+		shape[axis] = shape[axis].AsSize()
+	}
+	return shape, err
 }
 
-func sliceShape(n *Node, in [][]int) ([]int, error) {
-	shape := slices.Clone(in[0])
-	var sliced [MaxRank]bool
-	for _, span := range n.Spans {
-		axis, err := ResolveAxis(span.Axis, shape)
-		if err != nil {
-			return nil, err
-		}
-		if sliced[axis] {
-			return nil, fmt.Errorf("axis %d is sliced twice", axis)
-		}
-		sliced[axis] = true
-		_, shape[axis] = span.Resolve(shape[axis])
-	}
-	return shape, nil
+// shapeCall is what a shape rule is given. A rule does not change the shapes of the operands.
+type shapeCall struct {
+	*Node
+	in []size.Shape
+	// settings has those that are expressions, by their place in Sizes.
+	settings map[int]size.Expr
 }
 
-func gatherShape(n *Node, in [][]int) ([]int, error) {
-	axis, err := ResolveAxis(n.Axis, in[0])
-	if err != nil {
+func (c shapeCall) shape() (size.Shape, error) {
+	shape, err := specs[c.Op].shape(c)
+	switch {
+	case err != nil:
 		return nil, err
+	case c.Type().IsPerChannel() && (len(shape) < 2 || shape[1].Int() != len(c.Channels)):
+		return nil, fmt.Errorf("%d scales do not fit axis 1 of %v", len(c.Channels), shape)
+	case slices.ContainsFunc(shape, func(e size.Expr) bool { return e.Value > MaxElements }):
+		return nil, fmt.Errorf("an axis has more than the limit of %d elements", MaxElements)
 	}
-	shape := slices.Clone(in[0])
-	if len(n.Dims) == 0 || slices.Min(n.Dims) < -shape[axis] || slices.Max(n.Dims) >= shape[axis] {
-		return nil, fmt.Errorf("its indices are not within axis %d of %v", axis, shape)
-	}
-	shape[axis] = len(n.Dims)
-	return shape, nil
+	return shape, CheckShape(shape.Ints())
 }
 
-func padShape(n *Node, in [][]int) ([]int, error) {
-	shape := slices.Clone(in[0])
-	if len(n.Pad.Before) > len(shape) {
-		return nil, fmt.Errorf("shape %v has fewer than the %d axes to pad", shape, len(n.Pad.Before))
+// setting gives the expression for a place in Sizes, or else its plain value.
+func (c shapeCall) setting(place int, plain size.Expr) size.Expr {
+	if e, varies := c.settings[place]; varies {
+		return e
 	}
-	tail := shape[len(shape)-len(n.Pad.Before):]
-	for i := range tail {
-		tail[i] += n.Pad.Before[i] + n.Pad.After[i]
-	}
-	return shape, nil
+	return plain
 }
 
-func reshapeShape(n *Node, in [][]int) ([]int, error) {
-	shape := slices.Clone(n.Dims)
-	for i, size := range shape {
-		if size == 0 && i < len(in[0]) {
-			shape[i] = in[0][i]
-		}
+// dims gives Dims, where Sizes replaces those.
+func (c shapeCall) dims() size.Shape {
+	dims := size.Fixed(c.Dims...)
+	for i := range dims {
+		dims[i] = c.setting(i, dims[i])
 	}
-	if rest := slices.Index(shape, -1); rest >= 0 {
-		if shape[rest] = 1; CheckShape(shape) == nil {
-			shape[rest] = Elements(in[0]) / Elements(shape)
-		}
-	}
-	if CheckShape(shape) != nil || Elements(shape) != Elements(in[0]) {
-		return nil, fmt.Errorf("shape %v cannot become %v", in[0], n.Dims)
-	}
-	return shape, nil
+	return dims
 }
 
-func flattenShape(n *Node, in [][]int) ([]int, error) {
-	axis, err := ResolveAxis(n.Axis, in[0])
-	if err != nil {
-		return nil, err
-	}
-	return append(slices.Clone(in[0][:axis]), Elements(in[0][axis:])), nil
-}
-
-func transposeShape(n *Node, in [][]int) ([]int, error) {
-	if len(n.Dims) != len(in[0]) {
-		return nil, fmt.Errorf("the order %v does not fit the shape %v", n.Dims, in[0])
-	}
-	shape := make([]int, len(n.Dims))
-	for i, axis := range n.Dims {
-		shape[i] = in[0][axis]
-	}
-	return shape, nil
-}
+func (c shapeCall) axis(axis int) (int, error) { return ResolveAxis(axis, c.in[0].Ints()) }

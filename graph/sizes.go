@@ -42,7 +42,7 @@ func (n *Node) settings() (settings []any) {
 			settings = append(settings, &n.Resize.Factors[i])
 		}
 	case n.Op == Size:
-		settings = append(settings, &n.Alpha)
+		settings = append(settings, &n.Number)
 	case n.Op == Choose:
 		settings = append(settings, &n.Axis)
 	}
@@ -70,6 +70,8 @@ func (n *Node) At(inputs [][]int) (*Node, error) {
 		switch setting := settings[i].(type) {
 		case *float32:
 			*setting = float32(v)
+		case *float64:
+			*setting = v
 		case *int:
 			*setting = size.Narrow(v)
 		}

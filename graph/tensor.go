@@ -8,19 +8,6 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// DType is the type in which a tensor is stored.
-type DType string
-
-// The stored types.
-const (
-	F32  DType = "f32"
-	BF16 DType = "bf16"
-	F16  DType = "f16"
-	I8   DType = "int8"
-	U8   DType = "uint8"
-	I32  DType = "int32"
-)
-
 // Tensor is a stored, row-major array. The slice that matches DType holds its elements.
 type Tensor struct {
 	DType DType
@@ -30,6 +17,7 @@ type Tensor struct {
 	Int8s  []int8
 	Uint8s []uint8
 	Int32s []int32
+	Int64s []int64
 
 	// Scales has one entry per output channel of int8 weights, and Bits is their width. Zeros is nil
 	// unless imported weights have zero points, and then has one per output channel too.
@@ -43,6 +31,14 @@ func Floats(values []float32, shape ...int) *Tensor {
 	return &Tensor{DType: F32, Shape: shape, Floats: values}
 }
 
+// Scalar gives the tensor of shape (1) that holds x for a node with some Element.
+func Scalar(element DType, x float64) *Tensor {
+	if element.Storage() == I64 {
+		return &Tensor{DType: I64, Shape: []int{1}, Int64s: []int64{element.FromFloat(x)}}
+	}
+	return Floats([]float32{float32(x)}, 1)
+}
+
 // Elements gives the number of elements of a shape.
 func Elements(shape []int) int {
 	count := 1
@@ -52,23 +48,6 @@ func Elements(shape []int) int {
 	return count
 }
 
-// IsFloat reports whether tensors of this type keep their elements in Floats.
-func (d DType) IsFloat() bool { return d == F32 || d == BF16 || d == F16 }
-
-// Size gives the bytes of one stored element, or 0 for an unknown type.
-func (d DType) Size() int {
-	switch d {
-	case I8, U8:
-		return 1
-	case BF16, F16:
-		return 2
-	case F32, I32:
-		return 4
-	default:
-		return 0
-	}
-}
-
 // Clone gives a copy that shares nothing with t, or nil for nil.
 func (t *Tensor) Clone() *Tensor {
 	if t == nil {
@@ -76,7 +55,7 @@ func (t *Tensor) Clone() *Tensor {
 	}
 	return &Tensor{
 		DType: t.DType, Shape: slices.Clone(t.Shape), Floats: slices.Clone(t.Floats),
-		Int8s: slices.Clone(t.Int8s), Uint8s: slices.Clone(t.Uint8s), Int32s: slices.Clone(t.Int32s),
+		Int8s: slices.Clone(t.Int8s), Uint8s: slices.Clone(t.Uint8s), Int32s: slices.Clone(t.Int32s), Int64s: slices.Clone(t.Int64s),
 		Scales: slices.Clone(t.Scales), Zeros: slices.Clone(t.Zeros), Bits: t.Bits,
 	}
 }
@@ -88,7 +67,7 @@ func (t *Tensor) validate() error {
 	if err := CheckShape(t.Shape); err != nil {
 		return err
 	}
-	held := map[DType]int{I8: len(t.Int8s), U8: len(t.Uint8s), I32: len(t.Int32s)}[t.DType]
+	held := map[DType]int{I8: len(t.Int8s), U8: len(t.Uint8s), I32: len(t.Int32s), I64: len(t.Int64s)}[t.DType]
 	if t.DType.IsFloat() {
 		held = len(t.Floats)
 	}

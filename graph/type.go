@@ -12,6 +12,8 @@ import (
 
 // Type says how a value holds its numbers. The zero value is floats.
 type Type struct {
+	// Element is set for integers and booleans, which are exact and never quantized.
+	Element DType
 	// Codes is set for uint8 codes.
 	Codes *quant.Params
 	// Channels is set if each index of axis 1 has its own scale and zero point. Codes then holds the
@@ -29,14 +31,14 @@ func PerChannel(channels []quant.Params) Type {
 	for c := range channels {
 		channels[c].Lo, channels[c].Hi = 0, all.Hi
 	}
-	return Type{&all, channels}
+	return Type{Codes: &all, Channels: channels}
 }
 
 // Type gives the type of the value of n.
-func (n *Node) Type() Type { return Type{n.Codes, n.Channels} }
+func (n *Node) Type() Type { return Type{n.Element, n.Codes, n.Channels} }
 
-// SetType sets the Codes and the Channels of n.
-func (n *Node) SetType(t Type) { n.Codes, n.Channels = t.Codes, t.Channels }
+// SetType sets the Element, the Codes and the Channels of n.
+func (n *Node) SetType(t Type) { n.Element, n.Codes, n.Channels = t.Element, t.Codes, t.Channels }
 
 // IsPerChannel reports whether values of this type are codes with a scale for each channel.
 func (t Type) IsPerChannel() bool { return len(t.Channels) > 0 }
@@ -50,31 +52,37 @@ func (t Type) At(channel int) quant.Params {
 }
 
 // IsFloat reports whether values of this type are float32.
-func (t Type) IsFloat() bool { return t.Codes == nil }
+func (t Type) IsFloat() bool { return t.Codes == nil && t.Element == "" }
+
+// IsInteger reports whether values of this type are integers or booleans.
+func (t Type) IsInteger() bool { return t.Element != "" }
 
 // IsCodes reports whether values of this type are uint8 codes.
-func (t Type) IsCodes() bool { return !t.IsFloat() }
+func (t Type) IsCodes() bool { return t.Codes != nil }
 
-// DType gives the type of an element: F32 or U8.
+// DType gives the type in which a running model holds an element: U8 for codes, and otherwise F32 or I64.
 func (t Type) DType() DType {
-	if t.IsFloat() {
-		return F32
+	if t.IsCodes() {
+		return U8
 	}
-	return U8
+	return t.Element.Storage()
 }
 
 func (t Type) validate() error {
+	if t.IsInteger() && (t.Element.Size() == 0 || t.Element.IsFloat() || t.IsCodes()) {
+		return fmt.Errorf("its type %q is not one of integers, or it has a scale too", t.Element)
+	}
 	for c, p := range t.Channels {
 		if !(p.Scale >= quant.MinScale) {
 			return fmt.Errorf("the scale %v of channel %d is not a number of at least %v", p.Scale, c, quant.MinScale)
 		}
 	}
 	if t.IsPerChannel() {
-		if same := PerChannel(slices.Clone(t.Channels)); t.IsFloat() || *t.Codes != *same.Codes || !slices.Equal(t.Channels, same.Channels) {
+		if same := PerChannel(slices.Clone(t.Channels)); !t.IsCodes() || *t.Codes != *same.Codes || !slices.Equal(t.Channels, same.Channels) {
 			return errors.New("its codes do not sum up its channels, as graph.PerChannel has them do")
 		}
 	}
-	if t.IsFloat() {
+	if !t.IsCodes() {
 		return nil
 	}
 	return t.Codes.Validate()
@@ -83,10 +91,10 @@ func (t Type) validate() error {
 // rectifies reports whether t is codes of which none stands for a value below 0.
 func (t Type) rectifies() bool { return t.IsCodes() && t.Codes.Lo == t.Codes.Zero }
 
-// String gives the width, the scale and the zero point of codes, and nothing for floats.
+// String gives the width, the scale and the zero point of codes, the name of an integer type, and nothing for floats.
 func (t Type) String() string {
-	if t.IsFloat() {
-		return ""
+	if !t.IsCodes() {
+		return string(t.Element)
 	}
 	if t.IsPerChannel() {
 		least := slices.MinFunc(t.Channels, func(a, b quant.Params) int { return cmp.Compare(a.Scale, b.Scale) })

@@ -48,21 +48,29 @@ func (g *Graph) Verify() error {
 	return err
 }
 
-func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
-	r, known := specs[n.Op]
-	switch {
+// checkOperands makes sure of the operands and settings that every rule of the operation takes for granted.
+func (n *Node) checkOperands() error {
+	switch r, known := specs[n.Op]; {
 	case !known:
 		return errors.New("the operation is unknown")
-	case n.Name == "" || earlier[n.Name] != nil:
-		return errors.New("it needs a name of its own")
-	case !slices.Contains(r.stages, g.Stage):
-		return fmt.Errorf("a %s model cannot hold this operation", g.Stage)
-	case g.Stage == Converted && n.Normalizes():
-		return errors.New("a converted model must have its batch norm folded")
 	case len(n.Inputs) < r.needs || slices.Contains(n.Inputs[:r.needs], nil):
 		return fmt.Errorf("it needs %d operands", r.needs)
 	case len(n.Inputs) > r.takes:
 		return fmt.Errorf("it takes %d operands, not %d", r.takes, len(n.Inputs))
+	default:
+		return r.check(n)
+	}
+}
+
+func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
+	r, known := specs[n.Op]
+	switch {
+	case n.Name == "" || earlier[n.Name] != nil:
+		return errors.New("it needs a name of its own")
+	case known && !slices.Contains(r.stages, g.Stage):
+		return fmt.Errorf("a %s model cannot hold this operation", g.Stage)
+	case g.Stage == Converted && n.Normalizes():
+		return errors.New("a converted model must have its batch norm folded")
 	case n.Clip != nil && !(n.Clip.Lo <= n.Clip.Hi):
 		return fmt.Errorf("its bounds [%v, %v] are not in order", n.Clip.Lo, n.Clip.Hi)
 	}
@@ -71,10 +79,10 @@ func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
 			return fmt.Errorf("its operand %q does not come before it", in.Name)
 		}
 	}
-	if err := cmp.Or(r.check(n), n.checkSizes(), n.checkWhole()); err != nil {
+	if err := cmp.Or(n.checkOperands(), n.checkSizes(), n.Type().validate()); err != nil {
 		return err
 	}
-	return cmp.Or(verifyDomain(n, r.domain), verifyChannels(n))
+	return cmp.Or(r.types.verify(n), verifyChannels(n))
 }
 
 // verifyChannels allows codes with a scale for each channel only to layers, to moves and at the borders
@@ -88,41 +96,4 @@ func verifyChannels(n *Node) error {
 		return nil
 	}
 	return errors.New("it cannot take or give these codes with a scale for each channel; dequantize them")
-}
-
-func verifyDomain(n *Node, d domain) error {
-	if err := n.Type().validate(); err != nil || d == source {
-		return err
-	}
-	takes, gives := n.Inputs[0].Type().IsCodes(), n.Type().IsCodes()
-	for _, in := range n.Activations() {
-		if (in.Type().IsCodes()) != takes {
-			return errors.New("it mixes codes and floats")
-		}
-		if in.Op == Param && !takes && !in.Value.DType.IsFloat() {
-			return fmt.Errorf("its operand %q is %s without a scale", in.Name, in.Value.DType)
-		}
-	}
-	if !d.allows(takes, gives) {
-		kind := map[bool]string{false: "floats", true: "codes"}
-		return fmt.Errorf("it cannot turn %s into %s", kind[takes], kind[gives])
-	}
-	return nil
-}
-
-func (d domain) allows(takesCodes, givesCodes bool) bool {
-	switch d {
-	case either:
-		return takesCodes == givesCodes
-	case accumulates:
-		return takesCodes || !givesCodes
-	case codes:
-		return takesCodes && givesCodes
-	case toCodes:
-		return givesCodes
-	case fromCodes:
-		return takesCodes && !givesCodes
-	default:
-		return !takesCodes && !givesCodes
-	}
 }

@@ -3,6 +3,8 @@ package graph
 import (
 	"fmt"
 	"slices"
+
+	"github.com/qatkit/qatkit/graph/size"
 )
 
 // Same asks for the padding that makes the output the input's size, divided by the stride (or
@@ -89,50 +91,50 @@ func (w *Window) Axes(spatial []int, transposed bool) ([]Axis, error) {
 		return nil, fmt.Errorf("a window of %d axes does not fit the size %v", len(w.Size), spatial)
 	}
 	axes := make([]Axis, len(spatial))
-	for i, size := range spatial {
+	for i, in := range spatial {
 		a := w.Axis(i)
-		a.In = size
-		if transposed {
-			w.spread(&a, entry(w.Extra, i, 0))
-		} else {
-			w.slide(&a)
+		if a.In, a.Out = in, w.output(i, size.Of(in), transposed).Int(); a.In < 1 || a.Out < 1 {
+			return nil, w.tooLarge(spatial)
 		}
-		if a.In < 1 || a.Out < 1 {
-			return nil, fmt.Errorf("spatial size %v is too small for the window %v; give a larger input", spatial, w.Size)
+		if w.Same != "" {
+			total := (a.Out-1)*a.Stride + a.Reach() - a.In
+			if transposed {
+				total = a.Reach() + entry(w.Extra, i, 0) - a.Stride
+			}
+			w.split(&a, max(total, 0))
 		}
 		axes[i] = a
 	}
 	return axes, nil
 }
 
+func (w *Window) tooLarge(spatial []int) error {
+	return fmt.Errorf("spatial size %v is too small for the window %v; give a larger input", spatial, w.Size)
+}
+
+// output gives the size of spatial axis i of the result, which is below 1 if the window does not fit.
+func (w *Window) output(i int, in size.Expr, transposed bool) size.Expr {
+	a := w.Axis(i)
+	stride, plus := size.Of(a.Stride), func(v int) size.Expr { return in.Plus(size.Of(v)) }
+	switch {
+	case transposed && w.Same != "":
+		return in.Times(stride)
+	case transposed:
+		return plus(-1).Times(stride).Plus(size.Of(a.Reach() + entry(w.Extra, i, 0) - a.Before - a.After))
+	case w.Same != "":
+		return plus(a.Stride - 1).Over(stride)
+	case !w.Ceil:
+		return plus(a.Before + a.After - a.Reach() + a.Stride).Over(stride)
+	}
+	last := plus(a.Before + a.After - a.Reach() + a.Stride - 1).Over(stride)
+	if a.Reach()-a.After >= a.Stride { // so that the last window starts inside the input
+		return last.Plus(size.Of(1))
+	}
+	return last.Plus(size.Less(last.Times(stride), plus(a.Before)))
+}
+
 // Reach gives the distance from the first tap to just past the last.
 func (a Axis) Reach() int { return (a.Size-1)*a.Dilation + 1 }
-
-func (w *Window) slide(a *Axis) {
-	if w.Same != "" {
-		w.split(a, max((a.In-1)/a.Stride*a.Stride+a.Reach()-a.In, 0))
-	}
-	room := a.In + a.Before + a.After - a.Reach()
-	if w.Ceil {
-		room += a.Stride - 1
-	}
-	if room < 0 {
-		return
-	}
-	a.Out = room/a.Stride + 1
-	if w.Ceil && (a.Out-1)*a.Stride >= a.In+a.Before {
-		a.Out--
-	}
-}
-
-func (w *Window) spread(a *Axis, extra int) {
-	full := (a.In-1)*a.Stride + a.Reach() + extra
-	if w.Same != "" {
-		w.split(a, max(full-a.In*a.Stride, 0))
-		full = max(full, a.In*a.Stride) // a kernel below the stride leaves a gap after the last input too
-	}
-	a.Out = full - a.Before - a.After
-}
 
 func (w *Window) split(a *Axis, total int) {
 	a.Before, a.After = total/2, total-total/2

@@ -108,13 +108,14 @@ type Port struct {
 	// Shape is the one that the model was made with, or nil if it has none. Other batch sizes work
 	// too, and other spatial sizes where the layers allow.
 	Shape []int
-	// Type says which slice of a Tensor holds the elements: graph.F32, graph.U8 or graph.I8.
+	// Type says which slice of a Tensor takes the elements: graph.F32, or for raw codes graph.U8 or graph.I8.
 	Type graph.DType
 	// Codes gives raw codes their meaning, and is nil for floats. It describes uint8 codes: an int8
 	// code is 128 lower.
 	Codes *quant.Params
-	// Whole is set if Floats holds integers, such as tokens, or truths as 0 and 1.
-	Whole graph.Whole
+	// Whole is the type of a port of whole numbers, such as graph.I64 for tokens or graph.Bool, and otherwise empty.
+	// Int64s holds those exactly.
+	Whole graph.DType
 }
 
 // Inputs describes what the model takes.
@@ -129,7 +130,9 @@ func describe(ports []engine.Port) []Port {
 		if p.Shape = slices.Clone(p.Shape); p.Codes != nil {
 			p.Codes = new(*p.Codes)
 		}
-		described[i] = Port(p)
+		if described[i] = (Port{Name: p.Name, Shape: p.Shape, Type: p.Type, Codes: p.Codes}); p.IsInteger() {
+			described[i].Type, described[i].Whole = graph.F32, p.Type
+		}
 	}
 	return described
 }

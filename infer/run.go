@@ -18,6 +18,9 @@ type Tensor struct {
 	Floats []float32
 	Uint8s []uint8
 	Int8s  []int8
+	// Int64s holds integers of any width exactly, a uint64 by its bits, and booleans as 0 and 1. An input may have them
+	// in Floats instead, if they are below 2²⁴. An output has them in both.
+	Int64s []int64
 }
 
 // Run gives the output of a model that has one input and one output.
@@ -65,7 +68,9 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 		return errors.New("the map of outputs is nil: make one")
 	}
 	for _, f := range m.fixed {
-		if err := f.Check(inputs[f.Name].Floats); err != nil {
+		given := engine.Tensor{Floats: inputs[f.Name].Floats, Int64s: inputs[f.Name].Int64s}
+		var room [1]float32
+		if err := f.Check(given.AppendValues(room[:0], nil)); err != nil {
 			return &InputError{err}
 		}
 	}
@@ -99,7 +104,7 @@ func (m *Model) takes(name string) bool {
 }
 
 func sameMemory(a, b Tensor) bool {
-	return sameStart(a.Floats, b.Floats) || sameStart(a.Uint8s, b.Uint8s) || sameStart(a.Int8s, b.Int8s)
+	return sameStart(a.Floats, b.Floats) || sameStart(a.Uint8s, b.Uint8s) || sameStart(a.Int8s, b.Int8s) || sameStart(a.Int64s, b.Int64s)
 }
 
 func sameStart[T any](a, b []T) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }

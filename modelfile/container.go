@@ -202,14 +202,15 @@ func readContent(header []byte, body io.Reader, size int64) (*container, error) 
 	if json.Unmarshal(fields[metadataKey], &meta) != nil || meta.Format != formatName {
 		return nil, fmt.Errorf("%w: it is a safetensors file without a graph; export the model to ONNX instead, or load the weights with nn.LoadState", ErrNotModel)
 	}
-	if err := checkVersion(meta.Version); err != nil {
+	version, err := parseVersion(meta.Version)
+	if err != nil {
 		return nil, err
 	}
 	arrays, err := readArrays(fields, body, size)
 	if err != nil {
 		return nil, err
 	}
-	return &container{graph: meta.Graph, arrays: arrays}, nil
+	return &container{version, meta.Graph, arrays}, nil
 }
 
 // readArrays reads those that the fields of a header list, from a body of a size.
@@ -236,17 +237,6 @@ func readArrays(fields map[string]json.RawMessage, body io.Reader, size int64) (
 	return arrays, nil
 }
 
-func checkVersion(text string) error {
-	version, err := strconv.Atoi(text)
-	if err != nil || version < 1 {
-		return fmt.Errorf("the format version %q is unknown", text)
-	}
-	if version > Version {
-		return fmt.Errorf("%w: it has format version %d, and this program reads up to version %d; upgrade qatkit", ErrNewer, version, Version)
-	}
-	return nil
-}
-
 // storageOrder sorts the tensors by their place, and checks that they fill size bytes exactly.
 func storageOrder(entries map[string]entry, size int64) ([]string, error) {
 	keys := slices.Sorted(maps.Keys(entries))
@@ -267,4 +257,15 @@ func storageOrder(entries map[string]entry, size int64) ([]string, error) {
 		return nil, damaged("it holds %d bytes of tensors where its header lists %d", size, end)
 	}
 	return keys, nil
+}
+
+func parseVersion(text string) (int, error) {
+	version, err := strconv.Atoi(text)
+	if err != nil || version < 1 {
+		return 0, fmt.Errorf("the format version %q is unknown", text)
+	}
+	if version > Version {
+		return 0, fmt.Errorf("%w: it has format version %d, and this program reads up to version %d; upgrade qatkit", ErrNewer, version, Version)
+	}
+	return version, nil
 }

@@ -32,7 +32,7 @@ func decode(r io.Reader, size int64) (*File, error) {
 	}
 	d := decoder{arrays: c.arrays, nodes: make(map[string]*graph.Node, len(record.Nodes))}
 	f := &File{State: record.State}
-	if f.Graph, err = d.graph(&record); err != nil {
+	if f.Graph, err = d.graph(&record, c.version); err != nil {
 		return nil, err
 	}
 	if len(record.Tensors) > 0 {
@@ -46,7 +46,7 @@ func decode(r io.Reader, size int64) (*File, error) {
 	return f, nil
 }
 
-func (d *decoder) graph(record *graphRecord) (*graph.Graph, error) {
+func (d *decoder) graph(record *graphRecord, version int) (*graph.Graph, error) {
 	for _, r := range record.Observers {
 		o, err := d.observer(r)
 		if err != nil {
@@ -56,14 +56,22 @@ func (d *decoder) graph(record *graphRecord) (*graph.Graph, error) {
 	}
 	g := &graph.Graph{Stage: record.Stage, Meta: record.Meta}
 	for _, r := range record.Nodes {
-		n := g.Add(&graph.Node{Name: r.Name, Op: r.Op, Attrs: r.Attrs, Codes: r.Codes})
+		n := g.Add(&graph.Node{Name: r.Name, Op: r.Op, Attrs: r.Attrs, Element: r.Element, Codes: r.Codes})
 		if err := d.complete(n, &r); err != nil {
 			return nil, n.Wrap(err)
+		}
+		if n.Name == "" || d.nodes[n.Name] != nil {
+			return nil, n.Wrap(errors.New("it needs a name of its own"))
 		}
 		d.nodes[n.Name] = n
 	}
 	for _, r := range record.Outputs {
 		g.Outputs = append(g.Outputs, graph.Output{Name: r.Name, Node: d.nodes[r.Node], Signed: r.Signed, Squeeze: r.Squeeze})
+	}
+	if version < 3 {
+		if err := upgradeToTypes(g, record.Nodes); err != nil {
+			return nil, err
+		}
 	}
 	return g, g.Verify()
 }
@@ -182,6 +190,8 @@ func tensorOf(a array, r *tensorRecord) (*graph.Tensor, error) {
 		t.DType, t.Uint8s = graph.U8, a.values.([]uint8)
 	case "I32":
 		t.DType, t.Int32s = graph.I32, a.values.([]int32)
+	case "I64":
+		t.DType, t.Int64s = graph.I64, a.values.([]int64)
 	}
 	if t.DType == "" || isPacked(t) {
 		return nil, fmt.Errorf("it cannot have the type %s", a.dtype)

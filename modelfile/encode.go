@@ -53,7 +53,7 @@ func (f *File) encode() ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a setting of a node or an observer cannot be stored: %w", err)
 	}
-	return (&container{versionFor(g), string(text), e.arrays}).parts()
+	return (&container{Version, string(text), e.arrays}).parts()
 }
 
 // check refuses what would not load again as it is.
@@ -90,7 +90,7 @@ func (f *File) check() error {
 }
 
 func (e *encoder) node(n *graph.Node) (r nodeRecord, err error) {
-	r = nodeRecord{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Codes: n.Codes, Inputs: make([]string, len(n.Inputs))}
+	r = nodeRecord{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Element: n.Element, Codes: n.Codes, Inputs: make([]string, len(n.Inputs))}
 	for slot, in := range n.Inputs {
 		if in != nil {
 			r.Inputs[slot] = in.Name
@@ -172,6 +172,8 @@ func arrayOf(t *graph.Tensor) (array, error) {
 		return array{"U8", t.Shape, t.Uint8s}, nil
 	case t.DType == graph.I32:
 		return array{"I32", t.Shape, t.Int32s}, nil
+	case t.DType == graph.I64:
+		return array{"I64", t.Shape, t.Int64s}, nil
 	case t.DType == graph.BF16:
 		return narrow("BF16", t, half.ToBF16, half.FromBF16)
 	case t.DType == graph.F16:

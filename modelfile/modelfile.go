@@ -16,8 +16,8 @@ import (
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
 
-// Version is the newest format version. A file gets the oldest that can hold its graph.
-const Version = 2
+// Version is the format version that files are written in. All earlier ones are read.
+const Version = 3
 
 // Limits on a file, checked before anything is allocated for what they bound.
 const (

@@ -105,7 +105,7 @@ func TestEveryTruncationAndFlippedBitIsAnError(t *testing.T) {
 }
 
 func TestNewerVersionIsRefusedByName(t *testing.T) {
-	newer := edited(t, encoded(t, quantized()), `"format_version":"1"`, `"format_version":"12"`)
+	newer := edited(t, encoded(t, quantized()), `"format_version":"3"`, `"format_version":"12"`)
 	for _, content := range [][]byte{newer, sealed(newer)} {
 		_, err := Decode(content)
 		require.ErrorIs(t, err, ErrNewer)

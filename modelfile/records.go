@@ -28,6 +28,9 @@ type nodeRecord struct {
 	// Inputs has an empty name for an operand that is left out.
 	Inputs []string `json:"inputs,omitempty"`
 	graph.Attrs
+	Element graph.DType `json:"element,omitempty"`
+	// Whole is what format version 2 had in its place.
+	Whole graph.DType `json:"whole,omitempty"`
 	// Fill stands for a Pad.Fill that JSON has no number for, such as the -Inf ahead of a max pool.
 	Fill  string        `json:"nonfinite_fill,omitempty"`
 	Value *tensorRecord `json:"value,omitempty"`

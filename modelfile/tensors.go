@@ -9,7 +9,7 @@ import (
 )
 
 // LoadTensors reads the tensors of any safetensors file, such as a state dict of PyTorch. Floats of 64 bits become F32.
-// Integers of 64 bits and truths keep only their shape.
+// Booleans keep only their shape.
 func LoadTensors(path string) (map[string]*graph.Tensor, error) {
 	r, size, err := open(path)
 	if err != nil {

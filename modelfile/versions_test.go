@@ -65,13 +65,6 @@ func eachVersion(t *testing.T, test func(t *testing.T, trained string)) {
 	}
 }
 
-func TestFilesHaveTheOldestVersionThatHoldsThem(t *testing.T) {
-	for path, version := range map[string]string{"v1/trained/int8": "1", "v1/trained/checkpoint": "1", "v2/trained/float": "1", "v2/trained/int8": "2", "v2/trained/checkpoint": "2"} {
-		again := must(modelfile.Encode(must(modelfile.Load("testdata/" + path + ".safetensors"))))
-		assert.Contains(t, string(again), `"format_version":"`+version+`"`, path)
-	}
-}
-
 func TestTrainedFilesOfEveryVersionGiveTheSameOutputs(t *testing.T) { eachVersion(t, checkOutputs) }
 
 func checkOutputs(t *testing.T, trained string) {

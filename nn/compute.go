@@ -51,6 +51,9 @@ func (v *Value) lower() (*graph.Graph, []engine.Tensor, error) {
 		in.Dims = step.operands[slot].shape
 		inputs = append(inputs, engine.Tensor{Shape: in.Dims, Floats: data})
 	}
+	if err := g.InsertCasts(); err != nil {
+		return nil, nil, err
+	}
 	g, err := convert.Graph(g, convert.Options{})
 	return g, inputs, err
 }

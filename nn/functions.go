@@ -77,7 +77,7 @@ func (v *Value) Norm(keep bool, axes ...int) *Value { return v.Mul(v).Sum(keep, 
 
 // ArgMax gives the index of the first of the greatest values along an axis.
 func (v *Value) ArgMax(keep bool, axis int) *Value {
-	return operate(graph.ArgMax, graph.Attrs{Dims: []int{axis}, Drop: !keep, Whole: graph.Int64}, v)
+	return operate(graph.ArgMax, graph.Attrs{Dims: []int{axis}, Drop: !keep}, v)
 }
 
 // CumSum gives the running sums along an axis.

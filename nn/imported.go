@@ -27,7 +27,9 @@ func Import(model any) *Imported {
 	switch {
 	case !ok:
 		return &Imported{err: fmt.Errorf("nn.Import takes a *qat.Model or a *graph.Graph, not %T", model)}
-	case g.Stage != graph.Float || slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() || n.Value != nil && !n.Value.DType.IsFloat() }):
+	case g.Stage != graph.Float || slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+		return n.Type().IsCodes() || n.Value != nil && n.Type().IsFloat() && !n.Value.DType.IsFloat()
+	}):
 		return &Imported{err: errors.New("nn.Import takes a float model; prepare the whole once it is put together")}
 	}
 	if err := g.Verify(); err != nil {
@@ -35,7 +37,7 @@ func Import(model any) *Imported {
 	}
 	m := &Imported{byName: byName{}, graph: g.Clone()}
 	for _, n := range m.graph.Nodes {
-		if n.Op == graph.Param {
+		if n.Op == graph.Param && n.Type().IsFloat() {
 			m.byName[n.Name] = &Parameter{value: n.Value, trainable: n.Trainable}
 		}
 	}
@@ -127,7 +129,11 @@ func (m *Imported) trace(c *call, inputs []*Value) (outputs []*Value, _ error) {
 	}
 	known := true
 	for i, in := range m.graph.Inputs() {
-		if values[in], known = inputs[i], known && inputs[i].shape != nil; inputs[i].shape != nil {
+		values[in] = inputs[i]
+		if x := inputs[i]; in.Type().IsInteger() && x.node.Element != in.Element {
+			values[in] = apply(graph.Node{Name: join(path, in.Name), Op: graph.Cast, Element: in.Element}, x)
+		}
+		if known = known && inputs[i].shape != nil; inputs[i].shape != nil {
 			given[in.Name] = inputs[i].shape
 		}
 	}
@@ -136,13 +142,13 @@ func (m *Imported) trace(c *call, inputs []*Value) (outputs []*Value, _ error) {
 		return nil, fmt.Errorf("in %s: %w", describe(path), err)
 	}
 	for _, n := range m.graph.Nodes {
-		if n.Op == graph.Param {
+		if n.Op == graph.Param && n.Type().IsFloat() {
 			values[n] = m.byName[n.Name].Value()
 		}
 		if values[n] != nil {
 			continue
 		}
-		v := &Value{origin: symbolic, call: c, node: *detached(graph.Node{Name: join(path, n.Name), Op: n.Op, Attrs: n.Attrs}), axes: len(shapes[n])}
+		v := &Value{origin: symbolic, call: c, node: *detached(graph.Node{Name: join(path, n.Name), Op: n.Op, Attrs: n.Attrs, Value: n.Value, Element: n.Element}), axes: len(shapes[n])}
 		for _, in := range n.Inputs {
 			v.operands = append(v.operands, values[in])
 		}
@@ -195,7 +201,7 @@ func (m *Imported) connect(c *call, path string, inputs []*Value) ([]*Value, ren
 	for i, in := range m.graph.Inputs() {
 		x, at := inputs[i], slices.Index(outer, inputs[i])
 		if at >= 0 {
-			if x.node.Whole, x.node.Axis = in.Whole, in.Axis; x.node.Dims == nil {
+			if x.node.Element, x.node.Axis = in.Element, in.Axis; x.node.Dims == nil {
 				x.node.Dims = slices.Clone(in.Dims)
 				x.shape = x.node.Dims
 			}

@@ -152,6 +152,9 @@ func (t *tracer) build(results []*Value) (*graph.Graph, error) {
 	}
 	t.graph.RemoveDeadCode()
 	t.settleNames()
+	if err := t.graph.InsertCasts(); err != nil {
+		return nil, err
+	}
 	t.recall(t.graph)
 	if err := t.graph.Verify(); err != nil {
 		return nil, err

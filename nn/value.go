@@ -100,6 +100,9 @@ func (v *Value) inherit() error {
 // check verifies the operation of v, and finds its shape if those of the operands are known.
 func (v *Value) check() error {
 	g, n := v.isolate()
+	if err := g.InsertCasts(); err != nil {
+		return err
+	}
 	if err := g.Verify(); err != nil {
 		return err
 	}

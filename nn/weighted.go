@@ -94,7 +94,7 @@ func Embedding(count, size int, options ...Option) *Layer {
 
 func (l *Layer) embedded(n graph.Node, indices *Value) *Value {
 	if indices.origin == symbolic && indices.node.Op == graph.Input {
-		indices.node.Whole = graph.Int64
+		indices.node.Element = graph.I64
 	}
 	y := apply(n, l.Weight.operand(n.Name, "weight"), indices)
 	y.axes = cmp.Or(y.axes, 3) // for indices of (N, T), unless their shape is given

@@ -78,7 +78,7 @@ func randomFeeds(g *graph.Graph) tensors {
 		}
 		for range graph.Elements(in.Dims) {
 			switch {
-			case in.Whole != "":
+			case in.Type().IsInteger():
 				x.Floats = append(x.Floats, float32(random.IntN(2)))
 			case in.Codes == nil:
 				x.Floats = append(x.Floats, float32(random.NormFloat64()))

@@ -83,7 +83,7 @@ func (p *preparation) fuse(g *graph.Graph) (err error) {
 func (p *preparation) invertDivisors(g *graph.Graph) error {
 	return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		divisor := n.Input(1)
-		if n.Op != graph.Div || p.choices[n].float || divisor.Op != graph.Param || divisor.Trainable ||
+		if n.Op != graph.Div || n.Type().IsInteger() || p.choices[n].float || divisor.Op != graph.Param || divisor.Trainable ||
 			slices.Contains(divisor.Value.Floats, 0) {
 			return n, nil
 		}

@@ -93,17 +93,17 @@ func carriedValues(g *graph.Graph) map[*graph.Node]bool {
 	return carried
 }
 
-// exactValues marks whole numbers, and all that follows an operation with no integer form or an input whose batch is
+// exactValues marks integers, and all that follows an operation with no integer form or an input whose batch is
 // not on axis 0, up to the next layer with weights. Rounding there would save little, and the layer rounds best by its
 // own channels.
 func exactValues(g *graph.Graph) map[*graph.Node]bool {
 	exact, constant := map[*graph.Node]bool{}, constants(g)
 	starts := func(x *graph.Node) bool {
 		divides := x.Op == graph.Div && constant[x.Inputs[1]] // and so becomes a product
-		return exact[x] || !constant[x] && (x.Whole != "" || x.Op == graph.Input && x.Axis != 0 || x.Op != graph.Input && x.Op != graph.Dequantize && !divides && !lowering.HasIntegerForm(x))
+		return exact[x] || !constant[x] && (x.Type().IsInteger() || x.Op == graph.Input && x.Axis != 0 || x.Op != graph.Input && x.Op != graph.Dequantize && !divides && !lowering.HasIntegerForm(x))
 	}
 	for _, n := range g.Nodes {
-		exact[n] = n.Op != graph.Input && !lowering.IsLayer(n) && (n.Whole != "" || slices.ContainsFunc(n.Activations(), starts))
+		exact[n] = n.Op != graph.Input && !lowering.IsLayer(n) && (n.Type().IsInteger() || slices.ContainsFunc(n.Activations(), starts))
 	}
 	maps.Copy(exact, spectralFrontEnd(g))
 	maps.Copy(exact, statefulValues(g))

@@ -13,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // savePeriod is the time between checkpoints when Loop.SaveEvery is 0.
@@ -151,7 +152,7 @@ func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) erro
 		r.moveToNewData(saved)
 	}
 	if r.defaults < currentDefaults {
-		r.importAsBefore(f.Graph)
+		r.importAsBefore(f.Graph, saved.Origin)
 	}
 	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved, f.Graph)); err != nil {
 		return err
@@ -181,7 +182,7 @@ func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) erro
 }
 
 // importAsBefore takes from a model what earlier releases did not read from its ONNX file: its fixed sizes and its padding rows.
-func (r *run) importAsBefore(saved *graph.Graph) {
+func (r *run) importAsBefore(saved *graph.Graph, was *origin) {
 	for _, n := range r.graph.Nodes {
 		if n.Op != graph.Input && n.Op != graph.Take {
 			continue
@@ -193,6 +194,20 @@ func (r *run) importAsBefore(saved *graph.Graph) {
 		}
 	}
 	r.Origin.Layers, _ = checksums(r.graph)
+	// They also spelled some operators in other nodes and constants, above all those on integers.
+	if was != nil && was.Layers != r.Origin.Layers && slices.Equal(outline(saved), outline(r.graph)) {
+		was.Layers, was.Weights, was.Teacher = r.Origin.Layers, r.Origin.Weights, r.Origin.Teacher
+	}
+}
+
+// outline describes the layers and the quantizers of a model, and nothing between them.
+func outline(g *graph.Graph) (parts []string) {
+	for _, n := range g.Nodes {
+		if lowering.IsLayer(n) || n.Op == graph.Observe {
+			parts = append(parts, fmt.Sprint(n.Op, fixedPart(n)))
+		}
+	}
+	return parts
 }
 
 // measureBestAgain scores the best model so far on new data, as the epochs to come will be.

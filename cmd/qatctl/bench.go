@@ -139,7 +139,7 @@ func (f *benchFlags) inputs(c *call, g *graph.Graph, m *infer.Model, shapes map[
 	if f.input == "" {
 		inputs := map[string]infer.Tensor{}
 		for _, port := range m.Inputs() {
-			inputs[port.Name] = infer.Tensor(randomInput(engine.Port(port), shapes[port.Name]))
+			inputs[port.Name] = infer.Tensor(randomInput(enginePort(port), shapes[port.Name]))
 		}
 		return inputs, nil
 	}
@@ -216,7 +216,7 @@ func timeLayers(ctx context.Context, g *graph.Graph, named map[string]infer.Tens
 
 func randomInput(port engine.Port, shape []int) engine.Tensor {
 	values := randomFloats(shape)
-	for i := 0; port.Whole != "" && i < len(values); i++ { // 0 and 1 suit truths, and nearly every table of tokens
+	for i := 0; port.IsInteger() && i < len(values); i++ { // 0 and 1 suit booleans, and nearly every table of tokens
 		values[i] = float32(math.Float32bits(values[i]) >> 31)
 	}
 	t, _ := eval.Encode(port, data.Array{Shape: shape, Floats: values}) // finite floats suit every port

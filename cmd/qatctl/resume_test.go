@@ -18,7 +18,7 @@ import (
 func TestRunsThatAReleaseStoppedEndAsTheyWouldHave(t *testing.T) {
 	records, err := filepath.Glob("testdata/released/*.json")
 	require.NoError(t, err)
-	require.Len(t, records, 4)
+	require.Len(t, records, 5)
 	for _, path := range records {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			type result struct {

@@ -123,6 +123,7 @@ func stacked(all, y infer.Tensor, many bool) infer.Tensor {
 	}
 	all.Shape[0]++
 	all.Floats, all.Uint8s, all.Int8s = append(all.Floats, y.Floats...), append(all.Uint8s, y.Uint8s...), append(all.Int8s, y.Int8s...)
+	all.Int64s = append(all.Int64s, y.Int64s...)
 	return all
 }
 
@@ -136,7 +137,7 @@ type runResult struct {
 type outputInfo struct {
 	portInfo
 	// Values is left out if it went to a file.
-	Values []jsonFloat `json:"values,omitempty"`
+	Values []any `json:"values,omitempty"`
 }
 
 // jsonFloat is null in JSON if it is not finite.
@@ -149,16 +150,28 @@ func (x jsonFloat) MarshalJSON() ([]byte, error) {
 	return fmt.Append(nil, x), nil
 }
 
+func valuesOf(a data.Array) (values []any) {
+	for i, v := range a.AsFloats() {
+		switch {
+		case a.Type == graph.U64:
+			values = append(values, uint64(a.Int64s[i]))
+		case a.Int64s != nil:
+			values = append(values, a.Int64s[i])
+		default:
+			values = append(values, jsonFloat(v))
+		}
+	}
+	return values
+}
+
 func (f *runFlags) deliver(c *call, m *infer.Model, outputs map[string]infer.Tensor, r runResult) error {
 	var arrays []data.Array
 	for _, port := range m.Outputs() {
 		y := outputs[port.Name]
-		a := data.Array{Name: port.Name, Shape: y.Shape, Floats: y.Floats, Uint8s: y.Uint8s, Int8s: y.Int8s, Integer: port.Type != graph.F32 || port.Whole != ""}
-		info := outputInfo{portInfo: portInfo{port.Name, port.Type, y.Shape}}
+		a := data.Array{Name: port.Name, Shape: y.Shape, Floats: y.Floats, Uint8s: y.Uint8s, Int8s: y.Int8s, Int64s: y.Int64s, Type: port.Whole}
+		info := outputInfo{portInfo: portInfo{port.Name, enginePort(port).Type, y.Shape}}
 		if f.output == "" {
-			for _, v := range a.AsFloats() {
-				info.Values = append(info.Values, jsonFloat(v))
-			}
+			info.Values = valuesOf(a)
 		}
 		arrays, r.Outputs = append(arrays, a), append(r.Outputs, info)
 	}

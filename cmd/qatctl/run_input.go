@@ -113,10 +113,14 @@ func (f *sourceFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *run
 		if err := batch.Gather(set, []int{i}); err != nil {
 			return sample{}, err
 		}
-		x, err := eval.Encode(engine.Port(m.Inputs()[0]), batch.Inputs[0])
+		x, err := eval.Encode(enginePort(m.Inputs()[0]), batch.Inputs[0])
 		return sample{inputs: only(m, infer.Tensor(x)), row: i*cmp.Or(t.Step, t.Window, 1) + max(t.Window, 1)}, err
 	}
 	return nil
+}
+
+func enginePort(p infer.Port) engine.Port {
+	return engine.Port{Name: p.Name, Shape: p.Shape, Type: cmp.Or(p.Whole, p.Type), Codes: p.Codes}
 }
 
 func only(m *infer.Model, x infer.Tensor) map[string]infer.Tensor {
@@ -164,7 +168,7 @@ func readArrays(g *graph.Graph, m *infer.Model, path string) (map[string]infer.T
 		if i < 0 {
 			return nil, fmt.Errorf("%s holds %q, but nothing for the input %q; name an array after each input", path, names, port.Name)
 		}
-		x, err := eval.Encode(engine.Port(port), arrays[i])
+		x, err := eval.Encode(enginePort(port), arrays[i])
 		if err != nil {
 			return nil, about(path, err)
 		}

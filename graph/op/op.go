@@ -7,9 +7,6 @@ type Traits struct {
 	Integer Form
 	Clip    Clipping
 	Reach   Reach
-	// Along lists the axes along which a node reads that its Reach and its shape do not show, as a
-	// softmax does. They may count from the end.
-	Along []int
 	// KeepsFactors says that scaling a channel of the operand by a positive factor scales that channel
 	// of the result alike.
 	KeepsFactors bool
@@ -60,7 +57,7 @@ const (
 	Plane
 	// Sample reads all channels of its own sample.
 	Sample
-	// Axes reads along Traits.Along.
+	// Axes reads along the axes that its settings name.
 	Axes
 	// Copy is one value from elsewhere.
 	Copy

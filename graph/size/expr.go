@@ -274,15 +274,21 @@ func (e Expr) lone(operator string) *atom {
 
 // opaque gives an operation as it is written, or its value if no operand varies.
 func opaque(operator string, operands ...Expr) Expr {
-	a := &atom{operator: operator, operands: slices.Clone(operands), least: math.Inf(-1)}
-	var values, leasts []float64
-	for _, e := range operands {
-		a.text, values, leasts = a.text+e.String()+" ", append(values, e.Value), append(leasts, e.Least())
+	var values [3]float64
+	for i, e := range operands {
+		values[i] = e.Value
 	}
-	a.text, a.value = (a.text + operator)[:min(len(a.text)+len(operator), MaxText+1)], compute(operator, values...)
+	value := operators[operator].apply(values[0], values[1], values[2])
+	if !slices.ContainsFunc(operands, Expr.Varies) {
+		return Of(value)
+	}
+	a := &atom{operator: operator, operands: slices.Clone(operands), value: value, least: math.Inf(-1)}
+	var leasts []float64
+	for _, e := range operands {
+		a.text, leasts = a.text+e.String()+" ", append(leasts, e.Least())
+	}
+	a.text = (a.text + operator)[:min(len(a.text)+len(operator), MaxText+1)]
 	switch {
-	case !slices.ContainsFunc(operands, Expr.Varies):
-		return Of(a.value)
 	case operator == "max":
 		a.least = slices.Max(leasts)
 	case operator == "min":
@@ -320,7 +326,7 @@ func Apply(operator string, operands ...Expr) Expr {
 			return operands[1]
 		}
 	}
-	if !a.IsWhole() || !b.IsWhole() {
+	if !a.Varies() && !b.Varies() || !a.IsWhole() || !b.IsWhole() {
 		return opaque(operator, operands...)
 	}
 	// atMost reports whether x ≤ y − gap at every size.
@@ -374,56 +380,6 @@ func Less(a, b Expr) Expr { return Apply("<", a, b) }
 
 // If gives then where a condition is not 0.
 func If(condition, then, otherwise Expr) Expr { return Apply("if", condition, then, otherwise) }
-
-// Shape is a list of sizes.
-type Shape []Expr
-
-// Fixed gives numbers as expressions.
-func Fixed(sizes ...int) Shape {
-	shape := make(Shape, len(sizes))
-	for i, v := range sizes {
-		shape[i] = Of(v)
-	}
-	return shape
-}
-
-// Ints gives the nominal values.
-func (s Shape) Ints() []int {
-	sizes := make([]int, len(s))
-	for i, e := range s {
-		sizes[i] = e.Int()
-	}
-	return sizes
-}
-
-// Varies reports whether any size does.
-func (s Shape) Varies() bool { return slices.ContainsFunc(s, Expr.Varies) }
-
-// Same reports whether two shapes are known to be equal at every size.
-func (s Shape) Same(other Shape) bool { return slices.EqualFunc(s, other, Expr.Same) }
-
-// Product gives the number of elements.
-func (s Shape) Product() Expr {
-	product := Of(1)
-	for _, e := range s {
-		product = product.Times(e)
-	}
-	return product
-}
-
-// Texts gives the Sizes of a node: the text of each expression that varies, or nil if none does.
-func (s Shape) Texts() []string {
-	if !s.Varies() {
-		return nil
-	}
-	texts := make([]string, len(s))
-	for i, e := range s {
-		if e.Varies() {
-			texts[i] = e.String()
-		}
-	}
-	return texts
-}
 
 // Factors gives the expressions that vary, of which e is a multiple of the product.
 func (e Expr) Factors() (factors []Expr) {

@@ -16,6 +16,7 @@ from torch import Tensor
 
 Shape = tuple[int, ...]
 Record = dict[str, Any]
+DIVISIONS = ("div", "remainder", "fmod")
 POSITIVE = ("sqrt", "log", "reciprocal", "pow")
 
 
@@ -34,7 +35,7 @@ def layer(name: str, op: str, f: Callable[..., Tensor], shapes: list[Shape | Non
     operands: list[Tensor | None] = []
     for slot, shape in enumerate(shapes):
         value = None if shape is None else wave(shape, slot) * (4 if slot == 0 else 1)
-        if value is not None and (slot == 6 or (op, slot) == ("div", 1)):
+        if value is not None and (slot == 6 or (op in DIVISIONS and slot == 1)):
             value = value + 2
         if value is not None and slot == 0 and op in POSITIVE:
             value = value + 5
@@ -175,6 +176,7 @@ def combinations() -> list[Record]:
     binary: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         "pow": torch.pow, "minimum": torch.minimum, "maximum": torch.maximum, "less": lambda a, b: (a < b).double(),
         "less_or_equal": lambda a, b: (a <= b).double(), "equal": lambda a, b: (a == b).double(),
+        "remainder": torch.remainder, "fmod": torch.fmod,
     }
     return [
         *(layer(op, op, f, [(2, 3, 1, 2), (3, 2, 1)]) for op, f in binary.items()),

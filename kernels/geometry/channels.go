@@ -15,46 +15,32 @@ func MoveChannels[T any](n *graph.Node, operands [][]int, result []int, labels [
 	if rank < 2 || len(x) < 2 {
 		return nil
 	}
-	if n.Sizes != nil && slices.ContainsFunc(n.Traits().Along, func(axis int) bool { return (axis+rank)%rank == 1 }) {
+	if n.ResultAxis(0, 1, x, result) == 1 {
+		if len(operands) > 1 || x[1] != result[1] {
+			return nil
+		}
+		return labels[0]
+	}
+	if n.Sizes != nil {
 		return nil // which channels it takes depends on the size of the input
 	}
 	switch n.Op {
-	case graph.MaxPool, graph.GlobalMaxPool, graph.Resize, graph.Dropout:
-		return labels[0]
-	case graph.Reshape, graph.Flatten, graph.Transpose:
-		if n.Op != graph.Transpose && slices.Equal(x[:2], result[:2]) || n.Op == graph.Transpose && n.Dims[1] == 1 {
-			return labels[0]
-		}
-	case graph.Expand:
-		if len(x) == rank && x[1] == result[1] {
-			return labels[0]
-		}
 	case graph.Concat:
-		if (n.Axis+rank)%rank == 1 {
-			return slices.Concat(labels...)
-		}
+		return slices.Concat(labels...)
 	case graph.Slice:
-		first, step := 0, 1
-		for _, span := range n.Spans {
-			if (span.Axis+rank)%rank == 1 {
-				first, _ = span.Resolve(x[1])
-				step = span.Step
-			}
-		}
-		return pick(labels[0], result[1], blank, func(c int) int { return first + c*step })
+		span := n.Spans[slices.IndexFunc(n.Spans, func(s graph.Span) bool { return (s.Axis+rank)%rank == 1 })]
+		first, _ := span.Resolve(x[1])
+		return pick(labels[0], result[1], blank, func(c int) int { return first + c*span.Step })
 	case graph.Gather:
-		if (n.Axis+rank)%rank != 1 {
-			return labels[0]
-		}
 		return pick(labels[0], result[1], blank, func(c int) int { return (n.Dims[c] + x[1]) % x[1] })
 	case graph.Pad:
-		at := len(n.Pad.Before) - rank + 1
-		if at < 0 || n.Pad.Before[at] == 0 && n.Pad.After[at] == 0 {
-			return labels[0]
+		for axis := range rank {
+			if axis != 1 && n.ResultAxis(0, axis, x, result) == graph.Mixed {
+				return nil
+			}
 		}
-		if len(n.Traits().Along) == 1 {
-			return pick(labels[0], result[1], blank, func(c int) int { return n.Pad.Mode.Source(c-n.Pad.Before[at], x[1]) })
-		}
+		before := n.Pad.Before[len(n.Pad.Before)-rank+1]
+		return pick(labels[0], result[1], blank, func(c int) int { return n.Pad.Mode.Source(c-before, x[1]) })
 	default:
 	}
 	return nil

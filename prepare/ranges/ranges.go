@@ -45,7 +45,7 @@ type samples struct {
 func NewMeter(g *graph.Graph) Meter {
 	m, states := Meter{}, lowering.States(g)
 	for _, in := range g.Inputs() {
-		if in.Whole == "" && in.Codes == nil && in.Axis == 0 && !states[in] {
+		if in.Type().IsFloat() && in.Axis == 0 && !states[in] {
 			m[in.Name] = &samples{}
 		}
 	}

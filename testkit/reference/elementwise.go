@@ -140,3 +140,24 @@ func softmax(c call) element {
 		return math.Exp(row[at[axis]]-top) / sum
 	}
 }
+
+func cast(c call) element {
+	return func(at []int) float64 {
+		switch x := c.in[0].at(at); {
+		case c.Element == graph.Bool && x != 0:
+			return 1
+		case c.Element != "":
+			return math.Trunc(x)
+		default:
+			return x
+		}
+	}
+}
+
+func modulo(c call) element {
+	round := map[graph.Op]func(float64) float64{graph.Remainder: math.Floor, graph.FMod: math.Trunc}[c.Op]
+	return func(at []int) float64 {
+		a, b := c.in[0].at(at), c.in[1].at(at)
+		return a - b*round(a/b)
+	}
+}

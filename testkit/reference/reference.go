@@ -2,6 +2,7 @@
 //
 // It is written from the formulas in docs/arithmetic.md and shares no arithmetic with the kernels or
 // with package quant. It is channels-first, sums codes in int64 and floats in float64, and is slow.
+// It takes integers for real numbers, which suits indices: their arithmetic is tested against NumPy.
 package reference
 
 import (
@@ -19,7 +20,7 @@ type Value struct {
 }
 
 // Of copies numbers into a value.
-func Of[T float32 | uint8 | int8 | int32](data []T, shape ...int) Value {
+func Of[T float32 | uint8 | int8 | int32 | int64](data []T, shape ...int) Value {
 	v := Value{Shape: shape, Data: make([]float64, len(data))}
 	for i, x := range data {
 		v.Data[i] = float64(x)
@@ -99,7 +100,7 @@ func Node(n *graph.Node, operands ...Value) (Value, error) {
 		return stored(n.Value), nil
 	}
 	if n.Op == graph.Size {
-		return Of([]float32{n.Alpha}, 1), nil
+		return Value{[]int{1}, []float64{n.Number}}, nil
 	}
 	shapes := make([][]int, len(operands))
 	for i, v := range operands {
@@ -160,6 +161,7 @@ var operations = map[graph.Op]func(call) element{
 	graph.Pow: compare, graph.Minimum: compare, graph.Maximum: compare, graph.Equal: compare, graph.Less: compare, graph.LessOrEqual: compare, graph.Where: compare,
 	graph.ReduceSum: reduce, graph.ReduceMean: reduce, graph.ReduceMin: reduce, graph.ReduceMax: reduce, graph.ArgMax: reduce,
 	graph.CumSum: cumSum, graph.LayerNorm: normalize, graph.GroupNorm: normalize, graph.MatMul: matMul, graph.LSTM: recur, graph.GRU: recur,
+	graph.Cast: cast, graph.Remainder: modulo, graph.FMod: modulo,
 	graph.Take: take, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
 }
 
@@ -235,6 +237,8 @@ func stored(t *graph.Tensor) Value {
 		return Of(t.Uint8s, t.Shape...)
 	case graph.I32:
 		return Of(t.Int32s, t.Shape...)
+	case graph.I64:
+		return Of(t.Int64s, t.Shape...)
 	default:
 		return Of(t.Floats, t.Shape...)
 	}

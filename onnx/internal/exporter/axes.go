@@ -7,10 +7,9 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
-	"github.com/qatkit/qatkit/quant/function"
 )
 
-// The operations along any axes. Whole numbers are floats in the file too, but where an operator insists.
+// The operations along any axes.
 
 func reduction(op string) writer {
 	return func(e *exporter, n *graph.Node, in []string) (string, error) {
@@ -23,26 +22,11 @@ func keepsAxes(n *graph.Node) *pb.Attribute {
 }
 
 func writeArgMax(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.cast(n.Name, e.Emit(n.Name, "ArgMax", in, wire.IntAttribute("axis", n.Dims[0]), keepsAxes(n)), wire.F32), nil
+	return e.Emit(n.Name, "ArgMax", in, wire.IntAttribute("axis", n.Dims[0]), keepsAxes(n)), nil
 }
 
 func writeCumSum(e *exporter, n *graph.Node, in []string) (string, error) {
 	return e.Emit(n.Name, "CumSum", []string{in[0], e.Initializer(n.Name+".axis", wire.Scalar(wire.I64, float64(n.Axis)))}), nil
-}
-
-func writeTake(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.Emit(n.Name, "Gather", []string{in[0], e.cast(n.Name, in[1], wire.I64)}, axisOf(n)), nil
-}
-
-func writeCombination(e *exporter, n *graph.Node, in []string) (string, error) {
-	if n.Op == graph.Where {
-		in[0] = e.cast(n.Name, in[0], wire.Bool)
-	}
-	y := e.Emit(n.Name, function.Combinations[function.CombinationIndex(n.Op)].ONNX, in)
-	if n.Op == graph.Equal || n.Op == graph.Less || n.Op == graph.LessOrEqual {
-		y = e.cast(n.Name, y, wire.F32)
-	}
-	return y, nil
 }
 
 // transposed puts the axes of x in an order.

@@ -70,7 +70,7 @@ func elementOf(n *graph.Node, signed bool) wire.Element {
 	if n.Type().IsCodes() {
 		return codeType(signed)
 	}
-	return map[graph.Whole]wire.Element{"": wire.F32, graph.Bool: wire.Bool, graph.Int32: wire.I32, graph.Int64: wire.I64}[n.Whole]
+	return wire.ElementOf(n.Element)
 }
 
 // declare writes the inputs and outputs.

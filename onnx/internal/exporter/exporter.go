@@ -96,8 +96,6 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 	for i, out := range g.Outputs {
 		if results[i] = e.tensor(out.Node); out.Node.Type().IsCodes() && out.Signed != isSigned(out.Node) {
 			results[i] = e.Helper(out.Name, "QuantizeLinear", append([]string{e.dequantized(out.Node)}, e.newGrid(out.Node, out.Signed)...))
-		} else if out.Node.Whole != "" {
-			results[i] = e.cast(out.Name, results[i], elementOf(out.Node, false))
 		}
 	}
 	e.nameOutputs(results, outputs)

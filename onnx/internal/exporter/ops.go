@@ -46,11 +46,20 @@ var writers = map[graph.Op]writer{
 	graph.Softmax:       direct("Softmax", axisOf),
 	graph.LogSoftmax:    direct("LogSoftmax", axisOf),
 
+	graph.Cast:       writeCast,
+	graph.Remainder:  writeRemainder,
+	graph.FMod:       direct("Mod", func(*graph.Node) *pb.Attribute { return wire.IntAttribute("fmod", 1) }),
+	graph.BitwiseAnd: direct("BitwiseAnd"),
+	graph.BitwiseOr:  direct("BitwiseOr"),
+	graph.BitwiseXor: direct("BitwiseXor"),
+	graph.ShiftLeft:  shift("LEFT"),
+	graph.ShiftRight: shift("RIGHT"),
+
 	graph.Size:           writeSize,
 	graph.Choose:         writeChoose,
 	graph.Expand:         writeExpand,
 	graph.PixelUnshuffle: writePixelUnshuffle,
-	graph.Take:           writeTake,
+	graph.Take:           indexing("Gather", "axis"),
 	graph.ReduceSum:      reduction("ReduceSum"),
 	graph.ReduceMean:     reduction("ReduceMean"),
 	graph.ReduceMin:      reduction("ReduceMin"),
@@ -71,7 +80,7 @@ func init() {
 		}
 	}
 	for _, f := range function.Combinations {
-		writers[graph.Op(f.Name)] = writeCombination
+		writers[graph.Op(f.Name)] = direct(f.ONNX)
 	}
 }
 
@@ -239,7 +248,7 @@ func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
 }
 
 func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.pad(n, in[0], wire.Scalar(wire.F32, float64(n.Pad.Fill))), nil
+	return e.pad(n, in[0], wire.Scalar(wire.ElementOf(n.Element), float64(n.Pad.Fill))), nil
 }
 
 func (e *exporter) pad(n *graph.Node, x string, fill *wire.Array) string {

@@ -71,7 +71,7 @@ func texts(n *graph.Node, count int) []string {
 }
 
 func writeSize(e *exporter, n *graph.Node, _ []string) (string, error) {
-	return e.settings(n.Name, wire.FloatVector(n.Alpha), n.Sizes), nil
+	return e.settings(n.Name, wire.ArrayOf(wire.ElementOf(n.Element), []float64{n.Number}, 1), n.Sizes), nil
 }
 
 func writeChoose(e *exporter, n *graph.Node, in []string) (string, error) {
@@ -79,7 +79,7 @@ func writeChoose(e *exporter, n *graph.Node, in []string) (string, error) {
 		result := e.TensorNames.Claim(n.Name + "." + name)
 		return &pb.Attribute{Name: &name, Kind: pb.Attribute_GRAPH.Enum(), Graph: &pb.Graph{
 			Name: &name, Nodes: []*pb.Node{{Op: new("Identity"), Inputs: []string{in[slot]}, Outputs: []string{result}}},
-			Outputs: []*pb.Value{{Name: &result, Type: &pb.Type{Tensor: &pb.TensorType{Element: new(int32(wire.F32))}}}},
+			Outputs: []*pb.Value{{Name: &result, Type: &pb.Type{Tensor: &pb.TensorType{Element: new(int32(wire.ElementOf(n.Element)))}}}},
 		}}
 	}
 	condition := e.cast(n.Name, e.settings(n.Name+".slot", wire.IntVector(n.Axis), n.Sizes), wire.Bool)

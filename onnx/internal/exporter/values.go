@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/graph/op"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant/function"
@@ -24,12 +25,7 @@ func isSigned(n *graph.Node) bool { return n.Op == graph.Input && n.Signed }
 
 func (e *exporter) writeNode(n *graph.Node) error {
 	switch n.Op {
-	case graph.Param: // which is written in the form that its first user needs
-		return nil
-	case graph.Input:
-		if n.Whole != "" && n.Type().IsFloat() {
-			e.tensors[n] = e.cast(n.Name, e.tensors[n], wire.F32)
-		}
+	case graph.Input, graph.Param: // the latter is written in the form that its first user needs
 		return nil
 	case graph.Dequantize:
 		e.tensors[n] = e.dequantized(n.Inputs[0])
@@ -52,6 +48,11 @@ func (e *exporter) writeNode(n *graph.Node) error {
 			return nil
 		}
 	}
+	if len(n.Inputs) == 2 && n.Inputs[1].Type().IsInteger() && n.Type().IsCodes() && *n.Codes == *n.Inputs[0].Codes && !isSigned(n.Inputs[0]) {
+		y, err := writers[n.Op](e, n, []string{e.tensor(n.Inputs[0]), e.tensor(n.Inputs[1])}) // a table of codes is indexed as it is
+		e.tensors[n] = y
+		return err
+	}
 	return e.writeOperator(n)
 }
 
@@ -66,6 +67,10 @@ func (e *exporter) writeOperator(n *graph.Node) error {
 	write := writers[n.Op]
 	if write == nil {
 		return errors.New("it has no form in ONNX")
+	}
+	if reach := n.Traits().Reach; reach != op.Copy && reach != op.Source && n.Op != graph.Cast && n.Op != graph.Pad && n.Op != graph.Resize &&
+		n.Activations()[len(n.Activations())-1].Type().IsInteger() {
+		write = widened(write)
 	}
 	var in []string
 	for _, x := range n.Activations() {
@@ -103,14 +108,14 @@ func (e *exporter) tensor(n *graph.Node) string {
 	case n.Value.DType == graph.U8:
 		e.tensors[n] = e.Initializer(n.Name, wire.ArrayOf(wire.U8, n.Value.Uint8s, n.Value.Shape...))
 	default:
-		e.tensors[n] = e.Initializer(n.Name, wire.ArrayOf(wire.F32, n.Value.Floats, n.Value.Shape...))
+		e.tensors[n] = e.Initializer(n.Name, wire.FromTensor(wire.ElementOf(n.Element), n.Value, n.Value.Shape))
 	}
 	return e.tensors[n]
 }
 
-// dequantized gives the name of the value of n as floats.
+// dequantized gives the name of the value of n, as floats if it is codes.
 func (e *exporter) dequantized(n *graph.Node) string {
-	if n.Type().IsFloat() {
+	if !n.Type().IsCodes() {
 		return e.tensor(n)
 	}
 	if e.floats[n] == "" {

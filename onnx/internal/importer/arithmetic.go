@@ -14,7 +14,7 @@ import (
 // could put it elsewhere than at the end.
 func (c *call) aligned(shape size.Shape, rank int) size.Shape {
 	if axis := c.integer("axis", -1); c.opset < 7 && c.integer("broadcast", 0) != 0 && axis >= 0 {
-		return slices.Concat(shape, withRank(nil, rank-axis-len(shape)))
+		return slices.Concat(shape, ones(rank-axis-len(shape)))
 	}
 	return shape
 }
@@ -29,12 +29,7 @@ func arithmetic(op graph.Op) builder {
 			if next, err = c.helper("align").reshapeTo(next, c.aligned(next.shape, y.rank())); err != nil {
 				return nil, err
 			}
-			if e := y.element; e.IsCode() && op != graph.Div {
-				y, err = spelled(func(r *recipe) *value { return r.wrapped(r.node(op, graph.Attrs{}, y, next), e) })(c)
-			} else {
-				y, err = c.binary(op, y, next)
-			}
-			if err != nil {
+			if y, err = c.binary(op, y, next); err != nil {
 				return nil, err
 			}
 		}
@@ -47,14 +42,15 @@ func (c *call) binary(op graph.Op, a, b *value) (*value, error) {
 	if a.expanded == nil && b.expanded == nil || c.notes.Version > 0 {
 		return c.compute(op, graph.Attrs{}, a, b)
 	}
-	if _, err := wire.Broadcast(a.shape.Ints(), b.shape.Ints()); err != nil {
+	shape, err := size.Broadcast(a.shape, b.shape)
+	if err != nil {
 		return nil, err
 	}
 	y, err := c.compute(op, graph.Attrs{}, a.compact(), b.compact())
 	if err != nil {
 		return nil, err
 	}
-	return c.helper("expand").expand(y, broadcast(a.shape, b.shape))
+	return c.helper("expand").expand(y, shape)
 }
 
 func spellNeg(r *recipe) *value { return r.op("Mul", r.in[0], -1.0) }
@@ -74,38 +70,21 @@ func (r *recipe) scaled(x *value, factor float32) *value {
 	return r.op("Mul", x, float64(factor))
 }
 
-// truncated rounds toward zero.
-func (r *recipe) truncated(x *value, to wire.Element) *value {
-	apply := func(op graph.Op, operands ...*value) *value { return r.node(op, graph.Attrs{}, operands...) }
-	return r.typed(apply(graph.Mul, apply(graph.Sign, x), apply(graph.RoundToFloor, apply(graph.Abs, x))), to)
+func buildMod(c *call) (*value, error) { return c.compute(modulo(c), graph.Attrs{}, c.in[:2]...) }
+
+func modulo(c *call) graph.Op {
+	if c.integer("fmod", 0) != 0 {
+		return graph.FMod
+	}
+	return graph.Remainder
 }
 
-// wrapped drops the bits that a narrow integer has no room for.
-func (r *recipe) wrapped(x *value, to wire.Element) *value {
-	limits := wire.Elements[to]
-	return r.op("Add", r.op("Mod", r.op("Sub", x, limits.Lo), limits.Hi-limits.Lo+1), limits.Lo)
-}
-
-func spellDiv(r *recipe) *value {
-	if r.in[0].element.IsFloat() {
-		return r.keep(arithmetic(graph.Div)(r.call))
+func buildShift(c *call) (*value, error) {
+	op, known := map[string]graph.Op{"LEFT": graph.ShiftLeft, "RIGHT": graph.ShiftRight}[c.text("direction", "")]
+	if !known {
+		return nil, errors.New("its direction must be LEFT or RIGHT")
 	}
-	y := r.node(graph.Div, graph.Attrs{}, r.in[0], r.in[1])
-	if r.err != nil {
-		return nil
-	}
-	return r.truncated(y, y.element)
-}
-
-func spellMod(r *recipe) *value {
-	a, b := r.in[0], r.in[1]
-	times := r.node(graph.Div, graph.Attrs{}, a, b)
-	if r.integer("fmod", 0) != 0 {
-		times = r.truncated(times, wire.F32)
-	} else {
-		times = r.node(graph.RoundToFloor, graph.Attrs{}, times)
-	}
-	return r.node(graph.Sub, graph.Attrs{}, a, r.node(graph.Mul, graph.Attrs{}, times, b))
+	return c.compute(op, graph.Attrs{}, c.in[:2]...)
 }
 
 func spellPow(r *recipe) *value {
@@ -121,13 +100,11 @@ func spellPow(r *recipe) *value {
 	case is && exponent == 0.5 && x.element.IsFloat():
 		return r.op("Sqrt", x)
 	}
-	power := r.node(graph.Pow, graph.Attrs{}, x, y)
-	if x.element.Whole() != "" && y.element.Whole() != "" {
-		return r.node(graph.RoundToEven, graph.Attrs{}, power)
-	} else if x.element.Whole() != "" {
-		return r.truncated(r.node(graph.Mul, graph.Attrs{}, power, constant(wire.Scalar(wire.F32, 1+0x1p-20))), x.element) // which may be just short
+	if x.element.IsFloat() || !y.element.IsFloat() {
+		return r.node(graph.Pow, graph.Attrs{}, x, r.castTo(y, x.element))
 	}
-	return power
+	power := r.node(graph.Pow, graph.Attrs{}, r.castTo(x, wire.F32), y)
+	return r.castTo(r.op("Mul", power, 1+0x1p-20), x.element) // which may be just short
 }
 
 // extreme makes a Clip of the Max or Min of a tensor and a number, which is how some exporters clamp.
@@ -144,7 +121,7 @@ func extreme(op graph.Op) builder {
 			}
 			switch bound, is := next.uniform(); {
 			case is && next.isFixed() && op == graph.Maximum && bound == -math.MaxFloat32 && r.notes.Version > 0: // a fence
-			case !is || !next.isFixed() || next.known.Len() > 1 || next.rank() > y.rank() || r.notes.Version > 0:
+			case !is || y.isInteger() || !next.isFixed() || next.known.Len() > 1 || next.rank() > y.rank() || r.notes.Version > 0:
 				y = r.node(op, graph.Attrs{}, y, next)
 			case op == graph.Maximum:
 				y = r.keep(r.clip(y, bound, math.MaxFloat32))
@@ -157,7 +134,7 @@ func extreme(op graph.Op) builder {
 }
 
 func comparing(op graph.Op) builder {
-	return spelled(func(r *recipe) *value { return r.typed(r.node(op, graph.Attrs{}, r.in[0], r.in[1]), wire.Bool) })
+	return spelled(func(r *recipe) *value { return r.node(op, graph.Attrs{}, r.in[0], r.in[1]) })
 }
 
 func spellWhere(r *recipe) *value {

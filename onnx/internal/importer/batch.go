@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/graph/op"
 	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
@@ -38,7 +37,7 @@ func (im *importer) addBatch() error {
 			shape[in.Axis] = size.Axis(i, in.Axis, 1)
 			b.samples = size.Max(b.samples, shape[in.Axis])
 		}
-		b.values[in], im.inputs = &value{node: im.graph.Add(in), shape: shape}, append(im.inputs, shape)
+		b.values[in], im.inputs = valueOf(im.graph.Add(in), shape), append(im.inputs, shape)
 	}
 	for _, n := range old.Nodes {
 		if b.name = n.Name; b.visit(n, single) != nil {
@@ -57,7 +56,7 @@ func (im *importer) addBatch() error {
 
 func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 	if n.Op == graph.Input {
-		v, dims := b.values[n], withRank(nil, len(n.Dims))
+		v, dims := b.values[n], ones(len(n.Dims))
 		if dims[n.Axis] = b.samples; b.many[n] && !v.shape[n.Axis].Same(b.samples) { // one sample of an input may serve all of another
 			v = b.moved(graph.Expand, graph.Attrs{Dims: dims.Ints(), Sizes: dims.Texts()}, v)
 		}
@@ -70,7 +69,7 @@ func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 	for i, in := range n.Inputs {
 		operands[i], shapes[i], b.many[n] = b.values[in], b.shapes[in], b.many[n] || b.many[in]
 	}
-	shape, err := shapeOf(n, inputs, shapes)
+	shape, err := n.SymbolicShape(inputs, shapes...)
 	if b.shapes[n] = shape; b.fail(err) {
 		return err
 	}
@@ -79,9 +78,11 @@ func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 		b.values[n] = b.copyOf(n, n.Attrs, operands...)
 	case n.Op == graph.Reshape && (len(n.Dims) == 0 || n.Dims[0] != 0), n.Op == graph.Flatten && n.Axis != 1:
 		b.values[n] = b.folded(operands[0], shape)
+	case n.Op == graph.Reshape:
+		b.values[n] = b.copyOf(n, n.Attrs, operands...)
 	case b.ignoresSamples(n):
 		for i, in := range n.Activations() {
-			if n.Op == graph.Concat || n.Op.Recurrent() && (i == graph.SlotX || !shapes[i][0].Is(1)) {
+			if sharedState := n.Op.Recurrent() && i == graph.SlotState && shapes[i][0].Is(1); !n.Broadcasts() && !sharedState && b.resultAxis(n, i, 0) == 0 {
 				operands[i] = b.forEach(in, b.foldedShape(shapes[i]))
 			}
 		}
@@ -92,64 +93,49 @@ func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 	return b.err
 }
 
+func (b *batcher) resultAxis(n *graph.Node, slot, axis int) int {
+	shape := b.shapes[n.Inputs[slot]]
+	if axis >= len(shape) {
+		return graph.Mixed
+	}
+	return n.ResultAxis(slot, axis, shape.Ints(), b.shapes[n].Ints())
+}
+
 // ignoresSamples reports whether n can run as it is on samples that are joined along axis 0.
 func (b *batcher) ignoresSamples(n *graph.Node) bool {
-	shape, x := b.shapes[n], b.shapes[n.Inputs[0]]
-	switch {
-	case n.Op == graph.Transpose:
-		return n.Dims[0] == 0
-	case n.Op == graph.Take:
-		return !b.many[n.Inputs[0]] && axisIn(n.Axis, x) == 0
-	case n.Op == graph.Reshape:
-		return true
-	case n.Op == graph.Expand || n.Op == graph.Choose || n.Op == graph.MatMul && len(shape) == 2:
+	shape := b.shapes[n]
+	if n.Op == graph.Expand { // which has the size of that axis written into it
 		return false
-	case n.Op != graph.MatMul && slices.ContainsFunc(n.Traits().Along, func(axis int) bool { return axisIn(axis, x) == 0 }):
-		return false
-	case n.Op != graph.MatMul && n.Traits().Reach != op.Value:
-		return true
 	}
-	return !slices.ContainsFunc(n.Activations(), func(in *graph.Node) bool {
-		own := b.shapes[in]
-		if b.many[in] {
-			return len(own) != len(shape) || len(own) > 0 && !own[0].Same(shape[0])
+	for slot, in := range n.Activations() {
+		switch own, keeps := b.shapes[in], b.resultAxis(n, slot, 0) == 0; {
+		case len(own) == 0 && len(shape) == 0:
+		case b.many[in] && (!keeps || n.Broadcasts() && !own[0].Same(shape[0])):
+			return false
+		case !b.many[in] && keeps && n.Broadcasts() && !own[0].Is(1):
+			return false
 		}
-		return len(own) == len(shape) && len(own) > 0 && !own[0].Is(1)
-	})
+	}
+	return true
 }
 
 // apart places n on operands that have an axis of their own for the samples.
 func (b *batcher) apart(n *graph.Node, operands []*value) *value {
-	attrs, x, rank := n.Attrs, b.shapes[n.Inputs[0]], len(b.shapes[n])
-	later := func(axis int) int { return axisIn(axis, x) + 1 }
+	if n.Op == graph.Take && b.many[n.Inputs[1]] {
+		return b.takeEach(n)
+	}
 	for i, in := range n.Activations() {
 		switch shape := b.shapes[in]; {
-		case n.Op == graph.Concat || n.Op == graph.Choose:
-			operands[i] = b.forEach(in, slices.Concat(size.Shape{b.samples}, shape))
-		case n.Op == graph.Take && b.many[n.Inputs[1]] && i == 0:
-			return b.takeEach(n)
-		case !b.many[in]:
-		case n.Traits().Reach == op.Value || n.Op == graph.MatMul || n.Op == graph.Expand:
-			operands[i] = b.reshaped(operands[i], slices.Concat(size.Shape{b.samples}, withRank(shape, rank)))
+		case !b.many[in] && (n.Broadcasts() || n.Op == graph.Take):
+		case n.Broadcasts():
+			operands[i] = b.reshaped(operands[i], slices.Concat(size.Shape{b.samples}, shape.WithRank(len(b.shapes[n]))))
 		default:
-			operands[i] = b.reshaped(operands[i], slices.Concat(size.Shape{b.samples}, shape))
+			operands[i] = b.forEach(in, slices.Concat(size.Shape{b.samples}, shape))
 		}
 	}
-	switch attrs.Dims, attrs.Spans = slices.Clone(n.Dims), slices.Clone(n.Spans); n.Op {
-	case graph.Concat, graph.Gather, graph.Softmax, graph.LogSoftmax, graph.CumSum, graph.Take:
-		attrs.Axis = later(n.Axis)
-	case graph.Transpose, graph.ReduceSum, graph.ReduceMean, graph.ReduceMin, graph.ReduceMax, graph.ArgMax, graph.LayerNorm:
-		for i, axis := range n.Dims {
-			attrs.Dims[i] = later(axis)
-		}
-		if n.Op == graph.Transpose {
-			attrs.Dims = slices.Insert(attrs.Dims, 0, 0)
-		}
-	case graph.Slice:
-		for i, span := range n.Spans {
-			attrs.Spans[i].Axis = later(span.Axis)
-		}
-	default:
+	attrs := n.Renumbered(func(axis int) int { return axisIn(axis, b.shapes[n.Inputs[0]]) + 1 })
+	if n.Op == graph.Transpose {
+		attrs.Dims = slices.Insert(attrs.Dims, 0, 0)
 	}
 	return b.copyOf(n, attrs, operands...)
 }
@@ -166,7 +152,7 @@ func (b *batcher) takeEach(n *graph.Node) *value {
 		// Looking the indices up among the rows of one sample checks them, and resolves those that count from the end.
 		first, rows := sized(wire.I64, size.Shape{zero}), sized(wire.I64, shape[axis:axis+1])
 		starts := b.op("Mul", b.op("Range", first, sized(wire.I64, batch), 1.0), rows)
-		indices = b.op("Add", b.op("Gather", b.op("Range", first, rows, 1.0), indices), b.reshape(starts, slices.Concat(batch, withRank(nil, indices.rank()-1))))
+		indices = b.op("Add", b.op("Gather", b.op("Range", first, rows, 1.0), indices), b.reshape(starts, slices.Concat(batch, ones(indices.rank()-1))))
 	}
 	return b.permuted(b.copyOf(n, n.Attrs, table, indices), toFront(axis, len(b.shapes[n])+1))
 }
@@ -175,14 +161,14 @@ func (b *batcher) takeEach(n *graph.Node) *value {
 func (b *batcher) forEach(n *graph.Node, shape size.Shape) *value {
 	v := b.values[n]
 	if !b.many[n] {
-		dims := slices.Concat(size.Shape{b.samples}, withRank(nil, v.rank()))
+		dims := slices.Concat(size.Shape{b.samples}, ones(v.rank()))
 		v = b.moved(graph.Expand, graph.Attrs{Dims: dims.Ints(), Sizes: dims.Texts()}, v)
 	}
 	return b.reshaped(v, shape)
 }
 
 func (b *batcher) foldedShape(shape size.Shape) size.Shape {
-	shape = withRank(shape, 1)
+	shape = shape.WithRank(1)
 	shape[0] = shape[0].Times(b.samples)
 	return shape
 }
@@ -210,12 +196,12 @@ func toFront(axis, rank int) []int {
 // copyOf places n again, and keeps a Param as it is.
 func (b *batcher) copyOf(n *graph.Node, attrs graph.Attrs, operands ...*value) *value {
 	if n.Op == graph.Param {
-		return &value{node: b.graph.Add(n), shape: b.shapes[n]}
+		return valueOf(b.graph.Add(n), b.shapes[n])
 	}
 	if b.err != nil {
 		return nil
 	}
-	v := b.keep(b.place(n.Op, attrs, operands...))
+	v := b.keep(b.placeAs(wire.ElementOf(n.Element), n.Op, attrs, operands...))
 	if v != nil {
 		v.node.SetType(n.Type())
 	}
@@ -226,7 +212,6 @@ func (b *batcher) moved(operation graph.Op, attrs graph.Attrs, x *value) *value 
 	if b.err != nil {
 		return nil
 	}
-	attrs.Whole = x.node.Whole
 	v := b.keep(b.helper("samples").place(operation, attrs, x))
 	if v != nil {
 		v.node.SetType(x.node.Type())

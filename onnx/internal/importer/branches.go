@@ -129,7 +129,7 @@ func buildIf(c *call) (*value, error) {
 // pick gives a where the nominal branch is taken, and otherwise b.
 func (r *recipe) pick(taken size.Expr, a, b *value) *value {
 	switch condition := r.in[0]; {
-	case a.items != nil || b.items != nil || a.rank() != b.rank() || a.element.IsCode() || b.element.IsCode() || condition.isComputed() && !a.shape.Same(b.shape):
+	case a.items != nil || b.items != nil || a.rank() != b.rank() || a.isCodes() || b.isCodes() || condition.isComputed() && !a.shape.Same(b.shape):
 		r.fail(fmt.Errorf("its branches give %v of shape %v and %v of shape %v", a.element, a.shape.Ints(), b.element, b.shape.Ints()))
 		return nil
 	case condition.isComputed():

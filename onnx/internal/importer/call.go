@@ -214,7 +214,7 @@ func (c *call) parameter(v *value, layout string, arrange func(*wire.Array) (*wi
 		c.initializerOf[v.params[layout].Name] = v.initializer
 	}
 	n := v.params[layout]
-	return &value{node: n, element: wire.F32, shape: size.Fixed(n.Value.Shape...)}, nil
+	return valueOf(n, size.Fixed(n.Value.Shape...)), nil
 }
 
 // operand gives the node of a value, which is a Param for a constant.
@@ -225,7 +225,7 @@ func (c *call) operand(v *value) (_ *graph.Node, err error) {
 	case v.isConstant():
 		v, err = c.parameter(v, "operand", nil)
 	case v.widened != nil:
-		v, err = c.helper("widen").cast(v.widened, wire.F32)
+		v, err = c.helper("widen").convert(v.widened, v.element)
 	}
 	if err != nil {
 		return nil, err
@@ -237,7 +237,7 @@ func (c *call) operand(v *value) (_ *graph.Node, err error) {
 func (c *call) computeSizes(v *value) (_ *value, err error) {
 	parts := make([]*value, len(v.sizes))
 	for i, e := range v.sizes {
-		if parts[i], err = c.helper("size").place(graph.Size, graph.Attrs{Alpha: float32(e.Value), Sizes: size.Shape{e}.Texts()}); err != nil {
+		if parts[i], err = c.helper("size").placeAs(v.element, graph.Size, graph.Attrs{Number: e.Value, Sizes: size.Shape{e}.Texts()}); err != nil {
 			return nil, err
 		}
 	}
@@ -247,12 +247,17 @@ func (c *call) computeSizes(v *value) (_ *value, err error) {
 			return nil, err
 		}
 	}
-	return c.helper("sizes").reshapeTo(list, withRank(v.shape, 1))
+	return c.helper("sizes").reshapeTo(list, v.shape.WithRank(1))
 }
 
-// place appends a node and finds its shape. An operand may be nil. The result is of whole numbers if the first operand is.
-func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *value, err error) {
-	n := &graph.Node{Name: c.name, Op: op, Attrs: attrs, Inputs: make([]*graph.Node, len(operands))}
+// place appends a node and finds its type and shape. An operand may be nil.
+func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (*value, error) {
+	return c.placeAs(wire.F32, op, attrs, operands...)
+}
+
+// placeAs is place for an operation that states its own type.
+func (c *call) placeAs(e wire.Element, op graph.Op, attrs graph.Attrs, operands ...*value) (_ *value, err error) {
+	n := &graph.Node{Name: c.name, Op: op, Attrs: attrs, Element: e.Integer(), Inputs: make([]*graph.Node, len(operands))}
 	shapes := make([]size.Shape, len(operands))
 	for i, v := range operands {
 		if v != nil {
@@ -265,13 +270,14 @@ func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *val
 	if len(c.graph.Nodes) >= maxGraphNodes {
 		return nil, fmt.Errorf("the model needs more than the limit of %d operations", maxGraphNodes)
 	}
-	result := &value{node: c.graph.Add(n), element: wire.F32}
-	if lead := int(wire.Truth(op == graph.Where)); len(operands) > lead && operands[lead].element.Whole() != "" && !op.Weighted() {
-		result.setType(operands[lead].element)
+	shape, err := n.SymbolicShape(c.inputs, shapes...)
+	if err == nil {
+		n.Element, err = n.ResultElement()
 	}
-	if result.shape, err = shapeOf(n, c.inputs, shapes); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	result := valueOf(c.graph.Add(n), shape)
 	if op.Weighted() && len(shapes[graph.SlotX]) > 1 && !shapes[graph.SlotWeight].Varies() && len(c.branches) == 0 {
 		c.channelAxes[shapes[graph.SlotX][1].String()] = true
 	}
@@ -281,21 +287,23 @@ func (c *call) place(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *val
 	return result, nil
 }
 
-// setType is for a value whose node is new.
-func (v *value) setType(e wire.Element) { v.element, v.node.Whole = e, e.Whole() }
-
-// compute places an operation on floats.
-func (c *call) compute(op graph.Op, attrs graph.Attrs, operands ...*value) (*value, error) {
-	if slices.ContainsFunc(operands, func(v *value) bool { return v != nil && v.element.IsCode() }) {
-		return nil, errors.New("it computes on raw integers; dequantize them first")
+// compute places an operation that has no form on codes. Bytes that it reads stand for themselves.
+func (c *call) compute(op graph.Op, attrs graph.Attrs, operands ...*value) (_ *value, err error) {
+	operands = slices.Clone(operands)
+	for i, v := range operands {
+		if v != nil && v.isCodes() {
+			if operands[i], err = c.helper("widen").convert(v, v.element); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return c.place(op, attrs, operands...)
 }
 
-// move places an operation that only moves values, be they floats or codes.
+// move places an operation that only moves values, of any type.
 func (c *call) move(op graph.Op, attrs graph.Attrs, operands ...*value) (*value, error) {
 	result, err := c.place(op, attrs, operands...)
-	if err == nil && operands[0].element.IsCode() {
+	if err == nil && operands[0].isCodes() {
 		result.element, result.node.Codes = operands[0].element, operands[0].node.Codes
 	}
 	return result, err

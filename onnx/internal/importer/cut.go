@@ -92,7 +92,7 @@ func describe(model *pb.Model, bytes int, options Options, name string) *pb.Valu
 	if stated.GetType().GetTensor().GetShape() != nil {
 		return stated
 	}
-	before := &pb.Model{Opsets: model.GetOpsets(), Graph: between(g, g.GetInputs(), []*pb.Value{stated})}
+	before := &pb.Model{Opsets: model.GetOpsets(), Functions: model.GetFunctions(), Graph: between(g, g.GetInputs(), []*pb.Value{stated})}
 	im, err := translated(before, bytes, Options{Folder: options.Folder, OnRead: options.OnRead})
 	if err != nil {
 		return stated

@@ -14,32 +14,32 @@ func (c *call) evaluate(build builder) (*value, error) {
 	}
 	results := append([]*value{v}, c.more...)
 	for i, result := range results {
-		if !result.isComputed() || result.element.IsCode() {
+		if !result.isComputed() || result.isCodes() {
 			continue
 		}
-		t, err := c.valueOf(result.node, map[*graph.Node]*graph.Node{})
+		t, err := c.constantOf(result.node, map[*graph.Node]*graph.Node{})
 		if err != nil {
 			return nil, err
 		}
 		if t != nil {
-			results[i] = constant(wire.ArrayOf(result.element, t.Value.Floats, result.shape.Ints()...))
+			results[i] = constant(wire.FromTensor(result.element, t.Value, result.shape.Ints()))
 		}
 	}
 	c.more = results[1:]
 	return results[0], nil
 }
 
-// valueOf gives a Param with the value of n, or nil if that may change.
-func (c *call) valueOf(n *graph.Node, done map[*graph.Node]*graph.Node) (_ *graph.Node, err error) {
+// constantOf gives a Param with the value of n, or nil if that may change.
+func (c *call) constantOf(n *graph.Node, done map[*graph.Node]*graph.Node) (_ *graph.Node, err error) {
 	if done[n] != nil || n.Trainable || n.Sizes != nil || n.Op == graph.Input || n.Type().IsCodes() {
 		return done[n], nil
 	}
 	twin := *n
 	if a := c.constants[n]; a != nil {
-		if err := c.Spend(4 * int64(a.Len())); err != nil {
+		if err := c.Spend(int64(n.Value.DType.Size()) * int64(a.Len())); err != nil {
 			return nil, err
 		}
-		twin.Value, done[n] = graph.Floats(a.Floats(), n.Value.Shape...), &twin
+		twin.Value, done[n] = a.Tensor(), &twin
 		return &twin, nil
 	}
 	twin.Inputs = make([]*graph.Node, len(n.Inputs))
@@ -48,7 +48,7 @@ func (c *call) valueOf(n *graph.Node, done map[*graph.Node]*graph.Node) (_ *grap
 		if in == nil {
 			continue
 		}
-		if twin.Inputs[i], err = c.valueOf(in, done); twin.Inputs[i] == nil || err != nil {
+		if twin.Inputs[i], err = c.constantOf(in, done); twin.Inputs[i] == nil || err != nil {
 			return nil, err
 		}
 		shapes[i] = twin.Inputs[i].Value.Shape

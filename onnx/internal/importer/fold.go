@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/internal/half"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/quant/function"
 )
 
 // folder computes an operator whose operands are all constant. One that is left out is nil.
@@ -29,19 +30,22 @@ func onValues(fold folder) folder {
 	}
 }
 
-// pointwise folds an operator that has the type of its last operand.
-func pointwise(operands int, f func(x []float64) float64) folder {
+// unary folds a function of floats. Integers take the way of computed ones.
+func unary(f func(float64) float64) folder {
 	return onValues(func(c *call, in []*wire.Array) (*wire.Array, error) {
-		return c.Combine(in[operands-1].Element, f, in[:operands]...)
+		if !in[0].IsInteger() || in[0].Len() == 0 {
+			return c.Combine(in[0].Element, func(x []float64) float64 { return f(x[0]) }, in[0])
+		}
+		v, err := c.with(constant(in[0])).evaluate(operators[operatorName(c.source)].build)
+		if err != nil {
+			return nil, err
+		}
+		return v.known, nil
 	})
 }
 
-func unary(f func(float64) float64) folder {
-	return pointwise(1, func(x []float64) float64 { return f(x[0]) })
-}
-
-// reduction folds an operator over two operands, or any number.
-func reduction(f func(a, b float64) float64) folder {
+// reduction folds an operation over two operands, or any number. On floats it is f.
+func reduction(op graph.Op, f func(a, b float64) float64) folder {
 	return onValues(func(c *call, in []*wire.Array) (_ *wire.Array, err error) {
 		result := in[0]
 		for _, next := range in[1:] {
@@ -51,8 +55,7 @@ func reduction(f func(a, b float64) float64) folder {
 			if next, err = c.Reshape(next, c.aligned(size.Fixed(next.Shape...), len(result.Shape)).Ints()); err != nil {
 				return nil, err
 			}
-			result, err = c.Combine(result.Element, func(x []float64) float64 { return f(x[0], x[1]) }, result, next)
-			if err != nil {
+			if result, err = c.combine(result.Element, op, f, result, next); err != nil {
 				return nil, err
 			}
 		}
@@ -60,13 +63,32 @@ func reduction(f func(a, b float64) float64) folder {
 	})
 }
 
-func comparison(holds func(a, b float64) bool) folder {
+// combine computes integers as the engine does, and anything else by f.
+func (c *call) combine(e wire.Element, op graph.Op, f func(a, b float64) float64, a, b *wire.Array) (*wire.Array, error) {
+	if !a.IsInteger() || !b.IsInteger() {
+		return c.Combine(e, func(x []float64) float64 { return f(x[0], x[1]) }, a, b)
+	}
+	exact, signed := function.Integers[string(op)], a.Element.Integer().IsSigned()
+	if exact.Divides && slices.Contains(b.Ints(), 0) {
+		return nil, function.ErrDivision
+	}
+	return c.CombineIntegers(e, func(x []int64) int64 { return exact.Of(x[0], x[1], signed) }, a, b)
+}
+
+func comparison(op graph.Op, holds func(a, b float64) bool) folder {
 	return onValues(func(c *call, in []*wire.Array) (*wire.Array, error) {
-		return c.Combine(wire.Bool, func(x []float64) float64 { return wire.Truth(holds(x[0], x[1])) }, in[:2]...)
+		return c.combine(wire.Bool, op, func(a, b float64) float64 { return wire.Truth(holds(a, b)) }, in[0], in[1])
 	})
 }
 
-func choose(x []float64) float64 {
+func foldWhere(c *call, in []*wire.Array) (*wire.Array, error) {
+	if in[0].IsInteger() && in[1].IsInteger() && in[2].IsInteger() {
+		return c.CombineIntegers(in[2].Element, choose[int64], in[:3]...)
+	}
+	return c.Combine(in[2].Element, choose[float64], in[:3]...)
+}
+
+func choose[T int64 | float64](x []T) T {
 	if x[0] != 0 {
 		return x[1]
 	}
@@ -74,10 +96,10 @@ func choose(x []float64) float64 {
 }
 
 func foldMod(c *call, in []*wire.Array) (*wire.Array, error) {
-	if c.integer("fmod", 0) != 0 {
-		return reduction(math.Mod)(c, in)
+	if modulo(c) == graph.FMod {
+		return reduction(graph.FMod, math.Mod)(c, in)
 	}
-	return reduction(func(a, b float64) float64 { return a - b*math.Floor(a/b) })(c, in)
+	return reduction(graph.Remainder, function.Remainder)(c, in)
 }
 
 func foldConstant(c *call, _ []*wire.Array) (*wire.Array, error) {
@@ -90,9 +112,9 @@ func foldConstant(c *call, _ []*wire.Array) (*wire.Array, error) {
 		case "value_floats":
 			return wire.FloatVector(a.GetFloats()...), nil
 		case "value_int":
-			return wire.Scalar(wire.I64, float64(a.GetInt())), nil
+			return wire.FromTensor(wire.I64, &graph.Tensor{DType: graph.I64, Int64s: []int64{a.GetInt()}}, nil), nil
 		case "value_ints":
-			return wire.IntVector(narrowAll(a.GetInts())...), nil
+			return wire.FromTensor(wire.I64, &graph.Tensor{DType: graph.I64, Int64s: a.GetInts()}, []int{len(a.GetInts())}), nil
 		}
 	}
 	return nil, errors.New("only dense, numeric constants are supported")
@@ -131,32 +153,43 @@ func foldCast(c *call, in []*wire.Array) (*wire.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.Combine(to, func(x []float64) float64 { return castNumber(x[0], to) }, a)
+	if to.IsFloat() {
+		return c.Combine(to, func(x []float64) float64 { return roundFloat(x[0], to) }, a)
+	}
+	result, err := c.Array(to, a.Shape)
+	integer, spare := to.Integer(), 64-wire.Elements[to].Bits // of which ONNX's types of 4 bits have more
+	for i := 0; err == nil && i < a.Len(); i++ {
+		v := integer.FromFloat(a.At(i))
+		if a.IsInteger() && to != wire.Bool {
+			v = a.Int(i)
+		}
+		if integer.IsSigned() {
+			result.SetInt(i, v<<spare>>spare)
+		} else {
+			result.SetInt(i, int64(uint64(v)<<spare>>spare))
+		}
+	}
+	return result, err
 }
 
-// castNumber rounds to a narrow float, and drops the bits that an integer has no room for. The
-// largest integers stand for "as far as it goes" and are not exact here, so they saturate instead.
-func castNumber(x float64, to wire.Element) float64 {
-	switch limits := wire.Elements[to]; {
-	case to == wire.Bool:
-		return wire.Truth(x != 0)
-	case to == wire.F16:
+func roundFloat(x float64, to wire.Element) float64 {
+	switch to {
+	case wire.F16:
 		return float64(half.FromF16(half.ToF16(float32(x))))
-	case to == wire.BF16:
+	case wire.BF16:
 		return float64(half.FromBF16(half.ToBF16(float32(x))))
-	case to.IsFloat() || to == wire.I64 || !(math.Abs(x) < 1<<53):
-		return x
-	default:
-		return float64((int64(x)-int64(limits.Lo))&(1<<limits.Bits-1)) + limits.Lo
 	}
+	return x
 }
 
-func foldClip(c *call, in []*wire.Array) (*wire.Array, error) {
-	lo, hi, err := c.clipLimits()
-	if err != nil {
-		return nil, err
+func foldClip(c *call, in []*wire.Array) (_ *wire.Array, err error) {
+	x := in[0]
+	for slot, limit := range []folder{reduction(graph.Maximum, math.Max), reduction(graph.Minimum, math.Min)} {
+		if bound := c.clipBound(slot); bound != nil && err == nil {
+			x, err = limit(c, []*wire.Array{x, bound.known})
+		}
 	}
-	return unary(func(x float64) float64 { return min(max(x, float64(lo)), float64(hi)) })(c, in)
+	return x, err
 }
 
 func foldRange(c *call, in []*wire.Array) (*wire.Array, error) {
@@ -169,21 +202,35 @@ func foldRange(c *call, in []*wire.Array) (*wire.Array, error) {
 		return nil, err
 	}
 	for i := range result.Len() {
-		result.Set(i, start+float64(i)*step)
+		if result.IsInteger() && in[2].IsInteger() {
+			result.SetInt(i, in[0].Int(0)+int64(i)*in[2].Int(0))
+		} else {
+			result.Set(i, start+float64(i)*step)
+		}
 	}
 	return result, nil
 }
 
-func foldProduct(c *call, in []*wire.Array) (*wire.Array, error) {
-	if len(in[0].Shape) != 1 {
+func foldProduct(c *call, in []*wire.Array) (_ *wire.Array, err error) {
+	axes, err := c.list("axes", 1)
+	switch {
+	case err != nil || len(axes) == 0 && c.integer("noop_with_empty_axes", 0) != 0:
+		return in[0], err
+	case len(in[0].Shape) != 1:
 		return nil, errors.New("only the product of a list of sizes is supported")
 	}
-	product := 1.0
-	for i := range in[0].Len() {
-		product *= in[0].At(i)
+	e := in[0].Element
+	product := wire.ArrayOf(e, []float64{1}, wire.Ones(min(c.integer("keepdims", 1), 1))...)
+	for factor := range slices.Chunk(in[0].Data, e.Size()) {
+		if product, err = c.combine(e, graph.Mul, times, product, &wire.Array{Element: e, Data: factor}); err != nil {
+			return nil, err
+		}
 	}
-	return wire.ArrayOf(in[0].Element, []float64{product}, wire.Ones(min(c.integer("keepdims", 1), 1))...), nil
+	return product, nil
 }
+
+func plus(a, b float64) float64  { return a + b }
+func times(a, b float64) float64 { return a * b }
 
 func foldTranspose(c *call, in []*wire.Array) (*wire.Array, error) {
 	return c.Transpose(in[0], c.order(len(in[0].Shape)))

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -59,8 +60,9 @@ func each(f formula) follower {
 			for i, v := range c.in {
 				x = append(x, v.at(cursors[i].Next()))
 			}
-			if sizes[at] = rounded(nominal.Element, f(c, nominal.Element, x)); sizes[at].Value != nominal.At(at) {
-				return nil, nil // as where an integer wraps
+			if sizes[at] = rounded(nominal.Element, f(c, nominal.Element, x)); sizes[at].Value != nominal.At(at) ||
+				nominal.IsInteger() && sizes[at].Varies() && math.Abs(nominal.At(at)) > graph.MaxElements {
+				return nil, nil // as where an integer wraps, or is no size and may outgrow the float64 of an expression
 			}
 		}
 		return sized(nominal.Element, sizes, nominal.Shape...), nil
@@ -127,6 +129,9 @@ func followProduct(c *call, fold folder) (*value, error) {
 	nominal, err := fold(c, c.arrays())
 	if err != nil || !c.in[0].varies() || nominal.Element.IsFloat() {
 		return nil, err
+	}
+	if c.integer("noop_with_empty_axes", 0) != 0 && nominal.Len() == len(c.in[0].sizes) && len(nominal.Shape) == 1 {
+		return c.in[0], nil
 	}
 	return sized(nominal.Element, size.Shape{c.in[0].sizes.Product()}, nominal.Shape...), nil
 }

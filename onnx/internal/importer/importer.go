@@ -89,10 +89,12 @@ func newImporter(model *pb.Model, bytes int, options Options, way reading) (*imp
 		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{}, initializerOf: map[string]string{},
 	}
 	im.Earn(bytes)
-	for _, opset := range model.GetOpsets() {
-		if isStandard(opset.GetDomain()) {
-			im.opset = wire.Narrow(opset.GetVersion())
-		}
+	opsets := slices.Clone(model.GetOpsets())
+	for _, f := range model.GetFunctions() { // which may be all that use standard operators
+		opsets = append(opsets, f.GetOpsets()...)
+	}
+	if at := slices.IndexFunc(opsets, func(o *pb.Opset) bool { return isStandard(o.GetDomain()) }); at >= 0 {
+		im.opset = wire.Narrow(opsets[at].GetVersion())
 	}
 	if im.opset < oldestOpset || im.opset > newestOpset {
 		return nil, fmt.Errorf("it has opset %d; export it with one from %d to %d", im.opset, oldestOpset, newestOpset)
@@ -220,29 +222,32 @@ func (im *importer) publish(name string) error {
 	if err != nil {
 		return err
 	}
-	if whole := v.element.Whole(); n.Whole != whole { // as after a cast, which takes no node
-		n = im.graph.Add(&graph.Node{Name: name, Op: graph.Slice, Inputs: []*graph.Node{n}, Attrs: graph.Attrs{Whole: whole}})
+	if v.rank() == 0 && v.isConstant() { // since a Param has at least one axis
+		n = im.graph.Add(&graph.Node{Name: name, Op: graph.Reshape, Inputs: []*graph.Node{n}, Element: n.Element})
 	}
-	out := graph.Output{Name: cmp.Or(im.notes.Outputs[name], name), Node: n, Signed: v.element.IsSigned(), Squeeze: v.squeezed}
+	out := graph.Output{Name: cmp.Or(im.notes.Outputs[name], name), Node: n, Signed: v.isCodes() && v.element.IsSigned(), Squeeze: v.squeezed}
 	im.graph.Outputs = append(im.graph.Outputs, out)
 	return nil
 }
 
-// param makes a node for a constant, without placing it in the graph. Its floats come later.
+// param makes a node for a constant, without placing it in the graph. Its values come later.
 func (im *importer) param(name string, a *wire.Array) *graph.Node {
 	n := &graph.Node{Name: name, Op: graph.Param, Value: graph.Floats(nil, wire.WithRank(a.Shape, 1)...)}
+	if a.IsInteger() {
+		n.Element, n.Value.DType = a.Element.Integer(), a.Element.Integer().Storage()
+	}
 	im.constants[n] = a
 	return n
 }
 
-// fillParams gives the float parameters that are left their values, each in storage of its own.
+// fillParams gives the parameters that are left their values, each in storage of its own.
 func (im *importer) fillParams() error {
 	for _, n := range im.graph.Nodes {
 		if a := im.constants[n]; a != nil {
-			if err := im.Spend(4 * int64(a.Len())); err != nil {
+			if err := im.Spend(int64(n.Value.DType.Size()) * int64(a.Len())); err != nil {
 				return err
 			}
-			n.Value.Floats = a.Floats()
+			n.Value = a.Tensor()
 		}
 	}
 	return nil

@@ -103,8 +103,8 @@ func spellSplit(r *recipe) *value {
 // spellGather has indices at even steps, such as x[:, 0] or a channel flip, cost nothing.
 func spellGather(r *recipe) *value {
 	x, indices := r.in[0], r.in[1]
-	if indices.widened != nil && x.isFixed() && x.known.Element.IsCode() && x.known.Scale == nil {
-		return r.keep(r.table(x, indices.widened))
+	if indices.widened != nil && x.isFixed() && x.element.IsCode() && slices.Equal(x.known.Shape, []int{256}) {
+		return r.keep(r.table(x.known, indices.widened))
 	}
 	axis := r.axis(r.integer("axis", 0), x)
 	if r.err != nil {
@@ -115,10 +115,7 @@ func spellGather(r *recipe) *value {
 	case indices.varies() && len(indices.sizes) == 1 && indices.sizes[0].Least() >= 0:
 		return r.reshape(r.op("Slice", x, indices.sizes, size.Shape{indices.sizes[0].Plus(one)}, []int{axis}), shape)
 	case !indices.isFixed():
-		if x.isFixed() && x.initializer != "" && x.element.IsFloat() && x.rank() > 1 {
-			x = r.keep(r.trainable(x, "table", nil)) // an embedding
-		}
-		return r.reshape(r.node(graph.Take, graph.Attrs{Axis: axis}, x, r.reshape(indices, withRank(indices.shape, 1))), shape)
+		return r.reshape(r.index(graph.Take, graph.Attrs{Axis: axis}, x, r.reshape(indices, indices.shape.WithRank(1))), shape)
 	}
 	list, length := indices.known.Ints(), x.shape[axis].Int()
 	if len(list) == 0 || slices.Min(list) < -length || slices.Max(list) >= length {
@@ -127,6 +124,21 @@ func spellGather(r *recipe) *value {
 	}
 	operation, attrs := geometry.Select(axis, list)
 	return r.reshape(r.keep(r.move(operation, attrs, x)), shape)
+}
+
+// index places an operation with computed indices. A stored table of floats is an embedding, and one of bytes stays bytes.
+func (r *recipe) index(op graph.Op, attrs graph.Attrs, table, indices *value) *value {
+	switch {
+	case r.err != nil || !table.isFixed():
+	case table.initializer != "" && table.element.IsFloat() && table.rank() > 1:
+		table = r.keep(r.trainable(table, "table", nil))
+	case table.element.IsCode() && r.quantized:
+		table = r.keep(r.storedTable(table.known))
+	}
+	if r.err != nil || !table.isCodes() || table.node.Type().IsPerChannel() {
+		return r.node(op, attrs, table, indices)
+	}
+	return r.keep(r.helper(string(op)).move(op, attrs, table, indices))
 }
 
 // spellScatter joins slices if the indices fill a box, as those of an assignment to a slice do. Otherwise it gathers.

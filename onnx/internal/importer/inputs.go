@@ -86,8 +86,8 @@ func (im *importer) batchAxis(name string, dims []*pb.Dimension) int {
 
 func (im *importer) declare(in *pb.Value) error {
 	name, element := in.GetName(), wire.Element(in.GetType().GetTensor().GetElement())
-	if !element.IsFloat() && element != wire.U8 && element != wire.I8 && element.Whole() == "" {
-		return fmt.Errorf("it is of %v, but an input must be of floats, truths, or integers of 8 bits or more", element)
+	if wire.Elements[element].Bits < 8 {
+		return fmt.Errorf("it is of %v, but an input must be of floats, booleans, or integers of 8 bits or more", element)
 	}
 	dims, err := im.dimsOf(in)
 	if err != nil {
@@ -101,7 +101,7 @@ func (im *importer) declare(in *pb.Value) error {
 	if batch >= 0 && im.bySample && dims[batch].GetSize() > 1 {
 		batch = -1
 	}
-	n := im.graph.Add(&graph.Node{Name: name, Op: graph.Input, Attrs: graph.Attrs{Axis: max(batch, 0), Whole: element.Whole()}})
+	n := im.graph.Add(&graph.Node{Name: name, Op: graph.Input, Attrs: graph.Attrs{Axis: max(batch, 0)}, Element: element.Integer()})
 	v := &value{node: n, element: element}
 	for axis, dim := range dims {
 		v.shape = append(v.shape, im.sizeOf(name, dim, axis, len(dims), axis == batch))
@@ -114,7 +114,7 @@ func (im *importer) declare(in *pb.Value) error {
 		v.shape = size.Shape{one}
 	}
 	if n.Dims, im.inputs, im.batched[n] = v.shape.Ints(), append(im.inputs, v.shape), batch >= 0; element.IsCode() {
-		n.Codes, n.Signed = im.rawCodes(element), element.IsSigned()
+		n.Element, n.Codes, n.Signed = "", im.rawCodes(element), element.IsSigned()
 	}
 	if err = graph.CheckShape(n.Dims); err == nil && len(dims) == 0 {
 		v, err = (&call{importer: im, name: name + ".scalar"}).move(graph.Reshape, graph.Attrs{}, v)

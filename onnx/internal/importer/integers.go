@@ -143,11 +143,7 @@ func (r *rewriter) storedCodes(n *graph.Node) *graph.Node {
 	if r.fail(r.Spend(int64(a.Len()))); p.Validate() != nil || r.err != nil {
 		return nil
 	}
-	stored := &graph.Tensor{DType: graph.U8, Shape: n.Value.Shape, Uint8s: make([]uint8, a.Len())}
-	for i := range stored.Uint8s {
-		stored.Uint8s[i] = toCode(a.Element, a.At(i))
-	}
-	return r.add(&graph.Node{Name: n.Name, Op: graph.Param, Value: stored, Codes: &p})
+	return r.add(&graph.Node{Name: n.Name, Op: graph.Param, Value: codesOf(a), Codes: &p})
 }
 
 // requantized gives codes by p for a node of either kind, at no cost if it has them.

@@ -140,12 +140,12 @@ func spellGemm(r *recipe) (y *value) {
 	}
 	var bias *value
 	switch outputs := matrix.shape.Ints()[1-int(wire.Truth(outputsFirst))]; {
-	case !matrix.isFixed():
+	case !matrix.isFixed() || !matrix.element.IsFloat():
 		if outputsFirst {
 			matrix = r.transpose(matrix, swapAxes...)
 		}
 		y = r.scaled(r.op("MatMul", x, matrix), alpha)
-	case addend.isFixed() && slices.Equal(wire.WithRank(addend.shape.Ints(), 2), []int{1, outputs}):
+	case addend.isFixed() && beta != 0 && slices.Equal(wire.WithRank(addend.shape.Ints(), 2), []int{1, outputs}):
 		bias = r.keep(r.trainable(addend, fmt.Sprintf("bias times %v", beta), func(b *wire.Array) (_ *wire.Array, err error) {
 			if b, err = r.Times(b, beta); err != nil {
 				return nil, err
@@ -220,7 +220,7 @@ func spellPReLU(r *recipe) *value {
 		return r.compute(graph.PReLU, graph.Attrs{}, x, weight)
 	}
 	switch {
-	case len(shape) > x.rank() || !slope.isFixed():
+	case len(shape) > x.rank() || !slope.isFixed() || x.isInteger():
 	case slopes == 1 || along(1) || r.opset < 7 && len(shape) == 1:
 		return r.keep(apply(x))
 	case along(x.rank() - 1):

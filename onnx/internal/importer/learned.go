@@ -22,7 +22,7 @@ func (im *importer) markLearnedFactors() {
 		for slot, x := range n.Activations() {
 			name := im.initializerOf[x.Name]
 			shifts := n.Op == graph.Add && n.Inputs[1-slot].Op == graph.Mul && slices.ContainsFunc(n.Inputs[1-slot].Inputs, isNorm)
-			if n.Op != graph.Mul && !shifts || x.Op != graph.Param || x.Trainable || name == "" {
+			if n.Op != graph.Mul && !shifts || x.Op != graph.Param || x.Trainable || x.Type().IsInteger() || name == "" {
 				continue
 			}
 			other, length := n.Inputs[1-slot], graph.Elements(x.Value.Shape)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -57,18 +58,16 @@ func buildConcat(c *call) (_ *value, err error) {
 	if y, err := c.concatAsPad(parts); y != nil || err != nil {
 		return y, err
 	}
+	if slices.ContainsFunc(parts, func(v *value) bool { return !v.isCodes() || v.element != parts[0].element }) {
+		return c.compute(graph.Concat, graph.Attrs{Axis: c.integer("axis", 1)}, parts...)
+	}
 	for i, part := range parts {
-		if part.element.IsCode() != parts[0].element.IsCode() || part.element.IsSigned() != parts[0].element.IsSigned() {
-			return nil, errors.New("its inputs are of different types, or mix computed codes with constant ones")
-		}
-		if part.element.IsCode() { // raw codes are joined as they are, whatever they meant
-			if parts[i], err = c.reinterpret(part, *c.settle(parts[0])); err != nil {
-				return nil, err
-			}
+		if parts[i], err = c.reinterpret(part, *c.settle(parts[0])); err != nil { // raw codes are joined as they are, whatever they meant
+			return nil, err
 		}
 	}
 	y, err := c.move(graph.Concat, graph.Attrs{Axis: c.integer("axis", 1)}, parts...)
-	if err == nil && y.element.IsCode() {
+	if err == nil {
 		y.node.Codes = covering(y.node.Inputs)
 	}
 	return y, err
@@ -78,7 +77,7 @@ func buildConcat(c *call) (_ *value, err error) {
 func (c *call) concatAsPad(parts []*value) (*value, error) {
 	x, zeros := parts[0], parts[len(parts)-1]
 	axis, err := graph.ResolveAxis(c.integer("axis", 1), x.shape.Ints())
-	if fill, is := zeros.uniform(); err != nil || !is || fill != 0 || len(parts) != 2 || !x.isComputed() || x.element.IsCode() || c.notes.Version > 0 {
+	if fill, is := zeros.uniform(); err != nil || !is || fill != 0 || len(parts) != 2 || !x.isComputed() || x.isCodes() || c.notes.Version > 0 {
 		return nil, err
 	}
 	if _, err := (&graph.Node{Op: graph.Concat, Attrs: graph.Attrs{Axis: axis}}).Shape(x.shape.Ints(), zeros.shape.Ints()); err != nil {
@@ -110,7 +109,12 @@ func buildPad(c *call) (*value, error) {
 	for i, axis := range axes {
 		before[(axis+rank)%rank], after[(axis+rank)%rank] = amounts[i], amounts[len(axes)+i]
 	}
-	if x.element.IsCode() && mode == graph.Constant {
+	if exact := c.input(2); exact != nil && x.isInteger() && mode == graph.Constant && math.Abs(float64(fill)) >= 1<<24 { // which a float may have rounded
+		return spelled(func(r *recipe) *value {
+			return r.op("Add", r.op("Pad", r.op("Sub", x, exact), amounts, 0.0, axes), exact)
+		})(c)
+	}
+	if x.isCodes() && mode == graph.Constant {
 		fill = c.settle(x).Dequantize(toCode(x.element, float64(fill)))
 		if x, err = c.clipCodes(x, nil); err != nil { // the fill may lie outside the codes so far
 			return nil, err
@@ -151,11 +155,11 @@ func buildExpand(c *call) (*value, error) {
 }
 
 func (c *call) expand(x *value, to size.Shape) (*value, error) {
-	if _, err := wire.Broadcast(x.shape.Ints(), to.Ints()); err != nil || broadcast(x.shape, to).Same(x.shape) {
+	if shape, err := size.Broadcast(x.shape, to); err != nil || shape.Same(x.shape) {
 		return x, err
 	}
-	to = withRank(to, x.rank())
-	for i, e := range withRank(x.shape, len(to)) {
+	to = to.WithRank(x.rank())
+	for i, e := range x.shape.WithRank(len(to)) {
 		if e.Same(to[i]) || !to[i].Varies() && e.Value == to[i].Value && c.onlyFixed(e) {
 			to[i] = one
 		}
@@ -176,7 +180,7 @@ func spellTile(r *recipe) *value {
 	for axis := 0; !r.fail(err) && axis < len(repeats); axis++ {
 		if shape := x.shape; !repeats[axis].Is(1) {
 			x = r.reshape(x, slices.Insert(slices.Clone(shape), axis, one))
-			x = r.op("Expand", x, slices.Concat(repeats[axis:axis+1], withRank(nil, len(shape)-axis)))
+			x = r.op("Expand", x, slices.Concat(repeats[axis:axis+1], ones(len(shape)-axis)))
 			x = r.reshape(x, slices.Concat(shape[:axis], size.Shape{shape[axis].Times(repeats[axis])}, shape[axis+1:]))
 		}
 	}
@@ -191,8 +195,8 @@ func spellRange(r *recipe) *value {
 	}
 	start, step := r.in[0], r.in[2]
 	count := negative(size.Apply("//", size.Apply("+", start.at(0), negative(r.in[1].at(0))), step.at(0)))
-	ones := r.op("Expand", constant(wire.Scalar(start.element, 1)), size.Shape{count})
-	return r.op("Add", r.op("Mul", r.op("Sub", r.op("CumSum", ones, []int{0}), 1.0), step), start)
+	steps := r.op("Expand", constant(wire.Scalar(start.element, 1)), size.Shape{count})
+	return r.op("Add", r.op("Mul", r.op("Sub", r.op("CumSum", steps, []int{0}), 1.0), step), start)
 }
 
 func spellTrilu(r *recipe) *value {

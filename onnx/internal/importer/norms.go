@@ -63,7 +63,7 @@ func spellGroupNorm(r *recipe) *value {
 		r.fail(errors.New("it needs opset 21 or later, and a number of groups above 0"))
 	}
 	y := r.node(graph.GroupNorm, graph.Attrs{Groups: groups, Epsilon: r.epsilon()}, x)
-	return r.affine(y, func(v *value) size.Shape { return slices.Concat(v.shape, withRank(nil, x.rank()-2)) })
+	return r.affine(y, func(v *value) size.Shape { return slices.Concat(v.shape, ones(x.rank()-2)) })
 }
 
 func spellLpNorm(r *recipe) *value {

@@ -29,7 +29,7 @@ type operator struct {
 var operators = map[string]operator{}
 
 func init() {
-	for _, table := range []map[string]operator{layerOperators(), pointwiseOperators(), movementOperators(), quantizedOperators()} {
+	for _, table := range []map[string]operator{layerOperators(), resamplingOperators(), pointwiseOperators(), movementOperators(), quantizedOperators()} {
 		maps.Copy(operators, table)
 	}
 	for _, f := range function.All {
@@ -62,8 +62,6 @@ func layerOperators() map[string]operator {
 		"AveragePool":       {1, pooling(graph.AvgPool), nil, nil},
 		"GlobalMaxPool":     {1, globalPooling(graph.GlobalMaxPool), nil, nil},
 		"GlobalAveragePool": {1, globalPooling(graph.GlobalAvgPool), nil, nil},
-		"Resize":            {1, buildResize, nil, nil},
-		"Upsample":          {1, buildResize, nil, nil},
 
 		"ReduceSum":       {1, reducing(graph.ReduceSum, "", ""), nil, nil},
 		"ReduceMean":      {1, reducing(graph.ReduceMean, "", ""), nil, nil},
@@ -92,16 +90,16 @@ func pointwiseOperators() map[string]operator {
 		"Cast":     {1, buildCast, foldCast, each(converted)},
 		"CastLike": {2, spelled(spellCastLike), nil, nil},
 
-		"Add": {2, arithmetic(graph.Add), reduction(func(a, b float64) float64 { return a + b }), followWord("+")},
-		"Sum": {1, arithmetic(graph.Add), reduction(func(a, b float64) float64 { return a + b }), followWord("+")},
-		"Sub": {2, arithmetic(graph.Sub), reduction(func(a, b float64) float64 { return a - b }), followAll(minus)},
-		"Mul": {2, arithmetic(graph.Mul), reduction(func(a, b float64) float64 { return a * b }), followWord("*")},
-		"Div": {2, spelled(spellDiv), reduction(func(a, b float64) float64 { return a / b }), each(quotient)},
-		"Mod": {2, spelled(spellMod), foldMod, each(remainder)},
+		"Add": {2, arithmetic(graph.Add), reduction(graph.Add, plus), followWord("+")},
+		"Sum": {1, arithmetic(graph.Add), reduction(graph.Add, plus), followWord("+")},
+		"Sub": {2, arithmetic(graph.Sub), reduction(graph.Sub, func(a, b float64) float64 { return a - b }), followAll(minus)},
+		"Mul": {2, arithmetic(graph.Mul), reduction(graph.Mul, times), followWord("*")},
+		"Div": {2, arithmetic(graph.Div), reduction(graph.Div, func(a, b float64) float64 { return a / b }), each(quotient)},
+		"Mod": {2, buildMod, foldMod, each(remainder)},
 		"Neg": {1, spelled(spellNeg), unary(func(x float64) float64 { return -x }), followOne(negative)},
-		"Pow": {2, spelled(spellPow), reduction(math.Pow), nil},
-		"Max": {1, extreme(graph.Maximum), reduction(math.Max), followAll(size.Max)},
-		"Min": {1, extreme(graph.Minimum), reduction(math.Min), followAll(size.Min)},
+		"Pow": {2, spelled(spellPow), reduction(graph.Pow, math.Pow), nil},
+		"Max": {1, extreme(graph.Maximum), reduction(graph.Maximum, math.Max), followAll(size.Max)},
+		"Min": {1, extreme(graph.Minimum), reduction(graph.Minimum, math.Min), followAll(size.Min)},
 
 		// These get their builders from package function.
 		"Exp":        {fold: unary(quant.Exp)},
@@ -112,10 +110,10 @@ func pointwiseOperators() map[string]operator {
 		"Ceil":       {fold: unary(math.Ceil), follow: followOne(ceiling)},
 		"Round":      {fold: unary(math.RoundToEven)},
 
-		"Where": {3, spelled(spellWhere), pointwise(3, choose), each(func(_ *call, _ wire.Element, x size.Shape) size.Expr { return size.If(x[0], x[1], x[2]) })},
-		"Equal": {2, comparing(graph.Equal), comparison(func(a, b float64) bool { return a == b }), followAll(size.Equal)},
-		"Less":  {2, comparing(graph.Less), comparison(func(a, b float64) bool { return a < b }), followAll(size.Less)},
-		"LessOrEqual": {2, comparing(graph.LessOrEqual), comparison(func(a, b float64) bool { return a <= b }),
+		"Where": {3, spelled(spellWhere), onValues(foldWhere), each(func(_ *call, _ wire.Element, x size.Shape) size.Expr { return size.If(x[0], x[1], x[2]) })},
+		"Equal": {2, comparing(graph.Equal), comparison(graph.Equal, func(a, b float64) bool { return a == b }), followAll(size.Equal)},
+		"Less":  {2, comparing(graph.Less), comparison(graph.Less, func(a, b float64) bool { return a < b }), followAll(size.Less)},
+		"LessOrEqual": {2, comparing(graph.LessOrEqual), comparison(graph.LessOrEqual, func(a, b float64) bool { return a <= b }),
 			followAll(func(a, b size.Expr) size.Expr { return size.Equal(size.Less(b, a), zero) })},
 		"Greater":        {2, spelled(func(r *recipe) *value { return r.op("Less", r.in[1], r.in[0]) }), nil, nil},
 		"GreaterOrEqual": {2, spelled(func(r *recipe) *value { return r.op("LessOrEqual", r.in[1], r.in[0]) }), nil, nil},
@@ -124,6 +122,12 @@ func pointwiseOperators() map[string]operator {
 		"Or":             {2, spelled(func(r *recipe) *value { return r.op("Max", r.in[0], r.in[1]) }), nil, nil},
 		"Xor":            {2, spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", r.in[0], r.in[1])) }), nil, nil},
 		"IsNaN":          {1, spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", r.in[0], r.in[0])) }), nil, nil},
+
+		"BitwiseAnd": {2, arithmetic(graph.BitwiseAnd), nil, nil},
+		"BitwiseOr":  {2, arithmetic(graph.BitwiseOr), nil, nil},
+		"BitwiseXor": {2, arithmetic(graph.BitwiseXor), nil, nil},
+		"BitwiseNot": {1, spelled(func(r *recipe) *value { return r.op("BitwiseXor", r.in[0], -1.0) }), nil, nil},
+		"BitShift":   {2, buildShift, nil, nil},
 	}
 }
 

@@ -12,12 +12,15 @@ import (
 // sinkTranspose carries the transposes that leave channels-first order down the graph, until they
 // meet those that return to it. Converters from TensorFlow put such a pair around every layer.
 func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
+	if n.Type().IsPerChannel() { // whose scales lie along axis 1 as it is here
+		return nil
+	}
 	if n.Op == graph.Transpose && n.Inputs[0].Op == graph.Transpose {
 		x, order := n.Inputs[0].Inputs[0], wire.Permuted(n.Inputs[0].Dims, n.Dims)
 		if slices.IsSorted(order) {
 			return x
 		}
-		return r.add(&graph.Node{Name: n.Name, Op: graph.Transpose, Attrs: graph.Attrs{Dims: order, Whole: n.Whole}, Inputs: []*graph.Node{x}, Codes: n.Codes})
+		return r.add(&graph.Node{Name: n.Name, Op: graph.Transpose, Attrs: graph.Attrs{Dims: order}, Inputs: []*graph.Node{x}, Element: n.Element, Codes: n.Codes})
 	}
 	if pad := n.Input(0); n.Op == graph.Transpose && r.private(pad, graph.Pad) && pad.Sizes == nil && len(n.Dims) > 2 &&
 		slices.Equal(wire.Inverse(n.Dims), wire.ToChannelsLast(len(n.Dims))) { // so that a convolution can absorb it
@@ -56,16 +59,12 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 		moved := r.add(r.param(in.Name, a))
 		moved.Trainable, sunk.Inputs = in.Trainable, append(sunk.Inputs, moved)
 	}
-	switch n.Op {
-	case graph.Concat:
-		sunk.Axis = order[(n.Axis+rank)%rank]
-	case graph.LayerNorm:
-		sunk.Dims = slices.Sorted(slices.Values(wire.Permuted(order, n.Dims)))
-	case graph.Pad:
+	sunk.Attrs = n.Renumbered(func(axis int) int { return order[(axis+rank)%rank] })
+	if slices.Sort(sunk.Dims); n.Op == graph.Pad {
 		sunk.Pad = permutedPadding(n.Pad, wire.Inverse(order))
 	}
 	back := r.on(n.Inputs[first], r.add(&sunk))
-	back.Codes, back.Whole = n.Codes, n.Whole
+	back.SetType(n.Type())
 	return back
 }
 
@@ -88,7 +87,7 @@ func matchPixelShuffle(r *rewriter, n *graph.Node) *graph.Node {
 	}
 	for _, blocksFirst := range []bool{false, true} {
 		attrs := graph.Attrs{Block: r.shapes[transpose][3], BlocksFirst: blocksFirst}
-		shuffle := &graph.Node{Name: n.Name, Op: graph.PixelShuffle, Attrs: attrs, Inputs: []*graph.Node{x}, Codes: n.Codes}
+		shuffle := &graph.Node{Name: n.Name, Op: graph.PixelShuffle, Attrs: attrs, Inputs: []*graph.Node{x}, Element: n.Element, Codes: n.Codes}
 		split, order := wire.ShuffleSteps(r.shapes[x], attrs.Block, blocksFirst)
 		if shape, err := shuffle.Shape(r.shapes[x]); err == nil && slices.Equal(shape, r.shapes[n]) &&
 			slices.Equal(split, r.shapes[transpose.Inputs[0]]) && slices.Equal(order, transpose.Dims) {

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -15,6 +16,9 @@ import (
 // activation imports an operator that is a function of one value.
 func activation(operator string) builder {
 	return func(c *call) (*value, error) {
+		if !c.in[0].element.IsFloat() {
+			return spelled(func(r *recipe) *value { return r.integerFunction(operator, r.in[0]) })(c)
+		}
 		for _, f := range function.All {
 			if o := f.ONNX; o.Name == operator && c.text(o.Variant[0], o.Variant[1]) == o.Variant[1] {
 				return c.compute(graph.Op(f.Name), graph.Attrs{Alpha: c.float("alpha", o.Alpha), Beta: c.float("beta", o.Beta)}, c.in[0])
@@ -24,6 +28,28 @@ func activation(operator string) builder {
 	}
 }
 
+func (r *recipe) integerFunction(operator string, x *value) *value {
+	switch signed := x.element.Integer().IsSigned(); {
+	case operator == "Abs" && signed:
+		return r.op("Max", x, r.op("Neg", x))
+	case operator == "Sign" && signed:
+		return r.op("Min", r.op("Max", x, -1.0), 1.0)
+	case operator == "Sign":
+		return r.op("Min", x, 1.0)
+	case slices.Contains([]string{"Abs", "Floor", "Ceil", "Round"}, operator):
+		return x
+	}
+	return r.castTo(r.op(operator, r.castTo(x, wire.F32)), x.element)
+}
+
+// clipBound gives the minimum of a Clip for 0 and its maximum for 1, or nil.
+func (c *call) clipBound(which int) *value {
+	if a := c.attribute([]string{"min", "max"}[which]); a != nil {
+		return constant(wire.Scalar(c.in[0].element, float64(a.GetFloat())))
+	}
+	return c.input(1 + which)
+}
+
 func (c *call) clipLimits() (lo, hi float32, err error) {
 	var errs [2]error
 	lo, errs[0] = c.number(1, "minimum", c.float("min", -math.MaxFloat32))
@@ -31,7 +57,12 @@ func (c *call) clipLimits() (lo, hi float32, err error) {
 	return lo, hi, errors.Join(errs[:]...)
 }
 
-func buildReLU(c *call) (*value, error) { return c.clip(c.in[0], 0, math.MaxFloat32) }
+func buildReLU(c *call) (*value, error) {
+	if x := c.in[0]; x.isInteger() {
+		return spelled(func(r *recipe) *value { return r.op("Max", x, 0.0) })(c)
+	}
+	return c.clip(c.in[0], 0, math.MaxFloat32)
+}
 
 func (c *call) clip(x *value, lo, hi float32) (*value, error) {
 	finite := func(v float32) float32 { return min(max(v, -math.MaxFloat32), math.MaxFloat32) }
@@ -39,7 +70,7 @@ func (c *call) clip(x *value, lo, hi float32) (*value, error) {
 	if !(bounds.Lo <= bounds.Hi) {
 		return nil, errors.New("a bound is NaN")
 	}
-	if x.element.IsCode() {
+	if x.isCodes() {
 		return c.clipCodes(x, bounds)
 	}
 	return c.compute(graph.Clip, graph.Attrs{Clip: bounds}, x)
@@ -86,7 +117,7 @@ func spellSoftsign(r *recipe) *value {
 
 func spellClip(r *recipe) *value {
 	x, lo, hi := r.in[0], r.input(1), r.input(2)
-	if x.isComputed() && (lo == nil || lo.isFixed()) && (hi == nil || hi.isFixed()) {
+	if x.isComputed() && !x.isInteger() && (lo == nil || lo.isFixed()) && (hi == nil || hi.isFixed()) {
 		lo, hi, err := r.clipLimits()
 		if r.fail(err) {
 			return nil
@@ -94,10 +125,8 @@ func spellClip(r *recipe) *value {
 		return r.keep(r.clip(x, lo, hi))
 	}
 	for slot, name := range []string{"Max", "Min"} {
-		if bound := r.input(1 + slot); bound != nil {
+		if bound := r.clipBound(slot); bound != nil {
 			x = r.op(name, x, bound)
-		} else if a := r.attribute([]string{"min", "max"}[slot]); a != nil {
-			x = r.op(name, x, float64(a.GetFloat()))
 		}
 	}
 	return x
@@ -117,35 +146,32 @@ func softmax(op graph.Op) builder {
 }
 
 func spellCastLike(r *recipe) *value {
-	to := r.in[1].element
-	if r.in[1].isConstant() && r.in[1].known.Scale == nil {
-		to = r.in[1].known.Element
+	if like := r.in[1]; like.isConstant() && like.known.Scale == nil {
+		return r.castTo(r.in[0], like.known.Element)
 	}
-	return r.op("Cast", r.in[0], wire.IntAttribute("to", int(to)))
+	return r.castTo(r.in[0], r.in[1].element)
 }
 
-// cast takes no node where every value stays as it is. Bytes that it computes are int32 from then on.
+// cast takes no node between floats, nor yet for codes that may be on their way to index a table.
 func (c *call) cast(x *value, to wire.Element) (*value, error) {
-	_, known := wire.Elements[to]
-	y := *x
-	switch {
-	case !known:
+	switch codes := cmp.Or(x.widened, x); {
+	case wire.Elements[to].Bits < 8:
 		return nil, fmt.Errorf("a cast to %v is not supported", to)
 	case x.element == to || x.element.IsFloat() && to.IsFloat():
 		return x, nil
-	case x.element.IsCode() && to.IsFloat():
-		return c.dequantize(x, constant(wire.Scalar(wire.F32, 1)), nil)
-	case to.IsCode() || to == wire.I16 || to == wire.U16:
-		return spelled(func(r *recipe) *value { return r.wrapped(r.keep(r.cast(x, wire.I32)), to) })(c)
-	case x.element.IsCode():
-		if y.widened, y.expanded, y.element = x, nil, wire.I32; to == wire.Bool {
-			return c.cast(&y, to)
-		}
-	case to == wire.Bool:
-		return spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", x, 0.0)) })(c)
-	case x.element.IsFloat() && c.notes.Version == 0: // ours cast only what is whole already
-		return spelled(func(r *recipe) *value { return r.truncated(x, to) })(c)
+	case codes.isCodes() && (to == wire.I32 || to == wire.I64):
+		return &value{node: codes.node, shape: x.shape, element: to, widened: codes}, nil
+	default:
+		return c.convert(codes, to)
 	}
-	y.element, y.expanded = to, nil
-	return &y, nil
+}
+
+// convert places a cast. Codes become the numbers that they are in the file.
+func (c *call) convert(x *value, to wire.Element) (_ *value, err error) {
+	if x.isCodes() {
+		if x, err = c.dequantize(x, constant(wire.Scalar(wire.F32, 1)), nil); err != nil || to.IsFloat() {
+			return x, err
+		}
+	}
+	return c.placeAs(to, graph.Cast, graph.Attrs{}, x)
 }

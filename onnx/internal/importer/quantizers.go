@@ -1,12 +1,14 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -70,14 +72,7 @@ func (c *call) mapCodes(x *value, table []uint8, e wire.Element, p *quant.Params
 }
 
 // table imports a Gather from 256 codes. A negative index counts from the end.
-func (c *call) table(entries, index *value) (*value, error) {
-	a, err := c.fixed(entries, "table")
-	if err != nil {
-		return nil, err
-	}
-	if !a.Element.IsCode() || a.Scale != nil || !slices.Equal(a.Shape, []int{256}) {
-		return nil, errors.New("only a table of 256 codes can be indexed by a computed tensor")
-	}
+func (c *call) table(a *wire.Array, index *value) (*value, error) {
 	codes := make([]uint8, 256)
 	for i := range codes {
 		codes[i] = toCode(a.Element, a.At(int(uint8(i)-toCode(index.element, 0))))
@@ -85,6 +80,23 @@ func (c *call) table(entries, index *value) (*value, error) {
 	p := c.rawCodes(a.Element)
 	p.Lo, p.Hi = slices.Min(codes), slices.Max(codes)
 	return c.mapCodes(index, codes, a.Element, p)
+}
+
+// storedTable gives a constant of bytes as raw codes.
+func (c *call) storedTable(a *wire.Array) (*value, error) {
+	if err := cmp.Or(graph.CheckShape(a.Shape), c.Spend(int64(a.Len()))); err != nil {
+		return nil, err
+	}
+	n := c.graph.Add(&graph.Node{Name: c.name + ".table", Op: graph.Param, Value: codesOf(a), Codes: c.rawCodes(a.Element)})
+	return &value{node: n, shape: size.Fixed(a.Shape...), element: a.Element}, nil
+}
+
+func codesOf(a *wire.Array) *graph.Tensor {
+	t := &graph.Tensor{DType: graph.U8, Shape: wire.WithRank(a.Shape, 1), Uint8s: make([]uint8, a.Len())}
+	for i := range t.Uint8s {
+		t.Uint8s[i] = toCode(a.Element, a.At(i))
+	}
+	return t
 }
 
 // clipCodes gives raw codes new limits, which is how files state widths under 8 bits.
@@ -152,6 +164,9 @@ func (c *call) dequantize(x, scale, zero *value) (*value, error) {
 	if !x.isComputed() {
 		return nil, errors.New("its input must be a computed tensor of codes, or a constant with a constant scale")
 	}
+	if x.isInteger() || manyScales(scale) && x.isCodes() && !x.node.Type().IsPerChannel() {
+		return spelled(func(r *recipe) *value { return r.dequantizeInFloats(x, scale, zero) })(c)
+	}
 	if manyScales(scale) || x.node.Type().IsPerChannel() && scale.isConstant() {
 		return c.dequantizeChannels(x, scale, zero)
 	}
@@ -163,6 +178,21 @@ func (c *call) dequantize(x, scale, zero *value) (*value, error) {
 		return nil, err
 	}
 	return c.place(graph.Dequantize, graph.Attrs{}, x)
+}
+
+// dequantizeInFloats serves integers that were computed, and codes that get their scales along an axis only here.
+func (r *recipe) dequantizeInFloats(x, scale, zero *value) *value {
+	along := func(v *value) *value {
+		if r.err == nil && graph.Elements(v.shape.Ints()) > 1 && r.integer("block_size", 0) == 0 && v.rank() == 1 {
+			return r.reshape(v, slices.Concat(v.shape, ones(x.rank()-1-r.axis(r.integer("axis", 1), x))))
+		}
+		return r.reshape(v, nil)
+	}
+	y := r.castTo(x, wire.F32)
+	if zero != nil {
+		y = r.op("Sub", y, along(r.castTo(zero, wire.F32)))
+	}
+	return r.op("Mul", y, along(scale))
 }
 
 // grid shapes the scale and the zero point of a constant so that they broadcast to it.

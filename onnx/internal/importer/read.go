@@ -154,6 +154,9 @@ func listedBytes(t *pb.Tensor, e wire.Element) []byte {
 	}
 	var raw []byte
 	width := max(wire.Elements[e].Bits/8, 1)
+	for _, v := range t.Uint64S {
+		raw = binary.LittleEndian.AppendUint64(raw, v)[:len(raw)+width]
+	}
 	for _, v := range t.Int32S {
 		raw = binary.LittleEndian.AppendUint32(raw, uint32(v))[:len(raw)+width]
 	}

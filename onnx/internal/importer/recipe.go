@@ -31,7 +31,7 @@ func spelled(spell func(r *recipe) *value) builder {
 }
 
 // op applies an operator to values and attributes. A list stands for a constant of integers, and a number for
-// a scalar of the type of the first value.
+// a scalar of the type of the first value, in which it wraps around.
 func (r *recipe) op(name string, arguments ...any) *value {
 	if r.err != nil {
 		return nil
@@ -50,7 +50,7 @@ func (r *recipe) op(name string, arguments ...any) *value {
 		case *value:
 			c.in = append(c.in, a)
 		case float64:
-			c.in = append(c.in, constant(wire.Scalar(element, a)))
+			c.in = append(c.in, constant(wire.FromTensor(element, graph.Scalar(element.Integer(), a), nil)))
 		case []int:
 			c.in = append(c.in, constant(wire.IntVector(a...)))
 		case size.Shape:
@@ -73,25 +73,16 @@ func (r *recipe) fail(err error) bool {
 	return r.err != nil
 }
 
-// node places an operation of the graph. Bytes that it reads stand for themselves.
+// node places an operation of the graph.
 func (r *recipe) node(op graph.Op, attrs graph.Attrs, operands ...*value) *value {
-	for i, v := range operands {
-		if r.err == nil && v != nil && v.element.IsCode() {
-			operands[i] = r.keep(r.helper("widen").cast(v, wire.I32))
-		}
-	}
 	if r.err != nil {
 		return nil
 	}
 	return r.keep(r.helper(string(op)).compute(op, attrs, operands...))
 }
 
-// typed sets the type of a value that node has just given.
-func (r *recipe) typed(v *value, e wire.Element) *value {
-	if r.err == nil {
-		v.setType(e)
-	}
-	return v
+func (r *recipe) castTo(x *value, to wire.Element) *value {
+	return r.op("Cast", x, wire.IntAttribute("to", int(to)))
 }
 
 func (r *recipe) axis(axis int, x *value) int {

@@ -32,9 +32,6 @@ func reducing(op graph.Op, before, after string) builder {
 		if after != "" {
 			x = r.op(after, x)
 		}
-		if e := r.in[0].element; e.Whole() != "" && (op == graph.ReduceMean || after != "") {
-			return r.truncated(x, e)
-		}
 		return x
 	})
 }
@@ -44,7 +41,10 @@ func (r *recipe) reduce(op graph.Op, x *value, axes []int, drop bool) *value {
 	pool, rank := map[graph.Op]graph.Op{graph.ReduceMean: graph.GlobalAvgPool, graph.ReduceMax: graph.GlobalMaxPool}[op], x.rank()
 	apply := func(x *value) (*value, error) { return r.pool(pool, graph.Attrs{}, x) }
 	var y *value
-	switch pools := pool != "" && rank > 2 && r.notes.Version == 0 && x.element.Whole() == ""; {
+	switch pools := pool != "" && !x.isInteger() && rank > 2 && r.notes.Version == 0; {
+	case op == graph.ReduceMean && !x.element.IsFloat():
+		count := sized(x.element, size.Shape{wire.Permuted(x.shape, axes).Product()})
+		return r.op("Div", r.reduce(graph.ReduceSum, x, axes, drop), count)
 	case pools && slices.Equal(axes, wire.Sequence(2, rank)):
 		y = r.keep(apply(x))
 	case pools && rank > 3 && slices.Equal(axes, wire.Sequence(1, rank-1)):
@@ -62,16 +62,24 @@ func spellArgMax(r *recipe) *value {
 	x := r.in[0]
 	axis, last := r.axis(r.integer("axis", 0), x), r.integer("select_last_index", 0) != 0
 	if r.source.GetOp() == "ArgMin" {
-		x = r.node(graph.Mul, graph.Attrs{}, x, constant(wire.Scalar(wire.F32, -1)))
+		x = r.reversed(x)
 	}
 	if last {
 		x = r.flip(x, axis)
 	}
-	y := r.typed(r.node(graph.ArgMax, graph.Attrs{Dims: []int{axis}, Drop: r.integer("keepdims", 1) == 0}, x), wire.I64)
+	y := r.node(graph.ArgMax, graph.Attrs{Dims: []int{axis}, Drop: r.integer("keepdims", 1) == 0}, x)
 	if last && r.err == nil {
 		return r.op("Sub", sized(wire.I64, size.Shape{x.shape[axis].Minus(one)}), y)
 	}
 	return y
+}
+
+// reversed gives values in the opposite order. Negating integers would not do for the least, nor for unsigned ones.
+func (r *recipe) reversed(x *value) *value {
+	if !x.element.IsFloat() {
+		return r.op("BitwiseNot", x)
+	}
+	return r.node(graph.Mul, graph.Attrs{}, x, constant(wire.Scalar(wire.F32, -1)))
 }
 
 func spellCumSum(r *recipe) *value {

@@ -38,7 +38,7 @@ func isRest(e size.Expr) bool { return e.Is(-1) }
 // withRest fills in the −1 of a shape, and leaves its zeros.
 func withRest(shape, from size.Shape) size.Shape {
 	if slices.ContainsFunc(shape, isRest) {
-		return resolved(shape, from)
+		return from.Reshaped(shape)
 	}
 	return shape
 }
@@ -183,7 +183,7 @@ func unsqueezed(c *call, shape size.Shape) (size.Shape, error) {
 	if err = cmp.Or(listErr, err); err != nil {
 		return nil, err
 	}
-	result := withRank(nil, len(added))
+	result := ones(len(added))
 	for axis := range result {
 		if !added[axis] {
 			result[axis], shape = shape[0], shape[1:]

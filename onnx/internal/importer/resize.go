@@ -11,6 +11,13 @@ import (
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
+func resamplingOperators() map[string]operator {
+	return map[string]operator{
+		"Resize":   {1, buildResize, nil, nil},
+		"Upsample": {1, buildResize, nil, nil},
+	}
+}
+
 func buildResize(c *call) (*value, error) {
 	x := c.in[0]
 	r, err := c.resampling()
@@ -114,7 +121,7 @@ func (c *call) resizeTarget(x *value) (target size.Shape, bySize bool, _ error) 
 	}
 	list, err := c.sizes("sizes", 3)
 	if target, bySize = slices.Clone(x.shape), len(list) > 0; !bySize && err == nil {
-		target = withRank(nil, x.rank())
+		target = ones(x.rank())
 		list, err = c.resizeFactors()
 	}
 	if err != nil || len(list) != len(axes) {

@@ -166,7 +166,7 @@ func (r *rewriter) withConstant(n *graph.Node) (*graph.Node, *wire.Array) {
 }
 
 func isArithmetic(n *graph.Node) bool {
-	return n.Op == graph.Add || n.Op == graph.Sub || n.Op == graph.Mul || n.Op == graph.Div
+	return !n.Type().IsInteger() && (n.Op == graph.Add || n.Op == graph.Sub || n.Op == graph.Mul || n.Op == graph.Div)
 }
 
 // liesAlong reports whether a constant has one value for each index of an axis that it broadcasts to.

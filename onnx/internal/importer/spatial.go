@@ -4,11 +4,15 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
 // pool places a pooling. A maximum only picks among its inputs, so it takes raw codes too.
 func (c *call) pool(op graph.Op, attrs graph.Attrs, x *value) (*value, error) {
 	apply := func(x *value) (*value, error) {
+		if x.isInteger() && wire.Elements[x.element].Bits <= 16 { // which floats hold exactly
+			return spelled(func(r *recipe) *value { return r.castTo(r.node(op, attrs, r.castTo(x, wire.F32)), x.element) })(c)
+		}
 		if op == graph.MaxPool || op == graph.GlobalMaxPool {
 			return c.move(op, attrs, x)
 		}

@@ -9,6 +9,12 @@ import (
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
+var zero, one = size.Of(0), size.Of(1)
+
+func axisIn(axis int, shape size.Shape) int { return (axis + len(shape)) % len(shape) }
+
+func ones(rank int) size.Shape { return size.Shape(nil).WithRank(rank) }
+
 // value is what a name in the file stands for: a node, or a constant.
 type value struct {
 	shape size.Shape
@@ -34,10 +40,15 @@ type value struct {
 
 func constant(a *wire.Array) *value {
 	v := &value{known: a, shape: size.Fixed(a.Shape...), element: wire.F32}
-	if a.Scale == nil && a.Element.Whole() != "" {
+	if a.IsInteger() {
 		v.element = a.Element
 	}
 	return v
+}
+
+// valueOf gives the value of a node that does not give codes.
+func valueOf(n *graph.Node, shape size.Shape) *value {
+	return &value{node: n, shape: shape, element: wire.ElementOf(n.Element)}
 }
 
 // maxSizes is the most elements of a constant that can follow the sizes of the inputs.
@@ -60,6 +71,12 @@ func (v *value) rank() int        { return len(v.shape) }
 func (v *value) isConstant() bool { return v != nil && v.node == nil }
 func (v *value) isComputed() bool { return v != nil && v.node != nil }
 func (v *value) varies() bool     { return v != nil && v.sizes != nil }
+
+// isCodes reports whether v is bytes that the graph has as codes, and isInteger whether it has it as integers or booleans.
+func (v *value) isCodes() bool {
+	return v.element.IsCode() && v.isComputed() && v.node.Type().IsCodes()
+}
+func (v *value) isInteger() bool { return !v.element.IsFloat() && !v.isCodes() }
 
 // isFixed reports whether v is a constant that is the same at every size.
 func (v *value) isFixed() bool { return v.isConstant() && !v.varies() }

@@ -192,6 +192,7 @@ type Function struct {
 	Inputs        []string               `protobuf:"bytes,4,rep,name=inputs" json:"inputs,omitempty"`
 	Outputs       []string               `protobuf:"bytes,5,rep,name=outputs" json:"outputs,omitempty"`
 	Nodes         []*Node                `protobuf:"bytes,7,rep,name=nodes" json:"nodes,omitempty"`
+	Opsets        []*Opset               `protobuf:"bytes,9,rep,name=opsets" json:"opsets,omitempty"`
 	Domain        *string                `protobuf:"bytes,10,opt,name=domain" json:"domain,omitempty"`
 	Defaults      []*Attribute           `protobuf:"bytes,11,rep,name=defaults" json:"defaults,omitempty"`
 	Overload      *string                `protobuf:"bytes,13,opt,name=overload" json:"overload,omitempty"`
@@ -253,6 +254,13 @@ func (x *Function) GetOutputs() []string {
 func (x *Function) GetNodes() []*Node {
 	if x != nil {
 		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Function) GetOpsets() []*Opset {
+	if x != nil {
+		return x.Opsets
 	}
 	return nil
 }
@@ -697,12 +705,14 @@ type Tensor struct {
 	Element *int32                 `protobuf:"varint,2,opt,name=element" json:"element,omitempty"`
 	Floats  []float32              `protobuf:"fixed32,4,rep,packed,name=floats" json:"floats,omitempty"`
 	// Every type of up to 32 bits but float, when there is no raw.
-	Int32S   []int32   `protobuf:"varint,5,rep,packed,name=int32s" json:"int32s,omitempty"`
-	Int64S   []int64   `protobuf:"varint,7,rep,packed,name=int64s" json:"int64s,omitempty"`
-	Name     *string   `protobuf:"bytes,8,opt,name=name" json:"name,omitempty"`
-	Raw      []byte    `protobuf:"bytes,9,opt,name=raw" json:"raw,omitempty"`
-	Doubles  []float64 `protobuf:"fixed64,10,rep,packed,name=doubles" json:"doubles,omitempty"`
-	External []*Entry  `protobuf:"bytes,13,rep,name=external" json:"external,omitempty"`
+	Int32S  []int32   `protobuf:"varint,5,rep,packed,name=int32s" json:"int32s,omitempty"`
+	Int64S  []int64   `protobuf:"varint,7,rep,packed,name=int64s" json:"int64s,omitempty"`
+	Name    *string   `protobuf:"bytes,8,opt,name=name" json:"name,omitempty"`
+	Raw     []byte    `protobuf:"bytes,9,opt,name=raw" json:"raw,omitempty"`
+	Doubles []float64 `protobuf:"fixed64,10,rep,packed,name=doubles" json:"doubles,omitempty"`
+	// uint32 and uint64.
+	Uint64S  []uint64 `protobuf:"varint,11,rep,packed,name=uint64s" json:"uint64s,omitempty"`
+	External []*Entry `protobuf:"bytes,13,rep,name=external" json:"external,omitempty"`
 	// 1 if the elements are in the file that external names.
 	Location      *int32 `protobuf:"varint,14,opt,name=location" json:"location,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -791,6 +801,13 @@ func (x *Tensor) GetRaw() []byte {
 func (x *Tensor) GetDoubles() []float64 {
 	if x != nil {
 		return x.Doubles
+	}
+	return nil
+}
+
+func (x *Tensor) GetUint64S() []uint64 {
+	if x != nil {
+		return x.Uint64S
 	}
 	return nil
 }
@@ -1065,12 +1082,13 @@ const file_onnx_internal_pb_onnx_proto_rawDesc = "" +
 	"\x05graph\x18\a \x01(\v2\x12.qatkit.onnx.GraphR\x05graph\x12*\n" +
 	"\x06opsets\x18\b \x03(\v2\x12.qatkit.onnx.OpsetR\x06opsets\x12.\n" +
 	"\bmetadata\x18\x0e \x03(\v2\x12.qatkit.onnx.EntryR\bmetadata\x123\n" +
-	"\tfunctions\x18\x19 \x03(\v2\x15.qatkit.onnx.FunctionR\tfunctions\"\xe1\x01\n" +
+	"\tfunctions\x18\x19 \x03(\v2\x15.qatkit.onnx.FunctionR\tfunctions\"\x8d\x02\n" +
 	"\bFunction\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06inputs\x18\x04 \x03(\tR\x06inputs\x12\x18\n" +
 	"\aoutputs\x18\x05 \x03(\tR\aoutputs\x12'\n" +
-	"\x05nodes\x18\a \x03(\v2\x11.qatkit.onnx.NodeR\x05nodes\x12\x16\n" +
+	"\x05nodes\x18\a \x03(\v2\x11.qatkit.onnx.NodeR\x05nodes\x12*\n" +
+	"\x06opsets\x18\t \x03(\v2\x12.qatkit.onnx.OpsetR\x06opsets\x12\x16\n" +
 	"\x06domain\x18\n" +
 	" \x01(\tR\x06domain\x122\n" +
 	"\bdefaults\x18\v \x03(\v2\x16.qatkit.onnx.AttributeR\bdefaults\x12\x1a\n" +
@@ -1123,7 +1141,7 @@ const file_onnx_internal_pb_onnx_proto_rawDesc = "" +
 	"\n" +
 	"\x06FLOATS\x10\x06\x12\b\n" +
 	"\x04INTS\x10\a\x12\v\n" +
-	"\aSTRINGS\x10\b\"\x9a\x02\n" +
+	"\aSTRINGS\x10\b\"\xb8\x02\n" +
 	"\x06Tensor\x12\x12\n" +
 	"\x04dims\x18\x01 \x03(\x03R\x04dims\x12\x18\n" +
 	"\aelement\x18\x02 \x01(\x05R\aelement\x12\x1a\n" +
@@ -1133,7 +1151,8 @@ const file_onnx_internal_pb_onnx_proto_rawDesc = "" +
 	"\x04name\x18\b \x01(\tR\x04name\x12\x10\n" +
 	"\x03raw\x18\t \x01(\fR\x03raw\x12\x1c\n" +
 	"\adoubles\x18\n" +
-	" \x03(\x01B\x02\x10\x01R\adoubles\x12.\n" +
+	" \x03(\x01B\x02\x10\x01R\adoubles\x12\x1c\n" +
+	"\auint64s\x18\v \x03(\x04B\x02\x10\x01R\auint64s\x12.\n" +
 	"\bexternal\x18\r \x03(\v2\x12.qatkit.onnx.EntryR\bexternal\x12\x1a\n" +
 	"\blocation\x18\x0e \x01(\x05R\blocation\"B\n" +
 	"\x05Value\x12\x12\n" +
@@ -1187,27 +1206,28 @@ var file_onnx_internal_pb_onnx_proto_depIdxs = []int32{
 	4,  // 2: qatkit.onnx.Model.metadata:type_name -> qatkit.onnx.Entry
 	2,  // 3: qatkit.onnx.Model.functions:type_name -> qatkit.onnx.Function
 	6,  // 4: qatkit.onnx.Function.nodes:type_name -> qatkit.onnx.Node
-	7,  // 5: qatkit.onnx.Function.defaults:type_name -> qatkit.onnx.Attribute
-	6,  // 6: qatkit.onnx.Graph.nodes:type_name -> qatkit.onnx.Node
-	8,  // 7: qatkit.onnx.Graph.initializers:type_name -> qatkit.onnx.Tensor
-	9,  // 8: qatkit.onnx.Graph.inputs:type_name -> qatkit.onnx.Value
-	9,  // 9: qatkit.onnx.Graph.outputs:type_name -> qatkit.onnx.Value
-	9,  // 10: qatkit.onnx.Graph.described:type_name -> qatkit.onnx.Value
-	7,  // 11: qatkit.onnx.Node.attributes:type_name -> qatkit.onnx.Attribute
-	4,  // 12: qatkit.onnx.Node.metadata:type_name -> qatkit.onnx.Entry
-	8,  // 13: qatkit.onnx.Attribute.tensor:type_name -> qatkit.onnx.Tensor
-	5,  // 14: qatkit.onnx.Attribute.graph:type_name -> qatkit.onnx.Graph
-	0,  // 15: qatkit.onnx.Attribute.kind:type_name -> qatkit.onnx.Attribute.Kind
-	4,  // 16: qatkit.onnx.Tensor.external:type_name -> qatkit.onnx.Entry
-	10, // 17: qatkit.onnx.Value.type:type_name -> qatkit.onnx.Type
-	11, // 18: qatkit.onnx.Type.tensor:type_name -> qatkit.onnx.TensorType
-	12, // 19: qatkit.onnx.TensorType.shape:type_name -> qatkit.onnx.Shape
-	13, // 20: qatkit.onnx.Shape.dims:type_name -> qatkit.onnx.Dimension
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	3,  // 5: qatkit.onnx.Function.opsets:type_name -> qatkit.onnx.Opset
+	7,  // 6: qatkit.onnx.Function.defaults:type_name -> qatkit.onnx.Attribute
+	6,  // 7: qatkit.onnx.Graph.nodes:type_name -> qatkit.onnx.Node
+	8,  // 8: qatkit.onnx.Graph.initializers:type_name -> qatkit.onnx.Tensor
+	9,  // 9: qatkit.onnx.Graph.inputs:type_name -> qatkit.onnx.Value
+	9,  // 10: qatkit.onnx.Graph.outputs:type_name -> qatkit.onnx.Value
+	9,  // 11: qatkit.onnx.Graph.described:type_name -> qatkit.onnx.Value
+	7,  // 12: qatkit.onnx.Node.attributes:type_name -> qatkit.onnx.Attribute
+	4,  // 13: qatkit.onnx.Node.metadata:type_name -> qatkit.onnx.Entry
+	8,  // 14: qatkit.onnx.Attribute.tensor:type_name -> qatkit.onnx.Tensor
+	5,  // 15: qatkit.onnx.Attribute.graph:type_name -> qatkit.onnx.Graph
+	0,  // 16: qatkit.onnx.Attribute.kind:type_name -> qatkit.onnx.Attribute.Kind
+	4,  // 17: qatkit.onnx.Tensor.external:type_name -> qatkit.onnx.Entry
+	10, // 18: qatkit.onnx.Value.type:type_name -> qatkit.onnx.Type
+	11, // 19: qatkit.onnx.Type.tensor:type_name -> qatkit.onnx.TensorType
+	12, // 20: qatkit.onnx.TensorType.shape:type_name -> qatkit.onnx.Shape
+	13, // 21: qatkit.onnx.Shape.dims:type_name -> qatkit.onnx.Dimension
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_onnx_internal_pb_onnx_proto_init() }

@@ -32,20 +32,31 @@ const (
 	I4   Element = 22
 )
 
-// Elements gives each readable type its name, its width in a file and, for integers, its range.
+// Elements gives each readable type its name, its width in a file and, for integers, its type in a graph and its range.
 var Elements = map[Element]struct {
-	name   string
-	Bits   int
-	Lo, Hi float64
+	name    string
+	Bits    int
+	Integer graph.DType
+	Lo, Hi  float64
 }{
 	F32: {name: "float32", Bits: 32}, F64: {name: "float64", Bits: 64},
 	F16: {name: "float16", Bits: 16}, BF16: {name: "bfloat16", Bits: 16},
-	Bool: {"bool", 8, 0, 1},
-	U4:   {"uint4", 4, 0, 15}, I4: {"int4", 4, -8, 7},
-	U8: {"uint8", 8, 0, math.MaxUint8}, I8: {"int8", 8, math.MinInt8, math.MaxInt8},
-	U16: {"uint16", 16, 0, math.MaxUint16}, I16: {"int16", 16, math.MinInt16, math.MaxInt16},
-	I32: {"int32", 32, math.MinInt32, math.MaxInt32}, I64: {"int64", 64, -1 << 62, 1 << 62},
-	U32: {"uint32", 32, 0, math.MaxUint32}, U64: {"uint64", 64, 0, 1 << 62},
+	Bool: {"bool", 8, graph.Bool, 0, 1},
+	U4:   {"uint4", 4, graph.U8, 0, 15}, I4: {"int4", 4, graph.I8, -8, 7},
+	U8: {"uint8", 8, graph.U8, 0, math.MaxUint8}, I8: {"int8", 8, graph.I8, math.MinInt8, math.MaxInt8},
+	U16: {"uint16", 16, graph.U16, 0, math.MaxUint16}, I16: {"int16", 16, graph.I16, math.MinInt16, math.MaxInt16},
+	U32: {"uint32", 32, graph.U32, 0, math.MaxUint32}, I32: {"int32", 32, graph.I32, math.MinInt32, math.MaxInt32},
+	U64: {"uint64", 64, graph.U64, 0, 1<<64 - 1<<11}, I64: {"int64", 64, graph.I64, -1 << 63, 1<<63 - 1<<10}, // as far as a float64 goes
+}
+
+// ElementOf gives the type for the Element of a node.
+func ElementOf(integer graph.DType) Element {
+	for _, e := range []Element{Bool, U8, I8, U16, I16, U32, I32, U64, I64} {
+		if e.Integer() == integer {
+			return e
+		}
+	}
+	return F32
 }
 
 func (e Element) String() string {
@@ -58,22 +69,11 @@ func (e Element) String() string {
 // IsFloat holds for floats of any width.
 func (e Element) IsFloat() bool { return e == F32 || e == F16 || e == BF16 || e == F64 }
 
-// IsCode holds for integers of at most 8 bits.
+// IsCode holds for integers of at most 8 bits, which may be quantized values.
 func (e Element) IsCode() bool { return e == U8 || e == U4 || e.IsSigned() }
 
-// Whole gives the type of a computed tensor of integers or truths, and "" for floats and codes.
-func (e Element) Whole() graph.Whole {
-	switch e {
-	case Bool:
-		return graph.Bool
-	case I16, U16, I32:
-		return graph.Int32
-	case I64, U32, U64:
-		return graph.Int64
-	default:
-		return ""
-	}
-}
+// Integer gives the Element of a node of this type, which is empty for floats.
+func (e Element) Integer() graph.DType { return Elements[e].Integer }
 
 // IsSigned holds for codes that can be negative.
 func (e Element) IsSigned() bool { return e == I8 || e == I4 }
@@ -115,10 +115,32 @@ func (a *Array) At(i int) float64 {
 		return float64(int8(a.Data[i]))
 	case a.Element.IsCode():
 		return float64(a.Data[i])
+	case a.Element == U64:
+		return float64(uint64(a.Int(i)))
 	default:
-		return float64(int64(binary.LittleEndian.Uint64(a.Data[8*i:])))
+		return float64(a.Int(i))
 	}
 }
+
+// Int gives an element of an array of integers exactly, and a uint64 by its bits.
+func (a *Array) Int(i int) int64 {
+	if a.Element.IsCode() {
+		return int64(a.At(i))
+	}
+	return int64(binary.LittleEndian.Uint64(a.Data[8*i:]))
+}
+
+// SetInt stores an integer that the type has room for.
+func (a *Array) SetInt(i int, v int64) {
+	if a.Element.IsCode() {
+		a.Data[i] = byte(v)
+	} else {
+		binary.LittleEndian.PutUint64(a.Data[8*i:], uint64(v))
+	}
+}
+
+// IsInteger reports whether a holds integers or booleans that stand for themselves.
+func (a *Array) IsInteger() bool { return a.Scale == nil && !a.Element.IsFloat() }
 
 // Set stores v, which an integer type truncates and saturates.
 func (a *Array) Set(i int, v float64) {
@@ -130,15 +152,39 @@ func (a *Array) Set(i int, v float64) {
 		binary.LittleEndian.PutUint32(a.Data[4*i:], math.Float32bits(float32(v)))
 		return
 	}
-	limits, integer := Elements[a.Element], int64(0)
-	if !math.IsNaN(v) {
-		integer = int64(min(max(v, limits.Lo), limits.Hi))
+	switch limits := Elements[a.Element]; {
+	case math.IsNaN(v):
+		a.SetInt(i, 0)
+	case a.Element == U64:
+		a.SetInt(i, int64(uint64(min(max(v, limits.Lo), limits.Hi))))
+	default:
+		a.SetInt(i, int64(min(max(v, limits.Lo), limits.Hi)))
 	}
-	if a.Element.IsCode() {
-		a.Data[i] = byte(integer)
-	} else {
-		binary.LittleEndian.PutUint64(a.Data[8*i:], uint64(integer))
+}
+
+// Tensor gives the value of a Param, which has at least one axis.
+func (a *Array) Tensor() *graph.Tensor {
+	shape := WithRank(a.Shape, 1)
+	if !a.IsInteger() || a.Element == Bool {
+		return graph.Floats(a.Floats(), shape...)
 	}
+	t := &graph.Tensor{DType: graph.I64, Shape: shape, Int64s: make([]int64, a.Len())}
+	for i := range t.Int64s {
+		t.Int64s[i] = a.Int(i)
+	}
+	return t
+}
+
+// FromTensor undoes Tensor.
+func FromTensor(e Element, t *graph.Tensor, shape []int) *Array {
+	if t.DType != graph.I64 {
+		return ArrayOf(e, t.Floats, shape...)
+	}
+	a := &Array{Element: e, Shape: shape, Data: make([]byte, len(t.Int64s)*e.Size())}
+	for i, v := range t.Int64s {
+		a.SetInt(i, v)
+	}
+	return a
 }
 
 // Floats gives the values of a, dequantized if need be.

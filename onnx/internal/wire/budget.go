@@ -70,6 +70,16 @@ func (b *Budget) Gather(a *Array, from *Cursor) (*Array, error) {
 
 // Combine applies f to the elements of several arrays, which broadcast. It sees codes, not values.
 func (b *Budget) Combine(e Element, f func(x []float64) float64, operands ...*Array) (*Array, error) {
+	return combine(b, e, f, operands, (*Array).At, (*Array).Set)
+}
+
+// CombineIntegers is Combine for arrays of integers, and is exact.
+func (b *Budget) CombineIntegers(e Element, f func(x []int64) int64, operands ...*Array) (*Array, error) {
+	integer := e.Integer()
+	return combine(b, e, f, operands, (*Array).Int, func(a *Array, i int, v int64) { a.SetInt(i, integer.Wrap(v)) })
+}
+
+func combine[T any](b *Budget, e Element, f func([]T) T, operands []*Array, get func(*Array, int) T, set func(*Array, int, T)) (*Array, error) {
 	shapes := make([][]int, len(operands))
 	for i, a := range operands {
 		shapes[i] = a.Shape
@@ -82,15 +92,15 @@ func (b *Budget) Combine(e Element, f func(x []float64) float64, operands ...*Ar
 	if err != nil {
 		return nil, err
 	}
-	cursors, x := make([]*Cursor, len(operands)), make([]float64, len(operands))
+	cursors, x := make([]*Cursor, len(operands)), make([]T, len(operands))
 	for i, a := range operands {
 		cursors[i] = a.Cursor(shape)
 	}
 	for at := range result.Len() {
 		for i, a := range operands {
-			x[i] = a.At(cursors[i].Next())
+			x[i] = get(a, cursors[i].Next())
 		}
-		result.Set(at, f(x))
+		set(result, at, f(x))
 	}
 	return result, nil
 }

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/qatkit/qatkit/internal/naming"
@@ -36,10 +35,10 @@ func (e *Draft) Helper(name, op string, inputs []string, attributes ...*pb.Attri
 // Initializer stores a constant, and gives its name.
 func (e *Draft) Initializer(name string, a *Array) string {
 	t := &pb.Tensor{Name: new(e.TensorNames.Claim(name)), Element: new(int32(a.Element)), Dims: widen(a.Shape), Raw: a.Data}
-	if a.Element == I32 {
+	if width := Elements[a.Element].Bits / 8; width < a.Element.Size() {
 		t.Raw = nil
-		for i := range a.Len() {
-			t.Raw = binary.LittleEndian.AppendUint32(t.Raw, uint32(int32(a.At(i))))
+		for element := range slices.Chunk(a.Data, a.Element.Size()) {
+			t.Raw = append(t.Raw, element[:width]...)
 		}
 	}
 	e.Model.Initializers = append(e.Model.Initializers, t)

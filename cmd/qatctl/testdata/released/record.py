@@ -1,4 +1,4 @@
-"""Has a release's qatctl stop some runs part-way, and finish them: record.py QATCTL RELEASE.
+"""Has a release's qatctl stop some runs part-way, and finish them: record.py QATCTL RELEASE RUN...
 
 The model and the data are written only if they are missing, since the runs of all releases share them.
 """
@@ -15,8 +15,12 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 HERE = Path(__file__).parent
-COMMON = "--data data.npz --epochs 60 --batch 8 --lr 0.003 --threads 1 --resume --json"
-RUNS = {"split": "--val-share 0.25 --keep-best", "plain": ""}
+COMMON = "--epochs 60 --batch 8 --lr 0.003 --threads 1 --resume --json"
+RUNS = {
+    "split": "model.onnx --data data.npz --val-share 0.25 --keep-best",
+    "plain": "model.onnx --data data.npz",
+    "tokens": "tokens.onnx --data tokens.npz",
+}
 
 
 def write_inputs() -> None:
@@ -37,8 +41,31 @@ def write_inputs() -> None:
     onnx.save(model, HERE / "model.onnx", save_as_external_data=True, location="model.onnx.data", size_threshold=0)
 
 
+def write_tokens() -> None:
+    """A mean of embeddings, with arithmetic on the ids and a mask, as release eb7e470 was the first to take."""
+    random = np.random.default_rng(2)
+    x = random.integers(0, 12, size=(32, 4))
+    np.savez(HERE / "tokens.npz", x=x, y=(x[:, 0] % 6 > 2).astype(np.int64))
+    constants = {"table": random.normal(size=(6, 3)).astype(np.float32), "w": random.normal(size=(3, 2)).astype(np.float32),
+                 "six": np.array(6), "zero": np.array(0), "last": np.array([2])}
+    nodes = [
+        helper.make_node("Mod", ["x", "six"], ["ids"]),
+        helper.make_node("Gather", ["table", "ids"], ["rows"]),
+        helper.make_node("Greater", ["x", "zero"], ["kept"]),
+        helper.make_node("Unsqueeze", ["kept", "last"], ["column"]),
+        helper.make_node("Cast", ["column"], ["mask"], to=TensorProto.FLOAT),
+        helper.make_node("Mul", ["rows", "mask"], ["masked"]),
+        helper.make_node("ReduceMean", ["masked"], ["mean"], axes=[1], keepdims=0),
+        helper.make_node("MatMul", ["mean", "w"], ["y"], "head"),
+    ]
+    x_info = helper.make_tensor_value_info("x", TensorProto.INT64, ["batch", 4])
+    y_info = helper.make_tensor_value_info("y", TensorProto.FLOAT, ["batch", 2])
+    graph = helper.make_graph(nodes, "tokens", [x_info], [y_info], [numpy_helper.from_array(v, k) for k, v in constants.items()])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), HERE / "tokens.onnx")
+
+
 def record(qatctl: str, name: str, flags: str) -> None:
-    line = f"train model.onnx {COMMON} {flags}".split()
+    line = f"train {flags} {COMMON}".split()
     with tempfile.TemporaryDirectory() as folder:
         result = json.loads(subprocess.check_output([qatctl, *line, "-o", f"{folder}/whole"], cwd=HERE))
     command = [qatctl, *line, "--save-every", "1", "-o", f"{name}.safetensors"]
@@ -55,5 +82,7 @@ def record(qatctl: str, name: str, flags: str) -> None:
 if __name__ == "__main__":
     if not (HERE / "model.onnx").exists():
         write_inputs()
-    for kind, more in RUNS.items():
-        record(sys.argv[1], f"{sys.argv[2]}-{kind}", more)
+    if not (HERE / "tokens.onnx").exists():
+        write_tokens()
+    for kind in sys.argv[3:]:
+        record(sys.argv[1], f"{sys.argv[2]}-{kind}", RUNS[kind])

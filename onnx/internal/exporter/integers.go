@@ -1,0 +1,64 @@
+package exporter
+
+import (
+	"errors"
+
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/onnx/internal/wire"
+)
+
+func writeCast(e *exporter, n *graph.Node, in []string) (string, error) {
+	return e.Emit(n.Name, "Cast", in, wire.IntAttribute("to", int(wire.ElementOf(n.Element)))), nil
+}
+
+// widened has an operation on integers computed in a type that every runtime has kernels for, and wrapped around afterwards.
+func widened(write writer) writer {
+	return func(e *exporter, n *graph.Node, in []string) (string, error) {
+		element, wide := n.Inputs[len(n.Inputs)-1].Element, wire.I64
+		if op, is := map[graph.Op]string{graph.Minimum: "And", graph.Maximum: "Or"}[n.Op]; is && element == graph.Bool {
+			return e.Emit(n.Name, op, in), nil
+		}
+		if n.Op == graph.ShiftLeft || n.Op == graph.ShiftRight {
+			wide = wire.U64
+		} else if element.Size() == 8 || element == graph.I32 {
+			return write(e, n, in)
+		}
+		for slot, x := range n.Inputs {
+			if n.Op != graph.Where || slot > 0 {
+				in[slot] = e.cast(x.Name, in[slot], wide)
+			}
+		}
+		y, err := write(e, n, in)
+		return e.cast(n.Name, y, wire.ElementOf(n.Element)), err
+	}
+}
+
+func shift(direction string) writer {
+	return func(e *exporter, n *graph.Node, in []string) (string, error) {
+		if n.Element.IsSigned() {
+			return "", errors.New("ONNX shifts only unsigned integers")
+		}
+		return e.Emit(n.Name, "BitShift", in, wire.TextAttribute("direction", direction)), nil
+	}
+}
+
+// writeRemainder spells that of floats, which ONNX has only with the sign of the dividend.
+func writeRemainder(e *exporter, n *graph.Node, in []string) (string, error) {
+	if n.Type().IsInteger() {
+		return e.Emit(n.Name, "Mod", in), nil
+	}
+	op := func(name string, in ...string) string { return e.Helper(n.Name, name, in) }
+	rest := e.Helper(n.Name, "Mod", in, wire.IntAttribute("fmod", 1))
+	opposite := op("Less", op("Mul", op("Sign", rest), in[1]), e.Initializer(n.Name+".zero", wire.Scalar(wire.F32, 0)))
+	return e.Emit(n.Name, "Where", []string{opposite, op("Add", rest, in[1]), rest}), nil
+}
+
+// indexing writes an operation with computed indices, whose Axis is an attribute of some name.
+func indexing(op, attribute string) writer {
+	return func(e *exporter, n *graph.Node, in []string) (string, error) {
+		if n.Inputs[1].Element != graph.I64 {
+			in[1] = e.cast(n.Name, in[1], wire.I64)
+		}
+		return e.Emit(n.Name, op, in, wire.IntAttribute(attribute, n.Axis)), nil
+	}
+}
