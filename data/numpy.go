@@ -32,7 +32,7 @@ func ReadInputs(path string, g *graph.Graph) ([]Array, error) {
 	for _, fixed := range g.Fixed() {
 		names = append(names, fixed.Name)
 	}
-	return readArrays(path, names)
+	return readArrays(path, append(names, g.Stored()...))
 }
 
 func readArrays(path string, names []string) ([]Array, error) {
@@ -244,6 +244,12 @@ func fitArrays(inputs []Array, members []member, g *graph.Graph) error {
 	for i, in := range g.Inputs() {
 		if a := &inputs[i]; in.Axis > 0 && len(a.Shape) == len(in.Dims) && (i == 0 || slices.Equal(a.Shape[:in.Axis], in.Dims[:in.Axis])) {
 			a.moveAxis(in.Axis, 0)
+		}
+	}
+	stored := g.Stored()
+	for _, m := range members {
+		if err := stored.Check(m.name); err != nil && m.name != targetName {
+			return err
 		}
 	}
 	for _, fixed := range g.Fixed() {

@@ -35,6 +35,8 @@ type Resampling struct {
 	Sizes     []int     `json:"sizes,omitempty"`
 	Sampling  Sampling  `json:"sampling"`
 	Alignment Alignment `json:"alignment"`
+	// CopiesEqual leaves an axis as it is if its factor does not change its size, as PyTorch does.
+	CopiesEqual bool `json:"copies_equal,omitempty"`
 }
 
 // Sample is one position of a resized axis: (1 − Weight) of input Low and Weight of input High.
@@ -58,7 +60,11 @@ func (r *Resampling) scaled(axis, before int) (int, float64) {
 		return r.Sizes[axis], float64(r.Sizes[axis]) / float64(before)
 	}
 	factor := float64(r.Factors[min(axis, len(r.Factors)-1)])
-	return Scaled(size.Of(before), size.Of(factor)).Int(), factor
+	after := Scaled(size.Of(before), size.Of(factor)).Int()
+	if r.CopiesEqual && after == before {
+		return after, 1
+	}
+	return after, factor
 }
 
 // Samples lists the positions of a spatial axis whose input has the given size.

@@ -3,10 +3,7 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/qatkit/qatkit/graph/size"
 )
@@ -115,40 +112,4 @@ func (g *Graph) InputShapes(shapes map[*Node][]int) (inputs [][]int) {
 // IsConstant reports whether n is computed from parameters alone, and so is the same in every run.
 func (n *Node) IsConstant() bool {
 	return n.Op != Input && n.Sizes == nil && !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return in != nil && in.Op != Param })
-}
-
-// fixedPrefix and the name of an input are the key in Meta of the value that it was fixed at.
-const fixedPrefix = "fixed_input:"
-
-// Fixed is a scalar input of the file that a model came from, which picked a branch and is now a constant.
-type Fixed struct {
-	Name  string
-	Value float32
-}
-
-// Fix records one.
-func (g *Graph) Fix(f Fixed) {
-	g.SetMeta(fixedPrefix+f.Name, strconv.FormatFloat(float64(f.Value), 'g', -1, 32))
-}
-
-// Fixed lists them by name. They need not be given, and must have their value if they are.
-func (g *Graph) Fixed() (list []Fixed) {
-	for _, key := range slices.Sorted(maps.Keys(g.Meta)) {
-		name, found := strings.CutPrefix(key, fixedPrefix)
-		if v, err := strconv.ParseFloat(g.Meta[key], 32); found && err == nil {
-			list = append(list, Fixed{name, float32(v)})
-		}
-	}
-	return list
-}
-
-// Check reports another value.
-func (f Fixed) Check(values []float32) error {
-	for _, v := range values {
-		if v != f.Value {
-			return fmt.Errorf("input %q is %v, but the model was imported for %v; import the ONNX file with --onnx-value %[1]s=%[2]v, or onnx.InputValue",
-				f.Name, v, f.Value)
-		}
-	}
-	return nil
 }

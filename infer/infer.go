@@ -25,6 +25,7 @@ type Model struct {
 	engine     *engine.Engine
 	classifier classifier
 	fixed      []graph.Fixed
+	stored     graph.Stored
 	meta       map[string]string
 	frontEnds
 }
@@ -90,7 +91,7 @@ func New(g *graph.Graph, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{engine: e, classifier: classifierOf(g), fixed: g.Fixed(), meta: maps.Clone(g.Meta), frontEnds: frontEndsOf(g)}, nil
+	return &Model{engine: e, classifier: classifierOf(g), fixed: g.Fixed(), stored: g.Stored(), meta: maps.Clone(g.Meta), frontEnds: frontEndsOf(g)}, nil
 }
 
 // Meta gives the model's metadata: its settings and class names as JSON, and whatever else was put in its graph or its ONNX file.

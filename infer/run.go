@@ -49,7 +49,7 @@ func (m *Model) RunInto(ctx context.Context, y *Tensor, x Tensor) error {
 }
 
 // RunNamed gives all outputs of a model by name, from all its inputs by name. It ignores other keys,
-// but for checking an input that was fixed at import.
+// but for checking an input that became a constant at import.
 func (m *Model) RunNamed(ctx context.Context, inputs map[string]Tensor) (map[string]Tensor, error) {
 	outputs := make(map[string]Tensor, len(m.engine.Outputs()))
 	if err := m.RunNamedInto(ctx, outputs, inputs); err != nil {
@@ -71,6 +71,14 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 		given := engine.Tensor{Floats: inputs[f.Name].Floats, Int64s: inputs[f.Name].Int64s}
 		var room [1]float32
 		if err := f.Check(given.AppendValues(room[:0], nil)); err != nil {
+			return &InputError{err}
+		}
+	}
+	for name := range inputs {
+		if m.takes(name) {
+			continue
+		}
+		if err := m.stored.Check(name); err != nil {
 			return &InputError{err}
 		}
 	}

@@ -78,7 +78,7 @@ var samplings = map[Sampling]graph.Resampling{
 // Upsample scales the spatial axes: by one factor in any rank, or by one for each axis.
 func Upsample(sampling Sampling, factors ...float32) *Layer {
 	r := samplings[sampling]
-	r.Factors = append(r.Factors, factors...)
+	r.Factors, r.CopiesEqual = append(r.Factors, factors...), slices.ContainsFunc(factors, func(f float32) bool { return f > 1 && f < 2 })
 	return newLayer(graph.Resize, graph.Attrs{Resize: &r})
 }
 

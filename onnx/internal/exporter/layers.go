@@ -36,13 +36,13 @@ func (e *exporter) window(n *graph.Node) ([]*pb.Attribute, error) {
 			e.opset = ceilOpset
 		}
 	}
-	// Only with strides does "same" padding depend on the size. ONNX Runtime refuses it with dilation.
+	// Only with strides does "same" padding depend on the size. ONNX Runtime refuses it with dilation, and lets it be negative.
 	if w.Same != "" && !transposed && slices.Max(strides) > 1 {
-		if slices.Max(dilations) == 1 {
+		if slices.Max(dilations) == 1 && !slices.ContainsFunc(axes, func(a graph.Axis) bool { return a.Stride > a.Size+1 }) {
 			mode := map[graph.Same]string{graph.SameUpper: "SAME_UPPER", graph.SameLower: "SAME_LOWER"}[w.Same]
 			return append(attributes, wire.TextAttribute("auto_pad", mode)), nil
 		}
-		e.pinned = true
+		e.pinned = e.pinned || slices.Max(w.Size) > 1
 	}
 	return append(attributes, wire.IntsAttribute("pads", slices.Concat(before, after))), nil
 }

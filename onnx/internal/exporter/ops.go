@@ -153,7 +153,7 @@ func writePool(e *exporter, n *graph.Node, in []string) (string, error) {
 	return e.Emit(n.Name, "AveragePool", in, append(attributes, wire.IntAttribute("count_include_pad", int(wire.Truth(n.CountPad))))...), err
 }
 
-// padApart writes the padding that an average counts as a Pad, if it is uneven: ONNX Runtime gets that wrong.
+// padApart writes the padding that an average counts as a Pad, if it differs between sides or axes: ONNX Runtime gets that wrong.
 // It gives the average that is left, and its operand.
 func (e *exporter) padApart(n *graph.Node, x string) (*graph.Node, string) {
 	shape := slices.Clone(e.shapes[n.Inputs[0]])
@@ -163,7 +163,7 @@ func (e *exporter) padApart(n *graph.Node, x string) (*graph.Node, string) {
 		before, after, shape[2+i], strided = append(before, a.Before), append(after, a.After), a.In+a.Before+a.After, strided || a.Stride > 1
 	}
 	sized := n.Window.Same != "" && strided
-	if slices.Equal(before, after) && !sized || n.Window.Ceil && slices.ContainsFunc(axes, mayStartInPadding) {
+	if all := slices.Concat(before[2:], after[2:]); slices.Min(all) == slices.Max(all) && !sized || n.Window.Ceil && slices.ContainsFunc(axes, mayStartInPadding) {
 		return n, x
 	}
 	rest, padded := *n, new(graph.Node)
@@ -189,7 +189,12 @@ func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
 		at := min(axis, len(r.Factors)-1)
 		scales, computed = append(scales, r.Factors[at]), append(computed, texts(n, len(r.Factors))[at])
 	}
-	return e.Emit(n.Name, "Resize", []string{in[0], "", e.settings(n.Name+".scales", wire.FloatVector(scales...), computed)}, attributes...), nil
+	factors := e.settings(n.Name+".scales", wire.FloatVector(scales...), computed)
+	if op := func(name string, in ...string) string { return e.Helper(n.Name, name, in) }; r.CopiesEqual {
+		sizes := e.cast(n.Name, op("Shape", in[0]), wire.F32)
+		factors = op("Where", op("Equal", op("Floor", op("Mul", sizes, factors)), sizes), e.Initializer(n.Name+".one", wire.Scalar(wire.F32, 1)), factors)
+	}
+	return e.Emit(n.Name, "Resize", []string{in[0], "", factors}, attributes...), nil
 }
 
 // writePixelShuffle spells out the ranks that DepthToSpace does not have.

@@ -28,9 +28,10 @@ const (
 type importer struct {
 	reader
 	reading
-	options Options
-	notes   wire.Notes
-	opset   int
+	options   Options
+	notes     wire.Notes
+	opset     int
+	irVersion int64
 	// quantized is set if the file has any quantizer.
 	quantized bool
 
@@ -82,7 +83,7 @@ type Options struct {
 
 func newImporter(model *pb.Model, bytes int, options Options, way reading) (*importer, error) {
 	im := &importer{
-		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, onRead: options.OnRead, opened: map[string]bool{}}, reading: way, options: options,
+		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, onRead: options.OnRead, opened: map[string]bool{}}, reading: way, options: options, irVersion: model.GetIrVersion(),
 		batched: map[*graph.Node]bool{}, fixedAxes: map[string]bool{}, batchAxes: map[string]bool{}, required: map[string]bool{}, channelAxes: map[string]bool{},
 		graph:        &graph.Graph{Stage: graph.Float},
 		initializers: map[string]*pb.Tensor{}, values: map[string]*value{},
@@ -117,17 +118,27 @@ func isQuantizer(n *pb.Node) bool {
 func (im *importer) translate(g *pb.Graph) error {
 	values := selectors(g)
 	maps.Copy(values, im.options.Values)
+	var stored graph.Stored
 	for _, in := range g.GetInputs() {
 		var err error
-		if number, fixed := values[in.GetName()]; fixed {
+		name := in.GetName()
+		number, fixed := values[name]
+		if fixed || im.options.Shapes[name] != nil {
+			delete(im.initializers, name)
+		}
+		switch {
+		case fixed:
 			err = im.fix(in, number)
-		} else if im.initializers[in.GetName()] == nil { // old files list their weights as inputs
+		case im.initializers[name] == nil:
 			err = im.declare(in)
+		case im.irVersion >= 4: // before which all weights had to be listed as inputs, and could not be given
+			stored = append(stored, name)
 		}
 		if err != nil {
 			return fmt.Errorf("input %q: %w", in.GetName(), err)
 		}
 	}
+	im.graph.SetStored(stored)
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(im.options.Shapes)), slices.Sorted(maps.Keys(values))) {
 		if im.values[name] == nil {
 			return fmt.Errorf("a shape or a value is given for %q, which is not an input", name)

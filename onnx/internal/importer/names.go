@@ -37,7 +37,7 @@ func newNamer(g *pb.Graph, verbatim bool) *namer {
 // weightSlot gives the input that holds the weight of a layer, and 0 for other nodes.
 func weightSlot(n *pb.Node) int {
 	switch n.GetOp() {
-	case "Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu", "LSTM", "GRU":
+	case "Conv", "ConvTranspose", "FusedConv", "Gemm", "FusedGemm", "MatMul", "BatchNormalization", "PRelu", "LSTM", "GRU":
 		return 1
 	case "QLinearConv", "QLinearMatMul", "QGemm":
 		return 3

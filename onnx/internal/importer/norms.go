@@ -2,6 +2,7 @@ package importer
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -68,7 +69,7 @@ func spellGroupNorm(r *recipe) *value {
 
 func spellLpNorm(r *recipe) *value {
 	norm := r.op(map[bool]string{true: "ReduceL1", false: "ReduceL2"}[r.integer("p", 2) == 1], r.in[0], []int{r.integer("axis", -1)})
-	return r.op("Div", r.in[0], r.op("Max", norm, 0x1p-126)) // so that zeros stay zeros
+	return r.op("Div", r.in[0], r.op("Where", r.op("Equal", norm, 0.0), math.Inf(1), norm)) // so that a norm of 0 gives zeros
 }
 
 // matchLayerNorm finds (x − mean)/√(mean((x − mean)²) + ε), as exporters write it before opset 17.

@@ -50,6 +50,10 @@ func layerOperators() map[string]operator {
 		"LSTM":               {3, recurrent(graph.LSTM), nil, nil},
 		"GRU":                {3, recurrent(graph.GRU), nil, nil},
 
+		// ONNX Runtime writes these into the files that it has optimized.
+		"com.microsoft.FusedConv": {2, spelled(spellFusedConv), nil, nil},
+		"com.microsoft.FusedGemm": {2, spelled(spellFusedGemm), nil, nil},
+
 		"LayerNormalization":    {2, spelled(spellLayerNorm), nil, nil},
 		"RMSNormalization":      {2, spelled(spellRMSNorm), nil, nil},
 		"GroupNormalization":    {3, spelled(spellGroupNorm), nil, nil},

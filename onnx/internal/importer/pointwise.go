@@ -139,7 +139,11 @@ func softmax(op graph.Op) builder {
 			return r.keep(r.compute(op, graph.Attrs{Axis: r.integer("axis", -1)}, x))
 		}
 		// Older opsets normalize over all axes from this one on.
-		axis := r.axis(r.integer("axis", 1), x)
+		first := 1
+		if r.attribute("opset") != nil { // QLinearSoftmax, whose default is the last axis at every opset
+			first = -1
+		}
+		axis := r.axis(r.integer("axis", first), x)
 		rows := r.reshape(x, slices.Concat(x.shape[:axis], size.Shape{x.shape[axis:].Product()}))
 		return r.reshape(r.node(op, graph.Attrs{Axis: axis}, rows), x.shape)
 	})

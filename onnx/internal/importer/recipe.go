@@ -39,7 +39,7 @@ func (r *recipe) op(name string, arguments ...any) *value {
 	c, element := r.helper(strings.ToLower(name)), wire.F32
 	c.source, c.in = &pb.Node{Op: &name, Outputs: []string{name}}, nil
 	for _, argument := range slices.Backward(arguments) {
-		if v, is := argument.(*value); is && v != nil {
+		if v, is := argument.(*value); is && v != nil && (name != "Where" || v != arguments[0]) {
 			element = v.element
 		}
 	}

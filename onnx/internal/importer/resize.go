@@ -57,6 +57,7 @@ func buildResize(c *call) (*value, error) {
 		c.holdResized(target, x.shape[first:end])
 		r.Sizes = target.Ints()
 	} else {
+		target = copiedIfEqual(target, x.shape[first:end])
 		for _, e := range target {
 			r.Factors = append(r.Factors, float32(e.Value))
 		}
@@ -71,6 +72,22 @@ func buildResize(c *call) (*value, error) {
 		return c.channelsFirst(x, apply)
 	}
 	return apply(x)
+}
+
+// copiedIfEqual gives factors that are 1 if they change no size, since ONNX Runtime and PyTorch then copy.
+func copiedIfEqual(factors, from size.Shape) size.Shape {
+	equal := one
+	for i, factor := range factors {
+		if factor.Varies() || factor.Value < 1 || factor.Value >= 2 {
+			return factors
+		}
+		equal = size.Min(equal, size.Equal(graph.Scaled(from[i], factor), from[i]))
+	}
+	factors = slices.Clone(factors)
+	for i := range factors {
+		factors[i] = size.If(equal, one, factors[i])
+	}
+	return factors
 }
 
 // holdResized refuses other sizes of an input if a result is resized to the very sizes that the file fixes for it,

@@ -4,12 +4,16 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
 // pool places a pooling. A maximum only picks among its inputs, so it takes raw codes too.
 func (c *call) pool(op graph.Op, attrs graph.Attrs, x *value) (*value, error) {
-	apply := func(x *value) (*value, error) {
+	apply := func(x *value) (_ *value, err error) {
+		if x, err = c.centered(x, attrs.Window); err != nil {
+			return nil, err
+		}
 		if x.isInteger() && wire.Elements[x.element].Bits <= 16 { // which floats hold exactly
 			return spelled(func(r *recipe) *value { return r.castTo(r.node(op, attrs, r.castTo(x, wire.F32)), x.element) })(c)
 		}
@@ -32,6 +36,23 @@ func pooling(op graph.Op) builder {
 		}
 		return c.pool(op, graph.Attrs{Window: window, CountPad: c.integer("count_include_pad", 0) != 0}, c.in[0])
 	}
+}
+
+// centered crops the input of a pooling whose "same" padding is negative, as it can be where the stride exceeds the window.
+func (c *call) centered(x *value, w *graph.Window) (*value, error) {
+	if w == nil || w.Same == "" || x.rank() != 2+len(w.Size) {
+		return x, nil
+	}
+	before := make(size.Shape, len(w.Size))
+	for i, length := range x.shape[2:] {
+		a := w.Axis(i)
+		if odd := int(wire.Truth(w.Same == graph.SameLower)); a.Stride-a.Reach()-odd >= 2 {
+			stride := size.Of(a.Stride)
+			unread := length.Minus(length.Minus(one).Over(stride).Times(stride)).Minus(size.Of(a.Reach() + odd))
+			before[i] = negative(size.Max(unread, zero).Over(size.Of(2)))
+		}
+	}
+	return c.helper("crop").pad(x, before, make(size.Shape, len(before)), graph.Constant, 0)
 }
 
 func globalPooling(op graph.Op) builder {

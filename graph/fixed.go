@@ -1,0 +1,72 @@
+package graph
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// fixedPrefix and the name of an input are the key in Meta of the value that it was fixed at.
+const fixedPrefix = "fixed_input:"
+
+// Fixed is a scalar input of the file that a model came from, which picked a branch and is now a constant.
+type Fixed struct {
+	Name  string
+	Value float32
+}
+
+// Fix records one.
+func (g *Graph) Fix(f Fixed) {
+	g.SetMeta(fixedPrefix+f.Name, strconv.FormatFloat(float64(f.Value), 'g', -1, 32))
+}
+
+// Fixed lists them by name. They need not be given, and must have their value if they are.
+func (g *Graph) Fixed() (list []Fixed) {
+	for _, key := range slices.Sorted(maps.Keys(g.Meta)) {
+		name, found := strings.CutPrefix(key, fixedPrefix)
+		if v, err := strconv.ParseFloat(g.Meta[key], 32); found && err == nil {
+			list = append(list, Fixed{name, float32(v)})
+		}
+	}
+	return list
+}
+
+// Check reports another value.
+func (f Fixed) Check(values []float32) error {
+	for _, v := range values {
+		if v != f.Value {
+			return fmt.Errorf("input %q is %v, but the model was imported for %v; import the ONNX file with --onnx-value %[1]s=%[2]v, or onnx.InputValue",
+				f.Name, v, f.Value)
+		}
+	}
+	return nil
+}
+
+// storedKey is the key in Meta of the names of Stored, one to a line.
+const storedKey = "stored_inputs"
+
+// Stored names the inputs that have a default value in the file that a model came from. That value is now a constant.
+type Stored []string
+
+// SetStored records them.
+func (g *Graph) SetStored(names Stored) {
+	if len(names) > 0 {
+		g.SetMeta(storedKey, strings.Join(names, "\n"))
+	}
+}
+
+// Stored lists them.
+func (g *Graph) Stored() Stored {
+	return strings.FieldsFunc(g.Meta[storedKey], func(r rune) bool { return r == '\n' })
+}
+
+// Check refuses a value for one of them, which the model would ignore.
+func (s Stored) Check(name string) error {
+	if !slices.Contains(s, name) {
+		return nil
+	}
+	return fmt.Errorf("input %q was imported as a constant, with its default value; leave it out, or to keep it an input "+
+		"import the ONNX file with --onnx-shape %[1]s=SHAPE, or onnx.InputShape", name)
+}
