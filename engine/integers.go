@@ -17,6 +17,7 @@ func lowerCast(p *planner, in []value, shape []int) value {
 	n := p.unit.node
 	from, to := n.Inputs[0].Element, n.Element
 	if from == to || from == graph.Bool && to == "" {
+		in[0].Type = n.Type()
 		return in[0]
 	}
 	x := p.compact(in[0])
