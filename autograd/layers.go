@@ -46,12 +46,14 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 
 	graph.Size: newSize, graph.LSTM: inFloat(newRNN), graph.GRU: inFloat(newRNN), graph.Dequantize: inFloat(newDequantize),
 
-	graph.ReduceMin: nonlinear(extremeGradient),
-	graph.ReduceMax: nonlinear(extremeGradient),
-	graph.LayerNorm: nonlinear(layerNormGradient),
-	graph.GroupNorm: nonlinear(groupNormGradient),
-	graph.MatMul:    nonlinear(matMulGradient),
-	graph.Take:      nonlinear(indexingGradient),
+	graph.ReduceMin:      nonlinear(extremeGradient),
+	graph.ReduceMax:      nonlinear(extremeGradient),
+	graph.LayerNorm:      nonlinear(layerNormGradient),
+	graph.GroupNorm:      nonlinear(groupNormGradient),
+	graph.MatMul:         nonlinear(matMulGradient),
+	graph.GatherElements: nonlinear(indexingGradient),
+	graph.GatherND:       nonlinear(indexingGradient),
+	graph.Take:           nonlinear(indexingGradient),
 
 	graph.Cast:           linearMap(reshapeGradient),
 	graph.ReduceSum:      linearMap(reduceSumGradient),

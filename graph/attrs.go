@@ -39,6 +39,8 @@ type Attrs struct {
 
 	// Drop leaves the axes of a reduction out of its result.
 	Drop bool `json:"drop,omitempty"`
+	// Ascending has a TopK take the least values.
+	Ascending bool `json:"ascending,omitempty"`
 	// Bits, unless it is 0, is the width to which a recurrent layer rounds its weights.
 	Bits int `json:"bits,omitempty"`
 	// ResetFirst has a GRU apply its reset gate to the state, and not, as PyTorch does, to the state's product with the weights.
@@ -46,7 +48,7 @@ type Attrs struct {
 	// Number is the value of a Size.
 	Number float64 `json:"number,omitempty"`
 
-	// Sizes, unless it is nil, has an entry for each of the Dims of a Reshape or an Expand, for the Start and End of each
+	// Sizes, unless it is nil, has an entry for each of the Dims of a Reshape, an Expand or a TopK, for the Start and End of each
 	// span, for the amounts Before and then After of a Pad, for the Sizes or Factors of a Resize, or for the one setting of a Size or a
 	// Choose. An entry that is not empty replaces that setting by an expression over the sizes of the model's inputs,
 	// which docs/file-format.md defines.

@@ -23,7 +23,7 @@ func (g *Graph) InsertCasts() error {
 			switch {
 			case n.Op == Where && slot == 0:
 				k.to = Bool
-			case n.Op == Take && slot == 1:
+			case indexingSpecs[n.Op].shape != nil && slot == 1:
 				k.to = I64
 			}
 			if in.Element != k.to {

@@ -110,7 +110,7 @@ func (e example) untyped() *graph.Graph {
 			}
 			if slot == 0 && slices.Contains([]graph.Op{graph.Sqrt, graph.Log, graph.Reciprocal, graph.Pow}, e.Op) {
 				values[i] += 5
-			} else if slot == 1 && e.Op == graph.Take {
+			} else if slot == 1 && slices.Contains([]graph.Op{graph.Take, graph.GatherElements, graph.GatherND}, e.Op) {
 				values[i] *= 3
 			}
 		}

@@ -152,6 +152,13 @@ const (
 	// Take is a Gather whose indices are its second operand, and may count from the end. Their axes take the place of Axis.
 	// Dims lists the indices that are padding: what they take gets no gradient.
 	Take Op = "take"
+	// GatherElements has indices of the shape of its first operand but for Axis, and picks along that at each place.
+	GatherElements Op = "gather_elements"
+	// GatherND has coordinates along the last axis of its indices. Both operands share their first Axis axes.
+	GatherND Op = "gather_nd"
+	// TopK gives the indices of the Dims[0] greatest values along Axis, in falling order, or in rising order those of the
+	// least if Ascending. Of equal values the first comes first, and NaN is the greatest.
+	TopK Op = "top_k"
 	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.
 	Choose Op = "choose"
 )

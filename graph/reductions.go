@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,6 +16,7 @@ var reductionSpecs = map[Op]spec{
 	ReduceMin:  {unary, unquantized, anyStage, checkAxes, reducedShape, reduces, none, op.Apart, op.Axes, no},
 	ReduceMax:  {unary, unquantized, anyStage, checkAxes, reducedShape, reduces, none, op.Apart, op.Axes, no},
 	ArgMax:     {unary, givesIndices, anyStage, checkAxes, reducedShape, reduces, none, op.Apart, op.Axes, no},
+	TopK:       {unary, givesIndices, anyStage, checkTopK, topKShape, along(ownAxis), none, op.Apart, op.Axes, no},
 	CumSum:     {unary, numbers, anyStage, noCheck, alongShape, along(ownAxis), none, op.Apart, op.Axes, no},
 	Softmax:    {unary, floats, anyStage, noCheck, alongShape, along(ownAxis), none, op.Apart, op.Axes, no},
 	LogSoftmax: {unary, floats, anyStage, noCheck, alongShape, along(ownAxis), none, op.Apart, op.Axes, no},
@@ -59,6 +61,26 @@ var reduces = axisRule{named: listedAxes, result: func(q axisQuery) int {
 	}
 	return result
 }}
+
+func checkTopK(n *Node) error {
+	if len(n.Dims) != 1 {
+		return errors.New("it needs one number of values to keep")
+	}
+	return nil
+}
+
+func topKShape(c shapeCall) (size.Shape, error) {
+	axis, err := c.axis(c.Axis)
+	if err != nil {
+		return nil, err
+	}
+	shape := slices.Clone(c.in[0])
+	if c.Dims[0] > shape[axis].Int() {
+		return nil, fmt.Errorf("it keeps %d values, but axis %d of %v has fewer; give a larger input", c.Dims[0], axis, shape)
+	}
+	shape[axis] = c.dims()[0]
+	return shape, nil
+}
 
 func alongShape(c shapeCall) (size.Shape, error) {
 	_, err := c.axis(c.Axis)

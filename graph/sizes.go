@@ -24,7 +24,7 @@ func (n *Node) settings() (settings []any) {
 		}
 	}
 	switch {
-	case n.Op == Reshape || n.Op == Expand:
+	case n.Op == Reshape || n.Op == Expand || n.Op == TopK:
 		each(n.Dims)
 	case n.Op == Slice:
 		for i := range n.Spans {

@@ -39,7 +39,7 @@ def layer(name: str, op: str, f: Callable[..., Tensor], shapes: list[Shape | Non
             value = value + 2
         if value is not None and slot == 0 and op in POSITIVE:
             value = value + 5
-        if value is not None and (op, slot) == ("take", 1):
+        if value is not None and op in ("take", "gather_elements", "gather_nd") and slot == 1:
             value = value * 3
         operands.append(None if value is None else value.requires_grad_(slot < 5))
     y = f(*operands)
@@ -198,6 +198,12 @@ def along_axes() -> list[Record]:
         layer("instance norm", "group_norm", F.instance_norm, [x], epsilon=1e-5),
         layer("matmul", "matmul", torch.matmul, [(2, 1, 5, 3), (2, 3, 2)]),
         layer("take", "take", lambda x, i: x[:, i.long()], [(2, 3, 2), (2, 2)], axis=1),
+        layer("gather elements", "gather_elements", lambda x, i: x.gather(1, i.long() % 4), [(2, 4, 3), (2, 5, 3)], axis=-2),
+        layer("gather nd", "gather_nd", lambda x, i: x[i.long().unbind(-1)], [(4, 5, 2), (2, 3, 2)]),
+        layer("gather nd in batches", "gather_nd", lambda x, i: x[torch.arange(2)[:, None], i.long()[..., 0]],
+              [(2, 4, 2), (2, 3, 1)], axis=1),
+        layer("top k", "top_k", lambda x: x.topk(5).indices.double(), [(2, 2, 9)], axis=-1, dims=[5]),
+        layer("bottom k", "top_k", lambda x: x.topk(2, 1, False).indices.double(), [(2, 4, 3)], axis=1, dims=[2], ascending=True),
         layer("choose", "choose", lambda _, b: b, [(2, 3), (2, 4)], axis=1),
         layer("expand", "expand", lambda x: x.expand(2, 2, 3, 2), [(2, 1, 2)], dims=[2, 1, 3, 1]),
         layer("pixel unshuffle", "pixel_unshuffle", lambda x: F.pixel_unshuffle(x, 2), [(1, 2, 2, 4)], block=2),

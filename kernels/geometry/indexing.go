@@ -11,27 +11,48 @@ type Indexing struct {
 	// Width is how many values in a row are copied together.
 	Width int
 
-	op             graph.Op
-	table, indices []int
-	axis           int
+	// The table is blocks of rows. A row is named by one index for each size in rows.
+	blocks int
+	rows   []int
+	// shared says that every block reads all the indices, and not a part of its own.
+	shared bool
+	// columns is above 1 where each column of a row has indices of its own.
+	columns int
 }
 
 // IndexingOf takes shapes that fit the node.
 func IndexingOf(n *graph.Node, table, indices []int) *Indexing {
-	x := &Indexing{op: n.Op, table: table, indices: indices, axis: (n.Axis + len(table)) % len(table)}
-	x.Width = graph.Elements(table[x.axis+1:])
+	axis, depth := (n.Axis+len(table))%len(table), 1
+	if n.Op == graph.GatherND {
+		depth = indices[len(indices)-1]
+	}
+	x := &Indexing{graph.Elements(table[axis+depth:]), graph.Elements(table[:axis]), table[axis:][:depth], n.Op == graph.Take, 1}
+	if n.Op == graph.GatherElements {
+		x.Width, x.columns = 1, x.Width
+	}
 	return x
 }
 
 // Each visits the start in the table of each run of the result, in order, up to an index that is out of range.
 func (x *Indexing) Each(indices []int64, visit func(source int)) error {
-	for block := range graph.Elements(x.table[:x.axis]) {
-		for _, index := range indices {
-			row, err := resolve(index, x.table[x.axis])
-			if err != nil {
-				return err
+	for block := range x.blocks {
+		own, column := indices, 0
+		if count := len(indices) / x.blocks; !x.shared {
+			own = indices[block*count:][:count]
+		}
+		for ; len(own) > 0; own = own[len(x.rows):] {
+			row := block
+			for i, rows := range x.rows {
+				at, err := resolve(own[i], rows)
+				if err != nil {
+					return err
+				}
+				row = row*rows + at
 			}
-			visit((block*x.table[x.axis] + row) * x.Width)
+			visit((row*x.columns + column) * x.Width)
+			if column++; column == x.columns {
+				column = 0
+			}
 		}
 	}
 	return nil

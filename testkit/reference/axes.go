@@ -128,3 +128,48 @@ func (c call) feedBack(h []float64) (rows []float64) {
 	}
 	return rows
 }
+
+func topK(c call) element {
+	x := c.in[0]
+	axis := (c.Axis + len(x.Shape)) % len(x.Shape)
+	return func(at []int) float64 {
+		place, order := slices.Clone(at), make([]int, x.Shape[axis])
+		value := func(i int) float64 {
+			place[axis] = i
+			return x.at(place)
+		}
+		for i := range order {
+			order[i] = i
+		}
+		slices.SortStableFunc(order, func(i, j int) int {
+			if c.Ascending {
+				i, j = j, i
+			}
+			return cmp.Compare(value(j), value(i))
+		})
+		return float64(order[at[axis]])
+	}
+}
+
+func gatherElements(c call) element {
+	x := c.in[0]
+	axis := (c.Axis + len(x.Shape)) % len(x.Shape)
+	return func(at []int) float64 {
+		place := slices.Clone(at)
+		place[axis] = (int(c.in[1].at(at)) + x.Shape[axis]) % x.Shape[axis]
+		return x.at(place)
+	}
+}
+
+func gatherND(c call) element {
+	x, indices := c.in[0], c.in[1]
+	last := len(indices.Shape) - 1
+	return func(at []int) float64 {
+		place := slices.Clone(at[:c.Axis])
+		for i := range indices.Shape[last] {
+			size := x.Shape[len(place)]
+			place = append(place, (int(indices.at(append(slices.Clone(at[:last]), i)))+size)%size)
+		}
+		return x.at(append(place, at[last:]...))
+	}
+}

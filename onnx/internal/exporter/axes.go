@@ -25,6 +25,14 @@ func writeArgMax(e *exporter, n *graph.Node, in []string) (string, error) {
 	return e.Emit(n.Name, "ArgMax", in, wire.IntAttribute("axis", n.Dims[0]), keepsAxes(n)), nil
 }
 
+func writeTopK(e *exporter, n *graph.Node, in []string) (string, error) {
+	k := e.settings(n.Name+".k", wire.IntVector(n.Dims...), n.Sizes)
+	e.Emit(n.Name, "TopK", []string{in[0], k}, axisOf(n), wire.IntAttribute("largest", int(wire.Truth(!n.Ascending))))
+	top := e.Model.Nodes[len(e.Model.Nodes)-1]
+	top.Outputs = append(top.Outputs, e.TensorNames.Claim(n.Name+".indices"))
+	return top.Outputs[1], nil
+}
+
 func writeCumSum(e *exporter, n *graph.Node, in []string) (string, error) {
 	return e.Emit(n.Name, "CumSum", []string{in[0], e.Initializer(n.Name+".axis", wire.Scalar(wire.I64, float64(n.Axis)))}), nil
 }

@@ -126,10 +126,29 @@ func spellGather(r *recipe) *value {
 	return r.reshape(r.keep(r.move(operation, attrs, x)), shape)
 }
 
+// spellGatherElements first cuts the data down to the indices, which ONNX lets be smaller along any axis.
+func spellGatherElements(r *recipe) *value {
+	x, indices := r.in[0], r.in[1]
+	axis := r.axis(r.integer("axis", 0), x)
+	for at, length := range indices.shape {
+		if r.err == nil && at != axis && at < x.rank() && !length.Same(x.shape[at]) {
+			x = r.op("Slice", x, []int{0}, size.Shape{length}, []int{at})
+		}
+	}
+	return r.index(graph.GatherElements, graph.Attrs{Axis: axis}, x, indices)
+}
+
+func spellGatherND(r *recipe) *value {
+	if shape := r.in[1].shape; len(shape) > 0 && shape[len(shape)-1].Varies() {
+		r.fail(r.hold(shape[len(shape)-1], "takes that many coordinates"))
+	}
+	return r.index(graph.GatherND, graph.Attrs{Axis: r.integer("batch_dims", 0)}, r.in[0], r.in[1])
+}
+
 // index places an operation with computed indices. A stored table of floats is an embedding, and one of bytes stays bytes.
 func (r *recipe) index(op graph.Op, attrs graph.Attrs, table, indices *value) *value {
 	switch {
-	case r.err != nil || !table.isFixed():
+	case r.err != nil || !table.isFixed() || indices.isFixed():
 	case table.initializer != "" && table.element.IsFloat() && table.rank() > 1:
 		table = r.keep(r.trainable(table, "table", nil))
 	case table.element.IsCode() && r.quantized:

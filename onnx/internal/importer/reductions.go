@@ -74,6 +74,22 @@ func spellArgMax(r *recipe) *value {
 	return y
 }
 
+func spellTopK(r *recipe) *value {
+	x := r.in[0]
+	axis := r.axis(r.integer("axis", -1), x)
+	k, err := r.sizes("k", 1)
+	if r.input(1) == nil {
+		k = size.Fixed(r.integer("k", 0))
+	}
+	if r.fail(err) || len(k) != 1 {
+		r.fail(errors.New("it needs one number of values to keep"))
+		return nil
+	}
+	indices := r.node(graph.TopK, graph.Attrs{Axis: axis, Dims: k.Ints(), Sizes: k.Texts(), Ascending: r.integer("largest", 1) == 0}, x)
+	r.more = []*value{indices}
+	return r.index(graph.GatherElements, graph.Attrs{Axis: axis}, x, indices)
+}
+
 // reversed gives values in the opposite order. Negating integers would not do for the least, nor for unsigned ones.
 func (r *recipe) reversed(x *value) *value {
 	if !x.element.IsFloat() {
