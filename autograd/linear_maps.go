@@ -149,9 +149,11 @@ func resizeGradient(f *formula, _ int) *expr {
 	t := f.dy
 	for i, size := range f.x[0].shape[2:] {
 		var through links
-		for out, sample := range f.sized.Resize.Samples(i, size) {
-			if through = through.with(sample.Low, out, 1-sample.Weight); sample.Weight != 0 {
-				through = through.with(sample.High, out, sample.Weight)
+		for out, taps := range f.sized.Resize.Taps(i, size) {
+			for _, tap := range taps {
+				if tap.Weight != 0 {
+					through = through.with(tap.Index, out, tap.Weight)
+				}
 			}
 		}
 		t = f.backwardAlong(t, 2+i, size, through)

@@ -24,6 +24,7 @@ var growths = []growth{
 	growConv, growConv, growLinear, growChannelwise, growFunction, growBinary, growBinary, growPool, growResize,
 	growShuffle, growConcat, growSlice, growGather, growPad, growPaddedConv, growReshape, growTranspose,
 	growUnshuffle, growExpand, onFloats(growSteep), onFloats(growCombination), onFloats(growAlongAxes), onFloats(growProduct), onFloats(growRecurrent),
+	onFloats(growIndices),
 }
 
 func (b *builder) clip() *graph.Bounds {
@@ -289,6 +290,29 @@ func growCombination(b *builder, x *graph.Node, shape []int) *graph.Node {
 	y := b.node(pick(b, graph.Minimum, graph.Maximum, graph.Equal, graph.Less, graph.LessOrEqual), graph.Attrs{}, x, other)
 	batch := b.add(&graph.Node{Op: graph.Size, Attrs: graph.Attrs{Number: float64(b.g.Inputs()[0].Dims[0]), Sizes: []string{"x0.0"}}})
 	return pick(b, y, b.node(graph.Where, graph.Attrs{}, b.node(graph.Less, graph.Attrs{}, x, batch), other, y))
+}
+
+// growIndices picks values by their rank, after arithmetic on the indices that keeps them in range.
+func growIndices(b *builder, x *graph.Node, shape []int) *graph.Node {
+	axis := b.IntN(len(shape))
+	exact := func(op graph.Op, attrs graph.Attrs, in ...*graph.Node) *graph.Node {
+		n := &graph.Node{Op: op, Attrs: attrs, Inputs: in}
+		n.Element, _ = n.ResultElement()
+		return b.add(n)
+	}
+	number := func(v int) *graph.Node {
+		return b.add(&graph.Node{Op: graph.Param, Value: graph.Scalar(graph.I64, float64(v)), Element: graph.I64})
+	}
+	steps := b.node(graph.RoundToFloor, graph.Attrs{}, b.node(graph.Mul, graph.Attrs{}, x, b.floatParam(2, 3, 1))) // with ties
+	top := exact(graph.TopK, graph.Attrs{Axis: axis, Dims: []int{b.between(1, shape[axis])}, Ascending: b.IntN(2) == 0}, steps)
+	top = exact(pick(b, graph.BitwiseAnd, graph.BitwiseOr, graph.BitwiseXor, graph.ShiftLeft, graph.ShiftRight), graph.Attrs{}, top, number(b.between(1, 3)))
+	top = exact(pick(b, graph.Remainder, graph.FMod), graph.Attrs{}, top, number(shape[axis]))
+	if b.IntN(2) == 0 {
+		return exact(graph.GatherElements, graph.Attrs{Axis: axis}, x, top)
+	}
+	rows := exact(graph.Reshape, graph.Attrs{Dims: slices.Concat(make([]int, axis), []int{-1, 1})}, top)
+	b.output(exact(graph.GatherND, graph.Attrs{Axis: axis}, x, rows))
+	return x
 }
 
 func growAlongAxes(b *builder, x *graph.Node, shape []int) *graph.Node {

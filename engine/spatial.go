@@ -74,7 +74,10 @@ func lowerResize(p *planner, in []value, shape []int) value {
 		p.fail(err)
 		return x
 	}
-	if n.Resize.Sampling != graph.Interpolate {
+	if n.Resize.Sampling == graph.Cubic {
+		return p.resizeCubic(x)
+	}
+	if n.Resize.Sampling.IsNearest() {
 		sources := make([][]int32, len(shape))
 		for axis := 2; axis < len(shape); axis++ {
 			for _, s := range n.Resize.Samples(axis-2, x.shape[axis]) {

@@ -1,10 +1,18 @@
 package graph
 
 import (
+	"errors"
+	"fmt"
 	"math"
+	"slices"
 
+	"github.com/qatkit/qatkit/graph/op"
 	"github.com/qatkit/qatkit/graph/size"
 )
+
+var resamplingSpecs = map[Op]spec{
+	Resize: {unary, resampled, anyStage, checkResize, resizeShape, keepsPlanes, resizeForm, op.Apart, op.Plane, yes},
+}
 
 // Alignment maps the positions of a resized axis to those of its source. The names are ONNX's.
 type Alignment string
@@ -20,14 +28,18 @@ const (
 // Sampling says how a position between two inputs gets its value.
 type Sampling string
 
-// The samplings: interpolation, and ONNX's four ways of picking the nearest input.
+// The samplings: linear and cubic interpolation, and ONNX's four ways of picking the nearest input.
 const (
 	Interpolate Sampling = "linear"
+	Cubic       Sampling = "cubic"
 	Floor       Sampling = "floor"
 	Ceil        Sampling = "ceil"
 	RoundDown   Sampling = "round_prefer_floor"
 	RoundUp     Sampling = "round_prefer_ceil"
 )
+
+// IsNearest reports whether s copies one input.
+func (s Sampling) IsNearest() bool { return s != Interpolate && s != Cubic }
 
 // Resampling resizes the spatial axes, by Factors or to Sizes. A single factor serves every axis.
 type Resampling struct {
@@ -35,6 +47,10 @@ type Resampling struct {
 	Sizes     []int     `json:"sizes,omitempty"`
 	Sampling  Sampling  `json:"sampling"`
 	Alignment Alignment `json:"alignment"`
+	// CubicA is the coefficient of a cubic kernel: −0.75 in PyTorch and OpenCV, and −0.5 in TensorFlow and Pillow. With
+	// ExcludeOutside its taps past an edge get no weight, instead of reading the edge.
+	CubicA         float32 `json:"cubic_a,omitempty"`
+	ExcludeOutside bool    `json:"exclude_outside,omitempty"`
 	// CopiesEqual leaves an axis as it is if its factor does not change its size, as PyTorch does.
 	CopiesEqual bool `json:"copies_equal,omitempty"`
 }
@@ -67,14 +83,14 @@ func (r *Resampling) scaled(axis, before int) (int, float64) {
 	return after, factor
 }
 
-// Samples lists the positions of a spatial axis whose input has the given size.
-func (r *Resampling) Samples(axis, size int) []Sample {
+// positions gives, for each index of a resized spatial axis, where it lies on an input of the given size.
+func (r *Resampling) positions(axis, size int) []float64 {
 	count, factor := r.scaled(axis, size)
-	samples, round := make([]Sample, count), func(x float64) float64 { return x }
-	if r.Sampling != Interpolate { // which input is nearest can hang on the last bit, and PyTorch and ONNX Runtime find it in float32
+	positions, round := make([]float64, count), func(x float64) float64 { return x }
+	if r.Sampling.IsNearest() { // which input is nearest can hang on the last bit, and PyTorch and ONNX Runtime find it in float32
 		round = func(x float64) float64 { return float64(float32(x)) }
 	}
-	for i := range samples {
+	for i := range positions {
 		var x float64
 		switch {
 		case r.Alignment == Asymmetric:
@@ -86,10 +102,61 @@ func (r *Resampling) Samples(axis, size int) []Sample {
 		default:
 			x = round((float64(i)+0.5)/round(factor)) - 0.5
 		}
-		x = r.Sampling.snap(min(max(round(x), 0), float64(size-1)))
+		positions[i] = round(x)
+	}
+	return positions
+}
+
+// Samples lists the positions of a spatial axis whose input has the given size. A cubic resize has Taps instead.
+func (r *Resampling) Samples(axis, size int) []Sample {
+	positions := r.positions(axis, size)
+	samples := make([]Sample, len(positions))
+	for i, x := range positions {
+		x = r.Sampling.snap(min(max(x, 0), float64(size-1)))
 		samples[i] = Sample{int(x), int(math.Ceil(x)), float32(x - math.Floor(x))}
 	}
 	return samples
+}
+
+// Tap is an input of an interpolation along one axis.
+type Tap struct {
+	Index  int
+	Weight float32
+}
+
+// Taps is Samples for any sampling. A tap with the weight 0 is not to be read.
+func (r *Resampling) Taps(axis, size int) (all [][4]Tap) {
+	if r.Sampling != Cubic {
+		for _, s := range r.Samples(axis, size) {
+			all = append(all, [4]Tap{{Index: s.Low, Weight: 1 - s.Weight}, {Index: s.High, Weight: s.Weight}})
+		}
+		return all
+	}
+	for _, x := range r.positions(axis, size) {
+		var taps [4]Tap
+		var sum float32
+		for i := range taps {
+			at := int(math.Floor(x)) - 1 + i
+			if taps[i].Index = Replicate.Source(at, size); !r.ExcludeOutside || taps[i].Index == at {
+				taps[i].Weight = cubicWeight(x-float64(at), float64(r.CubicA))
+			}
+			sum += taps[i].Weight
+		}
+		for i := 0; r.ExcludeOutside && i < len(taps); i++ {
+			taps[i].Weight /= sum
+		}
+		all = append(all, taps)
+	}
+	return all
+}
+
+// cubicWeight is Keys' kernel at a distance of at most 2. The conversions keep Go from fusing products into sums.
+func cubicWeight(distance, a float64) float32 {
+	d := math.Abs(distance)
+	if d <= 1 {
+		return float32(float64((float64((a+2)*d)-a-3)*d*d) + 1)
+	}
+	return float32(a * (d - 1) * (d - 2) * (d - 2))
 }
 
 func (s Sampling) snap(x float64) float64 {
@@ -105,4 +172,62 @@ func (s Sampling) snap(x float64) float64 {
 	default:
 		return x
 	}
+}
+
+func checkResize(n *Node) error {
+	r := n.Resize
+	switch {
+	case r == nil || (len(r.Factors) == 0) == (r.Sizes == nil):
+		return errors.New("it needs either factors or sizes")
+	case slices.ContainsFunc(r.Factors, func(f float32) bool { return !(f > 0 && f <= maxExtent) }):
+		return fmt.Errorf("the factors %v must be above 0 and at most %d", r.Factors, maxExtent)
+	case !slices.Contains([]Sampling{Interpolate, Cubic, Floor, Ceil, RoundDown, RoundUp}, r.Sampling):
+		return fmt.Errorf("the sampling %q is unknown", r.Sampling)
+	case !slices.Contains([]Alignment{Asymmetric, HalfPixel, PyTorchHalfPixel, AlignCorners}, r.Alignment):
+		return fmt.Errorf("the alignment %q is unknown", r.Alignment)
+	}
+	return CheckShape(r.Sizes)
+}
+
+func resizeForm(n *Node) op.Form {
+	if n.Resize.Sampling == Cubic {
+		return op.None
+	}
+	return movesIf(n.Resize.Sampling.IsNearest(), op.Rounds)
+}
+
+// resampled takes integers only where it copies them.
+var resampled = typeRule{either, func(n *Node) (DType, error) {
+	if resizeForm(n) == op.Moves {
+		return commonElement(n)
+	}
+	if resizeForm(n) == op.None && n.Inputs[0].Type().IsCodes() {
+		return "", errors.New("a cubic resize has no form on codes; dequantize them")
+	}
+	return noIntegers(n)
+}}
+
+// spatialShape gives a copy of x, which must have the given number of spatial axes, or any if that is 0.
+func spatialShape(x size.Shape, rank int) (size.Shape, error) {
+	if rank == 0 {
+		rank = max(len(x)-2, 1)
+	}
+	return slices.Clone(x), wantRank(x, rank)
+}
+
+func resizeShape(c shapeCall) (size.Shape, error) {
+	r, rank := c.Resize, len(c.Resize.Sizes)
+	if len(r.Factors) > 1 {
+		rank = len(r.Factors)
+	}
+	shape, err := spatialShape(c.in[SlotX], rank)
+	for i := 0; err == nil && i < len(shape)-2; i++ {
+		if r.Sizes != nil {
+			shape[2+i] = c.setting(i, size.Of(r.Sizes[i]))
+		} else {
+			at := min(i, len(r.Factors)-1)
+			shape[2+i] = Scaled(shape[2+i], c.setting(at, size.Of(float64(r.Factors[at]))))
+		}
+	}
+	return shape, err
 }

@@ -43,7 +43,7 @@ var specs = map[Op]spec{}
 
 // Rules read specs, so it cannot be their initializer.
 func init() {
-	for _, table := range []map[Op]spec{sourceSpecs, layerSpecs, elementwiseSpecs, functionSpecs(), reductionSpecs, spatialSpecs, moveSpecs, indexingSpecs} {
+	for _, table := range []map[Op]spec{sourceSpecs, layerSpecs, elementwiseSpecs, functionSpecs(), reductionSpecs, spatialSpecs, resamplingSpecs, moveSpecs, indexingSpecs} {
 		maps.Copy(specs, table)
 	}
 }

@@ -161,3 +161,10 @@ func modulo(c call) element {
 		return a - b*round(a/b)
 	}
 }
+
+func bitwise(c call) element {
+	return func(at []int) float64 {
+		a, b := uint64(c.in[0].at(at)), uint64(c.in[1].at(at))
+		return float64(map[graph.Op]uint64{graph.BitwiseAnd: a & b, graph.BitwiseOr: a | b, graph.BitwiseXor: a ^ b, graph.ShiftLeft: a << b, graph.ShiftRight: a >> b}[c.Op])
+	}
+}

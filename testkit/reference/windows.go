@@ -131,6 +131,9 @@ func avgPool(c call) element {
 }
 
 func resize(c call) element {
+	if c.Resize.Sampling == graph.Cubic {
+		return resizeCubic(c)
+	}
 	x := c.in[0]
 	var samples [][]graph.Sample
 	for axis, size := range x.Shape[2:] {
@@ -159,5 +162,24 @@ func resize(c call) element {
 			return v
 		}
 		return c.y.out(v * f32(c.x.scale/c.y.scale))
+	}
+}
+
+func resizeCubic(c call) element {
+	x := c.in[0]
+	var taps [][][4]graph.Tap
+	for axis, size := range x.Shape[2:] {
+		taps = append(taps, c.Resize.Taps(axis, size))
+	}
+	return func(at []int) (sum float64) {
+		each(slices.Repeat([]int{4}, len(taps)), func(which []int) {
+			place, weight := slices.Clone(at), 1.0
+			for axis, i := range which {
+				tap := taps[axis][at[2+axis]][i]
+				place[2+axis], weight = tap.Index, weight*float64(tap.Weight)
+			}
+			sum += weight * x.at(place)
+		})
+		return sum
 	}
 }

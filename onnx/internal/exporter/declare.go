@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ func (e *exporter) freeAxes(g *graph.Graph) (batch map[*graph.Node][]int, others
 					shapes[in.Name][axis] = size.Narrow(float64(in.Dims[axis]) * float64(halves) / 2)
 				}
 			}
-			if all, err := g.Shapes(shapes); err == nil {
+			if all, err := g.Shapes(shapes); err == nil && maps.EqualFunc(all, e.shapes, func(a, b []int) bool { return len(a) == len(b) }) {
 				return all
 			}
 		}

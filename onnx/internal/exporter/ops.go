@@ -178,9 +178,13 @@ func (e *exporter) padApart(n *graph.Node, x string) (*graph.Node, string) {
 func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
 	r, rank := n.Resize, len(e.shapes[n])
 	attributes := []*pb.Attribute{wire.TextAttribute("coordinate_transformation_mode", string(r.Alignment))}
-	if r.Sampling == graph.Interpolate {
+	switch r.Sampling {
+	case graph.Interpolate:
 		attributes = append(attributes, wire.TextAttribute("mode", "linear"))
-	} else {
+	case graph.Cubic:
+		attributes = append(attributes, wire.TextAttribute("mode", "cubic"), wire.FloatAttribute("cubic_coeff_a", r.CubicA),
+			wire.IntAttribute("exclude_outside", int(wire.Truth(r.ExcludeOutside))))
+	default:
 		attributes = append(attributes, wire.TextAttribute("mode", "nearest"), wire.TextAttribute("nearest_mode", string(r.Sampling)))
 	}
 	if r.Sizes != nil {

@@ -63,7 +63,7 @@ func buildResize(c *call) (*value, error) {
 		}
 	}
 	apply := func(x *value) (*value, error) {
-		if r.Sampling == graph.Interpolate {
+		if !r.Sampling.IsNearest() {
 			return c.compute(graph.Resize, graph.Attrs{Resize: r, Sizes: target.Texts()}, x)
 		}
 		return c.move(graph.Resize, graph.Attrs{Resize: r, Sizes: target.Texts()}, x)
@@ -114,8 +114,10 @@ func (c *call) resampling() (*graph.Resampling, error) {
 	case "nearest":
 	case "linear", "bilinear":
 		r.Sampling = graph.Interpolate
+	case "cubic":
+		r.Sampling, r.CubicA, r.ExcludeOutside = graph.Cubic, c.float("cubic_coeff_a", -0.75), c.integer("exclude_outside", 0) != 0
 	default:
-		return nil, fmt.Errorf("the mode %q is not supported; use nearest or linear", mode)
+		return nil, fmt.Errorf("the mode %q is not supported; use nearest, linear or cubic", mode)
 	}
 	// The floor of (i + 0.5)/factor, which TensorFlow's converter asks for, is a half pixel rounded up.
 	if r.Alignment == "tf_half_pixel_for_nn" && r.Sampling == graph.Floor {
