@@ -53,6 +53,7 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.MatMul:         nonlinear(matMulGradient),
 	graph.GatherElements: nonlinear(indexingGradient),
 	graph.GatherND:       nonlinear(indexingGradient),
+	graph.GridSample:     nonlinear(gridSampleGradient),
 	graph.Take:           nonlinear(indexingGradient),
 
 	graph.Cast:           linearMap(reshapeGradient),

@@ -49,6 +49,7 @@ var operations = map[graph.Op]operation{
 	graph.GlobalMaxPool: {lowerPool, lastChannels, nil},
 	graph.GlobalAvgPool: {lowerPool, lastChannels, nil},
 	graph.Resize:        {lowerResize, lastChannels, startResize},
+	graph.GridSample:    {lowerGridSample, noPreference, nil},
 	graph.PixelShuffle:  {lowerPixelShuffle, noPreference, nil},
 	graph.Concat:        {lowerConcat, anyOrder, nil},
 	graph.Slice:         {lowerSlice, anyOrder, nil},

@@ -24,7 +24,7 @@ var growths = []growth{
 	growConv, growConv, growLinear, growChannelwise, growFunction, growBinary, growBinary, growPool, growResize,
 	growShuffle, growConcat, growSlice, growGather, growPad, growPaddedConv, growReshape, growTranspose,
 	growUnshuffle, growExpand, onFloats(growSteep), onFloats(growCombination), onFloats(growAlongAxes), onFloats(growProduct), onFloats(growRecurrent),
-	onFloats(growIndices),
+	onFloats(growIndices), onFloats(growResampled),
 }
 
 func (b *builder) clip() *graph.Bounds {
@@ -295,6 +295,9 @@ func growCombination(b *builder, x *graph.Node, shape []int) *graph.Node {
 // growIndices picks values by their rank, after arithmetic on the indices that keeps them in range.
 func growIndices(b *builder, x *graph.Node, shape []int) *graph.Node {
 	axis := b.IntN(len(shape))
+	if axis == 0 { // whose size changes with the batch
+		return nil
+	}
 	exact := func(op graph.Op, attrs graph.Attrs, in ...*graph.Node) *graph.Node {
 		n := &graph.Node{Op: op, Attrs: attrs, Inputs: in}
 		n.Element, _ = n.ResultElement()
@@ -313,6 +316,21 @@ func growIndices(b *builder, x *graph.Node, shape []int) *graph.Node {
 	rows := exact(graph.Reshape, graph.Attrs{Dims: slices.Concat(make([]int, axis), []int{-1, 1})}, top)
 	b.output(exact(graph.GatherND, graph.Attrs{Axis: axis}, x, rows))
 	return x
+}
+
+func growResampled(b *builder, x *graph.Node, shape []int) *graph.Node {
+	axes := len(shape) - 2
+	if axes < 1 || axes > 3 {
+		return nil
+	}
+	r := &graph.Resampling{Sampling: graph.Cubic, Alignment: pick(b, graph.HalfPixel, graph.AlignCorners)}
+	if b.IntN(2) == 0 {
+		r.Sizes, r.CubicA, r.ExcludeOutside = b.ints(axes, 1, 7), -0.5, b.IntN(2) == 0
+		return b.node(graph.Resize, graph.Attrs{Resize: r}, x)
+	}
+	r.Sampling = pick(b, graph.Cubic, graph.Interpolate, graph.RoundEven)
+	grid := b.floatParam(-1.5, 1.5, slices.Concat(shape[:1], b.ints(axes, 1, 4), []int{axes})...)
+	return b.node(graph.GridSample, graph.Attrs{Resize: r, Pad: &graph.Padding{Mode: pick(b, graph.Constant, graph.Replicate, graph.Reflect)}}, x, grid)
 }
 
 func growAlongAxes(b *builder, x *graph.Node, shape []int) *graph.Node {

@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/qatkit/qatkit/graph"
+import (
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels/geometry"
+)
 
 // resizeCubic takes one axis after another, from the last to the first.
 func (p *planner) resizeCubic(v value) value {
@@ -24,6 +27,22 @@ func (p *planner) resizeCubic(v value) value {
 		v = y
 	}
 	return v
+}
+
+func lowerGridSample(p *planner, in []value, shape []int) value {
+	n, x, grid := p.unit.node, p.channelsLast(in[0]), p.conform(in[1], rowMajor(in[1].shape))
+	y, from, to := fresh(shape, channelsLast(len(shape)).layout(shape), graph.Type{}), geometry.Batch(x.shape), geometry.Batch(shape)
+	channels, axes := to.Channels, len(shape)-2
+	p.emit("grid_sample", p.spread(to.Batch*to.Pixels, 20*channels+256, func(first, end int) { // finding the taps costs as much as 256 bytes
+		for point := first; point < end; point++ {
+			dst, src := floats(y.bytes())[point*channels:][:channels], floats(x.bytes())[point/to.Pixels*from.Pixels*channels:]
+			clear(dst)
+			n.GridTaps(floats(grid.bytes())[point*axes:][:axes], x.shape[2:], func(pixel int, weight float32, _ [3]graph.Tap) {
+				addScaled(dst, src[pixel*channels:], weight)
+			})
+		}
+	}), y, x, grid)
+	return y
 }
 
 // addScaled rounds each product, so that every CPU gives the same sums.

@@ -112,6 +112,8 @@ func (e example) untyped() *graph.Graph {
 				values[i] += 5
 			} else if slot == 1 && slices.Contains([]graph.Op{graph.Take, graph.GatherElements, graph.GatherND}, e.Op) {
 				values[i] *= 3
+			} else if slot == 1 && e.Op == graph.GridSample {
+				values[i] *= 1.4
 			}
 		}
 		n.Inputs[slot] = g.Add(&graph.Node{Name: strconv.Itoa(slot), Op: graph.Param, Value: graph.Floats(values, shape...)})

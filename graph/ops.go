@@ -190,6 +190,9 @@ const (
 	GlobalAvgPool Op = "global_avg_pool"
 	// Resize resamples as Attrs.Resize says.
 	Resize Op = "resize"
+	// GridSample reads its first operand at the points of its second, (N, spatial..., axes), whose coordinates run from −1 to 1
+	// and name the last axis first. Attrs.Resize has its sampling and alignment, and Attrs.Pad says what lies outside.
+	GridSample Op = "grid_sample"
 	// PixelShuffle moves channels into blocks of Block along each spatial axis. A channel index is
 	// (channel, block...) as in PyTorch, or (block..., channel) if BlocksFirst.
 	PixelShuffle Op = "pixel_shuffle"

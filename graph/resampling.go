@@ -11,7 +11,8 @@ import (
 )
 
 var resamplingSpecs = map[Op]spec{
-	Resize: {unary, resampled, anyStage, checkResize, resizeShape, keepsPlanes, resizeForm, op.Apart, op.Plane, yes},
+	Resize:     {unary, resampled, anyStage, checkResize, resizeShape, keepsPlanes, resizeForm, op.Apart, op.Plane, yes},
+	GridSample: {binary, floats, anyStage, checkGridSample, gridSampleShape, keepsBatch, none, op.Apart, op.Sample, no},
 }
 
 // Alignment maps the positions of a resized axis to those of its source. The names are ONNX's.
@@ -36,6 +37,8 @@ const (
 	Ceil        Sampling = "ceil"
 	RoundDown   Sampling = "round_prefer_floor"
 	RoundUp     Sampling = "round_prefer_ceil"
+	// RoundEven is how a GridSample picks it.
+	RoundEven Sampling = "round_half_even"
 )
 
 // IsNearest reports whether s copies one input.
@@ -122,6 +125,8 @@ func (r *Resampling) Samples(axis, size int) []Sample {
 type Tap struct {
 	Index  int
 	Weight float32
+	// Slope is the derivative of Weight by the coordinate of a GridSample.
+	Slope float32
 }
 
 // Taps is Samples for any sampling. A tap with the weight 0 is not to be read.
@@ -230,4 +235,111 @@ func resizeShape(c shapeCall) (size.Shape, error) {
 		}
 	}
 	return shape, err
+}
+
+// cubicSlope is the derivative of cubicWeight.
+func cubicSlope(distance, a float64) float64 {
+	d, sign := math.Abs(distance), math.Copysign(1, distance)
+	if d <= 1 {
+		return sign * d * (3*(a+2)*d - 2*(a+3))
+	}
+	return sign * a * (d - 2) * (3*d - 4)
+}
+
+// maxGridAxes is as many as PyTorch's grid_sample takes.
+const maxGridAxes = 3
+
+func checkGridSample(n *Node) error {
+	switch r := n.Resize; {
+	case r == nil || !slices.Contains([]Sampling{Interpolate, Cubic, RoundEven}, r.Sampling) || r.Alignment != HalfPixel && r.Alignment != AlignCorners:
+		return errors.New("it needs linear, cubic or nearest sampling, aligned by half pixels or by corners")
+	case n.Pad == nil || !slices.Contains([]PadMode{Constant, Replicate, Reflect}, n.Pad.Mode) || n.Pad.Fill != 0:
+		return errors.New("it needs padding by zeros, by the border or by reflection")
+	}
+	return nil
+}
+
+func gridSampleShape(c shapeCall) (size.Shape, error) {
+	x, grid := c.in[0], c.in[1]
+	axes := len(x) - 2
+	if axes < 1 || axes > maxGridAxes || len(grid) != len(x) || grid[0].Value != x[0].Value || grid[axes+1].Int() != axes {
+		return nil, fmt.Errorf("the grid %v is not one of points on the 1 to %d spatial axes of %v", grid, maxGridAxes, x)
+	}
+	return slices.Concat(x[:2], grid[1:axes+1]), nil
+}
+
+// GridTaps visits the pixels that a GridSample reads for one point, of an input with these spatial sizes. It gives each
+// with its weight, and with its tap along the axis of each coordinate. Axes that the input lacks have the weight 1.
+func (n *Node) GridTaps(point []float32, spatial []int, visit func(pixel int, weight float32, taps [maxGridAxes]Tap)) {
+	var all [maxGridAxes][4]Tap
+	counts, strides, stride := [maxGridAxes]int{1, 1, 1}, [maxGridAxes]int{}, 1
+	for i := range all {
+		if all[i][0].Weight = 1; i < len(point) {
+			length := spatial[len(spatial)-1-i]
+			counts[i], strides[i], stride = n.axisTaps(&all[i], point[i], length), stride, stride*length
+		}
+	}
+	for _, z := range all[2][:counts[2]] {
+		for _, y := range all[1][:counts[1]] {
+			for _, x := range all[0][:counts[0]] {
+				visit(x.Index+y.Index*strides[1]+z.Index*strides[2], x.Weight*y.Weight*z.Weight, [...]Tap{x, y, z})
+			}
+		}
+	}
+}
+
+// axisTaps fills in those of a coordinate that lie inside an axis, and counts them.
+func (n *Node) axisTaps(taps *[4]Tap, coordinate float32, length int) (count int) {
+	const farthest = 1 << 30 // so that an index fits an int
+	// In float32, as other runtimes find the nearest pixel.
+	x, scale := float64((float32((coordinate+1)*float32(length))-1)/2), float64(length)/2
+	if n.Resize.Alignment == AlignCorners {
+		x, scale = float64((coordinate+1)/2*float32(length-1)), float64(length-1)/2
+	}
+	if math.IsNaN(x) {
+		return 0
+	}
+	add := func(at float64, weight float32, slope float64) {
+		if at >= 0 && at < float64(length) {
+			taps[count], count = Tap{int(at), weight, float32(slope * scale)}, count+1
+		}
+	}
+	if x = min(max(x, -farthest), farthest); n.Resize.Sampling == Cubic {
+		for at := math.Floor(x) - 1; at <= math.Floor(x)+2; at++ {
+			inside, _ := n.padded(at, length)
+			add(inside, cubicWeight(x-at, gridCubicA), cubicSlope(x-at, gridCubicA))
+		}
+		return count
+	}
+	x, direction := n.padded(x, length)
+	if low := math.Floor(x); n.Resize.Sampling == Interpolate {
+		add(low, float32(low+1-x), -direction)
+		add(low+1, float32(x-low), direction)
+	} else {
+		add(math.RoundToEven(x), 1, 0)
+	}
+	return count
+}
+
+// gridCubicA is the CubicA of every GridSample.
+const gridCubicA = -0.75
+
+// padded gives the position inside an axis that x shows, and its derivative by x. With zeros outside, x stays.
+func (n *Node) padded(x float64, length int) (inside, direction float64) {
+	if n.Pad.Mode == Constant {
+		return x, 1
+	}
+	last, direction := float64(length-1), 1.0
+	first, span := -0.5, last+1
+	if n.Resize.Alignment == AlignCorners {
+		first, span = 0, last
+	}
+	if n.Pad.Mode == Reflect && span > 0 {
+		offset := math.Remainder(x-first, 2*span)
+		x, direction = first+math.Abs(offset), math.Copysign(1, offset)
+	}
+	if x <= 0 || x >= last {
+		return min(max(x, 0), last), 0
+	}
+	return x, direction
 }

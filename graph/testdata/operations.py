@@ -41,6 +41,8 @@ def layer(name: str, op: str, f: Callable[..., Tensor], shapes: list[Shape | Non
             value = value + 5
         if value is not None and op in ("take", "gather_elements", "gather_nd") and slot == 1:
             value = value * 3
+        if value is not None and (op, slot) == ("grid_sample", 1):
+            value = value * 1.4
         operands.append(None if value is None else value.requires_grad_(slot < 5))
     y = f(*operands)
     # The sum gives zeros to the operands of a function that has no slope.
@@ -152,6 +154,20 @@ def spatial() -> list[Record]:
     ]
 
 
+def grid_samples() -> list[Record]:
+    samplings = {"bilinear": "linear", "bicubic": "cubic", "nearest": "round_half_even"}
+    paddings = {"zeros": "constant", "border": "replicate", "reflection": "reflect"}
+
+    def sampled(mode: str, padding: str, corners: bool, *shapes: Shape) -> Record:
+        return layer(f"{mode} grid of {len(shapes[0]) - 2} axes with {padding}, corners {corners}", "grid_sample",
+                     partial(F.grid_sample, mode=mode, padding_mode=padding, align_corners=corners), list(shapes),
+                     resize={"sampling": samplings[mode], "alignment": "align_corners" if corners else "half_pixel"},
+                     pad={"mode": paddings[padding]})
+
+    planes = [sampled(m, p, c, (2, 2, 3, 4), (2, 2, 2, 2)) for m in samplings for p in paddings for c in (False, True)]
+    return [*planes, sampled("bilinear", "zeros", False, (1, 2, 2, 3, 2), (1, 2, 1, 3, 3))]
+
+
 def padded(mode: str) -> Record:
     fill = 0.5 if mode == "constant" else 0
     return layer(f"{mode} pad", "pad", lambda x: F.pad(x, (2, 1, 0, 1), mode, fill or None), [(1, 2, 2, 3)],
@@ -248,7 +264,7 @@ def recurrent() -> list[Record]:
 
 
 def main() -> None:
-    layers = weighted() + elementwise() + spatial() + moves() + combinations() + along_axes() + recurrent()
+    layers = weighted() + elementwise() + spatial() + grid_samples() + moves() + combinations() + along_axes() + recurrent()
     Path("operations.json").write_text("[\n" + ",\n".join(json.dumps(r, separators=(",", ":")) for r in layers) + "\n]\n")
 
 

@@ -8,6 +8,7 @@ package reference
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/quant"
@@ -163,8 +164,22 @@ var operations = map[graph.Op]func(call) element{
 	graph.CumSum: cumSum, graph.LayerNorm: normalize, graph.GroupNorm: normalize, graph.MatMul: matMul, graph.LSTM: recur, graph.GRU: recur,
 	graph.Cast: cast, graph.Remainder: modulo, graph.FMod: modulo,
 	graph.BitwiseAnd: bitwise, graph.BitwiseOr: bitwise, graph.BitwiseXor: bitwise, graph.ShiftLeft: bitwise, graph.ShiftRight: bitwise,
-	graph.TopK: topK, graph.GatherElements: gatherElements, graph.GatherND: gatherND,
+	graph.GridSample: gridSample, graph.TopK: topK, graph.GatherElements: gatherElements, graph.GatherND: gatherND,
 	graph.Take: take, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
+}
+
+// gridSample takes its taps from package graph, as resize does. PyTorch is the reference for those.
+func gridSample(c call) element {
+	x, axes := c.in[0], len(c.shape)-2
+	return func(at []int) (sum float64) {
+		point := make([]float32, axes)
+		for i := range point {
+			point[i] = float32(c.in[1].at(slices.Concat(at[:1], at[2:], []int{i})))
+		}
+		plane := x.Data[(at[0]*x.Shape[1]+at[1])*graph.Elements(x.Shape[2:]):]
+		c.GridTaps(point, x.Shape[2:], func(pixel int, weight float32, _ [3]graph.Tap) { sum += float64(weight) * plane[pixel] })
+		return sum
+	}
 }
 
 // f32 rounds to float32. A float64 has bits enough that a sum, product or quotient of two float32

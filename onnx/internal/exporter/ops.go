@@ -35,6 +35,7 @@ var writers = map[graph.Op]writer{
 	graph.GlobalMaxPool: direct("GlobalMaxPool"),
 	graph.GlobalAvgPool: direct("GlobalAveragePool"),
 	graph.Resize:        writeResize,
+	graph.GridSample:    writeGridSample,
 	graph.PixelShuffle:  writePixelShuffle,
 	graph.Concat:        direct("Concat", axisOf),
 	graph.Slice:         writeSlice,
@@ -202,6 +203,14 @@ func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
 		factors = op("Where", op("Equal", op("Floor", op("Mul", sizes, factors)), sizes), e.Initializer(n.Name+".one", wire.Scalar(wire.F32, 1)), factors)
 	}
 	return e.Emit(n.Name, "Resize", []string{in[0], "", factors}, attributes...), nil
+}
+
+func writeGridSample(e *exporter, n *graph.Node, in []string) (string, error) {
+	e.opset = max(e.opset, 20) // which takes any rank, and has these names for the modes
+	mode := map[graph.Sampling]string{graph.Interpolate: "linear", graph.Cubic: "cubic", graph.RoundEven: "nearest"}[n.Resize.Sampling]
+	outside := map[graph.PadMode]string{graph.Constant: "zeros", graph.Replicate: "border", graph.Reflect: "reflection"}[n.Pad.Mode]
+	return e.Emit(n.Name, "GridSample", in, wire.TextAttribute("mode", mode), wire.TextAttribute("padding_mode", outside),
+		wire.IntAttribute("align_corners", int(wire.Truth(n.Resize.Alignment == graph.AlignCorners)))), nil
 }
 
 // writePixelShuffle spells out the ranks that DepthToSpace does not have.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/size"
@@ -13,8 +14,9 @@ import (
 
 func resamplingOperators() map[string]operator {
 	return map[string]operator{
-		"Resize":   {1, buildResize, nil, nil},
-		"Upsample": {1, buildResize, nil, nil},
+		"Resize":     {1, buildResize, nil, nil},
+		"GridSample": {2, buildGridSample, nil, nil},
+		"Upsample":   {1, buildResize, nil, nil},
 	}
 }
 
@@ -167,4 +169,17 @@ func (c *call) resizeFactors() (factors size.Shape, _ error) {
 		factors = append(factors, scales.at(i))
 	}
 	return factors, nil
+}
+
+func buildGridSample(c *call) (*value, error) {
+	mode := strings.TrimPrefix(c.text("mode", "linear"), "bi") // as it was before opset 20
+	r := &graph.Resampling{Sampling: graph.Sampling(mode), Alignment: graph.HalfPixel}
+	if mode == "nearest" {
+		r.Sampling = graph.RoundEven
+	}
+	if c.integer("align_corners", 0) != 0 {
+		r.Alignment = graph.AlignCorners
+	}
+	outside := map[string]graph.PadMode{"zeros": graph.Constant, "border": graph.Replicate, "reflection": graph.Reflect}[c.text("padding_mode", "zeros")]
+	return c.compute(graph.GridSample, graph.Attrs{Resize: r, Pad: &graph.Padding{Mode: outside}}, c.in[:2]...)
 }
