@@ -114,7 +114,7 @@ func chooseSplits(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*graph
 func findChannels(g *graph.Graph, shapes map[*graph.Node][]int) map[*graph.Node]bool {
 	fixed := map[*graph.Node]bool{}
 	owns := func(n *graph.Node) bool {
-		return lowering.IsLayer(n) || n.Traits().Integer == op.Affine
+		return lowering.IsLayer(n) || n.Traits().OnCodes == op.Affine
 	}
 	shares := func(n, x *graph.Node) bool {
 		if len(shapes[n]) < 2 || len(shapes[x]) < 2 {

@@ -191,7 +191,7 @@ func (e example) runs(t *testing.T) {
 			values[name] = reference.Of(x.Floats, x.Shape...)
 		}
 		converted := must(convert.Graph(g, convert.Options{}))
-		if share == 0 && layer.Traits().Integer != op.None && e.Op != graph.Dropout {
+		if share == 0 && layer.Traits().OnCodes != op.None && e.Op != graph.Dropout {
 			require.True(t, converted.Find("layer").Type().IsCodes(), "it is left in float")
 		}
 		want, err := reference.Run(converted, values)

@@ -63,9 +63,9 @@ func moves(n *Node) op.Form { return movesIf(n.Clip == nil, op.None) }
 func (n *Node) Traits() op.Traits {
 	s := specs[n.Op]
 	if n.Type().IsInteger() {
-		return op.Traits{Integer: op.None, Clip: op.Apart, Reach: s.reach}
+		return op.Traits{OnCodes: op.None, Clip: op.Apart, Reach: s.reach}
 	}
-	return op.Traits{Integer: s.onCodes(n), Clip: s.clip, Reach: s.reach, KeepsFactors: s.keepsFactors(n)}
+	return op.Traits{OnCodes: s.onCodes(n), Clip: s.clip, Reach: s.reach, KeepsFactors: s.keepsFactors(n)}
 }
 
 // Weighted reports whether op is a convolution or a linear layer.

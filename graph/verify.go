@@ -92,7 +92,7 @@ func verifyChannels(n *Node) error {
 	switch {
 	case !takes && !n.Type().IsPerChannel(), n.Op.Weighted(), n.Op == Dequantize, n.Op == Quantize && n.Inputs[0].Type().IsFloat():
 		return nil
-	case n.Type().IsPerChannel() && n.Clip == nil && (n.Op == Concat || takes && n.Traits().Integer == op.Moves):
+	case n.Type().IsPerChannel() && n.Clip == nil && (n.Op == Concat || takes && n.Traits().OnCodes == op.Moves):
 		return nil
 	}
 	return errors.New("it cannot take or give these codes with a scale for each channel; dequantize them")

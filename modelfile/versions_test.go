@@ -59,6 +59,25 @@ func TestFilesOfVersionOneGiveTheSameOutputs(t *testing.T) {
 	}
 }
 
+// Version 2 computed integers in float32, so some of these hashes are rounded. They stay so.
+func TestIntegersOfVersionTwoKeepTheirBits(t *testing.T) {
+	const folder = "testdata/v2/integers/"
+	g, ids, want := must(modelfile.Load(folder+"model.safetensors")), arraysIn(folder + "ids.npy")["x"], arraysIn(folder+"outputs.npz")
+	for _, g := range []*graph.Graph{g, must(modelfile.Decode(must(modelfile.Encode(g))))} {
+		m := must(infer.New(g))
+		got := must(m.RunNamed(t.Context(), map[string]infer.Tensor{"ids": {Shape: ids.Shape, Floats: ids.Floats}}))
+		types := map[string]graph.DType{}
+		for _, port := range append(m.Inputs(), m.Outputs()...) {
+			types[port.Name] = port.Whole
+		}
+		assert.Equal(t, map[string]graph.DType{"ids": graph.I64, "hashed": graph.I64, "best": graph.I64, "small": graph.Bool, "rows": "", "count": graph.I64}, types)
+		require.Len(t, want, 5)
+		for name, a := range want {
+			assert.Equal(t, a.Floats, got[name].Floats, name)
+		}
+	}
+}
+
 func eachVersion(t *testing.T, test func(t *testing.T, trained string)) {
 	for _, folder := range folders {
 		t.Run(folder, func(t *testing.T) { test(t, folder) })

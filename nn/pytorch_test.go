@@ -251,3 +251,13 @@ func runTraced(t *testing.T, g *graph.Graph, x *tensor.Dense) ([]int, []float32)
 	require.NoError(t, err)
 	return outputs["y"].Shape, outputs["y"].Floats()
 }
+
+// PyTorch leaves an axis alone if the factor keeps its size.
+func TestUpsamplingToTheSameSizeIsACopy(t *testing.T) {
+	x := tensor.New(tensor.WithShape(1, 1, 10, 7), tensor.WithBacking(tensor.Range(tensor.Float32, 0, 70)))
+	for _, sampling := range []nn.Sampling{nn.Interpolate, nn.Nearest} {
+		y, err := nn.FromTensor(x).Apply(nn.Upsample(sampling, 1.05)).Tensor()
+		require.NoError(t, err)
+		require.Equal(t, x.Data(), y.Data())
+	}
+}

@@ -120,6 +120,9 @@ func recordings(t *testing.T, path string) []recording {
 			x.Int8s = rawbytes.View[int8](a.Data)
 		default:
 			x.Floats = a.Floats()
+			for i := 0; a.IsInteger() && i < a.Len(); i++ {
+				x.Int64s = append(x.Int64s, a.Int(i))
+			}
 		}
 		if runs[parts[1]].in == nil {
 			runs[parts[1]] = recording{tensors{}, tensors{}}

@@ -44,7 +44,7 @@ func (d *draft) store(a *wire.Array) string { return d.Initializer("stored", a) 
 func (d *draft) bytes(t *testing.T, output string) []byte {
 	t.Helper()
 	d.Model.Outputs = []*pb.Value{{Name: &output}}
-	data, err := proto.Marshal(&pb.Model{Graph: d.Model, Opsets: []*pb.Opset{{Version: &d.opset}}})
+	data, err := proto.Marshal(&pb.Model{IrVersion: new(int64(8)), Graph: d.Model, Opsets: []*pb.Opset{{Version: &d.opset}}})
 	require.NoError(t, err)
 	return data
 }

@@ -20,7 +20,7 @@ import (
 // disputed matches the examples that ONNX Runtime fails too, and on which we side with it: the int8
 // products wrap where the text says that they saturate, and the corners are aligned to a size that
 // has not been rounded.
-var disputed = regexp.MustCompile(`qlinearmatmul_.D_int8|resize_downsample_scales_linear_align_corners`)
+var disputed = regexp.MustCompile(`qlinearmatmul_.D_int8|resize_downsample_scales_(linear|cubic)_align_corners`)
 
 const accepted = "testdata/specification.txt"
 

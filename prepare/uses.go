@@ -35,7 +35,7 @@ func finishes(n, x *graph.Node, constant map[*graph.Node]bool) bool {
 func pointwise(n *graph.Node, constant map[*graph.Node]bool) bool {
 	t := n.Traits()
 	varying := slices.DeleteFunc(slices.Clone(n.Activations()), func(in *graph.Node) bool { return constant[in] })
-	return (t.Reach == op.Value || t.Reach == op.Channel) && t.Integer != op.Moves && len(varying) == 1
+	return (t.Reach == op.Value || t.Reach == op.Channel) && t.OnCodes != op.Moves && len(varying) == 1
 }
 
 func findUses(g *graph.Graph, choices map[*graph.Node]choice, constant map[*graph.Node]bool) map[*graph.Node]use {
@@ -135,7 +135,7 @@ func isMagnitude(n *graph.Node) bool {
 func spectralFrontEnd(g *graph.Graph) map[*graph.Node]bool {
 	learned, front := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, n := range g.Nodes {
-		activates := n.Traits().Integer == op.Table && n.Op != graph.Abs || n.Op.Weighted() && n.Clip != nil || n.Op == graph.PReLU ||
+		activates := n.Traits().OnCodes == op.Table && n.Op != graph.Abs || n.Op.Weighted() && n.Clip != nil || n.Op == graph.PReLU ||
 			n.Op == graph.Softmax || n.Op.Recurrent()
 		learned[n] = activates || slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return learned[x] })
 	}

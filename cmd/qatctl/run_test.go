@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/nn"
 )
 
@@ -56,6 +57,23 @@ func TestIntegerInputsAndOutputsAreRawCodes(t *testing.T) {
 		sum += int(code) + 128
 	}
 	require.InDelta(t, 256, sum, 6, "a softmax in steps of 1/256")
+}
+
+func TestIntegersKeepTheirValuesAndTypes(t *testing.T) {
+	model, err := filepath.Abs("../../onnx/testdata/integers/exact/uint64.onnx")
+	require.NoError(t, err)
+	t.Chdir(t.TempDir())
+	x := data.Array{Name: "x", Shape: []int{1, 6}, Int64s: []int64{1<<24 + 1, 1<<53 + 1, -2, 0, 1, 2}, Type: graph.U64}
+	require.NoError(t, data.WriteArrays("x.npy", x))
+	require.Contains(t, succeeds(t, "run --input x.npy", model).stdout, "uint64 1x6: 16777217 9007199254740993 18446744073709551614 0 1 2\n")
+	succeeds(t, "run --input x.npy -o y.npz", model)
+	y := arraysOf(t, "y.npz")
+	require.Equal(t, []int64{1<<24 - 2, 1 << 53, 31335, 3, 101, 7}, y["Add0"].Int64s)
+	require.Equal(t, []graph.DType{graph.U64, graph.Bool}, []graph.DType{y["Add0"].Type, y["Equal10"].Type})
+
+	x.Type = graph.I64
+	require.NoError(t, data.WriteArrays("x.npy", x))
+	failsWith(t, exitFailure, "run --input x.npy "+model, "uint64", "index 2")
 }
 
 type sumAndDifference struct{}

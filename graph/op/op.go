@@ -4,7 +4,7 @@ package op
 
 // Traits is what passes need to know of a node, besides its shape.
 type Traits struct {
-	Integer Form
+	OnCodes Form
 	Clip    Clipping
 	Reach   Reach
 	// KeepsFactors says that scaling a channel of the operand by a positive factor scales that channel

@@ -18,7 +18,7 @@ var forms = map[op.Form]func(lowered, n *graph.Node) error{
 }
 
 // HasIntegerForm reports whether the operation of n can work on codes.
-func HasIntegerForm(n *graph.Node) bool { return n.Traits().Integer != op.None }
+func HasIntegerForm(n *graph.Node) bool { return n.Traits().OnCodes != op.None }
 
 // Node gives the converted form of n for activations with the parameters in, one each, and a result
 // with the parameters out, which is nil if n Accumulates. The activations of the new node are Input
@@ -37,7 +37,7 @@ func Node(n *graph.Node, in []quant.Params, out *quant.Params) (*graph.Node, err
 
 // On is Node for activations that are converted nodes already.
 func On(n *graph.Node, activations []*graph.Node, out graph.Type) (*graph.Node, error) {
-	finish := forms[n.Traits().Integer]
+	finish := forms[n.Traits().OnCodes]
 	if finish == nil {
 		return nil, errors.New("it has no integer form")
 	}

@@ -184,7 +184,7 @@ func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 
 // MovesCodes reports whether every result of n is one of its operand's values, or zero. Dropout
 // counts, as it is the identity outside training.
-func MovesCodes(n *graph.Node) bool { return n.Traits().Integer == op.Moves }
+func MovesCodes(n *graph.Node) bool { return n.Traits().OnCodes == op.Moves }
 
 // KeepsChannels reports whether each channel that a move or a concatenation gives comes from one channel.
 func KeepsChannels(n *graph.Node, shapes map[*graph.Node][]int) bool {

@@ -18,9 +18,11 @@ func widened(write writer) writer {
 		if op, is := map[graph.Op]string{graph.Minimum: "And", graph.Maximum: "Or"}[n.Op]; is && element == graph.Bool {
 			return e.Emit(n.Name, op, in), nil
 		}
-		if n.Op == graph.ShiftLeft || n.Op == graph.ShiftRight {
+		switch {
+		case n.Op == graph.ShiftLeft || n.Op == graph.ShiftRight:
 			wide = wire.U64
-		} else if element.Size() == 8 || element == graph.I32 {
+		case element.Size() == 8 || element == graph.I32,
+			element == graph.U32 && (n.Op == graph.Minimum || n.Op == graph.Maximum): // ONNX Runtime 1.24 orders such values wrongly as int64
 			return write(e, n, in)
 		}
 		for slot, x := range n.Inputs {
@@ -28,7 +30,9 @@ func widened(write writer) writer {
 				in[slot] = e.cast(x.Name, in[slot], wide)
 			}
 		}
-		y, err := write(e, n, in)
+		twin := new(*n)
+		twin.Element, e.shapes[twin] = wide.Integer(), e.shapes[n]
+		y, err := write(e, twin, in)
 		return e.cast(n.Name, y, wire.ElementOf(n.Element)), err
 	}
 }

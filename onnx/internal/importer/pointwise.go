@@ -159,8 +159,13 @@ func spellCastLike(r *recipe) *value {
 // cast takes no node between floats, nor yet for codes that may be on their way to index a table.
 func (c *call) cast(x *value, to wire.Element) (*value, error) {
 	switch codes := cmp.Or(x.widened, x); {
-	case wire.Elements[to].Bits < 8:
+	case wire.Elements[to].Bits == 0:
 		return nil, fmt.Errorf("a cast to %v is not supported", to)
+	case wire.Elements[to].Bits == 4: // which the graph holds in bytes
+		return spelled(func(r *recipe) *value {
+			lowest := wire.Elements[to].Lo
+			return r.op("Add", r.op("BitwiseAnd", r.op("Sub", r.castTo(x, wire.ElementOf(to.Integer())), lowest), 15.0), lowest)
+		})(c)
 	case x.element == to || x.element.IsFloat() && to.IsFloat():
 		return x, nil
 	case codes.isCodes() && (to == wire.I32 || to == wire.I64):
