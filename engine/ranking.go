@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"math"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 )
@@ -65,8 +67,8 @@ func (r *ranking[T]) ahead(i, j int64) bool {
 		return !r.ascending
 	case a < b:
 		return r.ascending
-	case (a != a) != (b != b):
-		return (a != a) != r.ascending
+	case math.IsNaN(float64(a)) != math.IsNaN(float64(b)):
+		return math.IsNaN(float64(a)) != r.ascending
 	}
 	return i < j
 }

@@ -108,11 +108,12 @@ func (e example) untyped() *graph.Graph {
 			} else if slot == graph.SlotVariance || slices.Contains([]graph.Op{graph.Div, graph.Remainder, graph.FMod}, e.Op) {
 				values[i] += 2
 			}
-			if slot == 0 && slices.Contains([]graph.Op{graph.Sqrt, graph.Log, graph.Reciprocal, graph.Pow}, e.Op) {
+			switch {
+			case slot == 0 && slices.Contains([]graph.Op{graph.Sqrt, graph.Log, graph.Reciprocal, graph.Pow}, e.Op):
 				values[i] += 5
-			} else if slot == 1 && slices.Contains([]graph.Op{graph.Take, graph.GatherElements, graph.GatherND}, e.Op) {
+			case slot == 1 && slices.Contains([]graph.Op{graph.Take, graph.GatherElements, graph.GatherND}, e.Op):
 				values[i] *= 3
-			} else if slot == 1 && e.Op == graph.GridSample {
+			case slot == 1 && e.Op == graph.GridSample:
 				values[i] *= 1.4
 			}
 		}

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -53,21 +54,28 @@ func jobSucceeds(t *testing.T, format string, args ...any) string {
 }
 
 // jobSignalled sends a signal to one rank at a random moment after the first checkpoint, and gives what the job printed.
+// On a busy machine the job may be over by then, so it has several tries.
 func jobSignalled(t *testing.T, random *rand.Rand, signal syscall.Signal, launcher string, size int, out string) string {
 	t.Helper()
-	cmd, output := job(t, `%s -np %d sh -c 'echo $$ >>%[4]s.pids; exec qatctl %[3]s --save-every 2 --log %[4]s.log -o %[4]s'`, launcher, size, sharedRun, out)
-	require.NoError(t, cmd.Start())
-	steps := 3 + random.IntN(20)
-	require.Eventually(t, func() bool {
-		log, _ := os.ReadFile(out + ".log")
-		return bytes.Count(log, []byte("\n")) >= steps
-	}, time.Minute, 100*time.Microsecond)
-	pid, err := strconv.Atoi(strings.Fields(string(contentOf(t, out+".pids")))[random.IntN(size)])
-	require.NoError(t, err)
-	require.NoError(t, syscall.Kill(pid, signal))
-	require.Error(t, cmd.Wait(), "%s", output)
-	require.NotContains(t, string(contentOf(t, out)), `\"finished\":true`)
-	return output.String()
+	for range 5 {
+		cmd, output := job(t, `%s -np %d sh -c 'echo $$ >>%[4]s.pids; exec qatctl %[3]s --save-every 2 --log %[4]s.log -o %[4]s'`, launcher, size, sharedRun, out)
+		require.NoError(t, cmd.Start())
+		steps := 3 + random.IntN(20)
+		require.Eventually(t, func() bool {
+			log, _ := os.ReadFile(out + ".log")
+			return bytes.Count(log, []byte("\n")) >= steps
+		}, time.Minute, 100*time.Microsecond)
+		pid, err := strconv.Atoi(strings.Fields(string(contentOf(t, out+".pids")))[random.IntN(size)])
+		require.NoError(t, err)
+		_ = syscall.Kill(pid, signal) // which fails if the rank has ended
+		if err := cmd.Wait(); !bytes.Contains(contentOf(t, out), []byte(`\"finished\":true`)) {
+			require.Error(t, err, "%s", output)
+			return output.String()
+		}
+		require.NoError(t, errors.Join(os.Remove(out), os.Remove(out+".log"), os.Remove(out+".pids")))
+	}
+	require.FailNow(t, "no signal stopped the job")
+	return ""
 }
 
 func TestMPIGivesTheSameBytesOnBothLibrariesAndAfterAKill(t *testing.T) {

@@ -13,7 +13,7 @@ def main(path: Path) -> None:
     with safe_open(path, framework="pt") as file:
         metadata, keys = file.metadata(), file.keys()
         tensors = {key: file.get_tensor(key).double().nan_to_num().flatten().tolist() for key in keys}
-    assert metadata["format_version"] == "1"
+    assert metadata["format_version"] == "3"
     assert json.loads(metadata["graph"])["nodes"]
     assert f"{zlib.crc32(content[:34] + b'00000000' + content[42:]):08x}" == metadata["crc32"]
     json.dump(tensors, sys.stdout)

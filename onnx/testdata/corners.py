@@ -37,9 +37,10 @@ def quantizers() -> Models:
     yield "transposed_channels", on(b.model(b("DequantizeLinear", codes, *grid, axis=1)), np.full((1, 2, 2), 0.3, np.float32))
 
     b = Builder(19, "n", 2, element=TensorProto.INT64)
-    rows = [b("Gather", np.arange(-120, 120, 20, np.int8).reshape(4, 3), "x") for _ in range(2)]
-    yield "int8_table", on(b.model(b("DequantizeLinear", rows[0], np.float32(0.5), np.int8(-3)),
-                                   b("DequantizeLinear", rows[1], floats(1, 2, 4), np.array([0, 1, -1], np.int8), axis=-1)), ints(3, -4)[None])
+    rows = [b("Gather", np.arange(-120, 120, 20, dtype=np.int8).reshape(4, 3), "x") for _ in range(2)]
+    whole = b("DequantizeLinear", rows[0], np.float32(0.5), np.int8(-3))
+    by_column = b("DequantizeLinear", rows[1], floats(1, 2, 4), np.array([0, 1, -1], np.int8), axis=-1)
+    yield "int8_table", on(b.model(whole, by_column), ints(3, -4)[None])
 
     b = Builder(13, 1, 2, 4)
     zero = np.uint8(0)
@@ -68,7 +69,8 @@ def arithmetic() -> Models:
 
     b = Builder(19, 1, 2)
     model = b.model(b("Twice", "x", domain="own"))
-    model.functions.append(helper.make_function("own", "Twice", ["a"], ["b"], [helper.make_node("Add", ["a", "a"], ["b"])], model.opset_import))
+    body = [helper.make_node("Add", ["a", "a"], ["b"])]
+    model.functions.append(helper.make_function("own", "Twice", ["a"], ["b"], body, model.opset_import))
     model.opset_import[0].domain, model.opset_import[0].version = "own", 1
     yield "opset_of_a_function", on(model, normal(1, 2))
 
@@ -93,7 +95,9 @@ def spatial() -> Models:
     yield "cubic_positions", on(b.model(b("Conv", b("Add", "x", positions), normal(2, 2, 1, 1))), normal(2, 2, 7, 3), normal(1, 2, 4, 4))
 
     b = Builder(19, "n", 2, 3, 3)
-    settings: dict[str, list[float]] = {"Relu": [], "Tanh": [], "Sigmoid": [], "LeakyRelu": [0.3], "Clip": [-1.0, 0.5], "HardSigmoid": [0.1, 0.4]}
+    settings: dict[str, list[float]] = {
+        "Relu": [], "Tanh": [], "Sigmoid": [], "LeakyRelu": [0.3], "Clip": [-1.0, 0.5], "HardSigmoid": [0.1, 0.4],
+    }
     fused = [b("FusedConv", "x", normal(2, 2, 1, 1), normal(2), activation=name, activation_params=params or None, domain="com.microsoft")
              for name, params in settings.items()]
     fused.append(b("FusedConv", "x", normal(2, 2, 3, 3), "", "x", activation="Relu", pads=[1] * 4, domain="com.microsoft"))
