@@ -112,7 +112,7 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 			return in.node.Wrap(fmt.Errorf("it was planned for %d values, not %d", in.size, len(values)))
 		}
 		if port := (engine.Port{Type: in.node.Element}); in.node.Type().IsInteger() {
-			if _, err := port.Accept(engine.Tensor{Shape: p.shapes[i], Floats: values}, &in.integers); err != nil {
+			if err := port.Accept(&engine.Tensor{Shape: p.shapes[i], Floats: values}, &in.integers); err != nil {
 				return in.node.Wrap(err)
 			}
 		}

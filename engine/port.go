@@ -40,43 +40,49 @@ func (p *Port) Storage() graph.DType {
 	return p.Type
 }
 
-// Accept checks an input, and gives it with its Storage filled. Where that takes a copy, it reuses the memory of spare.
-func (p *Port) Accept(t Tensor, spare *Tensor) (Tensor, error) {
+// Accept checks an input, and sets the slice of its Storage. Where that takes a copy, it reuses the memory of spare.
+func (p *Port) Accept(t, spare *Tensor) error {
 	if err := graph.CheckShape(t.Shape); err != nil {
-		return t, err
+		return err
 	}
-	held, want, field := len(t.bytes(p.Storage()))/p.Storage().Size(), graph.Elements(t.Shape), "Floats"
-	if p.IsInteger() {
-		held, field = cmp.Or(len(t.Int64s), len(t.Floats)), "Int64s"
-	} else if p.Codes != nil {
-		field = map[graph.DType]string{graph.U8: "Uint8s", graph.I8: "Int8s"}[p.Type]
+	held, want, field := len(t.Floats), graph.Elements(t.Shape), "Floats"
+	switch {
+	case p.Type == graph.F32:
+	case p.IsInteger():
+		held, field = cmp.Or(len(t.Int64s), held), "Int64s"
+	case p.Type == graph.I8:
+		held, field = len(t.Int8s), "Int8s"
+	default:
+		held, field = len(t.Uint8s), "Uint8s"
 	}
 	switch {
+	case held == want && p.Codes != nil:
+		return p.checkRange(t.bytes(p.Type))
 	case held == want && p.IsInteger():
 		return p.acceptIntegers(t, spare)
 	case held == want:
-		return t, p.checkRange(t.bytes(p.Type))
+		return nil
 	case held == 0 && len(t.Floats)+len(t.Uint8s)+len(t.Int8s)+len(t.Int64s) > 0:
-		return t, fmt.Errorf("its type is %s, so put the values in %s", p.Type, field)
+		return fmt.Errorf("its type is %s, so put the values in %s", p.Type, field)
 	case len(t.Shape) == 0:
-		return t, fmt.Errorf("its %d values need a shape", held)
+		return fmt.Errorf("its %d values need a shape", held)
 	}
-	return t, fmt.Errorf("shape %v needs %d values, not %d", t.Shape, want, held)
+	return fmt.Errorf("shape %v needs %d values, not %d", t.Shape, want, held)
 }
 
 // exactFloats is the least magnitude at which a float32 may be another integer, rounded.
 const exactFloats = 1 << 24
 
-func (p *Port) acceptIntegers(t Tensor, spare *Tensor) (Tensor, error) {
+func (p *Port) acceptIntegers(t, spare *Tensor) error {
 	given := t.Int64s
 	if len(given) == 0 {
 		spare.Int64s = resized(spare.Int64s, len(t.Floats))
 		for i, v := range t.Floats {
 			if v != float32(math.Floor(float64(v))) {
-				return t, fmt.Errorf("it takes whole numbers, but the value at index %d is %v", i, v)
+				return fmt.Errorf("it takes whole numbers, but the value at index %d is %v", i, v)
 			}
 			if !(v > -exactFloats && v < exactFloats) {
-				return t, fmt.Errorf("the value at index %d is %.0f, but whole numbers are exact as floats only below %d; "+
+				return fmt.Errorf("the value at index %d is %.0f, but whole numbers are exact as floats only below %d; "+
 					"in calibration and training, number them more densely, and to run the model give them as integers", i, v, exactFloats)
 			}
 			spare.Int64s[i] = int64(v)
@@ -85,20 +91,21 @@ func (p *Port) acceptIntegers(t Tensor, spare *Tensor) (Tensor, error) {
 	}
 	for i, v := range given {
 		if p.Type.Wrap(v) != v || p.Type == graph.Bool && v > 1 || p.Type == graph.U64 && len(t.Int64s) == 0 && v < 0 {
-			return t, fmt.Errorf("it takes whole numbers of type %s, but the value at index %d is %d", p.Type, i, v)
+			return fmt.Errorf("it takes whole numbers of type %s, but the value at index %d is %d", p.Type, i, v)
 		}
 		if len(t.Floats) > 0 && (len(t.Floats) != len(given) || t.Floats[i] != p.Type.ToFloat(v)) {
-			return t, fmt.Errorf("its Floats and Int64s differ at index %d; fill only one of them", i)
+			return fmt.Errorf("its Floats and Int64s differ at index %d; fill only one of them", i)
 		}
 	}
 	switch {
 	case len(t.bytes(p.Storage())) > 0:
-		return t, nil
+		return nil
 	case p.Type == graph.Bool:
 		spare.Floats = resized(spare.Floats, len(given))
 		cast(spare.bytes(graph.F32), t.bytes(graph.I64), graph.I64, "")
 	}
-	return Tensor{Shape: t.Shape, Floats: spare.Floats, Int64s: given}, nil
+	t.Floats, t.Int64s = spare.Floats, given
+	return nil
 }
 
 // complete gives an integer output both its Int64s and its Floats.
@@ -130,7 +137,7 @@ func (p *Port) Encode(shape []int, values []float32) Tensor {
 
 // checkRange refuses codes outside a narrow range, on which a kernel's proof of exactness may rest.
 func (p *Port) checkRange(data []byte) error {
-	if p.Codes == nil || p.Codes.Lo == 0 && p.Codes.Hi == 255 {
+	if p.Codes.Lo == 0 && p.Codes.Hi == 255 {
 		return nil
 	}
 	shift := 0

@@ -74,10 +74,10 @@ func (e *Engine) run(ctx context.Context, outputs, inputs []Tensor, w watcher) e
 	return err
 }
 
-func (s *session) accept(ports []Port, inputs []Tensor) (err error) {
-	s.accepted, s.spares = resized(s.accepted, len(inputs)), resized(s.spares, len(inputs))
+func (s *session) accept(ports []Port, inputs []Tensor) error {
+	s.accepted, s.spares = append(s.accepted[:0], inputs...), resized(s.spares, len(inputs))
 	for i := range inputs {
-		if s.accepted[i], err = ports[i].Accept(inputs[i], &s.spares[i]); err != nil {
+		if err := ports[i].Accept(&s.accepted[i], &s.spares[i]); err != nil {
 			return fmt.Errorf("input %q: %w", ports[i].Name, err)
 		}
 	}

@@ -36,7 +36,8 @@ func CheckShape(shape []int) error {
 // nominal shape.
 func (g *Graph) Shapes(inputs map[string][]int) (map[*Node][]int, error) {
 	shapes := make(map[*Node][]int, len(g.Nodes))
-	var sizes, operands [][]int
+	var sizes [][]int
+	var c shapeCall // whose operands' memory serves every node
 	for _, n := range g.Inputs() {
 		shape, given := inputs[n.Name]
 		err := CheckShape(shape)
@@ -55,13 +56,13 @@ func (g *Graph) Shapes(inputs map[string][]int) (map[*Node][]int, error) {
 			}
 			continue
 		}
-		operands = operands[:0]
-		for _, in := range n.Inputs {
-			operands = append(operands, shapes[in])
+		c.in = slices.Grow(c.in[:0], len(n.Inputs))[:len(n.Inputs)]
+		for slot, in := range n.Inputs {
+			c.in[slot] = size.AppendFixed(c.in[slot][:0], shapes[in]...)
 		}
-		sized, err := n.At(sizes)
-		if err == nil {
-			shapes[n], err = sized.Shape(operands...)
+		var err error
+		if c.Node, err = n.At(sizes); err == nil {
+			_, shapes[n], err = c.shape()
 		}
 		if err != nil {
 			return nil, n.Wrap(err)
@@ -77,11 +78,8 @@ func (n *Node) Shape(operands ...[]int) ([]int, error) {
 	for slot, shape := range operands {
 		in[slot] = size.Fixed(shape...)
 	}
-	shape, err := shapeCall{Node: n, in: in}.shape()
-	if err != nil {
-		return nil, err
-	}
-	return shape.Ints(), nil
+	_, shape, err := shapeCall{Node: n, in: in}.shape()
+	return shape, err
 }
 
 // SymbolicShape is Shape for sizes that are expressions over those of the model's inputs. It checks their nominal values.
@@ -100,7 +98,7 @@ func (n *Node) SymbolicShape(inputs []size.Shape, operands ...size.Shape) (size.
 			c.settings[i], _ = size.Parse(text, inputs) // which At has read
 		}
 	}
-	shape, err := c.shape()
+	shape, _, err := c.shape()
 	shape = slices.Clone(shape)
 	for axis := range shape {
 		shape[axis] = shape[axis].AsSize()
@@ -116,17 +114,19 @@ type shapeCall struct {
 	settings map[int]size.Expr
 }
 
-func (c shapeCall) shape() (size.Shape, error) {
+// shape applies the rule, and gives its nominal values too.
+func (c shapeCall) shape() (size.Shape, []int, error) {
 	shape, err := specs[c.Op].shape(c)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case c.Type().IsPerChannel() && (len(shape) < 2 || shape[1].Int() != len(c.Channels)):
-		return nil, fmt.Errorf("%d scales do not fit axis 1 of %v", len(c.Channels), shape)
+		return nil, nil, fmt.Errorf("%d scales do not fit axis 1 of %v", len(c.Channels), shape)
 	case slices.ContainsFunc(shape, func(e size.Expr) bool { return e.Value > MaxElements }):
-		return nil, fmt.Errorf("an axis has more than the limit of %d elements", MaxElements)
+		return nil, nil, fmt.Errorf("an axis has more than the limit of %d elements", MaxElements)
 	}
-	return shape, CheckShape(shape.Ints())
+	nominal := shape.Ints()
+	return shape, nominal, CheckShape(nominal)
 }
 
 // setting gives the expression for a place in Sizes, or else its plain value.

@@ -138,6 +138,9 @@ const maxTerms = 32
 
 // Plus gives e + other. Like the other methods it is for whole numbers, which add and multiply exactly.
 func (e Expr) Plus(other Expr) Expr {
+	if !e.Varies() && !other.Varies() {
+		return Of(e.offset + other.offset)
+	}
 	sum := Expr{Value: e.Value + other.Value, offset: e.offset + other.offset, terms: slices.Clone(e.terms)}
 	for _, t := range other.terms {
 		switch at, found := slices.BinarySearchFunc(sum.terms, t, term.compare); {
@@ -241,6 +244,9 @@ func (e Expr) divide(divisor float64) (quotient, rest Expr) {
 
 // Over gives e/divisor, rounded down.
 func (e Expr) Over(divisor Expr) Expr {
+	if !e.Varies() && !divisor.Varies() {
+		return Of(math.Floor(e.Value / divisor.Value))
+	}
 	if divisor.Varies() {
 		top, bottom := e.asTerm(), divisor.asTerm()
 		top.atoms = slices.Clone(top.atoms)
@@ -253,7 +259,7 @@ func (e Expr) Over(divisor Expr) Expr {
 		}
 		return top.expr().Over(Of(bottom.factor))
 	}
-	if !e.Varies() || !(divisor.Value >= 1) || divisor.Value != math.Floor(divisor.Value) {
+	if !(divisor.Value >= 1) || divisor.Value != math.Floor(divisor.Value) {
 		return opaque("//", e, divisor)
 	}
 	quotient, rest := e.divide(divisor.Value)

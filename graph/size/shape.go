@@ -9,10 +9,12 @@ import (
 type Shape []Expr
 
 // Fixed gives numbers as expressions.
-func Fixed(sizes ...int) Shape {
-	shape := make(Shape, len(sizes))
-	for i, v := range sizes {
-		shape[i] = Of(v)
+func Fixed(sizes ...int) Shape { return AppendFixed(make(Shape, 0, len(sizes)), sizes...) }
+
+// AppendFixed appends numbers to a shape.
+func AppendFixed(shape Shape, sizes ...int) Shape {
+	for _, v := range sizes {
+		shape = append(shape, Of(v))
 	}
 	return shape
 }

@@ -35,7 +35,7 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 		case x.Op == graph.Observe:
 			floats[x] = unrounded(x.Inputs[0])
 		case plan.Role(x) == Moves || plan.Role(x) == Weight || x.Op == graph.Concat:
-			floats[x] = &graph.Node{Name: x.Name + ".unrounded", Op: x.Op, Attrs: x.Attrs}
+			floats[x] = &graph.Node{Name: x.Name + ".unrounded", Op: x.Op, Attrs: x.Attrs, Element: x.Element}
 			for _, in := range x.Inputs {
 				floats[x].Inputs = append(floats[x].Inputs, unrounded(in))
 			}
