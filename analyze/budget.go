@@ -16,9 +16,9 @@ type Budget struct {
 	needsLabels, byValues bool
 }
 
-// MaxBytes asks for the least error of the outputs with parameters of at most that size.
+// MaxBytes asks for the least error of the outputs with a file of at most that size, as prepare.Config.MaxSize does.
 func MaxBytes(bytes int64) *Budget {
-	return &Budget{text: fmt.Sprintf("at most %d bytes of parameters", bytes), invalid: bytes <= 0, bytes: bytes}
+	return &Budget{text: fmt.Sprintf("a file of at most %d bytes", bytes), invalid: bytes <= 0, bytes: bytes}
 }
 
 // MaxDrop asks for the smallest model whose accuracy is at most that share below the float model's:
@@ -49,15 +49,6 @@ func (b *Budget) check(float Point) error {
 		return fmt.Errorf("the budget, %s, is out of range", b.text)
 	case b.needsLabels && float.Accuracy == nil:
 		return errors.New("an accuracy budget needs data with class labels; without them, set a least signal-to-noise ratio")
-	}
-	return nil
-}
-
-var errNoMixture = errors.New("no mixture")
-
-func (b *Budget) checkSize(smallest int64) error {
-	if b != nil && b.accepts == nil && b.bytes < smallest {
-		return fmt.Errorf("%w has %s: the smallest has %d; raise the budget, or lower edge_bits", errNoMixture, b.text, smallest)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func ExampleCompare() {
 	// Output: x: 8.8 dB, off by at most 2, 25% clipped
 }
 
-// The first and the last layer keep 8 bits, and the one between them gets what the budget leaves.
+// The curve ends with the plain 8-bit model, and the result is the best that fits the budget.
 func ExampleModel() {
 	float, err := nn.Trace(nn.Sequential(
 		nn.Named("first", nn.Linear(2, 32)), nn.Named("middle", nn.Linear(32, 32)), nn.Named("last", nn.Linear(32, 2))))
@@ -46,10 +46,10 @@ func ExampleModel() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	a, err := analyze.Model(context.Background(), float, set, analyze.Options{Budget: analyze.MaxBytes(1000)})
+	a, err := analyze.Model(context.Background(), float, set, analyze.Options{Budget: analyze.MaxBytes(1800)})
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(a.Result.Bits, a.Result.Bytes) // a.Config gives this model to prepare.Graph
-	// Output: [8 2 8] 912
+	fmt.Println(a.Result.Bytes <= 1800, a.Curve[len(a.Curve)-1].Bits) // a.Config gives the result to prepare.Graph
+	// Output: true [8 8 8]
 }

@@ -50,7 +50,9 @@ func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOpt
 		return nil, nil, err
 	}
 	var promotion Verdict
-	wide := !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Observer != nil && n.Observer.Bits < quant.MaxBits })
+	wide := !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+		return n.Observer != nil && (n.Observer.Bits < quant.MaxBits || n.Observer.Budgeted)
+	})
 	if before := c.margin(); options.Promote && wide && before < wantedMargin {
 		promoted, err := r.promote(ctx, g, &promotion)
 		if err != nil {
@@ -112,7 +114,10 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 			return err
 		}
 		r.inputs, r.outputs = append(r.inputs, data.Batch{Inputs: keep(batch.Inputs), Targets: keep(batch.Targets)}), append(r.outputs, keep(outputs))
-		if r.samples += batch.Len(); bytes > reviewBytes {
+		if r.samples += batch.Len(); r.options.Progress != nil {
+			r.options.Progress(r.samples)
+		}
+		if bytes > reviewBytes {
 			break
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/modelfile"
 )
 
 // keptElements bounds the batches that stay in memory, at 512 MB. Those beyond it are read, and run
@@ -26,12 +26,12 @@ type samples struct {
 	threads   int
 	// byValues measures the error of class scores as that of any other output.
 	byValues bool
-	// batches lists indices into set, total in all. The first fewBatches are the samples of few.
-	batches           [][]int
-	total, fewBatches int
-	few               data.Set
-	kept              map[int]*batch
-	room              int
+	// batches lists indices into set, total in all. The first are the samples of few.
+	batches [][]int
+	total   int
+	few     data.Set
+	kept    map[int]*batch
+	room    int
 }
 
 // batch holds samples, and the float model's outputs for them.
@@ -57,7 +57,6 @@ func newSamples(float *graph.Graph, set data.Set, few, threads int) (s *samples,
 	// At random, since the first samples of a sorted set would all be of one class.
 	picks := rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:s.total]
 	s.batches = slices.Collect(slices.Chunk(picks[:few], size))
-	s.fewBatches = len(s.batches)
 	s.batches = slices.AppendSeq(s.batches, slices.Chunk(picks[few:], size))
 	s.few, err = data.Subset(s.set, picks[:few])
 	return s, err
@@ -91,14 +90,15 @@ func (s *samples) batch(ctx context.Context, i int) (b *batch, err error) {
 	return b, nil
 }
 
-// score runs a model on that many of the batches.
-func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point, error) {
+// score runs a model on all the batches.
+func (s *samples) score(ctx context.Context, g *graph.Graph, progress func(done, total int)) (Point, error) {
 	model, err := newSubject("the quantized model", g, s.reference.Graph, s.threads)
 	if err != nil {
 		return Point{}, err
 	}
 	t := newTally(s.reference.Graph)
-	for i := range batches {
+	for i := range s.batches {
+		progress(i, len(s.batches))
 		b, err := s.batch(ctx, i)
 		if err != nil {
 			return Point{}, err
@@ -111,16 +111,9 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, batches int) (Point
 			return Point{}, err
 		}
 	}
-	return t.point(parameterBytes(model.Graph), s.byValues)
-}
-
-func parameterBytes(converted *graph.Graph) (bytes int64) {
-	for _, n := range converted.Nodes {
-		// A scale and a zero point.
-		bytes += int64(len(n.Channels)) * (4 + 1)
-		if t := n.Value; t != nil {
-			bytes += int64(modelfile.StoredSize(t))
-		}
+	size, err := convert.Size(model.Graph)
+	if err != nil {
+		return Point{}, err
 	}
-	return bytes
+	return t.point(size, s.byValues)
 }

@@ -1,168 +1,177 @@
 package analyze
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"math"
-	"math/bits"
 	"slices"
-	"sort"
 	"strings"
 
+	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-const (
-	// curvePoints are scored between the smallest and the largest mixture.
-	curvePoints = 8
-	// finalists are scored just below a size budget, since noises add up only roughly.
-	finalists = 8
-)
+// curveBits lists the bits a weight at which the curve has a point, besides the plain 8-bit model.
+var curveBits = []int64{2, 3, 4, 6}
 
-// score runs the model with those widths, unless it has done so before.
-func (s *study) score(ctx context.Context, bits []int) (p Point, err error) {
-	key := fmt.Sprint(bits)
-	if p, known := s.scored[key]; known {
-		return p, nil
-	}
-	if p, err = s.samples.score(ctx, s.whole.mix(bits), len(s.samples.batches)); err == nil {
-		p.Bits = bits
-		s.scored[key] = p
-	}
-	return p, err
-}
+// searchRounds is how often a search halves the span of sizes that the curve leaves it.
+const searchRounds = 4
 
-// within counts the mixtures of the frontier that have at most that size.
-func (s *study) within(bytes int64) int {
-	return sort.Search(len(s.frontier), func(i int) bool { return s.frontier[i].bytes > bytes })
-}
-
-func (s *study) traceCurve(ctx context.Context) error {
-	smallest, largest := float64(s.frontier[0].bytes), float64(s.frontier[len(s.frontier)-1].bytes)
-	return s.each(ctx, "score mixtures", len(widths)+curvePoints, func(i int) error {
-		if i < len(widths) {
-			p, err := s.score(ctx, s.uniform(widths[i]))
-			s.found.Uniform = append(s.found.Uniform, Uniform{widths[i], p})
-			return err
-		}
-		// In equal ratios, since quality changes fastest at the small end.
-		size := smallest * math.Pow(largest/smallest, float64(i-len(widths)+1)/(curvePoints+1))
-		_, err := s.score(ctx, s.frontier[s.within(int64(size))-1].widths())
+// listLayers has prepare say which layers are quantized.
+func (s *study) listLayers(context.Context) error {
+	if err := s.Config.Validate(); err != nil {
 		return err
-	})
-}
-
-// search scores more mixtures near the budget, and takes the best of all that were scored.
-func (s *study) search(ctx context.Context) (err error) {
-	a := &s.found
-	a.Config = s.Config
-	if s.Budget != nil {
-		choose := s.smallestAccepted
-		if s.Budget.accepts == nil {
-			choose = s.bestWithinSize
-		}
-		if a.Result, err = choose(ctx); err != nil {
-			return err
-		}
-		a.Budget, a.Config = s.Budget.text, configFor(s.Config, a.Layers, a.Result.Bits)
 	}
-	a.Mixed = slices.DeleteFunc(s.points(), func(p Point) bool {
-		return slices.ContainsFunc(a.Uniform, func(u Uniform) bool { return slices.Equal(u.Bits, p.Bits) })
-	})
+	g, err := prepare.Graph(s.float, s.sized(0))
+	if err != nil {
+		return err
+	}
+	for _, n := range g.Nodes {
+		if param, _ := lowering.Weights(n); param != nil {
+			kind := strings.Replace(n.Kind(), string(graph.AddMM), string(graph.Linear), 1)
+			s.found.Layers = append(s.found.Layers, Layer{Name: n.Name, Kind: kind, Weights: len(param.Value.Floats)})
+		}
+	}
+	if len(s.found.Layers) == 0 {
+		return errors.New("the model has no convolution or linear layer to quantize")
+	}
 	return nil
 }
 
-// points lists all that was scored, from small to large.
-func (s *study) points() []Point {
-	return slices.SortedFunc(maps.Values(s.scored), func(a, b Point) int {
-		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Error, b.Error), slices.Compare(a.Bits, b.Bits))
-	})
+// sized gives the configuration with a size budget in the place of a width for all weights. For 0 it has neither.
+func (s *study) sized(bytes int64) prepare.Config {
+	config := s.Config
+	config.Weights.Bits, config.MaxSize = 0, bytes
+	return config
 }
 
-func (s *study) bestWithinSize(ctx context.Context) (Point, error) {
-	end := s.within(s.Budget.bytes)
-	err := s.each(ctx, "search", min(finalists, end), func(i int) error {
-		_, err := s.score(ctx, s.frontier[end-1-i].widths())
-		return err
+// trial is a model that was calibrated and scored.
+type trial struct {
+	Point
+	config prepare.Config
+	graph  *graph.Graph
+}
+
+// try takes a configuration the way that a user will, so that no point is an estimate.
+func (s *study) try(ctx context.Context, config prepare.Config) (t trial, err error) {
+	g, err := prepare.Graph(s.float, config)
+	if err == nil {
+		err = eval.Describe(g, s.samples.set)
+	}
+	if err != nil {
+		return t, err
+	}
+	s.tried++
+	few, stage := s.samples.few, func(name string, done, total int) {
+		s.Progress(fmt.Sprintf("model %d: %s", s.tried, name), done, total)
+	}
+	g, err = convert.Calibrate(ctx, g, eval.Calibration(few, eval.Indices(few.Len()), len(s.samples.batches[0])), convert.Calibration{
+		CorrectBias: true, Threads: s.Threads, Progress: func(samples int) { stage("calibrate", samples, few.Len()) }, Stage: stage,
 	})
 	if err != nil {
-		return Point{}, err
+		return t, err
 	}
-	fitting := slices.DeleteFunc(s.points(), func(p Point) bool { return p.Bytes > s.Budget.bytes })
-	return slices.MinFunc(fitting, func(a, b Point) int { return cmp.Compare(a.Error, b.Error) }), nil
+	if t.graph, err = convert.Graph(g, convert.Options{}); err != nil {
+		return t, err
+	}
+	t.config = config
+	t.Point, err = s.samples.score(ctx, t.graph, func(done, total int) { stage("score", done, total) })
+	bits := map[string]float64{}
+	for _, n := range t.graph.Nodes {
+		if lowering.Quantized(n) {
+			weights := n.Inputs[graph.SlotWeight].Value
+			bits[n.Name] = 8 * float64(modelfile.StoredSize(weights)) / float64(len(weights.Int8s))
+		}
+	}
+	for _, layer := range s.found.Layers {
+		t.Bits = append(t.Bits, bits[layer.Name])
+	}
+	return t, err
 }
 
-// smallestAccepted bisects the frontier below the smallest point that is known to be good enough.
-func (s *study) smallestAccepted(ctx context.Context) (Point, error) {
-	accepted := func(p Point) bool { return s.Budget.accepts(p, s.found.Float) }
-	points := s.points()
-	first := slices.IndexFunc(points, accepted)
-	if first < 0 {
-		return Point{}, s.unreachable()
+// tryGiven comes before the curve, since a size that cannot be met refuses the call.
+func (s *study) tryGiven(ctx context.Context) (err error) {
+	switch {
+	case s.Budget == nil:
+		s.result, err = s.try(ctx, s.Config)
+	case s.Budget.accepts == nil:
+		s.result, err = s.try(ctx, s.sized(s.Budget.bytes))
 	}
-	best := points[first]
-	low, high := 0, s.within(best.Bytes-1)
-	if first > 0 {
-		low = min(s.within(points[first-1].Bytes-1), high)
+	return err
+}
+
+// traceCurve goes from the 8-bit model down. If the budget is one of quality, the result is the smallest point that meets it.
+func (s *study) traceCurve(ctx context.Context) error {
+	var weights int64
+	for _, layer := range s.found.Layers {
+		weights += int64(layer.Weights)
 	}
-	err := s.each(ctx, "search", bits.Len(uint(high-low)), func(int) error {
-		if low == high {
-			return nil
-		}
-		middle := (low + high) / 2
-		p, err := s.score(ctx, s.frontier[middle].widths())
-		if err == nil && accepted(p) {
-			best, high = p, middle
-		} else {
-			low = middle + 1
-		}
+	widest, err := s.try(ctx, s.sized(0))
+	if err != nil {
 		return err
-	})
-	return best, err
+	}
+	if s.consider(widest); s.result.graph == nil {
+		return s.unreachable(widest.Point)
+	}
+	s.found.Curve = []Point{widest.Point}
+	for _, bits := range slices.Backward(curveBits) {
+		t, err := s.try(ctx, s.sized(max(widest.Bytes-weights*(8-bits)/8, 1)))
+		if errors.As(err, new(*convert.SizeError)) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		s.consider(t)
+		s.found.Curve = slices.Insert(s.found.Curve, 0, t.Point)
+	}
+	return nil
 }
 
-func (s *study) unreachable() error {
-	widest := s.found.Uniform[len(widths)-1]
+// consider makes a model the result if it meets a budget of quality and is the smallest to, and reports whether it meets it.
+func (s *study) consider(t trial) bool {
+	accepted := s.Budget != nil && s.Budget.accepts != nil && s.Budget.accepts(t.Point, s.found.Float)
+	if accepted && (s.result.graph == nil || t.Bytes < s.result.Bytes) {
+		s.result = t
+	}
+	return accepted
+}
+
+// search bisects the sizes between the result and the point below it.
+func (s *study) search(ctx context.Context) error {
+	if s.Budget == nil || s.Budget.accepts == nil {
+		return nil
+	}
+	low, high := int64(0), s.result.Bytes
+	for _, p := range s.found.Curve {
+		if p.Bytes < high {
+			low = max(low, p.Bytes)
+		}
+	}
+	for range searchRounds {
+		middle, tooSmall := (low+high+1)/2, &convert.SizeError{}
+		switch t, err := s.try(ctx, s.sized(middle)); {
+		case errors.As(err, &tooSmall):
+			low = tooSmall.Least
+		case err != nil:
+			return err
+		case s.consider(t):
+			high = middle
+		default:
+			low = middle
+		}
+	}
+	return nil
+}
+
+func (s *study) unreachable(widest Point) error {
 	gives := fmt.Sprintf("%.1f dB", widest.SNR)
 	if s.Budget.needsLabels {
 		gives = fmt.Sprintf("%.2f%%, against %.2f%% in float", 100**widest.Accuracy, 100**s.found.Float.Accuracy)
 	}
-	return fmt.Errorf("no mixture has %s: even 8-bit weights give %s; relax the budget, widen the activations, or leave layers in float",
+	return fmt.Errorf("no size has %s: even 8-bit weights give %s; relax the budget, widen the activations, or leave layers in float",
 		s.Budget.text, gives)
-}
-
-// configFor adds a rule for each layer to a configuration. A rule also covers the names below its own,
-// and reads a * as any text, so those that may cover others come first.
-func configFor(config prepare.Config, layers []Layer, bits []int) prepare.Config {
-	var rules []prepare.Rule
-	for i, layer := range layers {
-		rule := prepare.Rule{Name: layer.Name, Weights: prepare.Quantizer{Bits: bits[i]}}
-		at := slices.IndexFunc(rules, func(r prepare.Rule) bool { return mayCover(rule.Name, r.Name) })
-		if at < 0 {
-			at = len(rules)
-		}
-		rules = slices.Insert(rules, at, rule)
-	}
-	config.Weights.Bits, config.Layers = 0, slices.Concat(config.Layers, rules)
-	return config
-}
-
-func mayCover(pattern, name string) bool {
-	stem, _, wild := strings.Cut(pattern, "*")
-	rest, found := strings.CutPrefix(name, stem)
-	return found && (wild || strings.IndexAny(rest, "./@") == 0)
-}
-
-// checkWidths reports a layer that its rule did not reach alone.
-func checkWidths(prepared *graph.Graph, want []int) error {
-	for i, got := range widthsOf(prepared) {
-		if got != want[i] {
-			return quantizedLayers(prepared)[i].Wrap(fmt.Errorf(
-				"it should have %d bits, but the rule of another layer covers its name too; rename the layers whose names hold a *", want[i]))
-		}
-	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/tape"
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
@@ -24,8 +25,9 @@ type session struct {
 	shape []int
 	plans map[autograd.Mode]*autograd.Plan
 	// tape trains on the loss Σ y·dy.
-	tape  *autograd.Tape
-	y, dy []float32
+	tape   *tape.Tape
+	stages []autograd.Stage
+	y, dy  []float32
 }
 
 func open(t testing.TB, g *graph.Graph, shape ...int) *session {
@@ -41,10 +43,12 @@ func open(t testing.TB, g *graph.Graph, shape ...int) *session {
 	}
 	p := s.plans[autograd.Training]
 	s.y = make([]float32, graph.Elements(p.Outputs[0].Shape))
-	s.tape, err = p.Tape(autograd.Loss{
+	s.stages, err = p.Stages(autograd.Loss{
 		Forward:  func() error { p.Output(0, s.y); return nil },
 		Backward: func() error { p.AddGradient(0, s.dy); return nil },
 	}, nil)
+	require.NoError(t, err)
+	s.tape, err = tape.New(s.stages)
 	require.NoError(t, err)
 	return s
 }

@@ -2,7 +2,7 @@
 //
 // A Model holds the parameters of a Float or Prepared graph. A Plan cuts the graph into units for
 // one batch shape: one for each fused layer, with the observers of its weights and of its result.
-// A Tape has gorgonia run the units forward and then backward.
+// Package tape has gorgonia run the units forward and then backward.
 //
 // Shapes are channels-first, as everywhere, but memory is channels-last: a value of the shape
 // (N, C, spatial...) is stored as (N, spatial..., C).

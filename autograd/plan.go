@@ -103,20 +103,8 @@ func activationNodes(g *graph.Graph) map[*graph.Node]bool {
 // Begin starts a step, and ends any other of the same model. The inputs are channels-first, in the
 // graph's order, and are read by the forward pass. The seed decides all that is random in the step.
 func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
-	if len(inputs) != len(p.inputs) {
-		return fmt.Errorf("the model takes %d inputs, not %d", len(p.inputs), len(inputs))
-	}
-	for i, values := range inputs {
-		in := &p.inputs[i]
-		if len(values) != in.size {
-			return in.node.Wrap(fmt.Errorf("it was planned for %d values, not %d", in.size, len(values)))
-		}
-		if port := (engine.Port{Type: in.node.Element}); in.node.Type().IsInteger() {
-			if err := port.Accept(&engine.Tensor{Shape: p.shapes[i], Floats: values}, &in.integers); err != nil {
-				return in.node.Wrap(err)
-			}
-		}
-		in.values = values
+	if err := p.setInputs(inputs); err != nil {
+		return err
 	}
 	if p.mode == Training {
 		p.model.Changed()
@@ -132,7 +120,26 @@ func (p *Plan) Begin(seed uint64, inputs ...[]float32) error {
 	return nil
 }
 
-// Forward runs every unit, for a step that needs no gradients. Tape gives those.
+func (p *Plan) setInputs(inputs [][]float32) error {
+	if len(inputs) != len(p.inputs) {
+		return fmt.Errorf("the model takes %d inputs, not %d", len(p.inputs), len(inputs))
+	}
+	for i, values := range inputs {
+		in := &p.inputs[i]
+		if len(values) != in.size {
+			return in.node.Wrap(fmt.Errorf("it was planned for %d values, not %d", in.size, len(values)))
+		}
+		if port := (engine.Port{Type: in.node.Element}); in.node.Type().IsInteger() {
+			if err := port.Accept(&engine.Tensor{Shape: p.shapes[i], Floats: values}, &in.integers); err != nil {
+				return in.node.Wrap(err)
+			}
+		}
+		in.values = values
+	}
+	return nil
+}
+
+// Forward runs every unit, for a step that needs no gradients. Stages gives those.
 func (p *Plan) Forward() error {
 	for _, u := range p.Units {
 		if err := u.Forward(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/tape"
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/observers"
@@ -140,7 +141,11 @@ func TestAWarmStepAllocatesOnlyInGorgonia(t *testing.T) {
 			x, dy := s.randomBatch(1)
 			s.step(x, dy)
 			s.step(x, dy)
-			idle, err := s.tape.Idle()
+			stages, nothing := slices.Clone(s.stages), func() error { return nil }
+			for i := range stages {
+				stages[i].Forward, stages[i].Backward = nothing, nothing
+			}
+			idle, err := tape.New(stages) // which costs only what gorgonia does
 			require.NoError(t, err)
 			want := testing.AllocsPerRun(5, func() { err = idle.Run() })
 			require.NoError(t, err)

@@ -134,3 +134,6 @@ func (m *Model) toChannelsFirst(dst, src []float32, shape []int) {
 	s := geometry.Batch(shape)
 	m.floats.Transpose(dst, src, s.Batch, s.Pixels, s.Channels)
 }
+
+// Gradient gives, channels-last, what has reached the value in a backward pass that has yet to run its unit, or nil.
+func (v *Value) Gradient() []float32 { return v.gradient.data }

@@ -45,14 +45,8 @@ var noBatchNorm = &graph.Node{}
 
 func newWeightQuantizer(m *Model, w *weights, observe *graph.Node) *weightQuantizer {
 	channels := w.conv.Out
-	var compensation []float32
-	if stored := observe.Observer.Compensation; len(stored) == len(w.master.Values) {
-		compensation = make([]float32, len(stored))
-		kernels.ToKernelOrder(w.conv, compensation, stored)
-	}
 	return &weightQuantizer{
-		compensation: compensation,
-		model:        m, master: w.master, observe: observe, conv: w.conv,
+		model: m, master: w.master, observe: observe, conv: w.conv,
 		codes: kernels.Aligned[int8](len(w.master.Values)), moments: passes.NewMoments(channels), identity: passes.NewAffine(channels),
 		sums: passes.WeightSums{Weights: make([]float64, channels), Codes: make([]float64, channels)},
 	}
@@ -107,6 +101,10 @@ func (q *weightQuantizer) quantize(u *Unit) error {
 }
 
 func (q *weightQuantizer) takeInputs(u *Unit) {
+	if stored := q.observe.Observer.Compensation; q.compensation == nil && len(stored) == len(q.master.Values) { // as late as this for a Sweep
+		q.compensation = make([]float32, len(stored))
+		kernels.ToKernelOrder(q.conv, q.compensation, stored)
+	}
 	q.inputs.Set(u.Node, u.In[0].Type())
 	if q.weights = q.master.Values; q.inputs.Shares != nil || q.compensation != nil {
 		q.scratch = append(q.scratch[:0], q.master.Values...)

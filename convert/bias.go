@@ -3,7 +3,6 @@ package convert
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/prepare/fold"
-	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 // correctedKey marks, in the Meta of a file of format version 1, biases that hold a correction already.
@@ -35,22 +34,18 @@ func (m *channelMeans) add(values []float32, shape ...int) error {
 
 // meanErrors gives, for each output channel, the mean of (Wq − W)·x over the calibration data, to be
 // taken out of its bias (Nagel et al., 2019).
-func meanErrors(n *graph.Node, m *channelMeans, inputs fold.Inputs) (shifts []float32, err error) {
-	param, observe := lowering.Weights(n)
-	weights, shape := inputs.Weights(param.Value), param.Value.Shape
-	var f fold.Folding
-	if err := f.Fold(n, shape[0]); err != nil {
-		return nil, err
-	}
-	if err := f.Quantize(observe.Observer, len(weights)/shape[0], inputs.Scales...); err != nil {
-		return nil, err
-	}
-	shares, err := tapShares(n, m.spatial)
+func (l *layer) meanErrors() (shifts []float32, err error) {
+	m, inputs, weights, shape := l.means, l.inputs, l.inputs.Weights(l.weights), l.weights.Shape
+	f, err := l.folding()
 	if err != nil {
 		return nil, err
 	}
-	codes, folded := f.Codes(inputs.Weights(fold.Compensated(param.Value, observe.Observer))), f.Floats(weights)
-	perGroup, i := shape[0]/max(n.Groups, 1), 0
+	shares, err := tapShares(l.Node, m.spatial)
+	if err != nil {
+		return nil, err
+	}
+	codes, folded := f.Codes(inputs.Weights(fold.Compensated(l.weights, l.observer))), f.Floats(weights)
+	perGroup, i := shape[0]/max(l.Groups, 1), 0
 	for out := range shape[0] {
 		var shift float64
 		first := out / perGroup * shape[1]

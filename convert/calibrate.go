@@ -9,14 +9,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/qatkit/qatkit/convert/internal/gptq"
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/naming"
-	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/observers"
-	"github.com/qatkit/qatkit/prepare/fold"
 	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/prepare/ranges"
 )
@@ -42,6 +39,8 @@ type Calibration struct {
 	Threads int
 	// Progress, unless nil, is told after each batch how many samples have been seen.
 	Progress func(samples int)
+	// Stage, unless nil, is told as each later stage of the work begins and as it advances.
+	Stage func(name string, done, total int)
 }
 
 // Calibrate gives a copy of a prepared graph whose observers have seen the float model run on the
@@ -81,10 +80,10 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	if err := splitObservers(g, c.twins); err != nil {
 		return nil, err
 	}
-	if err := c.roundWeights(ctx, kernels.NewTeam(max(options.Threads, 0))); err != nil {
-		return nil, err
-	}
 	c.ranges.Store(g)
+	if err := c.roundWeights(ctx, options); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
 	return g, g.Verify()
 }
 
@@ -118,37 +117,6 @@ func resetObservers(g *graph.Graph) error {
 	return nil
 }
 
-// roundWeights comes after the activations, whose scales may fold into the weights.
-func (c *calibrator) roundWeights(ctx context.Context, team *kernels.Team) error {
-	plan, err := lowering.Analyze(c.graph)
-	if err != nil {
-		return err
-	}
-	types, err := plan.Types(c.graph)
-	if err != nil {
-		return err
-	}
-	for _, n := range c.graph.Nodes {
-		if weights, _ := lowering.Weights(n); weights != nil {
-			if err := c.roundLayer(ctx, n, fold.InputsOf(n, types[n.Inputs[graph.SlotX]]), team); err != nil {
-				return cmp.Or(ctx.Err(), n.Wrap(err))
-			}
-		}
-	}
-	return nil
-}
-
-func (c *calibrator) roundLayer(ctx context.Context, n *graph.Node, inputs fold.Inputs, team *kernels.Team) error {
-	err := lowering.ObserveWeights(n, inputs)
-	if covariance := c.covariances[n]; err == nil && covariance != nil {
-		err = compensate(ctx, n, inputs, covariance, c.means[n] != nil, team)
-	}
-	if _, observe := lowering.Weights(n); err == nil && c.means[n] != nil {
-		observe.Observer.Shifts, err = meanErrors(n, c.means[n], inputs)
-	}
-	return err
-}
-
 // A watch is something that wants to see a value of the prepared graph.
 type watch struct {
 	value *graph.Node
@@ -157,17 +125,18 @@ type watch struct {
 
 // calibrator runs the float form of a prepared graph and shows its values to those who watch them.
 type calibrator struct {
-	graph       *graph.Graph
-	inputs      []*graph.Node
-	engine      *engine.Engine
-	watches     map[string][]watch                      // by the name of the value in the float form
-	observers   map[*graph.Observer]*observers.Observer // one handle for each, however many nodes share it
-	means       map[*graph.Node]*channelMeans
-	twins       map[*graph.Node]*twin
-	covariances map[*graph.Node]*gptq.Covariance
-	states      map[*graph.Node]bool
-	ranges      ranges.Meter
-	started     bool
+	graph     *graph.Graph
+	inputs    []*graph.Node
+	engine    *engine.Engine
+	watches   map[string][]watch                      // by the name of the value in the float form
+	observers map[*graph.Observer]*observers.Observer // one handle for each, however many nodes share it
+	means     map[*graph.Node]*channelMeans
+	twins     map[*graph.Node]*twin
+	// held is nil unless the weights are to be refitted.
+	held    *heldSamples
+	states  map[*graph.Node]bool
+	ranges  ranges.Meter
+	started bool
 }
 
 func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
@@ -177,8 +146,10 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.covariances, err = options.Rounding.covariances(g); err != nil {
+	if refits, err := options.Rounding.refits(g); err != nil {
 		return nil, err
+	} else if refits {
+		c.held = &heldSamples{}
 	}
 	var watches []watch
 	for _, n := range g.Nodes {
@@ -194,9 +165,6 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 		if weights, _ := lowering.Weights(n); weights != nil && options.CorrectBias && g.Meta[correctedKey] == "" {
 			c.means[n] = &channelMeans{}
 			watches = append(watches, watch{n.Inputs[graph.SlotX], c.means[n].add})
-		}
-		if covariance := c.covariances[n]; covariance != nil {
-			watches = append(watches, watch{n.Inputs[graph.SlotX], covariance.Add})
 		}
 	}
 	float, values, err := floatForm(g, watches)
@@ -258,7 +226,10 @@ func (c *calibrator) run(ctx context.Context, batch []Input) error {
 		c.started = true
 	}
 	warm, err := c.warmedUp(ctx, inputs)
-	if warm == nil {
+	if err = cmp.Or(err, c.held.add(c.graph, c.engine.Inputs(), inputs)); warm == nil || err != nil {
+		return err
+	}
+	if err := c.held.add(c.graph, c.engine.Inputs(), warm); err != nil {
 		return err
 	}
 	return c.engine.Tap(ctx, warm, c.show)

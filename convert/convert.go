@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
@@ -96,6 +97,7 @@ func removeObservers(g *graph.Graph) error {
 // finish lets a folded parameter, "conv.weight@2", take the name of the one that it replaced.
 func finish(g *graph.Graph) error {
 	g.Stage = graph.Converted
+	prepare.SetMaxSize(g, 0)
 	taken := make(map[string]bool, len(g.Nodes))
 	for _, n := range g.Nodes {
 		taken[n.Name] = true

@@ -62,7 +62,7 @@ func TestFewerBitsNarrowTheCodes(t *testing.T) {
 		q := converted(t, calibrated(t, g, prepare.Config{Weights: width, Activations: prepare.Quantizer{Bits: bits, PerChannel: new(false)}}, x), convert.Options{})
 		codes := q.Find("conv@2.weight").Value.Int8s
 		assert.EqualValues(t, 1<<(bits-1)-1, slices.Max(codes))
-		assert.EqualValues(t, min(1-1<<(bits-1), -2), slices.Min(codes), "two bits use all four codes")
+		assert.EqualValues(t, -1<<(bits-1), slices.Min(codes), "a learned scale uses every code")
 		assert.EqualValues(t, 1<<bits-1, q.Find("conv@2").Inputs[0].Codes.Hi)
 		for _, carried := range append(q.Find("add").Inputs, q.Find("add")) {
 			assert.EqualValues(t, 255, carried.Codes.Hi, "the residual path stays wide")

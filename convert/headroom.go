@@ -31,7 +31,7 @@ func leaveHeadroom(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*grap
 	// asked holds a place for each channel of each value on a grid, which moves pass on. 0 is no request.
 	asked, unheard := map[*graph.Node][]*float32{}, new(float32)
 	for _, n := range g.Nodes {
-		switch weights, _ := lowering.Weights(n); {
+		switch weights, observe := lowering.Weights(n); {
 		case plan.Role(n) == lowering.Moves && plan.PerChannel(n):
 			var places [][]*float32
 			for _, in := range n.Inputs {
@@ -39,7 +39,7 @@ func leaveHeadroom(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*grap
 			}
 			asked[n] = geometry.MoveChannels(n, lowering.OperandShapes(n, shapes), shapes[n], places, unheard)
 		case weights != nil && plan.PerChannel(n.Inputs[graph.SlotX]):
-			for c, room := range headroom(weights.Value, max(n.Groups, 1), types[n.Inputs[graph.SlotX]]) {
+			for c, room := range headroom(weights.Value, max(n.Groups, 1), types[n.Inputs[graph.SlotX]], balanceFor(observe.Observer, plan.Grid(n.Inputs[graph.SlotX]).Observer)) {
 				if place := asked[n.Inputs[graph.SlotX]][c]; *place == 0 || room < *place {
 					*place = room
 				}
@@ -61,10 +61,21 @@ func leaveHeadroom(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*grap
 	return nil
 }
 
-// headroom gives what one layer asks for each of its input channels. A channel's scale folds into the
-// weights, so a fine one is paid for with coarse weights. The noise of both is least if the scale is
-// √(range/weight), up to a factor (Xiao et al., 2023).
-func headroom(w *graph.Tensor, groups int, in graph.Type) []float32 {
+// balanceFor gives the headroom of a channel that has so many times less of a layer's power than the strongest. A channel's
+// scale folds into the weights, so a fine one is paid for with coarse weights. At equal widths, the noise of both is least if the
+// scale is √(range/weight), up to a factor (Xiao et al., 2023).
+func balanceFor(weights, input *graph.Observer) func(shortfall float64) float64 {
+	switch {
+	case weights.Budgeted: // small codes take few bits, and so cost little
+		return func(shortfall float64) float64 { return math.Sqrt(math.Sqrt(math.Sqrt(shortfall))) }
+	case weights.Bits < input.Bits: // most of the noise is the weights'
+		return func(shortfall float64) float64 { return min(math.Pow(shortfall, 0.4), 8) }
+	}
+	return func(shortfall float64) float64 { return math.Sqrt(math.Sqrt(shortfall)) }
+}
+
+// headroom gives what one layer asks for each of its input channels.
+func headroom(w *graph.Tensor, groups int, in graph.Type, balance func(shortfall float64) float64) []float32 {
 	taps, size := graph.Elements(w.Shape[2:]), w.Shape[1]
 	// A channel counts by its share of the power of each output, since outputs have scales of their own.
 	shares, row := make([]float64, len(in.Channels)), make([]float64, size)
@@ -87,7 +98,7 @@ func headroom(w *graph.Tensor, groups int, in graph.Type) []float32 {
 	for group := range slices.Chunk(shares, size) {
 		most := max(slices.Max(group), least)
 		for _, share := range group {
-			rooms = append(rooms, float32(math.Sqrt(math.Sqrt(most/max(share, least)))))
+			rooms = append(rooms, float32(balance(most/max(share, least))))
 		}
 	}
 	return rooms

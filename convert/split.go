@@ -22,7 +22,7 @@ type twin struct {
 }
 
 func newTwin(o *graph.Observer) (t *twin, err error) {
-	t = &twin{state: &graph.Observer{Kind: o.Kind, Options: maps.Clone(o.Options), Bits: o.Bits, PerChannel: true, Axis: 1}}
+	t = &twin{state: &graph.Observer{Kind: o.Kind, Options: maps.Clone(o.Options), Bits: o.Bits, Budgeted: o.Budgeted, PerChannel: true, Axis: 1}}
 	t.Observer, err = observers.New(t.state)
 	return t, err
 }

@@ -26,9 +26,14 @@ type value struct {
 
 func (v value) width() int { return v.DType().Size() }
 
+// Inlined into every step, floats, bytes and emit would add 30 kB to a program.
+//
+//go:noinline
 func floats(b []byte) []float32 { return rawbytes.View[float32](b) }
 
 // bytes gives the memory of a gapless value. Only a running step may call it.
+//
+//go:noinline
 func (v *value) bytes() []byte { return v.buffer.data[v.start:v.end] }
 
 func (v value) count() int { return graph.Elements(v.shape) }
@@ -118,6 +123,8 @@ func fresh(shape []int, l layout, t graph.Type) value {
 }
 
 // emit adds a step that touches the given values.
+//
+//go:noinline
 func (p *planner) emit(kernel string, run func(*worker), touched ...value) {
 	s := step{run: run, unit: p.unit, kernel: kernel}
 	for _, v := range touched {

@@ -8,6 +8,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/preprocess"
 )
 
 const (
@@ -108,6 +109,15 @@ func StorePreprocessing(g *graph.Graph, set data.Set) error {
 		}
 	}
 	return nil
+}
+
+// Describe has a model carry the preprocessing of a matched set, and its class names unless they are of other classes. It
+// comes before calibration, since they count toward a size budget.
+func Describe(g *graph.Graph, set data.Set) error {
+	if names, err := Classes(set, g); err == nil {
+		preprocess.SetClasses(g, names)
+	}
+	return StorePreprocessing(g, set)
 }
 
 // CloneArrays copies arrays of floats whose memory the next batch or run will reuse.

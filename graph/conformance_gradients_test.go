@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/autograd"
+	"github.com/qatkit/qatkit/autograd/tape"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
@@ -44,13 +45,15 @@ func (t training) forward() []float32 {
 // parameter and learned scale by name.
 func (t training) step(loss func(y []float32) (dy []float32)) ([]float32, map[string][]float32) {
 	y := make([]float32, graph.Elements(t.plan.Outputs[0].Shape))
-	tape, err := t.plan.Tape(autograd.Loss{
+	stages, err := t.plan.Stages(autograd.Loss{
 		Forward:  func() error { t.plan.Output(0, y); return nil },
 		Backward: func() error { t.plan.AddGradient(0, loss(y)); return nil },
 	}, nil)
 	require.NoError(t, err)
+	step, err := tape.New(stages)
+	require.NoError(t, err)
 	require.NoError(t, t.plan.Begin(0))
-	require.NoError(t, tape.Run())
+	require.NoError(t, step.Run())
 	gradients := map[string][]float32{}
 	for _, p := range t.model.Params() {
 		gradients[p.Node.Name] = p.StoredGradient()

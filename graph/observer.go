@@ -19,12 +19,15 @@ type Observer struct {
 	Bits    int                `json:"bits"`
 	// Weight selects symmetric int8 codes instead of uint8 codes with a zero point.
 	Weight bool `json:"weight,omitempty"`
-	// FullRange gives weights one more code below the symmetric ones, which at 2 bits is a fourth.
+	// FullRange gives weights one more code below the symmetric ones, which at 2 bits is a fourth. Learned scales use it.
 	FullRange bool `json:"full_range,omitempty"`
 	// PerChannel gives one scale to each index of Axis, which is 1 for activations.
 	PerChannel bool `json:"per_channel,omitempty"`
 	Axis       int  `json:"axis,omitempty"`
 	Frozen     bool `json:"frozen,omitempty"`
+	// Budgeted says that the model has a size budget. The scales of its channels then have so few digits that they take
+	// about a byte, and those of weights stay as calibration chose them.
+	Budgeted bool `json:"budgeted,omitempty"`
 	// Split says when calibration makes activations PerChannel. It then clears this field.
 	Split Split `json:"split,omitempty"`
 

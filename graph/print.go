@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/qatkit/qatkit/graph/op"
 )
@@ -74,8 +74,7 @@ func (g *Graph) String() string {
 			flows[in] = flows[in] || !n.holdsWeights()
 		}
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	var rows [][4]string
 	for _, n := range g.Nodes {
 		if !flows[n] && (n.Op == Param || n.holdsWeights()) {
 			continue
@@ -84,17 +83,23 @@ func (g *Graph) String() string {
 		for _, in := range n.Activations() {
 			operands = append(operands, in.Name)
 		}
-		fmt.Fprintf(table, "%s\t%s(%s)\t%s\t%s\n", n.Name, n.Module(), strings.Join(operands, ", "), strings.ReplaceAll(strings.Trim(fmt.Sprint(shapes[n]), "[]"), " ", "x"), n.precision())
+		shape := strings.ReplaceAll(strings.Trim(fmt.Sprint(shapes[n]), "[]"), " ", "x")
+		rows = append(rows, [4]string{n.Name, n.Module() + "(" + strings.Join(operands, ", ") + ")", shape, n.precision()})
 	}
 	for _, out := range g.Outputs {
-		fmt.Fprintf(table, "%s\tOutput(%s)\t\t\n", out.Name, out.Node.Name)
+		rows = append(rows, [4]string{out.Name, "Output(" + out.Node.Name + ")"})
 	}
-	_ = table.Flush() // a strings.Builder takes every write
-	var trimmed strings.Builder
-	for line := range strings.Lines(text.String()) { // package regexp would add 300 kB to a program that only infers
-		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	var widths [4]int
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
 	}
-	return trimmed.String()
+	var text strings.Builder
+	for _, row := range rows { // by hand, since every program that infers links this
+		text.WriteString(strings.TrimRight(fmt.Sprintf("%-*s  %-*s  %-*s  %s", widths[0], row[0], widths[1], row[1], widths[2], row[2], row[3]), " ") + "\n")
+	}
+	return text.String()
 }
 
 // holdsWeights reports whether n only passes a parameter on to its layer.

@@ -24,6 +24,8 @@ type Tensor struct {
 	Scales []float32
 	Zeros  []int8
 	Bits   int
+	// Budgeted marks weights whose scales were chosen to fit a size. Files hold those, and all under 8 bits, at their entropy.
+	Budgeted bool
 }
 
 // Floats wraps values as a float32 tensor.
@@ -56,7 +58,7 @@ func (t *Tensor) Clone() *Tensor {
 	return &Tensor{
 		DType: t.DType, Shape: slices.Clone(t.Shape), Floats: slices.Clone(t.Floats),
 		Int8s: slices.Clone(t.Int8s), Uint8s: slices.Clone(t.Uint8s), Int32s: slices.Clone(t.Int32s), Int64s: slices.Clone(t.Int64s),
-		Scales: slices.Clone(t.Scales), Zeros: slices.Clone(t.Zeros), Bits: t.Bits,
+		Scales: slices.Clone(t.Scales), Zeros: slices.Clone(t.Zeros), Bits: t.Bits, Budgeted: t.Budgeted,
 	}
 }
 

@@ -33,7 +33,7 @@ type metadata struct {
 	Checksum string `json:"crc32"`
 	Format   string `json:"format"`
 	Version  string `json:"format_version"`
-	Graph    string `json:"graph"`
+	Graph    string `json:"graph,omitempty"`
 }
 
 // entry is a tensor as the header lists it.

@@ -19,6 +19,9 @@ type decoder struct {
 	arrays    map[string]array
 	nodes     map[string]*graph.Node
 	observers []*graph.Observer
+	// compact is nil unless the file is.
+	compact *compact
+	coded   []coded
 }
 
 func decode(r io.Reader, size int64) (*File, error) {
@@ -26,11 +29,16 @@ func decode(r io.Reader, size int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	d, text := decoder{arrays: c.arrays, nodes: map[string]*graph.Node{}}, []byte(c.graph)
+	if c.graph == "" {
+		if d.compact, text, err = openCompact(c.arrays, size); err != nil {
+			return nil, err
+		}
+	}
 	var record graphRecord
-	if err := json.Unmarshal([]byte(c.graph), &record); err != nil {
+	if err := json.Unmarshal(text, &record); err != nil {
 		return nil, fmt.Errorf("its graph cannot be read: %w", err)
 	}
-	d := decoder{arrays: c.arrays, nodes: make(map[string]*graph.Node, len(record.Nodes))}
 	f := &File{State: record.State}
 	if f.Graph, err = d.graph(&record, c.version); err != nil {
 		return nil, err
@@ -43,7 +51,7 @@ func decode(r io.Reader, size int64) (*File, error) {
 			return nil, err
 		}
 	}
-	return f, nil
+	return f, decodeAll(d.coded)
 }
 
 func (d *decoder) graph(record *graphRecord, version int) (*graph.Graph, error) {
@@ -68,7 +76,10 @@ func (d *decoder) graph(record *graphRecord, version int) (*graph.Graph, error) 
 	for _, r := range record.Outputs {
 		g.Outputs = append(g.Outputs, graph.Output{Name: r.Name, Node: d.nodes[r.Node], Signed: r.Signed, Squeeze: r.Squeeze})
 	}
-	if version < 3 {
+	if err := decodeAll(d.coded); err != nil {
+		return nil, err
+	}
+	if d.coded = nil; version < 3 {
 		if err := upgradeToTypes(g, record.Nodes); err != nil {
 			return nil, err
 		}
@@ -135,13 +146,9 @@ func (d *decoder) observer(r observerRecord) (*graph.Observer, error) {
 }
 
 func (d *decoder) tensor(r *tensorRecord) (*graph.Tensor, error) {
-	a, err := d.take(r.Key)
+	t, err := d.elements(r)
 	if err != nil {
 		return nil, err
-	}
-	t, err := tensorOf(a, r)
-	if err != nil {
-		return nil, fmt.Errorf("tensor %q: %w", r.Key, err)
 	}
 	if t.Scales, err = takeRow[float32](d, r.Scales); err != nil {
 		return nil, err
@@ -150,14 +157,35 @@ func (d *decoder) tensor(r *tensorRecord) (*graph.Tensor, error) {
 	return t, err
 }
 
+func (d *decoder) elements(r *tensorRecord) (*graph.Tensor, error) {
+	if r.Stream != 0 {
+		t, err := d.compact.takeCoded(r)
+		d.coded = append(d.coded, t)
+		return t.Tensor, err
+	}
+	a, err := d.take(r.Key)
+	if err != nil {
+		return nil, err
+	}
+	t, err := tensorOf(a, r)
+	if err != nil {
+		return nil, fmt.Errorf("tensor %q: %w", r.Key, err)
+	}
+	return t, nil
+}
+
 func (d *decoder) take(key string) (array, error) {
 	a, found := d.arrays[key]
-	if !found {
-		return a, fmt.Errorf("tensor %q is missing, or used twice", key)
+	switch delete(d.arrays, key); {
+	case found:
+		return a, nil
+	case d.compact != nil:
+		return d.compact.take(key)
 	}
-	delete(d.arrays, key)
-	return a, nil
+	return a, errMissing(key)
 }
+
+func errMissing(key string) error { return fmt.Errorf("tensor %q is missing, or used twice", key) }
 
 // takeRow gives the elements of a tensor, or nil if there is no key.
 func takeRow[T any](d *decoder, key string) ([]T, error) {
@@ -176,7 +204,7 @@ func tensorOf(a array, r *tensorRecord) (*graph.Tensor, error) {
 	if r.Packed != nil {
 		return unpackedTensor(a, r)
 	}
-	t := &graph.Tensor{Bits: r.Bits, Shape: append([]int(nil), a.shape...)}
+	t := &graph.Tensor{Bits: r.Bits, Budgeted: r.Budgeted, Shape: append([]int(nil), a.shape...)}
 	switch a.dtype {
 	case "F32":
 		t.DType, t.Floats = graph.F32, a.values.([]float32)
@@ -193,22 +221,9 @@ func tensorOf(a array, r *tensorRecord) (*graph.Tensor, error) {
 	case "I64":
 		t.DType, t.Int64s = graph.I64, a.values.([]int64)
 	}
-	if t.DType == "" || isPacked(t) {
+	if t.DType == "" {
 		return nil, fmt.Errorf("it cannot have the type %s", a.dtype)
 	}
-	return t, nil
-}
-
-func unpackedTensor(a array, r *tensorRecord) (*graph.Tensor, error) {
-	t := &graph.Tensor{DType: graph.I8, Shape: r.Packed, Bits: r.Bits}
-	if err := graph.CheckShape(t.Shape); err != nil {
-		return nil, err
-	}
-	packed, _ := a.values.([]uint8)
-	if !isPacked(t) || len(packed) != elementsSize(t) {
-		return nil, fmt.Errorf("it does not hold the shape %v packed at %d bits", t.Shape, t.Bits)
-	}
-	t.Int8s = unpack(packed, graph.Elements(t.Shape), t.Bits)
 	return t, nil
 }
 

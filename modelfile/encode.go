@@ -20,6 +20,8 @@ type encoder struct {
 	arrays    map[string]array
 	keys      naming.Set
 	observers map[*graph.Observer]*int
+	// compact is nil unless the file is.
+	compact *compact
 }
 
 // encode gives the bytes of the file in order.
@@ -27,10 +29,19 @@ func (f *File) encode() ([][]byte, error) {
 	if err := f.check(); err != nil {
 		return nil, err
 	}
+	isWeights := func(n *graph.Node) bool { return n.Value != nil && n.Value.DType == graph.I8 }
+	if f.Graph.Stage == graph.Converted && slices.ContainsFunc(f.Graph.Nodes, isWeights) {
+		return f.encodeAs(&compact{sections: map[string][]byte{}})
+	}
+	return f.encodeAs(nil)
+}
+
+func (f *File) encodeAs(c *compact) ([][]byte, error) {
 	g := f.Graph
 	e := encoder{
-		record: graphRecord{Stage: g.Stage, Meta: g.Meta, State: f.State},
-		arrays: map[string]array{}, keys: naming.Set{metadataKey: 1}, observers: map[*graph.Observer]*int{},
+		compact: c,
+		record:  graphRecord{Stage: g.Stage, Meta: g.Meta, State: f.State},
+		arrays:  map[string]array{}, keys: naming.Set{metadataKey: 1}, observers: map[*graph.Observer]*int{},
 	}
 	for _, n := range g.Nodes {
 		r, err := e.node(n)
@@ -53,7 +64,14 @@ func (f *File) encode() ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a setting of a node or an observer cannot be stored: %w", err)
 	}
-	return (&container{Version, string(text), e.arrays}).parts()
+	if c == nil {
+		return (&container{Version, string(text), e.arrays}).parts()
+	}
+	e.arrays[indexKey], e.arrays[weightsKey] = c.tensors(text)
+	if err := checkSizes(c.unfolded+int64(len(text)), uint64(len(text))); err != nil {
+		return nil, err
+	}
+	return (&container{Version, "", e.arrays}).parts()
 }
 
 // check refuses what would not load again as it is.
@@ -108,7 +126,7 @@ func (e *encoder) node(n *graph.Node) (r nodeRecord, err error) {
 		for c, p := range n.Channels {
 			scales[c], zeros[c] = p.Scale, p.Zero
 		}
-		r.Channels = &channelsRecord{putRow(e, n.Name+":scales", "F32", scales), putRow(e, n.Name+":zeros", "U8", zeros)}
+		r.Channels = &channelsRecord{putRow(e, n.Name, "scales", "F32", scales), putRow(e, n.Name, "zeros", "U8", zeros)}
 	}
 	if n.Observer != nil {
 		r.Observer = e.observer(n.Name, n.Observer)
@@ -123,9 +141,9 @@ func (e *encoder) observer(name string, o *graph.Observer) *int {
 	if e.observers[o] == nil {
 		e.observers[o] = new(len(e.record.Observers))
 		e.record.Observers = append(e.record.Observers, observerRecord{
-			*o, putRow(e, name+":scales", "F32", o.Scales), putRow(e, name+":state", "F64", o.State), putRow(e, name+":zeros", "U8", o.Zeros),
-			putRow(e, name+":extremes", "F32", o.Extremes), putRow(e, name+":shifts", "F32", o.Shifts),
-			putRow(e, name+":compensation", "F32", o.Compensation), putRow(e, name+":headroom", "F32", o.Headroom),
+			*o, putRow(e, name, "scales", "F32", o.Scales), putRow(e, name, "state", "F64", o.State), putRow(e, name, "zeros", "U8", o.Zeros),
+			putRow(e, name, "extremes", "F32", o.Extremes), putRow(e, name, "shifts", "F32", o.Shifts),
+			putRow(e, name, "compensation", "F32", o.Compensation), putRow(e, name, "headroom", "F32", o.Headroom),
 		})
 	}
 	return e.observers[o]
@@ -136,36 +154,39 @@ func (e *encoder) tensor(name string, t *graph.Tensor) (*tensorRecord, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &tensorRecord{
-		Key: e.put(name, a), Bits: t.Bits,
-		Scales: putRow(e, name+":scales", "F32", t.Scales), Zeros: putRow(e, name+":zeros", "I8", t.Zeros),
+	r := &tensorRecord{Bits: t.Bits, Budgeted: t.Budgeted}
+	if e.compact != nil && isCoded(t) {
+		e.compact.putCoded(t, r)
+	} else {
+		r.Key = e.put(name, "values", a)
 	}
-	if isPacked(t) {
-		r.Packed = t.Shape
-	}
+	r.Scales, r.Zeros = putRow(e, name, "scales", "F32", t.Scales), putRow(e, name, "zeros", "I8", t.Zeros)
 	return r, nil
 }
 
-// put stores an array and gives its key, which is name unless that is taken.
-func (e *encoder) put(name string, a array) string {
+// put stores an array and gives its key, which in a plain file is name unless that is taken.
+func (e *encoder) put(name, role string, a array) string {
+	if e.compact != nil {
+		if key := e.compact.put(role, a); key != "" {
+			return key
+		}
+		name = plainPrefix + name
+	}
 	key := e.keys.Claim(name)
 	e.arrays[key] = a
 	return key
 }
 
 // putRow stores a list that may be empty, and then gives no key.
-func putRow[T any](e *encoder, name, dtype string, values []T) string {
+func putRow[T any](e *encoder, name, role, dtype string, values []T) string {
 	if len(values) == 0 {
 		return ""
 	}
-	return e.put(name, array{dtype, []int{len(values)}, values})
+	return e.put(name+":"+role, role, array{dtype, []int{len(values)}, values})
 }
 
 func arrayOf(t *graph.Tensor) (array, error) {
 	switch {
-	case isPacked(t):
-		packed, err := pack(t.Int8s, t.Bits)
-		return array{"U8", []int{len(packed)}, packed}, err
 	case t.DType == graph.I8:
 		return array{"I8", t.Shape, t.Int8s}, nil
 	case t.DType == graph.U8:

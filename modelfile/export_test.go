@@ -12,6 +12,15 @@ import (
 func Opened(t testing.TB, content []byte) (string, func(description string) []byte) {
 	c, err := readContainer(bytes.NewReader(content), int64(len(content)))
 	require.NoError(t, err)
+	if c.graph == "" {
+		opened, text, err := openCompact(c.arrays, int64(len(content)))
+		require.NoError(t, err)
+		return string(text), func(description string) []byte {
+			c.arrays[indexKey], c.arrays[weightsKey] = opened.tensors([]byte(description))
+			parts, _ := c.parts()
+			return bytes.Join(parts, nil)
+		}
+	}
 	return c.graph, func(description string) []byte {
 		parts, _ := (&container{Version, description, c.arrays}).parts() // no parts are no model either
 		return bytes.Join(parts, nil)

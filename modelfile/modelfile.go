@@ -24,6 +24,8 @@ const (
 	MaxFileSize   int64 = 4 << 30
 	MaxHeaderSize       = 16 << 20
 	MaxNodes            = 100_000
+	// MaxExpansion bounds the bytes that a file unfolds to, as a multiple of its own. Even zeros shrink less.
+	MaxExpansion = 2048
 )
 
 // Errors that callers may want to tell apart with errors.Is.

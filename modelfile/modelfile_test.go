@@ -114,13 +114,15 @@ func TestNewerVersionIsRefusedByName(t *testing.T) {
 }
 
 func TestInconsistentFilesAreRefused(t *testing.T) {
-	content := encoded(t, quantized())
+	parts, err := quantized().encodeAs(nil)
+	require.NoError(t, err)
+	content := bytes.Join(parts, nil)
 	for _, c := range []struct{ from, to, want string }{
 		{`\"op\":\"linear\"`, `\"op\":\"fourier\"`, `node "narrow" (fourier): the operation is unknown`},
 		{`\"signed\":true`, `\"novel\":true`, `unknown field "novel"`},
 		{`[\"x\",`, `[\"wide\",`, `operand "wide" does not come before it`},
 		{`\"tensor\":\"wide.weight\"`, `\"tensor\":\"narrow.bias\"`, "used twice"},
-		{`\"packed_shape\":[1,3]`, `\"packed_shape\":[1,2000000000]`, "does not hold the shape"},
+		{`\"bits\":4`, `\"bits\":4,\"packed_shape\":[1,2000000000]`, "does not hold the shape"},
 		{`\"op\":\"input\"`, `\"op\":\"input\",\"observer\":0`, "no observer 0"},
 		{`\"node\":\"wide\"`, `\"node\":\"gone\"`, "not a node of the model"},
 		{`"dtype":"I32"`, `"dtype":"C64"`, `"C64" is unknown`},
@@ -132,7 +134,7 @@ func TestInconsistentFilesAreRefused(t *testing.T) {
 		_, err := Decode(sealed(edited(t, content, c.from, c.to)))
 		assert.ErrorContains(t, err, c.want)
 	}
-	_, err := decode(bytes.NewReader(content), MaxFileSize+1)
+	_, err = decode(bytes.NewReader(content), MaxFileSize+1)
 	assert.ErrorContains(t, err, "past the limit")
 }
 
@@ -160,7 +162,6 @@ func TestOtherFilesAreToldApart(t *testing.T) {
 
 func TestWhatWouldNotLoadAgainIsNotSaved(t *testing.T) {
 	for want, spoil := range map[string]func(*File){
-		"does not fit in 4 bits": func(f *File) { f.Graph.Find("narrow.weight").Value.Int8s[0] = 8 },
 		"has no output":          func(f *File) { f.Graph.Outputs = nil },
 		"no graph":               func(f *File) { f.Graph = nil },
 		"UTF-8":                  func(f *File) { f.State = map[string]string{"random": "\xff"} },
@@ -180,7 +181,7 @@ func TestWhatWouldNotLoadAgainIsNotSaved(t *testing.T) {
 	}
 }
 
-func TestPackingLaysBitsEndToEnd(t *testing.T) {
+func TestPackedCodesOfEarlierVersionsLieEndToEnd(t *testing.T) {
 	for bits := 2; bits <= maxPackedBits; bits++ {
 		for count := 1; count <= 40; count++ {
 			codes, want := make([]int8, count), make([]uint8, (count*bits+7)/8)
@@ -191,33 +192,26 @@ func TestPackingLaysBitsEndToEnd(t *testing.T) {
 					want[at/8] |= uint8(codes[i]>>bit&1) << (at % 8)
 				}
 			}
-			packed, err := pack(codes, bits)
-			require.NoError(t, err)
-			require.Equal(t, want, packed)
-			require.Equal(t, codes, unpack(packed, count, bits))
-			require.Len(t, packed, StoredSize(&graph.Tensor{DType: graph.I8, Shape: []int{count}, Bits: bits}))
+			require.Equal(t, codes, unpack(want, count, bits))
 		}
 	}
 }
 
-func TestPythonOpensTheFiles(t *testing.T) {
-	python := testkit.Setting(t, "QAT_PYTHON")
-	f := quantized()
-	f.Tensors = map[string]*graph.Tensor{"rate": graph.Floats([]float32{0.5})}
-	for _, dtype := range []string{"bf16", "f16"} {
-		f.Tensors[dtype] = halves().Graph.Find(dtype + ".weight").Value
-	}
-	check := exec.CommandContext(t.Context(), python, "-B", "testdata/check.py", written(t, encoded(t, f)))
+func inPython(t *testing.T, f *File) (tensors map[string][]float32) {
+	check := exec.CommandContext(t.Context(), testkit.Setting(t, "QAT_PYTHON"), "-B", "testdata/check.py", written(t, encoded(t, f)))
 	check.Stderr = t.Output()
 	out, err := check.Output()
 	require.NoError(t, err)
-	var tensors map[string][]float32
 	require.NoError(t, json.Unmarshal(out, &tensors))
+	return tensors
+}
+
+func TestPythonOpensPlainFiles(t *testing.T) {
+	f := halves()
+	f.Tensors = map[string]*graph.Tensor{"rate": graph.Floats([]float32{0.5})}
 	assert.Equal(t, map[string][]float32{
-		"narrow.weight": {0x19, 0x07}, "narrow.weight:scales": {0.25}, "narrow.bias": {-70},
-		"wide.weight": {-128, 127}, "wide.weight:scales": {0.01, 0.02}, "wide.weight:zeros": {1, -2},
-		"trainer:rate": {0.5}, "trainer:bf16": {1.5, -2, 0x1p-20, 96}, "trainer:f16": {1.5, -2, 0x1p-20, 96},
-	}, tensors)
+		"trainer:rate": {0.5}, "bf16.weight": {1.5, -2, 0x1p-20, 96}, "f16.weight": {1.5, -2, 0x1p-20, 96},
+	}, inPython(t, f))
 }
 
 // BenchmarkLoad reads about as many weights as ResNet-18 has.
@@ -227,7 +221,7 @@ func BenchmarkLoad(b *testing.B) {
 		b.Run(fmt.Sprint(bits, "bits"), func(b *testing.B) {
 			f, weights := quantized(), graph.Floats(make([]float32, rows*columns), rows, columns)
 			if bits <= 8 {
-				weights = &graph.Tensor{DType: graph.I8, Shape: weights.Shape, Int8s: make([]int8, rows*columns), Bits: bits}
+				weights = &graph.Tensor{DType: graph.I8, Shape: weights.Shape, Int8s: normalCodes(rows*columns, 2), Bits: bits}
 			}
 			f.Tensors = map[string]*graph.Tensor{"weights": weights}
 			path := written(b, encoded(b, f))

@@ -54,12 +54,14 @@ type outputRecord struct {
 }
 
 type tensorRecord struct {
-	Key    string `json:"tensor"`
-	Bits   int    `json:"bits,omitempty"`
-	Scales string `json:"scales,omitempty"`
-	Zeros  string `json:"zeros,omitempty"`
-	// Packed is the shape of weights that the container holds as a row of packed bytes.
+	Key      string `json:"tensor,omitempty"`
+	Bits     int    `json:"bits,omitempty"`
+	Scales   string `json:"scales,omitempty"`
+	Zeros    string `json:"zeros,omitempty"`
+	Budgeted bool   `json:"budgeted,omitempty"`
+	// Packed is the shape of weights that are coded in Stream bytes, or that an earlier format version packed.
 	Packed []int `json:"packed_shape,omitempty"`
+	Stream int   `json:"stream,omitempty"`
 }
 
 // observerRecord hides the lists of an observer behind keys: as tensors they are compact, and

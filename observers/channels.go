@@ -72,6 +72,9 @@ func (o *Observer) setChannels() {
 		if max(lo*room, floor) == min(hi*room, ceiling) {
 			p = quant.ForRange(floor, ceiling, s.Bits)
 		}
+		if s.Budgeted {
+			p.Scale = nextShort(p.Scale) // the range only grows, so the zero point can stay
+		}
 		s.Scales[c], s.Zeros[c] = p.Scale, p.Zero
 	}
 }
@@ -89,4 +92,11 @@ func (o *Observer) typicalWidth() float32 {
 	}
 	slices.Sort(o.channel)
 	return o.channel[len(o.channel)/2]
+}
+
+func nextShort(scale float32) float32 {
+	if short := quant.ShortScale(scale); short >= scale {
+		return short
+	}
+	return quant.ShortScale(quant.ShortScale(scale) * 1.2)
 }

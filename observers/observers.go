@@ -94,7 +94,7 @@ func SetFrozen(g *graph.Graph, frozen bool) {
 func (o *Observer) Needs() Need {
 	needs, ready := o.statistic.Needs(), len(o.state.Scales) > 0
 	switch {
-	case o.state.Frozen, ready && o.state.Kind == Learned && o.started():
+	case o.state.Frozen, ready && o.state.Kind == Learned && o.started(), ready && o.state.Budgeted && o.state.Weight:
 		return Nothing
 	case needs == Nothing && !ready:
 		return Range // only for the number of channels

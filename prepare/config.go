@@ -23,6 +23,9 @@ type Config struct {
 	// Equalize evens out the weight ranges of the channels of neighbouring layers, where weights have
 	// one scale per tensor. The float model computes what it did.
 	Equalize bool `yaml:"equalize,omitempty"`
+	// MaxSize, unless it is 0, is the most bytes that the converted file may have, also after training. Calibration then
+	// gives each output channel the scale at which its weights are worth their room. Widths are only upper bounds.
+	MaxSize int64 `yaml:"max_size,omitempty"`
 	// Layers holds exceptions. Where several rules set the same thing for a layer, the last one wins.
 	Layers []Rule `yaml:"layers,omitempty"`
 }
@@ -65,6 +68,9 @@ type Rule struct {
 func (c Config) Validate() error {
 	if err := cmp.Or(checkBits(c.EdgeBits), checkPair(c.Weights, c.Activations)); err != nil {
 		return fmt.Errorf("configuration: %w", err)
+	}
+	if c.MaxSize < 0 {
+		return errors.New("configuration: the most bytes of the file must be positive")
 	}
 	for i, rule := range c.Layers {
 		if err := rule.validate(); err != nil {
@@ -142,7 +148,7 @@ func (q Quantizer) observer(weight bool) *graph.Observer {
 	default:
 		o.Kind = observers.MovingAverage
 	}
-	o.FullRange = weight && o.Bits == quant.MinBits && o.Kind == observers.Learned
+	o.FullRange = weight && o.Bits < quant.MaxBits && o.Kind == observers.Learned
 	return o
 }
 

@@ -49,6 +49,7 @@ func (p *preparation) passes() []graph.Pass {
 		{Name: "reorder for addmm", Run: reorderForAddMM},
 		// Reordering leaves behind each transpose that has no other user.
 		graph.DeadCode(),
+		{Name: "set the size budget", Run: p.setBudget},
 		// Last, when the weights are final and every observer stands next to them.
 		{Name: "observe weights", Run: observeWeights},
 	}

@@ -42,7 +42,7 @@ func (r *reader) config(c *Config) field {
 	return r.mapping(map[string]field{
 		"weights": r.quantizer(&c.Weights, true), "activations": r.quantizer(&c.Activations, false),
 		"edge_bits": r.bits(&c.EdgeBits), "equalize": r.boolean(func(b bool) { c.Equalize = b }),
-		"layers": r.rules(&c.Layers),
+		"max_size": r.size(&c.MaxSize), "layers": r.rules(&c.Layers),
 	})
 }
 
@@ -192,6 +192,15 @@ func (r *reader) bits(into *int) field {
 			return widthError(0)
 		}
 		return checkBits(*into)
+	})
+}
+
+func (r *reader) size(into *int64) field {
+	return r.scalar(func(text string) (err error) {
+		if *into, err = ParseSize(text); err != nil {
+			return fmt.Errorf("the size %q: %w", text, err)
+		}
+		return nil
 	})
 }
 

@@ -2,11 +2,11 @@ package qat
 
 import (
 	"context"
+	"maps"
 
 	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
-	"github.com/qatkit/qatkit/preprocess"
 )
 
 // Calibrate gives the activations of a prepared model their scales, in place, by running it on samples
@@ -25,15 +25,14 @@ func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) 
 		return err
 	}
 	o.Seed, o.Threads, o.Show, o.CheckFit = s.seed, s.threads, s.progress, !s.force
-	calibrated, verdict, err := calibration.Run(ctx, g, set, o)
+	described := *g
+	described.Meta = maps.Clone(g.Meta)
+	if err := eval.Describe(&described, set); err != nil {
+		return err
+	}
+	calibrated, verdict, err := calibration.Run(ctx, &described, set, o)
 	if err != nil {
 		return err
-	}
-	if err := eval.StorePreprocessing(calibrated, set); err != nil {
-		return err
-	}
-	if names, err := eval.Classes(set, g); err == nil { // calibration needs no labels, so they may be of other classes
-		preprocess.SetClasses(calibrated, names)
 	}
 	if *g = *calibrated; s.verdict != nil {
 		*s.verdict = *verdict

@@ -1,6 +1,7 @@
 package qat
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -37,6 +38,7 @@ const DefaultSamples = calibration.DefaultSamples
 type settings struct {
 	config                     prepare.Config
 	weightBits, activationBits int
+	maxSize                    int64
 	calibration                calibration.Options
 	force                      bool
 	verdict                    *analyze.Verdict
@@ -111,6 +113,12 @@ func ActivationBits(bits int) Option {
 	return option("ActivationBits", func(s *settings) { s.activationBits = bits }, prepareCall)
 }
 
+// MaxSize has Prepare bound the converted file, also after training. Calibration spends the bytes where they keep the most
+// answers. A size that cannot be met is a convert.SizeError there.
+func MaxSize(bytes int64) Option {
+	return option("MaxSize", func(s *settings) { s.maxSize = cmp.Or(bytes, -1) }, prepareCall)
+}
+
 // Samples has Calibrate look at no more than that many samples, picked at random, or at all for 0.
 func Samples(count int) Option {
 	return option("Samples", func(s *settings) { s.calibration.Samples = count }, calibrateCall)
@@ -122,7 +130,7 @@ func CorrectBias(correct bool) Option {
 	return option("CorrectBias", func(s *settings) { s.calibration.CorrectBias = correct }, calibrateCall)
 }
 
-// Rounding says how Calibrate chooses the codes of weights. The default is GPTQ below 8 bits.
+// Rounding says how Calibrate chooses the codes of weights. The default is GPTQ below 8 bits and under MaxSize.
 func Rounding(rounding convert.Rounding) Option {
 	return option("Rounding", func(s *settings) { s.calibration.Rounding = rounding }, calibrateCall)
 }

@@ -221,7 +221,9 @@ func TestRandomNetworksKeepTheirBitsAtEveryWidth(t *testing.T) {
 		}
 		edges, distills := oneOf(d, "bits of the edges", 2, 8), oneOf(d, "distills", false, true)
 		for width := 2; width <= 8; width++ {
-			config.EdgeBits = edges
+			if config.EdgeBits, config.MaxSize = edges, 0; width == 7 {
+				config.MaxSize = 1 << 20
+			}
 			prepared, err := qat.Prepare(module, qat.Config(config), qat.WeightBits(width), qat.ActivationBits(width))
 			require.NoError(r, err)
 			if calibrates {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/qatkit/qatkit/analyze/calibration"
 	"github.com/qatkit/qatkit/convert"
+	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/prepare"
 )
 
@@ -18,6 +20,7 @@ func Prepare(model any, options ...Option) (*Model, error) {
 	}
 	s.config.Weights.Bits = cmp.Or(s.weightBits, s.config.Weights.Bits)
 	s.config.Activations.Bits = cmp.Or(s.activationBits, s.config.Activations.Bits)
+	s.config.MaxSize = cmp.Or(s.maxSize, s.config.MaxSize)
 	return wrap(prepare.Graph(g, s.config))
 }
 
@@ -36,8 +39,21 @@ func Convert(model any, options ...Option) (*Model, error) {
 	if err := calibration.Collapsed(g); err != nil && !s.force && !s.conversion.Unquantized {
 		return nil, fmt.Errorf("%w. To have it all the same, give --force, or Force in Go", err)
 	}
-	if g, err = convert.Graph(g, s.conversion); err == nil {
-		calibration.Mark(g, nil)
+	budget := prepare.MaxSize(g)
+	if g, err = convert.Graph(g, s.conversion); err != nil {
+		return nil, err
+	}
+	if calibration.Mark(g, nil); budget > 0 && !s.conversion.Unquantized {
+		err = checkSize(g, budget)
 	}
 	return wrap(g, err)
+}
+
+func checkSize(converted *graph.Graph, budget int64) error {
+	content, err := modelfile.Encode(converted)
+	if err == nil && int64(len(content)) > budget {
+		return fmt.Errorf("its file would have %d bytes, over its budget of %d, since it has changed after calibration; "+
+			"give all settings when it is prepared, let its run end, or end a loop of your own with Trainer.Freeze", len(content), budget)
+	}
+	return err
 }

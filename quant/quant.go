@@ -46,6 +46,12 @@ func usableScale(scale float64) float32 {
 	return float32(max(scale, MinScale))
 }
 
+// ShortScale gives the nearest scale with three significant bits, which a file holds in less than a byte.
+func ShortScale(scale float32) float32 {
+	const dropped = 1 << 21
+	return math.Float32frombits((math.Float32bits(scale) + dropped/2) &^ (dropped - 1))
+}
+
 // Validate reports parameters that no kernel can use.
 func (p Params) Validate() error {
 	if p.Lo > p.Hi {

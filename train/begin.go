@@ -192,11 +192,11 @@ func (r *run) startAfresh(ctx context.Context) error {
 	if err := r.useHints(r.recipe.Hints); err != nil {
 		return err
 	}
+	preprocess.SetClasses(r.graph, classes) // which count toward a size budget
 	if err := r.calibrate(ctx); err != nil {
 		return err
 	}
 	p.recordShapes()
-	preprocess.SetClasses(r.graph, classes)
 	if err := r.hold(r.held); err != nil {
 		return err
 	}
@@ -207,7 +207,7 @@ func (r *run) startAfresh(ctx context.Context) error {
 		r.freezeRanges()
 		r.recipe.RangesFrozen = true
 	}
-	if err := errors.Join(r.freezeOnTime(ctx), r.scoreStart(ctx)); err != nil {
+	if err := errors.Join(r.freezeOnTime(ctx), r.shrink(ctx), r.scoreStart(ctx)); err != nil {
 		return err
 	}
 	if r.recipe.Found {

@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/analyze/calibration"
+	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/panics"
+	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
@@ -51,7 +53,7 @@ func (r *run) calibrate(ctx context.Context) error {
 		return slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Observer != nil && is(n.Observer) })
 	}
 	mustSplit, live := has(func(o *graph.Observer) bool { return o.Split == graph.SplitAlways }), has(func(o *graph.Observer) bool { return !o.Frozen })
-	if mustSplit || !r.newNorms && (r.unobserved() != nil || r.moved && live) {
+	if mustSplit || live && r.overBudget() || !r.newNorms && (r.unobserved() != nil || r.moved && live) {
 		options := calibration.Defaults()
 		options.Seed, options.Threads, options.Promote = r.options.Seed, r.options.Threads, !r.recipe.FromScratch
 		_, options.Batch, _ = eval.Match(r.feed.set, r.graph, 0) // it has been matched before
@@ -71,6 +73,28 @@ func (r *run) calibrate(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// overBudget reports whether a model has a size budget that it has yet to meet.
+func (t *Trainer) overBudget() bool {
+	budget := prepare.MaxSize(t.graph)
+	if budget == 0 {
+		return false
+	}
+	size, err := convert.Size(t.Graph())
+	return err != nil || size > budget
+}
+
+// shrink keeps the model within its size budget.
+func (t *Trainer) shrink(ctx context.Context) error {
+	if prepare.MaxSize(t.graph) == 0 {
+		return nil
+	}
+	changed, err := convert.Shrink(context.WithoutCancel(ctx), t.Graph()) // it belongs to the step, which is never left half done
+	if changed {
+		t.model.Load()
+	}
+	return err
 }
 
 // reviewCollapse judges anew a model that calibration found collapsed, against its teacher, or else by its labels.

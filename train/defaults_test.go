@@ -13,6 +13,7 @@ import (
 
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
@@ -55,7 +56,12 @@ func TestDefaultsImproveAModelThatTheirCeilingWouldRuin(t *testing.T) {
 			if len(set.Fields()) == 1 {
 				options.Distillation.Teacher = float
 			}
-			tr := trainer(must(prepare.Graph(float, prepare.Config{Weights: prepare.Quantizer{Bits: 3}})), options)
+			g := must(prepare.Graph(float, prepare.Config{Weights: prepare.Quantizer{Bits: 3}}))
+			if rate == 0 { // a refitted start would leave so short a run nothing to gain
+				batches := eval.Calibration(must(data.Match(set, g)), eval.Indices(set.Len()), 32)
+				g = must(convert.Calibrate(t.Context(), g, batches, convert.Calibration{Rounding: convert.RoundNearest}))
+			}
+			tr := trainer(g, options)
 			return must(tr.Run(t.Context(), set, train.Loop{Epochs: 3, Batch: 8})), must(trainer(tr.Graph(), train.Options{}).Evaluate(t.Context(), held, 50))
 		}
 		result, score := run(0)

@@ -36,13 +36,13 @@ func (f *Freezing) validate() error {
 // freezingStep gives the number of live steps. It leaves the last step frozen.
 func freezingStep(share float64, steps int) int { return min(int(share*float64(steps)), steps-1) }
 
-// Freeze stops the batch norms and the observers.
+// Freeze stops the batch norms and the observers. It also shrinks a model that steps have taken past its size budget.
 func (t *Trainer) Freeze() error {
 	if err := t.FreezeObservers(); err != nil {
 		return err
 	}
 	t.FreezeNorms()
-	return nil
+	return t.shrink(context.Background())
 }
 
 // FreezeNorms has every batch norm that keeps running statistics use them, and stop changing them.

@@ -203,7 +203,7 @@ func (r *run) train(ctx context.Context) error {
 		if err := r.freezeOnTime(ctx); err != nil {
 			return err
 		}
-		if err := r.step(l); err != nil {
+		if err := r.step(ctx, l); err != nil {
 			return err
 		}
 		if err := r.saveOnTime(); err != nil {
@@ -214,7 +214,7 @@ func (r *run) train(ctx context.Context) error {
 
 func (r *run) clock(step int) Clock { return Clock{step, r.steps, step / r.perEpoch, r.Epochs} }
 
-func (r *run) step(l *loader) error {
+func (r *run) step(ctx context.Context, l *loader) error {
 	r.SetRate(r.baseRate * r.Schedule(r.clock(r.Result.Steps)))
 	var loss float64
 	for i := range r.Accumulate {
@@ -231,6 +231,11 @@ func (r *run) step(l *loader) error {
 	}
 	if err := r.update(); err != nil {
 		return err
+	}
+	if (r.Result.Steps+1)%r.perEpoch == 0 { // any epoch may be the one that the run ends with
+		if err := r.shrink(ctx); err != nil {
+			return err
+		}
 	}
 	r.Result.Steps, r.inStep = r.Result.Steps+1, false
 	if r.LossSum += loss; r.Result.Steps%r.perEpoch == 0 {

@@ -201,7 +201,7 @@ func TestKeepBestEndsWithTheBestEpoch(t *testing.T) {
 	require.Less(t, result.Best, 2)
 	require.NotEqual(t, result.Scores[result.Best], result.Scores[2])
 	for _, score := range result.Scores {
-		require.LessOrEqual(t, score.Accuracy, result.Scores[result.Best].Accuracy)
+		require.LessOrEqual(t, score.Balanced, result.Scores[result.Best].Balanced)
 	}
 	saved := must(modelfile.Load(path))
 	requireFrozen(t, saved, true)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/ranks"
+	"github.com/qatkit/qatkit/autograd/tape"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/geometry"
@@ -22,7 +23,7 @@ type program struct {
 	trainer *Trainer
 	mode    autograd.Mode
 	plan    *autograd.Plan
-	tape    *autograd.Tape
+	tape    *tape.Tape
 	inputs  []*graph.Node
 	shapes  [][]int
 	feed    [][]float32
@@ -79,11 +80,14 @@ func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program,
 	return p, nil
 }
 
-func (p *program) compileTape() (err error) {
-	p.tape, err = p.plan.Tape(autograd.Loss{Forward: p.measureLoss, Backward: p.seedGradients}, func(u *autograd.Unit) error {
+func (p *program) compileTape() error {
+	stages, err := p.plan.Stages(autograd.Loss{Forward: p.measureLoss, Backward: p.seedGradients}, func(u *autograd.Unit) error {
 		p.sums.after(u)
 		return p.group.Err()
 	})
+	if err == nil {
+		p.tape, err = tape.New(stages)
+	}
 	return err
 }
 

@@ -46,7 +46,7 @@ func Run(ctx context.Context, g *graph.Graph, set data.Set, o Options) (*graph.G
 		return nil, nil, err
 	}
 	indices := sampling.Pick(set.Len(), o.Samples, classes, o.Seed)
-	if classes != nil { // GPTQ looks closest at the first samples, which in a sorted set would all be of one class
+	if classes != nil { // Layers are refitted to the first samples, which in a sorted set would all be of one class
 		indices = sampling.Interleave(indices, classes, o.Seed)
 	}
 	shuffled, err := data.Subset(set, sampling.Interleave(indices, classes, o.Seed))
@@ -56,13 +56,15 @@ func Run(ctx context.Context, g *graph.Graph, set data.Set, o Options) (*graph.G
 	if err != nil {
 		return nil, nil, err
 	}
-	bar := progress.New(o.Show, "calibrate", len(indices))
-	o.Progress = func(samples int) { bar.Set(samples, "") }
-	g, err = convert.Calibrate(ctx, g, eval.Calibration(set, indices, o.Batch), o.Calibration)
-	if bar.Close(); err != nil {
+	stages := progress.NewStages(o.Show)
+	defer stages.Close()
+	stages.Set("calibrate", 0, len(indices))
+	o.Progress, o.Stage = func(samples int) { stages.Set("calibrate", samples, len(indices)) }, stages.Set
+	if g, err = convert.Calibrate(ctx, g, eval.Calibration(set, indices, o.Batch), o.Calibration); err != nil {
 		return nil, nil, err
 	}
-	g, verdict, err := analyze.Review(ctx, g, shuffled, analyze.ReviewOptions{CompareOptions: analyze.CompareOptions{Batch: o.Batch, Threads: o.Threads}, Promote: o.Promote})
+	check := analyze.CompareOptions{Batch: o.Batch, Threads: o.Threads, Progress: func(samples int) { stages.Set("check", samples, min(len(indices), reviewSamples)) }}
+	g, verdict, err := analyze.Review(ctx, g, shuffled, analyze.ReviewOptions{CompareOptions: check, Promote: o.Promote})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -88,8 +88,8 @@ func models(a *analyze.Analysis) []model {
 	if a.Trained != nil {
 		list = append(list, model{Name: "Trained", Point: *a.Trained, Headline: true})
 	}
-	for _, u := range slices.Backward(a.Uniform) {
-		list = append(list, model{Name: fmt.Sprintf("%d-bit weights", u.Width), Point: u.Point})
+	for _, p := range slices.Backward(a.Curve) {
+		list = append(list, model{Name: fmt.Sprintf("%.1f bits a weight", a.MeanBits(p)), Point: p})
 	}
 	for i := range list {
 		list[i].Smaller = float64(a.Float.Bytes) / float64(list[i].Bytes)
@@ -103,20 +103,14 @@ func tradeCharts(a *analyze.Analysis) (charts []chart) {
 		at := func(name string, p analyze.Point) point {
 			return point{X: float64(p.Bytes), Y: quality(p), Tip: fmt.Sprintf("%s: %s, %s", name, bytesText(p.Bytes), percentText(quality(p)))}
 		}
-		mixed, uniform := series{Name: "Mixed widths", Class: "first", Line: true, Dots: true}, series{Name: "One width", Class: "second", Dots: true}
-		least := math.Inf(1)
-		for _, p := range a.Mixed {
-			if p.Error < least || slices.Equal(p.Bits, a.Result.Bits) {
-				mixed.Points, least = append(mixed.Points, at("Mixed", p)), min(least, p.Error)
-			}
+		curve := series{Name: "Calibrated", Class: "first", Line: true, Dots: true}
+		for _, p := range a.Curve {
+			dot := at(curve.Name, p)
+			dot.Label = fmt.Sprintf("%.1f", a.MeanBits(p))
+			curve.Points = append(curve.Points, dot)
 		}
-		for _, u := range a.Uniform {
-			p := at(fmt.Sprintf("%d bits", u.Width), u.Point)
-			p.Label = strconv.Itoa(u.Width)
-			uniform.Points = append(uniform.Points, p)
-		}
-		c := chart{Title: title, XTitle: "size of parameters", LabelDrop: labelDrop, Level: quality(a.Float), LevelName: "Float", Series: []series{
-			mixed, uniform, {Name: resultName(a), Class: "ring", Dots: true, Points: []point{at(resultName(a), a.Result)}},
+		c := chart{Title: title, XTitle: "size of the file", LabelDrop: labelDrop, Level: quality(a.Float), LevelName: "Float", Series: []series{
+			curve, {Name: resultName(a), Class: "ring", Dots: true, Points: []point{at(resultName(a), a.Result)}},
 		}}
 		if a.Trained != nil {
 			c.Series = append(c.Series, series{Name: "Trained", Class: "third", Dots: true, Points: []point{at("Trained", *a.Trained)}})
@@ -135,32 +129,24 @@ type sensitivityRow struct {
 	Cells []sensitivityCell
 }
 
+// sensitivityCell is a layer's bits a weight in one model. Heat is from 0, for the model's mean or less, to hottest.
 type sensitivityCell struct {
-	analyze.Trial
-	// Heat is from 0, for no loss against 8 bits, to hottest for the greatest of any trial.
-	Heat           int
-	Chosen, Barred bool
+	Bits float64
+	Heat int
 }
 
 const hottest = 5
 
+// sensitivityRows has a column for each point of the curve, and last the result.
 func sensitivityRows(a *analyze.Analysis) (rows []sensitivityRow) {
-	loss := func(layer analyze.Layer, t analyze.Trial) float64 {
-		return max(t.Error-layer.Trials[len(layer.Trials)-1].Error, 0)
-	}
-	greatest := 0.05 // an error of a percent is never drawn as grave
 	for _, layer := range a.Layers {
-		for _, t := range layer.Trials {
-			greatest = max(greatest, loss(layer, t))
-		}
+		rows = append(rows, sensitivityRow{Layer: layer})
 	}
-	for i, layer := range a.Layers {
-		row := sensitivityRow{Layer: layer}
-		for _, t := range layer.Trials {
-			heat := int(math.Round(hottest * loss(layer, t) / greatest))
-			row.Cells = append(row.Cells, sensitivityCell{t, heat, t.Bits == a.Result.Bits[i], t.Bits < layer.LeastBits})
+	for _, p := range append(slices.Clip(a.Curve), a.Result) {
+		mean := a.MeanBits(p)
+		for i, bits := range p.Bits {
+			rows[i].Cells = append(rows[i].Cells, sensitivityCell{bits, int(min(max(math.Round(bits-mean), 0), hottest))})
 		}
-		rows = append(rows, row)
 	}
 	return rows
 }

@@ -19,16 +19,16 @@ import (
 
 // pageOf gives a page with every section, in which all that comes from outside is that text.
 func pageOf(text string) Page {
-	point := func(bits int, bytes int64, accuracy float64) analyze.Point {
-		return analyze.Point{Bits: []int{bits}, Bytes: bytes, Error: 0.9 - accuracy, SNR: 20, Accuracy: &accuracy}
+	point := func(bits float64, bytes int64, accuracy float64) analyze.Point {
+		return analyze.Point{Bits: []float64{bits + 3, bits - 1}, Bytes: bytes, Error: 0.9 - accuracy, SNR: 20, Accuracy: &accuracy}
 	}
 	return Page{
 		Title:   text,
 		Metrics: []train.Progress{{Step: 1, Loss: 2}, {Step: 2, Loss: 1, Frozen: true}, {Step: 2, Validation: &train.Score{Accuracy: 0.5, Labels: 2}}},
 		Analysis: &analyze.Analysis{
 			Budget: text, Float: point(0, 4000, 0.9), Result: point(4, 500, 0.8), Trained: new(point(0, 500, 0.85)),
-			Uniform: []analyze.Uniform{{Width: 8, Point: point(8, 1000, 0.9)}}, Mixed: []analyze.Point{point(4, 500, 0.8)},
-			Layers: []analyze.Layer{{Name: text, Kind: text, LeastBits: 4, Trials: []analyze.Trial{{Bits: 2, Error: 0.51}, {Bits: 4, Error: 0.11}, {Bits: 8, Error: 0.01}}}},
+			Curve:  []analyze.Point{point(2, 300, 0.7), point(8, 1000, 0.9)},
+			Layers: []analyze.Layer{{Name: text, Kind: text, Weights: 10}, {Name: text, Kind: text, Weights: 30}},
 			Comparison: &analyze.Comparison{Layers: []analyze.LayerDifference{{
 				Name: text, Kind: text, Difference: analyze.Difference{SNR: 15}, Range: graph.Bounds{Lo: -2, Hi: 6}, Bounds: &graph.Bounds{Lo: -1, Hi: 3},
 			}}},
@@ -72,7 +72,7 @@ func TestValuesAreDrawnWhereTheyBelong(t *testing.T) {
 	for _, want := range []string{
 		`<rect class="first" width="25.00%"`,                                       // 15 of 60 dB
 		`<rect class="kept" x="12.50%" width="50.00%"`, `class="zero" x1="25.00%"`, // -1 to 3, within -2 to 6
-		`class="cell heat5 barred"`, `class="cell heat1 chosen"`, `class="cell heat0"`, "80.00% accuracy on training data, 8.0× smaller",
+		`class="cell heat3">7.0`, `class="cell heat0">3.0`, "2.0 bits a weight", "80.00% accuracy on training data, 8.0× smaller",
 	} {
 		assert.Contains(t, page, want)
 	}

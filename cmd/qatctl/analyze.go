@@ -2,15 +2,9 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"math"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/progress"
+	"github.com/qatkit/qatkit/prepare"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/train"
 )
@@ -36,18 +31,17 @@ type analyzeFlags struct {
 func analyzeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "analyze MODEL --data DATA",
-		Short: "Find the layers that need more bits, and choose widths for a budget",
-		Long: `Try the weights of each layer of a float model at 2, 3 and 4 bits, and show what that costs.
-
-With a budget, choose a width for each layer; -o writes the choice as a file for --config.
+		Short: "Show what a model keeps at each size, and choose the size for a budget",
+		Long: `Calibrate a float model at several sizes, and show what each keeps and which layers get the bits.
+With a budget, choose the size; -o writes the choice as a file for --config.
 Models are calibrated, not trained. Give training data, since the choice is fitted to it.`,
 		Example: `  qatctl analyze model.onnx --data train.npz --max-size 4MB -o mixed.yaml
   qatctl analyze model.onnx --data train.npz --max-drop 1 -o mixed.yaml --report report.html
   qatctl analyze model.onnx --data train.npz --trained trained.safetensors --metrics log.jsonl --report report.html`,
 	}
 	f := analyzeFlags{options: analyze.Options{Samples: analyze.DefaultSamples}}
-	dataFlag(cmd, &f.data, "DATA to calibrate and score on; labels sharpen the search, and --max-drop needs them")
-	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", parseByteSize}, "max-size", "budget: size of the parameters, such as 9000, 300kB or 1.5MiB")
+	dataFlag(cmd, &f.data, "DATA to calibrate and score on; --max-drop needs labels")
+	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", "budget: size of the converted file, such as 9000, 300kB or 1.5MiB")
 	floatFlag(cmd, &f.maxDrop, "max-drop", interval{0, 100, "from 0 to 100"}, "budget: loss of accuracy, in percentage points")
 	floatFlag(cmd, &f.minSNR, "min-snr", nonNegative, "budget: signal-to-noise of the outputs, in dB")
 	pathFlag(cmd, &f.output, "output", "o", "YAML configuration to write; it needs a budget")
@@ -58,23 +52,12 @@ Models are calibrated, not trained. Give training data, since the choice is fitt
 	intFlag(cmd, &f.config.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights to report on, without a budget (default 8)")
 	intFlag(cmd, &f.config.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
 	intFlag(cmd, &f.config.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
-	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "try layers on this many samples, and whole models on four times as many")
+	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "calibrate on this many samples, and score on four times as many")
 	forceFlag(cmd, forceMisfit)
 	threadsFlag(cmd, &f.options.Threads)
 	f.source.samples.registerIgnoring(cmd)
 	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
-}
-
-func parseByteSize(text string) (int64, error) {
-	units := map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
-	if parts := regexp.MustCompile(`^([0-9.]+) ?([kmg]i?)?b?$`).FindStringSubmatch(strings.ToLower(text)); parts != nil {
-		number, err := strconv.ParseFloat(parts[1], 64)
-		if size := math.Round(number * units[parts[2]]); err == nil && 1 <= size && size < math.MaxInt64 {
-			return int64(size), nil
-		}
-	}
-	return 0, errors.New("it must be a number of bytes, such as 9000, 300kB or 1.5MiB")
 }
 
 // check finds what is wrong with the call before any work, and sets the budget.
@@ -89,7 +72,7 @@ func (f *analyzeFlags) check(c *call) error {
 		}
 	}
 	if f.options.Budget != nil && c.given("weight-bits") {
-		return wrongCallf("a budget chooses the widths of weights, so leave out --weight-bits")
+		return wrongCallf("a budget takes the place of a width, so leave out --weight-bits")
 	}
 	err := cmp.Or(
 		c.requires("a budget: --max-size, --max-drop or --min-snr", f.options.Budget != nil, "output"),
@@ -145,16 +128,10 @@ func (f *analyzeFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	bar := progress.New(io.Discard, "", 0)
-	f.options.Progress = func(stage string, done, total int) {
-		if done == 0 {
-			bar.Close()
-			bar = progress.New(c.log, stage, total)
-		}
-		bar.Set(done, "")
-	}
+	stages := progress.NewStages(c.log)
+	f.options.Progress = stages.Set
 	a, err := analyze.Model(c.ctx, g, set, f.options)
-	if bar.Close(); err != nil {
+	if stages.Close(); err != nil {
 		return about(c.models[0]+" on "+f.data, err)
 	}
 	if f.output != "" {

@@ -23,17 +23,17 @@ func (r analyzeResult) write(p *page) {
 		result = "chosen"
 	}
 	titles, rows := []string{"layer", "operation", ">weights"}, [][]string{}
-	for _, trial := range r.Layers[0].Trials {
-		titles = append(titles, fmt.Sprintf(">%d bits", trial.Bits))
+	for _, point := range r.Curve {
+		titles = append(titles, fmt.Sprint(">", point.Bytes))
 	}
 	for i, layer := range r.Layers {
 		row := []string{layer.Name, layer.Kind, strconv.Itoa(layer.Weights)}
-		for _, trial := range layer.Trials {
-			row = append(row, percent(trial.Error))
+		for _, point := range append(slices.Clip(r.Curve), r.Result) {
+			row = append(row, fmt.Sprintf("%.1f", point.Bits[i]))
 		}
-		rows = append(rows, append(row, strconv.Itoa(r.Result.Bits[i])))
+		rows = append(rows, row)
 	}
-	p.line("error of the %s with one layer's weights narrow, on %s:", measured, counted(r.Samples, "sample"))
+	p.line("bits a weight in a file of so many bytes, calibrated on %s:", counted(r.Samples, "sample"))
 	p.table(append(titles, ">"+result), rows)
 
 	titles, rows = []string{"model", ">bytes", ">error", ">signal-to-noise"}, nil
@@ -48,13 +48,13 @@ func (r analyzeResult) write(p *page) {
 		rows = append(rows, row)
 	}
 	add("float", r.Float)
-	for _, u := range slices.Backward(r.Uniform) {
-		add(fmt.Sprintf("%d-bit weights", u.Width), u.Point)
+	for _, point := range slices.Backward(r.Curve) {
+		add(fmt.Sprintf("%.1f bits a weight", r.MeanBits(point)), point)
 	}
 	if add(result, r.Result); r.Trained != nil {
 		add("trained", *r.Trained)
 	}
-	p.line("whole models, on %s of the training data:", counted(r.ScoredSamples, "sample"))
+	p.line("error of the %s, on %s of the training data:", measured, counted(r.ScoredSamples, "sample"))
 	p.table(titles, rows)
 	if r.ConfigFile != "" {
 		p.line("%s: configuration for %s", r.ConfigFile, r.Budget)

@@ -13,7 +13,7 @@ import (
 const analyzing = "analyze model.onnx --data train.npz "
 
 type analyzedPoint struct {
-	Bits     []int
+	Bits     []float64
 	Bytes    int64
 	Accuracy float64
 	SNR      float64 `json:"snr_db"`
@@ -21,34 +21,21 @@ type analyzedPoint struct {
 
 type analyzed struct {
 	Layers        []struct{ Name string }
-	Uniform       []analyzedPoint
+	Curve         []analyzedPoint
 	Float, Result analyzedPoint
 }
 
 func TestAnalyzeWritesAConfigurationThatConvertReads(t *testing.T) {
 	enterWorkspace(t)
 	const settings = analyzing + "--edge-bits 2 --act-bits 7 "
-	uniform := jsonOf[analyzed](t, settings).Uniform
-	budget := (uniform[0].Bytes + uniform[2].Bytes) / 2
+	budget := jsonOf[analyzed](t, settings).Curve[2].Bytes
 	a := jsonOf[analyzed](t, fmt.Sprint(settings, "-o mixed.yaml --max-size ", budget))
 	require.LessOrEqual(t, a.Result.Bytes, budget)
 
 	succeeds(t, "convert model.onnx --config mixed.yaml --calibrate train.npz -o mixed.safetensors")
-	converted := jsonOf[struct {
-		Bytes  int64
-		Layers []struct {
-			WeightBits int `json:"weight_bits"`
-			Bits       int
-		}
-	}](t, "inspect mixed.safetensors")
-	var widths []int
-	for _, layer := range converted.Layers {
-		if require.Contains(t, []int{7, 32}, layer.Bits); layer.WeightBits > 0 {
-			widths = append(widths, layer.WeightBits)
-		}
-	}
-	require.Equal(t, a.Result.Bits, widths)
-	require.Equal(t, a.Result.Bytes, converted.Bytes)
+	succeeds(t, fmt.Sprint("convert model.onnx --edge-bits 2 --act-bits 7 --calibrate train.npz -o flags.safetensors --max-size ", budget))
+	require.Equal(t, contentOf(t, "flags.safetensors"), contentOf(t, "mixed.safetensors"))
+	require.InDelta(t, budget-50, len(contentOf(t, "mixed.safetensors")), 50)
 	require.InDelta(t, accuracyOf(t, "model.onnx", "train.npz"), a.Float.Accuracy, 1e-9)
 }
 
@@ -56,7 +43,7 @@ func TestAnalyzeKeepsABudgetOfQuality(t *testing.T) {
 	enterWorkspace(t)
 	a := jsonOf[analyzed](t, analyzing+"--edge-bits 2 --max-drop 1")
 	require.GreaterOrEqual(t, a.Result.Accuracy, a.Float.Accuracy-0.01)
-	require.Less(t, a.Result.Bytes, a.Uniform[3].Bytes)
+	require.Less(t, a.Result.Bytes, a.Curve[len(a.Curve)-1].Bytes)
 	require.GreaterOrEqual(t, jsonOf[analyzed](t, "analyze model.onnx --data unlabelled.npy --min-snr 25").Result.SNR, 25.0)
 }
 
@@ -67,7 +54,7 @@ func TestAnalyzeShowsNamesAsText(t *testing.T) {
 	g.Find(jsonOf[analyzed](t, "analyze float.safetensors --data x.npy").Layers[0].Name).Name = "<b>\x1b[2J"
 	require.NoError(t, modelfile.Save("odd.safetensors", g))
 	text := succeeds(t, "analyze odd.safetensors --data train.npz --trained int8.safetensors --metrics log.jsonl --report report.html").stdout
-	require.Regexp(t, `│ "<b>\\x1b\[2J" +│ conv_bn_relu │ +216 │( +[0-9.]+% │){4} +8 │`, text)
+	require.Regexp(t, `│ "<b>\\x1b\[2J" +│ conv_bn_relu │ +216 │( +[0-9.]+ │){5} +8.0 │`, text)
 	require.Contains(t, text, "│ trained ")
 	page := string(contentOf(t, "report.html"))
 	require.Contains(t, page, `&lt;b&gt;\x1b[2J`)
@@ -88,7 +75,7 @@ func TestAnalyzeRefuses(t *testing.T) {
 		failsWith(t, exitUsage, analyzing+flags, text)
 	}
 	for line, texts := range map[string][]string{
-		analyzing + "--max-size 10 -o out":                    {"model.onnx", "the smallest has"},
+		analyzing + "--max-size 10 -o out":                    {"model.onnx", "the least size is"},
 		analyzing + "--metrics names.txt --report out":        {"names.txt: line 1"},
 		analyzing + "--trained absent":                        {"absent"},
 		"analyze absent --data x.npy --report nowhere/out":    {"cannot write nowhere/out"},
@@ -99,18 +86,6 @@ func TestAnalyzeRefuses(t *testing.T) {
 	}
 	require.Equal(t, outcome{exitFailure, "", "qatctl analyze: interrupted\n"}, cancelledAt(t, "", analyzing+"--report out"))
 	require.NoFileExists(t, "out")
-}
-
-func TestByteSizes(t *testing.T) {
-	for text, want := range map[string]int64{"9000": 9000, "7B": 7, "300kB": 300_000, "1.5MiB": 3 << 19, "2 mb": 2e6, "1G": 1e9} {
-		got, err := parseByteSize(text)
-		require.NoError(t, err)
-		require.Equal(t, want, got, text)
-	}
-	for _, text := range []string{"", "0", "-1", "1.2.3", "kB", "1TB", "1ib", strings.Repeat("9", 30)} {
-		_, err := parseByteSize(text)
-		require.Error(t, err, text)
-	}
 }
 
 func TestCommandsOfTheLowBitsPageRun(t *testing.T) {

@@ -24,7 +24,7 @@ func (f *calibrationFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "seed `N` of that pick")
 	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to calibrate on at once")
 	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "take the mean error of rounding the weights out of each bias")
-	choiceFlag(cmd, &f.rounding, "rounding", []string{string(convert.RoundNearest), string(convert.RoundGPTQ)}, "rounding of the weights (default gptq below 8 bits)")
+	choiceFlag(cmd, &f.rounding, "rounding", []string{string(convert.RoundNearest), string(convert.RoundGPTQ)}, "rounding of the weights (default gptq below 8 bits and with --max-size)")
 	cmd.Flags().BoolVar(&f.promote, "promote", true, "leave in float a few layers of an 8-bit model that cause most of its error")
 	threadsFlag(cmd, &f.threads)
 }

@@ -15,6 +15,7 @@ import (
 type widthFlags struct {
 	file                          string
 	weightBits, actBits, edgeBits int
+	maxSize                       int64
 }
 
 func (f *widthFlags) load() (config prepare.Config, err error) {
@@ -26,6 +27,7 @@ func (f *widthFlags) load() (config prepare.Config, err error) {
 	config.Weights.Bits = cmp.Or(f.weightBits, config.Weights.Bits)
 	config.Activations.Bits = cmp.Or(f.actBits, config.Activations.Bits)
 	config.EdgeBits = cmp.Or(f.edgeBits, config.EdgeBits)
+	config.MaxSize = cmp.Or(f.maxSize, config.MaxSize)
 	return config, nil
 }
 
@@ -37,9 +39,10 @@ type configFlags struct {
 	floatLayers                       []string
 }
 
-var configFlagNames = []string{"weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "act-per-tensor", "equalize", "keep-float"}
+var configFlagNames = []string{"max-size", "weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "act-per-tensor", "equalize", "keep-float"}
 
 func (f *configFlags) register(cmd *cobra.Command) {
+	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", "most bytes of the converted file, such as 9000, 300kB or 1.5MiB")
 	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights, from 2 to 8 (default 8)")
 	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
 	pathFlag(cmd, &f.file, "config", "", "YAML file with settings for the model and for single layers")

@@ -32,6 +32,7 @@ A float model stays float, unless --calibrate quantizes it without training.
 A model that has lost its answers is an error, and nothing is written.`,
 		Example: `  qatctl convert trained.safetensors -o int8.safetensors
   qatctl convert model.onnx --calibrate photos/ --classes names.txt -o int8.safetensors
+  qatctl convert model.onnx --calibrate photos/ --max-size 500kB -o small.safetensors
   qatctl convert model.onnx --dtype bf16 -o half.safetensors`,
 	}
 	var f convertFlags

@@ -47,7 +47,7 @@ type inspection struct {
 	Inputs       []portInfo `json:"inputs"`
 	Outputs      []portInfo `json:"outputs"`
 	Layers       []layerRow `json:"layers"`
-	// Bytes is what the parameters take in a converted file, and Arena the working memory of a run.
+	// Bytes is what the parameters take in a converted file before the small ones are deflated, and Arena the working memory of a run.
 	Bytes   int64                `json:"bytes"`
 	MACs    int64                `json:"macs"`
 	Arena   int                  `json:"arena_bytes"`
@@ -192,7 +192,7 @@ func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[
 		}
 		for _, in := range n.Inputs {
 			if in != nil && in.Op == graph.Param && !counted[in] {
-				row.Bytes += int64(modelfile.StoredSize(in.Value))
+				row.Bytes += int64(modelfile.StoredSize(in.Value) + graph.F32.Size()*len(in.Value.Scales) + len(in.Value.Zeros))
 				counted[in] = true
 			}
 		}

@@ -116,6 +116,10 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32
 			step = float32(math.Copysign(float64(weights.Scales[c]), float64(k)))
 			sw = step * k
 		}
+		if weights.Budgeted && weights.PerChannel && sw > 0 {
+			sw = quant.ShortScale(sw)
+			step = sw / k
+		}
 		offset := f.Offsets[c]
 		if len(weights.Shifts) > 0 {
 			offset -= weights.Shifts[c]

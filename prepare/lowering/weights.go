@@ -108,7 +108,7 @@ func layer(lowered, n *graph.Node) error {
 		lowered.Op = graph.Linear
 	}
 	attach(lowered, "weight", &graph.Tensor{
-		DType: graph.I8, Shape: slices.Clone(shape), Int8s: f.Codes(values), Scales: f.Scales, Bits: observe.Observer.Bits,
+		DType: graph.I8, Shape: slices.Clone(shape), Int8s: f.Codes(values), Scales: f.Scales, Bits: observe.Observer.Bits, Budgeted: observe.Observer.Budgeted,
 	})
 	attach(lowered, "bias", &graph.Tensor{DType: graph.I32, Shape: []int{shape[0]}, Int32s: f.Bias})
 	return nil

@@ -50,8 +50,12 @@ var (
 // Operands are the variables of a Combination.
 var Operands = [...]*Expr{step("a"), step("b"), step("c")}
 
+// Inlined at each of its hundreds of uses, step would add 35 kB to every program.
+//
+//go:noinline
 func step(op Op, args ...*Expr) *Expr { return &Expr{Op: op, Args: args} }
 
+//go:noinline
 func number(v float64) *Expr                    { return &Expr{Number: v} }
 func (e *Expr) plus(other *Expr) *Expr          { return step(Add, e, other) }
 func (e *Expr) minus(other *Expr) *Expr         { return step(Sub, e, other) }

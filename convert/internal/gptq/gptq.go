@@ -1,86 +1,167 @@
-// Package gptq rounds a layer's weights one after another, and lets those still to come make up for the
-// error so far (Frantar et al., 2022).
+// Package gptq rounds a layer's weights so that its outputs come closest to the float model's, from the inputs that it
+// gets in the quantized one. So it undoes what it can of the errors before it, and the weights still to be rounded make up
+// for those that have been (Frantar et al., 2022).
 //
-// With the covariance of the inputs as RᵀR, an error e of the weights adds ‖Re‖² to the output's. R is upper
-// triangular, so going from the last weight to the first, each can cancel its own row.
+// With the covariance of the inputs as RᵀR, a change e of the weights leaves the squared error ‖Re − t‖², plus a constant,
+// where Rᵀt is the covariance of the inputs with what the outputs lack. R is upper triangular, so going from the last
+// weight to the first, each can cancel its own row.
 package gptq
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
+	"github.com/qatkit/qatkit/kernels/training"
 )
 
-const (
-	// damping is added to each variance, as a share of their mean.
-	damping = 0.02
-	// doubt raises each variance by this share of itself if there are as many patches as inputs, and by less
-	// if there are more, since few patches show correlations that are not there.
-	doubt = 0.2
-)
+// Each variance is raised by ownDamping times itself and meanDamping times their mean. Few patches show correlations that
+// are not there, so it is also raised by doubt times itself if there are as many patches as inputs, and by less if there are more.
+const ownDamping, meanDamping, doubt = 0.01, 0.002, 1
 
-// Rounder rounds the output channels of one group of a layer. Several goroutines may use it at once.
-type Rounder struct{ blocks []block }
+// Grid is what the weights, times their shares, are rounded to.
+type Grid struct {
+	// Steps has one for each output channel.
+	Steps         []float32
+	Lowest, Limit int8
+	// Stretches gives the factors that may be tried on a channel's step, 1 first.
+	Stretches func(channel int) []float32
+}
 
-type block struct {
-	// order lists its weights by the rising variance of their inputs, so that the one that matters most is rounded first.
+// Result is a rounded layer.
+type Result struct {
+	// Weights has a row for each output channel: its codes times its step.
+	Weights []float32
+	// Stretches holds the factor that each channel chose, and Shifts the mean error of its outputs.
+	Stretches, Shifts []float32
+}
+
+// Round uses up the patches. If it is centered, it leaves the mean error to the bias.
+func (l *Layer) Round(ctx context.Context, grid Grid, centered bool) (*Result, error) {
+	r := rounding{Layer: l, Grid: grid, dot: training.KernelsFor(l.isa).Dot, Result: &Result{
+		Weights: make([]float32, len(l.weights)), Stretches: make([]float32, l.conv.Out), Shifts: make([]float32, l.conv.Out),
+	}}
+	for c, mean := range l.weigh(l.residual, centered) {
+		r.Shifts[c] = -mean
+	}
+	var sum, squares float64
+	for _, weight := range l.rowWeights {
+		sum, squares = sum+float64(weight), squares+float64(weight)*float64(weight)
+	}
+	r.damping = float32(ownDamping + doubt*float64(l.conv.FanIn())*squares/sum/sum)
+	for b := range l.blocks {
+		if err := r.roundBlock(ctx, b, centered); err != nil {
+			return nil, err
+		}
+	}
+	return r.Result, nil
+}
+
+type rounding struct {
+	*Layer
+	Grid
+	*Result
+	dot     func(a, b []float32) float32
+	damping float32
+}
+
+// roundBlock leaves the error of one block in the residual, for the next to make up for.
+func (r *rounding) roundBlock(ctx context.Context, b int, centered bool) error {
+	block, means, outputs := r.blocks[b], r.weigh(r.blocks[b], centered), r.conv.Out
+	covariance, err := r.products(block, block)
+	if err != nil {
+		return err
+	}
+	wanted, err := r.products(block, r.residual)
+	if err != nil {
+		return err
+	}
+	factors := make([]factor, r.conv.Groups)
+	r.team.Run(len(factors), func(_, group int) {
+		factors[group] = r.factorize(min(r.size, r.conv.FanIn()-b*r.size), func(i, j int) float32 { return covariance[i*r.width()+group*r.size+j] })
+	})
+	if slices.ContainsFunc(factors, func(f factor) bool { return f.scale-f.scale != 0 }) {
+		return errors.New("its inputs are too large to be squared; check the data, or round to the nearest code")
+	}
+	changes := make([]float32, outputs*r.size)
+	r.team.Run(outputs, func(_, c int) {
+		if group, own := c/(outputs/len(factors)), changes[c*r.size:][:r.size]; ctx.Err() == nil {
+			r.roundChannel(own, c, b*r.size, &factors[group], wanted)
+			r.Shifts[c] += r.dot(own, means[group*r.size:][:r.size])
+		}
+	})
+	if r.blocks[b] = nil; b == len(r.blocks)-1 || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	packed, err := r.pack(changes)
+	if err != nil {
+		return err
+	}
+	r.differences = grown(r.differences[:0], len(r.residual))
+	err = r.multiply(r.differences, block, packed)
+	training.KernelsFor(r.isa).AddScaled(r.residual, r.differences, -1)
+	return err
+}
+
+// factor is the Cholesky factor of the covariance of one group's block.
+type factor struct {
+	// order lists the inputs by rising variance, so that the weight that matters most is rounded first.
 	order []int
-	r     *mat.TriDense
+	// both holds R on and above the diagonal, and Rᵀ below it. They are those of the covariance over scale.
+	both  []float32
+	scale float32
 }
 
-// Rounder factors the covariance of a group whose inputs are each divided by their share. If it is centered, it
-// leaves the mean error to the bias.
-func (c *Covariance) Rounder(group int, shares []float32, centered bool) (*Rounder, error) {
-	r := &Rounder{}
-	for first := 0; first < c.fanIn; first += c.size {
-		n := min(c.size, c.fanIn-first)
-		moment := func(i, j int) float64 {
-			return c.moment(group*c.blocks+first/c.size, i, j, centered) / float64(shares[first+i]) / float64(shares[first+j])
+func (r *rounding) factorize(n int, covariance func(i, j int) float32) factor {
+	f, mean := factor{order: make([]int, n), both: make([]float32, n*n)}, 0.0
+	for i := range f.order {
+		f.order[i], mean = i, mean+float64(covariance(i, i))/float64(n)
+	}
+	slices.SortStableFunc(f.order, func(a, b int) int { return cmp.Compare(covariance(a, a), covariance(b, b)) })
+	f.scale = max(float32(mean), 0x1p-100) // inputs that never vary leave only the damping
+	for i, a := range f.order {
+		row := f.both[i*n:][:n]
+		for j, b := range f.order[:i] {
+			row[j] = (covariance(a, b)/f.scale - r.dot(row[:j], f.both[j*n:][:j])) / f.both[j*n+j]
+			f.both[j*n+i] = row[j]
 		}
-		order, variances := make([]int, n), make([]float64, n)
-		for i := range order {
-			order[i], variances[i] = i, max(moment(i, i), 0)
-		}
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(variances[a], variances[b]) })
-		h, mean := mat.NewSymDense(n, nil), floats.Sum(variances)/float64(n)
-		for i, a := range order {
-			for j := i + 1; j < n && mean > 0; j++ {
-				h.SetSym(i, j, moment(a, order[j])/mean)
+		variance := covariance(a, a) / f.scale
+		pivot := max(variance-r.dot(row[:i], row[:i])+r.damping*variance, 0) + float32(meanDamping)
+		row[i] = float32(math.Sqrt(float64(pivot)))
+	}
+	return f
+}
+
+// roundChannel rounds the weights of a channel from first on, and sets their changes. The first block chooses the stretch.
+func (r *rounding) roundChannel(changes []float32, c, first int, f *factor, wanted []float32) {
+	n, fanIn, stretches := len(f.order), r.conv.FanIn(), r.Result.Stretches[c:c+1]
+	if first == 0 {
+		stretches = r.Grid.Stretches(c)
+	}
+	weights, targets, shares := make([]float32, n), make([]float32, n), r.shares[c/(r.conv.Out/r.conv.Groups)*(r.conv.In/r.conv.Groups):]
+	for i, at := range f.order {
+		weights[i] = r.weights[c*fanIn+first+at] * shares[(first+at)/r.conv.Taps()]
+		targets[i] = (wanted[at*r.conv.Out+c]/f.scale - r.dot(f.both[i*n:][:i], targets[:i])) / f.both[i*n+i]
+	}
+	// All stretches go through a row of R while it is in the cache.
+	chosen, errs, costs := make([]float32, len(stretches)*n), make([]float32, len(stretches)*n), make([]float32, len(stretches))
+	for i := n - 1; i >= 0; i-- {
+		row := f.both[i*n:][i:n]
+		for k, stretch := range stretches {
+			step := r.Steps[c] * stretch
+			goal, rounded := weights[i]+(targets[i]-r.dot(row[1:], errs[k*n:][i+1:n]))/row[0], float32(0)
+			if q := min(max(float32(math.RoundToEven(float64(goal/step))), float32(r.Lowest)), float32(r.Limit)); q != 0 { // a step may be infinite
+				rounded = q * step
 			}
-			h.SetSym(i, i, damping+variances[a]/cmp.Or(mean, 1)*(1+doubt*float64(n)/float64(c.patches)))
-		}
-		var factors mat.Cholesky
-		if math.IsInf(mean, 0) || !factors.Factorize(h) {
-			return nil, errors.New("the covariance of its inputs is not finite; check the data, or round to the nearest code")
-		}
-		b := block{order, &mat.TriDense{}}
-		factors.UTo(b.r)
-		b.r.ScaleTri(math.Sqrt(cmp.Or(mean, 1)), b.r)
-		for i := range order {
-			order[i] += first
-		}
-		r.blocks = append(r.blocks, b)
-	}
-	return r, nil
-}
-
-// Round fills dst with values whose nearest codes are the ones chosen for the weights, and gives the mean squared
-// error of the output.
-func (r *Rounder) Round(dst, weights []float32, step float32, lo, hi int8) (cost float64) {
-	scale := float64(step)
-	for _, b := range r.blocks {
-		raw, errs := b.r.RawTriangular(), make([]float64, len(b.order))
-		for i, at := range slices.Backward(b.order) {
-			row := raw.Data[i*raw.Stride:][i:raw.N]
-			goal := float64(weights[at]) - floats.Dot(row[1:], errs[i+1:])/row[0]
-			rounded := min(max(math.RoundToEven(goal/scale), float64(lo)), float64(hi)) * scale
-			dst[at], errs[i] = float32(goal), rounded-float64(weights[at])
-			cost += (rounded - goal) * (rounded - goal) * row[0] * row[0]
+			chosen[k*n+i], errs[k*n+i] = rounded, rounded-weights[i]
+			costs[k] += (rounded - goal) * (rounded - goal) * row[0] * row[0]
 		}
 	}
-	return cost
+	best := max(slices.Index(costs, slices.Min(costs)), 0)
+	r.Result.Stretches[c] = stretches[best]
+	for i, at := range f.order {
+		changes[at], r.Weights[c*fanIn+first+at] = errs[best*n+i], chosen[best*n+i]
+	}
 }

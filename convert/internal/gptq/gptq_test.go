@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/kernels"
 )
 
 func noise(random *rand.Rand, count int) []float32 {
@@ -19,66 +20,105 @@ func noise(random *rand.Rand, count int) []float32 {
 	return values
 }
 
-// The layers have so few positions that all are taken.
-func TestMomentsAreThoseOfAPlainLoop(t *testing.T) {
-	const samples, channels, length = 5, 4, 7
-	x := noise(rand.New(rand.NewPCG(1, 2)), samples*channels*length)
-	for i := range x {
-		x[i] += 3
+// filled gives a layer that has every position of its input.
+func filled(t *testing.T, conv kernels.Conv, weights, shares, exact, rounded []float32, spatial []int, count int) *Layer {
+	isa, err := kernels.DefaultISA()
+	require.NoError(t, err)
+	l, err := New(conv, weights, shares, count, isa, kernels.NewTeam(2))
+	require.NoError(t, err)
+	positions := make([]int, count)
+	for i := range positions {
+		positions[i] = i
 	}
-	window := &graph.Window{Size: []int{3}, Stride: []int{2}, Before: []int{1}, After: []int{1}}
-	for op, positions := range map[graph.Op]int{graph.Conv: 4, graph.ConvTranspose: 13} {
-		c := NewCovariance(&graph.Node{Op: op, Attrs: graph.Attrs{Window: window, Groups: 2}}, 6, 4)
-		require.NoError(t, c.Add(x[:2*channels*length], 2, channels, length))
-		require.NoError(t, c.Add(x[2*channels*length:], samples-2, channels, length))
-		input := func(sample, position, feature int) float64 {
-			for at := range length {
-				if tap := feature % 3; op == graph.Conv && at == 2*position+tap-1 || op == graph.ConvTranspose && position == 2*at+tap-1 {
-					return float64(x[(sample*channels+feature/3)*length+at])
-				}
-			}
-			return 0
+	require.NoError(t, l.Add(exact, rounded, spatial, positions, slices.Repeat([]float32{1}, count)))
+	return l
+}
+
+func rounded(t *testing.T, l *Layer, step float32, centered bool) *Result {
+	grid := Grid{Steps: slices.Repeat([]float32{step}, l.conv.Out), Lowest: -127, Limit: 127, Stretches: func(int) []float32 { return []float32{1} }}
+	result, err := l.Round(t.Context(), grid, centered)
+	require.NoError(t, err)
+	return result
+}
+
+// squaredError is that of one output, less a shift.
+func squaredError(want, exact, got, rounded []float32, shift float32) (sum float64) {
+	for first := 0; first < len(exact); first += len(want) {
+		off := -shift
+		for i := range want {
+			off += got[i]*rounded[first+i] - want[i]*exact[first+i]
 		}
-		for pair := range 4 * 3 * 3 {
-			block, i, j := pair/9, pair/3%3, pair%3
-			var product, first, second float64
-			for k := range samples * positions {
-				a, b := input(k/positions, k%positions, 3*block+i), input(k/positions, k%positions, 3*block+j)
-				product, first, second = product+a*b, first+a, second+b
+		sum += float64(off*off) / float64(len(exact)/len(want))
+	}
+	return sum
+}
+
+func TestPatchesAreThoseOfAPlainLoop(t *testing.T) {
+	const samples, channels, length = 5, 4, 7
+	random, shares := rand.New(rand.NewPCG(1, 2)), []float32{1, 0.5, 0.25, 1}
+	exact, z, weights := noise(random, samples*length*channels), noise(random, samples*length*channels), noise(random, 2*6)
+	window := graph.Window{Size: []int{3}, Stride: []int{2}, Before: []int{1}, After: []int{1}}
+	for transposed, positions := range map[bool]int{false: 4, true: 13} {
+		l := filled(t, kernels.Conv{Window: window, In: channels, Out: 2, Groups: 2, Transposed: transposed}, weights, shares, exact, z, []int{length}, samples*positions)
+		for row := range samples * positions {
+			input := func(x []float32, feature int) float32 {
+				for at := range length {
+					if tap, position := feature%3, row%positions; !transposed && at == 2*position+tap-1 || transposed && position == 2*at+tap-1 {
+						return x[(row/positions*length+at)*channels+feature/3]
+					}
+				}
+				return 0
 			}
-			count := float64(samples * positions)
-			require.InDelta(t, product/count, c.moment(block, i, j, false), 1e-4, op)
-			require.InDelta(t, product/count-first*second/count/count, c.moment(block, i, j, true), 1e-4, op)
+			var lacks [2]float32
+			for feature, w := range weights {
+				require.Equal(t, input(z, feature)/shares[feature/3], l.blocks[0][row*12+feature])
+				lacks[feature/6] += w * (input(exact, feature) - input(z, feature))
+			}
+			require.InDeltaSlice(t, lacks[:], l.residual[2*row:][:2], 1e-4)
 		}
 	}
 }
 
-func TestErrorsCancelWhereInputsAreCorrelated(t *testing.T) {
-	const samples, inputs, step = 2000, 24, 0.5
-	random := rand.New(rand.NewPCG(3, 4))
-	x, common := noise(random, samples*inputs), noise(random, samples*2)
-	for i := range x {
-		x[i] = x[i]/10 + common[i/inputs*2+i%2]
-	}
-	c := NewCovariance(&graph.Node{Op: graph.Linear}, inputs, inputs)
-	require.NoError(t, c.Add(x, samples, inputs))
-	rounder, err := c.Rounder(0, slices.Repeat([]float32{1}, inputs), false)
-	require.NoError(t, err)
-	squaredError := func(weights, goals []float32) (sum float64) {
-		for sample := range slices.Chunk(x, inputs) {
-			var off float64
-			for i, goal := range goals {
-				off += (math.RoundToEven(float64(goal)/step)*step - float64(weights[i])) * float64(sample[i])
-			}
-			sum += off * off / samples
+func TestErrorsCancelWhereInputsAreCorrelatedAlsoAcrossBlocks(t *testing.T) {
+	const samples, step = 3000, 0.5
+	for _, inputs := range []int{24, maxBlock + 25} {
+		random := rand.New(rand.NewPCG(3, 4))
+		x, common, weights := noise(random, samples*inputs), noise(random, samples*2), noise(random, 8*inputs)
+		for i := range x {
+			x[i] = x[i]/10 + common[i/inputs*2+i%inputs%2]
 		}
-		return sum
+		result := rounded(t, filled(t, kernels.Conv{In: inputs, Out: 8, Groups: 1}, weights, nil, x, x, nil, samples), step, false)
+		var plain, chosen float64
+		for c := range 8 {
+			own, nearest := weights[c*inputs:][:inputs], make([]float32, inputs)
+			for i, w := range own {
+				nearest[i] = float32(math.RoundToEven(float64(w)/step) * step)
+				require.Zero(t, math.Mod(float64(result.Weights[c*inputs+i]), step))
+			}
+			plain, chosen = plain+squaredError(own, x, nearest, x, 0), chosen+squaredError(own, x, result.Weights[c*inputs:][:inputs], x, 0)
+		}
+		require.Less(t, chosen, plain/5, inputs)
 	}
-	var nearest, chosen float64
-	for range 20 {
-		weights, goals := noise(random, inputs), make([]float32, inputs)
-		require.GreaterOrEqual(t, rounder.Round(goals, weights, step, -127, 127), squaredError(weights, goals), "the cost counts the damping too")
-		nearest, chosen = nearest+squaredError(weights, weights), chosen+squaredError(weights, goals)
+}
+
+func TestALayerUndoesTheErrorsBeforeIt(t *testing.T) {
+	const samples = 2000
+	for _, inputs := range []int{16, maxBlock + 2} {
+		random := rand.New(rand.NewPCG(5, 6))
+		x, weights := noise(random, samples*inputs), noise(random, inputs)
+		z := slices.Clone(x)
+		for i := range z { // earlier layers have shrunk and shifted it
+			z[i] = 0.8*x[i] + 0.3
+		}
+		result := rounded(t, filled(t, kernels.Conv{In: inputs, Out: 1, Groups: 1}, weights, nil, x, z, nil, samples), 0.05, true)
+		gain := map[bool]float64{true: 100, false: 5}[inputs == 16] // few samples an input are trusted less
+		require.Less(t, squaredError(weights, x, result.Weights, z, result.Shifts[0]), 0.04*float64(inputs)/gain, inputs)
 	}
-	require.Less(t, chosen, nearest/5)
+}
+
+func TestInputsThatNeverVaryLeaveTheNearestCodes(t *testing.T) {
+	x := slices.Repeat([]float32{0, 0.1, 7}, 50)
+	result := rounded(t, filled(t, kernels.Conv{In: 3, Out: 1, Groups: 1}, []float32{1.2, -0.7, 0.4}, nil, x, x, nil, 50), 1, true)
+	require.Equal(t, []float32{1, -1, 0}, result.Weights)
+	require.InDelta(t, -0.3*0.1-0.4*7, result.Shifts[0], 1e-5)
 }

@@ -1,4 +1,4 @@
-package autograd
+package tape
 
 import (
 	"errors"
@@ -6,14 +6,16 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/qatkit/qatkit/autograd"
 )
 
 // diamond is data, two branches that learn, their join and the loss.
-func diamond(visit func(call) error) []stage {
-	stages := []stage{{}, {reads: []int{0}, learns: true}, {reads: []int{1}, learns: true}, {reads: []int{1, 2}}, {reads: []int{3}}}
+func diamond(visit func(call) error) []autograd.Stage {
+	stages := []autograd.Stage{{}, {Reads: []int{0}, Learns: true}, {Reads: []int{1}, Learns: true}, {Reads: []int{1, 2}}, {Reads: []int{3}}}
 	for i := range stages {
-		stages[i].forward = func() error { return visit(call{i, false}) }
-		stages[i].backward = func() error { return visit(call{i, true}) }
+		stages[i].Forward = func() error { return visit(call{i, false}) }
+		stages[i].Backward = func() error { return visit(call{i, true}) }
 	}
 	return stages
 }
@@ -21,7 +23,7 @@ func diamond(visit func(call) error) []stage {
 func TestTapeRunsEveryStageEachTime(t *testing.T) {
 	var calls []call
 	stages := diamond(func(c call) error { calls = append(calls, c); return nil })
-	tape, err := newTape(stages)
+	tape, err := New(stages)
 	require.NoError(t, err)
 	require.Empty(t, calls, "the dry run does no work")
 	want := []call{{0, false}, {1, false}, {2, false}, {3, false}, {4, false}, {4, true}, {3, true}, {2, true}, {1, true}}
@@ -39,7 +41,7 @@ func TestTapeRunsEveryStageEachTime(t *testing.T) {
 
 func TestTapeSurvivesAPanic(t *testing.T) {
 	broken := true
-	tape, err := newTape(diamond(func(c call) error {
+	tape, err := New(diamond(func(c call) error {
 		if broken && c.backward {
 			panic("oh")
 		}

@@ -1,4 +1,5 @@
-package autograd
+// Package tape has gorgonia run the stages of a training step.
+package tape
 
 import (
 	"encoding/binary"
@@ -12,57 +13,9 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/internal/panics"
 )
-
-// Loss is the last stage of a tape.
-type Loss struct {
-	// Forward reads the outputs of the plan, and Backward adds to their gradients.
-	Forward, Backward func() error
-}
-
-// Tape compiles a training plan and its loss. Unless it is nil, afterBackward is called once a unit has run backward.
-func (p *Plan) Tape(loss Loss, afterBackward func(*Unit) error) (*Tape, error) {
-	var stages []stage
-	index, read, learns := map[*Unit]int{}, map[int]bool{}, false
-	for i, u := range p.Units {
-		s := stage{name: u.Node.Name, learns: len(u.Params) > 0, forward: u.Forward, backward: func() error {
-			if u.Backward(); afterBackward == nil {
-				return nil
-			}
-			return afterBackward(u)
-		}}
-		for _, in := range u.In {
-			if earlier, made := index[in.Unit]; made {
-				s.reads, read[earlier] = append(s.reads, earlier), true
-			}
-		}
-		slices.Sort(s.reads)
-		s.reads = slices.Compact(s.reads)
-		stages, index[u], learns = append(stages, s), i, learns || s.learns
-	}
-	if !learns {
-		return nil, errors.New("the model has no trainable parameter")
-	}
-	// Reading every unit that no other reads puts the loss after all forward work, and before all backward work.
-	last := stage{name: "loss", forward: loss.Forward, backward: loss.Backward}
-	for i := range stages {
-		if !read[i] {
-			last.reads = append(last.reads, i)
-		}
-	}
-	return newTape(append(stages, last))
-}
-
-// stage is one node of a tape: a fused layer or, last of all, the loss.
-type stage struct {
-	name string
-	// reads lists the earlier stages whose results it takes, each once.
-	reads []int
-	// learns is set if it has parameters.
-	learns            bool
-	forward, backward func() error
-}
 
 // Tape runs a training step forward and backward, in the order that gorgonia gives its stages.
 //
@@ -70,7 +23,7 @@ type stage struct {
 // what passes between gorgonia's nodes is a scalar token. Its stock Add, which joins the gradients of
 // a value with several users, thus only orders them.
 type Tape struct {
-	stages  []stage
+	stages  []autograd.Stage
 	machine gorgonia.VM
 	token   *gorgonia.F32
 	// dryRun, if it is not nil, collects the calls of a run instead of making them.
@@ -89,8 +42,8 @@ const salts = 8
 
 var errCollision = errors.New("gorgonia took two operations for one")
 
-// newTape compiles stages, each of which comes after those it reads and leads to the last.
-func newTape(stages []stage) (*Tape, error) {
+// New compiles stages, each of which comes after those it reads and leads to the last.
+func New(stages []autograd.Stage) (*Tape, error) {
 	t := &Tape{stages: stages, token: gorgonia.NewF32(0)}
 	for salt := range uint32(salts) {
 		if err := t.compile(salt); !errors.Is(err, errCollision) {
@@ -111,10 +64,10 @@ func (t *Tape) compile(salt uint32) (err error) {
 	var parameters gorgonia.Nodes
 	for i, s := range t.stages {
 		var operands gorgonia.Nodes
-		for _, earlier := range s.reads {
+		for _, earlier := range s.Reads {
 			operands = append(operands, nodes[earlier])
 		}
-		if s.learns {
+		if s.Learns {
 			parameters = append(parameters, source("parameters", i))
 			operands = append(operands, parameters[len(parameters)-1])
 		} else if len(operands) == 0 {
@@ -154,16 +107,16 @@ func (t *Tape) checkOrder() error {
 
 // inOrder reports whether calls run every stage forward after those it reads, and every stage that
 // depends on a parameter backward before them.
-func inOrder(stages []stage, calls []call) bool {
+func inOrder(stages []autograd.Stage, calls []call) bool {
 	turn := map[call]int{}
 	for i, c := range calls {
 		turn[c] = i + 1
 	}
 	needsGradient := make([]bool, len(stages))
 	for i, s := range stages {
-		needsGradient[i] = s.learns
+		needsGradient[i] = s.Learns
 		forward, backward := turn[call{i, false}], turn[call{i, true}]
-		for _, earlier := range s.reads {
+		for _, earlier := range s.Reads {
 			if turn[call{earlier, false}] > forward || needsGradient[earlier] && turn[call{earlier, true}] < backward {
 				return false
 			}
@@ -193,9 +146,9 @@ func (t *Tape) invoke(c call) (err error) {
 		t.dryRun = append(t.dryRun, c)
 		return nil
 	case c.backward:
-		return t.stages[c.stage].backward()
+		return t.stages[c.stage].Backward()
 	default:
-		return t.stages[c.stage].forward()
+		return t.stages[c.stage].Forward()
 	}
 }
 
@@ -222,9 +175,9 @@ func (op *tapeOp) InferShape(...gorgonia.DimSizer) (tensor.Shape, error) {
 
 func (op *tapeOp) String() string {
 	if op.backward {
-		return "∇" + op.tape.stages[op.stage].name
+		return "∇" + op.tape.stages[op.stage].Name
 	}
-	return op.tape.stages[op.stage].name
+	return op.tape.stages[op.stage].Name
 }
 
 // WriteHash is unique to the operation, because two with one hash and the same operands merge.
