@@ -5,9 +5,14 @@
 package golden_test
 
 import (
+	"bytes"
+	"compress/flate"
 	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -105,7 +110,7 @@ func TestFilesKeepTheirHashes(t *testing.T) {
 		converted, err := convert.Graph(g, convert.Options{})
 		require.NoError(t, err, name)
 		note(name+" trained", g, modelfile.Encode)
-		note(name+" converted", converted, modelfile.Encode)
+		note(name+" converted", converted, inflated)
 		note(name+" exported", converted, onnx.Encode)
 	}
 	for _, name := range slices.Sorted(maps.Keys(models)) {
@@ -132,4 +137,28 @@ func TestFilesKeepTheirHashes(t *testing.T) {
 	want, err := os.ReadFile(recorded)
 	require.NoError(t, err)
 	require.Equal(t, string(want), hashes.String())
+}
+
+// inflated gives the tensors of a converted file with its index inflated, since each version of Go may deflate otherwise.
+func inflated(g *graph.Graph) ([]byte, error) {
+	content, err := modelfile.Encode(g)
+	if err != nil {
+		return nil, err
+	}
+	var header struct {
+		Index struct {
+			Offsets []uint64 `json:"data_offsets"`
+		}
+	}
+	start := 8 + binary.LittleEndian.Uint64(content)
+	if err := json.Unmarshal(content[8:start], &header); err != nil || header.Index.Offsets == nil {
+		return content, err
+	}
+	const lengths = 11
+	r := bytes.NewReader(content[start+header.Index.Offsets[0]:])
+	for range lengths {
+		_, _ = binary.ReadUvarint(r)
+	}
+	index, err := io.ReadAll(flate.NewReader(r))
+	return append(index, content[start+header.Index.Offsets[1]:]...), err
 }
