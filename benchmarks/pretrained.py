@@ -96,18 +96,19 @@ class Feed(ortq.CalibrationDataReader):
         return next(self.rest, None)
 
 
-def quantize_in_onnx_runtime(model: Path, x: np.ndarray, out: Path) -> Path:
+def quantize_in_onnx_runtime(model: Path, x: np.ndarray, out: Path, bits: int = 8) -> Path:
     proto = onnx.load(model)
-    if max(entry.version for entry in proto.opset_import if entry.domain == "") < 13:  # which scales by channel need
-        proto = onnx.version_converter.convert_version(proto, 13)
-    proto.ir_version = max(proto.ir_version, 7)
+    opset, weights = (13, ortq.QuantType.QInt8) if bits == 8 else (21, ortq.QuantType.QInt4)  # what scales by channel need, or four bits
+    if max(entry.version for entry in proto.opset_import if entry.domain == "") < opset:
+        proto = onnx.version_converter.convert_version(proto, opset)
+    proto.ir_version = max(proto.ir_version, 7 if bits == 8 else 10)
     constants = {tensor.name for tensor in proto.graph.initializer}
     inputs = [port for port in proto.graph.input if port.name not in constants]
     proto.graph.ClearField("input")
     proto.graph.input.extend(inputs)
     onnx.save(proto, out)
     ortq.quant_pre_process(out, out, skip_symbolic_shape=True)
-    ortq.quantize_static(out, out, Feed(inputs[0].name, x), per_channel=True, activation_type=ortq.QuantType.QUInt8)
+    ortq.quantize_static(out, out, Feed(inputs[0].name, x), per_channel=True, activation_type=ortq.QuantType.QUInt8, weight_type=weights)
     return out
 
 
@@ -170,22 +171,31 @@ def measure(name: str, models: Path, files: list[Path], classes: np.ndarray, wor
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path, help="the folder of the models")
-    parser.add_argument("photos", type=Path, help="the folder of one ImageNet photo for each class")
-    parser.add_argument("--only", nargs="+", choices=list(TASKS), default=list(TASKS))
-    parser.add_argument("--write", type=Path, help="only write the files of each model to a new folder in this one")
-    args = parser.parse_args()
+def parser(description: str) -> argparse.ArgumentParser:
+    words = argparse.ArgumentParser(description=description)
+    words.add_argument("models", type=Path, help="the folder of the models")
+    words.add_argument("photos", type=Path, help="the folder of one ImageNet photo for each class")
+    words.add_argument("--only", nargs="+", choices=list(TASKS), default=list(TASKS))
     ort.set_default_logger_severity(3)
     logging.disable(logging.WARNING)
+    return words
 
+
+def choose_photos(words: argparse.ArgumentParser, args: argparse.Namespace) -> tuple[list[Path], dict[str, np.ndarray]]:
+    """All the photos, and those that suit each model."""
     files, faces = sorted(args.photos.glob("n*.JPEG")), TASKS["UltraFace"]
     if len(files) != 1000:
-        parser.error(f"{args.photos} has {len(files)} photos named n*.JPEG, and not one for each of 1,000 classes")
+        words.error(f"{args.photos} has {len(files)} photos named n*.JPEG, and not one for each of 1,000 classes")
     scores = next(iter(in_onnx_runtime(args.models / faces.file, load(faces, files[ANIMALS:])).values()))
     portraits = ANIMALS + np.flatnonzero(scores[:, :, 1].max(1) > 0.9)
-    chosen = {name: portraits if TASKS[name].photos == PORTRAITS else np.arange(len(files)) for name in args.only}
+    return files, {name: portraits if TASKS[name].photos == PORTRAITS else np.arange(len(files)) for name in args.only}
+
+
+def main() -> None:
+    words = parser(__doc__)
+    words.add_argument("--write", type=Path, help="only write the files of each model to a new folder in this one")
+    args = words.parse_args()
+    files, chosen = choose_photos(words, args)
     if args.write:
         for name, classes in chosen.items():
             write(name, args.models, files, classes, args.write / name)

@@ -77,5 +77,9 @@ def chart(tables: list[Table], cpu: str) -> str:
                 parts.append(box(left, y, unit * speed, BAR - 1, COLORS[e]))
                 if engine == OURS:
                     parts.append(text(left + unit * speed + 4, y + BAR - 2, f"{speed:.2f}×", 'font-weight="bold"'))
+    return svg(width, height, parts)
+
+
+def svg(width: int, height: int, parts: list[str]) -> str:
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
     return "\n".join([f'{opening} font-family="sans-serif" font-size="12">', *parts, "</svg>\n"])

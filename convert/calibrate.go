@@ -44,8 +44,8 @@ type Calibration struct {
 }
 
 // Calibrate gives a copy of a prepared graph whose observers have seen the float model run on the
-// batches, and nothing else. Frozen observers keep their scales. It reads the batches once, and
-// holds one at a time. The copy carries the range of its inputs.
+// batches, and whose weights are rounded to suit. Frozen observers keep their scales. It reads the batches once, and
+// holds a bounded number of them. The copy carries the range of its inputs.
 func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Calibration) (*graph.Graph, error) {
 	g, err := graph.Apply(g, graph.Pass{Name: "reset observers", Run: resetObservers})
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // Calibration holds its first batches, until they have maxHeld samples or would take heldBytes on their way through the model.
-const maxHeld, heldBytes = 1024, 900 << 20
+const maxHeld, heldBytes = 1024, 768 << 20
 
 // heldSamples are those to which the layers are refitted.
 type heldSamples struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"runtime"
 	"slices"
 
 	"github.com/qatkit/qatkit/autograd"
@@ -29,6 +30,9 @@ func stretchesFor(fanIn int) []float32 {
 	}
 	return stretches
 }
+
+// The collector would let used patches pile up to as much as the samples take, so it is run after collectEvery bytes of them.
+const collectEvery = 64 << 20
 
 // refitter rounds the layers of a model one after another, each on what those before it give.
 type refitter struct {
@@ -98,10 +102,16 @@ func (r *refitter) sweep(ctx context.Context, visit func(layer int, round func()
 		}
 		s.team = m.Team()
 	}
+	garbage := collectEvery
 	for i, l := range r.layers {
 		r.Stage("refit", i, len(r.layers))
+		if garbage >= collectEvery {
+			runtime.GC()
+			garbage = 0
+		}
 		patches, err := s.gather(ctx, l)
 		if err == nil {
+			garbage += patches.Bytes()
 			err = visit(i, func() error { return l.refit(ctx, patches) })
 		}
 		if err != nil {

@@ -94,7 +94,7 @@ func TestEvenZerosStayWithinTheLimit(t *testing.T) {
 func TestPythonReadsCompactFilesByTheManual(t *testing.T) {
 	codes := normalCodes(7*53, 3)
 	codes[5], codes[100], codes[101] = 127, -128, -90
-	for _, f := range []*File{quantized(), withWeights(codes, 7)} {
+	for _, f := range []*File{quantized(), withWeights(codes, 7), withWeights(normalCodes(37*890, 9), 37)} {
 		tensors := inPython(t, f)
 		for _, n := range f.Graph.Nodes {
 			if v := n.Value; v != nil {

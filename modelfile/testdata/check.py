@@ -41,13 +41,14 @@ def slots(kind: int, bits: int) -> list[tuple[int, int, int]]:
 
 
 def decoded(stream: io.BytesIO, rows: list[int], columns: list[int], bits: int) -> list[int]:
-    states, codes, tables = list(struct.unpack("<4I", stream.read(16))), [], [slots(kind, bits) for kind in range(32)]
+    lanes = 2 if len(rows) * len(columns) < 32768 else 32
+    states, codes, tables = list(struct.unpack(f"<{lanes}I", stream.read(4 * lanes))), [], [slots(kind, bits) for kind in range(32)]
     for row in rows:
         for i, column in enumerate(columns):
-            state = states[i % 4]
+            state = states[i % lanes]
             code, frequency, start = tables[(row + column) % 32][state % 2048]
             state = frequency * (state >> 11) + state % 2048 - start
-            states[i % 4] = state if state >= 65536 else state << 16 | struct.unpack("<H", stream.read(2))[0]
+            states[i % lanes] = state if state >= 65536 else state << 16 | struct.unpack("<H", stream.read(2))[0]
             codes.append(code)
     escaped = np.frombuffer(stream.read(), "i1").tolist()
     return [escaped.pop() if code == -128 else code for code in codes]

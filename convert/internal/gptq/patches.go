@@ -55,6 +55,9 @@ func New(conv kernels.Conv, weights, shares []float32, patches int, isa kernels.
 	return l, err
 }
 
+// Bytes gives the memory of the patches.
+func (l *Layer) Bytes() int { return 4 * l.rows * (len(l.blocks)*l.width() + l.conv.Out) }
+
 func (l *Layer) width() int { return l.conv.Groups * l.size }
 
 // pack gives the layer that multiplies patches by weights, which have a row for each output channel.

@@ -11,11 +11,20 @@ import (
 )
 
 const (
-	// The codes of a row take turns on lanes states, so that decoding one need not wait for the last.
-	lanes = 4
+	// The columns take turns on several states, so that decoding one code need not wait for the last. Each state costs
+	// three bytes, so a matrix of fewer than largeMatrix codes has few.
+	fewLanes, manyLanes, largeMatrix = 2, 32, 1 << 15
 	// A state stays at or above least, by taking in 16 bits at a time.
 	least = 1 << 16
 )
+
+// firstStates gives those with which coding starts, and so decoding ends.
+func firstStates(codes int) []uint32 {
+	if codes < largeMatrix {
+		return slices.Repeat([]uint32{least}, fewLanes)
+	}
+	return slices.Repeat([]uint32{least}, manyLanes)
+}
 
 // Matrix is the coded form of weights.
 type Matrix struct {
@@ -28,12 +37,13 @@ type Matrix struct {
 // Encode takes codes of a width, row after row. Those that do not fit it only take more room.
 func Encode(codes []int8, rows, bits int) Matrix {
 	m, t := classify(codes, rows), tablesFor(bits)
-	states := [lanes]uint32{least, least, least, least}
+	states := firstStates(len(codes))
+	mask := len(states) - 1
 	// The decoder goes forward, so this goes backward, and so do its bytes.
 	reversed, escaped := make([]byte, 0, len(codes)), []byte{}
 	for row, class := range slices.Backward(m.Rows) {
 		for column, code := range slices.Backward(codes[row*len(m.Columns):][:len(m.Columns)]) {
-			table, x := &t.classes[(class+m.Columns[column])%classes], states[column%lanes]
+			table, x := &t.classes[(class+m.Columns[column])%classes], states[column&mask]
 			if table.frequency[uint8(code)] == 0 || code == escape {
 				code, escaped = escape, append(escaped, byte(code))
 			}
@@ -41,10 +51,10 @@ func Encode(codes []int8, rows, bits int) Matrix {
 			if x>>(32-precision) >= frequency {
 				reversed, x = append(reversed, byte(x>>8), byte(x)), x>>16
 			}
-			states[column%lanes] = x/frequency<<precision + x%frequency + uint32(table.start[uint8(code)])
+			states[column&mask] = x/frequency<<precision + x%frequency + uint32(table.start[uint8(code)])
 		}
 	}
-	for _, x := range slices.Backward(states[:]) {
+	for _, x := range slices.Backward(states) {
 		reversed = binary.BigEndian.AppendUint32(reversed, x)
 	}
 	slices.Reverse(reversed)
@@ -89,15 +99,15 @@ var errStream = errors.New("its coded weights do not fit their shape")
 
 // Decode fills dst, which has a place for each row and column.
 func (m Matrix) Decode(dst []int8, bits int) error {
-	if len(m.Stream) < 4*lanes {
+	d := decoder{slots: &tablesFor(bits).slots, states: firstStates(len(dst))}
+	if d.at = 4 * len(d.states); len(m.Stream) < d.at {
 		return errStream
 	}
-	d := decoder{slots: &tablesFor(bits).slots, at: 4 * lanes}
 	for lane := range d.states {
 		d.states[lane] = binary.LittleEndian.Uint32(m.Stream[4*lane:])
 	}
 	// With room for all that a row can take in, the inner loop need not look for the end.
-	d.stream = append(slices.Clip(m.Stream), make([]byte, 2*len(m.Columns)+8)...)
+	d.stream = append(slices.Clip(m.Stream), make([]byte, 2*len(m.Columns)+len(window{}))...)
 	for row, class := range m.Rows {
 		if d.row(dst[row*len(m.Columns):][:len(m.Columns)], m.Columns, class); d.at > len(m.Stream) {
 			return errStream
@@ -106,7 +116,7 @@ func (m Matrix) Decode(dst []int8, bits int) error {
 	escaped := m.Stream[d.at:]
 	for rest := rawbytes.View[byte](dst); ; escaped = escaped[:len(escaped)-1] {
 		at := bytes.IndexByte(rest, -escape)
-		if at < 0 && len(escaped) == 0 && d.states == [lanes]uint32{least, least, least, least} {
+		if at < 0 && len(escaped) == 0 && slices.Equal(d.states, firstStates(len(dst))) {
 			return nil
 		} else if at < 0 || len(escaped) == 0 {
 			return errStream
@@ -117,43 +127,46 @@ func (m Matrix) Decode(dst []int8, bits int) error {
 
 type decoder struct {
 	slots  *[classes * total]uint32
-	states [lanes]uint32
+	states []uint32
 	stream []byte
 	at     int
 }
 
 func (d *decoder) row(dst []int8, columns []uint8, class uint8) {
-	x0, x1, x2, x3, slots, at, i := d.states[0], d.states[1], d.states[2], d.states[3], d.slots, d.at, 0
-	for ; i+lanes <= len(dst); i += lanes {
-		codes, offsets, words := dst[i:i+lanes:i+lanes], columns[i:i+lanes:i+lanes], binary.LittleEndian.Uint64(d.stream[at:])
-		var taken uint
-		codes[0], x0 = pop(slots, class+offsets[0], x0)
-		codes[1], x1 = pop(slots, class+offsets[1], x1)
-		codes[2], x2 = pop(slots, class+offsets[2], x2)
-		codes[3], x3 = pop(slots, class+offsets[3], x3)
-		x0, taken = refill(x0, words, taken)
-		x1, taken = refill(x1, words, taken)
-		x2, taken = refill(x2, words, taken)
-		x3, taken = refill(x3, words, taken)
-		at += int(taken / 8)
+	for first := 0; first < len(dst); first += len(d.states) {
+		states := d.states[:min(len(d.states), len(dst)-first)]
+		pop(dst[first:], states, columns[first:], class, d.slots)
+		d.at += refill(states, (*window)(d.stream[d.at:]))
 	}
-	for d.states = [lanes]uint32{x0, x1, x2, x3}; i < len(dst); i++ {
-		var taken uint
-		x := &d.states[i%lanes]
-		dst[i], *x = pop(slots, class+columns[i], *x)
-		*x, taken = refill(*x, binary.LittleEndian.Uint64(d.stream[at:]), 0)
-		at += int(taken / 8)
-	}
-	d.at = at
 }
 
-func pop(slots *[classes * total]uint32, class uint8, x uint32) (int8, uint32) {
-	slot := slots[uint32(class)%classes*total+x%total]
-	return int8(slot), slot>>8&0xfff*(x>>precision) + slot>>20
+// pop takes a code off each state. Inlined, its loop and that of refill would run out of registers, and take twice as long.
+//
+//go:noinline
+func pop(codes []int8, states []uint32, columns []uint8, class uint8, slots *[classes * total]uint32) {
+	codes, columns, _ = codes[:len(states)], columns[:len(states)], slots[0]
+	for i, x := range states {
+		slot := slots[(uint32(class)+uint32(columns[i]))%classes*total+x%total]
+		codes[i], states[i] = int8(slot), slot>>8&0xfff*(x>>precision)+slot>>20
+	}
 }
 
-// refill has no branch, which would be mispredicted for every third code.
-func refill(x uint32, words uint64, taken uint) (uint32, uint) {
-	low := uint32(int64(uint64(x)-least) >> 63)
-	return x<<(low&16) | uint32(uint16(words>>(taken&63)))&low, taken + uint(low&16)
+// window is the part of the stream that one refill can reach.
+type window [2*manyLanes + 1]byte
+
+// refill gives the bytes that it takes. It has no branch, which would be mispredicted for every third code.
+//
+//go:noinline
+func refill(states []uint32, words *window) int {
+	at, _ := uint32(0), words[0]
+	for i, x := range states {
+		refilled := x<<16 | uint32(words[at%(2*manyLanes)]) | uint32(words[at%(2*manyLanes)+1])<<8
+		if x >= least {
+			refilled = x
+		}
+		states[i], at = refilled, at+uint32((uint64(x)-least)>>62&2)
+	}
+	return int(at)
 }
+
+
