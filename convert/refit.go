@@ -90,6 +90,7 @@ func (r *refitter) floatTwin() (*graph.Graph, map[*graph.Node]*graph.Node) {
 
 // sweep takes the batches through the float and the quantized model. At each layer it has visit round the weights, once.
 func (r *refitter) sweep(ctx context.Context, visit func(layer int, round func() error) error) error {
+	defer runtime.GC() // or what follows would take as much memory again
 	float, twins := r.floatTwin()
 	s := sweeper{refitter: r, twins: twins}
 	for i, g := range []*graph.Graph{float, r.graph} {
