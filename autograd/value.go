@@ -137,3 +137,6 @@ func (m *Model) toChannelsFirst(dst, src []float32, shape []int) {
 
 // Gradient gives, channels-last, what has reached the value in a backward pass that has yet to run its unit, or nil.
 func (v *Value) Gradient() []float32 { return v.gradient.data }
+
+// Floats gives, channels-last, a float value that is an output of its plan.
+func (v *Value) Floats() []float32 { return v.floats.data }

@@ -57,7 +57,7 @@ func (q *weightQuantizer) quantize(u *Unit) error {
 	q.takeInputs(u)
 	f, state, live := &q.fold, q.observe.Observer, u.usesBatchStatistics()
 	folded := u.Node
-	if live && (state.PerChannel || u.Node.Input(graph.SlotMean) == nil) {
+	if live && (!state.SeesFolded() || u.Node.Input(graph.SlotMean) == nil) {
 		folded = noBatchNorm
 	}
 	if err := f.Fold(folded, len(q.moments.Lo)); err != nil {
@@ -67,7 +67,7 @@ func (q *weightQuantizer) quantize(u *Unit) error {
 	if u.training() {
 		needs = q.model.observers[q.observe].Needs()
 	}
-	mayVanish := live && !state.PerChannel
+	mayVanish := live && state.SeesFolded()
 	measured := needs == observers.Range || mayVanish
 	if measured {
 		if q.model.passes.Measure(q.moments, q.weights); !q.moments.Finite() {
@@ -139,23 +139,23 @@ func (q *weightQuantizer) magnitude(c int) float32 { return max(-q.moments.Lo[c]
 
 func abs(x float32) float32 { return max(x, -x) }
 
-// updateObserver feeds W to a per-channel observer, and W·k to a per-tensor one.
+// updateObserver feeds it W, or W·k if it sees them folded.
 func (q *weightQuantizer) updateObserver(needs observers.Need) error {
 	m, values := q.model, q.weights
-	observer, perChannel := m.observers[q.observe], q.observe.Observer.PerChannel
+	observer, folds := m.observers[q.observe], q.observe.Observer.SeesFolded()
 	switch {
 	case needs == observers.Nothing:
 		return nil
-	case needs == observers.Range && perChannel:
+	case needs == observers.Range && !folds:
 		return observer.UpdateRange(q.moments.Lo, q.moments.Hi)
-	case needs == observers.Range:
+	case needs == observers.Range && !q.observe.Observer.PerChannel:
 		largest := float32(0)
 		for c, gain := range q.fold.Gains {
 			largest = max(largest, q.magnitude(c)*abs(gain))
 		}
 		q.observed = [2]float32{-largest, largest}
 		return observer.UpdateRange(q.observed[:1], q.observed[1:])
-	case !perChannel:
+	case folds:
 		folded := m.tempFloats(len(values))
 		defer folded.release(&m.memory)
 		m.floats.Affine(folded.data, values, q.fold.Gains, q.identity.Offset, nil)
@@ -191,7 +191,7 @@ func (q *weightQuantizer) backward(gradient []float32, n *norm) {
 			continue
 		}
 		product := q.sums.Weights[c]
-		if follows && state.PerChannel {
+		if follows && !state.SeesFolded() {
 			product = q.sums.Codes[c] * float64(step)
 		}
 		n.addFoldedGamma(c, product)

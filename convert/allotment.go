@@ -43,7 +43,7 @@ func newAllotment(l *layer) (*allotment, error) {
 	count, weights := len(l.observer.Scales), l.inputs.Weights(l.weights)
 	a := &allotment{layer: l, noise: slices.Repeat([]float64{1}, count), power: make([]float64, count), gains: slices.Repeat([]float64{1}, count)}
 	for c, gain := range f.Gains {
-		if l.observer.PerChannel {
+		if !l.observer.SeesFolded() {
 			a.gains[c] = cmp.Or(math.Abs(float64(gain)), 1)
 		}
 		unit := a.unit(gain)
@@ -60,7 +60,7 @@ func newAllotment(l *layer) (*allotment, error) {
 
 // unit gives the factor between a weight and what the observer sees, which with one scale is the folded weight.
 func (a *allotment) unit(gain float32) float64 {
-	if a.observer.PerChannel || gain == 0 {
+	if !a.observer.SeesFolded() || gain == 0 {
 		return 1
 	}
 	return math.Abs(float64(gain))

@@ -97,7 +97,7 @@ func (f fitter) run(ctx context.Context) error {
 // sizeAt rounds all weights to the nearest code at a level, and gives the bytes of the file and those of the weights.
 func (f fitter) sizeAt(ctx context.Context, level float64) (size int64, weights float64, err error) {
 	for i, a := range f.allotments {
-		f.Stage("size", i, len(f.allotments))
+		f.stage("size", i, len(f.allotments))
 		a.setLevel(level)
 		bytes, err := a.measure(level)
 		if err = cmp.Or(ctx.Err(), err); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -41,6 +42,15 @@ type Calibration struct {
 	Progress func(samples int)
 	// Stage, unless nil, is told as each later stage of the work begins and as it advances.
 	Stage func(name string, done, total int)
+
+	// again is set for a second look at the samples that are held.
+	again bool
+}
+
+func (c Calibration) stage(name string, done, total int) {
+	if c.Stage != nil {
+		c.Stage(name, done, total)
+	}
 }
 
 // Calibrate gives a copy of a prepared graph whose observers have seen the float model run on the
@@ -51,6 +61,28 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	if err != nil {
 		return nil, err
 	}
+	c, err := observe(ctx, g, batches, options)
+	if err != nil {
+		return nil, err
+	}
+	if c.equalizes() {
+		if c, err = c.equalize(ctx, options); err != nil {
+			return nil, err
+		}
+	}
+	maps.DeleteFunc(c.twins, func(n *graph.Node, _ *twin) bool { return n.Observer.Split == "" })
+	if err := splitObservers(g, c.twins); err != nil {
+		return nil, err
+	}
+	c.ranges.Store(g)
+	if err := c.roundWeights(ctx, options); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	return g, g.Verify()
+}
+
+// observe shows the batches to the observers.
+func observe(ctx context.Context, g *graph.Graph, batches Batches, options Calibration) (*calibrator, error) {
 	c, err := newCalibrator(g, options)
 	if err != nil {
 		return nil, err
@@ -77,14 +109,30 @@ func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Cal
 	for _, o := range c.observers {
 		o.SetScales()
 	}
-	if err := splitObservers(g, c.twins); err != nil {
+	return c, nil
+}
+
+func isEqualized(n *graph.Node) bool {
+	return n.Observer != nil && n.Observer.Equalized && !n.Observer.Frozen
+}
+
+func (c *calibrator) equalizes() bool { return slices.ContainsFunc(c.graph.Nodes, isEqualized) }
+
+// equalize evens out the channels, and then observes them again on the samples that are held.
+func (c *calibrator) equalize(ctx context.Context, options Calibration) (*calibrator, error) {
+	shapes, err := c.graph.Shapes(nil)
+	if err != nil {
 		return nil, err
 	}
-	c.ranges.Store(g)
-	if err := c.roundWeights(ctx, options); err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
+	if err := cmp.Or(spellShuffles(c.graph, shapes), equalize(c.graph, c.twins), resetObservers(c.graph)); err != nil {
+		return nil, err
 	}
-	return g, g.Verify()
+	options.Progress, options.again = func(samples int) { options.stage("equalize", samples, c.held.samples) }, true
+	again, err := observe(ctx, c.graph, c.held.replay(c.graph), options)
+	if err == nil {
+		again.ranges, again.held = c.ranges, c.held
+	}
+	return again, err
 }
 
 func (c *calibrator) samplesIn(batch []Input) int {
@@ -148,7 +196,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 	}
 	if refits, err := options.Rounding.refits(g); err != nil {
 		return nil, err
-	} else if refits {
+	} else if (refits || c.equalizes()) && !options.again {
 		c.held = &heldSamples{}
 	}
 	var watches []watch
@@ -156,7 +204,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 		if n.Op == graph.Observe && !n.Observer.Weight {
 			watches, c.observers[n.Observer] = append(watches, watch{n.Inputs[0], handles[n].Record}), handles[n]
 		}
-		if n.Op == graph.Observe && n.Observer.Split != "" && !n.Observer.Frozen {
+		if n.Op == graph.Observe && n.Observer.Split != "" && !n.Observer.Frozen || isEqualized(n) && !options.again {
 			if c.twins[n], err = newTwin(n.Observer); err != nil {
 				return nil, n.Wrap(err)
 			}

@@ -57,3 +57,18 @@ func mostAlive(g *graph.Graph, shapes map[*graph.Node][]int) (most int64) {
 	}
 	return most
 }
+
+// replay yields the batches again.
+func (h *heldSamples) replay(g *graph.Graph) Batches {
+	return func(yield func([]Input, error) bool) {
+		for _, b := range h.batches {
+			var inputs []Input
+			for i, in := range g.Inputs() {
+				inputs = append(inputs, Input{in.Name, b.Shapes[i], b.Values[i]})
+			}
+			if !yield(inputs, nil) {
+				return
+			}
+		}
+	}
+}

@@ -41,6 +41,8 @@ type refitter struct {
 	layers  []*layer
 	batches []autograd.Batch
 	isa     kernels.ISA
+	// observers has a handle for each of those of activations.
+	observers map[*graph.Observer]*observers.Observer
 }
 
 func (r *refitter) run(ctx context.Context) (err error) {
@@ -49,7 +51,7 @@ func (r *refitter) run(ctx context.Context) (err error) {
 	}
 	if size := prepare.MaxSize(r.graph); size > 0 {
 		return r.fit(ctx, size)
-	} else if r.layers == nil {
+	} else if r.batches == nil {
 		return nil
 	}
 	if err := r.measureSensitivity(ctx); err != nil {
@@ -105,7 +107,7 @@ func (r *refitter) sweep(ctx context.Context, visit func(layer int, round func()
 	}
 	garbage := collectEvery
 	for i, l := range r.layers {
-		r.Stage("refit", i, len(r.layers))
+		r.stage("refit", i, len(r.layers))
 		if garbage >= collectEvery {
 			runtime.GC()
 			garbage = 0
@@ -168,7 +170,7 @@ func (l *layer) refit(ctx context.Context, patches *gptq.Layer) error {
 	if err != nil {
 		return err
 	}
-	for i, share := range l.shares() {
+	for i, share := range l.inputs.Factors(l.weights.Shape) {
 		result.Weights[i] = result.Weights[i]/share - l.weights.Floats[i]
 	}
 	for c, gain := range f.Gains {

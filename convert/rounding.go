@@ -13,8 +13,8 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Rounding says how calibration chooses the codes of weights. The zero value is RoundGPTQ for a model that has a size budget
-// or weights under 8 bits, and otherwise RoundNearest.
+// Rounding says how calibration chooses the codes of weights. The zero value is RoundGPTQ for a model that has a size budget,
+// weights under 8 bits or equalized activations, and otherwise RoundNearest.
 type Rounding string
 
 // The roundings.
@@ -34,7 +34,7 @@ func (r Rounding) refits(g *graph.Graph) (bool, error) {
 	}
 	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
 		o := n.Observer
-		return o != nil && o.Weight && !o.Frozen && (r == RoundGPTQ || r == "" && (o.Bits < quant.MaxBits || o.Budgeted))
+		return r == "" && isEqualized(n) || o != nil && o.Weight && !o.Frozen && (r == RoundGPTQ || r == "" && (o.Bits < quant.MaxBits || o.Budgeted))
 	}), nil
 }
 
@@ -58,11 +58,6 @@ func (l *layer) folding() (f fold.Folding, err error) {
 	return f, err
 }
 
-// shares gives the factor of each weight in the scale of its input channel.
-func (l *layer) shares() []float32 {
-	return l.inputs.Weights(graph.Floats(slices.Repeat([]float32{1}, len(l.weights.Floats)), l.weights.Shape...))
-}
-
 // quantizedLayers lists those of a graph whose activations have their scales, which may fold into the weights.
 func quantizedLayers(g *graph.Graph) (layers []*layer, _ error) {
 	plan, err := lowering.Analyze(g)
@@ -84,14 +79,15 @@ func (c *calibrator) roundWeights(ctx context.Context, options Calibration) erro
 		return err
 	}
 	r := refitter{Calibration: options, graph: c.graph}
-	if c.engine = nil; r.Stage == nil {
-		r.Stage = func(string, int, int) {}
+	refits, _ := options.Rounding.refits(c.graph) // which has been checked
+	if c.engine, r.observers = nil, c.observers; c.held != nil {
+		r.batches = c.held.batches
 	}
 	for i, l := range layers {
-		r.Stage("round", i, len(layers))
+		r.stage("round", i, len(layers))
 		switch l.means, err = c.means[l.Node], cmp.Or(ctx.Err(), lowering.ObserveWeights(l.Node, l.inputs)); {
-		case err == nil && c.held != nil && !l.observer.Frozen:
-			r.layers, r.batches = append(r.layers, l), c.held.batches
+		case err == nil && refits && !l.observer.Frozen:
+			r.layers = append(r.layers, l)
 		case err == nil && l.means != nil:
 			l.observer.Shifts, err = l.meanErrors()
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
@@ -36,6 +37,9 @@ type prober struct {
 	layerOf map[*graph.Node]*layer
 	paramOf map[*graph.Node]*autograd.Param
 	random  *rand.Rand
+	// ranges has what is weighed of each equalized observer, and rangeOf finds that by the node of the float model.
+	ranges  map[*graph.Observer]*observers.Importance
+	rangeOf map[*graph.Node]*observers.Importance
 }
 
 func (r *refitter) measureSensitivity(ctx context.Context) error {
@@ -45,7 +49,7 @@ func (r *refitter) measureSensitivity(ctx context.Context) error {
 	}
 	watched, probes := min(len(p.plans), watchedBatches), ((leastProbes-1)/len(p.plans)+1)*len(p.plans)
 	for i := range watched + probes {
-		r.Stage("weigh", i, watched+probes)
+		r.stage("weigh", i, watched+probes)
 		batch := i % len(p.plans)
 		switch err = cmp.Or(ctx.Err(), p.forward(batch)); {
 		case err == nil && i < watched:
@@ -57,7 +61,7 @@ func (r *refitter) measureSensitivity(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return p.narrowRanges()
 }
 
 func (r *refitter) newProber() (_ *prober, err error) {
@@ -72,6 +76,7 @@ func (r *refitter) newProber() (_ *prober, err error) {
 	for _, h := range slices.Backward(p.heads) {
 		float.Outputs, p.values = slices.Insert(float.Outputs, 0, graph.Output{Name: "the head " + h.Node.Name, Node: h.Node}), append(p.values, answers.Value{})
 	}
+	p.watchRanges(float, twins)
 	if p.model, err = r.newModel(float); err != nil {
 		return nil, err
 	}
@@ -120,6 +125,9 @@ func (p *prober) backward(batch int) error {
 		p.plans[batch].AddGradient(i, errs)
 	}
 	for _, u := range slices.Backward(p.plans[batch].Units) {
+		if m := p.rangeOf[u.Node]; m != nil {
+			m.Add(u.Out.Floats(), u.Out.Gradient())
+		}
 		l := p.layerOf[u.Node]
 		if l == nil {
 			u.Backward()

@@ -69,7 +69,7 @@ func (l *layer) shrink(weights []float32, amount float64) error {
 	if err != nil {
 		return err
 	}
-	shares := l.shares()
+	shares := l.inputs.Factors(l.weights.Shape)
 	for i, w := range weights {
 		rounded := w
 		if len(l.observer.Compensation) > 0 {

@@ -24,7 +24,7 @@ func spellShuffles(g *graph.Graph, shapes map[*graph.Node][]int) error {
 	reorders := []graph.Op{graph.Reshape, graph.Flatten, graph.Transpose, graph.Slice}
 	for _, n := range g.Nodes {
 		var run []*graph.Node
-		for x, mixes := n, false; len(run) < maxShuffle && slices.Contains(reorders, x.Op) && plan.Role(x) == lowering.Moves && plan.Grid(x).Observer.Split != ""; {
+		for x, mixes := n, false; len(run) < maxShuffle && slices.Contains(reorders, x.Op) && plan.Role(x) == lowering.Moves && (plan.Grid(x).Observer.Split != "" || plan.Grid(x).Observer.Equalized); {
 			run, mixes, x = append(run, x), mixes || !lowering.KeepsChannels(x, shapes), x.Inputs[0]
 			if from, to := shapes[x], shapes[n]; !mixes || len(to) < 3 || len(from) < 3 || from[0] != to[0] || !slices.Equal(from[2:], to[2:]) {
 				continue

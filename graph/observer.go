@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph/size"
@@ -28,6 +29,13 @@ type Observer struct {
 	// Budgeted says that the model has a size budget. The scales of its channels then have so few digits that they take
 	// about a byte, and those of weights stay as calibration chose them.
 	Budgeted bool `json:"budgeted,omitempty"`
+	// Symmetric puts the zero point of activations in the middle of their codes, and PowerOfTwo makes each scale one.
+	Symmetric  bool `json:"symmetric,omitempty"`
+	PowerOfTwo bool `json:"power_of_two,omitempty"`
+	// Equalized has calibration even out the channels of activations, and fit their one range to the model's answers.
+	Equalized bool `json:"equalized,omitempty"`
+	// Folded has per-channel weights observed with their batch norm folded in, as those with one scale always are.
+	Folded bool `json:"folded,omitempty"`
 	// Split says when calibration makes activations PerChannel. It then clears this field.
 	Split Split `json:"split,omitempty"`
 
@@ -66,13 +74,27 @@ const (
 func (o *Observer) Params() quant.Params {
 	p := quant.Params{Zero: o.Zero, Hi: uint8(1<<o.Bits - 1)}
 	for _, scale := range o.Scales {
-		p.Scale = max(p.Scale, scale)
+		p.Scale = max(p.Scale, o.Snap(scale))
 	}
 	for _, zero := range o.Zeros {
 		p.Zero = max(p.Zero, zero)
 	}
 	return p
 }
+
+// Snap gives the scale that stands for one of Scales. A power of two is at least as large, unless it is learned.
+func (o *Observer) Snap(scale float32) float32 {
+	if !o.PowerOfTwo || scale <= 0 {
+		return scale
+	}
+	if o.Kind == "learned" {
+		scale /= math.Sqrt2
+	}
+	return quant.PowerOfTwo(scale)
+}
+
+// SeesFolded reports whether an observer of weights has their batch norm folded in.
+func (o *Observer) SeesFolded() bool { return o.Folded || !o.PerChannel }
 
 // Type gives the type of the codes of an activation observer that has seen data.
 func (o *Observer) Type() Type {

@@ -16,7 +16,7 @@ func (o *Observer) FakeQuantize(dst, x []float32, shape ...int) error {
 		return fmt.Errorf("%d results do not fit %d values", len(dst), len(x))
 	}
 	return o.round(x, shape, func(i, channel int, _, code float32, _ bool) {
-		dst[i] = code * o.state.Scales[channel]
+		dst[i] = code * o.state.Snap(o.state.Scales[channel])
 	})
 }
 
@@ -63,7 +63,7 @@ func (o *Observer) round(x []float32, shape []int, visit func(i, channel int, st
 			return fmt.Errorf("value %d is NaN", i)
 		}
 		channel := i / run % channels
-		steps, zero := v/s.Scales[channel], float32(0)
+		steps, zero := v/s.Snap(s.Scales[channel]), float32(0)
 		if o.splitsChannels() { // whose zero point is added before rounding
 			zero, grid.Zero = float32(s.Zeros[channel]), 0
 			steps = function.MulAdd32(v, 1/s.Scales[channel], zero)

@@ -36,13 +36,16 @@ func shrink(cost func(share float64) float64) float64 {
 	return best
 }
 
-// leastSquares shrinks the whole range, and then each end by itself.
 func (h histogram) leastSquares(bits int) (lo, hi float64) {
-	cost := func(lo, hi float64) float64 {
+	return h.cheapest(func(lo, hi float64) float64 {
 		p := quant.ForRange(float32(lo), float32(hi), bits)
 		step := float64(p.Scale) / h.width()
 		return h.cellError(-h.lo/h.width()-float64((float64(p.Zero)+0.5)*step), step, float64(p.Hi)+1)
-	}
+	})
+}
+
+// cheapest shrinks the whole range, and then each end by itself.
+func (h histogram) cheapest(cost func(lo, hi float64) float64) (lo, hi float64) {
 	lo, hi = min(h.lo, 0), max(h.hi, 0)
 	both := shrink(func(share float64) float64 { return cost(lo*share, hi*share) })
 	if lo == 0 || hi == 0 {

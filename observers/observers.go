@@ -295,8 +295,18 @@ func (o *Observer) setScale(channel int, lo, hi float32) {
 		}
 		return
 	}
-	p := quant.ForRange(lo, hi, s.Bits)
+	p := o.paramsFor(lo, hi)
 	s.Scales[channel], s.Zero = p.Scale, p.Zero
+}
+
+// paramsFor gives the codes of activations that cover a range, under the observer's constraints.
+func (o *Observer) paramsFor(lo, hi float32) quant.Params {
+	p := quant.ForRange(lo, hi, o.state.Bits)
+	if o.state.Symmetric {
+		p = quant.Symmetric(lo, hi, o.state.Bits)
+	}
+	p.Scale = o.state.Snap(p.Scale)
+	return p
 }
 
 // split gives the number of channels of a tensor, and how many values of one lie together.

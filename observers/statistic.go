@@ -110,6 +110,11 @@ func Register(name string, defaults map[string]float64, build func(Settings) (St
 	return nil
 }
 
+// IsBuiltIn reports whether a kind is one of this package's own.
+func IsBuiltIn(kind string) bool {
+	return slices.Contains([]string{MinMax, MovingAverage, Histogram, Percentile, LeastSquares, Fixed, Learned}, kind)
+}
+
 // Kinds lists the names of all kinds of observer, in order.
 func Kinds() []string {
 	kindsLock.RLock()

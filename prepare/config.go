@@ -14,14 +14,20 @@ import (
 // Config says how a model is quantized. The zero value gives 8 bits throughout, with one weight
 // scale per output channel, and one activation scale per channel where that helps.
 type Config struct {
+	// Target sets the constraints of a runtime. With it, a model that is prepared or trained already can be prepared again.
+	Target Target `yaml:"target,omitempty"`
+	// Symmetric gives activations signed codes with the zero point 0, and PowerOfTwo makes every scale of the converted model
+	// one. Either gives activations one scale a tensor.
+	Symmetric   bool      `yaml:"symmetric,omitempty"`
+	PowerOfTwo  bool      `yaml:"power_of_two,omitempty"`
 	Weights     Quantizer `yaml:"weights,omitempty"`
 	Activations Quantizer `yaml:"activations,omitempty"`
 	// EdgeBits is the least width that Weights and Activations give to the edges of the model: its
 	// inputs, the first layer's weights, and the last layer's weights, input and result; and to what sums,
 	// products and averages read. 0 means 8. A Rule overrides it.
 	EdgeBits int `yaml:"edge_bits,omitempty"`
-	// Equalize evens out the weight ranges of the channels of neighbouring layers, where weights have
-	// one scale per tensor. The float model computes what it did.
+	// Equalize moves factors between the channels of neighbouring layers, until one scale suits all those of a tensor. For
+	// weights that happens at once, and for activations in calibration, which also fits their ranges to the answers.
 	Equalize bool `yaml:"equalize,omitempty"`
 	// MaxSize, unless it is 0, is the most bytes that the converted file may have, also after training. Calibration then
 	// gives each output channel the scale at which its weights are worth their room. Widths are only upper bounds.
@@ -66,7 +72,8 @@ type Rule struct {
 
 // Validate reports settings that fit no model.
 func (c Config) Validate() error {
-	if err := cmp.Or(checkBits(c.EdgeBits), checkPair(c.Weights, c.Activations)); err != nil {
+	_, err := c.constrained()
+	if err := cmp.Or(err, checkBits(c.EdgeBits), checkPair(c.Weights, c.Activations)); err != nil {
 		return fmt.Errorf("configuration: %w", err)
 	}
 	if c.MaxSize < 0 {

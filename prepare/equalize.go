@@ -33,8 +33,8 @@ func (p *preparation) equalize(g *graph.Graph) error {
 	perTensor := func(n *graph.Node) bool {
 		return n.Op.Weighted() && !p.choices[n].float && !p.choices[n].weights.observer(true).PerChannel
 	}
-	if !slices.ContainsFunc(g.Nodes, perTensor) {
-		return errors.New("configuration: equalize only helps weights with one scale; set per_channel to false, or drop it")
+	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return perTensor(n) || p.choices[n].activations.perTensor() }) {
+		return errors.New("configuration: equalize only helps weights or activations with one scale; set per_channel to false, or drop it")
 	}
 	users := g.Users()
 	var links []link
@@ -119,19 +119,7 @@ func (l link) balance() error {
 			steps[c] = float32(l.factors[c] / before)
 		}
 	}
-	// A batch norm would undo a factor on the weights as soon as it trained.
-	scaled := []*graph.Node{lowering.OutputMajor(l.from), l.from.Input(graph.SlotBias)}
-	if l.from.Normalizes() {
-		scaled = l.from.Inputs[graph.SlotGamma : graph.SlotBeta+1]
-	}
-	for _, param := range scaled {
-		if param != nil {
-			values := param.Value.Floats
-			for i := range values {
-				values[i] *= steps[i/(len(values)/channels)]
-			}
-		}
-	}
+	lowering.ScaleOutputs(l.from, weightsOf(l.from), steps)
 	eachKernel(l.to, func(_, in int, kernel []float32) {
 		for i := range kernel {
 			kernel[i] /= steps[in/run]

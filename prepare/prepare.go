@@ -20,6 +20,7 @@ func Graph(g *graph.Graph, config Config) (*graph.Graph, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
+	config, _ = config.constrained()
 	p := &preparation{config: config}
 	return graph.Apply(g, p.passes()...)
 }
@@ -34,6 +35,7 @@ type preparation struct {
 
 func (p *preparation) passes() []graph.Pass {
 	return []graph.Pass{
+		{Name: "start over", Run: p.startOver},
 		{Name: "check the model", Run: checkFloat},
 		// A dead user would keep a value from being fused.
 		graph.DeadCode(),
@@ -50,14 +52,18 @@ func (p *preparation) passes() []graph.Pass {
 		// Reordering leaves behind each transpose that has no other user.
 		graph.DeadCode(),
 		{Name: "set the size budget", Run: p.setBudget},
+		{Name: "set the constraints", Run: p.constrain},
 		// Last, when the weights are final and every observer stands next to them.
 		{Name: "observe weights", Run: observeWeights},
 	}
 }
 
 func checkFloat(g *graph.Graph) error {
+	if g.Stage == graph.Prepared {
+		return errors.New("the model is already prepared; prepare the float model that it came from, or name a target to prepare this one anew")
+	}
 	if g.Stage != graph.Float {
-		return fmt.Errorf("the model is already %s; prepare the float model that it came from", g.Stage)
+		return fmt.Errorf("the model is already %s; prepare the float model or the checkpoint that it came from", g.Stage)
 	}
 	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Type().IsCodes() && !isRaw(n) }) {
 		return errors.New("the model is already quantized; prepare the float model that it came from")

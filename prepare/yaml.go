@@ -42,6 +42,7 @@ func (r *reader) config(c *Config) field {
 	return r.mapping(map[string]field{
 		"weights": r.quantizer(&c.Weights, true), "activations": r.quantizer(&c.Activations, false),
 		"edge_bits": r.bits(&c.EdgeBits), "equalize": r.boolean(func(b bool) { c.Equalize = b }),
+		"target": r.target(&c.Target), "symmetric": r.boolean(func(b bool) { c.Symmetric = b }), "power_of_two": r.boolean(func(b bool) { c.PowerOfTwo = b }),
 		"max_size": r.size(&c.MaxSize), "layers": r.rules(&c.Layers),
 	})
 }
@@ -192,6 +193,17 @@ func (r *reader) bits(into *int) field {
 			return widthError(0)
 		}
 		return checkBits(*into)
+	})
+}
+
+func (r *reader) target(into *Target) field {
+	return r.scalar(func(text string) error {
+		at := slices.IndexFunc(Targets(), func(t Target) bool { return plain(string(t)) == plain(text) })
+		if at < 0 {
+			return fmt.Errorf("the target %q is not one of %q", text, Targets())
+		}
+		*into = Targets()[at]
+		return nil
 	})
 }
 

@@ -39,6 +39,7 @@ type settings struct {
 	config                     prepare.Config
 	weightBits, activationBits int
 	maxSize                    int64
+	target                     prepare.Target
 	calibration                calibration.Options
 	force                      bool
 	verdict                    *analyze.Verdict
@@ -111,6 +112,12 @@ func WeightBits(bits int) Option {
 // ActivationBits has Prepare give activations 2 to 8 bits, in place of the default of a Config.
 func ActivationBits(bits int) Option {
 	return option("ActivationBits", func(s *settings) { s.activationBits = bits }, prepareCall)
+}
+
+// Target has Prepare keep the constraints of the runtime that the exported model will run on. The model may then also be a
+// prepared or a trained one.
+func Target(target prepare.Target) Option {
+	return option("Target", func(s *settings) { s.target = target }, prepareCall)
 }
 
 // MaxSize has Prepare bound the converted file, also after training. Calibration spends the bytes where they keep the most

@@ -20,7 +20,7 @@ func Prepare(model any, options ...Option) (*Model, error) {
 	}
 	s.config.Weights.Bits = cmp.Or(s.weightBits, s.config.Weights.Bits)
 	s.config.Activations.Bits = cmp.Or(s.activationBits, s.config.Activations.Bits)
-	s.config.MaxSize = cmp.Or(s.maxSize, s.config.MaxSize)
+	s.config.MaxSize, s.config.Target = cmp.Or(s.maxSize, s.config.MaxSize), cmp.Or(s.target, s.config.Target)
 	return wrap(prepare.Graph(g, s.config))
 }
 

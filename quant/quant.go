@@ -37,6 +37,12 @@ func ForRange(lo, hi float32, bits int) Params {
 	return p
 }
 
+// Symmetric is ForRange with the zero point in the middle of the codes.
+func Symmetric(lo, hi float32, bits int) Params {
+	middle := uint8(1 << (bits - 1))
+	return Params{Scale: usableScale(max(-float64(lo)/float64(middle), float64(hi)/float64(middle-1), 0)), Zero: middle, Hi: uint8(1<<bits - 1)}
+}
+
 // usableScale gives an empty range the scale 1, so that a tensor of zeros leaves the bias of the
 // layer after it a sensible step.
 func usableScale(scale float64) float32 {
@@ -50,6 +56,12 @@ func usableScale(scale float64) float32 {
 func ShortScale(scale float32) float32 {
 	const dropped = 1 << 21
 	return math.Float32frombits((math.Float32bits(scale) + dropped/2) &^ (dropped - 1))
+}
+
+// PowerOfTwo gives the least that is not below a positive scale. One that passes a power only by rounding error gives that.
+func PowerOfTwo(scale float32) float32 {
+	const fraction, slack = 1<<23 - 1, 4
+	return math.Float32frombits((math.Float32bits(scale) - slack + fraction) &^ fraction)
 }
 
 // Validate reports parameters that no kernel can use.

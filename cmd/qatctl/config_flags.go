@@ -35,13 +35,16 @@ func (f *widthFlags) load() (config prepare.Config, err error) {
 type configFlags struct {
 	widthFlags
 	observer                          string
+	target                            prepare.Target
+	symmetric, powerOfTwo             bool
 	perTensor, actPerTensor, equalize bool
 	floatLayers                       []string
 }
 
-var configFlagNames = []string{"max-size", "weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "act-per-tensor", "equalize", "keep-float"}
+var configFlagNames = []string{"target", "symmetric", "power-of-two", "max-size", "weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "act-per-tensor", "equalize", "keep-float"}
 
 func (f *configFlags) register(cmd *cobra.Command) {
+	choiceFlag(cmd, &f.target, "target", prepare.Targets(), "runtime whose constraints to keep")
 	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", "most bytes of the converted file, such as 9000, 300kB or 1.5MiB")
 	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights, from 2 to 8 (default 8)")
 	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
@@ -50,7 +53,9 @@ func (f *configFlags) register(cmd *cobra.Command) {
 	choiceFlag(cmd, &f.observer, "observer", observers.Kinds(), "observer of activations")
 	cmd.Flags().BoolVar(&f.perTensor, "per-tensor", false, "give weights one scale for a tensor, not one for each channel")
 	cmd.Flags().BoolVar(&f.actPerTensor, "act-per-tensor", false, "give activations one scale for a tensor, as other runtimes need")
-	cmd.Flags().BoolVar(&f.equalize, "equalize", false, "even out the channels of neighbouring layers, for --per-tensor")
+	cmd.Flags().BoolVar(&f.symmetric, "symmetric", false, "give activations signed codes with the zero point 0")
+	cmd.Flags().BoolVar(&f.powerOfTwo, "power-of-two", false, "make every scale a power of two")
+	cmd.Flags().BoolVar(&f.equalize, "equalize", false, "even out the channels of neighbouring layers, where a tensor has one scale")
 	cmd.Flags().StringSliceVar(&f.floatLayers, "keep-float", nil, "leave the layers with these `NAMES` in float; * stands for any text")
 	must(cmd.MarkFlagFilename("config", "yaml", "yml"))
 }
@@ -72,6 +77,7 @@ func (f *configFlags) prepare(c *call, g *graph.Graph) (*graph.Graph, error) {
 	if c.given("equalize") {
 		config.Equalize = f.equalize
 	}
+	config.Target, config.Symmetric, config.PowerOfTwo = cmp.Or(f.target, config.Target), config.Symmetric || f.symmetric, config.PowerOfTwo || f.powerOfTwo
 	for _, name := range f.floatLayers {
 		config.Layers = append(config.Layers, prepare.Rule{Name: name, Float: new(true)})
 	}

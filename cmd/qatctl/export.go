@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/graph"
@@ -38,6 +40,9 @@ func (f *exportFlags) run(c *call) error {
 		if m, err = c.convert(m); err != nil {
 			return about(c.models[0], err)
 		}
+	}
+	if slices.ContainsFunc(m.Graph().Nodes, func(n *graph.Node) bool { return n.Type().IsPerChannel() }) {
+		c.note("other runtimes are slow with its scales by channel; for a fast file, run: qatctl convert CHECKPOINT_OR_FLOAT_MODEL --target onnxruntime --calibrate DATA -o OUT, and export that")
 	}
 	return c.save(f.output, m.Graph(), onnx.Save)
 }

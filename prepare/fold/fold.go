@@ -110,13 +110,13 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32
 
 	f.Steps, f.Scales, f.Bias = resized(f.Steps, channels), resized(f.Scales, channels), resized(f.Bias, channels)
 	for c, k := range f.Gains {
-		sx, sw := inputs[c/(channels/len(inputs))], weights.Scales[0]
+		sx, sw := inputs[c/(channels/len(inputs))], weights.Scales[c%len(weights.Scales)]
 		step := sw / k
-		if weights.PerChannel {
+		if !weights.SeesFolded() {
 			step = float32(math.Copysign(float64(weights.Scales[c]), float64(k)))
 			sw = step * k
 		}
-		if weights.Budgeted && weights.PerChannel && sw > 0 {
+		if weights.Budgeted && weights.PerChannel && !weights.PowerOfTwo && sw > 0 {
 			sw = quant.ShortScale(sw)
 			step = sw / k
 		}
@@ -127,6 +127,10 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32
 		forBias := float32(math.Abs(float64(offset)) / float64(sx) / biasRoom * biasMargin)
 		if wide := max(sw*coarsening, forBias, quant.MinScale); wide > sw {
 			sw, step = wide, wide/k
+		}
+		if snapped := weights.Snap(sw); snapped != sw {
+			sw = max(snapped, quant.PowerOfTwo(forBias))
+			step = sw / k
 		}
 		if !finite(sw) {
 			return fmt.Errorf("the bias %v of channel %d is too large for inputs at the scale %v", offset, c, sx)

@@ -60,6 +60,11 @@ func (in Inputs) Weights(w *graph.Tensor) []float32 {
 	return values
 }
 
+// Factors gives the share of each weight of a tensor of that shape.
+func (in Inputs) Factors(shape []int) []float32 {
+	return in.Weights(graph.Floats(slices.Repeat([]float32{1}, graph.Elements(shape)), shape...))
+}
+
 // InputChannel gives the input channel that filter i of a tensor of (out, in/groups, kernel...) reads.
 func InputChannel(shape []int, groups, i int) int {
 	return i/shape[1]/(shape[0]/groups)*shape[1] + i%shape[1]

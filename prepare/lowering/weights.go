@@ -72,7 +72,7 @@ func ObserveWeights(n *graph.Node, inputs fold.Inputs) error {
 		return err
 	}
 	values, shape := inputs.Weights(param.Value), param.Value.Shape
-	if !observe.Observer.PerChannel && n.Normalizes() {
+	if observe.Observer.SeesFolded() && n.Normalizes() {
 		var f fold.Folding
 		if err := f.Fold(n, shape[0]); err != nil {
 			return err
@@ -119,4 +119,17 @@ func Transposed(matrix *graph.Tensor) *graph.Tensor {
 	rows, columns, values := matrix.Shape[0], matrix.Shape[1], make([]float32, len(matrix.Floats))
 	kernels.ToKernelOrder(kernels.Conv{Out: rows, In: columns, Groups: 1}, values, matrix.Floats)
 	return &graph.Tensor{DType: matrix.DType, Shape: []int{columns, rows}, Floats: values}
+}
+
+// ScaleOutputs multiplies each output channel of a layer, which has these weights, by a positive factor.
+func ScaleOutputs(layer *graph.Node, weights *graph.Tensor, factors []float32) {
+	scaled := []*graph.Node{{Value: weights}, layer.Input(graph.SlotBias)}
+	if layer.Normalizes() { // which would undo a factor on the weights as soon as it trained
+		scaled = layer.Inputs[graph.SlotGamma : graph.SlotBeta+1]
+	}
+	for _, param := range scaled {
+		for i := 0; param != nil && i < len(param.Value.Floats); i++ {
+			param.Value.Floats[i] *= factors[i/(len(param.Value.Floats)/len(factors))]
+		}
+	}
 }

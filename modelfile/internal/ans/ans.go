@@ -168,5 +168,3 @@ func refill(states []uint32, words *window) int {
 	}
 	return int(at)
 }
-
-

@@ -8,6 +8,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
+	"github.com/qatkit/qatkit/prepare"
 )
 
 // The opset of an export is the oldest with dilated average pooling and circular padding. A pooling in ceil mode
@@ -31,6 +32,8 @@ type exporter struct {
 	sizes  map[[2]int]string
 	// pinned is set once an operator has been written that holds only at the nominal sizes.
 	pinned bool
+	// symmetric has activations written as int8 with the zero point 0, and biases as floats, as TensorRT takes them.
+	symmetric bool
 
 	// tensors has the name of each value as the graph has it, and floats as dequantized.
 	tensors, floats map[*graph.Node]string
@@ -52,7 +55,7 @@ func Export(g *graph.Graph) (*pb.Model, error) {
 		return nil, err
 	}
 	e := &exporter{
-		Budget: wire.Budget{Left: math.MaxInt64}, Draft: wire.NewDraft(), opset: exportOpset, shapes: shapes, users: g.Users(), sizes: map[[2]int]string{},
+		Budget: wire.Budget{Left: math.MaxInt64}, Draft: wire.NewDraft(), opset: exportOpset, symmetric: prepare.IsSymmetric(g), shapes: shapes, users: g.Users(), sizes: map[[2]int]string{},
 		tensors: map[*graph.Node]string{}, floats: map[*graph.Node]string{}, grids: map[*graph.Node][]string{},
 		notes: wire.Notes{
 			Version: 1, Shapes: map[string][]int{}, Outputs: map[string]string{},
@@ -94,7 +97,7 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 	}
 	results := make([]string, len(g.Outputs))
 	for i, out := range g.Outputs {
-		if results[i] = e.tensor(out.Node); out.Node.Type().IsCodes() && out.Signed != isSigned(out.Node) {
+		if results[i] = e.tensor(out.Node); out.Node.Type().IsCodes() && out.Signed != e.isSigned(out.Node) {
 			results[i] = e.Helper(out.Name, "QuantizeLinear", append([]string{e.dequantized(out.Node)}, e.newGrid(out.Node, out.Signed)...))
 		}
 	}

@@ -183,6 +183,13 @@ func (e *exporter) withBias(n *graph.Node, x, weight string) []string {
 	for c := range scales {
 		scales[c] *= inputs.Scale(c, len(scales))
 	}
+	const exact = 1 << 22 // below which a product with its scale still gives a code back
+	if codes := bias.Value.Int32s; e.symmetric && slices.Min(codes) > -exact && slices.Max(codes) < exact {
+		for c, code := range codes {
+			scales[c] *= float32(code)
+		}
+		return []string{x, weight, e.Initializer(bias.Name, wire.FloatVector(scales...))}
+	}
 	return []string{x, weight, e.Helper(bias.Name, "DequantizeLinear", []string{
 		e.Initializer(bias.Name, wire.ArrayOf(wire.I32, bias.Value.Int32s, len(scales))),
 		e.Initializer(bias.Name+".scale", wire.FloatVector(scales...)),

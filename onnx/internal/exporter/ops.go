@@ -134,7 +134,7 @@ func (e *exporter) clip(name, x string, b *graph.Bounds) string {
 // writeSiLU rounds the gate of one on codes, since ONNX Runtime then has integer kernels for both parts.
 func writeSiLU(e *exporter, n *graph.Node, in []string) (string, error) {
 	gate := e.Helper(n.Name, "Sigmoid", in)
-	if n.Type().IsCodes() {
+	if n.Type().IsCodes() && !e.symmetric {
 		grid := e.newGrid(&graph.Node{Name: n.Name + ".gate", Codes: &quant.Params{Scale: 1.0 / math.MaxUint8}}, false)
 		gate = e.Helper(n.Name, "DequantizeLinear", append([]string{e.Helper(n.Name, "QuantizeLinear", append([]string{gate}, grid...))}, grid...))
 		e.notes.Gates[n.Name] = true

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -20,8 +21,24 @@ func codeType(signed bool) wire.Element {
 	return wire.U8
 }
 
-// isSigned reports whether the codes of n are int8 in the file, as only those of an input can be.
-func isSigned(n *graph.Node) bool { return n.Op == graph.Input && n.Signed }
+// isSigned reports whether the codes of n are int8 in the file: those of a symmetric model, and of an input that says so.
+func (e *exporter) isSigned(n *graph.Node) bool {
+	if n.Op == graph.Input {
+		return n.Signed
+	}
+	return e.symmetric && n.Type().IsCodes() && !n.Type().IsPerChannel() && isMiddle(n.Codes.Zero)
+}
+
+// isMiddle holds for the zero point of symmetric codes of any width.
+func isMiddle(zero uint8) bool { return bits.OnesCount8(zero) == 1 }
+
+// offset gives how far below those of n the codes in the file are.
+func (e *exporter) offset(n *graph.Node, signed bool) float64 {
+	if signed && n.Op != graph.Input && e.isSigned(n) {
+		return float64(n.Codes.Zero)
+	}
+	return 128 * wire.Truth(signed)
+}
 
 func (e *exporter) writeNode(n *graph.Node) error {
 	switch n.Op {
@@ -39,7 +56,7 @@ func (e *exporter) writeNode(n *graph.Node) error {
 		e.tensors[n] = e.writeLookup(n)
 		return nil
 	case graph.Pad: // of which ONNX Runtime has no form between quantizers
-		if x := n.Inputs[0]; keepsAllCodes(n) && n.Pad.Fill == 0 {
+		if x := n.Inputs[0]; keepsAllCodes(n) && n.Pad.Fill == 0 && !e.symmetric {
 			e.tensors[n] = e.pad(n, e.tensor(x), wire.Scalar(wire.U8, float64(n.Codes.Zero)))
 			return nil
 		}
@@ -48,7 +65,7 @@ func (e *exporter) writeNode(n *graph.Node) error {
 			return nil
 		}
 	}
-	if len(n.Inputs) == 2 && n.Inputs[1].Type().IsInteger() && n.Type().IsCodes() && *n.Codes == *n.Inputs[0].Codes && !isSigned(n.Inputs[0]) {
+	if len(n.Inputs) == 2 && n.Inputs[1].Type().IsInteger() && n.Type().IsCodes() && *n.Codes == *n.Inputs[0].Codes && e.isSigned(n.Inputs[0]) == e.isSigned(n) {
 		y, err := writers[n.Op](e, n, []string{e.tensor(n.Inputs[0]), e.tensor(n.Inputs[1])}) // a table of codes is indexed as it is
 		e.tensors[n] = y
 		return err
@@ -105,6 +122,8 @@ func (e *exporter) tensor(n *graph.Node) string {
 	case e.tensors[n] != "":
 	case n.Op == graph.Transpose:
 		e.tensors[n] = e.Emit(n.Name, "Transpose", []string{e.tensor(n.Inputs[0])}, wire.IntsAttribute("perm", n.Dims))
+	case e.isSigned(n):
+		e.tensors[n] = e.Initializer(n.Name, wire.ArrayOf(wire.I8, lessZero(n.Value.Uint8s, n.Codes.Zero), n.Value.Shape...))
 	case n.Value.DType == graph.U8:
 		e.tensors[n] = e.Initializer(n.Name, wire.ArrayOf(wire.U8, n.Value.Uint8s, n.Value.Shape...))
 	default:
@@ -146,7 +165,7 @@ func (e *exporter) fenced(n *graph.Node, x string) string {
 // grid gives the names of the scale and the zero point of n.
 func (e *exporter) grid(n *graph.Node) []string {
 	if e.grids[n] == nil {
-		e.grids[n] = e.newGrid(n, isSigned(n))
+		e.grids[n] = e.newGrid(n, e.isSigned(n))
 	}
 	return e.grids[n]
 }
@@ -164,20 +183,28 @@ func (e *exporter) newGrid(n *graph.Node, signed bool) []string {
 	}
 	return []string{
 		e.Initializer(n.Name+".scale", wire.Scalar(wire.F32, float64(n.Codes.Scale))),
-		e.Initializer(n.Name+".zero_point", wire.Scalar(codeType(signed), float64(n.Codes.Zero)-128*wire.Truth(signed))),
+		e.Initializer(n.Name+".zero_point", wire.Scalar(codeType(signed), float64(n.Codes.Zero)-e.offset(n, signed))),
 	}
 }
 
 // quantized writes the quantizer of n. Limits are a Clip of the codes, which leaves the pattern that
 // runtimes fuse into an integer kernel whole.
 func (e *exporter) quantized(n *graph.Node, y string) string {
+	whole := n.Codes.Lo == 0 && n.Codes.Hi == math.MaxUint8 || lowering.MovesCodes(n) && *n.Codes == *n.Inputs[0].Codes && !n.Type().IsPerChannel()
+	if e.isSigned(n) && !whole { // TensorRT has no Clip of codes
+		bounds := graph.Bounds{Lo: n.Codes.Dequantize(n.Codes.Lo), Hi: n.Codes.Dequantize(n.Codes.Hi)}
+		if bounds.Lo == 0 && n.Codes.Hi == math.MaxUint8 {
+			bounds = *graph.ReLU()
+		}
+		y, whole = e.clip(e.NodeNames.Claim(n.Name+".clip"), y, &bounds), true
+	}
 	inputs := append([]string{e.fenced(n, y)}, e.grid(n)...)
 	if n.Op == graph.Quantize {
 		y = e.Emit(n.Name, "QuantizeLinear", inputs)
 	} else {
 		y = e.Helper(n.Name, "QuantizeLinear", inputs)
 	}
-	if n.Codes.Lo == 0 && n.Codes.Hi == math.MaxUint8 || lowering.MovesCodes(n) && *n.Codes == *n.Inputs[0].Codes && !n.Type().IsPerChannel() {
+	if whole {
 		return y
 	}
 	return e.Helper(n.Name, "Clip", []string{
@@ -199,9 +226,21 @@ func functionOf(n *graph.Node) *graph.Node {
 // writeLookup writes any other table as a Gather.
 func (e *exporter) writeLookup(n *graph.Node) string {
 	x, table := n.Inputs[0], n.Inputs[1].Value.Uint8s
-	if isSigned(x) { // a negative index counts from the end
-		table = slices.Concat(table[128:], table[:128])
+	if e.isSigned(x) { // a negative index counts from the end
+		zero := int(e.offset(x, true))
+		table = slices.Concat(table[zero:], table[:zero])
 	}
-	index := e.Helper(n.Name, "Cast", []string{e.tensor(x)}, wire.IntAttribute("to", int(wire.I32)))
-	return e.Emit(n.Name, "Gather", []string{e.Initializer(n.Inputs[1].Name, wire.ArrayOf(wire.U8, table, len(table))), index})
+	index, values := e.Helper(n.Name, "Cast", []string{e.tensor(x)}, wire.IntAttribute("to", int(wire.I32))), wire.ArrayOf(wire.U8, table, len(table))
+	if e.isSigned(n) {
+		values = wire.ArrayOf(wire.I8, lessZero(table, n.Codes.Zero), len(table))
+	}
+	return e.Emit(n.Name, "Gather", []string{e.Initializer(n.Inputs[1].Name, values), index})
+}
+
+func lessZero(codes []uint8, zero uint8) []int8 {
+	signed := make([]int8, len(codes))
+	for i, code := range codes {
+		signed[i] = int8(code - zero)
+	}
+	return signed
 }

@@ -1,0 +1,66 @@
+package observers
+
+import (
+	"slices"
+)
+
+// Clipping errs in the same direction at neighbouring places, where rounding errors cancel, and new data goes beyond the
+// samples. So it counts clippingWeight times.
+const clippingWeight = 2
+
+// Importance is a histogram of a tensor's values, in which each counts by how much an error in it changes the model's answers.
+type Importance struct {
+	observer *Observer
+	histogram
+	// seen counts the values alike.
+	seen []float64
+	// Evenly is the share of the mean importance that every value has besides its own.
+	Evenly float64
+}
+
+// Importance starts one within the range of a calibrated observer of one scale. It gives nil if that is not to be narrowed.
+func (o *Observer) Importance() *Importance {
+	s := o.state
+	lo, hi := o.covered(s.State)
+	if s.Frozen || s.Weight || s.PerChannel || lo == hi || s.Kind != MovingAverage && s.Kind != Learned {
+		return nil
+	}
+	return &Importance{observer: o, histogram: histogram{float64(lo), float64(hi), make([]float64, defaultBins)}, seen: make([]float64, defaultBins)}
+}
+
+// Add takes values with their gradients.
+func (m *Importance) Add(values, gradient []float32) {
+	perUnit, last := float32(defaultBins/(m.hi-m.lo)), float32(defaultBins-1)
+	for i, slope := range gradient {
+		if x := (values[i] - float32(m.lo)) * perUnit; slope-slope == 0 && x-x == 0 && values[i] != 0 { // 0 has a code in every range
+			bin := int(min(max(x, 0), last))
+			m.counts[bin], m.seen[bin] = m.counts[bin]+float64(slope)*float64(slope), m.seen[bin]+1
+		}
+	}
+}
+
+// Narrow gives the observer the range in which rounding and clipping change the answers least.
+func (m *Importance) Narrow() {
+	o := m.observer
+	if m.total() == 0 {
+		return
+	}
+	even := m.Evenly * m.total() / histogram{counts: m.seen}.total()
+	for bin, count := range m.seen {
+		m.counts[bin] += even * count
+	}
+	lo, hi := m.cheapest(func(lo, hi float64) (cost float64) {
+		p := o.paramsFor(float32(lo), float32(hi))
+		lo, hi = float64(p.Dequantize(p.Lo)), float64(p.Dequantize(p.Hi))
+		for bin, weight := range m.counts {
+			x := m.edge(float64(bin) + 0.5)
+			beyond := max(lo-x, x-hi, 0)
+			cost += weight * (float64(p.Scale)*float64(p.Scale)/12 + clippingWeight*beyond*beyond)
+		}
+		return cost
+	})
+	for track := range slices.Chunk(o.state.State, o.stride()) {
+		track[trackLo], track[trackHi] = max(track[trackLo], lo), min(track[trackHi], hi)
+	}
+	o.SetScales()
+}
