@@ -2,6 +2,7 @@ package modelfile
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -9,7 +10,8 @@ import (
 )
 
 // LoadTensors reads the tensors of any safetensors file, such as a state dict of PyTorch. Floats of 64 bits become F32.
-// Booleans keep only their shape.
+// An empty tensor, and one of a type that package graph lacks, keeps only its shape. A name that save_model dropped
+// from tied weights has the same *graph.Tensor as the name that it kept.
 func LoadTensors(path string) (map[string]*graph.Tensor, error) {
 	r, size, err := open(path)
 	if err != nil {
@@ -21,6 +23,27 @@ func LoadTensors(path string) (map[string]*graph.Tensor, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return tensors, nil
+}
+
+// setAside gives the shapes of the tensors that no model file could hold, and has the header list their bytes instead.
+func setAside(fields map[string]json.RawMessage) map[string]*graph.Tensor {
+	shapes := map[string]*graph.Tensor{}
+	for key, text := range fields {
+		var e entry
+		if key == metadataKey || json.Unmarshal(text, &e) != nil {
+			continue
+		}
+		if _, err := e.size(); err == nil {
+			continue
+		}
+		shapes[key] = &graph.Tensor{Shape: e.Shape}
+		if from, to := e.Offsets[0], e.Offsets[1]; from == to {
+			delete(fields, key)
+		} else {
+			fields[key] = fmt.Appendf(nil, `{"dtype":"U8","shape":[%d],"data_offsets":[%d,%d]}`, to-from, from, to)
+		}
+	}
+	return shapes
 }
 
 func readTensors(r *bufio.Reader, size int64) (map[string]*graph.Tensor, error) {
@@ -35,12 +58,17 @@ func readTensors(r *bufio.Reader, size int64) (map[string]*graph.Tensor, error) 
 	if err != nil {
 		return nil, err
 	}
+	var tied map[string]string
+	_ = json.Unmarshal(fields[metadataKey], &tied) // a file need not have any
+	tensors := setAside(fields)
 	arrays, err := readArrays(fields, r, size-int64(len(head)))
 	if err != nil {
 		return nil, err
 	}
-	tensors := make(map[string]*graph.Tensor, len(arrays))
 	for key, a := range arrays {
+		if tensors[key] != nil {
+			continue
+		}
 		if doubles, ok := a.values.([]float64); ok {
 			singles := make([]float32, len(doubles))
 			for i, v := range doubles {
@@ -50,6 +78,11 @@ func readTensors(r *bufio.Reader, size int64) (map[string]*graph.Tensor, error) 
 		}
 		if tensors[key], err = tensorOf(a, &tensorRecord{Bits: 8}); err != nil {
 			tensors[key] = &graph.Tensor{Shape: a.shape}
+		}
+	}
+	for dropped, kept := range tied {
+		if _, stored := arrays[kept]; stored && tensors[dropped] == nil {
+			tensors[dropped] = tensors[kept]
 		}
 	}
 	return tensors, nil

@@ -16,9 +16,13 @@ type parts struct {
 	paths      map[any]string // by pointer
 	parameters map[string]*Parameter
 	layers     []*Layer
+	aliases    []alias // in the order in which they were found
 	holders    map[reflect.Type]bool
 	mistakes   []error
 }
+
+// alias is a later path of a part that is held twice.
+type alias struct{ path, first string }
 
 // partsOf finds the parts of a model by reflection, and the mistakes made in constructing them.
 func partsOf(model any) (*parts, error) {
@@ -76,7 +80,8 @@ func (p *parts) visitFields(v reflect.Value, path string) {
 
 // enter records a part, and reports whether its fields are still to be visited.
 func (p *parts) enter(part any, path string) bool {
-	if _, seen := p.paths[part]; seen {
+	if first, seen := p.paths[part]; seen {
+		p.aliases = append(p.aliases, alias{path, first})
 		return false
 	}
 	p.paths[part] = path
@@ -110,6 +115,27 @@ func (p *parts) enter(part any, path string) bool {
 		return false
 	}
 	return true
+}
+
+// everyPath gives the parts of one type under all their paths, as a state dict lists them.
+func everyPath[T any](p *parts) map[string]T {
+	all := map[string]T{}
+	for part, path := range p.paths {
+		if part, is := part.(T); is {
+			all[path] = part
+		}
+	}
+	for _, a := range p.aliases {
+		if _, loops := within(a.path, a.first); loops {
+			continue
+		}
+		for path, part := range maps.Clone(all) {
+			if rest, found := within(path, a.first); found {
+				all[join(a.path, rest)] = part
+			}
+		}
+	}
+	return all
 }
 
 func (p *parts) note(path string, mistake error) {
@@ -157,6 +183,20 @@ func join(path, name string) string {
 		return path + name
 	}
 	return path + "." + name
+}
+
+// split undoes join.
+func split(path string) (parent, name string) {
+	dot := strings.LastIndexByte(path, '.')
+	return path[:max(dot, 0)], path[dot+1:]
+}
+
+// within gives the rest of a path that is a module's own or lies below it.
+func within(path, module string) (rest string, found bool) {
+	if module == "" || path == module {
+		return path[len(module):], true
+	}
+	return strings.CutPrefix(path, module+".")
 }
 
 // snakeCase spells a field as PyTorch would: BN1 is bn1, and SEBlock is se_block.
