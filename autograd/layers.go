@@ -21,7 +21,7 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.Input: newInput, graph.Param: newConstant, graph.Observe: newEpilogueOnly, graph.Clip: newEpilogueOnly,
 	graph.Add: newSum, graph.Sub: newSum, graph.MaxPool: newMaxPool, graph.GlobalMaxPool: newMaxPool,
 
-	graph.Dropout: inFloat(newDropout),
+	graph.Dropout: inFloat(newDropout), graph.Detach: inFloat(newIdentity),
 
 	graph.PReLU:      nonlinear(preluGradient),
 	graph.Affine:     nonlinear(affineGradient),
@@ -44,7 +44,7 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.Pad:           linearMap(padGradient),
 	graph.Transpose:     linearMap(transposeGradient),
 
-	graph.Size: newSize, graph.LSTM: inFloat(newRNN), graph.GRU: inFloat(newRNN), graph.Dequantize: inFloat(newDequantize),
+	graph.Size: newSize, graph.LSTM: inFloat(newRNN), graph.GRU: inFloat(newRNN), graph.Dequantize: inFloat(newIdentity),
 
 	graph.ReduceMin:      nonlinear(extremeGradient),
 	graph.ReduceMax:      nonlinear(extremeGradient),

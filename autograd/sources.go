@@ -32,8 +32,8 @@ func (in *input) Forward() error {
 
 func (*input) Backward(*buffer[float32]) {}
 
-// newDequantize is the identity, since training feeds a quantized input as floats.
-func newDequantize(u *Unit) (operation, error) {
+// newIdentity serves Dequantize too, since training feeds a quantized input as floats.
+func newIdentity(u *Unit) (operation, error) {
 	f := newFormula(u)
 	f.result = f.x[0]
 	f, err := f.derive(reshapeGradient)

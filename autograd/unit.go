@@ -63,7 +63,7 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 	if construct == nil {
 		return nil, errors.New("this operation cannot be trained; start from the float model")
 	}
-	u.Out.NeedsGradient = u.Out.NeedsGradient && !n.Type().IsInteger()
+	u.Out.NeedsGradient = u.Out.NeedsGradient && !n.Type().IsInteger() && n.Op != graph.Detach
 	var err error
 	if u.sized, err = n.At(p.shapes); err != nil {
 		return nil, err

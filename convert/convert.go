@@ -43,6 +43,7 @@ func (o Options) passes(trained bool) []graph.Pass {
 		// First, while the graph is exactly the one that was trained.
 		observers,
 		{Name: "remove dropout", Run: bypass(graph.Dropout)},
+		{Name: "remove detach", Run: bypass(graph.Detach)},
 		// A dead user would keep a value from being fused.
 		graph.DeadCode(),
 		// Preparation has fused all that training computed as one.

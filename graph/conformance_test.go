@@ -45,9 +45,10 @@ var parts = []struct {
 	{"file and ONNX", example.travels},
 }
 
-// plumbing has no examples of its own, since the others cannot do without it. Sizes and integers have tests in package onnx.
+// plumbing has no examples of its own, since the others cannot do without it. Sizes and integers have tests in package onnx,
+// and Detach, which no finite difference agrees with, in package qat.
 var plumbing = []graph.Op{
-	graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup,
+	graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup, graph.Detach,
 	graph.Cast, graph.BitwiseAnd, graph.BitwiseOr, graph.BitwiseXor, graph.ShiftLeft, graph.ShiftRight,
 }
 

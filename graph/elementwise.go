@@ -13,6 +13,7 @@ var elementwiseSpecs = map[Op]spec{
 	Clip:    {unary, floats, anyStage, checkClip, sameShape, elementwise, always(op.Requantize), op.Fused, op.Value, no},
 	Lookup:  {operands{2, 2, 1}, codes, anyStage, checkLookup, sameShape, elementwise, none, op.Apart, op.Value, no},
 	Dropout: {unary, floats, unconverted, checkDropout, sameShape, elementwise, moves, op.Apart, op.Value, yes},
+	Detach:  {unary, floats, unconverted, noCheck, sameShape, elementwise, none, op.Apart, op.Value, no},
 
 	Add: {binary, numbersOrCodes, anyStage, noCheck, broadcastShape, broadcasts, rounds, op.Fused, op.Value, no},
 	Sub: {binary, numbersOrCodes, anyStage, noCheck, broadcastShape, broadcasts, rounds, op.Fused, op.Value, no},

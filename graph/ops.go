@@ -98,6 +98,8 @@ const (
 	Lookup Op = "lookup"
 	// Dropout zeroes the share Alpha of its values in training. Convert removes it.
 	Dropout Op = "dropout"
+	// Detach gives its operand, and passes no gradient back. Convert removes it.
+	Detach Op = "detach"
 )
 
 // Functions of two values, which broadcast as in NumPy and may have Clip. Div has no form on codes. On integers it

@@ -11,7 +11,7 @@ import (
 
 // compute runs the operation of v on the kernels that serve converted models.
 func (v *Value) compute() ([]float32, error) {
-	if v.node.Op == graph.Dropout {
+	if v.node.Op == graph.Dropout || v.node.Op == graph.Detach {
 		return v.operands[graph.SlotX].force()
 	}
 	g, inputs, err := v.lower()

@@ -27,6 +27,15 @@ func (v *Value) Sin() *Value { return operate(graph.Sin, graph.Attrs{}, v) }
 // Cos gives the cosine.
 func (v *Value) Cos() *Value { return operate(graph.Cos, graph.Attrs{}, v) }
 
+// Round gives the nearest whole number, and the even one at a tie. Its gradient is 0, as that of Floor is.
+func (v *Value) Round() *Value { return operate(graph.RoundToEven, graph.Attrs{}, v) }
+
+// Floor gives the greatest whole number that is not above v.
+func (v *Value) Floor() *Value { return operate(graph.RoundToFloor, graph.Attrs{}, v) }
+
+// Detach gives v, and passes no gradient back to it. So v.Add(v.Round().Sub(v).Detach()) rounds, with the gradient 1.
+func (v *Value) Detach() *Value { return operate(graph.Detach, graph.Attrs{}, v) }
+
 // Pow gives v to the power w.
 func (v *Value) Pow(w *Value) *Value { return operate(graph.Pow, graph.Attrs{}, v, w) }
 
@@ -45,7 +54,8 @@ func (v *Value) Less(w *Value) *Value { return operate(graph.Less, graph.Attrs{}
 // LessOrEqual gives 1 where v ≤ w, and 0 elsewhere.
 func (v *Value) LessOrEqual(w *Value) *Value { return operate(graph.LessOrEqual, graph.Attrs{}, v, w) }
 
-// MatMul multiplies the matrices in the last two axes of v and w. The axes before them broadcast.
+// MatMul multiplies the matrices in the last two axes of v and w. The axes before them broadcast. A product with a
+// Parameter of two axes, or with its transpose, is traced as a linear layer if the rank of the other operand is known.
 func (v *Value) MatMul(w *Value) *Value { return operate(graph.MatMul, graph.Attrs{}, v, w) }
 
 // Not gives 1 where v is 0, and 0 elsewhere.

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"slices"
+
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/op"
 )
@@ -14,8 +16,15 @@ func (v *Value) rank() int {
 }
 
 // inferRank finds the rank of a result without its shape, which a linear layer needs.
-func (v *Value) inferRank() int {
-	n, first := &v.node, v.operands[0].rank()
+func (v *Value) inferRank() {
+	if v.axes = fixedRank(&v.node); v.axes == 0 {
+		v.axes = v.rankFromOperands()
+		v.guessed = slices.ContainsFunc(v.operands, func(in *Value) bool { return in != nil && in.guessed })
+	}
+}
+
+// fixedRank gives 0 for an operation whose rank depends on that of its operands.
+func fixedRank(n *graph.Node) int {
 	switch {
 	case n.Window != nil:
 		return 2 + len(n.Window.Size)
@@ -27,6 +36,13 @@ func (v *Value) inferRank() int {
 		return 2 + n.Rank
 	case n.Op.Recurrent():
 		return 3
+	}
+	return 0
+}
+
+func (v *Value) rankFromOperands() int {
+	n, first := &v.node, v.operands[0].rank()
+	switch {
 	case first == 0:
 		return 0
 	case n.Op == graph.Flatten:

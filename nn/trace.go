@@ -155,6 +155,9 @@ func (t *tracer) build(results []*Value) (*graph.Graph, error) {
 	if err := t.graph.InsertCasts(); err != nil {
 		return nil, err
 	}
+	if err := t.spellProducts(); err != nil {
+		return nil, err
+	}
 	t.recall(t.graph)
 	if err := t.graph.Verify(); err != nil {
 		return nil, err

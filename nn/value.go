@@ -20,10 +20,11 @@ type Value struct {
 	operands []*Value
 	param    *Parameter
 
-	shape []int     // nil for a symbol whose inputs have no nominal shape
-	axes  int       // the rank of such a symbol, or 0 if that is unknown too
-	data  []float32 // nil until computed
-	err   error
+	shape   []int     // nil for a symbol whose inputs have no nominal shape
+	axes    int       // the rank of such a symbol, or 0 if that is unknown too
+	guessed bool      // that rank is only the usual one
+	data    []float32 // nil until computed
+	err     error
 }
 
 // origin says what a value descends from.
@@ -62,7 +63,7 @@ func apply(n graph.Node, operands ...*Value) *Value {
 	if err := v.check(); err != nil {
 		return v.fail(err)
 	}
-	v.axes = v.inferRank()
+	v.inferRank()
 	switch v.origin {
 	case symbolic:
 		v.call.symbols = append(v.call.symbols, v)

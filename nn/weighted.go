@@ -97,7 +97,9 @@ func (l *Layer) embedded(n graph.Node, indices *Value) *Value {
 		indices.node.Element = graph.I64
 	}
 	y := apply(n, l.Weight.operand(n.Name, "weight"), indices)
-	y.axes = cmp.Or(y.axes, 3) // for indices of (N, T), unless their shape is given
+	if y.rank() == 0 {
+		y.axes, y.guessed = 3, true // for indices of (N, T)
+	}
 	return y
 }
 

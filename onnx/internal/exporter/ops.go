@@ -26,6 +26,7 @@ var writers = map[graph.Op]writer{
 	graph.Clip:          writeClip,
 	graph.SiLU:          writeSiLU,
 	graph.Dropout:       writeDropout,
+	graph.Detach:        direct("Identity"),
 	graph.Add:           direct("Add"),
 	graph.Sub:           direct("Sub"),
 	graph.Mul:           direct("Mul"),
