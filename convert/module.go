@@ -24,6 +24,8 @@ type Module struct {
 	input quant.Params
 	// codes is nil if the layer takes or gives a scale for each channel.
 	floats, codes *engine.Engine
+	// pad is the padding that runs ahead of the layer, if any.
+	pad *graph.Padding
 }
 
 // ConvReLU1d gives the quantized form of a fused layer for inputs of shape (N, C, L).
@@ -82,7 +84,7 @@ func newModule(g *graph.Graph, name string, rank int, clips bool) (*Module, erro
 		return nil, err
 	}
 	chain := alone(n)
-	m := &Module{layer: chain[len(chain)-1]}
+	m := &Module{layer: chain[len(chain)-1], pad: n.Inputs[graph.SlotX].Pad}
 	m.input = oneScale(chain[0].Type())
 	if !chain[0].Type().IsPerChannel() && !m.layer.Type().IsPerChannel() {
 		if m.codes, err = compile(chain); err != nil {
@@ -181,7 +183,7 @@ func (m *Module) String() string { return m.layer.Module() }
 func (m *Module) Run(x []float32, shape ...int) (y []float32, yShape []int, err error) {
 	result := make([]engine.Tensor, 1)
 	if err := m.floats.Run(context.Background(), result, []engine.Tensor{{Shape: shape, Floats: x}}); err != nil {
-		return nil, nil, err
+		return nil, nil, m.explain(err, shape)
 	}
 	return result[0].Floats, result[0].Shape, nil
 }
@@ -196,9 +198,28 @@ func (m *Module) RunCodes(x []uint8, shape ...int) (y []uint8, yShape []int, err
 	}
 	result := make([]engine.Tensor, 1)
 	if err := m.codes.Run(context.Background(), result, []engine.Tensor{{Shape: shape, Uint8s: x}}); err != nil {
-		return nil, nil, err
+		return nil, nil, m.explain(err, shape)
 	}
 	return result[0].Uint8s, result[0].Shape, nil
+}
+
+// explain tries the input of a failed run on the layer with as much zero padding, so that a wrong shape is reported as
+// the caller gave it.
+func (m *Module) explain(err error, shape []int) error {
+	if m.pad == nil || m.layer.Window == nil || len(m.pad.Before) != len(m.layer.Window.Size) || graph.CheckShape(shape) != nil {
+		return err
+	}
+	trial, window, shapes := *m.layer, *m.layer.Window, [][]int{shape}
+	window.Before, window.After, trial.Window = m.pad.Before, m.pad.After, &window
+	for _, in := range trial.Inputs[1:] {
+		if in != nil {
+			shapes = append(shapes, in.Value.Shape)
+		}
+	}
+	if _, misfit := trial.Shape(shapes...); misfit != nil {
+		return trial.Wrap(misfit)
+	}
+	return err
 }
 
 func (m *Module) runThroughFloats(x []uint8, shape []int) (y []uint8, yShape []int, err error) {

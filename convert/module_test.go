@@ -1,6 +1,7 @@
 package convert_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -102,6 +103,20 @@ func TestModuleWithAScaleForEachChannelStillTakesCodes(t *testing.T) {
 		got = append(got, out.Dequantize(code))
 	}
 	assert.Greater(t, decibels(want, got), 28.0)
+}
+
+func TestModuleThatPadsReportsTheShapeGiven(t *testing.T) {
+	g, err := nn.Trace(nn.Sequential(fused.ConvReLU2d(2, 4, 3, nn.Padding(1), nn.PaddingMode(nn.Reflect)), nn.Conv2d(4, 1, 1)))
+	require.NoError(t, err)
+	x := convert.Input{Shape: []int{1, 2, 5, 5}, Floats: newBuilder().noise(0, 1, 50)}
+	m, err := convert.ConvReLU2d(calibrated(t, g, prepare.Config{}, x), "0")
+	require.NoError(t, err)
+	for _, shape := range [][]int{{2, 5, 5}, {10, 5}, {50}, {1, 1, 2, 5, 5}, {2, 1, 5, 5}} {
+		_, _, err = m.Run(x.Floats, shape...)
+		assert.ErrorContains(t, err, fmt.Sprint(shape))
+		_, _, err = m.RunCodes(make([]uint8, 50), shape...)
+		assert.ErrorContains(t, err, fmt.Sprint(shape))
+	}
 }
 
 func TestModuleErrors(t *testing.T) {
