@@ -29,7 +29,8 @@ func inspectCommand() *cobra.Command {
 		Short: "List the layers of a model, and the kernels that run them",
 		Long: `List the layers of a model as they run on this CPU, with batch norms folded.
 
-Bits are those of the weights (w) and of the result (a); the scale is that of the result.`,
+Bits are those of the weights (w) and of the result (a); the scale is that of the result.
+--json gives every scale and zero point, of results and of weights, channel by channel.`,
 		Example: `  qatctl inspect int8.safetensors
   QAT_ISA=generic qatctl inspect model.onnx --shape 1x3x224x224 --json`,
 	}
@@ -81,6 +82,35 @@ type layerRow struct {
 	Bytes  int64  `json:"bytes"`
 	MACs   int64  `json:"macs"`
 	Kernel string `json:"kernel"`
+	// Result is nil for floats, and Parameters has only the operands that are stored as codes.
+	Result     *quantizer  `json:"result,omitempty"`
+	Parameters []quantizer `json:"parameters,omitempty"`
+}
+
+// quantizer has one scale and one zero point for a tensor, or one of each for every channel.
+type quantizer struct {
+	Name   string    `json:"name"`
+	Scales []float32 `json:"scales"`
+	Zeros  []int     `json:"zero_points"`
+}
+
+// quantizerOf gives nil for a node that has no scale, or only a lent one.
+func (r *inspection) quantizerOf(n *graph.Node) *quantizer {
+	q := &quantizer{Name: n.Name}
+	switch t := n.Type(); {
+	case n.Value != nil && len(n.Value.Scales) > 0:
+		q.Scales, q.Zeros = n.Value.Scales, make([]int, len(n.Value.Scales))
+		for c, zero := range n.Value.Zeros {
+			q.Zeros[c] = int(zero)
+		}
+	case t.IsCodes() && !r.Uncalibrated:
+		for c := range max(len(t.Channels), 1) {
+			q.Scales, q.Zeros = append(q.Scales, t.At(c).Scale), append(q.Zeros, int(t.At(c).Zero))
+		}
+	default:
+		return nil
+	}
+	return q
 }
 
 func (f *inspectFlags) run(c *call) error {
@@ -177,7 +207,7 @@ func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[
 		}
 		row := layerRow{
 			Name: n.Name, Operation: n.Kind(), Module: cmp.Or(modules[n.Name], n.Module()),
-			Shape: shapes[n], Bits: 32, MACs: running[n.Name].MACs, Kernel: running[n.Name].Kernel,
+			Shape: shapes[n], Bits: 32, MACs: running[n.Name].MACs, Kernel: running[n.Name].Kernel, Result: r.quantizerOf(n),
 		}
 		if n.Type().IsCodes() {
 			if row.Bits = bits.Len8(n.Codes.Hi); !r.Uncalibrated {
@@ -191,7 +221,13 @@ func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[
 			row.WeightBits = cmp.Or(n.Bits, 32)
 		}
 		for _, in := range n.Inputs {
-			if in != nil && in.Op == graph.Param && !counted[in] {
+			if in == nil || in.Op != graph.Param {
+				continue
+			}
+			if q := r.quantizerOf(in); q != nil {
+				row.Parameters = append(row.Parameters, *q)
+			}
+			if !counted[in] {
 				row.Bytes += int64(modelfile.StoredSize(in.Value) + graph.F32.Size()*len(in.Value.Scales) + len(in.Value.Zeros))
 				counted[in] = true
 			}

@@ -9,6 +9,10 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/modelfile"
+	"github.com/qatkit/qatkit/nn"
+	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/quant"
 )
 
 type inspected struct {
@@ -21,7 +25,15 @@ type inspected struct {
 		Bits, Bytes             int
 		WeightBits              int `json:"weight_bits"`
 		Scale                   float64
+		Result                  *inspectedScales
+		Parameters              []inspectedScales
 	}
+}
+
+type inspectedScales struct {
+	Name   string
+	Scales []float32
+	Zeros  []int `json:"zero_points"`
 }
 
 // modelMACs counts the multiplications of the model of the tests on one image.
@@ -47,6 +59,69 @@ func TestInspect(t *testing.T) {
 	succeeds(t, "prepare model.onnx -o blank")
 	require.Regexp(t, `(?s)ConvBnReLU2d.*no scales yet`, succeeds(t, "inspect blank").stdout)
 	require.Zero(t, jsonOf[inspected](t, "inspect blank").Layers[2].Scale)
+}
+
+func TestInspectGivesEveryScaleAndZeroPoint(t *testing.T) {
+	enterWorkspace(t)
+	writeText(t, "split.yaml", "activations:\n  per_channel: true\n")
+	succeeds(t, "prepare model.onnx --config split.yaml --calibrate photos --promote=false -o prepared")
+	succeeds(t, "convert prepared --force -o converted")
+	g, err := modelfile.Load("converted")
+	require.NoError(t, err)
+	want, byChannel := map[string]inspectedScales{}, 0
+	for _, n := range g.Nodes {
+		channels := n.Channels
+		if channels != nil {
+			byChannel++
+		} else if n.Codes != nil {
+			channels = []quant.Params{*n.Codes}
+		}
+		for _, p := range channels {
+			want[n.Name] = inspectedScales{n.Name, append(want[n.Name].Scales, p.Scale), append(want[n.Name].Zeros, int(p.Zero))}
+		}
+		if n.Value != nil && n.Value.Scales != nil {
+			want[n.Name] = inspectedScales{n.Name, n.Value.Scales, make([]int, n.Value.Shape[0])}
+		}
+	}
+	require.Positive(t, byChannel)
+	for _, file := range []string{"prepared", "converted"} {
+		got := map[string]inspectedScales{}
+		for _, l := range jsonOf[inspected](t, "inspect "+file).Layers {
+			if l.Result != nil {
+				got[l.Name] = *l.Result
+			}
+			for _, p := range l.Parameters {
+				got[p.Name] = p
+			}
+		}
+		require.Equal(t, want, got, file)
+	}
+
+	succeeds(t, "prepare model.onnx -o blank")
+	first := jsonOf[inspected](t, "inspect blank").Layers[2]
+	require.Nil(t, first.Result)
+	require.Len(t, first.Parameters[0].Scales, 8)
+}
+
+// projected ends in a product with a parameter.
+type projected struct {
+	Body   nn.Module
+	Matrix *nn.Parameter
+}
+
+func (p *projected) Forward(x *nn.Value) *nn.Value { return x.Apply(p.Body).MatMul(p.Matrix.Value()) }
+
+func TestInspectCountsAProductWithAParameter(t *testing.T) {
+	enterWorkspace(t)
+	for want, body := range map[string]nn.Module{
+		"3 of 3": nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4)),
+		"0 of 1": nn.ReLU(), // of an input whose rank is unknown
+	} {
+		prepared, err := qat.Prepare(&projected{body, nn.Linear(3, 4).Weight})
+		require.NoError(t, err)
+		require.NoError(t, prepared.Save("own"))
+		require.Contains(t, succeeds(t, "inspect own").stdout, want)
+	}
 }
 
 func TestNamesFromAModelCannotSteerTheTerminal(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/graph"
@@ -39,7 +40,7 @@ func (c *call) describeWritten(path string, g *graph.Graph) written {
 
 func countLayers(g *graph.Graph) (layers, quantized int) {
 	for _, n := range g.Nodes {
-		if n.Op.Weighted() {
+		if n.Op.Weighted() || n.Op == graph.MatMul && slices.ContainsFunc(n.Inputs, isMatrix) {
 			layers++
 			if lowering.Quantized(n) {
 				quantized++
@@ -48,6 +49,8 @@ func countLayers(g *graph.Graph) (layers, quantized int) {
 	}
 	return layers, quantized
 }
+
+func isMatrix(n *graph.Node) bool { return n.Op == graph.Param && len(n.Value.Shape) == 2 }
 
 func (w written) write(p *page) {
 	p.line("%s: %s", w.File, summary(w.Stage, w.Layers, w.Quantized, w.Bytes))
