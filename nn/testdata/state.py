@@ -59,7 +59,8 @@ def tied() -> None:
 
 def main() -> None:
     torch.manual_seed(0)
-    model = named(conv=nn.Conv2d(1, 4, 2), bn=nn.BatchNorm2d(4), up=nn.ConvTranspose2d(4, 6, 2, groups=2), flat=nn.Flatten(), fc=nn.Linear(54, 2))
+    layers = {"conv": nn.Conv2d(1, 4, 2), "bn": nn.BatchNorm2d(4), "up": nn.ConvTranspose2d(4, 6, 2, groups=2)}
+    model = named(**layers, flat=nn.Flatten(), fc=nn.Linear(54, 2))
     save_file(nn.DataParallel(record("state", model)).state_dict(), "state.safetensors")
     model.up = torch.compile(model.up)
     save_file(torch.compile(nn.DataParallel(model)).state_dict(), "state_compiled.safetensors")
