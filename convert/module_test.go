@@ -113,9 +113,11 @@ func TestModuleThatPadsReportsTheShapeGiven(t *testing.T) {
 	require.NoError(t, err)
 	for _, shape := range [][]int{{2, 5, 5}, {10, 5}, {50}, {1, 1, 2, 5, 5}, {2, 1, 5, 5}} {
 		_, _, err = m.Run(x.Floats, shape...)
-		assert.ErrorContains(t, err, fmt.Sprint(shape))
+		require.ErrorContains(t, err, fmt.Sprint(shape))
+		assert.NotContains(t, err.Error(), "7]", "that is the padded shape")
 		_, _, err = m.RunCodes(make([]uint8, 50), shape...)
-		assert.ErrorContains(t, err, fmt.Sprint(shape))
+		require.ErrorContains(t, err, fmt.Sprint(shape))
+		assert.NotContains(t, err.Error(), "7]", "that is the padded shape")
 	}
 }
 
