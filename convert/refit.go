@@ -37,10 +37,10 @@ const collectEvery = 64 << 20
 // refitter rounds the layers of a model one after another, each on what those before it give.
 type refitter struct {
 	Calibration
-	graph   *graph.Graph
-	layers  []*layer
-	batches []autograd.Batch
-	isa     kernels.ISA
+	graph  *graph.Graph
+	layers []*layer
+	held   heldSamples
+	isa    kernels.ISA
 	// observers has a handle for each of those of activations.
 	observers map[*graph.Observer]*observers.Observer
 }
@@ -51,7 +51,7 @@ func (r *refitter) run(ctx context.Context) (err error) {
 	}
 	if size := prepare.MaxSize(r.graph); size > 0 {
 		return r.fit(ctx, size)
-	} else if r.batches == nil {
+	} else if r.held.batches == nil {
 		return nil
 	}
 	if err := r.measureSensitivity(ctx); err != nil {
@@ -92,7 +92,15 @@ func (r *refitter) floatTwin() (*graph.Graph, map[*graph.Node]*graph.Node) {
 
 // sweep takes the batches through the float and the quantized model. At each layer it has visit round the weights, once.
 func (r *refitter) sweep(ctx context.Context, visit func(layer int, round func() error) error) error {
-	defer runtime.GC() // or what follows would take as much memory again
+	garbage := 0
+	collect := func(bytes int64) {
+		if garbage += int(min(bytes, collectEvery)); garbage >= collectEvery {
+			runtime.GC()
+			garbage = 0
+		}
+	}
+	collect(r.held.bytes)
+	defer collect(r.held.bytes) // or what follows would take as much memory again
 	float, twins := r.floatTwin()
 	s := sweeper{refitter: r, twins: twins}
 	for i, g := range []*graph.Graph{float, r.graph} {
@@ -100,26 +108,21 @@ func (r *refitter) sweep(ctx context.Context, visit func(layer int, round func()
 		if err != nil {
 			return err
 		}
-		if s.sweeps[i], err = m.Sweep(r.batches); err != nil {
+		if s.sweeps[i], err = m.Sweep(r.held.batches); err != nil {
 			return err
 		}
 		s.team = m.Team()
 	}
-	garbage := collectEvery
 	for i, l := range r.layers {
 		r.stage("refit", i, len(r.layers))
-		if garbage >= collectEvery {
-			runtime.GC()
-			garbage = 0
-		}
 		patches, err := s.gather(ctx, l)
 		if err == nil {
-			garbage += patches.Bytes()
 			err = visit(i, func() error { return l.refit(ctx, patches) })
 		}
 		if err != nil {
 			return err
 		}
+		collect(int64(patches.Bytes()))
 	}
 	return nil
 }
@@ -137,7 +140,7 @@ func (s *sweeper) gather(ctx context.Context, l *layer) (*gptq.Layer, error) {
 	conv := kernels.ConvOf(l.Node, l.weights.Shape)
 	picker := newPicker(l.importance, gptq.Patches(conv))
 	patches, err := gptq.New(conv, l.weights.Floats, l.inputs.Shares, picker.count, s.isa, s.team)
-	for batch := 0; batch < len(s.batches) && err == nil; batch++ {
+	for batch := 0; batch < len(s.held.batches) && err == nil; batch++ {
 		var shape []int
 		for i, n := range []*graph.Node{s.twins[l.Node], l.Node} {
 			if s.inputs[i], shape, err = s.sweeps[i].Input(s.inputs[i][:0], batch, n); err != nil {

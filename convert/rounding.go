@@ -81,7 +81,7 @@ func (c *calibrator) roundWeights(ctx context.Context, options Calibration) erro
 	r := refitter{Calibration: options, graph: c.graph}
 	refits, _ := options.Rounding.refits(c.graph) // which has been checked
 	if c.engine, r.observers = nil, c.observers; c.held != nil {
-		r.batches = c.held.batches
+		r.held = *c.held
 	}
 	for i, l := range layers {
 		r.stage("round", i, len(layers))

@@ -68,7 +68,7 @@ func (r *refitter) newProber() (_ *prober, err error) {
 	float, twins := r.floatTwin()
 	p := &prober{refitter: r, layerOf: map[*graph.Node]*layer{}, paramOf: map[*graph.Node]*autograd.Param{}, random: rand.New(rand.NewPCG(2, 0))}
 	for _, l := range r.layers {
-		p.layerOf[twins[l.Node]], l.fisher, l.importance = l, make([]float64, l.weights.Shape[0]), make([][]float32, len(r.batches))
+		p.layerOf[twins[l.Node]], l.fisher, l.importance = l, make([]float64, l.weights.Shape[0]), make([][]float32, len(r.held.batches))
 		giveOwnParams(twins[l.Node], l.weights)
 	}
 	lowering.Sort(float)
@@ -83,7 +83,7 @@ func (r *refitter) newProber() (_ *prober, err error) {
 	for _, param := range p.model.Params() {
 		p.paramOf[param.Node] = param
 	}
-	p.plans, err = p.model.Plans(r.batches, autograd.Training)
+	p.plans, err = p.model.Plans(r.held.batches, autograd.Training)
 	return p, err
 }
 
@@ -102,7 +102,7 @@ func giveOwnParams(n *graph.Node, values *graph.Tensor) {
 
 func (p *prober) forward(batch int) error {
 	plan := p.plans[batch]
-	if err := plan.Begin(0, p.batches[batch].Values...); err != nil {
+	if err := plan.Begin(0, p.held.batches[batch].Values...); err != nil {
 		return err
 	}
 	if err := plan.Forward(); err != nil {

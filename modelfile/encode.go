@@ -186,18 +186,18 @@ func putRow[T any](e *encoder, name, role, dtype string, values []T) string {
 }
 
 func arrayOf(t *graph.Tensor) (array, error) {
-	switch {
-	case t.DType == graph.I8:
+	switch t.DType {
+	case graph.I8:
 		return array{"I8", t.Shape, t.Int8s}, nil
-	case t.DType == graph.U8:
+	case graph.U8:
 		return array{"U8", t.Shape, t.Uint8s}, nil
-	case t.DType == graph.I32:
+	case graph.I32:
 		return array{"I32", t.Shape, t.Int32s}, nil
-	case t.DType == graph.I64:
+	case graph.I64:
 		return array{"I64", t.Shape, t.Int64s}, nil
-	case t.DType == graph.BF16:
+	case graph.BF16:
 		return narrow("BF16", t, half.ToBF16, half.FromBF16)
-	case t.DType == graph.F16:
+	case graph.F16:
 		return narrow("F16", t, half.ToF16, half.FromF16)
 	default:
 		return array{"F32", t.Shape, t.Floats}, nil
