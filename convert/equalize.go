@@ -15,6 +15,9 @@ import (
 // maxFactor bounds how much a channel grows. One that the samples hardly woke would otherwise be all noise.
 const maxFactor = 64
 
+// leastFloor is how far a channel may always reach below 0, as a share of the top of its range.
+const leastFloor = 0.125
+
 // channel is a set of channels of values that can only be scaled together, as those of a residual path.
 type channel struct {
 	parent *channel
@@ -48,15 +51,21 @@ type equalizer struct {
 	users  map[*graph.Node][]*graph.Node
 	// channels has those of each value that carries factors. nil stands for one of zeros.
 	channels map[*graph.Node][]*channel
+	// bridges has the products around functions, and holds for those that take factors off.
+	bridges map[*graph.Node]bool
 }
 
 // equalize changes the weights in place. The float model computes what it did, but for values beyond the samples' at a ReLU6.
 func equalize(g *graph.Graph, twins map[*graph.Node]*twin) error {
+	bridges, err := bridge(g, twins)
+	if err != nil {
+		return err
+	}
 	shapes, err := g.Shapes(nil)
 	if err != nil {
 		return err
 	}
-	e := equalizer{shapes, g.Users(), map[*graph.Node][]*channel{}}
+	e := equalizer{shapes, g.Users(), map[*graph.Node][]*channel{}, bridges}
 	for _, n := range g.Nodes {
 		if passed := e.follow(n); !passed {
 			e.pin(n.Activations()...)
@@ -78,6 +87,8 @@ func equalize(g *graph.Graph, twins map[*graph.Node]*twin) error {
 	for _, n := range g.Nodes {
 		if e.owns(n) {
 			e.scale(n)
+		} else if _, is := bridges[n]; is {
+			e.scaleBridge(n)
 		}
 	}
 	return nil
@@ -105,8 +116,10 @@ func (e *equalizer) follow(n *graph.Node) bool {
 	shape, operands := e.shapes[n], n.Activations()
 	// A clip from 0 keeps factors below its top, which the range of the tensor does not pass.
 	rectifies := n.Clip == nil || n.Clip.Lo == 0 && (n.Clip.Hi == graph.ReLU().Hi || len(e.users[n]) == 1 && e.users[n][0] != nil && e.users[n][0].Op == graph.Observe)
-	switch {
-	case e.owns(n):
+	switch takesOff, isBridge := e.bridges[n]; {
+	case takesOff:
+		return true
+	case isBridge || e.owns(n):
 		for c := 0; rectifies && c < shape[1]; c++ {
 			e.channels[n] = append(e.channels[n], &channel{most: maxFactor})
 		}
@@ -163,6 +176,8 @@ func (e *equalizer) measure(observe *graph.Node, t *twin) {
 	if _, top := observe.Inputs[0].Clip.Limits(); top < ceiling {
 		ceiling = top
 	}
+	// A SiLU's short negative side would hold back every channel, and lengthening it costs the others little.
+	floor = min(floor, -ceiling*leastFloor)
 	for i, c := range e.channels[observe] {
 		if lo, hi := extremes[2*i], extremes[2*i+1]; c != nil {
 			c = c.root()
@@ -203,5 +218,15 @@ func (e *equalizer) scale(layer *graph.Node) {
 	}
 	if factors != nil {
 		lowering.ScaleOutputs(layer, param.Value, factors)
+	}
+}
+
+func (e *equalizer) scaleBridge(product *graph.Node) {
+	factors := product.Inputs[1].Value.Floats
+	for i, c := range e.channels[product] {
+		factors[i] = c.factor()
+	}
+	for i, c := range e.channels[product.Inputs[0]] { // a function's result has none
+		factors[i] = 1 / c.factor()
 	}
 }

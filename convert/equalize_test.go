@@ -67,3 +67,15 @@ func TestATermOfASumIsNotClippedForLackOfAGradient(t *testing.T) {
 	y := b.op(graph.Sigmoid, b.relu(b.op(graph.Add, shut, open)))
 	assert.Greater(t, gainOfTarget(t, b, b.done(b.conv(y, b.weights(2, 2, 1))), 3), -2.0)
 }
+
+func TestFactorsCrossAFunctionOnlyWhereThatIsWorthIt(t *testing.T) {
+	for faint, bridged := range map[float32]bool{0.02: true, 0.5: false} {
+		b := newBuilder()
+		y := b.op(graph.SiLU, b.scale(b.conv(b.input(), b.weights(2, 3, 3)), 9, 9*faint))
+		y = b.conv(b.conv(b.conv(y, b.param([]float32{1, 0, 0, 1 / faint}, 2, 2, 1)), b.weights(24, 2, 1)), b.weights(2, 24, 1))
+		float := b.done(y)
+		x := convert.Input{Shape: []int{8, 3, 99}, Floats: b.noise(0, 1, 8*3*99)}
+		assert.Equal(t, bridged, calibrated(t, float, prepare.Config{Target: prepare.ONNXRuntime}, x).Find("silu.after") != nil)
+		assert.Equal(t, bridged, gainOfTarget(t, b, float, 3) > 10)
+	}
+}

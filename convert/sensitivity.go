@@ -67,9 +67,13 @@ func (r *refitter) measureSensitivity(ctx context.Context) error {
 func (r *refitter) newProber() (_ *prober, err error) {
 	float, twins := r.floatTwin()
 	p := &prober{refitter: r, layerOf: map[*graph.Node]*layer{}, paramOf: map[*graph.Node]*autograd.Param{}, random: rand.New(rand.NewPCG(2, 0))}
+	for _, n := range r.graph.Nodes {
+		if param, _ := lowering.Weights(n); param != nil { // even one that is not refitted, so that gradients reach its result
+			giveOwnParams(twins[n], param.Value)
+		}
+	}
 	for _, l := range r.layers {
 		p.layerOf[twins[l.Node]], l.fisher, l.importance = l, make([]float64, l.weights.Shape[0]), make([][]float32, len(r.held.batches))
-		giveOwnParams(twins[l.Node], l.weights)
 	}
 	lowering.Sort(float)
 	p.heads, p.values = answers.Find(float), nil

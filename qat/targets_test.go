@@ -20,6 +20,7 @@ import (
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/train"
@@ -29,13 +30,13 @@ import (
 func requireConstraints(t require.TestingT, g *graph.Graph, target prepare.Target) {
 	for _, n := range g.Nodes {
 		var scales []float32
-		if n.Value != nil {
-			scales = n.Value.Scales
+		if lowering.Quantized(n) {
+			scales = n.Inputs[graph.SlotWeight].Value.Scales
 		}
 		if n.Codes != nil {
 			require.False(t, n.Type().IsPerChannel(), n.Name)
 			require.True(t, target == prepare.ONNXRuntime || mathbits.OnesCount8(n.Codes.Zero) == 1, n.Name)
-			scales = []float32{n.Codes.Scale}
+			scales = append(slices.Clip(scales), n.Codes.Scale)
 		}
 		for _, scale := range scales {
 			fraction, _ := math.Frexp(float64(scale))
@@ -79,7 +80,7 @@ func TestRandomNetworksKeepTheirBitsUnderEveryTarget(t *testing.T) {
 
 // Case 146.
 func TestATrainedModelIsPreparedAgainForATarget(t *testing.T) {
-	set, x := barSet(256), must(qat.Prepare(barModule(), qat.WeightBits(3)))
+	set, x := barSet(256), must(qat.Prepare(wideBars(), qat.WeightBits(3)))
 	require.NoError(t, qat.Train(t.Context(), x, set, qat.Epochs(4), qat.Batch(16)))
 	_, err := qat.Prepare(x)
 	require.ErrorContains(t, err, "name a target")
@@ -118,7 +119,7 @@ func TestAnObserverOfOnesOwnSetsTheScalesThatShip(t *testing.T) {
 	require.NoError(t, registered())
 	own := prepare.Config{Weights: prepare.Quantizer{Observer: "powers_of_two"}, Activations: prepare.Quantizer{Observer: "powers_of_two", PerChannel: new(false)}}
 	m, set := must(qat.Prepare(wideBars(), qat.Config(own))), barSet(128)
-	require.NoError(t, qat.Train(t.Context(), m, set, qat.Epochs(3), qat.Batch(16)))
+	require.NoError(t, qat.Train(t.Context(), m, set, qat.Epochs(10), qat.Batch(16)))
 	requireConstraints(t, must(qat.Convert(m)).Graph(), prepare.PowerOfTwo)
 	assert.Greater(t, must(qat.Evaluate(t.Context(), m, set)).Accuracy(), 0.97)
 }

@@ -88,8 +88,8 @@ func TestAnalyzeRefuses(t *testing.T) {
 	require.NoFileExists(t, "out")
 }
 
-func TestCommandsOfTheLowBitsPageRun(t *testing.T) {
-	manual := string(contentOf(t, "../../docs/low-bits.md"))
+func TestCommandsOfThePagesOnSizesAndTargetsRun(t *testing.T) {
+	manual := string(contentOf(t, "../../docs/low-bits.md")) + string(contentOf(t, "../../docs/targets.md"))
 	enterWorkspace(t)
 	commands := 0
 	for _, part := range strings.Split(manual, "```sh\n")[1:] {

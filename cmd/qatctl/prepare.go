@@ -23,6 +23,7 @@ Activations get their scales from --calibrate, or else from the first steps of t
 Class names and the settings for images, sound and tables are saved in the model.`,
 		Example: `  qatctl prepare model.onnx -o prepared.safetensors
   qatctl prepare model.onnx --weight-bits 4 --act-bits 4 --calibrate train.npz -o prepared.safetensors
+  qatctl prepare trained.safetensors --target onnxruntime --calibrate train.npz -o prepared.safetensors
   qatctl prepare model.onnx --config layers.yaml --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o prepared.safetensors`,
 	}
 	var f prepareFlags
