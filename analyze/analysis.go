@@ -81,6 +81,19 @@ type Point struct {
 	SNR Decibels `json:"snr_db"`
 	// Accuracy is the share of the labels that were predicted, or nil if the data has none.
 	Accuracy *float64 `json:"accuracy,omitempty"`
+	// MAP is a detector's mean average precision, or nil if the data has no boxes.
+	MAP *float64 `json:"map,omitempty"`
+}
+
+// Quality gives the MAP or the Accuracy, or nil.
+func (p Point) Quality() *float64 { return cmp.Or(p.MAP, p.Accuracy) }
+
+// Measure names the Quality.
+func (p Point) Measure() string {
+	if p.MAP != nil {
+		return "mAP"
+	}
+	return "accuracy"
 }
 
 // MeanBits gives what a weight takes in the file of a point, over all Layers.
@@ -166,7 +179,7 @@ func (s *study) scoreTrained(ctx context.Context) error {
 func (s *study) finish(ctx context.Context) (err error) {
 	a, few := &s.found, s.samples.few
 	if a.Result, a.Config = s.result.Point, s.result.config; s.Budget != nil {
-		a.Budget = s.Budget.text
+		a.Budget = s.budgetText()
 	}
 	a.Comparison, err = Compare(ctx, s.float, cmp.Or(s.Trained, s.result.graph), few, CompareOptions{
 		Threads: s.Threads, Progress: func(samples int) { s.Progress("compare", samples, few.Len()) },

@@ -21,13 +21,13 @@ func MaxBytes(bytes int64) *Budget {
 	return &Budget{text: fmt.Sprintf("a file of at most %d bytes", bytes), invalid: bytes <= 0, bytes: bytes}
 }
 
-// MaxDrop asks for the smallest model whose accuracy is at most that share below the float model's:
+// MaxDrop asks for the smallest model whose accuracy, or mAP, is at most that share below the float model's:
 // 0.01 for one percentage point.
 func MaxDrop(share float64) *Budget {
 	const rounding = 1e-12 // lets exactly one label in a hundred pass for 0.01
 	return &Budget{
 		text: fmt.Sprintf("a drop in accuracy of at most %.2f points", 100*share), invalid: !(share >= 0 && share <= 1), needsLabels: true,
-		accepts: func(p, float Point) bool { return *float.Accuracy-*p.Accuracy <= share+rounding },
+		accepts: func(p, float Point) bool { return *float.Quality()-*p.Quality() <= share+rounding },
 	}
 }
 
@@ -47,8 +47,8 @@ func (b *Budget) check(float Point) error {
 		return errors.New("a budget comes from MaxBytes, MaxDrop or MinSNR")
 	case b.invalid:
 		return fmt.Errorf("the budget, %s, is out of range", b.text)
-	case b.needsLabels && float.Accuracy == nil:
-		return errors.New("an accuracy budget needs data with class labels; without them, set a least signal-to-noise ratio")
+	case b.needsLabels && float.Quality() == nil:
+		return errors.New("an accuracy budget needs data with class labels, or with boxes and a layout for them; without them, set a least signal-to-noise ratio")
 	}
 	return nil
 }

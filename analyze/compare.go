@@ -106,6 +106,8 @@ type comparer struct {
 	order    []*layerTally
 	outputs  []OutputDifference
 	evidence []evidence
+	// boxes is the evidence on all outputs of a detector.
+	boxes detections
 	// inputs holds the least and the greatest value of each, and counts how many it had.
 	inputs  []graph.Bounds
 	counts  []int
@@ -129,7 +131,7 @@ func newComparer(a, b *subject) *comparer {
 	for i, port := range a.Graph.Outputs {
 		kind := scores.KindOf(port.Node)
 		c.outputs = append(c.outputs, OutputDifference{Name: port.Name})
-		c.evidence = append(c.evidence, evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits || i == 0 && a.named}, state: next[port.Node]})
+		c.evidence = append(c.evidence, evidence{agreement: agreement{kind: kind, certain: kind != scores.Logits || i == 0 && a.named && a.layout == nil}, boxes: &c.boxes, state: next[port.Node]})
 	}
 	for _, n := range b.Graph.Nodes {
 		name := valueName(n)
@@ -204,6 +206,9 @@ func (c *comparer) addOutputs(batch *data.Batch, want, got []data.Array) error {
 		}
 		c.evidence[i].spread.add(&wanted, &found)
 		c.evidence[i].agreement.add(&wanted, &found, labels)
+	}
+	if layout := c.reference.layout; layout != nil {
+		return c.boxes.add(layout.Detector, want, got)
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, progress func(done,
 	if err != nil {
 		return Point{}, err
 	}
-	t := newTally(s.reference.Graph)
+	t, boxes := newTally(s.reference.Graph), &eval.Scorer{}
 	for i := range s.batches {
 		progress(i, len(s.batches))
 		b, err := s.batch(ctx, i)
@@ -107,7 +107,7 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, progress func(done,
 		if err != nil {
 			return Point{}, err
 		}
-		if err := cmp.Or(s.reference.padding.Find(ctx, b.Inputs), t.add(b, got, s.reference.padding)); err != nil {
+		if err := cmp.Or(s.reference.padding.Find(ctx, b.Inputs), t.add(b, got, s.reference.padding), s.addBoxes(boxes, b, got)); err != nil {
 			return Point{}, err
 		}
 	}
@@ -115,5 +115,20 @@ func (s *samples) score(ctx context.Context, g *graph.Graph, progress func(done,
 	if err != nil {
 		return Point{}, err
 	}
-	return t.point(size, s.byValues)
+	p, err := t.point(size, s.byValues)
+	if mean, objects := boxes.MAP(); objects > 0 {
+		p.MAP = &mean
+	}
+	return p, err
+}
+
+func (s *samples) addBoxes(scorer *eval.Scorer, b *batch, got []data.Array) error {
+	if s.reference.layout == nil || b.Boxes.Shape == nil {
+		return nil
+	}
+	scenes, err := eval.Scenes(s.reference.layout.Detector, got, b.Boxes)
+	for _, scene := range scenes {
+		scorer.AddScene(scene)
+	}
+	return err
 }

@@ -170,8 +170,12 @@ func (s *study) search(ctx context.Context) error {
 func (s *study) unreachable(widest Point) error {
 	gives := fmt.Sprintf("%.1f dB", widest.SNR)
 	if s.Budget.needsLabels {
-		gives = fmt.Sprintf("%.2f%%, against %.2f%% in float", 100**widest.Accuracy, 100**s.found.Float.Accuracy)
+		gives = fmt.Sprintf("%.2f%%, against %.2f%% in float", 100**widest.Quality(), 100**s.found.Float.Quality())
 	}
 	return fmt.Errorf("no size has %s: even 8-bit weights give %s; relax the budget, widen the activations, or leave layers in float",
-		s.Budget.text, gives)
+		s.budgetText(), gives)
+}
+
+func (s *study) budgetText() string {
+	return strings.Replace(s.Budget.text, "accuracy", s.found.Float.Measure(), 1)
 }

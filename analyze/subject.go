@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/preprocess"
@@ -18,9 +19,10 @@ type subject struct {
 	values map[string]*graph.Node
 	// inputs and outputs give the place of each port among those of the reference.
 	inputs, outputs []int
-	// named says that it has class names. Only a reference has a padding.
+	// named says that it has class names. Only a reference has a padding, and if it is a detector a layout.
 	named   bool
 	padding *eval.Padding
+	layout  *detect.Table
 }
 
 // newSubject pairs the inputs and outputs of g with those of a reference, which may be g.
@@ -31,7 +33,10 @@ func newSubject(role string, g, reference *graph.Graph, threads int) (s *subject
 	}
 	if classes, _ := preprocess.Classes(g); g == reference {
 		s.named = classes != nil
-		if s.padding, err = eval.NewPadding(g); err != nil {
+		if s.padding, err = eval.NewPadding(g); err == nil {
+			s.layout, err = detect.Of(g)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", role, err)
 		}
 	}

@@ -58,7 +58,7 @@ type OutputVerdict struct {
 	// SNR is as in a Difference. The grade goes by Signal, which counts only what varies between samples.
 	SNR    Decibels `json:"snr_db"`
 	Signal Decibels `json:"signal_db"`
-	// Kept is the share of its decisions that stand, if the output is known to hold scores.
+	// Kept is the share of its decisions that stand, if the output is known to hold scores, or of its detections.
 	Kept  *float64 `json:"kept,omitempty"`
 	Grade Grade    `json:"grade"`
 	// Part says which indices have collapsed, if the output as a whole has not.
@@ -131,6 +131,7 @@ func (v *Verdict) String() string { return strings.Join(v.Lines(), "\n") }
 type evidence struct {
 	spread
 	agreement
+	boxes *detections
 	// state marks an output that is only fed back. Its units are no answers, and a model can lose some.
 	state bool
 }
@@ -144,7 +145,9 @@ func (e *evidence) judge(o *OutputVerdict) (margin Decibels) {
 		o.Kept = &kept
 	}
 	margin = o.Signal - closeSNR
-	switch {
+	switch grade, share := e.boxes.grade(); {
+	case grade != "":
+		o.Grade, o.Kept = grade, &share
 	case lost != "" && !e.state && whole.snr() >= closeSNR:
 		o.Grade, o.Part = Collapsed, lost
 	case !(o.Signal >= collapsedSNR) && kept < usableKept, telling && kept < collapsedKept:

@@ -42,6 +42,8 @@ type Field struct {
 	Target bool
 	// Integer says that the values are whole numbers, as class labels are.
 	Integer bool
+	// Boxes marks a target that has a row of BoxColumns for each object in an image, and rows of the class Frame after those.
+	Boxes bool
 	// Classes names the labels by index, if they have names.
 	Classes []string
 	// Axis is the one along which a batch has its samples. Match sets it, as for the state of a recurrent model.
@@ -64,6 +66,8 @@ func (f Field) BatchShape(samples int) []int {
 // is ready for use.
 type Batch struct {
 	Inputs, Targets []Array
+	// Boxes holds the target of that kind, which is not among Targets since it is no value of one output.
+	Boxes Array
 	// axis is that of the samples of the first input.
 	axis int
 }
@@ -82,13 +86,19 @@ func (b *Batch) Gather(set Set, indices []int) error {
 		return err
 	}
 	b.Inputs, b.Targets = b.Inputs[:0], b.Targets[:0]
+	if !HasBoxes(set) {
+		b.Boxes = Array{}
+	}
 	for i, f := range set.Fields() {
 		list := &b.Inputs
 		if f.Target {
 			list = &b.Targets
 		}
-		*list = slices.Grow(*list, 1)[:len(*list)+1]
-		a := &(*list)[len(*list)-1]
+		a := &b.Boxes
+		if !f.Boxes {
+			*list = slices.Grow(*list, 1)[:len(*list)+1]
+			a = &(*list)[len(*list)-1]
+		}
 		a.Name, a.Integer, a.Shape = f.Name, f.Integer, append(append(a.Shape[:0], len(indices)), f.Shape...)
 		if err := graph.CheckShape(a.Shape); err != nil {
 			return fmt.Errorf("a batch of %q: %w", f.Name, err)

@@ -24,9 +24,9 @@ type ignoring struct {
 
 func (s ignoring) Read(dst []float32, field int, indices []int) error {
 	err := s.Set.Read(dst, field, indices)
-	if s.Fields()[field].Target {
+	if f := s.Fields()[field]; f.Target {
 		for i, value := range dst {
-			if value == s.label {
+			if value == s.label && (!f.Boxes || i%BoxColumns == BoxClass) {
 				dst[i] = scores.Unlabeled
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/preprocess"
 )
@@ -46,7 +47,7 @@ func ForModel(g *graph.Graph) Option { return func(o *options) { o.model = g } }
 // Images has Open prepare images by s, in place of the model's settings.
 func Images(s preprocess.Settings) Option { return func(o *options) { o.settings = &s } }
 
-// TestSplit picks the test files from a folder that holds IDX files for both training and testing.
+// TestSplit picks the test files from a folder that holds IDX files for both training and testing, and the validation images of a detector's data.
 func TestSplit() Option { return func(o *options) { o.test = true } }
 
 // Notes has Open say which files and columns it passes over, and show the progress of SkipBroken.
@@ -63,7 +64,7 @@ func OnRead(tell func(path string) error) Option { return func(o *options) { o.o
 
 // Open reads a set, which it tells by content: an NPZ or NPY file; a folder of IDX files, or the images file of one; a folder of
 // images or sounds, with a folder for each class if they have labels; a pair of folders such as images and masks; one image or
-// sound; or a CSV file. Images and sounds are decoded only when they are read; all else is loaded at once.
+// sound; a CSV file; or images with boxes, as YOLO or COCO have them. Images and sounds are decoded only when they are read; all else is loaded at once.
 func Open(path string, opts ...Option) (Set, error) {
 	o := newOptions(opts)
 	set, err := open(path, o)
@@ -88,6 +89,12 @@ func open(path string, o options) (Set, error) {
 	if info.IsDir() {
 		return openFolder(path, o)
 	}
+	switch extension(path) {
+	case ".yaml", ".yml":
+		return openYAML(path, o)
+	case ".json":
+		return openCOCO(path, o)
+	}
 	kind, err := withFile(path, func(f file) (file, error) { return f, nil })
 	switch {
 	case err != nil:
@@ -107,6 +114,9 @@ func open(path string, o options) (Set, error) {
 }
 
 func openFolder(path string, o options) (Set, error) {
+	if o.model != nil && detect.LayoutIn(o.model.Meta) != "" {
+		return openDetectorFolder(path, o)
+	}
 	idx, err := findIDX(path, o.test)
 	if err != nil {
 		return nil, inFile(path, err)

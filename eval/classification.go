@@ -12,7 +12,7 @@ import (
 // maxConfusion is the most classes that get a confusion matrix.
 const maxConfusion = 256
 
-// ClassScore is the Count of a class, in samples or pixels, with its name and its ratios. One with nothing to divide by is 0.
+// ClassScore is the Count of a class, in samples, pixels or boxes, with its name and its ratios. One with nothing to divide by is 0.
 type ClassScore struct {
 	Name      string  `json:"name"`
 	Labels    int     `json:"labels"`
@@ -22,6 +22,16 @@ type ClassScore struct {
 	Recall    float64 `json:"recall"`
 	F1        float64 `json:"f1"`
 	IoU       float64 `json:"iou"`
+	// AP and AP50 are set for a class that has labelled boxes.
+	AP   *float64 `json:"ap,omitempty"`
+	AP50 *float64 `json:"ap50,omitempty"`
+}
+
+func (c Count) score(name string) ClassScore {
+	return ClassScore{
+		Name: name, Labels: c.Labels, Predicted: c.Predicted, Correct: c.Correct,
+		Precision: ratio(c.Correct, c.Predicted), Recall: ratio(c.Correct, c.Labels), F1: c.F1(), IoU: ratio(c.Correct, c.Labels+c.Predicted-c.Correct),
+	}
 }
 
 // classification holds the rest of what a Scorer knows of labels.
@@ -92,7 +102,7 @@ func (s *Scorer) reportClasses(score *Score, detail *Detail) {
 	}
 	var f1, iou, present float64
 	for i, n := range counts {
-		c := ClassScore{names[i], n.Labels, n.Predicted, n.Correct, ratio(n.Correct, n.Predicted), ratio(n.Correct, n.Labels), n.F1(), ratio(n.Correct, n.Labels+n.Predicted-n.Correct)}
+		c := n.score(names[i])
 		if detail.Classes = append(detail.Classes, c); n.Labels+n.Predicted > 0 {
 			f1, iou, present = f1+c.F1, iou+c.IoU, present+1
 		}

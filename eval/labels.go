@@ -1,10 +1,12 @@
 package eval
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/geometry"
@@ -19,7 +21,7 @@ const oneHotValues = 1 << 22
 func Labels(set data.Set, g *graph.Graph, wants func(output string) bool) (data.Set, error) {
 	s := &labelled{Set: set, fields: slices.Clone(set.Fields())}
 	for i, f := range s.fields {
-		if !f.Target || !wants(f.Name) {
+		if !f.Target || f.Boxes || !wants(f.Name) {
 			continue
 		}
 		shape := OutputShape(set, g, f.Name)
@@ -66,9 +68,17 @@ func Classes(set data.Set, g *graph.Graph) ([]string, error) {
 	names, err := preprocess.Classes(g)
 	output, source := g.Outputs[0].Name, "the model has names for"
 	for _, f := range set.Fields() {
-		if f.Target && f.Name == output && len(f.Classes) > 0 {
+		if f.Target && f.Name == output && len(f.Classes) > 0 && (!f.Boxes || detect.LayoutIn(g.Meta) != "") {
 			names, source, err = f.Classes, "the data has", nil
 		}
+	}
+	if d, failed := detect.Of(g); failed != nil {
+		return nil, failed
+	} else if d != nil {
+		if err = cmp.Or(err, d.CheckNames(names)); err != nil {
+			return nil, err
+		}
+		return names, nil
 	}
 	if shape := OutputShape(set, g, output); names != nil && shape != nil && !scores.Fits(shape, len(names)) {
 		return nil, fmt.Errorf("%s %d classes, which begin with %q, but the output %q has the shape %v; replace the head with --new-head "+

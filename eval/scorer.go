@@ -41,6 +41,9 @@ type Detail struct {
 	// MeanAbsoluteError is set for any other target, and PSNR if that is an image: the mean over the samples, in dB, of at most 100 each.
 	MeanAbsoluteError *float64 `json:"mean_absolute_error,omitempty"`
 	PSNR              *float64 `json:"psnr,omitempty"`
+	// MAP is set for boxes: COCO's mean average precision, from 0 to 1. MAP50 is that at an IoU of 0.5 alone.
+	MAP   *float64 `json:"map,omitempty"`
+	MAP50 *float64 `json:"map50,omitempty"`
 }
 
 // Scorer accumulates the metrics of one output over batches. The shape of the target chooses the task:
@@ -48,7 +51,7 @@ type Detail struct {
 //   - Without the output's class axis, which is axis 1 or else the last, it holds class labels.
 //   - With a value for each of the output's it is a regression, and if Binary is set also a yes or a no for each score.
 //
-// The zero value scores logits.
+// The zero value scores logits. A detector is scored by AddScene instead.
 type Scorer struct {
 	Kind scores.Kind
 	// Target describes the target. Only Result reads it.
@@ -67,6 +70,7 @@ type Scorer struct {
 
 	classification
 	regression
+	detection
 }
 
 // NewScorer gives the Scorer for the output that a target of a matched set is named after.
@@ -115,9 +119,12 @@ func Check(output, target data.Array) error {
 func (s *Scorer) Result() (Score, Detail) {
 	score, detail := Score{Name: s.Target.Name}, Detail{Name: s.Target.Name}
 	score.MeanSquaredError = s.mean(s.squared)
-	if s.Total.Labels > 0 && !s.soft {
+	switch {
+	case s.Target.Boxes || s.boxes != nil:
+		s.reportBoxes(&detail)
+	case s.Total.Labels > 0 && !s.soft:
 		s.reportClasses(&score, &detail)
-	} else {
+	default:
 		detail.MeanAbsoluteError, detail.PSNR = new(s.mean(s.absolute)), s.psnr(s.Target)
 	}
 	return score, detail

@@ -1,44 +1,20 @@
 package infer
 
 import (
-	"cmp"
 	"errors"
 	"image"
 	"slices"
+
+	"github.com/qatkit/qatkit/detect"
 )
 
 // Box is something that a detector found.
-type Box struct {
-	Left, Top, Right, Bottom float32
-	Score                    float32
-	Class                    int
-}
-
-func (b Box) area() float64 {
-	return float64(float64(max(b.Right-b.Left, 0)) * float64(max(b.Bottom-b.Top, 0)))
-}
-
-// Overlap gives the area that two boxes share over the area that they cover.
-func (b Box) Overlap(other Box) float32 {
-	shared := Box{Left: max(b.Left, other.Left), Top: max(b.Top, other.Top), Right: min(b.Right, other.Right), Bottom: min(b.Bottom, other.Bottom)}.area()
-	if shared == 0 {
-		return 0
-	}
-	return float32(shared / (b.area() + other.area() - shared))
-}
+type Box = detect.Box
 
 // Suppress is non-maximum suppression. It gives the boxes by falling score, without those that overlap a better
 // one of their class by more than a limit. Its time is that of the boxes given times those kept, so drop the unlikely ones first.
 func Suppress(boxes []Box, overlap float32) []Box {
-	sorted := slices.Clone(boxes)
-	slices.SortStableFunc(sorted, func(a, b Box) int { return cmp.Compare(b.Score, a.Score) })
-	kept := sorted[:0]
-	for _, b := range sorted {
-		if !slices.ContainsFunc(kept, func(better Box) bool { return better.Class == b.Class && better.Overlap(b) > overlap }) {
-			kept = append(kept, b)
-		}
-	}
-	return kept
+	return detect.Suppress(slices.Clone(boxes), overlap, len(boxes))
 }
 
 // ToImage undoes Preprocess for a box in the pixels of the model's input. It gives the box in those of an image

@@ -19,6 +19,9 @@ const (
 	tableKey    = "table"
 )
 
+// BoxesKey is the key in graph.Meta of a detect.Layout.
+const BoxesKey = "boxes"
+
 // Stored reports whether g carries settings for images.
 func Stored(g *graph.Graph) bool { return g.Meta[settingsKey] != "" }
 
@@ -164,9 +167,9 @@ func store(g *graph.Graph, key string, value any) error {
 	return nil
 }
 
-// Borrow gives g the settings for images, sound and tables that it lacks and another model carries.
+// Borrow gives g the settings for images, sound, tables and boxes that it lacks and another model carries.
 func Borrow(g, from *graph.Graph) {
-	for _, key := range []string{settingsKey, soundKey, tableKey} {
+	for _, key := range []string{settingsKey, soundKey, tableKey, BoxesKey} {
 		if g.Meta[key] == "" && from.Meta[key] != "" {
 			_ = store(g, key, json.RawMessage(from.Meta[key])) // broken JSON is not worth having
 		}

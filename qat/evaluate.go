@@ -7,9 +7,11 @@ import (
 	"fmt"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/preprocess"
 )
@@ -32,6 +34,14 @@ func (e *Evaluation) Accuracy() float64 {
 	return float64(correct) / float64(max(labels, 1))
 }
 
+// MAP gives COCO's mean average precision of a detector, from 0 to 1, or 0 if the data had no boxes.
+func (e *Evaluation) MAP() float64 {
+	if len(e.Details) == 0 || e.Details[0].MAP == nil {
+		return 0
+	}
+	return *e.Details[0].MAP
+}
+
 // Evaluate scores a model of any stage on a set with targets, and changes nothing. It runs the model
 // as it would be shipped: float layers in float, and quantized ones in integers. Padded positions do not count.
 // A set that is far from the range of the model's calibration is a data.ErrMisfit.
@@ -48,8 +58,9 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 		return nil, err
 	}
 	scorers := scorersFor(set, g)
-	if len(scorers) == 0 {
-		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model")
+	detector, err := checkTargets(set, g, len(scorers))
+	if err != nil {
+		return nil, err
 	}
 	r, err := eval.New(g, s.threads)
 	if err != nil {
@@ -69,7 +80,7 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 		if err != nil {
 			return nil, err
 		}
-		if err := scoreBatch(ctx, r, padding, batch, scorers); err != nil {
+		if err := scoreBatch(ctx, r, padding, detector, batch, scorers); err != nil {
 			return nil, fmt.Errorf("evaluation, after %d samples: %w", e.Samples, err)
 		}
 		e.Samples += batch.Len()
@@ -80,6 +91,24 @@ func Evaluate(ctx context.Context, model any, set data.Set, options ...Option) (
 		e.Outputs, e.Details = append(e.Outputs, score), append(e.Details, detail)
 	}
 	return e, nil
+}
+
+// checkTargets gives the layout of the model if the set has boxes, which are then its first target.
+func checkTargets(set data.Set, g *graph.Graph, targets int) (*detect.Table, error) {
+	switch detects := detect.LayoutIn(g.Meta) != ""; {
+	case targets == 0 && detects:
+		return nil, errors.New("the data has no boxes; give YOLO's data.yaml, its folders images and labels, or COCO's JSON")
+	case targets == 0:
+		return nil, errors.New("the data has no targets; name them y, or after the outputs of the model, or for a detector give --boxes")
+	case !data.HasBoxes(set):
+		return nil, nil
+	case !detects:
+		return nil, fmt.Errorf("the data has boxes, but %w", infer.ErrNotDetector)
+	}
+	if _, err := eval.Classes(set, g); err != nil {
+		return nil, err
+	}
+	return detect.Of(g)
 }
 
 // scorersFor gives a scorer for each target of a matched set.
@@ -96,10 +125,20 @@ func scorersFor(set data.Set, g *graph.Graph) (scorers []*eval.Scorer) {
 	return scorers
 }
 
-func scoreBatch(ctx context.Context, r *eval.Runner, padding *eval.Padding, batch *data.Batch, scorers []*eval.Scorer) error {
+func scoreBatch(ctx context.Context, r *eval.Runner, padding *eval.Padding, detector *detect.Table, batch *data.Batch, scorers []*eval.Scorer) error {
 	outputs, err := r.Run(ctx, batch.Inputs)
 	if err = cmp.Or(err, padding.Find(ctx, batch.Inputs)); err != nil {
 		return err
+	}
+	if detector != nil {
+		scenes, err := eval.Scenes(detector.Detector, outputs, batch.Boxes)
+		for _, scene := range scenes {
+			scorers[0].AddScene(scene)
+		}
+		if err != nil {
+			return err
+		}
+		scorers = scorers[1:]
 	}
 	for i, scorer := range scorers {
 		output, target := padding.Strip(outputs[eval.OutputIndex(r.Graph, scorer.Target.Name)], batch.Targets[i])

@@ -27,7 +27,7 @@ func checkClassWeights(weights []float64, classes int) error {
 func (t *Trainer) balanceClasses(ctx context.Context, set data.Set) error {
 	for i, f := range set.Fields() {
 		loss := t.options.lossOf(f.Name)
-		if !f.Target || !loss.balanced {
+		if !isTarget(f) || !loss.balanced {
 			continue
 		}
 		p := pairing{output: slices.Clone(eval.OutputShape(set, t.graph, f.Name)), target: f.BatchShape(1), labels: f.Integer}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/panics"
@@ -75,6 +76,12 @@ func (r *run) prepare(ctx context.Context, set data.Set, afresh bool) (err error
 	}
 	if teacher := r.options.Distillation.Teacher; teacher != nil {
 		preprocess.Borrow(r.graph, teacher)
+	}
+	if r.detector.layout, err = detect.Of(r.graph); err != nil {
+		return err
+	}
+	if data.HasBoxes(set) && r.teacher == nil && !slices.ContainsFunc(set.Fields(), isTarget) {
+		return errors.New("boxes serve only to validate, and a detector learns from a teacher; give --distill or --teacher")
 	}
 	if !afresh {
 		return nil
@@ -184,7 +191,7 @@ func (r *run) startAfresh(ctx context.Context) error {
 		return fmt.Errorf("the training data: %w", err)
 	}
 	r.recipe.Losses = nameLosses(p)
-	if r.teacher != nil && !slices.ContainsFunc(p.heads, func(h head) bool { return h.distilled.loss != imitationName }) {
+	if r.teacher != nil && !slices.ContainsFunc(p.heads, func(h head) bool { return h.distilled.loss != imitationName && h.distilled.loss != detectionsName }) {
 		if r.recipe.Hints, err = r.chooseHints(); err != nil {
 			return err
 		}

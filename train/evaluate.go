@@ -22,12 +22,15 @@ type Score struct {
 	Accuracy float64 `json:"accuracy"`
 	Balanced float64 `json:"balanced_accuracy"`
 	Labels   int     `json:"labels"`
+	// MAP is a detector's mean average precision on so many Boxes: the labelled ones, or else those that its teacher finds.
+	MAP   float64 `json:"map,omitempty"`
+	Boxes int     `json:"boxes,omitempty"`
 }
 
 // A set is scored in minBlocks to maxBlocks blocks, or fewer if it has fewer samples.
 const minBlocks, maxBlocks = 16, 64
 
-// measurement is a Score with each block's contribution to Loss and to Balanced. Their variance estimates its noise.
+// measurement is a Score with each block's contribution to Loss and to Balanced or MAP. Their variance estimates its noise.
 type measurement struct {
 	Score
 	Losses     []float64 `json:"losses"`
@@ -54,6 +57,7 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 	l := loadAhead(first, end, func(batch *data.Batch, number int) error { return batch.Gather(set, batches[number]) })
 	defer l.stop()
 	m, counts := measurement{Losses: make([]float64, min(len(batches), maxBlocks))}, blockCounts{}
+	var scenes blockScenes
 	for number := first; number < end && ctx.Err() == nil; number++ {
 		batch, err := l.next()
 		if err != nil {
@@ -65,10 +69,15 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 		}
 		m.Losses[number%maxBlocks] += p.loss * float64(batch.Len()) / float64(set.Len())
 		counts.addBatch(number%maxBlocks, p.heads)
+		if err := scenes.addBatch(number%maxBlocks, p, batch); err != nil {
+			return m, err
+		}
 	}
 	group.Sum(m.Losses)
 	m.Loss = total(m.Losses)
-	counts.pooled(group).fill(&m)
+	if counts.pooled(group).fill(&m); t.detector.layout != nil {
+		scenes.fill(&m, group)
+	}
 	return m, interrupted(ctx, group)
 }
 

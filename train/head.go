@@ -98,6 +98,8 @@ func (h *head) bind(target *data.Array, fromTeacher *teacherTarget) error {
 	switch {
 	case h.hint:
 		loss = imitation(false).Times(hintWeight / float64(len(h.trainer.hints)))
+	case loss.bind == nil && target == nil && fromTeacher != nil && h.trainer.detector.aims():
+		loss = h.trainer.detector.loss(slices.Index(h.trainer.outputs, h.name)).Times(loss.factor())
 	case loss.bind == nil && target == nil && fromTeacher != nil && h.trainer.defaults > 0:
 		loss = imitation(true).Times(loss.factor())
 	}

@@ -146,7 +146,11 @@ func (p *program) bind(batch *data.Batch) error {
 	}
 	teacher, anyLoss := p.trainer.teacher, false
 	if teacher != nil {
-		if err := teacher.run(batch.Inputs); err != nil {
+		err := teacher.run(batch.Inputs)
+		if d := &p.trainer.detector; err == nil && d.aims() {
+			err = d.weigh(teacher.outputs(len(p.trainer.outputs)), p.group)
+		}
+		if err != nil {
 			return fmt.Errorf("the teacher: %w", err)
 		}
 	}

@@ -72,7 +72,8 @@ func (r *run) labelled() bool {
 	return slices.ContainsFunc(r.feed.set.Fields(), isTarget)
 }
 
-func isTarget(f data.Field) bool { return f.Target }
+// isTarget leaves out boxes, which serve only to validate.
+func isTarget(f data.Field) bool { return f.Target && !f.Boxes }
 
 // spareRanges reports whether the ranges of activations had better stay as they were calibrated. The batches would
 // move them for no gain without labels, and would soon forget a rare class.

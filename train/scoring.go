@@ -18,7 +18,7 @@ type Metric string
 
 // The metrics.
 const (
-	// ByAccuracy prefers the higher balanced accuracy, and then the lower loss.
+	// ByAccuracy prefers the higher balanced accuracy, or a detector's mAP, and then the lower loss.
 	ByAccuracy Metric = "accuracy"
 	ByLoss     Metric = "loss"
 )
@@ -29,6 +29,9 @@ const tie = 1e-12
 func (m Metric) prefers(a, b Score) bool {
 	if m != ByLoss && math.Abs(a.Balanced-b.Balanced) > tie {
 		return a.Balanced > b.Balanced
+	}
+	if m != ByLoss && math.Abs(a.MAP-b.MAP) > tie {
+		return a.MAP > b.MAP
 	}
 	return a.Loss < b.Loss
 }
@@ -105,7 +108,7 @@ func (r *run) measure(ctx context.Context) (s standing, err error) {
 		return s, fmt.Errorf("validation before step 1: %w", err)
 	case err != nil:
 		return s, fmt.Errorf("validation after step %d: %w", r.Result.Steps, err)
-	case r.Metric == ByAccuracy && s.Labels == 0:
+	case r.Metric == ByAccuracy && s.Labels+s.Boxes == 0:
 		return s, errors.New("the metric is accuracy, but the data has no class labels; choose the loss")
 	case r.defaults < currentDefaults: // earlier releases compared plain accuracy
 		s.Balanced = s.Accuracy

@@ -72,6 +72,14 @@ func (t *teacher) run(inputs []data.Array) error {
 	return err
 }
 
+// outputs gives the latest ones for the first outputs of the student.
+func (t *teacher) outputs(count int) (arrays []data.Array) {
+	for _, target := range t.targets[:count] {
+		arrays = append(arrays, target.Array)
+	}
+	return arrays
+}
+
 // target gives the latest one for an output of the student, or nil if there is no teacher.
 func (t *teacher) target(output int) *teacherTarget {
 	if t == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
@@ -37,6 +38,7 @@ type Trainer struct {
 	isa             kernels.ISA
 	inputs, outputs []string
 	teacher         *teacher
+	detector        detector
 	padding         *eval.Padding
 	own             ownLoop
 	// balance holds the class weights that a run has found, by output.
@@ -86,6 +88,9 @@ func New(g *graph.Graph, options Options) (*Trainer, error) {
 		return nil, err
 	}
 	if t.padding, err = eval.NewPadding(g); err != nil {
+		return nil, err
+	}
+	if t.detector.layout, err = detect.Of(g); err != nil {
 		return nil, err
 	}
 	if g := t.options.Distillation.Teacher; g != nil {

@@ -117,8 +117,8 @@ func tradeCharts(a *analyze.Analysis) (charts []chart) {
 		}
 		charts = append(charts, c.layOut(func(x float64) string { return bytesText(int64(x)) }, shareText))
 	}
-	if a.Float.Accuracy != nil {
-		draw("Accuracy on training data", 16, func(p analyze.Point) float64 { return *p.Accuracy })
+	if a.Float.Quality() != nil {
+		draw(strings.Replace(a.Float.Measure(), "acc", "Acc", 1)+" on training data", 16, func(p analyze.Point) float64 { return *p.Quality() })
 	}
 	draw("Error of the outputs", -7, func(p analyze.Point) float64 { return p.Error })
 	return charts

@@ -42,7 +42,7 @@ Models are calibrated, not trained. Give training data, since the choice is fitt
 	f := analyzeFlags{options: analyze.Options{Samples: analyze.DefaultSamples}}
 	dataFlag(cmd, &f.data, "DATA to calibrate and score on; --max-drop needs labels")
 	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", "budget: size of the converted file, such as 9000, 300kB or 1.5MiB")
-	floatFlag(cmd, &f.maxDrop, "max-drop", interval{0, 100, "from 0 to 100"}, "budget: loss of accuracy, in percentage points")
+	floatFlag(cmd, &f.maxDrop, "max-drop", interval{0, 100, "from 0 to 100"}, "budget: loss of accuracy or mAP, in percentage points")
 	floatFlag(cmd, &f.minSNR, "min-snr", nonNegative, "budget: signal-to-noise of the outputs, in dB")
 	pathFlag(cmd, &f.output, "output", "o", "YAML configuration to write; it needs a budget")
 	pathFlag(cmd, &f.report, "report", "", "HTML page to write")

@@ -37,13 +37,13 @@ func (r analyzeResult) write(p *page) {
 	p.table(append(titles, ">"+result), rows)
 
 	titles, rows = []string{"model", ">bytes", ">error", ">signal-to-noise"}, nil
-	if r.Float.Accuracy != nil {
-		titles = append(titles, ">accuracy")
+	if r.Float.Quality() != nil {
+		titles = append(titles, ">"+r.Float.Measure())
 	}
 	add := func(name string, point analyze.Point) {
 		row := []string{name, strconv.FormatInt(point.Bytes, 10), percent(point.Error), snrText(point.SNR)}
-		if point.Accuracy != nil {
-			row = append(row, percent(*point.Accuracy))
+		if point.Quality() != nil {
+			row = append(row, percent(*point.Quality()))
 		}
 		rows = append(rows, row)
 	}

@@ -26,8 +26,8 @@ func evalCommand() *cobra.Command {
 		Long: `Score a model as it would be shipped: a float one in float, and a quantized one in integers.
 
 Class labels give accuracy, figures for each class and a confusion matrix; masks give mIoU too.
-Pictures give PSNR, and other targets the mean squared and absolute errors.
-Of a folder that holds IDX files for training and for testing, the test files are used.`,
+Boxes give COCO's mAP. Pictures give PSNR, and other targets the mean squared and absolute errors.
+Of a folder that holds IDX files for training and for testing, the test files are used, and of a data.yaml its val.`,
 		Example: `  qatctl eval int8.safetensors --data test.npz
   qatctl eval model.onnx --data photos/ --short-side 256 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --json`,
 	}
@@ -45,6 +45,9 @@ Of a folder that holds IDX files for training and for testing, the test files ar
 type evalResult struct {
 	// Accuracy is over all outputs, and nil if none has labels.
 	Accuracy *float64 `json:"accuracy,omitempty"`
+	// MAP and MAP50 are those of a detector.
+	MAP   *float64 `json:"map,omitempty"`
+	MAP50 *float64 `json:"map50,omitempty"`
 	*qat.Evaluation
 }
 
@@ -62,7 +65,7 @@ func (f *evalFlags) run(c *call) error {
 	if err != nil {
 		return about(c.models[0]+" on "+f.data, err)
 	}
-	r := evalResult{Evaluation: e}
+	r := evalResult{Evaluation: e, MAP: e.Details[0].MAP, MAP50: e.Details[0].MAP50}
 	for _, s := range e.Outputs {
 		if s.Labels > 0 {
 			r.Accuracy = new(e.Accuracy())
@@ -76,7 +79,9 @@ const mostListed, mostConfused = 40, 20
 
 func (r evalResult) write(p *page) {
 	for i, s := range r.Outputs {
-		if r.Details[i].Classes != nil {
+		if r.Details[i].MAP != nil {
+			writeBoxClasses(p, r.Details[i])
+		} else if r.Details[i].Classes != nil {
 			writeClasses(p, r.Details[i])
 		}
 		p.line("output %s on %s: %s", printable(s.Name), counted(r.Samples, "sample"), scoreText(s, r.Details[i]))
@@ -84,6 +89,9 @@ func (r evalResult) write(p *page) {
 }
 
 func scoreText(s eval.Score, d eval.Detail) string {
+	if d.MAP != nil {
+		return fmt.Sprintf("mAP %s, mAP at 0.5 %s", percent(*d.MAP), percent(*d.MAP50))
+	}
 	if d.Classes == nil {
 		text := fmt.Sprintf("mean squared error %.6g, mean absolute error %.6g", s.MeanSquaredError, *d.MeanAbsoluteError)
 		if d.PSNR != nil {
@@ -102,6 +110,17 @@ func scoreText(s eval.Score, d eval.Detail) string {
 		text += ", top-5 " + percent(s.Top5)
 	}
 	return fmt.Sprintf("%s, cross-entropy %.4f, mean F1 %s", text, s.CrossEntropy, percent(*d.MeanF1))
+}
+
+// writeBoxClasses leaves out those without labels, which have no AP.
+func writeBoxClasses(p *page, d eval.Detail) {
+	var rows [][]string
+	for _, c := range d.Classes {
+		if c.AP != nil {
+			rows = append(rows, []string{c.Name, strconv.Itoa(c.Labels), percent(*c.AP), percent(*c.AP50)})
+		}
+	}
+	p.table([]string{"class", ">labels", ">AP", ">AP at 0.5"}, rows)
 }
 
 func writeClasses(p *page, b eval.Detail) {

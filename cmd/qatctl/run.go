@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -11,15 +12,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 )
 
 type runFlags struct {
-	input, output, as string
-	top, threads      int
-	source            sourceFlags
+	input, output, as    string
+	top, threads         int
+	minScore, maxOverlap float64
+	source               sourceFlags
 }
 
 func runCommand() *cobra.Command {
@@ -31,17 +34,22 @@ func runCommand() *cobra.Command {
 X is an .npy file, an .npz file with an array named after each input, an image, a WAV file, a folder
 of those, or a CSV file. Without -o, each sample gets its label printed, and arrays their outputs: the
 first values as text, or all of them with --json. OUT.npz gets an array named after each output.
-OUT.png gets the mask or the picture that the model gives, and a folder one for each image.`,
+OUT.png gets the mask or the picture that the model gives, and a folder one for each image.
+
+A detector prints a line for each box: its label, its score, and its left, top, right and bottom edge
+in the pixels of the image. OUT.png gets the image with its boxes.`,
 		Example: `  qatctl run int8.safetensors --input x.npy -o y.npz
   qatctl run int8.safetensors --input cat.jpg --top 5
   qatctl run int8.safetensors --input photos/`,
 	}
-	f := runFlags{top: 1}
+	f := runFlags{top: 1, minScore: 0.25, maxOverlap: 0.45}
 	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder or a table")
 	must(cmd.MarkFlagRequired("input"))
 	pathFlag(cmd, &f.output, "output", "o", ".npz file to write, or for a model with one output .npy, .png or FOLDER/")
 	choiceFlag(cmd, &f.as, "as", []string{asMask, asImage}, "what a PNG shows (default a mask if the model has classes)")
 	intFlag(cmd, &f.top, "top", 1, unbounded, "how many of a sample's likeliest classes to print")
+	floatFlag(cmd, &f.minScore, "min-score", share, "least score of a box")
+	floatFlag(cmd, &f.maxOverlap, "max-overlap", share, "most IoU of a box with a better one of its class")
 	cmd.MarkFlagsMutuallyExclusive("top", "output")
 	forceFlag(cmd, forceMisfit+", and replace PNG files of others in a FOLDER")
 	threadsFlag(cmd, &f.threads)
@@ -85,10 +93,17 @@ func (f *runFlags) run(c *call) error {
 	if err == nil && !c.force {
 		err = in.checkRanges(c, g)
 	}
-	switch {
+	if err != nil {
+		return err
+	}
+	draws := f.as != "" || strings.EqualFold(filepath.Ext(f.output), ".png") || isFolder(f.output)
+	detects := detect.LayoutIn(g.Meta) != "" && in.files != nil && (draws || f.output == "")
+	switch err := cmp.Or(c.requires("--boxes, and images to print or draw", detects, "min-score", "max-overlap"), c.requires("a model without --boxes", !detects, "top", "as")); {
 	case err != nil:
 		return err
-	case f.as != "" || strings.EqualFold(filepath.Ext(f.output), ".png") || isFolder(f.output):
+	case detects:
+		return f.detect(c, m, in)
+	case draws:
 		return f.draw(c, g, m, in)
 	case f.output == "" && !in.arrays:
 		return f.classify(c, m, in)

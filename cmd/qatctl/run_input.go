@@ -41,6 +41,7 @@ type sample struct {
 	inputs map[string]infer.Tensor
 	file   string
 	row    int
+	image  image.Image
 	size   image.Point
 }
 
@@ -141,7 +142,7 @@ func readFile(m *infer.Model, path string) (sample, error) {
 		return sample{}, err
 	}
 	x, err := m.Preprocess(img)
-	return sample{inputs: only(m, x), file: path, size: img.Bounds().Size()}, about(path, err)
+	return sample{inputs: only(m, x), file: path, image: img, size: img.Bounds().Size()}, about(path, err)
 }
 
 // readArrays finds each input by its name. A model's only input may also be x, or the only array.

@@ -43,11 +43,8 @@ func (r drawn) write(p *page) {
 }
 
 func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) error {
-	switch {
-	case len(g.Outputs) != 1:
+	if len(g.Outputs) != 1 {
 		return fmt.Errorf("%s has %d outputs, and a PNG shows one; pick it with --outputs, or write OUT.npz", c.models[0], len(g.Outputs))
-	case in.many && !isFolder(f.output):
-		return wrongCallf("%s holds many samples, so -o names a folder for their PNG files, such as masks/", f.input)
 	}
 	var r drawn
 	places, err := f.placesFor(c, in)
@@ -83,6 +80,9 @@ func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) e
 // placesFor gives each image of a folder the same path in the folder of the output, before anything is written there.
 func (f *runFlags) placesFor(c *call, in *runInput) (map[string]string, error) {
 	places, taken := map[string]string{}, map[string]bool{}
+	if in.many && !isFolder(f.output) {
+		return nil, wrongCallf("%s holds many samples, so -o names a folder for their PNG files, such as masks/", f.input)
+	}
 	if in.many && in.files == nil {
 		return nil, wrongCallf("%s holds no images, so there is nothing to draw; write OUT.npz", f.input)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
@@ -24,12 +25,14 @@ type sampleFlags struct {
 	sound      soundFlags
 	table      tableFlags
 	classes    string
+	boxes      detect.Layout
 	ignored    int
 	skipBroken bool
 }
 
 func (f *sampleFlags) register(cmd *cobra.Command) {
 	pathFlag(cmd, &f.classes, "classes", "", "text file with the name of each class on a line")
+	choiceFlag(cmd, &f.boxes, "boxes", detect.Layouts(), "how the outputs of a detector become boxes")
 	f.registerSkipping(cmd)
 	f.images.register(cmd)
 	f.sound.register(cmd)
@@ -46,14 +49,22 @@ func (f *sampleFlags) registerIgnoring(cmd *cobra.Command) {
 
 // apply lays the flags over what g carries. Those of tables wait for the data.
 func (f *sampleFlags) apply(c *call, g *graph.Graph) error {
-	if err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g)); err != nil || f.classes == "" || c.given("new-head") {
+	err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g))
+	if err == nil && f.boxes != "" {
+		err = f.boxes.Store(g)
+	}
+	if err != nil || f.classes == "" || c.given("new-head") {
 		return err
 	}
 	names, err := readClasses(f.classes)
 	if err != nil {
 		return err
 	}
-	if shapes, err := g.Shapes(nil); err == nil {
+	if d, _ := detect.Of(g); d != nil { // a layout that does not fit is reported where it is used
+		if err := d.CheckNames(names); err != nil {
+			return about(f.classes, err)
+		}
+	} else if shapes, err := g.Shapes(nil); err == nil {
 		if shape := shapes[g.Outputs[0].Node]; len(shape) > 1 && !scores.Fits(shape, len(names)) {
 			return fmt.Errorf("its output has the shape %v, but %s has %s", shape, f.classes, counted(len(names), "name"))
 		}
@@ -111,7 +122,7 @@ func (c *call) nameClasses(g *graph.Graph, set data.Set) {
 		return
 	}
 	for _, field := range set.Fields() {
-		if field.Target && field.Name == g.Outputs[0].Name && !slices.Equal(field.Classes, scores.Numbers(len(field.Classes))) {
+		if field.Target && !field.Boxes && field.Name == g.Outputs[0].Name && !slices.Equal(field.Classes, scores.Numbers(len(field.Classes))) {
 			c.note("%s has no class names, so the classes are numbered in the order of their names; --classes FILE gives another order", c.models[0])
 		}
 	}

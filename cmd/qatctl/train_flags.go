@@ -45,7 +45,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&l.KeepBest, "keep-best", false, "hold out a share for a model that is trained from scratch too")
 	flags.BoolVar(&l.KeepLast, "keep-last", false, "end with the last step, even if the start or an earlier epoch scored better")
 	forceFlag(cmd, forceMisfit+", as for a new domain")
-	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default balanced accuracy, if there are labels)")
+	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default balanced accuracy if there are labels, and mAP for a detector)")
 	intFlag(cmd, &l.Patience, "patience", 1, unbounded, "stop after this many epochs without a better score, and keep the best")
 	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
 	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch")

@@ -63,51 +63,72 @@ func formatOf(content []byte) *format {
 }
 
 // Load decodes the image in a file.
-func Load(path string) (image.Image, error) {
+func Load(path string) (image.Image, error) { return load(path, Decode) }
+
+// Size gives that of the image that Load would, without decoding its pixels.
+func Size(path string) (image.Point, error) {
+	return load(path, func(r io.Reader) (image.Point, error) {
+		content, f, size, err := inspect(r)
+		if err == nil && turns[orientation(f.exif(content))].transpose {
+			size.X, size.Y = size.Y, size.X
+		}
+		return size, err
+	})
+}
+
+func load[T any](path string, read func(io.Reader) (T, error)) (result T, _ error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return result, err
 	}
 	defer func() { _ = f.Close() }()
 	if info, err := f.Stat(); err == nil && info.Size() > MaxFileSize {
-		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
+		return result, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	img, err := Decode(f)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if result, err = read(f); err != nil {
+		return result, fmt.Errorf("%s: %w", path, err)
 	}
-	return img, nil
+	return result, nil
 }
 
 var errTooLarge = fmt.Errorf("the image is past the limit of %d bytes", MaxFileSize)
 
 // Decode reads r to its end and decodes it, telling the format by content.
 func Decode(r io.Reader) (image.Image, error) {
-	content, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
+	content, f, _, err := inspect(r)
 	if err != nil {
 		return nil, err
-	}
-	if len(content) > MaxFileSize {
-		return nil, errTooLarge
-	}
-	f := formatOf(content)
-	if f == nil {
-		return nil, errors.New("the content is not PNG, JPEG, BMP, WebP or TIFF; convert the image to one of them")
-	}
-	config, err := f.config(bytes.NewReader(content))
-	if err != nil {
-		return nil, fmt.Errorf("the image cannot be decoded: %w", err)
-	}
-	w, h := config.Width, config.Height
-	switch pixels := int64(w) * int64(h); {
-	case max(w, h) > MaxSide || pixels > MaxPixels:
-		return nil, fmt.Errorf("an image of %d×%d is past the limit of %d pixels, or %d a side", w, h, MaxPixels, MaxSide)
-	case pixels > max(densest*int64(len(content)), f.free):
-		return nil, fmt.Errorf("the file is cut short: %d bytes cannot hold an image of %d×%d", len(content), w, h)
 	}
 	img, err := f.decode(bytes.NewReader(content))
 	if err != nil {
 		return nil, fmt.Errorf("the image cannot be decoded: %w", err)
 	}
 	return upright(img, orientation(f.exif(content))), nil
+}
+
+// inspect reads a file, and holds the size in its header to the limits.
+func inspect(r io.Reader) (_ []byte, _ *format, size image.Point, _ error) {
+	content, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
+	if err != nil {
+		return nil, nil, size, err
+	}
+	if len(content) > MaxFileSize {
+		return nil, nil, size, errTooLarge
+	}
+	f := formatOf(content)
+	if f == nil {
+		return nil, nil, size, errors.New("the content is not PNG, JPEG, BMP, WebP or TIFF; convert the image to one of them")
+	}
+	config, err := f.config(bytes.NewReader(content))
+	if err != nil {
+		return nil, nil, size, fmt.Errorf("the image cannot be decoded: %w", err)
+	}
+	w, h := config.Width, config.Height
+	switch pixels := int64(w) * int64(h); {
+	case max(w, h) > MaxSide || pixels > MaxPixels:
+		return nil, nil, size, fmt.Errorf("an image of %d×%d is past the limit of %d pixels, or %d a side", w, h, MaxPixels, MaxSide)
+	case pixels > max(densest*int64(len(content)), f.free):
+		return nil, nil, size, fmt.Errorf("the file is cut short: %d bytes cannot hold an image of %d×%d", len(content), w, h)
+	}
+	return content, f, image.Pt(w, h), nil
 }

@@ -58,6 +58,9 @@ func scoreText(s train.Score) string {
 	if s.Labels > 0 {
 		text += fmt.Sprintf(", accuracy %.2f%%", 100*s.Accuracy)
 	}
+	if s.Boxes > 0 {
+		text += fmt.Sprintf(", mAP %.2f%%", 100*s.MAP)
+	}
 	if math.Abs(s.Balanced-s.Accuracy) >= 0.005 {
 		text += fmt.Sprintf(", balanced %.2f%%", 100*s.Balanced)
 	}
