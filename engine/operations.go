@@ -68,6 +68,7 @@ var operations = map[graph.Op]operation{
 	graph.Take:           {lowerIndexing, noPreference, nil},
 	graph.GatherElements: {lowerIndexing, noPreference, nil},
 	graph.GatherND:       {lowerIndexing, noPreference, nil},
+	graph.NMS:            {lowerNMS, noPreference, nil},
 	graph.TopK:           {lowerRanking, noPreference, nil},
 	graph.ReduceSum:      {lowerReduce, noPreference, nil},
 	graph.ReduceMean:     {lowerReduce, noPreference, nil},

@@ -159,6 +159,9 @@ const (
 	// TopK gives the indices of the Dims[0] greatest values along Axis, in falling order, or in rising order those of the
 	// least if Ascending. Of equal values the first comes first, and NaN is the greatest.
 	TopK Op = "top_k"
+	// NMS takes the corners of boxes (N, A, 4) and scores (N, C, A). Of each class it keeps up to Dims[0] with a score above Beta and an IoU
+	// of at most Alpha with a better one. It gives their classes and indices (N, C·min(Dims[0], A), 2), and repeats the last, or gives −1 if none.
+	NMS Op = "nms"
 	// Choose gives its operand in the slot Axis, for Sizes to replace. Both have one rank.
 	Choose Op = "choose"
 )

@@ -17,6 +17,7 @@ var reductionSpecs = map[Op]spec{
 	ReduceMax:  {unary, unquantized, anyStage, checkAxes, reducedShape, reduces, none, op.Apart, op.Axes, no},
 	ArgMax:     {unary, givesIndices, anyStage, checkAxes, reducedShape, reduces, none, op.Apart, op.Axes, no},
 	TopK:       {unary, givesIndices, anyStage, checkTopK, topKShape, along(ownAxis), none, op.Apart, op.Axes, no},
+	NMS:        {binary, givesIndices, anyStage, checkNMS, nmsShape, keepsBatch, none, op.Apart, op.Axes, no},
 	CumSum:     {unary, numbers, anyStage, noCheck, alongShape, along(ownAxis), none, op.Apart, op.Axes, no},
 	Softmax:    {unary, floats, anyStage, noCheck, alongShape, along(ownAxis), none, op.Apart, op.Axes, no},
 	LogSoftmax: {unary, floats, anyStage, noCheck, alongShape, along(ownAxis), none, op.Apart, op.Axes, no},

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torchvision.ops import nms
 
 Shape = tuple[int, ...]
 Record = dict[str, Any]
@@ -54,6 +55,16 @@ def layer(name: str, op: str, f: Callable[..., Tensor], shapes: list[Shape | Non
 
 def normalized(x: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, live: bool = True) -> Tensor:
     return F.batch_norm(x, mean, variance, gamma, beta, training=live, momentum=0.1, eps=1e-5)
+
+
+def suppressed(boxes: Tensor, scores: Tensor) -> Tensor:
+    """Up to 4 boxes of each class, with the last row repeated."""
+    samples = []
+    for b, classes in zip(boxes.detach(), scores.detach(), strict=True):
+        corners = torch.cat([torch.minimum(b[:, :2], b[:, 2:]), torch.maximum(b[:, :2], b[:, 2:])], 1)
+        rows = [[c, i] for c, s in enumerate(classes) for i in nms(corners, s, 0.1).tolist()[:4] if s[i] > 0.3]
+        samples.append(rows + rows[-1:] * (4 * len(classes) - len(rows)))
+    return torch.tensor(samples).double()
 
 
 def ungrouped(w: Tensor, groups: int) -> Tensor:
@@ -224,6 +235,7 @@ def along_axes() -> list[Record]:
               [(2, 4, 2), (2, 2, 1)], axis=1),
         layer("top k", "top_k", lambda x: x.topk(5).indices.double(), [(2, 2, 9)], axis=-1, dims=[5]),
         layer("bottom k", "top_k", lambda x: x.topk(2, 1, False).indices.double(), [(2, 4, 3)], axis=1, dims=[2], ascending=True),
+        layer("nms", "nms", suppressed, [(2, 9, 4), (2, 2, 9)], dims=[4], alpha=0.1, beta=0.3),
         layer("choose", "choose", lambda _, b: b, [(2, 3), (2, 4)], axis=1),
         layer("expand", "expand", lambda x: x.expand(2, 2, 3, 2), [(2, 1, 2)], dims=[2, 1, 3, 1]),
         layer("pixel unshuffle", "pixel_unshuffle", lambda x: F.pixel_unshuffle(x, 2), [(1, 2, 2, 4)], block=2),

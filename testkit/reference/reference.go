@@ -164,7 +164,7 @@ var operations = map[graph.Op]func(call) element{
 	graph.CumSum: cumSum, graph.LayerNorm: normalize, graph.GroupNorm: normalize, graph.MatMul: matMul, graph.LSTM: recur, graph.GRU: recur,
 	graph.Cast: cast, graph.Remainder: modulo, graph.FMod: modulo,
 	graph.BitwiseAnd: bitwise, graph.BitwiseOr: bitwise, graph.BitwiseXor: bitwise, graph.ShiftLeft: bitwise, graph.ShiftRight: bitwise,
-	graph.GridSample: gridSample, graph.TopK: topK, graph.GatherElements: gatherElements, graph.GatherND: gatherND,
+	graph.GridSample: gridSample, graph.TopK: topK, graph.NMS: nms, graph.GatherElements: gatherElements, graph.GatherND: gatherND,
 	graph.Take: take, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
 }
 

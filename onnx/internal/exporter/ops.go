@@ -63,6 +63,7 @@ var writers = map[graph.Op]writer{
 	graph.Take:           indexing("Gather", "axis"),
 	graph.GatherElements: indexing("GatherElements", "axis"),
 	graph.GatherND:       indexing("GatherND", "batch_dims"),
+	graph.NMS:            writeNMS,
 	graph.TopK:           writeTopK,
 	graph.ReduceSum:      reduction("ReduceSum"),
 	graph.ReduceMean:     reduction("ReduceMean"),

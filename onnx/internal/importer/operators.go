@@ -79,6 +79,8 @@ func layerOperators() map[string]operator {
 		"ArgMin":          {1, spelled(spellArgMax), nil, nil},
 		"TopK":            {1, spelled(spellTopK), nil, nil},
 		"CumSum":          {2, spelled(spellCumSum), nil, nil},
+
+		"NonMaxSuppression": {2, spelled(spellNMS), nil, nil},
 	}
 }
 
