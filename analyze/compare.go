@@ -107,7 +107,7 @@ type comparer struct {
 	outputs  []OutputDifference
 	evidence []evidence
 	// boxes is the evidence on all outputs of a detector.
-	boxes detections
+	boxes sightings
 	// inputs holds the least and the greatest value of each, and counts how many it had.
 	inputs  []graph.Bounds
 	counts  []int

@@ -12,14 +12,14 @@ const (
 	// A detection stands if the other model has a box of its class with sameOverlap, and at least sameScore times
 	// the score that is shown. So one whose score is at the threshold is no loss.
 	sameOverlap, sameScore = 0.7, 0.7
-	// A detector is close with closeDetections of them, and is judged by them once the reference has minDetections.
-	closeDetections, minDetections = 0.9, 20
+	// A detector is judged by them once the reference has minDetections.
+	minDetections = 20
 )
 
-// detections counts the boxes that either of two detectors shows, and those of them that the other one has too.
-type detections struct{ reference, shown, kept int }
+// sightings counts the boxes that either of two detectors shows, and those of them that the other one has too.
+type sightings struct{ reference, shown, kept int }
 
-func (d *detections) add(layout detect.Detector, want, got []data.Array) error {
+func (d *sightings) add(layout detect.Detector, want, got []data.Array) error {
 	wanted, err := eval.Scenes(layout, want, data.Array{})
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (d *detections) add(layout detect.Detector, want, got []data.Array) error {
 	return err
 }
 
-func (d *detections) count(own, other eval.Scene) int {
+func (d *sightings) count(own, other eval.Scene) int {
 	shown := own.Shown()
 	for _, o := range shown {
 		if d.shown++; slices.ContainsFunc(other.Found, func(b detect.Box) bool {
@@ -45,12 +45,12 @@ func (d *detections) count(own, other eval.Scene) int {
 }
 
 // grade gives the share of the detections that stand, and "" if there are too few to tell.
-func (d *detections) grade() (Grade, float64) {
+func (d *sightings) grade() (Grade, float64) {
 	if d == nil || d.reference < minDetections {
 		return "", 0
 	}
 	switch kept := float64(d.kept) / float64(d.shown); {
-	case kept >= closeDetections:
+	case kept >= closeKept:
 		return Close, kept
 	case kept >= collapsedKept:
 		return Degraded, kept

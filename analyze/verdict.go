@@ -131,7 +131,7 @@ func (v *Verdict) String() string { return strings.Join(v.Lines(), "\n") }
 type evidence struct {
 	spread
 	agreement
-	boxes *detections
+	boxes *sightings
 	// state marks an output that is only fed back. Its units are no answers, and a model can lose some.
 	state bool
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/qatkit/qatkit/testkit"
 )
 
-func encoded(t *testing.T, img image.Image) string {
+func encoded(t testing.TB, img image.Image) string {
 	var b bytes.Buffer
 	require.NoError(t, png.Encode(&b, img))
 	return b.String()

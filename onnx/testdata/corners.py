@@ -14,7 +14,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from fixtures import Builder, Models, floats, ints, normal
-from parity import Array, recorded
+from parity import Array, recorded, run
 from sized import by_sample, expecting
 
 HERE = Path(__file__).parent
@@ -119,6 +119,25 @@ def detector(batch: int | str) -> onnx.ModelProto:
     return b.model(*outputs)
 
 
+def suppression(batch: int | str, centred: int) -> onnx.ModelProto:
+    """NonMaxSuppression, and the boxes that it picks. Each sample's rows are filled up as qatkit does, and the last has none."""
+    b = Builder(19, batch, 6, 12)
+    boxes = b("Transpose", b("Abs", b("Slice", "x", ints(0), ints(4), ints(1))), perm=[0, 2, 1])
+    rows = b("NonMaxSuppression", boxes, b("Slice", "x", ints(4), ints(6), ints(1)), ints(5), floats(0.1), floats(0.2), center_point_box=centred)
+    model = b.model(rows, b("GatherND", boxes, b("Gather", rows, ints(0, 2), axis=1)))
+    x = normal(3, 6, 12)
+    x[2, 4:] = 0
+    filled: list[list[Array]] = []
+    for i, sample in enumerate(x):
+        found, picked = run(model, {"x": sample[None]}).values()
+        if len(found) == 0:
+            found, picked = ints(0, -1, -1)[None], abs(sample[None, :4, -1])
+        order = np.minimum(np.arange(10), len(found) - 1)
+        filled.append([found[order] + ints(i, 0, 0), picked[order]])
+    count = 1 if batch == 1 else 3
+    return expecting(model, ({"x": x[:count]}, [np.concatenate(column) for column in zip(*filled[:count], strict=True)]))
+
+
 def wrapped(values: list[int], dtype: str) -> Array:
     return np.array([v % 2**64 for v in values], np.uint64).astype(dtype)
 
@@ -185,7 +204,8 @@ def hashes() -> onnx.ModelProto:
 
 def main() -> None:
     corners = [*quantizers(), *arithmetic(), *spatial(), ("detector", on(detector("n"), normal(2, 2, 4, 3))),
-               ("detector_of_one_sample", by_sample(detector(1), (1, 2, 4, 3)))]
+               ("detector_of_one_sample", by_sample(detector(1), (1, 2, 4, 3))),
+               ("suppression", suppression("n", 0)), ("suppression_of_centres", suppression(1, 1))]
     exact = [(dtype + "_stored" * stored, integers(dtype, stored)) for dtype in INTEGERS for stored in (False, True)]
     for folder, models in (("corners", corners), ("integers/exact", [*exact, ("hashes", hashes())])):
         (HERE / folder).mkdir(parents=True, exist_ok=True)
