@@ -2,7 +2,6 @@ package detect
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -69,11 +68,15 @@ func (t *Table) CheckNames(names []string) error {
 func decodesBoxes(g *graph.Graph) bool {
 	reached := map[*graph.Node]bool{g.Outputs[0].Node: true}
 	for _, n := range slices.Backward(g.Nodes) {
-		if reached[n] && (n.Traits().Reach == op.Copy || slices.Contains([]graph.Op{graph.Concat, graph.Observe, graph.Quantize, graph.Dequantize}, n.Op)) {
+		switch {
+		case !reached[n]:
+		case slices.Contains([]graph.Op{graph.Mul, graph.Div, graph.Affine, graph.Exp}, n.Op):
+			return true
+		case n.Traits().Reach == op.Copy, slices.Contains([]graph.Op{graph.Concat, graph.Observe, graph.Quantize, graph.Dequantize}, n.Op):
 			for _, x := range n.Activations() {
 				reached[x] = true
 			}
 		}
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Keys(reached)), func(n *graph.Node) bool { return !n.Op.Weighted() && len(n.Activations()) > 1 && n.Op != graph.Concat })
+	return false
 }

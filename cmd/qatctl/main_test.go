@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
-	"github.com/qatkit/qatkit/nn"
 )
 
 func TestExamplesOfTheHelpRun(t *testing.T) {
@@ -33,7 +32,7 @@ func TestCommandsOfTheManualRun(t *testing.T) {
 	for _, name := range []string{"unet", "spotter", "sensor"} {
 		succeeds(t, "export "+name+".safetensors -o "+name+".onnx")
 	}
-	saveModule(t, "yolox.safetensors", nn.Conv2d(3, 6, 3), nn.Input("image", 1, 3, side, side))
+	writeDetector(t)
 	succeeds(t, "export yolox.safetensors -o yolox.onnx")
 	commands := 0
 	for i, part := range strings.Split(manual, "```") {

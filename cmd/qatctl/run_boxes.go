@@ -86,4 +86,7 @@ func (r sampleBoxes) write(p *page) {
 		}
 		p.line("%s", line)
 	}
+	if r.Picture != "" {
+		p.line("%s: %s drawn", printable(r.Picture), counted(len(r.Boxes), "detection"))
+	}
 }
