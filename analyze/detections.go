@@ -11,7 +11,7 @@ import (
 const (
 	// A detection stands if the other model has a box of its class with sameOverlap, and at least sameScore times
 	// the score that is shown. So one whose score is at the threshold is no loss.
-	sameOverlap, sameScore = 0.7, 0.7
+	sameOverlap, sameScore = 0.8, 0.8
 	// A detector is judged by them once the reference has minDetections.
 	minDetections = 20
 )

@@ -122,7 +122,7 @@ func (a *annotations) renumber(o options) error {
 	}
 	labels := numberingOf(known)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(a.images))) {
-		for i := 0; a.names != nil && i < len(a.objects[path]); i++ {
+		for i := 0; len(a.names) > 0 && i < len(a.objects[path]); i++ {
 			b := &a.objects[path][i]
 			label, found := labels[a.names[b.class]]
 			if !found {

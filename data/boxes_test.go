@@ -37,10 +37,10 @@ func detecting(t testing.TB, names ...string) *graph.Graph {
 const (
 	yoloText = "1 0.5 0.5 0.5 0.25\n0 0.125 0.25 0.25 0.5\n"
 	yamlText = "path: /elsewhere\ntrain: none\nval: images/val\nnames:\n  0: cat\n  1: dog\n"
-	cocoText = `{"images": [{"id": 7, "file_name": "a.png", "width": 128, "height": 64}, {"id": "b", "file_name": "b.png"}, {"id": 9, "file_name": "c.png"}],
+	cocoText = `{"images": [{"id": 7, "file_name": "a.png", "width": "128", "height": 64}, {"id": "b", "file_name": "b.png"}, {"id": 9, "file_name": "c.png"}],
 "categories": [{"id": 90, "name": "dog"}, {"id": 3, "name": "cat"}],
 "annotations": [{"id": 1, "image_id": 7, "category_id": 90, "bbox": [32, 24, 64, 16], "iscrowd": 0},
-{"id": 2, "image_id": 7, "category_id": 3, "bbox": [0, 0, 32, 32]}]}`
+{"id": 2, "image_id": 7.0, "category_id": 3.0, "bbox": [0, 0, 32, 32]}]}`
 )
 
 // withImages adds three to a folder of some files.

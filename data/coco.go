@@ -18,28 +18,34 @@ type coco struct {
 	Images []struct {
 		ID            cocoID
 		File          string `json:"file_name"`
-		Width, Height float64
+		Width, Height json.Number
 	}
 	Annotations []struct {
 		ID       cocoID
-		Image    cocoID    `json:"image_id"`
-		Category int       `json:"category_id"`
-		Box      []float64 `json:"bbox"`
-		Crowd    cocoID    `json:"iscrowd"`
+		Image    cocoID      `json:"image_id"`
+		Category json.Number `json:"category_id"`
+		Box      []float64   `json:"bbox"`
+		Crowd    cocoID      `json:"iscrowd"`
 	}
 	Categories []cocoCategory
 }
 
 type cocoCategory struct {
-	ID   int
+	ID   json.Number
 	Name string
+}
+
+// cocoNumber reads a number that may have been written as 3, 3.0 or "3". One that is missing is 0.
+func cocoNumber(n json.Number) float64 {
+	v, _ := n.Float64() // the decoder has checked it
+	return v
 }
 
 // cocoID is a number, a string or a boolean, as text.
 type cocoID string
 
 func (id *cocoID) UnmarshalJSON(text []byte) error {
-	*id = cocoID(strings.Trim(string(text), `"`))
+	*id = cocoID(strings.Trim(strings.TrimSuffix(string(text), ".0"), `"`))
 	return nil
 }
 
@@ -50,13 +56,16 @@ func openCOCO(path string, o options) (Set, error) {
 	}
 	var c coco
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
-		offset := int64(0)
+		offset := int64(-1)
 		if syntax, is := errors.AsType[*json.SyntaxError](err); is {
 			offset = syntax.Offset
 		} else if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is {
 			offset, err = wrong.Offset, fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "the whole"), wrong.Value)
 		}
-		return nil, fmt.Errorf("%s:%d: it is not COCO's JSON: %w", path, 1+strings.Count(text[:min(offset, int64(len(text)))], "\n"), err)
+		if offset >= 0 {
+			path = fmt.Sprint(path, ":", 1+strings.Count(text[:min(offset, int64(len(text)))], "\n"))
+		}
+		return nil, fmt.Errorf("%s: it is not COCO's JSON: %w", path, err)
 	}
 	a, err := c.annotations(path)
 	if err != nil {
@@ -75,11 +84,11 @@ func (c *coco) annotations(path string) (*annotations, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, classes, imageOf := &annotations{objects: map[string][]object{}}, map[int]int{}, map[cocoID]int{}
-	slices.SortStableFunc(c.Categories, func(a, b cocoCategory) int { return cmp.Compare(a.ID, b.ID) })
+	a, classes, imageOf := &annotations{objects: map[string][]object{}}, map[float64]int{}, map[cocoID]int{}
+	slices.SortStableFunc(c.Categories, func(a, b cocoCategory) int { return cmp.Compare(cocoNumber(a.ID), cocoNumber(b.ID)) })
 	for i, category := range c.Categories {
-		if classes[category.ID], a.names = i, append(a.names, category.Name); len(classes) <= i {
-			return nil, fmt.Errorf("two categories have the id %d; give each its own", category.ID)
+		if classes[cocoNumber(category.ID)], a.names = i, append(a.names, strings.TrimSpace(category.Name)); len(classes) <= i {
+			return nil, fmt.Errorf("two categories have the id %.40s; give each its own", category.ID)
 		}
 	}
 	for i, img := range c.Images {
@@ -89,22 +98,22 @@ func (c *coco) annotations(path string) (*annotations, error) {
 	}
 	for i, note := range c.Annotations {
 		at, hasImage := imageOf[note.Image]
-		class, hasClass := classes[note.Category]
+		class, hasClass := classes[cocoNumber(note.Category)]
 		switch v := note.Box; {
 		case !hasImage:
 			err = fmt.Errorf("no image has its image_id %.40q", note.Image)
 		case !hasClass:
-			err = fmt.Errorf("no category has its category_id %d", note.Category)
+			err = fmt.Errorf("no category has its category_id %.40s", note.Category)
 		case len(v) != 4 || min(v[2], v[3]) < 0 || max(-slices.Min(v), slices.Max(v)) > 1e9:
 			err = fmt.Errorf("its bbox %v is not a left and a top edge, a width and a height, in pixels", v[:min(len(v), 8)])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("annotation %d, with the id %.40q: %w; mend or remove it", i+1, note.ID, err)
 		}
-		v, img := note.Box, c.Images[at]
-		b := object{[4]float64{v[0], v[1], v[0] + v[2], v[1] + v[3]}, class, note.Crowd == "1" || note.Crowd == "true", min(img.Width, img.Height) < 1}
+		v, size := note.Box, [2]float64{cocoNumber(c.Images[at].Width), cocoNumber(c.Images[at].Height)}
+		b := object{[4]float64{v[0], v[1], v[0] + v[2], v[1] + v[3]}, class, note.Crowd == "1" || note.Crowd == "true", min(size[0], size[1]) < 1}
 		for side := 0; !b.inPixels && side < len(b.edges); side++ { // the files may have been resized since
-			b.edges[side] /= [2]float64{img.Width, img.Height}[side%2]
+			b.edges[side] /= size[side%2]
 		}
 		a.objects[a.images[at]] = append(a.objects[a.images[at]], b)
 	}

@@ -58,6 +58,7 @@ func TestADetectorGoesByItsBoxes(t *testing.T) {
 	failsWith(t, 1, "eval yolox.safetensors --data coco --boxes yolov8", `those fit ["yolox"]`)
 
 	assert.Regexp(t, `is close to float .*keeps (9\d|100)% of`, succeeds(t, "convert yolox.safetensors --calibrate coco -o int8.safetensors"+asDetector).stderr)
+	failsWith(t, 1, "eval int8.safetensors --data coco/data.yaml --boxes none", "--boxes")
 	assert.Greater(t, mapOf("int8.safetensors"), 0.7)
 	assert.Regexp(t, `dog .*\d%(?s:.*)mAP \d.*mAP at 0.5`, succeeds(t, "eval int8.safetensors --data coco").stdout)
 	best := jsonOf[printedBoxes](t, "run int8.safetensors --input coco/images/0.png -o boxes.png").Boxes[0]

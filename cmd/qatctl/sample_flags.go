@@ -30,9 +30,11 @@ type sampleFlags struct {
 	skipBroken bool
 }
 
+const noLayout = "none"
+
 func (f *sampleFlags) register(cmd *cobra.Command) {
 	pathFlag(cmd, &f.classes, "classes", "", "text file with the name of each class on a line")
-	choiceFlag(cmd, &f.boxes, "boxes", detect.Layouts(), "how the outputs of a detector become boxes")
+	choiceFlag(cmd, &f.boxes, "boxes", append(detect.Layouts(), noLayout), "how the outputs of a detector become boxes")
 	f.registerSkipping(cmd)
 	f.images.register(cmd)
 	f.sound.register(cmd)
@@ -50,7 +52,9 @@ func (f *sampleFlags) registerIgnoring(cmd *cobra.Command) {
 // apply lays the flags over what g carries. Those of tables wait for the data.
 func (f *sampleFlags) apply(c *call, g *graph.Graph) error {
 	err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g))
-	if err == nil && f.boxes != "" {
+	if f.boxes == noLayout {
+		delete(g.Meta, preprocess.BoxesKey)
+	} else if err == nil && f.boxes != "" {
 		err = f.boxes.Store(g)
 	}
 	if err != nil || f.classes == "" || c.given("new-head") {
