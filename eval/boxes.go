@@ -3,6 +3,7 @@ package eval
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -151,6 +152,26 @@ func match(b detect.Box, objects []Object, taken []uint16) outcome {
 	return result
 }
 
+// sortByScore is a stable radix sort, so that the time of scoring is linear in the images. Positive floats are in the order of their bits.
+func sortByScore(found []outcome) {
+	spare := make([]outcome, len(found))
+	for shift := 0; shift < 32; shift += 8 { // an even number of passes ends in found
+		digit := func(f outcome) int { return int(^math.Float32bits(f.score) >> shift & 0xff) }
+		var starts [257]int
+		for _, f := range found {
+			starts[digit(f)+1]++
+		}
+		for i := range 256 {
+			starts[i+1] += starts[i]
+		}
+		for _, f := range found {
+			spare[starts[digit(f)]] = f
+			starts[digit(f)]++
+		}
+		found, spare = spare, found
+	}
+}
+
 // averagePrecision takes a class that has objects, with its detections sorted.
 func (c *classBoxes) averagePrecision(level int) (mean float64) {
 	var precisions []float64 // at each right detection
@@ -178,7 +199,7 @@ func (s *Scorer) reportBoxes(detail *Detail) {
 	s.class(max(len(s.Target.Classes)-1, 0))
 	var all, loose, present float64
 	for i, c := range s.boxes {
-		slices.SortStableFunc(c.found, func(a, b outcome) int { return cmp.Compare(b.score, a.score) })
+		sortByScore(c.found)
 		n, name := Count{Labels: c.objects}, strconv.Itoa(i)
 		for _, f := range c.found {
 			if f.score >= detect.Usual().Score && f.ignored&1 == 0 {

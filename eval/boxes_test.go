@@ -3,7 +3,9 @@ package eval_test
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -75,10 +77,18 @@ func BenchmarkMAP(b *testing.B) {
 	_, scenes := recordedScenes(b)
 	for _, images := range []int{500, 5000, 50000} {
 		b.Run(fmt.Sprint(images), func(b *testing.B) {
+			all, random := make([]eval.Scene, images), rand.New(rand.NewPCG(1, 2))
+			for i := range all { // with scores that differ, since equal ones are quick to sort
+				all[i] = scenes[i%len(scenes)]
+				all[i].Found = slices.Clone(all[i].Found)
+				for j := range all[i].Found {
+					all[i].Found[j].Score = random.Float32()
+				}
+			}
 			for b.Loop() {
 				var s eval.Scorer
-				for i := range images {
-					s.AddScene(scenes[i%len(scenes)])
+				for _, scene := range all {
+					s.AddScene(scene)
 				}
 				s.Result()
 			}
