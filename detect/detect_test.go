@@ -14,6 +14,7 @@ import (
 	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 	"github.com/qatkit/qatkit/testkit/networks"
 )
 
@@ -44,7 +45,7 @@ func TestEachLayoutDecodesAsInPython(t *testing.T) {
 		found := table.Find(1, detect.Usual())
 		require.Len(t, found, len(c.Boxes), c.Layout)
 		for i, b := range found {
-			assert.InDeltaSlice(t, c.Boxes[i], []float32{b.Left, b.Top, b.Right, b.Bottom, b.Score, float32(b.Class)}, 2e-4, c.Layout)
+			testkit.Close(t, c.Boxes[i], []float32{b.Left, b.Top, b.Right, b.Bottom, b.Score, float32(b.Class)}, 2e-4, string(c.Layout))
 		}
 	}
 }

@@ -307,6 +307,12 @@ func growIndices(b *builder, x *graph.Node, shape []int) *graph.Node {
 		return b.add(&graph.Node{Op: graph.Param, Value: graph.Scalar(graph.I64, float64(v)), Element: graph.I64})
 	}
 	steps := b.node(graph.RoundToFloor, graph.Attrs{}, b.node(graph.Mul, graph.Attrs{}, x, b.floatParam(2, 3, 1))) // with ties
+	if graph.Elements(shape[1:]) <= 100 {                                                                          // since the reference is slow
+		near := exact(graph.Reshape, graph.Attrs{Dims: []int{0, -1, 1}}, steps)
+		far := exact(graph.Mul, graph.Attrs{}, near, near)
+		corners, scores := exact(graph.Concat, graph.Attrs{Axis: 2}, near, far, far, near), exact(graph.Transpose, graph.Attrs{Dims: []int{0, 2, 1}}, near)
+		b.output(exact(graph.NMS, graph.Attrs{Dims: []int{3}, Alpha: 0.21, Beta: -4}, corners, scores))
+	}
 	top := exact(graph.TopK, graph.Attrs{Axis: axis, Dims: []int{b.between(1, shape[axis])}, Ascending: b.IntN(2) == 0}, steps)
 	top = exact(pick(b, graph.BitwiseAnd, graph.BitwiseOr, graph.BitwiseXor, graph.ShiftLeft, graph.ShiftRight), graph.Attrs{}, top, number(b.between(1, 3)))
 	top = exact(pick(b, graph.Remainder, graph.FMod), graph.Attrs{}, top, number(shape[axis]))

@@ -69,7 +69,8 @@ def main() -> None:
     for decode, tensors in outputs.items():
         rows = decode(*(t[0] for t in tensors))  # type: ignore[operator]
         listed = [{"shape": t.shape, "floats": t.flatten().round(decimals=3).tolist()} for t in tensors]
-        lines.append(json.dumps({"layout": decode.__name__, "outputs": listed, "boxes": rows.round(decimals=4).tolist()}, separators=(",", ":")))
+        case = {"layout": decode.__name__, "outputs": listed, "boxes": rows.round(decimals=4).tolist()}
+        lines.append(json.dumps(case, separators=(",", ":")))
     Path("layouts.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 

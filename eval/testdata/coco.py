@@ -23,7 +23,8 @@ def scene(image: int) -> dict[str, Rows]:
     objects = [[*box(40), random.randrange(CLASSES - 1), 0] for _ in range(random.randrange(8) * (image % 5 > 0))]
     objects += [[o[0] + 2, *o[1:]] for o in objects[:1]]
     objects += [[*box(90), random.randrange(2), 1] for _ in range(image % 3)]
-    found = [[*(v + random.randint(-2, 2) for v in o[:4]), o[4], random.randrange(20, 100)] for o in objects for _ in range(random.randrange(3))]
+    found = [[*(v + random.randint(-2, 2) for v in o[:4]), o[4], random.randrange(20, 100)]
+             for o in objects for _ in range(random.randrange(3))]
     found += [[*box(30), random.randrange(CLASSES), random.randrange(1, 70)] for _ in range(random.randrange(6))]
     if image == 1:
         objects += [[200 + 20 * i, 0, 10, 10, 3, 0] for i in range(3)]
@@ -48,7 +49,8 @@ def main() -> None:
     e.accumulate()
     e.summarize()
     classes = e.eval["precision"][:, :, :, 0, -1].mean((0, 1)).tolist()
-    Path("coco.json").write_text(json.dumps({"map": e.stats[0], "map50": e.stats[1], "classes": classes, "scenes": scenes}, separators=(",", ":")) + "\n")
+    record = {"map": e.stats[0], "map50": e.stats[1], "classes": classes, "scenes": scenes}
+    Path("coco.json").write_text(json.dumps(record, separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":

@@ -123,7 +123,8 @@ def suppression(batch: int | str, centred: int) -> onnx.ModelProto:
     """NonMaxSuppression, and the boxes that it picks. Each sample's rows are filled up as qatkit does, and the last has none."""
     b = Builder(19, batch, 6, 12)
     boxes = b("Transpose", b("Abs", b("Slice", "x", ints(0), ints(4), ints(1))), perm=[0, 2, 1])
-    rows = b("NonMaxSuppression", boxes, b("Slice", "x", ints(4), ints(6), ints(1)), ints(5), floats(0.1), floats(0.2), center_point_box=centred)
+    scores = b("Slice", "x", ints(4), ints(6), ints(1))
+    rows = b("NonMaxSuppression", boxes, scores, ints(5), floats(0.1), floats(0.2), center_point_box=centred)
     model = b.model(rows, b("GatherND", boxes, b("Gather", rows, ints(0, 2), axis=1)))
     x = normal(3, 6, 12)
     x[2, 4:] = 0
