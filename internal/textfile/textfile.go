@@ -27,8 +27,11 @@ func Read(path string, limit int) (string, error) {
 		return "", fmt.Errorf("%s: the text is past the limit of %d bytes; use a part of it", path, limit)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
-	if at := strings.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || r == 0 }); at >= 0 {
-		return "", fmt.Errorf("%s: line %d is not UTF-8 text; save the file as UTF-8", path, 1+strings.Count(text[:at], "\n"))
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", fmt.Errorf("%s: line %d is not UTF-8 text; save the file as UTF-8", path, number)
+		}
 	}
 	return text, nil
 }
