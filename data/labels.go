@@ -140,10 +140,14 @@ func (o options) knownClasses() ([]string, error) {
 
 // outputShape gives that of the model's first output for one sample of a shape, or nil.
 func (o options) outputShape(sample []int) []int {
-	if o.model == nil || len(o.model.Inputs()) != 1 {
+	if o.model == nil {
 		return nil
 	}
-	shapes, _ := o.model.Shapes(map[string][]int{o.model.Inputs()[0].Name: append([]int{1}, sample...)}) // Match reports a misfit
+	inputs := map[string][]int{}
+	for _, in := range o.model.Inputs() {
+		inputs[in.Name] = append([]int{1}, sample...)
+	}
+	shapes, _ := o.model.Shapes(inputs) // Match reports a misfit
 	return shapes[o.model.Outputs[0].Node]
 }
 

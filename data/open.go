@@ -63,7 +63,7 @@ func OnRead(tell func(path string) error) Option { return func(o *options) { o.o
 
 // Open reads a set, which it tells by content: an NPZ or NPY file; a folder of IDX files, or the images file of one; a folder of
 // images or sounds, with a folder for each class if they have labels; a pair of folders such as images and masks; one image or
-// sound; or a CSV file. Images and sounds are decoded only when they are read; all else is loaded at once.
+// sound; a CSV file; or, for a model with a tokenizer, lines of text. Images and sounds are decoded only when they are read; all else is loaded at once.
 func Open(path string, opts ...Option) (Set, error) {
 	o := newOptions(opts)
 	set, err := open(path, o)
@@ -94,6 +94,8 @@ func open(path string, o options) (Set, error) {
 		return nil, err
 	case kind.isNumPy():
 		return withFile(path, func(f file) (Set, error) { return openNumPy(f, o) })
+	case o.model != nil && o.model.Meta[preprocess.TextKey] != "":
+		return openText(path, o)
 	case kind.isIDX():
 		return openIDX(path, o)
 	}

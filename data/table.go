@@ -161,7 +161,7 @@ func readRows(s *sheet.Sheet, t preprocess.Table) (_ *tableRows, err error) {
 }
 
 var errUnknownFile = errors.New("it is not an NPZ, NPY, IDX, image or WAV file; " +
-	"if it is a table, name its columns with --label or --columns, or store a preprocess.Table in the model")
+	"if it is a table, name its columns with --label or --columns, or store a preprocess.Table in the model; if it is text, give --tokenizer")
 
 func openTable(path string, o options) (_ Set, err error) {
 	var t *preprocess.Table
@@ -200,7 +200,7 @@ func newTableSet(text string, t preprocess.Table, o options) (Set, error) {
 	s.fields = []Field{{Name: inputName, Shape: t.Shape(), Settings: t, Overlap: (s.window - 1) / s.step}}
 	if rows.labels != nil {
 		target := Field{Name: targetName, Target: true}
-		if s.labels, err = rows.targets(&target, t, o); err != nil {
+		if s.labels, err = rows.targets(&target, t.Label, t.Shape(), o); err != nil {
 			return nil, err
 		}
 		s.fields = append(s.fields, target)

@@ -9,21 +9,20 @@ import (
 
 	"github.com/qatkit/qatkit/data/internal/sheet"
 	"github.com/qatkit/qatkit/engine/scores"
-	"github.com/qatkit/qatkit/preprocess"
 )
 
 // targets reads the label column, and completes its field. Numbers are labels if the model has so many classes, and values
 // to regress if it has one output. Any other cells, such as words or numbers from 1, are the names of classes.
-func (r *tableRows) targets(f *Field, t preprocess.Table, o options) ([]float32, error) {
+func (r *tableRows) targets(f *Field, column string, sample []int, o options) ([]float32, error) {
 	known, err := o.knownClasses()
 	if err != nil {
 		return nil, err
 	}
-	values, distinct, numeric, err := r.parseLabels(t.Label, o)
+	values, distinct, numeric, err := r.parseLabels(column, o)
 	if err != nil {
 		return nil, err
 	}
-	output, classes := o.outputShape(t.Shape()), 2
+	output, classes := o.outputShape(sample), 2
 	if !scores.Alone(output) {
 		classes = output[1]
 	}
@@ -43,7 +42,7 @@ func (r *tableRows) targets(f *Field, t preprocess.Table, o options) ([]float32,
 		f.Integer = false
 		return values, nil
 	case known == nil && len(distinct) > MaxClasses:
-		return nil, fmt.Errorf("the column %q has %d different labels, past the limit of %d", t.Label, len(distinct), MaxClasses)
+		return nil, fmt.Errorf("the column %q has %d different labels, past the limit of %d", column, len(distinct), MaxClasses)
 	case known == nil:
 		f.Classes = slices.SortedFunc(maps.Keys(distinct), func(a, b string) int { return cmp.Or(cmp.Compare(distinct[a], distinct[b]), cmp.Compare(a, b)) })
 		labels = numberingOf(f.Classes)

@@ -102,6 +102,15 @@ func (m *Model) Predict(x Tensor) ([]Prediction, error) {
 			return nil, &InputError{fmt.Errorf("input %q: the value at index %d is %v; replace it with a finite number", input, at, x.Floats[at])}
 		}
 	}
+	return m.Interpret(y)
+}
+
+// Interpret is the part of Predict that follows the run, for the first output of a model with any inputs.
+func (m *Model) Interpret(y Tensor) (_ []Prediction, err error) {
+	if m.classifier.err != nil {
+		return nil, m.classifier.err
+	}
+	input := m.engine.Inputs()[0].Name
 	values, classes := (*engine.Tensor)(&y).AppendValues(nil, m.engine.Outputs()[0].Codes), m.classifier.classes
 	if len(values) > 1 && !slices.Contains(y.Shape, len(values)) {
 		return nil, fmt.Errorf("%w: its output has shape %v, not one score for each class", ErrNotClassifier, y.Shape)

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -63,7 +62,7 @@ func Load(path string, opts ...Option) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := decode(data, filepath.Dir(path), opts)
+	g, err := decode(data, path, opts)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -95,11 +94,24 @@ func Encode(g *graph.Graph) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(model)
 }
 
-func decode(data []byte, folder string, opts []Option) (*graph.Graph, error) {
-	o := options{Folder: folder, Shapes: map[string][]int{}, Values: map[string]float64{}}
+func newOptions(path string, opts []Option) options {
+	o := options{Path: path, Shapes: map[string][]int{}, Values: map[string]float64{}}
 	for _, apply := range opts {
 		apply(&o)
 	}
+	return o
+}
+
+// Listener gives the function of [OnRead] among some options, or one that does nothing.
+func Listener(opts ...Option) func(path string) error {
+	if tell := newOptions("", opts).OnRead; tell != nil {
+		return tell
+	}
+	return func(string) error { return nil }
+}
+
+func decode(data []byte, path string, opts []Option) (*graph.Graph, error) {
+	o := newOptions(path, opts)
 	// The importer reads a file many times, and goes on after some errors.
 	var refusal error
 	if tell, told := o.OnRead, map[string]bool{}; tell != nil {

@@ -17,6 +17,8 @@ const (
 	classesKey  = "classes"
 	soundKey    = "sound"
 	tableKey    = "table"
+	// TextKey is that of the settings of package tokens.
+	TextKey = "text"
 )
 
 // Stored reports whether g carries settings for images.
@@ -164,9 +166,9 @@ func store(g *graph.Graph, key string, value any) error {
 	return nil
 }
 
-// Borrow gives g the settings for images, sound and tables that it lacks and another model carries.
+// Borrow gives g the settings for images, sound, tables and text that it lacks and another model carries.
 func Borrow(g, from *graph.Graph) {
-	for _, key := range []string{settingsKey, soundKey, tableKey} {
+	for _, key := range []string{settingsKey, soundKey, tableKey, TextKey} {
 		if g.Meta[key] == "" && from.Meta[key] != "" {
 			_ = store(g, key, json.RawMessage(from.Meta[key])) // broken JSON is not worth having
 		}

@@ -11,10 +11,12 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/preprocess/tokens"
 )
 
 // ReplaceHead gives a copy of a float classifier or segmenter whose last layer scores other classes, and that carries
 // their names. A class whose name the model knew keeps its weights, and the others start anew. data.Classes names those of a set.
+// An encoder has no such layer, and gets one after its features.
 func ReplaceHead(model any, classes ...string) (*Model, error) {
 	g, err := graphOf(model)
 	switch {
@@ -32,8 +34,11 @@ func ReplaceHead(model any, classes ...string) (*Model, error) {
 		return nil, err
 	}
 	g = g.Clone()
-	h := newHead{users: g.Users(), known: known, classes: classes}
-	if err := h.replace(g); err != nil {
+	change := (&newHead{users: g.Users(), known: known, classes: classes}).replace
+	if tokens.IsEncoder(g) {
+		change = (&newHead{classes: classes}).add
+	}
+	if err := change(g); err != nil {
 		return nil, err
 	}
 	preprocess.SetClasses(g, classes)
@@ -55,6 +60,26 @@ type newHead struct {
 	known, classes []string
 	// old is the number of classes that the model had.
 	old int
+}
+
+// add standardizes the features first, so that the head learns at one rate whether or not they are normalized.
+func (h *newHead) add(g *graph.Graph) error {
+	shapes, err := g.Shapes(nil)
+	if err != nil {
+		return err
+	}
+	x := g.Outputs[0].Node
+	if len(shapes[x]) != 2 {
+		return fmt.Errorf("the encoder gives the shape %v, and a head takes one vector a sample; pool it with --pooling or tokens.Pool", shapes[x])
+	}
+	zeros := func(name string, shape ...int) *graph.Node {
+		return &graph.Node{Name: name, Op: graph.Param, Attrs: graph.Attrs{Trainable: true}, Value: graph.Floats(make([]float32, graph.Elements(shape)), shape...)}
+	}
+	return g.EndWith("logits", &graph.Node{Name: "head", Op: graph.AddMM, Inputs: []*graph.Node{
+		{Name: "head.norm", Op: graph.LayerNorm, Attrs: graph.Attrs{Dims: []int{1}, Epsilon: 1e-12}, Inputs: []*graph.Node{x}},
+		{Name: "head.transpose", Op: graph.Transpose, Attrs: graph.Attrs{Dims: []int{1, 0}}, Inputs: []*graph.Node{zeros("head.weight", len(h.classes), shapes[x][1])}},
+		zeros("head.bias", len(h.classes)),
+	}})
 }
 
 // replace resizes the last layer, and the sizes and parameters for each class that follow it.

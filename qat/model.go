@@ -3,11 +3,13 @@ package qat
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"gorgonia.org/gorgonia"
 
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/hub"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
@@ -37,9 +39,12 @@ func Trace(module any, options ...nn.TraceOption) (*Model, error) {
 	return wrap(nn.Trace(module, options...))
 }
 
-// Load reads an ONNX file, a checkpoint or a converted model, which it tells apart by content. The
-// options apply to an ONNX file.
+// Load reads an ONNX file, a checkpoint or a converted model, which it tells apart by content, or a folder from a
+// model hub. The options apply to an ONNX file.
 func Load(path string, options ...onnx.Option) (*Model, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return wrap(hub.Load(path, options...))
+	}
 	ours, err := modelfile.Sniff(path)
 	switch {
 	case err != nil:

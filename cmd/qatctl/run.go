@@ -25,11 +25,11 @@ type runFlags struct {
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run MODEL --input X [-o OUT]",
-		Short: "Run a model on arrays, images, sounds or a table",
+		Short: "Run a model on arrays, images, sounds, a table or text",
 		Long: `Run a model: a float one in float, and a quantized one in integers.
 
 X is an .npy file, an .npz file with an array named after each input, an image, a WAV file, a folder
-of those, or a CSV file. Without -o, each sample gets its label printed, and arrays their outputs: the
+of those, a CSV file, or a text a line. Without -o, each sample gets its label printed, and arrays their outputs: the
 first values as text, or all of them with --json. OUT.npz gets an array named after each output.
 OUT.png gets the mask or the picture that the model gives, and a folder one for each image.`,
 		Example: `  qatctl run int8.safetensors --input x.npy -o y.npz
@@ -37,7 +37,7 @@ OUT.png gets the mask or the picture that the model gives, and a folder one for 
   qatctl run int8.safetensors --input photos/`,
 	}
 	f := runFlags{top: 1}
-	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder or a table")
+	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder, a table or lines of text")
 	must(cmd.MarkFlagRequired("input"))
 	pathFlag(cmd, &f.output, "output", "o", ".npz file to write, or for a model with one output .npy, .png or FOLDER/")
 	choiceFlag(cmd, &f.as, "as", []string{asMask, asImage}, "what a PNG shows (default a mask if the model has classes)")

@@ -30,7 +30,7 @@ type runInput struct {
 	path  string
 	count int
 	read  func(i int) (sample, error)
-	// many is set for a folder or a table, and arrays for a file of them.
+	// many is set for a folder or a table, and arrays for a file of them or a model that gives no labels.
 	many, arrays, skipBroken bool
 	// files lists the images or sounds.
 	files []string
@@ -59,6 +59,8 @@ func (f *sourceFlags) openInput(c *call, path string, g *graph.Graph, m *infer.M
 			return nil, err
 		}
 		in.count, in.many, in.skipBroken = len(files), true, f.samples.skipBroken
+	case takesText(g) && !isNumPy(start):
+		return in, in.openTexts(c, g)
 	case !imagefile.Recognize(start) && !soundfile.Recognize(start):
 		return in, f.openOther(c, g, m, in, start)
 	}
@@ -83,10 +85,14 @@ func startOf(path string, count int) []byte {
 	return start
 }
 
+func isNumPy(start []byte) bool {
+	return bytes.HasPrefix(start, []byte("PK\x03")) || bytes.HasPrefix(start, []byte("\x93NUMPY"))
+}
+
 // openOther reads a table if the model takes one and the file is text, and otherwise arrays.
 func (f *sourceFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *runInput, start []byte) error {
 	var t *preprocess.Table
-	if !bytes.HasPrefix(start, []byte("PK\x03")) && !bytes.HasPrefix(start, []byte("\x93NUMPY")) {
+	if !isNumPy(start) {
 		err := f.samples.table.apply(c, g, in.path)
 		if err == nil {
 			t, err = preprocess.TableOf(g)

@@ -32,14 +32,15 @@ type manyLabels struct {
 func (f *runFlags) classify(c *call, m *infer.Model, in *runInput) error {
 	var r manyLabels
 	err := in.each(c, func(s sample) error {
-		found, x := sampleLabels{File: s.file, Row: s.row}, s.inputs[m.Inputs()[0].Name]
-		predictions, err := m.Predict(x)
+		found := sampleLabels{File: s.file, Row: s.row}
+		predictions, err := predict(c, m, s.inputs)
 		for _, p := range predictions[:min(f.top, len(predictions))] {
 			found.Predictions = append(found.Predictions, prediction(p))
 		}
 		if errors.Is(err, infer.ErrNotClassifier) {
-			y, failed := m.Run(x)
-			if err = fmt.Errorf("%w; save its outputs with -o OUT.npz, or a mask or a picture with -o OUT.png", err); failed == nil && in.many && len(y.Floats) == 1 {
+			outputs, failed := m.RunNamed(c.ctx, s.inputs)
+			y := outputs[m.Outputs()[0].Name]
+			if err = fmt.Errorf("%w; save its outputs with -o OUT.npz, or a mask or a picture with -o OUT.png", err); failed == nil && in.many && len(outputs) == 1 && len(y.Floats) == 1 {
 				found.Values, err = []jsonFloat{jsonFloat(y.Floats[0])}, nil
 			}
 		}

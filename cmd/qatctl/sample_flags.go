@@ -23,6 +23,7 @@ type sampleFlags struct {
 	images     imageFlags
 	sound      soundFlags
 	table      tableFlags
+	text       textFlags
 	classes    string
 	ignored    int
 	skipBroken bool
@@ -34,6 +35,7 @@ func (f *sampleFlags) register(cmd *cobra.Command) {
 	f.images.register(cmd)
 	f.sound.register(cmd)
 	f.table.register(cmd)
+	f.text.register(cmd)
 }
 
 func (f *sampleFlags) registerSkipping(cmd *cobra.Command) {
@@ -46,7 +48,7 @@ func (f *sampleFlags) registerIgnoring(cmd *cobra.Command) {
 
 // apply lays the flags over what g carries. Those of tables wait for the data.
 func (f *sampleFlags) apply(c *call, g *graph.Graph) error {
-	if err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g)); err != nil || f.classes == "" || c.given("new-head") {
+	if err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g), f.text.apply(c, g, f.table.Table)); err != nil || f.classes == "" || c.given("new-head") {
 		return err
 	}
 	names, err := readClasses(f.classes)

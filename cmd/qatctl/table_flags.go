@@ -37,7 +37,7 @@ const unevenColumns = 30
 func (f *tableFlags) apply(c *call, g *graph.Graph, path string) error {
 	stored, err := preprocess.TableOf(g)
 	given, isTable := slices.ContainsFunc(tableSettingNames, c.given), slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(path)))
-	if err != nil || f.applied || !given && (stored != nil || !isTable) {
+	if err != nil || f.applied || takesText(g) || !given && (stored != nil || !isTable) {
 		return err
 	}
 	t := *cmp.Or(stored, &preprocess.Table{})

@@ -39,6 +39,7 @@ func arithmetic(op graph.Op) builder {
 
 // binary places arithmetic, whose broadcasting stands in for an Expand of either operand.
 func (c *call) binary(op graph.Op, a, b *value) (*value, error) {
+	c.requireRanges(a.shape, b.shape)
 	if a.expanded == nil && b.expanded == nil || c.notes.Version > 0 {
 		return c.compute(op, graph.Attrs{}, a, b)
 	}

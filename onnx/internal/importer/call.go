@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/size"
@@ -62,6 +63,8 @@ func (c *call) run(op operator) (*value, error) {
 	v := constant(a)
 	if len(c.in) > 0 && c.in[0] != nil && slices.Contains([]string{"Identity", "Reshape", "Unsqueeze", "Squeeze"}, operatorName(c.source)) {
 		v.initializer = c.in[0].initializer
+	} else if operatorName(c.source) == roundedWeights {
+		v.initializer = strings.TrimSuffix(c.in[0].initializer, "_quantized")
 	}
 	return v, nil
 }

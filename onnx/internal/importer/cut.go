@@ -93,7 +93,7 @@ func describe(model *pb.Model, bytes int, options Options, name string) *pb.Valu
 		return stated
 	}
 	before := &pb.Model{Opsets: model.GetOpsets(), Functions: model.GetFunctions(), Graph: between(g, g.GetInputs(), []*pb.Value{stated})}
-	im, err := translated(before, bytes, Options{Folder: options.Folder, OnRead: options.OnRead})
+	im, err := translated(before, bytes, Options{Path: options.Path, OnRead: options.OnRead})
 	if err != nil {
 		return stated
 	}

@@ -54,6 +54,8 @@ type importer struct {
 	declared    []declaredSize
 	channelAxes map[string]bool
 
+	storedRanges map[string]storedRange
+
 	graph        *graph.Graph
 	namer        *namer
 	initializers map[string]*pb.Tensor
@@ -68,8 +70,8 @@ type importer struct {
 
 // Options says how to read a file.
 type Options struct {
-	// Folder holds the external data. It is empty for a model that came as bytes.
-	Folder string
+	// Path is that of the file, beside which its external data is. It is empty for a model that came as bytes.
+	Path string
 	// OnRead, unless nil, is given the path of such a file before each read from it.
 	OnRead func(path string) error
 	// Shapes has the nominal shapes of inputs, and Values the constants that stand for some.
@@ -83,11 +85,11 @@ type Options struct {
 
 func newImporter(model *pb.Model, bytes int, options Options, way reading) (*importer, error) {
 	im := &importer{
-		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, folder: options.Folder, onRead: options.OnRead, opened: map[string]bool{}}, reading: way, options: options, irVersion: model.GetIrVersion(),
+		reader: reader{Budget: wire.Budget{Left: wire.SpareBytes}, path: options.Path, onRead: options.OnRead, opened: map[string]bool{}}, reading: way, options: options, irVersion: model.GetIrVersion(),
 		batched: map[*graph.Node]bool{}, fixedAxes: map[string]bool{}, batchAxes: map[string]bool{}, required: map[string]bool{}, channelAxes: map[string]bool{},
 		graph:        &graph.Graph{Stage: graph.Float},
 		initializers: map[string]*pb.Tensor{}, values: map[string]*value{},
-		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{}, initializerOf: map[string]string{},
+		constants: map[*graph.Node]*wire.Array{}, unscaled: map[*quant.Params]bool{}, initializerOf: map[string]string{}, storedRanges: map[string]storedRange{},
 	}
 	im.Earn(bytes)
 	opsets := slices.Clone(model.GetOpsets())
@@ -271,6 +273,7 @@ func Import(data []byte, options Options) (*graph.Graph, error) {
 		err = inlineFunctions(model)
 	}
 	if err == nil {
+		undoDynamicQuantization(model.GetGraph())
 		err = cutGraph(model, len(data), options)
 	}
 	if err != nil {

@@ -68,7 +68,11 @@ func buildSlice(c *call) (*value, error) {
 	} else if at >= 0 {
 		return nil, fmt.Errorf("it keeps nothing of %v, and tensors cannot be empty: %w", x.shape.Ints(), errVaries)
 	}
-	return c.move(graph.Slice, graph.Attrs{Spans: spans, Sizes: bounds.Texts()}, x)
+	y, err := c.move(graph.Slice, graph.Attrs{Spans: spans, Sizes: bounds.Texts()}, x)
+	if err == nil && spans[0].Step == 1 {
+		c.noteRange(x, y, spans[0].Axis, bounds[0], bounds[1])
+	}
+	return y, err
 }
 
 func spellSplit(r *recipe) *value {

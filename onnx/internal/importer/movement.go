@@ -155,6 +155,7 @@ func buildExpand(c *call) (*value, error) {
 }
 
 func (c *call) expand(x *value, to size.Shape) (*value, error) {
+	c.requireRanges(x.shape, to)
 	if shape, err := size.Broadcast(x.shape, to); err != nil || shape.Same(x.shape) {
 		return x, err
 	}

@@ -46,6 +46,7 @@ func layerOperators() map[string]operator {
 		"Gemm":               {2, spelled(spellGemm), nil, nil},
 		"MatMul":             {2, spelled(spellMatMul), nil, nil},
 		"BatchNormalization": {5, buildBatchNorm, nil, nil},
+		"Attention":          {3, spelled(spellAttention), nil, nil},
 		"PRelu":              {2, spelled(spellPReLU), nil, nil},
 		"LSTM":               {3, recurrent(graph.LSTM), nil, nil},
 		"GRU":                {3, recurrent(graph.GRU), nil, nil},
@@ -178,6 +179,7 @@ func quantizedOperators() map[string]operator {
 	return map[string]operator{
 		"QuantizeLinear":   {2, buildQuantize, onValues(foldQuantize), nil},
 		"DequantizeLinear": {2, buildDequantize, foldDequantize, nil},
+		roundedWeights:     {2, nil, foldDequantize, nil},
 		"QLinearConv":      {8, buildQLinearConv, nil, nil},
 		"QLinearMatMul":    {8, qlinear(2, spelled(spellMatMul)), nil, nil},
 
@@ -223,7 +225,9 @@ type UnsupportedError struct {
 func (UnsupportedError) Error() string { return "it has operators that are not supported" }
 
 // Operators lists those that are known.
-func Operators() []string { return slices.Sorted(maps.Keys(operators)) }
+func Operators() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(operators)), func(name string) bool { return name == roundedWeights })
+}
 
 // checkSupport finds all unsupported operators at once, before any of them can stop the import.
 func checkSupport(g *pb.Graph) error {

@@ -97,8 +97,8 @@ func (c *census) count(data []byte, message protoreflect.MessageDescriptor) erro
 // reader decodes the tensors of one model.
 type reader struct {
 	wire.Budget
-	// folder holds the external data; it is empty for a model that came as bytes.
-	folder string
+	// path is that of the model; it is empty for one that came as bytes.
+	path   string
 	onRead func(path string) error
 	opened map[string]bool
 }
@@ -195,15 +195,16 @@ func (r *reader) external(t *pb.Tensor, size int64) ([]byte, error) {
 		entries[entry.GetKey()] = entry.GetValue()
 	}
 	name := filepath.Clean(filepath.FromSlash(entries["location"]))
-	if r.folder == "" {
+	if r.path == "" {
 		return nil, fmt.Errorf("its data is in the file %q, so load the model from its path", name)
 	}
-	root, err := os.OpenRoot(r.folder)
+	folder, file := r.locate(name)
+	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	info, err := root.Stat(name)
+	info, err := root.Stat(file)
 	if err != nil {
 		return nil, fmt.Errorf("its external data must be in the model's folder: %w", err)
 	}
@@ -221,18 +222,30 @@ func (r *reader) external(t *pb.Tensor, size int64) ([]byte, error) {
 		return nil, err
 	}
 	if r.onRead != nil {
-		if err := r.onRead(filepath.Join(r.folder, name)); err != nil {
+		if err := r.onRead(filepath.Join(filepath.Dir(r.path), name)); err != nil {
 			return nil, err
 		}
 	}
-	file, err := root.Open(name)
+	content, err := root.Open(file)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer content.Close()
 	raw := make([]byte, size)
-	_, err = io.ReadFull(io.NewSectionReader(file, offset, size), raw)
+	_, err = io.ReadFull(io.NewSectionReader(content, offset, size), raw)
 	return raw, err
+}
+
+// locate gives the folder of a file of external data, and its name there. In a hub's cache the model and its data are both
+// links, and the folder is the one that they lead into.
+func (r *reader) locate(name string) (folder, file string) {
+	folder = filepath.Dir(r.path)
+	model, modelErr := filepath.EvalSymlinks(r.path)
+	data, dataErr := filepath.EvalSymlinks(filepath.Join(folder, name))
+	if modelErr == nil && dataErr == nil && filepath.IsLocal(name) && filepath.Dir(model) == filepath.Dir(data) {
+		return filepath.Dir(data), filepath.Base(data)
+	}
+	return folder, name
 }
 
 // Tensor reads a tensor that has no external data.
