@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -22,8 +23,10 @@ type textSet struct {
 	encoder   *tokens.Encoder
 	sequences []wordpiece.Sequence
 	rows      tableRows
-	labels    []float32
-	fields    []Field
+	// header is that of a CSV file.
+	header []string
+	labels []float32
+	fields []Field
 }
 
 // ReadTexts gives the tokens of each text that Open finds in a file for g, without padding.
@@ -87,7 +90,7 @@ func (s *textSet) readTable(text string) error {
 	if table == nil {
 		return fmt.Errorf("it has no header with a column named %s; name that of the texts with --columns", strings.Join(names, " or "))
 	}
-	names = slices.Clone(settings.Columns)
+	names, s.header = slices.Clone(settings.Columns), table.Header.Cells
 	for _, name := range labelNames {
 		if settings.Label == "" && len(table.Header.Find(name)) > 0 {
 			settings.Label = name
@@ -134,6 +137,8 @@ func (s *textSet) describe(o options) (err error) {
 		s.fields = append(s.fields, Field{Name: name, Shape: []int{longest}, Integer: true})
 	}
 	switch label := s.encoder.Settings.Label; {
+	case s.rows.labels == nil && len(s.header) > len(s.encoder.Settings.Columns):
+		o.note("none of the columns %.40q is named %s, so the texts have no labels; --label names another", s.header, cmp.Or(label, "label, class or target"))
 	case s.rows.labels == nil:
 	case tokens.IsEncoder(o.model) && !o.ownClasses:
 		o.note("the model is an encoder, so the column %q is passed over; train --new-head would learn it", label)

@@ -26,7 +26,7 @@ func ReplaceHead(model any, classes ...string) (*Model, error) {
 		return nil, fmt.Errorf("the model is %s; replace the head of the float model, and then prepare it", g.Stage)
 	case len(classes) < 2:
 		return nil, fmt.Errorf("a head needs two classes or more, not %q", classes)
-	case len(g.Outputs) != 1:
+	case len(g.Outputs) != 1 && !tokens.IsEncoder(g):
 		return nil, fmt.Errorf("the model has %d outputs, so it is not clear which is the head; keep one with --outputs or onnx.Outputs", len(g.Outputs))
 	}
 	known, err := preprocess.Classes(g)

@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/preprocess/tokens"
 )
 
 type compareFlags struct {
@@ -50,6 +51,9 @@ func (f *compareFlags) run(c *call) error {
 		return err
 	}
 	preprocess.Borrow(first, second) // an ONNX file seldom carries settings, and the model that was made from it does
+	if err := tokens.PoolLike(first, second); err != nil {
+		return about(c.models[0], err)
+	}
 	set, err := f.source.samples.open(c, f.data, first, f.samples, data.TestSplit())
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/preprocess/tokens"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
 	"github.com/qatkit/qatkit/train/display"
@@ -147,6 +148,9 @@ func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err err
 	switch teacher := &f.options.Distillation.Teacher; {
 	case f.source.teacher != "":
 		m, err := f.source.load(c, f.source.teacher)
+		if err == nil {
+			err = about(f.source.teacher, tokens.PoolLike(m.Graph(), g))
+		}
 		if err != nil {
 			return nil, err
 		}

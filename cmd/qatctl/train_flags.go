@@ -57,7 +57,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	pathFlag(cmd, &l.Log, "log", "", "metrics log to write, a line of JSON for each step")
 	threadsFlag(cmd, &o.Threads)
 
-	flags.BoolVar(&f.newHead, "new-head", false, "replace the last layer of a float model by one for the classes of the data")
+	flags.BoolVar(&f.newHead, "new-head", false, "replace the last layer of a float model by one for the classes of the data, or add one to an encoder")
 	flags.StringSliceVar(&l.Freeze, "freeze", nil, "leave the layers with these `PATHS` as they are; * stands for any text, and head for the last layers")
 	flags.StringSliceVar(&l.TrainOnly, "train-only", nil, "or all but those with these `PATHS`")
 	f.loss.register(cmd)

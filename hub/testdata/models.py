@@ -3,7 +3,6 @@
 import json
 import shutil
 import string
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,10 @@ from onnxruntime import quantization
 from tokenizers import BertWordPieceTokenizer
 
 HERE = Path(__file__).parent
-WORDS = "a the how do i my is to can where card lost stolen new password reset forgot order parcel late refund money back cancel open hours shop"
+WORDS = (
+    "a the how do i my is to can where card lost stolen new password reset forgot order parcel late refund money back cancel open"
+    " hours shop"
+)
 TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *string.ascii_lowercase[1:], *("##" + c for c in string.ascii_lowercase), *"?.,", *WORDS.split()]
 TEXTS = ["I lost my card.", "", "Where is the parcel? My ordér is late, and I want my money back", "reset password " * 30]
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -35,7 +37,8 @@ def encoded(texts: list[Any]) -> Feed:
     tokenizer.enable_padding()
     tokenizer.enable_truncation(LENGTH)
     rows = tokenizer.encode_batch(texts)
-    return {name: torch.tensor([getattr(row, key) for row in rows]) for name, key in zip(INPUTS, ["ids", "attention_mask", "type_ids"], strict=True)}
+    columns = zip(*((row.ids, row.attention_mask, row.type_ids) for row in rows), strict=True)
+    return {name: torch.tensor(column) for name, column in zip(INPUTS, columns, strict=True)}
 
 
 def published(kind: Any, path: Path, **settings: Any) -> Any:
@@ -46,7 +49,8 @@ def published(kind: Any, path: Path, **settings: Any) -> Any:
             torch.nn.init.normal_(weight, std=1 if "word" in name else 0.1)
     path.parent.mkdir(parents=True, exist_ok=True)
     axes = {name: {0: "batch", 1: "tokens"} for name in INPUTS}
-    torch.onnx.export(model, tuple(encoded(TEXTS).values()), path, dynamo=False, input_names=INPUTS, output_names=["y"], dynamic_axes=axes)
+    example = tuple(encoded(TEXTS).values())
+    torch.onnx.export(model, example, path, dynamo=False, input_names=INPUTS, output_names=["y"], dynamic_axes=axes)
     return model
 
 
@@ -82,17 +86,19 @@ def main() -> None:
     shutil.copy(encoder / "tokenizer.json", classifier)
 
     quantization.quantize_dynamic(classifier / "model.onnx", HERE / "dynamic.onnx", per_channel=True)
-    with tempfile.TemporaryDirectory() as folder:
-        source = shutil.copy(classifier / "model.onnx", folder)
-        quantization.quantize_static(source, HERE / "qoperator.onnx", Calibration(), quantization.QuantFormat.QOperator, activation_type=quantization.QuantType.QUInt8)
+    quantization.quantize_static(
+        classifier / "model.onnx", HERE / "qoperator.onnx", Calibration(), quantization.QuantFormat.QOperator,
+        op_types_to_quantize=["MatMul", "Gemm", "Gather"], activation_type=quantization.QuantType.QUInt8,  # codes cannot hold the mask
+    )  # fmt: skip
     mask = feed["attention_mask"][..., None]
     mean = (states * mask).sum(1) / mask.sum(1)
     results = {
-        "mean": mean, "normalized": torch.nn.functional.normalize(mean), "cls": states[:, 0], "max": states.masked_fill(mask == 0, -1e9).amax(1),
-        "probabilities": logits.softmax(1), "relevance": relevance,
+        "mean": mean, "normalized": torch.nn.functional.normalize(mean), "cls": states[:, 0],
+        "max": states.masked_fill(mask == 0, -1e9).amax(1), "probabilities": logits.softmax(1), "relevance": relevance,
         **{name: torch.tensor(by_runtime(HERE / f"{name}.onnx", feed)) for name in ("dynamic", "qoperator")},
     }  # fmt: skip
-    write(HERE / "expected.json", {"texts": TEXTS, "results": {name: x.double().round(decimals=5).tolist() for name, x in results.items()}})
+    rounded = {name: x.double().round(decimals=5).tolist() for name, x in results.items()}
+    write(HERE / "expected.json", {"texts": TEXTS, "results": rounded})
 
 
 if __name__ == "__main__":

@@ -101,3 +101,17 @@ func IsEncoder(g *graph.Graph) bool {
 	}
 	return features[g.Outputs[0].Node]
 }
+
+// PoolLike pools and normalizes an encoder as another is, so that their outputs can be compared.
+func PoolLike(g, other *graph.Graph) (err error) {
+	if !IsEncoder(g) || !IsEncoder(other) {
+		return nil
+	}
+	if how := other.Meta[poolingKey]; how != "" && checkOutput(g, 3, "") == nil {
+		err = Pool(g, Pooling(how))
+	}
+	if err == nil && other.Meta[normalizedKey] != "" {
+		err = Normalize(g)
+	}
+	return err
+}

@@ -195,6 +195,7 @@ func quantizedOperators() map[string]operator {
 		"com.microsoft.QLinearSigmoid":           {2, qlinear(1, activation("Sigmoid")), nil, nil},
 		"com.microsoft.QLinearSoftmax":           {2, qlinear(1, softmax(graph.Softmax)), nil, nil},
 		"com.microsoft.QLinearConcat":            {5, buildQLinearConcat, nil, nil},
+		"com.microsoft.QLinearWhere":             {9, buildQLinearWhere, nil, nil},
 	}
 }
 

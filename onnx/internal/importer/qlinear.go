@@ -63,6 +63,11 @@ func buildQLinearConcat(c *call) (*value, error) {
 	return c.requantized(buildConcat, 0, in...)
 }
 
+func buildQLinearWhere(c *call) (*value, error) {
+	choose := func(values *call) (*value, error) { return spelled(spellWhere)(c.with(c.in[0], values.in[0], values.in[1])) }
+	return qlinear(2, choose)(c.with(c.in[1:]...))
+}
+
 // layerInputs gives the input, the weight and the bias of a layer. The bias has no scale of its
 // own: it is at that of the products.
 func (c *call) layerInputs(weightAxis, biasSlot int, alpha float32) ([]*value, error) {

@@ -57,6 +57,7 @@ def small(normalizer: normalizers.Normalizer, processor: processors.PostProcesso
 
 def main() -> None:
     if sys.argv[1:]:
+        Path(sys.argv[1]).mkdir(exist_ok=True)
         for i, path in enumerate(sys.argv[3:]):
             record(Tokenizer.from_file(path), Path(sys.argv[1]) / str(i), int(sys.argv[2]))
         return
