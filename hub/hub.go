@@ -100,7 +100,7 @@ func (f *folder) tokenize(g *graph.Graph) error {
 	}
 	config, err := wordpiece.Load(path)
 	if f.err = cmp.Or(f.err, err); f.err != nil {
-		return nil
+		return f.err
 	}
 	var sentences struct {
 		Length    int  `json:"max_seq_length"`

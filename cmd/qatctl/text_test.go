@@ -13,6 +13,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/infer/text"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // inHub moves to a folder with the tiny BERTs, and questions on three topics as a table and as lines.
@@ -69,7 +70,7 @@ func TestTwoColumnsAreAPair(t *testing.T) {
 		Results struct{ Relevance [][]float64 }
 	}
 	require.NoError(t, json.Unmarshal(contentOf(t, "expected.json"), &want))
-	assert.InDeltaSlice(t, want.Results.Relevance[0], got.Samples[0].Values, 2e-5)
+	testkit.Close(t, want.Results.Relevance[0], got.Samples[0].Values, 2e-5)
 }
 
 func TestRefusalsOfText(t *testing.T) {

@@ -19,7 +19,8 @@ WORDS = (
     "a the how do i my is to can where card lost stolen new password reset forgot order parcel late refund money back cancel open"
     " hours shop"
 )
-TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *string.ascii_lowercase[1:], *("##" + c for c in string.ascii_lowercase), *"?.,", *WORDS.split()]
+LETTERS = string.ascii_lowercase
+TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *LETTERS[1:], *("##" + c for c in LETTERS), *"?.,", *WORDS.split()]
 TEXTS = ["I lost my card.", "", "Where is the parcel? My ordér is late, and I want my money back", "reset password " * 30]
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 POSITIONS, LENGTH = 48, 40

@@ -20,6 +20,7 @@ import (
 	"github.com/qatkit/qatkit/preprocess/tokens"
 	"github.com/qatkit/qatkit/preprocess/wordpiece"
 	"github.com/qatkit/qatkit/qat"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 const models, int8Model = "../../hub/testdata/", "../../examples/search/model.safetensors"
@@ -77,7 +78,7 @@ func TestVectorsAreThoseOfPyTorchAndONNXRuntime(t *testing.T) {
 		got, err := compile(t, g).Embed(t.Context(), e.Texts...)
 		require.NoError(t, err)
 		tolerance := 2e-5 + map[string]float64{"dynamic": 0.01}[name] // where ONNX Runtime rounds the activations too
-		assert.InDeltaSlice(t, slices.Concat(e.Results[name]...), slices.Concat(got...), tolerance, name)
+		testkit.Close(t, slices.Concat(e.Results[name]...), slices.Concat(got...), tolerance, name)
 	}
 }
 

@@ -1,5 +1,7 @@
 """Writes the models in corners/ that have the operators of published encoders, with ONNX Runtime's results stored in them."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import TensorProto
@@ -26,7 +28,7 @@ def quantized() -> Models:
     b = Builder(13, 1, 2, 4, 4)
     codes = b("DynamicQuantizeLinear", "x", results=3)
 
-    def layer(op: str, scales: np.ndarray, zeros: np.ndarray, *shape: int, **attributes: list[int]) -> str:
+    def layer(op: str, scales: np.ndarray, zeros: np.ndarray, *shape: int, **attributes: Any) -> str:
         sums = b(op, codes, rng.integers(0, 256, shape).astype(np.uint8), codes + "''", zeros, **attributes)
         return b("Mul", b("Cast", sums, to=TensorProto.FLOAT), b("Mul", codes + "'", scales))
 

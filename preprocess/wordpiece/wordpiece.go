@@ -11,9 +11,11 @@ import (
 
 // Limits far above real use.
 const (
-	// MaxVocabulary bounds the ids, and MaxTokens the length of a sequence.
-	MaxVocabulary, MaxTokens = 1 << 20, 1 << 16
-	maxAdded, maxWord        = 1 << 14, 1000
+	// MaxVocabulary bounds the ids.
+	MaxVocabulary = 1 << 20
+	// MaxTokens bounds the length of a sequence.
+	MaxTokens         = 1 << 16
+	maxAdded, maxWord = 1 << 14, 1000
 )
 
 // Config is all that a Tokenizer is made from. Its JSON form is what a model stores.

@@ -64,7 +64,9 @@ func buildQLinearConcat(c *call) (*value, error) {
 }
 
 func buildQLinearWhere(c *call) (*value, error) {
-	choose := func(values *call) (*value, error) { return spelled(spellWhere)(c.with(c.in[0], values.in[0], values.in[1])) }
+	choose := func(values *call) (*value, error) {
+		return spelled(spellWhere)(c.with(c.in[0], values.in[0], values.in[1]))
+	}
 	return qlinear(2, choose)(c.with(c.in[1:]...))
 }
 

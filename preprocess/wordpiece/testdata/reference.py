@@ -25,7 +25,8 @@ BLOCKS = [(0, 0x250), (0x250, 0x2000), (0x2000, 0x3400), (0x3400, 0xD800), (0xF9
 def line(rng: random.Random) -> str:
     def word() -> str:
         if rng.random() < 0.75:
-            return rng.choice([str, str, str.upper, str.title])(rng.choice(WORDS))
+            text = rng.choice(WORDS)
+            return rng.choice([text, text, text.upper(), text.title()])
         return "".join(chr(rng.randrange(*rng.choice(BLOCKS))) for _ in range(rng.randint(1, 3)))
 
     return "".join(word() + rng.choice([" ", " ", " ", ""]) for _ in range(rng.randrange(16)))
@@ -46,7 +47,8 @@ def record(tokenizer: Tokenizer, path: Path, lines: int) -> None:
 def small(normalizer: normalizers.Normalizer, processor: processors.PostProcessor, length: int) -> Tokenizer:
     """Has most characters of the phrases, so that a wrong one changes an id."""
     letters = sorted(set(normalizer.normalize_str("".join(WORDS))) - set(" z"))
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *("##" + c for c in letters), "the", "qui", "quick", "##ck", "##own", "aaaaaaaaaa"]
+    pieces = ["the", "qui", "quick", "##ck", "##own", "aaaaaaaaaa"]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *("##" + c for c in letters), *pieces]
     tokenizer = Tokenizer(models.WordPiece({token: i for i, token in enumerate(tokens)}, unk_token="[UNK]"))
     tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.post_processor = normalizer, pre_tokenizers.BertPreTokenizer(), processor
     tokenizer.add_special_tokens(["[CLS]", "[SEP]", "[MASK]", AddedToken("<mask>", lstrip=True, normalized=False)])
