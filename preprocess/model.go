@@ -17,6 +17,8 @@ const (
 	classesKey  = "classes"
 	soundKey    = "sound"
 	tableKey    = "table"
+	// TextKey is that of the settings of package tokens.
+	TextKey = "text"
 )
 
 // BoxesKey is the key in graph.Meta of a detect.Layout.
@@ -167,9 +169,9 @@ func store(g *graph.Graph, key string, value any) error {
 	return nil
 }
 
-// Borrow gives g the settings for images, sound, tables and boxes that it lacks and another model carries.
+// Borrow gives g the settings for images, sound, tables, text and boxes that it lacks and another model carries.
 func Borrow(g, from *graph.Graph) {
-	for _, key := range []string{settingsKey, soundKey, tableKey, BoxesKey} {
+	for _, key := range []string{settingsKey, soundKey, tableKey, TextKey, BoxesKey} {
 		if g.Meta[key] == "" && from.Meta[key] != "" {
 			_ = store(g, key, json.RawMessage(from.Meta[key])) // broken JSON is not worth having
 		}

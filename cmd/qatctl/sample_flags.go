@@ -24,6 +24,7 @@ type sampleFlags struct {
 	images     imageFlags
 	sound      soundFlags
 	table      tableFlags
+	text       textFlags
 	classes    string
 	boxes      detect.Layout
 	ignored    int
@@ -39,6 +40,7 @@ func (f *sampleFlags) register(cmd *cobra.Command) {
 	f.images.register(cmd)
 	f.sound.register(cmd)
 	f.table.register(cmd)
+	f.text.register(cmd)
 }
 
 func (f *sampleFlags) registerSkipping(cmd *cobra.Command) {
@@ -51,7 +53,7 @@ func (f *sampleFlags) registerIgnoring(cmd *cobra.Command) {
 
 // apply lays the flags over what g carries. Those of tables wait for the data.
 func (f *sampleFlags) apply(c *call, g *graph.Graph) error {
-	err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g))
+	err := cmp.Or(f.images.apply(c, g), f.sound.apply(c, g), f.text.apply(c, g, f.table.Table))
 	if f.boxes == noLayout {
 		delete(g.Meta, preprocess.BoxesKey)
 	} else if err == nil && f.boxes != "" {
