@@ -16,7 +16,7 @@ type layer interface {
 // constructors has the layer of each operation that can be trained, apart from those of package function.
 var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.Conv: newWeighted, graph.ConvTranspose: newWeighted, graph.AddMM: newWeighted, graph.Linear: newWeighted,
-	graph.BatchNorm: newBatchNorm,
+	graph.BatchNorm: newBatchNorm, graph.Embedding: newEmbedding,
 
 	graph.Input: newInput, graph.Param: newConstant, graph.Observe: newEpilogueOnly, graph.Clip: newEpilogueOnly,
 	graph.Add: newSum, graph.Sub: newSum, graph.MaxPool: newMaxPool, graph.GlobalMaxPool: newMaxPool,

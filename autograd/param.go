@@ -67,7 +67,7 @@ func (m *Model) addParams(n *graph.Node) error {
 			p.Values = make([]float32, 1)
 		}
 		m.scaleOf[n.Observer] = m.register(p)
-	case n.Op.Weighted():
+	case n.Op.HasWeights():
 		return m.addWeights(n)
 	}
 	return nil

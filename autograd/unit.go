@@ -49,7 +49,7 @@ func (p *Plan) newUnit(n *graph.Node, shape []int, values map[*graph.Node]*Value
 			u.In = append(u.In, values[in])
 			values[in].readers++
 			u.Out.NeedsGradient = u.Out.NeedsGradient || values[in].NeedsGradient
-		case in == nil, n.Op.Weighted() && slot == graph.SlotWeight:
+		case in == nil, n.Op.HasWeights() && slot == graph.SlotWeight:
 		case in.Op != graph.Param:
 			return nil, fmt.Errorf("its operand %q must be a parameter", in.Name)
 		default:

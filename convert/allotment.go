@@ -13,7 +13,8 @@ import (
 
 const (
 	// A channel counts as at least leastShare of its layer's mean, since the samples may never have woken it.
-	leastShare = 0.05
+	// Most rows of a table were not looked up, and a rare token says the most, so those count as leastRowShare.
+	leastShare, leastRowShare = 0.05, 1
 	// The finest step leaves this much room above the largest weight, for the refit and for the rounding of the scale.
 	finestRoom = 1.125
 	// Levels are in octaves. At the ends, every step is at its own bound.
@@ -86,7 +87,11 @@ func (all allotments) weigh() error {
 			mean, product = mean+noise, product+noise*a.power[c%len(a.noise)]
 		}
 		for c := range a.noise {
-			a.noise[c] += leastShare * mean
+			if a.isTable() { // whose rows would else all change their steps at once, and leave no size in between
+				a.noise[c] += leastRowShare * mean * dither(c)
+			} else {
+				a.noise[c] += leastShare * mean
+			}
 		}
 		if mean > 0 && mean <= math.MaxFloat64 {
 			relative = append(relative, product)

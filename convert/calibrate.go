@@ -200,6 +200,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 		c.held = &heldSamples{}
 	}
 	var watches []watch
+	tied := lowering.Tied(g)
 	for _, n := range g.Nodes {
 		if n.Op == graph.Observe && !n.Observer.Weight {
 			watches, c.observers[n.Observer] = append(watches, watch{n.Inputs[0], handles[n].Record}), handles[n]
@@ -210,7 +211,7 @@ func newCalibrator(g *graph.Graph, options Calibration) (*calibrator, error) {
 			}
 			watches = append(watches, watch{n.Inputs[0], c.twins[n].see})
 		}
-		if weights, _ := lowering.Weights(n); weights != nil && options.CorrectBias && g.Meta[correctedKey] == "" {
+		if weights, observe := lowering.Weights(n); weights != nil && len(tied[observe]) == 1 && n.Op.Weighted() && options.CorrectBias && g.Meta[correctedKey] == "" {
 			c.means[n] = &channelMeans{}
 			watches = append(watches, watch{n.Inputs[graph.SlotX], c.means[n].add})
 		}

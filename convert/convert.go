@@ -37,7 +37,7 @@ func Graph(g *graph.Graph, options Options) (*graph.Graph, error) {
 func (o Options) passes(trained bool) []graph.Pass {
 	observers := graph.Pass{Name: "lower to integers", Run: lowerIntegers}
 	if o.Unquantized {
-		observers = graph.Pass{Name: "remove observers", Run: removeObservers}
+		observers = graph.Pass{Name: "remove observers", Run: lowering.RemoveObservers}
 	}
 	return []graph.Pass{
 		// First, while the graph is exactly the one that was trained.
@@ -84,15 +84,6 @@ func bypass(op graph.Op) func(*graph.Graph) error {
 			return n, nil
 		})
 	}
-}
-
-func removeObservers(g *graph.Graph) error {
-	for _, n := range g.Nodes {
-		if n.Op.Recurrent() && n.Inputs[graph.SlotRecurrentWeight].Value.DType.IsFloat() {
-			n.Bits = 0
-		}
-	}
-	return bypass(graph.Observe)(g)
 }
 
 // finish lets a folded parameter, "conv.weight@2", take the name of the one that it replaced.

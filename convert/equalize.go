@@ -108,7 +108,7 @@ func (e *equalizer) pin(values ...*graph.Node) {
 func (e *equalizer) owns(n *graph.Node) bool {
 	param, observe := lowering.Weights(n)
 	shared := func(p *graph.Node) bool { return p != nil && (p.Op != graph.Param || len(e.users[p]) > 1) }
-	return param != nil && observe.Observer.PerChannel && !observe.Observer.Frozen && !shared(param) && !slices.ContainsFunc(n.Inputs[graph.SlotBias:], shared)
+	return param != nil && n.Op.Weighted() && len(e.users[observe]) == 1 && observe.Observer.PerChannel && !observe.Observer.Frozen && !shared(param) && !slices.ContainsFunc(n.Inputs[graph.SlotBias:], shared)
 }
 
 // follow gives a value its channels, and reports whether the node takes the factors of its operands.

@@ -12,6 +12,8 @@ type integers struct {
 	types map[*graph.Node]graph.Type
 	// floats holds the Dequantize of each new node that gives codes. Only those that are read are kept.
 	floats map[*graph.Node]*graph.Node
+	// first holds the new layer whose codes the other readers of an Observe of weights share.
+	first map[*graph.Node]*graph.Node
 }
 
 func lowerIntegers(g *graph.Graph) error {
@@ -23,7 +25,7 @@ func lowerIntegers(g *graph.Graph) error {
 	if err != nil {
 		return err
 	}
-	s := integers{plan, types, map[*graph.Node]*graph.Node{}}
+	s := integers{plan, types, map[*graph.Node]*graph.Node{}, map[*graph.Node]*graph.Node{}}
 	if err := g.Rewrite(s.visit); err != nil {
 		return err
 	}
@@ -63,7 +65,30 @@ func (s integers) visit(n *graph.Node) (*graph.Node, error) {
 	if out.IsCodes() && err == nil {
 		s.floats[lowered] = dequantize(lowered)
 	}
+	if _, observe := lowering.Weights(n); observe != nil && err == nil {
+		s.share(observe, lowered)
+	}
 	return lowered, err
+}
+
+// share has a tied layer read the codes of the first, unless its bias has widened the scale of a row. For a row of zeros, an
+// embedding does not mind which scale it has.
+func (s integers) share(observe, layer *graph.Node) {
+	first, own := s.first[observe], layer.Inputs[graph.SlotWeight].Value
+	if first == nil {
+		s.first[observe] = layer
+		return
+	}
+	table := first.Inputs[graph.SlotWeight]
+	for i, code := range own.Int8s {
+		row := i / own.Shape[1]
+		if code != table.Value.Int8s[i] || own.Scales[row] != table.Value.Scales[row] && (code != 0 || first.Op != graph.Embedding) {
+			return
+		}
+	}
+	if layer.Inputs[graph.SlotWeight] = table; layer.Op != graph.Embedding {
+		table.Value.Scales, s.first[observe] = own.Scales, layer
+	}
 }
 
 func dequantize(n *graph.Node) *graph.Node {

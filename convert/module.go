@@ -105,7 +105,7 @@ func findLayer(g *graph.Graph, name string) (*graph.Node, error) {
 	var layers []*graph.Node
 	var names []string
 	for _, n := range g.Nodes {
-		if lowering.Quantized(n) {
+		if n.Op.Weighted() && lowering.Quantized(n) {
 			layers, names = append(layers, n), append(names, n.Name)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -82,6 +83,7 @@ func (r *refitter) floatTwin() (*graph.Graph, map[*graph.Node]*graph.Node) {
 		for slot, in := range n.Inputs {
 			own.Inputs[slot] = twins[in]
 		}
+		lowering.AsTake(own)
 	}
 	for _, out := range r.graph.Outputs {
 		out.Node = twins[out.Node]
@@ -115,6 +117,12 @@ func (r *refitter) sweep(ctx context.Context, visit func(layer int, round func()
 	}
 	for i, l := range r.layers {
 		r.stage("refit", i, len(r.layers))
+		if l.isTable() {
+			if err := visit(i, ctx.Err); err != nil {
+				return err
+			}
+			continue
+		}
 		patches, err := s.gather(ctx, l)
 		if err == nil {
 			err = visit(i, func() error { return l.refit(ctx, patches) })

@@ -46,10 +46,14 @@ type layer struct {
 	inputs   fold.Inputs
 	// means is nil unless its bias is corrected.
 	means *channelMeans
+	// tied has the later layers that share its table. All such weights are rounded to the nearest code.
+	tied []*layer
 	sensitivity
 }
 
 func (l *layer) fanIn() int { return len(l.weights.Floats) / l.weights.Shape[0] }
+
+func (l *layer) isTable() bool { return l.Op == graph.Embedding || l.tied != nil }
 
 func (l *layer) folding() (f fold.Folding, err error) {
 	if err = f.Fold(l.Node, l.weights.Shape[0]); err == nil {
@@ -65,9 +69,17 @@ func quantizedLayers(g *graph.Graph) (layers []*layer, _ error) {
 		return nil, err
 	}
 	types, err := plan.Types(g)
+	first := map[*graph.Node]*layer{}
 	for _, n := range g.Nodes {
-		if param, observe := lowering.Weights(n); param != nil && err == nil {
-			layers = append(layers, &layer{Node: n, weights: param.Value, observer: observe.Observer, inputs: fold.InputsOf(n, types[n.Inputs[graph.SlotX]])})
+		param, observe := lowering.Weights(n)
+		if param == nil || err != nil {
+			continue
+		}
+		l := &layer{Node: n, weights: param.Value, observer: observe.Observer, inputs: fold.InputsOf(n, types[n.Inputs[graph.SlotX]])}
+		if owner := first[observe]; owner != nil {
+			owner.tied = append(owner.tied, l)
+		} else {
+			layers, first[observe] = append(layers, l), l
 		}
 	}
 	return layers, err

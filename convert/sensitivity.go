@@ -68,12 +68,17 @@ func (r *refitter) newProber() (_ *prober, err error) {
 	float, twins := r.floatTwin()
 	p := &prober{refitter: r, layerOf: map[*graph.Node]*layer{}, paramOf: map[*graph.Node]*autograd.Param{}, random: rand.New(rand.NewPCG(2, 0))}
 	for _, n := range r.graph.Nodes {
-		if param, _ := lowering.Weights(n); param != nil { // even one that is not refitted, so that gradients reach its result
+		if param, _ := lowering.Weights(n); param != nil && n.Op == graph.Embedding {
+			twins[n].Inputs[0] = &graph.Node{Name: n.Name + ":weights", Op: graph.Param, Value: param.Value, Attrs: graph.Attrs{Trainable: true}}
+		} else if param != nil { // even one that is not refitted, so that gradients reach its result
 			giveOwnParams(twins[n], param.Value)
 		}
 	}
 	for _, l := range r.layers {
 		p.layerOf[twins[l.Node]], l.fisher, l.importance = l, make([]float64, l.weights.Shape[0]), make([][]float32, len(r.held.batches))
+		for _, other := range l.tied {
+			p.layerOf[twins[other.Node]], other.sensitivity = other, l.sensitivity
+		}
 	}
 	lowering.Sort(float)
 	p.heads, p.values = answers.Find(float), nil
@@ -133,8 +138,10 @@ func (p *prober) backward(batch int) error {
 			m.Add(u.Out.Floats(), u.Out.Gradient())
 		}
 		l := p.layerOf[u.Node]
-		if l == nil {
-			u.Backward()
+		if l == nil || l.Op == graph.Embedding {
+			if u.Backward(); l != nil {
+				l.addRows(u.In[0].Gradient())
+			}
 			continue
 		}
 		err := l.addImportance(batch, u.Out)
@@ -193,4 +200,15 @@ func (l *layer) addFisher(weights, bias []float32) (err error) {
 		l.fisher[c] += float64(sums[c]+slope*slope) / float64(l.fanIn())
 	}
 	return nil
+}
+
+// addRows is addFisher for the gradient of a table.
+func (l *layer) addRows(gradient []float32) {
+	for row := range l.fisher {
+		var sum float32
+		for _, slope := range gradient[row*l.fanIn():][:l.fanIn()] {
+			sum += slope * slope
+		}
+		l.fisher[row] += float64(sum) / float64(l.fanIn())
+	}
 }

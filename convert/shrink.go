@@ -76,11 +76,13 @@ func (l *layer) shrink(weights []float32, amount float64) error {
 			rounded += l.observer.Compensation[i]
 		}
 		// Weights that sit in the middle of their codes must not all change at once.
-		dither := 0.5 + float64(uint32(i)*0x9e3779b1)/(1<<32)
 		if l.weights.Floats[i] = w; amount > 0 {
-			most := float32(amount * dither * math.Abs(float64(f.Steps[i/l.fanIn()]/shares[i])))
+			most := float32(amount * dither(i) * math.Abs(float64(f.Steps[i/l.fanIn()]/shares[i])))
 			l.weights.Floats[i] -= min(max(rounded, -most), most)
 		}
 	}
 	return nil
 }
+
+// dither spreads consecutive numbers evenly from 0.5 to 1.5.
+func dither(i int) float64 { return 0.5 + float64(uint32(i)*0x9e3779b1)/(1<<32) }

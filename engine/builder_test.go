@@ -156,6 +156,8 @@ func (b *builder) typed(n *graph.Node) *graph.Node {
 		n.Inputs[0] = b.add(graph.CastOf(n.Inputs[0], graph.Bool))
 	case graph.Take:
 		n.Inputs[1] = b.add(graph.CastOf(n.Inputs[1], graph.I64))
+	case graph.Embedding:
+		n.Inputs[0] = b.add(graph.CastOf(n.Inputs[0], graph.I64))
 	}
 	if n.Element, _ = n.ResultElement(); b.add(n) == nil {
 		return nil

@@ -152,7 +152,7 @@ func (u *unit) likelyChannels() int {
 	switch n := u.node; n.Op {
 	case graph.Conv, graph.ConvTranspose:
 		return u.weights.geometry.Out
-	case graph.Linear, graph.Transpose, graph.Slice, graph.Gather, graph.PixelShuffle, graph.PixelUnshuffle, graph.Take, graph.MatMul:
+	case graph.Linear, graph.Transpose, graph.Slice, graph.Gather, graph.PixelShuffle, graph.PixelUnshuffle, graph.Take, graph.Embedding, graph.MatMul:
 		return 0
 	default:
 		channels := 0

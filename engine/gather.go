@@ -163,3 +163,22 @@ func lowerIndexing(p *planner, in []value, shape []int) value {
 	}, y, table, indices)
 	return p.recode(y)
 }
+
+func lowerEmbedding(p *planner, in []value, shape []int) value {
+	indices, n, plan := p.conform(in[graph.SlotX], rowMajor(in[graph.SlotX].shape)), p.unit.node, p.plan
+	table, y := n.Inputs[graph.SlotWeight].Value, fresh(shape, rowMajor(shape), graph.Type{})
+	indexing := geometry.IndexingOf(n, table.Shape, indices.shape)
+	p.emit(string(n.Op), func(*worker) {
+		dst, width := floats(y.bytes()), indexing.Width
+		if err := indexing.Each(integers(indices.bytes()), func(source int) {
+			row, scale := dst[:width], table.Scales[source/width]
+			for i, code := range table.Int8s[source:][:width] {
+				row[i] = float32(code) * scale
+			}
+			dst = dst[width:]
+		}); err != nil {
+			plan.fail(n.Wrap(err))
+		}
+	}, y, indices)
+	return y
+}

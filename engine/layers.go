@@ -19,7 +19,7 @@ type Layer struct {
 	// if it runs within the step of a neighbour.
 	Kernel string
 	Shape  []int
-	// MACs counts the multiplications of a convolution or linear layer, over the whole batch.
+	// MACs counts the multiplications of a layer or of a product of matrices, over the whole batch.
 	MACs int64
 	// Time is set by Engine.Time.
 	Time time.Duration
@@ -87,9 +87,7 @@ func (e *Engine) layers(s *schedule, times map[*unit][]time.Duration) ([]Layer, 
 		} else if s.full.streamed[u] {
 			l.Kernel = "fused"
 		}
-		if u.weights != nil {
-			l.MACs = geometry.MACs(n, shapes)
-		}
+		l.MACs = geometry.MACs(n, shapes)
 		if samples := times[u]; len(samples) > 0 {
 			sortBy(samples, func(t time.Duration) time.Duration { return t })
 			l.Time = samples[len(samples)/2]

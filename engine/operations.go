@@ -66,6 +66,7 @@ var operations = map[graph.Op]operation{
 	graph.Expand:         {lowerExpand, noPreference, nil},
 	graph.Choose:         {lowerChoose, anyOrder, nil},
 	graph.Take:           {lowerIndexing, noPreference, nil},
+	graph.Embedding:      {lowerEmbedding, noPreference, nil},
 	graph.GatherElements: {lowerIndexing, noPreference, nil},
 	graph.GatherND:       {lowerIndexing, noPreference, nil},
 	graph.NMS:            {lowerNMS, noPreference, nil},

@@ -347,6 +347,10 @@ func growAlongAxes(b *builder, x *graph.Node, shape []int) *graph.Node {
 		return b.node(op, graph.Attrs{Groups: pick(b, 0, b.divisor(shape[1])), Epsilon: 0.1}, x)
 	case op == graph.GroupNorm || op == graph.LayerNorm:
 		return b.node(graph.LayerNorm, graph.Attrs{Dims: axes, Epsilon: 0.1}, x)
+	case op == graph.ArgMax && len(shape) < 4 && b.IntN(2) == 0:
+		rows, width := 5*shape[axes[0]], b.between(1, 9)
+		table := &graph.Tensor{DType: graph.I8, Shape: []int{rows, width}, Int8s: rawbytes.View[int8](b.codes(rows * width)), Scales: b.uniform(rows, 0.001, 0.01), Bits: 8}
+		return b.node(graph.Embedding, graph.Attrs{}, b.node(op, graph.Attrs{Dims: axes[:1], Drop: drop}, x), b.param(table))
 	case op == graph.ArgMax:
 		return b.node(graph.Take, graph.Attrs{}, b.floatParam(-1, 1, 5*shape[axes[0]]), b.node(op, graph.Attrs{Dims: axes[:1], Drop: drop}, x))
 	default:

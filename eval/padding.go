@@ -51,7 +51,7 @@ func maskTerm(g *graph.Graph) *graph.Node {
 		return slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return marked[in] })
 	}
 	for _, n := range g.Nodes {
-		learned[n] = n.Op.Weighted() || n.Op == graph.MatMul || n.Trainable || anyOf(learned, n)
+		learned[n] = n.Op.HasWeights() || n.Op == graph.MatMul || n.Trainable || anyOf(learned, n)
 		fromInputs[n] = !learned[n] && (n.Op == graph.Input || anyOf(fromInputs, n))
 		for x := n.Input(0); n.Op == graph.Softmax && learned[x] && !x.Op.Weighted() && x.Op != graph.MatMul && len(x.Inputs) > 0; {
 			if (x.Op == graph.Add || x.Op == graph.Sub || x.Op == graph.Where) && anyOf(fromInputs, x) && x.Type().IsFloat() {

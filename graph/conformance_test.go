@@ -46,9 +46,9 @@ var parts = []struct {
 }
 
 // plumbing has no examples of its own, since the others cannot do without it. Sizes and integers have tests in package onnx,
-// and Detach, which no finite difference agrees with, in package qat.
+// and Detach, which no finite difference agrees with, and Embedding, which has no float form, in package qat.
 var plumbing = []graph.Op{
-	graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup, graph.Detach,
+	graph.Input, graph.Param, graph.Size, graph.Observe, graph.Quantize, graph.Dequantize, graph.Lookup, graph.Detach, graph.Embedding,
 	graph.Cast, graph.BitwiseAnd, graph.BitwiseOr, graph.BitwiseXor, graph.ShiftLeft, graph.ShiftRight,
 }
 

@@ -11,6 +11,7 @@ import (
 // indexingSpecs has the operations that copy values from places that a second operand names.
 var indexingSpecs = map[Op]spec{
 	Take:           {binary, indexed, anyStage, noCheck, takeShape, takeAxes, none, op.Apart, op.Copy, no},
+	Embedding:      {operands{2, 2, 1}, lookedUp, []Stage{Prepared, Converted}, noCheck, embeddingShape, keepsFirst(many), none, op.Apart, op.Axes, no},
 	GatherElements: {binary, indexed, anyStage, noCheck, gatherElementsShape, gatherElementsAxes, none, op.Apart, op.Copy, no},
 	GatherND:       {binary, indexed, anyStage, noCheck, gatherNDShape, gatherNDAxes, none, op.Apart, op.Copy, no},
 }
@@ -25,6 +26,14 @@ func takeShape(c shapeCall) (size.Shape, error) {
 		return nil, fmt.Errorf("the padding indices %v are not among its %d rows", c.Dims, rows)
 	}
 	return slices.Concat(table[:axis], c.in[1], table[axis+1:]), nil
+}
+
+func embeddingShape(c shapeCall) (size.Shape, error) {
+	if table := c.in[SlotWeight]; len(table) != 2 || c.Axis != 0 {
+		return nil, fmt.Errorf("it takes the rows of a matrix, not axis %d of %v", c.Axis, table.Ints())
+	}
+	c.in = []size.Shape{c.in[SlotWeight], c.in[SlotX]}
+	return takeShape(c)
 }
 
 var takeAxes = axisRule{named: ownAxis, result: func(q axisQuery) int {

@@ -154,6 +154,9 @@ const (
 	// Take is a Gather whose indices are its second operand, and may count from the end. Their axes take the place of Axis.
 	// Dims lists the indices that are padding: what they take gets no gradient.
 	Take Op = "take"
+	// Embedding is a Take of the rows of a matrix, as prepared and converted models have it: its operands are the indices and
+	// the table, which is quantized as weights are. It gives floats.
+	Embedding Op = "embedding"
 	// GatherElements has indices of the shape of its first operand but for Axis, and picks along that at each place.
 	GatherElements Op = "gather_elements"
 	// GatherND has coordinates along the last axis of its indices. Both operands share their first Axis axes.

@@ -108,7 +108,7 @@ func (n *Node) holdsWeights() bool {
 }
 
 func (n *Node) precision() (text string) {
-	if n.Op.Weighted() {
+	if n.Op.HasWeights() {
 		switch w := n.Inputs[SlotWeight]; {
 		case w.Op == Transpose && w.Inputs[0].Op == Observe:
 			text = fmt.Sprintf("w%d ", w.Inputs[0].Observer.Bits)

@@ -73,6 +73,9 @@ func (op Op) Weighted() bool {
 	return op == Conv || op == ConvTranspose || op == AddMM || op == Linear
 }
 
+// HasWeights reports whether op has a quantizable tensor in SlotWeight, with its output channels or rows first.
+func (op Op) HasWeights() bool { return op.Weighted() || op == Embedding }
+
 // Recurrent reports whether op is an LSTM or a GRU.
 func (op Op) Recurrent() bool { return op == LSTM || op == GRU }
 

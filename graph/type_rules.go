@@ -58,7 +58,8 @@ var (
 		}
 		return elementOfAll(n.Inputs[1:])
 	}}
-	indexed = typeRule{either, func(n *Node) (DType, error) { return n.Inputs[0].Element, wantIntegers(n.Inputs[1]) }}
+	lookedUp = typeRule{neither, func(n *Node) (DType, error) { return "", wantIntegers(n.Inputs[SlotX]) }}
+	indexed  = typeRule{either, func(n *Node) (DType, error) { return n.Inputs[0].Element, wantIntegers(n.Inputs[1]) }}
 )
 
 // ResultElement gives the Element that n must have, from those of its operands. An Input, a Param, a Size and a Cast state their own.

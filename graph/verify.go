@@ -71,6 +71,8 @@ func (g *Graph) verifyNode(n *Node, earlier map[string]*Node) error {
 		return fmt.Errorf("a %s model cannot hold this operation", g.Stage)
 	case g.Stage == Converted && n.Normalizes():
 		return errors.New("a converted model must have its batch norm folded")
+	case g.Stage == Converted && n.Op == Embedding && !n.Input(SlotWeight).isSymmetricCodes():
+		return errors.New("its table must be int8, without zero points")
 	case n.Clip != nil && !(n.Clip.Lo <= n.Clip.Hi):
 		return fmt.Errorf("its bounds [%v, %v] are not in order", n.Clip.Lo, n.Clip.Hi)
 	}
@@ -96,4 +98,8 @@ func verifyChannels(n *Node) error {
 		return nil
 	}
 	return errors.New("it cannot take or give these codes with a scale for each channel; dequantize them")
+}
+
+func (n *Node) isSymmetricCodes() bool {
+	return n != nil && n.Op == Param && n.Value != nil && n.Value.DType == I8 && n.Value.Zeros == nil
 }

@@ -51,6 +51,9 @@ func (p *preparation) passes() []graph.Pass {
 		{Name: "reorder for addmm", Run: reorderForAddMM},
 		// Reordering leaves behind each transpose that has no other user.
 		graph.DeadCode(),
+		// When it is known which layers are quantized, and their observers stand next to their weights.
+		{Name: "quantize embeddings", Run: p.quantizeEmbeddings},
+		graph.DeadCode(),
 		{Name: "set the size budget", Run: p.setBudget},
 		{Name: "set the constraints", Run: p.constrain},
 		// Last, when the weights are final and every observer stands next to them.

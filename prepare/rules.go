@@ -17,7 +17,8 @@ import (
 
 // choice is the configuration of one node.
 type choice struct {
-	float                bool
+	// floatTable is float as the rules alone have it. The result of a lookup is float in any case.
+	float, floatTable    bool
 	weights, activations Quantizer
 	// forLayers is how layers with weights read the result, which may be narrower than it is.
 	forLayers Quantizer
@@ -76,13 +77,13 @@ func firstLayers(g *graph.Graph, inputs []*graph.Node) (layers []*graph.Node) {
 
 func (p *preparation) apply(r Rule, layers []*graph.Node) error {
 	setsWeights := r.Weights.Bits != 0 || r.Weights.Observer != "" || r.Weights.PerChannel != nil
-	if setsWeights && !slices.ContainsFunc(layers, lowering.IsLayer) {
+	if setsWeights && !slices.ContainsFunc(layers, lowering.IsLayer) && !slices.ContainsFunc(layers, isLookup) {
 		return fmt.Errorf("it sets weights, but matches only layers that have none to quantize, such as %q", layers[0].Name)
 	}
 	for _, n := range layers {
 		old := p.choices[n]
 		p.choices[n] = choice{
-			*cmp.Or(r.Float, &old.float), old.weights.override(r.Weights), old.activations.override(r.Activations), old.forLayers.override(r.Activations),
+			*cmp.Or(r.Float, &old.float), *cmp.Or(r.Float, &old.floatTable), old.weights.override(r.Weights), old.activations.override(r.Activations), old.forLayers.override(r.Activations),
 		}
 	}
 	return nil
@@ -114,6 +115,8 @@ func types(n *graph.Node) []string {
 	}
 	if n.Op == graph.AddMM {
 		list = append(list, "linear")
+	} else if isLookup(n) {
+		list = append(list, string(graph.Embedding))
 	}
 	return list
 }

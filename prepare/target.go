@@ -109,12 +109,7 @@ func (p *preparation) startOver(g *graph.Graph) error {
 		}
 	}
 	g.Stage = graph.Float
-	return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
-		if n.Bits = 0; n.Op == graph.Observe {
-			return n.Inputs[0], nil
-		}
-		return n, nil
-	})
+	return lowering.RemoveObservers(g)
 }
 
 func roundInPlace(g *graph.Graph) error {

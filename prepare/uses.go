@@ -63,14 +63,20 @@ func findUses(g *graph.Graph, choices map[*graph.Node]choice, constant map[*grap
 	return uses
 }
 
-// edges marks what stays wide by default: the weights of the first and last layers, and the values
+// edges marks what stays wide by default: the weights of the first and last layers, small tables, and the values
 // that are an input of the model or of a last layer.
 func edges(g *graph.Graph) (weights, activations map[*graph.Node]bool) {
 	weights, activations = map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	afterLayer, beforeLayer := lowering.AroundLayers(g)
+	parameters := 0
+	for _, n := range g.Nodes {
+		if n.Op == graph.Param {
+			parameters += len(n.Value.Floats)
+		}
+	}
 	for _, n := range slices.Backward(g.Nodes) {
 		last := n.Op.Weighted() && !beforeLayer[n]
-		weights[n] = last || !afterLayer[n]
+		weights[n] = last || !afterLayer[n] && !isLookup(n) || isSmallLookup(n, parameters)
 		// All that lies before the first layer is the input still, and all after the last is the output.
 		activations[n] = activations[n] || !beforeLayer[n] || !afterLayer[n] && !n.Op.Weighted()
 		for _, x := range n.Activations() {

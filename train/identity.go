@@ -76,14 +76,14 @@ func checksum(ctx context.Context, set data.Set, batch int) (sum uint32, err err
 
 // checkOrigin names what differs from when a checkpoint's run began. The model may also be the checkpoint's own.
 // A run of release 0a8e827 has no origin, and is known by its parameters' names and shapes and their widths.
-func (r *run) checkOrigin(record *record, saved *graph.Graph) error {
+func (r *run) checkOrigin(record *record, saved *graph.Graph, respelled bool) error {
 	if before, now := preprocessing(saved), preprocessing(r.graph); preprocess.Stored(saved) && before != now {
 		return changed("the preprocessing of images", before, now)
 	}
 	before, now, was := parameters(saved), parameters(r.graph), record.Origin
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(now)), slices.Sorted(maps.Keys(before))) {
 		promoted := before[name] == "" && record.Recipe != nil && record.Recipe.Verdict != nil // and so left without an observer
-		if before[name] != now[name] && !slices.Contains(record.Held, name) && !promoted {
+		if before[name] != now[name] && !slices.Contains(record.Held, name) && !promoted && !respelled {
 			return fmt.Errorf("it holds another model, which differs at node %q", name)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/nn"
 	"github.com/qatkit/qatkit/onnx"
+	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/qat"
 	"github.com/qatkit/qatkit/train"
 )
@@ -51,7 +52,13 @@ func firstOf(g *graph.Graph, op graph.Op) *graph.Node {
 	return g.Nodes[slices.IndexFunc(g.Nodes, func(n *graph.Node) bool { return n.Op == op })]
 }
 
-func tableOf(g *graph.Graph) *graph.Node { return firstOf(g, graph.Take).Inputs[0] }
+func tableOf(g *graph.Graph) *graph.Node {
+	if g.Stage == graph.Float {
+		return firstOf(g, graph.Take).Inputs[0]
+	}
+	table, _ := lowering.Weights(firstOf(g, graph.Embedding))
+	return table
+}
 
 func calibratedEncoder(t *testing.T, g *graph.Graph) *graph.Graph {
 	prepared := must(qat.Prepare(g))

@@ -151,10 +151,8 @@ func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) erro
 	if r.NewData {
 		r.moveToNewData(saved)
 	}
-	if r.defaults < currentDefaults {
-		r.importAsBefore(f.Graph, saved.Origin)
-	}
-	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved, f.Graph)); err != nil {
+	respelled := r.defaults < currentDefaults && r.importAsBefore(f.Graph, saved.Origin)
+	if err := cmp.Or(r.checkRecord(saved), r.checkOrigin(saved, f.Graph, respelled)); err != nil {
 		return err
 	}
 	latest, best, err := saved.models(f)
@@ -182,7 +180,8 @@ func (r *run) resume(ctx context.Context, f *modelfile.File, saved *record) erro
 }
 
 // importAsBefore takes from a model what earlier releases did not read from its ONNX file: its fixed sizes and its padding rows.
-func (r *run) importAsBefore(saved *graph.Graph, was *origin) {
+// It reports whether the two models differ at most in how they are spelled.
+func (r *run) importAsBefore(saved *graph.Graph, was *origin) (respelled bool) {
 	for _, n := range r.graph.Nodes {
 		if n.Op != graph.Input && n.Op != graph.Take {
 			continue
@@ -194,17 +193,23 @@ func (r *run) importAsBefore(saved *graph.Graph, was *origin) {
 		}
 	}
 	r.Origin.Layers, _ = checksums(r.graph)
-	// They also spelled some operators in other nodes and constants, above all those on integers.
-	if was != nil && was.Layers != r.Origin.Layers && slices.Equal(outline(saved), outline(r.graph)) {
+	// They also spelled some operators in other nodes and constants, above all those on integers, and left tables float and untied.
+	if respelled = was != nil && slices.Equal(outline(saved), outline(r.graph)); respelled && was.Layers != r.Origin.Layers {
 		was.Layers, was.Weights, was.Teacher = r.Origin.Layers, r.Origin.Weights, r.Origin.Teacher
 	}
+	return respelled
 }
 
 // outline describes the layers and the quantizers of a model, and nothing between them.
 func outline(g *graph.Graph) (parts []string) {
 	for _, n := range g.Nodes {
-		if lowering.IsLayer(n) || n.Op == graph.Observe {
+		if lowering.IsLayer(n) {
 			parts = append(parts, fmt.Sprint(n.Op, fixedPart(n)))
+		} else if n.Op == graph.Observe && !n.Observer.Weight {
+			parts = append(parts, fmt.Sprint(n.Observer.Kind, n.Observer.Options, n.Observer.Bits))
+		}
+		for w := n.Input(graph.SlotWeight); lowering.IsLayer(n) && w != nil; w = w.Input(0) {
+			parts = append(parts, fixedPart(w))
 		}
 	}
 	return parts

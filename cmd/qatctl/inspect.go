@@ -214,7 +214,7 @@ func (r *inspection) list(g *graph.Graph, modules map[string]string, shapes map[
 				row.Scale, row.Zero, row.Scales = n.Codes.Scale, &n.Codes.Zero, len(n.Channels)
 			}
 		}
-		if w := n.Input(graph.SlotWeight); n.Op.Weighted() && w.Value != nil {
+		if w := n.Input(graph.SlotWeight); n.Op.HasWeights() && w.Value != nil {
 			row.WeightBits = cmp.Or(w.Value.Bits, 8*w.Value.DType.Size())
 		}
 		if n.Op.Recurrent() {

@@ -18,7 +18,7 @@ import (
 func TestRunsThatAReleaseStoppedEndAsTheyWouldHave(t *testing.T) {
 	records, err := filepath.Glob("testdata/released/*.json")
 	require.NoError(t, err)
-	require.Len(t, records, 5)
+	require.Len(t, records, 6)
 	for _, path := range records {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			type result struct {
@@ -31,6 +31,10 @@ func TestRunsThatAReleaseStoppedEndAsTheyWouldHave(t *testing.T) {
 			out := filepath.Join(t.TempDir(), "out")
 			writeText(t, out, string(contentOf(t, strings.TrimSuffix(path, "json")+"safetensors")))
 			t.Chdir("testdata/released")
+			if strings.Contains(want.Line, "PREPARED") { // anew, and so with a table that the release left in float
+				succeeds(t, "prepare tokens.onnx --calibrate tokens.npz --force -o "+out+".prepared")
+				want.Line = strings.Replace(want.Line, "PREPARED", out+".prepared", 1)
+			}
 			require.Contains(t, cancelledAt(t, "epoch 30/", want.Line+" -o "+out).stderr, "interrupted")
 			got := jsonOf[result](t, want.Line, "-o", out)
 			require.Equal(t, want.Steps, got.Steps)

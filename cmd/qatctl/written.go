@@ -40,7 +40,7 @@ func (c *call) describeWritten(path string, g *graph.Graph) written {
 
 func countLayers(g *graph.Graph) (layers, quantized int) {
 	for _, n := range g.Nodes {
-		if n.Op.Weighted() || n.Op == graph.MatMul && slices.ContainsFunc(n.Inputs, isMatrix) {
+		if n.Op.HasWeights() || n.Op == graph.MatMul && slices.ContainsFunc(n.Inputs, isMatrix) {
 			layers++
 			if lowering.Quantized(n) {
 				quantized++

@@ -109,13 +109,21 @@ func Select(axis int, indices []int) (graph.Op, graph.Attrs) {
 	return graph.Slice, graph.Attrs{Spans: []graph.Span{span}}
 }
 
-// MACs counts the multiplications of a layer.
+// MACs counts the multiplications of a layer, of a recurrent one and of a product of matrices. Any other node has none.
 func MACs(n *graph.Node, shapes map[*graph.Node][]int) int64 {
-	positions, weight := shapes[n], shapes[n.Inputs[graph.SlotWeight]]
-	if n.Op == graph.ConvTranspose {
+	positions, weights := shapes[n], n.Input(graph.SlotWeight)
+	switch {
+	case n.Op == graph.MatMul:
+		left := shapes[n.Inputs[0]]
+		return int64(graph.Elements(shapes[n])) * int64(left[len(left)-1])
+	case n.Op == graph.ConvTranspose:
 		positions = shapes[n.Inputs[graph.SlotX]]
+	case n.Op.Recurrent():
+		weights = n.Inputs[graph.SlotRecurrentWeight]
+	case !n.Op.Weighted():
+		return 0
 	}
-	return int64(graph.Elements(positions)/positions[1]) * int64(graph.Elements(weight))
+	return int64(graph.Elements(positions)/positions[1]) * int64(graph.Elements(shapes[weights]))
 }
 
 // Unbroadcast gives the row-major index into the leading axes of part that an index into whole reads.

@@ -26,7 +26,7 @@ func IndexingOf(n *graph.Node, table, indices []int) *Indexing {
 	if n.Op == graph.GatherND {
 		depth = indices[len(indices)-1]
 	}
-	x := &Indexing{graph.Elements(table[axis+depth:]), graph.Elements(table[:axis]), table[axis:][:depth], n.Op == graph.Take, 1}
+	x := &Indexing{graph.Elements(table[axis+depth:]), graph.Elements(table[:axis]), table[axis:][:depth], n.Op == graph.Take || n.Op == graph.Embedding, 1}
 	if n.Op == graph.GatherElements {
 		x.Width, x.columns = 1, x.Width
 	}

@@ -24,7 +24,10 @@ func InputsOf(layer *graph.Node, t graph.Type) (in Inputs) {
 
 // Set is InputsOf in place. For an input with one scale, a second call allocates nothing.
 func (in *Inputs) Set(layer *graph.Node, t graph.Type) {
-	if in.Scales, in.Shares = append(in.Scales[:0], t.Codes.Scale), nil; !t.IsPerChannel() {
+	if in.Scales, in.Shares = append(in.Scales[:0], 1), nil; t.IsCodes() { // the indices of an embedding are not
+		in.Scales[0] = t.Codes.Scale
+	}
+	if !t.IsPerChannel() {
 		return
 	}
 	in.Scales = geometry.GroupScales(t.Channels, max(layer.Groups, 1))

@@ -38,6 +38,9 @@ func Node(n *graph.Node, in []quant.Params, out *quant.Params) (*graph.Node, err
 // On is Node for activations that are converted nodes already.
 func On(n *graph.Node, activations []*graph.Node, out graph.Type) (*graph.Node, error) {
 	finish := forms[n.Traits().OnCodes]
+	if n.Op == graph.Embedding { // which has codes for its table alone
+		finish = layer
+	}
 	if finish == nil {
 		return nil, errors.New("it has no integer form")
 	}

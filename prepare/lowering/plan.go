@@ -36,7 +36,7 @@ const (
 	Absorbed
 	// Moves takes codes and gives some of the same codes.
 	Moves
-	// Accumulates is a quantized layer with no Observe of its own: it gives f32(acc)·(sx·sw).
+	// Accumulates is a quantized layer with no Observe of its own: it gives f32(acc)·(sx·sw). For an embedding, acc is a code and sx is 1.
 	Accumulates
 )
 
@@ -92,7 +92,7 @@ func (p *Plan) assign(n *graph.Node, users []*graph.Node) error {
 		p.roles[n], p.grids[n] = Absorbed, p.grids[x]
 	case n.Op == graph.Observe:
 		p.roles[n], p.grids[n] = Quantizes, grid{observe: n, perChannel: n.Observer.PerChannel}
-	case weight != nil && !onGrid:
+	case weight != nil && !onGrid && n.Op != graph.Embedding:
 		return errors.New("its weights are quantized but its input is not; prepare the model again")
 	case onGrid && perChannel && weight == nil:
 		if (MovesCodes(n) || n.Op == graph.Concat && n.Clip == nil) && KeepsChannels(n, p.shapes) {

@@ -15,7 +15,7 @@ func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	}
 	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool {
 		return n.Op == graph.Observe || MovesCodes(n) || n.Op == graph.Concat ||
-			n.Bits == 0 && !slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return plan.Grid(x) != nil })
+			n.Bits == 0 && !Quantized(n) && !slices.ContainsFunc(n.Activations(), func(x *graph.Node) bool { return plan.Grid(x) != nil })
 	}), nil
 }
 
@@ -48,12 +48,20 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 	for _, name := range names {
 		named[name] = true
 	}
+	for _, tied := range Tied(g) { // or the file would hold their table twice
+		if slices.ContainsFunc(tied, func(n *graph.Node) bool { return named[n.Name] }) {
+			for _, n := range tied {
+				named[n.Name] = true
+			}
+		}
+	}
 	err = g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		for slot, in := range n.Inputs {
-			if named[n.Name] && (slot < len(n.Activations()) || n.Op.Weighted() && slot == graph.SlotWeight) {
+			if named[n.Name] && (slot < len(n.Activations()) || n.Op.HasWeights() && slot == graph.SlotWeight) {
 				n.Inputs[slot], n.Bits = unrounded(in), 0
 			}
 		}
+		AsTake(n)
 		return n, nil
 	})
 	g.RemoveDeadCode()

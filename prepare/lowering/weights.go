@@ -12,10 +12,10 @@ import (
 	"github.com/qatkit/qatkit/prepare/fold"
 )
 
-// Weights gives the Param that holds the weights of a quantized layer, output channels first, and
+// Weights gives the Param that holds the weights of a quantized layer, output channels first, or the table of an embedding, and
 // the Observe node that quantizes them. For any other node both are nil.
 func Weights(n *graph.Node) (param, observe *graph.Node) {
-	if n == nil || !n.Op.Weighted() {
+	if n == nil || !n.Op.HasWeights() {
 		return nil, nil
 	}
 	observe = OutputMajor(n)
@@ -31,7 +31,7 @@ func Weights(n *graph.Node) (param, observe *graph.Node) {
 // Quantized reports whether n is a layer whose weights are codes, or will be once it is converted.
 func Quantized(n *graph.Node) bool {
 	param, _ := Weights(n)
-	return param != nil || n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsCodes()
+	return param != nil || n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsCodes() || n.Op == graph.Embedding && n.Inputs[graph.SlotWeight].Value.DType == graph.I8
 }
 
 // AroundLayers marks the nodes downstream of some layer with weights, and those upstream of one.
@@ -86,7 +86,7 @@ func ObserveWeights(n *graph.Node, inputs fold.Inputs) error {
 	return nil
 }
 
-// layer folds batch norm and gives int8 weights and an int32 bias, even where there was none.
+// layer folds batch norm and gives int8 weights and an int32 bias, even where there was none. An embedding gets only its table.
 func layer(lowered, n *graph.Node) error {
 	param, observe := Weights(n)
 	if param == nil {
@@ -110,8 +110,17 @@ func layer(lowered, n *graph.Node) error {
 	attach(lowered, "weight", &graph.Tensor{
 		DType: graph.I8, Shape: slices.Clone(shape), Int8s: f.Codes(values), Scales: f.Scales, Bits: observe.Observer.Bits, Budgeted: observe.Observer.Budgeted,
 	})
-	attach(lowered, "bias", &graph.Tensor{DType: graph.I32, Shape: []int{shape[0]}, Int32s: f.Bias})
+	if n.Op != graph.Embedding {
+		attach(lowered, "bias", &graph.Tensor{DType: graph.I32, Shape: []int{shape[0]}, Int32s: f.Bias})
+	}
 	return nil
+}
+
+// AsTake turns an Embedding whose table has lost its observer back into a Take.
+func AsTake(n *graph.Node) {
+	if n.Op == graph.Embedding && !Quantized(n) {
+		n.Op, n.Inputs = graph.Take, []*graph.Node{n.Inputs[graph.SlotWeight], n.Inputs[graph.SlotX]}
+	}
 }
 
 // Transposed gives a transposed copy of a float matrix.
@@ -132,4 +141,28 @@ func ScaleOutputs(layer *graph.Node, weights *graph.Tensor, factors []float32) {
 			param.Value.Floats[i] *= factors[i/(len(param.Value.Floats)/len(factors))]
 		}
 	}
+}
+
+// Tied lists the layers and embeddings that read each Observe of weights, in the graph's order.
+func Tied(g *graph.Graph) map[*graph.Node][]*graph.Node {
+	readers := map[*graph.Node][]*graph.Node{}
+	for _, n := range g.Nodes {
+		if _, observe := Weights(n); observe != nil {
+			readers[observe] = append(readers[observe], n)
+		}
+	}
+	return readers
+}
+
+// RemoveObservers has every node read what its observers watched.
+func RemoveObservers(g *graph.Graph) error {
+	return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
+		if n.Op.Recurrent() && n.Inputs[graph.SlotRecurrentWeight].Value.DType.IsFloat() {
+			n.Bits = 0
+		}
+		if AsTake(n); n.Op == graph.Observe {
+			return n.Inputs[0], nil
+		}
+		return n, nil
+	})
 }

@@ -75,8 +75,11 @@ func (s Settings) Store(g *graph.Graph) error {
 		*most = nominal + sort.Search(*most-nominal, func(more int) bool { return refuses(nominal + more + 1) })
 	}
 	for _, n := range g.Users()[ids] {
-		if n != nil && n.Op == graph.Take && n.Inputs[1] == ids && n.Axis == 0 && shapes[n.Inputs[0]][0] < e.Size() {
-			return n.Wrap(fmt.Errorf("it has %d rows, but the tokenizer has %d tokens; give the one that the model was trained with", shapes[n.Inputs[0]][0], e.Size()))
+		if n == nil || n.Op != graph.Embedding && (n.Op != graph.Take || n.Inputs[1] != ids || n.Axis != 0) {
+			continue
+		}
+		if rows := shapes[n.Inputs[1-slices.Index(n.Inputs, ids)]][0]; rows < e.Size() {
+			return n.Wrap(fmt.Errorf("it has %d rows, but the tokenizer has %d tokens; give the one that the model was trained with", rows, e.Size()))
 		}
 	}
 	text, err := json.Marshal(s)

@@ -107,6 +107,14 @@ func expand(c call) element {
 
 func choose(c call) element { return c.in[c.Axis].at }
 
+func embedding(c call) element {
+	indices, table, scales := c.in[0], c.in[1], c.Inputs[graph.SlotWeight].Value.Scales
+	return func(at []int) float64 {
+		row := (int(indices.at(at[:len(at)-1])) + table.Shape[0]) % table.Shape[0]
+		return table.at([]int{row, at[len(at)-1]}) * float64(scales[row])
+	}
+}
+
 func take(c call) element {
 	table, indices := c.in[0], c.in[1]
 	axis := (c.Axis + len(table.Shape)) % len(table.Shape)

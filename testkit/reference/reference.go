@@ -165,7 +165,7 @@ var operations = map[graph.Op]func(call) element{
 	graph.Cast: cast, graph.Remainder: modulo, graph.FMod: modulo,
 	graph.BitwiseAnd: bitwise, graph.BitwiseOr: bitwise, graph.BitwiseXor: bitwise, graph.ShiftLeft: bitwise, graph.ShiftRight: bitwise,
 	graph.GridSample: gridSample, graph.TopK: topK, graph.NMS: nms, graph.GatherElements: gatherElements, graph.GatherND: gatherND,
-	graph.Take: take, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
+	graph.Take: take, graph.Embedding: embedding, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
 }
 
 // gridSample takes its taps from package graph, as resize does. PyTorch is the reference for those.

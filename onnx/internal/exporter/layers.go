@@ -94,7 +94,7 @@ func writeRows(e *exporter, n *graph.Node, in []string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		matrix = e.dequantizedWeight(n, codes, 1)
+		matrix = e.dequantizedWeight(n, e.Initializer(w.Name, codes), 1)
 	}
 	operands := e.withBias(n, e.transposed(n.Name, in[0], order...), matrix)
 	y := e.Emit(n.Name, "MatMul", operands[:2])
@@ -128,10 +128,10 @@ func (e *exporter) weight(layer, w *graph.Node) string {
 	if layer.Inputs[graph.SlotX].Type().IsFloat() {
 		return e.tensor(w)
 	}
-	return e.dequantizedWeight(layer, wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape...), 0)
+	return e.dequantizedWeight(layer, e.codes(w), 0)
 }
 
-func (e *exporter) dequantizedWeight(layer *graph.Node, codes *wire.Array, axis int) string {
+func (e *exporter) dequantizedWeight(layer *graph.Node, codes string, axis int) string {
 	name, w := layer.Inputs[graph.SlotWeight].Name, layer.Inputs[graph.SlotWeight].Value
 	zeros := make([]int8, len(w.Scales))
 	copy(zeros, w.Zeros)
@@ -139,7 +139,7 @@ func (e *exporter) dequantizedWeight(layer *graph.Node, codes *wire.Array, axis 
 		e.notes.Bits[layer.Name] = w.Bits
 	}
 	return e.Helper(name, "DequantizeLinear", []string{
-		e.Initializer(name, codes),
+		codes,
 		e.Initializer(name+".scale", wire.FloatVector(w.Scales...)),
 		e.Initializer(name+".zero_point", wire.ArrayOf(wire.I8, zeros, len(zeros))),
 	}, wire.IntAttribute("axis", axis))
@@ -160,7 +160,7 @@ func (e *exporter) transposedWeight(n *graph.Node) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return e.dequantizedWeight(n, codes, 1), nil
+		return e.dequantizedWeight(n, e.Initializer(w.Name, codes), 1), nil
 	}
 	floats, err := e.SwapChannels(wire.ArrayOf(wire.F32, w.Value.Floats, w.Value.Shape...), n.Groups)
 	if err != nil {
@@ -238,4 +238,24 @@ func writePReLU(e *exporter, n *graph.Node, in []string) (string, error) {
 	}
 	shape := append([]int{len(slope.Value.Floats)}, wire.Ones(len(e.shapes[n])-2)...)
 	return e.Emit(n.Name, "PRelu", []string{in[0], e.Initializer(slope.Name, wire.ArrayOf(wire.F32, slope.Value.Floats, shape...))}), nil
+}
+
+// writeEmbedding gathers codes and their scales, since ONNX Runtime would dequantize a whole table at every call.
+func writeEmbedding(e *exporter, n *graph.Node, in []string) (string, error) {
+	name, table, indices := n.Inputs[graph.SlotWeight].Name, n.Inputs[graph.SlotWeight].Value, in[0]
+	if n.Inputs[graph.SlotX].Element != graph.I64 {
+		indices = e.cast(n.Name, indices, wire.I64)
+	}
+	codes := e.Helper(n.Name, "Gather", []string{e.codes(n.Inputs[graph.SlotWeight]), indices})
+	whole := e.Helper(n.Name, "DequantizeLinear", []string{codes, e.Initializer(name+".one", wire.Scalar(wire.F32, 1)), e.Initializer(name+".zero_point", wire.Scalar(wire.I8, 0))})
+	scales := e.Helper(n.Name, "Gather", []string{e.Initializer(name+".scale", wire.ArrayOf(wire.F32, table.Scales, len(table.Scales), 1)), indices})
+	return e.Emit(n.Name, "Mul", []string{whole, scales}), nil
+}
+
+// codes gives the name of int8 weights as they are stored, which tied layers share.
+func (e *exporter) codes(w *graph.Node) string {
+	if e.tensors[w] == "" {
+		e.tensors[w] = e.Initializer(w.Name, wire.ArrayOf(wire.I8, w.Value.Int8s, w.Value.Shape...))
+	}
+	return e.tensors[w]
 }

@@ -62,6 +62,7 @@ var writers = map[graph.Op]writer{
 	graph.Expand:         writeExpand,
 	graph.PixelUnshuffle: writePixelUnshuffle,
 	graph.Take:           indexing("Gather", "axis"),
+	graph.Embedding:      writeEmbedding,
 	graph.GatherElements: indexing("GatherElements", "axis"),
 	graph.GatherND:       indexing("GatherND", "batch_dims"),
 	graph.NMS:            writeNMS,

@@ -85,7 +85,7 @@ func (e *exporter) writeOperator(n *graph.Node) error {
 	if write == nil {
 		return errors.New("it has no form in ONNX")
 	}
-	if reach := n.Traits().Reach; reach != op.Copy && reach != op.Source && n.Op != graph.Cast && n.Op != graph.Resize &&
+	if reach := n.Traits().Reach; reach != op.Copy && reach != op.Source && n.Op != graph.Cast && n.Op != graph.Resize && n.Op != graph.Embedding &&
 		n.Activations()[len(n.Activations())-1].Type().IsInteger() {
 		write = widened(write)
 	}

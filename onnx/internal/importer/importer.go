@@ -323,6 +323,7 @@ func (im *importer) finish() (*graph.Graph, error) {
 	if err := im.fillParams(); err != nil {
 		return nil, err
 	}
+	tieTables(im.graph)
 	markPaddingRows(im.graph)
 	im.finishInputs()
 	settleNames(im.graph)

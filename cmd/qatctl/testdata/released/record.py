@@ -20,7 +20,10 @@ RUNS = {
     "split": "model.onnx --data data.npz --val-share 0.25 --keep-best",
     "plain": "model.onnx --data data.npz",
     "tokens": "tokens.onnx --data tokens.npz",
+    "table": "PREPARED --data tokens.npz",
 }
+# As a program does that prepares its model each time that it starts.
+PREPARE = "prepare tokens.onnx --calibrate tokens.npz -q -o"
 
 
 def write_inputs() -> None:
@@ -67,13 +70,15 @@ def write_tokens() -> None:
 def record(qatctl: str, name: str, flags: str) -> None:
     line = f"train {flags} {COMMON}".split()
     with tempfile.TemporaryDirectory() as folder:
-        result = json.loads(subprocess.check_output([qatctl, *line, "-o", f"{folder}/whole"], cwd=HERE))
-    command = [qatctl, *line, "--save-every", "1", "-o", f"{name}.safetensors"]
-    with subprocess.Popen(command, cwd=HERE, stderr=subprocess.PIPE, text=True) as child:
-        assert child.stderr
-        for text in child.stderr:
-            if text.startswith("epoch 2/"):
-                child.send_signal(signal.SIGINT)
+        command = [qatctl, *(word.replace("PREPARED", f"{folder}/prepared") for word in line)]
+        if "PREPARED" in line:
+            subprocess.run([qatctl, *PREPARE.split(), f"{folder}/prepared"], cwd=HERE, check=True)
+        result = json.loads(subprocess.check_output([*command, "-o", f"{folder}/whole"], cwd=HERE))
+        with subprocess.Popen([*command, "--save-every", "1", "-o", f"{name}.safetensors"], cwd=HERE, stderr=subprocess.PIPE, text=True) as child:
+            assert child.stderr
+            for text in child.stderr:
+                if text.startswith("epoch 2/"):
+                    child.send_signal(signal.SIGINT)
     assert child.returncode == 1, "the run ended before it was stopped"
     whole = {"line": " ".join(line), "steps": result["steps"], "losses": [round(v, 6) for v in result["losses"][9::10]]}
     (HERE / f"{name}.json").write_text(json.dumps(whole) + "\n")
