@@ -9,6 +9,7 @@ import (
 
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/convert/answers"
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare/lowering"
@@ -29,9 +30,11 @@ type sensitivity struct {
 // prober sends random errors of the answers back through the float model.
 type prober struct {
 	*refitter
-	model  *autograd.Model
-	plans  []*autograd.Plan
-	heads  answers.Heads
+	model *autograd.Model
+	plans []*autograd.Plan
+	heads answers.Heads
+	// layout, unless it is nil, says where the answers are. The heads are then the outputs themselves.
+	layout *detect.Table
 	values []answers.Value
 	// layerOf and paramOf go by the nodes of the float model.
 	layerOf map[*graph.Node]*layer
@@ -81,9 +84,15 @@ func (r *refitter) newProber() (_ *prober, err error) {
 		}
 	}
 	lowering.Sort(float)
-	p.heads, p.values = answers.Find(float), nil
+	if p.layout, err = detect.Of(r.graph); err != nil {
+		return nil, err
+	}
+	if p.values = make([]answers.Value, len(float.Outputs)); !answers.Aims(p.layout) {
+		p.heads, p.layout = answers.Find(float), nil
+		p.values = make([]answers.Value, len(p.heads))
+	}
 	for _, h := range slices.Backward(p.heads) {
-		float.Outputs, p.values = slices.Insert(float.Outputs, 0, graph.Output{Name: "the head " + h.Node.Name, Node: h.Node}), append(p.values, answers.Value{})
+		float.Outputs = slices.Insert(float.Outputs, 0, graph.Output{Name: "the head " + h.Node.Name, Node: h.Node})
 	}
 	p.watchRanges(float, twins)
 	if p.model, err = r.newModel(float); err != nil {
@@ -124,10 +133,24 @@ func (p *prober) forward(batch int) error {
 	return nil
 }
 
+// weights gives that of the squared error of each of the values.
+func (p *prober) weights() (weights [][]float32, _ error) {
+	if p.layout != nil {
+		return answers.OfOutputs(p.layout.Detector, p.values)
+	}
+	for i := range p.heads {
+		weights = append(weights, p.heads.Weights(p.values, i))
+	}
+	return weights, nil
+}
+
 func (p *prober) backward(batch int) error {
 	p.model.ClearGradients()
-	for i := range p.heads {
-		errs := p.heads.Weights(p.values, i)
+	weights, err := p.weights()
+	if err != nil {
+		return err
+	}
+	for i, errs := range weights {
 		for j, weight := range errs {
 			errs[j] = float32(math.Sqrt(float64(weight))) * float32(2*int(p.random.Uint32()&1)-1)
 		}

@@ -22,9 +22,6 @@ type detector struct {
 	total float64
 }
 
-// aims reports whether the candidates of two models pair up, which those that a graph has ranked do not.
-func (d *detector) aims() bool { return d.layout != nil && d.layout.Class.Count == 0 }
-
 // weigh takes the teacher's outputs for a batch.
 func (d *detector) weigh(outputs []data.Array, group *ranks.Group) error {
 	table, err := eval.Candidates(d.layout.Detector, outputs)

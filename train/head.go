@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/autograd/ranks"
+	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
@@ -98,7 +99,7 @@ func (h *head) bind(target *data.Array, fromTeacher *teacherTarget) error {
 	switch {
 	case h.hint:
 		loss = imitation(false).Times(hintWeight / float64(len(h.trainer.hints)))
-	case loss.bind == nil && target == nil && fromTeacher != nil && h.trainer.detector.aims():
+	case loss.bind == nil && target == nil && fromTeacher != nil && answers.Aims(h.trainer.detector.layout):
 		loss = h.trainer.detector.loss(slices.Index(h.trainer.outputs, h.name)).Times(loss.factor())
 	case loss.bind == nil && target == nil && fromTeacher != nil && h.trainer.defaults > 0:
 		loss = imitation(true).Times(loss.factor())

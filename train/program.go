@@ -9,6 +9,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/autograd/tape"
+	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/geometry"
@@ -147,7 +148,7 @@ func (p *program) bind(batch *data.Batch) error {
 	teacher, anyLoss := p.trainer.teacher, false
 	if teacher != nil {
 		err := teacher.run(batch.Inputs)
-		if d := &p.trainer.detector; err == nil && d.aims() {
+		if d := &p.trainer.detector; err == nil && answers.Aims(d.layout) {
 			err = d.weigh(teacher.outputs(len(p.trainer.outputs)), p.group)
 		}
 		if err != nil {

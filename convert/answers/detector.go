@@ -24,6 +24,32 @@ type Part struct {
 	Weights []float32
 }
 
+// Aims reports whether there is a layout whose candidates keep their places, which those that a graph has ranked do not.
+func Aims(layout *detect.Table) bool { return layout != nil && layout.Class.Count == 0 }
+
+// OfOutputs gives the weight of the squared error of each value of a detector's outputs.
+func OfOutputs(d detect.Detector, values []Value) (weights [][]float32, _ error) {
+	var outputs []detect.Output
+	for _, v := range values {
+		outputs, weights = append(outputs, detect.Output(v)), append(weights, make([]float32, len(v.Floats)))
+	}
+	t, err := d.Read(outputs)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range OfDetector(t) {
+		for j, weight := range p.Weights {
+			at := p.Index(j/t.Candidates/p.Count, j%t.Candidates, j/t.Candidates%p.Count)
+			if p.Logits {
+				_, slope := Logit(values[p.Output].Floats[at])
+				weight *= slope * slope
+			}
+			weights[p.Output][at] = weight
+		}
+	}
+	return weights, nil
+}
+
 // OfDetector gives the Weights of outputs that have a layout, which says where the heads are and what they hold.
 func OfDetector(t *detect.Table) []Part {
 	parts := []Part{{Span: t.Box}}
