@@ -32,7 +32,8 @@ func (o *Observer) Importance() *Importance {
 func (m *Importance) Add(values, gradient []float32) {
 	perUnit, last := float32(defaultBins/(m.hi-m.lo)), float32(defaultBins-1)
 	for i, slope := range gradient {
-		if x := (values[i] - float32(m.lo)) * perUnit; slope-slope == 0 && x-x == 0 && values[i] != 0 { // 0 has a code in every range
+		// The conversion keeps arm64 from fusing the product into x-x, which would then not be 0.
+		if x := float32((values[i] - float32(m.lo)) * perUnit); slope-slope == 0 && x-x == 0 && values[i] != 0 { // 0 has a code in every range
 			bin := int(min(max(x, 0), last))
 			m.counts[bin], m.seen[bin] = m.counts[bin]+float64(slope)*float64(slope), m.seen[bin]+1
 		}
