@@ -3,7 +3,6 @@
 docs/accuracy.md says where to get the models and the photos.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -43,9 +42,11 @@ def chart(points: Points) -> str:
     def at(smaller: float, kept: float) -> tuple[float, float]:
         return left + (smaller - 1) * 46, bottom - kept * 2.7
 
-    parts = [report.box(0, 0, width, height, "#fff"), report.text(12, 24, "Answers kept against size, the mean of eight models", 'font-size="16" font-weight="bold"')]
+    title = "Answers kept against size, the mean of eight models"
+    parts = [report.box(0, 0, width, height, "#fff"), report.text(12, 24, title, 'font-size="16" font-weight="bold"')]
     for kept in range(0, 101, 20):
-        parts += [report.box(left, at(1, kept)[1], width - left - 20, 1, "#ddd"), report.text(left - 8, at(1, kept)[1] + 4, f"{kept}%", 'text-anchor="end"')]
+        y = at(1, kept)[1]
+        parts += [report.box(left, y, width - left - 20, 1, "#ddd"), report.text(left - 8, y + 4, f"{kept}%", 'text-anchor="end"')]
     parts += [report.text(at(times, 0)[0], bottom + 18, f"{times}×", 'text-anchor="middle"') for times in range(2, 13, 2)]
     parts.append(report.text(width / 2, bottom + 38, "smaller than the float file", 'text-anchor="middle"'))
     for i, (series, color) in enumerate(((BUDGET, report.COLORS[0]), (WIDTHS, report.COLORS[3]), (PEER, report.COLORS[1]))):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-SECTIONS = ["scales F32", "zeros U8", "zeros I8", "classes U8", "values I32", "values I64", "values F32", "values BF16", "values F16", "values U8"]
+SECTIONS = ["scales F32", "zeros U8", "zeros I8", "classes U8"] + [f"values {kind}" for kind in ("I32", "I64", "F32", "BF16", "F16", "U8")]
 TYPES = {"F32": "<f4", "U8": "u1", "I8": "i1", "I32": "<i4", "I64": "<i8", "BF16": "<u2", "F16": "<f2"}
 
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 func noise(random *rand.Rand, count int) []float32 {
@@ -74,7 +75,7 @@ func TestPatchesAreThoseOfAPlainLoop(t *testing.T) {
 				require.Equal(t, input(z, feature)/shares[feature/3], l.blocks[0][row*12+feature])
 				lacks[feature/6] += w * (input(exact, feature) - input(z, feature))
 			}
-			require.InDeltaSlice(t, lacks[:], l.residual[2*row:][:2], 1e-4)
+			testkit.Close(t, lacks[:], l.residual[2*row:][:2], 1e-4)
 		}
 	}
 }

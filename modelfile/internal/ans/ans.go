@@ -58,7 +58,7 @@ func Encode(codes []int8, rows, bits int) Matrix {
 		reversed = binary.BigEndian.AppendUint32(reversed, x)
 	}
 	slices.Reverse(reversed)
-	m.Stream = append(reversed, escaped...)
+	m.Stream = slices.Concat(reversed, escaped)
 	return m
 }
 

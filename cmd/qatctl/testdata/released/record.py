@@ -74,7 +74,8 @@ def record(qatctl: str, name: str, flags: str) -> None:
         if "PREPARED" in line:
             subprocess.run([qatctl, *PREPARE.split(), f"{folder}/prepared"], cwd=HERE, check=True)
         result = json.loads(subprocess.check_output([*command, "-o", f"{folder}/whole"], cwd=HERE))
-        with subprocess.Popen([*command, "--save-every", "1", "-o", f"{name}.safetensors"], cwd=HERE, stderr=subprocess.PIPE, text=True) as child:
+        saving = [*command, "--save-every", "1", "-o", f"{name}.safetensors"]
+        with subprocess.Popen(saving, cwd=HERE, stderr=subprocess.PIPE, text=True) as child:
             assert child.stderr
             for text in child.stderr:
                 if text.startswith("epoch 2/"):
