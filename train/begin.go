@@ -36,6 +36,7 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 	if set, err = r.match(set); err != nil {
 		return nil, fmt.Errorf("the training data: %w", err)
 	}
+	r.Batch = cmp.Or(r.Batch, r.defaultBatch(set))
 	if err := r.prepare(ctx, set, saved == nil); err != nil {
 		return nil, err
 	}

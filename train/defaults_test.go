@@ -262,3 +262,16 @@ func TestRelativeErrorGivesEveryPartOfAnOutputItsSay(t *testing.T) {
 		require.InEpsilon(t, 0.1*0.1/1.01/anchors, slope*(got[i]-want[i]), 1e-3)
 	}
 }
+
+func TestASmallSetWithoutLabelsGetsSmallerBatches(t *testing.T) {
+	float := pretrained(t)
+	batchOf := func(set data.Set, batch int) int {
+		tr := trainer(float.Clone(), train.Options{Rate: 1e-5, Distillation: train.Distillation{Teacher: float}})
+		return must(tr.Run(t.Context(), set, train.Loop{Batch: batch, KeepLast: true})).Recipe.Batch
+	}
+	for samples, want := range map[int]int{20: 8, 255: 8, 256: 16, 1023: 32, 1024: 64} {
+		require.Equal(t, want, batchOf(unlabelled(samples), 0), samples)
+	}
+	require.Equal(t, 64, batchOf(barSet(100, 0), 0))
+	require.Equal(t, 50, batchOf(unlabelled(100), 50))
+}

@@ -13,7 +13,7 @@ import (
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
 
-// DefaultBatch is the size of a batch in a Loop that sets none.
+// DefaultBatch is the size of a batch in a Loop that sets none. A small set without labels gets smaller ones.
 const DefaultBatch = 64
 
 // Loop says how Run goes over the data. The zero value is one epoch on a cosine schedule.
@@ -85,10 +85,10 @@ type Result struct {
 }
 
 func (l Loop) resolved() (Loop, error) {
-	l.Epochs, l.Batch, l.Accumulate = cmp.Or(l.Epochs, 1), cmp.Or(l.Batch, DefaultBatch), cmp.Or(l.Accumulate, 1)
+	l.Epochs, l.Accumulate = cmp.Or(l.Epochs, 1), cmp.Or(l.Accumulate, 1)
 	l.KeepBest = l.KeepBest || l.Patience > 0
 	switch {
-	case min(l.Epochs, l.Batch, l.Accumulate) < 1:
+	case min(l.Epochs, l.Accumulate) < 1 || l.Batch < 0:
 		return l, fmt.Errorf("%d epochs, batches of %d and %d batches a step must all be positive", l.Epochs, l.Batch, l.Accumulate)
 	case l.SaveEvery < 0 || l.Augmentation.Crop < 0:
 		return l, fmt.Errorf("%d steps between checkpoints and a crop by %d must not be negative", l.SaveEvery, l.Augmentation.Crop)

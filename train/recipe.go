@@ -15,6 +15,8 @@ const (
 	warmupShare = 0.1
 	// leastNormBatch is the smallest batch whose statistics a trained batch norm takes by default.
 	leastNormBatch = 16
+	// Without labels, the default batch is halved until an epoch has leastSteps, down to leastBatch.
+	leastSteps, leastBatch = 16, 8
 )
 
 // Recipe is what a run does where its settings left it the choice.
@@ -45,6 +47,18 @@ type Recipe struct {
 	// Batch and Accumulate differ from the Loop's if the model has its batch size written into it.
 	Batch      int `json:"batch"`
 	Accumulate int `json:"accumulate"`
+}
+
+// defaultBatch gives distillation on a hundred photos more than a step an epoch. Its batch norms are frozen, so they do not mind.
+func (r *run) defaultBatch(set data.Set) int {
+	batch, unit := DefaultBatch, slices.Concat(r.graph.Inputs()[0].Dims, []int{1})[0] // which may be written into the model
+	if r.defaults < currentDefaults || slices.ContainsFunc(set.Fields(), isTarget) {
+		return batch
+	}
+	for batch > leastBatch && set.Len() < leastSteps*batch && batch/2%unit == 0 && batch/2 >= unit*r.group.Size() {
+		batch /= 2
+	}
+	return batch
 }
 
 // chooseRecipe settles all but the rate and the losses.

@@ -33,7 +33,7 @@ type trainFlags struct {
 }
 
 func (f *trainFlags) register(cmd *cobra.Command) {
-	f.loop = train.Loop{Epochs: defaultEpochs, Batch: train.DefaultBatch, Accumulate: 1, Freezing: train.DefaultFreezing()}
+	f.loop = train.Loop{Epochs: defaultEpochs, Accumulate: 1, Freezing: train.DefaultFreezing()}
 	f.options.Distillation = train.Distillation{Share: train.DefaultTeacherShare, Temperature: train.DefaultTemperature}
 	f.optimizer, f.schedule, f.momentum, f.stepEpochs, f.stepFactor = "adam", "cosine", 0.9, 1, 0.1
 	flags, o, l := cmd.Flags(), &f.options, &f.loop
@@ -48,7 +48,7 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 	choiceFlag(cmd, &f.metric, "metric", []string{string(train.ByAccuracy), string(train.ByLoss)}, "what counts as best (default balanced accuracy if there are labels, and mAP for a detector)")
 	intFlag(cmd, &l.Patience, "patience", 1, unbounded, "stop after this many epochs without a better score, and keep the best")
 	intFlag(cmd, &l.Epochs, "epochs", 1, unbounded, "passes over the data")
-	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch")
+	intFlag(cmd, &l.Batch, "batch", 1, unbounded, "samples in a batch (default 64, or less for a small set without labels)")
 	floatFlag(cmd, &o.Rate, "lr", positive, "learning rate (default found by trial)")
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed `N` of the order of the data, augmentation and dropout")
 	flags.BoolVar(&l.Resume, "resume", false, "go on from the output file, if it exists")
