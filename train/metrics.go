@@ -63,7 +63,7 @@ func cutLog(file *os.File, written func(Progress) bool) error {
 			return errors.New("the file holds something else; choose another path")
 		}
 		if !valid || !written(p) {
-			return file.Truncate(keep)
+			return os.Truncate(file.Name(), keep) // Windows lets a file that is open to append only grow
 		}
 		keep += int64(len(line))
 	}

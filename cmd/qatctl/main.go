@@ -88,7 +88,7 @@ func conclude(stderr io.Writer, cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}
-	if failure := (workError{}); errors.As(err, &failure) && errors.Is(failure.error, syscall.EPIPE) {
+	if failure := (workError{}); errors.As(err, &failure) && isBrokenPipe(failure.error) {
 		return exitFailure
 	}
 	_, _ = fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
@@ -97,6 +97,11 @@ func conclude(stderr io.Writer, cmd *cobra.Command, err error) int {
 	}
 	_, _ = fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	return exitUsage
+}
+
+func isBrokenPipe(err error) bool {
+	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // Windows never gives EPIPE
+	return errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData))
 }
 
 // workError is an error of a command's work. All others, cobra's included, are those of a wrong call.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/modelfile"
 	"github.com/qatkit/qatkit/onnx"
 	"github.com/qatkit/qatkit/qat"
@@ -73,7 +74,7 @@ func isONNX(path string) bool {
 }
 
 // load imports every ONNX file of a call alike.
-func (f *sourceFlags) load(c *call, path string) (*qat.Model, error) {
+func (f *sourceFlags) load(c *call, path string) (m *qat.Model, err error) {
 	options := []onnx.Option{onnx.OnRead(c.willRead)}
 	for _, s := range f.shapes {
 		if s.name == "" {
@@ -93,5 +94,9 @@ func (f *sourceFlags) load(c *call, path string) (*qat.Model, error) {
 		}
 		options = append(options, onnx.Inputs(f.inputs...), onnx.Outputs(f.outputs...))
 	}
-	return qat.Load(path, options...)
+	err = atomicfile.Retry(func() (err error) { // a run may be replacing its checkpoint
+		m, err = qat.Load(path, options...)
+		return err
+	})
+	return m, err
 }

@@ -11,13 +11,25 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 )
 
 // Write has fill write a temporary file beside path, syncs it, and renames it to path. An earlier
-// file keeps its permissions, and a symbolic link keeps pointing where it did. A device, a pipe or
+// file keeps its owner and permissions, and a symbolic link keeps pointing where it did. A device, a pipe or
 // the standard output, which a rename would destroy, is written directly.
-func Write(path string, fill func(io.Writer) error) error { return explain(path, write(path, fill)) }
+//
+// Content that cannot be put at path is kept in a file that the error names. For that, fill may be called twice.
+func Write(path string, fill func(io.Writer) error) error {
+	kept, err := write(path, fill)
+	if err != nil && kept == "" && !IsStream(path) {
+		kept = rescue(path, fill)
+	}
+	if err = explain(path, err); kept != "" {
+		return fmt.Errorf("%w; the result is kept as %s", err, kept)
+	}
+	return err
+}
 
 // WriteBytes is Write for content that is already in memory.
 func WriteBytes(path string, content []byte) error {
@@ -27,13 +39,20 @@ func WriteBytes(path string, content []byte) error {
 	})
 }
 
-// Check reports whether Write could begin, and changes nothing. Call it before long work.
+// Check reports whether Write could replace path, and changes nothing. Call it before long work.
 func Check(path string) error { return explain(path, check(path)) }
 
 func check(path string) error {
 	target, earlier, err := resolve(path)
 	if err != nil || isStream(earlier) {
 		return err
+	}
+	if earlier != nil { // it may be immutable or mounted read-only, which its folder does not show
+		f, err := os.OpenFile(target, os.O_WRONLY, 0)
+		if err != nil {
+			return fmt.Errorf("%w; make it writable, or give another name", errors.Unwrap(err))
+		}
+		_ = f.Close()
 	}
 	f, err := createBeside(target)
 	if err != nil {
@@ -43,37 +62,52 @@ func check(path string) error {
 	return errors.Join(err, f.Close(), os.Remove(f.Name()))
 }
 
-func write(path string, fill func(io.Writer) error) error {
+// write gives the temporary file, if that is whole but could not take the place of path.
+func write(path string, fill func(io.Writer) error) (kept string, _ error) {
 	target, earlier, err := resolve(path)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if isStdout(earlier) {
-		return fill(os.Stdout)
+		return "", fill(os.Stdout)
 	}
 	if isStream(earlier) {
 		f, err := os.OpenFile(target, os.O_WRONLY, 0)
 		if err != nil {
-			return err
+			return "", err
 		}
-		return errors.Join(fill(f), f.Close())
+		return "", errors.Join(fill(f), f.Close())
 	}
 	f, err := createBeside(target)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if earlier != nil {
 		_ = f.Chmod(earlier.Mode().Perm()) // some file systems have no permissions
+		keepOwner(f, earlier)
 	}
-	if err = errors.Join(fillAndSync(f, fill), f.Close()); err == nil {
-		err = os.Rename(f.Name(), target)
-	}
-	if err != nil {
+	if err := fillAndClose(f, fill); err != nil {
 		_ = os.Remove(f.Name())
-		return err
+		return "", err
+	}
+	if err := replace(f.Name(), target); err != nil {
+		return f.Name(), err
 	}
 	syncFolder(filepath.Dir(target))
-	return nil
+	return "", nil
+}
+
+// rescue writes to the system's temporary folder, which may be on another disk. It gives "" if that fails too.
+func rescue(path string, fill func(io.Writer) error) string {
+	f, err := os.CreateTemp("", "qatkit-*"+filepath.Ext(path))
+	if err != nil {
+		return ""
+	}
+	if fillAndClose(f, fill) != nil {
+		_ = os.Remove(f.Name())
+		return ""
+	}
+	return f.Name()
 }
 
 // maxLinks only ends a chain that changes while it is followed: os.Stat has refused a loop.
@@ -107,12 +141,13 @@ func resolve(path string) (target string, earlier fs.FileInfo, err error) {
 }
 
 func isStream(info fs.FileInfo) bool {
-	return info != nil && (!info.Mode().IsRegular() || isStdout(info))
+	return info != nil && (info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0 || isStdout(info))
 }
 
 func isStdout(info fs.FileInfo) bool {
 	stdout, err := os.Stdout.Stat()
-	return info != nil && err == nil && os.SameFile(info, stdout)
+	// Windows gives devices and pipes no identity, so SameFile would take NUL for the console.
+	return info != nil && err == nil && os.SameFile(info, stdout) && (runtime.GOOS != "windows" || info.Mode().IsRegular())
 }
 
 // IsStream reports whether a second Write would add to the first, and not replace it.
@@ -138,7 +173,8 @@ func createBeside(target string) (*os.File, error) {
 	return f, err
 }
 
-func fillAndSync(f *os.File, fill func(io.Writer) error) error {
+func fillAndClose(f *os.File, fill func(io.Writer) error) (err error) {
+	defer func() { err = errors.Join(err, f.Close()) }()
 	w := bufio.NewWriterSize(f, 1<<16)
 	if err := fill(w); err != nil {
 		return err
@@ -163,6 +199,8 @@ func explain(path string, err error) error {
 		return nil
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok && filepath.Ext(e.Path) == ".tmp" {
+		err = e.Err
+	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
 		err = e.Err
 	}
 	return fmt.Errorf("cannot write %s: %w", path, err)

@@ -29,7 +29,7 @@ func TestUnwritableFolderLeavesTheEarlierFile(t *testing.T) {
 	if os.Geteuid() == 0 {
 		t.Skip("permissions do not bind root")
 	}
-	path := filepath.Join(t.TempDir(), "model")
+	path := filepath.Join(withOwnTemporaryFolder(t), "model")
 	require.NoError(t, WriteBytes(path, []byte("earlier")))
 	require.NoError(t, os.Chmod(filepath.Dir(path), 0o500))
 	assert.ErrorIs(t, Check(path), fs.ErrPermission)
@@ -62,4 +62,37 @@ func TestPipeIsWrittenNotReplaced(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "new", string(content))
 	require.NoError(t, pipe.Close())
+}
+
+// Case 152.
+func TestAReplacedFileKeepsItsOwner(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model")
+	require.NoError(t, os.WriteFile(path, nil, 0o640))
+	if err := os.Chown(path, 1234, 5678); err != nil {
+		t.Skip("it takes root to give a file away")
+	}
+	require.NoError(t, WriteBytes(path, []byte("new")))
+	var stat syscall.Stat_t
+	require.NoError(t, syscall.Stat(path, &stat))
+	assert.Equal(t, []uint32{1234, 5678, 0o640}, []uint32{stat.Uid, stat.Gid, stat.Mode & 0o777})
+}
+
+// Case 151.
+func TestAMountedFileIsWrittenOrRefusedBeforehand(t *testing.T) {
+	host, path := filepath.Join(t.TempDir(), "model"), filepath.Join(t.TempDir(), "model")
+	require.NoError(t, os.WriteFile(host, []byte("earlier"), 0o600))
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	if err := syscall.Mount(host, path, "", syscall.MS_BIND, ""); err != nil {
+		t.Skip("it takes root to mount a file")
+	}
+	defer func() { assert.NoError(t, syscall.Unmount(path, 0)) }()
+	require.NoError(t, Check(path))
+	require.NoError(t, WriteBytes(path, []byte("new")))
+	assertHolds(t, host, "new")
+	assertAlone(t, path)
+
+	require.NoError(t, syscall.Mount("", path, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+	assert.ErrorContains(t, Check(path), "read-only file system; make it writable")
+	assertKept(t, WriteBytes(path, []byte("newer")), "newer")
+	assertHolds(t, host, "new")
 }
