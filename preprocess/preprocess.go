@@ -12,12 +12,14 @@ import (
 	"fmt"
 	"image"
 	"math"
+
+	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
 
 // MaxSide is the limit on Height, Width and ShortSide.
 const MaxSide = 1 << 13
 
-// Settings says how an image becomes one sample. Alpha is dropped.
+// Settings says how an image becomes one sample. What is transparent lies on white, or on black if all the rest is white.
 type Settings struct {
 	// Channels is 1 for grey, or 3 for red, green and blue.
 	Channels int `json:"channels"`
@@ -88,6 +90,10 @@ func (s Settings) Apply(dst []float32, img image.Image) error {
 		return errors.New("the image is empty")
 	}
 	if err := checkRoom(dst, s.Shape()); err != nil {
+		return err
+	}
+	img, err := pixels.Visible(img)
+	if err != nil {
 		return err
 	}
 	rows, columns := s.axes(img.Bounds().Size())
@@ -179,13 +185,13 @@ func (s Settings) Image(sample []float32) (image.Image, error) {
 	if err := cmp.Or(s.Validate(), checkRoom(sample, s.Shape())); err != nil {
 		return nil, err
 	}
-	img, pixels := image.NewNRGBA(image.Rect(0, 0, s.Width, s.Height)), s.Height*s.Width
+	img, area := image.NewNRGBA(image.Rect(0, 0, s.Width, s.Height)), s.Height*s.Width
 	for i := range img.Pix {
 		pixel, c := i/4, min(i%4, s.Channels-1)
 		if s.BGR {
 			c = s.Channels - 1 - c
 		}
-		at := c*pixels + pixel
+		at := c*area + pixel
 		if s.ChannelsLast {
 			at = pixel*s.Channels + c
 		}

@@ -3,6 +3,7 @@ package preprocess_test
 import (
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
@@ -26,6 +27,7 @@ func apply(t testing.TB, s preprocess.Settings, img image.Image) []float32 {
 	return sample
 }
 
+// Cases 115 and 120 are among them.
 func TestAgreesWithTorchvision(t *testing.T) {
 	text, err := os.ReadFile("testdata/cases.json")
 	require.NoError(t, err)
@@ -43,7 +45,7 @@ func TestAgreesWithTorchvision(t *testing.T) {
 			want := make([]float32, len(c.Want)/4)
 			_, err = binary.Decode(c.Want, binary.LittleEndian, want)
 			require.NoError(t, err)
-			if got := apply(t, c.Settings, img); strings.HasSuffix(c.File, ".png") {
+			if got := apply(t, c.Settings, img); !strings.HasSuffix(c.File, ".jpg") {
 				assert.Equal(t, want, got)
 			} else {
 				// JPEG allows decoders to differ by a level in each of luma and chroma: three in blue.
@@ -132,5 +134,33 @@ func BenchmarkApply(b *testing.B) {
 	img := image.NewYCbCr(image.Rect(0, 0, 500, 375), image.YCbCrSubsampleRatio420)
 	for b.Loop() {
 		apply(b, s, img)
+	}
+}
+
+func TestTheBackdropIsBlackOnlyIfNothingWouldShowOnWhite(t *testing.T) {
+	s := preprocess.Settings{Channels: 1, Height: 1, Width: 2}
+	for pix, want := range map[[8]uint8][]float32{
+		{190, 190, 190, 255}: {190. / 255, 1},
+		{191, 191, 191, 255}: {191. / 255, 0},
+		{}:                   {1, 1},   // a blank canvas
+		{51, 51, 51}:         {0.2, 0}, // alpha is not used
+	} {
+		assert.Equal(t, want, apply(t, s, &image.NRGBA{Pix: pix[:], Stride: 8, Rect: image.Rect(0, 0, 2, 1)}), pix)
+	}
+}
+
+// Case 116.
+func TestSixteenBitsThatHoldFewerAreRefused(t *testing.T) {
+	s := preprocess.Settings{Channels: 1, Height: 1, Width: 2}
+	for peak, refused := range map[uint16]bool{200: true, 4095: true, 1<<14 - 1: true, 1<<14 + 1: false, 0: false, 9 * 257: false, 9 * 256: false} {
+		for _, img := range []draw.Image{image.NewGray16(image.Rect(0, 0, 2, 1)), image.NewRGBA64(image.Rect(0, 0, 2, 1))} {
+			img.Set(0, 0, color.Black)
+			img.Set(1, 0, color.Gray16{Y: peak})
+			if err := s.Apply(make([]float32, 2), img); refused {
+				assert.ErrorContains(t, err, fmt.Sprint("reaches only ", peak))
+			} else {
+				assert.NoError(t, err)
+			}
+		}
 	}
 }

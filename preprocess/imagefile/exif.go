@@ -1,14 +1,13 @@
 package imagefile
 
 import (
+	"bytes"
+	"encoding/binary"
+	"image"
 	"io"
 	"iter"
 
 	"golang.org/x/image/riff"
-
-	"bytes"
-	"encoding/binary"
-	"image"
 
 	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
@@ -74,9 +73,13 @@ func pngExif(content []byte) []byte {
 	return nil
 }
 
-// orientation gives that tag of the first TIFF directory. Broken EXIF gives 0: viewers ignore it too.
-func orientation(exif []byte) int {
-	const tag, entrySize, long = 0x0112, 12, 4
+func noExif([]byte) []byte { return nil }
+
+func orientation(exif []byte) int { return tiffTag(exif, 0x0112) }
+
+// tiffTag gives a number from the first TIFF directory. Broken EXIF gives 0: viewers ignore it too.
+func tiffTag(exif []byte, tag uint16) int {
+	const entrySize, long = 12, 4
 	if len(exif) < 8 {
 		return 0
 	}
@@ -129,12 +132,30 @@ func upright(img image.Image, orientation int) image.Image {
 	if turn.mirrorY {
 		origin, stepY = origin+(height-1)*stepY, -stepY
 	}
-	turned, buffer := image.NewNRGBA(bounds), make([]uint8, pixels.Size*width)
+	turned, pix, size, rowAt := blankLike(img, bounds)
 	for y := range height {
-		row := pixels.Row(buffer, img, y)
+		row := rowAt(y)
 		for x := range width {
-			*(*[pixels.Size]uint8)(turned.Pix[pixels.Size*(origin+y*stepY+x*stepX):]) = [pixels.Size]uint8(row[pixels.Size*x:])
+			copy(pix[size*(origin+y*stepY+x*stepX):], row[size*x:][:size])
 		}
 	}
 	return turned
+}
+
+// blankLike gives an image that can hold the pixels of img, its bytes, the size of a pixel, and the rows of img in
+// that form. The indices of a palette and 16-bit levels are kept, since they may be labels.
+func blankLike(img image.Image, bounds image.Rectangle) (_ image.Image, pix []uint8, size int, rowAt func(y int) []uint8) {
+	switch img := img.(type) {
+	case *image.Paletted:
+		blank := image.NewPaletted(bounds, img.Palette)
+		return blank, blank.Pix, 1, func(y int) []uint8 { return img.Pix[y*img.Stride:] }
+	case *image.Gray16:
+		blank := image.NewGray16(bounds)
+		return blank, blank.Pix, 2, func(y int) []uint8 { return img.Pix[y*img.Stride:] }
+	case *image.RGBA64:
+		blank := image.NewRGBA64(bounds)
+		return blank, blank.Pix, 8, func(y int) []uint8 { return img.Pix[y*img.Stride:] }
+	}
+	blank, buffer := image.NewNRGBA(bounds), make([]uint8, pixels.Size*img.Bounds().Dx())
+	return blank, blank.Pix, pixels.Size, func(y int) []uint8 { return pixels.Row(buffer, img, y) }
 }

@@ -27,7 +27,7 @@ func sealed(content []byte) []byte {
 
 func FuzzDecode(f *testing.F) {
 	for _, name := range []string{"turned6.jpg", "turned7.png", "palette.png", "grey.png", "cmyk.jpg", "grey.jpg", "chroma420.jpg",
-		"colour.bmp", "palette.bmp", "turned6.tif", "turned6.webp", "lossy.webp", "restarts.jpeg"} {
+		"colour.bmp", "palette.bmp", "turned6.tif", "turned6.webp", "lossy.webp", "restarts.jpeg", "ink.gif", "ink.webp", "ink.tif"} {
 		require.Equal(f, fixture(f, name), sealed(fixture(f, name)))
 		f.Add(fixture(f, name))
 	}
@@ -39,7 +39,9 @@ func FuzzDecode(f *testing.F) {
 		for _, s := range []preprocess.Settings{
 			{Channels: 3, Height: 4, Width: 4, ShortSide: 5, Filter: preprocess.Bicubic}, {Channels: 1, Height: 3, Width: 2},
 		} {
-			require.NoError(t, s.Apply(make([]float32, s.Channels*s.Height*s.Width), img))
+			if err := s.Apply(make([]float32, s.Channels*s.Height*s.Width), img); err != nil {
+				require.ErrorContains(t, err, "16-bit image reaches only")
+			}
 		}
 	})
 }

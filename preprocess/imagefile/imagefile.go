@@ -1,23 +1,26 @@
-// Package imagefile decodes PNG, JPEG, BMP, WebP and TIFF files the way a viewer shows them: turned upright as
+// Package imagefile decodes PNG, JPEG, BMP, WebP, GIF and TIFF files the way a viewer shows them: turned upright as
 // their EXIF orientation says.
 package imagefile
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"image"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
+	"io"
+	"os"
 	"slices"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
 	"golang.org/x/image/webp"
-
-	"bytes"
-	"errors"
-	"fmt"
-	"image"
-	"image/jpeg"
-	"image/png"
-	"io"
-	"os"
 )
+
+// Formats lists those that Decode reads, for messages.
+const Formats = "PNG, JPEG, BMP, WebP, GIF or TIFF (not BigTIFF)"
 
 // Limits on one image, checked before its pixels are allocated.
 const (
@@ -27,7 +30,7 @@ const (
 )
 
 // densest is the most pixels that a byte of PNG or JPEG can hold: a bit each, at the best ratio of DEFLATE.
-// WebP and TIFF can hold a blank image in next to nothing, so they may have blankPixels in any case.
+// WebP, GIF and TIFF can hold a blank image in next to nothing, so they may have blankPixels in any case.
 const densest, blankPixels = 8 * 1032, 1 << 24
 
 type format struct {
@@ -44,10 +47,11 @@ const pngMagic, jpegMagic = "\x89PNG\r\n\x1a\n", "\xff\xd8"
 var formats = []format{
 	{pngMagic, png.DecodeConfig, png.Decode, pngExif, 0},
 	{jpegMagic, jpeg.DecodeConfig, decodeJPEG, jpegExif, 0},
-	{"BM????\x00\x00\x00\x00", bmp.DecodeConfig, bmp.Decode, func([]byte) []byte { return nil }, 0},
+	{"BM????\x00\x00\x00\x00", bmp.DecodeConfig, bmp.Decode, noExif, 0},
+	{"GIF8?a", gif.DecodeConfig, decodeGIF, noExif, blankPixels},
 	{"RIFF????WEBP", webp.DecodeConfig, decodeWebP, webpExif, blankPixels},
-	{"II*\x00", tiff.DecodeConfig, tiff.Decode, tiffExif, blankPixels},
-	{"MM\x00*", tiff.DecodeConfig, tiff.Decode, tiffExif, blankPixels},
+	{"II*\x00", tiff.DecodeConfig, decodeTIFF, tiffExif, blankPixels},
+	{"MM\x00*", tiff.DecodeConfig, decodeTIFF, tiffExif, blankPixels},
 }
 
 // Recognize reports whether the first twelve bytes of a file are those of an image that Decode reads.
@@ -101,9 +105,13 @@ func Decode(r io.Reader) (image.Image, error) {
 	}
 	img, err := f.decode(bytes.NewReader(content))
 	if err != nil {
-		return nil, fmt.Errorf("the image cannot be decoded: %w", err)
+		return nil, undecodable(err)
 	}
 	return upright(img, orientation(f.exif(content))), nil
+}
+
+func undecodable(err error) error {
+	return fmt.Errorf("the image cannot be decoded: %w; if a viewer shows it, save it as PNG", err)
 }
 
 // inspect reads a file, and holds the size in its header to the limits.
@@ -117,11 +125,11 @@ func inspect(r io.Reader) (_ []byte, _ *format, size image.Point, _ error) {
 	}
 	f := formatOf(content)
 	if f == nil {
-		return nil, nil, size, errors.New("the content is not PNG, JPEG, BMP, WebP or TIFF; convert the image to one of them")
+		return nil, nil, size, errors.New("the content is not " + Formats + "; convert the image to one of them")
 	}
 	config, err := f.config(bytes.NewReader(content))
 	if err != nil {
-		return nil, nil, size, fmt.Errorf("the image cannot be decoded: %w", err)
+		return nil, nil, size, undecodable(err)
 	}
 	w, h := config.Width, config.Height
 	switch pixels := int64(w) * int64(h); {

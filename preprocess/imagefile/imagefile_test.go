@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"image"
+	"image/color"
+	"image/gif"
 	"os"
 	"testing"
 
@@ -29,7 +32,8 @@ func TestBadImagesAreRefused(t *testing.T) {
 		"12000×12000 is past the limit":         huge,
 		"cannot be decoded":                     fixture(t, "chroma420.jpg")[:700],
 		"progressive JPEG with restart markers": fixture(t, "restarts.jpeg"), // case 70
-		"not PNG, JPEG, BMP":                    []byte("GIF89a"),
+		"not PNG, JPEG, BMP":                    []byte("P6 1 1 255 abc"),
+		"a plane for each channel":              fixture(t, "planar.tiff"),
 	} {
 		_, err := Decode(bytes.NewReader(content))
 		assert.ErrorContains(t, err, want)
@@ -56,4 +60,27 @@ func TestOtherFormatsGiveThePixelsThatPILReads(t *testing.T) {
 		require.NoError(t, errors.Join(s.Apply(a, want), s.Apply(b, got)))
 		testkit.Close(t, a, b, map[bool]float64{true: 3.5 / 255}[name == "lossy.webp"], name)
 	}
+}
+
+// Case 120.
+func TestAJPEGNeedsNoEndMarker(t *testing.T) {
+	for _, name := range []string{"chroma420.jpg", "grey.jpg"} {
+		whole := fixture(t, name)
+		want, err := Decode(bytes.NewReader(whole))
+		require.NoError(t, err)
+		got, err := Decode(bytes.NewReader(whole[:len(whole)-2]))
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		_, err = Decode(bytes.NewReader(whole[:len(whole)-8]))
+		assert.Error(t, err)
+	}
+}
+
+func TestAGIFFrameLiesInItsPicture(t *testing.T) {
+	frame := &image.Paletted{Pix: []uint8{0}, Stride: 1, Rect: image.Rect(1, 1, 2, 2), Palette: color.Palette{color.White, color.Transparent}}
+	var file bytes.Buffer
+	require.NoError(t, gif.EncodeAll(&file, &gif.GIF{Image: []*image.Paletted{frame}, Delay: []int{0}, Config: image.Config{Width: 3, Height: 2}}))
+	img, err := Decode(&file)
+	require.NoError(t, err)
+	assert.Equal(t, []uint8{1, 1, 1, 1, 0, 1}, img.(*image.Paletted).Pix)
 }

@@ -56,8 +56,30 @@ def write_other_formats(photo: Any, exif: Any) -> None:
         ImageOps.exif_transpose(Image.open(HERE / name)).convert("RGB").save(HERE / f"{name}.png")
 
 
+def write_drawings() -> None:
+    """Ink on a transparent ground, and the other files that come from drawing programs, cameras and the web."""
+    alpha = Image.fromarray(np.random.default_rng(1).choice(np.array([0, 0, 90, 255], np.uint8), (6, 8)))
+    black = Image.new("RGBA", alpha.size)
+    black.putalpha(alpha)
+    for name in ("ink.png", "ink.tif", "ink.gif"):
+        black.save(HERE / name)
+    black.save(HERE / "ink.webp", quality=90)
+    black.quantize(4).save(HERE / "ink-palette.png")
+    Image.merge("LA", (alpha.point(lambda a: 255 * bool(a)), alpha)).save(HERE / "white-ink.png")
+    with Image.open(HERE / "colour.png") as rgb:
+        rgb.crop((0, 0, 8, 6)).save(HERE / "animated.gif", save_all=True, append_images=[alpha])
+        rgb.crop((0, 0, 4, 3)).save(HERE / "planar.tiff", tiffinfo={284: 2})
+
+
+def shown(name: str) -> Any:
+    image = ImageOps.exif_transpose(Image.open(HERE / name)).convert("RGBA")
+    backdrop = Image.new("RGB", image.size, "black" if name.startswith("white") else "white")
+    backdrop.paste(image, mask=image)
+    return backdrop
+
+
 def case(name: str, channels: int, height: int, width: int, **more: Any) -> dict[str, Any]:
-    image = ImageOps.exif_transpose(Image.open(HERE / name)).convert("L" if channels == 1 else "RGB")
+    image = shown(name).convert("L" if channels == 1 else "RGB")
     mode = transforms.InterpolationMode(more.get("filter", "bilinear"))
     steps = [
         transforms.Resize(more.get("short_side", (height, width)), mode),
@@ -74,6 +96,7 @@ def case(name: str, channels: int, height: int, width: int, **more: Any) -> dict
 
 def main() -> None:
     write_images()
+    write_drawings()
     cases = [
         case("colour.png", 3, 7, 9, **IMAGENET),
         case("colour.png", 3, 5, 4, channels_last=True, mean=[0.5], deviation=[0.5]),
@@ -85,6 +108,8 @@ def main() -> None:
         case("turned1.png", 1, 11, 13),
     ]
     cases += [case(f"{name}.png", 3, 5, 6) for name in ("alpha", "grey", "grey-alpha", "bilevel", "palette")]
+    drawings = ("ink.png", "ink.tif", "ink.gif", "ink.webp", "ink-palette.png", "white-ink.png", "animated.gif")
+    cases += [case(name, 1, 3, 4) for name in drawings]
     cases += [case(f"turned{i}.png", 1, *((3, 4) if i < 5 else (4, 3))) for i in range(1, 9)]
     cases += [case(path.name, 3, 9, 12, short_side=19) for path in sorted(HERE.glob("*.jpg"))]
     (HERE / "cases.json").write_text("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]\n")

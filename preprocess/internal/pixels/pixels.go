@@ -30,6 +30,11 @@ func Row(buffer []uint8, img image.Image, y int) []uint8 {
 		}
 	case *image.YCbCr:
 		fromYCbCr(buffer, img, y)
+	case *image.NYCbCrA:
+		fromYCbCr(buffer, &img.YCbCr, y)
+		for x, alpha := range img.A[img.AOffset(left, y):][:width] {
+			buffer[Size*x+3] = alpha
+		}
 	default:
 		for x := range width {
 			put(buffer, x, straight(img.At(left+x, y)))
