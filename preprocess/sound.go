@@ -23,7 +23,8 @@ const (
 type Sound struct {
 	// Rate is the one to which sound is resampled, in Hz.
 	Rate int `json:"rate"`
-	// Samples is the length of a clip at that rate. A shorter sound is centred in silence, and of a longer one the middle is taken.
+	// Samples is the length of a clip at that rate. A shorter sound is centred in silence. Of a longer one the middle is taken,
+	// or the loudest part if the middle would miss it.
 	Samples int `json:"samples"`
 	// Mels is the number of bands, or 0 for the waveform itself.
 	Mels int `json:"mels,omitempty"`
@@ -149,7 +150,7 @@ func (s Sound) Apply(dst, sound []float32, rate int) error {
 	}
 	r, clip := dsp.NewResampler(rate, s.Rate), make([]float32, s.Samples)
 	sound = r.Finish(r.Append(nil, sound))
-	copy(clip[max(len(clip)-len(sound), 0)/2:], sound[max(len(sound)-len(clip), 0)/2:])
+	copy(clip[max(len(clip)-len(sound), 0)/2:], sound[clipStart(sound, len(clip)):])
 	newSpectrogram(s).write(dst, clip, 0)
 	return nil
 }

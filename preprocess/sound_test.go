@@ -157,3 +157,23 @@ func FuzzSettings(f *testing.F) {
 		}
 	})
 }
+
+// Case 117.
+func TestAClipMovesToWhatTheMiddleWouldMiss(t *testing.T) {
+	s := preprocess.Sound{Rate: 8000, Samples: 4}
+	for name, c := range map[string]struct {
+		sound []float32
+		start int
+	}{
+		"a word first":         {[]float32{9, -9, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 0},
+		"over an offset":       {[]float32{50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 51, 49}, 8},
+		"centred":              {[]float32{0, 0, 8, -8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 1},
+		"cut by over a tenth":  {[]float32{0, 0, 0, 0, 0, 0, 8, -8, 3, -3, 0, 0}, 5},
+		"cut by under a tenth": {[]float32{0, 0, 0, 0, 0, 0, 8, -8, 2, -2, 0, 0}, 4},
+		"under a quarter":      {[]float32{9, -9, 9, -9, 4, -4, 4, -4, 8, -8, 8, -8}, 0},
+		"over a quarter":       {[]float32{9, -9, 9, -9, 5, -5, 5, -5, 8, -8, 8, -8}, 4},
+		"silence":              {make([]float32, 12), 4},
+	} {
+		assert.Equal(t, c.sound[c.start:][:4], heard(t, s, c.sound, 8000), name)
+	}
+}

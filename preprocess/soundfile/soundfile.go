@@ -1,16 +1,14 @@
-// Package soundfile decodes WAV files: integers of 8 to 32 bits, or floats of 32 or 64, in any number of channels.
+// Package soundfile decodes WAV files: integers of 8 to 32 bits, floats of 32 or 64, A-law or µ-law, in any number of channels.
 package soundfile
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
-
-	"golang.org/x/image/riff"
+	"slices"
 )
 
 // MaxFileSize is the limit on the bytes of one file.
@@ -34,8 +32,8 @@ func Load(path string) (sound []float32, rate int, err error) {
 	return sound, rate, nil
 }
 
-// A program that writes to a pipe cannot go back to put in the length, and leaves at least openLength in its place.
-const openLength, mostLength = 0x7fff_0000, "\xff\xff\xff\xff"
+// A program that writes to a pipe cannot go back to put in the length, and leaves 0 or at least openLength in its place.
+const openLength = 0x7fff_0000
 
 // Decode reads r to its end. It gives the mean of the channels, from −1 to 1, and the rate in Hz.
 func Decode(r io.Reader) (sound []float32, rate int, err error) {
@@ -46,32 +44,28 @@ func Decode(r io.Reader) (sound []float32, rate int, err error) {
 	case len(content) > MaxFileSize:
 		return nil, 0, fmt.Errorf("the sound is past the limit of %d bytes; cut it into clips", MaxFileSize)
 	case !Recognize(content):
-		return nil, 0, errors.New("the content is not WAV; convert the sound to it")
+		return nil, 0, errors.New("the content is not WAV (RIFF, not RF64); convert the sound to it")
 	}
-	// Package riff wants each chunk to fit the whole.
-	copy(content[4:], mostLength)
-	if at := bytes.Index(content[:min(len(content), 1024)], []byte("data"+mostLength)); at >= 0 {
-		binary.LittleEndian.PutUint32(content[at+4:], openLength)
-	}
-	_, chunks, err := riff.NewReader(bytes.NewReader(content))
+	// Package riff is of no use here, since it wants each chunk to fit the whole.
 	var f format
-	for err == nil {
-		var id riff.FourCC
-		var length uint32
-		var body io.Reader
-		if id, length, body, err = chunks.Next(); err != nil {
+	for rest := content[12:]; len(rest) >= 8; {
+		name, length, body := string(rest[:4]), int64(binary.LittleEndian.Uint32(rest[4:])), rest[8:]
+		if tags := string(body[:min(len(body), 4)]); name == "data" && (length >= openLength || length == 0 && tags != "LIST" && tags != "id3 ") {
+			length = int64(len(body))
+		}
+		if length > int64(len(body)) {
 			break
 		}
-		chunk, _ := io.ReadAll(body) // a short one shows below
-		switch name := string(id[:]); {
-		case name == "fmt ":
-			_, err = binary.Decode(append(chunk, make([]byte, binary.Size(f))...), binary.LittleEndian, &f)
-		case name == "data" && (length >= openLength || len(chunk) == int(length)):
-			sound, err = f.decode(chunk)
+		switch name {
+		case "fmt ":
+			_, _ = binary.Decode(slices.Concat(body[:length], make([]byte, binary.Size(f))), binary.LittleEndian, &f) // it is long enough
+		case "data":
+			sound, err = f.decode(body[:length])
 			return sound, int(f.Rate), err
 		}
+		rest = body[min(length+length%2, int64(len(body))):]
 	}
-	return nil, 0, fmt.Errorf("the file is damaged or cut short; copy or save it again (%w)", err)
+	return nil, 0, errors.New("the file is damaged or cut short; copy or save it again")
 }
 
 // format is the chunk "fmt ", with the extension that holds the Subtype.
@@ -83,7 +77,10 @@ type format struct {
 	Subtype        uint16
 }
 
-const integers, floats, extensible = 1, 3, 0xfffe
+const integers, floats, aLaw, muLaw, extensible = 1, 3, 6, 7, 0xfffe
+
+// loudest is 36 dB past full scale, which leaves room for any recorder of floats.
+const loudest = 64
 
 func (f format) decode(data []byte) ([]float32, error) {
 	if f.Type == extensible {
@@ -106,7 +103,9 @@ func (f format) decode(data []byte) ([]float32, error) {
 		for range f.Channels {
 			sum, data = sum+value(data[:size]), data[size:]
 		}
-		sound[i] = float32(sum / float64(f.Channels))
+		if sound[i] = float32(sum / float64(f.Channels)); max(sound[i], -sound[i]) > loudest {
+			return nil, fmt.Errorf("its floats reach %v, but full scale is 1; divide them by that of their integers, such as 32768", sound[i])
+		}
 	}
 	return sound, nil
 }
@@ -118,6 +117,10 @@ func (f format) reader(size int) func([]byte) float64 {
 		return func(b []byte) float64 { return float64(math.Float32frombits(binary.LittleEndian.Uint32(b))) }
 	case f.Type == floats && size == 8:
 		return func(b []byte) float64 { return math.Float64frombits(binary.LittleEndian.Uint64(b)) }
+	case f.Type == aLaw && size == 1:
+		return func(b []byte) float64 { return expandALaw(b[0]) }
+	case f.Type == muLaw && size == 1:
+		return func(b []byte) float64 { return expandMuLaw(b[0]) }
 	case f.Type == integers && size == 1:
 		return func(b []byte) float64 { return (float64(b[0]) - 128) / 128 }
 	case f.Type == integers && size > 1 && size <= 4:
@@ -128,4 +131,21 @@ func (f format) reader(size int) func([]byte) float64 {
 		}
 	}
 	return nil
+}
+
+// expandALaw and expandMuLaw follow G.711, whose byte is a sign, 3 bits of exponent and 4 of mantissa.
+func expandALaw(code byte) float64 {
+	code ^= 0x55
+	level := int(code&15)<<4 + 8
+	if exponent := code >> 4 & 7; exponent > 0 {
+		level = (level + 256) << (exponent - 1)
+	}
+	return float64(level*(2*int(code>>7)-1)) / (1 << 15)
+}
+
+func expandMuLaw(code byte) float64 {
+	const bias = 132
+	code = ^code
+	level := (int(code&15)<<3+bias)<<(code>>4&7) - bias
+	return float64(level*(1-2*int(code>>7))) / (1 << 15)
 }

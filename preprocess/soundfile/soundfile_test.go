@@ -2,9 +2,12 @@ package soundfile_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,11 +34,48 @@ func TestEveryEncodingGivesTheSameSound(t *testing.T) {
 	}
 }
 
-func TestBadFilesAreRefused(t *testing.T) {
-	_, _, err := soundfile.Load("testdata/a-law.wav")
-	assert.ErrorContains(t, err, "a-law.wav: its encoding (type 6")
-	whole, err := os.ReadFile("testdata/s16.wav")
+func fixture(t *testing.T, name string) []byte {
+	content, err := os.ReadFile("testdata/" + name + ".wav")
 	require.NoError(t, err)
+	return content
+}
+
+func decoded(t *testing.T, parts ...[]byte) []float32 {
+	sound, _, err := soundfile.Decode(bytes.NewReader(slices.Concat(parts...)))
+	require.NoError(t, err)
+	return sound
+}
+
+// Case 122.
+func TestTelephoneEncodingsGiveWhatSoXReads(t *testing.T) {
+	for _, name := range []string{"a-law", "mu-law"} {
+		assert.Equal(t, decoded(t, fixture(t, name+"-s16")), decoded(t, fixture(t, name)), name)
+	}
+}
+
+// Case 122.
+func TestARecordingWhoseLengthWasNeverWrittenIsReadToItsEnd(t *testing.T) {
+	whole, odd := fixture(t, "s16"), slices.Concat([]byte("JUNK\xff\x0f\x00\x00"), make([]byte, 4096))
+	for _, length := range []string{"\x00\x00\x00\x00", "\xff\xff\xff\xff"} {
+		assert.Equal(t, decoded(t, whole), decoded(t, whole[:36], odd, []byte("data"+length), whole[44:], []byte{1}))
+	}
+}
+
+func TestFloatsMayPassFullScale(t *testing.T) {
+	floats := fixture(t, "f32")
+	assert.Contains(t, decoded(t, binary.LittleEndian.AppendUint32(floats[:len(floats)-4], math.Float32bits(64))), float32(64))
+}
+
+func TestBadFilesAreRefused(t *testing.T) {
+	whole, floats := fixture(t, "s16"), fixture(t, "f32")
+	for want, content := range map[string][]byte{
+		"its encoding (type 17": slices.Concat(whole[:20], []byte{17}, whole[21:]),
+		"holds no samples":      slices.Concat(whole[:40], []byte("\x00\x00\x00\x00LIST\x04\x00\x00\x00INFO")),
+		"its floats reach -65":  binary.LittleEndian.AppendUint32(slices.Clone(floats[:len(floats)-4]), math.Float32bits(-65)),
+	} {
+		_, _, err := soundfile.Decode(bytes.NewReader(content))
+		assert.ErrorContains(t, err, want)
+	}
 	for size := range whole {
 		_, _, err := soundfile.Decode(bytes.NewReader(whole[:size]))
 		assert.Error(t, err, size)

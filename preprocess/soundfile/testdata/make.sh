@@ -14,5 +14,9 @@ write s24-stereo.wav '-b 24' remix 1 0
 write s32.wav '-b 32'
 write f32.wav '-b 32 -e float'
 write f64-four.wav '-b 64 -e float' remix 1 0 0 0
-write a-law.wav '-e a-law'
 write - '-b 16' | cat >piped.wav
+# Every code of the two telephone encodings, and what SoX makes of it.
+for law in a-law mu-law; do
+	printf '%b' "$(printf '\\x%02x' {0..255})" | sox -V1 -D -t raw -e "$law" -b 8 -r 8000 -c 1 - "$law.wav"
+	sox -V1 -D "$law.wav" -e signed -b 16 "$law-s16.wav"
+done
