@@ -124,7 +124,7 @@ func (a *annotations) renumber(o options) error {
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(a.images))) {
 		for i := 0; len(a.names) > 0 && i < len(a.objects[path]); i++ {
 			b := &a.objects[path][i]
-			label, found := labels[a.names[b.class]]
+			label, found := labels.find(a.names[b.class])
 			if !found {
 				return noSuchClass(fmt.Sprintf("the class %q", a.names[b.class]), known)
 			}

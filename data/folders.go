@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/qatkit/qatkit/engine/scores"
+	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
 // tree is what a folder holds: files of its own, and folders with all the files below each.
@@ -18,8 +24,8 @@ type tree struct {
 }
 
 type subfolder struct {
-	name  string
-	files []string
+	path, name string
+	files      []string
 }
 
 func readTree(root string) (*tree, error) {
@@ -33,8 +39,8 @@ func readTree(root string) (*tree, error) {
 		if err != nil {
 			return nil, err
 		}
-		// As rune conversion does, a model stores a byte that is not UTF-8 as U+FFFD.
-		t.folders = append(t.folders, subfolder{string([]rune(filepath.Base(path))), files})
+		// As rune conversion does, a model stores a byte that is not UTF-8 as U+FFFD. macOS decomposes accents.
+		t.folders = append(t.folders, subfolder{path, norm.NFC.String(string([]rune(filepath.Base(path)))), files})
 	}
 	return t, nil
 }
@@ -70,12 +76,16 @@ func Files(path string, opts ...Option) ([]string, error) {
 	return files, t.report(o, files)
 }
 
-var errNoSamples = errors.New("the folder holds no IDX files, no images (PNG, JPEG, BMP, WebP or TIFF) and no WAV sounds")
+var errNoSamples = errors.New("the folder holds no IDX files, no WAV sounds, and no images in " + imagefile.Formats)
 
 func openTree(root string, o options) (Set, error) {
 	t, err := readTree(root)
 	if err != nil {
 		return nil, err
+	}
+	if t.isWrapper(o) {
+		o.note("%s holds only the folder %q, which is used", root, t.folders[0].name)
+		return openTree(t.folders[0].path, o)
 	}
 	s, err := t.openPairs(o)
 	if s == nil && err == nil {
@@ -92,6 +102,18 @@ func openTree(root string, o options) (Set, error) {
 		err = s.dropBroken(o)
 	}
 	return s, err
+}
+
+// isWrapper reports whether the folders of the set lie inside one more, as when an archive is unpacked into a folder of its name.
+func (t *tree) isWrapper(o options) bool {
+	m := t.medium(o)
+	if len(t.folders) != 1 || len(m.pick(t.loose)) > 0 {
+		return false
+	}
+	known, _ := o.knownClasses() // whoever needs them reports an error
+	_, isClass := numberingOf(known).find(t.folders[0].name)
+	loose, inner, _ := list(t.folders[0].path) // it has been read before
+	return !isClass && len(inner) > 1 && len(m.pick(loose)) == 0
 }
 
 // report tells of the files that are used, and counts the others.
@@ -134,32 +156,61 @@ func (t *tree) openClasses(o options) (*fileSet, error) {
 		return newFileSet(loose, m, o)
 	case len(loose) > len(paths):
 		return nil, fmt.Errorf("%d %s lie outside the folders %q, which hold only %d; put all %[2]s in a folder for their class, or none", len(loose), m.plural, classes, len(paths))
-	case slices.Contains(classes, "train") && slices.ContainsFunc(classes, isHeldOutName):
-		return nil, fmt.Errorf("its folders %q look like splits, not classes; give one of them, such as %s", classes, filepath.Join(t.root, "train"))
+	case amongNames(classes, trainingSplits) >= 0 && amongNames(classes, heldOutSplits) >= 0:
+		return nil, fmt.Errorf("its folders %q look like splits, not classes; give one of them, such as %s", classes, filepath.Join(t.root, classes[amongNames(classes, trainingSplits)]))
 	}
 	s, err := newFileSet(paths, m, o)
 	if err != nil {
 		return nil, err
 	}
-	return s, s.label(classes, counts, o)
-}
-
-func isHeldOutName(name string) bool {
-	return slices.Contains([]string{"test", "val", "valid", "validation"}, name)
-}
-
-// label numbers the classes as the model does, if it has names for them, and otherwise in order.
-func (s *fileSet) label(classes []string, counts []int, o options) error {
 	names, err := o.knownClasses()
-	if err != nil {
-		return err
-	}
 	if names == nil {
-		names = classes
+		names = t.classNames(classes, counts, o.outputShape(s.fields[0].Shape), o)
 	}
+	return s, cmp.Or(err, s.label(classes, counts, names))
+}
+
+// amongNames gives the place of the first name that is one of some words, or −1.
+func amongNames(names, words []string) int {
+	return slices.IndexFunc(names, func(name string) bool { return slices.Contains(words, strings.ToLower(name)) })
+}
+
+// classNames gives those of a model that has none, from the folders that hold so many samples. They are in the order of their
+// names, as torchvision has them. With fewer than the model has outputs, that order would shift the labels.
+func (t *tree) classNames(folders []string, counts []int, output []int, o options) []string {
+	outputs, samples := 2, map[string]int{}
+	if !scores.Alone(output) {
+		outputs = output[1]
+	}
+	for i, name := range folders {
+		samples[name] += counts[i]
+	}
+	names := o.classesAmong(samples, outputs)
+	if output == nil || o.ownClasses || len(names) >= outputs {
+		return names
+	}
+	all := slices.Clone(names)
+	for _, f := range t.folders {
+		if len(f.files) == 0 {
+			all = append(all, f.name)
+		}
+	}
+	if slices.Sort(all); len(all) == outputs {
+		return all
+	}
+	numbers := scores.Numbers(outputs)
+	labels := numberingOf(numbers)
+	if !slices.ContainsFunc(names, func(name string) bool { _, found := labels.find(name); return !found }) {
+		return numbers
+	}
+	return names
+}
+
+// label numbers the samples, of which each folder has so many, by the place of its name among those of the classes.
+func (s *fileSet) label(classes []string, counts []int, names []string) error {
 	labels, rest := numberingOf(names), s.samples
 	for i, class := range classes {
-		label, found := labels[class]
+		label, found := labels.find(class)
 		if !found {
 			return noSuchClass(fmt.Sprintf("the folder %q", class), names)
 		}
@@ -192,16 +243,21 @@ func filesUnder(folder string, above []fs.FileInfo) ([]string, error) {
 	return files, nil
 }
 
+// systemNames are those of the folders that archivers, file servers and operating systems leave among people's files.
+var systemNames = []string{
+	"__macosx", "__pycache__", "@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "$recycle.bin", "system volume information", "lost+found",
+}
+
 // list gives the files and the folders in a folder, sorted by name, without what is hidden. A link that leads nowhere is a broken file.
 func list(folder string) (files, folders []string, err error) {
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
 		name, mode := entry.Name(), entry.Type()
-		if strings.HasPrefix(name, ".") || name == "__MACOSX" {
+		if strings.HasPrefix(name, ".") || slices.Contains(systemNames, strings.ToLower(name)) {
 			continue
 		}
 		path := filepath.Join(folder, name)
-		if mode&fs.ModeSymlink != 0 {
+		if mode&(fs.ModeSymlink|fs.ModeIrregular) != 0 { // the second is a junction on Windows
 			mode = 0
 			if info, err := os.Stat(path); err == nil {
 				mode = info.Mode()

@@ -147,7 +147,7 @@ func TestFoldersThatAreNoSet(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		"holds no IDX files": {"notes.txt": ""},
 		"look like splits":   {"train/cat/a.png": "", "val/cat/a.png": ""},
-		"only in a format":   {"cat/a.gif": "", "dog/a.png": ""},
+		"only in a format":   {"cat/a.heic": "", "dog/a.png": ""},
 		"lie outside":        {"a.png": "", "b.png": "", "thumbnails/a.png": ""},
 		"several sets":       {"digits-train-images-idx3-ubyte": "", "letters-train-images-idx3-ubyte": ""},
 		"images need a size": {"a.png": ""},

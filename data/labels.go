@@ -150,19 +150,3 @@ func (o options) outputShape(sample []int) []int {
 	shapes, _ := o.model.Shapes(inputs) // Match reports a misfit
 	return shapes[o.model.Outputs[0].Node]
 }
-
-// numbering gives the label of each class name.
-type numbering map[string]int
-
-func numberingOf(names []string) numbering {
-	labels := make(numbering, len(names))
-	for label, name := range slices.Backward(names) {
-		labels[name] = label
-	}
-	return labels
-}
-
-func noSuchClass(what string, names []string) error {
-	return fmt.Errorf("%s is none of the model's %d classes, which begin with %q; rename it, or give the model other class names or a new head",
-		what, len(names), names[:min(len(names), 10)])
-}

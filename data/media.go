@@ -25,10 +25,10 @@ type decoder func(dst []float32, path string) error
 
 var (
 	images = &medium{
-		"images", strings.Fields(".png .jpg .jpeg .jfif .bmp .webp .tif .tiff"), strings.Fields(".gif .heic .heif .avif .jxl .ppm .pgm"),
+		"images", strings.Fields(".png .jpg .jpeg .jfif .bmp .webp .gif .tif .tiff"), strings.Fields(".heic .heif .avif .jxl .jp2 .ppm .pgm .pbm .pnm .tga .psd .svg .exr .dng .dcm"),
 		imagefile.Recognize, options.imageInput,
 	}
-	sounds = &medium{"sounds", strings.Fields(".wav .wave"), strings.Fields(".mp3 .flac .ogg .opus .m4a .aiff"), soundfile.Recognize, options.soundInput}
+	sounds = &medium{"sounds", strings.Fields(".wav .wave"), strings.Fields(".mp3 .flac .ogg .opus .m4a .aac .wma .aif .aiff .au .caf"), soundfile.Recognize, options.soundInput}
 )
 
 func extension(path string) string { return strings.ToLower(filepath.Ext(path)) }

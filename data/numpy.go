@@ -20,31 +20,36 @@ const MaxArrays = 10_000
 
 // ReadArrays gives the arrays of an NPZ file in order, or the one of an NPY file under the name x.
 // Bytes and booleans stay bytes, and other numbers become float32. Wider integers are in Int64s too, exactly.
-func ReadArrays(path string) ([]Array, error) { return readArrays(path, nil) }
+func ReadArrays(path string) ([]Array, error) {
+	return readArrays(path, func(all []member) []member { return all })
+}
 
-// ReadInputs is ReadArrays for those that a model may take: x, the ones named after its inputs, or the only one.
+// ReadInputs is ReadArrays for those that a model may take: the ones named after its inputs, or the one that Open takes for x, by that name.
 // If the file has none of them, it gives all.
-func ReadInputs(path string, g *graph.Graph) ([]Array, error) {
-	names := []string{inputName}
+func ReadInputs(path string, g *graph.Graph, opts ...Option) ([]Array, error) {
+	names := append([]string{inputName}, g.Stored()...)
 	for _, in := range g.Inputs() {
 		names = append(names, in.Name)
 	}
 	for _, fixed := range g.Fixed() {
 		names = append(names, fixed.Name)
 	}
-	return readArrays(path, append(names, g.Stored()...))
+	return readArrays(path, func(members []member) []member {
+		newOptions(opts).nameUsualArrays(members, g)
+		if named := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !slices.Contains(names, m.name) }); len(named) > 0 {
+			return named
+		}
+		return members
+	})
 }
 
-func readArrays(path string, names []string) ([]Array, error) {
+func readArrays(path string, pick func([]member) []member) ([]Array, error) {
 	return withFile(path, func(f file) ([]Array, error) {
 		members, err := f.members()
 		if err != nil {
 			return nil, err
 		}
-		if named := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !slices.Contains(names, m.name) }); len(named) > 0 {
-			members = named
-		}
-		return readMembers(members, true)
+		return readMembers(pick(members), true)
 	})
 }
 
@@ -209,6 +214,9 @@ func openNumPy(f file, o options) (Set, error) {
 	members, err := f.members()
 	if err != nil {
 		return nil, err
+	}
+	if o.model != nil {
+		o.nameUsualArrays(members, o.model)
 	}
 	var names []string
 	for _, m := range members {

@@ -47,7 +47,7 @@ func ForModel(g *graph.Graph) Option { return func(o *options) { o.model = g } }
 // Images has Open prepare images by s, in place of the model's settings.
 func Images(s preprocess.Settings) Option { return func(o *options) { o.settings = &s } }
 
-// TestSplit picks the test files from a folder that holds IDX files for both training and testing, and the validation images of a detector's data.
+// TestSplit picks the test files from IDX files or an NPZ file for both training and testing, and the validation images of a detector's data.
 func TestSplit() Option { return func(o *options) { o.test = true } }
 
 // Notes has Open say which files and columns it passes over, and show the progress of SkipBroken.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
@@ -67,8 +69,8 @@ func (t *tree) openPairs(o options) (*fileSet, error) {
 			return nil, err
 		}
 		if len(output) == 4 && !o.ownClasses {
-			if m.binary = like.Channels <= 2; field.Classes == nil {
-				field.Classes = scores.Numbers(max(like.Channels, 2))
+			if m.classes = max(like.Channels, 2); field.Classes == nil {
+				field.Classes = scores.Numbers(m.classes)
 			}
 		}
 		field.Shape, field.Integer, s.target = []int{m.height, m.width}, true, m.read
@@ -108,7 +110,7 @@ func (t *tree) pair(inputs, targets *subfolder, o options) ([]fileSample, error)
 func (t *tree) stem(path string) string {
 	inside, _ := filepath.Rel(t.root, path) // it was joined to the root
 	_, inside, _ = strings.Cut(inside, string(filepath.Separator))
-	stem := strings.TrimSuffix(inside, filepath.Ext(inside))
+	stem := norm.NFC.String(strings.TrimSuffix(inside, filepath.Ext(inside)))
 	if at := strings.LastIndexAny(stem, "_-."); at > 0 && slices.Contains(stemEndings, strings.ToLower(stem[at+1:])) {
 		return stem[:at]
 	}

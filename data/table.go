@@ -12,6 +12,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/textfile"
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
 // MaxTableBytes is the limit on a CSV file.
@@ -21,7 +22,8 @@ const MaxTableBytes = 1 << 30
 var labelNames = []string{"label", "class", "target"}
 
 // DescribeTable completes settings from a CSV file, for a model to Store. Unless they are set, Label becomes a column named
-// label, class or target; Columns becomes the other named columns of numbers; and Mean and Deviation become those of the readings.
+// label, class or target; Columns becomes the other named columns of numbers; and Mean and Deviation become those of the readings,
+// with an Origin if a float32 is too coarse for them.
 func DescribeTable(path string, t preprocess.Table, opts ...Option) (preprocess.Table, error) {
 	text, err := textfile.Read(path, MaxTableBytes)
 	if err != nil {
@@ -61,7 +63,7 @@ func describeTable(text string, t preprocess.Table, passOver func(columns []stri
 	}
 	rows, err := readRows(s, preprocess.Table{Columns: t.Columns, Label: t.Label})
 	if err == nil && t.Mean == nil && t.Deviation == nil {
-		t.Mean, t.Deviation = moments(rows.readings, len(t.Columns))
+		standardize(&t, rows.readings)
 	}
 	return t, err
 }
@@ -98,26 +100,33 @@ func readingColumns(s *sheet.Sheet, label string) (readings, others []string, _ 
 	return readings, others, nil
 }
 
-// moments gives a constant column the deviation 1.
-func moments(readings []float32, columns int) (means, deviations []float32) {
-	rows := float64(len(readings) / columns)
+// standardize gives a constant column the deviation 1.
+func standardize(t *preprocess.Table, readings []float64) {
+	// So many deviations from 0, the steps of a float32 are those of 8 bits.
+	const coarse = 1 << 17
+	columns := len(t.Columns)
+	rows, origin := float64(len(readings)/columns), make([]float64, columns)
 	for c := range columns {
 		var sum, squares float64
 		for at := c; at < len(readings); at += columns {
-			sum += float64(readings[at])
+			sum += readings[at] - readings[c] // exactly 0 for a constant
 		}
+		mean := readings[c] + sum/rows
 		for at := c; at < len(readings); at += columns {
-			d := float64(readings[at]) - sum/rows
+			d := readings[at] - mean
 			squares += float64(d * d)
 		}
-		means, deviations = append(means, float32(sum/rows)), append(deviations, cmp.Or(float32(math.Sqrt(squares/rows)), 1))
+		deviation := math.Sqrt(squares / rows)
+		if deviation > 0 && math.Abs(mean) > coarse*deviation {
+			t.Origin, origin[c], mean = origin, mean, 0
+		}
+		t.Mean, t.Deviation = append(t.Mean, float32(mean)), append(t.Deviation, cmp.Or(float32(deviation), 1))
 	}
-	return means, deviations
 }
 
 // tableRows holds the readings of each row, and its label and line if the file has that column.
 type tableRows struct {
-	readings []float32
+	readings []float64
 	labels   []string
 	lines    []int
 	numbers  sheet.Numbers
@@ -160,7 +169,7 @@ func readRows(s *sheet.Sheet, t preprocess.Table) (_ *tableRows, err error) {
 	return r, r.numbers.Check()
 }
 
-var errUnknownFile = errors.New("it is not an NPZ, NPY, IDX, image or WAV file; " +
+var errUnknownFile = errors.New("it is not an NPZ, NPY, IDX or WAV file (not RF64), nor an image in " + imagefile.Formats + "; convert it to one of those; " +
 	"if it is a table, name its columns with --label or --columns, or store a preprocess.Table in the model; if it is text, give --tokenizer")
 
 func openTable(path string, o options) (_ Set, err error) {
@@ -181,10 +190,11 @@ func openTable(path string, o options) (_ Set, err error) {
 
 // tableSet cuts its samples from the rows as they are read, since windows may overlap.
 type tableSet struct {
-	table            preprocess.Table
-	readings, labels []float32
-	window, step     int
-	fields           []Field
+	table        preprocess.Table
+	readings     []float64
+	labels       []float32
+	window, step int
+	fields       []Field
 }
 
 func newTableSet(text string, t preprocess.Table, o options) (Set, error) {
@@ -216,7 +226,7 @@ func (s *tableSet) Read(dst []float32, field int, indices []int) error {
 	for i, index := range indices {
 		if first := index * s.step; s.fields[field].Target {
 			dst[i] = s.labels[first+s.window-1]
-		} else if err := s.table.Apply(dst[i*size:][:size], s.readings[first*len(s.table.Columns):][:size]); err != nil {
+		} else if err := s.table.Apply64(dst[i*size:][:size], s.readings[first*len(s.table.Columns):][:size]); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,7 @@ func (r *tableRows) targets(f *Field, column string, sample []int, o options) ([
 		return numeric && !slices.ContainsFunc(values, func(v float32) bool { return v != scores.Unlabeled && !scores.IsLabel(v, classes) })
 	}
 	labels := numberingOf(known)
-	named := slices.ContainsFunc(known, func(name string) bool { _, found := distinct[name]; return found })
+	named := slices.ContainsFunc(slices.Collect(maps.Keys(distinct)), func(name string) bool { _, found := labels.find(name); return found })
 	switch f.Integer, f.Classes = true, known; {
 	case named:
 	case within(classes) && !o.ownClasses:
@@ -44,11 +44,11 @@ func (r *tableRows) targets(f *Field, column string, sample []int, o options) ([
 	case known == nil && len(distinct) > MaxClasses:
 		return nil, fmt.Errorf("the column %q has %d different labels, past the limit of %d", column, len(distinct), MaxClasses)
 	case known == nil:
-		f.Classes = slices.SortedFunc(maps.Keys(distinct), func(a, b string) int { return cmp.Or(cmp.Compare(distinct[a], distinct[b]), cmp.Compare(a, b)) })
+		f.Classes = r.classes(distinct, classes, o)
 		labels = numberingOf(f.Classes)
 	}
 	for i, name := range r.labels {
-		label, found := labels[name]
+		label, found := labels.find(name)
 		if values[i] == scores.Unlabeled {
 			continue
 		}
@@ -57,6 +57,24 @@ func (r *tableRows) targets(f *Field, column string, sample []int, o options) ([
 		}
 	}
 	return values, nil
+}
+
+// classes names those of the labels, for a model of so many outputs. Numbers are in the order of their values.
+func (r *tableRows) classes(distinct map[string]float32, outputs int, o options) []string {
+	counts := map[string]int{}
+	for _, name := range r.labels {
+		if _, labelled := distinct[name]; labelled {
+			counts[name]++
+		}
+	}
+	names := o.classesAmong(counts, outputs)
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(distinct[a], distinct[b]) })
+	if len(names) > outputs && !o.ownClasses {
+		rarest := slices.MinFunc(names, func(a, b string) int { return counts[a] - counts[b] })
+		o.note("the labels name %d classes, but the model has %d, and so does not take their names; the rarest is %.40q on line %d",
+			len(names), outputs, rarest, r.lines[slices.Index(r.labels, rarest)])
+	}
+	return names
 }
 
 // parseLabels gives each label's value, which is 0 for a word, by row and by name. It spells equal numbers alike.
@@ -75,11 +93,11 @@ func (r *tableRows) parseLabels(column string, o options) (values []float32, dis
 			if err != nil {
 				return nil, nil, false, fmt.Errorf("line %d, column %q: %w", r.lines[i], column, err)
 			}
-			if values[i] = value; value == scores.Unlabeled && o.ignored == nil || o.ignored != nil && value == float32(*o.ignored) {
+			if values[i] = float32(value); value == scores.Unlabeled && o.ignored == nil || o.ignored != nil && value == float64(*o.ignored) {
 				values[i] = scores.Unlabeled
 				continue
 			}
-			r.labels[i] = strconv.FormatFloat(float64(value), 'f', -1, 32)
+			r.labels[i] = strconv.FormatFloat(value, 'f', -1, 64)
 		}
 		distinct[r.labels[i]] = values[i]
 	}

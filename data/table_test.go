@@ -32,7 +32,7 @@ func readTable(t testing.TB, text string, table preprocess.Table, g *graph.Graph
 	path := filepath.Join(t.TempDir(), "readings.csv")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	table, err := DescribeTable(path, table)
-	if table.Mean, table.Deviation = nil, nil; err != nil {
+	if table.Mean, table.Deviation, table.Origin = nil, nil, nil; err != nil {
 		return nil, err
 	}
 	if err := table.Store(g); err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/internal/textfile"
@@ -266,7 +267,12 @@ func readDataset(folder, text string, o options) (Set, error) {
 // below takes a path from a folder, unless it is absolute. It may have been written on Windows.
 func below(folder, path string) string {
 	if path = filepath.FromSlash(strings.ReplaceAll(path, `\`, "/")); filepath.IsAbs(path) {
-		return path
+		folder = ""
+	}
+	for _, form := range []norm.Form{norm.NFC, norm.NFD} { // or on macOS, which decomposes accents
+		if other := filepath.Join(folder, form.String(path)); !form.IsNormalString(path) && exists(other) {
+			return other
+		}
 	}
 	return filepath.Join(folder, path)
 }

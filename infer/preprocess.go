@@ -64,6 +64,15 @@ func (m *Model) PreprocessSound(sound []float32, rate int) (Tensor, error) {
 
 // PreprocessRows is Preprocess for a row of readings, or the rows of a window, in the order of Columns.
 func (m *Model) PreprocessRows(rows ...[]float32) (Tensor, error) {
+	return preprocessRows(m, rows, preprocess.Table.Apply)
+}
+
+// PreprocessRows64 is PreprocessRows for float64, which a model needs if it standardizes readings such as timestamps.
+func (m *Model) PreprocessRows64(rows ...[]float64) (Tensor, error) {
+	return preprocessRows(m, rows, preprocess.Table.Apply64)
+}
+
+func preprocessRows[T any](m *Model, rows [][]T, apply func(t preprocess.Table, dst []float32, readings []T) error) (Tensor, error) {
 	if m.noTable != nil {
 		return Tensor{}, m.noTable
 	}
@@ -72,7 +81,7 @@ func (m *Model) PreprocessRows(rows ...[]float32) (Tensor, error) {
 			return Tensor{}, &InputError{fmt.Errorf("row %d has %d readings, but the model takes %q", i, len(row), m.table.Columns)}
 		}
 	}
-	return m.sample(m.table.Shape(), func(dst []float32) error { return m.table.Apply(dst, slices.Concat(rows...)) })
+	return m.sample(m.table.Shape(), func(dst []float32) error { return apply(*m.table, dst, slices.Concat(rows...)) })
 }
 
 // Columns names the readings that a model of tables takes, and is otherwise nil.

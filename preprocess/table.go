@@ -23,6 +23,9 @@ type Table struct {
 	// A value is (reading − Mean)/Deviation. Each has one entry per column, one for all, or none, which means 0 and 1.
 	Mean      []float32 `json:"mean,omitempty"`
 	Deviation []float32 `json:"deviation,omitempty"`
+	// Origin, if set, has an entry per column, which is first taken from the reading in float64. It is for columns
+	// such as timestamps, whose differences a float32 would lose.
+	Origin []float64 `json:"origin,omitempty"`
 }
 
 // Shape gives the shape of one sample, without the batch axis.
@@ -48,6 +51,8 @@ func (t Table) Validate() error {
 		return fmt.Errorf("a window of %d rows and a step of %d must not be negative, and a sample has at most %d values", t.Window, t.Step, MaxSamples)
 	case t.Window == 0 && t.Step != 0:
 		return errors.New("a step between windows needs a window")
+	case t.Origin != nil && len(t.Origin) != len(t.Columns):
+		return fmt.Errorf("the origin %v needs a value for each of %d columns", t.Origin, len(t.Columns))
 	}
 	return checkStandardization(t.Mean, t.Deviation, len(t.Columns), "columns")
 }
@@ -73,6 +78,16 @@ func (t Table) Store(g *graph.Graph) error {
 
 // Apply writes the sample to dst, which has as many elements as Shape. The readings are one row, or those of a window one after another.
 func (t Table) Apply(dst, readings []float32) error {
+	if t.Origin != nil {
+		return errors.New("the model's readings have more digits than a float32 holds; give them to PreprocessRows64 or Apply64")
+	}
+	return applyTable(t, dst, readings)
+}
+
+// Apply64 is Apply for readings in float64.
+func (t Table) Apply64(dst []float32, readings []float64) error { return applyTable(t, dst, readings) }
+
+func applyTable[T float32 | float64](t Table, dst []float32, readings []T) error {
 	if err := t.Validate(); err != nil {
 		return err
 	}
@@ -83,8 +98,11 @@ func (t Table) Apply(dst, readings []float32) error {
 	if len(readings) != len(dst) {
 		return fmt.Errorf("a sample is %d × %d readings of %q, not %d", rows, columns, t.Columns, len(readings))
 	}
-	for at, reading := range readings {
-		column := at % columns
+	for at, exact := range readings {
+		column, reading := at%columns, float32(exact)
+		if t.Origin != nil {
+			reading = float32(float64(exact) - t.Origin[column])
+		}
 		if notFinite(reading) {
 			return fmt.Errorf("a reading of %q is %v", t.Columns[column], reading)
 		}

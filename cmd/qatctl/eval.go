@@ -60,7 +60,9 @@ func (f *evalFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.nameClasses(g, set)
+	if err := c.nameClasses(g, set); err != nil {
+		return about(c.models[0]+" on "+f.data, err)
+	}
 	e, err := qat.Evaluate(c.ctx, g, set, c.options(qat.Batch(f.batch), qat.Threads(f.threads), qat.Progress(c.log))...)
 	if err != nil {
 		return about(c.models[0]+" on "+f.data, err)

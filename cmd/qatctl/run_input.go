@@ -102,8 +102,12 @@ func (f *sourceFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *run
 			return err
 		}
 	}
+	if t == nil && !isNumPy(start) && start != nil {
+		return fmt.Errorf("%s: it is not an NPZ, NPY or WAV file (not RF64), nor an image in %s; "+
+			"convert it to one of those, or give --columns for a table or --tokenizer for text", in.path, imagefile.Formats)
+	}
 	if t == nil {
-		inputs, err := readArrays(g, m, in.path)
+		inputs, err := readArrays(c, g, m, in.path)
 		in.arrays, in.read = true, func(int) (sample, error) { return sample{inputs: inputs, file: in.path}, nil }
 		return cmp.Or(err, c.requires("an image, a sound or a table; arrays give their outputs as they are", false, "top"))
 	}
@@ -152,8 +156,8 @@ func readFile(m *infer.Model, path string) (sample, error) {
 }
 
 // readArrays finds each input by its name. A model's only input may also be x, or the only array.
-func readArrays(g *graph.Graph, m *infer.Model, path string) (map[string]infer.Tensor, error) {
-	arrays, err := data.ReadInputs(path, g)
+func readArrays(c *call, g *graph.Graph, m *infer.Model, path string) (map[string]infer.Tensor, error) {
+	arrays, err := data.ReadInputs(path, g, data.TestSplit(), data.Notes(c.log))
 	if err != nil {
 		return nil, err
 	}

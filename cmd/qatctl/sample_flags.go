@@ -121,17 +121,21 @@ func (f *sampleFlags) open(c *call, path string, g *graph.Graph, limit int, more
 	return data.Subset(set, rand.New(rand.NewPCG(1, 1)).Perm(set.Len())[:limit])
 }
 
-// nameClasses gives a model without class names those of the data, if it has as many. It says so, since a
-// model that was trained elsewhere may number them in another order.
-func (c *call) nameClasses(g *graph.Graph, set data.Set) {
+// nameClasses gives a model without class names those of the data. It says so, since a model that was trained elsewhere
+// may number them in another order. With another number of them, their order means nothing to the model.
+func (c *call) nameClasses(g *graph.Graph, set data.Set) error {
 	if names, _ := preprocess.Classes(g); len(names) > 0 {
-		return
+		return nil
 	}
+	names, err := eval.Classes(set, g)
 	for _, field := range set.Fields() {
 		if field.Target && !field.Boxes && field.Name == g.Outputs[0].Name && !slices.Equal(field.Classes, scores.Numbers(len(field.Classes))) {
+			if err != nil {
+				return err
+			}
 			c.note("%s has no class names, so the classes are numbered in the order of their names; --classes FILE gives another order", c.models[0])
 		}
 	}
-	names, _ := eval.Classes(set, g) // training refuses another number
 	preprocess.SetClasses(g, names)
+	return nil
 }

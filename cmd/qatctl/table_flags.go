@@ -42,7 +42,7 @@ func (f *tableFlags) apply(c *call, g *graph.Graph, path string) error {
 	}
 	t := *cmp.Or(stored, &preprocess.Table{})
 	if f.Columns != nil && !slices.Equal(f.Columns, t.Columns) {
-		t.Columns, t.Mean, t.Deviation = f.Columns, nil, nil
+		t.Columns, t.Mean, t.Deviation, t.Origin = f.Columns, nil, nil, nil
 	}
 	t.Label, t.Window, t.Step, f.applied = cmp.Or(f.Label, t.Label), cmp.Or(f.Window, t.Window), cmp.Or(f.Step, t.Step), true
 	if path == "" {
@@ -59,7 +59,7 @@ func (f *tableFlags) apply(c *call, g *graph.Graph, path string) error {
 		if ratio := slices.Max(t.Deviation) / slices.Min(t.Deviation); stored == nil && ratio > unevenColumns {
 			c.note("the columns of %s differ %.0f-fold in scale; unless the model was trained on them as they are, give --standardize", path, ratio)
 		}
-		t.Mean, t.Deviation = nil, nil
+		t.Mean, t.Deviation, t.Origin = nil, nil, nil
 	}
 	return about(c.models[0]+" on "+path, t.Store(g))
 }

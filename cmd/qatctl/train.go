@@ -185,7 +185,9 @@ func (f *trainFlags) sets(c *call, g *graph.Graph) (data.Set, error) {
 		return nil, err
 	}
 	// The validation folder must number its classes as the training folder does.
-	c.nameClasses(g, set)
+	if err := c.nameClasses(g, set); err != nil {
+		return nil, about(c.models[0]+" on "+f.data, err)
+	}
 	switch {
 	case f.validation != "":
 		f.loop.Validation, err = f.source.samples.open(c, f.validation, g, 0, data.TestSplit())

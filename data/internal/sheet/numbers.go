@@ -3,6 +3,7 @@ package sheet
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,8 +19,8 @@ var (
 	ambiguousComma = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
 )
 
-// parse gives a finite number, and its decimal mark or 0.
-func parse(cell string) (value float32, mark byte, ok bool) {
+// parse gives a number that is finite as a float32, and its decimal mark or 0.
+func parse(cell string) (value float64, mark byte, ok bool) {
 	cell = strings.Replace(cell, "−", "-", 1)
 	if strings.ContainsAny(cell, spaces) && spaced.MatchString(cell) {
 		cell = strings.Join(strings.Fields(cell), "")
@@ -31,8 +32,8 @@ func parse(cell string) (value float32, mark byte, ok bool) {
 		}
 		cell = whole + "." + cell[at+1:]
 	}
-	number, err := strconv.ParseFloat(cell, 32)
-	return float32(number), mark, err == nil && strings.Trim(cell, "0123456789+-.eE") == "" && !strings.ContainsAny(cell, "_xX")
+	number, err := strconv.ParseFloat(cell, 64)
+	return number, mark, err == nil && !math.IsInf(float64(float32(number)), 0) && strings.Trim(cell, "0123456789+-.eE") == "" && !strings.ContainsAny(cell, "_xX")
 }
 
 // IsNumber reports whether Numbers reads a cell.
@@ -49,7 +50,7 @@ type Numbers struct {
 }
 
 // Read gives the number in a cell of a line.
-func (n *Numbers) Read(cell string, line int) (float32, error) {
+func (n *Numbers) Read(cell string, line int) (float64, error) {
 	value, mark, ok := parse(cell)
 	switch {
 	case cell == "":

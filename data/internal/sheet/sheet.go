@@ -9,6 +9,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // The header is among the first maxPreamble lines that are not empty, and names at most maxColumns.
@@ -44,14 +46,14 @@ func (r Row) Cell(column int) string {
 	return ""
 }
 
-// Find gives the places of the cells that have a name, or else have it but for letter case, spaces and underscores.
+// Find gives the places of the cells that have a name, or else have it once folded.
 func (r Row) Find(name string) []int {
 	var exact, loose []int
-	folded := fold(name)
+	folded := Fold(name)
 	for i, cell := range r.Cells {
 		if cell == name {
 			exact = append(exact, i)
-		} else if exact == nil && folded != "" && fold(cell) == folded {
+		} else if exact == nil && folded != "" && Fold(cell) == folded {
 			loose = append(loose, i)
 		}
 	}
@@ -61,9 +63,10 @@ func (r Row) Find(name string) []int {
 	return exact
 }
 
-var spacing = strings.NewReplacer(" ", "", "_", "")
+var spacing = strings.NewReplacer(" ", "", "\u00a0", "", "_", "")
 
-func fold(name string) string { return strings.ToLower(spacing.Replace(name)) }
+// Fold is alike for names that differ only in letter case, spaces, underscores and Unicode form.
+func Fold(name string) string { return norm.NFC.String(strings.ToLower(spacing.Replace(name))) }
 
 // summaries begin the rows that spreadsheets put below a table.
 var summaries = strings.Fields("total totals sum mean average")
@@ -145,7 +148,7 @@ func (s *Sheet) Rows() iter.Seq2[Row, error] {
 				err = fmt.Errorf("line %d has %d fields, but the header has %d; name every column, and with decimal commas part the fields by semicolons",
 					row.Line, len(row.Cells), len(s.Header.Cells))
 			}
-			if word := fold(row.Cell(0)); slices.Contains(summaries, word) && !seen[word] {
+			if word := Fold(row.Cell(0)); slices.Contains(summaries, word) && !seen[word] {
 				if seen[word] = true; row.end >= last {
 					err = fmt.Errorf("line %d begins with %q, so it sums up the readings and is none; remove it", row.Line, row.Cell(0))
 				}
