@@ -79,3 +79,12 @@ func TestToImageUndoesALetterbox(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, infer.Box{Left: 40, Top: 0, Right: 200, Bottom: 150, Score: 1}, box)
 }
+
+// Case 118.
+func TestReadingsWithAnOriginTakeFloat64(t *testing.T) {
+	m := echo(t, preprocess.Table{Columns: []string{"time", "b"}, Origin: []float64{1700000002.5, 0}, Deviation: []float32{0.5}}, 1, 2)
+	x, err := m.PreprocessRows64([]float64{1700000001, 3})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{-3, 6}, x.Floats)
+	assert.ErrorContains(t, failure(m.PreprocessRows([]float32{1700000001, 3})), "PreprocessRows64")
+}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -65,4 +67,24 @@ func TestNoOutputReplacesAFileThatAnInputLeadsTo(t *testing.T) {
 	for range 2 { // what it drew itself may go
 		succeeds(t, "run unet.safetensors --input scenes/images -o drawn/")
 	}
+}
+
+// Case 125.
+func TestAFileOfAnotherFormatGetsTheListOfThoseThatAreRead(t *testing.T) {
+	enterWorkspace(t)
+	for name, content := range map[string]string{"a.ppm": "P6 1 1 255 abc", "a.tif": "II+\x00\x08\x00\x00\x00", "a.wav": "RF64\xff\xff\xff\xffWAVE"} {
+		writeText(t, name, content)
+		for _, line := range []string{"run int8.safetensors --input ", "eval int8.safetensors --data "} {
+			failsWith(t, exitFailure, line+name, name, "NPZ", "WAV file (not RF64)", "PNG, JPEG", "TIFF (not BigTIFF)")
+		}
+	}
+}
+
+// Case 119.
+func TestSomeClassesAloneAreScoredByTheirNumbersOrNotAtAll(t *testing.T) {
+	enterWorkspace(t)
+	require.NoError(t, os.Rename("photos/dog", "dog"))
+	failsWith(t, exitFailure, "eval model.onnx --data photos", "photos", "has 2 classes", "--classes")
+	require.NoError(t, errors.Join(os.Rename("photos/cat", "photos/1"), os.Rename("photos/emu", "photos/2")))
+	assert.Greater(t, accuracyOf(t, "model.onnx", "photos"), 0.9)
 }
