@@ -40,7 +40,7 @@ const (
 	cocoText = `{"images": [{"id": 7, "file_name": "a.png", "width": "128", "height": 64}, {"id": "b", "file_name": "b.png"}, {"id": 9, "file_name": "c.png"}],
 "categories": [{"id": 90, "name": "dog"}, {"id": 3, "name": "cat"}],
 "annotations": [{"id": 1, "image_id": 7, "category_id": 90, "bbox": [32, 24, 64, 16], "iscrowd": 0},
-{"id": 2, "image_id": 7.0, "category_id": 3.0, "bbox": [0, 0, 32, 32]}]}`
+{"id": 2, "image_id": 7.0, "category_id": 3.0, "bbox": [0, "0", 32, 32]}]}`
 )
 
 // withImages adds three to a folder of some files.
@@ -101,6 +101,7 @@ func TestBadBoxesNameThePlaceAndTheCause(t *testing.T) {
 		{"data.yaml", strings.Repeat("#", maxYAMLBytes+1), "past the limit"},
 		{"_annotations.coco.json", json(`"dog"}`, `"dog"`), "json:2: it is not COCO's JSON"},
 		{"_annotations.coco.json", json(`[0, 0, 32, 32]`, `"0"`), "json:4: it is not COCO's JSON"},
+		{"_annotations.coco.json", json(`32, 32]`, `null, 32]`), `annotation 2, with the id "2": its bbox`},
 		{"_annotations.coco.json", json(`32, 32]`, `-1, 32]`), `annotation 2, with the id "2": its bbox`},
 		{"_annotations.coco.json", json(`"id": 3`, `"id": 4`), "no category has its category_id 3"},
 		{"_annotations.coco.json", json(`"id": 7`, `"id": 8`), `no image has its image_id "7"`},

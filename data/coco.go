@@ -22,10 +22,10 @@ type coco struct {
 	}
 	Annotations []struct {
 		ID       cocoID
-		Image    cocoID      `json:"image_id"`
-		Category json.Number `json:"category_id"`
-		Box      []float64   `json:"bbox"`
-		Crowd    cocoID      `json:"iscrowd"`
+		Image    cocoID        `json:"image_id"`
+		Category json.Number   `json:"category_id"`
+		Box      []json.Number `json:"bbox"`
+		Crowd    cocoID        `json:"iscrowd"`
 	}
 	Categories []cocoCategory
 }
@@ -87,7 +87,7 @@ func (c *coco) annotations(path string) (*annotations, error) {
 	a, classes, imageOf := &annotations{objects: map[string][]object{}}, map[float64]int{}, map[cocoID]int{}
 	slices.SortStableFunc(c.Categories, func(a, b cocoCategory) int { return cmp.Compare(cocoNumber(a.ID), cocoNumber(b.ID)) })
 	for i, category := range c.Categories {
-		if classes[cocoNumber(category.ID)], a.names = i, append(a.names, strings.TrimSpace(category.Name)); len(classes) <= i {
+		if classes[cocoNumber(category.ID)], a.names = i, append(a.names, cmp.Or(strings.TrimSpace(category.Name), string(category.ID))); len(classes) <= i {
 			return nil, fmt.Errorf("two categories have the id %.40s; give each its own", category.ID)
 		}
 	}
@@ -99,18 +99,22 @@ func (c *coco) annotations(path string) (*annotations, error) {
 	for i, note := range c.Annotations {
 		at, hasImage := imageOf[note.Image]
 		class, hasClass := classes[cocoNumber(note.Category)]
-		switch v := note.Box; {
+		var v []float64
+		for _, n := range note.Box {
+			v = append(v, cocoNumber(n))
+		}
+		switch {
 		case !hasImage:
 			err = fmt.Errorf("no image has its image_id %.40q", note.Image)
 		case !hasClass:
 			err = fmt.Errorf("no category has its category_id %.40s", note.Category)
-		case len(v) != 4 || min(v[2], v[3]) < 0 || max(-slices.Min(v), slices.Max(v)) > 1e9:
-			err = fmt.Errorf("its bbox %v is not a left and a top edge, a width and a height, in pixels", v[:min(len(v), 8)])
+		case len(v) != 4 || slices.Contains(note.Box, "") || min(v[2], v[3]) < 0 || max(-slices.Min(v), slices.Max(v)) > 1e9:
+			err = fmt.Errorf("its bbox %.20q is not a left and a top edge, a width and a height, in pixels", note.Box[:min(len(v), 8)])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("annotation %d, with the id %.40q: %w; mend or remove it", i+1, note.ID, err)
 		}
-		v, size := note.Box, [2]float64{cocoNumber(c.Images[at].Width), cocoNumber(c.Images[at].Height)}
+		size := [2]float64{cocoNumber(c.Images[at].Width), cocoNumber(c.Images[at].Height)}
 		b := object{[4]float64{v[0], v[1], v[0] + v[2], v[1] + v[3]}, class, note.Crowd == "1" || note.Crowd == "true", min(size[0], size[1]) < 1}
 		for side := 0; !b.inPixels && side < len(b.edges); side++ { // the files may have been resized since
 			b.edges[side] /= size[side%2]

@@ -56,9 +56,11 @@ func decodeGIF(r io.Reader) (image.Image, error) {
 	return whole, nil
 }
 
-// decodeTIFF refuses a plane for each channel, which the decoder would take for interleaved pixels.
+// decodeTIFF refuses a plane for each channel, which the decoder would take for interleaved pixels. It also
+// takes the runs of a fax for white and black whatever the file says, and so inverts those that Pillow writes.
 func decodeTIFF(r io.Reader) (image.Image, error) {
-	const samplesPerPixel, planarConfiguration, separate = 277, 284, 2
+	const compression, photometric, samplesPerPixel, planarConfiguration = 259, 262, 277, 284
+	const group3, group4, blackIsZero, separate = 3, 4, 1, 2
 	content, err := io.ReadAll(r)
 	if err != nil {
 		return nil, err
@@ -66,7 +68,14 @@ func decodeTIFF(r io.Reader) (image.Image, error) {
 	if tiffTag(content, planarConfiguration) == separate && tiffTag(content, samplesPerPixel) > 1 {
 		return nil, errors.New("it is a TIFF with a plane for each channel")
 	}
-	return tiff.Decode(bytes.NewReader(content))
+	img, err := tiff.Decode(bytes.NewReader(content))
+	fax := tiffTag(content, compression) == group3 || tiffTag(content, compression) == group4
+	if grey, ok := img.(*image.Gray); ok && fax && tiffTag(content, photometric) == blackIsZero {
+		for i, level := range grey.Pix {
+			grey.Pix[i] = ^level
+		}
+	}
+	return img, err
 }
 
 // decodeWebP widens the levels of a lossy image, which are those of video, to those of JPEG, which package color assumes.

@@ -69,6 +69,8 @@ def write_drawings() -> None:
     with Image.open(HERE / "colour.png") as rgb:
         rgb.crop((0, 0, 8, 6)).save(HERE / "animated.gif", save_all=True, append_images=[alpha])
         rgb.crop((0, 0, 4, 3)).save(HERE / "planar.tiff", tiffinfo={284: 2})
+    for photometric in (0, 1):
+        alpha.convert("1").save(HERE / f"fax{photometric}.tif", compression="group4", tiffinfo={262: photometric})
 
 
 def shown(name: str) -> Any:
@@ -109,7 +111,7 @@ def main() -> None:
     ]
     cases += [case(f"{name}.png", 3, 5, 6) for name in ("alpha", "grey", "grey-alpha", "bilevel", "palette")]
     drawings = ("ink.png", "ink.tif", "ink.gif", "ink.webp", "ink-palette.png", "white-ink.png", "animated.gif")
-    cases += [case(name, 1, 3, 4) for name in drawings]
+    cases += [case(name, 1, 3, 4) for name in (*drawings, "fax0.tif", "fax1.tif")]
     cases += [case(f"turned{i}.png", 1, *((3, 4) if i < 5 else (4, 3))) for i in range(1, 9)]
     cases += [case(path.name, 3, 9, 12, short_side=19) for path in sorted(HERE.glob("*.jpg"))]
     (HERE / "cases.json").write_text("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]\n")

@@ -14,6 +14,9 @@ import (
 // MaxFileBytes is the limit on a tokenizer.json.
 const MaxFileBytes = 64 << 20
 
+// usualMaxWord is the default of Hugging Face's tokenizers. With 0, every word would be unknown.
+const usualMaxWord = 100
+
 // file is the part of a tokenizer.json that decides the ids.
 type file struct {
 	Model struct {
@@ -75,7 +78,7 @@ func Parse(content []byte) (Config, error) {
 	}
 	n := f.Normalizer
 	c := Config{
-		Prefix: f.Model.Prefix, MaxWord: f.Model.MaxWord, MaxTokens: f.Truncation.MaxLength,
+		Prefix: f.Model.Prefix, MaxWord: cmp.Or(f.Model.MaxWord, usualMaxWord), MaxTokens: f.Truncation.MaxLength,
 		Normalizer: Normalizer{n.Clean, n.Chinese, *cmp.Or(n.StripAccents, &n.Lowercase), n.Lowercase},
 	}
 	for _, a := range f.Added {

@@ -83,6 +83,12 @@ func TestRefusesByName(t *testing.T) {
 	}
 }
 
+func TestTheLongestWordHasADefault(t *testing.T) {
+	config, err := wordpiece.Parse([]byte(strings.Replace(contentOf(t, "testdata/uncased.json"), "max_input_chars_per_word", "other", 1)))
+	require.NoError(t, err)
+	assert.Equal(t, 100, config.MaxWord)
+}
+
 func FuzzTokenizer(f *testing.F) {
 	for _, name := range []string{"uncased", "cased", "unclean"} {
 		f.Add(contentOf(f, "testdata/"+name+".json"), "The qui\xffck [MASK] İ 你好", strings.Repeat("é, ", 99))
