@@ -39,8 +39,8 @@ const (
 	yamlText = "path: /elsewhere\ntrain: none\nval: images/val\nnames:\n  0: cat\n  1: dog\n"
 	cocoText = `{"images": [{"id": 7, "file_name": "a.png", "width": "128", "height": 64}, {"id": "b", "file_name": "b.png"}, {"id": 9, "file_name": "c.png"}],
 "categories": [{"id": 90, "name": "dog"}, {"id": 3, "name": "cat"}],
-"annotations": [{"id": 1, "image_id": 7, "category_id": 90, "bbox": [32, 24, 64, 16], "iscrowd": 0},
-{"id": 2, "image_id": 7.0, "category_id": 3.0, "bbox": [0, "0", 32, 32]}]}`
+"annotations": [{"id": 1, "image_id": 7, "category_id": 90, "bbox": [32, 24, "64", 16], "iscrowd": 0},
+{"id": 2, "image_id": 7.0, "category_id": 3.0, "bbox": [0, 0, 32, 32]}]}`
 )
 
 // withImages adds three to a folder of some files.
@@ -77,7 +77,7 @@ func TestBoxesAsPeopleHaveThem(t *testing.T) {
 			assert.Empty(t, b.Targets)
 		})
 	}
-	crowd := strings.Replace(cocoText, `7, "category_id": 90, "bbox": [32, 24, 64, 16], "iscrowd": 0`, `"b", "category_id": 90, "bbox": [16, 12, 32, 8], "iscrowd": 1`, 1)
+	crowd := strings.Replace(cocoText, `7, "category_id": 90, "bbox": [32, 24, "64", 16], "iscrowd": 0`, `"b", "category_id": 90, "bbox": [16, 12, 32, 8], "iscrowd": 1`, 1)
 	b := opened(t, filepath.Join(withImages(t, "images", map[string]string{"c.json": crowd}), "c.json"), ForModel(detecting(t)))
 	assert.Equal(t, []float32{8, 14, 24, 18, 1, 1}, b.Boxes.Floats[12:18])
 	b = opened(t, withImages(t, "cat", map[string]string{}), ForModel(detecting(t)))

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/preprocess"
+	"github.com/qatkit/qatkit/testkit"
 )
 
 // Cases 114 and 115.
@@ -134,7 +135,7 @@ func TestStandardizingKeepsTheDigitsThatAFloat32WouldLose(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, table.Store(g))
 		got := opened(t, path, ForModel(g)).Inputs[0].Floats
-		assert.InDeltaSlice(t, []float32{-1.3416408, 0, -0.4472136, 0, 0.4472136, 0, 1.3416408, 0}, got, 1e-6)
+		testkit.Close(t, []float32{-1.3416408, 0, -0.4472136, 0, 0.4472136, 0, 1.3416408, 0}, got, 1e-6)
 		assert.Equal(t, coarse, table.Apply(make([]float32, 2), make([]float32, 2)) != nil, "readings in float32 are refused")
 	}
 }

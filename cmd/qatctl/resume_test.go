@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -117,4 +118,26 @@ func TestALogThatCannotBeWrittenCostsNoSteps(t *testing.T) {
 	failsWith(t, exitFailure, fmt.Sprint(threeEpochs, "out --log ", full), "the metrics log", "out holds the run up to step 1")
 	succeeds(t, threeEpochs+"out --resume")
 	requireSameFiles(t, "whole", "out")
+}
+
+// Case 153.
+func TestACheckpointCanBeReadWhileItIsReplaced(t *testing.T) {
+	enterWorkspace(t)
+	trained := make(chan outcome)
+	go func() {
+		trained <- qatctl(t, "train prepared.safetensors --data train.npz --epochs 3 --threads 1 --save-every 1 --log log.jsonl -o run")
+	}()
+	for {
+		select {
+		case o := <-trained:
+			require.Zero(t, o.code, o.stderr)
+			return
+		default:
+			if _, err := os.Stat("run"); err == nil {
+				o := qatctl(t, "eval run --data test.npz --samples 1")
+				assert.Zero(t, o.code, o.stderr)
+			}
+			runtime.Gosched()
+		}
+	}
 }
