@@ -13,10 +13,11 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
-// keptElements bounds the batches that stay in memory, at 512 MB. Those beyond it are read, and run
-// through the float model, each time that they are needed.
+// keptElements bounds the batches that stay in memory, at 512 MB or an eighth of the room. Those beyond it are read,
+// and run through the float model, each time that they are needed.
 const keptElements = 128 << 20
 
 // samples scores models on a fixed pick of a set.
@@ -44,7 +45,7 @@ func newSamples(float *graph.Graph, set data.Set, few, threads int) (s *samples,
 	if set == nil || set.Len() == 0 {
 		return nil, errors.New("the data has no samples")
 	}
-	s = &samples{threads: threads, kept: map[int]*batch{}, room: keptElements}
+	s = &samples{threads: threads, kept: map[int]*batch{}, room: int(min(keptElements, memory.Find(0).Bytes/8/4))}
 	if s.reference, err = newSubject("the float model", float, float, threads); err != nil {
 		return nil, err
 	}

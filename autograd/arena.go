@@ -3,7 +3,10 @@ package autograd
 import (
 	"unsafe"
 
+	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/internal/gaps"
+	"github.com/qatkit/qatkit/internal/memory"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 )
@@ -32,13 +35,14 @@ func (a *arena) reset() {
 	}
 }
 
-// allocate gives count uninitialized elements.
+// allocate gives count uninitialized elements. If memory is short, it stops the step by panics.Refuse.
 func allocate[T kernels.Number](a *arena, count int) buffer[T] {
 	bytes := count * int(unsafe.Sizeof(T(0)))
 	address, found := a.free.Take(bytes)
 	if !found {
 		address = int64(len(a.chunks)) * chunkSpacing
-		a.chunks = append(a.chunks, kernels.Aligned[byte](int(gaps.Rounded(bytes))))
+		size := gaps.Rounded(bytes)
+		panics.Refuse(memory.Take("one more activation", size, func() { a.chunks = append(a.chunks, kernels.Aligned[byte](int(size))) }))
 	}
 	return buffer[T]{rawbytes.View[T](a.chunks[address/chunkSpacing][address%chunkSpacing:][:bytes]), address}
 }
@@ -55,4 +59,30 @@ func (b *buffer[T]) take() buffer[T] {
 	temp := *b
 	*b = buffer[T]{}
 	return temp
+}
+
+// runStep lends a step of the engine its working memory.
+func (m *Model) runStep(s *engine.Step, dst []byte, src ...[]byte) {
+	var scratch buffer[byte]
+	if s.Scratch > 0 {
+		scratch = allocate[byte](&m.memory, s.Scratch)
+	}
+	s.Run(m.team, scratch.data, dst, src...)
+	scratch.release(&m.memory)
+}
+
+// Inherit takes over the arena of a model that is no longer used, or else does nothing.
+func (m *Model) Inherit(old *Model) {
+	if old != nil {
+		m.memory, old.memory = old.memory, arena{}
+		m.memory.reset()
+	}
+}
+
+// ArenaBytes gives the size that the arena has reached.
+func (m *Model) ArenaBytes() (bytes int64) {
+	for _, chunk := range m.memory.chunks {
+		bytes += int64(len(chunk))
+	}
+	return bytes
 }

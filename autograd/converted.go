@@ -46,7 +46,7 @@ func (c *converted) run(u *Unit, inFloat func() error) error {
 	for i, v := range u.In {
 		c.operands[i] = v.codes.data
 	}
-	c.step.Run(u.team(), u.Out.codes.data, c.operands...)
+	u.model.runStep(c.step, u.Out.codes.data, c.operands...)
 	return nil
 }
 

@@ -71,7 +71,7 @@ func (f *formula) planned(n *graph.Node, operands []*expr) *expr {
 		for i, values := range operands {
 			bytes[i] = rawbytes.View[byte](values)
 		}
-		if step.Run(f.team(), rawbytes.View[byte](dst), bytes...); step.Err != nil {
+		if f.model.runStep(step, rawbytes.View[byte](dst), bytes...); step.Err != nil {
 			f.runErr = step.Err
 		}
 	}, operands...)

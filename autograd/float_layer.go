@@ -65,7 +65,7 @@ func (g *floatLayer) Forward() (err error) {
 			return err
 		}
 	}
-	g.moveStep.Run(g.team(), g.Out.allocCodes(g.movedParams()), g.In[0].codes.data)
+	g.model.runStep(g.moveStep, g.Out.allocCodes(g.movedParams()), g.In[0].codes.data)
 	return nil
 }
 

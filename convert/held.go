@@ -6,6 +6,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
 // Calibration holds its first batches, until they have maxHeld samples or would take heldBytes on their way through the model.
@@ -26,6 +27,9 @@ func (h *heldSamples) add(g *graph.Graph, ports []engine.Port, inputs []engine.T
 	var b autograd.Batch
 	given, samples := map[string][]int{}, 1
 	for i, in := range g.Inputs() {
+		if err := memory.Check("a sample that is held", 4*int64(graph.Elements(inputs[i].Shape))); err != nil {
+			return err
+		}
 		given[in.Name], b.Shapes, b.Values = inputs[i].Shape, append(b.Shapes, slices.Clone(inputs[i].Shape)), append(b.Values, inputs[i].AppendValues(nil, ports[i].Codes))
 		if h.bytes += 4 * int64(len(b.Values[i])); in.Axis < len(b.Shapes[i]) {
 			samples = b.Shapes[i][in.Axis]

@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/convert/internal/gptq"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare"
@@ -46,6 +47,7 @@ type refitter struct {
 }
 
 func (r *refitter) run(ctx context.Context) (err error) {
+	defer panics.Refused(&err)
 	if r.isa, err = kernels.DefaultISA(); err != nil {
 		return err
 	}

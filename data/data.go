@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/preprocess"
 )
 
@@ -103,8 +104,9 @@ func (b *Batch) Gather(set Set, indices []int) error {
 		if err := graph.CheckShape(a.Shape); err != nil {
 			return fmt.Errorf("a batch of %q: %w", f.Name, err)
 		}
-		count := graph.Elements(a.Shape)
-		a.Floats = slices.Grow(a.Floats[:0], count)[:count]
+		if err := memory.Resize("a batch", &a.Floats, graph.Elements(a.Shape)); err != nil {
+			return err
+		}
 		if err := set.Read(a.Floats, i, indices); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 )
 
@@ -137,6 +138,9 @@ func orTruncated(err error) error {
 // read takes the rest of r. Reaching its end is what makes zip and gzip test their checksums.
 func (s storedArray) read(r io.Reader, name string) (Array, error) {
 	a := Array{Name: name, Shape: s.shape, Type: s.element.integer, Integer: s.element.integer != ""}
+	if err := memory.Check("an array", s.memory()); err != nil {
+		return Array{}, err
+	}
 	if s.keepsIntegers() {
 		a.Int64s = make([]int64, graph.Elements(s.shape))
 	}

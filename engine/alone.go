@@ -12,6 +12,8 @@ import (
 type Step struct {
 	// Shape is that of the result, channels-first.
 	Shape []int
+	// Scratch is the bytes of working memory that Run needs. The steps of a model can share theirs.
+	Scratch int
 	// Err says why the last run gave no result. Only an index or an integer divisor can fail.
 	Err    error
 	plan   *plan
@@ -67,17 +69,18 @@ func planAlone(n *graph.Node, shapes [][]int, options Options) (*Step, error) {
 	if _, err := p.finish(); err != nil {
 		return nil, err
 	}
-	s.plan.settle(kernels.Aligned[byte](s.plan.arena))
+	s.Scratch = s.plan.arena
 	return s, nil
 }
 
 // Run computes dst from one buffer for each slot, parameters included; rawbytes.View gives the bytes
 // of floats. With the same team again it allocates nothing. Dst may not overlap an operand.
-func (s *Step) Run(team *kernels.Team, dst []byte, src ...[]byte) {
+func (s *Step) Run(team *kernels.Team, scratch, dst []byte, src ...[]byte) {
 	if s.worker == nil || s.worker.team != team {
 		s.worker = newWorker(s.isa, team)
 	}
 	p := s.plan
+	p.settle(scratch)
 	for i, b := range p.inputs {
 		b.data = src[s.slots[i]][:b.size]
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/cores"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -59,8 +60,8 @@ func (o Options) admit(what string, bytes int64) error {
 	if bytes <= int64(o.MemoryLimit) {
 		return nil
 	}
-	return fmt.Errorf("%s needs %d bytes, more than the memory limit of %d; give a smaller input or raise the limit",
-		what, bytes, o.MemoryLimit)
+	return fmt.Errorf("%w: %s needs %d bytes, more than the memory limit of %d; give a smaller input or raise the limit",
+		memory.ErrMemory, what, bytes, o.MemoryLimit)
 }
 
 // Engine is a model ready to run. It is safe for concurrent use.

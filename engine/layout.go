@@ -183,7 +183,7 @@ func loops(dst, src layout) (nest []loop, ok bool) {
 		nest = append(nest, l)
 	}
 	for len(nest) < 2 {
-		nest = slices.Insert(nest, 0, loop{1, 1, 1})
+		nest = append([]loop{{1, 1, 1}}, nest...)
 	}
 	return nest, true
 }

@@ -38,9 +38,12 @@ type plan struct {
 // fail keeps the first error of a run, since later steps may stumble over what that left.
 func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
 
+// settle points the buffers into an arena, or for nil at nothing.
 func (p *plan) settle(arena []byte) {
 	for _, b := range p.buffers {
-		b.data = arena[b.offset:][:b.size:b.size]
+		if b.data = nil; arena != nil {
+			b.data = arena[b.offset:][:b.size:b.size]
+		}
 	}
 }
 

@@ -515,7 +515,7 @@ func TestNodeAloneFollowsChangingScales(t *testing.T) {
 			require.NoError(t, err)
 			want := toChannelsLast(value, n.Codes != nil)
 			got := make([]byte, len(want))
-			s.Run(team, got, src...)
+			s.Run(team, kernels.Aligned[byte](s.Scratch), got, src...)
 			require.Equal(t, want, got, "seed %d, %s", seed, n.Name)
 			require.Equal(t, value.Shape, s.Shape)
 		}

@@ -37,6 +37,12 @@ func (s *schedule) arena() int {
 	return max(s.full.arena, s.rest.arena)
 }
 
+func (s *schedule) settle(arena []byte) {
+	if s.full.settle(arena); s.rest != nil {
+		s.rest.settle(arena)
+	}
+}
+
 func (e *Engine) schedule(inputs [][]int, tapped bool) (*schedule, error) {
 	shapes, err := e.shapes(inputs)
 	if err != nil {

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -22,36 +21,10 @@ type session struct {
 	worker    *worker
 	arena     []byte
 	schedules []*schedule // the latest used first
+	// filled is the pool's count of runs when the arena was last needed.
+	filled uint
 	// accepted has the inputs of a run as its plan reads them, and spares the memory of those that were converted.
 	accepted, spares []Tensor
-}
-
-// pool keeps idle sessions. Unlike a sync.Pool it survives garbage collection, so a warm model stays warm.
-type pool struct {
-	mutex    sync.Mutex
-	sessions []*session
-	limit    int
-}
-
-func (p *pool) take(options Options) *session {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	last := len(p.sessions) - 1
-	if last < 0 {
-		p.limit = 2 * runtime.GOMAXPROCS(0) // room for the runs that were preempted, too
-		return &session{worker: newWorker(options.ISA, kernels.NewTeam(options.Threads))}
-	}
-	s := p.sessions[last]
-	p.sessions[last], p.sessions = nil, p.sessions[:last]
-	return s
-}
-
-func (p *pool) put(s *session) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if len(p.sessions) < p.limit {
-		p.sessions = append(p.sessions, s)
-	}
 }
 
 // watcher is what a run reports besides its outputs.
@@ -67,6 +40,9 @@ func (e *Engine) run(ctx context.Context, outputs, inputs []Tensor, w watcher) e
 	s := e.idle.take(e.options)
 	err := s.accept(e.inputs, inputs)
 	if err == nil {
+		err = s.run(ctx, e, outputs, s.accepted, w)
+	}
+	if err != nil && w.visit == nil && errors.Is(err, memory.ErrMemory) && e.idle.makeRoom() {
 		err = s.run(ctx, e, outputs, s.accepted, w)
 	}
 	clear(s.accepted)
@@ -90,7 +66,9 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 		return err
 	}
 	for i := range outputs {
-		outputs[i].resize(&e.outputs[i], sched.outputs[i])
+		if err := outputs[i].resize(&e.outputs[i], sched.outputs[i]); err != nil {
+			return err
+		}
 	}
 	if err := e.checkDisjoint(outputs, inputs); err != nil {
 		return err
@@ -163,26 +141,30 @@ func (s *session) schedule(e *Engine, inputs []Tensor, tapped bool) (*schedule, 
 	if err != nil {
 		return nil, err
 	}
-	s.schedules = slices.Insert(s.schedules[:min(len(s.schedules), maxSchedules-1)], 0, sched)
-	s.fitArena()
-	return sched, nil
+	s.schedules = append([]*schedule{sched}, s.schedules[:min(len(s.schedules), maxSchedules-1)]...)
+	return sched, s.fitArena()
 }
 
 // fitArena grows the arena for a new schedule, or shrinks it once the largest has been forgotten.
-func (s *session) fitArena() {
+func (s *session) fitArena() error {
 	need := 0
 	for _, sched := range s.schedules {
 		need = max(need, sched.arena())
 	}
 	if need > len(s.arena) || need < len(s.arena)/2 {
-		s.arena = kernels.Aligned[byte](need)
-	}
-	for _, sched := range s.schedules {
-		sched.full.settle(s.arena)
-		if sched.rest != nil {
-			sched.rest.settle(s.arena)
+		schedules := s.schedules
+		for _, sched := range schedules { // so that the old arena is garbage
+			sched.settle(nil)
+		}
+		s.arena, s.schedules = nil, nil
+		if err := memory.Take("the run", int64(need), func() { s.arena, s.schedules = kernels.Aligned[byte](need), schedules }); err != nil {
+			return err
 		}
 	}
+	for _, sched := range s.schedules {
+		sched.settle(s.arena)
+	}
+	return nil
 }
 
 // ErrSharedMemory is the cause when an output overlaps another tensor of the run.

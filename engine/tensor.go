@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/quant"
 )
@@ -48,21 +49,23 @@ func (t *Tensor) bytes(d graph.DType) []byte {
 }
 
 // resize gives t a shape and room for it.
-func (t *Tensor) resize(port *Port, shape []int) {
+func (t *Tensor) resize(port *Port, shape []int) error {
 	if !slices.Equal(t.Shape, shape) {
 		t.Shape = slices.Clone(shape) // the old one may be shared with another tensor
 	}
 	count := graph.Elements(shape)
 	if port.IsInteger() {
-		t.Int64s = resized(t.Int64s, count)
+		if err := memory.Resize("an output", &t.Int64s, count); err != nil {
+			return err
+		}
 	}
 	switch port.Storage() {
 	case graph.U8:
-		t.Uint8s = resized(t.Uint8s, count)
+		return memory.Resize("an output", &t.Uint8s, count)
 	case graph.I8:
-		t.Int8s = resized(t.Int8s, count)
+		return memory.Resize("an output", &t.Int8s, count)
 	default:
-		t.Floats = resized(t.Floats, count)
+		return memory.Resize("an output", &t.Floats, count)
 	}
 }
 

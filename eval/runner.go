@@ -7,6 +7,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
@@ -82,8 +83,12 @@ func (r *Runner) encode(inputs []data.Array) (err error) {
 }
 
 // decode reuses the memory of dst.
-func decode(dst *data.Array, name string, n *graph.Node, t *engine.Tensor) {
+func decode(dst *data.Array, name string, n *graph.Node, t *engine.Tensor) error {
+	if err := memory.Resize("a copy of a value", &dst.Floats, graph.Elements(t.Shape)); err != nil {
+		return n.Wrap(err)
+	}
 	*dst = data.Array{Name: name, Shape: append(dst.Shape[:0], t.Shape...), Floats: t.AppendValues(dst.Floats[:0], n.Codes)}
+	return nil
 }
 
 // Run takes the inputs in order. Its result is valid until the next call.
@@ -95,7 +100,9 @@ func (r *Runner) Run(ctx context.Context, inputs []data.Array) ([]data.Array, er
 		return nil, err
 	}
 	for i, out := range r.Graph.Outputs {
-		decode(&r.outputs[i], out.Name, out.Node, &r.results[i])
+		if err := decode(&r.outputs[i], out.Name, out.Node, &r.results[i]); err != nil {
+			return nil, err
+		}
 	}
 	return r.outputs, nil
 }
@@ -109,11 +116,15 @@ func (r *Runner) Tap(ctx context.Context, inputs []data.Array, place func(*graph
 		n := r.nodes[name]
 		for i, out := range r.Graph.Outputs {
 			if out.Node == n {
-				decode(&r.outputs[i], out.Name, n, &value)
+				if err := decode(&r.outputs[i], out.Name, n, &value); err != nil {
+					return err
+				}
 			}
 		}
 		if dst := place(n); dst != nil {
-			decode(dst, name, n, &value)
+			if err := decode(dst, name, n, &value); err != nil {
+				return err
+			}
 			placed(n)
 		}
 		return nil

@@ -2,10 +2,11 @@ package graph
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // fixedPrefix and the name of an input are the key in Meta of the value that it was fixed at.
@@ -24,7 +25,7 @@ func (g *Graph) Fix(f Fixed) {
 
 // Fixed lists them by name. They need not be given, and must have their value if they are.
 func (g *Graph) Fixed() (list []Fixed) {
-	for _, key := range slices.Sorted(maps.Keys(g.Meta)) {
+	for _, key := range naming.Sorted(g.Meta) {
 		name, found := strings.CutPrefix(key, fixedPrefix)
 		if v, err := strconv.ParseFloat(g.Meta[key], 32); found && err == nil {
 			list = append(list, Fixed{name, float32(v)})

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // Fit is Shapes for shapes that come from a user. It insists on one for each input and no other,
@@ -14,7 +16,7 @@ func (g *Graph) Fit(inputs map[string][]int) (map[*Node][]int, error) {
 	for _, in := range g.Inputs() {
 		names = append(names, in.Name)
 	}
-	if given := slices.Sorted(maps.Keys(inputs)); !slices.Equal(given, slices.Sorted(slices.Values(names))) {
+	if given := naming.Sorted(inputs); len(given) != len(names) || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(given, name) }) {
 		return nil, fmt.Errorf("the model takes the inputs %q, but was given %q", names, given)
 	}
 	shapes, err := g.shapesAtNominalRank(inputs)

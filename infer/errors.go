@@ -5,7 +5,11 @@ import (
 	"errors"
 
 	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/internal/memory"
 )
+
+// ErrMemory is the cause of a run that was refused, since it needs more than MemoryLimit or than the process can get now.
+var ErrMemory = memory.ErrMemory
 
 // InputError says that the fault lies with what a model was given: a tensor's shape, size or values, an image, a sound
 // or a row. A service answers it as a bad request. Any other error is the program's, the model's or the context's.

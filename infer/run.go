@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // Tensor is a row-major array, batch first and channels second, as in PyTorch and ONNX.
@@ -87,7 +87,7 @@ func (m *Model) RunNamedInto(ctx context.Context, outputs, inputs map[string]Ten
 		x, given := inputs[port.Name]
 		if !given {
 			return &InputError{fmt.Errorf("input %q is missing: the model takes %q, and was given %q",
-				port.Name, names(m.engine.Inputs()), slices.Sorted(maps.Keys(inputs)))}
+				port.Name, names(m.engine.Inputs()), naming.Sorted(inputs))}
 		}
 		in = append(in, engine.Tensor(x))
 	}

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // A safetensors file is the length of its header, the header in JSON, and the bytes of its tensors.
@@ -239,7 +241,7 @@ func readArrays(fields map[string]json.RawMessage, body io.Reader, size int64) (
 
 // storageOrder sorts the tensors by their place, and checks that they fill size bytes exactly.
 func storageOrder(entries map[string]entry, size int64) ([]string, error) {
-	keys := slices.Sorted(maps.Keys(entries))
+	keys := naming.Sorted(entries)
 	sort.SliceStable(keys, func(i, j int) bool { return entries[keys[i]].Offsets[0] < entries[keys[j]].Offsets[0] })
 	var end int64
 	for _, key := range keys {

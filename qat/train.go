@@ -86,7 +86,7 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 
 func (s *settings) run(ctx context.Context, trainer *train.Trainer, set data.Set, prepared bool) (train.Result, error) {
 	lines := display.Display{To: s.progress, Prepared: prepared, Tell: s.tell}
-	s.loop.Batch, s.loop.Begin = s.batch, lines.Begin
+	s.loop.Batch, s.loop.Begin, s.loop.Stage = s.batch, lines.Begin, lines.Stage
 	s.loop.Progress = func(p train.Progress) {
 		if lines.Show(p); s.callback != nil {
 			s.callback(p)

@@ -46,7 +46,9 @@ func (t *Trainer) newRun(ctx context.Context, set data.Set, loop Loop) (*run, er
 		return nil, err
 	}
 	if saved != nil {
-		err = r.cannotResume(r.resume(ctx, f, saved))
+		if err = r.cannotResume(r.resume(ctx, f, saved)); err == nil && !r.Finished {
+			err = r.checkMemory()
+		}
 	} else {
 		err = r.startAfresh(ctx)
 	}
@@ -103,14 +105,10 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 	if set, err = r.holdOut(set); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
-	shapes, err := r.fitBatch(set)
-	if err != nil {
+	if err := r.fitBatch(set); err != nil {
 		return err
 	}
 	r.feed = newFeed(r.Trainer, set, streamOrder, r.Batch, r.Augmentation)
-	if err := r.checkMemory(shapes); err != nil {
-		return err
-	}
 	if err := r.balanceClasses(ctx, set); err != nil {
 		return fmt.Errorf("the training data: %w", err)
 	}
@@ -139,22 +137,23 @@ func (r *run) plan(ctx context.Context, set data.Set) (err error) {
 	return err
 }
 
-// fitBatch gives the shapes of a rank's share of a batch. A model that has its batch size written into it takes a batch in
+// fitBatch checks that the model takes a rank's share of a batch. A model that has its batch size written into it takes a batch in
 // parts of that size, whose gradients add up.
-func (r *run) fitBatch(set data.Set) (map[*graph.Node][]int, error) {
-	fit := func(size int) (map[*graph.Node][]int, error) { return r.shapesFor(set, size) }
+func (r *run) fitBatch(set data.Set) error {
+	fit := func(size int) error {
+		_, err := r.shapesFor(set, size)
+		return err
+	}
 	size, ranks := min(r.Batch, set.Len()), r.group.Size()
 	if size < ranks {
-		return nil, fmt.Errorf("a batch of %d samples leaves some of %d ranks without any; raise the batch, or start fewer ranks", size, ranks)
+		return fmt.Errorf("a batch of %d samples leaves some of %d ranks without any; raise the batch, or start fewer ranks", size, ranks)
 	}
-	_, err := fit(size)
-	shapes, errShare := fit((size-1)/ranks + 1)
 	dims := r.graph.Inputs()[0].Dims
-	if err = cmp.Or(err, errShare); err == nil || len(dims) == 0 || size%dims[0] != 0 {
-		return shapes, err
+	if err := cmp.Or(fit(size), fit((size-1)/ranks+1)); err == nil || len(dims) == 0 || size%dims[0] != 0 {
+		return err
 	}
 	if r.fixedBatch, r.Batch = dims[0], dims[0]*ranks; size%r.Batch != 0 {
-		return nil, fmt.Errorf("the model takes %d samples at a time, so on %d ranks a batch must be a multiple of %d, not %d", dims[0], ranks, r.Batch, size)
+		return fmt.Errorf("the model takes %d samples at a time, so on %d ranks a batch must be a multiple of %d, not %d", dims[0], ranks, r.Batch, size)
 	}
 	r.Accumulate *= size / r.Batch
 	return fit(r.fixedBatch)
@@ -182,6 +181,11 @@ func (r *run) startAfresh(ctx context.Context) error {
 	classes, err := eval.Classes(r.feed.set, r.graph)
 	if err != nil {
 		return err
+	}
+	if r.held == nil { // ahead of the long stages, unless frozen layers may yet make it fit
+		if err := r.checkMemory(); err != nil {
+			return err
+		}
 	}
 	chosen := r.Freezing == nil
 	r.follow(r.chooseRecipe())
@@ -213,6 +217,9 @@ func (r *run) startAfresh(ctx context.Context) error {
 	if chosen && r.spareRanges() {
 		r.freezeRanges()
 		r.recipe.RangesFrozen = true
+	}
+	if err := r.checkMemory(); err != nil {
+		return err
 	}
 	if err := errors.Join(r.freezeOnTime(ctx), r.shrink(ctx), r.scoreStart(ctx)); err != nil {
 		return err

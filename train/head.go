@@ -9,6 +9,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
 // head is an output of a program, with its targets and losses.
@@ -45,8 +46,10 @@ type term struct {
 	weight float64
 }
 
-func newHead(t *Trainer, out graph.Output, shape []int) head {
-	return head{name: out.Name, output: data.Array{Shape: shape, Floats: make([]float32, graph.Elements(shape))}, kind: scores.KindOf(out.Node), trainer: t}
+func newHead(t *Trainer, out graph.Output, shape []int) (head, error) {
+	h := head{name: out.Name, output: data.Array{Shape: shape}, kind: scores.KindOf(out.Node), trainer: t}
+	err := memory.Resize("an output", &h.output.Floats, graph.Elements(shape))
+	return h, err
 }
 
 // strip leaves the padding of the batch out of the output, and gives both targets without it.

@@ -16,6 +16,12 @@ import (
 // DefaultBatch is the size of a batch in a Loop that sets none.
 const DefaultBatch = 64
 
+// The stages that Loop.Stage is told of. The trial may end before its total, and a step counts only if it has several batches.
+const (
+	StageTrial = "rate trial"
+	StageStep  = "step"
+)
+
 // Loop says how Run goes over the data. The zero value is one epoch on a cosine schedule.
 type Loop struct {
 	Epochs int
@@ -58,6 +64,8 @@ type Loop struct {
 	Progress func(Progress)
 	// Begin is called once, before the first step that is left to take.
 	Begin func(Recipe)
+	// Stage is told how many batches of StageTrial or StageStep are done, since no Progress comes while those last.
+	Stage func(name string, done, total int)
 }
 
 // Result is what a run came to.
@@ -86,7 +94,9 @@ type Result struct {
 
 func (l Loop) resolved() (Loop, error) {
 	l.Epochs, l.Batch, l.Accumulate = cmp.Or(l.Epochs, 1), cmp.Or(l.Batch, DefaultBatch), cmp.Or(l.Accumulate, 1)
-	l.KeepBest = l.KeepBest || l.Patience > 0
+	if l.KeepBest = l.KeepBest || l.Patience > 0; l.Stage == nil {
+		l.Stage = func(string, int, int) {}
+	}
 	switch {
 	case min(l.Epochs, l.Batch, l.Accumulate) < 1:
 		return l, fmt.Errorf("%d epochs, batches of %d and %d batches a step must all be positive", l.Epochs, l.Batch, l.Accumulate)
@@ -144,7 +154,7 @@ func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Resu
 		t.join(group)
 		defer t.join(nil)
 		if group.Rank() > 0 {
-			loop.Log, loop.Progress, loop.Begin = "", nil, nil
+			loop.Log, loop.Progress, loop.Begin, loop.Stage = "", nil, nil, nil
 		}
 		result, err = t.run(ctx, set, loop)
 		return err
@@ -218,6 +228,9 @@ func (r *run) step(ctx context.Context, l *loader) error {
 	r.SetRate(r.baseRate * r.Schedule(r.clock(r.Result.Steps)))
 	var loss float64
 	for i := range r.Accumulate {
+		if r.Accumulate > 1 {
+			r.Stage(StageStep, i, r.Accumulate)
+		}
 		batch, err := l.next()
 		if err != nil {
 			return r.atStep(err)

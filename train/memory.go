@@ -1,50 +1,50 @@
 package train
 
 import (
-	"errors"
 	"fmt"
 
-	"github.com/qatkit/qatkit/autograd/ranks"
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/graph"
-	"github.com/qatkit/qatkit/train/internal/memory"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
-// ErrMemory is the cause of a run that was refused because its batch would not fit.
-var ErrMemory = errors.New("the batch is too large for the memory")
+// ErrMemory is the cause of work that was refused because it would not fit. It is infer.ErrMemory.
+var ErrMemory = memory.ErrMemory
 
-// checkMemory is needed because Go cannot recover from an allocation that fails.
-func (r *run) checkMemory(shapes map[*graph.Node][]int) error {
-	var fixed, batch, largest, read, layers float64
+// checkMemory refuses a batch before the first step, with one that would fit. The arena checks again as it grows.
+func (r *run) checkMemory() error {
+	shapes, err := r.shapesFor(r.feed.set, r.feed.share())
+	if err != nil {
+		return err
+	}
+	var fixed, batch int64
+	inputs := map[string][]int{}
 	for _, n := range r.graph.Nodes {
-		size := float64(graph.Elements(shapes[n]))
-		if n.Op.Weighted() {
-			read, layers = read+float64(graph.Elements(shapes[n.Inputs[graph.SlotX]])), layers+1
-		}
-		switch {
-		case n.Op == graph.Param: // gradients, moments, units, packed weights and copies
+		switch size := int64(graph.Elements(shapes[n])); {
+		case n.Op == graph.Input: // two batches, and that of the trial
+			batch, inputs[n.Name] = batch+12*size, shapes[n]
+		case n.Op == graph.Param && n.Trainable: // gradients, moments, units, packed weights and copies
 			fixed += 32 * size
-		case n.Op == graph.Input: // two batches, and one in the kernels' order
-			batch += 12 * size
-		case n.Op == graph.Observe:
-		case r.model.Lowering.Grid(n) != nil: // codes, and 16 bits for the backward pass
-			batch, largest = batch+3*size, max(largest, size)
-		case n.Op.Weighted() || r.graph.Stage == graph.Float:
-			batch, largest = batch+6*size, max(largest, size)
-		default: // floats between quantized layers keep their operands as floats too
-			batch, largest = batch+12*size, max(largest, size)
+		case n.Op == graph.Param:
+			fixed += 16 * size
 		}
 	}
-	if batch += 12 * largest; r.teacher != nil {
-		batch += 12 * largest
+	plan, err := r.model.Plan(inputs, autograd.Training, r.hinted()...)
+	if err != nil {
+		return err
 	}
-	if r.teacher != nil && !r.labelled() { // each hint of both models, and its gradient
-		batch += 24 * read * hintedLayers / max(layers, hintedLayers)
+	for _, out := range plan.Outputs { // each with its gradient and its target, in training and in validation
+		batch += 24 * int64(out.Size())
 	}
-	batch *= 1.2 // for gaps, and the kernels' own buffers
-	free := float64(memory.Available()) / float64(ranks.Neighbours())
-	if fixed+batch <= free {
+	batch += plan.Footprint() * 21 / 20 // for the kernels' own buffers
+	need := fixed + batch - r.model.ArenaBytes()
+	room := memory.Find(need)
+	if need <= room.Bytes {
 		return nil
 	}
-	return fmt.Errorf("%w: %d samples need about %.1f GB, and %.1f GB are free, which would hold about %d", ErrMemory,
-		r.feed.share(), (fixed+batch)/1e9, free/1e9, int(max(free-fixed, 0)/batch*float64(r.feed.share())*0.8))
+	advice := "use smaller inputs or a smaller model, or allow more memory"
+	if fits := int(0.8 * float64(room.Bytes-need+batch) / float64(batch) * float64(r.feed.share())); fits > 0 && r.fixedBatch == 0 {
+		advice = fmt.Sprintf("lower the batch to %d, and accumulate more batches to keep the size of a step", fits*r.group.Size())
+	}
+	return room.Refuse(fmt.Sprintf("training on a batch of %d", r.feed.size), need, advice)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/autograd/tape"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
@@ -74,8 +75,12 @@ func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program,
 		return nil, err
 	}
 	for i, out := range slices.Concat(t.graph.Outputs, hinted) {
-		p.heads = append(p.heads, newHead(t, out, p.plan.Outputs[i].Shape))
-		p.heads[i].hint, p.heads[i].group = i >= len(t.graph.Outputs), p.group
+		h, err := newHead(t, out, p.plan.Outputs[i].Shape)
+		if err != nil {
+			return nil, err
+		}
+		h.hint, h.group = i >= len(t.graph.Outputs), p.group
+		p.heads = append(p.heads, h)
 	}
 	return p, nil
 }
@@ -100,7 +105,8 @@ func (p *program) begin(inputs []data.Array, seed uint64) error {
 }
 
 // forward fills the heads with the outputs.
-func (p *program) forward(inputs []data.Array, seed uint64) error {
+func (p *program) forward(inputs []data.Array, seed uint64) (err error) {
+	defer panics.Refused(&err)
 	if err := p.begin(inputs, seed); err != nil {
 		return err
 	}

@@ -107,6 +107,7 @@ func (t *Trainer) start() error {
 	if err != nil {
 		return err
 	}
+	model.Inherit(t.model)
 	t.model, model.Ranks, t.programs, t.trained = model, t.group, nil, nil
 	t.resetOptimizer()
 	return nil

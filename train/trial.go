@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"runtime"
 	"slices"
 
 	"github.com/qatkit/qatkit/autograd"
@@ -37,7 +36,6 @@ func (r *run) findRate(ctx context.Context) error {
 	if restored := r.adopt(start); err != nil || restored != nil {
 		return errors.Join(err, restored)
 	}
-	runtime.GC() // or the run would take the memory of a step a second time
 	r.measureUnits()
 	r.lowerRates(ceiling, r.scaleRate, octaves)
 	return nil
@@ -98,15 +96,21 @@ func (t *trial) step(octaves float64) error {
 func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 	f := newFeed(r.Trainer, r.feed.set, streamTrial, r.Batch, r.Augmentation)
 	var batch data.Batch
+	done, others := 0, (trialSamples-1)/f.size+1
+	load := func(number int) (*data.Batch, error) {
+		r.Stage(StageTrial, done, r.Accumulate+(2+trialRounds)*others)
+		done++
+		return &batch, errors.Join(interrupted(ctx, r.group), f.load(&batch, number))
+	}
 	for i := range r.Accumulate {
-		if err := errors.Join(interrupted(ctx, r.group), f.load(&batch, i)); err != nil {
+		if _, err := load(i); err != nil {
 			return 0, err
 		}
 		if _, err := r.backward(&batch, i == r.Accumulate-1); err != nil {
 			return 0, err
 		}
 	}
-	before, err := r.trialLoss(ctx, f, &batch)
+	before, err := r.trialLoss(others, load)
 	if err != nil {
 		return 0, err
 	}
@@ -116,7 +120,7 @@ func (r *run) searchRate(ctx context.Context) (octaves float64, err error) {
 		if err := trial.step(octaves); err != nil {
 			return false, err
 		}
-		after, err := r.trialLoss(ctx, f, &batch)
+		after, err := r.trialLoss(others, load)
 		if err = r.group.Try(err); errors.Is(err, ErrNotFinite) && r.group.Err() == nil {
 			return false, nil
 		}
@@ -143,11 +147,11 @@ func leastSafe(bears func(octaves float64) (bool, error)) (float64, error) {
 	return safe, nil
 }
 
-// trialLoss gives the training loss of the batches that follow the first step's.
-func (r *run) trialLoss(ctx context.Context, f *feed, batch *data.Batch) (loss float64, err error) {
-	count := (trialSamples-1)/f.size + 1
+// trialLoss gives the training loss of so many batches that follow the first step's.
+func (r *run) trialLoss(count int, load func(number int) (*data.Batch, error)) (loss float64, err error) {
 	for i := range count {
-		if err := errors.Join(interrupted(ctx, r.group), f.load(batch, r.Accumulate+i)); err != nil {
+		batch, err := load(r.Accumulate + i)
+		if err != nil {
 			return 0, err
 		}
 		p, err := r.forwardLoss(batch, autograd.Training)

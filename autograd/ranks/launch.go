@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/qatkit/qatkit/internal/cores"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
 // setting names the MPI library to load, or is "off" for a process that is to ignore its launcher.
@@ -18,8 +19,8 @@ const setting = "QAT_MPI"
 
 // launcher is a program that starts ranks, known by the variables that it sets.
 type launcher struct {
-	mark, rank, size, localSize string
-	libraries                   []string
+	rank, size, localSize string
+	libraries             []string
 }
 
 var (
@@ -27,33 +28,47 @@ var (
 	mpich   = []string{"libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1"}
 
 	launchers = []launcher{
-		{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", openMPI},
-		{"PMI_SIZE", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", mpich},
-		{"PMIX_RANK", "PMIX_RANK", "SLURM_STEP_NUM_TASKS", "", append(openMPI, mpich...)},
+		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", openMPI},
+		{"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", mpich},
+		{"PMIX_RANK", slurmSize, "", append(openMPI, mpich...)},
 	}
 )
+
+// slurmSize is set by srun, and not in the script that sbatch runs.
+const slurmSize = "SLURM_STEP_NUM_TASKS"
 
 // launch is what a launcher has told this process. Its localSize is 0 if it was not told.
 type launch struct {
 	rank, size, localSize int
 	libraries             []string
+	// problem says why a process that was numbered cannot join the others.
+	problem string
 }
 
 // launched has a size of 1 for a process that is on its own.
 func launched() launch {
-	number := func(variable string, least int) int {
+	number := func(variable string) int {
 		n, _ := strconv.Atoi(os.Getenv(variable))
-		return max(n, least)
+		return max(n, 0)
 	}
 	chosen := os.Getenv(setting)
+	if chosen == "off" {
+		return launch{size: 1}
+	}
 	for _, l := range launchers {
-		if os.Getenv(l.mark) == "" || chosen == "off" {
+		if os.Getenv(l.rank) == "" && (l.size == slurmSize || os.Getenv(l.size) == "") {
 			continue
+		}
+		if number(l.rank) >= number(l.size) {
+			return launch{size: 1, problem: fmt.Sprintf("%s is %q, but %s is %q", l.rank, os.Getenv(l.rank), l.size, os.Getenv(l.size))}
 		}
 		if chosen != "" {
 			l.libraries = []string{chosen}
 		}
-		return launch{number(l.rank, 0), number(l.size, 1), number(l.localSize, 0), l.libraries}
+		return launch{rank: number(l.rank), size: number(l.size), localSize: number(l.localSize), libraries: l.libraries}
+	}
+	if tasks := number(slurmSize); tasks > 1 {
+		return launch{size: 1, problem: fmt.Sprintf("srun started %d tasks without MPI", tasks)}
 	}
 	return launch{size: 1}
 }
@@ -61,8 +76,15 @@ func launched() launch {
 // Rank gives the rank of this process, without joining the job.
 func Rank() int { return launched().rank }
 
-// Neighbours gives the number of ranks on this machine, this one included.
-func Neighbours() int { return max(launched().localSize, 1) }
+// neighbours counts the ranks on the machine of this name, since not every launcher tells.
+func (g *Group) neighbours(machine string) (count int) {
+	Gather(g, []byte(machine), func(other []byte) {
+		if string(other) == machine {
+			count++
+		}
+	})
+	return count
+}
 
 // Threads gives this rank's share of the machine's processors. Idle is how many more it would be if its launcher had not
 // bound it to a few.
@@ -88,6 +110,10 @@ var world struct {
 // last caller leaves.
 func Join() (g *Group, leave func() error, err error) {
 	l := launched()
+	if l.problem != "" {
+		return nil, nil, fmt.Errorf("a launcher numbered this process, but it cannot join the others: %s; start it with mpirun, "+
+			"or srun --mpi=pmix or --mpi=pmi2. If each process is meant to train on its own, set %s=off", l.problem, setting)
+	}
 	if l.size == 1 {
 		return nil, func() error { return nil }, nil
 	}
@@ -100,6 +126,8 @@ func Join() (g *Group, leave func() error, err error) {
 		if world.group, world.end, err = connect(l); err != nil {
 			return nil, nil, fmt.Errorf("it was started as one of %d ranks, but %w", l.size, err)
 		}
+		machine, _ := os.Hostname()
+		memory.Sharers.Store(int64(max(world.group.neighbours(machine), l.localSize)))
 	}
 	world.users++
 	return world.group, sync.OnceValue(leaveWorld), nil

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +45,30 @@ type mpi struct {
 var functions = strings.Fields(`MPI_Init_thread MPI_Finalize MPI_Comm_rank MPI_Comm_size MPI_Comm_dup MPI_Comm_set_errhandler
 	MPI_Error_string MPI_Iallgather MPI_Ialltoall MPI_Ibcast MPI_Test`)
 
-func connect(l launch) (*Group, func() error, error) {
+// connect starts and ends MPI on one thread, as the standard asks.
+func connect(l launch) (g *Group, end func() error, err error) {
+	turn := make(chan struct{})
+	var ended error
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(turn)
+		var finalize func() error
+		if g, finalize, err = open(l); err == nil {
+			turn <- struct{}{}
+			<-turn
+			ended = finalize()
+		}
+	}()
+	<-turn
+	return g, func() error {
+		turn <- struct{}{}
+		<-turn
+		return ended
+	}, err
+}
+
+func open(l launch) (*Group, func() error, error) {
 	defer keepSignalHandlers()()
 	m, name, err := load(l.libraries)
 	if err != nil {

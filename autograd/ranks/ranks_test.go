@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -145,15 +146,52 @@ func TestRanksOutOfStepGetAnError(t *testing.T) {
 func TestLaunchersAreKnownByTheirVariables(t *testing.T) {
 	require.Equal(t, 1, launched().size)
 	t.Setenv("SLURM_STEP_NUM_TASKS", "8")
-	require.Equal(t, 1, launched().size, "tasks that have no MPI")
 	t.Setenv("PMIX_RANK", "5")
-	require.Equal(t, launch{5, 8, 0, slices.Concat(openMPI, mpich)}, launched())
+	require.Equal(t, launch{5, 8, 0, slices.Concat(openMPI, mpich), ""}, launched())
 	t.Setenv("PMI_SIZE", "4")
 	t.Setenv("PMI_RANK", "3")
 	t.Setenv("MPI_LOCALNRANKS", "2")
-	require.Equal(t, launch{3, 4, 2, mpich}, launched())
+	require.Equal(t, launch{3, 4, 2, mpich, ""}, launched())
 	t.Setenv(setting, "libother.so")
 	require.Equal(t, []string{"libother.so"}, launched().libraries)
 	t.Setenv(setting, "off")
 	require.Equal(t, 1, launched().size)
+}
+
+func TestANumberedProcessNeverRunsAloneInSilence(t *testing.T) {
+	for variables, cause := range map[string]string{
+		"PMIX_RANK=1":                           `PMIX_RANK is "1", but SLURM_STEP_NUM_TASKS is ""`,
+		"PMIX_RANK=0":                           `PMIX_RANK is "0"`,
+		"PMI_RANK=1 PMI_SIZE=1":                 `PMI_SIZE is "1"`,
+		"OMPI_COMM_WORLD_RANK=2":                `OMPI_COMM_WORLD_SIZE is ""`,
+		"SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1": "srun started 2 tasks without MPI",
+		"SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0": "",
+		"SLURM_NTASKS=8 SLURM_PROCID=0":         "", // the script of sbatch
+		"PMI_RANK=0 PMI_SIZE=1":                 "",
+	} {
+		t.Run(variables, func(t *testing.T) {
+			for variable := range strings.FieldsSeq(variables) {
+				name, value, _ := strings.Cut(variable, "=")
+				t.Setenv(name, value)
+			}
+			if _, _, err := Join(); cause == "" {
+				require.NoError(t, err)
+			} else {
+				require.ErrorContains(t, err, cause)
+				require.ErrorContains(t, err, "QAT_MPI=off")
+			}
+			t.Setenv(setting, "off")
+			_, _, err := Join()
+			require.NoError(t, err)
+		})
+	}
+}
+
+func TestRanksCountThoseOnTheirMachine(t *testing.T) {
+	counts := make([]int, 4)
+	job(t, 4, func(g *Group) error {
+		counts[g.Rank()] = g.neighbours([]string{"node1", "node10", "node1", "node1"}[g.Rank()])
+		return nil
+	})
+	require.Equal(t, []int{3, 1, 3, 3}, counts)
 }

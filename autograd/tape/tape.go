@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash"
 	"hash/fnv"
+	"runtime"
 	"slices"
 
 	"github.com/chewxy/hm"
@@ -89,6 +90,7 @@ func (t *Tape) compile(salt uint32) (err error) {
 		hashes[n.Hashcode()] = true
 	}
 	t.machine = gorgonia.NewTapeMachine(g)
+	runtime.SetFinalizer(t.machine, nil) // it does nothing without CUDA, and in a cycle would keep the whole model forever
 	return t.checkOrder()
 }
 

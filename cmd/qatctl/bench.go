@@ -20,6 +20,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
 	"github.com/qatkit/qatkit/internal/cores"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -105,6 +106,13 @@ func (f *benchFlags) measure(c *call, g *graph.Graph) (r *benchResult, err error
 		if r.Shapes, err = f.shapes.resolve(g); err != nil {
 			return nil, err
 		}
+	}
+	var elements int64
+	for _, shape := range r.Shapes {
+		elements += int64(graph.Elements(shape))
+	}
+	if err := memory.Check("the random data", 8*elements); err != nil { // as floats, and in the port's type
+		return nil, err
 	}
 	if f.train {
 		step, err := trainingStep(c.ctx, g, r.Shapes, r.Threads)

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,6 +22,7 @@ import (
 
 	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/internal/atomicfile"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/kernels"
 )
 
@@ -42,6 +44,7 @@ func main() {
 	}
 	signal.Ignore(syscall.SIGPIPE) // a reader that leaves must not cost the work
 	context.AfterFunc(ctx, stop)   // a second signal ends the program at once
+	memory.Pace()
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -197,11 +200,19 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 			return err
 		case errors.Is(err, context.Canceled):
 			return workError{errors.New("interrupted")}
+		case errors.Is(err, memory.ErrMemory):
+			return workError{fmt.Errorf("%w (see %s)", err, sizeFlags(cmd))}
 		default:
 			return workError{err}
 		}
 	}
 	return cmd
+}
+
+// sizeFlags lists those of a command that decide how much memory it takes.
+func sizeFlags(cmd *cobra.Command) string {
+	names := strings.Fields("batch accumulate samples shape image-size onnx-shape")
+	return "--" + strings.Join(slices.DeleteFunc(names, func(name string) bool { return cmd.Flags().Lookup(name) == nil }), ", --")
 }
 
 func profiled(path string, work func() error) error {

@@ -139,6 +139,18 @@ func TestMPISavesWhenOneRankIsInterrupted(t *testing.T) {
 	requireSameFiles(t, "whole", "out")
 }
 
+func TestMPIPoolsTheMAPOfAllRanks(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeDetector(t)
+	succeeds(t, "prepare yolox.safetensors --weight-bits 4 --rounding nearest --calibrate coco -o narrow.safetensors"+asDetector)
+	for name, launcher := range launchers {
+		output := jobSucceeds(t, "%s -np 3 qatctl train narrow.safetensors --data coco --val coco --distill --batch 6 --threads 1 -o '%s'", launcher, name)
+		want := jsonOf[struct{ MAP float64 }](t, "eval narrow.safetensors --data coco").MAP
+		require.True(t, want > 0.05 && want < 0.95, want)
+		require.Regexp(t, fmt.Sprintf(`the start has loss \S+ mAP %.2f%%`, 100*want), output)
+	}
+}
+
 func TestMPIFromAGoProgram(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "ranks")
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-tags", "mpi", "-o", program, "../../examples/ranks").CombinedOutput()

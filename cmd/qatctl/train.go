@@ -70,7 +70,7 @@ func (f *trainFlags) run(c *call) error {
 		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
 	}
 	lines := display.Display{To: c.log, Prepared: g.Stage == graph.Prepared, Tell: c.tell}
-	f.loop.Progress, f.loop.Begin = lines.Show, lines.Begin
+	f.loop.Progress, f.loop.Begin, f.loop.Stage = lines.Show, lines.Begin, lines.Stage
 	result, err := t.Run(c.ctx, set, f.loop)
 	stepped := lines.Close()
 	switch {
@@ -83,8 +83,8 @@ func (f *trainFlags) run(c *call) error {
 			c.verdict = result.Recipe.Verdict
 		}
 		return c.print(trainResult{c.describeWritten(f.loop.Checkpoint, g), result, f.loop.KeepLast, f.loop.Epochs})
-	case errors.Is(err, train.ErrMemory):
-		return fmt.Errorf("%s: %w; lower --batch, and raise --accumulate to keep the size of a step", c.models[0], err)
+	case errors.Is(err, train.ErrMemory) && result.Saved == "":
+		return fmt.Errorf("%s: %w", c.models[0], err)
 	case onlyCancelled(err) && result.Saved == "":
 		return err // it had not begun, or has no file to go on from
 	case onlyCancelled(err):

@@ -22,7 +22,9 @@ func (l *List) Take(bytes int) (start int64, found bool) {
 	size, best, gaps := Rounded(bytes), -1, *l
 	for i, g := range gaps {
 		if room := g.End - g.Start; room >= size && (best < 0 || room < gaps[best].End-gaps[best].Start) {
-			best = i
+			if best = i; room == size { // none is tighter, and a deep model leaves many
+				break
+			}
 		}
 	}
 	if best < 0 {
@@ -46,5 +48,11 @@ func (l *List) Release(start int64, bytes int) {
 	if first > 0 && gaps[first-1].End == freed.Start {
 		freed.Start, first = gaps[first-1].Start, first-1
 	}
-	*l = slices.Replace(gaps, first, end, freed)
+	if first == end { // slices.Replace would add 6 kB to every service
+		gaps = append(gaps, Span{})
+		copy(gaps[first+1:], gaps[first:])
+		end++
+	}
+	gaps[first] = freed
+	*l = append(gaps[:first+1], gaps[end:]...)
 }

@@ -12,6 +12,7 @@ import (
 
 // Begin prints the settings that a run has chosen. It is a callback for train.Loop.Begin.
 func (d *Display) Begin(r train.Recipe) {
+	d.closeStages()
 	_, _ = fmt.Fprint(d.To, ranks.Describe())
 	if r.Verdict != nil {
 		d.Tell(r.Verdict.Lines()...)

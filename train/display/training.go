@@ -18,14 +18,36 @@ type Display struct {
 	// Tell receives the lines of a verdict.
 	Tell func(lines ...string)
 	bar  *progress.Bar
+	// stages shows the work that comes before the first step has ended, and step is the last that has.
+	stages *progress.Stages
+	step   int
 	// sum is the total loss of the steps shown in this epoch.
-	sum   float64
-	steps int
+	sum, mean float64
+	steps     int
+}
+
+// Stage is a callback for train.Loop.Stage.
+func (d *Display) Stage(name string, done, total int) {
+	if d.bar != nil {
+		d.bar.Set(d.step, fmt.Sprintf("loss %.4f, batch %d/%d", d.mean, done+1, total))
+		return
+	}
+	if d.stages == nil {
+		d.stages = progress.NewStages(d.To)
+	}
+	d.stages.Set(name, done, total)
+}
+
+func (d *Display) closeStages() {
+	if d.stages != nil {
+		d.stages.Close()
+	}
 }
 
 // Show is a callback for train.Loop.Progress.
 func (d *Display) Show(p train.Progress) {
-	if d.bar == nil {
+	if d.step = p.Step; d.bar == nil {
+		d.closeStages()
 		d.bar = progress.New(d.To, "train", p.Steps)
 	}
 	if p.Validation != nil {
@@ -33,18 +55,18 @@ func (d *Display) Show(p train.Progress) {
 		return
 	}
 	d.sum, d.steps = d.sum+p.Loss, d.steps+1
-	mean := d.sum / float64(d.steps)
+	d.mean = d.sum / float64(d.steps)
 	if p.Step%(p.Steps/p.Epochs) != 0 {
-		d.bar.Set(p.Step, fmt.Sprintf("loss %.4f", mean))
+		d.bar.Set(p.Step, fmt.Sprintf("loss %.4f", d.mean))
 		return
 	}
-	d.bar.Printf("epoch %d/%d: loss %.4f, %.1f s", p.Epoch, p.Epochs, mean, p.Seconds)
+	d.bar.Printf("epoch %d/%d: loss %.4f, %.1f s", p.Epoch, p.Epochs, d.mean, p.Seconds)
 	d.sum, d.steps = 0, 0
 }
 
 // Close takes the bar off the screen, and reports whether the run took a step.
 func (d *Display) Close() (stepped bool) {
-	if d.bar != nil {
+	if d.closeStages(); d.bar != nil {
 		d.bar.Close()
 	}
 	return d.bar != nil

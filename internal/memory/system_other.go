@@ -1,0 +1,7 @@
+//go:build !linux && !darwin && !windows
+
+package memory
+
+import "runtime"
+
+func (*Room) narrowToSystem(int64, *runtime.MemStats) {}
