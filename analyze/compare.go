@@ -204,7 +204,9 @@ func (c *comparer) addOutputs(batch *data.Batch, want, got []data.Array) error {
 			_, stripped := c.reference.padding.Strip(want[i], batch.Targets[at])
 			labels = &stripped
 		}
-		c.evidence[i].spread.add(&wanted, &found)
+		if err := c.evidence[i].spread.add(&wanted, &found); err != nil {
+			return err
+		}
 		c.evidence[i].agreement.add(&wanted, &found, labels)
 	}
 	if layout := c.reference.layout; layout != nil {

@@ -35,7 +35,7 @@ func TestADetectorIsGradedByItsDetections(t *testing.T) {
 	} {
 		e := evidence{boxes: &sightings{}}
 		want := rows(0, 0, 0)
-		e.spread.add(&want[0], &c.got[0])
+		require.NoError(t, e.spread.add(&want[0], &c.got[0]))
 		require.NoError(t, e.boxes.add(detect.Detector{Layout: detect.EndToEnd, Width: 400, Height: 400}, want, c.got))
 		var v OutputVerdict
 		e.judge(&v)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
 // spread weighs the noise of an output against how much the output varies from sample to sample. What is the same
@@ -32,10 +33,13 @@ func (m *moments) variation() float64 {
 	return 0
 }
 
-func (s *spread) add(want, got *data.Array) {
+func (s *spread) add(want, got *data.Array) error {
 	switch shape := want.Shape[min(len(want.Shape), 1):]; {
 	case s.places == nil:
-		s.shape, s.places = slices.Clone(shape), make([]moments, graph.Elements(shape))
+		s.shape = slices.Clone(shape)
+		if err := memory.Resize("the comparison of an output", &s.places, graph.Elements(shape)); err != nil {
+			return err
+		}
 	case len(s.places) > 1 && !slices.Equal(shape, s.shape):
 		s.shape, s.places = nil, []moments{s.whole().moments}
 	}
@@ -47,6 +51,7 @@ func (s *spread) add(want, got *data.Array) {
 			}
 		}
 	}
+	return nil
 }
 
 // part is some places together.

@@ -23,7 +23,7 @@ func judged(e evidence, shape []int, values func(i int) (want, got float64)) (o 
 		w, g := values(i)
 		want.Floats, got.Floats = append(want.Floats, float32(w)), append(got.Floats, float32(g))
 	}
-	e.spread.add(&want, &got)
+	_ = e.spread.add(&want, &got) // it is small
 	e.agreement.add(&want, &got, nil)
 	e.judge(&o)
 	return o

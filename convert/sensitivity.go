@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
@@ -113,7 +114,10 @@ func (p *prober) forward(batch int) error {
 		return err
 	}
 	for i, out := range plan.Outputs[:len(p.values)] {
-		p.values[i] = answers.Value{Shape: out.Shape, Floats: slices.Grow(p.values[i].Floats[:0], out.Size())[:out.Size()]}
+		p.values[i].Shape = out.Shape
+		if err := memory.Resize("an output", &p.values[i].Floats, out.Size()); err != nil {
+			return err
+		}
 		plan.Output(i, p.values[i].Floats)
 	}
 	return nil
@@ -122,6 +126,9 @@ func (p *prober) forward(batch int) error {
 func (p *prober) backward(batch int) error {
 	p.model.ClearGradients()
 	for i := range p.heads {
+		if err := memory.Check("the gradient of an output", 8*int64(len(p.values[i].Floats))); err != nil {
+			return err
+		}
 		errs := p.heads.Weights(p.values, i)
 		for j, weight := range errs {
 			errs[j] = float32(math.Sqrt(float64(weight))) * float32(2*int(p.random.Uint32()&1)-1)

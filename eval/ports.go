@@ -8,6 +8,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/quant"
 )
 
@@ -19,6 +20,9 @@ func Encode(port engine.Port, a data.Array) (engine.Tensor, error) {
 			return engine.Tensor{}, fmt.Errorf("input %q is of %s, which cannot hold the value at index %d", port.Name, port.Type, at)
 		}
 		return engine.Tensor{Shape: a.Shape, Int64s: a.Int64s}, nil
+	}
+	if err := memory.Check("an input", 4*int64(len(a.Uint8s)+len(a.Int8s)+len(a.Int64s))); err != nil {
+		return engine.Tensor{}, err
 	}
 	values, integers := a.AsFloats(), a.Integer || a.Floats == nil
 	lowest := map[graph.DType]float32{graph.I8: math.MinInt8}[port.Type]

@@ -185,7 +185,9 @@ func (h *head) measure() (float64, error) {
 		return 0, nil
 	}
 	h.read()
-	h.gradient = slices.Grow(h.gradient[:0], len(h.values))[:len(h.values)]
+	if err := memory.Resize("the gradient of an output", &h.gradient, len(h.values)); err != nil {
+		return 0, err
+	}
 	clear(h.gradient)
 	var sum float64
 	for _, t := range [...]*term{&h.supervised, &h.distilled} {

@@ -12,6 +12,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/preprocess"
@@ -63,7 +64,10 @@ func checksum(ctx context.Context, set data.Set, batch int) (sum uint32, err err
 	defer panics.Catch(&err)
 	for i, field := range set.Fields() {
 		size := graph.Elements(field.Shape)
-		values := make([]float32, batch*size)
+		var values []float32
+		if err := memory.Resize("a batch", &values, batch*size); err != nil {
+			return 0, err
+		}
 		for indices := range slices.Chunk(eval.Spread(max(fingerprintValues/max(size, 1), 2), set.Len()), batch) {
 			if err := cmp.Or(set.Read(values[:len(indices)*size], i, indices), ctx.Err()); err != nil {
 				return 0, err

@@ -50,7 +50,7 @@ func (c memoryCase) build() (*train.Trainer, data.Set) {
 }
 
 var memoryCases = map[string]memoryCase{
-	"CNN":   {func() nn.Module { return networks.MobileNetV2(2) }, []int{16, 3, 96, 96}, []int{16}},
+	"CNN":   {func() nn.Module { return networks.MobileNetV2(2) }, []int{16, 3, 160, 160}, []int{16}},
 	"U-Net": {func() nn.Module { return networks.UNet3d(1, 2, 8) }, []int{16, 1, 16, 32, 32}, []int{16, 16, 32, 32}},
 	"encoder": {func() nn.Module {
 		var blocks []nn.Module

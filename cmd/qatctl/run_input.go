@@ -18,6 +18,7 @@ import (
 	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/prepare/ranges"
 	"github.com/qatkit/qatkit/preprocess"
@@ -163,6 +164,9 @@ func readArrays(g *graph.Graph, m *infer.Model, path string) (map[string]infer.T
 	}
 	inputs := map[string]infer.Tensor{}
 	for _, a := range arrays { // for the model to check those that it was imported for
+		if err := memory.Check("an input", 4*int64(len(a.Uint8s)+len(a.Int8s)+len(a.Int64s))); err != nil {
+			return nil, err
+		}
 		inputs[a.Name] = infer.Tensor{Shape: a.Shape, Floats: a.AsFloats()}
 	}
 	for _, port := range m.Inputs() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/f32"
 )
@@ -43,6 +44,9 @@ func Patches(conv kernels.Conv) int {
 // is divided by its own, and its weights are multiplied.
 func New(conv kernels.Conv, weights, shares []float32, patches int, isa kernels.ISA, team *kernels.Team) (_ *Layer, err error) {
 	patches += 4 * int(math.Sqrt(float64(patches))) // they are drawn at random
+	if err := memory.Check("refitting", 4*int64(patches)*int64(conv.FanIn()*conv.Groups+conv.Out)); err != nil {
+		return nil, err
+	}
 	if shares == nil {
 		shares = slices.Repeat([]float32{1}, conv.In)
 	}
