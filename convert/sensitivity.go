@@ -11,6 +11,7 @@ import (
 	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/observers"
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
@@ -127,7 +128,10 @@ func (p *prober) forward(batch int) error {
 		return err
 	}
 	for i, out := range plan.Outputs[:len(p.values)] {
-		p.values[i] = answers.Value{Shape: out.Shape, Floats: slices.Grow(p.values[i].Floats[:0], out.Size())[:out.Size()]}
+		p.values[i].Shape = out.Shape
+		if err := memory.Resize("an output", &p.values[i].Floats, out.Size()); err != nil {
+			return err
+		}
 		plan.Output(i, p.values[i].Floats)
 	}
 	return nil
@@ -135,6 +139,13 @@ func (p *prober) forward(batch int) error {
 
 // weights gives that of the squared error of each of the values.
 func (p *prober) weights() (weights [][]float32, _ error) {
+	var count int64
+	for _, v := range p.values {
+		count += int64(len(v.Floats))
+	}
+	if err := memory.Check("the gradient of the outputs", 8*count); err != nil {
+		return nil, err
+	}
 	if p.layout != nil {
 		return answers.OfOutputs(p.layout.Detector, p.values)
 	}

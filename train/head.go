@@ -10,6 +10,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 )
 
 // head is an output of a program, with its targets and losses.
@@ -46,8 +47,10 @@ type term struct {
 	weight float64
 }
 
-func newHead(t *Trainer, out graph.Output, shape []int) head {
-	return head{name: out.Name, output: data.Array{Shape: shape, Floats: make([]float32, graph.Elements(shape))}, kind: scores.KindOf(out.Node), trainer: t}
+func newHead(t *Trainer, out graph.Output, shape []int) (head, error) {
+	h := head{name: out.Name, output: data.Array{Shape: shape}, kind: scores.KindOf(out.Node), trainer: t}
+	err := memory.Resize("an output", &h.output.Floats, graph.Elements(shape))
+	return h, err
 }
 
 // strip leaves the padding of the batch out of the output, and gives both targets without it.
@@ -183,7 +186,9 @@ func (h *head) measure() (float64, error) {
 		return 0, nil
 	}
 	h.read()
-	h.gradient = slices.Grow(h.gradient[:0], len(h.values))[:len(h.values)]
+	if err := memory.Resize("the gradient of an output", &h.gradient, len(h.values)); err != nil {
+		return 0, err
+	}
 	clear(h.gradient)
 	var sum float64
 	for _, t := range [...]*term{&h.supervised, &h.distilled} {
