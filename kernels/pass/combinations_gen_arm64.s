@@ -10,7 +10,7 @@ TEXT ·powNEON(SB), NOSPLIT, $0-96
 	MOVD a_base+24(FP), R2
 	MOVD dst_base+0(FP), R3
 	MOVD $0, R4
-	ADD $-15, R0, R5
+	ADD $-7, R0, R5
 	CMP R5, R4
 	BGE at0
 
@@ -18,596 +18,356 @@ at1:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c03 // and v3.16b, v0.16b, v2.16b
+	WORD $0x4e221c22 // and v2.16b, v1.16b, v2.16b
+	WORD $0x4e21a804 // fcvtns v4.4s, v0.4s
+	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea3e4dd // fcmgt v29.4s, v6.4s, v3.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea2e4dd // fcmgt v29.4s, v6.4s, v2.4s
+	WORD $0x6ebd1ca1 // bit v1.16b, v5.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
 	MOVD $0x7fffffff, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
-	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
-	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
-	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
-	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
-	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
+	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
+	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc45 // fmul v5.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	MOVD $0x800000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea2e4dd // fcmgt v29.4s, v6.4s, v2.4s
+	WORD $0x6efd1c45 // bif v5.16b, v2.16b, v29.16b
+	WORD $0x6ea3e4dd // fcmgt v29.4s, v6.4s, v3.4s
+	WORD $0x6efd1c64 // bif v4.16b, v3.16b, v29.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea684a7 // sub v7.4s, v5.4s, v6.4s
+	WORD $0x6ea68486 // sub v6.4s, v4.4s, v6.4s
+	WORD $0x4f2904e7 // sshr v7.4s, v7.4s, #23
+	WORD $0x4f2904c6 // sshr v6.4s, v6.4s, #23
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	MOVD $0x800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x41c00000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6ea2e50b // fcmgt v11.4s, v8.4s, v2.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x6ea3e508 // fcmgt v8.4s, v8.4s, v3.4s
+	WORD $0x6e6a1d28 // bsl v8.16b, v9.16b, v10.16b
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea884a5 // sub v5.4s, v5.4s, v8.4s
+	WORD $0x6ea88484 // sub v4.4s, v4.4s, v8.4s
+	MOVD $0x7fffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea8d4a5 // fsub v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d4a9 // fadd v9.4s, v5.4s, v8.4s
+	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
+	WORD $0x6e29fca5 // fdiv v5.4s, v5.4s, v9.4s
+	WORD $0x6e28fc84 // fdiv v4.4s, v4.4s, v8.4s
+	WORD $0x6e25dca8 // fmul v8.4s, v5.4s, v5.4s
+	WORD $0x6e24dc89 // fmul v9.4s, v4.4s, v4.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d6c // mov v12.16b, v11.16b
+	WORD $0x4e28cd4c // fmla v12.4s, v10.4s, v8.4s
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
+	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
+	WORD $0x6ea6e47d // fcmgt v29.4s, v3.4s, v6.4s
+	WORD $0x6ebd1c64 // bit v4.16b, v3.16b, v29.16b
+	MOVD $0x0, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26d447 // fadd v7.4s, v2.4s, v6.4s
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
+	WORD $0x6ea1f8c6 // fsqrt v6.4s, v6.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
+	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
+	MOVD $0x0, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e442 // fcmgt v2.4s, v2.4s, v8.4s
+	WORD $0x6e671ca2 // bsl v2.16b, v5.16b, v7.16b
+	WORD $0x6ea8e463 // fcmgt v3.4s, v3.4s, v8.4s
+	WORD $0x6e661c83 // bsl v3.16b, v4.16b, v6.16b
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc45 // fmul v5.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x4e21d8a6 // scvtf v6.4s, v5.4s
+	WORD $0x4e21d887 // scvtf v7.4s, v4.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71ce8 // mov v8.16b, v7.16b
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x6e22dd02 // fmul v2.4s, v8.4s, v2.4s
+	WORD $0x6e23dcc3 // fmul v3.4s, v6.4s, v3.4s
+	WORD $0x4f3f04a6 // sshr v6.4s, v5.4s, #1
+	WORD $0x4f3f0487 // sshr v7.4s, v4.4s, #1
+	WORD $0x6ea684a5 // sub v5.4s, v5.4s, v6.4s
+	WORD $0x6ea78484 // sub v4.4s, v4.4s, v7.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e26cc5d // fmla v29.4s, v2.4s, v6.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e27cc7d // fmla v29.4s, v3.4s, v7.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
+	WORD $0x4e21a888 // fcvtns v8.4s, v4.4s
+	WORD $0x4e21a8a9 // fcvtns v9.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	MOVD $0x4b000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
-	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
-	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
-	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
-	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
-	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
-	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
-	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
-	ADD R4<<2, R2, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
-	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	MOVD $0x4b800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	MOVD $0x800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
-	WORD $0x6efd1c89 // bif v9.16b, v4.16b, v29.16b
-	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
-	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
-	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
-	WORD $0x6efd1ccb // bif v11.16b, v6.16b, v29.16b
-	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
-	WORD $0x6efd1ce8 // bif v8.16b, v7.16b, v29.16b
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eac852d // sub v13.4s, v9.4s, v12.4s
-	WORD $0x6eac854e // sub v14.4s, v10.4s, v12.4s
-	WORD $0x6eac856f // sub v15.4s, v11.4s, v12.4s
-	WORD $0x6eac850c // sub v12.4s, v8.4s, v12.4s
-	WORD $0x4f2905ad // sshr v13.4s, v13.4s, #23
-	WORD $0x4f2905ce // sshr v14.4s, v14.4s, #23
-	WORD $0x4f2905ef // sshr v15.4s, v15.4s, #23
-	WORD $0x4f29058c // sshr v12.4s, v12.4s, #23
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	MOVD $0x800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	MOVD $0x41c00000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	MOVD $0x0, R17
-	WORD $0x4e040e32 // dup v18.4s, w17
-	WORD $0x6ea4e613 // fcmgt v19.4s, v16.4s, v4.4s
-	WORD $0x6e721e33 // bsl v19.16b, v17.16b, v18.16b
-	WORD $0x6ea5e614 // fcmgt v20.4s, v16.4s, v5.4s
-	WORD $0x6e721e34 // bsl v20.16b, v17.16b, v18.16b
-	WORD $0x6ea6e615 // fcmgt v21.4s, v16.4s, v6.4s
-	WORD $0x6e721e35 // bsl v21.16b, v17.16b, v18.16b
-	WORD $0x6ea7e610 // fcmgt v16.4s, v16.4s, v7.4s
-	WORD $0x6e721e30 // bsl v16.16b, v17.16b, v18.16b
-	WORD $0x4eb3d5ad // fsub v13.4s, v13.4s, v19.4s
-	WORD $0x4eb4d5ce // fsub v14.4s, v14.4s, v20.4s
-	WORD $0x4eb5d5ef // fsub v15.4s, v15.4s, v21.4s
-	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb08529 // sub v9.4s, v9.4s, v16.4s
-	WORD $0x6eb0854a // sub v10.4s, v10.4s, v16.4s
-	WORD $0x6eb0856b // sub v11.4s, v11.4s, v16.4s
-	WORD $0x6eb08508 // sub v8.4s, v8.4s, v16.4s
-	MOVD $0x7fffff, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e301d29 // and v9.16b, v9.16b, v16.16b
-	WORD $0x4e301d4a // and v10.16b, v10.16b, v16.16b
-	WORD $0x4e301d6b // and v11.16b, v11.16b, v16.16b
-	WORD $0x4e301d08 // and v8.16b, v8.16b, v16.16b
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
-	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
-	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
-	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0d529 // fsub v9.4s, v9.4s, v16.4s
-	WORD $0x4eb0d54a // fsub v10.4s, v10.4s, v16.4s
-	WORD $0x4eb0d56b // fsub v11.4s, v11.4s, v16.4s
-	WORD $0x4eb0d508 // fsub v8.4s, v8.4s, v16.4s
-	MOVD $0x40000000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30d531 // fadd v17.4s, v9.4s, v16.4s
-	WORD $0x4e30d552 // fadd v18.4s, v10.4s, v16.4s
-	WORD $0x4e30d573 // fadd v19.4s, v11.4s, v16.4s
-	WORD $0x4e30d510 // fadd v16.4s, v8.4s, v16.4s
-	WORD $0x6e31fd29 // fdiv v9.4s, v9.4s, v17.4s
-	WORD $0x6e32fd4a // fdiv v10.4s, v10.4s, v18.4s
-	WORD $0x6e33fd6b // fdiv v11.4s, v11.4s, v19.4s
-	WORD $0x6e30fd08 // fdiv v8.4s, v8.4s, v16.4s
-	WORD $0x6e29dd30 // fmul v16.4s, v9.4s, v9.4s
-	WORD $0x6e2add51 // fmul v17.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd72 // fmul v18.4s, v11.4s, v11.4s
-	WORD $0x6e28dd13 // fmul v19.4s, v8.4s, v8.4s
-	MOVD $0x3e088889, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	MOVD $0x3e1d89d9, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51eb6 // mov v22.16b, v21.16b
-	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
-	WORD $0x4eb51eb7 // mov v23.16b, v21.16b
-	WORD $0x4e31ce97 // fmla v23.4s, v20.4s, v17.4s
-	WORD $0x4eb51eb8 // mov v24.16b, v21.16b
-	WORD $0x4e32ce98 // fmla v24.4s, v20.4s, v18.4s
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3e3a2e8c, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3e638e39, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3e924925, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3ecccccd, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3f2aaaab, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x40000000, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd08 // fmul v8.4s, v8.4s, v19.4s
-	MOVD $0x3f317218, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cda9 // fmla v9.4s, v13.4s, v16.4s
-	WORD $0x4e30cdca // fmla v10.4s, v14.4s, v16.4s
-	WORD $0x4e30cdeb // fmla v11.4s, v15.4s, v16.4s
-	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
-	MOVD $0x7f7fffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eace49d // fcmgt v29.4s, v4.4s, v12.4s
-	WORD $0x6ebd1c89 // bit v9.16b, v4.16b, v29.16b
-	WORD $0x6eace4bd // fcmgt v29.4s, v5.4s, v12.4s
-	WORD $0x6ebd1caa // bit v10.16b, v5.16b, v29.16b
-	WORD $0x6eace4dd // fcmgt v29.4s, v6.4s, v12.4s
-	WORD $0x6ebd1ccb // bit v11.16b, v6.16b, v29.16b
-	WORD $0x6eace4fd // fcmgt v29.4s, v7.4s, v12.4s
-	WORD $0x6ebd1ce8 // bit v8.16b, v7.16b, v29.16b
-	MOVD $0x0, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2cd48d // fadd v13.4s, v4.4s, v12.4s
-	WORD $0x4e2cd4ae // fadd v14.4s, v5.4s, v12.4s
-	WORD $0x4e2cd4cf // fadd v15.4s, v6.4s, v12.4s
-	WORD $0x4e2cd4ec // fadd v12.4s, v7.4s, v12.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
-	MOVD $0xbf800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6e2dfe0d // fdiv v13.4s, v16.4s, v13.4s
-	WORD $0x6e2efe0e // fdiv v14.4s, v16.4s, v14.4s
-	WORD $0x6e2ffe0f // fdiv v15.4s, v16.4s, v15.4s
-	WORD $0x6e2cfe0c // fdiv v12.4s, v16.4s, v12.4s
-	MOVD $0x0, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb0e484 // fcmgt v4.4s, v4.4s, v16.4s
-	WORD $0x6e6d1d24 // bsl v4.16b, v9.16b, v13.16b
-	WORD $0x6eb0e4a5 // fcmgt v5.4s, v5.4s, v16.4s
-	WORD $0x6e6e1d45 // bsl v5.16b, v10.16b, v14.16b
-	WORD $0x6eb0e4c6 // fcmgt v6.4s, v6.4s, v16.4s
-	WORD $0x6e6f1d66 // bsl v6.16b, v11.16b, v15.16b
-	WORD $0x6eb0e4e7 // fcmgt v7.4s, v7.4s, v16.4s
-	WORD $0x6e6c1d07 // bsl v7.16b, v8.16b, v12.16b
-	ADD R4<<2, R1, R16
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
-	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
-	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
-	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6ea7e55d // fcmgt v29.4s, v10.4s, v7.4s
 	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
+	WORD $0x6ea6e55d // fcmgt v29.4s, v10.4s, v6.4s
+	WORD $0x6ebd1d25 // bit v5.16b, v9.16b, v29.16b
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	MOVD $0xc0000000, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
-	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e28cc9d // fmla v29.4s, v4.4s, v8.4s
 	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e28ccbd // fmla v29.4s, v5.4s, v8.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 	MOVD $0x7fffffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1d0d // and v13.16b, v8.16b, v12.16b
-	WORD $0x4e2c1d2e // and v14.16b, v9.16b, v12.16b
-	WORD $0x4e2c1d4f // and v15.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6c // and v12.16b, v11.16b, v12.16b
-	WORD $0x4e21a910 // fcvtns v16.4s, v8.4s
-	WORD $0x4e21a931 // fcvtns v17.4s, v9.4s
-	WORD $0x4e21a952 // fcvtns v18.4s, v10.4s
-	WORD $0x4e21a973 // fcvtns v19.4s, v11.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	MOVD $0x4b000000, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x6eade69d // fcmgt v29.4s, v20.4s, v13.4s
-	WORD $0x6ebd1e08 // bit v8.16b, v16.16b, v29.16b
-	WORD $0x6eaee69d // fcmgt v29.4s, v20.4s, v14.4s
-	WORD $0x6ebd1e29 // bit v9.16b, v17.16b, v29.16b
-	WORD $0x6eafe69d // fcmgt v29.4s, v20.4s, v15.4s
-	WORD $0x6ebd1e4a // bit v10.16b, v18.16b, v29.16b
-	WORD $0x6eace69d // fcmgt v29.4s, v20.4s, v12.4s
-	WORD $0x6ebd1e6b // bit v11.16b, v19.16b, v29.16b
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
 	MOVD $0xc0000000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e30cd1d // fmla v29.4s, v8.4s, v16.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e30cd3d // fmla v29.4s, v9.4s, v16.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e30cd5d // fmla v29.4s, v10.4s, v16.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e30cd7d // fmla v29.4s, v11.4s, v16.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
-	WORD $0x4e2c1d29 // and v9.16b, v9.16b, v12.16b
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	MOVD $0xc0000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x4e040e26 // dup v6.4s, w17
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd1d // fmla v29.4s, v8.4s, v12.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd3d // fmla v29.4s, v9.4s, v12.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd5d // fmla v29.4s, v10.4s, v12.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd7d // fmla v29.4s, v11.4s, v12.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
-	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e26cc9d // fmla v29.4s, v4.4s, v6.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e26ccbd // fmla v29.4s, v5.4s, v6.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
 	ADD R4<<2, R2, R16
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x6ea1f8c6 // fsqrt v6.4s, v6.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
 	ADD R4<<2, R1, R16
-	WORD $0x3dc00210 // ldr q16, [x16, #0]
-	WORD $0x3dc00611 // ldr q17, [x16, #16]
-	WORD $0x3dc00a12 // ldr q18, [x16, #32]
-	WORD $0x3dc00e13 // ldr q19, [x16, #48]
-	WORD $0x4e30e400 // fcmeq v0.4s, v0.4s, v16.4s
-	WORD $0x6e6c1d00 // bsl v0.16b, v8.16b, v12.16b
-	WORD $0x4e31e421 // fcmeq v1.4s, v1.4s, v17.4s
-	WORD $0x6e6d1d21 // bsl v1.16b, v9.16b, v13.16b
-	WORD $0x4e32e442 // fcmeq v2.4s, v2.4s, v18.4s
-	WORD $0x6e6e1d42 // bsl v2.16b, v10.16b, v14.16b
-	WORD $0x4e33e463 // fcmeq v3.4s, v3.4s, v19.4s
-	WORD $0x6e6f1d63 // bsl v3.16b, v11.16b, v15.16b
-	ADD R4<<2, R2, R16
 	WORD $0x3dc00208 // ldr q8, [x16, #0]
 	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x0, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
-	WORD $0x6efd1c80 // bif v0.16b, v4.16b, v29.16b
-	WORD $0x6ea9e59d // fcmgt v29.4s, v12.4s, v9.4s
-	WORD $0x6efd1ca1 // bif v1.16b, v5.16b, v29.16b
-	WORD $0x6eaae59d // fcmgt v29.4s, v12.4s, v10.4s
-	WORD $0x6efd1cc2 // bif v2.16b, v6.16b, v29.16b
-	WORD $0x6eabe59d // fcmgt v29.4s, v12.4s, v11.4s
-	WORD $0x6efd1ce3 // bif v3.16b, v7.16b, v29.16b
-	ADD R4<<2, R1, R16
+	WORD $0x4e28e400 // fcmeq v0.4s, v0.4s, v8.4s
+	WORD $0x6e661c80 // bsl v0.16b, v4.16b, v6.16b
+	WORD $0x4e29e421 // fcmeq v1.4s, v1.4s, v9.4s
+	WORD $0x6e671ca1 // bsl v1.16b, v5.16b, v7.16b
+	ADD R4<<2, R2, R16
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
 	MOVD $0x0, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea4e4dd // fcmgt v29.4s, v6.4s, v4.4s
+	WORD $0x6efd1c40 // bif v0.16b, v2.16b, v29.16b
+	WORD $0x6ea5e4dd // fcmgt v29.4s, v6.4s, v5.4s
+	WORD $0x6efd1c61 // bif v1.16b, v3.16b, v29.16b
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	MOVD $0x0, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4e24e51d // fcmeq v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d20 // bit v0.16b, v9.16b, v29.16b
-	WORD $0x4e25e51d // fcmeq v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
-	WORD $0x4e26e51d // fcmeq v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d22 // bit v2.16b, v9.16b, v29.16b
-	WORD $0x4e27e51d // fcmeq v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d23 // bit v3.16b, v9.16b, v29.16b
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e22e49d // fcmeq v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1ca0 // bit v0.16b, v5.16b, v29.16b
+	WORD $0x4e23e49d // fcmeq v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1ca1 // bit v1.16b, v5.16b, v29.16b
 	ADD R4<<2, R3, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R4, R4
+	ADD $8, R4, R4
 	CMP R5, R4
 	BLT at1
 

@@ -10,7 +10,7 @@ TEXT ·powSlope0NEON(SB), NOSPLIT, $0-96
 	MOVD a_base+24(FP), R2
 	MOVD dst_base+0(FP), R3
 	MOVD $0, R4
-	ADD $-15, R0, R5
+	ADD $-7, R0, R5
 	CMP R5, R4
 	BGE at0
 
@@ -18,602 +18,360 @@ at1:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
-	WORD $0x4ea4d421 // fsub v1.4s, v1.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	MOVD $0x7fffffff, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
-	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
-	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
-	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
-	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
-	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c03 // and v3.16b, v0.16b, v2.16b
+	WORD $0x4e221c22 // and v2.16b, v1.16b, v2.16b
+	WORD $0x4e21a804 // fcvtns v4.4s, v0.4s
+	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea3e4c3 // fcmgt v3.4s, v6.4s, v3.4s
+	WORD $0x6e601c83 // bsl v3.16b, v4.16b, v0.16b
+	WORD $0x6ea2e4c2 // fcmgt v2.4s, v6.4s, v2.4s
+	WORD $0x6e611ca2 // bsl v2.16b, v5.16b, v1.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc87 // fmul v7.4s, v4.4s, v6.4s
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	MOVD $0x800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
+	WORD $0x6efd1c87 // bif v7.16b, v4.16b, v29.16b
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
+	WORD $0x6efd1ca6 // bif v6.16b, v5.16b, v29.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea884e9 // sub v9.4s, v7.4s, v8.4s
+	WORD $0x6ea884c8 // sub v8.4s, v6.4s, v8.4s
+	WORD $0x4f290529 // sshr v9.4s, v9.4s, #23
+	WORD $0x4f290508 // sshr v8.4s, v8.4s, #23
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	MOVD $0x800000, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x41c00000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	WORD $0x6ea4e54d // fcmgt v13.4s, v10.4s, v4.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x6ea5e54a // fcmgt v10.4s, v10.4s, v5.4s
+	WORD $0x6e6c1d6a // bsl v10.16b, v11.16b, v12.16b
+	WORD $0x4eadd529 // fsub v9.4s, v9.4s, v13.4s
+	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6eaa84e7 // sub v7.4s, v7.4s, v10.4s
+	WORD $0x6eaa84c6 // sub v6.4s, v6.4s, v10.4s
+	MOVD $0x7fffff, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2a1ce7 // and v7.16b, v7.16b, v10.16b
+	WORD $0x4e2a1cc6 // and v6.16b, v6.16b, v10.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4eaad4e7 // fsub v7.4s, v7.4s, v10.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2ad4eb // fadd v11.4s, v7.4s, v10.4s
+	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
+	WORD $0x6e2bfce7 // fdiv v7.4s, v7.4s, v11.4s
+	WORD $0x6e2afcc6 // fdiv v6.4s, v6.4s, v10.4s
+	WORD $0x6e27dcea // fmul v10.4s, v7.4s, v7.4s
+	WORD $0x6e26dccb // fmul v11.4s, v6.4s, v6.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e2c // dup v12.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dae // mov v14.16b, v13.16b
+	WORD $0x4e2acd8e // fmla v14.4s, v12.4s, v10.4s
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acddd // fmla v29.4s, v14.4s, v10.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acddd // fmla v29.4s, v14.4s, v10.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acddd // fmla v29.4s, v14.4s, v10.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acddd // fmla v29.4s, v14.4s, v10.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acddd // fmla v29.4s, v14.4s, v10.4s
+	WORD $0x4ebd1fae // mov v14.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2d // dup v13.4s, w17
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2acddd // fmla v29.4s, v14.4s, v10.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ead1dbd // mov v29.16b, v13.16b
+	WORD $0x4e2bcd9d // fmla v29.4s, v12.4s, v11.4s
+	WORD $0x4ebd1fab // mov v11.16b, v29.16b
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
+	WORD $0x4e2acd06 // fmla v6.4s, v8.4s, v10.4s
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1c87 // bit v7.16b, v4.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1ca6 // bit v6.16b, v5.16b, v29.16b
+	MOVD $0x0, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d489 // fadd v9.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a8 // fadd v8.4s, v5.4s, v8.4s
+	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
+	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6e29fd49 // fdiv v9.4s, v10.4s, v9.4s
+	WORD $0x6e28fd48 // fdiv v8.4s, v10.4s, v8.4s
+	MOVD $0x0, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6eaae484 // fcmgt v4.4s, v4.4s, v10.4s
+	WORD $0x6e691ce4 // bsl v4.16b, v7.16b, v9.16b
+	WORD $0x6eaae4a5 // fcmgt v5.4s, v5.4s, v10.4s
+	WORD $0x6e681cc5 // bsl v5.16b, v6.16b, v8.16b
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea4e4dd // fcmgt v29.4s, v6.4s, v4.4s
+	WORD $0x6ebd1cc4 // bit v4.16b, v6.16b, v29.16b
+	WORD $0x6ea5e4dd // fcmgt v29.4s, v6.4s, v5.4s
+	WORD $0x6ebd1cc5 // bit v5.16b, v6.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea6e49d // fcmgt v29.4s, v4.4s, v6.4s
+	WORD $0x6ebd1cc4 // bit v4.16b, v6.16b, v29.16b
+	WORD $0x6ea6e4bd // fcmgt v29.4s, v5.4s, v6.4s
+	WORD $0x6ebd1cc5 // bit v5.16b, v6.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc87 // fmul v7.4s, v4.4s, v6.4s
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21d8e8 // scvtf v8.4s, v7.4s
+	WORD $0x4e21d8c9 // scvtf v9.4s, v6.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x6e24dd44 // fmul v4.4s, v10.4s, v4.4s
+	WORD $0x6e25dd05 // fmul v5.4s, v8.4s, v5.4s
+	WORD $0x4f3f04e8 // sshr v8.4s, v7.4s, #1
+	WORD $0x4f3f04c9 // sshr v9.4s, v6.4s, #1
+	WORD $0x6ea884e7 // sub v7.4s, v7.4s, v8.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e28cc9d // fmla v29.4s, v4.4s, v8.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e29ccbd // fmla v29.4s, v5.4s, v9.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc07 // fmul v7.4s, v0.4s, v6.4s
+	WORD $0x6e26dc26 // fmul v6.4s, v1.4s, v6.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281ce9 // and v9.16b, v7.16b, v8.16b
+	WORD $0x4e281cc8 // and v8.16b, v6.16b, v8.16b
+	WORD $0x4e21a8ea // fcvtns v10.4s, v7.4s
+	WORD $0x4e21a8cb // fcvtns v11.4s, v6.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	MOVD $0x4b000000, R17
 	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea5e585 // fcmgt v5.4s, v12.4s, v5.4s
-	WORD $0x6e601d05 // bsl v5.16b, v8.16b, v0.16b
-	WORD $0x6ea6e586 // fcmgt v6.4s, v12.4s, v6.4s
-	WORD $0x6e611d26 // bsl v6.16b, v9.16b, v1.16b
-	WORD $0x6ea7e587 // fcmgt v7.4s, v12.4s, v7.4s
-	WORD $0x6e621d47 // bsl v7.16b, v10.16b, v2.16b
-	WORD $0x6ea4e584 // fcmgt v4.4s, v12.4s, v4.4s
-	WORD $0x6e631d64 // bsl v4.16b, v11.16b, v3.16b
-	ADD R4<<2, R2, R16
+	WORD $0x6ea9e59d // fcmgt v29.4s, v12.4s, v9.4s
+	WORD $0x6ebd1d47 // bit v7.16b, v10.16b, v29.16b
+	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
+	WORD $0x6ebd1d66 // bit v6.16b, v11.16b, v29.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea01c1d // mov v29.16b, v0.16b
+	WORD $0x4e28ccfd // fmla v29.4s, v7.4s, v8.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea11c3d // mov v29.16b, v1.16b
+	WORD $0x4e28ccdd // fmla v29.4s, v6.4s, v8.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28ccfd // fmla v29.4s, v7.4s, v8.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e28ccdd // fmla v29.4s, v6.4s, v8.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
 	WORD $0x3dc00208 // ldr q8, [x16, #0]
 	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
-	WORD $0x4e2c1d29 // and v9.16b, v9.16b, v12.16b
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	MOVD $0x4b800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd0d // fmul v13.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd2e // fmul v14.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4f // fmul v15.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
-	MOVD $0x800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6ea8e61d // fcmgt v29.4s, v16.4s, v8.4s
-	WORD $0x6efd1d0d // bif v13.16b, v8.16b, v29.16b
-	WORD $0x6ea9e61d // fcmgt v29.4s, v16.4s, v9.4s
-	WORD $0x6efd1d2e // bif v14.16b, v9.16b, v29.16b
-	WORD $0x6eaae61d // fcmgt v29.4s, v16.4s, v10.4s
-	WORD $0x6efd1d4f // bif v15.16b, v10.16b, v29.16b
-	WORD $0x6eabe61d // fcmgt v29.4s, v16.4s, v11.4s
-	WORD $0x6efd1d6c // bif v12.16b, v11.16b, v29.16b
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb085b1 // sub v17.4s, v13.4s, v16.4s
-	WORD $0x6eb085d2 // sub v18.4s, v14.4s, v16.4s
-	WORD $0x6eb085f3 // sub v19.4s, v15.4s, v16.4s
-	WORD $0x6eb08590 // sub v16.4s, v12.4s, v16.4s
-	WORD $0x4f290631 // sshr v17.4s, v17.4s, #23
-	WORD $0x4f290652 // sshr v18.4s, v18.4s, #23
-	WORD $0x4f290673 // sshr v19.4s, v19.4s, #23
-	WORD $0x4f290610 // sshr v16.4s, v16.4s, #23
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	MOVD $0x800000, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	MOVD $0x41c00000, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	MOVD $0x0, R17
-	WORD $0x4e040e36 // dup v22.4s, w17
-	WORD $0x6ea8e697 // fcmgt v23.4s, v20.4s, v8.4s
-	WORD $0x6e761eb7 // bsl v23.16b, v21.16b, v22.16b
-	WORD $0x6ea9e698 // fcmgt v24.4s, v20.4s, v9.4s
-	WORD $0x6e761eb8 // bsl v24.16b, v21.16b, v22.16b
-	WORD $0x6eaae699 // fcmgt v25.4s, v20.4s, v10.4s
-	WORD $0x6e761eb9 // bsl v25.16b, v21.16b, v22.16b
-	WORD $0x6eabe694 // fcmgt v20.4s, v20.4s, v11.4s
-	WORD $0x6e761eb4 // bsl v20.16b, v21.16b, v22.16b
-	WORD $0x4eb7d631 // fsub v17.4s, v17.4s, v23.4s
-	WORD $0x4eb8d652 // fsub v18.4s, v18.4s, v24.4s
-	WORD $0x4eb9d673 // fsub v19.4s, v19.4s, v25.4s
-	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x6eb485ad // sub v13.4s, v13.4s, v20.4s
-	WORD $0x6eb485ce // sub v14.4s, v14.4s, v20.4s
-	WORD $0x6eb485ef // sub v15.4s, v15.4s, v20.4s
-	WORD $0x6eb4858c // sub v12.4s, v12.4s, v20.4s
-	MOVD $0x7fffff, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e341dad // and v13.16b, v13.16b, v20.16b
-	WORD $0x4e341dce // and v14.16b, v14.16b, v20.16b
-	WORD $0x4e341def // and v15.16b, v15.16b, v20.16b
-	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4eb485ad // add v13.4s, v13.4s, v20.4s
-	WORD $0x4eb485ce // add v14.4s, v14.4s, v20.4s
-	WORD $0x4eb485ef // add v15.4s, v15.4s, v20.4s
-	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4eb4d5ad // fsub v13.4s, v13.4s, v20.4s
-	WORD $0x4eb4d5ce // fsub v14.4s, v14.4s, v20.4s
-	WORD $0x4eb4d5ef // fsub v15.4s, v15.4s, v20.4s
-	WORD $0x4eb4d58c // fsub v12.4s, v12.4s, v20.4s
-	MOVD $0x40000000, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34d5b5 // fadd v21.4s, v13.4s, v20.4s
-	WORD $0x4e34d5d6 // fadd v22.4s, v14.4s, v20.4s
-	WORD $0x4e34d5f7 // fadd v23.4s, v15.4s, v20.4s
-	WORD $0x4e34d594 // fadd v20.4s, v12.4s, v20.4s
-	WORD $0x6e35fdad // fdiv v13.4s, v13.4s, v21.4s
-	WORD $0x6e36fdce // fdiv v14.4s, v14.4s, v22.4s
-	WORD $0x6e37fdef // fdiv v15.4s, v15.4s, v23.4s
-	WORD $0x6e34fd8c // fdiv v12.4s, v12.4s, v20.4s
-	WORD $0x6e2dddb4 // fmul v20.4s, v13.4s, v13.4s
-	WORD $0x6e2eddd5 // fmul v21.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf6 // fmul v22.4s, v15.4s, v15.4s
-	WORD $0x6e2cdd97 // fmul v23.4s, v12.4s, v12.4s
-	MOVD $0x3e088889, R17
-	WORD $0x4e040e38 // dup v24.4s, w17
-	MOVD $0x3e1d89d9, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3a // mov v26.16b, v25.16b
-	WORD $0x4e34cf1a // fmla v26.4s, v24.4s, v20.4s
-	WORD $0x4eb91f3b // mov v27.16b, v25.16b
-	WORD $0x4e35cf1b // fmla v27.4s, v24.4s, v21.4s
-	WORD $0x4eb91f3c // mov v28.16b, v25.16b
-	WORD $0x4e36cf1c // fmla v28.4s, v24.4s, v22.4s
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	MOVD $0x3e3a2e8c, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
-	WORD $0x4ebd1fba // mov v26.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e35cf7d // fmla v29.4s, v27.4s, v21.4s
-	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e36cf9d // fmla v29.4s, v28.4s, v22.4s
-	WORD $0x4ebd1fbc // mov v28.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	MOVD $0x3e638e39, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
-	WORD $0x4ebd1fba // mov v26.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e35cf7d // fmla v29.4s, v27.4s, v21.4s
-	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e36cf9d // fmla v29.4s, v28.4s, v22.4s
-	WORD $0x4ebd1fbc // mov v28.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	MOVD $0x3e924925, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
-	WORD $0x4ebd1fba // mov v26.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e35cf7d // fmla v29.4s, v27.4s, v21.4s
-	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e36cf9d // fmla v29.4s, v28.4s, v22.4s
-	WORD $0x4ebd1fbc // mov v28.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	MOVD $0x3ecccccd, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
-	WORD $0x4ebd1fba // mov v26.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e35cf7d // fmla v29.4s, v27.4s, v21.4s
-	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e36cf9d // fmla v29.4s, v28.4s, v22.4s
-	WORD $0x4ebd1fbc // mov v28.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	MOVD $0x3f2aaaab, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
-	WORD $0x4ebd1fba // mov v26.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e35cf7d // fmla v29.4s, v27.4s, v21.4s
-	WORD $0x4ebd1fbb // mov v27.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e36cf9d // fmla v29.4s, v28.4s, v22.4s
-	WORD $0x4ebd1fbc // mov v28.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	MOVD $0x40000000, R17
-	WORD $0x4e040e39 // dup v25.4s, w17
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e35cf7d // fmla v29.4s, v27.4s, v21.4s
-	WORD $0x4ebd1fb5 // mov v21.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e36cf9d // fmla v29.4s, v28.4s, v22.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb91f3d // mov v29.16b, v25.16b
-	WORD $0x4e37cf1d // fmla v29.4s, v24.4s, v23.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x6e35ddce // fmul v14.4s, v14.4s, v21.4s
-	WORD $0x6e36ddef // fmul v15.4s, v15.4s, v22.4s
-	WORD $0x6e37dd8c // fmul v12.4s, v12.4s, v23.4s
-	MOVD $0x3f317218, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce2d // fmla v13.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4e // fmla v14.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6f // fmla v15.4s, v19.4s, v20.4s
-	WORD $0x4e34ce0c // fmla v12.4s, v16.4s, v20.4s
-	MOVD $0x7f7fffff, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb0e51d // fcmgt v29.4s, v8.4s, v16.4s
-	WORD $0x6ebd1d0d // bit v13.16b, v8.16b, v29.16b
-	WORD $0x6eb0e53d // fcmgt v29.4s, v9.4s, v16.4s
-	WORD $0x6ebd1d2e // bit v14.16b, v9.16b, v29.16b
-	WORD $0x6eb0e55d // fcmgt v29.4s, v10.4s, v16.4s
-	WORD $0x6ebd1d4f // bit v15.16b, v10.16b, v29.16b
-	WORD $0x6eb0e57d // fcmgt v29.4s, v11.4s, v16.4s
-	WORD $0x6ebd1d6c // bit v12.16b, v11.16b, v29.16b
-	MOVD $0x0, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30d511 // fadd v17.4s, v8.4s, v16.4s
-	WORD $0x4e30d532 // fadd v18.4s, v9.4s, v16.4s
-	WORD $0x4e30d553 // fadd v19.4s, v10.4s, v16.4s
-	WORD $0x4e30d570 // fadd v16.4s, v11.4s, v16.4s
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
-	MOVD $0xbf800000, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x6e31fe91 // fdiv v17.4s, v20.4s, v17.4s
-	WORD $0x6e32fe92 // fdiv v18.4s, v20.4s, v18.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	WORD $0x6e30fe90 // fdiv v16.4s, v20.4s, v16.4s
-	MOVD $0x0, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x6eb4e508 // fcmgt v8.4s, v8.4s, v20.4s
-	WORD $0x6e711da8 // bsl v8.16b, v13.16b, v17.16b
-	WORD $0x6eb4e529 // fcmgt v9.4s, v9.4s, v20.4s
-	WORD $0x6e721dc9 // bsl v9.16b, v14.16b, v18.16b
-	WORD $0x6eb4e54a // fcmgt v10.4s, v10.4s, v20.4s
-	WORD $0x6e731dea // bsl v10.16b, v15.16b, v19.16b
-	WORD $0x6eb4e56b // fcmgt v11.4s, v11.4s, v20.4s
-	WORD $0x6e701d8b // bsl v11.16b, v12.16b, v16.16b
-	WORD $0x6e28dc08 // fmul v8.4s, v0.4s, v8.4s
-	WORD $0x6e29dc29 // fmul v9.4s, v1.4s, v9.4s
-	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
-	WORD $0x6e2bdc6b // fmul v11.4s, v3.4s, v11.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
-	WORD $0x6ebd1d88 // bit v8.16b, v12.16b, v29.16b
-	WORD $0x6ea9e59d // fcmgt v29.4s, v12.4s, v9.4s
-	WORD $0x6ebd1d89 // bit v9.16b, v12.16b, v29.16b
-	WORD $0x6eaae59d // fcmgt v29.4s, v12.4s, v10.4s
-	WORD $0x6ebd1d8a // bit v10.16b, v12.16b, v29.16b
-	WORD $0x6eabe59d // fcmgt v29.4s, v12.4s, v11.4s
-	WORD $0x6ebd1d8b // bit v11.16b, v12.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eace51d // fcmgt v29.4s, v8.4s, v12.4s
-	WORD $0x6ebd1d88 // bit v8.16b, v12.16b, v29.16b
-	WORD $0x6eace53d // fcmgt v29.4s, v9.4s, v12.4s
-	WORD $0x6ebd1d89 // bit v9.16b, v12.16b, v29.16b
-	WORD $0x6eace55d // fcmgt v29.4s, v10.4s, v12.4s
-	WORD $0x6ebd1d8a // bit v10.16b, v12.16b, v29.16b
-	WORD $0x6eace57d // fcmgt v29.4s, v11.4s, v12.4s
-	WORD $0x6ebd1d8b // bit v11.16b, v12.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd0d // fmul v13.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd2e // fmul v14.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4f // fmul v15.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
-	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21d9b0 // scvtf v16.4s, v13.4s
-	WORD $0x4e21d9d1 // scvtf v17.4s, v14.4s
-	WORD $0x4e21d9f2 // scvtf v18.4s, v15.4s
-	WORD $0x4e21d993 // scvtf v19.4s, v12.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
-	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
-	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e32 // mov v18.16b, v17.16b
-	WORD $0x4e28ce12 // fmla v18.4s, v16.4s, v8.4s
-	WORD $0x4eb11e33 // mov v19.16b, v17.16b
-	WORD $0x4e29ce13 // fmla v19.4s, v16.4s, v9.4s
-	WORD $0x4eb11e34 // mov v20.16b, v17.16b
-	WORD $0x4e2ace14 // fmla v20.4s, v16.4s, v10.4s
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x6e28de48 // fmul v8.4s, v18.4s, v8.4s
-	WORD $0x6e29de69 // fmul v9.4s, v19.4s, v9.4s
-	WORD $0x6e2ade8a // fmul v10.4s, v20.4s, v10.4s
-	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
-	WORD $0x4f3f05b0 // sshr v16.4s, v13.4s, #1
-	WORD $0x4f3f05d1 // sshr v17.4s, v14.4s, #1
-	WORD $0x4f3f05f2 // sshr v18.4s, v15.4s, #1
-	WORD $0x4f3f0593 // sshr v19.4s, v12.4s, #1
-	WORD $0x6eb085ad // sub v13.4s, v13.4s, v16.4s
-	WORD $0x6eb185ce // sub v14.4s, v14.4s, v17.4s
-	WORD $0x6eb285ef // sub v15.4s, v15.4s, v18.4s
-	WORD $0x6eb3858c // sub v12.4s, v12.4s, v19.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
-	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
-	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
-	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e30cd1d // fmla v29.4s, v8.4s, v16.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e31cd3d // fmla v29.4s, v9.4s, v17.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eb21e5d // mov v29.16b, v18.16b
-	WORD $0x4e32cd5d // fmla v29.4s, v10.4s, v18.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eb31e7d // mov v29.16b, v19.16b
-	WORD $0x4e33cd7d // fmla v29.4s, v11.4s, v19.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
-	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdc0d // fmul v13.4s, v0.4s, v12.4s
-	WORD $0x6e2cdc2e // fmul v14.4s, v1.4s, v12.4s
-	WORD $0x6e2cdc4f // fmul v15.4s, v2.4s, v12.4s
-	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e301db1 // and v17.16b, v13.16b, v16.16b
-	WORD $0x4e301dd2 // and v18.16b, v14.16b, v16.16b
-	WORD $0x4e301df3 // and v19.16b, v15.16b, v16.16b
-	WORD $0x4e301d90 // and v16.16b, v12.16b, v16.16b
-	WORD $0x4e21a9b4 // fcvtns v20.4s, v13.4s
-	WORD $0x4e21a9d5 // fcvtns v21.4s, v14.4s
-	WORD $0x4e21a9f6 // fcvtns v22.4s, v15.4s
-	WORD $0x4e21a997 // fcvtns v23.4s, v12.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	MOVD $0x4b000000, R17
-	WORD $0x4e040e38 // dup v24.4s, w17
-	WORD $0x6eb1e71d // fcmgt v29.4s, v24.4s, v17.4s
-	WORD $0x6ebd1e8d // bit v13.16b, v20.16b, v29.16b
-	WORD $0x6eb2e71d // fcmgt v29.4s, v24.4s, v18.4s
-	WORD $0x6ebd1eae // bit v14.16b, v21.16b, v29.16b
-	WORD $0x6eb3e71d // fcmgt v29.4s, v24.4s, v19.4s
-	WORD $0x6ebd1ecf // bit v15.16b, v22.16b, v29.16b
-	WORD $0x6eb0e71d // fcmgt v29.4s, v24.4s, v16.4s
-	WORD $0x6ebd1eec // bit v12.16b, v23.16b, v29.16b
-	MOVD $0xc0000000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4ea01c1d // mov v29.16b, v0.16b
-	WORD $0x4e30cdbd // fmla v29.4s, v13.4s, v16.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4ea11c3d // mov v29.16b, v1.16b
-	WORD $0x4e30cddd // fmla v29.4s, v14.4s, v16.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ea21c5d // mov v29.16b, v2.16b
-	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ea31c7d // mov v29.16b, v3.16b
-	WORD $0x4e30cd9d // fmla v29.4s, v12.4s, v16.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e301dad // and v13.16b, v13.16b, v16.16b
-	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4e301d8c // and v12.16b, v12.16b, v16.16b
-	MOVD $0xc0000000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e30cdbd // fmla v29.4s, v13.4s, v16.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e30cddd // fmla v29.4s, v14.4s, v16.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e30cd9d // fmla v29.4s, v12.4s, v16.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e2ddd0d // fmul v13.4s, v8.4s, v13.4s
-	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
-	WORD $0x6e2fdd4f // fmul v15.4s, v10.4s, v15.4s
-	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
-	WORD $0x3dc00210 // ldr q16, [x16, #0]
-	WORD $0x3dc00611 // ldr q17, [x16, #16]
-	WORD $0x3dc00a12 // ldr q18, [x16, #32]
-	WORD $0x3dc00e13 // ldr q19, [x16, #48]
-	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x4e20e4a5 // fcmeq v5.4s, v5.4s, v0.4s
-	WORD $0x6e701da5 // bsl v5.16b, v13.16b, v16.16b
-	WORD $0x4e21e4c6 // fcmeq v6.4s, v6.4s, v1.4s
-	WORD $0x6e711dc6 // bsl v6.16b, v14.16b, v17.16b
-	WORD $0x4e22e4e7 // fcmeq v7.4s, v7.4s, v2.4s
-	WORD $0x6e721de7 // bsl v7.16b, v15.16b, v18.16b
-	WORD $0x4e23e484 // fcmeq v4.4s, v4.4s, v3.4s
-	WORD $0x6e731d84 // bsl v4.16b, v12.16b, v19.16b
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	MOVD $0x0, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eace61d // fcmgt v29.4s, v16.4s, v12.4s
-	WORD $0x6efd1d05 // bif v5.16b, v8.16b, v29.16b
-	WORD $0x6eade61d // fcmgt v29.4s, v16.4s, v13.4s
-	WORD $0x6efd1d26 // bif v6.16b, v9.16b, v29.16b
-	WORD $0x6eaee61d // fcmgt v29.4s, v16.4s, v14.4s
-	WORD $0x6efd1d47 // bif v7.16b, v10.16b, v29.16b
-	WORD $0x6eafe61d // fcmgt v29.4s, v16.4s, v15.4s
-	WORD $0x6efd1d64 // bif v4.16b, v11.16b, v29.16b
+	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
+	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
+	WORD $0x4e20e463 // fcmeq v3.4s, v3.4s, v0.4s
+	WORD $0x6e681ce3 // bsl v3.16b, v7.16b, v8.16b
+	WORD $0x4e21e442 // fcmeq v2.4s, v2.4s, v1.4s
+	WORD $0x6e691cc2 // bsl v2.16b, v6.16b, v9.16b
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
 	MOVD $0x0, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
+	WORD $0x6efd1c83 // bif v3.16b, v4.16b, v29.16b
+	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
+	WORD $0x6efd1ca2 // bif v2.16b, v5.16b, v29.16b
+	MOVD $0x0, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4e20e500 // fcmeq v0.4s, v8.4s, v0.4s
-	WORD $0x6e651d20 // bsl v0.16b, v9.16b, v5.16b
-	WORD $0x4e21e501 // fcmeq v1.4s, v8.4s, v1.4s
-	WORD $0x6e661d21 // bsl v1.16b, v9.16b, v6.16b
-	WORD $0x4e22e502 // fcmeq v2.4s, v8.4s, v2.4s
-	WORD $0x6e671d22 // bsl v2.16b, v9.16b, v7.16b
-	WORD $0x4e23e503 // fcmeq v3.4s, v8.4s, v3.4s
-	WORD $0x6e641d23 // bsl v3.16b, v9.16b, v4.16b
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e20e480 // fcmeq v0.4s, v4.4s, v0.4s
+	WORD $0x6e631ca0 // bsl v0.16b, v5.16b, v3.16b
+	WORD $0x4e21e481 // fcmeq v1.4s, v4.4s, v1.4s
+	WORD $0x6e621ca1 // bsl v1.16b, v5.16b, v2.16b
 	ADD R4<<2, R1, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
 	MOVD $0x0, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD $0x0, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4e24e51d // fcmeq v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d20 // bit v0.16b, v9.16b, v29.16b
-	WORD $0x4e25e51d // fcmeq v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
-	WORD $0x4e26e51d // fcmeq v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d22 // bit v2.16b, v9.16b, v29.16b
-	WORD $0x4e27e51d // fcmeq v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d23 // bit v3.16b, v9.16b, v29.16b
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e22e49d // fcmeq v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1ca0 // bit v0.16b, v5.16b, v29.16b
+	WORD $0x4e23e49d // fcmeq v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1ca1 // bit v1.16b, v5.16b, v29.16b
 	ADD R4<<2, R3, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R4, R4
+	ADD $8, R4, R4
 	CMP R5, R4
 	BLT at1
 
@@ -1121,7 +879,7 @@ TEXT ·powSlope1NEON(SB), NOSPLIT, $0-96
 	MOVD a_base+24(FP), R2
 	MOVD dst_base+0(FP), R3
 	MOVD $0, R4
-	ADD $-15, R0, R5
+	ADD $-7, R0, R5
 	CMP R5, R4
 	BGE at0
 
@@ -1129,878 +887,524 @@ at1:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e221c03 // and v3.16b, v0.16b, v2.16b
+	WORD $0x4e221c22 // and v2.16b, v1.16b, v2.16b
+	WORD $0x4e21a804 // fcvtns v4.4s, v0.4s
+	WORD $0x4e21a825 // fcvtns v5.4s, v1.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea3e4dd // fcmgt v29.4s, v6.4s, v3.4s
+	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
+	WORD $0x6ea2e4dd // fcmgt v29.4s, v6.4s, v2.4s
+	WORD $0x6ebd1ca1 // bit v1.16b, v5.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
 	MOVD $0x7fffffff, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e241c05 // and v5.16b, v0.16b, v4.16b
-	WORD $0x4e241c26 // and v6.16b, v1.16b, v4.16b
-	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
-	WORD $0x4e241c64 // and v4.16b, v3.16b, v4.16b
-	WORD $0x4e21a808 // fcvtns v8.4s, v0.4s
-	WORD $0x4e21a829 // fcvtns v9.4s, v1.4s
-	WORD $0x4e21a84a // fcvtns v10.4s, v2.4s
-	WORD $0x4e21a86b // fcvtns v11.4s, v3.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	MOVD $0x4b000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
-	WORD $0x6ebd1d00 // bit v0.16b, v8.16b, v29.16b
-	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
-	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
-	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
-	WORD $0x6ebd1d42 // bit v2.16b, v10.16b, v29.16b
-	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
-	WORD $0x6ebd1d63 // bit v3.16b, v11.16b, v29.16b
-	ADD R4<<2, R2, R16
+	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
+	WORD $0x4e241c63 // and v3.16b, v3.16b, v4.16b
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc45 // fmul v5.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	MOVD $0x800000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea2e4dd // fcmgt v29.4s, v6.4s, v2.4s
+	WORD $0x6efd1c45 // bif v5.16b, v2.16b, v29.16b
+	WORD $0x6ea3e4dd // fcmgt v29.4s, v6.4s, v3.4s
+	WORD $0x6efd1c64 // bif v4.16b, v3.16b, v29.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea684a7 // sub v7.4s, v5.4s, v6.4s
+	WORD $0x6ea68486 // sub v6.4s, v4.4s, v6.4s
+	WORD $0x4f2904e7 // sshr v7.4s, v7.4s, #23
+	WORD $0x4f2904c6 // sshr v6.4s, v6.4s, #23
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	MOVD $0x800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x41c00000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6ea2e50b // fcmgt v11.4s, v8.4s, v2.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x6ea3e508 // fcmgt v8.4s, v8.4s, v3.4s
+	WORD $0x6e6a1d28 // bsl v8.16b, v9.16b, v10.16b
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea884a5 // sub v5.4s, v5.4s, v8.4s
+	WORD $0x6ea88484 // sub v4.4s, v4.4s, v8.4s
+	MOVD $0x7fffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
+	MOVD $0x3f3504f3, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea8d4a5 // fsub v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d4a9 // fadd v9.4s, v5.4s, v8.4s
+	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
+	WORD $0x6e29fca5 // fdiv v5.4s, v5.4s, v9.4s
+	WORD $0x6e28fc84 // fdiv v4.4s, v4.4s, v8.4s
+	WORD $0x6e25dca8 // fmul v8.4s, v5.4s, v5.4s
+	WORD $0x6e24dc89 // fmul v9.4s, v4.4s, v4.4s
+	MOVD $0x3e088889, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	MOVD $0x3e1d89d9, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d6c // mov v12.16b, v11.16b
+	WORD $0x4e28cd4c // fmla v12.4s, v10.4s, v8.4s
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3e3a2e8c, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3e638e39, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3e924925, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3ecccccd, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x3f2aaaab, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fac // mov v12.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	MOVD $0x40000000, R17
+	WORD $0x4e040e2b // dup v11.4s, w17
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e28cd9d // fmla v29.4s, v12.4s, v8.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4eab1d7d // mov v29.16b, v11.16b
+	WORD $0x4e29cd5d // fmla v29.4s, v10.4s, v9.4s
+	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea6e45d // fcmgt v29.4s, v2.4s, v6.4s
+	WORD $0x6ebd1c45 // bit v5.16b, v2.16b, v29.16b
+	WORD $0x6ea6e47d // fcmgt v29.4s, v3.4s, v6.4s
+	WORD $0x6ebd1c64 // bit v4.16b, v3.16b, v29.16b
+	MOVD $0x0, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26d447 // fadd v7.4s, v2.4s, v6.4s
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
+	WORD $0x6ea1f8c6 // fsqrt v6.4s, v6.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
+	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
+	MOVD $0x0, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e442 // fcmgt v2.4s, v2.4s, v8.4s
+	WORD $0x6e671ca2 // bsl v2.16b, v5.16b, v7.16b
+	WORD $0x6ea8e463 // fcmgt v3.4s, v3.4s, v8.4s
+	WORD $0x6e661c83 // bsl v3.16b, v4.16b, v6.16b
+	ADD R4<<2, R1, R16
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0x7fffffff, R17
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
+	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
+	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
+	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc45 // fmul v5.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x4e21d8a6 // scvtf v6.4s, v5.4s
+	WORD $0x4e21d887 // scvtf v7.4s, v4.4s
+	MOVD $0xbf317200, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4e281c84 // and v4.16b, v4.16b, v8.16b
-	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
-	WORD $0x4e281cc6 // and v6.16b, v6.16b, v8.16b
-	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
-	MOVD $0x4b800000, R17
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	MOVD $0xb5bfbe8e, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	MOVD $0x800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea4e59d // fcmgt v29.4s, v12.4s, v4.4s
-	WORD $0x6efd1c89 // bif v9.16b, v4.16b, v29.16b
-	WORD $0x6ea5e59d // fcmgt v29.4s, v12.4s, v5.4s
-	WORD $0x6efd1caa // bif v10.16b, v5.16b, v29.16b
-	WORD $0x6ea6e59d // fcmgt v29.4s, v12.4s, v6.4s
-	WORD $0x6efd1ccb // bif v11.16b, v6.16b, v29.16b
-	WORD $0x6ea7e59d // fcmgt v29.4s, v12.4s, v7.4s
-	WORD $0x6efd1ce8 // bif v8.16b, v7.16b, v29.16b
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eac852d // sub v13.4s, v9.4s, v12.4s
-	WORD $0x6eac854e // sub v14.4s, v10.4s, v12.4s
-	WORD $0x6eac856f // sub v15.4s, v11.4s, v12.4s
-	WORD $0x6eac850c // sub v12.4s, v8.4s, v12.4s
-	WORD $0x4f2905ad // sshr v13.4s, v13.4s, #23
-	WORD $0x4f2905ce // sshr v14.4s, v14.4s, #23
-	WORD $0x4f2905ef // sshr v15.4s, v15.4s, #23
-	WORD $0x4f29058c // sshr v12.4s, v12.4s, #23
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	MOVD $0x800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	MOVD $0x41c00000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	MOVD $0x0, R17
-	WORD $0x4e040e32 // dup v18.4s, w17
-	WORD $0x6ea4e613 // fcmgt v19.4s, v16.4s, v4.4s
-	WORD $0x6e721e33 // bsl v19.16b, v17.16b, v18.16b
-	WORD $0x6ea5e614 // fcmgt v20.4s, v16.4s, v5.4s
-	WORD $0x6e721e34 // bsl v20.16b, v17.16b, v18.16b
-	WORD $0x6ea6e615 // fcmgt v21.4s, v16.4s, v6.4s
-	WORD $0x6e721e35 // bsl v21.16b, v17.16b, v18.16b
-	WORD $0x6ea7e610 // fcmgt v16.4s, v16.4s, v7.4s
-	WORD $0x6e721e30 // bsl v16.16b, v17.16b, v18.16b
-	WORD $0x4eb3d5ad // fsub v13.4s, v13.4s, v19.4s
-	WORD $0x4eb4d5ce // fsub v14.4s, v14.4s, v20.4s
-	WORD $0x4eb5d5ef // fsub v15.4s, v15.4s, v21.4s
-	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb08529 // sub v9.4s, v9.4s, v16.4s
-	WORD $0x6eb0854a // sub v10.4s, v10.4s, v16.4s
-	WORD $0x6eb0856b // sub v11.4s, v11.4s, v16.4s
-	WORD $0x6eb08508 // sub v8.4s, v8.4s, v16.4s
-	MOVD $0x7fffff, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e301d29 // and v9.16b, v9.16b, v16.16b
-	WORD $0x4e301d4a // and v10.16b, v10.16b, v16.16b
-	WORD $0x4e301d6b // and v11.16b, v11.16b, v16.16b
-	WORD $0x4e301d08 // and v8.16b, v8.16b, v16.16b
-	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
-	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
-	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
-	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71ce8 // mov v8.16b, v7.16b
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0d529 // fsub v9.4s, v9.4s, v16.4s
-	WORD $0x4eb0d54a // fsub v10.4s, v10.4s, v16.4s
-	WORD $0x4eb0d56b // fsub v11.4s, v11.4s, v16.4s
-	WORD $0x4eb0d508 // fsub v8.4s, v8.4s, v16.4s
-	MOVD $0x40000000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30d531 // fadd v17.4s, v9.4s, v16.4s
-	WORD $0x4e30d552 // fadd v18.4s, v10.4s, v16.4s
-	WORD $0x4e30d573 // fadd v19.4s, v11.4s, v16.4s
-	WORD $0x4e30d510 // fadd v16.4s, v8.4s, v16.4s
-	WORD $0x6e31fd29 // fdiv v9.4s, v9.4s, v17.4s
-	WORD $0x6e32fd4a // fdiv v10.4s, v10.4s, v18.4s
-	WORD $0x6e33fd6b // fdiv v11.4s, v11.4s, v19.4s
-	WORD $0x6e30fd08 // fdiv v8.4s, v8.4s, v16.4s
-	WORD $0x6e29dd30 // fmul v16.4s, v9.4s, v9.4s
-	WORD $0x6e2add51 // fmul v17.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd72 // fmul v18.4s, v11.4s, v11.4s
-	WORD $0x6e28dd13 // fmul v19.4s, v8.4s, v8.4s
-	MOVD $0x3e088889, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	MOVD $0x3e1d89d9, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51eb6 // mov v22.16b, v21.16b
-	WORD $0x4e30ce96 // fmla v22.4s, v20.4s, v16.4s
-	WORD $0x4eb51eb7 // mov v23.16b, v21.16b
-	WORD $0x4e31ce97 // fmla v23.4s, v20.4s, v17.4s
-	WORD $0x4eb51eb8 // mov v24.16b, v21.16b
-	WORD $0x4e32ce98 // fmla v24.4s, v20.4s, v18.4s
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3e3a2e8c, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3e638e39, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3e924925, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3ecccccd, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x3f2aaaab, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb6 // mov v22.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb7 // mov v23.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb8 // mov v24.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	MOVD $0x40000000, R17
-	WORD $0x4e040e35 // dup v21.4s, w17
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e30cedd // fmla v29.4s, v22.4s, v16.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e31cefd // fmla v29.4s, v23.4s, v17.4s
-	WORD $0x4ebd1fb1 // mov v17.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e32cf1d // fmla v29.4s, v24.4s, v18.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb51ebd // mov v29.16b, v21.16b
-	WORD $0x4e33ce9d // fmla v29.4s, v20.4s, v19.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd08 // fmul v8.4s, v8.4s, v19.4s
-	MOVD $0x3f317218, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cda9 // fmla v9.4s, v13.4s, v16.4s
-	WORD $0x4e30cdca // fmla v10.4s, v14.4s, v16.4s
-	WORD $0x4e30cdeb // fmla v11.4s, v15.4s, v16.4s
-	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
-	MOVD $0x7f7fffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eace49d // fcmgt v29.4s, v4.4s, v12.4s
-	WORD $0x6ebd1c89 // bit v9.16b, v4.16b, v29.16b
-	WORD $0x6eace4bd // fcmgt v29.4s, v5.4s, v12.4s
-	WORD $0x6ebd1caa // bit v10.16b, v5.16b, v29.16b
-	WORD $0x6eace4dd // fcmgt v29.4s, v6.4s, v12.4s
-	WORD $0x6ebd1ccb // bit v11.16b, v6.16b, v29.16b
-	WORD $0x6eace4fd // fcmgt v29.4s, v7.4s, v12.4s
-	WORD $0x6ebd1ce8 // bit v8.16b, v7.16b, v29.16b
-	MOVD $0x0, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2cd48d // fadd v13.4s, v4.4s, v12.4s
-	WORD $0x4e2cd4ae // fadd v14.4s, v5.4s, v12.4s
-	WORD $0x4e2cd4cf // fadd v15.4s, v6.4s, v12.4s
-	WORD $0x4e2cd4ec // fadd v12.4s, v7.4s, v12.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
-	MOVD $0xbf800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6e2dfe0d // fdiv v13.4s, v16.4s, v13.4s
-	WORD $0x6e2efe0e // fdiv v14.4s, v16.4s, v14.4s
-	WORD $0x6e2ffe0f // fdiv v15.4s, v16.4s, v15.4s
-	WORD $0x6e2cfe0c // fdiv v12.4s, v16.4s, v12.4s
-	MOVD $0x0, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb0e484 // fcmgt v4.4s, v4.4s, v16.4s
-	WORD $0x6e6d1d24 // bsl v4.16b, v9.16b, v13.16b
-	WORD $0x6eb0e4a5 // fcmgt v5.4s, v5.4s, v16.4s
-	WORD $0x6e6e1d45 // bsl v5.16b, v10.16b, v14.16b
-	WORD $0x6eb0e4c6 // fcmgt v6.4s, v6.4s, v16.4s
-	WORD $0x6e6f1d66 // bsl v6.16b, v11.16b, v15.16b
-	WORD $0x6eb0e4e7 // fcmgt v7.4s, v7.4s, v16.4s
-	WORD $0x6e6c1d07 // bsl v7.16b, v8.16b, v12.16b
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e23ccdd // fmla v29.4s, v6.4s, v3.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x6e22dd02 // fmul v2.4s, v8.4s, v2.4s
+	WORD $0x6e23dcc3 // fmul v3.4s, v6.4s, v3.4s
+	WORD $0x4f3f04a6 // sshr v6.4s, v5.4s, #1
+	WORD $0x4f3f0487 // sshr v7.4s, v4.4s, #1
+	WORD $0x6ea684a5 // sub v5.4s, v5.4s, v6.4s
+	WORD $0x6ea78484 // sub v4.4s, v4.4s, v7.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e26cc5d // fmla v29.4s, v2.4s, v6.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e27cc7d // fmla v29.4s, v3.4s, v7.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e261c87 // and v7.16b, v4.16b, v6.16b
+	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
+	WORD $0x4e21a888 // fcvtns v8.4s, v4.4s
+	WORD $0x4e21a8a9 // fcvtns v9.4s, v5.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	MOVD $0x4b000000, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6ea7e55d // fcmgt v29.4s, v10.4s, v7.4s
+	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
+	WORD $0x6ea6e55d // fcmgt v29.4s, v10.4s, v6.4s
+	WORD $0x6ebd1d25 // bit v5.16b, v9.16b, v29.16b
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e28cc9d // fmla v29.4s, v4.4s, v8.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e28ccbd // fmla v29.4s, v5.4s, v8.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x7fffffff, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e261c84 // and v4.16b, v4.16b, v6.16b
+	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
+	MOVD $0xc0000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e27 // dup v7.4s, w17
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e26cc9d // fmla v29.4s, v4.4s, v6.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea71cfd // mov v29.16b, v7.16b
+	WORD $0x4e26ccbd // fmla v29.4s, v5.4s, v6.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x6ea1f8c6 // fsqrt v6.4s, v6.4s
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00208 // ldr q8, [x16, #0]
 	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
-	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
-	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
-	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
-	MOVD $0xc2d00000, R17
+	WORD $0x4e28e400 // fcmeq v0.4s, v0.4s, v8.4s
+	WORD $0x6e661c80 // bsl v0.16b, v4.16b, v6.16b
+	WORD $0x4e29e421 // fcmeq v1.4s, v1.4s, v9.4s
+	WORD $0x6e671ca1 // bsl v1.16b, v5.16b, v7.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	MOVD $0x0, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea4e4dd // fcmgt v29.4s, v6.4s, v4.4s
+	WORD $0x6efd1c40 // bif v0.16b, v2.16b, v29.16b
+	WORD $0x6ea5e4dd // fcmgt v29.4s, v6.4s, v5.4s
+	WORD $0x6efd1c61 // bif v1.16b, v3.16b, v29.16b
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	MOVD $0x0, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e22e49d // fcmeq v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1ca0 // bit v0.16b, v5.16b, v29.16b
+	WORD $0x4e23e49d // fcmeq v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1ca1 // bit v1.16b, v5.16b, v29.16b
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	MOVD $0x4b800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	MOVD $0x800000, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
 	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
-	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
-	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
-	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21d92c // scvtf v12.4s, v9.4s
-	WORD $0x4e21d94d // scvtf v13.4s, v10.4s
-	WORD $0x4e21d96e // scvtf v14.4s, v11.4s
-	WORD $0x4e21d90f // scvtf v15.4s, v8.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dae // mov v14.16b, v13.16b
-	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
-	WORD $0x4ead1daf // mov v15.16b, v13.16b
-	WORD $0x4e25cd8f // fmla v15.4s, v12.4s, v5.4s
-	WORD $0x4ead1db0 // mov v16.16b, v13.16b
-	WORD $0x4e26cd90 // fmla v16.4s, v12.4s, v6.4s
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e24cddd // fmla v29.4s, v14.4s, v4.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e25cdfd // fmla v29.4s, v15.4s, v5.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e26ce1d // fmla v29.4s, v16.4s, v6.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e27cd9d // fmla v29.4s, v12.4s, v7.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x6e24ddc4 // fmul v4.4s, v14.4s, v4.4s
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x6e26de06 // fmul v6.4s, v16.4s, v6.4s
-	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
-	WORD $0x4f3f052c // sshr v12.4s, v9.4s, #1
-	WORD $0x4f3f054d // sshr v13.4s, v10.4s, #1
-	WORD $0x4f3f056e // sshr v14.4s, v11.4s, #1
-	WORD $0x4f3f050f // sshr v15.4s, v8.4s, #1
-	WORD $0x6eac8529 // sub v9.4s, v9.4s, v12.4s
-	WORD $0x6ead854a // sub v10.4s, v10.4s, v13.4s
-	WORD $0x6eae856b // sub v11.4s, v11.4s, v14.4s
-	WORD $0x6eaf8508 // sub v8.4s, v8.4s, v15.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2ccc9d // fmla v29.4s, v4.4s, v12.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2dccbd // fmla v29.4s, v5.4s, v13.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e2eccdd // fmla v29.4s, v6.4s, v14.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e2fccfd // fmla v29.4s, v7.4s, v15.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1d0d // and v13.16b, v8.16b, v12.16b
-	WORD $0x4e2c1d2e // and v14.16b, v9.16b, v12.16b
-	WORD $0x4e2c1d4f // and v15.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6c // and v12.16b, v11.16b, v12.16b
-	WORD $0x4e21a910 // fcvtns v16.4s, v8.4s
-	WORD $0x4e21a931 // fcvtns v17.4s, v9.4s
-	WORD $0x4e21a952 // fcvtns v18.4s, v10.4s
-	WORD $0x4e21a973 // fcvtns v19.4s, v11.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	MOVD $0x4b000000, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x6eade69d // fcmgt v29.4s, v20.4s, v13.4s
-	WORD $0x6ebd1e08 // bit v8.16b, v16.16b, v29.16b
-	WORD $0x6eaee69d // fcmgt v29.4s, v20.4s, v14.4s
-	WORD $0x6ebd1e29 // bit v9.16b, v17.16b, v29.16b
-	WORD $0x6eafe69d // fcmgt v29.4s, v20.4s, v15.4s
-	WORD $0x6ebd1e4a // bit v10.16b, v18.16b, v29.16b
-	WORD $0x6eace69d // fcmgt v29.4s, v20.4s, v12.4s
-	WORD $0x6ebd1e6b // bit v11.16b, v19.16b, v29.16b
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	MOVD $0xc0000000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e30cd1d // fmla v29.4s, v8.4s, v16.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e30cd3d // fmla v29.4s, v9.4s, v16.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eae1ddd // mov v29.16b, v14.16b
-	WORD $0x4e30cd5d // fmla v29.4s, v10.4s, v16.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eaf1dfd // mov v29.16b, v15.16b
-	WORD $0x4e30cd7d // fmla v29.4s, v11.4s, v16.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	MOVD $0x7fffffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
-	WORD $0x4e2c1d29 // and v9.16b, v9.16b, v12.16b
-	WORD $0x4e2c1d4a // and v10.16b, v10.16b, v12.16b
-	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
-	MOVD $0xc0000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2d // dup v13.4s, w17
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd1d // fmla v29.4s, v8.4s, v12.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd3d // fmla v29.4s, v9.4s, v12.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd5d // fmla v29.4s, v10.4s, v12.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ead1dbd // mov v29.16b, v13.16b
-	WORD $0x4e2ccd7d // fmla v29.4s, v11.4s, v12.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
-	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
-	ADD R4<<2, R2, R16
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	ADD R4<<2, R1, R16
-	WORD $0x3dc00210 // ldr q16, [x16, #0]
-	WORD $0x3dc00611 // ldr q17, [x16, #16]
-	WORD $0x3dc00a12 // ldr q18, [x16, #32]
-	WORD $0x3dc00e13 // ldr q19, [x16, #48]
-	WORD $0x4e30e400 // fcmeq v0.4s, v0.4s, v16.4s
-	WORD $0x6e6c1d00 // bsl v0.16b, v8.16b, v12.16b
-	WORD $0x4e31e421 // fcmeq v1.4s, v1.4s, v17.4s
-	WORD $0x6e6d1d21 // bsl v1.16b, v9.16b, v13.16b
-	WORD $0x4e32e442 // fcmeq v2.4s, v2.4s, v18.4s
-	WORD $0x6e6e1d42 // bsl v2.16b, v10.16b, v14.16b
-	WORD $0x4e33e463 // fcmeq v3.4s, v3.4s, v19.4s
-	WORD $0x6e6f1d63 // bsl v3.16b, v11.16b, v15.16b
-	ADD R4<<2, R2, R16
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x0, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
-	WORD $0x6efd1c80 // bif v0.16b, v4.16b, v29.16b
-	WORD $0x6ea9e59d // fcmgt v29.4s, v12.4s, v9.4s
-	WORD $0x6efd1ca1 // bif v1.16b, v5.16b, v29.16b
-	WORD $0x6eaae59d // fcmgt v29.4s, v12.4s, v10.4s
 	WORD $0x6efd1cc2 // bif v2.16b, v6.16b, v29.16b
-	WORD $0x6eabe59d // fcmgt v29.4s, v12.4s, v11.4s
+	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
 	WORD $0x6efd1ce3 // bif v3.16b, v7.16b, v29.16b
-	ADD R4<<2, R1, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0x0, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4e24e51d // fcmeq v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d20 // bit v0.16b, v9.16b, v29.16b
-	WORD $0x4e25e51d // fcmeq v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
-	WORD $0x4e26e51d // fcmeq v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d22 // bit v2.16b, v9.16b, v29.16b
-	WORD $0x4e27e51d // fcmeq v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d23 // bit v3.16b, v9.16b, v29.16b
-	ADD R4<<2, R2, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0x4b800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	MOVD $0x800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6ea8e61d // fcmgt v29.4s, v16.4s, v8.4s
-	WORD $0x6efd1d84 // bif v4.16b, v12.16b, v29.16b
-	WORD $0x6ea9e61d // fcmgt v29.4s, v16.4s, v9.4s
-	WORD $0x6efd1da5 // bif v5.16b, v13.16b, v29.16b
-	WORD $0x6eaae61d // fcmgt v29.4s, v16.4s, v10.4s
-	WORD $0x6efd1dc6 // bif v6.16b, v14.16b, v29.16b
-	WORD $0x6eabe61d // fcmgt v29.4s, v16.4s, v11.4s
-	WORD $0x6efd1de7 // bif v7.16b, v15.16b, v29.16b
 	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea88489 // sub v9.4s, v4.4s, v8.4s
-	WORD $0x6ea884aa // sub v10.4s, v5.4s, v8.4s
-	WORD $0x6ea884cb // sub v11.4s, v6.4s, v8.4s
-	WORD $0x6ea884e8 // sub v8.4s, v7.4s, v8.4s
-	WORD $0x4f290529 // sshr v9.4s, v9.4s, #23
-	WORD $0x4f29054a // sshr v10.4s, v10.4s, #23
-	WORD $0x4f29056b // sshr v11.4s, v11.4s, #23
-	WORD $0x4f290508 // sshr v8.4s, v8.4s, #23
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6ea48445 // sub v5.4s, v2.4s, v4.4s
+	WORD $0x6ea48464 // sub v4.4s, v3.4s, v4.4s
+	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
+	WORD $0x4f290484 // sshr v4.4s, v4.4s, #23
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
 	MOVD $0x800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e040e28 // dup v8.4s, w17
 	MOVD $0x41c00000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
+	WORD $0x4e040e29 // dup v9.4s, w17
 	MOVD $0x0, R17
-	WORD $0x4e040e32 // dup v18.4s, w17
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	WORD $0x6e721e2c // bsl v12.16b, v17.16b, v18.16b
-	WORD $0x6eade60d // fcmgt v13.4s, v16.4s, v13.4s
-	WORD $0x6e721e2d // bsl v13.16b, v17.16b, v18.16b
-	WORD $0x6eaee60e // fcmgt v14.4s, v16.4s, v14.4s
-	WORD $0x6e721e2e // bsl v14.16b, v17.16b, v18.16b
-	WORD $0x6eafe60f // fcmgt v15.4s, v16.4s, v15.4s
-	WORD $0x6e721e2f // bsl v15.16b, v17.16b, v18.16b
-	WORD $0x4eacd529 // fsub v9.4s, v9.4s, v12.4s
-	WORD $0x4eadd54a // fsub v10.4s, v10.4s, v13.4s
-	WORD $0x4eaed56b // fsub v11.4s, v11.4s, v14.4s
-	WORD $0x4eafd508 // fsub v8.4s, v8.4s, v15.4s
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x6ea6e506 // fcmgt v6.4s, v8.4s, v6.4s
+	WORD $0x6e6a1d26 // bsl v6.16b, v9.16b, v10.16b
+	WORD $0x6ea7e507 // fcmgt v7.4s, v8.4s, v7.4s
+	WORD $0x6e6a1d27 // bsl v7.16b, v9.16b, v10.16b
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4ea7d484 // fsub v4.4s, v4.4s, v7.4s
 	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eac8484 // sub v4.4s, v4.4s, v12.4s
-	WORD $0x6eac84a5 // sub v5.4s, v5.4s, v12.4s
-	WORD $0x6eac84c6 // sub v6.4s, v6.4s, v12.4s
-	WORD $0x6eac84e7 // sub v7.4s, v7.4s, v12.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea68442 // sub v2.4s, v2.4s, v6.4s
+	WORD $0x6ea68463 // sub v3.4s, v3.4s, v6.4s
 	MOVD $0x7fffff, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2c1c84 // and v4.16b, v4.16b, v12.16b
-	WORD $0x4e2c1ca5 // and v5.16b, v5.16b, v12.16b
-	WORD $0x4e2c1cc6 // and v6.16b, v6.16b, v12.16b
-	WORD $0x4e2c1ce7 // and v7.16b, v7.16b, v12.16b
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e261c42 // and v2.16b, v2.16b, v6.16b
+	WORD $0x4e261c63 // and v3.16b, v3.16b, v6.16b
 	MOVD $0x3f3504f3, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eacd484 // fsub v4.4s, v4.4s, v12.4s
-	WORD $0x4eacd4a5 // fsub v5.4s, v5.4s, v12.4s
-	WORD $0x4eacd4c6 // fsub v6.4s, v6.4s, v12.4s
-	WORD $0x4eacd4e7 // fsub v7.4s, v7.4s, v12.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
 	MOVD $0x40000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2cd48d // fadd v13.4s, v4.4s, v12.4s
-	WORD $0x4e2cd4ae // fadd v14.4s, v5.4s, v12.4s
-	WORD $0x4e2cd4cf // fadd v15.4s, v6.4s, v12.4s
-	WORD $0x4e2cd4ec // fadd v12.4s, v7.4s, v12.4s
-	WORD $0x6e2dfc84 // fdiv v4.4s, v4.4s, v13.4s
-	WORD $0x6e2efca5 // fdiv v5.4s, v5.4s, v14.4s
-	WORD $0x6e2ffcc6 // fdiv v6.4s, v6.4s, v15.4s
-	WORD $0x6e2cfce7 // fdiv v7.4s, v7.4s, v12.4s
-	WORD $0x6e24dc8c // fmul v12.4s, v4.4s, v4.4s
-	WORD $0x6e25dcad // fmul v13.4s, v5.4s, v5.4s
-	WORD $0x6e26dcce // fmul v14.4s, v6.4s, v6.4s
-	WORD $0x6e27dcef // fmul v15.4s, v7.4s, v7.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26d447 // fadd v7.4s, v2.4s, v6.4s
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x6e27fc42 // fdiv v2.4s, v2.4s, v7.4s
+	WORD $0x6e26fc63 // fdiv v3.4s, v3.4s, v6.4s
+	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
+	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
 	MOVD $0x3e088889, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
+	WORD $0x4e040e28 // dup v8.4s, w17
 	MOVD $0x3e1d89d9, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e32 // mov v18.16b, v17.16b
-	WORD $0x4e2cce12 // fmla v18.4s, v16.4s, v12.4s
-	WORD $0x4eb11e33 // mov v19.16b, v17.16b
-	WORD $0x4e2dce13 // fmla v19.4s, v16.4s, v13.4s
-	WORD $0x4eb11e34 // mov v20.16b, v17.16b
-	WORD $0x4e2ece14 // fmla v20.4s, v16.4s, v14.4s
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e26cd0a // fmla v10.4s, v8.4s, v6.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3e3a2e8c, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2cce5d // fmla v29.4s, v18.4s, v12.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2dce7d // fmla v29.4s, v19.4s, v13.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ece9d // fmla v29.4s, v20.4s, v14.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd5d // fmla v29.4s, v10.4s, v6.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3e638e39, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2cce5d // fmla v29.4s, v18.4s, v12.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2dce7d // fmla v29.4s, v19.4s, v13.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ece9d // fmla v29.4s, v20.4s, v14.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd5d // fmla v29.4s, v10.4s, v6.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3e924925, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2cce5d // fmla v29.4s, v18.4s, v12.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2dce7d // fmla v29.4s, v19.4s, v13.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ece9d // fmla v29.4s, v20.4s, v14.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd5d // fmla v29.4s, v10.4s, v6.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3ecccccd, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2cce5d // fmla v29.4s, v18.4s, v12.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2dce7d // fmla v29.4s, v19.4s, v13.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ece9d // fmla v29.4s, v20.4s, v14.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd5d // fmla v29.4s, v10.4s, v6.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x3f2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2cce5d // fmla v29.4s, v18.4s, v12.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2dce7d // fmla v29.4s, v19.4s, v13.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ece9d // fmla v29.4s, v20.4s, v14.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd5d // fmla v29.4s, v10.4s, v6.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
 	MOVD $0x40000000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2cce5d // fmla v29.4s, v18.4s, v12.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2dce7d // fmla v29.4s, v19.4s, v13.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ece9d // fmla v29.4s, v20.4s, v14.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2fce1d // fmla v29.4s, v16.4s, v15.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
-	MOVD $0x3f317218, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2ccd24 // fmla v4.4s, v9.4s, v12.4s
-	WORD $0x4e2ccd45 // fmla v5.4s, v10.4s, v12.4s
-	WORD $0x4e2ccd66 // fmla v6.4s, v11.4s, v12.4s
-	WORD $0x4e2ccd07 // fmla v7.4s, v8.4s, v12.4s
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	MOVD $0x7f7fffff, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb0e51d // fcmgt v29.4s, v8.4s, v16.4s
-	WORD $0x6ebd1d84 // bit v4.16b, v12.16b, v29.16b
-	WORD $0x6eb0e53d // fcmgt v29.4s, v9.4s, v16.4s
-	WORD $0x6ebd1da5 // bit v5.16b, v13.16b, v29.16b
-	WORD $0x6eb0e55d // fcmgt v29.4s, v10.4s, v16.4s
-	WORD $0x6ebd1dc6 // bit v6.16b, v14.16b, v29.16b
-	WORD $0x6eb0e57d // fcmgt v29.4s, v11.4s, v16.4s
-	WORD $0x6ebd1de7 // bit v7.16b, v15.16b, v29.16b
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $0x0, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
-	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
-	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	MOVD $0xbf800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e28fd88 // fdiv v8.4s, v12.4s, v8.4s
-	WORD $0x6e29fd89 // fdiv v9.4s, v12.4s, v9.4s
-	WORD $0x6e2afd8a // fdiv v10.4s, v12.4s, v10.4s
-	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	MOVD $0x0, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x6eb0e59d // fcmgt v29.4s, v12.4s, v16.4s
-	WORD $0x6efd1d04 // bif v4.16b, v8.16b, v29.16b
-	WORD $0x6eb0e5bd // fcmgt v29.4s, v13.4s, v16.4s
-	WORD $0x6efd1d25 // bif v5.16b, v9.16b, v29.16b
-	WORD $0x6eb0e5dd // fcmgt v29.4s, v14.4s, v16.4s
-	WORD $0x6efd1d46 // bif v6.16b, v10.16b, v29.16b
-	WORD $0x6eb0e5fd // fcmgt v29.4s, v15.4s, v16.4s
-	WORD $0x6efd1d67 // bif v7.16b, v11.16b, v29.16b
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e26cd5d // fmla v29.4s, v10.4s, v6.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e27cd1d // fmla v29.4s, v8.4s, v7.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	MOVD $0x3f317218, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
+	WORD $0x4e26cc83 // fmla v3.4s, v4.4s, v6.4s
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	MOVD $0x7f7fffff, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
+	WORD $0x6ebd1cc2 // bit v2.16b, v6.16b, v29.16b
+	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
+	WORD $0x6ebd1ce3 // bit v3.16b, v7.16b, v29.16b
+	WORD $0x3dc00204 // ldr q4, [x16, #0]
+	WORD $0x3dc00605 // ldr q5, [x16, #16]
+	MOVD $0x0, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x6ea1f884 // fsqrt v4.4s, v4.4s
+	WORD $0x6ea1f8a5 // fsqrt v5.4s, v5.4s
+	MOVD $0xbf800000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e24fcc4 // fdiv v4.4s, v6.4s, v4.4s
+	WORD $0x6e25fcc5 // fdiv v5.4s, v6.4s, v5.4s
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
 	MOVD $0x0, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
+	WORD $0x6efd1c82 // bif v2.16b, v4.16b, v29.16b
+	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
+	WORD $0x6efd1ca3 // bif v3.16b, v5.16b, v29.16b
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
 	MOVD $0x0, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4e24e51d // fcmeq v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d20 // bit v0.16b, v9.16b, v29.16b
-	WORD $0x4e25e51d // fcmeq v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d21 // bit v1.16b, v9.16b, v29.16b
-	WORD $0x4e26e51d // fcmeq v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d22 // bit v2.16b, v9.16b, v29.16b
-	WORD $0x4e27e51d // fcmeq v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d23 // bit v3.16b, v9.16b, v29.16b
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x0, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4e22e49d // fcmeq v29.4s, v4.4s, v2.4s
+	WORD $0x6ebd1ca0 // bit v0.16b, v5.16b, v29.16b
+	WORD $0x4e23e49d // fcmeq v29.4s, v4.4s, v3.4s
+	WORD $0x6ebd1ca1 // bit v1.16b, v5.16b, v29.16b
 	ADD R4<<2, R3, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R4, R4
+	ADD $8, R4, R4
 	CMP R5, R4
 	BLT at1
 

@@ -1288,7 +1288,7 @@ TEXT ·geluSlopeNEON(SB), NOSPLIT, $0-104
 	MOVD dy_base+24(FP), R2
 	MOVD dx_base+0(FP), R3
 	MOVD $0, R4
-	ADD $-15, R0, R5
+	ADD $-7, R0, R5
 	CMP R5, R4
 	BGE at0
 
@@ -1296,492 +1296,290 @@ at1:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	MOVD $0x3170c6e3, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0xb48d03fc, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
-	WORD $0x4e20cc86 // fmla v6.4s, v4.4s, v0.4s
-	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
-	WORD $0x4e21cc87 // fmla v7.4s, v4.4s, v1.4s
-	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
-	WORD $0x4e22cc88 // fmla v8.4s, v4.4s, v2.4s
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c64 // mov v4.16b, v3.16b
+	WORD $0x4e20cc44 // fmla v4.4s, v2.4s, v0.4s
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x37042f86, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
 	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0xb8e6edd8, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
 	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0xb88cf84e, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
 	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3d94d3b0, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
 	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x3fcc4224, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e20cc9d // fmla v29.4s, v4.4s, v0.4s
 	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e21ccfd // fmla v29.4s, v7.4s, v1.4s
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e21cc5d // fmla v29.4s, v2.4s, v1.4s
 	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e22cd1d // fmla v29.4s, v8.4s, v2.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e23cc9d // fmla v29.4s, v4.4s, v3.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
 	MOVD $0xc2b20000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
-	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
-	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
-	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
-	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
-	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
-	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
-	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea0e45d // fcmgt v29.4s, v2.4s, v0.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
 	MOVD $0x42ae0000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
-	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
-	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
-	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
-	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
-	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
-	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
-	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e41d // fcmgt v29.4s, v0.4s, v2.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
 	MOVD $0xbfb8aa3b, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4e040e22 // dup v2.4s, w17
 	MOVD $0x4b40007f, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
-	WORD $0x4e24cc06 // fmla v6.4s, v0.4s, v4.4s
-	WORD $0x4ea51ca7 // mov v7.16b, v5.16b
-	WORD $0x4e24cc27 // fmla v7.4s, v1.4s, v4.4s
-	WORD $0x4ea51ca8 // mov v8.16b, v5.16b
-	WORD $0x4e24cc48 // fmla v8.4s, v2.4s, v4.4s
-	WORD $0x4ea51cbd // mov v29.16b, v5.16b
-	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea31c64 // mov v4.16b, v3.16b
+	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
+	WORD $0x4ea31c7d // mov v29.16b, v3.16b
+	WORD $0x4e22cc3d // fmla v29.4s, v1.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
 	MOVD $0x4b40007f, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x4ea5d4c9 // fsub v9.4s, v6.4s, v5.4s
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x4ea5d50b // fsub v11.4s, v8.4s, v5.4s
-	WORD $0x4ea5d485 // fsub v5.4s, v4.4s, v5.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x4ea3d485 // fsub v5.4s, v4.4s, v3.4s
+	WORD $0x4ea3d443 // fsub v3.4s, v2.4s, v3.4s
 	MOVD $0x3f317200, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
-	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
-	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
+	WORD $0x4e26cc61 // fmla v1.4s, v3.4s, v6.4s
 	MOVD $0x35bfbe8e, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
-	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
-	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
+	WORD $0x4e26cc61 // fmla v1.4s, v3.4s, v6.4s
 	MOVD $0x3ab511f9, R17
-	WORD $0x4e040e25 // dup v5.4s, w17
-	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
-	WORD $0x6e25dc2a // fmul v10.4s, v1.4s, v5.4s
-	WORD $0x6e25dc4b // fmul v11.4s, v2.4s, v5.4s
-	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
+	WORD $0x4e040e23 // dup v3.4s, w17
+	WORD $0x6e23dc05 // fmul v5.4s, v0.4s, v3.4s
+	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
 	MOVD $0xbc091d06, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
-	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	MOVD $0x3d2aac79, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e20ccbd // fmla v29.4s, v5.4s, v0.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
 	MOVD $0xbe2aaa49, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e20ccbd // fmla v29.4s, v5.4s, v0.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
 	MOVD $0x3efffffe, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e20ccbd // fmla v29.4s, v5.4s, v0.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
 	MOVD $0xbf800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e20ccbd // fmla v29.4s, v5.4s, v0.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e20cd3d // fmla v29.4s, v9.4s, v0.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e21cd5d // fmla v29.4s, v10.4s, v1.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e22cd7d // fmla v29.4s, v11.4s, v2.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
 	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	WORD $0x4f3754c5 // shl v5.4s, v6.4s, #23
-	WORD $0x4f3754e6 // shl v6.4s, v7.4s, #23
-	WORD $0x4f375507 // shl v7.4s, v8.4s, #23
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e25cc1d // fmla v29.4s, v0.4s, v5.4s
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e20ccbd // fmla v29.4s, v5.4s, v0.4s
 	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e26cc3d // fmla v29.4s, v1.4s, v6.4s
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e21cc7d // fmla v29.4s, v3.4s, v1.4s
 	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e27cc5d // fmla v29.4s, v2.4s, v7.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x4f375483 // shl v3.4s, v4.4s, #23
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6e20fc80 // fdiv v0.4s, v4.4s, v0.4s
-	WORD $0x6e21fc81 // fdiv v1.4s, v4.4s, v1.4s
-	WORD $0x6e22fc82 // fdiv v2.4s, v4.4s, v2.4s
-	WORD $0x6e23fc83 // fdiv v3.4s, v4.4s, v3.4s
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0x3ecc422a, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	MOVD $0xbf000000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD $0xc2d00000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6ea8e59d // fcmgt v29.4s, v12.4s, v8.4s
-	WORD $0x6ebd1d88 // bit v8.16b, v12.16b, v29.16b
-	WORD $0x6ea9e59d // fcmgt v29.4s, v12.4s, v9.4s
-	WORD $0x6ebd1d89 // bit v9.16b, v12.16b, v29.16b
-	WORD $0x6eaae59d // fcmgt v29.4s, v12.4s, v10.4s
-	WORD $0x6ebd1d8a // bit v10.16b, v12.16b, v29.16b
-	WORD $0x6eabe59d // fcmgt v29.4s, v12.4s, v11.4s
-	WORD $0x6ebd1d8b // bit v11.16b, v12.16b, v29.16b
-	MOVD $0x42b20000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6eace51d // fcmgt v29.4s, v8.4s, v12.4s
-	WORD $0x6ebd1d88 // bit v8.16b, v12.16b, v29.16b
-	WORD $0x6eace53d // fcmgt v29.4s, v9.4s, v12.4s
-	WORD $0x6ebd1d89 // bit v9.16b, v12.16b, v29.16b
-	WORD $0x6eace55d // fcmgt v29.4s, v10.4s, v12.4s
-	WORD $0x6ebd1d8a // bit v10.16b, v12.16b, v29.16b
-	WORD $0x6eace57d // fcmgt v29.4s, v11.4s, v12.4s
-	WORD $0x6ebd1d8b // bit v11.16b, v12.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x6e2cdd0d // fmul v13.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd2e // fmul v14.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4f // fmul v15.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
-	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21d9b0 // scvtf v16.4s, v13.4s
-	WORD $0x4e21d9d1 // scvtf v17.4s, v14.4s
-	WORD $0x4e21d9f2 // scvtf v18.4s, v15.4s
-	WORD $0x4e21d993 // scvtf v19.4s, v12.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
-	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
-	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e32 // mov v18.16b, v17.16b
-	WORD $0x4e28ce12 // fmla v18.4s, v16.4s, v8.4s
-	WORD $0x4eb11e33 // mov v19.16b, v17.16b
-	WORD $0x4e29ce13 // fmla v19.4s, v16.4s, v9.4s
-	WORD $0x4eb11e34 // mov v20.16b, v17.16b
-	WORD $0x4e2ace14 // fmla v20.4s, v16.4s, v10.4s
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e23cc1d // fmla v29.4s, v0.4s, v3.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e22cc3d // fmla v29.4s, v1.4s, v2.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e31 // dup v17.4s, w17
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e28ce5d // fmla v29.4s, v18.4s, v8.4s
-	WORD $0x4ebd1fb2 // mov v18.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e29ce7d // fmla v29.4s, v19.4s, v9.4s
-	WORD $0x4ebd1fb3 // mov v19.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2ace9d // fmla v29.4s, v20.4s, v10.4s
-	WORD $0x4ebd1fb4 // mov v20.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e2bce1d // fmla v29.4s, v16.4s, v11.4s
-	WORD $0x4ebd1fb0 // mov v16.16b, v29.16b
-	WORD $0x6e28de48 // fmul v8.4s, v18.4s, v8.4s
-	WORD $0x6e29de69 // fmul v9.4s, v19.4s, v9.4s
-	WORD $0x6e2ade8a // fmul v10.4s, v20.4s, v10.4s
-	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
-	WORD $0x4f3f05b0 // sshr v16.4s, v13.4s, #1
-	WORD $0x4f3f05d1 // sshr v17.4s, v14.4s, #1
-	WORD $0x4f3f05f2 // sshr v18.4s, v15.4s, #1
-	WORD $0x4f3f0593 // sshr v19.4s, v12.4s, #1
-	WORD $0x6eb085ad // sub v13.4s, v13.4s, v16.4s
-	WORD $0x6eb185ce // sub v14.4s, v14.4s, v17.4s
-	WORD $0x6eb285ef // sub v15.4s, v15.4s, v18.4s
-	WORD $0x6eb3858c // sub v12.4s, v12.4s, v19.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e34 // dup v20.4s, w17
-	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
-	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
-	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
-	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e30cd1d // fmla v29.4s, v8.4s, v16.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x4eb11e3d // mov v29.16b, v17.16b
-	WORD $0x4e31cd3d // fmla v29.4s, v9.4s, v17.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	WORD $0x4eb21e5d // mov v29.16b, v18.16b
-	WORD $0x4e32cd5d // fmla v29.4s, v10.4s, v18.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4eb31e7d // mov v29.16b, v19.16b
-	WORD $0x4e33cd7d // fmla v29.4s, v11.4s, v19.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
-	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
-	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	ADD R4<<2, R2, R16
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e20fc40 // fdiv v0.4s, v2.4s, v0.4s
+	WORD $0x6e21fc41 // fdiv v1.4s, v2.4s, v1.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	MOVD $0x3ecc422a, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x3dc00206 // ldr q6, [x16, #0]
+	WORD $0x3dc00607 // ldr q7, [x16, #16]
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	MOVD $0xbf000000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea4e4dd // fcmgt v29.4s, v6.4s, v4.4s
+	WORD $0x6ebd1cc4 // bit v4.16b, v6.16b, v29.16b
+	WORD $0x6ea5e4dd // fcmgt v29.4s, v6.4s, v5.4s
+	WORD $0x6ebd1cc5 // bit v5.16b, v6.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6ea6e49d // fcmgt v29.4s, v4.4s, v6.4s
+	WORD $0x6ebd1cc4 // bit v4.16b, v6.16b, v29.16b
+	WORD $0x6ea6e4bd // fcmgt v29.4s, v5.4s, v6.4s
+	WORD $0x6ebd1cc5 // bit v5.16b, v6.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x6e26dc87 // fmul v7.4s, v4.4s, v6.4s
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21d8e8 // scvtf v8.4s, v7.4s
+	WORD $0x4e21d8c9 // scvtf v9.4s, v6.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d2a // mov v10.16b, v9.16b
+	WORD $0x4e24cd0a // fmla v10.4s, v8.4s, v4.4s
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e29 // dup v9.4s, w17
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e24cd5d // fmla v29.4s, v10.4s, v4.4s
+	WORD $0x4ebd1faa // mov v10.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e25cd1d // fmla v29.4s, v8.4s, v5.4s
+	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x6e24dd44 // fmul v4.4s, v10.4s, v4.4s
+	WORD $0x6e25dd05 // fmul v5.4s, v8.4s, v5.4s
+	WORD $0x4f3f04e8 // sshr v8.4s, v7.4s, #1
+	WORD $0x4f3f04c9 // sshr v9.4s, v6.4s, #1
+	WORD $0x6ea884e7 // sub v7.4s, v7.4s, v8.4s
+	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e2a // dup v10.4s, w17
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e28cc9d // fmla v29.4s, v4.4s, v8.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x4ea91d3d // mov v29.16b, v9.16b
+	WORD $0x4e29ccbd // fmla v29.4s, v5.4s, v9.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
 	ADD R4<<2, R3, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R4, R4
+	ADD $8, R4, R4
 	CMP R5, R4
 	BLT at1
 
@@ -3093,7 +2891,7 @@ TEXT ·mishSlopeNEON(SB), NOSPLIT, $0-104
 	MOVD dy_base+24(FP), R2
 	MOVD dx_base+0(FP), R3
 	MOVD $0, R4
-	ADD $-15, R0, R5
+	ADD $-7, R0, R5
 	CMP R5, R4
 	BGE at0
 
@@ -3101,423 +2899,251 @@ at1:
 	ADD R4<<2, R1, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
 	MOVD $0x41a00000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	MOVD $0x41a00000, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x6ea8e400 // fcmgt v0.4s, v0.4s, v8.4s
-	WORD $0x6e641d20 // bsl v0.16b, v9.16b, v4.16b
-	WORD $0x6ea8e421 // fcmgt v1.4s, v1.4s, v8.4s
-	WORD $0x6e651d21 // bsl v1.16b, v9.16b, v5.16b
-	WORD $0x6ea8e442 // fcmgt v2.4s, v2.4s, v8.4s
-	WORD $0x6e661d22 // bsl v2.16b, v9.16b, v6.16b
-	WORD $0x6ea8e463 // fcmgt v3.4s, v3.4s, v8.4s
-	WORD $0x6e671d23 // bsl v3.16b, v9.16b, v7.16b
-	MOVD $0xc2d00000, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6ea0e49d // fcmgt v29.4s, v4.4s, v0.4s
-	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
-	WORD $0x6ea1e49d // fcmgt v29.4s, v4.4s, v1.4s
-	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
+	MOVD $0x41a00000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6ea4e400 // fcmgt v0.4s, v0.4s, v4.4s
+	WORD $0x6e621ca0 // bsl v0.16b, v5.16b, v2.16b
+	WORD $0x6ea4e421 // fcmgt v1.4s, v1.4s, v4.4s
+	WORD $0x6e631ca1 // bsl v1.16b, v5.16b, v3.16b
+	MOVD $0xc2d00000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea0e45d // fcmgt v29.4s, v2.4s, v0.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x6ea1e45d // fcmgt v29.4s, v2.4s, v1.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x42b20000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6ea2e41d // fcmgt v29.4s, v0.4s, v2.4s
+	WORD $0x6ebd1c40 // bit v0.16b, v2.16b, v29.16b
+	WORD $0x6ea2e43d // fcmgt v29.4s, v1.4s, v2.4s
+	WORD $0x6ebd1c41 // bit v1.16b, v2.16b, v29.16b
+	MOVD $0x3fb8aa3b, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x6e22dc03 // fmul v3.4s, v0.4s, v2.4s
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x4e21d864 // scvtf v4.4s, v3.4s
+	WORD $0x4e21d845 // scvtf v5.4s, v2.4s
+	MOVD $0xbf317200, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26cc80 // fmla v0.4s, v4.4s, v6.4s
+	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
+	MOVD $0xb5bfbe8e, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4e26cc80 // fmla v0.4s, v4.4s, v6.4s
+	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
+	MOVD $0x39500d01, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	MOVD $0x3ab60b61, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e20cc86 // fmla v6.4s, v4.4s, v0.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3c088889, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3d2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3e2aaaab, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f000000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e20ccdd // fmla v29.4s, v6.4s, v0.4s
+	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e21cc9d // fmla v29.4s, v4.4s, v1.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
+	WORD $0x6e20dcc0 // fmul v0.4s, v6.4s, v0.4s
+	WORD $0x6e21dc81 // fmul v1.4s, v4.4s, v1.4s
+	WORD $0x4f3f0464 // sshr v4.4s, v3.4s, #1
+	WORD $0x4f3f0445 // sshr v5.4s, v2.4s, #1
+	WORD $0x6ea48463 // sub v3.4s, v3.4s, v4.4s
+	WORD $0x6ea58442 // sub v2.4s, v2.4s, v5.4s
+	MOVD $0x7f, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
+	WORD $0x4ea41c9d // mov v29.16b, v4.16b
+	WORD $0x4e24cc1d // fmla v29.4s, v0.4s, v4.4s
+	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e25cc3d // fmla v29.4s, v1.4s, v5.4s
+	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
+	MOVD $0x7f, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x4f375442 // shl v2.4s, v2.4s, #23
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d403 // fadd v3.4s, v0.4s, v2.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD $0x40000000, R17
+	WORD $0x4e040e22 // dup v2.4s, w17
+	WORD $0x4e22d403 // fadd v3.4s, v0.4s, v2.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	WORD $0x6e23fc00 // fdiv v0.4s, v0.4s, v3.4s
+	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	MOVD $0xc2b20000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	WORD $0x6ea2e49d // fcmgt v29.4s, v4.4s, v2.4s
 	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
 	WORD $0x6ea3e49d // fcmgt v29.4s, v4.4s, v3.4s
 	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
-	MOVD $0x42b20000, R17
+	MOVD $0x42ae0000, R17
 	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6ea4e41d // fcmgt v29.4s, v0.4s, v4.4s
-	WORD $0x6ebd1c80 // bit v0.16b, v4.16b, v29.16b
-	WORD $0x6ea4e43d // fcmgt v29.4s, v1.4s, v4.4s
-	WORD $0x6ebd1c81 // bit v1.16b, v4.16b, v29.16b
 	WORD $0x6ea4e45d // fcmgt v29.4s, v2.4s, v4.4s
 	WORD $0x6ebd1c82 // bit v2.16b, v4.16b, v29.16b
 	WORD $0x6ea4e47d // fcmgt v29.4s, v3.4s, v4.4s
 	WORD $0x6ebd1c83 // bit v3.16b, v4.16b, v29.16b
-	MOVD $0x3fb8aa3b, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x6e24dc05 // fmul v5.4s, v0.4s, v4.4s
-	WORD $0x6e24dc26 // fmul v6.4s, v1.4s, v4.4s
-	WORD $0x6e24dc47 // fmul v7.4s, v2.4s, v4.4s
-	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
-	WORD $0x4e21d8a8 // scvtf v8.4s, v5.4s
-	WORD $0x4e21d8c9 // scvtf v9.4s, v6.4s
-	WORD $0x4e21d8ea // scvtf v10.4s, v7.4s
-	WORD $0x4e21d88b // scvtf v11.4s, v4.4s
-	MOVD $0xbf317200, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
-	WORD $0x4e2ccd21 // fmla v1.4s, v9.4s, v12.4s
-	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
-	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
-	MOVD $0xb5bfbe8e, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
-	WORD $0x4e2ccd21 // fmla v1.4s, v9.4s, v12.4s
-	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
-	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
-	MOVD $0x39500d01, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	MOVD $0x3ab60b61, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d2a // mov v10.16b, v9.16b
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	WORD $0x4ea91d2b // mov v11.16b, v9.16b
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4ea91d2c // mov v12.16b, v9.16b
-	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	MOVD $0x3c088889, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	MOVD $0x3d2aaaab, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	MOVD $0x3e2aaaab, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	MOVD $0x3f000000, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e20cd5d // fmla v29.4s, v10.4s, v0.4s
-	WORD $0x4ebd1faa // mov v10.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e21cd7d // fmla v29.4s, v11.4s, v1.4s
-	WORD $0x4ebd1fab // mov v11.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e22cd9d // fmla v29.4s, v12.4s, v2.4s
-	WORD $0x4ebd1fac // mov v12.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e23cd1d // fmla v29.4s, v8.4s, v3.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
-	WORD $0x6e20dd40 // fmul v0.4s, v10.4s, v0.4s
-	WORD $0x6e21dd61 // fmul v1.4s, v11.4s, v1.4s
-	WORD $0x6e22dd82 // fmul v2.4s, v12.4s, v2.4s
-	WORD $0x6e23dd03 // fmul v3.4s, v8.4s, v3.4s
-	WORD $0x4f3f04a8 // sshr v8.4s, v5.4s, #1
-	WORD $0x4f3f04c9 // sshr v9.4s, v6.4s, #1
-	WORD $0x4f3f04ea // sshr v10.4s, v7.4s, #1
-	WORD $0x4f3f048b // sshr v11.4s, v4.4s, #1
-	WORD $0x6ea884a5 // sub v5.4s, v5.4s, v8.4s
-	WORD $0x6ea984c6 // sub v6.4s, v6.4s, v9.4s
-	WORD $0x6eaa84e7 // sub v7.4s, v7.4s, v10.4s
-	WORD $0x6eab8484 // sub v4.4s, v4.4s, v11.4s
-	MOVD $0x7f, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
-	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
-	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
-	WORD $0x4ea81d1d // mov v29.16b, v8.16b
-	WORD $0x4e28cc1d // fmla v29.4s, v0.4s, v8.4s
-	WORD $0x4ebd1fa0 // mov v0.16b, v29.16b
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e29cc3d // fmla v29.4s, v1.4s, v9.4s
-	WORD $0x4ebd1fa1 // mov v1.16b, v29.16b
-	WORD $0x4eaa1d5d // mov v29.16b, v10.16b
-	WORD $0x4e2acc5d // fmla v29.4s, v2.4s, v10.4s
-	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
-	WORD $0x4eab1d7d // mov v29.16b, v11.16b
-	WORD $0x4e2bcc7d // fmla v29.4s, v3.4s, v11.4s
-	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
-	MOVD $0x7f, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
-	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
-	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD $0x40000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24d405 // fadd v5.4s, v0.4s, v4.4s
-	WORD $0x4e24d426 // fadd v6.4s, v1.4s, v4.4s
-	WORD $0x4e24d447 // fadd v7.4s, v2.4s, v4.4s
-	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
-	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
-	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD $0x40000000, R17
-	WORD $0x4e040e24 // dup v4.4s, w17
-	WORD $0x4e24d405 // fadd v5.4s, v0.4s, v4.4s
-	WORD $0x4e24d426 // fadd v6.4s, v1.4s, v4.4s
-	WORD $0x4e24d447 // fadd v7.4s, v2.4s, v4.4s
-	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
-	WORD $0x6e25fc00 // fdiv v0.4s, v0.4s, v5.4s
-	WORD $0x6e26fc21 // fdiv v1.4s, v1.4s, v6.4s
-	WORD $0x6e27fc42 // fdiv v2.4s, v2.4s, v7.4s
-	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $0xc2b20000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea4e51d // fcmgt v29.4s, v8.4s, v4.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea5e51d // fcmgt v29.4s, v8.4s, v5.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea6e51d // fcmgt v29.4s, v8.4s, v6.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea7e51d // fcmgt v29.4s, v8.4s, v7.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
-	MOVD $0x42ae0000, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6ea8e49d // fcmgt v29.4s, v4.4s, v8.4s
-	WORD $0x6ebd1d04 // bit v4.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4bd // fcmgt v29.4s, v5.4s, v8.4s
-	WORD $0x6ebd1d05 // bit v5.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4dd // fcmgt v29.4s, v6.4s, v8.4s
-	WORD $0x6ebd1d06 // bit v6.16b, v8.16b, v29.16b
-	WORD $0x6ea8e4fd // fcmgt v29.4s, v7.4s, v8.4s
-	WORD $0x6ebd1d07 // bit v7.16b, v8.16b, v29.16b
 	MOVD $0xbfb8aa3b, R17
-	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e040e24 // dup v4.4s, w17
 	MOVD $0x4b40007f, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea91d2a // mov v10.16b, v9.16b
-	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
-	WORD $0x4ea91d2b // mov v11.16b, v9.16b
-	WORD $0x4e28ccab // fmla v11.4s, v5.4s, v8.4s
-	WORD $0x4ea91d2c // mov v12.16b, v9.16b
-	WORD $0x4e28cccc // fmla v12.4s, v6.4s, v8.4s
-	WORD $0x4ea91d3d // mov v29.16b, v9.16b
-	WORD $0x4e28ccfd // fmla v29.4s, v7.4s, v8.4s
-	WORD $0x4ebd1fa8 // mov v8.16b, v29.16b
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea51ca6 // mov v6.16b, v5.16b
+	WORD $0x4e24cc46 // fmla v6.4s, v2.4s, v4.4s
+	WORD $0x4ea51cbd // mov v29.16b, v5.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
 	MOVD $0x4b40007f, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x4ea9d54d // fsub v13.4s, v10.4s, v9.4s
-	WORD $0x4ea9d56e // fsub v14.4s, v11.4s, v9.4s
-	WORD $0x4ea9d58f // fsub v15.4s, v12.4s, v9.4s
-	WORD $0x4ea9d509 // fsub v9.4s, v8.4s, v9.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x4ea5d4c7 // fsub v7.4s, v6.4s, v5.4s
+	WORD $0x4ea5d485 // fsub v5.4s, v4.4s, v5.4s
 	MOVD $0x3f317200, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cda4 // fmla v4.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc5 // fmla v5.4s, v14.4s, v16.4s
-	WORD $0x4e30cde6 // fmla v6.4s, v15.4s, v16.4s
-	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cce2 // fmla v2.4s, v7.4s, v8.4s
+	WORD $0x4e28cca3 // fmla v3.4s, v5.4s, v8.4s
 	MOVD $0x35bfbe8e, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30cda4 // fmla v4.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc5 // fmla v5.4s, v14.4s, v16.4s
-	WORD $0x4e30cde6 // fmla v6.4s, v15.4s, v16.4s
-	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28cce2 // fmla v2.4s, v7.4s, v8.4s
+	WORD $0x4e28cca3 // fmla v3.4s, v5.4s, v8.4s
 	MOVD $0x3ab511f9, R17
-	WORD $0x4e040e29 // dup v9.4s, w17
-	WORD $0x6e29dc8d // fmul v13.4s, v4.4s, v9.4s
-	WORD $0x6e29dcae // fmul v14.4s, v5.4s, v9.4s
-	WORD $0x6e29dccf // fmul v15.4s, v6.4s, v9.4s
-	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x4e040e25 // dup v5.4s, w17
+	WORD $0x6e25dc47 // fmul v7.4s, v2.4s, v5.4s
+	WORD $0x6e25dc65 // fmul v5.4s, v3.4s, v5.4s
 	MOVD $0xbc091d06, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
-	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
-	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
-	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 	MOVD $0x3d2aac79, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e22ccfd // fmla v29.4s, v7.4s, v2.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
 	MOVD $0xbe2aaa49, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e22ccfd // fmla v29.4s, v7.4s, v2.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
 	MOVD $0x3efffffe, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e22ccfd // fmla v29.4s, v7.4s, v2.4s
+	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
 	MOVD $0xbf800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
-	WORD $0x4ebd1fad // mov v13.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fae // mov v14.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1faf // mov v15.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
-	WORD $0x4ebd1fa9 // mov v9.16b, v29.16b
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e30 // dup v16.4s, w17
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e24cdbd // fmla v29.4s, v13.4s, v4.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e25cddd // fmla v29.4s, v14.4s, v5.4s
-	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e26cdfd // fmla v29.4s, v15.4s, v6.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eb01e1d // mov v29.16b, v16.16b
-	WORD $0x4e27cd3d // fmla v29.4s, v9.4s, v7.4s
+	WORD $0x4e040e28 // dup v8.4s, w17
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e22ccfd // fmla v29.4s, v7.4s, v2.4s
 	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
-	WORD $0x4f375549 // shl v9.4s, v10.4s, #23
-	WORD $0x4f37556a // shl v10.4s, v11.4s, #23
-	WORD $0x4f37558b // shl v11.4s, v12.4s, #23
-	WORD $0x4f375508 // shl v8.4s, v8.4s, #23
-	MOVD $0x3f800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e29cc9d // fmla v29.4s, v4.4s, v9.4s
-	WORD $0x4ebd1fa4 // mov v4.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2accbd // fmla v29.4s, v5.4s, v10.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
 	WORD $0x4ebd1fa5 // mov v5.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e2bccdd // fmla v29.4s, v6.4s, v11.4s
-	WORD $0x4ebd1fa6 // mov v6.16b, v29.16b
-	WORD $0x4eac1d9d // mov v29.16b, v12.16b
-	WORD $0x4e28ccfd // fmla v29.4s, v7.4s, v8.4s
-	WORD $0x4ebd1fa7 // mov v7.16b, v29.16b
 	MOVD $0x3f800000, R17
 	WORD $0x4e040e28 // dup v8.4s, w17
-	WORD $0x6e24fd04 // fdiv v4.4s, v8.4s, v4.4s
-	WORD $0x6e25fd05 // fdiv v5.4s, v8.4s, v5.4s
-	WORD $0x6e26fd06 // fdiv v6.4s, v8.4s, v6.4s
-	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
-	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
-	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
-	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
-	WORD $0x6e20dc08 // fmul v8.4s, v0.4s, v0.4s
-	WORD $0x6e21dc29 // fmul v9.4s, v1.4s, v1.4s
-	WORD $0x6e22dc4a // fmul v10.4s, v2.4s, v2.4s
-	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e22ccfd // fmla v29.4s, v7.4s, v2.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea81d1d // mov v29.16b, v8.16b
+	WORD $0x4e23ccbd // fmla v29.4s, v5.4s, v3.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	WORD $0x4f3754c5 // shl v5.4s, v6.4s, #23
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
 	MOVD $0x3f800000, R17
-	WORD $0x4e040e2c // dup v12.4s, w17
-	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
-	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
-	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
-	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	ADD R4<<2, R2, R16
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e25cc5d // fmla v29.4s, v2.4s, v5.4s
+	WORD $0x4ebd1fa2 // mov v2.16b, v29.16b
+	WORD $0x4ea61cdd // mov v29.16b, v6.16b
+	WORD $0x4e24cc7d // fmla v29.4s, v3.4s, v4.4s
+	WORD $0x4ebd1fa3 // mov v3.16b, v29.16b
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e24 // dup v4.4s, w17
+	WORD $0x6e22fc82 // fdiv v2.4s, v4.4s, v2.4s
+	WORD $0x6e23fc83 // fdiv v3.4s, v4.4s, v3.4s
 	WORD $0x3dc00204 // ldr q4, [x16, #0]
 	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	WORD $0x6e20dc04 // fmul v4.4s, v0.4s, v0.4s
+	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
+	MOVD $0x3f800000, R17
+	WORD $0x4e040e26 // dup v6.4s, w17
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R4<<2, R2, R16
+	WORD $0x3dc00202 // ldr q2, [x16, #0]
+	WORD $0x3dc00603 // ldr q3, [x16, #16]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
 	ADD R4<<2, R3, R16
 	WORD $0x3d800200 // str q0, [x16, #0]
 	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R4, R4
+	ADD $8, R4, R4
 	CMP R5, R4
 	BLT at1
 

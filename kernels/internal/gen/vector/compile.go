@@ -15,6 +15,9 @@ type policy struct {
 	pinVectors, pinScalars bool
 }
 
+// longestUnrolled bounds the instructions of a pass that is unrolled four times. In a longer one, two chains keep the CPU as busy.
+const longestUnrolled = 400
+
 // Compile builds a pass for a target, with the most generous policy that its registers allow.
 func Compile(name string, pass func(*Builder), t Target) (*Func, error) {
 	var err error
@@ -27,6 +30,9 @@ func Compile(name string, pass func(*Builder), t Target) (*Func, error) {
 				Signature: b.signature(func(p param) string { return p.goType }),
 				Layout:    b.signature(func(p param) string { return p.layout }),
 				Code:      foldMoves(removeDead(slices.Concat(b.prologue, b.code))),
+			}
+			if unroll == 4 && len(f.Code) > longestUnrolled {
+				break
 			}
 			if err = f.allocate(); err == nil {
 				return f, nil
