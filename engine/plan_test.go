@@ -89,7 +89,7 @@ func TestMemoryLimitIsCheckedBeforeAllocating(t *testing.T) {
 	x := b.conv(b.quantize(b.input(nil, 1, 1, 4, 4)), 16, 1, square(3, 1, 1))
 	e := load(t, b.output(b.node(graph.GlobalMaxPool, graph.Attrs{}, b.conv(x, 16, 1, square(3, 1, 1)))), Options{MemoryLimit: 1 << 20})
 	_, err := e.Arena(map[string][]int{"input0": {1, 1, 10_000, 10_000}})
-	require.ErrorContains(t, err, `node "input0" (input): a value of shape [1 1 10000 10000] needs 400000000 bytes, more than the memory limit`)
+	require.ErrorContains(t, err, `node "input0" (input): not enough memory: a value of shape [1 1 10000 10000] needs 400000000 bytes, more than the memory limit`)
 	_, err = e.Arena(map[string][]int{"input0": {1, 1, 200, 200}})
 	require.ErrorContains(t, err, "the run needs")
 }

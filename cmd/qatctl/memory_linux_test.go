@@ -24,7 +24,7 @@ func TestCommandsRefuseWhatALimitCannotHold(t *testing.T) {
 	}
 	t.Chdir(t.TempDir())
 	saveModule(t, "float.safetensors", nn.Sequential(nn.Conv2d(1, 256, 3), nn.ReLU(), nn.Conv2d(256, 1, 3, nn.Stride(2))), nn.Input("x", 1, 1, 8, 8))
-	for _, side := range []int{32, 1900} { // at which the first layer gives 3.7 GB
+	for _, side := range []int{32, 1400} { // at which the first layer gives 2 GB
 		require.NoError(t, data.WriteArrays(fmt.Sprint(side, ".npy"), data.Array{Name: "x", Shape: []int{1, 1, side, side}, Floats: randomFloats([]int{side, side})}))
 	}
 	for _, limit := range []string{"-v 3000000", "-d 1000000"} {
@@ -42,7 +42,7 @@ func TestCommandsRefuseWhatALimitCannotHold(t *testing.T) {
 			}
 			output, err := run(32)
 			require.NoError(t, err, output)
-			output, _ = run(1900)
+			output, _ = run(1400)
 			require.Regexp(t, `not enough memory: .* needs \d+ MB, and ulimit `+limit[:2]+` leaves \d+ MB; use smaller inputs.*\(see --`, output, line)
 			require.NotContains(t, output, "goroutine")
 		}

@@ -46,5 +46,5 @@ func TestABatchBeyondTheMemoryIsRefused(t *testing.T) {
 		data.Array{Name: "y", Shape: []int{samples}, Uint8s: make([]uint8, samples), Integer: true}))
 	code, output := inShell(t, `ulimit -v 4000000 && "$0" train wide --data set.npz --batch 256 -o out`)
 	require.Equal(t, exitFailure, code, output)
-	require.Contains(t, output, "lower --batch")
+	require.Contains(t, output, "lower the batch to")
 }
