@@ -20,6 +20,8 @@ type ReviewOptions struct {
 	CompareOptions
 	// Promote lets it move to float a few layers of an 8-bit model that do most of the harm.
 	Promote bool
+	// Trial, unless nil, is told before each trial of that search, which mostly ends well before its total.
+	Trial func(done, total int)
 }
 
 const (
@@ -41,7 +43,7 @@ const (
 // Review compares a calibrated model with its own float form, on the first samples of a set. It gives the
 // model, which is a copy if layers were promoted, and the verdict on that.
 func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOptions) (*graph.Graph, *Verdict, error) {
-	r := reviewer{options: options.CompareOptions}
+	r := reviewer{options: options}
 	if err := r.load(ctx, g, set); err != nil {
 		return nil, nil, err
 	}
@@ -77,7 +79,7 @@ func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOpt
 }
 
 type reviewer struct {
-	options CompareOptions
+	options ReviewOptions
 	float   *subject
 	// inputs holds the batches, and outputs those of the float model.
 	inputs                 []data.Batch
@@ -86,7 +88,7 @@ type reviewer struct {
 }
 
 func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error {
-	float, err := convert.Graph(g, convert.Options{Unquantized: true})
+	float, err := convert.View(g, convert.Options{Unquantized: true})
 	if err != nil {
 		return err
 	}
@@ -184,7 +186,9 @@ func (r *reviewer) promote(ctx context.Context, g *graph.Graph, v *Verdict) (*gr
 	}
 	// marginWith rounds only the operands of a run of readers.
 	marginWith := func(from, to int) (Decibels, error) {
-		r.trials++
+		if r.trials++; r.options.Trial != nil {
+			r.options.Trial(r.trials-1, maxTrials+1)
+		}
 		trial, err := lowering.Unround(g, slices.Concat(names[:from], names[to:]))
 		if err != nil {
 			return 0, err

@@ -243,7 +243,7 @@ func floatForm(g *graph.Graph, watches []watch) (*graph.Graph, []*graph.Node, er
 	for i, w := range watches {
 		marked.Outputs = append(marked.Outputs, graph.Output{Name: names.Claim(strconv.Itoa(i)), Node: w.value})
 	}
-	float, err := Graph(&marked, Options{Unquantized: true})
+	float, err := View(&marked, Options{Unquantized: true})
 	if err != nil {
 		return nil, nil, err
 	}

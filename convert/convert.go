@@ -28,10 +28,19 @@ type Options struct {
 
 // Graph gives a converted copy of a graph of any stage.
 func Graph(g *graph.Graph, options Options) (*graph.Graph, error) {
+	g, err := View(g, options)
+	if err != nil {
+		return nil, err
+	}
+	return g.Clone(), nil
+}
+
+// View is Graph, but the result shares with g the tensors that conversion leaves as they are. See [graph.Graph.View].
+func View(g *graph.Graph, options Options) (*graph.Graph, error) {
 	if err := options.check(g); err != nil {
 		return nil, err
 	}
-	return graph.Apply(g, options.passes(g.Stage == graph.Prepared && !options.Unquantized)...)
+	return graph.ApplyToView(g, options.passes(g.Stage == graph.Prepared && !options.Unquantized)...)
 }
 
 func (o Options) passes(trained bool) []graph.Pass {

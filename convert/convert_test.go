@@ -193,3 +193,13 @@ func BenchmarkLongGraph(b *testing.B) {
 		})
 	}
 }
+
+func TestOnlyAViewSharesWeightsWithItsSource(t *testing.T) {
+	b := newBuilder()
+	weights := b.weights(2, 3, 3)
+	float := b.done(b.conv(b.input(), weights))
+	view, err := convert.View(float, convert.Options{})
+	require.NoError(t, err)
+	require.Same(t, &weights.Value.Floats[0], &view.Find(weights.Name).Value.Floats[0])
+	require.NotSame(t, &weights.Value.Floats[0], &converted(t, float, convert.Options{}).Find(weights.Name).Value.Floats[0])
+}

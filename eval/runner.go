@@ -26,7 +26,7 @@ func Converted(g *graph.Graph) (*graph.Graph, error) {
 	if g.Stage == graph.Converted {
 		return g, nil
 	}
-	return convert.Graph(g, convert.Options{})
+	return convert.View(g, convert.Options{})
 }
 
 // New packs a model for that many threads, or one per processor.
@@ -48,7 +48,7 @@ func New(g *graph.Graph, threads int) (*Runner, error) {
 
 // Float is New for the float form of a float or prepared model.
 func Float(g *graph.Graph, threads int) (*Runner, error) {
-	float, err := convert.Graph(g, convert.Options{Unquantized: true})
+	float, err := convert.View(g, convert.Options{Unquantized: true})
 	if err != nil {
 		return nil, err
 	}

@@ -124,7 +124,13 @@ func (g *Graph) Users() map[*Node][]*Node {
 }
 
 // Clone gives a copy that shares nothing with g.
-func (g *Graph) Clone() *Graph {
+func (g *Graph) Clone() *Graph { return g.copyWith((*Tensor).Clone) }
+
+// View gives a copy that shares its tensors with g. It may be rewritten, but its tensors must not be changed in place, and
+// training g changes it too.
+func (g *Graph) View() *Graph { return g.copyWith(func(t *Tensor) *Tensor { return t }) }
+
+func (g *Graph) copyWith(tensor func(*Tensor) *Tensor) *Graph {
 	c := &Graph{Stage: g.Stage, Outputs: slices.Clone(g.Outputs), Meta: maps.Clone(g.Meta)}
 	nodes := make(map[*Node]*Node, len(g.Nodes))
 	observers := map[*Observer]*Observer{}
@@ -134,7 +140,7 @@ func (g *Graph) Clone() *Graph {
 		}
 		twin := &Node{
 			Name: n.Name, Op: n.Op, Attrs: n.Attrs.clone(), //nolint:staticcheck // n.clone would read as a copy of the node
-			Value: n.Value.Clone(), Observer: observers[n.Observer], Element: n.Element, Codes: clonePointer(n.Codes), Channels: slices.Clone(n.Channels),
+			Value: tensor(n.Value), Observer: observers[n.Observer], Element: n.Element, Codes: clonePointer(n.Codes), Channels: slices.Clone(n.Channels),
 		}
 		for _, in := range n.Inputs {
 			twin.Inputs = append(twin.Inputs, nodes[in])

@@ -14,11 +14,16 @@ type Pass struct {
 }
 
 // Apply runs passes on a copy of g, and the verifier after each.
-func Apply(g *Graph, passes ...Pass) (*Graph, error) {
+func Apply(g *Graph, passes ...Pass) (*Graph, error) { return apply(g, (*Graph).Clone, passes) }
+
+// ApplyToView is Apply on a View, for passes that change no tensor in place.
+func ApplyToView(g *Graph, passes ...Pass) (*Graph, error) { return apply(g, (*Graph).View, passes) }
+
+func apply(g *Graph, copyOf func(*Graph) *Graph, passes []Pass) (*Graph, error) {
 	if err := g.Verify(); err != nil {
 		return nil, err
 	}
-	g = g.Clone()
+	g = copyOf(g)
 	for _, pass := range passes {
 		if err := pass.Run(g); err != nil {
 			return nil, err

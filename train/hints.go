@@ -19,7 +19,7 @@ const hintWeight = 4
 // chooseHints names layers whose inputs the student is to learn too (Romero et al., 2015). A model soon overfits
 // a few hundred outputs, but not their features. The teacher must be the student's own float model.
 func (r *run) chooseHints() ([]string, error) {
-	student, err := convert.Graph(r.Graph(), convert.Options{Unquantized: true})
+	student, err := convert.View(r.Graph(), convert.Options{Unquantized: true})
 	if err != nil {
 		return nil, err
 	}

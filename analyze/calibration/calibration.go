@@ -64,7 +64,8 @@ func Run(ctx context.Context, g *graph.Graph, set data.Set, o Options) (*graph.G
 		return nil, nil, err
 	}
 	check := analyze.CompareOptions{Batch: o.Batch, Threads: o.Threads, Progress: func(samples int) { stages.Set("check", samples, min(len(indices), reviewSamples)) }}
-	g, verdict, err := analyze.Review(ctx, g, shuffled, analyze.ReviewOptions{CompareOptions: check, Promote: o.Promote})
+	trial := func(done, total int) { stages.Set("promote", done, total) }
+	g, verdict, err := analyze.Review(ctx, g, shuffled, analyze.ReviewOptions{CompareOptions: check, Promote: o.Promote, Trial: trial})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -79,7 +80,7 @@ const reviewSamples = 64
 func Review(ctx context.Context, g, reference *graph.Graph, set data.Set, threads int) error {
 	classes, err := data.ClassOf(set)
 	if err == nil && reference == nil {
-		reference, err = convert.Graph(g, convert.Options{Unquantized: true})
+		reference, err = convert.View(g, convert.Options{Unquantized: true})
 	}
 	if err != nil {
 		return err

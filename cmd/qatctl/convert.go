@@ -69,12 +69,13 @@ func (f *convertFlags) run(c *call) error {
 		if g, err = f.config.prepare(c, g); err != nil {
 			return err
 		}
+		m = nil // whose weights would stay in memory
 	}
 	if err := f.calibration.calibrate(c, g, &f.source.samples); err != nil {
 		return err
 	}
 	var model any = g
-	if g == m.Graph() { // which knows whether its run had ended
+	if m != nil { // which knows whether its run had ended
 		model = m
 	}
 	options, err := f.options(c, g)

@@ -106,11 +106,3 @@ func Resize[T any](what string, s *[]T, count int) error {
 
 // paced is the limit that Pace has set, which refuses nothing.
 var paced atomic.Int64
-
-// Pace has the collector keep garbage within the room, unless GOMEMLIMIT is set. That is for a program to choose, not a library.
-func Pace() {
-	if r, used := measure(); debug.SetMemoryLimit(-1) == math.MaxInt64 {
-		paced.Store(r.Bytes + min(used, math.MaxInt64-r.Bytes))
-		debug.SetMemoryLimit(paced.Load())
-	}
-}

@@ -19,10 +19,10 @@ func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	}), nil
 }
 
-// Unround gives a copy of a prepared graph in which the named Readers compute in float, from
+// Unround gives a View of a prepared graph in which the named Readers compute in float, from
 // unquantized operands.
 func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
-	g = g.Clone()
+	g = g.View()
 	plan, err := Analyze(g)
 	if err != nil {
 		return nil, err
