@@ -5,7 +5,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 )
 
 // Pace has the collector keep garbage within the room and within mostGarbage, unless GOMEMLIMIT or GOGC say otherwise.
@@ -25,9 +24,9 @@ const mostGarbage, leastPercent = 256 << 20, 10
 
 // boundGarbage runs again after each collection.
 func boundGarbage(int) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	debug.SetGCPercent(gcPercent(stats.HeapAlloc))
 	runtime.AddCleanup(new([64]byte), boundGarbage, 0)
 }
 
