@@ -12,7 +12,11 @@ import (
 	"fmt"
 	"image"
 	"math"
+	"slices"
 
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/pixel"
 	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
 
@@ -92,31 +96,47 @@ func (s Settings) Apply(dst []float32, img image.Image) error {
 	if err := checkRoom(dst, s.Shape()); err != nil {
 		return err
 	}
-	img, err := pixels.Visible(img)
+	isa, err := kernels.DefaultISA()
+	if err == nil {
+		img, err = pixels.Visible(img, isa)
+	}
 	if err != nil {
 		return err
 	}
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	if r.isa, r.size = isa, pixels.Size; s.Channels == 1 {
+		r.size = 1
+	}
 	rows, columns := s.axes(img.Bounds().Size())
-	resized := resize(img, s.Channels, rows.taps(s.Filter), columns.taps(s.Filter))
-	for c := range s.Channels {
-		values, out, step, source := s.values(c), dst[c*s.Height*s.Width:], 1, c
-		if s.ChannelsLast {
-			out, step = dst[c:], s.Channels
+	if s.Letterbox != "" {
+		fill := slices.Repeat([]uint8{s.Fill}, s.Channels*s.Width)
+		for y := range s.Height {
+			s.store(dst, r, fill, y*s.Width, s.Width)
 		}
+	}
+	r.resize(img, rows.taps(s.Filter), columns.taps(s.Filter), func(y int, planes []uint8) {
+		s.store(dst, r, planes, (rows.margin+y)*s.Width+columns.margin, columns.out)
+	})
+	return nil
+}
+
+// store normalizes a run of pixels, given as planes, into the sample from a position on.
+func (s Settings) store(sample []float32, r *resizer, planes []uint8, at, count int) {
+	dst, step := sample[at:], s.Height*s.Width
+	if s.ChannelsLast {
+		dst, step = sized(&r.floats, s.Channels*count), count
+	}
+	for c := range s.Channels {
+		source := c
 		if s.BGR {
 			source = s.Channels - 1 - c
 		}
-		for i := 0; s.Letterbox != "" && i < s.Height*s.Width; i++ {
-			out[i*step] = values[s.Fill]
-		}
-		for y := range rows.out {
-			from, to := resized[y*columns.out*s.Channels+source:], out[((rows.margin+y)*s.Width+columns.margin)*step:]
-			for x := range columns.out {
-				to[x*step] = values[from[x*s.Channels]]
-			}
-		}
+		pixel.KernelsFor(r.isa).Normalize(dst[c*step:][:count], planes[source*count:][:count], pick(s.Mean, c, 0), pick(s.Deviation, c, 1))
 	}
-	return nil
+	if s.ChannelsLast {
+		pass.FloatsFor(r.isa).Transposer().Rectangle(sample[at*s.Channels:][:len(dst)], dst, s.Channels, count, s.Channels, count)
+	}
 }
 
 // View gives the edges of a sample in the pixels of its image, which has a size and is not empty. They lie inside
@@ -144,15 +164,6 @@ func (s Settings) axes(size image.Point) (rows, columns axis) {
 		return axis{in: in, scaled: scaled, skipped: math.RoundToEven((scaled - float64(out)) / 2), out: out}
 	}
 	return along(size.Y, s.Height), along(size.X, s.Width)
-}
-
-// values gives what each of the 256 levels of a channel becomes.
-func (s Settings) values(channel int) (values [256]float32) {
-	mean, deviation := pick(s.Mean, channel, 0), pick(s.Deviation, channel, 1)
-	for level := range values {
-		values[level] = (float32(level)/255 - mean) / deviation
-	}
-	return values
 }
 
 // ForOutput gives the settings of a picture that a model gives for such an image, in an output of a shape.

@@ -131,9 +131,13 @@ func TestSettingsComeFromTheModel(t *testing.T) {
 
 func BenchmarkApply(b *testing.B) {
 	s := preprocess.Settings{Channels: 3, Height: 224, Width: 224, ShortSide: 256}
-	img := image.NewYCbCr(image.Rect(0, 0, 500, 375), image.YCbCrSubsampleRatio420)
-	for b.Loop() {
-		apply(b, s, img)
+	for _, size := range []image.Point{{500, 375}, {1920, 1080}, {4032, 3024}} {
+		img := image.NewYCbCr(image.Rectangle{Max: size}, image.YCbCrSubsampleRatio420)
+		b.Run(size.String(), func(b *testing.B) {
+			for b.Loop() {
+				apply(b, s, img)
+			}
+		})
 	}
 }
 

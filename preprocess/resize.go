@@ -4,7 +4,13 @@ import (
 	"cmp"
 	"image"
 	"math"
+	"slices"
+	"sync"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/kernels"
+	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/pixel"
 	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
 
@@ -24,7 +30,7 @@ type kernel struct {
 	weight func(distance float64) float64
 }
 
-var kernels = map[Filter]kernel{
+var filters = map[Filter]kernel{
 	Bilinear: {1, func(d float64) float64 { return max(1-d, 0) }},
 	Bicubic: {2, func(d float64) float64 { // Keys's cubic with a = −1/2
 		if d < 1 {
@@ -37,7 +43,7 @@ var kernels = map[Filter]kernel{
 	}},
 }
 
-func (f Filter) kernel() kernel { return kernels[cmp.Or(f, Bilinear)] }
+func (f Filter) kernel() kernel { return filters[cmp.Or(f, Bilinear)] }
 
 // axis resizes `in` pixels to `scaled`, of which only `out` are computed, after `skipped`.
 // In the sample they follow a margin.
@@ -50,9 +56,6 @@ type axis struct {
 func (a axis) source(edge int) float64 {
 	return (float64(edge-a.margin) + a.skipped) * float64(a.in) / a.scaled
 }
-
-// fractionBits leaves a 32-bit sum room for 8-bit pixels, a sign and the overshoot of a filter.
-const fractionBits = 22
 
 // taps holds the fixed-point weights of the pixels, from first on, that make one new pixel.
 type taps struct {
@@ -76,68 +79,72 @@ func (a axis) taps(f Filter) []taps {
 		}
 		all[i] = taps{first, store[i*most:][:end-first]}
 		for j := range all[i].weights {
-			all[i].weights[j] = int32(math.Round(exact[j] / total * (1 << fractionBits)))
+			all[i].weights[j] = int32(math.Round(exact[j] / total * (1 << pixel.FractionBits)))
 		}
 	}
 	return all
 }
 
-func level(sum int32) uint8 { return uint8(min(max((sum+1<<(fractionBits-1))>>fractionBits, 0), 255)) }
+// blockBytes is how much of each column goes through the horizontal pass at once: enough to fill the widest vector loop.
+const blockBytes = 128
 
-// resize gives interleaved channels. It goes across first and then down, with bytes in between.
-func resize(img image.Image, channels int, rows, columns []taps) []uint8 {
-	last := rows[len(rows)-1]
-	top, bottom, stride := rows[0].first, last.first+len(last.weights), len(columns)*channels
-	narrowed := make([]uint8, (bottom-top)*stride)
-	buffer, grey := make([]uint8, pixels.Size*img.Bounds().Dx()), make([]uint8, img.Bounds().Dx())
-	for y := top; y < bottom; y++ {
-		if dst, row := narrowed[(y-top)*stride:], pixels.Row(buffer, img, y); channels == 1 {
-			narrowGrey(dst, luma(grey, row), columns)
-		} else {
-			narrowColour(dst, row, columns)
-		}
-	}
-	resized, sums := make([]uint8, len(rows)*stride), make([]int32, stride)
+// resizer holds the buffers of a resize. Its pixels have size bytes: 1 for grey, and otherwise pixels.Size.
+type resizer struct {
+	isa  kernels.ISA
+	size int
+	// A block of rows becomes one of columns, and then fewer columns, which are turned back into rows of narrowed.
+	block, columns, fewer, narrowed, line, planes []uint8
+	floats                                        []float32
+}
+
+var resizers = sync.Pool{New: func() any { return new(resizer) }}
+
+func sized[T any](s *[]T, count int) []T {
+	*s = slices.Grow((*s)[:0], count)[:count]
+	return *s
+}
+
+// span gives the first pixel that any of the taps reads, and how many are read from there.
+func span(all []taps) (first, count int) {
+	last := all[len(all)-1]
+	return all[0].first, last.first + len(last.weights) - all[0].first
+}
+
+// resize goes across first and then down, with bytes in between, as PIL does. It gives each row as one plane for each channel.
+func (r *resizer) resize(img image.Image, rows, columns []taps, use func(y int, planes []uint8)) {
+	k, transpose, stride := pixel.KernelsFor(r.isa), pass.RectangleFor(r.isa, false), len(columns)*r.size
+	top, height := span(rows)
+	r.narrow(sized(&r.narrowed, height*stride), pixels.NewReader(img, r.isa), top, columns)
+	line, planes := sized(&r.line, stride), sized(&r.planes, stride)
 	for y, t := range rows {
-		clear(sums)
-		for j, weight := range t.weights {
-			for x, v := range narrowed[(t.first+j-top)*stride:][:len(sums)] {
-				sums[x] += int32(v) * weight
+		k.Resample(line, r.narrowed[(t.first-top)*stride:][:len(t.weights)*stride], t.weights, stride)
+		transpose(planes, line, len(columns), r.size, len(columns), r.size)
+		use(y, planes)
+	}
+}
+
+// narrow resamples rows from top on. It transposes them, so that a vector holds one column of several rows.
+func (r *resizer) narrow(dst []uint8, reader *pixels.Reader, top int, columns []taps) {
+	k, transpose := pixel.KernelsFor(r.isa), pass.RectangleFor(r.isa, r.size > 1)
+	left, width := span(columns)
+	most, stride := blockBytes/r.size, len(columns)*r.size
+	block, turned, fewer := sized(&r.block, width*blockBytes), sized(&r.columns, width*blockBytes), sized(&r.fewer, len(columns)*blockBytes)
+	for part := range slices.Chunk(dst, most*stride) {
+		count := len(part) / stride
+		for y := range count {
+			if row := block[y*width*r.size:][:width*r.size]; r.size > 1 {
+				reader.Read(rawbytes.View[int32](row), left, top+y)
+			} else {
+				colours := rawbytes.View[int32](turned)[:width]
+				reader.Read(colours, left, top+y)
+				k.Luma(row, colours)
 			}
 		}
-		for x, sum := range sums {
-			resized[y*stride+x] = level(sum)
+		transpose(turned, block, count, width, most, width)
+		for x, t := range columns {
+			k.Resample(fewer[x*blockBytes:][:blockBytes], turned[(t.first-left)*blockBytes:][:len(t.weights)*blockBytes], t.weights, blockBytes)
 		}
-	}
-	return resized
-}
-
-// luma weighs red, green and blue as ITU-R BT.601 does, in 16-bit fixed point.
-func luma(dst, row []uint8) []uint8 {
-	for x := range dst {
-		p := row[pixels.Size*x:][:3]
-		dst[x] = uint8((19595*uint32(p[0]) + 38470*uint32(p[1]) + 7471*uint32(p[2]) + 1<<15) >> 16)
-	}
-	return dst
-}
-
-func narrowGrey(dst, row []uint8, columns []taps) {
-	for x, t := range columns {
-		var sum int32
-		for j, v := range row[t.first:][:len(t.weights)] {
-			sum += int32(v) * t.weights[j]
-		}
-		dst[x] = level(sum)
-	}
-}
-
-func narrowColour(dst, row []uint8, columns []taps) {
-	for x, t := range columns {
-		var r, g, b int32
-		for j, weight := range t.weights {
-			p := row[pixels.Size*(t.first+j):][:3]
-			r, g, b = r+int32(p[0])*weight, g+int32(p[1])*weight, b+int32(p[2])*weight
-		}
-		*(*[3]uint8)(dst[3*x:]) = [3]uint8{level(r), level(g), level(b)}
+		transpose(part, fewer, len(columns), count, len(columns), most)
+		top += count
 	}
 }

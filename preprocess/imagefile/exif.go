@@ -6,9 +6,12 @@ import (
 	"image"
 	"io"
 	"iter"
+	"slices"
 
 	"golang.org/x/image/riff"
 
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
 
@@ -132,30 +135,46 @@ func upright(img image.Image, orientation int) image.Image {
 	if turn.mirrorY {
 		origin, stepY = origin+(height-1)*stepY, -stepY
 	}
-	turned, pix, size, rowAt := blankLike(img, bounds)
-	for y := range height {
-		row := rowAt(y)
-		for x := range width {
-			copy(pix[size*(origin+y*stepY+x*stepX):], row[size*x:][:size])
-		}
+	to := placement{origin, stepX, stepY}
+	switch img := img.(type) { // The indices of a palette and 16-bit levels are kept, since they may be labels.
+	case *image.Paletted:
+		turned := image.NewPaletted(bounds, img.Palette)
+		place(turned.Pix, to, width, height, rowsOf[uint8](img.Pix, img.Stride))
+		return turned
+	case *image.Gray16:
+		turned := image.NewGray16(bounds)
+		place(rawbytes.View[uint16](turned.Pix), to, width, height, rowsOf[uint16](img.Pix, img.Stride))
+		return turned
+	case *image.RGBA64:
+		turned := image.NewRGBA64(bounds)
+		place(rawbytes.View[uint64](turned.Pix), to, width, height, rowsOf[uint64](img.Pix, img.Stride))
+		return turned
 	}
+	turned, reader := image.NewNRGBA(bounds), pixels.NewReader(img, slices.Max(kernels.Available()))
+	place(rawbytes.View[int32](turned.Pix), to, width, height, func(dst []int32, y int) { reader.Read(dst, 0, y) })
 	return turned
 }
 
-// blankLike gives an image that can hold the pixels of img, its bytes, the size of a pixel, and the rows of img in
-// that form. The indices of a palette and 16-bit levels are kept, since they may be labels.
-func blankLike(img image.Image, bounds image.Rectangle) (_ image.Image, pix []uint8, size int, rowAt func(y int) []uint8) {
-	switch img := img.(type) {
-	case *image.Paletted:
-		blank := image.NewPaletted(bounds, img.Palette)
-		return blank, blank.Pix, 1, func(y int) []uint8 { return img.Pix[y*img.Stride:] }
-	case *image.Gray16:
-		blank := image.NewGray16(bounds)
-		return blank, blank.Pix, 2, func(y int) []uint8 { return img.Pix[y*img.Stride:] }
-	case *image.RGBA64:
-		blank := image.NewRGBA64(bounds)
-		return blank, blank.Pix, 8, func(y int) []uint8 { return img.Pix[y*img.Stride:] }
+// placement puts the pixel (x, y) at origin + x·stepX + y·stepY.
+type placement struct{ origin, stepX, stepY int }
+
+// place takes several rows at a time, so that a transposition writes whole cache lines.
+func place[T any](dst []T, to placement, width, height int, read func(row []T, y int)) {
+	const rows = 16
+	block := make([]T, rows*width)
+	for top := 0; top < height; top += rows {
+		count := min(rows, height-top)
+		for y := range count {
+			read(block[y*width:][:width], top+y)
+		}
+		for x := range width {
+			for y := range count {
+				dst[to.origin+(top+y)*to.stepY+x*to.stepX] = block[y*width+x]
+			}
+		}
 	}
-	blank, buffer := image.NewNRGBA(bounds), make([]uint8, pixels.Size*img.Bounds().Dx())
-	return blank, blank.Pix, pixels.Size, func(y int) []uint8 { return pixels.Row(buffer, img, y) }
+}
+
+func rowsOf[T rawbytes.Number](pix []uint8, stride int) func(dst []T, y int) {
+	return func(dst []T, y int) { copy(rawbytes.View[uint8](dst), pix[y*stride:]) }
 }

@@ -3,23 +3,29 @@ package pixels
 import (
 	"fmt"
 	"image"
+
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/kernels"
 )
 
 // Visible gives img as a viewer shows it. What is transparent lies on white, or on black if nothing would show on white.
-func Visible(img image.Image) (image.Image, error) {
+func Visible(img image.Image, isa kernels.ISA) (image.Image, error) {
 	if err := checkDepth(img); err != nil {
 		return nil, err
 	}
 	if known, ok := img.(interface{ Opaque() bool }); ok && known.Opaque() {
+		if rgba, ok := img.(*image.RGBA); ok { // so that no row is checked again
+			return (*image.NRGBA)(rgba), nil
+		}
 		return img, nil
 	}
 	// faint is the most contrast that white ink has on white: at an edge that was resized together with transparent black.
 	const faint = 64 * 255
 	flat := &image.NRGBA{Stride: Size * img.Bounds().Dx(), Rect: image.Rectangle{Max: img.Bounds().Size()}}
 	flat.Pix = make([]uint8, flat.Stride*flat.Rect.Dy())
+	reader := NewReader(img, isa)
 	for y := range flat.Rect.Dy() {
-		row := flat.Pix[y*flat.Stride:][:flat.Stride]
-		copy(row, Row(row, img, y))
+		reader.Read(rawbytes.View[int32](flat.Pix[y*flat.Stride:][:flat.Stride]), 0, y)
 	}
 	contrast, alpha, uniform := 0, uint8(0), true
 	for i := 0; i < len(flat.Pix); i += Size {

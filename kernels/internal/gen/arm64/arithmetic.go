@@ -16,6 +16,7 @@ var instructions = map[vector.Op]map[vector.Kind]instruction{
 	vector.OpDiv:     {vector.Floats: {"fdiv", "4s"}},
 	vector.OpSqrt:    {vector.Floats: {"fsqrt", "4s"}},
 	vector.OpMax:     {vector.Ints: {"smax", "4s"}, vector.Bytes: {"umax", "16b"}},
+	vector.OpMin:     {vector.Ints: {"smin", "4s"}},
 	vector.OpToInt:   {vector.Floats: {"fcvtns", "4s"}},
 	vector.OpToFloat: {vector.Ints: {"scvtf", "4s"}},
 	vector.OpAnd:     {vector.Ints: {"and", "16b"}},

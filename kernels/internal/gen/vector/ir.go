@@ -145,7 +145,7 @@ const (
 	OpSqrt       Op = "sqrt"        // Floats
 	OpMulAdd     Op = "mul-add"     // a·b + c, rounded once
 	OpMax        Op = "max"         // a if a > b, else b, even for NaN and zeros; any kind
-	OpMin        Op = "min"         // a if a < b, else b, likewise; Floats
+	OpMin        Op = "min"         // a if a < b, else b, likewise; Floats, Ints
 	OpToInt      Op = "to-int"      // Floats to the nearest Ints; anything if out of range
 	OpToFloat    Op = "to-float"    // Ints to Floats
 	OpAnd        Op = "and"         // Ints

@@ -55,7 +55,7 @@ func (v Value) Keep() Value {
 var operandKinds = map[Op][]Kind{
 	OpAdd: {Floats, Ints}, OpSub: {Floats, Ints}, OpMul: {Floats, Ints},
 	OpDiv: {Floats}, OpSqrt: {Floats}, OpMulAdd: {Floats},
-	OpMax: {Floats, Ints, Bytes}, OpMin: {Floats},
+	OpMax: {Floats, Ints, Bytes}, OpMin: {Floats, Ints},
 	OpToInt: {Floats}, OpToFloat: {Ints},
 	OpAnd: {Ints}, OpOr: {Ints}, OpXor: {Ints}, OpShiftLeft: {Ints}, OpShiftRight: {Ints},
 	OpIfLess: {Floats, Ints}, OpIfEqual: {Floats, Ints},

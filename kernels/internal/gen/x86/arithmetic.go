@@ -18,7 +18,7 @@ var mnemonics = map[vector.Op]map[vector.Kind]string{
 	vector.OpDiv:        {vector.Floats: "VDIVPS"},
 	vector.OpSqrt:       {vector.Floats: "VSQRTPS"},
 	vector.OpMax:        {vector.Floats: "VMAXPS", vector.Ints: "VPMAXSD", vector.Bytes: "VPMAXUB"},
-	vector.OpMin:        {vector.Floats: "VMINPS"},
+	vector.OpMin:        {vector.Floats: "VMINPS", vector.Ints: "VPMINSD"},
 	vector.OpToInt:      {vector.Floats: "VCVTPS2DQ"},
 	vector.OpToFloat:    {vector.Ints: "VCVTDQ2PS"},
 	vector.OpAnd:        {vector.Ints: "VPAND"},

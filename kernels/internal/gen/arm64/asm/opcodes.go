@@ -75,6 +75,7 @@ var opcodes = map[string]uint32{
 	"umax vD.16b, vN.16b, vM.16b":  0x6e206400,
 	"cmeq vD.4s, vN.4s, vM.4s":     0x6ea08c00,
 	"smax vD.4s, vN.4s, vM.4s":     0x4ea06400,
+	"smin vD.4s, vN.4s, vM.4s":     0x4ea06c00,
 	"umin vD.16b, vN.16b, vM.16b":  0x6e206c00,
 	"and vD.16b, vN.16b, vM.16b":   0x4e201c00,
 	"orr vD.16b, vN.16b, vM.16b":   0x4ea01c00,

@@ -12,6 +12,7 @@ var sets = append([]vector.Set{
 	floatSet,
 	rowSet,
 	matrixSet,
+	pixelSet,
 	trainingSet,
 	functionSet("kernels/pass", "Functions", valuePass),
 	functionSet("kernels/training", "Slopes", slopePass),
