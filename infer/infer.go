@@ -41,7 +41,7 @@ type settings struct {
 // Threads sets how many threads one run may use. The default, as for 0, is one per processor.
 func Threads(count int) Option { return func(s *settings) { s.Threads = count } }
 
-// ISA picks the kernels by name: generic, avx2, avxvnni, avx512vnni, neon, dotprod or i8mm. A set
+// ISA picks the kernels by name: generic, avx2, avxvnni, avx512vnni, amx, neon, dotprod or i8mm. A set
 // that the CPU lacks is an error. The default is the one that QAT_ISA names, or else the fastest.
 func ISA(name string) Option { return func(s *settings) { s.isa = name } }
 

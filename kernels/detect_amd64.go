@@ -2,7 +2,11 @@
 
 package kernels
 
-import "golang.org/x/sys/cpu"
+import (
+	"runtime"
+
+	"golang.org/x/sys/cpu"
+)
 
 func detect() []ISA {
 	x := &cpu.X86
@@ -14,7 +18,9 @@ func detect() []ISA {
 		sets = append(sets, AVXVNNI)
 	}
 	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512VL && x.HasAVX512VNNI {
-		sets = append(sets, AVX512VNNI)
+		if sets = append(sets, AVX512VNNI); x.HasAMXTile && x.HasAMXInt8 && runtime.GOOS == "linux" {
+			sets = append(sets, AMX)
+		}
 	}
 	return sets
 }

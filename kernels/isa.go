@@ -20,12 +20,13 @@ const (
 	AVX2
 	AVXVNNI
 	AVX512VNNI
+	AMX
 	NEON
 	DotProd
 	I8MM
 )
 
-var isaNames = [...]string{"generic", "avx2", "avxvnni", "avx512vnni", "neon", "dotprod", "i8mm"}
+var isaNames = [...]string{"generic", "avx2", "avxvnni", "avx512vnni", "amx", "neon", "dotprod", "i8mm"}
 
 // String gives the name by which QAT_ISA selects the set.
 func (isa ISA) String() string {

@@ -4,5 +4,5 @@ go 1.26.0
 
 tool (
 	github.com/qatkit/qatkit/tools/asmcheck
-	github.com/qatkit/qatkit/tools/avxvnni
+	github.com/qatkit/qatkit/tools/emulate
 )

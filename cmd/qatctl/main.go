@@ -124,7 +124,7 @@ func rootCommand() *cobra.Command {
 MODEL is an ONNX file, a checkpoint or a converted model. DATA is an .npz or .npy file,
 a CSV file, a folder of IDX files, a folder of images or WAV files by class, or one that holds
 images/ and masks/. Both are told apart by content.
-QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, neon, dotprod or i8mm.`,
+QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, amx, neon, dotprod or i8mm.`,
 		Example: `  # Quantize without training
   qatctl convert model.onnx --calibrate train.npz -o int8.safetensors
 

@@ -90,11 +90,14 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if terms == 1 {
 		layout = layout.Sliding(set.Special)
 	}
-	if terms == 1 && !l.Mutable {
+	if terms == 1 && !l.Mutable && (set.Matrix == nil || !layout.SuitsMatrix(l.Nominal) || !set.Matrix.Permit()) {
 		layout = layout.FastestShort(set.Special, weights, l.typicalInput())
 		layout = layout.Fastest(set.Winograd, l.Nominal, sync.OnceValue(func() int { return largestSum(weights, l.Out) }))
 	}
 	p := tiling.NewPacked(layout)
+	if layout.Family == set.Dense {
+		p.Matrix = set.Matrix
+	}
 	p.Scales = kernels.Aligned[float32](layout.Slots)
 	p.Source = tiling.Source{Size: 1}
 	if layout.Reads() != tile.Bytes {
@@ -292,7 +295,7 @@ func (p *ConvPlan) After(before *Conv) *ConvPlan {
 // extra steps that weights with a zero point take.
 func (p *ConvPlan) Kernel() string {
 	if p.conv.terms > 1 {
-		return p.conv.packed.Kernel() + "+zw"
+		return p.plan.Kernel() + "+zw"
 	}
-	return p.conv.packed.Kernel()
+	return p.plan.Kernel()
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -108,7 +109,7 @@ func (c *convTrial) plan(t *testing.T, isa kernels.ISA, l Layer, team *kernels.T
 	require.NoError(t, err, c.Case)
 	plan, err := conv.Plan(c.Batch, c.Spatial, team.Threads())
 	require.NoError(t, err, c.Case)
-	require.True(t, strings.HasPrefix(plan.Kernel(), isa.String()+"/"), plan.Kernel())
+	require.Regexp(t, "^("+strings.Replace(isa.String(), "amx", "amx|avx512vnni", 1)+")/", plan.Kernel())
 	return plan
 }
 
@@ -211,7 +212,7 @@ func TestConvOnKnownValues(t *testing.T) {
 func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 	const largest = (1<<25 - 1) / 255 // the sum of weights of one sign
 	for _, isa := range kerneltest.ISAs(t) {
-		if len(tiles.Sets[isa].Winograd) == 0 {
+		if len(tiles.Sets[isa].Winograd) == 0 || tiles.Sets[isa].Matrix != nil {
 			continue
 		}
 		for i, total := range slices.Repeat([]int{largest, largest + 1, -largest, -largest - 1}, 2) {
@@ -238,6 +239,22 @@ func TestWinogradIsChosenOnlyWhereItIsExact(t *testing.T) {
 			assert.Equal(t, max(total, -total) <= largest, strings.HasSuffix(trial.plan(t, isa, *l, team).Kernel(), "winograd4"), "%s at %d", isa, total)
 			trial.checkFloats(t, isa, team, kerneltest.End, nil)
 		}
+	}
+}
+
+func TestAMXIsChosenOnlyForLongSumsOverManyPixels(t *testing.T) {
+	if !slices.Contains(kerneltest.ISAs(t), kernels.AMX) {
+		t.Skip("run tools/test-isa amx")
+	}
+	for _, c := range []struct {
+		in, out, pixels int
+		amx             bool
+	}{{64, 32, 128, true}, {64, 32, 127, false}, {60, 32, 128, false}, {96, 32, 128, false}, {64, 16, 128, false}} {
+		trial := drawConv(rand.New(rand.NewPCG(1, 1)), convtest.Case{Conv: kernels.Conv{In: c.in, Out: c.out, Groups: 1}, Batch: c.pixels, Nominal: []int{}})
+		trial.sum()
+		team, permitted := kernels.NewTeam(1), os.Getenv("QAT_REFUSE_AMX") == ""
+		assert.Equal(t, c.amx && permitted, strings.HasPrefix(trial.plan(t, kernels.AMX, trial.layer, team).Kernel(), "amx/"), c)
+		trial.checkFloats(t, kernels.AMX, team, kerneltest.End, nil)
 	}
 }
 

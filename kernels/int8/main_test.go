@@ -13,7 +13,7 @@ func TestMain(m *testing.M) {
 	kerneltest.Main(m, func(isa kernels.ISA) []any {
 		tables := []any{pass.CodesFor(isa), pass.RowsFor(isa)}
 		if set := tiles.Sets[isa]; isa != kernels.Generic {
-			tables = append(tables, set.Dense, set.Depthwise, set.Special, set.Winograd, &set.Stage)
+			tables = append(tables, set.Dense, set.Depthwise, set.Special, set.Winograd, &set.Stage, set.Matrix)
 		}
 		return tables
 	})

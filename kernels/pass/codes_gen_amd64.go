@@ -55,6 +55,7 @@ func init() {
 		InterleaveCodes4:   interleaveCodes4AVX512,
 		DeinterleaveCodes4: deinterleaveCodes4AVX512,
 	}
+	codesByISA[kernels.AMX] = codesByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

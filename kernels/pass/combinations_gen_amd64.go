@@ -28,6 +28,7 @@ func init() {
 		less_or_equalAVX512,
 		whereAVX512,
 	}}
+	combinationsByISA[kernels.AMX] = combinationsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

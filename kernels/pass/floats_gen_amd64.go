@@ -66,6 +66,7 @@ func init() {
 		InterleaveFloats4:   interleaveFloats4AVX512,
 		DeinterleaveFloats4: deinterleaveFloats4AVX512,
 	}
+	floatsByISA[kernels.AMX] = floatsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

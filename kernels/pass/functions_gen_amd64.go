@@ -60,6 +60,7 @@ func init() {
 		roundAVX512,
 		signAVX512,
 	}}
+	functionsByISA[kernels.AMX] = functionsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

@@ -30,6 +30,7 @@ func init() {
 		MultiplyFourRows: multiplyFourRowsAVX512,
 		MultiplyCodes:    multiplyCodesAVX512,
 	}
+	matricesByISA[kernels.AMX] = matricesByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

@@ -37,6 +37,7 @@ func init() {
 		LowBytes:        lowBytesAVX512,
 		Clamp:           clampAVX512,
 	}
+	rowsByISA[kernels.AMX] = rowsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

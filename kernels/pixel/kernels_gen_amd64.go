@@ -26,6 +26,7 @@ func init() {
 		Resample:    resampleAVX512,
 		Normalize:   normalizeAVX512,
 	}
+	kernelsByISA[kernels.AMX] = kernelsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

@@ -58,6 +58,7 @@ func init() {
 		PreluSlope:        preluSlopeAVX512,
 		NegativeProduct:   negativeProductAVX512,
 	}
+	kernelsByISA[kernels.AMX] = kernelsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

@@ -30,6 +30,7 @@ func init() {
 		whereSlope1AVX512,
 		whereSlope2AVX512,
 	}}
+	partialsByISA[kernels.AMX] = partialsByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

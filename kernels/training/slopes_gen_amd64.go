@@ -60,6 +60,7 @@ func init() {
 		roundSlopeAVX512,
 		signSlopeAVX512,
 	}}
+	slopesByISA[kernels.AMX] = slopesByISA[kernels.AVX512VNNI]
 }
 
 //go:noescape

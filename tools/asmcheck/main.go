@@ -17,7 +17,7 @@ const root = ".."
 
 // architectures gives the flags by which LLVM knows each GOARCH.
 var architectures = map[string]struct{ triple, features string }{
-	"amd64": {"x86_64", "+avxvnni"},
+	"amd64": {"x86_64", "+avxvnni,+amx-int8"},
 	"arm64": {"aarch64", "+dotprod,+i8mm"},
 }
 

@@ -51,7 +51,7 @@ func Cases() []Case {
 				Case{kernels.Conv{Window: w, In: channels, Out: channels, Groups: channels}, 1, []int{pixels}, nil})
 		}
 	}
-	cases = slices.Concat(cases, winogradCases(), slidingCases(), guardedCases())
+	cases = slices.Concat(cases, winogradCases(), slidingCases(), guardedCases(), matrixCases())
 	r, count := rand.New(rand.NewPCG(1, 2)), 400
 	if testing.Short() {
 		count = 40
@@ -146,6 +146,21 @@ func guardedCases() []Case {
 	grouped, transposed := Square(64, 48, 2, 2, 1, 2), Square(32, 20, 1, 2, 3, 3)
 	transposed.Transposed = true
 	return append(cases, grouped, transposed)
+}
+
+// matrixCases suit a matrix unit: with a last tile that overlaps and one too few pixels for that, with padding between rows,
+// with a stride, and with a panel that it cannot take.
+func matrixCases() []Case {
+	linear := func(in, out, pixels int) Case {
+		return Case{kernels.Conv{In: in, Out: out, Groups: 1}, pixels, nil, nil}
+	}
+	cases := []Case{linear(64, 64, 138), linear(128, 25, 169), linear(64, 112, 128), Square(64, 32, 1, 1, 2, 23)}
+	if testing.Short() {
+		return cases
+	}
+	padded, grouped, transposed := Square(64, 32, 1, 3, 1, 7), Square(128, 64, 2, 1, 1, 12), Square(64, 32, 1, 2, 2, 13)
+	padded.Batch, padded.Nominal, transposed.Transposed = 3, []int{16, 16}, true
+	return append(cases, padded, grouped, transposed, Square(64, 32, 1, 3, 2, 25), linear(64, 32, 1100))
 }
 
 func random(r *rand.Rand) Case {

@@ -31,7 +31,7 @@ type Call struct {
 	Steps   []int32 // byte offsets; may be empty
 	Columns int
 	Mode    Mode
-	// Resume, which only the products of a Winograd know, replaces the steps by the full width of
+	// Resume, which only the products of a Winograd and the Finish of a Matrix know, replaces the steps by the full width of
 	// sums at Src + p.Src. Steps must be empty.
 	Resume bool
 
@@ -181,6 +181,8 @@ type Set struct {
 	Special []*Family
 	// Winograd may be empty.
 	Winograd []*Winograd
+	// Matrix may be nil.
+	Matrix *Matrix
 }
 
 // PortableWidth is few enough sums for the compiler to keep in registers.

@@ -23,7 +23,7 @@ type feed struct {
 }
 
 func (p *Plan) newFeed() *feed {
-	own := &Plan{request: p.request, packed: p.packed, parts: p.parts, tasks: p.tasks, srcCount: p.srcCount, dstCount: p.dstCount, scratchSize: p.scratchSize}
+	own := &Plan{request: p.request, packed: p.packed, parts: p.parts, tasks: p.tasks, srcCount: p.srcCount, dstCount: p.dstCount, scratchSize: p.scratchSize, sums: p.sums}
 	f := &feed{own, kernels.NewTeam(1)}
 	own.newWorkers(1)
 	f.team.Scratch(0, p.scratchSize) // which thread gets a block is not fixed, and a warm run must not allocate

@@ -3,6 +3,7 @@ package tiling
 import (
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/qatkit/qatkit/graph"
@@ -22,6 +23,8 @@ type Packed struct {
 	bounds []float32
 	// guards holds one column for each panel, if the family has a Guard.
 	guards []int8
+	// Matrix, if it is set, serves the plans that it suits.
+	Matrix *tile.Matrix
 	// SinglePass keeps a long float sum from being split into chunks, whose length depends on the kernel.
 	SinglePass bool
 	// Finish holds the mode and the bounds of every call.
@@ -88,8 +91,8 @@ type Plan struct {
 	winograd           *winogradPlan
 	// feeder is the plan of one row of the convolution that feeds this one.
 	feeder *Plan
-	// results is the offset in the scratch memory of a block's floats for the epilogue.
-	results int
+	// results is the offset in the scratch memory of a block's floats for the epilogue, and sums that of a matrix unit's sums.
+	results, sums int
 
 	task    func(thread, index int)
 	workers []worker
@@ -105,12 +108,14 @@ type part struct {
 	steps  []int32
 	shares int
 	// lines holds the first pixel of each line of a block, if the family slides.
-	lines []tile.Pixel
+	lines  []tile.Pixel
+	matrix *matrixPlan
 }
 
 type worker struct {
 	stager
 	call    tile.Call
+	matrix  tile.MatrixCall
 	scratch []byte
 	// For Winograd.
 	transform tile.Transform
@@ -184,14 +189,38 @@ func newPlan(c *Packed, r request) (*Plan, error) {
 		if c.winograd != nil {
 			p.winograd = newWinogradPlan(c.Layout, g, r.axes, &p.scratchSize)
 		}
+		if c.Matrix != nil && c.suitsMatrix(ph, g.outputs()) && c.Matrix.Permit() {
+			pt.matrix = newMatrixPlan(&pt)
+		}
 		p.parts = append(p.parts, pt)
 		p.tasks += g.blocks * pt.shares
 	}
+	if p.usesMatrix() {
+		p.sums = p.reserve(matrixSumsBytes)
+	}
 	if r.epilogue != nil {
-		p.dstCount, p.results = 0, ceilDiv(p.scratchSize, cacheLine)*cacheLine
-		p.scratchSize = p.results + len(p.parts[0].pixels)*p.parts[0].dstBytes
+		p.dstCount, p.results = 0, p.reserve(len(p.parts[0].pixels)*p.parts[0].dstBytes)
 	}
 	return p, nil
+}
+
+// reserve gives the offset of more scratch memory.
+func (p *Plan) reserve(bytes int) int {
+	offset := ceilDiv(p.scratchSize, cacheLine) * cacheLine
+	p.scratchSize = offset + bytes
+	return offset
+}
+
+func (p *Plan) usesMatrix() bool {
+	return slices.ContainsFunc(p.parts, func(pt part) bool { return pt.matrix != nil })
+}
+
+// Kernel names the kernel that does most of the work.
+func (p *Plan) Kernel() string {
+	if p.usesMatrix() {
+		return fmt.Sprintf("%s-%dx%d", p.packed.Matrix.Name, tile.MatrixRows, p.packed.Panels[0].Kernel.Columns)
+	}
+	return p.packed.Kernel()
 }
 
 func (g *grid) offsets(p *phase) []int32 {
@@ -338,8 +367,12 @@ func (p *Plan) runPanel(w *worker, panel *Panel) {
 		if packed.guards != nil {
 			c.Guards = unsafe.SliceData(packed.guardsOf(pt.phase, panel))
 		}
-		c.Steps = pt.steps
-		sweep(c, panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)
+		if pt.matrix != nil && panel.takesMatrix() {
+			pixels = p.runMatrix(w, panel, weights)
+		}
+		if c.Steps = pt.steps; len(pixels) > 0 {
+			sweep(c, panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)
+		}
 		return
 	}
 	// Float partial sums can be stored in the output, so a long sum is split into chunks whose weights stay in the

@@ -64,10 +64,7 @@ const (
 // Fastest gives whichever of l and its Winograd forms should take the least time on one input of the
 // nominal spatial size. For integers, largestSum bounds the magnitude of every sum.
 func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func() int) *Layout {
-	if nominal == nil {
-		nominal = slices.Repeat([]int{defaultSize}, len(l.Window.Size))
-	}
-	axes, err := l.Window.Axes(nominal, false)
+	axes, err := l.nominalAxes(nominal)
 	if err != nil {
 		return l
 	}
@@ -80,6 +77,13 @@ func (l *Layout) Fastest(forms []*tile.Winograd, nominal []int, largestSum func(
 		}
 	}
 	return best
+}
+
+func (l *Layout) nominalAxes(nominal []int) ([]graph.Axis, error) {
+	if nominal == nil {
+		nominal = slices.Repeat([]int{defaultSize}, len(l.Window.Size))
+	}
+	return l.Window.Axes(nominal, false)
 }
 
 // transformed gives l in a form of Winograd's, or nil if that cannot take it.

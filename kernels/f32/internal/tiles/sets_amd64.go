@@ -17,4 +17,5 @@ func init() {
 		Dense: &denseF32AVX512VNNI, Depthwise: &depthwiseF32AVX512VNNI,
 		Winograd: tile.Winograds(&denseF32AVX512VNNI, winograd2F32AVX512VNNI, winograd4F32AVX512VNNI),
 	}
+	Sets[kernels.AMX] = Sets[kernels.AVX512VNNI]
 }

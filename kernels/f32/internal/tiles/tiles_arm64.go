@@ -10,9 +10,10 @@ import (
 
 // Assembly finds these in go_asm.h.
 type (
-	Call      = tile.Call
-	Line      = tile.Line
-	Transform = tile.Transform
+	Call       = tile.Call
+	Line       = tile.Line
+	MatrixCall = tile.MatrixCall
+	Transform  = tile.Transform
 )
 
 const (

@@ -27317,3 +27317,146 @@ vector:
 	JNE     line
 	VZEROUPPER
 	RET
+
+// func productsAMX(c *struct{})
+TEXT ·productsAMX(SB), NOSPLIT, $0-8
+	MOVQ c+0(FP), R8
+	LEAQ tileConfig<>+0(SB), AX
+
+	// ldtilecfg (%rax)
+	LONG   $0x4978e2c4
+	BYTE   $0x00
+	MOVQ   MatrixCall_Stride+0(R8), DX
+	IMUL3Q $0x10, DX, R13
+	IMUL3Q $0x04, MatrixCall_Columns+0(R8), CX
+	MOVQ   $0x00000100, BX
+	MOVQ   MatrixCall_Sums+0(R8), R15
+	XORQ   R9, R9
+
+tile:
+	MOVQ MatrixCall_Tiles+0(R8), R12
+	MOVL (R12)(R9*4), R12
+	ADDQ MatrixCall_Src+0(R8), R12
+	XORQ R10, R10
+
+columns:
+	// tilezero %tmm0
+	LONG $0x497be2c4
+	BYTE $0xc0
+
+	// tilezero %tmm1
+	LONG $0x497be2c4
+	BYTE $0xc8
+
+	// tilezero %tmm2
+	LONG $0x497be2c4
+	BYTE $0xd0
+
+	// tilezero %tmm3
+	LONG $0x497be2c4
+	BYTE $0xd8
+	MOVQ MatrixCall_Weights+0(R8), SI
+	ADDQ R10, SI
+	XORQ R11, R11
+
+step:
+	MOVQ MatrixCall_Steps+0(R8), AX
+	MOVL (AX)(R11*4), AX
+	ADDQ R12, AX
+
+	// tileloadd 0(%rax,%rdx), %tmm4
+	LONG $0x4b7be2c4
+	BYTE $0x64
+	BYTE $0x10
+	BYTE $0x00
+
+	// tileloadd 0(%rsi,%rcx), %tmm6
+	LONG $0x4b7be2c4
+	BYTE $0x74
+	BYTE $0x0e
+	BYTE $0x00
+
+	// tdpbusd %tmm6, %tmm4, %tmm0
+	LONG $0x5e49e2c4
+	BYTE $0xc4
+
+	// tileloadd 64(%rsi,%rcx), %tmm7
+	LONG $0x4b7be2c4
+	BYTE $0x7c
+	BYTE $0x0e
+	BYTE $0x40
+
+	// tdpbusd %tmm7, %tmm4, %tmm1
+	LONG $0x5e41e2c4
+	BYTE $0xcc
+	ADDQ R13, AX
+	LEAQ (SI)(CX*8), SI
+
+	// tileloadd 0(%rax,%rdx), %tmm5
+	LONG $0x4b7be2c4
+	BYTE $0x6c
+	BYTE $0x10
+	BYTE $0x00
+
+	// tdpbusd %tmm6, %tmm5, %tmm2
+	LONG $0x5e49e2c4
+	BYTE $0xd5
+
+	// tdpbusd %tmm7, %tmm5, %tmm3
+	LONG $0x5e41e2c4
+	BYTE $0xdd
+	ADDQ R13, AX
+	LEAQ (SI)(CX*8), SI
+	INCQ R11
+	CMPQ R11, MatrixCall_Steps+8(R8)
+	JLT  step
+	LEAQ (R15)(R10*1), DI
+
+	// tilestored %tmm0, 0(%rdi,%rbx)
+	LONG $0x4b7ae2c4
+	BYTE $0x44
+	BYTE $0x1f
+	BYTE $0x00
+	LEAQ (R15)(R10*1), DI
+
+	// tilestored %tmm1, 64(%rdi,%rbx)
+	LONG $0x4b7ae2c4
+	BYTE $0x4c
+	BYTE $0x1f
+	BYTE $0x40
+	LEAQ 4096(R15)(R10*1), DI
+
+	// tilestored %tmm2, 0(%rdi,%rbx)
+	LONG $0x4b7ae2c4
+	BYTE $0x54
+	BYTE $0x1f
+	BYTE $0x00
+	LEAQ 4096(R15)(R10*1), DI
+
+	// tilestored %tmm3, 64(%rdi,%rbx)
+	LONG $0x4b7ae2c4
+	BYTE $0x5c
+	BYTE $0x1f
+	BYTE $0x40
+	ADDQ $0x00000080, R10
+	CMPQ R10, CX
+	JLT  columns
+	ADDQ $0x00002000, R15
+	INCQ R9
+	CMPQ R9, MatrixCall_Tiles+8(R8)
+	JLT  tile
+
+	// tilerelease
+	LONG $0x4978e2c4
+	BYTE $0xc0
+	RET
+
+DATA tileConfig<>+0(SB)/8, $0x0000000000000001
+DATA tileConfig<>+8(SB)/8, $0x0000000000000000
+DATA tileConfig<>+16(SB)/8, $0x0040004000400040
+DATA tileConfig<>+24(SB)/8, $0x0040004000400040
+DATA tileConfig<>+32(SB)/8, $0x0000000000000000
+DATA tileConfig<>+40(SB)/8, $0x0000000000000000
+DATA tileConfig<>+48(SB)/8, $0x1010101010101010
+DATA tileConfig<>+56(SB)/8, $0x0000000000000000
+GLOBL tileConfig<>(SB), RODATA|NOPTR, $64

@@ -27,4 +27,6 @@ func init() {
 		Special:  []*tile.Family{&slide1AVX512VNNI, &slide2AVX512VNNI, &wideslide1AVX512VNNI, &wideslide2AVX512VNNI},
 		Winograd: tile.Winograds(&wordsAVX512VNNI, winograd4AVX512VNNI),
 	}
+	Sets[kernels.AMX] = new(*Sets[kernels.AVX512VNNI])
+	Sets[kernels.AMX].Matrix = &tile.Matrix{Name: "amx/dense", Run: productsAMX, Finish: &wordsAVX512VNNI, Permit: permitAMX}
 }

@@ -10,9 +10,10 @@ import (
 
 // Assembly finds these in go_asm.h.
 type (
-	Call      = tile.Call
-	Line      = tile.Line
-	Transform = tile.Transform
+	Call       = tile.Call
+	Line       = tile.Line
+	MatrixCall = tile.MatrixCall
+	Transform  = tile.Transform
 )
 
 const (
@@ -389,6 +390,9 @@ func winograd4AVX512VNNIOutputDown(t *Transform)
 
 //go:noescape
 func winograd4AVX512VNNIOutputAlong(t *Transform)
+
+//go:noescape
+func productsAMX(c *MatrixCall)
 
 var denseAVXVNNI = tile.Family{
 	Name: "avxvnni/dense", Element: tile.Bytes, Depth: 4, Depthwise: false, Interleave: 0, PerCycle: 64,

@@ -25,7 +25,7 @@ var (
 		Lanes: 8, Vectors: 16 - scratchVectors, Scalars: len(scalars), TableVectors: 2, Saturates: true,
 	}
 	avx512 = vector.Target{
-		Name: "AVX512", ISAs: []string{"AVX512VNNI"},
+		Name: "AVX512", ISAs: []string{"AVX512VNNI", "AMX"},
 		Lanes: 16, Vectors: 32 - scratchVectors, Scalars: len(scalars), TableVectors: 5,
 	}
 )

@@ -22,7 +22,7 @@ type Package struct {
 func Generate(arch string, sets []string, assemble func(p *Package, set string) ([]byte, error)) error {
 	for _, kind := range []string{"int8", "f32"} {
 		p, dir := &Package{Floats: kind == "f32"}, filepath.Join("../../..", kind, "internal/tiles")
-		p.Declare("// Assembly finds these in go_asm.h.\ntype (\nCall = tile.Call\nLine = tile.Line\nTransform = tile.Transform\n)\n")
+		p.Declare("// Assembly finds these in go_asm.h.\ntype (\nCall = tile.Call\nLine = tile.Line\nMatrixCall = tile.MatrixCall\nTransform = tile.Transform\n)\n")
 		p.Declare("const (\nCodes = tile.Codes\nPlainCodes = tile.PlainCodes\nChannelCodes = tile.ChannelCodes\nStore = tile.Store\nPlainStore = tile.PlainStore\nAccumulate = tile.Accumulate\nSums = tile.Sums\n)\n")
 		for _, set := range sets {
 			text, err := assemble(p, set)

@@ -237,6 +237,10 @@ func assemble(p *tiles.Package, set string) ([]byte, error) {
 		p.Function("widenAVX2", "dst, src *byte, count int")
 		widen(c)
 	}
+	if !p.Floats && t == avx512VNNI {
+		p.Function("productsAMX", "c *MatrixCall")
+		amx{c}.emit("productsAMX")
+	}
 	file, err := c.Result()
 	if err != nil {
 		return nil, err

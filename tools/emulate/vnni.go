@@ -10,13 +10,16 @@ import (
 
 var le = binary.LittleEndian
 
-// An inst is a decoded VEX.66.0F38.W0 50..53 instruction.
+// An inst is a decoded VEX.0F38.W0 instruction.
 type inst struct {
-	op              byte
+	op, prefix      byte
 	width           int // 16 or 32 bytes
-	dst, src1, src2 int // src2 is -1 for memory at addr
-	addr, next      uint64
+	dst, src1, src2 int // src2 is -1 for memory at addr + index
+	addr, index     uint64
+	next            uint64
 }
+
+func (in inst) isVNNI() bool { return in.prefix == 1 && in.op&0xfc == 0x50 }
 
 // decode reads the instruction at which a thread stands.
 func (p *program) decode(r *syscall.PtraceRegs) (in inst, ok bool) {
@@ -25,12 +28,12 @@ func (p *program) decode(r *syscall.PtraceRegs) (in inst, ok bool) {
 	}
 	var c [10]byte
 	copy(c[:], p.text[r.Rip-p.start:])
-	if c[0] != 0xc4 || c[1]&0x1f != 2 || c[2]&0x83 != 1 || c[3]&0xfc != 0x50 {
+	if c[0] != 0xc4 || c[1]&0x1f != 2 || c[2]&0x80 != 0 {
 		return in, false
 	}
 	R, X, B := int(^c[1]>>4&8), int(^c[1]>>3&8), int(^c[1]>>2&8)
 	mod, rm := c[4]>>6, int(c[4]&7)
-	in = inst{op: c[3], width: 16 << (c[2] >> 2 & 1), dst: R | int(c[4]>>3&7), src1: int(^c[2] >> 3 & 15), src2: B | rm, next: r.Rip + 5}
+	in = inst{op: c[3], prefix: c[2] & 3, width: 16 << (c[2] >> 2 & 1), dst: R | int(c[4]>>3&7), src1: int(^c[2] >> 3 & 15), src2: B | rm, next: r.Rip + 5}
 	if mod == 3 {
 		return in, true
 	}
@@ -39,7 +42,7 @@ func (p *program) decode(r *syscall.PtraceRegs) (in inst, ok bool) {
 	n, base := 5, rm
 	if rm == 4 { // SIB byte
 		if index := X | int(c[5]>>3&7); index != 4 {
-			in.addr = gpr[index] << (c[5] >> 6)
+			in.index = gpr[index] << (c[5] >> 6)
 		}
 		n, base = 6, int(c[5]&7)
 	}

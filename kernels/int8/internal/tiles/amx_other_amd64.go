@@ -1,0 +1,5 @@
+//go:build !purego && !linux
+
+package tiles
+
+func permitAMX() bool { return false }
