@@ -70,6 +70,9 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 	}
 	e.markUses()
 	e.markStreams()
+	for _, out := range e.graph.Outputs { // Another output that was gathered by the rows must keep in step with them.
+		e.trimmed = append(e.trimmed, e.options.Squeezes && givesSelection(out.Node) && units[out.Node].readers == 0)
+	}
 	return nil
 }
 

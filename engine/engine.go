@@ -33,7 +33,7 @@ type Options struct {
 
 	// Exact has float layers give the same bits on every CPU. A model that holds any codes always does.
 	Exact bool
-	// Squeezes heeds graph.Output.Squeeze. Those who compare samples need the axis.
+	// Squeezes heeds graph.Output.Squeeze, and gives only the selected rows of a NonMaxSuppression. Those who compare samples need fixed shapes.
 	Squeezes bool
 	// Tests lower these from the constants of the same names, so that small models are divided too.
 	groupBytes, taskBytes int64
@@ -66,6 +66,8 @@ func (o Options) admit(what string, bytes int64) error {
 
 // Engine is a model ready to run. It is safe for concurrent use.
 type Engine struct {
+	// trimmed marks the outputs whose number of rows depends on the values.
+	trimmed         []bool
 	options         Options
 	graph           *graph.Graph // a private copy, without the values of packed weights
 	units           []*unit

@@ -1,6 +1,10 @@
 package engine
 
-import "math"
+import (
+	"math"
+
+	"github.com/qatkit/qatkit/graph"
+)
 
 func lowerNMS(p *planner, in []value, shape []int) value {
 	n, o := p.unit.node, channelsFirst(3)
@@ -25,6 +29,24 @@ func lowerNMS(p *planner, in []value, shape []int) value {
 		}
 	}), y, boxes, scores)
 	return y
+}
+
+// givesSelection reports whether n is the result of ONNX's NonMaxSuppression: the rows of an NMS, each behind the number of its sample.
+func givesSelection(n *graph.Node) bool {
+	return n.Op == graph.Reshape && n.Inputs[0].Op == graph.Concat && len(n.Inputs[0].Inputs) == 2 && n.Inputs[0].Inputs[1].Op == graph.NMS
+}
+
+// trimSelection drops the rows that only fill such a result up.
+func (t *Tensor) trimSelection() {
+	const width = 3
+	kept := 0
+	for at := 0; at < len(t.Int64s); at += width {
+		if row := [width]int64(t.Int64s[at:]); row[1] >= 0 && (kept == 0 || row != [width]int64(t.Int64s[kept-width:])) {
+			copy(t.Int64s[kept:], row[:])
+			kept += copy(t.Floats[kept:], t.Floats[at:][:width])
+		}
+	}
+	t.Shape, t.Int64s, t.Floats = []int{kept / width, width}, t.Int64s[:kept], t.Floats[:kept]
 }
 
 // suppress clears the scores of a box, unless that is negative, and of those that overlap it. It gives the best that is left, or −1.

@@ -89,6 +89,9 @@ func (s *session) run(ctx context.Context, e *Engine, outputs, inputs []Tensor, 
 	}
 	for i := range outputs {
 		e.outputs[i].complete(&outputs[i])
+		if e.trimmed[i] && slices.Equal(outputs[i].Shape[1:], []int{3}) {
+			outputs[i].trimSelection()
+		}
 	}
 	if err == nil && e.options.Exact {
 		e.canonicalizeNaNs(s.worker, outputs)

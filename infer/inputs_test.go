@@ -5,6 +5,7 @@ import (
 	"errors"
 	"image"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -87,4 +88,20 @@ func TestReadingsWithAnOriginTakeFloat64(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []float32{-3, 6}, x.Floats)
 	assert.ErrorContains(t, failure(m.PreprocessRows([]float32{1700000001, 3})), "PreprocessRows64")
+}
+
+func TestSuppressionGivesOnlyTheRowsThatItSelects(t *testing.T) {
+	g := &graph.Graph{Stage: graph.Converted}
+	boxes, scores := g.Add(&graph.Node{Name: "boxes", Op: graph.Input}), g.Add(&graph.Node{Name: "scores", Op: graph.Input})
+	kept := g.Add(&graph.Node{Name: "kept", Op: graph.NMS, Inputs: []*graph.Node{boxes, scores}, Element: graph.I64, Attrs: graph.Attrs{Dims: []int{2}, Alpha: 0.5}})
+	samples := g.Add(&graph.Node{Name: "samples", Op: graph.Param, Element: graph.I64, Value: &graph.Tensor{DType: graph.I64, Shape: []int{3, 2, 1}, Int64s: []int64{0, 0, 1, 1, 2, 2}}})
+	rows := g.Add(&graph.Node{Name: "rows", Op: graph.Concat, Inputs: []*graph.Node{samples, kept}, Element: graph.I64, Attrs: graph.Attrs{Axis: 2}})
+	g.Outputs = []graph.Output{{Name: "y", Node: g.Add(&graph.Node{Name: "y", Op: graph.Reshape, Inputs: []*graph.Node{rows}, Element: graph.I64, Attrs: graph.Attrs{Dims: []int{6, 3}}})}}
+	outputs, err := model(t, g).RunNamed(t.Context(), map[string]infer.Tensor{
+		"boxes":  {Shape: []int{3, 2, 4}, Floats: slices.Repeat([]float32{0, 0, 1, 1, 2, 2, 3, 3}, 3)},
+		"scores": {Shape: []int{3, 1, 2}, Floats: []float32{0, 1, 0, 0, 2, 3}},
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []int{3, 3}, outputs["y"].Shape)
+	assert.Equal(t, []int64{0, 0, 1, 2, 0, 1, 2, 0, 0}, outputs["y"].Int64s)
 }
