@@ -70,8 +70,8 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 	}
 	e.markUses()
 	e.markStreams()
-	for _, out := range e.graph.Outputs { // Another output that was gathered by the rows must keep in step with them.
-		e.trimmed = append(e.trimmed, e.options.Squeezes && givesSelection(out.Node) && units[out.Node].readers == 0)
+	for _, out := range e.graph.Outputs {
+		e.trimmed = append(e.trimmed, e.options.Squeezes && units[out.Node].givesSelection())
 	}
 	return nil
 }

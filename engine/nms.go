@@ -31,9 +31,14 @@ func lowerNMS(p *planner, in []value, shape []int) value {
 	return y
 }
 
-// givesSelection reports whether n is the result of ONNX's NonMaxSuppression: the rows of an NMS, each behind the number of its sample.
-func givesSelection(n *graph.Node) bool {
-	return n.Op == graph.Reshape && n.Inputs[0].Op == graph.Concat && len(n.Inputs[0].Inputs) == 2 && n.Inputs[0].Inputs[1].Op == graph.NMS
+// givesSelection reports whether u is the result of ONNX's NonMaxSuppression: the rows of an NMS, each behind the number of its
+// sample. Nothing else may read them, since what is gathered by the rows must keep in step.
+func (u *unit) givesSelection() bool {
+	if u.node.Op != graph.Reshape || u.readers > 0 {
+		return false
+	}
+	rows := u.operands[0]
+	return rows.node.Op == graph.Concat && rows.readers == 1 && len(rows.operands) == 2 && rows.operands[1].node.Op == graph.NMS && rows.operands[1].readers == 1
 }
 
 // trimSelection drops the rows that only fill such a result up.
