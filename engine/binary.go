@@ -67,6 +67,9 @@ func (p *planner) expand(v value, shape []int) value {
 	return v.view(shape, join(v.layout.offset, axes...))
 }
 
+// shortSample is the length below which finding an operand's place for each sample costs more than writing it out.
+const shortSample = 32
+
 // align lays out an operand so that a kernel can walk it beside the whole one, and gives the shape
 // by which that kernel repeats it. An operand that no such shape describes is written out in full.
 func (p *planner) align(whole, other value) (_, _ value, _ kernels.Shape) {
@@ -76,7 +79,7 @@ func (p *planner) align(whole, other value) (_, _ value, _ kernels.Shape) {
 	}
 	if other.count() < whole.count() {
 		o := whole.layout.order(whole.shape)
-		if batch, ok := repetition(o, other.shape, whole.shape); ok {
+		if batch, ok := repetition(o, other.shape, whole.shape); ok && (batch.Batch == 1 || batch.Pixels*batch.Channels >= shortSample) {
 			return p.conform(whole, o.layout(whole.shape)), p.conform(other, o.layout(other.shape)), batch
 		}
 	}

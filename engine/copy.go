@@ -66,21 +66,23 @@ func transposition(dst, src value, nest []loop) func(*worker) {
 	return func(w *worker) { w.codes.Transpose(dst.bytes(), src.bytes(), batch, rows, cols) }
 }
 
-// nestedTransposition serves a nest in which each side is contiguous along another level, as when attention splits
-// its heads. It gives nil for any other, and where those levels are too short for vectors.
+// nestedTransposition serves a nest in which each side is contiguous along another level, as when attention splits its heads or
+// a mask is repeated for each channel. It gives nil for any other, and where those levels are too short for vectors.
 func (p *planner) nestedTransposition(dst, src value, nest []loop) func(*worker) {
-	const strip = 64 // rows, which keep their lines in the cache from one column to the next
+	const stripBytes = 64 << 8 // of rows, which keep their lines in the cache from one column to the next
 	last, at := len(nest)-1, slices.IndexFunc(nest, func(l loop) bool { return l.src == 1 })
-	if dst.DType() == graph.I64 || at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 1 || min(nest[at].size, nest[last].size) < shortLoop {
+	if dst.DType() == graph.I64 || at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 0 || !pass.TransposesInVectors(nest[last].size, nest[at].size, nest[at].dst, nest[last].src) {
 		return nil
 	}
 	rows, cols, size, kernel := nest[last], nest[at], dst.width(), pass.RectangleFor(p.ISA, !dst.IsCodes())
-	outer := slices.Concat([]loop{{size: 1}}, nest[:at], nest[at+1:last], []loop{{(rows.size-1)/strip + 1, strip, strip * rows.src}})
-	strips := outer[len(outer)-1].size
-	return p.spread(positions(outer), 2*size*cols.size*min(strip, rows.size), func(from, to int) {
+	down, across := min(max(stripBytes/size/cols.size, 64), rows.size), min(max(stripBytes/size/rows.size, 64), cols.size)
+	strips, parts := (rows.size-1)/down+1, (cols.size-1)/across+1
+	outer := slices.Concat([]loop{{size: 1}}, nest[:at], nest[at+1:last], []loop{{strips, down, down * rows.src}, {parts, across * cols.dst, across}})
+	return p.spread(positions(outer), 2*size*down*across, func(from, to int) {
 		for i := from; i < to; i++ {
 			sweep(outer, i, i+1, func(at, source, _, _ int) {
-				kernel(dst.buffer.data[dst.start+size*at:], src.buffer.data[src.start+size*source:], min(strip, rows.size-i%strips*strip), cols.size, cols.dst, rows.src)
+				kernel(dst.buffer.data[dst.start+size*at:], src.buffer.data[src.start+size*source:],
+					min(down, rows.size-i/parts%strips*down), min(across, cols.size-i%parts*across), cols.dst, rows.src)
 			})
 		}
 	})
@@ -104,6 +106,8 @@ func (p *planner) stridedCopy(dst, src value, nest []loop) func(*worker) {
 			nest[i], nest[last] = nest[last], nest[i]
 		}
 	}
+	// Levels that stay close on either side go inside, so that a large map is read once.
+	sortBy(nest[:last], func(l loop) int { return -min(max(l.dst, -l.dst), max(l.src, -l.src)) })
 	middle, inner, lowBytes := nest[last-1], nest[last], pass.RowsFor(p.ISA).LowBytes
 	// Every other byte is taken when channels are dealt out to two branches.
 	alternates := run == 1 && inner.dst == 1 && inner.src == 2 && (middle.size == 1 || middle.src > 0 && middle.src%2 == 0)

@@ -17,7 +17,7 @@ func detect() []ISA {
 	if x.HasAVXVNNI {
 		sets = append(sets, AVXVNNI)
 	}
-	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512VL && x.HasAVX512VNNI {
+	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512VL && x.HasAVX512VNNI && x.HasBMI2 {
 		if sets = append(sets, AVX512VNNI); x.HasAMXTile && x.HasAMXInt8 && runtime.GOOS == "linux" {
 			sets = append(sets, AMX)
 		}

@@ -67,6 +67,9 @@ type Conv struct {
 	terms           int
 	floats, mutable bool
 	zeros, sums     []int32
+	isa             kernels.ISA
+	// narrow is the layer itself, if plans may fold it.
+	narrow *Layer
 }
 
 // borderBytes of padding, or the next whole number of pixels, are written by one copy.
@@ -103,7 +106,10 @@ func Pack(isa kernels.ISA, l Layer) (*Conv, error) {
 	if layout.Reads() != tile.Bytes {
 		p.Source.Convert = func(dst, src []byte) { set.Stage(&dst[0], &src[0], len(src)) }
 	}
-	c := &Conv{packed: p, terms: terms, floats: l.Output == nil, mutable: l.Mutable, sums: make([]int32, l.Out)}
+	c := &Conv{packed: p, terms: terms, floats: l.Output == nil, mutable: l.Mutable, sums: make([]int32, l.Out), isa: isa}
+	if !layout.IsWinograd() {
+		c.narrow = l.foldable()
+	}
 	return c, c.fill(&l, weights)
 }
 
@@ -239,9 +245,18 @@ type ConvPlan struct {
 	plan *tiling.Plan
 }
 
+// over gives the form of c that suits an input, and its axes.
+func (c *Conv) over(batch int, spatial []int) (*Conv, []graph.Axis, error) {
+	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
+	if err == nil {
+		c, err = c.fold(axes)
+	}
+	return c, axes, err
+}
+
 // Plan prepares for inputs of (batch, spatial..., In), to be run by a team of that many threads.
 func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
-	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
+	c, axes, err := c.over(batch, spatial)
 	if err != nil {
 		return nil, err
 	}
@@ -259,7 +274,7 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 // PlanEpilogue is Plan for a layer that gives floats, which RunFloat then hands to an epilogue in place of a
 // dst. It gives nil if the layer cannot do that.
 func (c *Conv) PlanEpilogue(batch int, spatial []int, threads int, epilogue pass.Epilogue) (*ConvPlan, error) {
-	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
+	c, axes, err := c.over(batch, spatial)
 	if err != nil {
 		return nil, err
 	}

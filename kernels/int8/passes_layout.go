@@ -1,8 +1,7 @@
 package i8
 
 import (
-	"encoding/binary"
-
+	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels"
 	"github.com/qatkit/qatkit/kernels/pass"
 	"github.com/qatkit/qatkit/quant"
@@ -44,7 +43,10 @@ func (j *passJob) quantizeTiles(part pass.Part) {
 		if channels == 3 {
 			words, _ := pass.Scratch[int32, uint8](part, t.Cols, 0)
 			j.recordNaN(j.codes.QuantizePlanes3(words, src, pixels, j.out))
-			packThreeBytes(dst, words)
+			j.codes.PackTriples(rawbytes.View[int32](dst), words, len(words)/4)
+			for i := len(words) &^ 3; i < len(words); i++ {
+				dst[3*i], dst[3*i+1], dst[3*i+2] = uint8(words[i]), uint8(words[i]>>8), uint8(words[i]>>16)
+			}
 			continue
 		}
 		floats := part.Floats(t.Rows * t.Cols)
@@ -53,21 +55,6 @@ func (j *passJob) quantizeTiles(part pass.Part) {
 		for r := range runs {
 			j.recordNaN(j.codes.Quantize(dst[r*channels:][:length], floats[r*length:][:length], j.out))
 		}
-	}
-}
-
-// packThreeBytes keeps the three low bytes of each word. Vectors take longer over that, since it crosses their lanes.
-func packThreeBytes(dst []uint8, words []int32) {
-	i := 0
-	for ; i+8 < len(words); i += 8 { // each store runs two bytes into the next
-		out, w := (*[26]uint8)(dst[3*i:]), (*[8]int32)(words[i:])
-		binary.LittleEndian.PutUint64(out[0:], uint64(w[0])|uint64(w[1])<<24)
-		binary.LittleEndian.PutUint64(out[6:], uint64(w[2])|uint64(w[3])<<24)
-		binary.LittleEndian.PutUint64(out[12:], uint64(w[4])|uint64(w[5])<<24)
-		binary.LittleEndian.PutUint64(out[18:], uint64(w[6])|uint64(w[7])<<24)
-	}
-	for ; i < len(words); i++ {
-		dst[3*i], dst[3*i+1], dst[3*i+2] = uint8(words[i]), uint8(words[i]>>8), uint8(words[i]>>16)
 	}
 }
 

@@ -1,6 +1,11 @@
 package pass
 
-import "github.com/qatkit/qatkit/quant"
+import (
+	"encoding/binary"
+
+	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/quant"
+)
 
 // quantize gives 1 if it met a NaN, and otherwise 0.
 func quantize(dst []uint8, src []float32, out quant.Params) (nan int32) {
@@ -97,5 +102,14 @@ func sumTaps(src []uint8, offsets []int) (sum int32) {
 func scaleToCodes(dst []uint8, src []float32, m float32, out quant.Params) {
 	for i, x := range src {
 		dst[i] = out.Out(float32(x * m))
+	}
+}
+
+// packTriples keeps the three low bytes of each word in groups of four, whose high bytes must be 0. Only the bytes of dst count.
+func packTriples(dst, src []int32, groups int) {
+	for i := range groups {
+		out, w := (*[12]uint8)(rawbytes.View[uint8](dst)[12*i:]), (*[4]int32)(src[4*i:])
+		binary.LittleEndian.PutUint64(out[:], uint64(w[0])|uint64(w[1])<<24|uint64(w[2])<<48)
+		binary.LittleEndian.PutUint32(out[8:], uint32(w[2])>>16|uint32(w[3])<<8)
 	}
 }

@@ -14,6 +14,7 @@ type Codes struct {
 
 	Quantize           func(dst []uint8, src []float32, out quant.Params) (nan int32)
 	QuantizePlanes3    func(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
+	PackTriples        func(dst, src []int32, groups int)
 	Dequantize         func(dst []float32, src []uint8, in quant.Params)
 	Requantize         func(dst, src []uint8, m float32, in, out quant.Params)
 	ScaleToCodes       func(dst []uint8, src []float32, m float32, out quant.Params)
@@ -42,6 +43,7 @@ var codesByISA = map[kernels.ISA]*Codes{
 	kernels.Generic: {
 		Quantize:           quantize,
 		QuantizePlanes3:    quantizePlanes3,
+		PackTriples:        packTriples,
 		Dequantize:         dequantize,
 		Requantize:         requantize,
 		ScaleToCodes:       scaleToCodes,

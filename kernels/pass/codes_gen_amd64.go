@@ -13,6 +13,7 @@ func init() {
 	codesByISA[kernels.AVX2] = &Codes{ISA: kernels.AVX2,
 		Quantize:           quantizeAVX2,
 		QuantizePlanes3:    quantizePlanes3AVX2,
+		PackTriples:        packTriplesAVX2,
 		Dequantize:         dequantizeAVX2,
 		Requantize:         requantizeAVX2,
 		ScaleToCodes:       scaleToCodesAVX2,
@@ -36,6 +37,7 @@ func init() {
 	codesByISA[kernels.AVX512VNNI] = &Codes{ISA: kernels.AVX512VNNI,
 		Quantize:           quantizeAVX512,
 		QuantizePlanes3:    quantizePlanes3AVX512,
+		PackTriples:        packTriplesAVX512,
 		Dequantize:         dequantizeAVX512,
 		Requantize:         requantizeAVX512,
 		ScaleToCodes:       scaleToCodesAVX512,
@@ -63,6 +65,9 @@ func quantizeAVX2(dst []uint8, src []float32, out quant.Params) (nan int32)
 
 //go:noescape
 func quantizePlanes3AVX2(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
+
+//go:noescape
+func packTriplesAVX2(dst, src []int32, groups int)
 
 //go:noescape
 func dequantizeAVX2(dst []float32, src []uint8, in quant.Params)
@@ -123,6 +128,9 @@ func quantizeAVX512(dst []uint8, src []float32, out quant.Params) (nan int32)
 
 //go:noescape
 func quantizePlanes3AVX512(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
+
+//go:noescape
+func packTriplesAVX512(dst, src []int32, groups int)
 
 //go:noescape
 func dequantizeAVX512(dst []float32, src []uint8, in quant.Params)

@@ -196,257 +196,257 @@ DATA constants<>+120(SB)/4, $0x00000005
 DATA constants<>+124(SB)/4, $0x00000004
 DATA constants<>+128(SB)/4, $0x00000007
 DATA constants<>+132(SB)/4, $0x00000006
-DATA constants<>+136(SB)/4, $0x7f7f7f7f
-DATA constants<>+140(SB)/4, $0x10101010
+DATA constants<>+136(SB)/4, $0x00000000
+DATA constants<>+140(SB)/4, $0x00000004
 DATA constants<>+144(SB)/4, $0x00000000
-DATA constants<>+148(SB)/4, $0x00000000
-DATA constants<>+152(SB)/4, $0x00000001
-DATA constants<>+156(SB)/4, $0x00000001
-DATA constants<>+160(SB)/4, $0x00000002
-DATA constants<>+164(SB)/4, $0x00000002
-DATA constants<>+168(SB)/4, $0x00000003
-DATA constants<>+172(SB)/4, $0x00000003
-DATA constants<>+176(SB)/4, $0x00000004
-DATA constants<>+180(SB)/4, $0x00000004
-DATA constants<>+184(SB)/4, $0x00000005
+DATA constants<>+148(SB)/4, $0x00000004
+DATA constants<>+152(SB)/4, $0x00000000
+DATA constants<>+156(SB)/4, $0x00000004
+DATA constants<>+160(SB)/4, $0x00000000
+DATA constants<>+164(SB)/4, $0x00000004
+DATA constants<>+168(SB)/4, $0x00000001
+DATA constants<>+172(SB)/4, $0x00000005
+DATA constants<>+176(SB)/4, $0x00000001
+DATA constants<>+180(SB)/4, $0x00000005
+DATA constants<>+184(SB)/4, $0x00000001
 DATA constants<>+188(SB)/4, $0x00000005
-DATA constants<>+192(SB)/4, $0x00000006
-DATA constants<>+196(SB)/4, $0x00000006
-DATA constants<>+200(SB)/4, $0x00000007
-DATA constants<>+204(SB)/4, $0x00000007
-DATA constants<>+208(SB)/4, $0x00000000
-DATA constants<>+212(SB)/4, $0x00000002
-DATA constants<>+216(SB)/4, $0x00000004
+DATA constants<>+192(SB)/4, $0x00000001
+DATA constants<>+196(SB)/4, $0x00000005
+DATA constants<>+200(SB)/4, $0x00000002
+DATA constants<>+204(SB)/4, $0x00000006
+DATA constants<>+208(SB)/4, $0x00000002
+DATA constants<>+212(SB)/4, $0x00000006
+DATA constants<>+216(SB)/4, $0x00000002
 DATA constants<>+220(SB)/4, $0x00000006
-DATA constants<>+224(SB)/4, $0x00000000
-DATA constants<>+228(SB)/4, $0x00000002
-DATA constants<>+232(SB)/4, $0x00000004
-DATA constants<>+236(SB)/4, $0x00000006
-DATA constants<>+240(SB)/4, $0x00000001
-DATA constants<>+244(SB)/4, $0x00000003
-DATA constants<>+248(SB)/4, $0x00000005
+DATA constants<>+224(SB)/4, $0x00000002
+DATA constants<>+228(SB)/4, $0x00000006
+DATA constants<>+232(SB)/4, $0x00000003
+DATA constants<>+236(SB)/4, $0x00000007
+DATA constants<>+240(SB)/4, $0x00000003
+DATA constants<>+244(SB)/4, $0x00000007
+DATA constants<>+248(SB)/4, $0x00000003
 DATA constants<>+252(SB)/4, $0x00000007
-DATA constants<>+256(SB)/4, $0x00000001
-DATA constants<>+260(SB)/4, $0x00000003
-DATA constants<>+264(SB)/4, $0x00000005
-DATA constants<>+268(SB)/4, $0x00000007
+DATA constants<>+256(SB)/4, $0x00000003
+DATA constants<>+260(SB)/4, $0x00000007
+DATA constants<>+264(SB)/4, $0x00000000
+DATA constants<>+268(SB)/4, $0x00000000
 DATA constants<>+272(SB)/4, $0x00000000
-DATA constants<>+276(SB)/4, $0x00000002
-DATA constants<>+280(SB)/4, $0x00000004
-DATA constants<>+284(SB)/4, $0x00000006
-DATA constants<>+288(SB)/4, $0x00000000
-DATA constants<>+292(SB)/4, $0x00000000
-DATA constants<>+296(SB)/4, $0x00000000
-DATA constants<>+300(SB)/4, $0x00000000
-DATA constants<>+304(SB)/4, $0x00000001
+DATA constants<>+276(SB)/4, $0x00000001
+DATA constants<>+280(SB)/4, $0x00000001
+DATA constants<>+284(SB)/4, $0x00000001
+DATA constants<>+288(SB)/4, $0x00000002
+DATA constants<>+292(SB)/4, $0x00000002
+DATA constants<>+296(SB)/4, $0x00000002
+DATA constants<>+300(SB)/4, $0x00000003
+DATA constants<>+304(SB)/4, $0x00000003
 DATA constants<>+308(SB)/4, $0x00000003
-DATA constants<>+312(SB)/4, $0x00000005
-DATA constants<>+316(SB)/4, $0x00000007
-DATA constants<>+320(SB)/4, $0x00000000
-DATA constants<>+324(SB)/4, $0x00000000
-DATA constants<>+328(SB)/4, $0x00000000
-DATA constants<>+332(SB)/4, $0x00000000
-DATA constants<>+336(SB)/4, $0x00000000
-DATA constants<>+340(SB)/4, $0x00000000
-DATA constants<>+344(SB)/4, $0x00000000
-DATA constants<>+348(SB)/4, $0x00000001
-DATA constants<>+352(SB)/4, $0x00000001
-DATA constants<>+356(SB)/4, $0x00000001
-DATA constants<>+360(SB)/4, $0x00000002
-DATA constants<>+364(SB)/4, $0x00000002
-DATA constants<>+368(SB)/4, $0x00000002
-DATA constants<>+372(SB)/4, $0x00000003
-DATA constants<>+376(SB)/4, $0x00000003
-DATA constants<>+380(SB)/4, $0x00000003
-DATA constants<>+384(SB)/4, $0x00000004
-DATA constants<>+388(SB)/4, $0x00000004
-DATA constants<>+392(SB)/4, $0x00000004
+DATA constants<>+312(SB)/4, $0x00000004
+DATA constants<>+316(SB)/4, $0x00000004
+DATA constants<>+320(SB)/4, $0x00000004
+DATA constants<>+324(SB)/4, $0x00000005
+DATA constants<>+328(SB)/4, $0x00000005
+DATA constants<>+332(SB)/4, $0x00000005
+DATA constants<>+336(SB)/4, $0x00000006
+DATA constants<>+340(SB)/4, $0x00000006
+DATA constants<>+344(SB)/4, $0x00000006
+DATA constants<>+348(SB)/4, $0x00000007
+DATA constants<>+352(SB)/4, $0x00000007
+DATA constants<>+356(SB)/4, $0x00000007
+DATA constants<>+360(SB)/4, $0x00000000
+DATA constants<>+364(SB)/4, $0x00000004
+DATA constants<>+368(SB)/4, $0x00000000
+DATA constants<>+372(SB)/4, $0x00000004
+DATA constants<>+376(SB)/4, $0x00000000
+DATA constants<>+380(SB)/4, $0x00000000
+DATA constants<>+384(SB)/4, $0x00000000
+DATA constants<>+388(SB)/4, $0x00000000
+DATA constants<>+392(SB)/4, $0x00000001
 DATA constants<>+396(SB)/4, $0x00000005
-DATA constants<>+400(SB)/4, $0x00000005
+DATA constants<>+400(SB)/4, $0x00000001
 DATA constants<>+404(SB)/4, $0x00000005
-DATA constants<>+408(SB)/4, $0x00000006
-DATA constants<>+412(SB)/4, $0x00000006
-DATA constants<>+416(SB)/4, $0x00000006
-DATA constants<>+420(SB)/4, $0x00000007
-DATA constants<>+424(SB)/4, $0x00000007
-DATA constants<>+428(SB)/4, $0x00000007
+DATA constants<>+408(SB)/4, $0x00000000
+DATA constants<>+412(SB)/4, $0x00000000
+DATA constants<>+416(SB)/4, $0x00000000
+DATA constants<>+420(SB)/4, $0x00000000
+DATA constants<>+424(SB)/4, $0x00000002
+DATA constants<>+428(SB)/4, $0x00000006
 DATA constants<>+432(SB)/4, $0x00000002
-DATA constants<>+436(SB)/4, $0x00000003
-DATA constants<>+440(SB)/4, $0x00000003
-DATA constants<>+444(SB)/4, $0x00000003
+DATA constants<>+436(SB)/4, $0x00000006
+DATA constants<>+440(SB)/4, $0x00000000
+DATA constants<>+444(SB)/4, $0x00000000
 DATA constants<>+448(SB)/4, $0x00000000
 DATA constants<>+452(SB)/4, $0x00000000
-DATA constants<>+456(SB)/4, $0x00000000
-DATA constants<>+460(SB)/4, $0x00000000
-DATA constants<>+464(SB)/4, $0x00000000
-DATA constants<>+468(SB)/4, $0x00000003
-DATA constants<>+472(SB)/4, $0x00000006
-DATA constants<>+476(SB)/4, $0x00000001
-DATA constants<>+480(SB)/4, $0x00000004
-DATA constants<>+484(SB)/4, $0x00000007
+DATA constants<>+456(SB)/4, $0x00000003
+DATA constants<>+460(SB)/4, $0x00000007
+DATA constants<>+464(SB)/4, $0x00000003
+DATA constants<>+468(SB)/4, $0x00000007
+DATA constants<>+472(SB)/4, $0x00000000
+DATA constants<>+476(SB)/4, $0x00000000
+DATA constants<>+480(SB)/4, $0x00000000
+DATA constants<>+484(SB)/4, $0x00000000
 DATA constants<>+488(SB)/4, $0x00000002
-DATA constants<>+492(SB)/4, $0x00000005
-DATA constants<>+496(SB)/4, $0x00000001
-DATA constants<>+500(SB)/4, $0x00000004
-DATA constants<>+504(SB)/4, $0x00000007
-DATA constants<>+508(SB)/4, $0x00000002
-DATA constants<>+512(SB)/4, $0x00000005
+DATA constants<>+492(SB)/4, $0x00000003
+DATA constants<>+496(SB)/4, $0x00000003
+DATA constants<>+500(SB)/4, $0x00000003
+DATA constants<>+504(SB)/4, $0x00000000
+DATA constants<>+508(SB)/4, $0x00000000
+DATA constants<>+512(SB)/4, $0x00000000
 DATA constants<>+516(SB)/4, $0x00000000
-DATA constants<>+520(SB)/4, $0x00000003
-DATA constants<>+524(SB)/4, $0x00000006
-DATA constants<>+528(SB)/4, $0x00000002
-DATA constants<>+532(SB)/4, $0x00000005
+DATA constants<>+520(SB)/4, $0x00000001
+DATA constants<>+524(SB)/4, $0x00000000
+DATA constants<>+528(SB)/4, $0x00000000
+DATA constants<>+532(SB)/4, $0x00000000
 DATA constants<>+536(SB)/4, $0x00000000
-DATA constants<>+540(SB)/4, $0x00000003
-DATA constants<>+544(SB)/4, $0x00000006
-DATA constants<>+548(SB)/4, $0x00000001
-DATA constants<>+552(SB)/4, $0x00000004
-DATA constants<>+556(SB)/4, $0x00000007
+DATA constants<>+540(SB)/4, $0x00000000
+DATA constants<>+544(SB)/4, $0x00000000
+DATA constants<>+548(SB)/4, $0x00000000
+DATA constants<>+552(SB)/4, $0x00000002
+DATA constants<>+556(SB)/4, $0x00000000
 DATA constants<>+560(SB)/4, $0x00000000
-DATA constants<>+564(SB)/4, $0x00000003
-DATA constants<>+568(SB)/4, $0x00000006
-DATA constants<>+572(SB)/4, $0x00000001
+DATA constants<>+564(SB)/4, $0x00000000
+DATA constants<>+568(SB)/4, $0x00000000
+DATA constants<>+572(SB)/4, $0x00000000
 DATA constants<>+576(SB)/4, $0x00000000
 DATA constants<>+580(SB)/4, $0x00000000
-DATA constants<>+584(SB)/4, $0x00000000
+DATA constants<>+584(SB)/4, $0x00000003
 DATA constants<>+588(SB)/4, $0x00000000
-DATA constants<>+592(SB)/4, $0x00000001
-DATA constants<>+596(SB)/4, $0x00000004
-DATA constants<>+600(SB)/4, $0x00000007
-DATA constants<>+604(SB)/4, $0x00000002
+DATA constants<>+592(SB)/4, $0x00000000
+DATA constants<>+596(SB)/4, $0x00000000
+DATA constants<>+600(SB)/4, $0x00000000
+DATA constants<>+604(SB)/4, $0x00000000
 DATA constants<>+608(SB)/4, $0x00000000
 DATA constants<>+612(SB)/4, $0x00000000
-DATA constants<>+616(SB)/4, $0x00000000
-DATA constants<>+620(SB)/4, $0x00000000
-DATA constants<>+624(SB)/4, $0x00000002
-DATA constants<>+628(SB)/4, $0x00000005
-DATA constants<>+632(SB)/4, $0x00000000
-DATA constants<>+636(SB)/4, $0x00000003
-DATA constants<>+640(SB)/4, $0x00000000
-DATA constants<>+644(SB)/4, $0x00000000
-DATA constants<>+648(SB)/4, $0x00000000
-DATA constants<>+652(SB)/4, $0x00000000
-DATA constants<>+656(SB)/4, $0x00000000
-DATA constants<>+660(SB)/4, $0x00000000
-DATA constants<>+664(SB)/4, $0x00000000
-DATA constants<>+668(SB)/4, $0x00000000
-DATA constants<>+672(SB)/4, $0x00000001
-DATA constants<>+676(SB)/4, $0x00000001
-DATA constants<>+680(SB)/4, $0x00000001
-DATA constants<>+684(SB)/4, $0x00000001
-DATA constants<>+688(SB)/4, $0x00000002
+DATA constants<>+616(SB)/4, $0x7f7f7f7f
+DATA constants<>+620(SB)/4, $0x10101010
+DATA constants<>+624(SB)/4, $0x00000000
+DATA constants<>+628(SB)/4, $0x00000000
+DATA constants<>+632(SB)/4, $0x00000001
+DATA constants<>+636(SB)/4, $0x00000001
+DATA constants<>+640(SB)/4, $0x00000002
+DATA constants<>+644(SB)/4, $0x00000002
+DATA constants<>+648(SB)/4, $0x00000003
+DATA constants<>+652(SB)/4, $0x00000003
+DATA constants<>+656(SB)/4, $0x00000004
+DATA constants<>+660(SB)/4, $0x00000004
+DATA constants<>+664(SB)/4, $0x00000005
+DATA constants<>+668(SB)/4, $0x00000005
+DATA constants<>+672(SB)/4, $0x00000006
+DATA constants<>+676(SB)/4, $0x00000006
+DATA constants<>+680(SB)/4, $0x00000007
+DATA constants<>+684(SB)/4, $0x00000007
+DATA constants<>+688(SB)/4, $0x00000000
 DATA constants<>+692(SB)/4, $0x00000002
-DATA constants<>+696(SB)/4, $0x00000002
-DATA constants<>+700(SB)/4, $0x00000002
-DATA constants<>+704(SB)/4, $0x00000003
-DATA constants<>+708(SB)/4, $0x00000003
-DATA constants<>+712(SB)/4, $0x00000003
-DATA constants<>+716(SB)/4, $0x00000003
-DATA constants<>+720(SB)/4, $0x00000004
-DATA constants<>+724(SB)/4, $0x00000004
-DATA constants<>+728(SB)/4, $0x00000004
-DATA constants<>+732(SB)/4, $0x00000004
-DATA constants<>+736(SB)/4, $0x00000005
-DATA constants<>+740(SB)/4, $0x00000005
+DATA constants<>+696(SB)/4, $0x00000004
+DATA constants<>+700(SB)/4, $0x00000006
+DATA constants<>+704(SB)/4, $0x00000000
+DATA constants<>+708(SB)/4, $0x00000002
+DATA constants<>+712(SB)/4, $0x00000004
+DATA constants<>+716(SB)/4, $0x00000006
+DATA constants<>+720(SB)/4, $0x00000001
+DATA constants<>+724(SB)/4, $0x00000003
+DATA constants<>+728(SB)/4, $0x00000005
+DATA constants<>+732(SB)/4, $0x00000007
+DATA constants<>+736(SB)/4, $0x00000001
+DATA constants<>+740(SB)/4, $0x00000003
 DATA constants<>+744(SB)/4, $0x00000005
-DATA constants<>+748(SB)/4, $0x00000005
-DATA constants<>+752(SB)/4, $0x00000006
-DATA constants<>+756(SB)/4, $0x00000006
-DATA constants<>+760(SB)/4, $0x00000006
+DATA constants<>+748(SB)/4, $0x00000007
+DATA constants<>+752(SB)/4, $0x00000000
+DATA constants<>+756(SB)/4, $0x00000002
+DATA constants<>+760(SB)/4, $0x00000004
 DATA constants<>+764(SB)/4, $0x00000006
-DATA constants<>+768(SB)/4, $0x00000007
-DATA constants<>+772(SB)/4, $0x00000007
-DATA constants<>+776(SB)/4, $0x00000007
-DATA constants<>+780(SB)/4, $0x00000007
-DATA constants<>+784(SB)/4, $0x00000000
-DATA constants<>+788(SB)/4, $0x00000000
-DATA constants<>+792(SB)/4, $0x00000000
-DATA constants<>+796(SB)/4, $0x00000000
+DATA constants<>+768(SB)/4, $0x00000000
+DATA constants<>+772(SB)/4, $0x00000000
+DATA constants<>+776(SB)/4, $0x00000000
+DATA constants<>+780(SB)/4, $0x00000000
+DATA constants<>+784(SB)/4, $0x00000001
+DATA constants<>+788(SB)/4, $0x00000003
+DATA constants<>+792(SB)/4, $0x00000005
+DATA constants<>+796(SB)/4, $0x00000007
 DATA constants<>+800(SB)/4, $0x00000000
 DATA constants<>+804(SB)/4, $0x00000000
 DATA constants<>+808(SB)/4, $0x00000000
 DATA constants<>+812(SB)/4, $0x00000000
 DATA constants<>+816(SB)/4, $0x00000000
-DATA constants<>+820(SB)/4, $0x00000004
-DATA constants<>+824(SB)/4, $0x00000000
-DATA constants<>+828(SB)/4, $0x00000004
-DATA constants<>+832(SB)/4, $0x00000000
-DATA constants<>+836(SB)/4, $0x00000004
-DATA constants<>+840(SB)/4, $0x00000000
-DATA constants<>+844(SB)/4, $0x00000004
+DATA constants<>+820(SB)/4, $0x00000003
+DATA constants<>+824(SB)/4, $0x00000006
+DATA constants<>+828(SB)/4, $0x00000001
+DATA constants<>+832(SB)/4, $0x00000004
+DATA constants<>+836(SB)/4, $0x00000007
+DATA constants<>+840(SB)/4, $0x00000002
+DATA constants<>+844(SB)/4, $0x00000005
 DATA constants<>+848(SB)/4, $0x00000001
-DATA constants<>+852(SB)/4, $0x00000005
-DATA constants<>+856(SB)/4, $0x00000001
-DATA constants<>+860(SB)/4, $0x00000005
-DATA constants<>+864(SB)/4, $0x00000001
-DATA constants<>+868(SB)/4, $0x00000005
-DATA constants<>+872(SB)/4, $0x00000001
-DATA constants<>+876(SB)/4, $0x00000005
+DATA constants<>+852(SB)/4, $0x00000004
+DATA constants<>+856(SB)/4, $0x00000007
+DATA constants<>+860(SB)/4, $0x00000002
+DATA constants<>+864(SB)/4, $0x00000005
+DATA constants<>+868(SB)/4, $0x00000000
+DATA constants<>+872(SB)/4, $0x00000003
+DATA constants<>+876(SB)/4, $0x00000006
 DATA constants<>+880(SB)/4, $0x00000002
-DATA constants<>+884(SB)/4, $0x00000006
-DATA constants<>+888(SB)/4, $0x00000002
-DATA constants<>+892(SB)/4, $0x00000006
-DATA constants<>+896(SB)/4, $0x00000002
-DATA constants<>+900(SB)/4, $0x00000006
-DATA constants<>+904(SB)/4, $0x00000002
-DATA constants<>+908(SB)/4, $0x00000006
-DATA constants<>+912(SB)/4, $0x00000003
-DATA constants<>+916(SB)/4, $0x00000007
-DATA constants<>+920(SB)/4, $0x00000003
-DATA constants<>+924(SB)/4, $0x00000007
-DATA constants<>+928(SB)/4, $0x00000003
-DATA constants<>+932(SB)/4, $0x00000007
-DATA constants<>+936(SB)/4, $0x00000003
-DATA constants<>+940(SB)/4, $0x00000007
-DATA constants<>+944(SB)/4, $0x00000000
+DATA constants<>+884(SB)/4, $0x00000005
+DATA constants<>+888(SB)/4, $0x00000000
+DATA constants<>+892(SB)/4, $0x00000003
+DATA constants<>+896(SB)/4, $0x00000006
+DATA constants<>+900(SB)/4, $0x00000001
+DATA constants<>+904(SB)/4, $0x00000004
+DATA constants<>+908(SB)/4, $0x00000007
+DATA constants<>+912(SB)/4, $0x00000000
+DATA constants<>+916(SB)/4, $0x00000003
+DATA constants<>+920(SB)/4, $0x00000006
+DATA constants<>+924(SB)/4, $0x00000001
+DATA constants<>+928(SB)/4, $0x00000000
+DATA constants<>+932(SB)/4, $0x00000000
+DATA constants<>+936(SB)/4, $0x00000000
+DATA constants<>+940(SB)/4, $0x00000000
+DATA constants<>+944(SB)/4, $0x00000001
 DATA constants<>+948(SB)/4, $0x00000004
-DATA constants<>+952(SB)/4, $0x00000000
-DATA constants<>+956(SB)/4, $0x00000004
+DATA constants<>+952(SB)/4, $0x00000007
+DATA constants<>+956(SB)/4, $0x00000002
 DATA constants<>+960(SB)/4, $0x00000000
 DATA constants<>+964(SB)/4, $0x00000000
 DATA constants<>+968(SB)/4, $0x00000000
 DATA constants<>+972(SB)/4, $0x00000000
-DATA constants<>+976(SB)/4, $0x00000001
+DATA constants<>+976(SB)/4, $0x00000002
 DATA constants<>+980(SB)/4, $0x00000005
-DATA constants<>+984(SB)/4, $0x00000001
-DATA constants<>+988(SB)/4, $0x00000005
+DATA constants<>+984(SB)/4, $0x00000000
+DATA constants<>+988(SB)/4, $0x00000003
 DATA constants<>+992(SB)/4, $0x00000000
 DATA constants<>+996(SB)/4, $0x00000000
 DATA constants<>+1000(SB)/4, $0x00000000
 DATA constants<>+1004(SB)/4, $0x00000000
-DATA constants<>+1008(SB)/4, $0x00000002
-DATA constants<>+1012(SB)/4, $0x00000006
-DATA constants<>+1016(SB)/4, $0x00000002
-DATA constants<>+1020(SB)/4, $0x00000006
-DATA constants<>+1024(SB)/4, $0x00000000
-DATA constants<>+1028(SB)/4, $0x00000000
-DATA constants<>+1032(SB)/4, $0x00000000
-DATA constants<>+1036(SB)/4, $0x00000000
-DATA constants<>+1040(SB)/4, $0x00000003
-DATA constants<>+1044(SB)/4, $0x00000007
-DATA constants<>+1048(SB)/4, $0x00000003
-DATA constants<>+1052(SB)/4, $0x00000007
-DATA constants<>+1056(SB)/4, $0x00000000
-DATA constants<>+1060(SB)/4, $0x00000000
-DATA constants<>+1064(SB)/4, $0x00000000
-DATA constants<>+1068(SB)/4, $0x00000000
-DATA constants<>+1072(SB)/4, $0x00000001
-DATA constants<>+1076(SB)/4, $0x00000000
-DATA constants<>+1080(SB)/4, $0x00000000
-DATA constants<>+1084(SB)/4, $0x00000000
-DATA constants<>+1088(SB)/4, $0x00000000
-DATA constants<>+1092(SB)/4, $0x00000000
-DATA constants<>+1096(SB)/4, $0x00000000
-DATA constants<>+1100(SB)/4, $0x00000000
-DATA constants<>+1104(SB)/4, $0x00000002
-DATA constants<>+1108(SB)/4, $0x00000000
-DATA constants<>+1112(SB)/4, $0x00000000
-DATA constants<>+1116(SB)/4, $0x00000000
-DATA constants<>+1120(SB)/4, $0x00000000
-DATA constants<>+1124(SB)/4, $0x00000000
-DATA constants<>+1128(SB)/4, $0x00000000
-DATA constants<>+1132(SB)/4, $0x00000000
-DATA constants<>+1136(SB)/4, $0x00000003
+DATA constants<>+1008(SB)/4, $0x00000000
+DATA constants<>+1012(SB)/4, $0x00000000
+DATA constants<>+1016(SB)/4, $0x00000000
+DATA constants<>+1020(SB)/4, $0x00000000
+DATA constants<>+1024(SB)/4, $0x00000001
+DATA constants<>+1028(SB)/4, $0x00000001
+DATA constants<>+1032(SB)/4, $0x00000001
+DATA constants<>+1036(SB)/4, $0x00000001
+DATA constants<>+1040(SB)/4, $0x00000002
+DATA constants<>+1044(SB)/4, $0x00000002
+DATA constants<>+1048(SB)/4, $0x00000002
+DATA constants<>+1052(SB)/4, $0x00000002
+DATA constants<>+1056(SB)/4, $0x00000003
+DATA constants<>+1060(SB)/4, $0x00000003
+DATA constants<>+1064(SB)/4, $0x00000003
+DATA constants<>+1068(SB)/4, $0x00000003
+DATA constants<>+1072(SB)/4, $0x00000004
+DATA constants<>+1076(SB)/4, $0x00000004
+DATA constants<>+1080(SB)/4, $0x00000004
+DATA constants<>+1084(SB)/4, $0x00000004
+DATA constants<>+1088(SB)/4, $0x00000005
+DATA constants<>+1092(SB)/4, $0x00000005
+DATA constants<>+1096(SB)/4, $0x00000005
+DATA constants<>+1100(SB)/4, $0x00000005
+DATA constants<>+1104(SB)/4, $0x00000006
+DATA constants<>+1108(SB)/4, $0x00000006
+DATA constants<>+1112(SB)/4, $0x00000006
+DATA constants<>+1116(SB)/4, $0x00000006
+DATA constants<>+1120(SB)/4, $0x00000007
+DATA constants<>+1124(SB)/4, $0x00000007
+DATA constants<>+1128(SB)/4, $0x00000007
+DATA constants<>+1132(SB)/4, $0x00000007
+DATA constants<>+1136(SB)/4, $0x00000000
 DATA constants<>+1140(SB)/4, $0x00000000
 DATA constants<>+1144(SB)/4, $0x00000000
 DATA constants<>+1148(SB)/4, $0x00000000
@@ -470,214 +470,214 @@ DATA constants<>+1216(SB)/4, $0x00000003
 DATA constants<>+1220(SB)/4, $0x00000007
 DATA constants<>+1224(SB)/4, $0x0000000b
 DATA constants<>+1228(SB)/4, $0x0000000f
-DATA constants<>+1232(SB)/4, $0x0000ff00
-DATA constants<>+1236(SB)/4, $0x0000fff0
-DATA constants<>+1240(SB)/4, $0x0000fffe
-DATA constants<>+1244(SB)/4, $0x00000008
-DATA constants<>+1248(SB)/4, $0x00000009
-DATA constants<>+1252(SB)/4, $0x0000000a
-DATA constants<>+1256(SB)/4, $0x0000000b
-DATA constants<>+1260(SB)/4, $0x0000000c
-DATA constants<>+1264(SB)/4, $0x0000000d
-DATA constants<>+1268(SB)/4, $0x0000000e
-DATA constants<>+1272(SB)/4, $0x0000000f
-DATA constants<>+1276(SB)/4, $0x00000000
-DATA constants<>+1280(SB)/4, $0x00000001
-DATA constants<>+1284(SB)/4, $0x00000002
-DATA constants<>+1288(SB)/4, $0x00000003
-DATA constants<>+1292(SB)/4, $0x00000004
-DATA constants<>+1296(SB)/4, $0x00000005
-DATA constants<>+1300(SB)/4, $0x00000006
-DATA constants<>+1304(SB)/4, $0x00000007
-DATA constants<>+1308(SB)/4, $0x00000004
-DATA constants<>+1312(SB)/4, $0x00000005
-DATA constants<>+1316(SB)/4, $0x00000006
-DATA constants<>+1320(SB)/4, $0x00000007
-DATA constants<>+1324(SB)/4, $0x00000000
-DATA constants<>+1328(SB)/4, $0x00000001
-DATA constants<>+1332(SB)/4, $0x00000002
-DATA constants<>+1336(SB)/4, $0x00000003
-DATA constants<>+1340(SB)/4, $0x0000000c
-DATA constants<>+1344(SB)/4, $0x0000000d
-DATA constants<>+1348(SB)/4, $0x0000000e
-DATA constants<>+1352(SB)/4, $0x0000000f
-DATA constants<>+1356(SB)/4, $0x00000008
-DATA constants<>+1360(SB)/4, $0x00000009
-DATA constants<>+1364(SB)/4, $0x0000000a
-DATA constants<>+1368(SB)/4, $0x0000000b
-DATA constants<>+1372(SB)/4, $0x00000002
-DATA constants<>+1376(SB)/4, $0x00000003
-DATA constants<>+1380(SB)/4, $0x00000000
-DATA constants<>+1384(SB)/4, $0x00000001
-DATA constants<>+1388(SB)/4, $0x00000006
-DATA constants<>+1392(SB)/4, $0x00000007
-DATA constants<>+1396(SB)/4, $0x00000004
-DATA constants<>+1400(SB)/4, $0x00000005
-DATA constants<>+1404(SB)/4, $0x0000000a
-DATA constants<>+1408(SB)/4, $0x0000000b
-DATA constants<>+1412(SB)/4, $0x00000008
-DATA constants<>+1416(SB)/4, $0x00000009
-DATA constants<>+1420(SB)/4, $0x0000000e
-DATA constants<>+1424(SB)/4, $0x0000000f
-DATA constants<>+1428(SB)/4, $0x0000000c
-DATA constants<>+1432(SB)/4, $0x0000000d
-DATA constants<>+1436(SB)/4, $0x00000001
-DATA constants<>+1440(SB)/4, $0x00000000
-DATA constants<>+1444(SB)/4, $0x00000003
-DATA constants<>+1448(SB)/4, $0x00000002
-DATA constants<>+1452(SB)/4, $0x00000005
-DATA constants<>+1456(SB)/4, $0x00000004
-DATA constants<>+1460(SB)/4, $0x00000007
-DATA constants<>+1464(SB)/4, $0x00000006
-DATA constants<>+1468(SB)/4, $0x00000009
-DATA constants<>+1472(SB)/4, $0x00000008
-DATA constants<>+1476(SB)/4, $0x0000000b
-DATA constants<>+1480(SB)/4, $0x0000000a
-DATA constants<>+1484(SB)/4, $0x0000000d
-DATA constants<>+1488(SB)/4, $0x0000000c
-DATA constants<>+1492(SB)/4, $0x0000000f
-DATA constants<>+1496(SB)/4, $0x0000000e
-DATA constants<>+1500(SB)/4, $0x00000000
-DATA constants<>+1504(SB)/4, $0x00000000
-DATA constants<>+1508(SB)/4, $0x00000001
-DATA constants<>+1512(SB)/4, $0x00000001
-DATA constants<>+1516(SB)/4, $0x00000002
-DATA constants<>+1520(SB)/4, $0x00000002
-DATA constants<>+1524(SB)/4, $0x00000003
-DATA constants<>+1528(SB)/4, $0x00000003
+DATA constants<>+1232(SB)/4, $0xffffffff
+DATA constants<>+1236(SB)/4, $0xffffffff
+DATA constants<>+1240(SB)/4, $0x00000008
+DATA constants<>+1244(SB)/4, $0x00000009
+DATA constants<>+1248(SB)/4, $0x0000000a
+DATA constants<>+1252(SB)/4, $0x0000000b
+DATA constants<>+1256(SB)/4, $0x0000000c
+DATA constants<>+1260(SB)/4, $0x0000000d
+DATA constants<>+1264(SB)/4, $0x0000000e
+DATA constants<>+1268(SB)/4, $0x0000000f
+DATA constants<>+1272(SB)/4, $0x00000000
+DATA constants<>+1276(SB)/4, $0x00000001
+DATA constants<>+1280(SB)/4, $0x00000002
+DATA constants<>+1284(SB)/4, $0x00000003
+DATA constants<>+1288(SB)/4, $0x00000004
+DATA constants<>+1292(SB)/4, $0x00000005
+DATA constants<>+1296(SB)/4, $0x00000006
+DATA constants<>+1300(SB)/4, $0x00000007
+DATA constants<>+1304(SB)/4, $0x00000004
+DATA constants<>+1308(SB)/4, $0x00000005
+DATA constants<>+1312(SB)/4, $0x00000006
+DATA constants<>+1316(SB)/4, $0x00000007
+DATA constants<>+1320(SB)/4, $0x00000000
+DATA constants<>+1324(SB)/4, $0x00000001
+DATA constants<>+1328(SB)/4, $0x00000002
+DATA constants<>+1332(SB)/4, $0x00000003
+DATA constants<>+1336(SB)/4, $0x0000000c
+DATA constants<>+1340(SB)/4, $0x0000000d
+DATA constants<>+1344(SB)/4, $0x0000000e
+DATA constants<>+1348(SB)/4, $0x0000000f
+DATA constants<>+1352(SB)/4, $0x00000008
+DATA constants<>+1356(SB)/4, $0x00000009
+DATA constants<>+1360(SB)/4, $0x0000000a
+DATA constants<>+1364(SB)/4, $0x0000000b
+DATA constants<>+1368(SB)/4, $0x00000002
+DATA constants<>+1372(SB)/4, $0x00000003
+DATA constants<>+1376(SB)/4, $0x00000000
+DATA constants<>+1380(SB)/4, $0x00000001
+DATA constants<>+1384(SB)/4, $0x00000006
+DATA constants<>+1388(SB)/4, $0x00000007
+DATA constants<>+1392(SB)/4, $0x00000004
+DATA constants<>+1396(SB)/4, $0x00000005
+DATA constants<>+1400(SB)/4, $0x0000000a
+DATA constants<>+1404(SB)/4, $0x0000000b
+DATA constants<>+1408(SB)/4, $0x00000008
+DATA constants<>+1412(SB)/4, $0x00000009
+DATA constants<>+1416(SB)/4, $0x0000000e
+DATA constants<>+1420(SB)/4, $0x0000000f
+DATA constants<>+1424(SB)/4, $0x0000000c
+DATA constants<>+1428(SB)/4, $0x0000000d
+DATA constants<>+1432(SB)/4, $0x00000001
+DATA constants<>+1436(SB)/4, $0x00000000
+DATA constants<>+1440(SB)/4, $0x00000003
+DATA constants<>+1444(SB)/4, $0x00000002
+DATA constants<>+1448(SB)/4, $0x00000005
+DATA constants<>+1452(SB)/4, $0x00000004
+DATA constants<>+1456(SB)/4, $0x00000007
+DATA constants<>+1460(SB)/4, $0x00000006
+DATA constants<>+1464(SB)/4, $0x00000009
+DATA constants<>+1468(SB)/4, $0x00000008
+DATA constants<>+1472(SB)/4, $0x0000000b
+DATA constants<>+1476(SB)/4, $0x0000000a
+DATA constants<>+1480(SB)/4, $0x0000000d
+DATA constants<>+1484(SB)/4, $0x0000000c
+DATA constants<>+1488(SB)/4, $0x0000000f
+DATA constants<>+1492(SB)/4, $0x0000000e
+DATA constants<>+1496(SB)/4, $0x00000000
+DATA constants<>+1500(SB)/4, $0x00000004
+DATA constants<>+1504(SB)/4, $0x00000008
+DATA constants<>+1508(SB)/4, $0x0000000c
+DATA constants<>+1512(SB)/4, $0x00000000
+DATA constants<>+1516(SB)/4, $0x00000004
+DATA constants<>+1520(SB)/4, $0x00000008
+DATA constants<>+1524(SB)/4, $0x0000000c
+DATA constants<>+1528(SB)/4, $0x00000000
 DATA constants<>+1532(SB)/4, $0x00000004
-DATA constants<>+1536(SB)/4, $0x00000004
-DATA constants<>+1540(SB)/4, $0x00000005
-DATA constants<>+1544(SB)/4, $0x00000005
-DATA constants<>+1548(SB)/4, $0x00000006
-DATA constants<>+1552(SB)/4, $0x00000006
-DATA constants<>+1556(SB)/4, $0x00000007
-DATA constants<>+1560(SB)/4, $0x00000007
-DATA constants<>+1564(SB)/4, $0x0000aaaa
-DATA constants<>+1568(SB)/4, $0x00000008
-DATA constants<>+1572(SB)/4, $0x00000008
-DATA constants<>+1576(SB)/4, $0x00000009
+DATA constants<>+1536(SB)/4, $0x00000008
+DATA constants<>+1540(SB)/4, $0x0000000c
+DATA constants<>+1544(SB)/4, $0x00000000
+DATA constants<>+1548(SB)/4, $0x00000004
+DATA constants<>+1552(SB)/4, $0x00000008
+DATA constants<>+1556(SB)/4, $0x0000000c
+DATA constants<>+1560(SB)/4, $0x000000f0
+DATA constants<>+1564(SB)/4, $0x00000f00
+DATA constants<>+1568(SB)/4, $0x0000f000
+DATA constants<>+1572(SB)/4, $0x00000001
+DATA constants<>+1576(SB)/4, $0x00000005
 DATA constants<>+1580(SB)/4, $0x00000009
-DATA constants<>+1584(SB)/4, $0x0000000a
-DATA constants<>+1588(SB)/4, $0x0000000a
-DATA constants<>+1592(SB)/4, $0x0000000b
-DATA constants<>+1596(SB)/4, $0x0000000b
-DATA constants<>+1600(SB)/4, $0x0000000c
-DATA constants<>+1604(SB)/4, $0x0000000c
-DATA constants<>+1608(SB)/4, $0x0000000d
-DATA constants<>+1612(SB)/4, $0x0000000d
-DATA constants<>+1616(SB)/4, $0x0000000e
-DATA constants<>+1620(SB)/4, $0x0000000e
-DATA constants<>+1624(SB)/4, $0x0000000f
-DATA constants<>+1628(SB)/4, $0x0000000f
-DATA constants<>+1632(SB)/4, $0x00000000
-DATA constants<>+1636(SB)/4, $0x00000000
-DATA constants<>+1640(SB)/4, $0x00000001
-DATA constants<>+1644(SB)/4, $0x00000001
-DATA constants<>+1648(SB)/4, $0x00000002
+DATA constants<>+1584(SB)/4, $0x0000000d
+DATA constants<>+1588(SB)/4, $0x00000001
+DATA constants<>+1592(SB)/4, $0x00000005
+DATA constants<>+1596(SB)/4, $0x00000009
+DATA constants<>+1600(SB)/4, $0x0000000d
+DATA constants<>+1604(SB)/4, $0x00000001
+DATA constants<>+1608(SB)/4, $0x00000005
+DATA constants<>+1612(SB)/4, $0x00000009
+DATA constants<>+1616(SB)/4, $0x0000000d
+DATA constants<>+1620(SB)/4, $0x00000001
+DATA constants<>+1624(SB)/4, $0x00000005
+DATA constants<>+1628(SB)/4, $0x00000009
+DATA constants<>+1632(SB)/4, $0x0000000d
+DATA constants<>+1636(SB)/4, $0x00000002
+DATA constants<>+1640(SB)/4, $0x00000006
+DATA constants<>+1644(SB)/4, $0x0000000a
+DATA constants<>+1648(SB)/4, $0x0000000e
 DATA constants<>+1652(SB)/4, $0x00000002
-DATA constants<>+1656(SB)/4, $0x00000003
-DATA constants<>+1660(SB)/4, $0x00000003
-DATA constants<>+1664(SB)/4, $0x00000000
-DATA constants<>+1668(SB)/4, $0x00000000
-DATA constants<>+1672(SB)/4, $0x00000000
-DATA constants<>+1676(SB)/4, $0x00000000
-DATA constants<>+1680(SB)/4, $0x00000000
-DATA constants<>+1684(SB)/4, $0x00000000
-DATA constants<>+1688(SB)/4, $0x00000000
-DATA constants<>+1692(SB)/4, $0x00000000
-DATA constants<>+1696(SB)/4, $0x000000aa
-DATA constants<>+1700(SB)/4, $0x00000000
-DATA constants<>+1704(SB)/4, $0x00000002
-DATA constants<>+1708(SB)/4, $0x00000004
-DATA constants<>+1712(SB)/4, $0x00000006
-DATA constants<>+1716(SB)/4, $0x00000008
-DATA constants<>+1720(SB)/4, $0x0000000a
-DATA constants<>+1724(SB)/4, $0x0000000c
-DATA constants<>+1728(SB)/4, $0x0000000e
-DATA constants<>+1732(SB)/4, $0x00000000
-DATA constants<>+1736(SB)/4, $0x00000002
-DATA constants<>+1740(SB)/4, $0x00000004
-DATA constants<>+1744(SB)/4, $0x00000006
-DATA constants<>+1748(SB)/4, $0x00000008
-DATA constants<>+1752(SB)/4, $0x0000000a
-DATA constants<>+1756(SB)/4, $0x0000000c
-DATA constants<>+1760(SB)/4, $0x0000000e
-DATA constants<>+1764(SB)/4, $0x00000001
-DATA constants<>+1768(SB)/4, $0x00000003
-DATA constants<>+1772(SB)/4, $0x00000005
-DATA constants<>+1776(SB)/4, $0x00000007
-DATA constants<>+1780(SB)/4, $0x00000009
-DATA constants<>+1784(SB)/4, $0x0000000b
-DATA constants<>+1788(SB)/4, $0x0000000d
-DATA constants<>+1792(SB)/4, $0x0000000f
-DATA constants<>+1796(SB)/4, $0x00000001
+DATA constants<>+1656(SB)/4, $0x00000006
+DATA constants<>+1660(SB)/4, $0x0000000a
+DATA constants<>+1664(SB)/4, $0x0000000e
+DATA constants<>+1668(SB)/4, $0x00000002
+DATA constants<>+1672(SB)/4, $0x00000006
+DATA constants<>+1676(SB)/4, $0x0000000a
+DATA constants<>+1680(SB)/4, $0x0000000e
+DATA constants<>+1684(SB)/4, $0x00000002
+DATA constants<>+1688(SB)/4, $0x00000006
+DATA constants<>+1692(SB)/4, $0x0000000a
+DATA constants<>+1696(SB)/4, $0x0000000e
+DATA constants<>+1700(SB)/4, $0x00000003
+DATA constants<>+1704(SB)/4, $0x00000007
+DATA constants<>+1708(SB)/4, $0x0000000b
+DATA constants<>+1712(SB)/4, $0x0000000f
+DATA constants<>+1716(SB)/4, $0x00000003
+DATA constants<>+1720(SB)/4, $0x00000007
+DATA constants<>+1724(SB)/4, $0x0000000b
+DATA constants<>+1728(SB)/4, $0x0000000f
+DATA constants<>+1732(SB)/4, $0x00000003
+DATA constants<>+1736(SB)/4, $0x00000007
+DATA constants<>+1740(SB)/4, $0x0000000b
+DATA constants<>+1744(SB)/4, $0x0000000f
+DATA constants<>+1748(SB)/4, $0x00000003
+DATA constants<>+1752(SB)/4, $0x00000007
+DATA constants<>+1756(SB)/4, $0x0000000b
+DATA constants<>+1760(SB)/4, $0x0000000f
+DATA constants<>+1764(SB)/4, $0x00000000
+DATA constants<>+1768(SB)/4, $0x00000000
+DATA constants<>+1772(SB)/4, $0x00000000
+DATA constants<>+1776(SB)/4, $0x00000001
+DATA constants<>+1780(SB)/4, $0x00000001
+DATA constants<>+1784(SB)/4, $0x00000001
+DATA constants<>+1788(SB)/4, $0x00000002
+DATA constants<>+1792(SB)/4, $0x00000002
+DATA constants<>+1796(SB)/4, $0x00000002
 DATA constants<>+1800(SB)/4, $0x00000003
-DATA constants<>+1804(SB)/4, $0x00000005
-DATA constants<>+1808(SB)/4, $0x00000007
-DATA constants<>+1812(SB)/4, $0x00000009
-DATA constants<>+1816(SB)/4, $0x0000000b
-DATA constants<>+1820(SB)/4, $0x0000000d
-DATA constants<>+1824(SB)/4, $0x0000000f
-DATA constants<>+1828(SB)/4, $0x00000000
-DATA constants<>+1832(SB)/4, $0x00000002
-DATA constants<>+1836(SB)/4, $0x00000004
-DATA constants<>+1840(SB)/4, $0x00000006
-DATA constants<>+1844(SB)/4, $0x00000008
-DATA constants<>+1848(SB)/4, $0x0000000a
-DATA constants<>+1852(SB)/4, $0x0000000c
-DATA constants<>+1856(SB)/4, $0x0000000e
-DATA constants<>+1860(SB)/4, $0x00000000
-DATA constants<>+1864(SB)/4, $0x00000000
-DATA constants<>+1868(SB)/4, $0x00000000
-DATA constants<>+1872(SB)/4, $0x00000000
-DATA constants<>+1876(SB)/4, $0x00000000
-DATA constants<>+1880(SB)/4, $0x00000000
-DATA constants<>+1884(SB)/4, $0x00000000
-DATA constants<>+1888(SB)/4, $0x00000000
-DATA constants<>+1892(SB)/4, $0x00000001
-DATA constants<>+1896(SB)/4, $0x00000003
-DATA constants<>+1900(SB)/4, $0x00000005
-DATA constants<>+1904(SB)/4, $0x00000007
-DATA constants<>+1908(SB)/4, $0x00000009
+DATA constants<>+1804(SB)/4, $0x00000003
+DATA constants<>+1808(SB)/4, $0x00000003
+DATA constants<>+1812(SB)/4, $0x00000004
+DATA constants<>+1816(SB)/4, $0x00000004
+DATA constants<>+1820(SB)/4, $0x00000004
+DATA constants<>+1824(SB)/4, $0x00000005
+DATA constants<>+1828(SB)/4, $0x00002492
+DATA constants<>+1832(SB)/4, $0x00004924
+DATA constants<>+1836(SB)/4, $0x00000005
+DATA constants<>+1840(SB)/4, $0x00000005
+DATA constants<>+1844(SB)/4, $0x00000006
+DATA constants<>+1848(SB)/4, $0x00000006
+DATA constants<>+1852(SB)/4, $0x00000006
+DATA constants<>+1856(SB)/4, $0x00000007
+DATA constants<>+1860(SB)/4, $0x00000007
+DATA constants<>+1864(SB)/4, $0x00000007
+DATA constants<>+1868(SB)/4, $0x00000008
+DATA constants<>+1872(SB)/4, $0x00000008
+DATA constants<>+1876(SB)/4, $0x00000008
+DATA constants<>+1880(SB)/4, $0x00000009
+DATA constants<>+1884(SB)/4, $0x00000009
+DATA constants<>+1888(SB)/4, $0x00000009
+DATA constants<>+1892(SB)/4, $0x0000000a
+DATA constants<>+1896(SB)/4, $0x0000000a
+DATA constants<>+1900(SB)/4, $0x00009249
+DATA constants<>+1904(SB)/4, $0x0000000a
+DATA constants<>+1908(SB)/4, $0x0000000b
 DATA constants<>+1912(SB)/4, $0x0000000b
-DATA constants<>+1916(SB)/4, $0x0000000d
-DATA constants<>+1920(SB)/4, $0x0000000f
-DATA constants<>+1924(SB)/4, $0x00000000
-DATA constants<>+1928(SB)/4, $0x00000000
-DATA constants<>+1932(SB)/4, $0x00000000
-DATA constants<>+1936(SB)/4, $0x00000000
-DATA constants<>+1940(SB)/4, $0x00000000
-DATA constants<>+1944(SB)/4, $0x00000000
-DATA constants<>+1948(SB)/4, $0x00000000
-DATA constants<>+1952(SB)/4, $0x00000000
-DATA constants<>+1956(SB)/4, $0x00000000
-DATA constants<>+1960(SB)/4, $0x00000002
-DATA constants<>+1964(SB)/4, $0x00000004
-DATA constants<>+1968(SB)/4, $0x00000006
-DATA constants<>+1972(SB)/4, $0x00000000
-DATA constants<>+1976(SB)/4, $0x00000000
-DATA constants<>+1980(SB)/4, $0x00000000
+DATA constants<>+1916(SB)/4, $0x0000000b
+DATA constants<>+1920(SB)/4, $0x0000000c
+DATA constants<>+1924(SB)/4, $0x0000000c
+DATA constants<>+1928(SB)/4, $0x0000000c
+DATA constants<>+1932(SB)/4, $0x0000000d
+DATA constants<>+1936(SB)/4, $0x0000000d
+DATA constants<>+1940(SB)/4, $0x0000000d
+DATA constants<>+1944(SB)/4, $0x0000000e
+DATA constants<>+1948(SB)/4, $0x0000000e
+DATA constants<>+1952(SB)/4, $0x0000000e
+DATA constants<>+1956(SB)/4, $0x0000000f
+DATA constants<>+1960(SB)/4, $0x0000000f
+DATA constants<>+1964(SB)/4, $0x0000000f
+DATA constants<>+1968(SB)/4, $0x00000000
+DATA constants<>+1972(SB)/4, $0x00000004
+DATA constants<>+1976(SB)/4, $0x00000008
+DATA constants<>+1980(SB)/4, $0x0000000c
 DATA constants<>+1984(SB)/4, $0x00000000
-DATA constants<>+1988(SB)/4, $0x00000000
-DATA constants<>+1992(SB)/4, $0x00000000
-DATA constants<>+1996(SB)/4, $0x00000000
+DATA constants<>+1988(SB)/4, $0x00000004
+DATA constants<>+1992(SB)/4, $0x00000008
+DATA constants<>+1996(SB)/4, $0x0000000c
 DATA constants<>+2000(SB)/4, $0x00000000
 DATA constants<>+2004(SB)/4, $0x00000000
 DATA constants<>+2008(SB)/4, $0x00000000
 DATA constants<>+2012(SB)/4, $0x00000000
 DATA constants<>+2016(SB)/4, $0x00000000
-DATA constants<>+2020(SB)/4, $0x00000001
-DATA constants<>+2024(SB)/4, $0x00000003
-DATA constants<>+2028(SB)/4, $0x00000005
-DATA constants<>+2032(SB)/4, $0x00000007
-DATA constants<>+2036(SB)/4, $0x00000000
-DATA constants<>+2040(SB)/4, $0x00000000
-DATA constants<>+2044(SB)/4, $0x00000000
-DATA constants<>+2048(SB)/4, $0x00000000
-DATA constants<>+2052(SB)/4, $0x00000000
-DATA constants<>+2056(SB)/4, $0x00000000
-DATA constants<>+2060(SB)/4, $0x00000000
+DATA constants<>+2020(SB)/4, $0x00000000
+DATA constants<>+2024(SB)/4, $0x00000000
+DATA constants<>+2028(SB)/4, $0x00000000
+DATA constants<>+2032(SB)/4, $0x00000001
+DATA constants<>+2036(SB)/4, $0x00000005
+DATA constants<>+2040(SB)/4, $0x00000009
+DATA constants<>+2044(SB)/4, $0x0000000d
+DATA constants<>+2048(SB)/4, $0x00000001
+DATA constants<>+2052(SB)/4, $0x00000005
+DATA constants<>+2056(SB)/4, $0x00000009
+DATA constants<>+2060(SB)/4, $0x0000000d
 DATA constants<>+2064(SB)/4, $0x00000000
 DATA constants<>+2068(SB)/4, $0x00000000
 DATA constants<>+2072(SB)/4, $0x00000000
@@ -686,62 +686,62 @@ DATA constants<>+2080(SB)/4, $0x00000000
 DATA constants<>+2084(SB)/4, $0x00000000
 DATA constants<>+2088(SB)/4, $0x00000000
 DATA constants<>+2092(SB)/4, $0x00000000
-DATA constants<>+2096(SB)/4, $0x00000001
-DATA constants<>+2100(SB)/4, $0x00000001
-DATA constants<>+2104(SB)/4, $0x00000001
-DATA constants<>+2108(SB)/4, $0x00000002
+DATA constants<>+2096(SB)/4, $0x00000002
+DATA constants<>+2100(SB)/4, $0x00000006
+DATA constants<>+2104(SB)/4, $0x0000000a
+DATA constants<>+2108(SB)/4, $0x0000000e
 DATA constants<>+2112(SB)/4, $0x00000002
-DATA constants<>+2116(SB)/4, $0x00000002
-DATA constants<>+2120(SB)/4, $0x00000003
-DATA constants<>+2124(SB)/4, $0x00000003
-DATA constants<>+2128(SB)/4, $0x00000003
-DATA constants<>+2132(SB)/4, $0x00000004
-DATA constants<>+2136(SB)/4, $0x00000004
-DATA constants<>+2140(SB)/4, $0x00000004
-DATA constants<>+2144(SB)/4, $0x00000005
-DATA constants<>+2148(SB)/4, $0x00002492
-DATA constants<>+2152(SB)/4, $0x00004924
-DATA constants<>+2156(SB)/4, $0x00000005
-DATA constants<>+2160(SB)/4, $0x00000005
-DATA constants<>+2164(SB)/4, $0x00000006
-DATA constants<>+2168(SB)/4, $0x00000006
-DATA constants<>+2172(SB)/4, $0x00000006
-DATA constants<>+2176(SB)/4, $0x00000007
+DATA constants<>+2116(SB)/4, $0x00000006
+DATA constants<>+2120(SB)/4, $0x0000000a
+DATA constants<>+2124(SB)/4, $0x0000000e
+DATA constants<>+2128(SB)/4, $0x00000000
+DATA constants<>+2132(SB)/4, $0x00000000
+DATA constants<>+2136(SB)/4, $0x00000000
+DATA constants<>+2140(SB)/4, $0x00000000
+DATA constants<>+2144(SB)/4, $0x00000000
+DATA constants<>+2148(SB)/4, $0x00000000
+DATA constants<>+2152(SB)/4, $0x00000000
+DATA constants<>+2156(SB)/4, $0x00000000
+DATA constants<>+2160(SB)/4, $0x00000003
+DATA constants<>+2164(SB)/4, $0x00000007
+DATA constants<>+2168(SB)/4, $0x0000000b
+DATA constants<>+2172(SB)/4, $0x0000000f
+DATA constants<>+2176(SB)/4, $0x00000003
 DATA constants<>+2180(SB)/4, $0x00000007
-DATA constants<>+2184(SB)/4, $0x00000007
-DATA constants<>+2188(SB)/4, $0x00000008
-DATA constants<>+2192(SB)/4, $0x00000008
-DATA constants<>+2196(SB)/4, $0x00000008
-DATA constants<>+2200(SB)/4, $0x00000009
-DATA constants<>+2204(SB)/4, $0x00000009
-DATA constants<>+2208(SB)/4, $0x00000009
-DATA constants<>+2212(SB)/4, $0x0000000a
-DATA constants<>+2216(SB)/4, $0x0000000a
-DATA constants<>+2220(SB)/4, $0x00009249
-DATA constants<>+2224(SB)/4, $0x0000000a
-DATA constants<>+2228(SB)/4, $0x0000000b
-DATA constants<>+2232(SB)/4, $0x0000000b
-DATA constants<>+2236(SB)/4, $0x0000000b
-DATA constants<>+2240(SB)/4, $0x0000000c
-DATA constants<>+2244(SB)/4, $0x0000000c
-DATA constants<>+2248(SB)/4, $0x0000000c
-DATA constants<>+2252(SB)/4, $0x0000000d
-DATA constants<>+2256(SB)/4, $0x0000000d
-DATA constants<>+2260(SB)/4, $0x0000000d
-DATA constants<>+2264(SB)/4, $0x0000000e
-DATA constants<>+2268(SB)/4, $0x0000000e
-DATA constants<>+2272(SB)/4, $0x0000000e
-DATA constants<>+2276(SB)/4, $0x0000000f
-DATA constants<>+2280(SB)/4, $0x0000000f
-DATA constants<>+2284(SB)/4, $0x0000000f
-DATA constants<>+2288(SB)/4, $0x00000005
-DATA constants<>+2292(SB)/4, $0x00000005
-DATA constants<>+2296(SB)/4, $0x00000006
-DATA constants<>+2300(SB)/4, $0x00000006
-DATA constants<>+2304(SB)/4, $0x00000006
-DATA constants<>+2308(SB)/4, $0x00000007
-DATA constants<>+2312(SB)/4, $0x00000007
-DATA constants<>+2316(SB)/4, $0x00000007
+DATA constants<>+2184(SB)/4, $0x0000000b
+DATA constants<>+2188(SB)/4, $0x0000000f
+DATA constants<>+2192(SB)/4, $0x00000000
+DATA constants<>+2196(SB)/4, $0x00000000
+DATA constants<>+2200(SB)/4, $0x00000000
+DATA constants<>+2204(SB)/4, $0x00000000
+DATA constants<>+2208(SB)/4, $0x00000000
+DATA constants<>+2212(SB)/4, $0x00000000
+DATA constants<>+2216(SB)/4, $0x00000000
+DATA constants<>+2220(SB)/4, $0x00000000
+DATA constants<>+2224(SB)/4, $0x00000005
+DATA constants<>+2228(SB)/4, $0x00000005
+DATA constants<>+2232(SB)/4, $0x00000006
+DATA constants<>+2236(SB)/4, $0x00000006
+DATA constants<>+2240(SB)/4, $0x00000006
+DATA constants<>+2244(SB)/4, $0x00000007
+DATA constants<>+2248(SB)/4, $0x00000007
+DATA constants<>+2252(SB)/4, $0x00000007
+DATA constants<>+2256(SB)/4, $0x00000000
+DATA constants<>+2260(SB)/4, $0x00000000
+DATA constants<>+2264(SB)/4, $0x00000000
+DATA constants<>+2268(SB)/4, $0x00000000
+DATA constants<>+2272(SB)/4, $0x00000000
+DATA constants<>+2276(SB)/4, $0x00000000
+DATA constants<>+2280(SB)/4, $0x00000000
+DATA constants<>+2284(SB)/4, $0x00000000
+DATA constants<>+2288(SB)/4, $0x00000049
+DATA constants<>+2292(SB)/4, $0x00000092
+DATA constants<>+2296(SB)/4, $0x00000000
+DATA constants<>+2300(SB)/4, $0x00000004
+DATA constants<>+2304(SB)/4, $0x00000008
+DATA constants<>+2308(SB)/4, $0x0000000c
+DATA constants<>+2312(SB)/4, $0x00000000
+DATA constants<>+2316(SB)/4, $0x00000000
 DATA constants<>+2320(SB)/4, $0x00000000
 DATA constants<>+2324(SB)/4, $0x00000000
 DATA constants<>+2328(SB)/4, $0x00000000
@@ -750,16 +750,16 @@ DATA constants<>+2336(SB)/4, $0x00000000
 DATA constants<>+2340(SB)/4, $0x00000000
 DATA constants<>+2344(SB)/4, $0x00000000
 DATA constants<>+2348(SB)/4, $0x00000000
-DATA constants<>+2352(SB)/4, $0x00000049
-DATA constants<>+2356(SB)/4, $0x00000092
-DATA constants<>+2360(SB)/4, $0x00000000
-DATA constants<>+2364(SB)/4, $0x00000000
-DATA constants<>+2368(SB)/4, $0x00000000
-DATA constants<>+2372(SB)/4, $0x00000001
-DATA constants<>+2376(SB)/4, $0x00000001
-DATA constants<>+2380(SB)/4, $0x00000001
-DATA constants<>+2384(SB)/4, $0x00000002
-DATA constants<>+2388(SB)/4, $0x00000002
+DATA constants<>+2352(SB)/4, $0x00000000
+DATA constants<>+2356(SB)/4, $0x00000000
+DATA constants<>+2360(SB)/4, $0x00000001
+DATA constants<>+2364(SB)/4, $0x00000005
+DATA constants<>+2368(SB)/4, $0x00000009
+DATA constants<>+2372(SB)/4, $0x0000000d
+DATA constants<>+2376(SB)/4, $0x00000000
+DATA constants<>+2380(SB)/4, $0x00000000
+DATA constants<>+2384(SB)/4, $0x00000000
+DATA constants<>+2388(SB)/4, $0x00000000
 DATA constants<>+2392(SB)/4, $0x00000000
 DATA constants<>+2396(SB)/4, $0x00000000
 DATA constants<>+2400(SB)/4, $0x00000000
@@ -768,11 +768,11 @@ DATA constants<>+2408(SB)/4, $0x00000000
 DATA constants<>+2412(SB)/4, $0x00000000
 DATA constants<>+2416(SB)/4, $0x00000000
 DATA constants<>+2420(SB)/4, $0x00000000
-DATA constants<>+2424(SB)/4, $0x00000024
-DATA constants<>+2428(SB)/4, $0x00000002
-DATA constants<>+2432(SB)/4, $0x00000003
-DATA constants<>+2436(SB)/4, $0x00000003
-DATA constants<>+2440(SB)/4, $0x00000003
+DATA constants<>+2424(SB)/4, $0x00000002
+DATA constants<>+2428(SB)/4, $0x00000006
+DATA constants<>+2432(SB)/4, $0x0000000a
+DATA constants<>+2436(SB)/4, $0x0000000e
+DATA constants<>+2440(SB)/4, $0x00000000
 DATA constants<>+2444(SB)/4, $0x00000000
 DATA constants<>+2448(SB)/4, $0x00000000
 DATA constants<>+2452(SB)/4, $0x00000000
@@ -784,229 +784,229 @@ DATA constants<>+2472(SB)/4, $0x00000000
 DATA constants<>+2476(SB)/4, $0x00000000
 DATA constants<>+2480(SB)/4, $0x00000000
 DATA constants<>+2484(SB)/4, $0x00000000
-DATA constants<>+2488(SB)/4, $0x00000000
-DATA constants<>+2492(SB)/4, $0x00000004
-DATA constants<>+2496(SB)/4, $0x00000009
-DATA constants<>+2500(SB)/4, $0x00000000
-DATA constants<>+2504(SB)/4, $0x00000003
-DATA constants<>+2508(SB)/4, $0x00000006
-DATA constants<>+2512(SB)/4, $0x00000009
-DATA constants<>+2516(SB)/4, $0x0000000c
-DATA constants<>+2520(SB)/4, $0x0000000f
-DATA constants<>+2524(SB)/4, $0x00000002
-DATA constants<>+2528(SB)/4, $0x00000005
-DATA constants<>+2532(SB)/4, $0x00000008
-DATA constants<>+2536(SB)/4, $0x0000000b
-DATA constants<>+2540(SB)/4, $0x0000000e
-DATA constants<>+2544(SB)/4, $0x00000001
-DATA constants<>+2548(SB)/4, $0x00000004
-DATA constants<>+2552(SB)/4, $0x00000007
-DATA constants<>+2556(SB)/4, $0x0000000a
-DATA constants<>+2560(SB)/4, $0x0000000d
-DATA constants<>+2564(SB)/4, $0x000007c0
-DATA constants<>+2568(SB)/4, $0x0000f800
+DATA constants<>+2488(SB)/4, $0x00000003
+DATA constants<>+2492(SB)/4, $0x00000007
+DATA constants<>+2496(SB)/4, $0x0000000b
+DATA constants<>+2500(SB)/4, $0x0000000f
+DATA constants<>+2504(SB)/4, $0x00000000
+DATA constants<>+2508(SB)/4, $0x00000000
+DATA constants<>+2512(SB)/4, $0x00000000
+DATA constants<>+2516(SB)/4, $0x00000000
+DATA constants<>+2520(SB)/4, $0x00000000
+DATA constants<>+2524(SB)/4, $0x00000000
+DATA constants<>+2528(SB)/4, $0x00000000
+DATA constants<>+2532(SB)/4, $0x00000000
+DATA constants<>+2536(SB)/4, $0x00000000
+DATA constants<>+2540(SB)/4, $0x00000000
+DATA constants<>+2544(SB)/4, $0x00000000
+DATA constants<>+2548(SB)/4, $0x00000000
+DATA constants<>+2552(SB)/4, $0x00000000
+DATA constants<>+2556(SB)/4, $0x00000000
+DATA constants<>+2560(SB)/4, $0x00000000
+DATA constants<>+2564(SB)/4, $0x00000001
+DATA constants<>+2568(SB)/4, $0x00000001
 DATA constants<>+2572(SB)/4, $0x00000001
-DATA constants<>+2576(SB)/4, $0x00000004
-DATA constants<>+2580(SB)/4, $0x00000007
-DATA constants<>+2584(SB)/4, $0x0000000a
-DATA constants<>+2588(SB)/4, $0x0000000d
+DATA constants<>+2576(SB)/4, $0x00000002
+DATA constants<>+2580(SB)/4, $0x00000002
+DATA constants<>+2584(SB)/4, $0x00000000
+DATA constants<>+2588(SB)/4, $0x00000000
 DATA constants<>+2592(SB)/4, $0x00000000
-DATA constants<>+2596(SB)/4, $0x00000003
-DATA constants<>+2600(SB)/4, $0x00000006
-DATA constants<>+2604(SB)/4, $0x00000009
-DATA constants<>+2608(SB)/4, $0x0000000c
-DATA constants<>+2612(SB)/4, $0x0000000f
-DATA constants<>+2616(SB)/4, $0x00000002
-DATA constants<>+2620(SB)/4, $0x00000005
-DATA constants<>+2624(SB)/4, $0x00000008
-DATA constants<>+2628(SB)/4, $0x0000000b
-DATA constants<>+2632(SB)/4, $0x0000000e
-DATA constants<>+2636(SB)/4, $0x000007e0
-DATA constants<>+2640(SB)/4, $0x00000002
-DATA constants<>+2644(SB)/4, $0x00000005
-DATA constants<>+2648(SB)/4, $0x00000008
-DATA constants<>+2652(SB)/4, $0x0000000b
-DATA constants<>+2656(SB)/4, $0x0000000e
-DATA constants<>+2660(SB)/4, $0x00000001
-DATA constants<>+2664(SB)/4, $0x00000004
-DATA constants<>+2668(SB)/4, $0x00000007
-DATA constants<>+2672(SB)/4, $0x0000000a
-DATA constants<>+2676(SB)/4, $0x0000000d
+DATA constants<>+2596(SB)/4, $0x00000000
+DATA constants<>+2600(SB)/4, $0x00000000
+DATA constants<>+2604(SB)/4, $0x00000000
+DATA constants<>+2608(SB)/4, $0x00000000
+DATA constants<>+2612(SB)/4, $0x00000000
+DATA constants<>+2616(SB)/4, $0x00000024
+DATA constants<>+2620(SB)/4, $0x00000002
+DATA constants<>+2624(SB)/4, $0x00000003
+DATA constants<>+2628(SB)/4, $0x00000003
+DATA constants<>+2632(SB)/4, $0x00000003
+DATA constants<>+2636(SB)/4, $0x00000000
+DATA constants<>+2640(SB)/4, $0x00000000
+DATA constants<>+2644(SB)/4, $0x00000000
+DATA constants<>+2648(SB)/4, $0x00000000
+DATA constants<>+2652(SB)/4, $0x00000000
+DATA constants<>+2656(SB)/4, $0x00000000
+DATA constants<>+2660(SB)/4, $0x00000000
+DATA constants<>+2664(SB)/4, $0x00000000
+DATA constants<>+2668(SB)/4, $0x00000000
+DATA constants<>+2672(SB)/4, $0x00000000
+DATA constants<>+2676(SB)/4, $0x00000000
 DATA constants<>+2680(SB)/4, $0x00000000
-DATA constants<>+2684(SB)/4, $0x00000003
-DATA constants<>+2688(SB)/4, $0x00000006
-DATA constants<>+2692(SB)/4, $0x00000009
-DATA constants<>+2696(SB)/4, $0x0000000c
-DATA constants<>+2700(SB)/4, $0x0000000f
-DATA constants<>+2704(SB)/4, $0x000003e0
-DATA constants<>+2708(SB)/4, $0x0000fc00
+DATA constants<>+2684(SB)/4, $0x00000004
+DATA constants<>+2688(SB)/4, $0x00000009
+DATA constants<>+2692(SB)/4, $0x00000001
+DATA constants<>+2696(SB)/4, $0x00000000
+DATA constants<>+2700(SB)/4, $0x00000000
+DATA constants<>+2704(SB)/4, $0x00000000
+DATA constants<>+2708(SB)/4, $0x00000000
 DATA constants<>+2712(SB)/4, $0x00000000
-DATA constants<>+2716(SB)/4, $0x00000003
-DATA constants<>+2720(SB)/4, $0x00000006
-DATA constants<>+2724(SB)/4, $0x00000009
-DATA constants<>+2728(SB)/4, $0x0000000c
-DATA constants<>+2732(SB)/4, $0x0000000f
-DATA constants<>+2736(SB)/4, $0x00000002
-DATA constants<>+2740(SB)/4, $0x00000005
+DATA constants<>+2716(SB)/4, $0x00000000
+DATA constants<>+2720(SB)/4, $0x00000000
+DATA constants<>+2724(SB)/4, $0x00000000
+DATA constants<>+2728(SB)/4, $0x00000000
+DATA constants<>+2732(SB)/4, $0x00000000
+DATA constants<>+2736(SB)/4, $0x00000000
+DATA constants<>+2740(SB)/4, $0x00000000
 DATA constants<>+2744(SB)/4, $0x00000000
 DATA constants<>+2748(SB)/4, $0x00000000
 DATA constants<>+2752(SB)/4, $0x00000000
-DATA constants<>+2756(SB)/4, $0x00000000
+DATA constants<>+2756(SB)/4, $0x00000002
 DATA constants<>+2760(SB)/4, $0x00000000
 DATA constants<>+2764(SB)/4, $0x00000000
 DATA constants<>+2768(SB)/4, $0x00000000
 DATA constants<>+2772(SB)/4, $0x00000000
-DATA constants<>+2776(SB)/4, $0x000000c0
-DATA constants<>+2780(SB)/4, $0x00000001
-DATA constants<>+2784(SB)/4, $0x00000004
-DATA constants<>+2788(SB)/4, $0x00000007
-DATA constants<>+2792(SB)/4, $0x0000000a
-DATA constants<>+2796(SB)/4, $0x0000000d
+DATA constants<>+2776(SB)/4, $0x00000000
+DATA constants<>+2780(SB)/4, $0x00000000
+DATA constants<>+2784(SB)/4, $0x00000000
+DATA constants<>+2788(SB)/4, $0x00000000
+DATA constants<>+2792(SB)/4, $0x00000000
+DATA constants<>+2796(SB)/4, $0x00000000
 DATA constants<>+2800(SB)/4, $0x00000000
-DATA constants<>+2804(SB)/4, $0x00000003
-DATA constants<>+2808(SB)/4, $0x00000006
+DATA constants<>+2804(SB)/4, $0x00000000
+DATA constants<>+2808(SB)/4, $0x00000000
 DATA constants<>+2812(SB)/4, $0x00000000
 DATA constants<>+2816(SB)/4, $0x00000000
-DATA constants<>+2820(SB)/4, $0x00000000
+DATA constants<>+2820(SB)/4, $0x00000003
 DATA constants<>+2824(SB)/4, $0x00000000
 DATA constants<>+2828(SB)/4, $0x00000000
 DATA constants<>+2832(SB)/4, $0x00000000
 DATA constants<>+2836(SB)/4, $0x00000000
 DATA constants<>+2840(SB)/4, $0x00000000
-DATA constants<>+2844(SB)/4, $0x000000e0
-DATA constants<>+2848(SB)/4, $0x00000002
-DATA constants<>+2852(SB)/4, $0x00000005
-DATA constants<>+2856(SB)/4, $0x00000008
-DATA constants<>+2860(SB)/4, $0x0000000b
-DATA constants<>+2864(SB)/4, $0x0000000e
-DATA constants<>+2868(SB)/4, $0x00000001
-DATA constants<>+2872(SB)/4, $0x00000004
-DATA constants<>+2876(SB)/4, $0x00000007
+DATA constants<>+2844(SB)/4, $0x00000000
+DATA constants<>+2848(SB)/4, $0x00000000
+DATA constants<>+2852(SB)/4, $0x00000000
+DATA constants<>+2856(SB)/4, $0x00000000
+DATA constants<>+2860(SB)/4, $0x00000000
+DATA constants<>+2864(SB)/4, $0x00000000
+DATA constants<>+2868(SB)/4, $0x00000000
+DATA constants<>+2872(SB)/4, $0x00000000
+DATA constants<>+2876(SB)/4, $0x00000000
 DATA constants<>+2880(SB)/4, $0x00000000
 DATA constants<>+2884(SB)/4, $0x00000000
 DATA constants<>+2888(SB)/4, $0x00000000
-DATA constants<>+2892(SB)/4, $0x00000000
-DATA constants<>+2896(SB)/4, $0x00000000
-DATA constants<>+2900(SB)/4, $0x00000000
-DATA constants<>+2904(SB)/4, $0x00000000
-DATA constants<>+2908(SB)/4, $0x00000000
-DATA constants<>+2912(SB)/4, $0x00000000
-DATA constants<>+2916(SB)/4, $0x00000003
-DATA constants<>+2920(SB)/4, $0x00000006
-DATA constants<>+2924(SB)/4, $0x00000001
-DATA constants<>+2928(SB)/4, $0x00000000
-DATA constants<>+2932(SB)/4, $0x00000000
-DATA constants<>+2936(SB)/4, $0x00000000
-DATA constants<>+2940(SB)/4, $0x00000000
-DATA constants<>+2944(SB)/4, $0x00000000
-DATA constants<>+2948(SB)/4, $0x00000000
-DATA constants<>+2952(SB)/4, $0x00000000
-DATA constants<>+2956(SB)/4, $0x00000000
-DATA constants<>+2960(SB)/4, $0x00000000
-DATA constants<>+2964(SB)/4, $0x00000000
-DATA constants<>+2968(SB)/4, $0x00000000
-DATA constants<>+2972(SB)/4, $0x00000000
-DATA constants<>+2976(SB)/4, $0x00000008
-DATA constants<>+2980(SB)/4, $0x00000001
-DATA constants<>+2984(SB)/4, $0x00000004
-DATA constants<>+2988(SB)/4, $0x00000007
-DATA constants<>+2992(SB)/4, $0x00000002
-DATA constants<>+2996(SB)/4, $0x00000000
-DATA constants<>+3000(SB)/4, $0x00000000
-DATA constants<>+3004(SB)/4, $0x00000000
-DATA constants<>+3008(SB)/4, $0x00000000
-DATA constants<>+3012(SB)/4, $0x00000000
+DATA constants<>+2892(SB)/4, $0x00000001
+DATA constants<>+2896(SB)/4, $0x00000001
+DATA constants<>+2900(SB)/4, $0x00000002
+DATA constants<>+2904(SB)/4, $0x00000002
+DATA constants<>+2908(SB)/4, $0x00000003
+DATA constants<>+2912(SB)/4, $0x00000003
+DATA constants<>+2916(SB)/4, $0x00000004
+DATA constants<>+2920(SB)/4, $0x00000004
+DATA constants<>+2924(SB)/4, $0x00000005
+DATA constants<>+2928(SB)/4, $0x00000005
+DATA constants<>+2932(SB)/4, $0x00000006
+DATA constants<>+2936(SB)/4, $0x00000006
+DATA constants<>+2940(SB)/4, $0x00000007
+DATA constants<>+2944(SB)/4, $0x00000007
+DATA constants<>+2948(SB)/4, $0x0000aaaa
+DATA constants<>+2952(SB)/4, $0x00000008
+DATA constants<>+2956(SB)/4, $0x00000008
+DATA constants<>+2960(SB)/4, $0x00000009
+DATA constants<>+2964(SB)/4, $0x00000009
+DATA constants<>+2968(SB)/4, $0x0000000a
+DATA constants<>+2972(SB)/4, $0x0000000a
+DATA constants<>+2976(SB)/4, $0x0000000b
+DATA constants<>+2980(SB)/4, $0x0000000b
+DATA constants<>+2984(SB)/4, $0x0000000c
+DATA constants<>+2988(SB)/4, $0x0000000c
+DATA constants<>+2992(SB)/4, $0x0000000d
+DATA constants<>+2996(SB)/4, $0x0000000d
+DATA constants<>+3000(SB)/4, $0x0000000e
+DATA constants<>+3004(SB)/4, $0x0000000e
+DATA constants<>+3008(SB)/4, $0x0000000f
+DATA constants<>+3012(SB)/4, $0x0000000f
 DATA constants<>+3016(SB)/4, $0x00000000
 DATA constants<>+3020(SB)/4, $0x00000000
-DATA constants<>+3024(SB)/4, $0x00000000
-DATA constants<>+3028(SB)/4, $0x00000000
-DATA constants<>+3032(SB)/4, $0x00000000
-DATA constants<>+3036(SB)/4, $0x00000000
-DATA constants<>+3040(SB)/4, $0x00000000
-DATA constants<>+3044(SB)/4, $0x00000002
-DATA constants<>+3048(SB)/4, $0x00000005
+DATA constants<>+3024(SB)/4, $0x00000001
+DATA constants<>+3028(SB)/4, $0x00000001
+DATA constants<>+3032(SB)/4, $0x00000002
+DATA constants<>+3036(SB)/4, $0x00000002
+DATA constants<>+3040(SB)/4, $0x00000003
+DATA constants<>+3044(SB)/4, $0x00000003
+DATA constants<>+3048(SB)/4, $0x00000000
 DATA constants<>+3052(SB)/4, $0x00000000
-DATA constants<>+3056(SB)/4, $0x00000003
+DATA constants<>+3056(SB)/4, $0x00000000
 DATA constants<>+3060(SB)/4, $0x00000000
 DATA constants<>+3064(SB)/4, $0x00000000
 DATA constants<>+3068(SB)/4, $0x00000000
 DATA constants<>+3072(SB)/4, $0x00000000
 DATA constants<>+3076(SB)/4, $0x00000000
-DATA constants<>+3080(SB)/4, $0x00000000
+DATA constants<>+3080(SB)/4, $0x000000aa
 DATA constants<>+3084(SB)/4, $0x00000000
-DATA constants<>+3088(SB)/4, $0x00000000
-DATA constants<>+3092(SB)/4, $0x00000000
-DATA constants<>+3096(SB)/4, $0x00000000
-DATA constants<>+3100(SB)/4, $0x00000000
-DATA constants<>+3104(SB)/4, $0x00000000
+DATA constants<>+3088(SB)/4, $0x00000002
+DATA constants<>+3092(SB)/4, $0x00000004
+DATA constants<>+3096(SB)/4, $0x00000006
+DATA constants<>+3100(SB)/4, $0x00000008
+DATA constants<>+3104(SB)/4, $0x0000000a
 DATA constants<>+3108(SB)/4, $0x0000000c
-DATA constants<>+3112(SB)/4, $0x00000000
+DATA constants<>+3112(SB)/4, $0x0000000e
 DATA constants<>+3116(SB)/4, $0x00000000
-DATA constants<>+3120(SB)/4, $0x00000000
-DATA constants<>+3124(SB)/4, $0x00000000
-DATA constants<>+3128(SB)/4, $0x00000001
-DATA constants<>+3132(SB)/4, $0x00000001
-DATA constants<>+3136(SB)/4, $0x00000001
-DATA constants<>+3140(SB)/4, $0x00000001
-DATA constants<>+3144(SB)/4, $0x00000002
-DATA constants<>+3148(SB)/4, $0x00000002
-DATA constants<>+3152(SB)/4, $0x00000002
-DATA constants<>+3156(SB)/4, $0x00000002
-DATA constants<>+3160(SB)/4, $0x00000003
-DATA constants<>+3164(SB)/4, $0x00000003
-DATA constants<>+3168(SB)/4, $0x00000003
-DATA constants<>+3172(SB)/4, $0x00000003
-DATA constants<>+3176(SB)/4, $0x00002222
-DATA constants<>+3180(SB)/4, $0x00004444
-DATA constants<>+3184(SB)/4, $0x00008888
-DATA constants<>+3188(SB)/4, $0x00000004
-DATA constants<>+3192(SB)/4, $0x00000004
-DATA constants<>+3196(SB)/4, $0x00000004
-DATA constants<>+3200(SB)/4, $0x00000004
-DATA constants<>+3204(SB)/4, $0x00000005
-DATA constants<>+3208(SB)/4, $0x00000005
-DATA constants<>+3212(SB)/4, $0x00000005
-DATA constants<>+3216(SB)/4, $0x00000005
-DATA constants<>+3220(SB)/4, $0x00000006
-DATA constants<>+3224(SB)/4, $0x00000006
+DATA constants<>+3120(SB)/4, $0x00000002
+DATA constants<>+3124(SB)/4, $0x00000004
+DATA constants<>+3128(SB)/4, $0x00000006
+DATA constants<>+3132(SB)/4, $0x00000008
+DATA constants<>+3136(SB)/4, $0x0000000a
+DATA constants<>+3140(SB)/4, $0x0000000c
+DATA constants<>+3144(SB)/4, $0x0000000e
+DATA constants<>+3148(SB)/4, $0x0000ff00
+DATA constants<>+3152(SB)/4, $0x00000001
+DATA constants<>+3156(SB)/4, $0x00000003
+DATA constants<>+3160(SB)/4, $0x00000005
+DATA constants<>+3164(SB)/4, $0x00000007
+DATA constants<>+3168(SB)/4, $0x00000009
+DATA constants<>+3172(SB)/4, $0x0000000b
+DATA constants<>+3176(SB)/4, $0x0000000d
+DATA constants<>+3180(SB)/4, $0x0000000f
+DATA constants<>+3184(SB)/4, $0x00000001
+DATA constants<>+3188(SB)/4, $0x00000003
+DATA constants<>+3192(SB)/4, $0x00000005
+DATA constants<>+3196(SB)/4, $0x00000007
+DATA constants<>+3200(SB)/4, $0x00000009
+DATA constants<>+3204(SB)/4, $0x0000000b
+DATA constants<>+3208(SB)/4, $0x0000000d
+DATA constants<>+3212(SB)/4, $0x0000000f
+DATA constants<>+3216(SB)/4, $0x00000000
+DATA constants<>+3220(SB)/4, $0x00000002
+DATA constants<>+3224(SB)/4, $0x00000004
 DATA constants<>+3228(SB)/4, $0x00000006
-DATA constants<>+3232(SB)/4, $0x00000006
-DATA constants<>+3236(SB)/4, $0x00000007
-DATA constants<>+3240(SB)/4, $0x00000007
-DATA constants<>+3244(SB)/4, $0x00000007
-DATA constants<>+3248(SB)/4, $0x00000007
-DATA constants<>+3252(SB)/4, $0x00000008
-DATA constants<>+3256(SB)/4, $0x00000008
-DATA constants<>+3260(SB)/4, $0x00000008
-DATA constants<>+3264(SB)/4, $0x00000008
-DATA constants<>+3268(SB)/4, $0x00000009
-DATA constants<>+3272(SB)/4, $0x00000009
-DATA constants<>+3276(SB)/4, $0x00000009
-DATA constants<>+3280(SB)/4, $0x00000009
-DATA constants<>+3284(SB)/4, $0x0000000a
-DATA constants<>+3288(SB)/4, $0x0000000a
-DATA constants<>+3292(SB)/4, $0x0000000a
-DATA constants<>+3296(SB)/4, $0x0000000a
+DATA constants<>+3232(SB)/4, $0x00000008
+DATA constants<>+3236(SB)/4, $0x0000000a
+DATA constants<>+3240(SB)/4, $0x0000000c
+DATA constants<>+3244(SB)/4, $0x0000000e
+DATA constants<>+3248(SB)/4, $0x00000000
+DATA constants<>+3252(SB)/4, $0x00000000
+DATA constants<>+3256(SB)/4, $0x00000000
+DATA constants<>+3260(SB)/4, $0x00000000
+DATA constants<>+3264(SB)/4, $0x00000000
+DATA constants<>+3268(SB)/4, $0x00000000
+DATA constants<>+3272(SB)/4, $0x00000000
+DATA constants<>+3276(SB)/4, $0x00000000
+DATA constants<>+3280(SB)/4, $0x00000001
+DATA constants<>+3284(SB)/4, $0x00000003
+DATA constants<>+3288(SB)/4, $0x00000005
+DATA constants<>+3292(SB)/4, $0x00000007
+DATA constants<>+3296(SB)/4, $0x00000009
 DATA constants<>+3300(SB)/4, $0x0000000b
-DATA constants<>+3304(SB)/4, $0x0000000b
-DATA constants<>+3308(SB)/4, $0x0000000b
-DATA constants<>+3312(SB)/4, $0x0000000b
-DATA constants<>+3316(SB)/4, $0x0000000c
-DATA constants<>+3320(SB)/4, $0x0000000c
-DATA constants<>+3324(SB)/4, $0x0000000c
-DATA constants<>+3328(SB)/4, $0x0000000c
-DATA constants<>+3332(SB)/4, $0x0000000d
-DATA constants<>+3336(SB)/4, $0x0000000d
-DATA constants<>+3340(SB)/4, $0x0000000d
-DATA constants<>+3344(SB)/4, $0x0000000d
-DATA constants<>+3348(SB)/4, $0x0000000e
-DATA constants<>+3352(SB)/4, $0x0000000e
-DATA constants<>+3356(SB)/4, $0x0000000e
-DATA constants<>+3360(SB)/4, $0x0000000e
-DATA constants<>+3364(SB)/4, $0x0000000f
-DATA constants<>+3368(SB)/4, $0x0000000f
-DATA constants<>+3372(SB)/4, $0x0000000f
-DATA constants<>+3376(SB)/4, $0x0000000f
+DATA constants<>+3304(SB)/4, $0x0000000d
+DATA constants<>+3308(SB)/4, $0x0000000f
+DATA constants<>+3312(SB)/4, $0x00000000
+DATA constants<>+3316(SB)/4, $0x00000000
+DATA constants<>+3320(SB)/4, $0x00000000
+DATA constants<>+3324(SB)/4, $0x00000000
+DATA constants<>+3328(SB)/4, $0x00000000
+DATA constants<>+3332(SB)/4, $0x00000000
+DATA constants<>+3336(SB)/4, $0x00000000
+DATA constants<>+3340(SB)/4, $0x00000000
+DATA constants<>+3344(SB)/4, $0x00000000
+DATA constants<>+3348(SB)/4, $0x00000002
+DATA constants<>+3352(SB)/4, $0x00000004
+DATA constants<>+3356(SB)/4, $0x00000006
+DATA constants<>+3360(SB)/4, $0x00000000
+DATA constants<>+3364(SB)/4, $0x00000000
+DATA constants<>+3368(SB)/4, $0x00000000
+DATA constants<>+3372(SB)/4, $0x00000000
+DATA constants<>+3376(SB)/4, $0x00000000
 DATA constants<>+3380(SB)/4, $0x00000000
 DATA constants<>+3384(SB)/4, $0x00000000
 DATA constants<>+3388(SB)/4, $0x00000000
@@ -1014,151 +1014,151 @@ DATA constants<>+3392(SB)/4, $0x00000000
 DATA constants<>+3396(SB)/4, $0x00000000
 DATA constants<>+3400(SB)/4, $0x00000000
 DATA constants<>+3404(SB)/4, $0x00000000
-DATA constants<>+3408(SB)/4, $0x00000000
-DATA constants<>+3412(SB)/4, $0x00000000
-DATA constants<>+3416(SB)/4, $0x00000000
-DATA constants<>+3420(SB)/4, $0x00000000
+DATA constants<>+3408(SB)/4, $0x00000001
+DATA constants<>+3412(SB)/4, $0x00000003
+DATA constants<>+3416(SB)/4, $0x00000005
+DATA constants<>+3420(SB)/4, $0x00000007
 DATA constants<>+3424(SB)/4, $0x00000000
 DATA constants<>+3428(SB)/4, $0x00000000
 DATA constants<>+3432(SB)/4, $0x00000000
 DATA constants<>+3436(SB)/4, $0x00000000
 DATA constants<>+3440(SB)/4, $0x00000000
-DATA constants<>+3444(SB)/4, $0x00000002
+DATA constants<>+3444(SB)/4, $0x00000000
 DATA constants<>+3448(SB)/4, $0x00000000
-DATA constants<>+3452(SB)/4, $0x00000004
-DATA constants<>+3456(SB)/4, $0x00000008
-DATA constants<>+3460(SB)/4, $0x0000000c
+DATA constants<>+3452(SB)/4, $0x00000000
+DATA constants<>+3456(SB)/4, $0x00000000
+DATA constants<>+3460(SB)/4, $0x00000000
 DATA constants<>+3464(SB)/4, $0x00000000
-DATA constants<>+3468(SB)/4, $0x00000004
-DATA constants<>+3472(SB)/4, $0x00000008
-DATA constants<>+3476(SB)/4, $0x0000000c
-DATA constants<>+3480(SB)/4, $0x00000000
-DATA constants<>+3484(SB)/4, $0x00000004
-DATA constants<>+3488(SB)/4, $0x00000008
-DATA constants<>+3492(SB)/4, $0x0000000c
-DATA constants<>+3496(SB)/4, $0x00000000
-DATA constants<>+3500(SB)/4, $0x00000004
+DATA constants<>+3468(SB)/4, $0x00000000
+DATA constants<>+3472(SB)/4, $0x00000000
+DATA constants<>+3476(SB)/4, $0x00000003
+DATA constants<>+3480(SB)/4, $0x00000006
+DATA constants<>+3484(SB)/4, $0x00000009
+DATA constants<>+3488(SB)/4, $0x0000000c
+DATA constants<>+3492(SB)/4, $0x0000000f
+DATA constants<>+3496(SB)/4, $0x00000002
+DATA constants<>+3500(SB)/4, $0x00000005
 DATA constants<>+3504(SB)/4, $0x00000008
-DATA constants<>+3508(SB)/4, $0x0000000c
-DATA constants<>+3512(SB)/4, $0x000000f0
-DATA constants<>+3516(SB)/4, $0x00000f00
-DATA constants<>+3520(SB)/4, $0x0000f000
-DATA constants<>+3524(SB)/4, $0x00000001
-DATA constants<>+3528(SB)/4, $0x00000005
-DATA constants<>+3532(SB)/4, $0x00000009
-DATA constants<>+3536(SB)/4, $0x0000000d
-DATA constants<>+3540(SB)/4, $0x00000001
-DATA constants<>+3544(SB)/4, $0x00000005
-DATA constants<>+3548(SB)/4, $0x00000009
-DATA constants<>+3552(SB)/4, $0x0000000d
-DATA constants<>+3556(SB)/4, $0x00000001
-DATA constants<>+3560(SB)/4, $0x00000005
-DATA constants<>+3564(SB)/4, $0x00000009
-DATA constants<>+3568(SB)/4, $0x0000000d
-DATA constants<>+3572(SB)/4, $0x00000001
-DATA constants<>+3576(SB)/4, $0x00000005
-DATA constants<>+3580(SB)/4, $0x00000009
-DATA constants<>+3584(SB)/4, $0x0000000d
+DATA constants<>+3508(SB)/4, $0x0000000b
+DATA constants<>+3512(SB)/4, $0x0000000e
+DATA constants<>+3516(SB)/4, $0x00000001
+DATA constants<>+3520(SB)/4, $0x00000004
+DATA constants<>+3524(SB)/4, $0x00000007
+DATA constants<>+3528(SB)/4, $0x0000000a
+DATA constants<>+3532(SB)/4, $0x0000000d
+DATA constants<>+3536(SB)/4, $0x000007c0
+DATA constants<>+3540(SB)/4, $0x0000f800
+DATA constants<>+3544(SB)/4, $0x00000001
+DATA constants<>+3548(SB)/4, $0x00000004
+DATA constants<>+3552(SB)/4, $0x00000007
+DATA constants<>+3556(SB)/4, $0x0000000a
+DATA constants<>+3560(SB)/4, $0x0000000d
+DATA constants<>+3564(SB)/4, $0x00000000
+DATA constants<>+3568(SB)/4, $0x00000003
+DATA constants<>+3572(SB)/4, $0x00000006
+DATA constants<>+3576(SB)/4, $0x00000009
+DATA constants<>+3580(SB)/4, $0x0000000c
+DATA constants<>+3584(SB)/4, $0x0000000f
 DATA constants<>+3588(SB)/4, $0x00000002
-DATA constants<>+3592(SB)/4, $0x00000006
-DATA constants<>+3596(SB)/4, $0x0000000a
-DATA constants<>+3600(SB)/4, $0x0000000e
-DATA constants<>+3604(SB)/4, $0x00000002
-DATA constants<>+3608(SB)/4, $0x00000006
-DATA constants<>+3612(SB)/4, $0x0000000a
-DATA constants<>+3616(SB)/4, $0x0000000e
-DATA constants<>+3620(SB)/4, $0x00000002
-DATA constants<>+3624(SB)/4, $0x00000006
-DATA constants<>+3628(SB)/4, $0x0000000a
-DATA constants<>+3632(SB)/4, $0x0000000e
-DATA constants<>+3636(SB)/4, $0x00000002
-DATA constants<>+3640(SB)/4, $0x00000006
+DATA constants<>+3592(SB)/4, $0x00000005
+DATA constants<>+3596(SB)/4, $0x00000008
+DATA constants<>+3600(SB)/4, $0x0000000b
+DATA constants<>+3604(SB)/4, $0x0000000e
+DATA constants<>+3608(SB)/4, $0x000007e0
+DATA constants<>+3612(SB)/4, $0x00000002
+DATA constants<>+3616(SB)/4, $0x00000005
+DATA constants<>+3620(SB)/4, $0x00000008
+DATA constants<>+3624(SB)/4, $0x0000000b
+DATA constants<>+3628(SB)/4, $0x0000000e
+DATA constants<>+3632(SB)/4, $0x00000001
+DATA constants<>+3636(SB)/4, $0x00000004
+DATA constants<>+3640(SB)/4, $0x00000007
 DATA constants<>+3644(SB)/4, $0x0000000a
-DATA constants<>+3648(SB)/4, $0x0000000e
-DATA constants<>+3652(SB)/4, $0x00000003
-DATA constants<>+3656(SB)/4, $0x00000007
-DATA constants<>+3660(SB)/4, $0x0000000b
-DATA constants<>+3664(SB)/4, $0x0000000f
-DATA constants<>+3668(SB)/4, $0x00000003
-DATA constants<>+3672(SB)/4, $0x00000007
-DATA constants<>+3676(SB)/4, $0x0000000b
-DATA constants<>+3680(SB)/4, $0x0000000f
-DATA constants<>+3684(SB)/4, $0x00000003
-DATA constants<>+3688(SB)/4, $0x00000007
-DATA constants<>+3692(SB)/4, $0x0000000b
-DATA constants<>+3696(SB)/4, $0x0000000f
-DATA constants<>+3700(SB)/4, $0x00000003
-DATA constants<>+3704(SB)/4, $0x00000007
-DATA constants<>+3708(SB)/4, $0x0000000b
-DATA constants<>+3712(SB)/4, $0x0000000f
+DATA constants<>+3648(SB)/4, $0x0000000d
+DATA constants<>+3652(SB)/4, $0x00000000
+DATA constants<>+3656(SB)/4, $0x00000003
+DATA constants<>+3660(SB)/4, $0x00000006
+DATA constants<>+3664(SB)/4, $0x00000009
+DATA constants<>+3668(SB)/4, $0x0000000c
+DATA constants<>+3672(SB)/4, $0x0000000f
+DATA constants<>+3676(SB)/4, $0x000003e0
+DATA constants<>+3680(SB)/4, $0x0000fc00
+DATA constants<>+3684(SB)/4, $0x00000000
+DATA constants<>+3688(SB)/4, $0x00000003
+DATA constants<>+3692(SB)/4, $0x00000006
+DATA constants<>+3696(SB)/4, $0x00000009
+DATA constants<>+3700(SB)/4, $0x0000000c
+DATA constants<>+3704(SB)/4, $0x0000000f
+DATA constants<>+3708(SB)/4, $0x00000002
+DATA constants<>+3712(SB)/4, $0x00000005
 DATA constants<>+3716(SB)/4, $0x00000000
-DATA constants<>+3720(SB)/4, $0x00000004
-DATA constants<>+3724(SB)/4, $0x00000008
-DATA constants<>+3728(SB)/4, $0x0000000c
+DATA constants<>+3720(SB)/4, $0x00000000
+DATA constants<>+3724(SB)/4, $0x00000000
+DATA constants<>+3728(SB)/4, $0x00000000
 DATA constants<>+3732(SB)/4, $0x00000000
-DATA constants<>+3736(SB)/4, $0x00000004
-DATA constants<>+3740(SB)/4, $0x00000008
-DATA constants<>+3744(SB)/4, $0x0000000c
-DATA constants<>+3748(SB)/4, $0x00000000
-DATA constants<>+3752(SB)/4, $0x00000000
-DATA constants<>+3756(SB)/4, $0x00000000
-DATA constants<>+3760(SB)/4, $0x00000000
-DATA constants<>+3764(SB)/4, $0x00000000
-DATA constants<>+3768(SB)/4, $0x00000000
+DATA constants<>+3736(SB)/4, $0x00000000
+DATA constants<>+3740(SB)/4, $0x00000000
+DATA constants<>+3744(SB)/4, $0x00000000
+DATA constants<>+3748(SB)/4, $0x000000c0
+DATA constants<>+3752(SB)/4, $0x00000001
+DATA constants<>+3756(SB)/4, $0x00000004
+DATA constants<>+3760(SB)/4, $0x00000007
+DATA constants<>+3764(SB)/4, $0x0000000a
+DATA constants<>+3768(SB)/4, $0x0000000d
 DATA constants<>+3772(SB)/4, $0x00000000
-DATA constants<>+3776(SB)/4, $0x00000000
-DATA constants<>+3780(SB)/4, $0x00000001
-DATA constants<>+3784(SB)/4, $0x00000005
-DATA constants<>+3788(SB)/4, $0x00000009
-DATA constants<>+3792(SB)/4, $0x0000000d
-DATA constants<>+3796(SB)/4, $0x00000001
-DATA constants<>+3800(SB)/4, $0x00000005
-DATA constants<>+3804(SB)/4, $0x00000009
-DATA constants<>+3808(SB)/4, $0x0000000d
+DATA constants<>+3776(SB)/4, $0x00000003
+DATA constants<>+3780(SB)/4, $0x00000006
+DATA constants<>+3784(SB)/4, $0x00000000
+DATA constants<>+3788(SB)/4, $0x00000000
+DATA constants<>+3792(SB)/4, $0x00000000
+DATA constants<>+3796(SB)/4, $0x00000000
+DATA constants<>+3800(SB)/4, $0x00000000
+DATA constants<>+3804(SB)/4, $0x00000000
+DATA constants<>+3808(SB)/4, $0x00000000
 DATA constants<>+3812(SB)/4, $0x00000000
-DATA constants<>+3816(SB)/4, $0x00000000
-DATA constants<>+3820(SB)/4, $0x00000000
-DATA constants<>+3824(SB)/4, $0x00000000
-DATA constants<>+3828(SB)/4, $0x00000000
-DATA constants<>+3832(SB)/4, $0x00000000
-DATA constants<>+3836(SB)/4, $0x00000000
-DATA constants<>+3840(SB)/4, $0x00000000
-DATA constants<>+3844(SB)/4, $0x00000002
-DATA constants<>+3848(SB)/4, $0x00000006
-DATA constants<>+3852(SB)/4, $0x0000000a
-DATA constants<>+3856(SB)/4, $0x0000000e
-DATA constants<>+3860(SB)/4, $0x00000002
-DATA constants<>+3864(SB)/4, $0x00000006
-DATA constants<>+3868(SB)/4, $0x0000000a
-DATA constants<>+3872(SB)/4, $0x0000000e
+DATA constants<>+3816(SB)/4, $0x000000e0
+DATA constants<>+3820(SB)/4, $0x00000002
+DATA constants<>+3824(SB)/4, $0x00000005
+DATA constants<>+3828(SB)/4, $0x00000008
+DATA constants<>+3832(SB)/4, $0x0000000b
+DATA constants<>+3836(SB)/4, $0x0000000e
+DATA constants<>+3840(SB)/4, $0x00000001
+DATA constants<>+3844(SB)/4, $0x00000004
+DATA constants<>+3848(SB)/4, $0x00000007
+DATA constants<>+3852(SB)/4, $0x00000000
+DATA constants<>+3856(SB)/4, $0x00000000
+DATA constants<>+3860(SB)/4, $0x00000000
+DATA constants<>+3864(SB)/4, $0x00000000
+DATA constants<>+3868(SB)/4, $0x00000000
+DATA constants<>+3872(SB)/4, $0x00000000
 DATA constants<>+3876(SB)/4, $0x00000000
 DATA constants<>+3880(SB)/4, $0x00000000
 DATA constants<>+3884(SB)/4, $0x00000000
-DATA constants<>+3888(SB)/4, $0x00000000
-DATA constants<>+3892(SB)/4, $0x00000000
-DATA constants<>+3896(SB)/4, $0x00000000
+DATA constants<>+3888(SB)/4, $0x00000003
+DATA constants<>+3892(SB)/4, $0x00000006
+DATA constants<>+3896(SB)/4, $0x00000001
 DATA constants<>+3900(SB)/4, $0x00000000
 DATA constants<>+3904(SB)/4, $0x00000000
-DATA constants<>+3908(SB)/4, $0x00000003
-DATA constants<>+3912(SB)/4, $0x00000007
-DATA constants<>+3916(SB)/4, $0x0000000b
-DATA constants<>+3920(SB)/4, $0x0000000f
-DATA constants<>+3924(SB)/4, $0x00000003
-DATA constants<>+3928(SB)/4, $0x00000007
-DATA constants<>+3932(SB)/4, $0x0000000b
-DATA constants<>+3936(SB)/4, $0x0000000f
+DATA constants<>+3908(SB)/4, $0x00000000
+DATA constants<>+3912(SB)/4, $0x00000000
+DATA constants<>+3916(SB)/4, $0x00000000
+DATA constants<>+3920(SB)/4, $0x00000000
+DATA constants<>+3924(SB)/4, $0x00000000
+DATA constants<>+3928(SB)/4, $0x00000000
+DATA constants<>+3932(SB)/4, $0x00000000
+DATA constants<>+3936(SB)/4, $0x00000000
 DATA constants<>+3940(SB)/4, $0x00000000
 DATA constants<>+3944(SB)/4, $0x00000000
-DATA constants<>+3948(SB)/4, $0x00000000
-DATA constants<>+3952(SB)/4, $0x00000000
-DATA constants<>+3956(SB)/4, $0x00000000
-DATA constants<>+3960(SB)/4, $0x00000000
-DATA constants<>+3964(SB)/4, $0x00000000
+DATA constants<>+3948(SB)/4, $0x00000008
+DATA constants<>+3952(SB)/4, $0x00000001
+DATA constants<>+3956(SB)/4, $0x00000004
+DATA constants<>+3960(SB)/4, $0x00000007
+DATA constants<>+3964(SB)/4, $0x00000002
 DATA constants<>+3968(SB)/4, $0x00000000
 DATA constants<>+3972(SB)/4, $0x00000000
-DATA constants<>+3976(SB)/4, $0x00000004
-DATA constants<>+3980(SB)/4, $0x00000008
-DATA constants<>+3984(SB)/4, $0x0000000c
+DATA constants<>+3976(SB)/4, $0x00000000
+DATA constants<>+3980(SB)/4, $0x00000000
+DATA constants<>+3984(SB)/4, $0x00000000
 DATA constants<>+3988(SB)/4, $0x00000000
 DATA constants<>+3992(SB)/4, $0x00000000
 DATA constants<>+3996(SB)/4, $0x00000000
@@ -1166,15 +1166,15 @@ DATA constants<>+4000(SB)/4, $0x00000000
 DATA constants<>+4004(SB)/4, $0x00000000
 DATA constants<>+4008(SB)/4, $0x00000000
 DATA constants<>+4012(SB)/4, $0x00000000
-DATA constants<>+4016(SB)/4, $0x00000000
-DATA constants<>+4020(SB)/4, $0x00000000
+DATA constants<>+4016(SB)/4, $0x00000002
+DATA constants<>+4020(SB)/4, $0x00000005
 DATA constants<>+4024(SB)/4, $0x00000000
-DATA constants<>+4028(SB)/4, $0x00000000
+DATA constants<>+4028(SB)/4, $0x00000003
 DATA constants<>+4032(SB)/4, $0x00000000
-DATA constants<>+4036(SB)/4, $0x00000001
-DATA constants<>+4040(SB)/4, $0x00000005
-DATA constants<>+4044(SB)/4, $0x00000009
-DATA constants<>+4048(SB)/4, $0x0000000d
+DATA constants<>+4036(SB)/4, $0x00000000
+DATA constants<>+4040(SB)/4, $0x00000000
+DATA constants<>+4044(SB)/4, $0x00000000
+DATA constants<>+4048(SB)/4, $0x00000000
 DATA constants<>+4052(SB)/4, $0x00000000
 DATA constants<>+4056(SB)/4, $0x00000000
 DATA constants<>+4060(SB)/4, $0x00000000
@@ -1182,76 +1182,76 @@ DATA constants<>+4064(SB)/4, $0x00000000
 DATA constants<>+4068(SB)/4, $0x00000000
 DATA constants<>+4072(SB)/4, $0x00000000
 DATA constants<>+4076(SB)/4, $0x00000000
-DATA constants<>+4080(SB)/4, $0x00000000
+DATA constants<>+4080(SB)/4, $0x0000000c
 DATA constants<>+4084(SB)/4, $0x00000000
 DATA constants<>+4088(SB)/4, $0x00000000
 DATA constants<>+4092(SB)/4, $0x00000000
 DATA constants<>+4096(SB)/4, $0x00000000
-DATA constants<>+4100(SB)/4, $0x00000002
-DATA constants<>+4104(SB)/4, $0x00000006
-DATA constants<>+4108(SB)/4, $0x0000000a
-DATA constants<>+4112(SB)/4, $0x0000000e
-DATA constants<>+4116(SB)/4, $0x00000000
-DATA constants<>+4120(SB)/4, $0x00000000
-DATA constants<>+4124(SB)/4, $0x00000000
-DATA constants<>+4128(SB)/4, $0x00000000
-DATA constants<>+4132(SB)/4, $0x00000000
-DATA constants<>+4136(SB)/4, $0x00000000
-DATA constants<>+4140(SB)/4, $0x00000000
-DATA constants<>+4144(SB)/4, $0x00000000
-DATA constants<>+4148(SB)/4, $0x00000000
-DATA constants<>+4152(SB)/4, $0x00000000
-DATA constants<>+4156(SB)/4, $0x00000000
-DATA constants<>+4160(SB)/4, $0x00000000
-DATA constants<>+4164(SB)/4, $0x00000003
-DATA constants<>+4168(SB)/4, $0x00000007
-DATA constants<>+4172(SB)/4, $0x0000000b
-DATA constants<>+4176(SB)/4, $0x0000000f
-DATA constants<>+4180(SB)/4, $0x00000000
-DATA constants<>+4184(SB)/4, $0x00000000
-DATA constants<>+4188(SB)/4, $0x00000000
-DATA constants<>+4192(SB)/4, $0x00000000
-DATA constants<>+4196(SB)/4, $0x00000000
-DATA constants<>+4200(SB)/4, $0x00000000
-DATA constants<>+4204(SB)/4, $0x00000000
-DATA constants<>+4208(SB)/4, $0x00000000
-DATA constants<>+4212(SB)/4, $0x00000000
-DATA constants<>+4216(SB)/4, $0x00000000
-DATA constants<>+4220(SB)/4, $0x00000000
-DATA constants<>+4224(SB)/4, $0x00000000
-DATA constants<>+4228(SB)/4, $0x00000001
-DATA constants<>+4232(SB)/4, $0x00000000
-DATA constants<>+4236(SB)/4, $0x00000000
-DATA constants<>+4240(SB)/4, $0x00000000
-DATA constants<>+4244(SB)/4, $0x00000000
-DATA constants<>+4248(SB)/4, $0x00000000
-DATA constants<>+4252(SB)/4, $0x00000000
-DATA constants<>+4256(SB)/4, $0x00000000
-DATA constants<>+4260(SB)/4, $0x00000000
-DATA constants<>+4264(SB)/4, $0x00000000
-DATA constants<>+4268(SB)/4, $0x00000000
-DATA constants<>+4272(SB)/4, $0x00000000
-DATA constants<>+4276(SB)/4, $0x00000000
-DATA constants<>+4280(SB)/4, $0x00000000
-DATA constants<>+4284(SB)/4, $0x00000000
-DATA constants<>+4288(SB)/4, $0x00000000
-DATA constants<>+4292(SB)/4, $0x00000002
-DATA constants<>+4296(SB)/4, $0x00000000
-DATA constants<>+4300(SB)/4, $0x00000000
-DATA constants<>+4304(SB)/4, $0x00000000
-DATA constants<>+4308(SB)/4, $0x00000000
-DATA constants<>+4312(SB)/4, $0x00000000
-DATA constants<>+4316(SB)/4, $0x00000000
-DATA constants<>+4320(SB)/4, $0x00000000
-DATA constants<>+4324(SB)/4, $0x00000000
-DATA constants<>+4328(SB)/4, $0x00000000
-DATA constants<>+4332(SB)/4, $0x00000000
-DATA constants<>+4336(SB)/4, $0x00000000
-DATA constants<>+4340(SB)/4, $0x00000000
-DATA constants<>+4344(SB)/4, $0x00000000
-DATA constants<>+4348(SB)/4, $0x00000000
+DATA constants<>+4100(SB)/4, $0x00000001
+DATA constants<>+4104(SB)/4, $0x00000001
+DATA constants<>+4108(SB)/4, $0x00000001
+DATA constants<>+4112(SB)/4, $0x00000001
+DATA constants<>+4116(SB)/4, $0x00000002
+DATA constants<>+4120(SB)/4, $0x00000002
+DATA constants<>+4124(SB)/4, $0x00000002
+DATA constants<>+4128(SB)/4, $0x00000002
+DATA constants<>+4132(SB)/4, $0x00000003
+DATA constants<>+4136(SB)/4, $0x00000003
+DATA constants<>+4140(SB)/4, $0x00000003
+DATA constants<>+4144(SB)/4, $0x00000003
+DATA constants<>+4148(SB)/4, $0x00002222
+DATA constants<>+4152(SB)/4, $0x00004444
+DATA constants<>+4156(SB)/4, $0x00008888
+DATA constants<>+4160(SB)/4, $0x00000004
+DATA constants<>+4164(SB)/4, $0x00000004
+DATA constants<>+4168(SB)/4, $0x00000004
+DATA constants<>+4172(SB)/4, $0x00000004
+DATA constants<>+4176(SB)/4, $0x00000005
+DATA constants<>+4180(SB)/4, $0x00000005
+DATA constants<>+4184(SB)/4, $0x00000005
+DATA constants<>+4188(SB)/4, $0x00000005
+DATA constants<>+4192(SB)/4, $0x00000006
+DATA constants<>+4196(SB)/4, $0x00000006
+DATA constants<>+4200(SB)/4, $0x00000006
+DATA constants<>+4204(SB)/4, $0x00000006
+DATA constants<>+4208(SB)/4, $0x00000007
+DATA constants<>+4212(SB)/4, $0x00000007
+DATA constants<>+4216(SB)/4, $0x00000007
+DATA constants<>+4220(SB)/4, $0x00000007
+DATA constants<>+4224(SB)/4, $0x00000008
+DATA constants<>+4228(SB)/4, $0x00000008
+DATA constants<>+4232(SB)/4, $0x00000008
+DATA constants<>+4236(SB)/4, $0x00000008
+DATA constants<>+4240(SB)/4, $0x00000009
+DATA constants<>+4244(SB)/4, $0x00000009
+DATA constants<>+4248(SB)/4, $0x00000009
+DATA constants<>+4252(SB)/4, $0x00000009
+DATA constants<>+4256(SB)/4, $0x0000000a
+DATA constants<>+4260(SB)/4, $0x0000000a
+DATA constants<>+4264(SB)/4, $0x0000000a
+DATA constants<>+4268(SB)/4, $0x0000000a
+DATA constants<>+4272(SB)/4, $0x0000000b
+DATA constants<>+4276(SB)/4, $0x0000000b
+DATA constants<>+4280(SB)/4, $0x0000000b
+DATA constants<>+4284(SB)/4, $0x0000000b
+DATA constants<>+4288(SB)/4, $0x0000000c
+DATA constants<>+4292(SB)/4, $0x0000000c
+DATA constants<>+4296(SB)/4, $0x0000000c
+DATA constants<>+4300(SB)/4, $0x0000000c
+DATA constants<>+4304(SB)/4, $0x0000000d
+DATA constants<>+4308(SB)/4, $0x0000000d
+DATA constants<>+4312(SB)/4, $0x0000000d
+DATA constants<>+4316(SB)/4, $0x0000000d
+DATA constants<>+4320(SB)/4, $0x0000000e
+DATA constants<>+4324(SB)/4, $0x0000000e
+DATA constants<>+4328(SB)/4, $0x0000000e
+DATA constants<>+4332(SB)/4, $0x0000000e
+DATA constants<>+4336(SB)/4, $0x0000000f
+DATA constants<>+4340(SB)/4, $0x0000000f
+DATA constants<>+4344(SB)/4, $0x0000000f
+DATA constants<>+4348(SB)/4, $0x0000000f
 DATA constants<>+4352(SB)/4, $0x00000000
-DATA constants<>+4356(SB)/4, $0x00000003
+DATA constants<>+4356(SB)/4, $0x00000000
 DATA constants<>+4360(SB)/4, $0x00000000
 DATA constants<>+4364(SB)/4, $0x00000000
 DATA constants<>+4368(SB)/4, $0x00000000
@@ -1266,7 +1266,7 @@ DATA constants<>+4400(SB)/4, $0x00000000
 DATA constants<>+4404(SB)/4, $0x00000000
 DATA constants<>+4408(SB)/4, $0x00000000
 DATA constants<>+4412(SB)/4, $0x00000000
-DATA constants<>+4416(SB)/4, $0x00000000
+DATA constants<>+4416(SB)/4, $0x00000002
 GLOBL constants<>(SB), RODATA|NOPTR, $4420
 
 // func quantizePlanes3AVX2(dst []int32, src []float32, stride int, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
@@ -1633,6 +1633,207 @@ at2:
 	VMOVAPS Y14, Y1
 	VPOR    Y1, Y0, Y0
 	VMOVSS  X0, nan+64(FP)
+	VZEROUPPER
+	RET
+
+// func packTriplesAVX2(dst []int32, src []int32, groups int)
+// Requires: AVX, AVX2
+TEXT ·packTriplesAVX2(SB), NOSPLIT, $0-56
+	MOVQ groups+48(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -7(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	MOVQ     $+4, DI
+	MOVQ     BX, R14
+	IMULQ    DI, R14
+	MOVQ     R14, DI
+	VMOVUPS  (CX)(DI*4), Y0
+	VMOVUPS  32(CX)(DI*4), Y1
+	VMOVUPS  64(CX)(DI*4), Y2
+	VMOVUPS  96(CX)(DI*4), Y3
+	VMOVUPS  constants<>+136(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x30, Y15, Y14, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xc0, Y15, Y14, Y14
+	VMOVAPS  Y14, Y4
+	VMOVUPS  constants<>+168(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x30, Y15, Y14, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xc0, Y15, Y14, Y14
+	VMOVAPS  Y14, Y5
+	VMOVUPS  constants<>+200(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x30, Y15, Y14, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xc0, Y15, Y14, Y14
+	VMOVAPS  Y14, Y6
+	VMOVUPS  constants<>+232(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x30, Y15, Y14, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xc0, Y15, Y14, Y14
+	VMOVAPS  Y14, Y0
+	VPSLLD   $0x18, Y5, Y1
+	VPOR     Y1, Y4, Y1
+	VPSRAD   $0x08, Y5, Y2
+	VPSLLD   $0x10, Y6, Y3
+	VPOR     Y3, Y2, Y2
+	VPSRAD   $0x10, Y6, Y3
+	VPSLLD   $0x08, Y0, Y0
+	VPOR     Y0, Y3, Y0
+	MOVQ     $+3, DI
+	MOVQ     BX, R14
+	IMULQ    DI, R14
+	MOVQ     R14, DI
+	VMOVUPS  constants<>+264(SB), Y13
+	VPERMD   Y1, Y13, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x92, Y15, Y14, Y14
+	VPERMD   Y0, Y13, Y15
+	VPBLENDD $0x24, Y15, Y14, Y14
+	VMOVAPS  Y14, Y3
+	VMOVUPS  Y3, (DX)(DI*4)
+	VMOVUPS  constants<>+296(SB), Y13
+	VPERMD   Y1, Y13, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x24, Y15, Y14, Y14
+	VPERMD   Y0, Y13, Y15
+	VPBLENDD $0x49, Y15, Y14, Y14
+	VMOVAPS  Y14, Y3
+	VMOVUPS  Y3, 32(DX)(DI*4)
+	VMOVUPS  constants<>+328(SB), Y13
+	VPERMD   Y1, Y13, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x49, Y15, Y14, Y14
+	VPERMD   Y0, Y13, Y15
+	VPBLENDD $0x92, Y15, Y14, Y14
+	VMOVAPS  Y14, Y0
+	VMOVUPS  Y0, 64(DX)(DI*4)
+	LEAQ     8(BX), BX
+	CMPQ     BX, SI
+	JLT      at1
+
+at0:
+	CMPQ     BX, AX
+	JGE      at2
+	LEAQ     -3(AX), SI
+	CMPQ     BX, SI
+	JGE      at3
+	MOVQ     $+4, SI
+	MOVQ     BX, R14
+	IMULQ    SI, R14
+	MOVQ     R14, SI
+	VMOVUPS  (CX)(SI*4), Y0
+	VMOVUPS  32(CX)(SI*4), Y1
+	VMOVUPS  constants<>+360(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VMOVAPS  Y14, Y2
+	VMOVUPS  constants<>+392(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VMOVAPS  Y14, Y3
+	VMOVUPS  constants<>+424(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VMOVAPS  Y14, Y4
+	VMOVUPS  constants<>+456(SB), Y13
+	VPERMD   Y0, Y13, Y14
+	VPERMD   Y1, Y13, Y15
+	VPBLENDD $0x0c, Y15, Y14, Y14
+	VMOVAPS  Y14, Y0
+	VPSLLD   $0x18, Y3, Y1
+	VPOR     Y1, Y2, Y1
+	VPSRAD   $0x08, Y3, Y2
+	VPSLLD   $0x10, Y4, Y3
+	VPOR     Y3, Y2, Y2
+	VPSRAD   $0x10, Y4, Y3
+	VPSLLD   $0x08, Y0, Y0
+	VPOR     Y0, Y3, Y0
+	MOVQ     $+3, SI
+	MOVQ     BX, R14
+	IMULQ    SI, R14
+	MOVQ     R14, SI
+	VMOVUPS  constants<>+264(SB), Y13
+	VPERMD   Y1, Y13, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x92, Y15, Y14, Y14
+	VPERMD   Y0, Y13, Y15
+	VPBLENDD $0x24, Y15, Y14, Y14
+	VMOVAPS  Y14, Y3
+	VMOVUPS  Y3, (DX)(SI*4)
+	VMOVUPS  constants<>+488(SB), Y13
+	VPERMD   Y1, Y13, Y14
+	VPERMD   Y2, Y13, Y15
+	VPBLENDD $0x04, Y15, Y14, Y14
+	VPERMD   Y0, Y13, Y15
+	VPBLENDD $0x09, Y15, Y14, Y14
+	VMOVAPS  Y14, Y0
+	VMOVUPS  X0, 32(DX)(SI*4)
+	LEAQ     4(BX), BX
+
+at3:
+	CMPQ BX, AX
+	JGE  at4
+
+at5:
+	MOVQ    $+4, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVUPS (CX)(SI*4), X0
+	VMOVUPS constants<>+520(SB), Y13
+	VPERMD  Y0, Y13, Y14
+	VMOVAPS Y14, Y1
+	VMOVUPS constants<>+552(SB), Y13
+	VPERMD  Y0, Y13, Y14
+	VMOVAPS Y14, Y2
+	VMOVUPS constants<>+584(SB), Y13
+	VPERMD  Y0, Y13, Y14
+	VMOVAPS Y14, Y3
+	VPSLLD  $0x18, Y1, Y4
+	VPOR    Y4, Y0, Y0
+	VPSRAD  $0x08, Y1, Y1
+	VPSLLD  $0x10, Y2, Y4
+	VPOR    Y4, Y1, Y1
+	VPSRAD  $0x10, Y2, Y2
+	VPSLLD  $0x08, Y3, Y3
+	VPOR    Y3, Y2, Y2
+	MOVQ    $+3, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVSS  X0, (DX)(SI*4)
+	VMOVSS  X1, 4(DX)(SI*4)
+	VMOVSS  X2, 8(DX)(SI*4)
+	LEAQ    1(BX), BX
+	CMPQ    BX, AX
+	JLT     at5
+
+at4:
+at2:
 	VZEROUPPER
 	RET
 
@@ -2777,9 +2978,9 @@ at1:
 	VMOVUPS        32(DX)(AX*1), Y1
 	VMOVUPS        64(DX)(AX*1), Y2
 	VMOVUPS        96(DX)(AX*1), Y3
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -2834,9 +3035,9 @@ at1:
 	VPSHUFB        Y13, Y14, Y14
 	VPXOR          Y14, Y12, Y12
 	VPBLENDVB      Y0, Y12, Y11, Y0
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y1, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -2891,9 +3092,9 @@ at1:
 	VPSHUFB        Y13, Y14, Y14
 	VPXOR          Y14, Y12, Y12
 	VPBLENDVB      Y1, Y12, Y11, Y1
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y2, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -2948,9 +3149,9 @@ at1:
 	VPSHUFB        Y13, Y14, Y14
 	VPXOR          Y14, Y12, Y12
 	VPBLENDVB      Y2, Y12, Y11, Y2
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y3, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3022,9 +3223,9 @@ at0:
 
 at4:
 	VMOVUPS        (DX)(AX*1), Y0
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3091,9 +3292,9 @@ at3:
 	CMPQ           AX, SI
 	JGE            at5
 	VMOVUPS        (DX)(AX*1), X0
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3156,9 +3357,9 @@ at5:
 	CMPQ           AX, SI
 	JGE            at6
 	VMOVSD         (DX)(AX*1), X0
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3221,9 +3422,9 @@ at6:
 	CMPQ           AX, SI
 	JGE            at7
 	VMOVSS         (DX)(AX*1), X0
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -3287,9 +3488,9 @@ at7:
 
 at9:
 	VPBROADCASTB   (DX)(AX*1), Y0
-	VBROADCASTSS   constants<>+136(SB), Y13
+	VBROADCASTSS   constants<>+616(SB), Y13
 	VPAND          Y0, Y13, Y13
-	VBROADCASTSS   constants<>+140(SB), Y15
+	VBROADCASTSS   constants<>+620(SB), Y15
 	VBROADCASTI128 (SP), Y14
 	VPSHUFB        Y13, Y14, Y11
 	VBROADCASTI128 128(SP), Y14
@@ -4204,114 +4405,18 @@ TEXT ·interleaveCodes2AVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), BX
 	LEAQ (AX)(CX*1), CX
 	MOVQ $+0, SI
-	LEAQ -31(DX), DI
+	LEAQ -7(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
 at1:
-	VPMOVZXBD    (AX)(SI*1), Y0
-	VPMOVZXBD    8(AX)(SI*1), Y1
-	VPMOVZXBD    16(AX)(SI*1), Y2
-	VPMOVZXBD    24(AX)(SI*1), Y3
-	VPMOVZXBD    (CX)(SI*1), Y4
-	VPMOVZXBD    8(CX)(SI*1), Y5
-	VPMOVZXBD    16(CX)(SI*1), Y6
-	VPMOVZXBD    24(CX)(SI*1), Y7
-	MOVQ         $+2, R8
-	MOVQ         SI, R14
-	IMULQ        R8, R14
-	MOVQ         R14, R8
-	VMOVUPS      constants<>+144(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+176(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(BX)(R8*1)
-	VMOVUPS      constants<>+144(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 16(BX)(R8*1)
-	VMOVUPS      constants<>+176(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 24(BX)(R8*1)
-	VMOVUPS      constants<>+144(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 32(BX)(R8*1)
-	VMOVUPS      constants<>+176(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 40(BX)(R8*1)
-	VMOVUPS      constants<>+144(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 48(BX)(R8*1)
-	VMOVUPS      constants<>+176(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 56(BX)(R8*1)
-	LEAQ         32(SI), SI
-	CMPQ         SI, DI
-	JLT          at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -7(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
 	VPMOVZXBD    (AX)(SI*1), Y0
 	VPMOVZXBD    (CX)(SI*1), Y1
 	MOVQ         $+2, R8
 	MOVQ         SI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
-	VMOVUPS      constants<>+144(SB), Y13
+	VMOVUPS      constants<>+624(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4320,7 +4425,7 @@ at4:
 	VPACKSSDW    X13, X2, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+176(SB), Y13
+	VMOVUPS      constants<>+656(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4331,21 +4436,21 @@ at4:
 	VMOVSD       X13, 8(BX)(R8*1)
 	LEAQ         8(SI), SI
 	CMPQ         SI, DI
-	JLT          at4
+	JLT          at1
 
-at3:
+at0:
 	CMPQ         SI, DX
 	JGE          at2
 	LEAQ         -3(DX), DI
 	CMPQ         SI, DI
-	JGE          at5
+	JGE          at3
 	VPMOVZXBD    (AX)(SI*1), X0
 	VPMOVZXBD    (CX)(SI*1), X1
 	MOVQ         $+2, DI
 	MOVQ         SI, R14
 	IMULQ        DI, R14
 	MOVQ         R14, DI
-	VMOVUPS      constants<>+144(SB), Y13
+	VMOVUPS      constants<>+624(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xaa, Y15, Y14, Y14
@@ -4356,11 +4461,11 @@ at3:
 	VMOVSD       X13, (BX)(DI*1)
 	LEAQ         4(SI), SI
 
-at5:
+at3:
 	CMPQ SI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	VPBROADCASTB (AX)(SI*1), Y0
 	VPSRLD       $0x18, Y0, Y0
 	VPBROADCASTB (CX)(SI*1), Y1
@@ -4373,9 +4478,9 @@ at7:
 	VPEXTRB      $0x00, X1, 1(BX)(DI*1)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -4389,99 +4494,23 @@ TEXT ·deinterleaveCodes2AVX2(SB), NOSPLIT, $0-64
 	MOVQ src_base+24(FP), BX
 	LEAQ (AX)(CX*1), CX
 	MOVQ $+0, SI
-	LEAQ -31(DX), DI
+	LEAQ -7(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
 at1:
-	MOVQ      $+2, R8
-	MOVQ      SI, R14
-	IMULQ     R8, R14
-	MOVQ      R14, R8
-	VPMOVZXBD (BX)(R8*1), Y0
-	VPMOVZXBD 8(BX)(R8*1), Y1
-	VMOVUPS   constants<>+208(SB), Y13
-	VPERMD    Y0, Y13, Y14
-	VPERMD    Y1, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y2
-	VMOVUPS   constants<>+240(SB), Y13
-	VPERMD    Y0, Y13, Y14
-	VPERMD    Y1, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y0
-	VPMOVZXBD 16(BX)(R8*1), Y1
-	VPMOVZXBD 24(BX)(R8*1), Y3
-	VMOVUPS   constants<>+208(SB), Y13
-	VPERMD    Y1, Y13, Y14
-	VPERMD    Y3, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y4
-	VMOVUPS   constants<>+240(SB), Y13
-	VPERMD    Y1, Y13, Y14
-	VPERMD    Y3, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y1
-	VPMOVZXBD 32(BX)(R8*1), Y3
-	VPMOVZXBD 40(BX)(R8*1), Y5
-	VMOVUPS   constants<>+208(SB), Y13
-	VPERMD    Y3, Y13, Y14
-	VPERMD    Y5, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y6
-	VMOVUPS   constants<>+240(SB), Y13
-	VPERMD    Y3, Y13, Y14
-	VPERMD    Y5, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y3
-	VPMOVZXBD 48(BX)(R8*1), Y5
-	VPMOVZXBD 56(BX)(R8*1), Y7
-	VMOVUPS   constants<>+208(SB), Y13
-	VPERMD    Y5, Y13, Y14
-	VPERMD    Y7, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y8
-	VMOVUPS   constants<>+240(SB), Y13
-	VPERMD    Y5, Y13, Y14
-	VPERMD    Y7, Y13, Y15
-	VPBLENDD  $0xf0, Y15, Y14, Y14
-	VMOVAPS   Y14, Y5
-	VPACKSSDW Y4, Y2, Y13
-	VPACKSSDW Y8, Y6, Y14
-	VPACKUSWB Y14, Y13, Y13
-	VMOVUPS   constants<>+8(SB), Y14
-	VPERMD    Y13, Y14, Y13
-	VMOVUPS   Y13, (AX)(SI*1)
-	VPACKSSDW Y1, Y0, Y13
-	VPACKSSDW Y5, Y3, Y14
-	VPACKUSWB Y14, Y13, Y13
-	VMOVUPS   constants<>+8(SB), Y14
-	VPERMD    Y13, Y14, Y13
-	VMOVUPS   Y13, (CX)(SI*1)
-	LEAQ      32(SI), SI
-	CMPQ      SI, DI
-	JLT       at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -7(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
 	MOVQ         $+2, R8
 	MOVQ         SI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
 	VPMOVZXBD    (BX)(R8*1), Y0
 	VPMOVZXBD    8(BX)(R8*1), Y1
-	VMOVUPS      constants<>+208(SB), Y13
+	VMOVUPS      constants<>+688(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xf0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y2
-	VMOVUPS      constants<>+240(SB), Y13
+	VMOVUPS      constants<>+720(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0xf0, Y15, Y14, Y14
@@ -4496,23 +4525,23 @@ at4:
 	VMOVSD       X13, (CX)(SI*1)
 	LEAQ         8(SI), SI
 	CMPQ         SI, DI
-	JLT          at4
+	JLT          at1
 
-at3:
+at0:
 	CMPQ      SI, DX
 	JGE       at2
 	LEAQ      -3(DX), DI
 	CMPQ      SI, DI
-	JGE       at5
+	JGE       at3
 	MOVQ      $+2, DI
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
 	VPMOVZXBD (BX)(DI*1), Y0
-	VMOVUPS   constants<>+272(SB), Y13
+	VMOVUPS   constants<>+752(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y1
-	VMOVUPS   constants<>+304(SB), Y13
+	VMOVUPS   constants<>+784(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y0
 	VPACKSSDW X1, X1, X13
@@ -4523,11 +4552,11 @@ at3:
 	VMOVSS    X13, (CX)(SI*1)
 	LEAQ      4(SI), SI
 
-at5:
+at3:
 	CMPQ SI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	MOVQ         $+2, DI
 	MOVQ         SI, R14
 	IMULQ        DI, R14
@@ -4540,9 +4569,9 @@ at7:
 	VPEXTRB      $0x00, X1, (CX)(SI*1)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -4557,171 +4586,11 @@ TEXT ·interleaveCodes3AVX2(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*1), SI
 	LEAQ (SI)(CX*1), CX
 	MOVQ $+0, DI
-	LEAQ -31(DX), R8
+	LEAQ -7(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
 at1:
-	VPMOVZXBD    (AX)(DI*1), Y0
-	VPMOVZXBD    8(AX)(DI*1), Y1
-	VPMOVZXBD    16(AX)(DI*1), Y2
-	VPMOVZXBD    24(AX)(DI*1), Y3
-	VPMOVZXBD    (SI)(DI*1), Y4
-	VPMOVZXBD    8(SI)(DI*1), Y5
-	VPMOVZXBD    16(SI)(DI*1), Y6
-	VPMOVZXBD    24(SI)(DI*1), Y7
-	VPMOVZXBD    (CX)(DI*1), Y8
-	VPMOVZXBD    8(CX)(DI*1), Y9
-	VPMOVZXBD    16(CX)(DI*1), Y10
-	VPMOVZXBD    24(CX)(DI*1), Y11
-	MOVQ         $+3, R9
-	MOVQ         DI, R14
-	IMULQ        R9, R14
-	MOVQ         R14, R9
-	VMOVUPS      constants<>+336(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y8, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y12
-	VEXTRACTI128 $0x01, Y12, X13
-	VPACKSSDW    X13, X12, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+368(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y8, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y12
-	VEXTRACTI128 $0x01, Y12, X13
-	VPACKSSDW    X13, X12, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(BX)(R9*1)
-	VMOVUPS      constants<>+400(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y8, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 16(BX)(R9*1)
-	VMOVUPS      constants<>+336(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y9, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 24(BX)(R9*1)
-	VMOVUPS      constants<>+368(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y9, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 32(BX)(R9*1)
-	VMOVUPS      constants<>+400(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y9, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 40(BX)(R9*1)
-	VMOVUPS      constants<>+336(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y10, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 48(BX)(R9*1)
-	VMOVUPS      constants<>+368(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y10, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 56(BX)(R9*1)
-	VMOVUPS      constants<>+400(SB), Y13
-	VPERMD       Y2, Y13, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y10, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 64(BX)(R9*1)
-	VMOVUPS      constants<>+336(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VPERMD       Y11, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 72(BX)(R9*1)
-	VMOVUPS      constants<>+368(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x24, Y15, Y14, Y14
-	VPERMD       Y11, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 80(BX)(R9*1)
-	VMOVUPS      constants<>+400(SB), Y13
-	VPERMD       Y3, Y13, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x49, Y15, Y14, Y14
-	VPERMD       Y11, Y13, Y15
-	VPBLENDD     $0x92, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 88(BX)(R9*1)
-	LEAQ         32(DI), DI
-	CMPQ         DI, R8
-	JLT          at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -7(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	VPMOVZXBD    (AX)(DI*1), Y0
 	VPMOVZXBD    (SI)(DI*1), Y1
 	VPMOVZXBD    (CX)(DI*1), Y2
@@ -4729,7 +4598,7 @@ at4:
 	MOVQ         DI, R14
 	IMULQ        R9, R14
 	MOVQ         R14, R9
-	VMOVUPS      constants<>+336(SB), Y13
+	VMOVUPS      constants<>+264(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4740,7 +4609,7 @@ at4:
 	VPACKSSDW    X13, X3, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+368(SB), Y13
+	VMOVUPS      constants<>+296(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x24, Y15, Y14, Y14
@@ -4751,7 +4620,7 @@ at4:
 	VPACKSSDW    X13, X3, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 8(BX)(R9*1)
-	VMOVUPS      constants<>+400(SB), Y13
+	VMOVUPS      constants<>+328(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x49, Y15, Y14, Y14
@@ -4764,14 +4633,14 @@ at4:
 	VMOVSD       X13, 16(BX)(R9*1)
 	LEAQ         8(DI), DI
 	CMPQ         DI, R8
-	JLT          at4
+	JLT          at1
 
-at3:
+at0:
 	CMPQ         DI, DX
 	JGE          at2
 	LEAQ         -3(DX), R8
 	CMPQ         DI, R8
-	JGE          at5
+	JGE          at3
 	VPMOVZXBD    (AX)(DI*1), X0
 	VPMOVZXBD    (SI)(DI*1), X1
 	VPMOVZXBD    (CX)(DI*1), X2
@@ -4779,7 +4648,7 @@ at3:
 	MOVQ         DI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
-	VMOVUPS      constants<>+336(SB), Y13
+	VMOVUPS      constants<>+264(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x92, Y15, Y14, Y14
@@ -4790,7 +4659,7 @@ at3:
 	VPACKSSDW    X13, X3, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R8*1)
-	VMOVUPS      constants<>+432(SB), Y13
+	VMOVUPS      constants<>+488(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x04, Y15, Y14, Y14
@@ -4802,11 +4671,11 @@ at3:
 	VMOVSS       X13, 8(BX)(R8*1)
 	LEAQ         4(DI), DI
 
-at5:
+at3:
 	CMPQ DI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	VPBROADCASTB (AX)(DI*1), Y0
 	VPSRLD       $0x18, Y0, Y0
 	VPBROADCASTB (SI)(DI*1), Y1
@@ -4822,9 +4691,9 @@ at7:
 	VPEXTRB      $0x00, X2, 2(BX)(R8*1)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -4839,7 +4708,7 @@ TEXT ·deinterleaveCodes3AVX2(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*1), SI
 	LEAQ (SI)(CX*1), CX
 	MOVQ $+0, DI
-	LEAQ -15(DX), R8
+	LEAQ -7(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
@@ -4851,109 +4720,21 @@ at1:
 	VPMOVZXBD    (BX)(R9*1), Y0
 	VPMOVZXBD    8(BX)(R9*1), Y1
 	VPMOVZXBD    16(BX)(R9*1), Y2
-	VMOVUPS      constants<>+464(SB), Y13
+	VMOVUPS      constants<>+816(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x38, Y15, Y14, Y14
 	VPERMD       Y2, Y13, Y15
 	VPBLENDD     $0xc0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y3
-	VMOVUPS      constants<>+496(SB), Y13
+	VMOVUPS      constants<>+848(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x18, Y15, Y14, Y14
 	VPERMD       Y2, Y13, Y15
 	VPBLENDD     $0xe0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y4
-	VMOVUPS      constants<>+528(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x1c, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0xe0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VPMOVZXBD    24(BX)(R9*1), Y1
-	VPMOVZXBD    32(BX)(R9*1), Y2
-	VPMOVZXBD    40(BX)(R9*1), Y5
-	VMOVUPS      constants<>+464(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x38, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y6
-	VMOVUPS      constants<>+496(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x18, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0xe0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y7
-	VMOVUPS      constants<>+528(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x1c, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0xe0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y1
-	VEXTRACTI128 $0x01, Y3, X13
-	VPACKSSDW    X13, X3, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (AX)(DI*1)
-	VEXTRACTI128 $0x01, Y6, X13
-	VPACKSSDW    X13, X6, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(AX)(DI*1)
-	VEXTRACTI128 $0x01, Y4, X13
-	VPACKSSDW    X13, X4, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (SI)(DI*1)
-	VEXTRACTI128 $0x01, Y7, X13
-	VPACKSSDW    X13, X7, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(SI)(DI*1)
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (CX)(DI*1)
-	VEXTRACTI128 $0x01, Y1, X13
-	VPACKSSDW    X13, X1, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(CX)(DI*1)
-	LEAQ         16(DI), DI
-	CMPQ         DI, R8
-	JLT          at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -7(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	MOVQ         $+3, R9
-	MOVQ         DI, R14
-	IMULQ        R9, R14
-	MOVQ         R14, R9
-	VPMOVZXBD    (BX)(R9*1), Y0
-	VPMOVZXBD    8(BX)(R9*1), Y1
-	VPMOVZXBD    16(BX)(R9*1), Y2
-	VMOVUPS      constants<>+464(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x38, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y3
-	VMOVUPS      constants<>+496(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x18, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0xe0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y4
-	VMOVUPS      constants<>+528(SB), Y13
+	VMOVUPS      constants<>+880(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x1c, Y15, Y14, Y14
@@ -4974,31 +4755,31 @@ at4:
 	VMOVSD       X13, (CX)(DI*1)
 	LEAQ         8(DI), DI
 	CMPQ         DI, R8
-	JLT          at4
+	JLT          at1
 
-at3:
+at0:
 	CMPQ      DI, DX
 	JGE       at2
 	LEAQ      -3(DX), R8
 	CMPQ      DI, R8
-	JGE       at5
+	JGE       at3
 	MOVQ      $+3, R8
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Y0
 	VPMOVZXBD 8(BX)(R8*1), X1
-	VMOVUPS   constants<>+560(SB), Y13
+	VMOVUPS   constants<>+912(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x08, Y15, Y14, Y14
 	VMOVAPS   Y14, Y2
-	VMOVUPS   constants<>+592(SB), Y13
+	VMOVUPS   constants<>+944(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x08, Y15, Y14, Y14
 	VMOVAPS   Y14, Y3
-	VMOVUPS   constants<>+624(SB), Y13
+	VMOVUPS   constants<>+976(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x0c, Y15, Y14, Y14
@@ -5014,11 +4795,11 @@ at3:
 	VMOVSS    X13, (CX)(DI*1)
 	LEAQ      4(DI), DI
 
-at5:
+at3:
 	CMPQ DI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	MOVQ         $+3, R8
 	MOVQ         DI, R14
 	IMULQ        R8, R14
@@ -5034,9 +4815,9 @@ at7:
 	VPEXTRB      $0x00, X2, (CX)(DI*1)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -5052,139 +4833,11 @@ TEXT ·interleaveCodes4AVX2(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*1), DI
 	LEAQ (DI)(CX*1), CX
 	MOVQ $+0, R8
-	LEAQ -15(DX), R9
+	LEAQ -7(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	VPMOVZXBD    (AX)(R8*1), Y0
-	VPMOVZXBD    8(AX)(R8*1), Y1
-	VPMOVZXBD    (SI)(R8*1), Y2
-	VPMOVZXBD    8(SI)(R8*1), Y3
-	VPMOVZXBD    (DI)(R8*1), Y4
-	VPMOVZXBD    8(DI)(R8*1), Y5
-	VPMOVZXBD    (CX)(R8*1), Y6
-	VPMOVZXBD    8(CX)(R8*1), Y7
-	MOVQ         $+4, R10
-	MOVQ         R8, R14
-	IMULQ        R10, R14
-	MOVQ         R14, R10
-	VMOVUPS      constants<>+656(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (BX)(R10*1)
-	VMOVUPS      constants<>+688(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(BX)(R10*1)
-	VMOVUPS      constants<>+720(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 16(BX)(R10*1)
-	VMOVUPS      constants<>+752(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y4, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y6, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 24(BX)(R10*1)
-	VMOVUPS      constants<>+656(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 32(BX)(R10*1)
-	VMOVUPS      constants<>+688(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 40(BX)(R10*1)
-	VMOVUPS      constants<>+720(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 48(BX)(R10*1)
-	VMOVUPS      constants<>+752(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x22, Y15, Y14, Y14
-	VPERMD       Y5, Y13, Y15
-	VPBLENDD     $0x44, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0x88, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 56(BX)(R10*1)
-	LEAQ         16(R8), R8
-	CMPQ         R8, R9
-	JLT          at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -7(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
 	VPMOVZXBD    (AX)(R8*1), Y0
 	VPMOVZXBD    (SI)(R8*1), Y1
 	VPMOVZXBD    (DI)(R8*1), Y2
@@ -5193,7 +4846,7 @@ at4:
 	MOVQ         R8, R14
 	IMULQ        R10, R14
 	MOVQ         R14, R10
-	VMOVUPS      constants<>+656(SB), Y13
+	VMOVUPS      constants<>+1008(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x22, Y15, Y14, Y14
@@ -5206,7 +4859,7 @@ at4:
 	VPACKSSDW    X13, X4, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R10*1)
-	VMOVUPS      constants<>+688(SB), Y13
+	VMOVUPS      constants<>+1040(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x22, Y15, Y14, Y14
@@ -5219,7 +4872,7 @@ at4:
 	VPACKSSDW    X13, X4, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 8(BX)(R10*1)
-	VMOVUPS      constants<>+720(SB), Y13
+	VMOVUPS      constants<>+1072(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x22, Y15, Y14, Y14
@@ -5232,7 +4885,7 @@ at4:
 	VPACKSSDW    X13, X4, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, 16(BX)(R10*1)
-	VMOVUPS      constants<>+752(SB), Y13
+	VMOVUPS      constants<>+1104(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x22, Y15, Y14, Y14
@@ -5247,14 +4900,14 @@ at4:
 	VMOVSD       X13, 24(BX)(R10*1)
 	LEAQ         8(R8), R8
 	CMPQ         R8, R9
-	JLT          at4
+	JLT          at1
 
-at3:
+at0:
 	CMPQ         R8, DX
 	JGE          at2
 	LEAQ         -3(DX), R9
 	CMPQ         R8, R9
-	JGE          at5
+	JGE          at3
 	VPMOVZXBD    (AX)(R8*1), X0
 	VPMOVZXBD    (SI)(R8*1), X1
 	VPMOVZXBD    (DI)(R8*1), X2
@@ -5263,7 +4916,7 @@ at3:
 	MOVQ         R8, R14
 	IMULQ        R9, R14
 	MOVQ         R14, R9
-	VMOVUPS      constants<>+656(SB), Y13
+	VMOVUPS      constants<>+1008(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x22, Y15, Y14, Y14
@@ -5276,7 +4929,7 @@ at3:
 	VPACKSSDW    X13, X4, X13
 	VPACKUSWB    X13, X13, X13
 	VMOVSD       X13, (BX)(R9*1)
-	VMOVUPS      constants<>+688(SB), Y13
+	VMOVUPS      constants<>+1040(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x22, Y15, Y14, Y14
@@ -5291,11 +4944,11 @@ at3:
 	VMOVSD       X13, 8(BX)(R9*1)
 	LEAQ         4(R8), R8
 
-at5:
+at3:
 	CMPQ R8, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	VPBROADCASTB (AX)(R8*1), Y0
 	VPSRLD       $0x18, Y0, Y0
 	VPBROADCASTB (SI)(R8*1), Y1
@@ -5309,7 +4962,7 @@ at7:
 	IMULQ        R9, R14
 	MOVQ         R14, R9
 	VMOVAPS      Y0, Y14
-	VMOVUPS      constants<>+784(SB), Y13
+	VMOVUPS      constants<>+1136(SB), Y13
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x02, Y15, Y14, Y14
 	VPERMD       Y2, Y13, Y15
@@ -5322,9 +4975,9 @@ at7:
 	VMOVSS       X13, (BX)(R9*1)
 	LEAQ         1(R8), R8
 	CMPQ         R8, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -5340,7 +4993,7 @@ TEXT ·deinterleaveCodes4AVX2(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*1), DI
 	LEAQ (DI)(CX*1), CX
 	MOVQ $+0, R8
-	LEAQ -15(DX), R9
+	LEAQ -7(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
@@ -5353,7 +5006,7 @@ at1:
 	VPMOVZXBD    8(BX)(R10*1), Y1
 	VPMOVZXBD    16(BX)(R10*1), Y2
 	VPMOVZXBD    24(BX)(R10*1), Y3
-	VMOVUPS      constants<>+816(SB), Y13
+	VMOVUPS      constants<>+136(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x0c, Y15, Y14, Y14
@@ -5362,7 +5015,7 @@ at1:
 	VPERMD       Y3, Y13, Y15
 	VPBLENDD     $0xc0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y4
-	VMOVUPS      constants<>+848(SB), Y13
+	VMOVUPS      constants<>+168(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x0c, Y15, Y14, Y14
@@ -5371,7 +5024,7 @@ at1:
 	VPERMD       Y3, Y13, Y15
 	VPBLENDD     $0xc0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y5
-	VMOVUPS      constants<>+880(SB), Y13
+	VMOVUPS      constants<>+200(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x0c, Y15, Y14, Y14
@@ -5380,135 +5033,7 @@ at1:
 	VPERMD       Y3, Y13, Y15
 	VPBLENDD     $0xc0, Y15, Y14, Y14
 	VMOVAPS      Y14, Y6
-	VMOVUPS      constants<>+912(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VPMOVZXBD    32(BX)(R10*1), Y1
-	VPMOVZXBD    40(BX)(R10*1), Y2
-	VPMOVZXBD    48(BX)(R10*1), Y3
-	VPMOVZXBD    56(BX)(R10*1), Y7
-	VMOVUPS      constants<>+816(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VMOVUPS      constants<>+848(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y9
-	VMOVUPS      constants<>+880(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y10
-	VMOVUPS      constants<>+912(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y7, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y1
-	VEXTRACTI128 $0x01, Y4, X13
-	VPACKSSDW    X13, X4, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (AX)(R8*1)
-	VEXTRACTI128 $0x01, Y8, X13
-	VPACKSSDW    X13, X8, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(AX)(R8*1)
-	VEXTRACTI128 $0x01, Y5, X13
-	VPACKSSDW    X13, X5, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (SI)(R8*1)
-	VEXTRACTI128 $0x01, Y9, X13
-	VPACKSSDW    X13, X9, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(SI)(R8*1)
-	VEXTRACTI128 $0x01, Y6, X13
-	VPACKSSDW    X13, X6, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (DI)(R8*1)
-	VEXTRACTI128 $0x01, Y10, X13
-	VPACKSSDW    X13, X10, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(DI)(R8*1)
-	VEXTRACTI128 $0x01, Y0, X13
-	VPACKSSDW    X13, X0, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, (CX)(R8*1)
-	VEXTRACTI128 $0x01, Y1, X13
-	VPACKSSDW    X13, X1, X13
-	VPACKUSWB    X13, X13, X13
-	VMOVSD       X13, 8(CX)(R8*1)
-	LEAQ         16(R8), R8
-	CMPQ         R8, R9
-	JLT          at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -7(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	MOVQ         $+4, R10
-	MOVQ         R8, R14
-	IMULQ        R10, R14
-	MOVQ         R14, R10
-	VPMOVZXBD    (BX)(R10*1), Y0
-	VPMOVZXBD    8(BX)(R10*1), Y1
-	VPMOVZXBD    16(BX)(R10*1), Y2
-	VPMOVZXBD    24(BX)(R10*1), Y3
-	VMOVUPS      constants<>+816(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y4
-	VMOVUPS      constants<>+848(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y5
-	VMOVUPS      constants<>+880(SB), Y13
-	VPERMD       Y0, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0x0c, Y15, Y14, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0x30, Y15, Y14, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0xc0, Y15, Y14, Y14
-	VMOVAPS      Y14, Y6
-	VMOVUPS      constants<>+912(SB), Y13
+	VMOVUPS      constants<>+232(SB), Y13
 	VPERMD       Y0, Y13, Y14
 	VPERMD       Y1, Y13, Y15
 	VPBLENDD     $0x0c, Y15, Y14, Y14
@@ -5535,36 +5060,36 @@ at4:
 	VMOVSD       X13, (CX)(R8*1)
 	LEAQ         8(R8), R8
 	CMPQ         R8, R9
-	JLT          at4
+	JLT          at1
 
-at3:
+at0:
 	CMPQ      R8, DX
 	JGE       at2
 	LEAQ      -3(DX), R9
 	CMPQ      R8, R9
-	JGE       at5
+	JGE       at3
 	MOVQ      $+4, R9
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
 	VPMOVZXBD (BX)(R9*1), Y0
 	VPMOVZXBD 8(BX)(R9*1), Y1
-	VMOVUPS   constants<>+944(SB), Y13
+	VMOVUPS   constants<>+360(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x0c, Y15, Y14, Y14
 	VMOVAPS   Y14, Y2
-	VMOVUPS   constants<>+976(SB), Y13
+	VMOVUPS   constants<>+392(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x0c, Y15, Y14, Y14
 	VMOVAPS   Y14, Y3
-	VMOVUPS   constants<>+1008(SB), Y13
+	VMOVUPS   constants<>+424(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x0c, Y15, Y14, Y14
 	VMOVAPS   Y14, Y4
-	VMOVUPS   constants<>+1040(SB), Y13
+	VMOVUPS   constants<>+456(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VPERMD    Y1, Y13, Y15
 	VPBLENDD  $0x0c, Y15, Y14, Y14
@@ -5583,23 +5108,23 @@ at3:
 	VMOVSS    X13, (CX)(R8*1)
 	LEAQ      4(R8), R8
 
-at5:
+at3:
 	CMPQ R8, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	MOVQ      $+4, R9
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
 	VPMOVZXBD (BX)(R9*1), X0
-	VMOVUPS   constants<>+1072(SB), Y13
+	VMOVUPS   constants<>+520(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y1
-	VMOVUPS   constants<>+1104(SB), Y13
+	VMOVUPS   constants<>+552(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y2
-	VMOVUPS   constants<>+1136(SB), Y13
+	VMOVUPS   constants<>+584(SB), Y13
 	VPERMD    Y0, Y13, Y14
 	VMOVAPS   Y14, Y3
 	VPEXTRB   $0x00, X0, (AX)(R8*1)
@@ -5608,15 +5133,15 @@ at7:
 	VPEXTRB   $0x00, X3, (CX)(R8*1)
 	LEAQ      1(R8), R8
 	CMPQ      R8, DX
-	JLT       at7
+	JLT       at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
 
 // func quantizeAVX512(dst []uint8, src []float32, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·quantizeAVX512(SB), NOSPLIT, $0-60
 	VBROADCASTSS constants<>+0(SB), Z0
 	MOVQ         src_len+32(FP), AX
@@ -5688,107 +5213,44 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
 
-at4:
-	VMOVUPS   (CX)(BX*4), Z9
+at3:
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+1232(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z9
 	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z6
+	VBLENDMPS Z6, Z1, K1, Z10
+	VBLENDMPS Z10, Z6, K2, Z6
 	VDIVPS    Z2, Z9, Z9
 	VMAXPS    Z4, Z9, Z9
 	VMINPS    Z5, Z9, Z9
 	VCVTPS2DQ Z9, Z9
 	VPADDD    Z3, Z9, Z9
 	VPMOVDB   Z9, X29
-	VMOVUPS   X29, (DX)(BX*1)
+	VMOVDQU8  X29, K2, (DX)(BX*1)
 	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
-
-at3:
 	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VMOVUPS   (CX)(BX*4), Y9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z10
-	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VPMOVDB   Y9, X29
-	VMOVSD    X29, (DX)(BX*1)
-	LEAQ      8(BX), BX
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VMOVUPS   (CX)(BX*4), X9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z10
-	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+1236(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VPMOVDB   X9, X29
-	VMOVSS    X29, (DX)(BX*1)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z9
-	VCMPPS       $0x00, Z9, Z9, K1
-	VBLENDMPS    Z6, Z1, K1, Z10
-	VMOVAPS      Z10, Z30
-	KMOVW        constants<>+1240(SB), K1
-	VMOVAPS      Z6, K1, Z30
-	VMOVAPS      Z30, Z6
-	VDIVPS       Z2, Z9, Z9
-	VMAXPS       Z4, Z9, Z9
-	VMINPS       Z5, Z9, Z9
-	VCVTPS2DQ    Z9, Z9
-	VPADDD       Z3, Z9, Z9
-	VPEXTRB      $0x00, X9, (DX)(BX*1)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VPORD   Z7, Z6, Z1
 	VPORD   Z8, Z1, Z1
 	VPORD   Z0, Z1, Z0
-	VMOVUPS constants<>+1244(SB), Z29
+	VMOVUPS constants<>+1240(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1308(SB), Z29
+	VMOVUPS constants<>+1304(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1372(SB), Z29
+	VMOVUPS constants<>+1368(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1436(SB), Z29
+	VMOVUPS constants<>+1432(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
@@ -5797,7 +5259,7 @@ at2:
 	RET
 
 // func quantizePlanes3AVX512(dst []int32, src []float32, stride int, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·quantizePlanes3AVX512(SB), NOSPLIT, $0-68
 	MOVQ         src_base+24(FP), AX
 	MOVQ         stride+48(FP), CX
@@ -5950,208 +5412,65 @@ at1:
 at0:
 	CMPQ DI, DX
 	JGE  at2
-	LEAQ -15(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	VMOVUPS   (AX)(DI*4), Z9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VMOVUPS   (SI)(DI*4), Z10
-	VCMPPS    $0x00, Z10, Z10, K1
-	VBLENDMPS Z6, Z1, K1, Z6
-	VDIVPS    Z2, Z10, Z10
-	VMAXPS    Z4, Z10, Z10
-	VMINPS    Z5, Z10, Z10
-	VCVTPS2DQ Z10, Z10
-	VPADDD    Z3, Z10, Z10
-	VPSLLD    $0x08, Z10, Z10
-	VPORD     Z10, Z9, Z9
-	VMOVUPS   (CX)(DI*4), Z10
-	VCMPPS    $0x00, Z10, Z10, K1
-	VBLENDMPS Z6, Z1, K1, Z6
-	VDIVPS    Z2, Z10, Z10
-	VMAXPS    Z4, Z10, Z10
-	VMINPS    Z5, Z10, Z10
-	VCVTPS2DQ Z10, Z10
-	VPADDD    Z3, Z10, Z10
-	VPSLLD    $0x10, Z10, Z10
-	VPORD     Z10, Z9, Z9
-	VMOVUPS   Z9, (BX)(DI*4)
-	LEAQ      16(DI), DI
-	CMPQ      DI, R8
-	JLT       at4
 
 at3:
+	MOVQ      DX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+1232(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (AX)(DI*4), K2, Z9
+	VCMPPS    $0x00, Z9, Z9, K1
+	VBLENDMPS Z6, Z1, K1, Z10
+	VBLENDMPS Z10, Z6, K2, Z6
+	VDIVPS    Z2, Z9, Z9
+	VMAXPS    Z4, Z9, Z9
+	VMINPS    Z5, Z9, Z9
+	VCVTPS2DQ Z9, Z9
+	VPADDD    Z3, Z9, Z9
+	VMOVUPS.Z (SI)(DI*4), K2, Z10
+	VCMPPS    $0x00, Z10, Z10, K1
+	VBLENDMPS Z6, Z1, K1, Z11
+	VBLENDMPS Z11, Z6, K2, Z6
+	VDIVPS    Z2, Z10, Z10
+	VMAXPS    Z4, Z10, Z10
+	VMINPS    Z5, Z10, Z10
+	VCVTPS2DQ Z10, Z10
+	VPADDD    Z3, Z10, Z10
+	VPSLLD    $0x08, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS.Z (CX)(DI*4), K2, Z10
+	VCMPPS    $0x00, Z10, Z10, K1
+	VBLENDMPS Z6, Z1, K1, Z11
+	VBLENDMPS Z11, Z6, K2, Z6
+	VDIVPS    Z2, Z10, Z10
+	VMAXPS    Z4, Z10, Z10
+	VMINPS    Z5, Z10, Z10
+	VCVTPS2DQ Z10, Z10
+	VPADDD    Z3, Z10, Z10
+	VPSLLD    $0x10, Z10, Z10
+	VPORD     Z10, Z9, Z9
+	VMOVUPS   Z9, K2, (BX)(DI*4)
+	LEAQ      16(DI), DI
 	CMPQ      DI, DX
-	JGE       at2
-	LEAQ      -7(DX), R8
-	CMPQ      DI, R8
-	JGE       at5
-	VMOVUPS   (AX)(DI*4), Y9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z10
-	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VMOVUPS   (SI)(DI*4), Y10
-	VCMPPS    $0x00, Z10, Z10, K1
-	VBLENDMPS Z6, Z1, K1, Z11
-	VMOVAPS   Z11, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z10, Z10
-	VMAXPS    Z4, Z10, Z10
-	VMINPS    Z5, Z10, Z10
-	VCVTPS2DQ Z10, Z10
-	VPADDD    Z3, Z10, Z10
-	VPSLLD    $0x08, Z10, Z10
-	VPORD     Z10, Z9, Z9
-	VMOVUPS   (CX)(DI*4), Y10
-	VCMPPS    $0x00, Z10, Z10, K1
-	VBLENDMPS Z6, Z1, K1, Z11
-	VMOVAPS   Z11, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z10, Z10
-	VMAXPS    Z4, Z10, Z10
-	VMINPS    Z5, Z10, Z10
-	VCVTPS2DQ Z10, Z10
-	VPADDD    Z3, Z10, Z10
-	VPSLLD    $0x10, Z10, Z10
-	VPORD     Z10, Z9, Z9
-	VMOVUPS   Y9, (BX)(DI*4)
-	LEAQ      8(DI), DI
+	JLT       at3
 
-at5:
-	LEAQ      -3(DX), R8
-	CMPQ      DI, R8
-	JGE       at6
-	VMOVUPS   (AX)(DI*4), X9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z10
-	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+1236(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VMOVUPS   (SI)(DI*4), X10
-	VCMPPS    $0x00, Z10, Z10, K1
-	VBLENDMPS Z6, Z1, K1, Z11
-	VMOVAPS   Z11, Z30
-	KMOVW     constants<>+1236(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z10, Z10
-	VMAXPS    Z4, Z10, Z10
-	VMINPS    Z5, Z10, Z10
-	VCVTPS2DQ Z10, Z10
-	VPADDD    Z3, Z10, Z10
-	VPSLLD    $0x08, Z10, Z10
-	VPORD     Z10, Z9, Z9
-	VMOVUPS   (CX)(DI*4), X10
-	VCMPPS    $0x00, Z10, Z10, K1
-	VBLENDMPS Z6, Z1, K1, Z11
-	VMOVAPS   Z11, Z30
-	KMOVW     constants<>+1236(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z10, Z10
-	VMAXPS    Z4, Z10, Z10
-	VMINPS    Z5, Z10, Z10
-	VCVTPS2DQ Z10, Z10
-	VPADDD    Z3, Z10, Z10
-	VPSLLD    $0x10, Z10, Z10
-	VPORD     Z10, Z9, Z9
-	VMOVUPS   X9, (BX)(DI*4)
-	LEAQ      4(DI), DI
-
-at6:
-	CMPQ DI, DX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (AX)(DI*4), Z9
-	VCMPPS       $0x00, Z9, Z9, K1
-	VBLENDMPS    Z6, Z1, K1, Z10
-	VMOVAPS      Z10, Z30
-	KMOVW        constants<>+1240(SB), K1
-	VMOVAPS      Z6, K1, Z30
-	VMOVAPS      Z30, Z6
-	VDIVPS       Z2, Z9, Z9
-	VMAXPS       Z4, Z9, Z9
-	VMINPS       Z5, Z9, Z9
-	VCVTPS2DQ    Z9, Z9
-	VPADDD       Z3, Z9, Z9
-	VBROADCASTSS (SI)(DI*4), Z10
-	VCMPPS       $0x00, Z10, Z10, K1
-	VBLENDMPS    Z6, Z1, K1, Z11
-	VMOVAPS      Z11, Z30
-	KMOVW        constants<>+1240(SB), K1
-	VMOVAPS      Z6, K1, Z30
-	VMOVAPS      Z30, Z6
-	VDIVPS       Z2, Z10, Z10
-	VMAXPS       Z4, Z10, Z10
-	VMINPS       Z5, Z10, Z10
-	VCVTPS2DQ    Z10, Z10
-	VPADDD       Z3, Z10, Z10
-	VPSLLD       $0x08, Z10, Z10
-	VPORD        Z10, Z9, Z9
-	VBROADCASTSS (CX)(DI*4), Z10
-	VCMPPS       $0x00, Z10, Z10, K1
-	VBLENDMPS    Z6, Z1, K1, Z11
-	VMOVAPS      Z11, Z30
-	KMOVW        constants<>+1240(SB), K1
-	VMOVAPS      Z6, K1, Z30
-	VMOVAPS      Z30, Z6
-	VDIVPS       Z2, Z10, Z10
-	VMAXPS       Z4, Z10, Z10
-	VMINPS       Z5, Z10, Z10
-	VCVTPS2DQ    Z10, Z10
-	VPADDD       Z3, Z10, Z10
-	VPSLLD       $0x10, Z10, Z10
-	VPORD        Z10, Z9, Z9
-	VMOVSS       X9, (BX)(DI*4)
-	LEAQ         1(DI), DI
-	CMPQ         DI, DX
-	JLT          at8
-
-at7:
 at2:
 	VPORD   Z7, Z6, Z1
 	VPORD   Z8, Z1, Z1
 	VPORD   Z0, Z1, Z0
-	VMOVUPS constants<>+1244(SB), Z29
+	VMOVUPS constants<>+1240(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1308(SB), Z29
+	VMOVUPS constants<>+1304(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1372(SB), Z29
+	VMOVUPS constants<>+1368(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1436(SB), Z29
+	VMOVUPS constants<>+1432(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
@@ -6159,8 +5478,260 @@ at2:
 	VZEROUPPER
 	RET
 
+// func packTriplesAVX512(dst []int32, src []int32, groups int)
+// Requires: AVX, AVX512F
+TEXT ·packTriplesAVX512(SB), NOSPLIT, $0-56
+	MOVQ groups+48(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ $+0, BX
+	LEAQ -15(AX), SI
+	CMPQ BX, SI
+	JGE  at0
+
+at1:
+	MOVQ    $+4, DI
+	MOVQ    BX, R14
+	IMULQ   DI, R14
+	MOVQ    R14, DI
+	VMOVUPS (CX)(DI*4), Z0
+	VMOVUPS 64(CX)(DI*4), Z1
+	VMOVUPS 128(CX)(DI*4), Z2
+	VMOVUPS 192(CX)(DI*4), Z3
+	VMOVUPS constants<>+1496(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	KMOVW   constants<>+1564(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1568(SB), K1
+	VPERMD  Z3, Z29, K1, Z30
+	VMOVAPS Z30, Z4
+	VMOVUPS constants<>+1572(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	KMOVW   constants<>+1564(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1568(SB), K1
+	VPERMD  Z3, Z29, K1, Z30
+	VMOVAPS Z30, Z5
+	VMOVUPS constants<>+1636(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	KMOVW   constants<>+1564(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1568(SB), K1
+	VPERMD  Z3, Z29, K1, Z30
+	VMOVAPS Z30, Z6
+	VMOVUPS constants<>+1700(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	KMOVW   constants<>+1564(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1568(SB), K1
+	VPERMD  Z3, Z29, K1, Z30
+	VMOVAPS Z30, Z0
+	VPSLLD  $0x18, Z5, Z1
+	VPORD   Z1, Z4, Z1
+	VPSRAD  $0x08, Z5, Z2
+	VPSLLD  $0x10, Z6, Z3
+	VPORD   Z3, Z2, Z2
+	VPSRAD  $0x10, Z6, Z3
+	VPSLLD  $0x08, Z0, Z0
+	VPORD   Z0, Z3, Z0
+	MOVQ    $+3, DI
+	MOVQ    BX, R14
+	IMULQ   DI, R14
+	MOVQ    R14, DI
+	VMOVUPS constants<>+1764(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+1828(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1832(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z3
+	VMOVUPS Z3, (DX)(DI*4)
+	VMOVUPS constants<>+1836(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+1900(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1828(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z3
+	VMOVUPS Z3, 64(DX)(DI*4)
+	VMOVUPS constants<>+1904(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+1832(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1900(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z0
+	VMOVUPS Z0, 128(DX)(DI*4)
+	LEAQ    16(BX), BX
+	CMPQ    BX, SI
+	JLT     at1
+
+at0:
+	CMPQ    BX, AX
+	JGE     at2
+	LEAQ    -7(AX), SI
+	CMPQ    BX, SI
+	JGE     at3
+	MOVQ    $+4, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS constants<>+1968(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	VMOVAPS Z30, Z2
+	VMOVUPS constants<>+2032(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	VMOVAPS Z30, Z3
+	VMOVUPS constants<>+2096(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	VMOVAPS Z30, Z4
+	VMOVUPS constants<>+2160(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	KMOVW   constants<>+1560(SB), K1
+	VPERMD  Z1, Z29, K1, Z30
+	VMOVAPS Z30, Z0
+	VPSLLD  $0x18, Z3, Z1
+	VPORD   Z1, Z2, Z1
+	VPSRAD  $0x08, Z3, Z2
+	VPSLLD  $0x10, Z4, Z3
+	VPORD   Z3, Z2, Z2
+	VPSRAD  $0x10, Z4, Z3
+	VPSLLD  $0x08, Z0, Z0
+	VPORD   Z0, Z3, Z0
+	MOVQ    $+3, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVUPS constants<>+1764(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+1828(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+1832(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z3
+	VMOVUPS Z3, (DX)(SI*4)
+	VMOVUPS constants<>+2224(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+2288(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+2292(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z0
+	VMOVUPS Y0, 64(DX)(SI*4)
+	LEAQ    8(BX), BX
+
+at3:
+	LEAQ    -3(AX), SI
+	CMPQ    BX, SI
+	JGE     at4
+	MOVQ    $+4, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS constants<>+2296(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z1
+	VMOVUPS constants<>+2360(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z2
+	VMOVUPS constants<>+2424(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z3
+	VMOVUPS constants<>+2488(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z0
+	VPSLLD  $0x18, Z2, Z4
+	VPORD   Z4, Z1, Z1
+	VPSRAD  $0x08, Z2, Z2
+	VPSLLD  $0x10, Z3, Z4
+	VPORD   Z4, Z2, Z2
+	VPSRAD  $0x10, Z3, Z3
+	VPSLLD  $0x08, Z0, Z0
+	VPORD   Z0, Z3, Z0
+	MOVQ    $+3, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVUPS constants<>+2552(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+2292(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+2616(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z3
+	VMOVUPS Y3, (DX)(SI*4)
+	VMOVUPS constants<>+2620(SB), Z29
+	VPERMD  Z1, Z29, Z30
+	KMOVW   constants<>+2684(SB), K1
+	VPERMD  Z2, Z29, K1, Z30
+	KMOVW   constants<>+2688(SB), K1
+	VPERMD  Z0, Z29, K1, Z30
+	VMOVAPS Z30, Z0
+	VMOVUPS X0, 32(DX)(SI*4)
+	LEAQ    4(BX), BX
+
+at4:
+	CMPQ BX, AX
+	JGE  at5
+
+at6:
+	MOVQ    $+4, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVUPS (CX)(SI*4), X0
+	VMOVUPS constants<>+2692(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z1
+	VMOVUPS constants<>+2756(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z2
+	VMOVUPS constants<>+2820(SB), Z29
+	VPERMD  Z0, Z29, Z30
+	VMOVAPS Z30, Z3
+	VPSLLD  $0x18, Z1, Z4
+	VPORD   Z4, Z0, Z0
+	VPSRAD  $0x08, Z1, Z1
+	VPSLLD  $0x10, Z2, Z4
+	VPORD   Z4, Z1, Z1
+	VPSRAD  $0x10, Z2, Z2
+	VPSLLD  $0x08, Z3, Z3
+	VPORD   Z3, Z2, Z2
+	MOVQ    $+3, SI
+	MOVQ    BX, R14
+	IMULQ   SI, R14
+	MOVQ    R14, SI
+	VMOVSS  X0, (DX)(SI*4)
+	VMOVSS  X1, 4(DX)(SI*4)
+	VMOVSS  X2, 8(DX)(SI*4)
+	LEAQ    1(BX), BX
+	CMPQ    BX, AX
+	JLT     at6
+
+at5:
+at2:
+	VZEROUPPER
+	RET
+
 // func dequantizeAVX512(dst []float32, src []uint8, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·dequantizeAVX512(SB), NOSPLIT, $0-56
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -6201,66 +5772,27 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(BX*1), Z2
-	VPSUBD    Z1, Z2, Z2
-	VCVTDQ2PS Z2, Z2
-	VMULPS    Z0, Z2, Z2
-	VMOVUPS   Z2, (DX)(BX*4)
-	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
 
 at3:
-	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VPMOVZXBD (CX)(BX*1), Y2
-	VPSUBD    Z1, Z2, Z2
-	VCVTDQ2PS Z2, Z2
-	VMULPS    Z0, Z2, Z2
-	VMOVUPS   Y2, (DX)(BX*4)
-	LEAQ      8(BX), BX
+	MOVQ        AX, R14
+	SUBQ        BX, R14
+	BZHIQ       R14, constants<>+1232(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(BX*1), K2, Z2
+	VPSUBD      Z1, Z2, Z2
+	VCVTDQ2PS   Z2, Z2
+	VMULPS      Z0, Z2, Z2
+	VMOVUPS     Z2, K2, (DX)(BX*4)
+	LEAQ        16(BX), BX
+	CMPQ        BX, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VPMOVZXBD (CX)(BX*1), X2
-	VPSUBD    Z1, Z2, Z2
-	VCVTDQ2PS Z2, Z2
-	VMULPS    Z0, Z2, Z2
-	VMOVUPS   X2, (DX)(BX*4)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(BX*1), Z2
-	VPSRLD       $0x18, Z2, Z2
-	VPSUBD       Z1, Z2, Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z0, Z2, Z2
-	VMOVSS       X2, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func requantizeAVX512(dst []uint8, src []uint8, m float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·requantizeAVX512(SB), NOSPLIT, $0-68
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -6329,85 +5861,32 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(BX*1), Z5
-	VPSUBD    Z1, Z5, Z5
-	VCVTDQ2PS Z5, Z5
-	VMULPS    Z0, Z5, Z5
-	VMAXPS    Z3, Z5, Z5
-	VMINPS    Z4, Z5, Z5
-	VCVTPS2DQ Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	VPMOVDB   Z5, X29
-	VMOVUPS   X29, (DX)(BX*1)
-	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
 
 at3:
-	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VPMOVZXBD (CX)(BX*1), Y5
-	VPSUBD    Z1, Z5, Z5
-	VCVTDQ2PS Z5, Z5
-	VMULPS    Z0, Z5, Z5
-	VMAXPS    Z3, Z5, Z5
-	VMINPS    Z4, Z5, Z5
-	VCVTPS2DQ Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	VPMOVDB   Y5, X29
-	VMOVSD    X29, (DX)(BX*1)
-	LEAQ      8(BX), BX
+	MOVQ        AX, R14
+	SUBQ        BX, R14
+	BZHIQ       R14, constants<>+1232(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(BX*1), K2, Z5
+	VPSUBD      Z1, Z5, Z5
+	VCVTDQ2PS   Z5, Z5
+	VMULPS      Z0, Z5, Z5
+	VMAXPS      Z3, Z5, Z5
+	VMINPS      Z4, Z5, Z5
+	VCVTPS2DQ   Z5, Z5
+	VPADDD      Z2, Z5, Z5
+	VPMOVDB     Z5, X29
+	VMOVDQU8    X29, K2, (DX)(BX*1)
+	LEAQ        16(BX), BX
+	CMPQ        BX, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VPMOVZXBD (CX)(BX*1), X5
-	VPSUBD    Z1, Z5, Z5
-	VCVTDQ2PS Z5, Z5
-	VMULPS    Z0, Z5, Z5
-	VMAXPS    Z3, Z5, Z5
-	VMINPS    Z4, Z5, Z5
-	VCVTPS2DQ Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	VPMOVDB   X5, X29
-	VMOVSS    X29, (DX)(BX*1)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(BX*1), Z5
-	VPSRLD       $0x18, Z5, Z5
-	VPSUBD       Z1, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z0, Z5, Z5
-	VMAXPS       Z3, Z5, Z5
-	VMINPS       Z4, Z5, Z5
-	VCVTPS2DQ    Z5, Z5
-	VPADDD       Z2, Z5, Z5
-	VPEXTRB      $0x00, X5, (DX)(BX*1)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func scaleToCodesAVX512(dst []uint8, src []float32, m float32, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·scaleToCodesAVX512(SB), NOSPLIT, $0-60
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -6466,76 +5945,30 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
 
-at4:
-	VMOVUPS   (CX)(BX*4), Z4
+at3:
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+1232(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z4
 	VMULPS    Z0, Z4, Z4
 	VMAXPS    Z2, Z4, Z4
 	VMINPS    Z3, Z4, Z4
 	VCVTPS2DQ Z4, Z4
 	VPADDD    Z1, Z4, Z4
 	VPMOVDB   Z4, X29
-	VMOVUPS   X29, (DX)(BX*1)
+	VMOVDQU8  X29, K2, (DX)(BX*1)
 	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
-
-at3:
 	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VMOVUPS   (CX)(BX*4), Y4
-	VMULPS    Z0, Z4, Z4
-	VMAXPS    Z2, Z4, Z4
-	VMINPS    Z3, Z4, Z4
-	VCVTPS2DQ Z4, Z4
-	VPADDD    Z1, Z4, Z4
-	VPMOVDB   Y4, X29
-	VMOVSD    X29, (DX)(BX*1)
-	LEAQ      8(BX), BX
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VMOVUPS   (CX)(BX*4), X4
-	VMULPS    Z0, Z4, Z4
-	VMAXPS    Z2, Z4, Z4
-	VMINPS    Z3, Z4, Z4
-	VCVTPS2DQ Z4, Z4
-	VPADDD    Z1, Z4, Z4
-	VPMOVDB   X4, X29
-	VMOVSS    X29, (DX)(BX*1)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z4
-	VMULPS       Z0, Z4, Z4
-	VMAXPS       Z2, Z4, Z4
-	VMINPS       Z3, Z4, Z4
-	VCVTPS2DQ    Z4, Z4
-	VPADDD       Z1, Z4, Z4
-	VPEXTRB      $0x00, X4, (DX)(BX*1)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func addCodesAVX512(dst []uint8, a []uint8, b []uint8, ma float32, mb float32, pa struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, pb struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·addCodesAVX512(SB), NOSPLIT, $0-104
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -6628,106 +6061,37 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(SI*1), Z7
-	VPSUBD    Z2, Z7, Z7
-	VCVTDQ2PS Z7, Z7
-	VMULPS    Z0, Z7, Z7
-	VPMOVZXBD (DX)(SI*1), Z8
-	VPSUBD    Z3, Z8, Z8
-	VCVTDQ2PS Z8, Z8
-	VMULPS    Z1, Z8, Z8
-	VADDPS    Z8, Z7, Z7
-	VMAXPS    Z5, Z7, Z7
-	VMINPS    Z6, Z7, Z7
-	VCVTPS2DQ Z7, Z7
-	VPADDD    Z4, Z7, Z7
-	VPMOVDB   Z7, X29
-	VMOVUPS   X29, (BX)(SI*1)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
-	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VPMOVZXBD (CX)(SI*1), Y7
-	VPSUBD    Z2, Z7, Z7
-	VCVTDQ2PS Z7, Z7
-	VMULPS    Z0, Z7, Z7
-	VPMOVZXBD (DX)(SI*1), Y8
-	VPSUBD    Z3, Z8, Z8
-	VCVTDQ2PS Z8, Z8
-	VMULPS    Z1, Z8, Z8
-	VADDPS    Z8, Z7, Z7
-	VMAXPS    Z5, Z7, Z7
-	VMINPS    Z6, Z7, Z7
-	VCVTPS2DQ Z7, Z7
-	VPADDD    Z4, Z7, Z7
-	VPMOVDB   Y7, X29
-	VMOVSD    X29, (BX)(SI*1)
-	LEAQ      8(SI), SI
+	MOVQ        AX, R14
+	SUBQ        SI, R14
+	BZHIQ       R14, constants<>+1232(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(SI*1), K2, Z7
+	VPSUBD      Z2, Z7, Z7
+	VCVTDQ2PS   Z7, Z7
+	VMULPS      Z0, Z7, Z7
+	VPMOVZXBD.Z (DX)(SI*1), K2, Z8
+	VPSUBD      Z3, Z8, Z8
+	VCVTDQ2PS   Z8, Z8
+	VMULPS      Z1, Z8, Z8
+	VADDPS      Z8, Z7, Z7
+	VMAXPS      Z5, Z7, Z7
+	VMINPS      Z6, Z7, Z7
+	VCVTPS2DQ   Z7, Z7
+	VPADDD      Z4, Z7, Z7
+	VPMOVDB     Z7, X29
+	VMOVDQU8    X29, K2, (BX)(SI*1)
+	LEAQ        16(SI), SI
+	CMPQ        SI, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VPMOVZXBD (CX)(SI*1), X7
-	VPSUBD    Z2, Z7, Z7
-	VCVTDQ2PS Z7, Z7
-	VMULPS    Z0, Z7, Z7
-	VPMOVZXBD (DX)(SI*1), X8
-	VPSUBD    Z3, Z8, Z8
-	VCVTDQ2PS Z8, Z8
-	VMULPS    Z1, Z8, Z8
-	VADDPS    Z8, Z7, Z7
-	VMAXPS    Z5, Z7, Z7
-	VMINPS    Z6, Z7, Z7
-	VCVTPS2DQ Z7, Z7
-	VPADDD    Z4, Z7, Z7
-	VPMOVDB   X7, X29
-	VMOVSS    X29, (BX)(SI*1)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(SI*1), Z7
-	VPSRLD       $0x18, Z7, Z7
-	VPSUBD       Z2, Z7, Z7
-	VCVTDQ2PS    Z7, Z7
-	VMULPS       Z0, Z7, Z7
-	VPBROADCASTB (DX)(SI*1), Z8
-	VPSRLD       $0x18, Z8, Z8
-	VPSUBD       Z3, Z8, Z8
-	VCVTDQ2PS    Z8, Z8
-	VMULPS       Z1, Z8, Z8
-	VADDPS       Z8, Z7, Z7
-	VMAXPS       Z5, Z7, Z7
-	VMINPS       Z6, Z7, Z7
-	VCVTPS2DQ    Z7, Z7
-	VPADDD       Z4, Z7, Z7
-	VPEXTRB      $0x00, X7, (BX)(SI*1)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func mulCodesAVX512(dst []uint8, a []uint8, b []uint8, m float32, pa struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, pb struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·mulCodesAVX512(SB), NOSPLIT, $0-100
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -6815,102 +6179,36 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(SI*1), Z6
-	VPSUBD    Z1, Z6, Z6
-	VCVTDQ2PS Z6, Z6
-	VPMOVZXBD (DX)(SI*1), Z7
-	VPSUBD    Z2, Z7, Z7
-	VCVTDQ2PS Z7, Z7
-	VMULPS    Z7, Z6, Z6
-	VMULPS    Z0, Z6, Z6
-	VMAXPS    Z4, Z6, Z6
-	VMINPS    Z5, Z6, Z6
-	VCVTPS2DQ Z6, Z6
-	VPADDD    Z3, Z6, Z6
-	VPMOVDB   Z6, X29
-	VMOVUPS   X29, (BX)(SI*1)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
-	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VPMOVZXBD (CX)(SI*1), Y6
-	VPSUBD    Z1, Z6, Z6
-	VCVTDQ2PS Z6, Z6
-	VPMOVZXBD (DX)(SI*1), Y7
-	VPSUBD    Z2, Z7, Z7
-	VCVTDQ2PS Z7, Z7
-	VMULPS    Z7, Z6, Z6
-	VMULPS    Z0, Z6, Z6
-	VMAXPS    Z4, Z6, Z6
-	VMINPS    Z5, Z6, Z6
-	VCVTPS2DQ Z6, Z6
-	VPADDD    Z3, Z6, Z6
-	VPMOVDB   Y6, X29
-	VMOVSD    X29, (BX)(SI*1)
-	LEAQ      8(SI), SI
+	MOVQ        AX, R14
+	SUBQ        SI, R14
+	BZHIQ       R14, constants<>+1232(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(SI*1), K2, Z6
+	VPSUBD      Z1, Z6, Z6
+	VCVTDQ2PS   Z6, Z6
+	VPMOVZXBD.Z (DX)(SI*1), K2, Z7
+	VPSUBD      Z2, Z7, Z7
+	VCVTDQ2PS   Z7, Z7
+	VMULPS      Z7, Z6, Z6
+	VMULPS      Z0, Z6, Z6
+	VMAXPS      Z4, Z6, Z6
+	VMINPS      Z5, Z6, Z6
+	VCVTPS2DQ   Z6, Z6
+	VPADDD      Z3, Z6, Z6
+	VPMOVDB     Z6, X29
+	VMOVDQU8    X29, K2, (BX)(SI*1)
+	LEAQ        16(SI), SI
+	CMPQ        SI, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VPMOVZXBD (CX)(SI*1), X6
-	VPSUBD    Z1, Z6, Z6
-	VCVTDQ2PS Z6, Z6
-	VPMOVZXBD (DX)(SI*1), X7
-	VPSUBD    Z2, Z7, Z7
-	VCVTDQ2PS Z7, Z7
-	VMULPS    Z7, Z6, Z6
-	VMULPS    Z0, Z6, Z6
-	VMAXPS    Z4, Z6, Z6
-	VMINPS    Z5, Z6, Z6
-	VCVTPS2DQ Z6, Z6
-	VPADDD    Z3, Z6, Z6
-	VPMOVDB   X6, X29
-	VMOVSS    X29, (BX)(SI*1)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(SI*1), Z6
-	VPSRLD       $0x18, Z6, Z6
-	VPSUBD       Z1, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VPBROADCASTB (DX)(SI*1), Z7
-	VPSRLD       $0x18, Z7, Z7
-	VPSUBD       Z2, Z7, Z7
-	VCVTDQ2PS    Z7, Z7
-	VMULPS       Z7, Z6, Z6
-	VMULPS       Z0, Z6, Z6
-	VMAXPS       Z4, Z6, Z6
-	VMINPS       Z5, Z6, Z6
-	VCVTPS2DQ    Z6, Z6
-	VPADDD       Z3, Z6, Z6
-	VPEXTRB      $0x00, X6, (BX)(SI*1)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func affineCodesAVX512(dst []uint8, src []uint8, a []float32, b []float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·affineCodesAVX512(SB), NOSPLIT, $0-112
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -6992,97 +6290,35 @@ at1:
 at0:
 	CMPQ DI, AX
 	JGE  at2
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(DI*1), Z4
-	VPSUBD    Z0, Z4, Z4
-	VCVTDQ2PS Z4, Z4
-	VMOVUPS   (DX)(DI*4), Z5
-	VMULPS    Z5, Z4, Z4
-	VMOVUPS   (BX)(DI*4), Z5
-	VADDPS    Z5, Z4, Z4
-	VMAXPS    Z2, Z4, Z4
-	VMINPS    Z3, Z4, Z4
-	VCVTPS2DQ Z4, Z4
-	VPADDD    Z1, Z4, Z4
-	VPMOVDB   Z4, X29
-	VMOVUPS   X29, (SI)(DI*1)
-	LEAQ      16(DI), DI
-	CMPQ      DI, R8
-	JLT       at4
 
 at3:
-	CMPQ      DI, AX
-	JGE       at2
-	LEAQ      -7(AX), R8
-	CMPQ      DI, R8
-	JGE       at5
-	VPMOVZXBD (CX)(DI*1), Y4
-	VPSUBD    Z0, Z4, Z4
-	VCVTDQ2PS Z4, Z4
-	VMOVUPS   (DX)(DI*4), Y5
-	VMULPS    Z5, Z4, Z4
-	VMOVUPS   (BX)(DI*4), Y5
-	VADDPS    Z5, Z4, Z4
-	VMAXPS    Z2, Z4, Z4
-	VMINPS    Z3, Z4, Z4
-	VCVTPS2DQ Z4, Z4
-	VPADDD    Z1, Z4, Z4
-	VPMOVDB   Y4, X29
-	VMOVSD    X29, (SI)(DI*1)
-	LEAQ      8(DI), DI
+	MOVQ        AX, R14
+	SUBQ        DI, R14
+	BZHIQ       R14, constants<>+1232(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(DI*1), K2, Z4
+	VPSUBD      Z0, Z4, Z4
+	VCVTDQ2PS   Z4, Z4
+	VMOVUPS.Z   (DX)(DI*4), K2, Z5
+	VMULPS      Z5, Z4, Z4
+	VMOVUPS.Z   (BX)(DI*4), K2, Z5
+	VADDPS      Z5, Z4, Z4
+	VMAXPS      Z2, Z4, Z4
+	VMINPS      Z3, Z4, Z4
+	VCVTPS2DQ   Z4, Z4
+	VPADDD      Z1, Z4, Z4
+	VPMOVDB     Z4, X29
+	VMOVDQU8    X29, K2, (SI)(DI*1)
+	LEAQ        16(DI), DI
+	CMPQ        DI, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), R8
-	CMPQ      DI, R8
-	JGE       at6
-	VPMOVZXBD (CX)(DI*1), X4
-	VPSUBD    Z0, Z4, Z4
-	VCVTDQ2PS Z4, Z4
-	VMOVUPS   (DX)(DI*4), X5
-	VMULPS    Z5, Z4, Z4
-	VMOVUPS   (BX)(DI*4), X5
-	VADDPS    Z5, Z4, Z4
-	VMAXPS    Z2, Z4, Z4
-	VMINPS    Z3, Z4, Z4
-	VCVTPS2DQ Z4, Z4
-	VPADDD    Z1, Z4, Z4
-	VPMOVDB   X4, X29
-	VMOVSS    X29, (SI)(DI*1)
-	LEAQ      4(DI), DI
-
-at6:
-	CMPQ DI, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(DI*1), Z4
-	VPSRLD       $0x18, Z4, Z4
-	VPSUBD       Z0, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS (DX)(DI*4), Z5
-	VMULPS       Z5, Z4, Z4
-	VBROADCASTSS (BX)(DI*4), Z5
-	VADDPS       Z5, Z4, Z4
-	VMAXPS       Z2, Z4, Z4
-	VMINPS       Z3, Z4, Z4
-	VCVTPS2DQ    Z4, Z4
-	VPADDD       Z1, Z4, Z4
-	VPEXTRB      $0x00, X4, (SI)(DI*1)
-	LEAQ         1(DI), DI
-	CMPQ         DI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func preluCodesAVX512(dst []uint8, src []uint8, below []float32, above float32, in struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·preluCodesAVX512(SB), NOSPLIT, $0-92
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -7165,97 +6401,35 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(SI*1), Z6
-	VPSUBD    Z2, Z6, Z6
-	VCVTDQ2PS Z6, Z6
-	VMOVUPS   (DX)(SI*4), Z7
-	VCMPPS    $0x01, Z0, Z6, K1
-	VBLENDMPS Z7, Z1, K1, Z7
-	VMULPS    Z7, Z6, Z6
-	VMAXPS    Z4, Z6, Z6
-	VMINPS    Z5, Z6, Z6
-	VCVTPS2DQ Z6, Z6
-	VPADDD    Z3, Z6, Z6
-	VPMOVDB   Z6, X29
-	VMOVUPS   X29, (BX)(SI*1)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
-	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VPMOVZXBD (CX)(SI*1), Y6
-	VPSUBD    Z2, Z6, Z6
-	VCVTDQ2PS Z6, Z6
-	VMOVUPS   (DX)(SI*4), Y7
-	VCMPPS    $0x01, Z0, Z6, K1
-	VBLENDMPS Z7, Z1, K1, Z7
-	VMULPS    Z7, Z6, Z6
-	VMAXPS    Z4, Z6, Z6
-	VMINPS    Z5, Z6, Z6
-	VCVTPS2DQ Z6, Z6
-	VPADDD    Z3, Z6, Z6
-	VPMOVDB   Y6, X29
-	VMOVSD    X29, (BX)(SI*1)
-	LEAQ      8(SI), SI
+	MOVQ        AX, R14
+	SUBQ        SI, R14
+	BZHIQ       R14, constants<>+1232(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(SI*1), K2, Z6
+	VPSUBD      Z2, Z6, Z6
+	VCVTDQ2PS   Z6, Z6
+	VMOVUPS.Z   (DX)(SI*4), K2, Z7
+	VCMPPS      $0x01, Z0, Z6, K1
+	VBLENDMPS   Z7, Z1, K1, Z7
+	VMULPS      Z7, Z6, Z6
+	VMAXPS      Z4, Z6, Z6
+	VMINPS      Z5, Z6, Z6
+	VCVTPS2DQ   Z6, Z6
+	VPADDD      Z3, Z6, Z6
+	VPMOVDB     Z6, X29
+	VMOVDQU8    X29, K2, (BX)(SI*1)
+	LEAQ        16(SI), SI
+	CMPQ        SI, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VPMOVZXBD (CX)(SI*1), X6
-	VPSUBD    Z2, Z6, Z6
-	VCVTDQ2PS Z6, Z6
-	VMOVUPS   (DX)(SI*4), X7
-	VCMPPS    $0x01, Z0, Z6, K1
-	VBLENDMPS Z7, Z1, K1, Z7
-	VMULPS    Z7, Z6, Z6
-	VMAXPS    Z4, Z6, Z6
-	VMINPS    Z5, Z6, Z6
-	VCVTPS2DQ Z6, Z6
-	VPADDD    Z3, Z6, Z6
-	VPMOVDB   X6, X29
-	VMOVSS    X29, (BX)(SI*1)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(SI*1), Z6
-	VPSRLD       $0x18, Z6, Z6
-	VPSUBD       Z2, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VBROADCASTSS (DX)(SI*4), Z7
-	VCMPPS       $0x01, Z0, Z6, K1
-	VBLENDMPS    Z7, Z1, K1, Z7
-	VMULPS       Z7, Z6, Z6
-	VMAXPS       Z4, Z6, Z6
-	VMINPS       Z5, Z6, Z6
-	VCVTPS2DQ    Z6, Z6
-	VPADDD       Z3, Z6, Z6
-	VPEXTRB      $0x00, X6, (BX)(SI*1)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func lookupAVX512(dst []uint8, src []uint8, table []uint8)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·lookupAVX512(SB), NOSPLIT, $0-72
 	MOVQ    table_base+48(FP), AX
 	MOVQ    src_len+32(FP), CX
@@ -7368,189 +6542,44 @@ at1:
 at0:
 	CMPQ AX, CX
 	JGE  at2
-	LEAQ -63(CX), SI
-	CMPQ AX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS   (DX)(AX*1), Z0
-	VPSLLW    $0x08, Z0, Z28
-	VPMOVW2M  Z28, K1
-	VPSRLW    $0x09, Z28, Z29
-	VMOVAPS   Z29, Z31
-	VPERMI2W  Z25, Z24, Z29
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z29
-	VPMOVW2M  Z0, K1
-	VPSRLW    $0x09, Z0, Z30
-	VMOVAPS   Z30, Z31
-	VPERMI2W  Z25, Z24, Z30
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z30
-	VPSLLW    $0x07, Z0, Z28
-	VPMOVB2M  Z28, K1
-	VPSRLW    $0x08, Z29, Z31
-	VMOVDQU8  Z30, K7, Z31
-	VPSLLW    $0x08, Z30, Z30
-	VMOVDQU8  Z30, K7, Z29
-	VPBLENDMB Z31, Z29, K1, Z0
-	VMOVUPS   Z0, (BX)(AX*1)
-	LEAQ      64(AX), AX
-	CMPQ      AX, SI
-	JLT       at4
 
 at3:
-	CMPQ      AX, CX
-	JGE       at2
-	LEAQ      -31(CX), SI
-	CMPQ      AX, SI
-	JGE       at5
-	VMOVUPS   (DX)(AX*1), Y0
-	VPSLLW    $0x08, Z0, Z28
-	VPMOVW2M  Z28, K1
-	VPSRLW    $0x09, Z28, Z29
-	VMOVAPS   Z29, Z31
-	VPERMI2W  Z25, Z24, Z29
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z29
-	VPMOVW2M  Z0, K1
-	VPSRLW    $0x09, Z0, Z30
-	VMOVAPS   Z30, Z31
-	VPERMI2W  Z25, Z24, Z30
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z30
-	VPSLLW    $0x07, Z0, Z28
-	VPMOVB2M  Z28, K1
-	VPSRLW    $0x08, Z29, Z31
-	VMOVDQU8  Z30, K7, Z31
-	VPSLLW    $0x08, Z30, Z30
-	VMOVDQU8  Z30, K7, Z29
-	VPBLENDMB Z31, Z29, K1, Z0
-	VMOVUPS   Y0, (BX)(AX*1)
-	LEAQ      32(AX), AX
+	MOVQ       CX, R14
+	SUBQ       AX, R14
+	BZHIQ      R14, constants<>+1232(SB), R14
+	KMOVQ      R14, K2
+	VMOVDQU8.Z (DX)(AX*1), K2, Z0
+	VPSLLW     $0x08, Z0, Z28
+	VPMOVW2M   Z28, K1
+	VPSRLW     $0x09, Z28, Z29
+	VMOVAPS    Z29, Z31
+	VPERMI2W   Z25, Z24, Z29
+	VPERMI2W   Z27, Z26, Z31
+	VMOVDQU16  Z31, K1, Z29
+	VPMOVW2M   Z0, K1
+	VPSRLW     $0x09, Z0, Z30
+	VMOVAPS    Z30, Z31
+	VPERMI2W   Z25, Z24, Z30
+	VPERMI2W   Z27, Z26, Z31
+	VMOVDQU16  Z31, K1, Z30
+	VPSLLW     $0x07, Z0, Z28
+	VPMOVB2M   Z28, K1
+	VPSRLW     $0x08, Z29, Z31
+	VMOVDQU8   Z30, K7, Z31
+	VPSLLW     $0x08, Z30, Z30
+	VMOVDQU8   Z30, K7, Z29
+	VPBLENDMB  Z31, Z29, K1, Z0
+	VMOVDQU8   Z0, K2, (BX)(AX*1)
+	LEAQ       64(AX), AX
+	CMPQ       AX, CX
+	JLT        at3
 
-at5:
-	LEAQ      -15(CX), SI
-	CMPQ      AX, SI
-	JGE       at6
-	VMOVUPS   (DX)(AX*1), X0
-	VPSLLW    $0x08, Z0, Z28
-	VPMOVW2M  Z28, K1
-	VPSRLW    $0x09, Z28, Z29
-	VMOVAPS   Z29, Z31
-	VPERMI2W  Z25, Z24, Z29
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z29
-	VPMOVW2M  Z0, K1
-	VPSRLW    $0x09, Z0, Z30
-	VMOVAPS   Z30, Z31
-	VPERMI2W  Z25, Z24, Z30
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z30
-	VPSLLW    $0x07, Z0, Z28
-	VPMOVB2M  Z28, K1
-	VPSRLW    $0x08, Z29, Z31
-	VMOVDQU8  Z30, K7, Z31
-	VPSLLW    $0x08, Z30, Z30
-	VMOVDQU8  Z30, K7, Z29
-	VPBLENDMB Z31, Z29, K1, Z0
-	VMOVUPS   X0, (BX)(AX*1)
-	LEAQ      16(AX), AX
-
-at6:
-	LEAQ      -7(CX), SI
-	CMPQ      AX, SI
-	JGE       at7
-	VMOVSD    (DX)(AX*1), X0
-	VPSLLW    $0x08, Z0, Z28
-	VPMOVW2M  Z28, K1
-	VPSRLW    $0x09, Z28, Z29
-	VMOVAPS   Z29, Z31
-	VPERMI2W  Z25, Z24, Z29
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z29
-	VPMOVW2M  Z0, K1
-	VPSRLW    $0x09, Z0, Z30
-	VMOVAPS   Z30, Z31
-	VPERMI2W  Z25, Z24, Z30
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z30
-	VPSLLW    $0x07, Z0, Z28
-	VPMOVB2M  Z28, K1
-	VPSRLW    $0x08, Z29, Z31
-	VMOVDQU8  Z30, K7, Z31
-	VPSLLW    $0x08, Z30, Z30
-	VMOVDQU8  Z30, K7, Z29
-	VPBLENDMB Z31, Z29, K1, Z0
-	VMOVSD    X0, (BX)(AX*1)
-	LEAQ      8(AX), AX
-
-at7:
-	LEAQ      -3(CX), SI
-	CMPQ      AX, SI
-	JGE       at8
-	VMOVSS    (DX)(AX*1), X0
-	VPSLLW    $0x08, Z0, Z28
-	VPMOVW2M  Z28, K1
-	VPSRLW    $0x09, Z28, Z29
-	VMOVAPS   Z29, Z31
-	VPERMI2W  Z25, Z24, Z29
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z29
-	VPMOVW2M  Z0, K1
-	VPSRLW    $0x09, Z0, Z30
-	VMOVAPS   Z30, Z31
-	VPERMI2W  Z25, Z24, Z30
-	VPERMI2W  Z27, Z26, Z31
-	VMOVDQU16 Z31, K1, Z30
-	VPSLLW    $0x07, Z0, Z28
-	VPMOVB2M  Z28, K1
-	VPSRLW    $0x08, Z29, Z31
-	VMOVDQU8  Z30, K7, Z31
-	VPSLLW    $0x08, Z30, Z30
-	VMOVDQU8  Z30, K7, Z29
-	VPBLENDMB Z31, Z29, K1, Z0
-	VMOVSS    X0, (BX)(AX*1)
-	LEAQ      4(AX), AX
-
-at8:
-	CMPQ AX, CX
-	JGE  at9
-
-at10:
-	VPBROADCASTB (DX)(AX*1), Z0
-	VPSLLW       $0x08, Z0, Z28
-	VPMOVW2M     Z28, K1
-	VPSRLW       $0x09, Z28, Z29
-	VMOVAPS      Z29, Z31
-	VPERMI2W     Z25, Z24, Z29
-	VPERMI2W     Z27, Z26, Z31
-	VMOVDQU16    Z31, K1, Z29
-	VPMOVW2M     Z0, K1
-	VPSRLW       $0x09, Z0, Z30
-	VMOVAPS      Z30, Z31
-	VPERMI2W     Z25, Z24, Z30
-	VPERMI2W     Z27, Z26, Z31
-	VMOVDQU16    Z31, K1, Z30
-	VPSLLW       $0x07, Z0, Z28
-	VPMOVB2M     Z28, K1
-	VPSRLW       $0x08, Z29, Z31
-	VMOVDQU8     Z30, K7, Z31
-	VPSLLW       $0x08, Z30, Z30
-	VMOVDQU8     Z30, K7, Z29
-	VPBLENDMB    Z31, Z29, K1, Z0
-	VPEXTRB      $0x00, X0, (BX)(AX*1)
-	LEAQ         1(AX), AX
-	CMPQ         AX, CX
-	JLT          at10
-
-at9:
 at2:
 	VZEROUPPER
 	RET
 
 // func maxPoolCodesAVX512(dst []uint8, src []uint8, offsets []int, pixels int, step int, channels int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maxPoolCodesAVX512(SB), NOSPLIT, $0-96
 	VBROADCASTSS constants<>+0(SB), Z0
 	MOVQ         $+0, AX
@@ -7623,77 +6652,23 @@ at0:
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -63(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*1), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at9
-
-at10:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*1), DI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at11
-
-at12:
-	MOVQ    offsets_base+48(FP), R9
-	MOVQ    (R9)(R8*8), R9
-	VMOVUPS (DI)(R9*1), Z2
-	VPMAXUB Z2, Z1, Z1
-	LEAQ    1(R8), R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JLT     at12
-
-at11:
-	MOVQ    channels+88(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	VMOVUPS Z1, (DX)(DI*1)
-	LEAQ    1(SI), SI
-	MOVQ    pixels+72(FP), DI
-	CMPQ    SI, DI
-	JLT     at10
-
-at9:
-	LEAQ 64(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+88(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -31(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*1), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at14
+	MOVQ  channels+88(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+1232(SB), R14
+	KMOVQ R14, K2
+	MOVQ  dst_base+0(FP), CX
+	LEAQ  (CX)(AX*1), CX
+	MOVQ  src_base+24(FP), DX
+	LEAQ  (DX)(AX*1), DX
+	MOVQ  $+0, BX
+	MOVQ  pixels+72(FP), SI
+	CMPQ  BX, SI
+	JGE   at8
 
-at15:
+at9:
 	MOVQ    step+80(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
@@ -7703,242 +6678,41 @@ at15:
 	MOVQ    $+0, DI
 	MOVQ    offsets_len+56(FP), R8
 	CMPQ    DI, R8
-	JGE     at16
+	JGE     at10
 
-at17:
-	MOVQ    offsets_base+48(FP), R8
-	MOVQ    (R8)(DI*8), R8
-	VMOVUPS (SI)(R8*1), Y2
-	VPMAXUB Z2, Z1, Z1
-	LEAQ    1(DI), DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JLT     at17
+at11:
+	MOVQ       offsets_base+48(FP), R8
+	MOVQ       (R8)(DI*8), R8
+	VMOVDQU8.Z (SI)(R8*1), K2, Z2
+	VPMAXUB    Z2, Z1, Z1
+	LEAQ       1(DI), DI
+	MOVQ       offsets_len+56(FP), R8
+	CMPQ       DI, R8
+	JLT        at11
 
-at16:
-	MOVQ    channels+88(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	VMOVUPS Y1, (CX)(SI*1)
-	LEAQ    1(BX), BX
-	MOVQ    pixels+72(FP), SI
-	CMPQ    BX, SI
-	JLT     at15
+at10:
+	MOVQ     channels+88(FP), SI
+	MOVQ     BX, R14
+	IMULQ    SI, R14
+	MOVQ     R14, SI
+	VMOVDQU8 Z1, K2, (CX)(SI*1)
+	LEAQ     1(BX), BX
+	MOVQ     pixels+72(FP), SI
+	CMPQ     BX, SI
+	JLT      at9
 
-at14:
-	LEAQ 32(AX), AX
-
-at13:
-	MOVQ channels+88(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*1), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at19
-
-at20:
-	MOVQ    step+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*1), SI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at21
-
-at22:
-	MOVQ    offsets_base+48(FP), R8
-	MOVQ    (R8)(DI*8), R8
-	VMOVUPS (SI)(R8*1), X2
-	VPMAXUB Z2, Z1, Z1
-	LEAQ    1(DI), DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JLT     at22
-
-at21:
-	MOVQ    channels+88(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	VMOVUPS X1, (CX)(SI*1)
-	LEAQ    1(BX), BX
-	MOVQ    pixels+72(FP), SI
-	CMPQ    BX, SI
-	JLT     at20
-
-at19:
-	LEAQ 16(AX), AX
-
-at18:
-	MOVQ channels+88(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at23
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*1), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at24
-
-at25:
-	MOVQ    step+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*1), SI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at26
-
-at27:
-	MOVQ    offsets_base+48(FP), R8
-	MOVQ    (R8)(DI*8), R8
-	VMOVSD  (SI)(R8*1), X2
-	VPMAXUB Z2, Z1, Z1
-	LEAQ    1(DI), DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JLT     at27
-
-at26:
-	MOVQ   channels+88(FP), SI
-	MOVQ   BX, R14
-	IMULQ  SI, R14
-	MOVQ   R14, SI
-	VMOVSD X1, (CX)(SI*1)
-	LEAQ   1(BX), BX
-	MOVQ   pixels+72(FP), SI
-	CMPQ   BX, SI
-	JLT    at25
-
-at24:
-	LEAQ 8(AX), AX
-
-at23:
-	MOVQ channels+88(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at28
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*1), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at29
-
-at30:
-	MOVQ    step+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*1), SI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at31
-
-at32:
-	MOVQ    offsets_base+48(FP), R8
-	MOVQ    (R8)(DI*8), R8
-	VMOVSS  (SI)(R8*1), X2
-	VPMAXUB Z2, Z1, Z1
-	LEAQ    1(DI), DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JLT     at32
-
-at31:
-	MOVQ   channels+88(FP), SI
-	MOVQ   BX, R14
-	IMULQ  SI, R14
-	MOVQ   R14, SI
-	VMOVSS X1, (CX)(SI*1)
-	LEAQ   1(BX), BX
-	MOVQ   pixels+72(FP), SI
-	CMPQ   BX, SI
-	JLT    at30
-
-at29:
-	LEAQ 4(AX), AX
-
-at28:
+at8:
+	LEAQ 64(AX), AX
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
-	JGE  at33
+	JLT  at7
 
-at34:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*1), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at35
-
-at36:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*1), DI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at37
-
-at38:
-	MOVQ         offsets_base+48(FP), R9
-	MOVQ         (R9)(R8*8), R9
-	VPBROADCASTB (DI)(R9*1), Z2
-	VPMAXUB      Z2, Z1, Z1
-	LEAQ         1(R8), R8
-	MOVQ         offsets_len+56(FP), R9
-	CMPQ         R8, R9
-	JLT          at38
-
-at37:
-	MOVQ    channels+88(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	VPEXTRB $0x00, X1, (DX)(DI*1)
-	LEAQ    1(SI), SI
-	MOVQ    pixels+72(FP), DI
-	CMPQ    SI, DI
-	JLT     at36
-
-at35:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at34
-
-at33:
 at6:
 	VZEROUPPER
 	RET
 
 // func avgPoolCodesAVX512(dst []uint8, src []uint8, offsets []int, pixels int, step int, channels int, start int32, m float32, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8})
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·avgPoolCodesAVX512(SB), NOSPLIT, $0-112
 	VBROADCASTSS start+96(FP), Z0
 	VBROADCASTSS m+100(FP), Z1
@@ -8048,84 +6822,23 @@ at0:
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*1), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at9
-
-at10:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*1), DI
-	VMOVAPS Z0, Z5
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at11
-
-at12:
-	MOVQ      offsets_base+48(FP), R9
-	MOVQ      (R9)(R8*8), R9
-	VPMOVZXBD (DI)(R9*1), Z6
-	VPADDD    Z6, Z5, Z5
-	LEAQ      1(R8), R8
-	MOVQ      offsets_len+56(FP), R9
-	CMPQ      R8, R9
-	JLT       at12
-
-at11:
-	VCVTDQ2PS Z5, Z5
-	VMULPS    Z1, Z5, Z5
-	VMAXPS    Z3, Z5, Z5
-	VMINPS    Z4, Z5, Z5
-	VCVTPS2DQ Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	MOVQ      channels+88(FP), DI
-	MOVQ      SI, R14
-	IMULQ     DI, R14
-	MOVQ      R14, DI
-	VPMOVDB   Z5, X29
-	VMOVUPS   X29, (DX)(DI*1)
-	LEAQ      1(SI), SI
-	MOVQ      pixels+72(FP), DI
-	CMPQ      SI, DI
-	JLT       at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+88(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*1), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at14
+	MOVQ  channels+88(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+1232(SB), R14
+	KMOVQ R14, K2
+	MOVQ  dst_base+0(FP), CX
+	LEAQ  (CX)(AX*1), CX
+	MOVQ  src_base+24(FP), DX
+	LEAQ  (DX)(AX*1), DX
+	MOVQ  $+0, BX
+	MOVQ  pixels+72(FP), SI
+	CMPQ  BX, SI
+	JGE   at8
 
-at15:
+at9:
 	MOVQ    step+80(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
@@ -8135,19 +6848,19 @@ at15:
 	MOVQ    $+0, DI
 	MOVQ    offsets_len+56(FP), R8
 	CMPQ    DI, R8
-	JGE     at16
+	JGE     at10
 
-at17:
-	MOVQ      offsets_base+48(FP), R8
-	MOVQ      (R8)(DI*8), R8
-	VPMOVZXBD (SI)(R8*1), Y6
-	VPADDD    Z6, Z5, Z5
-	LEAQ      1(DI), DI
-	MOVQ      offsets_len+56(FP), R8
-	CMPQ      DI, R8
-	JLT       at17
+at11:
+	MOVQ        offsets_base+48(FP), R8
+	MOVQ        (R8)(DI*8), R8
+	VPMOVZXBD.Z (SI)(R8*1), K2, Z6
+	VPADDD      Z6, Z5, Z5
+	LEAQ        1(DI), DI
+	MOVQ        offsets_len+56(FP), R8
+	CMPQ        DI, R8
+	JLT         at11
 
-at16:
+at10:
 	VCVTDQ2PS Z5, Z5
 	VMULPS    Z1, Z5, Z5
 	VMAXPS    Z3, Z5, Z5
@@ -8158,140 +6871,25 @@ at16:
 	MOVQ      BX, R14
 	IMULQ     SI, R14
 	MOVQ      R14, SI
-	VPMOVDB   Y5, X29
-	VMOVSD    X29, (CX)(SI*1)
+	VPMOVDB   Z5, X29
+	VMOVDQU8  X29, K2, (CX)(SI*1)
 	LEAQ      1(BX), BX
 	MOVQ      pixels+72(FP), SI
 	CMPQ      BX, SI
-	JLT       at15
+	JLT       at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ channels+88(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*1), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at19
-
-at20:
-	MOVQ    step+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*1), SI
-	VMOVAPS Z0, Z5
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at21
-
-at22:
-	MOVQ      offsets_base+48(FP), R8
-	MOVQ      (R8)(DI*8), R8
-	VPMOVZXBD (SI)(R8*1), X6
-	VPADDD    Z6, Z5, Z5
-	LEAQ      1(DI), DI
-	MOVQ      offsets_len+56(FP), R8
-	CMPQ      DI, R8
-	JLT       at22
-
-at21:
-	VCVTDQ2PS Z5, Z5
-	VMULPS    Z1, Z5, Z5
-	VMAXPS    Z3, Z5, Z5
-	VMINPS    Z4, Z5, Z5
-	VCVTPS2DQ Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	MOVQ      channels+88(FP), SI
-	MOVQ      BX, R14
-	IMULQ     SI, R14
-	MOVQ      R14, SI
-	VPMOVDB   X5, X29
-	VMOVSS    X29, (CX)(SI*1)
-	LEAQ      1(BX), BX
-	MOVQ      pixels+72(FP), SI
-	CMPQ      BX, SI
-	JLT       at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*1), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*1), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at25
-
-at26:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*1), DI
-	VMOVAPS Z0, Z5
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at27
-
-at28:
-	MOVQ         offsets_base+48(FP), R9
-	MOVQ         (R9)(R8*8), R9
-	VPBROADCASTB (DI)(R9*1), Z6
-	VPSRLD       $0x18, Z6, Z6
-	VPADDD       Z6, Z5, Z5
-	LEAQ         1(R8), R8
-	MOVQ         offsets_len+56(FP), R9
-	CMPQ         R8, R9
-	JLT          at28
-
-at27:
-	VCVTDQ2PS Z5, Z5
-	VMULPS    Z1, Z5, Z5
-	VMAXPS    Z3, Z5, Z5
-	VMINPS    Z4, Z5, Z5
-	VCVTPS2DQ Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	MOVQ      channels+88(FP), DI
-	MOVQ      SI, R14
-	IMULQ     DI, R14
-	MOVQ      R14, DI
-	VPEXTRB   $0x00, X5, (DX)(DI*1)
-	LEAQ      1(SI), SI
-	MOVQ      pixels+72(FP), DI
-	CMPQ      SI, DI
-	JLT       at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
 
 // func sumCodesAVX512(dst []int32, src []uint8, offsets []int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·sumCodesAVX512(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -8340,104 +6938,32 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	LEAQ    (CX)(DI*1), R9
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at7
-
-at8:
-	MOVQ      (BX)(R10*8), R11
-	VPMOVZXBD (R9)(R11*1), Z2
-	VPADDD    Z2, Z1, Z1
-	LEAQ      1(R10), R10
-	CMPQ      R10, DX
-	JLT       at8
-
-at7:
-	VMOVUPS Z1, (SI)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at6
 
 at5:
+	MOVQ    AX, R14
+	SUBQ    DI, R14
+	BZHIQ   R14, constants<>+1232(SB), R14
+	KMOVQ   R14, K2
+	LEAQ    (CX)(DI*1), R8
+	VMOVAPS Z0, Z1
+	MOVQ    $+0, R9
+	CMPQ    R9, DX
+	JGE     at6
+
+at7:
+	MOVQ        (BX)(R9*8), R10
+	VPMOVZXBD.Z (R8)(R10*1), K2, Z2
+	VPADDD      Z2, Z1, Z1
+	LEAQ        1(R9), R9
+	CMPQ        R9, DX
+	JLT         at7
+
+at6:
+	VMOVUPS Z1, K2, (SI)(DI*4)
+	LEAQ    16(DI), DI
 	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	LEAQ    (CX)(DI*1), R8
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at10
+	JLT     at5
 
-at11:
-	MOVQ      (BX)(R9*8), R10
-	VPMOVZXBD (R8)(R10*1), Y2
-	VPADDD    Z2, Z1, Z1
-	LEAQ      1(R9), R9
-	CMPQ      R9, DX
-	JLT       at11
-
-at10:
-	VMOVUPS Y1, (SI)(DI*4)
-	LEAQ    8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	LEAQ    (CX)(DI*1), R8
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at13
-
-at14:
-	MOVQ      (BX)(R9*8), R10
-	VPMOVZXBD (R8)(R10*1), X2
-	VPADDD    Z2, Z1, Z1
-	LEAQ      1(R9), R9
-	CMPQ      R9, DX
-	JLT       at14
-
-at13:
-	VMOVUPS X1, (SI)(DI*4)
-	LEAQ    4(DI), DI
-
-at12:
-	CMPQ DI, AX
-	JGE  at15
-
-at16:
-	LEAQ    (CX)(DI*1), R8
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at17
-
-at18:
-	MOVQ         (BX)(R9*8), R10
-	VPBROADCASTB (R8)(R10*1), Z2
-	VPSRLD       $0x18, Z2, Z2
-	VPADDD       Z2, Z1, Z1
-	LEAQ         1(R9), R9
-	CMPQ         R9, DX
-	JLT          at18
-
-at17:
-	VMOVSS X1, (SI)(DI*4)
-	LEAQ   1(DI), DI
-	CMPQ   DI, AX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
@@ -8525,160 +7051,80 @@ TEXT ·interleaveCodes2AVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), BX
 	LEAQ (AX)(CX*1), CX
 	MOVQ $+0, SI
-	LEAQ -63(DX), DI
+	LEAQ -15(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
 at1:
-	VPMOVZXBD (AX)(SI*1), Z0
-	VPMOVZXBD 16(AX)(SI*1), Z1
-	VPMOVZXBD 32(AX)(SI*1), Z2
-	VPMOVZXBD 48(AX)(SI*1), Z3
-	VPMOVZXBD (CX)(SI*1), Z4
-	VPMOVZXBD 16(CX)(SI*1), Z5
-	VPMOVZXBD 32(CX)(SI*1), Z6
-	VPMOVZXBD 48(CX)(SI*1), Z7
-	MOVQ      $+2, R8
-	MOVQ      SI, R14
-	IMULQ     R8, R14
-	MOVQ      R14, R8
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	VMOVAPS   Z30, Z8
-	VPMOVDB   Z8, X29
-	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1568(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 16(BX)(R8*1)
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 32(BX)(R8*1)
-	VMOVUPS   constants<>+1568(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 48(BX)(R8*1)
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 64(BX)(R8*1)
-	VMOVUPS   constants<>+1568(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 80(BX)(R8*1)
-	VMOVUPS   constants<>+1500(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 96(BX)(R8*1)
-	VMOVUPS   constants<>+1568(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 112(BX)(R8*1)
-	LEAQ      64(SI), SI
-	CMPQ      SI, DI
-	JLT       at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -15(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
 	VPMOVZXBD (AX)(SI*1), Z0
 	VPMOVZXBD (CX)(SI*1), Z1
 	MOVQ      $+2, R8
 	MOVQ      SI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2884(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2948(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
 	VPMOVDB   Z2, X29
 	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+1568(SB), Z29
+	VMOVUPS   constants<>+2952(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2948(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 16(BX)(R8*1)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DI
-	JLT       at4
+	JLT       at1
 
-at3:
+at0:
 	CMPQ      SI, DX
 	JGE       at2
 	LEAQ      -7(DX), DI
 	CMPQ      SI, DI
-	JGE       at5
+	JGE       at3
 	VPMOVZXBD (AX)(SI*1), Y0
 	VPMOVZXBD (CX)(SI*1), Y1
 	MOVQ      $+2, DI
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
-	VMOVUPS   constants<>+1500(SB), Z29
+	VMOVUPS   constants<>+2884(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1564(SB), K1
+	KMOVW     constants<>+2948(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, (BX)(DI*1)
 	LEAQ      8(SI), SI
 
-at5:
+at3:
 	LEAQ      -3(DX), DI
 	CMPQ      SI, DI
-	JGE       at6
+	JGE       at4
 	VPMOVZXBD (AX)(SI*1), X0
 	VPMOVZXBD (CX)(SI*1), X1
 	MOVQ      $+2, DI
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
-	VMOVUPS   constants<>+1632(SB), Z29
+	VMOVUPS   constants<>+3016(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1696(SB), K1
+	KMOVW     constants<>+3080(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y0, X29
 	VMOVSD    X29, (BX)(DI*1)
 	LEAQ      4(SI), SI
 
-at6:
+at4:
 	CMPQ SI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VPBROADCASTB (AX)(SI*1), Z0
 	VPSRLD       $0x18, Z0, Z0
 	VPBROADCASTB (CX)(SI*1), Z1
@@ -8691,9 +7137,9 @@ at8:
 	VPEXTRB      $0x00, X1, 1(BX)(DI*1)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -8707,7 +7153,7 @@ TEXT ·deinterleaveCodes2AVX512(SB), NOSPLIT, $0-64
 	MOVQ src_base+24(FP), BX
 	LEAQ (AX)(CX*1), CX
 	MOVQ $+0, SI
-	LEAQ -63(DX), DI
+	LEAQ -15(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
@@ -8718,90 +7164,14 @@ at1:
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Z0
 	VPMOVZXBD 16(BX)(R8*1), Z1
-	VMOVUPS   constants<>+1700(SB), Z29
+	VMOVUPS   constants<>+3084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
+	KMOVW     constants<>+3148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+1764(SB), Z29
+	VMOVUPS   constants<>+3152(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVZXBD 32(BX)(R8*1), Z1
-	VPMOVZXBD 48(BX)(R8*1), Z3
-	VMOVUPS   constants<>+1700(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+1764(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	VMOVAPS   Z30, Z1
-	VPMOVZXBD 64(BX)(R8*1), Z3
-	VPMOVZXBD 80(BX)(R8*1), Z5
-	VMOVUPS   constants<>+1700(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z6
-	VMOVUPS   constants<>+1764(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z3
-	VPMOVZXBD 96(BX)(R8*1), Z5
-	VPMOVZXBD 112(BX)(R8*1), Z7
-	VMOVUPS   constants<>+1700(SB), Z29
-	VPERMD    Z5, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z8
-	VMOVUPS   constants<>+1764(SB), Z29
-	VPERMD    Z5, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z5
-	VPACKSSDW Z4, Z2, Z29
-	VPACKSSDW Z8, Z6, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (AX)(SI*1)
-	VPACKSSDW Z1, Z0, Z29
-	VPACKSSDW Z5, Z3, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (CX)(SI*1)
-	LEAQ      64(SI), SI
-	CMPQ      SI, DI
-	JLT       at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -15(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	MOVQ      $+2, R8
-	MOVQ      SI, R14
-	IMULQ     R8, R14
-	MOVQ      R14, R8
-	VPMOVZXBD (BX)(R8*1), Z0
-	VPMOVZXBD 16(BX)(R8*1), Z1
-	VMOVUPS   constants<>+1700(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+1764(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+1232(SB), K1
+	KMOVW     constants<>+3148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z2, X29
@@ -8810,23 +7180,23 @@ at4:
 	VMOVUPS   X29, (CX)(SI*1)
 	LEAQ      16(SI), SI
 	CMPQ      SI, DI
-	JLT       at4
+	JLT       at1
 
-at3:
+at0:
 	CMPQ      SI, DX
 	JGE       at2
 	LEAQ      -7(DX), DI
 	CMPQ      SI, DI
-	JGE       at5
+	JGE       at3
 	MOVQ      $+2, DI
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
 	VPMOVZXBD (BX)(DI*1), Z0
-	VMOVUPS   constants<>+1828(SB), Z29
+	VMOVUPS   constants<>+3216(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z1
-	VMOVUPS   constants<>+1892(SB), Z29
+	VMOVUPS   constants<>+3280(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y1, X29
@@ -8835,19 +7205,19 @@ at3:
 	VMOVSD    X29, (CX)(SI*1)
 	LEAQ      8(SI), SI
 
-at5:
+at3:
 	LEAQ      -3(DX), DI
 	CMPQ      SI, DI
-	JGE       at6
+	JGE       at4
 	MOVQ      $+2, DI
 	MOVQ      SI, R14
 	IMULQ     DI, R14
 	MOVQ      R14, DI
 	VPMOVZXBD (BX)(DI*1), Y0
-	VMOVUPS   constants<>+1956(SB), Z29
+	VMOVUPS   constants<>+3344(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z1
-	VMOVUPS   constants<>+2020(SB), Z29
+	VMOVUPS   constants<>+3408(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   X1, X29
@@ -8856,11 +7226,11 @@ at5:
 	VMOVSS    X29, (CX)(SI*1)
 	LEAQ      4(SI), SI
 
-at6:
+at4:
 	CMPQ SI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	MOVQ         $+2, DI
 	MOVQ         SI, R14
 	IMULQ        DI, R14
@@ -8873,9 +7243,9 @@ at8:
 	VPEXTRB      $0x00, X1, (CX)(SI*1)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -8890,147 +7260,11 @@ TEXT ·interleaveCodes3AVX512(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*1), SI
 	LEAQ (SI)(CX*1), CX
 	MOVQ $+0, DI
-	LEAQ -63(DX), R8
+	LEAQ -15(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
 at1:
-	VPMOVZXBD (AX)(DI*1), Z0
-	VPMOVZXBD 16(AX)(DI*1), Z1
-	VPMOVZXBD 32(AX)(DI*1), Z2
-	VPMOVZXBD 48(AX)(DI*1), Z3
-	VPMOVZXBD (SI)(DI*1), Z4
-	VPMOVZXBD 16(SI)(DI*1), Z5
-	VPMOVZXBD 32(SI)(DI*1), Z6
-	VPMOVZXBD 48(SI)(DI*1), Z7
-	VPMOVZXBD (CX)(DI*1), Z8
-	VPMOVZXBD 16(CX)(DI*1), Z9
-	VPMOVZXBD 32(CX)(DI*1), Z10
-	VPMOVZXBD 48(CX)(DI*1), Z11
-	MOVQ      $+3, R9
-	MOVQ      DI, R14
-	IMULQ     R9, R14
-	MOVQ      R14, R9
-	VMOVUPS   constants<>+2084(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VPMOVDB   Z12, X29
-	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+2156(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VPMOVDB   Z12, X29
-	VMOVUPS   X29, 16(BX)(R9*1)
-	VMOVUPS   constants<>+2224(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 32(BX)(R9*1)
-	VMOVUPS   constants<>+2084(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 48(BX)(R9*1)
-	VMOVUPS   constants<>+2156(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 64(BX)(R9*1)
-	VMOVUPS   constants<>+2224(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 80(BX)(R9*1)
-	VMOVUPS   constants<>+2084(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 96(BX)(R9*1)
-	VMOVUPS   constants<>+2156(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 112(BX)(R9*1)
-	VMOVUPS   constants<>+2224(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 128(BX)(R9*1)
-	VMOVUPS   constants<>+2084(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 144(BX)(R9*1)
-	VMOVUPS   constants<>+2156(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+2148(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 160(BX)(R9*1)
-	VMOVUPS   constants<>+2224(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+2152(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+2220(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 176(BX)(R9*1)
-	LEAQ      64(DI), DI
-	CMPQ      DI, R8
-	JLT       at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -15(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	VPMOVZXBD (AX)(DI*1), Z0
 	VPMOVZXBD (SI)(DI*1), Z1
 	VPMOVZXBD (CX)(DI*1), Z2
@@ -9038,43 +7272,43 @@ at4:
 	MOVQ      DI, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
-	VMOVUPS   constants<>+2084(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2148(SB), K1
+	KMOVW     constants<>+1828(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2152(SB), K1
+	KMOVW     constants<>+1832(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Z3, X29
 	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+2156(SB), Z29
+	VMOVUPS   constants<>+1836(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2220(SB), K1
+	KMOVW     constants<>+1900(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2148(SB), K1
+	KMOVW     constants<>+1828(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Z3, X29
 	VMOVUPS   X29, 16(BX)(R9*1)
-	VMOVUPS   constants<>+2224(SB), Z29
+	VMOVUPS   constants<>+1904(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2152(SB), K1
+	KMOVW     constants<>+1832(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2220(SB), K1
+	KMOVW     constants<>+1900(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 32(BX)(R9*1)
 	LEAQ      16(DI), DI
 	CMPQ      DI, R8
-	JLT       at4
+	JLT       at1
 
-at3:
+at0:
 	CMPQ      DI, DX
 	JGE       at2
 	LEAQ      -7(DX), R8
 	CMPQ      DI, R8
-	JGE       at5
+	JGE       at3
 	VPMOVZXBD (AX)(DI*1), Y0
 	VPMOVZXBD (SI)(DI*1), Y1
 	VPMOVZXBD (CX)(DI*1), Y2
@@ -9082,30 +7316,30 @@ at3:
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+2084(SB), Z29
+	VMOVUPS   constants<>+1764(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2148(SB), K1
+	KMOVW     constants<>+1828(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2152(SB), K1
+	KMOVW     constants<>+1832(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Z3, X29
 	VMOVUPS   X29, (BX)(R8*1)
-	VMOVUPS   constants<>+2288(SB), Z29
+	VMOVUPS   constants<>+2224(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2352(SB), K1
+	KMOVW     constants<>+2288(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2356(SB), K1
+	KMOVW     constants<>+2292(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y0, X29
 	VMOVSD    X29, 16(BX)(R8*1)
 	LEAQ      8(DI), DI
 
-at5:
+at3:
 	LEAQ      -3(DX), R8
 	CMPQ      DI, R8
-	JGE       at6
+	JGE       at4
 	VPMOVZXBD (AX)(DI*1), X0
 	VPMOVZXBD (SI)(DI*1), X1
 	VPMOVZXBD (CX)(DI*1), X2
@@ -9113,31 +7347,31 @@ at5:
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
-	VMOVUPS   constants<>+2360(SB), Z29
+	VMOVUPS   constants<>+2552(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2356(SB), K1
+	KMOVW     constants<>+2292(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2424(SB), K1
+	KMOVW     constants<>+2616(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
 	VPMOVDB   Y3, X29
 	VMOVSD    X29, (BX)(R8*1)
-	VMOVUPS   constants<>+2428(SB), Z29
+	VMOVUPS   constants<>+2620(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2492(SB), K1
+	KMOVW     constants<>+2684(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2496(SB), K1
+	KMOVW     constants<>+2688(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   X0, X29
 	VMOVSS    X29, 8(BX)(R8*1)
 	LEAQ      4(DI), DI
 
-at6:
+at4:
 	CMPQ DI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VPBROADCASTB (AX)(DI*1), Z0
 	VPSRLD       $0x18, Z0, Z0
 	VPBROADCASTB (SI)(DI*1), Z1
@@ -9153,9 +7387,9 @@ at8:
 	VPEXTRB      $0x00, X2, 2(BX)(R8*1)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -9170,7 +7404,7 @@ TEXT ·deinterleaveCodes3AVX512(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*1), SI
 	LEAQ (SI)(CX*1), CX
 	MOVQ $+0, DI
-	LEAQ -63(DX), R8
+	LEAQ -15(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
@@ -9182,155 +7416,25 @@ at1:
 	VPMOVZXBD (BX)(R9*1), Z0
 	VPMOVZXBD 16(BX)(R9*1), Z1
 	VPMOVZXBD 32(BX)(R9*1), Z2
-	VMOVUPS   constants<>+2500(SB), Z29
+	VMOVUPS   constants<>+3472(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2564(SB), K1
+	KMOVW     constants<>+3536(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
+	KMOVW     constants<>+3540(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
-	VMOVUPS   constants<>+2572(SB), Z29
+	VMOVUPS   constants<>+3544(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2636(SB), K1
+	KMOVW     constants<>+3608(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
+	KMOVW     constants<>+3540(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+2640(SB), Z29
+	VMOVUPS   constants<>+3612(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2704(SB), K1
+	KMOVW     constants<>+3676(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2708(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVZXBD 48(BX)(R9*1), Z1
-	VPMOVZXBD 64(BX)(R9*1), Z2
-	VPMOVZXBD 80(BX)(R9*1), Z5
-	VMOVUPS   constants<>+2500(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+2564(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z6
-	VMOVUPS   constants<>+2572(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+2636(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z7
-	VMOVUPS   constants<>+2640(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+2704(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+2708(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	VMOVAPS   Z30, Z1
-	VPMOVZXBD 96(BX)(R9*1), Z2
-	VPMOVZXBD 112(BX)(R9*1), Z5
-	VPMOVZXBD 128(BX)(R9*1), Z8
-	VMOVUPS   constants<>+2500(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+2564(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VMOVUPS   constants<>+2572(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+2636(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	VMOVAPS   Z30, Z10
-	VMOVUPS   constants<>+2640(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+2704(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+2708(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	VMOVAPS   Z30, Z2
-	VPMOVZXBD 144(BX)(R9*1), Z5
-	VPMOVZXBD 160(BX)(R9*1), Z8
-	VPMOVZXBD 176(BX)(R9*1), Z11
-	VMOVUPS   constants<>+2500(SB), Z29
-	VPERMD    Z5, Z29, Z30
-	KMOVW     constants<>+2564(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VMOVUPS   constants<>+2572(SB), Z29
-	VPERMD    Z5, Z29, Z30
-	KMOVW     constants<>+2636(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z13
-	VMOVUPS   constants<>+2640(SB), Z29
-	VPERMD    Z5, Z29, Z30
-	KMOVW     constants<>+2704(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+2708(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z5
-	VPACKSSDW Z6, Z3, Z29
-	VPACKSSDW Z12, Z9, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (AX)(DI*1)
-	VPACKSSDW Z7, Z4, Z29
-	VPACKSSDW Z13, Z10, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (SI)(DI*1)
-	VPACKSSDW Z1, Z0, Z29
-	VPACKSSDW Z5, Z2, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (CX)(DI*1)
-	LEAQ      64(DI), DI
-	CMPQ      DI, R8
-	JLT       at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -15(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	MOVQ      $+3, R9
-	MOVQ      DI, R14
-	IMULQ     R9, R14
-	MOVQ      R14, R9
-	VPMOVZXBD (BX)(R9*1), Z0
-	VPMOVZXBD 16(BX)(R9*1), Z1
-	VPMOVZXBD 32(BX)(R9*1), Z2
-	VMOVUPS   constants<>+2500(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2564(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	VMOVAPS   Z30, Z3
-	VMOVUPS   constants<>+2572(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2636(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2568(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+2640(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2704(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+2708(SB), K1
+	KMOVW     constants<>+3680(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z3, X29
@@ -9341,33 +7445,33 @@ at4:
 	VMOVUPS   X29, (CX)(DI*1)
 	LEAQ      16(DI), DI
 	CMPQ      DI, R8
-	JLT       at4
+	JLT       at1
 
-at3:
+at0:
 	CMPQ      DI, DX
 	JGE       at2
 	LEAQ      -7(DX), R8
 	CMPQ      DI, R8
-	JGE       at5
+	JGE       at3
 	MOVQ      $+3, R8
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Z0
 	VPMOVZXBD 16(BX)(R8*1), Y1
-	VMOVUPS   constants<>+2712(SB), Z29
+	VMOVUPS   constants<>+3684(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2776(SB), K1
+	KMOVW     constants<>+3748(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+2780(SB), Z29
+	VMOVUPS   constants<>+3752(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2844(SB), K1
+	KMOVW     constants<>+3816(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
-	VMOVUPS   constants<>+2848(SB), Z29
+	VMOVUPS   constants<>+3820(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2844(SB), K1
+	KMOVW     constants<>+3816(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y2, X29
@@ -9378,29 +7482,29 @@ at3:
 	VMOVSD    X29, (CX)(DI*1)
 	LEAQ      8(DI), DI
 
-at5:
+at3:
 	LEAQ      -3(DX), R8
 	CMPQ      DI, R8
-	JGE       at6
+	JGE       at4
 	MOVQ      $+3, R8
 	MOVQ      DI, R14
 	IMULQ     R8, R14
 	MOVQ      R14, R8
 	VPMOVZXBD (BX)(R8*1), Y0
 	VPMOVZXBD 8(BX)(R8*1), X1
-	VMOVUPS   constants<>+2912(SB), Z29
+	VMOVUPS   constants<>+3884(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2976(SB), K1
+	KMOVW     constants<>+3948(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+2980(SB), Z29
+	VMOVUPS   constants<>+3952(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+2976(SB), K1
+	KMOVW     constants<>+3948(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
-	VMOVUPS   constants<>+3044(SB), Z29
+	VMOVUPS   constants<>+4016(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3108(SB), K1
+	KMOVW     constants<>+4080(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   X2, X29
@@ -9411,11 +7515,11 @@ at5:
 	VMOVSS    X29, (CX)(DI*1)
 	LEAQ      4(DI), DI
 
-at6:
+at4:
 	CMPQ DI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	MOVQ         $+3, R8
 	MOVQ         DI, R14
 	IMULQ        R8, R14
@@ -9431,9 +7535,9 @@ at8:
 	VPEXTRB      $0x00, X2, (CX)(DI*1)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -9449,219 +7553,11 @@ TEXT ·interleaveCodes4AVX512(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*1), DI
 	LEAQ (DI)(CX*1), CX
 	MOVQ $+0, R8
-	LEAQ -63(DX), R9
+	LEAQ -15(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	VPMOVZXBD (AX)(R8*1), Z0
-	VPMOVZXBD 16(AX)(R8*1), Z1
-	VPMOVZXBD 32(AX)(R8*1), Z2
-	VPMOVZXBD 48(AX)(R8*1), Z3
-	VPMOVZXBD (SI)(R8*1), Z4
-	VPMOVZXBD 16(SI)(R8*1), Z5
-	VPMOVZXBD 32(SI)(R8*1), Z6
-	VPMOVZXBD 48(SI)(R8*1), Z7
-	VPMOVZXBD (DI)(R8*1), Z8
-	VPMOVZXBD 16(DI)(R8*1), Z9
-	VPMOVZXBD 32(DI)(R8*1), Z10
-	VPMOVZXBD 48(DI)(R8*1), Z11
-	VPMOVZXBD (CX)(R8*1), Z12
-	VPMOVZXBD 16(CX)(R8*1), Z13
-	VPMOVZXBD 32(CX)(R8*1), Z14
-	VPMOVZXBD 48(CX)(R8*1), Z15
-	MOVQ      $+4, R10
-	MOVQ      R8, R14
-	IMULQ     R10, R14
-	MOVQ      R14, R10
-	VMOVUPS   constants<>+3112(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z12, Z29, K1, Z30
-	VMOVAPS   Z30, Z16
-	VPMOVDB   Z16, X29
-	VMOVUPS   X29, (BX)(R10*1)
-	VMOVUPS   constants<>+3188(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z12, Z29, K1, Z30
-	VMOVAPS   Z30, Z16
-	VPMOVDB   Z16, X29
-	VMOVUPS   X29, 16(BX)(R10*1)
-	VMOVUPS   constants<>+3252(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z12, Z29, K1, Z30
-	VMOVAPS   Z30, Z16
-	VPMOVDB   Z16, X29
-	VMOVUPS   X29, 32(BX)(R10*1)
-	VMOVUPS   constants<>+3316(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z4, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z8, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z12, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 48(BX)(R10*1)
-	VMOVUPS   constants<>+3112(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 64(BX)(R10*1)
-	VMOVUPS   constants<>+3188(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 80(BX)(R10*1)
-	VMOVUPS   constants<>+3252(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 96(BX)(R10*1)
-	VMOVUPS   constants<>+3316(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z5, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z9, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z13, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 112(BX)(R10*1)
-	VMOVUPS   constants<>+3112(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 128(BX)(R10*1)
-	VMOVUPS   constants<>+3188(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 144(BX)(R10*1)
-	VMOVUPS   constants<>+3252(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 160(BX)(R10*1)
-	VMOVUPS   constants<>+3316(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z6, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z10, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z14, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 176(BX)(R10*1)
-	VMOVUPS   constants<>+3112(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 192(BX)(R10*1)
-	VMOVUPS   constants<>+3188(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 208(BX)(R10*1)
-	VMOVUPS   constants<>+3252(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 224(BX)(R10*1)
-	VMOVUPS   constants<>+3316(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVDB   Z0, X29
-	VMOVUPS   X29, 240(BX)(R10*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLT       at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
 	VPMOVZXBD (AX)(R8*1), Z0
 	VPMOVZXBD (SI)(R8*1), Z1
 	VPMOVZXBD (DI)(R8*1), Z2
@@ -9670,60 +7566,60 @@ at4:
 	MOVQ      R8, R14
 	IMULQ     R10, R14
 	MOVQ      R14, R10
-	VMOVUPS   constants<>+3112(SB), Z29
+	VMOVUPS   constants<>+4084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
 	VPMOVDB   Z4, X29
 	VMOVUPS   X29, (BX)(R10*1)
-	VMOVUPS   constants<>+3188(SB), Z29
+	VMOVUPS   constants<>+4160(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
 	VPMOVDB   Z4, X29
 	VMOVUPS   X29, 16(BX)(R10*1)
-	VMOVUPS   constants<>+3252(SB), Z29
+	VMOVUPS   constants<>+4224(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
 	VPMOVDB   Z4, X29
 	VMOVUPS   X29, 32(BX)(R10*1)
-	VMOVUPS   constants<>+3316(SB), Z29
+	VMOVUPS   constants<>+4288(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 48(BX)(R10*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLT       at4
+	JLT       at1
 
-at3:
+at0:
 	CMPQ      R8, DX
 	JGE       at2
 	LEAQ      -7(DX), R9
 	CMPQ      R8, R9
-	JGE       at5
+	JGE       at3
 	VPMOVZXBD (AX)(R8*1), Y0
 	VPMOVZXBD (SI)(R8*1), Y1
 	VPMOVZXBD (DI)(R8*1), Y2
@@ -9732,34 +7628,34 @@ at3:
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
-	VMOVUPS   constants<>+3112(SB), Z29
+	VMOVUPS   constants<>+4084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
 	VPMOVDB   Z4, X29
 	VMOVUPS   X29, (BX)(R9*1)
-	VMOVUPS   constants<>+3188(SB), Z29
+	VMOVUPS   constants<>+4160(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, 16(BX)(R9*1)
 	LEAQ      8(R8), R8
 
-at5:
+at3:
 	LEAQ      -3(DX), R9
 	CMPQ      R8, R9
-	JGE       at6
+	JGE       at4
 	VPMOVZXBD (AX)(R8*1), X0
 	VPMOVZXBD (SI)(R8*1), X1
 	VPMOVZXBD (DI)(R8*1), X2
@@ -9768,24 +7664,24 @@ at5:
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
-	VMOVUPS   constants<>+3112(SB), Z29
+	VMOVUPS   constants<>+4084(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3176(SB), K1
+	KMOVW     constants<>+4148(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3180(SB), K1
+	KMOVW     constants<>+4152(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3184(SB), K1
+	KMOVW     constants<>+4156(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z0, X29
 	VMOVUPS   X29, (BX)(R9*1)
 	LEAQ      4(R8), R8
 
-at6:
+at4:
 	CMPQ R8, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VPBROADCASTB (AX)(R8*1), Z0
 	VPSRLD       $0x18, Z0, Z0
 	VPBROADCASTB (SI)(R8*1), Z1
@@ -9799,27 +7695,27 @@ at8:
 	IMULQ        R9, R14
 	MOVQ         R14, R9
 	VMOVAPS      Z0, Z30
-	VMOVUPS      constants<>+3380(SB), Z29
-	KMOVW        constants<>+3444(SB), K1
+	VMOVUPS      constants<>+4352(SB), Z29
+	KMOVW        constants<>+4416(SB), K1
 	VPERMD       Z1, Z29, K1, Z30
-	KMOVW        constants<>+2492(SB), K1
+	KMOVW        constants<>+2684(SB), K1
 	VPERMD       Z2, Z29, K1, Z30
-	KMOVW        constants<>+2976(SB), K1
+	KMOVW        constants<>+3948(SB), K1
 	VPERMD       Z3, Z29, K1, Z30
 	VMOVAPS      Z30, Z0
 	VPMOVDB      X0, X29
 	VMOVSS       X29, (BX)(R9*1)
 	LEAQ         1(R8), R8
 	CMPQ         R8, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
 
 // func deinterleaveCodes4AVX512(dst []uint8, src []uint8, n int, stride int)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512F, AVX512VL
 TEXT ·deinterleaveCodes4AVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ stride+56(FP), CX
@@ -9829,7 +7725,7 @@ TEXT ·deinterleaveCodes4AVX512(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*1), DI
 	LEAQ (DI)(CX*1), CX
 	MOVQ $+0, R8
-	LEAQ -63(DX), R9
+	LEAQ -15(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
@@ -9842,240 +7738,40 @@ at1:
 	VPMOVZXBD 16(BX)(R10*1), Z1
 	VPMOVZXBD 32(BX)(R10*1), Z2
 	VPMOVZXBD 48(BX)(R10*1), Z3
-	VMOVUPS   constants<>+3448(SB), Z29
+	VMOVUPS   constants<>+1496(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
+	KMOVW     constants<>+1568(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+3524(SB), Z29
+	VMOVUPS   constants<>+1572(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
+	KMOVW     constants<>+1568(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z5
-	VMOVUPS   constants<>+3588(SB), Z29
+	VMOVUPS   constants<>+1636(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
+	KMOVW     constants<>+1568(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z6
-	VMOVUPS   constants<>+3652(SB), Z29
+	VMOVUPS   constants<>+1700(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
+	KMOVW     constants<>+1564(SB), K1
 	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	VMOVAPS   Z30, Z0
-	VPMOVZXBD 64(BX)(R10*1), Z1
-	VPMOVZXBD 80(BX)(R10*1), Z2
-	VPMOVZXBD 96(BX)(R10*1), Z3
-	VPMOVZXBD 112(BX)(R10*1), Z7
-	VMOVUPS   constants<>+3448(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z8
-	VMOVUPS   constants<>+3524(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z9
-	VMOVUPS   constants<>+3588(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z10
-	VMOVUPS   constants<>+3652(SB), Z29
-	VPERMD    Z1, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	VMOVAPS   Z30, Z1
-	VPMOVZXBD 128(BX)(R10*1), Z2
-	VPMOVZXBD 144(BX)(R10*1), Z3
-	VPMOVZXBD 160(BX)(R10*1), Z7
-	VPMOVZXBD 176(BX)(R10*1), Z11
-	VMOVUPS   constants<>+3448(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z12
-	VMOVUPS   constants<>+3524(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z13
-	VMOVUPS   constants<>+3588(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z14
-	VMOVUPS   constants<>+3652(SB), Z29
-	VPERMD    Z2, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	VMOVAPS   Z30, Z2
-	VPMOVZXBD 192(BX)(R10*1), Z3
-	VPMOVZXBD 208(BX)(R10*1), Z7
-	VPMOVZXBD 224(BX)(R10*1), Z11
-	VPMOVZXBD 240(BX)(R10*1), Z15
-	VMOVUPS   constants<>+3448(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z16
-	VMOVUPS   constants<>+3524(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z17
-	VMOVUPS   constants<>+3588(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z18
-	VMOVUPS   constants<>+3652(SB), Z29
-	VPERMD    Z3, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z7, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z11, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z15, Z29, K1, Z30
-	VMOVAPS   Z30, Z3
-	VPACKSSDW Z8, Z4, Z29
-	VPACKSSDW Z16, Z12, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (AX)(R8*1)
-	VPACKSSDW Z9, Z5, Z29
-	VPACKSSDW Z17, Z13, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (SI)(R8*1)
-	VPACKSSDW Z10, Z6, Z29
-	VPACKSSDW Z18, Z14, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (DI)(R8*1)
-	VPACKSSDW Z1, Z0, Z29
-	VPACKSSDW Z3, Z2, Z30
-	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+1168(SB), Z30
-	VPERMD    Z29, Z30, Z29
-	VMOVUPS   Z29, (CX)(R8*1)
-	LEAQ      64(R8), R8
-	CMPQ      R8, R9
-	JLT       at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	MOVQ      $+4, R10
-	MOVQ      R8, R14
-	IMULQ     R10, R14
-	MOVQ      R14, R10
-	VPMOVZXBD (BX)(R10*1), Z0
-	VPMOVZXBD 16(BX)(R10*1), Z1
-	VPMOVZXBD 32(BX)(R10*1), Z2
-	VPMOVZXBD 48(BX)(R10*1), Z3
-	VMOVUPS   constants<>+3448(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+3524(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	VMOVAPS   Z30, Z5
-	VMOVUPS   constants<>+3588(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
-	VPERMD    Z3, Z29, K1, Z30
-	VMOVAPS   Z30, Z6
-	VMOVUPS   constants<>+3652(SB), Z29
-	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
-	VPERMD    Z1, Z29, K1, Z30
-	KMOVW     constants<>+3516(SB), K1
-	VPERMD    Z2, Z29, K1, Z30
-	KMOVW     constants<>+3520(SB), K1
+	KMOVW     constants<>+1568(SB), K1
 	VPERMD    Z3, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Z4, X29
@@ -10088,38 +7784,38 @@ at4:
 	VMOVUPS   X29, (CX)(R8*1)
 	LEAQ      16(R8), R8
 	CMPQ      R8, R9
-	JLT       at4
+	JLT       at1
 
-at3:
+at0:
 	CMPQ      R8, DX
 	JGE       at2
 	LEAQ      -7(DX), R9
 	CMPQ      R8, R9
-	JGE       at5
+	JGE       at3
 	MOVQ      $+4, R9
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
 	VPMOVZXBD (BX)(R9*1), Z0
 	VPMOVZXBD 16(BX)(R9*1), Z1
-	VMOVUPS   constants<>+3716(SB), Z29
+	VMOVUPS   constants<>+1968(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+3780(SB), Z29
+	VMOVUPS   constants<>+2032(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z3
-	VMOVUPS   constants<>+3844(SB), Z29
+	VMOVUPS   constants<>+2096(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z4
-	VMOVUPS   constants<>+3908(SB), Z29
+	VMOVUPS   constants<>+2160(SB), Z29
 	VPERMD    Z0, Z29, Z30
-	KMOVW     constants<>+3512(SB), K1
+	KMOVW     constants<>+1560(SB), K1
 	VPERMD    Z1, Z29, K1, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   Y2, X29
@@ -10132,25 +7828,25 @@ at3:
 	VMOVSD    X29, (CX)(R8*1)
 	LEAQ      8(R8), R8
 
-at5:
+at3:
 	LEAQ      -3(DX), R9
 	CMPQ      R8, R9
-	JGE       at6
+	JGE       at4
 	MOVQ      $+4, R9
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
 	VPMOVZXBD (BX)(R9*1), Z0
-	VMOVUPS   constants<>+3972(SB), Z29
+	VMOVUPS   constants<>+2296(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z1
-	VMOVUPS   constants<>+4036(SB), Z29
+	VMOVUPS   constants<>+2360(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+4100(SB), Z29
+	VMOVUPS   constants<>+2424(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z3
-	VMOVUPS   constants<>+4164(SB), Z29
+	VMOVUPS   constants<>+2488(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z0
 	VPMOVDB   X1, X29
@@ -10163,23 +7859,23 @@ at5:
 	VMOVSS    X29, (CX)(R8*1)
 	LEAQ      4(R8), R8
 
-at6:
+at4:
 	CMPQ R8, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	MOVQ      $+4, R9
 	MOVQ      R8, R14
 	IMULQ     R9, R14
 	MOVQ      R14, R9
 	VPMOVZXBD (BX)(R9*1), X0
-	VMOVUPS   constants<>+4228(SB), Z29
+	VMOVUPS   constants<>+2692(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z1
-	VMOVUPS   constants<>+4292(SB), Z29
+	VMOVUPS   constants<>+2756(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z2
-	VMOVUPS   constants<>+4356(SB), Z29
+	VMOVUPS   constants<>+2820(SB), Z29
 	VPERMD    Z0, Z29, Z30
 	VMOVAPS   Z30, Z3
 	VPEXTRB   $0x00, X0, (AX)(R8*1)
@@ -10188,9 +7884,9 @@ at8:
 	VPEXTRB   $0x00, X3, (CX)(R8*1)
 	LEAQ      1(R8), R8
 	CMPQ      R8, DX
-	JLT       at8
+	JLT       at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET

@@ -13,6 +13,7 @@ func init() {
 	codesByISA[kernels.NEON] = &Codes{ISA: kernels.NEON,
 		Quantize:           quantizeNEON,
 		QuantizePlanes3:    quantizePlanes3NEON,
+		PackTriples:        packTriplesNEON,
 		Dequantize:         dequantizeNEON,
 		Requantize:         requantizeNEON,
 		ScaleToCodes:       scaleToCodesNEON,
@@ -41,6 +42,9 @@ func quantizeNEON(dst []uint8, src []float32, out quant.Params) (nan int32)
 
 //go:noescape
 func quantizePlanes3NEON(dst []int32, src []float32, stride int, out quant.Params) (nan int32)
+
+//go:noescape
+func packTriplesNEON(dst, src []int32, groups int)
 
 //go:noescape
 func dequantizeNEON(dst []float32, src []uint8, in quant.Params)

@@ -457,6 +457,105 @@ at2:
 	FMOVS F0, nan+64(FP)
 	RET
 
+TEXT ·packTriplesNEON(SB), NOSPLIT, $0-56
+	MOVD groups+48(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD $0, R3
+	ADD $-3, R0, R4
+	CMP R4, R3
+	BGE at0
+
+at1:
+	MOVD $4, R5
+	MUL R5, R3, R5
+	ADD R5<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x3dc00601 // ldr q1, [x16, #16]
+	WORD $0x3dc00a02 // ldr q2, [x16, #32]
+	WORD $0x3dc00e03 // ldr q3, [x16, #48]
+	WORD $0x6e040404 // mov v4.s[0], v0.s[0]
+	WORD $0x6e0c0424 // mov v4.s[1], v1.s[0]
+	WORD $0x6e140444 // mov v4.s[2], v2.s[0]
+	WORD $0x6e1c0464 // mov v4.s[3], v3.s[0]
+	WORD $0x6e042405 // mov v5.s[0], v0.s[1]
+	WORD $0x6e0c2425 // mov v5.s[1], v1.s[1]
+	WORD $0x6e142445 // mov v5.s[2], v2.s[1]
+	WORD $0x6e1c2465 // mov v5.s[3], v3.s[1]
+	WORD $0x6e044406 // mov v6.s[0], v0.s[2]
+	WORD $0x6e0c4426 // mov v6.s[1], v1.s[2]
+	WORD $0x6e144446 // mov v6.s[2], v2.s[2]
+	WORD $0x6e1c4466 // mov v6.s[3], v3.s[2]
+	WORD $0x6e046400 // mov v0.s[0], v0.s[3]
+	WORD $0x6e0c6420 // mov v0.s[1], v1.s[3]
+	WORD $0x6e146440 // mov v0.s[2], v2.s[3]
+	WORD $0x6e1c6460 // mov v0.s[3], v3.s[3]
+	WORD $0x4f3854a1 // shl v1.4s, v5.4s, #24
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4f3804a2 // sshr v2.4s, v5.4s, #8
+	WORD $0x4f3054c3 // shl v3.4s, v6.4s, #16
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	WORD $0x4f3004c3 // sshr v3.4s, v6.4s, #16
+	WORD $0x4f285400 // shl v0.4s, v0.4s, #8
+	WORD $0x4ea01c60 // orr v0.16b, v3.16b, v0.16b
+	MOVD $3, R5
+	MUL R5, R3, R5
+	WORD $0x6e040423 // mov v3.s[0], v1.s[0]
+	WORD $0x6e0c0443 // mov v3.s[1], v2.s[0]
+	WORD $0x6e140403 // mov v3.s[2], v0.s[0]
+	WORD $0x6e1c2423 // mov v3.s[3], v1.s[1]
+	ADD R5<<2, R2, R16
+	WORD $0x3d800203 // str q3, [x16, #0]
+	WORD $0x6e042443 // mov v3.s[0], v2.s[1]
+	WORD $0x6e0c2403 // mov v3.s[1], v0.s[1]
+	WORD $0x6e144423 // mov v3.s[2], v1.s[2]
+	WORD $0x6e1c4443 // mov v3.s[3], v2.s[2]
+	WORD $0x3d800603 // str q3, [x16, #16]
+	WORD $0x6e044400 // mov v0.s[0], v0.s[2]
+	WORD $0x6e0c6420 // mov v0.s[1], v1.s[3]
+	WORD $0x6e146440 // mov v0.s[2], v2.s[3]
+	WORD $0x3d800a00 // str q0, [x16, #32]
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLT at1
+
+at0:
+	CMP R0, R3
+	BGE at2
+	CMP R0, R3
+	BGE at3
+
+at4:
+	MOVD $4, R4
+	MUL R4, R3, R4
+	ADD R4<<2, R1, R16
+	WORD $0x3dc00200 // ldr q0, [x16, #0]
+	WORD $0x6e042401 // mov v1.s[0], v0.s[1]
+	WORD $0x6e044402 // mov v2.s[0], v0.s[2]
+	WORD $0x6e046403 // mov v3.s[0], v0.s[3]
+	WORD $0x4f385424 // shl v4.4s, v1.4s, #24
+	WORD $0x4ea41c00 // orr v0.16b, v0.16b, v4.16b
+	WORD $0x4f380421 // sshr v1.4s, v1.4s, #8
+	WORD $0x4f305444 // shl v4.4s, v2.4s, #16
+	WORD $0x4ea41c21 // orr v1.16b, v1.16b, v4.16b
+	WORD $0x4f300442 // sshr v2.4s, v2.4s, #16
+	WORD $0x4f285463 // shl v3.4s, v3.4s, #8
+	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
+	MOVD $3, R4
+	MUL R4, R3, R4
+	ADD R4<<2, R2, R16
+	WORD $0xbd000200 // str s0, [x16, #0]
+	WORD $0xbd000601 // str s1, [x16, #4]
+	WORD $0xbd000a02 // str s2, [x16, #8]
+	ADD $1, R3, R3
+	CMP R0, R3
+	BLT at4
+
+at3:
+
+at2:
+	RET
+
 TEXT ·dequantizeNEON(SB), NOSPLIT, $0-56
 	MOVD $0x7f7f7f017f7f7f00, R17
 	WORD $0x4e080e3f // dup v31.2d, x17
@@ -2322,100 +2421,11 @@ TEXT ·interleaveCodes2NEON(SB), NOSPLIT, $0-64
 	MOVD dst_base+0(FP), R3
 	ADD R1<<0, R0, R1
 	MOVD $0, R4
-	ADD $-15, R2, R5
+	ADD $-3, R2, R5
 	CMP R5, R4
 	BGE at0
 
 at1:
-	ADD R4<<0, R0, R16
-	WORD $0xbd400200 // ldr s0, [x16, #0]
-	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
-	WORD $0xbd400601 // ldr s1, [x16, #4]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd400a02 // ldr s2, [x16, #8]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd400e03 // ldr s3, [x16, #12]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	ADD R4<<0, R1, R16
-	WORD $0xbd400204 // ldr s4, [x16, #0]
-	WORD $0x4e1f0084 // tbl v4.16b, {v4.16b}, v31.16b
-	WORD $0xbd400605 // ldr s5, [x16, #4]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0xbd400a06 // ldr s6, [x16, #8]
-	WORD $0x4e1f00c6 // tbl v6.16b, {v6.16b}, v31.16b
-	WORD $0xbd400e07 // ldr s7, [x16, #12]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	MOVD $2, R6
-	MUL R6, R4, R6
-	WORD $0x6e040408 // mov v8.s[0], v0.s[0]
-	WORD $0x6e0c0488 // mov v8.s[1], v4.s[0]
-	WORD $0x6e142408 // mov v8.s[2], v0.s[1]
-	WORD $0x6e1c2488 // mov v8.s[3], v4.s[1]
-	WORD $0x4e48191d // uzp1 v29.8h, v8.8h, v8.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	ADD R6<<0, R3, R16
-	WORD $0xbd00021d // str s29, [x16, #0]
-	WORD $0x6e044400 // mov v0.s[0], v0.s[2]
-	WORD $0x6e0c4480 // mov v0.s[1], v4.s[2]
-	WORD $0x6e146400 // mov v0.s[2], v0.s[3]
-	WORD $0x6e1c6480 // mov v0.s[3], v4.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00061d // str s29, [x16, #4]
-	WORD $0x6e040420 // mov v0.s[0], v1.s[0]
-	WORD $0x6e0c04a0 // mov v0.s[1], v5.s[0]
-	WORD $0x6e142420 // mov v0.s[2], v1.s[1]
-	WORD $0x6e1c24a0 // mov v0.s[3], v5.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000a1d // str s29, [x16, #8]
-	WORD $0x6e044420 // mov v0.s[0], v1.s[2]
-	WORD $0x6e0c44a0 // mov v0.s[1], v5.s[2]
-	WORD $0x6e146420 // mov v0.s[2], v1.s[3]
-	WORD $0x6e1c64a0 // mov v0.s[3], v5.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000e1d // str s29, [x16, #12]
-	WORD $0x6e040440 // mov v0.s[0], v2.s[0]
-	WORD $0x6e0c04c0 // mov v0.s[1], v6.s[0]
-	WORD $0x6e142440 // mov v0.s[2], v2.s[1]
-	WORD $0x6e1c24c0 // mov v0.s[3], v6.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00121d // str s29, [x16, #16]
-	WORD $0x6e044440 // mov v0.s[0], v2.s[2]
-	WORD $0x6e0c44c0 // mov v0.s[1], v6.s[2]
-	WORD $0x6e146440 // mov v0.s[2], v2.s[3]
-	WORD $0x6e1c64c0 // mov v0.s[3], v6.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00161d // str s29, [x16, #20]
-	WORD $0x6e040460 // mov v0.s[0], v3.s[0]
-	WORD $0x6e0c04e0 // mov v0.s[1], v7.s[0]
-	WORD $0x6e142460 // mov v0.s[2], v3.s[1]
-	WORD $0x6e1c24e0 // mov v0.s[3], v7.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001a1d // str s29, [x16, #24]
-	WORD $0x6e044460 // mov v0.s[0], v3.s[2]
-	WORD $0x6e0c44e0 // mov v0.s[1], v7.s[2]
-	WORD $0x6e146460 // mov v0.s[2], v3.s[3]
-	WORD $0x6e1c64e0 // mov v0.s[3], v7.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001e1d // str s29, [x16, #28]
-	ADD $16, R4, R4
-	CMP R5, R4
-	BLT at1
-
-at0:
-	CMP R2, R4
-	BGE at2
-	ADD $-3, R2, R5
-	CMP R5, R4
-	BGE at3
-
-at4:
 	ADD R4<<0, R0, R16
 	WORD $0xbd400200 // ldr s0, [x16, #0]
 	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
@@ -2441,15 +2451,15 @@ at4:
 	WORD $0xbd00061d // str s29, [x16, #4]
 	ADD $4, R4, R4
 	CMP R5, R4
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R4
 	BGE at2
 	CMP R2, R4
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R4<<0, R0, R16
 	MOVBU 0(R16), R17
 	WORD $0x4e040e20 // dup v0.4s, w17
@@ -2463,9 +2473,9 @@ at6:
 	WORD $0x3d000601 // str b1, [x16, #1]
 	ADD $1, R4, R4
 	CMP R2, R4
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -2481,84 +2491,11 @@ TEXT ·deinterleaveCodes2NEON(SB), NOSPLIT, $0-64
 	MOVD src_base+24(FP), R3
 	ADD R1<<0, R0, R1
 	MOVD $0, R4
-	ADD $-15, R2, R5
+	ADD $-3, R2, R5
 	CMP R5, R4
 	BGE at0
 
 at1:
-	MOVD $2, R6
-	MUL R6, R4, R6
-	ADD R6<<0, R3, R16
-	WORD $0xbd400200 // ldr s0, [x16, #0]
-	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
-	WORD $0xbd400601 // ldr s1, [x16, #4]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0x6e040402 // mov v2.s[0], v0.s[0]
-	WORD $0x6e0c4402 // mov v2.s[1], v0.s[2]
-	WORD $0x6e140422 // mov v2.s[2], v1.s[0]
-	WORD $0x6e1c4422 // mov v2.s[3], v1.s[2]
-	WORD $0x6e042400 // mov v0.s[0], v0.s[1]
-	WORD $0x6e0c6400 // mov v0.s[1], v0.s[3]
-	WORD $0x6e142420 // mov v0.s[2], v1.s[1]
-	WORD $0x6e1c6420 // mov v0.s[3], v1.s[3]
-	WORD $0xbd400a01 // ldr s1, [x16, #8]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd400e03 // ldr s3, [x16, #12]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	WORD $0x6e040424 // mov v4.s[0], v1.s[0]
-	WORD $0x6e0c4424 // mov v4.s[1], v1.s[2]
-	WORD $0x6e140464 // mov v4.s[2], v3.s[0]
-	WORD $0x6e1c4464 // mov v4.s[3], v3.s[2]
-	WORD $0x6e042421 // mov v1.s[0], v1.s[1]
-	WORD $0x6e0c6421 // mov v1.s[1], v1.s[3]
-	WORD $0x6e142461 // mov v1.s[2], v3.s[1]
-	WORD $0x6e1c6461 // mov v1.s[3], v3.s[3]
-	WORD $0xbd401203 // ldr s3, [x16, #16]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	WORD $0xbd401605 // ldr s5, [x16, #20]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0x6e040466 // mov v6.s[0], v3.s[0]
-	WORD $0x6e0c4466 // mov v6.s[1], v3.s[2]
-	WORD $0x6e1404a6 // mov v6.s[2], v5.s[0]
-	WORD $0x6e1c44a6 // mov v6.s[3], v5.s[2]
-	WORD $0x6e042463 // mov v3.s[0], v3.s[1]
-	WORD $0x6e0c6463 // mov v3.s[1], v3.s[3]
-	WORD $0x6e1424a3 // mov v3.s[2], v5.s[1]
-	WORD $0x6e1c64a3 // mov v3.s[3], v5.s[3]
-	WORD $0xbd401a05 // ldr s5, [x16, #24]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0xbd401e07 // ldr s7, [x16, #28]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	WORD $0x6e0404a8 // mov v8.s[0], v5.s[0]
-	WORD $0x6e0c44a8 // mov v8.s[1], v5.s[2]
-	WORD $0x6e1404e8 // mov v8.s[2], v7.s[0]
-	WORD $0x6e1c44e8 // mov v8.s[3], v7.s[2]
-	WORD $0x6e0424a5 // mov v5.s[0], v5.s[1]
-	WORD $0x6e0c64a5 // mov v5.s[1], v5.s[3]
-	WORD $0x6e1424e5 // mov v5.s[2], v7.s[1]
-	WORD $0x6e1c64e5 // mov v5.s[3], v7.s[3]
-	WORD $0x4e44185d // uzp1 v29.8h, v2.8h, v4.8h
-	WORD $0x4e4818de // uzp1 v30.8h, v6.8h, v8.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R4<<0, R0, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	WORD $0x4e41181d // uzp1 v29.8h, v0.8h, v1.8h
-	WORD $0x4e45187e // uzp1 v30.8h, v3.8h, v5.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R4<<0, R1, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	ADD $16, R4, R4
-	CMP R5, R4
-	BLT at1
-
-at0:
-	CMP R2, R4
-	BGE at2
-	ADD $-3, R2, R5
-	CMP R5, R4
-	BGE at3
-
-at4:
 	MOVD $2, R6
 	MUL R6, R4, R6
 	ADD R6<<0, R3, R16
@@ -2584,15 +2521,15 @@ at4:
 	WORD $0xbd00021d // str s29, [x16, #0]
 	ADD $4, R4, R4
 	CMP R5, R4
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R4
 	BGE at2
 	CMP R2, R4
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	MOVD $2, R5
 	MUL R5, R4, R5
 	ADD R5<<0, R3, R16
@@ -2606,9 +2543,9 @@ at6:
 	WORD $0x3d000201 // str b1, [x16, #0]
 	ADD $1, R4, R4
 	CMP R2, R4
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -2625,137 +2562,11 @@ TEXT ·interleaveCodes3NEON(SB), NOSPLIT, $0-64
 	ADD R1<<0, R0, R4
 	ADD R1<<0, R4, R1
 	MOVD $0, R5
-	ADD $-15, R2, R6
+	ADD $-3, R2, R6
 	CMP R6, R5
 	BGE at0
 
 at1:
-	ADD R5<<0, R0, R16
-	WORD $0xbd400200 // ldr s0, [x16, #0]
-	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
-	WORD $0xbd400601 // ldr s1, [x16, #4]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd400a02 // ldr s2, [x16, #8]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd400e03 // ldr s3, [x16, #12]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	ADD R5<<0, R4, R16
-	WORD $0xbd400204 // ldr s4, [x16, #0]
-	WORD $0x4e1f0084 // tbl v4.16b, {v4.16b}, v31.16b
-	WORD $0xbd400605 // ldr s5, [x16, #4]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0xbd400a06 // ldr s6, [x16, #8]
-	WORD $0x4e1f00c6 // tbl v6.16b, {v6.16b}, v31.16b
-	WORD $0xbd400e07 // ldr s7, [x16, #12]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	ADD R5<<0, R1, R16
-	WORD $0xbd400208 // ldr s8, [x16, #0]
-	WORD $0x4e1f0108 // tbl v8.16b, {v8.16b}, v31.16b
-	WORD $0xbd400609 // ldr s9, [x16, #4]
-	WORD $0x4e1f0129 // tbl v9.16b, {v9.16b}, v31.16b
-	WORD $0xbd400a0a // ldr s10, [x16, #8]
-	WORD $0x4e1f014a // tbl v10.16b, {v10.16b}, v31.16b
-	WORD $0xbd400e0b // ldr s11, [x16, #12]
-	WORD $0x4e1f016b // tbl v11.16b, {v11.16b}, v31.16b
-	MOVD $3, R7
-	MUL R7, R5, R7
-	WORD $0x6e04040c // mov v12.s[0], v0.s[0]
-	WORD $0x6e0c048c // mov v12.s[1], v4.s[0]
-	WORD $0x6e14050c // mov v12.s[2], v8.s[0]
-	WORD $0x6e1c240c // mov v12.s[3], v0.s[1]
-	WORD $0x4e4c199d // uzp1 v29.8h, v12.8h, v12.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	ADD R7<<0, R3, R16
-	WORD $0xbd00021d // str s29, [x16, #0]
-	WORD $0x6e04248c // mov v12.s[0], v4.s[1]
-	WORD $0x6e0c250c // mov v12.s[1], v8.s[1]
-	WORD $0x6e14440c // mov v12.s[2], v0.s[2]
-	WORD $0x6e1c448c // mov v12.s[3], v4.s[2]
-	WORD $0x4e4c199d // uzp1 v29.8h, v12.8h, v12.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00061d // str s29, [x16, #4]
-	WORD $0x6e044500 // mov v0.s[0], v8.s[2]
-	WORD $0x6e0c6400 // mov v0.s[1], v0.s[3]
-	WORD $0x6e146480 // mov v0.s[2], v4.s[3]
-	WORD $0x6e1c6500 // mov v0.s[3], v8.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000a1d // str s29, [x16, #8]
-	WORD $0x6e040420 // mov v0.s[0], v1.s[0]
-	WORD $0x6e0c04a0 // mov v0.s[1], v5.s[0]
-	WORD $0x6e140520 // mov v0.s[2], v9.s[0]
-	WORD $0x6e1c2420 // mov v0.s[3], v1.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000e1d // str s29, [x16, #12]
-	WORD $0x6e0424a0 // mov v0.s[0], v5.s[1]
-	WORD $0x6e0c2520 // mov v0.s[1], v9.s[1]
-	WORD $0x6e144420 // mov v0.s[2], v1.s[2]
-	WORD $0x6e1c44a0 // mov v0.s[3], v5.s[2]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00121d // str s29, [x16, #16]
-	WORD $0x6e044520 // mov v0.s[0], v9.s[2]
-	WORD $0x6e0c6420 // mov v0.s[1], v1.s[3]
-	WORD $0x6e1464a0 // mov v0.s[2], v5.s[3]
-	WORD $0x6e1c6520 // mov v0.s[3], v9.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00161d // str s29, [x16, #20]
-	WORD $0x6e040440 // mov v0.s[0], v2.s[0]
-	WORD $0x6e0c04c0 // mov v0.s[1], v6.s[0]
-	WORD $0x6e140540 // mov v0.s[2], v10.s[0]
-	WORD $0x6e1c2440 // mov v0.s[3], v2.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001a1d // str s29, [x16, #24]
-	WORD $0x6e0424c0 // mov v0.s[0], v6.s[1]
-	WORD $0x6e0c2540 // mov v0.s[1], v10.s[1]
-	WORD $0x6e144440 // mov v0.s[2], v2.s[2]
-	WORD $0x6e1c44c0 // mov v0.s[3], v6.s[2]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001e1d // str s29, [x16, #28]
-	WORD $0x6e044540 // mov v0.s[0], v10.s[2]
-	WORD $0x6e0c6440 // mov v0.s[1], v2.s[3]
-	WORD $0x6e1464c0 // mov v0.s[2], v6.s[3]
-	WORD $0x6e1c6540 // mov v0.s[3], v10.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00221d // str s29, [x16, #32]
-	WORD $0x6e040460 // mov v0.s[0], v3.s[0]
-	WORD $0x6e0c04e0 // mov v0.s[1], v7.s[0]
-	WORD $0x6e140560 // mov v0.s[2], v11.s[0]
-	WORD $0x6e1c2460 // mov v0.s[3], v3.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00261d // str s29, [x16, #36]
-	WORD $0x6e0424e0 // mov v0.s[0], v7.s[1]
-	WORD $0x6e0c2560 // mov v0.s[1], v11.s[1]
-	WORD $0x6e144460 // mov v0.s[2], v3.s[2]
-	WORD $0x6e1c44e0 // mov v0.s[3], v7.s[2]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd002a1d // str s29, [x16, #40]
-	WORD $0x6e044560 // mov v0.s[0], v11.s[2]
-	WORD $0x6e0c6460 // mov v0.s[1], v3.s[3]
-	WORD $0x6e1464e0 // mov v0.s[2], v7.s[3]
-	WORD $0x6e1c6560 // mov v0.s[3], v11.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd002e1d // str s29, [x16, #44]
-	ADD $16, R5, R5
-	CMP R6, R5
-	BLT at1
-
-at0:
-	CMP R2, R5
-	BGE at2
-	ADD $-3, R2, R6
-	CMP R6, R5
-	BGE at3
-
-at4:
 	ADD R5<<0, R0, R16
 	WORD $0xbd400200 // ldr s0, [x16, #0]
 	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
@@ -2791,15 +2602,15 @@ at4:
 	WORD $0xbd000a1d // str s29, [x16, #8]
 	ADD $4, R5, R5
 	CMP R6, R5
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R5
 	BGE at2
 	CMP R2, R5
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R5<<0, R0, R16
 	MOVBU 0(R16), R17
 	WORD $0x4e040e20 // dup v0.4s, w17
@@ -2817,9 +2628,9 @@ at6:
 	WORD $0x3d000a02 // str b2, [x16, #2]
 	ADD $1, R5, R5
 	CMP R2, R5
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -2836,113 +2647,11 @@ TEXT ·deinterleaveCodes3NEON(SB), NOSPLIT, $0-64
 	ADD R1<<0, R0, R4
 	ADD R1<<0, R4, R1
 	MOVD $0, R5
-	ADD $-15, R2, R6
+	ADD $-3, R2, R6
 	CMP R6, R5
 	BGE at0
 
 at1:
-	MOVD $3, R7
-	MUL R7, R5, R7
-	ADD R7<<0, R3, R16
-	WORD $0xbd400200 // ldr s0, [x16, #0]
-	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
-	WORD $0xbd400601 // ldr s1, [x16, #4]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd400a02 // ldr s2, [x16, #8]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0x6e040403 // mov v3.s[0], v0.s[0]
-	WORD $0x6e0c6403 // mov v3.s[1], v0.s[3]
-	WORD $0x6e144423 // mov v3.s[2], v1.s[2]
-	WORD $0x6e1c2443 // mov v3.s[3], v2.s[1]
-	WORD $0x6e042404 // mov v4.s[0], v0.s[1]
-	WORD $0x6e0c0424 // mov v4.s[1], v1.s[0]
-	WORD $0x6e146424 // mov v4.s[2], v1.s[3]
-	WORD $0x6e1c4444 // mov v4.s[3], v2.s[2]
-	WORD $0x6e044400 // mov v0.s[0], v0.s[2]
-	WORD $0x6e0c2420 // mov v0.s[1], v1.s[1]
-	WORD $0x6e140440 // mov v0.s[2], v2.s[0]
-	WORD $0x6e1c6440 // mov v0.s[3], v2.s[3]
-	WORD $0xbd400e01 // ldr s1, [x16, #12]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd401202 // ldr s2, [x16, #16]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd401605 // ldr s5, [x16, #20]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0x6e040426 // mov v6.s[0], v1.s[0]
-	WORD $0x6e0c6426 // mov v6.s[1], v1.s[3]
-	WORD $0x6e144446 // mov v6.s[2], v2.s[2]
-	WORD $0x6e1c24a6 // mov v6.s[3], v5.s[1]
-	WORD $0x6e042427 // mov v7.s[0], v1.s[1]
-	WORD $0x6e0c0447 // mov v7.s[1], v2.s[0]
-	WORD $0x6e146447 // mov v7.s[2], v2.s[3]
-	WORD $0x6e1c44a7 // mov v7.s[3], v5.s[2]
-	WORD $0x6e044421 // mov v1.s[0], v1.s[2]
-	WORD $0x6e0c2441 // mov v1.s[1], v2.s[1]
-	WORD $0x6e1404a1 // mov v1.s[2], v5.s[0]
-	WORD $0x6e1c64a1 // mov v1.s[3], v5.s[3]
-	WORD $0xbd401a02 // ldr s2, [x16, #24]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd401e05 // ldr s5, [x16, #28]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0xbd402208 // ldr s8, [x16, #32]
-	WORD $0x4e1f0108 // tbl v8.16b, {v8.16b}, v31.16b
-	WORD $0x6e040449 // mov v9.s[0], v2.s[0]
-	WORD $0x6e0c6449 // mov v9.s[1], v2.s[3]
-	WORD $0x6e1444a9 // mov v9.s[2], v5.s[2]
-	WORD $0x6e1c2509 // mov v9.s[3], v8.s[1]
-	WORD $0x6e04244a // mov v10.s[0], v2.s[1]
-	WORD $0x6e0c04aa // mov v10.s[1], v5.s[0]
-	WORD $0x6e1464aa // mov v10.s[2], v5.s[3]
-	WORD $0x6e1c450a // mov v10.s[3], v8.s[2]
-	WORD $0x6e044442 // mov v2.s[0], v2.s[2]
-	WORD $0x6e0c24a2 // mov v2.s[1], v5.s[1]
-	WORD $0x6e140502 // mov v2.s[2], v8.s[0]
-	WORD $0x6e1c6502 // mov v2.s[3], v8.s[3]
-	WORD $0xbd402605 // ldr s5, [x16, #36]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0xbd402a08 // ldr s8, [x16, #40]
-	WORD $0x4e1f0108 // tbl v8.16b, {v8.16b}, v31.16b
-	WORD $0xbd402e0b // ldr s11, [x16, #44]
-	WORD $0x4e1f016b // tbl v11.16b, {v11.16b}, v31.16b
-	WORD $0x6e0404ac // mov v12.s[0], v5.s[0]
-	WORD $0x6e0c64ac // mov v12.s[1], v5.s[3]
-	WORD $0x6e14450c // mov v12.s[2], v8.s[2]
-	WORD $0x6e1c256c // mov v12.s[3], v11.s[1]
-	WORD $0x6e0424ad // mov v13.s[0], v5.s[1]
-	WORD $0x6e0c050d // mov v13.s[1], v8.s[0]
-	WORD $0x6e14650d // mov v13.s[2], v8.s[3]
-	WORD $0x6e1c456d // mov v13.s[3], v11.s[2]
-	WORD $0x6e0444a5 // mov v5.s[0], v5.s[2]
-	WORD $0x6e0c2505 // mov v5.s[1], v8.s[1]
-	WORD $0x6e140565 // mov v5.s[2], v11.s[0]
-	WORD $0x6e1c6565 // mov v5.s[3], v11.s[3]
-	WORD $0x4e46187d // uzp1 v29.8h, v3.8h, v6.8h
-	WORD $0x4e4c193e // uzp1 v30.8h, v9.8h, v12.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R5<<0, R0, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	WORD $0x4e47189d // uzp1 v29.8h, v4.8h, v7.8h
-	WORD $0x4e4d195e // uzp1 v30.8h, v10.8h, v13.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R5<<0, R4, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	WORD $0x4e41181d // uzp1 v29.8h, v0.8h, v1.8h
-	WORD $0x4e45185e // uzp1 v30.8h, v2.8h, v5.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R5<<0, R1, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	ADD $16, R5, R5
-	CMP R6, R5
-	BLT at1
-
-at0:
-	CMP R2, R5
-	BGE at2
-	ADD $-3, R2, R6
-	CMP R6, R5
-	BGE at3
-
-at4:
 	MOVD $3, R7
 	MUL R7, R5, R7
 	ADD R7<<0, R3, R16
@@ -2978,15 +2687,15 @@ at4:
 	WORD $0xbd00021d // str s29, [x16, #0]
 	ADD $4, R5, R5
 	CMP R6, R5
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R5
 	BGE at2
 	CMP R2, R5
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	MOVD $3, R6
 	MUL R6, R5, R6
 	ADD R6<<0, R3, R16
@@ -3004,9 +2713,9 @@ at6:
 	WORD $0x3d000202 // str b2, [x16, #0]
 	ADD $1, R5, R5
 	CMP R2, R5
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -3024,174 +2733,11 @@ TEXT ·interleaveCodes4NEON(SB), NOSPLIT, $0-64
 	ADD R1<<0, R4, R5
 	ADD R1<<0, R5, R1
 	MOVD $0, R6
-	ADD $-15, R2, R7
+	ADD $-3, R2, R7
 	CMP R7, R6
 	BGE at0
 
 at1:
-	ADD R6<<0, R0, R16
-	WORD $0xbd400200 // ldr s0, [x16, #0]
-	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
-	WORD $0xbd400601 // ldr s1, [x16, #4]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd400a02 // ldr s2, [x16, #8]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd400e03 // ldr s3, [x16, #12]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	ADD R6<<0, R4, R16
-	WORD $0xbd400204 // ldr s4, [x16, #0]
-	WORD $0x4e1f0084 // tbl v4.16b, {v4.16b}, v31.16b
-	WORD $0xbd400605 // ldr s5, [x16, #4]
-	WORD $0x4e1f00a5 // tbl v5.16b, {v5.16b}, v31.16b
-	WORD $0xbd400a06 // ldr s6, [x16, #8]
-	WORD $0x4e1f00c6 // tbl v6.16b, {v6.16b}, v31.16b
-	WORD $0xbd400e07 // ldr s7, [x16, #12]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	ADD R6<<0, R5, R16
-	WORD $0xbd400208 // ldr s8, [x16, #0]
-	WORD $0x4e1f0108 // tbl v8.16b, {v8.16b}, v31.16b
-	WORD $0xbd400609 // ldr s9, [x16, #4]
-	WORD $0x4e1f0129 // tbl v9.16b, {v9.16b}, v31.16b
-	WORD $0xbd400a0a // ldr s10, [x16, #8]
-	WORD $0x4e1f014a // tbl v10.16b, {v10.16b}, v31.16b
-	WORD $0xbd400e0b // ldr s11, [x16, #12]
-	WORD $0x4e1f016b // tbl v11.16b, {v11.16b}, v31.16b
-	ADD R6<<0, R1, R16
-	WORD $0xbd40020c // ldr s12, [x16, #0]
-	WORD $0x4e1f018c // tbl v12.16b, {v12.16b}, v31.16b
-	WORD $0xbd40060d // ldr s13, [x16, #4]
-	WORD $0x4e1f01ad // tbl v13.16b, {v13.16b}, v31.16b
-	WORD $0xbd400a0e // ldr s14, [x16, #8]
-	WORD $0x4e1f01ce // tbl v14.16b, {v14.16b}, v31.16b
-	WORD $0xbd400e0f // ldr s15, [x16, #12]
-	WORD $0x4e1f01ef // tbl v15.16b, {v15.16b}, v31.16b
-	MOVD $4, R8
-	MUL R8, R6, R8
-	WORD $0x6e040410 // mov v16.s[0], v0.s[0]
-	WORD $0x6e0c0490 // mov v16.s[1], v4.s[0]
-	WORD $0x6e140510 // mov v16.s[2], v8.s[0]
-	WORD $0x6e1c0590 // mov v16.s[3], v12.s[0]
-	WORD $0x4e501a1d // uzp1 v29.8h, v16.8h, v16.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	ADD R8<<0, R3, R16
-	WORD $0xbd00021d // str s29, [x16, #0]
-	WORD $0x6e042410 // mov v16.s[0], v0.s[1]
-	WORD $0x6e0c2490 // mov v16.s[1], v4.s[1]
-	WORD $0x6e142510 // mov v16.s[2], v8.s[1]
-	WORD $0x6e1c2590 // mov v16.s[3], v12.s[1]
-	WORD $0x4e501a1d // uzp1 v29.8h, v16.8h, v16.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00061d // str s29, [x16, #4]
-	WORD $0x6e044410 // mov v16.s[0], v0.s[2]
-	WORD $0x6e0c4490 // mov v16.s[1], v4.s[2]
-	WORD $0x6e144510 // mov v16.s[2], v8.s[2]
-	WORD $0x6e1c4590 // mov v16.s[3], v12.s[2]
-	WORD $0x4e501a1d // uzp1 v29.8h, v16.8h, v16.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000a1d // str s29, [x16, #8]
-	WORD $0x6e046400 // mov v0.s[0], v0.s[3]
-	WORD $0x6e0c6480 // mov v0.s[1], v4.s[3]
-	WORD $0x6e146500 // mov v0.s[2], v8.s[3]
-	WORD $0x6e1c6580 // mov v0.s[3], v12.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd000e1d // str s29, [x16, #12]
-	WORD $0x6e040420 // mov v0.s[0], v1.s[0]
-	WORD $0x6e0c04a0 // mov v0.s[1], v5.s[0]
-	WORD $0x6e140520 // mov v0.s[2], v9.s[0]
-	WORD $0x6e1c05a0 // mov v0.s[3], v13.s[0]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00121d // str s29, [x16, #16]
-	WORD $0x6e042420 // mov v0.s[0], v1.s[1]
-	WORD $0x6e0c24a0 // mov v0.s[1], v5.s[1]
-	WORD $0x6e142520 // mov v0.s[2], v9.s[1]
-	WORD $0x6e1c25a0 // mov v0.s[3], v13.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00161d // str s29, [x16, #20]
-	WORD $0x6e044420 // mov v0.s[0], v1.s[2]
-	WORD $0x6e0c44a0 // mov v0.s[1], v5.s[2]
-	WORD $0x6e144520 // mov v0.s[2], v9.s[2]
-	WORD $0x6e1c45a0 // mov v0.s[3], v13.s[2]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001a1d // str s29, [x16, #24]
-	WORD $0x6e046420 // mov v0.s[0], v1.s[3]
-	WORD $0x6e0c64a0 // mov v0.s[1], v5.s[3]
-	WORD $0x6e146520 // mov v0.s[2], v9.s[3]
-	WORD $0x6e1c65a0 // mov v0.s[3], v13.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd001e1d // str s29, [x16, #28]
-	WORD $0x6e040440 // mov v0.s[0], v2.s[0]
-	WORD $0x6e0c04c0 // mov v0.s[1], v6.s[0]
-	WORD $0x6e140540 // mov v0.s[2], v10.s[0]
-	WORD $0x6e1c05c0 // mov v0.s[3], v14.s[0]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00221d // str s29, [x16, #32]
-	WORD $0x6e042440 // mov v0.s[0], v2.s[1]
-	WORD $0x6e0c24c0 // mov v0.s[1], v6.s[1]
-	WORD $0x6e142540 // mov v0.s[2], v10.s[1]
-	WORD $0x6e1c25c0 // mov v0.s[3], v14.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00261d // str s29, [x16, #36]
-	WORD $0x6e044440 // mov v0.s[0], v2.s[2]
-	WORD $0x6e0c44c0 // mov v0.s[1], v6.s[2]
-	WORD $0x6e144540 // mov v0.s[2], v10.s[2]
-	WORD $0x6e1c45c0 // mov v0.s[3], v14.s[2]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd002a1d // str s29, [x16, #40]
-	WORD $0x6e046440 // mov v0.s[0], v2.s[3]
-	WORD $0x6e0c64c0 // mov v0.s[1], v6.s[3]
-	WORD $0x6e146540 // mov v0.s[2], v10.s[3]
-	WORD $0x6e1c65c0 // mov v0.s[3], v14.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd002e1d // str s29, [x16, #44]
-	WORD $0x6e040460 // mov v0.s[0], v3.s[0]
-	WORD $0x6e0c04e0 // mov v0.s[1], v7.s[0]
-	WORD $0x6e140560 // mov v0.s[2], v11.s[0]
-	WORD $0x6e1c05e0 // mov v0.s[3], v15.s[0]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00321d // str s29, [x16, #48]
-	WORD $0x6e042460 // mov v0.s[0], v3.s[1]
-	WORD $0x6e0c24e0 // mov v0.s[1], v7.s[1]
-	WORD $0x6e142560 // mov v0.s[2], v11.s[1]
-	WORD $0x6e1c25e0 // mov v0.s[3], v15.s[1]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd00361d // str s29, [x16, #52]
-	WORD $0x6e044460 // mov v0.s[0], v3.s[2]
-	WORD $0x6e0c44e0 // mov v0.s[1], v7.s[2]
-	WORD $0x6e144560 // mov v0.s[2], v11.s[2]
-	WORD $0x6e1c45e0 // mov v0.s[3], v15.s[2]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd003a1d // str s29, [x16, #56]
-	WORD $0x6e046460 // mov v0.s[0], v3.s[3]
-	WORD $0x6e0c64e0 // mov v0.s[1], v7.s[3]
-	WORD $0x6e146560 // mov v0.s[2], v11.s[3]
-	WORD $0x6e1c65e0 // mov v0.s[3], v15.s[3]
-	WORD $0x4e40181d // uzp1 v29.8h, v0.8h, v0.8h
-	WORD $0x4e1d1bbd // uzp1 v29.16b, v29.16b, v29.16b
-	WORD $0xbd003e1d // str s29, [x16, #60]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLT at1
-
-at0:
-	CMP R2, R6
-	BGE at2
-	ADD $-3, R2, R7
-	CMP R7, R6
-	BGE at3
-
-at4:
 	ADD R6<<0, R0, R16
 	WORD $0xbd400200 // ldr s0, [x16, #0]
 	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
@@ -3237,15 +2783,15 @@ at4:
 	WORD $0xbd000e1d // str s29, [x16, #12]
 	ADD $4, R6, R6
 	CMP R7, R6
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R6
 	BGE at2
 	CMP R2, R6
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R6<<0, R0, R16
 	MOVBU 0(R16), R17
 	WORD $0x4e040e20 // dup v0.4s, w17
@@ -3269,9 +2815,9 @@ at6:
 	WORD $0xbd00021d // str s29, [x16, #0]
 	ADD $1, R6, R6
 	CMP R2, R6
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -3289,142 +2835,11 @@ TEXT ·deinterleaveCodes4NEON(SB), NOSPLIT, $0-64
 	ADD R1<<0, R4, R5
 	ADD R1<<0, R5, R1
 	MOVD $0, R6
-	ADD $-15, R2, R7
+	ADD $-3, R2, R7
 	CMP R7, R6
 	BGE at0
 
 at1:
-	MOVD $4, R8
-	MUL R8, R6, R8
-	ADD R8<<0, R3, R16
-	WORD $0xbd400200 // ldr s0, [x16, #0]
-	WORD $0x4e1f0000 // tbl v0.16b, {v0.16b}, v31.16b
-	WORD $0xbd400601 // ldr s1, [x16, #4]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd400a02 // ldr s2, [x16, #8]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd400e03 // ldr s3, [x16, #12]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	WORD $0x6e040404 // mov v4.s[0], v0.s[0]
-	WORD $0x6e0c0424 // mov v4.s[1], v1.s[0]
-	WORD $0x6e140444 // mov v4.s[2], v2.s[0]
-	WORD $0x6e1c0464 // mov v4.s[3], v3.s[0]
-	WORD $0x6e042405 // mov v5.s[0], v0.s[1]
-	WORD $0x6e0c2425 // mov v5.s[1], v1.s[1]
-	WORD $0x6e142445 // mov v5.s[2], v2.s[1]
-	WORD $0x6e1c2465 // mov v5.s[3], v3.s[1]
-	WORD $0x6e044406 // mov v6.s[0], v0.s[2]
-	WORD $0x6e0c4426 // mov v6.s[1], v1.s[2]
-	WORD $0x6e144446 // mov v6.s[2], v2.s[2]
-	WORD $0x6e1c4466 // mov v6.s[3], v3.s[2]
-	WORD $0x6e046400 // mov v0.s[0], v0.s[3]
-	WORD $0x6e0c6420 // mov v0.s[1], v1.s[3]
-	WORD $0x6e146440 // mov v0.s[2], v2.s[3]
-	WORD $0x6e1c6460 // mov v0.s[3], v3.s[3]
-	WORD $0xbd401201 // ldr s1, [x16, #16]
-	WORD $0x4e1f0021 // tbl v1.16b, {v1.16b}, v31.16b
-	WORD $0xbd401602 // ldr s2, [x16, #20]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd401a03 // ldr s3, [x16, #24]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	WORD $0xbd401e07 // ldr s7, [x16, #28]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	WORD $0x6e040428 // mov v8.s[0], v1.s[0]
-	WORD $0x6e0c0448 // mov v8.s[1], v2.s[0]
-	WORD $0x6e140468 // mov v8.s[2], v3.s[0]
-	WORD $0x6e1c04e8 // mov v8.s[3], v7.s[0]
-	WORD $0x6e042429 // mov v9.s[0], v1.s[1]
-	WORD $0x6e0c2449 // mov v9.s[1], v2.s[1]
-	WORD $0x6e142469 // mov v9.s[2], v3.s[1]
-	WORD $0x6e1c24e9 // mov v9.s[3], v7.s[1]
-	WORD $0x6e04442a // mov v10.s[0], v1.s[2]
-	WORD $0x6e0c444a // mov v10.s[1], v2.s[2]
-	WORD $0x6e14446a // mov v10.s[2], v3.s[2]
-	WORD $0x6e1c44ea // mov v10.s[3], v7.s[2]
-	WORD $0x6e046421 // mov v1.s[0], v1.s[3]
-	WORD $0x6e0c6441 // mov v1.s[1], v2.s[3]
-	WORD $0x6e146461 // mov v1.s[2], v3.s[3]
-	WORD $0x6e1c64e1 // mov v1.s[3], v7.s[3]
-	WORD $0xbd402202 // ldr s2, [x16, #32]
-	WORD $0x4e1f0042 // tbl v2.16b, {v2.16b}, v31.16b
-	WORD $0xbd402603 // ldr s3, [x16, #36]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	WORD $0xbd402a07 // ldr s7, [x16, #40]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	WORD $0xbd402e0b // ldr s11, [x16, #44]
-	WORD $0x4e1f016b // tbl v11.16b, {v11.16b}, v31.16b
-	WORD $0x6e04044c // mov v12.s[0], v2.s[0]
-	WORD $0x6e0c046c // mov v12.s[1], v3.s[0]
-	WORD $0x6e1404ec // mov v12.s[2], v7.s[0]
-	WORD $0x6e1c056c // mov v12.s[3], v11.s[0]
-	WORD $0x6e04244d // mov v13.s[0], v2.s[1]
-	WORD $0x6e0c246d // mov v13.s[1], v3.s[1]
-	WORD $0x6e1424ed // mov v13.s[2], v7.s[1]
-	WORD $0x6e1c256d // mov v13.s[3], v11.s[1]
-	WORD $0x6e04444e // mov v14.s[0], v2.s[2]
-	WORD $0x6e0c446e // mov v14.s[1], v3.s[2]
-	WORD $0x6e1444ee // mov v14.s[2], v7.s[2]
-	WORD $0x6e1c456e // mov v14.s[3], v11.s[2]
-	WORD $0x6e046442 // mov v2.s[0], v2.s[3]
-	WORD $0x6e0c6462 // mov v2.s[1], v3.s[3]
-	WORD $0x6e1464e2 // mov v2.s[2], v7.s[3]
-	WORD $0x6e1c6562 // mov v2.s[3], v11.s[3]
-	WORD $0xbd403203 // ldr s3, [x16, #48]
-	WORD $0x4e1f0063 // tbl v3.16b, {v3.16b}, v31.16b
-	WORD $0xbd403607 // ldr s7, [x16, #52]
-	WORD $0x4e1f00e7 // tbl v7.16b, {v7.16b}, v31.16b
-	WORD $0xbd403a0b // ldr s11, [x16, #56]
-	WORD $0x4e1f016b // tbl v11.16b, {v11.16b}, v31.16b
-	WORD $0xbd403e0f // ldr s15, [x16, #60]
-	WORD $0x4e1f01ef // tbl v15.16b, {v15.16b}, v31.16b
-	WORD $0x6e040470 // mov v16.s[0], v3.s[0]
-	WORD $0x6e0c04f0 // mov v16.s[1], v7.s[0]
-	WORD $0x6e140570 // mov v16.s[2], v11.s[0]
-	WORD $0x6e1c05f0 // mov v16.s[3], v15.s[0]
-	WORD $0x6e042471 // mov v17.s[0], v3.s[1]
-	WORD $0x6e0c24f1 // mov v17.s[1], v7.s[1]
-	WORD $0x6e142571 // mov v17.s[2], v11.s[1]
-	WORD $0x6e1c25f1 // mov v17.s[3], v15.s[1]
-	WORD $0x6e044472 // mov v18.s[0], v3.s[2]
-	WORD $0x6e0c44f2 // mov v18.s[1], v7.s[2]
-	WORD $0x6e144572 // mov v18.s[2], v11.s[2]
-	WORD $0x6e1c45f2 // mov v18.s[3], v15.s[2]
-	WORD $0x6e046463 // mov v3.s[0], v3.s[3]
-	WORD $0x6e0c64e3 // mov v3.s[1], v7.s[3]
-	WORD $0x6e146563 // mov v3.s[2], v11.s[3]
-	WORD $0x6e1c65e3 // mov v3.s[3], v15.s[3]
-	WORD $0x4e48189d // uzp1 v29.8h, v4.8h, v8.8h
-	WORD $0x4e50199e // uzp1 v30.8h, v12.8h, v16.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R6<<0, R0, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	WORD $0x4e4918bd // uzp1 v29.8h, v5.8h, v9.8h
-	WORD $0x4e5119be // uzp1 v30.8h, v13.8h, v17.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R6<<0, R4, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	WORD $0x4e4a18dd // uzp1 v29.8h, v6.8h, v10.8h
-	WORD $0x4e5219de // uzp1 v30.8h, v14.8h, v18.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R6<<0, R5, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	WORD $0x4e41181d // uzp1 v29.8h, v0.8h, v1.8h
-	WORD $0x4e43185e // uzp1 v30.8h, v2.8h, v3.8h
-	WORD $0x4e1e1bbd // uzp1 v29.16b, v29.16b, v30.16b
-	ADD R6<<0, R1, R16
-	WORD $0x3d80021d // str q29, [x16, #0]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLT at1
-
-at0:
-	CMP R2, R6
-	BGE at2
-	ADD $-3, R2, R7
-	CMP R7, R6
-	BGE at3
-
-at4:
 	MOVD $4, R8
 	MUL R8, R6, R8
 	ADD R8<<0, R3, R16
@@ -3470,15 +2885,15 @@ at4:
 	WORD $0xbd00021d // str s29, [x16, #0]
 	ADD $4, R6, R6
 	CMP R7, R6
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R6
 	BGE at2
 	CMP R2, R6
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	MOVD $4, R7
 	MUL R7, R6, R7
 	ADD R7<<0, R3, R16
@@ -3497,9 +2912,9 @@ at6:
 	WORD $0x3d000203 // str b3, [x16, #0]
 	ADD $1, R6, R6
 	CMP R2, R6
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET

@@ -734,7 +734,9 @@ DATA constants<>+116(SB)/4, $0x3e2aaaab
 DATA constants<>+120(SB)/4, $0x3f000000
 DATA constants<>+124(SB)/4, $0x0000007f
 DATA constants<>+128(SB)/4, $0xc0000000
-GLOBL constants<>(SB), RODATA|NOPTR, $132
+DATA constants<>+132(SB)/4, $0xffffffff
+DATA constants<>+136(SB)/4, $0xffffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $140
 
 // func minimumAVX2(dst []float32, a []float32, b []float32, c []float32)
 // Requires: AVX
@@ -1356,7 +1358,7 @@ at2:
 	RET
 
 // func powAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·powAVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_len+8(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -1604,601 +1606,161 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(SI*4), Z0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+8(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+12(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+28(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+24(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVUPS      (CX)(SI*4), Z2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (CX)(SI*4), Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VMOVUPS      (CX)(SI*4), Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VMOVUPS      (DX)(SI*4), Z3
-	VSQRTPS      Z3, Z3
-	VMOVUPS      (CX)(SI*4), Z4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VMOVUPS      (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+32(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      Z0, (BX)(SI*4)
-	LEAQ         16(SI), SI
-	CMPQ         SI, DI
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         SI, R14
+	BZHIQ        R14, constants<>+132(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(SI*4), K2, Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VPANDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z1, K1, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VPSUBD       Z3, Z2, Z3
+	VPSRAD       $0x17, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+24(SB), Z6
+	VCMPPS       $0x01, Z4, Z1, K1
+	VBLENDMPS    Z5, Z6, K1, Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VPSUBD       Z4, Z2, Z2
+	VBROADCASTSS constants<>+28(SB), Z4
+	VPANDD       Z4, Z2, Z2
+	VBROADCASTSS constants<>+16(SB), Z4
+	VPADDD       Z4, Z2, Z2
+	VBROADCASTSS constants<>+32(SB), Z4
+	VSUBPS       Z4, Z2, Z2
+	VBROADCASTSS constants<>+36(SB), Z4
+	VADDPS       Z4, Z2, Z4
+	VDIVPS       Z4, Z2, Z2
+	VMULPS       Z2, Z2, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+52(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+56(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+60(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+64(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VMULPS       Z4, Z2, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+72(SB), Z3
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VADDPS       Z3, Z1, Z3
+	VSQRTPS      Z3, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VDIVPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VCMPPS       $0x01, Z1, Z4, K1
+	VBLENDMPS    Z2, Z3, K1, Z1
+	VMOVUPS.Z    (CX)(SI*4), K2, Z2
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+80(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+84(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+88(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+108(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+112(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+124(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+124(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS.Z    (CX)(SI*4), K2, Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VMOVUPS.Z    (CX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VFMADD213PS  Z3, Z4, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VPANDD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VSQRTPS      Z3, Z3
+	VMOVUPS.Z    (CX)(SI*4), K2, Z4
+	VCMPPS       $0x00, Z0, Z4, K1
+	VBLENDMPS    Z2, Z3, K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VCMPPS       $0x01, Z3, Z2, K1
+	VBLENDMPS    Z0, Z1, K1, Z0
+	VMOVUPS.Z    (CX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VCMPPS       $0x00, Z2, Z1, K1
+	VBLENDMPS    Z3, Z0, K1, Z0
+	VMOVUPS      Z0, K2, (BX)(SI*4)
+	LEAQ         16(SI), SI
 	CMPQ         SI, AX
-	JGE          at2
-	LEAQ         -7(AX), DI
-	CMPQ         SI, DI
-	JGE          at5
-	VMOVUPS      (CX)(SI*4), Y0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+8(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+12(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+28(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+24(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVUPS      (CX)(SI*4), Y2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (CX)(SI*4), Y2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VMOVUPS      (CX)(SI*4), Y3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VMOVUPS      (DX)(SI*4), Y3
-	VSQRTPS      Z3, Z3
-	VMOVUPS      (CX)(SI*4), Y4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VMOVUPS      (DX)(SI*4), Y2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), Y1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+32(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      Y0, (BX)(SI*4)
-	LEAQ         8(SI), SI
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), DI
-	CMPQ         SI, DI
-	JGE          at6
-	VMOVUPS      (CX)(SI*4), X0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), X1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+8(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+12(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+28(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+24(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVUPS      (CX)(SI*4), X2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (CX)(SI*4), X2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VMOVUPS      (CX)(SI*4), X3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VMOVUPS      (DX)(SI*4), X3
-	VSQRTPS      Z3, Z3
-	VMOVUPS      (CX)(SI*4), X4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VMOVUPS      (DX)(SI*4), X2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), X1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+32(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      X0, (BX)(SI*4)
-	LEAQ         4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VBROADCASTSS (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+8(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+12(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+28(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+24(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VBROADCASTSS (CX)(SI*4), Z2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS (CX)(SI*4), Z4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+32(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVSS       X0, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func minimumAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·minimumAVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_len+8(FP), AX
 	MOVQ a_base+24(FP), CX
@@ -2265,93 +1827,34 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z0
-	VMOVUPS   (CX)(SI*4), Z1
-	VMOVUPS   (DX)(SI*4), Z2
-	VMOVUPS   (CX)(SI*4), Z3
-	VCMPPS    $0x00, Z1, Z0, K1
-	VBLENDMPS Z2, Z3, K1, Z0
-	VMOVUPS   (CX)(SI*4), Z1
-	VMOVUPS   (DX)(SI*4), Z2
-	VMOVUPS   (CX)(SI*4), Z3
-	VCMPPS    $0x01, Z2, Z1, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	VMOVUPS   Z0, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z0
+	VMOVUPS.Z (CX)(SI*4), K2, Z1
+	VMOVUPS.Z (DX)(SI*4), K2, Z2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VCMPPS    $0x00, Z1, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z0
+	VMOVUPS.Z (CX)(SI*4), K2, Z1
+	VMOVUPS.Z (DX)(SI*4), K2, Z2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VCMPPS    $0x01, Z2, Z1, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+	VMOVUPS   Z0, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y0
-	VMOVUPS   (CX)(SI*4), Y1
-	VMOVUPS   (DX)(SI*4), Y2
-	VMOVUPS   (CX)(SI*4), Y3
-	VCMPPS    $0x00, Z1, Z0, K1
-	VBLENDMPS Z2, Z3, K1, Z0
-	VMOVUPS   (CX)(SI*4), Y1
-	VMOVUPS   (DX)(SI*4), Y2
-	VMOVUPS   (CX)(SI*4), Y3
-	VCMPPS    $0x01, Z2, Z1, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	VMOVUPS   Y0, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X0
-	VMOVUPS   (CX)(SI*4), X1
-	VMOVUPS   (DX)(SI*4), X2
-	VMOVUPS   (CX)(SI*4), X3
-	VCMPPS    $0x00, Z1, Z0, K1
-	VBLENDMPS Z2, Z3, K1, Z0
-	VMOVUPS   (CX)(SI*4), X1
-	VMOVUPS   (DX)(SI*4), X2
-	VMOVUPS   (CX)(SI*4), X3
-	VCMPPS    $0x01, Z2, Z1, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	VMOVUPS   X0, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VCMPPS       $0x01, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVSS       X0, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func maximumAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maximumAVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_len+8(FP), AX
 	MOVQ a_base+24(FP), CX
@@ -2418,93 +1921,34 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z0
-	VMOVUPS   (CX)(SI*4), Z1
-	VMOVUPS   (DX)(SI*4), Z2
-	VMOVUPS   (CX)(SI*4), Z3
-	VCMPPS    $0x00, Z1, Z0, K1
-	VBLENDMPS Z2, Z3, K1, Z0
-	VMOVUPS   (DX)(SI*4), Z1
-	VMOVUPS   (CX)(SI*4), Z2
-	VMOVUPS   (CX)(SI*4), Z3
-	VCMPPS    $0x01, Z2, Z1, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	VMOVUPS   Z0, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z0
+	VMOVUPS.Z (CX)(SI*4), K2, Z1
+	VMOVUPS.Z (DX)(SI*4), K2, Z2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VCMPPS    $0x00, Z1, Z0, K1
+	VBLENDMPS Z2, Z3, K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K2, Z1
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VCMPPS    $0x01, Z2, Z1, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+	VMOVUPS   Z0, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y0
-	VMOVUPS   (CX)(SI*4), Y1
-	VMOVUPS   (DX)(SI*4), Y2
-	VMOVUPS   (CX)(SI*4), Y3
-	VCMPPS    $0x00, Z1, Z0, K1
-	VBLENDMPS Z2, Z3, K1, Z0
-	VMOVUPS   (DX)(SI*4), Y1
-	VMOVUPS   (CX)(SI*4), Y2
-	VMOVUPS   (CX)(SI*4), Y3
-	VCMPPS    $0x01, Z2, Z1, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	VMOVUPS   Y0, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X0
-	VMOVUPS   (CX)(SI*4), X1
-	VMOVUPS   (DX)(SI*4), X2
-	VMOVUPS   (CX)(SI*4), X3
-	VCMPPS    $0x00, Z1, Z0, K1
-	VBLENDMPS Z2, Z3, K1, Z0
-	VMOVUPS   (DX)(SI*4), X1
-	VMOVUPS   (CX)(SI*4), X2
-	VMOVUPS   (CX)(SI*4), X3
-	VCMPPS    $0x01, Z2, Z1, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	VMOVUPS   X0, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VBROADCASTSS (DX)(SI*4), Z1
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VCMPPS       $0x01, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVSS       X0, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func equalAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·equalAVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -2545,65 +1989,27 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z2
-	VMOVUPS   (DX)(SI*4), Z3
-	VCMPPS    $0x00, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   Z2, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VCMPPS    $0x00, Z3, Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y2
-	VMOVUPS   (DX)(SI*4), Y3
-	VCMPPS    $0x00, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   Y2, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X2
-	VMOVUPS   (DX)(SI*4), X3
-	VCMPPS    $0x00, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   X2, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VCMPPS       $0x00, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func lessAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·lessAVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -2644,65 +2050,27 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z2
-	VMOVUPS   (DX)(SI*4), Z3
-	VCMPPS    $0x01, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   Z2, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VCMPPS    $0x01, Z3, Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y2
-	VMOVUPS   (DX)(SI*4), Y3
-	VCMPPS    $0x01, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   Y2, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X2
-	VMOVUPS   (DX)(SI*4), X3
-	VCMPPS    $0x01, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   X2, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func less_or_equalAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·less_or_equalAVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -2759,81 +2127,31 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z2
-	VMOVUPS   (DX)(SI*4), Z3
-	VCMPPS    $0x00, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   (CX)(SI*4), Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VCMPPS    $0x01, Z4, Z3, K1
-	VBLENDMPS Z0, Z2, K1, Z2
-	VMOVUPS   Z2, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VCMPPS    $0x00, Z3, Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VCMPPS    $0x01, Z4, Z3, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y2
-	VMOVUPS   (DX)(SI*4), Y3
-	VCMPPS    $0x00, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   (CX)(SI*4), Y3
-	VMOVUPS   (DX)(SI*4), Y4
-	VCMPPS    $0x01, Z4, Z3, K1
-	VBLENDMPS Z0, Z2, K1, Z2
-	VMOVUPS   Y2, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X2
-	VMOVUPS   (DX)(SI*4), X3
-	VCMPPS    $0x00, Z3, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   (CX)(SI*4), X3
-	VMOVUPS   (DX)(SI*4), X4
-	VCMPPS    $0x01, Z4, Z3, K1
-	VBLENDMPS Z0, Z2, K1, Z2
-	VMOVUPS   X2, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VCMPPS       $0x00, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z0, Z2, K1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func whereAVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·whereAVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -2878,63 +2196,22 @@ at1:
 at0:
 	CMPQ DI, AX
 	JGE  at2
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(DI*4), Z1
-	VMOVUPS   (DX)(DI*4), Z2
-	VMOVUPS   (BX)(DI*4), Z3
-	VCMPPS    $0x00, Z0, Z1, K1
-	VBLENDMPS Z2, Z3, K1, Z1
-	VMOVUPS   Z1, (SI)(DI*4)
-	LEAQ      16(DI), DI
-	CMPQ      DI, R8
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z1
+	VMOVUPS.Z (DX)(DI*4), K2, Z2
+	VMOVUPS.Z (BX)(DI*4), K2, Z3
+	VCMPPS    $0x00, Z0, Z1, K1
+	VBLENDMPS Z2, Z3, K1, Z1
+	VMOVUPS   Z1, K2, (SI)(DI*4)
+	LEAQ      16(DI), DI
 	CMPQ      DI, AX
-	JGE       at2
-	LEAQ      -7(AX), R8
-	CMPQ      DI, R8
-	JGE       at5
-	VMOVUPS   (CX)(DI*4), Y1
-	VMOVUPS   (DX)(DI*4), Y2
-	VMOVUPS   (BX)(DI*4), Y3
-	VCMPPS    $0x00, Z0, Z1, K1
-	VBLENDMPS Z2, Z3, K1, Z1
-	VMOVUPS   Y1, (SI)(DI*4)
-	LEAQ      8(DI), DI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), R8
-	CMPQ      DI, R8
-	JGE       at6
-	VMOVUPS   (CX)(DI*4), X1
-	VMOVUPS   (DX)(DI*4), X2
-	VMOVUPS   (BX)(DI*4), X3
-	VCMPPS    $0x00, Z0, Z1, K1
-	VBLENDMPS Z2, Z3, K1, Z1
-	VMOVUPS   X1, (SI)(DI*4)
-	LEAQ      4(DI), DI
-
-at6:
-	CMPQ DI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(DI*4), Z1
-	VBROADCASTSS (DX)(DI*4), Z2
-	VBROADCASTSS (BX)(DI*4), Z3
-	VCMPPS       $0x00, Z0, Z1, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVSS       X1, (SI)(DI*4)
-	LEAQ         1(DI), DI
-	CMPQ         DI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET

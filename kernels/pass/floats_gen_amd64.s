@@ -397,114 +397,114 @@ DATA constants<>+1168(SB)/4, $0x00000000
 DATA constants<>+1172(SB)/4, $0x00000000
 DATA constants<>+1176(SB)/4, $0x00000000
 DATA constants<>+1180(SB)/4, $0x00000000
-DATA constants<>+1184(SB)/4, $0x0000ff00
-DATA constants<>+1188(SB)/4, $0x0000fff0
-DATA constants<>+1192(SB)/4, $0x0000fffe
-DATA constants<>+1196(SB)/4, $0x00000008
-DATA constants<>+1200(SB)/4, $0x00000009
-DATA constants<>+1204(SB)/4, $0x0000000a
-DATA constants<>+1208(SB)/4, $0x0000000b
-DATA constants<>+1212(SB)/4, $0x0000000c
-DATA constants<>+1216(SB)/4, $0x0000000d
-DATA constants<>+1220(SB)/4, $0x0000000e
-DATA constants<>+1224(SB)/4, $0x0000000f
-DATA constants<>+1228(SB)/4, $0x00000000
-DATA constants<>+1232(SB)/4, $0x00000001
-DATA constants<>+1236(SB)/4, $0x00000002
-DATA constants<>+1240(SB)/4, $0x00000003
-DATA constants<>+1244(SB)/4, $0x00000004
-DATA constants<>+1248(SB)/4, $0x00000005
-DATA constants<>+1252(SB)/4, $0x00000006
-DATA constants<>+1256(SB)/4, $0x00000007
-DATA constants<>+1260(SB)/4, $0x00000004
-DATA constants<>+1264(SB)/4, $0x00000005
-DATA constants<>+1268(SB)/4, $0x00000006
-DATA constants<>+1272(SB)/4, $0x00000007
-DATA constants<>+1276(SB)/4, $0x00000000
-DATA constants<>+1280(SB)/4, $0x00000001
-DATA constants<>+1284(SB)/4, $0x00000002
-DATA constants<>+1288(SB)/4, $0x00000003
-DATA constants<>+1292(SB)/4, $0x0000000c
-DATA constants<>+1296(SB)/4, $0x0000000d
-DATA constants<>+1300(SB)/4, $0x0000000e
-DATA constants<>+1304(SB)/4, $0x0000000f
-DATA constants<>+1308(SB)/4, $0x00000008
-DATA constants<>+1312(SB)/4, $0x00000009
-DATA constants<>+1316(SB)/4, $0x0000000a
-DATA constants<>+1320(SB)/4, $0x0000000b
-DATA constants<>+1324(SB)/4, $0x00000002
-DATA constants<>+1328(SB)/4, $0x00000003
-DATA constants<>+1332(SB)/4, $0x00000000
-DATA constants<>+1336(SB)/4, $0x00000001
-DATA constants<>+1340(SB)/4, $0x00000006
-DATA constants<>+1344(SB)/4, $0x00000007
-DATA constants<>+1348(SB)/4, $0x00000004
-DATA constants<>+1352(SB)/4, $0x00000005
-DATA constants<>+1356(SB)/4, $0x0000000a
-DATA constants<>+1360(SB)/4, $0x0000000b
-DATA constants<>+1364(SB)/4, $0x00000008
-DATA constants<>+1368(SB)/4, $0x00000009
-DATA constants<>+1372(SB)/4, $0x0000000e
-DATA constants<>+1376(SB)/4, $0x0000000f
-DATA constants<>+1380(SB)/4, $0x0000000c
-DATA constants<>+1384(SB)/4, $0x0000000d
-DATA constants<>+1388(SB)/4, $0x00000001
-DATA constants<>+1392(SB)/4, $0x00000000
-DATA constants<>+1396(SB)/4, $0x00000003
-DATA constants<>+1400(SB)/4, $0x00000002
-DATA constants<>+1404(SB)/4, $0x00000005
-DATA constants<>+1408(SB)/4, $0x00000004
-DATA constants<>+1412(SB)/4, $0x00000007
-DATA constants<>+1416(SB)/4, $0x00000006
-DATA constants<>+1420(SB)/4, $0x00000009
-DATA constants<>+1424(SB)/4, $0x00000008
-DATA constants<>+1428(SB)/4, $0x0000000b
-DATA constants<>+1432(SB)/4, $0x0000000a
-DATA constants<>+1436(SB)/4, $0x0000000d
-DATA constants<>+1440(SB)/4, $0x0000000c
-DATA constants<>+1444(SB)/4, $0x0000000f
-DATA constants<>+1448(SB)/4, $0x0000000e
+DATA constants<>+1184(SB)/4, $0xffffffff
+DATA constants<>+1188(SB)/4, $0xffffffff
+DATA constants<>+1192(SB)/4, $0x00000008
+DATA constants<>+1196(SB)/4, $0x00000009
+DATA constants<>+1200(SB)/4, $0x0000000a
+DATA constants<>+1204(SB)/4, $0x0000000b
+DATA constants<>+1208(SB)/4, $0x0000000c
+DATA constants<>+1212(SB)/4, $0x0000000d
+DATA constants<>+1216(SB)/4, $0x0000000e
+DATA constants<>+1220(SB)/4, $0x0000000f
+DATA constants<>+1224(SB)/4, $0x00000000
+DATA constants<>+1228(SB)/4, $0x00000001
+DATA constants<>+1232(SB)/4, $0x00000002
+DATA constants<>+1236(SB)/4, $0x00000003
+DATA constants<>+1240(SB)/4, $0x00000004
+DATA constants<>+1244(SB)/4, $0x00000005
+DATA constants<>+1248(SB)/4, $0x00000006
+DATA constants<>+1252(SB)/4, $0x00000007
+DATA constants<>+1256(SB)/4, $0x00000004
+DATA constants<>+1260(SB)/4, $0x00000005
+DATA constants<>+1264(SB)/4, $0x00000006
+DATA constants<>+1268(SB)/4, $0x00000007
+DATA constants<>+1272(SB)/4, $0x00000000
+DATA constants<>+1276(SB)/4, $0x00000001
+DATA constants<>+1280(SB)/4, $0x00000002
+DATA constants<>+1284(SB)/4, $0x00000003
+DATA constants<>+1288(SB)/4, $0x0000000c
+DATA constants<>+1292(SB)/4, $0x0000000d
+DATA constants<>+1296(SB)/4, $0x0000000e
+DATA constants<>+1300(SB)/4, $0x0000000f
+DATA constants<>+1304(SB)/4, $0x00000008
+DATA constants<>+1308(SB)/4, $0x00000009
+DATA constants<>+1312(SB)/4, $0x0000000a
+DATA constants<>+1316(SB)/4, $0x0000000b
+DATA constants<>+1320(SB)/4, $0x00000002
+DATA constants<>+1324(SB)/4, $0x00000003
+DATA constants<>+1328(SB)/4, $0x00000000
+DATA constants<>+1332(SB)/4, $0x00000001
+DATA constants<>+1336(SB)/4, $0x00000006
+DATA constants<>+1340(SB)/4, $0x00000007
+DATA constants<>+1344(SB)/4, $0x00000004
+DATA constants<>+1348(SB)/4, $0x00000005
+DATA constants<>+1352(SB)/4, $0x0000000a
+DATA constants<>+1356(SB)/4, $0x0000000b
+DATA constants<>+1360(SB)/4, $0x00000008
+DATA constants<>+1364(SB)/4, $0x00000009
+DATA constants<>+1368(SB)/4, $0x0000000e
+DATA constants<>+1372(SB)/4, $0x0000000f
+DATA constants<>+1376(SB)/4, $0x0000000c
+DATA constants<>+1380(SB)/4, $0x0000000d
+DATA constants<>+1384(SB)/4, $0x00000001
+DATA constants<>+1388(SB)/4, $0x00000000
+DATA constants<>+1392(SB)/4, $0x00000003
+DATA constants<>+1396(SB)/4, $0x00000002
+DATA constants<>+1400(SB)/4, $0x00000005
+DATA constants<>+1404(SB)/4, $0x00000004
+DATA constants<>+1408(SB)/4, $0x00000007
+DATA constants<>+1412(SB)/4, $0x00000006
+DATA constants<>+1416(SB)/4, $0x00000009
+DATA constants<>+1420(SB)/4, $0x00000008
+DATA constants<>+1424(SB)/4, $0x0000000b
+DATA constants<>+1428(SB)/4, $0x0000000a
+DATA constants<>+1432(SB)/4, $0x0000000d
+DATA constants<>+1436(SB)/4, $0x0000000c
+DATA constants<>+1440(SB)/4, $0x0000000f
+DATA constants<>+1444(SB)/4, $0x0000000e
+DATA constants<>+1448(SB)/4, $0x00000000
 DATA constants<>+1452(SB)/4, $0x00000000
-DATA constants<>+1456(SB)/4, $0x00000000
+DATA constants<>+1456(SB)/4, $0x00000001
 DATA constants<>+1460(SB)/4, $0x00000001
-DATA constants<>+1464(SB)/4, $0x00000001
+DATA constants<>+1464(SB)/4, $0x00000002
 DATA constants<>+1468(SB)/4, $0x00000002
-DATA constants<>+1472(SB)/4, $0x00000002
+DATA constants<>+1472(SB)/4, $0x00000003
 DATA constants<>+1476(SB)/4, $0x00000003
-DATA constants<>+1480(SB)/4, $0x00000003
+DATA constants<>+1480(SB)/4, $0x00000004
 DATA constants<>+1484(SB)/4, $0x00000004
-DATA constants<>+1488(SB)/4, $0x00000004
+DATA constants<>+1488(SB)/4, $0x00000005
 DATA constants<>+1492(SB)/4, $0x00000005
-DATA constants<>+1496(SB)/4, $0x00000005
+DATA constants<>+1496(SB)/4, $0x00000006
 DATA constants<>+1500(SB)/4, $0x00000006
-DATA constants<>+1504(SB)/4, $0x00000006
+DATA constants<>+1504(SB)/4, $0x00000007
 DATA constants<>+1508(SB)/4, $0x00000007
-DATA constants<>+1512(SB)/4, $0x00000007
-DATA constants<>+1516(SB)/4, $0x0000aaaa
+DATA constants<>+1512(SB)/4, $0x0000aaaa
+DATA constants<>+1516(SB)/4, $0x00000008
 DATA constants<>+1520(SB)/4, $0x00000008
-DATA constants<>+1524(SB)/4, $0x00000008
+DATA constants<>+1524(SB)/4, $0x00000009
 DATA constants<>+1528(SB)/4, $0x00000009
-DATA constants<>+1532(SB)/4, $0x00000009
+DATA constants<>+1532(SB)/4, $0x0000000a
 DATA constants<>+1536(SB)/4, $0x0000000a
-DATA constants<>+1540(SB)/4, $0x0000000a
+DATA constants<>+1540(SB)/4, $0x0000000b
 DATA constants<>+1544(SB)/4, $0x0000000b
-DATA constants<>+1548(SB)/4, $0x0000000b
+DATA constants<>+1548(SB)/4, $0x0000000c
 DATA constants<>+1552(SB)/4, $0x0000000c
-DATA constants<>+1556(SB)/4, $0x0000000c
+DATA constants<>+1556(SB)/4, $0x0000000d
 DATA constants<>+1560(SB)/4, $0x0000000d
-DATA constants<>+1564(SB)/4, $0x0000000d
+DATA constants<>+1564(SB)/4, $0x0000000e
 DATA constants<>+1568(SB)/4, $0x0000000e
-DATA constants<>+1572(SB)/4, $0x0000000e
+DATA constants<>+1572(SB)/4, $0x0000000f
 DATA constants<>+1576(SB)/4, $0x0000000f
-DATA constants<>+1580(SB)/4, $0x0000000f
+DATA constants<>+1580(SB)/4, $0x00000000
 DATA constants<>+1584(SB)/4, $0x00000000
-DATA constants<>+1588(SB)/4, $0x00000000
+DATA constants<>+1588(SB)/4, $0x00000001
 DATA constants<>+1592(SB)/4, $0x00000001
-DATA constants<>+1596(SB)/4, $0x00000001
+DATA constants<>+1596(SB)/4, $0x00000002
 DATA constants<>+1600(SB)/4, $0x00000002
-DATA constants<>+1604(SB)/4, $0x00000002
+DATA constants<>+1604(SB)/4, $0x00000003
 DATA constants<>+1608(SB)/4, $0x00000003
-DATA constants<>+1612(SB)/4, $0x00000003
+DATA constants<>+1612(SB)/4, $0x00000000
 DATA constants<>+1616(SB)/4, $0x00000000
 DATA constants<>+1620(SB)/4, $0x00000000
 DATA constants<>+1624(SB)/4, $0x00000000
@@ -512,24 +512,24 @@ DATA constants<>+1628(SB)/4, $0x00000000
 DATA constants<>+1632(SB)/4, $0x00000000
 DATA constants<>+1636(SB)/4, $0x00000000
 DATA constants<>+1640(SB)/4, $0x00000000
-DATA constants<>+1644(SB)/4, $0x00000000
-DATA constants<>+1648(SB)/4, $0x000000aa
-DATA constants<>+1652(SB)/4, $0x00000000
-DATA constants<>+1656(SB)/4, $0x00000002
-DATA constants<>+1660(SB)/4, $0x00000004
-DATA constants<>+1664(SB)/4, $0x00000006
-DATA constants<>+1668(SB)/4, $0x00000008
-DATA constants<>+1672(SB)/4, $0x0000000a
-DATA constants<>+1676(SB)/4, $0x0000000c
-DATA constants<>+1680(SB)/4, $0x0000000e
-DATA constants<>+1684(SB)/4, $0x00000000
-DATA constants<>+1688(SB)/4, $0x00000002
-DATA constants<>+1692(SB)/4, $0x00000004
-DATA constants<>+1696(SB)/4, $0x00000006
-DATA constants<>+1700(SB)/4, $0x00000008
-DATA constants<>+1704(SB)/4, $0x0000000a
-DATA constants<>+1708(SB)/4, $0x0000000c
-DATA constants<>+1712(SB)/4, $0x0000000e
+DATA constants<>+1644(SB)/4, $0x000000aa
+DATA constants<>+1648(SB)/4, $0x00000000
+DATA constants<>+1652(SB)/4, $0x00000002
+DATA constants<>+1656(SB)/4, $0x00000004
+DATA constants<>+1660(SB)/4, $0x00000006
+DATA constants<>+1664(SB)/4, $0x00000008
+DATA constants<>+1668(SB)/4, $0x0000000a
+DATA constants<>+1672(SB)/4, $0x0000000c
+DATA constants<>+1676(SB)/4, $0x0000000e
+DATA constants<>+1680(SB)/4, $0x00000000
+DATA constants<>+1684(SB)/4, $0x00000002
+DATA constants<>+1688(SB)/4, $0x00000004
+DATA constants<>+1692(SB)/4, $0x00000006
+DATA constants<>+1696(SB)/4, $0x00000008
+DATA constants<>+1700(SB)/4, $0x0000000a
+DATA constants<>+1704(SB)/4, $0x0000000c
+DATA constants<>+1708(SB)/4, $0x0000000e
+DATA constants<>+1712(SB)/4, $0x0000ff00
 DATA constants<>+1716(SB)/4, $0x00000001
 DATA constants<>+1720(SB)/4, $0x00000003
 DATA constants<>+1724(SB)/4, $0x00000005
@@ -4388,83 +4388,11 @@ TEXT ·interleaveFloats2AVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), BX
 	LEAQ (AX)(CX*4), CX
 	MOVQ $+0, SI
-	LEAQ -31(DX), DI
+	LEAQ -7(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
 at1:
-	VMOVUPS  (AX)(SI*4), Y0
-	VMOVUPS  32(AX)(SI*4), Y1
-	VMOVUPS  64(AX)(SI*4), Y2
-	VMOVUPS  96(AX)(SI*4), Y3
-	VMOVUPS  (CX)(SI*4), Y4
-	VMOVUPS  32(CX)(SI*4), Y5
-	VMOVUPS  64(CX)(SI*4), Y6
-	VMOVUPS  96(CX)(SI*4), Y7
-	MOVQ     $+2, R8
-	MOVQ     SI, R14
-	IMULQ    R8, R14
-	MOVQ     R14, R8
-	VMOVUPS  constants<>+160(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y8
-	VMOVUPS  Y8, (BX)(R8*4)
-	VMOVUPS  constants<>+192(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 32(BX)(R8*4)
-	VMOVUPS  constants<>+160(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 64(BX)(R8*4)
-	VMOVUPS  constants<>+192(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 96(BX)(R8*4)
-	VMOVUPS  constants<>+160(SB), Y13
-	VPERMD   Y2, Y13, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 128(BX)(R8*4)
-	VMOVUPS  constants<>+192(SB), Y13
-	VPERMD   Y2, Y13, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 160(BX)(R8*4)
-	VMOVUPS  constants<>+160(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 192(BX)(R8*4)
-	VMOVUPS  constants<>+192(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xaa, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 224(BX)(R8*4)
-	LEAQ     32(SI), SI
-	CMPQ     SI, DI
-	JLT      at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -7(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
 	VMOVUPS  (AX)(SI*4), Y0
 	VMOVUPS  (CX)(SI*4), Y1
 	MOVQ     $+2, R8
@@ -4485,14 +4413,14 @@ at4:
 	VMOVUPS  Y0, 32(BX)(R8*4)
 	LEAQ     8(SI), SI
 	CMPQ     SI, DI
-	JLT      at4
+	JLT      at1
 
-at3:
+at0:
 	CMPQ     SI, DX
 	JGE      at2
 	LEAQ     -3(DX), DI
 	CMPQ     SI, DI
-	JGE      at5
+	JGE      at3
 	VMOVUPS  (AX)(SI*4), X0
 	VMOVUPS  (CX)(SI*4), X1
 	MOVQ     $+2, DI
@@ -4507,11 +4435,11 @@ at3:
 	VMOVUPS  Y0, (BX)(DI*4)
 	LEAQ     4(SI), SI
 
-at5:
+at3:
 	CMPQ SI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	VBROADCASTSS (AX)(SI*4), Y0
 	VBROADCASTSS (CX)(SI*4), Y1
 	MOVQ         $+2, DI
@@ -4522,9 +4450,9 @@ at7:
 	VMOVSS       X1, 4(BX)(DI*4)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -4538,83 +4466,11 @@ TEXT ·deinterleaveFloats2AVX2(SB), NOSPLIT, $0-64
 	MOVQ src_base+24(FP), BX
 	LEAQ (AX)(CX*4), CX
 	MOVQ $+0, SI
-	LEAQ -31(DX), DI
+	LEAQ -7(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
 at1:
-	MOVQ     $+2, R8
-	MOVQ     SI, R14
-	IMULQ    R8, R14
-	MOVQ     R14, R8
-	VMOVUPS  (BX)(R8*4), Y0
-	VMOVUPS  32(BX)(R8*4), Y1
-	VMOVUPS  constants<>+224(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y2
-	VMOVUPS  constants<>+256(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  64(BX)(R8*4), Y1
-	VMOVUPS  96(BX)(R8*4), Y3
-	VMOVUPS  constants<>+224(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y4
-	VMOVUPS  constants<>+256(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y1
-	VMOVUPS  128(BX)(R8*4), Y3
-	VMOVUPS  160(BX)(R8*4), Y5
-	VMOVUPS  constants<>+224(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y6
-	VMOVUPS  constants<>+256(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y3
-	VMOVUPS  192(BX)(R8*4), Y5
-	VMOVUPS  224(BX)(R8*4), Y7
-	VMOVUPS  constants<>+224(SB), Y13
-	VPERMD   Y5, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y8
-	VMOVUPS  constants<>+256(SB), Y13
-	VPERMD   Y5, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xf0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y5
-	VMOVUPS  Y2, (AX)(SI*4)
-	VMOVUPS  Y4, 32(AX)(SI*4)
-	VMOVUPS  Y6, 64(AX)(SI*4)
-	VMOVUPS  Y8, 96(AX)(SI*4)
-	VMOVUPS  Y0, (CX)(SI*4)
-	VMOVUPS  Y1, 32(CX)(SI*4)
-	VMOVUPS  Y3, 64(CX)(SI*4)
-	VMOVUPS  Y5, 96(CX)(SI*4)
-	LEAQ     32(SI), SI
-	CMPQ     SI, DI
-	JLT      at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -7(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
 	MOVQ     $+2, R8
 	MOVQ     SI, R14
 	IMULQ    R8, R14
@@ -4635,14 +4491,14 @@ at4:
 	VMOVUPS  Y0, (CX)(SI*4)
 	LEAQ     8(SI), SI
 	CMPQ     SI, DI
-	JLT      at4
+	JLT      at1
 
-at3:
+at0:
 	CMPQ    SI, DX
 	JGE     at2
 	LEAQ    -3(DX), DI
 	CMPQ    SI, DI
-	JGE     at5
+	JGE     at3
 	MOVQ    $+2, DI
 	MOVQ    SI, R14
 	IMULQ   DI, R14
@@ -4658,11 +4514,11 @@ at3:
 	VMOVUPS X0, (CX)(SI*4)
 	LEAQ    4(SI), SI
 
-at5:
+at3:
 	CMPQ SI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	MOVQ         $+2, DI
 	MOVQ         SI, R14
 	IMULQ        DI, R14
@@ -4673,9 +4529,9 @@ at7:
 	VMOVSS       X1, (CX)(SI*4)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -4690,135 +4546,11 @@ TEXT ·interleaveFloats3AVX2(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*4), SI
 	LEAQ (SI)(CX*4), CX
 	MOVQ $+0, DI
-	LEAQ -31(DX), R8
+	LEAQ -7(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
 at1:
-	VMOVUPS  (AX)(DI*4), Y0
-	VMOVUPS  32(AX)(DI*4), Y1
-	VMOVUPS  64(AX)(DI*4), Y2
-	VMOVUPS  96(AX)(DI*4), Y3
-	VMOVUPS  (SI)(DI*4), Y4
-	VMOVUPS  32(SI)(DI*4), Y5
-	VMOVUPS  64(SI)(DI*4), Y6
-	VMOVUPS  96(SI)(DI*4), Y7
-	VMOVUPS  (CX)(DI*4), Y8
-	VMOVUPS  32(CX)(DI*4), Y9
-	VMOVUPS  64(CX)(DI*4), Y10
-	VMOVUPS  96(CX)(DI*4), Y11
-	MOVQ     $+3, R9
-	MOVQ     DI, R14
-	IMULQ    R9, R14
-	MOVQ     R14, R9
-	VMOVUPS  constants<>+352(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VPERMD   Y8, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VMOVAPS  Y14, Y12
-	VMOVUPS  Y12, (BX)(R9*4)
-	VMOVUPS  constants<>+384(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VPERMD   Y8, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VMOVAPS  Y14, Y12
-	VMOVUPS  Y12, 32(BX)(R9*4)
-	VMOVUPS  constants<>+416(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VPERMD   Y8, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 64(BX)(R9*4)
-	VMOVUPS  constants<>+352(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VPERMD   Y9, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 96(BX)(R9*4)
-	VMOVUPS  constants<>+384(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VPERMD   Y9, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 128(BX)(R9*4)
-	VMOVUPS  constants<>+416(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VPERMD   Y9, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 160(BX)(R9*4)
-	VMOVUPS  constants<>+352(SB), Y13
-	VPERMD   Y2, Y13, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VPERMD   Y10, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 192(BX)(R9*4)
-	VMOVUPS  constants<>+384(SB), Y13
-	VPERMD   Y2, Y13, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VPERMD   Y10, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 224(BX)(R9*4)
-	VMOVUPS  constants<>+416(SB), Y13
-	VPERMD   Y2, Y13, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VPERMD   Y10, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 256(BX)(R9*4)
-	VMOVUPS  constants<>+352(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VPERMD   Y11, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 288(BX)(R9*4)
-	VMOVUPS  constants<>+384(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x24, Y15, Y14, Y14
-	VPERMD   Y11, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 320(BX)(R9*4)
-	VMOVUPS  constants<>+416(SB), Y13
-	VPERMD   Y3, Y13, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x49, Y15, Y14, Y14
-	VPERMD   Y11, Y13, Y15
-	VPBLENDD $0x92, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 352(BX)(R9*4)
-	LEAQ     32(DI), DI
-	CMPQ     DI, R8
-	JLT      at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -7(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	VMOVUPS  (AX)(DI*4), Y0
 	VMOVUPS  (SI)(DI*4), Y1
 	VMOVUPS  (CX)(DI*4), Y2
@@ -4852,14 +4584,14 @@ at4:
 	VMOVUPS  Y0, 64(BX)(R9*4)
 	LEAQ     8(DI), DI
 	CMPQ     DI, R8
-	JLT      at4
+	JLT      at1
 
-at3:
+at0:
 	CMPQ     DI, DX
 	JGE      at2
 	LEAQ     -3(DX), R8
 	CMPQ     DI, R8
-	JGE      at5
+	JGE      at3
 	VMOVUPS  (AX)(DI*4), X0
 	VMOVUPS  (SI)(DI*4), X1
 	VMOVUPS  (CX)(DI*4), X2
@@ -4885,11 +4617,11 @@ at3:
 	VMOVUPS  X0, 32(BX)(R8*4)
 	LEAQ     4(DI), DI
 
-at5:
+at3:
 	CMPQ DI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	VBROADCASTSS (AX)(DI*4), Y0
 	VBROADCASTSS (SI)(DI*4), Y1
 	VBROADCASTSS (CX)(DI*4), Y2
@@ -4902,9 +4634,9 @@ at7:
 	VMOVSS       X2, 8(BX)(R8*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -4919,81 +4651,11 @@ TEXT ·deinterleaveFloats3AVX2(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*4), SI
 	LEAQ (SI)(CX*4), CX
 	MOVQ $+0, DI
-	LEAQ -15(DX), R8
+	LEAQ -7(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
 at1:
-	MOVQ     $+3, R9
-	MOVQ     DI, R14
-	IMULQ    R9, R14
-	MOVQ     R14, R9
-	VMOVUPS  (BX)(R9*4), Y0
-	VMOVUPS  32(BX)(R9*4), Y1
-	VMOVUPS  64(BX)(R9*4), Y2
-	VMOVUPS  constants<>+480(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x38, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y3
-	VMOVUPS  constants<>+512(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x18, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0xe0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y4
-	VMOVUPS  constants<>+544(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x1c, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0xe0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  96(BX)(R9*4), Y1
-	VMOVUPS  128(BX)(R9*4), Y2
-	VMOVUPS  160(BX)(R9*4), Y5
-	VMOVUPS  constants<>+480(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x38, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y6
-	VMOVUPS  constants<>+512(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x18, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xe0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y7
-	VMOVUPS  constants<>+544(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x1c, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0xe0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y1
-	VMOVUPS  Y3, (AX)(DI*4)
-	VMOVUPS  Y6, 32(AX)(DI*4)
-	VMOVUPS  Y4, (SI)(DI*4)
-	VMOVUPS  Y7, 32(SI)(DI*4)
-	VMOVUPS  Y0, (CX)(DI*4)
-	VMOVUPS  Y1, 32(CX)(DI*4)
-	LEAQ     16(DI), DI
-	CMPQ     DI, R8
-	JLT      at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -7(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	MOVQ     $+3, R9
 	MOVQ     DI, R14
 	IMULQ    R9, R14
@@ -5027,14 +4689,14 @@ at4:
 	VMOVUPS  Y0, (CX)(DI*4)
 	LEAQ     8(DI), DI
 	CMPQ     DI, R8
-	JLT      at4
+	JLT      at1
 
-at3:
+at0:
 	CMPQ     DI, DX
 	JGE      at2
 	LEAQ     -3(DX), R8
 	CMPQ     DI, R8
-	JGE      at5
+	JGE      at3
 	MOVQ     $+3, R8
 	MOVQ     DI, R14
 	IMULQ    R8, R14
@@ -5061,11 +4723,11 @@ at3:
 	VMOVUPS  X0, (CX)(DI*4)
 	LEAQ     4(DI), DI
 
-at5:
+at3:
 	CMPQ DI, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	MOVQ         $+3, R8
 	MOVQ         DI, R14
 	IMULQ        R8, R14
@@ -5078,9 +4740,9 @@ at7:
 	VMOVSS       X2, (CX)(DI*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -5096,115 +4758,11 @@ TEXT ·interleaveFloats4AVX2(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*4), DI
 	LEAQ (DI)(CX*4), CX
 	MOVQ $+0, R8
-	LEAQ -15(DX), R9
+	LEAQ -7(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	VMOVUPS  (AX)(R8*4), Y0
-	VMOVUPS  32(AX)(R8*4), Y1
-	VMOVUPS  (SI)(R8*4), Y2
-	VMOVUPS  32(SI)(R8*4), Y3
-	VMOVUPS  (DI)(R8*4), Y4
-	VMOVUPS  32(DI)(R8*4), Y5
-	VMOVUPS  (CX)(R8*4), Y6
-	VMOVUPS  32(CX)(R8*4), Y7
-	MOVQ     $+4, R10
-	MOVQ     R8, R14
-	IMULQ    R10, R14
-	MOVQ     R14, R10
-	VMOVUPS  constants<>+672(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y8
-	VMOVUPS  Y8, (BX)(R10*4)
-	VMOVUPS  constants<>+704(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y8
-	VMOVUPS  Y8, 32(BX)(R10*4)
-	VMOVUPS  constants<>+736(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y8
-	VMOVUPS  Y8, 64(BX)(R10*4)
-	VMOVUPS  constants<>+768(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y4, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y6, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 96(BX)(R10*4)
-	VMOVUPS  constants<>+672(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 128(BX)(R10*4)
-	VMOVUPS  constants<>+704(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 160(BX)(R10*4)
-	VMOVUPS  constants<>+736(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 192(BX)(R10*4)
-	VMOVUPS  constants<>+768(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x22, Y15, Y14, Y14
-	VPERMD   Y5, Y13, Y15
-	VPBLENDD $0x44, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0x88, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  Y0, 224(BX)(R10*4)
-	LEAQ     16(R8), R8
-	CMPQ     R8, R9
-	JLT      at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -7(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
 	VMOVUPS  (AX)(R8*4), Y0
 	VMOVUPS  (SI)(R8*4), Y1
 	VMOVUPS  (DI)(R8*4), Y2
@@ -5255,14 +4813,14 @@ at4:
 	VMOVUPS  Y0, 96(BX)(R10*4)
 	LEAQ     8(R8), R8
 	CMPQ     R8, R9
-	JLT      at4
+	JLT      at1
 
-at3:
+at0:
 	CMPQ     R8, DX
 	JGE      at2
 	LEAQ     -3(DX), R9
 	CMPQ     R8, R9
-	JGE      at5
+	JGE      at3
 	VMOVUPS  (AX)(R8*4), X0
 	VMOVUPS  (SI)(R8*4), X1
 	VMOVUPS  (DI)(R8*4), X2
@@ -5293,11 +4851,11 @@ at3:
 	VMOVUPS  Y0, 32(BX)(R9*4)
 	LEAQ     4(R8), R8
 
-at5:
+at3:
 	CMPQ R8, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	VBROADCASTSS (AX)(R8*4), Y0
 	VBROADCASTSS (SI)(R8*4), Y1
 	VBROADCASTSS (DI)(R8*4), Y2
@@ -5318,9 +4876,9 @@ at7:
 	VMOVUPS      X0, (BX)(R9*4)
 	LEAQ         1(R8), R8
 	CMPQ         R8, DX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -5336,115 +4894,11 @@ TEXT ·deinterleaveFloats4AVX2(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*4), DI
 	LEAQ (DI)(CX*4), CX
 	MOVQ $+0, R8
-	LEAQ -15(DX), R9
+	LEAQ -7(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	MOVQ     $+4, R10
-	MOVQ     R8, R14
-	IMULQ    R10, R14
-	MOVQ     R14, R10
-	VMOVUPS  (BX)(R10*4), Y0
-	VMOVUPS  32(BX)(R10*4), Y1
-	VMOVUPS  64(BX)(R10*4), Y2
-	VMOVUPS  96(BX)(R10*4), Y3
-	VMOVUPS  constants<>+832(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y4
-	VMOVUPS  constants<>+864(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y5
-	VMOVUPS  constants<>+896(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y6
-	VMOVUPS  constants<>+928(SB), Y13
-	VPERMD   Y0, Y13, Y14
-	VPERMD   Y1, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y0
-	VMOVUPS  128(BX)(R10*4), Y1
-	VMOVUPS  160(BX)(R10*4), Y2
-	VMOVUPS  192(BX)(R10*4), Y3
-	VMOVUPS  224(BX)(R10*4), Y7
-	VMOVUPS  constants<>+832(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y8
-	VMOVUPS  constants<>+864(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y9
-	VMOVUPS  constants<>+896(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y10
-	VMOVUPS  constants<>+928(SB), Y13
-	VPERMD   Y1, Y13, Y14
-	VPERMD   Y2, Y13, Y15
-	VPBLENDD $0x0c, Y15, Y14, Y14
-	VPERMD   Y3, Y13, Y15
-	VPBLENDD $0x30, Y15, Y14, Y14
-	VPERMD   Y7, Y13, Y15
-	VPBLENDD $0xc0, Y15, Y14, Y14
-	VMOVAPS  Y14, Y1
-	VMOVUPS  Y4, (AX)(R8*4)
-	VMOVUPS  Y8, 32(AX)(R8*4)
-	VMOVUPS  Y5, (SI)(R8*4)
-	VMOVUPS  Y9, 32(SI)(R8*4)
-	VMOVUPS  Y6, (DI)(R8*4)
-	VMOVUPS  Y10, 32(DI)(R8*4)
-	VMOVUPS  Y0, (CX)(R8*4)
-	VMOVUPS  Y1, 32(CX)(R8*4)
-	LEAQ     16(R8), R8
-	CMPQ     R8, R9
-	JLT      at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -7(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
 	MOVQ     $+4, R10
 	MOVQ     R8, R14
 	IMULQ    R10, R14
@@ -5495,14 +4949,14 @@ at4:
 	VMOVUPS  Y0, (CX)(R8*4)
 	LEAQ     8(R8), R8
 	CMPQ     R8, R9
-	JLT      at4
+	JLT      at1
 
-at3:
+at0:
 	CMPQ     R8, DX
 	JGE      at2
 	LEAQ     -3(DX), R9
 	CMPQ     R8, R9
-	JGE      at5
+	JGE      at3
 	MOVQ     $+4, R9
 	MOVQ     R8, R14
 	IMULQ    R9, R14
@@ -5535,11 +4989,11 @@ at3:
 	VMOVUPS  X0, (CX)(R8*4)
 	LEAQ     4(R8), R8
 
-at5:
+at3:
 	CMPQ R8, DX
-	JGE  at6
+	JGE  at4
 
-at7:
+at5:
 	MOVQ    $+4, R9
 	MOVQ    R8, R14
 	IMULQ   R9, R14
@@ -5560,15 +5014,15 @@ at7:
 	VMOVSS  X3, (CX)(R8*4)
 	LEAQ    1(R8), R8
 	CMPQ    R8, DX
-	JLT     at7
+	JLT     at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
 
 // func findNaNAVX512(src []float32) (nan int32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·findNaNAVX512(SB), NOSPLIT, $0-28
 	VBROADCASTSS constants<>+0(SB), Z0
 	MOVQ         src_len+8(FP), AX
@@ -5602,80 +5056,37 @@ at1:
 at0:
 	CMPQ DX, AX
 	JGE  at2
-	LEAQ -15(AX), BX
-	CMPQ DX, BX
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(DX*4), Z5
-	VCMPPS    $0x00, Z5, Z5, K1
-	VBLENDMPS Z2, Z1, K1, Z2
-	LEAQ      16(DX), DX
-	CMPQ      DX, BX
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      DX, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DX*4), K2, Z5
+	VCMPPS    $0x00, Z5, Z5, K1
+	VBLENDMPS Z2, Z1, K1, Z5
+	VBLENDMPS Z5, Z2, K2, Z2
+	LEAQ      16(DX), DX
 	CMPQ      DX, AX
-	JGE       at2
-	LEAQ      -7(AX), BX
-	CMPQ      DX, BX
-	JGE       at5
-	VMOVUPS   (CX)(DX*4), Y5
-	VCMPPS    $0x00, Z5, Z5, K1
-	VBLENDMPS Z2, Z1, K1, Z5
-	VMOVAPS   Z5, Z30
-	KMOVW     constants<>+1184(SB), K1
-	VMOVAPS   Z2, K1, Z30
-	VMOVAPS   Z30, Z2
-	LEAQ      8(DX), DX
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), BX
-	CMPQ      DX, BX
-	JGE       at6
-	VMOVUPS   (CX)(DX*4), X5
-	VCMPPS    $0x00, Z5, Z5, K1
-	VBLENDMPS Z2, Z1, K1, Z5
-	VMOVAPS   Z5, Z30
-	KMOVW     constants<>+1188(SB), K1
-	VMOVAPS   Z2, K1, Z30
-	VMOVAPS   Z30, Z2
-	LEAQ      4(DX), DX
-
-at6:
-	CMPQ DX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(DX*4), Z5
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z2, Z1, K1, Z5
-	VMOVAPS      Z5, Z30
-	KMOVW        constants<>+1192(SB), K1
-	VMOVAPS      Z2, K1, Z30
-	VMOVAPS      Z30, Z2
-	LEAQ         1(DX), DX
-	CMPQ         DX, AX
-	JLT          at8
-
-at7:
 at2:
 	VPORD   Z3, Z2, Z1
 	VPORD   Z4, Z1, Z1
 	VPORD   Z0, Z1, Z0
-	VMOVUPS constants<>+1196(SB), Z29
+	VMOVUPS constants<>+1192(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1260(SB), Z29
+	VMOVUPS constants<>+1256(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1324(SB), Z29
+	VMOVUPS constants<>+1320(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+1388(SB), Z29
+	VMOVUPS constants<>+1384(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
@@ -5684,7 +5095,7 @@ at2:
 	RET
 
 // func clipAVX512(dst []float32, src []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·clipAVX512(SB), NOSPLIT, $0-56
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -5720,61 +5131,26 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(BX*4), Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (DX)(BX*4)
-	LEAQ    16(BX), BX
-	CMPQ    BX, SI
-	JLT     at4
 
 at3:
-	CMPQ    BX, AX
-	JGE     at2
-	LEAQ    -7(AX), SI
-	CMPQ    BX, SI
-	JGE     at5
-	VMOVUPS (CX)(BX*4), Y2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (DX)(BX*4)
-	LEAQ    8(BX), BX
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), SI
-	CMPQ    BX, SI
-	JGE     at6
-	VMOVUPS (CX)(BX*4), X2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (DX)(BX*4)
-	LEAQ    4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func addFloatsAVX512(dst []float32, a []float32, b []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·addFloatsAVX512(SB), NOSPLIT, $0-80
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -5819,69 +5195,28 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(SI*4), Z2
-	VMOVUPS (DX)(SI*4), Z3
-	VADDPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(SI*4)
-	LEAQ    16(SI), SI
-	CMPQ    SI, DI
-	JLT     at4
 
 at3:
-	CMPQ    SI, AX
-	JGE     at2
-	LEAQ    -7(AX), DI
-	CMPQ    SI, DI
-	JGE     at5
-	VMOVUPS (CX)(SI*4), Y2
-	VMOVUPS (DX)(SI*4), Y3
-	VADDPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (BX)(SI*4)
-	LEAQ    8(SI), SI
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), DI
-	CMPQ    SI, DI
-	JGE     at6
-	VMOVUPS (CX)(SI*4), X2
-	VMOVUPS (DX)(SI*4), X3
-	VADDPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (BX)(SI*4)
-	LEAQ    4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VADDPS       Z3, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func subFloatsAVX512(dst []float32, a []float32, b []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·subFloatsAVX512(SB), NOSPLIT, $0-80
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -5926,69 +5261,28 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(SI*4), Z2
-	VMOVUPS (DX)(SI*4), Z3
-	VSUBPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(SI*4)
-	LEAQ    16(SI), SI
-	CMPQ    SI, DI
-	JLT     at4
 
 at3:
-	CMPQ    SI, AX
-	JGE     at2
-	LEAQ    -7(AX), DI
-	CMPQ    SI, DI
-	JGE     at5
-	VMOVUPS (CX)(SI*4), Y2
-	VMOVUPS (DX)(SI*4), Y3
-	VSUBPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (BX)(SI*4)
-	LEAQ    8(SI), SI
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VSUBPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), DI
-	CMPQ    SI, DI
-	JGE     at6
-	VMOVUPS (CX)(SI*4), X2
-	VMOVUPS (DX)(SI*4), X3
-	VSUBPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (BX)(SI*4)
-	LEAQ    4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VSUBPS       Z3, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func mulFloatsAVX512(dst []float32, a []float32, b []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·mulFloatsAVX512(SB), NOSPLIT, $0-80
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -6033,69 +5327,28 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(SI*4), Z2
-	VMOVUPS (DX)(SI*4), Z3
-	VMULPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(SI*4)
-	LEAQ    16(SI), SI
-	CMPQ    SI, DI
-	JLT     at4
 
 at3:
-	CMPQ    SI, AX
-	JGE     at2
-	LEAQ    -7(AX), DI
-	CMPQ    SI, DI
-	JGE     at5
-	VMOVUPS (CX)(SI*4), Y2
-	VMOVUPS (DX)(SI*4), Y3
-	VMULPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (BX)(SI*4)
-	LEAQ    8(SI), SI
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), DI
-	CMPQ    SI, DI
-	JGE     at6
-	VMOVUPS (CX)(SI*4), X2
-	VMOVUPS (DX)(SI*4), X3
-	VMULPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (BX)(SI*4)
-	LEAQ    4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VMULPS       Z3, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func divFloatsAVX512(dst []float32, a []float32, b []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·divFloatsAVX512(SB), NOSPLIT, $0-80
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -6140,69 +5393,28 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(SI*4), Z2
-	VMOVUPS (DX)(SI*4), Z3
-	VDIVPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(SI*4)
-	LEAQ    16(SI), SI
-	CMPQ    SI, DI
-	JLT     at4
 
 at3:
-	CMPQ    SI, AX
-	JGE     at2
-	LEAQ    -7(AX), DI
-	CMPQ    SI, DI
-	JGE     at5
-	VMOVUPS (CX)(SI*4), Y2
-	VMOVUPS (DX)(SI*4), Y3
-	VDIVPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (BX)(SI*4)
-	LEAQ    8(SI), SI
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VDIVPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), DI
-	CMPQ    SI, DI
-	JGE     at6
-	VMOVUPS (CX)(SI*4), X2
-	VMOVUPS (DX)(SI*4), X3
-	VDIVPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (BX)(SI*4)
-	LEAQ    4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VDIVPS       Z3, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func affineFloatsAVX512(dst []float32, src []float32, a []float32, b []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·affineFloatsAVX512(SB), NOSPLIT, $0-104
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -6256,77 +5468,30 @@ at1:
 at0:
 	CMPQ DI, AX
 	JGE  at2
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(DI*4), Z2
-	VMOVUPS (DX)(DI*4), Z3
-	VMULPS  Z3, Z2, Z2
-	VMOVUPS (BX)(DI*4), Z3
-	VADDPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (SI)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at4
 
 at3:
-	CMPQ    DI, AX
-	JGE     at2
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at5
-	VMOVUPS (CX)(DI*4), Y2
-	VMOVUPS (DX)(DI*4), Y3
-	VMULPS  Z3, Z2, Z2
-	VMOVUPS (BX)(DI*4), Y3
-	VADDPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (SI)(DI*4)
-	LEAQ    8(DI), DI
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z2
+	VMOVUPS.Z (DX)(DI*4), K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS.Z (BX)(DI*4), K2, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (SI)(DI*4)
+	LEAQ      16(DI), DI
+	CMPQ      DI, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at6
-	VMOVUPS (CX)(DI*4), X2
-	VMOVUPS (DX)(DI*4), X3
-	VMULPS  Z3, Z2, Z2
-	VMOVUPS (BX)(DI*4), X3
-	VADDPS  Z3, Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (SI)(DI*4)
-	LEAQ    4(DI), DI
-
-at6:
-	CMPQ DI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(DI*4), Z2
-	VBROADCASTSS (DX)(DI*4), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS (BX)(DI*4), Z3
-	VADDPS       Z3, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (SI)(DI*4)
-	LEAQ         1(DI), DI
-	CMPQ         DI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func preluFloatsAVX512(dst []float32, src []float32, slopes []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·preluFloatsAVX512(SB), NOSPLIT, $0-72
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -6370,69 +5535,28 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z1
-	VMOVUPS   (DX)(SI*4), Z2
-	VMULPS    Z2, Z1, Z2
-	VCMPPS    $0x01, Z0, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	VMOVUPS   Z1, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z1
+	VMOVUPS.Z (DX)(SI*4), K2, Z2
+	VMULPS    Z2, Z1, Z2
+	VCMPPS    $0x01, Z0, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z1
+	VMOVUPS   Z1, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y1
-	VMOVUPS   (DX)(SI*4), Y2
-	VMULPS    Z2, Z1, Z2
-	VCMPPS    $0x01, Z0, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	VMOVUPS   Y1, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X1
-	VMOVUPS   (DX)(SI*4), X2
-	VMULPS    Z2, Z1, Z2
-	VCMPPS    $0x01, Z0, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	VMOVUPS   X1, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VMULPS       Z2, Z1, Z2
-	VCMPPS       $0x01, Z0, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z1
-	VMOVSS       X1, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func expRowsAVX512(dst []float32, src []float32, peaks []float32, width int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·expRowsAVX512(SB), NOSPLIT, $0-80
 	MOVQ         peaks_len+56(FP), AX
 	MOVQ         width+72(FP), CX
@@ -6487,86 +5611,45 @@ at3:
 at2:
 	CMPQ R10, CX
 	JGE  at4
-	LEAQ -15(CX), R11
-	CMPQ R10, R11
-	JGE  at5
-
-at6:
-	VMOVUPS (R8)(R10*4), Z18
-	VMAXPS  Z14, Z18, Z14
-	LEAQ    16(R10), R10
-	CMPQ    R10, R11
-	JLT     at6
 
 at5:
-	CMPQ    R10, CX
-	JGE     at4
-	LEAQ    -7(CX), R11
-	CMPQ    R10, R11
-	JGE     at7
-	VMOVUPS (R8)(R10*4), Y18
-	VMAXPS  Z14, Z18, Z18
-	VMOVAPS Z18, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VMOVAPS Z14, K1, Z30
-	VMOVAPS Z30, Z14
-	LEAQ    8(R10), R10
+	MOVQ      CX, R14
+	SUBQ      R10, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (R8)(R10*4), K2, Z18
+	VMAXPS    Z14, Z18, Z18
+	VBLENDMPS Z18, Z14, K2, Z14
+	LEAQ      16(R10), R10
+	CMPQ      R10, CX
+	JLT       at5
 
-at7:
-	LEAQ    -3(CX), R11
-	CMPQ    R10, R11
-	JGE     at8
-	VMOVUPS (R8)(R10*4), X18
-	VMAXPS  Z14, Z18, Z18
-	VMOVAPS Z18, Z30
-	KMOVW   constants<>+1188(SB), K1
-	VMOVAPS Z14, K1, Z30
-	VMOVAPS Z30, Z14
-	LEAQ    4(R10), R10
-
-at8:
-	LEAQ (CX), R11
-	CMPQ R10, R11
-	JGE  at9
-
-at10:
-	VBROADCASTSS (R8)(R10*4), Z18
-	VMAXPS       Z14, Z18, Z18
-	VMOVAPS      Z18, Z30
-	KMOVW        constants<>+1192(SB), K1
-	VMOVAPS      Z14, K1, Z30
-	VMOVAPS      Z30, Z14
-	LEAQ         1(R10), R10
-	CMPQ         R10, R11
-	JLT          at10
-
-at9:
 at4:
 	VMAXPS  Z15, Z14, Z14
 	VMAXPS  Z16, Z14, Z14
 	VMAXPS  Z17, Z14, Z14
-	VMOVUPS constants<>+1196(SB), Z29
+	VMOVUPS constants<>+1192(SB), Z29
 	VPERMD  Z14, Z29, Z30
 	VMOVAPS Z30, Z15
 	VMAXPS  Z15, Z14, Z14
-	VMOVUPS constants<>+1260(SB), Z29
+	VMOVUPS constants<>+1256(SB), Z29
 	VPERMD  Z14, Z29, Z30
 	VMOVAPS Z30, Z15
 	VMAXPS  Z15, Z14, Z14
-	VMOVUPS constants<>+1324(SB), Z29
+	VMOVUPS constants<>+1320(SB), Z29
 	VPERMD  Z14, Z29, Z30
 	VMOVAPS Z30, Z15
 	VMAXPS  Z15, Z14, Z14
-	VMOVUPS constants<>+1388(SB), Z29
+	VMOVUPS constants<>+1384(SB), Z29
 	VPERMD  Z14, Z29, Z30
 	VMOVAPS Z30, Z15
 	VMAXPS  Z15, Z14, Z14
 	MOVQ    $+0, R10
 	LEAQ    -63(CX), R11
 	CMPQ    R10, R11
-	JGE     at11
+	JGE     at7
 
-at12:
+at8:
 	VMOVUPS     (R8)(R10*4), Z15
 	VMOVUPS     64(R8)(R10*4), Z16
 	VMOVUPS     128(R8)(R10*4), Z17
@@ -6673,17 +5756,18 @@ at12:
 	VMOVUPS     Z18, 192(R9)(R10*4)
 	LEAQ        64(R10), R10
 	CMPQ        R10, R11
-	JLT         at12
+	JLT         at8
 
-at11:
+at7:
 	CMPQ R10, CX
-	JGE  at13
-	LEAQ -15(CX), R11
-	CMPQ R10, R11
-	JGE  at14
+	JGE  at9
 
-at15:
-	VMOVUPS     (R8)(R10*4), Z15
+at10:
+	MOVQ        CX, R14
+	SUBQ        R10, R14
+	BZHIQ       R14, constants<>+1184(SB), R14
+	KMOVQ       R14, K2
+	VMOVUPS.Z   (R8)(R10*4), K2, Z15
 	VSUBPS      Z14, Z15, Z15
 	VMAXPS      Z15, Z1, Z15
 	VMINPS      Z15, Z2, Z15
@@ -6708,115 +5792,12 @@ at15:
 	VPADDD      Z13, Z16, Z16
 	VPSLLD      $0x17, Z16, Z16
 	VMULPS      Z16, Z15, Z15
-	VMOVUPS     Z15, (R9)(R10*4)
+	VMOVUPS     Z15, K2, (R9)(R10*4)
 	LEAQ        16(R10), R10
-	CMPQ        R10, R11
-	JLT         at15
-
-at14:
 	CMPQ        R10, CX
-	JGE         at13
-	LEAQ        -7(CX), R11
-	CMPQ        R10, R11
-	JGE         at16
-	VMOVUPS     (R8)(R10*4), Y15
-	VSUBPS      Z14, Z15, Z15
-	VMAXPS      Z15, Z1, Z15
-	VMINPS      Z15, Z2, Z15
-	VMULPS      Z3, Z15, Z16
-	VCVTPS2DQ   Z16, Z16
-	VCVTDQ2PS   Z16, Z17
-	VFMADD231PS Z4, Z17, Z15
-	VFMADD231PS Z5, Z17, Z15
-	VMOVAPS     Z7, Z17
-	VFMADD231PS Z15, Z6, Z17
-	VFMADD213PS Z8, Z15, Z17
-	VFMADD213PS Z9, Z15, Z17
-	VFMADD213PS Z10, Z15, Z17
-	VFMADD213PS Z11, Z15, Z17
-	VFMADD213PS Z12, Z15, Z17
-	VMULPS      Z15, Z17, Z15
-	VPSRAD      $0x01, Z16, Z17
-	VPSUBD      Z17, Z16, Z16
-	VPADDD      Z13, Z17, Z17
-	VPSLLD      $0x17, Z17, Z17
-	VFMADD213PS Z17, Z17, Z15
-	VPADDD      Z13, Z16, Z16
-	VPSLLD      $0x17, Z16, Z16
-	VMULPS      Z16, Z15, Z15
-	VMOVUPS     Y15, (R9)(R10*4)
-	LEAQ        8(R10), R10
+	JLT         at10
 
-at16:
-	LEAQ        -3(CX), R11
-	CMPQ        R10, R11
-	JGE         at17
-	VMOVUPS     (R8)(R10*4), X15
-	VSUBPS      Z14, Z15, Z15
-	VMAXPS      Z15, Z1, Z15
-	VMINPS      Z15, Z2, Z15
-	VMULPS      Z3, Z15, Z16
-	VCVTPS2DQ   Z16, Z16
-	VCVTDQ2PS   Z16, Z17
-	VFMADD231PS Z4, Z17, Z15
-	VFMADD231PS Z5, Z17, Z15
-	VMOVAPS     Z7, Z17
-	VFMADD231PS Z15, Z6, Z17
-	VFMADD213PS Z8, Z15, Z17
-	VFMADD213PS Z9, Z15, Z17
-	VFMADD213PS Z10, Z15, Z17
-	VFMADD213PS Z11, Z15, Z17
-	VFMADD213PS Z12, Z15, Z17
-	VMULPS      Z15, Z17, Z15
-	VPSRAD      $0x01, Z16, Z17
-	VPSUBD      Z17, Z16, Z16
-	VPADDD      Z13, Z17, Z17
-	VPSLLD      $0x17, Z17, Z17
-	VFMADD213PS Z17, Z17, Z15
-	VPADDD      Z13, Z16, Z16
-	VPSLLD      $0x17, Z16, Z16
-	VMULPS      Z16, Z15, Z15
-	VMOVUPS     X15, (R9)(R10*4)
-	LEAQ        4(R10), R10
-
-at17:
-	LEAQ (CX), R11
-	CMPQ R10, R11
-	JGE  at18
-
-at19:
-	VBROADCASTSS (R8)(R10*4), Z15
-	VSUBPS       Z14, Z15, Z15
-	VMAXPS       Z15, Z1, Z15
-	VMINPS       Z15, Z2, Z15
-	VMULPS       Z3, Z15, Z16
-	VCVTPS2DQ    Z16, Z16
-	VCVTDQ2PS    Z16, Z17
-	VFMADD231PS  Z4, Z17, Z15
-	VFMADD231PS  Z5, Z17, Z15
-	VMOVAPS      Z7, Z17
-	VFMADD231PS  Z15, Z6, Z17
-	VFMADD213PS  Z8, Z15, Z17
-	VFMADD213PS  Z9, Z15, Z17
-	VFMADD213PS  Z10, Z15, Z17
-	VFMADD213PS  Z11, Z15, Z17
-	VFMADD213PS  Z12, Z15, Z17
-	VMULPS       Z15, Z17, Z15
-	VPSRAD       $0x01, Z16, Z17
-	VPSUBD       Z17, Z16, Z16
-	VPADDD       Z13, Z17, Z17
-	VPSLLD       $0x17, Z17, Z17
-	VFMADD213PS  Z17, Z17, Z15
-	VPADDD       Z13, Z16, Z16
-	VPSLLD       $0x17, Z16, Z16
-	VMULPS       Z16, Z15, Z15
-	VMOVSS       X15, (R9)(R10*4)
-	LEAQ         1(R10), R10
-	CMPQ         R10, R11
-	JLT          at19
-
-at18:
-at13:
+at9:
 	VMOVSS X14, (SI)(DI*4)
 	LEAQ   1(DI), DI
 	CMPQ   DI, AX
@@ -6827,7 +5808,7 @@ at0:
 	RET
 
 // func shiftRowsAVX512(dst []float32, src []float32, peaks []float32, logs []float32, width int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·shiftRowsAVX512(SB), NOSPLIT, $0-104
 	MOVQ logs_len+80(FP), AX
 	MOVQ width+96(FP), CX
@@ -6875,56 +5856,20 @@ at3:
 at2:
 	CMPQ R11, CX
 	JGE  at4
-	LEAQ -15(CX), R12
-	CMPQ R11, R12
-	JGE  at5
-
-at6:
-	VMOVUPS (R9)(R11*4), Z2
-	VSUBPS  Z0, Z2, Z2
-	VSUBPS  Z1, Z2, Z2
-	VMOVUPS Z2, (R10)(R11*4)
-	LEAQ    16(R11), R11
-	CMPQ    R11, R12
-	JLT     at6
 
 at5:
-	CMPQ    R11, CX
-	JGE     at4
-	LEAQ    -7(CX), R12
-	CMPQ    R11, R12
-	JGE     at7
-	VMOVUPS (R9)(R11*4), Y2
-	VSUBPS  Z0, Z2, Z2
-	VSUBPS  Z1, Z2, Z2
-	VMOVUPS Y2, (R10)(R11*4)
-	LEAQ    8(R11), R11
+	MOVQ      CX, R14
+	SUBQ      R11, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (R9)(R11*4), K2, Z2
+	VSUBPS    Z0, Z2, Z2
+	VSUBPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K2, (R10)(R11*4)
+	LEAQ      16(R11), R11
+	CMPQ      R11, CX
+	JLT       at5
 
-at7:
-	LEAQ    -3(CX), R12
-	CMPQ    R11, R12
-	JGE     at8
-	VMOVUPS (R9)(R11*4), X2
-	VSUBPS  Z0, Z2, Z2
-	VSUBPS  Z1, Z2, Z2
-	VMOVUPS X2, (R10)(R11*4)
-	LEAQ    4(R11), R11
-
-at8:
-	LEAQ (CX), R12
-	CMPQ R11, R12
-	JGE  at9
-
-at10:
-	VBROADCASTSS (R9)(R11*4), Z2
-	VSUBPS       Z0, Z2, Z2
-	VSUBPS       Z1, Z2, Z2
-	VMOVSS       X2, (R10)(R11*4)
-	LEAQ         1(R11), R11
-	CMPQ         R11, R12
-	JLT          at10
-
-at9:
 at4:
 	LEAQ 1(R8), R8
 	CMPQ R8, AX
@@ -6935,7 +5880,7 @@ at0:
 	RET
 
 // func divideRowsAVX512(dst []float32, sums []float32, width int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·divideRowsAVX512(SB), NOSPLIT, $0-56
 	MOVQ sums_len+32(FP), AX
 	MOVQ width+48(FP), CX
@@ -6975,52 +5920,19 @@ at3:
 at2:
 	CMPQ R8, CX
 	JGE  at4
-	LEAQ -15(CX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVUPS (DI)(R8*4), Z1
-	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, (DI)(R8*4)
-	LEAQ    16(R8), R8
-	CMPQ    R8, R9
-	JLT     at6
 
 at5:
-	CMPQ    R8, CX
-	JGE     at4
-	LEAQ    -7(CX), R9
-	CMPQ    R8, R9
-	JGE     at7
-	VMOVUPS (DI)(R8*4), Y1
-	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Y1, (DI)(R8*4)
-	LEAQ    8(R8), R8
+	MOVQ      CX, R14
+	SUBQ      R8, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (DI)(R8*4), K2, Z1
+	VDIVPS    Z0, Z1, Z1
+	VMOVUPS   Z1, K2, (DI)(R8*4)
+	LEAQ      16(R8), R8
+	CMPQ      R8, CX
+	JLT       at5
 
-at7:
-	LEAQ    -3(CX), R9
-	CMPQ    R8, R9
-	JGE     at8
-	VMOVUPS (DI)(R8*4), X1
-	VDIVPS  Z0, Z1, Z1
-	VMOVUPS X1, (DI)(R8*4)
-	LEAQ    4(R8), R8
-
-at8:
-	LEAQ (CX), R9
-	CMPQ R8, R9
-	JGE  at9
-
-at10:
-	VBROADCASTSS (DI)(R8*4), Z1
-	VDIVPS       Z0, Z1, Z1
-	VMOVSS       X1, (DI)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, R9
-	JLT          at10
-
-at9:
 at4:
 	LEAQ 1(SI), SI
 	CMPQ SI, AX
@@ -7031,7 +5943,7 @@ at0:
 	RET
 
 // func blendAVX512(dst []float32, a []float32, b []float32, w float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·blendAVX512(SB), NOSPLIT, $0-76
 	VBROADCASTSS constants<>+152(SB), Z0
 	VBROADCASTSS w+72(FP), Z1
@@ -7077,69 +5989,28 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(SI*4), Z2
-	VMULPS  Z0, Z2, Z2
-	VMOVUPS (DX)(SI*4), Z3
-	VMULPS  Z1, Z3, Z3
-	VADDPS  Z3, Z2, Z2
-	VMOVUPS Z2, (BX)(SI*4)
-	LEAQ    16(SI), SI
-	CMPQ    SI, DI
-	JLT     at4
 
 at3:
-	CMPQ    SI, AX
-	JGE     at2
-	LEAQ    -7(AX), DI
-	CMPQ    SI, DI
-	JGE     at5
-	VMOVUPS (CX)(SI*4), Y2
-	VMULPS  Z0, Z2, Z2
-	VMOVUPS (DX)(SI*4), Y3
-	VMULPS  Z1, Z3, Z3
-	VADDPS  Z3, Z2, Z2
-	VMOVUPS Y2, (BX)(SI*4)
-	LEAQ    8(SI), SI
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+1184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z2
+	VMULPS    Z0, Z2, Z2
+	VMOVUPS.Z (DX)(SI*4), K2, Z3
+	VMULPS    Z1, Z3, Z3
+	VADDPS    Z3, Z2, Z2
+	VMOVUPS   Z2, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
+	CMPQ      SI, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), DI
-	CMPQ    SI, DI
-	JGE     at6
-	VMOVUPS (CX)(SI*4), X2
-	VMULPS  Z0, Z2, Z2
-	VMOVUPS (DX)(SI*4), X3
-	VMULPS  Z1, Z3, Z3
-	VADDPS  Z3, Z2, Z2
-	VMOVUPS X2, (BX)(SI*4)
-	LEAQ    4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z2
-	VMULPS       Z0, Z2, Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VMULPS       Z1, Z3, Z3
-	VADDPS       Z3, Z2, Z2
-	VMOVSS       X2, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func blendPixelsAVX512(dst []float32, src []float32, lows []int, highs []int, weights []float32, channels int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·blendPixelsAVX512(SB), NOSPLIT, $0-128
 	VBROADCASTSS constants<>+152(SB), Z0
 	MOVQ         $+0, AX
@@ -7208,182 +6079,57 @@ at0:
 	MOVQ channels+120(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ channels+120(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*4), BX
-	MOVQ $+0, SI
-	MOVQ weights_len+104(FP), DI
-	CMPQ SI, DI
-	JGE  at7
-
-at8:
-	MOVQ         weights_base+96(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z1
-	MOVQ         lows_base+48(FP), DI
-	MOVQ         (DI)(SI*8), DI
-	VMOVUPS      (BX)(DI*4), Z2
-	VSUBPS       Z1, Z0, Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         highs_base+72(FP), DI
-	MOVQ         (DI)(SI*8), DI
-	VMOVUPS      (BX)(DI*4), Z3
-	VMULPS       Z1, Z3, Z1
-	VADDPS       Z1, Z2, Z1
-	MOVQ         channels+120(FP), DI
-	MOVQ         SI, R14
-	IMULQ        DI, R14
-	MOVQ         R14, DI
-	VMOVUPS      Z1, (DX)(DI*4)
-	LEAQ         1(SI), SI
-	MOVQ         weights_len+104(FP), DI
-	CMPQ         SI, DI
-	JLT          at8
-
-at7:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at6
 
 at5:
-	MOVQ channels+120(FP), CX
-	CMPQ AX, CX
-	JGE  at4
-	MOVQ channels+120(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at9
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*4), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ $+0, BX
-	MOVQ weights_len+104(FP), SI
-	CMPQ BX, SI
-	JGE  at10
+	MOVQ  channels+120(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+1184(SB), R14
+	KMOVQ R14, K2
+	MOVQ  dst_base+0(FP), CX
+	LEAQ  (CX)(AX*4), CX
+	MOVQ  src_base+24(FP), DX
+	LEAQ  (DX)(AX*4), DX
+	MOVQ  $+0, BX
+	MOVQ  weights_len+104(FP), SI
+	CMPQ  BX, SI
+	JGE   at6
 
-at11:
+at7:
 	MOVQ         weights_base+96(FP), SI
 	VBROADCASTSS (SI)(BX*4), Z1
 	MOVQ         lows_base+48(FP), SI
 	MOVQ         (SI)(BX*8), SI
-	VMOVUPS      (DX)(SI*4), Y2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
 	VSUBPS       Z1, Z0, Z3
 	VMULPS       Z3, Z2, Z2
 	MOVQ         highs_base+72(FP), SI
 	MOVQ         (SI)(BX*8), SI
-	VMOVUPS      (DX)(SI*4), Y3
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
 	VMULPS       Z1, Z3, Z1
 	VADDPS       Z1, Z2, Z1
 	MOVQ         channels+120(FP), SI
 	MOVQ         BX, R14
 	IMULQ        SI, R14
 	MOVQ         R14, SI
-	VMOVUPS      Y1, (CX)(SI*4)
+	VMOVUPS      Z1, K2, (CX)(SI*4)
 	LEAQ         1(BX), BX
 	MOVQ         weights_len+104(FP), SI
 	CMPQ         BX, SI
-	JLT          at11
+	JLT          at7
 
-at10:
-	LEAQ 8(AX), AX
-
-at9:
-	MOVQ channels+120(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at12
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*4), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ $+0, BX
-	MOVQ weights_len+104(FP), SI
-	CMPQ BX, SI
-	JGE  at13
-
-at14:
-	MOVQ         weights_base+96(FP), SI
-	VBROADCASTSS (SI)(BX*4), Z1
-	MOVQ         lows_base+48(FP), SI
-	MOVQ         (SI)(BX*8), SI
-	VMOVUPS      (DX)(SI*4), X2
-	VSUBPS       Z1, Z0, Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         highs_base+72(FP), SI
-	MOVQ         (SI)(BX*8), SI
-	VMOVUPS      (DX)(SI*4), X3
-	VMULPS       Z1, Z3, Z1
-	VADDPS       Z1, Z2, Z1
-	MOVQ         channels+120(FP), SI
-	MOVQ         BX, R14
-	IMULQ        SI, R14
-	MOVQ         R14, SI
-	VMOVUPS      X1, (CX)(SI*4)
-	LEAQ         1(BX), BX
-	MOVQ         weights_len+104(FP), SI
-	CMPQ         BX, SI
-	JLT          at14
-
-at13:
-	LEAQ 4(AX), AX
-
-at12:
+at6:
+	LEAQ 16(AX), AX
 	MOVQ channels+120(FP), CX
 	CMPQ AX, CX
-	JGE  at15
+	JLT  at5
 
-at16:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*4), BX
-	MOVQ $+0, SI
-	MOVQ weights_len+104(FP), DI
-	CMPQ SI, DI
-	JGE  at17
-
-at18:
-	MOVQ         weights_base+96(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z1
-	MOVQ         lows_base+48(FP), DI
-	MOVQ         (DI)(SI*8), DI
-	VBROADCASTSS (BX)(DI*4), Z2
-	VSUBPS       Z1, Z0, Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         highs_base+72(FP), DI
-	MOVQ         (DI)(SI*8), DI
-	VBROADCASTSS (BX)(DI*4), Z3
-	VMULPS       Z1, Z3, Z1
-	VADDPS       Z1, Z2, Z1
-	MOVQ         channels+120(FP), DI
-	MOVQ         SI, R14
-	IMULQ        DI, R14
-	MOVQ         R14, DI
-	VMOVSS       X1, (DX)(DI*4)
-	LEAQ         1(SI), SI
-	MOVQ         weights_len+104(FP), DI
-	CMPQ         SI, DI
-	JLT          at18
-
-at17:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func mix3To6AVX512(dst []float32, src []float32, matrix []float32, run int, dstStep int, srcStep int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·mix3To6AVX512(SB), NOSPLIT, $0-96
 	MOVQ run+72(FP), AX
 	MOVQ src_base+24(FP), CX
@@ -7537,253 +6283,74 @@ at1:
 at0:
 	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z1
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z2
-	VBROADCASTSS (BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 4(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 8(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Z3, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R10
-	VBROADCASTSS 12(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 16(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 20(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Z3, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 24(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 28(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 32(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Z3, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 36(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 40(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 44(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Z3, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 48(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 52(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 56(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Z3, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 60(BX), Z3
-	VMULPS       Z3, Z0, Z0
-	VBROADCASTSS 64(BX), Z3
-	VFMADD231PS  Z3, Z1, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VMOVUPS      Z0, (SI)(R10*4)
-	LEAQ         16(R8), R8
-	CMPQ         R8, R9
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         R8, R14
+	BZHIQ        R14, constants<>+1184(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(R8*4), K2, Z0
+	LEAQ         (R8)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z1
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z2
+	VBROADCASTSS (BX), Z3
+	VMULPS       Z3, Z0, Z3
+	VBROADCASTSS 4(BX), Z4
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS 8(BX), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VMOVUPS      Z3, K2, (SI)(R8*4)
+	LEAQ         (R8)(DI*1), R9
+	VBROADCASTSS 12(BX), Z3
+	VMULPS       Z3, Z0, Z3
+	VBROADCASTSS 16(BX), Z4
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS 20(BX), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VMOVUPS      Z3, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 24(BX), Z3
+	VMULPS       Z3, Z0, Z3
+	VBROADCASTSS 28(BX), Z4
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS 32(BX), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VMOVUPS      Z3, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 36(BX), Z3
+	VMULPS       Z3, Z0, Z3
+	VBROADCASTSS 40(BX), Z4
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS 44(BX), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VMOVUPS      Z3, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 48(BX), Z3
+	VMULPS       Z3, Z0, Z3
+	VBROADCASTSS 52(BX), Z4
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS 56(BX), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VMOVUPS      Z3, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 60(BX), Z3
+	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS 64(BX), Z3
+	VFMADD231PS  Z3, Z1, Z0
+	VBROADCASTSS 68(BX), Z1
+	VFMADD231PS  Z1, Z2, Z0
+	VMOVUPS      Z0, K2, (SI)(R9*4)
+	LEAQ         16(R8), R8
 	CMPQ         R8, AX
-	JGE          at2
-	LEAQ         -7(AX), R9
-	CMPQ         R8, R9
-	JGE          at5
-	VMOVUPS      (CX)(R8*4), Y0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y2
-	VBROADCASTSS (BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 4(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 8(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Y3, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 12(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 16(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 20(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Y3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 24(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 28(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 32(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Y3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 36(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 40(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 44(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Y3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 52(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 56(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      Y3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 60(BX), Z3
-	VMULPS       Z3, Z0, Z0
-	VBROADCASTSS 64(BX), Z3
-	VFMADD231PS  Z3, Z1, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VMOVUPS      Y0, (SI)(R9*4)
-	LEAQ         8(R8), R8
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), R9
-	CMPQ         R8, R9
-	JGE          at6
-	VMOVUPS      (CX)(R8*4), X0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X2
-	VBROADCASTSS (BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 4(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 8(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      X3, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 12(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 16(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 20(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 24(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 28(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 32(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 36(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 40(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 44(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 52(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 56(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVUPS      X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 60(BX), Z3
-	VMULPS       Z3, Z0, Z0
-	VBROADCASTSS 64(BX), Z3
-	VFMADD231PS  Z3, Z1, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VMOVUPS      X0, (SI)(R9*4)
-	LEAQ         4(R8), R8
-
-at6:
-	CMPQ R8, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z1
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z2
-	VBROADCASTSS (BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 4(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 8(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVSS       X3, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 12(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 16(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 20(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVSS       X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 24(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 28(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 32(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVSS       X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 36(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 40(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 44(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVSS       X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS 52(BX), Z4
-	VFMADD231PS  Z4, Z1, Z3
-	VBROADCASTSS 56(BX), Z4
-	VFMADD231PS  Z4, Z2, Z3
-	VMOVSS       X3, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 60(BX), Z3
-	VMULPS       Z3, Z0, Z0
-	VBROADCASTSS 64(BX), Z3
-	VFMADD231PS  Z3, Z1, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VMOVSS       X0, (SI)(R9*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func mix4To6AVX512(dst []float32, src []float32, matrix []float32, run int, dstStep int, srcStep int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·mix4To6AVX512(SB), NOSPLIT, $0-96
 	MOVQ run+72(FP), AX
 	MOVQ src_base+24(FP), CX
@@ -7792,421 +6359,268 @@ TEXT ·mix4To6AVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_base+0(FP), SI
 	MOVQ dstStep+80(FP), DI
 	MOVQ $+0, R8
-	LEAQ -31(AX), R9
+	LEAQ -63(AX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
 	VMOVUPS      (CX)(R8*4), Z0
 	VMOVUPS      64(CX)(R8*4), Z1
+	VMOVUPS      128(CX)(R8*4), Z2
+	VMOVUPS      192(CX)(R8*4), Z3
 	LEAQ         (R8)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z2
-	VMOVUPS      64(CX)(R10*4), Z3
-	LEAQ         (R10)(DX*1), R10
 	VMOVUPS      (CX)(R10*4), Z4
 	VMOVUPS      64(CX)(R10*4), Z5
+	VMOVUPS      128(CX)(R10*4), Z6
+	VMOVUPS      192(CX)(R10*4), Z7
 	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z6
-	VMOVUPS      64(CX)(R10*4), Z7
-	VBROADCASTSS (BX), Z8
-	VMULPS       Z8, Z0, Z9
-	VMULPS       Z8, Z1, Z8
-	VBROADCASTSS 4(BX), Z10
-	VFMADD231PS  Z10, Z2, Z9
-	VFMADD231PS  Z10, Z3, Z8
-	VBROADCASTSS 8(BX), Z10
-	VFMADD231PS  Z10, Z4, Z9
-	VFMADD231PS  Z10, Z5, Z8
-	VBROADCASTSS 12(BX), Z10
-	VFMADD231PS  Z10, Z6, Z9
-	VFMADD231PS  Z10, Z7, Z8
-	VMOVUPS      Z9, (SI)(R8*4)
-	VMOVUPS      Z8, 64(SI)(R8*4)
+	VMOVUPS      (CX)(R10*4), Z8
+	VMOVUPS      64(CX)(R10*4), Z9
+	VMOVUPS      128(CX)(R10*4), Z10
+	VMOVUPS      192(CX)(R10*4), Z11
+	LEAQ         (R10)(DX*1), R10
+	VMOVUPS      (CX)(R10*4), Z12
+	VMOVUPS      64(CX)(R10*4), Z13
+	VMOVUPS      128(CX)(R10*4), Z14
+	VMOVUPS      192(CX)(R10*4), Z15
+	VBROADCASTSS (BX), Z16
+	VMULPS       Z16, Z0, Z17
+	VMULPS       Z16, Z1, Z18
+	VMULPS       Z16, Z2, Z19
+	VMULPS       Z16, Z3, Z16
+	VBROADCASTSS 4(BX), Z20
+	VFMADD231PS  Z20, Z4, Z17
+	VFMADD231PS  Z20, Z5, Z18
+	VFMADD231PS  Z20, Z6, Z19
+	VFMADD231PS  Z20, Z7, Z16
+	VBROADCASTSS 8(BX), Z20
+	VFMADD231PS  Z20, Z8, Z17
+	VFMADD231PS  Z20, Z9, Z18
+	VFMADD231PS  Z20, Z10, Z19
+	VFMADD231PS  Z20, Z11, Z16
+	VBROADCASTSS 12(BX), Z20
+	VFMADD231PS  Z20, Z12, Z17
+	VFMADD231PS  Z20, Z13, Z18
+	VFMADD231PS  Z20, Z14, Z19
+	VFMADD231PS  Z20, Z15, Z16
+	VMOVUPS      Z17, (SI)(R8*4)
+	VMOVUPS      Z18, 64(SI)(R8*4)
+	VMOVUPS      Z19, 128(SI)(R8*4)
+	VMOVUPS      Z16, 192(SI)(R8*4)
 	LEAQ         (R8)(DI*1), R10
-	VBROADCASTSS 16(BX), Z8
-	VMULPS       Z8, Z0, Z9
-	VMULPS       Z8, Z1, Z8
-	VBROADCASTSS 20(BX), Z10
-	VFMADD231PS  Z10, Z2, Z9
-	VFMADD231PS  Z10, Z3, Z8
-	VBROADCASTSS 24(BX), Z10
-	VFMADD231PS  Z10, Z4, Z9
-	VFMADD231PS  Z10, Z5, Z8
-	VBROADCASTSS 28(BX), Z10
-	VFMADD231PS  Z10, Z6, Z9
-	VFMADD231PS  Z10, Z7, Z8
-	VMOVUPS      Z9, (SI)(R10*4)
-	VMOVUPS      Z8, 64(SI)(R10*4)
+	VBROADCASTSS 16(BX), Z16
+	VMULPS       Z16, Z0, Z17
+	VMULPS       Z16, Z1, Z18
+	VMULPS       Z16, Z2, Z19
+	VMULPS       Z16, Z3, Z16
+	VBROADCASTSS 20(BX), Z20
+	VFMADD231PS  Z20, Z4, Z17
+	VFMADD231PS  Z20, Z5, Z18
+	VFMADD231PS  Z20, Z6, Z19
+	VFMADD231PS  Z20, Z7, Z16
+	VBROADCASTSS 24(BX), Z20
+	VFMADD231PS  Z20, Z8, Z17
+	VFMADD231PS  Z20, Z9, Z18
+	VFMADD231PS  Z20, Z10, Z19
+	VFMADD231PS  Z20, Z11, Z16
+	VBROADCASTSS 28(BX), Z20
+	VFMADD231PS  Z20, Z12, Z17
+	VFMADD231PS  Z20, Z13, Z18
+	VFMADD231PS  Z20, Z14, Z19
+	VFMADD231PS  Z20, Z15, Z16
+	VMOVUPS      Z17, (SI)(R10*4)
+	VMOVUPS      Z18, 64(SI)(R10*4)
+	VMOVUPS      Z19, 128(SI)(R10*4)
+	VMOVUPS      Z16, 192(SI)(R10*4)
 	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 32(BX), Z8
-	VMULPS       Z8, Z0, Z9
-	VMULPS       Z8, Z1, Z8
-	VBROADCASTSS 36(BX), Z10
-	VFMADD231PS  Z10, Z2, Z9
-	VFMADD231PS  Z10, Z3, Z8
-	VBROADCASTSS 40(BX), Z10
-	VFMADD231PS  Z10, Z4, Z9
-	VFMADD231PS  Z10, Z5, Z8
-	VBROADCASTSS 44(BX), Z10
-	VFMADD231PS  Z10, Z6, Z9
-	VFMADD231PS  Z10, Z7, Z8
-	VMOVUPS      Z9, (SI)(R10*4)
-	VMOVUPS      Z8, 64(SI)(R10*4)
+	VBROADCASTSS 32(BX), Z16
+	VMULPS       Z16, Z0, Z17
+	VMULPS       Z16, Z1, Z18
+	VMULPS       Z16, Z2, Z19
+	VMULPS       Z16, Z3, Z16
+	VBROADCASTSS 36(BX), Z20
+	VFMADD231PS  Z20, Z4, Z17
+	VFMADD231PS  Z20, Z5, Z18
+	VFMADD231PS  Z20, Z6, Z19
+	VFMADD231PS  Z20, Z7, Z16
+	VBROADCASTSS 40(BX), Z20
+	VFMADD231PS  Z20, Z8, Z17
+	VFMADD231PS  Z20, Z9, Z18
+	VFMADD231PS  Z20, Z10, Z19
+	VFMADD231PS  Z20, Z11, Z16
+	VBROADCASTSS 44(BX), Z20
+	VFMADD231PS  Z20, Z12, Z17
+	VFMADD231PS  Z20, Z13, Z18
+	VFMADD231PS  Z20, Z14, Z19
+	VFMADD231PS  Z20, Z15, Z16
+	VMOVUPS      Z17, (SI)(R10*4)
+	VMOVUPS      Z18, 64(SI)(R10*4)
+	VMOVUPS      Z19, 128(SI)(R10*4)
+	VMOVUPS      Z16, 192(SI)(R10*4)
 	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 48(BX), Z8
-	VMULPS       Z8, Z0, Z9
-	VMULPS       Z8, Z1, Z8
-	VBROADCASTSS 52(BX), Z10
-	VFMADD231PS  Z10, Z2, Z9
-	VFMADD231PS  Z10, Z3, Z8
-	VBROADCASTSS 56(BX), Z10
-	VFMADD231PS  Z10, Z4, Z9
-	VFMADD231PS  Z10, Z5, Z8
-	VBROADCASTSS 60(BX), Z10
-	VFMADD231PS  Z10, Z6, Z9
-	VFMADD231PS  Z10, Z7, Z8
-	VMOVUPS      Z9, (SI)(R10*4)
-	VMOVUPS      Z8, 64(SI)(R10*4)
+	VBROADCASTSS 48(BX), Z16
+	VMULPS       Z16, Z0, Z17
+	VMULPS       Z16, Z1, Z18
+	VMULPS       Z16, Z2, Z19
+	VMULPS       Z16, Z3, Z16
+	VBROADCASTSS 52(BX), Z20
+	VFMADD231PS  Z20, Z4, Z17
+	VFMADD231PS  Z20, Z5, Z18
+	VFMADD231PS  Z20, Z6, Z19
+	VFMADD231PS  Z20, Z7, Z16
+	VBROADCASTSS 56(BX), Z20
+	VFMADD231PS  Z20, Z8, Z17
+	VFMADD231PS  Z20, Z9, Z18
+	VFMADD231PS  Z20, Z10, Z19
+	VFMADD231PS  Z20, Z11, Z16
+	VBROADCASTSS 60(BX), Z20
+	VFMADD231PS  Z20, Z12, Z17
+	VFMADD231PS  Z20, Z13, Z18
+	VFMADD231PS  Z20, Z14, Z19
+	VFMADD231PS  Z20, Z15, Z16
+	VMOVUPS      Z17, (SI)(R10*4)
+	VMOVUPS      Z18, 64(SI)(R10*4)
+	VMOVUPS      Z19, 128(SI)(R10*4)
+	VMOVUPS      Z16, 192(SI)(R10*4)
 	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 64(BX), Z8
-	VMULPS       Z8, Z0, Z9
-	VMULPS       Z8, Z1, Z8
-	VBROADCASTSS 68(BX), Z10
-	VFMADD231PS  Z10, Z2, Z9
-	VFMADD231PS  Z10, Z3, Z8
-	VBROADCASTSS 72(BX), Z10
-	VFMADD231PS  Z10, Z4, Z9
-	VFMADD231PS  Z10, Z5, Z8
-	VBROADCASTSS 76(BX), Z10
-	VFMADD231PS  Z10, Z6, Z9
-	VFMADD231PS  Z10, Z7, Z8
-	VMOVUPS      Z9, (SI)(R10*4)
-	VMOVUPS      Z8, 64(SI)(R10*4)
+	VBROADCASTSS 64(BX), Z16
+	VMULPS       Z16, Z0, Z17
+	VMULPS       Z16, Z1, Z18
+	VMULPS       Z16, Z2, Z19
+	VMULPS       Z16, Z3, Z16
+	VBROADCASTSS 68(BX), Z20
+	VFMADD231PS  Z20, Z4, Z17
+	VFMADD231PS  Z20, Z5, Z18
+	VFMADD231PS  Z20, Z6, Z19
+	VFMADD231PS  Z20, Z7, Z16
+	VBROADCASTSS 72(BX), Z20
+	VFMADD231PS  Z20, Z8, Z17
+	VFMADD231PS  Z20, Z9, Z18
+	VFMADD231PS  Z20, Z10, Z19
+	VFMADD231PS  Z20, Z11, Z16
+	VBROADCASTSS 76(BX), Z20
+	VFMADD231PS  Z20, Z12, Z17
+	VFMADD231PS  Z20, Z13, Z18
+	VFMADD231PS  Z20, Z14, Z19
+	VFMADD231PS  Z20, Z15, Z16
+	VMOVUPS      Z17, (SI)(R10*4)
+	VMOVUPS      Z18, 64(SI)(R10*4)
+	VMOVUPS      Z19, 128(SI)(R10*4)
+	VMOVUPS      Z16, 192(SI)(R10*4)
 	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 80(BX), Z8
-	VMULPS       Z8, Z0, Z0
-	VMULPS       Z8, Z1, Z1
-	VBROADCASTSS 84(BX), Z8
-	VFMADD231PS  Z8, Z2, Z0
-	VFMADD231PS  Z8, Z3, Z1
-	VBROADCASTSS 88(BX), Z2
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z2, Z5, Z1
-	VBROADCASTSS 92(BX), Z2
-	VFMADD231PS  Z2, Z6, Z0
-	VFMADD231PS  Z2, Z7, Z1
+	VBROADCASTSS 80(BX), Z16
+	VMULPS       Z16, Z0, Z0
+	VMULPS       Z16, Z1, Z1
+	VMULPS       Z16, Z2, Z2
+	VMULPS       Z16, Z3, Z3
+	VBROADCASTSS 84(BX), Z16
+	VFMADD231PS  Z16, Z4, Z0
+	VFMADD231PS  Z16, Z5, Z1
+	VFMADD231PS  Z16, Z6, Z2
+	VFMADD231PS  Z16, Z7, Z3
+	VBROADCASTSS 88(BX), Z4
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z4, Z9, Z1
+	VFMADD231PS  Z4, Z10, Z2
+	VFMADD231PS  Z4, Z11, Z3
+	VBROADCASTSS 92(BX), Z4
+	VFMADD231PS  Z4, Z12, Z0
+	VFMADD231PS  Z4, Z13, Z1
+	VFMADD231PS  Z4, Z14, Z2
+	VFMADD231PS  Z4, Z15, Z3
 	VMOVUPS      Z0, (SI)(R10*4)
 	VMOVUPS      Z1, 64(SI)(R10*4)
-	LEAQ         32(R8), R8
+	VMOVUPS      Z2, 128(SI)(R10*4)
+	VMOVUPS      Z3, 192(SI)(R10*4)
+	LEAQ         64(R8), R8
 	CMPQ         R8, R9
 	JLT          at1
 
 at0:
 	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z1
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z2
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z3
-	VBROADCASTSS (BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 4(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 8(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 12(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Z4, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R10
-	VBROADCASTSS 16(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 20(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 24(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 28(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Z4, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 32(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 36(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 40(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 44(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Z4, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 48(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 52(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 56(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 60(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Z4, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 64(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 68(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 72(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 76(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Z4, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 80(BX), Z4
-	VMULPS       Z4, Z0, Z0
-	VBROADCASTSS 84(BX), Z4
-	VFMADD231PS  Z4, Z1, Z0
-	VBROADCASTSS 88(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 92(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VMOVUPS      Z0, (SI)(R10*4)
-	LEAQ         16(R8), R8
-	CMPQ         R8, R9
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         R8, R14
+	BZHIQ        R14, constants<>+1184(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(R8*4), K2, Z0
+	LEAQ         (R8)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z1
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z2
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z3
+	VBROADCASTSS (BX), Z4
+	VMULPS       Z4, Z0, Z4
+	VBROADCASTSS 4(BX), Z5
+	VFMADD231PS  Z5, Z1, Z4
+	VBROADCASTSS 8(BX), Z5
+	VFMADD231PS  Z5, Z2, Z4
+	VBROADCASTSS 12(BX), Z5
+	VFMADD231PS  Z5, Z3, Z4
+	VMOVUPS      Z4, K2, (SI)(R8*4)
+	LEAQ         (R8)(DI*1), R9
+	VBROADCASTSS 16(BX), Z4
+	VMULPS       Z4, Z0, Z4
+	VBROADCASTSS 20(BX), Z5
+	VFMADD231PS  Z5, Z1, Z4
+	VBROADCASTSS 24(BX), Z5
+	VFMADD231PS  Z5, Z2, Z4
+	VBROADCASTSS 28(BX), Z5
+	VFMADD231PS  Z5, Z3, Z4
+	VMOVUPS      Z4, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 32(BX), Z4
+	VMULPS       Z4, Z0, Z4
+	VBROADCASTSS 36(BX), Z5
+	VFMADD231PS  Z5, Z1, Z4
+	VBROADCASTSS 40(BX), Z5
+	VFMADD231PS  Z5, Z2, Z4
+	VBROADCASTSS 44(BX), Z5
+	VFMADD231PS  Z5, Z3, Z4
+	VMOVUPS      Z4, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 48(BX), Z4
+	VMULPS       Z4, Z0, Z4
+	VBROADCASTSS 52(BX), Z5
+	VFMADD231PS  Z5, Z1, Z4
+	VBROADCASTSS 56(BX), Z5
+	VFMADD231PS  Z5, Z2, Z4
+	VBROADCASTSS 60(BX), Z5
+	VFMADD231PS  Z5, Z3, Z4
+	VMOVUPS      Z4, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 64(BX), Z4
+	VMULPS       Z4, Z0, Z4
+	VBROADCASTSS 68(BX), Z5
+	VFMADD231PS  Z5, Z1, Z4
+	VBROADCASTSS 72(BX), Z5
+	VFMADD231PS  Z5, Z2, Z4
+	VBROADCASTSS 76(BX), Z5
+	VFMADD231PS  Z5, Z3, Z4
+	VMOVUPS      Z4, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 80(BX), Z4
+	VMULPS       Z4, Z0, Z0
+	VBROADCASTSS 84(BX), Z4
+	VFMADD231PS  Z4, Z1, Z0
+	VBROADCASTSS 88(BX), Z1
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 92(BX), Z1
+	VFMADD231PS  Z1, Z3, Z0
+	VMOVUPS      Z0, K2, (SI)(R9*4)
+	LEAQ         16(R8), R8
 	CMPQ         R8, AX
-	JGE          at2
-	LEAQ         -7(AX), R9
-	CMPQ         R8, R9
-	JGE          at5
-	VMOVUPS      (CX)(R8*4), Y0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y2
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y3
-	VBROADCASTSS (BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 4(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 8(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 12(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Y4, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 16(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 20(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 24(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 28(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Y4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 32(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 36(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 40(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 44(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Y4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 52(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 56(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 60(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Y4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 64(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 68(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 72(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 76(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      Y4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 80(BX), Z4
-	VMULPS       Z4, Z0, Z0
-	VBROADCASTSS 84(BX), Z4
-	VFMADD231PS  Z4, Z1, Z0
-	VBROADCASTSS 88(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 92(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VMOVUPS      Y0, (SI)(R9*4)
-	LEAQ         8(R8), R8
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), R9
-	CMPQ         R8, R9
-	JGE          at6
-	VMOVUPS      (CX)(R8*4), X0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X2
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X3
-	VBROADCASTSS (BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 4(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 8(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 12(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      X4, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 16(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 20(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 24(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 28(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 32(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 36(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 40(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 44(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 52(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 56(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 60(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 64(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 68(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 72(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 76(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVUPS      X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 80(BX), Z4
-	VMULPS       Z4, Z0, Z0
-	VBROADCASTSS 84(BX), Z4
-	VFMADD231PS  Z4, Z1, Z0
-	VBROADCASTSS 88(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 92(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VMOVUPS      X0, (SI)(R9*4)
-	LEAQ         4(R8), R8
-
-at6:
-	CMPQ R8, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z1
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z2
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z3
-	VBROADCASTSS (BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 4(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 8(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 12(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVSS       X4, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 16(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 20(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 24(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 28(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVSS       X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 32(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 36(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 40(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 44(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVSS       X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 52(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 56(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 60(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVSS       X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 64(BX), Z4
-	VMULPS       Z4, Z0, Z4
-	VBROADCASTSS 68(BX), Z5
-	VFMADD231PS  Z5, Z1, Z4
-	VBROADCASTSS 72(BX), Z5
-	VFMADD231PS  Z5, Z2, Z4
-	VBROADCASTSS 76(BX), Z5
-	VFMADD231PS  Z5, Z3, Z4
-	VMOVSS       X4, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 80(BX), Z4
-	VMULPS       Z4, Z0, Z0
-	VBROADCASTSS 84(BX), Z4
-	VFMADD231PS  Z4, Z1, Z0
-	VBROADCASTSS 88(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 92(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VMOVSS       X0, (SI)(R9*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func mix6To3AVX512(dst []float32, src []float32, matrix []float32, run int, dstStep int, srcStep int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·mix6To3AVX512(SB), NOSPLIT, $0-96
 	MOVQ run+72(FP), AX
 	MOVQ src_base+24(FP), CX
@@ -8360,253 +6774,74 @@ at1:
 at0:
 	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z1
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z2
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z3
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z4
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      Z6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R10
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      Z6, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVUPS      Z0, (SI)(R10*4)
-	LEAQ         16(R8), R8
-	CMPQ         R8, R9
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         R8, R14
+	BZHIQ        R14, constants<>+1184(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(R8*4), K2, Z0
+	LEAQ         (R8)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z1
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z2
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z3
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z4
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z5
+	VBROADCASTSS (BX), Z6
+	VMULPS       Z6, Z0, Z6
+	VBROADCASTSS 4(BX), Z7
+	VFMADD231PS  Z7, Z1, Z6
+	VBROADCASTSS 8(BX), Z7
+	VFMADD231PS  Z7, Z2, Z6
+	VBROADCASTSS 12(BX), Z7
+	VFMADD231PS  Z7, Z3, Z6
+	VBROADCASTSS 16(BX), Z7
+	VFMADD231PS  Z7, Z4, Z6
+	VBROADCASTSS 20(BX), Z7
+	VFMADD231PS  Z7, Z5, Z6
+	VMOVUPS      Z6, K2, (SI)(R8*4)
+	LEAQ         (R8)(DI*1), R9
+	VBROADCASTSS 24(BX), Z6
+	VMULPS       Z6, Z0, Z6
+	VBROADCASTSS 28(BX), Z7
+	VFMADD231PS  Z7, Z1, Z6
+	VBROADCASTSS 32(BX), Z7
+	VFMADD231PS  Z7, Z2, Z6
+	VBROADCASTSS 36(BX), Z7
+	VFMADD231PS  Z7, Z3, Z6
+	VBROADCASTSS 40(BX), Z7
+	VFMADD231PS  Z7, Z4, Z6
+	VBROADCASTSS 44(BX), Z7
+	VFMADD231PS  Z7, Z5, Z6
+	VMOVUPS      Z6, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 48(BX), Z6
+	VMULPS       Z6, Z0, Z0
+	VBROADCASTSS 52(BX), Z6
+	VFMADD231PS  Z6, Z1, Z0
+	VBROADCASTSS 56(BX), Z1
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 60(BX), Z1
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS 64(BX), Z1
+	VFMADD231PS  Z1, Z4, Z0
+	VBROADCASTSS 68(BX), Z1
+	VFMADD231PS  Z1, Z5, Z0
+	VMOVUPS      Z0, K2, (SI)(R9*4)
+	LEAQ         16(R8), R8
 	CMPQ         R8, AX
-	JGE          at2
-	LEAQ         -7(AX), R9
-	CMPQ         R8, R9
-	JGE          at5
-	VMOVUPS      (CX)(R8*4), Y0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y2
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y3
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y4
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      Y6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      Y6, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVUPS      Y0, (SI)(R9*4)
-	LEAQ         8(R8), R8
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), R9
-	CMPQ         R8, R9
-	JGE          at6
-	VMOVUPS      (CX)(R8*4), X0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X2
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X3
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X4
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      X6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      X6, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVUPS      X0, (SI)(R9*4)
-	LEAQ         4(R8), R8
-
-at6:
-	CMPQ R8, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z1
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z2
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z3
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z4
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVSS       X6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVSS       X6, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVSS       X0, (SI)(R9*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func mix6Onto3AVX512(dst []float32, src []float32, matrix []float32, run int, dstStep int, srcStep int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·mix6Onto3AVX512(SB), NOSPLIT, $0-96
 	MOVQ run+72(FP), AX
 	MOVQ src_base+24(FP), CX
@@ -8718,277 +6953,80 @@ at1:
 at0:
 	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z1
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z2
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z3
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z4
-	LEAQ         (R10)(DX*1), R10
-	VMOVUPS      (CX)(R10*4), Z5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      (SI)(R8*4), Z7
-	VADDPS       Z7, Z6, Z6
-	VMOVUPS      Z6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R10
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      (SI)(R10*4), Z7
-	VADDPS       Z7, Z6, Z6
-	VMOVUPS      Z6, (SI)(R10*4)
-	LEAQ         (R10)(DI*1), R10
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVUPS      (SI)(R10*4), Z1
-	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (SI)(R10*4)
-	LEAQ         16(R8), R8
-	CMPQ         R8, R9
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         R8, R14
+	BZHIQ        R14, constants<>+1184(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(R8*4), K2, Z0
+	LEAQ         (R8)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z1
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z2
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z3
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z4
+	LEAQ         (R9)(DX*1), R9
+	VMOVUPS.Z    (CX)(R9*4), K2, Z5
+	VBROADCASTSS (BX), Z6
+	VMULPS       Z6, Z0, Z6
+	VBROADCASTSS 4(BX), Z7
+	VFMADD231PS  Z7, Z1, Z6
+	VBROADCASTSS 8(BX), Z7
+	VFMADD231PS  Z7, Z2, Z6
+	VBROADCASTSS 12(BX), Z7
+	VFMADD231PS  Z7, Z3, Z6
+	VBROADCASTSS 16(BX), Z7
+	VFMADD231PS  Z7, Z4, Z6
+	VBROADCASTSS 20(BX), Z7
+	VFMADD231PS  Z7, Z5, Z6
+	VMOVUPS.Z    (SI)(R8*4), K2, Z7
+	VADDPS       Z7, Z6, Z6
+	VMOVUPS      Z6, K2, (SI)(R8*4)
+	LEAQ         (R8)(DI*1), R9
+	VBROADCASTSS 24(BX), Z6
+	VMULPS       Z6, Z0, Z6
+	VBROADCASTSS 28(BX), Z7
+	VFMADD231PS  Z7, Z1, Z6
+	VBROADCASTSS 32(BX), Z7
+	VFMADD231PS  Z7, Z2, Z6
+	VBROADCASTSS 36(BX), Z7
+	VFMADD231PS  Z7, Z3, Z6
+	VBROADCASTSS 40(BX), Z7
+	VFMADD231PS  Z7, Z4, Z6
+	VBROADCASTSS 44(BX), Z7
+	VFMADD231PS  Z7, Z5, Z6
+	VMOVUPS.Z    (SI)(R9*4), K2, Z7
+	VADDPS       Z7, Z6, Z6
+	VMOVUPS      Z6, K2, (SI)(R9*4)
+	LEAQ         (R9)(DI*1), R9
+	VBROADCASTSS 48(BX), Z6
+	VMULPS       Z6, Z0, Z0
+	VBROADCASTSS 52(BX), Z6
+	VFMADD231PS  Z6, Z1, Z0
+	VBROADCASTSS 56(BX), Z1
+	VFMADD231PS  Z1, Z2, Z0
+	VBROADCASTSS 60(BX), Z1
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS 64(BX), Z1
+	VFMADD231PS  Z1, Z4, Z0
+	VBROADCASTSS 68(BX), Z1
+	VFMADD231PS  Z1, Z5, Z0
+	VMOVUPS.Z    (SI)(R9*4), K2, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K2, (SI)(R9*4)
+	LEAQ         16(R8), R8
 	CMPQ         R8, AX
-	JGE          at2
-	LEAQ         -7(AX), R9
-	CMPQ         R8, R9
-	JGE          at5
-	VMOVUPS      (CX)(R8*4), Y0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y2
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y3
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y4
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), Y5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      (SI)(R8*4), Y7
-	VADDPS       Z7, Z6, Z6
-	VMOVUPS      Y6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      (SI)(R9*4), Y7
-	VADDPS       Z7, Z6, Z6
-	VMOVUPS      Y6, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVUPS      (SI)(R9*4), Y1
-	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Y0, (SI)(R9*4)
-	LEAQ         8(R8), R8
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), R9
-	CMPQ         R8, R9
-	JGE          at6
-	VMOVUPS      (CX)(R8*4), X0
-	LEAQ         (R8)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X1
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X2
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X3
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X4
-	LEAQ         (R9)(DX*1), R9
-	VMOVUPS      (CX)(R9*4), X5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      (SI)(R8*4), X7
-	VADDPS       Z7, Z6, Z6
-	VMOVUPS      X6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VMOVUPS      (SI)(R9*4), X7
-	VADDPS       Z7, Z6, Z6
-	VMOVUPS      X6, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VMOVUPS      (SI)(R9*4), X1
-	VADDPS       Z1, Z0, Z0
-	VMOVUPS      X0, (SI)(R9*4)
-	LEAQ         4(R8), R8
-
-at6:
-	CMPQ R8, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(R8*4), Z0
-	LEAQ         (R8)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z1
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z2
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z3
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z4
-	LEAQ         (R9)(DX*1), R9
-	VBROADCASTSS (CX)(R9*4), Z5
-	VBROADCASTSS (BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 4(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 8(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 12(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 16(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 20(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VBROADCASTSS (SI)(R8*4), Z7
-	VADDPS       Z7, Z6, Z6
-	VMOVSS       X6, (SI)(R8*4)
-	LEAQ         (R8)(DI*1), R9
-	VBROADCASTSS 24(BX), Z6
-	VMULPS       Z6, Z0, Z6
-	VBROADCASTSS 28(BX), Z7
-	VFMADD231PS  Z7, Z1, Z6
-	VBROADCASTSS 32(BX), Z7
-	VFMADD231PS  Z7, Z2, Z6
-	VBROADCASTSS 36(BX), Z7
-	VFMADD231PS  Z7, Z3, Z6
-	VBROADCASTSS 40(BX), Z7
-	VFMADD231PS  Z7, Z4, Z6
-	VBROADCASTSS 44(BX), Z7
-	VFMADD231PS  Z7, Z5, Z6
-	VBROADCASTSS (SI)(R9*4), Z7
-	VADDPS       Z7, Z6, Z6
-	VMOVSS       X6, (SI)(R9*4)
-	LEAQ         (R9)(DI*1), R9
-	VBROADCASTSS 48(BX), Z6
-	VMULPS       Z6, Z0, Z0
-	VBROADCASTSS 52(BX), Z6
-	VFMADD231PS  Z6, Z1, Z0
-	VBROADCASTSS 56(BX), Z1
-	VFMADD231PS  Z1, Z2, Z0
-	VBROADCASTSS 60(BX), Z1
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS 64(BX), Z1
-	VFMADD231PS  Z1, Z4, Z0
-	VBROADCASTSS 68(BX), Z1
-	VFMADD231PS  Z1, Z5, Z0
-	VBROADCASTSS (SI)(R9*4), Z1
-	VADDPS       Z1, Z0, Z0
-	VMOVSS       X0, (SI)(R9*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func maxPoolFloatsAVX512(dst []float32, src []float32, offsets []int, pixels int, step int, channels int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maxPoolFloatsAVX512(SB), NOSPLIT, $0-96
 	VBROADCASTSS constants<>+104(SB), Z0
 	MOVQ         $+0, AX
@@ -9069,79 +7107,23 @@ at0:
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*4), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at9
-
-at10:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*4), DI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at11
-
-at12:
-	MOVQ      offsets_base+48(FP), R9
-	MOVQ      (R9)(R8*8), R9
-	VMOVUPS   (DI)(R9*4), Z2
-	VMAXPS    Z1, Z2, Z3
-	VCMPPS    $0x00, Z2, Z2, K1
-	VBLENDMPS Z3, Z2, K1, Z1
-	LEAQ      1(R8), R8
-	MOVQ      offsets_len+56(FP), R9
-	CMPQ      R8, R9
-	JLT       at12
-
-at11:
-	MOVQ    channels+88(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	VMOVUPS Z1, (DX)(DI*4)
-	LEAQ    1(SI), SI
-	MOVQ    pixels+72(FP), DI
-	CMPQ    SI, DI
-	JLT     at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+88(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*4), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at14
+	MOVQ  channels+88(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+1184(SB), R14
+	KMOVQ R14, K2
+	MOVQ  dst_base+0(FP), CX
+	LEAQ  (CX)(AX*4), CX
+	MOVQ  src_base+24(FP), DX
+	LEAQ  (DX)(AX*4), DX
+	MOVQ  $+0, BX
+	MOVQ  pixels+72(FP), SI
+	CMPQ  BX, SI
+	JGE   at8
 
-at15:
+at9:
 	MOVQ    step+80(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
@@ -9151,148 +7133,43 @@ at15:
 	MOVQ    $+0, DI
 	MOVQ    offsets_len+56(FP), R8
 	CMPQ    DI, R8
-	JGE     at16
+	JGE     at10
 
-at17:
+at11:
 	MOVQ      offsets_base+48(FP), R8
 	MOVQ      (R8)(DI*8), R8
-	VMOVUPS   (SI)(R8*4), Y2
+	VMOVUPS.Z (SI)(R8*4), K2, Z2
 	VMAXPS    Z1, Z2, Z3
 	VCMPPS    $0x00, Z2, Z2, K1
 	VBLENDMPS Z3, Z2, K1, Z1
 	LEAQ      1(DI), DI
 	MOVQ      offsets_len+56(FP), R8
 	CMPQ      DI, R8
-	JLT       at17
+	JLT       at11
 
-at16:
+at10:
 	MOVQ    channels+88(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
 	MOVQ    R14, SI
-	VMOVUPS Y1, (CX)(SI*4)
+	VMOVUPS Z1, K2, (CX)(SI*4)
 	LEAQ    1(BX), BX
 	MOVQ    pixels+72(FP), SI
 	CMPQ    BX, SI
-	JLT     at15
+	JLT     at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ channels+88(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*4), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at19
-
-at20:
-	MOVQ    step+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*4), SI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at21
-
-at22:
-	MOVQ      offsets_base+48(FP), R8
-	MOVQ      (R8)(DI*8), R8
-	VMOVUPS   (SI)(R8*4), X2
-	VMAXPS    Z1, Z2, Z3
-	VCMPPS    $0x00, Z2, Z2, K1
-	VBLENDMPS Z3, Z2, K1, Z1
-	LEAQ      1(DI), DI
-	MOVQ      offsets_len+56(FP), R8
-	CMPQ      DI, R8
-	JLT       at22
-
-at21:
-	MOVQ    channels+88(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	VMOVUPS X1, (CX)(SI*4)
-	LEAQ    1(BX), BX
-	MOVQ    pixels+72(FP), SI
-	CMPQ    BX, SI
-	JLT     at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*4), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at25
-
-at26:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*4), DI
-	VMOVAPS Z0, Z1
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at27
-
-at28:
-	MOVQ         offsets_base+48(FP), R9
-	MOVQ         (R9)(R8*8), R9
-	VBROADCASTSS (DI)(R9*4), Z2
-	VMAXPS       Z1, Z2, Z3
-	VCMPPS       $0x00, Z2, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z1
-	LEAQ         1(R8), R8
-	MOVQ         offsets_len+56(FP), R9
-	CMPQ         R8, R9
-	JLT          at28
-
-at27:
-	MOVQ   channels+88(FP), DI
-	MOVQ   SI, R14
-	IMULQ  DI, R14
-	MOVQ   R14, DI
-	VMOVSS X1, (DX)(DI*4)
-	LEAQ   1(SI), SI
-	MOVQ   pixels+72(FP), DI
-	CMPQ   SI, DI
-	JLT    at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
 
 // func avgPoolFloatsAVX512(dst []float32, src []float32, offsets []int, pixels int, step int, channels int, divisor float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·avgPoolFloatsAVX512(SB), NOSPLIT, $0-100
 	VBROADCASTSS constants<>+0(SB), Z0
 	VBROADCASTSS divisor+96(FP), Z1
@@ -9370,78 +7247,23 @@ at0:
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*4), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at9
-
-at10:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*4), DI
-	VMOVAPS Z0, Z2
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at11
-
-at12:
-	MOVQ    offsets_base+48(FP), R9
-	MOVQ    (R9)(R8*8), R9
-	VMOVUPS (DI)(R9*4), Z3
-	VADDPS  Z3, Z2, Z2
-	LEAQ    1(R8), R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JLT     at12
-
-at11:
-	VDIVPS  Z1, Z2, Z2
-	MOVQ    channels+88(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	VMOVUPS Z2, (DX)(DI*4)
-	LEAQ    1(SI), SI
-	MOVQ    pixels+72(FP), DI
-	CMPQ    SI, DI
-	JLT     at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+88(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+88(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*4), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at14
+	MOVQ  channels+88(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+1184(SB), R14
+	KMOVQ R14, K2
+	MOVQ  dst_base+0(FP), CX
+	LEAQ  (CX)(AX*4), CX
+	MOVQ  src_base+24(FP), DX
+	LEAQ  (DX)(AX*4), DX
+	MOVQ  $+0, BX
+	MOVQ  pixels+72(FP), SI
+	CMPQ  BX, SI
+	JGE   at8
 
-at15:
+at9:
 	MOVQ    step+80(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
@@ -9451,139 +7273,36 @@ at15:
 	MOVQ    $+0, DI
 	MOVQ    offsets_len+56(FP), R8
 	CMPQ    DI, R8
-	JGE     at16
+	JGE     at10
 
-at17:
-	MOVQ    offsets_base+48(FP), R8
-	MOVQ    (R8)(DI*8), R8
-	VMOVUPS (SI)(R8*4), Y3
-	VADDPS  Z3, Z2, Z2
-	LEAQ    1(DI), DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JLT     at17
+at11:
+	MOVQ      offsets_base+48(FP), R8
+	MOVQ      (R8)(DI*8), R8
+	VMOVUPS.Z (SI)(R8*4), K2, Z3
+	VADDPS    Z3, Z2, Z2
+	LEAQ      1(DI), DI
+	MOVQ      offsets_len+56(FP), R8
+	CMPQ      DI, R8
+	JLT       at11
 
-at16:
+at10:
 	VDIVPS  Z1, Z2, Z2
 	MOVQ    channels+88(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
 	MOVQ    R14, SI
-	VMOVUPS Y2, (CX)(SI*4)
+	VMOVUPS Z2, K2, (CX)(SI*4)
 	LEAQ    1(BX), BX
 	MOVQ    pixels+72(FP), SI
 	CMPQ    BX, SI
-	JLT     at15
+	JLT     at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ channels+88(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ dst_base+0(FP), CX
-	LEAQ (CX)(AX*4), CX
-	MOVQ src_base+24(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ $+0, BX
-	MOVQ pixels+72(FP), SI
-	CMPQ BX, SI
-	JGE  at19
-
-at20:
-	MOVQ    step+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*4), SI
-	VMOVAPS Z0, Z2
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at21
-
-at22:
-	MOVQ    offsets_base+48(FP), R8
-	MOVQ    (R8)(DI*8), R8
-	VMOVUPS (SI)(R8*4), X3
-	VADDPS  Z3, Z2, Z2
-	LEAQ    1(DI), DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JLT     at22
-
-at21:
-	VDIVPS  Z1, Z2, Z2
-	MOVQ    channels+88(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	VMOVUPS X2, (CX)(SI*4)
-	LEAQ    1(BX), BX
-	MOVQ    pixels+72(FP), SI
-	CMPQ    BX, SI
-	JLT     at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ channels+88(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ dst_base+0(FP), DX
-	LEAQ (DX)(AX*4), DX
-	MOVQ src_base+24(FP), BX
-	LEAQ (BX)(AX*4), BX
-	MOVQ $+0, SI
-	MOVQ pixels+72(FP), DI
-	CMPQ SI, DI
-	JGE  at25
-
-at26:
-	MOVQ    step+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*4), DI
-	VMOVAPS Z0, Z2
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at27
-
-at28:
-	MOVQ         offsets_base+48(FP), R9
-	MOVQ         (R9)(R8*8), R9
-	VBROADCASTSS (DI)(R9*4), Z3
-	VADDPS       Z3, Z2, Z2
-	LEAQ         1(R8), R8
-	MOVQ         offsets_len+56(FP), R9
-	CMPQ         R8, R9
-	JLT          at28
-
-at27:
-	VDIVPS Z1, Z2, Z2
-	MOVQ   channels+88(FP), DI
-	MOVQ   SI, R14
-	IMULQ  DI, R14
-	MOVQ   R14, DI
-	VMOVSS X2, (DX)(DI*4)
-	LEAQ   1(SI), SI
-	MOVQ   pixels+72(FP), DI
-	CMPQ   SI, DI
-	JLT    at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
@@ -9693,148 +7412,76 @@ TEXT ·interleaveFloats2AVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), BX
 	LEAQ (AX)(CX*4), CX
 	MOVQ $+0, SI
-	LEAQ -63(DX), DI
+	LEAQ -15(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
 at1:
-	VMOVUPS (AX)(SI*4), Z0
-	VMOVUPS 64(AX)(SI*4), Z1
-	VMOVUPS 128(AX)(SI*4), Z2
-	VMOVUPS 192(AX)(SI*4), Z3
-	VMOVUPS (CX)(SI*4), Z4
-	VMOVUPS 64(CX)(SI*4), Z5
-	VMOVUPS 128(CX)(SI*4), Z6
-	VMOVUPS 192(CX)(SI*4), Z7
-	MOVQ    $+2, R8
-	MOVQ    SI, R14
-	IMULQ   R8, R14
-	MOVQ    R14, R8
-	VMOVUPS constants<>+1452(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	VMOVAPS Z30, Z8
-	VMOVUPS Z8, (BX)(R8*4)
-	VMOVUPS constants<>+1520(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 64(BX)(R8*4)
-	VMOVUPS constants<>+1452(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 128(BX)(R8*4)
-	VMOVUPS constants<>+1520(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 192(BX)(R8*4)
-	VMOVUPS constants<>+1452(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 256(BX)(R8*4)
-	VMOVUPS constants<>+1520(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 320(BX)(R8*4)
-	VMOVUPS constants<>+1452(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 384(BX)(R8*4)
-	VMOVUPS constants<>+1520(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 448(BX)(R8*4)
-	LEAQ    64(SI), SI
-	CMPQ    SI, DI
-	JLT     at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -15(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
 	VMOVUPS (AX)(SI*4), Z0
 	VMOVUPS (CX)(SI*4), Z1
 	MOVQ    $+2, R8
 	MOVQ    SI, R14
 	IMULQ   R8, R14
 	MOVQ    R14, R8
-	VMOVUPS constants<>+1452(SB), Z29
+	VMOVUPS constants<>+1448(SB), Z29
 	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
+	KMOVW   constants<>+1512(SB), K1
 	VPERMD  Z1, Z29, K1, Z30
 	VMOVAPS Z30, Z2
 	VMOVUPS Z2, (BX)(R8*4)
-	VMOVUPS constants<>+1520(SB), Z29
+	VMOVUPS constants<>+1516(SB), Z29
 	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
+	KMOVW   constants<>+1512(SB), K1
 	VPERMD  Z1, Z29, K1, Z30
 	VMOVAPS Z30, Z0
 	VMOVUPS Z0, 64(BX)(R8*4)
 	LEAQ    16(SI), SI
 	CMPQ    SI, DI
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    SI, DX
 	JGE     at2
 	LEAQ    -7(DX), DI
 	CMPQ    SI, DI
-	JGE     at5
+	JGE     at3
 	VMOVUPS (AX)(SI*4), Y0
 	VMOVUPS (CX)(SI*4), Y1
 	MOVQ    $+2, DI
 	MOVQ    SI, R14
 	IMULQ   DI, R14
 	MOVQ    R14, DI
-	VMOVUPS constants<>+1452(SB), Z29
+	VMOVUPS constants<>+1448(SB), Z29
 	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1516(SB), K1
+	KMOVW   constants<>+1512(SB), K1
 	VPERMD  Z1, Z29, K1, Z30
 	VMOVAPS Z30, Z0
 	VMOVUPS Z0, (BX)(DI*4)
 	LEAQ    8(SI), SI
 
-at5:
+at3:
 	LEAQ    -3(DX), DI
 	CMPQ    SI, DI
-	JGE     at6
+	JGE     at4
 	VMOVUPS (AX)(SI*4), X0
 	VMOVUPS (CX)(SI*4), X1
 	MOVQ    $+2, DI
 	MOVQ    SI, R14
 	IMULQ   DI, R14
 	MOVQ    R14, DI
-	VMOVUPS constants<>+1584(SB), Z29
+	VMOVUPS constants<>+1580(SB), Z29
 	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1648(SB), K1
+	KMOVW   constants<>+1644(SB), K1
 	VPERMD  Z1, Z29, K1, Z30
 	VMOVAPS Z30, Z0
 	VMOVUPS Y0, (BX)(DI*4)
 	LEAQ    4(SI), SI
 
-at6:
+at4:
 	CMPQ SI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VBROADCASTSS (AX)(SI*4), Z0
 	VBROADCASTSS (CX)(SI*4), Z1
 	MOVQ         $+2, DI
@@ -9845,9 +7492,9 @@ at8:
 	VMOVSS       X1, 4(BX)(DI*4)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -9861,7 +7508,7 @@ TEXT ·deinterleaveFloats2AVX512(SB), NOSPLIT, $0-64
 	MOVQ src_base+24(FP), BX
 	LEAQ (AX)(CX*4), CX
 	MOVQ $+0, SI
-	LEAQ -63(DX), DI
+	LEAQ -15(DX), DI
 	CMPQ SI, DI
 	JGE  at0
 
@@ -9872,100 +7519,28 @@ at1:
 	MOVQ    R14, R8
 	VMOVUPS (BX)(R8*4), Z0
 	VMOVUPS 64(BX)(R8*4), Z1
-	VMOVUPS constants<>+1652(SB), Z29
+	VMOVUPS constants<>+1648(SB), Z29
 	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
+	KMOVW   constants<>+1712(SB), K1
 	VPERMD  Z1, Z29, K1, Z30
 	VMOVAPS Z30, Z2
 	VMOVUPS constants<>+1716(SB), Z29
 	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS 128(BX)(R8*4), Z1
-	VMOVUPS 192(BX)(R8*4), Z3
-	VMOVUPS constants<>+1652(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z4
-	VMOVUPS constants<>+1716(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z1
-	VMOVUPS 256(BX)(R8*4), Z3
-	VMOVUPS 320(BX)(R8*4), Z5
-	VMOVUPS constants<>+1652(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z6
-	VMOVUPS constants<>+1716(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS 384(BX)(R8*4), Z5
-	VMOVUPS 448(BX)(R8*4), Z7
-	VMOVUPS constants<>+1652(SB), Z29
-	VPERMD  Z5, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z8
-	VMOVUPS constants<>+1716(SB), Z29
-	VPERMD  Z5, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z5
-	VMOVUPS Z2, (AX)(SI*4)
-	VMOVUPS Z4, 64(AX)(SI*4)
-	VMOVUPS Z6, 128(AX)(SI*4)
-	VMOVUPS Z8, 192(AX)(SI*4)
-	VMOVUPS Z0, (CX)(SI*4)
-	VMOVUPS Z1, 64(CX)(SI*4)
-	VMOVUPS Z3, 128(CX)(SI*4)
-	VMOVUPS Z5, 192(CX)(SI*4)
-	LEAQ    64(SI), SI
-	CMPQ    SI, DI
-	JLT     at1
-
-at0:
-	CMPQ SI, DX
-	JGE  at2
-	LEAQ -15(DX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	MOVQ    $+2, R8
-	MOVQ    SI, R14
-	IMULQ   R8, R14
-	MOVQ    R14, R8
-	VMOVUPS (BX)(R8*4), Z0
-	VMOVUPS 64(BX)(R8*4), Z1
-	VMOVUPS constants<>+1652(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	VMOVAPS Z30, Z2
-	VMOVUPS constants<>+1716(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+1184(SB), K1
+	KMOVW   constants<>+1712(SB), K1
 	VPERMD  Z1, Z29, K1, Z30
 	VMOVAPS Z30, Z0
 	VMOVUPS Z2, (AX)(SI*4)
 	VMOVUPS Z0, (CX)(SI*4)
 	LEAQ    16(SI), SI
 	CMPQ    SI, DI
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    SI, DX
 	JGE     at2
 	LEAQ    -7(DX), DI
 	CMPQ    SI, DI
-	JGE     at5
+	JGE     at3
 	MOVQ    $+2, DI
 	MOVQ    SI, R14
 	IMULQ   DI, R14
@@ -9981,10 +7556,10 @@ at3:
 	VMOVUPS Y0, (CX)(SI*4)
 	LEAQ    8(SI), SI
 
-at5:
+at3:
 	LEAQ    -3(DX), DI
 	CMPQ    SI, DI
-	JGE     at6
+	JGE     at4
 	MOVQ    $+2, DI
 	MOVQ    SI, R14
 	IMULQ   DI, R14
@@ -10000,11 +7575,11 @@ at5:
 	VMOVUPS X0, (CX)(SI*4)
 	LEAQ    4(SI), SI
 
-at6:
+at4:
 	CMPQ SI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	MOVQ         $+2, DI
 	MOVQ         SI, R14
 	IMULQ        DI, R14
@@ -10015,9 +7590,9 @@ at8:
 	VMOVSS       X1, (CX)(SI*4)
 	LEAQ         1(SI), SI
 	CMPQ         SI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -10032,135 +7607,11 @@ TEXT ·interleaveFloats3AVX512(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*4), SI
 	LEAQ (SI)(CX*4), CX
 	MOVQ $+0, DI
-	LEAQ -63(DX), R8
+	LEAQ -15(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
 at1:
-	VMOVUPS (AX)(DI*4), Z0
-	VMOVUPS 64(AX)(DI*4), Z1
-	VMOVUPS 128(AX)(DI*4), Z2
-	VMOVUPS 192(AX)(DI*4), Z3
-	VMOVUPS (SI)(DI*4), Z4
-	VMOVUPS 64(SI)(DI*4), Z5
-	VMOVUPS 128(SI)(DI*4), Z6
-	VMOVUPS 192(SI)(DI*4), Z7
-	VMOVUPS (CX)(DI*4), Z8
-	VMOVUPS 64(CX)(DI*4), Z9
-	VMOVUPS 128(CX)(DI*4), Z10
-	VMOVUPS 192(CX)(DI*4), Z11
-	MOVQ    $+3, R9
-	MOVQ    DI, R14
-	IMULQ   R9, R14
-	MOVQ    R14, R9
-	VMOVUPS constants<>+2036(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	VMOVAPS Z30, Z12
-	VMOVUPS Z12, (BX)(R9*4)
-	VMOVUPS constants<>+2108(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	VMOVAPS Z30, Z12
-	VMOVUPS Z12, 64(BX)(R9*4)
-	VMOVUPS constants<>+2176(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 128(BX)(R9*4)
-	VMOVUPS constants<>+2036(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 192(BX)(R9*4)
-	VMOVUPS constants<>+2108(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 256(BX)(R9*4)
-	VMOVUPS constants<>+2176(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 320(BX)(R9*4)
-	VMOVUPS constants<>+2036(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 384(BX)(R9*4)
-	VMOVUPS constants<>+2108(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 448(BX)(R9*4)
-	VMOVUPS constants<>+2176(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 512(BX)(R9*4)
-	VMOVUPS constants<>+2036(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 576(BX)(R9*4)
-	VMOVUPS constants<>+2108(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+2100(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 640(BX)(R9*4)
-	VMOVUPS constants<>+2176(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+2104(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+2172(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 704(BX)(R9*4)
-	LEAQ    64(DI), DI
-	CMPQ    DI, R8
-	JLT     at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -15(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	VMOVUPS (AX)(DI*4), Z0
 	VMOVUPS (SI)(DI*4), Z1
 	VMOVUPS (CX)(DI*4), Z2
@@ -10194,14 +7645,14 @@ at4:
 	VMOVUPS Z0, 128(BX)(R9*4)
 	LEAQ    16(DI), DI
 	CMPQ    DI, R8
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    DI, DX
 	JGE     at2
 	LEAQ    -7(DX), R8
 	CMPQ    DI, R8
-	JGE     at5
+	JGE     at3
 	VMOVUPS (AX)(DI*4), Y0
 	VMOVUPS (SI)(DI*4), Y1
 	VMOVUPS (CX)(DI*4), Y2
@@ -10227,10 +7678,10 @@ at3:
 	VMOVUPS Y0, 64(BX)(R8*4)
 	LEAQ    8(DI), DI
 
-at5:
+at3:
 	LEAQ    -3(DX), R8
 	CMPQ    DI, R8
-	JGE     at6
+	JGE     at4
 	VMOVUPS (AX)(DI*4), X0
 	VMOVUPS (SI)(DI*4), X1
 	VMOVUPS (CX)(DI*4), X2
@@ -10256,11 +7707,11 @@ at5:
 	VMOVUPS X0, 32(BX)(R8*4)
 	LEAQ    4(DI), DI
 
-at6:
+at4:
 	CMPQ DI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VBROADCASTSS (AX)(DI*4), Z0
 	VBROADCASTSS (SI)(DI*4), Z1
 	VBROADCASTSS (CX)(DI*4), Z2
@@ -10273,9 +7724,9 @@ at8:
 	VMOVSS       X2, 8(BX)(R8*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -10290,135 +7741,11 @@ TEXT ·deinterleaveFloats3AVX512(SB), NOSPLIT, $0-64
 	LEAQ (AX)(CX*4), SI
 	LEAQ (SI)(CX*4), CX
 	MOVQ $+0, DI
-	LEAQ -63(DX), R8
+	LEAQ -15(DX), R8
 	CMPQ DI, R8
 	JGE  at0
 
 at1:
-	MOVQ    $+3, R9
-	MOVQ    DI, R14
-	IMULQ   R9, R14
-	MOVQ    R14, R9
-	VMOVUPS (BX)(R9*4), Z0
-	VMOVUPS 64(BX)(R9*4), Z1
-	VMOVUPS 128(BX)(R9*4), Z2
-	VMOVUPS constants<>+2452(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+2516(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS constants<>+2524(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+2588(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	VMOVAPS Z30, Z4
-	VMOVUPS constants<>+2592(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+2656(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+2660(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS 192(BX)(R9*4), Z1
-	VMOVUPS 256(BX)(R9*4), Z2
-	VMOVUPS 320(BX)(R9*4), Z5
-	VMOVUPS constants<>+2452(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+2516(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z6
-	VMOVUPS constants<>+2524(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+2588(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z7
-	VMOVUPS constants<>+2592(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+2656(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+2660(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z1
-	VMOVUPS 384(BX)(R9*4), Z2
-	VMOVUPS 448(BX)(R9*4), Z5
-	VMOVUPS 512(BX)(R9*4), Z8
-	VMOVUPS constants<>+2452(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+2516(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	VMOVAPS Z30, Z9
-	VMOVUPS constants<>+2524(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+2588(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	VMOVAPS Z30, Z10
-	VMOVUPS constants<>+2592(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+2656(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+2660(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	VMOVAPS Z30, Z2
-	VMOVUPS 576(BX)(R9*4), Z5
-	VMOVUPS 640(BX)(R9*4), Z8
-	VMOVUPS 704(BX)(R9*4), Z11
-	VMOVUPS constants<>+2452(SB), Z29
-	VPERMD  Z5, Z29, Z30
-	KMOVW   constants<>+2516(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z12
-	VMOVUPS constants<>+2524(SB), Z29
-	VPERMD  Z5, Z29, Z30
-	KMOVW   constants<>+2588(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+2520(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z13
-	VMOVUPS constants<>+2592(SB), Z29
-	VPERMD  Z5, Z29, Z30
-	KMOVW   constants<>+2656(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+2660(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z5
-	VMOVUPS Z3, (AX)(DI*4)
-	VMOVUPS Z6, 64(AX)(DI*4)
-	VMOVUPS Z9, 128(AX)(DI*4)
-	VMOVUPS Z12, 192(AX)(DI*4)
-	VMOVUPS Z4, (SI)(DI*4)
-	VMOVUPS Z7, 64(SI)(DI*4)
-	VMOVUPS Z10, 128(SI)(DI*4)
-	VMOVUPS Z13, 192(SI)(DI*4)
-	VMOVUPS Z0, (CX)(DI*4)
-	VMOVUPS Z1, 64(CX)(DI*4)
-	VMOVUPS Z2, 128(CX)(DI*4)
-	VMOVUPS Z5, 192(CX)(DI*4)
-	LEAQ    64(DI), DI
-	CMPQ    DI, R8
-	JLT     at1
-
-at0:
-	CMPQ DI, DX
-	JGE  at2
-	LEAQ -15(DX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	MOVQ    $+3, R9
 	MOVQ    DI, R14
 	IMULQ   R9, R14
@@ -10452,14 +7779,14 @@ at4:
 	VMOVUPS Z0, (CX)(DI*4)
 	LEAQ    16(DI), DI
 	CMPQ    DI, R8
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    DI, DX
 	JGE     at2
 	LEAQ    -7(DX), R8
 	CMPQ    DI, R8
-	JGE     at5
+	JGE     at3
 	MOVQ    $+3, R8
 	MOVQ    DI, R14
 	IMULQ   R8, R14
@@ -10486,10 +7813,10 @@ at3:
 	VMOVUPS Y0, (CX)(DI*4)
 	LEAQ    8(DI), DI
 
-at5:
+at3:
 	LEAQ    -3(DX), R8
 	CMPQ    DI, R8
-	JGE     at6
+	JGE     at4
 	MOVQ    $+3, R8
 	MOVQ    DI, R14
 	IMULQ   R8, R14
@@ -10516,11 +7843,11 @@ at5:
 	VMOVUPS X0, (CX)(DI*4)
 	LEAQ    4(DI), DI
 
-at6:
+at4:
 	CMPQ DI, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	MOVQ         $+3, R8
 	MOVQ         DI, R14
 	IMULQ        R8, R14
@@ -10533,9 +7860,9 @@ at8:
 	VMOVSS       X2, (CX)(DI*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -10551,203 +7878,11 @@ TEXT ·interleaveFloats4AVX512(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*4), DI
 	LEAQ (DI)(CX*4), CX
 	MOVQ $+0, R8
-	LEAQ -63(DX), R9
+	LEAQ -15(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	VMOVUPS (AX)(R8*4), Z0
-	VMOVUPS 64(AX)(R8*4), Z1
-	VMOVUPS 128(AX)(R8*4), Z2
-	VMOVUPS 192(AX)(R8*4), Z3
-	VMOVUPS (SI)(R8*4), Z4
-	VMOVUPS 64(SI)(R8*4), Z5
-	VMOVUPS 128(SI)(R8*4), Z6
-	VMOVUPS 192(SI)(R8*4), Z7
-	VMOVUPS (DI)(R8*4), Z8
-	VMOVUPS 64(DI)(R8*4), Z9
-	VMOVUPS 128(DI)(R8*4), Z10
-	VMOVUPS 192(DI)(R8*4), Z11
-	VMOVUPS (CX)(R8*4), Z12
-	VMOVUPS 64(CX)(R8*4), Z13
-	VMOVUPS 128(CX)(R8*4), Z14
-	VMOVUPS 192(CX)(R8*4), Z15
-	MOVQ    $+4, R10
-	MOVQ    R8, R14
-	IMULQ   R10, R14
-	MOVQ    R14, R10
-	VMOVUPS constants<>+3064(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z12, Z29, K1, Z30
-	VMOVAPS Z30, Z16
-	VMOVUPS Z16, (BX)(R10*4)
-	VMOVUPS constants<>+3140(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z12, Z29, K1, Z30
-	VMOVAPS Z30, Z16
-	VMOVUPS Z16, 64(BX)(R10*4)
-	VMOVUPS constants<>+3204(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z12, Z29, K1, Z30
-	VMOVAPS Z30, Z16
-	VMOVUPS Z16, 128(BX)(R10*4)
-	VMOVUPS constants<>+3268(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z8, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z12, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 192(BX)(R10*4)
-	VMOVUPS constants<>+3064(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z13, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 256(BX)(R10*4)
-	VMOVUPS constants<>+3140(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z13, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 320(BX)(R10*4)
-	VMOVUPS constants<>+3204(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z13, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 384(BX)(R10*4)
-	VMOVUPS constants<>+3268(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z9, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z13, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 448(BX)(R10*4)
-	VMOVUPS constants<>+3064(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z14, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 512(BX)(R10*4)
-	VMOVUPS constants<>+3140(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z14, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 576(BX)(R10*4)
-	VMOVUPS constants<>+3204(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z14, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 640(BX)(R10*4)
-	VMOVUPS constants<>+3268(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z10, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z14, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 704(BX)(R10*4)
-	VMOVUPS constants<>+3064(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 768(BX)(R10*4)
-	VMOVUPS constants<>+3140(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 832(BX)(R10*4)
-	VMOVUPS constants<>+3204(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 896(BX)(R10*4)
-	VMOVUPS constants<>+3268(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3128(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3132(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3136(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS Z0, 960(BX)(R10*4)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLT     at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
 	VMOVUPS (AX)(R8*4), Z0
 	VMOVUPS (SI)(R8*4), Z1
 	VMOVUPS (DI)(R8*4), Z2
@@ -10798,14 +7933,14 @@ at4:
 	VMOVUPS Z0, 192(BX)(R10*4)
 	LEAQ    16(R8), R8
 	CMPQ    R8, R9
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    R8, DX
 	JGE     at2
 	LEAQ    -7(DX), R9
 	CMPQ    R8, R9
-	JGE     at5
+	JGE     at3
 	VMOVUPS (AX)(R8*4), Y0
 	VMOVUPS (SI)(R8*4), Y1
 	VMOVUPS (DI)(R8*4), Y2
@@ -10836,10 +7971,10 @@ at3:
 	VMOVUPS Z0, 64(BX)(R9*4)
 	LEAQ    8(R8), R8
 
-at5:
+at3:
 	LEAQ    -3(DX), R9
 	CMPQ    R8, R9
-	JGE     at6
+	JGE     at4
 	VMOVUPS (AX)(R8*4), X0
 	VMOVUPS (SI)(R8*4), X1
 	VMOVUPS (DI)(R8*4), X2
@@ -10860,11 +7995,11 @@ at5:
 	VMOVUPS Z0, (BX)(R9*4)
 	LEAQ    4(R8), R8
 
-at6:
+at4:
 	CMPQ R8, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VBROADCASTSS (AX)(R8*4), Z0
 	VBROADCASTSS (SI)(R8*4), Z1
 	VBROADCASTSS (DI)(R8*4), Z2
@@ -10885,9 +8020,9 @@ at8:
 	VMOVUPS      X0, (BX)(R9*4)
 	LEAQ         1(R8), R8
 	CMPQ         R8, DX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
@@ -10903,203 +8038,11 @@ TEXT ·deinterleaveFloats4AVX512(SB), NOSPLIT, $0-64
 	LEAQ (SI)(CX*4), DI
 	LEAQ (DI)(CX*4), CX
 	MOVQ $+0, R8
-	LEAQ -63(DX), R9
+	LEAQ -15(DX), R9
 	CMPQ R8, R9
 	JGE  at0
 
 at1:
-	MOVQ    $+4, R10
-	MOVQ    R8, R14
-	IMULQ   R10, R14
-	MOVQ    R14, R10
-	VMOVUPS (BX)(R10*4), Z0
-	VMOVUPS 64(BX)(R10*4), Z1
-	VMOVUPS 128(BX)(R10*4), Z2
-	VMOVUPS 192(BX)(R10*4), Z3
-	VMOVUPS constants<>+3400(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z4
-	VMOVUPS constants<>+3476(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z5
-	VMOVUPS constants<>+3540(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z6
-	VMOVUPS constants<>+3604(SB), Z29
-	VPERMD  Z0, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z1, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z0
-	VMOVUPS 256(BX)(R10*4), Z1
-	VMOVUPS 320(BX)(R10*4), Z2
-	VMOVUPS 384(BX)(R10*4), Z3
-	VMOVUPS 448(BX)(R10*4), Z7
-	VMOVUPS constants<>+3400(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z8
-	VMOVUPS constants<>+3476(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z9
-	VMOVUPS constants<>+3540(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z10
-	VMOVUPS constants<>+3604(SB), Z29
-	VPERMD  Z1, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z2, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	VMOVAPS Z30, Z1
-	VMOVUPS 512(BX)(R10*4), Z2
-	VMOVUPS 576(BX)(R10*4), Z3
-	VMOVUPS 640(BX)(R10*4), Z7
-	VMOVUPS 704(BX)(R10*4), Z11
-	VMOVUPS constants<>+3400(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z12
-	VMOVUPS constants<>+3476(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z13
-	VMOVUPS constants<>+3540(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z14
-	VMOVUPS constants<>+3604(SB), Z29
-	VPERMD  Z2, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	VMOVAPS Z30, Z2
-	VMOVUPS 768(BX)(R10*4), Z3
-	VMOVUPS 832(BX)(R10*4), Z7
-	VMOVUPS 896(BX)(R10*4), Z11
-	VMOVUPS 960(BX)(R10*4), Z15
-	VMOVUPS constants<>+3400(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z16
-	VMOVUPS constants<>+3476(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z17
-	VMOVUPS constants<>+3540(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z18
-	VMOVUPS constants<>+3604(SB), Z29
-	VPERMD  Z3, Z29, Z30
-	KMOVW   constants<>+3464(SB), K1
-	VPERMD  Z7, Z29, K1, Z30
-	KMOVW   constants<>+3468(SB), K1
-	VPERMD  Z11, Z29, K1, Z30
-	KMOVW   constants<>+3472(SB), K1
-	VPERMD  Z15, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z4, (AX)(R8*4)
-	VMOVUPS Z8, 64(AX)(R8*4)
-	VMOVUPS Z12, 128(AX)(R8*4)
-	VMOVUPS Z16, 192(AX)(R8*4)
-	VMOVUPS Z5, (SI)(R8*4)
-	VMOVUPS Z9, 64(SI)(R8*4)
-	VMOVUPS Z13, 128(SI)(R8*4)
-	VMOVUPS Z17, 192(SI)(R8*4)
-	VMOVUPS Z6, (DI)(R8*4)
-	VMOVUPS Z10, 64(DI)(R8*4)
-	VMOVUPS Z14, 128(DI)(R8*4)
-	VMOVUPS Z18, 192(DI)(R8*4)
-	VMOVUPS Z0, (CX)(R8*4)
-	VMOVUPS Z1, 64(CX)(R8*4)
-	VMOVUPS Z2, 128(CX)(R8*4)
-	VMOVUPS Z3, 192(CX)(R8*4)
-	LEAQ    64(R8), R8
-	CMPQ    R8, R9
-	JLT     at1
-
-at0:
-	CMPQ R8, DX
-	JGE  at2
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
 	MOVQ    $+4, R10
 	MOVQ    R8, R14
 	IMULQ   R10, R14
@@ -11150,14 +8093,14 @@ at4:
 	VMOVUPS Z0, (CX)(R8*4)
 	LEAQ    16(R8), R8
 	CMPQ    R8, R9
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    R8, DX
 	JGE     at2
 	LEAQ    -7(DX), R9
 	CMPQ    R8, R9
-	JGE     at5
+	JGE     at3
 	MOVQ    $+4, R9
 	MOVQ    R8, R14
 	IMULQ   R9, R14
@@ -11190,10 +8133,10 @@ at3:
 	VMOVUPS Y0, (CX)(R8*4)
 	LEAQ    8(R8), R8
 
-at5:
+at3:
 	LEAQ    -3(DX), R9
 	CMPQ    R8, R9
-	JGE     at6
+	JGE     at4
 	MOVQ    $+4, R9
 	MOVQ    R8, R14
 	IMULQ   R9, R14
@@ -11217,11 +8160,11 @@ at5:
 	VMOVUPS X0, (CX)(R8*4)
 	LEAQ    4(R8), R8
 
-at6:
+at4:
 	CMPQ R8, DX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	MOVQ    $+4, R9
 	MOVQ    R8, R14
 	IMULQ   R9, R14
@@ -11242,9 +8185,9 @@ at8:
 	VMOVSS  X3, (CX)(R8*4)
 	LEAQ    1(R8), R8
 	CMPQ    R8, DX
-	JLT     at8
+	JLT     at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET

@@ -3584,76 +3584,11 @@ TEXT ·interleaveFloats2NEON(SB), NOSPLIT, $0-64
 	MOVD dst_base+0(FP), R3
 	ADD R1<<2, R0, R1
 	MOVD $0, R4
-	ADD $-15, R2, R5
+	ADD $-3, R2, R5
 	CMP R5, R4
 	BGE at0
 
 at1:
-	ADD R4<<2, R0, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	ADD R4<<2, R1, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	MOVD $2, R6
-	MUL R6, R4, R6
-	WORD $0x6e040408 // mov v8.s[0], v0.s[0]
-	WORD $0x6e0c0488 // mov v8.s[1], v4.s[0]
-	WORD $0x6e142408 // mov v8.s[2], v0.s[1]
-	WORD $0x6e1c2488 // mov v8.s[3], v4.s[1]
-	ADD R6<<2, R3, R16
-	WORD $0x3d800208 // str q8, [x16, #0]
-	WORD $0x6e044400 // mov v0.s[0], v0.s[2]
-	WORD $0x6e0c4480 // mov v0.s[1], v4.s[2]
-	WORD $0x6e146400 // mov v0.s[2], v0.s[3]
-	WORD $0x6e1c6480 // mov v0.s[3], v4.s[3]
-	WORD $0x3d800600 // str q0, [x16, #16]
-	WORD $0x6e040420 // mov v0.s[0], v1.s[0]
-	WORD $0x6e0c04a0 // mov v0.s[1], v5.s[0]
-	WORD $0x6e142420 // mov v0.s[2], v1.s[1]
-	WORD $0x6e1c24a0 // mov v0.s[3], v5.s[1]
-	WORD $0x3d800a00 // str q0, [x16, #32]
-	WORD $0x6e044420 // mov v0.s[0], v1.s[2]
-	WORD $0x6e0c44a0 // mov v0.s[1], v5.s[2]
-	WORD $0x6e146420 // mov v0.s[2], v1.s[3]
-	WORD $0x6e1c64a0 // mov v0.s[3], v5.s[3]
-	WORD $0x3d800e00 // str q0, [x16, #48]
-	WORD $0x6e040440 // mov v0.s[0], v2.s[0]
-	WORD $0x6e0c04c0 // mov v0.s[1], v6.s[0]
-	WORD $0x6e142440 // mov v0.s[2], v2.s[1]
-	WORD $0x6e1c24c0 // mov v0.s[3], v6.s[1]
-	WORD $0x3d801200 // str q0, [x16, #64]
-	WORD $0x6e044440 // mov v0.s[0], v2.s[2]
-	WORD $0x6e0c44c0 // mov v0.s[1], v6.s[2]
-	WORD $0x6e146440 // mov v0.s[2], v2.s[3]
-	WORD $0x6e1c64c0 // mov v0.s[3], v6.s[3]
-	WORD $0x3d801600 // str q0, [x16, #80]
-	WORD $0x6e040460 // mov v0.s[0], v3.s[0]
-	WORD $0x6e0c04e0 // mov v0.s[1], v7.s[0]
-	WORD $0x6e142460 // mov v0.s[2], v3.s[1]
-	WORD $0x6e1c24e0 // mov v0.s[3], v7.s[1]
-	WORD $0x3d801a00 // str q0, [x16, #96]
-	WORD $0x6e044460 // mov v0.s[0], v3.s[2]
-	WORD $0x6e0c44e0 // mov v0.s[1], v7.s[2]
-	WORD $0x6e146460 // mov v0.s[2], v3.s[3]
-	WORD $0x6e1c64e0 // mov v0.s[3], v7.s[3]
-	WORD $0x3d801e00 // str q0, [x16, #112]
-	ADD $16, R4, R4
-	CMP R5, R4
-	BLT at1
-
-at0:
-	CMP R2, R4
-	BGE at2
-	ADD $-3, R2, R5
-	CMP R5, R4
-	BGE at3
-
-at4:
 	ADD R4<<2, R0, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	ADD R4<<2, R1, R16
@@ -3673,15 +3608,15 @@ at4:
 	WORD $0x3d800600 // str q0, [x16, #16]
 	ADD $4, R4, R4
 	CMP R5, R4
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R4
 	BGE at2
 	CMP R2, R4
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R4<<2, R0, R16
 	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
 	ADD R4<<2, R1, R16
@@ -3693,9 +3628,9 @@ at6:
 	WORD $0xbd000601 // str s1, [x16, #4]
 	ADD $1, R4, R4
 	CMP R2, R4
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -3707,76 +3642,11 @@ TEXT ·deinterleaveFloats2NEON(SB), NOSPLIT, $0-64
 	MOVD src_base+24(FP), R3
 	ADD R1<<2, R0, R1
 	MOVD $0, R4
-	ADD $-15, R2, R5
+	ADD $-3, R2, R5
 	CMP R5, R4
 	BGE at0
 
 at1:
-	MOVD $2, R6
-	MUL R6, R4, R6
-	ADD R6<<2, R3, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x6e040402 // mov v2.s[0], v0.s[0]
-	WORD $0x6e0c4402 // mov v2.s[1], v0.s[2]
-	WORD $0x6e140422 // mov v2.s[2], v1.s[0]
-	WORD $0x6e1c4422 // mov v2.s[3], v1.s[2]
-	WORD $0x6e042400 // mov v0.s[0], v0.s[1]
-	WORD $0x6e0c6400 // mov v0.s[1], v0.s[3]
-	WORD $0x6e142420 // mov v0.s[2], v1.s[1]
-	WORD $0x6e1c6420 // mov v0.s[3], v1.s[3]
-	WORD $0x3dc00a01 // ldr q1, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x6e040424 // mov v4.s[0], v1.s[0]
-	WORD $0x6e0c4424 // mov v4.s[1], v1.s[2]
-	WORD $0x6e140464 // mov v4.s[2], v3.s[0]
-	WORD $0x6e1c4464 // mov v4.s[3], v3.s[2]
-	WORD $0x6e042421 // mov v1.s[0], v1.s[1]
-	WORD $0x6e0c6421 // mov v1.s[1], v1.s[3]
-	WORD $0x6e142461 // mov v1.s[2], v3.s[1]
-	WORD $0x6e1c6461 // mov v1.s[3], v3.s[3]
-	WORD $0x3dc01203 // ldr q3, [x16, #64]
-	WORD $0x3dc01605 // ldr q5, [x16, #80]
-	WORD $0x6e040466 // mov v6.s[0], v3.s[0]
-	WORD $0x6e0c4466 // mov v6.s[1], v3.s[2]
-	WORD $0x6e1404a6 // mov v6.s[2], v5.s[0]
-	WORD $0x6e1c44a6 // mov v6.s[3], v5.s[2]
-	WORD $0x6e042463 // mov v3.s[0], v3.s[1]
-	WORD $0x6e0c6463 // mov v3.s[1], v3.s[3]
-	WORD $0x6e1424a3 // mov v3.s[2], v5.s[1]
-	WORD $0x6e1c64a3 // mov v3.s[3], v5.s[3]
-	WORD $0x3dc01a05 // ldr q5, [x16, #96]
-	WORD $0x3dc01e07 // ldr q7, [x16, #112]
-	WORD $0x6e0404a8 // mov v8.s[0], v5.s[0]
-	WORD $0x6e0c44a8 // mov v8.s[1], v5.s[2]
-	WORD $0x6e1404e8 // mov v8.s[2], v7.s[0]
-	WORD $0x6e1c44e8 // mov v8.s[3], v7.s[2]
-	WORD $0x6e0424a5 // mov v5.s[0], v5.s[1]
-	WORD $0x6e0c64a5 // mov v5.s[1], v5.s[3]
-	WORD $0x6e1424e5 // mov v5.s[2], v7.s[1]
-	WORD $0x6e1c64e5 // mov v5.s[3], v7.s[3]
-	ADD R4<<2, R0, R16
-	WORD $0x3d800202 // str q2, [x16, #0]
-	WORD $0x3d800604 // str q4, [x16, #16]
-	WORD $0x3d800a06 // str q6, [x16, #32]
-	WORD $0x3d800e08 // str q8, [x16, #48]
-	ADD R4<<2, R1, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a03 // str q3, [x16, #32]
-	WORD $0x3d800e05 // str q5, [x16, #48]
-	ADD $16, R4, R4
-	CMP R5, R4
-	BLT at1
-
-at0:
-	CMP R2, R4
-	BGE at2
-	ADD $-3, R2, R5
-	CMP R5, R4
-	BGE at3
-
-at4:
 	MOVD $2, R6
 	MUL R6, R4, R6
 	ADD R6<<2, R3, R16
@@ -3796,15 +3666,15 @@ at4:
 	WORD $0x3d800200 // str q0, [x16, #0]
 	ADD $4, R4, R4
 	CMP R5, R4
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R4
 	BGE at2
 	CMP R2, R4
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	MOVD $2, R5
 	MUL R5, R4, R5
 	ADD R5<<2, R3, R16
@@ -3817,9 +3687,9 @@ at6:
 	WORD $0xbd000201 // str s1, [x16, #0]
 	ADD $1, R4, R4
 	CMP R2, R4
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -3832,101 +3702,11 @@ TEXT ·interleaveFloats3NEON(SB), NOSPLIT, $0-64
 	ADD R1<<2, R0, R4
 	ADD R1<<2, R4, R1
 	MOVD $0, R5
-	ADD $-15, R2, R6
+	ADD $-3, R2, R6
 	CMP R6, R5
 	BGE at0
 
 at1:
-	ADD R5<<2, R0, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	ADD R5<<2, R4, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	ADD R5<<2, R1, R16
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	MOVD $3, R7
-	MUL R7, R5, R7
-	WORD $0x6e04040c // mov v12.s[0], v0.s[0]
-	WORD $0x6e0c048c // mov v12.s[1], v4.s[0]
-	WORD $0x6e14050c // mov v12.s[2], v8.s[0]
-	WORD $0x6e1c240c // mov v12.s[3], v0.s[1]
-	ADD R7<<2, R3, R16
-	WORD $0x3d80020c // str q12, [x16, #0]
-	WORD $0x6e04248c // mov v12.s[0], v4.s[1]
-	WORD $0x6e0c250c // mov v12.s[1], v8.s[1]
-	WORD $0x6e14440c // mov v12.s[2], v0.s[2]
-	WORD $0x6e1c448c // mov v12.s[3], v4.s[2]
-	WORD $0x3d80060c // str q12, [x16, #16]
-	WORD $0x6e044500 // mov v0.s[0], v8.s[2]
-	WORD $0x6e0c6400 // mov v0.s[1], v0.s[3]
-	WORD $0x6e146480 // mov v0.s[2], v4.s[3]
-	WORD $0x6e1c6500 // mov v0.s[3], v8.s[3]
-	WORD $0x3d800a00 // str q0, [x16, #32]
-	WORD $0x6e040420 // mov v0.s[0], v1.s[0]
-	WORD $0x6e0c04a0 // mov v0.s[1], v5.s[0]
-	WORD $0x6e140520 // mov v0.s[2], v9.s[0]
-	WORD $0x6e1c2420 // mov v0.s[3], v1.s[1]
-	WORD $0x3d800e00 // str q0, [x16, #48]
-	WORD $0x6e0424a0 // mov v0.s[0], v5.s[1]
-	WORD $0x6e0c2520 // mov v0.s[1], v9.s[1]
-	WORD $0x6e144420 // mov v0.s[2], v1.s[2]
-	WORD $0x6e1c44a0 // mov v0.s[3], v5.s[2]
-	WORD $0x3d801200 // str q0, [x16, #64]
-	WORD $0x6e044520 // mov v0.s[0], v9.s[2]
-	WORD $0x6e0c6420 // mov v0.s[1], v1.s[3]
-	WORD $0x6e1464a0 // mov v0.s[2], v5.s[3]
-	WORD $0x6e1c6520 // mov v0.s[3], v9.s[3]
-	WORD $0x3d801600 // str q0, [x16, #80]
-	WORD $0x6e040440 // mov v0.s[0], v2.s[0]
-	WORD $0x6e0c04c0 // mov v0.s[1], v6.s[0]
-	WORD $0x6e140540 // mov v0.s[2], v10.s[0]
-	WORD $0x6e1c2440 // mov v0.s[3], v2.s[1]
-	WORD $0x3d801a00 // str q0, [x16, #96]
-	WORD $0x6e0424c0 // mov v0.s[0], v6.s[1]
-	WORD $0x6e0c2540 // mov v0.s[1], v10.s[1]
-	WORD $0x6e144440 // mov v0.s[2], v2.s[2]
-	WORD $0x6e1c44c0 // mov v0.s[3], v6.s[2]
-	WORD $0x3d801e00 // str q0, [x16, #112]
-	WORD $0x6e044540 // mov v0.s[0], v10.s[2]
-	WORD $0x6e0c6440 // mov v0.s[1], v2.s[3]
-	WORD $0x6e1464c0 // mov v0.s[2], v6.s[3]
-	WORD $0x6e1c6540 // mov v0.s[3], v10.s[3]
-	WORD $0x3d802200 // str q0, [x16, #128]
-	WORD $0x6e040460 // mov v0.s[0], v3.s[0]
-	WORD $0x6e0c04e0 // mov v0.s[1], v7.s[0]
-	WORD $0x6e140560 // mov v0.s[2], v11.s[0]
-	WORD $0x6e1c2460 // mov v0.s[3], v3.s[1]
-	WORD $0x3d802600 // str q0, [x16, #144]
-	WORD $0x6e0424e0 // mov v0.s[0], v7.s[1]
-	WORD $0x6e0c2560 // mov v0.s[1], v11.s[1]
-	WORD $0x6e144460 // mov v0.s[2], v3.s[2]
-	WORD $0x6e1c44e0 // mov v0.s[3], v7.s[2]
-	WORD $0x3d802a00 // str q0, [x16, #160]
-	WORD $0x6e044560 // mov v0.s[0], v11.s[2]
-	WORD $0x6e0c6460 // mov v0.s[1], v3.s[3]
-	WORD $0x6e1464e0 // mov v0.s[2], v7.s[3]
-	WORD $0x6e1c6560 // mov v0.s[3], v11.s[3]
-	WORD $0x3d802e00 // str q0, [x16, #176]
-	ADD $16, R5, R5
-	CMP R6, R5
-	BLT at1
-
-at0:
-	CMP R2, R5
-	BGE at2
-	ADD $-3, R2, R6
-	CMP R6, R5
-	BGE at3
-
-at4:
 	ADD R5<<2, R0, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	ADD R5<<2, R4, R16
@@ -3953,15 +3733,15 @@ at4:
 	WORD $0x3d800a00 // str q0, [x16, #32]
 	ADD $4, R5, R5
 	CMP R6, R5
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R5
 	BGE at2
 	CMP R2, R5
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R5<<2, R0, R16
 	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
 	ADD R5<<2, R4, R16
@@ -3976,9 +3756,9 @@ at6:
 	WORD $0xbd000a02 // str s2, [x16, #8]
 	ADD $1, R5, R5
 	CMP R2, R5
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -3991,101 +3771,11 @@ TEXT ·deinterleaveFloats3NEON(SB), NOSPLIT, $0-64
 	ADD R1<<2, R0, R4
 	ADD R1<<2, R4, R1
 	MOVD $0, R5
-	ADD $-15, R2, R6
+	ADD $-3, R2, R6
 	CMP R6, R5
 	BGE at0
 
 at1:
-	MOVD $3, R7
-	MUL R7, R5, R7
-	ADD R7<<2, R3, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x6e040403 // mov v3.s[0], v0.s[0]
-	WORD $0x6e0c6403 // mov v3.s[1], v0.s[3]
-	WORD $0x6e144423 // mov v3.s[2], v1.s[2]
-	WORD $0x6e1c2443 // mov v3.s[3], v2.s[1]
-	WORD $0x6e042404 // mov v4.s[0], v0.s[1]
-	WORD $0x6e0c0424 // mov v4.s[1], v1.s[0]
-	WORD $0x6e146424 // mov v4.s[2], v1.s[3]
-	WORD $0x6e1c4444 // mov v4.s[3], v2.s[2]
-	WORD $0x6e044400 // mov v0.s[0], v0.s[2]
-	WORD $0x6e0c2420 // mov v0.s[1], v1.s[1]
-	WORD $0x6e140440 // mov v0.s[2], v2.s[0]
-	WORD $0x6e1c6440 // mov v0.s[3], v2.s[3]
-	WORD $0x3dc00e01 // ldr q1, [x16, #48]
-	WORD $0x3dc01202 // ldr q2, [x16, #64]
-	WORD $0x3dc01605 // ldr q5, [x16, #80]
-	WORD $0x6e040426 // mov v6.s[0], v1.s[0]
-	WORD $0x6e0c6426 // mov v6.s[1], v1.s[3]
-	WORD $0x6e144446 // mov v6.s[2], v2.s[2]
-	WORD $0x6e1c24a6 // mov v6.s[3], v5.s[1]
-	WORD $0x6e042427 // mov v7.s[0], v1.s[1]
-	WORD $0x6e0c0447 // mov v7.s[1], v2.s[0]
-	WORD $0x6e146447 // mov v7.s[2], v2.s[3]
-	WORD $0x6e1c44a7 // mov v7.s[3], v5.s[2]
-	WORD $0x6e044421 // mov v1.s[0], v1.s[2]
-	WORD $0x6e0c2441 // mov v1.s[1], v2.s[1]
-	WORD $0x6e1404a1 // mov v1.s[2], v5.s[0]
-	WORD $0x6e1c64a1 // mov v1.s[3], v5.s[3]
-	WORD $0x3dc01a02 // ldr q2, [x16, #96]
-	WORD $0x3dc01e05 // ldr q5, [x16, #112]
-	WORD $0x3dc02208 // ldr q8, [x16, #128]
-	WORD $0x6e040449 // mov v9.s[0], v2.s[0]
-	WORD $0x6e0c6449 // mov v9.s[1], v2.s[3]
-	WORD $0x6e1444a9 // mov v9.s[2], v5.s[2]
-	WORD $0x6e1c2509 // mov v9.s[3], v8.s[1]
-	WORD $0x6e04244a // mov v10.s[0], v2.s[1]
-	WORD $0x6e0c04aa // mov v10.s[1], v5.s[0]
-	WORD $0x6e1464aa // mov v10.s[2], v5.s[3]
-	WORD $0x6e1c450a // mov v10.s[3], v8.s[2]
-	WORD $0x6e044442 // mov v2.s[0], v2.s[2]
-	WORD $0x6e0c24a2 // mov v2.s[1], v5.s[1]
-	WORD $0x6e140502 // mov v2.s[2], v8.s[0]
-	WORD $0x6e1c6502 // mov v2.s[3], v8.s[3]
-	WORD $0x3dc02605 // ldr q5, [x16, #144]
-	WORD $0x3dc02a08 // ldr q8, [x16, #160]
-	WORD $0x3dc02e0b // ldr q11, [x16, #176]
-	WORD $0x6e0404ac // mov v12.s[0], v5.s[0]
-	WORD $0x6e0c64ac // mov v12.s[1], v5.s[3]
-	WORD $0x6e14450c // mov v12.s[2], v8.s[2]
-	WORD $0x6e1c256c // mov v12.s[3], v11.s[1]
-	WORD $0x6e0424ad // mov v13.s[0], v5.s[1]
-	WORD $0x6e0c050d // mov v13.s[1], v8.s[0]
-	WORD $0x6e14650d // mov v13.s[2], v8.s[3]
-	WORD $0x6e1c456d // mov v13.s[3], v11.s[2]
-	WORD $0x6e0444a5 // mov v5.s[0], v5.s[2]
-	WORD $0x6e0c2505 // mov v5.s[1], v8.s[1]
-	WORD $0x6e140565 // mov v5.s[2], v11.s[0]
-	WORD $0x6e1c6565 // mov v5.s[3], v11.s[3]
-	ADD R5<<2, R0, R16
-	WORD $0x3d800203 // str q3, [x16, #0]
-	WORD $0x3d800606 // str q6, [x16, #16]
-	WORD $0x3d800a09 // str q9, [x16, #32]
-	WORD $0x3d800e0c // str q12, [x16, #48]
-	ADD R5<<2, R4, R16
-	WORD $0x3d800204 // str q4, [x16, #0]
-	WORD $0x3d800607 // str q7, [x16, #16]
-	WORD $0x3d800a0a // str q10, [x16, #32]
-	WORD $0x3d800e0d // str q13, [x16, #48]
-	ADD R5<<2, R1, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e05 // str q5, [x16, #48]
-	ADD $16, R5, R5
-	CMP R6, R5
-	BLT at1
-
-at0:
-	CMP R2, R5
-	BGE at2
-	ADD $-3, R2, R6
-	CMP R6, R5
-	BGE at3
-
-at4:
 	MOVD $3, R7
 	MUL R7, R5, R7
 	ADD R7<<2, R3, R16
@@ -4112,15 +3802,15 @@ at4:
 	WORD $0x3d800200 // str q0, [x16, #0]
 	ADD $4, R5, R5
 	CMP R6, R5
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R5
 	BGE at2
 	CMP R2, R5
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	MOVD $3, R6
 	MUL R6, R5, R6
 	ADD R6<<2, R3, R16
@@ -4137,9 +3827,9 @@ at6:
 	WORD $0xbd000202 // str s2, [x16, #0]
 	ADD $1, R5, R5
 	CMP R2, R5
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -4153,126 +3843,11 @@ TEXT ·interleaveFloats4NEON(SB), NOSPLIT, $0-64
 	ADD R1<<2, R4, R5
 	ADD R1<<2, R5, R1
 	MOVD $0, R6
-	ADD $-15, R2, R7
+	ADD $-3, R2, R7
 	CMP R7, R6
 	BGE at0
 
 at1:
-	ADD R6<<2, R0, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	ADD R6<<2, R4, R16
-	WORD $0x3dc00204 // ldr q4, [x16, #0]
-	WORD $0x3dc00605 // ldr q5, [x16, #16]
-	WORD $0x3dc00a06 // ldr q6, [x16, #32]
-	WORD $0x3dc00e07 // ldr q7, [x16, #48]
-	ADD R6<<2, R5, R16
-	WORD $0x3dc00208 // ldr q8, [x16, #0]
-	WORD $0x3dc00609 // ldr q9, [x16, #16]
-	WORD $0x3dc00a0a // ldr q10, [x16, #32]
-	WORD $0x3dc00e0b // ldr q11, [x16, #48]
-	ADD R6<<2, R1, R16
-	WORD $0x3dc0020c // ldr q12, [x16, #0]
-	WORD $0x3dc0060d // ldr q13, [x16, #16]
-	WORD $0x3dc00a0e // ldr q14, [x16, #32]
-	WORD $0x3dc00e0f // ldr q15, [x16, #48]
-	MOVD $4, R8
-	MUL R8, R6, R8
-	WORD $0x6e040410 // mov v16.s[0], v0.s[0]
-	WORD $0x6e0c0490 // mov v16.s[1], v4.s[0]
-	WORD $0x6e140510 // mov v16.s[2], v8.s[0]
-	WORD $0x6e1c0590 // mov v16.s[3], v12.s[0]
-	ADD R8<<2, R3, R16
-	WORD $0x3d800210 // str q16, [x16, #0]
-	WORD $0x6e042410 // mov v16.s[0], v0.s[1]
-	WORD $0x6e0c2490 // mov v16.s[1], v4.s[1]
-	WORD $0x6e142510 // mov v16.s[2], v8.s[1]
-	WORD $0x6e1c2590 // mov v16.s[3], v12.s[1]
-	WORD $0x3d800610 // str q16, [x16, #16]
-	WORD $0x6e044410 // mov v16.s[0], v0.s[2]
-	WORD $0x6e0c4490 // mov v16.s[1], v4.s[2]
-	WORD $0x6e144510 // mov v16.s[2], v8.s[2]
-	WORD $0x6e1c4590 // mov v16.s[3], v12.s[2]
-	WORD $0x3d800a10 // str q16, [x16, #32]
-	WORD $0x6e046400 // mov v0.s[0], v0.s[3]
-	WORD $0x6e0c6480 // mov v0.s[1], v4.s[3]
-	WORD $0x6e146500 // mov v0.s[2], v8.s[3]
-	WORD $0x6e1c6580 // mov v0.s[3], v12.s[3]
-	WORD $0x3d800e00 // str q0, [x16, #48]
-	WORD $0x6e040420 // mov v0.s[0], v1.s[0]
-	WORD $0x6e0c04a0 // mov v0.s[1], v5.s[0]
-	WORD $0x6e140520 // mov v0.s[2], v9.s[0]
-	WORD $0x6e1c05a0 // mov v0.s[3], v13.s[0]
-	WORD $0x3d801200 // str q0, [x16, #64]
-	WORD $0x6e042420 // mov v0.s[0], v1.s[1]
-	WORD $0x6e0c24a0 // mov v0.s[1], v5.s[1]
-	WORD $0x6e142520 // mov v0.s[2], v9.s[1]
-	WORD $0x6e1c25a0 // mov v0.s[3], v13.s[1]
-	WORD $0x3d801600 // str q0, [x16, #80]
-	WORD $0x6e044420 // mov v0.s[0], v1.s[2]
-	WORD $0x6e0c44a0 // mov v0.s[1], v5.s[2]
-	WORD $0x6e144520 // mov v0.s[2], v9.s[2]
-	WORD $0x6e1c45a0 // mov v0.s[3], v13.s[2]
-	WORD $0x3d801a00 // str q0, [x16, #96]
-	WORD $0x6e046420 // mov v0.s[0], v1.s[3]
-	WORD $0x6e0c64a0 // mov v0.s[1], v5.s[3]
-	WORD $0x6e146520 // mov v0.s[2], v9.s[3]
-	WORD $0x6e1c65a0 // mov v0.s[3], v13.s[3]
-	WORD $0x3d801e00 // str q0, [x16, #112]
-	WORD $0x6e040440 // mov v0.s[0], v2.s[0]
-	WORD $0x6e0c04c0 // mov v0.s[1], v6.s[0]
-	WORD $0x6e140540 // mov v0.s[2], v10.s[0]
-	WORD $0x6e1c05c0 // mov v0.s[3], v14.s[0]
-	WORD $0x3d802200 // str q0, [x16, #128]
-	WORD $0x6e042440 // mov v0.s[0], v2.s[1]
-	WORD $0x6e0c24c0 // mov v0.s[1], v6.s[1]
-	WORD $0x6e142540 // mov v0.s[2], v10.s[1]
-	WORD $0x6e1c25c0 // mov v0.s[3], v14.s[1]
-	WORD $0x3d802600 // str q0, [x16, #144]
-	WORD $0x6e044440 // mov v0.s[0], v2.s[2]
-	WORD $0x6e0c44c0 // mov v0.s[1], v6.s[2]
-	WORD $0x6e144540 // mov v0.s[2], v10.s[2]
-	WORD $0x6e1c45c0 // mov v0.s[3], v14.s[2]
-	WORD $0x3d802a00 // str q0, [x16, #160]
-	WORD $0x6e046440 // mov v0.s[0], v2.s[3]
-	WORD $0x6e0c64c0 // mov v0.s[1], v6.s[3]
-	WORD $0x6e146540 // mov v0.s[2], v10.s[3]
-	WORD $0x6e1c65c0 // mov v0.s[3], v14.s[3]
-	WORD $0x3d802e00 // str q0, [x16, #176]
-	WORD $0x6e040460 // mov v0.s[0], v3.s[0]
-	WORD $0x6e0c04e0 // mov v0.s[1], v7.s[0]
-	WORD $0x6e140560 // mov v0.s[2], v11.s[0]
-	WORD $0x6e1c05e0 // mov v0.s[3], v15.s[0]
-	WORD $0x3d803200 // str q0, [x16, #192]
-	WORD $0x6e042460 // mov v0.s[0], v3.s[1]
-	WORD $0x6e0c24e0 // mov v0.s[1], v7.s[1]
-	WORD $0x6e142560 // mov v0.s[2], v11.s[1]
-	WORD $0x6e1c25e0 // mov v0.s[3], v15.s[1]
-	WORD $0x3d803600 // str q0, [x16, #208]
-	WORD $0x6e044460 // mov v0.s[0], v3.s[2]
-	WORD $0x6e0c44e0 // mov v0.s[1], v7.s[2]
-	WORD $0x6e144560 // mov v0.s[2], v11.s[2]
-	WORD $0x6e1c45e0 // mov v0.s[3], v15.s[2]
-	WORD $0x3d803a00 // str q0, [x16, #224]
-	WORD $0x6e046460 // mov v0.s[0], v3.s[3]
-	WORD $0x6e0c64e0 // mov v0.s[1], v7.s[3]
-	WORD $0x6e146560 // mov v0.s[2], v11.s[3]
-	WORD $0x6e1c65e0 // mov v0.s[3], v15.s[3]
-	WORD $0x3d803e00 // str q0, [x16, #240]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLT at1
-
-at0:
-	CMP R2, R6
-	BGE at2
-	ADD $-3, R2, R7
-	CMP R7, R6
-	BGE at3
-
-at4:
 	ADD R6<<2, R0, R16
 	WORD $0x3dc00200 // ldr q0, [x16, #0]
 	ADD R6<<2, R4, R16
@@ -4306,15 +3881,15 @@ at4:
 	WORD $0x3d800e00 // str q0, [x16, #48]
 	ADD $4, R6, R6
 	CMP R7, R6
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R6
 	BGE at2
 	CMP R2, R6
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R6<<2, R0, R16
 	WORD $0x4d40ca00 // ld1r {v0.4s}, [x16]
 	ADD R6<<2, R4, R16
@@ -4332,9 +3907,9 @@ at6:
 	WORD $0x3d800200 // str q0, [x16, #0]
 	ADD $1, R6, R6
 	CMP R2, R6
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET
@@ -4348,126 +3923,11 @@ TEXT ·deinterleaveFloats4NEON(SB), NOSPLIT, $0-64
 	ADD R1<<2, R4, R5
 	ADD R1<<2, R5, R1
 	MOVD $0, R6
-	ADD $-15, R2, R7
+	ADD $-3, R2, R7
 	CMP R7, R6
 	BGE at0
 
 at1:
-	MOVD $4, R8
-	MUL R8, R6, R8
-	ADD R8<<2, R3, R16
-	WORD $0x3dc00200 // ldr q0, [x16, #0]
-	WORD $0x3dc00601 // ldr q1, [x16, #16]
-	WORD $0x3dc00a02 // ldr q2, [x16, #32]
-	WORD $0x3dc00e03 // ldr q3, [x16, #48]
-	WORD $0x6e040404 // mov v4.s[0], v0.s[0]
-	WORD $0x6e0c0424 // mov v4.s[1], v1.s[0]
-	WORD $0x6e140444 // mov v4.s[2], v2.s[0]
-	WORD $0x6e1c0464 // mov v4.s[3], v3.s[0]
-	WORD $0x6e042405 // mov v5.s[0], v0.s[1]
-	WORD $0x6e0c2425 // mov v5.s[1], v1.s[1]
-	WORD $0x6e142445 // mov v5.s[2], v2.s[1]
-	WORD $0x6e1c2465 // mov v5.s[3], v3.s[1]
-	WORD $0x6e044406 // mov v6.s[0], v0.s[2]
-	WORD $0x6e0c4426 // mov v6.s[1], v1.s[2]
-	WORD $0x6e144446 // mov v6.s[2], v2.s[2]
-	WORD $0x6e1c4466 // mov v6.s[3], v3.s[2]
-	WORD $0x6e046400 // mov v0.s[0], v0.s[3]
-	WORD $0x6e0c6420 // mov v0.s[1], v1.s[3]
-	WORD $0x6e146440 // mov v0.s[2], v2.s[3]
-	WORD $0x6e1c6460 // mov v0.s[3], v3.s[3]
-	WORD $0x3dc01201 // ldr q1, [x16, #64]
-	WORD $0x3dc01602 // ldr q2, [x16, #80]
-	WORD $0x3dc01a03 // ldr q3, [x16, #96]
-	WORD $0x3dc01e07 // ldr q7, [x16, #112]
-	WORD $0x6e040428 // mov v8.s[0], v1.s[0]
-	WORD $0x6e0c0448 // mov v8.s[1], v2.s[0]
-	WORD $0x6e140468 // mov v8.s[2], v3.s[0]
-	WORD $0x6e1c04e8 // mov v8.s[3], v7.s[0]
-	WORD $0x6e042429 // mov v9.s[0], v1.s[1]
-	WORD $0x6e0c2449 // mov v9.s[1], v2.s[1]
-	WORD $0x6e142469 // mov v9.s[2], v3.s[1]
-	WORD $0x6e1c24e9 // mov v9.s[3], v7.s[1]
-	WORD $0x6e04442a // mov v10.s[0], v1.s[2]
-	WORD $0x6e0c444a // mov v10.s[1], v2.s[2]
-	WORD $0x6e14446a // mov v10.s[2], v3.s[2]
-	WORD $0x6e1c44ea // mov v10.s[3], v7.s[2]
-	WORD $0x6e046421 // mov v1.s[0], v1.s[3]
-	WORD $0x6e0c6441 // mov v1.s[1], v2.s[3]
-	WORD $0x6e146461 // mov v1.s[2], v3.s[3]
-	WORD $0x6e1c64e1 // mov v1.s[3], v7.s[3]
-	WORD $0x3dc02202 // ldr q2, [x16, #128]
-	WORD $0x3dc02603 // ldr q3, [x16, #144]
-	WORD $0x3dc02a07 // ldr q7, [x16, #160]
-	WORD $0x3dc02e0b // ldr q11, [x16, #176]
-	WORD $0x6e04044c // mov v12.s[0], v2.s[0]
-	WORD $0x6e0c046c // mov v12.s[1], v3.s[0]
-	WORD $0x6e1404ec // mov v12.s[2], v7.s[0]
-	WORD $0x6e1c056c // mov v12.s[3], v11.s[0]
-	WORD $0x6e04244d // mov v13.s[0], v2.s[1]
-	WORD $0x6e0c246d // mov v13.s[1], v3.s[1]
-	WORD $0x6e1424ed // mov v13.s[2], v7.s[1]
-	WORD $0x6e1c256d // mov v13.s[3], v11.s[1]
-	WORD $0x6e04444e // mov v14.s[0], v2.s[2]
-	WORD $0x6e0c446e // mov v14.s[1], v3.s[2]
-	WORD $0x6e1444ee // mov v14.s[2], v7.s[2]
-	WORD $0x6e1c456e // mov v14.s[3], v11.s[2]
-	WORD $0x6e046442 // mov v2.s[0], v2.s[3]
-	WORD $0x6e0c6462 // mov v2.s[1], v3.s[3]
-	WORD $0x6e1464e2 // mov v2.s[2], v7.s[3]
-	WORD $0x6e1c6562 // mov v2.s[3], v11.s[3]
-	WORD $0x3dc03203 // ldr q3, [x16, #192]
-	WORD $0x3dc03607 // ldr q7, [x16, #208]
-	WORD $0x3dc03a0b // ldr q11, [x16, #224]
-	WORD $0x3dc03e0f // ldr q15, [x16, #240]
-	WORD $0x6e040470 // mov v16.s[0], v3.s[0]
-	WORD $0x6e0c04f0 // mov v16.s[1], v7.s[0]
-	WORD $0x6e140570 // mov v16.s[2], v11.s[0]
-	WORD $0x6e1c05f0 // mov v16.s[3], v15.s[0]
-	WORD $0x6e042471 // mov v17.s[0], v3.s[1]
-	WORD $0x6e0c24f1 // mov v17.s[1], v7.s[1]
-	WORD $0x6e142571 // mov v17.s[2], v11.s[1]
-	WORD $0x6e1c25f1 // mov v17.s[3], v15.s[1]
-	WORD $0x6e044472 // mov v18.s[0], v3.s[2]
-	WORD $0x6e0c44f2 // mov v18.s[1], v7.s[2]
-	WORD $0x6e144572 // mov v18.s[2], v11.s[2]
-	WORD $0x6e1c45f2 // mov v18.s[3], v15.s[2]
-	WORD $0x6e046463 // mov v3.s[0], v3.s[3]
-	WORD $0x6e0c64e3 // mov v3.s[1], v7.s[3]
-	WORD $0x6e146563 // mov v3.s[2], v11.s[3]
-	WORD $0x6e1c65e3 // mov v3.s[3], v15.s[3]
-	ADD R6<<2, R0, R16
-	WORD $0x3d800204 // str q4, [x16, #0]
-	WORD $0x3d800608 // str q8, [x16, #16]
-	WORD $0x3d800a0c // str q12, [x16, #32]
-	WORD $0x3d800e10 // str q16, [x16, #48]
-	ADD R6<<2, R4, R16
-	WORD $0x3d800205 // str q5, [x16, #0]
-	WORD $0x3d800609 // str q9, [x16, #16]
-	WORD $0x3d800a0d // str q13, [x16, #32]
-	WORD $0x3d800e11 // str q17, [x16, #48]
-	ADD R6<<2, R5, R16
-	WORD $0x3d800206 // str q6, [x16, #0]
-	WORD $0x3d80060a // str q10, [x16, #16]
-	WORD $0x3d800a0e // str q14, [x16, #32]
-	WORD $0x3d800e12 // str q18, [x16, #48]
-	ADD R6<<2, R1, R16
-	WORD $0x3d800200 // str q0, [x16, #0]
-	WORD $0x3d800601 // str q1, [x16, #16]
-	WORD $0x3d800a02 // str q2, [x16, #32]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	ADD $16, R6, R6
-	CMP R7, R6
-	BLT at1
-
-at0:
-	CMP R2, R6
-	BGE at2
-	ADD $-3, R2, R7
-	CMP R7, R6
-	BGE at3
-
-at4:
 	MOVD $4, R8
 	MUL R8, R6, R8
 	ADD R8<<2, R3, R16
@@ -4501,15 +3961,15 @@ at4:
 	WORD $0x3d800200 // str q0, [x16, #0]
 	ADD $4, R6, R6
 	CMP R7, R6
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R2, R6
 	BGE at2
 	CMP R2, R6
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	MOVD $4, R7
 	MUL R7, R6, R7
 	ADD R7<<2, R3, R16
@@ -4527,9 +3987,9 @@ at6:
 	WORD $0xbd000203 // str s3, [x16, #0]
 	ADD $1, R6, R6
 	CMP R2, R6
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET

@@ -734,7 +734,9 @@ at4:
 	RET
 
 DATA constants<>+0(SB)/4, $0x00000000
-GLOBL constants<>(SB), RODATA|NOPTR, $4
+DATA constants<>+4(SB)/4, $0xffffffff
+DATA constants<>+8(SB)/4, $0xffffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $12
 
 // func multiplyFourRowsAVX2(dst []float32, a []float32, b []float32, depth int, width int)
 // Requires: AVX, FMA3
@@ -1124,7 +1126,7 @@ at4:
 	RET
 
 // func sumColumnsAVX512(dst []float32, src []float32, stride int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·sumColumnsAVX512(SB), NOSPLIT, $0-56
 	MOVQ dst_len+8(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -1171,105 +1173,37 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(DI*4), Z0
-	LEAQ    (DX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, BX
-	JGE     at7
-
-at8:
-	VMOVUPS (R9)(R10*4), Z1
-	VADDPS  Z1, Z0, Z0
-	LEAQ    (R10)(SI*1), R10
-	CMPQ    R10, BX
-	JLT     at8
-
-at7:
-	VMOVUPS Z0, (CX)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at6
 
 at5:
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+4(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z0
+	LEAQ      (DX)(DI*4), R8
+	MOVQ      $+0, R9
+	CMPQ      R9, BX
+	JGE       at6
+
+at7:
+	VMOVUPS.Z (R8)(R9*4), K2, Z1
+	VADDPS    Z1, Z0, Z0
+	LEAQ      (R9)(SI*1), R9
+	CMPQ      R9, BX
+	JLT       at7
+
+at6:
+	VMOVUPS Z0, K2, (CX)(DI*4)
+	LEAQ    16(DI), DI
 	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVUPS (CX)(DI*4), Y0
-	LEAQ    (DX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at10
+	JLT     at5
 
-at11:
-	VMOVUPS (R8)(R9*4), Y1
-	VADDPS  Z1, Z0, Z0
-	LEAQ    (R9)(SI*1), R9
-	CMPQ    R9, BX
-	JLT     at11
-
-at10:
-	VMOVUPS Y0, (CX)(DI*4)
-	LEAQ    8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVUPS (CX)(DI*4), X0
-	LEAQ    (DX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at13
-
-at14:
-	VMOVUPS (R8)(R9*4), X1
-	VADDPS  Z1, Z0, Z0
-	LEAQ    (R9)(SI*1), R9
-	CMPQ    R9, BX
-	JLT     at14
-
-at13:
-	VMOVUPS X0, (CX)(DI*4)
-	LEAQ    4(DI), DI
-
-at12:
-	CMPQ DI, AX
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(DI*4), Z0
-	LEAQ         (DX)(DI*4), R8
-	MOVQ         $+0, R9
-	CMPQ         R9, BX
-	JGE          at17
-
-at18:
-	VBROADCASTSS (R8)(R9*4), Z1
-	VADDPS       Z1, Z0, Z0
-	LEAQ         (R9)(SI*1), R9
-	CMPQ         R9, BX
-	JLT          at18
-
-at17:
-	VMOVSS X0, (CX)(DI*4)
-	LEAQ   1(DI), DI
-	CMPQ   DI, AX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func minColumnsAVX512(dst []float32, src []float32, stride int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·minColumnsAVX512(SB), NOSPLIT, $0-56
 	MOVQ dst_len+8(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -1316,105 +1250,37 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(DI*4), Z0
-	LEAQ    (DX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, BX
-	JGE     at7
-
-at8:
-	VMOVUPS (R9)(R10*4), Z1
-	VMINPS  Z1, Z0, Z0
-	LEAQ    (R10)(SI*1), R10
-	CMPQ    R10, BX
-	JLT     at8
-
-at7:
-	VMOVUPS Z0, (CX)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at6
 
 at5:
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+4(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z0
+	LEAQ      (DX)(DI*4), R8
+	MOVQ      $+0, R9
+	CMPQ      R9, BX
+	JGE       at6
+
+at7:
+	VMOVUPS.Z (R8)(R9*4), K2, Z1
+	VMINPS    Z1, Z0, Z0
+	LEAQ      (R9)(SI*1), R9
+	CMPQ      R9, BX
+	JLT       at7
+
+at6:
+	VMOVUPS Z0, K2, (CX)(DI*4)
+	LEAQ    16(DI), DI
 	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVUPS (CX)(DI*4), Y0
-	LEAQ    (DX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at10
+	JLT     at5
 
-at11:
-	VMOVUPS (R8)(R9*4), Y1
-	VMINPS  Z1, Z0, Z0
-	LEAQ    (R9)(SI*1), R9
-	CMPQ    R9, BX
-	JLT     at11
-
-at10:
-	VMOVUPS Y0, (CX)(DI*4)
-	LEAQ    8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVUPS (CX)(DI*4), X0
-	LEAQ    (DX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at13
-
-at14:
-	VMOVUPS (R8)(R9*4), X1
-	VMINPS  Z1, Z0, Z0
-	LEAQ    (R9)(SI*1), R9
-	CMPQ    R9, BX
-	JLT     at14
-
-at13:
-	VMOVUPS X0, (CX)(DI*4)
-	LEAQ    4(DI), DI
-
-at12:
-	CMPQ DI, AX
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(DI*4), Z0
-	LEAQ         (DX)(DI*4), R8
-	MOVQ         $+0, R9
-	CMPQ         R9, BX
-	JGE          at17
-
-at18:
-	VBROADCASTSS (R8)(R9*4), Z1
-	VMINPS       Z1, Z0, Z0
-	LEAQ         (R9)(SI*1), R9
-	CMPQ         R9, BX
-	JLT          at18
-
-at17:
-	VMOVSS X0, (CX)(DI*4)
-	LEAQ   1(DI), DI
-	CMPQ   DI, AX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func maxColumnsAVX512(dst []float32, src []float32, stride int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maxColumnsAVX512(SB), NOSPLIT, $0-56
 	MOVQ dst_len+8(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -1461,105 +1327,37 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(DI*4), Z0
-	LEAQ    (DX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, BX
-	JGE     at7
-
-at8:
-	VMOVUPS (R9)(R10*4), Z1
-	VMAXPS  Z1, Z0, Z0
-	LEAQ    (R10)(SI*1), R10
-	CMPQ    R10, BX
-	JLT     at8
-
-at7:
-	VMOVUPS Z0, (CX)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at6
 
 at5:
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+4(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z0
+	LEAQ      (DX)(DI*4), R8
+	MOVQ      $+0, R9
+	CMPQ      R9, BX
+	JGE       at6
+
+at7:
+	VMOVUPS.Z (R8)(R9*4), K2, Z1
+	VMAXPS    Z1, Z0, Z0
+	LEAQ      (R9)(SI*1), R9
+	CMPQ      R9, BX
+	JLT       at7
+
+at6:
+	VMOVUPS Z0, K2, (CX)(DI*4)
+	LEAQ    16(DI), DI
 	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVUPS (CX)(DI*4), Y0
-	LEAQ    (DX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at10
+	JLT     at5
 
-at11:
-	VMOVUPS (R8)(R9*4), Y1
-	VMAXPS  Z1, Z0, Z0
-	LEAQ    (R9)(SI*1), R9
-	CMPQ    R9, BX
-	JLT     at11
-
-at10:
-	VMOVUPS Y0, (CX)(DI*4)
-	LEAQ    8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVUPS (CX)(DI*4), X0
-	LEAQ    (DX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at13
-
-at14:
-	VMOVUPS (R8)(R9*4), X1
-	VMAXPS  Z1, Z0, Z0
-	LEAQ    (R9)(SI*1), R9
-	CMPQ    R9, BX
-	JLT     at14
-
-at13:
-	VMOVUPS X0, (CX)(DI*4)
-	LEAQ    4(DI), DI
-
-at12:
-	CMPQ DI, AX
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(DI*4), Z0
-	LEAQ         (DX)(DI*4), R8
-	MOVQ         $+0, R9
-	CMPQ         R9, BX
-	JGE          at17
-
-at18:
-	VBROADCASTSS (R8)(R9*4), Z1
-	VMAXPS       Z1, Z0, Z0
-	LEAQ         (R9)(SI*1), R9
-	CMPQ         R9, BX
-	JLT          at18
-
-at17:
-	VMOVSS X0, (CX)(DI*4)
-	LEAQ   1(DI), DI
-	CMPQ   DI, AX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func squareColumnsAVX512(dst []float32, src []float32, mean float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·squareColumnsAVX512(SB), NOSPLIT, $0-52
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         dst_base+0(FP), CX
@@ -1614,114 +1412,39 @@ at2:
 at0:
 	CMPQ SI, AX
 	JGE  at4
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(SI*4), Z1
-	LEAQ    (DX)(SI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, BX
-	JGE     at7
-
-at8:
-	VMOVUPS (R8)(R9*4), Z2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z2, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	LEAQ    (R9)(AX*1), R9
-	CMPQ    R9, BX
-	JLT     at8
-
-at7:
-	VMOVUPS Z1, (CX)(SI*4)
-	LEAQ    16(SI), SI
-	CMPQ    SI, DI
-	JLT     at6
 
 at5:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+4(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z1
+	LEAQ      (DX)(SI*4), DI
+	MOVQ      $+0, R8
+	CMPQ      R8, BX
+	JGE       at6
+
+at7:
+	VMOVUPS.Z (DI)(R8*4), K2, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z2, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	LEAQ      (R8)(AX*1), R8
+	CMPQ      R8, BX
+	JLT       at7
+
+at6:
+	VMOVUPS Z1, K2, (CX)(SI*4)
+	LEAQ    16(SI), SI
 	CMPQ    SI, AX
-	JGE     at4
-	LEAQ    -7(AX), DI
-	CMPQ    SI, DI
-	JGE     at9
-	VMOVUPS (CX)(SI*4), Y1
-	LEAQ    (DX)(SI*4), DI
-	MOVQ    $+0, R8
-	CMPQ    R8, BX
-	JGE     at10
+	JLT     at5
 
-at11:
-	VMOVUPS (DI)(R8*4), Y2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z2, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	LEAQ    (R8)(AX*1), R8
-	CMPQ    R8, BX
-	JLT     at11
-
-at10:
-	VMOVUPS Y1, (CX)(SI*4)
-	LEAQ    8(SI), SI
-
-at9:
-	LEAQ    -3(AX), DI
-	CMPQ    SI, DI
-	JGE     at12
-	VMOVUPS (CX)(SI*4), X1
-	LEAQ    (DX)(SI*4), DI
-	MOVQ    $+0, R8
-	CMPQ    R8, BX
-	JGE     at13
-
-at14:
-	VMOVUPS (DI)(R8*4), X2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z2, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	LEAQ    (R8)(AX*1), R8
-	CMPQ    R8, BX
-	JLT     at14
-
-at13:
-	VMOVUPS X1, (CX)(SI*4)
-	LEAQ    4(SI), SI
-
-at12:
-	LEAQ (AX), DI
-	CMPQ SI, DI
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(SI*4), Z1
-	LEAQ         (DX)(SI*4), R8
-	MOVQ         $+0, R9
-	CMPQ         R9, BX
-	JGE          at17
-
-at18:
-	VBROADCASTSS (R8)(R9*4), Z2
-	VSUBPS       Z0, Z2, Z2
-	VMULPS       Z2, Z2, Z2
-	VADDPS       Z2, Z1, Z1
-	LEAQ         (R9)(AX*1), R9
-	CMPQ         R9, BX
-	JLT          at18
-
-at17:
-	VMOVSS X1, (CX)(SI*4)
-	LEAQ   1(SI), SI
-	CMPQ   SI, DI
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func standardizeAVX512(dst []float32, src []float32, mean float32, scale float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·standardizeAVX512(SB), NOSPLIT, $0-56
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1757,61 +1480,26 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(BX*4), Z2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z1, Z2, Z2
-	VMOVUPS Z2, (DX)(BX*4)
-	LEAQ    16(BX), BX
-	CMPQ    BX, SI
-	JLT     at4
 
 at3:
-	CMPQ    BX, AX
-	JGE     at2
-	LEAQ    -7(AX), SI
-	CMPQ    BX, SI
-	JGE     at5
-	VMOVUPS (CX)(BX*4), Y2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z1, Z2, Z2
-	VMOVUPS Y2, (DX)(BX*4)
-	LEAQ    8(BX), BX
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+4(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K2, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), SI
-	CMPQ    BX, SI
-	JGE     at6
-	VMOVUPS (CX)(BX*4), X2
-	VSUBPS  Z0, Z2, Z2
-	VMULPS  Z1, Z2, Z2
-	VMOVUPS X2, (DX)(BX*4)
-	LEAQ    4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z2
-	VSUBPS       Z0, Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVSS       X2, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func multiplyRowAVX512(dst []float32, a []float32, b []float32, depth int, width int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·multiplyRowAVX512(SB), NOSPLIT, $0-88
 	MOVQ         width+80(FP), AX
 	VBROADCASTSS constants<>+0(SB), Z0
@@ -1862,118 +1550,40 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	VMOVAPS Z0, Z1
-	LEAQ    (CX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at7
-
-at8:
-	MOVQ         R10, R11
-	IMULQ        AX, R11
-	VMOVUPS      (R9)(R11*4), Z2
-	VBROADCASTSS (BX)(R10*4), Z3
-	VFMADD231PS  Z2, Z3, Z1
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at8
-
-at7:
-	VMOVUPS Z1, (SI)(DI*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at6
 
 at5:
+	MOVQ    AX, R14
+	SUBQ    DI, R14
+	BZHIQ   R14, constants<>+4(SB), R14
+	KMOVQ   R14, K2
+	VMOVAPS Z0, Z1
+	LEAQ    (CX)(DI*4), R8
+	MOVQ    $+0, R9
+	CMPQ    R9, DX
+	JGE     at6
+
+at7:
+	MOVQ         R9, R10
+	IMULQ        AX, R10
+	VMOVUPS.Z    (R8)(R10*4), K2, Z2
+	VBROADCASTSS (BX)(R9*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	LEAQ         1(R9), R9
+	CMPQ         R9, DX
+	JLT          at7
+
+at6:
+	VMOVUPS Z1, K2, (SI)(DI*4)
+	LEAQ    16(DI), DI
 	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVAPS Z0, Z1
-	LEAQ    (CX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at10
+	JLT     at5
 
-at11:
-	MOVQ         R9, R10
-	IMULQ        AX, R10
-	VMOVUPS      (R8)(R10*4), Y2
-	VBROADCASTSS (BX)(R9*4), Z3
-	VFMADD231PS  Z2, Z3, Z1
-	LEAQ         1(R9), R9
-	CMPQ         R9, DX
-	JLT          at11
-
-at10:
-	VMOVUPS Y1, (SI)(DI*4)
-	LEAQ    8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVAPS Z0, Z1
-	LEAQ    (CX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at13
-
-at14:
-	MOVQ         R9, R10
-	IMULQ        AX, R10
-	VMOVUPS      (R8)(R10*4), X2
-	VBROADCASTSS (BX)(R9*4), Z3
-	VFMADD231PS  Z2, Z3, Z1
-	LEAQ         1(R9), R9
-	CMPQ         R9, DX
-	JLT          at14
-
-at13:
-	VMOVUPS X1, (SI)(DI*4)
-	LEAQ    4(DI), DI
-
-at12:
-	LEAQ (AX), R8
-	CMPQ DI, R8
-	JGE  at15
-
-at16:
-	VMOVAPS Z0, Z1
-	LEAQ    (CX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at17
-
-at18:
-	MOVQ         R10, R11
-	IMULQ        AX, R11
-	VBROADCASTSS (R9)(R11*4), Z2
-	VBROADCASTSS (BX)(R10*4), Z3
-	VFMADD231PS  Z2, Z3, Z1
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at18
-
-at17:
-	VMOVSS X1, (SI)(DI*4)
-	LEAQ   1(DI), DI
-	CMPQ   DI, R8
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func multiplyFourRowsAVX512(dst []float32, a []float32, b []float32, depth int, width int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·multiplyFourRowsAVX512(SB), NOSPLIT, $0-88
 	MOVQ         width+80(FP), AX
 	VBROADCASTSS constants<>+0(SB), Z0
@@ -2069,190 +1679,58 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
-	VMOVAPS Z0, Z4
-	LEAQ    (CX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at7
-
-at8:
-	MOVQ         R10, R11
-	IMULQ        AX, R11
-	VMOVUPS      (R9)(R11*4), Z5
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	LEAQ         (R10)(DX*1), R11
-	VBROADCASTSS (BX)(R11*4), Z6
-	VFMADD231PS  Z5, Z6, Z2
-	LEAQ         (R11)(DX*1), R11
-	VBROADCASTSS (BX)(R11*4), Z6
-	VFMADD231PS  Z5, Z6, Z3
-	LEAQ         (R11)(DX*1), R11
-	VBROADCASTSS (BX)(R11*4), Z6
-	VFMADD231PS  Z5, Z6, Z4
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at8
-
-at7:
-	VMOVUPS Z1, (SI)(DI*4)
-	LEAQ    (DI)(AX*1), R9
-	VMOVUPS Z2, (SI)(R9*4)
-	LEAQ    (R9)(AX*1), R9
-	VMOVUPS Z3, (SI)(R9*4)
-	LEAQ    (R9)(AX*1), R9
-	VMOVUPS Z4, (SI)(R9*4)
-	LEAQ    16(DI), DI
-	CMPQ    DI, R8
-	JLT     at6
 
 at5:
+	MOVQ    AX, R14
+	SUBQ    DI, R14
+	BZHIQ   R14, constants<>+4(SB), R14
+	KMOVQ   R14, K2
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	LEAQ    (CX)(DI*4), R8
+	MOVQ    $+0, R9
+	CMPQ    R9, DX
+	JGE     at6
+
+at7:
+	MOVQ         R9, R10
+	IMULQ        AX, R10
+	VMOVUPS.Z    (R8)(R10*4), K2, Z5
+	VBROADCASTSS (BX)(R9*4), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	LEAQ         (R9)(DX*1), R10
+	VBROADCASTSS (BX)(R10*4), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	LEAQ         (R10)(DX*1), R10
+	VBROADCASTSS (BX)(R10*4), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	LEAQ         (R10)(DX*1), R10
+	VBROADCASTSS (BX)(R10*4), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	LEAQ         1(R9), R9
+	CMPQ         R9, DX
+	JLT          at7
+
+at6:
+	VMOVUPS Z1, K2, (SI)(DI*4)
+	LEAQ    (DI)(AX*1), R8
+	VMOVUPS Z2, K2, (SI)(R8*4)
+	LEAQ    (R8)(AX*1), R8
+	VMOVUPS Z3, K2, (SI)(R8*4)
+	LEAQ    (R8)(AX*1), R8
+	VMOVUPS Z4, K2, (SI)(R8*4)
+	LEAQ    16(DI), DI
 	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
-	VMOVAPS Z0, Z4
-	LEAQ    (CX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at10
+	JLT     at5
 
-at11:
-	MOVQ         R9, R10
-	IMULQ        AX, R10
-	VMOVUPS      (R8)(R10*4), Y5
-	VBROADCASTSS (BX)(R9*4), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	LEAQ         (R9)(DX*1), R10
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z2
-	LEAQ         (R10)(DX*1), R10
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z3
-	LEAQ         (R10)(DX*1), R10
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z4
-	LEAQ         1(R9), R9
-	CMPQ         R9, DX
-	JLT          at11
-
-at10:
-	VMOVUPS Y1, (SI)(DI*4)
-	LEAQ    (DI)(AX*1), R8
-	VMOVUPS Y2, (SI)(R8*4)
-	LEAQ    (R8)(AX*1), R8
-	VMOVUPS Y3, (SI)(R8*4)
-	LEAQ    (R8)(AX*1), R8
-	VMOVUPS Y4, (SI)(R8*4)
-	LEAQ    8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
-	VMOVAPS Z0, Z4
-	LEAQ    (CX)(DI*4), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, DX
-	JGE     at13
-
-at14:
-	MOVQ         R9, R10
-	IMULQ        AX, R10
-	VMOVUPS      (R8)(R10*4), X5
-	VBROADCASTSS (BX)(R9*4), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	LEAQ         (R9)(DX*1), R10
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z2
-	LEAQ         (R10)(DX*1), R10
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z3
-	LEAQ         (R10)(DX*1), R10
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z4
-	LEAQ         1(R9), R9
-	CMPQ         R9, DX
-	JLT          at14
-
-at13:
-	VMOVUPS X1, (SI)(DI*4)
-	LEAQ    (DI)(AX*1), R8
-	VMOVUPS X2, (SI)(R8*4)
-	LEAQ    (R8)(AX*1), R8
-	VMOVUPS X3, (SI)(R8*4)
-	LEAQ    (R8)(AX*1), R8
-	VMOVUPS X4, (SI)(R8*4)
-	LEAQ    4(DI), DI
-
-at12:
-	LEAQ (AX), R8
-	CMPQ DI, R8
-	JGE  at15
-
-at16:
-	VMOVAPS Z0, Z1
-	VMOVAPS Z0, Z2
-	VMOVAPS Z0, Z3
-	VMOVAPS Z0, Z4
-	LEAQ    (CX)(DI*4), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at17
-
-at18:
-	MOVQ         R10, R11
-	IMULQ        AX, R11
-	VBROADCASTSS (R9)(R11*4), Z5
-	VBROADCASTSS (BX)(R10*4), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	LEAQ         (R10)(DX*1), R11
-	VBROADCASTSS (BX)(R11*4), Z6
-	VFMADD231PS  Z5, Z6, Z2
-	LEAQ         (R11)(DX*1), R11
-	VBROADCASTSS (BX)(R11*4), Z6
-	VFMADD231PS  Z5, Z6, Z3
-	LEAQ         (R11)(DX*1), R11
-	VBROADCASTSS (BX)(R11*4), Z6
-	VFMADD231PS  Z5, Z6, Z4
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at18
-
-at17:
-	VMOVSS X1, (SI)(DI*4)
-	LEAQ   (DI)(AX*1), R9
-	VMOVSS X2, (SI)(R9*4)
-	LEAQ   (R9)(AX*1), R9
-	VMOVSS X3, (SI)(R9*4)
-	LEAQ   (R9)(AX*1), R9
-	VMOVSS X4, (SI)(R9*4)
-	LEAQ   1(DI), DI
-	CMPQ   DI, R8
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func multiplyCodesAVX512(dst []float32, a []int32, b []int8, scales []float32, scale float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·multiplyCodesAVX512(SB), NOSPLIT, $0-100
 	MOVQ         dst_len+8(FP), AX
 	VBROADCASTSS constants<>+0(SB), Z0
@@ -2325,133 +1803,39 @@ at2:
 at0:
 	CMPQ R8, AX
 	JGE  at4
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVAPS Z0, Z2
-	LEAQ    (CX)(R8*1), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, DX
-	JGE     at7
-
-at8:
-	VBROADCASTSS (BX)(R11*4), Z3
-	MOVQ         R11, R12
-	IMULQ        AX, R12
-	VPMOVSXBD    (R10)(R12*1), Z4
-	VPMULLD      Z4, Z3, Z3
-	VPADDD       Z3, Z2, Z2
-	LEAQ         1(R11), R11
-	CMPQ         R11, DX
-	JLT          at8
-
-at7:
-	VCVTDQ2PS Z2, Z2
-	VMOVUPS   (SI)(R8*4), Z3
-	VMULPS    Z1, Z3, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS   Z2, (DI)(R8*4)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLT       at6
 
 at5:
-	CMPQ    R8, AX
-	JGE     at4
-	LEAQ    -7(AX), R9
-	CMPQ    R8, R9
-	JGE     at9
+	MOVQ    AX, R14
+	SUBQ    R8, R14
+	BZHIQ   R14, constants<>+4(SB), R14
+	KMOVQ   R14, K2
 	VMOVAPS Z0, Z2
 	LEAQ    (CX)(R8*1), R9
 	MOVQ    $+0, R10
 	CMPQ    R10, DX
-	JGE     at10
+	JGE     at6
 
-at11:
+at7:
 	VBROADCASTSS (BX)(R10*4), Z3
 	MOVQ         R10, R11
 	IMULQ        AX, R11
-	VPMOVSXBD    (R9)(R11*1), Y4
+	VPMOVSXBD.Z  (R9)(R11*1), K2, Z4
 	VPMULLD      Z4, Z3, Z3
 	VPADDD       Z3, Z2, Z2
 	LEAQ         1(R10), R10
 	CMPQ         R10, DX
-	JLT          at11
+	JLT          at7
 
-at10:
+at6:
 	VCVTDQ2PS Z2, Z2
-	VMOVUPS   (SI)(R8*4), Y3
+	VMOVUPS.Z (SI)(R8*4), K2, Z3
 	VMULPS    Z1, Z3, Z3
 	VMULPS    Z3, Z2, Z2
-	VMOVUPS   Y2, (DI)(R8*4)
-	LEAQ      8(R8), R8
+	VMOVUPS   Z2, K2, (DI)(R8*4)
+	LEAQ      16(R8), R8
+	CMPQ      R8, AX
+	JLT       at5
 
-at9:
-	LEAQ    -3(AX), R9
-	CMPQ    R8, R9
-	JGE     at12
-	VMOVAPS Z0, Z2
-	LEAQ    (CX)(R8*1), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at13
-
-at14:
-	VBROADCASTSS (BX)(R10*4), Z3
-	MOVQ         R10, R11
-	IMULQ        AX, R11
-	VPMOVSXBD    (R9)(R11*1), X4
-	VPMULLD      Z4, Z3, Z3
-	VPADDD       Z3, Z2, Z2
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at14
-
-at13:
-	VCVTDQ2PS Z2, Z2
-	VMOVUPS   (SI)(R8*4), X3
-	VMULPS    Z1, Z3, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS   X2, (DI)(R8*4)
-	LEAQ      4(R8), R8
-
-at12:
-	LEAQ (AX), R9
-	CMPQ R8, R9
-	JGE  at15
-
-at16:
-	VMOVAPS Z0, Z2
-	LEAQ    (CX)(R8*1), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, DX
-	JGE     at17
-
-at18:
-	VBROADCASTSS (BX)(R11*4), Z3
-	MOVQ         R11, R12
-	IMULQ        AX, R12
-	VPBROADCASTB (R10)(R12*1), Z4
-	VPSRAD       $0x18, Z4, Z4
-	VPMULLD      Z4, Z3, Z3
-	VPADDD       Z3, Z2, Z2
-	LEAQ         1(R11), R11
-	CMPQ         R11, DX
-	JLT          at18
-
-at17:
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS (SI)(R8*4), Z3
-	VMULPS       Z1, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VMOVSS       X2, (DI)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, R9
-	JLT          at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET

@@ -283,90 +283,89 @@ DATA constants<>+124(SB)/4, $0x00000004
 DATA constants<>+128(SB)/4, $0x00000007
 DATA constants<>+132(SB)/4, $0x00000006
 DATA constants<>+136(SB)/4, $0x000000ff
-DATA constants<>+140(SB)/4, $0x00000000
-DATA constants<>+144(SB)/4, $0x00000004
-DATA constants<>+148(SB)/4, $0x00000008
-DATA constants<>+152(SB)/4, $0x0000000c
-DATA constants<>+156(SB)/4, $0x00000001
-DATA constants<>+160(SB)/4, $0x00000005
-DATA constants<>+164(SB)/4, $0x00000009
-DATA constants<>+168(SB)/4, $0x0000000d
-DATA constants<>+172(SB)/4, $0x00000002
-DATA constants<>+176(SB)/4, $0x00000006
-DATA constants<>+180(SB)/4, $0x0000000a
-DATA constants<>+184(SB)/4, $0x0000000e
-DATA constants<>+188(SB)/4, $0x00000003
-DATA constants<>+192(SB)/4, $0x00000007
-DATA constants<>+196(SB)/4, $0x0000000b
-DATA constants<>+200(SB)/4, $0x0000000f
-DATA constants<>+204(SB)/4, $0x0000ff00
-DATA constants<>+208(SB)/4, $0x0000fff0
-DATA constants<>+212(SB)/4, $0x0000fffe
-DATA constants<>+216(SB)/4, $0x00000008
-DATA constants<>+220(SB)/4, $0x00000009
-DATA constants<>+224(SB)/4, $0x0000000a
-DATA constants<>+228(SB)/4, $0x0000000b
-DATA constants<>+232(SB)/4, $0x0000000c
-DATA constants<>+236(SB)/4, $0x0000000d
-DATA constants<>+240(SB)/4, $0x0000000e
-DATA constants<>+244(SB)/4, $0x0000000f
-DATA constants<>+248(SB)/4, $0x00000000
-DATA constants<>+252(SB)/4, $0x00000001
-DATA constants<>+256(SB)/4, $0x00000002
-DATA constants<>+260(SB)/4, $0x00000003
-DATA constants<>+264(SB)/4, $0x00000004
-DATA constants<>+268(SB)/4, $0x00000005
-DATA constants<>+272(SB)/4, $0x00000006
-DATA constants<>+276(SB)/4, $0x00000007
-DATA constants<>+280(SB)/4, $0x00000004
-DATA constants<>+284(SB)/4, $0x00000005
-DATA constants<>+288(SB)/4, $0x00000006
-DATA constants<>+292(SB)/4, $0x00000007
-DATA constants<>+296(SB)/4, $0x00000000
-DATA constants<>+300(SB)/4, $0x00000001
-DATA constants<>+304(SB)/4, $0x00000002
-DATA constants<>+308(SB)/4, $0x00000003
-DATA constants<>+312(SB)/4, $0x0000000c
-DATA constants<>+316(SB)/4, $0x0000000d
-DATA constants<>+320(SB)/4, $0x0000000e
-DATA constants<>+324(SB)/4, $0x0000000f
-DATA constants<>+328(SB)/4, $0x00000008
-DATA constants<>+332(SB)/4, $0x00000009
-DATA constants<>+336(SB)/4, $0x0000000a
-DATA constants<>+340(SB)/4, $0x0000000b
-DATA constants<>+344(SB)/4, $0x00000002
-DATA constants<>+348(SB)/4, $0x00000003
-DATA constants<>+352(SB)/4, $0x00000000
-DATA constants<>+356(SB)/4, $0x00000001
-DATA constants<>+360(SB)/4, $0x00000006
-DATA constants<>+364(SB)/4, $0x00000007
-DATA constants<>+368(SB)/4, $0x00000004
-DATA constants<>+372(SB)/4, $0x00000005
-DATA constants<>+376(SB)/4, $0x0000000a
-DATA constants<>+380(SB)/4, $0x0000000b
-DATA constants<>+384(SB)/4, $0x00000008
-DATA constants<>+388(SB)/4, $0x00000009
-DATA constants<>+392(SB)/4, $0x0000000e
-DATA constants<>+396(SB)/4, $0x0000000f
-DATA constants<>+400(SB)/4, $0x0000000c
-DATA constants<>+404(SB)/4, $0x0000000d
-DATA constants<>+408(SB)/4, $0x00000001
-DATA constants<>+412(SB)/4, $0x00000000
-DATA constants<>+416(SB)/4, $0x00000003
-DATA constants<>+420(SB)/4, $0x00000002
-DATA constants<>+424(SB)/4, $0x00000005
-DATA constants<>+428(SB)/4, $0x00000004
-DATA constants<>+432(SB)/4, $0x00000007
-DATA constants<>+436(SB)/4, $0x00000006
-DATA constants<>+440(SB)/4, $0x00000009
-DATA constants<>+444(SB)/4, $0x00000008
-DATA constants<>+448(SB)/4, $0x0000000b
-DATA constants<>+452(SB)/4, $0x0000000a
-DATA constants<>+456(SB)/4, $0x0000000d
-DATA constants<>+460(SB)/4, $0x0000000c
-DATA constants<>+464(SB)/4, $0x0000000f
-DATA constants<>+468(SB)/4, $0x0000000e
-GLOBL constants<>(SB), RODATA|NOPTR, $472
+DATA constants<>+140(SB)/4, $0xffffffff
+DATA constants<>+144(SB)/4, $0xffffffff
+DATA constants<>+148(SB)/4, $0x00000000
+DATA constants<>+152(SB)/4, $0x00000004
+DATA constants<>+156(SB)/4, $0x00000008
+DATA constants<>+160(SB)/4, $0x0000000c
+DATA constants<>+164(SB)/4, $0x00000001
+DATA constants<>+168(SB)/4, $0x00000005
+DATA constants<>+172(SB)/4, $0x00000009
+DATA constants<>+176(SB)/4, $0x0000000d
+DATA constants<>+180(SB)/4, $0x00000002
+DATA constants<>+184(SB)/4, $0x00000006
+DATA constants<>+188(SB)/4, $0x0000000a
+DATA constants<>+192(SB)/4, $0x0000000e
+DATA constants<>+196(SB)/4, $0x00000003
+DATA constants<>+200(SB)/4, $0x00000007
+DATA constants<>+204(SB)/4, $0x0000000b
+DATA constants<>+208(SB)/4, $0x0000000f
+DATA constants<>+212(SB)/4, $0x00000008
+DATA constants<>+216(SB)/4, $0x00000009
+DATA constants<>+220(SB)/4, $0x0000000a
+DATA constants<>+224(SB)/4, $0x0000000b
+DATA constants<>+228(SB)/4, $0x0000000c
+DATA constants<>+232(SB)/4, $0x0000000d
+DATA constants<>+236(SB)/4, $0x0000000e
+DATA constants<>+240(SB)/4, $0x0000000f
+DATA constants<>+244(SB)/4, $0x00000000
+DATA constants<>+248(SB)/4, $0x00000001
+DATA constants<>+252(SB)/4, $0x00000002
+DATA constants<>+256(SB)/4, $0x00000003
+DATA constants<>+260(SB)/4, $0x00000004
+DATA constants<>+264(SB)/4, $0x00000005
+DATA constants<>+268(SB)/4, $0x00000006
+DATA constants<>+272(SB)/4, $0x00000007
+DATA constants<>+276(SB)/4, $0x00000004
+DATA constants<>+280(SB)/4, $0x00000005
+DATA constants<>+284(SB)/4, $0x00000006
+DATA constants<>+288(SB)/4, $0x00000007
+DATA constants<>+292(SB)/4, $0x00000000
+DATA constants<>+296(SB)/4, $0x00000001
+DATA constants<>+300(SB)/4, $0x00000002
+DATA constants<>+304(SB)/4, $0x00000003
+DATA constants<>+308(SB)/4, $0x0000000c
+DATA constants<>+312(SB)/4, $0x0000000d
+DATA constants<>+316(SB)/4, $0x0000000e
+DATA constants<>+320(SB)/4, $0x0000000f
+DATA constants<>+324(SB)/4, $0x00000008
+DATA constants<>+328(SB)/4, $0x00000009
+DATA constants<>+332(SB)/4, $0x0000000a
+DATA constants<>+336(SB)/4, $0x0000000b
+DATA constants<>+340(SB)/4, $0x00000002
+DATA constants<>+344(SB)/4, $0x00000003
+DATA constants<>+348(SB)/4, $0x00000000
+DATA constants<>+352(SB)/4, $0x00000001
+DATA constants<>+356(SB)/4, $0x00000006
+DATA constants<>+360(SB)/4, $0x00000007
+DATA constants<>+364(SB)/4, $0x00000004
+DATA constants<>+368(SB)/4, $0x00000005
+DATA constants<>+372(SB)/4, $0x0000000a
+DATA constants<>+376(SB)/4, $0x0000000b
+DATA constants<>+380(SB)/4, $0x00000008
+DATA constants<>+384(SB)/4, $0x00000009
+DATA constants<>+388(SB)/4, $0x0000000e
+DATA constants<>+392(SB)/4, $0x0000000f
+DATA constants<>+396(SB)/4, $0x0000000c
+DATA constants<>+400(SB)/4, $0x0000000d
+DATA constants<>+404(SB)/4, $0x00000001
+DATA constants<>+408(SB)/4, $0x00000000
+DATA constants<>+412(SB)/4, $0x00000003
+DATA constants<>+416(SB)/4, $0x00000002
+DATA constants<>+420(SB)/4, $0x00000005
+DATA constants<>+424(SB)/4, $0x00000004
+DATA constants<>+428(SB)/4, $0x00000007
+DATA constants<>+432(SB)/4, $0x00000006
+DATA constants<>+436(SB)/4, $0x00000009
+DATA constants<>+440(SB)/4, $0x00000008
+DATA constants<>+444(SB)/4, $0x0000000b
+DATA constants<>+448(SB)/4, $0x0000000a
+DATA constants<>+452(SB)/4, $0x0000000d
+DATA constants<>+456(SB)/4, $0x0000000c
+DATA constants<>+460(SB)/4, $0x0000000f
+DATA constants<>+464(SB)/4, $0x0000000e
+GLOBL constants<>(SB), RODATA|NOPTR, $468
 
 // func addToCodesAVX2(dst []uint8, src []float32, codes []uint8, scales []float32, zeros []float32, inverses []float32, outZeros []float32, hi float32)
 // Requires: AVX, AVX2, FMA3
@@ -1667,7 +1666,7 @@ at2:
 	RET
 
 // func toFloatsAVX512(dst []float32, src []uint8, scales []float32, zeros []float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·toFloatsAVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_len+8(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -1723,69 +1722,23 @@ at3:
 at2:
 	CMPQ R11, BX
 	JGE  at4
-	LEAQ -15(BX), R12
-	CMPQ R11, R12
-	JGE  at5
-
-at6:
-	VPMOVZXBD (R10)(R11*1), Z0
-	VCVTDQ2PS Z0, Z0
-	VMOVUPS   (SI)(R11*4), Z1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   (DI)(R11*4), Z1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, (R9)(R11*4)
-	LEAQ      16(R11), R11
-	CMPQ      R11, R12
-	JLT       at6
 
 at5:
-	CMPQ      R11, BX
-	JGE       at4
-	LEAQ      -7(BX), R12
-	CMPQ      R11, R12
-	JGE       at7
-	VPMOVZXBD (R10)(R11*1), Y0
-	VCVTDQ2PS Z0, Z0
-	VMOVUPS   (SI)(R11*4), Y1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   (DI)(R11*4), Y1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Y0, (R9)(R11*4)
-	LEAQ      8(R11), R11
+	MOVQ        BX, R14
+	SUBQ        R11, R14
+	BZHIQ       R14, constants<>+140(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (R10)(R11*1), K2, Z0
+	VCVTDQ2PS   Z0, Z0
+	VMOVUPS.Z   (SI)(R11*4), K2, Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS.Z   (DI)(R11*4), K2, Z1
+	VMULPS      Z1, Z0, Z0
+	VMOVUPS     Z0, K2, (R9)(R11*4)
+	LEAQ        16(R11), R11
+	CMPQ        R11, BX
+	JLT         at5
 
-at7:
-	LEAQ      -3(BX), R12
-	CMPQ      R11, R12
-	JGE       at8
-	VPMOVZXBD (R10)(R11*1), X0
-	VCVTDQ2PS Z0, Z0
-	VMOVUPS   (SI)(R11*4), X1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   (DI)(R11*4), X1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   X0, (R9)(R11*4)
-	LEAQ      4(R11), R11
-
-at8:
-	LEAQ (BX), R12
-	CMPQ R11, R12
-	JGE  at9
-
-at10:
-	VPBROADCASTB (R10)(R11*1), Z0
-	VPSRLD       $0x18, Z0, Z0
-	VCVTDQ2PS    Z0, Z0
-	VBROADCASTSS (SI)(R11*4), Z1
-	VSUBPS       Z1, Z0, Z0
-	VBROADCASTSS (DI)(R11*4), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVSS       X0, (R9)(R11*4)
-	LEAQ         1(R11), R11
-	CMPQ         R11, R12
-	JLT          at10
-
-at9:
 at4:
 	LEAQ (R8)(BX*1), R8
 	CMPQ R8, AX
@@ -1796,7 +1749,7 @@ at0:
 	RET
 
 // func toCodesAVX512(dst []uint8, src []float32, inverses []float32, outZeros []float32, hi float32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·toCodesAVX512(SB), NOSPLIT, $0-100
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         dst_base+0(FP), CX
@@ -1850,7 +1803,7 @@ at3:
 	VPACKSSDW   Z3, Z2, Z29
 	VPACKSSDW   Z5, Z4, Z30
 	VPACKUSWB   Z30, Z29, Z29
-	VMOVUPS     constants<>+140(SB), Z30
+	VMOVUPS     constants<>+148(SB), Z30
 	VPERMD      Z29, Z30, Z29
 	VMOVUPS     Z29, (R9)(R11*1)
 	LEAQ        64(R11), R11
@@ -1860,75 +1813,25 @@ at3:
 at2:
 	CMPQ R11, BX
 	JGE  at4
-	LEAQ -15(BX), R12
-	CMPQ R11, R12
-	JGE  at5
 
-at6:
-	VMOVUPS     (R10)(R11*4), Z2
-	VMOVUPS     (SI)(R11*4), Z3
-	VMOVUPS     (DI)(R11*4), Z4
+at5:
+	MOVQ        BX, R14
+	SUBQ        R11, R14
+	BZHIQ       R14, constants<>+140(SB), R14
+	KMOVQ       R14, K2
+	VMOVUPS.Z   (R10)(R11*4), K2, Z2
+	VMOVUPS.Z   (SI)(R11*4), K2, Z3
+	VMOVUPS.Z   (DI)(R11*4), K2, Z4
 	VFMADD213PS Z4, Z3, Z2
 	VMAXPS      Z0, Z2, Z2
 	VMINPS      Z1, Z2, Z2
 	VCVTPS2DQ   Z2, Z2
 	VPMOVDB     Z2, X29
-	VMOVUPS     X29, (R9)(R11*1)
+	VMOVDQU8    X29, K2, (R9)(R11*1)
 	LEAQ        16(R11), R11
-	CMPQ        R11, R12
-	JLT         at6
-
-at5:
 	CMPQ        R11, BX
-	JGE         at4
-	LEAQ        -7(BX), R12
-	CMPQ        R11, R12
-	JGE         at7
-	VMOVUPS     (R10)(R11*4), Y2
-	VMOVUPS     (SI)(R11*4), Y3
-	VMOVUPS     (DI)(R11*4), Y4
-	VFMADD213PS Z4, Z3, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTPS2DQ   Z2, Z2
-	VPMOVDB     Y2, X29
-	VMOVSD      X29, (R9)(R11*1)
-	LEAQ        8(R11), R11
+	JLT         at5
 
-at7:
-	LEAQ        -3(BX), R12
-	CMPQ        R11, R12
-	JGE         at8
-	VMOVUPS     (R10)(R11*4), X2
-	VMOVUPS     (SI)(R11*4), X3
-	VMOVUPS     (DI)(R11*4), X4
-	VFMADD213PS Z4, Z3, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTPS2DQ   Z2, Z2
-	VPMOVDB     X2, X29
-	VMOVSS      X29, (R9)(R11*1)
-	LEAQ        4(R11), R11
-
-at8:
-	LEAQ (BX), R12
-	CMPQ R11, R12
-	JGE  at9
-
-at10:
-	VBROADCASTSS (R10)(R11*4), Z2
-	VBROADCASTSS (SI)(R11*4), Z3
-	VBROADCASTSS (DI)(R11*4), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMAXPS       Z0, Z2, Z2
-	VMINPS       Z1, Z2, Z2
-	VCVTPS2DQ    Z2, Z2
-	VPEXTRB      $0x00, X2, (R9)(R11*1)
-	LEAQ         1(R11), R11
-	CMPQ         R11, R12
-	JLT          at10
-
-at9:
 at4:
 	LEAQ (R8)(BX*1), R8
 	CMPQ R8, AX
@@ -1939,7 +1842,7 @@ at0:
 	RET
 
 // func addToCodesAVX512(dst []uint8, src []float32, codes []uint8, scales []float32, zeros []float32, inverses []float32, outZeros []float32, hi float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·addToCodesAVX512(SB), NOSPLIT, $0-172
 	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS hi+168(FP), Z1
@@ -2025,7 +1928,7 @@ at3:
 	VPACKSSDW   Z3, Z2, Z29
 	VPACKSSDW   Z5, Z4, Z30
 	VPACKUSWB   Z30, Z29, Z29
-	VMOVUPS     constants<>+140(SB), Z30
+	VMOVUPS     constants<>+148(SB), Z30
 	VPERMD      Z29, Z30, Z29
 	VMOVUPS     Z29, (CX)(SI*1)
 	LEAQ        64(SI), SI
@@ -2036,124 +1939,38 @@ at2:
 	MOVQ inverses_len+128(FP), DI
 	CMPQ SI, DI
 	JGE  at4
-	MOVQ inverses_len+128(FP), DI
-	LEAQ -15(DI), DI
-	CMPQ SI, DI
-	JGE  at5
 
-at6:
-	VMOVUPS     (DX)(SI*4), Z2
-	VPMOVZXBD   (BX)(SI*1), Z3
+at5:
+	MOVQ        inverses_len+128(FP), DI
+	MOVQ        DI, R14
+	SUBQ        SI, R14
+	BZHIQ       R14, constants<>+140(SB), R14
+	KMOVQ       R14, K2
+	VMOVUPS.Z   (DX)(SI*4), K2, Z2
+	VPMOVZXBD.Z (BX)(SI*1), K2, Z3
 	VCVTDQ2PS   Z3, Z3
-	MOVQ        zeros_base+96(FP), R8
-	VMOVUPS     (R8)(SI*4), Z4
+	MOVQ        zeros_base+96(FP), DI
+	VMOVUPS.Z   (DI)(SI*4), K2, Z4
 	VSUBPS      Z4, Z3, Z3
-	MOVQ        scales_base+72(FP), R8
-	VMOVUPS     (R8)(SI*4), Z4
+	MOVQ        scales_base+72(FP), DI
+	VMOVUPS.Z   (DI)(SI*4), K2, Z4
 	VMULPS      Z4, Z3, Z3
 	VADDPS      Z3, Z2, Z2
-	MOVQ        inverses_base+120(FP), R8
-	VMOVUPS     (R8)(SI*4), Z3
-	MOVQ        outZeros_base+144(FP), R8
-	VMOVUPS     (R8)(SI*4), Z4
+	MOVQ        inverses_base+120(FP), DI
+	VMOVUPS.Z   (DI)(SI*4), K2, Z3
+	MOVQ        outZeros_base+144(FP), DI
+	VMOVUPS.Z   (DI)(SI*4), K2, Z4
 	VFMADD213PS Z4, Z3, Z2
 	VMAXPS      Z0, Z2, Z2
 	VMINPS      Z1, Z2, Z2
 	VCVTPS2DQ   Z2, Z2
 	VPMOVDB     Z2, X29
-	VMOVUPS     X29, (CX)(SI*1)
+	VMOVDQU8    X29, K2, (CX)(SI*1)
 	LEAQ        16(SI), SI
-	CMPQ        SI, DI
-	JLT         at6
-
-at5:
 	MOVQ        inverses_len+128(FP), DI
 	CMPQ        SI, DI
-	JGE         at4
-	MOVQ        inverses_len+128(FP), DI
-	LEAQ        -7(DI), DI
-	CMPQ        SI, DI
-	JGE         at7
-	VMOVUPS     (DX)(SI*4), Y2
-	VPMOVZXBD   (BX)(SI*1), Y3
-	VCVTDQ2PS   Z3, Z3
-	MOVQ        zeros_base+96(FP), DI
-	VMOVUPS     (DI)(SI*4), Y4
-	VSUBPS      Z4, Z3, Z3
-	MOVQ        scales_base+72(FP), DI
-	VMOVUPS     (DI)(SI*4), Y4
-	VMULPS      Z4, Z3, Z3
-	VADDPS      Z3, Z2, Z2
-	MOVQ        inverses_base+120(FP), DI
-	VMOVUPS     (DI)(SI*4), Y3
-	MOVQ        outZeros_base+144(FP), DI
-	VMOVUPS     (DI)(SI*4), Y4
-	VFMADD213PS Z4, Z3, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTPS2DQ   Z2, Z2
-	VPMOVDB     Y2, X29
-	VMOVSD      X29, (CX)(SI*1)
-	LEAQ        8(SI), SI
+	JLT         at5
 
-at7:
-	MOVQ        inverses_len+128(FP), DI
-	LEAQ        -3(DI), DI
-	CMPQ        SI, DI
-	JGE         at8
-	VMOVUPS     (DX)(SI*4), X2
-	VPMOVZXBD   (BX)(SI*1), X3
-	VCVTDQ2PS   Z3, Z3
-	MOVQ        zeros_base+96(FP), DI
-	VMOVUPS     (DI)(SI*4), X4
-	VSUBPS      Z4, Z3, Z3
-	MOVQ        scales_base+72(FP), DI
-	VMOVUPS     (DI)(SI*4), X4
-	VMULPS      Z4, Z3, Z3
-	VADDPS      Z3, Z2, Z2
-	MOVQ        inverses_base+120(FP), DI
-	VMOVUPS     (DI)(SI*4), X3
-	MOVQ        outZeros_base+144(FP), DI
-	VMOVUPS     (DI)(SI*4), X4
-	VFMADD213PS Z4, Z3, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTPS2DQ   Z2, Z2
-	VPMOVDB     X2, X29
-	VMOVSS      X29, (CX)(SI*1)
-	LEAQ        4(SI), SI
-
-at8:
-	MOVQ inverses_len+128(FP), DI
-	CMPQ SI, DI
-	JGE  at9
-
-at10:
-	VBROADCASTSS (DX)(SI*4), Z2
-	VPBROADCASTB (BX)(SI*1), Z3
-	VPSRLD       $0x18, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	MOVQ         zeros_base+96(FP), R8
-	VBROADCASTSS (R8)(SI*4), Z4
-	VSUBPS       Z4, Z3, Z3
-	MOVQ         scales_base+72(FP), R8
-	VBROADCASTSS (R8)(SI*4), Z4
-	VMULPS       Z4, Z3, Z3
-	VADDPS       Z3, Z2, Z2
-	MOVQ         inverses_base+120(FP), R8
-	VBROADCASTSS (R8)(SI*4), Z3
-	MOVQ         outZeros_base+144(FP), R8
-	VBROADCASTSS (R8)(SI*4), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMAXPS       Z0, Z2, Z2
-	VMINPS       Z1, Z2, Z2
-	VCVTPS2DQ    Z2, Z2
-	VPEXTRB      $0x00, X2, (CX)(SI*1)
-	LEAQ         1(SI), SI
-	CMPQ         SI, DI
-	JLT          at10
-
-at9:
 at4:
 	MOVQ inverses_len+128(FP), CX
 	LEAQ (AX)(CX*1), AX
@@ -2166,7 +1983,7 @@ at0:
 	RET
 
 // func gateToCodesAVX512(dst []uint8, codes []uint8, gates []float32, scales []float32, zeros []float32, inverses []float32, outZeros []float32, hi float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·gateToCodesAVX512(SB), NOSPLIT, $0-172
 	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS hi+168(FP), Z1
@@ -2251,7 +2068,7 @@ at3:
 	VPACKSSDW   Z3, Z2, Z29
 	VPACKSSDW   Z5, Z4, Z30
 	VPACKUSWB   Z30, Z29, Z29
-	VMOVUPS     constants<>+140(SB), Z30
+	VMOVUPS     constants<>+148(SB), Z30
 	VPERMD      Z29, Z30, Z29
 	VMOVUPS     Z29, (CX)(BX*1)
 	LEAQ        64(BX), BX
@@ -2262,128 +2079,39 @@ at2:
 	MOVQ inverses_len+128(FP), SI
 	CMPQ BX, SI
 	JGE  at4
-	MOVQ inverses_len+128(FP), SI
-	LEAQ -15(SI), SI
-	CMPQ BX, SI
-	JGE  at5
 
-at6:
-	VPMOVZXBD   (DX)(BX*1), Z2
+at5:
+	MOVQ        inverses_len+128(FP), SI
+	MOVQ        SI, R14
+	SUBQ        BX, R14
+	BZHIQ       R14, constants<>+140(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (DX)(BX*1), K2, Z2
 	VCVTDQ2PS   Z2, Z2
-	MOVQ        zeros_base+96(FP), DI
-	VMOVUPS     (DI)(BX*4), Z3
+	MOVQ        zeros_base+96(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z3
 	VSUBPS      Z3, Z2, Z2
-	MOVQ        scales_base+72(FP), DI
-	VMOVUPS     (DI)(BX*4), Z3
+	MOVQ        scales_base+72(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z3
 	VMULPS      Z3, Z2, Z2
-	MOVQ        gates_base+48(FP), DI
-	VMOVUPS     (DI)(BX*4), Z3
+	MOVQ        gates_base+48(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z3
 	VMULPS      Z3, Z2, Z2
-	MOVQ        inverses_base+120(FP), DI
-	VMOVUPS     (DI)(BX*4), Z3
-	MOVQ        outZeros_base+144(FP), DI
-	VMOVUPS     (DI)(BX*4), Z4
+	MOVQ        inverses_base+120(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z3
+	MOVQ        outZeros_base+144(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z4
 	VFMADD213PS Z4, Z3, Z2
 	VMAXPS      Z0, Z2, Z2
 	VMINPS      Z1, Z2, Z2
 	VCVTPS2DQ   Z2, Z2
 	VPMOVDB     Z2, X29
-	VMOVUPS     X29, (CX)(BX*1)
+	VMOVDQU8    X29, K2, (CX)(BX*1)
 	LEAQ        16(BX), BX
-	CMPQ        BX, SI
-	JLT         at6
-
-at5:
 	MOVQ        inverses_len+128(FP), SI
 	CMPQ        BX, SI
-	JGE         at4
-	MOVQ        inverses_len+128(FP), SI
-	LEAQ        -7(SI), SI
-	CMPQ        BX, SI
-	JGE         at7
-	VPMOVZXBD   (DX)(BX*1), Y2
-	VCVTDQ2PS   Z2, Z2
-	MOVQ        zeros_base+96(FP), SI
-	VMOVUPS     (SI)(BX*4), Y3
-	VSUBPS      Z3, Z2, Z2
-	MOVQ        scales_base+72(FP), SI
-	VMOVUPS     (SI)(BX*4), Y3
-	VMULPS      Z3, Z2, Z2
-	MOVQ        gates_base+48(FP), SI
-	VMOVUPS     (SI)(BX*4), Y3
-	VMULPS      Z3, Z2, Z2
-	MOVQ        inverses_base+120(FP), SI
-	VMOVUPS     (SI)(BX*4), Y3
-	MOVQ        outZeros_base+144(FP), SI
-	VMOVUPS     (SI)(BX*4), Y4
-	VFMADD213PS Z4, Z3, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTPS2DQ   Z2, Z2
-	VPMOVDB     Y2, X29
-	VMOVSD      X29, (CX)(BX*1)
-	LEAQ        8(BX), BX
+	JLT         at5
 
-at7:
-	MOVQ        inverses_len+128(FP), SI
-	LEAQ        -3(SI), SI
-	CMPQ        BX, SI
-	JGE         at8
-	VPMOVZXBD   (DX)(BX*1), X2
-	VCVTDQ2PS   Z2, Z2
-	MOVQ        zeros_base+96(FP), SI
-	VMOVUPS     (SI)(BX*4), X3
-	VSUBPS      Z3, Z2, Z2
-	MOVQ        scales_base+72(FP), SI
-	VMOVUPS     (SI)(BX*4), X3
-	VMULPS      Z3, Z2, Z2
-	MOVQ        gates_base+48(FP), SI
-	VMOVUPS     (SI)(BX*4), X3
-	VMULPS      Z3, Z2, Z2
-	MOVQ        inverses_base+120(FP), SI
-	VMOVUPS     (SI)(BX*4), X3
-	MOVQ        outZeros_base+144(FP), SI
-	VMOVUPS     (SI)(BX*4), X4
-	VFMADD213PS Z4, Z3, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTPS2DQ   Z2, Z2
-	VPMOVDB     X2, X29
-	VMOVSS      X29, (CX)(BX*1)
-	LEAQ        4(BX), BX
-
-at8:
-	MOVQ inverses_len+128(FP), SI
-	CMPQ BX, SI
-	JGE  at9
-
-at10:
-	VPBROADCASTB (DX)(BX*1), Z2
-	VPSRLD       $0x18, Z2, Z2
-	VCVTDQ2PS    Z2, Z2
-	MOVQ         zeros_base+96(FP), DI
-	VBROADCASTSS (DI)(BX*4), Z3
-	VSUBPS       Z3, Z2, Z2
-	MOVQ         scales_base+72(FP), DI
-	VBROADCASTSS (DI)(BX*4), Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         gates_base+48(FP), DI
-	VBROADCASTSS (DI)(BX*4), Z3
-	VMULPS       Z3, Z2, Z2
-	MOVQ         inverses_base+120(FP), DI
-	VBROADCASTSS (DI)(BX*4), Z3
-	MOVQ         outZeros_base+144(FP), DI
-	VBROADCASTSS (DI)(BX*4), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMAXPS       Z0, Z2, Z2
-	VMINPS       Z1, Z2, Z2
-	VCVTPS2DQ    Z2, Z2
-	VPEXTRB      $0x00, X2, (CX)(BX*1)
-	LEAQ         1(BX), BX
-	CMPQ         BX, SI
-	JLT          at10
-
-at9:
 at4:
 	MOVQ inverses_len+128(FP), CX
 	LEAQ (AX)(CX*1), AX
@@ -2396,7 +2124,7 @@ at0:
 	RET
 
 // func averageToFloatsAVX512(dst []float32, src []uint8, offsets []int, scales []float32, zeros []float32, pixels int, step int, divisor float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·averageToFloatsAVX512(SB), NOSPLIT, $0-140
 	VBROADCASTSS constants<>+32(SB), Z0
 	VBROADCASTSS divisor+136(FP), Z1
@@ -2496,89 +2224,27 @@ at0:
 	MOVQ scales_len+80(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ scales_len+80(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ    dst_base+0(FP), DX
-	LEAQ    (DX)(AX*4), DX
-	MOVQ    src_base+24(FP), BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    scales_base+72(FP), SI
-	VMOVUPS (SI)(AX*4), Z2
-	MOVQ    zeros_base+96(FP), SI
-	VMOVUPS (SI)(AX*4), Z3
-	MOVQ    $+0, SI
-	MOVQ    pixels+120(FP), DI
-	CMPQ    SI, DI
-	JGE     at9
-
-at10:
-	MOVQ    step+128(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*1), DI
-	VMOVAPS Z0, Z4
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at11
-
-at12:
-	MOVQ      offsets_base+48(FP), R9
-	MOVQ      (R9)(R8*8), R9
-	VPMOVZXBD (DI)(R9*1), Z5
-	VCVTDQ2PS Z5, Z5
-	VSUBPS    Z3, Z5, Z5
-	VMULPS    Z2, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	LEAQ      1(R8), R8
-	MOVQ      offsets_len+56(FP), R9
-	CMPQ      R8, R9
-	JLT       at12
-
-at11:
-	MOVQ    scales_len+80(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	VDIVPS  Z1, Z4, Z4
-	VMOVUPS Z4, (DX)(DI*4)
-	LEAQ    1(SI), SI
-	MOVQ    pixels+120(FP), DI
-	CMPQ    SI, DI
-	JLT     at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ    scales_len+80(FP), CX
-	CMPQ    AX, CX
-	JGE     at6
-	MOVQ    scales_len+80(FP), CX
-	LEAQ    -7(CX), CX
-	CMPQ    AX, CX
-	JGE     at13
-	MOVQ    dst_base+0(FP), CX
-	LEAQ    (CX)(AX*4), CX
-	MOVQ    src_base+24(FP), DX
-	LEAQ    (DX)(AX*1), DX
-	MOVQ    scales_base+72(FP), BX
-	VMOVUPS (BX)(AX*4), Y2
-	MOVQ    zeros_base+96(FP), BX
-	VMOVUPS (BX)(AX*4), Y3
-	MOVQ    $+0, BX
-	MOVQ    pixels+120(FP), SI
-	CMPQ    BX, SI
-	JGE     at14
+	MOVQ      scales_len+80(FP), CX
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+140(SB), R14
+	KMOVQ     R14, K2
+	MOVQ      dst_base+0(FP), CX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      src_base+24(FP), DX
+	LEAQ      (DX)(AX*1), DX
+	MOVQ      scales_base+72(FP), BX
+	VMOVUPS.Z (BX)(AX*4), K2, Z2
+	MOVQ      zeros_base+96(FP), BX
+	VMOVUPS.Z (BX)(AX*4), K2, Z3
+	MOVQ      $+0, BX
+	MOVQ      pixels+120(FP), SI
+	CMPQ      BX, SI
+	JGE       at8
 
-at15:
+at9:
 	MOVQ    step+128(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
@@ -2588,163 +2254,45 @@ at15:
 	MOVQ    $+0, DI
 	MOVQ    offsets_len+56(FP), R8
 	CMPQ    DI, R8
-	JGE     at16
+	JGE     at10
 
-at17:
-	MOVQ      offsets_base+48(FP), R8
-	MOVQ      (R8)(DI*8), R8
-	VPMOVZXBD (SI)(R8*1), Y5
-	VCVTDQ2PS Z5, Z5
-	VSUBPS    Z3, Z5, Z5
-	VMULPS    Z2, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	LEAQ      1(DI), DI
-	MOVQ      offsets_len+56(FP), R8
-	CMPQ      DI, R8
-	JLT       at17
+at11:
+	MOVQ        offsets_base+48(FP), R8
+	MOVQ        (R8)(DI*8), R8
+	VPMOVZXBD.Z (SI)(R8*1), K2, Z5
+	VCVTDQ2PS   Z5, Z5
+	VSUBPS      Z3, Z5, Z5
+	VMULPS      Z2, Z5, Z5
+	VADDPS      Z5, Z4, Z4
+	LEAQ        1(DI), DI
+	MOVQ        offsets_len+56(FP), R8
+	CMPQ        DI, R8
+	JLT         at11
 
-at16:
+at10:
 	MOVQ    scales_len+80(FP), SI
 	MOVQ    BX, R14
 	IMULQ   SI, R14
 	MOVQ    R14, SI
 	VDIVPS  Z1, Z4, Z4
-	VMOVUPS Y4, (CX)(SI*4)
+	VMOVUPS Z4, K2, (CX)(SI*4)
 	LEAQ    1(BX), BX
 	MOVQ    pixels+120(FP), SI
 	CMPQ    BX, SI
-	JLT     at15
+	JLT     at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ    scales_len+80(FP), CX
-	LEAQ    -3(CX), CX
-	CMPQ    AX, CX
-	JGE     at18
-	MOVQ    dst_base+0(FP), CX
-	LEAQ    (CX)(AX*4), CX
-	MOVQ    src_base+24(FP), DX
-	LEAQ    (DX)(AX*1), DX
-	MOVQ    scales_base+72(FP), BX
-	VMOVUPS (BX)(AX*4), X2
-	MOVQ    zeros_base+96(FP), BX
-	VMOVUPS (BX)(AX*4), X3
-	MOVQ    $+0, BX
-	MOVQ    pixels+120(FP), SI
-	CMPQ    BX, SI
-	JGE     at19
-
-at20:
-	MOVQ    step+128(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (DX)(SI*1), SI
-	VMOVAPS Z0, Z4
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+56(FP), R8
-	CMPQ    DI, R8
-	JGE     at21
-
-at22:
-	MOVQ      offsets_base+48(FP), R8
-	MOVQ      (R8)(DI*8), R8
-	VPMOVZXBD (SI)(R8*1), X5
-	VCVTDQ2PS Z5, Z5
-	VSUBPS    Z3, Z5, Z5
-	VMULPS    Z2, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	LEAQ      1(DI), DI
-	MOVQ      offsets_len+56(FP), R8
-	CMPQ      DI, R8
-	JLT       at22
-
-at21:
-	MOVQ    scales_len+80(FP), SI
-	MOVQ    BX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	VDIVPS  Z1, Z4, Z4
-	VMOVUPS X4, (CX)(SI*4)
-	LEAQ    1(BX), BX
-	MOVQ    pixels+120(FP), SI
-	CMPQ    BX, SI
-	JLT     at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ scales_len+80(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ         dst_base+0(FP), DX
-	LEAQ         (DX)(AX*4), DX
-	MOVQ         src_base+24(FP), BX
-	LEAQ         (BX)(AX*1), BX
-	MOVQ         scales_base+72(FP), SI
-	VBROADCASTSS (SI)(AX*4), Z2
-	MOVQ         zeros_base+96(FP), SI
-	VBROADCASTSS (SI)(AX*4), Z3
-	MOVQ         $+0, SI
-	MOVQ         pixels+120(FP), DI
-	CMPQ         SI, DI
-	JGE          at25
-
-at26:
-	MOVQ    step+128(FP), DI
-	MOVQ    SI, R14
-	IMULQ   DI, R14
-	MOVQ    R14, DI
-	LEAQ    (BX)(DI*1), DI
-	VMOVAPS Z0, Z4
-	MOVQ    $+0, R8
-	MOVQ    offsets_len+56(FP), R9
-	CMPQ    R8, R9
-	JGE     at27
-
-at28:
-	MOVQ         offsets_base+48(FP), R9
-	MOVQ         (R9)(R8*8), R9
-	VPBROADCASTB (DI)(R9*1), Z5
-	VPSRLD       $0x18, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VSUBPS       Z3, Z5, Z5
-	VMULPS       Z2, Z5, Z5
-	VADDPS       Z5, Z4, Z4
-	LEAQ         1(R8), R8
-	MOVQ         offsets_len+56(FP), R9
-	CMPQ         R8, R9
-	JLT          at28
-
-at27:
-	MOVQ   scales_len+80(FP), DI
-	MOVQ   SI, R14
-	IMULQ  DI, R14
-	MOVQ   R14, DI
-	VDIVPS Z1, Z4, Z4
-	VMOVSS X4, (DX)(DI*4)
-	LEAQ   1(SI), SI
-	MOVQ   pixels+120(FP), DI
-	CMPQ   SI, DI
-	JLT    at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
 
 // func divideToCodesAVX512(dst []uint8, src []float32, out struct{Scale float32; Zero uint8; Lo uint8; Hi uint8}) (nan int32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·divideToCodesAVX512(SB), NOSPLIT, $0-60
 	VBROADCASTSS constants<>+32(SB), Z0
 	MOVQ         src_len+32(FP), AX
@@ -2806,7 +2354,7 @@ at1:
 	VPACKSSDW Z10, Z9, Z29
 	VPACKSSDW Z12, Z11, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+140(SB), Z30
+	VMOVUPS   constants<>+148(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (DX)(BX*1)
 	LEAQ      64(BX), BX
@@ -2816,107 +2364,44 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
 
-at4:
-	VMOVUPS   (CX)(BX*4), Z9
+at3:
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+140(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z9
 	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z6
+	VBLENDMPS Z6, Z1, K1, Z10
+	VBLENDMPS Z10, Z6, K2, Z6
 	VDIVPS    Z2, Z9, Z9
 	VMAXPS    Z4, Z9, Z9
 	VMINPS    Z5, Z9, Z9
 	VCVTPS2DQ Z9, Z9
 	VPADDD    Z3, Z9, Z9
 	VPMOVDB   Z9, X29
-	VMOVUPS   X29, (DX)(BX*1)
+	VMOVDQU8  X29, K2, (DX)(BX*1)
 	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
-
-at3:
 	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VMOVUPS   (CX)(BX*4), Y9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z10
-	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+204(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VPMOVDB   Y9, X29
-	VMOVSD    X29, (DX)(BX*1)
-	LEAQ      8(BX), BX
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VMOVUPS   (CX)(BX*4), X9
-	VCMPPS    $0x00, Z9, Z9, K1
-	VBLENDMPS Z6, Z1, K1, Z10
-	VMOVAPS   Z10, Z30
-	KMOVW     constants<>+208(SB), K1
-	VMOVAPS   Z6, K1, Z30
-	VMOVAPS   Z30, Z6
-	VDIVPS    Z2, Z9, Z9
-	VMAXPS    Z4, Z9, Z9
-	VMINPS    Z5, Z9, Z9
-	VCVTPS2DQ Z9, Z9
-	VPADDD    Z3, Z9, Z9
-	VPMOVDB   X9, X29
-	VMOVSS    X29, (DX)(BX*1)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z9
-	VCMPPS       $0x00, Z9, Z9, K1
-	VBLENDMPS    Z6, Z1, K1, Z10
-	VMOVAPS      Z10, Z30
-	KMOVW        constants<>+212(SB), K1
-	VMOVAPS      Z6, K1, Z30
-	VMOVAPS      Z30, Z6
-	VDIVPS       Z2, Z9, Z9
-	VMAXPS       Z4, Z9, Z9
-	VMINPS       Z5, Z9, Z9
-	VCVTPS2DQ    Z9, Z9
-	VPADDD       Z3, Z9, Z9
-	VPEXTRB      $0x00, X9, (DX)(BX*1)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VPORD   Z7, Z6, Z1
 	VPORD   Z8, Z1, Z1
 	VPORD   Z0, Z1, Z0
-	VMOVUPS constants<>+216(SB), Z29
+	VMOVUPS constants<>+212(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+280(SB), Z29
+	VMOVUPS constants<>+276(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+344(SB), Z29
+	VMOVUPS constants<>+340(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
-	VMOVUPS constants<>+408(SB), Z29
+	VMOVUPS constants<>+404(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VPORD   Z1, Z0, Z0
@@ -2925,7 +2410,7 @@ at2:
 	RET
 
 // func addRowAVX512(x []float32, row []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·addRowAVX512(SB), NOSPLIT, $0-48
 	MOVQ x_len+8(FP), AX
 	MOVQ x_base+0(FP), CX
@@ -2966,56 +2451,20 @@ at3:
 at2:
 	CMPQ R8, DX
 	JGE  at4
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVUPS (DI)(R8*4), Z0
-	VMOVUPS (BX)(R8*4), Z1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*4)
-	LEAQ    16(R8), R8
-	CMPQ    R8, R9
-	JLT     at6
 
 at5:
-	CMPQ    R8, DX
-	JGE     at4
-	LEAQ    -7(DX), R9
-	CMPQ    R8, R9
-	JGE     at7
-	VMOVUPS (DI)(R8*4), Y0
-	VMOVUPS (BX)(R8*4), Y1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Y0, (DI)(R8*4)
-	LEAQ    8(R8), R8
+	MOVQ      DX, R14
+	SUBQ      R8, R14
+	BZHIQ     R14, constants<>+140(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (DI)(R8*4), K2, Z0
+	VMOVUPS.Z (BX)(R8*4), K2, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K2, (DI)(R8*4)
+	LEAQ      16(R8), R8
+	CMPQ      R8, DX
+	JLT       at5
 
-at7:
-	LEAQ    -3(DX), R9
-	CMPQ    R8, R9
-	JGE     at8
-	VMOVUPS (DI)(R8*4), X0
-	VMOVUPS (BX)(R8*4), X1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS X0, (DI)(R8*4)
-	LEAQ    4(R8), R8
-
-at8:
-	LEAQ (DX), R9
-	CMPQ R8, R9
-	JGE  at9
-
-at10:
-	VBROADCASTSS (DI)(R8*4), Z0
-	VBROADCASTSS (BX)(R8*4), Z1
-	VADDPS       Z1, Z0, Z0
-	VMOVSS       X0, (DI)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, R9
-	JLT          at10
-
-at9:
 at4:
 	LEAQ (SI)(DX*1), SI
 	CMPQ SI, AX
@@ -3026,7 +2475,7 @@ at0:
 	RET
 
 // func mulRowAVX512(x []float32, row []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·mulRowAVX512(SB), NOSPLIT, $0-48
 	MOVQ x_len+8(FP), AX
 	MOVQ x_base+0(FP), CX
@@ -3067,56 +2516,20 @@ at3:
 at2:
 	CMPQ R8, DX
 	JGE  at4
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVUPS (DI)(R8*4), Z0
-	VMOVUPS (BX)(R8*4), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (DI)(R8*4)
-	LEAQ    16(R8), R8
-	CMPQ    R8, R9
-	JLT     at6
 
 at5:
-	CMPQ    R8, DX
-	JGE     at4
-	LEAQ    -7(DX), R9
-	CMPQ    R8, R9
-	JGE     at7
-	VMOVUPS (DI)(R8*4), Y0
-	VMOVUPS (BX)(R8*4), Y1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Y0, (DI)(R8*4)
-	LEAQ    8(R8), R8
+	MOVQ      DX, R14
+	SUBQ      R8, R14
+	BZHIQ     R14, constants<>+140(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (DI)(R8*4), K2, Z0
+	VMOVUPS.Z (BX)(R8*4), K2, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K2, (DI)(R8*4)
+	LEAQ      16(R8), R8
+	CMPQ      R8, DX
+	JLT       at5
 
-at7:
-	LEAQ    -3(DX), R9
-	CMPQ    R8, R9
-	JGE     at8
-	VMOVUPS (DI)(R8*4), X0
-	VMOVUPS (BX)(R8*4), X1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS X0, (DI)(R8*4)
-	LEAQ    4(R8), R8
-
-at8:
-	LEAQ (DX), R9
-	CMPQ R8, R9
-	JGE  at9
-
-at10:
-	VBROADCASTSS (DI)(R8*4), Z0
-	VBROADCASTSS (BX)(R8*4), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVSS       X0, (DI)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, R9
-	JLT          at10
-
-at9:
 at4:
 	LEAQ (SI)(DX*1), SI
 	CMPQ SI, AX
@@ -3127,7 +2540,7 @@ at0:
 	RET
 
 // func preluRowAVX512(x []float32, row []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·preluRowAVX512(SB), NOSPLIT, $0-48
 	MOVQ         x_len+8(FP), AX
 	MOVQ         x_base+0(FP), CX
@@ -3177,64 +2590,22 @@ at3:
 at2:
 	CMPQ R8, DX
 	JGE  at4
-	LEAQ -15(DX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVUPS   (DI)(R8*4), Z1
-	VMOVUPS   (BX)(R8*4), Z2
-	VMULPS    Z2, Z1, Z2
-	VCMPPS    $0x01, Z0, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	VMOVUPS   Z1, (DI)(R8*4)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLT       at6
 
 at5:
+	MOVQ      DX, R14
+	SUBQ      R8, R14
+	BZHIQ     R14, constants<>+140(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (DI)(R8*4), K2, Z1
+	VMOVUPS.Z (BX)(R8*4), K2, Z2
+	VMULPS    Z2, Z1, Z2
+	VCMPPS    $0x01, Z0, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z1
+	VMOVUPS   Z1, K2, (DI)(R8*4)
+	LEAQ      16(R8), R8
 	CMPQ      R8, DX
-	JGE       at4
-	LEAQ      -7(DX), R9
-	CMPQ      R8, R9
-	JGE       at7
-	VMOVUPS   (DI)(R8*4), Y1
-	VMOVUPS   (BX)(R8*4), Y2
-	VMULPS    Z2, Z1, Z2
-	VCMPPS    $0x01, Z0, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	VMOVUPS   Y1, (DI)(R8*4)
-	LEAQ      8(R8), R8
+	JLT       at5
 
-at7:
-	LEAQ      -3(DX), R9
-	CMPQ      R8, R9
-	JGE       at8
-	VMOVUPS   (DI)(R8*4), X1
-	VMOVUPS   (BX)(R8*4), X2
-	VMULPS    Z2, Z1, Z2
-	VCMPPS    $0x01, Z0, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	VMOVUPS   X1, (DI)(R8*4)
-	LEAQ      4(R8), R8
-
-at8:
-	LEAQ (DX), R9
-	CMPQ R8, R9
-	JGE  at9
-
-at10:
-	VBROADCASTSS (DI)(R8*4), Z1
-	VBROADCASTSS (BX)(R8*4), Z2
-	VMULPS       Z2, Z1, Z2
-	VCMPPS       $0x01, Z0, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z1
-	VMOVSS       X1, (DI)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, R9
-	JLT          at10
-
-at9:
 at4:
 	LEAQ (SI)(DX*1), SI
 	CMPQ SI, AX
@@ -3245,7 +2616,7 @@ at0:
 	RET
 
 // func lowBytesAVX512(dst []uint8, src []int16, rows int, width int, dstStep int, srcStep int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·lowBytesAVX512(SB), NOSPLIT, $0-80
 	MOVQ         rows+48(FP), AX
 	MOVQ         dstStep+64(FP), CX
@@ -3282,7 +2653,7 @@ at3:
 	VPACKSSDW Z2, Z1, Z29
 	VPACKSSDW Z4, Z3, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+140(SB), Z30
+	VMOVUPS   constants<>+148(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (R9)(R11*1)
 	LEAQ      64(R11), R11
@@ -3292,56 +2663,20 @@ at3:
 at2:
 	CMPQ R11, DI
 	JGE  at4
-	LEAQ -15(DI), R12
-	CMPQ R11, R12
-	JGE  at5
-
-at6:
-	VPMOVSXWD (R10)(R11*2), Z1
-	VPANDD    Z0, Z1, Z1
-	VPMOVDB   Z1, X29
-	VMOVUPS   X29, (R9)(R11*1)
-	LEAQ      16(R11), R11
-	CMPQ      R11, R12
-	JLT       at6
 
 at5:
-	CMPQ      R11, DI
-	JGE       at4
-	LEAQ      -7(DI), R12
-	CMPQ      R11, R12
-	JGE       at7
-	VPMOVSXWD (R10)(R11*2), Y1
-	VPANDD    Z0, Z1, Z1
-	VPMOVDB   Y1, X29
-	VMOVSD    X29, (R9)(R11*1)
-	LEAQ      8(R11), R11
+	MOVQ        DI, R14
+	SUBQ        R11, R14
+	BZHIQ       R14, constants<>+140(SB), R14
+	KMOVQ       R14, K2
+	VPMOVSXWD.Z (R10)(R11*2), K2, Z1
+	VPANDD      Z0, Z1, Z1
+	VPMOVDB     Z1, X29
+	VMOVDQU8    X29, K2, (R9)(R11*1)
+	LEAQ        16(R11), R11
+	CMPQ        R11, DI
+	JLT         at5
 
-at7:
-	LEAQ      -3(DI), R12
-	CMPQ      R11, R12
-	JGE       at8
-	VPMOVSXWD (R10)(R11*2), X1
-	VPANDD    Z0, Z1, Z1
-	VPMOVDB   X1, X29
-	VMOVSS    X29, (R9)(R11*1)
-	LEAQ      4(R11), R11
-
-at8:
-	LEAQ (DI), R12
-	CMPQ R11, R12
-	JGE  at9
-
-at10:
-	VPBROADCASTW (R10)(R11*2), Z1
-	VPSRAD       $0x10, Z1, Z1
-	VPANDD       Z0, Z1, Z1
-	VPEXTRB      $0x00, X1, (R9)(R11*1)
-	LEAQ         1(R11), R11
-	CMPQ         R11, R12
-	JLT          at10
-
-at9:
 at4:
 	LEAQ 1(R8), R8
 	CMPQ R8, AX
@@ -3352,7 +2687,7 @@ at0:
 	RET
 
 // func clampAVX512(dst []float32, src []float32, lo float32, hi float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·clampAVX512(SB), NOSPLIT, $0-56
 	MOVQ         src_len+32(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -3388,55 +2723,20 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(BX*4), Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (DX)(BX*4)
-	LEAQ    16(BX), BX
-	CMPQ    BX, SI
-	JLT     at4
 
 at3:
-	CMPQ    BX, AX
-	JGE     at2
-	LEAQ    -7(AX), SI
-	CMPQ    BX, SI
-	JGE     at5
-	VMOVUPS (CX)(BX*4), Y2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Y2, (DX)(BX*4)
-	LEAQ    8(BX), BX
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+140(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K2, (DX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), SI
-	CMPQ    BX, SI
-	JGE     at6
-	VMOVUPS (CX)(BX*4), X2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS X2, (DX)(BX*4)
-	LEAQ    4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VMOVSS       X2, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET

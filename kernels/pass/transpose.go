@@ -113,6 +113,12 @@ func (k Transposer[T]) Rectangle(dst, src []T, rows, cols, dstStride, srcStride 
 	}
 }
 
+// TransposesInVectors reports whether Rectangle has a vector kernel for these arguments.
+func TransposesInVectors(rows, cols, dstStride, srcStride int) bool {
+	const mostInterleaved = 4
+	return (rows >= block || rows == dstStride && rows <= mostInterleaved) && (cols >= block || cols == srcStride && cols <= mostInterleaved)
+}
+
 type run struct{ first, length int }
 
 // blockRuns covers n with whole blocks. The last may overlap the one before.

@@ -156,203 +156,98 @@ at2:
 // func widenChromaAVX2(dst []int32, src []int32, n int)
 // Requires: AVX, AVX2
 TEXT ·widenChromaAVX2(SB), NOSPLIT, $0-56
-	MOVQ src_base+24(FP), AX
-	MOVQ n+48(FP), CX
-	MOVQ dst_base+0(FP), DX
-	LEAQ 4(AX), BX
-	LEAQ 8(AX), SI
-	MOVQ $+0, DI
-	LEAQ -31(CX), R8
-	CMPQ DI, R8
-	JGE  at0
+	MOVQ         src_base+24(FP), AX
+	MOVQ         n+48(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	MOVQ         dst_base+0(FP), DX
+	LEAQ         4(AX), BX
+	LEAQ         8(AX), SI
+	MOVQ         $+0, DI
+	LEAQ         -7(CX), R8
+	CMPQ         DI, R8
+	JGE          at0
 
 at1:
-	VMOVUPS      (BX)(DI*4), Y0
-	VMOVUPS      32(BX)(DI*4), Y1
-	VMOVUPS      64(BX)(DI*4), Y2
-	VMOVUPS      96(BX)(DI*4), Y3
-	VBROADCASTSS constants<>+0(SB), Y4
-	VPMULLD      Y4, Y0, Y0
-	VPMULLD      Y4, Y1, Y1
-	VPMULLD      Y4, Y2, Y2
-	VPMULLD      Y4, Y3, Y3
-	VMOVUPS      (AX)(DI*4), Y4
-	VMOVUPS      32(AX)(DI*4), Y5
-	VMOVUPS      64(AX)(DI*4), Y6
-	VMOVUPS      96(AX)(DI*4), Y7
-	VPADDD       Y4, Y0, Y4
-	VPADDD       Y5, Y1, Y5
-	VPADDD       Y6, Y2, Y6
-	VPADDD       Y7, Y3, Y7
-	VBROADCASTSS constants<>+4(SB), Y8
-	VPADDD       Y8, Y4, Y4
-	VPADDD       Y8, Y5, Y5
-	VPADDD       Y8, Y6, Y6
-	VPADDD       Y8, Y7, Y7
-	VMOVUPS      (SI)(DI*4), Y8
-	VMOVUPS      32(SI)(DI*4), Y9
-	VMOVUPS      64(SI)(DI*4), Y10
-	VMOVUPS      96(SI)(DI*4), Y11
-	VPADDD       Y8, Y0, Y0
-	VPADDD       Y9, Y1, Y1
-	VPADDD       Y10, Y2, Y2
-	VPADDD       Y11, Y3, Y3
-	VBROADCASTSS constants<>+8(SB), Y8
-	VPADDD       Y8, Y0, Y0
-	VPADDD       Y8, Y1, Y1
-	VPADDD       Y8, Y2, Y2
-	VPADDD       Y8, Y3, Y3
-	MOVQ         $+2, R9
-	MOVQ         DI, R14
-	IMULQ        R9, R14
-	MOVQ         R14, R9
-	VMOVUPS      constants<>+12(SB), Y13
-	VPERMD       Y4, Y13, Y14
-	VPERMD       Y0, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y8
-	VMOVUPS      Y8, (DX)(R9*4)
-	VMOVUPS      constants<>+44(SB), Y13
-	VPERMD       Y4, Y13, Y14
-	VPERMD       Y0, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 32(DX)(R9*4)
-	VMOVUPS      constants<>+12(SB), Y13
-	VPERMD       Y5, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 64(DX)(R9*4)
-	VMOVUPS      constants<>+44(SB), Y13
-	VPERMD       Y5, Y13, Y14
-	VPERMD       Y1, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 96(DX)(R9*4)
-	VMOVUPS      constants<>+12(SB), Y13
-	VPERMD       Y6, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 128(DX)(R9*4)
-	VMOVUPS      constants<>+44(SB), Y13
-	VPERMD       Y6, Y13, Y14
-	VPERMD       Y2, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 160(DX)(R9*4)
-	VMOVUPS      constants<>+12(SB), Y13
-	VPERMD       Y7, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 192(DX)(R9*4)
-	VMOVUPS      constants<>+44(SB), Y13
-	VPERMD       Y7, Y13, Y14
-	VPERMD       Y3, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 224(DX)(R9*4)
-	LEAQ         32(DI), DI
-	CMPQ         DI, R8
-	JLT          at1
+	VMOVUPS  (BX)(DI*4), Y3
+	VPMULLD  Y0, Y3, Y3
+	VMOVUPS  (AX)(DI*4), Y4
+	VPADDD   Y4, Y3, Y4
+	VPADDD   Y1, Y4, Y4
+	VMOVUPS  (SI)(DI*4), Y5
+	VPADDD   Y5, Y3, Y3
+	VPADDD   Y2, Y3, Y3
+	MOVQ     $+2, R9
+	MOVQ     DI, R14
+	IMULQ    R9, R14
+	MOVQ     R14, R9
+	VMOVUPS  constants<>+12(SB), Y13
+	VPERMD   Y4, Y13, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xaa, Y15, Y14, Y14
+	VMOVAPS  Y14, Y5
+	VMOVUPS  Y5, (DX)(R9*4)
+	VMOVUPS  constants<>+44(SB), Y13
+	VPERMD   Y4, Y13, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xaa, Y15, Y14, Y14
+	VMOVAPS  Y14, Y3
+	VMOVUPS  Y3, 32(DX)(R9*4)
+	LEAQ     8(DI), DI
+	CMPQ     DI, R8
+	JLT      at1
 
 at0:
-	CMPQ DI, CX
-	JGE  at2
-	LEAQ -7(CX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	VMOVUPS      (BX)(DI*4), Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VPMULLD      Y1, Y0, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	VPADDD       Y1, Y0, Y1
-	VBROADCASTSS constants<>+4(SB), Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      (SI)(DI*4), Y2
-	VPADDD       Y2, Y0, Y0
-	VBROADCASTSS constants<>+8(SB), Y2
-	VPADDD       Y2, Y0, Y0
-	MOVQ         $+2, R9
-	MOVQ         DI, R14
-	IMULQ        R9, R14
-	MOVQ         R14, R9
-	VMOVUPS      constants<>+12(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y0, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y2
-	VMOVUPS      Y2, (DX)(R9*4)
-	VMOVUPS      constants<>+44(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y0, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, 32(DX)(R9*4)
-	LEAQ         8(DI), DI
-	CMPQ         DI, R8
-	JLT          at4
+	CMPQ     DI, CX
+	JGE      at2
+	LEAQ     -3(CX), R8
+	CMPQ     DI, R8
+	JGE      at3
+	VMOVUPS  (BX)(DI*4), X3
+	VPMULLD  Y0, Y3, Y3
+	VMOVUPS  (AX)(DI*4), X4
+	VPADDD   Y4, Y3, Y4
+	VPADDD   Y1, Y4, Y4
+	VMOVUPS  (SI)(DI*4), X5
+	VPADDD   Y5, Y3, Y3
+	VPADDD   Y2, Y3, Y3
+	MOVQ     $+2, R8
+	MOVQ     DI, R14
+	IMULQ    R8, R14
+	MOVQ     R14, R8
+	VMOVUPS  constants<>+12(SB), Y13
+	VPERMD   Y4, Y13, Y14
+	VPERMD   Y3, Y13, Y15
+	VPBLENDD $0xaa, Y15, Y14, Y14
+	VMOVAPS  Y14, Y3
+	VMOVUPS  Y3, (DX)(R8*4)
+	LEAQ     4(DI), DI
 
 at3:
-	CMPQ         DI, CX
-	JGE          at2
-	LEAQ         -3(CX), R8
-	CMPQ         DI, R8
-	JGE          at5
-	VMOVUPS      (BX)(DI*4), X0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VPMULLD      Y1, Y0, Y0
-	VMOVUPS      (AX)(DI*4), X1
-	VPADDD       Y1, Y0, Y1
-	VBROADCASTSS constants<>+4(SB), Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      (SI)(DI*4), X2
-	VPADDD       Y2, Y0, Y0
-	VBROADCASTSS constants<>+8(SB), Y2
-	VPADDD       Y2, Y0, Y0
-	MOVQ         $+2, R8
-	MOVQ         DI, R14
-	IMULQ        R8, R14
-	MOVQ         R14, R8
-	VMOVUPS      constants<>+12(SB), Y13
-	VPERMD       Y1, Y13, Y14
-	VPERMD       Y0, Y13, Y15
-	VPBLENDD     $0xaa, Y15, Y14, Y14
-	VMOVAPS      Y14, Y0
-	VMOVUPS      Y0, (DX)(R8*4)
-	LEAQ         4(DI), DI
+	CMPQ DI, CX
+	JGE  at4
 
 at5:
-	CMPQ DI, CX
-	JGE  at6
-
-at7:
-	VBROADCASTSS (BX)(DI*4), Y0
-	VBROADCASTSS constants<>+0(SB), Y1
-	VPMULLD      Y1, Y0, Y0
-	VBROADCASTSS (AX)(DI*4), Y1
-	VPADDD       Y1, Y0, Y1
-	VBROADCASTSS constants<>+4(SB), Y2
-	VPADDD       Y2, Y1, Y1
-	VBROADCASTSS (SI)(DI*4), Y2
-	VPADDD       Y2, Y0, Y0
-	VBROADCASTSS constants<>+8(SB), Y2
-	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS (BX)(DI*4), Y3
+	VPMULLD      Y0, Y3, Y3
+	VBROADCASTSS (AX)(DI*4), Y4
+	VPADDD       Y4, Y3, Y4
+	VPADDD       Y1, Y4, Y4
+	VBROADCASTSS (SI)(DI*4), Y5
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y2, Y3, Y3
 	MOVQ         $+2, R8
 	MOVQ         DI, R14
 	IMULQ        R8, R14
 	MOVQ         R14, R8
-	VMOVSS       X1, (DX)(R8*4)
-	VMOVSS       X0, 4(DX)(R8*4)
+	VMOVSS       X4, (DX)(R8*4)
+	VMOVSS       X3, 4(DX)(R8*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, CX
-	JLT          at7
+	JLT          at5
 
-at6:
+at4:
 at2:
 	VZEROUPPER
 	RET
@@ -399,73 +294,75 @@ DATA constants<>+152(SB)/4, $0x00000003
 DATA constants<>+156(SB)/4, $0x00000007
 DATA constants<>+160(SB)/4, $0x00200000
 DATA constants<>+164(SB)/4, $0x437f0000
-DATA constants<>+168(SB)/4, $0x00000000
-DATA constants<>+172(SB)/4, $0x00000000
-DATA constants<>+176(SB)/4, $0x00000001
-DATA constants<>+180(SB)/4, $0x00000001
-DATA constants<>+184(SB)/4, $0x00000002
-DATA constants<>+188(SB)/4, $0x00000002
-DATA constants<>+192(SB)/4, $0x00000003
-DATA constants<>+196(SB)/4, $0x00000003
-DATA constants<>+200(SB)/4, $0x00000004
-DATA constants<>+204(SB)/4, $0x00000004
-DATA constants<>+208(SB)/4, $0x00000005
-DATA constants<>+212(SB)/4, $0x00000005
-DATA constants<>+216(SB)/4, $0x00000006
-DATA constants<>+220(SB)/4, $0x00000006
-DATA constants<>+224(SB)/4, $0x00000007
-DATA constants<>+228(SB)/4, $0x00000007
-DATA constants<>+232(SB)/4, $0x0000aaaa
-DATA constants<>+236(SB)/4, $0x00000008
-DATA constants<>+240(SB)/4, $0x00000008
-DATA constants<>+244(SB)/4, $0x00000009
-DATA constants<>+248(SB)/4, $0x00000009
-DATA constants<>+252(SB)/4, $0x0000000a
-DATA constants<>+256(SB)/4, $0x0000000a
-DATA constants<>+260(SB)/4, $0x0000000b
-DATA constants<>+264(SB)/4, $0x0000000b
-DATA constants<>+268(SB)/4, $0x0000000c
-DATA constants<>+272(SB)/4, $0x0000000c
-DATA constants<>+276(SB)/4, $0x0000000d
-DATA constants<>+280(SB)/4, $0x0000000d
-DATA constants<>+284(SB)/4, $0x0000000e
-DATA constants<>+288(SB)/4, $0x0000000e
-DATA constants<>+292(SB)/4, $0x0000000f
-DATA constants<>+296(SB)/4, $0x0000000f
-DATA constants<>+300(SB)/4, $0x00000000
-DATA constants<>+304(SB)/4, $0x00000000
-DATA constants<>+308(SB)/4, $0x00000001
-DATA constants<>+312(SB)/4, $0x00000001
-DATA constants<>+316(SB)/4, $0x00000002
-DATA constants<>+320(SB)/4, $0x00000002
-DATA constants<>+324(SB)/4, $0x00000003
-DATA constants<>+328(SB)/4, $0x00000003
-DATA constants<>+332(SB)/4, $0x00000000
-DATA constants<>+336(SB)/4, $0x00000000
+DATA constants<>+168(SB)/4, $0xffffffff
+DATA constants<>+172(SB)/4, $0xffffffff
+DATA constants<>+176(SB)/4, $0x00000000
+DATA constants<>+180(SB)/4, $0x00000000
+DATA constants<>+184(SB)/4, $0x00000001
+DATA constants<>+188(SB)/4, $0x00000001
+DATA constants<>+192(SB)/4, $0x00000002
+DATA constants<>+196(SB)/4, $0x00000002
+DATA constants<>+200(SB)/4, $0x00000003
+DATA constants<>+204(SB)/4, $0x00000003
+DATA constants<>+208(SB)/4, $0x00000004
+DATA constants<>+212(SB)/4, $0x00000004
+DATA constants<>+216(SB)/4, $0x00000005
+DATA constants<>+220(SB)/4, $0x00000005
+DATA constants<>+224(SB)/4, $0x00000006
+DATA constants<>+228(SB)/4, $0x00000006
+DATA constants<>+232(SB)/4, $0x00000007
+DATA constants<>+236(SB)/4, $0x00000007
+DATA constants<>+240(SB)/4, $0x0000aaaa
+DATA constants<>+244(SB)/4, $0x00000008
+DATA constants<>+248(SB)/4, $0x00000008
+DATA constants<>+252(SB)/4, $0x00000009
+DATA constants<>+256(SB)/4, $0x00000009
+DATA constants<>+260(SB)/4, $0x0000000a
+DATA constants<>+264(SB)/4, $0x0000000a
+DATA constants<>+268(SB)/4, $0x0000000b
+DATA constants<>+272(SB)/4, $0x0000000b
+DATA constants<>+276(SB)/4, $0x0000000c
+DATA constants<>+280(SB)/4, $0x0000000c
+DATA constants<>+284(SB)/4, $0x0000000d
+DATA constants<>+288(SB)/4, $0x0000000d
+DATA constants<>+292(SB)/4, $0x0000000e
+DATA constants<>+296(SB)/4, $0x0000000e
+DATA constants<>+300(SB)/4, $0x0000000f
+DATA constants<>+304(SB)/4, $0x0000000f
+DATA constants<>+308(SB)/4, $0x00000000
+DATA constants<>+312(SB)/4, $0x00000000
+DATA constants<>+316(SB)/4, $0x00000001
+DATA constants<>+320(SB)/4, $0x00000001
+DATA constants<>+324(SB)/4, $0x00000002
+DATA constants<>+328(SB)/4, $0x00000002
+DATA constants<>+332(SB)/4, $0x00000003
+DATA constants<>+336(SB)/4, $0x00000003
 DATA constants<>+340(SB)/4, $0x00000000
 DATA constants<>+344(SB)/4, $0x00000000
 DATA constants<>+348(SB)/4, $0x00000000
 DATA constants<>+352(SB)/4, $0x00000000
 DATA constants<>+356(SB)/4, $0x00000000
 DATA constants<>+360(SB)/4, $0x00000000
-DATA constants<>+364(SB)/4, $0x000000aa
+DATA constants<>+364(SB)/4, $0x00000000
 DATA constants<>+368(SB)/4, $0x00000000
-DATA constants<>+372(SB)/4, $0x00000004
-DATA constants<>+376(SB)/4, $0x00000008
-DATA constants<>+380(SB)/4, $0x0000000c
-DATA constants<>+384(SB)/4, $0x00000001
-DATA constants<>+388(SB)/4, $0x00000005
-DATA constants<>+392(SB)/4, $0x00000009
-DATA constants<>+396(SB)/4, $0x0000000d
-DATA constants<>+400(SB)/4, $0x00000002
-DATA constants<>+404(SB)/4, $0x00000006
-DATA constants<>+408(SB)/4, $0x0000000a
-DATA constants<>+412(SB)/4, $0x0000000e
-DATA constants<>+416(SB)/4, $0x00000003
-DATA constants<>+420(SB)/4, $0x00000007
-DATA constants<>+424(SB)/4, $0x0000000b
-DATA constants<>+428(SB)/4, $0x0000000f
-GLOBL constants<>(SB), RODATA|NOPTR, $432
+DATA constants<>+372(SB)/4, $0x000000aa
+DATA constants<>+376(SB)/4, $0x00000000
+DATA constants<>+380(SB)/4, $0x00000004
+DATA constants<>+384(SB)/4, $0x00000008
+DATA constants<>+388(SB)/4, $0x0000000c
+DATA constants<>+392(SB)/4, $0x00000001
+DATA constants<>+396(SB)/4, $0x00000005
+DATA constants<>+400(SB)/4, $0x00000009
+DATA constants<>+404(SB)/4, $0x0000000d
+DATA constants<>+408(SB)/4, $0x00000002
+DATA constants<>+412(SB)/4, $0x00000006
+DATA constants<>+416(SB)/4, $0x0000000a
+DATA constants<>+420(SB)/4, $0x0000000e
+DATA constants<>+424(SB)/4, $0x00000003
+DATA constants<>+428(SB)/4, $0x00000007
+DATA constants<>+432(SB)/4, $0x0000000b
+DATA constants<>+436(SB)/4, $0x0000000f
+GLOBL constants<>(SB), RODATA|NOPTR, $440
 
 // func fromYCbCrAVX2(dst []int32, y []uint8, chroma []int32)
 // Requires: AVX, AVX2
@@ -1197,7 +1094,7 @@ at2:
 	RET
 
 // func blendChromaAVX512(dst []int32, cb []uint8, cr []uint8, farCb []uint8, farCr []uint8, near int32, far int32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·blendChromaAVX512(SB), NOSPLIT, $0-128
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         cb_base+24(FP), CX
@@ -1268,91 +1165,28 @@ at1:
 at0:
 	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(R8*1), Z2
-	VPMOVZXBD (DX)(R8*1), Z3
-	VPSLLD    $0x10, Z3, Z3
-	VPORD     Z3, Z2, Z2
-	VPMULLD   Z0, Z2, Z2
-	VPMOVZXBD (BX)(R8*1), Z3
-	VPMOVZXBD (SI)(R8*1), Z4
-	VPSLLD    $0x10, Z4, Z4
-	VPORD     Z4, Z3, Z3
-	VPMULLD   Z1, Z3, Z3
-	VPADDD    Z3, Z2, Z2
-	VMOVUPS   Z2, (DI)(R8*4)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLT       at4
 
 at3:
-	CMPQ      R8, AX
-	JGE       at2
-	LEAQ      -7(AX), R9
-	CMPQ      R8, R9
-	JGE       at5
-	VPMOVZXBD (CX)(R8*1), Y2
-	VPMOVZXBD (DX)(R8*1), Y3
-	VPSLLD    $0x10, Z3, Z3
-	VPORD     Z3, Z2, Z2
-	VPMULLD   Z0, Z2, Z2
-	VPMOVZXBD (BX)(R8*1), Y3
-	VPMOVZXBD (SI)(R8*1), Y4
-	VPSLLD    $0x10, Z4, Z4
-	VPORD     Z4, Z3, Z3
-	VPMULLD   Z1, Z3, Z3
-	VPADDD    Z3, Z2, Z2
-	VMOVUPS   Y2, (DI)(R8*4)
-	LEAQ      8(R8), R8
+	MOVQ        AX, R14
+	SUBQ        R8, R14
+	BZHIQ       R14, constants<>+168(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(R8*1), K2, Z2
+	VPMOVZXBD.Z (DX)(R8*1), K2, Z3
+	VPSLLD      $0x10, Z3, Z3
+	VPORD       Z3, Z2, Z2
+	VPMULLD     Z0, Z2, Z2
+	VPMOVZXBD.Z (BX)(R8*1), K2, Z3
+	VPMOVZXBD.Z (SI)(R8*1), K2, Z4
+	VPSLLD      $0x10, Z4, Z4
+	VPORD       Z4, Z3, Z3
+	VPMULLD     Z1, Z3, Z3
+	VPADDD      Z3, Z2, Z2
+	VMOVUPS     Z2, K2, (DI)(R8*4)
+	LEAQ        16(R8), R8
+	CMPQ        R8, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), R9
-	CMPQ      R8, R9
-	JGE       at6
-	VPMOVZXBD (CX)(R8*1), X2
-	VPMOVZXBD (DX)(R8*1), X3
-	VPSLLD    $0x10, Z3, Z3
-	VPORD     Z3, Z2, Z2
-	VPMULLD   Z0, Z2, Z2
-	VPMOVZXBD (BX)(R8*1), X3
-	VPMOVZXBD (SI)(R8*1), X4
-	VPSLLD    $0x10, Z4, Z4
-	VPORD     Z4, Z3, Z3
-	VPMULLD   Z1, Z3, Z3
-	VPADDD    Z3, Z2, Z2
-	VMOVUPS   X2, (DI)(R8*4)
-	LEAQ      4(R8), R8
-
-at6:
-	CMPQ R8, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(R8*1), Z2
-	VPSRLD       $0x18, Z2, Z2
-	VPBROADCASTB (DX)(R8*1), Z3
-	VPSRLD       $0x18, Z3, Z3
-	VPSLLD       $0x10, Z3, Z3
-	VPORD        Z3, Z2, Z2
-	VPMULLD      Z0, Z2, Z2
-	VPBROADCASTB (BX)(R8*1), Z3
-	VPSRLD       $0x18, Z3, Z3
-	VPBROADCASTB (SI)(R8*1), Z4
-	VPSRLD       $0x18, Z4, Z4
-	VPSLLD       $0x10, Z4, Z4
-	VPORD        Z4, Z3, Z3
-	VPMULLD      Z1, Z3, Z3
-	VPADDD       Z3, Z2, Z2
-	VMOVSS       X2, (DI)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
@@ -1369,107 +1203,11 @@ TEXT ·widenChromaAVX512(SB), NOSPLIT, $0-56
 	LEAQ         4(AX), BX
 	LEAQ         8(AX), SI
 	MOVQ         $+0, DI
-	LEAQ         -63(CX), R8
+	LEAQ         -15(CX), R8
 	CMPQ         DI, R8
 	JGE          at0
 
 at1:
-	VMOVUPS (BX)(DI*4), Z3
-	VMOVUPS 64(BX)(DI*4), Z4
-	VMOVUPS 128(BX)(DI*4), Z5
-	VMOVUPS 192(BX)(DI*4), Z6
-	VPMULLD Z0, Z3, Z3
-	VPMULLD Z0, Z4, Z4
-	VPMULLD Z0, Z5, Z5
-	VPMULLD Z0, Z6, Z6
-	VMOVUPS (AX)(DI*4), Z7
-	VMOVUPS 64(AX)(DI*4), Z8
-	VMOVUPS 128(AX)(DI*4), Z9
-	VMOVUPS 192(AX)(DI*4), Z10
-	VPADDD  Z7, Z3, Z7
-	VPADDD  Z8, Z4, Z8
-	VPADDD  Z9, Z5, Z9
-	VPADDD  Z10, Z6, Z10
-	VPADDD  Z1, Z7, Z7
-	VPADDD  Z1, Z8, Z8
-	VPADDD  Z1, Z9, Z9
-	VPADDD  Z1, Z10, Z10
-	VMOVUPS (SI)(DI*4), Z11
-	VMOVUPS 64(SI)(DI*4), Z12
-	VMOVUPS 128(SI)(DI*4), Z13
-	VMOVUPS 192(SI)(DI*4), Z14
-	VPADDD  Z11, Z3, Z3
-	VPADDD  Z12, Z4, Z4
-	VPADDD  Z13, Z5, Z5
-	VPADDD  Z14, Z6, Z6
-	VPADDD  Z2, Z3, Z3
-	VPADDD  Z2, Z4, Z4
-	VPADDD  Z2, Z5, Z5
-	VPADDD  Z2, Z6, Z6
-	MOVQ    $+2, R9
-	MOVQ    DI, R14
-	IMULQ   R9, R14
-	MOVQ    R14, R9
-	VMOVUPS constants<>+168(SB), Z29
-	VPERMD  Z7, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z11
-	VMOVUPS Z11, (DX)(R9*4)
-	VMOVUPS constants<>+236(SB), Z29
-	VPERMD  Z7, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z3, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 64(DX)(R9*4)
-	VMOVUPS constants<>+168(SB), Z29
-	VPERMD  Z8, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 128(DX)(R9*4)
-	VMOVUPS constants<>+236(SB), Z29
-	VPERMD  Z8, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z4, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 192(DX)(R9*4)
-	VMOVUPS constants<>+168(SB), Z29
-	VPERMD  Z9, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 256(DX)(R9*4)
-	VMOVUPS constants<>+236(SB), Z29
-	VPERMD  Z9, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z5, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 320(DX)(R9*4)
-	VMOVUPS constants<>+168(SB), Z29
-	VPERMD  Z10, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 384(DX)(R9*4)
-	VMOVUPS constants<>+236(SB), Z29
-	VPERMD  Z10, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
-	VPERMD  Z6, Z29, K1, Z30
-	VMOVAPS Z30, Z3
-	VMOVUPS Z3, 448(DX)(R9*4)
-	LEAQ    64(DI), DI
-	CMPQ    DI, R8
-	JLT     at1
-
-at0:
-	CMPQ DI, CX
-	JGE  at2
-	LEAQ -15(CX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
 	VMOVUPS (BX)(DI*4), Z3
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS (AX)(DI*4), Z4
@@ -1482,28 +1220,28 @@ at4:
 	MOVQ    DI, R14
 	IMULQ   R9, R14
 	MOVQ    R14, R9
-	VMOVUPS constants<>+168(SB), Z29
+	VMOVUPS constants<>+176(SB), Z29
 	VPERMD  Z4, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
+	KMOVW   constants<>+240(SB), K1
 	VPERMD  Z3, Z29, K1, Z30
 	VMOVAPS Z30, Z5
 	VMOVUPS Z5, (DX)(R9*4)
-	VMOVUPS constants<>+236(SB), Z29
+	VMOVUPS constants<>+244(SB), Z29
 	VPERMD  Z4, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
+	KMOVW   constants<>+240(SB), K1
 	VPERMD  Z3, Z29, K1, Z30
 	VMOVAPS Z30, Z3
 	VMOVUPS Z3, 64(DX)(R9*4)
 	LEAQ    16(DI), DI
 	CMPQ    DI, R8
-	JLT     at4
+	JLT     at1
 
-at3:
+at0:
 	CMPQ    DI, CX
 	JGE     at2
 	LEAQ    -7(CX), R8
 	CMPQ    DI, R8
-	JGE     at5
+	JGE     at3
 	VMOVUPS (BX)(DI*4), Y3
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS (AX)(DI*4), Y4
@@ -1516,18 +1254,18 @@ at3:
 	MOVQ    DI, R14
 	IMULQ   R8, R14
 	MOVQ    R14, R8
-	VMOVUPS constants<>+168(SB), Z29
+	VMOVUPS constants<>+176(SB), Z29
 	VPERMD  Z4, Z29, Z30
-	KMOVW   constants<>+232(SB), K1
+	KMOVW   constants<>+240(SB), K1
 	VPERMD  Z3, Z29, K1, Z30
 	VMOVAPS Z30, Z3
 	VMOVUPS Z3, (DX)(R8*4)
 	LEAQ    8(DI), DI
 
-at5:
+at3:
 	LEAQ    -3(CX), R8
 	CMPQ    DI, R8
-	JGE     at6
+	JGE     at4
 	VMOVUPS (BX)(DI*4), X3
 	VPMULLD Z0, Z3, Z3
 	VMOVUPS (AX)(DI*4), X4
@@ -1540,19 +1278,19 @@ at5:
 	MOVQ    DI, R14
 	IMULQ   R8, R14
 	MOVQ    R14, R8
-	VMOVUPS constants<>+300(SB), Z29
+	VMOVUPS constants<>+308(SB), Z29
 	VPERMD  Z4, Z29, Z30
-	KMOVW   constants<>+364(SB), K1
+	KMOVW   constants<>+372(SB), K1
 	VPERMD  Z3, Z29, K1, Z30
 	VMOVAPS Z30, Z3
 	VMOVUPS Y3, (DX)(R8*4)
 	LEAQ    4(DI), DI
 
-at6:
+at4:
 	CMPQ DI, CX
-	JGE  at7
+	JGE  at5
 
-at8:
+at6:
 	VBROADCASTSS (BX)(DI*4), Z3
 	VPMULLD      Z0, Z3, Z3
 	VBROADCASTSS (AX)(DI*4), Z4
@@ -1569,15 +1307,15 @@ at8:
 	VMOVSS       X3, 4(DX)(R8*4)
 	LEAQ         1(DI), DI
 	CMPQ         DI, CX
-	JLT          at8
+	JLT          at6
 
-at7:
+at5:
 at2:
 	VZEROUPPER
 	RET
 
 // func fromYCbCrAVX512(dst []int32, y []uint8, chroma []int32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·fromYCbCrAVX512(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         y_base+24(FP), CX
@@ -1729,170 +1467,53 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(SI*1), Z9
-	VPMULLD   Z0, Z9, Z9
-	VMOVUPS   (DX)(SI*4), Z10
-	VPSRAD    $0x04, Z10, Z11
-	VPANDD    Z1, Z11, Z11
-	VPSUBD    Z2, Z11, Z11
-	VPSRAD    $0x14, Z10, Z10
-	VPSUBD    Z2, Z10, Z10
-	VPMULLD   Z3, Z10, Z12
-	VPADDD    Z12, Z9, Z12
-	VPSRAD    $0x10, Z12, Z12
-	VPMAXSD   Z12, Z4, Z12
-	VPMINSD   Z12, Z1, Z12
-	VPORD     Z5, Z12, Z12
-	VPMULLD   Z6, Z11, Z13
-	VPMULLD   Z7, Z10, Z10
-	VPADDD    Z10, Z13, Z10
-	VPADDD    Z10, Z9, Z10
-	VPSRAD    $0x10, Z10, Z10
-	VPMAXSD   Z10, Z4, Z10
-	VPMINSD   Z10, Z1, Z10
-	VPSLLD    $0x08, Z10, Z10
-	VPORD     Z10, Z12, Z10
-	VPMULLD   Z8, Z11, Z11
-	VPADDD    Z11, Z9, Z9
-	VPSRAD    $0x10, Z9, Z9
-	VPMAXSD   Z9, Z4, Z9
-	VPMINSD   Z9, Z1, Z9
-	VPSLLD    $0x10, Z9, Z9
-	VPORD     Z9, Z10, Z9
-	VMOVUPS   Z9, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
-	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VPMOVZXBD (CX)(SI*1), Y9
-	VPMULLD   Z0, Z9, Z9
-	VMOVUPS   (DX)(SI*4), Y10
-	VPSRAD    $0x04, Z10, Z11
-	VPANDD    Z1, Z11, Z11
-	VPSUBD    Z2, Z11, Z11
-	VPSRAD    $0x14, Z10, Z10
-	VPSUBD    Z2, Z10, Z10
-	VPMULLD   Z3, Z10, Z12
-	VPADDD    Z12, Z9, Z12
-	VPSRAD    $0x10, Z12, Z12
-	VPMAXSD   Z12, Z4, Z12
-	VPMINSD   Z12, Z1, Z12
-	VPORD     Z5, Z12, Z12
-	VPMULLD   Z6, Z11, Z13
-	VPMULLD   Z7, Z10, Z10
-	VPADDD    Z10, Z13, Z10
-	VPADDD    Z10, Z9, Z10
-	VPSRAD    $0x10, Z10, Z10
-	VPMAXSD   Z10, Z4, Z10
-	VPMINSD   Z10, Z1, Z10
-	VPSLLD    $0x08, Z10, Z10
-	VPORD     Z10, Z12, Z10
-	VPMULLD   Z8, Z11, Z11
-	VPADDD    Z11, Z9, Z9
-	VPSRAD    $0x10, Z9, Z9
-	VPMAXSD   Z9, Z4, Z9
-	VPMINSD   Z9, Z1, Z9
-	VPSLLD    $0x10, Z9, Z9
-	VPORD     Z9, Z10, Z9
-	VMOVUPS   Y9, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	MOVQ        AX, R14
+	SUBQ        SI, R14
+	BZHIQ       R14, constants<>+168(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(SI*1), K2, Z9
+	VPMULLD     Z0, Z9, Z9
+	VMOVUPS.Z   (DX)(SI*4), K2, Z10
+	VPSRAD      $0x04, Z10, Z11
+	VPANDD      Z1, Z11, Z11
+	VPSUBD      Z2, Z11, Z11
+	VPSRAD      $0x14, Z10, Z10
+	VPSUBD      Z2, Z10, Z10
+	VPMULLD     Z3, Z10, Z12
+	VPADDD      Z12, Z9, Z12
+	VPSRAD      $0x10, Z12, Z12
+	VPMAXSD     Z12, Z4, Z12
+	VPMINSD     Z12, Z1, Z12
+	VPORD       Z5, Z12, Z12
+	VPMULLD     Z6, Z11, Z13
+	VPMULLD     Z7, Z10, Z10
+	VPADDD      Z10, Z13, Z10
+	VPADDD      Z10, Z9, Z10
+	VPSRAD      $0x10, Z10, Z10
+	VPMAXSD     Z10, Z4, Z10
+	VPMINSD     Z10, Z1, Z10
+	VPSLLD      $0x08, Z10, Z10
+	VPORD       Z10, Z12, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z9, Z9
+	VPSRAD      $0x10, Z9, Z9
+	VPMAXSD     Z9, Z4, Z9
+	VPMINSD     Z9, Z1, Z9
+	VPSLLD      $0x10, Z9, Z9
+	VPORD       Z9, Z10, Z9
+	VMOVUPS     Z9, K2, (BX)(SI*4)
+	LEAQ        16(SI), SI
+	CMPQ        SI, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VPMOVZXBD (CX)(SI*1), X9
-	VPMULLD   Z0, Z9, Z9
-	VMOVUPS   (DX)(SI*4), X10
-	VPSRAD    $0x04, Z10, Z11
-	VPANDD    Z1, Z11, Z11
-	VPSUBD    Z2, Z11, Z11
-	VPSRAD    $0x14, Z10, Z10
-	VPSUBD    Z2, Z10, Z10
-	VPMULLD   Z3, Z10, Z12
-	VPADDD    Z12, Z9, Z12
-	VPSRAD    $0x10, Z12, Z12
-	VPMAXSD   Z12, Z4, Z12
-	VPMINSD   Z12, Z1, Z12
-	VPORD     Z5, Z12, Z12
-	VPMULLD   Z6, Z11, Z13
-	VPMULLD   Z7, Z10, Z10
-	VPADDD    Z10, Z13, Z10
-	VPADDD    Z10, Z9, Z10
-	VPSRAD    $0x10, Z10, Z10
-	VPMAXSD   Z10, Z4, Z10
-	VPMINSD   Z10, Z1, Z10
-	VPSLLD    $0x08, Z10, Z10
-	VPORD     Z10, Z12, Z10
-	VPMULLD   Z8, Z11, Z11
-	VPADDD    Z11, Z9, Z9
-	VPSRAD    $0x10, Z9, Z9
-	VPMAXSD   Z9, Z4, Z9
-	VPMINSD   Z9, Z1, Z9
-	VPSLLD    $0x10, Z9, Z9
-	VPORD     Z9, Z10, Z9
-	VMOVUPS   X9, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(SI*1), Z9
-	VPSRLD       $0x18, Z9, Z9
-	VPMULLD      Z0, Z9, Z9
-	VBROADCASTSS (DX)(SI*4), Z10
-	VPSRAD       $0x04, Z10, Z11
-	VPANDD       Z1, Z11, Z11
-	VPSUBD       Z2, Z11, Z11
-	VPSRAD       $0x14, Z10, Z10
-	VPSUBD       Z2, Z10, Z10
-	VPMULLD      Z3, Z10, Z12
-	VPADDD       Z12, Z9, Z12
-	VPSRAD       $0x10, Z12, Z12
-	VPMAXSD      Z12, Z4, Z12
-	VPMINSD      Z12, Z1, Z12
-	VPORD        Z5, Z12, Z12
-	VPMULLD      Z6, Z11, Z13
-	VPMULLD      Z7, Z10, Z10
-	VPADDD       Z10, Z13, Z10
-	VPADDD       Z10, Z9, Z10
-	VPSRAD       $0x10, Z10, Z10
-	VPMAXSD      Z10, Z4, Z10
-	VPMINSD      Z10, Z1, Z10
-	VPSLLD       $0x08, Z10, Z10
-	VPORD        Z10, Z12, Z10
-	VPMULLD      Z8, Z11, Z11
-	VPADDD       Z11, Z9, Z9
-	VPSRAD       $0x10, Z9, Z9
-	VPMAXSD      Z9, Z4, Z9
-	VPMINSD      Z9, Z1, Z9
-	VPSLLD       $0x10, Z9, Z9
-	VPORD        Z9, Z10, Z9
-	VMOVSS       X9, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func lumaAVX512(dst []uint8, src []int32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·lumaAVX512(SB), NOSPLIT, $0-48
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -1967,7 +1588,7 @@ at1:
 	VPACKSSDW Z6, Z5, Z29
 	VPACKSSDW Z8, Z7, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+368(SB), Z30
+	VMOVUPS   constants<>+376(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (DX)(BX*1)
 	LEAQ      64(BX), BX
@@ -1977,108 +1598,38 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(BX*4), Z5
-	VPSRAD  $0x00, Z5, Z6
-	VPANDD  Z0, Z6, Z6
-	VPMULLD Z1, Z6, Z6
-	VPADDD  Z6, Z2, Z6
-	VPSRAD  $0x08, Z5, Z7
-	VPANDD  Z0, Z7, Z7
-	VPMULLD Z3, Z7, Z7
-	VPADDD  Z7, Z6, Z6
-	VPSRAD  $0x10, Z5, Z5
-	VPANDD  Z0, Z5, Z5
-	VPMULLD Z4, Z5, Z5
-	VPADDD  Z5, Z6, Z5
-	VPSRAD  $0x10, Z5, Z5
-	VPMOVDB Z5, X29
-	VMOVUPS X29, (DX)(BX*1)
-	LEAQ    16(BX), BX
-	CMPQ    BX, SI
-	JLT     at4
 
 at3:
-	CMPQ    BX, AX
-	JGE     at2
-	LEAQ    -7(AX), SI
-	CMPQ    BX, SI
-	JGE     at5
-	VMOVUPS (CX)(BX*4), Y5
-	VPSRAD  $0x00, Z5, Z6
-	VPANDD  Z0, Z6, Z6
-	VPMULLD Z1, Z6, Z6
-	VPADDD  Z6, Z2, Z6
-	VPSRAD  $0x08, Z5, Z7
-	VPANDD  Z0, Z7, Z7
-	VPMULLD Z3, Z7, Z7
-	VPADDD  Z7, Z6, Z6
-	VPSRAD  $0x10, Z5, Z5
-	VPANDD  Z0, Z5, Z5
-	VPMULLD Z4, Z5, Z5
-	VPADDD  Z5, Z6, Z5
-	VPSRAD  $0x10, Z5, Z5
-	VPMOVDB Y5, X29
-	VMOVSD  X29, (DX)(BX*1)
-	LEAQ    8(BX), BX
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+168(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z5
+	VPSRAD    $0x00, Z5, Z6
+	VPANDD    Z0, Z6, Z6
+	VPMULLD   Z1, Z6, Z6
+	VPADDD    Z6, Z2, Z6
+	VPSRAD    $0x08, Z5, Z7
+	VPANDD    Z0, Z7, Z7
+	VPMULLD   Z3, Z7, Z7
+	VPADDD    Z7, Z6, Z6
+	VPSRAD    $0x10, Z5, Z5
+	VPANDD    Z0, Z5, Z5
+	VPMULLD   Z4, Z5, Z5
+	VPADDD    Z5, Z6, Z5
+	VPSRAD    $0x10, Z5, Z5
+	VPMOVDB   Z5, X29
+	VMOVDQU8  X29, K2, (DX)(BX*1)
+	LEAQ      16(BX), BX
+	CMPQ      BX, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), SI
-	CMPQ    BX, SI
-	JGE     at6
-	VMOVUPS (CX)(BX*4), X5
-	VPSRAD  $0x00, Z5, Z6
-	VPANDD  Z0, Z6, Z6
-	VPMULLD Z1, Z6, Z6
-	VPADDD  Z6, Z2, Z6
-	VPSRAD  $0x08, Z5, Z7
-	VPANDD  Z0, Z7, Z7
-	VPMULLD Z3, Z7, Z7
-	VPADDD  Z7, Z6, Z6
-	VPSRAD  $0x10, Z5, Z5
-	VPANDD  Z0, Z5, Z5
-	VPMULLD Z4, Z5, Z5
-	VPADDD  Z5, Z6, Z5
-	VPSRAD  $0x10, Z5, Z5
-	VPMOVDB X5, X29
-	VMOVSS  X29, (DX)(BX*1)
-	LEAQ    4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z5
-	VPSRAD       $0x00, Z5, Z6
-	VPANDD       Z0, Z6, Z6
-	VPMULLD      Z1, Z6, Z6
-	VPADDD       Z6, Z2, Z6
-	VPSRAD       $0x08, Z5, Z7
-	VPANDD       Z0, Z7, Z7
-	VPMULLD      Z3, Z7, Z7
-	VPADDD       Z7, Z6, Z6
-	VPSRAD       $0x10, Z5, Z5
-	VPANDD       Z0, Z5, Z5
-	VPMULLD      Z4, Z5, Z5
-	VPADDD       Z5, Z6, Z5
-	VPSRAD       $0x10, Z5, Z5
-	VPEXTRB      $0x00, X5, (DX)(BX*1)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func resampleAVX512(dst []uint8, src []uint8, weights []int32, stride int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·resampleAVX512(SB), NOSPLIT, $0-80
 	MOVQ         dst_len+8(FP), AX
 	VBROADCASTSS constants<>+160(SB), Z0
@@ -2140,7 +1691,7 @@ at2:
 	VPACKSSDW Z4, Z3, Z29
 	VPACKSSDW Z6, Z5, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+368(SB), Z30
+	VMOVUPS   constants<>+376(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (DI)(R8*1)
 	LEAQ      64(R8), R8
@@ -2150,137 +1701,45 @@ at2:
 at0:
 	CMPQ R8, AX
 	JGE  at4
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVAPS Z0, Z3
-	LEAQ    (CX)(R8*1), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, DX
-	JGE     at7
-
-at8:
-	MOVQ         R11, R12
-	IMULQ        BX, R12
-	VPMOVZXBD    (R10)(R12*1), Z4
-	VBROADCASTSS (SI)(R11*4), Z5
-	VPMULLD      Z5, Z4, Z4
-	VPADDD       Z4, Z3, Z3
-	LEAQ         1(R11), R11
-	CMPQ         R11, DX
-	JLT          at8
-
-at7:
-	VPSRAD  $0x16, Z3, Z3
-	VPMAXSD Z3, Z1, Z3
-	VPMINSD Z3, Z2, Z3
-	VPMOVDB Z3, X29
-	VMOVUPS X29, (DI)(R8*1)
-	LEAQ    16(R8), R8
-	CMPQ    R8, R9
-	JLT     at6
 
 at5:
-	CMPQ    R8, AX
-	JGE     at4
-	LEAQ    -7(AX), R9
-	CMPQ    R8, R9
-	JGE     at9
+	MOVQ    AX, R14
+	SUBQ    R8, R14
+	BZHIQ   R14, constants<>+168(SB), R14
+	KMOVQ   R14, K2
 	VMOVAPS Z0, Z3
 	LEAQ    (CX)(R8*1), R9
 	MOVQ    $+0, R10
 	CMPQ    R10, DX
-	JGE     at10
+	JGE     at6
 
-at11:
+at7:
 	MOVQ         R10, R11
 	IMULQ        BX, R11
-	VPMOVZXBD    (R9)(R11*1), Y4
+	VPMOVZXBD.Z  (R9)(R11*1), K2, Z4
 	VBROADCASTSS (SI)(R10*4), Z5
 	VPMULLD      Z5, Z4, Z4
 	VPADDD       Z4, Z3, Z3
 	LEAQ         1(R10), R10
 	CMPQ         R10, DX
-	JLT          at11
+	JLT          at7
 
-at10:
-	VPSRAD  $0x16, Z3, Z3
-	VPMAXSD Z3, Z1, Z3
-	VPMINSD Z3, Z2, Z3
-	VPMOVDB Y3, X29
-	VMOVSD  X29, (DI)(R8*1)
-	LEAQ    8(R8), R8
+at6:
+	VPSRAD   $0x16, Z3, Z3
+	VPMAXSD  Z3, Z1, Z3
+	VPMINSD  Z3, Z2, Z3
+	VPMOVDB  Z3, X29
+	VMOVDQU8 X29, K2, (DI)(R8*1)
+	LEAQ     16(R8), R8
+	CMPQ     R8, AX
+	JLT      at5
 
-at9:
-	LEAQ    -3(AX), R9
-	CMPQ    R8, R9
-	JGE     at12
-	VMOVAPS Z0, Z3
-	LEAQ    (CX)(R8*1), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at13
-
-at14:
-	MOVQ         R10, R11
-	IMULQ        BX, R11
-	VPMOVZXBD    (R9)(R11*1), X4
-	VBROADCASTSS (SI)(R10*4), Z5
-	VPMULLD      Z5, Z4, Z4
-	VPADDD       Z4, Z3, Z3
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at14
-
-at13:
-	VPSRAD  $0x16, Z3, Z3
-	VPMAXSD Z3, Z1, Z3
-	VPMINSD Z3, Z2, Z3
-	VPMOVDB X3, X29
-	VMOVSS  X29, (DI)(R8*1)
-	LEAQ    4(R8), R8
-
-at12:
-	CMPQ R8, AX
-	JGE  at15
-
-at16:
-	VMOVAPS Z0, Z3
-	LEAQ    (CX)(R8*1), R9
-	MOVQ    $+0, R10
-	CMPQ    R10, DX
-	JGE     at17
-
-at18:
-	MOVQ         R10, R11
-	IMULQ        BX, R11
-	VPBROADCASTB (R9)(R11*1), Z4
-	VPSRLD       $0x18, Z4, Z4
-	VBROADCASTSS (SI)(R10*4), Z5
-	VPMULLD      Z5, Z4, Z4
-	VPADDD       Z4, Z3, Z3
-	LEAQ         1(R10), R10
-	CMPQ         R10, DX
-	JLT          at18
-
-at17:
-	VPSRAD  $0x16, Z3, Z3
-	VPMAXSD Z3, Z1, Z3
-	VPMINSD Z3, Z2, Z3
-	VPEXTRB $0x00, X3, (DI)(R8*1)
-	LEAQ    1(R8), R8
-	CMPQ    R8, AX
-	JLT     at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func normalizeAVX512(dst []float32, src []uint8, mean float32, deviation float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·normalizeAVX512(SB), NOSPLIT, $0-56
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         src_base+24(FP), CX
@@ -2325,64 +1784,22 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(BX*1), Z3
-	VCVTDQ2PS Z3, Z3
-	VDIVPS    Z0, Z3, Z3
-	VSUBPS    Z1, Z3, Z3
-	VDIVPS    Z2, Z3, Z3
-	VMOVUPS   Z3, (DX)(BX*4)
-	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
 
 at3:
-	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VPMOVZXBD (CX)(BX*1), Y3
-	VCVTDQ2PS Z3, Z3
-	VDIVPS    Z0, Z3, Z3
-	VSUBPS    Z1, Z3, Z3
-	VDIVPS    Z2, Z3, Z3
-	VMOVUPS   Y3, (DX)(BX*4)
-	LEAQ      8(BX), BX
+	MOVQ        AX, R14
+	SUBQ        BX, R14
+	BZHIQ       R14, constants<>+168(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(BX*1), K2, Z3
+	VCVTDQ2PS   Z3, Z3
+	VDIVPS      Z0, Z3, Z3
+	VSUBPS      Z1, Z3, Z3
+	VDIVPS      Z2, Z3, Z3
+	VMOVUPS     Z3, K2, (DX)(BX*4)
+	LEAQ        16(BX), BX
+	CMPQ        BX, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VPMOVZXBD (CX)(BX*1), X3
-	VCVTDQ2PS Z3, Z3
-	VDIVPS    Z0, Z3, Z3
-	VSUBPS    Z1, Z3, Z3
-	VDIVPS    Z2, Z3, Z3
-	VMOVUPS   X3, (DX)(BX*4)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(BX*1), Z3
-	VPSRLD       $0x18, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VDIVPS       Z0, Z3, Z3
-	VSUBPS       Z1, Z3, Z3
-	VDIVPS       Z2, Z3, Z3
-	VMOVSS       X3, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET

@@ -181,100 +181,11 @@ TEXT ·widenChromaNEON(SB), NOSPLIT, $0-56
 	ADD $4, R0, R3
 	ADD $8, R0, R4
 	MOVD $0, R5
-	ADD $-15, R1, R6
+	ADD $-3, R1, R6
 	CMP R6, R5
 	BGE at0
 
 at1:
-	ADD R5<<2, R3, R16
-	WORD $0x3dc00203 // ldr q3, [x16, #0]
-	WORD $0x3dc00604 // ldr q4, [x16, #16]
-	WORD $0x3dc00a05 // ldr q5, [x16, #32]
-	WORD $0x3dc00e06 // ldr q6, [x16, #48]
-	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
-	WORD $0x4ea09c84 // mul v4.4s, v4.4s, v0.4s
-	WORD $0x4ea09ca5 // mul v5.4s, v5.4s, v0.4s
-	WORD $0x4ea09cc6 // mul v6.4s, v6.4s, v0.4s
-	ADD R5<<2, R0, R16
-	WORD $0x3dc00207 // ldr q7, [x16, #0]
-	WORD $0x3dc00608 // ldr q8, [x16, #16]
-	WORD $0x3dc00a09 // ldr q9, [x16, #32]
-	WORD $0x3dc00e0a // ldr q10, [x16, #48]
-	WORD $0x4ea78467 // add v7.4s, v3.4s, v7.4s
-	WORD $0x4ea88488 // add v8.4s, v4.4s, v8.4s
-	WORD $0x4ea984a9 // add v9.4s, v5.4s, v9.4s
-	WORD $0x4eaa84ca // add v10.4s, v6.4s, v10.4s
-	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
-	WORD $0x4ea18508 // add v8.4s, v8.4s, v1.4s
-	WORD $0x4ea18529 // add v9.4s, v9.4s, v1.4s
-	WORD $0x4ea1854a // add v10.4s, v10.4s, v1.4s
-	ADD R5<<2, R4, R16
-	WORD $0x3dc0020b // ldr q11, [x16, #0]
-	WORD $0x3dc0060c // ldr q12, [x16, #16]
-	WORD $0x3dc00a0d // ldr q13, [x16, #32]
-	WORD $0x3dc00e0e // ldr q14, [x16, #48]
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4ead84a5 // add v5.4s, v5.4s, v13.4s
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x4ea28484 // add v4.4s, v4.4s, v2.4s
-	WORD $0x4ea284a5 // add v5.4s, v5.4s, v2.4s
-	WORD $0x4ea284c6 // add v6.4s, v6.4s, v2.4s
-	MOVD $2, R7
-	MUL R7, R5, R7
-	WORD $0x6e0404eb // mov v11.s[0], v7.s[0]
-	WORD $0x6e0c046b // mov v11.s[1], v3.s[0]
-	WORD $0x6e1424eb // mov v11.s[2], v7.s[1]
-	WORD $0x6e1c246b // mov v11.s[3], v3.s[1]
-	ADD R7<<2, R2, R16
-	WORD $0x3d80020b // str q11, [x16, #0]
-	WORD $0x6e0444e3 // mov v3.s[0], v7.s[2]
-	WORD $0x6e0c4463 // mov v3.s[1], v3.s[2]
-	WORD $0x6e1464e3 // mov v3.s[2], v7.s[3]
-	WORD $0x3d800603 // str q3, [x16, #16]
-	WORD $0x6e040503 // mov v3.s[0], v8.s[0]
-	WORD $0x6e0c0483 // mov v3.s[1], v4.s[0]
-	WORD $0x6e142503 // mov v3.s[2], v8.s[1]
-	WORD $0x6e1c2483 // mov v3.s[3], v4.s[1]
-	WORD $0x3d800a03 // str q3, [x16, #32]
-	WORD $0x6e044503 // mov v3.s[0], v8.s[2]
-	WORD $0x6e0c4483 // mov v3.s[1], v4.s[2]
-	WORD $0x6e146503 // mov v3.s[2], v8.s[3]
-	WORD $0x6e1c6483 // mov v3.s[3], v4.s[3]
-	WORD $0x3d800e03 // str q3, [x16, #48]
-	WORD $0x6e040523 // mov v3.s[0], v9.s[0]
-	WORD $0x6e0c04a3 // mov v3.s[1], v5.s[0]
-	WORD $0x6e142523 // mov v3.s[2], v9.s[1]
-	WORD $0x6e1c24a3 // mov v3.s[3], v5.s[1]
-	WORD $0x3d801203 // str q3, [x16, #64]
-	WORD $0x6e044523 // mov v3.s[0], v9.s[2]
-	WORD $0x6e0c44a3 // mov v3.s[1], v5.s[2]
-	WORD $0x6e146523 // mov v3.s[2], v9.s[3]
-	WORD $0x6e1c64a3 // mov v3.s[3], v5.s[3]
-	WORD $0x3d801603 // str q3, [x16, #80]
-	WORD $0x6e040543 // mov v3.s[0], v10.s[0]
-	WORD $0x6e0c04c3 // mov v3.s[1], v6.s[0]
-	WORD $0x6e142543 // mov v3.s[2], v10.s[1]
-	WORD $0x6e1c24c3 // mov v3.s[3], v6.s[1]
-	WORD $0x3d801a03 // str q3, [x16, #96]
-	WORD $0x6e044543 // mov v3.s[0], v10.s[2]
-	WORD $0x6e0c44c3 // mov v3.s[1], v6.s[2]
-	WORD $0x6e146543 // mov v3.s[2], v10.s[3]
-	WORD $0x6e1c64c3 // mov v3.s[3], v6.s[3]
-	WORD $0x3d801e03 // str q3, [x16, #112]
-	ADD $16, R5, R5
-	CMP R6, R5
-	BLT at1
-
-at0:
-	CMP R1, R5
-	BGE at2
-	ADD $-3, R1, R6
-	CMP R6, R5
-	BGE at3
-
-at4:
 	ADD R5<<2, R3, R16
 	WORD $0x3dc00203 // ldr q3, [x16, #0]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
@@ -300,15 +211,15 @@ at4:
 	WORD $0x3d800603 // str q3, [x16, #16]
 	ADD $4, R5, R5
 	CMP R6, R5
-	BLT at4
+	BLT at1
 
-at3:
+at0:
 	CMP R1, R5
 	BGE at2
 	CMP R1, R5
-	BGE at5
+	BGE at3
 
-at6:
+at4:
 	ADD R5<<2, R3, R16
 	WORD $0x4d40ca03 // ld1r {v3.4s}, [x16]
 	WORD $0x4ea09c63 // mul v3.4s, v3.4s, v0.4s
@@ -327,9 +238,9 @@ at6:
 	WORD $0xbd000603 // str s3, [x16, #4]
 	ADD $1, R5, R5
 	CMP R1, R5
-	BLT at6
+	BLT at4
 
-at5:
+at3:
 
 at2:
 	RET

@@ -489,106 +489,105 @@ DATA constants<>+168(SB)/4, $0x0000ffff
 DATA constants<>+172(SB)/4, $0x21f0aaad
 DATA constants<>+176(SB)/4, $0x0001ffff
 DATA constants<>+180(SB)/4, $0x735a2d97
-DATA constants<>+184(SB)/4, $0x00000000
-DATA constants<>+188(SB)/4, $0x00000004
-DATA constants<>+192(SB)/4, $0x00000008
-DATA constants<>+196(SB)/4, $0x0000000c
-DATA constants<>+200(SB)/4, $0x00000001
-DATA constants<>+204(SB)/4, $0x00000005
-DATA constants<>+208(SB)/4, $0x00000009
-DATA constants<>+212(SB)/4, $0x0000000d
-DATA constants<>+216(SB)/4, $0x00000002
-DATA constants<>+220(SB)/4, $0x00000006
-DATA constants<>+224(SB)/4, $0x0000000a
-DATA constants<>+228(SB)/4, $0x0000000e
-DATA constants<>+232(SB)/4, $0x00000003
-DATA constants<>+236(SB)/4, $0x00000007
-DATA constants<>+240(SB)/4, $0x0000000b
-DATA constants<>+244(SB)/4, $0x0000000f
-DATA constants<>+248(SB)/4, $0x00000000
-DATA constants<>+252(SB)/4, $0x00000001
-DATA constants<>+256(SB)/4, $0x00000004
-DATA constants<>+260(SB)/4, $0x00000005
-DATA constants<>+264(SB)/4, $0x00000008
-DATA constants<>+268(SB)/4, $0x00000009
-DATA constants<>+272(SB)/4, $0x0000000c
-DATA constants<>+276(SB)/4, $0x0000000d
-DATA constants<>+280(SB)/4, $0x00000002
-DATA constants<>+284(SB)/4, $0x00000003
-DATA constants<>+288(SB)/4, $0x00000006
-DATA constants<>+292(SB)/4, $0x00000007
-DATA constants<>+296(SB)/4, $0x0000000a
-DATA constants<>+300(SB)/4, $0x0000000b
-DATA constants<>+304(SB)/4, $0x0000000e
-DATA constants<>+308(SB)/4, $0x0000000f
-DATA constants<>+312(SB)/4, $0x0000ff00
-DATA constants<>+316(SB)/4, $0x0000fff0
-DATA constants<>+320(SB)/4, $0x0000fffe
-DATA constants<>+324(SB)/4, $0x00000008
-DATA constants<>+328(SB)/4, $0x00000009
-DATA constants<>+332(SB)/4, $0x0000000a
-DATA constants<>+336(SB)/4, $0x0000000b
-DATA constants<>+340(SB)/4, $0x0000000c
-DATA constants<>+344(SB)/4, $0x0000000d
-DATA constants<>+348(SB)/4, $0x0000000e
-DATA constants<>+352(SB)/4, $0x0000000f
-DATA constants<>+356(SB)/4, $0x00000000
-DATA constants<>+360(SB)/4, $0x00000001
-DATA constants<>+364(SB)/4, $0x00000002
-DATA constants<>+368(SB)/4, $0x00000003
-DATA constants<>+372(SB)/4, $0x00000004
-DATA constants<>+376(SB)/4, $0x00000005
-DATA constants<>+380(SB)/4, $0x00000006
-DATA constants<>+384(SB)/4, $0x00000007
-DATA constants<>+388(SB)/4, $0x00000004
-DATA constants<>+392(SB)/4, $0x00000005
-DATA constants<>+396(SB)/4, $0x00000006
-DATA constants<>+400(SB)/4, $0x00000007
-DATA constants<>+404(SB)/4, $0x00000000
-DATA constants<>+408(SB)/4, $0x00000001
-DATA constants<>+412(SB)/4, $0x00000002
-DATA constants<>+416(SB)/4, $0x00000003
-DATA constants<>+420(SB)/4, $0x0000000c
-DATA constants<>+424(SB)/4, $0x0000000d
-DATA constants<>+428(SB)/4, $0x0000000e
-DATA constants<>+432(SB)/4, $0x0000000f
-DATA constants<>+436(SB)/4, $0x00000008
-DATA constants<>+440(SB)/4, $0x00000009
-DATA constants<>+444(SB)/4, $0x0000000a
-DATA constants<>+448(SB)/4, $0x0000000b
-DATA constants<>+452(SB)/4, $0x00000002
-DATA constants<>+456(SB)/4, $0x00000003
-DATA constants<>+460(SB)/4, $0x00000000
-DATA constants<>+464(SB)/4, $0x00000001
-DATA constants<>+468(SB)/4, $0x00000006
-DATA constants<>+472(SB)/4, $0x00000007
-DATA constants<>+476(SB)/4, $0x00000004
-DATA constants<>+480(SB)/4, $0x00000005
-DATA constants<>+484(SB)/4, $0x0000000a
-DATA constants<>+488(SB)/4, $0x0000000b
-DATA constants<>+492(SB)/4, $0x00000008
-DATA constants<>+496(SB)/4, $0x00000009
-DATA constants<>+500(SB)/4, $0x0000000e
-DATA constants<>+504(SB)/4, $0x0000000f
-DATA constants<>+508(SB)/4, $0x0000000c
-DATA constants<>+512(SB)/4, $0x0000000d
-DATA constants<>+516(SB)/4, $0x00000001
-DATA constants<>+520(SB)/4, $0x00000000
-DATA constants<>+524(SB)/4, $0x00000003
-DATA constants<>+528(SB)/4, $0x00000002
-DATA constants<>+532(SB)/4, $0x00000005
-DATA constants<>+536(SB)/4, $0x00000004
-DATA constants<>+540(SB)/4, $0x00000007
-DATA constants<>+544(SB)/4, $0x00000006
-DATA constants<>+548(SB)/4, $0x00000009
-DATA constants<>+552(SB)/4, $0x00000008
-DATA constants<>+556(SB)/4, $0x0000000b
-DATA constants<>+560(SB)/4, $0x0000000a
-DATA constants<>+564(SB)/4, $0x0000000d
-DATA constants<>+568(SB)/4, $0x0000000c
-DATA constants<>+572(SB)/4, $0x0000000f
-DATA constants<>+576(SB)/4, $0x0000000e
-GLOBL constants<>(SB), RODATA|NOPTR, $580
+DATA constants<>+184(SB)/4, $0xffffffff
+DATA constants<>+188(SB)/4, $0xffffffff
+DATA constants<>+192(SB)/4, $0x00000000
+DATA constants<>+196(SB)/4, $0x00000004
+DATA constants<>+200(SB)/4, $0x00000008
+DATA constants<>+204(SB)/4, $0x0000000c
+DATA constants<>+208(SB)/4, $0x00000001
+DATA constants<>+212(SB)/4, $0x00000005
+DATA constants<>+216(SB)/4, $0x00000009
+DATA constants<>+220(SB)/4, $0x0000000d
+DATA constants<>+224(SB)/4, $0x00000002
+DATA constants<>+228(SB)/4, $0x00000006
+DATA constants<>+232(SB)/4, $0x0000000a
+DATA constants<>+236(SB)/4, $0x0000000e
+DATA constants<>+240(SB)/4, $0x00000003
+DATA constants<>+244(SB)/4, $0x00000007
+DATA constants<>+248(SB)/4, $0x0000000b
+DATA constants<>+252(SB)/4, $0x0000000f
+DATA constants<>+256(SB)/4, $0x00000000
+DATA constants<>+260(SB)/4, $0x00000001
+DATA constants<>+264(SB)/4, $0x00000004
+DATA constants<>+268(SB)/4, $0x00000005
+DATA constants<>+272(SB)/4, $0x00000008
+DATA constants<>+276(SB)/4, $0x00000009
+DATA constants<>+280(SB)/4, $0x0000000c
+DATA constants<>+284(SB)/4, $0x0000000d
+DATA constants<>+288(SB)/4, $0x00000002
+DATA constants<>+292(SB)/4, $0x00000003
+DATA constants<>+296(SB)/4, $0x00000006
+DATA constants<>+300(SB)/4, $0x00000007
+DATA constants<>+304(SB)/4, $0x0000000a
+DATA constants<>+308(SB)/4, $0x0000000b
+DATA constants<>+312(SB)/4, $0x0000000e
+DATA constants<>+316(SB)/4, $0x0000000f
+DATA constants<>+320(SB)/4, $0x00000008
+DATA constants<>+324(SB)/4, $0x00000009
+DATA constants<>+328(SB)/4, $0x0000000a
+DATA constants<>+332(SB)/4, $0x0000000b
+DATA constants<>+336(SB)/4, $0x0000000c
+DATA constants<>+340(SB)/4, $0x0000000d
+DATA constants<>+344(SB)/4, $0x0000000e
+DATA constants<>+348(SB)/4, $0x0000000f
+DATA constants<>+352(SB)/4, $0x00000000
+DATA constants<>+356(SB)/4, $0x00000001
+DATA constants<>+360(SB)/4, $0x00000002
+DATA constants<>+364(SB)/4, $0x00000003
+DATA constants<>+368(SB)/4, $0x00000004
+DATA constants<>+372(SB)/4, $0x00000005
+DATA constants<>+376(SB)/4, $0x00000006
+DATA constants<>+380(SB)/4, $0x00000007
+DATA constants<>+384(SB)/4, $0x00000004
+DATA constants<>+388(SB)/4, $0x00000005
+DATA constants<>+392(SB)/4, $0x00000006
+DATA constants<>+396(SB)/4, $0x00000007
+DATA constants<>+400(SB)/4, $0x00000000
+DATA constants<>+404(SB)/4, $0x00000001
+DATA constants<>+408(SB)/4, $0x00000002
+DATA constants<>+412(SB)/4, $0x00000003
+DATA constants<>+416(SB)/4, $0x0000000c
+DATA constants<>+420(SB)/4, $0x0000000d
+DATA constants<>+424(SB)/4, $0x0000000e
+DATA constants<>+428(SB)/4, $0x0000000f
+DATA constants<>+432(SB)/4, $0x00000008
+DATA constants<>+436(SB)/4, $0x00000009
+DATA constants<>+440(SB)/4, $0x0000000a
+DATA constants<>+444(SB)/4, $0x0000000b
+DATA constants<>+448(SB)/4, $0x00000002
+DATA constants<>+452(SB)/4, $0x00000003
+DATA constants<>+456(SB)/4, $0x00000000
+DATA constants<>+460(SB)/4, $0x00000001
+DATA constants<>+464(SB)/4, $0x00000006
+DATA constants<>+468(SB)/4, $0x00000007
+DATA constants<>+472(SB)/4, $0x00000004
+DATA constants<>+476(SB)/4, $0x00000005
+DATA constants<>+480(SB)/4, $0x0000000a
+DATA constants<>+484(SB)/4, $0x0000000b
+DATA constants<>+488(SB)/4, $0x00000008
+DATA constants<>+492(SB)/4, $0x00000009
+DATA constants<>+496(SB)/4, $0x0000000e
+DATA constants<>+500(SB)/4, $0x0000000f
+DATA constants<>+504(SB)/4, $0x0000000c
+DATA constants<>+508(SB)/4, $0x0000000d
+DATA constants<>+512(SB)/4, $0x00000001
+DATA constants<>+516(SB)/4, $0x00000000
+DATA constants<>+520(SB)/4, $0x00000003
+DATA constants<>+524(SB)/4, $0x00000002
+DATA constants<>+528(SB)/4, $0x00000005
+DATA constants<>+532(SB)/4, $0x00000004
+DATA constants<>+536(SB)/4, $0x00000007
+DATA constants<>+540(SB)/4, $0x00000006
+DATA constants<>+544(SB)/4, $0x00000009
+DATA constants<>+548(SB)/4, $0x00000008
+DATA constants<>+552(SB)/4, $0x0000000b
+DATA constants<>+556(SB)/4, $0x0000000a
+DATA constants<>+560(SB)/4, $0x0000000d
+DATA constants<>+564(SB)/4, $0x0000000c
+DATA constants<>+568(SB)/4, $0x0000000f
+DATA constants<>+572(SB)/4, $0x0000000e
+GLOBL constants<>(SB), RODATA|NOPTR, $576
 
 // func toChannelCodesAVX2(codes []uint8, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, passLo []float32, passHi []float32, lo []float32, hi []float32, zero []float32)
 // Requires: AVX, AVX2
@@ -4343,7 +4342,7 @@ at2:
 	RET
 
 // func momentsAVX512(sums []float32, squares []float32, lo []float32, hi []float32, y []float32, pivots []float32, rows int, width int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·momentsAVX512(SB), NOSPLIT, $0-160
 	MOVQ $+0, AX
 	MOVQ width+152(FP), CX
@@ -4449,214 +4448,65 @@ at0:
 	MOVQ width+152(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+152(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ    sums_base+0(FP), DX
-	VMOVUPS (DX)(AX*4), Z0
-	MOVQ    squares_base+24(FP), DX
-	VMOVUPS (DX)(AX*4), Z1
-	MOVQ    lo_base+48(FP), DX
-	VMOVUPS (DX)(AX*4), Z2
-	MOVQ    hi_base+72(FP), DX
-	VMOVUPS (DX)(AX*4), Z3
-	MOVQ    pivots_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Z4
-	MOVQ    rows+144(FP), DX
-	MOVQ    width+152(FP), BX
-	IMULQ   BX, DX
-	MOVQ    $+0, BX
-	CMPQ    BX, DX
-	JGE     at7
-
-at8:
-	LEAQ    (BX)(AX*1), SI
-	MOVQ    y_base+96(FP), DI
-	VMOVUPS (DI)(SI*4), Z5
-	VMINPS  Z2, Z5, Z2
-	VMAXPS  Z3, Z5, Z3
-	VSUBPS  Z4, Z5, Z5
-	VADDPS  Z5, Z0, Z0
-	VMULPS  Z5, Z5, Z5
-	VADDPS  Z5, Z1, Z1
-	MOVQ    width+152(FP), SI
-	LEAQ    (BX)(SI*1), BX
-	CMPQ    BX, DX
-	JLT     at8
-
-at7:
-	MOVQ    sums_base+0(FP), DX
-	VMOVUPS Z0, (DX)(AX*4)
-	MOVQ    squares_base+24(FP), DX
-	VMOVUPS Z1, (DX)(AX*4)
-	MOVQ    lo_base+48(FP), DX
-	VMOVUPS Z2, (DX)(AX*4)
-	MOVQ    hi_base+72(FP), DX
-	VMOVUPS Z3, (DX)(AX*4)
-	LEAQ    16(AX), AX
-	CMPQ    AX, CX
-	JLT     at6
 
 at5:
+	MOVQ      width+152(FP), CX
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	MOVQ      sums_base+0(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z0
+	MOVQ      squares_base+24(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z1
+	MOVQ      lo_base+48(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z2
+	MOVQ      hi_base+72(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z3
+	MOVQ      pivots_base+120(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z4
+	MOVQ      rows+144(FP), CX
+	MOVQ      width+152(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at6
+
+at7:
+	LEAQ      (DX)(AX*1), BX
+	MOVQ      y_base+96(FP), SI
+	VMOVUPS.Z (SI)(BX*4), K2, Z5
+	VMINPS    Z2, Z5, Z2
+	VMAXPS    Z3, Z5, Z3
+	VSUBPS    Z4, Z5, Z5
+	VADDPS    Z5, Z0, Z0
+	VMULPS    Z5, Z5, Z5
+	VADDPS    Z5, Z1, Z1
+	MOVQ      width+152(FP), BX
+	LEAQ      (DX)(BX*1), DX
+	CMPQ      DX, CX
+	JLT       at7
+
+at6:
+	MOVQ    sums_base+0(FP), CX
+	VMOVUPS Z0, K2, (CX)(AX*4)
+	MOVQ    squares_base+24(FP), CX
+	VMOVUPS Z1, K2, (CX)(AX*4)
+	MOVQ    lo_base+48(FP), CX
+	VMOVUPS Z2, K2, (CX)(AX*4)
+	MOVQ    hi_base+72(FP), CX
+	VMOVUPS Z3, K2, (CX)(AX*4)
+	LEAQ    16(AX), AX
 	MOVQ    width+152(FP), CX
 	CMPQ    AX, CX
-	JGE     at4
-	MOVQ    width+152(FP), CX
-	LEAQ    -7(CX), CX
-	CMPQ    AX, CX
-	JGE     at9
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), Y0
-	MOVQ    squares_base+24(FP), CX
-	VMOVUPS (CX)(AX*4), Y1
-	MOVQ    lo_base+48(FP), CX
-	VMOVUPS (CX)(AX*4), Y2
-	MOVQ    hi_base+72(FP), CX
-	VMOVUPS (CX)(AX*4), Y3
-	MOVQ    pivots_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), Y4
-	MOVQ    rows+144(FP), CX
-	MOVQ    width+152(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at10
+	JLT     at5
 
-at11:
-	LEAQ    (DX)(AX*1), BX
-	MOVQ    y_base+96(FP), SI
-	VMOVUPS (SI)(BX*4), Y5
-	VMINPS  Z2, Z5, Z2
-	VMAXPS  Z3, Z5, Z3
-	VSUBPS  Z4, Z5, Z5
-	VADDPS  Z5, Z0, Z0
-	VMULPS  Z5, Z5, Z5
-	VADDPS  Z5, Z1, Z1
-	MOVQ    width+152(FP), BX
-	LEAQ    (DX)(BX*1), DX
-	CMPQ    DX, CX
-	JLT     at11
-
-at10:
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS Y0, (CX)(AX*4)
-	MOVQ    squares_base+24(FP), CX
-	VMOVUPS Y1, (CX)(AX*4)
-	MOVQ    lo_base+48(FP), CX
-	VMOVUPS Y2, (CX)(AX*4)
-	MOVQ    hi_base+72(FP), CX
-	VMOVUPS Y3, (CX)(AX*4)
-	LEAQ    8(AX), AX
-
-at9:
-	MOVQ    width+152(FP), CX
-	LEAQ    -3(CX), CX
-	CMPQ    AX, CX
-	JGE     at12
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), X0
-	MOVQ    squares_base+24(FP), CX
-	VMOVUPS (CX)(AX*4), X1
-	MOVQ    lo_base+48(FP), CX
-	VMOVUPS (CX)(AX*4), X2
-	MOVQ    hi_base+72(FP), CX
-	VMOVUPS (CX)(AX*4), X3
-	MOVQ    pivots_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X4
-	MOVQ    rows+144(FP), CX
-	MOVQ    width+152(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at13
-
-at14:
-	LEAQ    (DX)(AX*1), BX
-	MOVQ    y_base+96(FP), SI
-	VMOVUPS (SI)(BX*4), X5
-	VMINPS  Z2, Z5, Z2
-	VMAXPS  Z3, Z5, Z3
-	VSUBPS  Z4, Z5, Z5
-	VADDPS  Z5, Z0, Z0
-	VMULPS  Z5, Z5, Z5
-	VADDPS  Z5, Z1, Z1
-	MOVQ    width+152(FP), BX
-	LEAQ    (DX)(BX*1), DX
-	CMPQ    DX, CX
-	JLT     at14
-
-at13:
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS X0, (CX)(AX*4)
-	MOVQ    squares_base+24(FP), CX
-	VMOVUPS X1, (CX)(AX*4)
-	MOVQ    lo_base+48(FP), CX
-	VMOVUPS X2, (CX)(AX*4)
-	MOVQ    hi_base+72(FP), CX
-	VMOVUPS X3, (CX)(AX*4)
-	LEAQ    4(AX), AX
-
-at12:
-	MOVQ width+152(FP), CX
-	CMPQ AX, CX
-	JGE  at15
-
-at16:
-	MOVQ         sums_base+0(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z0
-	MOVQ         squares_base+24(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z1
-	MOVQ         lo_base+48(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z2
-	MOVQ         hi_base+72(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z3
-	MOVQ         pivots_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z4
-	MOVQ         rows+144(FP), DX
-	MOVQ         width+152(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         y_base+96(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z5
-	VMINPS       Z2, Z5, Z2
-	VMAXPS       Z3, Z5, Z3
-	VSUBPS       Z4, Z5, Z5
-	VADDPS       Z5, Z0, Z0
-	VMULPS       Z5, Z5, Z5
-	VADDPS       Z5, Z1, Z1
-	MOVQ         width+152(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	MOVQ   sums_base+0(FP), DX
-	VMOVSS X0, (DX)(AX*4)
-	MOVQ   squares_base+24(FP), DX
-	VMOVSS X1, (DX)(AX*4)
-	MOVQ   lo_base+48(FP), DX
-	VMOVSS X2, (DX)(AX*4)
-	MOVQ   hi_base+72(FP), DX
-	VMOVSS X3, (DX)(AX*4)
-	LEAQ   1(AX), AX
-	CMPQ   AX, CX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func toCodesAVX512(codes []uint8, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, passLo float32, passHi float32, lo float32, hi float32, zero int32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·toCodesAVX512(SB), NOSPLIT, $0-204
 	MOVQ $+0, AX
 	MOVQ width+176(FP), CX
@@ -4730,7 +4580,7 @@ at3:
 	VPACKSSDW    Z26, Z25, Z29
 	VPACKSSDW    Z24, Z27, Z30
 	VPACKUSWB    Z30, Z29, Z29
-	VMOVUPS      constants<>+184(SB), Z30
+	VMOVUPS      constants<>+192(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (DI)(SI*1)
 	VMULPS       Z8, Z16, Z16
@@ -4780,11 +4630,11 @@ at3:
 	VCVTPS2DQ    Z19, Z19
 	MOVQ         marks_base+24(FP), DI
 	VPACKSSDW    Z17, Z16, Z29
-	VMOVUPS      constants<>+248(SB), Z30
+	VMOVUPS      constants<>+256(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (DI)(SI*2)
 	VPACKSSDW    Z19, Z18, Z29
-	VMOVUPS      constants<>+248(SB), Z30
+	VMOVUPS      constants<>+256(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, 64(DI)(SI*2)
 	MOVQ         width+176(FP), SI
@@ -4801,98 +4651,32 @@ at0:
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+176(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ    a_base+72(FP), DX
-	VMOVUPS (DX)(AX*4), Z0
-	MOVQ    b_base+96(FP), DX
-	VMOVUPS (DX)(AX*4), Z1
-	MOVQ    markA_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Z2
-	MOVQ    markB_base+144(FP), DX
-	VMOVUPS (DX)(AX*4), Z3
-	MOVQ    rows+168(FP), DX
-	MOVQ    width+176(FP), BX
-	IMULQ   BX, DX
-	MOVQ    $+0, BX
-	CMPQ    BX, DX
-	JGE     at7
-
-at8:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         y_base+48(FP), DI
-	VMOVUPS      (DI)(SI*4), Z4
-	VMULPS       Z0, Z4, Z5
-	VADDPS       Z1, Z5, Z5
-	VBROADCASTSS lo+192(FP), Z6
-	VMAXPS       Z6, Z5, Z6
-	VBROADCASTSS hi+196(FP), Z7
-	VMINPS       Z7, Z6, Z6
-	VCVTPS2DQ    Z6, Z6
-	VBROADCASTSS zero+200(FP), Z7
-	VPADDD       Z7, Z6, Z6
-	MOVQ         codes_base+0(FP), DI
-	VPMOVDB      Z6, X29
-	VMOVUPS      X29, (DI)(SI*1)
-	VMULPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z6
-	VMAXPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z6
-	VMINPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z6
-	VPXORD       Z6, Z4, Z6
-	VBROADCASTSS passLo+184(FP), Z7
-	VCMPPS       $0x01, Z5, Z7, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VBROADCASTSS passHi+188(FP), Z7
-	VCMPPS       $0x01, Z7, Z5, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VCVTPS2DQ    Z4, Z4
-	MOVQ         marks_base+24(FP), DI
-	VPMOVDW      Z4, Y29
-	VMOVUPS      Y29, (DI)(SI*2)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at8
-
-at7:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at6
 
 at5:
-	MOVQ    width+176(FP), CX
-	CMPQ    AX, CX
-	JGE     at4
-	MOVQ    width+176(FP), CX
-	LEAQ    -7(CX), CX
-	CMPQ    AX, CX
-	JGE     at9
-	MOVQ    a_base+72(FP), CX
-	VMOVUPS (CX)(AX*4), Y0
-	MOVQ    b_base+96(FP), CX
-	VMOVUPS (CX)(AX*4), Y1
-	MOVQ    markA_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), Y2
-	MOVQ    markB_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), Y3
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at10
+	MOVQ      width+176(FP), CX
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	MOVQ      a_base+72(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z0
+	MOVQ      b_base+96(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z1
+	MOVQ      markA_base+120(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z2
+	MOVQ      markB_base+144(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z3
+	MOVQ      rows+168(FP), CX
+	MOVQ      width+176(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at6
 
-at11:
+at7:
 	LEAQ         (DX)(AX*1), BX
 	MOVQ         y_base+48(FP), SI
-	VMOVUPS      (SI)(BX*4), Y4
+	VMOVUPS.Z    (SI)(BX*4), K2, Z4
 	VMULPS       Z0, Z4, Z5
 	VADDPS       Z1, Z5, Z5
 	VBROADCASTSS lo+192(FP), Z6
@@ -4903,8 +4687,8 @@ at11:
 	VBROADCASTSS zero+200(FP), Z7
 	VPADDD       Z7, Z6, Z6
 	MOVQ         codes_base+0(FP), SI
-	VPMOVDB      Y6, X29
-	VMOVSD       X29, (SI)(BX*1)
+	VPMOVDB      Z6, X29
+	VMOVDQU8     X29, K2, (SI)(BX*1)
 	VMULPS       Z2, Z4, Z4
 	VADDPS       Z3, Z4, Z4
 	VBROADCASTSS constants<>+0(SB), Z6
@@ -4921,148 +4705,25 @@ at11:
 	VBLENDMPS    Z4, Z6, K1, Z4
 	VCVTPS2DQ    Z4, Z4
 	MOVQ         marks_base+24(FP), SI
-	VPMOVDW      Y4, X29
-	VMOVUPS      X29, (SI)(BX*2)
+	VPMOVDW      Z4, Y29
+	VMOVDQU16    Y29, K2, (SI)(BX*2)
 	MOVQ         width+176(FP), BX
 	LEAQ         (DX)(BX*1), DX
 	CMPQ         DX, CX
-	JLT          at11
+	JLT          at7
 
-at10:
-	LEAQ 8(AX), AX
-
-at9:
-	MOVQ    width+176(FP), CX
-	LEAQ    -3(CX), CX
-	CMPQ    AX, CX
-	JGE     at12
-	MOVQ    a_base+72(FP), CX
-	VMOVUPS (CX)(AX*4), X0
-	MOVQ    b_base+96(FP), CX
-	VMOVUPS (CX)(AX*4), X1
-	MOVQ    markA_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X2
-	MOVQ    markB_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), X3
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at13
-
-at14:
-	LEAQ         (DX)(AX*1), BX
-	MOVQ         y_base+48(FP), SI
-	VMOVUPS      (SI)(BX*4), X4
-	VMULPS       Z0, Z4, Z5
-	VADDPS       Z1, Z5, Z5
-	VBROADCASTSS lo+192(FP), Z6
-	VMAXPS       Z6, Z5, Z6
-	VBROADCASTSS hi+196(FP), Z7
-	VMINPS       Z7, Z6, Z6
-	VCVTPS2DQ    Z6, Z6
-	VBROADCASTSS zero+200(FP), Z7
-	VPADDD       Z7, Z6, Z6
-	MOVQ         codes_base+0(FP), SI
-	VPMOVDB      X6, X29
-	VMOVSS       X29, (SI)(BX*1)
-	VMULPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z6
-	VMAXPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z6
-	VMINPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z6
-	VPXORD       Z6, Z4, Z6
-	VBROADCASTSS passLo+184(FP), Z7
-	VCMPPS       $0x01, Z5, Z7, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VBROADCASTSS passHi+188(FP), Z7
-	VCMPPS       $0x01, Z7, Z5, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VCVTPS2DQ    Z4, Z4
-	MOVQ         marks_base+24(FP), SI
-	VPMOVDW      X4, X29
-	VMOVSD       X29, (SI)(BX*2)
-	MOVQ         width+176(FP), BX
-	LEAQ         (DX)(BX*1), DX
-	CMPQ         DX, CX
-	JLT          at14
-
-at13:
-	LEAQ 4(AX), AX
-
-at12:
+at6:
+	LEAQ 16(AX), AX
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
-	JGE  at15
+	JLT  at5
 
-at16:
-	MOVQ         a_base+72(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z0
-	MOVQ         b_base+96(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z1
-	MOVQ         markA_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z2
-	MOVQ         markB_base+144(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z3
-	MOVQ         rows+168(FP), DX
-	MOVQ         width+176(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         y_base+48(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z4
-	VMULPS       Z0, Z4, Z5
-	VADDPS       Z1, Z5, Z5
-	VBROADCASTSS lo+192(FP), Z6
-	VMAXPS       Z6, Z5, Z6
-	VBROADCASTSS hi+196(FP), Z7
-	VMINPS       Z7, Z6, Z6
-	VCVTPS2DQ    Z6, Z6
-	VBROADCASTSS zero+200(FP), Z7
-	VPADDD       Z7, Z6, Z6
-	MOVQ         codes_base+0(FP), DI
-	VPEXTRB      $0x00, X6, (DI)(SI*1)
-	VMULPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z6
-	VMAXPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z6
-	VMINPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z6
-	VPXORD       Z6, Z4, Z6
-	VBROADCASTSS passLo+184(FP), Z7
-	VCMPPS       $0x01, Z5, Z7, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VBROADCASTSS passHi+188(FP), Z7
-	VCMPPS       $0x01, Z7, Z5, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VCVTPS2DQ    Z4, Z4
-	MOVQ         marks_base+24(FP), DI
-	VPEXTRW      $0x00, X4, (DI)(SI*2)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func toChannelCodesAVX512(codes []uint8, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, passLo []float32, passHi []float32, lo []float32, hi []float32, zero []float32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·toChannelCodesAVX512(SB), NOSPLIT, $0-304
 	VBROADCASTSS constants<>+0(SB), Z0
 	VBROADCASTSS constants<>+4(SB), Z1
@@ -5154,7 +4815,7 @@ at3:
 	VCVTPS2DQ Z22, Z22
 	MOVQ      marks_base+24(FP), DI
 	VPACKSSDW Z22, Z21, Z29
-	VMOVUPS   constants<>+248(SB), Z30
+	VMOVUPS   constants<>+256(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (DI)(SI*2)
 	MOVQ      width+176(FP), SI
@@ -5171,112 +4832,43 @@ at0:
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+176(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ      a_base+72(FP), DX
-	VMOVUPS   (DX)(AX*4), Z3
-	MOVQ      b_base+96(FP), DX
-	VMOVUPS   (DX)(AX*4), Z4
-	MOVQ      markA_base+120(FP), DX
-	VMOVUPS   (DX)(AX*4), Z5
-	MOVQ      markB_base+144(FP), DX
-	VMOVUPS   (DX)(AX*4), Z6
-	MOVQ      passLo_base+184(FP), DX
-	VMOVUPS   (DX)(AX*4), Z7
-	MOVQ      passHi_base+208(FP), DX
-	VMOVUPS   (DX)(AX*4), Z8
-	MOVQ      lo_base+232(FP), DX
-	VMOVUPS   (DX)(AX*4), Z9
-	MOVQ      hi_base+256(FP), DX
-	VMOVUPS   (DX)(AX*4), Z10
-	MOVQ      zero_base+280(FP), DX
-	VMOVUPS   (DX)(AX*4), Z11
-	VCVTPS2DQ Z11, Z11
-	MOVQ      rows+168(FP), DX
-	MOVQ      width+176(FP), BX
-	IMULQ     BX, DX
-	MOVQ      $+0, BX
-	CMPQ      BX, DX
-	JGE       at7
-
-at8:
-	LEAQ      (BX)(AX*1), SI
-	MOVQ      y_base+48(FP), DI
-	VMOVUPS   (DI)(SI*4), Z12
-	VMULPS    Z3, Z12, Z13
-	VADDPS    Z4, Z13, Z13
-	VMAXPS    Z9, Z13, Z14
-	VMINPS    Z10, Z14, Z14
-	VCVTPS2DQ Z14, Z14
-	VPADDD    Z11, Z14, Z14
-	MOVQ      codes_base+0(FP), DI
-	VPMOVDB   Z14, X29
-	VMOVUPS   X29, (DI)(SI*1)
-	VMULPS    Z5, Z12, Z12
-	VADDPS    Z6, Z12, Z12
-	VMAXPS    Z0, Z12, Z12
-	VMINPS    Z1, Z12, Z12
-	VPXORD    Z2, Z12, Z14
-	VCMPPS    $0x01, Z13, Z7, K1
-	VBLENDMPS Z12, Z14, K1, Z12
-	VCMPPS    $0x01, Z8, Z13, K1
-	VBLENDMPS Z12, Z14, K1, Z12
-	VCVTPS2DQ Z12, Z12
-	MOVQ      marks_base+24(FP), DI
-	VPMOVDW   Z12, Y29
-	VMOVUPS   Y29, (DI)(SI*2)
-	MOVQ      width+176(FP), SI
-	LEAQ      (BX)(SI*1), BX
-	CMPQ      BX, DX
-	JLT       at8
-
-at7:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at6
 
 at5:
 	MOVQ      width+176(FP), CX
-	CMPQ      AX, CX
-	JGE       at4
-	MOVQ      width+176(FP), CX
-	LEAQ      -7(CX), CX
-	CMPQ      AX, CX
-	JGE       at9
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
 	MOVQ      a_base+72(FP), CX
-	VMOVUPS   (CX)(AX*4), Y3
+	VMOVUPS.Z (CX)(AX*4), K2, Z3
 	MOVQ      b_base+96(FP), CX
-	VMOVUPS   (CX)(AX*4), Y4
+	VMOVUPS.Z (CX)(AX*4), K2, Z4
 	MOVQ      markA_base+120(FP), CX
-	VMOVUPS   (CX)(AX*4), Y5
+	VMOVUPS.Z (CX)(AX*4), K2, Z5
 	MOVQ      markB_base+144(FP), CX
-	VMOVUPS   (CX)(AX*4), Y6
+	VMOVUPS.Z (CX)(AX*4), K2, Z6
 	MOVQ      passLo_base+184(FP), CX
-	VMOVUPS   (CX)(AX*4), Y7
+	VMOVUPS.Z (CX)(AX*4), K2, Z7
 	MOVQ      passHi_base+208(FP), CX
-	VMOVUPS   (CX)(AX*4), Y8
+	VMOVUPS.Z (CX)(AX*4), K2, Z8
 	MOVQ      lo_base+232(FP), CX
-	VMOVUPS   (CX)(AX*4), Y9
+	VMOVUPS.Z (CX)(AX*4), K2, Z9
 	MOVQ      hi_base+256(FP), CX
-	VMOVUPS   (CX)(AX*4), Y10
+	VMOVUPS.Z (CX)(AX*4), K2, Z10
 	MOVQ      zero_base+280(FP), CX
-	VMOVUPS   (CX)(AX*4), Y11
+	VMOVUPS.Z (CX)(AX*4), K2, Z11
 	VCVTPS2DQ Z11, Z11
 	MOVQ      rows+168(FP), CX
 	MOVQ      width+176(FP), DX
 	IMULQ     DX, CX
 	MOVQ      $+0, DX
 	CMPQ      DX, CX
-	JGE       at10
+	JGE       at6
 
-at11:
+at7:
 	LEAQ      (DX)(AX*1), BX
 	MOVQ      y_base+48(FP), SI
-	VMOVUPS   (SI)(BX*4), Y12
+	VMOVUPS.Z (SI)(BX*4), K2, Z12
 	VMULPS    Z3, Z12, Z13
 	VADDPS    Z4, Z13, Z13
 	VMAXPS    Z9, Z13, Z14
@@ -5284,8 +4876,8 @@ at11:
 	VCVTPS2DQ Z14, Z14
 	VPADDD    Z11, Z14, Z14
 	MOVQ      codes_base+0(FP), SI
-	VPMOVDB   Y14, X29
-	VMOVSD    X29, (SI)(BX*1)
+	VPMOVDB   Z14, X29
+	VMOVDQU8  X29, K2, (SI)(BX*1)
 	VMULPS    Z5, Z12, Z12
 	VADDPS    Z6, Z12, Z12
 	VMAXPS    Z0, Z12, Z12
@@ -5297,154 +4889,25 @@ at11:
 	VBLENDMPS Z12, Z14, K1, Z12
 	VCVTPS2DQ Z12, Z12
 	MOVQ      marks_base+24(FP), SI
-	VPMOVDW   Y12, X29
-	VMOVUPS   X29, (SI)(BX*2)
+	VPMOVDW   Z12, Y29
+	VMOVDQU16 Y29, K2, (SI)(BX*2)
 	MOVQ      width+176(FP), BX
 	LEAQ      (DX)(BX*1), DX
 	CMPQ      DX, CX
-	JLT       at11
+	JLT       at7
 
-at10:
-	LEAQ 8(AX), AX
-
-at9:
-	MOVQ      width+176(FP), CX
-	LEAQ      -3(CX), CX
-	CMPQ      AX, CX
-	JGE       at12
-	MOVQ      a_base+72(FP), CX
-	VMOVUPS   (CX)(AX*4), X3
-	MOVQ      b_base+96(FP), CX
-	VMOVUPS   (CX)(AX*4), X4
-	MOVQ      markA_base+120(FP), CX
-	VMOVUPS   (CX)(AX*4), X5
-	MOVQ      markB_base+144(FP), CX
-	VMOVUPS   (CX)(AX*4), X6
-	MOVQ      passLo_base+184(FP), CX
-	VMOVUPS   (CX)(AX*4), X7
-	MOVQ      passHi_base+208(FP), CX
-	VMOVUPS   (CX)(AX*4), X8
-	MOVQ      lo_base+232(FP), CX
-	VMOVUPS   (CX)(AX*4), X9
-	MOVQ      hi_base+256(FP), CX
-	VMOVUPS   (CX)(AX*4), X10
-	MOVQ      zero_base+280(FP), CX
-	VMOVUPS   (CX)(AX*4), X11
-	VCVTPS2DQ Z11, Z11
-	MOVQ      rows+168(FP), CX
-	MOVQ      width+176(FP), DX
-	IMULQ     DX, CX
-	MOVQ      $+0, DX
-	CMPQ      DX, CX
-	JGE       at13
-
-at14:
-	LEAQ      (DX)(AX*1), BX
-	MOVQ      y_base+48(FP), SI
-	VMOVUPS   (SI)(BX*4), X12
-	VMULPS    Z3, Z12, Z13
-	VADDPS    Z4, Z13, Z13
-	VMAXPS    Z9, Z13, Z14
-	VMINPS    Z10, Z14, Z14
-	VCVTPS2DQ Z14, Z14
-	VPADDD    Z11, Z14, Z14
-	MOVQ      codes_base+0(FP), SI
-	VPMOVDB   X14, X29
-	VMOVSS    X29, (SI)(BX*1)
-	VMULPS    Z5, Z12, Z12
-	VADDPS    Z6, Z12, Z12
-	VMAXPS    Z0, Z12, Z12
-	VMINPS    Z1, Z12, Z12
-	VPXORD    Z2, Z12, Z14
-	VCMPPS    $0x01, Z13, Z7, K1
-	VBLENDMPS Z12, Z14, K1, Z12
-	VCMPPS    $0x01, Z8, Z13, K1
-	VBLENDMPS Z12, Z14, K1, Z12
-	VCVTPS2DQ Z12, Z12
-	MOVQ      marks_base+24(FP), SI
-	VPMOVDW   X12, X29
-	VMOVSD    X29, (SI)(BX*2)
-	MOVQ      width+176(FP), BX
-	LEAQ      (DX)(BX*1), DX
-	CMPQ      DX, CX
-	JLT       at14
-
-at13:
-	LEAQ 4(AX), AX
-
-at12:
+at6:
+	LEAQ 16(AX), AX
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
-	JGE  at15
+	JLT  at5
 
-at16:
-	MOVQ         a_base+72(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z3
-	MOVQ         b_base+96(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z4
-	MOVQ         markA_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z5
-	MOVQ         markB_base+144(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z6
-	MOVQ         passLo_base+184(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z7
-	MOVQ         passHi_base+208(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z8
-	MOVQ         lo_base+232(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z9
-	MOVQ         hi_base+256(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z10
-	MOVQ         zero_base+280(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z11
-	VCVTPS2DQ    Z11, Z11
-	MOVQ         rows+168(FP), DX
-	MOVQ         width+176(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         y_base+48(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z12
-	VMULPS       Z3, Z12, Z13
-	VADDPS       Z4, Z13, Z13
-	VMAXPS       Z9, Z13, Z14
-	VMINPS       Z10, Z14, Z14
-	VCVTPS2DQ    Z14, Z14
-	VPADDD       Z11, Z14, Z14
-	MOVQ         codes_base+0(FP), DI
-	VPEXTRB      $0x00, X14, (DI)(SI*1)
-	VMULPS       Z5, Z12, Z12
-	VADDPS       Z6, Z12, Z12
-	VMAXPS       Z0, Z12, Z12
-	VMINPS       Z1, Z12, Z12
-	VPXORD       Z2, Z12, Z14
-	VCMPPS       $0x01, Z13, Z7, K1
-	VBLENDMPS    Z12, Z14, K1, Z12
-	VCMPPS       $0x01, Z8, Z13, K1
-	VBLENDMPS    Z12, Z14, K1, Z12
-	VCVTPS2DQ    Z12, Z12
-	MOVQ         marks_base+24(FP), DI
-	VPEXTRW      $0x00, X12, (DI)(SI*2)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func toFloatsAVX512(z []float32, marks []int16, y []float32, a []float32, b []float32, markA []float32, markB []float32, rows int, width int, lo float32, hi float32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·toFloatsAVX512(SB), NOSPLIT, $0-192
 	MOVQ $+0, AX
 	MOVQ width+176(FP), CX
@@ -5557,11 +5020,11 @@ at3:
 	VCVTPS2DQ    Z19, Z19
 	MOVQ         marks_base+24(FP), DI
 	VPACKSSDW    Z17, Z16, Z29
-	VMOVUPS      constants<>+248(SB), Z30
+	VMOVUPS      constants<>+256(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, (DI)(SI*2)
 	VPACKSSDW    Z19, Z18, Z29
-	VMOVUPS      constants<>+248(SB), Z30
+	VMOVUPS      constants<>+256(SB), Z30
 	VPERMD       Z29, Z30, Z29
 	VMOVUPS      Z29, 64(DI)(SI*2)
 	MOVQ         width+176(FP), SI
@@ -5578,94 +5041,32 @@ at0:
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+176(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ    a_base+72(FP), DX
-	VMOVUPS (DX)(AX*4), Z0
-	MOVQ    b_base+96(FP), DX
-	VMOVUPS (DX)(AX*4), Z1
-	MOVQ    markA_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Z2
-	MOVQ    markB_base+144(FP), DX
-	VMOVUPS (DX)(AX*4), Z3
-	MOVQ    rows+168(FP), DX
-	MOVQ    width+176(FP), BX
-	IMULQ   BX, DX
-	MOVQ    $+0, BX
-	CMPQ    BX, DX
-	JGE     at7
-
-at8:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         y_base+48(FP), DI
-	VMOVUPS      (DI)(SI*4), Z4
-	VMULPS       Z0, Z4, Z5
-	VADDPS       Z1, Z5, Z5
-	VBROADCASTSS lo+184(FP), Z6
-	VMAXPS       Z5, Z6, Z6
-	VBROADCASTSS hi+188(FP), Z7
-	VMINPS       Z6, Z7, Z6
-	MOVQ         z_base+0(FP), DI
-	VMOVUPS      Z6, (DI)(SI*4)
-	VMULPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z6
-	VMAXPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z6
-	VMINPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z6
-	VPXORD       Z6, Z4, Z6
-	VBROADCASTSS lo+184(FP), Z7
-	VCMPPS       $0x01, Z5, Z7, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VBROADCASTSS hi+188(FP), Z7
-	VCMPPS       $0x01, Z7, Z5, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VCVTPS2DQ    Z4, Z4
-	MOVQ         marks_base+24(FP), DI
-	VPMOVDW      Z4, Y29
-	VMOVUPS      Y29, (DI)(SI*2)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at8
-
-at7:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at6
 
 at5:
-	MOVQ    width+176(FP), CX
-	CMPQ    AX, CX
-	JGE     at4
-	MOVQ    width+176(FP), CX
-	LEAQ    -7(CX), CX
-	CMPQ    AX, CX
-	JGE     at9
-	MOVQ    a_base+72(FP), CX
-	VMOVUPS (CX)(AX*4), Y0
-	MOVQ    b_base+96(FP), CX
-	VMOVUPS (CX)(AX*4), Y1
-	MOVQ    markA_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), Y2
-	MOVQ    markB_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), Y3
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at10
+	MOVQ      width+176(FP), CX
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	MOVQ      a_base+72(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z0
+	MOVQ      b_base+96(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z1
+	MOVQ      markA_base+120(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z2
+	MOVQ      markB_base+144(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z3
+	MOVQ      rows+168(FP), CX
+	MOVQ      width+176(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at6
 
-at11:
+at7:
 	LEAQ         (DX)(AX*1), BX
 	MOVQ         y_base+48(FP), SI
-	VMOVUPS      (SI)(BX*4), Y4
+	VMOVUPS.Z    (SI)(BX*4), K2, Z4
 	VMULPS       Z0, Z4, Z5
 	VADDPS       Z1, Z5, Z5
 	VBROADCASTSS lo+184(FP), Z6
@@ -5673,7 +5074,7 @@ at11:
 	VBROADCASTSS hi+188(FP), Z7
 	VMINPS       Z6, Z7, Z6
 	MOVQ         z_base+0(FP), SI
-	VMOVUPS      Y6, (SI)(BX*4)
+	VMOVUPS      Z6, K2, (SI)(BX*4)
 	VMULPS       Z2, Z4, Z4
 	VADDPS       Z3, Z4, Z4
 	VBROADCASTSS constants<>+0(SB), Z6
@@ -5690,141 +5091,25 @@ at11:
 	VBLENDMPS    Z4, Z6, K1, Z4
 	VCVTPS2DQ    Z4, Z4
 	MOVQ         marks_base+24(FP), SI
-	VPMOVDW      Y4, X29
-	VMOVUPS      X29, (SI)(BX*2)
+	VPMOVDW      Z4, Y29
+	VMOVDQU16    Y29, K2, (SI)(BX*2)
 	MOVQ         width+176(FP), BX
 	LEAQ         (DX)(BX*1), DX
 	CMPQ         DX, CX
-	JLT          at11
+	JLT          at7
 
-at10:
-	LEAQ 8(AX), AX
-
-at9:
-	MOVQ    width+176(FP), CX
-	LEAQ    -3(CX), CX
-	CMPQ    AX, CX
-	JGE     at12
-	MOVQ    a_base+72(FP), CX
-	VMOVUPS (CX)(AX*4), X0
-	MOVQ    b_base+96(FP), CX
-	VMOVUPS (CX)(AX*4), X1
-	MOVQ    markA_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X2
-	MOVQ    markB_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), X3
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at13
-
-at14:
-	LEAQ         (DX)(AX*1), BX
-	MOVQ         y_base+48(FP), SI
-	VMOVUPS      (SI)(BX*4), X4
-	VMULPS       Z0, Z4, Z5
-	VADDPS       Z1, Z5, Z5
-	VBROADCASTSS lo+184(FP), Z6
-	VMAXPS       Z5, Z6, Z6
-	VBROADCASTSS hi+188(FP), Z7
-	VMINPS       Z6, Z7, Z6
-	MOVQ         z_base+0(FP), SI
-	VMOVUPS      X6, (SI)(BX*4)
-	VMULPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z6
-	VMAXPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z6
-	VMINPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z6
-	VPXORD       Z6, Z4, Z6
-	VBROADCASTSS lo+184(FP), Z7
-	VCMPPS       $0x01, Z5, Z7, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VBROADCASTSS hi+188(FP), Z7
-	VCMPPS       $0x01, Z7, Z5, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VCVTPS2DQ    Z4, Z4
-	MOVQ         marks_base+24(FP), SI
-	VPMOVDW      X4, X29
-	VMOVSD       X29, (SI)(BX*2)
-	MOVQ         width+176(FP), BX
-	LEAQ         (DX)(BX*1), DX
-	CMPQ         DX, CX
-	JLT          at14
-
-at13:
-	LEAQ 4(AX), AX
-
-at12:
+at6:
+	LEAQ 16(AX), AX
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
-	JGE  at15
+	JLT  at5
 
-at16:
-	MOVQ         a_base+72(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z0
-	MOVQ         b_base+96(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z1
-	MOVQ         markA_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z2
-	MOVQ         markB_base+144(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z3
-	MOVQ         rows+168(FP), DX
-	MOVQ         width+176(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         y_base+48(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z4
-	VMULPS       Z0, Z4, Z5
-	VADDPS       Z1, Z5, Z5
-	VBROADCASTSS lo+184(FP), Z6
-	VMAXPS       Z5, Z6, Z6
-	VBROADCASTSS hi+188(FP), Z7
-	VMINPS       Z6, Z7, Z6
-	MOVQ         z_base+0(FP), DI
-	VMOVSS       X6, (DI)(SI*4)
-	VMULPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z6
-	VMAXPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+4(SB), Z6
-	VMINPS       Z6, Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z6
-	VPXORD       Z6, Z4, Z6
-	VBROADCASTSS lo+184(FP), Z7
-	VCMPPS       $0x01, Z5, Z7, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VBROADCASTSS hi+188(FP), Z7
-	VCMPPS       $0x01, Z7, Z5, K1
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VCVTPS2DQ    Z4, Z4
-	MOVQ         marks_base+24(FP), DI
-	VPEXTRW      $0x00, X4, (DI)(SI*2)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func addCodesAVX512(y []float32, a []uint8, b []uint8, zeroA float32, scaleA float32, zeroB float32, scaleB float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·addCodesAVX512(SB), NOSPLIT, $0-88
 	MOVQ         y_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -5887,87 +5172,32 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VPMOVZXBD (CX)(SI*1), Z4
-	VCVTDQ2PS Z4, Z4
-	VSUBPS    Z0, Z4, Z4
-	VMULPS    Z1, Z4, Z4
-	VPMOVZXBD (DX)(SI*1), Z5
-	VCVTDQ2PS Z5, Z5
-	VSUBPS    Z2, Z5, Z5
-	VMULPS    Z3, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	VMOVUPS   Z4, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
-	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VPMOVZXBD (CX)(SI*1), Y4
-	VCVTDQ2PS Z4, Z4
-	VSUBPS    Z0, Z4, Z4
-	VMULPS    Z1, Z4, Z4
-	VPMOVZXBD (DX)(SI*1), Y5
-	VCVTDQ2PS Z5, Z5
-	VSUBPS    Z2, Z5, Z5
-	VMULPS    Z3, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	VMOVUPS   Y4, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	MOVQ        AX, R14
+	SUBQ        SI, R14
+	BZHIQ       R14, constants<>+184(SB), R14
+	KMOVQ       R14, K2
+	VPMOVZXBD.Z (CX)(SI*1), K2, Z4
+	VCVTDQ2PS   Z4, Z4
+	VSUBPS      Z0, Z4, Z4
+	VMULPS      Z1, Z4, Z4
+	VPMOVZXBD.Z (DX)(SI*1), K2, Z5
+	VCVTDQ2PS   Z5, Z5
+	VSUBPS      Z2, Z5, Z5
+	VMULPS      Z3, Z5, Z5
+	VADDPS      Z5, Z4, Z4
+	VMOVUPS     Z4, K2, (BX)(SI*4)
+	LEAQ        16(SI), SI
+	CMPQ        SI, AX
+	JLT         at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VPMOVZXBD (CX)(SI*1), X4
-	VCVTDQ2PS Z4, Z4
-	VSUBPS    Z0, Z4, Z4
-	VMULPS    Z1, Z4, Z4
-	VPMOVZXBD (DX)(SI*1), X5
-	VCVTDQ2PS Z5, Z5
-	VSUBPS    Z2, Z5, Z5
-	VMULPS    Z3, Z5, Z5
-	VADDPS    Z5, Z4, Z4
-	VMOVUPS   X4, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VPBROADCASTB (CX)(SI*1), Z4
-	VPSRLD       $0x18, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VSUBPS       Z0, Z4, Z4
-	VMULPS       Z1, Z4, Z4
-	VPBROADCASTB (DX)(SI*1), Z5
-	VPSRLD       $0x18, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VSUBPS       Z2, Z5, Z5
-	VMULPS       Z3, Z5, Z5
-	VADDPS       Z5, Z4, Z4
-	VMOVSS       X4, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func maskedSumsAVX512(plain []float32, marked []float32, dz []float32, marks []int16, rows int, width int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maskedSumsAVX512(SB), NOSPLIT, $0-112
 	MOVQ         width+104(FP), AX
 	MOVQ         plain_base+0(FP), CX
@@ -6055,151 +5285,48 @@ at2:
 at0:
 	CMPQ R8, AX
 	JGE  at4
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(R8*4), Z2
-	VMOVUPS (DX)(R8*4), Z3
-	MOVQ    BX, R10
-	IMULQ   AX, R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     at7
-
-at8:
-	LEAQ      (R11)(R8*1), R12
-	VPMOVSXWD (SI)(R12*2), Z4
-	VCVTDQ2PS Z4, Z4
-	VMOVUPS   (DI)(R12*4), Z5
-	VCMPPS    $0x01, Z4, Z0, K1
-	VBLENDMPS Z5, Z0, K1, Z5
-	VPANDD    Z1, Z4, Z4
-	VADDPS    Z5, Z2, Z2
-	VMULPS    Z4, Z5, Z4
-	VADDPS    Z4, Z3, Z3
-	LEAQ      (R11)(AX*1), R11
-	CMPQ      R11, R10
-	JLT       at8
-
-at7:
-	VMOVUPS Z2, (CX)(R8*4)
-	VMOVUPS Z3, (DX)(R8*4)
-	LEAQ    16(R8), R8
-	CMPQ    R8, R9
-	JLT     at6
 
 at5:
+	MOVQ      AX, R14
+	SUBQ      R8, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(R8*4), K2, Z2
+	VMOVUPS.Z (DX)(R8*4), K2, Z3
+	MOVQ      BX, R9
+	IMULQ     AX, R9
+	MOVQ      $+0, R10
+	CMPQ      R10, R9
+	JGE       at6
+
+at7:
+	LEAQ        (R10)(R8*1), R11
+	VPMOVSXWD.Z (SI)(R11*2), K2, Z4
+	VCVTDQ2PS   Z4, Z4
+	VMOVUPS.Z   (DI)(R11*4), K2, Z5
+	VCMPPS      $0x01, Z4, Z0, K1
+	VBLENDMPS   Z5, Z0, K1, Z5
+	VPANDD      Z1, Z4, Z4
+	VADDPS      Z5, Z2, Z2
+	VMULPS      Z4, Z5, Z4
+	VADDPS      Z4, Z3, Z3
+	LEAQ        (R10)(AX*1), R10
+	CMPQ        R10, R9
+	JLT         at7
+
+at6:
+	VMOVUPS Z2, K2, (CX)(R8*4)
+	VMOVUPS Z3, K2, (DX)(R8*4)
+	LEAQ    16(R8), R8
 	CMPQ    R8, AX
-	JGE     at4
-	LEAQ    -7(AX), R9
-	CMPQ    R8, R9
-	JGE     at9
-	VMOVUPS (CX)(R8*4), Y2
-	VMOVUPS (DX)(R8*4), Y3
-	MOVQ    BX, R9
-	IMULQ   AX, R9
-	MOVQ    $+0, R10
-	CMPQ    R10, R9
-	JGE     at10
+	JLT     at5
 
-at11:
-	LEAQ      (R10)(R8*1), R11
-	VPMOVSXWD (SI)(R11*2), Y4
-	VCVTDQ2PS Z4, Z4
-	VMOVUPS   (DI)(R11*4), Y5
-	VCMPPS    $0x01, Z4, Z0, K1
-	VBLENDMPS Z5, Z0, K1, Z5
-	VPANDD    Z1, Z4, Z4
-	VADDPS    Z5, Z2, Z2
-	VMULPS    Z4, Z5, Z4
-	VADDPS    Z4, Z3, Z3
-	LEAQ      (R10)(AX*1), R10
-	CMPQ      R10, R9
-	JLT       at11
-
-at10:
-	VMOVUPS Y2, (CX)(R8*4)
-	VMOVUPS Y3, (DX)(R8*4)
-	LEAQ    8(R8), R8
-
-at9:
-	LEAQ    -3(AX), R9
-	CMPQ    R8, R9
-	JGE     at12
-	VMOVUPS (CX)(R8*4), X2
-	VMOVUPS (DX)(R8*4), X3
-	MOVQ    BX, R9
-	IMULQ   AX, R9
-	MOVQ    $+0, R10
-	CMPQ    R10, R9
-	JGE     at13
-
-at14:
-	LEAQ      (R10)(R8*1), R11
-	VPMOVSXWD (SI)(R11*2), X4
-	VCVTDQ2PS Z4, Z4
-	VMOVUPS   (DI)(R11*4), X5
-	VCMPPS    $0x01, Z4, Z0, K1
-	VBLENDMPS Z5, Z0, K1, Z5
-	VPANDD    Z1, Z4, Z4
-	VADDPS    Z5, Z2, Z2
-	VMULPS    Z4, Z5, Z4
-	VADDPS    Z4, Z3, Z3
-	LEAQ      (R10)(AX*1), R10
-	CMPQ      R10, R9
-	JLT       at14
-
-at13:
-	VMOVUPS X2, (CX)(R8*4)
-	VMOVUPS X3, (DX)(R8*4)
-	LEAQ    4(R8), R8
-
-at12:
-	LEAQ (AX), R9
-	CMPQ R8, R9
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(R8*4), Z2
-	VBROADCASTSS (DX)(R8*4), Z3
-	MOVQ         BX, R10
-	IMULQ        AX, R10
-	MOVQ         $+0, R11
-	CMPQ         R11, R10
-	JGE          at17
-
-at18:
-	LEAQ         (R11)(R8*1), R12
-	VPBROADCASTW (SI)(R12*2), Z4
-	VPSRAD       $0x10, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS (DI)(R12*4), Z5
-	VCMPPS       $0x01, Z4, Z0, K1
-	VBLENDMPS    Z5, Z0, K1, Z5
-	VPANDD       Z1, Z4, Z4
-	VADDPS       Z5, Z2, Z2
-	VMULPS       Z4, Z5, Z4
-	VADDPS       Z4, Z3, Z3
-	LEAQ         (R11)(AX*1), R11
-	CMPQ         R11, R10
-	JLT          at18
-
-at17:
-	VMOVSS X2, (CX)(R8*4)
-	VMOVSS X3, (DX)(R8*4)
-	LEAQ   1(R8), R8
-	CMPQ   R8, R9
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func scaleSumsAVX512(sums []float32, dz []float32, marks []int16, codes []uint8, a []float32, b []float32, rows int, width int, clipLo float32, clipHi float32, lo float32, hi float32, zero int32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·scaleSumsAVX512(SB), NOSPLIT, $0-180
 	MOVQ $+0, AX
 	MOVQ width+152(FP), CX
@@ -6334,93 +5461,30 @@ at0:
 	MOVQ width+152(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+152(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ    sums_base+0(FP), DX
-	VMOVUPS (DX)(AX*4), Z0
-	MOVQ    a_base+96(FP), DX
-	VMOVUPS (DX)(AX*4), Z1
-	MOVQ    b_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Z2
-	MOVQ    rows+144(FP), DX
-	MOVQ    width+152(FP), BX
-	IMULQ   BX, DX
-	MOVQ    $+0, BX
-	CMPQ    BX, DX
-	JGE     at7
-
-at8:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         marks_base+48(FP), DI
-	VPMOVSXWD    (DI)(SI*2), Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VMULPS       Z1, Z3, Z3
-	VADDPS       Z2, Z3, Z3
-	VBROADCASTSS clipLo+160(FP), Z4
-	VMAXPS       Z4, Z3, Z3
-	VBROADCASTSS clipHi+164(FP), Z4
-	VMINPS       Z4, Z3, Z3
-	VBROADCASTSS lo+168(FP), Z4
-	VBROADCASTSS constants<>+12(SB), Z5
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z3, Z5, K1, Z4
-	VBROADCASTSS hi+172(FP), Z5
-	VBROADCASTSS constants<>+12(SB), Z6
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z6, K1, Z3
-	MOVQ         dz_base+24(FP), DI
-	VMOVUPS      (DI)(SI*4), Z4
-	MOVQ         codes_base+72(FP), DI
-	VPMOVZXBD    (DI)(SI*1), Z5
-	VBROADCASTSS zero+176(FP), Z6
-	VPSUBD       Z6, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VSUBPS       Z3, Z5, Z3
-	VMULPS       Z3, Z4, Z3
-	VADDPS       Z3, Z0, Z0
-	MOVQ         width+152(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at8
-
-at7:
-	MOVQ    sums_base+0(FP), DX
-	VMOVUPS Z0, (DX)(AX*4)
-	LEAQ    16(AX), AX
-	CMPQ    AX, CX
-	JLT     at6
 
 at5:
-	MOVQ    width+152(FP), CX
-	CMPQ    AX, CX
-	JGE     at4
-	MOVQ    width+152(FP), CX
-	LEAQ    -7(CX), CX
-	CMPQ    AX, CX
-	JGE     at9
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), Y0
-	MOVQ    a_base+96(FP), CX
-	VMOVUPS (CX)(AX*4), Y1
-	MOVQ    b_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), Y2
-	MOVQ    rows+144(FP), CX
-	MOVQ    width+152(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at10
+	MOVQ      width+152(FP), CX
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	MOVQ      sums_base+0(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z0
+	MOVQ      a_base+96(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z1
+	MOVQ      b_base+120(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z2
+	MOVQ      rows+144(FP), CX
+	MOVQ      width+152(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
+	CMPQ      DX, CX
+	JGE       at6
 
-at11:
+at7:
 	LEAQ         (DX)(AX*1), BX
 	MOVQ         marks_base+48(FP), SI
-	VPMOVSXWD    (SI)(BX*2), Y3
+	VPMOVSXWD.Z  (SI)(BX*2), K2, Z3
 	VCVTDQ2PS    Z3, Z3
 	VBROADCASTSS constants<>+16(SB), Z4
 	VPANDD       Z4, Z3, Z3
@@ -6439,9 +5503,9 @@ at11:
 	VCMPPS       $0x01, Z5, Z3, K1
 	VBLENDMPS    Z4, Z6, K1, Z3
 	MOVQ         dz_base+24(FP), SI
-	VMOVUPS      (SI)(BX*4), Y4
+	VMOVUPS.Z    (SI)(BX*4), K2, Z4
 	MOVQ         codes_base+72(FP), SI
-	VPMOVZXBD    (SI)(BX*1), Y5
+	VPMOVZXBD.Z  (SI)(BX*1), K2, Z5
 	VBROADCASTSS zero+176(FP), Z6
 	VPSUBD       Z6, Z5, Z5
 	VCVTDQ2PS    Z5, Z5
@@ -6451,143 +5515,22 @@ at11:
 	MOVQ         width+152(FP), BX
 	LEAQ         (DX)(BX*1), DX
 	CMPQ         DX, CX
-	JLT          at11
+	JLT          at7
 
-at10:
+at6:
 	MOVQ    sums_base+0(FP), CX
-	VMOVUPS Y0, (CX)(AX*4)
-	LEAQ    8(AX), AX
-
-at9:
+	VMOVUPS Z0, K2, (CX)(AX*4)
+	LEAQ    16(AX), AX
 	MOVQ    width+152(FP), CX
-	LEAQ    -3(CX), CX
 	CMPQ    AX, CX
-	JGE     at12
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), X0
-	MOVQ    a_base+96(FP), CX
-	VMOVUPS (CX)(AX*4), X1
-	MOVQ    b_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X2
-	MOVQ    rows+144(FP), CX
-	MOVQ    width+152(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at13
+	JLT     at5
 
-at14:
-	LEAQ         (DX)(AX*1), BX
-	MOVQ         marks_base+48(FP), SI
-	VPMOVSXWD    (SI)(BX*2), X3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VMULPS       Z1, Z3, Z3
-	VADDPS       Z2, Z3, Z3
-	VBROADCASTSS clipLo+160(FP), Z4
-	VMAXPS       Z4, Z3, Z3
-	VBROADCASTSS clipHi+164(FP), Z4
-	VMINPS       Z4, Z3, Z3
-	VBROADCASTSS lo+168(FP), Z4
-	VBROADCASTSS constants<>+12(SB), Z5
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z3, Z5, K1, Z4
-	VBROADCASTSS hi+172(FP), Z5
-	VBROADCASTSS constants<>+12(SB), Z6
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z6, K1, Z3
-	MOVQ         dz_base+24(FP), SI
-	VMOVUPS      (SI)(BX*4), X4
-	MOVQ         codes_base+72(FP), SI
-	VPMOVZXBD    (SI)(BX*1), X5
-	VBROADCASTSS zero+176(FP), Z6
-	VPSUBD       Z6, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VSUBPS       Z3, Z5, Z3
-	VMULPS       Z3, Z4, Z3
-	VADDPS       Z3, Z0, Z0
-	MOVQ         width+152(FP), BX
-	LEAQ         (DX)(BX*1), DX
-	CMPQ         DX, CX
-	JLT          at14
-
-at13:
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS X0, (CX)(AX*4)
-	LEAQ    4(AX), AX
-
-at12:
-	MOVQ width+152(FP), CX
-	CMPQ AX, CX
-	JGE  at15
-
-at16:
-	MOVQ         sums_base+0(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z0
-	MOVQ         a_base+96(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z1
-	MOVQ         b_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z2
-	MOVQ         rows+144(FP), DX
-	MOVQ         width+152(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         marks_base+48(FP), DI
-	VPBROADCASTW (DI)(SI*2), Z3
-	VPSRAD       $0x10, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VMULPS       Z1, Z3, Z3
-	VADDPS       Z2, Z3, Z3
-	VBROADCASTSS clipLo+160(FP), Z4
-	VMAXPS       Z4, Z3, Z3
-	VBROADCASTSS clipHi+164(FP), Z4
-	VMINPS       Z4, Z3, Z3
-	VBROADCASTSS lo+168(FP), Z4
-	VBROADCASTSS constants<>+12(SB), Z5
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z3, Z5, K1, Z4
-	VBROADCASTSS hi+172(FP), Z5
-	VBROADCASTSS constants<>+12(SB), Z6
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z6, K1, Z3
-	MOVQ         dz_base+24(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z4
-	MOVQ         codes_base+72(FP), DI
-	VPBROADCASTB (DI)(SI*1), Z5
-	VPSRLD       $0x18, Z5, Z5
-	VBROADCASTSS zero+176(FP), Z6
-	VPSUBD       Z6, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VSUBPS       Z3, Z5, Z3
-	VMULPS       Z3, Z4, Z3
-	VADDPS       Z3, Z0, Z0
-	MOVQ         width+152(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	MOVQ   sums_base+0(FP), DX
-	VMOVSS X0, (DX)(AX*4)
-	LEAQ   1(AX), AX
-	CMPQ   AX, CX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func channelScaleSumsAVX512(sums []float32, dz []float32, marks []int16, codes []uint8, a []float32, b []float32, rows int, width int, clipLo []float32, clipHi []float32, lo []float32, hi []float32, zero []float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·channelScaleSumsAVX512(SB), NOSPLIT, $0-280
 	VBROADCASTSS constants<>+16(SB), Z0
 	VBROADCASTSS constants<>+12(SB), Z1
@@ -6689,272 +5632,79 @@ at0:
 	MOVQ width+152(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+152(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ      sums_base+0(FP), DX
-	VMOVUPS   (DX)(AX*4), Z2
-	MOVQ      a_base+96(FP), DX
-	VMOVUPS   (DX)(AX*4), Z3
-	MOVQ      b_base+120(FP), DX
-	VMOVUPS   (DX)(AX*4), Z4
-	MOVQ      clipLo_base+160(FP), DX
-	VMOVUPS   (DX)(AX*4), Z5
-	MOVQ      clipHi_base+184(FP), DX
-	VMOVUPS   (DX)(AX*4), Z6
-	MOVQ      lo_base+208(FP), DX
-	VMOVUPS   (DX)(AX*4), Z7
-	MOVQ      hi_base+232(FP), DX
-	VMOVUPS   (DX)(AX*4), Z8
-	MOVQ      zero_base+256(FP), DX
-	VMOVUPS   (DX)(AX*4), Z9
-	VCVTPS2DQ Z9, Z9
-	MOVQ      rows+144(FP), DX
-	MOVQ      width+152(FP), BX
-	IMULQ     BX, DX
-	MOVQ      $+0, BX
-	CMPQ      BX, DX
-	JGE       at7
-
-at8:
-	LEAQ      (BX)(AX*1), SI
-	MOVQ      marks_base+48(FP), DI
-	VPMOVSXWD (DI)(SI*2), Z10
-	VCVTDQ2PS Z10, Z10
-	VPANDD    Z0, Z10, Z10
-	VMULPS    Z3, Z10, Z10
-	VADDPS    Z4, Z10, Z10
-	VMAXPS    Z5, Z10, Z10
-	VMINPS    Z6, Z10, Z10
-	VCMPPS    $0x01, Z10, Z7, K1
-	VBLENDMPS Z10, Z1, K1, Z11
-	VCMPPS    $0x01, Z8, Z10, K1
-	VBLENDMPS Z11, Z1, K1, Z10
-	MOVQ      dz_base+24(FP), DI
-	VMOVUPS   (DI)(SI*4), Z11
-	MOVQ      codes_base+72(FP), DI
-	VPMOVZXBD (DI)(SI*1), Z12
-	VPSUBD    Z9, Z12, Z12
-	VCVTDQ2PS Z12, Z12
-	VSUBPS    Z10, Z12, Z10
-	VMULPS    Z10, Z11, Z10
-	VADDPS    Z10, Z2, Z2
-	MOVQ      width+152(FP), SI
-	LEAQ      (BX)(SI*1), BX
-	CMPQ      BX, DX
-	JLT       at8
-
-at7:
-	MOVQ    sums_base+0(FP), DX
-	VMOVUPS Z2, (DX)(AX*4)
-	LEAQ    16(AX), AX
-	CMPQ    AX, CX
-	JLT     at6
 
 at5:
 	MOVQ      width+152(FP), CX
-	CMPQ      AX, CX
-	JGE       at4
-	MOVQ      width+152(FP), CX
-	LEAQ      -7(CX), CX
-	CMPQ      AX, CX
-	JGE       at9
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
 	MOVQ      sums_base+0(FP), CX
-	VMOVUPS   (CX)(AX*4), Y2
+	VMOVUPS.Z (CX)(AX*4), K2, Z2
 	MOVQ      a_base+96(FP), CX
-	VMOVUPS   (CX)(AX*4), Y3
+	VMOVUPS.Z (CX)(AX*4), K2, Z3
 	MOVQ      b_base+120(FP), CX
-	VMOVUPS   (CX)(AX*4), Y4
+	VMOVUPS.Z (CX)(AX*4), K2, Z4
 	MOVQ      clipLo_base+160(FP), CX
-	VMOVUPS   (CX)(AX*4), Y5
+	VMOVUPS.Z (CX)(AX*4), K2, Z5
 	MOVQ      clipHi_base+184(FP), CX
-	VMOVUPS   (CX)(AX*4), Y6
+	VMOVUPS.Z (CX)(AX*4), K2, Z6
 	MOVQ      lo_base+208(FP), CX
-	VMOVUPS   (CX)(AX*4), Y7
+	VMOVUPS.Z (CX)(AX*4), K2, Z7
 	MOVQ      hi_base+232(FP), CX
-	VMOVUPS   (CX)(AX*4), Y8
+	VMOVUPS.Z (CX)(AX*4), K2, Z8
 	MOVQ      zero_base+256(FP), CX
-	VMOVUPS   (CX)(AX*4), Y9
+	VMOVUPS.Z (CX)(AX*4), K2, Z9
 	VCVTPS2DQ Z9, Z9
 	MOVQ      rows+144(FP), CX
 	MOVQ      width+152(FP), DX
 	IMULQ     DX, CX
 	MOVQ      $+0, DX
 	CMPQ      DX, CX
-	JGE       at10
+	JGE       at6
 
-at11:
-	LEAQ      (DX)(AX*1), BX
-	MOVQ      marks_base+48(FP), SI
-	VPMOVSXWD (SI)(BX*2), Y10
-	VCVTDQ2PS Z10, Z10
-	VPANDD    Z0, Z10, Z10
-	VMULPS    Z3, Z10, Z10
-	VADDPS    Z4, Z10, Z10
-	VMAXPS    Z5, Z10, Z10
-	VMINPS    Z6, Z10, Z10
-	VCMPPS    $0x01, Z10, Z7, K1
-	VBLENDMPS Z10, Z1, K1, Z11
-	VCMPPS    $0x01, Z8, Z10, K1
-	VBLENDMPS Z11, Z1, K1, Z10
-	MOVQ      dz_base+24(FP), SI
-	VMOVUPS   (SI)(BX*4), Y11
-	MOVQ      codes_base+72(FP), SI
-	VPMOVZXBD (SI)(BX*1), Y12
-	VPSUBD    Z9, Z12, Z12
-	VCVTDQ2PS Z12, Z12
-	VSUBPS    Z10, Z12, Z10
-	VMULPS    Z10, Z11, Z10
-	VADDPS    Z10, Z2, Z2
-	MOVQ      width+152(FP), BX
-	LEAQ      (DX)(BX*1), DX
-	CMPQ      DX, CX
-	JLT       at11
+at7:
+	LEAQ        (DX)(AX*1), BX
+	MOVQ        marks_base+48(FP), SI
+	VPMOVSXWD.Z (SI)(BX*2), K2, Z10
+	VCVTDQ2PS   Z10, Z10
+	VPANDD      Z0, Z10, Z10
+	VMULPS      Z3, Z10, Z10
+	VADDPS      Z4, Z10, Z10
+	VMAXPS      Z5, Z10, Z10
+	VMINPS      Z6, Z10, Z10
+	VCMPPS      $0x01, Z10, Z7, K1
+	VBLENDMPS   Z10, Z1, K1, Z11
+	VCMPPS      $0x01, Z8, Z10, K1
+	VBLENDMPS   Z11, Z1, K1, Z10
+	MOVQ        dz_base+24(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z11
+	MOVQ        codes_base+72(FP), SI
+	VPMOVZXBD.Z (SI)(BX*1), K2, Z12
+	VPSUBD      Z9, Z12, Z12
+	VCVTDQ2PS   Z12, Z12
+	VSUBPS      Z10, Z12, Z10
+	VMULPS      Z10, Z11, Z10
+	VADDPS      Z10, Z2, Z2
+	MOVQ        width+152(FP), BX
+	LEAQ        (DX)(BX*1), DX
+	CMPQ        DX, CX
+	JLT         at7
 
-at10:
+at6:
 	MOVQ    sums_base+0(FP), CX
-	VMOVUPS Y2, (CX)(AX*4)
-	LEAQ    8(AX), AX
+	VMOVUPS Z2, K2, (CX)(AX*4)
+	LEAQ    16(AX), AX
+	MOVQ    width+152(FP), CX
+	CMPQ    AX, CX
+	JLT     at5
 
-at9:
-	MOVQ      width+152(FP), CX
-	LEAQ      -3(CX), CX
-	CMPQ      AX, CX
-	JGE       at12
-	MOVQ      sums_base+0(FP), CX
-	VMOVUPS   (CX)(AX*4), X2
-	MOVQ      a_base+96(FP), CX
-	VMOVUPS   (CX)(AX*4), X3
-	MOVQ      b_base+120(FP), CX
-	VMOVUPS   (CX)(AX*4), X4
-	MOVQ      clipLo_base+160(FP), CX
-	VMOVUPS   (CX)(AX*4), X5
-	MOVQ      clipHi_base+184(FP), CX
-	VMOVUPS   (CX)(AX*4), X6
-	MOVQ      lo_base+208(FP), CX
-	VMOVUPS   (CX)(AX*4), X7
-	MOVQ      hi_base+232(FP), CX
-	VMOVUPS   (CX)(AX*4), X8
-	MOVQ      zero_base+256(FP), CX
-	VMOVUPS   (CX)(AX*4), X9
-	VCVTPS2DQ Z9, Z9
-	MOVQ      rows+144(FP), CX
-	MOVQ      width+152(FP), DX
-	IMULQ     DX, CX
-	MOVQ      $+0, DX
-	CMPQ      DX, CX
-	JGE       at13
-
-at14:
-	LEAQ      (DX)(AX*1), BX
-	MOVQ      marks_base+48(FP), SI
-	VPMOVSXWD (SI)(BX*2), X10
-	VCVTDQ2PS Z10, Z10
-	VPANDD    Z0, Z10, Z10
-	VMULPS    Z3, Z10, Z10
-	VADDPS    Z4, Z10, Z10
-	VMAXPS    Z5, Z10, Z10
-	VMINPS    Z6, Z10, Z10
-	VCMPPS    $0x01, Z10, Z7, K1
-	VBLENDMPS Z10, Z1, K1, Z11
-	VCMPPS    $0x01, Z8, Z10, K1
-	VBLENDMPS Z11, Z1, K1, Z10
-	MOVQ      dz_base+24(FP), SI
-	VMOVUPS   (SI)(BX*4), X11
-	MOVQ      codes_base+72(FP), SI
-	VPMOVZXBD (SI)(BX*1), X12
-	VPSUBD    Z9, Z12, Z12
-	VCVTDQ2PS Z12, Z12
-	VSUBPS    Z10, Z12, Z10
-	VMULPS    Z10, Z11, Z10
-	VADDPS    Z10, Z2, Z2
-	MOVQ      width+152(FP), BX
-	LEAQ      (DX)(BX*1), DX
-	CMPQ      DX, CX
-	JLT       at14
-
-at13:
-	MOVQ    sums_base+0(FP), CX
-	VMOVUPS X2, (CX)(AX*4)
-	LEAQ    4(AX), AX
-
-at12:
-	MOVQ width+152(FP), CX
-	CMPQ AX, CX
-	JGE  at15
-
-at16:
-	MOVQ         sums_base+0(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z2
-	MOVQ         a_base+96(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z3
-	MOVQ         b_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z4
-	MOVQ         clipLo_base+160(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z5
-	MOVQ         clipHi_base+184(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z6
-	MOVQ         lo_base+208(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z7
-	MOVQ         hi_base+232(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z8
-	MOVQ         zero_base+256(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z9
-	VCVTPS2DQ    Z9, Z9
-	MOVQ         rows+144(FP), DX
-	MOVQ         width+152(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         marks_base+48(FP), DI
-	VPBROADCASTW (DI)(SI*2), Z10
-	VPSRAD       $0x10, Z10, Z10
-	VCVTDQ2PS    Z10, Z10
-	VPANDD       Z0, Z10, Z10
-	VMULPS       Z3, Z10, Z10
-	VADDPS       Z4, Z10, Z10
-	VMAXPS       Z5, Z10, Z10
-	VMINPS       Z6, Z10, Z10
-	VCMPPS       $0x01, Z10, Z7, K1
-	VBLENDMPS    Z10, Z1, K1, Z11
-	VCMPPS       $0x01, Z8, Z10, K1
-	VBLENDMPS    Z11, Z1, K1, Z10
-	MOVQ         dz_base+24(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z11
-	MOVQ         codes_base+72(FP), DI
-	VPBROADCASTB (DI)(SI*1), Z12
-	VPSRLD       $0x18, Z12, Z12
-	VPSUBD       Z9, Z12, Z12
-	VCVTDQ2PS    Z12, Z12
-	VSUBPS       Z10, Z12, Z10
-	VMULPS       Z10, Z11, Z10
-	VADDPS       Z10, Z2, Z2
-	MOVQ         width+152(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	MOVQ   sums_base+0(FP), DX
-	VMOVSS X2, (DX)(AX*4)
-	LEAQ   1(AX), AX
-	CMPQ   AX, CX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func propagateAVX512(dz []float32, marks []int16, gains []float32, a []float32, b []float32, rows int, width int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·propagateAVX512(SB), NOSPLIT, $0-136
 	MOVQ         width+128(FP), AX
 	MOVQ         gains_base+48(FP), CX
@@ -7047,155 +5797,49 @@ at2:
 at0:
 	CMPQ R9, AX
 	JGE  at4
-	LEAQ -15(AX), R10
-	CMPQ R9, R10
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(R9*4), Z2
-	VMOVUPS (DX)(R9*4), Z3
-	VMOVUPS (BX)(R9*4), Z4
-	MOVQ    SI, R11
-	IMULQ   AX, R11
-	MOVQ    $+0, R12
-	CMPQ    R12, R11
-	JGE     at7
-
-at8:
-	LEAQ      (R12)(R9*1), R13
-	VPMOVSXWD (DI)(R13*2), Z5
-	VCVTDQ2PS Z5, Z5
-	VMOVUPS   (R8)(R13*4), Z6
-	VCMPPS    $0x01, Z5, Z0, K1
-	VBLENDMPS Z6, Z0, K1, Z6
-	VPANDD    Z1, Z5, Z5
-	VMULPS    Z2, Z6, Z6
-	VMULPS    Z3, Z5, Z5
-	VADDPS    Z4, Z5, Z5
-	VADDPS    Z5, Z6, Z5
-	VMOVUPS   Z5, (R8)(R13*4)
-	LEAQ      (R12)(AX*1), R12
-	CMPQ      R12, R11
-	JLT       at8
-
-at7:
-	LEAQ 16(R9), R9
-	CMPQ R9, R10
-	JLT  at6
 
 at5:
-	CMPQ    R9, AX
-	JGE     at4
-	LEAQ    -7(AX), R10
-	CMPQ    R9, R10
-	JGE     at9
-	VMOVUPS (CX)(R9*4), Y2
-	VMOVUPS (DX)(R9*4), Y3
-	VMOVUPS (BX)(R9*4), Y4
-	MOVQ    SI, R10
-	IMULQ   AX, R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     at10
-
-at11:
-	LEAQ      (R11)(R9*1), R12
-	VPMOVSXWD (DI)(R12*2), Y5
-	VCVTDQ2PS Z5, Z5
-	VMOVUPS   (R8)(R12*4), Y6
-	VCMPPS    $0x01, Z5, Z0, K1
-	VBLENDMPS Z6, Z0, K1, Z6
-	VPANDD    Z1, Z5, Z5
-	VMULPS    Z2, Z6, Z6
-	VMULPS    Z3, Z5, Z5
-	VADDPS    Z4, Z5, Z5
-	VADDPS    Z5, Z6, Z5
-	VMOVUPS   Y5, (R8)(R12*4)
-	LEAQ      (R11)(AX*1), R11
+	MOVQ      AX, R14
+	SUBQ      R9, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(R9*4), K2, Z2
+	VMOVUPS.Z (DX)(R9*4), K2, Z3
+	VMOVUPS.Z (BX)(R9*4), K2, Z4
+	MOVQ      SI, R10
+	IMULQ     AX, R10
+	MOVQ      $+0, R11
 	CMPQ      R11, R10
-	JLT       at11
+	JGE       at6
 
-at10:
-	LEAQ 8(R9), R9
+at7:
+	LEAQ        (R11)(R9*1), R12
+	VPMOVSXWD.Z (DI)(R12*2), K2, Z5
+	VCVTDQ2PS   Z5, Z5
+	VMOVUPS.Z   (R8)(R12*4), K2, Z6
+	VCMPPS      $0x01, Z5, Z0, K1
+	VBLENDMPS   Z6, Z0, K1, Z6
+	VPANDD      Z1, Z5, Z5
+	VMULPS      Z2, Z6, Z6
+	VMULPS      Z3, Z5, Z5
+	VADDPS      Z4, Z5, Z5
+	VADDPS      Z5, Z6, Z5
+	VMOVUPS     Z5, K2, (R8)(R12*4)
+	LEAQ        (R11)(AX*1), R11
+	CMPQ        R11, R10
+	JLT         at7
 
-at9:
-	LEAQ    -3(AX), R10
-	CMPQ    R9, R10
-	JGE     at12
-	VMOVUPS (CX)(R9*4), X2
-	VMOVUPS (DX)(R9*4), X3
-	VMOVUPS (BX)(R9*4), X4
-	MOVQ    SI, R10
-	IMULQ   AX, R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     at13
+at6:
+	LEAQ 16(R9), R9
+	CMPQ R9, AX
+	JLT  at5
 
-at14:
-	LEAQ      (R11)(R9*1), R12
-	VPMOVSXWD (DI)(R12*2), X5
-	VCVTDQ2PS Z5, Z5
-	VMOVUPS   (R8)(R12*4), X6
-	VCMPPS    $0x01, Z5, Z0, K1
-	VBLENDMPS Z6, Z0, K1, Z6
-	VPANDD    Z1, Z5, Z5
-	VMULPS    Z2, Z6, Z6
-	VMULPS    Z3, Z5, Z5
-	VADDPS    Z4, Z5, Z5
-	VADDPS    Z5, Z6, Z5
-	VMOVUPS   X5, (R8)(R12*4)
-	LEAQ      (R11)(AX*1), R11
-	CMPQ      R11, R10
-	JLT       at14
-
-at13:
-	LEAQ 4(R9), R9
-
-at12:
-	LEAQ (AX), R10
-	CMPQ R9, R10
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(R9*4), Z2
-	VBROADCASTSS (DX)(R9*4), Z3
-	VBROADCASTSS (BX)(R9*4), Z4
-	MOVQ         SI, R11
-	IMULQ        AX, R11
-	MOVQ         $+0, R12
-	CMPQ         R12, R11
-	JGE          at17
-
-at18:
-	LEAQ         (R12)(R9*1), R13
-	VPBROADCASTW (DI)(R13*2), Z5
-	VPSRAD       $0x10, Z5, Z5
-	VCVTDQ2PS    Z5, Z5
-	VBROADCASTSS (R8)(R13*4), Z6
-	VCMPPS       $0x01, Z5, Z0, K1
-	VBLENDMPS    Z6, Z0, K1, Z6
-	VPANDD       Z1, Z5, Z5
-	VMULPS       Z2, Z6, Z6
-	VMULPS       Z3, Z5, Z5
-	VADDPS       Z4, Z5, Z5
-	VADDPS       Z5, Z6, Z5
-	VMOVSS       X5, (R8)(R13*4)
-	LEAQ         (R12)(AX*1), R12
-	CMPQ         R12, R11
-	JLT          at18
-
-at17:
-	LEAQ 1(R9), R9
-	CMPQ R9, R10
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func quantizeWeightsAVX512(codes []int8, weights []float32, steps []float32, rows int, width int, lo float32, hi float32)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·quantizeWeightsAVX512(SB), NOSPLIT, $0-96
 	MOVQ         width+80(FP), AX
 	MOVQ         steps_base+48(FP), CX
@@ -7245,7 +5889,7 @@ at3:
 	VPACKSSDW Z7, Z6, Z29
 	VPACKSSDW Z9, Z8, Z30
 	VPACKSSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+184(SB), Z30
+	VMOVUPS   constants<>+192(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(R11*1)
 	LEAQ      (R10)(AX*1), R10
@@ -7260,129 +5904,43 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
 
-at6:
-	VMOVUPS (CX)(DI*4), Z2
-	MOVQ    DX, R9
-	IMULQ   AX, R9
-	MOVQ    $+0, R10
-	CMPQ    R10, R9
-	JGE     at7
+at5:
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z2
+	MOVQ      DX, R8
+	IMULQ     AX, R8
+	MOVQ      $+0, R9
+	CMPQ      R9, R8
+	JGE       at6
 
-at8:
-	LEAQ      (R10)(DI*1), R11
-	VMOVUPS   (BX)(R11*4), Z3
+at7:
+	LEAQ      (R9)(DI*1), R10
+	VMOVUPS.Z (BX)(R10*4), K2, Z3
 	VDIVPS    Z2, Z3, Z3
 	VMAXPS    Z0, Z3, Z3
 	VMINPS    Z1, Z3, Z3
 	VCVTPS2DQ Z3, Z3
 	VPMOVDB   Z3, X29
-	VMOVUPS   X29, (SI)(R11*1)
-	LEAQ      (R10)(AX*1), R10
-	CMPQ      R10, R9
-	JLT       at8
+	VMOVDQU8  X29, K2, (SI)(R10*1)
+	LEAQ      (R9)(AX*1), R9
+	CMPQ      R9, R8
+	JLT       at7
 
-at7:
+at6:
 	LEAQ 16(DI), DI
-	CMPQ DI, R8
-	JLT  at6
+	CMPQ DI, AX
+	JLT  at5
 
-at5:
-	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVUPS (CX)(DI*4), Y2
-	MOVQ    DX, R8
-	IMULQ   AX, R8
-	MOVQ    $+0, R9
-	CMPQ    R9, R8
-	JGE     at10
-
-at11:
-	LEAQ      (R9)(DI*1), R10
-	VMOVUPS   (BX)(R10*4), Y3
-	VDIVPS    Z2, Z3, Z3
-	VMAXPS    Z0, Z3, Z3
-	VMINPS    Z1, Z3, Z3
-	VCVTPS2DQ Z3, Z3
-	VPMOVDB   Y3, X29
-	VMOVSD    X29, (SI)(R10*1)
-	LEAQ      (R9)(AX*1), R9
-	CMPQ      R9, R8
-	JLT       at11
-
-at10:
-	LEAQ 8(DI), DI
-
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVUPS (CX)(DI*4), X2
-	MOVQ    DX, R8
-	IMULQ   AX, R8
-	MOVQ    $+0, R9
-	CMPQ    R9, R8
-	JGE     at13
-
-at14:
-	LEAQ      (R9)(DI*1), R10
-	VMOVUPS   (BX)(R10*4), X3
-	VDIVPS    Z2, Z3, Z3
-	VMAXPS    Z0, Z3, Z3
-	VMINPS    Z1, Z3, Z3
-	VCVTPS2DQ Z3, Z3
-	VPMOVDB   X3, X29
-	VMOVSS    X29, (SI)(R10*1)
-	LEAQ      (R9)(AX*1), R9
-	CMPQ      R9, R8
-	JLT       at14
-
-at13:
-	LEAQ 4(DI), DI
-
-at12:
-	LEAQ (AX), R8
-	CMPQ DI, R8
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(DI*4), Z2
-	MOVQ         DX, R9
-	IMULQ        AX, R9
-	MOVQ         $+0, R10
-	CMPQ         R10, R9
-	JGE          at17
-
-at18:
-	LEAQ         (R10)(DI*1), R11
-	VBROADCASTSS (BX)(R11*4), Z3
-	VDIVPS       Z2, Z3, Z3
-	VMAXPS       Z0, Z3, Z3
-	VMINPS       Z1, Z3, Z3
-	VCVTPS2DQ    Z3, Z3
-	VPEXTRB      $0x00, X3, (SI)(R11*1)
-	LEAQ         (R10)(AX*1), R10
-	CMPQ         R10, R9
-	JLT          at18
-
-at17:
-	LEAQ 1(DI), DI
-	CMPQ DI, R8
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func dequantizeWeightsAVX512(weights []float32, codes []int8, scales []float32, rows int, width int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·dequantizeWeightsAVX512(SB), NOSPLIT, $0-88
 	MOVQ width+80(FP), AX
 	MOVQ scales_base+48(FP), CX
@@ -7435,119 +5993,40 @@ at2:
 at0:
 	CMPQ DI, AX
 	JGE  at4
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at5
-
-at6:
-	VMOVUPS (CX)(DI*4), Z0
-	MOVQ    DX, R9
-	IMULQ   AX, R9
-	MOVQ    $+0, R10
-	CMPQ    R10, R9
-	JGE     at7
-
-at8:
-	LEAQ      (R10)(DI*1), R11
-	VPMOVSXBD (BX)(R11*1), Z1
-	VCVTDQ2PS Z1, Z1
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Z1, (SI)(R11*4)
-	LEAQ      (R10)(AX*1), R10
-	CMPQ      R10, R9
-	JLT       at8
-
-at7:
-	LEAQ 16(DI), DI
-	CMPQ DI, R8
-	JLT  at6
 
 at5:
-	CMPQ    DI, AX
-	JGE     at4
-	LEAQ    -7(AX), R8
-	CMPQ    DI, R8
-	JGE     at9
-	VMOVUPS (CX)(DI*4), Y0
-	MOVQ    DX, R8
-	IMULQ   AX, R8
-	MOVQ    $+0, R9
-	CMPQ    R9, R8
-	JGE     at10
-
-at11:
-	LEAQ      (R9)(DI*1), R10
-	VPMOVSXBD (BX)(R10*1), Y1
-	VCVTDQ2PS Z1, Z1
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   Y1, (SI)(R10*4)
-	LEAQ      (R9)(AX*1), R9
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z0
+	MOVQ      DX, R8
+	IMULQ     AX, R8
+	MOVQ      $+0, R9
 	CMPQ      R9, R8
-	JLT       at11
+	JGE       at6
 
-at10:
-	LEAQ 8(DI), DI
+at7:
+	LEAQ        (R9)(DI*1), R10
+	VPMOVSXBD.Z (BX)(R10*1), K2, Z1
+	VCVTDQ2PS   Z1, Z1
+	VMULPS      Z0, Z1, Z1
+	VMOVUPS     Z1, K2, (SI)(R10*4)
+	LEAQ        (R9)(AX*1), R9
+	CMPQ        R9, R8
+	JLT         at7
 
-at9:
-	LEAQ    -3(AX), R8
-	CMPQ    DI, R8
-	JGE     at12
-	VMOVUPS (CX)(DI*4), X0
-	MOVQ    DX, R8
-	IMULQ   AX, R8
-	MOVQ    $+0, R9
-	CMPQ    R9, R8
-	JGE     at13
+at6:
+	LEAQ 16(DI), DI
+	CMPQ DI, AX
+	JLT  at5
 
-at14:
-	LEAQ      (R9)(DI*1), R10
-	VPMOVSXBD (BX)(R10*1), X1
-	VCVTDQ2PS Z1, Z1
-	VMULPS    Z0, Z1, Z1
-	VMOVUPS   X1, (SI)(R10*4)
-	LEAQ      (R9)(AX*1), R9
-	CMPQ      R9, R8
-	JLT       at14
-
-at13:
-	LEAQ 4(DI), DI
-
-at12:
-	LEAQ (AX), R8
-	CMPQ DI, R8
-	JGE  at15
-
-at16:
-	VBROADCASTSS (CX)(DI*4), Z0
-	MOVQ         DX, R9
-	IMULQ        AX, R9
-	MOVQ         $+0, R10
-	CMPQ         R10, R9
-	JGE          at17
-
-at18:
-	LEAQ         (R10)(DI*1), R11
-	VPBROADCASTB (BX)(R11*1), Z1
-	VPSRAD       $0x18, Z1, Z1
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z0, Z1, Z1
-	VMOVSS       X1, (SI)(R11*4)
-	LEAQ         (R10)(AX*1), R10
-	CMPQ         R10, R9
-	JLT          at18
-
-at17:
-	LEAQ 1(DI), DI
-	CMPQ DI, R8
-	JLT  at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func throughWeightsAVX512(weightSums []float32, codeSums []float32, gradient []float32, weights []float32, codes []int8, steps []float32, gains []float32, rows int, width int, middle float32, reach float32)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·throughWeightsAVX512(SB), NOSPLIT, $0-192
 	VBROADCASTSS constants<>+16(SB), Z0
 	VBROADCASTSS reach+188(FP), Z1
@@ -7648,259 +6127,76 @@ at0:
 	MOVQ width+176(FP), CX
 	CMPQ AX, CX
 	JGE  at4
-	MOVQ width+176(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at5
-
-at6:
-	MOVQ    weightSums_base+0(FP), DX
-	VMOVUPS (DX)(AX*4), Z6
-	MOVQ    codeSums_base+24(FP), DX
-	VMOVUPS (DX)(AX*4), Z7
-	MOVQ    steps_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Z8
-	VPANDD  Z0, Z8, Z8
-	VMULPS  Z1, Z8, Z8
-	MOVQ    gains_base+144(FP), DX
-	VMOVUPS (DX)(AX*4), Z9
-	MOVQ    steps_base+120(FP), DX
-	VMOVUPS (DX)(AX*4), Z10
-	VMAXPS  Z2, Z10, Z10
-	VMINPS  Z3, Z10, Z10
-	VMULPS  Z4, Z10, Z10
-	MOVQ    rows+168(FP), DX
-	MOVQ    width+176(FP), BX
-	IMULQ   BX, DX
-	MOVQ    $+0, BX
-	CMPQ    BX, DX
-	JGE     at7
-
-at8:
-	LEAQ      (BX)(AX*1), SI
-	MOVQ      gradient_base+48(FP), DI
-	VMOVUPS   (DI)(SI*4), Z11
-	MOVQ      codes_base+96(FP), DI
-	VPMOVSXBD (DI)(SI*1), Z12
-	VCVTDQ2PS Z12, Z12
-	VMULPS    Z12, Z11, Z12
-	VADDPS    Z12, Z7, Z7
-	MOVQ      weights_base+72(FP), DI
-	VMOVUPS   (DI)(SI*4), Z12
-	VSUBPS    Z10, Z12, Z13
-	VPANDD    Z0, Z13, Z13
-	VCMPPS    $0x01, Z8, Z13, K1
-	VBLENDMPS Z11, Z5, K1, Z11
-	VMULPS    Z12, Z11, Z12
-	VADDPS    Z12, Z6, Z6
-	VMULPS    Z9, Z11, Z11
-	MOVQ      gradient_base+48(FP), DI
-	VMOVUPS   Z11, (DI)(SI*4)
-	MOVQ      width+176(FP), SI
-	LEAQ      (BX)(SI*1), BX
-	CMPQ      BX, DX
-	JLT       at8
-
-at7:
-	MOVQ    weightSums_base+0(FP), DX
-	VMOVUPS Z6, (DX)(AX*4)
-	MOVQ    codeSums_base+24(FP), DX
-	VMOVUPS Z7, (DX)(AX*4)
-	LEAQ    16(AX), AX
-	CMPQ    AX, CX
-	JLT     at6
 
 at5:
-	MOVQ    width+176(FP), CX
-	CMPQ    AX, CX
-	JGE     at4
-	MOVQ    width+176(FP), CX
-	LEAQ    -7(CX), CX
-	CMPQ    AX, CX
-	JGE     at9
-	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), Y6
-	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS (CX)(AX*4), Y7
-	MOVQ    steps_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), Y8
-	VPANDD  Z0, Z8, Z8
-	VMULPS  Z1, Z8, Z8
-	MOVQ    gains_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), Y9
-	MOVQ    steps_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), Y10
-	VMAXPS  Z2, Z10, Z10
-	VMINPS  Z3, Z10, Z10
-	VMULPS  Z4, Z10, Z10
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at10
-
-at11:
-	LEAQ      (DX)(AX*1), BX
-	MOVQ      gradient_base+48(FP), SI
-	VMOVUPS   (SI)(BX*4), Y11
-	MOVQ      codes_base+96(FP), SI
-	VPMOVSXBD (SI)(BX*1), Y12
-	VCVTDQ2PS Z12, Z12
-	VMULPS    Z12, Z11, Z12
-	VADDPS    Z12, Z7, Z7
-	MOVQ      weights_base+72(FP), SI
-	VMOVUPS   (SI)(BX*4), Y12
-	VSUBPS    Z10, Z12, Z13
-	VPANDD    Z0, Z13, Z13
-	VCMPPS    $0x01, Z8, Z13, K1
-	VBLENDMPS Z11, Z5, K1, Z11
-	VMULPS    Z12, Z11, Z12
-	VADDPS    Z12, Z6, Z6
-	VMULPS    Z9, Z11, Z11
-	MOVQ      gradient_base+48(FP), SI
-	VMOVUPS   Y11, (SI)(BX*4)
-	MOVQ      width+176(FP), BX
-	LEAQ      (DX)(BX*1), DX
+	MOVQ      width+176(FP), CX
+	MOVQ      CX, R14
+	SUBQ      AX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	MOVQ      weightSums_base+0(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z6
+	MOVQ      codeSums_base+24(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z7
+	MOVQ      steps_base+120(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z8
+	VPANDD    Z0, Z8, Z8
+	VMULPS    Z1, Z8, Z8
+	MOVQ      gains_base+144(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z9
+	MOVQ      steps_base+120(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K2, Z10
+	VMAXPS    Z2, Z10, Z10
+	VMINPS    Z3, Z10, Z10
+	VMULPS    Z4, Z10, Z10
+	MOVQ      rows+168(FP), CX
+	MOVQ      width+176(FP), DX
+	IMULQ     DX, CX
+	MOVQ      $+0, DX
 	CMPQ      DX, CX
-	JLT       at11
+	JGE       at6
 
-at10:
+at7:
+	LEAQ        (DX)(AX*1), BX
+	MOVQ        gradient_base+48(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z11
+	MOVQ        codes_base+96(FP), SI
+	VPMOVSXBD.Z (SI)(BX*1), K2, Z12
+	VCVTDQ2PS   Z12, Z12
+	VMULPS      Z12, Z11, Z12
+	VADDPS      Z12, Z7, Z7
+	MOVQ        weights_base+72(FP), SI
+	VMOVUPS.Z   (SI)(BX*4), K2, Z12
+	VSUBPS      Z10, Z12, Z13
+	VPANDD      Z0, Z13, Z13
+	VCMPPS      $0x01, Z8, Z13, K1
+	VBLENDMPS   Z11, Z5, K1, Z11
+	VMULPS      Z12, Z11, Z12
+	VADDPS      Z12, Z6, Z6
+	VMULPS      Z9, Z11, Z11
+	MOVQ        gradient_base+48(FP), SI
+	VMOVUPS     Z11, K2, (SI)(BX*4)
+	MOVQ        width+176(FP), BX
+	LEAQ        (DX)(BX*1), DX
+	CMPQ        DX, CX
+	JLT         at7
+
+at6:
 	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS Y6, (CX)(AX*4)
+	VMOVUPS Z6, K2, (CX)(AX*4)
 	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS Y7, (CX)(AX*4)
-	LEAQ    8(AX), AX
-
-at9:
+	VMOVUPS Z7, K2, (CX)(AX*4)
+	LEAQ    16(AX), AX
 	MOVQ    width+176(FP), CX
-	LEAQ    -3(CX), CX
 	CMPQ    AX, CX
-	JGE     at12
-	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS (CX)(AX*4), X6
-	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS (CX)(AX*4), X7
-	MOVQ    steps_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X8
-	VPANDD  Z0, Z8, Z8
-	VMULPS  Z1, Z8, Z8
-	MOVQ    gains_base+144(FP), CX
-	VMOVUPS (CX)(AX*4), X9
-	MOVQ    steps_base+120(FP), CX
-	VMOVUPS (CX)(AX*4), X10
-	VMAXPS  Z2, Z10, Z10
-	VMINPS  Z3, Z10, Z10
-	VMULPS  Z4, Z10, Z10
-	MOVQ    rows+168(FP), CX
-	MOVQ    width+176(FP), DX
-	IMULQ   DX, CX
-	MOVQ    $+0, DX
-	CMPQ    DX, CX
-	JGE     at13
+	JLT     at5
 
-at14:
-	LEAQ      (DX)(AX*1), BX
-	MOVQ      gradient_base+48(FP), SI
-	VMOVUPS   (SI)(BX*4), X11
-	MOVQ      codes_base+96(FP), SI
-	VPMOVSXBD (SI)(BX*1), X12
-	VCVTDQ2PS Z12, Z12
-	VMULPS    Z12, Z11, Z12
-	VADDPS    Z12, Z7, Z7
-	MOVQ      weights_base+72(FP), SI
-	VMOVUPS   (SI)(BX*4), X12
-	VSUBPS    Z10, Z12, Z13
-	VPANDD    Z0, Z13, Z13
-	VCMPPS    $0x01, Z8, Z13, K1
-	VBLENDMPS Z11, Z5, K1, Z11
-	VMULPS    Z12, Z11, Z12
-	VADDPS    Z12, Z6, Z6
-	VMULPS    Z9, Z11, Z11
-	MOVQ      gradient_base+48(FP), SI
-	VMOVUPS   X11, (SI)(BX*4)
-	MOVQ      width+176(FP), BX
-	LEAQ      (DX)(BX*1), DX
-	CMPQ      DX, CX
-	JLT       at14
-
-at13:
-	MOVQ    weightSums_base+0(FP), CX
-	VMOVUPS X6, (CX)(AX*4)
-	MOVQ    codeSums_base+24(FP), CX
-	VMOVUPS X7, (CX)(AX*4)
-	LEAQ    4(AX), AX
-
-at12:
-	MOVQ width+176(FP), CX
-	CMPQ AX, CX
-	JGE  at15
-
-at16:
-	MOVQ         weightSums_base+0(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z6
-	MOVQ         codeSums_base+24(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z7
-	MOVQ         steps_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z8
-	VPANDD       Z0, Z8, Z8
-	VMULPS       Z1, Z8, Z8
-	MOVQ         gains_base+144(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z9
-	MOVQ         steps_base+120(FP), DX
-	VBROADCASTSS (DX)(AX*4), Z10
-	VMAXPS       Z2, Z10, Z10
-	VMINPS       Z3, Z10, Z10
-	VMULPS       Z4, Z10, Z10
-	MOVQ         rows+168(FP), DX
-	MOVQ         width+176(FP), BX
-	IMULQ        BX, DX
-	MOVQ         $+0, BX
-	CMPQ         BX, DX
-	JGE          at17
-
-at18:
-	LEAQ         (BX)(AX*1), SI
-	MOVQ         gradient_base+48(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z11
-	MOVQ         codes_base+96(FP), DI
-	VPBROADCASTB (DI)(SI*1), Z12
-	VPSRAD       $0x18, Z12, Z12
-	VCVTDQ2PS    Z12, Z12
-	VMULPS       Z12, Z11, Z12
-	VADDPS       Z12, Z7, Z7
-	MOVQ         weights_base+72(FP), DI
-	VBROADCASTSS (DI)(SI*4), Z12
-	VSUBPS       Z10, Z12, Z13
-	VPANDD       Z0, Z13, Z13
-	VCMPPS       $0x01, Z8, Z13, K1
-	VBLENDMPS    Z11, Z5, K1, Z11
-	VMULPS       Z12, Z11, Z12
-	VADDPS       Z12, Z6, Z6
-	VMULPS       Z9, Z11, Z11
-	MOVQ         gradient_base+48(FP), DI
-	VMOVSS       X11, (DI)(SI*4)
-	MOVQ         width+176(FP), SI
-	LEAQ         (BX)(SI*1), BX
-	CMPQ         BX, DX
-	JLT          at18
-
-at17:
-	MOVQ   weightSums_base+0(FP), DX
-	VMOVSS X6, (DX)(AX*4)
-	MOVQ   codeSums_base+24(FP), DX
-	VMOVSS X7, (DX)(AX*4)
-	LEAQ   1(AX), AX
-	CMPQ   AX, CX
-	JLT    at16
-
-at15:
 at4:
 	VZEROUPPER
 	RET
 
 // func poolCodesAVX512(dst []uint8, winners []uint8, src []uint8, offsets []int, pixels int, step int, channels int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·poolCodesAVX512(SB), NOSPLIT, $0-120
 	VBROADCASTSS constants<>+12(SB), Z0
 	VBROADCASTSS constants<>+60(SB), Z1
@@ -7974,7 +6270,7 @@ at4:
 	VPACKSSDW Z7, Z6, Z29
 	VPACKSSDW Z9, Z8, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+184(SB), Z30
+	VMOVUPS   constants<>+192(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(BX*1)
 	VPANDD    Z1, Z2, Z2
@@ -7989,7 +6285,7 @@ at4:
 	VPACKSSDW Z3, Z2, Z29
 	VPACKSSDW Z5, Z4, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+184(SB), Z30
+	VMOVUPS   constants<>+192(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(BX*1)
 	LEAQ      1(DX), DX
@@ -8006,85 +6302,19 @@ at0:
 	MOVQ channels+112(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+112(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ $+0, DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JGE  at9
-
-at10:
-	MOVQ    channels+112(FP), BX
-	MOVQ    DX, R14
-	IMULQ   BX, R14
-	MOVQ    R14, BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    step+104(FP), SI
-	MOVQ    DX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (SI)(AX*1), SI
-	MOVQ    src_base+48(FP), DI
-	LEAQ    (DI)(SI*1), SI
-	VMOVAPS Z0, Z2
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+80(FP), R8
-	CMPQ    DI, R8
-	JGE     at11
-
-at12:
-	MOVQ         offsets_base+72(FP), R8
-	MOVQ         (R8)(DI*8), R8
-	VMOVD        DI, X3
-	VPBROADCASTD X3, Z3
-	VPMOVZXBD    (SI)(R8*1), Z4
-	VPSLLD       $0x08, Z4, Z4
-	VPXORD       Z1, Z3, Z3
-	VPORD        Z3, Z4, Z3
-	VPMAXSD      Z2, Z3, Z2
-	LEAQ         1(DI), DI
-	MOVQ         offsets_len+80(FP), R8
-	CMPQ         DI, R8
-	JLT          at12
-
-at11:
-	VPSRAD  $0x08, Z2, Z3
-	MOVQ    dst_base+0(FP), SI
-	VPMOVDB Z3, X29
-	VMOVUPS X29, (SI)(BX*1)
-	VPANDD  Z1, Z2, Z2
-	VPXORD  Z1, Z2, Z2
-	MOVQ    winners_base+24(FP), SI
-	VPMOVDB Z2, X29
-	VMOVUPS X29, (SI)(BX*1)
-	LEAQ    1(DX), DX
-	MOVQ    pixels+96(FP), BX
-	CMPQ    DX, BX
-	JLT     at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+112(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+112(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ $+0, CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JGE  at14
+	MOVQ  channels+112(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+184(SB), R14
+	KMOVQ R14, K2
+	MOVQ  $+0, CX
+	MOVQ  pixels+96(FP), DX
+	CMPQ  CX, DX
+	JGE   at8
 
-at15:
+at9:
 	MOVQ    channels+112(FP), DX
 	MOVQ    CX, R14
 	IMULQ   DX, R14
@@ -8101,14 +6331,14 @@ at15:
 	MOVQ    $+0, SI
 	MOVQ    offsets_len+80(FP), DI
 	CMPQ    SI, DI
-	JGE     at16
+	JGE     at10
 
-at17:
+at11:
 	MOVQ         offsets_base+72(FP), DI
 	MOVQ         (DI)(SI*8), DI
 	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	VPMOVZXBD    (BX)(DI*1), Y4
+	VPMOVZXBD.Z  (BX)(DI*1), K2, Z4
 	VPSLLD       $0x08, Z4, Z4
 	VPXORD       Z1, Z3, Z3
 	VPORD        Z3, Z4, Z3
@@ -8116,159 +6346,35 @@ at17:
 	LEAQ         1(SI), SI
 	MOVQ         offsets_len+80(FP), DI
 	CMPQ         SI, DI
-	JLT          at17
+	JLT          at11
 
-at16:
-	VPSRAD  $0x08, Z2, Z3
-	MOVQ    dst_base+0(FP), BX
-	VPMOVDB Y3, X29
-	VMOVSD  X29, (BX)(DX*1)
-	VPANDD  Z1, Z2, Z2
-	VPXORD  Z1, Z2, Z2
-	MOVQ    winners_base+24(FP), BX
-	VPMOVDB Y2, X29
-	VMOVSD  X29, (BX)(DX*1)
-	LEAQ    1(CX), CX
-	MOVQ    pixels+96(FP), DX
-	CMPQ    CX, DX
-	JLT     at15
+at10:
+	VPSRAD   $0x08, Z2, Z3
+	MOVQ     dst_base+0(FP), BX
+	VPMOVDB  Z3, X29
+	VMOVDQU8 X29, K2, (BX)(DX*1)
+	VPANDD   Z1, Z2, Z2
+	VPXORD   Z1, Z2, Z2
+	MOVQ     winners_base+24(FP), BX
+	VPMOVDB  Z2, X29
+	VMOVDQU8 X29, K2, (BX)(DX*1)
+	LEAQ     1(CX), CX
+	MOVQ     pixels+96(FP), DX
+	CMPQ     CX, DX
+	JLT      at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ channels+112(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ $+0, CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JGE  at19
-
-at20:
-	MOVQ    channels+112(FP), DX
-	MOVQ    CX, R14
-	IMULQ   DX, R14
-	MOVQ    R14, DX
-	LEAQ    (DX)(AX*1), DX
-	MOVQ    step+104(FP), BX
-	MOVQ    CX, R14
-	IMULQ   BX, R14
-	MOVQ    R14, BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    src_base+48(FP), SI
-	LEAQ    (SI)(BX*1), BX
-	VMOVAPS Z0, Z2
-	MOVQ    $+0, SI
-	MOVQ    offsets_len+80(FP), DI
-	CMPQ    SI, DI
-	JGE     at21
-
-at22:
-	MOVQ         offsets_base+72(FP), DI
-	MOVQ         (DI)(SI*8), DI
-	VMOVD        SI, X3
-	VPBROADCASTD X3, Z3
-	VPMOVZXBD    (BX)(DI*1), X4
-	VPSLLD       $0x08, Z4, Z4
-	VPXORD       Z1, Z3, Z3
-	VPORD        Z3, Z4, Z3
-	VPMAXSD      Z2, Z3, Z2
-	LEAQ         1(SI), SI
-	MOVQ         offsets_len+80(FP), DI
-	CMPQ         SI, DI
-	JLT          at22
-
-at21:
-	VPSRAD  $0x08, Z2, Z3
-	MOVQ    dst_base+0(FP), BX
-	VPMOVDB X3, X29
-	VMOVSS  X29, (BX)(DX*1)
-	VPANDD  Z1, Z2, Z2
-	VPXORD  Z1, Z2, Z2
-	MOVQ    winners_base+24(FP), BX
-	VPMOVDB X2, X29
-	VMOVSS  X29, (BX)(DX*1)
-	LEAQ    1(CX), CX
-	MOVQ    pixels+96(FP), DX
-	CMPQ    CX, DX
-	JLT     at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ channels+112(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ $+0, DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JGE  at25
-
-at26:
-	MOVQ    channels+112(FP), BX
-	MOVQ    DX, R14
-	IMULQ   BX, R14
-	MOVQ    R14, BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    step+104(FP), SI
-	MOVQ    DX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (SI)(AX*1), SI
-	MOVQ    src_base+48(FP), DI
-	LEAQ    (DI)(SI*1), SI
-	VMOVAPS Z0, Z2
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+80(FP), R8
-	CMPQ    DI, R8
-	JGE     at27
-
-at28:
-	MOVQ         offsets_base+72(FP), R8
-	MOVQ         (R8)(DI*8), R8
-	VMOVD        DI, X3
-	VPBROADCASTD X3, Z3
-	VPBROADCASTB (SI)(R8*1), Z4
-	VPSRLD       $0x18, Z4, Z4
-	VPSLLD       $0x08, Z4, Z4
-	VPXORD       Z1, Z3, Z3
-	VPORD        Z3, Z4, Z3
-	VPMAXSD      Z2, Z3, Z2
-	LEAQ         1(DI), DI
-	MOVQ         offsets_len+80(FP), R8
-	CMPQ         DI, R8
-	JLT          at28
-
-at27:
-	VPSRAD  $0x08, Z2, Z3
-	MOVQ    dst_base+0(FP), SI
-	VPEXTRB $0x00, X3, (SI)(BX*1)
-	VPANDD  Z1, Z2, Z2
-	VPXORD  Z1, Z2, Z2
-	MOVQ    winners_base+24(FP), SI
-	VPEXTRB $0x00, X2, (SI)(BX*1)
-	LEAQ    1(DX), DX
-	MOVQ    pixels+96(FP), BX
-	CMPQ    DX, BX
-	JLT     at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
 
 // func poolFloatsAVX512(dst []float32, winners []uint8, src []float32, offsets []int, pixels int, step int, channels int)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·poolFloatsAVX512(SB), NOSPLIT, $0-120
 	VBROADCASTSS constants<>+64(SB), Z0
 	VBROADCASTSS constants<>+12(SB), Z1
@@ -8362,7 +6468,7 @@ at4:
 	VPACKSSDW Z7, Z6, Z29
 	VPACKSSDW Z9, Z8, Z30
 	VPACKUSWB Z30, Z29, Z29
-	VMOVUPS   constants<>+184(SB), Z30
+	VMOVUPS   constants<>+192(SB), Z30
 	VPERMD    Z29, Z30, Z29
 	VMOVUPS   Z29, (SI)(BX*1)
 	LEAQ      1(DX), DX
@@ -8379,85 +6485,19 @@ at0:
 	MOVQ channels+112(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+112(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ $+0, DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JGE  at9
-
-at10:
-	MOVQ    channels+112(FP), BX
-	MOVQ    DX, R14
-	IMULQ   BX, R14
-	MOVQ    R14, BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    step+104(FP), SI
-	MOVQ    DX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (SI)(AX*1), SI
-	MOVQ    src_base+48(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	VMOVAPS Z0, Z2
-	VMOVAPS Z1, Z3
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+80(FP), R8
-	CMPQ    DI, R8
-	JGE     at11
-
-at12:
-	MOVQ         offsets_base+72(FP), R8
-	MOVQ         (R8)(DI*8), R8
-	VMOVD        DI, X4
-	VPBROADCASTD X4, Z4
-	VMOVUPS      (SI)(R8*4), Z5
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z4, Z3, K1, Z6
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z6, Z4, K1, Z3
-	VMAXPS       Z2, Z5, Z4
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z4, Z5, K1, Z2
-	LEAQ         1(DI), DI
-	MOVQ         offsets_len+80(FP), R8
-	CMPQ         DI, R8
-	JLT          at12
-
-at11:
-	MOVQ    dst_base+0(FP), SI
-	VMOVUPS Z2, (SI)(BX*4)
-	MOVQ    winners_base+24(FP), SI
-	VPMOVDB Z3, X29
-	VMOVUPS X29, (SI)(BX*1)
-	LEAQ    1(DX), DX
-	MOVQ    pixels+96(FP), BX
-	CMPQ    DX, BX
-	JLT     at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+112(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+112(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ $+0, CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JGE  at14
+	MOVQ  channels+112(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+184(SB), R14
+	KMOVQ R14, K2
+	MOVQ  $+0, CX
+	MOVQ  pixels+96(FP), DX
+	CMPQ  CX, DX
+	JGE   at8
 
-at15:
+at9:
 	MOVQ    channels+112(FP), DX
 	MOVQ    CX, R14
 	IMULQ   DX, R14
@@ -8475,14 +6515,14 @@ at15:
 	MOVQ    $+0, SI
 	MOVQ    offsets_len+80(FP), DI
 	CMPQ    SI, DI
-	JGE     at16
+	JGE     at10
 
-at17:
+at11:
 	MOVQ         offsets_base+72(FP), DI
 	MOVQ         (DI)(SI*8), DI
 	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	VMOVUPS      (BX)(DI*4), Y5
+	VMOVUPS.Z    (BX)(DI*4), K2, Z5
 	VCMPPS       $0x01, Z5, Z2, K1
 	VBLENDMPS    Z4, Z3, K1, Z6
 	VCMPPS       $0x00, Z5, Z5, K1
@@ -8493,155 +6533,31 @@ at17:
 	LEAQ         1(SI), SI
 	MOVQ         offsets_len+80(FP), DI
 	CMPQ         SI, DI
-	JLT          at17
+	JLT          at11
 
-at16:
-	MOVQ    dst_base+0(FP), BX
-	VMOVUPS Y2, (BX)(DX*4)
-	MOVQ    winners_base+24(FP), BX
-	VPMOVDB Y3, X29
-	VMOVSD  X29, (BX)(DX*1)
-	LEAQ    1(CX), CX
-	MOVQ    pixels+96(FP), DX
-	CMPQ    CX, DX
-	JLT     at15
+at10:
+	MOVQ     dst_base+0(FP), BX
+	VMOVUPS  Z2, K2, (BX)(DX*4)
+	MOVQ     winners_base+24(FP), BX
+	VPMOVDB  Z3, X29
+	VMOVDQU8 X29, K2, (BX)(DX*1)
+	LEAQ     1(CX), CX
+	MOVQ     pixels+96(FP), DX
+	CMPQ     CX, DX
+	JLT      at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ channels+112(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ $+0, CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JGE  at19
-
-at20:
-	MOVQ    channels+112(FP), DX
-	MOVQ    CX, R14
-	IMULQ   DX, R14
-	MOVQ    R14, DX
-	LEAQ    (DX)(AX*1), DX
-	MOVQ    step+104(FP), BX
-	MOVQ    CX, R14
-	IMULQ   BX, R14
-	MOVQ    R14, BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    src_base+48(FP), SI
-	LEAQ    (SI)(BX*4), BX
-	VMOVAPS Z0, Z2
-	VMOVAPS Z1, Z3
-	MOVQ    $+0, SI
-	MOVQ    offsets_len+80(FP), DI
-	CMPQ    SI, DI
-	JGE     at21
-
-at22:
-	MOVQ         offsets_base+72(FP), DI
-	MOVQ         (DI)(SI*8), DI
-	VMOVD        SI, X4
-	VPBROADCASTD X4, Z4
-	VMOVUPS      (BX)(DI*4), X5
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z4, Z3, K1, Z6
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z6, Z4, K1, Z3
-	VMAXPS       Z2, Z5, Z4
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z4, Z5, K1, Z2
-	LEAQ         1(SI), SI
-	MOVQ         offsets_len+80(FP), DI
-	CMPQ         SI, DI
-	JLT          at22
-
-at21:
-	MOVQ    dst_base+0(FP), BX
-	VMOVUPS X2, (BX)(DX*4)
-	MOVQ    winners_base+24(FP), BX
-	VPMOVDB X3, X29
-	VMOVSS  X29, (BX)(DX*1)
-	LEAQ    1(CX), CX
-	MOVQ    pixels+96(FP), DX
-	CMPQ    CX, DX
-	JLT     at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ channels+112(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ $+0, DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JGE  at25
-
-at26:
-	MOVQ    channels+112(FP), BX
-	MOVQ    DX, R14
-	IMULQ   BX, R14
-	MOVQ    R14, BX
-	LEAQ    (BX)(AX*1), BX
-	MOVQ    step+104(FP), SI
-	MOVQ    DX, R14
-	IMULQ   SI, R14
-	MOVQ    R14, SI
-	LEAQ    (SI)(AX*1), SI
-	MOVQ    src_base+48(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	VMOVAPS Z0, Z2
-	VMOVAPS Z1, Z3
-	MOVQ    $+0, DI
-	MOVQ    offsets_len+80(FP), R8
-	CMPQ    DI, R8
-	JGE     at27
-
-at28:
-	MOVQ         offsets_base+72(FP), R8
-	MOVQ         (R8)(DI*8), R8
-	VMOVD        DI, X4
-	VPBROADCASTD X4, Z4
-	VBROADCASTSS (SI)(R8*4), Z5
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z4, Z3, K1, Z6
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z6, Z4, K1, Z3
-	VMAXPS       Z2, Z5, Z4
-	VCMPPS       $0x00, Z5, Z5, K1
-	VBLENDMPS    Z4, Z5, K1, Z2
-	LEAQ         1(DI), DI
-	MOVQ         offsets_len+80(FP), R8
-	CMPQ         DI, R8
-	JLT          at28
-
-at27:
-	MOVQ    dst_base+0(FP), SI
-	VMOVSS  X2, (SI)(BX*4)
-	MOVQ    winners_base+24(FP), SI
-	VPEXTRB $0x00, X3, (SI)(BX*1)
-	LEAQ    1(DX), DX
-	MOVQ    pixels+96(FP), BX
-	CMPQ    DX, BX
-	JLT     at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
 
 // func unpoolAVX512(dx []float32, dy []float32, winners []uint8, offsets []int, pixels int, step int, channels int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·unpoolAVX512(SB), NOSPLIT, $0-120
 	VBROADCASTSS constants<>+12(SB), Z0
 	MOVQ         $+0, AX
@@ -8729,247 +6645,73 @@ at0:
 	MOVQ channels+112(FP), CX
 	CMPQ AX, CX
 	JGE  at6
-	MOVQ channels+112(FP), CX
-	LEAQ -15(CX), CX
-	CMPQ AX, CX
-	JGE  at7
-
-at8:
-	MOVQ $+0, DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JGE  at9
-
-at10:
-	MOVQ      channels+112(FP), BX
-	MOVQ      DX, R14
-	IMULQ     BX, R14
-	MOVQ      R14, BX
-	LEAQ      (BX)(AX*1), BX
-	MOVQ      step+104(FP), SI
-	MOVQ      DX, R14
-	IMULQ     SI, R14
-	MOVQ      R14, SI
-	LEAQ      (SI)(AX*1), SI
-	MOVQ      dx_base+0(FP), DI
-	LEAQ      (DI)(SI*4), SI
-	MOVQ      dy_base+24(FP), DI
-	VMOVUPS   (DI)(BX*4), Z1
-	MOVQ      winners_base+48(FP), DI
-	VPMOVZXBD (DI)(BX*1), Z2
-	MOVQ      $+0, BX
-	MOVQ      offsets_len+80(FP), DI
-	CMPQ      BX, DI
-	JGE       at11
-
-at12:
-	MOVQ         offsets_base+72(FP), DI
-	MOVQ         (DI)(BX*8), DI
-	VMOVD        BX, X3
-	VPBROADCASTD X3, Z3
-	VMOVUPS      (SI)(DI*4), Z4
-	VPCMPEQD     Z3, Z2, K1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VADDPS       Z3, Z4, Z3
-	VMOVUPS      Z3, (SI)(DI*4)
-	LEAQ         1(BX), BX
-	MOVQ         offsets_len+80(FP), DI
-	CMPQ         BX, DI
-	JLT          at12
-
-at11:
-	LEAQ 1(DX), DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JLT  at10
-
-at9:
-	LEAQ 16(AX), AX
-	CMPQ AX, CX
-	JLT  at8
 
 at7:
-	MOVQ channels+112(FP), CX
-	CMPQ AX, CX
-	JGE  at6
-	MOVQ channels+112(FP), CX
-	LEAQ -7(CX), CX
-	CMPQ AX, CX
-	JGE  at13
-	MOVQ $+0, CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JGE  at14
+	MOVQ  channels+112(FP), CX
+	MOVQ  CX, R14
+	SUBQ  AX, R14
+	BZHIQ R14, constants<>+184(SB), R14
+	KMOVQ R14, K2
+	MOVQ  $+0, CX
+	MOVQ  pixels+96(FP), DX
+	CMPQ  CX, DX
+	JGE   at8
 
-at15:
-	MOVQ      channels+112(FP), DX
-	MOVQ      CX, R14
-	IMULQ     DX, R14
-	MOVQ      R14, DX
-	LEAQ      (DX)(AX*1), DX
-	MOVQ      step+104(FP), BX
-	MOVQ      CX, R14
-	IMULQ     BX, R14
-	MOVQ      R14, BX
-	LEAQ      (BX)(AX*1), BX
-	MOVQ      dx_base+0(FP), SI
-	LEAQ      (SI)(BX*4), BX
-	MOVQ      dy_base+24(FP), SI
-	VMOVUPS   (SI)(DX*4), Y1
-	MOVQ      winners_base+48(FP), SI
-	VPMOVZXBD (SI)(DX*1), Y2
-	MOVQ      $+0, DX
-	MOVQ      offsets_len+80(FP), SI
-	CMPQ      DX, SI
-	JGE       at16
+at9:
+	MOVQ        channels+112(FP), DX
+	MOVQ        CX, R14
+	IMULQ       DX, R14
+	MOVQ        R14, DX
+	LEAQ        (DX)(AX*1), DX
+	MOVQ        step+104(FP), BX
+	MOVQ        CX, R14
+	IMULQ       BX, R14
+	MOVQ        R14, BX
+	LEAQ        (BX)(AX*1), BX
+	MOVQ        dx_base+0(FP), SI
+	LEAQ        (SI)(BX*4), BX
+	MOVQ        dy_base+24(FP), SI
+	VMOVUPS.Z   (SI)(DX*4), K2, Z1
+	MOVQ        winners_base+48(FP), SI
+	VPMOVZXBD.Z (SI)(DX*1), K2, Z2
+	MOVQ        $+0, DX
+	MOVQ        offsets_len+80(FP), SI
+	CMPQ        DX, SI
+	JGE         at10
 
-at17:
+at11:
 	MOVQ         offsets_base+72(FP), SI
 	MOVQ         (SI)(DX*8), SI
 	VMOVD        DX, X3
 	VPBROADCASTD X3, Z3
-	VMOVUPS      (BX)(SI*4), Y4
+	VMOVUPS.Z    (BX)(SI*4), K2, Z4
 	VPCMPEQD     Z3, Z2, K1
 	VBLENDMPS    Z1, Z0, K1, Z3
 	VADDPS       Z3, Z4, Z3
-	VMOVUPS      Y3, (BX)(SI*4)
+	VMOVUPS      Z3, K2, (BX)(SI*4)
 	LEAQ         1(DX), DX
 	MOVQ         offsets_len+80(FP), SI
 	CMPQ         DX, SI
-	JLT          at17
+	JLT          at11
 
-at16:
+at10:
 	LEAQ 1(CX), CX
 	MOVQ pixels+96(FP), DX
 	CMPQ CX, DX
-	JLT  at15
+	JLT  at9
 
-at14:
-	LEAQ 8(AX), AX
-
-at13:
-	MOVQ channels+112(FP), CX
-	LEAQ -3(CX), CX
-	CMPQ AX, CX
-	JGE  at18
-	MOVQ $+0, CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JGE  at19
-
-at20:
-	MOVQ      channels+112(FP), DX
-	MOVQ      CX, R14
-	IMULQ     DX, R14
-	MOVQ      R14, DX
-	LEAQ      (DX)(AX*1), DX
-	MOVQ      step+104(FP), BX
-	MOVQ      CX, R14
-	IMULQ     BX, R14
-	MOVQ      R14, BX
-	LEAQ      (BX)(AX*1), BX
-	MOVQ      dx_base+0(FP), SI
-	LEAQ      (SI)(BX*4), BX
-	MOVQ      dy_base+24(FP), SI
-	VMOVUPS   (SI)(DX*4), X1
-	MOVQ      winners_base+48(FP), SI
-	VPMOVZXBD (SI)(DX*1), X2
-	MOVQ      $+0, DX
-	MOVQ      offsets_len+80(FP), SI
-	CMPQ      DX, SI
-	JGE       at21
-
-at22:
-	MOVQ         offsets_base+72(FP), SI
-	MOVQ         (SI)(DX*8), SI
-	VMOVD        DX, X3
-	VPBROADCASTD X3, Z3
-	VMOVUPS      (BX)(SI*4), X4
-	VPCMPEQD     Z3, Z2, K1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VADDPS       Z3, Z4, Z3
-	VMOVUPS      X3, (BX)(SI*4)
-	LEAQ         1(DX), DX
-	MOVQ         offsets_len+80(FP), SI
-	CMPQ         DX, SI
-	JLT          at22
-
-at21:
-	LEAQ 1(CX), CX
-	MOVQ pixels+96(FP), DX
-	CMPQ CX, DX
-	JLT  at20
-
-at19:
-	LEAQ 4(AX), AX
-
-at18:
+at8:
+	LEAQ 16(AX), AX
 	MOVQ channels+112(FP), CX
 	CMPQ AX, CX
-	JGE  at23
+	JLT  at7
 
-at24:
-	MOVQ $+0, DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JGE  at25
-
-at26:
-	MOVQ         channels+112(FP), BX
-	MOVQ         DX, R14
-	IMULQ        BX, R14
-	MOVQ         R14, BX
-	LEAQ         (BX)(AX*1), BX
-	MOVQ         step+104(FP), SI
-	MOVQ         DX, R14
-	IMULQ        SI, R14
-	MOVQ         R14, SI
-	LEAQ         (SI)(AX*1), SI
-	MOVQ         dx_base+0(FP), DI
-	LEAQ         (DI)(SI*4), SI
-	MOVQ         dy_base+24(FP), DI
-	VBROADCASTSS (DI)(BX*4), Z1
-	MOVQ         winners_base+48(FP), DI
-	VPBROADCASTB (DI)(BX*1), Z2
-	VPSRLD       $0x18, Z2, Z2
-	MOVQ         $+0, BX
-	MOVQ         offsets_len+80(FP), DI
-	CMPQ         BX, DI
-	JGE          at27
-
-at28:
-	MOVQ         offsets_base+72(FP), DI
-	MOVQ         (DI)(BX*8), DI
-	VMOVD        BX, X3
-	VPBROADCASTD X3, Z3
-	VBROADCASTSS (SI)(DI*4), Z4
-	VPCMPEQD     Z3, Z2, K1
-	VBLENDMPS    Z1, Z0, K1, Z3
-	VADDPS       Z3, Z4, Z3
-	VMOVSS       X3, (SI)(DI*4)
-	LEAQ         1(BX), BX
-	MOVQ         offsets_len+80(FP), DI
-	CMPQ         BX, DI
-	JLT          at28
-
-at27:
-	LEAQ 1(DX), DX
-	MOVQ pixels+96(FP), BX
-	CMPQ DX, BX
-	JLT  at26
-
-at25:
-	LEAQ 1(AX), AX
-	CMPQ AX, CX
-	JLT  at24
-
-at23:
 at6:
 	VZEROUPPER
 	RET
 
 // func adamAVX512(w []float32, dw []float32, mean []float32, square []float32, unit []float32, scale float32, decay float32, meanRate float32, squareRate float32, keep float32, rate float32, epsilon float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·adamAVX512(SB), NOSPLIT, $0-148
 	MOVQ         w_len+8(FP), AX
 	MOVQ         w_base+0(FP), CX
@@ -9123,169 +6865,53 @@ at1:
 at0:
 	CMPQ R8, AX
 	JGE  at2
-	LEAQ -15(AX), R9
-	CMPQ R8, R9
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(R8*4), Z9
-	VMOVUPS   (DX)(R8*4), Z10
-	VMULPS    Z0, Z10, Z10
-	VMULPS    Z1, Z9, Z11
-	VADDPS    Z11, Z10, Z10
-	VMOVUPS   (BX)(R8*4), Z11
-	VSUBPS    Z11, Z10, Z12
-	VMULPS    Z2, Z12, Z12
-	VADDPS    Z12, Z11, Z11
-	VADDPS    Z3, Z11, Z12
-	VCMPPS    $0x00, Z4, Z11, K1
-	VBLENDMPS Z11, Z12, K1, Z11
-	VMOVUPS   Z11, (BX)(R8*4)
-	VMULPS    Z10, Z10, Z10
-	VMOVUPS   (SI)(R8*4), Z12
-	VSUBPS    Z12, Z10, Z10
-	VMULPS    Z5, Z10, Z10
-	VADDPS    Z10, Z12, Z10
-	VADDPS    Z3, Z10, Z12
-	VCMPPS    $0x00, Z4, Z10, K1
-	VBLENDMPS Z10, Z12, K1, Z10
-	VMOVUPS   Z10, (SI)(R8*4)
-	VMULPS    Z6, Z9, Z9
-	VMULPS    Z7, Z11, Z11
-	VMOVUPS   (DI)(R8*4), Z12
-	VMULPS    Z12, Z11, Z11
-	VSQRTPS   Z10, Z10
-	VADDPS    Z8, Z10, Z10
-	VDIVPS    Z10, Z11, Z10
-	VSUBPS    Z10, Z9, Z9
-	VMOVUPS   Z9, (CX)(R8*4)
-	LEAQ      16(R8), R8
-	CMPQ      R8, R9
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      R8, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(R8*4), K2, Z9
+	VMOVUPS.Z (DX)(R8*4), K2, Z10
+	VMULPS    Z0, Z10, Z10
+	VMULPS    Z1, Z9, Z11
+	VADDPS    Z11, Z10, Z10
+	VMOVUPS.Z (BX)(R8*4), K2, Z11
+	VSUBPS    Z11, Z10, Z12
+	VMULPS    Z2, Z12, Z12
+	VADDPS    Z12, Z11, Z11
+	VADDPS    Z3, Z11, Z12
+	VCMPPS    $0x00, Z4, Z11, K1
+	VBLENDMPS Z11, Z12, K1, Z11
+	VMOVUPS   Z11, K2, (BX)(R8*4)
+	VMULPS    Z10, Z10, Z10
+	VMOVUPS.Z (SI)(R8*4), K2, Z12
+	VSUBPS    Z12, Z10, Z10
+	VMULPS    Z5, Z10, Z10
+	VADDPS    Z10, Z12, Z10
+	VADDPS    Z3, Z10, Z12
+	VCMPPS    $0x00, Z4, Z10, K1
+	VBLENDMPS Z10, Z12, K1, Z10
+	VMOVUPS   Z10, K2, (SI)(R8*4)
+	VMULPS    Z6, Z9, Z9
+	VMULPS    Z7, Z11, Z11
+	VMOVUPS.Z (DI)(R8*4), K2, Z12
+	VMULPS    Z12, Z11, Z11
+	VSQRTPS   Z10, Z10
+	VADDPS    Z8, Z10, Z10
+	VDIVPS    Z10, Z11, Z10
+	VSUBPS    Z10, Z9, Z9
+	VMOVUPS   Z9, K2, (CX)(R8*4)
+	LEAQ      16(R8), R8
 	CMPQ      R8, AX
-	JGE       at2
-	LEAQ      -7(AX), R9
-	CMPQ      R8, R9
-	JGE       at5
-	VMOVUPS   (CX)(R8*4), Y9
-	VMOVUPS   (DX)(R8*4), Y10
-	VMULPS    Z0, Z10, Z10
-	VMULPS    Z1, Z9, Z11
-	VADDPS    Z11, Z10, Z10
-	VMOVUPS   (BX)(R8*4), Y11
-	VSUBPS    Z11, Z10, Z12
-	VMULPS    Z2, Z12, Z12
-	VADDPS    Z12, Z11, Z11
-	VADDPS    Z3, Z11, Z12
-	VCMPPS    $0x00, Z4, Z11, K1
-	VBLENDMPS Z11, Z12, K1, Z11
-	VMOVUPS   Y11, (BX)(R8*4)
-	VMULPS    Z10, Z10, Z10
-	VMOVUPS   (SI)(R8*4), Y12
-	VSUBPS    Z12, Z10, Z10
-	VMULPS    Z5, Z10, Z10
-	VADDPS    Z10, Z12, Z10
-	VADDPS    Z3, Z10, Z12
-	VCMPPS    $0x00, Z4, Z10, K1
-	VBLENDMPS Z10, Z12, K1, Z10
-	VMOVUPS   Y10, (SI)(R8*4)
-	VMULPS    Z6, Z9, Z9
-	VMULPS    Z7, Z11, Z11
-	VMOVUPS   (DI)(R8*4), Y12
-	VMULPS    Z12, Z11, Z11
-	VSQRTPS   Z10, Z10
-	VADDPS    Z8, Z10, Z10
-	VDIVPS    Z10, Z11, Z10
-	VSUBPS    Z10, Z9, Z9
-	VMOVUPS   Y9, (CX)(R8*4)
-	LEAQ      8(R8), R8
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), R9
-	CMPQ      R8, R9
-	JGE       at6
-	VMOVUPS   (CX)(R8*4), X9
-	VMOVUPS   (DX)(R8*4), X10
-	VMULPS    Z0, Z10, Z10
-	VMULPS    Z1, Z9, Z11
-	VADDPS    Z11, Z10, Z10
-	VMOVUPS   (BX)(R8*4), X11
-	VSUBPS    Z11, Z10, Z12
-	VMULPS    Z2, Z12, Z12
-	VADDPS    Z12, Z11, Z11
-	VADDPS    Z3, Z11, Z12
-	VCMPPS    $0x00, Z4, Z11, K1
-	VBLENDMPS Z11, Z12, K1, Z11
-	VMOVUPS   X11, (BX)(R8*4)
-	VMULPS    Z10, Z10, Z10
-	VMOVUPS   (SI)(R8*4), X12
-	VSUBPS    Z12, Z10, Z10
-	VMULPS    Z5, Z10, Z10
-	VADDPS    Z10, Z12, Z10
-	VADDPS    Z3, Z10, Z12
-	VCMPPS    $0x00, Z4, Z10, K1
-	VBLENDMPS Z10, Z12, K1, Z10
-	VMOVUPS   X10, (SI)(R8*4)
-	VMULPS    Z6, Z9, Z9
-	VMULPS    Z7, Z11, Z11
-	VMOVUPS   (DI)(R8*4), X12
-	VMULPS    Z12, Z11, Z11
-	VSQRTPS   Z10, Z10
-	VADDPS    Z8, Z10, Z10
-	VDIVPS    Z10, Z11, Z10
-	VSUBPS    Z10, Z9, Z9
-	VMOVUPS   X9, (CX)(R8*4)
-	LEAQ      4(R8), R8
-
-at6:
-	CMPQ R8, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(R8*4), Z9
-	VBROADCASTSS (DX)(R8*4), Z10
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z9, Z11
-	VADDPS       Z11, Z10, Z10
-	VBROADCASTSS (BX)(R8*4), Z11
-	VSUBPS       Z11, Z10, Z12
-	VMULPS       Z2, Z12, Z12
-	VADDPS       Z12, Z11, Z11
-	VADDPS       Z3, Z11, Z12
-	VCMPPS       $0x00, Z4, Z11, K1
-	VBLENDMPS    Z11, Z12, K1, Z11
-	VMOVSS       X11, (BX)(R8*4)
-	VMULPS       Z10, Z10, Z10
-	VBROADCASTSS (SI)(R8*4), Z12
-	VSUBPS       Z12, Z10, Z10
-	VMULPS       Z5, Z10, Z10
-	VADDPS       Z10, Z12, Z10
-	VADDPS       Z3, Z10, Z12
-	VCMPPS       $0x00, Z4, Z10, K1
-	VBLENDMPS    Z10, Z12, K1, Z10
-	VMOVSS       X10, (SI)(R8*4)
-	VMULPS       Z6, Z9, Z9
-	VMULPS       Z7, Z11, Z11
-	VBROADCASTSS (DI)(R8*4), Z12
-	VMULPS       Z12, Z11, Z11
-	VSQRTPS      Z10, Z10
-	VADDPS       Z8, Z10, Z10
-	VDIVPS       Z10, Z11, Z10
-	VSUBPS       Z10, Z9, Z9
-	VMOVSS       X9, (CX)(R8*4)
-	LEAQ         1(R8), R8
-	CMPQ         R8, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func momentumAVX512(w []float32, dw []float32, velocity []float32, scale float32, decay float32, inertia float32, rate float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·momentumAVX512(SB), NOSPLIT, $0-88
 	MOVQ         w_len+8(FP), AX
 	MOVQ         w_base+0(FP), CX
@@ -9370,105 +6996,37 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z6
-	VMOVUPS   (DX)(SI*4), Z7
-	VMULPS    Z0, Z7, Z7
-	VMULPS    Z1, Z6, Z8
-	VADDPS    Z8, Z7, Z7
-	VMOVUPS   (BX)(SI*4), Z8
-	VMULPS    Z2, Z8, Z8
-	VADDPS    Z7, Z8, Z7
-	VADDPS    Z3, Z7, Z8
-	VCMPPS    $0x00, Z4, Z7, K1
-	VBLENDMPS Z7, Z8, K1, Z7
-	VMOVUPS   Z7, (BX)(SI*4)
-	VMULPS    Z5, Z7, Z7
-	VSUBPS    Z7, Z6, Z6
-	VMOVUPS   Z6, (CX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z6
+	VMOVUPS.Z (DX)(SI*4), K2, Z7
+	VMULPS    Z0, Z7, Z7
+	VMULPS    Z1, Z6, Z8
+	VADDPS    Z8, Z7, Z7
+	VMOVUPS.Z (BX)(SI*4), K2, Z8
+	VMULPS    Z2, Z8, Z8
+	VADDPS    Z7, Z8, Z7
+	VADDPS    Z3, Z7, Z8
+	VCMPPS    $0x00, Z4, Z7, K1
+	VBLENDMPS Z7, Z8, K1, Z7
+	VMOVUPS   Z7, K2, (BX)(SI*4)
+	VMULPS    Z5, Z7, Z7
+	VSUBPS    Z7, Z6, Z6
+	VMOVUPS   Z6, K2, (CX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y6
-	VMOVUPS   (DX)(SI*4), Y7
-	VMULPS    Z0, Z7, Z7
-	VMULPS    Z1, Z6, Z8
-	VADDPS    Z8, Z7, Z7
-	VMOVUPS   (BX)(SI*4), Y8
-	VMULPS    Z2, Z8, Z8
-	VADDPS    Z7, Z8, Z7
-	VADDPS    Z3, Z7, Z8
-	VCMPPS    $0x00, Z4, Z7, K1
-	VBLENDMPS Z7, Z8, K1, Z7
-	VMOVUPS   Y7, (BX)(SI*4)
-	VMULPS    Z5, Z7, Z7
-	VSUBPS    Z7, Z6, Z6
-	VMOVUPS   Y6, (CX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X6
-	VMOVUPS   (DX)(SI*4), X7
-	VMULPS    Z0, Z7, Z7
-	VMULPS    Z1, Z6, Z8
-	VADDPS    Z8, Z7, Z7
-	VMOVUPS   (BX)(SI*4), X8
-	VMULPS    Z2, Z8, Z8
-	VADDPS    Z7, Z8, Z7
-	VADDPS    Z3, Z7, Z8
-	VCMPPS    $0x00, Z4, Z7, K1
-	VBLENDMPS Z7, Z8, K1, Z7
-	VMOVUPS   X7, (BX)(SI*4)
-	VMULPS    Z5, Z7, Z7
-	VSUBPS    Z7, Z6, Z6
-	VMOVUPS   X6, (CX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z6
-	VBROADCASTSS (DX)(SI*4), Z7
-	VMULPS       Z0, Z7, Z7
-	VMULPS       Z1, Z6, Z8
-	VADDPS       Z8, Z7, Z7
-	VBROADCASTSS (BX)(SI*4), Z8
-	VMULPS       Z2, Z8, Z8
-	VADDPS       Z7, Z8, Z7
-	VADDPS       Z3, Z7, Z8
-	VCMPPS       $0x00, Z4, Z7, K1
-	VBLENDMPS    Z7, Z8, K1, Z7
-	VMOVSS       X7, (BX)(SI*4)
-	VMULPS       Z5, Z7, Z7
-	VSUBPS       Z7, Z6, Z6
-	VMOVSS       X6, (CX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func dotAVX512(a []float32, b []float32) (sum float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	VBROADCASTSS constants<>+12(SB), Z0
 	MOVQ         a_len+8(FP), AX
@@ -9506,84 +7064,38 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(BX*4), Z4
-	VMOVUPS (DX)(BX*4), Z5
-	VMULPS  Z5, Z4, Z4
-	VADDPS  Z4, Z1, Z1
-	LEAQ    16(BX), BX
-	CMPQ    BX, SI
-	JLT     at4
 
 at3:
-	CMPQ    BX, AX
-	JGE     at2
-	LEAQ    -7(AX), SI
-	CMPQ    BX, SI
-	JGE     at5
-	VMOVUPS (CX)(BX*4), Y4
-	VMOVUPS (DX)(BX*4), Y5
-	VMULPS  Z5, Z4, Z4
-	VADDPS  Z4, Z1, Z4
-	VMOVAPS Z4, Z30
-	KMOVW   constants<>+312(SB), K1
-	VMOVAPS Z1, K1, Z30
-	VMOVAPS Z30, Z1
-	LEAQ    8(BX), BX
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z4
+	VMOVUPS.Z (DX)(BX*4), K2, Z5
+	VMULPS    Z5, Z4, Z4
+	VADDPS    Z4, Z1, Z4
+	VBLENDMPS Z4, Z1, K2, Z1
+	LEAQ      16(BX), BX
+	CMPQ      BX, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), SI
-	CMPQ    BX, SI
-	JGE     at6
-	VMOVUPS (CX)(BX*4), X4
-	VMOVUPS (DX)(BX*4), X5
-	VMULPS  Z5, Z4, Z4
-	VADDPS  Z4, Z1, Z4
-	VMOVAPS Z4, Z30
-	KMOVW   constants<>+316(SB), K1
-	VMOVAPS Z1, K1, Z30
-	VMOVAPS Z30, Z1
-	LEAQ    4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z4
-	VBROADCASTSS (DX)(BX*4), Z5
-	VMULPS       Z5, Z4, Z4
-	VADDPS       Z4, Z1, Z4
-	VMOVAPS      Z4, Z30
-	KMOVW        constants<>+320(SB), K1
-	VMOVAPS      Z1, K1, Z30
-	VMOVAPS      Z30, Z1
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z0, Z1, Z0
-	VMOVUPS constants<>+324(SB), Z29
+	VMOVUPS constants<>+320(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS constants<>+388(SB), Z29
+	VMOVUPS constants<>+384(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS constants<>+452(SB), Z29
+	VMOVUPS constants<>+448(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS constants<>+516(SB), Z29
+	VMOVUPS constants<>+512(SB), Z29
 	VPERMD  Z0, Z29, Z30
 	VMOVAPS Z30, Z1
 	VADDPS  Z1, Z0, Z0
@@ -9592,7 +7104,7 @@ at2:
 	RET
 
 // func addScaledAVX512(dst []float32, src []float32, weight float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·addScaledAVX512(SB), NOSPLIT, $0-52
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         dst_base+0(FP), CX
@@ -9631,65 +7143,27 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS (DX)(BX*4), Z2
-	VMULPS  Z0, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	VMOVUPS Z1, (CX)(BX*4)
-	LEAQ    16(BX), BX
-	CMPQ    BX, SI
-	JLT     at4
 
 at3:
-	CMPQ    BX, AX
-	JGE     at2
-	LEAQ    -7(AX), SI
-	CMPQ    BX, SI
-	JGE     at5
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS (DX)(BX*4), Y2
-	VMULPS  Z0, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	VMOVUPS Y1, (CX)(BX*4)
-	LEAQ    8(BX), BX
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z1
+	VMOVUPS.Z (DX)(BX*4), K2, Z2
+	VMULPS    Z0, Z2, Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   Z1, K2, (CX)(BX*4)
+	LEAQ      16(BX), BX
+	CMPQ      BX, AX
+	JLT       at3
 
-at5:
-	LEAQ    -3(AX), SI
-	CMPQ    BX, SI
-	JGE     at6
-	VMOVUPS (CX)(BX*4), X1
-	VMOVUPS (DX)(BX*4), X2
-	VMULPS  Z0, Z2, Z2
-	VADDPS  Z2, Z1, Z1
-	VMOVUPS X1, (CX)(BX*4)
-	LEAQ    4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z1
-	VBROADCASTSS (DX)(BX*4), Z2
-	VMULPS       Z0, Z2, Z2
-	VADDPS       Z2, Z1, Z1
-	VMOVSS       X1, (CX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func dropoutAVX512(dst []float32, src []float32, counters []int32, key int32, threshold int32, gain float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·dropoutAVX512(SB), NOSPLIT, $0-84
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         counters_base+48(FP), CX
@@ -9776,105 +7250,37 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z8
-	VPADDD    Z0, Z8, Z8
-	VPSRAD    $0x10, Z8, Z9
-	VPANDD    Z1, Z9, Z9
-	VPXORD    Z9, Z8, Z8
-	VPMULLD   Z2, Z8, Z8
-	VPSRAD    $0x0f, Z8, Z9
-	VPANDD    Z3, Z9, Z9
-	VPXORD    Z9, Z8, Z8
-	VPMULLD   Z4, Z8, Z8
-	VMOVUPS   (DX)(SI*4), Z9
-	VMULPS    Z5, Z9, Z9
-	VPCMPGTD  Z8, Z6, K1
-	VBLENDMPS Z7, Z9, K1, Z8
-	VMOVUPS   Z8, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z8
+	VPADDD    Z0, Z8, Z8
+	VPSRAD    $0x10, Z8, Z9
+	VPANDD    Z1, Z9, Z9
+	VPXORD    Z9, Z8, Z8
+	VPMULLD   Z2, Z8, Z8
+	VPSRAD    $0x0f, Z8, Z9
+	VPANDD    Z3, Z9, Z9
+	VPXORD    Z9, Z8, Z8
+	VPMULLD   Z4, Z8, Z8
+	VMOVUPS.Z (DX)(SI*4), K2, Z9
+	VMULPS    Z5, Z9, Z9
+	VPCMPGTD  Z8, Z6, K1
+	VBLENDMPS Z7, Z9, K1, Z8
+	VMOVUPS   Z8, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y8
-	VPADDD    Z0, Z8, Z8
-	VPSRAD    $0x10, Z8, Z9
-	VPANDD    Z1, Z9, Z9
-	VPXORD    Z9, Z8, Z8
-	VPMULLD   Z2, Z8, Z8
-	VPSRAD    $0x0f, Z8, Z9
-	VPANDD    Z3, Z9, Z9
-	VPXORD    Z9, Z8, Z8
-	VPMULLD   Z4, Z8, Z8
-	VMOVUPS   (DX)(SI*4), Y9
-	VMULPS    Z5, Z9, Z9
-	VPCMPGTD  Z8, Z6, K1
-	VBLENDMPS Z7, Z9, K1, Z8
-	VMOVUPS   Y8, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X8
-	VPADDD    Z0, Z8, Z8
-	VPSRAD    $0x10, Z8, Z9
-	VPANDD    Z1, Z9, Z9
-	VPXORD    Z9, Z8, Z8
-	VPMULLD   Z2, Z8, Z8
-	VPSRAD    $0x0f, Z8, Z9
-	VPANDD    Z3, Z9, Z9
-	VPXORD    Z9, Z8, Z8
-	VPMULLD   Z4, Z8, Z8
-	VMOVUPS   (DX)(SI*4), X9
-	VMULPS    Z5, Z9, Z9
-	VPCMPGTD  Z8, Z6, K1
-	VBLENDMPS Z7, Z9, K1, Z8
-	VMOVUPS   X8, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z8
-	VPADDD       Z0, Z8, Z8
-	VPSRAD       $0x10, Z8, Z9
-	VPANDD       Z1, Z9, Z9
-	VPXORD       Z9, Z8, Z8
-	VPMULLD      Z2, Z8, Z8
-	VPSRAD       $0x0f, Z8, Z9
-	VPANDD       Z3, Z9, Z9
-	VPXORD       Z9, Z8, Z8
-	VPMULLD      Z4, Z8, Z8
-	VBROADCASTSS (DX)(SI*4), Z9
-	VMULPS       Z5, Z9, Z9
-	VPCMPGTD     Z8, Z6, K1
-	VBLENDMPS    Z7, Z9, K1, Z8
-	VMOVSS       X8, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func preluSlopeAVX512(dx []float32, dy []float32, x []float32, slopes []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·preluSlopeAVX512(SB), NOSPLIT, $0-96
 	MOVQ         dx_len+8(FP), AX
 	MOVQ         dy_base+24(FP), CX
@@ -9924,73 +7330,29 @@ at1:
 at0:
 	CMPQ DI, AX
 	JGE  at2
-	LEAQ -15(AX), R8
-	CMPQ DI, R8
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(DI*4), Z2
-	VMOVUPS   (DX)(DI*4), Z3
-	VMOVUPS   (BX)(DI*4), Z4
-	VCMPPS    $0x01, Z3, Z0, K1
-	VBLENDMPS Z1, Z4, K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS   Z2, (SI)(DI*4)
-	LEAQ      16(DI), DI
-	CMPQ      DI, R8
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      DI, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(DI*4), K2, Z2
+	VMOVUPS.Z (DX)(DI*4), K2, Z3
+	VMOVUPS.Z (BX)(DI*4), K2, Z4
+	VCMPPS    $0x01, Z3, Z0, K1
+	VBLENDMPS Z1, Z4, K1, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS   Z2, K2, (SI)(DI*4)
+	LEAQ      16(DI), DI
 	CMPQ      DI, AX
-	JGE       at2
-	LEAQ      -7(AX), R8
-	CMPQ      DI, R8
-	JGE       at5
-	VMOVUPS   (CX)(DI*4), Y2
-	VMOVUPS   (DX)(DI*4), Y3
-	VMOVUPS   (BX)(DI*4), Y4
-	VCMPPS    $0x01, Z3, Z0, K1
-	VBLENDMPS Z1, Z4, K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS   Y2, (SI)(DI*4)
-	LEAQ      8(DI), DI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), R8
-	CMPQ      DI, R8
-	JGE       at6
-	VMOVUPS   (CX)(DI*4), X2
-	VMOVUPS   (DX)(DI*4), X3
-	VMOVUPS   (BX)(DI*4), X4
-	VCMPPS    $0x01, Z3, Z0, K1
-	VBLENDMPS Z1, Z4, K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS   X2, (SI)(DI*4)
-	LEAQ      4(DI), DI
-
-at6:
-	CMPQ DI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(DI*4), Z2
-	VBROADCASTSS (DX)(DI*4), Z3
-	VBROADCASTSS (BX)(DI*4), Z4
-	VCMPPS       $0x01, Z3, Z0, K1
-	VBLENDMPS    Z1, Z4, K1, Z3
-	VMULPS       Z3, Z2, Z2
-	VMOVSS       X2, (SI)(DI*4)
-	LEAQ         1(DI), DI
-	CMPQ         DI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func negativeProductAVX512(dst []float32, dy []float32, x []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·negativeProductAVX512(SB), NOSPLIT, $0-72
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         x_base+48(FP), CX
@@ -10034,63 +7396,22 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z1
-	VMOVUPS   (DX)(SI*4), Z2
-	VMULPS    Z1, Z2, Z2
-	VCMPPS    $0x01, Z1, Z0, K1
-	VBLENDMPS Z0, Z2, K1, Z1
-	VMOVUPS   Z1, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+184(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z1
+	VMOVUPS.Z (DX)(SI*4), K2, Z2
+	VMULPS    Z1, Z2, Z2
+	VCMPPS    $0x01, Z1, Z0, K1
+	VBLENDMPS Z0, Z2, K1, Z1
+	VMOVUPS   Z1, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y1
-	VMOVUPS   (DX)(SI*4), Y2
-	VMULPS    Z1, Z2, Z2
-	VCMPPS    $0x01, Z1, Z0, K1
-	VBLENDMPS Z0, Z2, K1, Z1
-	VMOVUPS   Y1, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X1
-	VMOVUPS   (DX)(SI*4), X2
-	VMULPS    Z1, Z2, Z2
-	VCMPPS    $0x01, Z1, Z0, K1
-	VBLENDMPS Z0, Z2, K1, Z1
-	VMOVUPS   X1, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VMULPS       Z1, Z2, Z2
-	VCMPPS       $0x01, Z1, Z0, K1
-	VBLENDMPS    Z0, Z2, K1, Z1
-	VMOVSS       X1, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET

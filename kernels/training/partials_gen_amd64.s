@@ -505,7 +505,9 @@ DATA constants<>+116(SB)/4, $0x3e2aaaab
 DATA constants<>+120(SB)/4, $0x3f000000
 DATA constants<>+124(SB)/4, $0x0000007f
 DATA constants<>+128(SB)/4, $0xc0000000
-GLOBL constants<>(SB), RODATA|NOPTR, $132
+DATA constants<>+132(SB)/4, $0xffffffff
+DATA constants<>+136(SB)/4, $0xffffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $140
 
 // func powSlope1AVX2(dst []float32, a []float32, b []float32, c []float32)
 // Requires: AVX, AVX2, FMA3
@@ -2194,7 +2196,7 @@ at2:
 	RET
 
 // func powSlope0AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·powSlope0AVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_len+8(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -2447,617 +2449,165 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(SI*4), Z0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VSUBPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z1
-	VMOVUPS      (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z3, Z4
-	VPSRAD       $0x17, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+16(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VBROADCASTSS constants<>+28(SB), Z7
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z6, Z7, K1, Z5
-	VSUBPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPSUBD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+32(SB), Z5
-	VPANDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+0(SB), Z5
-	VSUBPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+36(SB), Z5
-	VADDPS       Z5, Z3, Z5
-	VDIVPS       Z5, Z3, Z3
-	VMULPS       Z3, Z3, Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+48(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+52(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+56(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+60(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+64(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+36(SB), Z7
-	VFMADD213PS  Z7, Z6, Z5
-	VMULPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+68(SB), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VSQRTPS      Z4, Z4
-	VBROADCASTSS constants<>+76(SB), Z5
-	VDIVPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+28(SB), Z5
-	VCMPPS       $0x01, Z2, Z5, K1
-	VBLENDMPS    Z3, Z4, K1, Z2
-	VMULPS       Z2, Z0, Z2
-	VBROADCASTSS constants<>+80(SB), Z3
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+84(SB), Z3
-	VMINPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+88(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VCVTPS2DQ    Z3, Z3
-	VCVTDQ2PS    Z3, Z4
-	VBROADCASTSS constants<>+92(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+96(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+100(SB), Z4
-	VBROADCASTSS constants<>+104(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z2, Z4, Z2
-	VPSRAD       $0x01, Z3, Z4
-	VPSUBD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+124(SB), Z5
-	VPADDD       Z5, Z4, Z4
-	VPSLLD       $0x17, Z4, Z4
-	VFMADD213PS  Z4, Z4, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z4
-	VCVTPS2DQ    Z3, Z5
-	VCVTDQ2PS    Z5, Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VCMPPS       $0x01, Z6, Z4, K1
-	VBLENDMPS    Z5, Z3, K1, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z0, Z4, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z2, Z3
-	VMOVUPS      (DX)(SI*4), Z4
-	VSQRTPS      Z4, Z4
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBLENDMPS    Z3, Z4, K1, Z1
-	VMOVUPS      (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), Z1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      (CX)(SI*4), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      Z0, (BX)(SI*4)
-	LEAQ         16(SI), SI
-	CMPQ         SI, DI
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         SI, R14
+	BZHIQ        R14, constants<>+132(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(SI*4), K2, Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VSUBPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z1
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VPANDD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMULPS       Z3, Z2, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VCMPPS       $0x01, Z4, Z2, K1
+	VBLENDMPS    Z3, Z2, K1, Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VPSUBD       Z4, Z3, Z4
+	VPSRAD       $0x17, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VBROADCASTSS constants<>+24(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VCMPPS       $0x01, Z5, Z2, K1
+	VBLENDMPS    Z6, Z7, K1, Z5
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VPSUBD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+32(SB), Z5
+	VPANDD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+20(SB), Z5
+	VPADDD       Z5, Z3, Z3
+	VBROADCASTSS constants<>+0(SB), Z5
+	VSUBPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+36(SB), Z5
+	VADDPS       Z5, Z3, Z5
+	VDIVPS       Z5, Z3, Z3
+	VMULPS       Z3, Z3, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constants<>+52(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constants<>+56(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constants<>+60(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constants<>+64(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD213PS  Z7, Z6, Z5
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+68(SB), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VCMPPS       $0x01, Z2, Z4, K1
+	VBLENDMPS    Z2, Z3, K1, Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VADDPS       Z4, Z2, Z4
+	VSQRTPS      Z4, Z4
+	VBROADCASTSS constants<>+76(SB), Z5
+	VDIVPS       Z4, Z5, Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VCMPPS       $0x01, Z2, Z5, K1
+	VBLENDMPS    Z3, Z4, K1, Z2
+	VMULPS       Z2, Z0, Z2
+	VBROADCASTSS constants<>+80(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+84(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+88(SB), Z3
+	VMULPS       Z3, Z2, Z3
+	VCVTPS2DQ    Z3, Z3
+	VCVTDQ2PS    Z3, Z4
+	VBROADCASTSS constants<>+92(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+96(SB), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS constants<>+100(SB), Z4
+	VBROADCASTSS constants<>+104(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+108(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+112(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+116(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+120(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VMULPS       Z2, Z4, Z2
+	VPSRAD       $0x01, Z3, Z4
+	VPSUBD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+124(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VPSLLD       $0x17, Z4, Z4
+	VFMADD213PS  Z4, Z4, Z2
+	VBROADCASTSS constants<>+124(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMULPS       Z3, Z0, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VPANDD       Z4, Z3, Z4
+	VCVTPS2DQ    Z3, Z5
+	VCVTDQ2PS    Z5, Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VCMPPS       $0x01, Z6, Z4, K1
+	VBLENDMPS    Z5, Z3, K1, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VFMADD213PS  Z0, Z4, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VPANDD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VFMADD213PS  Z5, Z4, Z3
+	VMULPS       Z3, Z2, Z3
+	VMOVUPS.Z    (DX)(SI*4), K2, Z4
+	VSQRTPS      Z4, Z4
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z3, Z4, K1, Z1
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VCMPPS       $0x01, Z4, Z3, K1
+	VBLENDMPS    Z1, Z2, K1, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x00, Z2, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z0
+	VMOVUPS.Z    (CX)(SI*4), K2, Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS.Z    (CX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VCMPPS       $0x00, Z2, Z1, K1
+	VBLENDMPS    Z3, Z0, K1, Z0
+	VMOVUPS      Z0, K2, (BX)(SI*4)
+	LEAQ         16(SI), SI
 	CMPQ         SI, AX
-	JGE          at2
-	LEAQ         -7(AX), DI
-	CMPQ         SI, DI
-	JGE          at5
-	VMOVUPS      (CX)(SI*4), Y0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VSUBPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z1
-	VMOVUPS      (DX)(SI*4), Y2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z3, Z4
-	VPSRAD       $0x17, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+16(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VBROADCASTSS constants<>+28(SB), Z7
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z6, Z7, K1, Z5
-	VSUBPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPSUBD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+32(SB), Z5
-	VPANDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+0(SB), Z5
-	VSUBPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+36(SB), Z5
-	VADDPS       Z5, Z3, Z5
-	VDIVPS       Z5, Z3, Z3
-	VMULPS       Z3, Z3, Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+48(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+52(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+56(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+60(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+64(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+36(SB), Z7
-	VFMADD213PS  Z7, Z6, Z5
-	VMULPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+68(SB), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VSQRTPS      Z4, Z4
-	VBROADCASTSS constants<>+76(SB), Z5
-	VDIVPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+28(SB), Z5
-	VCMPPS       $0x01, Z2, Z5, K1
-	VBLENDMPS    Z3, Z4, K1, Z2
-	VMULPS       Z2, Z0, Z2
-	VBROADCASTSS constants<>+80(SB), Z3
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+84(SB), Z3
-	VMINPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+88(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VCVTPS2DQ    Z3, Z3
-	VCVTDQ2PS    Z3, Z4
-	VBROADCASTSS constants<>+92(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+96(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+100(SB), Z4
-	VBROADCASTSS constants<>+104(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z2, Z4, Z2
-	VPSRAD       $0x01, Z3, Z4
-	VPSUBD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+124(SB), Z5
-	VPADDD       Z5, Z4, Z4
-	VPSLLD       $0x17, Z4, Z4
-	VFMADD213PS  Z4, Z4, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z4
-	VCVTPS2DQ    Z3, Z5
-	VCVTDQ2PS    Z5, Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VCMPPS       $0x01, Z6, Z4, K1
-	VBLENDMPS    Z5, Z3, K1, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z0, Z4, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z2, Z3
-	VMOVUPS      (DX)(SI*4), Y4
-	VSQRTPS      Z4, Z4
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBLENDMPS    Z3, Z4, K1, Z1
-	VMOVUPS      (DX)(SI*4), Y3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), Y1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      (CX)(SI*4), Y1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      Y0, (BX)(SI*4)
-	LEAQ         8(SI), SI
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), DI
-	CMPQ         SI, DI
-	JGE          at6
-	VMOVUPS      (CX)(SI*4), X0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VSUBPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z1
-	VMOVUPS      (DX)(SI*4), X2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z3, Z4
-	VPSRAD       $0x17, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+16(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VBROADCASTSS constants<>+28(SB), Z7
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z6, Z7, K1, Z5
-	VSUBPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPSUBD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+32(SB), Z5
-	VPANDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+0(SB), Z5
-	VSUBPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+36(SB), Z5
-	VADDPS       Z5, Z3, Z5
-	VDIVPS       Z5, Z3, Z3
-	VMULPS       Z3, Z3, Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+48(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+52(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+56(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+60(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+64(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+36(SB), Z7
-	VFMADD213PS  Z7, Z6, Z5
-	VMULPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+68(SB), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VSQRTPS      Z4, Z4
-	VBROADCASTSS constants<>+76(SB), Z5
-	VDIVPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+28(SB), Z5
-	VCMPPS       $0x01, Z2, Z5, K1
-	VBLENDMPS    Z3, Z4, K1, Z2
-	VMULPS       Z2, Z0, Z2
-	VBROADCASTSS constants<>+80(SB), Z3
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+84(SB), Z3
-	VMINPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+88(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VCVTPS2DQ    Z3, Z3
-	VCVTDQ2PS    Z3, Z4
-	VBROADCASTSS constants<>+92(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+96(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+100(SB), Z4
-	VBROADCASTSS constants<>+104(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z2, Z4, Z2
-	VPSRAD       $0x01, Z3, Z4
-	VPSUBD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+124(SB), Z5
-	VPADDD       Z5, Z4, Z4
-	VPSLLD       $0x17, Z4, Z4
-	VFMADD213PS  Z4, Z4, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z4
-	VCVTPS2DQ    Z3, Z5
-	VCVTDQ2PS    Z5, Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VCMPPS       $0x01, Z6, Z4, K1
-	VBLENDMPS    Z5, Z3, K1, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z0, Z4, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z2, Z3
-	VMOVUPS      (DX)(SI*4), X4
-	VSQRTPS      Z4, Z4
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBLENDMPS    Z3, Z4, K1, Z1
-	VMOVUPS      (DX)(SI*4), X3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), X1
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      (CX)(SI*4), X1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      X0, (BX)(SI*4)
-	LEAQ         4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z0
-	VBROADCASTSS constants<>+0(SB), Z1
-	VSUBPS       Z1, Z0, Z0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z3, Z4
-	VPSRAD       $0x17, Z4, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+16(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VBROADCASTSS constants<>+28(SB), Z7
-	VCMPPS       $0x01, Z5, Z2, K1
-	VBLENDMPS    Z6, Z7, K1, Z5
-	VSUBPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPSUBD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+32(SB), Z5
-	VPANDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z5
-	VPADDD       Z5, Z3, Z3
-	VBROADCASTSS constants<>+0(SB), Z5
-	VSUBPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+36(SB), Z5
-	VADDPS       Z5, Z3, Z5
-	VDIVPS       Z5, Z3, Z3
-	VMULPS       Z3, Z3, Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+48(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+52(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+56(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+60(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+64(SB), Z7
-	VFMADD213PS  Z7, Z5, Z6
-	VBROADCASTSS constants<>+36(SB), Z7
-	VFMADD213PS  Z7, Z6, Z5
-	VMULPS       Z5, Z3, Z3
-	VBROADCASTSS constants<>+68(SB), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VSQRTPS      Z4, Z4
-	VBROADCASTSS constants<>+76(SB), Z5
-	VDIVPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+28(SB), Z5
-	VCMPPS       $0x01, Z2, Z5, K1
-	VBLENDMPS    Z3, Z4, K1, Z2
-	VMULPS       Z2, Z0, Z2
-	VBROADCASTSS constants<>+80(SB), Z3
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+84(SB), Z3
-	VMINPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+88(SB), Z3
-	VMULPS       Z3, Z2, Z3
-	VCVTPS2DQ    Z3, Z3
-	VCVTDQ2PS    Z3, Z4
-	VBROADCASTSS constants<>+92(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+96(SB), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS constants<>+100(SB), Z4
-	VBROADCASTSS constants<>+104(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z2, Z4, Z2
-	VPSRAD       $0x01, Z3, Z4
-	VPSUBD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+124(SB), Z5
-	VPADDD       Z5, Z4, Z4
-	VPSLLD       $0x17, Z4, Z4
-	VFMADD213PS  Z4, Z4, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z0, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z4
-	VCVTPS2DQ    Z3, Z5
-	VCVTDQ2PS    Z5, Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VCMPPS       $0x01, Z6, Z4, K1
-	VBLENDMPS    Z5, Z3, K1, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z0, Z4, Z3
-	VBROADCASTSS constants<>+4(SB), Z4
-	VPANDD       Z4, Z3, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VBROADCASTSS constants<>+0(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VSQRTPS      Z4, Z4
-	VCMPPS       $0x00, Z1, Z0, K1
-	VBLENDMPS    Z3, Z4, K1, Z1
-	VBROADCASTSS (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z0, K1
-	VBLENDMPS    Z3, Z1, K1, Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VMULPS       Z0, Z1, Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVSS       X0, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func powSlope1AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·powSlope1AVX512(SB), NOSPLIT, $0-96
 	MOVQ dst_len+8(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -3420,881 +2970,231 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS      (CX)(SI*4), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+4(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVUPS      (CX)(SI*4), Z2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (CX)(SI*4), Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VMOVUPS      (CX)(SI*4), Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VMOVUPS      (DX)(SI*4), Z3
-	VSQRTPS      Z3, Z3
-	VMOVUPS      (CX)(SI*4), Z4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VMOVUPS      (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (DX)(SI*4), Z2
-	VMOVUPS      (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z1, Z3, K1, Z1
-	VBROADCASTSS constants<>+20(SB), Z2
-	VPSUBD       Z2, Z1, Z2
-	VPSRAD       $0x17, Z2, Z2
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z5, Z6, K1, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+32(SB), Z3
-	VPANDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPADDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+36(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VDIVPS       Z3, Z1, Z1
-	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+40(SB), Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+48(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+60(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+64(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+36(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+68(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VMOVUPS      (DX)(SI*4), Z2
-	VMOVUPS      (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z3, Z1, K1, Z1
-	VMOVUPS      (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z2, Z2
-	VSQRTPS      Z2, Z2
-	VBROADCASTSS constants<>+76(SB), Z3
-	VDIVPS       Z2, Z3, Z2
-	VMOVUPS      (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      Z0, (BX)(SI*4)
-	LEAQ         16(SI), SI
-	CMPQ         SI, DI
-	JLT          at4
 
 at3:
+	MOVQ         AX, R14
+	SUBQ         SI, R14
+	BZHIQ        R14, constants<>+132(SB), R14
+	KMOVQ        R14, K2
+	VMOVUPS.Z    (CX)(SI*4), K2, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VPANDD       Z1, Z0, Z1
+	VCVTPS2DQ    Z0, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VPANDD       Z2, Z1, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VCMPPS       $0x01, Z3, Z1, K1
+	VBLENDMPS    Z2, Z1, K1, Z2
+	VBROADCASTSS constants<>+20(SB), Z3
+	VPSUBD       Z3, Z2, Z3
+	VPSRAD       $0x17, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VCMPPS       $0x01, Z4, Z1, K1
+	VBLENDMPS    Z5, Z6, K1, Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VPSUBD       Z4, Z2, Z2
+	VBROADCASTSS constants<>+32(SB), Z4
+	VPANDD       Z4, Z2, Z2
+	VBROADCASTSS constants<>+20(SB), Z4
+	VPADDD       Z4, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z4
+	VSUBPS       Z4, Z2, Z2
+	VBROADCASTSS constants<>+36(SB), Z4
+	VADDPS       Z4, Z2, Z4
+	VDIVPS       Z4, Z2, Z2
+	VMULPS       Z2, Z2, Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+52(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+56(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+60(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+64(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VMULPS       Z4, Z2, Z2
+	VBROADCASTSS constants<>+68(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+72(SB), Z3
+	VCMPPS       $0x01, Z1, Z3, K1
+	VBLENDMPS    Z1, Z2, K1, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VADDPS       Z3, Z1, Z3
+	VSQRTPS      Z3, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VDIVPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VCMPPS       $0x01, Z1, Z4, K1
+	VBLENDMPS    Z2, Z3, K1, Z1
+	VMOVUPS.Z    (CX)(SI*4), K2, Z2
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+80(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+84(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+88(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VCVTPS2DQ    Z2, Z2
+	VCVTDQ2PS    Z2, Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+108(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+112(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+116(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+120(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VBROADCASTSS constants<>+0(SB), Z4
+	VFMADD213PS  Z4, Z1, Z3
+	VMULPS       Z1, Z3, Z1
+	VPSRAD       $0x01, Z2, Z3
+	VPSUBD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+124(SB), Z4
+	VPADDD       Z4, Z3, Z3
+	VPSLLD       $0x17, Z3, Z3
+	VFMADD213PS  Z3, Z3, Z1
+	VBROADCASTSS constants<>+124(SB), Z3
+	VPADDD       Z3, Z2, Z2
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS.Z    (CX)(SI*4), K2, Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VPANDD       Z3, Z2, Z3
+	VCVTPS2DQ    Z2, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x01, Z5, Z3, K1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VMOVUPS.Z    (CX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VFMADD213PS  Z3, Z4, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VPANDD       Z3, Z2, Z2
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+0(SB), Z4
+	VFMADD213PS  Z4, Z3, Z2
+	VMULPS       Z2, Z1, Z2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VSQRTPS      Z3, Z3
+	VMOVUPS.Z    (CX)(SI*4), K2, Z4
+	VCMPPS       $0x00, Z0, Z4, K1
+	VBLENDMPS    Z2, Z3, K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VCMPPS       $0x01, Z3, Z2, K1
+	VBLENDMPS    Z0, Z1, K1, Z0
+	VMOVUPS.Z    (CX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x00, Z2, Z1, K1
+	VBLENDMPS    Z3, Z0, K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VCMPPS       $0x01, Z4, Z2, K1
+	VBLENDMPS    Z1, Z3, K1, Z1
+	VBROADCASTSS constants<>+20(SB), Z2
+	VPSUBD       Z2, Z1, Z2
+	VPSRAD       $0x17, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VCMPPS       $0x01, Z4, Z3, K1
+	VBLENDMPS    Z5, Z6, K1, Z3
+	VSUBPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+20(SB), Z3
+	VPSUBD       Z3, Z1, Z1
+	VBROADCASTSS constants<>+32(SB), Z3
+	VPANDD       Z3, Z1, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VPADDD       Z3, Z1, Z1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VSUBPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+36(SB), Z3
+	VADDPS       Z3, Z1, Z3
+	VDIVPS       Z3, Z1, Z1
+	VMULPS       Z1, Z1, Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD213PS  Z5, Z4, Z3
+	VMULPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+68(SB), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VCMPPS       $0x01, Z2, Z4, K1
+	VBLENDMPS    Z3, Z1, K1, Z1
+	VMOVUPS.Z    (DX)(SI*4), K2, Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VADDPS       Z3, Z2, Z2
+	VSQRTPS      Z2, Z2
+	VBROADCASTSS constants<>+76(SB), Z3
+	VDIVPS       Z2, Z3, Z2
+	VMOVUPS.Z    (DX)(SI*4), K2, Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VCMPPS       $0x01, Z3, Z4, K1
+	VBLENDMPS    Z1, Z2, K1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS.Z    (DX)(SI*4), K2, Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VCMPPS       $0x00, Z2, Z1, K1
+	VBLENDMPS    Z3, Z0, K1, Z0
+	VMOVUPS      Z0, K2, (BX)(SI*4)
+	LEAQ         16(SI), SI
 	CMPQ         SI, AX
-	JGE          at2
-	LEAQ         -7(AX), DI
-	CMPQ         SI, DI
-	JGE          at5
-	VMOVUPS      (CX)(SI*4), Y0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+4(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVUPS      (CX)(SI*4), Y2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (CX)(SI*4), Y2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VMOVUPS      (CX)(SI*4), Y3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VMOVUPS      (DX)(SI*4), Y3
-	VSQRTPS      Z3, Z3
-	VMOVUPS      (CX)(SI*4), Y4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VMOVUPS      (DX)(SI*4), Y2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), Y1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (DX)(SI*4), Y2
-	VMOVUPS      (DX)(SI*4), Y3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z1, Z3, K1, Z1
-	VBROADCASTSS constants<>+20(SB), Z2
-	VPSUBD       Z2, Z1, Z2
-	VPSRAD       $0x17, Z2, Z2
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      (DX)(SI*4), Y3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z5, Z6, K1, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+32(SB), Z3
-	VPANDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPADDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+36(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VDIVPS       Z3, Z1, Z1
-	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+40(SB), Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+48(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+60(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+64(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+36(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+68(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VMOVUPS      (DX)(SI*4), Y2
-	VMOVUPS      (DX)(SI*4), Y3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z3, Z1, K1, Z1
-	VMOVUPS      (DX)(SI*4), Y2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z2, Z2
-	VSQRTPS      Z2, Z2
-	VBROADCASTSS constants<>+76(SB), Z3
-	VDIVPS       Z2, Z3, Z2
-	VMOVUPS      (DX)(SI*4), Y3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (DX)(SI*4), Y1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      Y0, (BX)(SI*4)
-	LEAQ         8(SI), SI
+	JLT          at3
 
-at5:
-	LEAQ         -3(AX), DI
-	CMPQ         SI, DI
-	JGE          at6
-	VMOVUPS      (CX)(SI*4), X0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), X1
-	VBROADCASTSS constants<>+4(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VMOVUPS      (CX)(SI*4), X2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (CX)(SI*4), X2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VMOVUPS      (CX)(SI*4), X3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VMOVUPS      (DX)(SI*4), X3
-	VSQRTPS      Z3, Z3
-	VMOVUPS      (CX)(SI*4), X4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VMOVUPS      (DX)(SI*4), X2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VMOVUPS      (CX)(SI*4), X1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      (DX)(SI*4), X1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VMOVUPS      (DX)(SI*4), X2
-	VMOVUPS      (DX)(SI*4), X3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z1, Z3, K1, Z1
-	VBROADCASTSS constants<>+20(SB), Z2
-	VPSUBD       Z2, Z1, Z2
-	VPSRAD       $0x17, Z2, Z2
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      (DX)(SI*4), X3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z5, Z6, K1, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+32(SB), Z3
-	VPANDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPADDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+36(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VDIVPS       Z3, Z1, Z1
-	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+40(SB), Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+48(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+60(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+64(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+36(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+68(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VMOVUPS      (DX)(SI*4), X2
-	VMOVUPS      (DX)(SI*4), X3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z3, Z1, K1, Z1
-	VMOVUPS      (DX)(SI*4), X2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z2, Z2
-	VSQRTPS      Z2, Z2
-	VBROADCASTSS constants<>+76(SB), Z3
-	VDIVPS       Z2, Z3, Z2
-	VMOVUPS      (DX)(SI*4), X3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (DX)(SI*4), X1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVUPS      X0, (BX)(SI*4)
-	LEAQ         4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
-	VPANDD       Z1, Z0, Z1
-	VCVTPS2DQ    Z0, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z0, K1, Z0
-	VBROADCASTSS (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+4(SB), Z2
-	VPANDD       Z2, Z1, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VCMPPS       $0x01, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z2, Z3
-	VPSRAD       $0x17, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z1, K1
-	VBLENDMPS    Z5, Z6, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPSUBD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+32(SB), Z4
-	VPANDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+0(SB), Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+36(SB), Z4
-	VADDPS       Z4, Z2, Z4
-	VDIVPS       Z4, Z2, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+40(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+52(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+64(SB), Z6
-	VFMADD213PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD213PS  Z6, Z5, Z4
-	VMULPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+68(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+72(SB), Z3
-	VCMPPS       $0x01, Z1, Z3, K1
-	VBLENDMPS    Z1, Z2, K1, Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS constants<>+76(SB), Z4
-	VDIVPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z1, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z1
-	VBROADCASTSS (CX)(SI*4), Z2
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+80(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+88(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VCVTPS2DQ    Z2, Z2
-	VCVTDQ2PS    Z2, Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+96(SB), Z4
-	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+104(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+108(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+112(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z1, Z3, Z1
-	VPSRAD       $0x01, Z2, Z3
-	VPSUBD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+124(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
-	VFMADD213PS  Z3, Z3, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS (CX)(SI*4), Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z3
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z4
-	VBROADCASTSS constants<>+8(SB), Z5
-	VCMPPS       $0x01, Z5, Z3, K1
-	VBLENDMPS    Z4, Z2, K1, Z2
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS  Z3, Z4, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
-	VPANDD       Z3, Z2, Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VFMADD213PS  Z4, Z3, Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VSQRTPS      Z3, Z3
-	VBROADCASTSS (CX)(SI*4), Z4
-	VCMPPS       $0x00, Z0, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x01, Z3, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z0
-	VBROADCASTSS (CX)(SI*4), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VBROADCASTSS (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VCMPPS       $0x01, Z4, Z2, K1
-	VBLENDMPS    Z1, Z3, K1, Z1
-	VBROADCASTSS constants<>+20(SB), Z2
-	VPSUBD       Z2, Z1, Z2
-	VPSRAD       $0x17, Z2, Z2
-	VCVTDQ2PS    Z2, Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VCMPPS       $0x01, Z4, Z3, K1
-	VBLENDMPS    Z5, Z6, K1, Z3
-	VSUBPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPSUBD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+32(SB), Z3
-	VPANDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VPADDD       Z3, Z1, Z1
-	VBROADCASTSS constants<>+0(SB), Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+36(SB), Z3
-	VADDPS       Z3, Z1, Z3
-	VDIVPS       Z3, Z1, Z1
-	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+40(SB), Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+48(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+56(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+60(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+64(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+36(SB), Z5
-	VFMADD213PS  Z5, Z4, Z3
-	VMULPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+68(SB), Z3
-	VFMADD231PS  Z3, Z2, Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+72(SB), Z4
-	VCMPPS       $0x01, Z2, Z4, K1
-	VBLENDMPS    Z3, Z1, K1, Z1
-	VBROADCASTSS (DX)(SI*4), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VADDPS       Z3, Z2, Z2
-	VSQRTPS      Z2, Z2
-	VBROADCASTSS constants<>+76(SB), Z3
-	VDIVPS       Z2, Z3, Z2
-	VBROADCASTSS (DX)(SI*4), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VCMPPS       $0x01, Z3, Z4, K1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VMULPS       Z1, Z0, Z0
-	VBROADCASTSS (DX)(SI*4), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VCMPPS       $0x00, Z2, Z1, K1
-	VBLENDMPS    Z3, Z0, K1, Z0
-	VMOVSS       X0, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func minimumSlope0AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·minimumSlope0AVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         b_base+48(FP), CX
@@ -4352,81 +3252,31 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VMOVUPS   (CX)(SI*4), Z5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Z3, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VCMPPS    $0x00, Z4, Z3, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VMOVUPS.Z (CX)(SI*4), K2, Z5
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   Z3, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y3
-	VMOVUPS   (DX)(SI*4), Y4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Y4
-	VMOVUPS   (CX)(SI*4), Y5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Y3, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X3
-	VMOVUPS   (DX)(SI*4), X4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), X4
-	VMOVUPS   (CX)(SI*4), X5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   X3, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VCMPPS       $0x00, Z4, Z3, K1
-	VBLENDMPS    Z0, Z1, K1, Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VBROADCASTSS (CX)(SI*4), Z5
-	VCMPPS       $0x01, Z5, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VMOVSS       X3, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func minimumSlope1AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·minimumSlope1AVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -4484,81 +3334,31 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VMOVUPS   (CX)(SI*4), Z5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Z3, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VCMPPS    $0x00, Z4, Z3, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VMOVUPS.Z (CX)(SI*4), K2, Z5
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   Z3, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y3
-	VMOVUPS   (DX)(SI*4), Y4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Y4
-	VMOVUPS   (CX)(SI*4), Y5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Y3, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X3
-	VMOVUPS   (DX)(SI*4), X4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), X4
-	VMOVUPS   (CX)(SI*4), X5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   X3, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VCMPPS       $0x00, Z4, Z3, K1
-	VBLENDMPS    Z0, Z1, K1, Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VBROADCASTSS (CX)(SI*4), Z5
-	VCMPPS       $0x01, Z5, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VMOVSS       X3, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func maximumSlope0AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maximumSlope0AVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -4616,81 +3416,31 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VMOVUPS   (CX)(SI*4), Z5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Z3, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VCMPPS    $0x00, Z4, Z3, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VMOVUPS.Z (CX)(SI*4), K2, Z5
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   Z3, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y3
-	VMOVUPS   (DX)(SI*4), Y4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Y4
-	VMOVUPS   (CX)(SI*4), Y5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Y3, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X3
-	VMOVUPS   (DX)(SI*4), X4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), X4
-	VMOVUPS   (CX)(SI*4), X5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   X3, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VCMPPS       $0x00, Z4, Z3, K1
-	VBLENDMPS    Z0, Z1, K1, Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VBROADCASTSS (CX)(SI*4), Z5
-	VCMPPS       $0x01, Z5, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VMOVSS       X3, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func maximumSlope1AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·maximumSlope1AVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         b_base+48(FP), CX
@@ -4748,81 +3498,31 @@ at1:
 at0:
 	CMPQ SI, AX
 	JGE  at2
-	LEAQ -15(AX), DI
-	CMPQ SI, DI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(SI*4), Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Z4
-	VMOVUPS   (CX)(SI*4), Z5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Z3, (BX)(SI*4)
-	LEAQ      16(SI), SI
-	CMPQ      SI, DI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      SI, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(SI*4), K2, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VCMPPS    $0x00, Z4, Z3, K1
+	VBLENDMPS Z0, Z1, K1, Z3
+	VMOVUPS.Z (DX)(SI*4), K2, Z4
+	VMOVUPS.Z (CX)(SI*4), K2, Z5
+	VCMPPS    $0x01, Z5, Z4, K1
+	VBLENDMPS Z2, Z3, K1, Z3
+	VMOVUPS   Z3, K2, (BX)(SI*4)
+	LEAQ      16(SI), SI
 	CMPQ      SI, AX
-	JGE       at2
-	LEAQ      -7(AX), DI
-	CMPQ      SI, DI
-	JGE       at5
-	VMOVUPS   (CX)(SI*4), Y3
-	VMOVUPS   (DX)(SI*4), Y4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), Y4
-	VMOVUPS   (CX)(SI*4), Y5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   Y3, (BX)(SI*4)
-	LEAQ      8(SI), SI
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), DI
-	CMPQ      SI, DI
-	JGE       at6
-	VMOVUPS   (CX)(SI*4), X3
-	VMOVUPS   (DX)(SI*4), X4
-	VCMPPS    $0x00, Z4, Z3, K1
-	VBLENDMPS Z0, Z1, K1, Z3
-	VMOVUPS   (DX)(SI*4), X4
-	VMOVUPS   (CX)(SI*4), X5
-	VCMPPS    $0x01, Z5, Z4, K1
-	VBLENDMPS Z2, Z3, K1, Z3
-	VMOVUPS   X3, (BX)(SI*4)
-	LEAQ      4(SI), SI
-
-at6:
-	CMPQ SI, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(SI*4), Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VCMPPS       $0x00, Z4, Z3, K1
-	VBLENDMPS    Z0, Z1, K1, Z3
-	VBROADCASTSS (DX)(SI*4), Z4
-	VBROADCASTSS (CX)(SI*4), Z5
-	VCMPPS       $0x01, Z5, Z4, K1
-	VBLENDMPS    Z2, Z3, K1, Z3
-	VMOVSS       X3, (BX)(SI*4)
-	LEAQ         1(SI), SI
-	CMPQ         SI, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func whereSlope1AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·whereSlope1AVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -4858,61 +3558,26 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(BX*4), Z2
-	VCMPPS    $0x00, Z0, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   Z2, (DX)(BX*4)
-	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z2
+	VCMPPS    $0x00, Z0, Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z2
+	VMOVUPS   Z2, K2, (DX)(BX*4)
+	LEAQ      16(BX), BX
 	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VMOVUPS   (CX)(BX*4), Y2
-	VCMPPS    $0x00, Z0, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   Y2, (DX)(BX*4)
-	LEAQ      8(BX), BX
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VMOVUPS   (CX)(BX*4), X2
-	VCMPPS    $0x00, Z0, Z2, K1
-	VBLENDMPS Z0, Z1, K1, Z2
-	VMOVUPS   X2, (DX)(BX*4)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z2
-	VCMPPS       $0x00, Z0, Z2, K1
-	VBLENDMPS    Z0, Z1, K1, Z2
-	VMOVSS       X2, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET
 
 // func whereSlope2AVX512(dst []float32, a []float32, b []float32, c []float32)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, BMI2
 TEXT ·whereSlope2AVX512(SB), NOSPLIT, $0-96
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         a_base+24(FP), CX
@@ -4948,55 +3613,20 @@ at1:
 at0:
 	CMPQ BX, AX
 	JGE  at2
-	LEAQ -15(AX), SI
-	CMPQ BX, SI
-	JGE  at3
-
-at4:
-	VMOVUPS   (CX)(BX*4), Z2
-	VCMPPS    $0x00, Z0, Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (DX)(BX*4)
-	LEAQ      16(BX), BX
-	CMPQ      BX, SI
-	JLT       at4
 
 at3:
+	MOVQ      AX, R14
+	SUBQ      BX, R14
+	BZHIQ     R14, constants<>+132(SB), R14
+	KMOVQ     R14, K2
+	VMOVUPS.Z (CX)(BX*4), K2, Z2
+	VCMPPS    $0x00, Z0, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, K2, (DX)(BX*4)
+	LEAQ      16(BX), BX
 	CMPQ      BX, AX
-	JGE       at2
-	LEAQ      -7(AX), SI
-	CMPQ      BX, SI
-	JGE       at5
-	VMOVUPS   (CX)(BX*4), Y2
-	VCMPPS    $0x00, Z0, Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Y2, (DX)(BX*4)
-	LEAQ      8(BX), BX
+	JLT       at3
 
-at5:
-	LEAQ      -3(AX), SI
-	CMPQ      BX, SI
-	JGE       at6
-	VMOVUPS   (CX)(BX*4), X2
-	VCMPPS    $0x00, Z0, Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   X2, (DX)(BX*4)
-	LEAQ      4(BX), BX
-
-at6:
-	CMPQ BX, AX
-	JGE  at7
-
-at8:
-	VBROADCASTSS (CX)(BX*4), Z2
-	VCMPPS       $0x00, Z0, Z2, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
-	VMOVSS       X2, (DX)(BX*4)
-	LEAQ         1(BX), BX
-	CMPQ         BX, AX
-	JLT          at8
-
-at7:
 at2:
 	VZEROUPPER
 	RET

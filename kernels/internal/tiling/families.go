@@ -61,6 +61,20 @@ func (l *Layout) cyclesPerOutput() float64 {
 	return float64(l.steps*l.Family.Depth*l.Slots) / float64(l.Family.PerCycle*l.pixelsPerVector)
 }
 
+// CyclesPerPixel is cyclesPerOutput with what matters in narrow layers: the finish of each row of a tile, and that
+// the narrowest tile waits for its inputs.
+func (l *Layout) CyclesPerPixel() float64 {
+	const finishCycles, narrowestCost = 3, 1.3
+	cycles := l.cyclesPerOutput()
+	if kernels := l.Family.Kernels; len(kernels) > 1 && l.Panels[0].Kernel == &kernels[len(kernels)-1] {
+		cycles *= narrowestCost
+	}
+	return cycles + float64(len(l.Panels)*finishCycles)
+}
+
+// IsWinograd reports whether the weights are transformed.
+func (l *Layout) IsWinograd() bool { return l.winograd != nil }
+
 // fits reports whether the weights of one sign that go into any short sum add up to at most limit.
 func (l *Layout) fits(weights []int8, limit int32) bool {
 	depth, short := l.Family.Depth, l.Family.Short

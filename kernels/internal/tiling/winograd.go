@@ -51,6 +51,8 @@ const (
 	bytesPerCycle = 5
 	// transformProducts is what transforming one value along one axis costs, in products.
 	transformProducts = 7
+	// callCycles is what the calls of the transforms cost a tile along one axis.
+	callCycles = 180
 	// maxDilation keeps the tiles of one pixel of the grid from overflowing a block.
 	maxDilation = 32
 	// defaultSize is assumed for an axis whose size is not known.
@@ -124,6 +126,7 @@ func (l *Layout) arithmetic(axes []graph.Axis) float64 {
 	}
 	if l.winograd != nil {
 		perRow += l.winograd.positions() * (l.sumLength() + l.Slots) * l.winograd.axes * transformProducts
+		perRow += l.winograd.axes * callCycles * l.Family.PerCycle
 	}
 	return rows * float64(perRow) / float64(l.Family.PerCycle)
 }

@@ -2342,7 +2342,7 @@ next:
 	RET
 
 // func denseF32AVX512VNNITile8x16(c *struct{})
-// Requires: AVX, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX512BW, AVX512F
 TEXT ·denseF32AVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
@@ -2410,8 +2410,6 @@ steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	ADDQ         $0x00000040, SI
@@ -2440,8 +2438,6 @@ steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -2475,8 +2471,6 @@ steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -2515,8 +2509,6 @@ steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -2560,8 +2552,6 @@ steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -2610,8 +2600,6 @@ steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -2665,8 +2653,6 @@ steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -2725,8 +2711,6 @@ steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VFMADD231PS  Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9

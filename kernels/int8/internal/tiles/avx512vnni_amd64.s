@@ -374,6 +374,99 @@ summed6:
 finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
+	CMPQ      Call_Mode+0(AX), $const_PlainStore
+	JNE       notPlainStore
+	MOVL      4(BX), CX
+	VCVTDQ2PS Z0, Z0
+	VMULPS    (R8), Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VMULPS    64(R8), Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VMULPS    128(R8), Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	VMULPS    192(R8), Z3, Z3
+	VMOVUPS   Z0, K1, (SI)(CX*1)
+	VMOVUPS   Z1, K2, 64(SI)(CX*1)
+	VMOVUPS   Z2, K3, 128(SI)(CX*1)
+	VMOVUPS   Z3, K4, 192(SI)(CX*1)
+	CMPQ      DX, $0x01
+	JEQ       next
+	MOVL      12(BX), CX
+	VCVTDQ2PS Z4, Z4
+	VMULPS    (R8), Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VMULPS    64(R8), Z5, Z5
+	VCVTDQ2PS Z6, Z6
+	VMULPS    128(R8), Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VMULPS    192(R8), Z7, Z7
+	VMOVUPS   Z4, K1, (SI)(CX*1)
+	VMOVUPS   Z5, K2, 64(SI)(CX*1)
+	VMOVUPS   Z6, K3, 128(SI)(CX*1)
+	VMOVUPS   Z7, K4, 192(SI)(CX*1)
+	CMPQ      DX, $0x02
+	JEQ       next
+	MOVL      20(BX), CX
+	VCVTDQ2PS Z8, Z8
+	VMULPS    (R8), Z8, Z8
+	VCVTDQ2PS Z9, Z9
+	VMULPS    64(R8), Z9, Z9
+	VCVTDQ2PS Z10, Z10
+	VMULPS    128(R8), Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VMULPS    192(R8), Z11, Z11
+	VMOVUPS   Z8, K1, (SI)(CX*1)
+	VMOVUPS   Z9, K2, 64(SI)(CX*1)
+	VMOVUPS   Z10, K3, 128(SI)(CX*1)
+	VMOVUPS   Z11, K4, 192(SI)(CX*1)
+	CMPQ      DX, $0x03
+	JEQ       next
+	MOVL      28(BX), CX
+	VCVTDQ2PS Z12, Z12
+	VMULPS    (R8), Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VMULPS    64(R8), Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VMULPS    128(R8), Z14, Z14
+	VCVTDQ2PS Z15, Z15
+	VMULPS    192(R8), Z15, Z15
+	VMOVUPS   Z12, K1, (SI)(CX*1)
+	VMOVUPS   Z13, K2, 64(SI)(CX*1)
+	VMOVUPS   Z14, K3, 128(SI)(CX*1)
+	VMOVUPS   Z15, K4, 192(SI)(CX*1)
+	CMPQ      DX, $0x04
+	JEQ       next
+	MOVL      36(BX), CX
+	VCVTDQ2PS Z16, Z16
+	VMULPS    (R8), Z16, Z16
+	VCVTDQ2PS Z17, Z17
+	VMULPS    64(R8), Z17, Z17
+	VCVTDQ2PS Z18, Z18
+	VMULPS    128(R8), Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	VMULPS    192(R8), Z19, Z19
+	VMOVUPS   Z16, K1, (SI)(CX*1)
+	VMOVUPS   Z17, K2, 64(SI)(CX*1)
+	VMOVUPS   Z18, K3, 128(SI)(CX*1)
+	VMOVUPS   Z19, K4, 192(SI)(CX*1)
+	CMPQ      DX, $0x05
+	JEQ       next
+	MOVL      44(BX), CX
+	VCVTDQ2PS Z20, Z20
+	VMULPS    (R8), Z20, Z20
+	VCVTDQ2PS Z21, Z21
+	VMULPS    64(R8), Z21, Z21
+	VCVTDQ2PS Z22, Z22
+	VMULPS    128(R8), Z22, Z22
+	VCVTDQ2PS Z23, Z23
+	VMULPS    192(R8), Z23, Z23
+	VMOVUPS   Z20, K1, (SI)(CX*1)
+	VMOVUPS   Z21, K2, 64(SI)(CX*1)
+	VMOVUPS   Z22, K3, 128(SI)(CX*1)
+	VMOVUPS   Z23, K4, 192(SI)(CX*1)
+	JMP       next
+
+notPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
 	JNE       notPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z27
@@ -1469,6 +1562,105 @@ summed8:
 finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
+	CMPQ      Call_Mode+0(AX), $const_PlainStore
+	JNE       notPlainStore
+	MOVL      4(BX), CX
+	VCVTDQ2PS Z0, Z0
+	VMULPS    (R8), Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VMULPS    64(R8), Z1, Z1
+	VCVTDQ2PS Z2, Z2
+	VMULPS    128(R8), Z2, Z2
+	VMOVUPS   Z0, K1, (SI)(CX*1)
+	VMOVUPS   Z1, K2, 64(SI)(CX*1)
+	VMOVUPS   Z2, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x01
+	JEQ       next
+	MOVL      12(BX), CX
+	VCVTDQ2PS Z3, Z3
+	VMULPS    (R8), Z3, Z3
+	VCVTDQ2PS Z4, Z4
+	VMULPS    64(R8), Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VMULPS    128(R8), Z5, Z5
+	VMOVUPS   Z3, K1, (SI)(CX*1)
+	VMOVUPS   Z4, K2, 64(SI)(CX*1)
+	VMOVUPS   Z5, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x02
+	JEQ       next
+	MOVL      20(BX), CX
+	VCVTDQ2PS Z6, Z6
+	VMULPS    (R8), Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VMULPS    64(R8), Z7, Z7
+	VCVTDQ2PS Z8, Z8
+	VMULPS    128(R8), Z8, Z8
+	VMOVUPS   Z6, K1, (SI)(CX*1)
+	VMOVUPS   Z7, K2, 64(SI)(CX*1)
+	VMOVUPS   Z8, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x03
+	JEQ       next
+	MOVL      28(BX), CX
+	VCVTDQ2PS Z9, Z9
+	VMULPS    (R8), Z9, Z9
+	VCVTDQ2PS Z10, Z10
+	VMULPS    64(R8), Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VMULPS    128(R8), Z11, Z11
+	VMOVUPS   Z9, K1, (SI)(CX*1)
+	VMOVUPS   Z10, K2, 64(SI)(CX*1)
+	VMOVUPS   Z11, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x04
+	JEQ       next
+	MOVL      36(BX), CX
+	VCVTDQ2PS Z12, Z12
+	VMULPS    (R8), Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VMULPS    64(R8), Z13, Z13
+	VCVTDQ2PS Z14, Z14
+	VMULPS    128(R8), Z14, Z14
+	VMOVUPS   Z12, K1, (SI)(CX*1)
+	VMOVUPS   Z13, K2, 64(SI)(CX*1)
+	VMOVUPS   Z14, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x05
+	JEQ       next
+	MOVL      44(BX), CX
+	VCVTDQ2PS Z15, Z15
+	VMULPS    (R8), Z15, Z15
+	VCVTDQ2PS Z16, Z16
+	VMULPS    64(R8), Z16, Z16
+	VCVTDQ2PS Z17, Z17
+	VMULPS    128(R8), Z17, Z17
+	VMOVUPS   Z15, K1, (SI)(CX*1)
+	VMOVUPS   Z16, K2, 64(SI)(CX*1)
+	VMOVUPS   Z17, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x06
+	JEQ       next
+	MOVL      52(BX), CX
+	VCVTDQ2PS Z18, Z18
+	VMULPS    (R8), Z18, Z18
+	VCVTDQ2PS Z19, Z19
+	VMULPS    64(R8), Z19, Z19
+	VCVTDQ2PS Z20, Z20
+	VMULPS    128(R8), Z20, Z20
+	VMOVUPS   Z18, K1, (SI)(CX*1)
+	VMOVUPS   Z19, K2, 64(SI)(CX*1)
+	VMOVUPS   Z20, K3, 128(SI)(CX*1)
+	CMPQ      DX, $0x07
+	JEQ       next
+	MOVL      60(BX), CX
+	VCVTDQ2PS Z21, Z21
+	VMULPS    (R8), Z21, Z21
+	VCVTDQ2PS Z22, Z22
+	VMULPS    64(R8), Z22, Z22
+	VCVTDQ2PS Z23, Z23
+	VMULPS    128(R8), Z23, Z23
+	VMOVUPS   Z21, K1, (SI)(CX*1)
+	VMOVUPS   Z22, K2, 64(SI)(CX*1)
+	VMOVUPS   Z23, K3, 128(SI)(CX*1)
+	JMP       next
+
+notPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
 	JNE       notPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z27
@@ -2563,6 +2755,81 @@ summed8:
 finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
+	CMPQ      Call_Mode+0(AX), $const_PlainStore
+	JNE       notPlainStore
+	MOVL      4(BX), CX
+	VCVTDQ2PS Z0, Z0
+	VMULPS    (R8), Z0, Z0
+	VCVTDQ2PS Z1, Z1
+	VMULPS    64(R8), Z1, Z1
+	VMOVUPS   Z0, K1, (SI)(CX*1)
+	VMOVUPS   Z1, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x01
+	JEQ       next
+	MOVL      12(BX), CX
+	VCVTDQ2PS Z2, Z2
+	VMULPS    (R8), Z2, Z2
+	VCVTDQ2PS Z3, Z3
+	VMULPS    64(R8), Z3, Z3
+	VMOVUPS   Z2, K1, (SI)(CX*1)
+	VMOVUPS   Z3, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x02
+	JEQ       next
+	MOVL      20(BX), CX
+	VCVTDQ2PS Z4, Z4
+	VMULPS    (R8), Z4, Z4
+	VCVTDQ2PS Z5, Z5
+	VMULPS    64(R8), Z5, Z5
+	VMOVUPS   Z4, K1, (SI)(CX*1)
+	VMOVUPS   Z5, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x03
+	JEQ       next
+	MOVL      28(BX), CX
+	VCVTDQ2PS Z6, Z6
+	VMULPS    (R8), Z6, Z6
+	VCVTDQ2PS Z7, Z7
+	VMULPS    64(R8), Z7, Z7
+	VMOVUPS   Z6, K1, (SI)(CX*1)
+	VMOVUPS   Z7, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x04
+	JEQ       next
+	MOVL      36(BX), CX
+	VCVTDQ2PS Z8, Z8
+	VMULPS    (R8), Z8, Z8
+	VCVTDQ2PS Z9, Z9
+	VMULPS    64(R8), Z9, Z9
+	VMOVUPS   Z8, K1, (SI)(CX*1)
+	VMOVUPS   Z9, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x05
+	JEQ       next
+	MOVL      44(BX), CX
+	VCVTDQ2PS Z10, Z10
+	VMULPS    (R8), Z10, Z10
+	VCVTDQ2PS Z11, Z11
+	VMULPS    64(R8), Z11, Z11
+	VMOVUPS   Z10, K1, (SI)(CX*1)
+	VMOVUPS   Z11, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x06
+	JEQ       next
+	MOVL      52(BX), CX
+	VCVTDQ2PS Z12, Z12
+	VMULPS    (R8), Z12, Z12
+	VCVTDQ2PS Z13, Z13
+	VMULPS    64(R8), Z13, Z13
+	VMOVUPS   Z12, K1, (SI)(CX*1)
+	VMOVUPS   Z13, K2, 64(SI)(CX*1)
+	CMPQ      DX, $0x07
+	JEQ       next
+	MOVL      60(BX), CX
+	VCVTDQ2PS Z14, Z14
+	VMULPS    (R8), Z14, Z14
+	VCVTDQ2PS Z15, Z15
+	VMULPS    64(R8), Z15, Z15
+	VMOVUPS   Z14, K1, (SI)(CX*1)
+	VMOVUPS   Z15, K2, 64(SI)(CX*1)
+	JMP       next
+
+notPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
 	JNE       notPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z19
@@ -3084,7 +3351,7 @@ next:
 	RET
 
 // func denseAVX512VNNITile8x16(c *struct{})
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
 TEXT ·denseAVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
@@ -3147,8 +3414,6 @@ last:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	ADDQ         $0x00000040, SI
@@ -3171,8 +3436,6 @@ rows2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3199,8 +3462,6 @@ rows3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3231,8 +3492,6 @@ rows4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3267,8 +3526,6 @@ rows5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3307,8 +3564,6 @@ rows6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3351,8 +3606,6 @@ rows7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3399,8 +3652,6 @@ rows8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPBUSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -3428,6 +3679,57 @@ summed8:
 finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
+	CMPQ      Call_Mode+0(AX), $const_PlainStore
+	JNE       notPlainStore
+	MOVL      4(BX), CX
+	VCVTDQ2PS Z0, Z0
+	VMULPS    (R8), Z0, Z0
+	VMOVUPS   Z0, K1, (SI)(CX*1)
+	CMPQ      DX, $0x01
+	JEQ       next
+	MOVL      12(BX), CX
+	VCVTDQ2PS Z1, Z1
+	VMULPS    (R8), Z1, Z1
+	VMOVUPS   Z1, K1, (SI)(CX*1)
+	CMPQ      DX, $0x02
+	JEQ       next
+	MOVL      20(BX), CX
+	VCVTDQ2PS Z2, Z2
+	VMULPS    (R8), Z2, Z2
+	VMOVUPS   Z2, K1, (SI)(CX*1)
+	CMPQ      DX, $0x03
+	JEQ       next
+	MOVL      28(BX), CX
+	VCVTDQ2PS Z3, Z3
+	VMULPS    (R8), Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(CX*1)
+	CMPQ      DX, $0x04
+	JEQ       next
+	MOVL      36(BX), CX
+	VCVTDQ2PS Z4, Z4
+	VMULPS    (R8), Z4, Z4
+	VMOVUPS   Z4, K1, (SI)(CX*1)
+	CMPQ      DX, $0x05
+	JEQ       next
+	MOVL      44(BX), CX
+	VCVTDQ2PS Z5, Z5
+	VMULPS    (R8), Z5, Z5
+	VMOVUPS   Z5, K1, (SI)(CX*1)
+	CMPQ      DX, $0x06
+	JEQ       next
+	MOVL      52(BX), CX
+	VCVTDQ2PS Z6, Z6
+	VMULPS    (R8), Z6, Z6
+	VMOVUPS   Z6, K1, (SI)(CX*1)
+	CMPQ      DX, $0x07
+	JEQ       next
+	MOVL      60(BX), CX
+	VCVTDQ2PS Z7, Z7
+	VMULPS    (R8), Z7, Z7
+	VMOVUPS   Z7, K1, (SI)(CX*1)
+	JMP       next
+
+notPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
 	JNE       notPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z11
@@ -7356,7 +7658,7 @@ next:
 	RET
 
 // func wordsAVX512VNNITile8x16(c *struct{})
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI
 TEXT ·wordsAVX512VNNITile8x16(SB), NOSPLIT, $64-8
 	MOVQ  c+0(FP), AX
 	MOVQ  Call_Columns+0(AX), CX
@@ -7424,8 +7726,6 @@ steps1:
 step1:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	ADDQ         $0x00000040, SI
@@ -7454,8 +7754,6 @@ steps2:
 step2:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -7489,8 +7787,6 @@ steps3:
 step3:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -7529,8 +7825,6 @@ steps4:
 step4:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -7574,8 +7868,6 @@ steps5:
 step5:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -7624,8 +7916,6 @@ steps6:
 step6:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -7679,8 +7969,6 @@ steps7:
 step7:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9
@@ -7739,8 +8027,6 @@ steps8:
 step8:
 	MOVL         (CX), DX
 	VMOVUPS      (SI), Z8
-	PREFETCHT1   (DI)
-	ADDQ         Call_AheadStep+0(AX), DI
 	VBROADCASTSS (R8)(DX*1), Z9
 	VPDPWSSD     Z8, Z9, Z0
 	VBROADCASTSS (R9)(DX*1), Z9

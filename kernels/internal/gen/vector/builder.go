@@ -26,6 +26,7 @@ import (
 type Builder struct {
 	target Target
 	policy
+	masks bool
 	// prologue loads what stays in registers for the whole pass.
 	prologue, code []Instr
 	pinned         map[pinKey]Reg
@@ -34,6 +35,8 @@ type Builder struct {
 	params         []param
 	result         string
 	argBytes       int
+	// interleaves says that the pass moves records, whose elements one mask cannot choose.
+	interleaves bool
 }
 
 type param struct{ name, goType, layout string }

@@ -16,14 +16,17 @@ type policy struct {
 }
 
 // longestUnrolled bounds the instructions of a pass that is unrolled four times. In a longer one, two chains keep the CPU as busy.
+// One that interleaves waits for its shuffles, and is not unrolled.
 const longestUnrolled = 400
 
 // Compile builds a pass for a target, with the most generous policy that its registers allow.
 func Compile(name string, pass func(*Builder), t Target) (*Func, error) {
 	var err error
+	trial := &Builder{target: t, policy: policy{unroll: 1}}
+	pass(trial)
 	for _, unroll := range []int{4, 2, 1} {
 		for _, p := range []policy{{unroll, true, true}, {unroll, true, false}, {unroll, false, true}, {unroll, false, false}} {
-			b := &Builder{target: t, policy: p, pinned: map[pinKey]Reg{}}
+			b := &Builder{target: t, policy: p, masks: t.Masks && !trial.interleaves, pinned: map[pinKey]Reg{}}
 			pass(b)
 			f := &Func{
 				Name: name, Target: t, ArgBytes: b.argBytes,
@@ -31,7 +34,7 @@ func Compile(name string, pass func(*Builder), t Target) (*Func, error) {
 				Layout:    b.signature(func(p param) string { return p.layout }),
 				Code:      foldMoves(removeDead(slices.Concat(b.prologue, b.code))),
 			}
-			if unroll == 4 && len(f.Code) > longestUnrolled {
+			if unroll > 1 && trial.interleaves || unroll == 4 && len(f.Code) > longestUnrolled {
 				break
 			}
 			if err = f.allocate(); err == nil {

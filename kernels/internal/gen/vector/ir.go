@@ -18,6 +18,8 @@ type Target struct {
 	// Saturates says that ToInt gives the least integer for NaN and what is too low, and that a store of
 	// several lanes makes the byte 0 of a negative one.
 	Saturates bool
+	// Masks says that it has OpMask, with which one step takes any remainder of a loop.
+	Masks bool
 }
 
 // Func is a pass compiled for a target. It follows Go's assembly calling convention, ABI0.
@@ -95,7 +97,9 @@ type Instr struct {
 	// Lanes is the number of elements that OpLoad or OpStore touches: for each register all its
 	// lanes, or for a single register a smaller power of two other than 2 (and, for OpLoad, 1).
 	Lanes int
-	Picks []int
+	// Masked limits them to the lanes of the last OpMask.
+	Masked bool
+	Picks  []int
 }
 
 // Op is an operation. Below, a, b, c and d are its Args.
@@ -125,6 +129,8 @@ const (
 	OpLoad     Op = "load"      // Lanes elements from Mem
 	OpStore    Op = "store"     // Lanes elements of Args, one register after another, to Mem
 	OpMove     Op = "move"      // a
+	OpMask     Op = "mask"      // chooses the first b − a lanes, for scalars that differ by less than 256
+	OpMerge    Op = "merge"     // a in the chosen lanes, and b in the others
 	// OpPick gives 32-bit lane i the value of lane Picks[i] of Args laid end to end. Lanes past
 	// Picks may hold anything.
 	OpPick Op = "pick"

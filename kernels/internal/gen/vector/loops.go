@@ -100,6 +100,8 @@ type step struct {
 	regs  int // the registers that hold one value
 	lanes int // the lanes in use in each
 	bytes bool
+	// masked steps may have fewer elements than lanes.
+	masked bool
 }
 
 // Each runs body over [0, n), on many consecutive elements at once; i is the first of them. It calls
@@ -117,19 +119,28 @@ func (b *Builder) each(n Int, bytes bool, body func(Int)) {
 	if bytes {
 		full *= 4
 	}
-	var steps []step
-	if b.unroll > 1 {
-		steps = append(steps, step{b.unroll, full, bytes})
+	steps := []step{{b.unroll, full, bytes, false}}
+	if b.masks {
+		steps = append(steps, step{1, full, bytes, true})
 	}
 	for _, lanes := range widths(full) {
-		steps = append(steps, step{1, lanes, bytes})
+		if !b.masks && lanes < b.unroll*full {
+			steps = append(steps, step{1, lanes, bytes, false})
+		}
 	}
 	i, done := b.scalar(OpSetInt, 0), b.number()
 	for _, s := range steps {
 		b.step = &s
 		width := s.regs * s.lanes
+		if s.masked {
+			b.while(i, n, b.Index(width), true, func(i Int) {
+				b.emit(Instr{Op: OpMask, Args: []Reg{i.register(), n.register()}})
+				body(i)
+			})
+			continue
+		}
 		b.while(i, n.Plus(1-width), b.Index(width), s.lanes == full || width == 1, body)
-		if s.lanes == full {
+		if s.lanes == full && !b.masks {
 			b.jump(OpJumpNotLess, i, n, done)
 		}
 	}
@@ -191,7 +202,9 @@ func (v *Var) Set(x Value) {
 	from := x.registers()
 	for i, r := range v.Get().regs {
 		in := Instr{Op: OpMove, Dst: r, Args: []Reg{from[i%len(from)]}}
-		if v.shared && s != nil && s.lanes < b.target.Lanes {
+		if v.shared && s != nil && s.masked {
+			in.Op, in.Args = OpMerge, append(in.Args, r)
+		} else if v.shared && s != nil && s.lanes < b.target.Lanes {
 			in.Op, in.Args = OpPick, append(in.Args, r)
 			for lane := range b.target.Lanes {
 				in.Picks = append(in.Picks, lane+min(lane/s.lanes, 1)*b.target.Lanes)

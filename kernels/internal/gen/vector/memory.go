@@ -59,7 +59,7 @@ func (m Buffer) load(at Mem, lanes int) Reg {
 	if lanes == 1 {
 		return m.b.define(Vector, Instr{Op: OpSplat, Kind: m.kind(), Mem: at})
 	}
-	return m.b.define(Vector, Instr{Op: OpLoad, Kind: m.kind(), Mem: at, Lanes: lanes})
+	return m.b.define(Vector, Instr{Op: OpLoad, Kind: m.kind(), Mem: at, Lanes: lanes, Masked: m.b.width().masked})
 }
 
 // width gives the step at hand. Outside Each there is one lane.
@@ -86,7 +86,7 @@ func (m Buffer) Store(i Int, v Value) {
 }
 
 func (m Buffer) store(at Mem, lanes int, regs []Reg) {
-	m.b.emit(Instr{Op: OpStore, Kind: m.kind(), Args: regs, Mem: at, Lanes: lanes})
+	m.b.emit(Instr{Op: OpStore, Kind: m.kind(), Args: regs, Mem: at, Lanes: lanes, Masked: m.b.width().masked})
 }
 
 // spread gives one register of v for each of the step.
@@ -105,6 +105,7 @@ func (b *Builder) chunks(elements int) []chunk {
 	if b.width().bytes {
 		panic("interleaving works in Each, not in EachByte")
 	}
+	b.interleaves = true
 	var list []chunk
 	first := 0
 	for _, lanes := range widths(b.target.Lanes) {

@@ -67,10 +67,14 @@ var emitters = map[vector.Op]func(*function, vector.Instr){
 		f.emit("VMOVD", scalars[in.Args[0].N].As32(), sized(in.Dst.N, 16))
 		f.emit("VPBROADCASTD", sized(in.Dst.N, 16), f.reg(in.Dst))
 	},
-	vector.OpSpill:     func(f *function, in vector.Instr) { f.emit("VMOVSS", sized(in.Args[0].N, 16), f.slot(in.Dst)) },
-	vector.OpReload:    func(f *function, in vector.Instr) { f.emit("VBROADCASTSS", f.slot(in.Args[0]), f.reg(in.Dst)) },
-	vector.OpLoad:      (*function).load,
-	vector.OpStore:     (*function).store,
+	vector.OpSpill:  func(f *function, in vector.Instr) { f.emit("VMOVSS", sized(in.Args[0].N, 16), f.slot(in.Dst)) },
+	vector.OpReload: func(f *function, in vector.Instr) { f.emit("VBROADCASTSS", f.slot(in.Args[0]), f.reg(in.Dst)) },
+	vector.OpLoad:   (*function).load,
+	vector.OpStore:  (*function).store,
+	vector.OpMask:   (*function).mask,
+	vector.OpMerge: func(f *function, in vector.Instr) {
+		f.emit("VBLENDMPS", f.reg(in.Args[0]), f.reg(in.Args[1]), laneMask, f.reg(in.Dst))
+	},
 	vector.OpPick:      (*function).pick,
 	vector.OpTable:     (*function).loadTable,
 	vector.OpLookup:    (*function).lookup,

@@ -26,14 +26,14 @@ var (
 	}
 	avx512 = vector.Target{
 		Name: "AVX512", ISAs: []string{"AVX512VNNI", "AMX"},
-		Lanes: 16, Vectors: 32 - scratchVectors, Scalars: len(scalars), TableVectors: 5,
+		Lanes: 16, Vectors: 32 - scratchVectors, Scalars: len(scalars), TableVectors: 5, Masks: true,
 	}
 )
 
 // features lists what package kernels has detected before it picks each target.
 var features = map[string][]string{
 	avx2.Name:   {"AVX", "AVX2", "FMA3"},
-	avx512.Name: {"AVX", "AVX2", "FMA3", "AVX512F", "AVX512BW", "AVX512VL"},
+	avx512.Name: {"AVX", "AVX2", "FMA3", "BMI2", "AVX512F", "AVX512BW", "AVX512VL"},
 }
 
 func main() {

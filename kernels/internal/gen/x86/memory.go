@@ -39,7 +39,27 @@ func (f *function) splat(in vector.Instr) {
 	}
 }
 
+// laneMask holds the lanes that OpMask chose. K1 is for comparisons.
+var laneMask = reg.K2
+
+// maskedMoves holds the instruction that takes a bit of a mask for each element of a size.
+var maskedMoves = map[int]string{1: "VMOVDQU8", 2: "VMOVDQU16", 4: "VMOVUPS"}
+
+func (f *function) mask(in vector.Instr) {
+	f.emit("MOVQ", f.reg(in.Args[1]), scratchScalar)
+	f.emit("SUBQ", f.reg(in.Args[0]), scratchScalar)
+	f.emit("BZHIQ", scratchScalar, f.constants.words(-1, -1), scratchScalar)
+	f.emit("KMOVQ", scratchScalar, laneMask)
+}
+
 func (f *function) load(in vector.Instr) {
+	if mnemonic := maskedMoves[in.Mem.Elem.Size()]; in.Masked {
+		if converts(in) {
+			mnemonic = conversions[in.Mem.Elem].widen
+		}
+		f.emit(mnemonic+"_Z", f.mem(in.Mem), laneMask, f.reg(in.Dst))
+		return
+	}
 	if converts(in) {
 		f.emit(conversions[in.Mem.Elem].widen, f.mem(in.Mem), sized(in.Dst.N, 4*in.Lanes))
 		return
@@ -63,9 +83,12 @@ func (f *function) store(in vector.Instr) {
 		if converts(in) && lanes > 1 {
 			n = f.narrow(in.Mem.Elem, n, lanes)
 		}
-		if bytes < 4 {
+		switch {
+		case in.Masked:
+			f.emit(maskedMoves[size], sized(n, bytes), laneMask, at)
+		case bytes < 4:
 			f.emit(conversions[in.Mem.Elem].extract, operand.U8(0), sized(n, 16), at)
-		} else {
+		default:
 			f.emit(moveOf(bytes), sized(n, bytes), at)
 		}
 	}

@@ -5,6 +5,7 @@ import "github.com/qatkit/qatkit/kernels/internal/gen/vector"
 var codeSet = vector.Set{Dir: "kernels/pass", Name: "Codes", Passes: append([]vector.Pass{
 	row("Quantize", quantize),
 	row("QuantizePlanes3", quantizePlanes3),
+	row("PackTriples", packTriples),
 	row("Dequantize", dequantize),
 	row("Requantize", requantize),
 	row("ScaleToCodes", scaleToCodes),
@@ -51,6 +52,14 @@ func quantizePlanes3(b *vector.Builder) {
 		dst.Store(i, code(0).Or(code(1).ShiftLeft(8)).Or(code(2).ShiftLeft(16)))
 	})
 	nan.report()
+}
+
+func packTriples(b *vector.Builder) {
+	dst, src, groups := b.Buffer("dst", vector.I32), b.Buffer("src", vector.I32), b.Int("groups")
+	b.Each(groups, func(i vector.Int) {
+		w := src.LoadInterleaved(i, 4)
+		dst.StoreInterleaved(i, w[0].Or(w[1].ShiftLeft(24)), w[1].ShiftRight(8).Or(w[2].ShiftLeft(16)), w[2].ShiftRight(16).Or(w[3].ShiftLeft(8)))
+	})
 }
 
 func dequantize(b *vector.Builder) {

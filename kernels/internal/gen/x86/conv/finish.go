@@ -101,6 +101,9 @@ func (k kernel) modes() []mode {
 	if k.element == floats {
 		return append(modes, mode{"Accumulate", k.startAccumulating, k.accumulate, nil}, mode{"Store", k.startFloats, k.storeFloats, nil})
 	}
+	if k.evex && k.kind == dense {
+		modes = append(modes, mode{"PlainStore", func() {}, k.storeUnclamped, nil})
+	}
 	return append(modes, mode{"PlainCodes", k.startPacking, k.storeCodes(unclamped), k.storeTwoRows(unclamped)},
 		mode{"ChannelCodes", k.startChannels, k.storeCodes(byColumn), k.storeTwoRows(byColumn)},
 		mode{"Codes", k.startCodes, k.storeCodes(alike), k.storeTwoRows(alike)}, mode{"Store", k.startFloats, k.storeScaled, k.storeAllRows()})
@@ -460,6 +463,14 @@ func (k kernel) storeFloats(name operand.LabelRef, sums []reg.Physical, to opera
 		k.wholeOrPart(name, func() { k.storeWhole(name, sums, to) }, func() { k.storePart(name, sums, to) })
 		return
 	}
+	k.storeMasked(sums, to)
+}
+
+func (k kernel) storeUnclamped(_ operand.LabelRef, sums []reg.Physical, to operand.Mem) {
+	k.storeMasked(k.reals(sums), to)
+}
+
+func (k kernel) storeMasked(sums []reg.Physical, to operand.Mem) {
 	for v, sum := range sums {
 		k.VMOVUPS(sum, masks[v], to.Offset(v*k.size))
 	}

@@ -276,7 +276,7 @@ func (k kernel) prefetch(advance operand.Mem) {
 
 func (k kernel) step(height int) {
 	k.loadWeights(0)
-	if !k.perColumn() {
+	if !k.perColumn() && (k.vectors > 1 || !k.evex) { // which would cost a tile of one wide vector an eighth of its speed
 		k.prefetch(field("AheadStep"))
 	}
 	k.multiplyRows(height)
