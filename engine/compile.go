@@ -26,6 +26,8 @@ type unit struct {
 	feedsKernel bool
 	// streams says that a user can take the value as a stream.
 	streams bool
+	// attends says that a user can take the value as scores.
+	attends bool
 	// readers counts the operands of other units that are this one.
 	readers int
 	// folded marks a Param that was computed at load.
@@ -70,6 +72,7 @@ func (e *Engine) compile(nominal map[*graph.Node][]int) error {
 	}
 	e.markUses()
 	e.markStreams()
+	e.markAttention()
 	for _, out := range e.graph.Outputs {
 		e.trimmed = append(e.trimmed, e.options.Squeezes && units[out.Node].givesSelection())
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
+	"github.com/qatkit/qatkit/kernels/geometry"
 	"github.com/qatkit/qatkit/quant/function"
 )
 
@@ -120,16 +121,22 @@ func lowerIntegerScan(p *planner, in []value, shape []int) value {
 }
 
 func lowerIntegerMatMul(p *planner, in []value, shape []int) value {
-	element := p.unit.node.Element
-	return p.multiply("matmul", in, shape, func(dst, a, b []byte, width int) {
-		y, left, right := integers(dst), integers(a), integers(b)
-		depth := len(right) / width
-		for i := range y {
-			var sum int64
-			for k, v := range left[i/width*depth:][:depth] {
-				sum += v * right[k*width+i%width]
+	rank, element := len(shape), p.unit.node.Element
+	a, b := withRank(p.conform(in[0], rowMajor(in[0].shape)), rank), withRank(p.conform(in[1], rowMajor(in[1].shape)), rank)
+	y := fresh(shape, rowMajor(shape), p.unit.node.Type())
+	batch, rows, depth, width := shape[:rank-2], shape[rank-2], a.shape[rank-1], shape[rank-1]
+	p.emit("matmul", p.spread(y.count()/width, y.width()*depth*width, func(from, to int) {
+		for row := from; row < to; row++ {
+			left := integers(a.bytes())[(geometry.Unbroadcast(row/rows, batch, a.shape)*rows+row%rows)*depth:][:depth]
+			right := integers(b.bytes())[geometry.Unbroadcast(row/rows, batch, b.shape)*depth*width:]
+			for column := range width {
+				var sum int64
+				for k, v := range left {
+					sum += v * right[k*width+column]
+				}
+				integers(y.bytes())[row*width+column] = element.Wrap(sum)
 			}
-			y[i] = element.Wrap(sum)
 		}
-	})
+	}), y, a, b)
+	return y
 }

@@ -21,6 +21,8 @@ type Layer struct {
 	Shape  []int
 	// MACs counts the multiplications of a layer or of a product of matrices, over the whole batch.
 	MACs int64
+	// StepMACs adds those of a layer that is fused into this one, whose time it has too.
+	StepMACs int64
 	// Time is set by Engine.Time.
 	Time time.Duration
 }
@@ -87,7 +89,12 @@ func (e *Engine) layers(s *schedule, times map[*unit][]time.Duration) ([]Layer, 
 		} else if s.full.streamed[u] {
 			l.Kernel = "fused"
 		}
-		l.MACs = geometry.MACs(n, shapes)
+		if l.MACs = geometry.MACs(n, shapes); names[u] != nil {
+			l.StepMACs = l.MACs
+		}
+		if feeder := s.full.feeders[u]; feeder != nil {
+			l.StepMACs += geometry.MACs(feeder.node, shapes)
+		}
 		if samples := times[u]; len(samples) > 0 {
 			sortBy(samples, func(t time.Duration) time.Duration { return t })
 			l.Time = samples[len(samples)/2]

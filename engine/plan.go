@@ -28,6 +28,8 @@ type plan struct {
 
 	// streamed marks the units whose work is in the step of another.
 	streamed map[*unit]bool
+	// feeders gives, for a unit, an earlier layer or product whose multiplications its step does too.
+	feeders map[*unit]*unit
 	// nanInput is one more than the index of an input in which a step has met a NaN.
 	nanInput int
 	visit    func(node string, value Tensor) error

@@ -20,6 +20,8 @@ type value struct {
 	unit *unit
 	// stream is set, in place of the buffer, for floats that are not in memory.
 	stream *stream
+	// scores is set, likewise, for a product on its way to another.
+	scores *scores
 	// start and end bound the elements in the buffer, in bytes, if the layout is gapless.
 	start, end int
 }
@@ -69,7 +71,7 @@ type planner struct {
 
 func newPlanner(options Options) *planner {
 	return &planner{
-		Options: options, plan: &plan{streamed: map[*unit]bool{}}, unchecked: map[*buffer]floatInput{},
+		Options: options, plan: &plan{streamed: map[*unit]bool{}, feeders: map[*unit]*unit{}}, unchecked: map[*buffer]floatInput{},
 		solo: newWorker(options.ISA, kernels.NewTeam(1)),
 	}
 }
@@ -105,8 +107,16 @@ func (p *planner) lower(u *unit, in []value, shape []int) (value, error) {
 			return v, p.err
 		}
 	}
+	if u.attends && !p.tapped {
+		if s := p.attend(in, shape); s != nil {
+			p.plan.streamed[u] = true
+			return value{scores: s, shape: shape, unit: u}, p.err
+		}
+	}
 	for slot := 0; !drains(n) && slot < len(in); slot++ {
-		in[slot] = p.store(in[slot])
+		if slot > 0 || !isFloatProduct(n) {
+			in[slot] = p.store(in[slot])
+		}
 	}
 	v := u.lower(p, in, shape)
 	if n.Clip != nil && p.err == nil && len(n.Inputs) > 0 && n.Traits().Clip == op.Apart {

@@ -96,6 +96,14 @@ func (p *planner) clipped(s stream) stream {
 
 // store gives v in memory.
 func (p *planner) store(v value) value {
+	if v.scores != nil {
+		user := p.unit
+		p.unit = v.unit
+		defer func() { p.unit = user }()
+		y := p.multiply(v.scores, nil, v.shape)
+		y.unit = v.unit
+		return y
+	}
 	if v.stream == nil {
 		return v
 	}
@@ -209,7 +217,7 @@ func (p *planner) drain(s stream, y, held value) {
 // withRooms gives each thread room for so many floats.
 func (w *worker) withRooms(count int) *worker {
 	if w.rooms == nil || len(w.rooms[0]) < count {
-		count = max(count, 2*chunkFloats)
+		count = (max(count, 2*chunkFloats) + lineFloats - 1) / lineFloats * lineFloats
 		w.rooms = slices.Collect(slices.Chunk(kernels.Aligned[float32](count*w.team.Threads()), count))
 	}
 	return w

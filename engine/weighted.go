@@ -184,7 +184,7 @@ func afterFeeder[Conv any, Plan convPlan[Plan, Conv]](p *planner, conv Plan, x v
 		var none Plan
 		if last := *p.lastStep(); last.unit == feeder && last.convolves != nil && last.buffers[0] == x.buffer && packed(feeder.weights) != nil {
 			if fed := conv.After(packed(feeder.weights)); fed != none {
-				p.plan.steps, p.plan.streamed[feeder] = p.plan.steps[:len(p.plan.steps)-1], true
+				p.plan.steps, p.plan.streamed[feeder], p.plan.feeders[p.unit] = p.plan.steps[:len(p.plan.steps)-1], true, feeder
 				return fed, *last.convolves, last.kernel + "+" + fed.Kernel()
 			}
 		}

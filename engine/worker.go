@@ -14,14 +14,15 @@ type worker struct {
 	floats *f32.Passes
 	loop   pass.Loop
 	// rooms holds what each thread needs for streams.
-	rooms [][]float32
+	rooms    [][]float32
+	products []f32.ProductCall
 }
 
 // newWorker takes an instruction set that has been checked, which is all that could fail.
 func newWorker(isa kernels.ISA, team *kernels.Team) *worker {
 	codes, _ := i8.NewPasses(isa, team)
 	floats, _ := f32.NewPasses(isa, team)
-	return &worker{team: team, codes: codes, floats: floats, loop: pass.NewLoop(team)}
+	return &worker{team: team, codes: codes, floats: floats, loop: pass.NewLoop(team), products: make([]f32.ProductCall, team.Threads())}
 }
 
 // taskBytes is the least memory that a task should touch. Below it, handing the task to another

@@ -214,9 +214,9 @@ func timeLayers(ctx context.Context, g *graph.Graph, named map[string]infer.Tens
 	layers, err := e.Time(ctx, inputs, duration)
 	rows := make([]layerTime, len(layers))
 	for i, l := range layers {
-		rows[i] = layerTime{l.Name, l.Kind, l.Shape, ms(l.Time), l.MACs, 0, l.Kernel}
+		rows[i] = layerTime{l.Name, l.Kind, l.Shape, ms(l.Time), l.StepMACs, 0, l.Kernel}
 		if l.Kernel != "fused" {
-			rows[i].GMACs = float64(l.MACs) / float64(max(l.Time, 1))
+			rows[i].GMACs = float64(l.StepMACs) / float64(max(l.Time, 1))
 		}
 	}
 	return rows, err

@@ -3,7 +3,6 @@ package f32
 import (
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/pass"
-	"github.com/qatkit/qatkit/quant/function"
 )
 
 // Clip clamps to bounds.
@@ -30,66 +29,17 @@ func (p *Passes) PReLU(dst, src, slopes []float32) {
 // Softmax normalizes each run of width values.
 func (p *Passes) Softmax(dst, src []float32, width int) {
 	p.splitRows(dst, src, width, func(j *passJob, t pass.Part) {
-		rows, width := t.Hi-t.Lo, j.shape.Channels
-		dst, scratch := j.dst[t.Lo*width:], t.Floats(2*rows)
-		j.expRows(dst, j.src[t.Lo*width:], scratch[:rows], width)
-		sumRows(scratch[rows:], dst, width)
-		j.floats.DivideRows(dst, scratch[rows:], width)
+		width := j.shape.Channels
+		j.floats.Softmax(j.dst[t.Lo*width:], j.src[t.Lo*width:t.Hi*width], width, t.Floats((t.Hi-t.Lo)*pass.SoftmaxScratch))
 	})
 }
 
 // LogSoftmax gives the logarithm of Softmax, which stays finite where that rounds to 0.
 func (p *Passes) LogSoftmax(dst, src []float32, width int) {
 	p.splitRows(dst, src, width, func(j *passJob, t pass.Part) {
-		rows, width := t.Hi-t.Lo, j.shape.Channels
-		src, scratch := j.src[t.Lo*width:], t.Floats((2+width)*rows)
-		peaks, sums := scratch[:rows], scratch[rows:2*rows]
-		j.expRows(scratch[2*rows:], src, peaks, width)
-		sumRows(sums, scratch[2*rows:], width)
-		for r, sum := range sums {
-			sums[r] = function.Log32(sum)
-		}
-		j.floats.ShiftRows(j.dst[t.Lo*width:], src, peaks, sums, width)
+		width := j.shape.Channels
+		j.floats.LogSoftmax(j.dst[t.Lo*width:], j.src[t.Lo*width:t.Hi*width], width, t.Floats((t.Hi-t.Lo)*(pass.SoftmaxScratch+width)))
 	})
-}
-
-// narrowRows are shorter than it takes a vector kernel to find their peaks.
-const narrowRows = 12
-
-// expRows gives the peak of each row, and the exponential of each value less that.
-func (j *passJob) expRows(dst, src, peaks []float32, width int) {
-	if width > narrowRows {
-		j.floats.ExpRows(dst, src, peaks, width)
-		return
-	}
-	for r := range peaks {
-		row, shifted := src[r*width:][:width], dst[r*width:][:width]
-		peak := row[0]
-		for _, x := range row[1:] {
-			peak = max(peak, x)
-		}
-		for i, x := range row {
-			shifted[i] = x - peak
-		}
-		peaks[r] = peak
-	}
-	dst = dst[:len(peaks)*width]
-	pass.FunctionsFor(j.floats.ISA).Kernels[function.Index(graph.Exp)](dst, dst, 0, 0)
-}
-
-// sumRows adds in one order, whatever the width of the CPU's vectors.
-func sumRows(sums, x []float32, width int) {
-	for r := range sums {
-		var a, b, c, d float64
-		row := x[r*width:][:width]
-		for ; len(row) >= 4; row = row[4:] {
-			a, b, c, d = a+float64(row[0]), b+float64(row[1]), c+float64(row[2]), d+float64(row[3])
-		}
-		for _, v := range row {
-			a += float64(v)
-		}
-		sums[r] = float32(a + b + (c + d))
-	}
 }
 
 func (p *Passes) splitRows(dst, src []float32, width int, body func(*passJob, pass.Part)) {

@@ -20,6 +20,7 @@ type Floats struct {
 	AffineFloats        func(dst, src, a, b []float32, lo, hi float32)
 	PreluFloats         func(dst, src, slopes []float32)
 	ExpRows             func(dst, src, peaks []float32, width int)
+	SumFours            func(dst []float64, src []float32, rows, count, width int)
 	ShiftRows           func(dst, src, peaks, logs []float32, width int)
 	DivideRows          func(dst, sums []float32, width int)
 	Blend               func(dst, a, b []float32, w float32)
@@ -54,6 +55,7 @@ var floatsByISA = map[kernels.ISA]*Floats{
 		AffineFloats:        affineFloats,
 		PreluFloats:         preluFloats,
 		ExpRows:             expRows,
+		SumFours:            sumFours,
 		ShiftRows:           shiftRows,
 		DivideRows:          divideRows,
 		Blend:               blend,

@@ -19,6 +19,7 @@ func init() {
 		AffineFloats:        affineFloatsAVX2,
 		PreluFloats:         preluFloatsAVX2,
 		ExpRows:             expRowsAVX2,
+		SumFours:            sumFoursAVX2,
 		ShiftRows:           shiftRowsAVX2,
 		DivideRows:          divideRowsAVX2,
 		Blend:               blendAVX2,
@@ -48,6 +49,7 @@ func init() {
 		AffineFloats:        affineFloatsAVX512,
 		PreluFloats:         preluFloatsAVX512,
 		ExpRows:             expRowsAVX512,
+		SumFours:            sumFoursAVX512,
 		ShiftRows:           shiftRowsAVX512,
 		DivideRows:          divideRowsAVX512,
 		Blend:               blendAVX512,
@@ -95,6 +97,9 @@ func preluFloatsAVX2(dst, src, slopes []float32)
 
 //go:noescape
 func expRowsAVX2(dst, src, peaks []float32, width int)
+
+//go:noescape
+func sumFoursAVX2(dst []float64, src []float32, rows, count, width int)
 
 //go:noescape
 func shiftRowsAVX2(dst, src, peaks, logs []float32, width int)
@@ -173,6 +178,9 @@ func preluFloatsAVX512(dst, src, slopes []float32)
 
 //go:noescape
 func expRowsAVX512(dst, src, peaks []float32, width int)
+
+//go:noescape
+func sumFoursAVX512(dst []float64, src []float32, rows, count, width int)
 
 //go:noescape
 func shiftRowsAVX512(dst, src, peaks, logs []float32, width int)

@@ -2249,6 +2249,49 @@ at0:
 	VZEROUPPER
 	RET
 
+// func sumFoursAVX2(dst []float64, src []float32, rows int, count int, width int)
+// Requires: AVX
+TEXT ·sumFoursAVX2(SB), NOSPLIT, $0-72
+	MOVQ rows+48(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ width+64(FP), DX
+	MOVQ src_base+24(FP), BX
+	MOVQ count+56(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, AX
+	JGE  at0
+
+at1:
+	MOVQ   $+4, R8
+	MOVQ   DI, R14
+	IMULQ  R8, R14
+	MOVQ   R14, R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   DI, R9
+	IMULQ  DX, R9
+	LEAQ   (BX)(R9*4), R9
+	LEAQ   (R9)(SI*4), R10
+	VXORPD Y0, Y0, Y0
+	MOVQ   R9, R14
+	JMP    at3
+
+at2:
+	VCVTPS2PD (R14), Y1
+	VADDPD    Y1, Y0, Y0
+	ADDQ      $0x10, R14
+
+at3:
+	CMPQ    R14, R10
+	JCS     at2
+	VMOVUPD Y0, (R8)
+	LEAQ    1(DI), DI
+	CMPQ    DI, AX
+	JLT     at1
+
+at0:
+	VZEROUPPER
+	RET
+
 // func shiftRowsAVX2(dst []float32, src []float32, peaks []float32, logs []float32, width int)
 // Requires: AVX
 TEXT ·shiftRowsAVX2(SB), NOSPLIT, $0-104
@@ -5802,6 +5845,49 @@ at9:
 	LEAQ   1(DI), DI
 	CMPQ   DI, AX
 	JLT    at1
+
+at0:
+	VZEROUPPER
+	RET
+
+// func sumFoursAVX512(dst []float64, src []float32, rows int, count int, width int)
+// Requires: AVX
+TEXT ·sumFoursAVX512(SB), NOSPLIT, $0-72
+	MOVQ rows+48(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ width+64(FP), DX
+	MOVQ src_base+24(FP), BX
+	MOVQ count+56(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, AX
+	JGE  at0
+
+at1:
+	MOVQ   $+4, R8
+	MOVQ   DI, R14
+	IMULQ  R8, R14
+	MOVQ   R14, R8
+	LEAQ   (CX)(R8*8), R8
+	MOVQ   DI, R9
+	IMULQ  DX, R9
+	LEAQ   (BX)(R9*4), R9
+	LEAQ   (R9)(SI*4), R10
+	VXORPD Y0, Y0, Y0
+	MOVQ   R9, R14
+	JMP    at3
+
+at2:
+	VCVTPS2PD (R14), Y1
+	VADDPD    Y1, Y0, Y0
+	ADDQ      $0x10, R14
+
+at3:
+	CMPQ    R14, R10
+	JCS     at2
+	VMOVUPD Y0, (R8)
+	LEAQ    1(DI), DI
+	CMPQ    DI, AX
+	JLT     at1
 
 at0:
 	VZEROUPPER

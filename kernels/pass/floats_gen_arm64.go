@@ -19,6 +19,7 @@ func init() {
 		AffineFloats:        affineFloatsNEON,
 		PreluFloats:         preluFloatsNEON,
 		ExpRows:             expRowsNEON,
+		SumFours:            sumFoursNEON,
 		ShiftRows:           shiftRowsNEON,
 		DivideRows:          divideRowsNEON,
 		Blend:               blendNEON,
@@ -67,6 +68,9 @@ func preluFloatsNEON(dst, src, slopes []float32)
 
 //go:noescape
 func expRowsNEON(dst, src, peaks []float32, width int)
+
+//go:noescape
+func sumFoursNEON(dst []float64, src []float32, rows, count, width int)
 
 //go:noescape
 func shiftRowsNEON(dst, src, peaks, logs []float32, width int)

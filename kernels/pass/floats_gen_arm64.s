@@ -1217,6 +1217,47 @@ at11:
 at0:
 	RET
 
+TEXT ·sumFoursNEON(SB), NOSPLIT, $0-72
+	MOVD rows+48(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD width+64(FP), R2
+	MOVD src_base+24(FP), R3
+	MOVD count+56(FP), R4
+	MOVD $0, R5
+	CMP R0, R5
+	BGE at0
+
+at1:
+	MOVD $4, R6
+	MUL R6, R5, R6
+	ADD R6<<3, R1, R6
+	MUL R2, R5, R7
+	ADD R7<<2, R3, R7
+	ADD R4<<2, R7, R8
+	WORD $0x4f00e400 // movi v0.16b, #0
+	WORD $0x4f00e401 // movi v1.16b, #0
+	MOVD R7, R17
+	B at3
+
+at2:
+	WORD $0x3dc00222 // ldr q2, [x17, #0]
+	WORD $0x0e617843 // fcvtl v3.2d, v2.2s
+	WORD $0x4e63d400 // fadd v0.2d, v0.2d, v3.2d
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	ADD $16, R17
+
+at3:
+	CMP R8, R17
+	BLO at2
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	ADD $1, R5, R5
+	CMP R0, R5
+	BLT at1
+
+at0:
+	RET
+
 TEXT ·shiftRowsNEON(SB), NOSPLIT, $0-104
 	MOVD logs_len+80(FP), R0
 	MOVD width+96(FP), R1

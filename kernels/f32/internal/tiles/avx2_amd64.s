@@ -672,7 +672,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -703,9 +703,9 @@ finish:
 	VMOVUPS Y11, 32(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	MOVQ         Call_Columns+0(AX), R10
@@ -1024,7 +1024,7 @@ Accumulate5Whole:
 Accumulate5Stored:
 	JMP next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	MOVL         4(BX), CX
@@ -1717,7 +1717,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Y0, (SI)(CX*1)
 	CMPQ    DX, $0x01
@@ -1750,9 +1750,9 @@ finish:
 	VMOVUPS Y7, (SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	MOVQ         Call_Columns+0(AX), R10
@@ -2071,7 +2071,7 @@ Accumulate7Whole:
 Accumulate7Stored:
 	JMP next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	MOVL         4(BX), CX
@@ -2648,7 +2648,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	MOVQ         Call_Columns+0(AX), R10
@@ -2967,7 +2967,7 @@ Accumulate5Whole:
 Accumulate5Stored:
 	JMP next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	MOVL         4(BX), CX
@@ -3576,7 +3576,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	MOVQ         Call_Columns+0(AX), R10
@@ -3895,7 +3895,7 @@ Accumulate7Whole:
 Accumulate7Stored:
 	JMP next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	MOVL         4(BX), CX

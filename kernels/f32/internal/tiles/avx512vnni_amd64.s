@@ -483,7 +483,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -526,9 +526,9 @@ finish:
 	VMOVUPS Z23, 192(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -645,7 +645,7 @@ notSums:
 	VMOVUPS      Z23, K4, 192(SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -1344,7 +1344,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -1393,9 +1393,9 @@ finish:
 	VMOVUPS Z23, 128(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -1518,7 +1518,7 @@ notSums:
 	VMOVUPS      Z23, K3, 128(SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -2126,7 +2126,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -2167,9 +2167,9 @@ finish:
 	VMOVUPS Z15, 64(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -2260,7 +2260,7 @@ notSums:
 	VMOVUPS      Z15, K2, 64(SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -2739,7 +2739,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	CMPQ    DX, $0x01
@@ -2772,9 +2772,9 @@ finish:
 	VMOVUPS Z7, (SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z8
 	VBROADCASTSS Call_Hi+0(AX), Z9
 	MOVL         4(BX), CX
@@ -2833,7 +2833,7 @@ notSums:
 	VMOVUPS      Z7, K1, (SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z8
 	VBROADCASTSS Call_Hi+0(AX), Z9
 	MOVL         4(BX), CX
@@ -3287,7 +3287,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -3404,7 +3404,7 @@ finish:
 	VMOVUPS      Z23, K4, 192(SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -3922,7 +3922,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -4013,7 +4013,7 @@ finish:
 	VMOVUPS      Z15, K2, 64(SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -4424,7 +4424,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_Accumulate
-	JNE          notAccumulate
+	JNE          nextNotAccumulate
 	VBROADCASTSS Call_Lo+0(AX), Z8
 	VBROADCASTSS Call_Hi+0(AX), Z9
 	MOVL         4(BX), CX
@@ -4483,7 +4483,7 @@ finish:
 	VMOVUPS      Z7, K1, (SI)(CX*1)
 	JMP          next
 
-notAccumulate:
+nextNotAccumulate:
 	VBROADCASTSS Call_Lo+0(AX), Z8
 	VBROADCASTSS Call_Hi+0(AX), Z9
 	MOVL         4(BX), CX

@@ -834,7 +834,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -865,9 +865,9 @@ finish:
 	VMOVUPS Y11, 32(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x06
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -989,9 +989,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x06
 	JNE          ChannelCodesRows
@@ -1156,9 +1156,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -1308,7 +1308,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	CMPQ         DX, $0x06
@@ -1946,7 +1946,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Y0, (SI)(CX*1)
 	CMPQ    DX, $0x01
@@ -1979,9 +1979,9 @@ finish:
 	VMOVUPS Y7, (SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -2270,9 +2270,9 @@ PlainCodes7Whole:
 PlainCodes7Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -2586,9 +2586,9 @@ ChannelCodes7Whole:
 ChannelCodes7Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -2904,7 +2904,7 @@ Codes7Whole:
 Codes7Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x08
@@ -3271,7 +3271,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -3424,9 +3424,9 @@ PlainCodes3Whole:
 PlainCodes3Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -3604,9 +3604,9 @@ ChannelCodes3Whole:
 ChannelCodes3Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -3778,7 +3778,7 @@ Codes3Whole:
 Codes3Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x04
@@ -4809,7 +4809,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x06
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -4931,9 +4931,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x06
 	JNE          ChannelCodesRows
@@ -5098,9 +5098,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -5250,7 +5250,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	CMPQ         DX, $0x06
@@ -5856,7 +5856,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -6145,9 +6145,9 @@ PlainCodes7Whole:
 PlainCodes7Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -6461,9 +6461,9 @@ ChannelCodes7Whole:
 ChannelCodes7Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -6779,7 +6779,7 @@ Codes7Whole:
 Codes7Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x08
@@ -7652,7 +7652,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x06
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -7774,9 +7774,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x06
 	JNE          ChannelCodesRows
@@ -7941,9 +7941,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -8093,7 +8093,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	CMPQ         DX, $0x06
@@ -8680,7 +8680,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -8969,9 +8969,9 @@ PlainCodes7Whole:
 PlainCodes7Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -9285,9 +9285,9 @@ ChannelCodes7Whole:
 ChannelCodes7Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -9603,7 +9603,7 @@ Codes7Whole:
 Codes7Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x08
@@ -10032,7 +10032,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x04
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -10130,9 +10130,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x04
 	JNE          ChannelCodesRows
@@ -10261,9 +10261,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -10382,7 +10382,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x04
@@ -10897,7 +10897,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -11114,9 +11114,9 @@ PlainCodes5Whole:
 PlainCodes5Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -11352,9 +11352,9 @@ ChannelCodes5Whole:
 ChannelCodes5Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y6
 	VPBROADCASTW Call_Zero+0(AX), Y7
 	VPBROADCASTB Call_Lowest+0(AX), Y8
@@ -11592,7 +11592,7 @@ Codes5Whole:
 Codes5Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y6
 	VBROADCASTSS Call_Hi+0(AX), Y7
 	CMPQ         DX, $0x06
@@ -12723,7 +12723,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x04
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -12821,9 +12821,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x04
 	JNE          ChannelCodesRows
@@ -12952,9 +12952,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -13073,7 +13073,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x04
@@ -14496,7 +14496,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -14713,9 +14713,9 @@ PlainCodes5Whole:
 PlainCodes5Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -14951,9 +14951,9 @@ ChannelCodes5Whole:
 ChannelCodes5Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y6
 	VPBROADCASTW Call_Zero+0(AX), Y7
 	VPBROADCASTB Call_Lowest+0(AX), Y8
@@ -15191,7 +15191,7 @@ Codes5Whole:
 Codes5Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y6
 	VBROADCASTSS Call_Hi+0(AX), Y7
 	CMPQ         DX, $0x06
@@ -15338,9 +15338,29 @@ TEXT ·slide1AVX2Tile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -15385,11 +15405,11 @@ PlainCodesLine:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -15411,9 +15431,9 @@ PlainCodesEnding:
 	VPMADDWD   288(R15), Y13, Y10
 	VPADDD     Y10, Y5, Y5
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -15431,9 +15451,9 @@ PlainCodesFewer2:
 	VPMADDWD   288(R15), Y13, Y10
 	VPADDD     Y10, Y5, Y5
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -15464,7 +15484,9 @@ PlainCodesLeft3:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -15500,147 +15522,11 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   PlainCodesLeft3
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -15682,149 +15568,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   ChannelCodesLeft3
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y6
-	VPBROADCASTW Call_Zero+0(AX), Y7
-	VPBROADCASTB Call_Lowest+0(AX), Y8
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -15864,146 +15612,9 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   CodesLeft3
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -16053,17 +15664,16 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x03
-	JGE   StoreLeft3
+	JGE   left3
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -16086,9 +15696,29 @@ TEXT ·slide2AVX2Tile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -16112,9 +15742,9 @@ PlainCodesLine:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x02
-	JGE        PlainCodesLeft2
+	JGE        left2
 
-PlainCodesEnding:
+ending:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -16142,9 +15772,9 @@ PlainCodesEnding:
 	VPMADDWD   288(R15), Y13, Y10
 	VPADDD     Y10, Y5, Y5
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft2:
+left2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -16181,7 +15811,9 @@ PlainCodesLeft2:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -16217,116 +15849,11 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   PlainCodesLeft2
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        ChannelCodesLeft2
-
-ChannelCodesEnding:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -16368,118 +15895,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   ChannelCodesLeft2
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y6
-	VPBROADCASTW Call_Zero+0(AX), Y7
-	VPBROADCASTB Call_Lowest+0(AX), Y8
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        CodesLeft2
-
-CodesEnding:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -16519,115 +15939,9 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   CodesLeft2
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-
-StoreEnding:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -16677,17 +15991,16 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x02
-	JGE   StoreLeft2
+	JGE   left2
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -16710,9 +16023,29 @@ TEXT ·wideslide1AVX2Tile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -16875,11 +16208,11 @@ PlainCodesLine:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x05
-	JGE        PlainCodesLeft5
+	JGE        left5
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x04
-	JLT        PlainCodesFewer4
+	JLT        fewer4
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -16933,11 +16266,11 @@ PlainCodesEnding:
 	VPMADDWD   480(R15), Y13, Y10
 	VPADDD     Y10, Y5, Y5
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer4:
+fewer4:
 	CMPQ       DI, $0x03
-	JLT        PlainCodesFewer3
+	JLT        fewer3
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -16983,11 +16316,11 @@ PlainCodesFewer4:
 	VPMADDWD   480(R15), Y13, Y10
 	VPADDD     Y10, Y5, Y5
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer3:
+fewer3:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -17021,9 +16354,9 @@ PlainCodesFewer3:
 	VPMADDWD   800(R15), Y13, Y10
 	VPADDD     Y10, Y9, Y9
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -17049,9 +16382,9 @@ PlainCodesFewer2:
 	VPMADDWD   800(R15), Y13, Y10
 	VPADDD     Y10, Y9, Y9
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft5:
+left5:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -17118,7 +16451,9 @@ PlainCodesLeft5:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
@@ -17154,429 +16489,11 @@ PlainCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x05
-	JGE   PlainCodesLeft5
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        ChannelCodesLeft5
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x04
-	JLT        ChannelCodesFewer4
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        ChannelCodesFewer3
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft5:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
@@ -17619,431 +16536,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x05
-	JGE   ChannelCodesLeft5
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y10
-	VPBROADCASTW Call_Zero+0(AX), Y11
-	VPBROADCASTB Call_Lowest+0(AX), Y12
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        CodesLeft5
-
-CodesEnding:
-	CMPQ       DI, $0x04
-	JLT        CodesFewer4
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        CodesFewer3
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft5:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y10
 	VPBROADCASTW Call_Zero+0(AX), Y11
 	VPBROADCASTB Call_Lowest+0(AX), Y12
@@ -18086,428 +16583,9 @@ CodesRowWhole:
 	VMOVUPS X8, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x05
-	JGE   CodesLeft5
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y10
-	VBROADCASTSS Call_Hi+0(AX), Y11
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        StoreLeft5
-
-StoreEnding:
-	CMPQ       DI, $0x04
-	JLT        StoreFewer4
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer4:
-	CMPQ       DI, $0x03
-	JLT        StoreFewer3
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer3:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft5:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y10
 	VBROADCASTSS Call_Hi+0(AX), Y11
 	VCVTDQ2PS    Y8, Y8
@@ -18559,17 +16637,16 @@ StoreRowWhole:
 	VMOVUPS Y8, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x05
-	JGE   StoreLeft5
+	JGE   left5
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -18592,9 +16669,29 @@ TEXT ·wideslide2AVX2Tile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -18681,11 +16778,11 @@ PlainCodesLine:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -18749,9 +16846,9 @@ PlainCodesEnding:
 	VPMADDWD   480(R15), Y13, Y10
 	VPADDD     Y10, Y5, Y5
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -18795,9 +16892,9 @@ PlainCodesFewer2:
 	VPMADDWD   800(R15), Y13, Y10
 	VPADDD     Y10, Y9, Y9
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -18874,7 +16971,9 @@ PlainCodesLeft3:
 	VPADDD     Y10, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
@@ -18910,303 +17009,11 @@ PlainCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   PlainCodesLeft3
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
@@ -19249,305 +17056,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   ChannelCodesLeft3
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y10
-	VPBROADCASTW Call_Zero+0(AX), Y11
-	VPBROADCASTB Call_Lowest+0(AX), Y12
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y10
 	VPBROADCASTW Call_Zero+0(AX), Y11
 	VPBROADCASTB Call_Lowest+0(AX), Y12
@@ -19590,302 +17103,9 @@ CodesRowWhole:
 	VMOVUPS X8, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   CodesLeft3
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y10
-	VBROADCASTSS Call_Hi+0(AX), Y11
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   512(R15), Y12, Y10
-	VPADDD     Y4, Y10, Y6
-	VPMADDWD   544(R15), Y13, Y10
-	VPADDD     Y5, Y10, Y7
-	VPMADDWD   192(R15), Y12, Y10
-	VPADDD     Y0, Y10, Y2
-	VPMADDWD   224(R15), Y13, Y10
-	VPADDD     Y1, Y10, Y3
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   576(R15), Y12, Y10
-	VPADDD     Y10, Y6, Y6
-	VPMADDWD   608(R15), Y13, Y10
-	VPADDD     Y10, Y7, Y7
-	VPMADDWD   256(R15), Y12, Y10
-	VPADDD     Y10, Y2, Y2
-	VPMADDWD   288(R15), Y13, Y10
-	VPADDD     Y10, Y3, Y3
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   640(R15), Y12, Y10
-	VPADDD     Y6, Y10, Y8
-	VPMADDWD   672(R15), Y13, Y10
-	VPADDD     Y7, Y10, Y9
-	VPMADDWD   320(R15), Y12, Y10
-	VPADDD     Y2, Y10, Y4
-	VPMADDWD   352(R15), Y13, Y10
-	VPADDD     Y3, Y10, Y5
-	VPMADDWD   (R15), Y12, Y10
-	VPADDD     (DX), Y10, Y0
-	VPMADDWD   32(R15), Y13, Y10
-	VPADDD     32(DX), Y10, Y1
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VPMADDWD   704(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   736(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   384(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   416(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   64(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   96(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VPMADDWD   768(R15), Y12, Y10
-	VPADDD     Y10, Y8, Y8
-	VPMADDWD   800(R15), Y13, Y10
-	VPADDD     Y10, Y9, Y9
-	VPMADDWD   448(R15), Y12, Y10
-	VPADDD     Y10, Y4, Y4
-	VPMADDWD   480(R15), Y13, Y10
-	VPADDD     Y10, Y5, Y5
-	VPMADDWD   128(R15), Y12, Y10
-	VPADDD     Y10, Y0, Y0
-	VPMADDWD   160(R15), Y13, Y10
-	VPADDD     Y10, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y10
 	VBROADCASTSS Call_Hi+0(AX), Y11
 	VCVTDQ2PS    Y8, Y8
@@ -19937,17 +17157,16 @@ StoreRowWhole:
 	VMOVUPS Y8, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x03
-	JGE   StoreLeft3
+	JGE   left3
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -19970,10 +17189,32 @@ TEXT ·shortslide1AVX2Tile1x32(SB), NOSPLIT, $64-8
 	LEAQ    (R13)(R13*2), R14
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_PlainCodes
-	JNE     notPlainCodes
+	JNE     startedNotPlainCodes
 	VMOVUPS laneOrder<>+0(SB), Y15
+	JMP     started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
+	JNE     startedNotChannelCodes
+	MOVQ    Call_Bounds+0(AX), R9
+	VMOVUPS laneOrder<>+0(SB), Y15
+	JMP     started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -20014,11 +17255,11 @@ PlainCodesLine:
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
@@ -20040,9 +17281,9 @@ PlainCodesEnding:
 	VPMADDUBSW 288(R15), Y7, Y2
 	VPADDW     Y2, Y9, Y9
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
@@ -20060,9 +17301,9 @@ PlainCodesFewer2:
 	VPMADDUBSW 288(R15), Y7, Y2
 	VPADDW     Y2, Y9, Y9
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
@@ -20091,7 +17332,7 @@ PlainCodesLeft3:
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -20102,6 +17343,8 @@ PlainCodesSummed:
 	VPADDD       64(DX), Y10, Y10
 	VPMOVSXWD    X11, Y11
 	VPADDD       96(DX), Y11, Y11
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
@@ -20144,185 +17387,44 @@ PlainCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   PlainCodesLeft3
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
-	JNE     notChannelCodes
-	MOVQ    Call_Bounds+0(AX), R9
-	VMOVUPS laneOrder<>+0(SB), Y15
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
-	VEXTRACTI128 $0x01, Y8, X10
-	VEXTRACTI128 $0x01, Y9, X11
-	VPMOVSXWD    X8, Y8
-	VPADDD       (DX), Y8, Y8
-	VPMOVSXWD    X9, Y9
-	VPADDD       32(DX), Y9, Y9
-	VPMOVSXWD    X10, Y10
-	VPADDD       64(DX), Y10, Y10
-	VPMOVSXWD    X11, Y11
-	VPADDD       96(DX), Y11, Y11
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       (R8), Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       32(R8), Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VMULPS       64(R8), Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VMULPS       96(R8), Y11, Y11
-	VMAXPS       (R9), Y8, Y8
-	VMINPS       128(R9), Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VPADDD       256(R9), Y8, Y8
-	VMAXPS       32(R9), Y9, Y9
-	VMINPS       160(R9), Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VPADDD       288(R9), Y9, Y9
-	VMAXPS       64(R9), Y10, Y10
-	VMINPS       192(R9), Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VPADDD       320(R9), Y10, Y10
-	VMAXPS       96(R9), Y11, Y11
-	VMINPS       224(R9), Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPADDD       352(R9), Y11, Y11
-	VPACKSSDW    Y9, Y8, Y8
-	VPACKSSDW    Y11, Y10, Y10
-	VPACKUSWB    Y10, Y8, Y8
-	VPERMD       Y8, Y15, Y8
-	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          ChannelCodesRowWhole
-	VMOVUPS      Y8, 16(SP)
-	LEAQ         (SI), CX
-	MOVQ         Call_Columns+0(AX), R10
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VMULPS    64(R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    96(R8), Y11, Y11
+	VMAXPS    (R9), Y8, Y8
+	VMINPS    128(R9), Y8, Y8
+	VCVTPS2DQ Y8, Y8
+	VPADDD    256(R9), Y8, Y8
+	VMAXPS    32(R9), Y9, Y9
+	VMINPS    160(R9), Y9, Y9
+	VCVTPS2DQ Y9, Y9
+	VPADDD    288(R9), Y9, Y9
+	VMAXPS    64(R9), Y10, Y10
+	VMINPS    192(R9), Y10, Y10
+	VCVTPS2DQ Y10, Y10
+	VPADDD    320(R9), Y10, Y10
+	VMAXPS    96(R9), Y11, Y11
+	VMINPS    224(R9), Y11, Y11
+	VCVTPS2DQ Y11, Y11
+	VPADDD    352(R9), Y11, Y11
+	VPACKSSDW Y9, Y8, Y8
+	VPACKSSDW Y11, Y10, Y10
+	VPACKUSWB Y10, Y8, Y8
+	VPERMD    Y8, Y15, Y8
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       ChannelCodesRowWhole
+	VMOVUPS   Y8, 16(SP)
+	LEAQ      (SI), CX
+	MOVQ      Call_Columns+0(AX), R10
 
 ChannelCodesRowEight:
 	CMPQ R10, $0x08
@@ -20344,182 +17446,39 @@ ChannelCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   ChannelCodesLeft3
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y12
-	VPBROADCASTW Call_Zero+0(AX), Y13
-	VPBROADCASTB Call_Lowest+0(AX), Y14
-	VMOVUPS      laneOrder<>+0(SB), Y15
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
-	VEXTRACTI128 $0x01, Y8, X10
-	VEXTRACTI128 $0x01, Y9, X11
-	VPMOVSXWD    X8, Y8
-	VPADDD       (DX), Y8, Y8
-	VPMOVSXWD    X9, Y9
-	VPADDD       32(DX), Y9, Y9
-	VPMOVSXWD    X10, Y10
-	VPADDD       64(DX), Y10, Y10
-	VPMOVSXWD    X11, Y11
-	VPADDD       96(DX), Y11, Y11
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       (R8), Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       32(R8), Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VMULPS       64(R8), Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VMULPS       96(R8), Y11, Y11
-	VMINPS       Y12, Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VMINPS       Y12, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VMINPS       Y12, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VMINPS       Y12, Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPACKSSDW    Y9, Y8, Y8
-	VPADDSW      Y13, Y8, Y8
-	VPACKSSDW    Y11, Y10, Y10
-	VPADDSW      Y13, Y10, Y10
-	VPACKUSWB    Y10, Y8, Y8
-	VPERMD       Y8, Y15, Y8
-	VPMAXUB      Y14, Y8, Y8
-	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          CodesRowWhole
-	VMOVUPS      Y8, 16(SP)
-	LEAQ         (SI), CX
-	MOVQ         Call_Columns+0(AX), R10
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VMULPS    64(R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    96(R8), Y11, Y11
+	VMINPS    Y12, Y8, Y8
+	VCVTPS2DQ Y8, Y8
+	VMINPS    Y12, Y9, Y9
+	VCVTPS2DQ Y9, Y9
+	VMINPS    Y12, Y10, Y10
+	VCVTPS2DQ Y10, Y10
+	VMINPS    Y12, Y11, Y11
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y9, Y8, Y8
+	VPADDSW   Y13, Y8, Y8
+	VPACKSSDW Y11, Y10, Y10
+	VPADDSW   Y13, Y10, Y10
+	VPACKUSWB Y10, Y8, Y8
+	VPERMD    Y8, Y15, Y8
+	VPMAXUB   Y14, Y8, Y8
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       CodesRowWhole
+	VMOVUPS   Y8, 16(SP)
+	LEAQ      (SI), CX
+	MOVQ      Call_Columns+0(AX), R10
 
 CodesRowEight:
 	CMPQ R10, $0x08
@@ -20541,186 +17500,45 @@ CodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   CodesLeft3
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
-	VEXTRACTI128 $0x01, Y8, X10
-	VEXTRACTI128 $0x01, Y9, X11
-	VPMOVSXWD    X8, Y8
-	VPADDD       (DX), Y8, Y8
-	VPMOVSXWD    X9, Y9
-	VPADDD       32(DX), Y9, Y9
-	VPMOVSXWD    X10, Y10
-	VPADDD       64(DX), Y10, Y10
-	VPMOVSXWD    X11, Y11
-	VPADDD       96(DX), Y11, Y11
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       (R8), Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       32(R8), Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VMULPS       64(R8), Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VMULPS       96(R8), Y11, Y11
-	VMAXPS       Y8, Y12, Y8
-	VMINPS       Y8, Y13, Y8
-	VMAXPS       Y9, Y12, Y9
-	VMINPS       Y9, Y13, Y9
-	VMAXPS       Y10, Y12, Y10
-	VMINPS       Y10, Y13, Y10
-	VMAXPS       Y11, Y12, Y11
-	VMINPS       Y11, Y13, Y11
-	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          StoreRowWhole
-	MOVQ         Call_Columns+0(AX), R10
-	LEAQ         (SI), R11
-	VMOVAPS      Y8, Y15
-	CMPQ         R10, $0x08
-	JLT          StoreRowRest
-	VMOVUPS      Y8, (R11)
-	ADDQ         $0x20, R11
-	VMOVAPS      Y9, Y15
-	CMPQ         R10, $0x10
-	JLT          StoreRowRest
-	VMOVUPS      Y9, (R11)
-	ADDQ         $0x20, R11
-	VMOVAPS      Y10, Y15
-	CMPQ         R10, $0x18
-	JLT          StoreRowRest
-	VMOVUPS      Y10, (R11)
-	ADDQ         $0x20, R11
-	VMOVAPS      Y11, Y15
+storedNotCodes:
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VMULPS    64(R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    96(R8), Y11, Y11
+	VMAXPS    Y8, Y12, Y8
+	VMINPS    Y8, Y13, Y8
+	VMAXPS    Y9, Y12, Y9
+	VMINPS    Y9, Y13, Y9
+	VMAXPS    Y10, Y12, Y10
+	VMINPS    Y10, Y13, Y10
+	VMAXPS    Y11, Y12, Y11
+	VMINPS    Y11, Y13, Y11
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI), R11
+	VMOVAPS   Y8, Y15
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y8, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y9, Y15
+	CMPQ      R10, $0x10
+	JLT       StoreRowRest
+	VMOVUPS   Y9, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y10, Y15
+	CMPQ      R10, $0x18
+	JLT       StoreRowRest
+	VMOVUPS   Y10, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y11, Y15
 
 StoreRowRest:
 	TESTQ        $0x00000004, R10
@@ -20752,17 +17570,16 @@ StoreRowWhole:
 	VMOVUPS Y11, 96(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x03
-	JGE   StoreLeft3
+	JGE   left3
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -20785,10 +17602,32 @@ TEXT ·shortslide2AVX2Tile1x32(SB), NOSPLIT, $64-8
 	LEAQ    (R13)(R13*2), R14
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_PlainCodes
-	JNE     notPlainCodes
+	JNE     startedNotPlainCodes
 	VMOVUPS laneOrder<>+0(SB), Y15
+	JMP     started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
+	JNE     startedNotChannelCodes
+	MOVQ    Call_Bounds+0(AX), R9
+	VMOVUPS laneOrder<>+0(SB), Y15
+	JMP     started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	VMOVUPS      laneOrder<>+0(SB), Y15
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -20810,9 +17649,9 @@ PlainCodesLine:
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x02
-	JGE        PlainCodesLeft2
+	JGE        left2
 
-PlainCodesEnding:
+ending:
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
@@ -20840,9 +17679,9 @@ PlainCodesEnding:
 	VPMADDUBSW 288(R15), Y7, Y2
 	VPADDW     Y2, Y9, Y9
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft2:
+left2:
 	VMOVUPS    (R12), Y7
 	VMOVUPS    (R12)(R13*1), Y2
 	VPUNPCKLBW Y2, Y7, Y6
@@ -20877,7 +17716,7 @@ PlainCodesLeft2:
 	VPADDW     Y2, Y1, Y1
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
 	VEXTRACTI128 $0x01, Y8, X10
 	VEXTRACTI128 $0x01, Y9, X11
 	VPMOVSXWD    X8, Y8
@@ -20888,6 +17727,8 @@ PlainCodesSummed:
 	VPADDD       64(DX), Y10, Y10
 	VPMOVSXWD    X11, Y11
 	VPADDD       96(DX), Y11, Y11
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
@@ -20930,156 +17771,44 @@ PlainCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   PlainCodesLeft2
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ    Call_Mode+0(AX), $const_ChannelCodes
-	JNE     notChannelCodes
-	MOVQ    Call_Bounds+0(AX), R9
-	VMOVUPS laneOrder<>+0(SB), Y15
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        ChannelCodesLeft2
-
-ChannelCodesEnding:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft2:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
-	VEXTRACTI128 $0x01, Y8, X10
-	VEXTRACTI128 $0x01, Y9, X11
-	VPMOVSXWD    X8, Y8
-	VPADDD       (DX), Y8, Y8
-	VPMOVSXWD    X9, Y9
-	VPADDD       32(DX), Y9, Y9
-	VPMOVSXWD    X10, Y10
-	VPADDD       64(DX), Y10, Y10
-	VPMOVSXWD    X11, Y11
-	VPADDD       96(DX), Y11, Y11
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       (R8), Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       32(R8), Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VMULPS       64(R8), Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VMULPS       96(R8), Y11, Y11
-	VMAXPS       (R9), Y8, Y8
-	VMINPS       128(R9), Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VPADDD       256(R9), Y8, Y8
-	VMAXPS       32(R9), Y9, Y9
-	VMINPS       160(R9), Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VPADDD       288(R9), Y9, Y9
-	VMAXPS       64(R9), Y10, Y10
-	VMINPS       192(R9), Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VPADDD       320(R9), Y10, Y10
-	VMAXPS       96(R9), Y11, Y11
-	VMINPS       224(R9), Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPADDD       352(R9), Y11, Y11
-	VPACKSSDW    Y9, Y8, Y8
-	VPACKSSDW    Y11, Y10, Y10
-	VPACKUSWB    Y10, Y8, Y8
-	VPERMD       Y8, Y15, Y8
-	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          ChannelCodesRowWhole
-	VMOVUPS      Y8, 16(SP)
-	LEAQ         (SI), CX
-	MOVQ         Call_Columns+0(AX), R10
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VMULPS    64(R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    96(R8), Y11, Y11
+	VMAXPS    (R9), Y8, Y8
+	VMINPS    128(R9), Y8, Y8
+	VCVTPS2DQ Y8, Y8
+	VPADDD    256(R9), Y8, Y8
+	VMAXPS    32(R9), Y9, Y9
+	VMINPS    160(R9), Y9, Y9
+	VCVTPS2DQ Y9, Y9
+	VPADDD    288(R9), Y9, Y9
+	VMAXPS    64(R9), Y10, Y10
+	VMINPS    192(R9), Y10, Y10
+	VCVTPS2DQ Y10, Y10
+	VPADDD    320(R9), Y10, Y10
+	VMAXPS    96(R9), Y11, Y11
+	VMINPS    224(R9), Y11, Y11
+	VCVTPS2DQ Y11, Y11
+	VPADDD    352(R9), Y11, Y11
+	VPACKSSDW Y9, Y8, Y8
+	VPACKSSDW Y11, Y10, Y10
+	VPACKUSWB Y10, Y8, Y8
+	VPERMD    Y8, Y15, Y8
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       ChannelCodesRowWhole
+	VMOVUPS   Y8, 16(SP)
+	LEAQ      (SI), CX
+	MOVQ      Call_Columns+0(AX), R10
 
 ChannelCodesRowEight:
 	CMPQ R10, $0x08
@@ -21101,153 +17830,39 @@ ChannelCodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   ChannelCodesLeft2
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y12
-	VPBROADCASTW Call_Zero+0(AX), Y13
-	VPBROADCASTB Call_Lowest+0(AX), Y14
-	VMOVUPS      laneOrder<>+0(SB), Y15
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        CodesLeft2
-
-CodesEnding:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft2:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
-	VEXTRACTI128 $0x01, Y8, X10
-	VEXTRACTI128 $0x01, Y9, X11
-	VPMOVSXWD    X8, Y8
-	VPADDD       (DX), Y8, Y8
-	VPMOVSXWD    X9, Y9
-	VPADDD       32(DX), Y9, Y9
-	VPMOVSXWD    X10, Y10
-	VPADDD       64(DX), Y10, Y10
-	VPMOVSXWD    X11, Y11
-	VPADDD       96(DX), Y11, Y11
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       (R8), Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       32(R8), Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VMULPS       64(R8), Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VMULPS       96(R8), Y11, Y11
-	VMINPS       Y12, Y8, Y8
-	VCVTPS2DQ    Y8, Y8
-	VMINPS       Y12, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VMINPS       Y12, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VMINPS       Y12, Y11, Y11
-	VCVTPS2DQ    Y11, Y11
-	VPACKSSDW    Y9, Y8, Y8
-	VPADDSW      Y13, Y8, Y8
-	VPACKSSDW    Y11, Y10, Y10
-	VPADDSW      Y13, Y10, Y10
-	VPACKUSWB    Y10, Y8, Y8
-	VPERMD       Y8, Y15, Y8
-	VPMAXUB      Y14, Y8, Y8
-	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          CodesRowWhole
-	VMOVUPS      Y8, 16(SP)
-	LEAQ         (SI), CX
-	MOVQ         Call_Columns+0(AX), R10
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VMULPS    64(R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    96(R8), Y11, Y11
+	VMINPS    Y12, Y8, Y8
+	VCVTPS2DQ Y8, Y8
+	VMINPS    Y12, Y9, Y9
+	VCVTPS2DQ Y9, Y9
+	VMINPS    Y12, Y10, Y10
+	VCVTPS2DQ Y10, Y10
+	VMINPS    Y12, Y11, Y11
+	VCVTPS2DQ Y11, Y11
+	VPACKSSDW Y9, Y8, Y8
+	VPADDSW   Y13, Y8, Y8
+	VPACKSSDW Y11, Y10, Y10
+	VPADDSW   Y13, Y10, Y10
+	VPACKUSWB Y10, Y8, Y8
+	VPERMD    Y8, Y15, Y8
+	VPMAXUB   Y14, Y8, Y8
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       CodesRowWhole
+	VMOVUPS   Y8, 16(SP)
+	LEAQ      (SI), CX
+	MOVQ      Call_Columns+0(AX), R10
 
 CodesRowEight:
 	CMPQ R10, $0x08
@@ -21269,157 +17884,45 @@ CodesRowWhole:
 	VMOVUPS Y8, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   CodesLeft2
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-
-StoreEnding:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft2:
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 128(R15), Y6, Y2
-	VPADDW     Y0, Y2, Y4
-	VPMADDUBSW 160(R15), Y7, Y2
-	VPADDW     Y1, Y2, Y5
-	VMOVUPS    (R12)(R13*2), Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y7
-	VMOVUPS    (R12)(R13*1), Y2
-	VPUNPCKLBW Y2, Y7, Y6
-	VPUNPCKHBW Y2, Y7, Y7
-	VPMADDUBSW 192(R15), Y6, Y2
-	VPADDW     Y4, Y2, Y8
-	VPMADDUBSW 224(R15), Y7, Y2
-	VPADDW     Y5, Y2, Y9
-	VPMADDUBSW (R15), Y6, Y0
-	VPMADDUBSW 32(R15), Y7, Y1
-	VMOVUPS    (R12)(R13*2), Y2
-	VPUNPCKLBW Y2, Y3, Y6
-	VPUNPCKHBW Y2, Y3, Y7
-	VMOVUPS    Y2, Y3
-	VPMADDUBSW 256(R15), Y6, Y2
-	VPADDW     Y2, Y8, Y8
-	VPMADDUBSW 288(R15), Y7, Y2
-	VPADDW     Y2, Y9, Y9
-	VPMADDUBSW 64(R15), Y6, Y2
-	VPADDW     Y2, Y0, Y0
-	VPMADDUBSW 96(R15), Y7, Y2
-	VPADDW     Y2, Y1, Y1
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
-	VEXTRACTI128 $0x01, Y8, X10
-	VEXTRACTI128 $0x01, Y9, X11
-	VPMOVSXWD    X8, Y8
-	VPADDD       (DX), Y8, Y8
-	VPMOVSXWD    X9, Y9
-	VPADDD       32(DX), Y9, Y9
-	VPMOVSXWD    X10, Y10
-	VPADDD       64(DX), Y10, Y10
-	VPMOVSXWD    X11, Y11
-	VPADDD       96(DX), Y11, Y11
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       (R8), Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       32(R8), Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VMULPS       64(R8), Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VMULPS       96(R8), Y11, Y11
-	VMAXPS       Y8, Y12, Y8
-	VMINPS       Y8, Y13, Y8
-	VMAXPS       Y9, Y12, Y9
-	VMINPS       Y9, Y13, Y9
-	VMAXPS       Y10, Y12, Y10
-	VMINPS       Y10, Y13, Y10
-	VMAXPS       Y11, Y12, Y11
-	VMINPS       Y11, Y13, Y11
-	CMPQ         Call_Columns+0(AX), $0x20
-	JEQ          StoreRowWhole
-	MOVQ         Call_Columns+0(AX), R10
-	LEAQ         (SI), R11
-	VMOVAPS      Y8, Y15
-	CMPQ         R10, $0x08
-	JLT          StoreRowRest
-	VMOVUPS      Y8, (R11)
-	ADDQ         $0x20, R11
-	VMOVAPS      Y9, Y15
-	CMPQ         R10, $0x10
-	JLT          StoreRowRest
-	VMOVUPS      Y9, (R11)
-	ADDQ         $0x20, R11
-	VMOVAPS      Y10, Y15
-	CMPQ         R10, $0x18
-	JLT          StoreRowRest
-	VMOVUPS      Y10, (R11)
-	ADDQ         $0x20, R11
-	VMOVAPS      Y11, Y15
+storedNotCodes:
+	VCVTDQ2PS Y8, Y8
+	VMULPS    (R8), Y8, Y8
+	VCVTDQ2PS Y9, Y9
+	VMULPS    32(R8), Y9, Y9
+	VCVTDQ2PS Y10, Y10
+	VMULPS    64(R8), Y10, Y10
+	VCVTDQ2PS Y11, Y11
+	VMULPS    96(R8), Y11, Y11
+	VMAXPS    Y8, Y12, Y8
+	VMINPS    Y8, Y13, Y8
+	VMAXPS    Y9, Y12, Y9
+	VMINPS    Y9, Y13, Y9
+	VMAXPS    Y10, Y12, Y10
+	VMINPS    Y10, Y13, Y10
+	VMAXPS    Y11, Y12, Y11
+	VMINPS    Y11, Y13, Y11
+	CMPQ      Call_Columns+0(AX), $0x20
+	JEQ       StoreRowWhole
+	MOVQ      Call_Columns+0(AX), R10
+	LEAQ      (SI), R11
+	VMOVAPS   Y8, Y15
+	CMPQ      R10, $0x08
+	JLT       StoreRowRest
+	VMOVUPS   Y8, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y9, Y15
+	CMPQ      R10, $0x10
+	JLT       StoreRowRest
+	VMOVUPS   Y9, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y10, Y15
+	CMPQ      R10, $0x18
+	JLT       StoreRowRest
+	VMOVUPS   Y10, (R11)
+	ADDQ      $0x20, R11
+	VMOVAPS   Y11, Y15
 
 StoreRowRest:
 	TESTQ        $0x00000004, R10
@@ -21451,17 +17954,16 @@ StoreRowWhole:
 	VMOVUPS Y11, 96(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x02
-	JGE   StoreLeft2
+	JGE   left2
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 

@@ -375,7 +375,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainStore
-	JNE       notPlainStore
+	JNE       nextNotPlainStore
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
 	VMULPS    (R8), Z0, Z0
@@ -466,9 +466,9 @@ finish:
 	VMOVUPS   Z23, K4, 192(SI)(CX*1)
 	JMP       next
 
-notPlainStore:
+nextNotPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -590,9 +590,9 @@ notPlainStore:
 	VMOVDQU8  Z20, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
@@ -787,9 +787,9 @@ notPlainCodes:
 	VMOVDQU8  Z20, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z24
 	VPBROADCASTW Call_Zero+0(AX), Z25
 	VPBROADCASTB Call_Lowest+0(AX), Z26
@@ -956,7 +956,7 @@ notChannelCodes:
 	VMOVDQU8     Z20, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -1563,7 +1563,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainStore
-	JNE       notPlainStore
+	JNE       nextNotPlainStore
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
 	VMULPS    (R8), Z0, Z0
@@ -1660,9 +1660,9 @@ finish:
 	VMOVUPS   Z23, K3, 128(SI)(CX*1)
 	JMP       next
 
-notPlainStore:
+nextNotPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -1800,9 +1800,9 @@ notPlainStore:
 	VMOVDQU8  Z21, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
@@ -2013,9 +2013,9 @@ notPlainCodes:
 	VMOVDQU8  Z21, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z24
 	VPBROADCASTW Call_Zero+0(AX), Z25
 	VPBROADCASTB Call_Lowest+0(AX), Z26
@@ -2204,7 +2204,7 @@ notChannelCodes:
 	VMOVDQU8     Z21, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -2756,7 +2756,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainStore
-	JNE       notPlainStore
+	JNE       nextNotPlainStore
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
 	VMULPS    (R8), Z0, Z0
@@ -2829,9 +2829,9 @@ finish:
 	VMOVUPS   Z15, K2, 64(SI)(CX*1)
 	JMP       next
 
-notPlainStore:
+nextNotPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z19
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -2937,9 +2937,9 @@ notPlainStore:
 	VMOVDQU8  Y14, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z19
 	MOVL      4(BX), CX
@@ -3094,9 +3094,9 @@ notPlainCodes:
 	VMOVDQU8  Y14, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z16
 	VPBROADCASTW Call_Zero+0(AX), Z17
 	VPBROADCASTB Call_Lowest+0(AX), Z18
@@ -3237,7 +3237,7 @@ notChannelCodes:
 	VMOVDQU8     Y14, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -3680,7 +3680,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainStore
-	JNE       notPlainStore
+	JNE       nextNotPlainStore
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
 	VMULPS    (R8), Z0, Z0
@@ -3729,9 +3729,9 @@ finish:
 	VMOVUPS   Z7, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainStore:
+nextNotPlainStore:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z11
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -3813,9 +3813,9 @@ notPlainStore:
 	VMOVDQU8  X7, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z11
 	MOVL      4(BX), CX
@@ -3922,9 +3922,9 @@ notPlainCodes:
 	VMOVDQU8  X7, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z8
 	VPBROADCASTW Call_Zero+0(AX), Z9
 	VPBROADCASTB Call_Lowest+0(AX), Z10
@@ -4033,7 +4033,7 @@ notChannelCodes:
 	VMOVDQU8     X7, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z8
 	VBROADCASTSS Call_Hi+0(AX), Z9
 	MOVL         4(BX), CX
@@ -4566,7 +4566,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -4609,9 +4609,9 @@ finish:
 	VMOVUPS Z23, 192(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -4733,9 +4733,9 @@ notSums:
 	VMOVDQU8  Z20, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
@@ -4930,9 +4930,9 @@ notPlainCodes:
 	VMOVDQU8  Z20, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z24
 	VPBROADCASTW Call_Zero+0(AX), Z25
 	VPBROADCASTB Call_Lowest+0(AX), Z26
@@ -5099,7 +5099,7 @@ notChannelCodes:
 	VMOVDQU8     Z20, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -5846,7 +5846,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -5895,9 +5895,9 @@ finish:
 	VMOVUPS Z23, 128(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -6035,9 +6035,9 @@ notSums:
 	VMOVDQU8  Z21, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z27
 	MOVL      4(BX), CX
@@ -6248,9 +6248,9 @@ notPlainCodes:
 	VMOVDQU8  Z21, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z24
 	VPBROADCASTW Call_Zero+0(AX), Z25
 	VPBROADCASTB Call_Lowest+0(AX), Z26
@@ -6439,7 +6439,7 @@ notChannelCodes:
 	VMOVDQU8     Z21, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z24
 	VBROADCASTSS Call_Hi+0(AX), Z25
 	MOVL         4(BX), CX
@@ -7095,7 +7095,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	VMOVUPS Z1, 64(SI)(CX*1)
@@ -7136,9 +7136,9 @@ finish:
 	VMOVUPS Z15, 64(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z19
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -7244,9 +7244,9 @@ notSums:
 	VMOVDQU8  Y14, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z19
 	MOVL      4(BX), CX
@@ -7401,9 +7401,9 @@ notPlainCodes:
 	VMOVDQU8  Y14, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z16
 	VPBROADCASTW Call_Zero+0(AX), Z17
 	VPBROADCASTB Call_Lowest+0(AX), Z18
@@ -7544,7 +7544,7 @@ notChannelCodes:
 	VMOVDQU8     Y14, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -8055,7 +8055,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Z0, (SI)(CX*1)
 	CMPQ    DX, $0x01
@@ -8088,9 +8088,9 @@ finish:
 	VMOVUPS Z7, (SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	VMOVUPS   laneOrder<>+0(SB), Z11
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -8172,9 +8172,9 @@ notSums:
 	VMOVDQU8  X7, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	VMOVUPS   laneOrder<>+0(SB), Z11
 	MOVL      4(BX), CX
@@ -8281,9 +8281,9 @@ notPlainCodes:
 	VMOVDQU8  X7, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z8
 	VPBROADCASTW Call_Zero+0(AX), Z9
 	VPBROADCASTB Call_Lowest+0(AX), Z10
@@ -8392,7 +8392,7 @@ notChannelCodes:
 	VMOVDQU8     X7, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z8
 	VBROADCASTSS Call_Hi+0(AX), Z9
 	MOVL         4(BX), CX
@@ -8794,7 +8794,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
 	VMULPS    (R8), Z0, Z0
@@ -8871,9 +8871,9 @@ finish:
 	VMOVDQU8  Z12, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	MOVL      4(BX), CX
 	VCVTDQ2PS Z0, Z0
@@ -8999,9 +8999,9 @@ notPlainCodes:
 	VMOVDQU8  Z12, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Z16
 	VPBROADCASTW Call_Zero+0(AX), Z17
 	VPBROADCASTB Call_Lowest+0(AX), Z18
@@ -9109,7 +9109,7 @@ notChannelCodes:
 	VMOVDQU8     Z12, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Z16
 	VBROADCASTSS Call_Hi+0(AX), Z17
 	MOVL         4(BX), CX
@@ -9571,7 +9571,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	MOVL      4(BX), CX
 	VCVTDQ2PS Y0, Y0
 	VMULPS    (R8), Y0, Y0
@@ -9648,9 +9648,9 @@ finish:
 	VMOVDQU8  Y12, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	MOVL      4(BX), CX
 	VCVTDQ2PS Y0, Y0
@@ -9776,9 +9776,9 @@ notPlainCodes:
 	VMOVDQU8  Y12, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y16
 	VPBROADCASTW Call_Zero+0(AX), Y17
 	VPBROADCASTB Call_Lowest+0(AX), Y18
@@ -9886,7 +9886,7 @@ notChannelCodes:
 	VMOVDQU8     Y12, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y16
 	VBROADCASTSS Call_Hi+0(AX), Y17
 	MOVL         4(BX), CX
@@ -10332,7 +10332,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	MOVL      4(BX), CX
 	VCVTDQ2PS X0, X0
 	VMULPS    (R8), X0, X0
@@ -10409,9 +10409,9 @@ finish:
 	VMOVDQU8  X12, K1, (SI)(CX*1)
 	JMP       next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	MOVL      4(BX), CX
 	VCVTDQ2PS X0, X0
@@ -10537,9 +10537,9 @@ notPlainCodes:
 	VMOVDQU8  X12, K1, (SI)(CX*1)
 	JMP       next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), X16
 	VPBROADCASTW Call_Zero+0(AX), X17
 	VPBROADCASTB Call_Lowest+0(AX), X18
@@ -10647,7 +10647,7 @@ notChannelCodes:
 	VMOVDQU8     X12, K1, (SI)(CX*1)
 	JMP          next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), X16
 	VBROADCASTSS Call_Hi+0(AX), X17
 	MOVL         4(BX), CX
@@ -10775,9 +10775,29 @@ TEXT ·slide1AVX512VNNITile1x64(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Z12
+	VPBROADCASTW Call_Zero+0(AX), Z13
+	VPBROADCASTB Call_Lowest+0(AX), Z14
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Z12
+	VBROADCASTSS Call_Hi+0(AX), Z13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -10832,11 +10852,11 @@ PlainCodesLine:
 	VPDPBUSD   192(R15), Z16, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Z16
 	VMOVUPS    (R12)(R13*1), Z17
 	VMOVUPS    (R12)(R13*2), Z18
@@ -10865,9 +10885,9 @@ PlainCodesEnding:
 	VMOVUPS    Z3, Z7
 	VPDPBUSD   448(R15), Z16, Z7
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Z16
 	VMOVUPS    (R12)(R13*1), Z17
 	VMOVUPS    (R12)(R13*2), Z18
@@ -10888,9 +10908,9 @@ PlainCodesFewer2:
 	VMOVUPS    Z7, Z11
 	VPDPBUSD   704(R15), Z16, Z11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), Z16
 	VMOVUPS    (R12)(R13*1), Z17
 	VMOVUPS    (R12)(R13*2), Z18
@@ -10928,7 +10948,9 @@ PlainCodesLeft3:
 	VPDPBUSD   192(R15), Z16, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Z8, Z8
 	VMULPS    (R8), Z8, Z8
 	VCVTDQ2PS Z9, Z9
@@ -10945,174 +10967,11 @@ PlainCodesSummed:
 	VPACKSSDW Z11, Z10, Z10
 	VPACKUSWB Z10, Z8, Z8
 	VMOVDQU8  Z8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       PlainCodesLeft3
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Z8, Z8
 	VMULPS    (R8), Z8, Z8
 	VCVTDQ2PS Z9, Z9
@@ -11141,176 +11000,11 @@ ChannelCodesSummed:
 	VPACKSSDW Z11, Z10, Z10
 	VPACKUSWB Z10, Z8, Z8
 	VMOVDQU8  Z8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       ChannelCodesLeft3
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Z12
-	VPBROADCASTW Call_Zero+0(AX), Z13
-	VPBROADCASTB Call_Lowest+0(AX), Z14
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Z8, Z8
 	VMULPS    (R8), Z8, Z8
 	VCVTDQ2PS Z9, Z9
@@ -11334,173 +11028,9 @@ CodesSummed:
 	VPACKUSWB Z10, Z8, Z8
 	VPMAXUB   Z14, Z8, Z8
 	VMOVDQU8  Z8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       CodesLeft3
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Z12
-	VBROADCASTSS Call_Hi+0(AX), Z13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Z8, Z8
 	VMULPS     (R8), Z8, Z8
 	VCVTDQ2PS  Z9, Z9
@@ -11529,17 +11059,17 @@ StoreSummed:
 	VMOVUPS    Z9, K2, 64(SI)
 	VMOVUPS    Z14, K3, 128(SI)
 	VMOVUPS    Z8, K4, 192(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   left3
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -11570,9 +11100,29 @@ TEXT ·slide1AVX512VNNITile1x32(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -11627,11 +11177,11 @@ PlainCodesLine:
 	VPDPBUSD   96(R15), Y16, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Y16
 	VMOVUPS    (R12)(R13*1), Y17
 	VMOVUPS    (R12)(R13*2), Y18
@@ -11660,9 +11210,9 @@ PlainCodesEnding:
 	VMOVUPS    Y3, Y7
 	VPDPBUSD   224(R15), Y16, Y7
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Y16
 	VMOVUPS    (R12)(R13*1), Y17
 	VMOVUPS    (R12)(R13*2), Y18
@@ -11683,9 +11233,9 @@ PlainCodesFewer2:
 	VMOVUPS    Y7, Y11
 	VPDPBUSD   352(R15), Y16, Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), Y16
 	VMOVUPS    (R12)(R13*1), Y17
 	VMOVUPS    (R12)(R13*2), Y18
@@ -11723,7 +11273,9 @@ PlainCodesLeft3:
 	VPDPBUSD   96(R15), Y16, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Y8, Y8
 	VMULPS    (R8), Y8, Y8
 	VCVTDQ2PS Y9, Y9
@@ -11740,174 +11292,11 @@ PlainCodesSummed:
 	VPACKSSDW Y11, Y10, Y10
 	VPACKUSWB Y10, Y8, Y8
 	VMOVDQU8  Y8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       PlainCodesLeft3
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Y8, Y8
 	VMULPS    (R8), Y8, Y8
 	VCVTDQ2PS Y9, Y9
@@ -11936,176 +11325,11 @@ ChannelCodesSummed:
 	VPACKSSDW Y11, Y10, Y10
 	VPACKUSWB Y10, Y8, Y8
 	VMOVDQU8  Y8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       ChannelCodesLeft3
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y12
-	VPBROADCASTW Call_Zero+0(AX), Y13
-	VPBROADCASTB Call_Lowest+0(AX), Y14
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Y8, Y8
 	VMULPS    (R8), Y8, Y8
 	VCVTDQ2PS Y9, Y9
@@ -12129,173 +11353,9 @@ CodesSummed:
 	VPACKUSWB Y10, Y8, Y8
 	VPMAXUB   Y14, Y8, Y8
 	VMOVDQU8  Y8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       CodesLeft3
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y8, Y8
 	VMULPS     (R8), Y8, Y8
 	VCVTDQ2PS  Y9, Y9
@@ -12320,17 +11380,17 @@ StoreSummed:
 	VMOVUPS    Y9, K2, 32(SI)
 	VMOVUPS    Y8, K3, 64(SI)
 	VMOVUPS    Y10, K4, 96(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   left3
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -12361,9 +11421,29 @@ TEXT ·slide1AVX512VNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), X12
+	VPBROADCASTW Call_Zero+0(AX), X13
+	VPBROADCASTB Call_Lowest+0(AX), X14
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), X12
+	VBROADCASTSS Call_Hi+0(AX), X13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -12418,11 +11498,11 @@ PlainCodesLine:
 	VPDPBUSD   48(R15), X16, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), X16
 	VMOVUPS    (R12)(R13*1), X17
 	VMOVUPS    (R12)(R13*2), X18
@@ -12451,9 +11531,9 @@ PlainCodesEnding:
 	VMOVUPS    X3, X7
 	VPDPBUSD   112(R15), X16, X7
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), X16
 	VMOVUPS    (R12)(R13*1), X17
 	VMOVUPS    (R12)(R13*2), X18
@@ -12474,9 +11554,9 @@ PlainCodesFewer2:
 	VMOVUPS    X7, X11
 	VPDPBUSD   176(R15), X16, X11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), X16
 	VMOVUPS    (R12)(R13*1), X17
 	VMOVUPS    (R12)(R13*2), X18
@@ -12514,7 +11594,9 @@ PlainCodesLeft3:
 	VPDPBUSD   48(R15), X16, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -12531,174 +11613,11 @@ PlainCodesSummed:
 	VPACKSSDW X11, X10, X10
 	VPACKUSWB X10, X8, X8
 	VMOVDQU8  X8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       PlainCodesLeft3
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -12727,176 +11646,11 @@ ChannelCodesSummed:
 	VPACKSSDW X11, X10, X10
 	VPACKUSWB X10, X8, X8
 	VMOVDQU8  X8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       ChannelCodesLeft3
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), X12
-	VPBROADCASTW Call_Zero+0(AX), X13
-	VPBROADCASTB Call_Lowest+0(AX), X14
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -12920,173 +11674,9 @@ CodesSummed:
 	VPACKUSWB X10, X8, X8
 	VPMAXUB   X14, X8, X8
 	VMOVDQU8  X8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       CodesLeft3
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), X12
-	VBROADCASTSS Call_Hi+0(AX), X13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -13107,17 +11697,17 @@ StoreSummed:
 	VMOVUPS   X9, K2, 16(SI)
 	VMOVUPS   X10, K3, 32(SI)
 	VMOVUPS   X11, K4, 48(SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       StoreLeft3
-	TESTQ     DI, DI
-	JNE       StoreEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   left3
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -13148,9 +11738,29 @@ TEXT ·slide2AVX512VNNITile1x64(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Z12
+	VPBROADCASTW Call_Zero+0(AX), Z13
+	VPBROADCASTB Call_Lowest+0(AX), Z14
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Z12
+	VBROADCASTSS Call_Hi+0(AX), Z13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -13177,9 +11787,9 @@ PlainCodesLine:
 	VPDPBUSD   192(R15), Z16, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x02
-	JGE        PlainCodesLeft2
+	JGE        left2
 
-PlainCodesEnding:
+ending:
 	VMOVUPS    (R12), Z16
 	VMOVUPS    (R12)(R13*1), Z17
 	VMOVUPS    (R12)(R13*2), Z18
@@ -13220,9 +11830,9 @@ PlainCodesEnding:
 	VMOVUPS    Z7, Z11
 	VPDPBUSD   704(R15), Z16, Z11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft2:
+left2:
 	VMOVUPS    (R12), Z16
 	VMOVUPS    (R12)(R13*1), Z17
 	VMOVUPS    (R12)(R13*2), Z18
@@ -13272,7 +11882,9 @@ PlainCodesLeft2:
 	VPDPBUSD   192(R15), Z16, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Z8, Z8
 	VMULPS    (R8), Z8, Z8
 	VCVTDQ2PS Z9, Z9
@@ -13289,145 +11901,11 @@ PlainCodesSummed:
 	VPACKSSDW Z11, Z10, Z10
 	VPACKUSWB Z10, Z8, Z8
 	VMOVDQU8  Z8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       PlainCodesLeft2
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        ChannelCodesLeft2
-
-ChannelCodesEnding:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft2:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Z8, Z8
 	VMULPS    (R8), Z8, Z8
 	VCVTDQ2PS Z9, Z9
@@ -13456,147 +11934,11 @@ ChannelCodesSummed:
 	VPACKSSDW Z11, Z10, Z10
 	VPACKUSWB Z10, Z8, Z8
 	VMOVDQU8  Z8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       ChannelCodesLeft2
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Z12
-	VPBROADCASTW Call_Zero+0(AX), Z13
-	VPBROADCASTB Call_Lowest+0(AX), Z14
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        CodesLeft2
-
-CodesEnding:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft2:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Z8, Z8
 	VMULPS    (R8), Z8, Z8
 	VCVTDQ2PS Z9, Z9
@@ -13620,144 +11962,9 @@ CodesSummed:
 	VPACKUSWB Z10, Z8, Z8
 	VPMAXUB   Z14, Z8, Z8
 	VMOVDQU8  Z8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       CodesLeft2
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Z12
-	VBROADCASTSS Call_Hi+0(AX), Z13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-
-StoreEnding:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft2:
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   256(R15), Z19, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   320(R15), Z20, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   384(R15), Z17, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   448(R15), Z16, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z16
-	VMOVUPS    (R12)(R13*1), Z17
-	VMOVUPS    (R12)(R13*2), Z18
-	VPUNPCKLBW Z17, Z16, Z20
-	VPUNPCKHBW Z17, Z16, Z16
-	VPUNPCKLBW Z19, Z18, Z17
-	VPUNPCKHBW Z19, Z18, Z18
-	VPUNPCKLWD Z17, Z20, Z19
-	VPUNPCKHWD Z17, Z20, Z20
-	VPUNPCKLWD Z18, Z16, Z17
-	VPUNPCKHWD Z18, Z16, Z16
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   512(R15), Z19, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   576(R15), Z20, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   640(R15), Z17, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   704(R15), Z16, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z19, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z20, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z17, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z16, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Z8, Z8
 	VMULPS     (R8), Z8, Z8
 	VCVTDQ2PS  Z9, Z9
@@ -13786,17 +11993,17 @@ StoreSummed:
 	VMOVUPS    Z9, K2, 64(SI)
 	VMOVUPS    Z14, K3, 128(SI)
 	VMOVUPS    Z8, K4, 192(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   left2
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -13827,9 +12034,29 @@ TEXT ·slide2AVX512VNNITile1x32(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y12
+	VPBROADCASTW Call_Zero+0(AX), Y13
+	VPBROADCASTB Call_Lowest+0(AX), Y14
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y12
+	VBROADCASTSS Call_Hi+0(AX), Y13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -13856,9 +12083,9 @@ PlainCodesLine:
 	VPDPBUSD   96(R15), Y16, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x02
-	JGE        PlainCodesLeft2
+	JGE        left2
 
-PlainCodesEnding:
+ending:
 	VMOVUPS    (R12), Y16
 	VMOVUPS    (R12)(R13*1), Y17
 	VMOVUPS    (R12)(R13*2), Y18
@@ -13899,9 +12126,9 @@ PlainCodesEnding:
 	VMOVUPS    Y7, Y11
 	VPDPBUSD   352(R15), Y16, Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft2:
+left2:
 	VMOVUPS    (R12), Y16
 	VMOVUPS    (R12)(R13*1), Y17
 	VMOVUPS    (R12)(R13*2), Y18
@@ -13951,7 +12178,9 @@ PlainCodesLeft2:
 	VPDPBUSD   96(R15), Y16, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Y8, Y8
 	VMULPS    (R8), Y8, Y8
 	VCVTDQ2PS Y9, Y9
@@ -13968,145 +12197,11 @@ PlainCodesSummed:
 	VPACKSSDW Y11, Y10, Y10
 	VPACKUSWB Y10, Y8, Y8
 	VMOVDQU8  Y8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       PlainCodesLeft2
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        ChannelCodesLeft2
-
-ChannelCodesEnding:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft2:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Y8, Y8
 	VMULPS    (R8), Y8, Y8
 	VCVTDQ2PS Y9, Y9
@@ -14135,147 +12230,11 @@ ChannelCodesSummed:
 	VPACKSSDW Y11, Y10, Y10
 	VPACKUSWB Y10, Y8, Y8
 	VMOVDQU8  Y8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       ChannelCodesLeft2
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y12
-	VPBROADCASTW Call_Zero+0(AX), Y13
-	VPBROADCASTB Call_Lowest+0(AX), Y14
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        CodesLeft2
-
-CodesEnding:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft2:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Y8, Y8
 	VMULPS    (R8), Y8, Y8
 	VCVTDQ2PS Y9, Y9
@@ -14299,144 +12258,9 @@ CodesSummed:
 	VPACKUSWB Y10, Y8, Y8
 	VPMAXUB   Y14, Y8, Y8
 	VMOVDQU8  Y8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       CodesLeft2
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y12
-	VBROADCASTSS Call_Hi+0(AX), Y13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-
-StoreEnding:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft2:
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   128(R15), Y19, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   160(R15), Y20, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   192(R15), Y17, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   224(R15), Y16, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y16
-	VMOVUPS    (R12)(R13*1), Y17
-	VMOVUPS    (R12)(R13*2), Y18
-	VPUNPCKLBW Y17, Y16, Y20
-	VPUNPCKHBW Y17, Y16, Y16
-	VPUNPCKLBW Y19, Y18, Y17
-	VPUNPCKHBW Y19, Y18, Y18
-	VPUNPCKLWD Y17, Y20, Y19
-	VPUNPCKHWD Y17, Y20, Y20
-	VPUNPCKLWD Y18, Y16, Y17
-	VPUNPCKHWD Y18, Y16, Y16
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   256(R15), Y19, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   288(R15), Y20, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   320(R15), Y17, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   352(R15), Y16, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y19, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y20, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y17, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y16, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y8, Y8
 	VMULPS     (R8), Y8, Y8
 	VCVTDQ2PS  Y9, Y9
@@ -14461,17 +12285,17 @@ StoreSummed:
 	VMOVUPS    Y9, K2, 32(SI)
 	VMOVUPS    Y8, K3, 64(SI)
 	VMOVUPS    Y10, K4, 96(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   left2
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -14502,9 +12326,29 @@ TEXT ·slide2AVX512VNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), X12
+	VPBROADCASTW Call_Zero+0(AX), X13
+	VPBROADCASTB Call_Lowest+0(AX), X14
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), X12
+	VBROADCASTSS Call_Hi+0(AX), X13
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -14531,9 +12375,9 @@ PlainCodesLine:
 	VPDPBUSD   48(R15), X16, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x02
-	JGE        PlainCodesLeft2
+	JGE        left2
 
-PlainCodesEnding:
+ending:
 	VMOVUPS    (R12), X16
 	VMOVUPS    (R12)(R13*1), X17
 	VMOVUPS    (R12)(R13*2), X18
@@ -14574,9 +12418,9 @@ PlainCodesEnding:
 	VMOVUPS    X7, X11
 	VPDPBUSD   176(R15), X16, X11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft2:
+left2:
 	VMOVUPS    (R12), X16
 	VMOVUPS    (R12)(R13*1), X17
 	VMOVUPS    (R12)(R13*2), X18
@@ -14626,7 +12470,9 @@ PlainCodesLeft2:
 	VPDPBUSD   48(R15), X16, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -14643,145 +12489,11 @@ PlainCodesSummed:
 	VPACKSSDW X11, X10, X10
 	VPACKUSWB X10, X8, X8
 	VMOVDQU8  X8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       PlainCodesLeft2
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        ChannelCodesLeft2
-
-ChannelCodesEnding:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft2:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -14810,147 +12522,11 @@ ChannelCodesSummed:
 	VPACKSSDW X11, X10, X10
 	VPACKUSWB X10, X8, X8
 	VMOVDQU8  X8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       ChannelCodesLeft2
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), X12
-	VPBROADCASTW Call_Zero+0(AX), X13
-	VPBROADCASTB Call_Lowest+0(AX), X14
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        CodesLeft2
-
-CodesEnding:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft2:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -14974,144 +12550,9 @@ CodesSummed:
 	VPACKUSWB X10, X8, X8
 	VPMAXUB   X14, X8, X8
 	VMOVDQU8  X8, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       CodesLeft2
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), X12
-	VBROADCASTSS Call_Hi+0(AX), X13
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x02
-	JGE        StoreLeft2
-
-StoreEnding:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft2:
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X0, X4
-	VPDPBUSD   64(R15), X19, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   80(R15), X20, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   96(R15), X17, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   112(R15), X16, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X16
-	VMOVUPS    (R12)(R13*1), X17
-	VMOVUPS    (R12)(R13*2), X18
-	VPUNPCKLBW X17, X16, X20
-	VPUNPCKHBW X17, X16, X16
-	VPUNPCKLBW X19, X18, X17
-	VPUNPCKHBW X19, X18, X18
-	VPUNPCKLWD X17, X20, X19
-	VPUNPCKHWD X17, X20, X20
-	VPUNPCKLWD X18, X16, X17
-	VPUNPCKHWD X18, X16, X16
-	VMOVUPS    X4, X8
-	VPDPBUSD   128(R15), X19, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   144(R15), X20, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   160(R15), X17, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   176(R15), X16, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X19, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X20, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X17, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X16, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS X8, X8
 	VMULPS    (R8), X8, X8
 	VCVTDQ2PS X9, X9
@@ -15132,17 +12573,17 @@ StoreSummed:
 	VMOVUPS   X9, K2, 16(SI)
 	VMOVUPS   X10, K3, 32(SI)
 	VMOVUPS   X11, K4, 48(SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x02
-	JGE       StoreLeft2
-	TESTQ     DI, DI
-	JNE       StoreEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x02
+	JGE   left2
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -15173,9 +12614,29 @@ TEXT ·wideslide1AVX512VNNITile1x64(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Z20
+	VPBROADCASTW Call_Zero+0(AX), Z21
+	VPBROADCASTB Call_Lowest+0(AX), Z22
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Z20
+	VBROADCASTSS Call_Hi+0(AX), Z21
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -15390,11 +12851,11 @@ PlainCodesLine:
 	VPDPBUSD   448(R15), Z24, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x05
-	JGE        PlainCodesLeft5
+	JGE        left5
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x04
-	JLT        PlainCodesFewer4
+	JLT        fewer4
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -15465,11 +12926,11 @@ PlainCodesEnding:
 	VPDPBUSD   896(R15), Z25, Z6
 	VPDPBUSD   960(R15), Z24, Z7
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer4:
+fewer4:
 	CMPQ       DI, $0x03
-	JLT        PlainCodesFewer3
+	JLT        fewer3
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -15528,11 +12989,11 @@ PlainCodesFewer4:
 	VPDPBUSD   1408(R15), Z25, Z10
 	VPDPBUSD   1472(R15), Z24, Z11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer3:
+fewer3:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -15579,9 +13040,9 @@ PlainCodesFewer3:
 	VPDPBUSD   1920(R15), Z25, Z14
 	VPDPBUSD   1984(R15), Z24, Z15
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -15616,9 +13077,9 @@ PlainCodesFewer2:
 	VPDPBUSD   2432(R15), Z25, Z18
 	VPDPBUSD   2496(R15), Z24, Z19
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft5:
+left5:
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -15702,7 +13163,9 @@ PlainCodesLeft5:
 	VPDPBUSD   448(R15), Z24, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Z16, Z16
 	VMULPS    (R8), Z16, Z16
 	VCVTDQ2PS Z17, Z17
@@ -15719,550 +13182,11 @@ PlainCodesSummed:
 	VPACKSSDW Z19, Z18, Z18
 	VPACKUSWB Z18, Z16, Z16
 	VMOVDQU8  Z16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       PlainCodesLeft5
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        ChannelCodesLeft5
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x04
-	JLT        ChannelCodesFewer4
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        ChannelCodesFewer3
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft5:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Z16, Z16
 	VMULPS    (R8), Z16, Z16
 	VCVTDQ2PS Z17, Z17
@@ -16291,552 +13215,11 @@ ChannelCodesSummed:
 	VPACKSSDW Z19, Z18, Z18
 	VPACKUSWB Z18, Z16, Z16
 	VMOVDQU8  Z16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       ChannelCodesLeft5
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Z20
-	VPBROADCASTW Call_Zero+0(AX), Z21
-	VPBROADCASTB Call_Lowest+0(AX), Z22
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        CodesLeft5
-
-CodesEnding:
-	CMPQ       DI, $0x04
-	JLT        CodesFewer4
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        CodesFewer3
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft5:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Z16, Z16
 	VMULPS    (R8), Z16, Z16
 	VCVTDQ2PS Z17, Z17
@@ -16860,549 +13243,9 @@ CodesSummed:
 	VPACKUSWB Z18, Z16, Z16
 	VPMAXUB   Z22, Z16, Z16
 	VMOVDQU8  Z16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       CodesLeft5
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Z20
-	VBROADCASTSS Call_Hi+0(AX), Z21
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        StoreLeft5
-
-StoreEnding:
-	CMPQ       DI, $0x04
-	JLT        StoreFewer4
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer4:
-	CMPQ       DI, $0x03
-	JLT        StoreFewer3
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer3:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft5:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Z16, Z16
 	VMULPS     (R8), Z16, Z16
 	VCVTDQ2PS  Z17, Z17
@@ -17431,17 +13274,17 @@ StoreSummed:
 	VMOVUPS    Z17, K2, 64(SI)
 	VMOVUPS    Z22, K3, 128(SI)
 	VMOVUPS    Z16, K4, 192(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x05
-	JGE        StoreLeft5
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   left5
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -17472,9 +13315,29 @@ TEXT ·wideslide1AVX512VNNITile1x32(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y20
+	VPBROADCASTW Call_Zero+0(AX), Y21
+	VPBROADCASTB Call_Lowest+0(AX), Y22
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y20
+	VBROADCASTSS Call_Hi+0(AX), Y21
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -17689,11 +13552,11 @@ PlainCodesLine:
 	VPDPBUSD   224(R15), Y24, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x05
-	JGE        PlainCodesLeft5
+	JGE        left5
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x04
-	JLT        PlainCodesFewer4
+	JLT        fewer4
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -17764,11 +13627,11 @@ PlainCodesEnding:
 	VPDPBUSD   448(R15), Y25, Y6
 	VPDPBUSD   480(R15), Y24, Y7
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer4:
+fewer4:
 	CMPQ       DI, $0x03
-	JLT        PlainCodesFewer3
+	JLT        fewer3
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -17827,11 +13690,11 @@ PlainCodesFewer4:
 	VPDPBUSD   704(R15), Y25, Y10
 	VPDPBUSD   736(R15), Y24, Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer3:
+fewer3:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -17878,9 +13741,9 @@ PlainCodesFewer3:
 	VPDPBUSD   960(R15), Y25, Y14
 	VPDPBUSD   992(R15), Y24, Y15
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -17915,9 +13778,9 @@ PlainCodesFewer2:
 	VPDPBUSD   1216(R15), Y25, Y18
 	VPDPBUSD   1248(R15), Y24, Y19
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft5:
+left5:
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -18001,7 +13864,9 @@ PlainCodesLeft5:
 	VPDPBUSD   224(R15), Y24, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Y16, Y16
 	VMULPS    (R8), Y16, Y16
 	VCVTDQ2PS Y17, Y17
@@ -18018,550 +13883,11 @@ PlainCodesSummed:
 	VPACKSSDW Y19, Y18, Y18
 	VPACKUSWB Y18, Y16, Y16
 	VMOVDQU8  Y16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       PlainCodesLeft5
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        ChannelCodesLeft5
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x04
-	JLT        ChannelCodesFewer4
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        ChannelCodesFewer3
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft5:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Y16, Y16
 	VMULPS    (R8), Y16, Y16
 	VCVTDQ2PS Y17, Y17
@@ -18590,552 +13916,11 @@ ChannelCodesSummed:
 	VPACKSSDW Y19, Y18, Y18
 	VPACKUSWB Y18, Y16, Y16
 	VMOVDQU8  Y16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       ChannelCodesLeft5
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y20
-	VPBROADCASTW Call_Zero+0(AX), Y21
-	VPBROADCASTB Call_Lowest+0(AX), Y22
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        CodesLeft5
-
-CodesEnding:
-	CMPQ       DI, $0x04
-	JLT        CodesFewer4
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        CodesFewer3
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft5:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Y16, Y16
 	VMULPS    (R8), Y16, Y16
 	VCVTDQ2PS Y17, Y17
@@ -19159,549 +13944,9 @@ CodesSummed:
 	VPACKUSWB Y18, Y16, Y16
 	VPMAXUB   Y22, Y16, Y16
 	VMOVDQU8  Y16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       CodesLeft5
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y20
-	VBROADCASTSS Call_Hi+0(AX), Y21
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        StoreLeft5
-
-StoreEnding:
-	CMPQ       DI, $0x04
-	JLT        StoreFewer4
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer4:
-	CMPQ       DI, $0x03
-	JLT        StoreFewer3
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer3:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft5:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y16, Y16
 	VMULPS     (R8), Y16, Y16
 	VCVTDQ2PS  Y17, Y17
@@ -19726,17 +13971,17 @@ StoreSummed:
 	VMOVUPS    Y17, K2, 32(SI)
 	VMOVUPS    Y16, K3, 64(SI)
 	VMOVUPS    Y18, K4, 96(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x05
-	JGE        StoreLeft5
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   left5
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -19767,9 +14012,29 @@ TEXT ·wideslide1AVX512VNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), X20
+	VPBROADCASTW Call_Zero+0(AX), X21
+	VPBROADCASTB Call_Lowest+0(AX), X22
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), X20
+	VBROADCASTSS Call_Hi+0(AX), X21
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -19984,11 +14249,11 @@ PlainCodesLine:
 	VPDPBUSD   112(R15), X24, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x05
-	JGE        PlainCodesLeft5
+	JGE        left5
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x04
-	JLT        PlainCodesFewer4
+	JLT        fewer4
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -20059,11 +14324,11 @@ PlainCodesEnding:
 	VPDPBUSD   224(R15), X25, X6
 	VPDPBUSD   240(R15), X24, X7
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer4:
+fewer4:
 	CMPQ       DI, $0x03
-	JLT        PlainCodesFewer3
+	JLT        fewer3
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -20122,11 +14387,11 @@ PlainCodesFewer4:
 	VPDPBUSD   352(R15), X25, X10
 	VPDPBUSD   368(R15), X24, X11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer3:
+fewer3:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -20173,9 +14438,9 @@ PlainCodesFewer3:
 	VPDPBUSD   480(R15), X25, X14
 	VPDPBUSD   496(R15), X24, X15
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -20210,9 +14475,9 @@ PlainCodesFewer2:
 	VPDPBUSD   608(R15), X25, X18
 	VPDPBUSD   624(R15), X24, X19
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft5:
+left5:
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -20296,7 +14561,9 @@ PlainCodesLeft5:
 	VPDPBUSD   112(R15), X24, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -20313,550 +14580,11 @@ PlainCodesSummed:
 	VPACKSSDW X19, X18, X18
 	VPACKUSWB X18, X16, X16
 	VMOVDQU8  X16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       PlainCodesLeft5
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        ChannelCodesLeft5
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x04
-	JLT        ChannelCodesFewer4
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        ChannelCodesFewer3
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft5:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -20885,552 +14613,11 @@ ChannelCodesSummed:
 	VPACKSSDW X19, X18, X18
 	VPACKUSWB X18, X16, X16
 	VMOVDQU8  X16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       ChannelCodesLeft5
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), X20
-	VPBROADCASTW Call_Zero+0(AX), X21
-	VPBROADCASTB Call_Lowest+0(AX), X22
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        CodesLeft5
-
-CodesEnding:
-	CMPQ       DI, $0x04
-	JLT        CodesFewer4
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        CodesFewer3
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft5:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -21454,549 +14641,9 @@ CodesSummed:
 	VPACKUSWB X18, X16, X16
 	VPMAXUB   X22, X16, X16
 	VMOVDQU8  X16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       CodesLeft5
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), X20
-	VBROADCASTSS Call_Hi+0(AX), X21
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x05
-	JGE        StoreLeft5
-
-StoreEnding:
-	CMPQ       DI, $0x04
-	JLT        StoreFewer4
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer4:
-	CMPQ       DI, $0x03
-	JLT        StoreFewer3
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer3:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft5:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -22017,17 +14664,17 @@ StoreSummed:
 	VMOVUPS   X17, K2, 16(SI)
 	VMOVUPS   X18, K3, 32(SI)
 	VMOVUPS   X19, K4, 48(SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x05
-	JGE       StoreLeft5
-	TESTQ     DI, DI
-	JNE       StoreEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x05
+	JGE   left5
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -22058,9 +14705,29 @@ TEXT ·wideslide2AVX512VNNITile1x64(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Z20
+	VPBROADCASTW Call_Zero+0(AX), Z21
+	VPBROADCASTB Call_Lowest+0(AX), Z22
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Z20
+	VBROADCASTSS Call_Hi+0(AX), Z21
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -22181,11 +14848,11 @@ PlainCodesLine:
 	VPDPBUSD   448(R15), Z24, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -22278,9 +14945,9 @@ PlainCodesEnding:
 	VPDPBUSD   1408(R15), Z25, Z10
 	VPDPBUSD   1472(R15), Z24, Z11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -22349,9 +15016,9 @@ PlainCodesFewer2:
 	VPDPBUSD   2432(R15), Z25, Z18
 	VPDPBUSD   2496(R15), Z24, Z19
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), Z24
 	VMOVUPS    (R12)(R13*1), Z25
 	VMOVUPS    (R12)(R13*2), Z26
@@ -22457,7 +15124,9 @@ PlainCodesLeft3:
 	VPDPBUSD   448(R15), Z24, Z3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Z16, Z16
 	VMULPS    (R8), Z16, Z16
 	VCVTDQ2PS Z17, Z17
@@ -22474,420 +15143,11 @@ PlainCodesSummed:
 	VPACKSSDW Z19, Z18, Z18
 	VPACKUSWB Z18, Z16, Z16
 	VMOVDQU8  Z16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       PlainCodesLeft3
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Z16, Z16
 	VMULPS    (R8), Z16, Z16
 	VCVTDQ2PS Z17, Z17
@@ -22916,422 +15176,11 @@ ChannelCodesSummed:
 	VPACKSSDW Z19, Z18, Z18
 	VPACKUSWB Z18, Z16, Z16
 	VMOVDQU8  Z16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       ChannelCodesLeft3
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Z20
-	VPBROADCASTW Call_Zero+0(AX), Z21
-	VPBROADCASTB Call_Lowest+0(AX), Z22
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Z16, Z16
 	VMULPS    (R8), Z16, Z16
 	VCVTDQ2PS Z17, Z17
@@ -23355,419 +15204,9 @@ CodesSummed:
 	VPACKUSWB Z18, Z16, Z16
 	VPMAXUB   Z22, Z16, Z16
 	VMOVDQU8  Z16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       CodesLeft3
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Z20
-	VBROADCASTSS Call_Hi+0(AX), Z21
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z8, Z12
-	VPDPBUSD   1536(R15), Z27, Z12
-	VMOVUPS    Z9, Z13
-	VPDPBUSD   1600(R15), Z28, Z13
-	VMOVUPS    Z10, Z14
-	VPDPBUSD   1664(R15), Z25, Z14
-	VMOVUPS    Z11, Z15
-	VPDPBUSD   1728(R15), Z24, Z15
-	VMOVUPS    Z0, Z4
-	VPDPBUSD   512(R15), Z27, Z4
-	VMOVUPS    Z1, Z5
-	VPDPBUSD   576(R15), Z28, Z5
-	VMOVUPS    Z2, Z6
-	VPDPBUSD   640(R15), Z25, Z6
-	VMOVUPS    Z3, Z7
-	VPDPBUSD   704(R15), Z24, Z7
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   1792(R15), Z27, Z12
-	VPDPBUSD   1856(R15), Z28, Z13
-	VPDPBUSD   1920(R15), Z25, Z14
-	VPDPBUSD   1984(R15), Z24, Z15
-	VPDPBUSD   768(R15), Z27, Z4
-	VPDPBUSD   832(R15), Z28, Z5
-	VPDPBUSD   896(R15), Z25, Z6
-	VPDPBUSD   960(R15), Z24, Z7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Z24
-	VMOVUPS    (R12)(R13*1), Z25
-	VMOVUPS    (R12)(R13*2), Z26
-	VMOVUPS    (R12)(R14*1), Z27
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VMOVUPS    Z12, Z16
-	VPDPBUSD   2048(R15), Z27, Z16
-	VMOVUPS    Z13, Z17
-	VPDPBUSD   2112(R15), Z28, Z17
-	VMOVUPS    Z14, Z18
-	VPDPBUSD   2176(R15), Z25, Z18
-	VMOVUPS    Z15, Z19
-	VPDPBUSD   2240(R15), Z24, Z19
-	VMOVUPS    Z4, Z8
-	VPDPBUSD   1024(R15), Z27, Z8
-	VMOVUPS    Z5, Z9
-	VPDPBUSD   1088(R15), Z28, Z9
-	VMOVUPS    Z6, Z10
-	VPDPBUSD   1152(R15), Z25, Z10
-	VMOVUPS    Z7, Z11
-	VPDPBUSD   1216(R15), Z24, Z11
-	VMOVUPS    (DX), Z0
-	VPDPBUSD   (R15), Z27, Z0
-	VMOVUPS    64(DX), Z1
-	VPDPBUSD   64(R15), Z28, Z1
-	VMOVUPS    128(DX), Z2
-	VPDPBUSD   128(R15), Z25, Z2
-	VMOVUPS    192(DX), Z3
-	VPDPBUSD   192(R15), Z24, Z3
-	VMOVUPS    (R12)(R13*4), Z24
-	VPUNPCKLBW Z25, Z24, Z28
-	VPUNPCKHBW Z25, Z24, Z24
-	VPUNPCKLBW Z27, Z26, Z25
-	VPUNPCKHBW Z27, Z26, Z26
-	VPUNPCKLWD Z25, Z28, Z27
-	VPUNPCKHWD Z25, Z28, Z28
-	VPUNPCKLWD Z26, Z24, Z25
-	VPUNPCKHWD Z26, Z24, Z24
-	VPDPBUSD   2304(R15), Z27, Z16
-	VPDPBUSD   2368(R15), Z28, Z17
-	VPDPBUSD   2432(R15), Z25, Z18
-	VPDPBUSD   2496(R15), Z24, Z19
-	VPDPBUSD   1280(R15), Z27, Z8
-	VPDPBUSD   1344(R15), Z28, Z9
-	VPDPBUSD   1408(R15), Z25, Z10
-	VPDPBUSD   1472(R15), Z24, Z11
-	VPDPBUSD   256(R15), Z27, Z0
-	VPDPBUSD   320(R15), Z28, Z1
-	VPDPBUSD   384(R15), Z25, Z2
-	VPDPBUSD   448(R15), Z24, Z3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Z16, Z16
 	VMULPS     (R8), Z16, Z16
 	VCVTDQ2PS  Z17, Z17
@@ -23796,17 +15235,17 @@ StoreSummed:
 	VMOVUPS    Z17, K2, 64(SI)
 	VMOVUPS    Z22, K3, 128(SI)
 	VMOVUPS    Z16, K4, 192(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   left3
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -23837,9 +15276,29 @@ TEXT ·wideslide2AVX512VNNITile1x32(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y20
+	VPBROADCASTW Call_Zero+0(AX), Y21
+	VPBROADCASTB Call_Lowest+0(AX), Y22
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y20
+	VBROADCASTSS Call_Hi+0(AX), Y21
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -23960,11 +15419,11 @@ PlainCodesLine:
 	VPDPBUSD   224(R15), Y24, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -24057,9 +15516,9 @@ PlainCodesEnding:
 	VPDPBUSD   704(R15), Y25, Y10
 	VPDPBUSD   736(R15), Y24, Y11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -24128,9 +15587,9 @@ PlainCodesFewer2:
 	VPDPBUSD   1216(R15), Y25, Y18
 	VPDPBUSD   1248(R15), Y24, Y19
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), Y24
 	VMOVUPS    (R12)(R13*1), Y25
 	VMOVUPS    (R12)(R13*2), Y26
@@ -24236,7 +15695,9 @@ PlainCodesLeft3:
 	VPDPBUSD   224(R15), Y24, Y3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS Y16, Y16
 	VMULPS    (R8), Y16, Y16
 	VCVTDQ2PS Y17, Y17
@@ -24253,420 +15714,11 @@ PlainCodesSummed:
 	VPACKSSDW Y19, Y18, Y18
 	VPACKUSWB Y18, Y16, Y16
 	VMOVDQU8  Y16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       PlainCodesLeft3
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS Y16, Y16
 	VMULPS    (R8), Y16, Y16
 	VCVTDQ2PS Y17, Y17
@@ -24695,422 +15747,11 @@ ChannelCodesSummed:
 	VPACKSSDW Y19, Y18, Y18
 	VPACKUSWB Y18, Y16, Y16
 	VMOVDQU8  Y16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       ChannelCodesLeft3
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y20
-	VPBROADCASTW Call_Zero+0(AX), Y21
-	VPBROADCASTB Call_Lowest+0(AX), Y22
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS Y16, Y16
 	VMULPS    (R8), Y16, Y16
 	VCVTDQ2PS Y17, Y17
@@ -25134,419 +15775,9 @@ CodesSummed:
 	VPACKUSWB Y18, Y16, Y16
 	VPMAXUB   Y22, Y16, Y16
 	VMOVDQU8  Y16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       CodesLeft3
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y20
-	VBROADCASTSS Call_Hi+0(AX), Y21
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y8, Y12
-	VPDPBUSD   768(R15), Y27, Y12
-	VMOVUPS    Y9, Y13
-	VPDPBUSD   800(R15), Y28, Y13
-	VMOVUPS    Y10, Y14
-	VPDPBUSD   832(R15), Y25, Y14
-	VMOVUPS    Y11, Y15
-	VPDPBUSD   864(R15), Y24, Y15
-	VMOVUPS    Y0, Y4
-	VPDPBUSD   256(R15), Y27, Y4
-	VMOVUPS    Y1, Y5
-	VPDPBUSD   288(R15), Y28, Y5
-	VMOVUPS    Y2, Y6
-	VPDPBUSD   320(R15), Y25, Y6
-	VMOVUPS    Y3, Y7
-	VPDPBUSD   352(R15), Y24, Y7
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   896(R15), Y27, Y12
-	VPDPBUSD   928(R15), Y28, Y13
-	VPDPBUSD   960(R15), Y25, Y14
-	VPDPBUSD   992(R15), Y24, Y15
-	VPDPBUSD   384(R15), Y27, Y4
-	VPDPBUSD   416(R15), Y28, Y5
-	VPDPBUSD   448(R15), Y25, Y6
-	VPDPBUSD   480(R15), Y24, Y7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), Y24
-	VMOVUPS    (R12)(R13*1), Y25
-	VMOVUPS    (R12)(R13*2), Y26
-	VMOVUPS    (R12)(R14*1), Y27
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VMOVUPS    Y12, Y16
-	VPDPBUSD   1024(R15), Y27, Y16
-	VMOVUPS    Y13, Y17
-	VPDPBUSD   1056(R15), Y28, Y17
-	VMOVUPS    Y14, Y18
-	VPDPBUSD   1088(R15), Y25, Y18
-	VMOVUPS    Y15, Y19
-	VPDPBUSD   1120(R15), Y24, Y19
-	VMOVUPS    Y4, Y8
-	VPDPBUSD   512(R15), Y27, Y8
-	VMOVUPS    Y5, Y9
-	VPDPBUSD   544(R15), Y28, Y9
-	VMOVUPS    Y6, Y10
-	VPDPBUSD   576(R15), Y25, Y10
-	VMOVUPS    Y7, Y11
-	VPDPBUSD   608(R15), Y24, Y11
-	VMOVUPS    (DX), Y0
-	VPDPBUSD   (R15), Y27, Y0
-	VMOVUPS    32(DX), Y1
-	VPDPBUSD   32(R15), Y28, Y1
-	VMOVUPS    64(DX), Y2
-	VPDPBUSD   64(R15), Y25, Y2
-	VMOVUPS    96(DX), Y3
-	VPDPBUSD   96(R15), Y24, Y3
-	VMOVUPS    (R12)(R13*4), Y24
-	VPUNPCKLBW Y25, Y24, Y28
-	VPUNPCKHBW Y25, Y24, Y24
-	VPUNPCKLBW Y27, Y26, Y25
-	VPUNPCKHBW Y27, Y26, Y26
-	VPUNPCKLWD Y25, Y28, Y27
-	VPUNPCKHWD Y25, Y28, Y28
-	VPUNPCKLWD Y26, Y24, Y25
-	VPUNPCKHWD Y26, Y24, Y24
-	VPDPBUSD   1152(R15), Y27, Y16
-	VPDPBUSD   1184(R15), Y28, Y17
-	VPDPBUSD   1216(R15), Y25, Y18
-	VPDPBUSD   1248(R15), Y24, Y19
-	VPDPBUSD   640(R15), Y27, Y8
-	VPDPBUSD   672(R15), Y28, Y9
-	VPDPBUSD   704(R15), Y25, Y10
-	VPDPBUSD   736(R15), Y24, Y11
-	VPDPBUSD   128(R15), Y27, Y0
-	VPDPBUSD   160(R15), Y28, Y1
-	VPDPBUSD   192(R15), Y25, Y2
-	VPDPBUSD   224(R15), Y24, Y3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y16, Y16
 	VMULPS     (R8), Y16, Y16
 	VCVTDQ2PS  Y17, Y17
@@ -25571,17 +15802,17 @@ StoreSummed:
 	VMOVUPS    Y17, K2, 32(SI)
 	VMOVUPS    Y16, K3, 64(SI)
 	VMOVUPS    Y18, K4, 96(SI)
-	ADDQ       Call_Line+Line_DstStep+0(AX), SI
-	DECQ       DI
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-	TESTQ      DI, DI
-	JNE        StoreEnding
-	ADDQ       $0x08, BX
-	CMPQ       BX, (SP)
-	JCS        StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   left3
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -25612,9 +15843,29 @@ TEXT ·wideslide2AVX512VNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ     (R13)(R13*2), R14
 	MOVQ     Call_Scale+0(AX), R8
 	CMPQ     Call_Mode+0(AX), $const_PlainCodes
-	JNE      notPlainCodes
+	JNE      startedNotPlainCodes
+	JMP      started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), X20
+	VPBROADCASTW Call_Zero+0(AX), X21
+	VPBROADCASTB Call_Lowest+0(AX), X22
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), X20
+	VBROADCASTSS Call_Hi+0(AX), X21
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -25735,11 +15986,11 @@ PlainCodesLine:
 	VPDPBUSD   112(R15), X24, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ       DI, $0x03
-	JGE        PlainCodesLeft3
+	JGE        left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -25832,9 +16083,9 @@ PlainCodesEnding:
 	VPDPBUSD   352(R15), X25, X10
 	VPDPBUSD   368(R15), X24, X11
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesFewer2:
+fewer2:
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -25903,9 +16154,9 @@ PlainCodesFewer2:
 	VPDPBUSD   608(R15), X25, X18
 	VPDPBUSD   624(R15), X24, X19
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        PlainCodesSummed
+	JMP        summed
 
-PlainCodesLeft3:
+left3:
 	VMOVUPS    (R12), X24
 	VMOVUPS    (R12)(R13*1), X25
 	VMOVUPS    (R12)(R13*2), X26
@@ -26011,7 +16262,9 @@ PlainCodesLeft3:
 	VPDPBUSD   112(R15), X24, X3
 	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ      Call_Mode+0(AX), $const_PlainCodes
+	JNE       storedNotPlainCodes
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -26028,420 +16281,11 @@ PlainCodesSummed:
 	VPACKSSDW X19, X18, X18
 	VPACKUSWB X18, X16, X16
 	VMOVDQU8  X16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       PlainCodesLeft3
-	TESTQ     DI, DI
-	JNE       PlainCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       PlainCodesLine
-	JMP       done
+	JMP       stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
+	JNE       storedNotChannelCodes
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -26470,422 +16314,11 @@ ChannelCodesSummed:
 	VPACKSSDW X19, X18, X18
 	VPACKUSWB X18, X16, X16
 	VMOVDQU8  X16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       ChannelCodesLeft3
-	TESTQ     DI, DI
-	JNE       ChannelCodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       ChannelCodesLine
-	JMP       done
+	JMP       stored
 
-notChannelCodes:
-	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), X20
-	VPBROADCASTW Call_Zero+0(AX), X21
-	VPBROADCASTB Call_Lowest+0(AX), X22
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesFewer2:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        CodesSummed
-
-CodesLeft3:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+storedNotChannelCodes:
+	CMPQ      Call_Mode+0(AX), $const_Codes
+	JNE       storedNotCodes
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -26909,419 +16342,9 @@ CodesSummed:
 	VPACKUSWB X18, X16, X16
 	VPMAXUB   X22, X16, X16
 	VMOVDQU8  X16, K1, (SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       CodesLeft3
-	TESTQ     DI, DI
-	JNE       CodesEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       CodesLine
-	JMP       done
+	JMP       stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), X20
-	VBROADCASTSS Call_Hi+0(AX), X21
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ       DI, $0x03
-	JGE        StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreFewer2:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	JMP        StoreSummed
-
-StoreLeft3:
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X8, X12
-	VPDPBUSD   384(R15), X27, X12
-	VMOVUPS    X9, X13
-	VPDPBUSD   400(R15), X28, X13
-	VMOVUPS    X10, X14
-	VPDPBUSD   416(R15), X25, X14
-	VMOVUPS    X11, X15
-	VPDPBUSD   432(R15), X24, X15
-	VMOVUPS    X0, X4
-	VPDPBUSD   128(R15), X27, X4
-	VMOVUPS    X1, X5
-	VPDPBUSD   144(R15), X28, X5
-	VMOVUPS    X2, X6
-	VPDPBUSD   160(R15), X25, X6
-	VMOVUPS    X3, X7
-	VPDPBUSD   176(R15), X24, X7
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   448(R15), X27, X12
-	VPDPBUSD   464(R15), X28, X13
-	VPDPBUSD   480(R15), X25, X14
-	VPDPBUSD   496(R15), X24, X15
-	VPDPBUSD   192(R15), X27, X4
-	VPDPBUSD   208(R15), X28, X5
-	VPDPBUSD   224(R15), X25, X6
-	VPDPBUSD   240(R15), X24, X7
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VMOVUPS    (R12), X24
-	VMOVUPS    (R12)(R13*1), X25
-	VMOVUPS    (R12)(R13*2), X26
-	VMOVUPS    (R12)(R14*1), X27
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VMOVUPS    X12, X16
-	VPDPBUSD   512(R15), X27, X16
-	VMOVUPS    X13, X17
-	VPDPBUSD   528(R15), X28, X17
-	VMOVUPS    X14, X18
-	VPDPBUSD   544(R15), X25, X18
-	VMOVUPS    X15, X19
-	VPDPBUSD   560(R15), X24, X19
-	VMOVUPS    X4, X8
-	VPDPBUSD   256(R15), X27, X8
-	VMOVUPS    X5, X9
-	VPDPBUSD   272(R15), X28, X9
-	VMOVUPS    X6, X10
-	VPDPBUSD   288(R15), X25, X10
-	VMOVUPS    X7, X11
-	VPDPBUSD   304(R15), X24, X11
-	VMOVUPS    (DX), X0
-	VPDPBUSD   (R15), X27, X0
-	VMOVUPS    16(DX), X1
-	VPDPBUSD   16(R15), X28, X1
-	VMOVUPS    32(DX), X2
-	VPDPBUSD   32(R15), X25, X2
-	VMOVUPS    48(DX), X3
-	VPDPBUSD   48(R15), X24, X3
-	VMOVUPS    (R12)(R13*4), X24
-	VPUNPCKLBW X25, X24, X28
-	VPUNPCKHBW X25, X24, X24
-	VPUNPCKLBW X27, X26, X25
-	VPUNPCKHBW X27, X26, X26
-	VPUNPCKLWD X25, X28, X27
-	VPUNPCKHWD X25, X28, X28
-	VPUNPCKLWD X26, X24, X25
-	VPUNPCKHWD X26, X24, X24
-	VPDPBUSD   576(R15), X27, X16
-	VPDPBUSD   592(R15), X28, X17
-	VPDPBUSD   608(R15), X25, X18
-	VPDPBUSD   624(R15), X24, X19
-	VPDPBUSD   320(R15), X27, X8
-	VPDPBUSD   336(R15), X28, X9
-	VPDPBUSD   352(R15), X25, X10
-	VPDPBUSD   368(R15), X24, X11
-	VPDPBUSD   64(R15), X27, X0
-	VPDPBUSD   80(R15), X28, X1
-	VPDPBUSD   96(R15), X25, X2
-	VPDPBUSD   112(R15), X24, X3
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS X16, X16
 	VMULPS    (R8), X16, X16
 	VCVTDQ2PS X17, X17
@@ -27342,17 +16365,17 @@ StoreSummed:
 	VMOVUPS   X17, K2, 16(SI)
 	VMOVUPS   X18, K3, 32(SI)
 	VMOVUPS   X19, K4, 48(SI)
-	ADDQ      Call_Line+Line_DstStep+0(AX), SI
-	DECQ      DI
-	CMPQ      DI, $0x03
-	JGE       StoreLeft3
-	TESTQ     DI, DI
-	JNE       StoreEnding
-	ADDQ      $0x08, BX
-	CMPQ      BX, (SP)
-	JCS       StoreLine
 
-done:
+stored:
+	ADDQ  Call_Line+Line_DstStep+0(AX), SI
+	DECQ  DI
+	CMPQ  DI, $0x03
+	JGE   left3
+	TESTQ DI, DI
+	JNE   ending
+	ADDQ  $0x08, BX
+	CMPQ  BX, (SP)
+	JCS   line
 	VZEROUPPER
 	RET
 

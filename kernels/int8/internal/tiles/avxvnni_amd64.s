@@ -1071,7 +1071,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x06
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -1193,9 +1193,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x06
 	JNE          ChannelCodesRows
@@ -1360,9 +1360,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -1512,7 +1512,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	CMPQ         DX, $0x06
@@ -2154,7 +2154,7 @@ finish:
 	MOVQ         Call_Dst+0(AX), SI
 	MOVQ         Call_Scale+0(AX), R8
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -2443,9 +2443,9 @@ PlainCodes7Whole:
 PlainCodes7Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -2759,9 +2759,9 @@ ChannelCodes7Whole:
 ChannelCodes7Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -3077,7 +3077,7 @@ Codes7Whole:
 Codes7Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x08
@@ -4318,7 +4318,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Y0, (SI)(CX*1)
 	VMOVUPS Y1, 32(SI)(CX*1)
@@ -4349,9 +4349,9 @@ finish:
 	VMOVUPS Y11, 32(SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	CMPQ         DX, $0x06
 	JNE          PlainCodesRows
 	CMPQ         Call_Columns+0(AX), $0x10
@@ -4473,9 +4473,9 @@ PlainCodesRowStored:
 	JMP     PlainCodesRows
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	CMPQ         DX, $0x06
 	JNE          ChannelCodesRows
@@ -4640,9 +4640,9 @@ ChannelCodesRowStored:
 	JMP     ChannelCodesRows
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y12
 	VPBROADCASTW Call_Zero+0(AX), Y13
 	VPBROADCASTB Call_Lowest+0(AX), Y14
@@ -4792,7 +4792,7 @@ CodesRowStored:
 	JMP     CodesRows
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y12
 	VBROADCASTSS Call_Hi+0(AX), Y13
 	CMPQ         DX, $0x06
@@ -5502,7 +5502,7 @@ finish:
 	MOVQ    Call_Dst+0(AX), SI
 	MOVQ    Call_Scale+0(AX), R8
 	CMPQ    Call_Mode+0(AX), $const_Sums
-	JNE     notSums
+	JNE     nextNotSums
 	MOVL    4(BX), CX
 	VMOVUPS Y0, (SI)(CX*1)
 	CMPQ    DX, $0x01
@@ -5535,9 +5535,9 @@ finish:
 	VMOVUPS Y7, (SI)(CX*1)
 	JMP     next
 
-notSums:
+nextNotSums:
 	CMPQ         Call_Mode+0(AX), $const_PlainCodes
-	JNE          notPlainCodes
+	JNE          nextNotPlainCodes
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
 	VMULPS       (R8), Y0, Y0
@@ -5826,9 +5826,9 @@ PlainCodes7Whole:
 PlainCodes7Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
-	JNE          notChannelCodes
+	JNE          nextNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	MOVL         4(BX), CX
 	VCVTDQ2PS    Y0, Y0
@@ -6142,9 +6142,9 @@ ChannelCodes7Whole:
 ChannelCodes7Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -6460,7 +6460,7 @@ Codes7Whole:
 Codes7Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x08
@@ -6789,7 +6789,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	MOVL      4(BX), CX
 	VCVTDQ2PS Y0, Y0
 	VMULPS    (R8), Y0, Y0
@@ -6878,9 +6878,9 @@ PlainCodes1Whole:
 PlainCodes1Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	MOVL      4(BX), CX
 	VCVTDQ2PS Y0, Y0
@@ -6994,9 +6994,9 @@ ChannelCodes1Whole:
 ChannelCodes1Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y8
 	VPBROADCASTW Call_Zero+0(AX), Y9
 	VPBROADCASTB Call_Lowest+0(AX), Y10
@@ -7102,7 +7102,7 @@ Codes1Whole:
 Codes1Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y8
 	VBROADCASTSS Call_Hi+0(AX), Y9
 	CMPQ         DX, $0x02
@@ -7468,7 +7468,7 @@ finish:
 	MOVQ      Call_Dst+0(AX), SI
 	MOVQ      Call_Scale+0(AX), R8
 	CMPQ      Call_Mode+0(AX), $const_PlainCodes
-	JNE       notPlainCodes
+	JNE       nextNotPlainCodes
 	MOVL      4(BX), CX
 	VCVTDQ2PS X0, X0
 	VMULPS    (R8), X0, X0
@@ -7557,9 +7557,9 @@ PlainCodes1Whole:
 PlainCodes1Stored:
 	JMP next
 
-notPlainCodes:
+nextNotPlainCodes:
 	CMPQ      Call_Mode+0(AX), $const_ChannelCodes
-	JNE       notChannelCodes
+	JNE       nextNotChannelCodes
 	MOVQ      Call_Bounds+0(AX), R9
 	MOVL      4(BX), CX
 	VCVTDQ2PS X0, X0
@@ -7673,9 +7673,9 @@ ChannelCodes1Whole:
 ChannelCodes1Stored:
 	JMP next
 
-notChannelCodes:
+nextNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
+	JNE          nextNotCodes
 	VBROADCASTSS Call_Hi+0(AX), X8
 	VPBROADCASTW Call_Zero+0(AX), X9
 	VPBROADCASTB Call_Lowest+0(AX), X10
@@ -7781,7 +7781,7 @@ Codes1Whole:
 Codes1Stored:
 	JMP next
 
-notCodes:
+nextNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), X8
 	VBROADCASTSS Call_Hi+0(AX), X9
 	CMPQ         DX, $0x02
@@ -7960,9 +7960,29 @@ TEXT ·slide1AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -8043,11 +8063,11 @@ PlainCodesLine:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ DI, $0x03
-	JGE  PlainCodesLeft3
+	JGE  left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -8091,9 +8111,9 @@ PlainCodesEnding:
 	LONG $0x5215c2c4
 	BYTE $0xea
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesFewer2:
+fewer2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -8125,9 +8145,9 @@ PlainCodesFewer2:
 	LONG $0x5215c2c4
 	BYTE $0xea
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesLeft3:
+left3:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -8194,7 +8214,9 @@ PlainCodesLeft3:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8230,255 +8252,11 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   PlainCodesLeft3
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x03
-	JGE  ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8520,257 +8298,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   ChannelCodesLeft3
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y6
-	VPBROADCASTW Call_Zero+0(AX), Y7
-	VPBROADCASTB Call_Lowest+0(AX), Y8
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x03
-	JGE  CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -8810,254 +8342,9 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   CodesLeft3
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x03
-	JGE  StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -9107,17 +8394,16 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x03
-	JGE   StoreLeft3
+	JGE   left3
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -9140,9 +8426,29 @@ TEXT ·slide2AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y6
+	VPBROADCASTW Call_Zero+0(AX), Y7
+	VPBROADCASTB Call_Lowest+0(AX), Y8
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y6
+	VBROADCASTSS Call_Hi+0(AX), Y7
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -9180,9 +8486,9 @@ PlainCodesLine:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ DI, $0x02
-	JGE  PlainCodesLeft2
+	JGE  left2
 
-PlainCodesEnding:
+ending:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -9232,9 +8538,9 @@ PlainCodesEnding:
 	LONG $0x5215c2c4
 	BYTE $0xea
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesLeft2:
+left2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -9307,7 +8613,9 @@ PlainCodesLeft2:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -9343,188 +8651,11 @@ PlainCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   PlainCodesLeft2
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
+	JMP stored
 
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x02
-	JGE  ChannelCodesLeft2
-
-ChannelCodesEnding:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesLeft2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -9566,190 +8697,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X4, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   ChannelCodesLeft2
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y6
-	VPBROADCASTW Call_Zero+0(AX), Y7
-	VPBROADCASTB Call_Lowest+0(AX), Y8
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x02
-	JGE  CodesLeft2
-
-CodesEnding:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesLeft2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       (R8), Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -9789,187 +8741,9 @@ CodesRowWhole:
 	VMOVUPS X4, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x02
-	JGE   CodesLeft2
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y6
-	VBROADCASTSS Call_Hi+0(AX), Y7
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x02
-	JGE  StoreLeft2
-
-StoreEnding:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreLeft2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y11
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y10
-	VPUNPCKLWD Y10, Y11, Y12
-	VPUNPCKHWD Y10, Y11, Y13
-	VMOVUPS    Y10, Y11
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VCVTDQ2PS  Y4, Y4
 	VMULPS     (R8), Y4, Y4
 	VCVTDQ2PS  Y5, Y5
@@ -10019,17 +8793,16 @@ StoreRowWhole:
 	VMOVUPS Y4, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x02
-	JGE   StoreLeft2
+	JGE   left2
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -10052,9 +8825,29 @@ TEXT ·wideslide1AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -10393,11 +9186,11 @@ PlainCodesLine:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ DI, $0x05
-	JGE  PlainCodesLeft5
+	JGE  left5
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x04
-	JLT        PlainCodesFewer4
+	JLT        fewer4
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -10519,11 +9312,11 @@ PlainCodesEnding:
 	LONG $0x5215c2c4
 	BYTE $0xea
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesFewer4:
+fewer4:
 	CMPQ       DI, $0x03
-	JLT        PlainCodesFewer3
+	JLT        fewer3
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -10623,11 +9416,11 @@ PlainCodesFewer4:
 	LONG $0x5215c2c4
 	BYTE $0xea
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesFewer3:
+fewer3:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -10695,9 +9488,9 @@ PlainCodesFewer3:
 	LONG $0x521542c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesFewer2:
+fewer2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -10743,9 +9536,9 @@ PlainCodesFewer2:
 	LONG $0x521542c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesLeft5:
+left5:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -10900,7 +9693,9 @@ PlainCodesLeft5:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
@@ -10936,869 +9731,11 @@ PlainCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x05
-	JGE   PlainCodesLeft5
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
-
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x05
-	JGE  ChannelCodesLeft5
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x04
-	JLT        ChannelCodesFewer4
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        ChannelCodesFewer3
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesLeft5:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+	JMP stored
+
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
@@ -11841,871 +9778,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x05
-	JGE   ChannelCodesLeft5
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y10
-	VPBROADCASTW Call_Zero+0(AX), Y11
-	VPBROADCASTB Call_Lowest+0(AX), Y12
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x05
-	JGE  CodesLeft5
-
-CodesEnding:
-	CMPQ       DI, $0x04
-	JLT        CodesFewer4
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesFewer4:
-	CMPQ       DI, $0x03
-	JLT        CodesFewer3
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesFewer3:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesLeft5:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y10
 	VPBROADCASTW Call_Zero+0(AX), Y11
 	VPBROADCASTB Call_Lowest+0(AX), Y12
@@ -12748,868 +9825,9 @@ CodesRowWhole:
 	VMOVUPS X8, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x05
-	JGE   CodesLeft5
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y10
-	VBROADCASTSS Call_Hi+0(AX), Y11
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x05
-	JGE  StoreLeft5
-
-StoreEnding:
-	CMPQ       DI, $0x04
-	JLT        StoreFewer4
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreFewer4:
-	CMPQ       DI, $0x03
-	JLT        StoreFewer3
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreFewer3:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreLeft5:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y4, Y6
-	VMOVUPS 512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG    $0x5215c2c4
-	BYTE    $0xda
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y10
 	VBROADCASTSS Call_Hi+0(AX), Y11
 	VCVTDQ2PS    Y8, Y8
@@ -13661,17 +9879,16 @@ StoreRowWhole:
 	VMOVUPS Y8, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x05
-	JGE   StoreLeft5
+	JGE   left5
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET
 
@@ -13694,9 +9911,29 @@ TEXT ·wideslide2AVXVNNITile1x16(SB), NOSPLIT, $64-8
 	LEAQ (R13)(R13*2), R14
 	MOVQ Call_Scale+0(AX), R8
 	CMPQ Call_Mode+0(AX), $const_PlainCodes
-	JNE  notPlainCodes
+	JNE  startedNotPlainCodes
+	JMP  started
 
-PlainCodesLine:
+startedNotPlainCodes:
+	CMPQ Call_Mode+0(AX), $const_ChannelCodes
+	JNE  startedNotChannelCodes
+	MOVQ Call_Bounds+0(AX), R9
+	JMP  started
+
+startedNotChannelCodes:
+	CMPQ         Call_Mode+0(AX), $const_Codes
+	JNE          startedNotCodes
+	VBROADCASTSS Call_Hi+0(AX), Y10
+	VPBROADCASTW Call_Zero+0(AX), Y11
+	VPBROADCASTB Call_Lowest+0(AX), Y12
+	JMP          started
+
+startedNotCodes:
+	VBROADCASTSS Call_Lo+0(AX), Y10
+	VBROADCASTSS Call_Hi+0(AX), Y11
+
+started:
+line:
 	MOVL       (BX), R12
 	ADDQ       Call_Src+0(AX), R12
 	MOVL       4(BX), SI
@@ -13857,11 +10094,11 @@ PlainCodesLine:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 	CMPQ DI, $0x03
-	JGE  PlainCodesLeft3
+	JGE  left3
 
-PlainCodesEnding:
+ending:
 	CMPQ       DI, $0x02
-	JLT        PlainCodesFewer2
+	JLT        fewer2
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -13993,9 +10230,9 @@ PlainCodesEnding:
 	LONG $0x5215c2c4
 	BYTE $0xea
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesFewer2:
+fewer2:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -14073,9 +10310,9 @@ PlainCodesFewer2:
 	LONG $0x521542c4
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  PlainCodesSummed
+	JMP  summed
 
-PlainCodesLeft3:
+left3:
 	VPMOVZXBW  (R12), Y13
 	VPMOVZXBW  (R12)(R13*1), Y10
 	VPUNPCKLWD Y10, Y13, Y12
@@ -14240,7 +10477,9 @@ PlainCodesLeft3:
 	BYTE $0xca
 	ADDQ Call_Line+Line_SrcStep+0(AX), R12
 
-PlainCodesSummed:
+summed:
+	CMPQ         Call_Mode+0(AX), $const_PlainCodes
+	JNE          storedNotPlainCodes
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
 	VCVTDQ2PS    Y9, Y9
@@ -14276,567 +10515,11 @@ PlainCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 PlainCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   PlainCodesLeft3
-	TESTQ DI, DI
-	JNE   PlainCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   PlainCodesLine
-	JMP   done
-
-notPlainCodes:
-	CMPQ Call_Mode+0(AX), $const_ChannelCodes
-	JNE  notChannelCodes
-	MOVQ Call_Bounds+0(AX), R9
-
-ChannelCodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x03
-	JGE  ChannelCodesLeft3
-
-ChannelCodesEnding:
-	CMPQ       DI, $0x02
-	JLT        ChannelCodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  ChannelCodesSummed
-
-ChannelCodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-ChannelCodesSummed:
+	JMP stored
+
+storedNotPlainCodes:
+	CMPQ         Call_Mode+0(AX), $const_ChannelCodes
+	JNE          storedNotChannelCodes
 	MOVQ         Call_Bounds+0(AX), R9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       (R8), Y8, Y8
@@ -14879,569 +10562,11 @@ ChannelCodesRowWhole:
 	VMOVUPS X8, (SI)
 
 ChannelCodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   ChannelCodesLeft3
-	TESTQ DI, DI
-	JNE   ChannelCodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   ChannelCodesLine
-	JMP   done
+	JMP stored
 
-notChannelCodes:
+storedNotChannelCodes:
 	CMPQ         Call_Mode+0(AX), $const_Codes
-	JNE          notCodes
-	VBROADCASTSS Call_Hi+0(AX), Y10
-	VPBROADCASTW Call_Zero+0(AX), Y11
-	VPBROADCASTB Call_Lowest+0(AX), Y12
-
-CodesLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x03
-	JGE  CodesLeft3
-
-CodesEnding:
-	CMPQ       DI, $0x02
-	JLT        CodesFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  CodesSummed
-
-CodesLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-CodesSummed:
+	JNE          storedNotCodes
 	VBROADCASTSS Call_Hi+0(AX), Y10
 	VPBROADCASTW Call_Zero+0(AX), Y11
 	VPBROADCASTB Call_Lowest+0(AX), Y12
@@ -15484,566 +10609,9 @@ CodesRowWhole:
 	VMOVUPS X8, (SI)
 
 CodesRowStored:
-	ADDQ  Call_Line+Line_DstStep+0(AX), SI
-	DECQ  DI
-	CMPQ  DI, $0x03
-	JGE   CodesLeft3
-	TESTQ DI, DI
-	JNE   CodesEnding
-	ADDQ  $0x08, BX
-	CMPQ  BX, (SP)
-	JCS   CodesLine
-	JMP   done
+	JMP stored
 
-notCodes:
-	VBROADCASTSS Call_Lo+0(AX), Y10
-	VBROADCASTSS Call_Hi+0(AX), Y11
-
-StoreLine:
-	MOVL       (BX), R12
-	ADDQ       Call_Src+0(AX), R12
-	MOVL       4(BX), SI
-	ADDQ       Call_Dst+0(AX), SI
-	MOVQ       Call_Line+Line_Count+0(AX), DI
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    (DX), Y0
-	VMOVUPS    (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y0, Y2
-	VMOVUPS    192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y2, Y4
-	VMOVUPS    320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	CMPQ DI, $0x03
-	JGE  StoreLeft3
-
-StoreEnding:
-	CMPQ       DI, $0x02
-	JLT        StoreFewer2
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG       $0x5215c2c4
-	BYTE       $0xea
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG $0x5215c2c4
-	BYTE $0xea
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreFewer2:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG       $0x5215c2c4
-	BYTE       $0xfa
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG       $0x521542c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG $0x521542c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-	JMP  StoreSummed
-
-StoreLeft3:
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y4, Y6
-	VMOVUPS    512(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS Y5, Y7
-	VMOVUPS 544(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS Y0, Y2
-	VMOVUPS 192(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS Y1, Y3
-	VMOVUPS 224(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    576(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm6
-	LONG    $0x521dc2c4
-	BYTE    $0xf2
-	VMOVUPS 608(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm7
-	LONG    $0x5215c2c4
-	BYTE    $0xfa
-	VMOVUPS 256(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm2
-	LONG    $0x521dc2c4
-	BYTE    $0xd2
-	VMOVUPS 288(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm3
-	LONG       $0x5215c2c4
-	BYTE       $0xda
-	VPMOVZXBW  (R12)(R13*4), Y15
-	ADDQ       Call_Line+Line_SrcStep+0(AX), R12
-	VPMOVZXBW  (R12), Y13
-	VPMOVZXBW  (R12)(R13*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    Y6, Y8
-	VMOVUPS    640(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS Y7, Y9
-	VMOVUPS 672(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS Y2, Y4
-	VMOVUPS 320(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS Y3, Y5
-	VMOVUPS 352(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS (DX), Y0
-	VMOVUPS (R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 32(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*2), Y13
-	VPMOVZXBW  (R12)(R14*1), Y10
-	VPUNPCKLWD Y10, Y13, Y12
-	VPUNPCKHWD Y10, Y13, Y13
-	VMOVUPS    704(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 736(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 384(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 416(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 64(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 96(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG       $0x5215c2c4
-	BYTE       $0xca
-	VPMOVZXBW  (R12)(R13*4), Y10
-	VPUNPCKLWD Y10, Y15, Y12
-	VPUNPCKHWD Y10, Y15, Y13
-	VMOVUPS    Y10, Y15
-	VMOVUPS    768(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm8
-	LONG    $0x521d42c4
-	BYTE    $0xc2
-	VMOVUPS 800(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm9
-	LONG    $0x521542c4
-	BYTE    $0xca
-	VMOVUPS 448(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm4
-	LONG    $0x521dc2c4
-	BYTE    $0xe2
-	VMOVUPS 480(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm5
-	LONG    $0x5215c2c4
-	BYTE    $0xea
-	VMOVUPS 128(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm12, %ymm0
-	LONG    $0x521dc2c4
-	BYTE    $0xc2
-	VMOVUPS 160(R15), Y10
-
-	// {vex} vpdpwssd %ymm10, %ymm13, %ymm1
-	LONG $0x5215c2c4
-	BYTE $0xca
-	ADDQ Call_Line+Line_SrcStep+0(AX), R12
-
-StoreSummed:
+storedNotCodes:
 	VBROADCASTSS Call_Lo+0(AX), Y10
 	VBROADCASTSS Call_Hi+0(AX), Y11
 	VCVTDQ2PS    Y8, Y8
@@ -16095,16 +10663,15 @@ StoreRowWhole:
 	VMOVUPS Y8, 32(SI)
 
 StoreRowStored:
+stored:
 	ADDQ  Call_Line+Line_DstStep+0(AX), SI
 	DECQ  DI
 	CMPQ  DI, $0x03
-	JGE   StoreLeft3
+	JGE   left3
 	TESTQ DI, DI
-	JNE   StoreEnding
+	JNE   ending
 	ADDQ  $0x08, BX
 	CMPQ  BX, (SP)
-	JCS   StoreLine
-
-done:
+	JCS   line
 	VZEROUPPER
 	RET

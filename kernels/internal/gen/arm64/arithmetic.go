@@ -84,3 +84,23 @@ func (f *function) choose(in vector.Instr) {
 		f.Lanes("bsl", "16b", dst, then, otherwise)
 	}
 }
+
+func (f *function) sumFours(in vector.Instr) {
+	const low, high, terms, wide = 0, 1, 2, 3
+	top, test := f.label(-len(f.labels)-1), f.label(-len(f.labels)-2)
+	f.Word("movi vD.16b, #0", low)
+	f.Word("movi vD.16b, #0", high)
+	f.Go("MOVD %s, %s", scalar(in.Args[1]), scratchScalar)
+	f.Go("B %s", test)
+	f.Label("%s", top)
+	f.Load(16, terms, scratchScalar, 0)
+	f.Word("fcvtl vD.2d, vN.2s", wide, terms)
+	f.Lanes("fadd", "2d", low, low, wide)
+	f.Word("fcvtl2 vD.2d, vN.4s", wide, terms)
+	f.Lanes("fadd", "2d", high, high, wide)
+	f.Go("ADD $16, %s", scratchScalar)
+	f.Label("%s", test)
+	f.Go("CMP %s, %s", scalar(in.Args[2]), scratchScalar)
+	f.Go("BLO %s", top)
+	f.StoreAll([]int{low, high}, scalar(in.Args[0]), 0)
+}

@@ -140,9 +140,9 @@ func (f *Func) allocate() error {
 		for _, r := range in.touches() {
 			*r = given[*r]
 		}
-		for n := 0; in.Op == OpTranspose && n < limits[Vector]; n++ {
+		for n := 0; (in.Op == OpTranspose || in.Op == OpSumFours) && n < limits[Vector]; n++ {
 			if busyUntil[Reg{Vector, n}] > i {
-				return errors.New("it holds a value across Transpose")
+				return errors.New("it holds a value across Transpose or SumFours")
 			}
 		}
 	}

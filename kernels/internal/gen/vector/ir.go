@@ -64,18 +64,21 @@ const (
 // Elem is a type in memory. Its value is its name in Go.
 type Elem string
 
-// The types in memory. Index is read only into scalars.
+// The types in memory. Index is read only into scalars, and F64 is written only by OpSumFours.
 const (
 	U8    Elem = "uint8"
 	I8    Elem = "int8"
 	I16   Elem = "int16"
 	I32   Elem = "int32"
 	F32   Elem = "float32"
+	F64   Elem = "float64"
 	Index Elem = "int"
 )
 
 // Size gives the size of an element in bytes.
-func (e Elem) Size() int { return map[Elem]int{U8: 1, I8: 1, I16: 2, I32: 4, F32: 4, Index: 8}[e] }
+func (e Elem) Size() int {
+	return map[Elem]int{U8: 1, I8: 1, I16: 2, I32: 4, F32: 4, F64: 8, Index: 8}[e]
+}
 
 // Mem is a place in memory: Base + Index·Elem.Size() + Offset, where Index may be absent. If Arg is
 // set it is instead that argument or result, at Offset from FP.
@@ -140,6 +143,9 @@ const (
 	// OpTranspose moves 8×8 elements of type Mem.Elem from scalar c to scalar a, whose rows are d and b
 	// bytes apart. It may overwrite any vector register.
 	OpTranspose Op = "transpose"
+	// OpSumFours stores at scalar a four float64 sums, of every fourth float from scalar b up to c. It may overwrite any
+	// vector register.
+	OpSumFours Op = "sum-fours"
 )
 
 // Arithmetic, in lanes of the instruction's Kind. Floats round to nearest, ties to even; integers wrap.

@@ -171,3 +171,8 @@ func (b *Builder) Transpose(dst Buffer, dstStride Int, src Buffer, srcStride Int
 		dst.base.register(), dstStride.Times(size).register(), src.base.register(), srcStride.Times(size).register(),
 	}})
 }
+
+// SumFours sets dst[i] to the sum of src[i], src[i+4], ... below count, a multiple of 4. A pass that uses it holds no Value meanwhile.
+func (b *Builder) SumFours(dst, src Buffer, count Int) {
+	b.emit(Instr{Op: OpSumFours, Args: []Reg{dst.base.register(), src.base.register(), src.From(count).base.register()}})
+}

@@ -84,3 +84,18 @@ func (f *function) choose(in vector.Instr) {
 		f.emit("VBLENDVPS", mask, then, otherwise, f.reg(in.Dst))
 	}
 }
+
+func (f *function) sumFours(in vector.Instr) {
+	sums, terms, top, test := sized(0, 32), sized(1, 32), f.label(-len(f.labels)-1), f.label(-len(f.labels)-2)
+	f.emit("VXORPD", sums, sums, sums)
+	f.emit("MOVQ", f.reg(in.Args[1]), scratchScalar)
+	f.emit("JMP", test)
+	f.ctx.Label(string(top))
+	f.emit("VCVTPS2PD", operand.Mem{Base: scratchScalar}, terms)
+	f.emit("VADDPD", terms, sums, sums)
+	f.emit("ADDQ", operand.U8(16), scratchScalar)
+	f.ctx.Label(string(test))
+	f.emit("CMPQ", scratchScalar, f.reg(in.Args[2]))
+	f.emit("JCS", top)
+	f.emit("VMOVUPD", sums, operand.Mem{Base: f.reg(in.Args[0])})
+}

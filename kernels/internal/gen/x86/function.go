@@ -78,6 +78,7 @@ var emitters = map[vector.Op]func(*function, vector.Instr){
 	vector.OpPick:      (*function).pick,
 	vector.OpTable:     (*function).loadTable,
 	vector.OpLookup:    (*function).lookup,
+	vector.OpSumFours:  (*function).sumFours,
 	vector.OpTranspose: (*function).transpose,
 
 	vector.OpMulAdd:  (*function).mulAdd,

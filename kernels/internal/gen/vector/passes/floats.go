@@ -16,6 +16,7 @@ var floatSet = vector.Set{Dir: "kernels/pass", Name: "Floats", Passes: append([]
 	row("AffineFloats", affineFloats),
 	row("PreluFloats", preluFloats),
 	row("ExpRows", expRows),
+	row("SumFours", sumFours),
 	row("ShiftRows", shiftRows),
 	row("DivideRows", divideRows),
 	row("Blend", blend),
@@ -82,6 +83,11 @@ func expRows(b *vector.Builder) {
 		b.Each(width, func(i vector.Int) { dst.Store(i, exp(b, src.Load(i).Sub(peak))) })
 		peaks.Store(r, peak)
 	})
+}
+
+func sumFours(b *vector.Builder) {
+	dst, src, rows, count, width := b.Buffer("dst", vector.F64), b.Buffer("src", vector.F32), b.Int("rows"), b.Int("count"), b.Int("width")
+	b.Range(rows, func(r vector.Int) { b.SumFours(dst.From(r.Times(4)), src.From(r.Mul(width)), count) })
 }
 
 func divideRows(b *vector.Builder) {

@@ -123,7 +123,9 @@ func (k kernel) finish() {
 		k.widenSums()
 	}
 	k.MOVQ(field("Dst"), dst)
+	k.MOVQ(field("Scale"), scales)
 	k.eachMode(label("next"), func(m mode) {
+		m.start()
 		if m.whole != nil {
 			k.CMPQ(height, imm(k.rows))
 			k.JNE(label("%sRows", m.name))
@@ -169,18 +171,16 @@ func (k kernel) row(row int) []reg.Physical {
 
 // eachMode emits a body for each mode, of which the call's runs. The label done follows them.
 func (k kernel) eachMode(done operand.LabelRef, body func(mode)) {
-	k.MOVQ(field("Scale"), scales)
 	modes := k.modes()
 	for i, m := range modes {
 		last := i == len(modes)-1
 		if !last {
-			k.skipUnless(m.name, label("not%s", m.name))
+			k.skipUnless(m.name, label("%sNot%s", done, m.name))
 		}
-		m.start()
 		body(m)
 		if !last {
 			k.JMP(done)
-			k.mark(label("not%s", m.name))
+			k.mark(label("%sNot%s", done, m.name))
 		}
 	}
 	k.mark(done)

@@ -53,19 +53,20 @@ func (k kernel) slideAlongLines() {
 	k.MOVQ(field("Steps"), step)
 	k.MOVL(at(step, 4), oneDown.As32())
 	k.LEAQ(at(oneDown, 0).Idx(oneDown, 2), threeDown)
-	k.eachMode(label("done"), func(m mode) {
-		k.mark(label("%sLine", m.name))
-		k.slide(m)
-		k.ADDQ(imm(pixelSize), pixel)
-		k.CMPQ(pixel, pixelsEnd)
-		k.JCS(label("%sLine", m.name))
-	})
+	// The modes share the loop, which is long, and part only to finish a pixel.
+	k.MOVQ(field("Scale"), scales)
+	k.eachMode("started", func(m mode) { m.start() })
+	k.Label("line")
+	k.slide()
+	k.ADDQ(imm(pixelSize), pixel)
+	k.CMPQ(pixel, pixelsEnd)
+	k.JCS(label("line"))
 }
 
 func lineField(name string) operand.Mem { return field("Line+Line_" + name) }
 
 // slide computes one line. Row i of the sums is the output that has had i+1 columns of its window.
-func (k kernel) slide(m mode) {
+func (k kernel) slide() {
 	size, stride := k.window(), k.stride()
 	k.MOVL(at(pixel, 0), column.As32())
 	k.ADDQ(field("Src"), column)
@@ -76,41 +77,43 @@ func (k kernel) slide(m mode) {
 		k.takeColumn(place, size)
 	}
 	// The last columns of a line serve fewer outputs, which saves much on a small map.
-	ending := func(outputs int) operand.LabelRef { return label("%sLeft%d", m.name, outputs) }
+	ending := func(outputs int) operand.LabelRef { return label("left%d", outputs) }
 	take := func(outputs int) {
 		k.mark(ending(outputs))
 		for place := size - stride; place < size; place++ {
 			k.takeColumn(place, outputs)
 		}
 	}
-	most, summed := (size+stride-1)/stride, label("%sSummed", m.name)
+	most, summed := (size+stride-1)/stride, label("summed")
 	k.CMPQ(left, imm(most))
 	k.JGE(ending(most))
-	k.mark(label("%sEnding", m.name))
+	k.mark(label("ending"))
 	for outputs := most - 1; outputs > 0; outputs-- {
 		if outputs > 1 {
 			k.CMPQ(left, imm(outputs))
-			k.JLT(label("%sFewer%d", m.name, outputs))
+			k.JLT(label("fewer%d", outputs))
 		}
 		take(outputs)
 		k.JMP(summed)
-		k.mark(label("%sFewer%d", m.name, outputs))
+		k.mark(label("fewer%d", outputs))
 	}
 	take(most)
 	k.mark(summed)
 	if k.slidesShort() {
 		k.widenRow(k.row(size - 1))
 	}
-	if k.sharesSpares() {
-		m.start()
-	}
-	m.row(label("%sRow", m.name), k.row(size-1), at(dst, 0))
+	k.eachMode("stored", func(m mode) {
+		if k.sharesSpares() {
+			m.start()
+		}
+		m.row(label("%sRow", m.name), k.row(size-1), at(dst, 0))
+	})
 	k.ADDQ(lineField("DstStep"), dst)
 	k.DECQ(left)
 	k.CMPQ(left, imm(most))
 	k.JGE(ending(most))
 	k.TESTQ(left, left)
-	k.JNE(label("%sEnding", m.name))
+	k.JNE(label("ending"))
 }
 
 // takeColumn loads a column of inputs. next is its place in the window of the next output, and outputs is the
