@@ -70,7 +70,7 @@ func transposition(dst, src value, nest []loop) func(*worker) {
 // a mask is repeated for each channel. It gives nil for any other, and where those levels are too short for vectors.
 func (p *planner) nestedTransposition(dst, src value, nest []loop) func(*worker) {
 	const stripBytes = 64 << 8 // of rows, which keep their lines in the cache from one column to the next
-	last, at := len(nest)-1, slices.IndexFunc(nest, func(l loop) bool { return l.src == 1 })
+	last, at := len(nest)-1, slices.IndexFunc(nest, func(l loop) bool { return l.src == 1 && l.size > 1 })
 	if dst.DType() == graph.I64 || at < 0 || at == last || nest[last].dst != 1 || nest[last].src < 0 || !pass.TransposesInVectors(nest[last].size, nest[at].size, nest[at].dst, nest[last].src) {
 		return nil
 	}

@@ -134,24 +134,33 @@ func (p *planner) gateShortcut(codes *dequantized, gates *row) *shortcut {
 	}}
 }
 
-// row is an operand with a value for each channel or one for all. So many of them, its period, serve
-// a span of elements: a sample, or the batch.
+// row is an operand with a value for each channel or one for all. It repeats every period values, for a span of
+// elements: a sample, or the batch.
 type row struct {
 	value
 	period, span, width int
+	// repeated is a constant that is written out to the width.
+	repeated []float32
 }
 
 func (p *planner) rowOf(operand value, shape []int, bySample bool) *row {
 	operand = p.store(operand)
-	r := &row{p.conform(operand, rowMajor(operand.shape)), operand.count(), graph.Elements(shape), pass.RowWidth(geometry.Batch(shape).Channels)}
+	r := &row{p.conform(operand, rowMajor(operand.shape)), operand.count(), graph.Elements(shape), pass.RowWidth(geometry.Batch(shape).Channels), nil}
 	if bySample {
 		r.period, r.span = r.period/shape[0], r.span/shape[0]
+	} else if r.buffer.home == inModel {
+		r.repeated = kernels.Aligned[float32](r.width)
+		pass.Repeat(r.repeated, floats(r.bytes()))
 	}
 	return r
 }
 
-// each cuts so many elements, from at on, into runs of whole rows, and writes the operand out in spare for each.
+// each cuts count elements, from at on, into runs of whole rows, and gives the operand for each. It may use spare for that.
 func (r *row) each(count int, spare []float32, at int, run func(lo, hi int, row []float32)) {
+	if r.repeated != nil {
+		pass.EachRows(count, r.width, func(lo, hi, width int) { run(lo, hi, r.repeated[:width]) })
+		return
+	}
 	for done := 0; done < count; {
 		length := min(count-done, r.span-(at+done)%r.span)
 		pass.Repeat(spare[:min(r.width, length)], floats(r.bytes())[(at+done)/r.span*r.period:][:r.period])

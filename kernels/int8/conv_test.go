@@ -258,6 +258,27 @@ func TestAMXIsChosenOnlyForLongSumsOverManyPixels(t *testing.T) {
 	}
 }
 
+func TestNarrowLayersFoldPixelsWhereARowDividesEvenly(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for _, c := range []convtest.Case{convtest.Square(3, 3, 1, 3, 1, 20), convtest.Square(5, 1, 1, 5, 2, 32), convtest.Square(8, 2, 1, 1, 1, 24)} {
+		for _, isa := range kerneltest.ISAs(t) {
+			for width, folds := range map[int]bool{c.Spatial[1]: true, 53 * c.Window.Stride[1]: false} {
+				c.Spatial, c.Nominal = []int{c.Spatial[0], width}, c.Spatial
+				trial, team := drawConv(r, c), kernels.NewTeam(2)
+				trial.sum()
+				require.Equal(t, folds, trial.plan(t, isa, trial.layer, team).conv.packed.Out > c.Out, "%s on %s", c, isa)
+				channels := make([]quant.Params, c.Out)
+				for i := range channels {
+					channels[i] = quant.Params{Scale: trial.spread() * (1 + r.Float32()), Zero: uint8(100 + i), Hi: 255}
+				}
+				trial.checkCodes(t, isa, team, kerneltest.End, channels...)
+				trial.checkFloats(t, isa, team, kerneltest.End, nil)
+			}
+			c.Spatial = []int{c.Spatial[0], c.Spatial[0]}
+		}
+	}
+}
+
 func TestShortSumsAreChosenOnlyWhereTheyAreExact(t *testing.T) {
 	for _, isa := range kerneltest.ISAs(t) {
 		for _, family := range tiles.Sets[isa].Special {

@@ -109,9 +109,7 @@ func (w *WeightGradient) addTiles(wk *worker, dw []float32, panels []Panel, firs
 // transformOutputs leaves A·dy of each tile among the products, as weights for each position that are pitch floats apart.
 func (w *WeightGradient) transformOutputs(wk *worker, panel *Panel, scratch []float32, pitch int) {
 	p, width, list := w.winograd, panel.Kernel.Columns, &wk.outputs
-	if list.columnBytes != 4*width {
-		p.listOutputs(wk, 4*width)
-	}
+	p.listOutputs(wk, 4*width)
 	dy, products := w.dy[wk.block.dst/4+panel.First:], rawbytes.View[float32](wk.scratch[p.products:])
 	row := gradientSpan * width
 	for t := range len(wk.pixels) * p.dilation {

@@ -46,7 +46,6 @@ func newWinogradPlan(l *Layout, g *grid, axes []graph.Axis, scratchSize *int) *w
 func (p *winogradPlan) transformInput(w *worker) {
 	across, taps, t := p.down(p.Size+2), w.part.taps, &w.transform
 	row, tileTaps := across*p.channelBytes, p.positions()*p.dilation
-	w.outputs.columnBytes = 0
 	for i, pixel := range w.pixels {
 		for phase := range p.dilation {
 			dst := unsafe.Pointer(&w.scratch[p.inputs+int(p.tiles[i*p.dilation+phase].Src)])
@@ -79,9 +78,7 @@ func (p *Plan) runWinogradPanel(w *worker, panel *Panel) {
 	}
 	p.setOutputs(w, panel)
 	c.Src, c.Steps, c.Mode, c.Resume = products, nil, p.packed.Finish.Mode, true
-	if w.outputs.columnBytes != columnBytes {
-		wp.listOutputs(w, columnBytes)
-	}
+	wp.listOutputs(w, columnBytes)
 	for first, group := 0, groupOutputs/wp.Size/wp.down(wp.Size); first < len(tiles); first += group {
 		end := min(first+group, len(tiles))
 		wp.transformOutput(&w.transform, unsafe.Add(products, tiles[first].Dst), end-first, columnBytes)
@@ -111,15 +108,23 @@ func (p *winogradPlan) transformOutput(t *tile.Transform, first unsafe.Pointer, 
 
 // outputList holds the pixels of a block's tiles that lie inside the output, for panels of one width.
 type outputList struct {
-	columnBytes int
-	pixels      []tile.Pixel
-	starts      []int // of each tile's pixels, and then their end
+	// form is all that they depend on, so blocks that are alike share them.
+	form   [4]int
+	pixels []tile.Pixel
+	starts []int // of each tile's pixels, and then their end
 }
 
 func (p *winogradPlan) listOutputs(w *worker, columnBytes int) {
 	g, list := w.part.grid, &w.outputs
 	last := len(g.axes) - 1
 	down, along := &g.axes[last-1], &g.axes[last]
+	form := [...]int{
+		columnBytes, len(w.pixels),
+		min(p.height-w.origin[last-1]-down.Before, down.block*p.Size), min(p.width-w.origin[last]-along.Before, along.block*along.Stride),
+	}
+	if form == list.form {
+		return
+	}
 	if list.pixels == nil { // with room for any block, since which ones a thread gets is not fixed
 		list.pixels, list.starts = make([]tile.Pixel, len(p.tiles)*p.Size*p.down(p.Size)), make([]int, len(p.tiles)+1)
 	}
@@ -141,5 +146,5 @@ func (p *winogradPlan) listOutputs(w *worker, columnBytes int) {
 			list.starts[at+1] = count
 		}
 	}
-	list.columnBytes = columnBytes
+	list.form = form
 }
