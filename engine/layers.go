@@ -74,6 +74,10 @@ func (e *Engine) layers(s *schedule, times map[*unit][]time.Duration) ([]Layer, 
 	for _, step := range s.full.steps {
 		names[step.unit] = append(names[step.unit], step.kernel)
 	}
+	fed := map[*unit]bool{}
+	for _, feeder := range s.full.feeders {
+		fed[feeder] = true
+	}
 	var layers []Layer
 	for _, u := range e.units {
 		n := u.node
@@ -89,7 +93,7 @@ func (e *Engine) layers(s *schedule, times map[*unit][]time.Duration) ([]Layer, 
 		} else if s.full.streamed[u] {
 			l.Kernel = "fused"
 		}
-		if l.MACs = geometry.MACs(n, shapes); names[u] != nil {
+		if l.MACs = geometry.MACs(n, shapes); !fed[u] {
 			l.StepMACs = l.MACs
 		}
 		if feeder := s.full.feeders[u]; feeder != nil {

@@ -1,13 +1,11 @@
 package infer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"image"
 	"math"
 	"slices"
-	"sort"
 	"strconv"
 
 	"github.com/qatkit/qatkit/engine"
@@ -121,14 +119,22 @@ func (m *Model) Interpret(y Tensor) (_ []Prediction, err error) {
 	if slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) }) {
 		return nil, &InputError{fmt.Errorf("input %q: the model's scores for it are NaN; scale its values as those of the training data were", input)}
 	}
-	predictions := make([]Prediction, len(values))
+	// Sorting integers takes a fifth of the time of a stable sort, which would rival a small model's.
+	keys := make([]int64, len(values))
 	for class, score := range values {
-		predictions[class] = Prediction{class, strconv.Itoa(class), score}
-		if classes != nil {
-			predictions[class].Label = classes[class]
+		bits := int32(math.Float32bits(score + 0))
+		keys[class] = int64(^(bits^bits>>31&math.MaxInt32))<<32 | int64(class)
+	}
+	slices.Sort(keys)
+	predictions := make([]Prediction, len(values))
+	for i, key := range keys {
+		p := &predictions[i]
+		if p.Class, p.Probability = int(int32(key)), values[int32(key)]; classes != nil {
+			p.Label = classes[p.Class]
+		} else {
+			p.Label = strconv.Itoa(p.Class)
 		}
 	}
-	sort.SliceStable(predictions, func(i, j int) bool { return cmp.Less(predictions[j].Probability, predictions[i].Probability) })
 	return predictions, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine"
@@ -18,6 +19,7 @@ import (
 	"github.com/qatkit/qatkit/eval/misfit"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/infer"
+	"github.com/qatkit/qatkit/internal/cores"
 	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/prepare/ranges"
@@ -209,12 +211,31 @@ func (in *runInput) checkRanges(c *call, g *graph.Graph) error {
 	return about(c.models[0]+" on "+in.path, misfit.Error(meter.Check(g)))
 }
 
+// readAhead gives read for indices in order. It decodes the next files meanwhile, which takes longer than most models.
+func (in *runInput) readAhead() func(i int) (sample, error) {
+	if len(in.files) < 2 {
+		return in.read
+	}
+	var pending []func() (sample, error)
+	return func(i int) (sample, error) {
+		for j := i + len(pending); j < min(i+2*cores.Count(), in.count); j++ {
+			read := sync.OnceValues(func() (sample, error) { return in.read(j) })
+			pending = append(pending, read)
+			go read() //nolint:errcheck // the second call gets the error
+		}
+		first := pending[0]
+		pending[0], pending = nil, pending[1:]
+		return first()
+	}
+}
+
 // each calls use for every sample that can be read.
 func (in *runInput) each(c *call, use func(sample) error) error {
 	bar, used := progress.New(c.log, "run", in.count), 0
 	defer bar.Close()
+	next := in.readAhead()
 	for i := range in.count {
-		s, err := in.read(i)
+		s, err := next(i)
 		switch {
 		case c.ctx.Err() != nil:
 			return c.ctx.Err()

@@ -246,17 +246,20 @@ type ConvPlan struct {
 }
 
 // over gives the form of c that suits an input, and its axes.
-func (c *Conv) over(batch int, spatial []int) (*Conv, []graph.Axis, error) {
+func (c *Conv) over(batch int, spatial []int) (*tiling.Packed, []graph.Axis, error) {
 	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
 	if err == nil {
 		c, err = c.fold(axes)
 	}
-	return c, axes, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return c.packed, axes, nil
 }
 
 // Plan prepares for inputs of (batch, spatial..., In), to be run by a team of that many threads.
 func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
-	c, axes, err := c.over(batch, spatial)
+	packed, axes, err := c.over(batch, spatial)
 	if err != nil {
 		return nil, err
 	}
@@ -264,7 +267,7 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 	if c.floats {
 		dstSize = 4
 	}
-	plan, err := tiling.NewPlan(c.packed, batch, axes, dstSize, threads)
+	plan, err := tiling.NewPlan(packed, batch, axes, dstSize, threads)
 	if err != nil {
 		return nil, err
 	}
@@ -274,11 +277,11 @@ func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 // PlanEpilogue is Plan for a layer that gives floats, which RunFloat then hands to an epilogue in place of a
 // dst. It gives nil if the layer cannot do that.
 func (c *Conv) PlanEpilogue(batch int, spatial []int, threads int, epilogue pass.Epilogue) (*ConvPlan, error) {
-	c, axes, err := c.over(batch, spatial)
+	packed, axes, err := c.over(batch, spatial)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := tiling.NewEpiloguePlan(c.packed, batch, axes, threads, epilogue)
+	plan, err := tiling.NewEpiloguePlan(packed, batch, axes, threads, epilogue)
 	if plan == nil {
 		return nil, err
 	}

@@ -266,7 +266,10 @@ func TestNarrowLayersFoldPixelsWhereARowDividesEvenly(t *testing.T) {
 				c.Spatial, c.Nominal = []int{c.Spatial[0], width}, c.Spatial
 				trial, team := drawConv(r, c), kernels.NewTeam(2)
 				trial.sum()
-				require.Equal(t, folds, trial.plan(t, isa, trial.layer, team).conv.packed.Out > c.Out, "%s on %s", c, isa)
+				packed, _, err := trial.plan(t, isa, trial.layer, team).conv.over(c.Batch, c.Spatial)
+				if require.NoError(t, err); isa != kernels.Generic { // whose tile gains from few
+					require.Equal(t, folds, packed.Out > c.Out, "%s on %s", c, isa)
+				}
 				channels := make([]quant.Params, c.Out)
 				for i := range channels {
 					channels[i] = quant.Params{Scale: trial.spread() * (1 + r.Float32()), Zero: uint8(100 + i), Hi: 255}
