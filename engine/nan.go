@@ -22,8 +22,11 @@ func (e *Engine) canonicalizeNaNs(w *worker, outputs []Tensor) {
 	}
 }
 
-// mayGiveNaN spares the usual outputs a search: floats that come straight from codes are never NaN.
+// mayGiveNaN spares the usual outputs a search: floats that come from codes and are only moved are never NaN.
 func mayGiveNaN(n *graph.Node) bool {
+	for n.Op == graph.Reshape || n.Op == graph.Flatten || n.Op == graph.Transpose || n.Op == graph.PixelShuffle {
+		n = n.Inputs[0]
+	}
 	fromCodes := (n.Op == graph.Dequantize || n.Op.Weighted()) && n.Inputs[0].Type().IsCodes()
 	return n.Type().IsFloat() && !fromCodes
 }

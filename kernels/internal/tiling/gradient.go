@@ -146,7 +146,7 @@ func (w *WeightGradient) runTask(thread, index int) {
 				gathered := scratch[:len(wk.pixels)*stepBytes]
 				gather(gathered, rawbytes.View[byte](w.dy)[wk.block.dst+4*panel.First:], wk.pixels, stepBytes, 4*panel.Count)
 				c.Src, c.Dst, c.Columns = unsafe.Add(src, 4*panel.sourceChannel), unsafe.Pointer(&dw[panel.First]), panel.Count
-				sweep(c, panel.Kernel, pt.rows, gathered, len(c.Steps), stepBytes)
+				wk.sweep(panel.Kernel, pt.rows, gathered, len(c.Steps), stepBytes)
 			}
 			c.Mode = tile.Accumulate
 		}

@@ -99,7 +99,7 @@ func (w *WeightGradient) addTiles(wk *worker, dw []float32, panels []Panel, firs
 			inputs := wk.scratch[p.inputs+k/l.In*p.positions()*p.channelBytes+4*(k%l.In):]
 			for position := range p.positions() {
 				c.Src, c.Dst, c.Columns = unsafe.Pointer(&inputs[position*p.channelBytes]), unsafe.Pointer(&sums[position*run]), width
-				sweep(c, panel.Kernel, p.rows[width], wk.scratch[p.products+4*position*pitch:], len(c.Steps), 4*width)
+				wk.sweep(panel.Kernel, p.rows[width], wk.scratch[p.products+4*position*pitch:], len(c.Steps), 4*width)
 			}
 			w.untransformFilters(dw[(k/l.In*p.taps()*l.In+k%l.In)*l.Out+panel.First:], sums, panel, first)
 		}

@@ -114,9 +114,10 @@ type part struct {
 
 type worker struct {
 	stager
-	call    tile.Call
-	matrix  tile.MatrixCall
-	scratch []byte
+	call     tile.Call
+	matrix   tile.MatrixCall
+	upcoming upcoming
+	scratch  []byte
 	// For Winograd.
 	transform tile.Transform
 	outputs   outputList
@@ -312,7 +313,7 @@ func (p *Plan) runTask(thread, index int) {
 	if w.part != pt || w.index != index {
 		w.follows = w.part == pt && w.index == index-1
 		pt.locate(&w.block, index)
-		w.part, w.index = pt, index
+		w.part, w.index, w.upcoming = pt, index, p.upcomingAfter(pt.grid, index)
 		w.scratch = p.team.Scratch(thread, p.scratchSize)
 		w.src = w.read(pt.grid, &p.source, w.scratch)
 		if p.winograd != nil {
@@ -371,7 +372,7 @@ func (p *Plan) runPanel(w *worker, panel *Panel) {
 			pixels = p.runMatrix(w, panel, weights)
 		}
 		if c.Steps = pt.steps; len(pixels) > 0 {
-			sweep(c, panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)
+			w.sweep(panel.Kernel, pixels, weights, pt.phase.steps, stepBytes)
 		}
 		return
 	}
@@ -385,20 +386,22 @@ func (p *Plan) runPanel(w *worker, panel *Panel) {
 		}
 		count := len(steps) / pieces
 		c.Steps, steps = steps[:count], steps[count:]
-		sweep(c, panel.Kernel, pixels, weights, count, stepBytes)
+		w.sweep(panel.Kernel, pixels, weights, count, stepBytes)
 		c.Mode, c.Bias, weights = tile.Accumulate, unsafe.Pointer(&noBias), weights[count*stepBytes:]
 	}
 }
 
 // sweep runs a kernel over pixels with the first steps of weights, and meanwhile has it prefetch as
 // many again: those are the next to be used.
-func sweep(c *tile.Call, k *tile.Kernel, pixels []tile.Pixel, weights []byte, steps, stepBytes int) {
+func (w *worker) sweep(k *tile.Kernel, pixels []tile.Pixel, weights []byte, steps, stepBytes int) {
+	c := &w.call
 	c.Weights = unsafe.Pointer(unsafe.SliceData(weights))
 	c.Ahead, c.AheadStep = uintptr(c.Weights), 0
 	if len(weights) > steps*stepBytes {
 		c.Ahead += uintptr(steps * stepBytes)
 		c.AheadStep = min(ceilDiv(stepBytes*k.Rows, len(pixels)), max(cacheLine, stepBytes/2))
 	}
+	w.upcoming.aim(c, len(pixels)/k.Rows*steps)
 	if len(pixels)*steps > maxCallSteps*k.Rows {
 		tiles := max(maxCallSteps/steps, 1)
 		for ; len(pixels) >= 2*tiles*k.Rows; pixels = pixels[tiles*k.Rows:] {

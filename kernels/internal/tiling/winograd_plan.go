@@ -74,7 +74,7 @@ func (p *Plan) runWinogradPanel(w *worker, panel *Panel) {
 	c.Steps, c.Bias, c.Mode, c.Resume = wp.steps, unsafe.Pointer(&noBias), tile.Sums, false
 	for position := range wp.positions() {
 		c.Src, c.Dst = unsafe.Pointer(&w.scratch[wp.inputs+position*wp.channelBytes]), unsafe.Add(products, position*columnBytes)
-		sweep(c, panel.Kernel, tiles, weights[position*len(wp.steps)*columnBytes:], len(wp.steps), columnBytes)
+		w.sweep(panel.Kernel, tiles, weights[position*len(wp.steps)*columnBytes:], len(wp.steps), columnBytes)
 	}
 	p.setOutputs(w, panel)
 	c.Src, c.Steps, c.Mode, c.Resume = products, nil, p.packed.Finish.Mode, true
