@@ -72,7 +72,7 @@ func (p *planner) multiply(s *scores, next *matrices, shape []int) value {
 		at, room = room, room+(count+lineFloats-1)/lineFloats*lineFloats
 		return at
 	}
-	name, scoresRow, touched := "matmul", y.Row, append(s.reads, y.value, s.left.value, s.right.value)
+	name, scoresRow, touched := "matmul", y.Row, append([]value{y.value, s.left.value, s.right.value}, s.reads...)
 	var second *f32.Product
 	var block, packedNext int
 	if next != nil {

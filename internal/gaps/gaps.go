@@ -54,5 +54,6 @@ func (l *List) Release(start int64, bytes int) {
 		end++
 	}
 	gaps[first] = freed
-	*l = append(gaps[:first+1], gaps[end:]...)
+	gaps = append(gaps[:first+1], gaps[end:]...)
+	*l = gaps
 }

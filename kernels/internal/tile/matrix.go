@@ -3,7 +3,11 @@ package tile
 import "unsafe"
 
 // A matrix unit multiplies MatrixRows evenly spaced pixels by MatrixColumns columns, MatrixSteps steps at a time.
-const MatrixRows, MatrixColumns, MatrixSteps = 32, 32, 16
+const (
+	MatrixRows    = 32
+	MatrixColumns = 32
+	MatrixSteps   = 16
+)
 
 // MatrixCall asks a matrix unit, for each tile t, each of its rows r and each column c, for the sum of a Call
 // without its bias, on the pixel at Src + Tiles[t] + r·Stride. It stores that in Sums, as an int32 in [t][r][c] of [][MatrixRows][64].

@@ -261,7 +261,6 @@ var wordsAVX512VNNI = tile.Family{
 		{Rows: 6, Columns: 64, Run: wordsAVX512VNNITile6x64},
 		{Rows: 8, Columns: 48, Run: wordsAVX512VNNITile8x48},
 		{Rows: 8, Columns: 32, Run: wordsAVX512VNNITile8x32},
-		{Rows: 8, Columns: 16, Run: wordsAVX512VNNITile8x16},
 	},
 }
 
@@ -273,9 +272,6 @@ func wordsAVX512VNNITile8x48(c *Call)
 
 //go:noescape
 func wordsAVX512VNNITile8x32(c *Call)
-
-//go:noescape
-func wordsAVX512VNNITile8x16(c *Call)
 
 var depthwiseAVX512VNNI = tile.Family{
 	Name: "avx512vnni/depthwise", Element: tile.Bytes, Depth: 4, Depthwise: true, Interleave: 4, PerCycle: 128,

@@ -118,7 +118,7 @@ var (
 		{avxVNNI, words, wideSlide1, wideWords},
 		{avxVNNI, words, wideSlide2, wideWords},
 		{avx512VNNI, bytes, dense, wide},
-		{avx512VNNI, words, wordProducts, wide},
+		{avx512VNNI, words, wordProducts, wide[:3]}, // Winograd gains nothing on one vector
 		{avx512VNNI, bytes, depthwise, []shape{{4, 4, 64}, {4, 4, 32}, {4, 4, 16}}},
 		{avx512VNNI, bytes, slide1, slidingBytes},
 		{avx512VNNI, bytes, slide2, slidingBytes},
