@@ -4,7 +4,6 @@ docs/accuracy.md says where to get the models and the photos.
 """
 
 import argparse
-import json
 import logging
 import shutil
 import subprocess
@@ -125,12 +124,6 @@ def in_qatkit(model: Path, x: np.ndarray, names: list[str]) -> Outputs:
     return [np.concatenate([result[name] for result in results]) for name in names]
 
 
-def speedup(before: Path, after: Path) -> float:
-    flags = ("--threads", 1, "--duration", "200ms", "--json")
-    times = [[json.loads(qatctl("bench", model, *flags))["min_ms"] for model in (before, after)] for _ in range(9)]
-    return float(np.divide(*np.min(times, axis=0)))
-
-
 def draw(task: Task, files: list[Path], classes: np.ndarray, work: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The photos to calibrate on, which it also saves, those to test on, and the classes of the latter."""
     seen, unseen = task.photos
@@ -158,17 +151,14 @@ def measure(name: str, models: Path, files: list[Path], classes: np.ndarray, wor
     def percent(found: Outputs) -> float:
         return 100 * kept(name, list(expected.values()), found, classes)
 
-    def converted(source: Path, *flags: object) -> float:
-        qatctl("convert", source, *flags, "-o", work / "converted")
-        return percent(in_qatkit(work / "converted", test, list(expected)))
-
-    calibrate = ("--calibrate", work / "calibration.npy")
-    return {
-        "ONNX Runtime": percent(list(in_onnx_runtime(quantize_in_onnx_runtime(model, calibration, work / "peer.onnx"), test).values())),
-        "qatkit, one scale a tensor": converted(model, *calibrate, "--act-per-tensor", "--promote=false", "--force"),
-        "qatkit": converted(model, *calibrate),
-        "Speed over float": speedup(model, work / "converted"),
-    }
+    converted, exported = work / "converted", work / "exported.onnx"
+    row = {"ONNX Runtime": percent(list(in_onnx_runtime(quantize_in_onnx_runtime(model, calibration, work / "peer.onnx"), test).values()))}
+    qatctl("convert", model, "--calibrate", work / "calibration.npy", "-o", converted)
+    row["qatkit"] = percent(in_qatkit(converted, test, list(expected)))
+    qatctl("convert", model, "--calibrate", work / "calibration.npy", "--target", "onnxruntime", "-o", converted)
+    qatctl("export", converted, "-o", exported)
+    found = in_onnx_runtime(exported, test)
+    return row | {"Its export, in ONNX Runtime": percent([found[name] for name in expected])}
 
 
 def parser(description: str) -> argparse.ArgumentParser:
@@ -209,7 +199,7 @@ def main() -> None:
     table["Mean"] = {column: float(np.mean([row[column] for row in table.values()])) for column in columns}
     print("| Model |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
     for name, row in table.items():
-        print(f"| {name} |", " | ".join(f"{value:.{2 if column.startswith('Speed') else 1}f}" for column, value in row.items()), "|")
+        print(f"| {name} |", " | ".join(f"{value:.1f}" for value in row.values()), "|")
 
 
 if __name__ == "__main__":
