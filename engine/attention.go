@@ -8,8 +8,8 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// scores is a product of matrices on its way to another, as in attention. It is computed a block of rows at a time, and
-// never stored. Its stages are the operations between the two, such as scale, mask and softmax, so that changes no bit.
+// scores is the intermediate product of two chained matrix multiplications, as in attention. It is computed in blocks of
+// rows and never stored. Its stages (scale, mask, softmax) are the graph's own operations, so the bits do not change.
 type scores struct {
 	unit        *unit
 	left, right matrices
@@ -22,7 +22,7 @@ type scores struct {
 
 func isFloatProduct(n *graph.Node) bool { return n.Op == graph.MatMul && n.Type().IsFloat() }
 
-// markAttention finds the values that nothing needs but the left operand of a product.
+// markAttention marks the values whose only use is as the left operand of a matrix multiplication.
 func (e *Engine) markAttention() {
 	for _, u := range slices.Backward(e.units) {
 		operands := u.operands

@@ -53,7 +53,7 @@ func withRank(v value, rank int) value {
 	return v.view(append(slices.Repeat([]int{1}, rank-len(v.shape)), v.shape...), v.layout)
 }
 
-// expand gives v broadcast to a shape of its rank, as a view that stands still along the new axes.
+// expand broadcasts v to a shape of the same rank, as a view with zero strides.
 func (p *planner) expand(v value, shape []int) value {
 	if slices.Equal(v.shape, shape) {
 		return v

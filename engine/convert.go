@@ -35,8 +35,8 @@ func lowerQuantize(p *planner, in []value, shape []int) value {
 	return y
 }
 
-// vouchFor spares a float input its own search for NaN if the calling step reads all of it in v. It
-// gives what that step stores in nanInput when it meets one, or 0 if it has no such duty.
+// vouchFor skips the separate NaN check of a float input if the calling step reads all of it through v.
+// It returns what that step must store in nanInput on finding a NaN, or 0 if it need not check.
 func (p *planner) vouchFor(v value) int {
 	input, unchecked := p.unchecked[v.buffer]
 	if !unchecked || p.tapped || !v.fills() {

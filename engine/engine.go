@@ -33,7 +33,7 @@ type Options struct {
 
 	// Exact has float layers give the same bits on every CPU. A model that holds any codes always does.
 	Exact bool
-	// Squeezes heeds graph.Output.Squeeze, and gives only the selected rows of a NonMaxSuppression. Those who compare samples need fixed shapes.
+	// Squeezes applies graph.Output.Squeeze, and trims the padding rows of a NonMaxSuppression. Scoring needs fixed shapes, and leaves it off.
 	Squeezes bool
 	// Tests lower these from the constants of the same names, so that small models are divided too.
 	groupBytes, taskBytes int64

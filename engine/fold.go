@@ -7,7 +7,7 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Fold makes a Param of a node whose operands all are.
+// Fold replaces a node whose operands are all constant by a Param.
 func Fold(n *graph.Node, options Options) error {
 	alone := &graph.Graph{Stage: graph.Converted}
 	step := &graph.Node{Name: n.Name, Op: n.Op, Attrs: n.Attrs, Element: n.Element, Codes: n.Codes, Inputs: make([]*graph.Node, len(n.Inputs))}

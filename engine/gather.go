@@ -10,7 +10,7 @@ import (
 	"github.com/qatkit/qatkit/kernels/pass"
 )
 
-// stretch is a part of an axis whose sources are evenly spaced, or all outside the input if first is negative.
+// stretch is a range of an axis with evenly spaced sources. A negative first means padding.
 type stretch struct{ first, step, count int }
 
 func stretches(sources []int32) []stretch {

@@ -37,7 +37,7 @@ type plan struct {
 	err error
 }
 
-// fail keeps the first error of a run, since later steps may stumble over what that left.
+// fail keeps the first error of a run; later ones may only be its effects.
 func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
 
 // settle points the buffers into an arena, or for nil at nothing.

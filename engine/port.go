@@ -17,7 +17,7 @@ type Port struct {
 	Shape []int
 	// Type is that of the elements. Raw codes are graph.U8 or graph.I8.
 	Type graph.DType
-	// Codes is set for raw codes, and gives them their meaning. An int8 code is 128 below the code that it describes.
+	// Codes holds the scale and zero point of a quantized port, for uint8; subtract 128 for int8.
 	Codes *quant.Params
 }
 

@@ -90,7 +90,7 @@ func (r *ranking[T]) top(count, length int) {
 	}
 }
 
-// sink puts an index into a heap of a size, at a place or below it.
+// sink sifts an index down a heap.
 func (r *ranking[T]) sink(index int64, at, size int) {
 	for child := 2*at + 1; child < size; at, child = child, 2*child+1 {
 		if child+1 < size && r.ahead(r.indices[child*r.stride], r.indices[(child+1)*r.stride]) {

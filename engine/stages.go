@@ -134,8 +134,8 @@ func (p *planner) gateShortcut(codes *dequantized, gates *row) *shortcut {
 	}}
 }
 
-// row is an operand with a value for each channel or one for all. It repeats every period values, for a span of
-// elements: a sample, or the batch.
+// row is a per-channel or scalar operand. It repeats every period values, and applies to span elements:
+// one sample, or the whole batch.
 type row struct {
 	value
 	period, span, width int

@@ -23,7 +23,7 @@ type stream struct {
 	reads  []value
 	// clip is still to be applied. A quantizer often does that for nothing.
 	clip *graph.Bounds
-	// borrows says that a stage uses its spare room.
+	// borrows is set if a stage uses its scratch buffer.
 	borrows bool
 	// codes is set if the stream only dequantizes them.
 	codes *dequantized
@@ -214,7 +214,7 @@ func (p *planner) drain(s stream, y, held value) {
 	}, append(touched, held)...)
 }
 
-// withRooms gives each thread room for so many floats.
+// withRooms allocates a scratch buffer of floats for each thread.
 func (w *worker) withRooms(count int) *worker {
 	if w.rooms == nil || len(w.rooms[0]) < count {
 		count = (max(count, 2*chunkFloats) + lineFloats - 1) / lineFloats * lineFloats

@@ -20,7 +20,7 @@ type Tensor struct {
 	Int64s []int64
 }
 
-// AppendValues appends the real values of t to dst. Codes gives raw codes their meaning.
+// AppendValues appends the values of t to dst, dequantized with codes if t is quantized.
 func (t *Tensor) AppendValues(dst []float32, codes *quant.Params) []float32 {
 	dst = slices.Grow(append(dst, t.Floats...), len(t.Uint8s)+len(t.Int8s))
 	for i := len(t.Floats); i < len(t.Int64s); i++ {

@@ -13,7 +13,7 @@ type worker struct {
 	codes  *i8.Passes
 	floats *f32.Passes
 	loop   pass.Loop
-	// rooms holds what each thread needs for streams.
+	// rooms holds each thread's scratch buffer for streams.
 	rooms    [][]float32
 	products []f32.ProductCall
 }
@@ -36,7 +36,7 @@ func (p *planner) spread(count, bytes int, work func(from, to int)) func(*worker
 	return func(w *worker) { w.loop.For(count, grain, task) }
 }
 
-// spreadWithRoom is spread for work that needs room for so many floats.
+// spreadWithRoom is spread with a scratch buffer of floats for each thread.
 func (p *planner) spreadWithRoom(count, bytes, room int, work func(from, to int, room []float32)) func(*worker) {
 	var on *worker
 	grain, task := p.grain(count, bytes), func(t pass.Part) { work(t.Lo, t.Hi, on.rooms[t.Thread()]) }

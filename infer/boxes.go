@@ -8,17 +8,16 @@ import (
 	"github.com/qatkit/qatkit/detect"
 )
 
-// Box is something that a detector found.
+// Box is a bounding box with its class and score.
 type Box = detect.Box
 
-// Suppress is non-maximum suppression. It gives the boxes by falling score, without those that overlap a better
-// one of their class by more than a limit. Its time is that of the boxes given times those kept, so drop the unlikely ones first.
+// Suppress is non-maximum suppression (NMS). It sorts the boxes by score, and drops each whose IoU with a better box of
+// its class exceeds overlap. It takes up to quadratic time, so drop low scores first.
 func Suppress(boxes []Box, overlap float32) []Box {
 	return detect.Suppress(slices.Clone(boxes), overlap, len(boxes))
 }
 
-// ToImage undoes Preprocess for a box in the pixels of the model's input. It gives the box in those of an image
-// that has some bounds, and cuts it off at them.
+// ToImage maps a box from the model's input back to an image with the given bounds, and clips it to them.
 func (m *Model) ToImage(b Box, bounds image.Rectangle) (Box, error) {
 	if m.noImages != nil {
 		return Box{}, m.noImages

@@ -19,10 +19,10 @@ import (
 // Preprocess and then Run or RunNamed give the outputs of any model.
 var ErrNotClassifier = errors.New("the model is not a classifier")
 
-// Prediction is how likely a model finds one class.
+// Prediction is a class and its probability.
 type Prediction struct {
 	Class int
-	// Label is the name that the model carries for the class, or else its number.
+	// Label is the class name, or its number if the model has no names.
 	Label       string
 	Probability float32
 }
@@ -60,7 +60,7 @@ func saturates(g *graph.Graph) bool {
 	return !slices.ContainsFunc(g.Outputs, func(out graph.Output) bool { return unbounded[out.Node] })
 }
 
-// Classes gives the class names that the model carries, by index, or nil.
+// Classes returns the model's class names, or nil.
 func (m *Model) Classes() []string { return slices.Clone(m.classifier.classes) }
 
 // Classify is Preprocess and then Predict.
@@ -82,8 +82,8 @@ func (m *Model) checkClassifier() error {
 	return m.classifier.err
 }
 
-// Predict gives every class for a batch of one, the likeliest first. It takes the softmax of the output unless the
-// model ends in a softmax or a sigmoid. One score for two named classes is that of the second.
+// Predict runs a batch of one and returns every class, the most probable first. It applies softmax unless the model
+// ends in a softmax or a sigmoid. A single output with two class names is the score of the second.
 //
 // An infinite value is an [*InputError] unless the model quantizes its input, and so is one that makes the scores NaN.
 func (m *Model) Predict(x Tensor) ([]Prediction, error) {
@@ -103,7 +103,7 @@ func (m *Model) Predict(x Tensor) ([]Prediction, error) {
 	return m.Interpret(y)
 }
 
-// Interpret is the part of Predict that follows the run, for the first output of a model with any inputs.
+// Interpret turns the model's first output into predictions, as Predict does. Use it for a model with several inputs.
 func (m *Model) Interpret(y Tensor) (_ []Prediction, err error) {
 	if m.classifier.err != nil {
 		return nil, m.classifier.err

@@ -13,7 +13,7 @@ import (
 // ErrNotDetector is the cause when Detect is given a model that carries no layout of boxes.
 var ErrNotDetector = errors.New("the model does not say how its outputs become boxes; convert it with --boxes, or store a detect.Layout")
 
-// Detection is a Box with its Label: the name that the model carries for the class, or else its number.
+// Detection is a Box with a Label: the class name, or its number if the model has no names.
 type Detection = detect.Detection
 
 // DetectOption changes which boxes Detect gives.
@@ -25,9 +25,9 @@ func MinScore(score float32) DetectOption { return func(l *detect.Limits) { l.Sc
 // MaxOverlap drops the boxes whose IoU with a better one of their class is higher. The default is 0.45.
 func MaxOverlap(iou float32) DetectOption { return func(l *detect.Limits) { l.Overlap = iou } }
 
-// Detect gives what a detector finds in an image, in that image's pixels: up to 300 boxes, the best first.
+// Detect returns up to 300 boxes, the best first, in the pixel coordinates of img.
 func (m *Model) Detect(img image.Image, options ...DetectOption) ([]Detection, error) {
-	// All is looked up here and not when the model is loaded, so that a program that never detects links none of it.
+	// The layout is parsed here and not at load, so that a program that never calls Detect does not link it.
 	d, limits := detect.Detector{Layout: detect.LayoutIn(m.meta), Width: m.images.Width, Height: m.images.Height}, detect.Usual()
 	if d.Layout == "" {
 		return nil, ErrNotDetector

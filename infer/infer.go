@@ -62,7 +62,7 @@ func Load(path string, options ...Option) (*Model, error) {
 	return m, nil
 }
 
-// FromBytes reads a converted model from the content of its file, such as go:embed gives.
+// FromBytes is Load for the bytes of a file, such as an embedded one.
 func FromBytes(content []byte, options ...Option) (*Model, error) {
 	g, err := modelfile.Decode(content)
 	if err != nil {
@@ -94,13 +94,13 @@ func New(g *graph.Graph, options ...Option) (*Model, error) {
 	return &Model{engine: e, classifier: classifierOf(g), fixed: g.Fixed(), stored: g.Stored(), meta: maps.Clone(g.Meta), frontEnds: frontEndsOf(g)}, nil
 }
 
-// Meta gives the model's metadata: its settings and class names as JSON, and whatever else was put in its graph or its ONNX file.
+// Meta returns the model's metadata: its settings and class names as JSON, and whatever else was put in its graph or its ONNX file.
 func (m *Model) Meta() map[string]string { return maps.Clone(m.meta) }
 
 // ISA names the kernels that the model runs on.
 func (m *Model) ISA() string { return m.engine.Options().ISA.String() }
 
-// Threads gives the number of threads that one run may use.
+// Threads returns the number of threads that one run may use.
 func (m *Model) Threads() int { return m.engine.Options().Threads }
 
 // Port describes an input or an output of a model.
@@ -109,13 +109,13 @@ type Port struct {
 	// Shape is the one that the model was made with, or nil if it has none. Other batch sizes work
 	// too, and other spatial sizes where the layers allow.
 	Shape []int
-	// Type says which slice of a Tensor takes the elements: graph.F32, or for raw codes graph.U8 or graph.I8.
+	// Type is graph.F32, or graph.U8 or graph.I8 for a quantized port.
 	Type graph.DType
-	// Codes gives raw codes their meaning, and is nil for floats. It describes uint8 codes: an int8
-	// code is 128 lower.
+	// Codes holds the scale and zero point of a quantized port, and is nil otherwise. They describe uint8 values;
+	// subtract 128 for int8.
 	Codes *quant.Params
-	// Whole is the type of a port of whole numbers, such as graph.I64 for tokens or graph.Bool, and otherwise empty.
-	// Int64s holds those exactly.
+	// Whole is the element type of an integer or boolean port, such as graph.I64 for tokens, and is otherwise empty.
+	// Such a port uses Tensor.Int64s.
 	Whole graph.DType
 }
 

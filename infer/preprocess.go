@@ -84,7 +84,7 @@ func preprocessRows[T any](m *Model, rows [][]T, apply func(t preprocess.Table, 
 	return m.sample(m.table.Shape(), func(dst []float32) error { return apply(*m.table, dst, slices.Concat(rows...)) })
 }
 
-// Columns names the readings that a model of tables takes, and is otherwise nil.
+// Columns returns the input columns of a tabular model, or nil.
 func (m *Model) Columns() []string {
 	if m.table == nil {
 		return nil
@@ -99,8 +99,8 @@ type Listener struct {
 	shape  []int
 }
 
-// Listen begins a stream of one channel that has a rate in Hz. It gives an input as soon as it has heard a clip,
-// and then at about an interval. The inputs have the bits that training gave those clips.
+// Listen starts a mono stream with a sample rate in Hz. The first input comes after one clip's length of sound, and
+// the next ones about every interval. Preprocessing is bit-identical to that in training.
 func (m *Model) Listen(rate int, interval time.Duration) (*Listener, error) {
 	if m.noSound != nil {
 		return nil, m.noSound
@@ -112,8 +112,8 @@ func (m *Model) Listen(rate int, interval time.Duration) (*Listener, error) {
 	return &Listener{stream, m.engine.Inputs()[0], append([]int{1}, m.sound.Shape()...)}, nil
 }
 
-// Feed takes a chunk of any size, and calls use for each clip that it completes, with the time at which that ends.
-// The input is read-only, and valid during the call. An error from use is returned as it is.
+// Feed takes a chunk of any size, and calls use with each completed clip and its end time.
+// The tensor is read-only, and valid only during the call. Feed returns the first error from use.
 func (l *Listener) Feed(chunk []float32, use func(x Tensor, end time.Duration) error) error {
 	var failure error
 	err := l.stream.Feed(chunk, func(sample []float32, end time.Duration) error {

@@ -13,17 +13,16 @@ import (
 // Tensor is a row-major array, batch first and channels second, as in PyTorch and ONNX.
 type Tensor struct {
 	Shape []int
-	// Floats holds the elements, unless the port takes or gives raw codes, as those of some imported
-	// models do. Then Uint8s or Int8s holds them.
+	// Floats holds the elements, except at the quantized ports of some imported models, which use Uint8s or Int8s.
 	Floats []float32
 	Uint8s []uint8
 	Int8s  []int8
-	// Int64s holds integers of any width exactly, a uint64 by its bits, and booleans as 0 and 1. An input may have them
-	// in Floats instead, if they are below 2²⁴. An output has them in both.
+	// Int64s holds integers of any width (a uint64 by its bits), and booleans as 0 and 1. Inputs below 2²⁴ may be passed
+	// in Floats instead. Outputs fill both.
 	Int64s []int64
 }
 
-// Run gives the output of a model that has one input and one output.
+// Run returns the output of a model that has one input and one output.
 func (m *Model) Run(x Tensor) (Tensor, error) {
 	var y Tensor
 	if err := m.RunInto(context.Background(), &y, x); err != nil {
@@ -48,8 +47,8 @@ func (m *Model) RunInto(ctx context.Context, y *Tensor, x Tensor) error {
 	return err
 }
 
-// RunNamed gives all outputs of a model by name, from all its inputs by name. It ignores other keys,
-// but for checking an input that became a constant at import.
+// RunNamed runs a model with any number of inputs and outputs. It ignores unknown keys, but rejects another
+// value for an input that was made constant at import.
 func (m *Model) RunNamed(ctx context.Context, inputs map[string]Tensor) (map[string]Tensor, error) {
 	outputs := make(map[string]Tensor, len(m.engine.Outputs()))
 	if err := m.RunNamedInto(ctx, outputs, inputs); err != nil {

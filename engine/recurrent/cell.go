@@ -1,4 +1,4 @@
-// Package recurrent is one step of an LSTM or a GRU. Training and inference both take it, so they give the same bits.
+// Package recurrent computes one time step of an LSTM or a GRU. Training and inference share it, so their bits agree.
 package recurrent
 
 import (
@@ -13,8 +13,8 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// Gates is how many rows of Units floats a step leaves in its record. They are i, f, g and o of an LSTM. Those of a
-// GRU are r, z and n, and then what r multiplies, or with ResetFirst what that gives.
+// Gates is the number of rows of Units floats that a step records for the backward pass: i, f, g and o for an LSTM.
+// For a GRU they are r, z, n and the term that r multiplies, or with ResetFirst that product.
 const Gates = 4
 
 // Cell is a layer with its weights packed. Any number of goroutines may step it at once.
@@ -35,7 +35,7 @@ type product struct {
 	codes                []int8
 }
 
-// Quantize rounds each row of float weights to codes of so many bits, at the scale of its largest.
+// Quantize quantizes each row of weights symmetrically, with the scale from its largest magnitude.
 func Quantize(w *graph.Tensor, bits int) *graph.Tensor {
 	codes, limit := &graph.Tensor{DType: graph.I8, Shape: slices.Clone(w.Shape), Bits: bits}, quant.WeightLimit(bits)
 	for row := range slices.Chunk(w.Floats, w.Shape[1]) {
@@ -48,7 +48,7 @@ func Quantize(w *graph.Tensor, bits int) *graph.Tensor {
 	return codes
 }
 
-// Dequantize gives the weights that codes stand for.
+// Dequantize undoes Quantize.
 func Dequantize(codes *graph.Tensor) []float32 {
 	values := make([]float32, len(codes.Int8s))
 	for i, code := range codes.Int8s {

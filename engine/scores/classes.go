@@ -14,7 +14,7 @@ func Fits(shape []int, classes int) bool {
 	return len(shape) > 1 && slices.Contains(shape[1:], classes) || classes == 2 && Alone(shape)
 }
 
-// Alone reports whether an output has one score for a sample or a pixel.
+// Alone reports whether an output has a single score for each sample or pixel.
 func Alone(shape []int) bool {
 	return len(shape) < 2 || slices.Max(shape[1:]) == 1 || len(shape) > 2 && (shape[1] == 1 || len(shape) == 4 && shape[3] == 1 && shape[2] > 1)
 }
@@ -62,8 +62,7 @@ type Choices struct {
 	Kind Kind
 }
 
-// ForLabels reads an output as a choice among classes for each of the labels of a shape, if it is one. A score that
-// stands alone chooses between no and yes.
+// ForLabels reads an output as class scores for labels of the given shape, if they match. A single score is binary.
 func ForLabels(values []float32, output, labels []int, kind Kind) (Choices, bool) {
 	if output, labels = Labelled(output, labels); LabelsFit(output, labels) && output[1] > 1 {
 		return Choices{Of(values, output), kind}, true

@@ -42,7 +42,7 @@ func Load(path string, options ...infer.Option) (*Model, error) {
 	return m, nil
 }
 
-// FromBytes reads a converted model from the content of its file, such as go:embed gives.
+// FromBytes is Load for the bytes of a file, such as an embedded one.
 func FromBytes(content []byte, options ...infer.Option) (*Model, error) {
 	g, err := modelfile.Decode(content)
 	if err != nil {
@@ -64,12 +64,12 @@ func New(g *graph.Graph, options ...infer.Option) (*Model, error) {
 	return &Model{model, encoder, tokens.IsEncoder(g)}, nil
 }
 
-// Embed gives the model's vector for each text. A text past the model's most tokens is truncated.
+// Embed returns an embedding for each text. Texts over the model's token limit are truncated.
 func (m *Model) Embed(ctx context.Context, texts ...string) ([][]float32, error) {
 	return m.run(ctx, texts, m.encoder.Encode)
 }
 
-// Classify gives every class for each text, the likeliest first.
+// Classify returns every class for each text, the likeliest first.
 func (m *Model) Classify(ctx context.Context, texts ...string) ([][]infer.Prediction, error) {
 	if m.embeds {
 		return nil, fmt.Errorf("%w: it is an encoder; call Embed, or train a new head", infer.ErrNotClassifier)
@@ -87,14 +87,14 @@ func (m *Model) Classify(ctx context.Context, texts ...string) ([][]infer.Predic
 	return predictions, nil
 }
 
-// Match is how well the document at an Index answers a query.
+// Match is a document's index and its relevance to a query.
 type Match struct {
 	Index int
 	Score float32
 }
 
-// Rank gives all documents, the best for a query first. An encoder scores them as Nearest does. Any other model is a
-// cross-encoder, which reads the query and a document as a pair and gives one score.
+// Rank sorts documents by relevance to the query. An encoder scores them by cosine similarity, and a cross-encoder
+// scores each pair of query and document.
 func (m *Model) Rank(ctx context.Context, query string, documents ...string) ([]Match, error) {
 	if m.embeds {
 		vectors, err := m.Embed(ctx, append([]string{query}, documents...)...)
@@ -113,7 +113,7 @@ func (m *Model) Rank(ctx context.Context, query string, documents ...string) ([]
 	return ranked(slices.Concat(rows...)), nil
 }
 
-// Nearest orders vectors that Embed gave by the cosine of their angle with that of a query, the highest first.
+// Nearest sorts embeddings by cosine similarity to the query, the highest first.
 func Nearest(query []float32, vectors [][]float32) ([]Match, error) {
 	scores, own := make([]float32, len(vectors)), dot(query, query)
 	for i, v := range vectors {

@@ -87,7 +87,7 @@ type ConvPlan struct {
 	plan *tiling.Plan
 }
 
-// Plan prepares for inputs of (batch, spatial..., In), to be run by a team of that many threads.
+// Plan prepares for inputs of shape (batch, spatial..., In) and a number of threads.
 func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 	axes, err := tiling.Axes(c.packed.Conv, batch, spatial)
 	if err != nil {

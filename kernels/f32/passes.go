@@ -32,7 +32,7 @@ type passJob struct {
 	resize         *kernels.Resize
 }
 
-// NewPasses gives the passes of an instruction set. They share large work with the team, if there is one.
+// NewPasses returns the passes of an instruction set. With a team, large inputs run in parallel.
 func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
 	if err := isa.Check(); err != nil {
 		return nil, err

@@ -257,7 +257,7 @@ func (c *Conv) over(batch int, spatial []int) (*tiling.Packed, []graph.Axis, err
 	return c.packed, axes, nil
 }
 
-// Plan prepares for inputs of (batch, spatial..., In), to be run by a team of that many threads.
+// Plan prepares for inputs of shape (batch, spatial..., In) and a number of threads.
 func (c *Conv) Plan(batch int, spatial []int, threads int) (*ConvPlan, error) {
 	packed, axes, err := c.over(batch, spatial)
 	if err != nil {

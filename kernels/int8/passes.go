@@ -40,7 +40,7 @@ type Operand struct {
 	Params quant.Params
 }
 
-// NewPasses gives the passes of an instruction set. They share large work with the team, if there is one.
+// NewPasses returns the passes of an instruction set. With a team, large inputs run in parallel.
 func NewPasses(isa kernels.ISA, team *kernels.Team) (*Passes, error) {
 	if err := isa.Check(); err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func (p *Passes) split(total, grain int, job passJob, body func(*passJob, pass.P
 	p.runner.Split(total, grain, body)
 }
 
-// Requantize gives codes another scale or range: out((x − zx)·(sx/sy)).
+// Requantize converts codes to another scale or range: out((x − zx)·(sx/sy)).
 func (p *Passes) Requantize(dst, src []uint8, in, out quant.Params) {
 	pass.CheckLengths(len(dst), len(src))
 	p.split(len(dst), pass.Grain, passJob{dst: dst, a: src, pa: in, out: out}, func(j *passJob, t pass.Part) {
