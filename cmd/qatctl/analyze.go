@@ -14,7 +14,6 @@ import (
 	"github.com/qatkit/qatkit/internal/atomicfile"
 	"github.com/qatkit/qatkit/internal/progress"
 	"github.com/qatkit/qatkit/prepare"
-	"github.com/qatkit/qatkit/quant"
 	"github.com/qatkit/qatkit/train"
 )
 
@@ -31,31 +30,34 @@ type analyzeFlags struct {
 func analyzeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "analyze MODEL --data DATA",
-		Short: "Show what a model keeps at each size, and choose the size for a budget",
-		Long: `Calibrate a float model at several sizes, and show what each keeps and which layers get the bits.
-With a budget, choose the size; -o writes the choice as a file for --config.
-Models are calibrated, not trained. Give training data, since the choice is fitted to it.`,
+		Short: "Show accuracy against model size, and choose bit widths for a budget",
+		Long: `Calibrate a float model at several file sizes, and show the quality and the bits per layer of each.
+
+With a budget, it chooses a size, and -o writes that choice as a file for --config.
+Models are calibrated, not trained. Give it training data, since the choice is fitted to the data.`,
 		Example: `  qatctl analyze model.onnx --data train.npz --max-size 4MB -o mixed.yaml
   qatctl analyze model.onnx --data train.npz --max-drop 1 -o mixed.yaml --report report.html
   qatctl analyze model.onnx --data train.npz --trained trained.safetensors --metrics log.jsonl --report report.html`,
 	}
 	f := analyzeFlags{options: analyze.Options{Samples: analyze.DefaultSamples}}
-	dataFlag(cmd, &f.data, "DATA to calibrate and score on; --max-drop needs labels")
-	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", "budget: size of the converted file, such as 9000, 300kB or 1.5MiB")
-	floatFlag(cmd, &f.maxDrop, "max-drop", interval{0, 100, "from 0 to 100"}, "budget: loss of accuracy or mAP, in percentage points")
-	floatFlag(cmd, &f.minSNR, "min-snr", nonNegative, "budget: signal-to-noise of the outputs, in dB")
-	pathFlag(cmd, &f.output, "output", "o", "YAML configuration to write; it needs a budget")
-	pathFlag(cmd, &f.report, "report", "", "HTML page to write")
-	pathFlag(cmd, &f.metrics, "metrics", "", "metrics log of a training run, to draw in the report")
-	pathFlag(cmd, &f.trained, "trained", "", "checkpoint or converted model made from MODEL, to score and to draw in the report")
-	pathFlag(cmd, &f.config.file, "config", "", "YAML file with the settings to start from")
-	intFlag(cmd, &f.config.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights to report on, without a budget (default 8)")
-	intFlag(cmd, &f.config.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
-	intFlag(cmd, &f.config.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input and of the first and last layers (default 8)")
-	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "calibrate on this many samples, and score on four times as many")
+	dataFlag(cmd, &f.data, "DATA to calibrate and evaluate on; --max-drop needs labels")
+	intFlag(cmd, &f.options.Samples, "samples", 1, unbounded, "calibrate on N samples, and evaluate on 4N")
+	pathFlag(cmd, &f.output, "output", "o", "YAML configuration to write; needs a budget")
 	forceFlag(cmd, forceMisfit)
 	threadsFlag(cmd, &f.options.Threads)
 	f.source.samples.registerIgnoring(cmd)
+
+	beginGroup(cmd, "Budget (give at most one)")
+	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", maxSizeUsage)
+	floatFlag(cmd, &f.maxDrop, "max-drop", interval{0, 100, "from 0 to 100"}, "maximum drop in accuracy or mAP, in percentage points")
+	floatFlag(cmd, &f.minSNR, "min-snr", nonNegative, "minimum signal-to-noise ratio of the outputs, in dB")
+
+	beginGroup(cmd, "Report")
+	pathFlag(cmd, &f.report, "report", "", "HTML report to write")
+	pathFlag(cmd, &f.metrics, "metrics", "", "log from train --log, to plot in the report")
+	pathFlag(cmd, &f.trained, "trained", "", "checkpoint or converted model made from MODEL, to evaluate and plot too")
+
+	f.config.register(cmd)
 	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)
 }
@@ -72,7 +74,7 @@ func (f *analyzeFlags) check(c *call) error {
 		}
 	}
 	if f.options.Budget != nil && c.given("weight-bits") {
-		return wrongCallf("a budget takes the place of a width, so leave out --weight-bits")
+		return wrongCallf("a budget chooses the bit widths, so leave out --weight-bits")
 	}
 	err := cmp.Or(
 		c.requires("a budget: --max-size, --max-drop or --min-snr", f.options.Budget != nil, "output"),

@@ -33,7 +33,7 @@ func (r analyzeResult) write(p *page) {
 		}
 		rows = append(rows, row)
 	}
-	p.line("bits a weight in a file of so many bytes, calibrated on %s:", counted(r.Samples, "sample"))
+	p.line("bits per weight at each file size in bytes, calibrated on %s:", counted(r.Samples, "sample"))
 	p.table(append(titles, ">"+result), rows)
 
 	titles, rows = []string{"model", ">bytes", ">error", ">signal-to-noise"}, nil
@@ -49,7 +49,7 @@ func (r analyzeResult) write(p *page) {
 	}
 	add("float", r.Float)
 	for _, point := range slices.Backward(r.Curve) {
-		add(fmt.Sprintf("%.1f bits a weight", r.MeanBits(point)), point)
+		add(fmt.Sprintf("%.1f bits per weight", r.MeanBits(point)), point)
 	}
 	if add(result, r.Result); r.Trained != nil {
 		add("trained", *r.Trained)

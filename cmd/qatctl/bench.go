@@ -36,11 +36,13 @@ type benchFlags struct {
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench MODEL",
-		Short: "Time a model, or a step of its training",
-		Long: `Time a model as a Go program calls it: float input to float output. The data is random, or what
---input holds, as for run; of a folder or a table, the first sample. Some kernels' time depends on it.
+		Short: "Measure the latency of inference or of a training step",
+		Long: `Measure latency as a Go program sees it, from float input to float output.
 
-With --train it times a whole step of Adam, with batch norms and observers live.`,
+The input is random, or the first sample of --input, which takes the same files as run does.
+The speed of some kernels depends on the data.
+
+With --train, it times a whole Adam step, with batch norm statistics and observers updating.`,
 		Example: `  qatctl bench int8.safetensors --threads 1
   qatctl bench int8.safetensors --input cat.jpg --layers
   qatctl bench int8.safetensors --shape 1x3x320x320
@@ -50,9 +52,9 @@ With --train it times a whole step of Adam, with batch norms and observers live.
 	threadsFlag(cmd, &f.threads)
 	f.shapes.register(cmd)
 	cmd.Flags().DurationVar(&f.duration, "duration", time.Second, "how long to measure")
-	cmd.Flags().BoolVar(&f.train, "train", false, "time a training step")
-	cmd.Flags().BoolVar(&f.layers, "layers", false, "time each layer too")
-	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder or a table to time (default random data)")
+	cmd.Flags().BoolVar(&f.train, "train", false, "time a training step instead of inference")
+	cmd.Flags().BoolVar(&f.layers, "layers", false, "also time each layer")
+	pathFlag(cmd, &f.input, "input", "i", "arrays, image, audio, folder or table (default random data)")
 	cmd.MarkFlagsMutuallyExclusive("train", "layers")
 	for _, other := range []string{"train", "shape", "batch"} {
 		cmd.MarkFlagsMutuallyExclusive("input", other)
@@ -115,7 +117,7 @@ func (f *benchFlags) measure(c *call, g *graph.Graph) (r *benchResult, err error
 		return nil, err
 	}
 	if f.train {
-		step, err := trainingStep(c.ctx, g, r.Shapes, r.Threads)
+		step, err := trainingStep(g, r.Shapes, r.Threads)
 		if err != nil {
 			return nil, err
 		}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-
 	"gorgonia.org/tensor"
 
 	"github.com/qatkit/qatkit/graph"
@@ -12,7 +10,7 @@ import (
 // benchRate is low enough that thousands of steps on one random batch leave the model finite.
 const benchRate = 1e-4
 
-func trainingStep(_ context.Context, g *graph.Graph, shapes map[string][]int, threads int) (func() error, error) {
+func trainingStep(g *graph.Graph, shapes map[string][]int, threads int) (func() error, error) {
 	all, err := g.Shapes(shapes)
 	if err != nil {
 		return nil, err

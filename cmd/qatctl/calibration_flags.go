@@ -19,13 +19,14 @@ type calibrationFlags struct {
 
 func (f *calibrationFlags) register(cmd *cobra.Command) {
 	f.samples = qat.DefaultSamples
-	pathFlag(cmd, &f.data, "calibrate", "", "DATA from which activations get their scales; it needs no labels")
-	intFlag(cmd, &f.samples, "samples", 0, unbounded, "calibrate on this many samples, picked at random, or 0 for all")
-	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "seed `N` of that pick")
-	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to calibrate on at once")
-	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "take the mean error of rounding the weights out of each bias")
-	choiceFlag(cmd, &f.rounding, "rounding", []string{string(convert.RoundNearest), string(convert.RoundGPTQ)}, "rounding of the weights (default gptq below 8 bits and with --max-size)")
-	cmd.Flags().BoolVar(&f.promote, "promote", true, "leave in float a few layers of an 8-bit model that cause most of its error")
+	beginGroup(cmd, "Calibration")
+	pathFlag(cmd, &f.data, "calibrate", "", "DATA to calibrate activation scales on; needs no labels")
+	intFlag(cmd, &f.samples, "samples", 0, unbounded, "number of random calibration samples, or 0 for all")
+	cmd.Flags().Uint64Var(&f.seed, "seed", 0, "random seed `N` for choosing the samples")
+	intFlag(cmd, &f.batch, "batch", 1, unbounded, "calibration batch size")
+	cmd.Flags().BoolVar(&f.correctBias, "correct-bias", true, "correct each bias for the mean error of weight rounding")
+	choiceFlag(cmd, &f.rounding, "rounding", []string{string(convert.RoundNearest), string(convert.RoundGPTQ)}, "weight rounding: %s (default gptq under 8 bits or --max-size)")
+	cmd.Flags().BoolVar(&f.promote, "promote", true, "keep the most sensitive layers of an 8-bit model in float")
 	threadsFlag(cmd, &f.threads)
 }
 

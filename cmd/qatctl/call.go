@@ -7,16 +7,17 @@ import (
 	"io"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/qatkit/qatkit/analyze"
 	"github.com/qatkit/qatkit/qat"
 )
 
 // call is one run of a command.
 type call struct {
-	ctx    context.Context
-	models []string
-	// given reports whether a flag is on the command line.
-	given       func(flag string) bool
+	ctx         context.Context
+	models      []string
+	flags       *pflag.FlagSet
 	json, force bool
 	// outputs lists the files that the call will write.
 	outputs []string
@@ -25,6 +26,9 @@ type call struct {
 	// verdict is that of the calibration, if there was one.
 	verdict *analyze.Verdict
 }
+
+// given reports whether a flag is on the command line.
+func (c *call) given(flag string) bool { return c.flags.Changed(flag) }
 
 // note tells the user something that is not a result.
 func (c *call) note(format string, args ...any) {

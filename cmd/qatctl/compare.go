@@ -23,18 +23,18 @@ type compareFlags struct {
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare MODEL MODEL --data DATA",
-		Short: "Show where two models part, layer by layer",
-		Long: `Run two models on the same data, and show how far the second is from the first.
+		Short: "Compare two models layer by layer",
+		Long: `Run two models on the same data, and show the error of the second against the first.
 
-Layers pair up by name. A drop in signal-to-noise marks a layer that adds error; "clipped" is the
-share of values beyond the range of the layer's codes.`,
+Layers are matched by name. A drop in signal-to-noise marks a layer that adds error.
+"clipped" is the fraction of values outside the layer's quantization range.`,
 		Example: `  qatctl compare model.onnx int8.safetensors --data test.npz
   qatctl compare trained.safetensors int8.safetensors --data photos/ --samples 200 --json`,
 	}
 	var f compareFlags
-	dataFlag(cmd, &f.data, "DATA to run; it needs no labels")
-	intFlag(cmd, &f.samples, "samples", 0, unbounded, "use this many samples, picked at random (default all)")
-	intFlag(cmd, &f.options.Batch, "batch", 1, unbounded, "samples in a batch (default as many as fit in 64 MB)")
+	dataFlag(cmd, &f.data, "DATA to run both models on; needs no labels")
+	intFlag(cmd, &f.samples, "samples", 0, unbounded, "number of random samples to use (default all)")
+	intFlag(cmd, &f.options.Batch, "batch", 1, unbounded, "batch size (default as many samples as fit in 64 MB)")
 	threadsFlag(cmd, &f.options.Threads)
 	f.source.samples.registerSkipping(cmd)
 	f.source.register(cmd)

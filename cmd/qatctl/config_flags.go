@@ -18,6 +18,17 @@ type widthFlags struct {
 	maxSize                       int64
 }
 
+const maxSizeUsage = "maximum size of the converted file, such as 9000, 300kB or 1.5MiB"
+
+func (f *widthFlags) register(cmd *cobra.Command) {
+	beginGroup(cmd, quantizationGroup)
+	pathFlag(cmd, &f.file, "config", "", "YAML file of model-wide and per-layer settings")
+	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "weight bit width, 2 to 8 (default 8)")
+	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "activation bit width, 2 to 8 (default 8)")
+	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "minimum bits for input, first and last layers, residuals (default 8)")
+	must(cmd.MarkFlagFilename("config", "yaml", "yml"))
+}
+
 func (f *widthFlags) load() (config prepare.Config, err error) {
 	if f.file != "" {
 		if config, err = prepare.LoadConfig(f.file); err != nil {
@@ -41,23 +52,17 @@ type configFlags struct {
 	floatLayers                       []string
 }
 
-var configFlagNames = []string{"target", "symmetric", "power-of-two", "max-size", "weight-bits", "act-bits", "config", "edge-bits", "observer", "per-tensor", "act-per-tensor", "equalize", "keep-float"}
-
 func (f *configFlags) register(cmd *cobra.Command) {
-	choiceFlag(cmd, &f.target, "target", prepare.Targets(), "runtime whose constraints to keep")
-	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", "most bytes of the converted file, such as 9000, 300kB or 1.5MiB")
-	intFlag(cmd, &f.weightBits, "weight-bits", quant.MinBits, quant.MaxBits, "width of weights, from 2 to 8 (default 8)")
-	intFlag(cmd, &f.actBits, "act-bits", quant.MinBits, quant.MaxBits, "width of activations, from 2 to 8 (default 8)")
-	pathFlag(cmd, &f.file, "config", "", "YAML file with settings for the model and for single layers")
-	intFlag(cmd, &f.edgeBits, "edge-bits", quant.MinBits, quant.MaxBits, "least width of the input, the first and last layers, and residual paths (default 8)")
-	choiceFlag(cmd, &f.observer, "observer", observers.Kinds(), "observer of activations")
-	cmd.Flags().BoolVar(&f.perTensor, "per-tensor", false, "give weights one scale for a tensor, not one for each channel")
-	cmd.Flags().BoolVar(&f.actPerTensor, "act-per-tensor", false, "give activations one scale for a tensor, as other runtimes need")
-	cmd.Flags().BoolVar(&f.symmetric, "symmetric", false, "give activations signed codes with the zero point 0")
+	f.widthFlags.register(cmd)
+	cmd.Flags().Var(parsed[int64]{&f.maxSize, "SIZE", prepare.ParseSize}, "max-size", maxSizeUsage)
+	choiceFlag(cmd, &f.target, "target", prepare.Targets(), "target runtime: %s")
+	choiceFlag(cmd, &f.observer, "observer", observers.Kinds(), "activation observer, such as min_max, histogram, percentile or learned")
+	cmd.Flags().BoolVar(&f.perTensor, "per-tensor", false, "quantize weights per tensor instead of per channel")
+	cmd.Flags().BoolVar(&f.actPerTensor, "act-per-tensor", false, "quantize activations per tensor, as other runtimes require")
+	cmd.Flags().BoolVar(&f.symmetric, "symmetric", false, "quantize activations symmetrically: signed, with zero point 0")
 	cmd.Flags().BoolVar(&f.powerOfTwo, "power-of-two", false, "make every scale a power of two")
-	cmd.Flags().BoolVar(&f.equalize, "equalize", false, "even out the channels of neighbouring layers, where a tensor has one scale")
-	cmd.Flags().StringSliceVar(&f.floatLayers, "keep-float", nil, "leave the layers with these `NAMES` in float; * stands for any text")
-	must(cmd.MarkFlagFilename("config", "yaml", "yml"))
+	cmd.Flags().BoolVar(&f.equalize, "equalize", false, "apply cross-layer equalization where scales are per tensor")
+	cmd.Flags().StringSliceVar(&f.floatLayers, "keep-float", nil, "keep the layers with these `NAMES` in float; * is a wildcard")
 }
 
 func (f *configFlags) prepare(c *call, g *graph.Graph) (*graph.Graph, error) {

@@ -24,12 +24,12 @@ type convertFlags struct {
 func convertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "convert MODEL -o OUT",
-		Short: "Make the model that a Go program loads",
+		Short: "Convert a model to the file that a Go program loads",
 		Long: `Fold batch norms and write the model that package infer loads.
 
-A checkpoint becomes int8, and gives the bits that it gave at the end of training.
-A float model stays float, unless --calibrate quantizes it without training.
-A model that has lost its answers is an error, and nothing is written.`,
+A checkpoint becomes int8, with outputs bit-identical to those at the end of training.
+A float model stays float, unless --calibrate applies post-training quantization.
+If quantization has destroyed the outputs (the model has collapsed), nothing is written.`,
 		Example: `  qatctl convert trained.safetensors -o int8.safetensors
   qatctl convert model.onnx --calibrate photos/ --classes names.txt -o int8.safetensors
   qatctl convert model.onnx --calibrate photos/ --max-size 500kB -o small.safetensors
@@ -38,9 +38,9 @@ A model that has lost its answers is an error, and nothing is written.`,
 	var f convertFlags
 	floats := []graph.DType{graph.F32, graph.BF16, graph.F16}
 	outputFlag(cmd, &f.output, "model to write")
-	choiceFlag(cmd, &f.dtype, "dtype", append([]graph.DType{graph.I8}, floats...), "type of the weights")
-	choiceFlag(cmd, &f.floatDType, "float-dtype", floats, "type of the layers that an int8 model leaves in float")
-	forceFlag(cmd, "write the model although it has collapsed, or the data does not seem to fit it")
+	choiceFlag(cmd, &f.dtype, "dtype", append([]graph.DType{graph.I8}, floats...), "weight dtype: %s")
+	choiceFlag(cmd, &f.floatDType, "float-dtype", floats, "dtype of the float layers of an int8 model: %s")
+	forceFlag(cmd, "write the model even if it has collapsed or the data does not seem to fit")
 	f.calibration.register(cmd)
 	f.config.register(cmd)
 	f.source.registerWithSamples(cmd)
@@ -51,7 +51,7 @@ func (f *convertFlags) run(c *call) error {
 	path, calibrates := c.models[0], f.calibration.data != ""
 	err := cmp.Or(
 		f.calibration.check(c),
-		c.requires("--calibrate", calibrates, configFlagNames...),
+		c.requires("--calibrate", calibrates, c.givenIn(quantizationGroup)...),
 		c.requires("--dtype int8, not "+string(f.dtype), !f.dtype.IsFloat(), "calibrate", "float-dtype"),
 	)
 	if err != nil {
@@ -65,7 +65,7 @@ func (f *convertFlags) run(c *call) error {
 		return err
 	}
 	g := m.Graph()
-	if calibrates && (g.Stage != graph.Prepared || slices.ContainsFunc(configFlagNames, c.given)) {
+	if calibrates && (g.Stage != graph.Prepared || c.givenIn(quantizationGroup) != nil) {
 		if g, err = f.config.prepare(c, g); err != nil {
 			return err
 		}

@@ -22,19 +22,19 @@ type evalFlags struct {
 func evalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval MODEL --data DATA",
-		Short: "Score a model on labelled data",
-		Long: `Score a model as it would be shipped: a float one in float, and a quantized one in integers.
+		Short: "Evaluate a model on labelled data",
+		Long: `Evaluate a model as it would be deployed: a float model in float, a quantized one in integers.
 
-Class labels give accuracy, figures for each class and a confusion matrix; masks give mIoU too.
-Boxes give COCO's mAP. Pictures give PSNR, and other targets the mean squared and absolute errors.
-Of a folder that holds IDX files for training and for testing, the test files are used, and of a data.yaml its val.`,
+Class labels give accuracy, per-class metrics and a confusion matrix; masks also give mIoU.
+Boxes give COCO mAP, image targets give PSNR, and other targets give MSE and MAE.
+It reads the test split of a folder of IDX files, and the val split of a data.yaml.`,
 		Example: `  qatctl eval int8.safetensors --data test.npz
   qatctl eval model.onnx --data photos/ --short-side 256 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --json`,
 	}
 	var f evalFlags
-	dataFlag(cmd, &f.data, "DATA with targets")
-	intFlag(cmd, &f.samples, "samples", 0, unbounded, "use this many samples, picked at random (default all)")
-	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples to run at once")
+	dataFlag(cmd, &f.data, "DATA to evaluate on, with targets")
+	intFlag(cmd, &f.samples, "samples", 0, unbounded, "number of random samples to use (default all)")
+	intFlag(cmd, &f.batch, "batch", 1, unbounded, "batch size")
 	forceFlag(cmd, forceMisfit)
 	threadsFlag(cmd, &f.threads)
 	f.source.samples.registerIgnoring(cmd)

@@ -17,13 +17,13 @@ type exportFlags struct {
 func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "export MODEL -o OUT.onnx",
-		Short:   "Write a model as ONNX",
-		Long:    "Write a model as ONNX: a float one as it is, and a quantized one, or a checkpoint, as QDQ.",
+		Short:   "Export a model to ONNX",
+		Long:    "Export a model to ONNX. A quantized model or a checkpoint is written in QDQ format.",
 		Example: "  qatctl export int8.safetensors -o int8.onnx",
 	}
 	var f exportFlags
 	outputFlag(cmd, &f.output, "ONNX file to write")
-	forceFlag(cmd, "write the model although it has collapsed")
+	forceFlag(cmd, "write the model even if it has collapsed")
 	f.source.register(cmd)
 	return define(cmd, 1, f.run)
 }
@@ -42,7 +42,7 @@ func (f *exportFlags) run(c *call) error {
 		}
 	}
 	if slices.ContainsFunc(m.Graph().Nodes, func(n *graph.Node) bool { return n.Type().IsPerChannel() }) {
-		c.note("other runtimes are slow with its scales by channel; for a fast file, run: qatctl convert CHECKPOINT_OR_FLOAT_MODEL --target onnxruntime --calibrate DATA -o OUT, and export that")
+		c.note("other runtimes are slow with per-channel activation scales; for a faster file, run: qatctl convert CHECKPOINT_OR_FLOAT_MODEL --target onnxruntime --calibrate DATA -o OUT, and export that")
 	}
 	return c.save(f.output, m.Graph(), onnx.Save)
 }

@@ -38,9 +38,9 @@ func intFlag(cmd *cobra.Command, value *int, name string, least, most int, usage
 		case err == nil && least <= n && n <= most:
 			return n, nil
 		case most == unbounded:
-			return 0, fmt.Errorf("it must be a whole number, at least %d", least)
+			return 0, fmt.Errorf("it must be an integer, at least %d", least)
 		default:
-			return 0, fmt.Errorf("it must be a whole number from %d to %d", least, most)
+			return 0, fmt.Errorf("it must be an integer from %d to %d", least, most)
 		}
 	}}, name, usage)
 }
@@ -70,6 +70,7 @@ func floatFlag(cmd *cobra.Command, value *float64, name string, within interval,
 	}}, name, usage)
 }
 
+// choiceFlag lists the choices in place of a %s in the usage.
 func choiceFlag[T ~string](cmd *cobra.Command, value *T, name string, choices []T, usage string) {
 	var names []string
 	for _, choice := range choices {
@@ -81,7 +82,7 @@ func choiceFlag[T ~string](cmd *cobra.Command, value *T, name string, choices []
 			return choice, nil
 		}
 		return "", errors.New("it must be one of " + list)
-	}}, name, usage+": "+list)
+	}}, name, strings.Replace(usage, "%s", list, 1))
 	must(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)))
 }
 
@@ -107,10 +108,10 @@ func dataFlag(cmd *cobra.Command, path *string, usage string) {
 
 func forceFlag(cmd *cobra.Command, usage string) { cmd.Flags().Bool("force", false, usage) }
 
-const forceMisfit = "go on although the data does not seem to fit the model"
+const forceMisfit = "continue even if the data does not seem to fit the model"
 
 func threadsFlag(cmd *cobra.Command, threads *int) {
-	intFlag(cmd, threads, "threads", 0, engine.MaxThreads, "threads to use (default one per processor)")
+	intFlag(cmd, threads, "threads", 0, engine.MaxThreads, "number of threads (default one per CPU)")
 }
 
 // namedShape has no name if it is for a model's only input.

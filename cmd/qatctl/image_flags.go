@@ -24,23 +24,22 @@ type imageFlags struct {
 
 const noLetterbox = "none"
 
-var imageSettingNames = []string{"image-size", "short-side", "filter", "mean", "std", "bgr", "letterbox", "letterbox-fill"}
-
 func (f *imageFlags) register(cmd *cobra.Command) {
+	beginGroup(cmd, imageGroup)
 	cmd.Flags().Var(parsed[[]int]{&f.size, "HxW", func(text string) ([]int, error) {
 		size, err := parseShape(text)
 		if err != nil || len(size) > 2 || slices.Max(size) > preprocess.MaxSide {
 			return nil, fmt.Errorf("it must be one size or two, such as 224 or 240x320, of at most %d", preprocess.MaxSide)
 		}
 		return size, nil
-	}}, "image-size", "size that images are given (default the model's)")
-	intFlag(cmd, &f.ShortSide, "short-side", 0, preprocess.MaxSide, "resize an image's shorter side to this and crop the centre, instead of stretching")
-	choiceFlag(cmd, &f.Filter, "filter", []preprocess.Filter{preprocess.Bilinear, preprocess.Bicubic}, "how images are resized")
-	cmd.Flags().Var(parsed[[]float32]{&f.Mean, "X,X,X", parseChannels}, "mean", "subtract this from pixels / 255, by channel")
-	cmd.Flags().Var(parsed[[]float32]{&f.Deviation, "X,X,X", parseChannels}, "std", "then divide by this, by channel")
-	cmd.Flags().BoolVar(&f.BGR, "bgr", false, "give the model blue, green and red, as OpenCV does")
-	choiceFlag(cmd, &f.Letterbox, "letterbox", []preprocess.Placement{preprocess.Centre, preprocess.Corner, noLetterbox}, "fit the whole image in, keeping its proportions")
-	intFlag(cmd, &f.fill, "letterbox-fill", 0, math.MaxUint8, "level of the rest, such as 114")
+	}}, "image-size", "size to resize images to (default the model's)")
+	intFlag(cmd, &f.ShortSide, "short-side", 0, preprocess.MaxSide, "resize the shorter side to N and centre-crop, instead of stretching")
+	choiceFlag(cmd, &f.Filter, "filter", []preprocess.Filter{preprocess.Bilinear, preprocess.Bicubic}, "interpolation: %s")
+	cmd.Flags().Var(parsed[[]float32]{&f.Mean, "X,X,X", parseChannels}, "mean", "per-channel mean to subtract from pixel / 255")
+	cmd.Flags().Var(parsed[[]float32]{&f.Deviation, "X,X,X", parseChannels}, "std", "per-channel standard deviation to divide by")
+	cmd.Flags().BoolVar(&f.BGR, "bgr", false, "use BGR channel order, as OpenCV does")
+	choiceFlag(cmd, &f.Letterbox, "letterbox", []preprocess.Placement{preprocess.Centre, preprocess.Corner, noLetterbox}, "keep the aspect ratio, pad, and place the image: %s")
+	intFlag(cmd, &f.fill, "letterbox-fill", 0, math.MaxUint8, "pixel value of the padding, such as 114")
 }
 
 func parseChannels(text string) ([]float32, error) {
@@ -57,7 +56,7 @@ func parseChannels(text string) ([]float32, error) {
 
 // apply lays the flags over the settings that g carries.
 func (f *imageFlags) apply(c *call, g *graph.Graph) error {
-	if !slices.ContainsFunc(imageSettingNames, c.given) {
+	if c.givenIn(imageGroup) == nil {
 		return nil
 	}
 	s, _ := preprocess.ForModel(g) // if the model leaves something open, the flags or Store will speak of it

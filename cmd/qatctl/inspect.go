@@ -29,8 +29,8 @@ func inspectCommand() *cobra.Command {
 		Short: "List the layers of a model, and the kernels that run them",
 		Long: `List the layers of a model as they run on this CPU, with batch norms folded.
 
-Bits are those of the weights (w) and of the result (a); the scale is that of the result.
---json gives every scale and zero point, of results and of weights, channel by channel.`,
+The bits column gives the bit width of the weights (w) and of the output activation (a), and
+scale is the output scale. --json gives every scale and zero point, per channel.`,
 		Example: `  qatctl inspect int8.safetensors
   QAT_ISA=generic qatctl inspect model.onnx --shape 1x3x224x224 --json`,
 	}
@@ -267,7 +267,7 @@ func (r *inspection) write(p *page) {
 		p.line("classes: %s%s", printable(strings.Join(r.Classes[:shown], ", ")), blankIfZero(" and %d more", len(r.Classes)-shown))
 	}
 	if r.Inputs[0].Shape != nil {
-		p.line("a run: %d multiplications, %d bytes of working memory", r.MACs, r.Arena)
+		p.line("one run: %d MACs, %d bytes of working memory", r.MACs, r.Arena)
 	}
 	p.line("instruction set: %s", r.ISA)
 }

@@ -26,8 +26,9 @@ var losses = map[string]train.Loss{
 
 func (f *lossFlags) register(cmd *cobra.Command) {
 	f.name = "auto"
-	choiceFlag(cmd, &f.name, "loss", slices.Sorted(maps.Keys(losses)), "loss; auto goes by the targets")
-	cmd.Flags().Var(parsed[[]float64]{&f.weights, "balanced|X,X,...", func(text string) (weights []float64, _ error) {
+	beginGroup(cmd, "Loss (auto chooses it from the targets)")
+	choiceFlag(cmd, &f.name, "loss", slices.Sorted(maps.Keys(losses)), "%s")
+	cmd.Flags().Var(parsed[[]float64]{&f.weights, "X,X,...", func(text string) (weights []float64, _ error) {
 		if f.balanced = strings.EqualFold(text, "balanced"); f.balanced {
 			return nil, nil
 		}
@@ -36,11 +37,11 @@ func (f *lossFlags) register(cmd *cobra.Command) {
 			weights = append(weights, float64(value))
 		}
 		if err != nil || !(slices.Min(weights) >= 0) {
-			return nil, errors.New("it must be balanced, or for each class a number that is 0 or more, joined by commas")
+			return nil, errors.New("it must be balanced, or one non-negative number per class, separated by commas")
 		}
 		return weights, nil
-	}}, "class-weights", "weights of the classes in a cross-entropy")
-	floatFlag(cmd, &f.smoothing, "label-smoothing", belowOne, "share of each label that is spread over all classes")
+	}}, "class-weights", "cross-entropy weight of each class, or \"balanced\"")
+	floatFlag(cmd, &f.smoothing, "label-smoothing", belowOne, "label smoothing, from 0 to below 1")
 }
 
 func (f *lossFlags) loss() train.Loss {

@@ -1,7 +1,7 @@
 // Qatctl prepares, trains, converts, runs and measures quantized models.
 //
 // Results go to standard output, and progress and errors to standard error. The exit code is 1 after
-// a failure and 2 after a wrong call. Run "qatctl help" for the commands.
+// a failure and 2 after a usage error. Run "qatctl help" for the commands.
 package main
 
 import (
@@ -121,10 +121,11 @@ func rootCommand() *cobra.Command {
 		Short: "Quantize convolutional networks, and run them in int8",
 		Long: `Quantize convolutional networks, and run them in int8.
 
-MODEL is an ONNX file, a checkpoint or a converted model. DATA is an .npz or .npy file,
-a CSV file, a folder of IDX files, a folder of images or WAV files by class, or one that holds
-images/ and masks/. Both are told apart by content.
-QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, amx, neon, dotprod or i8mm.`,
+MODEL is an ONNX file, a checkpoint or a converted model. DATA is an .npz, .npy or CSV file, a
+folder of IDX files, a folder with a subfolder of images or WAV files per class, or a folder with
+images/ and masks/. Formats are detected from the content.
+
+QAT_ISA selects the kernels: generic, avx2, avxvnni, avx512vnni, amx, neon, dotprod or i8mm.`,
 		Example: `  # Quantize without training
   qatctl convert model.onnx --calibrate train.npz -o int8.safetensors
 
@@ -139,7 +140,7 @@ QAT_ISA picks the kernels: generic, avx2, avxvnni, avx512vnni, amx, neon, dotpro
 		RunE:          needsCommand,
 	}
 	root.SetVersionTemplate("qatctl {{.Version}}\n")
-	root.PersistentFlags().BoolP("quiet", "q", false, "show no progress and no notes")
+	root.PersistentFlags().BoolP("quiet", "q", false, "hide progress and notes; errors and warnings still print")
 	root.PersistentFlags().String("cpuprofile", "", "write a CPU profile to this `file`")
 	root.PersistentFlags().Lookup("cpuprofile").Hidden = true
 	root.AddCommand(prepareCommand(), trainCommand(), convertCommand(), runCommand(), evalCommand(),
@@ -176,6 +177,8 @@ func init() { cobra.EnableCommandSorting = false } // help lists the commands in
 
 // define gives cmd its work, which takes that many models as arguments.
 func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Command {
+	beginGroup(cmd, generalGroup)
+	cmd.SetUsageFunc(printUsage)
 	cmd.Flags().SortFlags = false
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
@@ -185,7 +188,7 @@ func define(cmd *cobra.Command, models int, work func(c *call) error) *cobra.Com
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c := &call{ctx: cmd.Context(), models: args, given: cmd.Flags().Changed, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), stderr: cmd.ErrOrStderr()}
+		c := &call{ctx: cmd.Context(), models: args, flags: cmd.Flags(), json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), stderr: cmd.ErrOrStderr()}
 		if quiet, _ := cmd.Flags().GetBool("quiet"); quiet {
 			c.log = io.Discard
 		}

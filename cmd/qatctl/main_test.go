@@ -4,10 +4,14 @@ import (
 	"io"
 	"math"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/qatkit/qatkit/data"
@@ -23,6 +27,34 @@ func TestExamplesOfTheHelpRun(t *testing.T) {
 			require.Contains(t, help.stdout, cmd.Example)
 			require.NotZero(t, runScript(t, cmd.Example))
 		})
+	}
+}
+
+func TestHelpOfEveryFlagFitsOneLine(t *testing.T) {
+	const columns = 100
+	root := rootCommand()
+	for _, cmd := range append(root.Commands(), root) {
+		help := succeeds(t, strings.TrimPrefix(cmd.CommandPath(), "qatctl")+" --help").stdout
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			lines := regexp.MustCompile(`(?m)^ +(-\w, )?--`+flag.Name+` .*$`).FindAllString(help, -1)
+			require.Len(t, lines, 1, "%s --%s", cmd.Name(), flag.Name)
+			require.NotContains(t, flag.Usage, "\n")
+		})
+		for _, line := range strings.Split(strings.Replace(help, cmd.Example, "", 1), "\n") {
+			assert.LessOrEqual(t, utf8.RuneCountInString(line), columns, "%s: %s", cmd.Name(), line)
+		}
+	}
+}
+
+func TestHelpPrintsFlagsInGroups(t *testing.T) {
+	for command, groups := range map[string]map[string]string{
+		"train":   {"Data": "data", "Optimizer": "lr", "Validation": "val", "General": "json", "ONNX import": "outputs"},
+		"convert": {"General": "quiet", "Calibration": "samples", "Quantization": "keep-float", "Image input": "mean"},
+	} {
+		help := succeeds(t, command+" --help").stdout
+		for title, flag := range groups {
+			require.Regexp(t, `\n\n`+title+`:\n(  .*\n)* +(-\w, )?--`+flag+` `, help)
+		}
 	}
 }
 

@@ -134,7 +134,7 @@ func TestMPISavesWhenOneRankIsInterrupted(t *testing.T) {
 	enterWorkspace(t)
 	jobSucceeds(t, "%s -np 2 qatctl %s -o whole", mpich, sharedRun)
 	output := jobSignalled(t, rand.New(rand.NewPCG(3, 3)), syscall.SIGINT, openMPI, 2, "out")
-	require.Equal(t, 1, strings.Count(output, "the same command with --resume goes on"), output)
+	require.Equal(t, 1, strings.Count(output, "the same command with --resume continues it"), output)
 	jobSucceeds(t, "%s -np 2 qatctl %s -o out", mpich, sharedRun)
 	requireSameFiles(t, "whole", "out")
 }

@@ -31,7 +31,7 @@ func (c *call) willReplace(path string, inputs ...string) error {
 	}
 	f, _ := modelfile.LoadFile(path) // a damaged file holds no run
 	if last, is := train.Unfinished(f); is && last.Step > 0 {
-		return wrongCallf("the output %s holds a run that stopped after step %d of %d; go on with train --resume, delete it, or give another name", path, last.Step, last.Steps)
+		return wrongCallf("the output %s holds a run that stopped after step %d of %d; continue it with train --resume, delete it, or give another name", path, last.Step, last.Steps)
 	}
 	return nil
 }

@@ -16,11 +16,12 @@ type prepareFlags struct {
 func prepareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prepare MODEL -o OUT",
-		Short: "Fuse a float model and insert quantizers, ready to train",
-		Long: `Fuse the layers of a float model and insert quantizers. OUT is a checkpoint for train.
+		Short: "Prepare a float model for quantization-aware training",
+		Long: `Fuse the layers of a float model and insert observers and fake quantization.
+OUT is a checkpoint for train.
 
 Activations get their scales from --calibrate, or else from the first steps of training.
-Class names and the settings for images, sound and tables are saved in the model.`,
+Class names and preprocessing settings are saved in the model.`,
 		Example: `  qatctl prepare model.onnx -o prepared.safetensors
   qatctl prepare model.onnx --weight-bits 4 --act-bits 4 --calibrate train.npz -o prepared.safetensors
   qatctl prepare trained.safetensors --target onnxruntime --calibrate train.npz -o prepared.safetensors

@@ -28,30 +28,32 @@ type runFlags struct {
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run MODEL --input X [-o OUT]",
-		Short: "Run a model on arrays, images, sounds, a table or text",
-		Long: `Run a model: a float one in float, and a quantized one in integers.
+		Short: "Run inference on arrays, images, audio, a table or text",
+		Long: `Run inference: a float model in float, a quantized one in integers.
 
-X is an .npy file, an .npz file with an array named after each input, an image, a WAV file, a folder
-of those, a CSV file, or a text a line. Without -o, each sample gets its label printed, and arrays their outputs: the
-first values as text, or all of them with --json. OUT.npz gets an array named after each output.
-OUT.png gets the mask or the picture that the model gives, and a folder one for each image.
+X is an .npy file, an .npz file with one array per input name, an image, a WAV file, a folder of
+images or WAV files, a CSV file, or a text file with one sample per line.
 
-A detector prints a line for each box: its label, its score, and its left, top, right and bottom edge
-in the pixels of the image. OUT.png gets the image with its boxes.`,
+Without -o, it prints the predicted label of each sample. For arrays it prints the first output
+values, or all of them with --json. OUT.npz gets one array per output name. OUT.png gets the mask
+or image that the model outputs, and FOLDER/ gets one PNG per input image.
+
+A detector prints one line per box: label, score, and left, top, right and bottom in image pixels.
+OUT.png gets the image with the boxes drawn on it.`,
 		Example: `  qatctl run int8.safetensors --input x.npy -o y.npz
   qatctl run int8.safetensors --input cat.jpg --top 5
   qatctl run int8.safetensors --input photos/`,
 	}
 	f := runFlags{top: 1, minScore: 0.25, maxOverlap: 0.45}
-	pathFlag(cmd, &f.input, "input", "i", "arrays, an image, a sound, a folder, a table or lines of text")
+	pathFlag(cmd, &f.input, "input", "i", "arrays, image, audio, folder, table or lines of text")
 	must(cmd.MarkFlagRequired("input"))
-	pathFlag(cmd, &f.output, "output", "o", ".npz file to write, or for a model with one output .npy, .png or FOLDER/")
-	choiceFlag(cmd, &f.as, "as", []string{asMask, asImage}, "what a PNG shows (default a mask if the model has classes)")
-	intFlag(cmd, &f.top, "top", 1, unbounded, "how many of a sample's likeliest classes to print")
-	floatFlag(cmd, &f.minScore, "min-score", share, "least score of a box")
-	floatFlag(cmd, &f.maxOverlap, "max-overlap", share, "most IoU of a box with a better one of its class")
+	pathFlag(cmd, &f.output, "output", "o", ".npz to write; for a single output also .npy, .png or FOLDER/")
+	choiceFlag(cmd, &f.as, "as", []string{asMask, asImage}, "what a PNG shows: %s (default mask if the model has classes)")
+	intFlag(cmd, &f.top, "top", 1, unbounded, "print the top N classes of each sample")
+	floatFlag(cmd, &f.minScore, "min-score", share, "confidence threshold for boxes")
+	floatFlag(cmd, &f.maxOverlap, "max-overlap", share, "IoU threshold for NMS")
 	cmd.MarkFlagsMutuallyExclusive("top", "output")
-	forceFlag(cmd, forceMisfit+", and replace PNG files of others in a FOLDER")
+	forceFlag(cmd, "skip the input range check, and overwrite any PNG file in FOLDER/")
 	threadsFlag(cmd, &f.threads)
 	f.source.registerWithSamples(cmd)
 	return define(cmd, 1, f.run)

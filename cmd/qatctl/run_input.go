@@ -53,7 +53,7 @@ func (f *sourceFlags) openInput(c *call, path string, g *graph.Graph, m *infer.M
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
-	if err := c.requires("an image; anything else reaches the model without it", isFolder(path) || imagefile.Recognize(start), imageSettingNames...); err != nil {
+	if err := c.requires("an image; other inputs are not preprocessed with it", isFolder(path) || imagefile.Recognize(start), c.givenIn(imageGroup)...); err != nil {
 		return nil, err
 	}
 	switch {
@@ -112,7 +112,7 @@ func (f *sourceFlags) openOther(c *call, g *graph.Graph, m *infer.Model, in *run
 	if t == nil {
 		inputs, err := readArrays(c, g, m, in.path)
 		in.arrays, in.read = true, func(int) (sample, error) { return sample{inputs: inputs, file: in.path}, nil }
-		return cmp.Or(err, c.requires("an image, a sound or a table; arrays give their outputs as they are", false, "top"))
+		return cmp.Or(err, c.requires("an image, audio or a table; for arrays the raw outputs are printed", false, "top"))
 	}
 	t.Label = "" // the cells that are to be predicted may hold anything
 	if err := t.Store(g); err != nil {
@@ -198,7 +198,7 @@ func readArrays(c *call, g *graph.Graph, m *infer.Model, path string) (map[strin
 // prepare is like a request to a service, where an outlier just saturates.
 func (in *runInput) checkRanges(c *call, g *graph.Graph) error {
 	const probed = 32
-	if known, err := ranges.Of(g); known == nil || !in.many && !in.arrays && !slices.ContainsFunc(imageSettingNames, c.given) {
+	if known, err := ranges.Of(g); known == nil || !in.many && !in.arrays && c.givenIn(imageGroup) == nil {
 		return about(c.models[0], err)
 	}
 	meter := ranges.NewMeter(g)
@@ -243,7 +243,7 @@ func (in *runInput) each(c *call, use func(sample) error) error {
 			bar.Printf("skipped %v", err)
 			continue
 		case err != nil && in.many:
-			return fmt.Errorf("%w; mend or remove the file, or leave it out with --skip-broken", err)
+			return fmt.Errorf("%w; fix or remove the file, or leave it out with --skip-broken", err)
 		case err != nil:
 			return err
 		}

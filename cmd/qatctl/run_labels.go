@@ -40,7 +40,7 @@ func (f *runFlags) classify(c *call, m *infer.Model, in *runInput) error {
 		if errors.Is(err, infer.ErrNotClassifier) {
 			outputs, failed := m.RunNamed(c.ctx, s.inputs)
 			y := outputs[m.Outputs()[0].Name]
-			if err = fmt.Errorf("%w; save its outputs with -o OUT.npz, or a mask or a picture with -o OUT.png", err); failed == nil && in.many && len(outputs) == 1 && len(y.Floats) == 1 {
+			if err = fmt.Errorf("%w; save its outputs with -o OUT.npz, or a mask or an image with -o OUT.png", err); failed == nil && in.many && len(outputs) == 1 && len(y.Floats) == 1 {
 				found.Values, err = []jsonFloat{jsonFloat(y.Floats[0])}, nil
 			}
 		}

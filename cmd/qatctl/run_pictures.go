@@ -95,9 +95,9 @@ func (f *runFlags) placesFor(c *call, in *runInput) (map[string]string, error) {
 		path := filepath.Join(f.output, strings.TrimSuffix(inside, filepath.Ext(inside))+".png")
 		switch {
 		case sameExisting(filepath.Dir(path), filepath.Dir(file)):
-			return nil, about(file, errors.New("its PNG file would lie among the images, and could replace one; give -o another folder"))
+			return nil, about(file, errors.New("its PNG file would be written among the input images, and could replace one; give -o another folder"))
 		case taken[path]:
-			return nil, fmt.Errorf("%s: %s is that of another image already; give the two different names", file, path)
+			return nil, fmt.Errorf("%s: %s is already the output of another image; give the two different names", file, path)
 		case !c.force && isForeign(path):
 			return nil, wrongCallf("the output would replace %s, which qatctl did not draw and may be a true mask; give -o another folder, or --force", path)
 		}

@@ -136,7 +136,7 @@ func TestAnImageForAModelThatIsNoClassifier(t *testing.T) {
 	saveModule(t, "filter", nn.Conv2d(3, 2, 1), nn.Input("image", 1, 3, side, side))
 	o := qatctl(t, "run filter --input cat.jpg")
 	require.Equal(t, exitFailure, o.code)
-	require.Regexp(t, `filter on cat.jpg: the model is not a classifier: .*; save its outputs with -o OUT.npz, or a mask or a picture with -o OUT.png\n$`, o.stderr)
+	require.Regexp(t, `filter on cat.jpg: the model is not a classifier: .*; save its outputs with -o OUT.npz, or a mask or an image with -o OUT.png\n$`, o.stderr)
 	require.NotContains(t, o.stderr, "Preprocess")
 	succeeds(t, "run filter --input cat.jpg -o OUT.npz")
 	require.Equal(t, []int{1, 2, side, side}, onlyArray(t, "OUT.npz").Shape)

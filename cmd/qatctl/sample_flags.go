@@ -34,8 +34,9 @@ type sampleFlags struct {
 const noLayout = "none"
 
 func (f *sampleFlags) register(cmd *cobra.Command) {
-	pathFlag(cmd, &f.classes, "classes", "", "text file with the name of each class on a line")
-	choiceFlag(cmd, &f.boxes, "boxes", append(detect.Layouts(), noLayout), "how the outputs of a detector become boxes")
+	beginGroup(cmd, "Labels and files")
+	pathFlag(cmd, &f.classes, "classes", "", "text file with one class name per line")
+	choiceFlag(cmd, &f.boxes, "boxes", append(detect.Layouts(), noLayout), "output layout of a detector: %s")
 	f.registerSkipping(cmd)
 	f.images.register(cmd)
 	f.sound.register(cmd)
@@ -44,11 +45,11 @@ func (f *sampleFlags) register(cmd *cobra.Command) {
 }
 
 func (f *sampleFlags) registerSkipping(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.skipBroken, "skip-broken", false, "leave out the files of a folder that cannot be read, and say which")
+	cmd.Flags().BoolVar(&f.skipBroken, "skip-broken", false, "skip unreadable files in a folder, and list them")
 }
 
 func (f *sampleFlags) registerIgnoring(cmd *cobra.Command) {
-	intFlag(cmd, &f.ignored, "ignore-label", math.MinInt32, unbounded, "leave out the samples or pixels with this label, such as 255")
+	intFlag(cmd, &f.ignored, "ignore-label", math.MinInt32, unbounded, "ignore samples or pixels with this label, such as 255")
 }
 
 // apply lays the flags over what g carries. Those of tables wait for the data.
@@ -90,7 +91,7 @@ func readClasses(path string) ([]string, error) {
 	names := strings.Split(strings.TrimRight(text, " \t\n"), "\n")
 	for i, name := range names {
 		if names[i] = strings.TrimSpace(name); names[i] == "" {
-			return nil, fmt.Errorf("%s:%d: the line is empty, but each names a class", path, i+1)
+			return nil, fmt.Errorf("%s:%d: the line is empty, but each line must name a class", path, i+1)
 		}
 	}
 	return names, nil
@@ -133,7 +134,7 @@ func (c *call) nameClasses(g *graph.Graph, set data.Set) error {
 			if err != nil {
 				return err
 			}
-			c.note("%s has no class names, so the classes are numbered in the order of their names; --classes FILE gives another order", c.models[0])
+			c.note("%s has no class names, so the classes are numbered in sorted order; --classes FILE gives another order", c.models[0])
 		}
 	}
 	preprocess.SetClasses(g, names)

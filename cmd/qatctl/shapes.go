@@ -19,8 +19,8 @@ type shapeFlags struct {
 }
 
 func (f *shapeFlags) register(cmd *cobra.Command) {
-	intFlag(cmd, &f.batch, "batch", 1, unbounded, "samples in a batch (default the shape's)")
-	shapesFlag(cmd, &f.shapes, "shape", "shape of an input, such as 1x3x224x224 (default the model's)")
+	intFlag(cmd, &f.batch, "batch", 1, unbounded, "batch size (default from the input shape)")
+	shapesFlag(cmd, &f.shapes, "shape", "input shape, such as 1x3x224x224 (default the model's)")
 }
 
 // resolve gives each input the shape that the flags ask for, or else its nominal one.

@@ -32,8 +32,9 @@ type namedNumber struct {
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
-	shapesFlag(cmd, &f.shapes, "onnx-shape", "shape with which to import an ONNX input, if the file leaves it open or fixes another")
-	cmd.Flags().BoolVar(&f.freeSizes, "free-sizes", false, "let an ONNX model run at other sizes than its file fixes")
+	beginGroup(cmd, "ONNX import")
+	shapesFlag(cmd, &f.shapes, "onnx-shape", "input shape to import with, if the file's is dynamic or differs")
+	cmd.Flags().BoolVar(&f.freeSizes, "free-sizes", false, "make the fixed input sizes of the file dynamic")
 	cmd.Flags().Var(parsed[[]namedNumber]{&f.values, "NAME=NUMBER", func(text string) ([]namedNumber, error) {
 		at := strings.LastIndex(text, "=")
 		number, err := strconv.ParseFloat(text[at+1:], 64)
@@ -41,9 +42,9 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 			return nil, errors.New("it must be the name of an input and a number, such as sr=8000; true is 1, and false 0")
 		}
 		return append(f.values, namedNumber{text[:at], number}), nil
-	}}, "onnx-value", "value at which to fix a scalar input of an ONNX file, such as one that picks a branch")
-	cmd.Flags().StringSliceVar(&f.inputs, "inputs", nil, "`TENSORS` of an ONNX file to take as inputs, leaving out what comes before")
-	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "`TENSORS` of an ONNX file to give as outputs, leaving out what comes after")
+	}}, "onnx-value", "fix a scalar input to a constant, as to select a branch")
+	cmd.Flags().StringSliceVar(&f.inputs, "inputs", nil, "use these `TENSORS` as inputs, and drop the graph before them")
+	cmd.Flags().StringSliceVar(&f.outputs, "outputs", nil, "use these `TENSORS` as outputs, and drop the graph after them")
 }
 
 func (f *sourceFlags) registerWithSamples(cmd *cobra.Command) {

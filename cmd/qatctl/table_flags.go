@@ -20,14 +20,13 @@ type tableFlags struct {
 	applied     bool
 }
 
-var tableSettingNames = []string{"label", "columns", "window", "window-step", "standardize"}
-
 func (f *tableFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.Label, "label", "", "`COLUMN` of a CSV file that holds the targets (default label, class or target)")
-	cmd.Flags().StringSliceVar(&f.Columns, "columns", nil, "`COLUMNS` that the model takes, in order (default the others that hold numbers)")
-	intFlag(cmd, &f.Window, "window", 1, unbounded, "rows in a sample (default the model's)")
-	intFlag(cmd, &f.Step, "window-step", 1, unbounded, "rows from the start of one window to that of the next (default a window)")
-	cmd.Flags().BoolVar(&f.standardize, "standardize", false, "give each column the mean 0 and the deviation 1 in this data, and save that in the model")
+	beginGroup(cmd, tableGroup)
+	cmd.Flags().StringVar(&f.Label, "label", "", "target `COLUMN` of a CSV file (default label, class or target)")
+	cmd.Flags().StringSliceVar(&f.Columns, "columns", nil, "feature `COLUMNS`, in order (default all other numeric columns)")
+	intFlag(cmd, &f.Window, "window", 1, unbounded, "rows per sample (default the model's)")
+	intFlag(cmd, &f.Step, "window-step", 1, unbounded, "stride between windows, in rows (default the window length)")
+	cmd.Flags().BoolVar(&f.standardize, "standardize", false, "scale columns to mean 0 and std 1, and save the statistics in the model")
 }
 
 // unevenColumns is the ratio of deviations past which one scale for all columns loses the least of them.
@@ -36,7 +35,7 @@ const unevenColumns = 30
 // apply lays the flags over the settings that g carries, once. What both leave open comes from the file at path, unless that is "".
 func (f *tableFlags) apply(c *call, g *graph.Graph, path string) error {
 	stored, err := preprocess.TableOf(g)
-	given, isTable := slices.ContainsFunc(tableSettingNames, c.given), slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(path)))
+	given, isTable := c.givenIn(tableGroup) != nil, slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(filepath.Ext(path)))
 	if err != nil || f.applied || takesText(g) || !given && (stored != nil || !isTable) {
 		return err
 	}
@@ -46,7 +45,7 @@ func (f *tableFlags) apply(c *call, g *graph.Graph, path string) error {
 	}
 	t.Label, t.Window, t.Step, f.applied = cmp.Or(f.Label, t.Label), cmp.Or(f.Window, t.Window), cmp.Or(f.Step, t.Step), true
 	if path == "" {
-		if err := c.requires("data to measure", false, "standardize"); err != nil {
+		if err := c.requires("data to compute the statistics from", false, "standardize"); err != nil {
 			return err
 		}
 		return about(c.models[0], t.Store(g))

@@ -22,10 +22,11 @@ type textFlags struct {
 }
 
 func (f *textFlags) register(cmd *cobra.Command) {
-	pathFlag(cmd, &f.tokenizer, "tokenizer", "", "the model takes text, by this tokenizer.json")
-	intFlag(cmd, &f.maxTokens, "max-tokens", 1, wordpiece.MaxTokens, "truncate a text to this many (default the tokenizer's, or the model's most)")
-	choiceFlag(cmd, &f.pooling, "pooling", []tokens.Pooling{tokens.Mean, tokens.CLS, tokens.Max}, "make one vector of an encoder's tokens")
-	cmd.Flags().BoolVar(&f.normalize, "normalize", false, "scale that vector to the length 1")
+	beginGroup(cmd, "Text input")
+	pathFlag(cmd, &f.tokenizer, "tokenizer", "", "Hugging Face tokenizer.json, for a model that takes text")
+	intFlag(cmd, &f.maxTokens, "max-tokens", 1, wordpiece.MaxTokens, "truncate to N tokens (default the tokenizer's or the model's limit)")
+	choiceFlag(cmd, &f.pooling, "pooling", []tokens.Pooling{tokens.Mean, tokens.CLS, tokens.Max}, "pool an encoder's tokens into one embedding: %s")
+	cmd.Flags().BoolVar(&f.normalize, "normalize", false, "L2-normalize the embedding")
 }
 
 func takesText(g *graph.Graph) bool { return g.Meta[preprocess.TextKey] != "" }

@@ -20,15 +20,17 @@ import (
 func trainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "train MODEL --data DATA -o OUT",
-		Short: "Fine-tune a prepared model, or train a float one",
-		Long: `Fine-tune a prepared model under quantization, or train a float model in float.
+		Short: "Run quantization-aware training, or train a float model",
+		Long: `Fine-tune a prepared model with quantization-aware training, or train a float model in float.
 
-A trained model is judged on samples that the run does not learn from, and ends no worse than it began.
+A pretrained model is validated on held-out samples. If no epoch improves on the initial weights,
+those are kept.
 
-The run is saved about once a minute and on Ctrl-C: to OUT, or to OUT.unfinished if OUT holds a model
-already. The same command with --resume goes on, and ends with the bytes of a run that was never stopped.
+A checkpoint is saved about once a minute and on Ctrl-C: to OUT, or to OUT.unfinished if OUT already
+holds a model. The same command with --resume continues, and gives the same bytes as an
+uninterrupted run.
 
-Built with -tags mpi and started by mpirun, it shares each batch among the ranks.`,
+If qatctl is built with -tags mpi and started by mpirun, each batch is split across the ranks.`,
 		Example: `  qatctl train prepared.safetensors --data train.npz --val test.npz -o trained.safetensors
   qatctl train prepared.safetensors --data photos/ --flip --epochs 10 --resume -o trained.safetensors
   qatctl train model.onnx --data photos/ --new-head --train-only head -o tuned.safetensors
@@ -67,7 +69,7 @@ func (f *trainFlags) run(c *call) error {
 		return err // a run that has not begun must not replace an earlier output
 	}
 	if g.Stage == graph.Float {
-		c.note("%s is a float model and trains in float; to train it under quantization, prepare it first", c.models[0])
+		c.note("%s is a float model and trains in float; for quantization-aware training, prepare it first", c.models[0])
 	}
 	lines := display.Display{To: c.log, Prepared: g.Stage == graph.Prepared, Tell: c.tell}
 	f.loop.Progress, f.loop.Begin, f.loop.Stage = lines.Show, lines.Begin, lines.Stage
@@ -88,9 +90,9 @@ func (f *trainFlags) run(c *call) error {
 	case onlyCancelled(err) && result.Saved == "":
 		return err // it had not begun, or has no file to go on from
 	case onlyCancelled(err):
-		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume goes on", result.Steps, result.Saved)
+		return fmt.Errorf("interrupted after step %d; %s holds the run, and the same command with --resume continues it", result.Steps, result.Saved)
 	case result.Saved != "":
-		return fmt.Errorf("%s on %s: %s; %s holds the run up to step %d, and --resume goes on", c.models[0], f.data, err.Error(), result.Saved, result.Steps)
+		return fmt.Errorf("%s on %s: %s; %s holds the run up to step %d, and --resume continues it", c.models[0], f.data, err.Error(), result.Saved, result.Steps)
 	default: // not wrapped: a checkpoint that failed after Ctrl-C is more than an interruption
 		return fmt.Errorf("%s on %s: %s", c.models[0], f.data, err.Error())
 	}
@@ -168,7 +170,7 @@ func (f *trainFlags) trainer(c *call, g *graph.Graph) (t *train.Trainer, err err
 	if f.thaw {
 		t.Thaw()
 	} else if endedFrozen(g) && !f.loop.Resume {
-		c.note("the scales and batch norms of %s are frozen, so only its weights train; --thaw would free them", c.models[0])
+		c.note("the scales and batch norms of %s are frozen, so only its weights train; --thaw would unfreeze them", c.models[0])
 	}
 	return t, nil
 }
@@ -216,7 +218,7 @@ func (r trainResult) write(p *page) {
 		text += ", " + display.ScoreText(r.Scores[epoch])
 	}
 	if r.KeptStart {
-		text = counted(r.Steps, "step") + "; the start is kept"
+		text = counted(r.Steps, "step") + "; the initial weights are kept"
 	}
 	if len(r.Losses) < r.epochs {
 		text += fmt.Sprintf("; stopped early, after epoch %d", len(r.Losses))
