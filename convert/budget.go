@@ -57,10 +57,6 @@ func (r *refitter) fit(ctx context.Context, budget int64) error {
 		}
 		f.allotments = append(f.allotments, a)
 	}
-	return f.run(ctx)
-}
-
-func (f fitter) run(ctx context.Context) error {
 	least, _, err := f.sizeAt(ctx, coarsestLevel)
 	if err != nil {
 		return err
@@ -117,7 +113,7 @@ func (f fitter) spend(ctx context.Context, level, room float64) (spent float64, 
 		planned, give = planned-a.estimate(level), give-(a.estimate(level-leeway)-a.estimate(level+leeway))/2
 		a.setLevel(own)
 		if err := round(); err != nil {
-			return a.Wrap(err)
+			return err
 		}
 		bytes, err := a.measure(own)
 		spent += bytes

@@ -51,8 +51,9 @@ func (o Options) passes(trained bool) []graph.Pass {
 	return []graph.Pass{
 		// First, while the graph is exactly the one that was trained.
 		observers,
-		{Name: "remove dropout", Run: bypass(graph.Dropout)},
-		{Name: "remove detach", Run: bypass(graph.Detach)},
+		{Name: "remove dropout and detach", Run: func(g *graph.Graph) error {
+			return bypass(g, func(n *graph.Node) bool { return n.Op == graph.Dropout || n.Op == graph.Detach })
+		}},
 		// A dead user would keep a value from being fused.
 		graph.DeadCode(),
 		// Preparation has fused all that training computed as one.
@@ -83,16 +84,14 @@ func (o Options) check(g *graph.Graph) error {
 	}
 }
 
-// bypass gives a pass that has the operand of each node of an operation stand for it.
-func bypass(op graph.Op) func(*graph.Graph) error {
-	return func(g *graph.Graph) error {
-		return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
-			if n.Op == op {
-				return n.Inputs[0], nil
-			}
-			return n, nil
-		})
-	}
+// bypass replaces each matching node by its first operand.
+func bypass(g *graph.Graph, matches func(*graph.Node) bool) error {
+	return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
+		if matches(n) {
+			return n.Inputs[0], nil
+		}
+		return n, nil
+	})
 }
 
 // finish lets a folded parameter, "conv.weight@2", take the name of the one that it replaced.

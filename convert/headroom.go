@@ -20,11 +20,7 @@ func (t *twin) margin() float32 {
 
 // leaveHeadroom gives each channel of the observers that have split the least that any layer asks for, and its margin.
 func leaveHeadroom(g *graph.Graph, twins map[*graph.Node]*twin, shapes map[*graph.Node][]int) error {
-	plan, err := lowering.Analyze(g)
-	if err != nil {
-		return err
-	}
-	types, err := plan.Types(g)
+	plan, types, err := lowering.AnalyzeTypes(g)
 	if err != nil {
 		return err
 	}

@@ -17,11 +17,7 @@ type integers struct {
 }
 
 func lowerIntegers(g *graph.Graph) error {
-	plan, err := lowering.Analyze(g)
-	if err != nil {
-		return err
-	}
-	types, err := plan.Types(g)
+	plan, types, err := lowering.AnalyzeTypes(g)
 	if err != nil {
 		return err
 	}

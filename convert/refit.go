@@ -60,12 +60,7 @@ func (r *refitter) run(ctx context.Context) (err error) {
 	if err := r.measureSensitivity(ctx); err != nil {
 		return err
 	}
-	return r.sweep(ctx, func(i int, round func() error) error {
-		if err := round(); err != nil {
-			return r.layers[i].Wrap(err)
-		}
-		return nil
-	})
+	return r.sweep(ctx, func(_ int, round func() error) error { return round() })
 }
 
 func (r *refitter) newModel(g *graph.Graph) (*autograd.Model, error) {
@@ -171,7 +166,7 @@ func (s *sweeper) gather(ctx context.Context, l *layer) (*gptq.Layer, error) {
 func (l *layer) refit(ctx context.Context, patches *gptq.Layer) error {
 	f, err := l.folding()
 	if err != nil {
-		return err
+		return l.Wrap(err)
 	}
 	o, stretches := l.observer, stretchesFor(l.fanIn())
 	result, err := patches.Round(ctx, gptq.Grid{Steps: f.Steps, Lowest: f.Lowest, Limit: f.Limit, Stretches: func(c int) []float32 {
@@ -181,7 +176,7 @@ func (l *layer) refit(ctx context.Context, patches *gptq.Layer) error {
 		return stretches[:1]
 	}}, l.means != nil)
 	if err != nil {
-		return err
+		return l.Wrap(err)
 	}
 	for i, share := range l.inputs.Factors(l.weights.Shape) {
 		result.Weights[i] = result.Weights[i]/share - l.weights.Floats[i]

@@ -64,11 +64,7 @@ func (l *layer) folding() (f fold.Folding, err error) {
 
 // quantizedLayers lists those of a graph whose activations have their scales, which may fold into the weights.
 func quantizedLayers(g *graph.Graph) (layers []*layer, _ error) {
-	plan, err := lowering.Analyze(g)
-	if err != nil {
-		return nil, err
-	}
-	types, err := plan.Types(g)
+	_, types, err := lowering.AnalyzeTypes(g)
 	first := map[*graph.Node]*layer{}
 	for _, n := range g.Nodes {
 		param, observe := lowering.Weights(n)

@@ -156,10 +156,7 @@ func dropNeedless(g *graph.Graph) error {
 	if err != nil {
 		return err
 	}
-	users, sites, needless := g.Users(), map[*graph.Observer]int{}, map[*graph.Node]bool{}
-	for _, n := range g.Nodes {
-		sites[n.Observer]++
-	}
+	users, sites, needless := g.Users(), lowering.CountSites(g), map[*graph.Node]bool{}
 	streamsOn := func(x *graph.Node) bool {
 		if x == nil || x.Op != graph.Observe || len(users[x]) > 1 || sites[x.Observer] > 1 {
 			return false
@@ -176,10 +173,5 @@ func dropNeedless(g *graph.Graph) error {
 			needless[n.Inputs[at]] = true
 		}
 	}
-	return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
-		if needless[n] {
-			return n.Inputs[0], nil
-		}
-		return n, nil
-	})
+	return bypass(g, func(n *graph.Node) bool { return needless[n] })
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/rawbytes"
 )
 
 // Array is a named, row-major array. One of its slices holds the elements, but Floats may repeat Int64s.
@@ -49,9 +50,7 @@ func (a *Array) copyTo(dst []float32, first int) {
 	}
 }
 
-type number interface {
-	int | int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64 | float32 | float64
-}
+type number interface{ int | rawbytes.Number }
 
 func toFloats[T number](dst []float32, src []T) {
 	for i, v := range src[:len(dst)] {

@@ -5,7 +5,6 @@ import (
 	"image"
 	"slices"
 
-	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
@@ -46,14 +45,6 @@ type annotations struct {
 	objects map[string][]object
 	// names has those of the classes, if the labels do.
 	names []string
-}
-
-// detector gives the layout of the model, or nil.
-func (o options) detector() (*detect.Table, error) {
-	if o.model == nil {
-		return nil, nil
-	}
-	return detect.Of(o.model)
 }
 
 // open gives the images with their boxes. The labels are all in memory, and are placed in the input when they are read.

@@ -28,9 +28,9 @@ type elementType struct {
 
 // elementTypes is keyed by NumPy's codes. Bytes stay bytes, and all else becomes float32.
 var elementTypes = map[string]elementType{
-	"b1": {1, graph.Bool, readUint8s},
-	"u1": {1, graph.U8, readUint8s},
-	"i1": {1, graph.I8, readInt8s},
+	"b1": keptIn(graph.Bool, func(a *Array) *[]uint8 { return &a.Uint8s }),
+	"u1": keptIn(graph.U8, func(a *Array) *[]uint8 { return &a.Uint8s }),
+	"i1": keptIn(graph.I8, func(a *Array) *[]int8 { return &a.Int8s }),
 	"u2": convertedBy(graph.U16, toFloats[uint16]),
 	"i2": convertedBy(graph.I16, toFloats[int16]),
 	"u4": convertedBy(graph.U32, toFloats[uint32]),
@@ -38,23 +38,16 @@ var elementTypes = map[string]elementType{
 	"u8": convertedBy(graph.U64, toFloats[uint64]),
 	"i8": convertedBy(graph.I64, toFloats[int64]),
 	"f2": convertedBy("", halvesToFloats),
-	"f4": {4, "", readFloats},
+	"f4": keptIn("", func(a *Array) *[]float32 { return &a.Floats }),
 	"f8": convertedBy("", toFloats[float64]),
 }
 
-func readUint8s(a *Array, r io.Reader, count int, order rawbytes.Order) error {
-	a.Uint8s = make([]uint8, count)
-	return rawbytes.Read(r, a.Uint8s, order)
-}
-
-func readInt8s(a *Array, r io.Reader, count int, order rawbytes.Order) error {
-	a.Int8s = make([]int8, count)
-	return rawbytes.Read(r, a.Int8s, order)
-}
-
-func readFloats(a *Array, r io.Reader, count int, order rawbytes.Order) error {
-	a.Floats = make([]float32, count)
-	return rawbytes.Read(r, a.Floats, order)
+// keptIn reads elements unconverted, into one of the slices of an Array.
+func keptIn[T rawbytes.Number](integer graph.DType, slice func(*Array) *[]T) elementType {
+	return elementType{rawbytes.Size[T](), integer, func(a *Array, r io.Reader, count int, order rawbytes.Order) error {
+		*slice(a) = make([]T, count)
+		return rawbytes.Read(r, *slice(a), order)
+	}}
 }
 
 func halvesToFloats(dst []float32, src []uint16) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -57,7 +56,7 @@ func readArrays(path string, pick func([]member) []member) ([]Array, error) {
 // an earlier file at path stays whole.
 func WriteArrays(path string, arrays ...Array) error {
 	named := map[string]bool{}
-	single := strings.EqualFold(filepath.Ext(path), ".npy")
+	single := extension(path) == ".npy"
 	if single && len(arrays) != 1 {
 		return fmt.Errorf("cannot write %s: an .npy file holds one array, not %d; use .npz", path, len(arrays))
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -57,7 +56,7 @@ func readTexts(path string, g *graph.Graph) (*textSet, error) {
 		return nil, err
 	}
 	s := &textSet{encoder: encoder}
-	switch strings.ToLower(filepath.Ext(path)) {
+	switch extension(path) {
 	case ".csv", ".tsv":
 		err = s.readTable(text)
 	case ".json", ".jsonl":

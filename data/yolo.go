@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/internal/textfile"
 )
@@ -98,13 +99,13 @@ func labelFile(image string) string {
 
 // readYOLO reads the labels of the images. One without a file has no objects, unless none has a file: then there are no labels.
 func (a *annotations) readYOLO(o options) error {
-	d, err := o.detector()
-	if err != nil {
-		return err
-	}
 	classes := len(a.names)
-	if classes == 0 && d != nil {
-		classes = d.Classes()
+	if o.model != nil {
+		if d, err := detect.Of(o.model); err != nil {
+			return err
+		} else if classes == 0 && d != nil {
+			classes = d.Classes()
+		}
 	}
 	objects, missing := map[string][]object{}, 0
 	var kept []string

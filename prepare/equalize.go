@@ -79,11 +79,9 @@ func inputChannels(layer *graph.Node) int { return weightsOf(layer).Shape[1] * m
 // eachKernel visits the weights between each output and input channel.
 func eachKernel(layer *graph.Node, visit func(out, in int, kernel []float32)) {
 	w := weightsOf(layer)
-	inputs, taps, perGroup := w.Shape[1], graph.Elements(w.Shape[2:]), w.Shape[0]/max(layer.Groups, 1)
-	for out := range w.Shape[0] {
-		for in := range inputs {
-			visit(out, out/perGroup*inputs+in, w.Floats[(out*inputs+in)*taps:][:taps])
-		}
+	taps := graph.Elements(w.Shape[2:])
+	for i := range w.Shape[0] * w.Shape[1] {
+		visit(i/w.Shape[1], fold.InputChannel(w.Shape, max(layer.Groups, 1), i), w.Floats[i*taps:][:taps])
 	}
 }
 

@@ -113,11 +113,7 @@ func (p *preparation) startOver(g *graph.Graph) error {
 }
 
 func roundInPlace(g *graph.Graph) error {
-	plan, err := lowering.Analyze(g)
-	if err != nil {
-		return err
-	}
-	types, err := plan.Types(g)
+	_, types, err := lowering.AnalyzeTypes(g)
 	users := g.Users()
 	for _, n := range g.Nodes {
 		param, observe := lowering.Weights(n)

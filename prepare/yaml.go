@@ -147,8 +147,8 @@ func resolve(n *yaml.Node) *yaml.Node {
 func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
 
 // spelled gives the word that text is a spelling of, or "".
-func spelled(text string, words []string) string {
-	if i := slices.IndexFunc(words, func(word string) bool { return plain(word) == plain(text) }); i >= 0 {
+func spelled[T ~string](text string, words []T) T {
+	if i := slices.IndexFunc(words, func(word T) bool { return plain(string(word)) == plain(text) }); i >= 0 {
 		return words[i]
 	}
 	return ""
@@ -198,11 +198,9 @@ func (r *reader) bits(into *int) field {
 
 func (r *reader) target(into *Target) field {
 	return r.scalar(func(text string) error {
-		at := slices.IndexFunc(Targets(), func(t Target) bool { return plain(string(t)) == plain(text) })
-		if at < 0 {
+		if *into = spelled(text, Targets()); *into == "" {
 			return fmt.Errorf("the target %q is not one of %q", text, Targets())
 		}
-		*into = Targets()[at]
 		return nil
 	})
 }

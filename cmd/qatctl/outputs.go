@@ -52,10 +52,7 @@ func wouldReplace(output, input string) error {
 
 // sameFile also knows two names of a file that is yet to be written.
 func sameFile(a, b string) bool {
-	if filepath.Base(a) == filepath.Base(b) && sameExisting(filepath.Dir(a), filepath.Dir(b)) {
-		return true
-	}
-	return sameExisting(a, b)
+	return sameExisting(a, b) || filepath.Base(a) == filepath.Base(b) && sameExisting(filepath.Dir(a), filepath.Dir(b))
 }
 
 func sameExisting(a, b string) bool {

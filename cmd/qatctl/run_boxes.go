@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/qatkit/qatkit/detect/drawing"
 	"github.com/qatkit/qatkit/infer"
@@ -27,37 +25,27 @@ type sampleBoxes struct {
 	Picture string `json:"picture,omitempty"`
 }
 
-type manyBoxes struct {
-	Samples []sampleBoxes `json:"samples"`
-}
-
 // detect prints the boxes of each image, and draws them if there is an output.
 func (f *runFlags) detect(c *call, m *infer.Model, in *runInput) error {
-	var places map[string]string
-	var err error
-	if f.output != "" {
-		if places, err = f.placesFor(c, in); err != nil {
-			return err
-		}
+	places, err := f.placesFor(c, in)
+	if err != nil {
+		return err
 	}
-	var r manyBoxes
+	var r manySamples[sampleBoxes]
 	err = in.each(c, func(s sample) error {
 		found, err := m.Detect(s.image, infer.MinScore(float32(f.minScore)), infer.MaxOverlap(float32(f.maxOverlap)))
 		if err != nil {
 			return err
 		}
-		result := sampleBoxes{Boxes: []box{}, Picture: f.output}
+		result := sampleBoxes{Boxes: []box{}, Picture: places[s.file]}
 		for _, d := range found {
 			result.Boxes = append(result.Boxes, box{d.Class, d.Label, d.Score, d.Left, d.Top, d.Right, d.Bottom})
 		}
 		if in.many {
-			result.File, result.Picture = s.file, places[s.file]
+			result.File = s.file
 		}
 		if r.Samples = append(r.Samples, result); f.output == "" {
 			return nil
-		}
-		if err := os.MkdirAll(filepath.Dir(result.Picture), 0o777); err != nil {
-			return err
 		}
 		return savePNG(result.Picture, drawing.Boxes(s.image, found))
 	})
@@ -70,12 +58,6 @@ func (f *runFlags) detect(c *call, m *infer.Model, in *runInput) error {
 		c.note("no box has a score of %v or more", f.minScore)
 	}
 	return c.print(r.Samples[0])
-}
-
-func (r manyBoxes) write(p *page) {
-	for _, s := range r.Samples {
-		s.write(p)
-	}
 }
 
 func (r sampleBoxes) write(p *page) {

@@ -25,12 +25,19 @@ type sampleLabels struct {
 	Values      []jsonFloat  `json:"values,omitempty"`
 }
 
-type manyLabels struct {
-	Samples []sampleLabels `json:"samples"`
+// manySamples is the result for a folder or a table.
+type manySamples[T result] struct {
+	Samples []T `json:"samples"`
+}
+
+func (r manySamples[T]) write(p *page) {
+	for _, s := range r.Samples {
+		s.write(p)
+	}
 }
 
 func (f *runFlags) classify(c *call, m *infer.Model, in *runInput) error {
-	var r manyLabels
+	var r manySamples[sampleLabels]
 	err := in.each(c, func(s sample) error {
 		found := sampleLabels{File: s.file, Row: s.row}
 		predictions, err := predict(c, m, s.inputs)
@@ -56,17 +63,15 @@ func (f *runFlags) classify(c *call, m *infer.Model, in *runInput) error {
 	return c.print(labels{r.Samples[0].Predictions})
 }
 
-func (r manyLabels) write(p *page) {
-	for _, s := range r.Samples {
-		line := printable(s.File) + blankIfZero("%d", s.Row)
-		for _, guess := range s.Predictions {
-			line += fmt.Sprintf("\t%s\t%.4f", printable(guess.Label), guess.Probability)
-		}
-		for _, value := range s.Values {
-			line += fmt.Sprint("\t", value)
-		}
-		p.line("%s", line)
+func (s sampleLabels) write(p *page) {
+	line := printable(s.File) + blankIfZero("%d", s.Row)
+	for _, guess := range s.Predictions {
+		line += fmt.Sprintf("\t%s\t%.4f", printable(guess.Label), guess.Probability)
 	}
+	for _, value := range s.Values {
+		line += fmt.Sprint("\t", value)
+	}
+	p.line("%s", line)
 }
 
 func (r labels) write(p *page) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -61,13 +62,7 @@ func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) e
 		if err != nil {
 			return err
 		}
-		path := f.output
-		if in.many {
-			path = places[s.file]
-			if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-				return err
-			}
-		}
+		path := places[s.file]
 		r.Pictures = append(r.Pictures, picture{path, kind, img.Bounds().Dx(), img.Bounds().Dy()})
 		return savePNG(path, img)
 	})
@@ -77,17 +72,18 @@ func (f *runFlags) draw(c *call, g *graph.Graph, m *infer.Model, in *runInput) e
 	return c.print(r)
 }
 
-// placesFor gives each image of a folder the same path in the folder of the output, before anything is written there.
+// placesFor maps each input to its PNG file, before any is written. The images of a folder keep their paths within it.
 func (f *runFlags) placesFor(c *call, in *runInput) (map[string]string, error) {
-	places, taken := map[string]string{}, map[string]bool{}
-	if in.many && !isFolder(f.output) {
-		return nil, wrongCallf("%s holds many samples, so -o names a folder for their PNG files, such as masks/", f.input)
-	}
-	if in.many && in.files == nil {
+	switch {
+	case !in.many || f.output == "":
+		return map[string]string{in.path: f.output}, nil
+	case !isFolder(f.output):
+		return nil, wrongCallf("%s holds many samples, so -o must name a folder for their PNG files, such as masks/", f.input)
+	case in.files == nil:
 		return nil, wrongCallf("%s holds no images, so there is nothing to draw; write OUT.npz", f.input)
 	}
-	for i := 0; in.many && i < len(in.files); i++ {
-		file := in.files[i]
+	places, taken := map[string]string{}, map[string]bool{}
+	for _, file := range in.files {
 		inside, err := filepath.Rel(f.input, file)
 		if err != nil {
 			return nil, err
@@ -116,7 +112,7 @@ var signature = func() []byte {
 
 func savePNG(path string, img image.Image) error {
 	var file bytes.Buffer
-	if err := png.Encode(&file, img); err != nil {
+	if err := cmp.Or(png.Encode(&file, img), os.MkdirAll(filepath.Dir(path), 0o777)); err != nil {
 		return err
 	}
 	return atomicfile.WriteBytes(path, slices.Insert(file.Bytes(), headerBytes, signature...))

@@ -109,14 +109,9 @@ func (f *trainFlags) register(cmd *cobra.Command) {
 
 // resolve checks the flags against each other, and completes the options and the loop.
 func (f *trainFlags) resolve(c *call) error {
-	switch f.optimizer {
-	case "sgd":
-		f.options.Optimizer = train.SGD(f.momentum)
-	case "adam":
-		f.options.Optimizer = train.Adam()
-	case "adamw":
-		f.options.Optimizer = train.AdamW(defaultAdamWDecay)
-	}
+	f.options.Optimizer = map[string]train.Optimizer{
+		"sgd": train.SGD(f.momentum), "adam": train.Adam(), "adamw": train.AdamW(defaultAdamWDecay),
+	}[f.optimizer]
 	if f.options.Optimizer.Momentum = f.momentum; c.given("weight-decay") {
 		f.options.Optimizer.WeightDecay = f.weightDecay
 	}

@@ -74,6 +74,16 @@ func Analyze(g *graph.Graph) (*Plan, error) {
 	return p, nil
 }
 
+// AnalyzeTypes returns the plan of a graph together with its current [Plan.Types].
+func AnalyzeTypes(g *graph.Graph) (*Plan, map[*graph.Node]graph.Type, error) {
+	p, err := Analyze(g)
+	if err != nil {
+		return nil, nil, err
+	}
+	types, err := p.Types(g)
+	return p, types, err
+}
+
 func (p *Plan) assign(n *graph.Node, users []*graph.Node) error {
 	if len(n.Inputs) == 0 {
 		return nil

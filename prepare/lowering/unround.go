@@ -44,7 +44,7 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 		}
 		return floats[x]
 	}
-	sites, named := countSites(g), map[string]bool{}
+	sites, named := CountSites(g), map[string]bool{}
 	for _, name := range names {
 		named[name] = true
 	}
@@ -65,7 +65,7 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 		return n, nil
 	})
 	g.RemoveDeadCode()
-	for o, count := range countSites(g) {
+	for o, count := range CountSites(g) {
 		if o != nil && count != sites[o] {
 			o.State = nil // it had a track for each node that shared it
 		}
@@ -73,7 +73,8 @@ func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 	return g, err
 }
 
-func countSites(g *graph.Graph) map[*graph.Observer]int {
+// CountSites returns how many nodes share each observer.
+func CountSites(g *graph.Graph) map[*graph.Observer]int {
 	sites := map[*graph.Observer]int{}
 	for _, n := range g.Nodes {
 		sites[n.Observer]++

@@ -30,52 +30,46 @@ func sum(values []float64) (total float64) {
 	return total
 }
 
-func reduce(c call) element {
+func reduce(c call, at []int) float64 {
 	axes, _ := graph.ResolveAxes(c.Dims, c.in[0].Shape)
-	return func(at []int) float64 {
-		for i := 0; c.Drop && i < len(axes); i++ {
-			at = slices.Insert(slices.Clone(at), axes[i], 0)
-		}
-		values := c.in[0].along(at, axes)
-		return map[graph.Op]float64{
-			graph.ReduceSum: sum(values), graph.ReduceMean: sum(values) / float64(len(values)), graph.ReduceMin: slices.Min(values),
-			graph.ReduceMax: slices.Max(values), graph.ArgMax: float64(slices.Index(values, slices.Max(values))),
-		}[c.Op]
+	for i := 0; c.Drop && i < len(axes); i++ {
+		at = slices.Insert(slices.Clone(at), axes[i], 0)
 	}
+	values := c.in[0].along(at, axes)
+	return map[graph.Op]float64{
+		graph.ReduceSum: sum(values), graph.ReduceMean: sum(values) / float64(len(values)), graph.ReduceMin: slices.Min(values),
+		graph.ReduceMax: slices.Max(values), graph.ArgMax: float64(slices.Index(values, slices.Max(values))),
+	}[c.Op]
 }
 
-func cumSum(c call) element {
-	axis := (c.Axis + len(c.shape)) % len(c.shape)
-	return func(at []int) float64 { return sum(c.in[0].along(at, []int{axis})[:at[axis]+1]) }
+func cumSum(c call, at []int) float64 {
+	axis := c.axis(c.shape)
+	return sum(c.in[0].along(at, []int{axis})[:at[axis]+1])
 }
 
-func normalize(c call) element {
+func normalize(c call, at []int) float64 {
 	x := c.in[0]
 	axes, _ := graph.ResolveAxes(c.Dims, x.Shape)
-	return func(at []int) float64 {
-		values := x.along(at, axes)
-		if c.Op == graph.GroupNorm {
-			size := graph.Elements(x.Shape[1:]) / cmp.Or(c.Groups, x.Shape[1])
-			values = x.Data[flat(x.Shape, at)/size*size:][:size]
-		}
-		mean, variance := sum(values)/float64(len(values)), 0.0
-		for _, v := range values {
-			variance += (v - mean) * (v - mean) / float64(len(values))
-		}
-		return (x.at(at) - mean) / math.Sqrt(variance+float64(c.Epsilon))
+	values := x.along(at, axes)
+	if c.Op == graph.GroupNorm {
+		size := graph.Elements(x.Shape[1:]) / cmp.Or(c.Groups, x.Shape[1])
+		values = x.Data[flat(x.Shape, at)/size*size:][:size]
 	}
+	mean, variance := sum(values)/float64(len(values)), 0.0
+	for _, v := range values {
+		variance += (v - mean) * (v - mean) / float64(len(values))
+	}
+	return (x.at(at) - mean) / math.Sqrt(variance+float64(c.Epsilon))
 }
 
-func matMul(c call) element {
+func matMul(c call, at []int) (total float64) {
 	last := len(c.shape) - 1
-	return func(at []int) (total float64) {
-		row, column := slices.Clone(at), slices.Clone(at)
-		for k := range c.in[0].Shape[len(c.in[0].Shape)-1] {
-			row[last], column[last-1] = k, k
-			total += c.in[0].at(row) * c.in[1].at(column)
-		}
-		return total
+	row, column := slices.Clone(at), slices.Clone(at)
+	for k := range c.in[0].Shape[len(c.in[0].Shape)-1] {
+		row[last], column[last-1] = k, k
+		total += c.in[0].at(row) * c.in[1].at(column)
 	}
+	return total
 }
 
 // recur computes the whole sequence at once, since each step needs the last.
@@ -129,47 +123,40 @@ func (c call) feedBack(h []float64) (rows []float64) {
 	return rows
 }
 
-func topK(c call) element {
-	x := c.in[0]
-	axis := (c.Axis + len(x.Shape)) % len(x.Shape)
-	return func(at []int) float64 {
-		place, order := slices.Clone(at), make([]int, x.Shape[axis])
-		value := func(i int) float64 {
-			place[axis] = i
-			return x.at(place)
-		}
-		for i := range order {
-			order[i] = i
-		}
-		slices.SortStableFunc(order, func(i, j int) int {
-			if c.Ascending {
-				i, j = j, i
-			}
-			return cmp.Compare(value(j), value(i))
-		})
-		return float64(order[at[axis]])
-	}
+func topK(c call, at []int) float64 {
+	axis := c.axis(c.in[0].Shape)
+	return float64(ranked(c.in[0].along(at, []int{axis}), c.Ascending)[at[axis]])
 }
 
-func gatherElements(c call) element {
-	x := c.in[0]
-	axis := (c.Axis + len(x.Shape)) % len(x.Shape)
-	return func(at []int) float64 {
-		place := slices.Clone(at)
-		place[axis] = (int(c.in[1].at(at)) + x.Shape[axis]) % x.Shape[axis]
-		return x.at(place)
+// ranked sorts the indices of values, the largest value first unless ascending. Ties keep their order.
+func ranked(values []float64, ascending bool) (order []int) {
+	for i := range values {
+		order = append(order, i)
 	}
+	slices.SortStableFunc(order, func(i, j int) int {
+		if ascending {
+			i, j = j, i
+		}
+		return cmp.Compare(values[j], values[i])
+	})
+	return order
 }
 
-func gatherND(c call) element {
+func gatherElements(c call, at []int) float64 {
+	x := c.in[0]
+	axis := c.axis(x.Shape)
+	place := slices.Clone(at)
+	place[axis] = (int(c.in[1].at(at)) + x.Shape[axis]) % x.Shape[axis]
+	return x.at(place)
+}
+
+func gatherND(c call, at []int) float64 {
 	x, indices := c.in[0], c.in[1]
 	last := len(indices.Shape) - 1
-	return func(at []int) float64 {
-		place := slices.Clone(at[:c.Axis])
-		for i := range indices.Shape[last] {
-			size := x.Shape[len(place)]
-			place = append(place, (int(indices.at(append(slices.Clone(at[:last]), i)))+size)%size)
-		}
-		return x.at(append(place, at[last:]...))
+	place := slices.Clone(at[:c.Axis])
+	for i := range indices.Shape[last] {
+		size := x.Shape[len(place)]
+		place = append(place, (int(indices.at(append(slices.Clone(at[:last]), i)))+size)%size)
 	}
+	return x.at(append(place, at[last:]...))
 }

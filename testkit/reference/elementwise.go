@@ -8,52 +8,44 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-func convert(c call) element {
-	return func(at []int) float64 {
-		switch x := c.in[0].at(at); {
-		case c.x == nil && c.y == nil:
-			return x
-		case c.y == nil:
-			return (x - c.x.zero) * c.x.scale
-		case c.x == nil:
-			return c.y.quantize(x)
-		default:
-			return c.y.moved(x, c.x)
-		}
+func convert(c call, at []int) float64 {
+	switch x := c.in[0].at(at); {
+	case c.x == nil && c.y == nil:
+		return x
+	case c.y == nil:
+		return (x - c.x.zero) * c.x.scale
+	case c.x == nil:
+		return c.y.quantize(x)
+	default:
+		return c.y.moved(x, c.x)
 	}
 }
 
-func lookup(c call) element {
-	return func(at []int) float64 { return c.in[1].Data[int(c.in[0].at(at))] }
+func lookup(c call, at []int) float64 { return c.in[1].Data[int(c.in[0].at(at))] }
+
+func affine(c call, at []int) float64 {
+	x, a, b := c.in[0].at(at), c.in[1].Data[at[1]], c.in[2].Data[at[1]]
+	if c.y == nil {
+		return f32(x*a) + b
+	}
+	return c.y.out(f32((x-c.x.zero)*a) + b)
 }
 
-func affine(c call) element {
-	return func(at []int) float64 {
-		x, a, b := c.in[0].at(at), c.in[1].Data[at[1]], c.in[2].Data[at[1]]
-		if c.y == nil {
-			return f32(x*a) + b
-		}
-		return c.y.out(f32((x-c.x.zero)*a) + b)
+func prelu(c call, at []int) float64 {
+	x, slope := c.in[0].at(at), c.in[1].Data[0]
+	if len(c.in[1].Data) > 1 {
+		slope = c.in[1].Data[at[1]]
 	}
-}
-
-func prelu(c call) element {
-	return func(at []int) float64 {
-		x, slope := c.in[0].at(at), c.in[1].Data[0]
-		if len(c.in[1].Data) > 1 {
-			slope = c.in[1].Data[at[1]]
-		}
-		if c.x != nil {
-			x -= c.x.zero
-		}
-		if x >= 0 {
-			slope = 1
-		}
-		if c.y == nil {
-			return x * slope
-		}
-		return c.y.out(x * f32(f32(c.x.scale*slope)/c.y.scale))
+	if c.x != nil {
+		x -= c.x.zero
 	}
+	if x >= 0 {
+		slope = 1
+	}
+	if c.y == nil {
+		return x * slope
+	}
+	return c.y.out(x * f32(f32(c.x.scale*slope)/c.y.scale))
 }
 
 func activate(c call) element {
@@ -79,92 +71,80 @@ func activate(c call) element {
 		graph.Abs: math.Abs, graph.Sqrt: math.Sqrt, graph.Log: math.Log, graph.Sin: math.Sin, graph.Cos: math.Cos,
 		graph.RoundToEven: math.RoundToEven, graph.RoundToFloor: math.Floor, graph.RoundToCeil: math.Ceil,
 	}[c.Op]
+	if f == nil {
+		return nil
+	}
 	return func(at []int) float64 { return f(c.in[0].at(at)) }
 }
 
 func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
 
-func compare(c call) element {
+func compare(c call, at []int) float64 {
 	truth := map[bool]float64{true: 1}
-	return func(at []int) float64 {
-		a, b := c.in[0].at(at), c.in[1].at(at)
-		if c.Op == graph.Where {
-			return map[bool]float64{true: b, false: c.in[2].at(at)}[a != 0]
-		}
-		return map[graph.Op]float64{
-			graph.Pow: math.Pow(a, b), graph.Minimum: min(a, b), graph.Maximum: max(a, b),
-			graph.Equal: truth[a == b], graph.Less: truth[a < b], graph.LessOrEqual: truth[a <= b],
-		}[c.Op]
+	a, b := c.in[0].at(at), c.in[1].at(at)
+	if c.Op == graph.Where {
+		return map[bool]float64{true: b, false: c.in[2].at(at)}[a != 0]
 	}
+	return map[graph.Op]float64{
+		graph.Pow: math.Pow(a, b), graph.Minimum: min(a, b), graph.Maximum: max(a, b),
+		graph.Equal: truth[a == b], graph.Less: truth[a < b], graph.LessOrEqual: truth[a <= b],
+	}[c.Op]
 }
 
-func combine(c call) element {
+func combine(c call, at []int) float64 {
 	second := gridOf(c.Inputs[1].Codes)
-	return func(at []int) float64 {
-		a, b := c.in[0].at(at), c.in[1].at(at)
-		if c.y != nil {
-			a, b = a-c.x.zero, b-second.zero
-		}
-		if c.Op == graph.Sub {
-			b = -b
-		}
-		switch {
-		case c.Op == graph.Div:
-			return a / b
-		case c.Op == graph.Mul && c.y == nil:
-			return a * b
-		case c.Op == graph.Mul:
-			return c.y.out(a * b * f32(f32(c.x.scale*second.scale)/c.y.scale))
-		case c.y == nil:
-			return a + b
-		default:
-			return c.y.out(f32(a*f32(c.x.scale/c.y.scale)) + f32(b*f32(second.scale/c.y.scale)))
-		}
+	a, b := c.in[0].at(at), c.in[1].at(at)
+	if c.y != nil {
+		a, b = a-c.x.zero, b-second.zero
+	}
+	if c.Op == graph.Sub {
+		b = -b
+	}
+	switch {
+	case c.Op == graph.Div:
+		return a / b
+	case c.Op == graph.Mul && c.y == nil:
+		return a * b
+	case c.Op == graph.Mul:
+		return c.y.out(a * b * f32(f32(c.x.scale*second.scale)/c.y.scale))
+	case c.y == nil:
+		return a + b
+	default:
+		return c.y.out(f32(a*f32(c.x.scale/c.y.scale)) + f32(b*f32(second.scale/c.y.scale)))
 	}
 }
 
-func softmax(c call) element {
-	axis := (c.Axis + len(c.shape)) % len(c.shape)
-	return func(at []int) float64 {
-		other, row := slices.Clone(at), make([]float64, c.shape[axis])
-		for other[axis] = range row {
-			row[other[axis]] = c.in[0].at(other)
-		}
-		top, sum := slices.Max(row), 0.0
-		for _, x := range row {
-			sum += math.Exp(x - top)
-		}
-		if c.Op == graph.LogSoftmax {
-			return row[at[axis]] - top - math.Log(sum)
-		}
-		return math.Exp(row[at[axis]]-top) / sum
+func softmax(c call, at []int) float64 {
+	axis := c.axis(c.shape)
+	row := c.in[0].along(at, []int{axis})
+	top, sum := slices.Max(row), 0.0
+	for _, x := range row {
+		sum += math.Exp(x - top)
+	}
+	if c.Op == graph.LogSoftmax {
+		return row[at[axis]] - top - math.Log(sum)
+	}
+	return math.Exp(row[at[axis]]-top) / sum
+}
+
+func cast(c call, at []int) float64 {
+	switch x := c.in[0].at(at); {
+	case c.Element == graph.Bool && x != 0:
+		return 1
+	case c.Element != "":
+		return math.Trunc(x)
+	default:
+		return x
 	}
 }
 
-func cast(c call) element {
-	return func(at []int) float64 {
-		switch x := c.in[0].at(at); {
-		case c.Element == graph.Bool && x != 0:
-			return 1
-		case c.Element != "":
-			return math.Trunc(x)
-		default:
-			return x
-		}
-	}
-}
-
-func modulo(c call) element {
+func modulo(c call, at []int) float64 {
 	round := map[graph.Op]func(float64) float64{graph.Remainder: math.Floor, graph.FMod: math.Trunc}[c.Op]
-	return func(at []int) float64 {
-		a, b := c.in[0].at(at), c.in[1].at(at)
-		return a - b*round(a/b)
-	}
+	a, b := c.in[0].at(at), c.in[1].at(at)
+	return a - b*round(a/b)
 }
 
-func bitwise(c call) element {
-	return func(at []int) float64 {
-		a, b := uint64(c.in[0].at(at)), uint64(c.in[1].at(at))
-		return float64(map[graph.Op]uint64{graph.BitwiseAnd: a & b, graph.BitwiseOr: a | b, graph.BitwiseXor: a ^ b, graph.ShiftLeft: a << b, graph.ShiftRight: a >> b}[c.Op])
-	}
+func bitwise(c call, at []int) float64 {
+	a, b := uint64(c.in[0].at(at)), uint64(c.in[1].at(at))
+	return float64(map[graph.Op]uint64{graph.BitwiseAnd: a & b, graph.BitwiseOr: a | b, graph.BitwiseXor: a ^ b, graph.ShiftLeft: a << b, graph.ShiftRight: a >> b}[c.Op])
 }

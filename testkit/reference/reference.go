@@ -111,15 +111,14 @@ func Node(n *graph.Node, operands ...Value) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	operation, known := operations[n.Op]
-	if !known {
+	c, prepare := call{n, operands, shape, gridOf(n.Inputs[0].Codes), gridOf(n.Codes)}, call.element
+	if (n.Inputs[0].Type().IsPerChannel() || n.Type().IsPerChannel()) && !n.Op.Weighted() {
+		prepare = throughReals
+	}
+	element := prepare(c)
+	if element == nil {
 		return Value{}, fmt.Errorf("a converted model cannot hold %s", n.Op)
 	}
-	c := call{n, operands, shape, gridOf(n.Inputs[0].Codes), gridOf(n.Codes)}
-	if (n.Inputs[0].Type().IsPerChannel() || n.Type().IsPerChannel()) && !n.Op.Weighted() {
-		operation = throughReals(operation)
-	}
-	element := operation(c)
 	lo, hi := n.Clip.Limits()
 	result := Value{shape, make([]float64, 0, graph.Elements(shape))}
 	each(shape, func(at []int) {
@@ -140,46 +139,55 @@ type call struct {
 	x, y  *grid
 }
 
+// axis resolves a negative Axis against a shape.
+func (c call) axis(shape []int) int { return (c.Axis + len(shape)) % len(shape) }
+
 // element gives the result at an index.
 type element func(at []int) float64
 
-var operations = map[graph.Op]func(call) element{
-	graph.Quantize: convert, graph.Dequantize: convert, graph.Lookup: lookup,
-	graph.Conv: convolve, graph.ConvTranspose: convolve, graph.Linear: convolve,
-	graph.Affine: affine, graph.PReLU: prelu,
-	graph.Clip: activate, graph.LeakyReLU: activate, graph.HardSigmoid: activate, graph.HardSwish: activate,
-	graph.Sigmoid: activate, graph.SiLU: activate, graph.Tanh: activate, graph.Exp: activate,
-	graph.Erf: activate, graph.GELU: activate, graph.GELUTanh: activate,
+// formulas has the operations that compute each element from the operands alone.
+var formulas = map[graph.Op]func(c call, at []int) float64{
+	graph.Quantize: convert, graph.Dequantize: convert, graph.Lookup: lookup, graph.Affine: affine, graph.PReLU: prelu,
 	graph.Add: combine, graph.Sub: combine, graph.Mul: combine, graph.Div: combine,
-	graph.MaxPool: maxPool, graph.GlobalMaxPool: maxPool, graph.AvgPool: avgPool, graph.GlobalAvgPool: avgPool,
-	graph.Resize: resize, graph.PixelShuffle: pixelShuffle,
 	graph.Concat: concat, graph.Slice: slice, graph.Gather: gather, graph.Pad: pad,
-	graph.Reshape: reshape, graph.Flatten: reshape, graph.Transpose: transpose,
+	graph.Reshape: reshape, graph.Flatten: reshape, graph.Transpose: transpose, graph.PixelShuffle: pixelShuffle,
 	graph.Softmax: softmax, graph.LogSoftmax: softmax,
-	graph.ELU: activate, graph.Softplus: activate, graph.Mish: activate, graph.Abs: activate, graph.Sqrt: activate, graph.Reciprocal: activate,
-	graph.Log: activate, graph.Sin: activate, graph.Cos: activate, graph.Sign: activate,
-	graph.RoundToEven: activate, graph.RoundToFloor: activate, graph.RoundToCeil: activate,
 	graph.Pow: compare, graph.Minimum: compare, graph.Maximum: compare, graph.Equal: compare, graph.Less: compare, graph.LessOrEqual: compare, graph.Where: compare,
 	graph.ReduceSum: reduce, graph.ReduceMean: reduce, graph.ReduceMin: reduce, graph.ReduceMax: reduce, graph.ArgMax: reduce,
-	graph.CumSum: cumSum, graph.LayerNorm: normalize, graph.GroupNorm: normalize, graph.MatMul: matMul, graph.LSTM: recur, graph.GRU: recur,
+	graph.CumSum: cumSum, graph.LayerNorm: normalize, graph.GroupNorm: normalize, graph.MatMul: matMul,
 	graph.Cast: cast, graph.Remainder: modulo, graph.FMod: modulo,
 	graph.BitwiseAnd: bitwise, graph.BitwiseOr: bitwise, graph.BitwiseXor: bitwise, graph.ShiftLeft: bitwise, graph.ShiftRight: bitwise,
 	graph.GridSample: gridSample, graph.TopK: topK, graph.NMS: nms, graph.GatherElements: gatherElements, graph.GatherND: gatherND,
 	graph.Take: take, graph.Embedding: embedding, graph.Choose: choose, graph.Expand: expand, graph.PixelUnshuffle: pixelUnshuffle,
 }
 
-// gridSample takes its taps from package graph, as resize does. PyTorch is the reference for those.
-func gridSample(c call) element {
-	x, axes := c.in[0], len(c.shape)-2
-	return func(at []int) (sum float64) {
-		point := make([]float32, axes)
-		for i := range point {
-			point[i] = float32(c.in[1].at(slices.Concat(at[:1], at[2:], []int{i})))
-		}
-		plane := x.Data[(at[0]*x.Shape[1]+at[1])*graph.Elements(x.Shape[2:]):]
-		c.GridTaps(point, x.Shape[2:], func(pixel int, weight float32, _ [3]graph.Tap) { sum += float64(weight) * plane[pixel] })
-		return sum
+// planned has the operations that first work out what all elements share, such as their windows.
+var planned = map[graph.Op]func(call) element{
+	graph.Conv: convolve, graph.ConvTranspose: convolve, graph.Linear: convolve, graph.Resize: resize, graph.LSTM: recur, graph.GRU: recur,
+	graph.MaxPool: maxPool, graph.GlobalMaxPool: maxPool, graph.AvgPool: avgPool, graph.GlobalAvgPool: avgPool,
+}
+
+// element gives nil for an operation that a converted model cannot hold.
+func (c call) element() element {
+	if formula := formulas[c.Op]; formula != nil {
+		return func(at []int) float64 { return formula(c, at) }
 	}
+	if plan := planned[c.Op]; plan != nil {
+		return plan(c)
+	}
+	return activate(c)
+}
+
+// gridSample takes its taps from package graph, as resize does. PyTorch is the reference for those.
+func gridSample(c call, at []int) (sum float64) {
+	x, axes := c.in[0], len(c.shape)-2
+	point := make([]float32, axes)
+	for i := range point {
+		point[i] = float32(c.in[1].at(slices.Concat(at[:1], at[2:], []int{i})))
+	}
+	plane := x.Data[(at[0]*x.Shape[1]+at[1])*graph.Elements(x.Shape[2:]):]
+	c.GridTaps(point, x.Shape[2:], func(pixel int, weight float32, _ [3]graph.Tap) { sum += float64(weight) * plane[pixel] })
+	return sum
 }
 
 // f32 rounds to float32. A float64 has bits enough that a sum, product or quotient of two float32
@@ -204,28 +212,29 @@ func gridAt(n *graph.Node, at []int) *grid {
 }
 
 // throughReals computes an operation on codes with a scale for each channel from the values that they stand for.
-func throughReals(operation func(call) element) func(call) element {
-	return func(c call) element {
-		float := &graph.Node{Op: c.Op, Attrs: c.Attrs}
-		reals := call{Node: float, shape: c.shape}
-		for slot, in := range c.Inputs {
-			v := Value{Shape: c.in[slot].Shape}
-			each(v.Shape, func(at []int) {
-				x := c.in[slot].at(at)
-				if g := gridAt(in, at); g != nil {
-					x = f32((x - g.zero) * g.scale)
-				}
-				v.Data = append(v.Data, x)
-			})
-			float.Inputs, reals.in = append(float.Inputs, &graph.Node{}), append(reals.in, v)
-		}
-		value := operation(reals)
-		return func(at []int) float64 {
-			if y := gridAt(c.Node, at); y != nil {
-				return (&grid{hi: y.hi}).out(f32(value(at))*f32(1/y.scale) + y.zero)
+func throughReals(c call) element {
+	float := &graph.Node{Op: c.Op, Attrs: c.Attrs}
+	reals := call{Node: float, shape: c.shape}
+	for slot, in := range c.Inputs {
+		v := Value{Shape: c.in[slot].Shape}
+		each(v.Shape, func(at []int) {
+			x := c.in[slot].at(at)
+			if g := gridAt(in, at); g != nil {
+				x = f32((x - g.zero) * g.scale)
 			}
-			return value(at)
+			v.Data = append(v.Data, x)
+		})
+		float.Inputs, reals.in = append(float.Inputs, &graph.Node{}), append(reals.in, v)
+	}
+	value := reals.element()
+	if value == nil {
+		return nil
+	}
+	return func(at []int) float64 {
+		if y := gridAt(c.Node, at); y != nil {
+			return (&grid{hi: y.hi}).out(f32(value(at))*f32(1/y.scale) + y.zero)
 		}
+		return value(at)
 	}
 }
 

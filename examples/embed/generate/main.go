@@ -4,8 +4,7 @@ package main
 
 import (
 	"context"
-	"flag"
-	"log"
+	"io"
 	"os"
 
 	"github.com/qatkit/qatkit/examples/internal/mnist"
@@ -15,7 +14,7 @@ import (
 	"github.com/qatkit/qatkit/qat"
 )
 
-func run(ctx context.Context, dataDir string) error {
+func run(ctx context.Context, _ io.Writer, dataDir string) error {
 	digits, _, err := mnist.Load(ctx, dataDir)
 	if err != nil {
 		return err
@@ -40,11 +39,4 @@ func run(ctx context.Context, dataDir string) error {
 	return converted.Save("int8.safetensors")
 }
 
-func main() {
-	dataDir := flag.String("data", "", mnist.DataUsage)
-	flag.Parse()
-	log.SetFlags(0)
-	if err := run(context.Background(), *dataDir); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { mnist.Main(run) }
