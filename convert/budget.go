@@ -21,7 +21,7 @@ const (
 	leeway = 0.3
 )
 
-// SizeError says that no file of a model meets its size budget.
+// SizeError reports that a model cannot fit its size budget.
 type SizeError struct {
 	// Least is the size of the file in which all quantized weights are 0.
 	Budget, Least int64
@@ -31,7 +31,7 @@ func (e *SizeError) Error() string {
 	return fmt.Sprintf("it cannot be made to fit %d bytes: the least size is %d bytes, which leaves nothing for its weights; raise the size", e.Budget, e.Least)
 }
 
-// Size gives the bytes of the file that a model converts to.
+// Size returns the size in bytes of the file that a model converts to.
 func Size(g *graph.Graph) (int64, error) {
 	converted, err := Graph(g, Options{})
 	if err != nil {

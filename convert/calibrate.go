@@ -19,7 +19,7 @@ import (
 	"github.com/qatkit/qatkit/prepare/ranges"
 )
 
-// Input is one input of a model for a batch of samples, channels-first.
+// Input is a batch of one model input, channels-first.
 type Input struct {
 	// Name may be empty if the model has only one input.
 	Name   string
@@ -30,17 +30,17 @@ type Input struct {
 // Batches yields the inputs of one batch after another, or an error. It may reuse their memory.
 type Batches = iter.Seq2[[]Input, error]
 
-// Calibration says how to calibrate.
+// Calibration holds the options of [Calibrate].
 type Calibration struct {
-	// CorrectBias takes out of each quantized layer the mean error that rounding its weights causes.
-	// It matters below 8 bits, and for weights with one scale per tensor.
+	// CorrectBias subtracts from each quantized layer the mean error that rounding its weights causes. It matters below 8 bits, and
+	// for per-tensor weights. The correction is kept in the weight observer, so the float weights do not change.
 	CorrectBias bool
 	Rounding    Rounding
-	// Threads is one per processor if it is not positive.
+	// Threads defaults to one per CPU.
 	Threads int
-	// Progress, unless nil, is told after each batch how many samples have been seen.
+	// Progress, if not nil, is called after each batch with the number of samples seen.
 	Progress func(samples int)
-	// Stage, unless nil, is told as each later stage of the work begins and as it advances.
+	// Stage, if not nil, is called as each later stage of the work begins and advances.
 	Stage func(name string, done, total int)
 
 	// again is set for a second look at the samples that are held.
@@ -53,9 +53,11 @@ func (c Calibration) stage(name string, done, total int) {
 	}
 }
 
-// Calibrate gives a copy of a prepared graph whose observers have seen the float model run on the
-// batches, and whose weights are rounded to suit. Frozen observers keep their scales. It reads the batches once, and
-// holds a bounded number of them. The copy carries the range of its inputs.
+// Calibrate returns a copy of a prepared graph with its scales set by post-training calibration: it runs the float model on the
+// batches, shows each observer its tensor, and rounds the weights. Observers start afresh unless they are frozen.
+//
+// A few hundred typical samples, preprocessed as in production, are usually enough. It reads the batches once, keeps a bounded
+// number in memory, and stops when ctx is cancelled. The copy records the range of its inputs.
 func Calibrate(ctx context.Context, g *graph.Graph, batches Batches, options Calibration) (*graph.Graph, error) {
 	g, err := graph.Apply(g, graph.Pass{Name: "reset observers", Run: resetObservers})
 	if err != nil {

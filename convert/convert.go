@@ -16,17 +16,19 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Options says how to convert. The zero value quantizes what was prepared, and no more.
+// Options controls conversion. The zero value quantizes exactly what was prepared.
 type Options struct {
-	// DType is the stored type of the weights of float layers: graph.F32, graph.BF16 or graph.F16.
-	// Biases and batch norms stay float32, and so does the arithmetic. With graph.I8 it is float32,
-	// and a model with nothing quantized is an error.
+	// DType is the storage type of the weights of float layers: graph.F32, graph.BF16 or graph.F16. Biases, batch norms, PReLU slopes
+	// and the arithmetic stay float32. graph.I8 means float32 too, but makes a model with nothing quantized an error.
 	DType graph.DType
 	// Unquantized ignores the observers of a prepared model, and gives its float form.
 	Unquantized bool
 }
 
-// Graph gives a converted copy of a graph of any stage.
+// Graph returns a converted copy of a graph of any stage. It does not check the calibration verdict.
+//
+// These are errors that name the node: a tensor that has seen no data, a batch norm without running statistics, weights that
+// depend on an input, quantized weights that are not finite, and a weight too large for float16.
 func Graph(g *graph.Graph, options Options) (*graph.Graph, error) {
 	g, err := View(g, options)
 	if err != nil {

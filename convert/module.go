@@ -28,28 +28,28 @@ type Module struct {
 	pad *graph.Padding
 }
 
-// ConvReLU1d gives the quantized form of a fused layer for inputs of shape (N, C, L).
+// ConvReLU1d returns the quantized form of a fused layer for inputs of shape (N, C, L).
 func ConvReLU1d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 1, true) }
 
-// ConvReLU2d gives the quantized form of a fused layer for inputs of shape (N, C, H, W).
+// ConvReLU2d returns the quantized form of a fused layer for inputs of shape (N, C, H, W).
 func ConvReLU2d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 2, true) }
 
-// ConvReLU3d gives the quantized form of a fused layer for inputs of shape (N, C, D, H, W).
+// ConvReLU3d returns the quantized form of a fused layer for inputs of shape (N, C, D, H, W).
 func ConvReLU3d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 3, true) }
 
-// LinearReLU gives the quantized form of a fused layer for inputs of shape (N, C).
+// LinearReLU returns the quantized form of a fused layer for inputs of shape (N, C).
 func LinearReLU(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 0, true) }
 
-// Conv1d gives the quantized form of a layer with no ReLU, for inputs of shape (N, C, L).
+// Conv1d returns the quantized form of a layer with no ReLU, for inputs of shape (N, C, L).
 func Conv1d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 1, false) }
 
-// Conv2d gives the quantized form of a layer with no ReLU, for inputs of shape (N, C, H, W).
+// Conv2d returns the quantized form of a layer with no ReLU, for inputs of shape (N, C, H, W).
 func Conv2d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 2, false) }
 
-// Conv3d gives the quantized form of a layer with no ReLU, for inputs of shape (N, C, D, H, W).
+// Conv3d returns the quantized form of a layer with no ReLU, for inputs of shape (N, C, D, H, W).
 func Conv3d(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 3, false) }
 
-// Linear gives the quantized form of a layer with no ReLU, for inputs of shape (N, C).
+// Linear returns the quantized form of a layer with no ReLU, for inputs of shape (N, C).
 func Linear(g *graph.Graph, name string) (*Module, error) { return newModule(g, name, 0, false) }
 
 func moduleType(rank int, clips bool) string {
@@ -142,10 +142,10 @@ func compile(chain []*graph.Node) (*engine.Engine, error) {
 	return engine.Fastest(g, engine.Options{})
 }
 
-// Input gives the meaning of the codes that RunCodes takes.
+// Input returns the scale and zero point of the quantized values that RunCodes takes.
 func (m *Module) Input() quant.Params { return m.input }
 
-// Output gives the meaning of the codes that RunCodes gives. A layer that gives floats has none.
+// Output returns the scale and zero point of the values that RunCodes returns. A layer with a float output has none.
 func (m *Module) Output() (codes quant.Params, has bool) {
 	if m.layer.Type().IsFloat() {
 		return quant.Params{}, false
@@ -165,10 +165,10 @@ func oneScale(t graph.Type) quant.Params {
 	return quant.ForRange(lo, hi, quant.MaxBits)
 }
 
-// Weight gives a copy of the folded int8 weights, with their scales.
+// Weight returns a copy of the folded int8 weights, with their scales.
 func (m *Module) Weight() *graph.Tensor { return m.layer.Inputs[graph.SlotWeight].Value.Clone() }
 
-// Bias gives a copy of the folded bias, whose scale is that of the input times that of the weights.
+// Bias returns a copy of the folded bias, whose scale is that of the input times that of the weights.
 func (m *Module) Bias() []int32 {
 	if bias := m.layer.Input(graph.SlotBias); bias != nil {
 		return slices.Clone(bias.Value.Int32s)
@@ -188,7 +188,7 @@ func (m *Module) Run(x []float32, shape ...int) (y []float32, yShape []int, err 
 	return result[0].Floats, result[0].Shape, nil
 }
 
-// RunCodes is Run from codes to codes. Where the layer has a scale for each channel, they are rounded once more.
+// RunCodes is Run on quantized uint8 values. If the layer has per-channel activation scales, they are requantized.
 func (m *Module) RunCodes(x []uint8, shape ...int) (y []uint8, yShape []int, err error) {
 	if m.layer.Type().IsFloat() {
 		return nil, nil, m.layer.Wrap(errors.New("it gives floats, to an output or an activation; call Run"))

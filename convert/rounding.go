@@ -13,14 +13,14 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Rounding says how calibration chooses the codes of weights. The zero value is RoundGPTQ for a model that has a size budget,
-// weights under 8 bits or equalized activations, and otherwise RoundNearest.
+// Rounding selects how calibration rounds weights. The zero value means RoundGPTQ for a model with a size budget, weights under 8
+// bits or equalized activations, and RoundNearest otherwise.
 type Rounding string
 
 // The roundings.
 const (
 	RoundNearest Rounding = "nearest"
-	// RoundGPTQ refits each layer to undo the errors before it, and has its weights make up for each other's rounding.
+	// RoundGPTQ refits each layer to compensate for the error of earlier layers and of its own rounding (GPTQ).
 	RoundGPTQ Rounding = "gptq"
 )
 

@@ -14,9 +14,9 @@ import (
 // shrinkRounds is how often the amount is halved, once one is known to be enough.
 const shrinkRounds = 6
 
-// Shrink brings a prepared model that training has taken past its size budget back within it, in place, and reports whether
-// it had to. It moves all trainable weights toward 0 by the least share of a step that is enough, as a penalty on their
-// magnitudes would. The first codes to change are those that had only just been rounded up.
+// Shrink brings a prepared model that training has pushed over its size budget back within it, in place, and reports whether it
+// had to. Like an L1 penalty, it moves all trainable weights toward 0, by the smallest fraction of a quantization step that
+// suffices.
 func Shrink(ctx context.Context, g *graph.Graph) (bool, error) {
 	budget := prepare.MaxSize(g)
 	if budget == 0 || g.Stage != graph.Prepared {

@@ -10,21 +10,21 @@ import (
 	"github.com/qatkit/qatkit/internal/rawbytes"
 )
 
-// Array is a named, row-major array. One of its slices holds the elements, but Floats may repeat Int64s.
+// Array is a named, row-major array. One of its slices holds the elements, except that Floats may hold a copy of Int64s.
 type Array struct {
 	Name   string
 	Shape  []int
 	Floats []float32
 	Uint8s []uint8
 	Int8s  []int8
-	// Int64s holds integers exactly, and a uint64 by its bits. Type is what a file has them as, int64 if it is empty.
+	// Int64s holds integers exactly, and a uint64 by its bit pattern. Type is their dtype in a file; empty means int64.
 	Int64s []int64
 	Type   graph.DType
 	// Integer says that the elements are, or were stored as, integers.
 	Integer bool
 }
 
-// AsFloats gives the elements as float32: Floats itself, or a converted copy.
+// AsFloats returns the elements as float32: Floats itself, or a converted copy.
 func (a Array) AsFloats() []float32 {
 	if a.Floats != nil {
 		return a.Floats
@@ -69,8 +69,7 @@ func (a *Array) validate() error {
 	return nil
 }
 
-// FromArrays gives a set that shares the memory of the arrays, whose first axis counts the samples.
-// Targets are optional.
+// FromArrays returns a dataset that shares the memory of the arrays, whose first axis indexes the samples. Targets are optional.
 func FromArrays(inputs, targets []Array) (Set, error) {
 	if len(inputs) == 0 {
 		return nil, errors.New("a set needs an input")

@@ -9,7 +9,7 @@ import (
 	"github.com/qatkit/qatkit/preprocess/imagefile"
 )
 
-// The columns of a target of Boxes. Edges are in the pixels of the model's input, and a crowd has 1.
+// The columns of a box target. Coordinates are in pixels of the model's input, and BoxCrowd is COCO's iscrowd, 0 or 1.
 const (
 	BoxLeft = iota
 	BoxTop
@@ -20,13 +20,13 @@ const (
 	BoxColumns
 )
 
-// Frame is the class of the rows that fill up a target of Boxes. They hold the edges of the image, at which detections are cut off.
+// Frame is the class of the rows that pad a box target. They hold the bounds of the image, to which detections are clipped.
 const Frame = -1
 
 // MaxBoxes is the limit on the labelled objects in one image.
 const MaxBoxes = 10_000
 
-// HasBoxes reports whether a set has a target of Boxes.
+// HasBoxes reports whether a dataset has a box target.
 func HasBoxes(set Set) bool {
 	return slices.ContainsFunc(set.Fields(), func(f Field) bool { return f.Boxes })
 }

@@ -1,8 +1,8 @@
-// Package data brings samples to a model: from NumPy's files, IDX files, folders of images or sounds,
-// tables, or memory.
+// Package data loads datasets: NumPy files, IDX files, folders of images or audio, CSV tables, text, detection labels, or arrays
+// in memory.
 //
-// Open gives a Set, Match lines it up with the inputs and outputs of a model, and a Batch gathers
-// samples from it into buffers that it reuses.
+// [Open] returns a [Set], [Match] lines it up with the inputs and outputs of a model, and a [Batch] gathers samples from it into
+// buffers that it reuses.
 package data
 
 import (
@@ -22,16 +22,17 @@ const (
 	targetName = "y"
 )
 
-// ErrMisfit is the cause when data is evidently not what a model was made for, as when its images are normalized otherwise.
+// ErrMisfit is wrapped by errors about data that clearly does not match the model, such as images with the wrong normalization.
+// The message names the likely cause.
 var ErrMisfit = errors.New("the data does not fit the model")
 
-// Set is a numbered collection of samples. Implement it to stream data from elsewhere.
+// Set is an indexed dataset, like PyTorch's map-style Dataset. Implement it to stream data from elsewhere.
 type Set interface {
 	Len() int
-	// Fields describes the parts of every sample. The caller does not change the result.
+	// Fields describes the inputs and targets of every sample. The caller must not modify the result.
 	Fields() []Field
-	// Read writes one field of the given samples to dst, one after another. The indices are in
-	// range, and dst has just the room needed. Several goroutines may read at once.
+	// Read writes one field of the given samples to dst, one after another. The indices are in range, and dst has exactly the length
+	// needed. It must be safe for concurrent use.
 	Read(dst []float32, field int, indices []int) error
 }
 
@@ -43,37 +44,36 @@ type Field struct {
 	Target bool
 	// Integer says that the values are whole numbers, as class labels are.
 	Integer bool
-	// Boxes marks a target that has a row of BoxColumns for each object in an image, and rows of the class Frame after those.
+	// Boxes marks a detection target: one row of BoxColumns values per object, padded with rows of the class Frame.
 	Boxes bool
 	// Classes names the labels by index, if they have names.
 	Classes []string
-	// Axis is the one along which a batch has its samples. Match sets it, as for the state of a recurrent model.
+	// Axis is the batch axis. Match sets it; it is not 0 for the state of some recurrent models.
 	Axis int
-	// Peak is the span from black to white of a target that is a picture, and otherwise 0.
+	// Peak is the range from black to white of an image target, as PSNR needs it, and otherwise 0.
 	Peak float32
-	// Settings, unless it is nil, made this input from an image, a sound or a table. A model that is calibrated or
-	// trained on the set carries them from then on.
+	// Settings, if not nil, is the preprocessing that made this input from an image, audio or a table. Calibration and training save
+	// it in the model, replacing any that the model had.
 	Settings preprocess.FrontEnd
-	// Overlap is how many of the next samples share values with each, as the windows of a recording may.
+	// Overlap is the number of following samples that share values with each sample, as sliding windows do.
 	Overlap int
 }
 
-// BatchShape gives the shape of so many samples.
+// BatchShape returns the shape of a batch of the given size.
 func (f Field) BatchShape(samples int) []int {
 	return slices.Insert(slices.Clone(f.Shape), f.Axis, samples)
 }
 
-// Batch holds samples of a set, with the batch axis where their fields have it and the values in Floats. Its zero value
-// is ready for use.
+// Batch holds samples of a dataset as Floats, with the batch axis at each field's Axis. The zero value is ready for use.
 type Batch struct {
 	Inputs, Targets []Array
-	// Boxes holds the target of that kind, which is not among Targets since it is no value of one output.
+	// Boxes holds the detection target. It is not among Targets, since it matches no single output.
 	Boxes Array
 	// axis is that of the samples of the first input.
 	axis int
 }
 
-// Len gives the number of samples.
+// Len returns the number of samples.
 func (b *Batch) Len() int {
 	if len(b.Inputs) == 0 {
 		return 0
@@ -81,7 +81,8 @@ func (b *Batch) Len() int {
 	return b.Inputs[0].Shape[b.axis]
 }
 
-// Gather fills b with the samples at indices. It reuses the buffers of b, and so overwrites them.
+// Gather fills b with the samples at indices, overwriting and reusing its buffers. Image and audio files are decoded here, on all
+// cores, and a broken file is an error that names it.
 func (b *Batch) Gather(set Set, indices []int) error {
 	if err := checkIndices(set, indices); err != nil {
 		return err
@@ -132,7 +133,7 @@ func checkIndices(set Set, indices []int) error {
 	return nil
 }
 
-// Subset gives the samples of set at indices, in that order, without copying them.
+// Subset returns the samples of set at indices, in that order, without copying them.
 func Subset(set Set, indices []int) (Set, error) {
 	if err := checkIndices(set, indices); err != nil {
 		return nil, err

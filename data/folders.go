@@ -62,7 +62,7 @@ func (t *tree) medium(o options) *medium {
 	return images
 }
 
-// Files lists the images or the sounds in a folder and below it, as Open finds them, and counts the other files to Notes.
+// Files lists the image or audio files under a folder, as [Open] finds them, and reports the number of other files to [Notes].
 func Files(path string, opts ...Option) ([]string, error) {
 	o := newOptions(opts)
 	t, err := readTree(path)

@@ -10,11 +10,11 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
-// MaxClasses is the limit on those that are found in the labels of a set.
+// MaxClasses is the limit on the number of classes found in the labels of a dataset.
 const MaxClasses = 1 << 16
 
-// Ignoring gives a set in whose targets a label, such as 255 for the borders in masks, is train.Unlabeled.
-// Losses and figures leave those samples or pixels out.
+// Ignoring returns a dataset in which one label, such as 255 for the borders in masks, becomes train.Unlabeled. Like PyTorch's
+// ignore_index, it leaves those samples or pixels out of losses and metrics.
 func Ignoring(set Set, label int) Set { return ignoring{set, float32(label)} }
 
 type ignoring struct {
@@ -34,7 +34,7 @@ func (s ignoring) Read(dst []float32, field int, indices []int) error {
 	return err
 }
 
-// Classes names those that the data at path has, whichever the model of ForModel has: for a new head.
+// Classes returns the class names of the data at path, ignoring those of the model given by [ForModel]. Use it to size a new head.
 func Classes(path string, opts ...Option) ([]string, error) {
 	set, err := Open(path, append(slices.Clone(opts), func(o *options) { o.ownClasses = true })...)
 	if err != nil {
@@ -74,8 +74,8 @@ func Classes(path string, opts ...Option) ([]string, error) {
 	return scores.Numbers(int(slices.Max(labels)) + 1), nil
 }
 
-// ClassOf gives the class of each sample by the first target: its label, or the rarest of the classes that a list marks
-// with 1. A sample with neither has a negative one. The result is nil if that target is a mask, or values to regress.
+// ClassOf returns the class of each sample, from the first target: its label, or the rarest class of a multi-hot vector. An
+// unlabelled sample gets a negative class. The result is nil for masks and regression targets.
 func ClassOf(set Set) (classes []int, err error) {
 	field := firstTarget(set)
 	if field < 0 || len(set.Fields()[field].Shape) > 1 {

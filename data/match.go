@@ -8,10 +8,11 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Match checks that the samples of set fit the model g, and gives them under the model's names: an
-// input for each of its inputs, in order, and then a target for each output that has one, in order.
-// A field goes by its name; otherwise x is the only input, and y the target of the first output.
-// Other fields are left out. The shapes of targets are for the loss to check.
+// Match checks that the samples of set fit the model g, and returns them under the model's names: its inputs in order, then a
+// target for each output that has one.
+//
+// Fields are matched by name; failing that, x is the only input and y the target of the first output. Other fields are dropped. If
+// the data would fit with its axes moved or with one added, the error says so. The loss checks the shapes of targets.
 func Match(set Set, g *graph.Graph) (Set, error) {
 	fields := set.Fields()
 	var names []string

@@ -17,14 +17,18 @@ import (
 // MaxArrays is the limit on the arrays in one NPZ file.
 const MaxArrays = 10_000
 
-// ReadArrays gives the arrays of an NPZ file in order, or the one of an NPY file under the name x.
-// Bytes and booleans stay bytes, and other numbers become float32. Wider integers are in Int64s too, exactly.
+// ReadArrays returns the arrays of an NPZ file in order, or the array of an NPY file under the name x. Bytes and booleans stay
+// bytes, and other numbers become float32. Wider integers are also in Int64s, exactly.
+//
+// It reads NPY versions 1 to 3, in either byte order and in C or Fortran order, from numpy.save, savez and savez_compressed.
+// Elements may be booleans, integers of 8 to 64 bits, or floats of 16 to 64 bits. Complex numbers, long doubles, records, text and
+// pickled objects are errors.
 func ReadArrays(path string) ([]Array, error) {
 	return readArrays(path, func(all []member) []member { return all })
 }
 
-// ReadInputs is ReadArrays for those that a model may take: the ones named after its inputs, or the one that Open takes for x, by that name.
-// If the file has none of them, it gives all.
+// ReadInputs is [ReadArrays] for only the arrays that g may take: those named after its inputs, or the one that [Open] would use
+// as x, under that name. If the file has none of them, it returns all.
 func ReadInputs(path string, g *graph.Graph, opts ...Option) ([]Array, error) {
 	names := append([]string{inputName}, g.Stored()...)
 	for _, in := range g.Inputs() {
@@ -52,8 +56,8 @@ func readArrays(path string, pick func([]member) []member) ([]Array, error) {
 	})
 }
 
-// WriteArrays writes an NPZ file, or an NPY file of one array if path ends in .npy. If it fails,
-// an earlier file at path stays whole.
+// WriteArrays writes float32, boolean and integer arrays to an NPZ file, or one array to an NPY file if path ends in .npy. The
+// write is atomic: if it fails, an earlier file at path stays intact.
 func WriteArrays(path string, arrays ...Array) error {
 	named := map[string]bool{}
 	single := extension(path) == ".npy"

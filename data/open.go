@@ -40,32 +40,48 @@ func newOptions(opts []Option) options {
 
 func (o options) note(format string, args ...any) { _, _ = fmt.Fprintf(o.notes, format+"\n", args...) }
 
-// ForModel has Open prepare images, sounds and tables by the settings of g, number classes by its class names, and
-// Match the set to it.
+// ForModel makes Open use the preprocessing settings and class names of g, and [Match] the dataset to it.
+//
+// Class names match regardless of letter case, spacing and Unicode form, so a validation folder may lack a class. Two spellings
+// stay separate classes if the model names both or has an output for each, or if they are single letters.
 func ForModel(g *graph.Graph) Option { return func(o *options) { o.model = g } }
 
-// Images has Open prepare images by s, in place of the model's settings.
+// Images makes Open preprocess images with s instead of the model's settings.
 func Images(s preprocess.Settings) Option { return func(o *options) { o.settings = &s } }
 
-// TestSplit picks the test files from IDX files or an NPZ file for both training and testing, and the validation images of a detector's data.
+// TestSplit selects the held-out split of data that has several: the t10k or test files of an IDX folder, arrays such as x_test in
+// an NPZ file, or the val images of detection data.
 func TestSplit() Option { return func(o *options) { o.test = true } }
 
-// Notes has Open say which files and columns it passes over, and show the progress of SkipBroken.
+// Notes makes Open report to w which files and columns it skips, and the progress of [SkipBroken]. Hidden files and system folders
+// such as __MACOSX are skipped silently.
 func Notes(w io.Writer) Option { return func(o *options) { o.notes = cmp.Or(w, io.Discard) } }
 
-// SkipBroken has Open read every file of a folder once, and leave out the samples that cannot be read or lack their pair.
+// SkipBroken makes Open read every file of a folder once, and drop the samples that are unreadable or lack their target.
 func SkipBroken(ctx context.Context) Option { return func(o *options) { o.skipping = ctx } }
 
-// IgnoreLabel has Open give a set that is Ignoring a label.
+// IgnoreLabel makes Open apply [Ignoring] to the dataset.
 func IgnoreLabel(label int) Option { return func(o *options) { o.ignored = &label } }
 
-// OnRead has Open and Files tell of each file that they find in a folder or beside another, and end with an error from that.
+// OnRead makes Open and Files call tell for each file that they find in a folder or beside another file. An error from tell stops
+// them.
 func OnRead(tell func(path string) error) Option { return func(o *options) { o.onRead = tell } }
 
-// Open reads a set, which it tells by content: an NPZ or NPY file; a folder of IDX files, or the images file of one; a folder of
-// images or sounds, with a folder for each class if they have labels; a pair of folders such as images and masks; one image or
-// sound; a CSV file; lines of text, for a model with a tokenizer; or images with boxes, as YOLO or COCO have them.
-// Images and sounds are decoded only when they are read; all else is loaded at once.
+// Open loads a dataset. It detects the format from the content, or for YAML and JSON from the extension:
+//
+//   - An NPZ or NPY file. Values become float32, unscaled. Common names such as images, labels, arr_0 and arr_1 stand
+//     for x and y, and arrays that the model does not use are not read.
+//   - A folder of IDX files named as MNIST's are, plain or gzipped, or the images file of one split. Bytes are divided
+//     by 255, or preprocessed as images if the model has image settings.
+//   - A folder of images or WAV files, with a subfolder per class if they have labels. Classes are numbered in sorted
+//     order, as by torchvision's ImageFolder. Symbolic links are followed.
+//   - Paired folders such as images and masks, whose files are matched by name.
+//   - One image or WAV file.
+//   - A CSV file, for a model with a preprocess.Table.
+//   - Lines of text, for a model with a tokenizer.
+//   - Images with boxes, in YOLO or COCO format.
+//
+// Targets are optional. Images and audio are decoded when they are read; everything else is loaded at once.
 func Open(path string, opts ...Option) (Set, error) {
 	o := newOptions(opts)
 	set, err := open(path, o)

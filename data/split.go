@@ -8,10 +8,10 @@ import (
 	"github.com/qatkit/qatkit/internal/sampling"
 )
 
-// Split holds out a share of set, picked at random by seed, as for validation. It is stratified: each class
-// gives that share of its samples, to within one. Both parts keep the order of set.
+// Split holds out a random fraction of set, as for validation. It is stratified: each class contributes that fraction of its
+// samples, to within one. Both parts keep the order of set.
 //
-// Of windows that overlap, it holds out the last of each class, and the rest has none that shares a row with those.
+// For overlapping windows, it holds out the last windows of each class, and drops from the rest those that share a row with them.
 func Split(set Set, share float64, seed uint64) (rest, heldOut Set, err error) {
 	n, count := set.Len(), math.Round(share*float64(set.Len()))
 	empty := fmt.Errorf("holding out a share of %v of %d samples leaves one part empty", share, n)
@@ -62,5 +62,5 @@ type part struct {
 	earlier [2][]int
 }
 
-// AsOf gives the side that an earlier edition of package train's defaults had, with which it resumes such a run.
+// AsOf returns the side that an earlier edition of package train's defaults had, with which it resumes such a run.
 func (p *part) AsOf(edition int) Set { return &subset{p.Set, p.earlier[edition]} }

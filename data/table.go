@@ -21,9 +21,9 @@ const MaxTableBytes = 1 << 30
 // labelNames are those of a column that is the label without being named as such.
 var labelNames = []string{"label", "class", "target"}
 
-// DescribeTable completes settings from a CSV file, for a model to Store. Unless they are set, Label becomes a column named
-// label, class or target; Columns becomes the other named columns of numbers; and Mean and Deviation become those of the readings,
-// with an Origin if a float32 is too coarse for them.
+// DescribeTable fills in the unset fields of t from a CSV file; store the result in a model. Label defaults to a column named
+// label, class or target, and Columns to the other named numeric columns. Mean and Deviation are computed from the data, with an
+// Origin for a column whose differences float32 would lose.
 func DescribeTable(path string, t preprocess.Table, opts ...Option) (preprocess.Table, error) {
 	text, err := textfile.Read(path, MaxTableBytes)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// FromTensors gives the set of the inputs x and the targets y, which may be nil. Targets of an
-// integer type are class labels. FromTensor and FromArrays make a set of more fields.
+// FromTensors returns the dataset of the inputs x and the targets y, which may be nil. Integer targets are class labels. For more
+// inputs or targets, use [FromTensor] and [FromArrays].
 func FromTensors(x, y *tensor.Dense) (Set, error) {
 	input, err := FromTensor(inputName, x)
 	if err != nil {
@@ -27,7 +27,7 @@ func FromTensors(x, y *tensor.Dense) (Set, error) {
 	return FromArrays([]Array{input}, []Array{target})
 }
 
-// FromTensor gives t as an array. A tensor of float32 or of bytes shares its memory with the array,
+// FromTensor returns t as an array. A tensor of float32 or of bytes shares its memory with the array,
 // unless it is transposed, column-major or a slice with gaps.
 func FromTensor(name string, t *tensor.Dense) (Array, error) {
 	a, err := fromTensor(t)

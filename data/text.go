@@ -28,7 +28,7 @@ type textSet struct {
 	fields []Field
 }
 
-// ReadTexts gives the tokens of each text that Open finds in a file for g, without padding.
+// ReadTexts returns the unpadded tokens of each text that [Open] would find in a file for g.
 func ReadTexts(path string, g *graph.Graph) ([]wordpiece.Sequence, error) {
 	s, err := readTexts(path, g)
 	if err != nil {

@@ -11,13 +11,13 @@ type Detector struct {
 	Width, Height int
 }
 
-// Output is one of a model's, for a batch.
+// Output is one output of a model for a batch.
 type Output struct {
 	Shape  []int
 	Floats []float32
 }
 
-// Table reads the outputs for a batch as candidates.
+// Table is a view of a batch's outputs as candidate boxes.
 type Table struct {
 	Detector
 	Columns
@@ -25,7 +25,7 @@ type Table struct {
 	box     func(t *Table, candidate int, v [4]float32) Box
 }
 
-// Read takes all outputs in the model's order. If they do not have its layout, the error names those that they have.
+// Read takes all outputs in the model's order. If they do not fit the layout, the error names the layouts that do fit.
 func (d Detector) Read(outputs []Output) (*Table, error) {
 	return d.read(outputs, func(Layout) bool { return true })
 }
@@ -58,10 +58,10 @@ func (d Detector) read(outputs []Output, possible func(Layout) bool) (*Table, er
 	return nil, fmt.Errorf("%s, but for an image of %d×%d the model's outputs have the shapes %v; %s", problem, d.Height, d.Width, shapes, remedy)
 }
 
-// Samples gives the size of the batch.
+// Samples returns the batch size.
 func (t *Table) Samples() int { return t.Outputs[0].Shape[0] }
 
-// Classes gives their number, or 0 if the outputs do not show it.
+// Classes returns the number of classes, or 0 if the outputs do not show it.
 func (t *Table) Classes() int {
 	if t.Class.Count > 0 {
 		return 0
@@ -69,12 +69,12 @@ func (t *Table) Classes() int {
 	return t.Scores.Count
 }
 
-// At gives one value of a candidate.
+// At returns one value of a candidate.
 func (t *Table) At(s Span, sample, candidate, column int) float32 {
 	return t.Outputs[s.Output].Floats[s.Index(sample, candidate, column)]
 }
 
-// Place gives the box of a candidate in the pixels of the input, without a score or a class.
+// Place returns the box of a candidate in the pixels of the input, without a score or a class.
 func (t *Table) Place(sample, candidate int) Box {
 	var v [4]float32
 	for i := range v {
@@ -83,7 +83,7 @@ func (t *Table) Place(sample, candidate int) Box {
 	return t.box(t, candidate, v)
 }
 
-// Unit gives the change in a candidate's values of Box that moves it by about its own size.
+// Unit returns the change in a candidate's values of Box that moves it by about its own size.
 func (t *Table) Unit(sample, candidate int) float32 {
 	if t.strides != nil {
 		return 1
@@ -95,7 +95,7 @@ func (t *Table) Unit(sample, candidate int) float32 {
 // maxClass bounds a class that an output gives as a number.
 const maxClass = 1 << 16
 
-// Find gives the detections of a sample in the pixels of the input, the best first. A candidate has only its likeliest class.
+// Find returns the detections of a sample after NMS, in input pixels, best first. Each candidate keeps only its top class.
 func (t *Table) Find(sample int, limits Limits) []Box {
 	var boxes []Box
 	for i, best := range t.best(sample, limits.Score) {

@@ -38,7 +38,7 @@ var layouts = []layout{
 	{EndToEnd, "one output of (batch, detections, 6)", locateEndToEnd, fromCorners},
 }
 
-// Layouts lists them all.
+// Layouts lists all layouts.
 func Layouts() (names []Layout) {
 	for _, l := range layouts {
 		names = append(names, l.name)
@@ -63,7 +63,7 @@ type Span struct {
 	first, sample, candidate, column int
 }
 
-// Index gives the place of a value in its output.
+// Index returns the offset of a value in its output.
 func (s Span) Index(sample, candidate, column int) int {
 	return s.first + sample*s.sample + candidate*s.candidate + column*s.column
 }

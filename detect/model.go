@@ -10,7 +10,7 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
-// LayoutIn gives the layout in the metadata of a model, or "".
+// LayoutIn returns the layout in the metadata of a model, or "".
 func LayoutIn(meta map[string]string) Layout {
 	text := meta[preprocess.BoxesKey]
 	if name, err := strconv.Unquote(text); err == nil {
@@ -19,7 +19,7 @@ func LayoutIn(meta map[string]string) Layout {
 	return Layout(text)
 }
 
-// Store saves l in g, whose settings for images come first. If it does not fit the outputs, the error names the layouts that do.
+// Store saves l in g; store the image settings first. If l does not fit the outputs, the error names the layouts that do.
 func (l Layout) Store(g *graph.Graph) error {
 	decodes := decodesBoxes(g)
 	// The shapes of YOLOX do not show whether it was exported with its decoding.
@@ -30,7 +30,7 @@ func (l Layout) Store(g *graph.Graph) error {
 	return nil
 }
 
-// Of gives a Table without values for the layout that g carries, or nil if it has none.
+// Of returns a Table without values for the layout that g carries, or nil if it has none.
 func Of(g *graph.Graph) (*Table, error) {
 	l := LayoutIn(g.Meta)
 	if l == "" {
@@ -55,7 +55,7 @@ func (l Layout) table(g *graph.Graph, possible func(Layout) bool) (*Table, error
 	return Detector{l, settings.Width, settings.Height}.read(outputs, possible)
 }
 
-// CheckNames reports class names that are not one for each class.
+// CheckNames returns an error unless there is one name per class, or none.
 func (t *Table) CheckNames(names []string) error {
 	if t.Classes() == 0 || len(names) == 0 || len(names) == t.Classes() {
 		return nil

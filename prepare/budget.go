@@ -14,7 +14,7 @@ import (
 // maxSizeKey is the key in graph.Meta of a prepared model's size budget.
 const maxSizeKey = "max_size"
 
-// MaxSize gives the most bytes that a prepared model may have once it is converted, or 0 if it has no budget.
+// MaxSize returns the size budget of a prepared model in bytes, or 0 if it has none.
 func MaxSize(g *graph.Graph) int64 {
 	size, _ := strconv.ParseInt(g.Meta[maxSizeKey], 10, 64)
 	return max(size, 0)

@@ -11,66 +11,69 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Config says how a model is quantized. The zero value gives 8 bits throughout, with one weight
-// scale per output channel, and one activation scale per channel where that helps.
+// Config says how a model is quantized. The zero value means 8 bits throughout, per-channel weights, and per-channel activations
+// where that helps.
 type Config struct {
 	// Target sets the constraints of a runtime. With it, a model that is prepared or trained already can be prepared again.
 	Target Target `yaml:"target,omitempty"`
-	// Symmetric gives activations signed codes with the zero point 0, and PowerOfTwo makes every scale of the converted model
-	// one. Either gives activations one scale a tensor.
+	// Symmetric quantizes activations as signed values with zero point 0, and PowerOfTwo makes every scale of the converted model a
+	// power of two. Either one makes activations per-tensor.
 	Symmetric   bool      `yaml:"symmetric,omitempty"`
 	PowerOfTwo  bool      `yaml:"power_of_two,omitempty"`
 	Weights     Quantizer `yaml:"weights,omitempty"`
 	Activations Quantizer `yaml:"activations,omitempty"`
-	// EdgeBits is the least width that Weights and Activations give to the edges of the model: its
-	// inputs, the first layer's weights, and the last layer's weights, input and result; and to what sums,
-	// products and averages read. 0 means 8. A Rule overrides it.
+	// EdgeBits is the minimum bit width of the model's inputs, the first layer's weights, embedding tables with under 5% of the
+	// parameters, the last layer's weights, input and output, and the operands of sums, products and averages, such as residual paths.
+	// 0 means 8. A Rule overrides it.
 	EdgeBits int `yaml:"edge_bits,omitempty"`
-	// Equalize moves factors between the channels of neighbouring layers, until one scale suits all those of a tensor. For
-	// weights that happens at once, and for activations in calibration, which also fits their ranges to the answers.
+	// Equalize applies cross-layer equalization where scales are per-tensor. Weights are equalized at once, by factors of at most 32,
+	// across ReLU, leaky ReLU, PReLU, pooling and flattening, but not across ReLU6, a branch or shared weights. Activations are
+	// equalized in calibration, which also fits their ranges to the model's outputs.
 	Equalize bool `yaml:"equalize,omitempty"`
-	// MaxSize, unless it is 0, is the most bytes that the converted file may have, also after training. Calibration then
-	// gives each output channel the scale at which its weights are worth their room. Widths are only upper bounds.
+	// MaxSize, if not 0, is the maximum size in bytes of the converted file, also after training. Calibration then picks a weight
+	// scale for each output channel by its sensitivity, and bit widths are only upper bounds.
 	MaxSize int64 `yaml:"max_size,omitempty"`
-	// Layers holds exceptions. Where several rules set the same thing for a layer, the last one wins.
+	// Layers holds per-layer overrides. If several rules set the same field for a layer, the last one wins.
 	Layers []Rule `yaml:"layers,omitempty"`
 }
 
-// Quantizer holds settings for weights or for activations. What is left zero is inherited.
+// Quantizer holds settings for weights or for activations. Zero fields are inherited.
 type Quantizer struct {
-	// Bits is from 2 to 8.
+	// Bits is from 2 to 8. The default is 8.
 	Bits int `yaml:"bits,omitempty"`
 	// Observer is a kind from package observers. The default is learned below 8 bits; at 8 it is
 	// min_max for weights and moving_average for activations.
 	Observer string `yaml:"observer,omitempty"`
-	// Options belongs to the Observer beside it.
+	// Options configures the Observer named beside it.
 	Options map[string]float64 `yaml:"options,omitempty"`
-	// PerChannel, if false, gives one scale to the whole tensor, as other runtimes need of activations; those
-	// are then quantized before each activation function too. If it is nil, weights have a scale for each
-	// output channel, and activations have one for each channel where calibration finds them uneven.
+	// PerChannel, if false, quantizes per tensor, as other runtimes require of activations; those are then also quantized before each
+	// activation function. If it is nil, weights are per-channel, and activations are per-channel where calibration finds their ranges
+	// uneven.
 	PerChannel *bool `yaml:"per_channel,omitempty"`
 }
 
-// Rule changes the settings of the layers that match both its Name and its Type. It needs at least
-// one of the two, and must match some layer.
+// Rule overrides the settings of the layers that match both its Name and its Type. It needs at least one of the two.
+//
+// Rules see the model after fusion, where a convolution with its batch norm and ReLU has the convolution's name. A rule that
+// matches nothing is an error, which gives the nearest name or says what the layer was fused into.
 type Rule struct {
-	// Name is a module path, which also covers all that is below it and every further call of it.
-	// A * stands for any text.
+	// Name is a case-sensitive module path: "layer1" covers "layer1.0.conv" and the second call "layer1@2", but not "layer10". * is a
+	// wildcard.
 	Name string `yaml:"name,omitempty"`
-	// Type is an operation, with or without its rank and what is fused into it: "linear", "conv",
-	// "Conv2d", "conv_bn_relu", "add", "input". Case and underscores do not matter.
+	// Type is an operation, with or without its rank and what is fused into it: "linear", "conv", "Conv2d", "conv_bn_relu",
+	// "embedding", "add", "input". Case, underscores and hyphens are ignored.
 	Type string `yaml:"type,omitempty"`
-	// Float leaves the layers unquantized, or, if false, takes that back.
+	// Float leaves the layers unquantized; false undoes an earlier rule. For an input, it applies to the first layers that read it.
 	Float   *bool     `yaml:"float,omitempty"`
 	Weights Quantizer `yaml:"weights,omitempty"`
-	// Activations is for the results of the layers.
+	// Activations applies to the outputs of the layers.
 	Activations Quantizer `yaml:"activations,omitempty"`
 
 	// origin is the file and line that the rule was read from.
 	origin string
 }
 
-// Validate reports settings that fit no model.
+// Validate reports settings that are invalid for any model.
 func (c Config) Validate() error {
 	_, err := c.constrained()
 	if err := cmp.Or(err, checkBits(c.EdgeBits), checkPair(c.Weights, c.Activations)); err != nil {

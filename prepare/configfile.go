@@ -17,8 +17,8 @@ import (
 // MaxConfigSize is the limit on a configuration file, in bytes.
 const MaxConfigSize = 1 << 20
 
-// LoadConfig reads a YAML file. Keys, observers and types may have any letter case; an unknown key
-// or a bad value is an error that names its line.
+// LoadConfig reads a YAML file. Keys, observers and types may be in any letter case, with or without _ or -. An unknown or
+// repeated key, or a bad value, is an error that names its line.
 func LoadConfig(path string) (Config, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -79,7 +79,7 @@ func explainSyntax(text []byte, err error) string {
 	return strings.TrimPrefix(err.Error(), "yaml: ")
 }
 
-// Encode gives the configuration as YAML that ParseConfig reads.
+// Encode returns the configuration as YAML that ParseConfig reads.
 func (c Config) Encode() ([]byte, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err

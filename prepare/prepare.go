@@ -14,8 +14,11 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Graph gives a prepared copy of a float graph. Its weights have their scales; its activations get
-// theirs from calibration or training.
+// Graph returns a prepared copy of a float graph, fused and with observers inserted. Its weights have their scales; its
+// activations get theirs from calibration or training.
+//
+// It refuses what could not be converted: a batch norm without running statistics, or a quantized layer whose weights are computed
+// rather than stored.
 func Graph(g *graph.Graph, config Config) (*graph.Graph, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err

@@ -13,16 +13,17 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Target names the runtime that a model is to be served on. It stands for constraints, which a Config can also set alone.
+// Target names the runtime that a model will be deployed on. It is shorthand for constraints that a Config can also set one by
+// one.
 type Target string
 
 // The targets.
 const (
 	// Qatkit is package infer, and has no constraints. The zero value means it too.
 	Qatkit Target = "qatkit"
-	// ONNXRuntime has one scale for each tensor of activations, with quantizers where ONNX Runtime and OpenVINO fuse them.
+	// ONNXRuntime has per-tensor activations, with quantizers where ONNX Runtime and OpenVINO fuse them.
 	ONNXRuntime Target = "onnxruntime"
-	// Symmetric also has signed codes with the zero point 0, as TensorRT requires.
+	// Symmetric also has signed activations with zero point 0, as TensorRT requires.
 	Symmetric Target = "symmetric"
 	// PowerOfTwo also makes every scale a power of two.
 	PowerOfTwo Target = "power-of-two"
@@ -37,13 +38,13 @@ var targets = map[Target]constraints{
 	PowerOfTwo:  {perTensor: true, symmetric: true, powerOfTwo: true},
 }
 
-// Targets lists them, from the fewest constraints to the most.
+// Targets lists all targets, from the fewest constraints to the most.
 func Targets() []Target { return []Target{Qatkit, ONNXRuntime, Symmetric, PowerOfTwo} }
 
 // The keys in graph.Meta of a model's target, and of the mark that its codes are exported as signed ones.
 const targetKey, symmetricKey = "target", "symmetric"
 
-// TargetOf gives the target that a model was prepared for, also once it is converted.
+// TargetOf returns the target that a model was prepared for, also once it is converted.
 func TargetOf(g *graph.Graph) Target { return cmp.Or(Target(g.Meta[targetKey]), Qatkit) }
 
 // IsSymmetric reports whether a model was prepared with symmetric activations.

@@ -24,11 +24,11 @@ const (
 // BoxesKey is the key in graph.Meta of a detect.Layout.
 const BoxesKey = "boxes"
 
-// Stored reports whether g carries settings for images.
+// Stored reports whether g has image settings.
 func Stored(g *graph.Graph) bool { return g.Meta[settingsKey] != "" }
 
-// ForModel gives the settings that g carries. Without any, it gives those that stretch an image to
-// the nominal shape of the model's input, with values in [0, 1].
+// ForModel returns the image settings stored in g. The default stretches an image to the nominal shape of the model's input, with
+// values in [0, 1].
 func ForModel(g *graph.Graph) (Settings, error) {
 	var s Settings
 	if err := load(g, settingsKey, &s); err != nil {
@@ -37,8 +37,8 @@ func ForModel(g *graph.Graph) (Settings, error) {
 	return s.completed(g)
 }
 
-// Store saves s in g. Channels, Height and Width, where they are 0, come from the nominal shape of
-// the model's input.
+// Store saves s in g. Channels, Height and Width default to the nominal shape of the model's input. A Mean or Deviation meant for
+// pixels from 0 to 255 is an error, which gives the values to use instead.
 func (s Settings) Store(g *graph.Graph) error {
 	s, err := s.completed(g)
 	if err = cmp.Or(err, s.checkUnits()); err != nil {
@@ -87,13 +87,13 @@ func (s Settings) completed(g *graph.Graph) (Settings, error) {
 	return s, fit(g, s)
 }
 
-// SoundOf gives the settings for sound that g carries, or nil.
+// SoundOf returns the audio settings stored in g, or nil.
 func SoundOf(g *graph.Graph) (*Sound, error) { return carried[Sound](g, soundKey) }
 
-// TableOf gives the settings for tables that g carries, or nil.
+// TableOf returns the table settings stored in g, or nil.
 func TableOf(g *graph.Graph) (*Table, error) { return carried[Table](g, tableKey) }
 
-// FrontEnd is any kind of settings: Settings, a Sound or a Table.
+// FrontEnd is any kind of preprocessing: Settings, a Sound or a Table.
 type FrontEnd interface {
 	Validate() error
 	Shape() []int
@@ -132,7 +132,7 @@ func fit(g *graph.Graph, s FrontEnd) error {
 	return err
 }
 
-// Classes gives the class names that g carries, by index, or nil.
+// Classes returns the class names stored in g, by index, or nil.
 func Classes(g *graph.Graph) ([]string, error) {
 	var names []string
 	err := load(g, classesKey, &names)
@@ -169,7 +169,7 @@ func store(g *graph.Graph, key string, value any) error {
 	return nil
 }
 
-// Borrow gives g the settings for images, sound, tables, text and boxes that it lacks and another model carries.
+// Borrow copies to g the image, audio, table, text and box settings that it lacks and from has.
 func Borrow(g, from *graph.Graph) {
 	for _, key := range []string{settingsKey, soundKey, tableKey, TextKey, BoxesKey} {
 		if g.Meta[key] == "" && from.Meta[key] != "" {

@@ -1,9 +1,8 @@
-// Package preprocess turns an image, a sound or the rows of a table into the input of a model, the same in
-// training and in service, and with the same bits on every architecture.
+// Package preprocess turns an image, audio or the rows of a table into the input of a model, identically in training and in
+// serving, and with the same bits on every architecture.
 //
-// The steps are those of torchvision on a PIL image, and of torchaudio. The settings and the class names travel
-// with the model. Packages imagefile and soundfile decode files; they stand apart so that a program
-// links only the decoders that it needs.
+// The steps are those of torchvision on a PIL image, and of torchaudio. The settings and the class names are stored in the model.
+// Packages imagefile and soundfile decode files; they are separate so that a program links only the decoders that it needs.
 package preprocess
 
 import (
@@ -23,31 +22,35 @@ import (
 // MaxSide is the limit on Height, Width and ShortSide.
 const MaxSide = 1 << 13
 
-// Settings says how an image becomes one sample. What is transparent lies on white, or on black if all the rest is white.
+// Settings says how an image becomes one sample. For an opaque 8-bit PNG the result is bit-identical to torchvision's on a PIL
+// image; JPEG decoders differ by a few levels of 255.
+//
+// Transparent pixels are composited on white, or on black if the rest of the image is white. Of 16-bit pixels the high byte is
+// used, and an image that stays below 16,384 is an error unless it was widened from 8 bits.
 type Settings struct {
-	// Channels is 1 for grey, or 3 for red, green and blue.
+	// Channels is 1 for grey or 3 for RGB, as by PIL's convert("L") and convert("RGB").
 	Channels int `json:"channels"`
 	Height   int `json:"height"`
 	Width    int `json:"width"`
-	// ShortSide, if set, resizes the shorter side to this length, keeping the proportions, and then
-	// crops the centre. Otherwise the whole image is stretched to Height and Width.
+	// ShortSide, if set, is Resize(ShortSide) followed by CenterCrop((Height, Width)). Otherwise the whole image is stretched, as by
+	// Resize((Height, Width)).
 	ShortSide int `json:"short_side,omitempty"`
-	// Letterbox, if set, fits the whole image in, keeping the proportions. The rest has the level Fill.
+	// Letterbox, if set, resizes the whole image to fit, keeping the aspect ratio, and pads with the pixel value Fill.
 	Letterbox Placement `json:"letterbox,omitempty"`
 	Fill      uint8     `json:"fill,omitempty"`
-	// BGR gives blue, green and red, as OpenCV does. Mean and Deviation are then in that order too.
+	// BGR selects OpenCV's channel order. Mean and Deviation are then in that order too.
 	BGR bool `json:"bgr,omitempty"`
 	// Filter is Bilinear unless set.
 	Filter Filter `json:"filter,omitempty"`
-	// A value is (pixel/255 − Mean)/Deviation. Each has one entry per channel, one for all channels,
-	// or none, which means 0 and 1.
+	// A value is (pixel/255 − Mean)/Deviation, as by ToTensor and Normalize. Each has one entry per channel, one for all channels, or
+	// none, which means 0 and 1.
 	Mean      []float32 `json:"mean,omitempty"`
 	Deviation []float32 `json:"deviation,omitempty"`
 	// ChannelsLast gives (height, width, channels), as models from TensorFlow take it.
 	ChannelsLast bool `json:"channels_last,omitempty"`
 }
 
-// Placement says where a letterboxed image lies.
+// Placement says where a letterboxed image is placed.
 type Placement string
 
 // The placements.
@@ -56,7 +59,7 @@ const (
 	Corner Placement = "corner" // the top left one
 )
 
-// Shape gives the shape of one sample, without the batch axis.
+// Shape returns the shape of one sample, without the batch axis.
 func (s Settings) Shape() []int {
 	if s.ChannelsLast {
 		return []int{s.Height, s.Width, s.Channels}
@@ -64,7 +67,7 @@ func (s Settings) Shape() []int {
 	return []int{s.Channels, s.Height, s.Width}
 }
 
-// Validate reports settings that no image can meet.
+// Validate reports invalid settings.
 func (s Settings) Validate() error {
 	switch {
 	case !isImageDepth(s.Channels):
@@ -139,8 +142,8 @@ func (s Settings) store(sample []float32, r *resizer, planes []uint8, at, count 
 	}
 }
 
-// View gives the edges of a sample in the pixels of its image, which has a size and is not empty. They lie inside
-// an image that is cropped, and outside one that is letterboxed.
+// View returns the region of a non-empty image of the given size that a sample shows, in image pixels. It lies inside an image
+// that is cropped, and extends beyond one that is letterboxed.
 func (s Settings) View(size image.Point) (left, top, right, bottom float64) {
 	rows, columns := s.axes(size)
 	return columns.source(0), rows.source(0), columns.source(s.Width), rows.source(s.Height)
@@ -166,8 +169,8 @@ func (s Settings) axes(size image.Point) (rows, columns axis) {
 	return along(size.Y, s.Height), along(size.X, s.Width)
 }
 
-// ForOutput gives the settings of a picture that a model gives for such an image, in an output of a shape.
-// Its Channels may be any number, as for a mask. A shape that does not have four axes changes nothing.
+// ForOutput returns the settings for an image that the model outputs with the given shape. Its Channels may be any number, as for
+// a mask. A shape without four axes returns s unchanged.
 func (s Settings) ForOutput(shape []int) Settings {
 	if len(shape) != 4 {
 		return s
@@ -183,7 +186,7 @@ func (s Settings) ForOutput(shape []int) Settings {
 	return like
 }
 
-// Span gives the distance between the values of black and of white, as a mean over the channels.
+// Span returns the distance between the values of black and of white, as a mean over the channels.
 func (s Settings) Span() (span float32) {
 	for c := range s.Channels {
 		span += 1 / pick(s.Deviation, c, 1)
@@ -191,7 +194,7 @@ func (s Settings) Span() (span float32) {
 	return span / float32(s.Channels)
 }
 
-// Image undoes Apply, but for the resizing: it gives the picture that has the values of a sample.
+// Image inverts Apply, except for the resizing: it denormalizes a sample into an image.
 func (s Settings) Image(sample []float32) (image.Image, error) {
 	if err := cmp.Or(s.Validate(), checkRoom(sample, s.Shape())); err != nil {
 		return nil, err

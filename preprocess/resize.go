@@ -14,7 +14,7 @@ import (
 	"github.com/qatkit/qatkit/preprocess/internal/pixels"
 )
 
-// Filter is a way to resample. Each widens when it shrinks an image, and so antialiases.
+// Filter is an interpolation mode. Each antialiases when it shrinks an image.
 type Filter string
 
 // The filters, which give the same bytes as PIL's.

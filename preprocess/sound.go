@@ -19,12 +19,13 @@ const (
 	MaxFFT     = 1 << 13
 )
 
-// Sound says how a recording becomes one sample: its waveform, or the logarithm of torchaudio's MelSpectrogram.
+// Sound says how a recording becomes one sample: its waveform, or the logarithm of torchaudio's MelSpectrogram, centred and on the
+// HTK scale. The result is within 1e-4 of torchaudio's in float64.
 type Sound struct {
-	// Rate is the one to which sound is resampled, in Hz.
+	// Rate is the sample rate that audio is resampled to, in Hz.
 	Rate int `json:"rate"`
-	// Samples is the length of a clip at that rate. A shorter sound is centred in silence. Of a longer one the middle is taken,
-	// or the loudest part if the middle would miss it.
+	// Samples is the length of a clip at that rate. Shorter audio is centred in silence. Longer audio is cropped to its middle, or
+	// around its loudest part if the middle has under a quarter of that part's energy or cuts the only event short.
 	Samples int `json:"samples"`
 	// Mels is the number of bands, or 0 for the waveform itself.
 	Mels int `json:"mels,omitempty"`
@@ -32,7 +33,7 @@ type Sound struct {
 	FFT    int `json:"fft,omitempty"`
 	Window int `json:"window,omitempty"`
 	Hop    int `json:"hop,omitempty"`
-	// The bands span these frequencies, in Hz. The highest is half of Rate unless set.
+	// MinFrequency and MaxFrequency are f_min and f_max, in Hz. MaxFrequency defaults to half of Rate.
 	MinFrequency float64 `json:"min_frequency,omitempty"`
 	MaxFrequency float64 `json:"max_frequency,omitempty"`
 	// A value is log(power + Offset), with 1e-6 unless that is set. With Decibels it is what AmplitudeToDB gives.
@@ -57,7 +58,7 @@ func (s Sound) withDefaults() Sound {
 // frames counts those of a clip that is padded by half an FFT on either side.
 func (s Sound) frames() int { return 1 + (s.Samples-s.FFT%2)/s.Hop }
 
-// Shape gives the shape of one sample, without the batch axis.
+// Shape returns the shape of one sample, without the batch axis.
 func (s Sound) Shape() []int {
 	shape := []int{s.Samples}
 	if s = s.withDefaults(); s.Mels != 0 {
@@ -79,7 +80,7 @@ func checkRate(rate int) error {
 	return nil
 }
 
-// Validate reports settings that no sound can meet.
+// Validate reports invalid settings.
 func (s Sound) Validate() error {
 	if err := checkRate(s.Rate); err != nil {
 		return err

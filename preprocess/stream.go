@@ -9,8 +9,8 @@ import (
 	"github.com/qatkit/qatkit/preprocess/internal/dsp"
 )
 
-// Stream cuts a sound that comes in chunks of any size into overlapping clips. Each gives the bits that Sound.Apply
-// gives for that part of the resampled sound. It is for one goroutine at a time.
+// Stream cuts audio that arrives in chunks of any size into overlapping clips. Each is bit-identical to what Sound.Apply returns
+// for that part of the resampled audio. It is not safe for concurrent use.
 type Stream struct {
 	spectrogram *spectrogram
 	resampler   *dsp.Resampler
@@ -21,8 +21,8 @@ type Stream struct {
 	end          int64
 }
 
-// Stream begins one whose chunks have a rate. It gives a clip as soon as one is full, and then at an interval,
-// which it rounds down to whole hops, and holds between one hop and one clip.
+// Stream starts a stream of audio at the given sample rate. It yields a clip as soon as one is full, and then one per interval,
+// which is rounded down to whole hops and clamped between one hop and one clip.
 func (s Sound) Stream(rate int, interval time.Duration) (*Stream, error) {
 	if err := cmp.Or(s.Validate(), checkRate(rate)); err != nil {
 		return nil, err

@@ -9,13 +9,14 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Table says how rows of readings become one sample.
+// Table says how the rows of a CSV file or of sensor readings become one sample.
 type Table struct {
-	// Columns names those that the model takes, in order, and Label the one that holds the target.
+	// Columns names the feature columns, in the model's order, and Label the target column. A file may have them in any order and
+	// letter case.
 	Columns []string `json:"columns"`
 	Label   string   `json:"label,omitempty"`
-	// Window, if set, makes a sample of so many rows in a row, with the shape (columns, rows) and the label of the last.
-	// The windows of a file begin Step rows apart, and do not overlap unless that is set.
+	// Window, if set, is the number of consecutive rows per sample, which has the shape (columns, rows) and the label of its last row.
+	// Step is the stride between windows; by default they do not overlap.
 	Window int `json:"window,omitempty"`
 	Step   int `json:"step,omitempty"`
 	// TimeFirst gives (rows, columns).
@@ -23,12 +24,12 @@ type Table struct {
 	// A value is (reading − Mean)/Deviation. Each has one entry per column, one for all, or none, which means 0 and 1.
 	Mean      []float32 `json:"mean,omitempty"`
 	Deviation []float32 `json:"deviation,omitempty"`
-	// Origin, if set, has an entry per column, which is first taken from the reading in float64. It is for columns
-	// such as timestamps, whose differences a float32 would lose.
+	// Origin, if set, has one entry per column, which is first subtracted in float64. It is for columns such as timestamps, whose
+	// differences float32 would lose, and requires Apply64 or infer's PreprocessRows64.
 	Origin []float64 `json:"origin,omitempty"`
 }
 
-// Shape gives the shape of one sample, without the batch axis.
+// Shape returns the shape of one sample, without the batch axis.
 func (t Table) Shape() []int {
 	switch {
 	case t.Window == 0:
@@ -40,7 +41,7 @@ func (t Table) Shape() []int {
 	}
 }
 
-// Validate reports settings that no table can meet.
+// Validate reports invalid settings.
 func (t Table) Validate() error {
 	switch {
 	case len(t.Columns) == 0:

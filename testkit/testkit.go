@@ -20,7 +20,7 @@ func Close[T float32 | float64](t require.TestingT, want, got []T, delta float64
 	require.InDeltaSlice(t, want, got, delta, about...) //nolint:forbidigo // the lengths are equal
 }
 
-// Setting gives one of the variables of docs/development.md, and skips the test without it.
+// Setting returns one of the variables of docs/development.md, and skips the test without it.
 func Setting(t testing.TB, variable string) string {
 	t.Helper()
 	value := os.Getenv(variable)

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// WAV gives a file of 16-bit samples in one channel.
+// WAV returns a file of 16-bit samples in one channel.
 func WAV(sound []float32, rate int) []byte {
 	file := binary.LittleEndian.AppendUint32([]byte("RIFF"), uint32(36+2*len(sound)))
 	file, _ = binary.Append(append(file, "WAVEfmt "...), binary.LittleEndian, []uint32{16, 1 | 1<<16, uint32(rate), uint32(2 * rate), 2 | 16<<16})
@@ -16,7 +16,7 @@ func WAV(sound []float32, rate int) []byte {
 	return file
 }
 
-// Tone gives so many samples of a frequency.
+// Tone returns a sine wave with the given number of samples.
 func Tone(hertz float64, samples, rate int) []float32 {
 	sound := make([]float32, samples)
 	for i := range sound {

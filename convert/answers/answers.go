@@ -1,7 +1,8 @@
-// Package answers says how much an error in each value at the end of a model changes its answers.
+// Package answers weighs the error in each final value of a model by how much it changes the predictions.
 //
-// It looks at the heads, which are what the outputs rearrange or squash. A detector's answers come from the few cells in which
-// some head scores an object, and all that the other cells hold is background. In any other head, all values count alike.
+// It looks at the heads: the values that the outputs only rearrange, or pass through a sigmoid or softmax. A detector's
+// predictions come from the few cells in which a head scores an object, and the other cells are background. In any other head, all
+// values count equally.
 package answers
 
 import (
@@ -20,7 +21,7 @@ const (
 	doubtful = 0.25
 )
 
-// Value is that of a head for one batch, channels-first.
+// Value is the tensor of a head for one batch, channels-first.
 type Value struct {
 	Shape  []int
 	Floats []float32
@@ -41,7 +42,7 @@ func (v Value) highest() []float32 {
 	return highest
 }
 
-// Head is one of those, with what has been seen of it.
+// Head is one head of a model, with its running statistics.
 type Head struct {
 	Node                *graph.Node
 	sigmoid             bool
@@ -49,10 +50,10 @@ type Head struct {
 	cells, positive     int
 }
 
-// Heads lists those of a model.
+// Heads lists the heads of a model.
 type Heads []*Head
 
-// Find gives the heads of a float graph.
+// Find returns the heads of a float graph.
 func Find(g *graph.Graph) (heads Heads) {
 	reached, sigmoid := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, out := range g.Outputs {
@@ -74,7 +75,7 @@ func Find(g *graph.Graph) (heads Heads) {
 	return heads
 }
 
-// See takes the value of each head for a typical batch.
+// See updates the statistics of each head from a typical batch.
 func (heads Heads) See(values []Value) {
 	for i, h := range heads {
 		for _, v := range values[i].Floats {
@@ -117,7 +118,7 @@ func (heads Heads) gate(values []Value, of Value) int {
 
 func probability(logit float32) float32 { return float32(1 / (1 + math.Exp(-float64(logit)))) }
 
-// Weights gives the weight of the squared error of each value of head i, given the exact values of all heads.
+// Weights returns the weight of the squared error of each value of head i, given the exact values of all heads.
 func (heads Heads) Weights(values []Value, i int) []float32 {
 	h, v := heads[i], values[i]
 	gate := heads.gate(values, v)

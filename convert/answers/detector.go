@@ -9,7 +9,7 @@ import (
 // leastProbability keeps the logit of a saturated score finite.
 const leastProbability = 1e-7
 
-// Logit undoes a sigmoid, and gives its slope too.
+// Logit returns the inverse of the sigmoid, and its derivative.
 func Logit(probability float32) (logit, slope float32) {
 	p := min(max(float64(probability), leastProbability), 1-leastProbability)
 	return float32(math.Log(p / (1 - p))), float32(1 / (p * (1 - p)))
@@ -24,10 +24,10 @@ type Part struct {
 	Weights []float32
 }
 
-// Aims reports whether there is a layout whose candidates keep their places, which those that a graph has ranked do not.
+// Aims reports whether there is a layout whose candidates have fixed positions, unlike those that the graph has sorted.
 func Aims(layout *detect.Table) bool { return layout != nil && layout.Class.Count == 0 }
 
-// OfOutputs gives the weight of the squared error of each value of a detector's outputs.
+// OfOutputs returns the weight of the squared error of each value of a detector's outputs.
 func OfOutputs(d detect.Detector, values []Value) (weights [][]float32, _ error) {
 	var outputs []detect.Output
 	for _, v := range values {
@@ -50,7 +50,7 @@ func OfOutputs(d detect.Detector, values []Value) (weights [][]float32, _ error)
 	return weights, nil
 }
 
-// OfDetector gives the Weights of outputs that have a layout, which says where the heads are and what they hold.
+// OfDetector is [Heads.Weights] for outputs with a known layout, which says where the heads are and what they hold.
 func OfDetector(t *detect.Table) []Part {
 	parts := []Part{{Span: t.Box}}
 	for _, s := range []detect.Span{t.Objectness, t.Scores} {

@@ -20,7 +20,7 @@ var colours = []color.RGBA{
 	{0, 255, 0, 255}, {255, 96, 96, 255}, {0, 200, 255, 255}, {255, 220, 0, 255}, {255, 96, 255, 255}, {255, 160, 0, 255}, {160, 160, 255, 255}, {0, 255, 200, 255},
 }
 
-// Boxes gives a copy of an image with the outline, the label and the score of each detection. The first lies on top.
+// Boxes returns a copy of an image with the outline, the label and the score of each detection. The first lies on top.
 func Boxes(img image.Image, found []detect.Detection) *image.RGBA {
 	canvas, face := image.NewRGBA(img.Bounds()), basicfont.Face7x13
 	draw.Draw(canvas, canvas.Rect, img, canvas.Rect.Min, draw.Src)

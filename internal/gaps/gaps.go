@@ -11,13 +11,13 @@ const cacheLine = 64
 // Span is the bytes from Start up to End. It counts in 64 bits, so that a sum past a limit is seen as one.
 type Span struct{ Start, End int64 }
 
-// Rounded gives a size in whole cache lines.
+// Rounded returns a size in whole cache lines.
 func Rounded(bytes int) int64 { return (int64(bytes) + cacheLine - 1) &^ (cacheLine - 1) }
 
 // List holds free spans in order, none touching the next.
 type List []Span
 
-// Take gives the start of the tightest gap that holds so many bytes, if there is one.
+// Take allocates bytes from the smallest gap that fits, if there is one, and returns its start.
 func (l *List) Take(bytes int) (start int64, found bool) {
 	size, best, gaps := Rounded(bytes), -1, *l
 	for i, g := range gaps {
@@ -37,7 +37,7 @@ func (l *List) Take(bytes int) (start int64, found bool) {
 	return start, true
 }
 
-// Release frees so many bytes, and joins them to the gaps beside them.
+// Release frees a block, and merges it with the gaps beside it.
 func (l *List) Release(start int64, bytes int) {
 	freed, gaps := Span{start, start + Rounded(bytes)}, *l
 	first, _ := slices.BinarySearchFunc(gaps, start, func(g Span, at int64) int { return cmp.Compare(g.Start, at) })

@@ -10,10 +10,10 @@ const (
 	rebias = (127 - 15) << 23
 )
 
-// FromBF16 gives the value of a bfloat16.
+// FromBF16 returns the value of a bfloat16.
 func FromBF16(h uint16) float32 { return math.Float32frombits(uint32(h) << 16) }
 
-// ToBF16 gives the nearest bfloat16.
+// ToBF16 returns the nearest bfloat16.
 func ToBF16(x float32) uint16 {
 	bits := math.Float32bits(x)
 	if bits&^signBit > infinity {
@@ -22,7 +22,7 @@ func ToBF16(x float32) uint16 {
 	return uint16(roundOff(bits, 16))
 }
 
-// FromF16 gives the value of an IEEE 754 binary16.
+// FromF16 returns the value of an IEEE 754 binary16.
 func FromF16(h uint16) float32 {
 	sign, rest := uint32(h&0x8000)<<16, uint32(h&0x7fff)
 	switch {
@@ -35,7 +35,7 @@ func FromF16(h uint16) float32 {
 	}
 }
 
-// ToF16 gives the nearest IEEE 754 binary16. Magnitudes from 65520 on give an infinity.
+// ToF16 returns the nearest IEEE 754 binary16. Magnitudes from 65520 on give an infinity.
 func ToF16(x float32) uint16 {
 	bits := math.Float32bits(x)
 	sign, rest := uint16(bits>>16)&0x8000, bits&^signBit

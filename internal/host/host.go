@@ -10,7 +10,7 @@ import (
 // Root is where /proc and /sys are. Only tests change it.
 var Root = ""
 
-// Number gives the number after a key in a file, or for no key the first. It is -1 if there is none, as for "max".
+// Number returns the number after a key in a file, or for no key the first. It is -1 if there is none, as for "max".
 func Number(file, key string) int64 {
 	words := Words(file)
 	for i, word := range words {
@@ -24,13 +24,13 @@ func Number(file, key string) int64 {
 	return -1
 }
 
-// Words gives those of a file, or none if it cannot be read.
+// Words returns the whitespace-separated fields of a file, or none if it cannot be read.
 func Words(file string) []string {
 	content, _ := os.ReadFile(Root + file)
 	return strings.Fields(string(content))
 }
 
-// Cgroups gives the folders of the process's cgroup and of all above it, since each may set a limit. Some may not exist:
+// Cgroups returns the folders of the process's cgroup and of all above it, since each may set a limit. Some may not exist:
 // a container can see its own cgroup at the top.
 func Cgroups(controller string) (folders []string) {
 	for _, line := range Words("/proc/self/cgroup") {

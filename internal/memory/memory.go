@@ -32,7 +32,7 @@ var (
 	taken atomic.Int64
 )
 
-// Room is what the tightest limit leaves.
+// Room is the free memory under the tightest limit.
 type Room struct {
 	Limit string
 	// Bytes is the room in all, and block the most for one allocation.
@@ -59,7 +59,7 @@ func measure() (r Room, used int64) {
 	return r, used
 }
 
-// Find gives the room for work that needs so many bytes, after a garbage collection if it takes that.
+// Find returns the free memory, after a garbage collection if the given number of bytes would not fit otherwise.
 func Find(bytes int64) Room {
 	r, used := measure()
 	if bytes > r.block && bytes-used < r.Bytes {
@@ -69,12 +69,12 @@ func Find(bytes int64) Room {
 	return r
 }
 
-// Refuse gives the error for work that does not fit.
+// Refuse returns the error for work that does not fit.
 func (r Room) Refuse(what string, bytes int64, advice string) error {
 	return fmt.Errorf("%w: %s needs %d MB, and %s leaves %d MB; %s", ErrMemory, what, (bytes+999_999)/1e6, r.Limit, r.Bytes/1e6, advice)
 }
 
-// Take calls allocate if there is room for a block of so many bytes.
+// Take calls allocate if a block of the given size fits in memory.
 func Take(what string, bytes int64, allocate func()) error {
 	if taken.Add(bytes) > firstCredit {
 		taking.Lock()
@@ -94,7 +94,7 @@ func Take(what string, bytes int64, allocate func()) error {
 // Check is Take for a caller that allocates next.
 func Check(what string, bytes int64) error { return Take(what, bytes, func() {}) }
 
-// Resize gives s count elements. It keeps the memory of s if that is enough, and otherwise none of its content.
+// Resize sets the length of s to count. It keeps the memory of s if that is enough, and otherwise none of its content.
 func Resize[T any](what string, s *[]T, count int) error {
 	if count <= cap(*s) {
 		*s = (*s)[:count]

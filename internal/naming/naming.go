@@ -9,7 +9,7 @@ import (
 // Set holds the names that are taken, each with the last suffix that was tried on it.
 type Set map[string]int
 
-// Claim gives name if it is free, and otherwise name with the first free suffix: "conv@2".
+// Claim returns name if it is free, and otherwise name with the first free suffix: "conv@2".
 func (taken Set) Claim(name string) string {
 	unique := name
 	for taken[unique] > 0 {
@@ -20,7 +20,7 @@ func (taken Set) Claim(name string) string {
 	return unique
 }
 
-// Sorted gives the keys of a map in order. slices.Sorted would add 10 kB to every service.
+// Sorted returns the keys of a map in order. slices.Sorted would add 10 kB to every service.
 func Sorted[T any](named map[string]T) []string {
 	names := make([]string, 0, len(named))
 	for name := range named {

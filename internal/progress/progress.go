@@ -38,7 +38,7 @@ type Bar struct {
 	first, last int
 }
 
-// New gives a bar for work of total units. It shows nothing until the work has taken a moment.
+// New returns a bar for work of total units. It shows nothing until the work has taken a moment.
 func New(w io.Writer, title string, total int) *Bar {
 	b := &Bar{w: w, title: title, total: max(total, 1), now: time.Now}
 	if file, ok := w.(interface{ Fd() uintptr }); ok && term.IsTerminal(int(file.Fd())) {

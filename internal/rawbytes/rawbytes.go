@@ -25,10 +25,10 @@ const (
 // Native is the byte order of this machine.
 var Native = Order(View[byte]([]uint16{1})[0] == 0)
 
-// Size gives the bytes of one T.
+// Size returns the bytes of one T.
 func Size[T Number]() int { return int(unsafe.Sizeof(T(0))) }
 
-// LittleEndian gives the bytes of values, which may share their memory.
+// LittleEndian returns the bytes of values, which may share their memory.
 func LittleEndian[T Number](values []T) []byte {
 	b := View[byte](values)
 	if Native != Little {
@@ -48,7 +48,7 @@ func Read[T Number](r io.Reader, values []T, order Order) error {
 	return err
 }
 
-// View gives the memory of s as elements of another type. It must be aligned for them.
+// View returns the memory of s as elements of another type. It must be aligned for them.
 func View[To, From Number](s []From) []To {
 	count := len(s) * int(unsafe.Sizeof(From(0))) / int(unsafe.Sizeof(To(0)))
 	if count == 0 {

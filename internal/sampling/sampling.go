@@ -13,7 +13,7 @@ import (
 // perClass is how many samples of each class a pick holds, if there are so many and it has the room.
 const perClass = 16
 
-// Pick gives count of n indices in rising order, or all for 0. The pick is uniform, but for making room for rare classes.
+// Pick returns count of n indices in rising order, or all for 0. The pick is uniform, but for making room for rare classes.
 func Pick(n, count int, classes []int, seed uint64) []int {
 	order := rand.New(rand.NewPCG(seed, 0)).Perm(n)
 	if count == 0 || count > n {
@@ -58,7 +58,7 @@ func sizes(classes []int) map[int]int {
 // A class is rare if it has less than a quarter of an even share, and a random pick would hold fewer than eight of it.
 const rareShare, rarePicked = 0.25, 8
 
-// Rare gives the samples of the classes that a random pick of count samples cannot speak for.
+// Rare returns the samples of the classes that a random subset of count samples would underrepresent.
 func Rare(classes []int, count int) (indices []int) {
 	counts := sizes(classes)
 	for i, class := range classes {
@@ -88,8 +88,8 @@ func Split[T cmp.Ordered](n, count int, strata []T, seed uint64) (kept, held []i
 	return kept, held
 }
 
-// SplitWindows is Split for samples that share values with the next few. It holds out the last of each class, and
-// keeps none that overlaps those, since a model would score on what it has learned by heart.
+// SplitWindows is Split for overlapping windows. It holds out the last of each class, and keeps none that overlaps those, which
+// would leak into validation.
 func SplitWindows(n, count int, classes []int, overlap int) (kept, held []int) {
 	if classes == nil {
 		classes = make([]int, n)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read gives the text of a file of at most limit bytes, with its lines ending in \n. The file is UTF-8, or begins with a byte order mark.
+// Read returns the text of a file of at most limit bytes, with its lines ending in \n. The file is UTF-8, or begins with a byte order mark.
 func Read(path string, limit int) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {

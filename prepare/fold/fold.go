@@ -40,7 +40,7 @@ type Folding struct {
 	Bias   []int32
 }
 
-// Channel gives the gain k and the folded bias of one channel.
+// Channel returns the gain k and the folded bias of one channel.
 func Channel[T float32 | float64](bias, gamma, beta, mean, variance, epsilon T) (gain, offset T) {
 	gain = gamma / T(math.Sqrt(float64(variance+epsilon)))
 	return gain, T((bias-mean)*gain) + beta //nolint:unconvert // it keeps the product from being fused
@@ -140,7 +140,7 @@ func (f *Folding) Quantize(weights *graph.Observer, fanIn int, inputs ...float32
 	return nil
 }
 
-// Codes gives, after Quantize, the codes of weights whose first axis is the output channel.
+// Codes returns, after Quantize, the codes of weights whose first axis is the output channel.
 func (f *Folding) Codes(weights []float32) []int8 {
 	codes, fanIn := make([]int8, len(weights)), len(weights)/len(f.Steps)
 	for c, step := range f.Steps {
@@ -151,7 +151,7 @@ func (f *Folding) Codes(weights []float32) []int8 {
 	return codes
 }
 
-// Floats gives, after Fold, W·k for weights whose first axis is the output channel.
+// Floats returns, after Fold, W·k for weights whose first axis is the output channel.
 func (f *Folding) Floats(weights []float32) []float32 {
 	folded, fanIn := make([]float32, len(weights)), len(weights)/len(f.Gains)
 	for c, gain := range f.Gains {

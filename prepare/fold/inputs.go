@@ -16,7 +16,7 @@ type Inputs struct {
 	Shares []float32
 }
 
-// InputsOf gives the Inputs of a layer whose input has this type.
+// InputsOf returns the Inputs of a layer whose input has this type.
 func InputsOf(layer *graph.Node, t graph.Type) (in Inputs) {
 	in.Set(layer, t)
 	return in
@@ -37,12 +37,12 @@ func (in *Inputs) Set(layer *graph.Node, t graph.Type) {
 	}
 }
 
-// Scale gives sx for an output channel of a layer with that many channels.
+// Scale returns sx for an output channel of a layer with that many channels.
 func (in Inputs) Scale(channel, channels int) float32 {
 	return in.Scales[channel/(channels/len(in.Scales))]
 }
 
-// Inverses gives 1/share for each input channel.
+// Inverses returns 1/share for each input channel.
 func (in Inputs) Inverses(channels int) []float32 {
 	inverses := slices.Repeat([]float32{1}, channels)
 	for c, share := range in.Shares {
@@ -51,7 +51,7 @@ func (in Inputs) Inverses(channels int) []float32 {
 	return inverses
 }
 
-// Weights gives the values of a tensor of (out, in/groups, kernel...), times their shares.
+// Weights returns the values of a tensor of (out, in/groups, kernel...), times their shares.
 func (in Inputs) Weights(w *graph.Tensor) []float32 {
 	if in.Shares == nil {
 		return w.Floats
@@ -63,17 +63,17 @@ func (in Inputs) Weights(w *graph.Tensor) []float32 {
 	return values
 }
 
-// Factors gives the share of each weight of a tensor of that shape.
+// Factors returns the share of each weight of a tensor of that shape.
 func (in Inputs) Factors(shape []int) []float32 {
 	return in.Weights(graph.Floats(slices.Repeat([]float32{1}, graph.Elements(shape)), shape...))
 }
 
-// InputChannel gives the input channel that filter i of a tensor of (out, in/groups, kernel...) reads.
+// InputChannel returns the input channel that filter i of a tensor of (out, in/groups, kernel...) reads.
 func InputChannel(shape []int, groups, i int) int {
 	return i/shape[1]/(shape[0]/groups)*shape[1] + i%shape[1]
 }
 
-// Compensated gives the weights plus GPTQ's error compensation, which is what the observer quantizes.
+// Compensated returns the weights plus GPTQ's error compensation, which is what the observer quantizes.
 func Compensated(w *graph.Tensor, o *graph.Observer) *graph.Tensor {
 	if len(o.Compensation) == 0 {
 		return w

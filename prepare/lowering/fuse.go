@@ -86,7 +86,7 @@ func commutes(n *graph.Node, relu bool) bool {
 	return MovesCodes(n) && (relu || n.Op != graph.Pad && n.Op != graph.Dropout)
 }
 
-// Sort puts every node of g after its operands, and brings in the operands that g lacks.
+// Sort sorts the nodes of g topologically, and adds any operands that g lacks.
 func Sort(g *graph.Graph) {
 	old, placed := g.Nodes, map[*graph.Node]bool{nil: true}
 	g.Nodes = make([]*graph.Node, 0, len(old))

@@ -20,7 +20,7 @@ var forms = map[op.Form]func(lowered, n *graph.Node) error{
 // HasIntegerForm reports whether the operation of n can work on codes.
 func HasIntegerForm(n *graph.Node) bool { return n.Traits().OnCodes != op.None }
 
-// Node gives the converted form of n for activations with the parameters in, one each, and a result
+// Node returns the converted form of n for activations with the parameters in, one each, and a result
 // with the parameters out, which is nil if n Accumulates. The activations of the new node are Input
 // nodes that stand for those of n. Its other operands are Param nodes: those of n, or new ones.
 func Node(n *graph.Node, in []quant.Params, out *quant.Params) (*graph.Node, error) {
@@ -89,7 +89,7 @@ func affine(lowered, n *graph.Node) error {
 	return nil
 }
 
-// AffineTerms gives new slices with the gain and the offset of each channel of a BatchNorm or an Affine.
+// AffineTerms returns new slices with the gain and the offset of each channel of a BatchNorm or an Affine.
 func AffineTerms(n *graph.Node) (gains, offsets []float32, err error) {
 	if n.Op == graph.BatchNorm {
 		var f fold.Folding

@@ -1,10 +1,9 @@
-// Package lowering says what a prepared graph means in integers. Training and conversion both ask
-// it, so they cannot disagree.
+// Package lowering defines the integer computation that a prepared graph stands for. Training and conversion both use it, so they
+// cannot disagree.
 //
-// A value is on a grid if it is an observed activation, or reaches from one through operations
-// that only move codes. An operation on such values whose only user is an Observe is, together with
-// that Observe, one integer operation. Where channels have scales of their own, that holds only for
-// layers: any other operation then computes in float.
+// A value is quantized, or "on a grid", if it is an observed activation, or comes from one through operations that only move data.
+// An operation on such values whose only user is an Observe forms one integer operation with that Observe. With per-channel
+// activations, that holds only for layers with weights; any other operation then computes in float.
 package lowering
 
 import (
@@ -56,7 +55,7 @@ type grid struct {
 	perChannel bool
 }
 
-// Analyze gives the plan of a verified graph.
+// Analyze returns the plan of a verified graph.
 func Analyze(g *graph.Graph) (*Plan, error) {
 	p := &Plan{roles: make(map[*graph.Node]Role, len(g.Nodes)), grids: make(map[*graph.Node]grid, len(g.Nodes))}
 	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op == graph.Observe && n.Observer.PerChannel && !n.Observer.Weight }) {
@@ -132,17 +131,17 @@ func checkWeightUsers(n *graph.Node, users []*graph.Node) error {
 	return nil
 }
 
-// Role gives the role of n.
+// Role returns the role of n.
 func (p *Plan) Role(n *graph.Node) Role { return p.roles[n] }
 
-// Grid gives the Observe node whose scale the value of n has, or nil if n gives floats. For a node
-// that Computes it is its user.
+// Grid returns the Observe node that holds the scale of n's value, or nil if that is float. For a node that Computes, it is its
+// user.
 func (p *Plan) Grid(n *graph.Node) *graph.Node { return p.grids[n].observe }
 
 // PerChannel reports whether the value of n is on a grid with a scale for each channel.
 func (p *Plan) PerChannel(n *graph.Node) bool { return p.grids[n].perChannel }
 
-// Types gives the type of every value of the planned graph under the current scales.
+// Types returns the type of every value of the planned graph under the current scales.
 func (p *Plan) Types(g *graph.Graph) (map[*graph.Node]graph.Type, error) {
 	types := make(map[*graph.Node]graph.Type, len(g.Nodes))
 	for _, n := range g.Nodes {
@@ -162,7 +161,7 @@ func (p *Plan) Types(g *graph.Graph) (map[*graph.Node]graph.Type, error) {
 	return types, nil
 }
 
-// Type gives the type of one value under the current scales. That of a per-channel move depends on all
+// Type returns the type of one value under the current scales. That of a per-channel move depends on all
 // the moves before it, so only Types gives it.
 func (p *Plan) Type(n *graph.Node) (graph.Type, error) {
 	if p.Grid(n) == nil {
@@ -178,7 +177,7 @@ func (p *Plan) Type(n *graph.Node) (graph.Type, error) {
 	return p.Grid(n).Observer.Type(), nil
 }
 
-// Codes gives the current parameters of a value on a grid with one scale.
+// Codes returns the current parameters of a value on a grid with one scale.
 func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 	g := p.grids[n]
 	if len(g.observe.Observer.Scales) == 0 {
@@ -196,7 +195,7 @@ func (p *Plan) Codes(n *graph.Node) (quant.Params, error) {
 // counts, as it is the identity outside training.
 func MovesCodes(n *graph.Node) bool { return n.Traits().OnCodes == op.Moves }
 
-// KeepsChannels reports whether each channel that a move or a concatenation gives comes from one channel.
+// KeepsChannels reports whether each output channel of a move or a concatenation comes from a single input channel.
 func KeepsChannels(n *graph.Node, shapes map[*graph.Node][]int) bool {
 	var labels [][]struct{}
 	for _, in := range n.Inputs {
@@ -205,7 +204,7 @@ func KeepsChannels(n *graph.Node, shapes map[*graph.Node][]int) bool {
 	return geometry.MoveChannels(n, OperandShapes(n, shapes), shapes[n], labels, struct{}{}) != nil
 }
 
-// OperandShapes gives the shapes of n's operands.
+// OperandShapes returns the shapes of n's operands.
 func OperandShapes(n *graph.Node, shapes map[*graph.Node][]int) (operands [][]int) {
 	for _, in := range n.Inputs {
 		operands = append(operands, shapes[in])

@@ -6,8 +6,8 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Readers lists the nodes of a prepared graph that compute on codes. All quantization error reaches
-// the outputs through them.
+// Readers lists the nodes of a prepared graph that compute on quantized values. All quantization error reaches the outputs through
+// them.
 func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	plan, err := Analyze(g)
 	if err != nil {
@@ -19,7 +19,7 @@ func Readers(g *graph.Graph) ([]*graph.Node, error) {
 	}), nil
 }
 
-// Unround gives a View of a prepared graph in which the named Readers compute in float, from
+// Unround returns a View of a prepared graph in which the named Readers compute in float, from
 // unquantized operands.
 func Unround(g *graph.Graph, names []string) (*graph.Graph, error) {
 	g = g.View()

@@ -12,7 +12,7 @@ import (
 	"github.com/qatkit/qatkit/prepare/fold"
 )
 
-// Weights gives the Param that holds the weights of a quantized layer, output channels first, or the table of an embedding, and
+// Weights returns the Param that holds the weights of a quantized layer, output channels first, or the table of an embedding, and
 // the Observe node that quantizes them. For any other node both are nil.
 func Weights(n *graph.Node) (param, observe *graph.Node) {
 	if n == nil || !n.Op.HasWeights() {
@@ -48,7 +48,7 @@ func AroundLayers(g *graph.Graph) (after, before map[*graph.Node]bool) {
 	return after, before
 }
 
-// OutputMajor gives the node that holds the weights of a layer with output channels first. An AddMM
+// OutputMajor returns the node that holds the weights of a layer with output channels first. An AddMM
 // has one only if its matrix is a Transpose.
 func OutputMajor(n *graph.Node) *graph.Node {
 	weight := n.Inputs[graph.SlotWeight]
@@ -116,14 +116,14 @@ func layer(lowered, n *graph.Node) error {
 	return nil
 }
 
-// AsTake turns an Embedding whose table has lost its observer back into a Take.
+// AsTake turns an Embedding whose table has lost its observer back into a Take, which is ONNX's Gather.
 func AsTake(n *graph.Node) {
 	if n.Op == graph.Embedding && !Quantized(n) {
 		n.Op, n.Inputs = graph.Take, []*graph.Node{n.Inputs[graph.SlotWeight], n.Inputs[graph.SlotX]}
 	}
 }
 
-// Transposed gives a transposed copy of a float matrix.
+// Transposed returns a transposed copy of a float matrix.
 func Transposed(matrix *graph.Tensor) *graph.Tensor {
 	rows, columns, values := matrix.Shape[0], matrix.Shape[1], make([]float32, len(matrix.Floats))
 	kernels.ToKernelOrder(kernels.Conv{Out: rows, In: columns, Groups: 1}, values, matrix.Floats)
@@ -154,7 +154,7 @@ func Tied(g *graph.Graph) map[*graph.Node][]*graph.Node {
 	return readers
 }
 
-// RemoveObservers has every node read what its observers watched.
+// RemoveObservers replaces each Observe node by its input, which leaves the float model.
 func RemoveObservers(g *graph.Graph) error {
 	return g.Rewrite(func(n *graph.Node) (*graph.Node, error) {
 		if n.Op.Recurrent() && n.Inputs[graph.SlotRecurrentWeight].Value.DType.IsFloat() {

@@ -23,7 +23,7 @@ type Range struct {
 	Float bool `json:"float,omitempty"`
 }
 
-// Of gives the ranges stored in a model, by input.
+// Of returns the ranges stored in a model, by input.
 func Of(g *graph.Graph) (known map[string]Range, err error) {
 	if text := g.Meta[key]; text != "" {
 		if err := json.Unmarshal([]byte(text), &known); err != nil {
@@ -41,7 +41,7 @@ type samples struct {
 	images bool
 }
 
-// NewMeter gives a Meter for the inputs of a model.
+// NewMeter returns a Meter for the inputs of a model.
 func NewMeter(g *graph.Graph) Meter {
 	m, states := Meter{}, lowering.States(g)
 	for _, in := range g.Inputs() {
@@ -74,7 +74,7 @@ func (m Meter) Add(input string, shape []int, values []float32) {
 	}
 }
 
-// Range gives the range of an input so far, and whether it has one.
+// Range returns the range of an input so far, and whether it has one.
 func (m Meter) Range(input string) (Range, bool) {
 	s := m[input]
 	if s == nil || s.lo == nil {

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/image/webp"
 )
 
-// Formats lists those that Decode reads, for messages.
+// Formats lists the formats that Decode reads, for messages.
 const Formats = "PNG, JPEG, BMP, WebP, GIF or TIFF (not BigTIFF)"
 
 // Limits on one image, checked before its pixels are allocated.
@@ -69,7 +69,7 @@ func formatOf(content []byte) *format {
 // Load decodes the image in a file.
 func Load(path string) (image.Image, error) { return load(path, Decode) }
 
-// Size gives that of the image that Load would, without decoding its pixels.
+// Size returns the size of the image that Load would return, without decoding its pixels.
 func Size(path string) (image.Point, error) {
 	return load(path, func(r io.Reader) (image.Point, error) {
 		content, f, size, err := inspect(r)
@@ -97,7 +97,8 @@ func load[T any](path string, read func(io.Reader) (T, error)) (result T, _ erro
 
 var errTooLarge = fmt.Errorf("the image is past the limit of %d bytes", MaxFileSize)
 
-// Decode reads r to its end and decodes it, telling the format by content.
+// Decode reads r to its end, detects the format from the content, and returns the image upright, as PIL's ImageOps.exif_transpose
+// does. Of an animation it returns the first frame.
 func Decode(r io.Reader) (image.Image, error) {
 	content, f, _, err := inspect(r)
 	if err != nil {

@@ -9,10 +9,10 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Pooling is a way to make one vector of an encoder's tokens.
+// Pooling reduces an encoder's token vectors to one embedding.
 type Pooling string
 
-// The poolings. None counts padding.
+// The pooling modes. All ignore padding.
 const (
 	Mean Pooling = "mean"
 	// CLS takes the first token.
@@ -23,8 +23,8 @@ const (
 // The keys of graph.Meta that record what Pool and Normalize have added.
 const poolingKey, normalizedKey = "pooling", "normalized"
 
-// Pool has g give one output, named embedding: its first, of (batch, tokens, features), pooled to (batch, features). The
-// pooling is made of nodes, so it is calibrated, trained through and exported with the rest. To repeat it changes nothing.
+// Pool replaces the outputs of g by one named embedding: its first output, (batch, tokens, features), pooled to (batch, features).
+// The pooling is part of the graph, so it is calibrated, trained and exported with the rest. It is idempotent.
 func Pool(g *graph.Graph, how Pooling) error {
 	if was := Pooling(g.Meta[poolingKey]); was == how && was != "" {
 		return nil
@@ -57,7 +57,7 @@ func Pool(g *graph.Graph, how Pooling) error {
 	return g.EndWith("embedding", x)
 }
 
-// Normalize scales the first output of g to the length 1, and drops any others. To repeat it changes nothing.
+// Normalize L2-normalizes the first output of g, and drops any others. It is idempotent.
 func Normalize(g *graph.Graph) error {
 	if g.Meta[normalizedKey] != "" {
 		return nil
@@ -102,7 +102,7 @@ func IsEncoder(g *graph.Graph) bool {
 	return features[g.Outputs[0].Node]
 }
 
-// PoolLike pools and normalizes an encoder as another is, so that their outputs can be compared.
+// PoolLike gives the encoder g the pooling and normalization of other, so that their outputs can be compared.
 func PoolLike(g, other *graph.Graph) (err error) {
 	if !IsEncoder(g) || !IsEncoder(other) {
 		return nil

@@ -19,7 +19,7 @@ import (
 // defaultMaxTokens is BERT's, for a tokenizer that does not truncate.
 const defaultMaxTokens = 512
 
-// ErrNoTokenizer is the cause when a model without settings for text is given text.
+// ErrNoTokenizer is returned when a model without text settings is given text.
 var ErrNoTokenizer = errors.New("the model has no tokenizer; convert it with --tokenizer, or store a tokens.Settings")
 
 // Settings say how a text becomes a model's inputs.
@@ -27,12 +27,12 @@ type Settings struct {
 	Tokenizer wordpiece.Config `json:"tokenizer"`
 	// Fixed pads every sequence to the tokenizer's MaxTokens. Store sets it for a model that takes no other length.
 	Fixed bool `json:"fixed,omitempty"`
-	// Columns names the one or two of a CSV file that hold the texts, and Label the one that holds the target.
+	// Columns names the one or two text columns of a CSV file, and Label the target column.
 	Columns []string `json:"columns,omitempty"`
 	Label   string   `json:"label,omitempty"`
 }
 
-// Of gives the settings in the Meta of a model, or ErrNoTokenizer.
+// Of returns the settings in the Meta of a model, or ErrNoTokenizer.
 func Of(meta map[string]string) (s Settings, _ error) {
 	if meta[preprocess.TextKey] == "" {
 		return s, ErrNoTokenizer
@@ -118,16 +118,16 @@ func rolesOf(inputs []string) ([]int, error) {
 	return roles, nil
 }
 
-// Encoder makes the inputs of one model. Any number of goroutines may use it at once.
+// Encoder turns text into the inputs of one model. It is safe for concurrent use.
 type Encoder struct {
 	*wordpiece.Tokenizer
-	// Inputs names those of the model.
+	// Inputs names the model's inputs.
 	Inputs   []string
 	Settings Settings
 	roles    []int
 }
 
-// NewEncoder gives the Encoder for the settings that g carries, or ErrNoTokenizer.
+// NewEncoder returns the Encoder for the settings that g carries, or ErrNoTokenizer.
 func NewEncoder(g *graph.Graph) (*Encoder, error) {
 	s, err := Of(g.Meta)
 	if err != nil {
@@ -148,7 +148,7 @@ func (s Settings) encoder(inputs []string) (*Encoder, error) {
 	return &Encoder{t, inputs, s, roles}, err
 }
 
-// Length gives that to which a sequence of so many tokens is padded: one of a few, since a model is planned for each.
+// Length returns the padded length for a number of tokens. Lengths are bucketed, since the model is planned once for each.
 func (e *Encoder) Length(tokens int) int {
 	length := 8
 	for length < tokens {
@@ -160,7 +160,7 @@ func (e *Encoder) Length(tokens int) int {
 	return length
 }
 
-// Pad fills dst, which is no shorter than a sequence, with what one of the Inputs takes for it.
+// Pad writes the padded values of Inputs[input] for a sequence to dst, which is at least as long as the sequence.
 func (e *Encoder) Pad(dst []float32, input int, s wordpiece.Sequence) {
 	for i := range dst {
 		values := [...]int{roleIDs: e.Settings.Tokenizer.Pad, roleTypes: 0}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/unicode/rangetable"
 )
 
-// Normalizer has the steps of BERT's, in their order.
+// Normalizer holds the steps of BertNormalizer, in the order in which they run.
 type Normalizer struct {
 	// Clean drops control characters, and Chinese makes a word of each ideograph.
 	Clean        bool `json:"clean,omitempty"`

@@ -20,7 +20,7 @@ const (
 
 // Config is all that a Tokenizer is made from. Its JSON form is what a model stores.
 type Config struct {
-	// Vocabulary has the tokens in the order of their ids, parted by spaces, which no token holds.
+	// Vocabulary has the tokens in id order, separated by spaces. No token contains a space.
 	Vocabulary string `json:"vocabulary"`
 	// Prefix marks the tokens that continue a word.
 	Prefix string `json:"prefix"`
@@ -51,7 +51,7 @@ type Piece struct {
 	Type int `json:"type,omitempty"`
 }
 
-// Tokenizer may be used by any number of goroutines at once.
+// Tokenizer is a WordPiece tokenizer. It is safe for concurrent use.
 type Tokenizer struct {
 	config Config
 	// starts and continuations give the ids of the tokens of a word, the latter without their prefix.
@@ -100,13 +100,13 @@ func New(c Config) (*Tokenizer, error) {
 	return t, err
 }
 
-// Size gives the number of rows that an embedding needs.
+// Size returns the vocabulary size, which is the number of rows that an embedding table needs.
 func (t *Tokenizer) Size() int { return t.size }
 
 // Sequence is what a model takes for one text or a pair. Both lists have one length.
 type Sequence struct{ IDs, Types []int }
 
-// Encode gives the tokens of a text, with the special ones. Bytes that are not UTF-8 count as U+FFFD.
+// Encode returns the tokens of a text, with the special ones. Bytes that are not UTF-8 count as U+FFFD.
 func (t *Tokenizer) Encode(text string) Sequence { return t.fill(t.config.Single, t.ids(text), nil) }
 
 // EncodePair is Encode for two texts. Truncation takes from the longer one first.

@@ -24,7 +24,7 @@ var Edges = []Edge{Start, End}
 // canary fills what lies between a buffer and its other guard page.
 const canary = 0xA5
 
-// Guarded gives a copy of values between two pages that fault when touched, right against one of
+// Guarded returns a copy of values between two pages that fault when touched, right against one of
 // them. When the test ends, it fails if the gap to the other was written, and the copy is freed.
 func Guarded[T kernels.Number](t testing.TB, edge Edge, values []T) []T {
 	t.Helper()

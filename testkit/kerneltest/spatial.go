@@ -49,7 +49,7 @@ func (t Trial) Pools() []kernels.Pool {
 	return pools
 }
 
-// Window gives the positions of the inputs under output i of a pooling, and the divisor of their average.
+// Window returns the positions of the inputs under output i of a pooling, and the divisor of their average.
 func Window(g kernels.Pool, i int) (inputs []int, divisor int) {
 	_, out := g.Shapes()
 	pixel, span := i/g.Channels, out.Pixels
@@ -112,7 +112,7 @@ func (t Trial) Resizes() []Resize {
 	return list
 }
 
-// At gives output i, from the values of the input.
+// At returns output i, from the values of the input.
 func (r Resize) At(i int, input func(i int) float32) float32 {
 	var along func(axis, pixel, offset, stride int) float32
 	along = func(axis, pixel, offset, stride int) float32 {

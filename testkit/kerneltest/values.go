@@ -63,7 +63,7 @@ func Broadcasts(s kernels.Shape) [][2]int {
 	return [][2]int{{whole, whole}, {whole, perSample}, {s.Channels, whole}, {perSample, 1}}
 }
 
-// Broadcast gives the element of an operand that stands at position i of a batch.
+// Broadcast returns the element of an operand that stands at position i of a batch.
 func Broadcast[T any](operand []T, s kernels.Shape, i int) T {
 	if len(operand) != s.Elements() && len(operand) == s.Batch*s.Channels {
 		return operand[i/(s.Pixels*s.Channels)*s.Channels+i%s.Channels]
@@ -71,10 +71,10 @@ func Broadcast[T any](operand []T, s kernels.Shape, i int) T {
 	return operand[i%len(operand)]
 }
 
-// Transposed gives the position in (batch, rows, cols) of element i of its transpose.
+// Transposed returns the position in (batch, rows, cols) of element i of its transpose.
 func Transposed(i, rows, cols int) int { return i - i%(rows*cols) + i%rows*cols + i/rows%cols }
 
-// Codes gives guarded random codes, many of them at the ends of the range.
+// Codes returns guarded random codes, many of them at the ends of the range.
 func (t Trial) Codes(n int) []uint8 {
 	codes := Guarded(t, t.Edge, make([]uint8, n))
 	for i := range codes {
@@ -86,7 +86,7 @@ func (t Trial) Codes(n int) []uint8 {
 	return codes
 }
 
-// Floats gives guarded random values within ±limit.
+// Floats returns guarded random values within ±limit.
 func (t Trial) Floats(n int, limit float32) []float32 {
 	floats := Guarded(t, t.Edge, make([]float32, n))
 	for i := range floats {
@@ -109,7 +109,7 @@ func (t Trial) Extremes(n int, limit float32) []float32 {
 	return floats
 }
 
-// Params gives parameters with a scale near the one given. Some scales are powers of two, which
+// Params returns parameters with a scale near the one given. Some scales are powers of two, which
 // make ties, and most ranges are wide, so that clamping does not hide a wrong result.
 func (t Trial) Params(scale float32) quant.Params {
 	p := quant.Params{Scale: scale, Zero: []uint8{0, 255, 128, 101, uint8(t.Uint32())}[t.IntN(5)], Hi: 255}

@@ -8,14 +8,14 @@ type Detector struct {
 	classes    int
 }
 
-// NewDetector gives one for colour images whose sides are multiples of 32.
+// NewDetector returns one for colour images whose sides are multiples of 32.
 func NewDetector(classes int) *Detector {
 	return &Detector{
 		nn.Sequential(nn.Conv2d(3, 16, 4, nn.Stride(4)), nn.ReLU(), nn.Conv2d(16, 16, 2, nn.Stride(2)), nn.ReLU()), nn.Conv2d(16, 5+classes, 1), classes,
 	}
 }
 
-// Forward gives a row for each cell at the strides 8, 16 and 32.
+// Forward returns a row for each cell at the strides 8, 16 and 32.
 func (d *Detector) Forward(x *nn.Value) *nn.Value {
 	fine := x.Apply(d.Stem, d.Head)
 	levels := []*nn.Value{fine, fine.Apply(nn.MaxPool2d(2)), fine.Apply(nn.MaxPool2d(4))}

@@ -7,7 +7,7 @@ import (
 	"github.com/qatkit/qatkit/nn"
 )
 
-// Digits gives a two-convolution classifier for (N, 1, 28, 28).
+// Digits returns a two-convolution classifier for (N, 1, 28, 28).
 func Digits() *nn.Sequence {
 	return nn.Sequential(
 		nn.Conv2d(1, 16, 3, nn.Padding(1)), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2),

@@ -29,7 +29,7 @@ func Of[T float32 | uint8 | int8 | int32 | int64](data []T, shape ...int) Value 
 	return v
 }
 
-// Floats gives the elements as float32.
+// Floats returns the elements as float32.
 func (v Value) Floats() []float32 {
 	floats := make([]float32, len(v.Data))
 	for i, x := range v.Data {
@@ -38,7 +38,7 @@ func (v Value) Floats() []float32 {
 	return floats
 }
 
-// Run gives the outputs of a converted graph by name. Signed inputs and outputs are int8 values.
+// Run returns the outputs of a converted graph by name. Signed inputs and outputs are int8 values.
 func Run(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 	values, err := Trace(g, inputs)
 	if err != nil {
@@ -54,7 +54,7 @@ func Run(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 	return outputs, nil
 }
 
-// Trace gives the value of every node of a converted graph by name.
+// Trace returns the value of every node of a converted graph by name.
 func Trace(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 	if err := g.Verify(); err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func Trace(g *graph.Graph, inputs map[string]Value) (map[string]Value, error) {
 	return values, nil
 }
 
-// Node gives the value of one node from those of its operands, slot by slot.
+// Node returns the value of one node from those of its operands, slot by slot.
 func Node(n *graph.Node, operands ...Value) (Value, error) {
 	if n.Op == graph.Param {
 		return stored(n.Value), nil

@@ -21,12 +21,12 @@ import (
 // are not there, so it is also raised by doubt times itself if there are as many patches as inputs, and by less if there are more.
 const ownDamping, meanDamping, doubt = 0.01, 0.002, 1
 
-// Grid is what the weights, times their shares, are rounded to.
+// Grid is the quantization grid of the weights, after they are multiplied by their input shares.
 type Grid struct {
 	// Steps has one for each output channel.
 	Steps         []float32
 	Lowest, Limit int8
-	// Stretches gives the factors that may be tried on a channel's step, 1 first.
+	// Stretches returns the candidate factors for a channel's step size, 1 first.
 	Stretches func(channel int) []float32
 }
 
@@ -38,7 +38,7 @@ type Result struct {
 	Stretches, Shifts []float32
 }
 
-// Round uses up the patches. If it is centered, it leaves the mean error to the bias.
+// Round rounds the weights, and consumes the patches. If centered is set, the bias absorbs the mean error.
 func (l *Layer) Round(ctx context.Context, grid Grid, centered bool) (*Result, error) {
 	r := rounding{Layer: l, Grid: grid, dot: training.KernelsFor(l.isa).Dot, Result: &Result{
 		Weights: make([]float32, len(l.weights)), Stretches: make([]float32, l.conv.Out), Shifts: make([]float32, l.conv.Out),

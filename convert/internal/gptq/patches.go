@@ -35,13 +35,13 @@ type Layer struct {
 	rowWeights []float32
 }
 
-// Patches gives how many are worth adding to a layer.
+// Patches returns how many patches are worth adding to a layer.
 func Patches(conv kernels.Conv) int {
 	return min(max(patchesPerInput*conv.FanIn(), fewPatches), manyPatches, max(maxValues/max(conv.FanIn()*conv.Groups, conv.Out), leastPatches))
 }
 
-// New takes the float weights of a layer, which is to get about so many patches. Unless shares is nil, each input channel
-// is divided by its own, and its weights are multiplied.
+// New takes the float weights of a layer and the expected number of patches. If shares is not nil, each input channel is divided
+// by its share, and its weights are multiplied by it.
 func New(conv kernels.Conv, weights, shares []float32, patches int, isa kernels.ISA, team *kernels.Team) (_ *Layer, err error) {
 	patches += 4 * int(math.Sqrt(float64(patches))) // they are drawn at random
 	if err := memory.Check("refitting", 4*int64(patches)*int64(conv.FanIn()*conv.Groups+conv.Out)); err != nil {
@@ -59,7 +59,7 @@ func New(conv kernels.Conv, weights, shares []float32, patches int, isa kernels.
 	return l, err
 }
 
-// Bytes gives the memory of the patches.
+// Bytes returns the memory of the patches.
 func (l *Layer) Bytes() int { return 4 * l.rows * (len(l.blocks)*l.width() + l.conv.Out) }
 
 func (l *Layer) width() int { return l.conv.Groups * l.size }
@@ -79,8 +79,8 @@ func (l *Layer) multiply(dst, patches []float32, weights *f32.Conv) error {
 	return err
 }
 
-// Add takes the patches at some output positions of a batch, which count on through its samples, each with a weight. The layer's input is
-// exact in the float model, and rounded in the model quantized so far. Both are channels-last.
+// Add collects the input patches at some output positions of a batch, indexed across its samples, each with a weight. exact is the
+// layer's input in the float model, and rounded its input in the model quantized so far. Both are channels-last.
 func (l *Layer) Add(exact, rounded []float32, spatial, positions []int, weights []float32) error {
 	axes, err := l.conv.Window.Axes(spatial, l.conv.Transposed)
 	if err != nil || len(positions) == 0 {

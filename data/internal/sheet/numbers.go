@@ -42,14 +42,14 @@ func IsNumber(cell string) bool {
 	return ok
 }
 
-// Numbers reads those of one file, which has decimal points or decimal commas.
+// Numbers parses the numbers of one file, which uses either decimal points or decimal commas.
 type Numbers struct {
 	// point and comma are the first cells with those marks, and certain says that some comma cannot part thousands.
 	point, comma string
 	certain      bool
 }
 
-// Read gives the number in a cell of a line.
+// Read returns the number in a cell of a line.
 func (n *Numbers) Read(cell string, line int) (float64, error) {
 	value, mark, ok := parse(cell)
 	switch {
@@ -65,7 +65,7 @@ func (n *Numbers) Read(cell string, line int) (float64, error) {
 	return value, nil
 }
 
-// Check reports, after the last cell, marks that could be read in two ways.
+// Check reports ambiguous decimal marks. Call it after the last cell.
 func (n *Numbers) Check() error {
 	switch {
 	case n.comma != "" && n.point != "":

@@ -38,7 +38,7 @@ type Row struct {
 	end    int
 }
 
-// Cell gives that of a column, which is empty past the end of the row.
+// Cell returns the cell in a column, or "" past the end of the row.
 func (r Row) Cell(column int) string {
 	if column < len(r.Cells) {
 		return r.Cells[column]
@@ -46,7 +46,7 @@ func (r Row) Cell(column int) string {
 	return ""
 }
 
-// Find gives the places of the cells that have a name, or else have it once folded.
+// Find returns the indices of the cells that equal name, or failing that, those that match it after [Fold].
 func (r Row) Find(name string) []int {
 	var exact, loose []int
 	folded := Fold(name)
@@ -65,7 +65,7 @@ func (r Row) Find(name string) []int {
 
 var spacing = strings.NewReplacer(" ", "", "\u00a0", "", "_", "")
 
-// Fold is alike for names that differ only in letter case, spaces, underscores and Unicode form.
+// Fold normalizes a name by letter case, spaces, underscores and Unicode form.
 func Fold(name string) string { return norm.NFC.String(strings.ToLower(spacing.Replace(name))) }
 
 // summaries begin the rows that spreadsheets put below a table.
@@ -122,7 +122,7 @@ func findHeader(rows []Row, name string, least int) int {
 	return -1
 }
 
-// Column gives the place of the one that has a name.
+// Column returns the index of the column with a name.
 func (s *Sheet) Column(name string) (int, error) {
 	names := s.Header.Cells
 	at := s.Header.Find(name)
@@ -135,7 +135,7 @@ func (s *Sheet) Column(name string) (int, error) {
 	return at[0], nil
 }
 
-// Rows yields those below the header, up to the first error.
+// Rows yields the rows below the header, up to the first error.
 func (s *Sheet) Rows() iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		seen := map[string]bool{} // such a word in an earlier row is the name of a class

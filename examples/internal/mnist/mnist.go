@@ -32,7 +32,7 @@ var originals = []struct{ name, sha256 string }{
 	{"t10k-labels-idx1-ubyte.gz", "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"},
 }
 
-// Load gives the training and the test set in a folder of IDX files: images of (1, 28, 28) that hold
+// Load returns the training and the test set in a folder of IDX files: images of (1, 28, 28) that hold
 // pixels / 255, and their labels. With no folder it downloads MNIST, once.
 func Load(ctx context.Context, dir string) (training, test data.Set, err error) {
 	if dir == "" {
@@ -47,7 +47,7 @@ func Load(ctx context.Context, dir string) (training, test data.Set, err error) 
 	return training, test, err
 }
 
-// Download gives a folder that holds the original files, and checks that they are.
+// Download returns a folder that holds the original files, and checks that they are.
 func Download(ctx context.Context) (dir string, err error) {
 	var complaint bytes.Buffer
 	command := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)

@@ -4,7 +4,7 @@ package dsp
 
 import "math"
 
-// Turn gives the cosine and the sine of a share of a whole turn.
+// Turn returns the cosine and the sine of 2π·share.
 func Turn(share float64) (cos, sin float64) {
 	quarters := math.RoundToEven(float64(4 * share))
 	x := float64(2 * math.Pi * (share - float64(quarters/4)))
@@ -19,7 +19,7 @@ func Turn(share float64) (cos, sin float64) {
 	return cos, sin
 }
 
-// Log gives the natural logarithm of a positive number.
+// Log returns the natural logarithm of a positive number.
 func Log(x float64) float64 {
 	fraction, exponent := math.Frexp(x)
 	if fraction < math.Sqrt2/2 {

@@ -3,7 +3,7 @@ package dsp
 // FFT transforms signals of one length, which is fast if it has only small prime factors.
 type FFT struct{ roots, x, y []complex128 }
 
-// NewFFT gives one for one goroutine at a time.
+// NewFFT returns an FFT of a length. It is not safe for concurrent use.
 func NewFFT(length int) *FFT {
 	f := &FFT{make([]complex128, length), make([]complex128, length), make([]complex128, length)}
 	for i := range f.roots {

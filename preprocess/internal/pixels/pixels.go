@@ -23,7 +23,7 @@ type Reader struct {
 	palette         []color.NRGBA
 }
 
-// NewReader gives a reader that uses the kernels of an available instruction set.
+// NewReader returns a reader that uses the kernels of an available instruction set.
 func NewReader(img image.Image, isa kernels.ISA) *Reader {
 	r, width := &Reader{img: img, kernels: pixel.KernelsFor(isa)}, img.Bounds().Dx()
 	switch img := img.(type) {

@@ -8,7 +8,7 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 )
 
-// Visible gives img as a viewer shows it. What is transparent lies on white, or on black if nothing would show on white.
+// Visible returns img as a viewer shows it. What is transparent lies on white, or on black if nothing would show on white.
 func Visible(img image.Image, isa kernels.ISA) (image.Image, error) {
 	if err := checkDepth(img); err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Bars gives a folder of IDX files with noisy images, whose label is the quarter of the rows that is bright.
+// Bars returns a folder of IDX files with noisy images, whose label is the quarter of the rows that is bright.
 func Bars(t *testing.T, training, test int) string {
 	const side = 28
 	dir := t.TempDir()
