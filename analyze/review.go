@@ -79,11 +79,9 @@ func Review(ctx context.Context, g *graph.Graph, set data.Set, options ReviewOpt
 }
 
 type reviewer struct {
-	options ReviewOptions
-	float   *subject
-	// inputs holds the batches, and outputs those of the float model.
-	inputs                 []data.Batch
-	outputs                [][]data.Array
+	options                ReviewOptions
+	float                  *subject
+	kept                   []batch
 	samples, batch, trials int
 }
 
@@ -107,16 +105,16 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 		}
 		return eval.CloneArrays(arrays)
 	}
-	for batch, err := range eval.Batches(set, eval.Indices(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
+	for b, err := range eval.Batches(set, eval.Indices(min(set.Len(), max(reviewSamples/size, 1)*size)), size) {
 		if err != nil {
 			return err
 		}
-		outputs, err := r.float.run(ctx, batch.Inputs, nil, nil)
+		outputs, err := r.float.run(ctx, b.Inputs, nil, nil)
 		if err != nil {
 			return err
 		}
-		r.inputs, r.outputs = append(r.inputs, data.Batch{Inputs: keep(batch.Inputs), Targets: keep(batch.Targets)}), append(r.outputs, keep(outputs))
-		if r.samples += batch.Len(); r.options.Progress != nil {
+		r.kept = append(r.kept, batch{data.Batch{Inputs: keep(b.Inputs), Targets: keep(b.Targets)}, keep(outputs)})
+		if r.samples += b.Len(); r.options.Progress != nil {
 			r.options.Progress(r.samples)
 		}
 		if bytes > reviewBytes {
@@ -126,9 +124,9 @@ func (r *reviewer) load(ctx context.Context, g *graph.Graph, set data.Set) error
 	return nil
 }
 
-// batches counts those that hold so many samples.
-func (r *reviewer) batches(samples int) int {
-	return min((samples-1)/r.batch+1, len(r.inputs))
+// batches gives the first ones, which hold at least that many samples if there are enough.
+func (r *reviewer) batches(samples int) []batch {
+	return r.kept[:min((samples-1)/r.batch+1, len(r.kept))]
 }
 
 // compare looks only at the outputs.
@@ -138,10 +136,10 @@ func (r *reviewer) compare(ctx context.Context, g *graph.Graph, samples int) (*c
 		return nil, err
 	}
 	c := newComparer(r.float, s)
-	for i, batch := range r.inputs[:r.batches(samples)] {
+	for _, batch := range r.batches(samples) {
 		got, err := s.run(ctx, batch.Inputs, nil, nil)
 		if err = cmp.Or(err, r.float.padding.Find(ctx, batch.Inputs)); err == nil {
-			err = c.addOutputs(&batch, r.outputs[i], got)
+			err = c.addOutputs(&batch.Batch, batch.want, got)
 		}
 		if err != nil {
 			return nil, err
@@ -153,8 +151,8 @@ func (r *reviewer) compare(ctx context.Context, g *graph.Graph, samples int) (*c
 // locate looks at every layer on a few samples, to say where the harm to each output begins.
 func (r *reviewer) locate(ctx context.Context, s *subject, v *Verdict) error {
 	c := newComparer(r.float, s)
-	for _, batch := range r.inputs[:r.batches(trialSamples)] {
-		if err := c.add(ctx, &batch); err != nil {
+	for _, batch := range r.batches(trialSamples) {
+		if err := c.add(ctx, &batch.Batch); err != nil {
 			return err
 		}
 	}

@@ -75,16 +75,15 @@ func (s *samples) batch(ctx context.Context, i int) (b *batch, err error) {
 		return nil, err
 	}
 	elements := 0
-	for _, a := range slices.Concat(b.Inputs, b.Targets) {
+	for _, a := range slices.Concat(b.Inputs, b.Targets, b.want) {
 		elements += len(a.Floats)
 	}
 	for j, output := range b.want {
 		if slices.ContainsFunc(output.Floats, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
 			return nil, fmt.Errorf("the float model's output %q is not finite; check its weights and the data", s.reference.Graph.Outputs[j].Name)
 		}
-		b.want[j].Shape, b.want[j].Floats = slices.Clone(output.Shape), slices.Clone(output.Floats)
-		elements += len(output.Floats)
 	}
+	b.want = eval.CloneArrays(b.want)
 	if elements <= s.room {
 		s.kept[i], s.room = b, s.room-elements
 	}

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/qatkit/qatkit/engine"
+	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/gaps"
 	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/panics"
@@ -61,7 +62,12 @@ func (b *buffer[T]) take() buffer[T] {
 	return temp
 }
 
-// runStep lends a step of the engine its working memory.
+// planStep has the inference engine plan one node.
+func (m *Model) planStep(n *graph.Node, operands [][]int) (*engine.Step, error) {
+	return engine.PlanNode(n, operands, engine.Options{ISA: m.isa, Threads: m.team.Threads()})
+}
+
+// runStep runs a step of the engine, with scratch memory from the arena.
 func (m *Model) runStep(s *engine.Step, dst []byte, src ...[]byte) {
 	var scratch buffer[byte]
 	if s.Scratch > 0 {

@@ -1,6 +1,8 @@
 package autograd
 
 import (
+	"slices"
+
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
@@ -21,9 +23,9 @@ type converted struct {
 	operands [][]byte
 }
 
-// run sets the unit's value. Until the unit is frozen, inFloat does that. Afterwards the engine gives the codes, and
+// convertedOr sets the unit's value. Until the unit is frozen, inFloat does that. Afterwards the engine gives the codes, and
 // inFloat runs only to save what the backward pass needs.
-func (c *converted) run(u *Unit, inFloat func() error) error {
+func (u *Unit) convertedOr(inFloat func() error) error {
 	frozen := u.observe != nil && u.In[0].quantized && !u.usesBatchStatistics() && (!u.training() || u.observe.Observer.Frozen)
 	if !frozen || u.Out.NeedsGradient {
 		if err := inFloat(); err != nil || !frozen {
@@ -34,6 +36,7 @@ func (c *converted) run(u *Unit, inFloat func() error) error {
 	if err != nil {
 		return err
 	}
+	c := &u.converted
 	if c.stale(u, out) {
 		if err := c.lower(u, out); err != nil {
 			c.step = nil
@@ -51,15 +54,8 @@ func (c *converted) run(u *Unit, inFloat func() error) error {
 }
 
 func (c *converted) stale(u *Unit, out quant.Params) bool {
-	if c.step == nil || c.out != out || len(u.Node.Inputs) > len(u.In) && c.version != u.model.version {
-		return true
-	}
-	for i, v := range u.In {
-		if c.in[i] != v.params {
-			return true
-		}
-	}
-	return false
+	return c.step == nil || c.out != out || len(u.Node.Inputs) > len(u.In) && c.version != u.model.version ||
+		!slices.EqualFunc(c.in, u.In, func(was quant.Params, v *Value) bool { return was == v.params })
 }
 
 func (c *converted) lower(u *Unit, out quant.Params) error {
@@ -85,7 +81,7 @@ func (c *converted) lower(u *Unit, out quant.Params) error {
 	}
 	if c.step == nil {
 		c.node = n
-		c.step, err = engine.PlanNode(n, shapes, engine.Options{ISA: u.isa(), Threads: u.team().Threads()})
+		c.step, err = u.model.planStep(n, shapes)
 		return err
 	}
 	*c.node.Codes = *n.Codes

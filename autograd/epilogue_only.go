@@ -3,20 +3,15 @@ package autograd
 import "github.com/qatkit/qatkit/graph"
 
 // epilogueOnly is a Clip or an Observe that follows no layer of its own.
-type epilogueOnly struct {
-	*epilogue
-	converted converted
-}
+type epilogueOnly struct{ *epilogue }
 
-func newEpilogueOnly(u *Unit) (layer, error) {
-	return &epilogueOnly{epilogue: newEpilogue(u, 1)}, nil
-}
+func newEpilogueOnly(u *Unit) (layer, error) { return &epilogueOnly{newEpilogue(u, 1)}, nil }
 
 func (l *epilogueOnly) Forward() error {
 	if l.Node.Op == graph.Observe && (!l.In[0].quantized || l.In[0].channels != nil || l.Node.Observer.PerChannel) {
 		return l.quantizeFloats()
 	}
-	return l.converted.run(l.Unit, func() error {
+	return l.convertedOr(func() error {
 		x, temp := l.In[0].asFloats()
 		defer temp.release(&l.model.memory)
 		return l.finish(x, &temp)

@@ -3,7 +3,6 @@ package autograd
 import (
 	"slices"
 
-	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/rawbytes"
 	"github.com/qatkit/qatkit/kernels/pass"
@@ -61,7 +60,7 @@ func (f *formula) planned(n *graph.Node, operands []*expr) *expr {
 	for _, operand := range operands {
 		n.Inputs, shapes = append(n.Inputs, &graph.Node{Op: graph.Input, Element: operand.integer}), append(shapes, operand.shape)
 	}
-	step, err := engine.PlanNode(n, shapes, engine.Options{ISA: f.isa(), Threads: f.team().Threads()})
+	step, err := f.model.planStep(n, shapes)
 	if err != nil {
 		f.err = err
 		return operands[0]

@@ -18,20 +18,15 @@ type operation interface {
 	// forward overwrites y.
 	forward(y []float32, x [][]float32)
 	// backward overwrites each dx that is not nil, and adds to the gradients of its parameters. It
-	// is given the x and y of forward again, and may overwrite dy.
+	// may overwrite dy. It gets the x and y of forward only if its constructor has set Unit.savesInputs.
 	backward(dx [][]float32, dy []float32, x [][]float32, y []float32)
 }
-
-// linear is implemented by an operation whose backward pass reads neither x nor y. They are not
-// kept for it, and it gets nil in their place.
-type linear interface{ linear() }
 
 // floatLayer makes a layer of an operation that is written in float alone.
 type floatLayer struct {
 	*epilogue
-	op        operation
-	converted converted
-	moveStep  *engine.Step
+	op       operation
+	moveStep *engine.Step
 	// y is the raw result, kept for the backward pass unless it is the value itself.
 	y     buffer[float32]
 	x, dx [][]float32
@@ -40,11 +35,9 @@ type floatLayer struct {
 }
 
 // inFloat gives the constructor of a layer from that of its operation.
-func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (layer, error) {
+func inFloat(construct func(*Unit) (operation, error)) constructor {
 	return func(u *Unit) (layer, error) {
 		op, err := construct(u)
-		_, isLinear := op.(linear)
-		u.savesInputs = !isLinear
 		count := len(u.In)
 		return &floatLayer{
 			epilogue: newEpilogue(u, 1), op: op, x: make([][]float32, count), dx: make([][]float32, count),
@@ -55,13 +48,13 @@ func inFloat(construct func(*Unit) (operation, error)) func(*Unit) (layer, error
 
 func (g *floatLayer) Forward() (err error) {
 	if g.role != lowering.Moves || g.Node.Op == graph.Dropout || g.model.Lowering.PerChannel(g.Node) {
-		return g.converted.run(g.Unit, g.inFloat)
+		return g.convertedOr(g.inFloat)
 	}
 	// Codes are copied unchanged, since the input and the output of the engine's step share their parameters.
 	if g.moveStep == nil {
 		x := &graph.Node{Op: graph.Input, Codes: &g.Out.params}
 		n := &graph.Node{Name: g.Node.Name, Op: g.Node.Op, Attrs: g.sized.Attrs, Codes: x.Codes, Inputs: []*graph.Node{x}}
-		if g.moveStep, err = engine.PlanNode(n, [][]int{g.In[0].Shape}, engine.Options{ISA: g.isa(), Threads: g.team().Threads()}); err != nil {
+		if g.moveStep, err = g.model.planStep(n, [][]int{g.In[0].Shape}); err != nil {
 			return err
 		}
 	}

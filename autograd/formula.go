@@ -22,22 +22,17 @@ type formula struct {
 // derivative gives the gradient of the operand in a slot.
 type derivative func(f *formula, slot int) *expr
 
-// linearFormula is one whose gradients read only dy.
-type linearFormula struct{ *formula }
-
-func (linearFormula) linear() {}
-
 // nonlinear gives the layer of an operation whose gradient may read x and y.
-func nonlinear(d derivative) func(*Unit) (layer, error) {
-	return inFloat(func(u *Unit) (operation, error) { return newFormula(u).derive(d) })
+func nonlinear(d derivative) constructor {
+	return func(u *Unit) (layer, error) {
+		u.savesInputs = true
+		return linearMap(d)(u)
+	}
 }
 
 // linearMap gives the layer of an operation whose gradient reads neither.
-func linearMap(d derivative) func(*Unit) (layer, error) {
-	return inFloat(func(u *Unit) (operation, error) {
-		f, err := newFormula(u).derive(d)
-		return linearFormula{f}, err
-	})
+func linearMap(d derivative) constructor {
+	return inFloat(func(u *Unit) (operation, error) { return newFormula(u).derive(d) })
 }
 
 func newFormula(u *Unit) *formula {

@@ -44,14 +44,3 @@ func (v *Value) integersToFloats(dst []float32) {
 		dst[i] = v.integer.ToFloat(src[channelsLastIndex(i, s)])
 	}
 }
-
-type integerConstant struct{ *Unit }
-
-func newIntegerConstant(u *Unit) (layer, error) { return integerConstant{u}, nil }
-
-func (c integerConstant) Forward() error {
-	c.Out.setIntegers(c.Node.Value.Int64s)
-	return nil
-}
-
-func (integerConstant) Backward(*buffer[float32]) {}

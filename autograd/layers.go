@@ -13,8 +13,10 @@ type layer interface {
 	Backward(gradient *buffer[float32])
 }
 
+type constructor func(*Unit) (layer, error)
+
 // constructors has the layer of each operation that can be trained, apart from those of package function.
-var constructors = map[graph.Op]func(*Unit) (layer, error){
+var constructors = map[graph.Op]constructor{
 	graph.Conv: newWeighted, graph.ConvTranspose: newWeighted, graph.AddMM: newWeighted, graph.Linear: newWeighted,
 	graph.BatchNorm: newBatchNorm, graph.Embedding: newEmbedding,
 
@@ -60,13 +62,13 @@ var constructors = map[graph.Op]func(*Unit) (layer, error){
 	graph.ReduceSum:      linearMap(reduceSumGradient),
 	graph.ReduceMean:     linearMap(reduceMeanGradient),
 	graph.CumSum:         linearMap(cumSumGradient),
-	graph.Expand:         linearMap(expandGradient),
+	graph.Expand:         linearMap(sumGradient),
 	graph.Choose:         linearMap(choiceGradient),
 	graph.PixelUnshuffle: linearMap(unshuffleGradient),
 }
 
 // constructorOf gives nil for an operation that cannot be trained.
-func constructorOf(n *graph.Node) func(*Unit) (layer, error) {
+func constructorOf(n *graph.Node) constructor {
 	switch {
 	case n.Op == graph.Param && integerOf(n) != "":
 		return newIntegerConstant

@@ -5,6 +5,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels/pass"
+	"github.com/qatkit/qatkit/kernels/training"
 )
 
 // Broadcasting, slicing, concatenation, padding, resizing and average pooling are linear and separable. Along each axis
@@ -37,42 +38,46 @@ func (f *formula) backwardAlong(t *expr, axis, size int, through links) *expr {
 	}
 	shape := slices.Clone(t.shape)
 	shape[axis] = size
+	// dy is stored as (outer, out, inner), and dx as (outer, size, inner).
 	stored, at := inMemory(t.shape), storedAxis(axis, len(shape))
-	p := &pullback{
-		links: through, add: f.kernels.AddScaled,
-		outer: graph.Elements(stored[:at]), in: size, out: stored[at], inner: graph.Elements(stored[at+1:]),
+	outer, out, inner := graph.Elements(stored[:at]), stored[at], graph.Elements(stored[at+1:])
+	var dx, dy []float32
+	task := func(part pass.Part) {
+		for row := part.Lo; row < part.Hi; row++ {
+			through.backward(dx[row*size*inner:][:size*inner], dy[row*out*inner:], inner, f.kernels)
+		}
 	}
-	grain, task := max(pass.Grain/(max(p.in, p.out)*p.inner), 1), p.run
-	return newExpr(shape, func(dx []float32, dy [][]float32) {
-		p.dx, p.dy = dx, dy[0]
-		f.model.loop.For(p.outer, grain, task)
+	return newExpr(shape, func(dst []float32, operands [][]float32) {
+		dx, dy = dst, operands[0]
+		f.model.loop.For(outer, max(pass.Grain/(max(size, out)*inner), 1), task)
 	}, t)
 }
 
-// pullback follows links from dy, stored as (outer, out, inner), to dx, stored as (outer, in, inner).
-type pullback struct {
-	links                 links
-	add                   func(dst, src []float32, weight float32)
-	outer, in, out, inner int
-	dx, dy                []float32
-}
-
-func (p *pullback) run(part pass.Part) {
-	for row := part.Lo; row < part.Hi; row++ {
-		dx, dy := p.dx[row*p.in*p.inner:][:p.in*p.inner], p.dy[row*p.out*p.inner:]
-		clear(dx)
-		for _, l := range p.links {
-			if l.length*p.inner == 1 { // not worth a call
-				dx[l.in] += float32(dy[l.out] * l.weight)
-				continue
-			}
-			dst, src := dx[l.in*p.inner:][:l.length*p.inner], dy[l.out*p.inner:]
-			for from := 0; from < len(dst); from += pass.Grain {
-				to := min(from+pass.Grain, len(dst))
-				p.add(dst[from:to], src[from:to], l.weight)
-			}
+// backward overwrites dx with the transposed matrix times dy. Each position has inner values.
+func (l links) backward(dx, dy []float32, inner int, k *training.Kernels) {
+	clear(dx)
+	for _, run := range l {
+		if run.length*inner == 1 { // not worth a call
+			dx[run.in] += float32(dy[run.out] * run.weight)
+			continue
+		}
+		dst, src := dx[run.in*inner:][:run.length*inner], dy[run.out*inner:]
+		for from := 0; from < len(dst); from += pass.Grain {
+			to := min(from+pass.Grain, len(dst))
+			k.AddScaled(dst[from:to], src[from:to], run.weight)
 		}
 	}
+}
+
+// backwardOfCopy is backwardAlong where each output position copies the input at source, or nothing if that is negative.
+func (f *formula) backwardOfCopy(t *expr, axis, size int, source func(out int) int) *expr {
+	var through links
+	for out := range t.shape[axis] {
+		if in := source(out); in >= 0 {
+			through = through.with(in, out, 1)
+		}
+	}
+	return f.backwardAlong(t, axis, size, through)
 }
 
 // sumTo reduces t to a shape that was broadcast to it, like PyTorch's sum_to_size.
@@ -89,12 +94,7 @@ func (f *formula) sumTo(t *expr, shape []int) *expr {
 }
 
 func (f *formula) sumAlong(t *expr, axis int) *expr {
-	axis = (axis + len(t.shape)) % len(t.shape)
-	var through links
-	for out := range t.shape[axis] {
-		through = through.with(0, out, 1)
-	}
-	return f.backwardAlong(t, axis, 1, through)
+	return f.backwardOfCopy(t, (axis+len(t.shape))%len(t.shape), 1, func(int) int { return 0 })
 }
 
 func concatGradient(f *formula, slot int) *expr {
@@ -110,12 +110,8 @@ func sliceGradient(f *formula, _ int) *expr {
 	t, shape := f.dy, f.x[0].shape
 	for _, span := range f.sized.Spans {
 		axis := (span.Axis + len(shape)) % len(shape)
-		first, count := span.Resolve(shape[axis])
-		var through links
-		for out := range count {
-			through = through.with(first+out*span.Step, out, 1)
-		}
-		t = f.backwardAlong(t, axis, shape[axis], through)
+		first, _ := span.Resolve(shape[axis])
+		t = f.backwardOfCopy(t, axis, shape[axis], func(out int) int { return first + out*span.Step })
 	}
 	return t
 }
@@ -123,24 +119,14 @@ func sliceGradient(f *formula, _ int) *expr {
 func gatherGradient(f *formula, _ int) *expr {
 	shape := f.x[0].shape
 	axis := (f.Node.Axis + len(shape)) % len(shape)
-	var through links
-	for out, in := range f.Node.Dims {
-		through = through.with((in+shape[axis])%shape[axis], out, 1)
-	}
-	return f.backwardAlong(f.dy, axis, shape[axis], through)
+	return f.backwardOfCopy(f.dy, axis, shape[axis], func(out int) int { return (f.Node.Dims[out] + shape[axis]) % shape[axis] })
 }
 
 func padGradient(f *formula, _ int) *expr {
 	t, shape, pad := f.dy, f.x[0].shape, f.sized.Pad
 	for i, before := range pad.Before {
 		axis := len(shape) - len(pad.Before) + i
-		var through links
-		for out := range t.shape[axis] {
-			if in := pad.Mode.Source(out-before, shape[axis]); in >= 0 {
-				through = through.with(in, out, 1)
-			}
-		}
-		t = f.backwardAlong(t, axis, shape[axis], through)
+		t = f.backwardOfCopy(t, axis, shape[axis], func(out int) int { return pad.Mode.Source(out-before, shape[axis]) })
 	}
 	return t
 }
@@ -204,8 +190,6 @@ func globalAverageGradient(f *formula, _ int) *expr {
 }
 
 func reshapeGradient(f *formula, _ int) *expr { return f.reshaped(f.dy, f.x[0].shape) }
-
-func expandGradient(f *formula, _ int) *expr { return f.sumTo(f.dy, f.x[0].shape) }
 
 func unshuffleGradient(f *formula, _ int) *expr {
 	return f.node(graph.PixelShuffle, graph.Attrs{Block: f.Node.Block, BlocksFirst: f.Node.BlocksFirst}, f.dy)

@@ -159,15 +159,12 @@ func (n *norm) addFoldedGamma(c int, product float64) {
 }
 
 // batchNorm is a batch norm that stands alone.
-type batchNorm struct {
-	*norm
-	converted converted
-}
+type batchNorm struct{ *norm }
 
 func newBatchNorm(u *Unit) (layer, error) { return &batchNorm{norm: newNorm(u)}, nil }
 
 func (b *batchNorm) Forward() error {
-	return b.converted.run(b.Unit, func() error {
+	return b.convertedOr(func() error {
 		x, temp := b.In[0].asFloats()
 		defer temp.release(&b.model.memory)
 		return b.normalize(x, &temp, b.identity.Gain)

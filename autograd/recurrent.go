@@ -23,6 +23,7 @@ type rnn struct {
 func newRNN(u *Unit) (operation, error) {
 	s := &rnn{Unit: u, batchSize: u.Out.Shape[0], stateWidth: u.Out.Shape[1], seqLen: u.Out.Shape[2], inputWidth: u.In[0].Shape[1]}
 	s.saved = make([]float32, s.batchSize*s.seqLen*recurrent.Gates*(s.inputWidth-s.stateWidth)/2) // which is the number of units
+	u.savesInputs = true
 	return s, nil
 }
 

@@ -72,6 +72,7 @@ func (f *formula) perChannel(t *expr, channels int) *expr {
 	return f.sumTo(t, shape)
 }
 
+// sumGradient serves Add, Sub and Expand.
 func sumGradient(f *formula, slot int) *expr {
 	sum := f.sumTo(f.dy, f.x[slot].shape)
 	if f.Node.Op == graph.Sub && slot == 1 {
@@ -128,8 +129,7 @@ func newDropout(u *Unit) (operation, error) {
 	if f.result = f.x[0]; u.training() {
 		f.result = f.dropout(f.x[0])
 	}
-	f, err := f.derive(func(f *formula, _ int) *expr { return f.dropout(f.dy) })
-	return linearFormula{f}, err
+	return f.derive(func(f *formula, _ int) *expr { return f.dropout(f.dy) })
 }
 
 func (f *formula) dropout(t *expr) *expr {

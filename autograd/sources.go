@@ -6,55 +6,53 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 )
 
-// input brings an input of the model into channels-last order.
-type input struct {
-	*Unit
-	source *planInput
-}
+// sourceLayer sets a value that has no operands and no gradient.
+type sourceLayer func()
 
-func newInput(u *Unit) (layer, error) {
-	i := slices.IndexFunc(u.plan.inputs, func(in planInput) bool { return in.node == u.Node })
-	return &input{u, &u.plan.inputs[i]}, nil
-}
-
-func (in *input) Forward() error {
-	if in.Out.integer != "" {
-		in.Out.setIntegers(in.source.integers.Int64s)
-		return nil
-	}
-	values := in.Out.allocFloats()
-	in.model.toChannelsLast(values, in.source.values, in.Out.Shape)
-	for i := 0; in.Node.Codes != nil && i < len(values); i++ {
-		values[i] = in.Node.Codes.Dequantize(in.Node.Codes.Quantize(values[i]))
-	}
+func (set sourceLayer) Forward() error {
+	set()
 	return nil
 }
 
-func (*input) Backward(*buffer[float32]) {}
+func (sourceLayer) Backward(*buffer[float32]) {}
+
+// newInput brings an input of the model into channels-last order.
+func newInput(u *Unit) (layer, error) {
+	in := &u.plan.inputs[slices.IndexFunc(u.plan.inputs, func(in planInput) bool { return in.node == u.Node })]
+	return sourceLayer(func() {
+		if u.Out.integer != "" {
+			u.Out.setIntegers(in.integers.Int64s)
+			return
+		}
+		values := u.Out.allocFloats()
+		u.model.toChannelsLast(values, in.values, u.Out.Shape)
+		for i := 0; u.Node.Codes != nil && i < len(values); i++ {
+			values[i] = u.Node.Codes.Dequantize(u.Node.Codes.Quantize(values[i]))
+		}
+	}), nil
+}
+
+func newIntegerConstant(u *Unit) (layer, error) {
+	return sourceLayer(func() { u.Out.setIntegers(u.Node.Value.Int64s) }), nil
+}
 
 // newIdentity serves Dequantize too, since training feeds a quantized input as floats.
 func newIdentity(u *Unit) (operation, error) {
 	f := newFormula(u)
 	f.result = f.x[0]
-	f, err := f.derive(reshapeGradient)
-	return linearFormula{f}, err
+	return f.derive(reshapeGradient)
 }
 
-// sizeValue is a number that the shapes of the inputs decide.
-type sizeValue struct{ *Unit }
-
-func newSize(u *Unit) (layer, error) { return sizeValue{u}, nil }
-
-func (s sizeValue) Forward() error {
-	if integer := s.Out.integer; integer != "" {
-		asIntegers(s.Out.allocFloats())[0] = integer.FromFloat(s.sized.Number)
-	} else {
-		s.Out.allocFloats()[0] = float32(s.sized.Number)
-	}
-	return nil
+// newSize gives a number that the shapes of the inputs decide.
+func newSize(u *Unit) (layer, error) {
+	return sourceLayer(func() {
+		if integer := u.Out.integer; integer != "" {
+			asIntegers(u.Out.allocFloats())[0] = integer.FromFloat(u.sized.Number)
+		} else {
+			u.Out.allocFloats()[0] = float32(u.sized.Number)
+		}
+	}), nil
 }
-
-func (sizeValue) Backward(*buffer[float32]) {}
 
 // constant is a parameter that is read as an activation.
 type constant struct {

@@ -8,10 +8,7 @@ import (
 )
 
 // sum is an Add or a Sub of two values of one shape, such as the end of a residual block.
-type sum struct {
-	*epilogue
-	converted converted
-}
+type sum struct{ *epilogue }
 
 var minusOne = []float32{-1}
 
@@ -23,7 +20,7 @@ func newSum(u *Unit) (layer, error) {
 }
 
 func (s *sum) Forward() error {
-	return s.converted.run(s.Unit, func() error {
+	return s.convertedOr(func() error {
 		y := s.model.tempFloats(s.Out.Size())
 		defer y.release(&s.model.memory)
 		s.combine(y.data)

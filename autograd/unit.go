@@ -27,8 +27,9 @@ type Unit struct {
 	index int
 	role  lowering.Role
 	// observe is the Observe node that the unit updates and quantizes by, if any.
-	observe *graph.Node
-	layer   layer
+	observe   *graph.Node
+	layer     layer
+	converted converted
 	// savesInputs keeps the inputs alive for the backward pass.
 	savesInputs bool
 	// runErr is set by a forward pass that has met an invalid value, such as an index out of range.
@@ -118,12 +119,6 @@ func (u *Unit) releaseInputs() {
 		v.unref()
 	}
 }
-
-// team gives the threads of the model.
-func (u *Unit) team() *kernels.Team { return u.model.team }
-
-// mode gives the mode of the unit's plan.
-func (u *Unit) mode() Mode { return u.plan.mode }
 
 func (u *Unit) isa() kernels.ISA { return u.model.isa }
 

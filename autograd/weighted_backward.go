@@ -37,10 +37,10 @@ func (l *weighted) weightGradient(dy []float32) {
 		dw = temp.data
 	}
 	if in.quantized && in.channels == nil {
-		l.gradients.WeightsFromCodes(m.Team(), dw, dy, in.codes.data, in.params)
+		l.gradients.WeightsFromCodes(m.team, dw, dy, in.codes.data, in.params)
 	} else {
 		x, temp := in.asFloats()
-		l.gradients.Weights(m.Team(), dw, dy, x)
+		l.gradients.Weights(m.team, dw, dy, x)
 		temp.release(&m.memory)
 	}
 	if l.quantizer != nil {
@@ -74,6 +74,6 @@ func (l *weighted) inputGradient(dy []float32) {
 	weights, temp := l.effectiveWeights()
 	defer temp.release(&m.memory)
 	dx := m.tempFloats(l.In[0].Size())
-	l.gradients.Input(m.Team(), dx.data, dy, weights)
+	l.gradients.Input(m.team, dx.data, dy, weights)
 	l.In[0].giveGradient(&dx)
 }

@@ -35,7 +35,7 @@ func newWeighted(u *Unit) (layer, error) {
 	}
 	var err error
 	if x := u.In[0].Shape; u.Out.NeedsGradient {
-		l.gradients, err = f32.PlanGradients(u.model.isa, l.conv, x[0], x[2:], u.team().Threads())
+		l.gradients, err = f32.PlanGradients(u.model.isa, l.conv, x[0], x[2:], u.model.team.Threads())
 	}
 	return l, err
 }
@@ -113,20 +113,20 @@ func (l *weighted) timesGains(dst, weights []float32) {
 }
 
 func (l *weighted) convolveFloats(y []float32, layer f32.Layer) (err error) {
-	m, in, packed := l.model, l.In[0], &l.packed[l.mode()]
+	m, in, packed := l.model, l.In[0], &l.packed[l.plan.mode]
 	if layer.Conv, layer.Mutable, layer.Exact = l.conv, true, m.Exact(); packed.version != m.version {
 		if err := packed.setFloats(m, layer); err != nil {
 			return err
 		}
 	}
 	if l.floatsPlan == nil {
-		if l.floatsPlan, err = packed.floats.Plan(in.Shape[0], in.Shape[2:], m.Team().Threads()); err != nil {
+		if l.floatsPlan, err = packed.floats.Plan(in.Shape[0], in.Shape[2:], m.team.Threads()); err != nil {
 			return err
 		}
 	}
 	x, temp := in.asFloats()
 	defer temp.release(&m.memory)
-	l.floatsPlan.Run(m.Team(), y, x)
+	l.floatsPlan.Run(m.team, y, x)
 	return nil
 }
 
@@ -139,7 +139,7 @@ func (l *weighted) forwardCodes() error {
 	}
 	y := m.tempFloats(l.Out.Size())
 	defer y.release(&m.memory)
-	l.codesPlan.RunFloat(m.Team(), y.data, in.codes.data)
+	l.codesPlan.RunFloat(m.team, y.data, in.codes.data)
 	for c, unit := range q.codeScales {
 		l.accumulatorScales[c] = q.inputs.Scale(c, len(q.codeScales)) * unit
 	}
@@ -162,16 +162,16 @@ func (l *weighted) forwardConverted() (err error) {
 		return err
 	}
 	if x := l.In[0].codes.data; l.observe != nil {
-		l.codesPlan.Run(l.team(), l.Out.allocCodesOf(l.output), x)
+		l.codesPlan.Run(l.model.team, l.Out.allocCodesOf(l.output), x)
 	} else {
-		l.codesPlan.RunFloat(l.team(), l.Out.allocFloats(), x)
+		l.codesPlan.RunFloat(l.model.team, l.Out.allocFloats(), x)
 	}
 	return nil
 }
 
 // pack quantizes and packs the weights, unless they are as they were at the last evaluation.
 func (l *weighted) pack() (err error) {
-	m, in, q, packed := l.model, l.In[0], l.quantizer, &l.packed[l.mode()]
+	m, in, q, packed := l.model, l.In[0], l.quantizer, &l.packed[l.plan.mode]
 	if packed.version != m.version {
 		if err := q.quantize(l.Unit); err != nil {
 			return err
@@ -193,7 +193,7 @@ func (l *weighted) pack() (err error) {
 		}
 	}
 	if l.codesPlan == nil {
-		l.codesPlan, err = packed.codes.Plan(in.Shape[0], in.Shape[2:], m.Team().Threads())
+		l.codesPlan, err = packed.codes.Plan(in.Shape[0], in.Shape[2:], m.team.Threads())
 	}
 	return err
 }

@@ -69,13 +69,7 @@ func Batches(set data.Set, indices []int, size int) iter.Seq2[*data.Batch, error
 }
 
 // Indices gives 0, 1, ... up to n − 1.
-func Indices(n int) []int {
-	indices := make([]int, n)
-	for i := range indices {
-		indices[i] = i
-	}
-	return indices
-}
+func Indices(n int) []int { return Spread(n, n) }
 
 // Spread gives up to count evenly spaced indices below length.
 func Spread(count, length int) []int {

@@ -49,7 +49,7 @@ func trainAsRank(ctx context.Context, rank int, model any, set data.Set, options
 		s.progress, s.silent = io.Discard, true
 	}
 	if set == nil {
-		return errNoData
+		return errors.New("the data set is nil")
 	}
 	if s.loop.Epochs < 1 {
 		return fmt.Errorf("qat.Epochs(%d) would train nothing; give at least 1", s.loop.Epochs)
@@ -98,5 +98,3 @@ func (s *settings) run(ctx context.Context, trainer *train.Trainer, set data.Set
 	}
 	return result, err
 }
-
-var errNoData = errors.New("the data set is nil")

@@ -36,6 +36,7 @@ type spatialArray struct {
 	*data.Array
 	size  []int
 	depth int
+	fill  float32
 }
 
 // takesChannelsLast reports whether a model's first layers read its input with the last axis as the channels.
@@ -77,7 +78,7 @@ func (a *augmenter) apply(batch *data.Batch, missing int, random *rand.Rand) err
 			for _, shift := range a.shift {
 				a.scaled = append(a.scaled, shift*array.size[0]/size[0])
 			}
-			a.move(array.Floats[i*count:][:count], array.size, array.depth, flip, a.fillOf(array.Array, batch))
+			a.move(array.Floats[i*count:][:count], array.size, array.depth, flip, array.fill)
 		}
 	}
 	return nil
@@ -100,16 +101,19 @@ func (a *augmenter) choose(batch *data.Batch) ([]int, error) {
 	a.spatial, a.grain = a.spatial[:0], 1
 	for side, arrays := range [...][]data.Array{batch.Inputs, batch.Targets} {
 		for i := range arrays {
-			array, leading := &arrays[i], 2
-			if side == 1 && array.Integer && len(array.Shape) == 1+len(size) {
+			array, leading, fill := &arrays[i], 2, float32(0)
+			if side == 1 && array.Integer {
+				fill = Unlabeled
+			}
+			if fill == Unlabeled && len(array.Shape) == 1+len(size) {
 				leading = 1 // labels have no channels
 			}
 			switch last := len(array.Shape) - 1; {
 			case a.channelsLast && leading == 2 && last > 1 && a.follows(array.Shape[1:last], size):
-				a.spatial = append(a.spatial, spatialArray{array, array.Shape[1:last], array.Shape[last]})
+				a.spatial = append(a.spatial, spatialArray{array, array.Shape[1:last], array.Shape[last], fill})
 			case graph.Elements(array.Shape[min(leading, len(array.Shape)):]) == 1:
 			case a.follows(array.Shape[leading:], size):
-				a.spatial = append(a.spatial, spatialArray{array, array.Shape[leading:], 1})
+				a.spatial = append(a.spatial, spatialArray{array, array.Shape[leading:], 1, fill})
 			default:
 				return nil, fmt.Errorf("%q has the shape %v, so it cannot be cropped or flipped along with samples of size %v", array.Name, array.Shape, size)
 			}
@@ -134,15 +138,6 @@ func (a *augmenter) follows(own, size []int) bool {
 		a.grain += step
 	}
 	return true
-}
-
-func (a *augmenter) fillOf(array *data.Array, batch *data.Batch) float32 {
-	for i := range batch.Targets {
-		if array == &batch.Targets[i] && array.Integer {
-			return Unlabeled
-		}
-	}
-	return 0
 }
 
 // move shifts and mirrors one sample, row by row.

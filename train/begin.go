@@ -167,15 +167,7 @@ func (r *run) bindTargets(set data.Set) (_ *program, err error) {
 	if err := batch.Gather(set, make([]int, min(r.feed.share(), set.Len()))); err != nil {
 		return nil, err
 	}
-	return r.bindTargetsOf(&batch)
-}
-
-func (t *Trainer) bindTargetsOf(batch *data.Batch) (*program, error) {
-	p, err := t.programFor(batch.Inputs, autograd.Evaluation)
-	if err != nil {
-		return nil, err
-	}
-	return p, p.bind(batch)
+	return r.boundProgram(&batch, autograd.Evaluation)
 }
 
 func (r *run) startAfresh(ctx context.Context) error {

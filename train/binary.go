@@ -63,12 +63,10 @@ func (o *binaryTargets) read(target []float32) (counted int, _ error) {
 
 type binaryEntropy struct {
 	binaryTargets
-	spans spans
+	spans *spans
 	// no weighs that answer, and yes the other for each class.
-	no    float64
-	yes   []float64
-	dy, y []float32
-	slope float64
+	no  float64
+	yes []float64
 }
 
 func newBinaryEntropy(p pairing) (_ criterion, err error) {
@@ -82,8 +80,8 @@ func newBinaryEntropy(p pairing) (_ criterion, err error) {
 	case e.Classes == 1 && len(e.yes) == 2:
 		e.no, e.yes = e.yes[0], e.yes[1:]
 	}
-	e.spans.cut(p, e.run)
-	return e, checkClassWeights(e.yes, e.Classes)
+	e.spans = newSpans(p.team, len(e.Values), lossSpan, e.run)
+	return e.measure, checkClassWeights(e.yes, e.Classes)
 }
 
 func (e *binaryEntropy) measure(dy, y, target []float32, weight float32) (float64, error) {
@@ -95,26 +93,25 @@ func (e *binaryEntropy) measure(dy, y, target []float32, weight float32) (float6
 	if counted == 0 {
 		return 0, nil
 	}
-	e.dy, e.y, e.slope = dy, y, float64(weight)/counted
-	return e.spans.sum() / counted, nil
+	return e.spans.sum(dy, y, target, float64(weight)/counted) / counted, nil
 }
 
-func (e *binaryEntropy) run(from, to int) (sum float64) {
+func (e *binaryEntropy) run(s *spans, _, from, to int) (sum float64) {
 	for i := from; i < to; i++ {
 		if e.Values[i] == Unlabeled {
 			continue
 		}
-		wanted, score := float64(e.Values[i])*(1-e.smoothing)+e.smoothing/2, float64(e.y[i])
+		wanted, score := float64(e.Values[i])*(1-e.smoothing)+e.smoothing/2, float64(s.y[i])
 		yes, no := e.yes[e.class(i)]*wanted, e.no*(1-wanted)
 		if e.kind == scores.Logits {
 			tail := math.Log1p(math.Exp(-math.Abs(score)))
 			sum += yes*(tail+max(-score, 0)) + no*(tail+max(score, 0))
-			e.dy[i] += float32(((yes+no)/(1+math.Exp(-max(score, leastLogit))) - yes) * e.slope)
+			s.dy[i] += float32(((yes+no)/(1+math.Exp(-max(score, leastLogit))) - yes) * s.slope)
 			continue
 		}
 		p := min(max(score, 0), 1) // a quantized sigmoid may round to just beyond
 		sum -= yes*max(math.Log(p), leastLog) + no*max(math.Log1p(-p), leastLog)
-		e.dy[i] += float32((no*p - yes*(1-p)) / max(p*(1-p), leastVariance) * e.slope)
+		s.dy[i] += float32((no*p - yes*(1-p)) / max(p*(1-p), leastVariance) * s.slope)
 	}
 	return sum
 }

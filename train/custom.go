@@ -8,7 +8,6 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/internal/panics"
 )
 
@@ -19,14 +18,7 @@ func Custom(build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) L
 	return Loss{name: "custom", custom: true, bind: func(p pairing) (criterion, error) { return newCustom(p, build) }}
 }
 
-// custom runs in a graph of its own and on copies, because stock operations overwrite their operands.
-type custom struct {
-	machine        gorgonia.VM
-	output, target *tensor.Dense
-	cost, gradient gorgonia.Value
-	group          *ranks.Group
-}
-
+// newCustom runs the loss in a graph of its own and on copies, because gorgonia's operations overwrite their operands.
 func newCustom(p pairing, build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) (_ criterion, err error) {
 	defer panics.Catch(&err)
 	g := gorgonia.NewGraph()
@@ -35,10 +27,8 @@ func newCustom(p pairing, build func(output, target *gorgonia.Node) (*gorgonia.N
 		return gorgonia.NewTensor(g, tensor.Float32, len(shape),
 			gorgonia.WithName(name), gorgonia.WithShape(shape...), gorgonia.WithValue(value)), value
 	}
-	c := &custom{group: p.group}
-	var output, target *gorgonia.Node
-	output, c.output = source("qatkit output", p.output)
-	target, c.target = source("qatkit target", p.target)
+	output, outputValue := source("qatkit output", p.output)
+	target, targetValue := source("qatkit target", p.target)
 	cost, err := build(output, target)
 	if err != nil {
 		return nil, err
@@ -47,30 +37,29 @@ func newCustom(p pairing, build func(output, target *gorgonia.Node) (*gorgonia.N
 		return nil, errors.New("a custom loss must give a float32 scalar; end it with gorgonia.Mean or gorgonia.Sum")
 	}
 	// Read copies a value before a later operation can overwrite it.
-	gorgonia.Read(cost, &c.cost)
+	var costValue, gradientValue gorgonia.Value
+	gorgonia.Read(cost, &costValue)
 	gradients, err := gorgonia.Grad(cost, output)
 	if err != nil {
 		return nil, fmt.Errorf("the custom loss has no gradient for the output: %w", err)
 	}
-	gorgonia.Read(gradients[0], &c.gradient)
-	c.machine = gorgonia.NewTapeMachine(g)
-	return c, nil
-}
-
-func (c *custom) measure(dy, y, target []float32, weight float32) (float64, error) {
-	copy(c.output.Float32s(), y)
-	copy(c.target.Float32s(), target)
-	c.machine.Reset()
-	if err := c.machine.RunAll(); err != nil {
-		return 0, fmt.Errorf("the custom loss: %w", err)
-	}
-	cost, gradient := floatsOf(c.cost), floatsOf(c.gradient)
-	if len(cost) != 1 || len(gradient) != len(dy) {
-		return 0, fmt.Errorf("the custom loss gave %d gradients for %d values", len(gradient), len(dy))
-	}
-	share := float64(len(y)) / c.group.Total(float64(len(y)))
-	for i, slope := range gradient {
-		dy[i] += weight * float32(share) * slope
-	}
-	return share * float64(cost[0]), nil
+	gorgonia.Read(gradients[0], &gradientValue)
+	machine := gorgonia.NewTapeMachine(g)
+	return func(dy, y, target []float32, weight float32) (float64, error) {
+		copy(outputValue.Float32s(), y)
+		copy(targetValue.Float32s(), target)
+		machine.Reset()
+		if err := machine.RunAll(); err != nil {
+			return 0, fmt.Errorf("the custom loss: %w", err)
+		}
+		cost, gradient := floatsOf(costValue), floatsOf(gradientValue)
+		if len(cost) != 1 || len(gradient) != len(dy) {
+			return 0, fmt.Errorf("the custom loss gave %d gradients for %d values", len(gradient), len(dy))
+		}
+		share := float64(len(y)) / p.group.Total(float64(len(y)))
+		for i, slope := range gradient {
+			dy[i] += weight * float32(share) * slope
+		}
+		return share * float64(cost[0]), nil
+	}, nil
 }

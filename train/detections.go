@@ -44,7 +44,7 @@ func (d *detector) loss(output int) Loss {
 		if !slices.Equal(p.output, p.target) {
 			return nil, fmt.Errorf("the teacher's output has the shape %v, not %v", p.target, p.output)
 		}
-		return detectionError{d, output}, nil
+		return detectionError{d, output}.measure, nil
 	}}
 }
 

@@ -18,7 +18,8 @@ type dice struct {
 
 func newDice(p pairing) (criterion, error) {
 	o, err := newBinaryTargets(p, "Dice")
-	return &dice{o, make([]float64, len(o.Values)), make([]float64, o.Classes), make([]float64, o.Classes), make([]float64, o.Classes)}, err
+	d := &dice{o, make([]float64, len(o.Values)), make([]float64, o.Classes), make([]float64, o.Classes), make([]float64, o.Classes)}
+	return d.measure, err
 }
 
 // softmax fills dst with the probabilities of an output that chooses among classes.

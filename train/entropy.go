@@ -28,14 +28,9 @@ type entropy struct {
 	pairing
 	classes, pixels, positions int
 	temperature                float64
-	task                       func(thread, index int)
-	span                       int
-	sums                       []float64
+	spans                      *spans
 	// rows holds two distributions for each thread.
 	rows [][]float64
-
-	dy, y, given []float32
-	slope        float64
 }
 
 func newEntropy(p pairing) (criterion, error) {
@@ -51,12 +46,12 @@ func newEntropy(p pairing) (criterion, error) {
 	if p.teacher != nil {
 		e.temperature = p.teacher.temperature
 	}
-	e.positions, e.span, e.task = p.output[0]*e.pixels, max(lossSpan/4/e.classes, 1), e.run
-	e.sums = make([]float64, (e.positions-1)/e.span+1)
+	e.positions = p.output[0] * e.pixels
+	e.spans = newSpans(p.team, e.positions, max(lossSpan/4/e.classes, 1), e.run)
 	for range p.team.Threads() {
 		e.rows = append(e.rows, make([]float64, 2*e.classes))
 	}
-	return e, checkClassWeights(p.classWeights, e.classes)
+	return e.measure, checkClassWeights(p.classWeights, e.classes)
 }
 
 func (e *entropy) measure(dy, y, target []float32, weight float32) (float64, error) {
@@ -76,9 +71,7 @@ func (e *entropy) measure(dy, y, target []float32, weight float32) (float64, err
 		return 0, nil
 	}
 	// Scaling by the square of the temperature keeps the size of the gradient.
-	e.dy, e.y, e.given, e.slope = dy, y, target, float64(weight)*e.temperature/counted
-	e.team.Run(len(e.sums), e.task)
-	return total(e.sums) * e.temperature * e.temperature / counted, nil
+	return e.spans.sum(dy, y, target, float64(weight)*e.temperature/counted) * e.temperature * e.temperature / counted, nil
 }
 
 func (e *entropy) weightOf(class int) float64 {
@@ -88,51 +81,50 @@ func (e *entropy) weightOf(class int) float64 {
 	return e.classWeights[class]
 }
 
-func (e *entropy) run(thread, index int) {
+func (e *entropy) run(s *spans, thread, from, to int) (sum float64) {
 	predicted, wanted := e.rows[thread][:e.classes], e.rows[thread][e.classes:]
-	var sum float64
-	for position := index * e.span; position < min((index+1)*e.span, e.positions); position++ {
-		if e.labels && e.given[position] == Unlabeled {
+	for position := from; position < to; position++ {
+		if e.labels && s.target[position] == Unlabeled {
 			continue
 		}
 		first := position/e.pixels*e.classes*e.pixels + position%e.pixels
-		sum -= e.want(wanted, position, first)
+		sum -= e.want(wanted, s.target, position, first)
 		for class := 0; (e.smoothing > 0 || e.classWeights != nil) && class < e.classes; class++ {
 			wanted[class] = e.weightOf(class) * (wanted[class]*(1-e.smoothing) + e.smoothing/float64(e.classes))
 		}
-		scores.Of(e.y, e.output).LogSoftmax(predicted, position, e.kind, e.temperature)
+		scores.Of(s.y, e.output).LogSoftmax(predicted, position, e.kind, e.temperature)
 		mass := total(wanted)
 		for class, logProbability := range predicted {
 			if wanted[class] != 0 {
 				sum -= wanted[class] * logProbability
 			}
 			at := first + class*e.pixels
-			gradient := (mass*math.Exp(max(logProbability, leastLogit)) - wanted[class]) * e.slope
+			gradient := (mass*math.Exp(max(logProbability, leastLogit)) - wanted[class]) * s.slope
 			if e.kind == scores.Probabilities {
-				gradient /= max(float64(e.y[at]), scores.LeastProbability)
+				gradient /= max(float64(s.y[at]), scores.LeastProbability)
 			}
-			e.dy[at] += float32(gradient)
+			s.dy[at] += float32(gradient)
 		}
 	}
-	e.sums[index] = sum
+	return sum
 }
 
 // want fills in the distribution of the target. For a teacher's it gives the entropy, so that the
 // loss is a divergence and reaches zero.
-func (e *entropy) want(wanted []float64, position, first int) (floor float64) {
+func (e *entropy) want(wanted []float64, target []float32, position, first int) (floor float64) {
 	switch {
 	case e.labels:
 		clear(wanted)
-		wanted[int(e.given[position])] = 1
+		wanted[int(target[position])] = 1
 	case e.teacher != nil:
-		scores.Of(e.given, e.output).LogSoftmax(wanted, position, e.teacher.kind, e.temperature)
+		scores.Of(target, e.output).LogSoftmax(wanted, position, e.teacher.kind, e.temperature)
 		for class, logProbability := range wanted {
 			wanted[class] = math.Exp(logProbability)
 			floor -= wanted[class] * logProbability
 		}
 	default:
 		for class := range wanted {
-			wanted[class] = float64(e.given[first+class*e.pixels])
+			wanted[class] = float64(target[first+class*e.pixels])
 		}
 	}
 	return floor

@@ -114,11 +114,8 @@ func (t *Trainer) shapesFor(set data.Set, size int) (map[*graph.Node][]int, erro
 
 // forwardLoss runs a batch forward, and gives the program that holds its outputs and loss.
 func (t *Trainer) forwardLoss(batch *data.Batch, mode autograd.Mode) (*program, error) {
-	p, err := t.programFor(batch.Inputs, mode)
+	p, err := t.boundProgram(batch, mode)
 	if err != nil {
-		return nil, err
-	}
-	if err := p.bind(batch); err != nil {
 		return nil, err
 	}
 	if err := p.forward(batch.Inputs, 0); err != nil {

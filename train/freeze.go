@@ -108,8 +108,23 @@ func (t *Trainer) reestimate(ctx context.Context, f *feed, batches int) (err err
 	if n := t.unobserved(); n != nil {
 		return n.Wrap(errors.New("it has seen no data; calibrate or take a step before re-estimating batch norms"))
 	}
-	undo := t.holdStill(norms)
-	defer func() { undo(err != nil) }()
+	defer t.model.Changed()
+	for _, n := range t.graph.Nodes {
+		if o := n.Observer; o != nil && !o.Frozen {
+			o.Frozen = true
+			defer func() { o.Frozen = false }()
+		}
+	}
+	for _, n := range norms {
+		mean, variance := n.Inputs[graph.SlotMean].Value.Floats, n.Inputs[graph.SlotVariance].Value.Floats
+		momentum, oldMean, oldVariance := n.Momentum, slices.Clone(mean), slices.Clone(variance)
+		defer func() {
+			if n.Momentum = momentum; err != nil {
+				copy(mean, oldMean)
+				copy(variance, oldVariance)
+			}
+		}()
+	}
 	var batch data.Batch
 	for i := range min(batches, f.perEpoch) {
 		if err := interrupted(ctx, t.group); err != nil {
@@ -131,38 +146,6 @@ func (t *Trainer) reestimate(ctx context.Context, f *feed, batches int) (err err
 		}
 	}
 	return nil
-}
-
-// holdStill freezes the observers, and gives a function that puts back their flags, the momenta of
-// norms and, if asked, their statistics.
-func (t *Trainer) holdStill(norms []*graph.Node) (undo func(statistics bool)) {
-	frozen, momenta, saved := map[*graph.Observer]bool{}, map[*graph.Node]float32{}, map[*graph.Tensor][]float32{}
-	for _, n := range t.graph.Nodes {
-		if n.Observer != nil {
-			frozen[n.Observer] = n.Observer.Frozen
-		}
-	}
-	for _, n := range norms {
-		momenta[n] = n.Momentum
-		for _, statistic := range n.Inputs[graph.SlotMean:] {
-			saved[statistic.Value] = slices.Clone(statistic.Value.Floats)
-		}
-	}
-	observers.SetFrozen(t.graph, true)
-	return func(statistics bool) {
-		for o, was := range frozen {
-			o.Frozen = was
-		}
-		for n, momentum := range momenta {
-			n.Momentum = momentum
-		}
-		if statistics {
-			for value, was := range saved {
-				copy(value.Floats, was)
-			}
-		}
-		t.model.Changed()
-	}
 }
 
 // freezeOnTime applies the freezing that is due before the next step. Observers without a scale get

@@ -9,7 +9,6 @@ import (
 	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/engine/scores"
-	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/internal/memory"
 )
 
@@ -45,12 +44,6 @@ type term struct {
 
 	target []float32
 	weight float64
-}
-
-func newHead(t *Trainer, out graph.Output, shape []int) (head, error) {
-	h := head{name: out.Name, output: data.Array{Shape: shape}, kind: scores.KindOf(out.Node), trainer: t}
-	err := memory.Resize("an output", &h.output.Floats, graph.Elements(shape))
-	return h, err
 }
 
 // strip leaves the padding of the batch out of the output, and gives both targets without it.
@@ -195,7 +188,7 @@ func (h *head) measure() (float64, error) {
 		if t.weight == 0 {
 			continue
 		}
-		loss, err := t.criterion.measure(h.gradient, h.values, t.target, float32(t.weight))
+		loss, err := t.criterion(h.gradient, h.values, t.target, float32(t.weight))
 		if err != nil {
 			return 0, err
 		}

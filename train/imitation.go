@@ -50,7 +50,7 @@ func newRelativeError(p pairing, byParts bool) (criterion, error) {
 	if e.cuts == nil {
 		e.cuts = []cut{{graph.Elements(shape), make([]part, 1)}}
 	}
-	return e, nil
+	return e.measure, nil
 }
 
 // runs yields the part and the start of each run in an output of a length.

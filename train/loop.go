@@ -3,8 +3,10 @@ package train
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/qatkit/qatkit/autograd/ranks"
@@ -138,7 +140,7 @@ type run struct {
 	feed            *feed
 	steps, perEpoch int
 	best            *graph.Graph
-	log             *metricsLog
+	log             *os.File
 	began, saved    time.Time
 }
 
@@ -173,7 +175,7 @@ func (t *Trainer) run(ctx context.Context, set data.Set, loop Loop) (result Resu
 		return Result{}, err
 	}
 	if r.log != nil {
-		defer func() { err = errors.Join(err, r.log.file.Close()) }()
+		defer func() { err = errors.Join(err, r.log.Close()) }()
 	}
 	if r.Finished {
 		return r.Result, nil
@@ -265,7 +267,7 @@ func (r *run) report(validation *Score) error {
 	p := r.Last
 	p.Seconds, p.Validation = time.Since(r.began).Seconds(), validation
 	if r.log != nil {
-		if err := r.log.encoder.Encode(p); err != nil {
+		if err := json.NewEncoder(r.log).Encode(p); err != nil {
 			return fmt.Errorf("the metrics log: %w", err)
 		}
 	}

@@ -72,36 +72,28 @@ func (l Loss) Plus(other Loss) Loss {
 	first.shaping = shaping{}
 	both := Loss{name: first.String() + " + " + other.String(), classifies: l.classifies || other.classifies, entropic: l.bind == nil || l.entropic, shaping: l.shaping}
 	both.binary, both.custom = l.binary || !l.classifies && other.binary, l.custom || other.custom
+	parts := []Loss{first, other}
 	both.bind = func(p pairing) (criterion, error) {
-		var sum sumOfLosses
-		for _, part := range []Loss{first, other} {
+		var criteria []criterion
+		for _, part := range parts {
 			c, err := part.orDefault(p).bind(p)
 			if err = cmp.Or(err, part.validate(part.String())); err != nil {
 				return nil, err
 			}
-			sum, p.shaping = append(sum, addend{c, part.factor()}), other.shaping
+			criteria, p.shaping = append(criteria, c), other.shaping
 		}
-		return sum, nil
+		return func(dy, y, target []float32, weight float32) (sum float64, _ error) {
+			for i, measure := range criteria {
+				loss, err := measure(dy, y, target, weight*float32(parts[i].factor()))
+				if err != nil {
+					return 0, err
+				}
+				sum += parts[i].factor() * loss
+			}
+			return sum, nil
+		}, nil
 	}
 	return both
-}
-
-type addend struct {
-	criterion
-	weight float64
-}
-
-type sumOfLosses []addend
-
-func (s sumOfLosses) measure(dy, y, target []float32, weight float32) (sum float64, _ error) {
-	for _, a := range s {
-		loss, err := a.measure(dy, y, target, weight*float32(a.weight))
-		if err != nil {
-			return 0, err
-		}
-		sum += a.weight * loss
-	}
-	return sum, nil
 }
 
 // Times gives the loss with a weight in the sum over all outputs. A weight of 0 leaves an output out.
@@ -121,10 +113,7 @@ const mostWeightsShown = 32
 
 // String names the loss and its weight.
 func (l Loss) String() string {
-	name := l.name
-	if name == "" {
-		name = "default"
-	}
+	name := cmp.Or(l.name, "default")
 	if l.balanced {
 		name += " with balanced classes"
 	} else if l.classWeights != nil {
@@ -183,11 +172,9 @@ type teacherOutput struct {
 	temperature float64
 }
 
-// criterion is a loss for one pairing.
-type criterion interface {
-	// measure gives the loss of y, and adds its gradient, times weight, to dy. Those of all ranks add up to the whole batch's.
-	measure(dy, y, target []float32, weight float32) (float64, error)
-}
+// criterion is a loss for one pairing. It gives the loss of y, and adds its gradient, times weight, to dy. The results of
+// all ranks add up to the whole batch's.
+type criterion func(dy, y, target []float32, weight float32) (float64, error)
 
 // lossSpan is about how many values one task of a loss takes.
 const lossSpan = 1 << 13

@@ -29,14 +29,9 @@ type Progress struct {
 	Validation *Score `json:"validation,omitempty"`
 }
 
-// metricsLog writes JSON lines. Each goes out at once, so that a killed run loses none.
-type metricsLog struct {
-	file    *os.File
-	encoder *json.Encoder
-}
-
-// openLog keeps only those lines of an earlier log that a run does not write again.
-func openLog(path string, written func(Progress) bool) (*metricsLog, error) {
+// openLog keeps only those lines of an earlier log that a run does not write again. The log is unbuffered, so a
+// killed run loses no line.
+func openLog(path string, written func(Progress) bool) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("the metrics log: %w", err)
@@ -44,7 +39,7 @@ func openLog(path string, written func(Progress) bool) (*metricsLog, error) {
 	if err := cutLog(file, written); err != nil {
 		return nil, errors.Join(fmt.Errorf("the metrics log %s: %w", path, err), file.Close())
 	}
-	return &metricsLog{file, json.NewEncoder(file)}, nil
+	return file, nil
 }
 
 func cutLog(file *os.File, written func(Progress) bool) error {

@@ -11,7 +11,9 @@ import (
 	"github.com/qatkit/qatkit/autograd/tape"
 	"github.com/qatkit/qatkit/convert/answers"
 	"github.com/qatkit/qatkit/data"
+	"github.com/qatkit/qatkit/engine/scores"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/memory"
 	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
@@ -57,30 +59,36 @@ func (t *Trainer) programFor(inputs []data.Array, mode autograd.Mode) (*program,
 	return p, nil
 }
 
-func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (*program, error) {
-	p := &program{trainer: t, mode: mode, group: t.groupIn(mode), inputs: t.graph.Inputs(), feed: make([][]float32, len(inputs))}
+// boundProgram is programFor with the targets of the batch bound.
+func (t *Trainer) boundProgram(batch *data.Batch, mode autograd.Mode) (*program, error) {
+	p, err := t.programFor(batch.Inputs, mode)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.bind(batch)
+}
+
+func (t *Trainer) newProgram(inputs []data.Array, mode autograd.Mode) (_ *program, err error) {
+	p := &program{trainer: t, mode: mode, inputs: t.graph.Inputs(), feed: make([][]float32, len(inputs))}
 	shapes := map[string][]int{}
 	for _, in := range inputs {
 		shapes[in.Name] = slices.Clone(in.Shape)
 		p.shapes = append(p.shapes, shapes[in.Name])
 	}
-	_, err := t.graph.Fit(shapes)
-	if err != nil {
-		return nil, err
-	}
 	var hinted []graph.Output
 	if t.model.NoDropout = len(t.hints) > 0; mode == autograd.Training { // a teacher's features are not dropped
 		hinted = t.hinted()
+		p.group = t.group // in evaluation, each batch goes to one rank
 	}
 	if p.plan, err = t.model.Plan(shapes, mode, hinted...); err != nil {
 		return nil, err
 	}
 	for i, out := range slices.Concat(t.graph.Outputs, hinted) {
-		h, err := newHead(t, out, p.plan.Outputs[i].Shape)
-		if err != nil {
+		h := head{name: out.Name, kind: scores.KindOf(out.Node), trainer: t, group: p.group, hint: i >= len(t.graph.Outputs)}
+		h.output.Shape = p.plan.Outputs[i].Shape
+		if err := memory.Resize("an output", &h.output.Floats, p.plan.Outputs[i].Size()); err != nil {
 			return nil, err
 		}
-		h.hint, h.group = i >= len(t.graph.Outputs), p.group
 		p.heads = append(p.heads, h)
 	}
 	return p, nil

@@ -25,14 +25,6 @@ func (t *Trainer) join(group *ranks.Group) {
 	}
 }
 
-// groupIn gives the ranks that share a batch. Evaluation gives each batch to one.
-func (t *Trainer) groupIn(mode autograd.Mode) *ranks.Group {
-	if mode != autograd.Training {
-		return nil
-	}
-	return t.group
-}
-
 // interrupted is ctx.Err() for all ranks at once, so that they stop at the same step whichever had the signal.
 func interrupted(ctx context.Context, group *ranks.Group) error {
 	err, stop := ctx.Err(), 0.0

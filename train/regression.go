@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/kernels"
 )
@@ -44,40 +43,35 @@ func regression(name string, d distance) Loss {
 		if !p.sameShape() {
 			return nil, fmt.Errorf("%s needs a target of the output's shape %v, not %v", name, p.output, p.target)
 		}
-		e := &meanDistance{distance: d, group: p.group}
-		e.spans.cut(p, func(from, to int) float64 { return e.distance(e.dy[from:to], e.y[from:to], e.target[from:to], e.slope) })
-		return e, nil
+		s := newSpans(p.team, graph.Elements(p.output), lossSpan, func(s *spans, _, from, to int) float64 {
+			return d(s.dy[from:to], s.y[from:to], s.target[from:to], float32(s.slope))
+		})
+		return func(dy, y, target []float32, weight float32) (float64, error) {
+			count := p.group.Total(float64(len(y)))
+			return s.sum(dy, y, target, float64(weight/float32(count))) / count, nil
+		}, nil
 	}}
 }
 
-type meanDistance struct {
-	distance      distance
-	spans         spans
-	group         *ranks.Group
-	dy, y, target []float32
-	slope         float32
-}
-
-func (e *meanDistance) measure(dy, y, target []float32, weight float32) (float64, error) {
-	count := e.group.Total(float64(len(y)))
-	e.dy, e.y, e.target, e.slope = dy, y, target, weight/float32(count)
-	return e.spans.sum() / count, nil
-}
-
-// spans shares the values of an output among threads.
+// spans splits the work of a loss among threads.
 type spans struct {
 	team *kernels.Team
 	task func(thread, index int)
 	sums []float64
+	// These are the arguments of the sum that is running.
+	dy, y, target []float32
+	slope         float64
 }
 
-func (s *spans) cut(p pairing, part func(from, to int) float64) {
-	count := graph.Elements(p.output)
-	s.team, s.sums = p.team, make([]float64, (count-1)/lossSpan+1)
-	s.task = func(_, index int) { s.sums[index] = part(index*lossSpan, min((index+1)*lossSpan, count)) }
+// newSpans cuts count items into spans of a length. part gives the loss of one, and adds slope times its gradient to dy.
+func newSpans(team *kernels.Team, count, length int, part func(s *spans, thread, from, to int) float64) *spans {
+	s := &spans{team: team, sums: make([]float64, (count-1)/length+1)}
+	s.task = func(thread, index int) { s.sums[index] = part(s, thread, index*length, min((index+1)*length, count)) }
+	return s
 }
 
-func (s *spans) sum() float64 {
+func (s *spans) sum(dy, y, target []float32, slope float64) float64 {
+	s.dy, s.y, s.target, s.slope = dy, y, target, slope
 	s.team.Run(len(s.sums), s.task)
 	return total(s.sums)
 }

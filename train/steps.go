@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/analyze/calibration"
+	"github.com/qatkit/qatkit/autograd"
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
@@ -97,7 +98,7 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.bindTargetsOf(batch); err != nil {
+	if _, err := r.boundProgram(batch, autograd.Evaluation); err != nil {
 		return err
 	}
 	r.feed = newFeed(t, set, streamOrder, r.Batch, Augmentation{})

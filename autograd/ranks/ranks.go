@@ -10,7 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"unsafe"
+
+	"github.com/qatkit/qatkit/internal/rawbytes"
 )
 
 // collectives is all that a group needs of a network. Each lane has one operation under way at a time, whose buffers
@@ -204,18 +205,17 @@ func (g *Group) Try(err error) error {
 // rank's.
 func Gather[T byte | float32 | float64](g *Group, own []T, each func(values []T)) {
 	const mostBytes = 1 << 30
-	size := int(unsafe.Sizeof(T(0)))
 	var parts [][]byte
-	if g != nil && len(own) > mostBytes/size/g.size {
+	if g != nil && len(own) > mostBytes/rawbytes.Size[T]()/g.size {
 		g.exchange(gathering, nil, fmt.Errorf("%d values are too many to gather from %d ranks", len(own), g.size))
 	} else if g != nil {
-		parts = g.exchange(gathering, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(own))), size*len(own)), nil)
+		parts = g.exchange(gathering, rawbytes.View[byte](own), nil)
 	}
 	if parts == nil {
 		each(own)
 	}
 	for _, part := range parts {
-		each(unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(part))), len(part)/size))
+		each(rawbytes.View[T](part))
 	}
 }
 

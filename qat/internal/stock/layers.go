@@ -11,6 +11,7 @@ import (
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
 func floats(v gorgonia.Value) ([]float32, error) {
@@ -84,14 +85,10 @@ func (im *importer) linear(n *gorgonia.Node) (*graph.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	in, out := weight.Value.Shape[0], weight.Value.Shape[1]
-	rows := make([]float32, in*out)
-	for i, v := range weight.Value.Floats {
-		rows[i%out*in+i/out] = v
-	}
+	rows := lowering.Transposed(weight.Value)
 	matrix := im.graph.Add(&graph.Node{
 		Name: weight.Name + ".transpose", Op: graph.Transpose, Attrs: graph.Attrs{Dims: []int{1, 0}},
-		Inputs: []*graph.Node{im.stored(weight.Name, weight.Trainable, rows, out, in)},
+		Inputs: []*graph.Node{im.stored(weight.Name, weight.Trainable, rows.Floats, rows.Shape...)},
 	})
 	return im.unary(operands(n)[0], graph.Node{Name: weight.Name + ".linear", Op: graph.AddMM, Inputs: []*graph.Node{matrix}})
 }
