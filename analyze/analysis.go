@@ -12,33 +12,31 @@ import (
 )
 
 const (
-	// DefaultSamples is enough to calibrate on.
+	// DefaultSamples is the default of Options.Samples.
 	DefaultSamples = 256
 	// Accuracy needs more samples than calibration does.
 	scoreFactor = 4
 )
 
-// Options says how Model goes about it. The zero value measures, and chooses nothing.
+// Options configures Model. The zero value measures the model, and searches for nothing.
 type Options struct {
-	// Config is that of the Result. Under a Budget, and on the Curve, a size takes the place of its Weights.Bits and its MaxSize.
+	// Config configures the Result. Under a Budget, and on the Curve, a size replaces its Weights.Bits and MaxSize.
 	Config prepare.Config
 	// Budget, unless nil, asks for a search.
 	Budget *Budget
 	// Trained, unless nil, is a checkpoint or a converted model that was made from the float one.
 	Trained *graph.Graph
-	// Samples is the number, picked at random, on which models are calibrated;
-	// DefaultSamples if 0. They are scored on up to four times as many.
+	// Samples is the number of random calibration samples, or 0 for DefaultSamples. Scoring uses up to four times as many.
 	Samples int
-	// Force takes data that does not seem to fit the model, which is otherwise a data.ErrMisfit.
+	// Force accepts data that does not seem to fit the model, which is otherwise a data.ErrMisfit.
 	Force bool
 	// Threads is one per processor if it is not positive.
 	Threads int
-	// Progress, unless nil, is told as each stage of the work begins and as it advances.
+	// Progress, unless nil, is called as each stage begins and advances.
 	Progress func(stage string, done, total int)
 }
 
-// Analysis is what Model finds. Only Trained has seen any training; all other models are calibrated,
-// with bias correction.
+// Analysis is the result of Model. All its models but Trained are only calibrated, with bias correction.
 type Analysis struct {
 	// Samples were used to calibrate, and ScoredSamples for each Point.
 	Samples       int `json:"samples"`
@@ -68,18 +66,17 @@ type Layer struct {
 
 // Point is the size and the quality of a whole model.
 type Point struct {
-	// Bits has what a weight of each of the Layers takes in the file. The more sensitive a layer, the more a size budget
-	// gives it. It is nil for Float and Trained.
+	// Bits has the stored bits per weight of each of the Layers. A size budget gives more to the more sensitive ones. It
+	// is nil for Float and Trained.
 	Bits []float64 `json:"bits,omitempty"`
 	// Bytes is the size of the converted file.
 	Bytes int64 `json:"bytes"`
-	// Error is the root mean square of how far the outputs are from the float model's. For an output with
-	// class labels that is the Hellinger distance of the probabilities. For any other, and for all under
-	// MinSNR, it is the error of the values as a share of their size.
+	// Error is the RMS distance from the float model's outputs. For an output with class labels it is the Hellinger
+	// distance of the probabilities. For any other, and for all under MinSNR, it is the relative error of the values.
 	Error float64 `json:"error"`
-	// SNR is that of the values of the outputs. As in Error, each output counts the same.
+	// SNR is the signal-to-noise ratio of the outputs. As in Error, each output counts equally.
 	SNR Decibels `json:"snr_db"`
-	// Accuracy is the share of the labels that were predicted, or nil if the data has none.
+	// Accuracy is the top-1 accuracy, or nil if the data has no labels.
 	Accuracy *float64 `json:"accuracy,omitempty"`
 	// MAP is a detector's mean average precision, or nil if the data has no boxes.
 	MAP *float64 `json:"map,omitempty"`
@@ -96,7 +93,7 @@ func (p Point) Measure() string {
 	return "accuracy"
 }
 
-// MeanBits gives what a weight takes in the file of a point, over all Layers.
+// MeanBits gives the stored bits per weight of a point, over all Layers.
 func (a *Analysis) MeanBits(p Point) float64 {
 	var bits, weights float64
 	for i, own := range p.Bits {
@@ -105,8 +102,8 @@ func (a *Analysis) MeanBits(p Point) float64 {
 	return bits / max(weights, 1)
 }
 
-// Model measures the trade of size against quality of a float model, and how each size is best spent on its layers.
-// The set needs labels only for MaxDrop. Keep test data out of it, since a search fits the samples.
+// Model measures the trade-off between size and quality of a float model, and how each size is best divided among its
+// layers. The set needs labels only for MaxDrop. Keep test data out of it, since a search fits the samples.
 //
 // It calibrates the model six times, or nine for MaxDrop and MinSNR.
 func Model(ctx context.Context, float *graph.Graph, set data.Set, options Options) (*Analysis, error) {

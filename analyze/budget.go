@@ -6,7 +6,7 @@ import (
 	"math"
 )
 
-// Budget is what a search must keep to.
+// Budget is the constraint of a search. It comes from MaxBytes, MaxDrop or MinSNR.
 type Budget struct {
 	text    string
 	invalid bool

@@ -15,9 +15,9 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// CompareOptions says how Compare goes over the data.
+// CompareOptions configures Compare.
 type CompareOptions struct {
-	// Batch is the number of samples run at once. If it is 0, as many are as fit in about 64 MB.
+	// Batch is the batch size, or 0 for one that fits in about 64 MB.
 	Batch int
 	// Threads is one per processor if it is not positive.
 	Threads int
@@ -25,7 +25,7 @@ type CompareOptions struct {
 	Progress func(samples int)
 }
 
-// Comparison is how far a model is from its reference.
+// Comparison holds the errors of a model against its reference.
 type Comparison struct {
 	Samples int `json:"samples"`
 	// Layers holds the values that have the same name and shape in both models, in the order in which
@@ -35,27 +35,26 @@ type Comparison struct {
 	Verdict *Verdict           `json:"verdict"`
 }
 
-// LayerDifference is how far the results of one layer are apart.
+// LayerDifference is the error of one layer's result.
 type LayerDifference struct {
 	Name string `json:"name"`
 	// Kind is the operation in the second model.
 	Kind string `json:"operation"`
 	Difference
-	// Clipped is the share of one model's values that are beyond the range of the other's codes.
+	// Clipped is the fraction of one model's values that lie outside the other's quantization range.
 	Clipped float64 `json:"clipped"`
 	// Range holds the finite values of the reference, and 0.
 	Range graph.Bounds `json:"range"`
-	// Bounds are the values of the second model's lowest and highest code, or nil if it gives floats.
+	// Bounds is the second model's quantization range, or nil if the layer gives floats.
 	Bounds *graph.Bounds `json:"bounds,omitempty"`
 }
 
-// OutputDifference is how far one output is apart.
+// OutputDifference is the error of one output.
 type OutputDifference struct {
 	Name string `json:"name"`
 	Difference
-	// Predictions counts the places at which the output picks an index of axis 1, where it has several:
-	// one for each sample of a classifier, or each pixel of a segmentation. In Changed of them, the
-	// two models pick another.
+	// Predictions counts the argmaxes over axis 1: one for each sample of a classifier, or each pixel of a segmentation.
+	// Changed counts those on which the models disagree.
 	Predictions int `json:"predictions"`
 	Changed     int `json:"changed"`
 }

@@ -15,12 +15,14 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// ReviewOptions says how Review goes over the data, and what it may change.
+// ReviewOptions configures Review.
 type ReviewOptions struct {
 	CompareOptions
-	// Promote lets it move to float a few layers of an 8-bit model that do most of the harm.
+	// Promote lets it keep the most sensitive layers of an 8-bit model in float, if an output is less than 5 dB above
+	// Close and that gains 4 dB and reaches 6. Those layers may have 5% of the multiplications; 25% if the output was
+	// Degraded, and any share if it had Collapsed.
 	Promote bool
-	// Trial, unless nil, is told before each trial of that search, which mostly ends well before its total.
+	// Trial, unless nil, is called before each trial of that search, which usually ends well before its total.
 	Trial func(done, total int)
 }
 

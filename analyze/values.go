@@ -9,9 +9,9 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Difference is how far values are from those of a reference.
+// Difference is the error of some values against a reference.
 type Difference struct {
-	// SNR is the power of the reference over that of the error. It is +Inf if there is no error.
+	// SNR is the signal-to-noise ratio, or +Inf if there is no error.
 	SNR Decibels `json:"snr_db"`
 	// MaxError is the largest absolute difference, or the largest float32 if one is not finite.
 	MaxError float64 `json:"max_error"`

@@ -13,10 +13,12 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Grade sums up how close an output is to that of the float model.
+// Grade rates an output against the float model's, by the ratio of its variance between samples to its error. For class
+// scores, the agreement of the predictions can raise or lower it. A detector with a box layout is graded by its
+// detections.
 type Grade string
 
-// The grades. docs/quantization.md says where each begins.
+// The grades: Close from 15 dB, Degraded from 3 dB, and Collapsed below that.
 const (
 	Close     Grade = "close"
 	Degraded  Grade = "degraded"
@@ -37,33 +39,33 @@ const (
 	faithfulSNR Decibels = 30
 )
 
-// ErrCollapsed is the cause when a model is refused since it has lost the answers of its float form.
+// ErrCollapsed means that a model was refused because its outputs no longer resemble the float model's.
 var ErrCollapsed = errors.New("the quantized model has collapsed")
 
-// Verdict says whether a model has kept the answers of its reference.
+// Verdict grades the outputs of a model against its reference.
 type Verdict struct {
 	Samples int             `json:"samples"`
 	Outputs []OutputVerdict `json:"outputs"`
-	// Warnings is about the data. Blank says that every input is the same throughout, so that no grade means anything.
+	// Warnings lists problems with the data. Blank means that every input is constant, so the grades mean nothing.
 	Warnings []string `json:"warnings,omitempty"`
 	Blank    bool     `json:"blank,omitempty"`
-	// Promoted names the layers that Review moved to float, and Share is their part of the multiplications.
+	// Promoted names the layers that Review kept in float, and Share is their fraction of the multiplications.
 	Promoted []string `json:"promoted,omitempty"`
 	Share    float64  `json:"promoted_share,omitempty"`
 }
 
-// OutputVerdict is about one output.
+// OutputVerdict is the grade of one output, with its figures.
 type OutputVerdict struct {
 	Name string `json:"name"`
 	// SNR is as in a Difference. The grade goes by Signal, which counts only what varies between samples.
 	SNR    Decibels `json:"snr_db"`
 	Signal Decibels `json:"signal_db"`
-	// Kept is the share of its decisions that stand, if the output is known to hold scores, or of its detections.
+	// Kept is the fraction of predictions or detections that agree with the reference, if the output is known to hold any.
 	Kept  *float64 `json:"kept,omitempty"`
 	Grade Grade    `json:"grade"`
 	// Part says which indices have collapsed, if the output as a whole has not.
 	Part string `json:"part,omitempty"`
-	// Unless the grade is Close, Layer is where the harm begins, and Advice says what to try.
+	// Unless the grade is Close, Layer is where the SNR drops most, and Advice says what to try.
 	Layer  string `json:"layer,omitempty"`
 	Advice string `json:"advice,omitempty"`
 }

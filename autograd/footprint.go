@@ -9,8 +9,8 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// Footprint estimates the bytes of the arena after a step. It plays the large allocations of each unit through, with their
-// lifetimes, since the gaps that they leave count too.
+// Footprint estimates the peak activation memory of a step, in bytes. It replays the large allocations of each unit,
+// since fragmentation counts too.
 func (p *Plan) Footprint() int64 {
 	var dry dryArena
 	values, gradients, saved, refs := map[*Value]block{}, map[*Value]block{}, map[*Unit][]block{}, map[*Value]int{}

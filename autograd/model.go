@@ -22,7 +22,7 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Options says how a model computes.
+// Options selects the instruction set and the threads of a model.
 type Options struct {
 	ISA kernels.ISA
 	// Threads is the size of the team, or 0 for one thread per processor.
@@ -52,7 +52,7 @@ type Model struct {
 	scaleOf map[*graph.Observer]*Param
 	// weightsOf holds the weights of each convolution and linear layer, which all plans share.
 	weightsOf map[*graph.Node]*weights
-	// Ranks, unless it is nil, is the processes that share each training batch.
+	// Ranks, unless nil, is the group of processes that split each training batch.
 	Ranks            *ranks.Group
 	sample, gathered []float32
 	// NoDropout turns dropout off in the plans that are made from now on.
@@ -104,15 +104,15 @@ func (m *Model) Team() *kernels.Team { return m.team }
 // Params lists what an optimizer changes, in an order that depends on the graph alone.
 func (m *Model) Params() []*Param { return m.params }
 
-// ClearGradients starts a new sum of gradients. It touches no memory.
+// ClearGradients is zero_grad, done lazily: it writes no gradient.
 func (m *Model) ClearGradients() {
 	for _, p := range m.params {
 		p.hasGradient = false
 	}
 }
 
-// Changed tells evaluation that the parameters or the graph's state have changed since it last
-// ran. A training step and Load say so themselves.
+// Changed invalidates the packed weights, after a change to the parameters or the graph's state. A training step and Load
+// call it themselves.
 func (m *Model) Changed() { m.version++ }
 
 // Store writes the parameters into the graph.

@@ -29,7 +29,7 @@ type Param struct {
 	stored []float32
 }
 
-// Gradient gives the sum since ClearGradients, in the order of Values. A layer adds to it.
+// Gradient gives the gradient accumulated since ClearGradients, in the layout of Values.
 func (p *Param) Gradient() []float32 {
 	gradient, fresh := p.claimGradient()
 	if fresh {

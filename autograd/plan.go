@@ -10,7 +10,7 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Mode says what a plan is for.
+// Mode is training or evaluation.
 type Mode int
 
 // The modes.
@@ -139,7 +139,7 @@ func (p *Plan) setInputs(inputs [][]float32) error {
 	return nil
 }
 
-// Forward runs every unit, for a step that needs no gradients. Stages gives those.
+// Forward runs every unit forward. For a step with gradients, use Stages.
 func (p *Plan) Forward() error {
 	for _, u := range p.Units {
 		if err := u.Forward(); err != nil {

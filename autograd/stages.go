@@ -11,7 +11,8 @@ type Loss struct {
 	Forward, Backward func() error
 }
 
-// Stages gives a training plan and its loss as package tape takes them. Unless it is nil, afterBackward is called once a unit has run backward.
+// Stages gives the forward and backward functions of a training plan and its loss, for package tape. afterBackward,
+// unless nil, is called after the backward pass of each unit.
 func (p *Plan) Stages(loss Loss, afterBackward func(*Unit) error) ([]Stage, error) {
 	var stages []Stage
 	index, read, learns := map[*Unit]int{}, map[int]bool{}, false

@@ -33,8 +33,8 @@ func (m *Model) Plans(batches []Batch, mode Mode) ([]*Plan, error) {
 	return plans, nil
 }
 
-// Sweep takes many batches through a model side by side, a layer at a time. A layer's observer is first read when a
-// batch passes it, so it can be chosen from what all of them bring. The model serves nothing else afterwards.
+// Sweep runs many batches through a model a layer at a time, so that a layer's quantizer can be fitted to the inputs of
+// all batches before any passes it. The model cannot be used afterwards.
 type Sweep struct {
 	model *Model
 	lanes []lane
@@ -59,8 +59,8 @@ func (m *Model) Sweep(batches []Batch) (*Sweep, error) {
 	return s, err
 }
 
-// Input takes a batch as far as a layer, and appends what that reads to dst, channels-last. Each layer is to be asked
-// for all batches in their order, and the layers in the graph's.
+// Input runs a batch up to a layer, and appends that layer's input to dst, channels-last. Call it for every batch in
+// order, for one layer after another in graph order.
 func (s *Sweep) Input(dst []float32, batch int, layer *graph.Node) (_ []float32, shape []int, _ error) {
 	l := &s.lanes[batch]
 	if err := l.plan.setInputs(l.inputs); err != nil {

@@ -13,7 +13,7 @@ type Value struct {
 	Shape []int
 	// Unit computes the value.
 	Unit *Unit
-	// NeedsGradient says that the plan trains, and that the value depends on a parameter.
+	// NeedsGradient is requires_grad: the plan trains, and the value depends on a trainable parameter.
 	NeedsGradient bool
 
 	model *Model
@@ -135,8 +135,8 @@ func (m *Model) toChannelsFirst(dst, src []float32, shape []int) {
 	m.floats.Transpose(dst, src, s.Batch, s.Pixels, s.Channels)
 }
 
-// Gradient gives, channels-last, what has reached the value in a backward pass that has yet to run its unit, or nil.
+// Gradient gives the value's accumulated gradient, channels-last, or nil. It is valid until its unit runs backward.
 func (v *Value) Gradient() []float32 { return v.gradient.data }
 
-// Floats gives, channels-last, a float value that is an output of its plan.
+// Floats gives the elements of a float output of a plan, channels-last.
 func (v *Value) Floats() []float32 { return v.floats.data }

@@ -105,8 +105,8 @@ func StorePreprocessing(g *graph.Graph, set data.Set) error {
 	return nil
 }
 
-// Describe has a model carry the preprocessing of a matched set, and its class names unless they are of other classes. It
-// comes before calibration, since they count toward a size budget.
+// Describe stores in a model the preprocessing of a matched set, and its class names if they fit. Call it before
+// calibration, since they count toward a size budget.
 func Describe(g *graph.Graph, set data.Set) error {
 	if names, err := Classes(set, g); err == nil {
 		preprocess.SetClasses(g, names)

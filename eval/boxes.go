@@ -18,19 +18,19 @@ const overlaps, recalls, mostOfClass = 10, 101, 100
 // forMAP lets in the unlikely boxes too, since they add recall. The overlap is that with which YOLOX and YOLOv5 are scored.
 var forMAP = detect.Limits{Score: 0.001, Overlap: 0.65, Boxes: 300}
 
-// Object is a labelled box. What is found within a Crowd is neither right nor wrong.
+// Object is a ground-truth box. Detections within a Crowd are ignored, as in COCO.
 type Object struct {
 	detect.Box
 	Crowd bool
 }
 
-// Scene is what was found in an image, the best first, and what is there.
+// Scene holds the detections in an image, by falling score, and its ground truth.
 type Scene struct {
 	Found   []detect.Box
 	Objects []Object
 }
 
-// Candidates reads the outputs of a detector for a batch.
+// Candidates decodes a detector's outputs for a batch, before NMS.
 func Candidates(d detect.Detector, outputs []data.Array) (*detect.Table, error) {
 	values := make([]detect.Output, len(outputs))
 	for i, a := range outputs {
@@ -39,7 +39,7 @@ func Candidates(d detect.Detector, outputs []data.Array) (*detect.Table, error) 
 	return d.Read(values)
 }
 
-// Scenes pairs the detections of a batch with its target of boxes. If that is empty, they have no objects.
+// Scenes pairs the detections of a batch with its ground-truth boxes, which may be empty.
 func Scenes(d detect.Detector, outputs []data.Array, boxes data.Array) ([]Scene, error) {
 	table, err := Candidates(d, outputs)
 	if err != nil {
@@ -75,7 +75,7 @@ func Scenes(d detect.Detector, outputs []data.Array, boxes data.Array) ([]Scene,
 	return scenes, nil
 }
 
-// Shown gives the detections of s that a user would see, as objects for another model to find.
+// Shown gives the detections that pass the default score threshold and NMS, as ground truth for another model.
 func (s Scene) Shown() (objects []Object) {
 	usual := detect.Usual()
 	likely := slices.DeleteFunc(slices.Clone(s.Found), func(b detect.Box) bool { return b.Score < usual.Score })
@@ -104,7 +104,7 @@ func (d *detection) class(class int) *classBoxes {
 	return &d.boxes[class]
 }
 
-// AddScene scores the detections of one image as COCO does: at each IoU, the best takes the free object that it overlaps most.
+// AddScene scores one image as COCO does: at each IoU threshold, detections are matched greedily, by falling score.
 func (s *Scorer) AddScene(scene Scene) {
 	for _, o := range scene.Objects {
 		if c := s.class(o.Class); !o.Crowd {

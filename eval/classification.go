@@ -12,7 +12,7 @@ import (
 // maxConfusion is the most classes that get a confusion matrix.
 const maxConfusion = 256
 
-// ClassScore is the Count of a class, in samples, pixels or boxes, with its name and its ratios. One with nothing to divide by is 0.
+// ClassScore holds the metrics of one class, counted in samples, pixels or boxes. A ratio with a denominator of 0 is 0.
 type ClassScore struct {
 	Name      string  `json:"name"`
 	Labels    int     `json:"labels"`

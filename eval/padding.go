@@ -118,8 +118,8 @@ func (p *Padding) Axis(shape []int, channelsFirst bool) (axis int) {
 	return axis
 }
 
-// Rows overwrites dst with the values of a at the positions that are not padded, which lie along an axis. They
-// become the samples: (N, T, C) and (N, C, T) both give (positions, C).
+// Rows overwrites dst with the unpadded positions of a along an axis, as samples: (N, T, C) and (N, C, T) both give
+// (positions, C).
 func (p *Padding) Rows(dst, a *data.Array, axis int) {
 	dst.Name, dst.Integer, dst.Floats = a.Name, a.Integer, dst.Floats[:0]
 	dst.Shape = slices.Concat([]int{p.count}, a.Shape[1:axis], a.Shape[axis+1:])

@@ -12,8 +12,8 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// Encode gives an array in the form that a port takes. To a port of raw codes, integers are codes
-// already, and floats are real values, which it quantizes. The result may share the array's memory.
+// Encode converts an array to the type of a model's input. For a quantized input, integers are taken as codes and floats
+// are quantized. The result may share the array's memory.
 func Encode(port engine.Port, a data.Array) (engine.Tensor, error) {
 	if port.IsInteger() && len(a.Int64s) > 0 {
 		if at := slices.IndexFunc(a.Int64s, func(v int64) bool { return v < 0 }); at >= 0 && (a.Type == graph.U64) != (port.Type == graph.U64) {

@@ -11,7 +11,7 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Runner is for one goroutine at a time.
+// Runner runs a model of any stage on the inference engine. It is not safe for concurrent use.
 type Runner struct {
 	// Graph is the converted model.
 	Graph           *graph.Graph
@@ -107,7 +107,8 @@ func (r *Runner) Run(ctx context.Context, inputs []data.Array) ([]data.Array, er
 	return r.outputs, nil
 }
 
-// Tap is Run that also copies each node's value to where place says, unless that is nil, and then calls placed.
+// Tap is Run with a forward hook. It copies each node's value to the array that place gives, if any, and then calls
+// placed.
 func (r *Runner) Tap(ctx context.Context, inputs []data.Array, place func(*graph.Node) *data.Array, placed func(*graph.Node)) ([]data.Array, error) {
 	if err := r.encode(inputs); err != nil {
 		return nil, err

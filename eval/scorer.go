@@ -49,7 +49,7 @@ type Detail struct {
 // Scorer accumulates the metrics of one output over batches. The shape of the target chooses the task:
 //
 //   - Without the output's class axis, which is axis 1 or else the last, it holds class labels.
-//   - With a value for each of the output's it is a regression, and if Binary is set also a yes or a no for each score.
+//   - With a value for each of the output's it is a regression, and if Binary is set also a binary label for each score.
 //
 // The zero value scores logits. A detector is scored by AddScene instead.
 type Scorer struct {
@@ -58,10 +58,10 @@ type Scorer struct {
 	Target data.Field
 	// Binary reads the targets 0 and 1 as labels. Result ignores them if other values occur too.
 	Binary bool
-	// CountsOnly skips all but the Counts, which is much faster.
+	// CountsOnly skips all metrics but the Counts, which is much faster.
 	CountsOnly bool
 
-	// Counts has an entry for each class. A binary output has two for each score: its no, then its yes.
+	// Counts has an entry for each class. A binary output has two for each score: negative, then positive.
 	Counts
 	// SampleAccuracies has one for each sample with labels. A test of significance needs them, since pixels are not independent.
 	SampleAccuracies []float64

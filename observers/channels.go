@@ -14,8 +14,8 @@ const decay = 0.002
 func (o *Observer) tracksChannels() bool { return o.state.PerChannel && o.state.Weight }
 func (o *Observer) splitsChannels() bool { return o.state.PerChannel && !o.state.Weight }
 
-// SetHeadroom gives per-channel activations the factor by which the range of each channel exceeds its
-// extremes, and sets their scales anew. It panics unless the observer has seen that many channels.
+// SetHeadroom sets the factor by which each channel's range exceeds its observed minimum and maximum, and recomputes the
+// scales of per-channel activations. It panics unless the observer has seen that many channels.
 func (o *Observer) SetHeadroom(factors []float32) {
 	o.state.Headroom = slices.Clone(factors[:len(o.state.Zeros)])
 	o.setChannels()

@@ -9,8 +9,8 @@ import (
 	"github.com/qatkit/qatkit/quant/function"
 )
 
-// FakeQuantize sets dst to the values that the codes of x stand for. The two may be one slice. The
-// shape matters only to a per-channel observer.
+// FakeQuantize sets dst to x, quantized and dequantized. The two may be one slice. The shape matters only to a
+// per-channel observer.
 func (o *Observer) FakeQuantize(dst, x []float32, shape ...int) error {
 	if len(dst) != len(x) {
 		return fmt.Errorf("%d results do not fit %d values", len(dst), len(x))
@@ -20,9 +20,8 @@ func (o *Observer) FakeQuantize(dst, x []float32, shape ...int) error {
 	})
 }
 
-// Gradient sets dx to the straight-through gradient of FakeQuantize: dy where x rounds to a code,
-// and 0 where it is clamped. Unless dScales is nil, it adds to it the gradient of each scale, as
-// learned step size quantization defines it.
+// Gradient is the straight-through estimator of FakeQuantize: dx is dy, or 0 where x is clamped. Unless dScales is nil,
+// it adds to it the gradient of each scale, as LSQ defines it.
 func (o *Observer) Gradient(dx, dScales, dy, x []float32, shape ...int) error {
 	if len(dx) != len(x) || len(dy) != len(x) || dScales != nil && len(dScales) != len(o.state.Scales) {
 		return fmt.Errorf("the gradients do not fit %d values and %d scales", len(x), len(o.state.Scales))

@@ -8,17 +8,17 @@ import (
 // samples. So it counts clippingWeight times.
 const clippingWeight = 2
 
-// Importance is a histogram of a tensor's values, in which each counts by how much an error in it changes the model's answers.
+// Importance is a histogram of a tensor's values, each weighted by its squared gradient.
 type Importance struct {
 	observer *Observer
 	histogram
 	// seen counts the values alike.
 	seen []float64
-	// Evenly is the share of the mean importance that every value has besides its own.
+	// Evenly is the fraction of the mean weight that is added to every value's.
 	Evenly float64
 }
 
-// Importance starts one within the range of a calibrated observer of one scale. It gives nil if that is not to be narrowed.
+// Importance starts a histogram over the range of a calibrated per-tensor observer, or gives nil if that range must stay.
 func (o *Observer) Importance() *Importance {
 	s := o.state
 	lo, hi := o.covered(s.State)
@@ -28,7 +28,7 @@ func (o *Observer) Importance() *Importance {
 	return &Importance{observer: o, histogram: histogram{float64(lo), float64(hi), make([]float64, defaultBins)}, seen: make([]float64, defaultBins)}
 }
 
-// Add takes values with their gradients.
+// Add accumulates values with their gradients.
 func (m *Importance) Add(values, gradient []float32) {
 	perUnit, last := float32(defaultBins/(m.hi-m.lo)), float32(defaultBins-1)
 	for i, slope := range gradient {
@@ -40,7 +40,7 @@ func (m *Importance) Add(values, gradient []float32) {
 	}
 }
 
-// Narrow gives the observer the range in which rounding and clipping change the answers least.
+// Narrow shrinks the observer's range to the one with the least weighted error of rounding and clipping.
 func (m *Importance) Narrow() {
 	o := m.observer
 	if m.total() == 0 {

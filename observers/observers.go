@@ -38,10 +38,10 @@ const (
 	trackMemory
 )
 
-// ErrNotFinite is the cause of a failed update with NaN or an infinity.
+// ErrNotFinite means that an update met NaN or an infinity. Such an update changes no state.
 var ErrNotFinite = errors.New("the values are not all finite")
 
-// New gives the handle of an observer that watches one tensor. One that needs no data gets its scale.
+// New gives the handle of an observer of one tensor. If its kind needs no data, it sets the scale at once.
 func New(state *graph.Observer) (*Observer, error) { return newSite(state, 0, 1) }
 
 // Attach gives the handle of every Observe node of g.
@@ -81,7 +81,7 @@ func newSite(state *graph.Observer, site, sites int) (*Observer, error) {
 	return o, nil
 }
 
-// SetFrozen stops or resumes every observer of g. A frozen observer keeps its scale.
+// SetFrozen freezes or unfreezes every observer of g. A frozen observer keeps its scale.
 func SetFrozen(g *graph.Graph, frozen bool) {
 	for _, n := range g.Nodes {
 		if n.Observer != nil {
@@ -90,7 +90,7 @@ func SetFrozen(g *graph.Graph, frozen bool) {
 	}
 }
 
-// Needs says what the next training step must show to the observer.
+// Needs says what the observer must see of its tensor in the next training step.
 func (o *Observer) Needs() Need {
 	needs, ready := o.statistic.Needs(), len(o.state.Scales) > 0
 	switch {
@@ -110,8 +110,8 @@ func (o *Observer) started() bool {
 	return at >= len(o.state.State) || o.state.State[at] > 0 // no state: the scale was set from outside
 }
 
-// UpdateRange takes a training step from the least and greatest value of each channel, or of the
-// whole tensor. It serves unless the observer needs Values, and allocates only the first time.
+// UpdateRange is Update from only the minimum and maximum of each channel, or of the whole tensor. It fails if the
+// observer needs Values, and allocates only the first time.
 func (o *Observer) UpdateRange(lo, hi []float32) error {
 	switch needs := o.Needs(); {
 	case needs == Nothing:
@@ -139,7 +139,7 @@ func (o *Observer) UpdateRange(lo, hi []float32) error {
 	return nil
 }
 
-// Update takes a training step from a tensor. The shape matters only to a per-channel observer.
+// Update observes the tensor of a training step. The shape matters only to a per-channel observer.
 func (o *Observer) Update(values []float32, shape ...int) error {
 	channels, run, err := split(o.state, values, shape)
 	if err != nil {
@@ -148,8 +148,8 @@ func (o *Observer) Update(values []float32, shape ...int) error {
 	return o.UpdateChannels(values, channels, run)
 }
 
-// UpdateChannels is Update for values in any order in which the channels take turns, with run
-// values each time: 1 if channels come last. A per-tensor observer ignores both numbers.
+// UpdateChannels is Update for values in the layout (any, channels, run), so run is 1 for channels-last. A per-tensor
+// observer ignores both numbers.
 func (o *Observer) UpdateChannels(values []float32, channels, run int) error {
 	if o.Needs() == Nothing {
 		return nil
@@ -157,7 +157,7 @@ func (o *Observer) UpdateChannels(values []float32, channels, run int) error {
 	return o.update(values, channels, run, false)
 }
 
-// Calibrate is Update for a model that stands still, so that no batch counts for less than a later one.
+// Calibrate is Update for a model whose weights are fixed: all batches count equally, with no moving average.
 func (o *Observer) Calibrate(values []float32, shape ...int) error {
 	channels, run, err := split(o.state, values, shape)
 	if err != nil || o.state.Frozen {
@@ -166,8 +166,8 @@ func (o *Observer) Calibrate(values []float32, shape ...int) error {
 	return o.update(values, channels, run, true)
 }
 
-// Record is Calibrate that leaves the scales of activations to SetScales. Setting a shared scale reads the
-// tracks of all the nodes that share it, so doing that after each would take quadratic time.
+// Record is Calibrate that defers the scales of activations to SetScales. Updating a shared scale after each node would
+// take quadratic time.
 func (o *Observer) Record(values []float32, shape ...int) error {
 	o.deferring = !o.state.Weight
 	defer func() { o.deferring = false }()

@@ -13,24 +13,24 @@ import (
 	"github.com/qatkit/qatkit/quant"
 )
 
-// The kinds of observer. Weights are seen whole at every step, so on them only MovingAverage
-// remembers earlier steps.
+// The kinds of observer. On weights, only MovingAverage remembers earlier steps. The kinds with "bins" make an extra pass
+// over the values at every step, so they suit calibration better than training.
 const (
-	// MinMax covers every value seen.
+	// MinMax covers every value seen. On weights it follows those of the latest step, so its scale can shrink.
 	MinMax = "min_max"
-	// MovingAverage moves the share "rate" (0.01) of the way to the range of each training batch. In
-	// calibration, where nothing drifts, it covers every value seen.
+	// MovingAverage is an exponential moving average of the range of each training batch, with the constant "rate" (0.01).
+	// In calibration it covers every value seen, since the first batch would outweigh the others.
 	MovingAverage = "moving_average"
 	// Histogram trims the tails of a histogram of "bins" (2048) for as long as that lowers the
 	// squared error, as PyTorch's HistogramObserver does.
 	Histogram = "histogram"
-	// Percentile ends the range at the "percentile" (99.99) of the values, and at its mirror image.
+	// Percentile clips both tails at the "percentile" (99.99) of a histogram of "bins" (2048).
 	Percentile = "percentile"
-	// LeastSquares searches for the range with the least squared error.
+	// LeastSquares searches a histogram of "bins" (2048) for the range with the least squared error.
 	LeastSquares = "least_squares"
 	// Fixed has the range from "min" (0) to "max" (1), and needs no data.
 	Fixed = "fixed"
-	// Learned starts as LeastSquares. From then on training moves its scales by their gradients.
+	// Learned is LSQ: it starts as LeastSquares, and training then moves its scales by their gradients.
 	Learned = "learned"
 )
 
@@ -44,21 +44,22 @@ const (
 	Values
 )
 
-// Statistic chooses the range of one tensor, or of one channel of weights. Implement it and call
-// Register for an observer of your own.
+// Statistic chooses the range of one tensor, or of one channel of weights. Implement it and call Register for an observer
+// of your own, which sees weights with their batch norm folded in. The range is then widened to hold 0, and made
+// symmetric for weights.
 type Statistic interface {
 	// Needs says what Update reads of a batch.
 	Needs() Need
-	// Memory gives the length of the memory that Update is handed.
+	// Memory gives the length of the state that Update gets.
 	Memory() int
 	// Update gives the finite range to cover after one more batch. The memory starts as zeros and is
 	// saved with the model; it must stay finite, and hold all that later calls depend on.
 	Update(memory []float64, b Batch) (lo, hi float32)
 }
 
-// Batch is what a Statistic is shown.
+// Batch is the input of a Statistic.
 type Batch struct {
-	// Lo and Hi are the least and the greatest value, and are finite.
+	// Lo and Hi are the minimum and the maximum, and are finite.
 	Lo, Hi float32
 	// Values is in no particular order, and may be nil unless the statistic needs it.
 	Values []float32

@@ -9,12 +9,13 @@ import (
 	"github.com/qatkit/qatkit/eval"
 )
 
-// Calibrate gives the activations of a prepared model their scales, in place, by running it on samples
-// of a set. It needs no labels, and at 8 bits often makes training unnecessary. The model carries the set's
-// settings and the range of its inputs from then on. Data that evidently does not fit it is a data.ErrMisfit.
+// Calibrate is post-training quantization: it sets the activation scales of a prepared model, in place, from
+// DefaultSamples random samples of a set. It needs no labels; with them, the draw includes up to 16 samples of every
+// class. The model records the set's preprocessing and input range. Data that clearly does not fit it is a
+// data.ErrMisfit.
 //
-// It then compares the model with its float form, and may Promote layers; Verdict or Progress says how that went. A model
-// that has collapsed can still be trained, but Convert refuses it as it is. After an error the model is as it was.
+// It then compares the model with its float form on up to 64 samples, and may Promote layers; Verdict or Progress reports
+// the result. A collapsed model can still be trained, but Convert refuses it. After an error the model is unchanged.
 func Calibrate(ctx context.Context, model any, set data.Set, options ...Option) error {
 	g, s, err := begin(calibrateCall, model, options)
 	if err != nil {

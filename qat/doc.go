@@ -1,4 +1,4 @@
-// Package qat is the front door of qatkit: the few calls that take a float network to an int8 one.
+// Package qat has the few calls that take a float network to an int8 one.
 //
 //	prepared, err := qat.Prepare(model)                 // fuse layers and insert observers
 //	err = qat.Train(ctx, prepared, set, qat.Epochs(3))  // or qat.Calibrate, which needs no labels

@@ -16,16 +16,16 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
-// Evaluation is how well a model does on a set.
+// Evaluation holds a model's metrics on a set.
 type Evaluation struct {
 	Samples int `json:"samples"`
 	// Outputs has a score for each output that has a target, in the model's order.
 	Outputs []eval.Score `json:"outputs"`
-	// Details has more on each of those.
+	// Details has the task-specific metrics of the same outputs.
 	Details []eval.Detail `json:"details"`
 }
 
-// Accuracy gives the share of the labels of all outputs that the model got right, or 0 without any.
+// Accuracy gives the top-1 accuracy over the labels of all outputs, or 0 without any.
 func (e *Evaluation) Accuracy() float64 {
 	correct, labels := 0, 0
 	for _, s := range e.Outputs {

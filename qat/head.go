@@ -14,9 +14,9 @@ import (
 	"github.com/qatkit/qatkit/preprocess/tokens"
 )
 
-// ReplaceHead gives a copy of a float classifier or segmenter whose last layer scores other classes, and that carries
-// their names. A class whose name the model knew keeps its weights, and the others start anew. data.Classes names those of a set.
-// An encoder has no such layer, and gets one after its features.
+// ReplaceHead gives a copy of a float classifier or segmenter with a new last layer for these classes, and stores their
+// names. A class that the model knew by name keeps its weights, and the others are initialized anew. An encoder gets a
+// head after its features. data.Classes lists the classes of a set.
 func ReplaceHead(model any, classes ...string) (*Model, error) {
 	g, err := graphOf(model)
 	switch {

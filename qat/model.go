@@ -26,8 +26,8 @@ type Model struct {
 	unfinished string
 }
 
-// Trace gives the float model of a module, with which it shares its parameters. The other calls trace
-// a module by themselves, so use it to name inputs and outputs, to give them a shape, or to save one.
+// Trace gives the float model of a module, and shares its parameters. Other calls trace a module themselves, so use Trace
+// to name inputs and outputs, to give them a shape, or to save the model.
 func Trace(module any, options ...nn.TraceOption) (*Model, error) {
 	switch module.(type) {
 	case Gorgonia, *Gorgonia:
@@ -83,8 +83,8 @@ func (m *Model) Export(path string) (err error) {
 	return onnx.Save(path, m.graph)
 }
 
-// Compile packs the model as it is now, to be run many times: float layers in float, and quantized
-// ones in integers. The result is what infer.Load would give for the converted model's file.
+// Compile packs the model's current weights for repeated inference. The result is what infer.Load would give for the
+// converted model's file.
 func (m *Model) Compile(options ...infer.Option) (*infer.Model, error) {
 	g, err := eval.Converted(m.graph)
 	if err != nil {

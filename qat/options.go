@@ -17,7 +17,7 @@ import (
 	"github.com/qatkit/qatkit/train"
 )
 
-// Option changes what a call does. Each says which calls take it; to any other it is an error.
+// Option configures a call. Giving one to a call that does not take it is an error.
 type Option struct {
 	name  string
 	calls []string
@@ -32,7 +32,7 @@ const (
 	evaluateCall  = "Evaluate"
 )
 
-// DefaultSamples is the most samples that Calibrate looks at unless it is told otherwise.
+// DefaultSamples is the default number of calibration samples.
 const DefaultSamples = calibration.DefaultSamples
 
 type settings struct {
@@ -93,8 +93,8 @@ func (s *settings) tell(lines ...string) {
 	}
 }
 
-// Force has Calibrate, Train and Evaluate take data that does not seem to fit the model, as when that is to move
-// to a new domain. It has Convert take a model that has collapsed.
+// Force has Calibrate, Train and Evaluate accept data that does not seem to fit the model, as for a new domain. It has
+// Convert accept a collapsed model.
 func Force() Option {
 	return option("Force", func(s *settings) { s.force = true }, calibrateCall, trainCall, evaluateCall, convertCall)
 }
@@ -114,67 +114,67 @@ func ActivationBits(bits int) Option {
 	return option("ActivationBits", func(s *settings) { s.activationBits = bits }, prepareCall)
 }
 
-// Target has Prepare keep the constraints of the runtime that the exported model will run on. The model may then also be a
-// prepared or a trained one.
+// Target has Prepare follow the constraints of the runtime that will run the exported model. Prepare then also accepts a
+// prepared or a trained model.
 func Target(target prepare.Target) Option {
 	return option("Target", func(s *settings) { s.target = target }, prepareCall)
 }
 
-// MaxSize has Prepare bound the converted file, also after training. Calibration spends the bytes where they keep the most
-// answers. A size that cannot be met is a convert.SizeError there.
+// MaxSize has Prepare limit the size of the converted file, also after training. Calibration gives more bits to the more
+// sensitive layers, and returns a convert.SizeError if the size cannot be met.
 func MaxSize(bytes int64) Option {
 	return option("MaxSize", func(s *settings) { s.maxSize = cmp.Or(bytes, -1) }, prepareCall)
 }
 
-// Samples has Calibrate look at no more than that many samples, picked at random, or at all for 0.
+// Samples has Calibrate use at most that many random samples, or all for 0.
 func Samples(count int) Option {
 	return option("Samples", func(s *settings) { s.calibration.Samples = count }, calibrateCall)
 }
 
-// CorrectBias says whether Calibrate takes out of each layer the mean error of rounding its weights.
-// By default it does.
+// CorrectBias turns Calibrate's bias correction on, which is the default, or off. It subtracts from each layer the mean
+// error that quantizing its weights causes.
 func CorrectBias(correct bool) Option {
 	return option("CorrectBias", func(s *settings) { s.calibration.CorrectBias = correct }, calibrateCall)
 }
 
-// Rounding says how Calibrate chooses the codes of weights. The default is GPTQ below 8 bits and under MaxSize.
+// Rounding selects how Calibrate rounds weights. The default is GPTQ below 8 bits and under MaxSize.
 func Rounding(rounding convert.Rounding) Option {
 	return option("Rounding", func(s *settings) { s.calibration.Rounding = rounding }, calibrateCall)
 }
 
-// Promote says whether Calibrate may leave in float a few layers of an 8-bit model that cause most of its
-// error. By default it may.
+// Promote says whether Calibrate may keep in float the few layers of an 8-bit model that cause most of its error. By
+// default it may; see analyze.ReviewOptions.
 func Promote(promote bool) Option {
 	return option("Promote", func(s *settings) { s.calibration.Promote = promote }, calibrateCall)
 }
 
-// Verdict has Calibrate store how close the model is to float, which it otherwise writes to Progress.
+// Verdict has Calibrate store its comparison with the float model in v, instead of writing it to Progress.
 func Verdict(v *analyze.Verdict) Option {
 	return option("Verdict", func(s *settings) { s.verdict = v }, calibrateCall)
 }
 
-// Epochs has Train go over the data that many times instead of once.
+// Epochs sets the number of epochs of Train. The default is 1.
 func Epochs(count int) Option {
 	return option("Epochs", func(s *settings) { s.loop.Epochs = count }, trainCall)
 }
 
-// Rate gives Train its highest learning rate, in place of one that it finds by trial.
+// Rate sets the peak learning rate of Train. By default it is found by trial.
 func Rate(rate float64) Option {
 	return option("Rate", func(s *settings) { s.training.Rate = rate }, trainCall)
 }
 
-// Optimizer has Train use another optimizer than Adam.
+// Optimizer sets the optimizer of Train. The default is Adam.
 func Optimizer(optimizer train.Optimizer) Option {
 	return option("Optimizer", func(s *settings) { s.training.Optimizer = optimizer }, trainCall)
 }
 
-// Schedule has Train lower the rate otherwise than along a cosine.
+// Schedule sets the learning rate schedule of Train. The default is cosine annealing.
 func Schedule(schedule train.Schedule) Option {
 	return option("Schedule", func(s *settings) { s.loop.Schedule = schedule }, trainCall)
 }
 
-// Loss gives Train the loss of the named outputs or, with no names, of all the others. The default
-// goes by the target, as the zero train.Loss does.
+// Loss sets the loss of Train for the named outputs or, with no names, for all the others. The default is chosen by the
+// target; see train.Loss.
 func Loss(loss train.Loss, outputs ...string) Option {
 	return option("Loss", func(s *settings) {
 		if len(outputs) == 0 {
@@ -188,12 +188,12 @@ func Loss(loss train.Loss, outputs ...string) Option {
 	}, trainCall)
 }
 
-// Freeze has Train leave some layers, modules or parameters as they are. A path may have * for any text, or be train.Head.
+// Freeze keeps Train from updating some layers, modules or parameters. A path may have * as a wildcard, or be train.Head.
 func Freeze(paths ...string) Option {
 	return option("Freeze", func(s *settings) { s.loop.Freeze = append(s.loop.Freeze, paths...) }, trainCall)
 }
 
-// TrainOnly is Freeze for all but some.
+// TrainOnly has Train update only these paths, and Freeze the rest.
 func TrainOnly(paths ...string) Option {
 	return option("TrainOnly", func(s *settings) { s.loop.TrainOnly = append(s.loop.TrainOnly, paths...) }, trainCall)
 }
@@ -203,34 +203,33 @@ func Augment(augmentation train.Augmentation) Option {
 	return option("Augment", func(s *settings) { s.loop.Augmentation = augmentation }, trainCall)
 }
 
-// Distill has Train also teach the outputs of another model, usually the float one. The data then
-// needs no labels.
+// Distill has Train distill from a teacher, usually the float model. The data then needs no labels.
 func Distill(teacher any) Option {
 	return option("Distill", func(s *settings) { s.teachers = []any{teacher} }, trainCall)
 }
 
-// Validation gives Train the set on which it scores the start and each epoch, to end with the best. Without one,
-// it holds out a share of its data for that, unless the model is trained from scratch.
+// Validation sets the data that Train scores at the start and after each epoch, to keep the best model. Without it, Train
+// holds out part of its data, unless it trains from scratch.
 func Validation(set data.Set) Option {
 	return option("Validation", func(s *settings) { s.loop.Validation = set }, trainCall)
 }
 
-// KeepLast has Train hold nothing out, and end with its last step even if that is worse than its start.
+// KeepLast has Train hold nothing out, and keep the last model even if that is worse than the first.
 func KeepLast() Option {
 	return option("KeepLast", func(s *settings) { s.loop.KeepLast = true }, trainCall)
 }
 
-// Metric says which of the scores of Validation is best.
+// Metric sets the validation metric by which Train picks the best model.
 func Metric(metric train.Metric) Option {
 	return option("Metric", func(s *settings) { s.loop.Metric = metric }, trainCall)
 }
 
-// Patience has Train stop after that many epochs in which the score of Validation has not improved.
+// Patience has Train stop early after that many epochs without a better validation score.
 func Patience(epochs int) Option {
 	return option("Patience", func(s *settings) { s.loop.Patience = epochs }, trainCall)
 }
 
-// History has Train store the losses and scores of its run, however that ends.
+// History has Train store the losses and scores of its run, even if that fails.
 func History(result *train.Result) Option {
 	return option("History", func(s *settings) { s.history = result }, trainCall)
 }
@@ -250,7 +249,7 @@ func Resume() Option {
 	return option("Resume", func(s *settings) { s.loop.Resume = true }, trainCall)
 }
 
-// NewData lets Resume go on although the data has changed.
+// NewData lets Resume continue on changed data.
 func NewData() Option {
 	return option("NewData", func(s *settings) { s.loop.NewData = true }, trainCall)
 }
@@ -266,12 +265,12 @@ func Unquantized() Option {
 	return option("Unquantized", func(s *settings) { s.conversion.Unquantized = true }, convertCall)
 }
 
-// Seed decides the samples that Calibrate picks, and the order, augmentation and dropout of Train.
+// Seed seeds the sampling of Calibrate, and the shuffling, augmentation and dropout of Train.
 func Seed(seed uint64) Option {
 	return option("Seed", func(s *settings) { s.seed = seed }, calibrateCall, trainCall)
 }
 
-// Batch sets the number of samples that Calibrate, Train and Evaluate run at once. 0 is the default.
+// Batch sets the batch size of Calibrate, Train and Evaluate. 0 is the default.
 func Batch(size int) Option {
 	return option("Batch", func(s *settings) { s.batch = size }, calibrateCall, trainCall, evaluateCall)
 }
@@ -281,8 +280,8 @@ func Threads(count int) Option {
 	return option("Threads", func(s *settings) { s.threads = count }, calibrateCall, trainCall, evaluateCall)
 }
 
-// Progress has Calibrate, Train and Evaluate show how far they have come: as a bar if w is a
-// terminal, and otherwise as a few lines. Warnings go there too, and without it to package slog.
+// Progress has Calibrate, Train and Evaluate print their progress: as a bar if w is a terminal, and otherwise as a few
+// lines. Warnings go there too, and without it to package slog.
 func Progress(w io.Writer) Option {
 	return option("Progress", func(s *settings) {
 		if s.progress, s.silent = w, true; w == nil {

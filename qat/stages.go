@@ -11,8 +11,8 @@ import (
 	"github.com/qatkit/qatkit/prepare"
 )
 
-// Prepare gives a copy of a float model that is ready for Train or Calibrate: its layers are fused,
-// and observers watch its weights and activations. By default all of them get 8 bits.
+// Prepare fuses the layers of a float model and inserts observers, like PyTorch's prepare_qat. It gives a copy that is
+// ready for Train or Calibrate. By default, weights and activations get 8 bits.
 func Prepare(model any, options ...Option) (*Model, error) {
 	g, s, err := begin(prepareCall, model, options)
 	if err != nil {
@@ -24,10 +24,11 @@ func Prepare(model any, options ...Option) (*Model, error) {
 	return wrap(prepare.Graph(g, s.config))
 }
 
-// Convert gives a copy of a model that package infer runs, with batch norms folded. A prepared model,
-// which must have been trained or calibrated, becomes an integer one. A float model stays float.
+// Convert gives a copy of a model for package infer, with batch norms folded. A prepared model, which must have been
+// trained or calibrated, becomes an integer one. A float model stays float.
 //
-// A model that calibration found collapsed, and that training has not mended, is an analyze.ErrCollapsed.
+// A model that collapsed in calibration and has not recovered in training is an analyze.ErrCollapsed, unless Force is
+// given.
 func Convert(model any, options ...Option) (*Model, error) {
 	g, s, err := begin(convertCall, model, options)
 	if err != nil {

@@ -16,21 +16,20 @@ import (
 
 // Train fits a float or prepared model to a set, in place.
 //
-// A prepared model spends the last part of the run with its batch norms and observers frozen, doing
-// the arithmetic of the converted model. It stays frozen, so training it again moves only its weights.
+// A prepared model spends the last part of the run with its batch norms and observers frozen, in the arithmetic of the
+// converted model. It stays frozen, so training it again updates only its weights.
 //
-// A trained model is judged on samples that the run does not learn from, and ends no worse than it began. Progress says
-// which loss, rate and freezing the run chose and how its start and its end scored, and warns if it keeps the start.
-// History gives the same to a program. The model carries the set's settings from then on.
+// A pretrained model is validated on held-out samples, and ends no worse than it began. Progress prints the chosen loss,
+// learning rate and freezing and the first and last scores, and warns if no epoch was kept. History stores the same. The
+// model records the set's preprocessing.
 //
-// In a program that was built with the tag mpi and started by mpirun, every rank calls Train alike. They share each batch,
-// and all end with the same model. Rank 0 alone shows progress, calls back and writes the checkpoint.
+// In a program that was built with the tag mpi and started by mpirun, every rank calls Train alike. They split each
+// batch, and all end with the same model. Only rank 0 shows progress, calls back and writes the checkpoint.
 func Train(ctx context.Context, model any, set data.Set, options ...Option) error {
 	return ranks.Run(ctx, func(group *ranks.Group) error { return trainAsRank(ctx, group.Rank(), model, set, options) })
 }
 
-// Rank gives the number of this process among those that an MPI launcher started, and otherwise 0. A program that saves or
-// prints after Train does so on rank 0.
+// Rank gives the MPI rank of this process, or 0 without a launcher. After Train, save and print on rank 0 only.
 func Rank() int { return ranks.Rank() }
 
 // Join is for a program that calls Train more than once under an MPI launcher, since MPI cannot start twice. Call

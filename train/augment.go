@@ -11,11 +11,11 @@ import (
 	"github.com/qatkit/qatkit/preprocess"
 )
 
-// Augmentation changes each training sample at random. All its inputs and targets that have spatial
-// axes change alike, so that a mask stays on its image. One may be a whole number of times larger or smaller.
+// Augmentation transforms each training sample at random. All inputs and targets with spatial axes are transformed
+// together, so that a mask stays aligned with its image. Their sizes may differ by an integer factor. A channels-last
+// model is recognized by its first transpose.
 type Augmentation struct {
-	// Crop pads each spatial axis by this much on both sides, with zeros or Unlabeled, and cuts the
-	// old size out again at a random place.
+	// Crop is the padding of a random crop to the original size. It pads with zeros, and labels with Unlabeled.
 	Crop int
 	// Flip mirrors the last spatial axis of half of the samples.
 	Flip bool

@@ -9,10 +9,10 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// BinaryCrossEntropy is the mean cross-entropy of scores that each say yes or no: of one class, or of several that a
-// sample may have at once. They are logits, unless the model ends in a sigmoid.
+// BinaryCrossEntropy is the mean loss of binary or multi-label classification. The output is taken as logits, unless the
+// model ends in a sigmoid; then each term is capped at 100, as in PyTorch.
 //
-// The target holds, for each score, a number from 0 to 1 or Unlabeled; or else class labels, without axis 1.
+// The target has the output's shape, with values from 0 to 1 or Unlabeled, or holds class labels without axis 1.
 func BinaryCrossEntropy() Loss {
 	return Loss{name: binaryName, bind: newBinaryEntropy, classifies: true, entropic: true, binary: true}
 }

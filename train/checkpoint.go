@@ -93,7 +93,7 @@ func (t *Trainer) moments() map[string][]float32 {
 	return moments
 }
 
-// Load gives a trainer that goes on from a checkpoint that Save wrote, with the same options as then.
+// Load restores a trainer from a checkpoint that Save wrote. Give it the same options as before.
 func Load(path string, options Options) (*Trainer, error) {
 	f, err := modelfile.LoadFile(path)
 	if err != nil {

@@ -11,9 +11,11 @@ import (
 	"github.com/qatkit/qatkit/internal/panics"
 )
 
-// Custom is a loss written with gorgonia's operations. Build is given float32 nodes for an output and
-// its target, channels-first, and gives a scalar. It is called once for each shape of batch. On several ranks,
-// each applies it to its own samples, and the loss is the mean of theirs.
+// Custom is a loss written with gorgonia's operations. build gets float32 nodes for an output and its target,
+// channels-first and with any padded positions, and returns a scalar. It is called once for each batch shape. On several
+// ranks, the loss is the mean of theirs.
+//
+// Gorgonia's SoftMax and LogSoftMax give NaN at a logit of 90, so end the model in nn.Softmax or nn.LogSoftmax instead.
 func Custom(build func(output, target *gorgonia.Node) (*gorgonia.Node, error)) Loss {
 	return Loss{name: "custom", custom: true, bind: func(p pairing) (criterion, error) { return newCustom(p, build) }}
 }

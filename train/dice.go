@@ -6,9 +6,9 @@ import (
 	"github.com/qatkit/qatkit/engine/scores"
 )
 
-// Dice is one minus the mean, over the classes, of (2·overlap + 1)/(predicted + wanted + 1), with those areas summed over
-// the batch. It gives a small object the weight of a large one. Its targets are those of BinaryCrossEntropy. With
-// class labels, logits go through a softmax, and otherwise each through a sigmoid.
+// Dice is one minus the mean Dice coefficient of the classes, (2·intersection + 1)/(predicted + target + 1), with the
+// areas summed over the batch. It takes the targets of BinaryCrossEntropy. Logits go through a softmax if the target
+// holds class labels, and otherwise through a sigmoid.
 func Dice() Loss { return Loss{name: "Dice", bind: newDice, classifies: true, binary: true} }
 
 type dice struct {

@@ -9,13 +9,13 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Unlabeled is the label of a sample or pixel that cross-entropy and accuracy leave out.
+// Unlabeled (−100) is the label that losses and accuracy ignore, like PyTorch's ignore_index.
 const Unlabeled = scores.Unlabeled
 
-// CrossEntropy is the mean cross-entropy of an output that has one score per class on axis 1.
+// CrossEntropy is the mean cross-entropy over the classes on axis 1, or on the last axis if only that fits the labels.
 //
-// The target holds labels, without that axis, or probabilities, with it. The scores are logits,
-// unless the model ends in a softmax.
+// The target holds labels without that axis, or probabilities with it. The output is taken as logits, unless the model
+// ends in a softmax.
 func CrossEntropy() Loss {
 	return Loss{name: "cross-entropy", bind: newEntropy, classifies: true, entropic: true}
 }

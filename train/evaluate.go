@@ -13,16 +13,17 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// Score is how well a model does on a set.
+// Score holds a model's metrics on a set.
 type Score struct {
 	// Loss is the mean of the training loss.
 	Loss float64 `json:"loss"`
-	// Accuracy is the share of the Labels, over all outputs, whose class has the highest score. Balanced is the
-	// mean of that share within each class, so that a rare class counts like any other. Both are zero without labels.
+	// Accuracy is the top-1 accuracy over the Labels of all outputs, and Balanced the mean recall of the classes. Both are
+	// zero without labels.
 	Accuracy float64 `json:"accuracy"`
 	Balanced float64 `json:"balanced_accuracy"`
 	Labels   int     `json:"labels"`
-	// MAP is a detector's mean average precision on so many Boxes: the labelled ones, or else those that its teacher finds.
+	// MAP is a detector's mean average precision. Boxes counts its ground truth: the labelled boxes, or else the
+	// teacher's.
 	MAP   float64 `json:"map,omitempty"`
 	Boxes int     `json:"boxes,omitempty"`
 }
@@ -37,7 +38,7 @@ type measurement struct {
 	Accuracies []float64 `json:"rights"`
 }
 
-// Evaluate scores the model on every sample of a set, in batches of at most a size, as Forward runs it.
+// Evaluate scores the model on every sample of a set, in batches of at most that size. Like Forward, it changes no state.
 func (t *Trainer) Evaluate(ctx context.Context, set data.Set, batch int) (Score, error) {
 	if batch < 1 {
 		return Score{}, fmt.Errorf("a batch needs at least one sample, not %d", batch)

@@ -12,18 +12,23 @@ import (
 	"github.com/qatkit/qatkit/observers"
 )
 
-// Freezing says when a run of a prepared model stops its batch norms and observers. From then on
-// the forward pass is the converted model's arithmetic, and the weights settle under it. However
-// short the run, the model ends frozen.
+// Freezing says when a run of a prepared model freezes its batch norms and observers. From then on the forward pass is
+// the converted model's arithmetic, and the weights adapt to it. The model always ends frozen, and stays so until
+// Trainer.Thaw.
 type Freezing struct {
-	// Norms and Observers are the shares of the run's steps for which each stays live.
+	// Norms and Observers are the fractions of the run's steps during which each is still updated.
 	Norms, Observers float64
-	// Reestimate is the number of batches over which batch norms measure their statistics afresh just
-	// before they freeze. With few bits, weights flicker between codes, and a running mean lags them.
+	// Reestimate is the number of batches over which batch norm statistics are recomputed just before they freeze, or 0 to
+	// keep the running ones. At low bit widths, weights oscillate between codes and running statistics lag them.
 	Reestimate int
 }
 
-// DefaultFreezing gives the freezing of a Loop that sets none, if it has labels and batches of 16 or more.
+// DefaultFreezing gives the usual default of Loop.Freezing. For a pretrained model, the default freezes these from the
+// start:
+//   - batch norms, without labels or with batches of fewer than 16 samples (in a float model, for that run only);
+//   - all scales, without labels;
+//   - activation scales that are not learned, if no batch norm is updated and the weights were rounded by GPTQ or a class
+//     is rare.
 func DefaultFreezing() *Freezing { return &Freezing{Norms: 0.75, Observers: 0.75, Reestimate: 32} }
 
 func (f *Freezing) validate() error {
@@ -36,7 +41,7 @@ func (f *Freezing) validate() error {
 // freezingStep gives the number of live steps. It leaves the last step frozen.
 func freezingStep(share float64, steps int) int { return min(int(share*float64(steps)), steps-1) }
 
-// Freeze stops the batch norms and the observers. It also shrinks a model that steps have taken past its size budget.
+// Freeze freezes the batch norms and the observers. It also shrinks a model that has outgrown its size budget.
 func (t *Trainer) Freeze() error {
 	if err := t.FreezeObservers(); err != nil {
 		return err
@@ -45,7 +50,7 @@ func (t *Trainer) Freeze() error {
 	return t.shrink(context.Background())
 }
 
-// FreezeNorms has every batch norm that keeps running statistics use them, and stop changing them.
+// FreezeNorms puts every batch norm that has running statistics in eval mode.
 func (t *Trainer) FreezeNorms() {
 	setNorms(t.graph, true)
 	t.model.Changed()
@@ -61,7 +66,7 @@ func (t *Trainer) FreezeObservers() error {
 	return nil
 }
 
-// Thaw makes all batch norms and observers live, as for another run of a model that ended frozen.
+// Thaw unfreezes all batch norms and observers, as for another run of a model that ended frozen.
 func (t *Trainer) Thaw() {
 	t.own.thawed = true
 	observers.SetFrozen(t.graph, false)
@@ -87,8 +92,8 @@ func (t *Trainer) unobserved() *graph.Node {
 	return nil
 }
 
-// Reestimate replaces the running statistics of the live batch norms by their plain means over some
-// random batches of a set, with the model standing still. After an error they are as they were.
+// Reestimate recomputes the running statistics of the unfrozen batch norms, as plain means over random batches of a set.
+// Weights and observers do not change. After an error the statistics are as they were.
 func (t *Trainer) Reestimate(ctx context.Context, set data.Set, batch, batches int) error {
 	if batch < 1 || batches < 1 {
 		return fmt.Errorf("re-estimation needs at least one batch of one sample, not %d of %d", batches, batch)

@@ -10,7 +10,8 @@ import (
 	"github.com/qatkit/qatkit/prepare/lowering"
 )
 
-// Head stands, in Loop.Freeze and Loop.TrainOnly, for the last weighted layers and what follows them, unless a module has that name.
+// Head selects, in Loop.Freeze and Loop.TrainOnly, the last layers with weights and all that follows them. A module of
+// that name takes precedence.
 const Head = "head"
 
 // chooseHeld names the trainable parameters that the run leaves as they are, and their live batch norms.

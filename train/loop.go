@@ -15,62 +15,68 @@ import (
 	"github.com/qatkit/qatkit/internal/atomicfile"
 )
 
-// DefaultBatch is the size of a batch in a Loop that sets none. A small set without labels gets smaller ones.
+// DefaultBatch is the default batch size. Without labels it is halved until an epoch has 16 steps, down to 8.
 const DefaultBatch = 64
 
-// The stages that Loop.Stage is told of. The trial may end before its total, and a step counts only if it has several batches.
+// The stages of Loop.Stage. The trial may end before its total, and a step is reported only if it has several batches.
 const (
 	StageTrial = "rate trial"
 	StageStep  = "step"
 )
 
-// Loop says how Run goes over the data. The zero value is one epoch on a cosine schedule.
+// Loop configures Run. The zero value is one epoch on a cosine schedule.
 type Loop struct {
 	Epochs int
-	// Batch is the number of samples in a forward pass, on all ranks together, and Accumulate the number of those in a step.
+	// Batch is the batch size, over all ranks. Accumulate is the number of batches whose mean gradient makes a step. Each
+	// epoch is shuffled anew, and drops the samples that do not fill its last step.
 	Batch, Accumulate int
-	// Schedule is Cosine if it is nil, after a warm-up if the run finds its own rate.
+	// Schedule defaults to Cosine, after a warm-up of 10% of the run if the learning rate is found by trial.
 	Schedule Schedule
 	// Freezing applies to a prepared model. If it is nil, the run chooses; see Recipe.
 	Freezing     *Freezing
 	Augmentation Augmentation
-	// Freeze names layers, modules or parameters that this run leaves as they are, by path, with * for any text, or as Head.
-	// If TrainOnly names any, it leaves all others too.
+	// Freeze lists layers, modules or parameters that this run does not train, nor their batch norms. An entry is a path,
+	// with * as a wildcard, or Head. If TrainOnly is set, everything that it does not list is frozen too.
 	Freeze, TrainOnly []string
 
-	// Validation is scored at the start and after each epoch. If it is nil and the model is a trained one, the run holds
-	// out a share of its set for that. It then ends with the best of its start and its epochs by Metric, even if it is
-	// cancelled. An epoch replaces a trained start only if it gains more than noise.
+	// Validation is scored at the start and after each epoch. If it is nil and the model is pretrained, the run holds out
+	// a tenth of its set, at most 4,096 samples (of a small set a fifth, at most 64).
+	//
+	// The run ends with the best model by Metric, even if it is cancelled. To replace a pretrained start, an epoch must
+	// pass a paired t-test, and must not lower the recall of classes that are too rare to validate on.
 	Validation data.Set
 	Metric     Metric
-	// KeepBest holds out a share for a model that is trained from scratch too. KeepLast holds out none, and ends with
-	// the last step however that scores.
+	// KeepBest holds out validation data even when training from scratch. KeepLast holds out none, and ends with the last
+	// step whatever its score.
 	KeepBest, KeepLast bool
-	// Patience, if it is positive, ends the run after that many epochs without a better score. It implies KeepBest.
+	// Patience, if positive, stops early after that many epochs without a better score. It implies KeepBest.
 	Patience int
 
-	// Checkpoint is the file that receives the state of the run now and then and on cancellation,
-	// and the trained model at the end. If it exists already, it stays until the end, and the run is kept beside it
-	// with UnfinishedSuffix. Without Resume, an unfinished run in either is an error.
+	// Checkpoint is the file that receives the state of the run periodically and on cancellation, and the trained model at
+	// the end. It always converts as the best model so far. A finished model at that path stays until the end, and the run
+	// is kept beside it with UnfinishedSuffix. Without Resume, an unfinished run in either file is an error.
 	Checkpoint string
 	// SaveEvery is the number of steps between checkpoints, or 0 for about one a minute.
 	SaveEvery int
-	// Resume goes on from Checkpoint, if that file exists.
+	// Resume continues from Checkpoint if that exists, and does nothing if its run has finished. It refuses different
+	// settings, layers, weights, preprocessing, data or teacher, and names the difference.
 	Resume bool
-	// NewData lets it go on although the data has changed, as when a broken file was removed.
+	// NewData lets Resume continue on changed data, as when a broken file was removed. The position in the epoch stays,
+	// and any held-out samples are drawn again.
 	NewData bool
 
-	// Log is a file that receives each Progress as a line of JSON.
+	// Log is a file that receives each Progress as a line of JSON. A new run overwrites it, and a resumed one truncates it
+	// to its checkpoint.
 	Log string
-	// Progress is called with each, on the goroutine of Run.
+	// Progress is called after each step and each validation, on the goroutine of Run.
 	Progress func(Progress)
-	// Begin is called once, before the first step that is left to take.
+	// Begin is called once with the settings that the run chose, before it takes a step.
 	Begin func(Recipe)
-	// Stage is told how many batches of StageTrial or StageStep are done, since no Progress comes while those last.
+	// Stage reports the batches done within StageTrial or StageStep, during which Progress is not called.
 	Stage func(name string, done, total int)
 }
 
-// Result is what a run came to.
+// Result is the outcome of a run.
 type Result struct {
 	Steps int `json:"steps"`
 	// Losses and Scores hold the mean training loss and the validation of each epoch.
@@ -78,19 +84,19 @@ type Result struct {
 	Scores []Score   `json:"scores,omitempty"`
 	// Best is the index of the best of the Scores.
 	Best int `json:"best"`
-	// Start and End score the model before and after the run, on the validation data or else on up to 512
-	// training samples. A model that had no scales yet has no Start. Worse is set if Start is the better one, which it
-	// can be only with KeepLast or from scratch.
+	// Start and End score the model before and after the run, on the validation data or else on up to 512 training
+	// samples. A model without scales has no Start. Worse is set if Start is better, which is possible only with KeepLast
+	// or when training from scratch.
 	Start *Score `json:"start,omitempty"`
 	End   *Score `json:"end,omitempty"`
 	Worse bool   `json:"worse,omitempty"`
-	// Flattered says that Start and End are scores on training samples, since the held-out ones favoured a start that seems
-	// to have been trained on them, and the end does about as well on both.
+	// Flattered means that the held-out samples seem to have leaked into the pretrained model, so Start and End are scores
+	// on training samples instead. The final model scores about the same on both.
 	Flattered bool `json:"flattered,omitempty"`
-	// KeptStart says that no epoch beat the start, which the run ended with.
+	// KeptStart means that no epoch beat the initial model, so the run ended with that.
 	KeptStart bool    `json:"kept_start,omitempty"`
 	Recipe    *Recipe `json:"recipe,omitempty"`
-	// Saved names the file from which the run can go on, if it was saved as it stopped.
+	// Saved is the checkpoint to resume from, if the run wrote one as it was interrupted.
 	Saved string `json:"-"`
 }
 
@@ -144,13 +150,15 @@ type run struct {
 	began, saved    time.Time
 }
 
-// Run trains the model on a set, with a new optimizer unless it resumes. It leaves the result in the
-// graph, and a prepared model frozen.
+// Run trains the model in place, with a new optimizer unless it resumes. A prepared model is calibrated first if it has
+// no scales, and ends frozen. The model records the shape, preprocessing and class names of the data. A model with a
+// fixed batch size takes each batch in parts of that size. A batch that would not fit in memory is an ErrMemory.
 //
-// When ctx is cancelled it finishes the step, writes the checkpoint and returns the context's error. So it does
-// after any other error between two steps. After one within a step, the last checkpoint stays as it was.
+// When ctx is cancelled, Run finishes the step, writes the checkpoint and returns the context's error. It also saves
+// after any other error between steps. After an error within a step, such as ErrNotFinite, resume from the last
+// checkpoint: the statistics of the graph in memory have seen the bad batch.
 //
-// Under an MPI launcher, every rank calls Run alike and gets the same outcome. Rank 0 alone writes files and calls back.
+// Under an MPI launcher, every rank calls Run alike and gets the same outcome. Only rank 0 writes files and calls back.
 func (t *Trainer) Run(ctx context.Context, set data.Set, loop Loop) (result Result, err error) {
 	err = ranks.Run(ctx, func(group *ranks.Group) (err error) {
 		t.join(group)

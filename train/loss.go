@@ -12,10 +12,10 @@ import (
 	"github.com/qatkit/qatkit/kernels/geometry"
 )
 
-// Loss says how far an output is from its target.
+// Loss is the loss function of an output. Positions that the model's attention mask hides are left out, except by Custom.
 //
-// The zero value chooses by the target: cross-entropy for class labels, binary cross-entropy for integers of the
-// output's own shape, and mean squared error for floats.
+// The zero value chooses by the target: cross-entropy for class labels or one-hot targets, binary cross-entropy for other
+// integers of the output's shape, and mean squared error for floats.
 type Loss struct {
 	name string
 	// weight counts only if weighted is set, so that the zero value has the weight 1.
@@ -38,20 +38,20 @@ type shaping struct {
 	smoothing    float64
 }
 
-// Weighted gives a cross-entropy with a weight for each class, as PyTorch's weight does. In a binary one they are its
-// pos_weight, or else the weights of no and yes for a single output.
+// Weighted gives a cross-entropy with class weights, like PyTorch's weight. In a binary one they are its pos_weight; for
+// a single output, two weights are those of the negative and the positive class.
 func (l Loss) Weighted(weights ...float64) Loss {
 	l.classWeights, l.balanced = slices.Clone(weights), false
 	return l
 }
 
-// Balanced is Weighted in inverse proportion to how often each class occurs in the data of a Run.
+// Balanced is Weighted by the inverse frequency of each class in the data of a Run.
 func (l Loss) Balanced() Loss {
 	l.classWeights, l.balanced = nil, true
 	return l
 }
 
-// Smoothed gives a cross-entropy that spreads a share of each label evenly over all classes.
+// Smoothed gives a cross-entropy with label smoothing, like PyTorch's label_smoothing.
 func (l Loss) Smoothed(share float64) Loss {
 	l.smoothing = share
 	return l
@@ -65,8 +65,8 @@ func (l Loss) validate(name string) error {
 	return errors.Join(problems...)
 }
 
-// Plus gives the sum of two losses of one output, each with its weight, as of a cross-entropy and Dice.
-// Either may be the zero value. Weighted, Balanced and Smoothed count on the first, or on the sum.
+// Plus gives the weighted sum of two losses of one output, such as a cross-entropy and Dice. Either may be the zero
+// value. Weighted, Balanced and Smoothed on the sum apply to the first.
 func (l Loss) Plus(other Loss) Loss {
 	first := l
 	first.shaping = shaping{}

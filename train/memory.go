@@ -8,7 +8,7 @@ import (
 	"github.com/qatkit/qatkit/internal/memory"
 )
 
-// ErrMemory is the cause of work that was refused because it would not fit. It is infer.ErrMemory.
+// ErrMemory means that work was refused because it would not fit in memory. It is infer.ErrMemory.
 var ErrMemory = memory.ErrMemory
 
 // checkMemory refuses a batch before the first step, with one that would fit. The arena checks again as it grows.

@@ -17,13 +17,13 @@ type Progress struct {
 	Steps  int `json:"steps"`
 	Epoch  int `json:"epoch"`
 	Epochs int `json:"epochs"`
-	// Loss is that of the step's batches, and Norm that of their gradient before clipping.
+	// Loss is the step's training loss, and Norm its gradient norm before clipping.
 	Loss float64 `json:"loss"`
 	Norm float64 `json:"gradient_norm"`
 	Rate float64 `json:"rate"`
-	// Frozen is set once the run has stopped both batch norms and observers.
+	// Frozen is set once both batch norms and observers are frozen.
 	Frozen bool `json:"frozen"`
-	// Seconds have passed since the run began or was resumed.
+	// Seconds is the time since the run began or was resumed.
 	Seconds float64 `json:"seconds"`
 	// Validation is set in a second report of an epoch's last step.
 	Validation *Score `json:"validation,omitempty"`

@@ -16,8 +16,8 @@ import (
 	"github.com/qatkit/qatkit/kernels/training"
 )
 
-// Optimizer is a rule that moves parameters, with the meaning that it has in PyTorch. Start from
-// SGD, Adam or AdamW, and change what you like. The zero value stands for Adam().
+// Optimizer holds the hyperparameters of an update rule, with PyTorch's meanings. Start from SGD, Adam or AdamW, and
+// change its fields. The zero value is Adam().
 type Optimizer struct {
 	// Kind is "sgd", "adam" or "adamw".
 	Kind string
@@ -38,10 +38,10 @@ const (
 // SGD is stochastic gradient descent with momentum.
 func SGD(momentum float64) Optimizer { return Optimizer{Kind: kindSGD, Momentum: momentum} }
 
-// Adam divides the running mean of each gradient by the root of its running square.
+// Adam has PyTorch's defaults: β₁ = 0.9, β₂ = 0.999 and ε = 1e-8.
 func Adam() Optimizer { return Optimizer{Kind: kindAdam, Momentum: 0.9, Beta2: 0.999, Epsilon: 1e-8} }
 
-// AdamW is Adam with a weight decay that is not part of the gradient.
+// AdamW is Adam with decoupled weight decay.
 func AdamW(weightDecay float64) Optimizer {
 	o := Adam()
 	o.Kind, o.WeightDecay = kindAdamW, weightDecay
@@ -83,7 +83,7 @@ func (o Optimizer) moments() int {
 	return 2
 }
 
-// Solver is an Optimizer at work: one vector pass over the parameters, on all threads.
+// Solver is a gorgonia.Solver that holds the state of an Optimizer. A step is one vectorized pass, on all threads.
 type Solver struct {
 	// Rate is the learning rate of the next step.
 	Rate float64
@@ -126,7 +126,7 @@ func newSolver(rule Optimizer, rate float64, isa kernels.ISA, team *kernels.Team
 	return s
 }
 
-// Step moves float32 parameters and clears their gradients. It must be given the same ones each time.
+// Step updates float32 parameters and zeroes their gradients. It must be given the same parameters each time.
 func (s *Solver) Step(model []gorgonia.ValueGrad) error {
 	if s.steps == 0 {
 		s.slots, s.pieces, s.squares = nil, nil, nil

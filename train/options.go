@@ -11,55 +11,61 @@ import (
 	"github.com/qatkit/qatkit/graph"
 )
 
-// The settings that stand for a zero.
+// The defaults of fields that are left zero.
 const (
 	// DefaultRate is the learning rate of Adam and AdamW on a float model, and DefaultSGDRate that of SGD.
 	DefaultRate    = 1e-3
 	DefaultSGDRate = 1e-2
-	// DefaultScaleRate is about the share by which a learned scale can change in one step.
+	// DefaultScaleRate is the learning rate of learned scales: about the largest relative change in one step.
 	DefaultScaleRate = 1e-2
 	// DefaultTemperature and DefaultTeacherShare are those of a Distillation.
 	DefaultTemperature  = 2
 	DefaultTeacherShare = 0.5
 )
 
-// Options says how a Trainer takes a step. The zero value is Adam on all processors, with a rate that
-// suits the model and a loss that suits each target.
+// Options configures the steps of a Trainer. The zero value is Adam on all processors, with a learning rate that is found
+// by trial and a loss that is chosen by the target.
 type Options struct {
-	// Loss serves every output that has a target and no entry in Losses.
+	// Loss applies to every output that has a target and no entry in Losses.
 	Loss Loss
 	// Losses holds losses by output name. The loss of a step is the sum over the outputs.
 	Losses map[string]Loss
 
 	Optimizer Optimizer
-	// Rate is the learning rate, and ScaleRate that of the logarithms of learned scales. On a prepared
-	// model, Adam's default Rate is 1.5% of the mean magnitude of the weights. The first step lowers both
-	// defaults to what a trained model can bear.
+	// Rate is the learning rate, used as given for every parameter. If it is 0, each parameter's rate scales with the
+	// magnitude of its channel (except in SGD), and the first step is tried at up to six rates to find one that a trained
+	// model tolerates. The ceiling is DefaultRate or DefaultSGDRate; for Adam on a prepared model it is 1.5% of the mean
+	// weight magnitude, at most 1e-2.
+	//
+	// ScaleRate is the learning rate of learned scales, which Adam moves in log space. It follows the schedule. The trial
+	// lowers its default by the same factor as the rate.
 	Rate, ScaleRate float64
-	// ClipNorm, if it is positive, scales down gradients whose joint Euclidean norm is above it.
+	// ClipNorm, if positive, clips the total L2 norm of the gradients, like clip_grad_norm_. Learned scales are excluded.
 	ClipNorm float64
 
-	// Distillation adds a teacher, if it has one.
+	// Distillation is off unless its Teacher is set.
 	Distillation Distillation
 
 	// Force trains on data that does not seem to fit the model, as when the model is to move to a new domain.
 	// Without it that is a data.ErrMisfit.
 	Force bool
-	// Seed decides the order of the data, augmentation and dropout.
+	// Seed seeds shuffling, augmentation and dropout.
 	Seed uint64
 	// Threads is how many threads a step uses, or 0 for one per processor. Ranks on one machine divide those.
 	Threads int
 }
 
-// Distillation trains a model to give the outputs of another, which also works without labels.
+// Distillation trains a model to reproduce the outputs of a teacher, and needs no labels.
 //
-// Under cross-entropy the loss is the divergence between the two models' softmaxes. Any other loss
-// takes the teacher's output as its target. With no target and no loss, the loss is the squared error
-// relative to the teacher's variance.
+// Under cross-entropy the teacher's term is T²·KL(teacher ‖ student). Any other loss takes the teacher's output as its
+// target. With no target and no loss, the loss is log(1 + squared error / the teacher's variance). If the teacher then
+// has about the student's weights, the inputs of the last layers and of up to 16 others are matched too, and dropout is
+// off.
 type Distillation struct {
-	// Teacher is usually the float model that was prepared. It has the same inputs and outputs.
+	// Teacher is usually the float model that was prepared. It has the same inputs and outputs, and runs on each batch
+	// after augmentation.
 	Teacher *graph.Graph
-	// Share is the teacher's part of the loss of an output that has a target too, up to 1.
+	// Share is the weight of the teacher's term, up to 1, for an output that also has a target. The target gets the rest.
 	Share float64
 	// Temperature divides the logits of both models.
 	Temperature float64

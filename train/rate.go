@@ -52,8 +52,8 @@ func (t *Trainer) meanWeight() float64 {
 // Rate gives the learning rate of the next step.
 func (t *Trainer) Rate() float64 { return t.solver.Rate }
 
-// SetRate sets the learning rate of the steps to come. That of learned scales changes in proportion. If the first
-// step has found the rate, that stays the limit; for a higher one, give Options.Rate.
+// SetRate sets the learning rate, and that of learned scales in proportion. It cannot exceed a rate that the first Update
+// found; for a higher one, set Options.Rate.
 func (t *Trainer) SetRate(rate float64) {
 	if t.own.MostRate > 0 {
 		rate = min(rate, t.own.MostRate)

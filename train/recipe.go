@@ -19,32 +19,34 @@ const (
 	leastSteps, leastBatch = 16, 8
 )
 
-// Recipe is what a run does where its settings left it the choice.
+// Recipe records the settings that a run chose for itself.
 type Recipe struct {
 	// Losses names the loss of each output that has one.
 	Losses map[string]string `json:"losses"`
-	// Hints names the layers whose inputs are compared with the teacher's too.
+	// Hints names the layers whose inputs are matched to the teacher's, for feature distillation.
 	Hints []string `json:"hints,omitempty"`
 	// Rate is the highest learning rate. If it was Found by trial, it is Adam's for a weight of the model's mean
 	// magnitude, and each parameter's rate scales with the magnitude of its channel.
 	Rate  float64 `json:"rate"`
 	Found bool    `json:"found"`
-	// Warmup is the share of the run over which the default schedule first raises the rate.
+	// Warmup is the fraction of the run over which the default schedule warms up.
 	Warmup float64 `json:"warmup"`
-	// Freezing is that of a prepared model. In a float one, Norms is 0 if they are held still for the run.
+	// Freezing applies to a prepared model. In a float one, Norms is 0 if batch norms are frozen for the run.
 	Freezing Freezing `json:"freezing"`
-	// RangesFrozen says that activations whose scales are not learned keep those of their calibration.
+	// RangesFrozen means that activation scales that are not learned stay as calibrated.
 	RangesFrozen bool `json:"ranges_frozen"`
-	// FromScratch says that the model, or its head, has no answers to keep. HeldOut counts the samples that the run took
-	// from its set to be judged on.
+	// FromScratch means that the model is untrained: a batch norm has seen no data or has variances ten times off the
+	// data's, or there is no teacher and the head has its initial weights. HeldOut counts the samples held out for
+	// validation.
 	FromScratch bool `json:"from_scratch,omitempty"`
 	HeldOut     int  `json:"held_out,omitempty"`
 	// Verdict is that of the calibration, if the model came without scales.
 	Verdict *analyze.Verdict `json:"verdict,omitempty"`
-	// Trained counts the values that the run moves, and Frozen those that Loop.Freeze or TrainOnly holds. Both are 0 without those.
+	// Trained and Frozen count the parameter values that are trained and frozen. Both are 0 without Loop.Freeze or
+	// TrainOnly.
 	Trained int `json:"trained,omitempty"`
 	Frozen  int `json:"frozen,omitempty"`
-	// Batch and Accumulate differ from the Loop's if the model has its batch size written into it.
+	// Batch and Accumulate differ from the Loop's if the model has a fixed batch size.
 	Batch      int `json:"batch"`
 	Accumulate int `json:"accumulate"`
 }

@@ -20,7 +20,7 @@ func MeanSquaredError() Loss {
 	})
 }
 
-// MeanAbsoluteError is the mean of their distances, or L1.
+// MeanAbsoluteError is the L1 loss: the mean absolute difference between an output and a target of its shape.
 func MeanAbsoluteError() Loss {
 	return regression("mean absolute error", func(dy, y, target []float32, slope float32) (sum float64) {
 		for i, value := range y {

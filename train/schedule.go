@@ -2,7 +2,7 @@ package train
 
 import "math"
 
-// Clock says how far a run has come.
+// Clock is the position in a run.
 type Clock struct {
 	// Step counts the optimizer steps taken, of Steps in all.
 	Step, Steps int
@@ -10,25 +10,24 @@ type Clock struct {
 	Epoch, Epochs int
 }
 
-// Schedule gives the share of the learning rate with which the next step is taken. It must depend on
-// its argument alone, so that a resumed run goes on as it would have.
+// Schedule gives the factor on the learning rate for the next step, as in LambdaLR. It must be a pure function, so that a
+// resumed run repeats it.
 type Schedule func(Clock) float64
 
-// Constant keeps the rate.
+// Constant keeps the learning rate.
 func Constant() Schedule { return func(Clock) float64 { return 1 } }
 
-// Cosine lowers the rate to zero along half a cosine, a little at every step.
+// Cosine is cosine annealing to zero, updated at every step.
 func Cosine() Schedule {
 	return func(c Clock) float64 { return (1 + math.Cos(math.Pi*float64(c.Step)/float64(c.Steps))) / 2 }
 }
 
-// StepDecay multiplies the rate by factor whenever that many epochs have passed.
+// StepDecay multiplies the learning rate by factor every so many epochs, like StepLR.
 func StepDecay(epochs int, factor float64) Schedule {
 	return func(c Clock) float64 { return math.Pow(factor, math.Floor(float64(c.Epoch)/float64(epochs))) }
 }
 
-// Warmup raises the rate in a straight line over a share of the run, and then follows another
-// schedule over the steps that are left.
+// Warmup raises the learning rate linearly over a fraction of the run, and follows another schedule over the rest.
 func Warmup(share float64, then Schedule) Schedule {
 	return func(c Clock) float64 {
 		ramp := int(share * float64(c.Steps))

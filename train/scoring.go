@@ -12,8 +12,7 @@ import (
 	"github.com/qatkit/qatkit/data"
 )
 
-// Metric says which of two scores is better. The zero value is ByAccuracy if the validation data has labels, and
-// otherwise ByLoss.
+// Metric selects the best model. The zero value is ByAccuracy if the validation data has labels, and otherwise ByLoss.
 type Metric string
 
 // The metrics.

@@ -37,12 +37,11 @@ func (t *Trainer) Step(inputs, targets Tensors) (float64, error) {
 	return loss, t.Update()
 }
 
-// Backward runs a batch forward, with batch norms and observers live unless they are frozen, and
-// adds its gradients to those that wait for Update. Targets go by output name. An error drops all
-// the gradients that were waiting.
+// Backward runs a batch forward and backward, and accumulates its gradients for Update. Targets go by output name. An
+// error drops all accumulated gradients.
 //
-// A trained model is spared as in Run, unless Thaw was called. The first batch calibrates it if it has no scales, and
-// its batch norms stand still. With a rate of your own they do so only without labels, or for fewer than 16 samples.
+// Unless Thaw was called, a pretrained model is protected as in Run. The first batch calibrates it if it has no scales,
+// and its batch norms stay frozen. With Options.Rate set, they do so only without labels or for fewer than 16 samples.
 func (t *Trainer) Backward(inputs, targets Tensors) (float64, error) {
 	batch, err := t.batchOf(inputs, targets)
 	if err == nil && !t.own.begun {
@@ -125,7 +124,10 @@ func (t *Trainer) beginSteps(ctx context.Context, batch *data.Batch) error {
 	return nil
 }
 
-// Update moves the parameters by the mean gradient of the batches since the last update, and writes them into the graph.
+// Update takes an optimizer step with the mean of the accumulated gradients, and writes the parameters into the graph.
+//
+// Without Options.Rate, the first Update of a pretrained model finds the learning rate that moves the float model's
+// features and outputs by 2.5% of their standard deviation.
 func (t *Trainer) Update() error {
 	if t.pending == 0 {
 		return errors.New("there is no gradient to update with; call Backward first")

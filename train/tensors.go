@@ -13,7 +13,7 @@ import (
 // Tensors holds channels-first tensors by the names of a model's inputs, or of its outputs.
 type Tensors map[string]*tensor.Dense
 
-// Only gives the tensors of a model with one input, or one output, whatever its name.
+// Only wraps the tensor of a model with one input, or one output, whatever its name.
 func Only(t *tensor.Dense) Tensors { return Tensors{"": t} }
 
 // Only gives the tensor if there is just one, and otherwise nil.

@@ -24,14 +24,14 @@ import (
 	"github.com/qatkit/qatkit/kernels"
 )
 
-// ErrNotFinite is the cause of a step that met NaN or an infinity. Such a step moves no parameter.
+// ErrNotFinite means that a step met NaN or an infinity. Such a step updates no parameter.
 var ErrNotFinite = autograd.ErrNotFinite
 
 // currentDefaults is the edition of the defaults. A run goes on with the one that it began with: 0 for release
 // 0a8e827, and 1 for eb7e470, which held nothing out and took any gain for one.
 const currentDefaults = 2
 
-// Trainer trains one graph in place. It is for one goroutine at a time.
+// Trainer trains one graph in place. It is not safe for concurrent use.
 type Trainer struct {
 	graph           *graph.Graph
 	options         Options
@@ -70,7 +70,7 @@ type Trainer struct {
 	norm float64
 }
 
-// New takes charge of a float or prepared graph, which nothing else may change while it is trained.
+// New gives a trainer for a float or prepared graph. Nothing else may change the graph while it is trained.
 func New(g *graph.Graph, options Options) (*Trainer, error) {
 	if g == nil {
 		return nil, errors.New("there is no model to train")
@@ -127,7 +127,8 @@ func (t *Trainer) resetOptimizer() {
 	}
 }
 
-// Graph gives the graph that New was given, which Update and Run keep up to date. In a callback of Run, it does that itself.
+// Graph gives the graph that New was given, with the current parameters. Within a callback of Run, only this call brings
+// them up to date.
 func (t *Trainer) Graph() *graph.Graph {
 	t.model.Store()
 	return t.graph
@@ -188,8 +189,8 @@ func (t *Trainer) update() error {
 	return nil
 }
 
-// Forward evaluates the model and changes no state. Batch norms use their running statistics, and a
-// prepared model gives the bits that it will give once converted.
+// Forward runs the model in eval mode, and changes no state. A prepared model gives the bits that it will give once
+// converted.
 func (t *Trainer) Forward(inputs Tensors) (Tensors, error) {
 	batch, err := t.batchOf(inputs, nil)
 	if err != nil {
@@ -205,7 +206,7 @@ func (t *Trainer) Forward(inputs Tensors) (Tensors, error) {
 	return p.tensors(), nil
 }
 
-// Outputs gives what the training forward pass of the last Step or Backward computed, or nil.
+// Outputs gives a copy of the outputs of the last Step or Backward, or nil.
 func (t *Trainer) Outputs() Tensors {
 	if t.trained == nil {
 		return nil
@@ -213,8 +214,8 @@ func (t *Trainer) Outputs() Tensors {
 	return t.trained.tensors()
 }
 
-// Gradient gives a copy of the gradient of a parameter, summed over the batches of the coming update,
-// or else of the last one.
+// Gradient gives a copy of a parameter's gradient, summed over the batches accumulated so far, or else over those of the
+// last update.
 func (t *Trainer) Gradient(name string) (*tensor.Dense, error) {
 	i := slices.IndexFunc(t.params, func(p *autograd.Param) bool { return p.Node.Name == name })
 	if i < 0 {

@@ -10,10 +10,10 @@ import (
 	"github.com/qatkit/qatkit/modelfile"
 )
 
-// UnfinishedSuffix is added to Loop.Checkpoint for the file of a run that must not yet replace what is there.
+// UnfinishedSuffix is appended to Loop.Checkpoint while a run must not yet replace the model at that path.
 const UnfinishedSuffix = ".unfinished"
 
-// Unfinished reports whether a file holds a run that has not ended, and how far that has come.
+// Unfinished reports whether a file holds a run that has not ended, and gives its last Progress.
 func Unfinished(f *modelfile.File) (last Progress, is bool) {
 	var saved record
 	if f == nil || getRecord(f, keyRun, &saved) != nil {

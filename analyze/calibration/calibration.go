@@ -18,7 +18,7 @@ import (
 	"github.com/qatkit/qatkit/internal/sampling"
 )
 
-// DefaultSamples is the most samples that calibration looks at unless it is told otherwise.
+// DefaultSamples is the default number of calibration samples.
 const DefaultSamples = 1024
 
 // Options says how to calibrate.

@@ -176,7 +176,7 @@ func (g *Group) firstFailure(failed []int, own error) error {
 	return fmt.Errorf("rank %d: %w", failed[0], own)
 }
 
-// Agree ends a piece of work, and gives every rank the error of the first that failed in it. A rank may come here early.
+// Agree is a barrier that gives every rank the error of the first rank that failed. A rank that fails may call it early.
 func (g *Group) Agree(err error) error {
 	if g == nil {
 		return err
@@ -201,8 +201,8 @@ func (g *Group) Try(err error) error {
 	return err
 }
 
-// Gather calls each with the values of every rank in order, which it must not keep. After a failure it passes only this
-// rank's.
+// Gather is an all-gather: it calls each with the values of every rank in order, which it must not keep. After a failure
+// it passes only this rank's.
 func Gather[T byte | float32 | float64](g *Group, own []T, each func(values []T)) {
 	const mostBytes = 1 << 30
 	var parts [][]byte

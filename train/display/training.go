@@ -13,7 +13,7 @@ import (
 // Display shows the steps on a bar, and leaves a line for each epoch.
 type Display struct {
 	To io.Writer
-	// Prepared is set for a prepared model, whose batch norms and observers the run freezes.
+	// Prepared is set for a prepared model.
 	Prepared bool
 	// Tell receives the lines of a verdict.
 	Tell func(lines ...string)
