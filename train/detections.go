@@ -78,10 +78,13 @@ func (e detectionError) measure(dy, y, target []float32, weight float32) (loss f
 	return loss, nil
 }
 
-// blockScenes holds the scenes of a validation, as floats that ranks can exchange: for each its block and its two counts, and then its boxes.
-type blockScenes []float32
+// blockScenes holds the scenes of a validation in order, each with the number of its block.
+type blockScenes []blockScene
 
-const boxFloats = 6
+type blockScene struct {
+	eval.Scene
+	Block int
+}
 
 // addBatch holds the detections against the labels, or without any against what the teacher detects.
 func (b *blockScenes) addBatch(block int, p *program, batch *data.Batch) error {
@@ -102,43 +105,24 @@ func (b *blockScenes) addBatch(block int, p *program, batch *data.Batch) error {
 		if taught != nil {
 			s.Objects = taught[i].Shown()
 		}
-		*b = append(*b, float32(block), float32(len(s.Found)), float32(len(s.Objects)))
-		for _, o := range s.Objects { // in the place of a score
-			if o.Score = 0; o.Crowd {
-				o.Score = 1
-			}
-			s.Found = append(s.Found, o.Box)
-		}
-		for _, f := range s.Found {
-			*b = append(*b, f.Left, f.Top, f.Right, f.Bottom, f.Score, float32(f.Class))
-		}
+		*b = append(*b, blockScene{s, block})
 	}
 	return err
 }
 
 // fill sets the mAP of all ranks' scenes. That of each block stands in for its contribution, since mAP is no sum.
-func (b blockScenes) fill(m *measurement, group *ranks.Group) {
+func (b blockScenes) fill(m *measurement, group *ranks.Group) error {
+	byRank, err := gatherAll(group, b)
 	var all eval.Scorer
 	blocks := make([]eval.Scorer, len(m.Accuracies))
-	ranks.Gather(group, b, func(rest []float32) {
-		for len(rest) > 0 {
-			block, found, end := int(rest[0]), int(rest[1]), 3+boxFloats*(int(rest[1])+int(rest[2]))
-			var s eval.Scene
-			for v := range slices.Chunk(rest[3:end], boxFloats) {
-				if box := (detect.Box{Left: v[0], Top: v[1], Right: v[2], Bottom: v[3], Score: v[4], Class: int(v[5])}); len(s.Found) < found {
-					s.Found = append(s.Found, box)
-				} else {
-					s.Objects = append(s.Objects, eval.Object{Box: box, Crowd: box.Score == 1})
-				}
-			}
-			all.AddScene(s)
-			blocks[block].AddScene(s)
-			rest = rest[end:]
-		}
-	})
+	for _, s := range slices.Concat(byRank...) {
+		all.AddScene(s.Scene)
+		blocks[s.Block].AddScene(s.Scene)
+	}
 	m.MAP, m.Boxes = all.MAP()
 	for i := range blocks {
 		own, _ := blocks[i].MAP()
 		m.Accuracies[i] += own / float64(len(blocks))
 	}
+	return err
 }

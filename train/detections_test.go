@@ -1,12 +1,14 @@
 package train
 
 import (
+	"context"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/qatkit/qatkit/autograd/ranks"
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/detect"
 	"github.com/qatkit/qatkit/eval"
@@ -43,4 +45,29 @@ func TestTheBestEpochOfADetectorHasTheHighestMAP(t *testing.T) {
 	better, worse := Score{Loss: 2, MAP: 0.31}, Score{Loss: 1, MAP: 0.3}
 	assert.True(t, Metric("").prefers(better, worse))
 	assert.True(t, ByLoss.prefers(worse, better))
+}
+
+func TestRanksPoolTheScenesOfADetector(t *testing.T) {
+	box := detect.Box{Right: 4, Bottom: 4, Score: 0.9, Class: 1}
+	scenes := blockScenes{
+		{eval.Scene{Found: []detect.Box{box}, Objects: []eval.Object{{Box: box}}}, 0},
+		{eval.Scene{Found: []detect.Box{box}, Objects: []eval.Object{{Box: box, Crowd: true}}}, 1},
+		{eval.Scene{Objects: []eval.Object{{Box: box}}}, 1},
+	}
+	want := measurement{Accuracies: make([]float64, 2)}
+	require.NoError(t, scenes.fill(&want, nil))
+	require.Equal(t, 2, want.Boxes)
+	require.InDelta(t, 0.5, want.MAP, 0.01)
+
+	shares := []blockScenes{scenes[:1], nil, scenes[1:]}
+	for _, err := range ranks.InProcess(t.Context(), len(shares), func(ctx context.Context, rank int) error {
+		return ranks.Run(ctx, func(group *ranks.Group) error {
+			got := measurement{Accuracies: make([]float64, 2)}
+			err := shares[rank].fill(&got, group)
+			assert.Equal(t, want, got)
+			return err
+		})
+	}) {
+		require.NoError(t, err)
+	}
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -76,10 +77,11 @@ func (t *Trainer) evaluate(ctx context.Context, group *ranks.Group, set data.Set
 	}
 	group.Sum(m.Losses)
 	m.Loss = total(m.Losses)
-	if counts.pooled(group).fill(&m); t.detector.layout != nil {
-		scenes.fill(&m, group)
+	err := counts.fill(&m, group)
+	if err == nil && t.detector.layout != nil {
+		err = scenes.fill(&m, group)
 	}
-	return m, interrupted(ctx, group)
+	return m, cmp.Or(err, interrupted(ctx, group))
 }
 
 // batchesOf assigns the samples round-robin, so that the batches of a sorted set have the same mix of classes.
@@ -149,35 +151,26 @@ func (c blockCounts) addBatch(block int, heads []head) {
 	}
 }
 
-// pooled gives the counts of all ranks together.
-func (c blockCounts) pooled(group *ranks.Group) blockCounts {
-	var own []float64
-	for key, count := range c {
-		own = append(own, float64(key[0]), float64(key[1]), float64(key[2]), count[0], count[1])
-	}
-	all := blockCounts{}
-	ranks.Gather(group, own, func(theirs []float64) {
-		for entry := range slices.Chunk(theirs, 5) {
-			all.add([3]int{int(entry[0]), int(entry[1]), int(entry[2])}, entry[3], entry[4])
+// fill sets the accuracies of a measurement from the counts of all ranks. It divides and adds in one order, so that equal
+// counts give equal bits.
+func (c blockCounts) fill(m *measurement, group *ranks.Group) error {
+	byRank, err := gatherAll(group, c)
+	all, byClass, right := blockCounts{}, map[[2]int][2]float64{}, 0.0
+	for _, counts := range byRank {
+		for key, count := range counts {
+			all.add(key, count[0], count[1])
+			class := [2]int(key[1:])
+			byClass[class] = [2]float64{byClass[class][0] + count[0], byClass[class][1] + count[1]}
+			m.Labels, right = m.Labels+int(count[0]), right+count[1]
 		}
-	})
-	return all
-}
-
-// fill sets the accuracies of a measurement. It adds in one order, so that equal counts give equal bits.
-func (c blockCounts) fill(m *measurement) {
-	byClass, right := map[[2]int][2]float64{}, 0.0
-	for key, count := range c {
-		class := [2]int(key[1:])
-		byClass[class] = [2]float64{byClass[class][0] + count[0], byClass[class][1] + count[1]}
-		m.Labels, right = m.Labels+int(count[0]), right+count[1]
 	}
 	m.Accuracy, m.Accuracies = right/float64(max(m.Labels, 1)), make([]float64, len(m.Losses))
 	for _, class := range slices.SortedFunc(maps.Keys(byClass), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
 		share := byClass[class][0] * float64(len(byClass))
 		m.Balanced += byClass[class][1] / share
 		for block := range m.Accuracies {
-			m.Accuracies[block] += c[[3]int{block, class[0], class[1]}][1] / share
+			m.Accuracies[block] += all[[3]int{block, class[0], class[1]}][1] / share
 		}
 	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strings"
+	"sync"
 
 	"github.com/qatkit/qatkit/data"
 	"github.com/qatkit/qatkit/eval"
@@ -82,52 +83,40 @@ func (f *feed) load(batch *data.Batch, number int) error {
 
 // loader fills one batch on a goroutine of its own while the caller works on another.
 type loader struct {
-	full, empty chan *delivery
-	held        *delivery
-	done        chan struct{}
-}
-
-type delivery struct {
-	data.Batch
-	err error
+	load    func(batch *data.Batch, number int) error
+	batches [2]data.Batch
+	// number is that of the batch under way, unless it has reached end.
+	number, end int
+	busy        sync.WaitGroup
+	err         error
 }
 
 // loadAhead starts on the batches from first up to end. The caller must stop it.
 func loadAhead(first, end int, load func(batch *data.Batch, number int) error) *loader {
-	const buffers = 2
-	l := &loader{full: make(chan *delivery, buffers), empty: make(chan *delivery, buffers), done: make(chan struct{})}
-	for range buffers {
-		l.empty <- &delivery{}
-	}
-	fill := func(d *delivery, number int) (err error) {
-		defer panics.Catch(&err) // nobody else could recover from a panic in a user's set
-		return load(&d.Batch, number)
-	}
-	go func() {
-		defer close(l.done)
-		for number := first; number < end; number++ {
-			d, open := <-l.empty
-			if !open {
-				return
-			}
-			d.err = fill(d, number)
-			l.full <- d
-		}
-	}()
+	l := &loader{load: load, number: first, end: end}
+	l.start()
 	return l
 }
 
-// next gives the following batch, and takes back the one before.
-func (l *loader) next() (*data.Batch, error) {
-	if l.held != nil {
-		l.empty <- l.held
+func (l *loader) start() {
+	if l.number < l.end {
+		l.busy.Go(func() { l.err = l.fill() })
 	}
-	l.held = <-l.full
-	return &l.held.Batch, l.held.err
+}
+
+func (l *loader) fill() (err error) {
+	defer panics.Catch(&err) // nobody else could recover from a panic in a user's set
+	return l.load(&l.batches[l.number%2], l.number)
+}
+
+// next gives the following batch, which is valid until the next call.
+func (l *loader) next() (*data.Batch, error) {
+	l.busy.Wait()
+	batch, err := &l.batches[l.number%2], l.err
+	l.number++
+	l.start()
+	return batch, err
 }
 
 // stop returns once nothing reads the set any more.
-func (l *loader) stop() {
-	close(l.empty)
-	<-l.done
-}
+func (l *loader) stop() { l.busy.Wait() }

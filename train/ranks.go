@@ -1,9 +1,10 @@
 package train
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
+	"encoding/gob"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -35,6 +36,25 @@ func interrupted(ctx context.Context, group *ranks.Group) error {
 		err = cmp.Or(err, context.Canceled)
 	}
 	return cmp.Or(group.Err(), err)
+}
+
+// gatherAll is all_gather_object: it gives every rank's value, in rank order.
+func gatherAll[T any](group *ranks.Group, own T) (all []T, err error) {
+	if group == nil {
+		return []T{own}, nil
+	}
+	var message bytes.Buffer
+	if err := gob.NewEncoder(&message).Encode(own); err != nil {
+		return nil, err
+	}
+	ranks.Gather(group, message.Bytes(), func(message []byte) {
+		var theirs T
+		if failed := gob.NewDecoder(bytes.NewReader(message)).Decode(&theirs); failed != nil {
+			err = fmt.Errorf("rank %d seems to have another version of qatkit; give every rank the same: %w", len(all), failed)
+		}
+		all = append(all, theirs)
+	})
+	return all, cmp.Or(group.Err(), err)
 }
 
 // shareCheckpoint gives the other ranks the file that rank 0 has loaded, if it has one.
@@ -94,17 +114,8 @@ func (r *run) checkReplicas() error {
 }
 
 func compareRanks(group *ranks.Group, remedy string, own ...fact) error {
-	text, err := json.Marshal(own)
+	all, err := gatherAll(group, own)
 	if err != nil {
-		return err
-	}
-	var all [][]fact
-	ranks.Gather(group, text, func(text []byte) {
-		var facts []fact
-		err = cmp.Or(err, json.Unmarshal(text, &facts))
-		all = append(all, facts)
-	})
-	if err = cmp.Or(group.Err(), err); err != nil {
 		return err
 	}
 	for rank, facts := range all {
