@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare"
@@ -41,7 +42,8 @@ type exporter struct {
 }
 
 // Export writes a float or converted graph.
-func Export(g *graph.Graph) (*pb.Model, error) {
+func Export(g *graph.Graph) (_ *pb.Model, err error) {
+	defer panics.Refused(&err)
 	if g.Stage == graph.Prepared {
 		return nil, errors.New("a prepared model cannot be exported; convert it first")
 	}
@@ -62,9 +64,7 @@ func Export(g *graph.Graph) (*pb.Model, error) {
 			Floats: map[string]bool{}, Bits: map[string]int{}, Affine: map[string][2][]float32{}, Scales: map[string][]float32{}, Idle: map[string]bool{}, Gates: map[string]bool{}, Spelled: map[string]bool{}, Axes: map[string]int{},
 		},
 	}
-	if err := e.writeGraph(g); err != nil {
-		return nil, err
-	}
+	e.writeGraph(g)
 	metadata, err := wire.WriteMetadata(g.Meta, e.notes)
 	return &pb.Model{
 		IrVersion: new(map[bool]int64{false: 9, true: 10}[e.opset >= ceilOpset]), Producer: new("qatkit"),
@@ -72,7 +72,7 @@ func Export(g *graph.Graph) (*pb.Model, error) {
 	}, err
 }
 
-func (e *exporter) writeGraph(g *graph.Graph) error {
+func (e *exporter) writeGraph(g *graph.Graph) {
 	for _, in := range g.Inputs() {
 		e.tensors[in], e.notes.Shapes[in.Name] = e.TensorNames.Claim(in.Name), in.Dims
 		if e.inputs, e.notes.Requires = append(e.inputs, e.tensors[in]), append(e.notes.Requires, in.Requires...); in.Axis != 0 {
@@ -91,8 +91,8 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 	}
 	e.writeConditions(g, append(others, batch))
 	for _, n := range g.Nodes {
-		if err := e.writeNode(n); err != nil {
-			return n.Wrap(err)
+		if err := wire.Try(func() { e.writeNode(n) }); err != nil {
+			panics.Refuse(n.Wrap(err))
 		}
 	}
 	results := make([]string, len(g.Outputs))
@@ -106,7 +106,6 @@ func (e *exporter) writeGraph(g *graph.Graph) error {
 		others = nil
 	}
 	e.declare(g, outputs, batch, others)
-	return nil
 }
 
 // nameOutputs renames each result, or copies it if it is an input, a constant or another output.

@@ -7,7 +7,7 @@ import (
 )
 
 // writeNMS deals the rows that ONNX selects out to their samples, and fills each up.
-func writeNMS(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeNMS(e *exporter, n *graph.Node, in []string) string {
 	op := func(name string, attribute *pb.Attribute, inputs ...string) string {
 		if attribute == nil {
 			return e.Helper(n.Name, name, inputs)
@@ -30,5 +30,5 @@ func writeNMS(e *exporter, n *graph.Node, in []string) (string, error) {
 	places := op("Min", nil, op("Add", nil, op("Range", nil, zero, most, one), one), counts)
 	places = op("Mul", nil, op("Add", nil, places, before), op("Min", nil, counts, one))
 	table := op("Concat", wire.IntAttribute("axis", 0), constant(wire.ArrayOf(wire.I64, []int{-1, -1}, 1, 2)), op("Slice", nil, rows, second, list(3), second))
-	return e.Emit(n.Name, "Gather", []string{table, places}), nil
+	return e.Emit(n.Name, "Gather", []string{table, places})
 }

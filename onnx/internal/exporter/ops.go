@@ -12,10 +12,10 @@ import (
 )
 
 // writer emits the float operator of a node, given the names of its activations.
-type writer func(e *exporter, n *graph.Node, in []string) (string, error)
+type writer func(e *exporter, n *graph.Node, in []string) string
 
 var writers = map[graph.Op]writer{
-	graph.Quantize:      func(_ *exporter, _ *graph.Node, in []string) (string, error) { return in[0], nil },
+	graph.Quantize:      func(_ *exporter, _ *graph.Node, in []string) string { return in[0] },
 	graph.Conv:          writeConv,
 	graph.ConvTranspose: writeConv,
 	graph.AddMM:         writeLinear,
@@ -91,7 +91,7 @@ func init() {
 	}
 }
 
-func writeFunction(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeFunction(e *exporter, n *graph.Node, in []string) string {
 	var attributes []*pb.Attribute
 	o := function.All[function.Index(n.Op)].ONNX
 	if o.Alpha != 0 {
@@ -104,7 +104,7 @@ func writeFunction(e *exporter, n *graph.Node, in []string) (string, error) {
 		attributes = append(attributes, wire.TextAttribute(o.Variant[0], o.Variant[1]))
 	}
 	e.opset = max(e.opset, int64(o.Opset))
-	return e.Emit(n.Name, o.Name, in, attributes...), nil
+	return e.Emit(n.Name, o.Name, in, attributes...)
 }
 
 func axisOf(n *graph.Node) *pb.Attribute  { return wire.IntAttribute("axis", n.Axis) }
@@ -112,17 +112,17 @@ func orderOf(n *graph.Node) *pb.Attribute { return wire.IntsAttribute("perm", n.
 
 // direct writes an operation that is one operator.
 func direct(op string, attributes ...func(*graph.Node) *pb.Attribute) writer {
-	return func(e *exporter, n *graph.Node, in []string) (string, error) {
+	return func(e *exporter, n *graph.Node, in []string) string {
 		var list []*pb.Attribute
 		for _, attribute := range attributes {
 			list = append(list, attribute(n))
 		}
-		return e.Emit(n.Name, op, in, list...), nil
+		return e.Emit(n.Name, op, in, list...)
 	}
 }
 
-func writeClip(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.clip(n.Name, in[0], n.Clip), nil
+func writeClip(e *exporter, n *graph.Node, in []string) string {
+	return e.clip(n.Name, in[0], n.Clip)
 }
 
 func (e *exporter) clip(name, x string, b *graph.Bounds) string {
@@ -135,29 +135,29 @@ func (e *exporter) clip(name, x string, b *graph.Bounds) string {
 }
 
 // writeSiLU rounds the gate of one on codes, since ONNX Runtime then has integer kernels for both parts.
-func writeSiLU(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeSiLU(e *exporter, n *graph.Node, in []string) string {
 	gate := e.Helper(n.Name, "Sigmoid", in)
 	if n.Type().IsCodes() && !e.symmetric {
 		grid := e.newGrid(&graph.Node{Name: n.Name + ".gate", Codes: &quant.Params{Scale: 1.0 / math.MaxUint8}}, false)
 		gate = e.Helper(n.Name, "DequantizeLinear", append([]string{e.Helper(n.Name, "QuantizeLinear", append([]string{gate}, grid...))}, grid...))
 		e.notes.Gates[n.Name] = true
 	}
-	return e.Emit(n.Name, "Mul", []string{in[0], gate}), nil
+	return e.Emit(n.Name, "Mul", []string{in[0], gate})
 }
 
-func writeDropout(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.Emit(n.Name, "Dropout", []string{in[0], e.Initializer(n.Name+".ratio", wire.Scalar(wire.F32, float64(n.Alpha)))}), nil
+func writeDropout(e *exporter, n *graph.Node, in []string) string {
+	return e.Emit(n.Name, "Dropout", []string{in[0], e.Initializer(n.Name+".ratio", wire.Scalar(wire.F32, float64(n.Alpha)))})
 }
 
-func writePool(e *exporter, n *graph.Node, in []string) (string, error) {
+func writePool(e *exporter, n *graph.Node, in []string) string {
 	if n.Op == graph.AvgPool && n.CountPad {
 		n, in[0] = e.padApart(n, in[0])
 	}
-	attributes, err := e.window(n)
+	attributes := e.window(n)
 	if n.Op == graph.MaxPool {
-		return e.Emit(n.Name, "MaxPool", in, attributes...), err
+		return e.Emit(n.Name, "MaxPool", in, attributes...)
 	}
-	return e.Emit(n.Name, "AveragePool", in, append(attributes, wire.IntAttribute("count_include_pad", int(wire.Truth(n.CountPad))))...), err
+	return e.Emit(n.Name, "AveragePool", in, append(attributes, wire.IntAttribute("count_include_pad", int(wire.Truth(n.CountPad))))...)
 }
 
 // padApart writes the padding that an average counts as a Pad, if it differs between sides or axes: ONNX Runtime gets that wrong.
@@ -179,7 +179,7 @@ func (e *exporter) padApart(n *graph.Node, x string) (*graph.Node, string) {
 	return &rest, e.Helper(n.Name, "Pad", []string{x, e.integers(n.Name+".pads", slices.Concat(before, after)...)})
 }
 
-func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeResize(e *exporter, n *graph.Node, in []string) string {
 	r, rank := n.Resize, len(e.shapes[n])
 	attributes := []*pb.Attribute{wire.TextAttribute("coordinate_transformation_mode", string(r.Alignment))}
 	switch r.Sampling {
@@ -193,7 +193,7 @@ func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
 	}
 	if r.Sizes != nil {
 		inputs := []string{in[0], "", "", e.settings(n.Name+".sizes", wire.IntVector(r.Sizes...), n.Sizes)}
-		return e.Emit(n.Name, "Resize", inputs, append(attributes, wire.IntsAttribute("axes", wire.Sequence(2, rank)))...), nil
+		return e.Emit(n.Name, "Resize", inputs, append(attributes, wire.IntsAttribute("axes", wire.Sequence(2, rank)))...)
 	}
 	scales, computed := []float32{1, 1}, []string{"", ""}
 	for axis := range rank - 2 {
@@ -205,57 +205,57 @@ func writeResize(e *exporter, n *graph.Node, in []string) (string, error) {
 		sizes := e.cast(n.Name, op("Shape", in[0]), wire.F32)
 		factors = op("Where", op("Equal", op("Floor", op("Mul", sizes, factors)), sizes), e.Initializer(n.Name+".one", wire.Scalar(wire.F32, 1)), factors)
 	}
-	return e.Emit(n.Name, "Resize", []string{in[0], "", factors}, attributes...), nil
+	return e.Emit(n.Name, "Resize", []string{in[0], "", factors}, attributes...)
 }
 
-func writeGridSample(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeGridSample(e *exporter, n *graph.Node, in []string) string {
 	e.opset = max(e.opset, 20) // which takes any rank, and has these names for the modes
 	mode := map[graph.Sampling]string{graph.Interpolate: "linear", graph.Cubic: "cubic", graph.RoundEven: "nearest"}[n.Resize.Sampling]
 	outside := map[graph.PadMode]string{graph.Constant: "zeros", graph.Replicate: "border", graph.Reflect: "reflection"}[n.Pad.Mode]
 	return e.Emit(n.Name, "GridSample", in, wire.TextAttribute("mode", mode), wire.TextAttribute("padding_mode", outside),
-		wire.IntAttribute("align_corners", int(wire.Truth(n.Resize.Alignment == graph.AlignCorners)))), nil
+		wire.IntAttribute("align_corners", int(wire.Truth(n.Resize.Alignment == graph.AlignCorners))))
 }
 
 // writePixelShuffle spells out the ranks that DepthToSpace does not have.
-func writePixelShuffle(e *exporter, n *graph.Node, in []string) (string, error) {
+func writePixelShuffle(e *exporter, n *graph.Node, in []string) string {
 	if len(e.shapes[n]) == 4 {
 		mode := map[bool]string{false: "CRD", true: "DCR"}[n.BlocksFirst]
-		return e.Emit(n.Name, "DepthToSpace", in, wire.IntAttribute("blocksize", n.Block), wire.TextAttribute("mode", mode)), nil
+		return e.Emit(n.Name, "DepthToSpace", in, wire.IntAttribute("blocksize", n.Block), wire.TextAttribute("mode", mode))
 	}
 	split, order := wire.ShuffleSteps(e.shapes[n.Inputs[0]], n.Block, n.BlocksFirst)
 	split[0], e.pinned = 0, true
 	y := e.Helper(n.Name, "Reshape", []string{in[0], e.Initializer(n.Name+".split", wire.IntVector(split...))})
 	y = e.Helper(n.Name, "Transpose", []string{y}, wire.IntsAttribute("perm", order))
-	return e.reshapeAs(n, y, append([]int{0}, e.shapes[n][1:]...)), nil
+	return e.reshapeAs(n, y, append([]int{0}, e.shapes[n][1:]...))
 }
 
 // writePixelUnshuffle is SpaceToDepth, with the channels put in PyTorch's order if need be, or is spelled out for other ranks.
-func writePixelUnshuffle(e *exporter, n *graph.Node, in []string) (string, error) {
+func writePixelUnshuffle(e *exporter, n *graph.Node, in []string) string {
 	shape := e.shapes[n]
 	if len(shape) != 4 {
 		split, order := wire.ShuffleSteps(shape, n.Block, n.BlocksFirst)
 		split[0], e.pinned = 0, true
 		y := e.Helper(n.Name, "Reshape", []string{in[0], e.integers(n.Name+".split", wire.Permuted(split, order)...)})
-		return e.reshapeAs(n, e.transposed(n.Name, y, wire.Inverse(order)...), append([]int{0}, shape[1:]...)), nil
+		return e.reshapeAs(n, e.transposed(n.Name, y, wire.Inverse(order)...), append([]int{0}, shape[1:]...))
 	}
 	y := e.Emit(n.Name, "SpaceToDepth", in, wire.IntAttribute("blocksize", n.Block))
 	if n.BlocksFirst {
-		return y, nil
+		return y
 	}
 	places, channels := n.Block*n.Block, make([]int, shape[1])
 	for c := range channels {
 		channels[c] = c%places*(shape[1]/places) + c/places
 	}
-	return e.Helper(n.Name, "Gather", []string{y, e.integers(n.Name+".channels", channels...)}, wire.IntAttribute("axis", 1)), nil
+	return e.Helper(n.Name, "Gather", []string{y, e.integers(n.Name+".channels", channels...)}, wire.IntAttribute("axis", 1))
 }
 
-func writeExpand(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.Emit(n.Name, "Expand", []string{in[0], e.settings(n.Name+".shape", wire.IntVector(n.Dims...), n.Sizes)}), nil
+func writeExpand(e *exporter, n *graph.Node, in []string) string {
+	return e.Emit(n.Name, "Expand", []string{in[0], e.settings(n.Name+".shape", wire.IntVector(n.Dims...), n.Sizes)})
 }
 
-func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeSlice(e *exporter, n *graph.Node, in []string) string {
 	if len(n.Spans) == 0 {
-		return e.Emit(n.Name, "Identity", in), nil
+		return e.Emit(n.Name, "Identity", in)
 	}
 	var starts, ends, axes, steps []int
 	var computed [2][]string
@@ -268,11 +268,11 @@ func writeSlice(e *exporter, n *graph.Node, in []string) (string, error) {
 	return e.Emit(n.Name, "Slice", []string{
 		in[0], e.settings(n.Name+".starts", wire.IntVector(starts...), computed[0]), e.settings(n.Name+".ends", wire.IntVector(ends...), computed[1]),
 		e.Initializer(n.Name+".axes", wire.IntVector(axes...)), e.Initializer(n.Name+".steps", wire.IntVector(steps...)),
-	}), nil
+	})
 }
 
-func writePad(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.pad(n, in[0], wire.Scalar(wire.ElementOf(n.Element), float64(n.Pad.Fill))), nil
+func writePad(e *exporter, n *graph.Node, in []string) string {
+	return e.pad(n, in[0], wire.Scalar(wire.ElementOf(n.Element), float64(n.Pad.Fill)))
 }
 
 func (e *exporter) pad(n *graph.Node, x string, fill *wire.Array) string {
@@ -302,18 +302,18 @@ func (e *exporter) reshapeAs(n *graph.Node, x string, dims []int) string {
 	return e.Emit(n.Name, "Reshape", []string{x, e.settings(n.Name+".shape", wire.IntVector(dims...), n.Sizes)})
 }
 
-func writeGather(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.Emit(n.Name, "Gather", []string{in[0], e.Initializer(n.Name+".indices", wire.IntVector(n.Dims...))}, axisOf(n)), nil
+func writeGather(e *exporter, n *graph.Node, in []string) string {
+	return e.Emit(n.Name, "Gather", []string{in[0], e.Initializer(n.Name+".indices", wire.IntVector(n.Dims...))}, axisOf(n))
 }
 
-func writeReshape(e *exporter, n *graph.Node, in []string) (string, error) {
-	return e.reshapeAs(n, in[0], n.Dims), nil
+func writeReshape(e *exporter, n *graph.Node, in []string) string {
+	return e.reshapeAs(n, in[0], n.Dims)
 }
 
 // writeFlatten uses ONNX's Flatten only at axis 1, because that also merges the axes before it.
-func writeFlatten(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeFlatten(e *exporter, n *graph.Node, in []string) string {
 	if axis := len(e.shapes[n]) - 1; axis != 1 {
-		return e.reshapeAs(n, in[0], append(make([]int, axis), -1)), nil
+		return e.reshapeAs(n, in[0], append(make([]int, axis), -1))
 	}
-	return e.Emit(n.Name, "Flatten", in, wire.IntAttribute("axis", 1)), nil
+	return e.Emit(n.Name, "Flatten", in, wire.IntAttribute("axis", 1))
 }

@@ -7,17 +7,18 @@ import (
 
 	"github.com/qatkit/qatkit/engine/recurrent"
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
 // writeRecurrent gives ONNX's operator input weights that only put the gates in its order, since the product with
 // the real ones is a layer of its own.
-func writeRecurrent(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeRecurrent(e *exporter, n *graph.Node, in []string) string {
 	w := n.Inputs[graph.SlotRecurrentWeight].Value
 	rows, units := w.Shape[0], w.Shape[1]
 	if n.Op == graph.LSTM && slices.ContainsFunc(e.users[n], func(user *graph.Node) bool { return readsCells(user, units) }) {
-		return "", errors.New("ONNX gives the cell of an LSTM only after the last step")
+		panics.Refuse(errors.New("ONNX gives the cell of an LSTM only after the last step"))
 	}
 	// order has the graph's row for each of ONNX's.
 	var order []int
@@ -49,11 +50,11 @@ func writeRecurrent(e *exporter, n *graph.Node, in []string) (string, error) {
 	layer := e.Model.Nodes[len(e.Model.Nodes)-1]
 	h := e.transposed(n.Name, e.Helper(n.Name, "Squeeze", []string{y, one}), 1, 2, 0)
 	if n.Op == graph.GRU {
-		return h, nil
+		return h
 	}
 	layer.Outputs = append(layer.Outputs, e.TensorNames.Claim(n.Name+".h"), e.TensorNames.Claim(n.Name+".c"))
 	cells := e.Helper(n.Name, "Expand", []string{e.transposed(n.Name, layer.Outputs[2], 1, 2, 0), e.Helper(n.Name, "Shape", []string{h})})
-	return e.Helper(n.Name, "Concat", []string{h, cells}, wire.IntAttribute("axis", 1)), nil
+	return e.Helper(n.Name, "Concat", []string{h, cells}, wire.IntAttribute("axis", 1))
 }
 
 // readsCells reports whether a user of an LSTM may read its cell before the last step.

@@ -70,11 +70,11 @@ func texts(n *graph.Node, count int) []string {
 	return append(slices.Clone(n.Sizes), make([]string, count-len(n.Sizes))...)
 }
 
-func writeSize(e *exporter, n *graph.Node, _ []string) (string, error) {
-	return e.settings(n.Name, wire.ArrayOf(wire.ElementOf(n.Element), []float64{n.Number}, 1), n.Sizes), nil
+func writeSize(e *exporter, n *graph.Node, _ []string) string {
+	return e.settings(n.Name, wire.ArrayOf(wire.ElementOf(n.Element), []float64{n.Number}, 1), n.Sizes)
 }
 
-func writeChoose(e *exporter, n *graph.Node, in []string) (string, error) {
+func writeChoose(e *exporter, n *graph.Node, in []string) string {
 	branch := func(name string, slot int) *pb.Attribute {
 		result := e.TensorNames.Claim(n.Name + "." + name)
 		return &pb.Attribute{Name: &name, Kind: pb.Attribute_GRAPH.Enum(), Graph: &pb.Graph{
@@ -83,5 +83,5 @@ func writeChoose(e *exporter, n *graph.Node, in []string) (string, error) {
 		}}
 	}
 	condition := e.cast(n.Name, e.settings(n.Name+".slot", wire.IntVector(n.Axis), n.Sizes), wire.Bool)
-	return e.Emit(n.Name, "If", []string{condition}, branch("else_branch", 0), branch("then_branch", 1)), nil
+	return e.Emit(n.Name, "If", []string{condition}, branch("else_branch", 0), branch("then_branch", 1))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/op"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/prepare/lowering"
 	"github.com/qatkit/qatkit/quant/function"
@@ -40,37 +41,36 @@ func (e *exporter) offset(n *graph.Node, signed bool) float64 {
 	return 128 * wire.Truth(signed)
 }
 
-func (e *exporter) writeNode(n *graph.Node) error {
+func (e *exporter) writeNode(n *graph.Node) {
 	switch n.Op {
 	case graph.Input, graph.Param: // the latter is written in the form that its first user needs
-		return nil
+		return
 	case graph.Dequantize:
 		e.tensors[n] = e.dequantized(n.Inputs[0])
-		return nil
+		return
 	case graph.Lookup:
 		if f := functionOf(n); f != nil {
-			err := e.writeOperator(f)
+			e.writeOperator(f)
 			e.tensors[n] = e.tensors[f]
-			return err
+			return
 		}
 		e.tensors[n] = e.writeLookup(n)
-		return nil
+		return
 	case graph.Pad: // of which ONNX Runtime has no form between quantizers
 		if x := n.Inputs[0]; keepsAllCodes(n) && n.Pad.Fill == 0 && !e.symmetric {
 			e.tensors[n] = e.pad(n, e.tensor(x), wire.Scalar(wire.U8, float64(n.Codes.Zero)))
-			return nil
+			return
 		}
 	case graph.Transpose:
 		if n.Inputs[0].Op == graph.Param && n.Type().IsFloat() { // as is this, which a Gemm does without
-			return nil
+			return
 		}
 	}
 	if len(n.Inputs) == 2 && n.Inputs[1].Type().IsInteger() && n.Type().IsCodes() && *n.Codes == *n.Inputs[0].Codes && e.isSigned(n.Inputs[0]) == e.isSigned(n) {
-		y, err := writers[n.Op](e, n, []string{e.tensor(n.Inputs[0]), e.tensor(n.Inputs[1])}) // a table of codes is indexed as it is
-		e.tensors[n] = y
-		return err
+		e.tensors[n] = writers[n.Op](e, n, []string{e.tensor(n.Inputs[0]), e.tensor(n.Inputs[1])}) // a table of codes is indexed as it is
+		return
 	}
-	return e.writeOperator(n)
+	e.writeOperator(n)
 }
 
 // keepsAllCodes holds for a move whose operand has the same one scale, and all 256 codes.
@@ -80,10 +80,10 @@ func keepsAllCodes(n *graph.Node) bool {
 		x.Op != graph.Input && x.Op != graph.Param && x.Op != graph.Lookup // whose scales only a DequantizeLinear tells
 }
 
-func (e *exporter) writeOperator(n *graph.Node) error {
+func (e *exporter) writeOperator(n *graph.Node) {
 	write := writers[n.Op]
 	if write == nil {
-		return errors.New("it has no form in ONNX")
+		panics.Refuse(errors.New("it has no form in ONNX"))
 	}
 	if reach := n.Traits().Reach; reach != op.Copy && reach != op.Source && n.Op != graph.Cast && n.Op != graph.Resize && n.Op != graph.Embedding &&
 		n.Activations()[len(n.Activations())-1].Type().IsInteger() {
@@ -96,12 +96,9 @@ func (e *exporter) writeOperator(n *graph.Node) error {
 	if n.Op.Weighted() && n.Inputs[graph.SlotX].Type().IsPerChannel() {
 		in[0] = e.evened(n, in[0])
 	}
-	y, err := write(e, n, in)
-	if err == nil && n.Op.Weighted() && n.Normalizes() {
-		y, err = e.batchNorm(e.NodeNames.Claim(n.Name+".bn"), n, y)
-	}
-	if err != nil {
-		return err
+	y := write(e, n, in)
+	if n.Op.Weighted() && n.Normalizes() {
+		y = e.batchNorm(e.NodeNames.Claim(n.Name+".bn"), n, y)
 	}
 	if n.Clip != nil && n.Op != graph.Clip {
 		name := e.NodeNames.Claim(n.Name + ".clip")
@@ -113,7 +110,6 @@ func (e *exporter) writeOperator(n *graph.Node) error {
 		e.notes.Floats[n.Name] = true
 	}
 	e.tensors[n] = y
-	return nil
 }
 
 // tensor gives the name of the value of n.

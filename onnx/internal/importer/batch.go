@@ -14,7 +14,7 @@ import (
 // A value of the shape (A, B...) becomes one of (N·A, B...), which is all that most operations need. One that reads
 // along axis 0 is given (N, A, B...) instead.
 type batcher struct {
-	*recipe
+	*call
 	samples size.Expr
 	// shapes has those for one sample. Values has what stands for each node, and many marks those that differ by sample.
 	shapes map[*graph.Node]size.Shape
@@ -24,10 +24,10 @@ type batcher struct {
 	sources map[*value]*value
 }
 
-func (im *importer) addBatch() error {
+func (im *importer) addBatch() {
 	old, single := im.graph, im.inputs
 	b := &batcher{
-		recipe: &recipe{call: &call{importer: im}}, shapes: map[*graph.Node]size.Shape{}, values: map[*graph.Node]*value{},
+		call: &call{importer: im}, shapes: map[*graph.Node]size.Shape{}, values: map[*graph.Node]*value{},
 		many: map[*graph.Node]bool{}, sources: map[*value]*value{},
 	}
 	im.graph, im.inputs = &graph.Graph{Stage: old.Stage, Meta: old.Meta, Outputs: old.Outputs}, nil
@@ -40,21 +40,17 @@ func (im *importer) addBatch() error {
 		b.values[in], im.inputs = valueOf(im.graph.Add(in), shape), append(im.inputs, shape)
 	}
 	for _, n := range old.Nodes {
-		if b.name = n.Name; b.visit(n, single) != nil {
-			return n.Wrap(b.err)
-		}
+		b.name = n.Name
+		atNode(n, func() { b.visit(n, single) })
 	}
 	for i, out := range old.Outputs {
 		b.name = out.Name
-		if v := b.output(out.Node); b.err == nil {
-			old.Outputs[i].Node = v.node
-		}
+		old.Outputs[i].Node = b.output(out.Node).node
 	}
 	im.graph.RemoveDeadCode()
-	return b.err
 }
 
-func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
+func (b *batcher) visit(n *graph.Node, inputs []size.Shape) {
 	if n.Op == graph.Input {
 		v, dims := b.values[n], ones(len(n.Dims))
 		if dims[n.Axis] = b.samples; b.many[n] && !v.shape[n.Axis].Same(b.samples) { // one sample of an input may serve all of another
@@ -63,16 +59,14 @@ func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 		if b.values[n] = v; n.Axis > 0 {
 			b.values[n] = b.folded(b.permuted(v, toFront(n.Axis, len(n.Dims))), b.shapes[n])
 		}
-		return b.err
+		return
 	}
 	operands, shapes := make([]*value, len(n.Inputs)), make([]size.Shape, len(n.Inputs))
 	for i, in := range n.Inputs {
 		operands[i], shapes[i], b.many[n] = b.values[in], b.shapes[in], b.many[n] || b.many[in]
 	}
-	shape, err := n.SymbolicShape(inputs, shapes...)
-	if b.shapes[n] = shape; b.fail(err) {
-		return err
-	}
+	shape := must(n.SymbolicShape(inputs, shapes...))
+	b.shapes[n] = shape
 	switch {
 	case !b.many[n]:
 		b.values[n] = b.copyOf(n, n.Attrs, operands...)
@@ -90,7 +84,6 @@ func (b *batcher) visit(n *graph.Node, inputs []size.Shape) error {
 	default:
 		b.values[n] = b.folded(b.apart(n, operands), shape)
 	}
-	return b.err
 }
 
 func (b *batcher) resultAxis(n *graph.Node, slot, axis int) int {
@@ -145,7 +138,7 @@ func (b *batcher) takeEach(n *graph.Node) *value {
 	table, indices, shape := b.values[n.Inputs[0]], b.values[n.Inputs[1]], b.shapes[n.Inputs[0]]
 	axis, batch := axisIn(n.Axis, shape), size.Shape{b.samples}
 	indices = b.reshaped(indices, slices.Concat(batch, b.shapes[n.Inputs[1]]))
-	if b.many[n.Inputs[0]] && b.err == nil {
+	if b.many[n.Inputs[0]] {
 		order := slices.Insert(wire.Sequence(1, len(shape)+1), axis, 0)
 		table = b.permuted(b.reshaped(table, slices.Concat(batch, shape)), order)
 		table = b.reshaped(table, slices.Concat(shape[:axis], size.Shape{b.samples.Times(shape[axis])}, shape[axis+1:]))
@@ -198,10 +191,7 @@ func (b *batcher) copyOf(n *graph.Node, attrs graph.Attrs, operands ...*value) *
 	if n.Op == graph.Param {
 		return valueOf(b.graph.Add(n), b.shapes[n])
 	}
-	if b.err != nil {
-		return nil
-	}
-	v := b.keep(b.placeAs(wire.ElementOf(n.Element), n.Op, attrs, operands...))
+	v := b.placeAs(wire.ElementOf(n.Element), n.Op, attrs, operands...)
 	if v != nil {
 		v.node.SetType(n.Type())
 	}
@@ -209,10 +199,7 @@ func (b *batcher) copyOf(n *graph.Node, attrs graph.Attrs, operands ...*value) *
 }
 
 func (b *batcher) moved(operation graph.Op, attrs graph.Attrs, x *value) *value {
-	if b.err != nil {
-		return nil
-	}
-	v := b.keep(b.helper("samples").place(operation, attrs, x))
+	v := b.helper("samples").place(operation, attrs, x)
 	if v != nil {
 		v.node.SetType(x.node.Type())
 	}
@@ -227,7 +214,7 @@ func (b *batcher) permuted(x *value, order []int) *value {
 }
 
 func (b *batcher) reshaped(x *value, shape size.Shape) *value {
-	if x = cmp.Or(b.sources[x], x); b.err != nil || x.shape.Same(shape) {
+	if x = cmp.Or(b.sources[x], x); x.shape.Same(shape) {
 		return x
 	}
 	v := b.moved(graph.Reshape, reshapeAttrs(x.shape, shape), x)

@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -76,74 +74,70 @@ func selectors(g *pb.Graph) map[string]float64 {
 }
 
 // fix makes a constant of a scalar input.
-func (im *importer) fix(in *pb.Value, number float64) error {
+func (im *importer) fix(in *pb.Value, number float64) {
 	t := in.GetType().GetTensor()
 	e, dims := wire.Element(t.GetElement()), t.GetShape().GetDims()
 	if _, known := wire.Elements[e]; !known || len(dims) > graph.MaxRank || slices.ContainsFunc(dims, func(d *pb.Dimension) bool { return d.GetSize() > 1 }) {
-		return errors.New("only a scalar can be given a value")
+		refusef("only a scalar can be given a value")
 	}
 	a := wire.ArrayOf(e, []float64{number}, wire.Ones(len(dims))...)
 	if !e.IsFloat() && a.At(0) != number {
-		return fmt.Errorf("it is of %v, so it cannot be %v", e, number)
+		refusef("it is of %v, so it cannot be %v", e, number)
 	}
 	im.graph.Fix(graph.Fixed{Name: in.GetName(), Value: float32(number)})
-	return im.define(in.GetName(), constant(a))
+	im.define(in.GetName(), constant(a))
 }
 
 // buildIf takes one branch if a constant decides. Otherwise the model computes both, and picks. Where a size decides
 // and both cannot be had, it takes the nominal one, and refuses the sizes that want the other.
-func buildIf(c *call) (*value, error) {
+func buildIf(c *call) *value {
 	condition := c.in[0]
 	if graph.Elements(condition.shape.Ints()) != 1 {
-		return nil, fmt.Errorf("its condition must be one value, not of shape %v", condition.shape.Ints())
+		refusef("its condition must be one value, not of shape %v", condition.shape.Ints())
 	}
 	holds := one
 	if condition.isConstant() {
 		holds = size.Equal(size.Equal(condition.at(0), zero), zero)
 	}
 	names, taken := [2]string{"else_branch", "then_branch"}, size.Equal(holds, size.Of(holds.Value))
-	results, err := c.branch(names[holds.Int()], taken)
-	if err != nil {
-		return nil, err
-	}
+	results := c.branch(names[holds.Int()], taken)
 	if !condition.isFixed() {
 		var picked []*value
-		others, err := c.branch(names[1-holds.Int()], size.Equal(taken, zero))
-		for i := 0; err == nil && i < len(results); i++ {
-			var v *value
-			v, err = spelled(func(r *recipe) *value { return r.pick(taken, results[i], others[i]) })(c)
-			picked = append(picked, v)
-		}
-		if err == nil {
+		err := wire.Try(func() {
+			for i, other := range c.branch(names[1-holds.Int()], size.Equal(taken, zero)) {
+				picked = append(picked, c.spell(func() *value { return c.pick(taken, results[i], other) }))
+			}
+		})
+		switch {
+		case err == nil:
 			results = picked
-		} else if condition.isComputed() {
-			return nil, fmt.Errorf("%w; if a scalar input decides it, give that a value, with --onnx-value NAME=NUMBER or onnx.InputValue", err)
-		} else if err := c.hold(taken, "takes another branch there"); err != nil {
-			return nil, err
+		case condition.isComputed():
+			refusef("%w; if a scalar input decides it, give that a value, with --onnx-value NAME=NUMBER or onnx.InputValue", err)
+		default:
+			c.hold(taken, "takes another branch there")
 		}
 	}
 	c.more = results[1:]
-	return results[0], nil
+	return results[0]
 }
 
 // pick gives a where the nominal branch is taken, and otherwise b.
-func (r *recipe) pick(taken size.Expr, a, b *value) *value {
-	switch condition := r.in[0]; {
+func (c *call) pick(taken size.Expr, a, b *value) *value {
+	switch condition := c.in[0]; {
 	case a.items != nil || b.items != nil || a.rank() != b.rank() || a.isCodes() || b.isCodes() || condition.isComputed() && !a.shape.Same(b.shape):
-		r.fail(fmt.Errorf("its branches give %v of shape %v and %v of shape %v", a.element, a.shape.Ints(), b.element, b.shape.Ints()))
-		return nil
+		refusef("its branches give %v of shape %v and %v of shape %v", a.element, a.shape.Ints(), b.element, b.shape.Ints())
 	case condition.isComputed():
-		return r.op("Where", r.reshape(condition, nil), a, b)
+		return c.op("Where", c.reshape(condition, nil), a, b)
 	case a.isConstant() && b.isConstant() && a.shape.Same(b.shape):
-		return r.op("Where", sized(wire.Bool, size.Shape{taken}), a, b)
+		return c.op("Where", sized(wire.Bool, size.Shape{taken}), a, b)
 	}
-	return r.node(graph.Choose, graph.Attrs{Axis: 1, Sizes: size.Shape{taken}.Texts()}, b, a)
+	return c.node(graph.Choose, graph.Attrs{Axis: 1, Sizes: size.Shape{taken}.Texts()}, b, a)
 }
 
-func (c *call) branch(name string, taken size.Expr) ([]*value, error) {
+func (c *call) branch(name string, taken size.Expr) []*value {
 	g := c.attribute(name).GetGraph()
 	if len(g.GetOutputs()) != len(c.source.GetOutputs()) {
-		return nil, fmt.Errorf("its %s must have %d outputs", name, len(c.source.GetOutputs()))
+		refusef("its %s must have %d outputs", name, len(c.source.GetOutputs()))
 	}
 	c.branches = append(c.branches, taken)
 	defer func() { c.branches = c.branches[:len(c.branches)-1] }()
@@ -151,7 +145,7 @@ func (c *call) branch(name string, taken size.Expr) ([]*value, error) {
 }
 
 // subgraph translates a branch or one turn of a loop, whose names end with it.
-func (c *call) subgraph(g *pb.Graph, inputs []*value) (results []*value, _ error) {
+func (c *call) subgraph(g *pb.Graph, inputs []*value) (results []*value) {
 	var own []string
 	defer func() {
 		for _, name := range own {
@@ -160,29 +154,24 @@ func (c *call) subgraph(g *pb.Graph, inputs []*value) (results []*value, _ error
 		}
 	}()
 	for i, v := range inputs {
-		if err := c.define(g.GetInputs()[i].GetName(), v); err != nil {
-			return nil, err
-		}
+		c.define(g.GetInputs()[i].GetName(), v)
 		own = append(own, g.GetInputs()[i].GetName())
 	}
 	for _, t := range g.GetInitializers() {
 		if c.values[t.GetName()] != nil || c.initializers[t.GetName()] != nil {
-			return nil, fmt.Errorf("the name %q is defined twice", t.GetName())
+			refusef("the name %q is defined twice", t.GetName())
 		}
 		c.initializers[t.GetName()], own = t, append(own, t.GetName())
 	}
 	for _, n := range g.GetNodes() {
-		if err := c.translateNode(n); err != nil {
-			return nil, fmt.Errorf("node %q (%s): %w", label(n), operatorName(n), err)
+		if err := wire.Try(func() { c.translateNode(n) }); err != nil {
+			refusef("node %q (%s): %w", label(n), operatorName(n), err)
 		}
 		own = append(own, n.GetOutputs()...)
 	}
 	for _, out := range g.GetOutputs() {
-		v, err := c.lookup(out.GetName())
-		if err != nil {
-			return nil, err
-		}
+		v := c.lookup(out.GetName())
 		results = append(results, v)
 	}
-	return results, nil
+	return results
 }

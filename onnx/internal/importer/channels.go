@@ -1,9 +1,6 @@
 package importer
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
@@ -19,63 +16,42 @@ import (
 func manyScales(scale *value) bool { return scale.isConstant() && scale.known.Len() > 1 }
 
 // channelType reads the scales and zero points of a computed tensor x.
-func (c *call) channelType(x *value, e wire.Element, scale, zero *value) (graph.Type, error) {
+func (c *call) channelType(x *value, e wire.Element, scale, zero *value) graph.Type {
 	scales, shape := scale.known, x.shape.Ints()
 	zeros := wire.ArrayOf(wire.U8, make([]uint8, scales.Len()), scales.Len())
 	if zero != nil {
-		var err error
-		if zeros, err = c.fixed(zero, "zero point"); err != nil {
-			return graph.Type{}, err
-		}
+		zeros = c.fixed(zero, "zero point")
 	}
 	axis, _ := graph.ResolveAxis(c.integer("axis", 1), shape)
 	if axis != 1 || c.integer("block_size", 0) != 0 || scales.Len() != shape[1] || zeros.Len() != shape[1] || wire.Elements[e].Bits != 8 {
-		return graph.Type{}, fmt.Errorf("activations of shape %v are quantized per tensor, or to 8 bits along axis 1", shape)
+		refusef("activations of shape %v are quantized per tensor, or to 8 bits along axis 1", shape)
 	}
 	channels := make([]quant.Params, shape[1])
 	for i := range channels {
 		channels[i] = paramsFor(e, float32(scales.At(i)), zeros.At(i))
 	}
-	return graph.PerChannel(channels), nil
+	return graph.PerChannel(channels)
 }
 
-func (c *call) quantizeChannels(x *value, e wire.Element, scale, zero *value) (*value, error) {
-	t, err := c.channelType(x, e, scale, zero)
-	if err != nil {
-		return nil, err
-	}
-	y, err := c.compute(graph.Quantize, graph.Attrs{}, x)
-	if err == nil {
-		y.element = e
-		y.node.SetType(t)
-	}
-	return y, err
-}
-
-func (c *call) dequantizeChannels(x, scale, zero *value) (*value, error) {
-	t, err := c.channelType(x, x.element, scale, zero)
-	if err != nil || !slices.EqualFunc(t.Channels, x.node.Channels, sameGrid) {
-		return nil, cmp.Or(err, errors.New("its scales and zero points for each channel must be those of the QuantizeLinear before it"))
+func (c *call) dequantizeChannels(x, scale, zero *value) *value {
+	t := c.channelType(x, x.element, scale, zero)
+	if !slices.EqualFunc(t.Channels, x.node.Channels, sameGrid) {
+		refusef("its scales and zero points for each channel must be those of the QuantizeLinear before it")
 	}
 	return c.place(graph.Dequantize, graph.Attrs{}, x)
 }
 
 // narrowChannels gives the codes of a quantizer a highest one.
-func (c *call) narrowChannels(x *value, lo, hi uint8) (*value, error) {
+func (c *call) narrowChannels(x *value, lo, hi uint8) *value {
 	if lo != 0 || hi < x.node.Codes.Zero {
-		return nil, errors.New("codes with a scale for each channel can be clipped only from above, and not below a zero point")
+		refusef("codes with a scale for each channel can be clipped only from above, and not below a zero point")
 	}
 	channels := slices.Clone(x.node.Channels)
 	for i := range channels {
 		channels[i].Hi = min(channels[i].Hi, hi)
 	}
 	floats := &value{node: x.node.Inputs[0], shape: x.shape, element: wire.F32}
-	y, err := c.compute(graph.Quantize, graph.Attrs{}, floats)
-	if err == nil {
-		y.element = x.element
-		y.node.SetType(graph.PerChannel(channels))
-	}
-	return y, err
+	return c.quantizeTo(floats, x.element, graph.PerChannel(channels))
 }
 
 // channelCodes gives the codes that a layer reads, if they have a scale for each channel and reach it as

@@ -12,18 +12,18 @@ import (
 )
 
 // cutGraph keeps what the chosen outputs need, from the chosen inputs on.
-func cutGraph(model *pb.Model, bytes int, options Options) error {
+func cutGraph(model *pb.Model, bytes int, options Options) {
 	if len(options.Inputs)+len(options.Outputs) == 0 {
-		return nil
+		return
 	}
 	g := model.GetGraph()
 	made, inputs := producers(g), slices.Clone(g.GetInputs())
 	for _, name := range slices.Concat(options.Inputs, options.Outputs) {
 		if (name == "" || made[name] == nil) && !slices.ContainsFunc(inputs, named(name)) {
 			if at := slices.IndexFunc(g.GetNodes(), func(n *pb.Node) bool { return n.GetName() == name }); at >= 0 {
-				return fmt.Errorf("%q is a node, but a cut is at a tensor; that node gives %q", name, g.GetNodes()[at].GetOutputs())
+				refusef("%q is a node, but a cut is at a tensor; that node gives %q", name, g.GetNodes()[at].GetOutputs())
 			}
-			return fmt.Errorf("it has no tensor %q to cut at; a viewer such as Netron shows their names", name)
+			refusef("it has no tensor %q to cut at; a viewer such as Netron shows their names", name)
 		}
 	}
 	for _, name := range options.Inputs {
@@ -41,10 +41,9 @@ func cutGraph(model *pb.Model, bytes int, options Options) error {
 	model.Graph = between(g, inputs, outputs)
 	for _, name := range options.Inputs {
 		if !slices.ContainsFunc(model.Graph.GetInputs(), named(name)) {
-			return fmt.Errorf("no output depends on %q, so it cannot be an input", name)
+			refusef("no output depends on %q, so it cannot be an input", name)
 		}
 	}
-	return nil
 }
 
 func named(name string) func(*pb.Value) bool {

@@ -37,22 +37,7 @@ func undoDynamicQuantization(g *pb.Graph) {
 		}
 	}
 	// What the patterns leave unread goes, and any other use of their operators is then refused.
-	read := map[string]bool{}
-	for _, out := range g.GetOutputs() {
-		read[out.GetName()] = true
-	}
-	g.Nodes = nil
-	for _, n := range slices.Backward(f.nodes) {
-		if slices.ContainsFunc(n.GetOutputs(), func(out string) bool { return read[out] }) {
-			g.Nodes = append(g.Nodes, n)
-			for _, inner := range wire.AllNodes(&pb.Graph{Nodes: []*pb.Node{n}}) {
-				for _, in := range inner.GetInputs() {
-					read[in] = true
-				}
-			}
-		}
-	}
-	slices.Reverse(g.Nodes)
+	g.Nodes = between(&pb.Graph{Nodes: f.nodes}, nil, g.GetOutputs()).Nodes
 }
 
 // operand gives the node behind an input of n if that is of an operator with so many inputs, and otherwise nil.

@@ -10,18 +10,18 @@ import (
 )
 
 // follower computes an operator on constants that follow the sizes of the inputs. It gives nil if it cannot.
-type follower func(c *call, fold folder) (*value, error)
+type follower func(c *call, fold folder) *value
 
 // moving follows an operator that moves the elements of its first operands, by folding it on their places.
 func moving(operands int) follower {
-	return func(c *call, fold folder) (*value, error) {
+	return func(c *call, fold folder) *value {
 		var all size.Shape
 		in := c.arrays()
 		for i, v := range c.in {
 			switch {
 			case v == nil || i >= operands && !v.varies():
 			case i >= operands || len(all)+v.known.Len() > maxSizes:
-				return nil, nil
+				return nil
 			default:
 				in[i] = wire.ArrayOf(wire.I64, wire.Sequence(len(all), len(all)+v.known.Len()), v.known.Shape...)
 				for at := range v.known.Len() {
@@ -29,11 +29,11 @@ func moving(operands int) follower {
 				}
 			}
 		}
-		places, err := fold(c, in)
-		if err != nil || places.Len() > maxSizes {
-			return nil, err
+		places := fold(c, in)
+		if places.Len() > maxSizes {
+			return nil
 		}
-		return sized(c.in[0].known.Element, wire.Permuted(all, places.Ints()), places.Shape...), nil
+		return sized(c.in[0].known.Element, wire.Permuted(all, places.Ints()), places.Shape...)
 	}
 }
 
@@ -42,15 +42,15 @@ type formula func(c *call, e wire.Element, x size.Shape) size.Expr
 
 // each follows an operator that works element by element.
 func each(f formula) follower {
-	return func(c *call, fold folder) (*value, error) {
-		nominal, err := fold(c, c.arrays())
-		if err != nil || nominal.Len() > maxSizes || slices.Contains(c.in, nil) {
-			return nil, err
+	return func(c *call, fold folder) *value {
+		nominal := fold(c, c.arrays())
+		if nominal.Len() > maxSizes || slices.Contains(c.in, nil) {
+			return nil
 		}
 		var cursors []*wire.Cursor
 		for _, v := range c.in {
 			if shape, err := wire.Broadcast(v.known.Shape, nominal.Shape); err != nil || !slices.Equal(shape, nominal.Shape) || v.known.Scale != nil {
-				return nil, nil //nolint:nilerr // sizes that cannot be followed are no mistake
+				return nil
 			}
 			cursors = append(cursors, v.known.Cursor(nominal.Shape))
 		}
@@ -62,10 +62,10 @@ func each(f formula) follower {
 			}
 			if sizes[at] = rounded(nominal.Element, f(c, nominal.Element, x)); sizes[at].Value != nominal.At(at) ||
 				nominal.IsInteger() && sizes[at].Varies() && math.Abs(nominal.At(at)) > graph.MaxElements {
-				return nil, nil // as where an integer wraps, or is no size and may outgrow the float64 of an expression
+				return nil // as where an integer wraps, or is no size and may outgrow the float64 of an expression
 			}
 		}
-		return sized(nominal.Element, sizes, nominal.Shape...), nil
+		return sized(nominal.Element, sizes, nominal.Shape...)
 	}
 }
 
@@ -125,23 +125,23 @@ func converted(_ *call, e wire.Element, x size.Shape) size.Expr {
 	return x[0]
 }
 
-func followProduct(c *call, fold folder) (*value, error) {
-	nominal, err := fold(c, c.arrays())
-	if err != nil || !c.in[0].varies() || nominal.Element.IsFloat() {
-		return nil, err
+func followProduct(c *call, fold folder) *value {
+	nominal := fold(c, c.arrays())
+	if !c.in[0].varies() || nominal.Element.IsFloat() {
+		return nil
 	}
 	if c.integer("noop_with_empty_axes", 0) != 0 && nominal.Len() == len(c.in[0].sizes) && len(nominal.Shape) == 1 {
-		return c.in[0], nil
+		return c.in[0]
 	}
-	return sized(nominal.Element, size.Shape{c.in[0].sizes.Product()}, nominal.Shape...), nil
+	return sized(nominal.Element, size.Shape{c.in[0].sizes.Product()}, nominal.Shape...)
 }
 
-func buildShape(c *call) (*value, error) {
+func buildShape(c *call) *value {
 	shape := c.in[0].shape
 	first, n := graph.Span{Start: c.integer("start", 0), End: c.integer("end", graph.ToEnd), Step: 1}.Resolve(len(shape))
-	return sized(wire.I64, shape[first:][:n], n), nil
+	return sized(wire.I64, shape[first:][:n], n)
 }
 
-func buildSize(c *call) (*value, error) {
-	return sized(wire.I64, size.Shape{c.in[0].shape.Product()}), nil
+func buildSize(c *call) *value {
+	return sized(wire.I64, size.Shape{c.in[0].shape.Product()})
 }

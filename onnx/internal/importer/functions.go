@@ -22,51 +22,42 @@ type inliner struct {
 // maxInlined bounds the bytes of all the bodies that are written out.
 const maxInlined = 64 << 20
 
-func inlineFunctions(model *pb.Model) error {
+func inlineFunctions(model *pb.Model) {
 	in := inliner{functions: map[[3]string]*pb.Function{}}
 	for _, f := range model.GetFunctions() {
 		in.functions[[3]string{f.GetDomain(), f.GetName(), f.GetOverload()}] = f
 	}
-	return in.expand(model.GetGraph(), 0)
+	in.expand(model.GetGraph(), 0)
 }
 
-func (in *inliner) expand(g *pb.Graph, depth int) error {
+func (in *inliner) expand(g *pb.Graph, depth int) {
 	if depth > maxNesting {
-		return fmt.Errorf("its functions and branches nest deeper than the limit of %d", maxNesting)
+		refusef("its functions and branches nest deeper than the limit of %d", maxNesting)
 	}
 	var nodes []*pb.Node
 	for _, n := range g.GetNodes() {
 		if f := in.functions[[3]string{n.GetDomain(), n.GetOp(), n.GetOverload()}]; f != nil {
-			body, err := in.body(f, n)
-			if err == nil {
-				err = in.expand(body, depth+1)
-			}
-			if err != nil {
-				return err
-			}
+			body := in.body(f, n)
+			in.expand(body, depth+1)
 			nodes = append(nodes, body.GetNodes()...)
 			continue
 		}
 		for _, a := range n.GetAttributes() {
-			if a.GetGraph() == nil {
-				continue
-			}
-			if err := in.expand(a.GetGraph(), depth+1); err != nil {
-				return err
+			if a.GetGraph() != nil {
+				in.expand(a.GetGraph(), depth+1)
 			}
 		}
 		nodes = append(nodes, n)
 	}
 	if g.Nodes = nodes; len(nodes) > maxNodes {
-		return fmt.Errorf("with its functions written out, it has more than the limit of %d nodes", maxNodes)
+		refusef("with its functions written out, it has more than the limit of %d nodes", maxNodes)
 	}
-	return nil
 }
 
 // body gives a copy of the nodes of a function, with the tensors and attributes of a call.
-func (in *inliner) body(f *pb.Function, call *pb.Node) (*pb.Graph, error) {
+func (in *inliner) body(f *pb.Function, call *pb.Node) *pb.Graph {
 	if in.calls, in.size = in.calls+1, in.size+proto.Size(f)+len(wire.AllNodes(&pb.Graph{Nodes: f.GetNodes()}))*proto.Size(call); in.size > maxInlined {
-		return nil, fmt.Errorf("written out, its functions take more than the limit of %d MiB", maxInlined>>20)
+		refusef("written out, its functions take more than the limit of %d MiB", maxInlined>>20)
 	}
 	body, names := proto.CloneOf(&pb.Graph{Nodes: f.GetNodes()}), map[string]string{"": ""}
 	for i, name := range f.GetInputs() {
@@ -95,7 +86,7 @@ func (in *inliner) body(f *pb.Function, call *pb.Node) (*pb.Graph, error) {
 		renameNode(n, rename)
 		n.Attributes = bound(n.GetAttributes(), slices.Concat(call.GetAttributes(), f.GetDefaults()))
 	}
-	return body, nil
+	return body
 }
 
 func renameNode(n *pb.Node, rename func(string) string) {

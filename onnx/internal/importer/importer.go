@@ -12,6 +12,7 @@ import (
 	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/size"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 	"github.com/qatkit/qatkit/quant"
@@ -117,12 +118,12 @@ func isQuantizer(n *pb.Node) bool {
 	return strings.Contains(n.GetOp(), "Linear") || n.GetOp() == "QGemm"
 }
 
-func (im *importer) translate(g *pb.Graph) error {
+func (im *importer) translate(g *pb.Graph) (err error) {
+	defer panics.Refused(&err)
 	values := selectors(g)
 	maps.Copy(values, im.options.Values)
 	var stored graph.Stored
 	for _, in := range g.GetInputs() {
-		var err error
 		name := in.GetName()
 		number, fixed := values[name]
 		if fixed || im.options.Shapes[name] != nil {
@@ -130,14 +131,11 @@ func (im *importer) translate(g *pb.Graph) error {
 		}
 		switch {
 		case fixed:
-			err = im.fix(in, number)
+			within("input", name, func() { im.fix(in, number) })
 		case im.initializers[name] == nil:
-			err = im.declare(in)
+			within("input", name, func() { im.declare(in) })
 		case im.irVersion >= 4: // before which all weights had to be listed as inputs, and could not be given
 			stored = append(stored, name)
-		}
-		if err != nil {
-			return fmt.Errorf("input %q: %w", in.GetName(), err)
 		}
 	}
 	im.graph.SetStored(stored)
@@ -147,7 +145,7 @@ func (im *importer) translate(g *pb.Graph) error {
 		}
 	}
 	for _, n := range g.GetNodes() {
-		if err := im.translateNode(n); err != nil {
+		if err := wire.Try(func() { im.translateNode(n) }); err != nil {
 			if im.guessed && !errors.Is(err, errVaries) {
 				err = fmt.Errorf("%w (the file leaves sizes open; if the ones tried do not suit it, %s)", err, askForShape)
 			}
@@ -155,92 +153,69 @@ func (im *importer) translate(g *pb.Graph) error {
 		}
 	}
 	for _, out := range g.GetOutputs() {
-		if err := im.publish(out.GetName()); err != nil {
-			return fmt.Errorf("output %q: %w", out.GetName(), err)
-		}
+		within("output", out.GetName(), func() { im.publish(out.GetName()) })
 	}
 	return nil
 }
 
-func (im *importer) define(name string, v *value) error {
+func (im *importer) define(name string, v *value) {
 	if name == "" || im.values[name] != nil || im.initializers[name] != nil {
-		return fmt.Errorf("the name %q is empty or defined twice", name)
+		refusef("the name %q is empty or defined twice", name)
 	}
 	im.values[name] = v
-	return nil
 }
 
-func (im *importer) lookup(name string) (*value, error) {
+func (im *importer) lookup(name string) *value {
 	if v := im.values[name]; v != nil {
-		return v, nil
+		return v
 	}
 	t := im.initializers[name]
 	if t == nil {
-		return nil, fmt.Errorf("%q is not defined before it is read, or is an optional result that is not supported", name)
+		refusef("%q is not defined before it is read, or is an optional result that is not supported", name)
 	}
-	a, err := im.tensor(t)
-	if err != nil {
-		return nil, fmt.Errorf("tensor %q: %w", name, err)
-	}
-	im.values[name] = constant(a)
+	within("tensor", name, func() { im.values[name] = constant(im.tensor(t)) })
 	im.values[name].initializer = name
-	return im.values[name], nil
+	return im.values[name]
 }
 
-func (im *importer) translateNode(n *pb.Node) (err error) {
+func (im *importer) translateNode(n *pb.Node) {
 	c := &call{importer: im, source: n, name: im.namer.name(n), in: make([]*value, len(n.GetInputs()))}
 	for i, name := range n.GetInputs() {
 		if name != "" {
-			if c.in[i], err = im.lookup(name); err != nil {
-				return err
-			}
+			c.in[i] = im.lookup(name)
 		}
 	}
 	op := operators[operatorName(n)]
 	if len(c.in) < op.needs || slices.Contains(c.in[:op.needs], nil) || len(n.GetOutputs()) == 0 {
-		return fmt.Errorf("it needs %d inputs and an output", op.needs)
+		refusef("it needs %d inputs and an output", op.needs)
 	}
-	squeezed, err := c.staysSqueezed()
-	if err = cmp.Or(err, c.checkLists(), im.step(1)); err != nil {
-		return err
-	}
-	v, err := c.run(op)
-	if err != nil {
-		return err
-	}
+	squeezed := c.staysSqueezed()
+	c.checkLists()
+	im.step(1)
+	v := c.run(op)
 	if squeezed {
 		v = new(*v)
 		v.squeezed = true
 	}
 	for i, result := range append([]*value{v}, c.more...) {
 		if i < len(n.GetOutputs()) && n.GetOutputs()[i] != "" {
-			if err := im.define(n.GetOutputs()[i], result); err != nil {
-				return err
-			}
+			im.define(n.GetOutputs()[i], result)
 		}
 	}
-	return nil
 }
 
-func (im *importer) publish(name string) error {
-	v, err := im.lookup(name)
-	if err != nil {
-		return err
-	}
+func (im *importer) publish(name string) {
+	v := im.lookup(name)
 	if v.items != nil {
-		return errors.New("it is a list of tensors, which a model cannot give")
+		refusef("it is a list of tensors, which a model cannot give")
 	}
 	c := &call{importer: im, name: name}
-	n, err := c.operand(v)
-	if err != nil {
-		return err
-	}
+	n := c.operand(v)
 	if v.rank() == 0 && v.isConstant() { // since a Param has at least one axis
 		n = im.graph.Add(&graph.Node{Name: name, Op: graph.Reshape, Inputs: []*graph.Node{n}, Element: n.Element})
 	}
 	out := graph.Output{Name: cmp.Or(im.notes.Outputs[name], name), Node: n, Signed: v.isCodes() && v.element.IsSigned(), Squeeze: v.squeezed}
 	im.graph.Outputs = append(im.graph.Outputs, out)
-	return nil
 }
 
 // param makes a node for a constant, without placing it in the graph. Its values come later.
@@ -254,36 +229,23 @@ func (im *importer) param(name string, a *wire.Array) *graph.Node {
 }
 
 // fillParams gives the parameters that are left their values, each in storage of its own.
-func (im *importer) fillParams() error {
+func (im *importer) fillParams() {
 	for _, n := range im.graph.Nodes {
 		if a := im.constants[n]; a != nil {
-			if err := im.Spend(int64(n.Value.DType.Size()) * int64(a.Len())); err != nil {
-				return err
-			}
+			im.Spend(int64(n.Value.DType.Size()) * int64(a.Len()))
 			n.Value = a.Tensor()
 		}
 	}
-	return nil
 }
 
 // Import gives the graph of a file.
-func Import(data []byte, options Options) (*graph.Graph, error) {
-	model, err := Parse(data)
-	if err == nil {
-		err = inlineFunctions(model)
-	}
-	if err == nil {
-		undoDynamicQuantization(model.GetGraph())
-		err = cutGraph(model, len(data), options)
-	}
-	if err != nil {
-		return nil, err
-	}
-	im, err := translated(model, len(data), options)
-	if err != nil {
-		return nil, err
-	}
-	return im.finish()
+func Import(data []byte, options Options) (_ *graph.Graph, err error) {
+	defer panics.Refused(&err)
+	model := must(Parse(data))
+	inlineFunctions(model)
+	undoDynamicQuantization(model.GetGraph())
+	cutGraph(model, len(data), options)
+	return must(translated(model, len(data), options)).finish()
 }
 
 // translated tries the readings of a file until one fits. Its error is that of the first nominal shapes.
@@ -311,18 +273,12 @@ func translated(model *pb.Model, bytes int, options Options) (_ *importer, first
 }
 
 func (im *importer) finish() (*graph.Graph, error) {
-	if err := im.simplify(); err != nil {
-		return nil, err
-	}
+	im.simplify()
 	im.markLearnedFactors()
 	if im.bySample {
-		if err := im.addBatch(); err != nil {
-			return nil, err
-		}
+		im.addBatch()
 	}
-	if err := im.fillParams(); err != nil {
-		return nil, err
-	}
+	im.fillParams()
 	tieTables(im.graph)
 	markPaddingRows(im.graph)
 	im.finishInputs()
@@ -330,8 +286,6 @@ func (im *importer) finish() (*graph.Graph, error) {
 	if im.quantized {
 		return convert.Graph(im.graph, convert.Options{})
 	}
-	if err := im.graph.Verify(); err != nil {
-		return nil, err
-	}
+	check(im.graph.Verify())
 	return im.graph, nil
 }

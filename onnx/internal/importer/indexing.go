@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,17 +11,9 @@ import (
 )
 
 // spans reads the settings of a Slice, with axes that count from the front, and the start and end of each as expressions.
-func (c *call) spans(shape size.Shape) (spans []graph.Span, bounds size.Shape, _ error) {
-	var errs [4]error
-	var starts, ends size.Shape
-	var axes, steps []int
-	starts, errs[0] = c.sizes("starts", 1)
-	ends, errs[1] = c.sizes("ends", 2)
-	axes, errs[2] = c.list("axes", 3)
-	steps, errs[3] = c.list("steps", 4)
-	if err := cmp.Or(errs[:]...); err != nil {
-		return nil, nil, err
-	}
+func (c *call) spans(shape size.Shape) (spans []graph.Span, bounds size.Shape) {
+	starts, ends := c.sizes("starts", 1), c.sizes("ends", 2)
+	axes, steps := c.list("axes", 3), c.list("steps", 4)
 	if axes == nil {
 		axes = wire.Sequence(0, len(starts))
 	}
@@ -31,11 +21,9 @@ func (c *call) spans(shape size.Shape) (spans []graph.Span, bounds size.Shape, _
 		steps = wire.Ones(len(starts))
 	}
 	if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
-		return nil, nil, errors.New("it needs a start, an end and a step other than 0 for each axis")
+		refusef("it needs a start, an end and a step other than 0 for each axis")
 	}
-	if _, err := axisSet(axes, len(shape)); err != nil {
-		return nil, nil, err
-	}
+	must(axisSet(axes, len(shape)))
 	for i, axis := range axes {
 		axis = axisIn(axis, shape)
 		start, end, whole := starts[i], ends[i], shape[axis]
@@ -49,14 +37,14 @@ func (c *call) spans(shape size.Shape) (spans []graph.Span, bounds size.Shape, _
 			spans, bounds = append(spans, graph.Span{Axis: axis, Start: start.Int(), End: end.Int(), Step: steps[i]}), append(bounds, start, end)
 		}
 	}
-	return spans, bounds, nil
+	return spans, bounds
 }
 
-func buildSlice(c *call) (*value, error) {
+func buildSlice(c *call) *value {
 	x := c.in[0]
-	spans, bounds, err := c.spans(x.shape)
-	if err != nil || len(spans) == 0 {
-		return x, err
+	spans, bounds := c.spans(x.shape)
+	if len(spans) == 0 {
+		return x
 	}
 	// An empty slice at every size, as an exporter writes one beside a Concat, is a constant.
 	empty := x.shape.Ints()
@@ -64,24 +52,21 @@ func buildSlice(c *call) (*value, error) {
 		_, empty[span.Axis] = span.Resolve(empty[span.Axis])
 	}
 	if at := slices.Index(empty, 0); at >= 0 && !bounds.Varies() && !x.shape[at].Varies() {
-		return constant(&wire.Array{Element: x.element, Shape: empty}), nil
+		return constant(&wire.Array{Element: x.element, Shape: empty})
 	} else if at >= 0 {
-		return nil, fmt.Errorf("it keeps nothing of %v, and tensors cannot be empty: %w", x.shape.Ints(), errVaries)
+		refusef("it keeps nothing of %v, and tensors cannot be empty: %w", x.shape.Ints(), errVaries)
 	}
-	y, err := c.move(graph.Slice, graph.Attrs{Spans: spans, Sizes: bounds.Texts()}, x)
-	if err == nil && spans[0].Step == 1 {
+	y := c.move(graph.Slice, graph.Attrs{Spans: spans, Sizes: bounds.Texts()}, x)
+	if spans[0].Step == 1 {
 		c.noteRange(x, y, spans[0].Axis, bounds[0], bounds[1])
 	}
-	return y, err
+	return y
 }
 
-func spellSplit(r *recipe) *value {
-	x, count := r.in[0], len(r.source.GetOutputs())
-	axis := r.axis(r.integer("axis", 0), x)
-	sizes, err := r.sizes("split", 1)
-	if r.fail(err) {
-		return nil
-	}
+func spellSplit(c *call) *value {
+	x, count := c.in[0], len(c.source.GetOutputs())
+	axis := c.axis(c.integer("axis", 0), x)
+	sizes := c.sizes("split", 1)
 	whole := x.shape[axis]
 	if sizes == nil {
 		each := whole.Plus(size.Of(count - 1)).Over(size.Of(count))
@@ -92,123 +77,114 @@ func spellSplit(r *recipe) *value {
 		bounds = append(bounds, bounds[i].Plus(e))
 	}
 	if len(sizes) != count || slices.Min(sizes.Ints()) < 0 || bounds[count].Value != whole.Value {
-		r.fail(fmt.Errorf("the sizes %v do not divide axis %d of %v among its %d outputs", sizes.Ints(), axis, x.shape.Ints(), count))
-		return nil
+		refusef("the sizes %v do not divide axis %d of %v among its %d outputs", sizes.Ints(), axis, x.shape.Ints(), count)
 	}
-	r.require(size.Equal(bounds[count], whole), fmt.Sprintf("the model cannot take this size, since the parts of node %q do not add up to its axis there", r.name))
+	c.require(size.Equal(bounds[count], whole), fmt.Sprintf("the model cannot take this size, since the parts of node %q do not add up to its axis there", c.name))
 	var parts []*value
 	for i := range count {
-		parts = append(parts, r.op("Slice", x, bounds[i:i+1], bounds[i+1:i+2], []int{axis}))
+		parts = append(parts, c.op("Slice", x, bounds[i:i+1], bounds[i+1:i+2], []int{axis}))
 	}
-	r.more = parts[1:]
+	c.more = parts[1:]
 	return parts[0]
 }
 
 // spellGather has indices at even steps, such as x[:, 0] or a channel flip, cost nothing.
-func spellGather(r *recipe) *value {
-	x, indices := r.in[0], r.in[1]
+func spellGather(c *call) *value {
+	x, indices := c.in[0], c.in[1]
 	if indices.widened != nil && x.isFixed() && x.element.IsCode() && slices.Equal(x.known.Shape, []int{256}) {
-		return r.keep(r.table(x.known, indices.widened))
+		return c.table(x.known, indices.widened)
 	}
-	axis := r.axis(r.integer("axis", 0), x)
-	if r.err != nil {
-		return nil
-	}
+	axis := c.axis(c.integer("axis", 0), x)
 	shape := slices.Concat(x.shape[:axis], indices.shape, x.shape[axis+1:])
 	switch {
 	case indices.varies() && len(indices.sizes) == 1 && indices.sizes[0].Least() >= 0:
-		return r.reshape(r.op("Slice", x, indices.sizes, size.Shape{indices.sizes[0].Plus(one)}, []int{axis}), shape)
+		return c.reshape(c.op("Slice", x, indices.sizes, size.Shape{indices.sizes[0].Plus(one)}, []int{axis}), shape)
 	case !indices.isFixed():
-		return r.reshape(r.index(graph.Take, graph.Attrs{Axis: axis}, x, r.reshape(indices, indices.shape.WithRank(1))), shape)
+		return c.reshape(c.index(graph.Take, graph.Attrs{Axis: axis}, x, c.reshape(indices, indices.shape.WithRank(1))), shape)
 	}
 	list, length := indices.known.Ints(), x.shape[axis].Int()
 	if len(list) == 0 || slices.Min(list) < -length || slices.Max(list) >= length {
-		r.fail(fmt.Errorf("its indices are not within axis %d of %v", axis, x.shape.Ints()))
-		return nil
+		refusef("its indices are not within axis %d of %v", axis, x.shape.Ints())
 	}
 	operation, attrs := geometry.Select(axis, list)
-	return r.reshape(r.keep(r.move(operation, attrs, x)), shape)
+	return c.reshape(c.move(operation, attrs, x), shape)
 }
 
 // spellGatherElements first cuts the data down to the indices, which ONNX lets be smaller along any axis.
-func spellGatherElements(r *recipe) *value {
-	x, indices := r.in[0], r.in[1]
-	axis := r.axis(r.integer("axis", 0), x)
+func spellGatherElements(c *call) *value {
+	x, indices := c.in[0], c.in[1]
+	axis := c.axis(c.integer("axis", 0), x)
 	for at, length := range indices.shape {
-		if r.err == nil && at != axis && at < x.rank() && !length.Same(x.shape[at]) {
-			x = r.op("Slice", x, []int{0}, size.Shape{length}, []int{at})
+		if at != axis && at < x.rank() && !length.Same(x.shape[at]) {
+			x = c.op("Slice", x, []int{0}, size.Shape{length}, []int{at})
 		}
 	}
-	return r.index(graph.GatherElements, graph.Attrs{Axis: axis}, x, indices)
+	return c.index(graph.GatherElements, graph.Attrs{Axis: axis}, x, indices)
 }
 
-func spellGatherND(r *recipe) *value {
-	if shape := r.in[1].shape; len(shape) > 0 && shape[len(shape)-1].Varies() {
-		r.fail(r.hold(shape[len(shape)-1], "takes that many coordinates"))
+func spellGatherND(c *call) *value {
+	if shape := c.in[1].shape; len(shape) > 0 && shape[len(shape)-1].Varies() {
+		c.hold(shape[len(shape)-1], "takes that many coordinates")
 	}
-	return r.index(graph.GatherND, graph.Attrs{Axis: r.integer("batch_dims", 0)}, r.in[0], r.in[1])
+	return c.index(graph.GatherND, graph.Attrs{Axis: c.integer("batch_dims", 0)}, c.in[0], c.in[1])
 }
 
 // index places an operation with computed indices. A stored table of floats is an embedding, and one of bytes stays bytes.
-func (r *recipe) index(op graph.Op, attrs graph.Attrs, table, indices *value) *value {
+func (c *call) index(op graph.Op, attrs graph.Attrs, table, indices *value) *value {
 	switch {
-	case r.err != nil || !table.isFixed() || indices.isFixed():
+	case !table.isFixed() || indices.isFixed():
 	case table.initializer != "" && table.element.IsFloat() && table.rank() > 1:
-		table = r.keep(r.trainable(table, "table", nil))
-	case table.element.IsCode() && r.quantized:
-		table = r.keep(r.storedTable(table.known))
+		table = c.trainable(table, "table", nil)
+	case table.element.IsCode() && c.quantized:
+		table = c.storedTable(table.known)
 	}
-	if r.err != nil || !table.isCodes() || table.node.Type().IsPerChannel() {
-		return r.node(op, attrs, table, indices)
+	if !table.isCodes() || table.node.Type().IsPerChannel() {
+		return c.node(op, attrs, table, indices)
 	}
-	return r.keep(r.helper(string(op)).move(op, attrs, table, indices))
+	return c.helper(string(op)).move(op, attrs, table, indices)
 }
 
 // spellScatter joins slices if the indices fill a box, as those of an assignment to a slice do. Otherwise it gathers.
-func spellScatter(r *recipe) *value {
-	x, updates := r.in[0], r.in[2]
-	a, err := r.fixed(r.in[1], "indices")
-	if r.fail(err) {
-		return nil
-	}
+func spellScatter(c *call) *value {
+	x, updates := c.in[0], c.in[2]
+	a := c.fixed(c.in[1], "indices")
 	depth := slices.Concat([]int{0}, a.Shape)[len(a.Shape)]
 	if depth < 1 || depth > x.rank() || a.Len() == 0 {
-		r.fail(fmt.Errorf("its indices do not fit the shape %v", x.shape.Ints()))
-		return nil
+		refusef("its indices do not fit the shape %v", x.shape.Ints())
 	}
 	sizes, places := x.shape[:depth].Ints(), slices.Collect(slices.Chunk(a.Ints(), depth))
 	for _, e := range x.shape[:depth] {
-		if e.Varies() && r.fail(r.hold(e, "has its indices written into it")) {
-			return nil
+		if e.Varies() {
+			c.hold(e, "has its indices written into it")
 		}
 	}
 	rows := make([]int, len(places))
 	for i, place := range places {
 		for axis, at := range place {
 			if at < -sizes[axis] || at >= sizes[axis] {
-				r.fail(fmt.Errorf("index %d is outside axis %d of %v", at, axis, x.shape.Ints()))
-				return nil
+				refusef("index %d is outside axis %d of %v", at, axis, x.shape.Ints())
 			}
 			place[axis] = (at + sizes[axis]) % sizes[axis]
 			rows[i] = rows[i]*sizes[axis] + place[axis]
 		}
 	}
-	if box := boxOf(places, rows); box != nil && r.text("reduction", "none") == "none" {
-		return r.paste(x, r.reshape(updates, slices.Concat(size.Fixed(box...), x.shape[depth:])), places[0], box, 0)
+	if box := boxOf(places, rows); box != nil && c.text("reduction", "none") == "none" {
+		return c.paste(x, c.reshape(updates, slices.Concat(size.Fixed(box...), x.shape[depth:])), places[0], box, 0)
 	}
 	asRows := func(v *value, count int) *value {
-		return r.reshape(v, slices.Concat(size.Fixed(count), x.shape[depth:]))
+		return c.reshape(v, slices.Concat(size.Fixed(count), x.shape[depth:]))
 	}
-	return r.reshape(r.scatterRows(asRows(x, graph.Elements(sizes)), asRows(updates, len(rows)), rows), x.shape)
+	return c.reshape(c.scatterRows(asRows(x, graph.Elements(sizes)), asRows(updates, len(rows)), rows), x.shape)
 }
 
 // scatterRows takes a round for each time that a row is named, if the updates are to be combined.
-func (r *recipe) scatterRows(x, updates *value, rows []int) *value {
-	combine, known := map[string]string{"none": "", "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}[r.text("reduction", "none")]
+func (c *call) scatterRows(x, updates *value, rows []int) *value {
+	combine, known := map[string]string{"none": "", "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}[c.text("reduction", "none")]
 	if !known {
-		r.fail(errors.New("its reduction is unknown"))
+		refusef("its reduction is unknown")
 	}
-	for left := wire.Sequence(0, len(rows)); len(left) > 0 && r.err == nil && !r.fail(r.Spend(64*int64(x.shape[0].Int()+len(left)))); {
+	for left := wire.Sequence(0, len(rows)); len(left) > 0; {
+		c.Spend(64 * int64(x.shape[0].Int()+len(left)))
 		var now, later []int
 		sources := wire.Sequence(0, x.shape[0].Int())
 		for _, i := range left {
@@ -218,11 +194,11 @@ func (r *recipe) scatterRows(x, updates *value, rows []int) *value {
 				sources[rows[i]], now = len(sources)+len(now), append(now, i)
 			}
 		}
-		patch := r.op("Gather", updates, now)
+		patch := c.op("Gather", updates, now)
 		if combine != "" {
-			patch = r.op(combine, r.op("Gather", x, wire.Permuted(rows, now)), patch)
+			patch = c.op(combine, c.op("Gather", x, wire.Permuted(rows, now)), patch)
 		}
-		x, left = r.op("Gather", r.concat(0, x, patch), sources), later
+		x, left = c.op("Gather", c.concat(0, x, patch), sources), later
 	}
 	return x
 }
@@ -247,17 +223,17 @@ func boxOf(places [][]int, rows []int) (box []int) {
 }
 
 // paste gives x with a box replaced, from an axis on.
-func (r *recipe) paste(x, patch *value, corner, box []int, axis int) *value {
-	if axis == len(box) || r.err != nil {
+func (c *call) paste(x, patch *value, corner, box []int, axis int) *value {
+	if axis == len(box) {
 		return patch
 	}
 	start, end := corner[axis], corner[axis]+box[axis]
-	parts := []*value{r.paste(r.slice(x, axis, start, end), patch, corner, box, axis+1)}
+	parts := []*value{c.paste(c.slice(x, axis, start, end), patch, corner, box, axis+1)}
 	if start > 0 {
-		parts = slices.Insert(parts, 0, r.slice(x, axis, 0, start))
+		parts = slices.Insert(parts, 0, c.slice(x, axis, 0, start))
 	}
 	if end < x.shape[axis].Int() {
-		parts = append(parts, r.slice(x, axis, end, graph.ToEnd))
+		parts = append(parts, c.slice(x, axis, end, graph.ToEnd))
 	}
-	return r.concat(axis, parts...)
+	return c.concat(axis, parts...)
 }

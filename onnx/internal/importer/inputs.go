@@ -51,17 +51,17 @@ func defaultSize(rank int) int {
 func isFree(dim *pb.Dimension) bool { return dim.GetSize() < 1 }
 
 // dimsOf gives those that the file declares. If it does not say how many there are, all of a given shape are free.
-func (im *importer) dimsOf(in *pb.Value) ([]*pb.Dimension, error) {
+func (im *importer) dimsOf(in *pb.Value) []*pb.Dimension {
 	declared, given := in.GetType().GetTensor().GetShape(), im.options.Shapes[in.GetName()]
 	switch {
 	case declared == nil && given == nil:
-		return nil, errors.New("the file does not say how many axes it has; " + askForShape)
+		refusef("the file does not say how many axes it has; " + askForShape)
 	case declared == nil:
-		return make([]*pb.Dimension, len(given)), nil
+		return make([]*pb.Dimension, len(given))
 	case given != nil && len(given) != len(declared.GetDims()):
-		return nil, fmt.Errorf("it has %d axes, so it cannot have the shape %v", len(declared.GetDims()), given)
+		refusef("it has %d axes, so it cannot have the shape %v", len(declared.GetDims()), given)
 	}
-	return declared.GetDims(), nil
+	return declared.GetDims()
 }
 
 // batchAxis finds the axis along which an input has its samples, or gives −1. The first input with one sets the pattern.
@@ -84,15 +84,12 @@ func (im *importer) batchAxis(name string, dims []*pb.Dimension) int {
 	return slices.IndexFunc(dims, func(d *pb.Dimension) bool { return isFree(d) && isFree(im.batch) || d.GetSize() == im.batch.GetSize() })
 }
 
-func (im *importer) declare(in *pb.Value) error {
+func (im *importer) declare(in *pb.Value) {
 	name, element := in.GetName(), wire.Element(in.GetType().GetTensor().GetElement())
 	if wire.Elements[element].Bits < 8 {
-		return fmt.Errorf("it is of %v, but an input must be of floats, booleans, or integers of 8 bits or more", element)
+		refusef("it is of %v, but an input must be of floats, booleans, or integers of 8 bits or more", element)
 	}
-	dims, err := im.dimsOf(in)
-	if err != nil {
-		return err
-	}
+	dims := im.dimsOf(in)
 	batch := im.batchAxis(name, dims)
 	if batch >= 0 && im.batch == nil {
 		im.batch = cmp.Or(dims[batch], new(pb.Dimension))
@@ -116,13 +113,11 @@ func (im *importer) declare(in *pb.Value) error {
 	if n.Dims, im.inputs, im.batched[n] = v.shape.Ints(), append(im.inputs, v.shape), batch >= 0; element.IsCode() {
 		n.Element, n.Codes, n.Signed = "", im.rawCodes(element), element.IsSigned()
 	}
-	if err = graph.CheckShape(n.Dims); err == nil && len(dims) == 0 {
-		v, err = (&call{importer: im, name: name + ".scalar"}).move(graph.Reshape, graph.Attrs{}, v)
+	check(graph.CheckShape(n.Dims))
+	if len(dims) == 0 {
+		v = (&call{importer: im, name: name + ".scalar"}).move(graph.Reshape, graph.Attrs{}, v)
 	}
-	if err != nil {
-		return err
-	}
-	return im.define(name, v)
+	im.define(name, v)
 }
 
 // sizeOf gives an axis of the next input.
@@ -170,16 +165,15 @@ func (im *importer) require(holds size.Expr, otherwise string) {
 }
 
 // hold has the model refuse the sizes at which e is not what it is nominally.
-func (c *call) hold(e size.Expr, why string) error {
+func (c *call) hold(e size.Expr, why string) {
 	if c.readsBatch(e) {
-		return errVaries
+		check(errVaries)
 	}
 	advice := "import it for that size, with --onnx-shape NAME=SHAPE or onnx.InputShape"
 	if c.onlyFixed(e) {
 		advice = "give it the size that the file fixes, or export it with free axes"
 	}
 	c.require(size.Equal(e, size.Of(e.Value)), fmt.Sprintf("the model cannot take this size, since node %q %s; %s", c.name, why, advice))
-	return nil
 }
 
 // declaredSize is a size that the file fixes. An exporter takes such a size for a number wherever the model computes with it,

@@ -140,7 +140,8 @@ func (r *rewriter) storedCodes(n *graph.Node) *graph.Node {
 		return nil
 	}
 	p := paramsFor(a.Element, float32(a.Scale.At(0)), a.Zero.At(0))
-	if r.fail(r.Spend(int64(a.Len()))); p.Validate() != nil || r.err != nil {
+	r.Spend(int64(a.Len()))
+	if p.Validate() != nil {
 		return nil
 	}
 	return r.add(&graph.Node{Name: n.Name, Op: graph.Param, Value: codesOf(a), Codes: &p})
@@ -198,11 +199,7 @@ func (r *rewriter) claimed(n *graph.Node, p quant.Params, name string) *graph.No
 		return r.integerConcat(n, p, name)
 	}
 	if operands := r.allCodes(n); operands != nil && n.Op != graph.BatchNorm && lowering.HasIntegerForm(n) {
-		lowered, err := lowering.On(n, operands, graph.Type{Codes: &p})
-		if r.fail(err); err != nil {
-			return nil
-		}
-		return r.add(lowered)
+		return r.add(must(lowering.On(n, operands, graph.Type{Codes: &p})))
 	}
 	return r.integerAffine(n, p)
 }
@@ -239,9 +236,7 @@ func (r *rewriter) asLine(n *graph.Node) (*graph.Node, line) {
 	if len(shape) < 2 || n.Op != graph.BatchNorm && (a == nil || a.Len() != 1 && !liesAlong(a, shape, 1)) {
 		return nil, line{}
 	}
-	if r.fail(r.Spend(16 * int64(shape[1]))); r.err != nil {
-		return nil, line{}
-	}
+	r.Spend(16 * int64(shape[1]))
 	l := line{slices.Repeat([]float64{1}, shape[1]), make([]float64, shape[1])}
 	if n.Op == graph.BatchNorm {
 		x = n.Inputs[graph.SlotX]

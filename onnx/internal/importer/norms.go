@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"errors"
 	"math"
 	"slices"
 
@@ -12,64 +11,64 @@ import (
 
 // affine applies the scale and the shift in the slots 1 and 2, as parameters that train. It leaves out those that an
 // exporter wrote only because the operator needs them.
-func (r *recipe) affine(y *value, shape func(*value) size.Shape) *value {
+func (c *call) affine(y *value, shape func(*value) size.Shape) *value {
 	for slot, role := range []string{"weight", "bias"} {
-		v := r.input(1 + slot)
-		if v == nil || r.err != nil {
+		v := c.input(1 + slot)
+		if v == nil {
 			continue
 		}
-		if number, is := v.uniform(); is && number == float32(1-slot) && (v.initializer == "" || r.notes.Version > 0) {
+		if number, is := v.uniform(); is && number == float32(1-slot) && (v.initializer == "" || c.notes.Version > 0) {
 			continue
 		}
-		if v = r.reshape(v, shape(v)); v.isFixed() {
-			if v = r.keep(r.trainable(v, role, nil)); v != nil {
-				v.node.Name = r.name + "." + role
+		if v = c.reshape(v, shape(v)); v.isFixed() {
+			if v = c.trainable(v, role, nil); v != nil {
+				v.node.Name = c.name + "." + role
 			}
 		}
-		y = r.op([]string{"Mul", "Add"}[slot], y, v)
+		y = c.op([]string{"Mul", "Add"}[slot], y, v)
 	}
 	return y
 }
 
 func ownShape(v *value) size.Shape { return v.shape }
 
-func (r *recipe) epsilon() float32 { return r.float("epsilon", 1e-5) }
+func (c *call) epsilon() float32 { return c.float("epsilon", 1e-5) }
 
-func (r *recipe) trailingAxes() []int {
-	return wire.Sequence(r.axis(r.integer("axis", -1), r.in[0]), r.in[0].rank())
+func (c *call) trailingAxes() []int {
+	return wire.Sequence(c.axis(c.integer("axis", -1), c.in[0]), c.in[0].rank())
 }
 
-func spellLayerNorm(r *recipe) *value {
-	x, axes := r.in[0], r.trailingAxes()
-	y := r.affine(r.node(graph.LayerNorm, graph.Attrs{Dims: axes, Epsilon: r.epsilon()}, x), ownShape)
-	if len(r.source.GetOutputs()) > 1 {
-		mean := r.op("ReduceMean", x, axes)
-		r.more = []*value{mean, r.op("Reciprocal", r.rootMeanSquare(r.op("Sub", x, mean), axes))}
+func spellLayerNorm(c *call) *value {
+	x, axes := c.in[0], c.trailingAxes()
+	y := c.affine(c.node(graph.LayerNorm, graph.Attrs{Dims: axes, Epsilon: c.epsilon()}, x), ownShape)
+	if len(c.source.GetOutputs()) > 1 {
+		mean := c.op("ReduceMean", x, axes)
+		c.more = []*value{mean, c.op("Reciprocal", c.rootMeanSquare(c.op("Sub", x, mean), axes))}
 	}
 	return y
 }
 
-func (r *recipe) rootMeanSquare(x *value, axes []int) *value {
-	return r.op("Sqrt", r.op("Add", r.node(graph.ReduceMean, graph.Attrs{Dims: axes}, r.op("Mul", x, x)), float64(r.epsilon())))
+func (c *call) rootMeanSquare(x *value, axes []int) *value {
+	return c.op("Sqrt", c.op("Add", c.node(graph.ReduceMean, graph.Attrs{Dims: axes}, c.op("Mul", x, x)), float64(c.epsilon())))
 }
 
-func spellRMSNorm(r *recipe) *value {
-	return r.affine(r.op("Div", r.in[0], r.rootMeanSquare(r.in[0], r.trailingAxes())), ownShape)
+func spellRMSNorm(c *call) *value {
+	return c.affine(c.op("Div", c.in[0], c.rootMeanSquare(c.in[0], c.trailingAxes())), ownShape)
 }
 
 // spellGroupNorm serves instance normalization too, which has no number of groups.
-func spellGroupNorm(r *recipe) *value {
-	x, groups := r.in[0], r.integer("num_groups", 0)
-	if groups < 0 || groups > 0 && r.opset < 21 {
-		r.fail(errors.New("it needs opset 21 or later, and a number of groups above 0"))
+func spellGroupNorm(c *call) *value {
+	x, groups := c.in[0], c.integer("num_groups", 0)
+	if groups < 0 || groups > 0 && c.opset < 21 {
+		refusef("it needs opset 21 or later, and a number of groups above 0")
 	}
-	y := r.node(graph.GroupNorm, graph.Attrs{Groups: groups, Epsilon: r.epsilon()}, x)
-	return r.affine(y, func(v *value) size.Shape { return slices.Concat(v.shape, ones(x.rank()-2)) })
+	y := c.node(graph.GroupNorm, graph.Attrs{Groups: groups, Epsilon: c.epsilon()}, x)
+	return c.affine(y, func(v *value) size.Shape { return slices.Concat(v.shape, ones(x.rank()-2)) })
 }
 
-func spellLpNorm(r *recipe) *value {
-	norm := r.op(map[bool]string{true: "ReduceL1", false: "ReduceL2"}[r.integer("p", 2) == 1], r.in[0], []int{r.integer("axis", -1)})
-	return r.op("Div", r.in[0], r.op("Where", r.op("Equal", norm, 0.0), math.Inf(1), norm)) // so that a norm of 0 gives zeros
+func spellLpNorm(c *call) *value {
+	norm := c.op(map[bool]string{true: "ReduceL1", false: "ReduceL2"}[c.integer("p", 2) == 1], c.in[0], []int{c.integer("axis", -1)})
+	return c.op("Div", c.in[0], c.op("Where", c.op("Equal", norm, 0.0), math.Inf(1), norm)) // so that a norm of 0 gives zeros
 }
 
 // matchLayerNorm finds (x − mean)/√(mean((x − mean)²) + ε), as exporters write it before opset 17.

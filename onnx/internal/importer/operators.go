@@ -14,7 +14,7 @@ import (
 )
 
 // builder adds the nodes for an operator to the graph.
-type builder func(c *call) (*value, error)
+type builder func(c *call) *value
 
 // operator says how an ONNX operator is imported. One without build is supported on constants and shapes only.
 // Fold computes it on constants, in the file's own types, and follow on those that depend on sizes.
@@ -123,18 +123,18 @@ func pointwiseOperators() map[string]operator {
 		"Less":  {2, comparing(graph.Less), comparison(graph.Less, func(a, b float64) bool { return a < b }), followAll(size.Less)},
 		"LessOrEqual": {2, comparing(graph.LessOrEqual), comparison(graph.LessOrEqual, func(a, b float64) bool { return a <= b }),
 			followAll(func(a, b size.Expr) size.Expr { return size.Equal(size.Less(b, a), zero) })},
-		"Greater":        {2, spelled(func(r *recipe) *value { return r.op("Less", r.in[1], r.in[0]) }), nil, nil},
-		"GreaterOrEqual": {2, spelled(func(r *recipe) *value { return r.op("LessOrEqual", r.in[1], r.in[0]) }), nil, nil},
-		"Not":            {1, spelled(func(r *recipe) *value { return r.op("Equal", r.in[0], 0.0) }), nil, nil},
-		"And":            {2, spelled(func(r *recipe) *value { return r.op("Min", r.in[0], r.in[1]) }), nil, nil},
-		"Or":             {2, spelled(func(r *recipe) *value { return r.op("Max", r.in[0], r.in[1]) }), nil, nil},
-		"Xor":            {2, spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", r.in[0], r.in[1])) }), nil, nil},
-		"IsNaN":          {1, spelled(func(r *recipe) *value { return r.op("Not", r.op("Equal", r.in[0], r.in[0])) }), nil, nil},
+		"Greater":        {2, spelled(func(c *call) *value { return c.op("Less", c.in[1], c.in[0]) }), nil, nil},
+		"GreaterOrEqual": {2, spelled(func(c *call) *value { return c.op("LessOrEqual", c.in[1], c.in[0]) }), nil, nil},
+		"Not":            {1, spelled(func(c *call) *value { return c.op("Equal", c.in[0], 0.0) }), nil, nil},
+		"And":            {2, spelled(func(c *call) *value { return c.op("Min", c.in[0], c.in[1]) }), nil, nil},
+		"Or":             {2, spelled(func(c *call) *value { return c.op("Max", c.in[0], c.in[1]) }), nil, nil},
+		"Xor":            {2, spelled(func(c *call) *value { return c.op("Not", c.op("Equal", c.in[0], c.in[1])) }), nil, nil},
+		"IsNaN":          {1, spelled(func(c *call) *value { return c.op("Not", c.op("Equal", c.in[0], c.in[0])) }), nil, nil},
 
 		"BitwiseAnd": {2, arithmetic(graph.BitwiseAnd), nil, nil},
 		"BitwiseOr":  {2, arithmetic(graph.BitwiseOr), nil, nil},
 		"BitwiseXor": {2, arithmetic(graph.BitwiseXor), nil, nil},
-		"BitwiseNot": {1, spelled(func(r *recipe) *value { return r.op("BitwiseXor", r.in[0], -1.0) }), nil, nil},
+		"BitwiseNot": {1, spelled(func(c *call) *value { return c.op("BitwiseXor", c.in[0], -1.0) }), nil, nil},
 		"BitShift":   {2, buildShift, nil, nil},
 	}
 }

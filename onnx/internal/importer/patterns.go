@@ -49,14 +49,8 @@ func sinkTranspose(r *rewriter, n *graph.Node) *graph.Node {
 			sunk.Inputs = append(sunk.Inputs, in.Inputs[0])
 			continue
 		}
-		a, err := r.Reshape(r.constants[in], wire.WithRank(in.Value.Shape, rank))
-		if err == nil {
-			a, err = r.Transpose(a, wire.Inverse(order))
-		}
-		if r.fail(err); err != nil {
-			return nil
-		}
-		moved := r.add(r.param(in.Name, a))
+		a := r.Reshape(r.constants[in], wire.WithRank(in.Value.Shape, rank))
+		moved := r.add(r.param(in.Name, r.Transpose(a, wire.Inverse(order))))
 		moved.Trainable, sunk.Inputs = in.Trainable, append(sunk.Inputs, moved)
 	}
 	sunk.Attrs = n.Renumbered(func(axis int) int { return order[(axis+rank)%rank] })
@@ -72,7 +66,11 @@ func permutedPadding(p *graph.Padding, order []int) *graph.Padding {
 	move := func(amounts []int) []int {
 		return wire.Permuted(append(make([]int, len(order)-len(amounts)), amounts...), order)
 	}
-	return trimmed(graph.Padding{Before: move(p.Before), After: move(p.After), Mode: p.Mode, Fill: p.Fill})
+	before, after := move(p.Before), move(p.After)
+	for len(before) > 0 && before[0] == 0 && after[0] == 0 { // leading axes without padding are left out
+		before, after = before[1:], after[1:]
+	}
+	return &graph.Padding{Before: before, After: after, Mode: p.Mode, Fill: p.Fill}
 }
 
 // matchPixelShuffle finds one that is spelled as a reshape, a transpose and a reshape.
@@ -112,11 +110,7 @@ func absorbBias(r *rewriter, n *graph.Node) *graph.Node {
 		a.Len() != r.shapes[layer][1] {
 		return nil
 	}
-	a, err := r.Reshape(a, []int{a.Len()})
-	if r.fail(err); err != nil {
-		return nil
-	}
-	bias := r.add(r.param(layer.Name, a))
+	bias := r.add(r.param(layer.Name, r.Reshape(a, []int{a.Len()})))
 	bias.Trainable = true
 	biased := r.on(layer, layer.Inputs[graph.SlotX], layer.Inputs[graph.SlotWeight], bias)
 	if layer == x {

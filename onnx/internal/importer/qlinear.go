@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"errors"
-
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
@@ -12,24 +10,21 @@ import (
 
 // dequantizedInput gives the input in a slot, whose scale and zero point follow it. Per-channel
 // scales of a constant lie along axis.
-func (c *call) dequantizedInput(slot, axis int) (*value, error) {
+func (c *call) dequantizedInput(slot, axis int) *value {
 	x, scale, zero := c.input(slot), c.input(slot+1), c.input(slot+2)
 	if x == nil || !scale.isConstant() || zero != nil && !zero.isConstant() {
-		return nil, errors.New("each operand needs a constant scale and zero point")
+		refusef("each operand needs a constant scale and zero point")
 	}
 	if !x.isConstant() {
 		return c.helper("dequantize").dequantize(x, scale, zero)
 	}
-	fold := func(c *call, in []*wire.Array) (*wire.Array, error) { return c.dequantized(in, axis) }
+	fold := func(c *call, in []*wire.Array) *wire.Array { return c.dequantized(in, axis) }
 	return c.with(x, scale, zero).run(operator{fold: fold})
 }
 
 // requantized builds the float operator and quantizes its result by the scale in a slot.
-func (c *call) requantized(build builder, slot int, operands ...*value) (*value, error) {
-	y, err := build(c.with(operands...))
-	if err != nil {
-		return nil, err
-	}
+func (c *call) requantized(build builder, slot int, operands ...*value) *value {
+	y := build(c.with(operands...))
 	e := c.in[0].element
 	if zero := c.input(slot + 1); zero != nil {
 		e = c.codeElement(zero)
@@ -40,31 +35,26 @@ func (c *call) requantized(build builder, slot int, operands ...*value) (*value,
 // qlinear imports an operator whose operands each come with a scale and a zero point, followed by
 // those of the result.
 func qlinear(operands int, build builder) builder {
-	return func(c *call) (_ *value, err error) {
+	return func(c *call) *value {
 		in := make([]*value, operands)
 		for i := range in {
-			if in[i], err = c.dequantizedInput(3*i, -1); err != nil {
-				return nil, err
-			}
+			in[i] = c.dequantizedInput(3*i, -1)
 		}
 		return c.requantized(build, 3*operands, in...)
 	}
 }
 
-func buildQLinearConcat(c *call) (*value, error) {
+func buildQLinearConcat(c *call) *value {
 	var in []*value
 	for slot := 2; slot < len(c.in); slot += 3 {
-		part, err := c.dequantizedInput(slot, -1)
-		if err != nil {
-			return nil, err
-		}
+		part := c.dequantizedInput(slot, -1)
 		in = append(in, part)
 	}
 	return c.requantized(buildConcat, 0, in...)
 }
 
-func buildQLinearWhere(c *call) (*value, error) {
-	choose := func(values *call) (*value, error) {
+func buildQLinearWhere(c *call) *value {
+	choose := func(values *call) *value {
 		return spelled(spellWhere)(c.with(c.in[0], values.in[0], values.in[1]))
 	}
 	return qlinear(2, choose)(c.with(c.in[1:]...))
@@ -72,37 +62,25 @@ func buildQLinearWhere(c *call) (*value, error) {
 
 // layerInputs gives the input, the weight and the bias of a layer. The bias has no scale of its
 // own: it is at that of the products.
-func (c *call) layerInputs(weightAxis, biasSlot int, alpha float32) ([]*value, error) {
-	x, xErr := c.dequantizedInput(0, -1)
-	weight, weightErr := c.dequantizedInput(3, weightAxis)
-	bias, biasErr := c.fixed(c.input(biasSlot), "bias")
-	sx, scaleErr := c.number(1, "scale", 0)
-	if err := errors.Join(xErr, weightErr, biasErr, scaleErr); err != nil || bias == nil {
-		return []*value{x, weight}, err
+func (c *call) layerInputs(weightAxis, biasSlot int, alpha float32) []*value {
+	x := c.dequantizedInput(0, -1)
+	weight := c.dequantizedInput(3, weightAxis)
+	bias := c.fixed(c.input(biasSlot), "bias")
+	sx := c.number(1, "scale", 0)
+	if bias == nil {
+		return []*value{x, weight}
 	}
-	scales, err := c.Times(c.in[4].known, sx*alpha)
-	if err == nil {
-		bias, err = c.dequantized([]*wire.Array{bias, scales}, -1)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return []*value{x, weight, constant(bias)}, nil
+	scales := c.Times(c.in[4].known, sx*alpha)
+	return []*value{x, weight, constant(c.dequantized([]*wire.Array{bias, scales}, -1))}
 }
 
-func buildQLinearConv(c *call) (*value, error) {
-	in, err := c.layerInputs(0, 8, 1)
-	if err != nil {
-		return nil, err
-	}
+func buildQLinearConv(c *call) *value {
+	in := c.layerInputs(0, 8, 1)
 	return c.requantized(convolution(graph.Conv), 6, in...)
 }
 
-func buildQGemm(c *call) (*value, error) {
-	in, err := c.layerInputs(int(wire.Truth(c.integer("transB", 0) == 0)), 6, c.float("alpha", 1))
-	if err != nil {
-		return nil, err
-	}
+func buildQGemm(c *call) *value {
+	in := c.layerInputs(int(wire.Truth(c.integer("transB", 0) == 0)), 6, c.float("alpha", 1))
 	if c.input(7) == nil {
 		return spelled(spellGemm)(c.with(in...))
 	}

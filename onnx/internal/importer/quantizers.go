@@ -1,9 +1,6 @@
 package importer
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -48,12 +45,12 @@ func (im *importer) settle(x *value) *quant.Params {
 }
 
 // reinterpret gives the codes of x the scale and zero point of p.
-func (c *call) reinterpret(x *value, p quant.Params) (*value, error) {
+func (c *call) reinterpret(x *value, p quant.Params) *value {
 	if c.unscaled[x.node.Codes] {
 		x.node.Codes.Scale, x.node.Codes.Zero = p.Scale, p.Zero
 	}
 	if sameGrid(*c.settle(x), p) {
-		return x, nil
+		return x
 	}
 	p.Lo, p.Hi = 0, math.MaxUint8
 	return c.helper("rescale").mapCodes(x, wire.ArrayOf(wire.U8, wire.Sequence(0, 256)).Data, x.element, &p)
@@ -63,16 +60,14 @@ func tableParam(codes []uint8) *graph.Node {
 	return &graph.Node{Op: graph.Param, Value: &graph.Tensor{DType: graph.U8, Shape: []int{len(codes)}, Uint8s: codes}}
 }
 
-func (c *call) mapCodes(x *value, table []uint8, e wire.Element, p *quant.Params) (*value, error) {
-	y, err := c.place(graph.Lookup, graph.Attrs{}, x, &value{node: c.graph.Add(tableParam(table))})
-	if err == nil {
-		y.element, y.node.Codes = e, p
-	}
-	return y, err
+func (c *call) mapCodes(x *value, table []uint8, e wire.Element, p *quant.Params) *value {
+	y := c.place(graph.Lookup, graph.Attrs{}, x, &value{node: c.graph.Add(tableParam(table))})
+	y.element, y.node.Codes = e, p
+	return y
 }
 
 // table imports a Gather from 256 codes. A negative index counts from the end.
-func (c *call) table(a *wire.Array, index *value) (*value, error) {
+func (c *call) table(a *wire.Array, index *value) *value {
 	codes := make([]uint8, 256)
 	for i := range codes {
 		codes[i] = toCode(a.Element, a.At(int(uint8(i)-toCode(index.element, 0))))
@@ -83,12 +78,11 @@ func (c *call) table(a *wire.Array, index *value) (*value, error) {
 }
 
 // storedTable gives a constant of bytes as raw codes.
-func (c *call) storedTable(a *wire.Array) (*value, error) {
-	if err := cmp.Or(graph.CheckShape(a.Shape), c.Spend(int64(a.Len()))); err != nil {
-		return nil, err
-	}
+func (c *call) storedTable(a *wire.Array) *value {
+	check(graph.CheckShape(a.Shape))
+	c.Spend(int64(a.Len()))
 	n := c.graph.Add(&graph.Node{Name: c.name + ".table", Op: graph.Param, Value: codesOf(a), Codes: c.rawCodes(a.Element)})
-	return &value{node: n, shape: size.Fixed(a.Shape...), element: a.Element}, nil
+	return &value{node: n, shape: size.Fixed(a.Shape...), element: a.Element}
 }
 
 func codesOf(a *wire.Array) *graph.Tensor {
@@ -100,32 +94,30 @@ func codesOf(a *wire.Array) *graph.Tensor {
 }
 
 // clipCodes gives raw codes new limits, which is how files state widths under 8 bits.
-func (c *call) clipCodes(x *value, bounds *graph.Bounds) (*value, error) {
+func (c *call) clipCodes(x *value, bounds *graph.Bounds) *value {
 	p := *c.settle(x)
 	lo, hi := bounds.Limits()
 	p.Lo, p.Hi = toCode(x.element, float64(lo)), toCode(x.element, float64(hi))
 	if x.node.Type().IsPerChannel() {
 		return c.narrowChannels(x, p.Lo, p.Hi)
 	}
-	y, err := c.move(graph.Quantize, graph.Attrs{}, x)
-	if err == nil {
-		y.node.Codes = &p
-	}
-	return y, err
+	y := c.move(graph.Quantize, graph.Attrs{}, x)
+	y.node.Codes = &p
+	return y
 }
 
 // activationParams reads the one scale and zero point of a computed tensor.
-func (c *call) activationParams(e wire.Element, scale, zero *value) (quant.Params, error) {
+func (c *call) activationParams(e wire.Element, scale, zero *value) quant.Params {
 	if !e.IsCode() {
-		return quant.Params{}, fmt.Errorf("activations of %v are not supported; quantize them to 8 bits or fewer", e)
+		refusef("activations of %v are not supported; quantize them to 8 bits or fewer", e)
 	}
 	settings := c.with(scale, zero)
-	s, scaleErr := settings.number(0, "scale", 0)
-	z, zeroErr := settings.number(1, "zero point", 0)
-	if err := errors.Join(scaleErr, zeroErr); err != nil {
-		return quant.Params{}, fmt.Errorf("activations are quantized per tensor: %w", err)
+	var s, z float32
+	if err := wire.Try(func() { s, z = settings.number(0, "scale", 0), settings.number(1, "zero point", 0) }); err != nil {
+		refusef("activations are quantized per tensor: %w", err)
 	}
-	return paramsFor(e, s, float64(z)), quant.ValidateScale(s)
+	check(quant.ValidateScale(s))
+	return paramsFor(e, s, float64(z))
 }
 
 // codeElement gives the type that a QuantizeLinear gives.
@@ -139,75 +131,64 @@ func (c *call) codeElement(zero *value) wire.Element {
 	return wire.U8
 }
 
-func buildQuantize(c *call) (*value, error) {
+func buildQuantize(c *call) *value {
 	return c.quantize(c.in[0], c.codeElement(c.input(2)), c.in[1], c.input(2))
 }
 
-func (c *call) quantize(x *value, e wire.Element, scale, zero *value) (*value, error) {
+func (c *call) quantize(x *value, e wire.Element, scale, zero *value) *value {
 	if manyScales(scale) {
-		return c.quantizeChannels(x, e, scale, zero)
+		return c.quantizeTo(x, e, c.channelType(x, e, scale, zero))
 	}
-	p, err := c.activationParams(e, scale, zero)
-	if err != nil {
-		return nil, err
-	}
-	y, err := c.compute(graph.Quantize, graph.Attrs{}, x)
-	if err == nil {
-		y.element, y.node.Codes = e, &p
-	}
-	return y, err
+	return c.quantizeTo(x, e, graph.Type{Codes: new(c.activationParams(e, scale, zero))})
 }
 
-func buildDequantize(c *call) (*value, error) { return c.dequantize(c.in[0], c.in[1], c.input(2)) }
+func (c *call) quantizeTo(x *value, e wire.Element, t graph.Type) *value {
+	y := c.compute(graph.Quantize, graph.Attrs{}, x)
+	y.element = e
+	y.node.SetType(t)
+	return y
+}
 
-func (c *call) dequantize(x, scale, zero *value) (*value, error) {
+func buildDequantize(c *call) *value { return c.dequantize(c.in[0], c.in[1], c.input(2)) }
+
+func (c *call) dequantize(x, scale, zero *value) *value {
 	if !x.isComputed() {
-		return nil, errors.New("its input must be a computed tensor of codes, or a constant with a constant scale")
+		refusef("its input must be a computed tensor of codes, or a constant with a constant scale")
 	}
 	if x.isInteger() || manyScales(scale) && x.isCodes() && !x.node.Type().IsPerChannel() {
-		return spelled(func(r *recipe) *value { return r.dequantizeInFloats(x, scale, zero) })(c)
+		return c.spell(func() *value { return c.dequantizeInFloats(x, scale, zero) })
 	}
 	if manyScales(scale) || x.node.Type().IsPerChannel() && scale.isConstant() {
 		return c.dequantizeChannels(x, scale, zero)
 	}
-	p, err := c.activationParams(x.element, scale, zero)
-	if err == nil {
-		x, err = c.reinterpret(x, p)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return c.place(graph.Dequantize, graph.Attrs{}, x)
+	return c.place(graph.Dequantize, graph.Attrs{}, c.reinterpret(x, c.activationParams(x.element, scale, zero)))
 }
 
 // dequantizeInFloats serves integers that were computed, and codes that get their scales along an axis only here.
-func (r *recipe) dequantizeInFloats(x, scale, zero *value) *value {
+func (c *call) dequantizeInFloats(x, scale, zero *value) *value {
 	along := func(v *value) *value {
-		if r.err == nil && graph.Elements(v.shape.Ints()) > 1 && r.integer("block_size", 0) == 0 && v.rank() == 1 {
-			return r.reshape(v, slices.Concat(v.shape, ones(x.rank()-1-r.axis(r.integer("axis", 1), x))))
+		if graph.Elements(v.shape.Ints()) > 1 && c.integer("block_size", 0) == 0 && v.rank() == 1 {
+			return c.reshape(v, slices.Concat(v.shape, ones(x.rank()-1-c.axis(c.integer("axis", 1), x))))
 		}
-		return r.reshape(v, nil)
+		return c.reshape(v, nil)
 	}
-	y := r.castTo(x, wire.F32)
+	y := c.castTo(x, wire.F32)
 	if zero != nil {
-		y = r.op("Sub", y, along(r.castTo(zero, wire.F32)))
+		y = c.op("Sub", y, along(c.castTo(zero, wire.F32)))
 	}
-	return r.op("Mul", y, along(scale))
+	return c.op("Mul", y, along(scale))
 }
 
 // grid shapes the scale and the zero point of a constant so that they broadcast to it.
-func (c *call) grid(in []*wire.Array, axis int) (scale, zero *wire.Array, err error) {
+func (c *call) grid(in []*wire.Array, axis int) (scale, zero *wire.Array) {
 	shape := in[0].Shape
-	fit := func(part *wire.Array) (*wire.Array, error) {
+	fit := func(part *wire.Array) *wire.Array {
 		if part.Len() == 1 {
 			return c.Reshape(part, wire.Ones(len(shape)))
 		}
-		axis, err := graph.ResolveAxis(axis, shape)
-		if err != nil {
-			return nil, err
-		}
+		axis := must(graph.ResolveAxis(axis, shape))
 		if c.integer("block_size", 0) != 0 || part.Len() != shape[axis] {
-			return nil, fmt.Errorf("scales and zero points of shape %v are neither one per tensor nor one per index of axis %d of %v",
+			refusef("scales and zero points of shape %v are neither one per tensor nor one per index of axis %d of %v",
 				part.Shape, axis, shape)
 		}
 		return c.Reshape(part, slices.Concat(wire.Ones(axis), shape[axis:axis+1], wire.Ones(len(shape)-axis-1)))
@@ -216,36 +197,30 @@ func (c *call) grid(in []*wire.Array, axis int) (scale, zero *wire.Array, err er
 		zero = in[2]
 	}
 	if in[1] == nil || in[1].Scale != nil || zero.Scale != nil {
-		return nil, nil, errors.New("it needs a plain scale and zero point")
+		refusef("it needs a plain scale and zero point")
 	}
-	var errs [2]error
-	scale, errs[0] = fit(in[1])
-	zero, errs[1] = fit(zero)
-	return scale, zero, errors.Join(errs[:]...)
+	return fit(in[1]), fit(zero)
 }
 
-func foldQuantize(c *call, in []*wire.Array) (*wire.Array, error) {
-	scale, zero, err := c.grid(in, c.integer("axis", 1))
-	if err != nil {
-		return nil, err
-	}
+func foldQuantize(c *call, in []*wire.Array) *wire.Array {
+	scale, zero := c.grid(in, c.integer("axis", 1))
 	e := c.codeElement(c.input(2))
 	if _, known := wire.Elements[e]; !known || e.IsFloat() {
-		return nil, fmt.Errorf("codes of %v are not supported", e)
+		refusef("codes of %v are not supported", e)
 	}
 	quantize := func(x []float64) float64 { return math.RoundToEven(float64(float32(x[0])/float32(x[1]))) + x[2] }
 	return c.Combine(e, quantize, in[0], scale, zero)
 }
 
-func foldDequantize(c *call, in []*wire.Array) (*wire.Array, error) {
+func foldDequantize(c *call, in []*wire.Array) *wire.Array {
 	return c.dequantized(in, c.integer("axis", 1))
 }
 
-func (c *call) dequantized(in []*wire.Array, axis int) (_ *wire.Array, err error) {
+func (c *call) dequantized(in []*wire.Array, axis int) *wire.Array {
 	a := *in[0]
 	if a.Element.IsFloat() || a.Scale != nil {
-		return nil, errors.New("its input is not of integers")
+		refusef("its input is not of integers")
 	}
-	a.Scale, a.Zero, err = c.grid(in, axis)
-	return &a, err
+	a.Scale, a.Zero = c.grid(in, axis)
+	return &a
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/qatkit/qatkit/internal/half"
+	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
@@ -103,39 +104,31 @@ type reader struct {
 	opened map[string]bool
 }
 
-func (r *reader) tensor(t *pb.Tensor) (*wire.Array, error) {
+func (r *reader) tensor(t *pb.Tensor) *wire.Array {
 	e := wire.Element(t.GetElement())
 	if _, known := wire.Elements[e]; !known {
-		return nil, fmt.Errorf("its elements are of %v, which is not supported", e)
+		refusef("its elements are of %v, which is not supported", e)
 	}
 	shape := narrowAll(t.GetDims())
-	n, err := wire.Count(shape)
-	if err != nil {
-		return nil, err
-	}
+	n := must(wire.Count(shape))
 	size := (int64(n)*int64(wire.Elements[e].Bits) + 7) / 8
 	raw := t.GetRaw()
 	if t.GetLocation() == 1 {
-		if raw, err = r.external(t, size); err != nil {
-			return nil, err
-		}
+		raw = r.external(t, size)
 	} else if raw == nil {
 		raw = listedBytes(t, e)
 	}
 	if int64(len(raw)) != size {
-		return nil, fmt.Errorf("shape %v of %v needs %d bytes, but the file holds %d", shape, e, size, len(raw))
+		refusef("shape %v of %v needs %d bytes, but the file holds %d", shape, e, size, len(raw))
 	}
 	if wire.Elements[e].Bits == 8*e.Size() {
-		return &wire.Array{Element: e, Shape: shape, Data: raw}, nil
+		return &wire.Array{Element: e, Shape: shape, Data: raw}
 	}
-	a, err := r.Array(e, shape)
-	if err != nil {
-		return nil, err
-	}
+	a := r.Array(e, shape)
 	for i := range n {
 		a.Set(i, unpack(raw, e, i))
 	}
-	return a, nil
+	return a
 }
 
 func narrowAll(list []int64) []int {
@@ -189,51 +182,41 @@ func unpack(raw []byte, e wire.Element, i int) float64 {
 
 // external reads the bytes of a tensor from a file in the model's folder. Neither a path nor a
 // symbolic link may lead out of it, so that a model cannot copy other files into its weights.
-func (r *reader) external(t *pb.Tensor, size int64) ([]byte, error) {
+func (r *reader) external(t *pb.Tensor, size int64) []byte {
 	entries := map[string]string{"offset": "0", "length": strconv.FormatInt(size, 10)}
 	for _, entry := range t.GetExternal() {
 		entries[entry.GetKey()] = entry.GetValue()
 	}
 	name := filepath.Clean(filepath.FromSlash(entries["location"]))
 	if r.path == "" {
-		return nil, fmt.Errorf("its data is in the file %q, so load the model from its path", name)
+		refusef("its data is in the file %q, so load the model from its path", name)
 	}
 	folder, file := r.locate(name)
-	root, err := os.OpenRoot(folder)
-	if err != nil {
-		return nil, err
-	}
+	root := must(os.OpenRoot(folder))
 	defer root.Close()
 	info, err := root.Stat(file)
 	if err != nil {
-		return nil, fmt.Errorf("its external data must be in the model's folder: %w", err)
+		refusef("its external data must be in the model's folder: %w", err)
 	}
 	offset, err := strconv.ParseInt(entries["offset"], 10, 64)
 	if !info.Mode().IsRegular() || err != nil || offset < 0 || offset > info.Size()-size ||
 		entries["length"] != strconv.FormatInt(size, 10) {
-		return nil, fmt.Errorf("it needs %d bytes, but %s bytes at offset %s of %q (%d bytes) do not give them",
+		refusef("it needs %d bytes, but %s bytes at offset %s of %q (%d bytes) do not give them",
 			size, entries["length"], entries["offset"], name, info.Size())
 	}
 	if !r.opened[name] {
 		r.opened[name] = true
 		r.Earn(int(min(info.Size(), MaxFileBytes)))
 	}
-	if err := r.Spend(size); err != nil {
-		return nil, err
-	}
+	r.Spend(size)
 	if r.onRead != nil {
-		if err := r.onRead(filepath.Join(filepath.Dir(r.path), name)); err != nil {
-			return nil, err
-		}
+		check(r.onRead(filepath.Join(filepath.Dir(r.path), name)))
 	}
-	content, err := root.Open(file)
-	if err != nil {
-		return nil, err
-	}
+	content := must(root.Open(file))
 	defer content.Close()
 	raw := make([]byte, size)
-	_, err = io.ReadFull(io.NewSectionReader(content, offset, size), raw)
-	return raw, err
+	must(io.ReadFull(io.NewSectionReader(content, offset, size), raw))
+	return raw
 }
 
 // locate gives the folder of a file of external data, and its name there. In a hub's cache the model and its data are both
@@ -249,6 +232,7 @@ func (r *reader) locate(name string) (folder, file string) {
 }
 
 // Tensor reads a tensor that has no external data.
-func Tensor(t *pb.Tensor) (*wire.Array, error) {
-	return (&reader{Budget: wire.Budget{Left: wire.SpareBytes}}).tensor(t)
+func Tensor(t *pb.Tensor) (_ *wire.Array, err error) {
+	defer panics.Refused(&err)
+	return (&reader{Budget: wire.Budget{Left: wire.SpareBytes}}).tensor(t), nil
 }

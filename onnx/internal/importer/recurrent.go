@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -14,16 +12,14 @@ import (
 )
 
 func recurrent(op graph.Op) builder {
-	return func(c *call) (*value, error) {
-		s := &sequence{recipe: &recipe{call: c}, kind: op, order: wire.GateOrder[op]}
-		y := s.spell()
-		return y, s.err
+	return func(c *call) *value {
+		return (&sequence{call: c, kind: op, order: wire.GateOrder[op]}).build()
 	}
 }
 
 // sequence is an LSTM or a GRU while it is translated. Each direction is a linear layer and a recurrent one.
 type sequence struct {
-	*recipe
+	*call
 	kind  graph.Op
 	order []int
 	units int
@@ -40,17 +36,13 @@ const (
 	peepholes
 )
 
-func (s *sequence) spell() *value {
+func (s *sequence) build() *value {
 	x, backward := s.in[0], map[string][]bool{"forward": {false}, "reverse": {true}, "bidirectional": {false, true}}[s.text("direction", "forward")]
 	batchFirst := s.integer("layout", 0) != 0
-	if s.fail(s.check(len(backward))) {
-		return nil
-	}
-	if x = s.transpose(x, map[bool][]int{true: {0, 2, 1}, false: {1, 2, 0}}[batchFirst]...); s.err != nil {
-		return nil
-	}
+	s.check(len(backward))
+	x = s.transpose(x, map[bool][]int{true: {0, 2, 1}, false: {1, 2, 0}}[batchFirst]...)
 	if v := s.input(lengths); v != nil && !allAre(v, x.shape[2]) {
-		s.fail(errors.New("sequences of different lengths are not supported; export it without packing them"))
+		refusef("sequences of different lengths are not supported; export it without packing them")
 	}
 	// The results are gathered batch first: (N, T, directions, H), and (N, directions, H) for each part of the last state.
 	var all []*value
@@ -90,24 +82,23 @@ func allAre(v *value, e size.Expr) bool {
 	return v.isConstant()
 }
 
-func (s *sequence) check(directions int) error {
+func (s *sequence) check(directions int) {
 	w, r, gates := s.in[inputWeights].shape.Ints(), s.in[stateWeights].shape.Ints(), len(s.order)
 	usual := slices.Repeat([]string{"sigmoid", "tanh", "tanh"}[:gates-1], directions)
 	stated := s.attribute("activations").GetTexts()
 	switch {
 	case len(stated) > 0 && !slices.EqualFunc(stated, usual, func(a []byte, b string) bool { return strings.EqualFold(string(a), b) }),
 		s.attribute("clip") != nil, s.integer("input_forget", 0) != 0:
-		return errors.New("only the usual gates are supported: sigmoid and tanh, with no clip and no coupling")
+		refusef("only the usual gates are supported: sigmoid and tanh, with no clip and no coupling")
 	case s.in[0].rank() != 3 || len(w) != 3 || len(r) != 3 || r[2] < 1 || r[0] != directions || !slices.Equal(w[:2], r[:2]) || r[1] != gates*r[2]:
-		return fmt.Errorf("weights of shapes %v and %v do not fit its input %v and its direction", w, r, s.in[0].shape.Ints())
+		refusef("weights of shapes %v and %v do not fit its input %v and its direction", w, r, s.in[0].shape.Ints())
 	}
 	if p := s.input(peepholes); p != nil {
 		if number, is := p.uniform(); !is || number != 0 {
-			return errors.New("peepholes are not supported")
+			refusef("peepholes are not supported")
 		}
 	}
 	s.units = r[2]
-	return nil
 }
 
 // gates gives some rows of one direction of an input, in the graph's order of gates.
@@ -134,15 +125,13 @@ func (s *sequence) run(x *value, direction int, flipped, batchFirst bool) *value
 	}
 	learned := func(slot, from int) *value {
 		if v := s.gates(slot, direction, from); v != nil {
-			return s.keep(layer.trainable(v, "weight", nil))
+			return layer.trainable(v, "weight", nil)
 		}
 		return nil
 	}
 	if !s.notes.Spelled[s.name] { // in our own files the input weights only put the gates in ONNX's order
 		weights, bias := s.gates(inputWeights, direction, 0), learned(biases, 0)
-		if s.err == nil {
-			x = s.keep(layer.helper("input").linear(x, weights, true, 1, bias))
-		}
+		x = layer.helper("input").linear(x, weights, true, 1, bias)
 	}
 	if flipped {
 		x = s.flip(x, 2)
@@ -151,19 +140,16 @@ func (s *sequence) run(x *value, direction int, flipped, batchFirst bool) *value
 	for _, first := range []*value{s.input(firstH), s.input(firstC)}[:len(s.order)-2] {
 		if first != nil {
 			state = append(state, s.op("Gather", first, constant(wire.Scalar(wire.I64, float64(direction))), wire.IntAttribute("axis", int(wire.Truth(batchFirst)))))
-		} else if state = append(state, constant(wire.ArrayOf(wire.F32, make([]float32, s.units), 1, s.units))); s.input(firstH) != s.input(firstC) && s.err == nil {
+		} else if state = append(state, constant(wire.ArrayOf(wire.F32, make([]float32, s.units), 1, s.units))); s.input(firstH) != s.input(firstC) {
 			state[len(state)-1] = s.op("Expand", state[len(state)-1], size.Shape{x.shape[0], one})
 		}
 	}
 	attrs := graph.Attrs{ResetFirst: s.kind == graph.GRU && s.integer("linear_before_reset", 0) == 0}
 	operands := []*value{x, s.concat(1, state...), learned(stateWeights, 0), learned(biases, len(s.order)*s.units)}
-	if s.err != nil {
-		return nil
-	}
 	if codes := s.storedCodes(s.constants[operands[graph.SlotRecurrentWeight].node]); codes != nil {
 		operands[graph.SlotRecurrentWeight].node, attrs.Bits = s.graph.Add(&graph.Node{Op: graph.Param, Value: codes}), codes.Bits
 	}
-	return s.keep(layer.compute(s.kind, attrs, operands...))
+	return layer.compute(s.kind, attrs, operands...)
 }
 
 // storedCodes gives the codes of state weights, if one of our own files notes their scales, and otherwise nil.

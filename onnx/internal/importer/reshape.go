@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,21 +12,15 @@ import (
 )
 
 // shaper gives the shape that an operator makes of another, without moving an element. It may have one −1.
-type shaper func(c *call, shape size.Shape) (size.Shape, error)
+type shaper func(c *call, shape size.Shape) size.Shape
 
 func shaping(needs int, to shaper) operator {
-	build := func(c *call) (*value, error) {
-		shape, err := to(c, c.in[0].shape)
-		if err != nil {
-			return nil, err
-		}
+	build := func(c *call) *value {
+		shape := to(c, c.in[0].shape)
 		return c.reshapeTo(c.in[0], shape)
 	}
-	fold := func(c *call, in []*wire.Array) (*wire.Array, error) {
-		shape, err := to(c, c.in[0].shape)
-		if err != nil {
-			return nil, err
-		}
+	fold := func(c *call, in []*wire.Array) *wire.Array {
+		shape := to(c, c.in[0].shape)
 		return c.Reshape(in[0], withRest(shape, c.in[0].shape).Ints())
 	}
 	return operator{needs, build, fold, moving(1)}
@@ -43,24 +36,24 @@ func withRest(shape, from size.Shape) size.Shape {
 	return shape
 }
 
-func reshaped(c *call, shape size.Shape) (size.Shape, error) {
+func reshaped(c *call, shape size.Shape) size.Shape {
 	if c.notes.Idle[c.name] {
-		return shape, nil
+		return shape
 	}
-	dims, err := c.sizes("shape", 1)
-	if err != nil || len(dims) > graph.MaxRank {
-		return nil, cmp.Or(err, graph.CheckShape(dims.Ints()))
+	dims := c.sizes("shape", 1)
+	if len(dims) > graph.MaxRank {
+		check(graph.CheckShape(dims.Ints()))
 	}
 	for i, e := range dims {
 		if e.Varies() && e.Value < 1 {
-			return nil, errVaries
+			check(errVaries)
 		}
 		if e.Is(0) && i < len(shape) && c.integer("allowzero", 0) == 0 {
 			dims[i] = shape[i]
 		}
 	}
 	c.free(dims, shape)
-	return dims, nil
+	return dims
 }
 
 // free undoes the writing of sizes into a reshape, which an exporter does with those that it takes as fixed. An axis that
@@ -91,22 +84,22 @@ func (c *call) free(dims, from size.Shape) {
 		default:
 			for _, factor := range whole.Factors() {
 				if c.onlyFixed(factor) {
-					_ = c.hold(factor, fmt.Sprintf("has the shape %v written into it", to)) // which reads no free batch
+					c.hold(factor, fmt.Sprintf("has the shape %v written into it", to))
 				}
 			}
 		}
 	}
 }
 
-func flattened(c *call, shape size.Shape) (_ size.Shape, err error) {
+func flattened(c *call, shape size.Shape) size.Shape {
 	axis := c.integer("axis", 1)
 	if axis != len(shape) {
-		axis, err = graph.ResolveAxis(axis, shape.Ints())
+		axis = must(graph.ResolveAxis(axis, shape.Ints()))
 	}
-	return size.Shape{shape[:axis].Product(), shape[axis:].Product()}, err
+	return size.Shape{shape[:axis].Product(), shape[axis:].Product()}
 }
 
-func buildFlatten(c *call) (*value, error) {
+func buildFlatten(c *call) *value {
 	if c.integer("axis", 1) == 1 && c.in[0].rank() > 1 {
 		return c.move(graph.Flatten, graph.Attrs{Axis: 1}, c.in[0])
 	}
@@ -126,89 +119,79 @@ func axisSet(axes []int, rank int) ([]bool, error) {
 }
 
 // squeezed keeps a free batch, unless it is named.
-func squeezed(c *call, shape size.Shape) (kept size.Shape, _ error) {
-	axes, listErr := c.list("axes", 1)
-	dropped, err := axisSet(axes, len(shape))
-	if err = cmp.Or(listErr, err); err != nil {
-		return nil, err
-	}
+func squeezed(c *call, shape size.Shape) (kept size.Shape) {
+	axes := c.list("axes", 1)
+	dropped := must(axisSet(axes, len(shape)))
 	for axis, e := range shape {
 		switch {
 		case dropped[axis] && e.Value != 1:
-			return nil, fmt.Errorf("axes %v of %v do not all have the size 1", axes, shape.Ints())
+			refusef("axes %v of %v do not all have the size 1", axes, shape.Ints())
 		case !dropped[axis] && (len(axes) > 0 || e.Value != 1 || axis == 0 && c.readsBatch(e)):
 			kept = append(kept, e)
 		case e.Varies():
-			if err := c.hold(e, "drops an axis that must have the size 1"); err != nil {
-				return nil, err
-			}
+			c.hold(e, "drops an axis that must have the size 1")
 		}
 	}
-	return kept, nil
+	return kept
 }
 
-func buildSqueeze(c *call) (*value, error) {
+func buildSqueeze(c *call) *value {
 	x := c.in[0]
-	y, err := shaping(1, squeezed).build(c)
-	if axes, _ := c.list("axes", 1); err == nil && axes == nil && x.rank() > 0 && c.readsBatch(x.shape[0]) {
+	y := shaping(1, squeezed).build(c)
+	if c.list("axes", 1) == nil && x.rank() > 0 && c.readsBatch(x.shape[0]) {
 		y = new(*y)
 		y.squeezed = true
 	}
-	return y, err
+	return y
 }
 
 // staysSqueezed lets through the operators that mean the same whether or not their operand has lost its batch axis.
-func (c *call) staysSqueezed() (bool, error) {
+func (c *call) staysSqueezed() bool {
 	at := slices.IndexFunc(c.in, func(v *value) bool { return v != nil && v.squeezed })
 	if at < 0 {
-		return false, nil
+		return false
 	}
 	x, name := c.in[at], operatorName(c.source)
 	fits := !slices.ContainsFunc(c.in, func(v *value) bool { return v != nil && !v.squeezed && v.rank() >= x.rank() })
 	isFunction := slices.ContainsFunc(function.All, func(f function.Function) bool { return f.ONNX.Name == name })
 	switch {
 	case name == "Gemm" && at == 0: // which takes no vector
-		return false, nil
+		return false
 	case name == "MatMul" && at == 0 && x.rank() > 1 && c.in[1].isFixed() && c.in[1].rank() == 2,
 		strings.HasSuffix(name, "Softmax") && c.integer("axis", -int(wire.Truth(c.opset >= 13))) == -1,
 		fits && (isFunction || slices.Contains(strings.Fields("Add Sub Mul Div Relu Clip Identity Dropout Cast"), name)):
-		return true, nil
+		return true
 	}
-	return false, errVaries
+	check(errVaries)
+	return false
 }
 
-func unsqueezed(c *call, shape size.Shape) (size.Shape, error) {
-	axes, listErr := c.list("axes", 1)
-	added, err := axisSet(axes, len(shape)+len(axes))
-	if err = cmp.Or(listErr, err); err != nil {
-		return nil, err
-	}
+func unsqueezed(c *call, shape size.Shape) size.Shape {
+	axes := c.list("axes", 1)
+	added := must(axisSet(axes, len(shape)+len(axes)))
 	result := ones(len(added))
 	for axis := range result {
 		if !added[axis] {
 			result[axis], shape = shape[0], shape[1:]
 		}
 	}
-	return result, nil
+	return result
 }
 
 // reshapeTo gives x a shape, which may have one −1.
-func (c *call) reshapeTo(x *value, to size.Shape) (*value, error) {
+func (c *call) reshapeTo(x *value, to size.Shape) *value {
 	full := withRest(to, x.shape)
 	if full.Same(x.shape) {
-		return x, nil
+		return x
 	}
 	if x.isConstant() && !full.Varies() {
-		a, err := c.Reshape(x.known, full.Ints())
-		if err != nil {
-			return nil, err
-		}
+		a := c.Reshape(x.known, full.Ints())
 		y := constant(a)
 		y.sizes, y.initializer = x.sizes, x.initializer
-		return y, nil
+		return y
 	}
 	if graph.CheckShape(full.Ints()) != nil || graph.Elements(full.Ints()) != graph.Elements(x.shape.Ints()) {
-		return nil, fmt.Errorf("shape %v cannot become %v", x.shape.Ints(), to.Ints())
+		refusef("shape %v cannot become %v", x.shape.Ints(), to.Ints())
 	}
 	return c.move(graph.Reshape, reshapeAttrs(x.shape, to), x)
 }

@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,19 +18,13 @@ func resamplingOperators() map[string]operator {
 	}
 }
 
-func buildResize(c *call) (*value, error) {
+func buildResize(c *call) *value {
 	x := c.in[0]
-	r, err := c.resampling()
-	if err != nil {
-		return nil, err
-	}
+	r := c.resampling()
 	if x.rank() < 3 {
-		return nil, fmt.Errorf("shape %v has no spatial axis", x.shape.Ints())
+		refusef("shape %v has no spatial axis", x.shape.Ints())
 	}
-	target, bySize, err := c.resizeTarget(x)
-	if err != nil {
-		return nil, err
-	}
+	target, bySize := c.resizeTarget(x)
 	ratios := make([]float64, len(target))
 	for axis, e := range target {
 		if ratios[axis] = e.Value; bySize {
@@ -47,11 +39,11 @@ func buildResize(c *call) (*value, error) {
 		first, end = 1, end-1
 	}
 	if ratios[0] != 1 || first == 1 && ratios[end] != 1 {
-		return nil, fmt.Errorf("only spatial axes can be resized, and its factors are %v", ratios)
+		refusef("only spatial axes can be resized, and its factors are %v", ratios)
 	}
 	if c.opset < 11 && r.Sampling == graph.Floor && slices.Min(ratios) < 1 {
 		if slices.Max(ratios) > 1 {
-			return nil, errors.New("growing one axis and shrinking another needs opset 11 or later")
+			refusef("growing one axis and shrinking another needs opset 11 or later")
 		}
 		r.Sampling = graph.Ceil
 	}
@@ -64,7 +56,7 @@ func buildResize(c *call) (*value, error) {
 			r.Factors = append(r.Factors, float32(e.Value))
 		}
 	}
-	apply := func(x *value) (*value, error) {
+	apply := func(x *value) *value {
 		if !r.Sampling.IsNearest() {
 			return c.compute(graph.Resize, graph.Attrs{Resize: r, Sizes: target.Texts()}, x)
 		}
@@ -99,14 +91,14 @@ func (c *call) holdResized(target, from size.Shape) {
 		for first := 1; first+len(target) <= len(in) && !target.Varies() && c.notes.Version == 0; first++ {
 			if own := in[first:][:len(target)]; slices.Equal(own.Ints(), target.Ints()) && !own.Same(from) {
 				for _, e := range slices.DeleteFunc(slices.Clone(own), func(e size.Expr) bool { return !c.onlyFixed(e) }) {
-					_ = c.hold(e, fmt.Sprintf("has the size %v written into it", target.Ints())) // which reads no free batch
+					c.hold(e, fmt.Sprintf("has the size %v written into it", target.Ints()))
 				}
 			}
 		}
 	}
 }
 
-func (c *call) resampling() (*graph.Resampling, error) {
+func (c *call) resampling() *graph.Resampling {
 	r := &graph.Resampling{Sampling: graph.Floor, Alignment: graph.Asymmetric}
 	if c.opset >= 11 {
 		r.Sampling = graph.Sampling(c.text("nearest_mode", string(graph.RoundDown)))
@@ -119,43 +111,41 @@ func (c *call) resampling() (*graph.Resampling, error) {
 	case "cubic":
 		r.Sampling, r.CubicA, r.ExcludeOutside = graph.Cubic, c.float("cubic_coeff_a", -0.75), c.integer("exclude_outside", 0) != 0
 	default:
-		return nil, fmt.Errorf("the mode %q is not supported; use nearest, linear or cubic", mode)
+		refusef("the mode %q is not supported; use nearest, linear or cubic", mode)
 	}
 	// The floor of (i + 0.5)/factor, which TensorFlow's converter asks for, is a half pixel rounded up.
 	if r.Alignment == "tf_half_pixel_for_nn" && r.Sampling == graph.Floor {
 		r.Alignment, r.Sampling = graph.HalfPixel, graph.RoundUp
 	}
 	if c.integer("antialias", 0) != 0 || c.text("keep_aspect_ratio_policy", "stretch") != "stretch" {
-		return nil, errors.New("antialias and keep_aspect_ratio_policy are not supported")
+		refusef("antialias and keep_aspect_ratio_policy are not supported")
 	}
-	return r, nil
+	return r
 }
 
 // resizeTarget gives the size of every axis of the result if the file states those, and otherwise its factor.
-func (c *call) resizeTarget(x *value) (target size.Shape, bySize bool, _ error) {
+func (c *call) resizeTarget(x *value) (target size.Shape, bySize bool) {
 	axes := c.integers("axes")
 	if axes == nil {
 		axes = wire.Sequence(0, x.rank())
 	}
-	if _, err := axisSet(axes, x.rank()); err != nil {
-		return nil, false, err
-	}
-	list, err := c.sizes("sizes", 3)
-	if target, bySize = slices.Clone(x.shape), len(list) > 0; !bySize && err == nil {
+	must(axisSet(axes, x.rank()))
+	list := c.sizes("sizes", 3)
+	if target, bySize = slices.Clone(x.shape), len(list) > 0; !bySize {
 		target = ones(x.rank())
-		list, err = c.resizeFactors()
+		list = c.resizeFactors()
 	}
-	if err != nil || len(list) != len(axes) {
-		return nil, false, cmp.Or(err, fmt.Errorf("it needs %d scales or sizes", len(axes)))
+	if len(list) != len(axes) {
+		refusef("it needs %d scales or sizes", len(axes))
 	}
 	for i, axis := range axes {
 		target[axisIn(axis, target)] = list[i]
 	}
-	return target, bySize, nil
+	return target, bySize
 }
 
 // resizeFactors finds the scales, which nearly every opset has moved.
-func (c *call) resizeFactors() (factors size.Shape, _ error) {
+func (c *call) resizeFactors() (factors size.Shape) {
 	scales := c.input(1 + int(wire.Truth(c.opset >= 11)))
 	if a := c.attribute("scales"); a != nil {
 		scales = constant(wire.FloatVector(a.GetFloats()...))
@@ -163,15 +153,15 @@ func (c *call) resizeFactors() (factors size.Shape, _ error) {
 		scales = constant(wire.FloatVector(1, 1, c.float("height_scale", 0), c.float("width_scale", 0)))
 	}
 	if scales.isComputed() {
-		return nil, c.notConstant(scales, "scales")
+		c.refuseComputed(scales, "scales")
 	}
 	for i := 0; scales != nil && i < min(scales.known.Len(), graph.MaxRank+1); i++ {
 		factors = append(factors, scales.at(i))
 	}
-	return factors, nil
+	return factors
 }
 
-func buildGridSample(c *call) (*value, error) {
+func buildGridSample(c *call) *value {
 	mode := strings.TrimPrefix(c.text("mode", "linear"), "bi") // as it was before opset 20
 	r := &graph.Resampling{Sampling: graph.Sampling(mode), Alignment: graph.HalfPixel}
 	if mode == "nearest" {

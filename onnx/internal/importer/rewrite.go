@@ -13,7 +13,7 @@ import (
 type rule func(r *rewriter, n *graph.Node) *graph.Node
 
 // simplify turns what exporters emit into the operations that they stand for.
-func (im *importer) simplify() error {
+func (im *importer) simplify() {
 	passes := []struct {
 		rule rule
 		// foreign marks a rule that is for other exporters' files: ours say what they mean, but for the layers that they spell.
@@ -39,17 +39,13 @@ func (im *importer) simplify() error {
 		if pass.quantized && !im.quantized {
 			continue
 		}
-		err := im.rewrite(func(r *rewriter, n *graph.Node) *graph.Node {
+		im.rewrite(func(r *rewriter, n *graph.Node) *graph.Node {
 			if layer := n.Name[:max(strings.LastIndexByte(n.Name, '.'), 0)]; pass.foreign && im.notes.Version > 0 && !im.notes.Spelled[layer] {
 				return nil
 			}
 			return pass.rule(r, n)
 		})
-		if err != nil {
-			return err
-		}
 	}
-	return nil
 }
 
 // rewriter is the state of one pass. Unlike graph.Rewrite it keeps shapes and counts of uses up to
@@ -59,7 +55,6 @@ type rewriter struct {
 	shapes  map[*graph.Node][]int
 	nominal [][]int // the shapes of the inputs
 	uses    map[*graph.Node]int
-	err     error
 
 	quantizers map[quantizerKey]*graph.Node
 	codesOf    map[*graph.Node]*graph.Node
@@ -67,12 +62,9 @@ type rewriter struct {
 	steps map[*graph.Node][]float64
 }
 
-func (im *importer) rewrite(apply rule) error {
+func (im *importer) rewrite(apply rule) {
 	g := im.graph
-	shapes, err := g.Shapes(nil)
-	if err != nil {
-		return err
-	}
+	shapes := must(g.Shapes(nil))
 	r := &rewriter{
 		importer: im, shapes: shapes, nominal: g.InputShapes(shapes), uses: map[*graph.Node]int{},
 		quantizers: map[quantizerKey]*graph.Node{}, codesOf: map[*graph.Node]*graph.Node{},
@@ -87,9 +79,9 @@ func (im *importer) rewrite(apply rule) error {
 			n.Inputs[i] = standIn[in]
 		}
 		standIn[n] = n
-		if next := apply(r, n); r.err != nil {
-			return n.Wrap(r.err)
-		} else if next != nil {
+		var next *graph.Node
+		atNode(n, func() { next = apply(r, n) })
+		if next != nil {
 			standIn[n] = next
 			r.use(next, r.uses[n])
 			r.use(n, -r.uses[n])
@@ -101,7 +93,6 @@ func (im *importer) rewrite(apply rule) error {
 	}
 	lowering.Sort(g)
 	g.RemoveDeadCode()
-	return nil
 }
 
 // use changes the count of a node. Only a node that is used counts as a user of its operands.
@@ -125,18 +116,8 @@ func (r *rewriter) add(n *graph.Node) *graph.Node {
 			operands[i] = in.Value.Shape
 		}
 	}
-	sized, err := n.At(r.nominal)
-	if err == nil {
-		r.shapes[n], err = sized.Shape(operands...)
-	}
-	r.fail(err)
+	r.shapes[n] = must(must(n.At(r.nominal)).Shape(operands...))
 	return n
-}
-
-func (r *rewriter) fail(err error) {
-	if r.err == nil {
-		r.err = err
-	}
 }
 
 // on gives a copy of n whose first operands are others.

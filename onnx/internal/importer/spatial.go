@@ -1,21 +1,17 @@
 package importer
 
 import (
-	"fmt"
-
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/size"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
 // pool places a pooling. A maximum only picks among its inputs, so it takes raw codes too.
-func (c *call) pool(op graph.Op, attrs graph.Attrs, x *value) (*value, error) {
-	apply := func(x *value) (_ *value, err error) {
-		if x, err = c.centered(x, attrs.Window); err != nil {
-			return nil, err
-		}
+func (c *call) pool(op graph.Op, attrs graph.Attrs, x *value) *value {
+	apply := func(x *value) *value {
+		x = c.centered(x, attrs.Window)
 		if x.isInteger() && wire.Elements[x.element].Bits <= 16 { // which floats hold exactly
-			return spelled(func(r *recipe) *value { return r.castTo(r.node(op, attrs, r.castTo(x, wire.F32)), x.element) })(c)
+			return c.spell(func() *value { return c.castTo(c.node(op, attrs, c.castTo(x, wire.F32)), x.element) })
 		}
 		if op == graph.MaxPool || op == graph.GlobalMaxPool {
 			return c.move(op, attrs, x)
@@ -29,19 +25,16 @@ func (c *call) pool(op graph.Op, attrs graph.Attrs, x *value) (*value, error) {
 }
 
 func pooling(op graph.Op) builder {
-	return func(c *call) (*value, error) {
-		window, err := c.window(c.integers("kernel_shape"))
-		if err != nil {
-			return nil, err
-		}
+	return func(c *call) *value {
+		window := c.window(c.integers("kernel_shape"))
 		return c.pool(op, graph.Attrs{Window: window, CountPad: c.integer("count_include_pad", 0) != 0}, c.in[0])
 	}
 }
 
 // centered crops the input of a pooling whose "same" padding is negative, as it can be where the stride exceeds the window.
-func (c *call) centered(x *value, w *graph.Window) (*value, error) {
+func (c *call) centered(x *value, w *graph.Window) *value {
 	if w == nil || w.Same == "" || x.rank() != 2+len(w.Size) {
-		return x, nil
+		return x
 	}
 	before := make(size.Shape, len(w.Size))
 	for i, length := range x.shape[2:] {
@@ -56,14 +49,14 @@ func (c *call) centered(x *value, w *graph.Window) (*value, error) {
 }
 
 func globalPooling(op graph.Op) builder {
-	return func(c *call) (*value, error) { return c.pool(op, graph.Attrs{}, c.in[0]) }
+	return func(c *call) *value { return c.pool(op, graph.Attrs{}, c.in[0]) }
 }
 
 func shuffling(op graph.Op) builder {
-	return func(c *call) (*value, error) {
+	return func(c *call) *value {
 		block, mode := c.integer("blocksize", 0), c.text("mode", "DCR")
 		if block < 1 || mode != "DCR" && mode != "CRD" {
-			return nil, fmt.Errorf("it needs a block size above 0 and the mode DCR or CRD, not %d and %q", block, mode)
+			refusef("it needs a block size above 0 and the mode DCR or CRD, not %d and %q", block, mode)
 		}
 		return c.move(op, graph.Attrs{Block: block, BlocksFirst: mode == "DCR"}, c.in[0])
 	}

@@ -18,9 +18,7 @@ func (r *rewriter) integerLayer(n *graph.Node) *graph.Node {
 	if x == nil || stored == nil {
 		return nil
 	}
-	if r.fail(r.Spend(int64(stored.Len()))); r.err != nil {
-		return nil
-	}
+	r.Spend(int64(stored.Len()))
 	weights := integerWeights(stored, r.notes.Bits[n.Name])
 	if weights == nil {
 		return nil
@@ -138,9 +136,7 @@ func (r *rewriter) foldIntoLayer(n *graph.Node) *graph.Node {
 	if !made || !r.open(layer) {
 		return nil
 	}
-	if r.fail(r.Spend(int64(len(layer.Inputs[graph.SlotWeight].Value.Int8s)))); r.err != nil {
-		return nil
-	}
+	r.Spend(int64(len(layer.Inputs[graph.SlotWeight].Value.Int8s)))
 	w, inputs := layer.Inputs[graph.SlotWeight].Value.Clone(), fold.InputsOf(layer, layer.Inputs[graph.SlotX].Type())
 	bias, fanIn := make([]float64, len(w.Scales)), len(w.Int8s)/len(w.Scales)
 	copy(bias, before)
