@@ -43,17 +43,6 @@ func (g *Graph) Rewrite(replace func(*Node) (*Node, error)) error {
 	old := g.Nodes
 	g.Nodes = make([]*Node, 0, len(old))
 	placed := make(map[*Node]bool, len(old))
-	var place func(*Node)
-	place = func(n *Node) {
-		if n == nil || placed[n] {
-			return
-		}
-		placed[n] = true
-		for _, in := range n.Inputs {
-			place(in)
-		}
-		g.Add(n)
-	}
 	standIn := make(map[*Node]*Node, len(old))
 	for _, n := range old {
 		for i, in := range n.Inputs {
@@ -64,7 +53,7 @@ func (g *Graph) Rewrite(replace func(*Node) (*Node, error)) error {
 			return n.Wrap(err)
 		}
 		standIn[n] = next
-		place(next)
+		g.place(next, placed)
 	}
 	for i, out := range g.Outputs {
 		g.Outputs[i].Node = standIn[out.Node]
@@ -78,6 +67,18 @@ func (g *Graph) Rewrite(replace func(*Node) (*Node, error)) error {
 		}
 	}
 	return nil
+}
+
+// place appends n after its operands, and skips the nodes that are placed already.
+func (g *Graph) place(n *Node, placed map[*Node]bool) {
+	if n == nil || placed[n] {
+		return
+	}
+	placed[n] = true
+	for _, in := range n.Inputs {
+		g.place(in, placed)
+	}
+	g.Add(n)
 }
 
 // RemoveDeadCode drops the nodes that no output needs. Inputs stay, since callers name them.

@@ -13,17 +13,18 @@ type typeRule struct {
 	element func(*Node) (DType, error)
 }
 
-// domain says whether an operation takes and gives codes.
-type domain int
+// domain is the set of conversions between floats and codes that an operation can make.
+type domain uint8
 
 const (
-	neither   domain = iota
-	either           // it gives codes just if it takes them
-	mayDecode        // as either, or codes to floats
-	both             // codes to codes
-	encodes          // anything to codes
-	decodes          // codes to floats
-	anyDomain
+	floatsToFloats domain = 1 << iota
+	floatsToCodes
+	codesToFloats
+	codesToCodes
+
+	neither   = floatsToFloats
+	either    = floatsToFloats | codesToCodes
+	anyDomain = either | floatsToCodes | codesToFloats
 )
 
 var (
@@ -32,10 +33,10 @@ var (
 
 	floats        = typeRule{neither, noIntegers}
 	floatsOrCodes = typeRule{either, noIntegers}
-	accumulates   = typeRule{mayDecode, noIntegers}
-	codes         = typeRule{both, noIntegers}
-	toCodes       = typeRule{encodes, noIntegers}
-	fromCodes     = typeRule{decodes, noIntegers}
+	accumulates   = typeRule{either | codesToFloats, noIntegers}
+	codes         = typeRule{codesToCodes, noIntegers}
+	toCodes       = typeRule{floatsToCodes | codesToCodes, noIntegers}
+	fromCodes     = typeRule{codesToFloats, noIntegers}
 
 	numbers        = typeRule{neither, noBooleans}
 	numbersOrCodes = typeRule{either, noBooleans}
@@ -135,18 +136,13 @@ func (r typeRule) verify(n *Node) error {
 }
 
 func (d domain) allows(takesCodes, givesCodes bool) bool {
-	switch d {
-	case either:
-		return takesCodes == givesCodes
-	case mayDecode:
-		return takesCodes || !givesCodes
-	case both:
-		return takesCodes && givesCodes
-	case encodes:
-		return givesCodes
-	case decodes:
-		return takesCodes && !givesCodes
-	default:
-		return !takesCodes && !givesCodes
+	switch {
+	case takesCodes && givesCodes:
+		return d&codesToCodes != 0
+	case takesCodes:
+		return d&codesToFloats != 0
+	case givesCodes:
+		return d&floatsToCodes != 0
 	}
+	return d&floatsToFloats != 0
 }

@@ -1,40 +1,29 @@
 package modelfile
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/quant"
 )
 
-// maxPackedBits is the widest code that format versions 1 and 2 packed. Eight such codes fit in a uint32.
+// maxPackedBits is the widest code that format versions 1 and 2 packed.
 const maxPackedBits = 4
 
 func packedSize(count, bits int) int { return count/8*bits + (count%8*bits+7)/8 }
 
 // unpack reads codes that lie end to end in two's complement, from the lowest bit of the first byte on.
 func unpack(packed []uint8, count, bits int) []int8 {
-	// A table turns the bits of two codes into their two bytes.
-	var pairs [1 << (2 * maxPackedBits)][2]int8
-	spare := 8 - bits
-	for i := range pairs {
-		pairs[i] = [2]int8{int8(i) << spare >> spare, int8(i>>bits) << spare >> spare}
-	}
-	groups, step := (count-1)/8+1, uint(2*bits)&15
-	codes := make([]int8, 8*groups)
-	for g := range groups {
-		rest := packed[g*bits:]
-		if len(rest) < 4 {
-			rest = append(make([]uint8, 0, 4), rest...)[:4]
+	codes, spare := make([]int8, count), 8-bits
+	var waiting, held uint // the bits that were read and not yet used, and their number
+	for i := range codes {
+		if held < uint(bits) {
+			waiting, held, packed = waiting|uint(packed[0])<<held, held+8, packed[1:]
 		}
-		word, group := binary.LittleEndian.Uint32(rest), codes[8*g:][:8]
-		for i := 0; i < 8; i += 2 {
-			*(*[2]int8)(group[i:]) = pairs[uint8(word)]
-			word >>= step
-		}
+		codes[i] = int8(waiting) << spare >> spare
+		waiting, held = waiting>>bits, held-uint(bits)
 	}
-	return codes[:count:count]
+	return codes
 }
 
 func unpackedTensor(a array, r *tensorRecord) (*graph.Tensor, error) {

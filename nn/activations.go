@@ -21,17 +21,14 @@ func Clamp(lo, hi float32) *Layer {
 
 // LeakyReLU multiplies negative values by a slope.
 func LeakyReLU(slope float32) *Layer {
-	if err := checkFinite("slope", slope); err != nil {
-		return broken(graph.LeakyReLU, "LeakyReLU", err)
-	}
-	return newLayer(graph.LeakyReLU, graph.Attrs{Alpha: slope})
+	return built("LeakyReLU", newLayer(graph.LeakyReLU, graph.Attrs{Alpha: slope}), checkFinite("slope", slope))
 }
 
 // PReLU multiplies negative values by learned slopes, which start at 0.25: one for each channel, or
 // one for all if slopes is 1.
 func PReLU(slopes int) *Layer {
 	if err := checkChannels(slopes); err != nil {
-		return broken(graph.PReLU, "PReLU", err)
+		return broken("PReLU", err)
 	}
 	l := newLayer(graph.PReLU, graph.Attrs{})
 	l.Weight = newParameter(filled(0.25), slopes)
@@ -60,10 +57,7 @@ func GELUTanh() *Layer { return newLayer(graph.GELUTanh, graph.Attrs{}) }
 
 // ELU gives alpha·(exp(x) − 1) below zero.
 func ELU(alpha float32) *Layer {
-	if err := checkFinite("alpha", alpha); err != nil {
-		return broken(graph.ELU, "ELU", err)
-	}
-	return newLayer(graph.ELU, graph.Attrs{Alpha: alpha})
+	return built("ELU", newLayer(graph.ELU, graph.Attrs{Alpha: alpha}), checkFinite("alpha", alpha))
 }
 
 // Softplus gives log(1 + exp(x)).

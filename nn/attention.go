@@ -24,7 +24,7 @@ func MultiheadAttention(size, heads int, options ...Option) *Attention {
 		err = fmt.Errorf("%d features do not divide among %d heads", size, heads)
 	}
 	if err != nil {
-		return &Attention{OutProj: broken(graph.AddMM, "MultiheadAttention", err)}
+		return &Attention{OutProj: broken("MultiheadAttention", err)}
 	}
 	a := &Attention{OutProj: Linear(size, size, Bias(false)), size: size, heads: heads}
 	a.InProjWeight = newParameter(uniform(max(2*size/3, 1)), 3*size, size) // Xavier's bound, √(6/4·size)

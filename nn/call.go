@@ -78,7 +78,7 @@ func (v *Value) through(m Module, fallback string) *Value {
 
 // guard runs the user's code, and gives the first mistake made in it. A panic counts as one, and comes
 // second: it most often follows from an error that Forward dropped.
-func (c *call) guard(run func() error) (err error) {
+func (c *call) guard(run func() ([]*Value, error)) (_ []*Value, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a Forward method panicked at %s: %v", panicSite(), cause)

@@ -18,19 +18,31 @@ func (v *Value) compute() ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
+	outputs, err := v.call.execute(g, inputs)
+	if err != nil {
+		return nil, err
+	}
+	return outputs[0].Floats, nil
+}
+
+// execute converts a float graph and runs it once.
+func (c *call) execute(g *graph.Graph, inputs []engine.Tensor) ([]engine.Tensor, error) {
+	g, err := convert.Graph(g, convert.Options{})
+	if err != nil {
+		return nil, err
+	}
 	e, err := engine.Fastest(g, engine.Options{})
 	if err != nil {
 		return nil, err
 	}
-	if v.call != nil && v.call.ran != nil {
-		v.call.ran(g)
+	if c != nil && c.ran != nil {
+		c.ran(g)
 	}
-	outputs := make([]engine.Tensor, 1)
-	err = e.Run(context.Background(), outputs, inputs)
-	return outputs[0].Floats, err
+	outputs := make([]engine.Tensor, len(g.Outputs))
+	return outputs, e.Run(context.Background(), outputs, inputs)
 }
 
-// lower gives the operation of v as a converted graph, and the forced operands that are its inputs.
+// lower gives the operation of v as a graph, and the forced operands that are its inputs.
 func (v *Value) lower() (*graph.Graph, []engine.Tensor, error) {
 	step := Value{node: v.node, operands: slices.Clone(v.operands)}
 	if step.node.Op == graph.AddMM {
@@ -51,9 +63,5 @@ func (v *Value) lower() (*graph.Graph, []engine.Tensor, error) {
 		in.Dims = step.operands[slot].shape
 		inputs = append(inputs, engine.Tensor{Shape: in.Dims, Floats: data})
 	}
-	if err := g.InsertCasts(); err != nil {
-		return nil, nil, err
-	}
-	g, err := convert.Graph(g, convert.Options{})
-	return g, inputs, err
+	return g, inputs, g.InsertCasts()
 }

@@ -87,7 +87,7 @@ func (v *Value) Norm(keep bool, axes ...int) *Value { return v.Mul(v).Sum(keep, 
 
 // ArgMax gives the index of the first of the greatest values along an axis.
 func (v *Value) ArgMax(keep bool, axis int) *Value {
-	return operate(graph.ArgMax, graph.Attrs{Dims: []int{axis}, Drop: !keep}, v)
+	return v.reduce(graph.ArgMax, keep, axis)
 }
 
 // CumSum gives the running sums along an axis.

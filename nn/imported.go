@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -9,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/qatkit/qatkit/convert"
 	"github.com/qatkit/qatkit/engine"
 	"github.com/qatkit/qatkit/graph"
 )
@@ -97,25 +95,17 @@ func (m *Imported) Call(inputs ...*Value) []*Value {
 	return outputs
 }
 
-func (m *Imported) run(c *call, inputs []*Value) (outputs []*Value, _ error) {
-	g, err := convert.Graph(m.graph, convert.Options{})
-	if err != nil {
-		return nil, err
-	}
-	e, err := engine.Fastest(g, engine.Options{})
-	if err != nil {
-		return nil, err
-	}
-	given, results := make([]engine.Tensor, len(inputs)), make([]engine.Tensor, len(g.Outputs))
+func (m *Imported) run(c *call, inputs []*Value) (outputs []*Value, err error) {
+	given := make([]engine.Tensor, len(inputs))
 	for i, x := range inputs {
 		given[i].Shape = x.shape
 		if given[i].Floats, err = x.force(); err != nil {
 			return nil, err
 		}
 	}
-	err = e.Run(context.Background(), results, given)
+	results, err := c.execute(m.graph, given)
 	for i, y := range results {
-		outputs = append(outputs, &Value{origin: concrete, call: c, node: graph.Node{Name: g.Outputs[i].Name, Op: graph.Input}, shape: y.Shape, data: y.Floats})
+		outputs = append(outputs, &Value{origin: concrete, call: c, node: graph.Node{Name: m.graph.Outputs[i].Name, Op: graph.Input}, shape: y.Shape, data: y.Floats})
 	}
 	return outputs, err
 }

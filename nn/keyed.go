@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // Discard is the output key that drops a result.
@@ -113,16 +114,14 @@ func (m *KeyedModule) Run(dst, src Dict) error {
 	if err := dst.checkRoom(m.out); err != nil {
 		return err
 	}
-	var results []*Value
-	err = c.guard(func() (err error) {
-		results, err = m.evaluate(c, func(key string) (*Value, error) {
+	results, err := c.guard(func() ([]*Value, error) {
+		return m.evaluate(c, func(key string) (*Value, error) {
 			t, err := src.Get(key)
 			if err != nil {
 				return nil, err
 			}
 			return c.tensorInput(key, t), nil
 		})
-		return err
 	})
 	if err != nil {
 		return err
@@ -222,7 +221,7 @@ func checkKeys(keys Keys) error {
 	for _, key := range keys {
 		leaves[key] = true
 	}
-	for _, key := range slices.Sorted(maps.Keys(leaves)) {
+	for _, key := range naming.Sorted(leaves) {
 		if slices.Contains(strings.Split(key, "."), "") {
 			return fmt.Errorf("the key %q has an empty part", key)
 		}

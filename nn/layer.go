@@ -35,8 +35,16 @@ func newLayer(op graph.Op, attrs graph.Attrs) *Layer {
 }
 
 // broken gives a layer that reports the mistake made in calling its constructor.
-func broken(op graph.Op, constructor string, err error) *Layer {
-	return &Layer{node: graph.Node{Op: op}, err: fmt.Errorf("%s: %w", constructor, err)}
+func broken(constructor string, err error) *Layer {
+	return &Layer{err: fmt.Errorf("%s: %w", constructor, err)}
+}
+
+// built gives l, or a broken layer if there is an error.
+func built(constructor string, l *Layer, err error) *Layer {
+	if err != nil {
+		return broken(constructor, err)
+	}
+	return l
 }
 
 func checkChannels(channels int) error {
@@ -55,12 +63,13 @@ func checkFinite(what string, x float32) error {
 
 func (l *Layer) check() error {
 	switch {
-	case l == nil || l.node.Op == "":
+	case l == nil || l.node.Op == "" && l.err == nil:
 		return errors.New("a layer is nil or empty; build it with a constructor such as nn.Conv2d")
-	case l.BN != nil && (!l.node.Op.Weighted() || l.BN.node.Op != graph.BatchNorm):
-		return errors.New("the field BN must be a batch norm, and only a convolution or a linear layer has one")
-	case l.BN != nil && l.BN.err != nil:
+	case l.err != nil || l.BN == nil:
+	case l.BN.err != nil:
 		return l.BN.err
+	case !l.node.Op.Weighted() || l.BN.node.Op != graph.BatchNorm:
+		return errors.New("the field BN must be a batch norm, and only a convolution or a linear layer has one")
 	}
 	return l.err
 }

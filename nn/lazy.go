@@ -41,11 +41,7 @@ func Run(model any, inputs ...*tensor.Dense) ([]*tensor.Dense, error) {
 	for i, name := range numbered("x", len(inputs)) {
 		values[i] = c.tensorInput(name, inputs[i])
 	}
-	var results []*Value
-	err = c.guard(func() (err error) {
-		results, err = f.run(values)
-		return err
-	})
+	results, err := c.guard(func() ([]*Value, error) { return f.run(values) })
 	if err != nil {
 		return nil, err
 	}

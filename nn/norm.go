@@ -23,10 +23,7 @@ func batchNorm(channels, rank int, options []Option) *Layer {
 	if err == nil {
 		l, err = norm(channels, rank, s)
 	}
-	if err != nil {
-		return broken(graph.BatchNorm, fmt.Sprintf("BatchNorm%dd", rank), err)
-	}
-	return l
+	return built(fmt.Sprintf("BatchNorm%dd", rank), l, err)
 }
 
 func norm(channels, rank int, s settings) (*Layer, error) {
@@ -59,7 +56,7 @@ func LayerNorm[S int | []int](size S, options ...Option) *Layer {
 // GroupNorm normalizes each group of channels of each sample. It takes Epsilon and Affine.
 func GroupNorm(groups, channels int, options ...Option) *Layer {
 	if groups < 1 || channels%groups != 0 {
-		return broken(graph.GroupNorm, "GroupNorm", fmt.Errorf("%d channels do not divide into %d groups", channels, groups))
+		return broken("GroupNorm", fmt.Errorf("%d channels do not divide into %d groups", channels, groups))
 	}
 	return sampleNorm(graph.GroupNorm, "GroupNorm", graph.Attrs{Groups: groups}, []int{channels}, options)
 }
@@ -88,7 +85,7 @@ func instanceNorm(channels, rank int, options []Option) *Layer {
 func sampleNorm(op graph.Op, name string, attrs graph.Attrs, shape []int, options []Option) *Layer {
 	s, err := configure(options, "Epsilon", "Affine")
 	if err = cmp.Or(err, graph.CheckShape(shape), checkFinite("ε", s.epsilon)); err != nil {
-		return broken(op, name, err)
+		return broken(name, err)
 	}
 	attrs.Epsilon = s.epsilon
 	l := newLayer(op, attrs)

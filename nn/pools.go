@@ -53,37 +53,31 @@ func GlobalMaxPool2d() *Layer { return newLayer(graph.GlobalMaxPool, graph.Attrs
 func GlobalMaxPool3d() *Layer { return newLayer(graph.GlobalMaxPool, graph.Attrs{Rank: 3}) }
 
 func maxPool(kernel []int, options []Option) *Layer {
-	window, _, err := poolWindow(kernel, options, "CeilMode")
-	if err != nil {
-		return broken(graph.MaxPool, fmt.Sprintf("MaxPool%dd", len(kernel)), err)
-	}
-	return newLayer(graph.MaxPool, graph.Attrs{Window: window})
+	l, err := pool(graph.MaxPool, kernel, options, "CeilMode")
+	return built(fmt.Sprintf("MaxPool%dd", len(kernel)), l, err)
 }
 
 func avgPool(kernel []int, options []Option) *Layer {
-	window, s, err := poolWindow(kernel, options, "CeilMode", "CountPadding")
-	if err != nil {
-		return broken(graph.AvgPool, fmt.Sprintf("AvgPool%dd", len(kernel)), err)
-	}
-	return newLayer(graph.AvgPool, graph.Attrs{Window: window, CountPad: s.countPad})
+	l, err := pool(graph.AvgPool, kernel, options, "CeilMode", "CountPadding")
+	return built(fmt.Sprintf("AvgPool%dd", len(kernel)), l, err)
 }
 
-func poolWindow(kernel []int, options []Option, ownOptions ...string) (*graph.Window, settings, error) {
+func pool(op graph.Op, kernel []int, options []Option, ownOptions ...string) (*Layer, error) {
 	s, err := configure(options, slices.Concat(windowOptions, ownOptions)...)
 	if err != nil {
-		return nil, s, err
+		return nil, err
 	}
 	if len(s.window.Stride) == 0 {
 		s.window.Stride = slices.Clone(kernel)
 	}
 	window, err := s.windowOf(kernel)
 	if err != nil {
-		return nil, s, err
+		return nil, err
 	}
 	for i := range kernel {
 		if a := window.Axis(i); max(a.Before, a.After) >= a.Reach() {
-			return nil, s, fmt.Errorf("padding %d leaves a window of %d with no input in it", max(a.Before, a.After), a.Reach())
+			return nil, fmt.Errorf("padding %d leaves a window of %d with no input in it", max(a.Before, a.After), a.Reach())
 		}
 	}
-	return window, s, nil
+	return newLayer(op, graph.Attrs{Window: window, CountPad: op == graph.AvgPool && s.countPad}), nil
 }

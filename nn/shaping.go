@@ -18,7 +18,7 @@ func FlattenFrom(axis int) *Layer { return newLayer(graph.Flatten, graph.Attrs{A
 func Reshape(shape ...int) *Layer {
 	rest := slices.Index(shape, -1)
 	if len(shape) == 0 || slices.Min(shape) < -1 || slices.Contains(shape[rest+1:], -1) {
-		return broken(graph.Reshape, "Reshape", fmt.Errorf("the shape %v must have sizes, zeros and at most one -1", shape))
+		return broken("Reshape", fmt.Errorf("the shape %v must have sizes, zeros and at most one -1", shape))
 	}
 	return newLayer(graph.Reshape, graph.Attrs{Dims: slices.Clone(shape)})
 }
@@ -40,12 +40,9 @@ func Pad(mode PadMode, before, after []int) *Layer {
 
 // ConstantPad is Pad with a value of one's own.
 func ConstantPad(fill float32, before, after []int) *Layer {
-	if err := checkFinite("fill", fill); err != nil {
-		return broken(graph.Pad, "ConstantPad", err)
-	}
 	l := Pad(Zeros, before, after)
 	l.node.Pad.Fill = fill
-	return l
+	return built("ConstantPad", l, checkFinite("fill", fill))
 }
 
 // PixelShuffle trades channels for space in any rank: in 2d, (N, C·block², H, W) becomes

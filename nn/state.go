@@ -3,12 +3,12 @@ package nn
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/internal/naming"
 	"github.com/qatkit/qatkit/modelfile"
 )
 
@@ -90,12 +90,12 @@ func (l *loading) match(tensors map[string]*graph.Tensor) (values map[*Parameter
 	l.setState(tensors)
 	l.findHomes()
 	values, used := l.read()
-	for _, path := range sorted(l.parameters) {
+	for _, path := range naming.Sorted(l.parameters) {
 		if _, found := values[l.parameters[path]]; !found {
 			left.Missing = append(left.Missing, path)
 		}
 	}
-	for _, key := range sorted(l.state) {
+	for _, key := range naming.Sorted(l.state) {
 		if !used[l.state[key]] {
 			left.Unused = append(left.Unused, key)
 		}
@@ -114,7 +114,7 @@ func (l *loading) match(tensors map[string]*graph.Tensor) (values map[*Parameter
 func (l *loading) setState(tensors map[string]*graph.Tensor) {
 	l.state = map[string]*graph.Tensor{}
 	originals, applied := map[string]string{}, map[rename]bool{}
-	for _, original := range sorted(tensors) {
+	for _, original := range naming.Sorted(tensors) {
 		key := l.unwrapped(original)
 		for _, r := range l.renames {
 			if rest, found := within(key, l.unwrapped(r.from)); found {
@@ -157,7 +157,7 @@ func (l *loading) unwrapped(key string) (plain string) {
 func (l *loading) read() (values map[*Parameter][]float32, used map[*graph.Tensor]bool) {
 	values, used = map[*Parameter][]float32{}, map[*graph.Tensor]bool{}
 	sources, readers := map[*Parameter]string{}, map[string]string{}
-	for _, path := range sorted(l.named) {
+	for _, path := range naming.Sorted(l.named) {
 		parameter, key := l.named[path], l.locate(path)
 		t := l.state[key]
 		if t == nil {
@@ -195,8 +195,6 @@ func (l *loading) refuseLeft(left Left) {
 		l.refuse("not in the model: %q", floats)
 	}
 }
-
-func sorted[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
 
 // outputsFirst turns the weight of PyTorch's transposed convolution, (in, out/groups, ...), into (out, in/groups, ...).
 func outputsFirst(t *graph.Tensor, groups int) *graph.Tensor {

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/qatkit/qatkit/internal/naming"
 )
 
 // PyTorch holds a layer and its batch norm in three ways:
@@ -20,7 +22,7 @@ type tree map[string][]string
 
 func treeOf[T any](leaves map[string]T) tree {
 	t := tree{}
-	for _, path := range sorted(leaves) {
+	for _, path := range naming.Sorted(leaves) {
 		t[path] = nil
 		for known := false; !known && path != ""; {
 			parent, _ := split(path)
@@ -66,11 +68,11 @@ func (l *loading) locate(path string) string {
 }
 
 func (l *loading) findHomes() {
-	if !slices.ContainsFunc(sorted(l.parameters), func(path string) bool { return l.state[path] == nil }) {
+	if !slices.ContainsFunc(naming.Sorted(l.parameters), func(path string) bool { return l.state[path] == nil }) {
 		return // lest the place of a tied layer that was saved once pass for a gap in the numbering
 	}
 	sequences := everyPath[*Sequence](l.parts)
-	for _, path := range sorted(sequences) { // which has outer ones first
+	for _, path := range naming.Sorted(sequences) { // which has outer ones first
 		l.renumber(path, sequences[path])
 	}
 	// A batch norm that both sides have under one path is no candidate for any layer.
@@ -80,7 +82,7 @@ func (l *loading) findHomes() {
 			settled[l.locate(path)] = true
 		}
 	}
-	for _, path := range sorted(l.layers) {
+	for _, path := range naming.Sorted(l.layers) {
 		if layer := l.layers[path]; layer.node.Op.Weighted() && layer.Weight != nil {
 			l.findLayer(path, settled)
 		}

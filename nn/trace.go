@@ -47,14 +47,11 @@ func Trace(model any, options ...TraceOption) (*graph.Graph, error) {
 	for _, option := range options {
 		option(&t.signature)
 	}
-	var results []*Value
-	err = c.guard(func() (err error) {
+	results, err := c.guard(func() ([]*Value, error) {
 		if m, ok := model.(keyed); ok {
-			results, err = t.runKeyed(m.keyedModule())
-		} else {
-			results, err = t.runForward(model)
+			return t.runKeyed(m.keyedModule())
 		}
-		return err
+		return t.runForward(model)
 	})
 	if err != nil {
 		return nil, err

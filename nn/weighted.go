@@ -50,10 +50,7 @@ func Linear(in, out int, options ...Option) *Layer {
 	if err == nil {
 		err = l.addWeights(in, out, nil, s)
 	}
-	if err != nil {
-		return broken(graph.AddMM, "Linear", err)
-	}
-	return l
+	return built("Linear", l, err)
 }
 
 // alongLastAxis applies a linear layer, which reads axis 1, to the last of more than two axes.
@@ -73,12 +70,12 @@ func (l *Layer) alongLastAxis(n graph.Node, x *Value) *Value {
 func Embedding(count, size int, options ...Option) *Layer {
 	s, err := configure(options, "PaddingIndex")
 	if err = cmp.Or(err, graph.CheckShape([]int{count, size})); err != nil {
-		return broken(graph.Take, "Embedding", err)
+		return broken("Embedding", err)
 	}
 	var padding []int
 	if index := s.paddingIndex; index != nil {
 		if *index < -count || *index >= count {
-			return broken(graph.Take, "Embedding", fmt.Errorf("the padding index %d is not among its %d rows", *index, count))
+			return broken("Embedding", fmt.Errorf("the padding index %d is not among its %d rows", *index, count))
 		}
 		padding = []int{(*index + count) % count}
 	}
@@ -105,18 +102,12 @@ func (l *Layer) embedded(n graph.Node, indices *Value) *Value {
 
 func conv(in, out int, kernel []int, options []Option) *Layer {
 	l, err := convolution(graph.Conv, in, out, kernel, options, "PaddingMode")
-	if err != nil {
-		return broken(graph.Conv, fmt.Sprintf("Conv%dd", len(kernel)), err)
-	}
-	return l
+	return built(fmt.Sprintf("Conv%dd", len(kernel)), l, err)
 }
 
 func convTranspose(in, out int, kernel []int, options []Option) *Layer {
 	l, err := convolution(graph.ConvTranspose, in, out, kernel, options, "OutputPadding")
-	if err != nil {
-		return broken(graph.ConvTranspose, fmt.Sprintf("ConvTranspose%dd", len(kernel)), err)
-	}
-	return l
+	return built(fmt.Sprintf("ConvTranspose%dd", len(kernel)), l, err)
 }
 
 func convolution(op graph.Op, in, out int, kernel []int, options []Option, ownOption string) (*Layer, error) {

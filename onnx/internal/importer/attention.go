@@ -71,9 +71,6 @@ func (c *call) shareHeads(x, q *value) *value {
 // maskScores hides the keys that the mask, causality or a sample's length leave out.
 func (c *call) maskScores(scores *value, past size.Expr) *value {
 	queries, keys := scores.shape[2], scores.shape[3]
-	count := func(from, length size.Expr) *value {
-		return c.op("Range", sized(wire.I64, size.Shape{from}), sized(wire.I64, size.Shape{from.Plus(length)}), 1.0)
-	}
 	term := func(keep *value) *value { return c.op("Where", keep, 0.0, math.Inf(-1)) }
 	if mask := c.input(attentionMask); mask != nil && mask.rank() > 0 {
 		missing := keys.Minus(mask.shape[mask.rank()-1])
@@ -86,10 +83,10 @@ func (c *call) maskScores(scores *value, past size.Expr) *value {
 		scores = c.op("Add", scores, mask)
 	}
 	if c.integer("is_causal", 0) != 0 {
-		scores = c.op("Add", scores, term(c.op("LessOrEqual", count(zero, keys), c.op("Unsqueeze", count(past, queries), []int{1}))))
+		scores = c.op("Add", scores, term(c.op("LessOrEqual", c.arange(zero, keys), c.op("Unsqueeze", c.arange(past, past.Plus(queries)), []int{1}))))
 	}
 	if lengths := c.input(attentionLengths); lengths != nil {
-		scores = c.op("Add", scores, term(c.op("Less", count(zero, keys), c.op("Unsqueeze", lengths, []int{1, 2, 3}))))
+		scores = c.op("Add", scores, term(c.op("Less", c.arange(zero, keys), c.op("Unsqueeze", lengths, []int{1, 2, 3}))))
 	}
 	return scores
 }

@@ -192,17 +192,13 @@ func (b *batcher) copyOf(n *graph.Node, attrs graph.Attrs, operands ...*value) *
 		return valueOf(b.graph.Add(n), b.shapes[n])
 	}
 	v := b.placeAs(wire.ElementOf(n.Element), n.Op, attrs, operands...)
-	if v != nil {
-		v.node.SetType(n.Type())
-	}
+	v.node.SetType(n.Type())
 	return v
 }
 
 func (b *batcher) moved(operation graph.Op, attrs graph.Attrs, x *value) *value {
 	v := b.helper("samples").place(operation, attrs, x)
-	if v != nil {
-		v.node.SetType(x.node.Type())
-	}
+	v.node.SetType(x.node.Type())
 	return v
 }
 

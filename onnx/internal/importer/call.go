@@ -54,8 +54,7 @@ func (c *call) run(op operator) *value {
 	case op.fold == nil:
 		return c.evaluate(op.build)
 	}
-	a := op.fold(c, c.arrays())
-	v := constant(a)
+	v := constant(op.fold(c, c.arrays()))
 	if len(c.in) > 0 && c.in[0] != nil && slices.Contains([]string{"Identity", "Reshape", "Unsqueeze", "Squeeze"}, operatorName(c.source)) {
 		v.initializer = c.in[0].initializer
 	} else if operatorName(c.source) == roundedWeights {
@@ -152,7 +151,7 @@ func (c *call) list(name string, slot int) []int {
 	return list.Ints()
 }
 
-// refuseComputed refuses a v that must be a constant, with errVaries if v would be a constant at fixed sizes.
+// refuseComputed refuses a v that must be a constant, with errVaries if it would be a constant at fixed sizes.
 func (c *call) refuseComputed(v *value, what string) {
 	seen := map[*graph.Node]bool{nil: true}
 	for next := []*graph.Node{v.node}; len(next) > 0; next = next[1:] {

@@ -14,8 +14,7 @@ func (c *call) evaluate(build builder) *value {
 		if !result.isComputed() || result.isCodes() {
 			continue
 		}
-		t := c.constantOf(result.node, map[*graph.Node]*graph.Node{})
-		if t != nil {
+		if t := c.constantOf(result.node, map[*graph.Node]*graph.Node{}); t != nil {
 			results[i] = constant(wire.FromTensor(result.element, t.Value, result.shape.Ints()))
 		}
 	}

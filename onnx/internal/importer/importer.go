@@ -1,4 +1,7 @@
 // Package importer turns an ONNX file into a graph.
+//
+// Translation reports a bad file with panics.Refuse. That unwinds to Import, or to a caller that adds a name to the
+// error or has another way to try.
 package importer
 
 import (
@@ -67,6 +70,29 @@ type importer struct {
 	initializerOf map[string]string
 	// unscaled has the parameters of raw codes to which no quantizer has given a meaning yet.
 	unscaled map[*quant.Params]bool
+}
+
+func check(err error) { panics.Refuse(err) }
+
+func refusef(format string, args ...any) { panics.Refuse(fmt.Errorf(format, args...)) }
+
+func must[T any](v T, err error) T {
+	panics.Refuse(err)
+	return v
+}
+
+// within puts the kind and the name of what f works on in front of its error.
+func within(kind, name string, f func()) {
+	if err := wire.Try(f); err != nil {
+		refusef("%s %q: %w", kind, name, err)
+	}
+}
+
+// atNode is within for a node of the graph.
+func atNode(n *graph.Node, f func()) {
+	if err := wire.Try(f); err != nil {
+		panics.Refuse(n.Wrap(err))
+	}
 }
 
 // Options says how to read a file.

@@ -173,11 +173,8 @@ func spellRange(c *call) *value {
 
 func spellTrilu(c *call) *value {
 	x, diagonal := c.in[0], cmp.Or(c.input(1), sized(wire.I64, size.Shape{zero}))
-	c.axis(-2, x)
-	count := func(axis int) *value {
-		return c.op("Range", sized(wire.I64, size.Shape{zero}), sized(wire.I64, x.shape[x.rank()+axis:][:1]), 1.0)
-	}
-	a, b := c.op("Add", c.op("Unsqueeze", count(-2), []int{1}), diagonal), count(-1)
+	rows := c.axis(-2, x)
+	a, b := c.op("Add", c.op("Unsqueeze", c.arange(zero, x.shape[rows]), []int{1}), diagonal), c.arange(zero, x.shape[rows+1])
 	if c.integer("upper", 1) == 0 {
 		a, b = b, a
 	}

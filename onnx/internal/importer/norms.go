@@ -21,9 +21,8 @@ func (c *call) affine(y *value, shape func(*value) size.Shape) *value {
 			continue
 		}
 		if v = c.reshape(v, shape(v)); v.isFixed() {
-			if v = c.trainable(v, role, nil); v != nil {
-				v.node.Name = c.name + "." + role
-			}
+			v = c.trainable(v, role, nil)
+			v.node.Name = c.name + "." + role
 		}
 		y = c.op([]string{"Mul", "Add"}[slot], y, v)
 	}

@@ -29,7 +29,7 @@ type operator struct {
 var operators = map[string]operator{}
 
 func init() {
-	for _, table := range []map[string]operator{layerOperators(), resamplingOperators(), pointwiseOperators(), movementOperators(), quantizedOperators()} {
+	for _, table := range []map[string]operator{layerOperators(), pointwiseOperators(), movementOperators(), quantizedOperators()} {
 		maps.Copy(operators, table)
 	}
 	for _, f := range function.All {
@@ -67,6 +67,9 @@ func layerOperators() map[string]operator {
 		"AveragePool":       {1, pooling(graph.AvgPool), nil, nil},
 		"GlobalMaxPool":     {1, globalPooling(graph.GlobalMaxPool), nil, nil},
 		"GlobalAveragePool": {1, globalPooling(graph.GlobalAvgPool), nil, nil},
+		"Resize":            {1, buildResize, nil, nil},
+		"Upsample":          {1, buildResize, nil, nil},
+		"GridSample":        {2, buildGridSample, nil, nil},
 
 		"ReduceSum":       {1, reducing(graph.ReduceSum, "", ""), nil, nil},
 		"ReduceMean":      {1, reducing(graph.ReduceMean, "", ""), nil, nil},

@@ -1,44 +1,16 @@
 package importer
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/qatkit/qatkit/graph"
 	"github.com/qatkit/qatkit/graph/size"
-	"github.com/qatkit/qatkit/internal/panics"
 	"github.com/qatkit/qatkit/onnx/internal/pb"
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
-// A recipe spells an operator in other operators. Like the rest of the translation it reports a bad file by
-// panics.Refuse, which unwinds to Import, or to a caller that adds a name to the error or has another way to try.
-
-func check(err error) { panics.Refuse(err) }
-
-func refusef(format string, args ...any) { panics.Refuse(fmt.Errorf(format, args...)) }
-
-func must[T any](v T, err error) T {
-	panics.Refuse(err)
-	return v
-}
-
-// within puts the kind and the name of what f works on in front of its error.
-func within(kind, name string, f func()) {
-	if err := wire.Try(f); err != nil {
-		refusef("%s %q: %w", kind, name, err)
-	}
-}
-
-// atNode is within for a node of the graph.
-func atNode(n *graph.Node, f func()) {
-	if err := wire.Try(f); err != nil {
-		panics.Refuse(n.Wrap(err))
-	}
-}
-
-// spelled gives the builder of an operator that is a recipe.
+// spelled gives the builder of a recipe: an operator that is written in terms of other operators.
 func spelled(recipe builder) builder {
 	return func(c *call) *value { return c.spell(func() *value { return recipe(c) }) }
 }
@@ -96,6 +68,11 @@ func (c *call) axis(axis int, x *value) int {
 
 func (c *call) slice(x *value, axis, start, end int) *value {
 	return c.op("Slice", x, []int{start}, []int{end}, []int{axis})
+}
+
+// arange gives the integers from start up to end.
+func (c *call) arange(start, end size.Expr) *value {
+	return c.op("Range", sized(wire.I64, size.Shape{start}), sized(wire.I64, size.Shape{end}), 1.0)
 }
 
 func (c *call) flip(x *value, axis int) *value {

@@ -10,14 +10,6 @@ import (
 	"github.com/qatkit/qatkit/onnx/internal/wire"
 )
 
-func resamplingOperators() map[string]operator {
-	return map[string]operator{
-		"Resize":     {1, buildResize, nil, nil},
-		"GridSample": {2, buildGridSample, nil, nil},
-		"Upsample":   {1, buildResize, nil, nil},
-	}
-}
-
 func buildResize(c *call) *value {
 	x := c.in[0]
 	r := c.resampling()

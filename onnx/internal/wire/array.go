@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/qatkit/qatkit/graph"
+	"github.com/qatkit/qatkit/graph/size"
 )
 
 // Element is ONNX's number for the type of a tensor's elements.
@@ -285,18 +286,12 @@ func (a *Array) Cursor(shape []int) *Cursor {
 
 // Broadcast gives the shape that several shapes broadcast to.
 func Broadcast(shapes ...[]int) ([]int, error) {
-	var result []int
-	for _, shape := range shapes {
-		result = WithRank(result, len(shape))
-		for axis, size := range WithRank(shape, len(result)) {
-			if result[axis] == 1 {
-				result[axis] = size
-			} else if size != 1 && size != result[axis] {
-				return nil, fmt.Errorf("shapes %v do not broadcast", shapes)
-			}
-		}
+	fixed := make([]size.Shape, len(shapes))
+	for i, shape := range shapes {
+		fixed[i] = size.Fixed(shape...)
 	}
-	return result, nil
+	result, err := size.Broadcast(fixed...)
+	return result.Ints(), err
 }
 
 // Ones gives a list of that many.
